@@ -1,0 +1,1 @@
+"""A fusion compiler with a simulated accelerator."""
