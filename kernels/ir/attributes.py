@@ -1,0 +1,126 @@
+"""Checks the attributes that users write, and puts them in normal form."""
+
+from typing import Any
+
+from kernels.ir.dtypes import DTYPES, DType
+from kernels.ir.errors import GraphError, suggestion
+from kernels.ir.graph import Literal, Number
+from kernels.ir.sizes import Shape, Size
+
+# Sizes and offsets are 64-bit in generated code. This leaves room to multiply them by an element's size.
+LARGEST_SIZE = 1 << 56
+
+
+def dtype_of(value: object) -> DType:
+    if isinstance(value, DType):
+        return value
+    if isinstance(value, str) and value in DTYPES:
+        return DTYPES[value]
+    hint = suggestion(str(value), DTYPES) or f" The dtypes are {' '.join(DTYPES)}."
+    raise GraphError(f"'{value}' is not a dtype.{hint}")
+
+
+def literal(number: object, dtype: DType) -> Literal:
+    """`number` as a constant of `dtype`. It must fit an integer dtype exactly."""
+    value = number_of("a literal", number)
+    if dtype.is_float:
+        if isinstance(value, int) and abs(value) >= 1 << 1024:
+            raise GraphError(f"a literal is too large for {dtype}; write inf if that is meant")
+        return Literal(value if abs(value) > 1 << 53 else float(value), dtype)
+    if not (dtype.lowest <= value <= dtype.highest and value == int(value)):
+        raise GraphError(
+            f"the literal {value} does not fit {dtype}; cast the other operand to a type that holds it"
+        )
+    return Literal(int(value) if dtype.is_integer else bool(value), dtype)
+
+
+def number_of(name: str, value: object) -> Number:
+    if not isinstance(value, bool | int | float):
+        raise GraphError(f"{name} must be a number, not {value!r}")
+    return value
+
+
+def integer(name: str, value: object, least: int = -LARGEST_SIZE) -> int:
+    if isinstance(value, bool) or not isinstance(value, int):
+        raise GraphError(f"{name} must be a whole number, not {value!r}")
+    if not least <= value <= LARGEST_SIZE:
+        raise GraphError(
+            f"{name} must be {f'at least {least}' if value < least else 'smaller'}, but is {value}"
+        )
+    return value
+
+
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise GraphError(f"{name} must be True or False, not {value!r}")
+    return value
+
+
+def sequence(name: str, value: object, length: int | None = None) -> tuple[Any, ...]:
+    if not isinstance(value, list | tuple) or length not in (None, len(value)):
+        raise GraphError(f"{name} must be a list{'' if length is None else f' of {length}'}, not {value!r}")
+    return tuple(value)
+
+
+def axis_of(value: object, rank: int) -> int:
+    axis = integer("axis", value)
+    if not -rank <= axis < rank:
+        raise GraphError(f"axis {axis} is out of range for rank {rank}")
+    return axis % rank
+
+
+def axes_of(value: object, rank: int) -> tuple[int, ...]:
+    """Sorted axes, from None (all), one number or a list."""
+    if value is None:
+        return tuple(range(rank))
+    axes = sorted(axis_of(axis, rank) for axis in (value if isinstance(value, list | tuple) else [value]))
+    if len(set(axes)) != len(axes):
+        raise GraphError(f"axis {value} names an axis twice")
+    return tuple(axes)
+
+
+def size_of(value: object, least: int = 0) -> Size:
+    if isinstance(value, Size) and value.constant is None:
+        return value
+    return Size.of(integer("a size", value.constant if isinstance(value, Size) else value, least))
+
+
+def shape_of(value: object, least: int = 0) -> Shape:
+    return tuple(size_of(size, least) for size in sequence("shape", value))
+
+
+def per_side(name: str, value: object, least: int) -> tuple[int, int]:
+    """Two numbers, from one or from a list of two."""
+    first, second = sequence(name, value, 2) if isinstance(value, list | tuple) else (value, value)
+    return integer(name, first, least), integer(name, second, least)
+
+
+def padding_of(name: str, value: object, rank: int) -> tuple[tuple[int, int], ...]:
+    """Before and after for each axis, from one number, a number for each axis or a pair for each."""
+    entries = sequence(name, value, rank) if isinstance(value, list | tuple) else (value,) * rank
+    return tuple(per_side(name, entry, 0) for entry in entries)
+
+
+def real(name: str, value: object) -> float:
+    return float(literal(number_of(name, value), DTYPES["f64"]).number)
+
+
+def subscript(value: object, rank: int) -> tuple[Any, ...]:
+    """What stands between square brackets, with `...` and the missing axes spelt out."""
+    entries = list(sequence("index", value))
+    spare = rank - sum(entry is not None and entry is not Ellipsis for entry in entries)
+    if spare < 0 or entries.count(Ellipsis) > 1:
+        raise GraphError(f"too many subscripts for rank {rank}")
+    position = entries.index(Ellipsis) if Ellipsis in entries else len(entries)
+    entries[position : position + 1] = [(None, None, 1)] * spare
+    return tuple(map(_subscript_entry, entries))
+
+
+def _subscript_entry(entry: object) -> object:
+    if not isinstance(entry, tuple):
+        return None if entry is None else integer("a subscript", entry)
+    parts = sequence("a slice", entry, 3)
+    start, stop, step = (None if part is None else integer("a slice's bound", part) for part in parts)
+    if step == 0:
+        raise GraphError("a slice's step cannot be 0")
+    return start, stop, step or 1

@@ -1,0 +1,90 @@
+"""Matches a run's arrays or sizes to a graph's inputs, and gives each size symbol its value."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from kernels.ir.attributes import LARGEST_SIZE, integer
+from kernels.ir.dtypes import BF16, DType
+from kernels.ir.errors import GraphError, suggestion
+from kernels.ir.graph import Graph, Value
+from kernels.ir.sizes import Shape, shape_text
+
+Array = NDArray[Any]
+Sizes = Mapping[str, int]
+
+
+def numpy_dtype(dtype: DType) -> np.dtype[Any]:
+    return np.dtype(ml_dtypes.bfloat16 if dtype is BF16 else dtype.numpy_name)
+
+
+def concrete(shape: Shape, sizes: Sizes) -> tuple[int, ...]:
+    return tuple(size.evaluate(sizes) for size in shape)
+
+
+def bind(graph: Graph, inputs: Mapping[str, Any]) -> tuple[dict[str, Array], dict[str, int]]:
+    """The inputs as arrays, and the sizes that their shapes give. A wrong one is refused by name."""
+    if not isinstance(inputs, Mapping):
+        raise GraphError(f"inputs must map names to arrays, not be a {type(inputs).__name__}")
+    names = [value.name for value in graph.inputs]
+    for name in inputs:
+        if name not in names:
+            hint = suggestion(str(name), names) or f" The inputs are {', '.join(names)}."
+            raise GraphError(f"the graph has no input '{name}'.{hint}")
+    arrays = {value.name: _array(value, inputs) for value in graph.inputs}
+    sizes: dict[str, int] = {}
+    for value in graph.inputs:
+        shape = arrays[value.name].shape
+        for size, extent in zip(value.shape, shape, strict=False):
+            if size.name:
+                sizes.setdefault(size.name, extent)
+        if len(shape) != len(value.shape) or shape != concrete(value.shape, sizes):
+            known = {name: sizes[name] for size in value.shape for name in size.symbols if name in sizes}
+            where = f" with {sizes_text(known)}" if known and len(shape) == len(value.shape) else ""
+            expected = f"{shape_text(value.shape)}{where}"
+            raise GraphError(
+                f"input '{value.name}' has shape {shape_text(shape)}, but the graph takes {expected}"
+            )
+    check_sizes(graph, sizes)
+    return arrays, sizes
+
+
+def check_sizes(graph: Graph, sizes: Sizes) -> None:
+    """Refuses sizes that are missing, unknown, or that some instruction cannot work with."""
+    for name, extent in sizes.items():
+        if name not in graph.symbols:
+            raise GraphError(f"the graph has no size '{name}'.{suggestion(name, graph.symbols)}")
+        integer(f"the size '{name}'", extent, 0)
+    if missing := [name for name in graph.symbols if name not in sizes]:
+        raise GraphError(f"no value is given for the size '{missing[0]}'")
+    where = f" (with {sizes_text(sizes)})" if sizes else ""
+    for instruction in graph.instructions:
+        for condition in instruction.conditions:
+            if condition.size.evaluate(sizes) < 0:
+                raise GraphError(f"{instruction.op}: {condition.complaint}{where}", instruction.line)
+    for value in (*graph.inputs, *(instruction.result for instruction in graph.instructions)):
+        elements = 1
+        for extent in concrete(value.shape, sizes):
+            elements *= extent or 1
+            if not 0 <= elements <= LARGEST_SIZE:
+                raise GraphError(f"'{value.name}' cannot have the shape {shape_text(value.shape)}{where}")
+
+
+def sizes_text(sizes: Sizes) -> str:
+    return ", ".join(f"{name}={extent}" for name, extent in sizes.items())
+
+
+def _array(value: Value, inputs: Mapping[str, Any]) -> Array:
+    if value.name not in inputs:
+        raise GraphError(f"input '{value.name}' is missing")
+    given = inputs[value.name]
+    if not isinstance(given, np.ndarray | np.generic):
+        raise GraphError(f"input '{value.name}' must be a NumPy array, not a {type(given).__name__}")
+    expected = numpy_dtype(value.dtype)
+    if given.dtype != expected:
+        takes = f"{value.dtype}; convert it with .astype({expected.name!r})"
+        raise GraphError(f"input '{value.name}' has dtype {given.dtype}, but the graph takes {takes}")
+    return np.asarray(given)

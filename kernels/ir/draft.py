@@ -1,0 +1,165 @@
+"""A graph under construction: applies ops one at a time, checking dtypes and giving literals theirs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from kernels.ir import attributes as read
+from kernels.ir.dtypes import BOOL, F32, I64, DType
+from kernels.ir.errors import GraphError, suggestion
+from kernels.ir.graph import MAX_RANK, Graph, Instruction, Literal, Number, Operand, Value
+from kernels.ir.ops import OPS, REQUIRED, Op
+from kernels.ir.shapes import Call, result_shape
+from kernels.ir.sizes import Shape, shape_text
+
+
+@dataclass(frozen=True)
+class Untyped:
+    """An op on bare literals. It waits for the dtype of whatever it meets."""
+
+    op: Op
+    operands: tuple[Term, ...]
+    attributes: Mapping[str, Any]
+
+
+Term = Operand | Untyped | Number
+
+
+class Draft:
+    """Collects inputs and instructions. Made-up names avoid those in `reserved`."""
+
+    def __init__(self, reserved: Iterable[str] = ()) -> None:
+        self.line: int | None = None
+        self._reserved = set(reserved)
+        self._inputs: list[Value] = []
+        self._instructions: list[Instruction] = []
+        self._names: set[str] = set()
+
+    def input(self, name: str, dtype: DType, shape: Shape) -> Value:
+        self._inputs.append(self._value(name, dtype, shape))
+        return self._inputs[-1]
+
+    def apply(
+        self, op_name: str, operands: Sequence[Term], attributes: Mapping[str, Any], name: str | None = None
+    ) -> Value | Untyped:
+        """Adds one instruction, unless it is an unnamed expression of bare literals."""
+        op = find_op(op_name)
+        bare = not any(isinstance(operand, Value | Literal) for operand in operands)
+        keeps_dtype = op.family == "elementwise" and not op.gives_bool and "dtype" not in op.attributes
+        if bare and keeps_dtype and name is None:
+            return Untyped(op, tuple(operands), attributes)
+        return self._emit(op, operands, attributes, name, None)
+
+    def finish(self, outputs: Sequence[Value], name: str = "graph") -> Graph:
+        return Graph(tuple(self._inputs), tuple(self._instructions), tuple(outputs), name)
+
+    def typed(self, term: Term, dtype: DType | None = None) -> Operand:
+        """`term` as an operand. Bare literals take `dtype`, or else their own."""
+        if isinstance(term, Value | Literal):
+            return term
+        if isinstance(term, Untyped):
+            return self._emit(term.op, term.operands, term.attributes, None, dtype)
+        return read.literal(term, dtype or _own_dtype([term]))
+
+    def _emit(
+        self, op: Op, terms: Sequence[Term], given: Mapping[str, Any], name: str | None, dtype: DType | None
+    ) -> Value:
+        roles = op.roles(len(terms))
+        alike = [term for term, role in zip(terms, roles, strict=True) if role == "data"]
+        typed = [term for term in alike if isinstance(term, Value | Literal)]
+        counts = [term for term, role in zip(terms, roles, strict=True) if role == "count"]
+        typed += [term for term in counts if isinstance(term, Value | Literal)]
+        dtype = typed[0].dtype if typed else dtype or _own_dtype(alike)
+        operands = tuple(
+            self.typed(term, dtype if role in ("data", "count") else None)
+            for term, role in zip(terms, roles, strict=True)
+        )
+        call = Call(op, operands, {**op.attributes, **given})
+        try:
+            _check_attributes(op, call.attributes)
+            _check_dtypes(op, operands, dtype)
+            result = self._value(name or self._fresh(op.name), _result_dtype(call, dtype), result_shape(call))
+        except GraphError as error:
+            raise GraphError(f"{op.name}({', '.join(map(describe, operands))}): {error.message}") from None
+        self._instructions.append(
+            Instruction(op.name, operands, call.attributes, result, tuple(call.conditions), self.line)
+        )
+        return result
+
+    def _value(self, name: str, dtype: DType, shape: Shape) -> Value:
+        if name in self._names:
+            raise GraphError(f"the name '{name}' is already taken")
+        if len(shape) > MAX_RANK:
+            raise GraphError(f"rank {len(shape)} is past the limit of {MAX_RANK}")
+        self._names.add(name)
+        return Value(name, dtype, shape)
+
+    def _fresh(self, stem: str) -> str:
+        name = f"{stem}_{len(self._instructions)}"
+        while name in self._names or name in self._reserved:
+            name += "_"
+        return name
+
+
+def find_op(name: str) -> Op:
+    if name not in OPS:
+        raise GraphError(f"unknown op '{name}'.{suggestion(name, OPS)}")
+    return OPS[name]
+
+
+def describe(operand: Operand) -> str:
+    if isinstance(operand, Literal):
+        return repr(operand)
+    return f"{operand.name}: {operand.dtype}{shape_text(operand.shape) if operand.shape else ''}"
+
+
+def _own_dtype(terms: Iterable[Term]) -> DType:
+    numbers: set[type] = set()
+    pending = list(terms)
+    while pending:
+        term = pending.pop()
+        if isinstance(term, Untyped):
+            roles = term.op.roles(len(term.operands))
+            pending += [operand for operand, role in zip(term.operands, roles, strict=True) if role == "data"]
+        else:
+            numbers.add(type(term))
+    return F32 if float in numbers else I64 if int in numbers else BOOL
+
+
+def _check_attributes(op: Op, attributes: Mapping[str, Any]) -> None:
+    for name, value in attributes.items():
+        if name not in op.attributes:
+            raise GraphError(f"unknown argument '{name}'.{suggestion(name, [*op.operands, *op.attributes])}")
+        if value is REQUIRED:
+            raise GraphError(f"the argument '{name}' is missing")
+
+
+def _check_dtypes(op: Op, operands: Sequence[Operand], dtype: DType) -> None:
+    for operand, role in zip(operands, op.roles(len(operands)), strict=True):
+        if role == "data" and operand.dtype is not dtype:
+            raise GraphError(
+                f"operands must have one dtype, not {dtype} and {operand.dtype}; cast one of them"
+            )
+        if role == "data" and dtype.kind not in op.takes:
+            kinds = "a float" if "float" in op.takes and len(op.takes) == 1 else "a number"
+            raise GraphError(
+                f"it does not take {dtype}; cast to {kinds if 'float' in op.takes else 'an integer'} type"
+            )
+        if role in ("count", "index") and not operand.dtype.is_integer:
+            raise GraphError(f"the {role} must be an integer, not {operand.dtype}")
+
+
+def _result_dtype(call: Call, operand_dtype: DType) -> DType:
+    if call.op.gives_bool:
+        return BOOL
+    if call.op.name in ("argmax", "argmin"):
+        return I64
+    if "dtype" not in call.attributes:
+        return operand_dtype
+    default = call.op.attributes["dtype"] is None and call.attributes["dtype"] is None
+    dtype: DType = call.normalise("dtype", lambda given: read.dtype_of(operand_dtype if default else given))
+    if call.op.family == "matrix" and (dtype is BOOL or dtype.is_float != operand_dtype.is_float):
+        raise GraphError(f"a product of {operand_dtype} cannot be {dtype}; cast the operands or the result")
+    return dtype

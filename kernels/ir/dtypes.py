@@ -1,0 +1,70 @@
+"""The element types."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["bool", "signed", "unsigned", "float"]
+
+
+@dataclass(frozen=True, eq=False)
+class DType:
+    """An element type. `precision` counts a float's significant bits, the hidden one included."""
+
+    name: str
+    kind: Kind
+    bytes: int
+    numpy_name: str
+    precision: int = 0
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> str:
+        # Dtypes compare by identity, so a copy or a pickle must give back the same object.
+        return self.name.upper()
+
+    @property
+    def bits(self) -> int:
+        return 8 * self.bytes
+
+    @property
+    def is_float(self) -> bool:
+        return self.kind == "float"
+
+    @property
+    def is_integer(self) -> bool:
+        return self.kind in ("signed", "unsigned")
+
+    @property
+    def wide(self) -> "DType":
+        """The type that arithmetic is done in: f32 for the 16-bit floats, else this one."""
+        return F32 if self.is_float and self.bytes == 2 else self
+
+    @property
+    def lowest(self) -> int | float:
+        if self.is_float:
+            return float("-inf")
+        return -(1 << self.bits - 1) if self.kind == "signed" else 0
+
+    @property
+    def highest(self) -> int | float:
+        if self.is_float:
+            return float("inf")
+        return 1 if self.kind == "bool" else (1 << self.bits - (self.kind == "signed")) - 1
+
+
+BOOL = DType("bool", "bool", 1, "bool")
+I8 = DType("i8", "signed", 1, "int8")
+I16 = DType("i16", "signed", 2, "int16")
+I32 = DType("i32", "signed", 4, "int32")
+I64 = DType("i64", "signed", 8, "int64")
+U8 = DType("u8", "unsigned", 1, "uint8")
+U16 = DType("u16", "unsigned", 2, "uint16")
+U32 = DType("u32", "unsigned", 4, "uint32")
+U64 = DType("u64", "unsigned", 8, "uint64")
+F16 = DType("f16", "float", 2, "float16", precision=11)
+BF16 = DType("bf16", "float", 2, "bfloat16", precision=8)
+F32 = DType("f32", "float", 4, "float32", precision=24)
+F64 = DType("f64", "float", 8, "float64", precision=53)
+
+DTYPES = {dtype.name: dtype for dtype in (BOOL, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64)}

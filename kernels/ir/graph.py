@@ -1,0 +1,109 @@
+"""A graph: typed values, and the instructions that make them, in order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from kernels.ir.dtypes import DType
+from kernels.ir.sizes import Shape, Size
+
+MAX_RANK = 8
+Number = bool | int | float
+
+
+@dataclass(frozen=True)
+class Value:
+    """A named tensor: an input, or the result of one instruction."""
+
+    name: str
+    dtype: DType
+    shape: Shape
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+
+@dataclass(frozen=True, eq=False)
+class Literal:
+    """A scalar constant. A float dtype keeps the number as written: whoever uses it rounds it, once."""
+
+    number: Number
+    dtype: DType
+    shape: Shape = ()
+
+    def __eq__(self, other: object) -> bool:
+        # By spelling, so that NaN equals NaN and -0.0 differs from 0.0.
+        return isinstance(other, Literal) and repr(self) == repr(other)
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+    def __repr__(self) -> str:
+        return f"{self.dtype}({self.number!r})"
+
+
+Operand = Value | Literal
+
+
+@dataclass(frozen=True)
+class Condition:
+    """Something that only the run's sizes can settle: `size` must not be negative."""
+
+    size: Size
+    complaint: str
+
+
+@dataclass(frozen=True)
+class Instruction:
+    """One op applied to operands. `attributes` are in the normal form that `shapes.py` describes."""
+
+    op: str
+    operands: tuple[Operand, ...]
+    attributes: Mapping[str, Any]
+    result: Value
+    conditions: tuple[Condition, ...] = field(default=(), compare=False)
+    line: int | None = field(default=None, compare=False)
+
+    def __hash__(self) -> int:
+        return hash(self.result)
+
+    @property
+    def reads(self) -> list[Value]:
+        """The operands that are values, not literals."""
+        return [operand for operand in self.operands if isinstance(operand, Value)]
+
+
+@dataclass(frozen=True)
+class Graph:
+    """A whole program. Names are unique, and an instruction follows those that it reads."""
+
+    inputs: tuple[Value, ...]
+    instructions: tuple[Instruction, ...]
+    outputs: tuple[Value, ...]
+    name: str = field(default="graph", compare=False)
+
+    def __len__(self) -> int:
+        return len(self.instructions)
+
+    def __iter__(self) -> Iterator[Instruction]:
+        return iter(self.instructions)
+
+    def __getitem__(self, position: int) -> Instruction:
+        return self.instructions[position]
+
+    @property
+    def symbols(self) -> tuple[str, ...]:
+        """The sizes that a run must give, in the order in which the inputs name them."""
+        return tuple(dict.fromkeys(size.name for value in self.inputs for size in value.shape if size.name))
+
+    def live_instructions(self) -> list[Instruction]:
+        """The instructions that an output depends on."""
+        wanted = set(self.outputs)
+        live = []
+        for instruction in reversed(self.instructions):
+            if instruction.result in wanted:
+                wanted.update(instruction.reads)
+                live.append(instruction)
+        return live[::-1]

@@ -1,0 +1,201 @@
+"""Text to graph. The text is a subset of Python's syntax, read with `ast` and never evaluated."""
+
+import ast
+import textwrap
+from collections import Counter
+from typing import Any
+
+from kernels.ir import attributes, syntax
+from kernels.ir.draft import Draft, Term, find_op
+from kernels.ir.dtypes import DTYPES
+from kernels.ir.errors import GraphError, suggestion
+from kernels.ir.graph import Graph, Literal, Value
+from kernels.ir.sizes import Shape
+from kernels.ir.syntax import excerpt
+
+_OPERATORS: dict[type, str] = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.Div: "div",
+    ast.FloorDiv: "floor_div",
+    ast.Mod: "remainder",
+    ast.Pow: "pow",
+    ast.MatMult: "matmul",
+    ast.Eq: "eq",
+    ast.NotEq: "ne",
+    ast.Lt: "lt",
+    ast.LtE: "le",
+    ast.Gt: "gt",
+    ast.GtE: "ge",
+    ast.BitAnd: "bitwise_and",
+    ast.BitOr: "bitwise_or",
+    ast.BitXor: "bitwise_xor",
+    ast.Invert: "bitwise_not",
+    ast.LShift: "shift_left",
+    ast.RShift: "shift_right",
+    ast.USub: "neg",
+}
+
+
+def parse(text: str) -> Graph:
+    """The graph that `text` describes. Raises `GraphError`, with the line, if it is wrong."""
+    if not isinstance(text, str):
+        raise GraphError(f"a graph's text must be a string, not {type(text).__name__}")
+    lines = text.removeprefix("\ufeff").replace("\r\n", "\n")
+    return _Parser(syntax.syntax_tree(textwrap.dedent(lines)).body).graph()
+
+
+def _name_of(node: ast.expr) -> str | None:
+    match node:
+        case ast.Name(id=name):
+            return name
+        case ast.Subscript(value=ast.Name(id="v"), slice=ast.Constant(value=str(name))) if name:
+            return name
+    return None
+
+
+class _Parser:
+    def __init__(self, statements: list[ast.stmt]) -> None:
+        self.statements = statements
+        targets: list[ast.expr] = [node.target for node in statements if isinstance(node, ast.AnnAssign)]
+        targets += [node.targets[0] for node in statements if isinstance(node, ast.Assign)]
+        self.bindings_left = Counter(filter(None, map(_name_of, targets)))
+        self.draft = Draft(reserved=self.bindings_left)
+        self.values: dict[str, Value] = {}
+        self.inputs: set[str] = set()
+        self.symbols: dict[str, None] = {}
+
+    def graph(self) -> Graph:
+        for statement in self.statements:
+            self.draft.line = statement.lineno
+            try:
+                if isinstance(statement, ast.Return):
+                    return self.finish(statement)
+                self.statement(statement)
+            except GraphError as error:
+                raise GraphError(error.message, error.line or statement.lineno) from None
+            except RecursionError:
+                message = "this expression is nested too deeply; name some of its parts"
+                raise GraphError(message, statement.lineno) from None
+        raise GraphError(
+            "the graph has no outputs; end it with a line such as 'return y'", self.draft.line or 1
+        )
+
+    def finish(self, statement: ast.Return) -> Graph:
+        if statement is not self.statements[-1]:
+            raise GraphError("'return' must be the last line")
+        nodes = statement.value.elts if isinstance(statement.value, ast.Tuple) else [statement.value]
+        names = [node and _name_of(node) for node in nodes]
+        if not names or not all(names):
+            raise GraphError("outputs are returned by name; write 'y = ...', then 'return y'")
+        if len(set(names)) != len(names):
+            raise GraphError("an output is returned twice")
+        return self.draft.finish([self.lookup(str(name)) for name in names])
+
+    def statement(self, statement: ast.stmt) -> None:
+        match statement:
+            case ast.AnnAssign(target=target, annotation=annotation, value=None):
+                name = self.target(target)
+                self.values[name] = self.declare(name, annotation)
+                self.inputs.add(name)
+            case ast.Assign(targets=[target], value=node):
+                name = self.target(target)
+                # When a name is assigned more than once, its last value is the one that keeps it.
+                own_name = None if self.bindings_left[name] else name
+                term = self.expression(node, own_name)
+                if not isinstance(term, Value) or own_name not in (None, term.name):
+                    term = self.draft.typed(self.draft.apply("copy", [term], {}, own_name))
+                assert isinstance(term, Value)
+                self.values[name] = term
+            case _:
+                expected = "'x: f32[n]', 'y = ...' or 'return y'"
+                raise GraphError(f"cannot read '{excerpt(statement)}'; a line is {expected}")
+
+    def target(self, node: ast.expr) -> str:
+        name = _name_of(node)
+        if name is None:
+            raise GraphError(f"'{excerpt(node)}' is not a name")
+        if isinstance(node, ast.Name) and name in syntax.NAMED_NUMBERS:
+            raise GraphError(f"'{name}' is a number; choose another name")
+        if name in self.inputs:
+            raise GraphError(f"'{name}' is already an input; choose another name")
+        self.bindings_left[name] -= 1
+        return name
+
+    def declare(self, name: str, annotation: ast.expr) -> Value:
+        shape: Shape = ()
+        if isinstance(annotation, ast.Subscript):
+            nodes = annotation.slice.elts if isinstance(annotation.slice, ast.Tuple) else [annotation.slice]
+            self.symbols |= {node.id: None for node in nodes if isinstance(node, ast.Name)}
+            shape = attributes.shape_of([syntax.read_size(node, self.symbols) for node in nodes])
+            annotation = annotation.value
+        return self.draft.input(name, attributes.dtype_of(excerpt(annotation)), shape)
+
+    def lookup(self, name: str) -> Value:
+        if name not in self.values:
+            hint = suggestion(name, self.values) or f" Declare it, as in '{name}: f32[n]'."
+            raise GraphError(f"unknown value '{name}'.{hint}")
+        return self.values[name]
+
+    def expression(self, node: ast.expr, name: str | None = None) -> Term:
+        number = syntax.read_number(node)
+        if number is not None:
+            return number
+        if (value_name := _name_of(node)) is not None:
+            return self.lookup(value_name)
+        match node:
+            case (
+                ast.BinOp(left=left, op=sign, right=right)
+                | ast.Compare(left=left, ops=[sign], comparators=[right])
+            ) if type(sign) in _OPERATORS:
+                operands = [self.expression(left), self.expression(right)]
+                return self.draft.apply(_OPERATORS[type(sign)], operands, {}, name)
+            case ast.UnaryOp(op=sign, operand=operand) if type(sign) in _OPERATORS:
+                return self.draft.apply(_OPERATORS[type(sign)], [self.expression(operand)], {}, name)
+            case ast.Subscript(value=operand, slice=index):
+                index_attribute = {"index": syntax.read_subscript(index)}
+                return self.draft.apply("slice", [self.expression(operand)], index_attribute, name)
+            case ast.Call(func=ast.Name(id=dtype), args=[operand], keywords=[]) if dtype in DTYPES:
+                term = self.expression(operand)
+                if isinstance(term, Value | Literal):
+                    raise GraphError(
+                        f"{dtype}(...) takes a bare literal; write cast({excerpt(operand)}, {dtype})"
+                    )
+                return self.draft.typed(term, DTYPES[dtype])
+            case ast.Call(func=ast.Name(id=op_name)):
+                return self.call(op_name, node, name)
+            case ast.BoolOp() | ast.UnaryOp(op=ast.Not()) | ast.Compare() | ast.IfExp():
+                hint = "use &, |, ~ or where, and compare two values at a time"
+                raise GraphError(f"cannot read '{excerpt(node)}'; {hint}")
+        raise GraphError(f"cannot read '{excerpt(node)}'; an expression is made of values, literals and ops")
+
+    def call(self, op_name: str, node: ast.Call, name: str | None) -> Term:
+        op = find_op(op_name)
+        parameters = [*op.operands, *op.attributes]
+        usage = f"{op.name}({', '.join(parameters)})"
+        if len(node.args) > len(parameters):
+            raise GraphError(f"too many arguments for {usage}")
+        arguments = dict(zip(parameters, node.args, strict=False))
+        for keyword in node.keywords:
+            if keyword.arg not in parameters:
+                raise GraphError(
+                    f"unknown argument '{keyword.arg}' for {usage}.{suggestion(str(keyword.arg), parameters)}"
+                )
+            if keyword.arg in arguments:
+                raise GraphError(f"'{keyword.arg}' is given twice for {usage}")
+            arguments[keyword.arg] = keyword.value
+        if missing := [operand for operand in op.operands if operand not in arguments]:
+            raise GraphError(f"'{missing[0]}' is missing for {usage}")
+        nodes = [arguments.pop(operand) for operand in op.operands]
+        if op.variadic:
+            if not isinstance(nodes[0], ast.List | ast.Tuple) or not nodes[0].elts:
+                raise GraphError(f"{op.name} takes a list of values, as in {op.name}([a, b])")
+            nodes = nodes[0].elts
+        given = {key: self.attribute(key, value) for key, value in arguments.items()}
+        return self.draft.apply(op.name, [self.expression(operand) for operand in nodes], given, name)
+
+    def attribute(self, key: str, node: ast.expr) -> Any:
+        if key == "dtype" and isinstance(node, ast.Name):
+            return attributes.dtype_of(node.id)
+        return syntax.read_attribute(node, self.symbols)

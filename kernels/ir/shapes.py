@@ -1,0 +1,259 @@
+"""Each op's result shape, and the normal form of its attributes.
+
+In normal form every attribute is present. An `axis` is counted from the front; a reduction's or a
+softmax's is a sorted tuple. A `shape` holds sizes and no -1. `stride`, `dilation` and `window` are pairs,
+and `padding` and `widths` hold a (before, after) pair for each axis. A slice's `index` has, for each axis
+in turn, a (start, stop, step) triple as Python takes it or one number, and None for each new axis.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from kernels.ir import attributes as read
+from kernels.ir.errors import GraphError
+from kernels.ir.graph import Condition, Operand
+from kernels.ir.ops import Op
+from kernels.ir.sizes import ONE, Shape, Size, maximum, minimum, product, shape_text
+
+
+@dataclass
+class Call:
+    """An op being applied. A rule rewrites `attributes` in place, and adds to `conditions`."""
+
+    op: Op
+    operands: Sequence[Operand]
+    attributes: dict[str, Any]
+    conditions: list[Condition] = field(default_factory=list)
+
+    @property
+    def shape(self) -> Shape:
+        return self.operands[0].shape
+
+    def normalise(self, name: str, function: Callable[[Any], Any]) -> Any:
+        self.attributes[name] = function(self.attributes[name])
+        return self.attributes[name]
+
+    def require(self, size: Size, complaint: str) -> None:
+        """`size` must not be negative: checked now if it is known, else when the run gives the sizes."""
+        if size.constant is not None and size.constant < 0:
+            raise GraphError(complaint)
+        if not size.never_negative:
+            self.conditions.append(Condition(size, complaint))
+
+
+def result_shape(call: Call) -> Shape:
+    return _RULES.get(call.op.name, _RULES_BY_FAMILY.get(call.op.family, _elementwise))(call)
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    rank = max(map(len, shapes))
+    result = []
+    for sizes in zip(*((ONE,) * (rank - len(shape)) + shape for shape in shapes), strict=True):
+        distinct = [size for size in dict.fromkeys(sizes) if size != ONE]
+        if len(distinct) > 1:
+            symbolic = any(size.constant is None for size in distinct)
+            hint = "; a named size matches only itself, or a 1" if symbolic else ""
+            raise GraphError(f"shapes {' and '.join(map(shape_text, shapes))} do not broadcast{hint}")
+        result.append(distinct[0] if distinct else ONE)
+    return tuple(result)
+
+
+def slice_range(entry: tuple[int | None, int | None, int], extent: Size) -> tuple[Size, Size]:
+    """The first position and the length of a slice of an axis, by Python's rules."""
+    start, stop, step = entry
+    low, high = (Size.of(0), extent) if step > 0 else (Size.of(-1), extent - 1)
+
+    def clamp(position: int | None, default: Size) -> Size:
+        if position is None:
+            return default
+        return maximum(extent + position, low) if position < 0 else minimum(position, high)
+
+    first = clamp(start, low if step > 0 else high)
+    span = clamp(stop, high) - first if step > 0 else first - clamp(stop, low)
+    return first, maximum(span, 0).ceil_divide(abs(step))
+
+
+def _elementwise(call: Call) -> Shape:
+    if "alpha" in call.attributes:
+        call.normalise("alpha", lambda alpha: read.real("alpha", alpha))
+    if call.attributes.get("approximate", "none") not in ("none", "tanh"):
+        raise GraphError(f'approximate must be "none" or "tanh", not {call.attributes["approximate"]!r}')
+    return broadcast_shapes(*(operand.shape for operand in call.operands))
+
+
+def _reduction(call: Call) -> Shape:
+    axes = call.normalise("axis", lambda axis: read.axes_of(axis, len(call.shape)))
+    if read.flag("keepdims", call.attributes["keepdims"]):
+        return tuple(ONE if axis in axes else size for axis, size in enumerate(call.shape))
+    return tuple(size for axis, size in enumerate(call.shape) if axis not in axes)
+
+
+def _position_of_extreme(call: Call) -> Shape:
+    shape = _reduction(call)
+    call.require(
+        product(call.shape[axis] for axis in call.attributes["axis"]) - 1, "there is nothing to choose from"
+    )
+    return shape
+
+
+def _axis(call: Call) -> int:
+    return int(call.normalise("axis", lambda axis: read.axis_of(axis, len(call.shape))))
+
+
+def _segment_sum(call: Call) -> Shape:
+    axis = _axis(call)
+    ids = call.normalise(
+        "ids", lambda ids: tuple(read.integer("an id", i, 0) for i in read.sequence("ids", ids))
+    )
+    for difference in (call.shape[axis] - len(ids), -call.shape[axis] + len(ids)):
+        call.require(difference, f"there are {len(ids)} ids for an axis of {call.shape[axis]}")
+    return (*call.shape[:axis], Size.of(max(ids, default=-1) + 1), *call.shape[axis + 1 :])
+
+
+def _broadcast(call: Call) -> Shape:
+    shape: Shape = call.normalise("shape", read.shape_of)
+    if broadcast_shapes(call.shape, shape) != shape:
+        raise GraphError(f"{shape_text(call.shape)} does not broadcast to {shape_text(shape)}")
+    for size in shape:
+        call.require(size, f"the size {size} is negative")
+    return shape
+
+
+def _reshape(call: Call) -> Shape:
+    shape = list(read.shape_of(call.attributes["shape"], least=-1))
+    complaint = f"{shape_text(call.shape)} cannot be reshaped to {shape_text(shape)}"
+    total = product(call.shape)
+    unknown = [axis for axis, size in enumerate(shape) if size.constant == -1]
+    if unknown:
+        rest = product(size for size in shape if size.constant != -1)
+        if len(unknown) > 1 or rest.constant == 0:
+            raise GraphError(f"{complaint}: -1 could be any size")
+        shape[unknown[0]] = total.divide_exactly(rest) or total // rest
+    for size in (total - product(shape), product(shape) - total, *shape):
+        call.require(size, complaint)
+    call.attributes["shape"] = tuple(shape)
+    return tuple(shape)
+
+
+def _transpose(call: Call) -> Shape:
+    rank, given = len(call.shape), call.attributes["axes"]
+    given = range(rank)[::-1] if given is None else read.sequence("axes", given, rank)
+    axes = call.attributes["axes"] = tuple(read.axis_of(axis, rank) for axis in given)
+    if len(set(axes)) != rank:
+        raise GraphError(f"axes {list(given)} must name each axis once")
+    return tuple(call.shape[axis] for axis in axes)
+
+
+def _slice(call: Call) -> Shape:
+    index = call.normalise("index", lambda index: read.subscript(index, len(call.shape)))
+    extents = iter(call.shape)
+    shape = []
+    for entry in index:
+        if entry is None:
+            shape.append(ONE)
+        elif isinstance(entry, int):
+            extent = next(extents)
+            call.require(extent - max(entry + 1, -entry), f"position {entry} is outside an axis of {extent}")
+        else:
+            shape.append(slice_range(entry, next(extents))[1])
+    return tuple(shape)
+
+
+def _concat(call: Call) -> Shape:
+    axis = _axis(call)
+    shapes = [operand.shape for operand in call.operands]
+    if len({(len(shape), shape[:axis], shape[axis + 1 :]) for shape in shapes}) > 1:
+        raise GraphError(f"shapes {' and '.join(map(shape_text, shapes))} may differ only on axis {axis}")
+    return (*call.shape[:axis], sum((shape[axis] for shape in shapes), Size.of(0)), *call.shape[axis + 1 :])
+
+
+def _pad(call: Call) -> Shape:
+    widths = call.normalise("widths", lambda widths: read.padding_of("widths", widths, len(call.shape)))
+    call.normalise("value", lambda value: read.literal(value, call.operands[0].dtype).number)
+    return tuple(size + before + after for size, (before, after) in zip(call.shape, widths, strict=True))
+
+
+def _gather(call: Call) -> Shape:
+    axis = _axis(call)
+    return (*call.shape[:axis], *call.operands[1].shape, *call.shape[axis + 1 :])
+
+
+def _matmul(call: Call) -> Shape:
+    left, right = (operand.shape for operand in call.operands)
+    if not left or not right:
+        raise GraphError("a scalar is not a matrix; use * to scale")
+    depth = right[-2] if len(right) > 1 else right[0]
+    if left[-1] != depth:
+        raise GraphError(f"the inner sizes {left[-1]} and {depth} differ")
+    return (*broadcast_shapes(left[:-2], right[:-2]), *left[-2:-1], *(right[-1:] if len(right) > 1 else ()))
+
+
+def _windows(call: Call, window: Sequence[Size], dilation: tuple[int, int]) -> Shape:
+    """The height and width of the result of sliding `window` over the first operand."""
+    stride = call.normalise("stride", lambda stride: read.per_side("stride", stride, 1))
+    padding = call.normalise("padding", lambda padding: read.padding_of("padding", padding, 2))
+    sizes = []
+    for side, extent in enumerate(call.shape[2:]):
+        room = extent + sum(padding[side]) - (window[side] - 1) * dilation[side] - 1
+        call.require(room, f"a window of {window[side]} does not fit an axis of {extent}")
+        sizes.append(room // stride[side] + 1)
+    return tuple(sizes)
+
+
+def _require_images(call: Call) -> None:
+    if any(len(operand.shape) != 4 for operand in call.operands):
+        raise GraphError("it takes tensors of rank 4, in NCHW order")
+
+
+def _conv2d(call: Call) -> Shape:
+    _require_images(call)
+    filters, channels, *window = call.operands[1].shape
+    groups = read.integer("groups", call.attributes["groups"], 1)
+    if channels * groups != call.shape[1]:
+        raise GraphError(f"the input has {call.shape[1]} channels, but the weights take {channels * groups}")
+    call.require(
+        filters // groups * groups - filters, f"{filters} filters do not divide into {groups} groups"
+    )
+    dilation = call.normalise("dilation", lambda dilation: read.per_side("dilation", dilation, 1))
+    return (call.shape[0], filters, *_windows(call, window, dilation))
+
+
+def _pool(call: Call) -> Shape:
+    _require_images(call)
+    window = call.normalise("window", lambda window: read.per_side("window", window, 1))
+    call.normalise("stride", lambda stride: window if stride is None else stride)
+    return (*call.shape[:2], *_windows(call, [Size.of(side) for side in window], (1, 1)))
+
+
+def _softmax(call: Call) -> Shape:
+    call.normalise("axis", lambda axis: read.axes_of(axis, len(call.shape)))
+    return call.shape
+
+
+def _layer_norm(call: Call) -> Shape:
+    call.normalise("epsilon", lambda epsilon: read.real("epsilon", epsilon))
+    if not call.shape or _elementwise(call) != call.shape:
+        raise GraphError("x needs a last axis, and scale and bias must broadcast to its shape")
+    return call.shape
+
+
+_RULES_BY_FAMILY: dict[str, Callable[[Call], Shape]] = {"reduction": _reduction}
+_RULES: dict[str, Callable[[Call], Shape]] = {
+    "argmax": _position_of_extreme,
+    "argmin": _position_of_extreme,
+    "segment_sum": _segment_sum,
+    "broadcast": _broadcast,
+    "reshape": _reshape,
+    "transpose": _transpose,
+    "slice": _slice,
+    "concat": _concat,
+    "pad": _pad,
+    "gather": _gather,
+    "matmul": _matmul,
+    "conv2d": _conv2d,
+    "max_pool2d": _pool,
+    "avg_pool2d": _pool,
+    "softmax": _softmax,
+    "layer_norm": _layer_norm,
+}

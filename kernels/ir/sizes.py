@@ -1,0 +1,245 @@
+"""Symbolic sizes: canonical polynomials over symbols, with opaque floor division, min and max.
+
+Symbols are never negative. Two sizes are equal only when that is proved by their canonical form, so
+`!=` means "not known to be equal". There is no general simplifier.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+
+class Atom(NamedTuple):
+    """A symbol (no `function`), or a function of sizes that the algebra does not look into."""
+
+    text: str
+    function: str = ""
+    arguments: tuple[Size, ...] = ()
+
+
+Monomial = tuple[Atom, ...]
+
+
+def _floor_divide(dividend: Any, divisor: Any) -> Any:
+    return dividend // (divisor + (divisor == 0)) * (divisor != 0)
+
+
+INTEGER_FUNCTIONS: Mapping[str, Callable[[Any, Any], Any]] = {"//": _floor_divide, "min": min, "max": max}
+
+
+class Size:
+    """An integer that may depend on symbols. Build one with `Size.of`, `Size.symbol` and the operators."""
+
+    __slots__ = ("_hash", "terms")
+    terms: tuple[tuple[Monomial, int], ...]
+
+    def __init__(self, terms: Mapping[Monomial, int]) -> None:
+        self.terms = tuple(sorted([term for term in terms.items() if term[1]], reverse=True))
+        self._hash = hash(self.terms)
+
+    @staticmethod
+    def of(value: int | Size) -> Size:
+        return value if isinstance(value, Size) else _constant(value)
+
+    @staticmethod
+    def symbol(name: str) -> Size:
+        return Size({(Atom(name),): 1})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Size, (dict(self.terms),)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Size) and self._hash == other._hash and self.terms == other.terms
+
+    def __add__(self, other: int | Size) -> Size:
+        terms = dict(self.terms)
+        for monomial, factor in Size.of(other).terms:
+            terms[monomial] = terms.get(monomial, 0) + factor
+        return Size(terms)
+
+    def __mul__(self, other: int | Size) -> Size:
+        other = Size.of(other)
+        if other is ONE:
+            return self
+        terms: dict[Monomial, int] = {}
+        for left, left_factor in self.terms:
+            for right, right_factor in other.terms:
+                monomial = tuple(sorted(left + right))
+                terms[monomial] = terms.get(monomial, 0) + left_factor * right_factor
+        return Size(terms)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Size:
+        return self * -1
+
+    def __sub__(self, other: int | Size) -> Size:
+        return self + Size.of(other) * -1
+
+    def __floordiv__(self, other: int | Size) -> Size:
+        """Rounds down. Dividing by zero gives zero."""
+        divisor = Size.of(other)
+        if self.constant is not None and divisor.constant is not None:
+            return Size.of(_floor_divide(self.constant, divisor.constant))
+        quotient = self.divide_exactly(divisor) if divisor.constant else None
+        return quotient or _opaque(f"({_grouped(self)} // {_grouped(divisor)})", "//", self, divisor)
+
+    def ceil_divide(self, divisor: int | Size) -> Size:
+        return (self + divisor - 1) // divisor
+
+    def round_up(self, multiple: int) -> Size:
+        return self if self.is_multiple_of(multiple) else self.ceil_divide(multiple) * multiple
+
+    def is_multiple_of(self, number: int) -> bool:
+        return all(factor % number == 0 for _, factor in self.terms)
+
+    def divide_exactly(self, divisor: Size) -> Size | None:
+        """The size that gives this one when multiplied by `divisor`, if there plainly is one."""
+        if not divisor.terms:
+            return None
+        lead, lead_factor = max(divisor.terms, key=_degree_order)
+        quotient, rest = ZERO, self
+        while rest.terms:
+            monomial, factor = max(rest.terms, key=_degree_order)
+            atoms = list(monomial)
+            if factor % lead_factor or any(lead.count(atom) > atoms.count(atom) for atom in lead):
+                return None
+            for atom in lead:
+                atoms.remove(atom)
+            step = Size({tuple(atoms): factor // lead_factor})
+            quotient, rest = quotient + step, rest - step * divisor
+        return quotient
+
+    @property
+    def constant(self) -> int | None:
+        if not self.terms:
+            return 0
+        return None if self.terms[0][0] else self.terms[0][1]
+
+    @property
+    def name(self) -> str | None:
+        """The symbol's name, if this is a bare symbol."""
+        match self.terms:
+            case (((Atom(text, ""),), 1),):
+                return text
+        return None
+
+    @property
+    def never_negative(self) -> bool:
+        return all(factor > 0 and all(map(_never_negative, atoms)) for atoms, factor in self.terms)
+
+    @property
+    def symbols(self) -> tuple[str, ...]:
+        names: list[str] = []
+        for monomial, _ in self.terms:
+            for atom in monomial:
+                names += (
+                    [n for size in atom.arguments for n in size.symbols] if atom.function else [atom.text]
+                )
+        return tuple(dict.fromkeys(names))
+
+    def evaluate(
+        self,
+        values: Mapping[str, Any],
+        functions: Mapping[str, Callable[[Any, Any], Any]] = INTEGER_FUNCTIONS,
+    ) -> Any:
+        """The value for these symbols. With other `functions` they may be arrays, or sizes."""
+        total = None
+        for monomial, factor in self.terms:
+            term: Any = None if factor == 1 and monomial else factor
+            for text, function, arguments in monomial:
+                if function:
+                    left, right = arguments
+                    value = functions[function](
+                        left.evaluate(values, functions), right.evaluate(values, functions)
+                    )
+                else:
+                    value = values[text]
+                term = value if term is None else term * value
+            total = term if total is None else total + term
+        return 0 if total is None else total
+
+    def substitute(self, values: Mapping[str, int | Size]) -> Size:
+        """This size with some of its symbols replaced."""
+        everything = {name: values.get(name, Size.symbol(name)) for name in self.symbols}
+        return Size.of(self.evaluate(everything, _SIZE_FUNCTIONS))
+
+    def spell(self, atom_text: Callable[[Atom], str]) -> str:
+        """The polynomial as text, in the notation that Python and C share."""
+        text = ""
+        for monomial, factor in sorted(self.terms, key=lambda term: (term[1] < 0, not term[0], term[0])):
+            factors = [str(abs(factor))] * (abs(factor) != 1 or not monomial) + list(map(atom_text, monomial))
+            sign = (" - " if text else "-") if factor < 0 else (" + " if text else "")
+            text += sign + " * ".join(factors)
+        return text or "0"
+
+    def __repr__(self) -> str:
+        return self.spell(lambda atom: atom.text)
+
+
+@functools.lru_cache(maxsize=1024)
+def _constant(value: int) -> Size:
+    return Size({(): value})
+
+
+ZERO, ONE = Size.of(0), Size.of(1)
+Shape = tuple[Size, ...]
+
+
+def minimum(left: int | Size, right: int | Size) -> Size:
+    return _extreme("min", Size.of(left), Size.of(right))
+
+
+def maximum(left: int | Size, right: int | Size) -> Size:
+    return _extreme("max", Size.of(left), Size.of(right))
+
+
+def product(sizes: Iterable[Size]) -> Size:
+    return functools.reduce(Size.__mul__, sizes, ONE)
+
+
+def dense_strides(shape: Shape) -> Shape:
+    """The element strides of a row-major tensor with no gaps."""
+    return tuple(product(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def shape_text(shape: Iterable[object]) -> str:
+    return f"[{', '.join(map(str, shape))}]"
+
+
+def _extreme(function: str, left: Size, right: Size) -> Size:
+    for low, high in ((left, right), (right, left)):
+        if (high - low).never_negative:
+            return low if function == "min" else high
+    left, right = sorted((left, right), key=str)
+    return _opaque(f"{function}({left}, {right})", function, left, right)
+
+
+def _opaque(text: str, function: str, left: Size, right: Size) -> Size:
+    return Size({(Atom(text, function, (left, right)),): 1})
+
+
+def _never_negative(atom: Atom) -> bool:
+    enough = any if atom.function == "max" else all
+    return enough(argument.never_negative for argument in atom.arguments)
+
+
+def _grouped(size: Size) -> str:
+    return str(size) if size.name or size.constant is not None else f"({size})"
+
+
+def _degree_order(term: tuple[Monomial, int]) -> tuple[int, Monomial]:
+    return len(term[0]), term[0]
+
+
+_SIZE_FUNCTIONS: Mapping[str, Callable[[Any, Any], Any]] = {
+    "//": lambda dividend, divisor: Size.of(dividend) // divisor,
+    "min": minimum,
+    "max": maximum,
+}

@@ -1,0 +1,124 @@
+"""Reads the constant parts of the text form: numbers, sizes and attribute values. Nothing is evaluated."""
+
+import ast
+import math
+import operator
+import warnings
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from kernels.ir.attributes import size_of
+from kernels.ir.dtypes import DTYPES
+from kernels.ir.errors import GraphError, suggestion
+from kernels.ir.graph import Number
+from kernels.ir.sizes import Size, maximum, minimum
+
+NAMED_NUMBERS = {"inf": math.inf, "nan": math.nan}
+
+# Multiplying out a product of sums takes exponential time, and no real shape comes near this.
+_MOST_TERMS = 256
+_SIZE_OPERATORS: Mapping[type, Callable[[Size, Size], Size]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv,
+}
+
+
+def syntax_tree(text: str) -> ast.Module:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(text)
+    except SyntaxError as error:
+        raise GraphError(
+            f"{error.msg}: {(error.text or '').strip()}".rstrip(": "), error.lineno or 1
+        ) from None
+    except ValueError as error:
+        raise GraphError(f"this is not graph text: {error}", 1) from None
+    except (RecursionError, MemoryError):
+        raise GraphError("an expression is nested too deeply; name some of its parts", 1) from None
+
+
+def excerpt(node: ast.AST) -> str:
+    text = ast.unparse(node).splitlines()[0]
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def read_number(node: ast.expr) -> Number | None:
+    """The number that `node` spells, sign included, if it is one."""
+    match node:
+        case ast.Constant(value=bool() | int() | float() as number):
+            return number
+        case ast.Name(id=name):
+            return NAMED_NUMBERS.get(name)
+        case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
+            magnitude = read_number(operand)
+            return magnitude if magnitude is None or isinstance(sign, ast.UAdd) else -magnitude
+    return None
+
+
+def read_size(node: ast.expr, symbols: Collection[str] | None) -> Size:
+    """A size over `symbols`, or over any names if that is None."""
+    match node:
+        case ast.Name(id=name) if name not in NAMED_NUMBERS and name not in DTYPES:
+            if symbols is not None and name not in symbols:
+                raise GraphError(f"'{name}' is not a size of any input.{suggestion(name, symbols)}")
+            return Size.symbol(name)
+        case ast.Constant(value=number):
+            return size_of(number)
+        case ast.UnaryOp(op=ast.USub(), operand=operand):
+            return -read_size(operand, symbols)
+        case ast.BinOp(left=left, op=sign, right=right) if type(sign) in _SIZE_OPERATORS:
+            size = _SIZE_OPERATORS[type(sign)](read_size(left, symbols), read_size(right, symbols))
+            if len(size.terms) > _MOST_TERMS:
+                raise GraphError(f"the size '{excerpt(node)}' has too many terms")
+            return size
+        case ast.Call(func=ast.Name(id="min" | "max" as name), args=[left, right], keywords=[]):
+            return (minimum if name == "min" else maximum)(
+                read_size(left, symbols), read_size(right, symbols)
+            )
+    raise GraphError(f"'{excerpt(node)}' is not a size; use whole numbers, names, + - * //, min and max")
+
+
+def parse_size(text: str | int, symbols: Collection[str] | None = None) -> Size:
+    """A size such as `2*n*m`, written on its own."""
+    match syntax_tree(str(text).strip()).body:
+        case [ast.Expr(value=node)]:
+            return read_size(node, symbols)
+    raise GraphError(f"'{text}' is not a size")
+
+
+def read_attribute(node: ast.expr, symbols: Collection[str]) -> Any:
+    """A number, word, dtype or size, or a list of them."""
+    match node:
+        case ast.Constant(value=None | str() as word):
+            return word
+        case ast.List(elts=items) | ast.Tuple(elts=items):
+            return [read_attribute(item, symbols) for item in items]
+        case ast.Name(id=name) if name in DTYPES:
+            return DTYPES[name]
+        case ast.Call(func=ast.Name(id=name), args=[item]) if (
+            name in DTYPES and read_number(item) is not None
+        ):
+            return read_number(item)
+    number = read_number(node)
+    if number is not None:
+        return number
+    size = read_size(node, symbols)
+    return size if size.constant is None else size.constant
+
+
+def read_subscript(node: ast.expr) -> list[Any]:
+    def entry(item: ast.expr | None) -> Any:
+        match item:
+            case None | ast.Constant(value=None):
+                return None
+            case ast.Constant(value=value) if value is Ellipsis:
+                return Ellipsis
+            case ast.Slice(lower=lower, upper=upper, step=step):
+                return entry(lower), entry(upper), entry(step)
+        if read_number(item) is None:
+            raise GraphError(f"'{excerpt(item)}' is not a fixed position; use gather to index by a tensor")
+        return read_number(item)
+
+    return [entry(item) for item in (node.elts if isinstance(node, ast.Tuple) else [node])]
