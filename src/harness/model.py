@@ -1,0 +1,209 @@
+"""The data that moves through the harness, and what a kind of case must provide."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Protocol
+
+BUILD_PREFIX = "build:"
+DEFAULT_TIMEOUT = 300.0
+
+Schema = Mapping[str, Any]
+Produce = Callable[[], tuple[Any, Mapping[str, bytes]]]
+
+
+class Status(StrEnum):
+    PASSED = "passed"
+    FLAKY = "flaky"
+    XFAILED = "xfailed"
+    SKIPPED = "skipped"
+    FAILED = "failed"
+    CRASHED = "crashed"
+    TIMEOUT = "timeout"
+    XPASSED = "xpassed"
+    BLOCKED = "blocked"
+    NOT_RUN = "not_run"
+
+    @property
+    def fails_run(self) -> bool:
+        return self not in (Status.PASSED, Status.FLAKY, Status.XFAILED, Status.SKIPPED)
+
+
+@dataclass(frozen=True)
+class Case:
+    """One task of the graph, fully expanded. A build is a `command` case whose id starts with `build:`."""
+
+    id: str
+    kind: str
+    settings: Mapping[str, Any]
+    suite: str = ""
+    name: str = ""
+    variant: str = ""
+    needs: tuple[str, ...] = ()
+    inputs: tuple[str, ...] | None = None
+    outputs: tuple[str, ...] = ()
+    tools: tuple[str, ...] = ()
+    cwd: str = "."
+    env: Mapping[str, str | None] = field(default_factory=dict)
+    prepend: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    pass_env: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    timeout: float = DEFAULT_TIMEOUT
+    retries: int = 0
+    uses: tuple[str, ...] = ()
+    when_exists: tuple[str, ...] = ()
+    skip: str = ""
+    xfail: str = ""
+    # JSON rows of [key path, file, line, is a block]: as text it costs nothing to load until an error needs it.
+    places: str = "[]"
+
+    @property
+    def is_build(self) -> bool:
+        return self.id.startswith(BUILD_PREFIX)
+
+    def locate(self, *path: str | int, line: int = 1) -> str:
+        """Says where the value at a key path, or else its nearest parent, was written: `suites/x.yaml:14`.
+
+        `line` counts from 1 within a block of text.
+        """
+        places = {tuple(keys): place for keys, *place in json.loads(self.places)}
+        for length in range(len(path), -1, -1):
+            if path[:length] in places:
+                file, start, is_block = places[path[:length]]
+                return f"{file}:{start + line if is_block else start}"
+        return self.id
+
+
+@dataclass(frozen=True)
+class Build:
+    """A command build that a kind contributes, as `build:NAME`. Its fields are those of a manifest's build."""
+
+    name: str
+    run: str | Sequence[str]
+    inputs: Sequence[str | Path] | None = None
+    outputs: Sequence[str | Path] = ()
+    tools: Sequence[str] = ()
+    env: Mapping[str, str | None] = field(default_factory=dict)
+    pass_env: Sequence[str] = ()
+    timeout: float = DEFAULT_TIMEOUT
+
+
+@dataclass(frozen=True)
+class Requirements:
+    """What a case's verdict depends on, beyond the keys that every case takes."""
+
+    files: Sequence[str | Path] = ()
+    tools: Sequence[str] = ()
+    pass_env: Sequence[str] = ()
+    code: Sequence[str | Path] = ()
+    packages: Sequence[str] = ()
+    builds: Sequence[Build] = ()
+    # Counted like `tools`, but one that is missing blocks nothing: it may be a shell's built-in.
+    optional_tools: Sequence[str] = ()
+    # The kind cannot tell what the case reads, so without an `inputs` key the case always runs.
+    needs_inputs: bool = False
+
+
+class InnerTest(NamedTuple):
+    """One of the tests inside a case, for kinds that wrap a test runner."""
+
+    name: str
+    status: Literal["passed", "failed", "skipped"]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a kind says of one run of a case."""
+
+    passed: bool
+    message: str = ""
+    reused: bool = False
+    tests: Sequence[InnerTest] = ()
+    # Files worth a look, by label. A failure lists them.
+    attachments: Mapping[str, str | Path] = field(default_factory=dict)
+    # Files that the case turned out to read, or to find missing.
+    discovered: Sequence[str | Path] = ()
+    # The failure is a broken build or bad input, not a failed check, so `xfail` does not excuse it.
+    broken: bool = False
+
+
+class Stage(NamedTuple):
+    """A step of a case that is remembered by content. Its files are shared: read them, never write them."""
+
+    value: Any
+    files: Mapping[str, Path]
+    digests: Mapping[str, str]
+    cached: bool
+
+
+class Completed(NamedTuple):
+    """A program that has ended. A negative status is the signal that it died of."""
+
+    status: int
+    stdout: bytes
+    stderr: bytes
+
+
+class Context(Protocol):
+    """What the harness gives a kind for one run of a case."""
+
+    @property
+    def root(self) -> Path: ...
+    @property
+    def folder(self) -> Path: ...
+    @property
+    def build_only(self) -> bool: ...
+    @property
+    def update(self) -> bool: ...
+    @property
+    def code_digest(self) -> str: ...
+    @property
+    def digests(self) -> Mapping[str, str]: ...
+
+    def stage(self, name: str, key: Any, produce: Produce, *, verdict: bool = False) -> Stage:
+        """Returns what `produce` gave for this name and key before, or else calls it."""
+
+    def execute(self, arguments: Sequence[str], *, capture: bool = False) -> Completed:
+        """Runs a program in the case's environment. Its output is logged, and returned if `capture` is set."""
+
+
+class Kind(Protocol):
+    """A kind of case, found under the entry-point group `harness.kinds` and built with no arguments.
+
+    It may also have `preload()`, which moves `run` into a forked warm worker, and `lint(case)`, which yields
+    located errors for `harness lint`.
+    """
+
+    @property
+    def schema(self) -> Schema: ...
+    def requirements(self, case: Case) -> Requirements: ...
+    def run(self, case: Case, context: Context) -> Outcome: ...
+
+
+class Result(NamedTuple):
+    """The verdict on a case or a build."""
+
+    case: Case
+    status: Status
+    message: str = ""
+    cached: bool = False
+    reason: str = ""
+    seconds: float = 0.0
+    log: str = ""
+    tests: tuple[InnerTest, ...] = ()
+    attachments: tuple[tuple[str, str], ...] = ()
+    # The end of the log, where the message alone does not explain a failure.
+    excerpt: str = ""
+
+
+class Started(NamedTuple):
+    case: Case
+
+
+class Ended(NamedTuple):
+    seconds: float
+
+
+Event = Started | Result | Ended
