@@ -1,0 +1,84 @@
+"""The float functions that a target only approximates. Operands arrive in a type with digits to spare."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from kernels.ir.binding import Array
+
+
+def special(name: str, x: Array) -> Array:
+    """One of SciPy's functions. They stop at f64, and take 0.4 s to import, so few cases should pay."""
+    import scipy.special
+
+    return np.asarray(getattr(scipy.special, name)(x.astype(np.float64, copy=False)), x.dtype)
+
+
+def _sigmoid(x: Array) -> Array:
+    small = np.exp(-np.abs(x))
+    return np.asarray(np.where(x < 0, small, 1) / (1 + small))
+
+
+def gelu_exponent(x: Array) -> Array:
+    """The u for which the tanh form of gelu is x * sigmoid(u)."""
+    number = x.dtype.type
+    return np.asarray(np.sqrt(2 / np.arctan(number(1))) * x * (1 + number("0.044715") * x * x))
+
+
+def _gelu(x: Array, approximate: str) -> Array:
+    # Neither form is written with 1 + erf or 1 + tanh, which cancel for negative x.
+    if approximate == "tanh":
+        share = _sigmoid(gelu_exponent(x))
+    else:
+        share = special("erfc", -x / np.sqrt(x.dtype.type(2))) / 2
+    return np.asarray(np.maximum(x, np.finfo(x.dtype).min) * share)
+
+
+def _lgamma(x: Array) -> Array:
+    # SciPy overflows on subnormals, and gives -inf for -inf where C gives +inf.
+    size = np.abs(x)
+    return np.where(size < 1e-100, -np.log(size), np.where(np.isinf(x), np.inf, special("gammaln", x)))
+
+
+def _digamma(x: Array) -> Array:
+    # SciPy's reflection takes the tangent of a rounded multiple of pi, which is poor beside a pole.
+    negative = x < 0
+    offset = x - np.rint(x)
+    pi = 4 * np.arctan(x.dtype.type(1))
+    reflection = np.where(offset == 0, np.nan, pi / np.tan(pi * offset))
+    return np.asarray(special("digamma", np.where(negative, 1 - x, x)) - np.where(negative, reflection, 0))
+
+
+FUNCTIONS: Mapping[str, Callable[..., Array]] = {
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "exp": np.exp,
+    "exp2": np.exp2,
+    "expm1": np.expm1,
+    "log": np.log,
+    "log2": np.log2,
+    "log10": np.log10,
+    "log1p": np.log1p,
+    "sin": np.sin,
+    "cos": np.cos,
+    "tan": np.tan,
+    "asin": np.arcsin,
+    "acos": np.arccos,
+    "atan": np.arctan,
+    "sinh": np.sinh,
+    "cosh": np.cosh,
+    "tanh": np.tanh,
+    "asinh": np.arcsinh,
+    "acosh": np.arccosh,
+    "atanh": np.arctanh,
+    "erf": lambda x: special("erf", x),
+    "erfc": lambda x: special("erfc", x),
+    "erfcx": lambda x: special("erfcx", x),
+    "lgamma": _lgamma,
+    "digamma": _digamma,
+    "sigmoid": _sigmoid,
+    "gelu": _gelu,
+    # np.power turns a constant exponent of 0.5 into sqrt, which differs at -0 and -inf.
+    "pow": np.float_power,
+    "hypot": np.hypot,
+    "atan2": np.arctan2,
+}

@@ -1,0 +1,36 @@
+"""Matrix products and convolutions."""
+
+import math
+
+import numpy as np
+
+from kernels.check.movement import windows
+from kernels.ir.binding import Array
+from kernels.ir.dtypes import F32, F64, DType
+from kernels.ir.graph import Instruction
+
+PRODUCTS = ("matmul", "conv2d")
+
+
+def accumulator_of(instruction: Instruction) -> DType:
+    dtype = instruction.result.dtype
+    if not dtype.is_float:
+        return dtype
+    return F64 if F64 in (dtype, instruction.operands[0].dtype) else F32
+
+
+def depth_of(instruction: Instruction, a: Array, b: Array) -> int:
+    """How many products each element of the result adds up."""
+    return int(a.shape[-1]) if instruction.op == "matmul" else math.prod(b.shape[1:])
+
+
+def contract(instruction: Instruction, a: Array, b: Array, padding: float = 0) -> Array:
+    """The sums of products, in the type of `a` and `b`. Adding 0 stands for starting from +0."""
+    if instruction.op == "matmul":
+        return np.asarray(np.matmul(a, b) + 0)
+    groups, filters, depth = instruction.attributes["groups"], b.shape[0], depth_of(instruction, a, b)
+    patches = windows(a, b.shape[2:], instruction.attributes, padding)
+    images, _, height, width = patches.shape[:4]
+    columns = patches.transpose(0, 1, 4, 5, 2, 3).reshape(images, groups, depth, height * width)
+    result = np.matmul(b.reshape(groups, filters // groups, depth), columns)
+    return np.asarray(result.reshape(images, filters, height, width) + 0)

@@ -1,0 +1,87 @@
+"""Reductions, pooling, and the ops composed of them. Operands arrive in the type they compute in."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from kernels.check.movement import windows
+from kernels.check.rounding import bits_of, roomy, widen
+from kernels.ir.binding import Array
+from kernels.ir.dtypes import DType
+from kernels.ir.graph import Instruction
+
+_POOLS = {"max_pool2d": "max", "avg_pool2d": "mean"}
+
+
+def as_rows(instruction: Instruction, x: Array) -> tuple[str, Array]:
+    """A reduction or a pool as a plain reduction of the last axis of the array returned."""
+    attributes = instruction.attributes
+    if instruction.op in _POOLS:
+        fill = instruction.result.dtype.lowest if instruction.op == "max_pool2d" else 0
+        return _POOLS[instruction.op], _merge(
+            windows(x, attributes["window"], attributes, fill), (4, 5), False
+        )
+    return instruction.op, _merge(x, attributes["axis"], attributes["keepdims"])
+
+
+def _merge(x: Array, axes: Sequence[int], keepdims: bool) -> Array:
+    kept = [axis for axis in range(x.ndim) if axis not in axes]
+    shape = [1 if axis in axes else x.shape[axis] for axis in (range(x.ndim) if keepdims else kept)]
+    return x.transpose(*kept, *axes).reshape(*shape, math.prod(x.shape[axis] for axis in axes))
+
+
+def reduce_rows(name: str, rows: Array, dtype: DType) -> Array:
+    """`dtype` is that of the rows' elements."""
+    accumulator = roomy(dtype) if dtype.is_float else rows.dtype
+    match name:
+        case "sum":
+            return np.asarray(rows.sum(-1, accumulator, initial=0))
+        case "prod":
+            return np.asarray(rows.prod(-1, accumulator))
+        case "mean":
+            total = widen(reduce_rows("sum", rows, dtype), dtype)
+            return np.asarray(total / total.dtype.type(rows.shape[-1]))
+        case "max" | "min":
+            return _extreme(name, rows, dtype)
+        case "argmax":
+            return np.asarray(rows.argmax(-1))
+        case "argmin":
+            return np.asarray(rows.argmin(-1))
+        case "any":
+            return np.asarray((rows != 0).any(-1))
+        case "all":
+            return np.asarray((rows != 0).all(-1))
+    raise NotImplementedError(f"the reference lacks {name}")
+
+
+def _extreme(name: str, rows: Array, dtype: DType) -> Array:
+    largest = name == "max"
+    result = np.asarray(
+        rows.max(-1, initial=dtype.lowest) if largest else rows.min(-1, initial=dtype.highest)
+    )
+    if dtype.is_float and (result == 0).any():
+        winner = np.array(0.0 if largest else -0.0, rows.dtype)
+        present = (bits_of(rows) == bits_of(winner)).any(-1)
+        return np.where(result == 0, np.where(present, winner, -winner), result)
+    return result
+
+
+def segment_sum(instruction: Instruction, x: Array) -> Array:
+    """Sums in the type of `x`."""
+    ids, axis = instruction.attributes["ids"], instruction.attributes["axis"]
+    terms = np.moveaxis(x, axis, 0)
+    totals = np.zeros((max(ids, default=-1) + 1, *terms.shape[1:]), x.dtype)
+    np.add.at(totals, np.array(ids, np.intp), terms)
+    return np.moveaxis(totals, 0, axis)
+
+
+def softmax(x: Array, axis: tuple[int, ...]) -> Array:
+    powers = np.exp(x - x.max(axis, keepdims=True, initial=-np.inf))
+    return np.asarray(powers / powers.sum(axis, keepdims=True))
+
+
+def layer_norm(x: Array, scale: Array, bias: Array, epsilon: Array) -> Array:
+    centred = x - x.sum(-1, keepdims=True) / x.shape[-1]
+    variance = (centred * centred).sum(-1, keepdims=True) / x.shape[-1]
+    return np.asarray(centred / np.sqrt(variance + epsilon) * scale + bias)
