@@ -10,14 +10,14 @@ from kernels.ir.binding import Array
 
 
 def maximum(a: Array, b: Array) -> Array:
-    return _extreme(np.maximum, np.bitwise_and, a, b)
+    return extreme(np.maximum, np.bitwise_and, a, b)
 
 
 def minimum(a: Array, b: Array) -> Array:
-    return _extreme(np.minimum, np.bitwise_or, a, b)
+    return extreme(np.minimum, np.bitwise_or, a, b)
 
 
-def _extreme(choose: np.ufunc, merge_signs: np.ufunc, a: Array, b: Array) -> Array:
+def extreme(choose: np.ufunc, merge_signs: np.ufunc, a: Array, b: Array) -> Array:
     result = np.asarray(choose(a, b))
     if result.dtype.kind == "f":
         # Equal floats differ at most in the sign of a zero, which NumPy leaves to the processor.

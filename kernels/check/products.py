@@ -24,12 +24,12 @@ def depth_of(instruction: Instruction, a: Array, b: Array) -> int:
     return int(a.shape[-1]) if instruction.op == "matmul" else math.prod(b.shape[1:])
 
 
-def contract(instruction: Instruction, a: Array, b: Array, padding: float = 0) -> Array:
+def contract(instruction: Instruction, a: Array, b: Array) -> Array:
     """The sums of products, in the type of `a` and `b`. Adding 0 stands for starting from +0."""
     if instruction.op == "matmul":
         return np.asarray(np.matmul(a, b) + 0)
     groups, filters, depth = instruction.attributes["groups"], b.shape[0], depth_of(instruction, a, b)
-    patches = windows(a, b.shape[2:], instruction.attributes, padding)
+    patches = windows(a, b.shape[2:], instruction.attributes, 0)
     images, _, height, width = patches.shape[:4]
     columns = patches.transpose(0, 1, 4, 5, 2, 3).reshape(images, groups, depth, height * width)
     result = np.matmul(b.reshape(groups, filters // groups, depth), columns)

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from kernels.ir.binding import Array, numpy_dtype
@@ -18,6 +19,11 @@ def widen(array: Array, dtype: DType) -> Array:
 def roomy(dtype: DType) -> np.dtype[Any]:
     """A float type with digits to spare over the one that `dtype` computes in, where the machine has one."""
     return np.dtype(np.longdouble if dtype is F64 else np.float64)
+
+
+def limits_of(dtype: DType) -> "np.finfo[Any]":
+    limits: np.finfo[Any] = ml_dtypes.finfo(numpy_dtype(dtype))  # type: ignore[no-untyped-call]
+    return limits
 
 
 def narrow(array: Array, dtype: DType) -> Array:

@@ -1,0 +1,123 @@
+"""The default tolerance: each output's reference value, and the span that a correct target stays inside."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kernels.check.carrying import ANY_ORDER, moved, reduced
+from kernels.check.corners import at_point, over_spans, with_either_nan
+from kernels.check.reference import evaluate, is_approximate, operands_of
+from kernels.check.rounding import bits_of, narrow, widen
+from kernels.check.spans import Span, hull
+from kernels.ir.binding import Array, Sizes, bind
+from kernels.ir.dtypes import DType
+from kernels.ir.graph import Graph, Instruction
+from kernels.ir.ops import OPS
+from kernels.ir.parser import parse
+from kernels.ir.sizes import shape_text
+
+# A composed op may err as much as these steps may, taken in the type that it computes in.
+_STEPS = {
+    "softmax": """
+powers = exp(x - max(x, {axis}, True))
+y = powers / sum(powers, {axis}, True)
+""",
+    "layer_norm": """
+centred = x - mean(x, -1, True)
+y = centred * rsqrt(mean(centred * centred, -1, True) + {epsilon}) * scale + bias
+""",
+}
+
+
+@dataclass(frozen=True)
+class Expected:
+    """A reference value. `span` is what is allowed around it, or None if only its own bits are."""
+
+    value: Array
+    dtype: DType
+    span: Span | None = None
+
+    def admits(self, result: Array) -> Array:
+        """Which elements of `result` are right."""
+        if self.span is None:
+            same = np.asarray(bits_of(result) == bits_of(self.value))
+            return same if same.all() else same | (np.isnan(result) & np.isnan(self.value))
+        got, low, high = widen(result, self.dtype), self.span.low, self.span.high
+        inside = (low <= got) & (got <= high)
+        if not self.dtype.is_float:
+            # A bool that is neither 0 nor 1 compares as true.
+            return np.asarray(inside & (bits_of(got) <= 1) if got.dtype == bool else inside)
+        wrong_zero = (bits_of(low) == bits_of(high)) & (bits_of(got) != bits_of(low))
+        return np.asarray((inside & ~wrong_zero) | (self.span.nan & np.isnan(got)))
+
+    @property
+    def admits_anything(self) -> bool:
+        """Whether the bound is so wide that no number in any place would be wrong."""
+        if self.span is None:
+            return False
+        low, high = self.span.low, self.span.high
+        return bool((((low == self.dtype.lowest) & (high == self.dtype.highest)) | np.isnan(low)).all())
+
+
+def expect_outputs(graph: Graph, inputs: Mapping[str, Any]) -> dict[str, Expected]:
+    """Each output's reference value and bound. A value may share memory with an input."""
+    values, sizes = bind(graph, inputs)
+    spans: dict[str, Span] = {}
+    with np.errstate(all="ignore"):
+        _carry(graph, values, spans, sizes)
+    return {
+        each.name: Expected(values[each.name], each.dtype, spans.get(each.name)) for each in graph.outputs
+    }
+
+
+def _carry(graph: Graph, values: dict[str, Array], spans: dict[str, Span], sizes: Sizes) -> None:
+    """Adds every live result to `values`, and to `spans` if it is in any doubt."""
+    given = {value.name for value in graph.inputs}
+    for instruction in graph.live_instructions():
+        name, arrays = instruction.result.name, operands_of(instruction, values)
+        known = [spans.get(getattr(operand, "name", "")) for operand in instruction.operands]
+        if not any(known) and _is_exact(instruction):
+            values[name] = evaluate(instruction, arrays, sizes)
+            continue
+        wide = [widen(array, of.dtype) for array, of in zip(arrays, instruction.operands, strict=True)]
+        operands = [span or Span.point(array) for span, array in zip(known, wide, strict=True)]
+        if OPS[instruction.op].family == "elementwise":
+            values[name], span = at_point(instruction, wide)
+            span = over_spans(instruction, operands, span) if any(known) else span
+            if getattr(instruction.operands[-1], "name", "") not in given:
+                span = with_either_nan(instruction, operands, span)
+        else:
+            values[name] = evaluate(instruction, arrays, sizes)
+            span = _span_of_many(instruction, wide, operands, values[name], sizes)
+        if not (span := span.settled()).is_point:
+            spans[name] = span
+
+
+def _is_exact(instruction: Instruction) -> bool:
+    name = instruction.op
+    loose = name in (*ANY_ORDER, *_STEPS, "signbit", "copysign") and instruction.operands[0].dtype.is_float
+    return not loose and not is_approximate(instruction)
+
+
+def _span_of_many(
+    instruction: Instruction, arrays: Sequence[Array], operands: Sequence[Span], value: Array, sizes: Sizes
+) -> Span:
+    op, dtype = OPS[instruction.op], instruction.result.dtype
+    if op.family == "movement":
+        return moved(instruction, operands, sizes)
+    if op.family != "composed":
+        return reduced(instruction, operands, value)
+    values = dict(zip(op.operands, arrays, strict=True))
+    spans = {name: span for name, span in zip(op.operands, operands, strict=True) if not span.is_point}
+    inputs = [f"{name}: {dtype.wide}{shape_text(x.shape) if x.ndim else ''}" for name, x in values.items()]
+    _carry(
+        parse("\n".join([*inputs, _STEPS[op.name].format(**instruction.attributes), "return y"])),
+        values,
+        spans,
+        {},
+    )
+    steps = spans.get("y") or Span.point(values["y"])
+    low, high = (widen(narrow(end, dtype), dtype) for end in (steps.low, steps.high))
+    return hull([Span(low, high, steps.nan), Span.point(widen(value, dtype))])

@@ -1,0 +1,105 @@
+"""The ranges that the bulk of an input's default data may come from, and drawing from one."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from kernels.check.rounding import narrow
+from kernels.check.uses import Use
+from kernels.ir.binding import Array, numpy_dtype
+from kernels.ir.dtypes import BOOL, DType
+
+Range = tuple[float, float]
+
+# No width is a power of two, so that draws fill the significand and their sums need rounding.
+_FLOAT_RANGES: tuple[Range, ...] = (
+    (-4.7, 4.7),
+    (-0.99, 0.99),
+    (0.05, 9.7),
+    (1.05, 9.7),
+    (0.05, 0.95),
+    (-0.45, 0.45),
+    (-47.0, 47.0),
+    (-9.7, -0.05),
+    (-0.03, 0.03),
+    (10.5, 97.0),
+    (0.001, 0.03),
+)
+_INTEGER_RANGES: tuple[Range, ...] = (
+    (-100, 100),
+    (-9, 9),
+    (1, 100),
+    (1, 9),
+    (-2, 2),
+    (0, 1),
+    (-9, -1),
+    (0, 0),
+)
+
+# Past this many terms, the error that a sum is allowed begins to rival a small term.
+_LONG_SUM = 256
+
+
+def candidates(dtype: DType, use: Use, literals: Iterable[float]) -> list[Range]:
+    """The ranges worth trying, best first."""
+    if dtype is BOOL:
+        return [(0, 1)]
+    ranges: list[Range] = []
+    for extent in sorted(use.indexes)[:1]:
+        ranges += [(-extent, extent - 1), (0, extent - 1), (0, extent - 2), (1, extent - 1), (0, extent // 4)]
+    ranges += [(0, limit - 1) for limit in sorted(use.counts)[:1]]
+    if dtype.is_integer and not use.summed:
+        ranges.append((dtype.lowest, dtype.highest))
+    ranges += _FLOAT_RANGES if dtype.is_float else _INTEGER_RANGES
+    for number in literals:
+        size = abs(number)
+        ranges += [(-2.3 * size, 2.3 * size), (0.1 * number, 1.9 * number), (1.1 * number, 2.9 * number)]
+    if dtype.is_integer:
+        ranges = [(_nearest(low, dtype), _nearest(high, dtype)) for low, high in ranges]
+    return list(dict.fromkeys((min(ends), max(ends)) for ends in ranges))
+
+
+def _nearest(number: float, dtype: DType) -> int:
+    return int(min(max(round(number), dtype.lowest), dtype.highest))
+
+
+def draw(span: Range, dtype: DType, use: Use, size: int, random: np.random.Generator) -> Array:
+    if dtype is BOOL:
+        return np.asarray(_shares(size, np.dtype(np.float32), random) < 0.5)
+    if dtype.is_integer:
+        return _integers(span, dtype, use, size, random)
+    low, high = span
+    values = _shares(size, numpy_dtype(dtype.wide), random)
+    values -= 0.5
+    values *= high - low
+    values += (high + low) / 2
+    if use.multiplied > 8:
+        # Factors near 1 in size keep a long product from overflowing or vanishing, in any order.
+        sizes = np.exp(random.uniform(-1, 1, size) * min(0.7, 40 / use.multiplied))
+        values = np.copysign(sizes, values)
+    elif use.summed > _LONG_SUM and high > low:
+        # Odd multiples of a power of two add up exactly in any order, and none of them is zero.
+        step = 2.0 ** math.floor(math.log2((high - low) / 32))
+        values = (np.floor(values / step) + 0.5) * step
+    return narrow(values, dtype)
+
+
+def _shares(size: int, dtype: np.dtype[np.float32], random: np.random.Generator) -> Array:
+    """Numbers from 0 to 1. A few are spread evenly, and a lone one stays off the ends."""
+    shares = random.random(size, dtype)
+    if size == 1:
+        return np.asarray(0.25 + shares / 2)
+    return shares if size > 256 else ((random.permutation(size) + shares) / size).astype(dtype)
+
+
+def _integers(span: Range, dtype: DType, use: Use, size: int, random: np.random.Generator) -> Array:
+    low, high = map(int, span)
+    values: Array = random.integers(low, high, size, numpy_dtype(dtype), endpoint=True)
+    if (low, high) == (dtype.lowest, dtype.highest) and dtype.bytes > 1 and not use.indexes:
+        # Uniform draws are nearly all huge. This gives every magnitude its turn.
+        values >>= random.integers(0, dtype.bits - 3, size, np.uint8).astype(values.dtype)
+    if use.multiplied > 8:
+        # A few even factors would wrap a product to zero.
+        values |= 1
+    return values

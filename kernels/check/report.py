@@ -1,0 +1,66 @@
+"""Words for wrong elements: how many, where they cluster, and the first few with their inputs."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from kernels.ir.binding import Array
+from kernels.ir.graph import Graph, Value
+from kernels.ir.ops import OPS
+from kernels.ir.sizes import shape_text
+
+Index = tuple[int, ...]
+_SHOWN = 5
+
+
+def summary(output: Value, wrong: Array, against: str = "") -> str:
+    count = int(wrong.sum())
+    text = f"{output.name}: {count} of {wrong.size} values differ{against}"
+    names = [size.name for size in output.shape]
+    clusters = []
+    for axis, extent in enumerate(wrong.shape if count > 1 else ()):
+        name = names[axis] if names[axis] and names.count(names[axis]) == 1 else f"axis {axis}"
+        hit = np.flatnonzero(wrong.any(tuple(other for other in range(wrong.ndim) if other != axis)))
+        first, last = int(hit[0]), int(hit[-1])
+        if first == last and extent > 1:
+            clusters.append(f"{name} = {first}")
+        elif first > 0:
+            clusters.append(f"{name} >= {first}" if last == extent - 1 else f"{first} <= {name} <= {last}")
+        elif last < extent - 1:
+            clusters.append(f"{name} <= {last}")
+    return f"{text}, all at {' and '.join(clusters)}" if clusters else text
+
+
+def first_few(
+    graph: Graph, inputs: Mapping[str, Array], output: Value, wrong: Array, describe: Callable[[Index], str]
+) -> list[str]:
+    sources = {name: np.broadcast_to(inputs[name], wrong.shape) for name in _aligned_inputs(graph, output)}
+    lines = []
+    for position in np.flatnonzero(wrong)[:_SHOWN]:
+        index = tuple(map(int, np.unravel_index(position, wrong.shape)))
+        operands = ", ".join(f"{name}={number_text(array, index)}" for name, array in sources.items())
+        line = f"{output.name}{shape_text(index) if index else ''}: {describe(index)}"
+        lines.append(f"{line}   ({operands})" if operands else line)
+    return lines
+
+
+def number_text(array: Array, index: Index) -> str:
+    element = np.asarray(array[index])
+    if element.dtype == bool and (byte := int(array.view(np.uint8)[index])) > 1:
+        return f"the byte {byte}"
+    # The shortest spelling of a 16-bit float hides most of its value.
+    return str(
+        element.astype(np.float32)[()]
+        if element.dtype.kind in "fV" and element.itemsize == 2
+        else element[()]
+    )
+
+
+def _aligned_inputs(graph: Graph, output: Value) -> list[str]:
+    """The inputs that reach an element of the output from the same position."""
+    reached = {output}
+    for instruction in reversed(graph.instructions):
+        in_place = OPS[instruction.op].family in ("elementwise", "composed") or instruction.op == "broadcast"
+        if in_place and instruction.result in reached:
+            reached.update(instruction.reads)
+    return [value.name for value in graph.inputs if value in reached]

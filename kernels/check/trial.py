@@ -1,0 +1,113 @@
+"""Tries data on a miniature of the graph, to find the ranges and the single values that exercise it.
+
+In the miniature every value is a table with a row for each thing tried and a column for each sample.
+Elementwise ops are the real ones. The others only give results of about the right size and spread.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from kernels.check.reference import evaluate, operands_of
+from kernels.check.rounding import cast, widen
+from kernels.check.uses import CLASSIFIERS, COMPARISONS, Use, terms_of, truth_positions
+from kernels.ir.binding import Array, Sizes, concrete
+from kernels.ir.dtypes import BOOL, F64
+from kernels.ir.graph import Instruction
+from kernels.ir.ops import OPS
+
+SAMPLES = 96
+
+
+@dataclass(frozen=True)
+class Miniature:
+    instructions: Sequence[Instruction]
+    sizes: Sizes
+    uses: Mapping[str, Use]
+
+    def penalties(self, inputs: Mapping[str, Array]) -> Array:
+        """How badly each row does: 0 if it stays in every domain and no result is stuck on one value."""
+        total = np.zeros(1)
+        for instruction, operands, result in self._run(inputs):
+            if instruction.op == "gather":
+                extent = concrete(instruction.operands[0].shape, self.sizes)[instruction.attributes["axis"]]
+                total = total + 100 * ((operands[1] < -extent) | (operands[1] >= extent)).any(-1)
+            if instruction.result.dtype.is_float:
+                lost = ~np.isfinite(result)
+                for operand in operands:
+                    lost = lost & np.isfinite(operand)
+                share = lost.mean(-1)
+                total = total + 4 * share + np.minimum(share * self.uses[instruction.result.name].fan_in, 1)
+            if instruction.op not in ("eq", "ne", *CLASSIFIERS) and not truth_positions(instruction):
+                repeats = (result[:, 1:] == result[:, :-1]).mean(-1)
+                total = total + 2 * np.maximum(repeats - 0.7, 0) * (instruction.operands[0].dtype is not BOOL)
+        return total
+
+    def turning_points(self, inputs: Mapping[str, Array]) -> tuple[Array, Array]:
+        """For each row, whether it sits right on the edge of some test, and whether its sums stay finite."""
+        turns, finite = np.zeros(1, bool), np.ones(1, bool)
+        for instruction, operands, result in self._run(inputs):
+            truths = [operands[position] for position in truth_positions(instruction)]
+            hits = [truth == 0 for truth in truths if truth.dtype != bool]
+            if instruction.op in COMPARISONS:
+                hits.append(operands[0] == operands[1])
+            if instruction.op in CLASSIFIERS:
+                hits.append(result != (instruction.op == "isfinite"))
+            for hit in hits:
+                rows = hit.mean(-1) > 0.5
+                # A test that most rows pass says nothing about any one of them.
+                turns = turns | (rows & (rows.mean() < 0.3))
+            if terms_of(instruction, self.sizes) > 1:
+                finite = finite & np.isfinite(result).all(-1)
+        return turns, finite
+
+    def _run(self, inputs: Mapping[str, Array]) -> Iterator[tuple[Instruction, list[Array], Array]]:
+        values = dict(inputs)
+        for instruction in self.instructions:
+            arrays = zip(operands_of(instruction, values), instruction.operands, strict=True)
+            operands = [widen(array, of.dtype) for array, of in arrays]
+            operands = [array if array.ndim else np.full((1, SAMPLES), array) for array in operands]
+            dtype = instruction.result.dtype
+            if OPS[instruction.op].family == "elementwise":
+                result = evaluate(instruction, operands, self.sizes)
+            else:
+                floats = [array.astype(np.float64) for array in operands]
+                result = cast(_imitate(instruction, floats, terms_of(instruction, self.sizes)), F64, dtype)
+            values[instruction.result.name] = result = widen(result, dtype)
+            yield instruction, operands, result
+
+
+def _imitate(instruction: Instruction, operands: Sequence[Array], terms: int) -> Array:
+    # Rolling stands for reading other elements, so that x[1:] - x[:-1] is not all zero.
+    x = np.roll(operands[0], 1 + sum(instruction.result.name.encode()) % (SAMPLES - 1), -1)
+    match instruction.op:
+        case "concat":
+            turns = np.arange(SAMPLES) % len(operands)
+            return np.select([turns == position for position in range(len(operands))], operands)
+        case "sum" | "segment_sum":
+            return _sum(x, terms)
+        case "mean" | "avg_pool2d":
+            return _sum(x, terms) / max(terms, 1)
+        case "matmul" | "conv2d":
+            return _sum(x * operands[1], terms)
+        case "max" | "max_pool2d" | "min":
+            neighbours = np.stack([np.roll(x, 13 * shift, -1) for shift in range(min(max(terms, 1), 6))])
+            return np.asarray(neighbours.min(0) if instruction.op == "min" else neighbours.max(0))
+        case "argmax" | "argmin":
+            return np.linspace(0, terms - 1, SAMPLES).round()[None, np.arange(SAMPLES) * 37 % SAMPLES]
+        case "softmax":
+            powers = np.exp(x - x.max(-1, keepdims=True))
+            return np.asarray(powers / (powers + (terms - 1) * powers.mean(-1, keepdims=True)))
+        case "layer_norm":
+            standard = (x - x.mean(-1, keepdims=True)) / (x.std(-1, keepdims=True) + 1e-3)
+            return np.asarray(standard * operands[1] + operands[2])
+    return x
+
+
+def _sum(x: Array, terms: int) -> Array:
+    centre = x.mean(-1, keepdims=True)
+    # The mean of a few samples is off by chance, and a long sum would blow that up into a drift.
+    drift = np.where(np.abs(centre) < 3 * x.std(-1, keepdims=True) / SAMPLES**0.5, 0, centre)
+    total = drift * terms + (x - centre) * terms**0.5
+    return np.where((x >= 0).all(-1, keepdims=True), np.abs(total), total)
