@@ -79,7 +79,7 @@ def _default(
         if use.tested and not use.indexes:
             planting.plant_pivots(data, find_pivots(miniature, value, samples), own)
         planting.plant_edges(data, dtype, use, span, _generator(seed), own)
-        if use.paired:
+        if use.paired > 1:
             planting.plant_ties(data, dtype, span, _generator(seed), own)
     for rows in sorted(use.polled):
         if math.prod(rows.shape) == data.size:

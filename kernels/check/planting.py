@@ -54,7 +54,7 @@ def plant_ties(
     """Puts a few round numbers in the same places of each input. Half of them are the same number too."""
     low, high = span
     pool = [number for number in _TIES if low <= number <= high and (dtype.is_float or number % 1 == 0)][:3]
-    if pool and data.size > 1:
+    if pool:
         positions = places(data.size, 0.5 if data.size < 8 else 0.7, 1, shared)
         picks = shared.integers(0, len(pool), positions.size)
         picks[1::2] = own.integers(0, len(pool), positions.size // 2)

@@ -70,12 +70,21 @@ class Miniature:
             operands = [array if array.ndim else np.full((1, SAMPLES), array) for array in operands]
             dtype = instruction.result.dtype
             if OPS[instruction.op].family == "elementwise":
-                result = evaluate(instruction, operands, self.sizes)
+                result = evaluate(instruction, _with_zeros(instruction, operands), self.sizes)
             else:
                 floats = [array.astype(np.float64) for array in operands]
                 result = cast(_imitate(instruction, floats, terms_of(instruction, self.sizes)), F64, dtype)
             values[instruction.result.name] = result = widen(result, dtype)
             yield instruction, operands, result
+
+
+def _with_zeros(instruction: Instruction, operands: Sequence[Array]) -> list[Array]:
+    """A number taken as a truth will have zeros planted in it, whatever its range."""
+    arrays = list(operands)
+    for position in truth_positions(instruction):
+        if arrays[position].dtype != bool:
+            arrays[position] = np.where(np.arange(SAMPLES) * (position + 1) % 5 < 2, 0, arrays[position])
+    return arrays
 
 
 def _imitate(instruction: Instruction, operands: Sequence[Array], terms: int) -> Array:
@@ -110,4 +119,4 @@ def _sum(x: Array, terms: int) -> Array:
     # The mean of a few samples is off by chance, and a long sum would blow that up into a drift.
     drift = np.where(np.abs(centre) < 3 * x.std(-1, keepdims=True) / SAMPLES**0.5, 0, centre)
     total = drift * terms + (x - centre) * terms**0.5
-    return np.where((x >= 0).all(-1, keepdims=True), np.abs(total), total)
+    return np.asarray(np.where((x >= 0).all(-1, keepdims=True), np.abs(total), total))

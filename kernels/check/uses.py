@@ -31,7 +31,7 @@ class Use:
     summed: int = 0  # the terms of the longest float sum
     multiplied: int = 0  # the factors of the longest product
     tested: bool = False  # it is compared, classified or taken as a truth
-    paired: bool = False  # it is compared with another tensor
+    paired: int = 0  # the elements of its largest comparison with another tensor
     indexes: frozenset[int] = frozenset()  # the extents of the axes that it gathers from
     counts: frozenset[int] = frozenset()  # the limits of the shift counts and integer exponents that it sets
     casts: frozenset[DType] = frozenset()
@@ -92,7 +92,8 @@ def _through(instruction: Instruction, position: int, later: Use, sizes: Sizes) 
     if name in (*COMPARISONS, *CLASSIFIERS) or position in truth_positions(instruction):
         # Only a truth goes on from here, so no value can swamp a sum or leave a range.
         paired = name in COMPARISONS and len(instruction.reads) == 2
-        return Use(tested=True, paired=paired, polled=later.polled)
+        size = math.prod(concrete(instruction.result.shape, sizes))
+        return Use(tested=True, paired=size if paired else 0, polled=later.polled)
     if position == 1 and dtype.is_integer and name in ("shift_left", "shift_right", "pow"):
         return later | Use(counts=frozenset({8 if name == "pow" else dtype.bits}))
     terms = max(terms_of(instruction, sizes), 1)
