@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from harness.expectations import TEXT_SCHEMA, check_text, golden_files
-    from harness.model import Build, Case, Context, InnerTest, Kind, Outcome, Requirements, Stage
+    from harness.model import Build, Case, Context, InnerTest, Kind, Outcome, Requirements, Signalled, Stage
 
 __all__ = [
     "TEXT_SCHEMA",
@@ -19,6 +19,7 @@ __all__ = [
     "Kind",
     "Outcome",
     "Requirements",
+    "Signalled",
     "Stage",
     "check_text",
     "golden_files",

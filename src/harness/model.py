@@ -56,7 +56,7 @@ class Case:
     when_exists: tuple[str, ...] = ()
     skip: str = ""
     xfail: str = ""
-    # JSON rows of [key path, file, line, is a block]: as text it costs nothing to load until an error needs it.
+    # JSON rows of [key path, file, line, is a block]: as text they cost nothing until they are needed.
     places: str = "[]"
 
     @property
@@ -78,7 +78,7 @@ class Case:
 
 @dataclass(frozen=True)
 class Build:
-    """A command build that a kind contributes, as `build:NAME`. Its fields are those of a manifest's build."""
+    """A command build that a kind contributes, as `build:NAME`. Its fields are a manifest's keys."""
 
     name: str
     run: str | Sequence[str]
@@ -146,6 +146,10 @@ class Completed(NamedTuple):
     stderr: bytes
 
 
+class Signalled(Exception):
+    """Raised by a kind, with the signal's number, when its program died of a signal. The case has crashed."""
+
+
 class Context(Protocol):
     """What the harness gives a kind for one run of a case."""
 
@@ -166,7 +170,7 @@ class Context(Protocol):
         """Returns what `produce` gave for this name and key before, or else calls it."""
 
     def execute(self, arguments: Sequence[str], *, capture: bool = False) -> Completed:
-        """Runs a program in the case's environment. Its output is logged, and returned if `capture` is set."""
+        """Runs a program in the case's environment. Its output is logged, and with `capture` returned."""
 
 
 class Kind(Protocol):

@@ -1,0 +1,48 @@
+"""Finds installed programs and the versions of installed packages, cheaply."""
+
+import os
+import re
+import sys
+from contextlib import suppress
+from functools import cached_property
+
+from harness.cache.files import MISSING
+
+
+def find_program(name: str, search_path: str, cwd: str) -> str | None:
+    """The file that a shell in `cwd` would start. Unlike `shutil.which`, relative folders are from `cwd`."""
+    for folder in [""] if "/" in name else search_path.split(os.pathsep):
+        candidate = os.path.join(cwd, folder, name)
+        if os.access(candidate, os.X_OK) and os.path.isfile(candidate):
+            return candidate
+    return None
+
+
+def _normalise(name: str) -> str:
+    return re.sub(r"[-_.]+", "_", name).lower()
+
+
+class Packages:
+    """Reads versions from the names of `.dist-info` folders: parsing the metadata costs milliseconds each."""
+
+    @cached_property
+    def _versions(self) -> dict[str, str]:
+        versions: dict[str, str] = {}
+        for folder in sys.path:
+            with suppress(OSError):
+                for entry in sorted(os.listdir(folder or ".")):
+                    if entry.endswith(".dist-info"):
+                        name, _, version = entry.removesuffix(".dist-info").partition("-")
+                        versions.setdefault(_normalise(name), version)
+        return versions
+
+    def version(self, name: str) -> str:
+        key = _normalise(name)
+        if not self._versions.get(key):
+            from importlib import metadata
+
+            try:
+                self._versions[key] = metadata.version(name)
+            except metadata.PackageNotFoundError:
+                self._versions[key] = MISSING
+        return self._versions[key]

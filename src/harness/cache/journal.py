@@ -1,0 +1,87 @@
+"""The latest record of each case, in a file that is appended to after every verdict."""
+
+import json
+import os
+import zlib
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import NamedTuple
+
+from harness.cache.storage import write_atomically
+from harness.layout import STATE
+
+_HEADER = b"harness journal 1"
+_EMPTY: Mapping[str, str] = MappingProxyType({})
+
+
+class Record(NamedTuple):
+    """Only a pass that may be reused has a `key`. Any other record says in `note` why it has none."""
+
+    note: str = ""
+    key: str = ""
+    parts: Mapping[str, str] = _EMPTY
+    outputs: Mapping[str, str] = _EMPTY
+    discovered: Mapping[str, str] = _EMPTY
+    # Part of the key of the case's verdict stages. Dropping it puts them all out of reach.
+    epoch: str = ""
+    # The files and folders that the task created, which are the only ones that the harness may delete.
+    made: Sequence[str] = ()
+    tests: Sequence[Sequence[str]] = ()
+    seconds: float = 0.0
+
+
+class Journal:
+    """Anyone may read it. Only the holder of the project's lock may write."""
+
+    def __init__(self, root: str) -> None:
+        self._path = f"{root}/{STATE}/journal"
+        self._lines: dict[str, bytes] = {}
+        self._file: int | None = None
+        self.records: dict[str, Record] = {}
+        self.damaged = False
+        self._read()
+
+    def _read(self) -> None:
+        try:
+            with open(self._path, "rb") as file:
+                header, *lines = file.read().splitlines() or [b""]
+        except FileNotFoundError:
+            return
+        if header != _HEADER:
+            self.damaged = True
+            return
+        for line in lines:
+            if line[:9] == b"%08x " % zlib.crc32(line[9:]):
+                case_id, *fields = json.loads(line[9:].decode())
+                self._lines[case_id] = line
+                self.records[case_id] = Record(*fields)
+            else:
+                # The lost line may have erased any pass before it.
+                self._lines.clear()
+                self.records.clear()
+                self.damaged = True
+
+    def put(self, case_id: str, record: Record) -> None:
+        if self._file is None:
+            self._rewrite()
+            self._file = os.open(self._path, os.O_WRONLY | os.O_APPEND)
+        body = json.dumps([case_id, *record], separators=(",", ":"), default=dict).encode()
+        line = b"%08x %s" % (zlib.crc32(body), body)
+        self._lines[case_id] = line
+        self.records[case_id] = record
+        os.write(self._file, line + b"\n")
+
+    def forget(self, case_id: str) -> None:
+        if case_id in self.records:
+            self.put(case_id, Record("it was forgotten", made=self.records[case_id].made))
+
+    def close(self) -> None:
+        """Drops superseded lines, so that cutting the file short can never bring an erased pass back."""
+        if self._file is not None:
+            os.close(self._file)
+        if self._file is not None or self.damaged:
+            self._rewrite()
+        self._file = None
+
+    def _rewrite(self) -> None:
+        write_atomically(self._path, b"\n".join([_HEADER, *self._lines.values(), b""]))

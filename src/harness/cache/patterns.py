@@ -1,0 +1,102 @@
+"""Finds the files that a path, a folder or a glob stands for."""
+
+import os
+import re
+from fnmatch import fnmatchcase
+
+from harness.cache.files import Stamp, stamp_of
+from harness.layout import REPORTS, STATE
+
+_WILDCARD = re.compile(r"[*?[]")
+
+
+def is_glob(pattern: str) -> bool:
+    return _WILDCARD.search(pattern) is not None
+
+
+def join(folder: str, name: str) -> str:
+    return name if folder == "." else os.path.join(folder, name)
+
+
+def could_match(pattern: str, path: str) -> bool:
+    """Whether `path`, which need not exist, is or lies below something that the pattern matches."""
+
+    def match(wanted: list[str], parts: list[str]) -> bool:
+        if not wanted or not parts:
+            return not wanted
+        if wanted[0] == "**":
+            return match(wanted[1:], parts) or match(wanted, parts[1:])
+        return (parts[0] == wanted[0] or fnmatchcase(parts[0], wanted[0])) and match(wanted[1:], parts[1:])
+
+    return match(pattern.split("/"), path.split("/"))
+
+
+class Search:
+    """One expansion of a pattern.
+
+    A folder stands for all that is in it. As in a shell, a wildcard does not match a leading dot. Links are
+    followed. Python's bytecode and the harness's own folders are left out.
+    """
+
+    def __init__(self, root: str, pattern: str) -> None:
+        self._root = root
+        self.paths: list[str] = []
+        self.listings: dict[str, tuple[Stamp, tuple[str, ...]]] = {}
+        self.is_literal = not is_glob(pattern) or os.path.lexists(os.path.join(root, pattern))
+        if self.is_literal:
+            self._take(pattern, ())
+        else:
+            start = "/" if pattern.startswith("/") else "."
+            self._match(start, [part for part in pattern.split("/") if part], ())
+
+    def _take(self, path: str, above: tuple[str, ...]) -> None:
+        absolute = os.path.join(self._root, path)
+        if os.path.lexists(absolute):
+            self.paths.append(path)
+            if os.path.isdir(absolute):
+                self._take_contents(path, above)
+
+    def _take_contents(self, folder: str, above: tuple[str, ...]) -> None:
+        real = os.path.realpath(os.path.join(self._root, folder))
+        if real not in above:
+            for name, is_folder in self._list(folder):
+                self.paths.append(join(folder, name))
+                if is_folder:
+                    self._take_contents(join(folder, name), (*above, real))
+
+    def _match(self, folder: str, parts: list[str], above: tuple[str, ...]) -> None:
+        if not parts:
+            self._take(folder, ())
+        elif parts[0] == "**":
+            real = os.path.realpath(os.path.join(self._root, folder))
+            if real not in above:
+                self._match(folder, parts[1:] or ["*"], above)
+                for name, is_folder in self._list(folder):
+                    if is_folder and parts[1:] and not name.startswith("."):
+                        self._match(join(folder, name), parts, (*above, real))
+        elif is_glob(parts[0]):
+            for name, _ in self._list(folder):
+                visible = parts[0].startswith(".") or not name.startswith(".")
+                if name == parts[0] or (visible and fnmatchcase(name, parts[0])):
+                    self._match(join(folder, name), parts[1:], above)
+        else:
+            self._match(join(folder, parts[0]), parts[1:], above)
+
+    def _list(self, folder: str) -> list[tuple[str, bool]]:
+        absolute = os.path.join(self._root, folder)
+        stamp = stamp_of(absolute)
+        try:
+            with os.scandir(absolute) as scan:
+                entries = sorted((entry.name, _is_folder(entry)) for entry in scan)
+        except OSError:
+            return []
+        self.listings[folder] = (stamp, tuple(name for name, _ in entries))
+        return [
+            (name, is_folder)
+            for name, is_folder in entries
+            if not is_folder or (name != "__pycache__" and join(folder, name) not in (STATE, REPORTS))
+        ]
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    return os.path.isdir(entry.path) if entry.is_symlink() else entry.is_dir()

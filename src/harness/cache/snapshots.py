@@ -1,0 +1,100 @@
+"""The state of all the files that a pattern stands for, at one moment."""
+
+import os
+from collections.abc import Container, Mapping
+from typing import NamedTuple
+
+from harness.cache import storage
+from harness.cache.digests import digest_data
+from harness.cache.files import FOLDER, MISSING, FileDigests, FileState, Stamp
+from harness.cache.patterns import Search, join
+from harness.layout import STATE
+
+
+class Snapshot(NamedTuple):
+    pattern: str
+    digest: str
+    files: Mapping[str, FileState]
+    listings: Mapping[str, tuple[Stamp, tuple[str, ...]]]
+    # Names in the digest are from this folder, so that it does not matter where the folder is.
+    base: str
+
+    @property
+    def is_one_file(self) -> bool:
+        return self.pattern in self.files and self.files[self.pattern].digest != FOLDER
+
+    def contents(self) -> dict[str, str]:
+        prefix = self.base + "/"
+        return {
+            path.removeprefix(prefix): state.digest for path, state in self.files.items() if path != self.base
+        }
+
+
+class Snapshots:
+    """Takes snapshots, and shares each between cases until something has run."""
+
+    def __init__(self, files: FileDigests) -> None:
+        self.files = files
+        self._recent: dict[str, Snapshot] = {}
+        self._kept: set[str] = set()
+
+    def recent(self, pattern: str) -> Snapshot:
+        if pattern not in self._recent:
+            self._recent[pattern] = self.take(pattern)
+        return self._recent[pattern]
+
+    def expire(self) -> None:
+        self._recent = {}
+
+    def take(self, pattern: str) -> Snapshot:
+        search = Search(self.files.root, pattern)
+        files = {path: self.files.state(path) for path in search.paths}
+        snapshot = Snapshot(pattern, MISSING, files, search.listings, pattern if search.is_literal else ".")
+        if snapshot.is_one_file:
+            return snapshot._replace(digest=files[pattern].digest)
+        return snapshot._replace(digest=digest_data(snapshot.contents())) if files else snapshot
+
+    def disturbed(self, before: Snapshot, busy_folders: Container[str]) -> str | None:
+        """A path that has changed since the snapshot was taken, even if it has been put back."""
+        after = self.take(before.pattern)
+        if after.files != before.files:
+            paths = before.files.keys() | after.files.keys()
+            return min(path for path in paths if before.files.get(path) != after.files.get(path))
+        for folder, (stamp, names) in before.listings.items():
+            new_stamp, new_names = after.listings.get(folder, (stamp, names))
+            # The same names under a new stamp: a file came and went, and it may have matched.
+            if new_stamp != stamp and new_names == names and folder not in busy_folders:
+                return folder
+        return None
+
+    def keep(self, snapshot: Snapshot) -> None:
+        """Stores the list of files, so that `differences` can later name the very one that changed."""
+        if not snapshot.is_one_file and snapshot.files and snapshot.digest not in self._kept:
+            self._kept.add(snapshot.digest)
+            if not os.path.exists(self._listing(snapshot.digest)):
+                storage.save(self._listing(snapshot.digest), "1", snapshot.contents())
+
+    def differences(self, old_digest: str, snapshot: Snapshot) -> list[str]:
+        """Says in words how a snapshot differs from an earlier one of the same pattern."""
+        old = {} if old_digest == MISSING else storage.load(self._listing(old_digest), "1")
+        if old is None or snapshot.is_one_file:
+            return [_describe(snapshot.pattern, old_digest, snapshot.digest)]
+        new = snapshot.contents()
+        return [
+            _describe(join(snapshot.base, name), old.get(name, MISSING), new.get(name, MISSING))
+            for name in sorted(old.keys() | new.keys())
+            if old.get(name) != new.get(name)
+        ] or [_describe(snapshot.pattern, old_digest, snapshot.digest)]
+
+    def _listing(self, digest: str) -> str:
+        return f"{self.files.root}/{STATE}/listings/{digest}"
+
+
+def _describe(path: str, old: str, new: str) -> str:
+    if old == MISSING:
+        return f"{path} was added"
+    if new == MISSING:
+        return f"{path} was removed"
+    return (
+        f"the executable bit of {path} changed" if old.rstrip("x") == new.rstrip("x") else f"{path} changed"
+    )

@@ -1,0 +1,1 @@
+"""The commands behind `harness` and `doit`, and their options."""

@@ -1,0 +1,35 @@
+"""Exit statuses, and the one place where an error becomes a message."""
+
+import io
+import os
+import sys
+from collections.abc import Callable
+
+from harness.errors import HarnessError
+
+SUCCESS = 0
+FAILURE = 1
+BAD_USAGE = 2
+INTERRUPTED = 130
+
+
+def guarded(command: Callable[[], int]) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        status = command()
+        sys.stdout.flush()
+    except HarnessError as error:
+        print(error, file=sys.stderr)
+        return BAD_USAGE
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FAILURE
+    except OSError as error:
+        print(f"the harness cannot go on: {error}", file=sys.stderr)
+        return FAILURE
+    return status

@@ -1,0 +1,46 @@
+"""`harness list`, `why` and `lint`: the commands that run nothing."""
+
+from collections.abc import Iterator, Sequence
+
+from harness.commands.arguments import parse
+from harness.commands.choosing import choose
+from harness.commands.exits import SUCCESS
+from harness.engine.forecast import forecast
+from harness.engine.plan import make_plan
+from harness.engine.workspace import Workspace
+from harness.errors import HarnessError, summary
+from harness.model import Case
+
+
+def list_cases(workspace: Workspace, arguments: Sequence[str]) -> int:
+    request = parse("harness list", arguments)
+    for case in choose(workspace.load(request.params), request):
+        if request.selectors or not case.is_build:
+            print(case.id)
+    return SUCCESS
+
+
+def why(workspace: Workspace, arguments: Sequence[str]) -> int:
+    request = parse("harness why", arguments)
+    project = workspace.load(request.params)
+    for each in forecast(workspace, make_plan(project, workspace.kinds, choose(project, request))):
+        print(f"{each.case.id}: {each.text}")
+    return SUCCESS
+
+
+def lint(workspace: Workspace, arguments: Sequence[str]) -> int:
+    project = workspace.load(parse("harness lint", arguments, selects=False).params)
+    make_plan(project, workspace.kinds, project.tasks.values())
+    cases = [case for case in project.tasks.values() if not case.is_build]
+    if errors := dict.fromkeys(error for case in cases for error in _ask_kind(workspace, case)):
+        raise HarnessError("\n".join(errors))
+    print(f"No errors in {len(cases)} case{'s' * (len(cases) != 1)}.")
+    return SUCCESS
+
+
+def _ask_kind(workspace: Workspace, case: Case) -> Iterator[str]:
+    check = getattr(workspace.kinds[case.kind], "lint", None)
+    try:
+        yield from check(case) if check else ()
+    except Exception as error:
+        yield f"{case.locate()}: the kind '{case.kind}' could not check {case.id}: {summary(error)}"

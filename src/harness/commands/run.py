@@ -1,0 +1,73 @@
+"""`harness run` and `doit SELECTOR...`."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import closing
+from itertools import takewhile
+
+from harness.cache.journal import Journal
+from harness.cache.lock import project_lock
+from harness.commands.arguments import Request, parse
+from harness.commands.choosing import choose, save_failures
+from harness.commands.dodo import Dodo
+from harness.commands.exits import FAILURE, INTERRUPTED, SUCCESS
+from harness.engine.execution import Execution
+from harness.engine.plan import make_plan
+from harness.engine.workspace import Workspace
+from harness.layout import STATE
+from harness.model import Status
+from harness.reports.files import ReportFiles
+from harness.reports.terminal import Terminal
+
+
+def run(workspace: Workspace, dodo: Dodo, program: str, arguments: Sequence[str]) -> int:
+    """The manifests' tasks go first. Then doit runs the ordinary tasks of dodo.py in its usual way."""
+    leading = list(takewhile(lambda word: not word.startswith("-"), arguments))
+    if leading and all(map(dodo.has, leading)):
+        # The options are the tasks' own.
+        request, ordinary, for_doit = parse(program, [], runs=True), leading, list(arguments)
+        selectors = []
+    else:
+        request = parse(program, arguments, runs=True)
+        words = request.selectors or dodo.default_tasks
+        selectors = [word for word in words if not dodo.has(word)]
+        narrowed = request.tags or request.variants or request.failed_only or request.options.build_only
+        everything = [] if narrowed else dodo.names
+        ordinary = for_doit = [word for word in words if dodo.has(word)] if words else everything
+        if not words:
+            return _run_manifests(workspace, request) or dodo.run(for_doit)
+    selectors += dodo.selectors_needed_by(ordinary)
+    status = _run_manifests(workspace, request._replace(selectors=selectors)) if selectors else SUCCESS
+    return status or dodo.run(for_doit)
+
+
+def _run_manifests(workspace: Workspace, request: Request) -> int:
+    root = workspace.root
+    with project_lock(root), closing(Journal(root)) as journal:
+        project = workspace.load(request.params, warm_up=True)
+        plan = make_plan(project, workspace.kinds, choose(project, request))
+        if not plan.tasks:
+            print("Nothing that is selected failed in the last run.")
+            return SUCCESS
+        if journal.damaged:
+            print(
+                f"{STATE}/journal is damaged or of another version. Its cases will run again.",
+                file=sys.stderr,
+            )
+        params = [f"--{name}={value}" for name, value in request.params.items()]
+        with closing(Terminal(root, len(plan.tasks), request.verbose, params)) as terminal:
+            execution = Execution(
+                workspace, plan, journal, request.options, [ReportFiles(root, plan.tasks), terminal]
+            )
+            execution.run()
+        results = execution.results.values()
+        failures = [result.case.id for result in results if result.status.fails_run]
+        save_failures(root, failures)
+
+    if execution.interrupted:
+        return INTERRUPTED
+    judged = [result for result in results if not result.case.is_build] or results
+    if not request.options.build_only and all(result.status is Status.SKIPPED for result in judged):
+        print("Everything that was selected was skipped, so the run fails.", file=sys.stderr)
+        return FAILURE
+    return FAILURE if failures else SUCCESS

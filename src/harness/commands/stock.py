@@ -1,0 +1,111 @@
+"""Makes doit's own `list`, `info`, `clean` and `forget` work on the manifests' tasks too."""
+
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import Any
+
+from doit import cmd_clean, cmd_forget, cmd_info, cmd_list
+from doit.task import Task
+
+from harness.cache.journal import Journal
+from harness.commands import cleaning
+from harness.commands.dodo import Dodo
+from harness.commands.exits import SUCCESS
+from harness.engine.forecast import Forecast, forecast
+from harness.engine.plan import make_plan
+from harness.engine.scheduler import task_name
+from harness.engine.workspace import Workspace
+from harness.layout import REPORTS, STATE
+
+
+class _UpToDate:
+    """An `uptodate` check. `doit info` prints it when it fails."""
+
+    def __init__(self, forecasts: Callable[[], dict[str, Forecast]], ids: Sequence[str]) -> None:
+        self._forecasts = forecasts
+        self._ids = ids
+
+    def __call__(self) -> bool:
+        return all(self._forecasts()[name].is_up_to_date for name in self._ids)
+
+    def __repr__(self) -> str:
+        stale = [self._forecasts()[name] for name in self._ids if not self._forecasts()[name].is_up_to_date]
+        return "; ".join(f"{each.case.id}: {each.text}" for each in stale[:10])
+
+
+def _manifest_tasks(workspace: Workspace, selectors: Sequence[str]) -> list[Any]:
+    """A task for each build, case, suite and group, and for each of `selectors` that is none of those."""
+    project = workspace.load({})
+    plan = make_plan(project, workspace.kinds, project.tasks.values())
+    forecasts = cache(lambda: {each.case.id: each for each in forecast(workspace, plan)})
+    tasks = []
+    for name, case in plan.tasks.items():
+        needs, checks = list(map(task_name, plan.needs[name])), [_UpToDate(forecasts, [name])]
+        doc = f"{case.kind} at {case.locate()}" if name in project.tasks else "needed by a kind"
+        tasks.append(
+            Task(task_name(name), None, task_dep=needs, uptodate=checks, subtask_of=case.suite, doc=doc)
+        )
+    for name in dict.fromkeys([*project.selectors.suites, *project.shared.groups, *selectors]):
+        if name not in plan.tasks:
+            ids = list(
+                dict.fromkeys(case.id for case in project.selectors.select(name) if case.id in plan.tasks)
+            )
+            members, checks = list(map(task_name, ids)), [_UpToDate(forecasts, ids)]
+            doc = f"{len(ids)} case{'s' * (len(ids) != 1)}"
+            tasks.append(
+                Task(task_name(name), None, task_dep=members, uptodate=checks, has_subtask=True, doc=doc)
+            )
+    return tasks
+
+
+def _show(command_class: Any, workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str]) -> int:
+    tasks = _manifest_tasks(workspace, [word for word in words if not dodo.has(word)])
+    names = [word if dodo.has(word) else task_name(word) for word in words]
+    return dodo.call(command_class, lambda command: command.execute(params, names), tasks)
+
+
+def _selected_ids(workspace: Workspace, selectors: Sequence[str], with_needs: bool) -> set[str]:
+    if not selectors:
+        return set()
+    project = workspace.load({})
+    cases = [case for selector in selectors for case in project.selectors.select(selector)]
+    return (
+        set(make_plan(project, workspace.kinds, cases).tasks) if with_needs else {case.id for case in cases}
+    )
+
+
+def _clean(workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str]) -> int:
+    everything = params["cleanall"] or not words
+    ordinary = [word for word in words if dodo.has(word)]
+    selectors = [word for word in words if word not in ordinary]
+    ids = None if everything else _selected_ids(workspace, selectors, params["cleandep"])
+    if ordinary or (everything and dodo.names):
+        dodo.call(cmd_clean.Clean, lambda command: command.execute(params, ordinary or dodo.names))
+    if params["dryrun"]:
+        for path in [*cleaning.made_by(Journal(workspace.root), ids), *([STATE, REPORTS] * everything)]:
+            print(f"would remove {path}")
+    else:
+        workspace.files.save()
+        cleaning.clean(workspace.root, ids)
+    return SUCCESS
+
+
+def _forget(workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str]) -> int:
+    everything = params["forget_all"] or not words
+    ordinary = [word for word in words if dodo.has(word)]
+    selectors = [word for word in words if word not in ordinary]
+    ids = None if everything else _selected_ids(workspace, selectors, params["forget_sub"])
+    if ordinary or (everything and dodo.names):
+        dodo.call(cmd_forget.Forget, lambda command: command.execute(params, ordinary or dodo.names))
+    if everything or selectors:
+        count = cleaning.forget(workspace.root, ids)
+        print(f"forgot {count} pass{'es' * (count != 1)}")
+    return SUCCESS
+
+
+COMMANDS: dict[str, Callable[[Workspace, Dodo, Any, Sequence[str]], int]] = {
+    "list": partial(_show, cmd_list.List),
+    "info": partial(_show, cmd_info.Info),
+    "clean": _clean,
+    "forget": _forget,
+}

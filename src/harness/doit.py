@@ -1,0 +1,57 @@
+"""The commands that `[tool.doit.plugins.command]` puts in the place of doit's own."""
+
+import os
+from typing import Any
+
+from doit import cmd_clean, cmd_forget, cmd_info, cmd_list
+from doit.cmd_base import Command
+
+from harness import bytecode
+
+
+def _start(loader_options: Any) -> tuple[str | None, str]:
+    """The project's root and its dodo file, by doit's `-f` and `-d`."""
+    file = loader_options.get("dodoFile")
+    root = bytecode.start_in(os.path.realpath(loader_options.get("cwdPath") or os.path.dirname(file or "")))
+    return root, os.path.abspath(file) if file and file != "dodo.py" else "dodo.py"
+
+
+class Run(Command):  # type: ignore[misc]
+    doc_purpose = "run the selected builds, cases and tasks"
+
+    def parse_execute(self, in_args: list[str]) -> int:
+        root, file = _start(self.opt_vals)
+        from harness.commands.dispatch import doit_run
+
+        return doit_run(root, file, in_args)
+
+    def help(self) -> str:
+        from harness.commands.dispatch import help_text
+
+        return help_text("doit", selects=True, runs=True)
+
+
+class _WithManifests:
+    name: str
+
+    def execute(self, params: Any, args: list[str]) -> int:
+        root, file = _start(params)
+        from harness.commands.dispatch import doit_command
+
+        return doit_command(root, file, self.name, params, args)
+
+
+class List(_WithManifests, cmd_list.List):  # type: ignore[misc]
+    pass
+
+
+class Info(_WithManifests, cmd_info.Info):  # type: ignore[misc]
+    pass
+
+
+class Clean(_WithManifests, cmd_clean.Clean):  # type: ignore[misc]
+    pass
+
+
+class Forget(_WithManifests, cmd_forget.Forget):  # type: ignore[misc]
+    pass

@@ -1,0 +1,52 @@
+"""Makes the job that a kind is handed, from a task's key."""
+
+import os
+
+from harness.cache.digests import digest_data
+from harness.cache.files import MISSING
+from harness.cache.stages import Stages
+from harness.engine.keys import Key
+from harness.engine.options import Options
+from harness.engine.workspace import Workspace
+from harness.layout import relative
+from harness.model import Case
+from harness.process.job import Job
+
+
+def make_job(workspace: Workspace, options: Options, case: Case, key: Key, epoch: str, scratch: str) -> Job:
+    root = workspace.root
+    required = workspace.kinds.requirements(case)
+    files = [*required.files, *(output for build in required.builds for output in build.outputs)]
+    labels = {os.fspath(path): f"file {relative(root, path)}" for path in files}
+    labels |= {name: f"tool {name}" for name in (*required.tools, *required.optional_tools)}
+    labels |= {name: f"package {name}" for name in required.packages}
+    outputs = {
+        label.removeprefix("file "): digest for label, digest in key.parts.items() if label[:5] == "file "
+    }
+    digests = outputs | {name: key.parts.get(label, MISSING) for name, label in labels.items()}
+
+    code = {label: digest for label, digest in key.parts.items() if label.startswith(("code ", "package "))}
+    # A stage's own key covers the settings and the code that matter to it. All else is added here.
+    around = {
+        label: digest for label, digest in key.parts.items() if label not in code and label != "settings"
+    }
+    named_by_kind = set(labels.values())
+    unseen = {label: digest for label, digest in around.items() if label not in named_by_kind}
+    stages = Stages(
+        root,
+        f"{scratch}/stages",
+        salt=digest_data([case.kind, case.cwd, unseen]),
+        verdict_salt=digest_data([case.kind, case.cwd, around, case.timeout, epoch]),
+        reuse=not options.force and options.repeat is None,
+    )
+    return Job(
+        case,
+        root,
+        {"TMPDIR": f"{scratch}/tmp", **key.environment},
+        stages,
+        digest_data(code),
+        digests,
+        build_only=options.build_only and not case.is_build,
+        update=options.update,
+        outcome_path=f"{scratch}/outcome",
+    )

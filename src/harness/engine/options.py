@@ -1,0 +1,13 @@
+"""How a run is to be done."""
+
+from typing import NamedTuple
+
+
+class Options(NamedTuple):
+    jobs: int = 1
+    force: bool = False
+    stop_at_failure: bool = False
+    repeat: int | None = None
+    no_skips: bool = False
+    build_only: bool = False
+    update: bool = False

@@ -1,0 +1,89 @@
+"""Clears the way for a task's outputs, and keeps track of which files the task made."""
+
+import os
+from collections.abc import Container, Iterable
+from contextlib import suppress
+from itertools import takewhile
+
+from harness.cache.files import Stamp, stamp_of
+from harness.cache.patterns import Search, is_glob
+from harness.model import Case
+
+
+def remove_made(root: str, made: Iterable[str]) -> None:
+    """A folder goes only if it is empty by then."""
+    for path in sorted(made, reverse=True):
+        absolute = os.path.join(root, path)
+        with suppress(OSError):
+            if os.path.isdir(absolute) and not os.path.islink(absolute):
+                os.rmdir(absolute)
+            else:
+                os.unlink(absolute)
+
+
+class Outputs:
+    """Around one run of a task. What is among its `inputs` is never counted as made."""
+
+    def __init__(self, root: str, case: Case, inputs: Container[str], made_before: Iterable[str]) -> None:
+        self._root = root
+        self._patterns = case.outputs
+        self._inputs = inputs
+        self._made = {path for path in made_before if path not in inputs}
+        self._before: dict[str, Stamp] = {}
+
+    def prepare(self) -> None:
+        """Removes what the last run made: a leftover could pass for fresh, to us or to Make."""
+        present = self._present()
+        # Folders stay, since a task that is running now may count on them.
+        remove_made(self._root, [path for path in self._made & present.keys() if not self._is_folder(path)])
+        for pattern in self._patterns:
+            parents = list(takewhile(lambda part: not is_glob(part), pattern.split("/")[:-1]))
+            for length in range(1, len(parents) + 1):
+                folder = "/".join(parents[:length]) or "/"
+                with suppress(FileExistsError, NotADirectoryError):
+                    os.mkdir(os.path.join(self._root, folder))
+                    self._made.add(folder)
+        self._before = self._present()
+
+    def note_changes(self) -> None:
+        for path, stamp in self._present().items():
+            rewritten = self._before.get(path) != stamp and not self._is_folder(path)
+            if (path not in self._before or rewritten) and path not in self._inputs:
+                self._made.add(path)
+
+    def made(self) -> list[str]:
+        return sorted(path for path in self._made if os.path.lexists(os.path.join(self._root, path)))
+
+    def missing(self) -> list[str]:
+        return [pattern for pattern in self._patterns if not Search(self._root, pattern).paths]
+
+    def _is_folder(self, path: str) -> bool:
+        return os.path.isdir(os.path.join(self._root, path)) and not os.path.islink(
+            os.path.join(self._root, path)
+        )
+
+    def _present(self) -> dict[str, Stamp]:
+        """What lies behind a link to a folder is someone else's, so only the link counts."""
+        present = {}
+        for pattern in self._patterns:
+            behind_link = "\0"
+            for path in Search(self._root, pattern).paths:
+                if not path.startswith(behind_link):
+                    absolute = os.path.join(self._root, path)
+                    present[path] = stamp_of(absolute)
+                    behind_link = path + "/" if os.path.islink(absolute) else behind_link
+        return present
+
+
+def drop_stale_bytecode(root: str, inputs: Iterable[str]) -> None:
+    """Python would run a `.pyc` of the old source after an edit that kept the size and mtime."""
+    for path in inputs:
+        if path.endswith(".py") and (stamp := stamp_of(os.path.join(root, path))):
+            folder, name = os.path.split(os.path.join(root, path))
+            with suppress(OSError), os.scandir(f"{folder}/__pycache__") as entries:
+                for entry in entries:
+                    if (
+                        entry.name.startswith(name.removesuffix("py"))
+                        and entry.stat().st_mtime_ns <= stamp[0]
+                    ):
+                        os.unlink(entry.path)

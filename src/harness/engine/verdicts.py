@@ -1,0 +1,119 @@
+"""Runs a task as often as its retries and --repeat ask, and says what to report and what to remember."""
+
+import time
+from dataclasses import replace
+
+from harness.cache.journal import Record
+from harness.engine.attempts import Attempt, Attempts
+from harness.engine.keys import Keys
+from harness.engine.options import Options
+from harness.engine.outputs import Outputs, drop_stale_bytecode
+from harness.engine.reasons import changed_discoveries
+from harness.engine.triage import Work
+from harness.engine.workspace import Workspace
+from harness.layout import log_of, relative
+from harness.model import Result, Status
+from harness.process.log import Log
+
+_WORTH_A_RETRY = (Status.FAILED, Status.CRASHED, Status.TIMEOUT)
+
+
+class Verdicts:
+    """Called from several threads at once."""
+
+    def __init__(self, workspace: Workspace, keys: Keys, attempts: Attempts, options: Options) -> None:
+        self._workspace = workspace
+        self._keys = keys
+        self._attempts = attempts
+        self._options = options
+
+    def reach(self, work: Work) -> tuple[Result, Record]:
+        case, root = work.case, self._workspace.root
+        started = time.monotonic()
+        snapshots = work.key.snapshots.items()
+        inputs = {
+            path for label, each in snapshots if label.startswith(("file ", "tool ")) for path in each.files
+        }
+        drop_stale_bytecode(root, inputs)
+        outputs = Outputs(root, case, inputs, work.record.made)
+        log = Log(f"{root}/{log_of(case.id)}")
+        try:
+            attempt = self._repeat(work, outputs, log)
+        finally:
+            log.close()
+
+        status, outcome = attempt.status, attempt.outcome
+        # A kind in a worker writes its own account of a failed check. A program's account is its output.
+        explained = hasattr(self._workspace.kinds[case.kind], "preload") and status is Status.FAILED
+        result = Result(
+            case,
+            status,
+            outcome.message,
+            cached=outcome.reused and status is Status.PASSED,
+            reason=work.reason,
+            seconds=time.monotonic() - started,
+            log=log_of(case.id),
+            tests=tuple(outcome.tests),
+            attachments=tuple((label, relative(root, path)) for label, path in outcome.attachments.items()),
+            excerpt=log.excerpt() if status in _WORTH_A_RETRY and not explained else "",
+        )
+        return result, self._record(work, attempt, result)._replace(made=outputs.made())
+
+    def _repeat(self, work: Work, outputs: Outputs, log: Log) -> Attempt:
+        times = 1 if work.case.is_build else self._options.repeat or 1
+        worst = self._retry(work, outputs, log)
+        for number in range(1, times + 1):
+            attempt = worst if number == 1 else self._retry(work, outputs, log)
+            if attempt.status.fails_run:
+                note = f"\nin run {number} of {times}" if times > 1 else ""
+                return attempt._replace(
+                    outcome=replace(attempt.outcome, message=attempt.outcome.message + note)
+                )
+            if worst.status is Status.PASSED:
+                worst = attempt._replace(disturbed=worst.disturbed or attempt.disturbed)
+        return worst
+
+    def _retry(self, work: Work, outputs: Outputs, log: Log) -> Attempt:
+        first = attempt = self._attempts.run(work.case, work.key, self._epoch(work), outputs, log)
+        for number in range(2, work.case.retries + 2):
+            if attempt.status not in _WORTH_A_RETRY:
+                break
+            log.note(f"--- {attempt.status}. Try {number} of {work.case.retries + 1} ---")
+            attempt = self._attempts.run(work.case, work.key, "", outputs, log)
+            if attempt.status is Status.PASSED:
+                message = f"(passed on try {number})\nat first: {first.status} {first.outcome.message}"
+                return attempt._replace(
+                    status=Status.FLAKY, outcome=replace(attempt.outcome, message=message)
+                )
+        return attempt
+
+    def _epoch(self, work: Work) -> str:
+        """The last pass's, unless the case must really run: a reused verdict makes no outputs, for one."""
+        forced = self._options.force or self._options.repeat is not None or work.key.always_runs
+        if forced or work.case.outputs or changed_discoveries(work.record, self._workspace.snapshots):
+            return ""
+        return work.record.epoch
+
+    def _record(self, work: Work, attempt: Attempt, result: Result) -> Record:
+        case, key, snapshots = work.case, work.key, self._workspace.snapshots
+        if result.status in (Status.NOT_RUN, Status.SKIPPED):
+            return work.record
+        if result.status is not Status.PASSED:
+            return Record(f"its last verdict was {result.status}")
+        if self._options.update and not case.is_build:
+            return work.record
+        if attempt.disturbed:
+            return Record(f"{attempt.disturbed} changed while it last ran")
+        if key.always_runs:
+            return Record("it had no `inputs` key when it last ran")
+        for snapshot in key.snapshots.values():
+            snapshots.keep(snapshot)
+        return Record(
+            key=key.digest,
+            parts=self._keys.detailed_parts(case, key),
+            outputs={pattern: snapshots.take(pattern).digest for pattern in case.outputs},
+            discovered={**(work.record.discovered if result.cached else {}), **attempt.discovered},
+            epoch=attempt.epoch,
+            tests=result.tests,
+            seconds=result.seconds,
+        )

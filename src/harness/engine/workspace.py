@@ -1,0 +1,52 @@
+"""A project's folder, with the caches and kinds that every command works through."""
+
+import os
+import time
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import harness
+from harness.cache.files import FileDigests
+from harness.cache.snapshots import Snapshots
+from harness.kinds.registry import Kinds
+from harness.layout import relative
+from harness.manifest.loading import Loader
+from harness.manifest.project import Project
+from harness.process.environment import Environments
+
+if TYPE_CHECKING:
+    from harness.process.pool import Pool
+
+
+class Workspace:
+    def __init__(self, root: str, started_in: str) -> None:
+        self.root = root
+        self.opened_ns = time.time_ns()
+        self.files = FileDigests(root)
+        self.snapshots = Snapshots(self.files)
+        self.kinds = Kinds(root)
+        self.environments = Environments(os.environ)
+        self.own_code = self.snapshots.take(relative(root, os.path.dirname(harness.__file__)))
+        self._started_in = started_in
+
+    @cached_property
+    def pool(self) -> "Pool":
+        """Made on first use: a run with nothing to do has no time to import it."""
+        from harness.process.pool import Pool
+
+        return Pool(self.root, self.environments)
+
+    def load(self, params: Mapping[str, str], *, warm_up: bool = False) -> Project:
+        """With `warm_up`, the worker for the kind of a changed manifest starts while that is checked."""
+        announce = self._warm_up if warm_up else lambda kind: None
+        return Loader(self.root, self.own_code.digest, self.kinds, announce).load(params, self._started_in)
+
+    def _warm_up(self, kind: str) -> None:
+        if hasattr(self.kinds[kind], "preload"):
+            self.pool.worker(self.kinds.entry_points[kind], {})
+
+    def close(self) -> None:
+        if "pool" in vars(self):
+            self.pool.close()
+        self.files.save()

@@ -1,0 +1,87 @@
+"""The `command` kind, which also runs builds: starts a program and checks how it ends and what it prints."""
+
+import re
+import signal
+from collections.abc import Sequence
+from typing import ClassVar
+
+from harness.expectations import TEXT_SCHEMA, check_text, golden_files
+from harness.model import Case, Context, Outcome, Requirements, Schema, Signalled
+
+_SHELL = "/bin/sh"
+_STREAMS = ("stdout", "stderr")
+# Blank lines, comments, opening brackets, assignments and `exec` come before the program's name.
+_WORD = r"""(?:[^\s;&|<>()'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")"""
+_FIRST_WORD = rf"(?:[\s({{!;]|#.*|\w+={_WORD}*+|exec\s)*+({_WORD}+)"
+
+
+class CommandKind:
+    schema: ClassVar[Schema] = {
+        "required": ["run"],
+        "properties": {
+            "run": {
+                "description": "A string for `sh -e`, or a list that is run with no shell.",
+                "anyOf": [
+                    {"type": "string", "minLength": 1, "x-shell": True},
+                    {"type": "array", "items": {"type": "string"}, "minItems": 1},
+                ],
+            },
+            "expect": {
+                "type": "object",
+                "properties": {
+                    "exit": {"type": "integer", "minimum": 0, "maximum": 255},
+                    "stdout": TEXT_SCHEMA,
+                    "stderr": TEXT_SCHEMA,
+                },
+            },
+        },
+    }
+
+    def requirements(self, case: Case) -> Requirements:
+        run, expect = case.settings["run"], case.settings.get("expect", {})
+        return Requirements(
+            files=[name for stream in _STREAMS for name in golden_files(expect.get(stream, {}))],
+            optional_tools=[_SHELL, *_first_word(run)] if isinstance(run, str) else run[:1],
+            needs_inputs=True,
+        )
+
+    def run(self, case: Case, context: Context) -> Outcome:
+        if context.build_only:
+            return Outcome(True)
+        run, expect = case.settings["run"], case.settings.get("expect", {})
+        arguments: Sequence[str] = [_SHELL, "-e", "-c", run] if isinstance(run, str) else run
+        try:
+            ended = context.execute(arguments, capture=any(stream in expect for stream in _STREAMS))
+        except OSError as error:
+            return Outcome(False, f"(cannot start {arguments[0]}: {error.strerror})", broken=True)
+
+        wanted = expect.get("exit", 0)
+        if ended.status != wanted:
+            through_shell = isinstance(run, str)
+            if ended.status < 0 or (through_shell and 128 < ended.status < 128 + signal.NSIG):
+                raise Signalled(-ended.status if ended.status < 0 else ended.status - 128)
+            message = f"(exit status {ended.status}" + (f", expected {wanted})" if wanted else ")")
+            return Outcome(False, message, broken=through_shell and ended.status in (126, 127))
+        problems = [
+            problem
+            for stream, content in zip(_STREAMS, (ended.stdout, ended.stderr), strict=True)
+            for problem in check_text(
+                content.decode(errors="surrogateescape"),
+                expect.get(stream, {}),
+                label=stream,
+                root=context.root,
+                update=context.update,
+            )
+        ]
+        return Outcome(not problems, "\n".join(problems))
+
+
+def _first_word(script: str) -> list[str]:
+    found = re.match(_FIRST_WORD, script)
+    if not found:
+        return []
+    if not re.search(r"""['"\\]""", found[1]):
+        return [found[1]]
+    import shlex
+
+    return shlex.split(found[1])

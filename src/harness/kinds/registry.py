@@ -1,0 +1,91 @@
+"""Finds kinds under their entry-point group, and loads each only when a manifest uses it."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from importlib import import_module
+
+from harness.errors import HarnessError, summary
+from harness.layout import relative
+from harness.model import BUILD_PREFIX, Build, Case, Kind, Requirements, Schema
+
+GROUP = "harness.kinds"
+
+
+class Kinds:
+    def __init__(self, root: str) -> None:
+        self._root = root
+        self._requirements: dict[str, Requirements] = {}
+        self._builds: dict[str, tuple[Build, Case]] = {}
+        self._loaded: dict[str, Kind] = {}
+
+    @cached_property
+    def entry_points(self) -> dict[str, str]:
+        """Each kind's class, as `module:name`."""
+        from importlib.metadata import entry_points
+
+        return {point.name: f"{point.module}:{point.attr}" for point in entry_points(group=GROUP)}
+
+    def names(self) -> list[str]:
+        return list(self.entry_points)
+
+    def schema(self, name: str) -> Schema:
+        return self[name].schema
+
+    def requirements(self, case: Case) -> Requirements:
+        if case.id not in self._requirements:
+            kind = self[case.kind]
+            try:
+                self._requirements[case.id] = kind.requirements(case)
+            except Exception as error:
+                raise HarnessError(
+                    f"{case.locate()}: the kind '{case.kind}' could not say what {case.id} requires: "
+                    f"{summary(error)}"
+                ) from error
+        return self._requirements[case.id]
+
+    def builds(self, cases: Iterable[Case]) -> dict[str, Case]:
+        """The builds that kinds contribute for these cases, by id."""
+        found = {}
+        for case in cases:
+            for build in self.requirements(case).builds:
+                if build.name not in self._builds:
+                    self._builds[build.name] = build, self._as_case(build)
+                first, task = self._builds[build.name]
+                if build != first:
+                    raise HarnessError(
+                        f"{case.locate()}: {case.id} needs another {task.id} than the cases before it. "
+                        f"The kind '{case.kind}' must give builds that differ different names."
+                    )
+                found[task.id] = task
+        return found
+
+    def _as_case(self, build: Build) -> Case:
+        return Case(
+            BUILD_PREFIX + build.name,
+            "command",
+            {"run": build.run if isinstance(build.run, str) else [str(word) for word in build.run]},
+            name=build.name,
+            inputs=None
+            if build.inputs is None
+            else tuple(relative(self._root, path) for path in build.inputs),
+            outputs=tuple(relative(self._root, path) for path in build.outputs),
+            tools=tuple(build.tools),
+            env=dict(build.env),
+            pass_env=tuple(build.pass_env),
+            timeout=build.timeout,
+        )
+
+    def __getitem__(self, name: str) -> Kind:
+        if name not in self._loaded:
+            if name not in self.entry_points:
+                raise HarnessError(
+                    f"the kind '{name}' is not installed. Install the package that provides it."
+                )
+            module, _, attribute = self.entry_points[name].partition(":")
+            try:
+                self._loaded[name] = getattr(import_module(module), attribute)()
+            except Exception as error:
+                raise HarnessError(
+                    f"the kind '{name}' could not be loaded from {self.entry_points[name]}: {summary(error)}"
+                ) from error
+        return self._loaded[name]

@@ -1,0 +1,42 @@
+"""Where things live in a project."""
+
+import os
+import zlib
+from urllib.parse import quote
+
+SUITES = "suites"
+STATE = "build/harness"
+SCRATCH = f"{STATE}/tmp"
+REPORTS = "build/reports"
+
+_LONGEST_NAME = 180
+
+
+def path_of_id(case_id: str) -> str:
+    """A relative path that is this id's alone, whatever the id holds: `st:a:b` gives `st/a/b`."""
+    return "/".join(map(_file_name, case_id.split(":")))
+
+
+def _file_name(part: str) -> str:
+    name = quote(part, safe="+", errors="surrogateescape")
+    if name.startswith("."):
+        name = "%2E" + name[1:]
+    if len(name) > _LONGEST_NAME:
+        name = f"{name[:_LONGEST_NAME]}%{zlib.crc32(name.encode()):08x}"
+    return name or "%"
+
+
+def log_of(case_id: str) -> str:
+    return f"{STATE}/logs/{path_of_id(case_id)}.log"
+
+
+def folder_of(case_id: str) -> str:
+    return f"{STATE}/cases/{path_of_id(case_id)}"
+
+
+def relative(root: str, path: str | os.PathLike[str]) -> str:
+    """The path from the project's root if it lies within, so that keys do not depend on where that is."""
+    text = os.fspath(path)
+    if ".." not in text:  # Collapsing `link/..` would name another file.
+        text = os.path.normpath(text)
+    return "." if text == root else text.removeprefix(root + "/")

@@ -1,0 +1,1 @@
+"""Reads manifests strictly and expands them into cases."""

@@ -1,0 +1,14 @@
+"""What loading needs to know of the kinds."""
+
+from collections.abc import Iterable
+from typing import Protocol
+
+from harness.model import Case, Schema
+
+
+class Catalog(Protocol):
+    def names(self) -> list[str]: ...
+    def schema(self, name: str) -> Schema: ...
+
+    def builds(self, cases: Iterable[Case]) -> dict[str, Case]:
+        """The builds that kinds contribute for these cases, by id."""

@@ -1,0 +1,45 @@
+"""Checks typed data against the rest of its schema (ranges, choices, required keys), with jsonschema."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from jsonschema import Draft202012Validator, FormatChecker, ValidationError
+
+from harness.errors import choices
+from harness.model import Schema
+
+_FORMATS = FormatChecker(["regex"])
+
+
+def violations(
+    data: Any, schema: Schema, label: str, left_out: Sequence[tuple[str | int, ...]]
+) -> Iterator[tuple[tuple[str | int, ...], str]]:
+    """Yields key paths and messages. A value that lost a part to an earlier error is not blamed again."""
+    for found in Draft202012Validator(schema, format_checker=_FORMATS).iter_errors(data):
+        error = _most_specific(found)
+        path = tuple(error.absolute_path)
+        if not any(lost[: len(path)] == path for lost in left_out):
+            keys = [key for key in path if isinstance(key, str)]
+            yield path, _explain(error, f"'{keys[-1]}'" if keys else label)
+
+
+def _most_specific(error: ValidationError) -> ValidationError:
+    """Of the branches of an `anyOf`, those of another type say nothing of use."""
+    while relevant := [each for each in error.context if each.validator != "type" or each.path]:
+        error = max(relevant, key=lambda each: len(each.path))
+    return error
+
+
+def _explain(error: ValidationError, label: str) -> str:
+    allowed: Any = error.validator_value
+    value: Any = error.instance
+    if error.validator == "required":
+        return f"missing key '{next(key for key in allowed if key not in value)}'"
+    if error.validator in ("minItems", "minLength", "minProperties") and not value:
+        return f"{label} must not be empty"
+    if error.validator == "enum":
+        advice = choices(str(value), map(str, allowed)).strip(" .")
+        return f"{label} cannot be {value!r} ({advice[0].lower()}{advice[1:]})"
+    if error.validator == "format":
+        return f"{label} is not a valid regular expression ({error.cause})"
+    return f"invalid {label}: {error.message[:200]}"

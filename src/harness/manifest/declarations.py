@@ -1,0 +1,126 @@
+"""Gathers the params, values, variables, variants, resources, builds and groups of all manifests."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+
+from harness.cache.digests import digest_bytes
+from harness.errors import HarnessError, suggestion
+from harness.manifest import schema
+from harness.manifest.nodes import Node, Problems
+from harness.manifest.references import Scope, literal
+from harness.manifest.shared import Group, Shared, Variant
+from harness.manifest.tasks import check_name, make_case
+from harness.manifest.typed import Converter
+from harness.model import BUILD_PREFIX, Case, Schema
+
+_REFERABLE = re.compile(r"[A-Za-z_][\w-]*")
+
+
+class Declarations:
+    def __init__(self, root: str, headers: Iterable[Mapping[str, Node]], problems: Problems) -> None:
+        self._root = root
+        self._problems = problems
+        self._variables: dict[str, str | None] = {}
+        self._names: dict[str, Node | None] = {
+            "root": literal(root),
+            "arch": literal(os.uname().machine),
+            "coverage_flags": Node([], expanded=True),
+        }
+        self._sections: dict[str, dict[str, Node]] = {section: {} for section in schema.SHARED_KEYS}
+        for header in headers:
+            for section, node in header.items():
+                self._gather(section, node)
+
+    def _converter(self, within: str = "", **names: Node) -> Converter:
+        return Converter(Scope(self._names | names), self._problems, within)
+
+    def _gather(self, section: str, node: Node) -> None:
+        known = self._sections[section]
+        for name, child in self._converter().mapping(node, f"'{section}'").items():
+            if name in known:
+                first = known[name].key_place
+                self._problems.add(
+                    child.key_place, f"duplicate key '{name}'", f" It is also at {first}.", section
+                )
+            else:
+                known[name] = child
+
+    def resolve(self, given: Mapping[str, str], started_in: str, command: Schema) -> Shared:
+        """`given` holds the params of the command line, and `command` is the command kind's schema."""
+        params = self._sections["params"]
+        for name in given:
+            if name not in params and self._problems.knows_all_names:
+                options = [f"--{each}" for each in (*params, *schema.OPTION_NAMES)]
+                advice = suggestion(f"--{name}", options, "No manifest declares such a param.")
+                raise HarnessError(f"unknown option --{name}.{advice}")
+        for name, node in self._sections["values"].items():
+            self._declare(name, node, node)
+        for name, node in params.items():
+            if name in schema.OPTION_NAMES:
+                self._problems.add(
+                    node.key_place, f"the param '{name}' is named after an option", " Rename it."
+                )
+            self._declare(name, node, self._param(name, node, given.get(name), started_in))
+
+        env: dict[str, object] = {}
+        for name, node in self._sections["env"].items():
+            env |= self._converter("env").convert(node._replace(value={name: node}), schema.ENV, "'env'", {})
+        variants = {name: self._variant(name, node) for name, node in self._sections["variants"].items()}
+        resources = {
+            name: self._converter("resources").convert(node, schema.RESOURCE, f"'{name}'", 1)
+            for name, node in self._sections["resources"].items()
+        }
+        groups = {
+            name: Group(
+                tuple(self._converter("groups").convert(node, schema.GROUP, f"'{name}'", ())), node.key_place
+            )
+            for name, node in self._sections["groups"].items()
+        }
+        builds = tuple(
+            self._build(name, node, command, env) for name, node in self._sections["builds"].items()
+        )
+        fingerprint = digest_bytes(ascii((self._names, env, variants)).encode())
+        return Shared(self._variables, self._names, env, variants, resources, builds, groups, fingerprint)
+
+    def _declare(self, name: str, at: Node, value: Node | None) -> None:
+        if name in schema.BUILT_IN_NAMES:
+            self._problems.add(at.key_place, f"'{name}' is a built-in name", " Choose another.")
+        elif name in self._names:
+            first = self._sections["values"][name].key_place
+            self._problems.add(at.key_place, f"duplicate key '{name}'", f" It is also a value, at {first}.")
+        elif not _REFERABLE.fullmatch(name):
+            self._problems.add(at.key_place, f"invalid name '{name}'", " Use letters, digits, _ and -.")
+        else:
+            self._names[name] = value
+
+    def _param(self, name: str, node: Node, given: str | None, started_in: str) -> Node | None:
+        keys = (
+            {}
+            if node.is_null
+            else self._converter(f"param '{name}'").convert(node, schema.PARAM, "a param", {})
+        )
+        if "env" in keys:
+            self._variables[keys["env"]] = os.environ.get(keys["env"])
+            if given is None:
+                given = self._variables[keys["env"]] or None
+        value = keys.get("default") if given is None else given
+        if value and keys.get("path"):
+            start = self._root if given is None else started_in
+            value = os.path.normpath(os.path.join(start, os.path.expanduser(value)))
+        return None if value is None else literal(value)
+
+    def _variant(self, name: str, node: Node) -> Variant:
+        converter = self._converter(f"variant '{name}'")
+        check_name(name, node.key_place, self._problems)
+        keys = {} if node.is_null else converter.convert(node, schema.VARIANT, "a variant", {})
+        overlay = keys["with"] if converter.mapping(keys.get("with"), "'with'") else None
+        return Variant(keys.get("suffix", f"-{name}"), keys.get("when"), overlay)
+
+    def _build(self, name: str, node: Node, command: Schema, env: Mapping[str, object]) -> Case:
+        check_name(name, node.key_place, self._problems)
+        converter = self._converter(f"build '{name}'", name=literal(name))
+        at_its_name = node._replace(line=node.key_line)
+        keys = converter.convert(at_its_name, schema.build_schema(command), "a build", {})
+        stub = Case(BUILD_PREFIX + name, "command", {}, name=name, places=converter.places())
+        return make_case(stub, keys, env, self._root)

@@ -1,0 +1,66 @@
+"""The slow path of loading: parses and expands the manifests that the cache does not hold."""
+
+from collections.abc import Mapping
+
+from harness.errors import choices
+from harness.manifest import reader
+from harness.manifest.catalog import Catalog
+from harness.manifest.nodes import MOST_CASES, Node, Problems
+from harness.manifest.schema import FILE_KEYS, VERSION
+from harness.manifest.shared import Shared
+from harness.model import Case
+
+
+def parse(file: str, content: bytes, problems: Problems) -> dict[str, Node]:
+    """The known top-level keys of a manifest."""
+    document = reader.read(file, content, problems)
+    if document is None:
+        return {}
+    if not isinstance(document.value, dict):
+        problems.add(document.place, "a manifest must be a mapping", " It starts with keys such as `suite:`.")
+        return {}
+    version = document.value.get("version")
+    if version and version.value != str(VERSION):
+        advice = f" This harness reads version {VERSION}: a higher one needs a newer harness."
+        shown = version.value if isinstance(version.value, str) else "?"
+        problems.add(version.place, f"unsupported manifest version {shown}", advice)
+        problems.knows_all_names = False
+        return {}
+    for key, node in document.value.items():
+        if key not in FILE_KEYS:
+            problems.add(node.key_place, f"unknown key '{key}'", choices(key, FILE_KEYS))
+    return {key: node for key, node in document.value.items() if key in FILE_KEYS}
+
+
+def expand_files(
+    tops: Mapping[str, Mapping[str, Node]],
+    shared: Shared,
+    catalog: Catalog,
+    root: str,
+    already: int,
+    problems: Problems,
+) -> dict[str, tuple[Case, ...]]:
+    """Each file's cases. `already` counts those of the other files."""
+    # These bring in jsonschema, which takes long enough for a worker to start meanwhile.
+    from harness.manifest.expansion import expand
+    from harness.manifest.schema import case_schema
+    from harness.manifest.templates import templates_of
+
+    templates = {file: list(templates_of(top, shared, problems)) for file, top in tops.items()}
+    for template in (each for listed in templates.values() for each in listed):
+        already += template.size
+        if already > MOST_CASES:
+            problems.add(template.body.place, "the project is over the limit of a million cases")
+            problems.raise_any()
+    expanded = {}
+    for file, listed in templates.items():
+        cases: list[Case] = []
+        for template in listed:
+            kind = template.kind.value
+            if isinstance(kind, str) and kind in catalog.names():
+                cases += expand(template, case_schema(catalog.schema(kind)), shared, root, problems)
+            else:
+                shown = kind if isinstance(kind, str) else "?"
+                problems.add(template.kind.place, f"unknown kind '{shown}'", choices(shown, catalog.names()))
+        expanded[file] = tuple(cases)
+    return expanded

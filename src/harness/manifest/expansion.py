@@ -1,0 +1,72 @@
+"""Multiplies a template out into cases, each typed and checked against its kind's schema."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterator
+
+from harness.manifest.nodes import Node, Problems
+from harness.manifest.references import Scope
+from harness.manifest.schema import WHEN
+from harness.manifest.shared import Shared
+from harness.manifest.tasks import make_case, required_paths
+from harness.manifest.templates import Template
+from harness.manifest.typed import Converter
+from harness.model import Case, Schema
+
+_UNFIT_FOR_IDS = re.compile(r"[^A-Za-z0-9_.+-]")
+
+
+def expand(
+    template: Template, schema: Schema, shared: Shared, root: str, problems: Problems
+) -> Iterator[Case]:
+    within = f"case '{template.name}'"
+    outer = Converter(Scope(template.names), problems, within)
+    axes = [[_choice(node, outer) for node in nodes] for nodes in template.matrix.values()]
+    labels = [[_UNFIT_FOR_IDS.sub("_", _spell(node, outer)) for node in axis] for axis in axes]
+
+    def id_at(indices: tuple[int, ...]) -> str:
+        values = "".join(f"-{axis[index]}" for axis, index in zip(labels, indices, strict=True))
+        return f"{template.suite}:{template.name}{values}{template.variant.suffix}"
+
+    for indices in itertools.product(*(range(len(axis)) for axis in axes)):
+        chosen = {key: axis[index] for key, axis, index in zip(template.matrix, axes, indices, strict=True)}
+        converter = Converter(Scope({**template.names, **chosen}), problems, within)
+        when = converter.convert(template.variant.when, WHEN, "'when'", {}) if template.variant.when else {}
+        keys = converter.convert(template.body, schema, "the case")
+        stub = Case(
+            id_at(indices),
+            str(template.kind.value),
+            {},
+            template.suite,
+            template.name,
+            template.variant_name,
+            needs=tuple(map(id_at, _predecessor(template, indices))),
+            when_exists=required_paths(when),
+            places=converter.places(),
+        )
+        case = make_case(stub, keys, shared.env, root)
+        if math.isnan(case.timeout):
+            converter.report(case.locate("timeout"), "'timeout' must be a number of seconds")
+        yield case
+
+
+def _choice(node: Node, converter: Converter) -> Node:
+    # Resolved before the matrix keys come into scope, so that a key may take its values from a namesake.
+    return converter.resolve(node) or node._replace(expanded=True)
+
+
+def _spell(node: Node, converter: Converter) -> str:
+    value = _choice(node, converter).value
+    if isinstance(value, str):
+        return value
+    return "_".join(
+        _spell(each, converter) for each in (value.values() if isinstance(value, dict) else value)
+    )
+
+
+def _predecessor(template: Template, indices: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+    if template.sequence is not None:
+        axis = list(template.matrix).index(template.sequence)
+        if indices[axis]:
+            yield (*indices[:axis], indices[axis] - 1, *indices[axis + 1 :])

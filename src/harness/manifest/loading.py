@@ -1,0 +1,144 @@
+"""Loads a project's manifests, parsing only those whose expansion is not in the cache."""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from harness.cache import storage
+from harness.cache.digests import digest_bytes, digest_data
+from harness.layout import STATE, SUITES
+from harness.manifest.catalog import Catalog
+from harness.manifest.nodes import MOST_BYTES, Node, Problems
+from harness.manifest.project import Project, link
+from harness.manifest.shared import Shared
+from harness.model import Case
+
+
+class _Entry(NamedTuple):
+    """A manifest that was found faultless, and all that this finding rests on."""
+
+    digest: str
+    header: Mapping[str, Node]
+    shared_fingerprint: str
+    schemas: Mapping[str, str]
+    cases: tuple[Case, ...]
+
+
+class Loader:
+    """`version` is the digest of the harness's code. `announce` hears early of the kinds of changed files."""
+
+    def __init__(self, root: str, version: str, catalog: Catalog, announce: Callable[[str], None]) -> None:
+        self._root = root
+        self._version = version
+        self._catalog = catalog
+        self._announce = announce
+        self._problems = Problems()
+        self._contents: dict[str, bytes] = {}
+        self._parsed: dict[str, dict[str, Node]] = {}
+        self._schemas: dict[str, str] = {}
+
+    def load(self, params: Mapping[str, str], started_in: str) -> Project:
+        self._read_files()
+        digests = {file: digest_bytes(content) for file, content in self._contents.items()}
+        entries: dict[str, _Entry] = {}
+        for file, digest in digests.items():
+            entry = storage.load(self._cache_path(file), self._version)
+            if entry and entry.digest == digest:
+                entries[file] = entry
+        headers = {file: entries[file].header if file in entries else self._header(file) for file in digests}
+        sources = {file: digests[file] for file, header in headers.items() if header}
+        shared_key = digest_data([sources, params, self._root, started_in, os.uname().machine])
+        shared, is_new = self._shared(shared_key, headers, params, started_in)
+
+        cases = {file: entry.cases for file, entry in entries.items() if self._holds(entry, shared)}
+        fresh = self._expand([file for file in digests if file not in cases], shared, cases)
+        if not self._problems.count:
+            if is_new:
+                storage.save(self._cache_path(""), self._version, (shared_key, shared))
+            for file, expanded in fresh.items():
+                schemas = {case.kind: self._schema_digest(case.kind) for case in expanded}
+                entry = _Entry(digests[file], headers[file], shared.fingerprint, schemas, expanded)
+                storage.save(self._cache_path(file), self._version, entry)
+        cases |= fresh
+        ordered = [case for file in digests for case in cases[file]]
+        return link(self._root, shared, ordered, self._catalog, self._problems)
+
+    def _read_files(self) -> None:
+        seen = set()
+        for folder, folders, names in os.walk(
+            f"{self._root}/{SUITES}", onerror=self._report_unreadable, followlinks=True
+        ):
+            seen.add(os.path.realpath(folder))
+            folders[:] = sorted(name for name in folders if os.path.realpath(f"{folder}/{name}") not in seen)
+            # Names with a leading dot are editors' lock files and the like.
+            for name in sorted(names):
+                if name.lower().endswith((".yaml", ".yml")) and not name.startswith("."):
+                    self._read_file(f"{folder}/{name}")
+
+    def _read_file(self, path: str) -> None:
+        try:
+            with open(path, "rb") as file:
+                size = min(os.fstat(file.fileno()).st_size, MOST_BYTES) + 1
+                self._contents[path.removeprefix(self._root + "/")] = file.read(size)
+        except OSError as error:
+            self._report_unreadable(error)
+
+    def _report_unreadable(self, error: OSError) -> None:
+        self._problems.add(os.path.relpath(error.filename, self._root), f"cannot be read: {error.strerror}")
+        self._problems.knows_all_names = False
+
+    def _cache_path(self, file: str) -> str:
+        return f"{self._root}/{STATE}/manifests/{digest_data(file)}"
+
+    def _parse(self, file: str) -> dict[str, Node]:
+        if file not in self._parsed:
+            from harness.manifest import documents
+
+            self._parsed[file] = documents.parse(file, self._contents[file], self._problems)
+            kind = self._parsed[file].get("kind")
+            if kind and kind.value in self._catalog.names():
+                self._announce(str(kind.value))
+        return self._parsed[file]
+
+    def _header(self, file: str) -> dict[str, Node]:
+        from harness.manifest.schema import SHARED_KEYS
+
+        return {key: node for key, node in self._parse(file).items() if key in SHARED_KEYS}
+
+    def _shared(
+        self, key: str, headers: Mapping[str, Mapping[str, Node]], params: Mapping[str, str], started_in: str
+    ) -> tuple[Shared, bool]:
+        stored_key, shared = storage.load(self._cache_path(""), self._version) or ("", None)
+        if (
+            shared
+            and stored_key == key
+            and all(os.environ.get(name) == value for name, value in shared.variables.items())
+        ):
+            return shared, False
+        from harness.manifest.declarations import Declarations
+
+        declarations = Declarations(self._root, headers.values(), self._problems)
+        return declarations.resolve(params, started_in, self._catalog.schema("command")), True
+
+    def _schema_digest(self, kind: str) -> str:
+        if kind not in self._schemas:
+            self._schemas[kind] = (
+                digest_data(self._catalog.schema(kind)) if kind in self._catalog.names() else ""
+            )
+        return self._schemas[kind]
+
+    def _holds(self, entry: _Entry, shared: Shared) -> bool:
+        return entry.shared_fingerprint == shared.fingerprint and all(
+            self._schema_digest(kind) == digest for kind, digest in entry.schemas.items()
+        )
+
+    def _expand(
+        self, files: list[str], shared: Shared, others: Mapping[str, tuple[Case, ...]]
+    ) -> dict[str, tuple[Case, ...]]:
+        if not files:
+            return {}
+        from harness.manifest.documents import expand_files
+
+        tops = {file: self._parse(file) for file in files}
+        already = sum(map(len, others.values()))
+        return expand_files(tops, shared, self._catalog, self._root, already, self._problems)

@@ -1,0 +1,122 @@
+"""All the builds and cases of a project, and the checks that span files."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from harness.cache.patterns import Search, could_match, is_glob
+from harness.errors import choices, suggestion
+from harness.manifest.catalog import Catalog
+from harness.manifest.graph import Cycle, in_dependency_order
+from harness.manifest.nodes import Problems
+from harness.manifest.selection import Selectors
+from harness.manifest.shared import Shared
+from harness.model import BUILD_PREFIX, Case
+
+
+class Project(NamedTuple):
+    root: str
+    shared: Shared
+    # Builds and cases, by id.
+    tasks: Mapping[str, Case]
+    selectors: Selectors
+
+
+def unmet_condition(root: str, case: Case) -> str | None:
+    """The first path that the case's `when` asks for in vain."""
+    return next((path for path in case.when_exists if not os.path.exists(os.path.join(root, path))), None)
+
+
+def link(root: str, shared: Shared, cases: Sequence[Case], catalog: Catalog, problems: Problems) -> Project:
+    """Raises every error found so far, if there is any."""
+    tasks: dict[str, Case] = {}
+    for case in (*shared.builds, *cases):
+        if (first := tasks.setdefault(case.id, case)) is not case:
+            problems.add(case.locate(), f"duplicate id '{case.id}'", f" It is also at {first.locate()}.")
+    inputs = _Inputs(root, tasks, problems)
+    for case in tasks.values():
+        _check_references(case, tasks, shared, problems)
+        if case.inputs and (makers := inputs.check(case)):
+            tasks[case.id] = replace(case, needs=(*case.needs, *makers))
+    try:
+        in_dependency_order(tasks, lambda name: [need for need in tasks[name].needs if need in tasks])
+    except Cycle as cycle:
+        problems.add(tasks[cycle.names[0]].locate("needs"), f"a cycle of needs: {cycle}")
+    # Kinds must never see a case that is invalid.
+    selectors = Selectors(tasks, shared.groups, lambda: {} if problems.count else catalog.builds(cases))
+    selectors.check(problems)
+    problems.raise_any()
+    return Project(root, shared, tasks, selectors)
+
+
+def _describe(case: Case) -> str:
+    return f"{'build' if case.is_build else 'case'} '{case.name}'"
+
+
+def _check_references(case: Case, tasks: Mapping[str, Case], shared: Shared, problems: Problems) -> None:
+    for index, need in enumerate(case.needs):
+        if need not in tasks and problems.count < 1000:
+            name = need.removeprefix(BUILD_PREFIX)
+            known = (each.removeprefix(BUILD_PREFIX) for each in tasks)
+            advice = suggestion(name, known, "It takes the names of builds and the full ids of cases.")
+            problems.add_unknown(
+                case.locate("needs", index), f"unknown need '{name}'", advice, _describe(case)
+            )
+    for index, name in enumerate(case.uses):
+        if name not in shared.resources:
+            advice = choices(name, shared.resources)
+            problems.add_unknown(
+                case.locate("uses", index), f"unknown resource '{name}'", advice, _describe(case)
+            )
+
+
+def _with_parents(path: str) -> Iterator[str]:
+    while path not in ("", "/"):
+        yield path
+        path = os.path.dirname(path)
+
+
+class _Inputs:
+    """Checks that every input is there or is made by something."""
+
+    def __init__(self, root: str, tasks: Mapping[str, Case], problems: Problems) -> None:
+        self._root = root
+        self._problems = problems
+        self._makers = {output: case.id for case in tasks.values() for output in case.outputs}
+        self._globs = [output for output in self._makers if is_glob(output)]
+        self._found: dict[str, bool] = {}
+
+    def check(self, case: Case) -> list[str]:
+        """Returns the tasks that make one of the case's inputs and are not yet among its needs."""
+        makers = []
+        for index, pattern in enumerate(case.inputs or ()):
+            if maker := self._maker(pattern):
+                if maker != case.id and maker not in case.needs:
+                    makers.append(maker)
+            elif not self._is_found(pattern) and not case.skip and not unmet_condition(self._root, case):
+                what = f"the input '{pattern}' matches nothing, and nothing makes it"
+                self._problems.add_unknown(
+                    case.locate("inputs", index), what, self._advice(pattern), _describe(case)
+                )
+        return makers
+
+    def _maker(self, pattern: str) -> str | None:
+        if not self._makers:
+            return None
+        outputs = [path for path in _with_parents(pattern) if path in self._makers]
+        outputs += [glob for glob in self._globs if could_match(glob, pattern)]
+        return self._makers[outputs[0]] if outputs else None
+
+    def _is_found(self, pattern: str) -> bool:
+        if pattern not in self._found:
+            self._found[pattern] = (
+                os.path.exists(os.path.join(self._root, pattern))
+                or (is_glob(pattern) and bool(Search(self._root, pattern).paths))
+                or any(could_match(pattern, output) for output in self._makers)
+            )
+        return self._found[pattern]
+
+    def _advice(self, pattern: str) -> str:
+        beside = Search(self._root, os.path.join(os.path.dirname(pattern), "*")).paths
+        return suggestion(pattern, beside[:1000], "Paths are from the project's root.")

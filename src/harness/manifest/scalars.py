@@ -1,0 +1,45 @@
+"""Reads a scalar as the type that is wanted there."""
+
+import math
+import re
+from collections.abc import Set
+from typing import Any
+
+from harness.manifest.nodes import Node, Style
+
+_INTEGER = re.compile(r"[-+]?(?:[0-9]{1,400}|0x[0-9a-fA-F]{1,400}|0o[0-7]{1,400})")
+_FLOAT = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_LEADING_ZERO = re.compile(r"[-+]?0[0-9]")
+_SPECIAL = {".inf": math.inf, "+.inf": math.inf, "-.inf": -math.inf, ".nan": math.nan}
+_BOOLEANS = {"true": True, "false": False}
+_LOOSE_BOOLEANS = _BOOLEANS | {"yes": True, "no": False, "on": True, "off": False}
+
+
+def read_scalar(node: Node, types: Set[str]) -> Any:
+    """Raises ValueError if the scalar can be none of these JSON types."""
+    text = node.value
+    assert isinstance(text, str)
+    takes_text = "string" in types
+    if node.is_null and "null" in types:
+        return None
+    if node.style is Style.PLAIN or (node.style is Style.COMPUTED and types != {"string"}):
+        booleans = _BOOLEANS if takes_text else _LOOSE_BOOLEANS
+        if "boolean" in types and text.lower() in booleans:
+            return booleans[text.lower()]
+        if not (takes_text and _LEADING_ZERO.match(text)) and (number := _number(text, types)) is not None:
+            return number
+    if takes_text and (text or node.style is not Style.PLAIN):
+        return text
+    raise ValueError(text)
+
+
+def _number(text: str, types: Set[str]) -> float | None:
+    if "integer" not in types and "number" not in types:
+        return None
+    if _INTEGER.fullmatch(text):
+        return int(text, 0 if "x" in text or "o" in text else 10)
+    if "number" not in types:
+        return None
+    if _FLOAT.fullmatch(text) and math.isfinite(float(text)):
+        return float(text)
+    return _SPECIAL.get(text.lower())

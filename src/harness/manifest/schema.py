@@ -1,0 +1,92 @@
+"""Every key of a manifest, declared once as JSON Schema. Kinds add their own keys to a case's."""
+
+from harness.model import Schema
+
+VERSION = 1
+BUILT_IN_NAMES = ("name", "suffix", "root", "arch", "coverage_flags", "builds")
+# A param is set with --NAME=VALUE, so it cannot be named after an option.
+OPTION_NAMES = ("force", "failed", "repeat", "tag", "variant", "no-skips", "build-only", "update", "help")
+
+TEXT: Schema = {"type": "string", "minLength": 1}
+TEXTS: Schema = {"type": "array", "items": TEXT}
+# A value that is kept as it was typed until it is used, when its type becomes known.
+LATER: Schema = {"x-later": True}
+
+
+def _keys(properties: dict[str, Schema], description: str = "") -> Schema:
+    return {"type": "object", "properties": properties, "description": description}
+
+
+def _named(entry: Schema, description: str) -> Schema:
+    return {"type": "object", "additionalProperties": entry, "description": description}
+
+
+def _about(schema: Schema, description: str) -> Schema:
+    return {**schema, "description": description}
+
+
+ENV: Schema = {
+    **_named(
+        {"anyOf": [{"type": ["string", "null"]}, {**_keys({"prepend": TEXTS}), "required": ["prepend"]}]},
+        "Variables to set. null unsets one, and {prepend: [...]} extends a path list.",
+    ),
+    "propertyNames": {"pattern": "^[^=]+$"},
+}
+WHEN: Schema = {
+    **_keys({"exists": {"anyOf": [TEXT, TEXTS]}}, "Skips unless these paths exist."),
+    "required": ["exists"],
+}
+
+TASK_KEYS: dict[str, Schema] = {
+    "needs": _about(TEXTS, "Builds and case ids that must succeed first."),
+    "inputs": _about(TEXTS, "The files, folders and globs that it reads."),
+    "outputs": _about(TEXTS, "The files, folders and globs that it makes."),
+    "tools": _about(TEXTS, "Programs that it starts."),
+    "cwd": _about(TEXT, "The folder that it starts in."),
+    "env": ENV,
+    "pass_env": _about(TEXTS, "The caller's variables that it may see."),
+    "when": WHEN,
+    "timeout": {"type": "number", "exclusiveMinimum": 0, "description": "In seconds."},
+}
+CASE_KEYS: dict[str, Schema] = TASK_KEYS | {
+    "kind": _about(TEXT, "The kind of case."),
+    "matrix": _about(LATER, "Lists of values. There is a case for each combination."),
+    "sequence": _about(TEXT, "A matrix key. Each value's case waits for the one before."),
+    "variants": _about(LATER, "A list of variants, or a mapping from variant to further keys."),
+    "tags": _about(TEXTS, "Labels for --tag."),
+    "retries": {"type": "integer", "minimum": 0, "description": "Further tries after a failure."},
+    "uses": _about(TEXTS, "Resources that it holds while it runs."),
+    "skip": _about(TEXT, "Why it is not run."),
+    "xfail": _about(TEXT, "Why a check is expected to fail."),
+}
+
+PARAM = _keys({"default": {"type": "string"}, "env": TEXT, "path": {"type": "boolean"}})
+VARIANT = _keys({"suffix": {"type": "string", "pattern": "^[A-Za-z0-9_.+-]*$"}, "when": LATER, "with": LATER})
+RESOURCE: Schema = {"type": "integer", "minimum": 1}
+GROUP: Schema = {**TEXTS, "minItems": 1}
+
+# What these declare is seen by every manifest.
+SHARED_KEYS: dict[str, Schema] = {
+    "params": _named(PARAM, "Set with --NAME=VALUE, else by a variable, else by the default."),
+    "values": _named(LATER, "Named data for ${{ }}."),
+    "env": ENV,
+    "variants": _named(VARIANT, "Ways to run a case again with other keys."),
+    "resources": _named(RESOURCE, "How many cases may use each at once."),
+    "builds": _named(LATER, "Commands whose outputs cases need."),
+    "groups": _named(GROUP, "Named lists of selectors."),
+}
+FILE_KEYS: dict[str, Schema] = SHARED_KEYS | {
+    "version": {"type": "integer", "minimum": 1},
+    "suite": _about(TEXT, "The suite that this file's cases belong to."),
+    "kind": CASE_KEYS["kind"],
+    "defaults": _about(LATER, "Keys for all of this file's cases."),
+    "cases": _named(LATER, "The cases, by name."),
+}
+
+
+def case_schema(kind: Schema) -> Schema:
+    return {**kind, "type": "object", "properties": {**kind.get("properties", {}), **CASE_KEYS}}
+
+
+def build_schema(command: Schema) -> Schema:
+    return {**_keys({"run": command["properties"]["run"], **TASK_KEYS}), "required": ["run"]}

@@ -1,0 +1,104 @@
+"""Says which builds and cases a selector stands for."""
+
+from collections.abc import Callable, Iterator, Mapping
+from fnmatch import fnmatchcase
+from functools import cached_property
+
+from harness.cache.patterns import is_glob
+from harness.errors import HarnessError, suggestion
+from harness.manifest.graph import Cycle, in_dependency_order
+from harness.manifest.nodes import Problems
+from harness.manifest.shared import Group
+from harness.model import BUILD_PREFIX, Case
+
+
+def _prefixes(suite: str) -> Iterator[str]:
+    while suite:
+        yield suite
+        suite = suite.rpartition(":")[0]
+
+
+class Selectors:
+    """`contributed` gives the builds of kinds. It asks every case's kind, so it is called only at need."""
+
+    def __init__(
+        self,
+        tasks: Mapping[str, Case],
+        groups: Mapping[str, Group],
+        contributed: Callable[[], Mapping[str, Case]],
+    ) -> None:
+        self._tasks = tasks
+        self._groups = groups
+        self._contributed = contributed
+        self.suites: dict[str, list[Case]] = {}
+        for case in tasks.values():
+            for prefix in _prefixes(case.suite):
+                self.suites.setdefault(prefix, []).append(case)
+
+    @cached_property
+    def builds(self) -> dict[str, Case]:
+        return {name: case for name, case in self._tasks.items() if case.is_build} | dict(self._contributed())
+
+    @cached_property
+    def _by_bare_name(self) -> dict[str, list[Case]]:
+        index: dict[str, list[Case]] = {}
+        for case in self._tasks.values():
+            if not case.is_build:
+                for name in {case.name, case.id.rpartition(":")[2]}:
+                    index.setdefault(name, []).append(case)
+        return index
+
+    def select(self, selector: str) -> list[Case]:
+        found = self.find(selector)
+        if not found:
+            raise HarnessError(f"the selector '{selector}' matches nothing.{self._advice(selector)}")
+        return found
+
+    def find(self, selector: str) -> list[Case]:
+        reached = in_dependency_order([selector], self._members)
+        return [case for name in reached if name not in self._groups for case in self._match(name)]
+
+    def check(self, problems: Problems) -> None:
+        for name in self.suites.keys() & self._tasks.keys():
+            problems.add(
+                self._tasks[name].locate(), f"the id '{name}' is also a suite", " Rename one of them."
+            )
+        for name, group in self._groups.items():
+            if name in self._tasks or name in self.suites:
+                problems.add(
+                    group.place, f"the group '{name}' hides a suite or a case", " Rename one of them."
+                )
+            for member in group.members:
+                unknowable = problems.count and member.startswith(BUILD_PREFIX)
+                if member not in self._groups and not unknowable and not self._match(member):
+                    what = f"the selector '{member}' matches nothing"
+                    problems.add_unknown(group.place, what, self._advice(member), f"group '{name}'")
+        try:
+            in_dependency_order(self._groups, self._members)
+        except Cycle as cycle:
+            problems.add(self._groups[cycle.names[0]].place, f"a cycle of groups: {cycle}")
+
+    def _members(self, name: str) -> tuple[str, ...]:
+        return self._groups[name].members if name in self._groups else ()
+
+    def _match(self, selector: str) -> list[Case]:
+        if selector in self._tasks:
+            return [self._tasks[selector]]
+        if selector in self.suites:
+            return self.suites[selector]
+        if selector.startswith(BUILD_PREFIX):
+            return [case for name, case in self.builds.items() if fnmatchcase(name, selector)]
+        if selector in self._by_bare_name:
+            return self._by_bare_name[selector]
+        if not is_glob(selector):
+            return list(self.builds.values()) if f"{selector}:" == BUILD_PREFIX else []
+        return [
+            case
+            for case in self._tasks.values()
+            if not case.is_build
+            and any(fnmatchcase(name, selector) for name in (case.id, case.suite, case.id.rpartition(":")[2]))
+        ]
+
+    def _advice(self, selector: str) -> str:
+        known = [*self._groups, *self.suites, *self._tasks, *self._by_bare_name]
+        return suggestion(selector, known, "`harness list` prints every case.")

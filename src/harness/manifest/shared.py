@@ -1,0 +1,31 @@
+"""What all manifests share, once gathered and typed."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from harness.manifest.nodes import Node
+from harness.model import Case
+
+
+class Variant(NamedTuple):
+    suffix: str
+    when: Node | None
+    keys: Node | None
+
+
+class Group(NamedTuple):
+    members: tuple[str, ...]
+    place: str
+
+
+class Shared(NamedTuple):
+    # The variables that params were read from, with their values then.
+    variables: Mapping[str, str | None]
+    names: Mapping[str, Node | None]
+    env: Mapping[str, Any]
+    variants: Mapping[str, Variant]
+    resources: Mapping[str, int]
+    builds: tuple[Case, ...]
+    groups: Mapping[str, Group]
+    # Changes whenever something does that the expansion of cases reads.
+    fingerprint: str

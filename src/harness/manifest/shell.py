@@ -1,0 +1,76 @@
+"""Puts values into a shell script so that each stays one word, whatever it holds."""
+
+import re
+from collections.abc import Sequence
+
+_HARMLESS = re.compile(r"[\w.,:/+=@%-]+", re.ASCII)
+_TOKEN = re.compile(r"""\\.|\$\(\(|\$[({']|<<|\bcase\b|.""", re.DOTALL)
+_CLOSERS = {"'": "'", '"': '"', "`": "`", "$(": ")", "(": ")", "${": "}", "#": "\n", "$((": ")"}
+# No one way of quoting is right in these.
+_UNQUOTABLE = {"`": "inside backquotes", "${": "inside ${ }", "$((": "inside $(( ))"}
+
+
+class Unquotable(Exception):
+    """The message says where in the script the value stood."""
+
+
+class Script:
+    """A script under construction, which follows the shell's quoting as text is added."""
+
+    def __init__(self) -> None:
+        self.text = ""
+        self._open: list[str] = []
+        self._previous = "\n"
+        self._lost = ""
+
+    def add_text(self, text: str) -> None:
+        self.text += text
+        for token in _TOKEN.findall(text):
+            self._follow(token)
+            self._previous = token
+
+    def add_words(self, words: Sequence[str]) -> None:
+        inside = self._open[-1] if self._open else ""
+        if inside == "#" and not self._lost:
+            return
+        if inside != "'" and self._previous in ("\\", "$"):
+            raise Unquotable(f"straight after {self._previous}")
+        fragile = self._lost or next((_UNQUOTABLE[each] for each in self._open if each in _UNQUOTABLE), "")
+        if fragile:
+            if not all(map(_HARMLESS.fullmatch, words)):
+                raise Unquotable(fragile)
+            self.text += " ".join(words)
+        elif inside in ("'", '"'):
+            self.text += inside + _quote(" ".join(words)) + inside
+        else:
+            self.text += " ".join(map(_quote, words))
+        if words:
+            self._previous = "word"
+
+    def _follow(self, token: str) -> None:
+        inside = self._open[-1] if self._open else ""
+        if inside in ("'", "#"):
+            # A backslash escapes nothing here, so the closer may be the end of a longer token.
+            if token.endswith(_CLOSERS[inside]):
+                self._open.pop()
+        elif inside and token == _CLOSERS[inside]:
+            self._open.pop()
+        elif inside == "`":
+            return
+        elif token == "$((":
+            self._open += [token, "("]
+        elif token in ("`", "$(", "${"):
+            self._open.append(token)
+        elif inside == '"':
+            return
+        elif token in ("'", '"', "(") or (token == "#" and self._previous in set(" \t\n;&|(")):
+            self._open.append(token)
+        elif token == "<<" and "$((" not in self._open:
+            self._lost = "in or after a here-document"
+        elif token == "$'" or (token == "case" and "$(" in self._open):
+            self._lost = f"after {token}"
+
+
+def _quote(word: str) -> str:
+    # Unlike shlex.quote, always: a bare `a=b`, `if` or `2` can mean something to the shell.
+    return "'" + word.replace("'", "'\\''") + "'"

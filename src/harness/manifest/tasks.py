@@ -1,0 +1,66 @@
+"""Makes a Case from the typed keys of a case or a build. Dictionaries stop here."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from harness.layout import relative
+from harness.manifest.nodes import Problems
+from harness.manifest.schema import CASE_KEYS
+from harness.model import BUILD_PREFIX, DEFAULT_TIMEOUT, Case
+
+
+def check_name(name: str, place: str, problems: Problems) -> None:
+    if not name or ":" in name or "${{" in name or not name.isprintable():
+        problems.add(place, f"invalid name {name!r}", " A name is printable text without ':' or ${{ }}.")
+
+
+def required_paths(when: Mapping[str, Any]) -> tuple[str, ...]:
+    paths = when.get("exists", ())
+    return (paths,) if isinstance(paths, str) else tuple(paths)
+
+
+def make_case(stub: Case, keys: Mapping[str, Any], shared_env: Mapping[str, Any], root: str) -> Case:
+    """`stub` brings the names and places, and any needs and conditions that were not written as keys."""
+
+    def paths(key: str) -> tuple[str, ...]:
+        return tuple(relative(root, path) for path in keys.get(key, ()))
+
+    env, prepend = _layer_variables(root, shared_env, keys.get("env", {}))
+    needs = [need if ":" in need else BUILD_PREFIX + need for need in keys.get("needs", ())]
+    return replace(
+        stub,
+        settings={key: value for key, value in keys.items() if key not in CASE_KEYS},
+        needs=(*needs, *stub.needs),
+        inputs=paths("inputs") if "inputs" in keys else None,
+        outputs=paths("outputs"),
+        tools=tuple(keys.get("tools", ())),
+        cwd=relative(root, keys.get("cwd", ".")),
+        env=env,
+        prepend=prepend,
+        pass_env=tuple(keys.get("pass_env", ())),
+        tags=tuple(keys.get("tags", ())),
+        timeout=keys.get("timeout", DEFAULT_TIMEOUT),
+        retries=keys.get("retries", 0),
+        uses=tuple(keys.get("uses", ())),
+        when_exists=(*stub.when_exists, *required_paths(keys.get("when", {}))),
+        skip=keys.get("skip", ""),
+        xfail=keys.get("xfail", ""),
+    )
+
+
+def _layer_variables(
+    root: str, *layers: Mapping[str, Any]
+) -> tuple[dict[str, str | None], dict[str, tuple[str, ...]]]:
+    env: dict[str, str | None] = {}
+    prepend: dict[str, tuple[str, ...]] = {}
+    for layer in layers:
+        for name, value in layer.items():
+            if isinstance(value, dict):
+                folders = [os.path.join(root, folder) for folder in value.get("prepend", ())]
+                prepend[name] = (*folders, *prepend.get(name, ()))
+            else:
+                env[name] = value
+                prepend.pop(name, None)
+    return env, prepend

@@ -1,0 +1,145 @@
+"""Lays defaults, case and variant over one another, and reads the matrix. What is left is to multiply out."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from harness.errors import choices
+from harness.manifest.nodes import Node, Problems
+from harness.manifest.references import BadReference, Scope, literal
+from harness.manifest.schema import BUILT_IN_NAMES, FILE_KEYS, TEXT, TEXTS
+from harness.manifest.shared import Shared, Variant
+from harness.manifest.tasks import check_name
+from harness.manifest.typed import Converter
+from harness.model import BUILD_PREFIX
+
+_AS_WRITTEN = Variant("", None, None)
+
+
+@dataclass(frozen=True)
+class Template:
+    """A case in one variant."""
+
+    suite: str
+    name: str
+    variant_name: str
+    variant: Variant
+    kind: Node
+    body: Node
+    matrix: Mapping[str, list[Node]]
+    sequence: str | None
+    names: Mapping[str, Node | None]
+
+    @property
+    def size(self) -> int:
+        return math.prod(map(len, self.matrix.values()))
+
+
+def templates_of(top: Mapping[str, Node], shared: Shared, problems: Problems) -> Iterator[Template]:
+    """`top` holds the top-level keys of one manifest."""
+    converter = Converter(Scope(shared.names), problems)
+    cases = converter.mapping(top.get("cases"), "'cases'")
+    defaults = converter.mapping(top.get("defaults"), "'defaults'")
+    if not cases:
+        return
+    if "suite" not in top:
+        problems.add(top["cases"].key_place, "these cases have no suite", " Add `suite: NAME` to the file.")
+        return
+    suite = converter.convert(top["suite"], FILE_KEYS["suite"], "'suite'", "?")
+    for part in suite.split(":"):
+        check_name(part, top["suite"].place, problems)
+    if f"{suite}:".startswith(BUILD_PREFIX):
+        problems.add(top["suite"].place, "the suite name 'build' is kept for builds", " Choose another.")
+    if "kind" in top:
+        defaults = {"kind": top["kind"]} | defaults
+    for name, node in cases.items():
+        check_name(name, node.key_place, problems)
+        yield from _variants_of(suite, name, node, defaults, shared, problems)
+
+
+def _variants_of(
+    suite: str, name: str, node: Node, defaults: dict[str, Node], shared: Shared, problems: Problems
+) -> Iterator[Template]:
+    within = f"case '{name}'"
+    names = {**shared.names, "name": literal(name)}
+    scope = Scope(names)
+    converter = Converter(scope, problems, within)
+    written = _merge(defaults, converter.mapping(node, "a case"), scope)
+    for variant_name, (at, further) in _chosen_variants(written.pop("variants", None), converter).items():
+        if variant_name and variant_name not in shared.variants:
+            advice = choices(variant_name, shared.variants)
+            problems.add_unknown(at.key_place, f"unknown variant '{variant_name}'", advice, within)
+            continue
+        variant = shared.variants.get(variant_name, _AS_WRITTEN)
+        keys = _merge(_merge(written, converter.mapping(variant.keys, "'with'"), scope), further, scope)
+        if "variants" in keys:
+            converter.report(keys.pop("variants").key_place, "a variant cannot have 'variants'")
+        if "kind" not in keys:
+            converter.report(node.key_place, "missing key 'kind'", " Set it on the case or for the file.")
+            continue
+        own_names = names | {"suffix": literal(variant.suffix)}
+        own = Converter(Scope(own_names), problems, within)
+        matrix = _matrix(keys.pop("matrix", None), own)
+        sequence = _sequence(keys.pop("sequence", None), matrix, own)
+        if kind := own.resolve(keys.pop("kind")):
+            body = Node(keys, node.file, node.key_line)
+            yield Template(suite, name, variant_name, variant, kind, body, matrix, sequence, own_names)
+
+
+def _merge(below: dict[str, Node], above: dict[str, Node], scope: Scope) -> dict[str, Node]:
+    merged = below | above
+    for key in below.keys() & above.keys():
+        lower, upper = _peek(below[key], scope), _peek(above[key], scope)
+        if isinstance(lower.value, dict) and isinstance(upper.value, dict):
+            merged[key] = upper._replace(value=_merge(lower.value, upper.value, scope), expanded=False)
+    return merged
+
+
+def _peek(node: Node, scope: Scope) -> Node:
+    """A reference may stand for a mapping, which must merge like one. Bad ones are reported later."""
+    try:
+        return scope.resolve(node)
+    except BadReference:
+        return node
+
+
+def _chosen_variants(written: Node | None, converter: Converter) -> dict[str, tuple[Node, dict[str, Node]]]:
+    """Each variant's place and further keys. The empty name stands for the case as written."""
+    if written is None:
+        return {"": (Node(""), {})}
+    node = converter.resolve(written)
+    if node is None:
+        return {}
+    if not node.value:
+        converter.report(node.place, "'variants' must not be empty", " Leave it out to run the case once.")
+        return {}
+    if isinstance(node.value, dict):
+        return {
+            name: (keys, converter.mapping(keys, f"variant '{name}'")) for name, keys in node.value.items()
+        }
+    names = converter.convert(node, TEXTS, "'variants'", [])
+    if len(set(names)) < len(names):
+        converter.report(node.place, "'variants' names a variant twice")
+    return {name: (node, {}) for name in names}
+
+
+def _matrix(written: Node | None, converter: Converter) -> dict[str, list[Node]]:
+    matrix = {}
+    for key, listed in converter.mapping(written and converter.resolve(written), "'matrix'").items():
+        node = converter.resolve(listed)
+        matrix[key] = node.value if node and isinstance(node.value, list) else []
+        if key in BUILT_IN_NAMES:
+            converter.report(
+                listed.key_place, f"the matrix key '{key}' is a built-in name", " Choose another."
+            )
+        elif node and not matrix[key]:
+            converter.report(listed.key_place, f"the matrix key '{key}' must be a list that is not empty")
+    return matrix
+
+
+def _sequence(written: Node | None, matrix: Mapping[str, object], converter: Converter) -> str | None:
+    key: str | None = written and converter.convert(written, TEXT, "'sequence'")
+    if written and key and key not in matrix:
+        converter.report(written.place, f"the sequence '{key}' is not a matrix key", choices(key, matrix))
+        return None
+    return key

@@ -1,0 +1,1 @@
+"""Child processes: commands and warm workers, their environment, time-outs and logs."""

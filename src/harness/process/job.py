@@ -1,0 +1,73 @@
+"""One run of one case, as data that can be sent to another process, and the context that a kind sees."""
+
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from harness.cache.stages import Stages
+from harness.layout import folder_of
+from harness.model import Case, Completed, Outcome, Produce, Stage
+
+
+class Job(NamedTuple):
+    case: Case
+    root: str
+    environment: Mapping[str, str]
+    stages: Stages
+    code_digest: str
+    digests: Mapping[str, str]
+    build_only: bool
+    update: bool
+    # A worker leaves the kind's Outcome here.
+    outcome_path: str
+
+    @property
+    def cwd(self) -> str:
+        return os.path.join(self.root, self.case.cwd)
+
+
+class JobContext:
+    """Implements `model.Context`."""
+
+    def __init__(
+        self, job: Job, log: Callable[[str], None], execute: Callable[[Sequence[str], bool], Completed]
+    ) -> None:
+        self._job = job
+        self._log = log
+        self._execute = execute
+        self.root = Path(job.root)
+        self.build_only = job.build_only
+        self.update = job.update
+        self.code_digest = job.code_digest
+        self.digests = job.digests
+
+    @cached_property
+    def folder(self) -> Path:
+        folder = self.root / folder_of(self._job.case.id)
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    def stage(self, name: str, key: Any, produce: Produce, *, verdict: bool = False) -> Stage:
+        return self._job.stages.get(name, key, produce, verdict, self._log)
+
+    def execute(self, arguments: Sequence[str], *, capture: bool = False) -> Completed:
+        return self._execute(arguments, capture)
+
+
+def outcome_of_exception(log: Callable[[str], None], doing: str = "") -> Outcome:
+    """Turns the exception being handled into a failure, with its traceback in the log."""
+    log(traceback.format_exc().rstrip())
+    summary = "".join(traceback.format_exception_only(sys.exception())).strip()
+    return Outcome(False, f"(uncaught exception{doing})\n{summary}", broken=True)
+
+
+def signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"

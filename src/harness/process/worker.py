@@ -1,0 +1,112 @@
+"""A warm worker: loads a kind and its heavy modules once, then forks for each case."""
+
+import faulthandler
+import fcntl
+import gc
+import io
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+import traceback
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from pkgutil import resolve_name
+
+from harness.cache.storage import write_atomically
+from harness.model import Completed, Kind, Outcome, Signalled
+from harness.process.job import Job, JobContext, outcome_of_exception
+from harness.process.server import serve
+
+
+def main(entry_point: str, control: int) -> None:
+    # Nobody watches the control socket during `preload`. If the harness dies meanwhile, the end of its pipe
+    # on our standard input raises SIGIO, which kills us.
+    flags = fcntl.fcntl(0, fcntl.F_GETFL)
+    fcntl.fcntl(0, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(0, fcntl.F_SETFL, flags | os.O_ASYNC)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    gc.disable()
+    loaded = _load(entry_point)
+    fcntl.fcntl(0, fcntl.F_SETFL, flags)
+    # Otherwise each child's first collection would touch, and so copy, every page of the parent.
+    gc.freeze()
+    gc.enable()
+    try:
+        serve(control, partial(_fork, loaded))
+    finally:
+        os._exit(0)
+
+
+def _load(entry_point: str) -> Kind | tuple[Outcome, list[str]]:
+    """The kind, or else the failure and the log that each of its cases is to get."""
+    log: list[str] = []
+    try:
+        kind: Kind = resolve_name(entry_point)()
+        kind.preload()  # type: ignore[attr-defined]
+    except (Exception, SystemExit):
+        return outcome_of_exception(log.append, " in preload"), log
+    finally:
+        sys.stdout.flush()
+    return kind
+
+
+def _fork(loaded: Kind | tuple[Outcome, list[str]], request: bytes, stdout: int, stderr: int) -> int:
+    if pid := os.fork():
+        os.setpgid(pid, pid)
+        return pid
+    status = 1
+    try:
+        _isolate(stdout)
+        job: Job = pickle.loads(request)
+        write_atomically(job.outcome_path, pickle.dumps(_run(loaded, job)))
+        status = 0
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(status)
+
+
+def _isolate(output: int) -> None:
+    # The parent does this too: whichever comes first, the group exists before anyone signals it.
+    os.setpgid(0, 0)
+    signal.set_wakeup_fd(-1)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    empty = os.open(os.devnull, os.O_RDONLY)
+    os.dup2(empty, 0)
+    os.close(empty)
+    # One pipe for both keeps the log in order.
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+
+
+def _run(loaded: Kind | tuple[Outcome, list[str]], job: Job) -> Outcome:
+    if isinstance(loaded, tuple):
+        print(*loaded[1])
+        return loaded[0]
+    os.environ.clear()
+    os.environ.update(job.environment)
+    tempfile.tempdir = None
+    try:
+        os.chdir(job.cwd)
+        return loaded.run(job.case, JobContext(job, print, _execute))
+    except Signalled as died:
+        # The main process learns of crashes in one way only: from how this process ends.
+        faulthandler.disable()
+        with suppress(OSError):
+            signal.signal(died.args[0], signal.SIG_DFL)
+        signal.raise_signal(*died.args)
+        raise
+    except (Exception, SystemExit):
+        return outcome_of_exception(print)
+
+
+def _execute(arguments: Sequence[str], capture: bool) -> Completed:
+    ended = subprocess.run(arguments, capture_output=capture, check=False)
+    completed = Completed(ended.returncode, ended.stdout or b"", ended.stderr or b"")
+    sys.stdout.buffer.write(completed.stdout + completed.stderr)
+    return completed

@@ -1,0 +1,62 @@
+"""Writes `build/reports/`: results.json, junit.xml and the logs of what failed."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from harness.cache.storage import remove_tree, write_atomically
+from harness.layout import REPORTS, STATE
+from harness.model import Ended, Event, Result
+from harness.reports.junit import junit_xml
+from harness.reports.text import printable
+
+_RESULTS_VERSION = 1
+
+
+def remove_reports(root: str) -> None:
+    for name in ("results.json", "junit.xml", "logs"):
+        remove_tree(f"{root}/{REPORTS}/{name}")
+
+
+class ReportFiles:
+    """`order` lists the ids as the reports are to, which is not the order in which they end."""
+
+    def __init__(self, root: str, order: Iterable[str]) -> None:
+        self._root = root
+        self._results: dict[str, Result | None] = dict.fromkeys(order)
+        # If this run is killed, the last one's reports must not pass for its own.
+        remove_reports(root)
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, Result):
+            self._results[event.case.id] = event
+        elif isinstance(event, Ended):
+            self._write([result for result in self._results.values() if result])
+
+    def _write(self, results: list[Result]) -> None:
+        folder = f"{self._root}/{REPORTS}"
+        cases = [result for result in results if not result.case.is_build]
+        document = {"version": _RESULTS_VERSION, "cases": list(map(_entry, cases))}
+        write_atomically(f"{folder}/results.json", json.dumps(document).encode() + b"\n")
+        write_atomically(f"{folder}/junit.xml", junit_xml(self._root, cases))
+        for log in {result.log for result in results if result.status.fails_run and result.log}:
+            copy = folder + log.removeprefix(STATE)
+            os.makedirs(os.path.dirname(copy), exist_ok=True)
+            with suppress(FileNotFoundError):
+                shutil.copyfile(f"{self._root}/{log}", copy)
+
+
+def _entry(result: Result) -> dict[str, Any]:
+    return {
+        "id": result.case.id,
+        "status": result.status.value,
+        "cached": result.cached,
+        "reason": printable(result.reason),
+        "seconds": round(result.seconds, 3),
+        "message": printable(result.message),
+        "log": result.log,
+        "tests": [{"name": printable(name), "status": status} for name, status in result.tests],
+    }

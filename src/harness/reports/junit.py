@@ -1,0 +1,57 @@
+"""junit.xml."""
+
+from collections.abc import Sequence
+from xml.etree.ElementTree import Element, SubElement, tostring
+
+from harness.model import Result, Status
+from harness.reports.text import printable, read_log
+
+_LOG_BYTES = 64 << 10
+_TAGS = {
+    Status.SKIPPED: "skipped",
+    Status.XFAILED: "skipped",
+    Status.FAILED: "failure",
+    Status.XPASSED: "failure",
+    Status.CRASHED: "error",
+    Status.TIMEOUT: "error",
+    Status.BLOCKED: "error",
+    Status.NOT_RUN: "error",
+}
+_TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def junit_xml(root: str, results: Sequence[Result]) -> bytes:
+    document = Element("testsuites")
+    suites: dict[str, Element] = {}
+    for result in results:
+        name = result.case.suite
+        if name not in suites:
+            suites[name] = SubElement(document, "testsuite", name=printable(name))
+        _add_case(suites[name], root, result)
+    for element in (document, *suites.values()):
+        for attribute, tag in _TOTALS.items():
+            element.set(attribute, str(sum(1 for _ in element.iter(tag))))
+        element.set("time", f"{sum(float(case.get('time', 0)) for case in element.iter('testcase')):.3f}")
+    return b'<?xml version="1.0" encoding="UTF-8"?>\n' + tostring(document, "unicode").encode() + b"\n"
+
+
+def _add_case(suite: Element, root: str, result: Result) -> None:
+    case = result.case
+    for name, status in result.tests:
+        test = SubElement(suite, "testcase", classname=printable(case.id), name=printable(name))
+        if status != "passed":
+            SubElement(
+                test, "skipped" if status == "skipped" or result.status is Status.XFAILED else "failure"
+            )
+    if result.tests and not result.status.fails_run:
+        return
+    name = printable(case.id.removeprefix(f"{case.suite}:"))
+    test = SubElement(
+        suite, "testcase", classname=printable(case.suite), name=name, time=f"{result.seconds:.3f}"
+    )
+    if result.status in _TAGS:
+        message = printable(result.message)
+        summary = message.partition("\n")[0]
+        SubElement(test, _TAGS[result.status], type=result.status.value, message=summary).text = message
+    if result.status.fails_run and result.log:
+        SubElement(test, "system-out").text = read_log(root, result.log, _LOG_BYTES)

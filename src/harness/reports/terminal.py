@@ -1,0 +1,127 @@
+"""Reports a run to a person: a progress bar on a terminal, plain lines elsewhere, and a line of counts."""
+
+import os
+import sys
+import threading
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from harness.model import Ended, Event, Result, Started, Status
+from harness.reports.text import printable, read_log
+
+if TYPE_CHECKING:
+    from harness.reports.progress import ProgressBar
+
+# A shorter run is over before rich has been imported.
+_BAR_DELAY_SECONDS = 0.3
+_SUMMED_UP = (Status.BLOCKED, Status.NOT_RUN, Status.SKIPPED)
+
+
+class Terminal:
+    def __init__(self, root: str, total: int, verbose: bool, rerun_options: Sequence[str]) -> None:
+        self._root = root
+        self._total = total
+        self._verbose = verbose
+        self._rerun_options = rerun_options
+        self._is_terminal = sys.stdout.isatty()
+        self._results: list[Result] = []
+        self._running: dict[str, None] = {}
+        self._failures = 0
+        self._lock = threading.Lock()
+        self._timer: threading.Timer | None = None
+        self._bar: ProgressBar | None = None
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, Ended):
+            self.close()
+            self._print([*self._causes(), self._counts(event.seconds)])
+            return
+        with self._lock:
+            if isinstance(event, Started):
+                self._running[event.case.id] = None
+                if self._is_terminal and self._timer is None:
+                    self._timer = threading.Timer(_BAR_DELAY_SECONDS, self._show_bar)
+                    self._timer.start()
+            else:
+                self._running.pop(event.case.id, None)
+                self._results.append(event)
+                self._failures += event.status.fails_run
+                self._print(self._describe(event))
+            self._update_bar()
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer.join()
+        if self._bar:
+            self._bar.close()
+            self._bar = None
+
+    def _show_bar(self) -> None:
+        from harness.reports.progress import ProgressBar
+
+        with self._lock:
+            self._bar = ProgressBar(self._total)
+            self._update_bar()
+
+    def _update_bar(self) -> None:
+        if self._bar:
+            self._bar.update(len(self._results), self._failures, list(self._running))
+
+    def _print(self, lines: Sequence[str]) -> None:
+        if lines and self._bar:
+            self._bar.print(printable("\n".join(lines)))
+        elif lines:
+            print(printable("\n".join(lines)), flush=True)
+
+    def _describe(self, result: Result) -> list[str]:
+        title = f"{result.status.upper()} {result.case.id}"
+        if result.status in _SUMMED_UP:
+            return []
+        if result.status is Status.PASSED and not self._verbose and (result.cached or self._is_terminal):
+            return []
+        output = read_log(self._root, result.log) if self._verbose and result.reason else result.excerpt
+        shown = [f"  | {line}" for line in output.splitlines()]
+        if result.status is Status.PASSED:
+            return [f"{title}  ({'cached' if result.cached else f'{result.seconds:.2f} s'})", *shown]
+        if result.status is Status.XFAILED:
+            return [f"{title}  ({result.case.xfail})", *shown]
+
+        lines = result.message.splitlines()
+        if lines and lines[0].startswith("("):
+            title += f"  {lines.pop(0)}"
+        lines += [f"{label}: {path}" for label, path in result.attachments if path not in result.message]
+        return [title, *(f"  {line}" for line in lines), *shown, f"  rerun:  {self._rerun(result)}"]
+
+    def _rerun(self, result: Result) -> str:
+        import shlex
+
+        program = ["doit"] if os.path.exists(f"{self._root}/dodo.py") else ["harness", "run"]
+        return shlex.join([*program, result.case.id, "-v", *self._rerun_options])
+
+    def _causes(self) -> list[str]:
+        causes: dict[tuple[Status, str], list[Result]] = {}
+        for result in self._results:
+            if result.status in _SUMMED_UP:
+                causes.setdefault((result.status, result.message), []).append(result)
+        lines = []
+        for (status, message), results in causes.items():
+            named = [result for result in results if not result.case.is_build] or results
+            who = f"{len(named)} {'builds' if named[0].case.is_build else 'cases'}"
+            lines.append(f"{status.upper()} {named[0].case.id if len(named) == 1 else who}: {message}")
+        return lines
+
+    def _counts(self, seconds: float) -> str:
+        cases = [result for result in self._results if not result.case.is_build]
+        counts = Counter(result.status for result in cases)
+        words = [f"{counts[status]} {status.replace('_', ' ')}" for status in Status if counts[status]]
+        if cached := sum(result.cached for result in cases):
+            words[0] += f" ({cached} cached)"
+        builds = Counter(
+            "up to date" if result.cached else result.status.replace("_", " ")
+            for result in self._results
+            if result.case.is_build and (result.status.fails_run or not cases)
+        )
+        words += [f"{count} build{'s' * (count > 1)} {status}" for status, count in builds.items()]
+        return f"{', '.join(words)} in {seconds:.2f} s"
