@@ -1,1 +1,42 @@
-"""A fusion compiler with a simulated accelerator."""
+"""A fusion compiler with a simulated accelerator.
+
+The names exported here are the public face. They load on first use, so importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from kernels.check.reference import reference
+    from kernels.driver.api import compile, target
+    from kernels.ir.errors import DeviceFault, GraphError, KernelsError, UnsupportedError
+    from kernels.ir.parser import parse
+
+_HOMES = {
+    "check.reference": ("reference",),
+    "driver.api": ("compile", "target"),
+    "ir.errors": ("DeviceFault", "GraphError", "KernelsError", "UnsupportedError"),
+    "ir.parser": ("parse",),
+}
+
+__all__ = [
+    "DeviceFault",
+    "GraphError",
+    "KernelsError",
+    "UnsupportedError",
+    "compile",
+    "parse",
+    "reference",
+    "target",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"kernels.{module}"), name)
+    raise AttributeError(f"module 'kernels' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""The kinds of case that this package plugs into the harness."""

@@ -1,0 +1,71 @@
+"""The `kernel` kind, as the harness's main process sees it. The compiler is imported only in a worker."""
+
+import functools
+import os
+import zlib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from harness import Build, Case, Context, Outcome, Requirements, golden_files
+from kernels.cases.schema import KERNEL_SCHEMA
+from kernels.native import toolchain
+
+PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+
+
+class KernelKind:
+    schema = KERNEL_SCHEMA
+
+    def requirements(self, case: Case) -> Requirements:
+        entries = [case.settings, *case.settings.get("sizes", ())]
+        recipes = [recipe for entry in entries for recipe in entry.get("data", {}).values()]
+        files = [recipe["file"] for recipe in recipes if "file" in recipe]
+        files += [
+            name for entry in entries for name in golden_files(entry.get("expect", {}).get("source", {}))
+        ]
+        build = runtime_build(runtime_name(case.settings), case.env.get("CC", os.environ.get("CC")) or "")
+        return Requirements(
+            files=files,
+            tools=build.tools,
+            pass_env=("CC",),
+            code=(PACKAGE,),
+            packages=("numpy", "ml_dtypes", "scipy", "PyYAML"),
+            builds=(build,),
+        )
+
+    def preload(self) -> None:
+        from kernels.cases import stages
+
+        stages.warm_up()
+
+    def run(self, case: Case, context: Context) -> Outcome:
+        from kernels.cases import stages
+
+        return stages.run_case(case, context)
+
+    def lint(self, case: Case) -> Iterable[str]:
+        from kernels.cases import stages
+
+        return stages.lint_case(case)
+
+
+def runtime_name(settings: Mapping[str, Any]) -> str:
+    target = settings.get("target")
+    return "host" if "host" in (target, isinstance(target, Mapping) and target["chip"]) else "simulator"
+
+
+@functools.cache
+def runtime_build(runtime: str, compiler: str) -> Build:
+    """The simulator, or the host's runtime: built once for all the cases that share a C compiler."""
+    command = toolchain.compiler({"CC": compiler})
+    name = runtime
+    if compiler != os.environ.get("CC", ""):
+        name += f"-{zlib.crc32(compiler.encode()):08x}"
+    output = f"build/harness/kernels/{name}.so"
+    return Build(
+        name=name,
+        run=(*command, *toolchain.runtime_arguments(runtime), "-o", output),
+        inputs=tuple(toolchain.runtime_inputs(runtime)),
+        outputs=(output,),
+        tools=tuple(word for word in command[:2] if not word.startswith("-")),
+    )

@@ -1,0 +1,116 @@
+"""The keys of a `kernel` case. It is read on every run, so it names what it needs and imports none of it."""
+
+from typing import Any
+
+from harness import TEXT_SCHEMA
+
+FORMS = (
+    *("nddma", "loop_mode", "vector_function", "matrix", "gather", "padding", "shuffle", "ub_scalar"),
+    *("inline_broadcast", "double_buffer", "concat_in_ub", "concat_stores"),
+    *("whole_rows", "carried_reduction", "split_reduction", "measured_tiling"),
+)
+COUNTERS = ("cycles", "gm_read_bytes", "gm_write_bytes", "ub_peak_bytes", "cores_used", "instructions")
+
+Schema = dict[str, Any]
+
+
+def _keys(description: str, **properties: Any) -> Schema:
+    return {
+        "description": description,
+        "type": "object",
+        "additionalProperties": False,
+        "properties": properties,
+    }
+
+
+def _by_name(description: str, each: Schema) -> Schema:
+    return {"description": description, "type": "object", "additionalProperties": each}
+
+
+def _list(items: Schema, least: int = 0, most: int | None = None) -> Schema:
+    return {"type": "array", "items": items, "minItems": least} | ({} if most is None else {"maxItems": most})
+
+
+_TEXT = {"type": "string", "minLength": 1}
+_COUNT = {"type": "integer", "minimum": 0}
+_POSITIVE = {"type": "integer", "minimum": 1}
+_NUMBER = {"type": ["boolean", "number"]}
+_LIMIT = {"type": "number", "minimum": 0}
+_FORMS = _list({"type": "string", "enum": list(FORMS)})
+
+_DATA = _by_name(
+    "A recipe for each input. The others get default data.",
+    _keys(
+        "One recipe.",
+        uniform=_list(_NUMBER, 2, 2),
+        normal=_list(_NUMBER, 2, 2),
+        choice=_list(_NUMBER, 1),
+        values=_list(_NUMBER, 1),
+        file=_TEXT,
+    ),
+)
+_TILING = {
+    "description": "`measure`, or the parts of the tiling to fix.",
+    "anyOf": [
+        {"type": "string", "enum": ["auto", "measure"]},
+        _keys(
+            "A pin.",
+            form=_TEXT,
+            tile=_by_name("A length for each tiled axis.", _POSITIVE),
+            cores=_POSITIVE,
+            buffers=_POSITIVE,
+            shares=_POSITIVE,
+        ),
+    ],
+}
+_BOUND = {"anyOf": [_COUNT, _keys("A range.", min=_COUNT, max=_COUNT)]}
+_EXPECT = _keys(
+    "What to check, besides the outputs.",
+    kernels=_COUNT,
+    groups=_list(_list(_TEXT, 1)),
+    values=_by_name("A flat list for each output.", _list(_NUMBER)),
+    uses=_FORMS,
+    avoids=_FORMS,
+    source=TEXT_SCHEMA,
+    stats=_keys("A count or a range for each counter.", **dict.fromkeys(COUNTERS, _BOUND)),
+    error=_TEXT,
+)
+_TARGET = {
+    "description": "`base`, `v35` or `host`; or a `chip` with some of its figures changed.",
+    "anyOf": [
+        _TEXT,
+        {
+            "type": "object",
+            "required": ["chip"],
+            "properties": {"chip": _TEXT, "packed_rows": {"type": "boolean"}, "bf16_ops": _list(_TEXT)},
+            "additionalProperties": {"type": "integer"},
+        },
+    ],
+}
+_RUN = _by_name("A value for each size.", _COUNT) | {
+    "properties": {"tiling": _TILING, "data": _DATA, "expect": _EXPECT}
+}
+_TOLERANCES = ("rtol", "atol", "ulp", "diff1", "diff2", "diff3", "diff3_2", "diff4")
+
+KERNEL_SCHEMA: Schema = {
+    "required": ["graph"],
+    "properties": {
+        "graph": {"description": "The graph's text.", **_TEXT},
+        "target": _TARGET,
+        "sizes": {"description": "The runs. The graph is compiled once for all of them.", **_list(_RUN, 1)},
+        "data": _DATA,
+        "strides": _by_name(
+            "Element strides for an input or an output.", _list({"type": ["integer", "string"]})
+        ),
+        "fusion": {"description": "The fusion policy.", "type": "string", "enum": ["auto", "none"]},
+        "tiling": _TILING,
+        "tolerance": {
+            "description": "In place of the default bound.",
+            "anyOf": [
+                {"type": "string", "enum": ["exact"]},
+                _keys("Limits.", **dict.fromkeys(_TOLERANCES, _LIMIT)),
+            ],
+        },
+        "expect": _EXPECT,
+    },
+}

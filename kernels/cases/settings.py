@@ -1,0 +1,75 @@
+"""Reads a `kernel` case's keys, and says where in the manifest an error lies."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from harness import Case
+from kernels.device.files import load_chip
+from kernels.driver.program import Program, generate, read_strides
+from kernels.ir.errors import GraphError, KernelsError
+from kernels.ir.parser import parse
+from kernels.tiling.tiling import TilingPin
+from kernels.tools.judge import Trial
+
+_OVERRIDES = ("tiling", "data", "expect")
+
+
+class Refusal(Exception):
+    """The compiler or the device refused the case. The message adds the place to `error`."""
+
+    def __init__(self, place: str, error: KernelsError) -> None:
+        super().__init__(f"{place}: {error.message if isinstance(error, GraphError) else error}")
+        self.error = error
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One run of the case. `path` leads to it in the manifest."""
+
+    trial: Trial
+    tiling: TilingPin | Literal["measure"]
+    path: tuple[str | int, ...]
+
+
+@contextlib.contextmanager
+def blaming(case: Case, *path: str | int) -> Iterator[None]:
+    """Locates an error at its line in the graph if it has one, and otherwise at `path`."""
+    try:
+        yield
+    except KernelsError as error:
+        line = error.line if isinstance(error, GraphError) else None
+        raise Refusal(case.locate("graph", line=line) if line else case.locate(*path), error) from None
+
+
+def program_of(case: Case) -> Program:
+    settings = case.settings
+    with blaming(case, "graph"):
+        graph = parse(settings["graph"])
+    with blaming(case, "target"):
+        target = settings.get("target", "base")
+        figures = dict(target) if isinstance(target, Mapping) else {"chip": target}
+        chip = load_chip(figures.pop("chip"), **figures)
+    with blaming(case, "strides"):
+        strides = read_strides(graph, settings.get("strides", {}))
+    with blaming(case, "graph"):
+        return generate(graph, chip, settings.get("fusion", "auto"), strides)
+
+
+def entries_of(case: Case) -> Iterator[Entry]:
+    """An entry's `data` and `expect` are laid over the case's, key by key. Its `tiling` replaces."""
+    settings = case.settings
+    for number, entry in enumerate(settings.get("sizes", [{}])):
+        sizes = {name: extent for name, extent in entry.items() if name not in _OVERRIDES}
+        data, expect = ({**settings.get(key, {}), **entry.get(key, {})} for key in ("data", "expect"))
+        trial = Trial(sizes, data, settings.get("tolerance"), expect, seed=number)
+        yield Entry(trial, _tiling(entry.get("tiling", settings.get("tiling", "auto"))), ("sizes", number))
+
+
+def _tiling(given: Any) -> TilingPin | Literal["measure"]:
+    if isinstance(given, str):
+        return "measure" if given == "measure" else TilingPin()
+    return TilingPin(
+        tiles=given.get("tile", {}), **{key: value for key, value in given.items() if key != "tile"}
+    )

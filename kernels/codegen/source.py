@@ -1,0 +1,72 @@
+"""A kernel's whole C file. The same kernel always gives the same bytes."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kernels.codegen.functions import Functions
+from kernels.codegen.literals import c_symbol
+from kernels.codegen.statements import nest_lines
+from kernels.device.chip import Chip
+from kernels.ir.printer import instruction_text, type_text
+from kernels.schedule.build import tensors_of
+from kernels.schedule.forms import Form
+from kernels.schedule.group import Group
+from kernels.schedule.kernel import Tensor
+from kernels.schedule.schedule import DEPTH, SHARES, tile_symbol
+
+
+@dataclass(frozen=True)
+class Source:
+    """C text and the tensors that it takes. Its tiling data is a form's number, then `symbols`."""
+
+    text: str
+    tensors: tuple[Tensor, ...]
+    symbols: tuple[str, ...]
+
+
+def kernel_source(group: Group, forms: Sequence[Form], sizes: Sequence[str], chip: Chip) -> Source:
+    """`sizes` are the graph's symbols."""
+    functions = Functions(chip.simulated)
+    bodies = {
+        (number, phase): "\n".join(nest_lines(nest, functions))
+        for number, form in enumerate(forms)
+        for phase, nest in enumerate(form.phases)
+    }
+    words = {key: set(re.findall(r"\w+", body)) for key, body in bodies.items()}
+    tiles = dict.fromkeys(tile_symbol(name) for form in forms for name in form.schedule.tiled)
+    symbols = [
+        s for s in (*sizes, *tiles, DEPTH, SHARES) if any(c_symbol(s) in own for own in words.values())
+    ]
+    tensors = tuple(
+        dict.fromkeys([*tensors_of(group).values(), *(t for form in forms for t in form.tensors)])
+    )
+
+    parts = [_heading(group, chip), '#include "device.h"']
+    parts.append(f"enum {{ {', '.join(tensor.name for tensor in tensors)} }};")
+    parts.append(
+        f"typedef struct {{\n    int64_t {', '.join(['form', *map(c_symbol, symbols)])};\n}} tiling;"
+    )
+    parts += ["\n".join(functions.library.texts), *functions.texts]
+    calls = []
+    for (number, phase), body in bodies.items():
+        name = f"run_{forms[number].name}" + (f"_phase{phase}" if len(forms[number].phases) > 1 else "")
+        used = [c_symbol(symbol) for symbol in symbols if c_symbol(symbol) in words[number, phase]]
+        unpack = "".join(f"    const int64_t {word} = given->{word};\n" for word in used)
+        parts.append(f"static void {name}(device *dev, const tiling *given) {{\n{unpack}{body}\n}}")
+        calls.append(f"    if (given->form == {number} && dev->phase == {phase}) {name}(dev, given);\n")
+    parts.append(
+        f"void kernel(device *dev, const void *data) {{\n    const tiling *given = data;\n{''.join(calls)}}}"
+    )
+    return Source("\n\n".join(filter(None, parts)) + "\n", tensors, tuple(symbols))
+
+
+def _heading(group: Group, chip: Chip) -> str:
+    """The graph that the kernel computes, under local names. No text of a user's can end the comment."""
+    names = {value.name: tensor.name for value, tensor in tensors_of(group).items()}
+    inner = [member for member in group.members if member not in names]
+    names |= {member: f"t{number}" for number, member in enumerate(inner)}
+    lines = [f"{names[value.name]}: {type_text(value)}" for value in group.operands]
+    lines += [instruction_text(instruction, names.__getitem__) for instruction in group.instructions]
+    title = re.sub(r"[^\w .-]", "_", f"Generated for {chip.name}.")
+    return "\n".join([f"/* {title}", " *", *(f" *   {line}" for line in lines), " */"])

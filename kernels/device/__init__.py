@@ -1,0 +1,1 @@
+"""Chips and their instruction costs: data only."""

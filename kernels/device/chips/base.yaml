@@ -1,0 +1,30 @@
+# A many-core accelerator with a plain DMA and one op to a vector instruction.
+cores: 48
+ub_bytes: 196608
+alignment: 32
+packed_rows: false
+copy_axes: 2
+copy_rows: 4095
+nddma_axes: 0
+in_queues: 4
+out_queues: 4
+queue_depth: 2
+vector_ops: 1
+vector_operands: 4
+bf16_ops: []
+
+launch_cycles: 12
+copy_startup_cycles: 80
+copy_bytes_per_cycle: 32
+gm_bytes_per_cycle: 1024
+burst_bytes: 64
+nddma_element_bytes: 8
+vector_startup_cycles: 16
+vector_bytes: 256
+operand_cycles: 1
+basic_cycles: 1
+divide_cycles: 4
+special_cycles: 10
+shuffle_cycles: 8
+matrix_startup_cycles: 32
+matrix_side: 16

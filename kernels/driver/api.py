@@ -1,0 +1,38 @@
+"""`kernels.compile` and `kernels.target`."""
+
+import functools
+from typing import Any
+
+from kernels.device.chip import Chip
+from kernels.device.files import load_chip
+from kernels.driver.planning import make_plan
+from kernels.driver.program import Program, generate
+from kernels.ir.errors import KernelsError
+from kernels.ir.graph import Graph
+from kernels.ir.parser import parse
+from kernels.native.cache import cached_kernel, cached_runtime
+from kernels.runtime.executable import CompiledKernel, Executable
+from kernels.runtime.execute import Binaries
+from kernels.runtime.plan import kernel_name
+
+
+def target(name: str, **figures: Any) -> Chip:
+    """`base`, `v35` or `host`, with any of its figures changed: `target("base", ub_bytes=8192, cores=3)`."""
+    return load_chip(name, **figures)
+
+
+def compile(graph: Graph | str, target: Chip | str = "base", fusion: str = "auto") -> Executable:
+    """Compiles a graph, or its text, once for every size."""
+    if not isinstance(target, Chip | str):
+        raise KernelsError(f"a target is a name or comes from kernels.target(), not {target!r}")
+    graph = graph if isinstance(graph, Graph) else parse(graph)
+    program = generate(graph, load_chip(target) if isinstance(target, str) else target, fusion)
+    kernels = [CompiledKernel(kernel_name(n), kernel.source.text) for n, kernel in enumerate(program.kernels)]
+    return Executable(graph, kernels, cached_binaries(program), functools.partial(make_plan, program))
+
+
+def cached_binaries(program: Program) -> Binaries:
+    simulated = program.chip.simulated
+    build = functools.cache(lambda text: cached_kernel(text, simulated))
+    kernels = [build(kernel.source.text) for kernel in program.kernels]
+    return Binaries(cached_runtime("simulator" if simulated else "host"), kernels)

@@ -1,0 +1,125 @@
+"""Program and sizes to Plan: tiles each kernel, and lays out its tensors."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Sequence
+
+from kernels.driver.program import Program
+from kernels.ir.binding import Sizes, check_sizes, concrete
+from kernels.ir.errors import GraphError, UnsupportedError
+from kernels.ir.graph import Value
+from kernels.ir.sizes import dense_strides, shape_text
+from kernels.native.launch import Role
+from kernels.runtime.plan import Launch, Plan, PlannedTensor, kernel_name
+from kernels.schedule.build import tensors_of
+from kernels.schedule.forms import Form
+from kernels.schedule.kernel import Store
+from kernels.tiling.measure import measured_tiling
+from kernels.tiling.search import best_tilings
+from kernels.tiling.tiling import Tiling, TilingPin
+
+SCHEDULE_FORMS = (
+    *("concat_in_ub", "concat_stores"),
+    *("whole_rows", "carried_reduction", "split_reduction", "measured_tiling"),
+)
+
+# Gives the cycles that each plan takes.
+Stopwatch = Callable[[Sequence[Plan]], Sequence[int]]
+
+
+def make_plan(program: Program, sizes: Sizes, tiling: TilingPin | Stopwatch | None = None) -> Plan:
+    """With a stopwatch for `tiling`, each kernel's best candidates are measured."""
+    check_sizes(program.graph, sizes)
+    planner = _Planner(program, sizes)
+    inputs = tuple(map(planner.tensor, program.graph.inputs))
+    returned = zip(program.graph.outputs, program.prepared.outputs, strict=True)
+    outputs = tuple((value.name, planner.tensor(stored)) for value, stored in returned)
+    for _, tensor in outputs:
+        _require_distinct_elements(tensor)
+    launches = []
+    for number in range(len(program.kernels)):
+        try:
+            launches.append(
+                planner.measured(number, tiling) if callable(tiling) else planner.chosen(number, tiling)
+            )
+        except UnsupportedError as error:
+            raise UnsupportedError(f"{kernel_name(number)}: {error}") from None
+    return Plan(program.chip, inputs, tuple(launches), outputs)
+
+
+class _Planner:
+    def __init__(self, program: Program, sizes: Sizes) -> None:
+        self.program = program
+        self.sizes = sizes
+        self.tensor = functools.cache(self._tensor)
+
+    def _tensor(self, value: Value) -> PlannedTensor:
+        strides = concrete(self.program.strides.get(value.name) or dense_strides(value.shape), self.sizes)
+        if min(strides, default=0) < 0:
+            raise GraphError(
+                f"the strides of '{value.name}' are {shape_text(strides)}, but none may be negative"
+            )
+        return PlannedTensor(value.name, value.dtype, concrete(value.shape, self.sizes), strides)
+
+    def chosen(self, number: int, pin: TilingPin | None) -> Launch:
+        forms = self.program.kernels[number].forms
+        return self.launch(number, best_tilings(forms, self.program.chip, self.sizes, pin or TilingPin())[0])
+
+    def measured(self, number: int, stopwatch: Stopwatch) -> Launch:
+        chip = self.program.chip
+        if not chip.simulated:
+            raise UnsupportedError(f"measured tiling needs a simulated chip, not {chip.name}")
+
+        def alone(tiling: Tiling) -> Plan:
+            launch = self.launch(number, tiling)
+            return Plan(chip, tuple(map(self.tensor, kernel.group.operands)), (launch,), ())
+
+        kernel = self.program.kernels[number]
+        winner = measured_tiling(
+            kernel.forms, chip, self.sizes, lambda trials: stopwatch([*map(alone, trials)])
+        )
+        launch = self.launch(number, winner)
+        return dataclasses.replace(launch, forms=(*launch.forms, "measured_tiling"))
+
+    def launch(self, number: int, tiling: Tiling) -> Launch:
+        kernel = self.program.kernels[number]
+        symbols = {**self.sizes, **tiling.symbols}
+        values = {tensor: value for value, tensor in tensors_of(kernel.group).items()}
+        arguments: list[tuple[PlannedTensor, Role]] = []
+        for tensor in kernel.source.tensors:
+            if tensor in values:
+                planned = self.tensor(values[tensor])
+            else:
+                splits = kernel.forms[tiling.form].schedule.split
+                length = tensor.length.evaluate(symbols) if tensor.length and splits else len(tensor.data)
+                data = tensor.data if tensor.role == "table" else None
+                planned = PlannedTensor(
+                    f"{kernel_name(number)}.{tensor.name}", tensor.dtype, (length,), (1,), data
+                )
+            arguments.append((planned, "input" if tensor.role == "table" else tensor.role))
+        # The tiles of the other forms are never read.
+        data_words = (tiling.form, *(symbols.get(symbol, 1) for symbol in kernel.source.symbols))
+        forms = tuple(dict.fromkeys(_forms_of(kernel.forms[tiling.form], symbols)))
+        return Launch(number, tuple(arguments), data_words, tiling.cores, forms)
+
+
+def _forms_of(form: Form, symbols: Sizes) -> Iterator[str]:
+    if sum(store.joint is not None for store in form.kernel.stores) > 1:
+        apart = any(isinstance(copy.access, Store) and copy.access.joint for copy in form.copies)
+        yield "concat_stores" if apart else "concat_in_ub"
+    for reduce in form.kernel.reductions:
+        if form.schedule.split:
+            yield "split_reduction"
+        elif any((axis.extent - form.schedule.tile(axis)).evaluate(symbols) > 0 for axis in reduce.over):
+            yield "carried_reduction"
+        else:
+            yield "whole_rows"
+
+
+def _require_distinct_elements(tensor: PlannedTensor) -> None:
+    reach = 1
+    for stride, extent in sorted(zip(tensor.strides, tensor.shape, strict=True)):
+        if extent > 1 and stride < reach and tensor.span:
+            layout = f"shape {shape_text(tensor.shape)} with strides {shape_text(tensor.strides)}"
+            raise GraphError(f"the output '{tensor.name}' would overlap itself: {layout}")
+        reach += (extent - 1) * stride

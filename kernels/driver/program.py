@@ -1,0 +1,68 @@
+"""Graph to C, for one chip. Nothing here needs a C compiler or knows a run's sizes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from kernels.codegen.source import Source, kernel_source
+from kernels.device.chip import Chip
+from kernels.ir.errors import GraphError, suggestion
+from kernels.ir.graph import Graph
+from kernels.ir.sizes import Shape, dense_strides
+from kernels.ir.syntax import parse_size
+from kernels.optimize.copies import with_copies
+from kernels.optimize.fusion import fuse
+from kernels.schedule.forms import Form, all_forms
+from kernels.schedule.group import Group
+
+
+@dataclass(frozen=True)
+class GeneratedKernel:
+    group: Group
+    forms: tuple[Form, ...]
+    source: Source
+
+
+@dataclass(frozen=True)
+class Program:
+    """`graph` is as the user gave it, and `prepared` as it was fused."""
+
+    graph: Graph
+    prepared: Graph
+    chip: Chip
+    strides: Mapping[str, Shape]
+    kernels: tuple[GeneratedKernel, ...]
+
+
+def generate(
+    graph: Graph, chip: Chip, fusion: str = "auto", strides: Mapping[str, Shape] | None = None
+) -> Program:
+    """`strides` are those of the inputs and outputs that are not dense."""
+    strides = strides or {}
+    prepared = with_copies(graph, strides)
+    kernels = []
+    for fused in fuse(prepared, strides, chip, fusion):
+        forms = all_forms(fused.form, chip)
+        kernels.append(
+            GeneratedKernel(fused.group, forms, kernel_source(fused.group, forms, graph.symbols, chip))
+        )
+    return Program(graph, prepared, chip, strides, tuple(kernels))
+
+
+def read_strides(graph: Graph, given: Mapping[str, Sequence[int | str]]) -> dict[str, Shape]:
+    """Strides from numbers and expressions, by the name of an input or an output."""
+    values = {value.name: value for value in (*graph.inputs, *graph.outputs)}
+    strides = {}
+    for name, texts in given.items():
+        if name not in values:
+            raise GraphError(
+                f"there are strides for '{name}', which is no input or output.{suggestion(name, values)}"
+            )
+        if len(texts) != len(values[name].shape):
+            raise GraphError(f"'{name}' has {len(values[name].shape)} axes, but {len(texts)} strides")
+        try:
+            own = tuple(parse_size(text, graph.symbols) for text in texts)
+        except GraphError as error:
+            raise GraphError(f"the strides of '{name}': {error.message}") from None
+        if own != dense_strides(values[name].shape):
+            strides[name] = own
+    return strides

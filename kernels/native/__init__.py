@@ -1,0 +1,1 @@
+"""The C compiler, the cache of what it built, and the host's runtime."""

@@ -1,0 +1,1 @@
+"""Rewrites of a graph, and its division into kernels."""

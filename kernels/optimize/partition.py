@@ -1,0 +1,60 @@
+"""Ways to divide instructions into parts that can run one after another. None can make a cycle."""
+
+from collections.abc import Collection, Sequence
+
+from kernels.ir.graph import Instruction, Value
+
+Part = Sequence[Instruction]
+
+
+def components(part: Part) -> list[Part]:
+    """The sets of instructions that are linked by the values that they read and write."""
+    leaders: dict[Value, Value] = {}
+
+    def leader(value: Value) -> Value:
+        while (parent := leaders.setdefault(value, value)).name != value.name:
+            leaders[value] = leaders[parent]
+            value = leaders[parent]
+        return value
+
+    for instruction in part:
+        for value in instruction.reads:
+            leaders[leader(value)] = leader(instruction.result)
+    found: dict[Value, list[Instruction]] = {}
+    for instruction in part:
+        found.setdefault(leader(instruction.result), []).append(instruction)
+    return list(found.values())
+
+
+def cut_at(part: Part, name: str, needed_outside: Collection[Value]) -> tuple[Part, Part]:
+    """Two parts, neither empty, such that the value `name` is apart from the ops that it troubles."""
+    culprit = {instruction.result for instruction in part if instruction.result.name == name}
+    below = _downstream(part, culprit) - culprit
+    if below:
+        later = below | (_upstream(part, below) - _upstream(part, culprit))
+    else:
+        others = {i.result for i in part if i.result in needed_outside} - culprit
+        later = _upstream(part, culprit) - _upstream(part, others)
+    first = [instruction for instruction in part if instruction.result not in later]
+    second = [instruction for instruction in part if instruction.result in later]
+    return (first, second) if first and second else halves(part)
+
+
+def halves(part: Part) -> tuple[Part, Part]:
+    return part[: len(part) // 2], part[len(part) // 2 :]
+
+
+def _downstream(part: Part, values: set[Value]) -> set[Value]:
+    found = set(values)
+    for instruction in part:
+        if not found.isdisjoint(instruction.reads):
+            found.add(instruction.result)
+    return found
+
+
+def _upstream(part: Part, values: set[Value]) -> set[Value]:
+    found = set(values)
+    for instruction in reversed(part):
+        if instruction.result in found:
+            found.update(instruction.reads)
+    return found

@@ -1,0 +1,1 @@
+"""Running compiled kernels: the Plan, memory, and launches."""

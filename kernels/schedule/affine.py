@@ -1,0 +1,59 @@
+"""Axes, and positions that are affine in them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from kernels.ir.sizes import ONE, ZERO, Size
+
+
+class Axis(NamedTuple):
+    """A range to iterate over. A concat's pieces have axes of one name, which a schedule treats alike."""
+
+    name: str
+    extent: Size
+
+
+@dataclass(frozen=True)
+class Affine:
+    """`offset` plus a multiple of each axis. Terms are sorted by name, and none is zero."""
+
+    terms: tuple[tuple[Axis, Size], ...] = ()
+    offset: Size = ZERO
+
+    @staticmethod
+    def of(axis: Axis) -> Affine:
+        return Affine(((axis, ONE),))
+
+    @staticmethod
+    def build(terms: Iterable[tuple[Axis, Size]], offset: Size = ZERO) -> Affine:
+        total: dict[Axis, Size] = {}
+        for axis, stride in terms:
+            total[axis] = total[axis] + stride if axis in total else stride
+        kept = [term for term in total.items() if term[1] != ZERO]
+        return Affine(tuple(sorted(kept, key=lambda term: term[0].name)), offset)
+
+    def __add__(self, other: Affine | Size | int) -> Affine:
+        if isinstance(other, Affine):
+            return Affine.build(self.terms + other.terms, self.offset + other.offset)
+        return Affine(self.terms, self.offset + other)
+
+    def __mul__(self, factor: Size | int) -> Affine:
+        return Affine.build(((axis, stride * factor) for axis, stride in self.terms), self.offset * factor)
+
+    @property
+    def axes(self) -> frozenset[Axis]:
+        return frozenset(axis for axis, _ in self.terms)
+
+    def stride(self, axis: Axis) -> Size:
+        return next((stride for own, stride in self.terms if own == axis), ZERO)
+
+
+@dataclass(frozen=True)
+class Bound:
+    """The condition 0 <= position < limit."""
+
+    position: Affine
+    limit: Size

@@ -1,0 +1,72 @@
+"""The schedules worth having for a kernel, read off its axes."""
+
+import dataclasses
+
+from kernels.schedule.affine import Axis
+from kernels.schedule.kernel import Kernel, Load, Reduce, Store, cone
+from kernels.schedule.passes.peel import longest, product_axes
+from kernels.schedule.schedule import Schedule
+from kernels.schedule.split import splittable_axes
+
+# More would only add loops around each instruction, and dimensions to the search for a tiling.
+_MOST_UB_AXES = 5
+
+
+def tiled_schedule(kernel: Kernel) -> Schedule:
+    """Every axis in UB is tiled, so this one serves any size."""
+    ub = _ub_axes(kernel)
+    # Spreading an axis that a reduction lacks would repeat that reduction for each of its tiles.
+    repeats = {
+        axis.name
+        for store in kernel.stores
+        for node in (cone([store]) if kernel.reductions else ())
+        if isinstance(node, Reduce) and node.over
+        for axis in store.axes - node.axes
+    }
+    stored = {axis.name for store in kernel.stores for axis in store.axes}
+    cores = tuple(name for name in kernel.order if name in stored - repeats)
+    needs = [{axis.name for axis in reduce.axes} for reduce in kernel.reductions]
+    loops = sorted(kernel.order, key=lambda name: (name not in cores, -sum(name in axes for axes in needs)))
+    return Schedule(ub=ub, tiled=ub, cores=cores, loops=tuple(loops))
+
+
+def rows_schedule(kernel: Kernel, tiled: Schedule) -> Schedule | None:
+    """Whole rows in UB, so that a row is read once however many loops would run along it."""
+    folded = {axis.name for reduce in kernel.reductions if not reduce.is_product for axis in reduce.over}
+    joint = kernel.stores[-1].joint
+    if folded:
+        whole = folded
+    elif joint in kernel.order:
+        whole = set(kernel.order[kernel.order.index(joint) :])
+    else:
+        whole = set(kernel.order[1:][-1:]) if not kernel.reductions else set()
+    whole &= set(tiled.ub)
+
+    def without(names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(name for name in names if name not in whole)
+
+    return (
+        dataclasses.replace(tiled, tiled=without(tiled.tiled), cores=without(tiled.cores)) if whole else None
+    )
+
+
+def split_schedule(kernel: Kernel, tiled: Schedule) -> Schedule | None:
+    """For when the results are too few to keep the cores busy."""
+    axes = splittable_axes(kernel)
+    if not axes or any(reduce.is_product for reduce in kernel.reductions):
+        return None
+    (axis,) = longest(axes[::-1])
+    is_short = axis.extent.constant is not None and axis.extent.constant < 16
+    return None if is_short else dataclasses.replace(tiled, split=axis.name)
+
+
+def _ub_axes(kernel: Kernel) -> tuple[str, ...]:
+    """First the axes that instructions need, then those along which GM is contiguous, then the longest."""
+    wanted: list[Axis] = list(kernel.axes[-1:])
+    for product in (reduce for reduce in kernel.reductions if reduce.is_product):
+        wanted += product_axes(product, kernel.in_order(product.axes.union(product.over)))
+    for access in (node for node in reversed(kernel.nodes) if isinstance(node, Load | Store)):
+        wanted += [axis for axis, stride in access.position.terms if stride.constant == 1][:1]
+    wanted += longest(kernel.axes, len(kernel.axes))
+    chosen = list(dict.fromkeys(axis.name for axis in wanted))[:_MOST_UB_AXES]
+    return tuple(name for name in kernel.order if name in chosen)

@@ -1,0 +1,75 @@
+"""A kernel's forms: the few lowerings that are compiled together, of which each run picks one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from kernels.device.chip import Chip
+from kernels.ir.sizes import Shape
+from kernels.schedule import automatic
+from kernels.schedule.adapt import absorb_broadcasts, widen_bf16
+from kernels.schedule.build import build_kernel
+from kernels.schedule.group import Group
+from kernels.schedule.kernel import Kernel, Tensor
+from kernels.schedule.lower import lower
+from kernels.schedule.merge import contiguous_runs, merge_axes
+from kernels.schedule.nest import Copy, Loop, Nest, work_in
+from kernels.schedule.passes.assign import assign_buffers
+from kernels.schedule.passes.join import join_computes
+from kernels.schedule.passes.peel import peel_axes
+from kernels.schedule.passes.spill import spill_queues
+from kernels.schedule.schedule import Schedule
+from kernels.schedule.split import split_phases
+
+
+@dataclass(frozen=True)
+class Form:
+    """One schedule, lowered. All cores finish a phase before any starts the next."""
+
+    name: str
+    kernel: Kernel
+    schedule: Schedule
+    phases: tuple[Nest, ...]
+
+    @property
+    def copies(self) -> list[Copy]:
+        return [work for nest in self.phases for work in work_in(nest.body) if isinstance(work, Copy)]
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return list(dict.fromkeys(copy.access.tensor for copy in self.copies))
+
+
+def kernel_for(group: Group, strides: Mapping[str, Shape], chip: Chip) -> Kernel:
+    kernel = build_kernel(group, strides)
+    return absorb_broadcasts(widen_bf16(merge_axes(kernel, contiguous_runs(kernel)), chip), chip)
+
+
+def make_form(name: str, kernel: Kernel, schedule: Schedule, chip: Chip) -> Form:
+    phases = []
+    for part, own in split_phases(kernel, schedule) if schedule.split else [(kernel, schedule)]:
+        nest = lower(part, own, chip)
+        for chip_pass in (join_computes, spill_queues, peel_axes, assign_buffers):
+            nest = chip_pass(nest, chip)
+        phases.append(nest)
+    return Form(name, kernel, schedule, tuple(phases))
+
+
+def tiled_form(kernel: Kernel, chip: Chip) -> Form:
+    return make_form("tiled", kernel, automatic.tiled_schedule(kernel), chip)
+
+
+def all_forms(tiled: Form, chip: Chip) -> tuple[Form, ...]:
+    """Each form costs compile time, so whole rows get one only if they save a copy."""
+    forms = [tiled]
+    if schedule := automatic.rows_schedule(tiled.kernel, tiled.schedule):
+        rows = make_form("rows", tiled.kernel, schedule, chip)
+        if _copies_in_loops(rows) < _copies_in_loops(tiled):
+            forms.append(rows)
+    if schedule := automatic.split_schedule(tiled.kernel, tiled.schedule):
+        forms.append(make_form("split", tiled.kernel, schedule, chip))
+    return tuple(forms)
+
+
+def _copies_in_loops(form: Form) -> int:
+    loops = [statement for nest in form.phases for statement in nest.body if isinstance(statement, Loop)]
+    return sum(isinstance(work, Copy) for work in work_in(loops))

@@ -1,0 +1,1 @@
+"""What each op of a graph means, as Kernel nodes: the last place where its name matters."""

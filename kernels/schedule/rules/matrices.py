@@ -1,0 +1,103 @@
+"""Rules for matrix products, convolution and pooling: reductions over a shared axis or a window."""
+
+from collections.abc import Sequence
+
+from kernels.ir.dtypes import F32, F64
+from kernels.ir.errors import UnsupportedError
+from kernels.ir.graph import Instruction, Number
+from kernels.ir.sizes import Size
+from kernels.schedule.affine import Affine, Bound
+from kernels.schedule.kernel import Node
+from kernels.schedule.rules.movement import padded
+from kernels.schedule.rules.nodes import Nodes
+from kernels.schedule.rules.place import Place, Rule, Unfusable
+from kernels.schedule.rules.reductions import average, fold, require_plain
+from kernels.schedule.rules.space import unravel
+
+
+def matmul(nodes: Nodes, instruction: Instruction, place: Place) -> Rule:
+    _claim_matrix_unit(nodes, instruction, place)
+    left, right = instruction.operands
+    index = list(place.index)
+    column = [index.pop()] if len(right.shape) > 1 else []
+    row = [index.pop()] if len(left.shape) > 1 else []
+    depth = nodes.space.fresh(left.shape[-1], before=column)
+    factors = []
+    for operand, own in ((left, [*row, depth]), (right, [depth, *column])):
+        batch = Place(tuple(index)).broadcast_from(operand.shape[:-2], instruction.result.shape[: len(index)])
+        factors.append((yield operand, Place((*batch.index, *own), repeated=True)))
+    return _sum_of_products(nodes, instruction, [depth], factors)
+
+
+def conv2d(nodes: Nodes, instruction: Instruction, place: Place) -> Rule:
+    _claim_matrix_unit(nodes, instruction, place)
+    weights = instruction.operands[1]
+    filters, channels = weights.shape[:2]
+    image, output_channel, *pixel = place.index
+    group = _group_of(instruction, output_channel, filters)
+    channel, *window = over = [nodes.space.fresh(size, before=pixel) for size in weights.shape[1:]]
+    patch = yield from _window(nodes, instruction, [image, group * channels + channel], pixel, window, 0)
+    weight = yield weights, Place((output_channel, *over), repeated=True)
+    return _sum_of_products(nodes, instruction, over, [weight, patch])
+
+
+def pool(nodes: Nodes, instruction: Instruction, place: Place) -> Rule:
+    require_plain(instruction, place)
+    dtype, pixel = instruction.result.dtype, place.index[2:]
+    sizes = tuple(map(Size.of, instruction.attributes["window"]))
+    window = [nodes.space.fresh(size, before=pixel) for size in sizes]
+    if instruction.op == "max_pool2d":
+        node = yield from _window(nodes, instruction, place.index[:2], pixel, window, dtype.lowest)
+        return nodes.convert(fold(nodes, instruction, "maximum", window, node), dtype)
+    node = yield from _window(nodes, instruction, place.index[:2], pixel, window, 0)
+    return nodes.convert(average(nodes, fold(nodes, instruction, "add", window, node), sizes), dtype)
+
+
+def _claim_matrix_unit(nodes: Nodes, instruction: Instruction, place: Place) -> None:
+    """A kernel holds one product: a second would compete with it for tiles."""
+    require_plain(instruction, place)
+    nodes.products += 1
+    if nodes.products > 1:
+        raise Unfusable(instruction.result.name)
+
+
+def _group_of(instruction: Instruction, output_channel: Affine, filters: Size) -> Affine:
+    groups = instruction.attributes["groups"]
+    if groups == 1:
+        return Affine()
+    each = filters.divide_exactly(Size.of(groups))
+    if each is None:
+        raise UnsupportedError(f"conv2d with groups={groups} needs a fixed number of filters, not {filters}")
+    index = unravel(output_channel, (Size.of(groups), each))
+    if index is None:
+        raise Unfusable(instruction.result.name)
+    return index[0]
+
+
+def _window(
+    nodes: Nodes,
+    instruction: Instruction,
+    outer: Sequence[Affine],
+    pixel: Sequence[Affine],
+    window: Sequence[Affine],
+    fill: Number,
+) -> Rule:
+    """The element of the padded image that lies under `window` when the result is at `pixel`."""
+    image, attributes = instruction.operands[0], instruction.attributes
+    dilation, padding = attributes.get("dilation", (1, 1)), attributes["padding"]
+    index = [
+        pixel[side] * attributes["stride"][side] + window[side] * dilation[side] + -padding[side][0]
+        for side in range(2)
+    ]
+    bounds = [Bound(index[side], image.shape[2 + side]) for side in range(2) if any(padding[side])]
+    return (yield from padded(nodes, image, Place((*outer, *index), repeated=True), bounds, fill))
+
+
+def _sum_of_products(
+    nodes: Nodes, instruction: Instruction, over: Sequence[Affine], factors: list[Node]
+) -> Node:
+    result = instruction.result
+    total = result.dtype
+    if total.is_float:
+        total = F64 if F64 in (result.dtype, factors[0].dtype) else F32
+    return nodes.convert(nodes.reduce("add", 0, total, over, result.name, *factors), result.dtype)

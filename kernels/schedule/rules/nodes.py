@@ -1,0 +1,101 @@
+"""Makes Kernel nodes, giving back the same node for the same computation."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar, cast
+
+from kernels.ir.dtypes import BOOL, I64, DType
+from kernels.ir.graph import Number, Operand, Value
+from kernels.ir.ops import OPS
+from kernels.ir.sizes import Shape, Size, dense_strides
+from kernels.schedule.affine import Affine, Axis, Bound
+from kernels.schedule.kernel import Constant, Convert, Counter, Load, Lookup, Map, Node, Reduce, Tensor
+from kernels.schedule.rules.place import Place
+from kernels.schedule.rules.space import Space, flatten
+
+_Node = TypeVar("_Node", bound=Node)
+
+
+class Nodes:
+    """`inputs` are the values that the kernel reads from GM, and `strides` those that are not dense."""
+
+    def __init__(self, space: Space, inputs: Mapping[Value, Tensor], strides: Mapping[str, Shape]) -> None:
+        self.space = space
+        self.inputs = inputs
+        self.strides = strides
+        self.products = 0
+        self._tables: dict[tuple[Number, ...], Tensor] = {}
+        self._known: dict[tuple[Any, ...], Node] = {}
+
+    def constant(self, number: Number, dtype: DType) -> Node:
+        return self._known.setdefault((repr(number), dtype), Constant(dtype, (), number))
+
+    def counter(self, position: Affine | Size) -> Node:
+        position = Affine() + position
+        if not position.terms and position.offset.constant is not None:
+            return self.constant(position.offset.constant, I64)
+        return self._make(Counter, I64, (), position)
+
+    def convert(self, node: Node, dtype: DType) -> Node:
+        return node if node.dtype is dtype else self._make(Convert, dtype, (node,))
+
+    def map(self, op_name: str, *operands: Node, variant: str = "") -> Node:
+        op = OPS[op_name]
+        roles = op.roles(len(operands))
+        dtype = operands[roles.index("data")].dtype if "data" in roles else BOOL
+        truths = [position for position, role in enumerate(roles) if role == "truth"]
+        operands = tuple(self.convert(node, BOOL) if n in truths else node for n, node in enumerate(operands))
+        return self._make(
+            Map, BOOL if op.gives_bool else dtype, operands, op_name + variant, dtype.wide, op.cost
+        )
+
+    def reduce(
+        self,
+        function: str,
+        identity: Number,
+        dtype: DType,
+        over: Iterable[Affine],
+        origin: str,
+        *operands: Node,
+    ) -> Node:
+        axes: tuple[Axis, ...] = tuple(axis for position in over for axis, _ in position.terms)
+        return self._make(Reduce, dtype, operands, function, identity, axes, origin)
+
+    def within(self, bounds: Iterable[Bound], node: Node, otherwise: Node) -> Node:
+        """`node` where all the bounds hold, else `otherwise`."""
+        for bound in bounds:
+            position = self.counter(bound.position)
+            above = self.map("ge", position, self.constant(0, I64))
+            below = self.map("lt", position, self.counter(bound.limit))
+            node = self.map("where", self.map("logical_and", above, below), node, otherwise)
+        return node
+
+    def is_dense_input(self, operand: Operand) -> bool:
+        return isinstance(operand, Value) and operand in self.inputs and operand.name not in self.strides
+
+    def strides_of(self, value: Value) -> Shape:
+        return self.strides.get(value.name) or dense_strides(value.shape)
+
+    def load(self, tensor: Tensor, strides: Shape, place: Place, fill: Number | None = None) -> Node:
+        """With no `fill` the padding may hold anything, so only the bounds that guard GM are kept."""
+        position = flatten(place.index, strides)
+        bounds = tuple(b for b in place.bounds if fill is not None or b.position.axes <= place.axes)
+        operands: tuple[Node, ...] = ()
+        lookup = None
+        if indirection := place.indirection:
+            operands = (indirection.node,)
+            lookup = Lookup(indirection.limit, indirection.step * strides[indirection.dimension])
+        fill = 0 if fill is None else fill
+        key = (tensor, operands, position, bounds, repr(fill), lookup)
+        return self._known.setdefault(
+            key, Load(tensor.dtype, operands, tensor, position, bounds, fill, lookup)
+        )
+
+    def table(self, numbers: tuple[int, ...], position: Affine) -> Node:
+        tensor = Tensor(f"table{len(self._tables)}", I64, "table", data=numbers)
+        return self.load(self._tables.setdefault(numbers, tensor), (Size.of(1),), Place((position,)))
+
+    def _make(self, kind: Callable[..., _Node], *fields: Any) -> _Node:
+        key = (kind, *fields)
+        if key not in self._known:
+            self._known[key] = kind(*fields)
+        return cast(_Node, self._known[key])

@@ -1,0 +1,101 @@
+"""The axes of a kernel under construction."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from kernels.ir.sizes import ONE, ZERO, Shape, Size, dense_strides
+from kernels.schedule.affine import Affine, Axis
+
+
+class Refine(Exception):
+    """The kernel must be built again with `axis` as two nested axes, the inner one `inner` long."""
+
+    def __init__(self, axis: Axis, inner: Size) -> None:
+        self.axis = axis
+        self.inner = inner
+
+
+class Space:
+    """Hands out spans: positions that run over a whole dimension, by one axis or by nested ones."""
+
+    def __init__(self, refinements: Mapping[Axis, Size]) -> None:
+        self.order: list[str] = []
+        self.spans: dict[Affine, Size] = {}
+        self._refinements = refinements
+        self._fresh = 0
+
+    def span(self, name: str, extent: Size, before: Iterable[Affine] = (), keep_unit: bool = False) -> Affine:
+        """A new span. In UB it lies outside every axis of `before`."""
+        if extent == ONE and not keep_unit:
+            return Affine()
+        inside = [self.order.index(axis.name) for position in before for axis in position.axes]
+        position = self._nested(Axis(name, extent))
+        names = [axis.name for axis, _ in position.terms if axis.name not in self.order]
+        start = min(inside, default=len(self.order))
+        self.order[start:start] = names
+        self.spans[position] = extent
+        return position
+
+    def fresh(self, extent: Size, before: Iterable[Affine] = ()) -> Affine:
+        """A span for a dimension that the first output does not have."""
+        self._fresh += extent != ONE
+        return self.span(f"r{self._fresh - 1}", extent, before)
+
+    def existing(self, extent: Size, taken: frozenset[Axis]) -> Affine | None:
+        """A span of this extent that is clear of `taken`. Loops over the same span can share their loads."""
+        if extent == ONE:
+            return Affine()
+        names = {axis.name for axis in taken}
+        fitting = (span for span, own in self.spans.items() if own == extent)
+        return next((span for span in fitting if names.isdisjoint(axis.name for axis in span.axes)), None)
+
+    def covers(self, index: Sequence[Affine], shape: Shape) -> bool:
+        """Whether `index` visits each element of `shape` exactly once."""
+        axes = [axis for position in index for axis in position.axes]
+        return len(axes) == len(set(axes)) and all(map(_is_span, index, shape))
+
+    def _nested(self, axis: Axis) -> Affine:
+        inner = self._refinements.get(axis)
+        if inner is None:
+            return Affine.of(axis)
+        outer = Axis(f"{axis.name}a", axis.extent.divide_exactly(inner) or axis.extent // inner)
+        return self._nested(outer) * inner + self._nested(Axis(f"{axis.name}b", inner))
+
+
+def _is_span(position: Affine, extent: Size) -> bool:
+    terms, reach = list(position.terms), ONE
+    while step := next((term for term in terms if term[1] == reach), None):
+        terms.remove(step)
+        reach *= step[0].extent
+    return position.offset == ZERO and not terms and reach == extent
+
+
+def flatten(index: Sequence[Affine], strides: Shape) -> Affine:
+    return sum((position * stride for position, stride in zip(index, strides, strict=True)), Affine())
+
+
+def unravel(flat: Affine, shape: Shape) -> tuple[Affine, ...] | None:
+    """The index into `shape` of the row-major position `flat`, if that is affine or can be made so."""
+    strides = dense_strides(shape)
+    index = [Affine()] * len(shape)
+    wide = [dimension for dimension, size in enumerate(shape) if size != ONE]
+    if len(wide) == 1:
+        index[wide[0]] = flat
+        return tuple(index)
+    if flat.offset != ZERO:
+        return None
+    for axis, stride in flat.terms:
+        if axis.extent == ONE:
+            continue
+        steps = ((dimension, stride.divide_exactly(strides[dimension])) for dimension in wide)
+        dimension, step = next(((d, step) for d, step in steps if step is not None), (0, None))
+        room = step and shape[dimension].divide_exactly(step)
+        if step is None or room is None or not step.never_negative:
+            return None
+        if room != axis.extent and room != ONE and axis.extent.divide_exactly(room) is not None:
+            raise Refine(axis, room)
+        index[dimension] += Affine.of(axis) * step
+    inside = (
+        (size - 1 - sum((step * (axis.extent - 1) for axis, step in position.terms), ZERO)).never_negative
+        for position, size in zip(index, shape, strict=True)
+    )
+    return tuple(index) if all(inside) else None

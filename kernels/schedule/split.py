@@ -1,0 +1,60 @@
+"""Splits reductions over the cores, by rewriting one Kernel into phases that meet in a workspace."""
+
+import dataclasses
+from collections.abc import Mapping
+
+from kernels.ir.sizes import Size, dense_strides, product
+from kernels.schedule.affine import Affine, Axis
+from kernels.schedule.kernel import Kernel, Load, Node, Reduce, Store, Tensor
+from kernels.schedule.schedule import SHARES, Schedule
+
+# A core writes the partial result of its own share, and later reads those of all the parts.
+_SHARE = Axis("share", Size.symbol(SHARES))
+_PART = Axis("part", Size.symbol(SHARES))
+
+
+def splittable_axes(kernel: Kernel) -> tuple[Axis, ...]:
+    """The axes that every reduction runs along."""
+    if not kernel.reductions:
+        return ()
+    return kernel.in_order(set.intersection(*(set(reduce.over) for reduce in kernel.reductions)))
+
+
+def split_phases(kernel: Kernel, schedule: Schedule) -> list[tuple[Kernel, Schedule]]:
+    """A phase for each reduction, which stores its partial results, and one for the rest of the kernel."""
+    workspaces = {
+        reduce: Tensor(f"partials{number}", reduce.dtype, "workspace", product(_shape(kernel, reduce)))
+        for number, reduce in enumerate(kernel.reductions)
+    }
+    order = (_SHARE.name, _PART.name, *kernel.order)
+    schedule = dataclasses.replace(
+        schedule, ub=(_PART.name, *schedule.ub), loops=(_SHARE.name, *schedule.loops)
+    )
+    phases = []
+    for reduce, workspace in workspaces.items():
+        over = sorted(reduce.over, key=lambda axis: axis.name != schedule.split)
+        partial = dataclasses.replace(reduce, over=tuple(over), share=_SHARE)
+        axes = (_SHARE, *kernel.in_order(reduce.axes))
+        store = Store(reduce.dtype, (partial,), workspace, _position(kernel, reduce, _SHARE), axes)
+        phases.append(_finished(Kernel(order, (store,)), workspaces))
+    phases.append(_finished(Kernel(order, kernel.stores), workspaces))
+    # Once a reduction is only a few partial results, each core can afford to total them for itself.
+    return [(phase, dataclasses.replace(schedule, cores=order)) for phase in phases]
+
+
+def _finished(phase: Kernel, workspaces: Mapping[Reduce, Tensor]) -> Kernel:
+    """The phase with each earlier reduction read from its workspace."""
+    totals: dict[Node, Node] = {}
+    for reduce, workspace in workspaces.items():
+        parts = Load(reduce.dtype, (), workspace, _position(phase, reduce, _PART))
+        totals[reduce] = dataclasses.replace(reduce, operands=(parts,), over=(_PART,))
+    return phase.rewrite(lambda node: node, replacing=totals)
+
+
+def _shape(kernel: Kernel, reduce: Reduce) -> tuple[Size, ...]:
+    return tuple(axis.extent for axis in (_SHARE, *kernel.in_order(reduce.axes)))
+
+
+def _position(kernel: Kernel, reduce: Reduce, share: Axis) -> Affine:
+    axes = (share, *kernel.in_order(reduce.axes))
+    return Affine.build(zip(axes, dense_strides(_shape(kernel, reduce)), strict=True))

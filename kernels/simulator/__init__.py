@@ -1,0 +1,1 @@
+"""The simulated accelerator: a C library, and its binding."""

@@ -1,0 +1,60 @@
+"""Calls the simulator's library, and reads its counters."""
+
+import ctypes
+from collections.abc import Callable
+from pathlib import Path
+
+from kernels.device.chip import Chip
+from kernels.native.launch import LaunchRecord, load_library
+
+# These three follow `simulator.h`, in its order.
+COUNTERS = ("cycles", "gm_read_bytes", "gm_write_bytes", "ub_peak_bytes", "cores_used", "instructions")
+INSTRUCTION_FORMS = (
+    *("nddma", "loop_mode", "vector_function", "matrix", "gather", "padding"),
+    *("shuffle", "ub_scalar", "inline_broadcast", "double_buffer"),
+)
+_FIGURES = (
+    *("cores", "ub_bytes", "alignment", "packed_rows", "copy_axes", "copy_rows", "nddma_axes"),
+    *("in_queues", "out_queues", "queue_depth", "vector_ops", "vector_operands"),
+    *("launch_cycles", "copy_startup_cycles", "copy_bytes_per_cycle", "gm_bytes_per_cycle", "burst_bytes"),
+    *("nddma_element_bytes", "vector_startup_cycles", "vector_bytes", "operand_cycles", "basic_cycles"),
+    *("divide_cycles", "special_cycles", "shuffle_cycles", "matrix_startup_cycles", "matrix_side"),
+)
+
+# Called for each instruction with its core, pipe, name, and first and last cycle.
+Tracer = Callable[[int, int, bytes, int, int], None]
+_TracerType = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 2, ctypes.c_char_p, *[ctypes.c_int64] * 2)
+
+
+class _Chip(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("bf16_ops", ctypes.c_char_p),
+        *((name, ctypes.c_int64) for name in _FIGURES),
+    )
+
+
+class _Counters(ctypes.Structure):
+    _fields_ = tuple((name, ctypes.c_int64) for name in (*COUNTERS, *INSTRUCTION_FORMS))
+
+
+class Simulator:
+    """One run on a chip. Its kernels follow one another on one timeline, and their counters add up."""
+
+    def __init__(self, library: Path, chip: Chip, tracer: Tracer | None = None) -> None:
+        self._library = load_library(library)
+        figures = (getattr(chip, name) for name in _FIGURES)
+        self._chip = _Chip(chip.name.encode(), " ".join(chip.bf16_ops).encode(), *figures)
+        self._counters = _Counters()
+        self._tracer = _TracerType(tracer) if tracer else None
+
+    def launch(self, record: LaunchRecord) -> None:
+        self._library.simulate(*map(ctypes.byref, (record, self._chip, self._counters)), self._tracer)
+
+    @property
+    def stats(self) -> dict[str, int]:
+        return {name: getattr(self._counters, name) for name in COUNTERS}
+
+    @property
+    def forms(self) -> set[str]:
+        return {name for name in INSTRUCTION_FORMS if getattr(self._counters, name)}

@@ -1,0 +1,83 @@
+"""Runs a Plan on test data and judges it. It imports no part of the compiler."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from kernels.check.compare import compare
+from kernels.check.data import make_inputs
+from kernels.ir.binding import Array, Sizes
+from kernels.ir.graph import Graph
+from kernels.runtime import memory
+from kernels.runtime.execute import Binaries, Run, execute
+from kernels.runtime.plan import Plan
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One entry of a case's `sizes`. `data`, `tolerance` and `expect` are as the manifest has them."""
+
+    sizes: Sizes
+    data: Mapping[str, Any] = field(default_factory=dict)
+    tolerance: Any = None
+    expect: Mapping[str, Any] = field(default_factory=dict)
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`problems` is empty if all is well. `arrays` are those worth saving if not, by their file's stem."""
+
+    problems: list[str]
+    run: Run
+    arrays: Mapping[str, Array]
+
+
+def judge(graph: Graph, plan: Plan, binaries: Binaries, trial: Trial, root: Path = Path()) -> Finding:
+    drawn = make_inputs(graph, trial.sizes, trial.data, trial.seed, root)
+    # Where an input's strides make its elements overlap, the reference must see what memory really holds.
+    inputs = {tensor.name: memory.as_placed(tensor, drawn[tensor.name]) for tensor in plan.inputs}
+    # The device gets copies, so that a kernel that wrote to an input could not mislead the reference.
+    run = execute(plan, binaries, {name: array.copy() for name, array in inputs.items()})
+    values = trial.expect.get("values")
+    mismatches = compare(
+        graph, inputs, run.outputs, trial.tolerance, values, allow_all_nan=_names_nan(trial.data)
+    )
+    problems = [line for mismatch in mismatches for line in mismatch.lines]
+    problems += _wrong_forms(run, trial.expect)
+    problems += _wrong_stats(run, trial.expect.get("stats", {}))
+    arrays = {f"input_{name}": array for name, array in inputs.items()}
+    arrays |= {f"result_{name}": array for name, array in run.outputs.items()}
+    arrays |= {f"expected_{mismatch.output}": mismatch.expected for mismatch in mismatches}
+    return Finding(problems, run, arrays)
+
+
+def _names_nan(data: Mapping[str, Any]) -> bool:
+    lists = (numbers for recipe in data.values() for numbers in recipe.values() if isinstance(numbers, list))
+    return any(isinstance(number, float) and math.isnan(number) for numbers in lists for number in numbers)
+
+
+def _wrong_forms(run: Run, expect: Mapping[str, Any]) -> Iterator[str]:
+    ran = ", ".join(sorted(run.forms)) or "none"
+    for form in expect.get("uses", ()):
+        if form not in run.forms:
+            yield f"expected {form}, but the forms that ran are: {ran}"
+    for form in expect.get("avoids", ()):
+        if form in run.forms:
+            yield f"{form} ran, but the case expects to avoid it"
+
+
+def _wrong_stats(run: Run, bounds: Mapping[str, Any]) -> Iterator[str]:
+    for name, bound in bounds.items():
+        low, high = (
+            (bound.get("min", 0), bound.get("max", math.inf))
+            if isinstance(bound, Mapping)
+            else (bound, bound)
+        )
+        if name not in run.stats:
+            yield f"expected a count of {name}, but only a simulated chip counts"
+        elif not low <= run.stats[name] <= high:
+            wanted = low if low == high else f"at least {low}" if run.stats[name] < low else f"at most {high}"
+            yield f"{name} is {run.stats[name]}, expected {wanted}"
