@@ -70,7 +70,11 @@ def slice_range(entry: tuple[int | None, int | None, int], extent: Size) -> tupl
         return maximum(extent + position, low) if position < 0 else minimum(position, high)
 
     first = clamp(start, low if step > 0 else high)
-    span = clamp(stop, high) - first if step > 0 else first - clamp(stop, low)
+    # A bound past the far end already makes the span negative. Leaving it unclamped gives x[1:] and
+    # x[:-1] the same size, so that they can be combined.
+    near, far = (start, stop) if step > 0 else (stop, start)
+    bottom = Size.of(near) if near is not None and near >= 0 else clamp(near, low)
+    span = (extent + far if far is not None and far < 0 else clamp(far, high)) - bottom
     return first, maximum(span, 0).ceil_divide(abs(step))
 
 
