@@ -23,12 +23,20 @@ def forecast(workspace: Workspace, plan: Plan) -> Iterator[Forecast]:
     for name, case in plan.tasks.items():
         found = triage.examine(case, settled)
         pending = [need for need in plan.needs[name] if need not in settled]
-        if isinstance(found, Work):
+        if isinstance(found, Work) and not (pending and _only_needs_changed(found, plan, triage)):
             yield Forecast(case, False, f"would run: {found.reason}")
-        elif pending and found.status is not Status.SKIPPED:
+        elif isinstance(found, Work) or (pending and found.status is not Status.SKIPPED):
             yield Forecast(case, False, f"may run: it needs {pending[0]}, whose outputs may change")
         else:
             settled[name] = found
             yield Forecast(
                 case, found.cached, "up to date" if found.cached else f"{found.status}: {found.message}"
             )
+
+
+def _only_needs_changed(work: Work, plan: Plan, triage: Triage) -> bool:
+    """Then the task's pass may hold again once they have been made anew."""
+    old, new = work.record.parts, triage.keys.detailed_parts(work.case, work.key)
+    changed = {label for label in {*old, *new} if old.get(label) != new.get(label)}
+    outputs = {f"file {output}" for task in plan.upstream(work.case) for output in task.outputs}
+    return bool(changed) and changed <= outputs

@@ -11,6 +11,7 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _STYLES = {"": Style.PLAIN, None: Style.PLAIN, "|": Style.BLOCK, ">": Style.BLOCK}
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
 _IDLE_TAGS = tuple(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "seq", "map"))
+_TOO_DEEP = f"the file is over the limit of {MOST_LEVELS} levels of nesting"
 _QUOTE_STAR = " A value that starts with * needs quotes."
 
 
@@ -46,6 +47,8 @@ def _explain(error: yaml.MarkedYAMLError, content: bytes) -> tuple[int, str, str
     encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8"
     lines = content.decode(encoding, errors="replace").splitlines()
     line = min(error.problem_mark.line + 1 if error.problem_mark else 1, len(lines))
+    if "nesting depth" in (error.problem or ""):
+        return line, _TOO_DEEP, ""
     text, context = lines[line - 1], error.context or ""
     if "alias" in context:
         advice = _QUOTE_STAR
@@ -118,7 +121,7 @@ class _Composer:
         self._size += size
         self._deepest = max(self._deepest, level)
         if level > MOST_LEVELS:
-            raise _Unreadable(line, f"the file is over the limit of {MOST_LEVELS} levels of nesting", "")
+            raise _Unreadable(line, _TOO_DEEP, "")
         if self._size > MOST_NODES:
             raise _Unreadable(
                 line, "with aliases expanded, the file is over the limit of two million nodes", ""
