@@ -107,7 +107,10 @@ def built(project):
         "a: {run: grep code build/one/out, needs: [second], inputs: []}",
         """
         builds:
-    project.cases("a: {run: 'cat ${{ root }}/in', inputs: ['${{ root }}/in']}", "env: {A: '${{ root }}'}")
+          first:
+            run: grep -v '#' source.txt > build/one/out
+            inputs: [source.txt]
+            outputs: [build/one/out]
           second: {run: touch build/two, needs: [first], inputs: [], outputs: [build/two]}
         """,
     )
