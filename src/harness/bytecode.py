@@ -4,6 +4,8 @@ Python's own cache trusts size and mtime, so it can run old code, and PYTHONDONT
 This module is compiled on every start: keep it short.
 """
 
+import atexit
+import gc
 import marshal
 import os
 import sys
@@ -59,7 +61,10 @@ def install(root: str, package: str = "") -> None:
 
 
 def start_in(folder: str) -> str | None:
-    """Finds the project's root, the nearest folder upwards that holds `suites/`, and installs its cache."""
+    """Readies a main process. Returns the project's root: the nearest folder upwards that holds `suites/`."""
+    # Nearly all that a run allocates lives to its end, so looking for cycles in it, now or at exit, is waste.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     while not os.path.isdir(os.path.join(folder, "suites")):
         if folder == os.path.dirname(folder):
             return None

@@ -15,7 +15,8 @@ def suggestion(word: str, known: Iterable[str], otherwise: str = "") -> str:
     """A sentence to follow "unknown X.": the closest known word if one is close, else `otherwise`."""
     import difflib
 
-    close = difflib.get_close_matches(word, list(known), n=1)
+    names = list(known)
+    close = difflib.get_close_matches(word, names, n=1) or difflib.get_close_matches(word.lower(), names, n=1)
     if close:
         return f" Did you mean '{close[0]}'?"
     return f" {otherwise}" if otherwise else ""

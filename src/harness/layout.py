@@ -1,6 +1,7 @@
 """Where things live in a project."""
 
 import os
+import re
 import zlib
 from urllib.parse import quote
 
@@ -10,6 +11,7 @@ SCRATCH = f"{STATE}/tmp"
 REPORTS = "build/reports"
 
 _LONGEST_NAME = 180
+_PLAIN_NAME = re.compile(r"\w[\w.+-]{0,100}", re.ASCII)
 
 
 def path_of_id(case_id: str) -> str:
@@ -18,6 +20,8 @@ def path_of_id(case_id: str) -> str:
 
 
 def _file_name(part: str) -> str:
+    if _PLAIN_NAME.fullmatch(part):
+        return part
     name = quote(part, safe="+", errors="surrogateescape")
     if name.startswith("."):
         name = "%2E" + name[1:]

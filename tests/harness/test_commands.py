@@ -136,3 +136,21 @@ def test_a_run_with_nothing_to_do_imports_nothing_heavy(project, monkeypatch):
     assert report.cases["a"]["cached"]
     assert "harness.engine.keys" in imported
     assert not imported & {"yaml", "jsonschema", "rich", "numpy", "kernels", "harness.process.pool"}
+
+
+def test_doit_forgets_and_cleans_ordinary_tasks_too(project):
+    project.cases("a: {run: 'true', inputs: []}")
+    project.write(
+        "dodo.py",
+        """
+        def task_pack():
+            return {"actions": ["echo >> out"], "file_dep": ["dodo.py"], "targets": ["out"], "clean": True}
+        """,
+    )
+    project.program("doit")
+    project.program("doit", "forget")
+    assert project.program("doit").ran == {"a"}
+    assert (project.root / "out").read_text() == "\n\n"
+    assert project.program("doit", "clean").status == 0
+    assert not (project.root / "out").exists()
+    assert not (project.root / "build").exists()

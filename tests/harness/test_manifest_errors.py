@@ -45,7 +45,7 @@ def errors_of(project):
         ("a: {run: x, uses: [board]}", "", "unknown resource 'board'"),
         ("a: {run: x, variants: [v3]}", "variants: {v35: }", "Did you mean 'v35'?"),
         ("a: {run: x, variants: []}", "", "'variants' must not be empty"),
-        ("a: {run: x, matrix: {n: []}}", "", "the matrix key 'n' must be a list that is not empty"),
+        ("a: {run: x, matrix: {n: []}}", "", "the matrix key 'n' has an empty list"),
         ("a: {run: x, matrix: {n: [1]}, sequence: m}", "", "the sequence 'm' is not a matrix key"),
         ("a: {run: 'x ${{ nmae }}'}", "", "unknown reference 'nmae' in case 'a'. Did you mean 'name'?"),
         ("a: {run: 'x ${{ name'}", "", "a ${{ is not closed"),
@@ -69,6 +69,7 @@ def errors_of(project):
         ("a: {run: x}", "version: 2", "unsupported manifest version 2"),
         ("a: {run: x}", "builds: {b: {run: x, retries: 1}}", "unknown key 'retries' in build 'b'"),
         ("a: {run: x}", "values:\n\tn: 1", "Indent with spaces"),
+        ("a: {run: x}", "values:\n  a:\xa01\n  b: 2", "no-break space"),
         ("a: {run: x}", "---\nsuite: t", "a second YAML document"),
     ],
 )

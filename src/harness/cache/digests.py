@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 _LENGTH = 32
@@ -35,3 +36,8 @@ def digest_data(value: Any, root: str = "") -> str:
     if len(root) > 1:
         text = text.replace(_ENCODER.encode(root)[1:-1], "\0")
     return digest_bytes(text.encode())
+
+
+def digest_parts(parts: Mapping[str, str]) -> str:
+    """Like `digest_data` for texts without NUL, and several times faster."""
+    return digest_bytes("\0".join(chain.from_iterable(sorted(parts.items()))).encode(errors="surrogatepass"))

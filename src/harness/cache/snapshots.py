@@ -5,7 +5,7 @@ from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 from harness.cache import storage
-from harness.cache.digests import digest_data
+from harness.cache.digests import digest_parts
 from harness.cache.files import FOLDER, MISSING, FileDigests, FileState, Stamp
 from harness.cache.patterns import Search, join
 from harness.layout import STATE
@@ -52,7 +52,7 @@ class Snapshots:
         snapshot = Snapshot(pattern, MISSING, files, search.listings, pattern if search.is_literal else ".")
         if snapshot.is_one_file:
             return snapshot._replace(digest=files[pattern].digest)
-        return snapshot._replace(digest=digest_data(snapshot.contents())) if files else snapshot
+        return snapshot._replace(digest=digest_parts(snapshot.contents())) if files else snapshot
 
     def disturbed(self, before: Snapshot, busy_folders: Container[str]) -> str | None:
         """A path that has changed since the snapshot was taken, even if it has been put back."""

@@ -8,6 +8,7 @@ from harness.cache.journal import Journal
 from harness.cache.lock import project_lock
 from harness.cache.storage import remove_tree
 from harness.engine.outputs import remove_made
+from harness.engine.workspace import Workspace
 from harness.layout import REPORTS, STATE, folder_of, log_of
 from harness.reports.files import remove_reports
 
@@ -17,8 +18,11 @@ def made_by(journal: Journal, ids: Collection[str] | None) -> list[str]:
     return sorted({path for name, record in records if ids is None or name in ids for path in record.made})
 
 
-def clean(root: str, ids: Collection[str] | None = None) -> None:
+def clean(workspace: Workspace, ids: Collection[str] | None = None) -> None:
     """Cleans up after these tasks, or else after all, state and reports included."""
+    root = workspace.root
+    # Now, or closing the workspace would bring the state folder back.
+    workspace.files.save()
     with project_lock(root):
         with closing(Journal(root)) as journal:
             remove_made(root, made_by(journal, ids))

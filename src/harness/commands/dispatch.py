@@ -62,7 +62,7 @@ def _harness_command(root: str | None, arguments: Sequence[str]) -> int:
 
 
 def help_text(program: str, *, selects: bool, runs: bool) -> str:
-    from harness.commands.arguments import make_parser
+    from harness.commands.parser import make_parser
 
     return make_parser(program, selects=selects, runs=runs).format_help().rstrip()
 
@@ -74,8 +74,7 @@ def _clean(workspace: Workspace, arguments: Sequence[str]) -> int:
         raise HarnessError(
             "`harness clean` takes no arguments. To clean some tasks, use `doit clean SELECTOR`."
         )
-    workspace.files.save()
-    clean(workspace.root)
+    clean(workspace)
     return SUCCESS
 
 

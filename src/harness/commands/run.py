@@ -23,22 +23,18 @@ from harness.reports.terminal import Terminal
 def run(workspace: Workspace, dodo: Dodo, program: str, arguments: Sequence[str]) -> int:
     """The manifests' tasks go first. Then doit runs the ordinary tasks of dodo.py in its usual way."""
     leading = list(takewhile(lambda word: not word.startswith("-"), arguments))
-    if leading and all(map(dodo.has, leading)):
-        # The options are the tasks' own.
-        request, ordinary, for_doit = parse(program, [], runs=True), leading, list(arguments)
-        selectors = []
-    else:
-        request = parse(program, arguments, runs=True)
-        words = request.selectors or dodo.default_tasks
-        selectors = [word for word in words if not dodo.has(word)]
+    # After ordinary tasks alone, the options are those tasks' own.
+    only_ordinary = bool(leading) and all(map(dodo.has, leading))
+    request = parse(program, leading if only_ordinary else arguments, runs=True)
+    words = request.selectors or dodo.default_tasks
+    if not words:
         narrowed = request.tags or request.variants or request.failed_only or request.options.build_only
-        everything = [] if narrowed else dodo.names
-        ordinary = for_doit = [word for word in words if dodo.has(word)] if words else everything
-        if not words:
-            return _run_manifests(workspace, request) or dodo.run(for_doit)
-    selectors += dodo.selectors_needed_by(ordinary)
+        return _run_manifests(workspace, request) or dodo.run([] if narrowed else dodo.names)
+
+    ordinary = [word for word in words if dodo.has(word)]
+    selectors = [word for word in words if word not in ordinary] + dodo.selectors_needed_by(ordinary)
     status = _run_manifests(workspace, request._replace(selectors=selectors)) if selectors else SUCCESS
-    return status or dodo.run(for_doit)
+    return status or dodo.run(arguments if only_ordinary else ordinary)
 
 
 def _run_manifests(workspace: Workspace, request: Request) -> int:

@@ -64,9 +64,19 @@ def _show(command_class: Any, workspace: Workspace, dodo: Dodo, params: Any, wor
     return dodo.call(command_class, lambda command: command.execute(params, names), tasks)
 
 
-def _selected_ids(workspace: Workspace, selectors: Sequence[str], with_needs: bool) -> set[str]:
+def _hand_over(
+    command_class: Any, dodo: Dodo, params: Any, words: Sequence[str], everything: bool
+) -> list[str] | None:
+    """Lets doit's own command deal with the ordinary tasks. Returns the selectors left, or None for all."""
+    ordinary = dodo.names if everything else [word for word in words if dodo.has(word)]
+    if ordinary:
+        dodo.call(command_class, lambda command: command.execute(params, ordinary))
+    return None if everything else [word for word in words if word not in ordinary]
+
+
+def _ids_of(workspace: Workspace, selectors: Sequence[str] | None, with_needs: bool) -> set[str] | None:
     if not selectors:
-        return set()
+        return None if selectors is None else set()
     project = workspace.load({})
     cases = [case for selector in selectors for case in project.selectors.select(selector)]
     return (
@@ -75,30 +85,22 @@ def _selected_ids(workspace: Workspace, selectors: Sequence[str], with_needs: bo
 
 
 def _clean(workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str]) -> int:
-    everything = params["cleanall"] or not words
-    ordinary = [word for word in words if dodo.has(word)]
-    selectors = [word for word in words if word not in ordinary]
-    ids = None if everything else _selected_ids(workspace, selectors, params["cleandep"])
-    if ordinary or (everything and dodo.names):
-        dodo.call(cmd_clean.Clean, lambda command: command.execute(params, ordinary or dodo.names))
+    selectors = _hand_over(cmd_clean.Clean, dodo, params, words, params["cleanall"] or not words)
+    ids = _ids_of(workspace, selectors, params["cleandep"])
     if params["dryrun"]:
-        for path in [*cleaning.made_by(Journal(workspace.root), ids), *([STATE, REPORTS] * everything)]:
+        for path in cleaning.made_by(Journal(workspace.root), ids) + (
+            [STATE, REPORTS] if ids is None else []
+        ):
             print(f"would remove {path}")
     else:
-        workspace.files.save()
-        cleaning.clean(workspace.root, ids)
+        cleaning.clean(workspace, ids)
     return SUCCESS
 
 
 def _forget(workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str]) -> int:
-    everything = params["forget_all"] or not words
-    ordinary = [word for word in words if dodo.has(word)]
-    selectors = [word for word in words if word not in ordinary]
-    ids = None if everything else _selected_ids(workspace, selectors, params["forget_sub"])
-    if ordinary or (everything and dodo.names):
-        dodo.call(cmd_forget.Forget, lambda command: command.execute(params, ordinary or dodo.names))
-    if everything or selectors:
-        count = cleaning.forget(workspace.root, ids)
+    selectors = _hand_over(cmd_forget.Forget, dodo, params, words, params["forget_all"] or not words)
+    if selectors != []:
+        count = cleaning.forget(workspace.root, _ids_of(workspace, selectors, params["forget_sub"]))
         print(f"forgot {count} pass{'es' * (count != 1)}")
     return SUCCESS
 

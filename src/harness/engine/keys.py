@@ -5,7 +5,7 @@ import sys
 from collections.abc import Container, Mapping
 from typing import Any, NamedTuple
 
-from harness.cache.digests import digest_data
+from harness.cache.digests import digest_data, digest_parts
 from harness.cache.files import MISSING
 from harness.cache.installed import Packages, find_program
 from harness.cache.snapshots import Snapshot
@@ -94,7 +94,7 @@ class Keys:
 
         missing = tuple(name for name in tools if programs[name] is None)
         always_runs = required.needs_inputs and case.inputs is None
-        key = Key(digest_data(parts), parts, snapshots, programs, environment, missing, always_runs)
+        key = Key(digest_parts(parts), parts, snapshots, programs, environment, missing, always_runs)
         if case.is_build and not case.outputs:
             self._builds[case.id] = key.digest
         return key

@@ -40,14 +40,17 @@ class Outputs:
             parents = list(takewhile(lambda part: not is_glob(part), pattern.split("/")[:-1]))
             for length in range(1, len(parents) + 1):
                 folder = "/".join(parents[:length]) or "/"
-                with suppress(FileExistsError, NotADirectoryError):
+                with suppress(OSError):
                     os.mkdir(os.path.join(self._root, folder))
                     self._made.add(folder)
         self._before = self._present()
 
     def note_changes(self) -> None:
         for path, stamp in self._present().items():
-            rewritten = self._before.get(path) != stamp and not self._is_folder(path)
+            # A file that was there before may be a person's, edited meanwhile, unless it is named outright.
+            rewritten = (
+                self._before.get(path) != stamp and path in self._patterns and not self._is_folder(path)
+            )
             if (path not in self._before or rewritten) and path not in self._inputs:
                 self._made.add(path)
 

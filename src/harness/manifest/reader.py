@@ -56,6 +56,8 @@ def _explain(error: yaml.MarkedYAMLError, content: bytes) -> tuple[int, str, str
         advice = " Inside [ ] or { }, a value with ${{ }} needs quotes."
     elif "\t" in text[: len(text) - len(text.lstrip())]:
         advice = " Indent with spaces, not tabs."
+    elif any("\xa0" in nearby for nearby in lines[max(0, line - 2) : line]):
+        advice = " This line or the one before has a no-break space. Replace it with a plain one."
     elif "mapping values" in (error.problem or ""):
         advice = " Check the indentation. A value with ': ' in it needs quotes."
     elif error.context_mark and error.context_mark.line + 1 != line:

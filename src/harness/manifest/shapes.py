@@ -85,5 +85,5 @@ def describe(node: Node, types: Set[str]) -> tuple[str, str]:
     if types == {"array"}:
         advice = " Put it in [ ]."
     elif node.style is Style.QUOTED and types & {"integer", "number", "boolean"}:
-        advice = " In quotes it is text."
+        return f"{wanted}, not text", " Take the quotes away."
     return f"{wanted}, not {node.value[:60]!r}", advice

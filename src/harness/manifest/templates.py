@@ -8,6 +8,7 @@ from harness.errors import choices
 from harness.manifest.nodes import Node, Problems
 from harness.manifest.references import BadReference, Scope, literal
 from harness.manifest.schema import BUILT_IN_NAMES, FILE_KEYS, TEXT, TEXTS
+from harness.manifest.shapes import describe
 from harness.manifest.shared import Shared, Variant
 from harness.manifest.tasks import check_name
 from harness.manifest.typed import Converter
@@ -132,8 +133,11 @@ def _matrix(written: Node | None, converter: Converter) -> dict[str, list[Node]]
             converter.report(
                 listed.key_place, f"the matrix key '{key}' is a built-in name", " Choose another."
             )
-        elif node and not matrix[key]:
-            converter.report(listed.key_place, f"the matrix key '{key}' must be a list that is not empty")
+        elif node and not isinstance(node.value, list):
+            what, advice = describe(node, {"array"})
+            converter.report(listed.key_place, f"the matrix key '{key}' must be {what}", advice)
+        elif node and not node.value:
+            converter.report(listed.key_place, f"the matrix key '{key}' has an empty list")
     return matrix
 
 

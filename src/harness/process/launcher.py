@@ -70,7 +70,7 @@ class Server:
             for reader, _ in pipes:
                 stack.callback(os.close, reader)
             # A dead server shows as the end of the channel.
-            with theirs, self._lock, suppress(ConnectionError):
+            with theirs, self._lock, suppress(OSError):
                 socket.send_fds(self._control, [b"j"], [theirs.fileno(), pipes[0][1], pipes[1][1]])
             for _, writer in pipes:
                 os.close(writer)

@@ -1,0 +1,47 @@
+"""The options of the commands, as an argparse parser."""
+
+import argparse
+from typing import NoReturn
+
+from harness.errors import HarnessError
+
+_SELECTORS = (
+    "A selector is a group, a suite, a case id, a prefix that ends before a colon, a glob, a bare case name, "
+    "or build:NAME. None selects everything. --PARAM=VALUE sets one of the manifests' params."
+)
+_SWITCHES = {
+    "--force": "ignore the cache",
+    "-x": "stop at the first failure",
+    "--no-skips": "fail a case whose `when` is not met",
+    "--build-only": "build, generate and compile, but run no case",
+    "--update": "rewrite golden files",
+    "-v": "show the output of builds and cases",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise HarnessError(f"{message}. See `{self.prog} --help`.")
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number of 1 or more")
+    return int(text)
+
+
+def make_parser(program: str, *, selects: bool = True, runs: bool = False) -> argparse.ArgumentParser:
+    usage = f"{program}{' [SELECTOR...]' * selects} [OPTIONS] [--PARAM=VALUE...]"
+    parser = _Parser(
+        prog=program, usage=usage, description=_SELECTORS if selects else None, allow_abbrev=False
+    )
+    if selects:
+        parser.add_argument("--tag", action="append", metavar="T", help="only cases with this tag")
+        parser.add_argument("--variant", action="append", metavar="V", help="only cases of this variant")
+        parser.add_argument("--failed", action="store_true", help="only the last run's failures")
+    if runs:
+        parser.add_argument("-j", type=_positive, metavar="N", help="workers; all cores by default")
+        parser.add_argument("--repeat", type=_positive, metavar="N", help="run each case N times")
+        for switch, meaning in _SWITCHES.items():
+            parser.add_argument(switch, action="store_true", help=meaning)
+    return parser

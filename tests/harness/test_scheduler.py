@@ -1,0 +1,61 @@
+"""What the harness leans on in doit's thread runner, on random graphs."""
+
+from collections import Counter
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from harness.engine.plan import Plan
+from harness.engine.scheduler import schedule
+from harness.model import Case
+
+RESOURCES = {"board": 1, "licence": 2}
+TASK = st.tuples(
+    st.sets(st.integers(0, 11), max_size=3), st.sets(st.sampled_from(list(RESOURCES))), st.booleans()
+)
+
+
+class Recorder:
+    def __init__(self, plan, remembered, jobs):
+        self.plan = plan
+        self.remembered = remembered
+        self.jobs = jobs
+        self.running = set()
+        self.performed = []
+        self.done = []
+
+    def settle(self, name):
+        assert set(self.plan.needs[name]) <= set(self.done)
+        if name in self.remembered:
+            self.done.append(name)
+        return name in self.remembered
+
+    def begin(self, name):
+        self.running.add(name)
+        assert len(self.running) <= self.jobs
+        held = Counter(resource for each in self.running for resource in self.plan.tasks[each].uses)
+        assert held <= Counter(RESOURCES)
+
+    def perform(self, name):
+        self.performed.append(name)
+
+    def finish(self, name):
+        self.running.remove(name)
+        self.done.append(name)
+
+
+@settings(max_examples=200, derandomize=True, deadline=None, database=None)
+@given(st.lists(TASK, min_size=1, max_size=12), st.integers(1, 4))
+def test_each_task_is_done_once_after_its_needs_and_within_the_limits(drawn, jobs):
+    tasks, needs, remembered = {}, {}, set()
+    for index, (earlier, uses, is_remembered) in enumerate(drawn):
+        name = f"s:*={index}"
+        tasks[name] = Case(name, "command", {}, uses=tuple(uses))
+        needs[name] = tuple(f"s:*={each}" for each in earlier if each < index)
+        if is_remembered:
+            remembered.add(name)
+    plan = Plan(tasks, needs, {}, RESOURCES)
+    recorder = Recorder(plan, remembered, jobs)
+    schedule(plan, recorder, jobs)
+    assert sorted(recorder.done) == sorted(tasks)
+    assert sorted(recorder.performed) == sorted(tasks.keys() - remembered)
