@@ -109,7 +109,13 @@ class _CaseRun:
             except Refusal as refusal:
                 if not _is_expected(refusal, entry):
                     raise
-        key = [self.case.id, self.case.settings, machinery, [plan.as_data() for _, plan in plans]]
+        key = [
+            self.case.id,
+            self.case.settings,
+            self.sources,
+            machinery,
+            [plan.as_data() for _, plan in plans],
+        ]
         verdict = self.context.stage(
             "run",
             key,

@@ -68,3 +68,6 @@ F32 = DType("f32", "float", 4, "float32", precision=24)
 F64 = DType("f64", "float", 8, "float64", precision=53)
 
 DTYPES = {dtype.name: dtype for dtype in (BOOL, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64)}
+
+# The floats that the text form spells as names.
+NAMED_NUMBERS = {"inf": float("inf"), "nan": float("nan")}

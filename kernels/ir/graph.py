@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kernels.ir.dtypes import DType
+from kernels.ir.printer import graph_text, instruction_text
 from kernels.ir.sizes import Shape, Size
 
 MAX_RANK = 8
@@ -69,6 +70,9 @@ class Instruction:
     def __hash__(self) -> int:
         return hash(self.result)
 
+    def __str__(self) -> str:
+        return instruction_text(self)
+
     @property
     def reads(self) -> list[Value]:
         """The operands that are values, not literals."""
@@ -83,6 +87,9 @@ class Graph:
     instructions: tuple[Instruction, ...]
     outputs: tuple[Value, ...]
     name: str = field(default="graph", compare=False)
+
+    def __str__(self) -> str:
+        return graph_text(self)
 
     def __len__(self) -> int:
         return len(self.instructions)

@@ -7,7 +7,7 @@ from typing import Any
 
 from kernels.ir import attributes, syntax
 from kernels.ir.draft import Draft, Term, find_op
-from kernels.ir.dtypes import DTYPES
+from kernels.ir.dtypes import DTYPES, NAMED_NUMBERS
 from kernels.ir.errors import GraphError, suggestion
 from kernels.ir.graph import Graph, Literal, Value
 from kernels.ir.sizes import Shape
@@ -116,7 +116,7 @@ class _Parser:
         name = _name_of(node)
         if name is None:
             raise GraphError(f"'{excerpt(node)}' is not a name")
-        if isinstance(node, ast.Name) and name in syntax.NAMED_NUMBERS:
+        if isinstance(node, ast.Name) and name in NAMED_NUMBERS:
             raise GraphError(f"'{name}' is a number; choose another name")
         if name in self.inputs:
             raise GraphError(f"'{name}' is already an input; choose another name")

@@ -1,13 +1,17 @@
 """Graph to text, one instruction a line. What is printed parses back to an equal graph."""
 
+from __future__ import annotations
+
 import keyword
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from kernels.ir.graph import Graph, Instruction, Literal, Operand, Value
+from kernels.ir.dtypes import NAMED_NUMBERS
 from kernels.ir.ops import OPS, REQUIRED
 from kernels.ir.sizes import shape_text
-from kernels.ir.syntax import NAMED_NUMBERS
+
+if TYPE_CHECKING:
+    from kernels.ir.graph import Graph, Instruction, Operand, Value
 
 
 def graph_text(graph: Graph) -> str:
@@ -29,7 +33,7 @@ def name_text(name: str) -> str:
 
 def instruction_text(instruction: Instruction, rename: Callable[[str], str] = name_text) -> str:
     def operand_text(operand: Operand) -> str:
-        return repr(operand) if isinstance(operand, Literal) else rename(operand.name)
+        return rename(operand.name) if hasattr(operand, "name") else repr(operand)
 
     op = OPS[instruction.op]
     arguments = list(map(operand_text, instruction.operands))

@@ -1,19 +1,16 @@
 """Reads the constant parts of the text form: numbers, sizes and attribute values. Nothing is evaluated."""
 
 import ast
-import math
 import operator
 import warnings
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from kernels.ir.attributes import size_of
-from kernels.ir.dtypes import DTYPES
+from kernels.ir.dtypes import DTYPES, NAMED_NUMBERS
 from kernels.ir.errors import GraphError, suggestion
 from kernels.ir.graph import Number
 from kernels.ir.sizes import Size, maximum, minimum
-
-NAMED_NUMBERS = {"inf": math.inf, "nan": math.nan}
 
 # Multiplying out a product of sums takes exponential time, and no real shape comes near this.
 _MOST_TERMS = 256

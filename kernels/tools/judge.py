@@ -17,13 +17,17 @@ from kernels.runtime.plan import Plan
 
 @dataclass(frozen=True)
 class Trial:
-    """One entry of a case's `sizes`. `data`, `tolerance` and `expect` are as the manifest has them."""
+    """One entry of a case's `sizes`. `data`, `tolerance` and `expect` are as the manifest has them.
+
+    A trial that `must_be_conclusive` also fails if its data leaves nothing that could have been wrong.
+    """
 
     sizes: Sizes
     data: Mapping[str, Any] = field(default_factory=dict)
     tolerance: Any = None
     expect: Mapping[str, Any] = field(default_factory=dict)
     seed: int = 0
+    must_be_conclusive: bool = True
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ def judge(graph: Graph, plan: Plan, binaries: Binaries, trial: Trial, root: Path
     mismatches = compare(
         graph, inputs, run.outputs, trial.tolerance, values, allow_all_nan=_names_nan(trial.data)
     )
+    mismatches = [each for each in mismatches if trial.must_be_conclusive or not each.inconclusive]
     problems = [line for mismatch in mismatches for line in mismatch.lines]
     problems += _wrong_forms(run, trial.expect)
     problems += _wrong_stats(run, trial.expect.get("stats", {}))
