@@ -1,16 +1,21 @@
-"""A digest of the code that runs and judges a kernel, which no comment or blank line can change."""
+"""Writes a digest of Python code that no comment or blank line can change: `fingerprint.py OUTPUT FOLDER...`.
+
+The `kernel` kind runs it as a build, on the code that runs and judges a kernel.
+"""
 
 import ast
 import hashlib
+import sys
 from pathlib import Path
 
-# All that `tools.judge` may import, as an import-linter contract holds, and the code that calls it.
-_FOLDERS = ("ir", "device", "native", "simulator", "runtime", "check", "tools", "cases")
 
-
-def judging_digest(package: Path) -> str:
+def main(output: str, *folders: str) -> None:
     digest = hashlib.sha256()
-    for path in sorted(path for folder in _FOLDERS for path in (package / folder).rglob("*.py")):
-        tree = ast.dump(ast.parse(path.read_bytes()), annotate_fields=False)
-        digest.update(f"{path.relative_to(package)}\n{tree}\n".encode())
-    return digest.hexdigest()
+    for path in (path for folder in folders for path in sorted(Path(folder).rglob("*.py"))):
+        tree = ast.dump(ast.parse(path.read_bytes(), path), annotate_fields=False)
+        digest.update(f"{path.parent.name}/{path.name}\n{tree}\n".encode())
+    Path(output).write_text(digest.hexdigest())
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 import zlib
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -10,7 +11,27 @@ from harness import Build, Case, Context, Outcome, Requirements, golden_files
 from kernels.cases.schema import KERNEL_SCHEMA
 from kernels.native import toolchain
 
-PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+_OUTPUTS = "build/harness/kernels"
+
+# All that `tools.judge` may import, as an import-linter contract holds, and the code that calls it.
+_JUDGING = tuple(
+    f"{_PACKAGE}/{folder}"
+    for folder in ("ir", "device", "native", "simulator", "runtime", "check", "tools", "cases")
+)
+_FINGERPRINT = Build(
+    name="judging-code",
+    run=(
+        sys.executable,
+        "-I",
+        "-S",
+        f"{_PACKAGE}/cases/fingerprint.py",
+        f"{_OUTPUTS}/judging-code",
+        *_JUDGING,
+    ),
+    inputs=_JUDGING,
+    outputs=(f"{_OUTPUTS}/judging-code",),
+)
 
 
 class KernelKind:
@@ -26,11 +47,13 @@ class KernelKind:
         build = runtime_build(runtime_name(case.settings), case.env.get("CC", os.environ.get("CC")) or "")
         return Requirements(
             files=files,
-            tools=build.tools,
+            tools=build.run[:1],
+            # After a wrapper such as ccache comes the compiler itself.
+            optional_tools=[word for word in build.run[1:2] if not word.startswith("-")],
             pass_env=("CC",),
-            code=(PACKAGE,),
+            code=(_PACKAGE,),
             packages=("numpy", "ml_dtypes", "scipy", "PyYAML"),
-            builds=(build,),
+            builds=(build, _FINGERPRINT),
         )
 
     def preload(self) -> None:
@@ -58,14 +81,11 @@ def runtime_name(settings: Mapping[str, Any]) -> str:
 def runtime_build(runtime: str, compiler: str) -> Build:
     """The simulator, or the host's runtime: built once for all the cases that share a C compiler."""
     command = toolchain.compiler({"CC": compiler})
-    name = runtime
-    if compiler != os.environ.get("CC", ""):
-        name += f"-{zlib.crc32(compiler.encode()):08x}"
-    output = f"build/harness/kernels/{name}.so"
+    name = f"{runtime}-{zlib.crc32(compiler.encode()):08x}" if compiler else runtime
+    output = f"{_OUTPUTS}/{name}.so"
     return Build(
         name=name,
         run=(*command, *toolchain.runtime_arguments(runtime), "-o", output),
         inputs=tuple(toolchain.runtime_inputs(runtime)),
         outputs=(output,),
-        tools=tuple(word for word in command[:2] if not word.startswith("-")),
     )

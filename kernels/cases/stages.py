@@ -6,7 +6,6 @@ so a change to the compiler costs a case more only if it changes that case's C o
 
 import json
 import os
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,16 +14,18 @@ from urllib.parse import quote
 import numpy as np
 
 from harness import Case, Context, Outcome, Stage, check_text
-from kernels.cases.fingerprint import judging_digest
-from kernels.cases.kernel import PACKAGE, runtime_build, runtime_name
+from kernels.cases.kernel import runtime_build, runtime_name
 from kernels.cases.settings import Entry, Refusal, blaming, entries_of, program_of
+from kernels.check.data import make_inputs
 from kernels.codegen.library import templates
 from kernels.device.files import built_in_names, load_chip
 from kernels.driver.planning import make_plan
-from kernels.driver.program import Program
+from kernels.driver.program import Program, generate
 from kernels.ir.binding import Array, sizes_text
 from kernels.ir.errors import DeviceFault, KernelsError
 from kernels.ir.ops import ANY
+from kernels.ir.parser import parse
+from kernels.native import toolchain
 from kernels.native.build import build_kernel, kernel_recipe
 from kernels.runtime.execute import Binaries, cycles_of
 from kernels.runtime.plan import Plan, kernel_name
@@ -41,7 +42,10 @@ def warm_up() -> None:
         load_chip(name)
     for kind in ANY:
         templates(kind)
-    np.random.default_rng(0)
+    # A rehearsal fills the caches of the compiler, of `re` and of NumPy, and loads what NumPy defers.
+    graph = parse("a: f32[n, m]\nb: f32[m]\ny = abs(a + b)\nreturn y")
+    make_plan(generate(graph, load_chip("v35")), {"n": 8, "m": 8})
+    make_inputs(graph, {"n": 8, "m": 8})
 
 
 def lint_case(case: Case) -> Iterator[str]:
@@ -97,10 +101,8 @@ class _CaseRun:
             return False
         runtime = runtime_build(runtime_name(self.case.settings), os.environ.get("CC", "")).outputs[0]
         binaries = Binaries(self.context.root / runtime, [built[s].files["kernel.so"] for s in self.sources])
-        code = self.context.stage(
-            "fingerprint", self.context.code_digest, lambda: (judging_digest(Path(PACKAGE)), {})
-        )
-        machinery = [code.value, sys.version, self.context.digests, [built[s].digests for s in self.sources]]
+        # The digests cover the simulator, the code that judges, the libraries and the data files.
+        machinery = [self.context.digests, [built[source].digests for source in self.sources]]
         plans: list[tuple[Entry, Plan]] = []
         for entry in entries:
             self.check_structure(entry)
@@ -127,8 +129,8 @@ class _CaseRun:
 
     def compile(self, source: str) -> Stage:
         simulated = self.program.chip.simulated
-        build = runtime_build(runtime_name(self.case.settings), os.environ.get("CC", ""))
-        key = [kernel_recipe(source, simulated), [self.context.digests[tool] for tool in build.tools]]
+        tools = [self.context.digests.get(word) for word in toolchain.compiler()]
+        key = [kernel_recipe(source, simulated), tools]
         return self.context.stage(
             "compile", key, lambda: (None, {"kernel.so": build_kernel(source, simulated)})
         )

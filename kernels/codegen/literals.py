@@ -1,5 +1,6 @@
 """Types, numbers and sizes, as C spells them."""
 
+import functools
 import math
 import struct
 from fractions import Fraction
@@ -59,6 +60,7 @@ def c_symbol(symbol: str) -> str:
     return f"size_{symbol}" if symbol.isascii() else f"size{symbol.encode().hex()}"
 
 
+@functools.lru_cache(maxsize=1024)
 def c_size(size: Size) -> str:
     return size.spell(_c_atom)
 

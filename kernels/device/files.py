@@ -12,8 +12,9 @@ from kernels.ir.errors import KernelsError
 _FOLDER = Path(__file__).parent / "chips"
 
 
-def built_in_names() -> list[str]:
-    return sorted(path.stem for path in _FOLDER.glob("*.yaml"))
+@functools.cache
+def built_in_names() -> tuple[str, ...]:
+    return tuple(sorted(path.stem for path in _FOLDER.glob("*.yaml")))
 
 
 @functools.cache

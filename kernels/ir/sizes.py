@@ -7,6 +7,7 @@ Symbols are never negative. Two sizes are equal only when that is proved by thei
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -44,6 +45,7 @@ class Size:
         return value if isinstance(value, Size) else _constant(value)
 
     @staticmethod
+    @functools.lru_cache(maxsize=1024)
     def symbol(name: str) -> Size:
         return Size({(Atom(name),): 1})
 
@@ -57,21 +59,10 @@ class Size:
         return isinstance(other, Size) and self._hash == other._hash and self.terms == other.terms
 
     def __add__(self, other: int | Size) -> Size:
-        terms = dict(self.terms)
-        for monomial, factor in Size.of(other).terms:
-            terms[monomial] = terms.get(monomial, 0) + factor
-        return Size(terms)
+        return _sum(self, Size.of(other))
 
     def __mul__(self, other: int | Size) -> Size:
-        other = Size.of(other)
-        if other is ONE:
-            return self
-        terms: dict[Monomial, int] = {}
-        for left, left_factor in self.terms:
-            for right, right_factor in other.terms:
-                monomial = tuple(sorted(left + right))
-                terms[monomial] = terms.get(monomial, 0) + left_factor * right_factor
-        return Size(terms)
+        return _product(self, Size.of(other))
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -94,7 +85,7 @@ class Size:
         return (self + divisor - 1) // divisor
 
     def round_up(self, multiple: int) -> Size:
-        return self if self.is_multiple_of(multiple) else self.ceil_divide(multiple) * multiple
+        return self if self.is_multiple_of(multiple) else _rounded_up(self, multiple)
 
     def is_multiple_of(self, number: int) -> bool:
         return all(factor % number == 0 for _, factor in self.terms)
@@ -186,6 +177,29 @@ class Size:
 @functools.lru_cache(maxsize=1024)
 def _constant(value: int) -> Size:
     return Size({(): value})
+
+
+# Lowering asks for the same few sums and products over and over.
+@functools.lru_cache(maxsize=4096)
+def _sum(left: Size, right: Size) -> Size:
+    terms = dict(left.terms)
+    for monomial, factor in right.terms:
+        terms[monomial] = terms.get(monomial, 0) + factor
+    return Size(terms)
+
+
+@functools.lru_cache(maxsize=4096)
+def _product(left: Size, right: Size) -> Size:
+    terms: dict[Monomial, int] = {}
+    for (first, first_factor), (second, second_factor) in itertools.product(left.terms, right.terms):
+        monomial = tuple(sorted(first + second))
+        terms[monomial] = terms.get(monomial, 0) + first_factor * second_factor
+    return Size(terms)
+
+
+@functools.lru_cache(maxsize=1024)
+def _rounded_up(size: Size, multiple: int) -> Size:
+    return size.ceil_divide(multiple) * multiple
 
 
 ZERO, ONE = Size.of(0), Size.of(1)

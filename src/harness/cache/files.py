@@ -44,7 +44,7 @@ def stamp_of(path: str) -> Stamp:
     return _look(path)[1]
 
 
-def _is_settled(stamp: Stamp, now: int) -> bool:
+def is_settled(stamp: Stamp, now: int) -> bool:
     """A second edit within one tick of the file system's clock would leave the same stamp."""
     whole_seconds = stamp[0] % _SECOND == 0
     return now - stamp[0] > (3 * _SECOND if whole_seconds else _CLOCK_TICK)
@@ -75,7 +75,7 @@ class FileDigests:
             digest = digest_file(absolute) + ("x" if mode & 0o100 else "")
         except OSError:
             return FileState(f"unreadable {stamp}", stamp)
-        if _is_settled(stamp, now) and stamp_of(absolute) == stamp:
+        if is_settled(stamp, now) and stamp_of(absolute) == stamp:
             self._known[path] = (digest, stamp)
             self._dirty = True
         return FileState(digest, stamp)

@@ -1,12 +1,13 @@
 """The state of all the files that a pattern stands for, at one moment."""
 
 import os
+import time
 from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 from harness.cache import storage
 from harness.cache.digests import digest_parts
-from harness.cache.files import FOLDER, MISSING, FileDigests, FileState, Stamp
+from harness.cache.files import FOLDER, MISSING, FileDigests, FileState, Stamp, is_settled, stamp_of
 from harness.cache.patterns import Search, join
 from harness.layout import STATE
 
@@ -18,6 +19,8 @@ class Snapshot(NamedTuple):
     listings: Mapping[str, tuple[Stamp, tuple[str, ...]]]
     # Names in the digest are from this folder, so that it does not matter where the folder is.
     base: str
+    # If not empty: while these paths keep these stamps, nothing in the snapshot can have changed.
+    witnesses: Mapping[str, Stamp]
 
     @property
     def is_one_file(self) -> bool:
@@ -47,15 +50,22 @@ class Snapshots:
         self._recent = {}
 
     def take(self, pattern: str) -> Snapshot:
+        now = time.time_ns()
         search = Search(self.files.root, pattern)
         files = {path: self.files.state(path) for path in search.paths}
-        snapshot = Snapshot(pattern, MISSING, files, search.listings, pattern if search.is_literal else ".")
+        stamps = {path: search.listings.get(path, (state.stamp,))[0] for path, state in files.items()}
+        telling = search.is_literal and all(stamp and is_settled(stamp, now) for stamp in stamps.values())
+        base = pattern if search.is_literal else "."
+        snapshot = Snapshot(pattern, MISSING, files, search.listings, base, stamps if telling else {})
         if snapshot.is_one_file:
             return snapshot._replace(digest=files[pattern].digest)
         return snapshot._replace(digest=digest_parts(snapshot.contents())) if files else snapshot
 
     def disturbed(self, before: Snapshot, busy_folders: Container[str]) -> str | None:
         """A path that has changed since the snapshot was taken, even if it has been put back."""
+        witnesses = before.witnesses.items()
+        if witnesses and all(stamp_of(self.files.absolute(path)) == stamp for path, stamp in witnesses):
+            return None
         after = self.take(before.pattern)
         if after.files != before.files:
             paths = before.files.keys() | after.files.keys()

@@ -75,7 +75,7 @@ class Project:
 
     def stages_run(self, name):
         lines = (self.root / self.results[name]["log"]).read_text().splitlines()
-        return {line.split()[1].rstrip(":") for line in lines if line.endswith(": ran")} - {"fingerprint"}
+        return {line.split()[1].rstrip(":") for line in lines if line.endswith(": ran")}
 
 
 @pytest.fixture
