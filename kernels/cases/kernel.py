@@ -88,4 +88,5 @@ def runtime_build(runtime: str, compiler: str) -> Build:
         run=(*command, *toolchain.runtime_arguments(runtime), "-o", output),
         inputs=tuple(toolchain.runtime_inputs(runtime)),
         outputs=(output,),
+        tools=command[:1],
     )

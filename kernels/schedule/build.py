@@ -103,6 +103,9 @@ class _Builder:
         return tuple(index)
 
     def store(self, value: Value, index: tuple[Affine, ...], node: Node, joint: str | None = None) -> Store:
+        if self.makers[value].op == "copy":
+            # The store is the copy, so a loaded tile can go straight back out.
+            (node,) = node.operands
         over = tuple(axis for position in index for axis, _ in position.terms)
         position = flatten(index, self.nodes.strides_of(value))
         return Store(value.dtype, (node,), self.tensors[value], position, over, joint)

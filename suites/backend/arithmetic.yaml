@@ -56,6 +56,7 @@ cases:
       y1 = x
       return y0, y1
     sizes: *S3
+    expect: {source: {excludes: [copy_f32]}}
 
   # It has no variant, since a variant would replace its target.
   pgo_add_abs_test_e2e:
