@@ -6,7 +6,8 @@ from harness import TEXT_SCHEMA
 
 FORMS = (
     *("nddma", "loop_mode", "vector_function", "matrix", "gather", "padding", "shuffle", "ub_scalar"),
-    *("inline_broadcast", "double_buffer", "concat_in_ub", "concat_stores"),
+    *("inline_broadcast", "double_buffer", "row_loop", "packed_rows", "in_place"),
+    *("concat_in_ub", "concat_stores"),
     *("whole_rows", "carried_reduction", "split_reduction", "measured_tiling"),
 )
 COUNTERS = ("cycles", "gm_read_bytes", "gm_write_bytes", "ub_peak_bytes", "cores_used", "instructions")
@@ -31,9 +32,15 @@ def _list(items: Schema, least: int = 0, most: int | None = None) -> Schema:
     return {"type": "array", "items": items, "minItems": least} | ({} if most is None else {"maxItems": most})
 
 
+def _for_each_kernel(description: str, words: list[str], **pin: Any) -> Schema:
+    """A word or a pin for all the kernels, or a list with one for each."""
+    one = [{"type": "string", "enum": words}, _keys("A pin.", **pin)]
+    return {"description": description, "anyOf": [*one, _list({"anyOf": one}, 1)]}
+
+
 _TEXT = {"type": "string", "minLength": 1}
 _COUNT = {"type": "integer", "minimum": 0}
-_POSITIVE = {"type": "integer", "minimum": 1}
+_POSITIVE = {"type": "integer", "minimum": 1, "maximum": 1 << 31}
 _NUMBER = {"type": ["boolean", "number"]}
 _LIMIT = {"type": "number", "minimum": 0}
 _FORMS = _list({"type": "string", "enum": list(FORMS)})
@@ -49,20 +56,27 @@ _DATA = _by_name(
         file=_TEXT,
     ),
 )
-_TILING = {
-    "description": "`measure`, or the parts of the tiling to fix.",
-    "anyOf": [
-        {"type": "string", "enum": ["auto", "measure"]},
-        _keys(
-            "A pin.",
-            form=_TEXT,
-            tile=_by_name("A length for each tiled axis.", _POSITIVE),
-            cores=_POSITIVE,
-            buffers=_POSITIVE,
-            shares=_POSITIVE,
-        ),
-    ],
-}
+_AXES = _list(_TEXT)
+_SCHEDULE = _for_each_kernel(
+    "How the axes become loops, tiles and cores.",
+    ["auto"],
+    merge=_list(_list(_TEXT, 2)),
+    tile=_AXES,
+    ub=_AXES,
+    cores=_AXES,
+    loops=_AXES,
+    share=_TEXT,
+    packed={"type": "boolean"},
+)
+_TILING = _for_each_kernel(
+    "`measure`, or the parts of the tiling to fix.",
+    ["auto", "measure"],
+    form=_TEXT,
+    tile=_by_name("A length for each tiled axis.", _POSITIVE),
+    cores=_POSITIVE,
+    buffers=_POSITIVE,
+    shares=_POSITIVE,
+)
 _BOUND = {"anyOf": [_COUNT, _keys("A range.", min=_COUNT, max=_COUNT)]}
 _EXPECT = _keys(
     "What to check, besides the outputs.",
@@ -103,6 +117,7 @@ KERNEL_SCHEMA: Schema = {
             "Element strides for an input or an output.", _list({"type": ["integer", "string"]})
         ),
         "fusion": {"description": "The fusion policy.", "type": "string", "enum": ["auto", "none"]},
+        "schedule": _SCHEDULE,
         "tiling": _TILING,
         "tolerance": {
             "description": "In place of the default bound.",

@@ -3,13 +3,15 @@
 import contextlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from harness import Case
 from kernels.device.files import load_chip
-from kernels.driver.program import Program, generate, read_strides
+from kernels.driver.planning import TilingChoice
+from kernels.driver.program import PinError, Program, generate, read_strides
 from kernels.ir.errors import GraphError, KernelsError
 from kernels.ir.parser import parse
+from kernels.schedule.pins import SchedulePin
 from kernels.tiling.tiling import TilingPin
 from kernels.tools.judge import Trial
 
@@ -29,18 +31,22 @@ class Entry:
     """One run of the case. `path` leads to it in the manifest."""
 
     trial: Trial
-    tiling: TilingPin | Literal["measure"]
+    tiling: TilingChoice | list[TilingChoice]
     path: tuple[str | int, ...]
 
 
 @contextlib.contextmanager
 def blaming(case: Case, *path: str | int) -> Iterator[None]:
-    """Locates an error at its line in the graph if it has one, and otherwise at `path`."""
+    """Locates an error at its line in the graph or at its pin, if it has one, and otherwise at `path`."""
     try:
         yield
     except KernelsError as error:
-        line = error.line if isinstance(error, GraphError) else None
-        raise Refusal(case.locate("graph", line=line) if line else case.locate(*path), error) from None
+        if isinstance(error, GraphError) and error.line:
+            raise Refusal(case.locate("graph", line=error.line), error) from None
+        if isinstance(error, PinError) and error.key in case.settings:
+            overridden = path[0] == "sizes" and error.key in case.settings.get("sizes", [{}])[int(path[1])]
+            path = path if overridden else (error.key,)
+        raise Refusal(case.locate(*path), error) from None
 
 
 def program_of(case: Case) -> Program:
@@ -54,7 +60,9 @@ def program_of(case: Case) -> Program:
     with blaming(case, "strides"):
         strides = read_strides(graph, settings.get("strides", {}))
     with blaming(case, "graph"):
-        return generate(graph, chip, settings.get("fusion", "auto"), strides)
+        return generate(
+            graph, chip, settings.get("fusion", "auto"), strides, _schedule(settings.get("schedule", "auto"))
+        )
 
 
 def entries_of(case: Case) -> Iterator[Entry]:
@@ -67,9 +75,17 @@ def entries_of(case: Case) -> Iterator[Entry]:
         yield Entry(trial, _tiling(entry.get("tiling", settings.get("tiling", "auto"))), ("sizes", number))
 
 
-def _tiling(given: Any) -> TilingPin | Literal["measure"]:
+def _tiling(given: Any) -> Any:
+    if isinstance(given, list):
+        return list(map(_tiling, given))
     if isinstance(given, str):
         return "measure" if given == "measure" else TilingPin()
     return TilingPin(
         tiles=given.get("tile", {}), **{key: value for key, value in given.items() if key != "tile"}
     )
+
+
+def _schedule(given: Any) -> Any:
+    if isinstance(given, list):
+        return list(map(_schedule, given))
+    return None if given == "auto" else SchedulePin(**given)

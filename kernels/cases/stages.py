@@ -28,7 +28,7 @@ from kernels.ir.parser import parse
 from kernels.native import toolchain
 from kernels.native.build import build_kernel, kernel_recipe
 from kernels.runtime.execute import Binaries, cycles_of
-from kernels.runtime.plan import Plan, kernel_name
+from kernels.runtime.plan import Launch, Plan, as_data, kernel_name
 from kernels.tools.judge import judge
 
 
@@ -57,7 +57,7 @@ def lint_case(case: Case) -> Iterator[str]:
         program = program_of(case)
         for entry in entries:
             with blaming(case, *entry.path):
-                make_plan(program, entry.trial.sizes, None if entry.tiling == "measure" else entry.tiling)
+                make_plan(program, entry.trial.sizes, entry.tiling)
     except Refusal as refusal:
         yield str(refusal)
 
@@ -116,7 +116,7 @@ class _CaseRun:
             self.case.settings,
             self.sources,
             machinery,
-            [plan.as_data() for _, plan in plans],
+            [as_data(plan) for _, plan in plans],
         ]
         verdict = self.context.stage(
             "run",
@@ -136,17 +136,15 @@ class _CaseRun:
         )
 
     def plan(self, entry: Entry, binaries: Binaries, machinery: Any) -> Plan:
-        def stopwatch(trials: Sequence[Plan]) -> list[int]:
-            key = [machinery, [plan.as_data() for plan in trials]]
-            cycles = self.context.stage(
-                "measure", key, lambda: ([cycles_of(plan, binaries) for plan in trials], {})
+        def stopwatch(trials: Sequence[Launch]) -> list[int]:
+            key = [machinery, as_data([chip, trials])]
+            return list(
+                self.context.stage("measure", key, lambda: (cycles_of(trials, chip, binaries), {})).value
             )
-            return list(cycles.value)
 
+        chip = self.program.chip
         with blaming(self.case, *entry.path):
-            return make_plan(
-                self.program, entry.trial.sizes, stopwatch if entry.tiling == "measure" else entry.tiling
-            )
+            return make_plan(self.program, entry.trial.sizes, entry.tiling, stopwatch)
 
     def check_structure(self, entry: Entry) -> None:
         expect, context = entry.trial.expect, self.context

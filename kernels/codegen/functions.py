@@ -39,13 +39,13 @@ def _title(compute: Compute) -> str:
     if compute.accumulates and isinstance(result, Reduce):
         return "matmul" if result.is_product else f"reduce {result.function}"
     names = [step.function if isinstance(step, Map) else "cast" for step in compute.steps]
-    return " ".join(names) or ("move" if compute.reads else "fill")
+    return " ".join(names) or ("shuffle" if compute.shuffles else "move" if compute.reads else "fill")
 
 
 def _descriptor(compute: Compute) -> str:
     fields = [f'.name = "{_title(compute)}"', f".pipe = PIPE_{compute.pipe.upper()}"]
     fields += [f".reads = {len(compute.reads)}", f".writes = {len(compute.writes)}"]
-    fields += [".accumulates = 1"] * compute.accumulates
+    fields += [".accumulates = 1"] * compute.accumulates + [".shuffles = 1"] * compute.shuffles
     fields += [f".{cost}_ops = {count}" for cost, count in Tally(compute.costs).items()]
     nodes = [compute.writes[0].node] if compute.accumulates else compute.steps
     if in_bf16 := " ".join(dict.fromkeys(filter(None, map(bf16_op, nodes)))):

@@ -3,8 +3,9 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
+from typing import Literal
 
-from kernels.driver.program import Program
+from kernels.driver.program import PinError, Program, for_each_kernel
 from kernels.ir.binding import Sizes, check_sizes, concrete
 from kernels.ir.errors import GraphError, UnsupportedError
 from kernels.ir.graph import Value
@@ -23,12 +24,18 @@ SCHEDULE_FORMS = (
     *("whole_rows", "carried_reduction", "split_reduction", "measured_tiling"),
 )
 
-# Gives the cycles that each plan takes.
-Stopwatch = Callable[[Sequence[Plan]], Sequence[int]]
+# Gives the cycles that each launch takes.
+Stopwatch = Callable[[Sequence[Launch]], Sequence[int]]
+TilingChoice = TilingPin | Literal["measure"]
 
 
-def make_plan(program: Program, sizes: Sizes, tiling: TilingPin | Stopwatch | None = None) -> Plan:
-    """With a stopwatch for `tiling`, each kernel's best candidates are measured."""
+def make_plan(
+    program: Program,
+    sizes: Sizes,
+    tiling: TilingChoice | Sequence[TilingChoice] | None = None,
+    stopwatch: Stopwatch | None = None,
+) -> Plan:
+    """Without a `stopwatch`, a kernel whose tiling is to be measured gets the cost model's choice."""
     check_sizes(program.graph, sizes)
     planner = _Planner(program, sizes)
     inputs = tuple(map(planner.tensor, program.graph.inputs))
@@ -37,13 +44,12 @@ def make_plan(program: Program, sizes: Sizes, tiling: TilingPin | Stopwatch | No
     for _, tensor in outputs:
         _require_distinct_elements(tensor)
     launches = []
-    for number in range(len(program.kernels)):
+    choices: Sequence[TilingChoice] = for_each_kernel("tiling", tiling or TilingPin(), len(program.kernels))
+    for number, choice in enumerate(choices):
         try:
-            launches.append(
-                planner.measured(number, tiling) if callable(tiling) else planner.chosen(number, tiling)
-            )
+            launches.append(planner.chosen(number, choice, stopwatch))
         except UnsupportedError as error:
-            raise UnsupportedError(f"{kernel_name(number)}: {error}") from None
+            raise PinError("tiling", f"{kernel_name(number)}: {error}") from None
     return Plan(program.chip, inputs, tuple(launches), outputs)
 
 
@@ -61,22 +67,18 @@ class _Planner:
             )
         return PlannedTensor(value.name, value.dtype, concrete(value.shape, self.sizes), strides)
 
-    def chosen(self, number: int, pin: TilingPin | None) -> Launch:
-        forms = self.program.kernels[number].forms
-        return self.launch(number, best_tilings(forms, self.program.chip, self.sizes, pin or TilingPin())[0])
-
-    def measured(self, number: int, stopwatch: Stopwatch) -> Launch:
-        chip = self.program.chip
-        if not chip.simulated:
+    def chosen(self, number: int, choice: TilingChoice, stopwatch: Stopwatch | None) -> Launch:
+        forms, chip = self.program.kernels[number].forms, self.program.chip
+        if choice == "measure" and not chip.simulated:
             raise UnsupportedError(f"measured tiling needs a simulated chip, not {chip.name}")
-
-        def alone(tiling: Tiling) -> Plan:
-            launch = self.launch(number, tiling)
-            return Plan(chip, tuple(map(self.tensor, kernel.group.operands)), (launch,), ())
-
-        kernel = self.program.kernels[number]
+        if choice != "measure" or stopwatch is None:
+            pin = TilingPin() if choice == "measure" else choice
+            return self.launch(number, best_tilings(forms, chip, self.sizes, pin)[0])
         winner = measured_tiling(
-            kernel.forms, chip, self.sizes, lambda trials: stopwatch([*map(alone, trials)])
+            forms,
+            chip,
+            self.sizes,
+            lambda trials: stopwatch([self.launch(number, trial) for trial in trials]),
         )
         launch = self.launch(number, winner)
         return dataclasses.replace(launch, forms=(*launch.forms, "measured_tiling"))

@@ -2,17 +2,30 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from kernels.codegen.source import Source, kernel_source
 from kernels.device.chip import Chip
-from kernels.ir.errors import GraphError, suggestion
+from kernels.ir.errors import GraphError, UnsupportedError, suggestion
 from kernels.ir.graph import Graph
 from kernels.ir.sizes import Shape, dense_strides
 from kernels.ir.syntax import parse_size
 from kernels.optimize.copies import with_copies
 from kernels.optimize.fusion import fuse
-from kernels.schedule.forms import Form, all_forms
+from kernels.runtime.plan import kernel_name
+from kernels.schedule.forms import Form, all_forms, pinned_form
 from kernels.schedule.group import Group
+from kernels.schedule.pins import SchedulePin
+
+_Pin = TypeVar("_Pin")
+
+
+class PinError(UnsupportedError):
+    """A pin cannot work. `key` is the case's key that holds it."""
+
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(message)
+        self.key = key
 
 
 @dataclass(frozen=True)
@@ -34,18 +47,34 @@ class Program:
 
 
 def generate(
-    graph: Graph, chip: Chip, fusion: str = "auto", strides: Mapping[str, Shape] | None = None
+    graph: Graph,
+    chip: Chip,
+    fusion: str = "auto",
+    strides: Mapping[str, Shape] | None = None,
+    schedule: SchedulePin | Sequence[SchedulePin | None] | None = None,
 ) -> Program:
     """`strides` are those of the inputs and outputs that are not dense."""
     strides = strides or {}
     prepared = with_copies(graph, strides)
+    groups = fuse(prepared, strides, chip, fusion)
     kernels = []
-    for fused in fuse(prepared, strides, chip, fusion):
-        forms = all_forms(fused.form, chip)
-        kernels.append(
-            GeneratedKernel(fused.group, forms, kernel_source(fused.group, forms, graph.symbols, chip))
-        )
+    for number, pin in enumerate(for_each_kernel("schedule", schedule, len(groups))):
+        group = groups[number].group
+        try:
+            forms = (pinned_form(group, strides, chip, pin),) if pin else all_forms(groups[number].form, chip)
+        except UnsupportedError as error:
+            raise PinError("schedule", f"{kernel_name(number)}: {error}") from None
+        kernels.append(GeneratedKernel(group, forms, kernel_source(group, forms, graph.symbols, chip)))
     return Program(graph, prepared, chip, strides, tuple(kernels))
+
+
+def for_each_kernel(key: str, pins: _Pin | Sequence[_Pin], count: int) -> Sequence[_Pin]:
+    """One pin serves every kernel. A list has one for each."""
+    if isinstance(pins, str) or not isinstance(pins, Sequence):
+        return [pins] * count
+    if len(pins) != count:
+        raise PinError(key, f"the {key} lists {len(pins)} entries, but the graph has {count} kernel(s)")
+    return pins
 
 
 def read_strides(graph: Graph, given: Mapping[str, Sequence[int | str]]) -> dict[str, Shape]:

@@ -1,14 +1,17 @@
 """Carries out a Plan, on the simulator or on the host."""
 
 import ctypes
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernels.ir.binding import Array
-from kernels.native.launch import Argument, launch_record, load_kernel, load_library
+import numpy as np
+
+from kernels.device.chip import Chip
+from kernels.ir.binding import Array, numpy_dtype
+from kernels.native.launch import Argument, LaunchRecord, launch_record, load_kernel, load_library
 from kernels.runtime import memory
-from kernels.runtime.plan import Plan
+from kernels.runtime.plan import Launch, Plan, PlannedTensor
 from kernels.simulator.binding import Simulator, Tracer
 
 
@@ -37,9 +40,7 @@ def execute(plan: Plan, binaries: Binaries, inputs: Mapping[str, Array], tracer:
     returned = {tensor for _, tensor in plan.outputs}
     for launch in plan.launches:
         live |= {tensor: memory.allocate(tensor) for tensor, _ in launch.arguments if tensor not in live}
-        arguments = [Argument(t.name, role, live[t], t.shape, t.strides) for t, role in launch.arguments]
-        kernel = load_kernel(binaries.kernels[launch.kernel])
-        record = launch_record(kernel, launch.tiling, arguments, launch.cores, plan.chip.ub_bytes)
+        record = record_of(launch, plan.chip, binaries, live.__getitem__)
         if simulator:
             simulator.launch(record)
         elif host:
@@ -53,7 +54,22 @@ def execute(plan: Plan, binaries: Binaries, inputs: Mapping[str, Array], tracer:
     return Run(outputs, simulator.stats, forms | simulator.forms) if simulator else Run(outputs, {}, forms)
 
 
-def cycles_of(plan: Plan, binaries: Binaries) -> int:
-    """How long the plan takes. That does not depend on the data, so zeros serve."""
-    zeros = {tensor.name: memory.zeros(tensor) for tensor in plan.inputs}
-    return execute(plan, binaries, zeros).stats["cycles"]
+def cycles_of(launches: Sequence[Launch], chip: Chip, binaries: Binaries) -> list[int]:
+    """How long each launch takes on its own."""
+    simulator = Simulator(binaries.runtime, chip)
+    cycles = []
+    for launch in launches:
+        record = record_of(launch, chip, binaries, lambda tensor: np.empty(0, numpy_dtype(tensor.dtype)))
+        cycles.append(simulator.time(record))
+        record.raise_fault(launch.name)
+    return cycles
+
+
+def record_of(
+    launch: Launch, chip: Chip, binaries: Binaries, span_of: Callable[[PlannedTensor], Array]
+) -> LaunchRecord:
+    arguments = [
+        Argument(each.name, role, span_of(each), each.shape, each.strides) for each, role in launch.arguments
+    ]
+    kernel = load_kernel(binaries.kernels[launch.kernel])
+    return launch_record(kernel, launch.tiling, arguments, launch.cores, chip.ub_bytes)

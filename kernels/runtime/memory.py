@@ -19,10 +19,6 @@ def allocate(tensor: PlannedTensor) -> Array:
         raise KernelsError(f"'{tensor.name}' needs {size} bytes, more than this machine can give") from None
 
 
-def zeros(tensor: PlannedTensor) -> Array:
-    return np.zeros(tensor.shape, numpy_dtype(tensor.dtype))
-
-
 def elements(tensor: PlannedTensor, memory: Array) -> Array:
     """The tensor's own elements, as a view of its span."""
     strides = [stride * memory.itemsize for stride in tensor.strides]

@@ -50,18 +50,15 @@ class Plan:
     launches: tuple[Launch, ...]
     outputs: tuple[tuple[str, PlannedTensor], ...]
 
-    def as_data(self) -> Any:
-        """As nested lists and mappings, fit for JSON."""
-        return _plain(self)
-
 
 def kernel_name(number: int) -> str:
     return f"kernel_{number}"
 
 
-def _plain(value: Any) -> Any:
+def as_data(value: Any) -> Any:
+    """A plan or a part of one, as nested lists and mappings that are fit for JSON."""
     if isinstance(value, Plan | Launch | PlannedTensor | Chip):
-        return {name: _plain(part) for name, part in vars(value).items()}
-    if isinstance(value, tuple):
-        return [_plain(part) for part in value]
+        return {name: as_data(part) for name, part in vars(value).items()}
+    if isinstance(value, tuple | list):
+        return [as_data(part) for part in value]
     return value.name if isinstance(value, DType) else value

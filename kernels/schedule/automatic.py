@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from kernels.device.chip import Chip
 from kernels.schedule.affine import Axis
 from kernels.schedule.kernel import Kernel, Load, Reduce, Store, cone
 from kernels.schedule.passes.peel import longest, product_axes
@@ -12,7 +13,7 @@ from kernels.schedule.split import splittable_axes
 _MOST_UB_AXES = 5
 
 
-def tiled_schedule(kernel: Kernel) -> Schedule:
+def tiled_schedule(kernel: Kernel, chip: Chip) -> Schedule:
     """Every axis in UB is tiled, so this one serves any size."""
     ub = _ub_axes(kernel)
     # Spreading an axis that a reduction lacks would repeat that reduction for each of its tiles.
@@ -25,9 +26,29 @@ def tiled_schedule(kernel: Kernel) -> Schedule:
     }
     stored = {axis.name for store in kernel.stores for axis in store.axes}
     cores = tuple(name for name in kernel.order if name in stored - repeats)
+    loops = sorted(loop_order(kernel), key=lambda name: name not in cores)
+    schedule = Schedule(ub=ub, tiled=ub, cores=cores, loops=tuple(loops))
+    return dataclasses.replace(schedule, packed=why_not_packed(kernel, schedule, chip) is None)
+
+
+def loop_order(kernel: Kernel) -> list[str]:
+    """The axes that more reductions vary along go further out, so that no reduction is repeated."""
     needs = [{axis.name for axis in reduce.axes} for reduce in kernel.reductions]
-    loops = sorted(kernel.order, key=lambda name: (name not in cores, -sum(name in axes for axes in needs)))
-    return Schedule(ub=ub, tiled=ub, cores=cores, loops=tuple(loops))
+    return sorted(kernel.order, key=lambda name: -sum(name in axes for axes in needs))
+
+
+def why_not_packed(kernel: Kernel, schedule: Schedule, chip: Chip) -> str | None:
+    """Only the first of packed rows is aligned, so every instruction must take all of a tile's at once."""
+    bounds = [bound for node in kernel.nodes if isinstance(node, Load) for bound in node.bounds]
+    if not chip.packed_rows or chip.nddma_axes == 1:
+        return f"{chip.name} pads every row"
+    if len(schedule.ub) > 2 or schedule.split:
+        return "a buffer would span more than two axes"
+    if any(reduce.is_product for reduce in kernel.reductions) or any(
+        len(b.position.terms) > 1 for b in bounds
+    ):
+        return "a matrix product or a padded window may take them one at a time"
+    return None
 
 
 def rows_schedule(kernel: Kernel, tiled: Schedule) -> Schedule | None:
@@ -57,7 +78,10 @@ def split_schedule(kernel: Kernel, tiled: Schedule) -> Schedule | None:
         return None
     (axis,) = longest(axes[::-1])
     is_short = axis.extent.constant is not None and axis.extent.constant < 16
-    return None if is_short else dataclasses.replace(tiled, split=axis.name)
+    # Once a reduction is only a few partial results, each core can afford to total them for itself.
+    stored = {axis.name for store in kernel.stores for axis in store.axes}
+    cores = tuple(name for name in tiled.loops if name in stored)
+    return None if is_short else dataclasses.replace(tiled, cores=cores, split=axis.name, packed=False)
 
 
 def _ub_axes(kernel: Kernel) -> tuple[str, ...]:

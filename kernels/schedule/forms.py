@@ -12,11 +12,12 @@ from kernels.schedule.group import Group
 from kernels.schedule.kernel import Kernel, Tensor
 from kernels.schedule.lower import lower
 from kernels.schedule.merge import contiguous_runs, merge_axes
-from kernels.schedule.nest import Copy, Loop, Nest, work_in
+from kernels.schedule.nest import Compute, Copy, Loop, Nest, work_in
 from kernels.schedule.passes.assign import assign_buffers
 from kernels.schedule.passes.join import join_computes
 from kernels.schedule.passes.peel import peel_axes
 from kernels.schedule.passes.spill import spill_queues
+from kernels.schedule.pins import SchedulePin, pinned_runs, pinned_schedule
 from kernels.schedule.schedule import Schedule
 from kernels.schedule.split import split_phases
 
@@ -39,9 +40,12 @@ class Form:
         return list(dict.fromkeys(copy.access.tensor for copy in self.copies))
 
 
-def kernel_for(group: Group, strides: Mapping[str, Shape], chip: Chip) -> Kernel:
+def kernel_for(
+    group: Group, strides: Mapping[str, Shape], chip: Chip, pin: SchedulePin | None = None
+) -> Kernel:
     kernel = build_kernel(group, strides)
-    return absorb_broadcasts(widen_bf16(merge_axes(kernel, contiguous_runs(kernel)), chip), chip)
+    kernel = merge_axes(kernel, pinned_runs(kernel, pin) if pin else contiguous_runs(kernel))
+    return absorb_broadcasts(widen_bf16(kernel, chip), chip)
 
 
 def make_form(name: str, kernel: Kernel, schedule: Schedule, chip: Chip) -> Form:
@@ -55,7 +59,12 @@ def make_form(name: str, kernel: Kernel, schedule: Schedule, chip: Chip) -> Form
 
 
 def tiled_form(kernel: Kernel, chip: Chip) -> Form:
-    return make_form("tiled", kernel, automatic.tiled_schedule(kernel), chip)
+    return make_form("tiled", kernel, automatic.tiled_schedule(kernel, chip), chip)
+
+
+def pinned_form(group: Group, strides: Mapping[str, Shape], chip: Chip, pin: SchedulePin) -> Form:
+    kernel = kernel_for(group, strides, chip, pin)
+    return make_form("pinned", kernel, pinned_schedule(kernel, pin, chip), chip)
 
 
 def all_forms(tiled: Form, chip: Chip) -> tuple[Form, ...]:
@@ -63,7 +72,7 @@ def all_forms(tiled: Form, chip: Chip) -> tuple[Form, ...]:
     forms = [tiled]
     if schedule := automatic.rows_schedule(tiled.kernel, tiled.schedule):
         rows = make_form("rows", tiled.kernel, schedule, chip)
-        if _copies_in_loops(rows) < _copies_in_loops(tiled):
+        if _copies_in_loops(rows) < _copies_in_loops(tiled) and not _shuffles_long_pieces(rows, chip):
             forms.append(rows)
     if schedule := automatic.split_schedule(tiled.kernel, tiled.schedule):
         forms.append(make_form("split", tiled.kernel, schedule, chip))
@@ -73,3 +82,10 @@ def all_forms(tiled: Form, chip: Chip) -> tuple[Form, ...]:
 def _copies_in_loops(form: Form) -> int:
     loops = [statement for nest in form.phases for statement in nest.body if isinstance(statement, Loop)]
     return sum(isinstance(work, Copy) for work in work_in(loops))
+
+
+def _shuffles_long_pieces(form: Form, chip: Chip) -> bool:
+    """Placing a concat's piece at an unaligned offset only beats storing it if its rows are under a burst."""
+    moves = (work for work in work_in(form.phases[0].body) if isinstance(work, Compute) and work.unaligned)
+    rows = (move.axes[-1].extent * move.writes[0].node.dtype.bytes for move in moves)
+    return any(row.constant is None or row.constant >= chip.burst_bytes for row in rows)

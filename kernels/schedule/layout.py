@@ -26,14 +26,23 @@ class Layouts:
         return self.kernel.in_order(filter(self.schedule.in_ub, axes))
 
     def buffer(self, dtype: DType, axes: tuple[Axis, ...]) -> Buffer:
-        """Rows are padded, so that each starts at an aligned address."""
         row = self.schedule.tile(axes[-1]) if axes else ONE
-        reach = row.round_up(self.chip.alignment // dtype.bytes)
+        aligned = self.chip.alignment // dtype.bytes
+        reach = row if self.schedule.packed and len(axes) == 2 else row.round_up(aligned)
         terms = [(axis, ONE) for axis in axes[-1:]]
         for axis in reversed(axes[:-1]):
             terms.append((axis, reach))
             reach *= self.schedule.tile(axis)
-        return Buffer(dtype, axes, Affine.build(terms), reach * dtype.bytes)
+        return Buffer(dtype, axes, Affine.build(terms), reach.round_up(aligned) * dtype.bytes)
+
+    def move(self, source: tuple[View, ...], target: View, axes: tuple[Axis, ...]) -> Compute:
+        offset = target.position.offset * target.node.dtype.bytes
+        return Compute(
+            axes=axes,
+            reads=source,
+            writes=(target,),
+            unaligned=not offset.is_multiple_of(self.chip.alignment),
+        )
 
     def view(self, node: Node, axes: tuple[Axis, ...] | None = None) -> View:
         """A new buffer for the node."""
@@ -50,7 +59,7 @@ class Layouts:
             return [Copy(access=load, axes=axes, reads=index, writes=(tile,), nddma=nddma)], tile
         staged = self.view(load, runs)
         copy = Copy(access=load, axes=runs, reads=index, writes=(staged,))
-        return [copy, Compute(axes=axes, reads=(staged,), writes=(tile,))], tile
+        return [copy, self.move((staged,), tile, axes)], tile
 
     def store(self, store: Store, source: tuple[View, ...]) -> list[Statement]:
         """`source` is empty for a constant."""
@@ -59,14 +68,10 @@ class Layouts:
         if source and source[0].buffer and source[0].buffer.axes == runs:
             return [Copy(access=store, axes=runs, reads=source)]
         staged = self.view(store.operands[0], runs)
-        fill = Compute(axes=axes, reads=source, writes=(staged,))
-        return [fill, Copy(access=store, axes=runs, reads=(staged,))]
+        return [self.move(source, staged, axes), Copy(access=store, axes=runs, reads=(staged,))]
 
     def assembly(self, pieces: list[Store]) -> tuple[Store, list[View]] | None:
-        """For a concat that can be put together in UB: its one store, and where each piece goes.
-
-        The joint must be whole in UB, and each piece must start at an aligned address.
-        """
+        """For a concat whose joint is whole in UB: its one store, and where in the tile each piece goes."""
         first = pieces[0]
         joints = [axis for piece in pieces for axis in piece.over if axis.name == piece.joint]
         if len(pieces) < 2 or len(joints) != len(pieces) or not self.schedule.is_whole(joints[0]):
@@ -86,8 +91,6 @@ class Layouts:
         views, start = [], ZERO
         for piece, axis in zip(pieces, joints, strict=True):
             offset = start * buffer.layout.stride(joint)
-            if not (offset * first.dtype.bytes).is_multiple_of(self.chip.alignment):
-                return None
             views.append(View(piece.operands[0], buffer, renamed(buffer.layout, joint, axis, offset)))
             start += axis.extent
         return whole, views

@@ -76,7 +76,7 @@ class _Lowering:
             self.provide(piece.operands)
             if assembly:
                 axes, target = self.layouts.ub_axes(piece.axes), assembly[1][number]
-                self.block.append(Compute(axes=axes, reads=self.views(piece.operands), writes=(target,)))
+                self.block.append(self.layouts.move(self.views(piece.operands), target, axes))
             else:
                 self.block += self.layouts.store(piece, self.views(piece.operands))
         if assembly:
@@ -129,9 +129,7 @@ class _Lowering:
         if node in self.ready:
             return self.ready[node]
         view = self.layouts.view(node)
-        self.block.append(
-            Compute(axes=self.layouts.ub_axes(node.axes), reads=self.views([node]), writes=(view,))
-        )
+        self.block.append(self.layouts.move(self.views([node]), view, self.layouts.ub_axes(node.axes)))
         return view
 
     def reduce(self, node: Reduce, total: View) -> None:

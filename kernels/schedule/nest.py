@@ -74,6 +74,7 @@ class Compute(Work):
 
     steps: tuple[Node, ...] = ()
     accumulates: bool = False
+    unaligned: bool = False
     pipe: Pipe = "vector"
 
     def step_of(self, view: View) -> int | None:
@@ -90,7 +91,9 @@ class Compute(Work):
 
     @property
     def shuffles(self) -> bool:
-        return any(view.buffer and self.step_of(view) is None for view in self.reads + self.writes)
+        """Whether it needs the slow path that takes any stride and any address."""
+        strided = any(view.buffer and self.step_of(view) is None for view in self.reads + self.writes)
+        return strided or self.unaligned
 
 
 @dataclass(frozen=True)

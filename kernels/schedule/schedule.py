@@ -21,6 +21,7 @@ class Schedule:
 
     The loops of `cores` are merged into one, outermost, and spread over the cores. The other loops nest in
     the order of `loops`. If `split` names a reduced axis, the cores share it out: see `split.py`.
+    Rows in UB are padded to the chip's alignment, unless they are `packed`.
     """
 
     ub: tuple[str, ...]
@@ -28,6 +29,7 @@ class Schedule:
     cores: tuple[str, ...]
     loops: tuple[str, ...]
     split: str | None = None
+    packed: bool = False
 
     def is_whole(self, axis: Axis) -> bool:
         return axis == UNIT or (axis.name in self.ub and axis.name not in self.tiled)

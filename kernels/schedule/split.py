@@ -28,7 +28,10 @@ def split_phases(kernel: Kernel, schedule: Schedule) -> list[tuple[Kernel, Sched
     }
     order = (_SHARE.name, _PART.name, *kernel.order)
     schedule = dataclasses.replace(
-        schedule, ub=(_PART.name, *schedule.ub), loops=(_SHARE.name, *schedule.loops)
+        schedule,
+        ub=(_PART.name, *schedule.ub),
+        cores=(_SHARE.name, *schedule.cores),
+        loops=(_SHARE.name, *schedule.loops),
     )
     phases = []
     for reduce, workspace in workspaces.items():
@@ -38,8 +41,7 @@ def split_phases(kernel: Kernel, schedule: Schedule) -> list[tuple[Kernel, Sched
         store = Store(reduce.dtype, (partial,), workspace, _position(kernel, reduce, _SHARE), axes)
         phases.append(_finished(Kernel(order, (store,)), workspaces))
     phases.append(_finished(Kernel(order, kernel.stores), workspaces))
-    # Once a reduction is only a few partial results, each core can afford to total them for itself.
-    return [(phase, dataclasses.replace(schedule, cores=order)) for phase in phases]
+    return [(phase, schedule) for phase in phases]
 
 
 def _finished(phase: Kernel, workspaces: Mapping[Reduce, Tensor]) -> Kernel:

@@ -12,6 +12,7 @@ COUNTERS = ("cycles", "gm_read_bytes", "gm_write_bytes", "ub_peak_bytes", "cores
 INSTRUCTION_FORMS = (
     *("nddma", "loop_mode", "vector_function", "matrix", "gather", "padding"),
     *("shuffle", "ub_scalar", "inline_broadcast", "double_buffer"),
+    *("row_loop", "packed_rows", "in_place"),
 )
 _FIGURES = (
     *("cores", "ub_bytes", "alignment", "packed_rows", "copy_axes", "copy_rows", "nddma_axes"),
@@ -43,6 +44,8 @@ class Simulator:
 
     def __init__(self, library: Path, chip: Chip, tracer: Tracer | None = None) -> None:
         self._library = load_library(library)
+        self._time_kernel = self._library.time_kernel
+        self._time_kernel.restype = ctypes.c_int64
         figures = (getattr(chip, name) for name in _FIGURES)
         self._chip = _Chip(chip.name.encode(), " ".join(chip.bf16_ops).encode(), *figures)
         self._counters = _Counters()
@@ -50,6 +53,10 @@ class Simulator:
 
     def launch(self, record: LaunchRecord) -> None:
         self._library.simulate(*map(ctypes.byref, (record, self._chip, self._counters)), self._tracer)
+
+    def time(self, record: LaunchRecord, limit: int = 1 << 62) -> int:
+        """The launch's cycles, without moving its data. It gives up, with some larger count, past `limit`."""
+        return int(self._time_kernel(ctypes.byref(record), ctypes.byref(self._chip), ctypes.c_int64(limit)))
 
     @property
     def stats(self) -> dict[str, int]:

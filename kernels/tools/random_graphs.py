@@ -1,4 +1,4 @@
-"""Hypothesis strategies for valid graphs, with sizes and strides to run them at, and for chips."""
+"""A Hypothesis strategy for valid graphs, with sizes and strides to run them at."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -7,8 +7,6 @@ from typing import Any, TypeVar
 
 from hypothesis import strategies as st
 
-from kernels.device.chip import Chip
-from kernels.device.files import load_chip
 from kernels.ir.binding import concrete
 from kernels.ir.draft import Draft, Term
 from kernels.ir.dtypes import DTYPES, F32, I32, I64, DType
@@ -40,14 +38,6 @@ def samples(draw: st.DrawFn, most_ops: int = 8) -> Sample:
     for _ in range(draw(st.integers(1, most_ops))):
         grower.grow()
     return grower.finish()
-
-
-@st.composite
-def chips(draw: st.DrawFn, names: Sequence[str] = ("base", "v35", "host")) -> Chip:
-    chip = load_chip(draw(st.sampled_from(names)))
-    ub_bytes = draw(st.sampled_from([chip.ub_bytes, 8192, 8192, 20_000]))
-    cores = draw(st.sampled_from([chip.cores, 1, 3, 7])) if chip.simulated else 1
-    return load_chip(chip.name, ub_bytes=ub_bytes, cores=cores)
 
 
 class _Grower:

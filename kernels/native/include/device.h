@@ -60,12 +60,14 @@ typedef struct {
 /* Works along the last axis. `at` and `step` hold the operands that are read, then those that are written. */
 typedef void flat_loop(int64_t count, void *const at[], const int64_t step[]);
 
-/* A function that `accumulates` also reads its result. Only one with no ops may step by more than one. */
+/* A function that `accumulates` also reads its result. One that `shuffles` does no arithmetic, and may use
+ * any address and step; for the others a run is aligned, and steps by one or stays still.
+ */
 typedef struct {
     const char *name;
     flat_loop *loop;
     pipe_kind pipe;
-    int32_t reads, writes, accumulates;
+    int32_t reads, writes, accumulates, shuffles;
     int32_t basic_ops, divide_ops, special_ops;
     const char *bf16_ops; /* those that it does in bf16, with spaces between */
     uint8_t widths[MOST_OPERANDS];

@@ -30,6 +30,7 @@ static void check_function(simulator *self, const function *function, int rank) 
               chip->name, chip->vector_ops);
     if (operands > chip->vector_operands)
         fault(self, "it has %d operands, but %s takes %" PRId64, operands, chip->name, chip->vector_operands);
+    if (function->shuffles && (ops_of(function) || function->accumulates)) fault(self, "a shuffle cannot compute");
     for (const char *op = function->bf16_ops; op && *op; op += *op == ' ') {
         size_t length = strcspn(op, " ");
         if (!has_word(chip->bf16_ops, op, length)) fault(self, "%s has no %.*s in bf16", chip->name, (int)length, op);
@@ -42,14 +43,15 @@ static area check_operand(simulator *self, const function *function, int rank, c
                           const operand *operand, int64_t width) {
     area result = {self->buffers[operand->ub].address + operand->offset * width, width, {0}};
     int64_t low = operand->offset, high = low, step = operand->strides[rank - 1];
-    if (step != 0 && step != 1 && (ops_of(function) || function->accumulates))
-        fault(self, "it steps by %" PRId64 " in buffer %d, which only a move can do", step, operand->ub);
-    if (step == 1) check_aligned(self, operand->ub, operand->offset * width, "offset");
+    int is_run = step != 0 && !function->shuffles;
+    if (is_run && step != 1)
+        fault(self, "it steps by %" PRId64 " in buffer %d, which only a shuffle can do", step, operand->ub);
+    if (is_run) check_aligned(self, operand->ub, operand->offset * width, "offset");
     for (int axis = 0; axis < rank; axis++) {
         int64_t stride = operand->strides[axis];
         *(stride < 0 ? &low : &high) += stride * (counts[axis] - 1);
         result.strides[MOST_COMPUTE_AXES - rank + axis] = stride * width;
-        if (step == 1 && axis < rank - 1 && !self->chip->packed_rows)
+        if (is_run && axis < rank - 1 && !self->chip->packed_rows)
             check_aligned(self, operand->ub, stride * width, "row pitch");
     }
     check_span(self, operand->ub, low, high, width);
@@ -94,7 +96,7 @@ static void spread_junk(uint8_t *known, const function *function, const area *ar
 }
 
 /* tiling/cost.py predicts this. */
-static int64_t cycles_of(const chip *chip, const function *function, const int64_t *box, int shuffles) {
+static int64_t cycles_of(const chip *chip, const function *function, const int64_t *box) {
     int64_t widest = 1, operands = function->reads + function->writes;
     for (int k = 0; k < operands; k++) widest = greatest(widest, function->widths[k]);
     if (function->pipe == PIPE_MATRIX) {
@@ -102,28 +104,25 @@ static int64_t cycles_of(const chip *chip, const function *function, const int64
         for (int axis = 0; axis < MOST_COMPUTE_AXES; axis++) blocks *= tiles_in(box[axis], chip->matrix_side);
         return chip->matrix_startup_cycles + blocks;
     }
-    int64_t each = operands * chip->operand_cycles + shuffles * chip->shuffle_cycles +
+    int64_t each = operands * chip->operand_cycles + function->shuffles * chip->shuffle_cycles +
                    function->basic_ops * chip->basic_cycles + function->divide_ops * chip->divide_cycles +
                    function->special_ops * chip->special_cycles;
     return chip->vector_startup_cycles + box[1] * tiles_in(box[2] * widest, chip->vector_bytes) * each;
 }
 
-/* Returns whether the instruction is a shuffle. */
-static int count_forms(int64_t *forms, const function *function, int rank, const operand *operands) {
-    int shuffles = 0;
-    for (int k = 0; k < function->reads + function->writes; k++) {
-        const int64_t *strides = operands[k].strides;
+static void count_forms(int64_t *forms, const function *function, int rank, const int64_t *box,
+                        const operand *operands) {
+    int computes = function->pipe == PIPE_VECTOR && ops_of(function);
+    for (const operand *read = operands; computes && read < operands + function->reads; read++) {
         int still = 0;
-        if (operands[k].ub == COUNTER) continue;
-        for (int axis = 0; axis < rank; axis++) still += strides[axis] == 0;
-        shuffles |= strides[rank - 1] != 0 && strides[rank - 1] != 1;
-        if (k < function->reads && function->pipe == PIPE_VECTOR && ops_of(function) && still)
-            forms[still == rank ? FORM_UB_SCALAR : FORM_INLINE_BROADCAST]++;
+        for (int axis = 0; axis < rank; axis++) still += read->strides[axis] == 0;
+        if (still && read->ub != COUNTER) forms[still == rank ? FORM_UB_SCALAR : FORM_INLINE_BROADCAST]++;
+        for (int k = 0; k < function->writes; k++) forms[FORM_IN_PLACE] += read->ub == operands[function->reads + k].ub;
     }
-    forms[FORM_SHUFFLE] += shuffles;
+    forms[FORM_ROW_LOOP] += computes && box[1] > 1;
+    forms[FORM_SHUFFLE] += function->shuffles;
     forms[FORM_MATRIX] += function->pipe == PIPE_MATRIX && function->accumulates;
     forms[FORM_VECTOR_FUNCTION] += ops_of(function) > 1;
-    return shuffles;
 }
 
 void simulate_compute(device *device, const function *function, int32_t rank, const int64_t *counts,
@@ -149,11 +148,12 @@ void simulate_compute(device *device, const function *function, int32_t rank, co
         bases[k] = self->ub + used->address;
         ready = greatest(ready, writes ? used->read_until : used->written_at);
     }
-    spread_junk(self->known, function, areas, in_ub - function->writes, box);
-    run_rows(function, rank, counts, operands, bases);
-
-    int shuffles = count_forms(self->counters->forms, function, rank, operands);
-    occupy_pipe(self, function->pipe, ready, cycles_of(self->chip, function, box, shuffles));
+    if (self->moves_data) {
+        spread_junk(self->known, function, areas, in_ub - function->writes, box);
+        run_rows(function, rank, counts, operands, bases);
+    }
+    count_forms(self->counters->forms, function, rank, box, operands);
+    occupy_pipe(self, function->pipe, ready, cycles_of(self->chip, function, box));
     for (int k = 0; k < total; k++) {
         if (operands[k].ub == COUNTER) continue;
         ub_buffer *used = &self->buffers[operands[k].ub];

@@ -95,7 +95,10 @@ static int64_t cycles_of(const simulator *self, const copy *copy, pipe_kind pipe
     return chip->copy_startup_cycles + greatest(alone, tiles_in(bytes * self->device.cores, chip->gm_bytes_per_cycle));
 }
 
-static void count_forms(int64_t *forms, const copy *copy) {
+static void count_forms(simulator *self, const copy *copy, int64_t width) {
+    int64_t *forms = self->counters->forms;
+    const copy_axis *rows = &copy->axes[greatest(copy->rank - 2, 0)];
+    forms[FORM_PACKED_ROWS] += copy->rank > 1 && rows->count > 1 && rows->ub_stride * width % self->chip->alignment;
     forms[FORM_NDDMA] += copy->nddma != 0;
     forms[FORM_LOOP_MODE] += !copy->nddma && copy->rank > 2;
     forms[FORM_GATHER] += copy->gather != NULL;
@@ -123,6 +126,17 @@ static void read_window(simulator *self, const copy *copy, const window *inside,
     } while (next_row(copy, inside, &row));
 }
 
+static void write_window(simulator *self, const copy *copy, const window *whole, const tensor *tensor) {
+    int64_t width = tensor->width;
+    self->counters->gm_write_bytes += check_window(self, copy, tensor, whole) * width;
+    row row = first_row(copy, whole);
+    do {
+        int64_t address = self->buffers[copy->ub].address + row.ub * width;
+        note_write(self, copy->tensor, row.gm, row.count, self->known + address);
+        memcpy(tensor->data + row.gm * width, self->ub + address, row.count * width);
+    } while (next_row(copy, whole, &row));
+}
+
 void simulate_load(device *device, const copy *copy) {
     simulator *self = (simulator *)device;
     begin_instruction(self, "load");
@@ -133,9 +147,9 @@ void simulate_load(device *device, const copy *copy) {
     window whole = whole_window(copy), inside = bounded_window(copy);
     if (whole.is_empty) return;
     check_tile(self, copy, tensor->width);
-    if (!inside.is_whole) fill_tile(self, copy, &whole, tensor->width);
-    if (!inside.is_empty) read_window(self, copy, &inside, tensor);
-    count_forms(self->counters->forms, copy);
+    if (self->moves_data && !inside.is_whole) fill_tile(self, copy, &whole, tensor->width);
+    if (self->moves_data && !inside.is_empty) read_window(self, copy, &inside, tensor);
+    count_forms(self, copy, tensor->width);
     int64_t ready = greatest(tile->read_until, indices ? indices->written_at : 0);
     occupy_pipe(self, PIPE_LOAD, ready, cycles_of(self, copy, PIPE_LOAD, tensor->width));
     tile->written_at = self->clocks[PIPE_LOAD];
@@ -152,14 +166,8 @@ void simulate_store(device *device, const copy *copy) {
     window whole = whole_window(copy);
     if (whole.is_empty) return;
     check_tile(self, copy, width);
-    self->counters->gm_write_bytes += check_window(self, copy, tensor, &whole) * width;
-    row row = first_row(copy, &whole);
-    do {
-        int64_t address = tile->address + row.ub * width;
-        note_write(self, copy->tensor, row.gm, row.count, self->known + address);
-        memcpy(tensor->data + row.gm * width, self->ub + address, row.count * width);
-    } while (next_row(copy, &whole, &row));
-    count_forms(self->counters->forms, copy);
+    if (self->moves_data) write_window(self, copy, &whole, tensor);
+    count_forms(self, copy, width);
     occupy_pipe(self, PIPE_STORE, tile->written_at, cycles_of(self, copy, PIPE_STORE, width));
     tile->read_until = greatest(tile->read_until, self->clocks[PIPE_STORE]);
 }

@@ -36,6 +36,10 @@ void occupy_pipe(simulator *self, pipe_kind pipe, int64_t ready, int64_t cycles)
     self->clocks[pipe] = start + cycles;
     self->counters->instructions++;
     if (self->trace) self->trace(self->device.core, pipe, self->doing, start, start + cycles);
+    if (self->clocks[pipe] > self->cycle_limit) {
+        self->counters->cycles = self->clocks[pipe];
+        longjmp(self->stop, 1);
+    }
 }
 
 /* Returns the cycle at which the core finishes. */
@@ -70,30 +74,48 @@ static void run_phase(simulator *self) {
 
 static void run_phases(simulator *self) {
     if (setjmp(self->stop)) return;
-    self->ub = allocate(self, self->chip->ub_bytes, 1);
-    self->known = allocate(self, self->chip->ub_bytes, 1);
-    open_tensors(self);
+    if (self->moves_data) {
+        self->ub = allocate(self, self->chip->ub_bytes, 1);
+        self->known = allocate(self, self->chip->ub_bytes, 1);
+        open_tensors(self);
+    }
     for (self->device.phase = 0; self->device.phase < self->launch->phases; self->device.phase++) {
-        if (self->device.phase > 0) pass_barrier(self);
+        if (self->moves_data && self->device.phase > 0) pass_barrier(self);
         run_phase(self);
     }
-    check_outputs_written(self);
+    if (self->moves_data) check_outputs_written(self);
+}
+
+static void run(simulator *self) {
+    connect_ub(&self->device);
+    self->device.load = simulate_load;
+    self->device.store = simulate_store;
+    self->device.compute = simulate_compute;
+    run_phases(self);
+    for (int64_t number = 0; self->tags && number < self->launch->tensor_count; number++) {
+        free(self->tags[number].writers);
+        free(self->tags[number].readers);
+    }
+    free(self->tags);
+    free(self->buffers);
+    free(self->known);
+    free(self->ub);
 }
 
 /* Adds to `counters`, and leaves a message in `launch->fault` if the kernel broke a rule. */
 void simulate(launch *launch, const chip *chip, counters *counters, tracer *trace) {
     simulator self = {.chip = chip, .launch = launch, .counters = counters, .trace = trace};
-    connect_ub(&self.device);
-    self.device.load = simulate_load;
-    self.device.store = simulate_store;
-    self.device.compute = simulate_compute;
-    run_phases(&self);
-    for (int64_t number = 0; self.tags && number < launch->tensor_count; number++) {
-        free(self.tags[number].writers);
-        free(self.tags[number].readers);
-    }
-    free(self.tags);
-    free(self.buffers);
-    free(self.known);
-    free(self.ub);
+    self.moves_data = 1;
+    self.cycle_limit = INT64_MAX;
+    run(&self);
+}
+
+/* The cycles that `simulate` would count, or some number past `limit` as soon as it is clear that they are
+ * more. Time does not depend on data, so none is moved and the tensors need no memory.
+ */
+int64_t time_kernel(launch *launch, const chip *chip, int64_t limit) {
+    counters counters = {0};
+    simulator self = {.chip = chip, .launch = launch, .counters = &counters, .cycle_limit = limit};
+    run(&self);
+    return counters.cycles;
 }

@@ -28,6 +28,9 @@ typedef enum {
     FORM_UB_SCALAR,
     FORM_INLINE_BROADCAST,
     FORM_DOUBLE_BUFFER,
+    FORM_ROW_LOOP,
+    FORM_PACKED_ROWS,
+    FORM_IN_PLACE,
     FORM_COUNT
 } form;
 
@@ -66,6 +69,8 @@ typedef struct {
     launch *launch;
     counters *counters;
     tracer *trace;
+    int moves_data;
+    int64_t cycle_limit;
     jmp_buf stop;
     gm_tags *tags;
 

@@ -20,8 +20,10 @@ static buffer reserve(simulator *self, int64_t bytes, buffer_state state, direct
         self->buffers = larger;
     }
     self->used = address + bytes;
-    memset(self->ub + address, JUNK_BYTE, bytes);
-    memset(self->known + address, 0, bytes);
+    if (self->moves_data) {
+        memset(self->ub + address, JUNK_BYTE, bytes);
+        memset(self->known + address, 0, bytes);
+    }
     self->buffers[self->buffer_count] = (ub_buffer){address, bytes, state, direction, .filler = -1};
     return (buffer)self->buffer_count++;
 }
@@ -69,7 +71,7 @@ static buffer acquire(device *device, queue handle) {
         fault(self, "queue %d would deadlock: its next buffer has not been released", handle);
     taken->state = FILLING;
     taken->filler = -1;
-    memset(self->known + taken->address, 0, taken->bytes);
+    if (self->moves_data) memset(self->known + taken->address, 0, taken->bytes);
     self->counters->forms[FORM_DOUBLE_BUFFER] += turn > 0;
     return (buffer)(queue->first + turn);
 }

@@ -1,28 +1,46 @@
-"""Graphs that nobody listed, on chips of any size, give the reference's results under any tiling."""
+"""Graphs that nobody listed give the reference's results on any chip, under any schedule and tiling."""
+
+import contextlib
 
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import kernels
 from kernels.driver.program import generate
-from kernels.tiling.tiling import TilingPin
-from kernels.tools.random_graphs import chips, samples
+from kernels.schedule.build import build_kernel
+from kernels.tools.random_graphs import samples
+from kernels.tools.random_settings import chips, schedules, tilings
 from tests.support import verified
 
+seeded = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 
-@settings(max_examples=150, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
-@given(samples(), chips(), st.data())
-def test_results_do_not_depend_on_the_chip_or_the_tiling(sample, chip, data):
-    program = generate(sample.graph, chip, strides=sample.strides)
+
+@contextlib.contextmanager
+def unless_too_large():
+    try:
+        yield
+    except kernels.UnsupportedError as refusal:
+        assert "bytes of UB" in str(refusal) or "copies of" in str(refusal)
+
+
+@settings(seeded, max_examples=120)
+@given(samples(), chips(), st.sampled_from(["auto", "auto", "none"]), st.data())
+def test_results_do_not_depend_on_the_chip_or_the_tiling(sample, chip, fusion, data):
+    program = generate(sample.graph, chip, fusion, sample.strides)
     verified(program, sample.sizes, must_be_conclusive=False)
-    for form in program.kernels[0].forms if len(program.kernels) == 1 else ():
-        pin = TilingPin(
-            form=form.name,
-            tiles={axis: data.draw(st.sampled_from([1, 2, 3, 7, 16])) for axis in form.schedule.tiled},
-            cores=data.draw(st.integers(1, chip.cores)),
-            shares=data.draw(st.integers(1, 5)) if form.schedule.split else None,
-        )
-        try:
-            verified(program, sample.sizes, pin, must_be_conclusive=False)
-        except kernels.UnsupportedError as refusal:
-            assert "the pinned tiling needs" in str(refusal)
+    for _ in range(3):
+        forms = [data.draw(st.sampled_from(kernel.forms)) for kernel in program.kernels]
+        pins = [data.draw(tilings(form, chip)) for form in forms]
+        with unless_too_large():
+            verified(program, sample.sizes, pins, must_be_conclusive=False)
+
+
+@settings(seeded, max_examples=80)
+@given(samples(), chips(), st.data())
+def test_results_do_not_depend_on_the_schedule(sample, chip, data):
+    groups = [kernel.group for kernel in generate(sample.graph, chip, strides=sample.strides).kernels]
+    pins = [data.draw(schedules(build_kernel(group, sample.strides))) for group in groups]
+    program = generate(sample.graph, chip, strides=sample.strides, schedule=pins)
+    with unless_too_large():
+        tiling = [data.draw(tilings(kernel.forms[0], chip)) for kernel in program.kernels]
+        verified(program, sample.sizes, tiling, must_be_conclusive=False)

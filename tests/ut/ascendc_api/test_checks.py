@@ -80,7 +80,11 @@ FAULTS = {
     ),
     "arithmetic with a stride": (
         f"{LOADED} {SCRATCH} COMPUTE(TWICE, 8, {{a, 0, {{2}}}}, {{s, 0, {{1}}}});",
-        "it steps by 2 in buffer 0, which only a move can do",
+        "it steps by 2 in buffer 0, which only a shuffle can do",
+    ),
+    "arithmetic in a shuffle": (
+        "COMPUTE(FUNCTION(.pipe = PIPE_VECTOR, .basic_ops = 1, .shuffles = 1), 8, {0});",
+        "a shuffle cannot compute",
     ),
     "a vector over three axes": (
         "dev->compute(dev, TWICE, 3, (int64_t[]){1, 1, 1}, (operand[]){{0}, {0}});",

@@ -1,0 +1,49 @@
+"""Hypothesis strategies for what must not change a result: the chip, the schedule and the tiling."""
+
+from collections.abc import Sequence
+
+from hypothesis import strategies as st
+
+from kernels.device.chip import Chip
+from kernels.device.files import load_chip
+from kernels.schedule.forms import Form
+from kernels.schedule.kernel import Kernel
+from kernels.schedule.pins import SchedulePin
+from kernels.schedule.split import splittable_axes
+from kernels.tiling.tiling import TilingPin
+
+
+@st.composite
+def chips(draw: st.DrawFn, names: Sequence[str] = ("base", "v35", "host")) -> Chip:
+    chip = load_chip(draw(st.sampled_from(names)))
+    ub_bytes = draw(st.sampled_from([chip.ub_bytes, 8192, 8192, 20_000]))
+    cores = draw(st.sampled_from([chip.cores, 1, 3, 7])) if chip.simulated else 1
+    return load_chip(chip.name, ub_bytes=ub_bytes, cores=cores)
+
+
+@st.composite
+def schedules(draw: st.DrawFn, kernel: Kernel) -> SchedulePin:
+    """For a kernel whose axes have not been merged. Each axis is tiled, whole or a plain loop."""
+    roles = {name: draw(st.sampled_from(["tiled", "tiled", "whole", "loop"])) for name in kernel.order}
+    loops = draw(st.permutations([name for name in kernel.order if roles[name] != "whole"]))
+    stored = {axis.name for store in kernel.stores for axis in store.axes}
+    shareable = [axis.name for axis in splittable_axes(kernel) if axis.name in loops]
+    return SchedulePin(
+        tile=[name for name in kernel.order if roles[name] == "tiled"],
+        ub=[name for name in kernel.order if roles[name] != "loop"],
+        cores=[name for name in loops if name in stored and draw(st.booleans())],
+        loops=loops,
+        share=draw(st.sampled_from([None, *shareable])),
+    )
+
+
+@st.composite
+def tilings(draw: st.DrawFn, form: Form, chip: Chip) -> TilingPin:
+    """Small tiles, so that small tensors have many of them, and tails."""
+    return TilingPin(
+        form=form.name,
+        tiles={name: draw(st.sampled_from([2, 1, 3, 7, 16])) for name in form.schedule.tiled},
+        cores=draw(st.integers(1, chip.cores)),
+        buffers=draw(st.integers(1, chip.queue_depth)),
+        shares=draw(st.integers(1, 5)) if form.schedule.split else None,
+    )
