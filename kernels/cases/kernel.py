@@ -44,6 +44,7 @@ class KernelKind:
         files += [
             name for entry in entries for name in golden_files(entry.get("expect", {}).get("source", {}))
         ]
+        files += [name for name in [_chip_of(case.settings)] if name.endswith((".yaml", ".yml"))]
         build = runtime_build(runtime_name(case.settings), case.env.get("CC", os.environ.get("CC")) or "")
         return Requirements(
             files=files,
@@ -72,9 +73,13 @@ class KernelKind:
         return stages.lint_case(case)
 
 
+def _chip_of(settings: Mapping[str, Any]) -> str:
+    target = settings.get("target", "base")
+    return str(target if isinstance(target, str) else target["chip"])
+
+
 def runtime_name(settings: Mapping[str, Any]) -> str:
-    target = settings.get("target")
-    return "host" if "host" in (target, isinstance(target, Mapping) and target["chip"]) else "simulator"
+    return "host" if _chip_of(settings) == "host" else "simulator"
 
 
 @functools.cache

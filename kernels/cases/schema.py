@@ -90,7 +90,7 @@ _EXPECT = _keys(
     error=_TEXT,
 )
 _TARGET = {
-    "description": "`base`, `v35` or `host`; or a `chip` with some of its figures changed.",
+    "description": "`base`, `v35`, `host` or a chip file; or such a `chip` with some of its figures changed.",
     "anyOf": [
         _TEXT,
         {

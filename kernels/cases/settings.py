@@ -3,11 +3,11 @@
 import contextlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, Protocol
 
-from harness import Case
 from kernels.device.files import load_chip
-from kernels.driver.planning import TilingChoice
+from kernels.driver.planning import TilingChoices
 from kernels.driver.program import PinError, Program, generate, read_strides
 from kernels.ir.errors import GraphError, KernelsError
 from kernels.ir.parser import parse
@@ -16,6 +16,14 @@ from kernels.tiling.tiling import TilingPin
 from kernels.tools.judge import Trial
 
 _OVERRIDES = ("tiling", "data", "expect")
+
+
+class Written(Protocol):
+    """A case's keys, and where they were written: in a manifest, or as a file of graph text."""
+
+    @property
+    def settings(self) -> Mapping[str, Any]: ...
+    def locate(self, *path: str | int, line: int = ...) -> str: ...
 
 
 class Refusal(Exception):
@@ -31,12 +39,12 @@ class Entry:
     """One run of the case. `path` leads to it in the manifest."""
 
     trial: Trial
-    tiling: TilingChoice | list[TilingChoice]
+    tiling: TilingChoices
     path: tuple[str | int, ...]
 
 
 @contextlib.contextmanager
-def blaming(case: Case, *path: str | int) -> Iterator[None]:
+def blaming(case: Written, *path: str | int) -> Iterator[None]:
     """Locates an error at its line in the graph or at its pin, if it has one, and otherwise at `path`."""
     try:
         yield
@@ -49,14 +57,14 @@ def blaming(case: Case, *path: str | int) -> Iterator[None]:
         raise Refusal(case.locate(*path), error) from None
 
 
-def program_of(case: Case) -> Program:
+def program_of(case: Written, root: Path) -> Program:
     settings = case.settings
     with blaming(case, "graph"):
         graph = parse(settings["graph"])
     with blaming(case, "target"):
         target = settings.get("target", "base")
         figures = dict(target) if isinstance(target, Mapping) else {"chip": target}
-        chip = load_chip(figures.pop("chip"), **figures)
+        chip = load_chip(figures.pop("chip"), root, **figures)
     with blaming(case, "strides"):
         strides = read_strides(graph, settings.get("strides", {}))
     with blaming(case, "graph"):
@@ -65,7 +73,7 @@ def program_of(case: Case) -> Program:
         )
 
 
-def entries_of(case: Case) -> Iterator[Entry]:
+def entries_of(case: Written) -> Iterator[Entry]:
     """An entry's `data` and `expect` are laid over the case's, key by key. Its `tiling` replaces."""
     settings = case.settings
     for number, entry in enumerate(settings.get("sizes", [{}])):

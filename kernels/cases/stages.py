@@ -13,27 +13,23 @@ from urllib.parse import quote
 
 import numpy as np
 
-from harness import Case, Context, Outcome, Stage, check_text
+from harness import Case, Context, Outcome, Stage
 from kernels.cases.kernel import runtime_build, runtime_name
 from kernels.cases.settings import Entry, Refusal, blaming, entries_of, program_of
+from kernels.cases.verdict import Examiner, Failure, is_expected
 from kernels.check.data import make_inputs
 from kernels.codegen.library import templates
 from kernels.device.files import built_in_names, load_chip
 from kernels.driver.planning import make_plan
 from kernels.driver.program import Program, generate
-from kernels.ir.binding import Array, sizes_text
-from kernels.ir.errors import DeviceFault, KernelsError
+from kernels.ir.binding import Array
+from kernels.ir.errors import KernelsError
 from kernels.ir.ops import ANY
 from kernels.ir.parser import parse
 from kernels.native import toolchain
 from kernels.native.build import build_kernel, kernel_recipe
 from kernels.runtime.execute import Binaries, cycles_of
-from kernels.runtime.plan import Launch, Plan, as_data, kernel_name
-from kernels.tools.judge import judge
-
-
-class _Failure(Exception):
-    """A check failed. It is an exception so that the stage that it ends is not remembered."""
+from kernels.runtime.plan import Launch, as_data, kernel_name
 
 
 def warm_up() -> None:
@@ -54,7 +50,7 @@ def lint_case(case: Case) -> Iterator[str]:
     if not entries:
         return
     try:
-        program = program_of(case)
+        program = program_of(case, Path())
         for entry in entries:
             with blaming(case, *entry.path):
                 make_plan(program, entry.trial.sizes, entry.tiling)
@@ -65,127 +61,69 @@ def lint_case(case: Case) -> Iterator[str]:
 def run_case(case: Case, context: Context) -> Outcome:
     entries = list(entries_of(case))
     try:
-        program = program_of(case)
+        program = program_of(case, context.root)
     except Refusal as refusal:
-        expected = all(_is_expected(refusal, entry) for entry in entries)
+        expected = all(is_expected(refusal, entry) for entry in entries)
         return Outcome(expected, "" if expected else str(refusal), broken=not expected)
-    run = _CaseRun(case, context, program)
+    sources = [kernel.source.text for kernel in program.kernels]
+    attachments = {}
+    for number, source in enumerate(sources):
+        path = attachments["source" if len(sources) == 1 else f"source {number}"] = (
+            context.folder / f"{kernel_name(number)}.c"
+        )
+        path.write_text(source, encoding="utf-8")
     try:
-        return Outcome(True, reused=run.carry_out(entries))
-    except _Failure as failure:
-        return Outcome(False, str(failure), attachments=run.attachments)
+        built = {
+            source: _compile(context, source, program.chip.simulated) for source in dict.fromkeys(sources)
+        }
+        reused = not context.build_only and _examine(
+            case, context, program, [built[s] for s in sources], entries
+        )
+    except Failure as failure:
+        if failure.arrays:
+            attachments["arrays"] = _save(failure.arrays, context.folder / "arrays")
+        return Outcome(False, str(failure), attachments=attachments)
     except (Refusal, KernelsError) as refusal:
-        return Outcome(False, str(refusal), attachments=run.attachments, broken=True)
+        return Outcome(False, str(refusal), attachments=attachments, broken=True)
+    return Outcome(True, reused=reused)
 
 
-def _is_expected(refusal: Refusal, entry: Entry) -> bool:
-    return "error" in entry.trial.expect and entry.trial.expect["error"] in str(refusal.error)
+def _compile(context: Context, source: str, simulated: bool) -> Stage:
+    key = [kernel_recipe(source, simulated), [context.digests.get(word) for word in toolchain.compiler()]]
+    return context.stage("compile", key, lambda: (None, {"kernel.so": build_kernel(source, simulated)}))
 
 
-class _CaseRun:
-    def __init__(self, case: Case, context: Context, program: Program) -> None:
-        self.case = case
-        self.context = context
-        self.program = program
-        self.sources = [kernel.source.text for kernel in program.kernels]
-        self.attachments: dict[str, Path] = {}
-        for number, source in enumerate(self.sources):
-            path = context.folder / f"{kernel_name(number)}.c"
-            path.write_text(source, encoding="utf-8")
-            self.attachments["source" if len(self.sources) == 1 else f"source {number}"] = path
+def _examine(
+    case: Case, context: Context, program: Program, built: Sequence[Stage], entries: Sequence[Entry]
+) -> bool:
+    """Returns whether the verdict was reused. A failure is an exception, so its stage is not remembered."""
+    runtime = runtime_build(runtime_name(case.settings), os.environ.get("CC", "")).outputs[0]
+    binaries = Binaries(context.root / runtime, [stage.files["kernel.so"] for stage in built])
+    examiner = Examiner(case, program, binaries, context.root, context.update)
+    # The digests cover the simulator, the code that judges, the libraries and the files that the case names.
+    machinery = [context.digests, [stage.digests for stage in built]]
 
-    def carry_out(self, entries: Sequence[Entry]) -> bool:
-        """Returns whether the verdict was reused."""
-        built = {source: self.compile(source) for source in dict.fromkeys(self.sources)}
-        if self.context.build_only:
-            return False
-        runtime = runtime_build(runtime_name(self.case.settings), os.environ.get("CC", "")).outputs[0]
-        binaries = Binaries(self.context.root / runtime, [built[s].files["kernel.so"] for s in self.sources])
-        # The digests cover the simulator, the code that judges, the libraries and the data files.
-        machinery = [self.context.digests, [built[source].digests for source in self.sources]]
-        plans: list[tuple[Entry, Plan]] = []
-        for entry in entries:
-            self.check_structure(entry)
-            try:
-                plans.append((entry, self.plan(entry, binaries, machinery)))
-            except Refusal as refusal:
-                if not _is_expected(refusal, entry):
-                    raise
-        key = [
-            self.case.id,
-            self.case.settings,
-            self.sources,
-            machinery,
-            [as_data(plan) for _, plan in plans],
-        ]
-        verdict = self.context.stage(
-            "run",
-            key,
-            lambda: ([self.judge(entry, plan, binaries) for entry, plan in plans], {}),
-            verdict=True,
-        )
-        (self.context.folder / "counters.json").write_text(json.dumps(verdict.value, indent=1))
-        return verdict.cached
-
-    def compile(self, source: str) -> Stage:
-        simulated = self.program.chip.simulated
-        tools = [self.context.digests.get(word) for word in toolchain.compiler()]
-        key = [kernel_recipe(source, simulated), tools]
-        return self.context.stage(
-            "compile", key, lambda: (None, {"kernel.so": build_kernel(source, simulated)})
+    def stopwatch(trials: Sequence[Launch]) -> list[int]:
+        key = [machinery, as_data([program.chip, trials])]
+        return list(
+            context.stage("measure", key, lambda: (cycles_of(trials, program.chip, binaries), {})).value
         )
 
-    def plan(self, entry: Entry, binaries: Binaries, machinery: Any) -> Plan:
-        def stopwatch(trials: Sequence[Launch]) -> list[int]:
-            key = [machinery, as_data([chip, trials])]
-            return list(
-                self.context.stage("measure", key, lambda: (cycles_of(trials, chip, binaries), {})).value
-            )
+    def run_all() -> tuple[Any, Mapping[str, bytes]]:
+        return [examiner.run(entry, plan) for entry, plan in zip(entries, plans, strict=True) if plan], {}
 
-        chip = self.program.chip
-        with blaming(self.case, *entry.path):
-            return make_plan(self.program, entry.trial.sizes, entry.tiling, stopwatch)
+    plans = [examiner.prepare(entry, stopwatch) for entry in entries]
+    sources = [kernel.source.text for kernel in program.kernels]
+    verdict = context.stage(
+        "run", [case.id, case.settings, sources, machinery, as_data(plans)], run_all, verdict=True
+    )
+    print(*map(json.dumps, verdict.value), sep="\n")
+    (context.folder / "counters.json").write_text(json.dumps(verdict.value, indent=1))
+    return verdict.cached
 
-    def check_structure(self, entry: Entry) -> None:
-        expect, context = entry.trial.expect, self.context
-        groups = [kernel.group.members for kernel in self.program.kernels]
-        problems = []
-        if expect.get("kernels", len(groups)) != len(groups):
-            problems.append(f"expected {expect['kernels']} kernel(s), but there are {len(groups)}: {groups}")
-        if sorted(map(sorted, expect.get("groups", groups))) != sorted(map(sorted, groups)):
-            problems.append(f"expected the groups {expect['groups']}, but they are {groups}")
-        source = "\n".join(self.sources)
-        problems += check_text(
-            source, expect.get("source", {}), label="the C", root=context.root, update=context.update
-        )
-        if problems:
-            raise _Failure("\n".join(problems))
 
-    def judge(self, entry: Entry, plan: Plan, binaries: Binaries) -> Mapping[str, Any]:
-        trial = entry.trial
-        heading = [f"({sizes_text(trial.sizes)})"] if trial.sizes else []
-        try:
-            with blaming(self.case, *entry.path):
-                finding = judge(self.program.graph, plan, binaries, trial, self.context.root)
-        except Refusal as refusal:
-            if _is_expected(refusal, entry):
-                return {"sizes": trial.sizes, "error": str(refusal.error)}
-            if isinstance(refusal.error, DeviceFault):
-                raise _Failure("\n".join([*heading, f"device fault in {refusal.error}"])) from None
-            raise
-        if "error" in trial.expect:
-            raise _Failure(
-                "\n".join([*heading, f"expected an error with {trial.expect['error']!r}, but it ran"])
-            )
-        if finding.problems:
-            self.save(finding.arrays)
-            raise _Failure("\n".join([*heading, *finding.problems]))
-        counters = {"sizes": trial.sizes, **finding.run.stats, "forms": sorted(finding.run.forms)}
-        print(json.dumps(counters))
-        return counters
-
-    def save(self, arrays: Mapping[str, Array]) -> None:
-        folder = self.attachments["arrays"] = self.context.folder / "arrays"
-        folder.mkdir(exist_ok=True)
-        for stem, array in arrays.items():
-            np.save(folder / f"{quote(stem, safe='')}.npy", array)
+def _save(arrays: Mapping[str, Array], folder: Path) -> Path:
+    folder.mkdir(exist_ok=True)
+    for stem, array in arrays.items():
+        np.save(folder / f"{quote(stem, safe='')}.npy", array)
+    return folder

@@ -51,21 +51,21 @@ class Chip:
 
     @staticmethod
     def from_figures(figures: Mapping[str, Any], where: str) -> "Chip":
-        """A chip from plain data, every figure checked. `where` starts each complaint."""
-        fields = {entry.name: entry for entry in dataclasses.fields(Chip)}
-        for key, value in figures.items():
-            if key not in fields:
-                raise KernelsError(f"{where}: unknown figure '{key}'.{suggestion(str(key), fields)}")
-            if wanted := _fault(fields[key], value):
-                raise KernelsError(f"{where}: '{key}' must be {wanted}, not {value!r}")
-        required = [key for key, entry in fields.items() if entry.default is dataclasses.MISSING]
-        if missing := [key for key in required if key not in figures]:
-            raise KernelsError(f"{where}: these figures are missing: {', '.join(missing)}")
+        """A chip from figures that have each been checked."""
+        if missing := [key for key in _FIGURES if key not in figures]:
+            advice = "Give them, or take them from a built-in chip with 'extends: base'."
+            raise KernelsError(f"{where}: these figures are missing: {', '.join(missing)}. {advice}")
         return Chip(**{**figures, "bf16_ops": tuple(figures["bf16_ops"])})
 
-    @property
-    def figures(self) -> dict[str, Any]:
-        return dict(vars(self))
+
+_FIGURES = {entry.name: entry for entry in dataclasses.fields(Chip) if entry.name != "simulated"}
+
+
+def check_figure(key: str, value: object, where: str) -> None:
+    if key not in _FIGURES:
+        raise KernelsError(f"{where}: unknown figure '{key}'.{suggestion(key, [*_FIGURES, 'extends'])}")
+    if wanted := _fault(_FIGURES[key], value):
+        raise KernelsError(f"{where}: '{key}' must be {wanted}, not {value!r}")
 
 
 def _fault(entry: dataclasses.Field[Any], value: object) -> str | None:

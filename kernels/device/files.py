@@ -1,15 +1,21 @@
-"""Finds and reads chip files."""
+"""Finds and reads chip files: the built-in ones by name, and a user's by path."""
 
 import functools
+import os
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from kernels.device.chip import Chip
-from kernels.ir.errors import KernelsError
+from kernels.device.chip import Chip, check_figure
+from kernels.ir.errors import KernelsError, suggestion
 
 _FOLDER = Path(__file__).parent / "chips"
+_VERSION = 1
+_LARGEST_FILE = 1 << 16
+_WORDS = {"true": True, "false": False}
 
 
 @functools.cache
@@ -17,13 +23,79 @@ def built_in_names() -> tuple[str, ...]:
     return tuple(sorted(path.stem for path in _FOLDER.glob("*.yaml")))
 
 
+def load_chip(chip: str | os.PathLike[str], root: Path = Path(), /, **changes: Any) -> Chip:
+    """A built-in chip, or the one in a `.yaml` or `.yml` file under `root`, with some figures changed."""
+    name = os.fspath(chip)
+    if name.endswith((".yaml", ".yml")):
+        figures = _read(root / name, name)
+    elif name in built_in_names():
+        figures = _built_in(name)
+    else:
+        known = f" The chips are {', '.join(built_in_names())}; or give the path of a .yaml file."
+        raise KernelsError(f"unknown target '{name}'.{suggestion(name, built_in_names()) or known}")
+    for key, value in changes.items():
+        check_figure(key, value, f"target '{name}'")
+    return Chip.from_figures(figures | changes, name)
+
+
 @functools.cache
-def _built_in_figures(name: str) -> dict[str, Any]:
-    return {"name": name, **yaml.safe_load((_FOLDER / f"{name}.yaml").read_bytes())}
+def _built_in(name: str) -> dict[str, Any]:
+    return _read(_FOLDER / f"{name}.yaml", name) | {"simulated": name != "host"}
 
 
-def load_chip(name: str, **changes: Any) -> Chip:
-    """A built-in chip, with some of its figures changed."""
-    if name not in built_in_names():
-        raise KernelsError(f"unknown chip '{name}'. The chips are {', '.join(built_in_names())}.")
-    return Chip.from_figures({**_built_in_figures(name), **changes}, f"chip '{name}'")
+def _read(path: Path, label: str) -> dict[str, Any]:
+    inherited: dict[str, Any] = {}
+    figures: dict[str, Any] = {"name": path.stem}
+    for key, value, where in _entries(path, label):
+        if key == "version":
+            if value != _VERSION:
+                raise KernelsError(
+                    f"{where}: this release reads version {_VERSION} of chip files, not {value}"
+                )
+        elif key == "extends":
+            simulated = [name for name in built_in_names() if name not in ("host", label)]
+            if value not in simulated:
+                raise KernelsError(f"{where}: 'extends' must be one of {', '.join(simulated)}, not {value!r}")
+            inherited = _built_in(value)
+        else:
+            figures[key] = str(value) if key == "name" else value
+            check_figure(key, figures[key], where)
+    return inherited | figures
+
+
+def _entries(path: Path, label: str) -> Iterator[tuple[str, Any, str]]:
+    """Each key with its value and its place."""
+    try:
+        if path.stat().st_size > _LARGEST_FILE:
+            raise KernelsError(f"{label}: a chip file may hold at most {_LARGEST_FILE} bytes")
+        document = yaml.compose(path.read_bytes(), yaml.SafeLoader)
+    except OSError as error:
+        raise KernelsError(f"cannot read the chip file {label}: {error.strerror}") from None
+    except (yaml.YAMLError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", None) or "it is not YAML text in UTF-8 or UTF-16"
+        raise KernelsError(f"{label}:{mark.line + 1 if mark else 1}: {problem}") from None
+    if not isinstance(document, yaml.MappingNode):
+        raise KernelsError(
+            f"{label}:1: a chip file holds figures by name, such as 'extends: base' and 'cores: 8'"
+        )
+    seen = set()
+    for key_node, node in document.value:
+        key, where = str(_scalar(key_node)), f"{label}:{key_node.start_mark.line + 1}"
+        if key in seen:
+            raise KernelsError(f"{where}: '{key}' is given twice")
+        seen.add(key)
+        yield (
+            key,
+            [*map(_scalar, node.value)] if isinstance(node, yaml.SequenceNode) else _scalar(node),
+            where,
+        )
+
+
+def _scalar(node: yaml.Node) -> Any:
+    """Digits are decimal, where YAML 1.1 would read 010 as eight."""
+    if not isinstance(node, yaml.ScalarNode):
+        return "a nested list or mapping"
+    if re.fullmatch(r"[-+]?[0-9][0-9_]{0,30}", node.value):
+        return int(node.value.replace("_", ""))
+    return _WORDS.get(node.value.lower(), node.value)

@@ -1,6 +1,8 @@
 """`kernels.compile` and `kernels.target`."""
 
 import functools
+import os
+from pathlib import Path
 from typing import Any
 
 from kernels.device.chip import Chip
@@ -16,17 +18,21 @@ from kernels.runtime.execute import Binaries
 from kernels.runtime.plan import kernel_name
 
 
-def target(name: str, **figures: Any) -> Chip:
-    """`base`, `v35` or `host`, with any of its figures changed: `target("base", ub_bytes=8192, cores=3)`."""
-    return load_chip(name, **figures)
+def target(name: str | os.PathLike[str], /, **figures: Any) -> Chip:
+    """`base`, `v35`, `host` or a chip file, with any figures changed: `target("base", cores=3)`."""
+    return load_chip(name, Path(), **figures)
 
 
-def compile(graph: Graph | str, target: Chip | str = "base", fusion: str = "auto") -> Executable:
+def compile(
+    graph: Graph | str, target: Chip | str | os.PathLike[str] = "base", fusion: str = "auto"
+) -> Executable:
     """Compiles a graph, or its text, once for every size."""
-    if not isinstance(target, Chip | str):
-        raise KernelsError(f"a target is a name or comes from kernels.target(), not {target!r}")
+    if not isinstance(target, Chip | str | os.PathLike):
+        raise KernelsError(
+            f"a target is a name or a chip file, or comes from kernels.target(); not {target!r}"
+        )
     graph = graph if isinstance(graph, Graph) else parse(graph)
-    program = generate(graph, load_chip(target) if isinstance(target, str) else target, fusion)
+    program = generate(graph, target if isinstance(target, Chip) else load_chip(target), fusion)
     kernels = [CompiledKernel(kernel_name(n), kernel.source.text) for n, kernel in enumerate(program.kernels)]
     return Executable(graph, kernels, cached_binaries(program), functools.partial(make_plan, program))
 

@@ -1,7 +1,7 @@
 """Program and sizes to Plan: tiles each kernel, and lays out its tensors."""
 
-import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Literal
 
@@ -27,34 +27,36 @@ SCHEDULE_FORMS = (
 # Gives the cycles that each launch takes.
 Stopwatch = Callable[[Sequence[Launch]], Sequence[int]]
 TilingChoice = TilingPin | Literal["measure"]
+TilingChoices = TilingChoice | Sequence[TilingChoice]
 
 
 def make_plan(
     program: Program,
     sizes: Sizes,
-    tiling: TilingChoice | Sequence[TilingChoice] | None = None,
+    tiling: TilingChoices | None = None,
     stopwatch: Stopwatch | None = None,
 ) -> Plan:
     """Without a `stopwatch`, a kernel whose tiling is to be measured gets the cost model's choice."""
-    check_sizes(program.graph, sizes)
     planner = _Planner(program, sizes)
     inputs = tuple(map(planner.tensor, program.graph.inputs))
     returned = zip(program.graph.outputs, program.prepared.outputs, strict=True)
     outputs = tuple((value.name, planner.tensor(stored)) for value, stored in returned)
     for _, tensor in outputs:
         _require_distinct_elements(tensor)
-    launches = []
-    choices: Sequence[TilingChoice] = for_each_kernel("tiling", tiling or TilingPin(), len(program.kernels))
-    for number, choice in enumerate(choices):
-        try:
-            launches.append(planner.chosen(number, choice, stopwatch))
-        except UnsupportedError as error:
-            raise PinError("tiling", f"{kernel_name(number)}: {error}") from None
+    launches = itertools.starmap(planner.launch, enumerate(planner.tilings(tiling or TilingPin(), stopwatch)))
     return Plan(program.chip, inputs, tuple(launches), outputs)
+
+
+def choose_tilings(
+    program: Program, sizes: Sizes, tiling: TilingChoices, stopwatch: Stopwatch
+) -> list[Tiling]:
+    """The tilings that `make_plan` would use."""
+    return list(_Planner(program, sizes).tilings(tiling, stopwatch))
 
 
 class _Planner:
     def __init__(self, program: Program, sizes: Sizes) -> None:
+        check_sizes(program.graph, sizes)
         self.program = program
         self.sizes = sizes
         self.tensor = functools.cache(self._tensor)
@@ -67,21 +69,25 @@ class _Planner:
             )
         return PlannedTensor(value.name, value.dtype, concrete(value.shape, self.sizes), strides)
 
-    def chosen(self, number: int, choice: TilingChoice, stopwatch: Stopwatch | None) -> Launch:
+    def tilings(self, choices: TilingChoices, stopwatch: Stopwatch | None) -> Iterator[Tiling]:
+        for number, choice in enumerate(for_each_kernel("tiling", choices, len(self.program.kernels))):
+            try:
+                yield self.tiling(number, choice, stopwatch)
+            except UnsupportedError as error:
+                raise PinError("tiling", f"{kernel_name(number)}: {error}") from None
+
+    def tiling(self, number: int, choice: TilingChoice, stopwatch: Stopwatch | None) -> Tiling:
         forms, chip = self.program.kernels[number].forms, self.program.chip
         if choice == "measure" and not chip.simulated:
             raise UnsupportedError(f"measured tiling needs a simulated chip, not {chip.name}")
         if choice != "measure" or stopwatch is None:
-            pin = TilingPin() if choice == "measure" else choice
-            return self.launch(number, best_tilings(forms, chip, self.sizes, pin)[0])
-        winner = measured_tiling(
+            return best_tilings(forms, chip, self.sizes, TilingPin() if choice == "measure" else choice)[0]
+        return measured_tiling(
             forms,
             chip,
             self.sizes,
             lambda trials: stopwatch([self.launch(number, trial) for trial in trials]),
         )
-        launch = self.launch(number, winner)
-        return dataclasses.replace(launch, forms=(*launch.forms, "measured_tiling"))
 
     def launch(self, number: int, tiling: Tiling) -> Launch:
         kernel = self.program.kernels[number]
@@ -102,6 +108,7 @@ class _Planner:
         # The tiles of the other forms are never read.
         data_words = (tiling.form, *(symbols.get(symbol, 1) for symbol in kernel.source.symbols))
         forms = tuple(dict.fromkeys(_forms_of(kernel.forms[tiling.form], symbols)))
+        forms += ("measured_tiling",) * tiling.is_measured
         return Launch(number, tuple(arguments), data_words, tiling.cores, forms)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any
 
 from kernels.codegen.source import Source, kernel_source
 from kernels.device.chip import Chip
@@ -16,8 +16,6 @@ from kernels.runtime.plan import kernel_name
 from kernels.schedule.forms import Form, all_forms, pinned_form
 from kernels.schedule.group import Group
 from kernels.schedule.pins import SchedulePin
-
-_Pin = TypeVar("_Pin")
 
 
 class PinError(UnsupportedError):
@@ -68,7 +66,7 @@ def generate(
     return Program(graph, prepared, chip, strides, tuple(kernels))
 
 
-def for_each_kernel(key: str, pins: _Pin | Sequence[_Pin], count: int) -> Sequence[_Pin]:
+def for_each_kernel(key: str, pins: Any, count: int) -> Sequence[Any]:
     """One pin serves every kernel. A list has one for each."""
     if isinstance(pins, str) or not isinstance(pins, Sequence):
         return [pins] * count

@@ -1,6 +1,7 @@
 """An Executable: a compiled graph that runs at any size."""
 
 import functools
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from kernels.ir.binding import Array, Sizes, bind, concrete, numpy_dtype
-from kernels.ir.errors import GraphError, suggestion
+from kernels.ir.errors import GraphError, UnsupportedError, suggestion
 from kernels.ir.graph import Graph
 from kernels.ir.sizes import shape_text
 from kernels.runtime.execute import Binaries, execute
 from kernels.runtime.plan import Plan
+from kernels.runtime.trace import Trace
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,26 @@ class Executable:
         self._binaries = binaries
         self._plan = functools.lru_cache(maxsize=64)(lambda sizes: plan(dict(sizes)))
 
-    def run(self, inputs: Mapping[str, Any], out: Mapping[str, Array] | None = None) -> dict[str, Array]:
-        """The outputs by name. Those named in `out` are written to the caller's arrays."""
+    def run(
+        self,
+        inputs: Mapping[str, Any],
+        out: Mapping[str, Array] | None = None,
+        *,
+        trace: str | os.PathLike[str] | None = None,
+    ) -> dict[str, Array]:
+        """The outputs by name. Those named in `out` are written to the caller's arrays.
+
+        With `trace`, a simulated run's timeline is saved there as a Chrome trace.
+        """
         arrays, sizes = bind(self._graph, inputs)
         self._check_destinations(out or {}, sizes)
-        run = execute(self._plan(tuple(sizes.items())), self._binaries, arrays)
+        plan = self._plan(tuple(sizes.items()))
+        if trace is not None and not plan.chip.simulated:
+            raise UnsupportedError(f"only a simulated chip has a timeline to trace, not {plan.chip.name}")
+        timeline = None if trace is None else Trace()
+        run = execute(plan, self._binaries, arrays, timeline)
+        if timeline and trace is not None:
+            timeline.save(trace)
         self.stats = dict(run.stats)
         for name, destination in (out or {}).items():
             destination[...] = run.outputs[name]

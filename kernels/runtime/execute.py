@@ -12,7 +12,8 @@ from kernels.ir.binding import Array, numpy_dtype
 from kernels.native.launch import Argument, LaunchRecord, launch_record, load_kernel, load_library
 from kernels.runtime import memory
 from kernels.runtime.plan import Launch, Plan, PlannedTensor
-from kernels.simulator.binding import Simulator, Tracer
+from kernels.runtime.trace import Trace
+from kernels.simulator.binding import Simulator
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,10 @@ class Run:
     forms: frozenset[str]
 
 
-def execute(plan: Plan, binaries: Binaries, inputs: Mapping[str, Array], tracer: Tracer | None = None) -> Run:
-    simulator = Simulator(binaries.runtime, plan.chip, tracer) if plan.chip.simulated else None
+def execute(plan: Plan, binaries: Binaries, inputs: Mapping[str, Array], trace: Trace | None = None) -> Run:
+    simulator = (
+        Simulator(binaries.runtime, plan.chip, trace.add if trace else None) if plan.chip.simulated else None
+    )
     host = None if simulator else load_library(binaries.runtime)
     live = {tensor: memory.place(tensor, inputs[tensor.name]) for tensor in plan.inputs}
     last_use = {tensor: launch for launch in plan.launches for tensor, _ in launch.arguments}
@@ -41,6 +44,8 @@ def execute(plan: Plan, binaries: Binaries, inputs: Mapping[str, Array], tracer:
     for launch in plan.launches:
         live |= {tensor: memory.allocate(tensor) for tensor, _ in launch.arguments if tensor not in live}
         record = record_of(launch, plan.chip, binaries, live.__getitem__)
+        if trace:
+            trace.kernel = launch.name
         if simulator:
             simulator.launch(record)
         elif host:

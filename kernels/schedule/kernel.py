@@ -137,10 +137,14 @@ class Store(Node):
 
 @dataclass(frozen=True)
 class Kernel:
-    """`order` names every axis, outermost first. UB buffers are laid out in that order."""
+    """`order` names every axis, outermost first. UB buffers are laid out in that order.
+
+    `merged` holds the runs of axes that were merged to give these.
+    """
 
     order: tuple[str, ...]
     stores: tuple[Store, ...]
+    merged: tuple[tuple[str, ...], ...] = ()
 
     @cached_property
     def nodes(self) -> list[Node]:
@@ -167,7 +171,7 @@ class Kernel:
                 same = operands == node.operands
                 changed[node] = change(node if same else dataclasses.replace(node, operands=operands))
         stores = [changed[store] for store in self.stores]
-        return Kernel(self.order, tuple(store for store in stores if isinstance(store, Store)))
+        return Kernel(self.order, tuple(store for store in stores if isinstance(store, Store)), self.merged)
 
 
 def cone(roots: Iterable[Node]) -> list[Node]:

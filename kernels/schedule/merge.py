@@ -70,4 +70,4 @@ def merge_axes(kernel: Kernel, runs: Runs) -> Kernel:
         return dataclasses.replace(node, **changes) if changes else node  # type: ignore[arg-type]
 
     order = tuple(dict.fromkeys(joined.get(name, name) for name in kernel.order))
-    return Kernel(order, kernel.rewrite(change).stores)
+    return Kernel(order, kernel.rewrite(change).stores, tuple(tuple(run) for run in runs if len(run) > 1))

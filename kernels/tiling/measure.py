@@ -1,5 +1,6 @@
 """Measured tiling: the cost model's best candidates are run, and the fastest wins."""
 
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 
 from kernels.device.chip import Chip
@@ -19,4 +20,4 @@ def measured_tiling(
     """`measure` gives the cycles of each tiling."""
     candidates = best_tilings(forms, chip, sizes, TilingPin(), _TRIALS)
     cycles = list(measure(candidates))
-    return candidates[cycles.index(min(cycles))]
+    return dataclasses.replace(candidates[cycles.index(min(cycles))], estimate=min(cycles), is_measured=True)

@@ -16,6 +16,7 @@ class Tiling:
     depth: int
     shares: int
     estimate: float = field(default=0.0, compare=False)
+    is_measured: bool = False
 
     @property
     def symbols(self) -> dict[str, int]:

@@ -13,6 +13,7 @@ from kernels.ir.graph import Graph
 from kernels.runtime import memory
 from kernels.runtime.execute import Binaries, Run, execute
 from kernels.runtime.plan import Plan
+from kernels.runtime.trace import Trace
 
 
 @dataclass(frozen=True)
@@ -39,12 +40,19 @@ class Finding:
     arrays: Mapping[str, Array]
 
 
-def judge(graph: Graph, plan: Plan, binaries: Binaries, trial: Trial, root: Path = Path()) -> Finding:
+def judge(
+    graph: Graph,
+    plan: Plan,
+    binaries: Binaries,
+    trial: Trial,
+    root: Path = Path(),
+    trace: Trace | None = None,
+) -> Finding:
     drawn = make_inputs(graph, trial.sizes, trial.data, trial.seed, root)
     # Where an input's strides make its elements overlap, the reference must see what memory really holds.
     inputs = {tensor.name: memory.as_placed(tensor, drawn[tensor.name]) for tensor in plan.inputs}
     # The device gets copies, so that a kernel that wrote to an input could not mislead the reference.
-    run = execute(plan, binaries, {name: array.copy() for name, array in inputs.items()})
+    run = execute(plan, binaries, {name: array.copy() for name, array in inputs.items()}, trace)
     values = trial.expect.get("values")
     mismatches = compare(
         graph, inputs, run.outputs, trial.tolerance, values, allow_all_nan=_names_nan(trial.data)

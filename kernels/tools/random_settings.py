@@ -12,13 +12,29 @@ from kernels.schedule.pins import SchedulePin
 from kernels.schedule.split import splittable_axes
 from kernels.tiling.tiling import TilingPin
 
+# The passes read a chip's figures and never its name, so any mixture must work.
+_ODD_FIGURES: dict[str, st.SearchStrategy[object]] = {
+    "alignment": st.sampled_from([8, 64]),
+    "packed_rows": st.booleans(),
+    "copy_axes": st.integers(2, 3),
+    "copy_rows": st.just(5),
+    "nddma_axes": st.integers(0, 3),
+    "in_queues": st.integers(2, 3),
+    "out_queues": st.integers(2, 3),
+    "queue_depth": st.just(1),
+    "vector_ops": st.integers(1, 3),
+    "vector_operands": st.integers(4, 5),
+    "bf16_ops": st.just(["add", "exp", "matmul"]),
+}
+
 
 @st.composite
 def chips(draw: st.DrawFn, names: Sequence[str] = ("base", "v35", "host")) -> Chip:
     chip = load_chip(draw(st.sampled_from(names)))
     ub_bytes = draw(st.sampled_from([chip.ub_bytes, 8192, 8192, 20_000]))
     cores = draw(st.sampled_from([chip.cores, 1, 3, 7])) if chip.simulated else 1
-    return load_chip(chip.name, ub_bytes=ub_bytes, cores=cores)
+    oddities = draw(st.just({}) | st.fixed_dictionaries({}, optional=_ODD_FIGURES))
+    return load_chip(chip.name, ub_bytes=ub_bytes, cores=cores, **oddities)
 
 
 @st.composite

@@ -1,4 +1,5 @@
 # A many-core accelerator with a plain DMA and one op to a vector instruction.
+version: 1
 cores: 48
 ub_bytes: 196608
 alignment: 32

@@ -1,6 +1,6 @@
 # This machine's processor, described as a chip: its UB is cache, and nothing is checked or timed.
 # The costs only steer the choice of tiles.
-simulated: false
+version: 1
 cores: 1
 ub_bytes: 262144
 alignment: 8

@@ -1,4 +1,5 @@
 # The next generation: loop mode, NDDMA, vector functions and bf16 arithmetic.
+version: 1
 cores: 64
 ub_bytes: 253952
 alignment: 32

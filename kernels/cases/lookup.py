@@ -1,0 +1,61 @@
+"""Turns a word of the command line, a graph file or a case's id, into a case's keys."""
+
+import contextlib
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness.engine.workspace import Workspace
+from harness.errors import HarnessError
+from harness.layout import SUITES
+from kernels.cases.settings import Written
+from kernels.ir.errors import KernelsError
+
+_MOST_LISTED = 5
+
+
+@dataclass(frozen=True)
+class GraphFile:
+    path: str
+    settings: Mapping[str, Any]
+
+    def locate(self, *path: str | int, line: int | None = None) -> str:
+        return f"{self.path}:{line}" if line else self.path
+
+
+def find_case(word: str) -> tuple[Written, Path]:
+    """The case, and the folder that its paths start from."""
+    if os.path.exists(word) and not os.path.isdir(word):
+        return GraphFile(word, {"graph": _text_of(word)}), Path()
+    here = Path.cwd()
+    root = next((folder for folder in (here, *here.parents) if (folder / SUITES).is_dir()), None)
+    if root is None:
+        raise KernelsError(
+            f"there is no file {word}, and no {SUITES}/ folder to look for a case of that name in"
+        )
+    try:
+        with contextlib.closing(Workspace(str(root), str(here))) as workspace:
+            selected = workspace.load({}).selectors.select(word)
+    except HarnessError as error:
+        raise KernelsError(
+            str(error) if word not in str(error) else f"there is no file {word}, and {error}"
+        ) from None
+    cases = [case for case in selected if case.id.endswith(f":{word}")] or selected
+    if len(cases) > 1:
+        ids = ", ".join(case.id for case in cases[:_MOST_LISTED]) + ", ..." * (len(cases) > _MOST_LISTED)
+        raise KernelsError(f"'{word}' matches {len(cases)} cases. Name one of them: {ids}")
+    if cases[0].kind != "kernel":
+        raise KernelsError(f"{cases[0].id} is a {cases[0].kind} case, not a kernel case. Run it with doit.")
+    return cases[0], root
+
+
+def _text_of(path: str) -> str:
+    try:
+        content = Path(path).read_bytes()
+        return content.decode("utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+    except OSError as error:
+        raise KernelsError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise KernelsError(f"{path} is not text in UTF-8 or UTF-16. Save it as UTF-8.") from None

@@ -1,0 +1,84 @@
+"""Holds a compiled case to its expectations, one run at a time. The harness and `kernels run` share it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness import check_text
+from kernels.cases.settings import Entry, Refusal, Written, blaming
+from kernels.driver.planning import Stopwatch, make_plan
+from kernels.driver.program import Program
+from kernels.ir.binding import Array, sizes_text
+from kernels.ir.errors import DeviceFault
+from kernels.runtime.execute import Binaries
+from kernels.runtime.plan import Plan
+from kernels.runtime.trace import Trace
+from kernels.tools.judge import judge
+
+
+class Failure(Exception):
+    """A check failed. `arrays` are the run's inputs, results and expected values, by name."""
+
+    def __init__(self, lines: list[str], arrays: Mapping[str, Array] | None = None) -> None:
+        super().__init__("\n".join(lines))
+        self.arrays = arrays or {}
+
+
+def is_expected(refusal: Refusal, entry: Entry) -> bool:
+    return "error" in entry.trial.expect and entry.trial.expect["error"] in str(refusal.error)
+
+
+@dataclass(frozen=True)
+class Examiner:
+    """Its methods raise `Failure`, or a `Refusal` that the case did not expect."""
+
+    case: Written
+    program: Program
+    binaries: Binaries
+    root: Path
+    update: bool = False
+
+    def prepare(self, entry: Entry, stopwatch: Stopwatch) -> Plan | None:
+        """Checks what needs no run. There is no plan if it was refused, as the case expects."""
+        self._check_structure(entry.trial.expect)
+        try:
+            with blaming(self.case, *entry.path):
+                return make_plan(self.program, entry.trial.sizes, entry.tiling, stopwatch)
+        except Refusal as refusal:
+            if is_expected(refusal, entry):
+                return None
+            raise
+
+    def run(self, entry: Entry, plan: Plan, trace: Trace | None = None) -> dict[str, Any]:
+        """The run's sizes, counters and forms."""
+        trial = entry.trial
+        heading = [f"({sizes_text(trial.sizes)})"] if trial.sizes else []
+        try:
+            with blaming(self.case, *entry.path):
+                finding = judge(self.program.graph, plan, self.binaries, trial, self.root, trace)
+        except Refusal as refusal:
+            if is_expected(refusal, entry):
+                return {"sizes": trial.sizes, "error": str(refusal.error)}
+            if isinstance(refusal.error, DeviceFault):
+                raise Failure([*heading, f"device fault in {refusal.error}"]) from None
+            raise
+        if "error" in trial.expect:
+            raise Failure([*heading, f"expected an error with {trial.expect['error']!r}, but it ran"])
+        if finding.problems:
+            raise Failure([*heading, *finding.problems], finding.arrays)
+        return {"sizes": trial.sizes, **finding.run.stats, "forms": sorted(finding.run.forms)}
+
+    def _check_structure(self, expect: Mapping[str, Any]) -> None:
+        groups = [kernel.group.members for kernel in self.program.kernels]
+        problems = []
+        if expect.get("kernels", len(groups)) != len(groups):
+            problems.append(f"expected {expect['kernels']} kernel(s), but there are {len(groups)}: {groups}")
+        if sorted(map(sorted, expect.get("groups", groups))) != sorted(map(sorted, groups)):
+            problems.append(f"expected the groups {expect['groups']}, but they are {groups}")
+        source = "\n".join(kernel.source.text for kernel in self.program.kernels)
+        problems += check_text(
+            source, expect.get("source", {}), label="the C", root=self.root, update=self.update
+        )
+        if problems:
+            raise Failure(problems)

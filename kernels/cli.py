@@ -1,0 +1,80 @@
+"""The `kernels` command's arguments. The compiler is imported only once they have been read."""
+
+import argparse
+import os
+import re
+import sys
+from collections.abc import Sequence
+
+from kernels.ir.errors import KernelsError
+
+STAGES = ("graph", "groups", "schedule", "tiling", "c")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Exits with 0 if all is well, 1 if a check failed, and 2 for bad usage or input."""
+    options = _parser().parse_args(arguments)
+    from kernels.cases import commands
+    from kernels.cases.settings import Refusal
+
+    try:
+        status: int = getattr(commands, options.command)(options)
+        sys.stdout.flush()
+    except (KernelsError, Refusal) as error:
+        print(error, file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # Python flushes once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    return status
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="kernels",
+        description="Compiles one graph, to run it or to look at it.",
+        epilog="example: kernels run softmax.graph --size n=64 --size m=1000",
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+    run = commands.add_parser(
+        "run",
+        help="check it against the reference, and print the counters",
+        epilog="example: kernels run st:backend:add_abs_test_e2e --trace trace.json",
+    )
+    show = commands.add_parser(
+        "show",
+        help="print each stage: graph, groups, schedule, tiling, C",
+        epilog="example: kernels show softmax.graph --size n=64,m=1000 --stage tiling",
+    )
+    for command in (run, show):
+        command.add_argument(
+            "source", metavar="FILE_OR_CASE", help="a file of graph text, or a kernel case's id"
+        )
+        command.add_argument(
+            "--target", help="base, v35, host, or a chip file (default: the case's, or base)"
+        )
+        command.add_argument("--fusion", metavar="POLICY", help="auto or none")
+        command.add_argument("--tiling", choices=("auto", "measure"), help="how the tiling is chosen")
+        command.add_argument(
+            "--size",
+            "--sizes",
+            action="append",
+            type=_sizes,
+            metavar="NAME=N",
+            help="a size's value; repeat it for each",
+        )
+    run.add_argument("--trace", metavar="FILE", help="save the last run's timeline as a Chrome trace")
+    show.add_argument(
+        "--stage", action="append", choices=STAGES, help="print only this stage; it may be repeated"
+    )
+    return parser
+
+
+def _sizes(text: str) -> dict[str, int]:
+    pairs = [re.fullmatch(r"\s*(\w+)\s*=\s*([0-9]{1,18})\s*", part) for part in text.split(",")]
+    if not all(pairs):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a size; write it as n=32")
+    return {pair[1]: int(pair[2]) for pair in pairs if pair}

@@ -1,0 +1,35 @@
+"""The timeline of a simulated run, in Chrome's trace format: Perfetto and chrome://tracing open it."""
+
+import json
+import os
+from typing import Any
+
+from kernels.ir.errors import KernelsError
+
+_PIPES = ("load", "vector", "matrix", "store")
+
+
+class Trace:
+    """Each core is a process, and each of its pipes a thread. The format's microseconds are cycles."""
+
+    def __init__(self) -> None:
+        self.kernel = ""
+        self._events: list[dict[str, Any]] = []
+
+    def add(self, core: int, pipe: int, name: bytes, start: int, end: int) -> None:
+        event = {"name": name.decode(), "cat": self.kernel, "ph": "X", "ts": start, "dur": end - start}
+        self._events.append(event | {"pid": core, "tid": pipe})
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        lanes = sorted({(event["pid"], event["tid"]) for event in self._events})
+        labels = [_label("process_name", core, 0, f"core {core}") for core in dict(lanes)]
+        labels += [_label("thread_name", core, pipe, _PIPES[pipe]) for core, pipe in lanes]
+        try:
+            with open(path, "w", encoding="utf-8") as file:
+                json.dump({"traceEvents": labels + self._events, "otherData": {"time unit": "cycles"}}, file)
+        except OSError as error:
+            raise KernelsError(f"cannot write the trace to {os.fspath(path)}: {error.strerror}") from None
+
+
+def _label(kind: str, core: int, pipe: int, name: str) -> dict[str, Any]:
+    return {"name": kind, "ph": "M", "pid": core, "tid": pipe, "args": {"name": name}}
