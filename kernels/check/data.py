@@ -2,13 +2,14 @@
 
 import math
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from kernels.check import planting
+from kernels.check.edges import edge_values
 from kernels.check.ranges import Range, draw
 from kernels.check.recipes import follow
 from kernels.check.trial import SAMPLES, Miniature
@@ -36,6 +37,9 @@ def make_inputs(
         spans, samples = choose_ranges(miniature, free, fixed)
         for value in free:
             arrays[value.name] = _default(miniature, value, spans[value.name], samples, seed)
+        for peers in _peers(free, arrays, uses):
+            edges = [edge_values(each.dtype, uses[each.name], spans[each.name]) for each in peers]
+            planting.plant_meetings([arrays[each.name] for each in peers], edges, _generator(seed))
     return {value.name: arrays[value.name] for value in graph.inputs}
 
 
@@ -59,6 +63,17 @@ def _from_recipes(
         except GraphError as error:
             raise GraphError(f"the data for '{name}': {error.message}") from None
     return arrays
+
+
+def _peers(
+    inputs: Sequence[Value], arrays: Mapping[str, Array], uses: Mapping[str, Use]
+) -> list[list[Value]]:
+    """The sets of inputs of one size. Edges would swamp a reduction, so those that are reduced stay out."""
+    by_size: dict[int, list[Value]] = {}
+    for value in inputs:
+        if uses[value.name].fan_in <= 1:
+            by_size.setdefault(arrays[value.name].size, []).append(value)
+    return [peers for peers in by_size.values() if len(peers) > 1]
 
 
 def _sample(array: Array, seed: int, name: str) -> Array:

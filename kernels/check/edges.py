@@ -8,12 +8,14 @@ from kernels.check.ranges import Range
 from kernels.check.rounding import cast, limits_of
 from kernels.check.uses import Use
 from kernels.ir.binding import Array, numpy_dtype
-from kernels.ir.dtypes import DTYPES, F64, DType
+from kernels.ir.dtypes import BOOL, DTYPES, F64, DType
 
 
 def edge_values(dtype: DType, use: Use, span: Range) -> Array:
     if use.indexes:
         return np.array(span, numpy_dtype(dtype))
+    if dtype is BOOL:
+        return np.array([False, True])
     if dtype.is_integer:
         return np.array(_integer_edges(dtype, use), numpy_dtype(dtype))
     numbers = [0.0, 1.0, math.inf]

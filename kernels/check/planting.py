@@ -1,6 +1,8 @@
 """Plants edge values, ties and telling rows in an input's default data."""
 
+import itertools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -46,6 +48,22 @@ def plant_edges(
             rest = values[max(edges.size, values.size // 2) :]
             rest[:] = far_values(dtype, rest.size, own)
         data[positions] = values
+
+
+def plant_meetings(arrays: Sequence[Array], edges: Sequence[Array], shared: np.random.Generator) -> None:
+    """Makes every edge of each array meet every edge of any other, or of any two others, as room allows.
+
+    Each place stands for a polynomial modulo a prime, whose value at k picks the edge of array k. Any two
+    values are met by one line and any three by one parabola, so more arrays need no more room.
+    """
+    size, least = arrays[0].size, max(len(arrays), *(each.size for each in edges))
+    prime = next(n for n in itertools.count(least) if all(n % factor for factor in range(2, n)))
+    terms = max((terms for terms in (2, 3) if terms <= len(arrays) and prime**terms <= size // 16), default=0)
+    if terms:
+        coefficients = np.indices((prime,) * terms).reshape(terms, -1)
+        positions = places(size, 0.4, 0.5, shared)[: prime**terms]
+        for number, (array, own) in enumerate(zip(arrays, edges, strict=True)):
+            array.flat[positions] = own[number ** np.arange(terms) @ coefficients % prime % own.size]
 
 
 def plant_ties(

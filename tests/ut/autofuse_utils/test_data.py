@@ -1,5 +1,7 @@
 """What default data promises, and the recipes."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -231,3 +233,11 @@ def test_a_bad_recipe_is_refused_by_name(recipe, complaint, tmp_path):
 def test_data_for_an_unknown_input_is_refused():
     with pytest.raises(GraphError, match=r"'bais', which is not an input\. Did you mean 'bias'"):
         make_inputs(parse("bias: f32\nreturn bias"), {}, {"bais": {"values": [1]}})
+
+
+def test_the_edges_of_any_two_large_inputs_meet_in_every_pairing():
+    graph = parse("a: i16[n]\nb: i16[n]\nc: i16[n]\nd: i16[n]\ny = a + b + c + d\nreturn y")
+    inputs, edges = make_inputs(graph, {"n": 2000}), [-32768, -1, 0, 1, 32767]
+    for first, second in itertools.combinations(inputs.values(), 2):
+        met = set(zip(first.tolist(), second.tolist(), strict=True))
+        assert met >= set(itertools.product(edges, edges))
