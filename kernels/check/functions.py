@@ -35,9 +35,10 @@ def _gelu(x: Array, approximate: str) -> Array:
 
 
 def _lgamma(x: Array) -> Array:
-    # SciPy overflows on subnormals, and gives -inf for -inf where C gives +inf.
+    # SciPy overflows on subnormals and a little early at the top, and gives -inf for -inf where C gives +inf.
     size = np.abs(x)
-    return np.where(size < 1e-100, -np.log(size), np.where(np.isinf(x), np.inf, special("gammaln", x)))
+    ends = [size < 1e-100, x > 1e100, np.isinf(x)]
+    return np.select(ends, [-np.log(size), x * (np.log(size) - 1), np.inf], special("gammaln", x))
 
 
 def _digamma(x: Array) -> Array:
