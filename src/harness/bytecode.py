@@ -16,7 +16,7 @@ from importlib.util import MAGIC_NUMBER, source_hash
 from types import CodeType
 
 
-class _Loader(SourceFileLoader):
+class CheckedLoader(SourceFileLoader):
     folder = ""
 
     def get_code(self, fullname: str) -> CodeType:
@@ -50,7 +50,7 @@ class _Finder:
         if spec and spec.origin and type(spec.loader) is SourceFileLoader:
             editable = not spec.origin.startswith(self._installed)
             if editable or name.partition(".")[0] == self._package:
-                spec.loader = loader = _Loader(name, spec.origin)
+                spec.loader = loader = CheckedLoader(name, spec.origin)
                 loader.folder = self._folder
         return spec
 

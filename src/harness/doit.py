@@ -1,6 +1,7 @@
 """The commands that `[tool.doit.plugins.command]` puts in the place of doit's own."""
 
 import os
+import sys
 from typing import Any
 
 from doit import cmd_clean, cmd_forget, cmd_info, cmd_list
@@ -16,6 +17,15 @@ def _start(loader_options: Any) -> tuple[str | None, str]:
     return root, os.path.abspath(file) if file and file != "dodo.py" else "dodo.py"
 
 
+def _with_arguments_as_typed(words: list[str]) -> list[str]:
+    """doit takes each `NAME=VALUE` for a variable of its own, even after `--`, and drops a leading `--`."""
+    if "--" not in sys.argv:
+        return words
+    typed = sys.argv[sys.argv.index("--") :]
+    left = sum(word.startswith("-") or "=" not in word for word in typed)
+    return [*words[: max(0, len(words) - left)], *typed]
+
+
 class Run(Command):  # type: ignore[misc]
     doc_purpose = "run the selected builds, cases and tasks"
 
@@ -23,7 +33,7 @@ class Run(Command):  # type: ignore[misc]
         root, file = _start(self.opt_vals)
         from harness.commands.dispatch import doit_run
 
-        return doit_run(root, file, in_args)
+        return doit_run(root, file, _with_arguments_as_typed(in_args))
 
     def help(self) -> str:
         from harness.commands.dispatch import help_text

@@ -104,6 +104,8 @@ class Requirements:
     optional_tools: Sequence[str] = ()
     # The kind cannot tell what the case reads, so without an `inputs` key the case always runs.
     needs_inputs: bool = False
+    # What the kind lacks on this machine, and how to get it. The case is blocked with these words.
+    lacking: str = ""
 
 
 class InnerTest(NamedTuple):
@@ -127,6 +129,8 @@ class Outcome:
     discovered: Sequence[str | Path] = ()
     # The failure is a broken build or bad input, not a failed check, so `xfail` does not excuse it.
     broken: bool = False
+    # The message holds the whole account of the failure, so the end of the log is not shown with it.
+    explained: bool = False
 
 
 class Stage(NamedTuple):
@@ -136,6 +140,25 @@ class Stage(NamedTuple):
     files: Mapping[str, Path]
     digests: Mapping[str, str]
     cached: bool
+
+
+class Sighting(NamedTuple):
+    """Something that a case learned from the file system. `cache.sightings` lists the questions."""
+
+    question: str
+    path: str
+    answer: str
+    # For `content`, the file's stamp when it was opened. The harness fills in the answer.
+    stamp: tuple[int, ...] = ()
+
+
+class Piece(NamedTuple):
+    """The pass of one part of a case. It holds while the case's key and all that it saw stay the same."""
+
+    value: Any
+    seen: Sequence[Sighting]
+    # Why it must run again whatever happens.
+    doubt: str = ""
 
 
 class Completed(NamedTuple):
@@ -165,6 +188,14 @@ class Context(Protocol):
     def code_digest(self) -> str: ...
     @property
     def digests(self) -> Mapping[str, str]: ...
+    @property
+    def arguments(self) -> Sequence[str]: ...
+    @property
+    def remembered(self) -> Mapping[str, Any]:
+        """The value of each piece whose pass still holds, by name."""
+
+    def remember(self, name: str, piece: Piece) -> None:
+        """Keeps the pass of a piece, even if the case as a whole goes on to fail."""
 
     def stage(self, name: str, key: Any, produce: Produce, *, verdict: bool = False) -> Stage:
         """Returns what `produce` gave for this name and key before, or else calls it."""

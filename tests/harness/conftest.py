@@ -111,7 +111,7 @@ class Project:
             link.symlink_to(self._bytecode)
 
     def _report(self, status, output):
-        assert "Traceback" not in output
+        assert "Traceback (most recent call last)" not in output
         results = self.root / "build/reports/results.json"
         cases = json.loads(results.read_text())["cases"] if results.exists() else []
         return Report(status, output, {case["id"].rpartition(":")[2]: case for case in cases})

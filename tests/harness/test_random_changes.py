@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from harness.cache import files
+from harness.cache import files, sightings
 from harness.engine import keys, triage
 from harness.process import environment
 
@@ -52,6 +52,40 @@ FAULTS = {
     "compiler/rules.py": ("'good')", "'evil')"),
     "bin/judge": ("= good", "= evil"),
 } | dict.fromkeys(["code.txt", "data.txt", "target.txt", "source.txt"], ("good", "evil"))
+CHANGES = [
+    "edit",
+    "edit_keeping_size_and_mtime",
+    "edit_the_kinds_code",
+    "comment_the_kinds_code",
+    "add",
+    "delete",
+    "rename",
+    "flip_the_executable_bit",
+    "move_the_link",
+    "replace_the_tool",
+    "change_the_variable",
+    "change_a_setting",
+    "damage_an_output",
+    "damage_the_blobs",
+    "edit_during_a_run",
+    "revert",
+]
+PYTEST_SOURCES = {
+    "suites/s.yaml": "{suite: s, kind: pytest, cases: {unit: {paths: [tests]}}}",
+    "data/text": "good",
+    "tests/helper.py": "WORD = 'good'",
+    "tests/test_imports.py": """
+        import helper, pytest
+        def test_word(): assert helper.WORD == "good"
+        def test_optional(): pytest.raises(ImportError, __import__, "optional")
+    """,
+    "tests/test_reads.py": """
+        import os, pathlib
+        def test_text(): assert pathlib.Path("data/text").read_text() == "good"
+        def test_names(): assert os.listdir("data") == ["text"] and not os.path.exists("veto")
+    """,
+}
+PYTEST_CHANGES = ["edit_a_module_or_data", "edit_a_test", "add_what_was_missed", "add_a_conftest_or_settings"]
 
 
 class Changes(RuleBasedStateMachine):
@@ -65,6 +99,33 @@ class Changes(RuleBasedStateMachine):
         self.project = make_project()
         self.root = self.project.root
         self.restore()
+
+    @rule(data=st.data())
+    def change(self, data):
+        """One rule, because Hypothesis switches some of several rules off in each example."""
+        unmade = [name for name in self.changes if name not in self.made]
+        name = data.draw(st.sampled_from(unmade or self.changes))
+        self.made.add(name)
+        getattr(self, name)(lambda choices: data.draw(st.sampled_from(list(choices))))
+
+    @invariant()
+    def verdicts_equal_a_clean_runs(self):
+        sources = [
+            path for path in sorted(self.root.rglob("*")) if path.relative_to(self.root).parts[0] != "build"
+        ]
+        state = (type(self), self.mood, *(describe(path, self.root) for path in sources if path.is_file()))
+        if state not in self.clean_verdicts:
+            clean = self.make_project()
+            ignore = shutil.ignore_patterns("build")
+            shutil.copytree(self.root, clean.root, symlinks=True, ignore=ignore, dirs_exist_ok=True)
+            self.clean_verdicts[state] = self.run(clean)
+        assert self.run(self.project) == self.clean_verdicts[state], "the cache is wrong"
+
+
+class CommandChanges(Changes):
+    """Builds, command cases and a kind with stages."""
+
+    changes = CHANGES
 
     def restore(self):
         for folder in ("parts", "early"):
@@ -89,14 +150,6 @@ class Changes(RuleBasedStateMachine):
             report = project.run()
         assert report.status in (0, 1), report.output
         return report.verdicts
-
-    @rule(data=st.data())
-    def change(self, data):
-        """One rule, because Hypothesis switches some of several rules off in each example."""
-        unmade = [name for name in CHANGES if name not in self.made]
-        name = data.draw(st.sampled_from(unmade or CHANGES))
-        self.made.add(name)
-        getattr(self, name)(lambda choices: data.draw(st.sampled_from(list(choices))))
 
     def edit(self, pick):
         path = self.root / (name := pick(FAULTS))
@@ -174,38 +227,45 @@ class Changes(RuleBasedStateMachine):
         for name, text in {"before.sh": "", "after.sh": "", "raced.txt": evil, "source.txt": evil}.items():
             self.project.write(name, text)
 
-    @invariant()
-    def verdicts_equal_a_clean_runs(self):
-        sources = [
-            path for path in sorted(self.root.rglob("*")) if path.relative_to(self.root).parts[0] != "build"
-        ]
-        state = (self.mood, *(describe(path, self.root) for path in sources if path.is_file()))
-        if state not in self.clean_verdicts:
-            clean = self.make_project()
-            ignore = shutil.ignore_patterns("build")
-            shutil.copytree(self.root, clean.root, symlinks=True, ignore=ignore, dirs_exist_ok=True)
-            self.clean_verdicts[state] = self.run(clean)
-        assert self.run(self.project) == self.clean_verdicts[state], "the cache is wrong"
 
+class PytestChanges(Changes):
+    """One case of two files. Its verdict here is each test's, so a file that is wrongly reused shows."""
 
-CHANGES = [
-    "edit",
-    "edit_keeping_size_and_mtime",
-    "edit_the_kinds_code",
-    "comment_the_kinds_code",
-    "add",
-    "delete",
-    "rename",
-    "flip_the_executable_bit",
-    "move_the_link",
-    "replace_the_tool",
-    "change_the_variable",
-    "change_a_setting",
-    "damage_an_output",
-    "damage_the_blobs",
-    "edit_during_a_run",
-    "revert",
-]
+    changes = PYTEST_CHANGES
+    mood = ""
+
+    def restore(self):
+        for name, text in PYTEST_SOURCES.items():
+            self.project.write(name, text)
+
+    def run(self, project):
+        report = project.run()
+        assert report.status in (0, 1), report.output
+        return report.verdicts, report.cases["unit"]["tests"]
+
+    def spoil_for_one_run(self, name):
+        """A file that fails runs again whatever changed, so the next change starts from a pass."""
+        self.project.edit_in_secret(name, "good", "evil")
+        self.verdicts_equal_a_clean_runs()
+        self.project.edit_in_secret(name, "evil", "good")
+
+    def add_for_one_run(self, name, text):
+        path = self.project.write(name, text)
+        self.verdicts_equal_a_clean_runs()
+        path.unlink()
+
+    def edit_a_module_or_data(self, pick):
+        self.spoil_for_one_run(pick(["tests/helper.py", "data/text"]))
+
+    def edit_a_test(self, pick):
+        self.spoil_for_one_run("tests/test_imports.py")
+
+    def add_what_was_missed(self, pick):
+        self.add_for_one_run(pick(["data/more", "veto", "tests/optional.py"]), "")
+
+    def add_a_conftest_or_settings(self, pick):
+        hook = ("tests/deep/conftest.py", "def pytest_collection_modifyitems(items): del items[:]")
+        self.add_for_one_run(*pick([hook, ("pytest.ini", "[pytest]\naddopts = -k imports")]))
 
 
 def describe(path: Path, root: Path):
@@ -217,17 +277,17 @@ def explore(make_project):
     """Clean runs are remembered by the state of the files: the planted faults meet the same states again."""
     clean_verdicts = {}
 
-    def run():
+    def run(changes=CommandChanges, examples=EXAMPLES, spare_steps=4):
         made = []
 
         @seed(SEED)
         def machine():
             made.append(set())
-            return Changes(make_project, clean_verdicts, made[-1])
+            return changes(make_project, clean_verdicts, made[-1])
 
         options = settings(
-            max_examples=EXAMPLES,
-            stateful_step_count=len(CHANGES) + 4,
+            max_examples=examples,
+            stateful_step_count=len(changes.changes) + spare_steps,
             deadline=None,
             database=None,
             phases=[Phase.generate],
@@ -241,6 +301,21 @@ def explore(make_project):
 
 def test_incremental_verdicts_equal_a_clean_runs(explore):
     assert explore() == set(CHANGES)
+
+
+def explore_pytest(explore):
+    """Each run starts pytest, so there are fewer."""
+    return explore(PytestChanges, examples=max(1, EXAMPLES // 3), spare_steps=0)
+
+
+def test_incremental_pytest_results_equal_a_clean_runs(explore):
+    assert explore_pytest(explore) == set(PYTEST_CHANGES)
+
+
+def test_a_pytest_cache_that_ignores_what_files_saw_is_caught(explore, monkeypatch):
+    monkeypatch.setattr(sightings.Review, "change", lambda *_: "")
+    with pytest.raises(AssertionError, match="the cache is wrong"):
+        explore_pytest(explore)
 
 
 def without_ctime(look):

@@ -1,8 +1,11 @@
 """The digest of a file's content and executable bit, behind a stat cache."""
 
-import os
 import stat
 import time
+
+# Bound now, because these also run inside a test's process, where `os` is watched and may be mocked.
+from os import lstat
+from os import stat as follow
 from typing import NamedTuple
 
 from harness.cache import storage
@@ -30,9 +33,9 @@ class FileState(NamedTuple):
 
 def _look(path: str) -> tuple[int, Stamp]:
     try:
-        status = link = os.lstat(path)
+        status = link = lstat(path)
         if stat.S_ISLNK(link.st_mode):
-            status = os.stat(path)
+            status = follow(path)
     except OSError:
         return 0, ()
     changed = max(status.st_ctime_ns, link.st_ctime_ns)

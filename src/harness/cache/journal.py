@@ -28,6 +28,8 @@ class Record(NamedTuple):
     made: Sequence[str] = ()
     tests: Sequence[Sequence[str]] = ()
     seconds: float = 0.0
+    # Loads the passes of the case's pieces, which outlive a failure of the whole.
+    ticket: str = ""
 
 
 class Journal:

@@ -3,13 +3,16 @@
 import os
 import time
 from collections.abc import Container, Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from harness.cache import storage
 from harness.cache.digests import digest_parts
 from harness.cache.files import FOLDER, MISSING, FileDigests, FileState, Stamp, is_settled, stamp_of
 from harness.cache.patterns import Search, join
 from harness.layout import STATE
+
+if TYPE_CHECKING:
+    from harness.cache.sightings import Review
 
 
 class Snapshot(NamedTuple):
@@ -40,14 +43,23 @@ class Snapshots:
         self.files = files
         self._recent: dict[str, Snapshot] = {}
         self._kept: set[str] = set()
+        self._review: Review | None = None
 
     def recent(self, pattern: str) -> Snapshot:
         if pattern not in self._recent:
             self._recent[pattern] = self.take(pattern)
         return self._recent[pattern]
 
+    def recent_review(self) -> "Review":
+        if self._review is None:
+            from harness.cache.sightings import Review
+
+            self._review = Review(self.files)
+        return self._review
+
     def expire(self) -> None:
         self._recent = {}
+        self._review = None
 
     def take(self, pattern: str) -> Snapshot:
         now = time.time_ns()

@@ -19,6 +19,12 @@ class Request(NamedTuple):
 
 
 def parse(program: str, arguments: Sequence[str], *, selects: bool = True, runs: bool = False) -> Request:
+    if "--" in arguments:
+        if not runs:
+            raise HarnessError(f"`{program}` runs nothing, so it takes no arguments after `--`.")
+        split = arguments.index("--")
+        request = parse(program, arguments[:split], runs=True)
+        return request._replace(options=request.options._replace(arguments=tuple(arguments[split + 1 :])))
     if selects and not any(word.startswith("-") for word in arguments):
         # argparse would take a twentieth of a run with nothing to do.
         return Request(arguments, {}, options=Options(jobs=_cores()))

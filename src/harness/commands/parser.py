@@ -31,7 +31,7 @@ def _positive(text: str) -> int:
 
 
 def make_parser(program: str, *, selects: bool = True, runs: bool = False) -> argparse.ArgumentParser:
-    usage = f"{program}{' [SELECTOR...]' * selects} [OPTIONS] [--PARAM=VALUE...]"
+    usage = f"{program}{' [SELECTOR...]' * selects} [OPTIONS] [--PARAM=VALUE...]{' [-- ARGS]' * runs}"
     parser = _Parser(
         prog=program, usage=usage, description=_SELECTORS if selects else None, allow_abbrev=False
     )

@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 from typing import NamedTuple
 
+from harness.cache.pieces import Pieces, collect
 from harness.cache.storage import remove_tree
 from harness.engine.jobs import make_job
 from harness.engine.keys import Key, Keys
@@ -29,6 +30,7 @@ class Attempt(NamedTuple):
     disturbed: str | None
     discovered: dict[str, str]
     epoch: str
+    pieces: Pieces
 
 
 class Attempts:
@@ -40,11 +42,11 @@ class Attempts:
         self._options = options
         self._busy_folders = plan.output_folders()
 
-    def run(self, case: Case, key: Key, epoch: str, outputs: Outputs, log: Log) -> Attempt:
+    def run(self, case: Case, key: Key, epoch: str, held: Pieces, outputs: Outputs, log: Log) -> Attempt:
         """With an empty `epoch`, no verdict stage of an earlier run is reused."""
         epoch = epoch or os.urandom(8).hex()
         scratch = f"{self._root}/{SCRATCH}/{os.urandom(4).hex()}"
-        job = make_job(self._workspace, self._options, case, key, epoch, scratch)
+        job = make_job(self._workspace, self._options, case, key, epoch, held, scratch)
         remove_tree(f"{self._root}/{folder_of(case.id)}")
         os.makedirs(f"{scratch}/tmp")
         started_ns = time.time_ns() - _CLOCK_LAG_NS
@@ -55,13 +57,15 @@ class Attempts:
             path for each in found for path, state in each.files.items() if state.changed_since(started_ns)
         )
         disturbed = self._keys.disturbed(case, key, self._busy_folders) or next(edited, None)
+        pieces = {} if disturbed else {**held, **collect(self._root, job.pieces_folder)}
         if not disturbed:
-            job.stages.commit(verdicts=status is Status.PASSED and not job.update)
+            job.stages.commit(verdicts=status is Status.PASSED and self._options.stores_verdicts)
         try:
             remove_tree(scratch)
         except OSError:
             log.note(f"{scratch} is still in use. The next run will remove it.")
-        return Attempt(status, outcome, disturbed, {each.pattern: each.digest for each in found}, epoch)
+        discovered = {each.pattern: each.digest for each in found}
+        return Attempt(status, outcome, disturbed, discovered, epoch, pieces)
 
     def _judge(self, job: Job, outputs: Outputs, log: Log) -> tuple[Status, Outcome]:
         case, kinds = job.case, self._workspace.kinds

@@ -4,6 +4,7 @@ import os
 
 from harness.cache.digests import digest_data
 from harness.cache.files import MISSING
+from harness.cache.pieces import Pieces
 from harness.cache.stages import Stages
 from harness.engine.keys import Key
 from harness.engine.options import Options
@@ -13,7 +14,9 @@ from harness.model import Case
 from harness.process.job import Job
 
 
-def make_job(workspace: Workspace, options: Options, case: Case, key: Key, epoch: str, scratch: str) -> Job:
+def make_job(
+    workspace: Workspace, options: Options, case: Case, key: Key, epoch: str, held: Pieces, scratch: str
+) -> Job:
     root = workspace.root
     required = workspace.kinds.requirements(case)
     files = [*required.files, *(output for build in required.builds for output in build.outputs)]
@@ -49,4 +52,7 @@ def make_job(workspace: Workspace, options: Options, case: Case, key: Key, epoch
         build_only=options.build_only and not case.is_build,
         update=options.update,
         outcome_path=f"{scratch}/outcome",
+        arguments=options.arguments,
+        remembered={name: piece.value for name, piece in held.items()},
+        pieces_folder=f"{scratch}/pieces",
     )

@@ -11,3 +11,9 @@ class Options(NamedTuple):
     no_skips: bool = False
     build_only: bool = False
     update: bool = False
+    # What follows `--`, for the kinds that wrap a test runner.
+    arguments: tuple[str, ...] = ()
+
+    @property
+    def stores_verdicts(self) -> bool:
+        return not self.update and not self.arguments

@@ -38,6 +38,8 @@ def reason_to_run(case: Case, key: Key, record: Record | None, keys: Keys, snaps
         if (now := snapshots.recent(pattern).digest) != digest:
             reasons.append(f"its output {pattern} {'is missing' if now == MISSING else 'was altered'}")
     reasons += changed_discoveries(record, snapshots)
+    if record.ticket:
+        reasons += _changed_pieces(case, record, snapshots)
     named = list(dict.fromkeys(reasons))
     if len(named) > _MOST_NAMED:
         named[_MOST_NAMED:] = [f"and {len(named) - _MOST_NAMED} more"]
@@ -47,6 +49,16 @@ def reason_to_run(case: Case, key: Key, record: Record | None, keys: Keys, snaps
 def changed_discoveries(record: Record, snapshots: Snapshots) -> list[str]:
     found = record.discovered.items()
     return [f"{path} changed" for path, digest in found if snapshots.recent(path).digest != digest]
+
+
+def _changed_pieces(case: Case, record: Record, snapshots: Snapshots) -> list[str]:
+    from harness.cache.pieces import load_pieces, objections
+
+    pieces = load_pieces(snapshots.files.root, case.id, record.key, record.ticket)
+    if pieces is None:
+        return ["the record of what it read is lost"]
+    review = snapshots.recent_review()
+    return sorted({reason for piece in pieces.values() for reason in objections(piece, review)})
 
 
 def _changed_parts(

@@ -26,6 +26,7 @@ class Triage:
     def __init__(self, workspace: Workspace, plan: Plan, journal: Journal, options: Options) -> None:
         self.keys = Keys(workspace, plan)
         self._snapshots = workspace.snapshots
+        self._kinds = workspace.kinds
         self._plan = plan
         self._journal = journal
         self._options = options
@@ -34,6 +35,8 @@ class Triage:
         """`results` holds those of the tasks that this one needs."""
         if held_back := self._held_back(case, results):
             return held_back
+        if lacking := self._kinds.requirements(case).lacking:
+            return Result(case, Status.BLOCKED, lacking)
         key = self.keys.of(case)
         if key.missing_tools:
             name = key.missing_tools[0]
@@ -44,6 +47,8 @@ class Triage:
             reason = "--force was given"
         elif self._options.repeat is not None and not case.is_build:
             reason = "--repeat was given"
+        elif self._options.arguments and not case.is_build:
+            reason = "arguments were given after --"
         else:
             reason = reason_to_run(case, key, record, self.keys, self._snapshots)
         if reason or record is None:

@@ -4,6 +4,8 @@ import time
 from dataclasses import replace
 
 from harness.cache.journal import Record
+from harness.cache.pieces import Pieces, load_pieces, objections, save_pieces
+from harness.cache.sightings import Review
 from harness.engine.attempts import Attempt, Attempts
 from harness.engine.keys import Keys
 from harness.engine.options import Options
@@ -44,7 +46,9 @@ class Verdicts:
 
         status, outcome = attempt.status, attempt.outcome
         # A kind in a worker writes its own account of a failed check. A program's account is its output.
-        explained = hasattr(self._workspace.kinds[case.kind], "preload") and status is Status.FAILED
+        in_worker = hasattr(self._workspace.kinds[case.kind], "preload")
+        # So does one that reads a test runner's report.
+        explained = status is Status.FAILED and (in_worker or outcome.explained)
         result = Result(
             case,
             status,
@@ -57,7 +61,10 @@ class Verdicts:
             attachments=tuple((label, relative(root, path)) for label, path in outcome.attachments.items()),
             excerpt=log.excerpt() if status in _WORTH_A_RETRY and not explained else "",
         )
-        return result, self._record(work, attempt, result)._replace(made=outputs.made())
+        record = self._record(work, attempt, result)
+        if record is not work.record:
+            record = record._replace(ticket=self._keep_pieces(work, attempt))
+        return result, record._replace(made=outputs.made())
 
     def _repeat(self, work: Work, outputs: Outputs, log: Log) -> Attempt:
         times = 1 if work.case.is_build else self._options.repeat or 1
@@ -74,12 +81,17 @@ class Verdicts:
         return worst
 
     def _retry(self, work: Work, outputs: Outputs, log: Log) -> Attempt:
-        first = attempt = self._attempts.run(work.case, work.key, self._epoch(work), outputs, log)
+        first = attempt = self._attempts.run(
+            work.case, work.key, self._epoch(work), self._held(work), outputs, log
+        )
         for number in range(2, work.case.retries + 2):
             if attempt.status not in _WORTH_A_RETRY:
                 break
             log.note(f"--- {attempt.status}. Try {number} of {work.case.retries + 1} ---")
-            attempt = self._attempts.run(work.case, work.key, "", outputs, log)
+            # Only what failed is tried again, and a pass on a later try is not remembered.
+            passed = {} if work.case.outputs else first.pieces
+            attempt = self._attempts.run(work.case, work.key, "", passed, outputs, log)
+            attempt = attempt._replace(pieces=first.pieces)
             if attempt.status is Status.PASSED:
                 message = f"(passed on try {number})\nat first: {first.status} {first.outcome.message}"
                 return attempt._replace(
@@ -87,12 +99,31 @@ class Verdicts:
                 )
         return attempt
 
+    def _must_run_whole(self, work: Work) -> bool:
+        """A reused verdict makes no outputs, for one."""
+        options = self._options
+        forced = options.force or options.repeat is not None or options.arguments or work.key.always_runs
+        return bool(
+            forced or work.case.outputs or changed_discoveries(work.record, self._workspace.snapshots)
+        )
+
     def _epoch(self, work: Work) -> str:
-        """The last pass's, unless the case must really run: a reused verdict makes no outputs, for one."""
-        forced = self._options.force or self._options.repeat is not None or work.key.always_runs
-        if forced or work.case.outputs or changed_discoveries(work.record, self._workspace.snapshots):
+        return "" if self._must_run_whole(work) else work.record.epoch
+
+    def _held(self, work: Work) -> Pieces:
+        """The pieces whose passes still hold."""
+        if not work.record.ticket or self._must_run_whole(work):
+            return {}
+        pieces = load_pieces(self._workspace.root, work.case.id, work.key.digest, work.record.ticket) or {}
+        review = Review(self._workspace.files)
+        return {name: piece for name, piece in pieces.items() if not any(objections(piece, review))}
+
+    def _keep_pieces(self, work: Work, attempt: Attempt) -> str:
+        # One attempt of several cannot speak for the pieces that failed in another.
+        uneven = self._options.repeat is not None and attempt.status is not Status.PASSED
+        if not attempt.pieces or attempt.disturbed or uneven or not self._options.stores_verdicts:
             return ""
-        return work.record.epoch
+        return save_pieces(self._workspace.root, work.case.id, work.key.digest, attempt.pieces)
 
     def _record(self, work: Work, attempt: Attempt, result: Result) -> Record:
         case, key, snapshots = work.case, work.key, self._workspace.snapshots
@@ -100,7 +131,7 @@ class Verdicts:
             return work.record
         if result.status is not Status.PASSED:
             return Record(f"its last verdict was {result.status}")
-        if self._options.update and not case.is_build:
+        if not self._options.stores_verdicts and not case.is_build:
             return work.record
         if attempt.disturbed:
             return Record(f"{attempt.disturbed} changed while it last ran")

@@ -9,9 +9,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from harness.cache.pieces import hand_in
 from harness.cache.stages import Stages
 from harness.layout import folder_of
-from harness.model import Case, Completed, Outcome, Produce, Stage
+from harness.model import Case, Completed, Outcome, Piece, Produce, Stage
 
 
 class Job(NamedTuple):
@@ -25,6 +26,9 @@ class Job(NamedTuple):
     update: bool
     # A worker leaves the kind's Outcome here.
     outcome_path: str
+    arguments: Sequence[str]
+    remembered: Mapping[str, Any]
+    pieces_folder: str
 
     @property
     def cwd(self) -> str:
@@ -45,6 +49,8 @@ class JobContext:
         self.update = job.update
         self.code_digest = job.code_digest
         self.digests = job.digests
+        self.arguments = job.arguments
+        self.remembered = job.remembered
 
     @cached_property
     def folder(self) -> Path:
@@ -54,6 +60,9 @@ class JobContext:
 
     def stage(self, name: str, key: Any, produce: Produce, *, verdict: bool = False) -> Stage:
         return self._job.stages.get(name, key, produce, verdict, self._log)
+
+    def remember(self, name: str, piece: Piece) -> None:
+        hand_in(self._job.pieces_folder, name, piece)
 
     def execute(self, arguments: Sequence[str], *, capture: bool = False) -> Completed:
         return self._execute(arguments, capture)

@@ -1,0 +1,77 @@
+"""The pieces of a case that are remembered on their own, such as the files of a pytest case."""
+
+import os
+from collections.abc import Iterator, Mapping
+
+from harness.cache import storage
+from harness.cache.files import FileDigests
+from harness.cache.sightings import Review
+from harness.layout import STATE, path_of_id
+from harness.model import Piece, Sighting
+
+_VERSION = "1"
+
+Pieces = Mapping[str, Piece]
+
+
+def _path(root: str, case_id: str) -> str:
+    return f"{root}/{STATE}/pieces/{path_of_id(case_id)}.pieces"
+
+
+def save_pieces(root: str, case_id: str, key: str, pieces: Pieces) -> str:
+    """Returns the ticket that loads them. They are too large for the journal, which holds only that."""
+    ticket = os.urandom(8).hex()
+    # Pieces see much the same. Equal sightings are made one object, which is pickled once.
+    shared: dict[Sighting, Sighting] = {}
+    compact = {
+        name: piece._replace(seen=[shared.setdefault(each, each) for each in piece.seen])
+        for name, piece in pieces.items()
+    }
+    storage.save(_path(root, case_id), f"{_VERSION} {ticket} {key}", compact)
+    return ticket
+
+
+def load_pieces(root: str, case_id: str, key: str, ticket: str) -> Pieces | None:
+    """None if they are lost, or were saved under another key."""
+    pieces: Pieces | None = storage.load(_path(root, case_id), f"{_VERSION} {ticket} {key}")
+    return pieces
+
+
+def objections(piece: Piece, review: Review) -> Iterator[str]:
+    """The reasons why a piece's pass no longer holds."""
+    if piece.doubt:
+        yield piece.doubt
+    else:
+        yield from filter(None, map(review.change, piece.seen))
+
+
+def hand_in(folder: str, name: str, piece: Piece) -> None:
+    """Leaves a new piece where the main process finds it, even if the case goes on to crash."""
+    storage.save(f"{folder}/{os.urandom(8).hex()}", _VERSION, (name, piece))
+
+
+def collect(root: str, folder: str) -> Pieces:
+    """The pieces handed in, with the digests of the files that they read."""
+    if not os.path.isdir(folder):
+        return {}
+    files = FileDigests(root)  # Never saved: see `Review`.
+    review = Review(files)
+    entries = (storage.load(f"{folder}/{name}", _VERSION) for name in os.listdir(folder))
+    return {name: _completed(piece, files, review) for name, piece in filter(None, entries)}
+
+
+def _completed(piece: Piece, files: FileDigests, review: Review) -> Piece:
+    if piece.doubt:
+        return piece._replace(seen=())
+    seen = []
+    for sighting in piece.seen:
+        if sighting.question == "content":
+            state = files.state(sighting.path)
+            held_still = state.stamp == sighting.stamp
+            seen.append(sighting._replace(answer=state.digest))
+        else:
+            held_still = not review.change(sighting)
+            seen.append(sighting)
+        if not held_still:
+            return piece._replace(seen=(), doubt=f"{sighting.path} changed while it last ran")
+    return piece._replace(seen=seen)

@@ -1,0 +1,157 @@
+"""Which files of a pytest case run again, and why."""
+
+import os
+import py_compile
+import re
+import subprocess
+import sys
+
+import pytest
+
+GOOD = "def test_good(): pass\n"
+
+
+@pytest.fixture
+def suite(project):
+    project.cases("unit: {paths: [tests]}", kind="pytest")
+    project.write("tests/test_bystander.py", GOOD)
+    return project
+
+
+def add_test(project, name, body):
+    project.write(f"tests/test_{name}.py", f"import os, sys, pathlib, pytest\ndef test_it():\n    {body}\n")
+
+
+def files_run(project, *arguments, verdict="passed"):
+    report = project.run(*arguments)
+    assert report.verdicts == {"unit": verdict}, report.output
+    started = re.findall(r"^tests/\S*test_(\w+)\.py ", project.log("unit"), re.MULTILINE)
+    return sorted(started) if report.ran else []
+
+
+def why(project):
+    return project.harness("why").output.removeprefix("s:unit: ").strip()
+
+
+def test_only_the_files_that_were_edited_added_or_failed_run(suite):
+    add_test(suite, "edited", "assert 1 == 1")
+    assert files_run(suite) == ["bystander", "edited"]
+    assert why(suite) == "up to date"
+
+    suite.edit_in_secret("tests/test_edited.py", "== 1", "== 2")
+    assert why(suite) == "would run: tests/test_edited.py changed"
+    assert files_run(suite, verdict="failed") == ["edited"]
+    add_test(suite, "added", "pass")
+    assert files_run(suite, verdict="failed") == ["added", "edited"]
+
+    (suite.root / "tests/test_edited.py").unlink()
+    case = suite.run().cases["unit"]
+    assert (case["status"], case["cached"], len(case["tests"])) == ("passed", True, 2)
+    assert files_run(suite, "--force") == ["added", "bystander"]
+
+
+def test_a_file_depends_on_what_it_imported_opened_listed_or_missed(suite):
+    suite.write("tests/helper.py", "VALUE = 1\n")
+    suite.write("data/text", "good")
+    suite.write("data/behind_link", "good")
+    suite.write("listed/one", "")
+    add_test(suite, "imports", "import helper; assert helper.VALUE == 1")
+    add_test(suite, "opens", "assert pathlib.Path('data/text').read_text() == 'good'")
+    add_test(suite, "lists", "assert os.listdir('listed') == ['one']")
+    add_test(suite, "misses", "assert not os.path.exists('data/absent')")
+    add_test(suite, "misses_module", "pytest.raises(ImportError, __import__, 'optional')")
+    add_test(
+        suite,
+        "links",
+        "link = pathlib.Path(os.environ['TMPDIR'], 'link'); link.symlink_to(os.path.abspath('data')); "
+        "assert (link / 'behind_link').read_text() == 'good'",
+    )
+    # Python would take this for the source's after the edit below.
+    py_compile.compile(suite.root / "tests/helper.py")
+    assert len(files_run(suite)) == 7
+    suite.write("data/unread", "")
+    assert why(suite) == "up to date"
+
+    suite.edit_in_secret("tests/helper.py", "1", "2")
+    suite.write("listed/two", "")
+    assert why(suite) == "would run: listed/two was added, tests/helper.py changed"
+    suite.edit_in_secret("data/text", "good", "evil")
+    suite.edit_in_secret("data/behind_link", "good", "evil")
+    suite.write("data/absent", "")
+    suite.write("tests/optional.py", "")
+    assert "bystander" not in files_run(suite, verdict="failed")
+    assert suite.log("unit").count("1 failed") == 6
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("tests/conftest.py", "def pytest_runtest_call(): assert False"),
+        ("tests/new/conftest.py", "def pytest_collection_modifyitems(items): items.clear()"),
+        ("pytest.ini", "[pytest]\npython_functions = none"),
+    ],
+)
+def test_a_conftest_or_settings_file_added_later_reruns_the_files(suite, name, text):
+    assert files_run(suite) == ["bystander"]
+    suite.write(name, text)
+    assert "was added" in why(suite)
+    assert suite.run().verdicts == {"unit": "failed"}
+
+
+def test_a_new_version_of_an_installed_package_reruns_the_files(suite):
+    suite.cases("unit: {paths: [tests], env: {PYTHONPATH: {prepend: [lib]}}}", kind="pytest")
+    suite.write("lib/thing-1.0.dist-info/METADATA", "Name: thing\nVersion: 1.0\n")
+    assert files_run(suite) == ["bystander"]
+    suite.write("lib/other-2.0.dist-info/METADATA", "Name: other\nVersion: 2.0\n")
+    assert why(suite) == "would run: the package other-2.0 was added"
+    assert files_run(suite) == ["bystander"]
+
+
+def test_a_file_that_cannot_be_watched_always_runs_unless_its_case_has_inputs(suite):
+    add_test(suite, "starts", "import subprocess; subprocess.run(['true'])")
+    add_test(suite, "loads", "import ctypes; pytest.raises(OSError, ctypes.CDLL, 'libnone.so')")
+    suite.run()
+    assert "tests/test_starts.py starts a program and the case has no `inputs` key" in why(suite)
+    assert files_run(suite) == ["loads", "starts"]
+    suite.cases("unit: {paths: [tests], inputs: []}", kind="pytest")
+    suite.run()
+    assert why(suite) == "up to date"
+
+
+def test_what_a_file_writes_is_no_input_but_a_change_to_what_it_read_is_a_doubt(suite):
+    suite.write("counter", "")
+    add_test(suite, "writes", "made = pathlib.Path('made'); made.write_text('x'); assert made.read_text()")
+    add_test(suite, "temporary", "import tempfile; tempfile.TemporaryDirectory().cleanup()")
+    add_test(suite, "races", "raced = pathlib.Path('counter'); raced.write_text(raced.read_text())")
+    suite.run()
+    assert why(suite) == "would run: counter changed while it last ran"
+
+
+def test_a_retry_runs_only_what_failed_and_does_not_remember_it(suite):
+    suite.cases("unit: {paths: [tests], retries: 1}", kind="pytest")
+    add_test(
+        suite, "flaky", "marker = pathlib.Path('build/harness/marker'); marker.exists() or marker.touch() + 1"
+    )
+    assert files_run(suite, verdict="flaky") == ["bystander", "flaky", "flaky"]
+    assert files_run(suite) == ["flaky"]
+    assert files_run(suite, "--repeat", "2") == ["bystander", "bystander", "flaky", "flaky"]
+
+
+def test_a_time_out_names_its_file_and_keeps_the_passes_before_it(suite):
+    suite.cases("unit: {paths: [tests], timeout: 6}", kind="pytest")
+    add_test(suite, "stuck", "import time; time.sleep(600)")
+    report = suite.run()
+    assert report.verdicts == {"unit": "timeout"}
+    assert "tests/test_stuck.py was still running" in report.output
+    add_test(suite, "stuck", "pass")
+    assert files_run(suite) == ["stuck"]
+
+
+def test_a_run_with_nothing_to_do_imports_no_pytest_and_a_lost_record_costs_a_rerun(suite):
+    suite.run()
+    heavy = {"pytest", "harness.process.pool"}
+    script = f"import sys, harness.cli; harness.cli.main(); print({heavy} & set(sys.modules))"
+    output = subprocess.check_output([sys.executable, "-c", script, "run"], cwd=suite.root, text=True)
+    assert re.fullmatch(r"1 passed \(1 cached\) in .*\nset\(\)\n", output)
+    os.truncate(suite.root / "build/harness/pieces/s/unit.pieces", 100)
+    assert files_run(suite) == ["bystander"]
