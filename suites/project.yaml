@@ -7,3 +7,17 @@ variants:
     suffix: _v2
     when: {exists: kernels/device/chips/v35.yaml}
     with: {target: v35}
+
+# What the harness cannot see a pytest file read: the programs that it starts read these.
+values:
+  device_files: [kernels/**/*.c, kernels/**/*.h, kernels/device/chips]      # For tests that start only `cc`.
+  compiler_files: [kernels, src/harness]                                    # For those that may start Python.
+
+groups:
+  ut:codegen: [ut:codegen_core, ut:python]
+  ut:framework: [ut:att, ut:optimize, ut:common, ut:codegen]
+  ut:all: [ut:framework, ut:autofuse_utils, ut:ascendc_api, ut:harness]
+  st:ascendc_api: [st:ascir, st:codegen_core, st:backend, st:tools]
+  st:framework: [st:att, st:common, st:optimize, st:python]
+  st:codegen: [st:codegen_core, st:e2e, st:python]
+  st:all: [st:framework, st:ascendc_api, st:e2e]

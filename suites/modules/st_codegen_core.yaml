@@ -1,0 +1,10 @@
+# Code generation.
+suite: st:codegen_core
+kind: pytest
+cases:
+  pytest:
+    paths: [tests/st/codegen_core]
+    inputs: ${{ compiler_files }}
+    tools: [cc]
+    pass_env: [CC]
+    timeout: 1800

@@ -1,0 +1,10 @@
+# The `kernels` command and the case kinds.
+suite: st:tools
+kind: pytest
+cases:
+  pytest:
+    paths: [tests/st/tools]
+    inputs: ${{ compiler_files }}
+    tools: [cc]
+    pass_env: [CC]
+    timeout: 1800

@@ -1,0 +1,10 @@
+# The simulator's instructions.
+suite: ut:ascendc_api
+kind: pytest
+cases:
+  pytest:
+    paths: [tests/ut/ascendc_api]
+    inputs: ${{ device_files }}
+    tools: [cc]
+    pass_env: [CC]
+    timeout: 1800
