@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from kernels.ir.dtypes import DType
@@ -82,14 +83,14 @@ class Compute(Work):
         stride = (view.position.stride(self.axes[-1]) if self.axes else ZERO).constant
         return stride if stride in (0, 1) else None
 
-    @property
+    @cached_property
     def costs(self) -> list[str]:
         """The cost class of each op."""
         return [step.cost if isinstance(step, Map) else "basic" for step in self.steps] + [
             "basic"
         ] * self.accumulates
 
-    @property
+    @cached_property
     def shuffles(self) -> bool:
         """Whether it needs the slow path that takes any stride and any address."""
         strided = any(view.buffer and self.step_of(view) is None for view in self.reads + self.writes)
@@ -137,7 +138,7 @@ class Nest:
     body: Block
     homes: Mapping[Buffer, Slot] = dataclasses.field(default_factory=dict)
 
-    @property
+    @cached_property
     def slots(self) -> list[Slot]:
         return list(dict.fromkeys(self.homes.values()))
 

@@ -1,38 +1,33 @@
 """Reads a form's footprint and cycles off its nests, for a whole grid of tilings at once.
 
-Every quantity here is a number, or an array that broadcasts over the grid. Instruction times are the
-simulator's; how the pipes overlap is estimated.
+One pass of a loop is played through as the simulator would. Later passes follow at a steady interval.
 """
 
-import functools
-import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from kernels.device.chip import Chip
-from kernels.ir.sizes import INTEGER_FUNCTIONS, ONE, ZERO, Size
+from kernels.ir.sizes import ONE, Size
 from kernels.schedule.affine import Axis
 from kernels.schedule.forms import Form
-from kernels.schedule.nest import Block, Compute, Copy, Loop, Nest, work_in
+from kernels.schedule.nest import (
+    Block,
+    Buffer,
+    Compute,
+    Copy,
+    Handover,
+    Loop,
+    Nest,
+    Slot,
+    buffers_of,
+    work_in,
+)
 from kernels.schedule.schedule import SHARES, UNIT
-
-Grid = Any
-
-
-def _floor_divide(dividend: Grid, divisor: Grid) -> Grid:
-    if isinstance(dividend, np.ndarray) and isinstance(divisor, int) and divisor:
-        return np.floor(dividend / divisor)
-    return INTEGER_FUNCTIONS["//"](dividend, divisor)
-
-
-_FUNCTIONS = {"//": _floor_divide, "min": np.minimum, "max": np.maximum}
-
-
-def _greatest(values: Iterable[Grid]) -> Grid:
-    return functools.reduce(np.maximum, values)
+from kernels.tiling.grids import Grid, Values, greatest, product
+from kernels.tiling.instructions import compute_cycles, copy_cycles
 
 
 @dataclass(frozen=True)
@@ -47,120 +42,130 @@ class Estimate:
 
 
 def estimate(
-    form: Form, chip: Chip, values: Mapping[str, Grid], most_cores: Grid, buffers: int | None
+    form: Form, chip: Chip, symbols: Mapping[str, Grid], most_cores: Grid, buffers: int | None
 ) -> Estimate:
-    """`values` holds the sizes, tile lengths and shares. Queues are as deep as fits, unless pinned."""
-    phases = [_Phase(nest, chip, values) for nest in form.phases]
-    single = _greatest(phase.footprint(1) for phase in phases)
-    double = _greatest(phase.footprint(2) for phase in phases)
+    """`symbols` holds the sizes, tile lengths and shares. Queues are as deep as fits, unless pinned."""
+    values = Values(symbols)
+    single, double = (
+        greatest(own) for own in zip(*(_footprints(nest, values) for nest in form.phases), strict=True)
+    )
     deep = np.asarray(buffers == 2) if buffers else (double <= chip.ub_bytes) & (chip.queue_depth > 1)
-    cycles = sum(phase.cycles(most_cores, deep) for phase in phases)
-    rows = _greatest(phase.rows() for phase in phases)
+    depth = 1.0 + deep
+    phases = [_Phase(nest, chip, values, most_cores, depth) for nest in form.phases]
+    rows = greatest([1, *(count for phase in phases for count in phase.row_counts())])
+    cycles = sum(phase.cycles() for phase in phases)
     return Estimate(
-        cycles, np.where(deep, double, single), rows, 1 + deep, tuple(phase.cores for phase in phases)
+        cycles, np.where(deep, double, single), rows, depth, tuple(phase.cores for phase in phases)
     )
 
 
-@dataclass(frozen=True)
-class _Time:
-    """How long each pipe is busy, and the time from start to end."""
+def _footprints(nest: Nest, values: Values) -> tuple[Grid, Grid]:
+    """With one buffer to a queue, and with two."""
+    fixed = sum(values[slot.bytes] for slot in nest.slots if slot.depth == ONE)
+    queued = sum(values[slot.bytes] for slot in nest.slots if slot.depth != ONE)
+    return fixed + queued, fixed + 2 * queued
 
-    busy: dict[str, Grid]
-    span: Grid
+
+@dataclass
+class _Pass:
+    """One pass through a block: how long each pipe works, when it ends, and how long each queue is held."""
+
+    busy: dict[str, Grid] = field(default_factory=dict)
+    clocks: dict[str, Grid] = field(default_factory=dict)
+    held: dict[Slot, Grid] = field(default_factory=dict)
+    # When each buffer was first written; and which pipe touched it last, and when.
+    begun: dict[Buffer, Grid] = field(default_factory=dict)
+    touched: dict[Buffer, tuple[str, Grid]] = field(default_factory=dict)
+
+
+def _add(totals: dict[Any, Grid], key: Any, amount: Grid) -> None:
+    totals[key] = totals[key] + amount if key in totals else amount
 
 
 class _Phase:
-    def __init__(self, nest: Nest, chip: Chip, values: Mapping[str, Grid]) -> None:
-        self.nest = nest
-        self.chip = chip
-        self.value = functools.cache(lambda size: size.evaluate(values, _FUNCTIONS))
-        self.passes = functools.cache(lambda axis: np.ceil(self.value(axis.extent) / self.tile(axis)))
-        self.longest = functools.cache(lambda axis: np.minimum(self.tile(axis), self.value(axis.extent)))
-        self.cores: Grid = 1
-        self.copy_rate: Grid = 1
-        self.deep: Grid = False
+    def __init__(self, nest: Nest, chip: Chip, values: Values, most_cores: Grid, depth: Grid) -> None:
+        self.nest, self.chip, self.values, self.depth = nest, chip, values, depth
+        loops = [statement for statement in nest.body if isinstance(statement, Loop) and statement.spread]
+        self.cores = np.minimum(
+            greatest([1, *(product(map(self.passes, loop.axes)) for loop in loops)]), most_cores
+        )
+        self.cycles_per_byte = np.maximum(1 / chip.copy_bytes_per_cycle, self.cores / chip.gm_bytes_per_cycle)
 
-    def tile(self, axis: Axis) -> Grid:
-        return self.value(self.nest.schedule.tile(axis))
+    def passes(self, axis: Axis) -> Grid:
+        return np.ceil(self.values[axis.extent] / self.values[self.nest.schedule.tile(axis)])
 
-    def footprint(self, depth: int) -> Grid:
-        return sum(self.value(slot.bytes) * (1 if slot.depth == ONE else depth) for slot in self.nest.slots)
+    def longest(self, axis: Axis) -> Grid:
+        return np.minimum(self.values[self.nest.schedule.tile(axis)], self.values[axis.extent])
 
-    def rows(self) -> Grid:
+    def row_counts(self) -> list[Grid]:
         copies = (work for work in work_in(self.nest.body) if isinstance(work, Copy) and not work.nddma)
-        return _greatest([1, *map(self.longest, {axis for copy in copies for axis in copy.axes[:-1]})])
+        return list(map(self.longest, {axis for copy in copies for axis in copy.axes[:-1]}))
 
-    def cycles(self, most_cores: Grid, deep: Grid) -> Grid:
-        loops = [
-            statement for statement in self.nest.body if isinstance(statement, Loop) and statement.spread
-        ]
-        work = _greatest([1, *(math.prod(map(self.passes, loop.axes)) for loop in loops)])
-        self.cores = np.minimum(work, most_cores)
-        self.copy_rate = np.minimum(self.chip.copy_bytes_per_cycle, self.chip.gm_bytes_per_cycle / self.cores)
-        self.deep = deep
-        return self.cores * self.chip.launch_cycles + self.block(self.nest.body, {}).span
+    def cycles(self) -> Grid:
+        return self.cores * self.chip.launch_cycles + greatest(self.block(self.nest.body, {}).clocks.values())
 
-    def block(self, block: Block, counts: Mapping[Axis, Grid]) -> _Time:
+    def block(self, block: Block, counts: Mapping[Axis, Grid]) -> _Pass:
         """`counts` holds the length of each open loop's tile."""
-        busy: dict[str, Grid] = {}
-        span: Grid = 0
+        time = _Pass()
         for statement in block:
             if isinstance(statement, Loop):
-                time = self.loop(statement, counts)
-            elif isinstance(statement, Copy | Compute):
-                cycles = self.work(statement, counts)
-                time = _Time({statement.pipe: cycles}, cycles)
-            else:
-                continue
-            span = span + time.span
-            busy |= {
-                pipe: busy[pipe] + cycles if pipe in busy else cycles for pipe, cycles in time.busy.items()
-            }
-        return _Time(busy, span)
+                self.loop(statement, counts, time)
+            elif not isinstance(statement, Handover):
+                self.work(statement, counts, time)
+            elif statement.action == "release" and self.nest.homes[statement.buffer].depth != ONE:
+                buffer = statement.buffer
+                _add(time.held, self.nest.homes[buffer], time.touched[buffer][1] - time.begun[buffer])
+        return time
 
-    def loop(self, loop: Loop, outer: Mapping[Axis, Grid]) -> _Time:
-        passes = math.prod(map(self.passes, loop.axes))
+    def work(self, work: Copy | Compute, counts: Mapping[Axis, Grid], time: _Pass) -> None:
+        def count(axis: Axis) -> Grid:
+            return counts[axis] if axis in counts else self.values[axis.extent]
+
+        own, pipe = [count(axis) for axis in work.axes or (UNIT,)], work.pipe
+        if isinstance(work, Copy):
+            cycles = copy_cycles(work, own, self.chip, self.values, self.cycles_per_byte)
+        else:
+            cycles = compute_cycles(work, own, self.chip)
+        cycles = product([*map(count, work.peeled), cycles])
+        # Operands are loaded in the order in which they are read, so the last from each pipe will do.
+        waits = dict(time.touched[buffer] for buffer in buffers_of(work.reads) if buffer in time.touched)
+        waits |= {pipe: time.clocks[pipe]} if pipe in time.clocks else {}
+        start = greatest(waits.values()) if waits else 0
+        end = time.clocks[pipe] = start + cycles
+        _add(time.busy, pipe, cycles)
+        for buffer in buffers_of(work.writes):
+            time.begun.setdefault(buffer, start)
+        for buffer in buffers_of(work.reads + work.writes):
+            time.touched[buffer] = pipe, end
+
+    def loop(self, loop: Loop, outer: Mapping[Axis, Grid], time: _Pass) -> None:
+        """Passes follow as fast as the busiest pipe, or the queue that is held longest, allows."""
+        total = passes = product(map(self.passes, loop.axes))
         if loop.spread or loop.share:
             # The slowest core has full tiles.
             counts = {axis: self.longest(axis) for axis in loop.axes}
-            passes = np.ceil(passes / (self.cores if loop.spread else self.value(Size.symbol(SHARES))))
+            passes = np.ceil(total / (self.cores if loop.spread else self.values[Size.symbol(SHARES)]))
         else:
-            counts = {axis: self.value(axis.extent) / np.maximum(passes, 1) for axis in loop.axes}
+            counts = {axis: self.values[axis.extent] / np.maximum(passes, 1) for axis in loop.axes}
         body = self.block(loop.body, {**outer, **counts})
-        # With one buffer to a queue, a copy cannot overlap the computation next to it.
-        computing = body.busy.get("vector", 0) + body.busy.get("matrix", 0)
-        waiting = computing + np.maximum(body.busy.get("load", 0), body.busy.get("store", 0))
-        interval = np.where(self.deep, _greatest(body.busy.values()), waiting)
-        span = np.minimum(passes, 1) * (body.span + (passes - 1) * interval)
-        return _Time({pipe: cycles * passes for pipe, cycles in body.busy.items()}, span)
-
-    def work(self, work: Copy | Compute, counts: Mapping[Axis, Grid]) -> Grid:
-        def count(axis: Axis) -> Grid:
-            return counts[axis] if axis in counts else self.value(axis.extent)
-
-        *outer, run = map(count, work.axes or (UNIT,))
-        cycles = self.copy(work, outer, run) if isinstance(work, Copy) else self.compute(work, outer, run)
-        return math.prod(map(count, work.peeled)) * cycles if work.peeled else cycles
-
-    def copy(self, copy: Copy, outer: list[Grid], run: Grid) -> Grid:
-        chip, width = self.chip, copy.access.dtype.bytes
-        stride = copy.access.position.stride(copy.axes[-1]) if copy.nddma else ONE
-        if self.value(stride) == 1:
-            bursts = run * (width / chip.burst_bytes)
-            row = (
-                2 * np.ceil(bursts) - np.floor(bursts) if copy.pipe == "store" else np.ceil(bursts)
-            ) * chip.burst_bytes
-        else:
-            row = run * (width if stride == ZERO else chip.nddma_element_bytes)
-        return chip.copy_startup_cycles + math.prod(outer, start=row) / self.copy_rate
-
-    def compute(self, compute: Compute, outer: list[Grid], run: Grid) -> Grid:
-        chip = self.chip
-        widths = [view.node.dtype.bytes for view in compute.reads + compute.writes]
-        if compute.pipe == "matrix":
-            blocks = math.prod(np.ceil(count / chip.matrix_side) for count in (*outer, run))
-            return chip.matrix_startup_cycles + blocks * math.ceil(widths[0] / 2)
-        each = len(widths) * chip.operand_cycles + compute.shuffles * chip.shuffle_cycles
-        each += sum(getattr(chip, f"{cost}_cycles") for cost in compute.costs)
-        beats = np.ceil(run * (max(widths) / chip.vector_bytes))
-        return chip.vector_startup_cycles + math.prod(outer, start=beats * each)
+        turnaround = greatest(body.held.values()) / self.depth if body.held else 0
+        interval = greatest([*body.busy.values(), turnaround])
+        last_start = time.clocks.get("load", 0) + np.maximum(passes - 1, 0) * interval
+        if loop.spread and loop.axes:
+            # The cores that start last have one pass fewer, if the passes do not divide evenly.
+            last_start = last_start - np.minimum(
+                (passes * self.cores - total) * self.chip.launch_cycles, interval
+            )
+        for pipe, cycles in body.busy.items():
+            busy, end = cycles * passes, last_start + body.clocks[pipe]
+            if pipe == "load":
+                # The next loop's first load will want a buffer of the same queues.
+                time.clocks[pipe] = np.maximum(end, last_start + turnaround)
+            else:
+                time.clocks[pipe] = np.maximum(end, time.clocks[pipe] + busy) if pipe in time.clocks else end
+            _add(time.busy, pipe, busy)
+        for slot, held in body.held.items():
+            _add(time.held, slot, held * passes)
+        for work in work_in(loop.body):
+            for buffer in filter(time.touched.__contains__, buffers_of(work.reads + work.writes)):
+                time.touched[buffer] = work.pipe, time.clocks[work.pipe]

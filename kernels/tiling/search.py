@@ -9,13 +9,15 @@ from kernels.device.chip import Chip
 from kernels.ir.errors import UnsupportedError, suggestion
 from kernels.schedule.forms import Form
 from kernels.schedule.schedule import DEPTH, SHARES, tile_symbol
-from kernels.tiling.cost import Estimate, Grid, estimate
+from kernels.tiling.cost import Estimate, estimate
+from kernels.tiling.grids import Grid
+from kernels.tiling.options import counts_near, ladder, lengths_near, thinned
 from kernels.tiling.tiling import Tiling, TilingPin
 
 _CORES = "tiling.cores"
 
-# The most tilings that are costed at once. A larger space is sampled, then searched around its best point.
-_GRID_POINTS = 4096
+# Only a form whose rough best is within this factor of the leader's is searched more finely.
+_CONTENDERS = 1.15
 
 
 def best_tilings(
@@ -23,16 +25,24 @@ def best_tilings(
 ) -> list[Tiling]:
     """Raises `UnsupportedError`, with the reason, if there is none."""
     _check_pin(forms, chip, pin)
-    searches = {
-        number: _Search(number, form, chip, sizes, pin)
-        for number, form in enumerate(forms)
-        if _allows(pin, form)
-    }
-    found = [tiling for search in searches.values() for tiling in search.best(count)]
-    if not found:
-        raise UnsupportedError(next(iter(searches.values())).obstacle())
+    searches = [
+        _Search(n, form, chip, sizes, pin, count) for n, form in enumerate(forms) if _allows(pin, form)
+    ]
+    # More cores than this cannot be fed from GM. Once a form has them all at work, splitting gains nothing.
+    enough = min(chip.cores, chip.gm_bytes_per_cycle // chip.copy_bytes_per_cycle)
+    for search in searches:
+        if not search.form.schedule.split or not any(other.keeps_busy(enough) for other in searches):
+            search.survey()
+    leader = min(search.cycles for search in searches)
+    if leader == math.inf:
+        raise UnsupportedError(searches[0].obstacle())
+    for search in searches:
+        if search.cycles <= _CONTENDERS * leader:
+            search.refine()
     distinct: list[Tiling] = []
-    for tiling in sorted(found, key=lambda tiling: tiling.estimate):
+    for tiling in sorted(
+        (tiling for search in searches for tiling in search.found), key=lambda t: t.estimate
+    ):
         if tiling not in distinct:
             distinct.append(tiling)
     return distinct[:count]
@@ -78,56 +88,71 @@ def _check_pin(forms: Sequence[Form], chip: Chip, pin: TilingPin) -> None:
         )
 
 
-def _ladder(top: int) -> list[int]:
-    """1, 2, 3, 4, 6, 8, 12 and so on, ending at `top`."""
-    steps = {factor << shift for shift in range(top.bit_length()) for factor in (1, 3)}
-    return [*sorted(step for step in steps if step < top), top]
-
-
-def _tile_options(extent: int, cores: int) -> list[int]:
-    """Lengths that cut the extent into near-equal tiles, also as many as some multiple of the cores."""
-    extent = max(extent, 1)
-    counts = {*_ladder(extent), *(cores * count for count in _ladder(-(-extent // cores))), 5, 7}
-    return sorted(
-        {-(-extent // count) for count in counts} | {step for step in (16, 32, 64, 128) if step < extent}
-    )
-
-
 class _Search:
-    def __init__(self, number: int, form: Form, chip: Chip, sizes: Mapping[str, int], pin: TilingPin) -> None:
-        self.number, self.form, self.chip, self.sizes, self.pin = number, form, chip, sizes, pin
-        self.options: dict[str, list[int]] = {}
-        for name in form.schedule.tiled:
-            extent = max(axis.extent.evaluate(sizes) for axis in form.kernel.axes if axis.name == name)
-            own = [pin.tiles[name]] if name in pin.tiles else _tile_options(extent, pin.cores or chip.cores)
-            self.options[tile_symbol(name)] = own
-        self.options[SHARES] = (
-            [pin.shares] if pin.shares else _ladder(chip.cores) if form.schedule.split else [1]
-        )
-        self.options[_CORES] = [pin.cores] if pin.cores else _ladder(chip.cores)
+    """For one form. `point` is the best choice of each symbol so far."""
 
-    def best(self, count: int) -> list[Tiling]:
-        found: list[Tiling] = []
-        ranges = {name: range(len(own)) for name, own in self.options.items()}
-        while True:
-            picks = _sample(ranges)
-            grid = {name: [self.options[name][i] for i in own] for name, own in picks.items()}
-            result = self.estimate(grid)
-            fits = (result.ub_bytes <= self.chip.ub_bytes) & (result.rows <= self.chip.copy_rows)
-            cycles = np.broadcast_to(np.where(fits, result.cycles, np.inf), tuple(map(len, grid.values())))
-            order = (
-                [cycles.argmin()] if count == 1 else np.argsort(cycles, axis=None, kind="stable")[: 4 * count]
+    def __init__(
+        self, number: int, form: Form, chip: Chip, sizes: Mapping[str, int], pin: TilingPin, count: int
+    ) -> None:
+        self.number, self.form, self.chip, self.sizes, self.pin, self.count = (
+            number,
+            form,
+            chip,
+            sizes,
+            pin,
+            count,
+        )
+        self.extents = {
+            tile_symbol(name): max(
+                1, *(axis.extent.evaluate(sizes) for axis in form.kernel.axes if axis.name == name)
             )
-            points = [np.unravel_index(flat, cycles.shape) for flat in order if cycles.flat[flat] < np.inf]
-            found += [self.tiling(grid, result, point) for point in points]
-            if not points or all(len(picks[name]) == len(ranges[name]) for name in ranges):
-                return found
-            narrower = {
-                name: _around(own, int(at)) for (name, own), at in zip(picks.items(), points[0], strict=True)
-            }
-            if narrower == ranges:
-                return found
-            ranges = narrower
+            for name in form.schedule.tiled
+        }
+        fixed = {tile_symbol(name): length for name, length in pin.tiles.items()}
+        fixed |= {SHARES: (pin.shares or 0) if form.schedule.split else 1, _CORES: pin.cores or 0}
+        self.fixed = {name: [value] for name, value in fixed.items() if value}
+        options = {
+            name: sorted({-(-extent // n) for n in ladder(extent)}) for name, extent in self.extents.items()
+        }
+        self.options = options | dict.fromkeys((SHARES, _CORES), ladder(chip.cores)) | self.fixed
+        self.found: list[Tiling] = []
+        self.point: dict[str, int] = {}
+        self.cycles = math.inf
+
+    def keeps_busy(self, cores: int) -> bool:
+        extents = (self.extents.get(tile_symbol(name), 1) for name in self.form.schedule.cores)
+        return self.point.get(_CORES, 0) >= cores and math.prod(extents) >= 2 * cores
+
+    def survey(self) -> None:
+        """It tries few core counts: where each core gets one tile, the tiles decide the count anyway."""
+        cores = self.options[_CORES]
+        self.try_grid(thinned(self.options | {_CORES: cores[:-6:-2][::-1]}, {}))
+
+    def refine(self) -> None:
+        for _ in range(2):
+            before = self.cycles
+            near = {name: lengths_near(self.point[name], extent) for name, extent in self.extents.items()}
+            near |= {name: counts_near(self.point[name], self.chip.cores) for name in (SHARES, _CORES)}
+            self.try_grid(thinned(near | self.fixed, self.point))
+            if self.cycles > 0.97 * before:
+                return
+
+    def try_grid(self, grid: Mapping[str, list[int]]) -> None:
+        result = self.estimate(grid)
+        fits = (result.ub_bytes <= self.chip.ub_bytes) & (result.rows <= self.chip.copy_rows)
+        cycles = np.broadcast_to(np.where(fits, result.cycles, np.inf), tuple(map(len, grid.values())))
+        order = (
+            [cycles.argmin()]
+            if self.count == 1
+            else np.argsort(cycles, axis=None, kind="stable")[: 4 * self.count]
+        )
+        for flat in (flat for flat in order if cycles.flat[flat] < np.inf):
+            point = np.unravel_index(flat, cycles.shape)
+            self.found.append(self.tiling(grid, result, point))
+            if self.found[-1].estimate < self.cycles:
+                self.cycles = self.found[-1].estimate
+                self.point = {name: own[i] for (name, own), i in zip(grid.items(), point, strict=True)}
+                self.point[_CORES] = max(self.found[-1].cores)
 
     def estimate(self, grid: Mapping[str, list[int]]) -> Estimate:
         values: dict[str, Grid] = dict(self.sizes)
@@ -155,22 +180,3 @@ class _Search:
         if needed > chip.ub_bytes:
             return f"{subject} needs {needed} bytes of UB, but {chip.name} has {chip.ub_bytes}"
         return f"{subject} needs copies of {rows} rows, but {chip.name} takes {chip.copy_rows}"
-
-
-def _sample(ranges: Mapping[str, range]) -> dict[str, list[int]]:
-    """Evenly spaced positions in each range, its ends included, that together fit one grid."""
-    counts = {name: len(own) for name, own in ranges.items()}
-    while math.prod(counts.values()) > _GRID_POINTS and max(counts.values()) > 2:
-        widest = max(counts, key=counts.__getitem__)
-        counts[widest] -= max(1, counts[widest] // 8)
-    return {
-        name: [own[round(i * (len(own) - 1) / max(counts[name] - 1, 1))] for i in range(counts[name])]
-        for name, own in ranges.items()
-    }
-
-
-def _around(picks: list[int], best: int) -> range:
-    """The positions between the best pick's neighbours."""
-    low = picks[best - 1] + 1 if best else picks[0]
-    high = picks[best + 1] - 1 if best + 1 < len(picks) else picks[-1]
-    return range(low, high + 1)
