@@ -55,7 +55,7 @@ def speed_and_memory() -> None:
         print(f"| {chip} | {ours * 1000:.0f} | {theirs * 1000:.0f} | {ours / theirs:.1f} |")
     size = 3 * a.nbytes
     print(
-        f"\nA run adds {added >> 20} MiB to peak memory, output included: {added / size:.2f} of its tensors.\n"
+        f"\nA run adds {added >> 20} MiB at its peak, output included: {added / size:.2f} of its tensors.\n"
     )
 
 

@@ -79,9 +79,9 @@ ROWS = [
         "layer norm",
         "v35",
         "x: f16[n, m]; s: f16[m]; b: f16[m]; y = layer_norm(x, s, b); return y",
-        {"n": 128, "m": 384},
+        {"n": 48, "m": 384},
     ),
-    Row("argmax", "base", "x: f32[n, m]; y = argmax(x, axis=1); return y", {"n": 150, "m": 333}),
+    Row("argmax", "base", "x: f32[n, m]; y = argmax(x, axis=1); return y", {"n": 60, "m": 333}),
     Row("transpose", "base", TRANSPOSE, {"n": 200, "m": 330}),
     Row("transpose", "v35", TRANSPOSE, {"n": 513, "m": 129}),
     Row(
@@ -165,8 +165,9 @@ def exhaustive(program: Program, sizes: dict[str, int], limit: int) -> tuple[int
     for number, form in enumerate(kernel.forms):
         record.tiling[0], record.phases = number, len(form.phases)
         for symbols, tiles in tilings_of(form, program, sizes):
-            # Each tile takes a load, so with fewer cores than this the start-ups alone are too slow.
-            fewest = max(1, tiles * chip.copy_startup_cycles // limit)
+            # Each tile takes a load in each phase that reduces, so with fewer cores than this the
+            # start-ups alone are too slow.
+            fewest = max(1, tiles * max(1, len(form.phases) - 1) * chip.copy_startup_cycles // limit)
             if fewest > chip.cores:
                 continue
             passes = [passes_of(nest, symbols) for nest in form.phases]
@@ -204,8 +205,7 @@ def main(words: list[str]) -> None:
         times.append(seconds * 1000)
         counts = f"{tried:,} | {best:,} | {cycles:,}"
         print(f"| {row.label} | {counts} | {ratios[-1]:.3f} | {times[-1]:.1f} |", flush=True)
-    print(f"
-Ratios: geometric mean {statistics.geometric_mean(ratios):.3f}, worst {max(ratios):.3f}.")
+    print(f"\nRatios: geometric mean {statistics.geometric_mean(ratios):.3f}, worst {max(ratios):.3f}.")
     print(f"Choosing: median {statistics.median(times):.1f} ms, longest {max(times):.1f} ms.")
 
 

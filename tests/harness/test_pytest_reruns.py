@@ -9,6 +9,7 @@ import sys
 import pytest
 
 GOOD = "def test_good(): pass\n"
+MARKER = "marker = pathlib.Path('build/harness/marker')"
 
 
 @pytest.fixture
@@ -127,11 +128,24 @@ def test_what_a_file_writes_is_no_input_but_a_change_to_what_it_read_is_a_doubt(
     assert why(suite) == "would run: counter changed while it last ran"
 
 
+def test_a_file_that_leans_on_a_neighbours_imports_passes_and_depends_on_that_neighbour(suite):
+    suite.write("tests/package/__init__.py", "")
+    suite.write("tests/package/part.py", "")
+    suite.write("tests/test_thorough.py", f"import package.part\n{GOOD}")
+    add_test(suite, "leaning", "import package; package.part")
+    assert [test["status"] for test in suite.run().cases["unit"]["tests"]] == ["passed"] * 3
+    suite.write("tests/test_thorough.py", GOOD)
+    assert set(files_run(suite, verdict="failed")) == {"leaning", "thorough"}
+
+
+def test_a_flaky_file_does_not_pass_for_one_that_leans_on_a_neighbour(suite):
+    add_test(suite, "flaky", f"{MARKER}; marker.exists() or marker.touch().no_such_attribute")
+    assert suite.run().verdicts == {"unit": "failed"}
+
+
 def test_a_retry_runs_only_what_failed_and_does_not_remember_it(suite):
     suite.cases("unit: {paths: [tests], retries: 1}", kind="pytest")
-    add_test(
-        suite, "flaky", "marker = pathlib.Path('build/harness/marker'); marker.exists() or marker.touch() + 1"
-    )
+    add_test(suite, "flaky", f"{MARKER}; marker.exists() or marker.touch() + 1")
     assert files_run(suite, verdict="flaky") == ["bystander", "flaky", "flaky"]
     assert files_run(suite) == ["flaky"]
     assert files_run(suite, "--repeat", "2") == ["bystander", "bystander", "flaky", "flaky"]

@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 
 from kernels.ir.dtypes import F32, F64
-from kernels.ir.errors import UnsupportedError
 from kernels.ir.graph import Instruction, Number
-from kernels.ir.sizes import Size
+from kernels.ir.sizes import ONE, Size
 from kernels.schedule.affine import Affine, Bound
 from kernels.schedule.kernel import Node
 from kernels.schedule.rules.movement import padded
 from kernels.schedule.rules.nodes import Nodes
 from kernels.schedule.rules.place import Place, Rule, Unfusable
 from kernels.schedule.rules.reductions import average, fold, require_plain
-from kernels.schedule.rules.space import unravel
+from kernels.schedule.rules.space import Refine, unravel
 
 
 def matmul(nodes: Nodes, instruction: Instruction, place: Place) -> Rule:
@@ -65,13 +64,20 @@ def _group_of(instruction: Instruction, output_channel: Affine, filters: Size) -
     groups = instruction.attributes["groups"]
     if groups == 1:
         return Affine()
-    each = filters.divide_exactly(Size.of(groups))
-    if each is None:
-        raise UnsupportedError(f"conv2d with groups={groups} needs a fixed number of filters, not {filters}")
-    index = unravel(output_channel, (Size.of(groups), each))
-    if index is None:
-        raise Unfusable(instruction.result.name)
-    return index[0]
+    each = filters // groups
+    if each.constant == 0:
+        return Affine()
+    if each * groups == filters:
+        index = unravel(output_channel, (Size.of(groups), each))
+        if index is not None:
+            return index[0]
+    # Only the run can show that a named number of filters divides evenly, and it is checked then.
+    match output_channel.terms, output_channel.offset.constant:
+        case ((axis, step),), 0 if (axis.extent, step) == (filters, ONE):
+            raise Refine(axis, each)
+        case ((group, step), (member, unit)), 0 if (step, member.extent, unit) == (each, each, ONE):
+            return Affine.of(group)
+    raise Unfusable(instruction.result.name)
 
 
 def _window(

@@ -15,7 +15,7 @@ static void check_form(simulator *self, const copy *copy, pipe_kind pipe) {
     int64_t most = copy->nddma ? chip->nddma_axes : chip->copy_axes;
     if (copy->tensor < 0 || copy->tensor >= self->launch->tensor_count)
         fault(self, "there is no tensor %d", copy->tensor);
-    const char *name = self->launch->tensors[copy->tensor].name;
+    const char *name = self->subject = self->launch->tensors[copy->tensor].name;
     if (copy->nddma && !most) fault(self, "%s has no NDDMA, to copy '%s' with", chip->name, name);
     if (pipe == PIPE_STORE && (copy->nddma || copy->bound_count || copy->gather))
         fault(self, "only a load can use NDDMA, pad or gather, not the store to '%s'", name);

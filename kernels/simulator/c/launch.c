@@ -9,8 +9,8 @@ void fault(simulator *self, const char *format, ...) {
     char *text = self->launch->fault;
     int room = sizeof self->launch->fault, used = 0;
     if (self->doing) {
-        used = snprintf(text, room, "core %" PRId64 ", instruction %" PRId64 " (%.100s): ", self->device.core,
-                        self->instruction, self->doing);
+        used = snprintf(text, room, "core %" PRId64 ", instruction %" PRId64 " (%.100s%s%.100s): ", self->device.core,
+                        self->instruction, self->doing, self->subject ? " " : "", self->subject ? self->subject : "");
     }
     va_list arguments;
     va_start(arguments, format);
@@ -27,6 +27,7 @@ void *allocate(simulator *self, int64_t count, int64_t size) {
 
 void begin_instruction(simulator *self, const char *name) {
     self->doing = name;
+    self->subject = NULL;
     self->instruction++;
 }
 
@@ -47,7 +48,7 @@ static int64_t run_core(simulator *self, int64_t start) {
     self->used = self->buffer_count = self->queue_count = self->instruction = 0;
     for (int pipe = 0; pipe < PIPE_COUNT; pipe++) self->clocks[pipe] = start;
     self->launch->kernel(&self->device, self->launch->tiling);
-    self->doing = "finish";
+    begin_instruction(self, "finish");
     check_queues_drained(self);
     self->doing = NULL;
     self->counters->ub_peak_bytes = greatest(self->counters->ub_peak_bytes, self->used);

@@ -79,7 +79,7 @@ typedef struct {
     int64_t used, buffer_count, buffer_room, queue_count, instruction;
     ub_buffer *buffers;
     ub_queue queues[2 * MOST_QUEUES];
-    const char *doing;
+    const char *doing, *subject; /* the instruction, and the tensor if it is a copy */
     int64_t clocks[PIPE_COUNT];
 } simulator;
 

@@ -22,6 +22,10 @@ GRAPHS = {
         "y = relu(conv2d(x, k, stride=[1, 2], padding=1, groups=2)); return y",
         [{"n": 2, "h": 13, "w": 21}, {"n": 1, "h": 1, "w": 1}],
     ),
+    "grouped_conv2d_with_named_sizes": (
+        "x: i16[1, 6, 5, 9]; k: i16[f, 2, r, r]; b: i16[f, 1, 1]; y = conv2d(x, k, groups=3) + b; return y",
+        [{"f": 12, "r": 3}, {"f": 3, "r": 1}, {"f": 0, "r": 2}],
+    ),
     "gather_into_reduction": (
         "p: f32[n, m]; i: i32[k, 5]; y = sum(gather(p, i, axis=0), axis=1); return y",
         [{"n": 50, "m": 171, "k": 23}, {"n": 1, "m": 1, "k": 0}],

@@ -15,14 +15,14 @@ COPY = "put(dev, fetch(dev, IN(1), {}), {});"
 FAULTS = {
     "read past a tensor": (
         "fetch(dev, IN(1), x, 1, 64);",
-        "(load): offset 64 is outside 'x', which has 64 elements",
+        "(load x): offset 64 is outside 'x', which has 64 elements",
     ),
-    "read before a tensor": ("fetch(dev, IN(1), x, -1, 8);", "(load): offset -1 is outside 'x'"),
-    "write past a tensor": (f"{LOADED} put(dev, a, y, 60, 8);", "(store): offset 67 is outside 'y'"),
+    "read before a tensor": ("fetch(dev, IN(1), x, -1, 8);", "(load x): offset -1 is outside 'x'"),
+    "write past a tensor": (f"{LOADED} put(dev, a, y, 60, 8);", "(store y): offset 67 is outside 'y'"),
     "no such tensor": ("fetch(dev, IN(1), 3, 0, 8);", "there is no tensor 3"),
     "load past a buffer": (
         f"{EMPTY} LOAD(.tensor = x, .ub = a, .ub_offset = 8, AXES({{64, 1, 1}}));",
-        "(load): byte offset 284 is outside buffer 0, which has 256 bytes",
+        "(load x): byte offset 284 is outside buffer 0, which has 256 bytes",
     ),
     "compute past a buffer": (
         f"{LOADED} {SCRATCH} COMPUTE(TWICE, 64, {{a, 0, {{1}}}}, {{s, 8, {{1}}}});",
@@ -92,7 +92,7 @@ FAULTS = {
     ),
     "junk from a short load": (
         "put(dev, fetch(dev, IN(1), x, 0, 63), y, 0, 64);",
-        "(store): a value that was never written reaches offset 63 of 'y'",
+        "(store y): a value that was never written reaches offset 63 of 'y'",
     ),
     "junk through arithmetic": (
         f"buffer a = fetch(dev, IN(1), x, 0, 40); {RESULT} "
@@ -163,17 +163,17 @@ def test_a_faulty_kernel_is_stopped(simulate, name):
     [
         (
             COPY.format("x, 0, 33", "y, 31 * dev->core, 33"),
-            "core 1, instruction 6 (store): writes offset 31 of 'y', which core 0 also wrote",
+            "core 1, instruction 6 (store y): writes offset 31 of 'y', which core 0 also wrote",
         ),
         (
             f"if (dev->core == 0) {COPY.format('x, 0, 64', 'w, 0, 64')}"
             f"else {COPY.format('w, 5, 8', 'y, 0, 8')}",
-            "core 1, instruction 3 (load): reads offset 5 of 'w', which core 0 wrote, with no barrier",
+            "core 1, instruction 3 (load w): reads offset 5 of 'w', which core 0 wrote, with no barrier",
         ),
         (
             f"if (dev->core == 0) dev->release(dev, fetch(dev, IN(1), w, 5, 8));"
             f"else {COPY.format('x, 0, 64', 'w, 0, 64')}",
-            "core 1, instruction 6 (store): writes offset 5 of 'w', which another core read",
+            "core 1, instruction 6 (store w): writes offset 5 of 'w', which another core read",
         ),
     ],
 )

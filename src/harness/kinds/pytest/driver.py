@@ -38,7 +38,7 @@ def main(folder: str) -> None:
     for name in search.report.files if search.passed else ():
         if request.remembered.get(name) == search.report.setup:
             print(f"{name}: unchanged since it passed", flush=True)
-        elif driver.run(name).report.stopped:
+        elif driver.run(name, has_neighbours=len(search.report.files) > 1).report.stopped:
             break
     driver.name_the_dead()
 
@@ -52,21 +52,32 @@ class _Driver:
         self._output = f"{folder}/output"
         self._report = f"{folder}/report.json"
 
-    def run(self, name: str) -> Session:
+    def run(self, name: str, *, has_neighbours: bool = False) -> Session:
+        session = self._fork(name, in_company=False)
+        if has_neighbours and session.report.lacked_a_name and not session.passed and session.status > 0:
+            print(f"{name}: trying it with the other files imported, as in a plain run", flush=True)
+            helped = self._fork(name, in_company=True)
+            # If it now passes alone too, then it is flaky, and the first failure stands.
+            if helped.passed and not self._fork(name, in_company=False).passed:
+                print(f"{name}: passed, but only with the other files imported", flush=True)
+                session = helped
+        exchange.write(exchange.session_path(self._folder, len(self._sessions)), session)
+        self._sessions.append(session)
+        return session
+
+    def _fork(self, name: str, *, in_company: bool) -> Session:
         scratch = tempfile.mkdtemp(prefix="", dir=self._request.scratch)
         with open(self._output, "wb") as output:
             if not (pid := os.fork()):
                 os.dup2(output.fileno(), 1)
                 os.dup2(output.fileno(), 2)
         if not pid:
-            self._become_session(name, scratch)
+            self._become_session(name, in_company, scratch)
         usual = signal.signal(signal.SIGTERM, lambda *_: self._give_up(name))
         status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
         signal.signal(signal.SIGTERM, usual)
 
         session = Session(name, status, self._output_ends(), Report(*exchange.read(self._report)))
-        exchange.write(exchange.session_path(self._folder, len(self._sessions)), session)
-        self._sessions.append(session)
         if name != SEARCH or session.report.tests or not session.passed:
             self._show_output()
         for path in (self._report, self._output):
@@ -81,14 +92,14 @@ class _Driver:
                 print(*session.output[start:].splitlines()[:12], sep="\n")
                 print(f"{session.name or 'pytest'} died: {signal.strsignal(-session.status)}")
 
-    def _become_session(self, name: str, scratch: str) -> NoReturn:
+    def _become_session(self, name: str, in_company: bool, scratch: str) -> NoReturn:
         import pytest
 
         os.environ["TMPDIR"], tempfile.tempdir = scratch, None
         self._notebook.resume()
         watch_rewriting(self._notebook, scratch)
-        plugin = OneFile(self._request.root, name, self._notebook, f"{self._folder}/{os.getpid()}")
-        sys.argv = ["pytest", *self._paths(name), *self._request.arguments]
+        plugin = OneFile(self._request.root, name, in_company, self._notebook, f"{scratch}-cache")
+        sys.argv = ["pytest", *self._paths(watched=in_company or name == SEARCH), *self._request.arguments]
         pid = os.getpid()
         status = pytest.main(sys.argv[1:], [plugin])
         if os.getpid() == pid:  # A test may have forked, and let its child run on.
@@ -97,10 +108,10 @@ class _Driver:
         # Python's usual way out, since a crash in an exit handler is a crash.
         sys.exit(status)
 
-    def _paths(self, name: str) -> list[str]:
-        """As a person in the case's `cwd` would type them. Only the search depends on what a glob matches."""
+    def _paths(self, *, watched: bool) -> list[str]:
+        """As a person in the case's `cwd` would type them. A file alone does not depend on what a glob matches."""
         root, paths = self._request.root, []
-        if name != SEARCH:
+        if not watched:
             self._notebook.pause()
         for written in self._request.paths:
             pattern, separator, test = written.partition("::")

@@ -26,6 +26,8 @@ class Report(NamedTuple):
     complete: bool = False
     # pytest wants no more tests to be run, as after a failure under `-x`.
     stopped: bool = False
+    # Something failed for want of a module or an attribute, which another file's imports may supply.
+    lacked_a_name: bool = False
     # A digest of which root folder, settings file and conftest.py files were in force.
     setup: str = ""
     files: tuple[str, ...] = ()

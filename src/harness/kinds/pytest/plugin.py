@@ -30,16 +30,14 @@ def _hook(**options: bool) -> Callable[[Hook], Hook]:
     return mark
 
 
-def _file_of(node: "pytest.Item | pytest.Collector") -> "pytest.File | None":
-    import pytest
-
-    return next((each for each in node.listchain() if isinstance(each, pytest.File)), None)
-
-
 class OneFile:
-    def __init__(self, root: str, name: str, notebook: Notebook, cache_folder: str) -> None:
+    """`in_company`, the other files are imported, though their tests are still not run."""
+
+    def __init__(self, root: str, name: str, in_company: bool, notebook: Notebook, cache_folder: str) -> None:
         self._root = root
         self._name = name
+        self._in_company = in_company
+        self._sees_neighbours = in_company or name == SEARCH
         self._notebook = notebook
         self._cache_folder = cache_folder
         self._files: dict[str, None] = {}
@@ -47,11 +45,13 @@ class OneFile:
         self._tests: list[tuple[str, str]] = []
         self._statuses: dict[str, set[str]] = {}
         self._collected: Counter[str] | None = None
+        self._lacked_a_name = False
         self._report = Report()
-        notebook.begin_search(matters=name == SEARCH)
+        notebook.begin_search(matters=self._sees_neighbours)
 
     def report(self) -> Report:
         return self._report._replace(
+            lacked_a_name=self._lacked_a_name,
             files=tuple(self._files),
             tests=tuple(self._tests),
             seen=self._notebook.sightings(),
@@ -92,20 +92,29 @@ class OneFile:
     def pytest_make_collect_report(self, collector: "pytest.Collector") -> "pytest.CollectReport | None":
         import pytest
 
-        file = _file_of(collector)
-        name = relative(self._root, file.path) if file else SEARCH
+        name = self._name_of(collector)
         if name == self._name:
             self._own_collectors.add(collector.nodeid)
-        if file is None:
+        if name == SEARCH:
             # pytest also lists each folder on its way down to `paths`, but takes nothing from those.
             searched = any(map(collector.session.isinitpath, (collector.path, *collector.path.parents)))
-            self._notebook.begin_search(matters=searched and self._name == SEARCH)
-        elif name == self._name:
+            self._notebook.begin_search(matters=searched and self._sees_neighbours)
+        elif name == self._name or self._in_company:
             self._notebook.end_search()
         else:
             self._files[name] = None
             return pytest.CollectReport(collector.nodeid, "passed", None, [])
         return None
+
+    def _name_of(self, node: "pytest.Item | pytest.Collector") -> str:
+        import pytest
+
+        files = (each for each in node.listchain() if isinstance(each, pytest.File))
+        return next((relative(self._root, file.path) for file in files), SEARCH)
+
+    def pytest_exception_interact(self, call: "pytest.CallInfo[object]") -> None:
+        errors = (call.excinfo.value, call.excinfo.value.__cause__) if call.excinfo else ()
+        self._lacked_a_name |= any(isinstance(error, ImportError | AttributeError) for error in errors)
 
     def pytest_collectreport(self, report: "pytest.CollectReport") -> None:
         if report.failed or (report.skipped and report.nodeid in self._own_collectors):
@@ -114,7 +123,7 @@ class OneFile:
     @_hook(tryfirst=True)
     def pytest_collection_modifyitems(self, items: "list[pytest.Item]") -> None:
         if self._name != SEARCH:
-            items[:] = [item for item in items if _file_of(item)]
+            items[:] = [item for item in items if self._name_of(item) == self._name]
 
     @_hook(wrapper=True)
     def pytest_runtestloop(self, session: "pytest.Session") -> Generator[None, object, object]:
