@@ -10,7 +10,7 @@ from typing import NamedTuple
 from harness.cache.storage import write_atomically
 from harness.layout import STATE
 
-_HEADER = b"harness journal 1"
+_HEADER = b"harness journal 2"
 _EMPTY: Mapping[str, str] = MappingProxyType({})
 
 

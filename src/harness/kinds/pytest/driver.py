@@ -109,7 +109,7 @@ class _Driver:
         sys.exit(status)
 
     def _paths(self, *, watched: bool) -> list[str]:
-        """As a person in the case's `cwd` would type them. A file alone does not depend on what a glob matches."""
+        """As a person in the case's `cwd` would type them. A file alone depends on no glob."""
         root, paths = self._request.root, []
         if not watched:
             self._notebook.pause()

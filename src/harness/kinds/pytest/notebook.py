@@ -107,7 +107,7 @@ class Notebook:
     def looked_at(self, path: str) -> None:
         if not self._is_pytest_searching():
             self.ask("status", path)
-        elif self._search_matters or path.endswith("/__init__.py"):
+        elif self._search_matters or path.endswith(("/__init__.py", "/conftest.py")):
             self.ask("type", path)
 
     def listed(self, path: str) -> None:

@@ -35,8 +35,7 @@ _MOST_ACCOUNTS = 5
 
 def run_case(case: Case, context: Context) -> Outcome:
     root, folder = str(context.root), str(context.folder / "exchange")
-    # Outside the project, as for plain pytest: code that looks upwards from `tmp_path` must not find it.
-    scratch = tempfile.mkdtemp(prefix="harness-", dir=case.env.get("TMPDIR"))
+    scratch = _make_scratch(case, root)
     request = Request(
         root,
         scratch,
@@ -64,6 +63,14 @@ def run_case(case: Case, context: Context) -> Outcome:
     if ended.status or not sessions:
         return Outcome(False, f"(pytest could not be run: exit status {ended.status})", broken=True)
     return _outcome(sessions, context)
+
+
+def _make_scratch(case: Case, root: str) -> str:
+    """Outside the project, as for plain pytest: code that looks upwards from `tmp_path` must not find it."""
+    if chosen := case.env.get("TMPDIR"):
+        with suppress(OSError):  # Python, too, passes over a TMPDIR that it cannot use.
+            return tempfile.mkdtemp(prefix="harness-", dir=os.path.join(root, case.cwd, chosen))
+    return tempfile.mkdtemp(prefix="harness-")
 
 
 def _piece(case: Case, session: Session) -> Piece:
