@@ -97,6 +97,9 @@ class _Phase:
     def longest(self, axis: Axis) -> Grid:
         return np.minimum(self.values[self.nest.schedule.tile(axis)], self.values[axis.extent])
 
+    def tail(self, axis: Axis) -> Grid:
+        return self.values[axis.extent] - (self.passes(axis) - 1) * self.longest(axis)
+
     def row_counts(self) -> list[Grid]:
         copies = (work for work in work_in(self.nest.body) if isinstance(work, Copy) and not work.nddma)
         return list(map(self.longest, {axis for copy in copies for axis in copy.axes[:-1]}))
@@ -124,6 +127,12 @@ class _Phase:
         own, pipe = [count(axis) for axis in work.axes or (UNIT,)], work.pipe
         if isinstance(work, Copy):
             cycles = copy_cycles(work, own, self.chip, self.values, self.cycles_per_byte)
+            if pipe == "store" and work.axes and work.axes[-1] in counts:
+                # A tail that ends inside a burst can take longer to store than a full tile.
+                own[-1] = self.tail(work.axes[-1])
+                cycles = np.maximum(
+                    cycles, copy_cycles(work, own, self.chip, self.values, self.cycles_per_byte)
+                )
         else:
             cycles = compute_cycles(work, own, self.chip)
         cycles = product([*map(count, work.peeled), cycles])
