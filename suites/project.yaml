@@ -10,8 +10,10 @@ variants:
 
 # What the harness cannot see a pytest file read: the programs that it starts read these.
 values:
-  device_files: [kernels/**/*.c, kernels/**/*.h, kernels/device/chips]      # For tests that start only `cc`.
-  compiler_files: [kernels, src/harness]                                    # For those that may start Python.
+  # For tests that start only the C compiler.
+  device_files: [kernels/simulator/c, kernels/native, kernels/codegen/ops, kernels/device/chips]
+  # For tests that may start Python, `harness` or `doit`.
+  compiler_files: [kernels, src/harness]
 
 groups:
   ut:codegen: [ut:codegen_core, ut:python]

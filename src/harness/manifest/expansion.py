@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+import sys
 from collections.abc import Iterator
 
 from harness.manifest.nodes import Node, Problems
@@ -43,7 +44,8 @@ def expand(
             template.variant_name,
             needs=tuple(map(id_at, _predecessor(template, indices))),
             when_exists=required_paths(when),
-            places=converter.places(),
+            # One object for a whole matrix is stored, and loaded on each run, only once.
+            places=sys.intern(converter.places()),
         )
         case = make_case(stub, keys, shared.env, root)
         if math.isnan(case.timeout):

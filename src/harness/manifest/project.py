@@ -36,11 +36,13 @@ def link(root: str, shared: Shared, cases: Sequence[Case], catalog: Catalog, pro
             problems.add(case.locate(), f"duplicate id '{case.id}'", f" It is also at {first.locate()}.")
     inputs = _Inputs(root, tasks, problems)
     for case in tasks.values():
-        _check_references(case, tasks, shared, problems)
+        if case.needs or case.uses:
+            _check_references(case, tasks, shared, problems)
         if case.inputs and (makers := inputs.check(case)):
             tasks[case.id] = replace(case, needs=(*case.needs, *makers))
+    needy = [name for name, case in tasks.items() if case.needs]
     try:
-        in_dependency_order(tasks, lambda name: [need for need in tasks[name].needs if need in tasks])
+        in_dependency_order(needy, lambda name: [need for need in tasks[name].needs if need in tasks])
     except Cycle as cycle:
         problems.add(tasks[cycle.names[0]].locate("needs"), f"a cycle of needs: {cycle}")
     # Kinds must never see a case that is invalid.

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
 
 from harness.cache.patterns import is_glob
 from harness.errors import HarnessError, suggestion
@@ -31,9 +33,10 @@ class Selectors:
         self._groups = groups
         self._contributed = contributed
         self.suites: dict[str, list[Case]] = {}
-        for case in tasks.values():
-            for prefix in _prefixes(case.suite):
-                self.suites.setdefault(prefix, []).append(case)
+        for suite, group in groupby(tasks.values(), attrgetter("suite")):
+            cases = list(group)
+            for prefix in _prefixes(suite):
+                self.suites.setdefault(prefix, []).extend(cases)
 
     @cached_property
     def builds(self) -> dict[str, Case]:
