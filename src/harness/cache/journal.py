@@ -3,7 +3,7 @@
 import json
 import os
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -32,6 +32,27 @@ class Record(NamedTuple):
     ticket: str = ""
 
 
+class _Records(Mapping[str, Record]):
+    """Parses a line only when its record is wanted: a run may select few of the cases that have one."""
+
+    def __init__(self, lines: Mapping[str, bytes]) -> None:
+        self._lines = lines
+
+    def __getitem__(self, case_id: str) -> Record:
+        return Record(*json.loads(self._lines[case_id][9:].decode())[1:])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._lines)
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+
+def _id_in(line: bytes) -> str:
+    plain = line[11 : line.index(b'"', 11)]
+    return str(json.loads(line[9:])[0]) if b"\\" in plain else plain.decode()
+
+
 class Journal:
     """Anyone may read it. Only the holder of the project's lock may write."""
 
@@ -39,7 +60,7 @@ class Journal:
         self._path = f"{root}/{STATE}/journal"
         self._lines: dict[str, bytes] = {}
         self._file: int | None = None
-        self.records: dict[str, Record] = {}
+        self.records: Mapping[str, Record] = _Records(self._lines)
         self.damaged = False
         self._read()
 
@@ -54,13 +75,10 @@ class Journal:
             return
         for line in lines:
             if line[:9] == b"%08x " % zlib.crc32(line[9:]):
-                case_id, *fields = json.loads(line[9:].decode())
-                self._lines[case_id] = line
-                self.records[case_id] = Record(*fields)
+                self._lines[_id_in(line)] = line
             else:
                 # The lost line may have erased any pass before it.
                 self._lines.clear()
-                self.records.clear()
                 self.damaged = True
 
     def put(self, case_id: str, record: Record) -> None:
@@ -70,7 +88,6 @@ class Journal:
         body = json.dumps([case_id, *record], separators=(",", ":"), default=dict).encode()
         line = b"%08x %s" % (zlib.crc32(body), body)
         self._lines[case_id] = line
-        self.records[case_id] = record
         os.write(self._file, line + b"\n")
 
     def forget(self, case_id: str) -> None:
