@@ -1,6 +1,7 @@
 """The `kernels` command's arguments. The compiler is imported only once they have been read."""
 
 import argparse
+import io
 import os
 import re
 import sys
@@ -13,6 +14,8 @@ STAGES = ("graph", "groups", "schedule", "tiling", "c")
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exits with 0 if all is well, 1 if a check failed, and 2 for bad usage or input."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     options = _parser().parse_args(arguments)
     from kernels.cases import commands
     from kernels.cases.settings import Refusal

@@ -79,7 +79,7 @@ def _chosen(options: Namespace) -> tuple[Written, Path]:
     }
     if not changes and not options.size:
         return case, root
-    if changes.get("target", "").endswith((".yaml", ".yml")):
+    if changes.get("target", "").lower().endswith((".yaml", ".yml")):
         changes["target"] = str(Path(options.target).absolute()) if root != Path() else options.target
     outdated = ("expect", "tiling", *(["schedule"] if options.fusion else []))
     settings = {key: value for key, value in case.settings.items() if key not in outdated} | changes

@@ -44,7 +44,7 @@ class KernelKind:
         files += [
             name for entry in entries for name in golden_files(entry.get("expect", {}).get("source", {}))
         ]
-        files += [name for name in [_chip_of(case.settings)] if name.endswith((".yaml", ".yml"))]
+        files += [name for name in [_chip_of(case.settings)] if name.lower().endswith((".yaml", ".yml"))]
         build = runtime_build(runtime_name(case.settings), case.env.get("CC", os.environ.get("CC")) or "")
         return Requirements(
             files=files,

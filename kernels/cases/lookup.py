@@ -22,6 +22,8 @@ class GraphFile:
     settings: Mapping[str, Any]
 
     def locate(self, *path: str | int, line: int | None = None) -> str:
+        if path and path[0] in ("target", "fusion", "tiling"):
+            return f"--{path[0]}"
         return f"{self.path}:{line}" if line else self.path
 
 

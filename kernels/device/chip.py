@@ -76,7 +76,7 @@ def _fault(entry: dataclasses.Field[Any], value: object) -> str | None:
         known = isinstance(value, list | tuple) and all(isinstance(op, str) and op in OPS for op in value)
         return None if known else "a list of ops"
     if not entry.metadata:
-        return None if isinstance(value, str) else "text"
+        return None if isinstance(value, str) and value else "some text"
     least, most = entry.metadata["least"], entry.metadata["most"]
     if type(value) is not int or not least <= value <= most:
         return f"a whole number from {least} to {most}"

@@ -26,7 +26,7 @@ def built_in_names() -> tuple[str, ...]:
 def load_chip(chip: str | os.PathLike[str], root: Path = Path(), /, **changes: Any) -> Chip:
     """A built-in chip, or the one in a `.yaml` or `.yml` file under `root`, with some figures changed."""
     name = os.fspath(chip)
-    if name.endswith((".yaml", ".yml")):
+    if name.lower().endswith((".yaml", ".yml")):
         figures = _read(root / name, name)
     elif name in built_in_names():
         figures = _built_in(name)

@@ -57,7 +57,7 @@ def test_a_file_may_extend_a_chip_however_it_was_saved(tmp_path, content):
 
 def test_a_copy_of_a_built_in_file_stands_alone(tmp_path):
     text = (Path(kernels.__file__).parent / "device/chips/base.yaml").read_text()
-    assert chip_from(tmp_path, text, "base.yml") == kernels.target("base")
+    assert chip_from(tmp_path, text, "base.YML") == kernels.target("base")
 
 
 @pytest.mark.parametrize(
@@ -69,6 +69,7 @@ def test_a_copy_of_a_built_in_file_stands_alone(tmp_path):
         ("extends: base\nbf16_ops: [ad]", "mine.yaml:2: 'bf16_ops' must be a list of ops"),
         ("extends: base\ncores: {a: 1}", "mine.yaml:2: 'cores' must be a whole number"),
         ("extends: base\nsimulated: false", "mine.yaml:2: unknown figure 'simulated'"),
+        ("extends: base\nname:", "mine.yaml:2: 'name' must be some text"),
         ("cores: 1\ncores: 2", "mine.yaml:2: 'cores' is given twice"),
         ("extends: host", "mine.yaml:1: 'extends' must be one of base, v35"),
         ("version: 2", "mine.yaml:1: this release reads version 1 of chip files, not 2"),
