@@ -29,7 +29,7 @@ class Copy:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.environment = {**os.environ, "PYTHONPATH": str(root)}
-        for folder in ("kernels", "suites", "tests"):
+        for folder in ("kernels", "src", "suites", "tests"):
             shutil.copytree(ROOT / folder, root / folder)
         for file in ("dodo.py", "pyproject.toml"):
             shutil.copy(ROOT / file, root)
