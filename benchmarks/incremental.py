@@ -29,10 +29,8 @@ class Copy:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.environment = {**os.environ, "PYTHONPATH": str(root)}
-        for folder in ("kernels", "src", "suites", "tests"):
-            shutil.copytree(ROOT / folder, root / folder)
-        for file in ("dodo.py", "pyproject.toml"):
-            shutil.copy(ROOT / file, root)
+        left_out = shutil.ignore_patterns(".venv", ".git", "build", ".*_cache", ".hypothesis")
+        shutil.copytree(ROOT, root, ignore=left_out, dirs_exist_ok=True)
 
     def start(self, command: list[str]) -> subprocess.Popen[bytes]:
         return subprocess.Popen(command, cwd=self.root, env=self.environment, stdout=subprocess.DEVNULL)

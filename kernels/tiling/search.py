@@ -8,6 +8,7 @@ import numpy as np
 from kernels.device.chip import Chip
 from kernels.ir.errors import UnsupportedError, suggestion
 from kernels.schedule.forms import Form
+from kernels.schedule.nest import work_in
 from kernels.schedule.schedule import DEPTH, SHARES, tile_symbol
 from kernels.tiling.cost import Estimate, estimate
 from kernels.tiling.grids import Grid
@@ -17,7 +18,8 @@ from kernels.tiling.tiling import Tiling, TilingPin
 _CORES = "tiling.cores"
 
 # Only a form whose rough best is within this factor of the leader's is searched more finely.
-_CONTENDERS = 1.15
+_CONTENDERS = 1.08
+_SHORT_FORM = 12
 
 
 def best_tilings(
@@ -129,7 +131,9 @@ class _Search:
         self.try_grid(thinned(self.options | {_CORES: cores[:-6:-2][::-1]}, {}))
 
     def refine(self) -> None:
-        for _ in range(2):
+        # Each round walks the whole nest, so a long one gets a single round.
+        is_short = sum(1 for nest in self.form.phases for _ in work_in(nest.body)) <= _SHORT_FORM
+        for _ in range(2 if is_short else 1):
             before = self.cycles
             near = {name: lengths_near(self.point[name], extent) for name, extent in self.extents.items()}
             near |= {name: counts_near(self.point[name], self.chip.cores) for name in (SHARES, _CORES)}
