@@ -31,7 +31,7 @@ def cut_at(part: Part, name: str, needed_outside: Collection[Value]) -> tuple[Pa
     culprit = {instruction.result for instruction in part if instruction.result.name == name}
     below = _downstream(part, culprit) - culprit
     if below:
-        later = below | (_upstream(part, below) - _upstream(part, culprit))
+        later = _downstream(part, _upstream(part, below) - _upstream(part, culprit))
     else:
         others = {i.result for i in part if i.result in needed_outside} - culprit
         later = _upstream(part, culprit) - _upstream(part, others)

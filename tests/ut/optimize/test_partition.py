@@ -26,6 +26,11 @@ def test_a_cut_keeps_side_branches_with_what_they_share_values_with():
     assert cut(text, "m") == ["tmu", "hy"]
 
 
+def test_what_reads_a_value_of_the_later_part_is_in_the_later_part():
+    text = "x: f32[4]; w: f32[4]; m = abs(x); h = -w; u = exp(h); y = m + h; return y, u"
+    assert cut(text, "m") == ["m", "huy"]
+
+
 def test_an_output_that_nothing_reads_leaves_with_what_only_it_needs():
     assert cut("x: f32[4]; t = -x; p = abs(t); q = exp(p); r = sin(t); return q, r", "q") == ["tr", "pq"]
 
