@@ -14,8 +14,6 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-import numpy as np
-
 import kernels
 from kernels.driver.api import cached_binaries
 from kernels.driver.planning import make_plan
@@ -159,7 +157,7 @@ def exhaustive(program: Program, sizes: dict[str, int], limit: int) -> tuple[int
     binaries = cached_binaries(program)
     simulator = Simulator(binaries.runtime, chip)
     (launch,) = make_plan(program, sizes).launches
-    record = record_of(launch, chip, binaries, lambda tensor: np.empty(0, f"u{tensor.dtype.bytes}"))
+    record = record_of(launch, chip, binaries, [0] * len(launch.arguments))
     cores = record.cores = (ctypes.c_int64 * 8)()
     tried = 0
     for number, form in enumerate(kernel.forms):

@@ -8,23 +8,30 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from kernels.check.reference import reference
-    from kernels.driver.api import compile, target
+    from kernels.driver.api import compile, optimize, target
+    from kernels.frontend.builder import Builder
     from kernels.ir.errors import DeviceFault, GraphError, KernelsError, UnsupportedError
     from kernels.ir.parser import parse
+    from kernels.runtime.session import Session
 
 _HOMES = {
     "check.reference": ("reference",),
-    "driver.api": ("compile", "target"),
+    "driver.api": ("compile", "optimize", "target"),
+    "frontend.builder": ("Builder",),
+    "runtime.session": ("Session",),
     "ir.errors": ("DeviceFault", "GraphError", "KernelsError", "UnsupportedError"),
     "ir.parser": ("parse",),
 }
 
 __all__ = [
+    "Builder",
     "DeviceFault",
     "GraphError",
     "KernelsError",
+    "Session",
     "UnsupportedError",
     "compile",
+    "optimize",
     "parse",
     "reference",
     "target",

@@ -52,14 +52,22 @@ def _parser() -> argparse.ArgumentParser:
         help="print each stage: graph, groups, schedule, tiling, C",
         epilog="example: kernels show softmax.graph --size n=64,m=1000 --stage tiling",
     )
-    for command in (run, show):
+    draw = commands.add_parser(
+        "draw",
+        help="draw the graph before and after fusion: DOT, and SVG if Graphviz is installed",
+        epilog="example: kernels draw softmax.graph --fusion classic -o pictures",
+    )
+    draw.add_argument(
+        "-o", "--output", default=".", metavar="FOLDER", help="where before.dot and after.dot go"
+    )
+    for command in (run, show, draw):
         command.add_argument(
             "source", metavar="FILE_OR_CASE", help="a file of graph text, or a kernel case's id"
         )
         command.add_argument(
             "--target", help="base, v35, host, or a chip file (default: the case's, or base)"
         )
-        command.add_argument("--fusion", metavar="POLICY", help="auto or none")
+        command.add_argument("--fusion", metavar="POLICY", help="auto, classic or none")
         command.add_argument("--tiling", choices=("auto", "measure"), help="how the tiling is chosen")
         command.add_argument(
             "--size",

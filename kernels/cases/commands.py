@@ -1,7 +1,9 @@
-"""`kernels run` and `kernels show`."""
+"""`kernels run`, `kernels show` and `kernels draw`."""
 
 import dataclasses
 import functools
+import shutil
+import subprocess
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -15,6 +17,7 @@ from kernels.driver.api import cached_binaries
 from kernels.driver.planning import choose_tilings
 from kernels.driver.program import Program
 from kernels.ir.binding import sizes_text
+from kernels.ir.dot import dot_text
 from kernels.ir.errors import KernelsError
 from kernels.runtime.execute import cycles_of
 from kernels.runtime.trace import Trace
@@ -59,7 +62,7 @@ def show(options: Namespace) -> int:
     program = program_of(case, root)
     stages: dict[str, Callable[[], Iterable[str]]] = {
         "graph": lambda: str(program.graph).splitlines(),
-        "groups": lambda: describe.groups_text(program),
+        "groups": lambda: [str(program.fused)],
         "schedule": lambda: describe.schedules_text(program),
         "tiling": lambda: _tilings(case, program),
         "c": lambda: (kernel.source.text for kernel in program.kernels),
@@ -69,6 +72,33 @@ def show(options: Namespace) -> int:
         text = "\n".join(stages[name]()).rstrip()
         print(text if len(wanted) == 1 else f"== {'C' if name == 'c' else name} ==\n{text}\n")
     return 0
+
+
+def draw(options: Namespace) -> int:
+    case, root = _chosen(options)
+    program = program_of(case, root)
+    dot = shutil.which("dot")
+    for name, text in (("before", dot_text(program.graph)), ("after", program.fused.to_dot())):
+        path = Path(options.output, f"{name}.dot")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text, encoding="utf-8")
+            print(path)
+            if dot:
+                _render(dot, text, path.with_suffix(".svg"))
+        except OSError as error:
+            raise KernelsError(f"cannot write to {path.parent}: {error.strerror}") from None
+    if not dot:
+        print("For SVG too, install Graphviz: its dot program was not found.")
+    return 0
+
+
+def _render(dot: str, text: str, path: Path) -> None:
+    done = subprocess.run([dot, "-Tsvg"], input=text.encode(), capture_output=True, check=False)
+    if done.returncode:
+        raise KernelsError(f"Graphviz could not draw {path}: {done.stderr.decode(errors='replace').strip()}")
+    path.write_bytes(done.stdout)
+    print(path)
 
 
 def _chosen(options: Namespace) -> tuple[Written, Path]:

@@ -1,8 +1,10 @@
 """The `kernel` kind, as the harness's main process sees it. The compiler is imported only in a worker."""
 
+import ast
 import functools
 import os
 import sys
+import textwrap
 import zlib
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -45,6 +47,7 @@ class KernelKind:
             name for entry in entries for name in golden_files(entry.get("expect", {}).get("source", {}))
         ]
         files += [name for name in [_chip_of(case.settings)] if name.lower().endswith((".yaml", ".yml"))]
+        files += _side_files(case.settings["graph"])
         build = runtime_build(runtime_name(case.settings), case.env.get("CC", os.environ.get("CC")) or "")
         return Requirements(
             files=files,
@@ -71,6 +74,18 @@ class KernelKind:
         from kernels.cases import stages
 
         return stages.lint_case(case)
+
+
+def _side_files(text: str) -> list[str]:
+    """Those that the graph's constants name. Text that does not parse fails the case anyway."""
+    if "file" not in text and text.isascii():
+        return []
+    try:
+        nodes = list(ast.walk(ast.parse(textwrap.dedent(text.removeprefix("\ufeff")))))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return []
+    calls = (node for node in nodes if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "file")
+    return [str(word.value) for call in calls for word in call.args if isinstance(word, ast.Constant)]
 
 
 def _chip_of(settings: Mapping[str, Any]) -> str:

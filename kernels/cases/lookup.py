@@ -30,7 +30,7 @@ class GraphFile:
 def find_case(word: str) -> tuple[Written, Path]:
     """The case, and the folder that its paths start from."""
     if os.path.exists(word) and not os.path.isdir(word):
-        return GraphFile(word, {"graph": _text_of(word)}), Path()
+        return GraphFile(word, {"graph": _text_of(word)}), Path(word).parent
     here = Path.cwd()
     root = next((folder for folder in (here, *here.parents) if (folder / SUITES).is_dir()), None)
     if root is None:

@@ -78,10 +78,13 @@ _TILING = _for_each_kernel(
     shares=_POSITIVE,
 )
 _BOUND = {"anyOf": [_COUNT, _keys("A range.", min=_COUNT, max=_COUNT)]}
+_GROUP = _keys("A kernel.", members=_list(_TEXT, 1), inputs=_list(_TEXT), outputs=_list(_TEXT)) | {
+    "required": ["members"]
+}
 _EXPECT = _keys(
     "What to check, besides the outputs.",
     kernels=_COUNT,
-    groups=_list(_list(_TEXT, 1)),
+    groups=_list({"anyOf": [_list(_TEXT, 1), _GROUP]}),
     values=_by_name("A flat list for each output.", _list(_NUMBER)),
     uses=_FORMS,
     avoids=_FORMS,
@@ -116,7 +119,11 @@ KERNEL_SCHEMA: Schema = {
         "strides": _by_name(
             "Element strides for an input or an output.", _list({"type": ["integer", "string"]})
         ),
-        "fusion": {"description": "The fusion policy.", "type": "string", "enum": ["auto", "none"]},
+        "fusion": {
+            "description": "The fusion policy.",
+            "type": "string",
+            "enum": ["auto", "classic", "none"],
+        },
         "schedule": _SCHEDULE,
         "tiling": _TILING,
         "tolerance": {

@@ -60,7 +60,7 @@ def blaming(case: Written, *path: str | int) -> Iterator[None]:
 def program_of(case: Written, root: Path) -> Program:
     settings = case.settings
     with blaming(case, "graph"):
-        graph = parse(settings["graph"])
+        graph = parse(settings["graph"], root)
     with blaming(case, "target"):
         target = settings.get("target", "base")
         figures = dict(target) if isinstance(target, Mapping) else {"chip": target}

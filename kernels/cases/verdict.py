@@ -1,6 +1,6 @@
 """Holds a compiled case to its expectations, one run at a time. The harness and `kernels run` share it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from kernels.ir.errors import DeviceFault
 from kernels.runtime.execute import Binaries
 from kernels.runtime.plan import Plan
 from kernels.runtime.trace import Trace
+from kernels.schedule.group import Group
 from kernels.tools.judge import judge
 
 
@@ -74,11 +75,26 @@ class Examiner:
         problems = []
         if expect.get("kernels", len(groups)) != len(groups):
             problems.append(f"expected {expect['kernels']} kernel(s), but there are {len(groups)}: {groups}")
-        if sorted(map(sorted, expect.get("groups", groups))) != sorted(map(sorted, groups)):
-            problems.append(f"expected the groups {expect['groups']}, but they are {groups}")
+        problems += _wrong_groups(self.program.fused.groups, expect["groups"]) if "groups" in expect else []
         source = "\n".join(kernel.source.text for kernel in self.program.kernels)
         problems += check_text(
             source, expect.get("source", {}), label="the C", root=self.root, update=self.update
         )
         if problems:
             raise Failure(problems)
+
+
+def _wrong_groups(groups: Sequence[Group], expected: Sequence[Any]) -> list[str]:
+    """An expected group is its members, or a mapping that may also give its inputs and outputs."""
+    wanted = [each if isinstance(each, Mapping) else {"members": each} for each in expected]
+    actual = {tuple(sorted(group.members)): group for group in groups}
+    if sorted(actual) != sorted(tuple(sorted(each["members"])) for each in wanted):
+        members = [each["members"] for each in wanted]
+        return [f"expected the groups {members}, but they are {[group.members for group in groups]}"]
+    found = [(each, actual[tuple(sorted(each["members"]))]) for each in wanted]
+    return [
+        f"expected the {key} of {group.members} to be {names}, but they are {getattr(group, key)}"
+        for each, group in found
+        for key, names in each.items()
+        if sorted(names) != sorted(getattr(group, key))
+    ]

@@ -16,6 +16,7 @@ from kernels.check.trial import SAMPLES, Miniature
 from kernels.check.tuning import choose_ranges, find_pivots
 from kernels.check.uses import Use, uses_of
 from kernels.ir.binding import Array, Sizes, check_sizes, concrete
+from kernels.ir.constants import array_of
 from kernels.ir.dtypes import BOOL
 from kernels.ir.errors import GraphError, suggestion
 from kernels.ir.graph import Graph, Value
@@ -30,6 +31,8 @@ def make_inputs(
         raise GraphError(f"the seed must be a whole number, 0 or more, not {seed!r}")
     with np.errstate(all="ignore"):
         arrays = _from_recipes(graph, sizes, recipes or {}, seed, root)
+        for value in (value for value in graph.inputs if value.name in graph.constants):
+            arrays[value.name] = array_of(graph.constants[value.name], value.dtype, concrete(value.shape, {}))
         uses = {value.name: Use() for value in graph.inputs} | uses_of(graph, sizes)
         miniature = Miniature(graph.live_instructions(), sizes, uses)
         free = [value for value in graph.inputs if value.name not in arrays]
@@ -51,7 +54,7 @@ def _generator(seed: int, name: str = "") -> np.random.Generator:
 def _from_recipes(
     graph: Graph, sizes: Sizes, recipes: Mapping[str, Any], seed: int, root: Path
 ) -> dict[str, Array]:
-    inputs = {value.name: value for value in graph.inputs}
+    inputs = {value.name: value for value in graph.inputs if value.name not in graph.constants}
     arrays = {}
     for name, recipe in recipes.items():
         if name not in inputs:

@@ -45,7 +45,7 @@ class Use:
 
 def uses_of(graph: Graph, sizes: Sizes) -> dict[str, Use]:
     """The use of each value that an output depends on."""
-    uses = {output.name: Use() for output in graph.outputs}
+    uses = {output.name: Use() for output in graph.roots}
     for instruction in reversed(graph.live_instructions()):
         for position, operand in enumerate(instruction.operands):
             if name := getattr(operand, "name", None):

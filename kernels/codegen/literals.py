@@ -2,11 +2,10 @@
 
 import functools
 import math
-import struct
-from fractions import Fraction
 
-from kernels.ir.dtypes import BF16, F16, F32, F64, DType
+from kernels.ir.dtypes import F32, F64, DType
 from kernels.ir.graph import Number
+from kernels.ir.rounding import rounded
 from kernels.ir.sizes import Atom, Size
 
 _SIZE_FUNCTIONS = {"//": "floor_divide", "min": "least", "max": "greatest"}
@@ -21,17 +20,6 @@ def c_type(dtype: DType) -> str:
     return f"{'' if dtype.kind == 'signed' else 'u'}int{dtype.bits}_t"
 
 
-def rounded(number: Number, dtype: DType) -> float:
-    """The nearest value of a float dtype, ties to even."""
-    if number == 0 or (isinstance(number, float) and not math.isfinite(number)):
-        return float(number)
-    largest_exponent = 1 << dtype.bits - dtype.precision - 1
-    exponent = abs(number).bit_length() if isinstance(number, int) else math.frexp(number)[1]
-    spacing = Fraction(2) ** (max(exponent, 3 - largest_exponent) - dtype.precision)
-    size = round(abs(Fraction(number)) / spacing) * spacing
-    return math.copysign(math.inf if size >= 1 << largest_exponent else float(size), -1 if number < 0 else 1)
-
-
 def c_number(number: Number, dtype: DType) -> str:
     """A constant of the dtype, in the type that it is computed in."""
     if not dtype.is_float:
@@ -44,13 +32,6 @@ def c_number(number: Number, dtype: DType) -> str:
         return repr(exact if dtype is F64 else float(f"{exact:.9g}")) + suffix
     sign = "-" if math.copysign(1, exact) < 0 else ""
     return f'{sign}__builtin_nan{suffix}("")' if math.isnan(exact) else f"{sign}__builtin_inf{suffix}()"
-
-
-def bits_of(number: Number, dtype: DType) -> int:
-    if not dtype.is_float:
-        return int(number) % (1 << dtype.bits)
-    packed = struct.pack({F16: ">e", F64: ">d"}.get(dtype, ">f"), rounded(number, dtype))
-    return int.from_bytes(packed[:2] if dtype is BF16 else packed)
 
 
 def c_symbol(symbol: str) -> str:

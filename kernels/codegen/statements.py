@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from kernels.codegen.functions import Functions
-from kernels.codegen.literals import bits_of, c_factor, c_size, c_symbol
+from kernels.codegen.literals import c_factor, c_size, c_symbol
+from kernels.ir.rounding import bits_of
 from kernels.ir.sizes import ONE, ZERO, Size
 from kernels.schedule.affine import Affine, Axis, Bound
 from kernels.schedule.kernel import Load

@@ -1,21 +1,28 @@
-"""`kernels.compile` and `kernels.target`."""
+"""`kernels.optimize`, `kernels.compile` and `kernels.target`."""
 
 import functools
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from kernels.device.chip import Chip
 from kernels.device.files import load_chip
 from kernels.driver.planning import make_plan
-from kernels.driver.program import Program, generate
-from kernels.ir.errors import KernelsError
+from kernels.driver.program import Program, generate_fused
+from kernels.frontend.handle import Handle
+from kernels.ir.errors import GraphError, KernelsError
 from kernels.ir.graph import Graph
 from kernels.ir.parser import parse
 from kernels.native.cache import cached_kernel, cached_runtime
+from kernels.optimizer import pipeline
+from kernels.optimizer.pipeline import FusedGraph
 from kernels.runtime.executable import CompiledKernel, Executable
 from kernels.runtime.execute import Binaries
 from kernels.runtime.plan import kernel_name
+from kernels.runtime.session import Session
+
+Target = Chip | str | os.PathLike[str]
 
 
 def target(name: str | os.PathLike[str], /, **figures: Any) -> Chip:
@@ -23,18 +30,63 @@ def target(name: str | os.PathLike[str], /, **figures: Any) -> Chip:
     return load_chip(name, Path(), **figures)
 
 
+def optimize(
+    program: Graph | FusedGraph | str,
+    fetch: Iterable[str | Handle] | str | Handle | None = None,
+    target: Target = "base",
+    fusion: str = "auto",
+) -> FusedGraph:
+    """Divides a program, which is left unchanged, into kernels. `fetch` takes the place of its outputs."""
+    graph = _graph_of(program)
+    if fetch is not None:
+        wanted = (
+            [fetch] if isinstance(fetch, str | Handle) or not isinstance(fetch, Iterable) else list(fetch)
+        )
+        if strays := [each for each in wanted if not isinstance(each, str | Handle)]:
+            raise GraphError(f"fetch takes names or a builder's values, not {strays[0]!r}")
+        graph = graph.fetching(each if isinstance(each, str) else each.name for each in wanted)
+    return pipeline.optimize(graph, _chip_of(target), fusion, {})
+
+
 def compile(
-    graph: Graph | str, target: Chip | str | os.PathLike[str] = "base", fusion: str = "auto"
+    graph: Graph | FusedGraph | str,
+    target: Target | None = None,
+    fusion: str | None = None,
+    session: Session | None = None,
 ) -> Executable:
-    """Compiles a graph, or its text, once for every size."""
+    """Compiles a program, its text or what `optimize` gave, once for every size.
+
+    The target and the policy default to those that it was optimised with, or else to `base` and `auto`.
+    Without a `session`, its variables get one of their own.
+    """
+    if not isinstance(session, Session | None):
+        raise KernelsError(f"session must be a kernels.Session, not {session!r}")
+    usual = (graph.chip, graph.fusion) if isinstance(graph, FusedGraph) else (load_chip("base"), "auto")
+    wanted = (usual[0] if target is None else _chip_of(target), usual[1] if fusion is None else fusion)
+    fused = graph if isinstance(graph, FusedGraph) and wanted == usual else optimize(graph, None, *wanted)
+    program = generate_fused(fused)
+    kernels = [CompiledKernel(kernel_name(n), kernel.source.text) for n, kernel in enumerate(program.kernels)]
+    plan = functools.partial(make_plan, program)
+    return Executable(
+        fused.source, kernels, cached_binaries(program), plan, Session() if session is None else session
+    )
+
+
+def _graph_of(program: object) -> Graph:
+    if isinstance(program, FusedGraph | Graph):
+        return program.source if isinstance(program, FusedGraph) else program
+    if not isinstance(program, str):
+        advice = "; call its build()" * hasattr(type(program), "build")
+        raise GraphError(f"expected a program or its text, not a {type(program).__name__}{advice}")
+    return parse(program)
+
+
+def _chip_of(target: object) -> Chip:
     if not isinstance(target, Chip | str | os.PathLike):
         raise KernelsError(
             f"a target is a name or a chip file, or comes from kernels.target(); not {target!r}"
         )
-    graph = graph if isinstance(graph, Graph) else parse(graph)
-    program = generate(graph, target if isinstance(target, Chip) else load_chip(target), fusion)
-    kernels = [CompiledKernel(kernel_name(n), kernel.source.text) for n, kernel in enumerate(program.kernels)]
-    return Executable(graph, kernels, cached_binaries(program), functools.partial(make_plan, program))
+    return target if isinstance(target, Chip) else load_chip(target)
 
 
 def cached_binaries(program: Program) -> Binaries:

@@ -9,13 +9,6 @@ from kernels.schedule.forms import Form
 from kernels.tiling.tiling import Tiling
 
 
-def groups_text(program: Program) -> Iterator[str]:
-    for number, kernel in enumerate(program.kernels):
-        group = kernel.group
-        yield f"{kernel_name(number)}: reads {shape_text(group.inputs)}, writes {shape_text(group.outputs)}"
-        yield from (f"  {instruction}" for instruction in group.instructions)
-
-
 def schedules_text(program: Program) -> Iterator[str]:
     for number, kernel in enumerate(program.kernels):
         axes = ", ".join(f"{axis.name} = {axis.extent}" for axis in kernel.forms[0].kernel.axes)

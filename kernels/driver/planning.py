@@ -1,12 +1,16 @@
 """Program and sizes to Plan: tiles each kernel, and lays out its tensors."""
 
+import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Literal
 
+import numpy as np
+
+from kernels.driver.layout import laid_out
 from kernels.driver.program import PinError, Program, for_each_kernel
-from kernels.ir.binding import Sizes, check_sizes, concrete
+from kernels.ir.binding import Sizes, check_sizes, concrete, numpy_dtype
 from kernels.ir.errors import GraphError, UnsupportedError
 from kernels.ir.graph import Value
 from kernels.ir.sizes import dense_strides, shape_text
@@ -14,7 +18,7 @@ from kernels.native.launch import Role
 from kernels.runtime.plan import Launch, Plan, PlannedTensor, kernel_name
 from kernels.schedule.build import tensors_of
 from kernels.schedule.forms import Form
-from kernels.schedule.kernel import Store
+from kernels.schedule.kernel import Store, Tensor
 from kernels.tiling.measure import measured_tiling
 from kernels.tiling.search import best_tilings
 from kernels.tiling.tiling import Tiling, TilingPin
@@ -38,13 +42,16 @@ def make_plan(
 ) -> Plan:
     """Without a `stopwatch`, a kernel whose tiling is to be measured gets the cost model's choice."""
     planner = _Planner(program, sizes)
-    inputs = tuple(map(planner.tensor, program.graph.inputs))
-    returned = zip(program.graph.outputs, program.prepared.outputs, strict=True)
+    inputs = tuple(map(planner.tensor, program.graph.fed))
+    returned = zip(program.graph.outputs, program.fused.prepared.outputs, strict=True)
     outputs = tuple((value.name, planner.tensor(stored)) for value, stored in returned)
     for _, tensor in outputs:
         _require_distinct_elements(tensor)
     launches = itertools.starmap(planner.launch, enumerate(planner.tilings(tiling or TilingPin(), stopwatch)))
-    return Plan(program.chip, inputs, tuple(launches), outputs)
+    assignments = [
+        (planner.tensor(each), planner.tensor(value)) for each, value in program.fused.prepared.assignments
+    ]
+    return laid_out(program.chip, inputs, list(launches), outputs, assignments)
 
 
 def choose_tilings(
@@ -59,15 +66,33 @@ class _Planner:
         check_sizes(program.graph, sizes)
         self.program = program
         self.sizes = sizes
+        prepared = program.fused.prepared
+        self.names = {value.name for value in (*prepared.inputs, *(each.result for each in prepared))}
         self.tensor = functools.cache(self._tensor)
 
     def _tensor(self, value: Value) -> PlannedTensor:
-        strides = concrete(self.program.strides.get(value.name) or dense_strides(value.shape), self.sizes)
+        strides = concrete(
+            self.program.fused.strides.get(value.name) or dense_strides(value.shape), self.sizes
+        )
         if min(strides, default=0) < 0:
             raise GraphError(
                 f"the strides of '{value.name}' are {shape_text(strides)}, but none may be negative"
             )
-        return PlannedTensor(value.name, value.dtype, concrete(value.shape, self.sizes), strides)
+        tensor = PlannedTensor(value.name, value.dtype, concrete(value.shape, self.sizes), strides)
+        graph = self.program.fused.prepared
+        if value.name in graph.constants:
+            return dataclasses.replace(tensor, region="weights", data=graph.constants[value.name])
+        return dataclasses.replace(tensor, region="variables") if value.name in graph.variables else tensor
+
+    def _own_tensor(self, number: int, tensor: Tensor, length: int) -> PlannedTensor:
+        """A kernel's table or workspace, under a name that no value has."""
+        name = f"{kernel_name(number)}.{tensor.name}"
+        while name in self.names:
+            name += "_"
+        if tensor.role == "workspace":
+            return PlannedTensor(name, tensor.dtype, (length,), (1,))
+        data = np.array(tensor.data, numpy_dtype(tensor.dtype)).tobytes()
+        return PlannedTensor(name, tensor.dtype, (len(tensor.data),), (1,), "weights", data=data)
 
     def tilings(self, choices: TilingChoices, stopwatch: Stopwatch | None) -> Iterator[Tiling]:
         for number, choice in enumerate(for_each_kernel("tiling", choices, len(self.program.kernels))):
@@ -99,10 +124,8 @@ class _Planner:
                 planned = self.tensor(values[tensor])
             else:
                 splits = kernel.forms[tiling.form].schedule.split
-                length = tensor.length.evaluate(symbols) if tensor.length and splits else len(tensor.data)
-                data = tensor.data if tensor.role == "table" else None
-                planned = PlannedTensor(
-                    f"{kernel_name(number)}.{tensor.name}", tensor.dtype, (length,), (1,), data
+                planned = self._own_tensor(
+                    number, tensor, tensor.length.evaluate(symbols) if tensor.length and splits else 0
                 )
             arguments.append((planned, "input" if tensor.role == "table" else tensor.role))
         # The tiles of the other forms are never read.

@@ -10,12 +10,13 @@ from kernels.ir.errors import GraphError, UnsupportedError, suggestion
 from kernels.ir.graph import Graph
 from kernels.ir.sizes import Shape, dense_strides
 from kernels.ir.syntax import parse_size
-from kernels.optimize.copies import with_copies
-from kernels.optimize.fusion import fuse
+from kernels.optimizer.pipeline import FusedGraph, optimize
 from kernels.runtime.plan import kernel_name
-from kernels.schedule.forms import Form, all_forms, pinned_form
+from kernels.schedule.forms import Form, all_forms, pinned_form, tiled_form
 from kernels.schedule.group import Group
 from kernels.schedule.pins import SchedulePin
+
+Schedules = SchedulePin | Sequence[SchedulePin | None] | None
 
 
 class PinError(UnsupportedError):
@@ -35,13 +36,17 @@ class GeneratedKernel:
 
 @dataclass(frozen=True)
 class Program:
-    """`graph` is as the user gave it, and `prepared` as it was fused."""
-
-    graph: Graph
-    prepared: Graph
-    chip: Chip
-    strides: Mapping[str, Shape]
+    fused: FusedGraph
     kernels: tuple[GeneratedKernel, ...]
+
+    @property
+    def graph(self) -> Graph:
+        """As the user gave it."""
+        return self.fused.source
+
+    @property
+    def chip(self) -> Chip:
+        return self.fused.chip
 
 
 def generate(
@@ -49,21 +54,26 @@ def generate(
     chip: Chip,
     fusion: str = "auto",
     strides: Mapping[str, Shape] | None = None,
-    schedule: SchedulePin | Sequence[SchedulePin | None] | None = None,
+    schedule: Schedules = None,
 ) -> Program:
     """`strides` are those of the inputs and outputs that are not dense."""
-    strides = strides or {}
-    prepared = with_copies(graph, strides)
-    groups = fuse(prepared, strides, chip, fusion)
-    kernels = []
-    for number, pin in enumerate(for_each_kernel("schedule", schedule, len(groups))):
-        group = groups[number].group
+    return generate_fused(optimize(graph, chip, fusion, strides or {}), schedule)
+
+
+def generate_fused(graph: FusedGraph, schedule: Schedules = None) -> Program:
+    chip, kernels = graph.chip, []
+    for number, pin in enumerate(for_each_kernel("schedule", schedule, len(graph.fused))):
+        group, kernel = graph.fused[number].group, graph.fused[number].kernel
         try:
-            forms = (pinned_form(group, strides, chip, pin),) if pin else all_forms(groups[number].form, chip)
+            forms = (
+                (pinned_form(group, graph.strides, chip, pin),)
+                if pin
+                else all_forms(tiled_form(kernel, chip), chip)
+            )
         except UnsupportedError as error:
             raise PinError("schedule", f"{kernel_name(number)}: {error}") from None
-        kernels.append(GeneratedKernel(group, forms, kernel_source(group, forms, graph.symbols, chip)))
-    return Program(graph, prepared, chip, strides, tuple(kernels))
+        kernels.append(GeneratedKernel(group, forms, kernel_source(group, forms, graph.source.symbols, chip)))
+    return Program(graph, tuple(kernels))
 
 
 def for_each_kernel(key: str, pins: Any, count: int) -> Sequence[Any]:
@@ -77,7 +87,8 @@ def for_each_kernel(key: str, pins: Any, count: int) -> Sequence[Any]:
 
 def read_strides(graph: Graph, given: Mapping[str, Sequence[int | str]]) -> dict[str, Shape]:
     """Strides from numbers and expressions, by the name of an input or an output."""
-    values = {value.name: value for value in (*graph.inputs, *graph.outputs)}
+    kept = {*graph.constants, *graph.variables}
+    values = {value.name: value for value in (*graph.fed, *graph.outputs) if value.name not in kept}
     strides = {}
     for name, texts in given.items():
         if name not in values:

@@ -5,7 +5,7 @@ from typing import Any
 from kernels.ir.dtypes import DTYPES, DType
 from kernels.ir.errors import GraphError, suggestion
 from kernels.ir.graph import Literal, Number
-from kernels.ir.sizes import Shape, Size
+from kernels.ir.sizes import Shape, Size, shape_text
 
 # Sizes and offsets are 64-bit in generated code. This leaves room to multiply them by an element's size.
 LARGEST_SIZE = 1 << 56
@@ -87,6 +87,13 @@ def size_of(value: object, least: int = 0) -> Size:
 
 def shape_of(value: object, least: int = 0) -> Shape:
     return tuple(size_of(size, least) for size in sequence("shape", value))
+
+
+def fixed(shape: Shape, subject: str) -> tuple[int, ...]:
+    extents = tuple(size.constant for size in shape if size.constant is not None)
+    if len(extents) != len(shape):
+        raise GraphError(f"{subject} needs fixed sizes, not {shape_text(shape)}")
+    return extents
 
 
 def per_side(name: str, value: object, least: int) -> tuple[int, int]:

@@ -3,22 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
-import ml_dtypes
 import numpy as np
-from numpy.typing import NDArray
 
 from kernels.ir.attributes import LARGEST_SIZE, integer
-from kernels.ir.dtypes import BF16, DType
+from kernels.ir.constants import Array, array_of, numpy_dtype
 from kernels.ir.errors import GraphError, suggestion
 from kernels.ir.graph import Graph, Value
 from kernels.ir.sizes import Shape, shape_text
 
-Array = NDArray[Any]
+__all__ = ["Array", "Sizes", "bind", "check_sizes", "checked_array", "concrete", "numpy_dtype", "sizes_text"]
+
 Sizes = Mapping[str, int]
-
-
-def numpy_dtype(dtype: DType) -> np.dtype[Any]:
-    return np.dtype(ml_dtypes.bfloat16 if dtype is BF16 else dtype.numpy_name)
 
 
 def concrete(shape: Shape, sizes: Sizes) -> tuple[int, ...]:
@@ -26,24 +21,27 @@ def concrete(shape: Shape, sizes: Sizes) -> tuple[int, ...]:
 
 
 def bind(graph: Graph, inputs: Mapping[str, Any]) -> tuple[dict[str, Array], dict[str, int]]:
-    """The inputs as arrays, and the sizes that their shapes give. A wrong one is refused by name."""
+    """The inputs as arrays, and the sizes that their shapes give. A wrong one is refused by name.
+
+    A constant that is not given has its own elements, and a variable zeros.
+    """
     if not isinstance(inputs, Mapping):
         raise GraphError(f"inputs must map names to arrays, not be a {type(inputs).__name__}")
-    names = [value.name for value in graph.inputs]
+    names = dict.fromkeys(value.name for value in graph.fed)
     for name in inputs:
-        if name not in names:
+        if name not in names and name not in graph.constants and name not in graph.variables:
             hint = suggestion(str(name), names) or f" The inputs are {', '.join(names)}."
             raise GraphError(f"the graph has no input '{name}'.{hint}")
-    arrays = {value.name: _array(value, inputs) for value in graph.inputs}
+    arrays = {value.name: _array(graph, value, inputs) for value in graph.inputs}
     sizes: dict[str, int] = {}
     for value in graph.inputs:
         shape = arrays[value.name].shape
         for size, extent in zip(value.shape, shape, strict=False):
             if size.name:
                 sizes.setdefault(size.name, extent)
-        if len(shape) != len(value.shape) or shape != concrete(value.shape, sizes):
+        if shape != concrete(value.shape, sizes):
             known = {name: sizes[name] for size in value.shape for name in size.symbols if name in sizes}
-            where = f" with {sizes_text(known)}" if known and len(shape) == len(value.shape) else ""
+            where = f" with {sizes_text(known)}" if known else ""
             expected = f"{shape_text(value.shape)}{where}"
             raise GraphError(
                 f"input '{value.name}' has shape {shape_text(shape)}, but the graph takes {expected}"
@@ -77,14 +75,28 @@ def sizes_text(sizes: Sizes) -> str:
     return ", ".join(f"{name}={extent}" for name, extent in sizes.items())
 
 
-def _array(value: Value, inputs: Mapping[str, Any]) -> Array:
-    if value.name not in inputs:
-        raise GraphError(f"input '{value.name}' is missing")
-    given = inputs[value.name]
+def checked_array(role: str, value: Value, given: Any) -> Array:
+    """Refuses a wrong dtype, rank or fixed size. Named sizes are checked when all the inputs are at hand."""
+    subject = f"{role} '{value.name}'"
     if not isinstance(given, np.ndarray | np.generic):
-        raise GraphError(f"input '{value.name}' must be a NumPy array, not a {type(given).__name__}")
+        raise GraphError(f"{subject} must be a NumPy array, not a {type(given).__name__}")
     expected = numpy_dtype(value.dtype)
     if given.dtype != expected:
         takes = f"{value.dtype}; convert it with .astype({expected.name!r})"
-        raise GraphError(f"input '{value.name}' has dtype {given.dtype}, but the graph takes {takes}")
+        raise GraphError(f"{subject} has dtype {given.dtype}, but the graph takes {takes}")
+    pairs = zip(value.shape, given.shape, strict=False)
+    if len(value.shape) != given.ndim or any(size.constant not in (None, extent) for size, extent in pairs):
+        raise GraphError(
+            f"{subject} has shape {shape_text(given.shape)}, but the graph takes {shape_text(value.shape)}"
+        )
     return np.asarray(given)
+
+
+def _array(graph: Graph, value: Value, inputs: Mapping[str, Any]) -> Array:
+    if value.name in inputs:
+        return checked_array("input", value, inputs[value.name])
+    if value.name in graph.constants:
+        return array_of(graph.constants[value.name], value.dtype, concrete(value.shape, {}))
+    if value.name in graph.variables:
+        return np.broadcast_to(np.zeros((), numpy_dtype(value.dtype)), concrete(value.shape, {}))
+    raise GraphError(f"input '{value.name}' is missing")

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from kernels.ir import attributes as read
 from kernels.ir.dtypes import BOOL, F32, I64, DType
@@ -25,6 +26,7 @@ class Untyped:
 
 
 Term = Operand | Untyped | Number
+_Argument = TypeVar("_Argument")
 
 
 class Draft:
@@ -36,10 +38,58 @@ class Draft:
         self._inputs: list[Value] = []
         self._instructions: list[Instruction] = []
         self._names: set[str] = set()
+        self._constants: dict[str, bytes] = {}
+        self._variables: dict[str, str] = {}
+        self._assignments: dict[Value, Value] = {}
+
+    @contextlib.contextmanager
+    def attempt(self, subject: str = "") -> Iterator[None]:
+        """If the block is refused, takes back what it added, and puts `subject` before the complaint."""
+        inputs, instructions = len(self._inputs), len(self._instructions)
+        try:
+            yield
+        except GraphError as error:
+            for value in (
+                *self._inputs[inputs:],
+                *(each.result for each in self._instructions[instructions:]),
+            ):
+                self._names.remove(value.name)
+                self._constants.pop(value.name, None)
+            del self._inputs[inputs:], self._instructions[instructions:]
+            raise GraphError(f"{subject}: {error.message}" if subject else error.message) from None
 
     def input(self, name: str, dtype: DType, shape: Shape) -> Value:
         self._inputs.append(self._value(name, dtype, shape))
         return self._inputs[-1]
+
+    def constant(self, name: str | None, dtype: DType, shape: Shape, data: bytes) -> Value:
+        value = self.input(
+            self._fresh(f"constant_{len(self._constants)}") if name is None else name, dtype, shape
+        )
+        self._constants[value.name] = data
+        return value
+
+    def variable(self, name: str, dtype: DType, shape: Shape, memory: object) -> Value:
+        if memory not in ("hbm", "rdma"):
+            raise GraphError(f'its memory must be "hbm" or "rdma", not {memory!r}')
+        read.fixed(shape, "a variable")
+        value = self.input(name, dtype, shape)
+        self._variables[name] = str(memory)
+        return value
+
+    def assign(self, variable: Value, term: Term) -> None:
+        if variable.name not in self._variables:
+            raise GraphError(f"assign({describe(variable)}): only a variable can be assigned")
+        value = self.typed(term, variable.dtype)
+        if isinstance(value, Literal):
+            value = self.typed(self.apply("broadcast", [value], {"shape": variable.shape}))
+        assert isinstance(value, Value)
+        call = f"assign({describe(variable)}, {describe(value)})"
+        if (value.dtype, value.shape) != (variable.dtype, variable.shape):
+            raise GraphError(f"{call}: the value must have the variable's dtype and shape")
+        if variable in self._assignments:
+            raise GraphError(f"{call}: it is already assigned '{self._assignments[variable].name}'")
+        self._assignments[variable] = value
 
     def apply(
         self, op_name: str, operands: Sequence[Term], attributes: Mapping[str, Any], name: str | None = None
@@ -53,7 +103,15 @@ class Draft:
         return self._emit(op, operands, attributes, name, None)
 
     def finish(self, outputs: Sequence[Value], name: str = "graph") -> Graph:
-        return Graph(tuple(self._inputs), tuple(self._instructions), tuple(outputs), name)
+        return Graph(
+            tuple(self._inputs),
+            tuple(self._instructions),
+            tuple(outputs),
+            name,
+            dict(self._constants),
+            dict(self._variables),
+            tuple(self._assignments.items()),
+        )
 
     def typed(self, term: Term, dtype: DType | None = None) -> Operand:
         """`term` as an operand. Bare literals take `dtype`, or else their own."""
@@ -72,23 +130,32 @@ class Draft:
         counts = [term for term, role in zip(terms, roles, strict=True) if role == "count"]
         typed += [term for term in counts if isinstance(term, Value | Literal)]
         dtype = typed[0].dtype if typed else dtype or _own_dtype(alike)
-        operands = tuple(
-            self.typed(term, dtype if role in ("data", "count") else None)
-            for term, role in zip(terms, roles, strict=True)
-        )
+        with self._blaming(op, terms):
+            operands = tuple(
+                self.typed(term, dtype if role in ("data", "count") else None)
+                for term, role in zip(terms, roles, strict=True)
+            )
         call = Call(op, operands, {**op.attributes, **given})
-        try:
+        with self._blaming(op, operands):
             _check_attributes(op, call.attributes)
             _check_dtypes(op, operands, dtype)
-            result = self._value(name or self._fresh(op.name), _result_dtype(call, dtype), result_shape(call))
-        except GraphError as error:
-            raise GraphError(f"{op.name}({', '.join(map(describe, operands))}): {error.message}") from None
+            name = self._fresh(f"{op.name}_{len(self._instructions)}") if name is None else name
+            result = self._value(name, _result_dtype(call, dtype), result_shape(call))
         self._instructions.append(
             Instruction(op.name, operands, call.attributes, result, tuple(call.conditions), self.line)
         )
         return result
 
+    @contextlib.contextmanager
+    def _blaming(self, op: Op, terms: Sequence[Term]) -> Iterator[None]:
+        try:
+            yield
+        except GraphError as error:
+            raise GraphError(f"{op.name}({', '.join(map(describe, terms))}): {error.message}") from None
+
     def _value(self, name: str, dtype: DType, shape: Shape) -> Value:
+        if not isinstance(name, str) or not name:
+            raise GraphError(f"a name must be some text, not {name!r}")
         if name in self._names:
             raise GraphError(f"the name '{name}' is already taken")
         if len(shape) > MAX_RANK:
@@ -96,8 +163,7 @@ class Draft:
         self._names.add(name)
         return Value(name, dtype, shape)
 
-    def _fresh(self, stem: str) -> str:
-        name = f"{stem}_{len(self._instructions)}"
+    def _fresh(self, name: str) -> str:
         while name in self._names or name in self._reserved:
             name += "_"
         return name
@@ -109,9 +175,29 @@ def find_op(name: str) -> Op:
     return OPS[name]
 
 
-def describe(operand: Operand) -> str:
-    if isinstance(operand, Literal):
-        return repr(operand)
+def bind_arguments(
+    op: Op, positional: Sequence[_Argument], keywords: Iterable[tuple[str | None, _Argument]]
+) -> tuple[list[_Argument], dict[str, _Argument]]:
+    """Sorts a call's arguments into its operands and the attributes that it gives."""
+    parameters = [*op.operands, *op.attributes]
+    usage = f"{op.name}({', '.join(parameters)})"
+    if len(positional) > len(parameters):
+        raise GraphError(f"too many arguments for {usage}")
+    arguments = dict(zip(parameters, positional, strict=False))
+    for name, value in keywords:
+        if name not in parameters:
+            raise GraphError(f"unknown argument '{name}' for {usage}.{suggestion(str(name), parameters)}")
+        if name in arguments:
+            raise GraphError(f"'{name}' is given twice for {usage}")
+        arguments[name] = value
+    if missing := [operand for operand in op.operands if operand not in arguments]:
+        raise GraphError(f"'{missing[0]}' is missing for {usage}")
+    return [arguments.pop(operand) for operand in op.operands], arguments
+
+
+def describe(operand: Term) -> str:
+    if not isinstance(operand, Value):
+        return f"{operand.op.name}(...)" if isinstance(operand, Untyped) else repr(operand)
     return f"{operand.name}: {operand.dtype}{shape_text(operand.shape) if operand.shape else ''}"
 
 

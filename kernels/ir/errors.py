@@ -17,6 +17,12 @@ class GraphError(KernelsError):
         self.line = line
 
 
+class UnknownName(GraphError, KeyError):
+    """A scope or a session holds nothing by that name."""
+
+    __str__ = Exception.__str__
+
+
 class UnsupportedError(KernelsError):
     """A valid graph needs something that the target lacks."""
 

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import dataclasses
+import os
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from kernels.ir.dtypes import DType
-from kernels.ir.printer import graph_text, instruction_text
+from kernels.ir.errors import GraphError, suggestion
+from kernels.ir.printer import graph_text, instruction_text, save_graph
 from kernels.ir.sizes import Shape, Size
 
 MAX_RANK = 8
@@ -73,6 +77,18 @@ class Instruction:
     def __str__(self) -> str:
         return instruction_text(self)
 
+    @staticmethod
+    def copy(source: Operand, result: Value) -> Instruction:
+        return Instruction("copy", (source,), {}, result)
+
+    def reading(self, replacements: Mapping[Operand, Operand]) -> Instruction:
+        """The same instruction with some operands replaced."""
+        if replacements.keys().isdisjoint(self.operands):
+            return self
+        return dataclasses.replace(
+            self, operands=tuple(replacements.get(each, each) for each in self.operands)
+        )
+
     @property
     def reads(self) -> list[Value]:
         """The operands that are values, not literals."""
@@ -81,12 +97,19 @@ class Instruction:
 
 @dataclass(frozen=True)
 class Graph:
-    """A whole program. Names are unique, and an instruction follows those that it reads."""
+    """A whole program. Names are unique, and an instruction follows those that it reads.
+
+    `inputs` are all the values that no instruction makes. Those named in `constants` have their elements
+    there, and those in `variables` their memory. `assignments` pairs a variable with its next value.
+    """
 
     inputs: tuple[Value, ...]
     instructions: tuple[Instruction, ...]
     outputs: tuple[Value, ...]
     name: str = field(default="graph", compare=False)
+    constants: Mapping[str, bytes] = field(default_factory=dict, hash=False, repr=False)
+    variables: Mapping[str, str] = field(default_factory=dict, hash=False)
+    assignments: tuple[tuple[Value, Value], ...] = ()
 
     def __str__(self) -> str:
         return graph_text(self)
@@ -101,13 +124,45 @@ class Graph:
         return self.instructions[position]
 
     @property
+    def fed(self) -> tuple[Value, ...]:
+        """The inputs that each run is given."""
+        return tuple(
+            each
+            for each in self.inputs
+            if each.name not in self.constants and each.name not in self.variables
+        )
+
+    @property
+    def roots(self) -> tuple[Value, ...]:
+        """The values that a run is for: the outputs, and the variables' next values."""
+        return tuple(dict.fromkeys([*self.outputs, *(value for _, value in self.assignments)]))
+
+    def fetching(self, names: Iterable[str]) -> Graph:
+        """The same program with these outputs."""
+        values = {value.name: value for value in (*self.inputs, *(each.result for each in self))}
+        outputs = []
+        for name in dict.fromkeys(names):
+            if name not in values:
+                raise GraphError(
+                    f"cannot fetch '{name}': the program has no such value.{suggestion(name, values)}"
+                )
+            outputs.append(values[name])
+        if not outputs and not self.assignments:
+            raise GraphError("the program has no outputs; name one, or assign a variable")
+        return dataclasses.replace(self, outputs=tuple(outputs))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the text, and beside it the side files of the large constants."""
+        save_graph(self, Path(path))
+
+    @property
     def symbols(self) -> tuple[str, ...]:
         """The sizes that a run must give, in the order in which the inputs name them."""
         return tuple(dict.fromkeys(size.name for value in self.inputs for size in value.shape if size.name))
 
     def live_instructions(self) -> list[Instruction]:
         """The instructions that an output depends on."""
-        wanted = set(self.outputs)
+        wanted = set(self.roots)
         live = []
         for instruction in reversed(self.instructions):
             if instruction.result in wanted:

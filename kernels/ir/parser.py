@@ -1,15 +1,21 @@
 """Text to graph. The text is a subset of Python's syntax, read with `ast` and never evaluated."""
 
 import ast
+import math
+import os
+import sys
 import textwrap
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 from kernels.ir import attributes, syntax
-from kernels.ir.draft import Draft, Term, find_op
-from kernels.ir.dtypes import DTYPES, NAMED_NUMBERS
+from kernels.ir.constants import read_side_file
+from kernels.ir.draft import Draft, Term, bind_arguments, find_op
+from kernels.ir.dtypes import DTYPES, NAMED_NUMBERS, DType
 from kernels.ir.errors import GraphError, suggestion
 from kernels.ir.graph import Graph, Literal, Value
+from kernels.ir.rounding import bits_of
 from kernels.ir.sizes import Shape
 from kernels.ir.syntax import excerpt
 
@@ -38,12 +44,12 @@ _OPERATORS: dict[type, str] = {
 }
 
 
-def parse(text: str) -> Graph:
-    """The graph that `text` describes. Raises `GraphError`, with the line, if it is wrong."""
+def parse(text: str, folder: str | os.PathLike[str] = ".") -> Graph:
+    """The graph that `text` describes, with its side files in `folder`. A `GraphError` gives its line."""
     if not isinstance(text, str):
         raise GraphError(f"a graph's text must be a string, not {type(text).__name__}")
     lines = text.removeprefix("\ufeff").replace("\r\n", "\n")
-    return _Parser(syntax.syntax_tree(textwrap.dedent(lines)).body).graph()
+    return _Parser(syntax.syntax_tree(textwrap.dedent(lines)).body, Path(folder)).graph()
 
 
 def _name_of(node: ast.expr) -> str | None:
@@ -56,7 +62,8 @@ def _name_of(node: ast.expr) -> str | None:
 
 
 class _Parser:
-    def __init__(self, statements: list[ast.stmt]) -> None:
+    def __init__(self, statements: list[ast.stmt], folder: Path) -> None:
+        self.folder = folder
         self.statements = statements
         targets: list[ast.expr] = [node.target for node in statements if isinstance(node, ast.AnnAssign)]
         targets += [node.targets[0] for node in statements if isinstance(node, ast.Assign)]
@@ -85,6 +92,8 @@ class _Parser:
     def finish(self, statement: ast.Return) -> Graph:
         if statement is not self.statements[-1]:
             raise GraphError("'return' must be the last line")
+        if statement.value is None and (graph := self.draft.finish(())).assignments:
+            return graph
         nodes = statement.value.elts if isinstance(statement.value, ast.Tuple) else [statement.value]
         names = [node and _name_of(node) for node in nodes]
         if not names or not all(names):
@@ -95,9 +104,9 @@ class _Parser:
 
     def statement(self, statement: ast.stmt) -> None:
         match statement:
-            case ast.AnnAssign(target=target, annotation=annotation, value=None):
+            case ast.AnnAssign(target=target, annotation=annotation, value=origin):
                 name = self.target(target)
-                self.values[name] = self.declare(name, annotation)
+                self.values[name] = self.declare(name, annotation, origin)
                 self.inputs.add(name)
             case ast.Assign(targets=[target], value=node):
                 name = self.target(target)
@@ -108,6 +117,8 @@ class _Parser:
                     term = self.draft.typed(self.draft.apply("copy", [term], {}, own_name))
                 assert isinstance(term, Value)
                 self.values[name] = term
+            case ast.Expr(value=ast.Call(func=ast.Name(id="assign"), args=[variable, node], keywords=[])):
+                self.draft.assign(self.lookup(_name_of(variable) or excerpt(variable)), self.expression(node))
             case _:
                 expected = "'x: f32[n]', 'y = ...' or 'return y'"
                 raise GraphError(f"cannot read '{excerpt(statement)}'; a line is {expected}")
@@ -123,14 +134,37 @@ class _Parser:
         self.bindings_left[name] -= 1
         return name
 
-    def declare(self, name: str, annotation: ast.expr) -> Value:
+    def declare(self, name: str, annotation: ast.expr, origin: ast.expr | None) -> Value:
         shape: Shape = ()
         if isinstance(annotation, ast.Subscript):
             nodes = annotation.slice.elts if isinstance(annotation.slice, ast.Tuple) else [annotation.slice]
             self.symbols |= {node.id: None for node in nodes if isinstance(node, ast.Name)}
             shape = attributes.shape_of([syntax.read_size(node, self.symbols) for node in nodes])
             annotation = annotation.value
-        return self.draft.input(name, attributes.dtype_of(excerpt(annotation)), shape)
+        dtype = attributes.dtype_of(excerpt(annotation))
+        match origin:
+            case None:
+                return self.draft.input(name, dtype, shape)
+            case ast.Call(func=ast.Name(id="variable"), args=[] | [_] as words, keywords=[]):
+                return self.draft.variable(
+                    name, dtype, shape, self.attribute("", words[0]) if words else "hbm"
+                )
+        count = math.prod(attributes.fixed(shape, "a constant"))
+        return self.draft.constant(name, dtype, shape, self.elements(origin, dtype, count))
+
+    def elements(self, origin: ast.expr, dtype: DType, count: int) -> bytes:
+        match origin:
+            case ast.Call(func=ast.Name(id="file"), args=[ast.Constant(value=str(file))], keywords=[]):
+                return read_side_file(self.folder, file, count * dtype.bytes)
+            case ast.List(elts=items):
+                if len(items) != count:
+                    raise GraphError(
+                        f"the constant has {count} elements, but lists {len(items)}; give them flat"
+                    )
+                numbers = (attributes.literal(self.attribute("", item), dtype).number for item in items)
+                return b"".join(bits_of(each, dtype).to_bytes(dtype.bytes, sys.byteorder) for each in numbers)
+        expected = 'a flat list of numbers, file("name.npy") or variable("hbm")'
+        raise GraphError(f"cannot read '{excerpt(origin)}'; a declaration may be followed by {expected}")
 
     def lookup(self, name: str) -> Value:
         if name not in self.values:
@@ -172,22 +206,7 @@ class _Parser:
 
     def call(self, op_name: str, node: ast.Call, name: str | None) -> Term:
         op = find_op(op_name)
-        parameters = [*op.operands, *op.attributes]
-        usage = f"{op.name}({', '.join(parameters)})"
-        if len(node.args) > len(parameters):
-            raise GraphError(f"too many arguments for {usage}")
-        arguments = dict(zip(parameters, node.args, strict=False))
-        for keyword in node.keywords:
-            if keyword.arg not in parameters:
-                raise GraphError(
-                    f"unknown argument '{keyword.arg}' for {usage}.{suggestion(str(keyword.arg), parameters)}"
-                )
-            if keyword.arg in arguments:
-                raise GraphError(f"'{keyword.arg}' is given twice for {usage}")
-            arguments[keyword.arg] = keyword.value
-        if missing := [operand for operand in op.operands if operand not in arguments]:
-            raise GraphError(f"'{missing[0]}' is missing for {usage}")
-        nodes = [arguments.pop(operand) for operand in op.operands]
+        nodes, arguments = bind_arguments(op, node.args, ((each.arg, each.value) for each in node.keywords))
         if op.variadic:
             if not isinstance(nodes[0], ast.List | ast.Tuple) or not nodes[0].elts:
                 raise GraphError(f"{op.name} takes a list of values, as in {op.name}([a, b])")

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import keyword
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from kernels.ir import constants
 from kernels.ir.dtypes import NAMED_NUMBERS
+from kernels.ir.errors import KernelsError
 from kernels.ir.ops import OPS, REQUIRED
 from kernels.ir.sizes import shape_text
 
@@ -15,10 +18,36 @@ if TYPE_CHECKING:
 
 
 def graph_text(graph: Graph) -> str:
-    lines = [f"{name_text(value.name)}: {type_text(value)}" for value in graph.inputs]
+    lines = [
+        f"{name_text(value.name)}: {type_text(value)}{_origin_text(graph, value)}" for value in graph.inputs
+    ]
     lines += map(instruction_text, graph.instructions)
-    lines.append(f"return {', '.join(name_text(value.name) for value in graph.outputs)}")
+    lines += [
+        f"assign({name_text(variable.name)}, {name_text(value.name)})"
+        for variable, value in graph.assignments
+    ]
+    lines.append(f"return {', '.join(name_text(value.name) for value in graph.outputs)}".rstrip())
     return "\n".join(lines) + "\n"
+
+
+def save_graph(graph: Graph, path: Path) -> None:
+    try:
+        for value in (value for value in graph.inputs if value.name in graph.constants):
+            if constants.printed_numbers(graph.constants[value.name], value.dtype) is None:
+                constants.write_side_file(path.parent, graph.constants[value.name], value.dtype)
+        path.write_text(graph_text(graph), encoding="utf-8")
+    except OSError as error:
+        raise KernelsError(f"cannot save the program as {path}: {error.strerror}") from None
+
+
+def _origin_text(graph: Graph, value: Value) -> str:
+    if value.name in graph.variables:
+        return f" = variable({_quoted(graph.variables[value.name])})"
+    if value.name not in graph.constants:
+        return ""
+    data = graph.constants[value.name]
+    numbers = constants.printed_numbers(data, value.dtype)
+    return f" = file({_quoted(constants.side_file_name(data))})" if numbers is None else f" = {numbers}"
 
 
 def type_text(value: Value) -> str:

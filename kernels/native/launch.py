@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from kernels.ir.binding import Array
 from kernels.ir.errors import DeviceFault, KernelsError
 
 Role = Literal["input", "output", "workspace"]
@@ -17,11 +16,13 @@ _Integers = ctypes.POINTER(ctypes.c_int64)
 
 @dataclass(frozen=True)
 class Argument:
-    """A tensor as a kernel gets it. `memory` is its whole span, flat."""
+    """A tensor as a kernel gets it. `length` counts the elements of its whole span."""
 
     name: str
     role: Role
-    memory: Array
+    address: int
+    width: int
+    length: int
     shape: Sequence[int]
     strides: Sequence[int]
 
@@ -77,10 +78,10 @@ def launch_record(
     tensors = [
         _Tensor(
             argument.name.encode(errors="replace"),
-            argument.memory.ctypes.data,
+            argument.address,
             _ROLES.index(argument.role),
-            argument.memory.itemsize,
-            argument.memory.size,
+            argument.width,
+            argument.length,
             len(argument.shape),
             _integers(argument.shape),
             _integers(argument.strides),

@@ -1,5 +1,6 @@
 """An Executable: a compiled graph that runs at any size."""
 
+import contextlib
 import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -12,8 +13,13 @@ from kernels.ir.binding import Array, Sizes, bind, concrete, numpy_dtype
 from kernels.ir.errors import GraphError, UnsupportedError, suggestion
 from kernels.ir.graph import Graph
 from kernels.ir.sizes import shape_text
+from kernels.runtime.addresses import Regions
 from kernels.runtime.execute import Binaries, execute
+from kernels.runtime.loading import Lasting
+from kernels.runtime.memory import pack_weights
 from kernels.runtime.plan import Plan
+from kernels.runtime.scope import Scope
+from kernels.runtime.session import Session
 from kernels.runtime.trace import Trace
 
 
@@ -24,7 +30,9 @@ class CompiledKernel:
 
 
 class Executable:
-    """Made by `kernels.compile`. `stats` holds the counters of the last simulated run."""
+    """Made by `kernels.compile`. Of the last run, `stats` holds the simulator's counters, and `memory` the
+    bytes that were planned.
+    """
 
     def __init__(
         self,
@@ -32,16 +40,27 @@ class Executable:
         kernels: Sequence[CompiledKernel],
         binaries: Binaries,
         plan: Callable[[Sizes], Plan],
+        session: Session,
     ) -> None:
         self.kernels = list(kernels)
+        self.session = session
+        self.scope = Scope(graph, session)
         self.stats: Mapping[str, int] = {}
+        self.memory: Mapping[str, int] = {}
         self._graph = graph
         self._binaries = binaries
         self._plan = functools.lru_cache(maxsize=64)(lambda sizes: plan(dict(sizes)))
+        self._offsets = session.declare(graph)
+        self._weights: Array | None = None
+
+    def execute(self) -> None:
+        """Runs on the inputs in `scope`, and leaves the outputs there."""
+        self.scope.outputs = {}
+        self.scope.outputs = self.run(self.scope.inputs)
 
     def run(
         self,
-        inputs: Mapping[str, Any],
+        inputs: Mapping[str, Any] | None = None,
         out: Mapping[str, Array] | None = None,
         *,
         trace: str | os.PathLike[str] | None = None,
@@ -50,19 +69,31 @@ class Executable:
 
         With `trace`, a simulated run's timeline is saved there as a Chrome trace.
         """
-        arrays, sizes = bind(self._graph, inputs)
+        arrays, sizes = bind(self._graph, {} if inputs is None else inputs)
+        if kept := [
+            name for name in inputs or () if name in self._graph.variables or name in self._graph.constants
+        ]:
+            raise GraphError(
+                f"'{kept[0]}' is not an input. A constant is fixed, and a variable is set in the session"
+            )
         self._check_destinations(out or {}, sizes)
         plan = self._plan(tuple(sizes.items()))
         if trace is not None and not plan.chip.simulated:
             raise UnsupportedError(f"only a simulated chip has a timeline to trace, not {plan.chip.name}")
         timeline = None if trace is None else Trace()
-        run = execute(plan, self._binaries, arrays, timeline)
+        if self._weights is None:
+            self._weights = pack_weights(plan.weights, plan.weight_bytes)
+        with self.session.holding() if self._offsets else contextlib.nullcontext(Regions()) as regions:
+            run = execute(
+                plan, self._binaries, arrays, Lasting(self._weights, regions, self._offsets), out, timeline
+            )
         if timeline and trace is not None:
             timeline.save(trace)
         self.stats = dict(run.stats)
-        for name, destination in (out or {}).items():
-            destination[...] = run.outputs[name]
-        return run.outputs | dict(out or {})
+        self.memory = {
+            name: getattr(plan, name) for name in ("feature_bytes", "intermediate_bytes", "weight_bytes")
+        }
+        return run.outputs
 
     def _check_destinations(self, out: Mapping[str, Array], sizes: Sizes) -> None:
         outputs = {value.name: value for value in self._graph.outputs}

@@ -1,17 +1,16 @@
 """Carries out a Plan, on the simulator or on the host."""
 
 import ctypes
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from kernels.device.chip import Chip
-from kernels.ir.binding import Array, numpy_dtype
+from kernels.ir.binding import Array
 from kernels.native.launch import Argument, LaunchRecord, launch_record, load_kernel, load_library
 from kernels.runtime import memory
-from kernels.runtime.plan import Launch, Plan, PlannedTensor
+from kernels.runtime.loading import Lasting, Loaded
+from kernels.runtime.plan import Launch, Plan
 from kernels.runtime.trace import Trace
 from kernels.simulator.binding import Simulator
 
@@ -33,17 +32,22 @@ class Run:
     forms: frozenset[str]
 
 
-def execute(plan: Plan, binaries: Binaries, inputs: Mapping[str, Array], trace: Trace | None = None) -> Run:
-    simulator = (
-        Simulator(binaries.runtime, plan.chip, trace.add if trace else None) if plan.chip.simulated else None
-    )
+def execute(
+    plan: Plan,
+    binaries: Binaries,
+    inputs: Mapping[str, Array],
+    lasting: Lasting,
+    out: Mapping[str, Array] | None = None,
+    trace: Trace | None = None,
+) -> Run:
+    chip, loaded = plan.chip, Loaded(plan, lasting, inputs, out or {})
+    simulator = Simulator(binaries.runtime, chip, trace.add if trace else None) if chip.simulated else None
     host = None if simulator else load_library(binaries.runtime)
-    live = {tensor: memory.place(tensor, inputs[tensor.name]) for tensor in plan.inputs}
-    last_use = {tensor: launch for launch in plan.launches for tensor, _ in launch.arguments}
-    returned = {tensor for _, tensor in plan.outputs}
     for launch in plan.launches:
-        live |= {tensor: memory.allocate(tensor) for tensor, _ in launch.arguments if tensor not in live}
-        record = record_of(launch, plan.chip, binaries, live.__getitem__)
+        record = record_of(launch, chip, binaries, loaded.addresses(launch.name, dict(launch.arguments)))
+        for tensor, role in launch.arguments:
+            if role != "input" and (chip.simulated or not tensor.is_dense):
+                memory.junked(loaded.span(launch.name, tensor))
         if trace:
             trace.kernel = launch.name
         if simulator:
@@ -51,11 +55,7 @@ def execute(plan: Plan, binaries: Binaries, inputs: Mapping[str, Array], trace: 
         elif host:
             host.run_on_host(ctypes.byref(record))
         record.raise_fault(launch.name)
-        for tensor, _ in launch.arguments:
-            if last_use[tensor] is launch and tensor not in returned:
-                del live[tensor]
-    outputs = {name: memory.collect(tensor, live[tensor]) for name, tensor in plan.outputs}
-    forms = frozenset(form for launch in plan.launches for form in launch.forms)
+    outputs, forms = loaded.finish(), frozenset(form for launch in plan.launches for form in launch.forms)
     return Run(outputs, simulator.stats, forms | simulator.forms) if simulator else Run(outputs, {}, forms)
 
 
@@ -64,17 +64,16 @@ def cycles_of(launches: Sequence[Launch], chip: Chip, binaries: Binaries) -> lis
     simulator = Simulator(binaries.runtime, chip)
     cycles = []
     for launch in launches:
-        record = record_of(launch, chip, binaries, lambda tensor: np.empty(0, numpy_dtype(tensor.dtype)))
+        record = record_of(launch, chip, binaries, [0] * len(launch.arguments))
         cycles.append(simulator.time(record))
         record.raise_fault(launch.name)
     return cycles
 
 
-def record_of(
-    launch: Launch, chip: Chip, binaries: Binaries, span_of: Callable[[PlannedTensor], Array]
-) -> LaunchRecord:
+def record_of(launch: Launch, chip: Chip, binaries: Binaries, addresses: Sequence[int]) -> LaunchRecord:
     arguments = [
-        Argument(each.name, role, span_of(each), each.shape, each.strides) for each, role in launch.arguments
+        Argument(each.name, role, address, each.dtype.bytes, each.span, each.shape, each.strides)
+        for (each, role), address in zip(launch.arguments, addresses, strict=True)
     ]
     kernel = load_kernel(binaries.kernels[launch.kernel])
     return launch_record(kernel, launch.tiling, arguments, launch.cores, chip.ub_bytes)

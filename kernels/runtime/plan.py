@@ -1,23 +1,41 @@
 """A Plan: all that one run needs besides its binaries and its data. It is plain data."""
 
-from dataclasses import dataclass
-from typing import Any
+import hashlib
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from kernels.device.chip import Chip
 from kernels.ir.dtypes import DType
-from kernels.ir.graph import Number
 from kernels.native.launch import Role
+
+RegionName = Literal["features", "weights", "variables", "caller"]
 
 
 @dataclass(frozen=True)
 class PlannedTensor:
-    """A tensor in GM. Strides count elements. A table of constants carries its `data`."""
+    """A tensor in GM, `offset` bytes into its region. Strides count elements. A weight carries its `data`."""
 
     name: str
     dtype: DType
     shape: tuple[int, ...]
     strides: tuple[int, ...]
-    data: tuple[Number, ...] | None = None
+    region: RegionName = "features"
+    offset: int = 0
+    data: bytes = field(default=b"", repr=False)
+
+    @property
+    def bytes(self) -> int:
+        """From its shape and dtype. Any padding of its slot does not count."""
+        return self.span * self.dtype.bytes
+
+    @property
+    def is_dense(self) -> bool:
+        reach = 1
+        for extent, stride in zip(reversed(self.shape), reversed(self.strides), strict=True):
+            if extent != 1 and stride != reach:
+                return self.span == 0
+            reach *= extent
+        return True
 
     @property
     def span(self) -> int:
@@ -43,12 +61,19 @@ class Launch:
 
 @dataclass(frozen=True)
 class Plan:
-    """`outputs` pairs the name that each is returned under with its tensor."""
+    """`outputs` pairs the name that each is returned under with its tensor, and `assignments` each variable
+    with its next value. A variable's offset is its session's, so it is not here.
+    """
 
     chip: Chip
     inputs: tuple[PlannedTensor, ...]
+    weights: tuple[PlannedTensor, ...]
     launches: tuple[Launch, ...]
     outputs: tuple[tuple[str, PlannedTensor], ...]
+    assignments: tuple[tuple[PlannedTensor, PlannedTensor], ...]
+    feature_bytes: int
+    intermediate_bytes: int
+    weight_bytes: int
 
 
 def kernel_name(number: int) -> str:
@@ -56,9 +81,11 @@ def kernel_name(number: int) -> str:
 
 
 def as_data(value: Any) -> Any:
-    """A plan or a part of one, as nested lists and mappings that are fit for JSON."""
+    """A plan or a part of one, as nested lists and mappings that are fit for JSON. Weights are digests."""
     if isinstance(value, Plan | Launch | PlannedTensor | Chip):
         return {name: as_data(part) for name, part in vars(value).items()}
     if isinstance(value, tuple | list):
         return [as_data(part) for part in value]
+    if isinstance(value, bytes):
+        return hashlib.sha256(value).hexdigest() if value else ""
     return value.name if isinstance(value, DType) else value

@@ -71,6 +71,17 @@ def rows_schedule(kernel: Kernel, tiled: Schedule) -> Schedule | None:
     )
 
 
+def columns_schedule(kernel: Kernel, tiled: Schedule) -> Schedule | None:
+    """One core takes all the tiles of a row, so that what is constant along it is worked out once."""
+    loads = [node for node in kernel.nodes if isinstance(node, Load)] if not kernel.reductions else []
+    columns = [
+        load for load in loads if load.axes and all(axis.name != kernel.order[-1] for axis in load.axes)
+    ]
+    if len(columns) < 2:
+        return None
+    return dataclasses.replace(tiled, cores=tuple(name for name in tiled.cores if name != kernel.order[-1]))
+
+
 def split_schedule(kernel: Kernel, tiled: Schedule) -> Schedule | None:
     """For when the results are too few to keep the cores busy."""
     axes = splittable_axes(kernel)

@@ -1,5 +1,6 @@
 """Group to Kernel: gives the last output its axes, and pulls each element back to the group's inputs."""
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping
 
 from kernels.ir.graph import Instruction, Literal, Operand, Value
@@ -25,8 +26,6 @@ _RULES: Mapping[str, Callable[[Nodes, Instruction, Place], Rule]] = {
     "argmax": reductions.position_of_extreme,
     "argmin": reductions.position_of_extreme,
     "segment_sum": reductions.segment_sum,
-    "softmax": reductions.softmax,
-    "layer_norm": reductions.layer_norm,
     "matmul": matrices.matmul,
     "conv2d": matrices.conv2d,
     "max_pool2d": matrices.pool,
@@ -62,7 +61,7 @@ class _Builder:
         self.space = space
         self.tensors = tensors_of(group)
         self.nodes = Nodes(space, {value: self.tensors[value] for value in group.operands}, strides)
-        self.makers = {instruction.result: instruction for instruction in group.instructions}
+        self.makers = {instruction.result: instruction for instruction in group.steps}
         self.built: dict[Value, dict[Place, Node]] = {value: {} for value in self.makers}
 
     def kernel(self) -> Kernel:
@@ -90,9 +89,9 @@ class _Builder:
 
     def index_for(self, value: Value) -> tuple[Affine, ...]:
         """Where to store a further output: where it is computed anyway, else along the likeliest axes."""
-        alike = [other for other in self.built if other.shape == value.shape]
-        for place in (place for other in (value, *alike) for place in self.built[other]):
-            if place == Place(place.index) and self.space.covers(place.index, value.shape):
+        alike = (other for other in self.built if other.shape == value.shape)
+        for place in (place for other in itertools.chain([value], alike) for place in self.built[other]):
+            if place.is_plain and self.space.covers(place.index, value.shape):
                 return place.index
         index: list[Affine] = []
         for size in value.shape:
@@ -134,7 +133,11 @@ class _Builder:
             return self.built[operand][place]
         instruction = self.makers[operand]
         family = OPS[instruction.op].family
-        if len(self.built[operand]) >= (_MOST_PLACES if family in ("elementwise", "movement") else 1):
+        reduces = family not in ("elementwise", "movement")
+        if reduces and not place.is_plain:
+            # Too dear to repeat for each window, product or index, so what they read goes through GM.
+            raise Unfusable(next((value for value, own, _ in running if not own.is_plain), operand).name)
+        if len(self.built[operand]) >= (1 if reduces else _MOST_PLACES):
             raise Unfusable(operand.name)
         rule = _RULES.get(instruction.op) or _FAMILY_RULES[family]
         running.append((operand, place, rule(self.nodes, instruction, place)))

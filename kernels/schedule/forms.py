@@ -74,6 +74,8 @@ def all_forms(tiled: Form, chip: Chip) -> tuple[Form, ...]:
         rows = make_form("rows", tiled.kernel, schedule, chip)
         if _copies_in_loops(rows) < _copies_in_loops(tiled) and not _shuffles_long_pieces(rows, chip):
             forms.append(rows)
+    if schedule := automatic.columns_schedule(tiled.kernel, tiled.schedule):
+        forms.append(make_form("columns", tiled.kernel, schedule, chip))
     if schedule := automatic.split_schedule(tiled.kernel, tiled.schedule):
         forms.append(make_form("split", tiled.kernel, schedule, chip))
     return tuple(forms)

@@ -1,18 +1,26 @@
 """A Group: the instructions that run as one kernel."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from kernels.ir.graph import Instruction, Value
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Group:
-    """`instructions` are in the graph's order. `results` are the members that are needed outside."""
+    """`instructions` are in the graph's order. `results` are the members that are needed outside.
+
+    `steps` are the instructions again, with composed ops spelt out.
+    """
 
     instructions: tuple[Instruction, ...]
     results: tuple[Value, ...]
+    steps: tuple[Instruction, ...]
 
-    @property
+    def __repr__(self) -> str:
+        return f"Group(members={self.members}, inputs={self.inputs}, outputs={self.outputs})"
+
+    @cached_property
     def operands(self) -> list[Value]:
         """The values that it reads from outside, each once."""
         own = {instruction.result for instruction in self.instructions}

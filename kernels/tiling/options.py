@@ -13,6 +13,12 @@ def ladder(top: int) -> list[int]:
     return [*sorted(step for step in steps if step < top), top]
 
 
+def lengths_across(extent: int) -> list[int]:
+    """For a ladder of tile counts. Long ones are rounded up, so that no ragged burst hides their merit."""
+    even = (-(-extent // count) for count in ladder(extent))
+    return sorted({min(extent, -(-length // 16) * 16) if length > 128 else length for length in even})
+
+
 def lengths_near(length: int, extent: int) -> list[int]:
     """Lengths that cut the extent evenly, and round ones, which waste no burst."""
     wanted = [max(1, round(length * 1.07**step)) for step in range(-8, 9)]

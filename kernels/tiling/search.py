@@ -12,7 +12,7 @@ from kernels.schedule.nest import work_in
 from kernels.schedule.schedule import DEPTH, SHARES, tile_symbol
 from kernels.tiling.cost import Estimate, estimate
 from kernels.tiling.grids import Grid
-from kernels.tiling.options import counts_near, ladder, lengths_near, thinned
+from kernels.tiling.options import counts_near, ladder, lengths_across, lengths_near, thinned
 from kernels.tiling.tiling import Tiling, TilingPin
 
 _CORES = "tiling.cores"
@@ -113,9 +113,7 @@ class _Search:
         fixed = {tile_symbol(name): length for name, length in pin.tiles.items()}
         fixed |= {SHARES: (pin.shares or 0) if form.schedule.split else 1, _CORES: pin.cores or 0}
         self.fixed = {name: [value] for name, value in fixed.items() if value}
-        options = {
-            name: sorted({-(-extent // n) for n in ladder(extent)}) for name, extent in self.extents.items()
-        }
+        options = {name: lengths_across(extent) for name, extent in self.extents.items()}
         self.options = options | dict.fromkeys((SHARES, _CORES), ladder(chip.cores)) | self.fixed
         self.found: list[Tiling] = []
         self.point: dict[str, int] = {}

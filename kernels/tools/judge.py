@@ -1,5 +1,6 @@
 """Runs a Plan on test data and judges it. It imports no part of the compiler."""
 
+import dataclasses
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -12,7 +13,9 @@ from kernels.ir.binding import Array, Sizes
 from kernels.ir.graph import Graph
 from kernels.runtime import memory
 from kernels.runtime.execute import Binaries, Run, execute
+from kernels.runtime.loading import Lasting
 from kernels.runtime.plan import Plan
+from kernels.runtime.session import Session
 from kernels.runtime.trace import Trace
 
 
@@ -48,23 +51,41 @@ def judge(
     root: Path = Path(),
     trace: Trace | None = None,
 ) -> Finding:
-    drawn = make_inputs(graph, trial.sizes, trial.data, trial.seed, root)
+    # A variable starts with test data, and its next value is checked as an output is.
+    checked = dataclasses.replace(graph, outputs=graph.roots)
+    inputs = make_inputs(graph, trial.sizes, trial.data, trial.seed, root)
     # Where an input's strides make its elements overlap, the reference must see what memory really holds.
-    inputs = {tensor.name: memory.as_placed(tensor, drawn[tensor.name]) for tensor in plan.inputs}
-    # The device gets copies, so that a kernel that wrote to an input could not mislead the reference.
-    run = execute(plan, binaries, {name: array.copy() for name, array in inputs.items()}, trace)
+    inputs |= {tensor.name: memory.as_placed(tensor, inputs[tensor.name]) for tensor in plan.inputs}
+    run, results = _run(graph, plan, binaries, inputs, trace)
     values = trial.expect.get("values")
     mismatches = compare(
-        graph, inputs, run.outputs, trial.tolerance, values, allow_all_nan=_names_nan(trial.data)
+        checked, inputs, results, trial.tolerance, values, allow_all_nan=_names_nan(trial.data)
     )
     mismatches = [each for each in mismatches if trial.must_be_conclusive or not each.inconclusive]
     problems = [line for mismatch in mismatches for line in mismatch.lines]
     problems += _wrong_forms(run, trial.expect)
     problems += _wrong_stats(run, trial.expect.get("stats", {}))
     arrays = {f"input_{name}": array for name, array in inputs.items()}
-    arrays |= {f"result_{name}": array for name, array in run.outputs.items()}
+    arrays |= {f"result_{name}": array for name, array in results.items()}
     arrays |= {f"expected_{mismatch.output}": mismatch.expected for mismatch in mismatches}
     return Finding(problems, run, arrays)
+
+
+def _run(
+    graph: Graph, plan: Plan, binaries: Binaries, inputs: Mapping[str, Array], trace: Trace | None
+) -> tuple[Run, dict[str, Array]]:
+    # The device gets copies, so that a kernel that wrote to an input could not mislead the reference.
+    copies = {tensor.name: inputs[tensor.name].copy() for tensor in plan.inputs}
+    with Session() as session:
+        offsets = session.declare(graph)
+        for name in offsets:
+            session[name] = inputs[name]
+        with session.holding() as regions:
+            lasting = Lasting(memory.pack_weights(plan.weights, plan.weight_bytes), regions, offsets)
+            run = execute(plan, binaries, copies, lasting, trace=trace)
+        return run, {
+            value.name: session[variable.name] for variable, value in graph.assignments
+        } | run.outputs
 
 
 def _names_nan(data: Mapping[str, Any]) -> bool:

@@ -10,12 +10,11 @@ from kernels.schedule.kernel import Node
 from kernels.schedule.rules.movement import padded
 from kernels.schedule.rules.nodes import Nodes
 from kernels.schedule.rules.place import Place, Rule, Unfusable
-from kernels.schedule.rules.reductions import average, fold, require_plain
+from kernels.schedule.rules.reductions import average, fold
 from kernels.schedule.rules.space import Refine, unravel
 
 
 def matmul(nodes: Nodes, instruction: Instruction, place: Place) -> Rule:
-    _claim_matrix_unit(nodes, instruction, place)
     left, right = instruction.operands
     index = list(place.index)
     column = [index.pop()] if len(right.shape) > 1 else []
@@ -29,7 +28,6 @@ def matmul(nodes: Nodes, instruction: Instruction, place: Place) -> Rule:
 
 
 def conv2d(nodes: Nodes, instruction: Instruction, place: Place) -> Rule:
-    _claim_matrix_unit(nodes, instruction, place)
     weights = instruction.operands[1]
     filters, channels = weights.shape[:2]
     image, output_channel, *pixel = place.index
@@ -41,7 +39,6 @@ def conv2d(nodes: Nodes, instruction: Instruction, place: Place) -> Rule:
 
 
 def pool(nodes: Nodes, instruction: Instruction, place: Place) -> Rule:
-    require_plain(instruction, place)
     dtype, pixel = instruction.result.dtype, place.index[2:]
     sizes = tuple(map(Size.of, instruction.attributes["window"]))
     window = [nodes.space.fresh(size, before=pixel) for size in sizes]
@@ -50,14 +47,6 @@ def pool(nodes: Nodes, instruction: Instruction, place: Place) -> Rule:
         return nodes.convert(fold(nodes, instruction, "maximum", window, node), dtype)
     node = yield from _window(nodes, instruction, place.index[:2], pixel, window, 0)
     return nodes.convert(average(nodes, fold(nodes, instruction, "add", window, node), sizes), dtype)
-
-
-def _claim_matrix_unit(nodes: Nodes, instruction: Instruction, place: Place) -> None:
-    """A kernel holds one product: a second would compete with it for tiles."""
-    require_plain(instruction, place)
-    nodes.products += 1
-    if nodes.products > 1:
-        raise Unfusable(instruction.result.name)
 
 
 def _group_of(instruction: Instruction, output_channel: Affine, filters: Size) -> Affine:

@@ -22,7 +22,6 @@ class Nodes:
         self.space = space
         self.inputs = inputs
         self.strides = strides
-        self.products = 0
         self._tables: dict[tuple[Number, ...], Tensor] = {}
         self._known: dict[tuple[Any, ...], Node] = {}
 

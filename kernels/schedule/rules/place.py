@@ -47,6 +47,10 @@ class Place:
         indirect = self.indirection.node.axes if self.indirection else frozenset()
         return indirect.union(*(position.axes for position in self.index))
 
+    @property
+    def is_plain(self) -> bool:
+        return not (self.bounds or self.indirection or self.repeated)
+
     def moved(self, index: Iterable[Affine], dimension: int | None = None, step: Size = ONE) -> Place:
         """Another index. An indirection moves to `dimension`, or ends if that is None."""
         indirection = None

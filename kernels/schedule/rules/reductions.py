@@ -1,4 +1,4 @@
-"""Rules for reductions, and for the ops that are composed of them."""
+"""Rules for reductions."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from kernels.ir.sizes import Shape, dense_strides, product
 from kernels.schedule.affine import Affine
 from kernels.schedule.kernel import Node
 from kernels.schedule.rules.nodes import Nodes
-from kernels.schedule.rules.place import Place, Rule, Unfusable
+from kernels.schedule.rules.place import Place, Rule
 from kernels.schedule.rules.space import flatten
 
 _FUNCTIONS = {
@@ -22,12 +22,6 @@ _FUNCTIONS = {
     "any": "maximum",
     "all": "minimum",
 }
-
-
-def require_plain(instruction: Instruction, place: Place) -> None:
-    """A reduction is too dear to work out again for each window, product or index that reads it."""
-    if place.repeated or place.bounds or place.indirection:
-        raise Unfusable(instruction.result.name)
 
 
 def identity(function: str, dtype: DType) -> Number:
@@ -63,7 +57,6 @@ def _without(index: Sequence[Affine], axes: Sequence[int]) -> list[Affine]:
 
 
 def _reduced(nodes: Nodes, instruction: Instruction, place: Place) -> tuple[Place, list[Affine], Shape]:
-    require_plain(instruction, place)
     shape, axes = instruction.operands[0].shape, instruction.attributes["axis"]
     kept = _without(place.index, axes if instruction.attributes["keepdims"] else ())
     return *_sweep(nodes, shape, axes, kept), tuple(shape[axis] for axis in axes)
@@ -92,7 +85,6 @@ def position_of_extreme(nodes: Nodes, instruction: Instruction, place: Place) ->
 
 
 def segment_sum(nodes: Nodes, instruction: Instruction, place: Place) -> Rule:
-    require_plain(instruction, place)
     operand, axis = instruction.operands[0], instruction.attributes["axis"]
     span = nodes.space.fresh(operand.shape[axis], before=place.index[axis:])
     node = yield operand, Place((*place.index[:axis], span, *place.index[axis + 1 :]), repeated=True)
@@ -101,34 +93,3 @@ def segment_sum(nodes: Nodes, instruction: Instruction, place: Place) -> Rule:
     )
     term = nodes.map("where", member, node, nodes.constant(0, node.dtype))
     return nodes.convert(fold(nodes, instruction, "add", [span], term), node.dtype)
-
-
-def softmax(nodes: Nodes, instruction: Instruction, place: Place) -> Rule:
-    require_plain(instruction, place)
-    operand, axes = instruction.operands[0], instruction.attributes["axis"]
-    sweep, over = _sweep(nodes, operand.shape, axes, _without(place.index, axes))
-    swept = nodes.convert((yield operand, sweep), operand.dtype.wide)
-    own = nodes.convert((yield operand, place), operand.dtype.wide)
-    peak = fold(nodes, instruction, "maximum", over, swept)
-    total = fold(nodes, instruction, "add", over, nodes.map("exp", nodes.map("sub", swept, peak)))
-    return nodes.convert(
-        nodes.map("div", nodes.map("exp", nodes.map("sub", own, peak)), total), operand.dtype
-    )
-
-
-def layer_norm(nodes: Nodes, instruction: Instruction, place: Place) -> Rule:
-    require_plain(instruction, place)
-    shape, wide = instruction.result.shape, instruction.result.dtype.wide
-    sweep, over = _sweep(nodes, shape, [len(shape) - 1], place.index[:-1])
-    swept = nodes.convert((yield instruction.operands[0], sweep), wide)
-    own = []
-    for operand in instruction.operands:
-        own.append(nodes.convert((yield operand, place.broadcast_from(operand.shape, shape)), wide))
-    node, scale, bias = own
-    mean = average(nodes, fold(nodes, instruction, "add", over, swept), shape[-1:])
-    centred = nodes.map("sub", swept, mean)
-    squares = fold(nodes, instruction, "add", over, nodes.map("mul", centred, centred))
-    epsilon = nodes.constant(instruction.attributes["epsilon"], wide)
-    deviation = nodes.map("sqrt", nodes.map("add", average(nodes, squares, shape[-1:]), epsilon))
-    normal = nodes.map("div", nodes.map("sub", node, mean), deviation)
-    return nodes.convert(nodes.map("add", nodes.map("mul", normal, scale), bias), instruction.result.dtype)

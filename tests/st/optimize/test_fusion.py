@@ -14,8 +14,12 @@ GROUPS = {
     "a reduction broadcast back": ("c = mean(x, axis=0); y = x - c; return y", ["c y"]),
     "a concat read in place": ("c = concat([x, x], axis=1); y = abs(c); return y", ["c y"]),
     "a second product": ("t = transpose(x); p = x @ t; q = p @ x; return q", ["t p", "q"]),
-    "a reduction under a product": ("s = softmax(x); t = transpose(x); y = s @ t; return y", ["s", "t y"]),
-    "a reduction under padding": ("s = sum(x, axis=1); y = pad(s, 1); return y", ["s", "y"]),
+    "a reduction under a product": (
+        "s = softmax(x); t = transpose(x); y = s @ t; return y",
+        ["s_peak s_shifted s_powers s_total s", "t y"],
+    ),
+    "a dear op under a product": ("e = exp(x); t = transpose(x); y = e @ t; return y", ["e", "t y"]),
+    "a cheap op under a product": ("e = -x; t = transpose(x); y = e @ t; return y", ["e t y"]),
     "sums along both axes": (
         "r = sum(x, axis=1, keepdims=True); c = sum(x, axis=0); y = r + c; return y",
         ["r", "c y"],

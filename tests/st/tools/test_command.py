@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import pytest
 
@@ -76,6 +77,21 @@ def test_options_replace_a_cases_keys_and_drop_its_expectations(command):
 
 def test_a_failed_check_exits_with_1(command):
     assert command("run wrong", status=1).startswith("FAILED y: 2 of 2 values differ")
+
+
+@pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz's dot is not installed")
+def test_draw_writes_the_graph_before_and_after_fusion(command, tmp_path):
+    assert command("draw softmax.graph -o out").split() == [
+        f"out/{stage}.{suffix}" for stage in ("before", "after") for suffix in ("dot", "svg")
+    ]
+    before, after = ((tmp_path / f"out/{stage}.svg").read_text() for stage in ("before", "after"))
+    assert ("y = softmax" in before, "kernel_0" in before, "kernel_0" in after) == (True, False, True)
+
+
+def test_draw_still_writes_dot_without_graphviz(command, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    assert "install Graphviz" in command("draw softmax.graph")
+    assert sorted(path.name for path in tmp_path.glob("*.[ds][ov][tg]")) == ["after.dot", "before.dot"]
 
 
 def test_show_prints_each_stage_or_one_alone(command):

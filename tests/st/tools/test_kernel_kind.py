@@ -126,9 +126,9 @@ def test_an_edit_costs_only_the_cases_that_it_can_change(project):
         ("check/exact.py", "np.negative", "np.positive"),
         ("simulator/c/copy.c", "span.high >= tensor->length", "span.high + 1 >= tensor->length"),
         (
-            "runtime/memory.py",
-            "return memory.reshape(tensor.shape)",
-            "return memory.reshape(tensor.shape) * 2",
+            "runtime/loading.py",
+            "span).copy()",
+            "span).copy() * 2",
         ),
         ("tiling/search.py", "int(at(own)) for", "int(at(own)) + 64 for"),
     ],
@@ -179,6 +179,14 @@ def test_a_data_file_is_part_of_the_key(project):
     assert "expect.values" in project.output
 
 
+def test_a_constants_side_file_is_part_of_the_key(project):
+    graph = "graph: \"w: i8[2] = file('w.npy')\\ny = -w\\nreturn y\", expect: {values: {y: [-1, -2]}}"
+    project.write("suites/demo.yaml", f"{CASES}  weights: {{{graph}}}\n")
+    for last, status in [(2, 0), (3, 1)]:
+        np.save(project.root / "w.npy", np.array([1, last], np.int8))
+        assert project.run("run", "weights") == status
+
+
 DATA = "    data: {a: {file: a.npy}, b: {values: [1]}}\n    expect: {values: {y: [2, 4]}}"
 
 GRAPH = 'graph: "a: f32[40, 50]\\nt = a + 1\\ny = abs(t)\\nreturn y"'
@@ -197,6 +205,10 @@ EXPECTATIONS = {
     ),
     "kernels": (f"{GRAPH}, fusion: none, expect: {{kernels: 1}}", "expected 1 kernel(s), but there are 2"),
     "groups": (f"{GRAPH}, expect: {{groups: [[t], [y]]}}", "expected the groups"),
+    "group_inputs": (
+        f"{GRAPH}, expect: {{groups: [{{members: [t, y], inputs: [t]}}]}}",
+        "expected the inputs of",
+    ),
     "uses": (f"{GRAPH}, expect: {{uses: [vector_function]}}", "expected vector_function"),
     "avoids": (f"{GRAPH}, target: v35, expect: {{avoids: [vector_function]}}", "vector_function ran"),
     "source": (f"{GRAPH}, expect: {{source: {{contains: [tanh]}}}}", "the C does not contain 'tanh'"),

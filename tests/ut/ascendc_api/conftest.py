@@ -50,10 +50,14 @@ def simulate():
         source = f"{PRELUDE}\nvoid kernel(device *dev, const void *tiling) {{\n{body}\n}}"
         target = kernels.target(chip, **figures)
         y = np.zeros(63 * y_stride + 1, np.float32)
+        x, w = np.arange(64, dtype=np.float32), np.zeros(64, np.float32)
         arguments = [
-            Argument("x", "input", np.arange(64, dtype=np.float32), [64], [1]),
-            Argument("y", "output", y, [64], [y_stride]),
-            Argument("w", "workspace", np.zeros(64, np.float32), [64], [1]),
+            Argument(name, role, span.ctypes.data, 4, span.size, [64], [stride])
+            for name, role, span, stride in [
+                ("x", "input", x, 1),
+                ("y", "output", y, y_stride),
+                ("w", "workspace", w, 1),
+            ]
         ]
         simulator = Simulator(cached_runtime("simulator"), target, tracer)
         record = launch_record(

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 from kernels.codegen.library import templates
-from kernels.codegen.literals import bits_of, c_number, rounded
+from kernels.codegen.literals import c_number
 from kernels.ir.dtypes import BF16, F16, F32, I8, I64, U64
 from kernels.ir.ops import OPS
+from kernels.ir.rounding import bits_of, rounded
 from kernels.native import toolchain
 from tests.support import program_of
 

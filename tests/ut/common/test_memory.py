@@ -33,14 +33,15 @@ def test_a_dense_input_is_used_where_it_lies():
 def test_a_strided_tensor_goes_out_and_comes_back():
     span = memory.place(GAPPED, DATA)
     assert span[[0, 2, 4, 8, 10, 12]].tolist() == [0, 1, 2, 3, 4, 5]
-    np.testing.assert_array_equal(memory.collect(GAPPED, span), DATA)
+    memory.require_gaps_untouched(GAPPED, span)
+    np.testing.assert_array_equal(memory.elements(GAPPED, span), DATA)
 
 
 def test_a_touched_gap_is_a_fault_on_any_target():
     span = memory.place(GAPPED, DATA)
     span[7] = 0
     with pytest.raises(kernels.DeviceFault, match="offset 7 of 't' was written, but is a gap"):
-        memory.collect(GAPPED, span)
+        memory.require_gaps_untouched(GAPPED, span)
 
 
 def test_overlapping_elements_read_as_one():

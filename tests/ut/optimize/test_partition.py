@@ -1,6 +1,6 @@
 import kernels
-from kernels.optimize.copies import with_copies
-from kernels.optimize.partition import components, cut_at
+from kernels.optimizer.partition import components, cut_at
+from kernels.optimizer.passes.copies import with_copies
 
 
 def graph_of(text):
@@ -39,8 +39,8 @@ def test_a_cut_always_makes_progress():
     assert cut("x: f32[4]; a = -x; b = -a; c = -b; d = -c; return d", "d") == ["ab", "cd"]
 
 
-def test_dead_instructions_go_and_needed_copies_come():
-    graph = graph_of("x: f32[2, 3]; dead = exp(x); x_copy = reshape(x, [6]); return x, x_copy")
+def test_a_returned_input_and_a_strided_reshape_get_copies():
+    graph = graph_of("x: f32[2, 3]; x_copy = reshape(x, [6]); return x, x_copy")
     assert [str(instruction) for instruction in with_copies(graph, strided=["x"])] == [
         "x_copy_ = copy(x)",
         "x_copy = reshape(x_copy_, [6])",

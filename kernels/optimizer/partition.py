@@ -29,22 +29,30 @@ def components(part: Part) -> list[Part]:
 def cut_at(part: Part, name: str, needed_outside: Collection[Value]) -> tuple[Part, Part]:
     """Two parts, neither empty, such that the value `name` is apart from the ops that it troubles."""
     culprit = {instruction.result for instruction in part if instruction.result.name == name}
-    below = _downstream(part, culprit) - culprit
+    below = downstream(part, culprit) - culprit
     if below:
-        later = _downstream(part, _upstream(part, below) - _upstream(part, culprit))
+        later = downstream(part, upstream(part, below) - upstream(part, culprit))
     else:
         others = {i.result for i in part if i.result in needed_outside} - culprit
-        later = _upstream(part, culprit) - _upstream(part, others)
+        later = upstream(part, culprit) - upstream(part, others)
     first = [instruction for instruction in part if instruction.result not in later]
     second = [instruction for instruction in part if instruction.result in later]
     return (first, second) if first and second else halves(part)
+
+
+def peel_last(part: Part, anchors: Sequence[Value]) -> tuple[Part, Part]:
+    """Sets the last anchor apart. The others keep all that follows from them and not from it."""
+    earlier = upstream(part, downstream(part, set(anchors[:-1])) - downstream(part, {anchors[-1]}))
+    return [each for each in part if each.result in earlier], [
+        each for each in part if each.result not in earlier
+    ]
 
 
 def halves(part: Part) -> tuple[Part, Part]:
     return part[: len(part) // 2], part[len(part) // 2 :]
 
 
-def _downstream(part: Part, values: set[Value]) -> set[Value]:
+def downstream(part: Part, values: set[Value]) -> set[Value]:
     found = set(values)
     for instruction in part:
         if not found.isdisjoint(instruction.reads):
@@ -52,7 +60,7 @@ def _downstream(part: Part, values: set[Value]) -> set[Value]:
     return found
 
 
-def _upstream(part: Part, values: set[Value]) -> set[Value]:
+def upstream(part: Part, values: set[Value]) -> set[Value]:
     found = set(values)
     for instruction in reversed(part):
         if instruction.result in found:

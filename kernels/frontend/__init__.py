@@ -1,0 +1,1 @@
+"""Ways to make a graph, besides its text."""

@@ -1,0 +1,140 @@
+"""Builds a program from Python, one checked call at a time."""
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from kernels.frontend.handle import Handle
+from kernels.ir import attributes
+from kernels.ir.constants import dtype_of_array
+from kernels.ir.draft import Draft, Term, bind_arguments, find_op
+from kernels.ir.dtypes import DType
+from kernels.ir.errors import GraphError, suggestion
+from kernels.ir.graph import Graph, Value
+from kernels.ir.ops import OPS
+from kernels.ir.sizes import Shape, Size
+from kernels.ir.syntax import parse_size
+
+
+class Builder:
+    """Every op is a method, with the arguments of the text form and an optional `name`.
+
+    A call that is refused leaves the program as it was.
+    """
+
+    def __init__(self, name: str = "graph") -> None:
+        self.name = name
+        self._draft = Draft()
+        self._symbols: set[str] = set()
+
+    def input(self, name: str, dtype: Any, shape: Sequence[int | str] = ()) -> Handle:
+        """A size may be a name, such as "n", or an expression of earlier names."""
+        with self._draft.attempt(f"input '{name}'"):
+            entries = attributes.sequence("shape", _plain(shape))
+            symbols = self._symbols | {
+                entry for entry in entries if isinstance(entry, str) and entry.isidentifier()
+            }
+            value = self._draft.input(name, _dtype(dtype), attributes.shape_of(_sizes(entries, symbols)))
+        self._symbols |= {size.name for size in value.shape if size.name}
+        return Handle(value, self._apply)
+
+    def constant(self, array: Any, name: str | None = None) -> Handle:
+        """A tensor that is part of the program. It keeps a copy of the array."""
+        if not isinstance(array, np.ndarray | np.generic):
+            raise GraphError(f"a constant is a NumPy array, which has a dtype, not a {type(array).__name__}")
+        shape: Shape = tuple(map(Size.of, array.shape))
+        return Handle(
+            self._draft.constant(name, dtype_of_array(np.asarray(array)), shape, array.tobytes()), self._apply
+        )
+
+    def variable(self, name: str, dtype: Any, shape: Sequence[int] = (), memory: str = "hbm") -> Handle:
+        """A tensor that a Session keeps. Reading it gives its value at the start of the run."""
+        with self._draft.attempt(f"variable '{name}'"):
+            sizes = attributes.shape_of(_sizes(attributes.sequence("shape", _plain(shape)), None))
+            return Handle(self._draft.variable(name, _dtype(dtype), sizes, memory), self._apply)
+
+    def assign(self, variable: Handle, value: Any) -> None:
+        """Gives the variable this value at the end of each run."""
+        with self._draft.attempt():
+            self._draft.assign(self._value(variable), self._term(value))
+
+    def build(self, outputs: Handle | str | Iterable[Handle | str] | None = None) -> Graph:
+        """The program so far. The outputs default to the values that nothing reads."""
+        graph = self._draft.finish((), self.name)
+        if outputs is None:
+            read = {*graph.roots, *(value for instruction in graph for value in instruction.reads)}
+            graph = graph.fetching(
+                instruction.result.name for instruction in graph if instruction.result not in read
+            )
+        else:
+            listed = [outputs] if isinstance(outputs, Handle | str) else outputs
+            graph = graph.fetching(
+                each if isinstance(each, str) else self._value(each).name for each in listed
+            )
+        return graph
+
+    def __getattr__(self, op: str) -> Callable[..., Handle]:
+        if op not in OPS:
+            raise AttributeError(f"a Builder has no op '{op}'.{suggestion(op, OPS)}")
+        return functools.partial(self._apply, op)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *OPS]
+
+    def _apply(self, op_name: str, /, *arguments: Any, name: str | None = None, **keywords: Any) -> Handle:
+        op = find_op(op_name)
+        operands, given = bind_arguments(op, arguments, keywords.items())
+        if op.variadic:
+            if not isinstance(operands[0], list | tuple) or not operands[0]:
+                raise GraphError(f"{op.name} takes a list of values, as in {op.name}([a, b])")
+            operands = list(operands[0])
+        with self._draft.attempt():
+            with self._draft.attempt(op.name):
+                terms = list(map(self._term, operands))
+                settings = {key: self._attribute(key, value) for key, value in given.items()}
+            result = self._draft.typed(self._draft.apply(op.name, terms, settings, name))
+        assert isinstance(result, Value)
+        return Handle(result, self._apply)
+
+    def _value(self, handle: Any) -> Value:
+        if not isinstance(handle, Handle):
+            raise GraphError(f"expected a value that this builder made, not {handle!r}")
+        if handle.apply != self._apply:
+            raise GraphError(f"'{handle.name}' belongs to another builder")
+        return handle.value
+
+    def _term(self, operand: Any) -> Term:
+        """A NumPy scalar is a literal of its own dtype, and an array a constant."""
+        if isinstance(operand, np.generic):
+            return attributes.literal(operand.item(), dtype_of_array(np.asarray(operand)))
+        if isinstance(operand, np.ndarray):
+            return self.constant(operand).value
+        return operand if isinstance(operand, bool | int | float) else self._value(operand)
+
+    def _attribute(self, key: str, value: Any) -> Any:
+        if isinstance(value, Handle):
+            raise GraphError(f"{key} must be fixed when the program is built, not the value '{value.name}'")
+        if key == "dtype":
+            return value if value is None else _dtype(value)
+        value = _plain(value)
+        return _sizes(value, self._symbols) if key == "shape" and isinstance(value, list | tuple) else value
+
+
+def _plain(value: Any) -> Any:
+    """With NumPy's numbers and arrays as Python's own."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return type(value)(map(_plain, value)) if type(value) in (list, tuple) else value
+
+
+def _sizes(entries: Iterable[Any], symbols: set[str] | None) -> list[Any]:
+    return [parse_size(entry, symbols) if isinstance(entry, str) else entry for entry in entries]
+
+
+def _dtype(given: Any) -> DType:
+    """By its name here, or as NumPy has it."""
+    if isinstance(given, np.dtype) or (isinstance(given, type) and issubclass(given, np.generic)):
+        return dtype_of_array(np.empty(0, given))
+    return attributes.dtype_of(given)

@@ -1,0 +1,58 @@
+"""Checks that a graph which a pass has rewritten is still sound."""
+
+from collections.abc import Iterable, Sequence
+
+from kernels.ir.draft import Draft
+from kernels.ir.errors import GraphError
+from kernels.ir.graph import Graph, Instruction, Value
+
+
+class BrokenGraph(AssertionError):
+    """A fault of the compiler, never of the user's graph."""
+
+
+def verify(graph: Graph, before: Graph, after_pass: str) -> None:
+    """Types each instruction afresh. `before` is the graph that the pass was given."""
+    draft = Draft()
+    known = {value.name: draft.input(value.name, value.dtype, value.shape) for value in graph.inputs}
+
+    def require(holds: bool, subject: Instruction | str, complaint: str) -> None:
+        if not holds:
+            raise BrokenGraph(f"after {after_pass}: {subject}: {complaint}")
+
+    def require_known(value: Value, subject: Instruction | str) -> None:
+        require(
+            known.get(value.name) == value, subject, f"'{value.name}' is not made before it, with that type"
+        )
+
+    for instruction in graph:
+        for value in instruction.reads:
+            require_known(value, instruction)
+        try:
+            result = draft.apply(
+                instruction.op, instruction.operands, instruction.attributes, instruction.result.name
+            )
+        except GraphError as error:
+            raise BrokenGraph(f"after {after_pass}: {instruction}: {error}") from None
+        require(
+            result == instruction.result,
+            instruction,
+            "its result has another dtype or shape than its op gives",
+        )
+        known[instruction.result.name] = instruction.result
+    for value in graph.roots:
+        require_known(value, "the outputs")
+    require(
+        graph.roots == before.roots and graph.fed == before.fed, "the graph", "its inputs or outputs changed"
+    )
+
+
+def verify_order(graph: Graph, groups: Iterable[Sequence[Instruction]]) -> None:
+    """The groups must hold each instruction once, after all that it reads. So they have no cycle."""
+    made = set(graph.inputs)
+    for instruction in (instruction for group in groups for instruction in group):
+        if instruction.result in made or not made.issuperset(instruction.reads):
+            raise BrokenGraph(f"after fusion: {instruction}: it runs twice, or before what it reads")
+        made.add(instruction.result)
+    if len(made) != len(graph.inputs) + len(graph):
+        raise BrokenGraph("after fusion: some instruction is in no kernel")

@@ -1,0 +1,64 @@
+"""Spells composed ops out in simpler ones, so that they share values and fuse like any others."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from kernels.ir.draft import Draft, Term
+from kernels.ir.graph import Graph, Instruction, Value
+
+# Adds one instruction: a word for its name, its op, its operands and its attributes.
+Step = Callable[..., Term]
+
+
+def _softmax(step: Step, x: Term, axis: Sequence[int]) -> Term:
+    peak = step("peak", "max", x, axis=axis, keepdims=True)
+    powers = step("powers", "exp", step("shifted", "sub", x, peak))
+    return step("wide", "div", powers, step("total", "sum", powers, axis=axis, keepdims=True))
+
+
+def _layer_norm(step: Step, x: Term, scale: Term, bias: Term, epsilon: float) -> Term:
+    centred = step("centred", "sub", x, step("mean", "mean", x, axis=-1, keepdims=True))
+    variance = step("variance", "mean", step("squares", "mul", centred, centred), axis=-1, keepdims=True)
+    deviation = step("deviation", "sqrt", step("padded", "add", variance, epsilon))
+    return step("wide", "add", step("scaled", "mul", step("normal", "div", centred, deviation), scale), bias)
+
+
+_RECIPES: Mapping[str, Callable[..., Term]] = {"softmax": _softmax, "layer_norm": _layer_norm}
+
+
+def decompose(graph: Graph) -> Graph:
+    taken = {value.name for value in graph.inputs} | {instruction.result.name for instruction in graph}
+    steps = steps_of(graph.instructions, taken)
+    return graph if len(steps) == len(graph) else dataclasses.replace(graph, instructions=steps)
+
+
+def steps_of(instructions: Sequence[Instruction], taken: set[str]) -> tuple[Instruction, ...]:
+    """The new values' names avoid those in `taken`, and are added to it."""
+    return tuple(
+        step for each in instructions for step in (_steps(each, taken) if each.op in _RECIPES else [each])
+    )
+
+
+def _steps(instruction: Instruction, taken: set[str]) -> Sequence[Instruction]:
+    """A 16-bit op is worked in f32, and rounded once at the end."""
+    draft, result = Draft(), instruction.result
+    draft.line = instruction.line
+
+    def step(word: str, op: str, *operands: Term, **attributes: Any) -> Term:
+        name = f"{result.name}_{word}"
+        while name in taken:
+            name += "_"
+        taken.add(name)
+        return draft.apply(op, operands, attributes, name)
+
+    wide = result.dtype.wide
+    operands = [
+        operand if wide is result.dtype else step(f"operand{number}", "cast", operand, dtype=wide)
+        for number, operand in enumerate(instruction.operands)
+    ]
+    last = _RECIPES[instruction.op](step, *operands, **instruction.attributes)
+    if isinstance(last, Value) and last.dtype is not result.dtype:
+        step("narrow", "cast", last, dtype=result.dtype)
+    *steps, final = draft.finish(()).instructions
+    return [*steps, dataclasses.replace(final, result=result)]

@@ -1,0 +1,83 @@
+"""From a program to its kernels: the passes, with the verifier after each, and then a fusion policy."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from kernels.device.chip import Chip
+from kernels.ir.dot import dot_text
+from kernels.ir.errors import GraphError, suggestion
+from kernels.ir.graph import Graph
+from kernels.ir.sizes import Shape
+from kernels.ir.verify import verify, verify_order
+from kernels.optimizer.auto import auto_groups
+from kernels.optimizer.classic import classic_parts
+from kernels.optimizer.passes.common import share_common_subexpressions
+from kernels.optimizer.passes.copies import with_copies
+from kernels.optimizer.passes.dead_code import drop_dead_code
+from kernels.optimizer.passes.decompose import decompose
+from kernels.optimizer.passes.fold import fold_constants
+from kernels.optimizer.trials import Fused, Trials
+from kernels.schedule.group import Group
+
+
+@dataclass(frozen=True)
+class _Policy:
+    passes: Sequence[Callable[[Graph], Graph]]
+    groups: Callable[[Graph, Trials], list[Fused]]
+
+
+# The other two take the graph as it was written.
+POLICIES = {
+    "auto": _Policy((decompose, fold_constants, share_common_subexpressions, drop_dead_code), auto_groups),
+    "classic": _Policy((drop_dead_code,), lambda graph, trials: [*trials.settle(classic_parts(graph))]),
+    "none": _Policy((drop_dead_code,), lambda graph, trials: [*trials.settle([each] for each in graph)]),
+}
+
+
+@dataclass(frozen=True, repr=False)
+class FusedGraph:
+    """What `kernels.optimize` gives. `source` is the program as written, and `prepared` as fused."""
+
+    source: Graph
+    prepared: Graph
+    chip: Chip
+    fusion: str
+    strides: Mapping[str, Shape]
+    fused: tuple[Fused, ...]
+
+    @property
+    def groups(self) -> list[Group]:
+        """One for each kernel, in the order in which they run."""
+        return [fused.group for fused in self.fused]
+
+    def to_dot(self) -> str:
+        """Graphviz text, with shapes, and a cluster for each kernel."""
+        return dot_text(
+            self.prepared, {f"kernel_{n}": group.instructions for n, group in enumerate(self.groups)}
+        )
+
+    def __repr__(self) -> str:
+        lines = []
+        for number, group in enumerate(self.groups):
+            lines.append(
+                f"kernel_{number}: reads [{', '.join(group.inputs)}], writes [{', '.join(group.outputs)}]"
+            )
+            lines += [f"  {instruction}" for instruction in group.instructions]
+        return "\n".join(lines)
+
+
+def optimize(source: Graph, chip: Chip, fusion: str, strides: Mapping[str, Shape]) -> FusedGraph:
+    """`strides` are those of the inputs and outputs that are not dense."""
+    if not isinstance(fusion, str) or fusion not in POLICIES:
+        hint = suggestion(str(fusion), POLICIES) or f" The policies are {', '.join(POLICIES)}."
+        raise GraphError(f"unknown fusion policy '{fusion}'.{hint}")
+    graph, policy = source, POLICIES[fusion]
+    for rewrite in policy.passes:
+        before, graph = graph, rewrite(graph)
+        if graph is not before:
+            verify(graph, before, rewrite.__name__)
+    graph = with_copies(graph, strides)
+    trials = Trials(graph, strides, chip, thrifty=fusion == "auto")
+    fused = tuple(trials.fitted(policy.groups(graph, trials)))
+    verify_order(graph, [each.group.instructions for each in fused])
+    return FusedGraph(source, graph, chip, fusion, strides, fused)

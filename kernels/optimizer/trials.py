@@ -1,0 +1,105 @@
+"""Tries instructions as one kernel, and cuts them apart for as long as the compiler objects."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from kernels.device.chip import Chip
+from kernels.ir.errors import UnsupportedError
+from kernels.ir.graph import Graph
+from kernels.ir.sizes import Shape
+from kernels.optimizer import worth
+from kernels.optimizer.partition import Part, components, cut_at, halves, peel_last
+from kernels.optimizer.passes.decompose import steps_of
+from kernels.schedule.forms import kernel_for, tiled_form
+from kernels.schedule.group import Group
+from kernels.schedule.kernel import Constant, Convert, Kernel, Map
+from kernels.schedule.rules.place import Unfusable
+from kernels.tiling.search import require_fit
+
+# A node has at most this many buffers: its own, one in the DMA's layout, and twins for want of queues.
+_BUFFERS_A_NODE = 6
+_PLENTY_OF_QUEUES = 3
+
+
+@dataclass(frozen=True)
+class Fused:
+    group: Group
+    kernel: Kernel
+
+
+class Trials:
+    """If `thrifty`, it also cuts what could be one kernel but would cost more than two."""
+
+    def __init__(self, graph: Graph, strides: Mapping[str, Shape], chip: Chip, thrifty: bool) -> None:
+        self.uses = Counter([*graph.roots, *(value for instruction in graph for value in instruction.reads)])
+        self._names = {value.name for value in graph.inputs} | {each.result.name for each in graph}
+        self._strides = strides
+        self._chip = chip
+        self._thrifty = thrifty
+
+    def settle(self, parts: Iterable[Part]) -> Iterator[Fused]:
+        """Kernels for the parts, in their order. Whether each fits UB is left for `fitted`."""
+        pending = list(parts)[::-1]
+        while pending:
+            outcome = self.attempt(pending.pop())
+            if isinstance(outcome, Fused):
+                yield outcome
+            else:
+                pending += reversed([piece for side in outcome for piece in components(side)])
+
+    def fitted(self, candidates: Iterable[Fused]) -> Iterator[Fused]:
+        """Halves each kernel until its smallest tile fits, so that it can run at any size."""
+        pending, chip = list(candidates)[::-1], self._chip
+        while pending:
+            fused = pending.pop()
+            part = fused.group.instructions
+            # Lowering is slow, so it is skipped where there is plainly room to spare.
+            buffers = _BUFFERS_A_NODE * (_most_live(fused.kernel) + chip.vector_operands)
+            has_room = buffers * chip.alignment <= chip.ub_bytes
+            try:
+                if not has_room or min(chip.in_queues, chip.out_queues) < _PLENTY_OF_QUEUES:
+                    require_fit(tiled_form(fused.kernel, chip), chip)
+            except UnsupportedError as error:
+                if len(part) == 1:
+                    raise UnsupportedError(f"cannot compile {part[0]}: {error}") from None
+                pending += reversed(
+                    [*self.settle(piece for side in halves(part) for piece in components(side))]
+                )
+            else:
+                yield fused
+
+    def attempt(self, part: Part) -> Fused | tuple[Part, Part]:
+        """The part as one kernel, or else cut in two."""
+        products = [instruction.result for instruction in part if worth.is_product(instruction)]
+        if len(products) > 1:
+            return peel_last(part, products)
+        inside = Counter(value for instruction in part for value in instruction.reads)
+        results = tuple(each.result for each in part if self.uses[each.result] > inside[each.result])
+        group = Group(tuple(part), results, steps_of(part, self._names))
+        try:
+            kernel = kernel_for(group, self._strides, self._chip)
+            if self._thrifty:
+                worth.require_worthwhile(part, kernel, self._chip)
+        except Unfusable as obstacle:
+            if len(part) == 1:
+                raise UnsupportedError(f"cannot compile {part[0]}: its positions are not affine") from None
+            return cut_at(part, obstacle.name, set(results))
+        return Fused(group, kernel)
+
+
+def _most_live(kernel: Kernel) -> int:
+    """No fewer than the nodes that are in UB at once. Only one that Maps of its own axes read is let go."""
+    last_reader = {operand: node for node in kernel.nodes for operand in node.operands}
+    held = {
+        operand
+        for node in kernel.nodes
+        for operand in node.operands
+        if not isinstance(node, Map | Convert) or operand.axes != node.axes
+    }
+    live = most = 0
+    for node in kernel.nodes:
+        live += node not in held
+        most = max(most, live)
+        live -= sum(last_reader[operand] is node for operand in set(node.operands) - held)
+    return most + sum(not isinstance(node, Constant) for node in held)

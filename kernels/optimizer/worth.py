@@ -1,0 +1,60 @@
+"""What would lower as one kernel, but would then move more bytes or repeat more work than two."""
+
+import itertools
+
+from kernels.device.chip import Chip
+from kernels.ir.graph import Instruction, Value
+from kernels.ir.ops import OPS
+from kernels.ir.sizes import product
+from kernels.optimizer.partition import Part, downstream, upstream
+from kernels.schedule.kernel import Kernel
+from kernels.schedule.rules.place import Unfusable
+
+# The share of UB that a matrix may fill and still be cheap for every core to read whole.
+_SMALL_MATRIX = 1 / 4
+
+
+def is_product(instruction: Instruction) -> bool:
+    """A kernel holds one: a second would compete with it for tiles."""
+    return OPS[instruction.op].family == "matrix" and len(instruction.operands) == 2
+
+
+def require_worthwhile(part: Part, kernel: Kernel, chip: Chip) -> None:
+    """Raises `Unfusable`, with the value that had better go through GM."""
+    _require_nested_reductions(kernel)
+    for instruction in (each for each in part if OPS[each.op].family == "matrix"):
+        for operand in instruction.reads:
+            _require_cheap_prologue(part, operand)
+        if is_product(instruction):
+            _require_free_tiles(part, instruction, chip)
+
+
+def _require_nested_reductions(kernel: Kernel) -> None:
+    """Unless one reduction's loops lie inside the other's, one of them is repeated for every tile."""
+    reductions = sorted((reduce for reduce in kernel.reductions if reduce.over), key=lambda r: len(r.axes))
+    for outer, inner in itertools.pairwise(reductions):
+        if not outer.axes <= inner.axes:
+            raise Unfusable(outer.origin)
+
+
+def _require_cheap_prologue(part: Part, operand: Value) -> None:
+    """Products and windows read an operand several times, and would work it out as often."""
+    sources = upstream(part, {operand})
+    steps = [instruction for instruction in part if instruction.result in sources]
+    made, elements = {instruction.result for instruction in steps}, product(operand.shape)
+    loads = [value for value in sources - made if product(value.shape) == elements]
+    widest = max((value.dtype.bytes for value in loads), default=0)
+    if len(loads) > 1 or widest > operand.dtype.bytes or any(OPS[each.op].cost != "basic" for each in steps):
+        raise Unfusable(operand.name)
+
+
+def _require_free_tiles(part: Part, multiply: Instruction, chip: Chip) -> None:
+    """A reduction of a product keeps its columns on one core, so each core reads all of the second matrix."""
+    second = multiply.operands[1]
+    elements = product(second.shape[-2:] if multiply.op == "matmul" else second.shape).constant or 0
+    if elements * second.dtype.bytes > _SMALL_MATRIX * chip.ub_bytes:
+        after = downstream(part, {multiply.result})
+        for instruction in (
+            each for each in part if each.result in after and OPS[each.op].family == "reduction"
+        ):
+            raise Unfusable(instruction.reads[0].name)

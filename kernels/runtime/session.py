@@ -1,0 +1,108 @@
+"""A Session: the owner of variables, which last from run to run and are shared by its programs."""
+
+import contextlib
+import dataclasses
+import threading
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from kernels.ir.binding import checked_array, concrete
+from kernels.ir.constants import Array
+from kernels.ir.errors import GraphError, KernelsError, UnknownName, suggestion
+from kernels.ir.graph import Graph, Value
+from kernels.ir.printer import type_text
+from kernels.ir.sizes import dense_strides
+from kernels.runtime import memory
+from kernels.runtime.addresses import Regions
+from kernels.runtime.plan import PlannedTensor
+from kernels.runtime.variables import VariableMemory
+
+
+class Session:
+    """`session[name]` reads a copy of a variable, or sets it. One starts at zero, unless it was set earlier.
+
+    Sessions share nothing. Runs that use a session's variables take turns.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._memory: VariableMemory | None = VariableMemory()
+        self._declared: dict[str, tuple[Value, str, PlannedTensor]] = {}
+        # What was set before any program declared it, and so before its memory was known.
+        self._waiting: dict[str, Array] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Frees the variables and forgets their addresses."""
+        with self._lock:
+            self._memory, self._declared, self._waiting = None, {}, {}
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._declared or name in self._waiting
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([*self._declared, *self._waiting])
+
+    def __getitem__(self, name: str) -> Array:
+        with self.holding():
+            if name not in self:
+                raise UnknownName(f"the session has no variable '{name}'.{suggestion(str(name), self)}")
+            return (self._waiting[name] if name in self._waiting else self._elements(name)).copy()
+
+    def __setitem__(self, name: str, array: Any) -> None:
+        with self.holding():
+            if name in self._declared:
+                self._elements(name)[...] = checked_array("variable", self._declared[name][0], array)
+            elif isinstance(array, np.ndarray | np.generic):
+                self._waiting[name] = np.array(array)
+            else:
+                raise GraphError(f"variable '{name}' must be a NumPy array, not a {type(array).__name__}")
+
+    @contextlib.contextmanager
+    def holding(self) -> Iterator[Regions]:
+        """The variables' region, which stays where it is until the block ends."""
+        with self._lock:
+            if self._memory is None:
+                raise KernelsError("the session is closed, and its variables are gone")
+            yield Regions(variables=self._memory.region, registered=self._memory.registered)
+
+    def declare(self, graph: Graph) -> dict[str, int]:
+        """The offset of each of the graph's variables. If one clashes with the session's, none is added."""
+        values = [value for value in graph.inputs if value.name in graph.variables]
+        with self.holding():
+            for value in values:
+                self._check(value, graph.variables[value.name])
+            for value in (value for value in values if value.name not in self._declared):
+                self._add(value, graph.variables[value.name])
+            return {value.name: self._declared[value.name][2].offset for value in values}
+
+    def _check(self, value: Value, kind: str) -> None:
+        if value.name in self._waiting:
+            checked_array("variable", value, self._waiting[value.name])
+        known, known_kind, *_ = self._declared.get(value.name, (value, kind))
+        if (known, known_kind) != (value, kind):
+            raise GraphError(
+                f"the session's variable '{value.name}' is {type_text(known)} in {known_kind}, "
+                f"but this program declares {type_text(value)} in {kind}; rename one"
+            )
+
+    def _add(self, value: Value, kind: str) -> None:
+        assert self._memory is not None
+        shape, strides = concrete(value.shape, {}), concrete(dense_strides(value.shape), {})
+        tensor = PlannedTensor(value.name, value.dtype, shape, strides, "variables")
+        offset = self._memory.reserve(value.name, tensor.bytes, kind)
+        self._declared[value.name] = value, kind, dataclasses.replace(tensor, offset=offset)
+        if value.name in self._waiting:
+            self._elements(value.name)[...] = self._waiting.pop(value.name)
+
+    def _elements(self, name: str) -> Array:
+        tensor = self._declared[name][2]
+        with self.holding() as regions:
+            return memory.elements(tensor, memory.span_at(regions.resolve("session", [tensor])[0], tensor))

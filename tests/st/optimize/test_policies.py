@@ -1,0 +1,101 @@
+"""The three policies, on random graphs and on very large ones."""
+
+import graphlib
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+
+import kernels
+from kernels.check.bounds import expect_outputs
+from kernels.check.carrying import ANY_ORDER
+from kernels.check.data import make_inputs
+from kernels.driver.program import generate
+from kernels.optimizer import auto
+from kernels.tools.random_graphs import samples
+from kernels.tools.random_settings import chips
+from tests.support import groups_of, program_of, verified
+
+POLICIES = ("none", "classic", "auto")
+seeded = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+
+
+def require_no_cycle(groups):
+    maker = {name: number for number, group in enumerate(groups) for name in group.outputs}
+    needs = {n: {maker[name] for name in group.inputs if name in maker} for n, group in enumerate(groups)}
+    graphlib.TopologicalSorter(needs).prepare()
+    assert all(earlier < number for number, own in needs.items() for earlier in own)
+
+
+@settings(seeded, max_examples=40)
+@given(samples(10), chips())
+def test_the_policies_agree(sample, chip):
+    programs = [generate(sample.graph, chip, policy, sample.strides) for policy in POLICIES]
+    runs = [verified(program, sample.sizes, must_be_conclusive=False) for program in programs]
+    loose = any(step.op in (*ANY_ORDER, "softmax", "layer_norm") for step in sample.graph)
+    exact = expect_outputs(sample.graph, make_inputs(sample.graph, sample.sizes))
+    for name in (name for name in exact if not loose or exact[name].span is None):
+        for run in runs[1:]:
+            np.testing.assert_array_equal(
+                *(np.nan_to_num(each.outputs[name].astype(float), nan=7) for each in (run, runs[0]))
+            )
+
+
+@settings(seeded, max_examples=300)
+@given(samples(30))
+def test_no_policy_makes_a_cycle(sample):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(auto, "_SMALLEST_WINDOW", 8)
+        for policy in POLICIES:
+            require_no_cycle(kernels.optimize(sample.graph, fusion=policy).groups)
+
+
+@pytest.mark.parametrize(
+    ("text", "groups"),
+    [
+        ("m = -x; o = m @ m; j = m + o; return j", ["m", "o", "j"]),
+        # Each group is sound alone, but together they would wait for one another.
+        ("p = -x; q = abs(x); a = p + q; b = q + p; return a, b", ["q", "p a", "b"]),
+        ("m = -x; j = m + m; return j", ["m j"]),
+        ("e = -x; r = sum(e, axis=0); t = abs(r); return t, r", ["e", "r", "t"]),
+        ("a = -x; b = exp(x); j = a + b; return j", ["b", "a j"]),
+        ("e = -x; s = softmax(e); t = abs(s); return t", ["e", "s", "t"]),
+        ("a = -x; b = -x; j = a + b; return j", ["b", "a j"]),
+    ],
+)
+def test_classic_keeps_to_its_rules(text, groups):
+    program = program_of(f"x: f32[5, 5]; {text}", fusion="classic")
+    assert sorted(" ".join(group) for group in groups_of(program)) == sorted(groups)
+    verified(program)
+
+
+def layers(count):
+    builder = kernels.Builder()
+    x, w = builder.input("x", "f32", ["n", 16]), builder.input("w", "f32", [16, 16])
+    mask = builder.exp(builder.input("mask", "f32", [16]))
+    for _ in range(count):
+        x = builder.relu(x @ builder.transpose(w) * mask) + x
+    return builder.build()
+
+
+def test_a_deep_network_gets_a_kernel_for_each_layer():
+    groups = kernels.optimize(layers(1000)).groups
+    require_no_cycle(groups)
+    assert 1000 <= len(groups) <= 1002
+
+
+@pytest.mark.parametrize(("policy", "count"), [("auto", 1), ("classic", 1250), ("none", 5000)])
+def test_a_chain_of_5000_ops_needs_no_recursion(policy, count):
+    builder = kernels.Builder()
+    x = builder.input("x", "f32", ["n"])
+    for _ in range(5000):
+        x = x + 1
+    assert len(kernels.optimize(builder.build(), fusion=policy).groups) == count
+
+
+def test_long_chains_that_were_written_in_turns_still_fuse():
+    builder = kernels.Builder()
+    chains = [builder.input(f"x{number}", "f32", [number + 2]) for number in range(100)]
+    for _ in range(9):
+        chains = [chain * 3 for chain in chains]
+    assert [len(group.members) for group in kernels.optimize(builder.build()).groups] == [9] * 100
