@@ -14,9 +14,9 @@ def ladder(top: int) -> list[int]:
 
 
 def lengths_across(extent: int) -> list[int]:
-    """For a ladder of tile counts. Long ones are rounded up, so that no ragged burst hides their merit."""
+    """For a ladder of tile counts. Long ones are rounded up, so that no part vector hides their merit."""
     even = (-(-extent // count) for count in ladder(extent))
-    return sorted({min(extent, -(-length // 16) * 16) if length > 128 else length for length in even})
+    return sorted({min(extent, -(-length // 64) * 64) if length > 128 else length for length in even})
 
 
 def lengths_near(length: int, extent: int) -> list[int]:

@@ -69,6 +69,20 @@ def test_classic_keeps_to_its_rules(text, groups):
     verified(program)
 
 
+@pytest.mark.parametrize("chip", ["base", "v35"])
+def test_auto_is_not_behind_classic_when_it_works_out_channel_factors_in_the_big_kernel(chip):
+    graph = kernels.parse(
+        "x: f32[8, 64, 56, 56]\nm: f32[64, 1, 1]\nv: f32[64, 1, 1]\ns: f32[64, 1, 1]\nb: f32[64, 1, 1]\n"
+        "y = relu((x - m) * (s * rsqrt(v + 1e-5)) + b)\nreturn y"
+    )
+    cycles = {}
+    for policy in ("classic", "auto"):
+        executable = kernels.compile(graph, target=chip, fusion=policy)
+        executable.run(make_inputs(graph, {}))
+        cycles[policy] = executable.stats["cycles"]
+    assert cycles["auto"] <= cycles["classic"]
+
+
 def layers(count):
     builder = kernels.Builder()
     x, w = builder.input("x", "f32", ["n", 16]), builder.input("w", "f32", [16, 16])
