@@ -69,7 +69,11 @@ class Builder:
                 instruction.result.name for instruction in graph if instruction.result not in read
             )
         else:
-            listed = [outputs] if isinstance(outputs, Handle | str) else outputs
+            listed = (
+                [outputs]
+                if isinstance(outputs, Handle | str) or not isinstance(outputs, Iterable)
+                else outputs
+            )
             graph = graph.fetching(
                 each if isinstance(each, str) else self._value(each).name for each in listed
             )

@@ -50,24 +50,32 @@ class Trials:
 
     def fitted(self, candidates: Iterable[Fused]) -> Iterator[Fused]:
         """Halves each kernel until its smallest tile fits, so that it can run at any size."""
-        pending, chip = list(candidates)[::-1], self._chip
+        pending = list(candidates)[::-1]
         while pending:
             fused = pending.pop()
-            part = fused.group.instructions
-            # Lowering is slow, so it is skipped where there is plainly room to spare.
-            buffers = _BUFFERS_A_NODE * (_most_live(fused.kernel) + chip.vector_operands)
-            has_room = buffers * chip.alignment <= chip.ub_bytes
-            try:
-                if not has_room or min(chip.in_queues, chip.out_queues) < _PLENTY_OF_QUEUES:
-                    require_fit(tiled_form(fused.kernel, chip), chip)
-            except UnsupportedError as error:
-                if len(part) == 1:
-                    raise UnsupportedError(f"cannot compile {part[0]}: {error}") from None
-                pending += reversed(
-                    [*self.settle(piece for side in halves(part) for piece in components(side))]
-                )
-            else:
+            if self._fits(fused):
                 yield fused
+            else:
+                sides = halves(fused.group.instructions)
+                pending += reversed([*self.settle(piece for side in sides for piece in components(side))])
+
+    def _fits(self, fused: Fused) -> bool:
+        """Raises `UnsupportedError` if it does not and is a single op."""
+        part, chip, live = fused.group.instructions, self._chip, _most_live(fused.kernel)
+        # A concat's pieces all count as live, though they are written one at a time.
+        is_concat = fused.kernel.stores[-1].joint is not None
+        if self._thrifty and live > worth.MOST_LIVE and len(part) > 1 and not is_concat:
+            return False
+        # Lowering is slow, so it is skipped where there is plainly room to spare.
+        has_room = _BUFFERS_A_NODE * (live + chip.vector_operands) * chip.alignment <= chip.ub_bytes
+        try:
+            if not has_room or min(chip.in_queues, chip.out_queues) < _PLENTY_OF_QUEUES:
+                require_fit(tiled_form(fused.kernel, chip), chip)
+        except UnsupportedError as error:
+            if len(part) == 1:
+                raise UnsupportedError(f"cannot compile {part[0]}: {error}") from None
+            return False
+        return True
 
     def attempt(self, part: Part) -> Fused | tuple[Part, Part]:
         """The part as one kernel, or else cut in two."""
@@ -76,11 +84,13 @@ class Trials:
             return peel_last(part, products)
         inside = Counter(value for instruction in part for value in instruction.reads)
         results = tuple(each.result for each in part if self.uses[each.result] > inside[each.result])
+        if self._thrifty and len(results) > worth.MOST_OUTPUTS:
+            return halves(part)
         group = Group(tuple(part), results, steps_of(part, self._names))
         try:
             kernel = kernel_for(group, self._strides, self._chip)
             if self._thrifty:
-                worth.require_worthwhile(part, kernel, self._chip)
+                worth.require_worthwhile(group, kernel, self._chip)
         except Unfusable as obstacle:
             if len(part) == 1:
                 raise UnsupportedError(f"cannot compile {part[0]}: its positions are not affine") from None

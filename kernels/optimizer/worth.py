@@ -7,11 +7,22 @@ from kernels.ir.graph import Instruction, Value
 from kernels.ir.ops import OPS
 from kernels.ir.sizes import product
 from kernels.optimizer.partition import Part, downstream, upstream
+from kernels.schedule.group import Group
 from kernels.schedule.kernel import Kernel
 from kernels.schedule.rules.place import Unfusable
 
 # The share of UB that a matrix may fill and still be cheap for every core to read whole.
 _SMALL_MATRIX = 1 / 4
+
+# The share of UB that a reduction's row may fill and still stay there while it is also stored.
+_SMALL_ROW = 1 / 4
+
+# Each reduction of a long row repeats all the work before it, so the C grows with the square of this.
+_MOST_REDUCTIONS_IN_TURN = 8
+
+# The tiles of a kernel's outputs, and of its live values, are in UB together. More make every tile tiny.
+MOST_OUTPUTS = 64
+MOST_LIVE = 512
 
 
 def is_product(instruction: Instruction) -> bool:
@@ -19,14 +30,48 @@ def is_product(instruction: Instruction) -> bool:
     return OPS[instruction.op].family == "matrix" and len(instruction.operands) == 2
 
 
-def require_worthwhile(part: Part, kernel: Kernel, chip: Chip) -> None:
+def require_worthwhile(group: Group, kernel: Kernel, chip: Chip) -> None:
     """Raises `Unfusable`, with the value that had better go through GM."""
+    part = group.instructions
+    _require_few_reductions_in_turn(part)
     _require_nested_reductions(kernel)
+    _require_outputs_made_once(group, chip)
     for instruction in (each for each in part if OPS[each.op].family == "matrix"):
         for operand in instruction.reads:
-            _require_cheap_prologue(part, operand)
+            _require_cheap_prologue(part, instruction, operand)
         if is_product(instruction):
             _require_free_tiles(part, instruction, chip)
+
+
+def _is_reduction(instruction: Instruction) -> bool:
+    return OPS[instruction.op].family == "reduction"
+
+
+def _folded(reduction: Instruction) -> tuple[int, ...]:
+    axis = reduction.attributes.get("axis", 0)
+    return (axis,) if isinstance(axis, int) else tuple(axis)
+
+
+def _require_few_reductions_in_turn(part: Part) -> None:
+    depths: dict[Value, int] = {}
+    for instruction in part:
+        before = max((depths.get(value, 0) for value in instruction.reads), default=0)
+        depths[instruction.result] = before + _is_reduction(instruction)
+        if depths[instruction.result] > _MOST_REDUCTIONS_IN_TURN:
+            raise Unfusable(max(instruction.reads, key=lambda value: depths.get(value, 0)).name)
+
+
+def _require_outputs_made_once(group: Group, chip: Chip) -> None:
+    """If a row cannot stay in UB, storing it and reducing it are two loops that each work it out."""
+    for reduction in (each for each in group.instructions if _is_reduction(each) and each.reads):
+        operand, folded = reduction.reads[0], _folded(reduction)
+        width = operand.dtype.bytes if len(operand.shape) - 1 in folded else chip.burst_bytes
+        if (
+            product(operand.shape[axis] for axis in folded).constant or 0
+        ) * width > _SMALL_ROW * chip.ub_bytes:
+            sources = upstream(group.instructions, {operand})
+            for value in (each for each in group.results if each in sources and each.shape == operand.shape):
+                raise Unfusable(value.name)
 
 
 def _require_nested_reductions(kernel: Kernel) -> None:
@@ -37,7 +82,7 @@ def _require_nested_reductions(kernel: Kernel) -> None:
             raise Unfusable(outer.origin)
 
 
-def _require_cheap_prologue(part: Part, operand: Value) -> None:
+def _require_cheap_prologue(part: Part, reader: Instruction, operand: Value) -> None:
     """Products and windows read an operand several times, and would work it out as often."""
     sources = upstream(part, {operand})
     steps = [instruction for instruction in part if instruction.result in sources]
@@ -46,15 +91,25 @@ def _require_cheap_prologue(part: Part, operand: Value) -> None:
     widest = max((value.dtype.bytes for value in loads), default=0)
     if len(loads) > 1 or widest > operand.dtype.bytes or any(OPS[each.op].cost != "basic" for each in steps):
         raise Unfusable(operand.name)
+    if reader.op == "conv2d" and sum(OPS[each.op].family == "elementwise" for each in steps) > 1:
+        raise Unfusable(operand.name)
 
 
 def _require_free_tiles(part: Part, multiply: Instruction, chip: Chip) -> None:
-    """A reduction of a product keeps its columns on one core, so each core reads all of the second matrix."""
+    """What follows a product must leave its tiles free to spread over the cores.
+
+    A reduction along its rows has each core read all of the second matrix. Any other reduction, or a
+    broadcast, leaves few cores at work.
+    """
     second = multiply.operands[1]
     elements = product(second.shape[-2:] if multiply.op == "matmul" else second.shape).constant or 0
-    if elements * second.dtype.bytes > _SMALL_MATRIX * chip.ub_bytes:
-        after = downstream(part, {multiply.result})
-        for instruction in (
-            each for each in part if each.result in after and OPS[each.op].family == "reduction"
-        ):
-            raise Unfusable(instruction.reads[0].name)
+    is_small = elements * second.dtype.bytes <= _SMALL_MATRIX * chip.ub_bytes
+    after, count = downstream(part, {multiply.result}), product(multiply.result.shape).constant
+    for instruction in (each for each in part if each.result in after and each is not multiply):
+        if _is_reduction(instruction):
+            rank = len(instruction.reads[0].shape)
+            if not is_small or (rank > 1 and _folded(instruction) != (rank - 1,)):
+                raise Unfusable(instruction.reads[0].name)
+        grows = count and (product(instruction.result.shape).constant or 0) > count
+        if grows and OPS[instruction.op].family == "elementwise":
+            raise Unfusable(multiply.result.name)

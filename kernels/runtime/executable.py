@@ -76,7 +76,7 @@ class Executable:
             raise GraphError(
                 f"'{kept[0]}' is not an input. A constant is fixed, and a variable is set in the session"
             )
-        self._check_destinations(out or {}, sizes)
+        self._check_destinations({} if out is None else out, sizes)
         plan = self._plan(tuple(sizes.items()))
         if trace is not None and not plan.chip.simulated:
             raise UnsupportedError(f"only a simulated chip has a timeline to trace, not {plan.chip.name}")
@@ -96,6 +96,8 @@ class Executable:
         return run.outputs
 
     def _check_destinations(self, out: Mapping[str, Array], sizes: Sizes) -> None:
+        if not isinstance(out, Mapping):
+            raise GraphError(f"out maps output names to arrays; it cannot be a {type(out).__name__}")
         outputs = {value.name: value for value in self._graph.outputs}
         for number, (name, array) in enumerate(out.items()):
             if name not in outputs:

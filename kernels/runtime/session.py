@@ -57,6 +57,8 @@ class Session:
             return (self._waiting[name] if name in self._waiting else self._elements(name)).copy()
 
     def __setitem__(self, name: str, array: Any) -> None:
+        if not isinstance(name, str):
+            raise GraphError(f"a variable's name is text, not {name!r}")
         with self.holding():
             if name in self._declared:
                 self._elements(name)[...] = checked_array("variable", self._declared[name][0], array)

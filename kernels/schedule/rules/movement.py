@@ -116,6 +116,9 @@ def gather(nodes: Nodes, instruction: Instruction, place: Place) -> Rule:
     data, indices = instruction.operands
     axis = instruction.attributes["axis"]
     end = axis + len(indices.shape)
+    if not nodes.space.covers(place.index[axis:end], indices.shape):
+        # An index that is never used must still be checked.
+        raise Unfusable(instruction.result.name)
     node = yield indices, place.moved(place.index[axis:end])
     index = (*place.index[:axis], Affine(), *place.index[end:])
     found = yield data, Place(index, (), Indirection(node, data.shape[axis], axis), repeated=True)

@@ -70,17 +70,71 @@ def test_classic_keeps_to_its_rules(text, groups):
 
 
 @pytest.mark.parametrize("chip", ["base", "v35"])
-def test_auto_is_not_behind_classic_when_it_works_out_channel_factors_in_the_big_kernel(chip):
-    graph = kernels.parse(
-        "x: f32[8, 64, 56, 56]\nm: f32[64, 1, 1]\nv: f32[64, 1, 1]\ns: f32[64, 1, 1]\nb: f32[64, 1, 1]\n"
-        "y = relu((x - m) * (s * rsqrt(v + 1e-5)) + b)\nreturn y"
-    )
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x: f32[8, 64, 56, 56]; m: f32[64, 1, 1]; v: f32[64, 1, 1]; s: f32[64, 1, 1]; b: f32[64, 1, 1]; "
+        "y = relu((x - m) * (s * rsqrt(v + 1e-5)) + b); return y",
+        "x: f32[512, 128]; w: f32[128, 64]; y = sum(x @ w); return y",
+        "x: f32[512, 128]; w: f32[128, 64]; y = sum(x @ w, axis=0); return y",
+        "g: f32[1024, 512]; x: f32[1024, 512]; d = where(x > 0, g, 0.0); b = sum(d, axis=0); return d, b",
+        "x: f32[1, 16, 28, 28]; s: f32[16, 1, 1]; w: f32[32, 16, 3, 3]; "
+        "y = conv2d(relu(x * s + 1.0), w, padding=1); return y",
+        "x: f32[64, 256]; w: f32[256, 128]; z: f32[64, 64, 128]; y = z + (x @ w)[:, None, :]; return y",
+    ],
+)
+def test_auto_is_not_behind_classic(text, chip):
+    graph = kernels.parse(text.replace("; ", "\n"))
     cycles = {}
     for policy in ("classic", "auto"):
         executable = kernels.compile(graph, target=chip, fusion=policy)
         executable.run(make_inputs(graph, {}))
         cycles[policy] = executable.stats["cycles"]
     assert cycles["auto"] <= cycles["classic"]
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+@pytest.mark.parametrize("use", ["[0:1]", "[0]", "[::2]"])
+def test_an_index_out_of_range_is_an_error_even_if_its_element_is_not_used(policy, use):
+    executable = kernels.compile(f"x: f32[2]\ni: i32[3]\ny = gather(x, i){use}\nreturn y", fusion=policy)
+    with pytest.raises(kernels.DeviceFault, match="7"):
+        executable.run({"x": np.ones(2, np.float32), "i": np.array([0, 7, 1], np.int32)})
+
+
+def test_a_kernel_holds_eight_reductions_in_turn():
+    builder = kernels.Builder()
+    x = builder.input("x", "f32", [16, 16])
+    for _ in range(24):
+        x = x - builder.sum(x, axis=1, keepdims=True)
+    assert [len(group.members) for group in kernels.optimize(builder.build()).groups] == [16] * 3
+
+
+def test_a_kernel_has_at_most_64_outputs():
+    builder = kernels.Builder()
+    x = builder.input("x", "f32", [16, 16])
+    outputs = [x * float(number) for number in range(1000)]
+    groups = kernels.optimize(builder.build(outputs)).groups
+    assert max(len(group.outputs) for group in groups) == 64
+    assert len(groups) == 16
+
+
+@pytest.mark.parametrize(("count", "is_cut"), [(400, False), (600, True)])
+def test_a_kernel_is_cut_if_too_many_values_are_live_at_once(count, is_cut):
+    builder = kernels.Builder()
+    chain = [builder.input("x", "f32", [16])]
+    for _ in range(count):
+        chain.append(builder.tanh(chain[-1]))
+    y = chain.pop()
+    for skipped in reversed(chain):
+        y = y + skipped
+    assert (len(kernels.optimize(builder.build()).groups) > 1) == is_cut
+
+
+def test_the_pieces_of_a_long_concat_are_made_in_its_kernel():
+    builder = kernels.Builder()
+    x = builder.input("x", "f32", [16])
+    builder.concat([x * float(number) for number in range(600)], axis=0)
+    assert len(kernels.optimize(builder.build()).groups) == 1
 
 
 def layers(count):

@@ -209,6 +209,24 @@ def test_a_wrong_call_is_refused_at_once_and_changes_nothing(call, message):
     assert builder.build(x) == before
 
 
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: kernels.reference(3, {}), "expected a program or its text, not a int"),
+        (lambda: kernels.compile(example()[0]).run({"A": X, "B": Y}, out=[X]), "cannot be a list"),
+        (lambda: kernels.Builder().build(3), "a value that this builder made, not 3"),
+        (lambda: kernels.Session().__setitem__(3, X), "name is text, not 3"),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_refused(call, message):
+    with pytest.raises(kernels.GraphError, match=message):
+        call()
+
+
+def test_the_reference_takes_text():
+    assert kernels.reference("x: f32\ny = x + x\nreturn y", {"x": np.float32(2)}) == {"y": 4}
+
+
 def test_dot_has_shapes_and_a_cluster_for_each_kernel():
     dot = kernels.optimize(example()[0], fusion="none").to_dot()
     assert re.findall(r'subgraph (cluster_\d) \{\n +label="(\w+)"', dot) == [
