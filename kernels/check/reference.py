@@ -12,17 +12,14 @@ from kernels.check.movement import move
 from kernels.check.products import PRODUCTS, accumulator_of, contract
 from kernels.check.rounding import cast, constant, narrow, roomy, widen
 from kernels.ir.binding import Array, Sizes, bind, numpy_dtype
-from kernels.ir.errors import GraphError
 from kernels.ir.graph import Graph, Instruction, Literal
 from kernels.ir.ops import OPS
-from kernels.ir.parser import parse
+from kernels.ir.parser import as_graph
 
 
 def reference(graph: Graph | str, inputs: Mapping[str, Any]) -> dict[str, Array]:
     """The outputs of a program or its text, by name, in fresh arrays."""
-    graph = parse(graph) if isinstance(graph, str) else graph
-    if not isinstance(graph, Graph):
-        raise GraphError(f"expected a program or its text, not a {type(graph).__name__}")
+    graph = as_graph(graph)
     values = all_values(graph, inputs)
     return {output.name: np.array(values[output.name], order="C") for output in graph.outputs}
 

@@ -10,10 +10,10 @@ from kernels.device.chip import Chip
 from kernels.device.files import load_chip
 from kernels.driver.planning import make_plan
 from kernels.driver.program import Program, generate_fused
-from kernels.frontend.handle import Handle
+from kernels.frontend.handle import Handle, one_or_many
 from kernels.ir.errors import GraphError, KernelsError
 from kernels.ir.graph import Graph
-from kernels.ir.parser import parse
+from kernels.ir.parser import as_graph
 from kernels.native.cache import cached_kernel, cached_runtime
 from kernels.optimizer import pipeline
 from kernels.optimizer.pipeline import FusedGraph
@@ -37,11 +37,9 @@ def optimize(
     fusion: str = "auto",
 ) -> FusedGraph:
     """Divides a program, which is left unchanged, into kernels. `fetch` takes the place of its outputs."""
-    graph = _graph_of(program)
+    graph = program.source if isinstance(program, FusedGraph) else as_graph(program)
     if fetch is not None:
-        wanted = (
-            [fetch] if isinstance(fetch, str | Handle) or not isinstance(fetch, Iterable) else list(fetch)
-        )
+        wanted = one_or_many(fetch)
         if strays := [each for each in wanted if not isinstance(each, str | Handle)]:
             raise GraphError(f"fetch takes names or a builder's values, not {strays[0]!r}")
         graph = graph.fetching(each if isinstance(each, str) else each.name for each in wanted)
@@ -70,15 +68,6 @@ def compile(
     return Executable(
         fused.source, kernels, cached_binaries(program), plan, Session() if session is None else session
     )
-
-
-def _graph_of(program: object) -> Graph:
-    if isinstance(program, FusedGraph | Graph):
-        return program.source if isinstance(program, FusedGraph) else program
-    if not isinstance(program, str):
-        advice = "; call its build()" * hasattr(type(program), "build")
-        raise GraphError(f"expected a program or its text, not a {type(program).__name__}{advice}")
-    return parse(program)
 
 
 def _chip_of(target: object) -> Chip:

@@ -66,8 +66,7 @@ class _Planner:
         check_sizes(program.graph, sizes)
         self.program = program
         self.sizes = sizes
-        prepared = program.fused.prepared
-        self.names = {value.name for value in (*prepared.inputs, *(each.result for each in prepared))}
+        self.names = {value.name for value in program.fused.prepared.values}
         self.tensor = functools.cache(self._tensor)
 
     def _tensor(self, value: Value) -> PlannedTensor:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kernels.frontend.handle import Handle
+from kernels.frontend.handle import Handle, one_or_many
 from kernels.ir import attributes
 from kernels.ir.constants import dtype_of_array
 from kernels.ir.draft import Draft, Term, bind_arguments, find_op
@@ -69,13 +69,8 @@ class Builder:
                 instruction.result.name for instruction in graph if instruction.result not in read
             )
         else:
-            listed = (
-                [outputs]
-                if isinstance(outputs, Handle | str) or not isinstance(outputs, Iterable)
-                else outputs
-            )
             graph = graph.fetching(
-                each if isinstance(each, str) else self._value(each).name for each in listed
+                each if isinstance(each, str) else self._value(each).name for each in one_or_many(outputs)
             )
         return graph
 

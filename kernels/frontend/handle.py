@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from kernels.ir.draft import describe
@@ -74,3 +74,8 @@ class Handle:
     __eq__, __ne__ = _operator("eq"), _operator("ne")
     __lt__, __le__, __gt__, __ge__ = _operator("lt"), _operator("le"), _operator("gt"), _operator("ge")
     __neg__, __abs__, __invert__ = _operator("neg"), _operator("abs"), _operator("bitwise_not")
+
+
+def one_or_many(given: Any) -> list[Any]:
+    """A name or a value stands for a list of one, though both look iterable."""
+    return [given] if isinstance(given, Handle | str) or not isinstance(given, Iterable) else list(given)

@@ -63,7 +63,7 @@ def check_sizes(graph: Graph, sizes: Sizes) -> None:
         for condition in instruction.conditions:
             if condition.size.evaluate(sizes) < 0:
                 raise GraphError(f"{instruction.op}: {condition.complaint}{where}", instruction.line)
-    for value in (*graph.inputs, *(instruction.result for instruction in graph.instructions)):
+    for value in graph.values:
         elements = 1
         for extent in concrete(value.shape, sizes):
             elements *= extent or 1

@@ -8,8 +8,7 @@ from kernels.ir.printer import type_text
 
 def dot_text(graph: Graph, clusters: Mapping[str, Sequence[Instruction]] | None = None) -> str:
     """Each value is a node with its type. `clusters` are boxed under their titles."""
-    values = [*graph.inputs, *(instruction.result for instruction in graph)]
-    nodes = {value.name: f"n{number}" for number, value in enumerate(values)}
+    nodes = {value.name: f"n{number}" for number, value in enumerate(graph.values)}
     outputs = set(graph.outputs)
 
     def boxes(instructions: Sequence[Instruction]) -> Iterator[str]:

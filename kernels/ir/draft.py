@@ -12,8 +12,9 @@ from kernels.ir.dtypes import BOOL, F32, I64, DType
 from kernels.ir.errors import GraphError, suggestion
 from kernels.ir.graph import MAX_RANK, Graph, Instruction, Literal, Number, Operand, Value
 from kernels.ir.ops import OPS, REQUIRED, Op
+from kernels.ir.printer import type_text
 from kernels.ir.shapes import Call, result_shape
-from kernels.ir.sizes import Shape, shape_text
+from kernels.ir.sizes import Shape
 
 
 @dataclass(frozen=True)
@@ -198,7 +199,7 @@ def bind_arguments(
 def describe(operand: Term) -> str:
     if not isinstance(operand, Value):
         return f"{operand.op.name}(...)" if isinstance(operand, Untyped) else repr(operand)
-    return f"{operand.name}: {operand.dtype}{shape_text(operand.shape) if operand.shape else ''}"
+    return f"{operand.name}: {type_text(operand)}"
 
 
 def _own_dtype(terms: Iterable[Term]) -> DType:

@@ -124,6 +124,11 @@ class Graph:
         return self.instructions[position]
 
     @property
+    def values(self) -> tuple[Value, ...]:
+        """The inputs, and then every result."""
+        return (*self.inputs, *(instruction.result for instruction in self))
+
+    @property
     def fed(self) -> tuple[Value, ...]:
         """The inputs that each run is given."""
         return tuple(
@@ -139,7 +144,7 @@ class Graph:
 
     def fetching(self, names: Iterable[str]) -> Graph:
         """The same program with these outputs."""
-        values = {value.name: value for value in (*self.inputs, *(each.result for each in self))}
+        values = {value.name: value for value in self.values}
         outputs = []
         for name in dict.fromkeys(names):
             if name not in values:

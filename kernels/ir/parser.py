@@ -52,6 +52,14 @@ def parse(text: str, folder: str | os.PathLike[str] = ".") -> Graph:
     return _Parser(syntax.syntax_tree(textwrap.dedent(lines)).body, Path(folder)).graph()
 
 
+def as_graph(program: object) -> Graph:
+    """For the calls that take a program or its text."""
+    if not isinstance(program, Graph | str):
+        advice = "; call its build()" * hasattr(type(program), "build")
+        raise GraphError(f"expected a program or its text, not a {type(program).__name__}{advice}")
+    return program if isinstance(program, Graph) else parse(program)
+
+
 def _name_of(node: ast.expr) -> str | None:
     match node:
         case ast.Name(id=name):

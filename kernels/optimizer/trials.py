@@ -33,7 +33,7 @@ class Trials:
 
     def __init__(self, graph: Graph, strides: Mapping[str, Shape], chip: Chip, thrifty: bool) -> None:
         self.uses = Counter([*graph.roots, *(value for instruction in graph for value in instruction.reads)])
-        self._names = {value.name for value in graph.inputs} | {each.result.name for each in graph}
+        self._names = {value.name for value in graph.values}
         self._strides = strides
         self._chip = chip
         self._thrifty = thrifty

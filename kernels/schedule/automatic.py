@@ -24,8 +24,7 @@ def tiled_schedule(kernel: Kernel, chip: Chip) -> Schedule:
         if isinstance(node, Reduce) and node.over
         for axis in store.axes - node.axes
     }
-    stored = {axis.name for store in kernel.stores for axis in store.axes}
-    cores = tuple(name for name in kernel.order if name in stored - repeats)
+    cores = tuple(name for name in kernel.order if name in kernel.stored - repeats)
     loops = sorted(loop_order(kernel), key=lambda name: name not in cores)
     schedule = Schedule(ub=ub, tiled=ub, cores=cores, loops=tuple(loops))
     return dataclasses.replace(schedule, packed=why_not_packed(kernel, schedule, chip) is None)
@@ -90,8 +89,7 @@ def split_schedule(kernel: Kernel, tiled: Schedule) -> Schedule | None:
     (axis,) = longest(axes[::-1])
     is_short = axis.extent.constant is not None and axis.extent.constant < 16
     # Once a reduction is only a few partial results, each core can afford to total them for itself.
-    stored = {axis.name for store in kernel.stores for axis in store.axes}
-    cores = tuple(name for name in tiled.loops if name in stored)
+    cores = tuple(name for name in tiled.loops if name in kernel.stored)
     return None if is_short else dataclasses.replace(tiled, cores=cores, split=axis.name, packed=False)
 
 

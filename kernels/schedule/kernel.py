@@ -159,6 +159,11 @@ class Kernel:
         bound = [axis for node in self.nodes if isinstance(node, Store | Reduce) for axis in node.over]
         return self.in_order(dict.fromkeys(bound))
 
+    @cached_property
+    def stored(self) -> frozenset[str]:
+        """The names of the axes that some store runs along."""
+        return frozenset(axis.name for store in self.stores for axis in store.axes)
+
     def in_order(self, axes: Iterable[Axis]) -> tuple[Axis, ...]:
         return tuple(sorted(axes, key=lambda axis: self.order.index(axis.name)))
 

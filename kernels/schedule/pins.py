@@ -54,7 +54,6 @@ def pinned_schedule(kernel: Kernel, pin: SchedulePin, chip: Chip) -> Schedule:
     )
     ub = [name for name in inside if name in pin.tile or name not in pin.cores] if pin.ub is None else pin.ub
     whole = [name for name in ub if name not in pin.tile]
-    stored = {axis.name for store in kernel.stores for axis in store.axes}
     for name in pin.tile:
         if name not in ub:
             raise _refusal(f"{name} is tiled, so ub must list it")
@@ -62,7 +61,7 @@ def pinned_schedule(kernel: Kernel, pin: SchedulePin, chip: Chip) -> Schedule:
         if name in whole:
             raise _refusal(f"{name} is whole in UB, so it has no loop; add it to tile, or leave it out of ub")
     for name in pin.cores:
-        if name not in stored:
+        if name not in kernel.stored:
             raise _refusal(
                 f"{name} is reduced, so cores would write the same results; name it in share instead"
             )

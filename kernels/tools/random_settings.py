@@ -42,12 +42,11 @@ def schedules(draw: st.DrawFn, kernel: Kernel) -> SchedulePin:
     """For a kernel whose axes have not been merged. Each axis is tiled, whole or a plain loop."""
     roles = {name: draw(st.sampled_from(["tiled", "tiled", "whole", "loop"])) for name in kernel.order}
     loops = draw(st.permutations([name for name in kernel.order if roles[name] != "whole"]))
-    stored = {axis.name for store in kernel.stores for axis in store.axes}
     shareable = [axis.name for axis in splittable_axes(kernel) if axis.name in loops]
     return SchedulePin(
         tile=[name for name in kernel.order if roles[name] == "tiled"],
         ub=[name for name in kernel.order if roles[name] != "loop"],
-        cores=[name for name in loops if name in stored and draw(st.booleans())],
+        cores=[name for name in loops if name in kernel.stored and draw(st.booleans())],
         loops=loops,
         share=draw(st.sampled_from([None, *shareable])),
     )

@@ -1,7 +1,6 @@
 """Turns nodes into plain data, led by a JSON Schema: substitutes, gives types, and locates what is wrong."""
 
 import json
-from collections.abc import Collection
 from typing import Any
 
 from harness.errors import choices
@@ -37,17 +36,14 @@ class Converter:
             add(error.place, str(error), error.advice, self._within)
             return None
 
-    def mapping(self, node: Node | None, label: str, keys: Collection[str] | None = None) -> dict[str, Node]:
+    def mapping(self, node: Node | None, label: str) -> dict[str, Node]:
         """The entries of a mapping, untouched. Nothing counts as an empty one."""
         if node is None or node.is_null:
             return {}
         if not isinstance(node.value, dict):
             self.report(node.place, f"{label} must be a mapping")
             return {}
-        for key, child in node.value.items():
-            if keys is not None and key not in keys:
-                self.report(child.key_place, f"unknown key '{key}'", choices(key, keys))
-        return {key: child for key, child in node.value.items() if keys is None or key in keys}
+        return dict(node.value)
 
     def convert(self, node: Node, schema: Schema, label: str, default: Any = None) -> Any:
         self._nodes, self._left_out = {}, []
