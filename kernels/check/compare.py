@@ -12,7 +12,7 @@ from kernels.check.recipes import array_of
 from kernels.check.reference import all_values
 from kernels.check.tolerance import Tolerance, distance
 from kernels.ir.binding import Array
-from kernels.ir.errors import GraphError, suggestion
+from kernels.ir.errors import GraphError, suggestion_or_list
 from kernels.ir.graph import Graph, Value
 from kernels.ir.sizes import shape_text
 
@@ -57,7 +57,7 @@ def _listed(values: Mapping[str, Any], expected: Mapping[str, Expected]) -> dict
     arrays = {}
     for name, numbers in values.items():
         if name not in expected:
-            hint = suggestion(str(name), expected) or f" The outputs are {', '.join(expected)}."
+            hint = suggestion_or_list(name, expected, "outputs")
             raise GraphError(f"there are values for '{name}', which is not an output.{hint}")
         try:
             array, shape = array_of(numbers, expected[name].dtype), expected[name].value.shape

@@ -18,7 +18,7 @@ from kernels.check.uses import Use, uses_of
 from kernels.ir.binding import Array, Sizes, check_sizes, concrete
 from kernels.ir.constants import array_of
 from kernels.ir.dtypes import BOOL
-from kernels.ir.errors import GraphError, suggestion
+from kernels.ir.errors import GraphError, suggestion_or_list
 from kernels.ir.graph import Graph, Value
 
 
@@ -58,7 +58,7 @@ def _from_recipes(
     arrays = {}
     for name, recipe in recipes.items():
         if name not in inputs:
-            hint = suggestion(str(name), inputs) or f" The inputs are {', '.join(inputs)}."
+            hint = suggestion_or_list(name, inputs, "inputs")
             raise GraphError(f"there is data for '{name}', which is not an input.{hint}")
         shape = concrete(inputs[name].shape, sizes)
         try:

@@ -11,7 +11,7 @@ from kernels.check.rounding import cast, constant
 from kernels.ir.attributes import literal, number_of
 from kernels.ir.binding import Array, numpy_dtype
 from kernels.ir.dtypes import BF16, F64, DType
-from kernels.ir.errors import GraphError, suggestion
+from kernels.ir.errors import GraphError, suggestion_or_list
 from kernels.ir.graph import Number
 from kernels.ir.sizes import shape_text
 
@@ -46,7 +46,7 @@ def follow(
             return np.tile(values, -(-size // values.size))[:size].reshape(shape)
         case "file":
             return _load(argument, root, dtype, shape)
-    hint = suggestion(str(name), RECIPES) or f" The recipes are {', '.join(RECIPES)}."
+    hint = suggestion_or_list(name, RECIPES, "recipes")
     raise GraphError(f"unknown recipe '{name}'.{hint}")
 
 

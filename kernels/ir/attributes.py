@@ -3,7 +3,7 @@
 from typing import Any
 
 from kernels.ir.dtypes import DTYPES, DType
-from kernels.ir.errors import GraphError, suggestion
+from kernels.ir.errors import GraphError, suggestion_or_list
 from kernels.ir.graph import Literal, Number
 from kernels.ir.sizes import Shape, Size, shape_text
 
@@ -16,7 +16,7 @@ def dtype_of(value: object) -> DType:
         return value
     if isinstance(value, str) and value in DTYPES:
         return DTYPES[value]
-    hint = suggestion(str(value), DTYPES) or f" The dtypes are {' '.join(DTYPES)}."
+    hint = suggestion_or_list(value, DTYPES, "dtypes")
     raise GraphError(f"'{value}' is not a dtype.{hint}")
 
 

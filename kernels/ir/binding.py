@@ -7,7 +7,7 @@ import numpy as np
 
 from kernels.ir.attributes import LARGEST_SIZE, integer
 from kernels.ir.constants import Array, array_of, numpy_dtype
-from kernels.ir.errors import GraphError, suggestion
+from kernels.ir.errors import GraphError, suggestion, suggestion_or_list
 from kernels.ir.graph import Graph, Value
 from kernels.ir.sizes import Shape, shape_text
 
@@ -30,7 +30,7 @@ def bind(graph: Graph, inputs: Mapping[str, Any]) -> tuple[dict[str, Array], dic
     names = dict.fromkeys(value.name for value in graph.fed)
     for name in inputs:
         if name not in names and name not in graph.constants and name not in graph.variables:
-            hint = suggestion(str(name), names) or f" The inputs are {', '.join(names)}."
+            hint = suggestion_or_list(name, names, "inputs")
             raise GraphError(f"the graph has no input '{name}'.{hint}")
     arrays = {value.name: _array(graph, value, inputs) for value in graph.inputs}
     sizes: dict[str, int] = {}

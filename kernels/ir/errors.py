@@ -35,3 +35,9 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known word, or nothing."""
     matches = difflib.get_close_matches(word, list(known), n=1)
     return f" Did you mean '{matches[0]}'?" if matches else ""
+
+
+def suggestion_or_list(word: object, known: Iterable[str], what: str) -> str:
+    """A sentence that offers the nearest known word, or else names them all as `what`, such as "inputs"."""
+    known = list(known)
+    return suggestion(str(word), known) or f" The {what} are {', '.join(known) or 'none'}."

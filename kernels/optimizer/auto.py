@@ -34,6 +34,8 @@ def _by_windows(remaining: list[Instruction], written: Mapping[Value, int], tria
     size = _SMALLEST_WINDOW
     settled: list[Fused] = []
     while remaining:
+        # An op of many operands costs as much to try as a window of that many ops.
+        size = max(size, *(2 * len(instruction.operands) for instruction in remaining[-size:]))
         window = remaining[-size:]
         groups = list(trials.settle(components(_as_written(window, written))))
         if len(window) < len(remaining):

@@ -54,7 +54,7 @@ class _Grouping:
 
     def backwards(self) -> Iterator[int]:
         seen = set()
-        pending = [self.positions[value] for value in reversed(self.graph.roots)]
+        pending = [self.positions[value] for value in reversed(self.graph.roots) if value in self.positions]
         while pending:
             if (number := pending.pop()) not in seen:
                 seen.add(number)

@@ -1,28 +1,36 @@
 """Ways to divide instructions into parts that can run one after another. None can make a cycle."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 
 from kernels.ir.graph import Instruction, Value
+from kernels.ir.ops import OPS
 
 Part = Sequence[Instruction]
 
 
 def components(part: Part) -> list[Part]:
-    """The sets of instructions that are linked by the values that they read and write."""
-    leaders: dict[Value, Value] = {}
+    """The sets of instructions that are linked by the values that they read and write.
 
-    def leader(value: Value) -> Value:
-        while (parent := leaders.setdefault(value, value)).name != value.name:
-            leaders[value] = leaders[parent]
-            value = leaders[parent]
-        return value
+    An outside value that is only broadcast links just the readers of one shape: others share no loop.
+    """
+    leaders = list(range(len(part)))
+    first: dict[Hashable, int] = {instruction.result: number for number, instruction in enumerate(part)}
+    made = set(first)
 
-    for instruction in part:
+    def leader(number: int) -> int:
+        while leaders[number] != number:
+            leaders[number] = leaders[leaders[number]]
+            number = leaders[number]
+        return number
+
+    for number, instruction in enumerate(part):
+        shape, is_elementwise = instruction.result.shape, OPS[instruction.op].family == "elementwise"
         for value in instruction.reads:
-            leaders[leader(value)] = leader(instruction.result)
-    found: dict[Value, list[Instruction]] = {}
-    for instruction in part:
-        found.setdefault(leader(instruction.result), []).append(instruction)
+            link = (value, shape) if is_elementwise and value not in made and value.shape != shape else value
+            leaders[leader(first.setdefault(link, number))] = leader(number)
+    found: dict[int, list[Instruction]] = {}
+    for number, instruction in enumerate(part):
+        found.setdefault(leader(number), []).append(instruction)
     return list(found.values())
 
 

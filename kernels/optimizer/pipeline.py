@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from kernels.device.chip import Chip
 from kernels.ir.dot import dot_text
-from kernels.ir.errors import GraphError, suggestion
+from kernels.ir.errors import GraphError, suggestion_or_list
 from kernels.ir.graph import Graph
 from kernels.ir.sizes import Shape
 from kernels.ir.verify import verify, verify_order
@@ -17,6 +17,7 @@ from kernels.optimizer.passes.dead_code import drop_dead_code
 from kernels.optimizer.passes.decompose import decompose
 from kernels.optimizer.passes.fold import fold_constants
 from kernels.optimizer.trials import Fused, Trials
+from kernels.optimizer.weighing import Scales
 from kernels.schedule.group import Group
 
 
@@ -69,7 +70,7 @@ class FusedGraph:
 def optimize(source: Graph, chip: Chip, fusion: str, strides: Mapping[str, Shape]) -> FusedGraph:
     """`strides` are those of the inputs and outputs that are not dense."""
     if not isinstance(fusion, str) or fusion not in POLICIES:
-        hint = suggestion(str(fusion), POLICIES) or f" The policies are {', '.join(POLICIES)}."
+        hint = suggestion_or_list(fusion, POLICIES, "policies")
         raise GraphError(f"unknown fusion policy '{fusion}'.{hint}")
     graph, policy = source, POLICIES[fusion]
     for rewrite in policy.passes:
@@ -79,5 +80,7 @@ def optimize(source: Graph, chip: Chip, fusion: str, strides: Mapping[str, Shape
     graph = with_copies(graph, strides)
     trials = Trials(graph, strides, chip, thrifty=fusion == "auto")
     fused = tuple(trials.fitted(policy.groups(graph, trials)))
+    if fusion == "auto" and chip.simulated:
+        fused = tuple(Scales(drop_dead_code(source), trials, chip).weighed(fused))
     verify_order(graph, [each.group.instructions for each in fused])
     return FusedGraph(source, graph, chip, fusion, strides, fused)

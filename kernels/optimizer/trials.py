@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 from kernels.device.chip import Chip
 from kernels.ir.errors import UnsupportedError
-from kernels.ir.graph import Graph
+from kernels.ir.graph import Graph, Value
 from kernels.ir.sizes import Shape
 from kernels.optimizer import worth
 from kernels.optimizer.partition import Part, components, cut_at, halves, peel_last
 from kernels.optimizer.passes.decompose import steps_of
 from kernels.schedule.forms import kernel_for, tiled_form
 from kernels.schedule.group import Group
-from kernels.schedule.kernel import Constant, Convert, Kernel, Map
+from kernels.schedule.kernel import Constant, Convert, Kernel, Map, Node
 from kernels.schedule.rules.place import Unfusable
 from kernels.tiling.search import require_fit
 
@@ -62,9 +62,7 @@ class Trials:
     def _fits(self, fused: Fused) -> bool:
         """Raises `UnsupportedError` if it does not and is a single op."""
         part, chip, live = fused.group.instructions, self._chip, _most_live(fused.kernel)
-        # A concat's pieces all count as live, though they are written one at a time.
-        is_concat = fused.kernel.stores[-1].joint is not None
-        if self._thrifty and live > worth.MOST_LIVE and len(part) > 1 and not is_concat:
+        if self._thrifty and live > worth.MOST_LIVE and len(part) > 1:
             return False
         # Lowering is slow, so it is skipped where there is plainly room to spare.
         has_room = _BUFFERS_A_NODE * (live + chip.vector_operands) * chip.alignment <= chip.ub_bytes
@@ -77,13 +75,17 @@ class Trials:
             return False
         return True
 
+    def results_of(self, part: Part) -> tuple[Value, ...]:
+        """The values of the part that are needed outside it."""
+        inside = Counter(value for instruction in part for value in instruction.reads)
+        return tuple(each.result for each in part if self.uses[each.result] > inside[each.result])
+
     def attempt(self, part: Part) -> Fused | tuple[Part, Part]:
         """The part as one kernel, or else cut in two."""
         products = [instruction.result for instruction in part if worth.is_product(instruction)]
         if len(products) > 1:
             return peel_last(part, products)
-        inside = Counter(value for instruction in part for value in instruction.reads)
-        results = tuple(each.result for each in part if self.uses[each.result] > inside[each.result])
+        results = self.results_of(part)
         if self._thrifty and len(results) > worth.MOST_OUTPUTS:
             return halves(part)
         group = Group(tuple(part), results, steps_of(part, self._names))
@@ -99,17 +101,22 @@ class Trials:
 
 
 def _most_live(kernel: Kernel) -> int:
-    """No fewer than the nodes that are in UB at once. Only one that Maps of its own axes read is let go."""
+    """No fewer than the nodes that are in UB at once.
+
+    A node is let go only if its readers have its axes, and are Maps or a concat's pieces, which are written
+    one at a time.
+    """
     last_reader = {operand: node for node in kernel.nodes for operand in node.operands}
+    pieces: set[Node] = {store for store in kernel.stores if store.joint}
     held = {
         operand
         for node in kernel.nodes
         for operand in node.operands
-        if not isinstance(node, Map | Convert) or operand.axes != node.axes
+        if not (isinstance(node, Map | Convert) or node in pieces) or operand.axes != node.axes
     }
     live = most = 0
     for node in kernel.nodes:
         live += node not in held
         most = max(most, live)
-        live -= sum(last_reader[operand] is node for operand in set(node.operands) - held)
+        live -= (node in pieces) + sum(last_reader[operand] is node for operand in set(node.operands) - held)
     return most + sum(not isinstance(node, Constant) for node in held)

@@ -14,9 +14,6 @@ from kernels.schedule.rules.place import Unfusable
 # The share of UB that a matrix may fill and still be cheap for every core to read whole.
 _SMALL_MATRIX = 1 / 4
 
-# The share of UB that a reduction's row may fill and still stay there while it is also stored.
-_SMALL_ROW = 1 / 4
-
 # Each reduction of a long row repeats all the work before it, so the C grows with the square of this.
 _MOST_REDUCTIONS_IN_TURN = 8
 
@@ -35,10 +32,9 @@ def require_worthwhile(group: Group, kernel: Kernel, chip: Chip) -> None:
     part = group.instructions
     _require_few_reductions_in_turn(part)
     _require_nested_reductions(kernel)
-    _require_outputs_made_once(group, chip)
     for instruction in (each for each in part if OPS[each.op].family == "matrix"):
         for operand in instruction.reads:
-            _require_cheap_prologue(part, instruction, operand)
+            _require_cheap_prologue(part, operand)
         if is_product(instruction):
             _require_free_tiles(part, instruction, chip)
 
@@ -61,19 +57,6 @@ def _require_few_reductions_in_turn(part: Part) -> None:
             raise Unfusable(max(instruction.reads, key=lambda value: depths.get(value, 0)).name)
 
 
-def _require_outputs_made_once(group: Group, chip: Chip) -> None:
-    """If a row cannot stay in UB, storing it and reducing it are two loops that each work it out."""
-    for reduction in (each for each in group.instructions if _is_reduction(each) and each.reads):
-        operand, folded = reduction.reads[0], _folded(reduction)
-        width = operand.dtype.bytes if len(operand.shape) - 1 in folded else chip.burst_bytes
-        if (
-            product(operand.shape[axis] for axis in folded).constant or 0
-        ) * width > _SMALL_ROW * chip.ub_bytes:
-            sources = upstream(group.instructions, {operand})
-            for value in (each for each in group.results if each in sources and each.shape == operand.shape):
-                raise Unfusable(value.name)
-
-
 def _require_nested_reductions(kernel: Kernel) -> None:
     """Unless one reduction's loops lie inside the other's, one of them is repeated for every tile."""
     reductions = sorted((reduce for reduce in kernel.reductions if reduce.over), key=lambda r: len(r.axes))
@@ -82,7 +65,7 @@ def _require_nested_reductions(kernel: Kernel) -> None:
             raise Unfusable(outer.origin)
 
 
-def _require_cheap_prologue(part: Part, reader: Instruction, operand: Value) -> None:
+def _require_cheap_prologue(part: Part, operand: Value) -> None:
     """Products and windows read an operand several times, and would work it out as often."""
     sources = upstream(part, {operand})
     steps = [instruction for instruction in part if instruction.result in sources]
@@ -90,8 +73,6 @@ def _require_cheap_prologue(part: Part, reader: Instruction, operand: Value) -> 
     loads = [value for value in sources - made if product(value.shape) == elements]
     widest = max((value.dtype.bytes for value in loads), default=0)
     if len(loads) > 1 or widest > operand.dtype.bytes or any(OPS[each.op].cost != "basic" for each in steps):
-        raise Unfusable(operand.name)
-    if reader.op == "conv2d" and sum(OPS[each.op].family == "elementwise" for each in steps) > 1:
         raise Unfusable(operand.name)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from kernels.ir.binding import Array, Sizes, bind, concrete, numpy_dtype
-from kernels.ir.errors import GraphError, UnsupportedError, suggestion
+from kernels.ir.errors import GraphError, UnsupportedError, suggestion_or_list
 from kernels.ir.graph import Graph
 from kernels.ir.sizes import shape_text
 from kernels.runtime.addresses import Regions
@@ -101,7 +101,7 @@ class Executable:
         outputs = {value.name: value for value in self._graph.outputs}
         for number, (name, array) in enumerate(out.items()):
             if name not in outputs:
-                hint = suggestion(str(name), outputs) or f" The outputs are {', '.join(outputs)}."
+                hint = suggestion_or_list(name, outputs, "outputs")
                 raise GraphError(f"the graph has no output '{name}'.{hint}")
             value = outputs[name]
             wanted = numpy_dtype(value.dtype), concrete(value.shape, sizes)

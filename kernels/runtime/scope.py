@@ -5,7 +5,7 @@ from typing import Any
 
 from kernels.ir.binding import checked_array
 from kernels.ir.constants import Array
-from kernels.ir.errors import GraphError, UnknownName, suggestion
+from kernels.ir.errors import GraphError, UnknownName, suggestion, suggestion_or_list
 from kernels.ir.graph import Graph
 from kernels.runtime.session import Session
 
@@ -36,7 +36,7 @@ class Scope(MutableMapping[str, Array]):
         elif name in self._fed:
             self.inputs[name] = checked_array("input", self._fed[name], array)
         else:
-            hint = suggestion(str(name), self._fed) or f" The inputs are {', '.join(self._fed) or 'none'}."
+            hint = suggestion_or_list(name, self._fed, "inputs")
             raise GraphError(f"'{name}' is not an input, so it cannot be set.{hint}")
 
     def __delitem__(self, name: str) -> None:

@@ -36,6 +36,8 @@ _FAMILY_RULES = {"elementwise": movement.elementwise, "reduction": reductions.re
 # A value is computed anew at each place that reads it. Past this many, a trip through GM is cheaper.
 _MOST_PLACES = 4
 
+_Index = tuple[Affine, ...]
+
 
 def tensors_of(group: Group) -> dict[Value, Tensor]:
     """The group's values in GM, under local names, so that equal groups give equal kernels."""
@@ -55,6 +57,14 @@ def build_kernel(group: Group, strides: Mapping[str, Shape]) -> Kernel:
             refinements[refine.axis] = refine.inner
 
 
+def _reduces(instruction: Instruction) -> bool:
+    return OPS[instruction.op].family not in ("elementwise", "movement")
+
+
+def _joint(concat: Instruction) -> str:
+    return f"d{concat.attributes['axis']}"
+
+
 class _Builder:
     def __init__(self, group: Group, strides: Mapping[str, Shape], space: Space) -> None:
         self.group = group
@@ -66,6 +76,8 @@ class _Builder:
 
     def kernel(self) -> Kernel:
         *others, last = self.group.results
+        if concat := self.concat_to_follow():
+            return self.by_pieces(concat)
         if self.makers[last].op == "concat":
             stores = list(self.pieces(self.makers[last]))
         else:
@@ -77,17 +89,42 @@ class _Builder:
         return Kernel(tuple(self.space.order), tuple(stores))
 
     def pieces(self, concat: Instruction) -> Iterator[Store]:
+        for operand, own, whole in self.places_of_pieces(concat):
+            yield self.store(concat.result, whole, self.node(operand, Place(own)), _joint(concat))
+
+    def places_of_pieces(self, concat: Instruction) -> Iterator[tuple[Operand, _Index, _Index]]:
+        """Each operand, with an index that runs over it, and the same elements' index in the result."""
         axis, start = concat.attributes["axis"], ZERO
         for operand in concat.operands:
-            index = [
-                self.space.span(f"d{n}", size, keep_unit=n == axis) for n, size in enumerate(operand.shape)
-            ]
-            node = self.node(operand, Place(tuple(index)))
-            index[axis] += start
-            yield self.store(concat.result, tuple(index), node, joint=f"d{axis}")
+            sizes = enumerate(operand.shape)
+            own = tuple(self.space.span(f"d{n}", size, keep_unit=n == axis) for n, size in sizes)
+            yield operand, own, (*own[:axis], own[axis] + start, *own[axis + 1 :])
             start += operand.shape[axis]
 
-    def index_for(self, value: Value) -> tuple[Affine, ...]:
+    def concat_to_follow(self) -> Instruction | None:
+        """A concat that elementwise ops lead from to outputs of its shape, as in a rotary embedding."""
+        last, steps = self.group.results[-1], self.group.steps
+        if any(value.shape != last.shape for value in self.group.results) or any(map(_reduces, steps)):
+            return None
+        wanted = {last}
+        for step in (step for step in reversed(steps) if step.result in wanted):
+            if step.op == "concat":
+                is_short = len(step.operands) <= movement.MOST_PIECES_IN_PLACE
+                return step if is_short and step.result != last else None
+            if OPS[step.op].family == "elementwise":
+                wanted.update(value for value in step.reads if value.shape == last.shape)
+        return None
+
+    def by_pieces(self, concat: Instruction) -> Kernel:
+        """Every output is made a piece at a time, so no element is selected, and pieces share their loads."""
+        stores = [
+            self.store(value, index, self.node(value, Place(index)), _joint(concat))
+            for value in self.group.results
+            for _, _, index in self.places_of_pieces(concat)
+        ]
+        return Kernel(tuple(self.space.order), tuple(stores))
+
+    def index_for(self, value: Value) -> _Index:
         """Where to store a further output: where it is computed anyway, else along the likeliest axes."""
         alike = (other for other in self.built if other.shape == value.shape)
         for place in (place for other in itertools.chain([value], alike) for place in self.built[other]):
@@ -101,7 +138,7 @@ class _Builder:
             index.append(span)
         return tuple(index)
 
-    def store(self, value: Value, index: tuple[Affine, ...], node: Node, joint: str | None = None) -> Store:
+    def store(self, value: Value, index: _Index, node: Node, joint: str | None = None) -> Store:
         if self.makers[value].op == "copy":
             # The store is the copy, so a loaded tile can go straight back out.
             (node,) = node.operands
@@ -132,13 +169,12 @@ class _Builder:
         if place in self.built[operand]:
             return self.built[operand][place]
         instruction = self.makers[operand]
-        family = OPS[instruction.op].family
-        reduces = family not in ("elementwise", "movement")
+        reduces = _reduces(instruction)
         if reduces and not place.is_plain:
             # Too dear to repeat for each window, product or index, so what they read goes through GM.
             raise Unfusable(next((value for value, own, _ in running if not own.is_plain), operand).name)
         if len(self.built[operand]) >= (1 if reduces else _MOST_PLACES):
             raise Unfusable(operand.name)
-        rule = _RULES.get(instruction.op) or _FAMILY_RULES[family]
+        rule = _RULES.get(instruction.op) or _FAMILY_RULES[OPS[instruction.op].family]
         running.append((operand, place, rule(self.nodes, instruction, place)))
         return None

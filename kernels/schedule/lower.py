@@ -9,16 +9,22 @@ from kernels.schedule.kernel import Constant, Counter, Kernel, Load, Node, Reduc
 from kernels.schedule.layout import Layouts
 from kernels.schedule.nest import Compute, Loop, Nest, Pipe, Statement, View
 from kernels.schedule.schedule import Schedule
+from kernels.schedule.sweeps import Sweep, sweeps_of
 
 
 def lower(kernel: Kernel, schedule: Schedule, chip: Chip) -> Nest:
     lowering = _Lowering(kernel, schedule, chip)
-    lowering.spread(kernel.stores)
+    lowering.spread([store for store in kernel.stores if store not in lowering.waiting])
+    left, lowering.waiting = lowering.waiting, []
+    lowering.spread(left)
     return Nest(schedule, tuple(lowering.block))
 
 
 class _Lowering:
-    """`bound` are the axes whose loops are open, and `ready` the nodes whose tiles are in UB there."""
+    """`bound` are the axes whose loops are open, and `ready` the nodes whose tiles are in UB there.
+
+    `waiting` are the stores that are to be written in a reduction's loops, if it runs just once.
+    """
 
     def __init__(self, kernel: Kernel, schedule: Schedule, chip: Chip) -> None:
         self.kernel = kernel
@@ -28,14 +34,21 @@ class _Lowering:
         self.block: list[Statement] = []
         self.bound: frozenset[Axis] = self.whole
         self.ready: dict[Node, View] = {}
+        self.is_spread = False
+        looping = [
+            sweep for sweep in sweeps_of(kernel) if not self.whole.issuperset(sweep.reductions[0].over)
+        ]
+        self.sweeps = {reduce: sweep for sweep in looping for reduce in sweep.reductions}
+        self.waiting = [store for sweep in looping for store in sweep.stores]
 
     @contextlib.contextmanager
     def loop(self, axes: Sequence[Axis], spread: bool = False, share: Axis | None = None) -> Iterator[None]:
-        outer = self.block, self.bound, self.ready
+        outer = self.block, self.bound, self.ready, self.is_spread
+        self.is_spread |= spread
         self.block, self.bound, self.ready = [], self.bound.union(axes), dict(self.ready)
         yield
         loop = Loop(tuple(axes), tuple(self.block), spread, share)
-        self.block, self.bound, self.ready = outer
+        self.block, self.bound, self.ready, self.is_spread = outer
         self.block.append(loop)
 
     def unbound(self, axes: Iterable[Axis]) -> list[Axis]:
@@ -115,14 +128,11 @@ class _Lowering:
             statements, view = self.layouts.load(node, tuple(map(self.in_buffer, node.operands)))
             self.block += statements
             return view
-        view = self.layouts.view(node)
         if isinstance(node, Reduce):
-            self.reduce(node, view)
-        else:
-            axes = self.layouts.ub_axes(node.axes)
-            self.block.append(
-                Compute(axes=axes, reads=self.views([*node.operands]), writes=(view,), steps=(node,))
-            )
+            self.reduce(self.sweeps.get(node) or Sweep((node,), ()))
+            return self.ready[node]
+        view, axes = self.layouts.view(node), self.layouts.ub_axes(node.axes)
+        self.block.append(Compute(axes=axes, reads=self.views(node.operands), writes=(view,), steps=(node,)))
         return view
 
     def in_buffer(self, node: Node) -> View:
@@ -132,19 +142,27 @@ class _Lowering:
         self.block.append(self.layouts.move(self.views([node]), view, self.layouts.ub_axes(node.axes)))
         return view
 
-    def reduce(self, node: Reduce, total: View) -> None:
-        pipe: Pipe = "matrix" if node.is_product else "vector"
-        start = View(Constant(node.dtype, (), node.identity), total.buffer, total.position)
-        self.block.append(Compute(axes=self.layouts.ub_axes(node.axes), writes=(start,), pipe=pipe))
-        outer = self.bound, self.ready
+    def reduce(self, sweep: Sweep) -> None:
+        first = sweep.reductions[0]
+        pipe: Pipe = "matrix" if first.is_product else "vector"
+        totals: dict[Node, View] = {node: self.layouts.view(node) for node in sweep.reductions}
+        for node in sweep.reductions:
+            start = View(Constant(node.dtype, (), node.identity), totals[node].buffer, totals[node].position)
+            self.block.append(Compute(axes=self.layouts.ub_axes(node.axes), writes=(start,), pipe=pipe))
+        outer = self.bound, self.ready | totals
+        runs_once = self.is_spread and self.bound <= first.axes | self.whole
+        stores = [store for store in sweep.stores if runs_once and store in self.waiting]
+        self.waiting = [store for store in self.waiting if store not in stores]
         # The reduction has loops of its own, even for an axis whose loop is already open around it.
-        self.bound = self.bound.difference(node.over) | self.whole
+        self.bound = self.bound.difference(first.over) | self.whole
         self.ready = {other: view for other, view in self.ready.items() if other.axes <= self.bound}
+        axes = self.layouts.ub_axes(first.axes.union(first.over))
         with contextlib.ExitStack() as loops:
-            for axis in self.unbound(node.over):
-                loops.enter_context(self.loop([axis], share=node.share if axis == node.over[0] else None))
-                self.provide(node.operands)
-            axes = self.layouts.ub_axes(node.axes.union(node.over))
-            reads = self.views(node.operands)
-            self.block.append(Compute(axes=axes, reads=reads, writes=(total,), accumulates=True, pipe=pipe))
+            for axis in self.unbound(first.over):
+                loops.enter_context(self.loop([axis], share=first.share if axis == first.over[0] else None))
+                self.provide(operand for node in sweep.reductions for operand in node.operands)
+            for node in sweep.reductions:
+                reads, writes = self.views(node.operands), (totals[node],)
+                self.block.append(Compute(axes=axes, reads=reads, writes=writes, accumulates=True, pipe=pipe))
+            self.place(stores)
         self.bound, self.ready = outer

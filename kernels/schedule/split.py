@@ -7,6 +7,7 @@ from kernels.ir.sizes import Size, dense_strides, product
 from kernels.schedule.affine import Affine, Axis
 from kernels.schedule.kernel import Kernel, Load, Node, Reduce, Store, Tensor
 from kernels.schedule.schedule import SHARES, Schedule
+from kernels.schedule.sweeps import sweeps_of
 
 # A core writes the partial result of its own share, and later reads those of all the parts.
 _SHARE = Axis("share", Size.symbol(SHARES))
@@ -21,7 +22,7 @@ def splittable_axes(kernel: Kernel) -> tuple[Axis, ...]:
 
 
 def split_phases(kernel: Kernel, schedule: Schedule) -> list[tuple[Kernel, Schedule]]:
-    """A phase for each reduction, which stores its partial results, and one for the rest of the kernel."""
+    """A phase for each sweep, which stores its partial results, and one for the rest of the kernel."""
     workspaces = {
         reduce: Tensor(f"partials{number}", reduce.dtype, "workspace", product(_shape(kernel, reduce)))
         for number, reduce in enumerate(kernel.reductions)
@@ -33,15 +34,20 @@ def split_phases(kernel: Kernel, schedule: Schedule) -> list[tuple[Kernel, Sched
         cores=(_SHARE.name, *schedule.cores),
         loops=(_SHARE.name, *schedule.loops),
     )
-    phases = []
-    for reduce, workspace in workspaces.items():
-        over = sorted(reduce.over, key=lambda axis: axis.name != schedule.split)
-        partial = dataclasses.replace(reduce, over=tuple(over), share=_SHARE)
-        axes = (_SHARE, *kernel.in_order(reduce.axes))
-        store = Store(reduce.dtype, (partial,), workspace, _position(kernel, reduce, _SHARE), axes)
-        phases.append(_finished(Kernel(order, (store,)), workspaces))
-    phases.append(_finished(Kernel(order, kernel.stores), workspaces))
+    phases, sweeps = [], sweeps_of(kernel)
+    for sweep in sweeps:
+        partials = (_partials(kernel, reduce, workspaces[reduce], schedule) for reduce in sweep.reductions)
+        phases.append(_finished(Kernel(order, (*sweep.stores, *partials)), workspaces))
+    rest = tuple(store for store in kernel.stores if all(store not in sweep.stores for sweep in sweeps))
+    phases.append(_finished(Kernel(order, rest), workspaces))
     return [(phase, schedule) for phase in phases]
+
+
+def _partials(kernel: Kernel, reduce: Reduce, workspace: Tensor, schedule: Schedule) -> Store:
+    over = sorted(reduce.over, key=lambda axis: axis.name != schedule.split)
+    partial = dataclasses.replace(reduce, over=tuple(over), share=_SHARE)
+    axes = (_SHARE, *kernel.in_order(reduce.axes))
+    return Store(reduce.dtype, (partial,), workspace, _position(kernel, reduce, _SHARE), axes)
 
 
 def _finished(phase: Kernel, workspaces: Mapping[Reduce, Tensor]) -> Kernel:

@@ -8,18 +8,22 @@ import numpy as np
 from kernels.device.chip import Chip
 from kernels.ir.errors import UnsupportedError, suggestion
 from kernels.schedule.forms import Form
-from kernels.schedule.nest import work_in
+from kernels.schedule.nest import Loop, work_in
 from kernels.schedule.schedule import DEPTH, SHARES, tile_symbol
 from kernels.tiling.cost import Estimate, estimate
 from kernels.tiling.grids import Grid
 from kernels.tiling.options import counts_near, ladder, lengths_across, lengths_near, thinned
 from kernels.tiling.tiling import Tiling, TilingPin
+from kernels.tiling.traffic import gm_bytes
 
 _CORES = "tiling.cores"
 
 # Only a form whose rough best is within this factor of the leader's is searched more finely.
 _CONTENDERS = 1.08
 _SHORT_FORM = 12
+
+# Forms rank by their cycles times their GM bytes to this power: half the bytes are worth 19% more cycles.
+_WEIGHT_OF_BYTES = 0.25
 
 
 def best_tilings(
@@ -30,21 +34,24 @@ def best_tilings(
     searches = [
         _Search(n, form, chip, sizes, pin, count) for n, form in enumerate(forms) if _allows(pin, form)
     ]
-    # More cores than this cannot be fed from GM. Once a form has them all at work, splitting gains nothing.
+    # More cores than this cannot be fed from GM. Once a form has them all at work, splitting rows gains
+    # nothing. Splitting columns may still, since it lets each core copy longer runs.
     enough = min(chip.cores, chip.gm_bytes_per_cycle // chip.copy_bytes_per_cycle)
     for search in searches:
-        if not search.form.schedule.split or not any(other.keeps_busy(enough) for other in searches):
+        splits_rows = search.form.schedule.split in search.form.kernel.order[-1:]
+        if not splits_rows or not any(other.keeps_busy(enough) for other in searches):
             search.survey()
-    leader = min(search.cycles for search in searches)
-    if leader == math.inf:
+    if all(search.cycles == math.inf for search in searches):
         raise UnsupportedError(searches[0].obstacle())
+    searches = [search for search in searches if search.found]
+    tolls = {search.number: search.toll() if len(searches) > 1 else 1.0 for search in searches}
+    leader = min(search.cycles * tolls[search.number] for search in searches)
     for search in searches:
-        if search.cycles <= _CONTENDERS * leader:
+        if search.cycles * tolls[search.number] <= _CONTENDERS * leader:
             search.refine()
+    found = (tiling for search in searches for tiling in search.found)
     distinct: list[Tiling] = []
-    for tiling in sorted(
-        (tiling for search in searches for tiling in search.found), key=lambda t: t.estimate
-    ):
+    for tiling in sorted(found, key=lambda each: each.estimate * tolls[each.form]):
         if tiling not in distinct:
             distinct.append(tiling)
     return distinct[:count]
@@ -120,8 +127,15 @@ class _Search:
         self.cycles = math.inf
 
     def keeps_busy(self, cores: int) -> bool:
-        extents = (self.extents.get(tile_symbol(name), 1) for name in self.form.schedule.cores)
+        loops = (each for each in self.form.phases[0].body if isinstance(each, Loop) and each.spread)
+        names = {axis.name for loop in loops for axis in loop.axes}
+        extents = (self.extents.get(tile_symbol(name), 1) for name in names)
         return self.point.get(_CORES, 0) >= cores and math.prod(extents) >= 2 * cores
+
+    def toll(self) -> float:
+        """The factor that its traffic puts on its cycles."""
+        best = min(self.found, key=lambda tiling: tiling.estimate)
+        return float(max(1, gm_bytes(self.form, best, self.sizes)) ** _WEIGHT_OF_BYTES)
 
     def survey(self) -> None:
         """It tries few core counts: where each core gets one tile, the tiles decide the count anyway."""

@@ -13,8 +13,8 @@ from kernels.schedule.rules.nodes import Nodes
 from kernels.schedule.rules.place import Indirection, Place, Rule, Unfusable
 from kernels.schedule.rules.space import flatten, unravel
 
-# Each piece of a concat that is read in place costs a select over the whole result.
-_MOST_SELECTED_PIECES = 4
+# Each piece of a concat that is read in place costs a select over the whole result, or its readers' ops.
+MOST_PIECES_IN_PLACE = 4
 
 
 def elementwise(nodes: Nodes, instruction: Instruction, place: Place) -> Rule:
@@ -97,16 +97,20 @@ def pad(nodes: Nodes, instruction: Instruction, place: Place) -> Rule:
 
 def concat(nodes: Nodes, instruction: Instruction, place: Place) -> Rule:
     """A concat that other ops read in place. One that ends its group is a store for each piece instead."""
-    if place.indirection or len(instruction.operands) > _MOST_SELECTED_PIECES:
+    if place.indirection or len(instruction.operands) > MOST_PIECES_IN_PLACE:
         raise Unfusable(instruction.result.name)
-    axis, start = instruction.attributes["axis"], ZERO
-    node = nodes.constant(0, instruction.result.dtype)
-    for number, operand in enumerate(instruction.operands):
+    axis, start, pieces = instruction.attributes["axis"], ZERO, []
+    for operand in instruction.operands:
         index = (*place.index[:axis], place.index[axis] + -start, *place.index[axis + 1 :])
+        if nodes.space.covers([index[axis]], (operand.shape[axis],)):
+            return (yield operand, dataclasses.replace(place, index=index))
+        pieces.append((operand, index))
+        start += operand.shape[axis]
+    node = nodes.constant(0, instruction.result.dtype)
+    for number, (operand, index) in enumerate(pieces):
         bound = Bound(index[axis], operand.shape[axis])
         piece = yield operand, dataclasses.replace(place, index=index, bounds=(*place.bounds, bound))
         node = nodes.within([bound], piece, node) if number else piece
-        start += operand.shape[axis]
     return node
 
 

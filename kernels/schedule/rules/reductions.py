@@ -47,7 +47,8 @@ def _sweep(
     for axis in axes:
         index.insert(axis, Affine())
     for axis in axes:
-        span = nodes.space.existing(shape[axis], Place(tuple(index)).axes)
+        taken = Place(tuple(index)).axes
+        span = nodes.space.existing(shape[axis], taken) or nodes.space.innermost(shape[axis], taken)
         index[axis] = span or nodes.space.fresh(shape[axis], before=index[axis + 1 :])
     return Place(tuple(index)), [index[axis] for axis in axes]
 

@@ -48,6 +48,17 @@ class Space:
         fitting = (span for span, own in self.spans.items() if own == extent)
         return next((span for span in fitting if names.isdisjoint(axis.name for axis in span.axes)), None)
 
+    def innermost(self, extent: Size, taken: frozenset[Axis]) -> Affine | None:
+        """A span of this extent made of the last few axes, as when a reshape has joined them."""
+        names = {axis.name for axis in taken}
+        axes = {axis.name: axis for span in self.spans for axis in span.axes if axis.name not in names}
+        position, reach = Affine(), ONE
+        for axis in (axes[name] for name in reversed(self.order) if name in axes):
+            position, reach = position + Affine.of(axis) * reach, reach * axis.extent
+            if reach == extent:
+                return position
+        return None
+
     def covers(self, index: Sequence[Affine], shape: Shape) -> bool:
         """Whether `index` visits each element of `shape` exactly once."""
         axes = [axis for position in index for axis in position.axes]

@@ -11,13 +11,19 @@ from kernels.check.bounds import expect_outputs
 from kernels.check.carrying import ANY_ORDER
 from kernels.check.data import make_inputs
 from kernels.driver.program import generate
+from kernels.ir.sizes import product
 from kernels.optimizer import auto
+from kernels.optimizer.trials import Trials
 from kernels.tools.random_graphs import samples
 from kernels.tools.random_settings import chips
 from tests.support import groups_of, program_of, verified
 
 POLICIES = ("none", "classic", "auto")
 seeded = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+
+
+def moved(stats):
+    return stats["gm_read_bytes"] + stats["gm_write_bytes"]
 
 
 def require_no_cycle(groups):
@@ -73,24 +79,69 @@ def test_classic_keeps_to_its_rules(text, groups):
 @pytest.mark.parametrize(
     "text",
     [
-        "x: f32[8, 64, 56, 56]; m: f32[64, 1, 1]; v: f32[64, 1, 1]; s: f32[64, 1, 1]; b: f32[64, 1, 1]; "
-        "y = relu((x - m) * (s * rsqrt(v + 1e-5)) + b); return y",
         "x: f32[512, 128]; w: f32[128, 64]; y = sum(x @ w); return y",
         "x: f32[512, 128]; w: f32[128, 64]; y = sum(x @ w, axis=0); return y",
         "g: f32[1024, 512]; x: f32[1024, 512]; d = where(x > 0, g, 0.0); b = sum(d, axis=0); return d, b",
         "x: f32[1, 16, 28, 28]; s: f32[16, 1, 1]; w: f32[32, 16, 3, 3]; "
         "y = conv2d(relu(x * s + 1.0), w, padding=1); return y",
         "x: f32[64, 256]; w: f32[256, 128]; z: f32[64, 64, 128]; y = z + (x @ w)[:, None, :]; return y",
+        "a: f32[256, 64]; b: f32[256, 64]; "
+        "y = sum(a * a, axis=1, keepdims=True) + sum(b * b, axis=1) - 2.0 * (a @ transpose(b)); return y",
+        "x: f32[512, 1024]; y = x / sqrt(sum(x * x)); return y",
+        "x: f16[1024, 64]; w: f16[64, 1024]; s: f16[1024]; y = layer_norm(x @ w, s, s); return y",
+        "x: f32[1, 8, 8, 8]; w: f32[16, 8, 3, 3]; b: f32[16, 1, 1]; "
+        "y = mean(relu(conv2d(x, w, padding=1) + b), axis=[2, 3]); return y",
+        "x: f16[1, 8, 8, 8]; w: f16[16, 8, 3, 3]; b: f16[16, 1, 1]; "
+        "y = mean(relu(conv2d(x, w, padding=1) + b), axis=[2, 3]); return y",
     ],
 )
 def test_auto_is_not_behind_classic(text, chip):
-    graph = kernels.parse(text.replace("; ", "\n"))
-    cycles = {}
-    for policy in ("classic", "auto"):
-        executable = kernels.compile(graph, target=chip, fusion=policy)
-        executable.run(make_inputs(graph, {}))
-        cycles[policy] = executable.stats["cycles"]
-    assert cycles["auto"] <= cycles["classic"]
+    ours, theirs = (verified(program_of(text, chip, fusion=policy)).stats for policy in ("auto", "classic"))
+    assert ours["cycles"] <= theirs["cycles"]
+    assert moved(ours) <= moved(theirs)
+
+
+@pytest.mark.parametrize("chip", ["base", "v35"])
+def test_what_is_constant_along_a_row_is_not_worked_out_for_each_tile(chip):
+    text = (
+        "x: f32[8, 64, 56, 56]; m: f32[64, 1, 1]; v: f32[64, 1, 1]; s: f32[64, 1, 1]; b: f32[64, 1, 1]; "
+        "y = relu((x - m) * (s * rsqrt(v + 1e-5)) + b); return y"
+    )
+    ours, theirs = (verified(program_of(text, chip, fusion=policy)).stats for policy in ("auto", "classic"))
+    assert ours["cycles"] <= theirs["cycles"]
+
+
+def test_a_product_with_named_sizes_is_weighed_too():
+    text = (
+        "a: f32[n, 64]; b: f32[m, 64]; "
+        "y = sum(a * a, axis=1, keepdims=True) + sum(b * b, axis=1) - 2.0 * (a @ transpose(b)); return y"
+    )
+    runs = [verified(program_of(text, fusion=policy), {"n": 300, "m": 200}) for policy in ("auto", "classic")]
+    assert runs[0].stats["cycles"] <= runs[1].stats["cycles"]
+
+
+@pytest.mark.parametrize("chip", ["base", "v35"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "g: f32[1024, 512]; x: f32[1024, 512]; d = where(x > 0, g, 0.0); b = sum(d, axis=0); return d, b",
+        "x: f32[300000]; y = exp(x); s = sum(y); return y, s",
+        "x: f32[8192, 64]; m = mean(x, axis=0); v = mean(x * x, axis=0) - m * m; return m, v",
+        "x: f32[8, 32, 28, 28]; d = x - mean(x, axis=[0, 2, 3], keepdims=True); "
+        "y = d * rsqrt(mean(d * d, axis=[0, 2, 3], keepdims=True) + 1e-5); return y",
+        "x: f32[2, 32, 32, 32]; g: f32[32, 1, 1]; r = reshape(x, [2, 8, -1]); "
+        "y = reshape(r - mean(r, axis=-1, keepdims=True), [2, 32, 32, 32]) * g; return y",
+        "x: f32[1024, 64]; c: f32[1024, 64]; s: f32[1024, 64]; "
+        "y = x * c + concat([-x[:, 32:], x[:, :32]], axis=-1) * s; return y",
+        "x: f32[32, 16000]; y = softmax(x); return y",
+    ],
+    ids=["bias gradient", "stored and summed", "moments", "batch norm", "group norm", "rotary", "long rows"],
+)
+def test_auto_moves_little_more_than_the_least_bytes(text, chip):
+    program = program_of(text, chip)
+    values = (*program.graph.inputs, *program.graph.outputs)
+    least = sum(product(value.shape).constant * value.dtype.bytes for value in values)
+    assert moved(verified(program).stats) <= 1.1 * least
 
 
 @pytest.mark.parametrize("policy", POLICIES)
@@ -135,6 +186,16 @@ def test_the_pieces_of_a_long_concat_are_made_in_its_kernel():
     x = builder.input("x", "f32", [16])
     builder.concat([x * float(number) for number in range(600)], axis=0)
     assert len(kernels.optimize(builder.build()).groups) == 1
+
+
+def test_a_long_concat_is_not_built_again_for_each_window(monkeypatch):
+    builder = kernels.Builder()
+    x = builder.input("x", "f32", [16])
+    builder.abs(builder.concat([x * float(number) for number in range(2000)], axis=0))
+    attempt, tried = Trials.attempt, []
+    monkeypatch.setattr(Trials, "attempt", lambda self, part: tried.append(part) or attempt(self, part))
+    assert len(kernels.optimize(builder.build()).groups) == 2
+    assert sum(step.op == "concat" for part in tried for step in part) <= 3
 
 
 def layers(count):
