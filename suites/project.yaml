@@ -15,6 +15,13 @@ values:
   # For tests that may start Python, `harness` or `doit`.
   compiler_files: [kernels, src/harness]
 
+coverage:
+  include: [kernels]
+  # Text that goes into generated kernels, and is never compiled as it stands.
+  exclude: [kernels/codegen/ops]
+  fail_under: 90
+  gate: [ut:all, st:all]
+
 groups:
   ut:codegen: [ut:codegen_core, ut:python]
   ut:framework: [ut:att, ut:optimize, ut:common, ut:codegen]

@@ -38,6 +38,7 @@ _FINGERPRINT = Build(
 
 class KernelKind:
     schema = KERNEL_SCHEMA
+    sample = "add_abs:\n  graph: |\n    a: f32[n]\n    y = abs(a + 1)\n    return y\n  sizes: [{n: 1000}]\n"
 
     def requirements(self, case: Case) -> Requirements:
         entries = [case.settings, *case.settings.get("sizes", ())]
@@ -48,7 +49,7 @@ class KernelKind:
         ]
         files += [name for name in [_chip_of(case.settings)] if name.lower().endswith((".yaml", ".yml"))]
         files += _side_files(case.settings["graph"])
-        build = runtime_build(runtime_name(case.settings), case.env.get("CC", os.environ.get("CC")) or "")
+        build = runtime_build(case, case.env.get("CC", os.environ.get("CC")) or "")
         return Requirements(
             files=files,
             tools=build.run[:1],
@@ -93,19 +94,20 @@ def _chip_of(settings: Mapping[str, Any]) -> str:
     return str(target if isinstance(target, str) else target["chip"])
 
 
-def runtime_name(settings: Mapping[str, Any]) -> str:
-    return "host" if _chip_of(settings) == "host" else "simulator"
+def runtime_build(case: Case, compiler: str) -> Build:
+    """The simulator, or the host's runtime: built once for all the cases that share a C compiler."""
+    runtime = "host" if _chip_of(case.settings) == "host" else "simulator"
+    return _runtime_build(runtime, compiler, case.coverage_flags)
 
 
 @functools.cache
-def runtime_build(runtime: str, compiler: str) -> Build:
-    """The simulator, or the host's runtime: built once for all the cases that share a C compiler."""
+def _runtime_build(runtime: str, compiler: str, coverage_flags: tuple[str, ...]) -> Build:
     command = toolchain.compiler({"CC": compiler})
     name = f"{runtime}-{zlib.crc32(compiler.encode()):08x}" if compiler else runtime
-    output = f"{_OUTPUTS}/{name}.so"
+    output = f"{_OUTPUTS}/{'instrumented/' * bool(coverage_flags)}{name}.so"
     return Build(
         name=name,
-        run=(*command, *toolchain.runtime_arguments(runtime), "-o", output),
+        run=(*command, *toolchain.runtime_arguments(runtime), *coverage_flags, "-o", output),
         inputs=tuple(toolchain.runtime_inputs(runtime)),
         outputs=(output,),
         tools=command[:1],

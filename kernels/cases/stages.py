@@ -14,7 +14,7 @@ from urllib.parse import quote
 import numpy as np
 
 from harness import Case, Context, Outcome, Stage
-from kernels.cases.kernel import runtime_build, runtime_name
+from kernels.cases.kernel import runtime_build
 from kernels.cases.settings import Entry, Refusal, blaming, entries_of, program_of
 from kernels.cases.verdict import Examiner, Failure, is_expected
 from kernels.check.data import make_inputs
@@ -30,6 +30,8 @@ from kernels.native import toolchain
 from kernels.native.build import build_kernel, kernel_recipe
 from kernels.runtime.execute import Binaries, cycles_of
 from kernels.runtime.plan import Launch, as_data, kernel_name
+
+_COUNTERS = "counters.json"
 
 
 def warm_up() -> None:
@@ -66,12 +68,12 @@ def run_case(case: Case, context: Context) -> Outcome:
         expected = all(is_expected(refusal, entry) for entry in entries)
         return Outcome(expected, "" if expected else str(refusal), broken=not expected)
     sources = [kernel.source.text for kernel in program.kernels]
-    attachments = {}
+    attachments = {"graph": context.folder / "graph.txt"}
+    attachments["graph"].write_text(f"{program.graph}\n\n{program.fused!r}\n", encoding="utf-8")
     for number, source in enumerate(sources):
-        path = attachments["source" if len(sources) == 1 else f"source {number}"] = (
-            context.folder / f"{kernel_name(number)}.c"
-        )
+        path = context.folder / f"{kernel_name(number)}.c"
         path.write_text(source, encoding="utf-8")
+        attachments["source" if len(sources) == 1 else f"source {number}"] = path
     try:
         built = {
             source: _compile(context, source, program.chip.simulated) for source in dict.fromkeys(sources)
@@ -85,7 +87,9 @@ def run_case(case: Case, context: Context) -> Outcome:
         return Outcome(False, str(failure), attachments=attachments)
     except (Refusal, KernelsError) as refusal:
         return Outcome(False, str(refusal), attachments=attachments, broken=True)
-    return Outcome(True, reused=reused)
+    if not context.build_only:
+        attachments["counters"] = context.folder / _COUNTERS
+    return Outcome(True, reused=reused, attachments=attachments)
 
 
 def _compile(context: Context, source: str, simulated: bool) -> Stage:
@@ -97,7 +101,7 @@ def _examine(
     case: Case, context: Context, program: Program, built: Sequence[Stage], entries: Sequence[Entry]
 ) -> bool:
     """Returns whether the verdict was reused. A failure is an exception, so its stage is not remembered."""
-    runtime = runtime_build(runtime_name(case.settings), os.environ.get("CC", "")).outputs[0]
+    runtime = runtime_build(case, os.environ.get("CC", "")).outputs[0]
     binaries = Binaries(context.root / runtime, [stage.files["kernel.so"] for stage in built])
     examiner = Examiner(case, program, binaries, context.root, context.update)
     # The digests cover the simulator, the code that judges, the libraries and the files that the case names.
@@ -118,7 +122,7 @@ def _examine(
         "run", [case.id, case.settings, sources, machinery, as_data(plans)], run_all, verdict=True
     )
     print(*map(json.dumps, verdict.value), sep="\n")
-    (context.folder / "counters.json").write_text(json.dumps(verdict.value, indent=1))
+    (context.folder / _COUNTERS).write_text(json.dumps(verdict.value, indent=1))
     return verdict.cached
 
 

@@ -9,6 +9,10 @@ SUITES = "suites"
 STATE = "build/harness"
 SCRATCH = f"{STATE}/tmp"
 REPORTS = "build/reports"
+COVERAGE = "cov"
+LCOV = f"{COVERAGE}/coverage.info"
+COBERTURA = f"{COVERAGE}/coverage.xml"
+COVERAGE_PAGE = f"{COVERAGE}/coverage_report/index.html"
 
 _LONGEST_NAME = 180
 _PLAIN_NAME = re.compile(r"\w[\w.+-]{0,100}", re.ASCII)

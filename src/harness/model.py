@@ -1,13 +1,14 @@
 """The data that moves through the harness, and what a kind of case must provide."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
 BUILD_PREFIX = "build:"
+CMAKE = "cmake"
 DEFAULT_TIMEOUT = 300.0
 
 Schema = Mapping[str, Any]
@@ -33,7 +34,7 @@ class Status(StrEnum):
 
 @dataclass(frozen=True)
 class Case:
-    """One task of the graph, fully expanded. A build is a `command` case whose id starts with `build:`."""
+    """One task of the graph, fully expanded. A build's id starts with `build:`."""
 
     id: str
     kind: str
@@ -42,6 +43,8 @@ class Case:
     name: str = ""
     variant: str = ""
     needs: tuple[str, ...] = ()
+    # What it needs of each `cmake` build among its needs: a target, or else "" for the whole build.
+    targets: tuple[tuple[str, str], ...] = ()
     inputs: tuple[str, ...] | None = None
     outputs: tuple[str, ...] = ()
     tools: tuple[str, ...] = ()
@@ -56,12 +59,23 @@ class Case:
     when_exists: tuple[str, ...] = ()
     skip: str = ""
     xfail: str = ""
+    # What a C compiler needs to measure coverage. Empty without --cov.
+    coverage_flags: tuple[str, ...] = ()
     # JSON rows of [key path, file, line, is a block]: as text they cost nothing until they are needed.
     places: str = "[]"
 
     @property
     def is_build(self) -> bool:
         return self.id.startswith(BUILD_PREFIX)
+
+    @property
+    def is_cmake(self) -> bool:
+        return self.kind == CMAKE
+
+    @property
+    def slot(self) -> str:
+        """The name that it is remembered under. Runs with and without --cov keep their own passes."""
+        return covered_slot(self.id) if self.coverage_flags else self.id
 
     def locate(self, *path: str | int, line: int = 1) -> str:
         """Says where the value at a key path, or else its nearest parent, was written: `suites/x.yaml:14`.
@@ -74,6 +88,10 @@ class Case:
                 file, start, is_block = places[path[:length]]
                 return f"{file}:{start + line if is_block else start}"
         return self.id
+
+
+def covered_slot(case_id: str) -> str:
+    return f"{case_id}:cov"
 
 
 @dataclass(frozen=True)
@@ -106,6 +124,10 @@ class Requirements:
     needs_inputs: bool = False
     # What the kind lacks on this machine, and how to get it. The case is blocked with these words.
     lacking: str = ""
+    # It takes down the programs and libraries that it runs, so not all that its `cmake` targets made counts.
+    finds_its_programs: bool = False
+    # No two tasks that give one of these names run at once.
+    exclusive: Sequence[str] = ()
 
 
 class InnerTest(NamedTuple):
@@ -123,7 +145,7 @@ class Outcome:
     message: str = ""
     reused: bool = False
     tests: Sequence[InnerTest] = ()
-    # Files worth a look, by label. A failure lists them.
+    # Files worth a look, by label. The report page shows them, and a failure lists them.
     attachments: Mapping[str, str | Path] = field(default_factory=dict)
     # Files that the case turned out to read, or to find missing.
     discovered: Sequence[str | Path] = ()
@@ -131,6 +153,8 @@ class Outcome:
     broken: bool = False
     # The message holds the whole account of the failure, so the end of the log is not shown with it.
     explained: bool = False
+    # The pieces whose passes it reused.
+    kept: Collection[str] = ()
 
 
 class Stage(NamedTuple):
@@ -159,6 +183,8 @@ class Piece(NamedTuple):
     seen: Sequence[Sighting]
     # Why it must run again whatever happens.
     doubt: str = ""
+    # The digests of what was measured as it ran. The harness fills them in.
+    coverage: Sequence[str] = ()
 
 
 class Completed(NamedTuple):
@@ -181,6 +207,12 @@ class Context(Protocol):
     @property
     def folder(self) -> Path: ...
     @property
+    def scratch(self) -> Path: ...
+    @property
+    def environment(self) -> Mapping[str, str]: ...
+    @property
+    def jobs(self) -> int: ...
+    @property
     def build_only(self) -> bool: ...
     @property
     def update(self) -> bool: ...
@@ -197,18 +229,31 @@ class Context(Protocol):
     def remember(self, name: str, piece: Piece) -> None:
         """Keeps the pass of a piece, even if the case as a whole goes on to fail."""
 
+    def measuring(self, name: str) -> Mapping[str, str]:
+        """The variables with which the coverage of programs goes to a piece. Empty without --cov."""
+
     def stage(self, name: str, key: Any, produce: Produce, *, verdict: bool = False) -> Stage:
         """Returns what `produce` gave for this name and key before, or else calls it."""
 
-    def execute(self, arguments: Sequence[str], *, capture: bool = False) -> Completed:
-        """Runs a program in the case's environment. Its output is logged, and with `capture` returned."""
+    def execute(
+        self,
+        arguments: Sequence[str],
+        *,
+        capture: bool = False,
+        quiet: bool = False,
+        env: Mapping[str, str] | None = None,
+    ) -> Completed:
+        """Runs a program in the case's environment, with `env` added.
+
+        Its output is logged unless `quiet`, and with `capture` returned.
+        """
 
 
 class Kind(Protocol):
     """A kind of case, found under the entry-point group `harness.kinds` and built with no arguments.
 
-    It may also have `preload()`, which moves `run` into a forked warm worker, and `lint(case)`, which yields
-    located errors for `harness lint`.
+    It may also have `preload()`, which moves `run` into a forked warm worker; `lint(case)`, which yields
+    located errors for `harness lint`; `command(case, root)` for `harness exec`; and a `sample` for `init`.
     """
 
     @property
@@ -231,6 +276,24 @@ class Result(NamedTuple):
     attachments: tuple[tuple[str, str], ...] = ()
     # The end of the log, where the message alone does not explain a failure.
     excerpt: str = ""
+    # Where its log and attachments are kept for the report page, if it has any.
+    details: str = ""
+    # The digests of what was measured as it ran.
+    coverage: Sequence[str] = ()
+
+
+class CoverageSettings(NamedTuple):
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    fail_under: float | None = None
+    gate: tuple[str, ...] = ()
+
+
+class CoverageSummary(NamedTuple):
+    """`totals` is empty if no report was written, and `objection` unless the coverage fails the run."""
+
+    totals: str
+    objection: str
 
 
 class Started(NamedTuple):
@@ -239,6 +302,7 @@ class Started(NamedTuple):
 
 class Ended(NamedTuple):
     seconds: float
+    coverage: CoverageSummary | None = None
 
 
 Event = Started | Result | Ended

@@ -15,6 +15,7 @@ import pytest
 
 from harness.commands.dispatch import harness_command
 from harness.engine.workspace import Workspace
+from tests.programs import needs_programs
 
 FIXTURES = Path(__file__).parent / "fixtures"
 DOIT_SETTINGS = "[tool.doit.plugins.command]\n" + "".join(
@@ -120,7 +121,7 @@ class Project:
 @pytest.fixture(scope="session")
 def make_project(tmp_path_factory):
     bytecode = tmp_path_factory.mktemp("bytecode")
-    return lambda: Project(tmp_path_factory.mktemp("project").resolve() / "a [b] é", bytecode)
+    return lambda name="a [b] é": Project(tmp_path_factory.mktemp("project").resolve() / name, bytecode)
 
 
 @pytest.fixture(autouse=True)
@@ -155,3 +156,10 @@ def is_running():
     if not Path("/proc/self/stat").exists():
         pytest.skip("needs /proc")
     return check
+
+
+@pytest.fixture
+def native(make_project):
+    """A project whose path CMake can take: it reads brackets as a list's."""
+    needs_programs("cmake", "make", "ninja", "cc")
+    return make_project("a b é")

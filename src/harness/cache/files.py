@@ -54,11 +54,11 @@ def is_settled(stamp: Stamp, now: int) -> bool:
 
 
 class FileDigests:
-    """Paths are absolute or from the project's root."""
+    """Paths are absolute or from the project's root. The cache is kept in `folder`."""
 
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, folder: str = STATE) -> None:
         self.root = root
-        self._path = f"{root}/{STATE}/stat-cache"
+        self._path = f"{self.absolute(folder)}/stat-cache"
         self._known: dict[str, tuple[str, Stamp]] = storage.load(self._path, "1") or {}
         self._dirty = False
 

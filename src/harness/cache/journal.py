@@ -10,7 +10,7 @@ from typing import NamedTuple
 from harness.cache.storage import write_atomically
 from harness.layout import STATE
 
-_HEADER = b"harness journal 2"
+_HEADER = b"harness journal 3"
 _EMPTY: Mapping[str, str] = MappingProxyType({})
 
 
@@ -25,11 +25,16 @@ class Record(NamedTuple):
     # Part of the key of the case's verdict stages. Dropping it puts them all out of reach.
     epoch: str = ""
     # The files and folders that the task created, which are the only ones that the harness may delete.
+    # A folder with a slash at its end is the harness's with all that is in it.
     made: Sequence[str] = ()
     tests: Sequence[Sequence[str]] = ()
     seconds: float = 0.0
     # Loads the passes of the case's pieces, which outlive a failure of the whole.
     ticket: str = ""
+    details: str = ""
+    coverage: Sequence[str] = ()
+    # When it started and ended, in nanoseconds.
+    ran: Sequence[int] = (0, 0)
 
 
 class _Records(Mapping[str, Record]):

@@ -4,21 +4,22 @@ import os
 from collections.abc import Iterator, Mapping
 
 from harness.cache import storage
+from harness.cache.digests import digest_data
 from harness.cache.files import FileDigests
 from harness.cache.sightings import Review
 from harness.layout import STATE, path_of_id
 from harness.model import Piece, Sighting
 
-_VERSION = "1"
+_VERSION = "2"
 
 Pieces = Mapping[str, Piece]
 
 
-def _path(root: str, case_id: str) -> str:
-    return f"{root}/{STATE}/pieces/{path_of_id(case_id)}.pieces"
+def _path(root: str, slot: str) -> str:
+    return f"{root}/{STATE}/pieces/{path_of_id(slot)}.pieces"
 
 
-def save_pieces(root: str, case_id: str, key: str, pieces: Pieces) -> str:
+def save_pieces(root: str, slot: str, key: str, pieces: Pieces) -> str:
     """Returns the ticket that loads them. They are too large for the journal, which holds only that."""
     ticket = os.urandom(8).hex()
     # Pieces see much the same. Equal sightings are made one object, which is pickled once.
@@ -27,13 +28,13 @@ def save_pieces(root: str, case_id: str, key: str, pieces: Pieces) -> str:
         name: piece._replace(seen=[shared.setdefault(each, each) for each in piece.seen])
         for name, piece in pieces.items()
     }
-    storage.save(_path(root, case_id), f"{_VERSION} {ticket} {key}", compact)
+    storage.save(_path(root, slot), f"{_VERSION} {ticket} {key}", compact)
     return ticket
 
 
-def load_pieces(root: str, case_id: str, key: str, ticket: str) -> Pieces | None:
+def load_pieces(root: str, slot: str, key: str, ticket: str) -> Pieces | None:
     """None if they are lost, or were saved under another key."""
-    pieces: Pieces | None = storage.load(_path(root, case_id), f"{_VERSION} {ticket} {key}")
+    pieces: Pieces | None = storage.load(_path(root, slot), f"{_VERSION} {ticket} {key}")
     return pieces
 
 
@@ -47,7 +48,7 @@ def objections(piece: Piece, review: Review) -> Iterator[str]:
 
 def hand_in(folder: str, name: str, piece: Piece) -> None:
     """Leaves a new piece where the main process finds it, even if the case goes on to crash."""
-    storage.save(f"{folder}/{os.urandom(8).hex()}", _VERSION, (name, piece))
+    storage.save(f"{folder}/{digest_data(name)}", _VERSION, (name, piece))
 
 
 def collect(root: str, folder: str) -> Pieces:

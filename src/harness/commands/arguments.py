@@ -48,7 +48,7 @@ def parse(program: str, arguments: Sequence[str], *, selects: bool = True, runs:
         return Request(selectors, params)
     request = Request(selectors, params, known.tag or (), known.variant or (), known.failed)
     if not runs:
-        return request
+        return request._replace(options=Options(_cores(), covered=known.cov))
     options = Options(
         known.j or _cores(),
         known.force,
@@ -57,6 +57,7 @@ def parse(program: str, arguments: Sequence[str], *, selects: bool = True, runs:
         known.no_skips,
         known.build_only,
         known.update,
+        known.cov,
     )
     return request._replace(verbose=known.v, options=options)
 

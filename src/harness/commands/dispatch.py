@@ -14,13 +14,24 @@ _COMMANDS = {
     "run": "run the selected builds and cases, where a change can affect them",
     "list": "print case ids, one a line",
     "why": "say what would run, and what changed",
+    "exec": "run one case on the terminal, perhaps under a program: exec CASE [-- gdb --args]",
     "lint": "check the manifests",
+    "schema": "print the JSON Schema of manifests, for editors",
+    "init": "start suites/ and doit's settings here, from a CMake or pytest project",
     "clean": "remove what the harness made, and nothing else",
 }
+_WITH_OPTIONS = ("run", "list", "why", "lint")
 _USAGE = "\n".join(
     ["usage: harness COMMAND [SELECTOR...] [OPTIONS]", ""]
     + [f"  {name:<6} {purpose}" for name, purpose in _COMMANDS.items()]
-    + ["", "`harness COMMAND --help` lists a command's options."]
+    + [
+        "",
+        "`harness COMMAND --help` lists a command's options. It also takes the flags of a test script:",
+        "",
+    ]
+    + ["  harness [-u|--ut] [-s|--st] [-m|--module NAME] [-jN] [-c|--cov] [-v]"]
+    + ["          [--ascend_install_path=PATH] [--ascend_3rd_lib_path=PATH]", ""]
+    + ["`harness -s -m backend` runs st:backend. The module is `all` by default, and the level both."]
 )
 
 
@@ -28,7 +39,7 @@ def _in_project(root: str | None, command: Callable[[Workspace], int]) -> int:
     started_in = os.getcwd()
     if root is None:
         raise HarnessError(
-            f"there is no {SUITES}/ folder in {started_in} or above it. Put your manifests in one."
+            f"there is no {SUITES}/ folder in {started_in} or above it. Start one with `harness init`."
         )
     os.chdir(root)
     with closing(Workspace(root, started_in)) as workspace:
@@ -43,20 +54,37 @@ def _harness_command(root: str | None, arguments: Sequence[str]) -> int:
     if not arguments:
         raise HarnessError(_USAGE)
     name, *rest = arguments
-    if name in ("-h", "--help") or (name == "clean" and rest in (["-h"], ["--help"])):
+    asks_for_help = rest in (["-h"], ["--help"])
+    if name in ("-h", "--help") or (asks_for_help and name not in _WITH_OPTIONS):
         print(_USAGE)
         return SUCCESS
+    if name.startswith("-"):
+        from harness.commands.run import run_old_flags
+
+        return _in_project(root, lambda workspace: run_old_flags(workspace, arguments))
     if name not in _COMMANDS:
         raise HarnessError(f"unknown command '{name}'.{choices(name, _COMMANDS)}")
-    if rest in (["-h"], ["--help"]):
+    if asks_for_help:
         print(help_text(f"harness {name}", selects=name != "lint", runs=name == "run"))
         return SUCCESS
     if name == "run":
         return _run(root, "dodo.py", "harness run", rest)
     if name == "clean":
         return _in_project(root, lambda workspace: _clean(workspace, rest))
+    if name == "exec":
+        from harness.commands.executing import execute
+
+        return _in_project(root, lambda workspace: execute(workspace, rest))
+    if name in ("init", "schema") and rest:
+        raise HarnessError(f"`harness {name}` takes no arguments.")
+    if name == "init":
+        from harness.commands.starting import init
+
+        return init(os.getcwd())
     from harness.commands import inspection
 
+    if name == "schema":
+        return inspection.print_schema()
     command = {"list": inspection.list_cases, "why": inspection.why, "lint": inspection.lint}[name]
     return _in_project(root, lambda workspace: command(workspace, rest))
 

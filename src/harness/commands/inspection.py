@@ -1,5 +1,6 @@
-"""`harness list`, `why` and `lint`: the commands that run nothing."""
+"""`harness list`, `why`, `lint` and `schema`: the commands that run nothing."""
 
+import json
 from collections.abc import Iterator, Sequence
 
 from harness.commands.arguments import parse
@@ -9,6 +10,8 @@ from harness.engine.forecast import forecast
 from harness.engine.plan import make_plan
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError, summary
+from harness.kinds.registry import Kinds
+from harness.manifest.editors import editor_schema
 from harness.model import Case
 
 
@@ -22,7 +25,7 @@ def list_cases(workspace: Workspace, arguments: Sequence[str]) -> int:
 
 def why(workspace: Workspace, arguments: Sequence[str]) -> int:
     request = parse("harness why", arguments)
-    project = workspace.load(request.params)
+    project = workspace.load(request.params, covered=request.options.covered)
     for each in forecast(workspace, make_plan(project, workspace.kinds, choose(project, request))):
         print(f"{each.case.id}: {each.text}")
     return SUCCESS
@@ -35,6 +38,12 @@ def lint(workspace: Workspace, arguments: Sequence[str]) -> int:
     if errors := dict.fromkeys(error for case in cases for error in _ask_kind(workspace, case)):
         raise HarnessError("\n".join(errors))
     print(f"No errors in {len(cases)} case{'s' * (len(cases) != 1)}.")
+    return SUCCESS
+
+
+def print_schema() -> int:
+    kinds = Kinds("")
+    print(json.dumps(editor_schema({name: kinds.schema(name) for name in kinds.names()}), indent=2))
     return SUCCESS
 
 

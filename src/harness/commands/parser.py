@@ -19,7 +19,7 @@ _SWITCHES = {
 }
 
 
-class _Parser(argparse.ArgumentParser):
+class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise HarnessError(f"{message}. See `{self.prog} --help`.")
 
@@ -32,13 +32,16 @@ def _positive(text: str) -> int:
 
 def make_parser(program: str, *, selects: bool = True, runs: bool = False) -> argparse.ArgumentParser:
     usage = f"{program}{' [SELECTOR...]' * selects} [OPTIONS] [--PARAM=VALUE...]{' [-- ARGS]' * runs}"
-    parser = _Parser(
+    parser = Parser(
         prog=program, usage=usage, description=_SELECTORS if selects else None, allow_abbrev=False
     )
     if selects:
         parser.add_argument("--tag", action="append", metavar="T", help="only cases with this tag")
         parser.add_argument("--variant", action="append", metavar="V", help="only cases of this variant")
         parser.add_argument("--failed", action="store_true", help="only the last run's failures")
+        parser.add_argument(
+            "-c", "--cov", action="store_true", help="with coverage, which has its own passes"
+        )
     if runs:
         parser.add_argument("-j", type=_positive, metavar="N", help="workers; all cores by default")
         parser.add_argument("--repeat", type=_positive, metavar="N", help="run each case N times")

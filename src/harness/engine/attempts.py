@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ from harness.process.launcher import Aborted
 from harness.process.log import Log
 
 # File systems stamp files by a clock that lags the real one by up to a tick.
-_CLOCK_LAG_NS = 20_000_000
+CLOCK_LAG_NS = 20_000_000
 
 
 class Attempt(NamedTuple):
@@ -31,6 +32,7 @@ class Attempt(NamedTuple):
     discovered: dict[str, str]
     epoch: str
     pieces: Pieces
+    coverage: Sequence[str]
 
 
 class Attempts:
@@ -49,15 +51,22 @@ class Attempts:
         job = make_job(self._workspace, self._options, case, key, epoch, held, scratch)
         remove_tree(f"{self._root}/{folder_of(case.id)}")
         os.makedirs(f"{scratch}/tmp")
-        started_ns = time.time_ns() - _CLOCK_LAG_NS
+        started_ns = time.time_ns() - CLOCK_LAG_NS
         status, outcome = self._judge(job, outputs, log)
 
-        found = [self._workspace.snapshots.take(relative(self._root, path)) for path in outcome.discovered]
+        fresh, read = collect(self._root, job.pieces_folder), list(outcome.discovered)
+        coverage: list[str] = []
+        # What a build runs is no test of it.
+        if self._workspace.measuring and not case.is_build:
+            coverage, measured, fresh = self._workspace.measuring.take_in(job.coverage_folder, fresh)
+            coverage += [digest for name in outcome.kept for digest in held[name].coverage]
+            read += dict.fromkeys(path for path in measured if not key.covers(path))
+        found = [self._workspace.snapshots.take(relative(self._root, path)) for path in read]
         edited = (
             path for each in found for path, state in each.files.items() if state.changed_since(started_ns)
         )
         disturbed = self._keys.disturbed(case, key, self._busy_folders) or next(edited, None)
-        pieces = {} if disturbed else {**held, **collect(self._root, job.pieces_folder)}
+        pieces = {} if disturbed else {**held, **fresh}
         if not disturbed:
             job.stages.commit(verdicts=status is Status.PASSED and self._options.stores_verdicts)
         try:
@@ -65,7 +74,7 @@ class Attempts:
         except OSError:
             log.note(f"{scratch} is still in use. The next run will remove it.")
         discovered = {each.pattern: each.digest for each in found}
-        return Attempt(status, outcome, disturbed, discovered, epoch, pieces)
+        return Attempt(status, outcome, disturbed, discovered, epoch, pieces, coverage)
 
     def _judge(self, job: Job, outputs: Outputs, log: Log) -> tuple[Status, Outcome]:
         case, kinds = job.case, self._workspace.kinds

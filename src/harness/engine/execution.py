@@ -14,7 +14,7 @@ from harness.engine.scheduler import schedule
 from harness.engine.triage import Triage, Work
 from harness.engine.workspace import Workspace
 from harness.layout import SCRATCH
-from harness.model import Ended, Event, Result, Started, Status
+from harness.model import CoverageSummary, Ended, Event, Result, Started, Status
 
 if TYPE_CHECKING:
     from harness.engine.verdicts import Verdicts
@@ -47,7 +47,9 @@ class Execution:
     def run(self) -> None:
         with self._catching_signals():
             schedule(self._plan, self, self._options.jobs)
-            self._tell(Ended((time.time_ns() - self._workspace.opened_ns) / 1e9))
+
+    def end(self, coverage: CoverageSummary | None = None) -> None:
+        self._tell(Ended((time.time_ns() - self._workspace.opened_ns) / 1e9, coverage))
 
     def settle(self, name: str) -> bool:
         case = self._plan.tasks[name]
@@ -79,7 +81,11 @@ class Execution:
 
     def finish(self, name: str) -> None:
         result, record = self._reached.pop(name)
-        self._journal.put(name, record)
+        self._journal.put(result.case.slot, record)
+        if name in self._plan.orders and result.status in (Status.PASSED, Status.FAILED):
+            from harness.engine.generated import note_generated
+
+            note_generated(self._plan, result, self._journal, self._workspace.snapshots)
         self._triage.keys.expire()
         self._publish(result)
 

@@ -40,9 +40,10 @@ def make_job(
         f"{scratch}/stages",
         salt=digest_data([case.kind, case.cwd, unseen]),
         verdict_salt=digest_data([case.kind, case.cwd, around, case.timeout, epoch]),
-        reuse=not options.force and options.repeat is None,
+        # The lines of a stage that was reused would not count as run.
+        reuse=not options.force and options.repeat is None and not options.covered,
     )
-    return Job(
+    job = Job(
         case,
         root,
         {"TMPDIR": f"{scratch}/tmp", **key.environment},
@@ -51,8 +52,13 @@ def make_job(
         digests,
         build_only=options.build_only and not case.is_build,
         update=options.update,
-        outcome_path=f"{scratch}/outcome",
+        scratch=scratch,
         arguments=options.arguments,
         remembered={name: piece.value for name, piece in held.items()},
-        pieces_folder=f"{scratch}/pieces",
+        jobs=options.jobs,
     )
+    if workspace.measuring:
+        # Builds too, or a program that one runs would leave its counters in the build folder.
+        variables = workspace.measuring.variables(job.coverage_folder, job.environment)
+        return job._replace(environment={**job.environment, **variables})
+    return job

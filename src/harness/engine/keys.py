@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from harness.cache.digests import digest_data, digest_parts
@@ -11,6 +11,7 @@ from harness.cache.installed import Packages, find_program
 from harness.cache.snapshots import Snapshot
 from harness.engine.plan import Plan
 from harness.engine.workspace import Workspace
+from harness.kinds.cmake.ledger import Ledger, load_ledger
 from harness.layout import relative
 from harness.model import Case
 
@@ -39,6 +40,9 @@ class Key(NamedTuple):
     missing_tools: tuple[str, ...]
     always_runs: bool
 
+    def covers(self, path: str) -> bool:
+        return any(path in snapshot.files for snapshot in self.snapshots.values())
+
 
 def _common_settings(case: Case) -> dict[str, Any]:
     return {name: getattr(case, name) for name in _COUNTED_KEYS}
@@ -56,11 +60,13 @@ class Keys:
         self._programs: dict[tuple[str, str, str], str | None] = {}
         self._texts: dict[tuple[str | None, ...], str] = {}
         self._builds: dict[str, str] = {}
+        self._ledgers: dict[str, Ledger] = {}
 
     def expire(self) -> None:
         """Something has run, and may have changed any file."""
         self._workspace.snapshots.expire()
         self._programs = {}
+        self._ledgers = {}
 
     def of(self, case: Case) -> Key:
         """To be called once all that the task needs is done."""
@@ -71,6 +77,8 @@ class Keys:
 
         patterns = [*(case.inputs or ()), *(relative(self._root, path) for path in required.files)]
         patterns += [output for task in upstream for output in task.outputs]
+        if self._plan.cmake and not required.finds_its_programs and not case.is_cmake:
+            patterns += [path for task in (case, *upstream) for path in self._artifacts(task)]
         snapshots = {f"file {pattern}": recent(pattern) for pattern in patterns}
         snapshots |= {f"code {index}": self._pinned(path) for index, path in enumerate(required.code)}
         snapshots["harness"] = self._workspace.own_code
@@ -90,14 +98,28 @@ class Keys:
         # What a build without `outputs` makes is unknown, so all that goes into it counts.
         parts |= {f"need {task.id}": self._builds[task.id] for task in upstream if task.id in self._builds}
         parts["platform"] = self._platform
+        if measuring := self._workspace.measuring:
+            parts["coverage"] = digest_data([measuring.settings[:2], self._packages.version("coverage")])
         parts["settings"] = digest_data([case.settings, _common_settings(case)], self._root)
 
         missing = tuple(name for name in tools if programs[name] is None)
-        always_runs = required.needs_inputs and case.inputs is None
+        always_runs = case.is_cmake or (required.needs_inputs and case.inputs is None)
         key = Key(digest_parts(parts), parts, snapshots, programs, environment, missing, always_runs)
-        if case.is_build and not case.outputs:
+        if case.is_build and not case.outputs and not case.is_cmake:
             self._builds[case.id] = key.digest
         return key
+
+    def ledger(self, build: Case) -> Ledger:
+        folder = os.path.join(self._root, build.settings["build"])
+        if folder not in self._ledgers:
+            self._ledgers[folder] = load_ledger(folder)
+        return self._ledgers[folder]
+
+    def _artifacts(self, task: Case) -> Iterator[str]:
+        """All that the targets which the task needs have made, since it may start or load any of that."""
+        for call in (self._plan.tasks[need] for need in self._plan.needs[task.id]):
+            for target in self.ledger(call).of(self._plan.targets(task, call)) if call.is_cmake else ():
+                yield from target.artifacts
 
     def detailed_parts(self, case: Case, key: Key) -> dict[str, str]:
         """The parts with one for each setting, which is slower but can say which one changed."""

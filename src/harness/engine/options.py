@@ -11,6 +11,7 @@ class Options(NamedTuple):
     no_skips: bool = False
     build_only: bool = False
     update: bool = False
+    covered: bool = False
     # What follows `--`, for the kinds that wrap a test runner.
     arguments: tuple[str, ...] = ()
 

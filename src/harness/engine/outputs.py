@@ -7,18 +7,34 @@ from itertools import takewhile
 
 from harness.cache.files import Stamp, stamp_of
 from harness.cache.patterns import Search, is_glob
+from harness.cache.storage import remove_tree
 from harness.model import Case
 
 
 def remove_made(root: str, made: Iterable[str]) -> None:
-    """A folder goes only if it is empty by then."""
+    """A folder goes only if it is empty by then, unless its name ends in a slash."""
     for path in sorted(made, reverse=True):
         absolute = os.path.join(root, path)
         with suppress(OSError):
-            if os.path.isdir(absolute) and not os.path.islink(absolute):
+            if path.endswith("/"):
+                remove_tree(absolute[:-1])
+            elif os.path.isdir(absolute) and not os.path.islink(absolute):
                 os.rmdir(absolute)
             else:
                 os.unlink(absolute)
+
+
+def make_parents(root: str, patterns: Iterable[str]) -> list[str]:
+    """Returns the folders that it made."""
+    made = []
+    for pattern in patterns:
+        parents = list(takewhile(lambda part: not is_glob(part), pattern.split("/")[:-1]))
+        for length in range(1, len(parents) + 1):
+            folder = "/".join(parents[:length]) or "/"
+            with suppress(OSError):
+                os.mkdir(os.path.join(root, folder))
+                made.append(folder)
+    return made
 
 
 class Outputs:
@@ -27,26 +43,26 @@ class Outputs:
     def __init__(self, root: str, case: Case, inputs: Container[str], made_before: Iterable[str]) -> None:
         self._root = root
         self._patterns = case.outputs
+        self._build_folder: str | None = case.settings["build"] if case.is_cmake else None
         self._inputs = inputs
         self._made = {path for path in made_before if path not in inputs}
         self._before: dict[str, Stamp] = {}
 
     def prepare(self) -> None:
         """Removes what the last run made: a leftover could pass for fresh, to us or to Make."""
+        if self._build_folder:
+            # CMake's products are kept fresh in another way. A folder that was there before is not ours.
+            if not os.path.lexists(os.path.join(self._root, self._build_folder)):
+                self._made.add(f"{self._build_folder}/")
+            return
         present = self._present()
         # Folders stay, since a task that is running now may count on them.
         remove_made(self._root, [path for path in self._made & present.keys() if not self._is_folder(path)])
-        for pattern in self._patterns:
-            parents = list(takewhile(lambda part: not is_glob(part), pattern.split("/")[:-1]))
-            for length in range(1, len(parents) + 1):
-                folder = "/".join(parents[:length]) or "/"
-                with suppress(OSError):
-                    os.mkdir(os.path.join(self._root, folder))
-                    self._made.add(folder)
+        self._made.update(make_parents(self._root, self._patterns))
         self._before = self._present()
 
     def note_changes(self) -> None:
-        for path, stamp in self._present().items():
+        for path, stamp in () if self._build_folder else self._present().items():
             # A file that was there before may be a person's, edited meanwhile, unless it is named outright.
             rewritten = (
                 self._before.get(path) != stamp and path in self._patterns and not self._is_folder(path)

@@ -1,9 +1,10 @@
 """The part of the task graph that a selection needs."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from harness.engine.calls import Calls, Order, split_into_calls, targets_needed
 from harness.errors import HarnessError
 from harness.kinds.registry import Kinds
 from harness.manifest.graph import in_dependency_order
@@ -18,6 +19,17 @@ class Plan(NamedTuple):
     # For each task whose `when` does not hold, the path that is missing.
     unmet: Mapping[str, str]
     resources: Mapping[str, int]
+    # The resources of each task that holds any.
+    uses: Mapping[str, frozenset[str]]
+    # For each call of a `cmake` build: the tasks that must have ended, however they did, and what it is for.
+    after: Mapping[str, tuple[str, ...]]
+    orders: Mapping[str, Sequence[Order]]
+    # The `cmake` builds, as the manifests have them.
+    cmake: Mapping[str, Case]
+
+    def targets(self, case: Case, call: Case) -> list[str]:
+        """What a task needs of a call."""
+        return targets_needed(case, self.cmake[call.name])
 
     def upstream(self, case: Case) -> list[Case]:
         """All that a task needs, indirectly too."""
@@ -27,7 +39,9 @@ class Plan(NamedTuple):
         )
 
     def output_folders(self) -> set[str]:
-        return {os.path.dirname(output) or "." for case in self.tasks.values() for output in case.outputs}
+        outputs = [output for case in self.tasks.values() for output in case.outputs]
+        outputs += [build.settings["build"] for build in self.cmake.values()]
+        return {os.path.dirname(output) or "." for output in outputs}
 
 
 def make_plan(project: Project, kinds: Kinds, selected: Iterable[Case]) -> Plan:
@@ -50,8 +64,25 @@ def make_plan(project: Project, kinds: Kinds, selected: Iterable[Case]) -> Plan:
                 f"{project.tasks[build].locate()}: the kind '{case.kind}' has its own {build}. Rename this."
             )
         known.update(contributed)
-        needs[name] = (*case.needs, *contributed)
+        needs[name] = tuple(dict.fromkeys([*case.needs, *contributed]))
         return needs[name]
 
-    order = in_dependency_order(wanted, needs_of)
-    return Plan({name: known[name] for name in order}, needs, unmet, project.shared.resources)
+    tasks = {name: known[name] for name in in_dependency_order(wanted, needs_of)}
+    cmake = {build.name: build for build in project.shared.builds if build.is_cmake}
+    calls = split_into_calls(tasks, needs, wanted) if cmake else Calls(tasks, needs, {}, {})
+    if calls.after:
+        order = in_dependency_order(tasks, lambda name: (*calls.needs[name], *calls.after.get(name, ())))
+        tasks = {name: calls.tasks[name] for name in order}
+        unmet |= {
+            name: unmet[cmake[case.name].id]
+            for name, case in tasks.items()
+            if case.is_cmake and cmake[case.name].id in unmet
+        }
+
+    resources, uses = dict(project.shared.resources), {}
+    for name, case in tasks.items():
+        exclusive = () if case.skip or name in unmet else kinds.requirements(case).exclusive
+        if case.uses or exclusive:
+            resources |= dict.fromkeys(exclusive, 1)
+            uses[name] = frozenset((*case.uses, *exclusive))
+    return Plan(tasks, calls.needs, unmet, resources, uses, calls.after, calls.orders, cmake)

@@ -27,9 +27,10 @@ def task_name(case_id: str) -> str:
 
 
 def schedule(plan: Plan, steps: Steps, jobs: int) -> None:
+    waits = {name: (*plan.needs[name], *plan.after.get(name, ())) for name in plan.tasks}
     tasks = [
-        Task(task_name(name), None, task_dep=list(map(task_name, plan.needs[name])), meta={"id": name})
-        for name in plan.tasks
+        Task(task_name(name), None, task_dep=list(map(task_name, own)), meta={"id": name})
+        for name, own in waits.items()
     ]
     control = TaskControl(tasks)
     control.process(None)
@@ -79,7 +80,7 @@ class _Runner(MThreadRunner):  # type: ignore[misc]
         return JobHold()
 
     def _uses(self, task: Any) -> frozenset[str]:
-        return frozenset(self._plan.tasks[task.meta["id"]].uses)
+        return self._plan.uses.get(task.meta["id"], frozenset())
 
     def _take_ready(self) -> Any:
         for resources, jobs in self._waiting.items():

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from harness.cache.journal import Journal, Record
+from harness.engine.calls import with_orders
 from harness.engine.keys import Key, Keys
 from harness.engine.options import Options
 from harness.engine.plan import Plan
 from harness.engine.reasons import reason_to_run
 from harness.engine.workspace import Workspace
 from harness.layout import log_of
-from harness.model import Case, InnerTest, Result, Status
+from harness.model import Case, InnerTest, Result, Status, covered_slot
 
 
 class Work(NamedTuple):
@@ -26,6 +27,7 @@ class Triage:
     def __init__(self, workspace: Workspace, plan: Plan, journal: Journal, options: Options) -> None:
         self.keys = Keys(workspace, plan)
         self._snapshots = workspace.snapshots
+        self._measuring = workspace.measuring
         self._kinds = workspace.kinds
         self._plan = plan
         self._journal = journal
@@ -35,6 +37,15 @@ class Triage:
         """`results` holds those of the tasks that this one needs."""
         if held_back := self._held_back(case, results):
             return held_back
+        if case.id in self._plan.orders:
+            orders = [
+                order
+                for order in self._plan.orders[case.id]
+                if all(_has_passed(results.get(name)) for name in order.waits_for)
+            ]
+            if not orders:
+                return Result(case, Status.SKIPPED, "no case that its targets wait for has passed")
+            case = with_orders(case, orders)
         if lacking := self._kinds.requirements(case).lacking:
             return Result(case, Status.BLOCKED, lacking)
         key = self.keys.of(case)
@@ -42,7 +53,7 @@ class Triage:
             name = key.missing_tools[0]
             where = "or is not executable" if "/" in name else "on PATH"
             return Result(case, Status.BLOCKED, f"the program '{name}' was not found {where}. Install it.")
-        record = self._journal.records.get(case.id)
+        record = self._journal.records.get(case.slot)
         if self._options.force:
             reason = "--force was given"
         elif self._options.repeat is not None and not case.is_build:
@@ -51,11 +62,24 @@ class Triage:
             reason = "arguments were given after --"
         else:
             reason = reason_to_run(case, key, record, self.keys, self._snapshots)
+        if not reason and record and self._measuring and not self._measuring.is_intact(record.coverage):
+            reason = "its coverage is lost"
         if reason or record is None:
-            return Work(case, key, reason, record or Record("it has not run to its end before"))
+            record = record or Record("it has not run to its end before")
+            # With and without --cov, a task has the same outputs.
+            if twin := self._journal.records.get(case.id if case.coverage_flags else covered_slot(case.id)):
+                record = record._replace(made=sorted({*record.made, *twin.made}))
+            return Work(case, key, reason, record)
         tests = tuple(map(InnerTest._make, record.tests))
         return Result(
-            case, Status.PASSED, cached=True, seconds=record.seconds, log=log_of(case.id), tests=tests
+            case,
+            Status.PASSED,
+            cached=True,
+            seconds=record.seconds,
+            log=log_of(case.id),
+            tests=tests,
+            details=record.details,
+            coverage=record.coverage,
         )
 
     def _held_back(self, case: Case, results: Mapping[str, Result]) -> Result | None:
@@ -66,13 +90,34 @@ class Triage:
                 return Result(case, Status.FAILED, f"({missing} does not exist, and --no-skips was given)")
             return Result(case, Status.SKIPPED, f"{missing} does not exist")
         needs = [results[need] for need in self._plan.needs[case.id] if need in results]
+        # A call that failed may have built this task's targets. One that was skipped follows from the cases.
+        needs = sorted(
+            (need for need in needs if not self._was_built(case, need)), key=lambda need: need.case.is_cmake
+        )
         for need in needs:
             if need.status in (Status.BLOCKED, Status.NOT_RUN):
                 return Result(case, need.status, need.message, log=need.log)
             if need.status in (Status.FAILED, Status.CRASHED, Status.TIMEOUT):
-                return Result(case, Status.BLOCKED, f"{need.case.id} failed", log=need.log)
+                return Result(
+                    case, Status.BLOCKED, f"{need.case.id} failed{_first_error(need)}", log=need.log
+                )
         for need in needs:
             if need.status in (Status.SKIPPED, Status.XFAILED):
                 why = need.message if need.status is Status.SKIPPED else need.case.xfail
                 return Result(case, Status.SKIPPED, f"it needs {need.case.id}, which is {need.status}: {why}")
         return None
+
+    def _was_built(self, case: Case, call: Result) -> bool:
+        built = {name for name, status in call.tests if status == "passed"} if call.case.is_cmake else None
+        return built is not None and built.issuperset(self._plan.targets(case, call.case))
+
+
+def _first_error(need: Result) -> str:
+    """A compiler's, so that a blocked case says why wherever it is shown."""
+    lines = f"{need.message}\n{need.excerpt}".splitlines() if need.case.is_build else []
+    return next((f": {line.strip()}" for line in lines if "error:" in line), "")
+
+
+def _has_passed(result: Result | None) -> bool:
+    """A forecast has no result for a task that would run."""
+    return result is None or result.status in (Status.PASSED, Status.FLAKY, Status.XPASSED)

@@ -6,16 +6,17 @@ from dataclasses import replace
 from harness.cache.journal import Record
 from harness.cache.pieces import Pieces, load_pieces, objections, save_pieces
 from harness.cache.sightings import Review
-from harness.engine.attempts import Attempt, Attempts
+from harness.engine.attempts import CLOCK_LAG_NS, Attempt, Attempts
 from harness.engine.keys import Keys
 from harness.engine.options import Options
 from harness.engine.outputs import Outputs, drop_stale_bytecode
-from harness.engine.reasons import changed_discoveries
+from harness.engine.reasons import CMAKE_IS_ASKED, changed_discoveries, cmake_setup
 from harness.engine.triage import Work
 from harness.engine.workspace import Workspace
 from harness.layout import log_of, relative
 from harness.model import Result, Status
 from harness.process.log import Log
+from harness.reports.details import save_details
 
 _WORTH_A_RETRY = (Status.FAILED, Status.CRASHED, Status.TIMEOUT)
 
@@ -31,7 +32,7 @@ class Verdicts:
 
     def reach(self, work: Work) -> tuple[Result, Record]:
         case, root = work.case, self._workspace.root
-        started = time.monotonic()
+        started, started_ns = time.monotonic(), time.time_ns() - CLOCK_LAG_NS
         snapshots = work.key.snapshots.items()
         inputs = {
             path for label, each in snapshots if label.startswith(("file ", "tool ")) for path in each.files
@@ -60,10 +61,13 @@ class Verdicts:
             tests=tuple(outcome.tests),
             attachments=tuple((label, relative(root, path)) for label, path in outcome.attachments.items()),
             excerpt=log.excerpt() if status in _WORTH_A_RETRY and not explained else "",
+            coverage=attempt.coverage,
         )
+        result = result._replace(details=save_details(root, result))
         record = self._record(work, attempt, result)
         if record is not work.record:
-            record = record._replace(ticket=self._keep_pieces(work, attempt))
+            ticket, ran = self._keep_pieces(work, attempt), (started_ns, time.time_ns())
+            record = record._replace(ticket=ticket, details=result.details, coverage=result.coverage, ran=ran)
         return result, record._replace(made=outputs.made())
 
     def _repeat(self, work: Work, outputs: Outputs, log: Log) -> Attempt:
@@ -103,8 +107,16 @@ class Verdicts:
         """A reused verdict makes no outputs, for one."""
         options = self._options
         forced = options.force or options.repeat is not None or options.arguments or work.key.always_runs
+        lost = (
+            path
+            for path, digest in work.record.outputs.items()
+            if self._workspace.snapshots.take(path).digest != digest
+        )
         return bool(
-            forced or work.case.outputs or changed_discoveries(work.record, self._workspace.snapshots)
+            forced
+            or work.case.outputs
+            or any(lost)
+            or changed_discoveries(work.record, self._workspace.snapshots)
         )
 
     def _epoch(self, work: Work) -> str:
@@ -114,16 +126,21 @@ class Verdicts:
         """The pieces whose passes still hold."""
         if not work.record.ticket or self._must_run_whole(work):
             return {}
-        pieces = load_pieces(self._workspace.root, work.case.id, work.key.digest, work.record.ticket) or {}
+        pieces = load_pieces(self._workspace.root, work.case.slot, work.key.digest, work.record.ticket) or {}
         review = Review(self._workspace.files)
-        return {name: piece for name, piece in pieces.items() if not any(objections(piece, review))}
+        measuring = self._workspace.measuring
+        return {
+            name: piece
+            for name, piece in pieces.items()
+            if not any(objections(piece, review)) and (not measuring or measuring.is_intact(piece.coverage))
+        }
 
     def _keep_pieces(self, work: Work, attempt: Attempt) -> str:
         # One attempt of several cannot speak for the pieces that failed in another.
         uneven = self._options.repeat is not None and attempt.status is not Status.PASSED
         if not attempt.pieces or attempt.disturbed or uneven or not self._options.stores_verdicts:
             return ""
-        return save_pieces(self._workspace.root, work.case.id, work.key.digest, attempt.pieces)
+        return save_pieces(self._workspace.root, work.case.slot, work.key.digest, attempt.pieces)
 
     def _record(self, work: Work, attempt: Attempt, result: Result) -> Record:
         case, key, snapshots = work.case, work.key, self._workspace.snapshots
@@ -133,16 +150,25 @@ class Verdicts:
             return Record(f"its last verdict was {result.status}")
         if not self._options.stores_verdicts and not case.is_build:
             return work.record
+        if case.is_cmake:
+            return Record(CMAKE_IS_ASKED, parts={"setup": cmake_setup(case)})
         if attempt.disturbed:
             return Record(f"{attempt.disturbed} changed while it last ran")
         if key.always_runs:
             return Record("it had no `inputs` key when it last ran")
         for snapshot in key.snapshots.values():
             snapshots.keep(snapshot)
+        # Beside those that it lists: the sources that it was found to write, and gcc's notes for coverage.
+        outputs = [
+            *case.outputs,
+            *(path for path in work.record.outputs if snapshots.take(path).files and not case.outputs),
+        ]
+        if self._workspace.measuring and case.is_build:
+            outputs += self._workspace.measuring.notes_beside(case.outputs)
         return Record(
             key=key.digest,
             parts=self._keys.detailed_parts(case, key),
-            outputs={pattern: snapshots.take(pattern).digest for pattern in case.outputs},
+            outputs={pattern: snapshots.take(pattern).digest for pattern in outputs},
             discovered={**(work.record.discovered if result.cached else {}), **attempt.discovered},
             epoch=attempt.epoch,
             tests=result.tests,

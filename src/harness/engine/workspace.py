@@ -16,6 +16,7 @@ from harness.manifest.project import Project
 from harness.process.environment import Environments
 
 if TYPE_CHECKING:
+    from harness.engine.measuring import Measuring
     from harness.process.pool import Pool
 
 
@@ -28,6 +29,8 @@ class Workspace:
         self.kinds = Kinds(root)
         self.environments = Environments(os.environ)
         self.own_code = self.snapshots.take(relative(root, os.path.dirname(harness.__file__)))
+        # Set when the project is loaded for --cov.
+        self.measuring: Measuring | None = None
         self._started_in = started_in
 
     @cached_property
@@ -37,10 +40,16 @@ class Workspace:
 
         return Pool(self.root, self.environments)
 
-    def load(self, params: Mapping[str, str], *, warm_up: bool = False) -> Project:
+    def load(self, params: Mapping[str, str], *, warm_up: bool = False, covered: bool = False) -> Project:
         """With `warm_up`, the worker for the kind of a changed manifest starts while that is checked."""
-        announce = self._warm_up if warm_up else lambda kind: None
-        return Loader(self.root, self.own_code.digest, self.kinds, announce).load(params, self._started_in)
+        announce = self._warm_up if warm_up and not covered else lambda kind: None
+        loader = Loader(self.root, self.own_code.digest, self.kinds, announce, covered)
+        project = loader.load(params, self._started_in)
+        if covered:
+            from harness.engine.measuring import Measuring
+
+            self.measuring = Measuring(project, self.snapshots)
+        return project
 
     def _warm_up(self, kind: str) -> None:
         if hasattr(self.kinds[kind], "preload"):

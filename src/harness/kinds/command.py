@@ -3,6 +3,7 @@
 import re
 import signal
 from collections.abc import Sequence
+from pathlib import Path
 from typing import ClassVar
 
 from harness.expectations import TEXT_SCHEMA, check_text, golden_files
@@ -37,6 +38,8 @@ class CommandKind:
         },
     }
 
+    sample = "hello:\n  run: echo hello\n  inputs: []\n  expect:\n    stdout: {contains: [hello]}\n"
+
     def requirements(self, case: Case) -> Requirements:
         run, expect = case.settings["run"], case.settings.get("expect", {})
         return Requirements(
@@ -44,6 +47,14 @@ class CommandKind:
             optional_tools=[_SHELL, *_first_word(run)] if isinstance(run, str) else run[:1],
             needs_inputs=True,
         )
+
+    def command(self, case: Case, root: Path) -> list[str]:
+        """A script of plain words needs no shell, and a debugger is better off without one."""
+        run = case.settings["run"]
+        if not isinstance(run, str):
+            return list(run)
+        is_plain = re.fullmatch(r"[\w./+-]*/[\w./+-]+( +[\w./+,:=@%-]+)*\s*", run)
+        return run.split() if is_plain else [_SHELL, "-e", "-c", run]
 
     def run(self, case: Case, context: Context) -> Outcome:
         if context.build_only:

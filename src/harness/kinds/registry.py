@@ -6,7 +6,7 @@ from importlib import import_module
 
 from harness.errors import HarnessError, summary
 from harness.layout import relative
-from harness.model import BUILD_PREFIX, Build, Case, Kind, Requirements, Schema
+from harness.model import BUILD_PREFIX, CMAKE, Build, Case, Kind, Requirements, Schema
 
 GROUP = "harness.kinds"
 
@@ -23,10 +23,12 @@ class Kinds:
         """Each kind's class, as `module:name`."""
         from importlib.metadata import entry_points
 
-        return {point.name: f"{point.module}:{point.attr}" for point in entry_points(group=GROUP)}
+        found = {point.name: f"{point.module}:{point.attr}" for point in entry_points(group=GROUP)}
+        return found | {CMAKE: "harness.kinds.cmake.kind:CMakeBuild"}
 
     def names(self) -> list[str]:
-        return list(self.entry_points)
+        """Those that a case may have."""
+        return [name for name in self.entry_points if name != CMAKE]
 
     def schema(self, name: str) -> Schema:
         return self[name].schema
@@ -49,7 +51,7 @@ class Kinds:
         for case in cases:
             for build in self.requirements(case).builds:
                 if build.name not in self._builds:
-                    self._builds[build.name] = build, self._as_case(build)
+                    self._builds[build.name] = build, self._as_case(build, case.coverage_flags)
                 first, task = self._builds[build.name]
                 if build != first:
                     raise HarnessError(
@@ -59,7 +61,7 @@ class Kinds:
                 found[task.id] = task
         return found
 
-    def _as_case(self, build: Build) -> Case:
+    def _as_case(self, build: Build, coverage_flags: tuple[str, ...]) -> Case:
         return Case(
             BUILD_PREFIX + build.name,
             "command",
@@ -73,6 +75,7 @@ class Kinds:
             env=dict(build.env),
             pass_env=tuple(build.pass_env),
             timeout=build.timeout,
+            coverage_flags=coverage_flags,
         )
 
     def __getitem__(self, name: str) -> Kind:

@@ -1,31 +1,42 @@
-"""Gathers the params, values, variables, variants, resources, builds and groups of all manifests."""
+"""Gathers what the manifests declare for one another: params, values, variants, builds, groups and more."""
 
 import os
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
 
 from harness.cache.digests import digest_bytes
 from harness.errors import HarnessError, suggestion
+from harness.layout import relative
 from harness.manifest import schema
+from harness.manifest.builds import instrumented_folder
 from harness.manifest.nodes import Node, Problems
+from harness.manifest.old_params import OLD_PARAMS
 from harness.manifest.references import Scope, literal
 from harness.manifest.shared import Group, Shared, Variant
 from harness.manifest.tasks import check_name, make_case
 from harness.manifest.typed import Converter
-from harness.model import BUILD_PREFIX, Case, Schema
+from harness.model import BUILD_PREFIX, CMAKE, Case, CoverageSettings, Schema
 
 _REFERABLE = re.compile(r"[A-Za-z_][\w-]*")
+# Without a seed, two builds of one source would differ.
+_COVERAGE_FLAGS = ("--coverage", "-frandom-seed=0")
+_CMAKE_TIMEOUT = 3600.0
 
 
 class Declarations:
-    def __init__(self, root: str, headers: Iterable[Mapping[str, Node]], problems: Problems) -> None:
+    def __init__(
+        self, root: str, headers: Iterable[Mapping[str, Node]], covered: bool, problems: Problems
+    ) -> None:
+        self._coverage_flags = _COVERAGE_FLAGS if covered else ()
         self._root = root
         self._problems = problems
         self._variables: dict[str, str | None] = {}
         self._names: dict[str, Node | None] = {
             "root": literal(root),
             "arch": literal(os.uname().machine),
-            "coverage_flags": Node([], expanded=True),
+            "coverage_flags": Node(list(map(literal, self._coverage_flags)), expanded=True),
         }
         self._sections: dict[str, dict[str, Node]] = {section: {} for section in schema.SHARED_KEYS}
         for header in headers:
@@ -49,6 +60,11 @@ class Declarations:
     def resolve(self, given: Mapping[str, str], started_in: str, command: Schema) -> Shared:
         """`given` holds the params of the command line, and `command` is the command kind's schema."""
         params = self._sections["params"]
+        params |= {
+            name: node
+            for name, node in OLD_PARAMS.items()
+            if name not in (*params, *self._sections["values"])
+        }
         for name in given:
             if name not in params and self._problems.knows_all_names:
                 options = [f"--{each}" for each in (*params, *schema.OPTION_NAMES)]
@@ -62,6 +78,10 @@ class Declarations:
                     node.key_place, f"the param '{name}' is named after an option", " Rename it."
                 )
             self._declare(name, node, self._param(name, node, given.get(name), started_in))
+
+        folders = {name: self._folder(name, node) for name, node in self._sections["builds"].items()}
+        dirs = {name: self._dir(folder) for name, folder in folders.items() if folder}
+        self._names["builds"] = Node(dirs, expanded=True)
 
         env: dict[str, object] = {}
         for name, node in self._sections["env"].items():
@@ -78,10 +98,35 @@ class Declarations:
             for name, node in self._sections["groups"].items()
         }
         builds = tuple(
-            self._build(name, node, command, env) for name, node in self._sections["builds"].items()
+            self._build(name, node, command, env, folders[name])
+            for name, node in self._sections["builds"].items()
         )
         fingerprint = digest_bytes(ascii((self._names, env, variants)).encode())
-        return Shared(self._variables, self._names, env, variants, resources, builds, groups, fingerprint)
+        gate = self._sections["coverage"].get("gate")
+        return Shared(
+            self._variables,
+            self._names,
+            env,
+            variants,
+            resources,
+            builds,
+            groups,
+            self._coverage(),
+            gate.place if gate else "",
+            self._coverage_flags,
+            fingerprint,
+        )
+
+    def _coverage(self) -> CoverageSettings:
+        keys: dict[str, Any] = {}
+        for name, node in self._sections["coverage"].items():
+            keys |= self._converter().convert(
+                node._replace(value={name: node}), schema.COVERAGE, "'coverage'", {}
+            )
+        include, exclude = (
+            tuple(relative(self._root, each) for each in keys.get(key, ())) for key in ("include", "exclude")
+        )
+        return CoverageSettings(include, exclude, keys.get("fail_under"), tuple(keys.get("gate", ())))
 
     def _declare(self, name: str, at: Node, value: Node | None) -> None:
         if name in schema.BUILT_IN_NAMES:
@@ -117,10 +162,41 @@ class Declarations:
         overlay = keys["with"] if converter.mapping(keys.get("with"), "'with'") else None
         return Variant(keys.get("suffix", f"-{name}"), keys.get("when"), overlay)
 
-    def _build(self, name: str, node: Node, command: Schema, env: Mapping[str, object]) -> Case:
+    def _folder(self, name: str, node: Node) -> str:
+        """The plain folder of a `cmake` build. Its faults are reported with the rest of the build's."""
+        converter = Converter(Scope(self._names | {"name": literal(name)}), Problems())
+        cmake = converter.mapping(converter.resolve(node), "").get("cmake")
+        if cmake is None:
+            return ""
+        written = converter.mapping(converter.resolve(cmake), "").get("build")
+        return relative(
+            self._root, (written and converter.convert(written, schema.TEXT, "")) or f"build/{name}"
+        )
+
+    def _in_use(self, folder: str) -> str:
+        return instrumented_folder(folder) if self._coverage_flags else folder
+
+    def _dir(self, folder: str) -> Node:
+        return Node({"dir": literal(os.path.join(self._root, self._in_use(folder)))}, expanded=True)
+
+    def _build(self, name: str, node: Node, command: Schema, env: Mapping[str, object], folder: str) -> Case:
         check_name(name, node.key_place, self._problems)
         converter = self._converter(f"build '{name}'", name=literal(name))
-        at_its_name = node._replace(line=node.key_line)
+        at_its_name, before = node._replace(line=node.key_line), self._problems.count
         keys = converter.convert(at_its_name, schema.build_schema(command), "a build", {})
-        stub = Case(BUILD_PREFIX + name, "command", {}, name=name, places=converter.places())
+        if ("run" in keys) == ("cmake" in keys) and self._problems.count == before:
+            what = "'run' and 'cmake' exclude each other" if "run" in keys else "missing key 'run'"
+            converter.report(node.key_place, what, " A build has one of `run` and `cmake`.")
+        stub = Case(
+            BUILD_PREFIX + name,
+            "command",
+            {},
+            name=name,
+            coverage_flags=self._coverage_flags,
+            places=converter.places(),
+        )
+        if "cmake" in keys:
+            stub, cmake = replace(stub, kind=CMAKE, timeout=_CMAKE_TIMEOUT), keys.pop("cmake")
+            source = relative(self._root, cmake.get("source", "."))
+            keys |= cmake | {"source": source, "build": self._in_use(folder), "plain": folder}
         return make_case(stub, keys, env, self._root)

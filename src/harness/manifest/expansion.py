@@ -44,6 +44,7 @@ def expand(
             template.variant_name,
             needs=tuple(map(id_at, _predecessor(template, indices))),
             when_exists=required_paths(when),
+            coverage_flags=shared.coverage_flags,
             # One object for a whole matrix is stored, and loaded on each run, only once.
             places=sys.intern(converter.places()),
         )

@@ -27,7 +27,10 @@ class _Entry(NamedTuple):
 class Loader:
     """`version` is the digest of the harness's code. `announce` hears early of the kinds of changed files."""
 
-    def __init__(self, root: str, version: str, catalog: Catalog, announce: Callable[[str], None]) -> None:
+    def __init__(
+        self, root: str, version: str, catalog: Catalog, announce: Callable[[str], None], covered: bool
+    ) -> None:
+        self._covered = covered
         self._root = root
         self._version = version
         self._catalog = catalog
@@ -88,7 +91,7 @@ class Loader:
         self._problems.knows_all_names = False
 
     def _cache_path(self, file: str) -> str:
-        return f"{self._root}/{STATE}/manifests/{digest_data(file)}"
+        return f"{self._root}/{STATE}/manifests/{digest_data([file, self._covered])}"
 
     def _parse(self, file: str) -> dict[str, Node]:
         if file not in self._parsed:
@@ -117,7 +120,7 @@ class Loader:
             return shared, False
         from harness.manifest.declarations import Declarations
 
-        declarations = Declarations(self._root, headers.values(), self._problems)
+        declarations = Declarations(self._root, headers.values(), self._covered, self._problems)
         return declarations.resolve(params, started_in, self._catalog.schema("command")), True
 
     def _schema_digest(self, kind: str) -> str:

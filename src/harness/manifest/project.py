@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from harness.cache.patterns import Search, could_match, is_glob
 from harness.errors import choices, suggestion
+from harness.manifest.builds import built_path, check_folders, moved_for_coverage, with_targets
 from harness.manifest.catalog import Catalog
 from harness.manifest.graph import Cycle, in_dependency_order
 from harness.manifest.nodes import Problems
@@ -34,12 +35,17 @@ def link(root: str, shared: Shared, cases: Sequence[Case], catalog: Catalog, pro
     for case in (*shared.builds, *cases):
         if (first := tasks.setdefault(case.id, case)) is not case:
             problems.add(case.locate(), f"duplicate id '{case.id}'", f" It is also at {first.locate()}.")
-    inputs = _Inputs(root, tasks, problems)
+    cmake = [build for build in shared.builds if build.is_cmake]
+    check_folders(cmake, problems)
+    inputs = _Inputs(root, tasks, cmake, problems)
     for case in tasks.values():
+        if cmake:
+            case = with_targets(case, tasks)
+            case = moved_for_coverage(case, cmake, root, problems) if case.coverage_flags else case
         if case.needs or case.uses:
             _check_references(case, tasks, shared, problems)
-        if case.inputs and (makers := inputs.check(case)):
-            tasks[case.id] = replace(case, needs=(*case.needs, *makers))
+        makers = inputs.check(case)
+        tasks[case.id] = replace(case, needs=(*case.needs, *makers)) if makers else case
     needy = [name for name, case in tasks.items() if case.needs]
     try:
         in_dependency_order(needy, lambda name: [need for need in tasks[name].needs if need in tasks])
@@ -48,6 +54,7 @@ def link(root: str, shared: Shared, cases: Sequence[Case], catalog: Catalog, pro
     # Kinds must never see a case that is invalid.
     selectors = Selectors(tasks, shared.groups, lambda: {} if problems.count else catalog.builds(cases))
     selectors.check(problems)
+    selectors.check_members(shared.coverage.gate, shared.gate_place, "'gate'", problems)
     problems.raise_any()
     return Project(root, shared, tasks, selectors)
 
@@ -61,7 +68,9 @@ def _check_references(case: Case, tasks: Mapping[str, Case], shared: Shared, pro
         if need not in tasks and problems.count < 1000:
             name = need.removeprefix(BUILD_PREFIX)
             known = (each.removeprefix(BUILD_PREFIX) for each in tasks)
-            advice = suggestion(name, known, "It takes the names of builds and the full ids of cases.")
+            advice = suggestion(
+                name, known, "It takes builds, BUILD:TARGET for a `cmake` build, and full ids of cases."
+            )
             problems.add_unknown(
                 case.locate("needs", index), f"unknown need '{name}'", advice, _describe(case)
             )
@@ -82,33 +91,39 @@ def _with_parents(path: str) -> Iterator[str]:
 class _Inputs:
     """Checks that every input is there or is made by something."""
 
-    def __init__(self, root: str, tasks: Mapping[str, Case], problems: Problems) -> None:
+    def __init__(
+        self, root: str, tasks: Mapping[str, Case], cmake: Sequence[Case], problems: Problems
+    ) -> None:
         self._root = root
         self._problems = problems
         self._makers = {output: case.id for case in tasks.values() for output in case.outputs}
+        self._cmake = cmake
         self._globs = [output for output in self._makers if is_glob(output)]
         self._found: dict[str, bool] = {}
 
     def check(self, case: Case) -> list[str]:
         """Returns the tasks that make one of the case's inputs and are not yet among its needs."""
-        makers = []
+        built = built_path(case, self._root)
+        makers = [self._maker(built, case)] if built else []
         for index, pattern in enumerate(case.inputs or ()):
-            if maker := self._maker(pattern):
-                if maker != case.id and maker not in case.needs:
-                    makers.append(maker)
+            if maker := self._maker(pattern, case):
+                makers.append(maker)
             elif not self._is_found(pattern) and not case.skip and not unmet_condition(self._root, case):
                 what = f"the input '{pattern}' matches nothing, and nothing makes it"
                 self._problems.add_unknown(
                     case.locate("inputs", index), what, self._advice(pattern), _describe(case)
                 )
-        return makers
+        return [maker for maker in makers if maker and maker != case.id and maker not in case.needs]
 
-    def _maker(self, pattern: str) -> str | None:
-        if not self._makers:
+    def _maker(self, pattern: str, reader: Case) -> str | None:
+        if not self._makers and not self._cmake:
             return None
         outputs = [path for path in _with_parents(pattern) if path in self._makers]
         outputs += [glob for glob in self._globs if could_match(glob, pattern)]
-        return self._makers[outputs[0]] if outputs else None
+        if outputs:
+            return self._makers[outputs[0]]
+        owners = [build.id for build in self._cmake if build.settings["build"] in _with_parents(pattern)]
+        return min(owners, key=lambda name: name != reader.id and name not in reader.needs, default=None)
 
     def _is_found(self, pattern: str) -> bool:
         if pattern not in self._found:

@@ -5,7 +5,18 @@ from harness.model import Schema
 VERSION = 1
 BUILT_IN_NAMES = ("name", "suffix", "root", "arch", "coverage_flags", "builds")
 # A param is set with --NAME=VALUE, so it cannot be named after an option.
-OPTION_NAMES = ("force", "failed", "repeat", "tag", "variant", "no-skips", "build-only", "update", "help")
+OPTION_NAMES = (
+    "cov",
+    "force",
+    "failed",
+    "repeat",
+    "tag",
+    "variant",
+    "no-skips",
+    "build-only",
+    "update",
+    "help",
+)
 
 TEXT: Schema = {"type": "string", "minLength": 1}
 TEXTS: Schema = {"type": "array", "items": TEXT}
@@ -38,7 +49,7 @@ WHEN: Schema = {
 }
 
 TASK_KEYS: dict[str, Schema] = {
-    "needs": _about(TEXTS, "Builds and case ids that must succeed first."),
+    "needs": _about(TEXTS, "Builds, BUILD:TARGET and case ids that must succeed first."),
     "inputs": _about(TEXTS, "The files, folders and globs that it reads."),
     "outputs": _about(TEXTS, "The files, folders and globs that it makes."),
     "tools": _about(TEXTS, "Programs that it starts."),
@@ -65,6 +76,26 @@ VARIANT = _keys({"suffix": {"type": "string", "pattern": "^[A-Za-z0-9_.+-]*$"}, 
 RESOURCE: Schema = {"type": "integer", "minimum": 1}
 GROUP: Schema = {**TEXTS, "minItems": 1}
 
+CMAKE = _keys(
+    {
+        "source": _about(TEXT, "The folder of the top CMakeLists.txt. The project's root by default."),
+        "build": _about(TEXT, "The build folder. build/NAME by default."),
+        "defines": _named({"type": "string"}, "Cache entries, as for -D."),
+        "targets": {**TEXTS, "minItems": 1, "description": "What a need of the whole build makes."},
+        "generator": {"type": "string", "enum": ["Unix Makefiles", "Ninja"]},
+    },
+    "Configures and builds with CMake, in the place of `run`.",
+)
+COVERAGE = _keys(
+    {
+        "include": _about(TEXTS, "The files, folders and globs to report on. The whole project by default."),
+        "exclude": _about(TEXTS, "Folders and patterns to leave out. A * also matches a slash."),
+        "fail_under": {"type": "number", "minimum": 0, "maximum": 100, "description": "In percent of lines."},
+        "gate": _about(TEXTS, "Selectors. fail_under is judged only in a run that holds all their cases."),
+    },
+    "What --cov reports on.",
+)
+
 # What these declare is seen by every manifest.
 SHARED_KEYS: dict[str, Schema] = {
     "params": _named(PARAM, "Set with --NAME=VALUE, else by a variable, else by the default."),
@@ -72,8 +103,9 @@ SHARED_KEYS: dict[str, Schema] = {
     "env": ENV,
     "variants": _named(VARIANT, "Ways to run a case again with other keys."),
     "resources": _named(RESOURCE, "How many cases may use each at once."),
-    "builds": _named(LATER, "Commands whose outputs cases need."),
+    "builds": _named(LATER, "Commands and CMake builds whose outputs cases need."),
     "groups": _named(GROUP, "Named lists of selectors."),
+    "coverage": COVERAGE,
 }
 FILE_KEYS: dict[str, Schema] = SHARED_KEYS | {
     "version": {"type": "integer", "minimum": 1},
@@ -89,4 +121,4 @@ def case_schema(kind: Schema) -> Schema:
 
 
 def build_schema(command: Schema) -> Schema:
-    return {**_keys({"run": command["properties"]["run"], **TASK_KEYS}), "required": ["run"]}
+    return _keys({"run": command["properties"]["run"], "cmake": CMAKE, **TASK_KEYS})

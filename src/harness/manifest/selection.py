@@ -1,6 +1,6 @@
 """Says which builds and cases a selector stands for."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import groupby
@@ -71,15 +71,19 @@ class Selectors:
                 problems.add(
                     group.place, f"the group '{name}' hides a suite or a case", " Rename one of them."
                 )
-            for member in group.members:
-                unknowable = problems.count and member.startswith(BUILD_PREFIX)
-                if member not in self._groups and not unknowable and not self._match(member):
-                    what = f"the selector '{member}' matches nothing"
-                    problems.add_unknown(group.place, what, self._advice(member), f"group '{name}'")
+            self.check_members(group.members, group.place, f"group '{name}'", problems)
         try:
             in_dependency_order(self._groups, self._members)
         except Cycle as cycle:
             problems.add(self._groups[cycle.names[0]].place, f"a cycle of groups: {cycle}")
+
+    def check_members(self, members: Iterable[str], place: str, within: str, problems: Problems) -> None:
+        for member in members:
+            unknowable = problems.count and member.startswith(BUILD_PREFIX)
+            if member not in self._groups and not unknowable and not self._match(member):
+                problems.add_unknown(
+                    place, f"the selector '{member}' matches nothing", self._advice(member), within
+                )
 
     def _members(self, name: str) -> tuple[str, ...]:
         return self._groups[name].members if name in self._groups else ()

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from harness.manifest.nodes import Node
-from harness.model import Case
+from harness.model import Case, CoverageSettings
 
 
 class Variant(NamedTuple):
@@ -27,5 +27,8 @@ class Shared(NamedTuple):
     resources: Mapping[str, int]
     builds: tuple[Case, ...]
     groups: Mapping[str, Group]
+    coverage: CoverageSettings
+    gate_place: str
+    coverage_flags: tuple[str, ...]
     # Changes whenever something does that the expansion of cases reads.
     fingerprint: str

@@ -8,7 +8,7 @@ from typing import Any
 from harness.layout import relative
 from harness.manifest.nodes import Problems
 from harness.manifest.schema import CASE_KEYS
-from harness.model import BUILD_PREFIX, DEFAULT_TIMEOUT, Case
+from harness.model import BUILD_PREFIX, Case
 
 
 def check_name(name: str, place: str, problems: Problems) -> None:
@@ -41,7 +41,7 @@ def make_case(stub: Case, keys: Mapping[str, Any], shared_env: Mapping[str, Any]
         prepend=prepend,
         pass_env=tuple(keys.get("pass_env", ())),
         tags=tuple(keys.get("tags", ())),
-        timeout=keys.get("timeout", DEFAULT_TIMEOUT),
+        timeout=keys.get("timeout", stub.timeout),
         retries=keys.get("retries", 0),
         uses=tuple(keys.get("uses", ())),
         when_exists=(*stub.when_exists, *required_paths(keys.get("when", {}))),

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from harness.cache.pieces import hand_in
 from harness.cache.stages import Stages
+from harness.coverage.tracing import variables_for_part
 from harness.layout import folder_of
 from harness.model import Case, Completed, Outcome, Piece, Produce, Stage
 
@@ -24,27 +25,50 @@ class Job(NamedTuple):
     digests: Mapping[str, str]
     build_only: bool
     update: bool
-    # A worker leaves the kind's Outcome here.
-    outcome_path: str
+    # A folder that lasts for just this run.
+    scratch: str
     arguments: Sequence[str]
     remembered: Mapping[str, Any]
-    pieces_folder: str
+    jobs: int
+
+    @property
+    def outcome_path(self) -> str:
+        """A worker leaves the kind's Outcome here."""
+        return f"{self.scratch}/outcome"
+
+    @property
+    def pieces_folder(self) -> str:
+        return f"{self.scratch}/pieces"
+
+    @property
+    def coverage_folder(self) -> str:
+        return f"{self.scratch}/coverage"
 
     @property
     def cwd(self) -> str:
         return os.path.join(self.root, self.case.cwd)
 
 
+class Program(NamedTuple):
+    """What a kind asks to have run."""
+
+    arguments: Sequence[str]
+    environment: Mapping[str, str]
+    capture: bool
+    quiet: bool
+
+
 class JobContext:
     """Implements `model.Context`."""
 
-    def __init__(
-        self, job: Job, log: Callable[[str], None], execute: Callable[[Sequence[str], bool], Completed]
-    ) -> None:
+    def __init__(self, job: Job, log: Callable[[str], None], execute: Callable[[Program], Completed]) -> None:
         self._job = job
         self._log = log
         self._execute = execute
         self.root = Path(job.root)
+        self.scratch = Path(job.scratch)
+        self.environment = job.environment
+        self.jobs = job.jobs
         self.build_only = job.build_only
         self.update = job.update
         self.code_digest = job.code_digest
@@ -64,8 +88,18 @@ class JobContext:
     def remember(self, name: str, piece: Piece) -> None:
         hand_in(self._job.pieces_folder, name, piece)
 
-    def execute(self, arguments: Sequence[str], *, capture: bool = False) -> Completed:
-        return self._execute(arguments, capture)
+    def measuring(self, name: str) -> Mapping[str, str]:
+        return variables_for_part(self._job.coverage_folder, name) if self._job.case.coverage_flags else {}
+
+    def execute(
+        self,
+        arguments: Sequence[str],
+        *,
+        capture: bool = False,
+        quiet: bool = False,
+        env: Mapping[str, str] | None = None,
+    ) -> Completed:
+        return self._execute(Program(arguments, {**self.environment, **(env or {})}, capture, quiet))
 
 
 def outcome_of_exception(log: Callable[[str], None], doing: str = "") -> Outcome:

@@ -6,14 +6,15 @@ import pickle
 import sys
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 
 from harness.cache.installed import find_program
+from harness.coverage import tracing
 from harness.model import Completed, Kind, Outcome, Signalled, Status
 from harness.process import server
 from harness.process.environment import Environments
-from harness.process.job import Job, JobContext, outcome_of_exception, signal_name
+from harness.process.job import Job, JobContext, Program, outcome_of_exception, signal_name
 from harness.process.launcher import Aborted, Server, Sink
 from harness.process.log import Log
 
@@ -32,7 +33,7 @@ _ONE_THREAD = dict.fromkeys(
     ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
 # These act when a process starts, so cases that differ in them cannot share a worker.
-_READ_AT_START = ("LD_", "DYLD_", "PYTHON")
+_READ_AT_START = ("LD_", "DYLD_", "PYTHON", tracing.SETTINGS)
 _NEEDED_TO_START = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "PYTHONHOME")
 
 
@@ -99,18 +100,15 @@ class Pool:
             outcome: Outcome = pickle.load(file)
         return outcome
 
-    def _execute(
-        self, job: Job, log: Log, deadline: float, arguments: Sequence[str], capture: bool
-    ) -> Completed:
-        name = arguments[0]
-        program = (
-            name if "/" in name else find_program(name, job.environment.get("PATH", os.defpath), job.cwd)
-        )
-        if program is None:
+    def _execute(self, job: Job, log: Log, deadline: float, program: Program) -> Completed:
+        name, environment = program.arguments[0], dict(program.environment)
+        path = name if "/" in name else find_program(name, environment.get("PATH", os.defpath), job.cwd)
+        if path is None:
             raise FileNotFoundError(2, "it is not on PATH")
-        request = marshal.dumps((program, list(arguments), dict(job.environment), job.cwd))
+        request = marshal.dumps((path, list(program.arguments), environment, job.cwd))
         stdout, stderr = bytearray(), bytearray()
-        sinks = (_tee(log, stdout), _tee(log, stderr)) if capture else (log.write, log.write)
+        logged: Sink = (lambda content: None) if program.quiet else log.write
+        sinks = (_tee(logged, stdout), _tee(logged, stderr)) if program.capture else (logged, logged)
         spawner = self._server(["-I", "-S", server.__file__], {})
         status = spawner.run(request, sinks, deadline, self._interrupt)
         if max(len(stdout), len(stderr)) > _MOST_CAPTURED:
@@ -118,9 +116,9 @@ class Pool:
         return Completed(status, bytes(stdout), bytes(stderr))
 
 
-def _tee(log: Log, captured: bytearray) -> Sink:
+def _tee(logged: Sink, captured: bytearray) -> Sink:
     def write(content: bytes) -> None:
-        log.write(content)
+        logged(content)
         if len(captured) <= _MOST_CAPTURED:
             captured.extend(content)
 

@@ -11,14 +11,15 @@ import subprocess
 import sys
 import tempfile
 import traceback
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from pkgutil import resolve_name
 
+from harness import bytecode
 from harness.cache.storage import write_atomically
+from harness.coverage import tracing
 from harness.model import Completed, Kind, Outcome, Signalled
-from harness.process.job import Job, JobContext, outcome_of_exception
+from harness.process.job import Job, JobContext, Program, outcome_of_exception
 from harness.process.server import serve
 
 
@@ -31,15 +32,31 @@ def main(entry_point: str, control: int) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     gc.disable()
+    tracer = tracing.WorkerTracer() if tracing.SETTINGS in os.environ else None
+    if tracer:
+        tracer.start()
     loaded = _load(entry_point)
+    if tracer:
+        tracer.end_loading()
     fcntl.fcntl(0, fcntl.F_SETFL, flags)
     # Otherwise each child's first collection would touch, and so copy, every page of the parent.
     gc.freeze()
     gc.enable()
     try:
-        serve(control, partial(_fork, loaded))
+        serve(control, partial(_fork, loaded, tracer))
     finally:
         os._exit(0)
+
+
+def run_alone() -> None:
+    """Runs the job in the file that the command line names, in this process, and says how it went."""
+    with open(sys.argv[1], "rb") as file:
+        entry_point, path, job = pickle.load(file)
+    sys.path[:] = dict.fromkeys([*path, *sys.path])
+    bytecode.install(job.root, entry_point.replace(":", ".").partition(".")[0])
+    outcome = _run(_load(entry_point), job._replace(environment=dict(os.environ)))
+    print(f"{'PASSED' if outcome.passed else 'FAILED'} {job.case.id}  {outcome.message}".rstrip())
+    sys.exit(not outcome.passed)
 
 
 def _load(entry_point: str) -> Kind | tuple[Outcome, list[str]]:
@@ -47,7 +64,7 @@ def _load(entry_point: str) -> Kind | tuple[Outcome, list[str]]:
     log: list[str] = []
     try:
         kind: Kind = resolve_name(entry_point)()
-        kind.preload()  # type: ignore[attr-defined]
+        getattr(kind, "preload", lambda: None)()
     except (Exception, SystemExit):
         return outcome_of_exception(log.append, " in preload"), log
     finally:
@@ -55,7 +72,13 @@ def _load(entry_point: str) -> Kind | tuple[Outcome, list[str]]:
     return kind
 
 
-def _fork(loaded: Kind | tuple[Outcome, list[str]], request: bytes, stdout: int, stderr: int) -> int:
+def _fork(
+    loaded: Kind | tuple[Outcome, list[str]],
+    tracer: tracing.WorkerTracer | None,
+    request: bytes,
+    stdout: int,
+    stderr: int,
+) -> int:
     if pid := os.fork():
         os.setpgid(pid, pid)
         return pid
@@ -63,7 +86,11 @@ def _fork(loaded: Kind | tuple[Outcome, list[str]], request: bytes, stdout: int,
     try:
         _isolate(stdout)
         job: Job = pickle.loads(request)
+        if tracer:
+            tracer.start()
         write_atomically(job.outcome_path, pickle.dumps(_run(loaded, job)))
+        if tracer:
+            tracer.end_case(job.environment[tracing.FOLDER])
         status = 0
     except BaseException:
         traceback.print_exc()
@@ -93,7 +120,7 @@ def _run(loaded: Kind | tuple[Outcome, list[str]], job: Job) -> Outcome:
     tempfile.tempdir = None
     try:
         os.chdir(job.cwd)
-        return loaded.run(job.case, JobContext(job, print, _execute))
+        return loaded.run(job.case, JobContext(job, print, execute))
     except Signalled as died:
         # The main process learns of crashes in one way only: from how this process ends.
         faulthandler.disable()
@@ -105,8 +132,11 @@ def _run(loaded: Kind | tuple[Outcome, list[str]], job: Job) -> Outcome:
         return outcome_of_exception(print)
 
 
-def _execute(arguments: Sequence[str], capture: bool) -> Completed:
-    ended = subprocess.run(arguments, capture_output=capture, check=False)
+def execute(program: Program) -> Completed:
+    """For a kind that has a process to itself."""
+    capture = program.capture or program.quiet
+    ended = subprocess.run(program.arguments, env=program.environment, capture_output=capture, check=False)
     completed = Completed(ended.returncode, ended.stdout or b"", ended.stderr or b"")
-    sys.stdout.buffer.write(completed.stdout + completed.stderr)
+    if not program.quiet:
+        sys.stdout.buffer.write(completed.stdout + completed.stderr)
     return completed

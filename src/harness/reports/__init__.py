@@ -1,1 +1,1 @@
-"""Readers of the event stream of a run: the terminal, results.json and junit.xml."""
+"""Readers of the event stream of a run: the terminal, results.json, junit.xml and the page."""

@@ -1,4 +1,4 @@
-"""Writes `build/reports/`: results.json, junit.xml and the logs of what failed."""
+"""Writes `build/reports/`: results.json, junit.xml, index.html and the logs of what failed."""
 
 import json
 import os
@@ -8,17 +8,23 @@ from contextlib import suppress
 from typing import Any
 
 from harness.cache.storage import remove_tree, write_atomically
-from harness.layout import REPORTS, STATE
+from harness.layout import COBERTURA, COVERAGE_PAGE, LCOV, REPORTS, STATE
 from harness.model import Ended, Event, Result
 from harness.reports.junit import junit_xml
+from harness.reports.page import page_html
 from harness.reports.text import printable
 
 _RESULTS_VERSION = 1
 
 
 def remove_reports(root: str) -> None:
-    for name in ("results.json", "junit.xml", "logs"):
+    for name in ("results.json", "junit.xml", "index.html", "logs"):
         remove_tree(f"{root}/{REPORTS}/{name}")
+
+
+def remove_coverage_reports(root: str) -> None:
+    for path in (LCOV, COBERTURA, os.path.dirname(COVERAGE_PAGE)):
+        remove_tree(f"{root}/{path}")
 
 
 class ReportFiles:
@@ -34,14 +40,15 @@ class ReportFiles:
         if isinstance(event, Result):
             self._results[event.case.id] = event
         elif isinstance(event, Ended):
-            self._write([result for result in self._results.values() if result])
+            self._write([result for result in self._results.values() if result], event)
 
-    def _write(self, results: list[Result]) -> None:
+    def _write(self, results: list[Result], ended: Ended) -> None:
         folder = f"{self._root}/{REPORTS}"
         cases = [result for result in results if not result.case.is_build]
         document = {"version": _RESULTS_VERSION, "cases": list(map(_entry, cases))}
         write_atomically(f"{folder}/results.json", json.dumps(document).encode() + b"\n")
         write_atomically(f"{folder}/junit.xml", junit_xml(self._root, cases))
+        write_atomically(f"{folder}/index.html", page_html(self._root, results, ended))
         for log in {result.log for result in results if result.status.fails_run and result.log}:
             copy = folder + log.removeprefix(STATE)
             os.makedirs(os.path.dirname(copy), exist_ok=True)

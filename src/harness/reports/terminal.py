@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from harness.model import Ended, Event, Result, Started, Status
+from harness.layout import COVERAGE_PAGE
+from harness.model import CoverageSummary, Ended, Event, Result, Started, Status
 from harness.reports.text import printable, read_log
 
 if TYPE_CHECKING:
@@ -19,10 +20,13 @@ _SUMMED_UP = (Status.BLOCKED, Status.NOT_RUN, Status.SKIPPED)
 
 
 class Terminal:
-    def __init__(self, root: str, total: int, verbose: bool, rerun_options: Sequence[str]) -> None:
+    def __init__(
+        self, root: str, total: int, verbose: bool, selectors: Sequence[str], rerun_options: Sequence[str]
+    ) -> None:
         self._root = root
         self._total = total
         self._verbose = verbose
+        self._selectors = selectors
         self._rerun_options = rerun_options
         self._is_terminal = sys.stdout.isatty()
         self._results: list[Result] = []
@@ -35,7 +39,7 @@ class Terminal:
     def __call__(self, event: Event) -> None:
         if isinstance(event, Ended):
             self.close()
-            self._print([*self._causes(), self._counts(event.seconds)])
+            self._print([*self._causes(), *_coverage(event.coverage), self._counts(event.seconds)])
             return
         with self._lock:
             if isinstance(event, Started):
@@ -98,7 +102,10 @@ class Terminal:
         import shlex
 
         program = ["doit"] if os.path.exists(f"{self._root}/dodo.py") else ["harness", "run"]
-        return shlex.join([*program, result.case.id, "-v", *self._rerun_options])
+        case = result.case
+        # A call of a `cmake` build is for the selection's targets, so only that selection repeats it.
+        chosen = self._selectors if case.is_cmake else [case.id]
+        return shlex.join([*program, *chosen, "-v", *self._rerun_options])
 
     def _causes(self) -> list[str]:
         causes: dict[tuple[Status, str], list[Result]] = {}
@@ -125,3 +132,10 @@ class Terminal:
         )
         words += [f"{count} build{'s' * (count > 1)} {status}" for status, count in builds.items()]
         return f"{', '.join(words)} in {seconds:.2f} s"
+
+
+def _coverage(summary: CoverageSummary | None) -> list[str]:
+    totals, objection = summary or ("", "")
+    return [f"coverage: {totals}, in {COVERAGE_PAGE}"] * bool(totals) + [
+        f"FAILED coverage: {objection}"
+    ] * bool(objection)

@@ -14,6 +14,7 @@ from typing import NoReturn
 
 from harness.cache.patterns import is_glob
 from harness.cache.storage import remove_tree
+from harness.coverage import tracing
 from harness.kinds.pytest import exchange
 from harness.kinds.pytest.exchange import SEARCH, Report, Request, Session
 from harness.kinds.pytest.imports import watch_imports, watch_rewriting
@@ -26,6 +27,8 @@ _KEPT_AT_EACH_END = 64 << 10
 
 def main(folder: str) -> None:
     request = Request(*exchange.read(f"{folder}/request.json"))
+    if request.coverage:
+        import coverage  # noqa: F401 (before imports are watched)
     notebook = Notebook(request.root)
     notebook.ignore(request.scratch)
     watch_calls(notebook)
@@ -96,6 +99,8 @@ class _Driver:
         import pytest
 
         os.environ["TMPDIR"], tempfile.tempdir = scratch, None
+        if self._request.coverage:
+            tracing.start_measuring(self._request.coverage, name)
         self._notebook.resume()
         watch_rewriting(self._notebook, scratch)
         plugin = OneFile(self._request.root, name, in_company, self._notebook, f"{scratch}-cache")

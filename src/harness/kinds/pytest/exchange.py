@@ -17,6 +17,8 @@ class Request(NamedTuple):
     arguments: list[str]
     # For each file whose pass still holds, the `setup` that it passed under.
     remembered: dict[str, str]
+    # Under --cov, the folder that each session's own goes in.
+    coverage: str
 
 
 class Report(NamedTuple):

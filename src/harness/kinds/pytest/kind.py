@@ -1,7 +1,9 @@
 """The `pytest` kind's keys and requirements. Every run imports this module, so it stays light."""
 
 import sys
+from glob import glob
 from importlib.util import find_spec
+from pathlib import Path
 from typing import ClassVar
 
 from harness.model import Case, Context, Outcome, Requirements, Schema
@@ -30,6 +32,14 @@ class PytestKind:
                 lacking=f"pytest is not installed. Run: {sys.executable} -m pip install pytest"
             )
         return Requirements(tools=[sys.executable], packages=["pytest"])
+
+    def command(self, case: Case, root: Path) -> list[str]:
+        written = case.settings.get("paths", ())
+        paths = [
+            path for each in written for path in sorted(glob(each, root_dir=root, recursive=True)) or [each]
+        ]
+        arguments = [*(str(root / path) for path in paths), *case.settings.get("args", ())]
+        return [sys.executable, "-P", "-m", "pytest", *arguments]
 
     def run(self, case: Case, context: Context) -> Outcome:
         if context.build_only:

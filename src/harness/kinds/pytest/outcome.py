@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import harness
 from harness.cache.storage import remove_tree
+from harness.coverage import tracing
 from harness.kinds.pytest import exchange
 from harness.kinds.pytest.exchange import SEARCH, Request, Session
 from harness.model import Case, Context, InnerTest, Outcome, Piece, Sighting, Signalled
@@ -42,12 +43,15 @@ def run_case(case: Case, context: Context) -> Outcome:
         list(case.settings.get("paths", ())),
         [*case.settings.get("args", ()), *context.arguments],
         {name: value["setup"] for name, value in context.remembered.items()},
+        os.path.dirname(context.measuring(SEARCH).get(tracing.FOLDER, "")),
     )
     os.mkdir(folder)
     exchange.write(f"{folder}/request.json", request)
     home = os.path.dirname(os.path.dirname(harness.__file__))
     try:
-        ended = context.execute([sys.executable, "-P", "-c", _SCRIPT, home, root, folder])
+        # Each session starts measuring by itself.
+        unmeasured = {tracing.AUTOMATIC: ""} if request.coverage else {}
+        ended = context.execute([sys.executable, "-P", "-c", _SCRIPT, home, root, folder], env=unmeasured)
     finally:
         # Even after a time-out, the files that had passed by then stay passed.
         sessions = exchange.read_sessions(folder)
@@ -93,6 +97,8 @@ def _outcome(sessions: Sequence[Session], context: Context) -> Outcome:
     names = (SEARCH, *search.files)
     tests = [InnerTest(*test) for name in names for test in results.get(name, ())]
 
+    kept = results.keys() & set(names) - {session.name for session in sessions}
+
     if failures := [session for session in sessions if not session.passed]:
         failed = sum(test.status == "failed" for test in tests)
         broken = [session for session in failures if not _failed_a_check(session)]
@@ -101,7 +107,7 @@ def _outcome(sessions: Sequence[Session], context: Context) -> Outcome:
         if len(accounts) > _MOST_ACCOUNTS:
             accounts[_MOST_ACCOUNTS:] = [f"{len(accounts) - _MOST_ACCOUNTS} more files failed. See the log."]
         message = "\n".join([f"({title})", *accounts])
-        return Outcome(False, message, tests=tests, broken=bool(broken), explained=True)
+        return Outcome(False, message, tests=tests, broken=bool(broken), explained=True, kept=kept)
     if unrun := [name for name in names if name not in results]:
         return Outcome(False, f"(pytest stopped before {unrun[0]})", tests=tests, broken=True)
     if not any(test.status == "passed" for test in tests):
@@ -109,7 +115,7 @@ def _outcome(sessions: Sequence[Session], context: Context) -> Outcome:
             "every test was skipped or xfailed" if tests else "pytest selected none. Check `paths` and `args`"
         )
         return Outcome(False, f"(no test ran: {why})", tests=tests, broken=True)
-    return Outcome(True, tests=tests, reused=len(sessions) == 1 and not search.tests)
+    return Outcome(True, tests=tests, reused=len(sessions) == 1 and not search.tests, kept=kept)
 
 
 def _failed_a_check(session: Session) -> bool:

@@ -1,0 +1,4 @@
+suite: ut:python
+kind: pytest
+cases:
+  pytest:

@@ -1,0 +1,10 @@
+add_executable(chain_test chain_test.cpp)
+target_link_libraries(chain_test fuse_chain GTest::gtest_main)
+add_executable(emit_test emit_test.cpp)
+target_link_libraries(emit_test fuse_emit GTest::gtest_main)
+
+add_test(NAME parse COMMAND chain_test --gtest_filter=Parse.*)
+add_test(NAME evaluate COMMAND chain_test --gtest_filter=Evaluate.*)
+add_test(NAME emit COMMAND emit_test)
+set_tests_properties(parse evaluate PROPERTIES LABELS "ut;chain")
+set_tests_properties(emit PROPERTIES LABELS "ut;emit")

@@ -1,0 +1,109 @@
+"""`harness exec`: runs one case on the terminal, after all that it needs. Nothing of it is remembered."""
+
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from harness.cache.journal import Journal
+from harness.cache.lock import project_lock
+from harness.commands.arguments import Request, parse
+from harness.commands.exits import FAILURE, INTERRUPTED
+from harness.engine.execution import Execution
+from harness.engine.jobs import make_job
+from harness.engine.options import Options
+from harness.engine.outputs import drop_stale_bytecode, make_parents
+from harness.engine.plan import make_plan
+from harness.engine.triage import Triage, Work
+from harness.engine.workspace import Workspace
+from harness.errors import HarnessError
+from harness.manifest.project import Project
+from harness.model import Case
+from harness.process.job import Job
+from harness.reports.terminal import Terminal
+
+_OF_THE_TERMINAL = ("TERM", "COLORTERM", "COLUMNS", "LINES")
+_ALONE = "from harness.process.worker import run_alone; run_alone()"
+
+
+def execute(workspace: Workspace, arguments: Sequence[str]) -> int:
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    request, wrapper = parse("harness exec", arguments[:end]), arguments[end + 1 :]
+    if request.options.covered:
+        raise HarnessError("`harness exec` collects no coverage. Use `harness run CASE --cov`.")
+    project = workspace.load(request.params)
+    work = _prepare(workspace, project, _one_case(project, request), request.options)
+    if isinstance(work, int):
+        return work
+    drop_stale_bytecode(workspace.root, (path for each in work.key.snapshots.values() for path in each.files))
+    make_parents(workspace.root, work.case.outputs)
+    with tempfile.TemporaryDirectory(prefix="harness-", ignore_cleanup_errors=True) as scratch:
+        Path(scratch, "tmp").mkdir()
+        job = make_job(workspace, request.options._replace(force=True), work.case, work.key, "", {}, scratch)
+        outer = workspace.environments.outer
+        environment = {name: outer[name] for name in _OF_THE_TERMINAL if name in outer} | {**job.environment}
+        return _on_the_terminal([*wrapper, *_command(workspace, job)], environment, job.cwd)
+
+
+def _one_case(project: Project, request: Request) -> Case:
+    if len(request.selectors) != 1:
+        raise HarnessError("`harness exec` takes one case: harness exec CASE [-- PROGRAM...]")
+    found = {case.id: case for case in project.selectors.select(request.selectors[0])}
+    found = {
+        name: case for name, case in found.items() if case.variant in (request.variants or [case.variant])
+    }
+    if len(found) != 1:
+        listed = ", ".join([*found][:10]) + ", ..." * (len(found) > 10)
+        raise HarnessError(
+            f"`harness exec` takes one case, but '{request.selectors[0]}' is {len(found)}: {listed}"
+        )
+    (case,) = found.values()
+    if case.is_cmake:
+        raise HarnessError(f"{case.id} is a `cmake` build. To see it work: harness run {case.id} -v")
+    return case
+
+
+def _prepare(workspace: Workspace, project: Project, case: Case, options: Options) -> Work | int:
+    """The case, once what it needs is done. Or else the exit status."""
+    plan = make_plan(project, workspace.kinds, [case])
+    needed = plan._replace(tasks={name: task for name, task in plan.tasks.items() if name != case.id})
+    with project_lock(workspace.root), closing(Journal(workspace.root)) as journal:
+        with closing(Terminal(workspace.root, len(needed.tasks), False, [case.id], ())) as terminal:
+            execution = Execution(workspace, needed, journal, options, [terminal])
+            execution.run()
+        if execution.interrupted:
+            return INTERRUPTED
+        found = Triage(workspace, plan, journal, options._replace(force=True)).examine(
+            case, execution.results
+        )
+    if isinstance(found, Work):
+        return found
+    print(f"{case.id} is {found.status}: {found.message}", file=sys.stderr)
+    return FAILURE
+
+
+def _command(workspace: Workspace, job: Job) -> Sequence[str]:
+    kinds, case = workspace.kinds, job.case
+    if command := getattr(kinds[case.kind], "command", None):
+        return list(command(case, Path(job.root)))
+    request = Path(job.scratch, "job")
+    request.write_bytes(pickle.dumps((kinds.entry_points[case.kind], sys.path, job)))
+    return [sys.executable, "-P", "-X", "faulthandler", "-c", _ALONE, str(request)]
+
+
+def _on_the_terminal(command: Sequence[str], environment: dict[str, str], cwd: str) -> int:
+    sys.stdout.flush()
+    # Ctrl-C is the program's to act on. A debugger lives through it.
+    usual = signal.signal(signal.SIGINT, lambda *_: None)
+    try:
+        status = subprocess.run(command, env=environment, cwd=cwd, check=False).returncode
+    except OSError as error:
+        print(f"cannot start {command[0]}: {error.strerror}", file=sys.stderr)
+        return FAILURE
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    return status if status >= 0 else 128 - status

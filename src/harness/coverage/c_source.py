@@ -1,0 +1,37 @@
+"""What can be told of a C or C++ file from its text alone."""
+
+import re
+
+_MARKER = re.compile(r"\b(?:LCOV|GCOVR?)_EXCL_(LINE|START|STOP)\b")
+_NOT_CODE = re.compile(
+    r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])+'|^[ \t]*#(?:\\\n|[^\n])*""",
+    re.DOTALL | re.MULTILINE,
+)
+_TOKEN = re.compile(r"\)[\s\w]*(?:->[^;{}]*)?\{|[{};]|\b(?:if|for|while|switch)\b")
+
+
+def excluded_lines(text: str) -> set[int]:
+    """Those that lcov's or gcovr's markers leave out."""
+    found, is_off = set(), False
+    for number, line in enumerate(text.split("\n"), 1) if "_EXCL_" in text else ():
+        markers = _MARKER.findall(line)
+        is_off = "START" in markers or (is_off and "STOP" not in markers)
+        if is_off or "LINE" in markers:
+            found.add(number)
+    return found
+
+
+def likely_statements(text: str) -> list[int]:
+    """For a file that was never compiled: the lines where a function opens, branches or has a statement."""
+    code = _NOT_CODE.sub(lambda found: "\n" * found[0].count("\n"), text)
+    lines: dict[int, None] = {}
+    depth, number, position = 0, 1, 0
+    for token in _TOKEN.finditer(code):
+        number, position = number + code.count("\n", position, token.start()), token.start()
+        if token[0].startswith(")") or (token[0] == "{" and depth):
+            depth += 1
+        elif token[0] == "}":
+            depth = max(depth - 1, 0)
+        if depth and token[0] not in "{}":
+            lines[number] = None
+    return list(lines)

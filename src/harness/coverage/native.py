@@ -1,0 +1,102 @@
+"""Has gcov turn counters into the coverage of C and C++ files."""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+from harness.coverage.c_source import excluded_lines, likely_statements
+from harness.coverage.files import CoverageError, FileCoverage, Function
+from harness.coverage.gcda import gcc_release, summed
+from harness.coverage.scope import Scope
+from harness.layout import relative
+
+
+def native_coverage(
+    scope: Scope, sources: Sequence[str], counters: Mapping[str, Sequence[bytes]], jobs: int
+) -> dict[str, FileCoverage]:
+    """`counters` holds the .gcda contents for each .gcno file: none, if its object never ran."""
+    files: dict[str, FileCoverage] = {}
+    with ThreadPoolExecutor(jobs) as pool:
+        for entries in pool.map(partial(_read_object, scope), sorted(counters.items())):
+            for path, entry in entries:
+                _add(files.setdefault(path, FileCoverage()), entry)
+    for path in {*sources, *files}:
+        text = Path(scope.root, path).read_text(errors="replace")
+        file = files.setdefault(
+            path, FileCoverage(dict.fromkeys(() if path in files else likely_statements(text), 0))
+        )
+        _drop(file, excluded_lines(text))
+    return files
+
+
+def _read_object(scope: Scope, item: tuple[str, Sequence[bytes]]) -> list[tuple[str, Any]]:
+    """gcov's entry for each source file of an object. One that a test built for itself is gone by now."""
+    notes = Path(scope.root, item[0])
+    found = []
+    for report in _reports(notes, summed(item[1])) if notes.is_file() else ():
+        for entry in report["files"]:
+            absolute = os.path.join(report.get("current_working_directory", scope.root), entry["file"])
+            path = relative(scope.root, os.path.normpath(absolute))
+            if scope.holds(path) and os.path.isfile(absolute):
+                found.append((path, entry))
+    return found
+
+
+def _reports(notes: Path, sums: Sequence[bytes]) -> Iterator[Any]:
+    content = notes.read_bytes()
+    program = _gcov(gcc_release(content))
+    for counts in sums or [b""]:
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "object.gcno").write_bytes(content)
+            if counts:
+                Path(folder, "object.gcda").write_bytes(counts)
+            command = [program, "--branch-probabilities", "--json-format", "--stdout", "object.gcno"]
+            ended = subprocess.run(command, cwd=folder, capture_output=True, check=False)
+        complaint = ended.stderr.decode(errors="replace").strip()
+        if not ended.stdout.startswith(b"{") or ", prefer version" in complaint or "prefer '" in complaint:
+            advice = "Coverage needs gcc 9 or newer. Name its gcov in GCOV."
+            raise CoverageError(f"{program} cannot read {notes}: {complaint}\n{advice}")
+        yield json.loads(ended.stdout.decode(errors="surrogateescape"), strict=False)
+
+
+@cache
+def _gcov(release: int) -> str:
+    names = [os.environ["GCOV"]] if os.environ.get("GCOV") else [f"gcov-{release}", "gcov"]
+    if found := next(filter(None, map(shutil.which, names)), None):
+        return os.path.abspath(found)
+    raise CoverageError(f"{names[-1]} was not found. Install gcc's gcov, or name it in GCOV.")
+
+
+def _add(file: FileCoverage, entry: Any) -> None:
+    """A line comes once for each instance of its template. Exceptions' ways out of it are left out."""
+    for line in entry["lines"]:
+        number = line["line_number"]
+        file.lines[number] = file.lines.get(number, 0) + max(line["count"], 0)
+        taken = [max(branch["count"], 0) for branch in line["branches"]]
+        throws = [branch["throw"] for branch in line["branches"]]
+        # After a call that may throw, gcov lists the plain return and then the throw.
+        ways = [count for n, count in enumerate(taken) if not any(throws[n : n + 2])]
+        if ways:
+            file.branches[number] = list(
+                map(sum, zip_longest(file.branches.get(number, ()), ways, fillvalue=0))
+            )
+    for each in entry["functions"]:
+        function = file.functions.setdefault(
+            each["name"], Function(each["demangled_name"], each["start_line"])
+        )
+        function.calls += each["execution_count"]
+
+
+def _drop(file: FileCoverage, lines: set[int]) -> None:
+    for number in lines:
+        file.lines.pop(number, None)
+        file.branches.pop(number, None)
+    file.functions = {key: own for key, own in file.functions.items() if own.line not in lines}

@@ -1,0 +1,105 @@
+"""Gathers what a case's processes measured, and keeps it under its digest."""
+
+import marshal
+import os
+import pickle
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from harness.cache import storage
+from harness.cache.digests import digest_bytes
+from harness.coverage.scope import Scope
+from harness.coverage.tracing import Arcs, arcs_in
+from harness.layout import STATE, relative
+
+_FOLDER = f"{STATE}/coverage"
+
+
+class Measurement(NamedTuple):
+    """Paths are from the project's root.
+
+    C and C++ are kept as the bytes of their .gcda files, which know nothing of lines. So they stay true
+    after an edit that moves lines and leaves the program the same.
+    """
+
+    arcs: Arcs
+    counters: Mapping[str, bytes]
+
+
+class Part(NamedTuple):
+    """The digests of some measurements, and the Python files whose lines they speak of."""
+
+    digests: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
+
+
+class Store:
+    def __init__(self, root: str) -> None:
+        self._root = root
+        self._loaded: dict[str, Measurement | None] = {}
+        # Every case of a worker hands in the same account of its loading.
+        self._seen: dict[bytes, Part] = {}
+
+    def load(self, digest: str) -> Measurement | None:
+        if not self._loaded.get(digest):
+            self._loaded[digest] = storage.load(f"{self._root}/{_FOLDER}/{digest}", "1")
+        return self._loaded[digest]
+
+    def gather(self, folder: str, scope: Scope) -> dict[str, Part]:
+        """Keeps what is in each subfolder."""
+        names = os.listdir(folder) if os.path.isdir(folder) else []
+        found = {name: list(self._parts_in(f"{folder}/{name}", scope)) for name in names}
+        return {
+            name: Part(*(sum(own, ()) for own in zip(*parts, strict=True))) for name, parts in found.items()
+        }
+
+    def keep_only(self, digests: Collection[str]) -> None:
+        with suppress(FileNotFoundError):
+            for name in set(os.listdir(f"{self._root}/{_FOLDER}")).difference(digests):
+                storage.remove_tree(f"{self._root}/{_FOLDER}/{name}")
+
+    def _parts_in(self, folder: str, scope: Scope) -> Iterator[Part]:
+        arcs: Arcs = {}
+        for name in sorted(os.listdir(folder)):
+            if name.endswith(".arcs"):
+                with open(f"{folder}/{name}", "rb") as file:
+                    content = file.read()
+                if content not in self._seen:
+                    self._seen[content] = self._keep(marshal.loads(content), {}, scope)
+                yield self._seen[content]
+            elif name.startswith("python"):
+                for path, own in _read_database(f"{folder}/{name}").items():
+                    arcs.setdefault(path, set()).update(own)
+        yield self._keep(arcs, self._counters_in(f"{folder}/gcda"), scope)
+
+    def _counters_in(self, prefix: str) -> dict[str, bytes]:
+        counters = {}
+        for folder, _, names in os.walk(prefix):
+            for name in (name for name in names if name.endswith(".gcda")):
+                with open(f"{folder}/{name}", "rb") as file:
+                    counters[relative(self._root, f"{folder.removeprefix(prefix)}/{name}")] = file.read()
+        return counters
+
+    def _keep(self, arcs: Arcs, counters: Mapping[str, bytes], scope: Scope) -> Part:
+        named = {relative(self._root, path): own for path, own in arcs.items() if own}
+        measurement = Measurement({path: own for path, own in named.items() if scope.holds(path)}, counters)
+        if not any(measurement):
+            return Part()
+        digest = digest_bytes(pickle.dumps(measurement))
+        storage.save(f"{self._root}/{_FOLDER}/{digest}", "1", measurement)
+        self._loaded[digest] = measurement
+        return Part((digest,), tuple(measurement.arcs))
+
+
+def _read_database(path: str) -> Arcs:
+    from coverage import CoverageData, CoverageException
+
+    data = CoverageData(path)
+    try:
+        data.read()
+        return arcs_in(data)
+    except CoverageException:  # Its process was killed as it wrote.
+        return {}
+    finally:
+        data.close(force=True)

@@ -1,0 +1,104 @@
+"""Sets processes up to be measured. Each leaves its counts in the folder that its variables name."""
+
+import marshal
+import os
+import re
+from collections.abc import Iterable, Mapping
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from harness.cache.digests import digest_data
+from harness.cache.storage import write_atomically
+from harness.layout import SCRATCH
+
+if TYPE_CHECKING:
+    from coverage import CoverageData
+
+# Names coverage.py's settings to a process that starts measuring by itself, when it is ready to.
+SETTINGS = "HARNESS_COVERAGE_SETTINGS"
+# Has any Python measure itself from its start.
+AUTOMATIC = "COVERAGE_PROCESS_START"
+FOLDER = "HARNESS_COVERAGE_FOLDER"
+
+# For each file, the pairs of lines that ran one after the other.
+Arcs = dict[str, set[tuple[int, int]]]
+
+
+def write_settings(root: str, bases: Iterable[str]) -> str:
+    """Returns their path. `bases` are the files and folders to measure."""
+    # No character of a path may count as a wildcard, a separator or a variable. The report filters exactly.
+    paths = (re.sub(r"[^\w/. +-]", "?", os.path.normpath(os.path.join(root, base))) for base in bases)
+    lines = [
+        *("[run]", "branch = true", "parallel = true", "patch = _exit"),
+        f"data_file = ${{{FOLDER}}}/python",
+        "disable_warnings = no-ctracer, no-sysmon, trace-changed, already-imported, no-data-collected",
+        *("include =", *(f"  {path}{below}" for path in paths for below in ("", "/*"))),
+    ]
+    path = f"{root}/{SCRATCH}/coverage.ini"
+    write_atomically(path, os.fsencode("\n".join(lines)))
+    return path
+
+
+def variables(settings: str, environment: Mapping[str, str]) -> dict[str, str]:
+    """What every process of a case gets. It also needs those of `variables_for_part`."""
+    spec = find_spec("coverage")
+    search_path = filter(None, (f"{os.path.dirname(__file__)}/site", environment.get("PYTHONPATH")))
+    return {
+        SETTINGS: settings,
+        AUTOMATIC: settings,
+        "HARNESS_COVERAGE_PY": str(spec and spec.origin),
+        "PYTHONPATH": os.pathsep.join(search_path),
+    }
+
+
+def part_name(piece: str | None) -> str:
+    """A piece is measured apart from the rest of its case, so that its pass and its counts stay together."""
+    return "rest" if piece is None else digest_data(piece)
+
+
+def variables_for_part(folder: str, piece: str | None) -> dict[str, str]:
+    own = f"{folder}/{part_name(piece)}"
+    return {FOLDER: own, "GCOV_PREFIX": f"{own}/gcda", "GCOV_PREFIX_STRIP": "0"}
+
+
+def start_measuring(folder: str, piece: str) -> None:
+    """From now on, this process and those that it starts count towards the piece."""
+    import coverage
+
+    os.environ.update(variables_for_part(folder, piece) | {AUTOMATIC: os.environ[SETTINGS]})
+    coverage.process_startup(force=True)
+
+
+def arcs_in(data: "CoverageData") -> Arcs:
+    return {path: set(data.arcs(path) or ()) for path in data.measured_files()}
+
+
+class WorkerTracer:
+    """Measures a warm worker as it loads, and then each fork, which starts with all that it has learnt."""
+
+    def __init__(self) -> None:
+        import ctypes
+
+        from coverage import Coverage
+
+        self._exit = ctypes.CDLL(None).exit
+        self._coverage = Coverage(data_file=None, config_file=os.environ[SETTINGS])
+        self._coverage.set_option("run:patch", [])
+        self._loading = b""
+        self.start = self._coverage.start
+
+    def end_loading(self) -> None:
+        self._loading = self._take()
+
+    def end_case(self, folder: str) -> None:
+        """Ends the process too, by C's `exit`, at which the libraries that it loaded write their counters."""
+        write_atomically(f"{folder}/loading.arcs", self._loading)
+        write_atomically(f"{folder}/case.arcs", self._take())
+        self._exit(0)
+
+    def _take(self) -> bytes:
+        self._coverage.stop()
+        data = self._coverage.get_data()
+        arcs = arcs_in(data)
+        data.erase()
+        return marshal.dumps(arcs)

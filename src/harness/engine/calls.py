@@ -1,0 +1,79 @@
+"""Gathers the targets that a plan's tasks need of each `cmake` build into as few calls as their order allows.
+
+A task's targets wait for the cases that the task needs, since those may write their sources. So there is a
+call for each depth of such cases: `build:NAME`, then `build:NAME:2` and so on.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from harness.kinds.cmake.ledger import ALL
+from harness.model import Case
+
+
+class Order(NamedTuple):
+    """One task's wish for a target."""
+
+    target: str
+    waits_for: tuple[str, ...]
+
+
+class Calls(NamedTuple):
+    tasks: dict[str, Case]
+    needs: dict[str, tuple[str, ...]]
+    # Tasks that must have ended first, however they did.
+    after: dict[str, tuple[str, ...]]
+    orders: dict[str, list[Order]]
+
+
+def targets_needed(case: Case, build: Case) -> list[str]:
+    """`build` is as the manifest has it. A need of the whole build stands for the build's own targets."""
+    named = [target for owner, target in case.targets if owner == build.id] or [""]
+    return [
+        each for target in named for each in ([target] if target else build.settings.get("targets", [ALL]))
+    ]
+
+
+def split_into_calls(
+    tasks: Mapping[str, Case], needs: Mapping[str, tuple[str, ...]], selected: Collection[str]
+) -> Calls:
+    """`tasks` are in an order in which each comes after all that it needs."""
+    depths: dict[str, int] = {}
+    orders: dict[str, dict[int, list[Order]]] = defaultdict(lambda: defaultdict(list))
+    for name, case in tasks.items():
+        depth = depths[name] = max(
+            (depths[need] + (not tasks[need].is_build) for need in needs[name]), default=0
+        )
+        waits_for = tuple(need for need in needs[name] if not tasks[need].is_build)
+        for build in (tasks[need] for need in needs[name] if tasks[need].is_cmake):
+            orders[build.id][depth] += [Order(target, waits_for) for target in targets_needed(case, build)]
+        if case.is_cmake and name in selected:
+            orders[name][depth] += [Order(target, ()) for target in targets_needed(case, case)]
+
+    ids = {
+        (name, depth): f"{name}:{number}" if number > 1 else name
+        for name, own in orders.items()
+        for number, depth in enumerate(sorted(own), 1)
+    }
+    renamed = {
+        name: tuple(ids.get((need, depths[name]), need) for need in own) for name, own in needs.items()
+    }
+    calls = Calls(dict(tasks), renamed, {}, {})
+    for name, own in orders.items():
+        previous: tuple[str, ...] = ()
+        for depth in sorted(own):
+            call = ids[name, depth]
+            calls.tasks[call] = with_orders(replace(tasks[name], id=call), own[depth])
+            calls.needs[call], calls.orders[call] = renamed[name], own[depth]
+            calls.after[call] = (
+                *previous,
+                *dict.fromkeys(c for order in own[depth] for c in order.waits_for),
+            )
+            previous = (call,)
+    return calls
+
+
+def with_orders(call: Case, orders: Collection[Order]) -> Case:
+    return replace(call, settings={**call.settings, "targets": list(dict.fromkeys(o.target for o in orders))})

@@ -1,0 +1,91 @@
+"""Coverage as a run sees it: prepares for it, takes in each attempt's, and reports on them all."""
+
+import glob
+import os
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+
+from harness.cache.journal import Journal
+from harness.cache.pieces import Pieces
+from harness.cache.snapshots import Snapshots
+from harness.coverage import tracing
+from harness.coverage.scope import Scope
+from harness.coverage.store import Part, Store
+from harness.engine.options import Options
+from harness.engine.plan import Plan
+from harness.kinds.cmake.ledger import ALL, load_ledger
+from harness.layout import relative
+from harness.manifest.project import Project
+from harness.model import Case, CoverageSummary, Result, Sighting
+
+
+class Measuring:
+    def __init__(self, project: Project, snapshots: Snapshots) -> None:
+        self._project = project
+        self._root = project.root
+        self._files = snapshots.files
+        builds = (build for build in project.shared.builds if build.is_cmake)
+        folders = [build.settings[key] for build in builds for key in ("build", "plain")]
+        self.settings = project.shared.coverage
+        self._scope = Scope(self._root, self.settings, folders)
+        self._store = Store(self._root)
+
+    @cached_property
+    def _settings_path(self) -> str:
+        return tracing.write_settings(self._root, self._scope.bases)
+
+    def variables(self, folder: str, environment: Mapping[str, str]) -> dict[str, str]:
+        return tracing.variables(self._settings_path, environment) | tracing.variables_for_part(folder, None)
+
+    def is_intact(self, digests: Iterable[str]) -> bool:
+        return all(map(self._store.load, digests))
+
+    def take_in(self, folder: str, fresh: Pieces) -> tuple[list[str], tuple[str, ...], Pieces]:
+        """All that was measured; the Python files measured outside any piece; the pieces with their own."""
+        parts = self._store.gather(folder, self._scope)
+        pieces = {}
+        for name, piece in fresh.items():
+            part = parts.get(tracing.part_name(name), Part())
+            seen = [Sighting("content", path, *self._files.state(path)) for path in part.sources]
+            pieces[name] = piece._replace(coverage=part.digests, seen=[*piece.seen, *seen])
+        digests = [digest for part in parts.values() for digest in part.digests]
+        return digests, parts.get(tracing.part_name(None), Part()).sources, pieces
+
+    def notes_beside(self, outputs: Iterable[str]) -> list[str]:
+        """The .gcno files that gcc leaves for outputs: `tool.gcno`, `tool-main.gcno`, or those in a folder."""
+        stems = {glob.escape(stem) for output in outputs for stem in (output, os.path.splitext(output)[0])}
+        patterns = (stem + ending for stem in stems for ending in (".gcno", "-*.gcno", "/**/*.gcno"))
+        return sorted(
+            {path for each in patterns for path in glob.glob(each, root_dir=self._root, recursive=True)}
+        )
+
+    def report(
+        self, plan: Plan, results: Mapping[str, Result], journal: Journal, options: Options
+    ) -> CoverageSummary:
+        from harness.coverage.report import report
+
+        loaded = (self._store.load(digest) for result in results.values() for digest in result.coverage)
+        builds = [
+            case for case in plan.tasks.values() if case.is_build and results[case.id].status == "passed"
+        ]
+        notes = [path for build in builds for path in self._notes_of(build)]
+        # Arguments after `--` may leave any test out.
+        is_judged = self._gate() <= plan.tasks.keys() and not options.arguments
+        least = self.settings.fail_under if is_judged else None
+        summary = report(self._scope, filter(None, loaded), notes, least, options.jobs)
+        self._store.keep_only({digest for record in journal.records.values() for digest in record.coverage})
+        return summary
+
+    def _notes_of(self, build: Case) -> list[str]:
+        if not build.is_cmake:
+            return self.notes_beside(build.outputs)
+        ledger = load_ledger(os.path.join(self._root, build.settings["build"]))
+        objects = (
+            path for target in ledger.of(build.settings.get("targets", [ALL])) for path in target.objects
+        )
+        return [relative(self._root, path.removesuffix(".o") + ".gcno") for path in objects]
+
+    def _gate(self) -> set[str]:
+        project = self._project
+        gate = [case for selector in self.settings.gate for case in project.selectors.select(selector)]
+        return {case.id for case in gate or project.tasks.values() if not case.is_build}

@@ -1,0 +1,1 @@
+"""Builds with CMake, on Make or Ninja."""

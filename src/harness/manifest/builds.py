@@ -1,0 +1,72 @@
+"""Ties cases to builds: reads needs of the form BUILD:TARGET, and keeps instrumented folders apart."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from harness.layout import STATE, relative
+from harness.manifest.nodes import Problems
+from harness.model import BUILD_PREFIX, Case
+
+# The keys that name what a build made, by kind.
+_BUILT = {"gtest": "binary", "ctest": "dir"}
+
+
+def instrumented_folder(plain: str) -> str:
+    """Beside the plain one, so that relative paths out of it still hold."""
+    return f"{plain}/cov" if plain == os.path.dirname(STATE) else f"{plain}-cov"
+
+
+def check_folders(builds: Iterable[Case], problems: Problems) -> None:
+    first: dict[str, Case] = {}
+    for build in builds:
+        folder, source = build.settings["plain"], build.settings["source"]
+        other = first.setdefault(folder, build)
+        if (source + "/").startswith(folder + "/") or folder == ".":
+            what = f"the build folder '{folder}' holds the sources"
+            problems.add(
+                build.locate("cmake", "build"), what, f" Choose another, such as build/{build.name}."
+            )
+        for key in ("source", "defines", "generator"):
+            if (build.settings.get(key) or None) != (other.settings.get(key) or None):
+                what = f"the builds '{other.name}' and '{build.name}' share {folder}, but differ in '{key}'"
+                problems.add(
+                    build.locate("cmake", key), what, f" Make it as at {other.locate()}, or use two folders."
+                )
+
+
+def with_targets(case: Case, tasks: Mapping[str, Case]) -> Case:
+    """Each need of a target becomes a need of its build. The empty target stands for the whole build."""
+    needs, targets = [], []
+    for need in case.needs:
+        name, _, target = need.removeprefix(BUILD_PREFIX).partition(":")
+        build = tasks.get(BUILD_PREFIX + name)
+        is_target = build is not None and build.is_cmake and (need == build.id or need not in tasks)
+        needs.append(BUILD_PREFIX + name if is_target else need)
+        targets += [(needs[-1], target)] * is_target
+    return replace(case, needs=tuple(needs), targets=tuple(targets)) if targets else case
+
+
+def built_path(case: Case, root: str) -> str | None:
+    """The program or folder that a test case runs. Whatever makes it is needed."""
+    key = _BUILT.get(case.kind)
+    return relative(root, case.settings[key]) if key and key in case.settings else None
+
+
+def moved_for_coverage(case: Case, builds: Iterable[Case], root: str, problems: Problems) -> Case:
+    """Under --cov nothing keeps a plain folder up to date, so no case may run what is in it."""
+    for build in builds:
+        plain, instrumented = build.settings["plain"], build.settings["build"]
+        path = (built_path(case, root) or "") + "/"
+        if path.startswith(plain + "/") and not path.startswith(instrumented + "/"):
+            moved = instrumented + path.removeprefix(plain)[:-1]
+            case = replace(case, settings={**case.settings, _BUILT[case.kind]: moved})
+        written = json.dumps(
+            [case.settings, case.env, case.prepend, case.cwd, case.tools], ensure_ascii=False
+        )
+        is_named = any(plain + end in written for end in '/" :') and not STATE.startswith(plain + "/")
+        if is_named and build.id in case.needs:
+            advice = f" Write ${{{{ builds.{build.name}.dir }}}} instead."
+            problems.add(case.locate(), f"{case.id} names {plain}, which is not built under --cov", advice)
+    return case

@@ -1,0 +1,89 @@
+"""The JSON Schema of a whole manifest, for editors, from the same declarations that loading checks."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from harness.manifest import schema
+from harness.model import Schema
+
+_REFERENCE: Schema = {"type": "string", "pattern": r"\$\{\{"}
+_CASE: Schema = {"$ref": "#/$defs/case"}
+_MAPS = ("properties", "patternProperties")
+_CHILDREN = ("items", "additionalProperties", "anyOf", "oneOf", "prefixItems")
+
+
+def editor_schema(kinds: Mapping[str, Schema]) -> Schema:
+    """`kinds` holds each kind's own schema. A case may be given any kind's keys, and none is required."""
+    kind = {**schema.CASE_KEYS["kind"], "enum": sorted(kinds)}
+    common = schema.CASE_KEYS | {
+        "kind": kind,
+        "matrix": _later(
+            schema.CASE_KEYS["matrix"], {"type": "object", "additionalProperties": {"type": "array"}}
+        ),
+        "variants": _later(schema.CASE_KEYS["variants"], {"anyOf": [schema.TEXTS, _named(_CASE)]}),
+    }
+    meanings: dict[str, list[Schema]] = {}
+    for own in kinds.values():
+        for key, meaning in own.get("properties", {}).items():
+            meanings.setdefault(key, []).append(meaning)
+    keys = {key: own[0] if len(own) == 1 else {"anyOf": own} for key, own in meanings.items()}
+    variant = {
+        **schema.VARIANT,
+        "properties": {**schema.VARIANT["properties"], "when": schema.WHEN, "with": _CASE},
+    }
+    top = schema.FILE_KEYS | {
+        "version": {"type": "integer", "enum": [schema.VERSION]},
+        "kind": kind,
+        "params": _later(schema.FILE_KEYS["params"], _named(_or_nothing(schema.PARAM))),
+        "variants": _later(schema.FILE_KEYS["variants"], _named(_or_nothing(variant))),
+        "builds": _later(schema.FILE_KEYS["builds"], _named(schema.build_schema(kinds["command"]))),
+        "defaults": _later(schema.FILE_KEYS["defaults"], _CASE),
+        "cases": _later(schema.FILE_KEYS["cases"], _named(_CASE)),
+    }
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "A harness manifest",
+        **_as_typed({"type": ["object", "null"], "properties": top}),
+        "$defs": {"case": _as_typed(_or_nothing({"type": "object", "properties": keys | common}))},
+    }
+
+
+def _named(entry: Schema) -> Schema:
+    return {"type": ["object", "null"], "additionalProperties": entry}
+
+
+def _or_nothing(mapping: Schema) -> Schema:
+    return {**mapping, "type": ["object", "null"]}
+
+
+def _later(declared: Schema, shape: Schema) -> Schema:
+    return {"description": declared["description"], **shape}
+
+
+def _as_typed(strict: Schema) -> Schema:
+    """As an editor's YAML sees it: `ON` and `1.10` are not text there, and defaults have not been merged."""
+    loose = {key: value for key, value in strict.items() if key != "required" and not key.startswith("x-")}
+    loose |= {
+        key: {name: _or_reference(own) for name, own in strict[key].items()} for key in _MAPS if key in strict
+    }
+    loose |= {key: _or_reference(strict[key]) for key in _CHILDREN if key in strict}
+    if "properties" in strict:
+        loose.setdefault("additionalProperties", False)
+    types = strict.get("type", [])
+    types = [types] if isinstance(types, str) else list(types)
+    if "string" in types and "enum" not in strict:
+        loose["type"] = list(dict.fromkeys([*types, "number", "boolean"]))
+    return loose
+
+
+def _or_reference(child: Any) -> Any:
+    if isinstance(child, list):
+        return list(map(_as_typed, child))
+    if not isinstance(child, Mapping):
+        return child
+    about = {"description": child["description"]} if child.get("description") else {}
+    # YAML 1.1 reads `1e-5` as text.
+    number = [{"type": "string", "pattern": r"^[-+]?[\d.]+[eE][-+]?\d+$"}] * (
+        "number" in str(child.get("type"))
+    )
+    return {**about, "anyOf": [_as_typed(child), _REFERENCE, *number]}

@@ -1,0 +1,43 @@
+"""Keeps a task's log and attachments as the report page shows them, for later runs to copy."""
+
+import json
+import os
+from typing import Any
+
+from harness.cache.storage import write_atomically
+from harness.layout import STATE, path_of_id
+from harness.model import Result
+from harness.reports.text import printable
+
+_MOST_BYTES = 64 << 10
+
+
+def script_data(value: Any) -> bytes:
+    """JSON that is only data inside a <script> element, whatever its texts hold."""
+    return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c").encode()
+
+
+def save_details(root: str, result: Result) -> str:
+    """Returns where they are, or nothing if there are none."""
+    files = [*result.attachments, ("log", result.log)]
+    sections = [(printable(label), printable(path), _ends(os.path.join(root, path))) for label, path in files]
+    if not result.attachments and not sections[-1][-1]:
+        return ""
+    path = f"{STATE}/details/{path_of_id(result.case.slot)}.json"
+    write_atomically(f"{root}/{path}", script_data(sections))
+    return path
+
+
+def _ends(path: str) -> str:
+    """A long file's start and end. A folder has only its path to show."""
+    try:
+        with open(path, "rb") as file:
+            content = file.read(_MOST_BYTES // 2)
+            left_out = max(0, os.fstat(file.fileno()).st_size - _MOST_BYTES)
+            file.seek(left_out, os.SEEK_CUR)
+            content += (b"\n[%d bytes left out]\n" % left_out if left_out else b"") + file.read(
+                _MOST_BYTES // 2
+            )
+    except OSError:
+        return ""
+    return printable(content.decode(errors="surrogateescape"))

@@ -1,0 +1,64 @@
+"""index.html: `page.html` with a run's results in it as data, which its script shows as text.
+
+A run with nothing to do writes it too, and has no time to import a template engine.
+"""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+
+from harness.layout import COVERAGE_PAGE, REPORTS
+from harness.model import Ended, Result, Status
+from harness.reports.details import script_data
+from harness.reports.text import printable
+
+_SLOT = b"<!-- data -->"
+# Past this, a row has only the path of its log. Failures come first, so they are the last to lose theirs.
+_MOST_DETAIL_BYTES = 32 << 20
+# What is to blame comes before what follows from it.
+_ORDER = (
+    *(Status.FAILED, Status.CRASHED, Status.TIMEOUT, Status.XPASSED, Status.BLOCKED, Status.NOT_RUN),
+    *(Status.FLAKY, Status.XFAILED, Status.SKIPPED, Status.PASSED),
+)
+_RANKS = {status: rank for rank, status in enumerate(_ORDER)}
+
+
+def page_html(root: str, results: Sequence[Result], ended: Ended) -> bytes:
+    ordered = sorted(results, key=lambda result: _RANKS[result.status])
+    coverage = ended.coverage and [*map(printable, ended.coverage), os.path.relpath(COVERAGE_PAGE, REPORTS)]
+    run = {
+        "project": printable(os.path.basename(root)),
+        "ended": time.strftime("%Y-%m-%d %H:%M:%S %Z"),
+        "seconds": round(ended.seconds, 2),
+        "statuses": [[status, status.fails_run] for status in _ORDER],
+        "coverage": coverage,
+        "rows": list(map(_row, ordered)),
+    }
+    with open(f"{os.path.dirname(__file__)}/page.html", "rb") as file:
+        before, _, after = file.read().partition(_SLOT)
+    return b"".join([before, _script(b"run", script_data(run)), *_details(root, ordered), after])
+
+
+def _row(result: Result) -> list[object]:
+    texts = map(printable, (result.case.id, result.status, result.reason, result.message, result.log))
+    tests = [(printable(name), status) for name, status in result.tests]
+    return [*texts, round(result.seconds, 2), result.cached, result.case.is_build, tests]
+
+
+def _script(name: bytes, data: bytes) -> bytes:
+    return b'<script type="application/json" id="%s">%s</script>\n' % (name, data)
+
+
+def _details(root: str, results: Sequence[Result]) -> Iterator[bytes]:
+    room = _MOST_DETAIL_BYTES
+    for number, result in enumerate(results):
+        if result.details and room > 0:
+            try:
+                with open(f"{root}/{result.details}", "rb", buffering=0) as file:
+                    data = file.read()
+            except OSError:
+                continue
+            room -= len(data)
+            # Only a damaged file holds one.
+            if b"<" not in data:
+                yield _script(b"details-%d" % number, data)
