@@ -13,6 +13,7 @@ COVERAGE = "cov"
 LCOV = f"{COVERAGE}/coverage.info"
 COBERTURA = f"{COVERAGE}/coverage.xml"
 COVERAGE_PAGE = f"{COVERAGE}/coverage_report/index.html"
+COVERAGE_REPORTS = (LCOV, COBERTURA, os.path.dirname(COVERAGE_PAGE))
 
 _LONGEST_NAME = 180
 _PLAIN_NAME = re.compile(r"\w[\w.+-]{0,100}", re.ASCII)

@@ -4,5 +4,6 @@ kind: pytest
 cases:
   pytest:
     paths: [tests/harness]
-    inputs: [src/harness, kernels, tests/harness/fixtures, run]
+    inputs: [src/harness, kernels, tests/harness/fixtures, examples, run]
+    pass_env: [REQUIRE_PROGRAMS]
     timeout: 1800

@@ -5,9 +5,10 @@ import re
 from fnmatch import fnmatchcase
 
 from harness.cache.files import Stamp, stamp_of
-from harness.layout import REPORTS, STATE
+from harness.layout import COVERAGE_REPORTS, REPORTS, STATE
 
 _WILDCARD = re.compile(r"[*?[]")
+_OWN_FILES = frozenset({STATE, REPORTS, *COVERAGE_REPORTS})
 
 
 def is_glob(pattern: str) -> bool:
@@ -94,7 +95,7 @@ class Search:
         return [
             (name, is_folder)
             for name, is_folder in entries
-            if not is_folder or (name != "__pycache__" and join(folder, name) not in (STATE, REPORTS))
+            if not (is_folder and name == "__pycache__") and join(folder, name) not in _OWN_FILES
         ]
 
 

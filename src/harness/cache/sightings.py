@@ -19,10 +19,12 @@ from os import stat as follow
 
 from harness.cache.files import FOLDER, MISSING, FileDigests, stamp_of
 from harness.cache.patterns import join
+from harness.layout import COVERAGE_REPORTS
 from harness.model import Sighting
 
 # Tools keep these up as they run. They are not inputs.
 CACHE_FOLDERS = frozenset({"__pycache__", ".hypothesis", ".pytest_cache"})
+_REPORTS = tuple(f"/{path}" for path in COVERAGE_REPORTS)
 _PACKAGE_SUFFIXES = (".dist-info", ".egg-info", ".egg-link", ".pth")
 
 
@@ -85,7 +87,7 @@ class Survey:
                         entry.name
                         + "/" * (type_of(entry.path) == FOLDER if entry.is_symlink() else entry.is_dir())
                         for entry in entries
-                        if entry.name not in CACHE_FOLDERS
+                        if entry.name not in CACHE_FOLDERS and not entry.path.endswith(_REPORTS)
                     ]
             except (OSError, ValueError):
                 names = []

@@ -42,8 +42,11 @@ def lint(workspace: Workspace, arguments: Sequence[str]) -> int:
 
 
 def print_schema() -> int:
-    kinds = Kinds("")
-    print(json.dumps(editor_schema({name: kinds.schema(name) for name in kinds.names()}), indent=2))
+    print(
+        json.dumps(
+            editor_schema({name: kind.schema for name, kind in Kinds("").loadable().items()}), indent=2
+        )
+    )
     return SUCCESS
 
 

@@ -78,7 +78,7 @@ def init(root: str) -> int:
 def _manifests(folder: Path) -> Iterator[tuple[str, str]]:
     is_cmake = (folder / "CMakeLists.txt").is_file()
     if is_cmake:
-        options = [name for name in _options(folder) if "test" in name.lower()]
+        options = [name for name in _options(folder) if re.search(r"(?i)(^|_)test(s|ing)?($|_)", name)]
         hint = f"      # defines: {{{', '.join(f'{name}: ON' for name in options)}}}\n" if options else ""
         yield f"{SUITES}/native.yaml", _CMAKE.format(hint=hint)
     is_set_up = any(
@@ -93,9 +93,8 @@ def _manifests(folder: Path) -> Iterator[tuple[str, str]]:
 
 
 def _samples(folder: Path) -> Iterator[tuple[str, str]]:
-    kinds = Kinds(str(folder))
-    for name in kinds.names():
-        if sample := getattr(kinds[name], "sample", ""):
+    for name, kind in Kinds(str(folder)).loadable().items():
+        if sample := getattr(kind, "sample", ""):
             yield (
                 f"{SUITES}/{name}.yaml",
                 f"suite: st:{name}\nkind: {name}\ncases:\n{textwrap.indent(sample, '  ')}",

@@ -88,11 +88,13 @@ def _add(file: FileCoverage, entry: Any) -> None:
             file.branches[number] = list(
                 map(sum, zip_longest(file.branches.get(number, ()), ways, fillvalue=0))
             )
+    # A constructor or a destructor has several symbols, but is one function to its reader.
+    known = {(function.name, function.line): function for function in file.functions.values()}
     for each in entry["functions"]:
-        function = file.functions.setdefault(
-            each["name"], Function(each["demangled_name"], each["start_line"])
-        )
-        function.calls += each["execution_count"]
+        place = each["demangled_name"], each["start_line"]
+        if place not in known:
+            known[place] = file.functions.setdefault(each["name"], Function(*place))
+        known[place].calls += each["execution_count"]
 
 
 def _drop(file: FileCoverage, lines: set[int]) -> None:

@@ -1,5 +1,6 @@
 """Finds kinds under their entry-point group, and loads each only when a manifest uses it."""
 
+import sys
 from collections.abc import Iterable
 from functools import cached_property
 from importlib import import_module
@@ -29,6 +30,16 @@ class Kinds:
     def names(self) -> list[str]:
         """Those that a case may have."""
         return [name for name in self.entry_points if name != CMAKE]
+
+    def loadable(self) -> dict[str, Kind]:
+        """All that a case may have, but for any that is broken. That is said, and stops nothing."""
+        kinds = {}
+        for name in self.names():
+            try:
+                kinds[name] = self[name]
+            except HarnessError as error:
+                print(error, file=sys.stderr)
+        return kinds
 
     def schema(self, name: str) -> Schema:
         return self[name].schema

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from harness.cache.storage import remove_tree, write_atomically
-from harness.layout import COBERTURA, COVERAGE_PAGE, LCOV, REPORTS, STATE
+from harness.layout import COVERAGE_REPORTS, REPORTS, STATE
 from harness.model import Ended, Event, Result
 from harness.reports.junit import junit_xml
 from harness.reports.page import page_html
@@ -23,7 +23,7 @@ def remove_reports(root: str) -> None:
 
 
 def remove_coverage_reports(root: str) -> None:
-    for path in (LCOV, COBERTURA, os.path.dirname(COVERAGE_PAGE)):
+    for path in COVERAGE_REPORTS:
         remove_tree(f"{root}/{path}")
 
 

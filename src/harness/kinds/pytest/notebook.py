@@ -14,7 +14,7 @@ from typing import Any
 
 from harness.cache.files import MISSING, is_settled, stamp_of
 from harness.cache.sightings import CACHE_FOLDERS, Survey, type_of
-from harness.layout import REPORTS, STATE
+from harness.layout import COVERAGE_REPORTS, REPORTS, STATE
 from harness.model import Sighting
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + "/"
@@ -36,7 +36,9 @@ class Notebook:
         self.unsteady = ""
         self.unwatched = ""
         self._prefix = root + "/"
-        self._scratch: tuple[str, ...] = (f"{root}/{STATE}/", f"{root}/{REPORTS}/")
+        self._scratch: tuple[str, ...] = tuple(
+            f"{root}/{own}/" for own in (STATE, REPORTS, *COVERAGE_REPORTS)
+        )
         self._made_links = False
         self._survey = Survey()
         self._seen: dict[tuple[str, str], Sighting] = {}
