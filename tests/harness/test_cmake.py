@@ -121,7 +121,8 @@ def test_only_the_selected_targets_are_built_in_one_call(native, monkeypatch):
 
 
 def test_cmake_s_cache_keeps_neither_a_removed_define_nor_an_old_default(native):
-    lists = 'option(GOOD "" OFF)\nadd_executable(one one.c main.c)\nif(GOOD)\nadd_compile_definitions(OK=1)\nendif()'
+    lists = 'option(GOOD "" OFF)\nadd_executable(one one.c main.c)\n'
+    lists += "if(GOOD)\nadd_compile_definitions(OK=1)\nendif()"
     source = "#ifndef OK\n#define OK 0\n#endif\nint check(void) { return OK; }"
     cmake_project(native, lists, gtest_cases("one"), build=f"{NINJA}, defines: {{GOOD: ON}}", one_c=source)
     assert native.run().verdicts == {"one": "passed"}
@@ -134,7 +135,8 @@ def test_cmake_s_cache_keeps_neither_a_removed_define_nor_an_old_default(native)
 @GENERATORS
 def test_the_input_of_a_custom_command_counts_by_content(native, generator):
     lists = (
-        'add_custom_command(OUTPUT made.c COMMAND cp "${CMAKE_SOURCE_DIR}/made.in" made.c DEPENDS made.in VERBATIM)\n'
+        'add_custom_command(OUTPUT made.c COMMAND cp "${CMAKE_SOURCE_DIR}/made.in" made.c\n'
+        "DEPENDS made.in VERBATIM)\n"
         "add_executable(one made.c main.c)"
     )
     source = "int check(void) { return 1; }"

@@ -126,6 +126,11 @@ def test_these_do_not_pass_even_as_xfail(native, keys, script, properties, words
     assert words in case["message"]
 
 
+def test_output_that_ctest_cut_short_is_not_taken_for_a_test_that_stopped(native):
+    add(native, "a", "echo '[ RUN      ] A.b'; seq 100000; echo '[       OK ] A.b'")
+    assert run(native)[0]["status"] == "passed"
+
+
 def test_a_folder_with_no_tests_fails(native):
     assert run(native)[0]["status"] == "failed"
 

@@ -101,7 +101,8 @@ def library(project, path, value):
 
 
 def test_a_library_that_is_opened_at_run_time_counts(project):
-    check = '#include <dlfcn.h>\nint check(void) { return ((int (*)(void))dlsym(dlopen("./plug.so", 1), "value"))(); }'
+    check = "#include <dlfcn.h>\nint check(void) {"
+    check += ' return ((int (*)(void))dlsym(dlopen("./plug.so", 1), "value"))(); }'
     compile_c(project, "tests", GTEST_MAIN + check)
     library(project, "plug.so", 1)
     project.cases("it: {binary: tests}", kind="gtest")

@@ -14,10 +14,16 @@ from tests.programs import needs_programs
 MARKUP = "</script><img src=x onerror=document.title='run'><!--&amp;]]>"
 HELPERS = """
 const ids = () => [...document.querySelectorAll(".row .id")].map(each => each.textContent);
-const type = text => { byId("filter").value = text; byId("filter").dispatchEvent(new Event("input")); return ids(); };
-const press = text => { [...document.querySelectorAll("button")].find(b => b.textContent.includes(text)).click(); return ids(); };
+const type = text => {
+  Object.assign(byId("filter"), { value: text }).dispatchEvent(new Event("input"));
+  return ids();
+};
+const press = text => {
+  [...document.querySelectorAll("button")].find(each => each.textContent.includes(text)).click();
+  return ids();
+};
 const opened = id => {
-  const row = [...document.querySelectorAll(".row")].find(each => each.querySelector(".id").textContent === id);
+  const row = document.querySelectorAll(".row")[ids().indexOf(id)];
   row.dispatchEvent(new Event("toggle"));
   return row.querySelector(".body").textContent;
 };
@@ -54,7 +60,8 @@ def test_failures_come_first_and_the_filter_narrows(project, ask):
     project.run()
     project.run()
     found = ask(
-        "[ids(), opened('s:good'), opened('s:bad'), type('TODAY'), type(''), press('1 passed'), document.title]"
+        "[ids(), opened('s:good'), opened('s:bad'), type('TODAY'), type(''), "
+        "press('1 passed'), document.title]"
     )
     assert found[0] == ["s:bad", "s:after", "s:off", "s:good"]
     assert "fine" in found[1]

@@ -54,7 +54,8 @@ def test_each_task_is_done_once_after_its_needs_and_within_the_limits(drawn, job
         needs[name] = tuple(f"s:*={each}" for each in earlier if each < index)
         if is_remembered:
             remembered.add(name)
-    plan = Plan(tasks, needs, {}, RESOURCES)
+    uses = {name: frozenset(case.uses) for name, case in tasks.items()}
+    plan = Plan(tasks, needs, {}, RESOURCES, uses, {}, {}, {})
     recorder = Recorder(plan, remembered, jobs)
     schedule(plan, recorder, jobs)
     assert sorted(recorder.done) == sorted(tasks)

@@ -36,5 +36,6 @@ class Ratio(NamedTuple):
         return Ratio(sum(hits), len(hits))
 
     def __str__(self) -> str:
-        # Rounded down, so that a figure under a limit never reads as the limit.
-        return f"{self.hit} of {self.total} ({1000 * self.hit // max(self.total, 1) / 10}%)"
+        # As gcovr rounds: only all is 100%.
+        percent = min(100 * self.hit / max(self.total, 1), 100 if self.hit == self.total else 99.9)
+        return f"{self.hit} of {self.total}" + f" ({percent:.1f}%)" * bool(self.total)

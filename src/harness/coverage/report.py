@@ -1,5 +1,6 @@
 """Merges the measurements of a run's cases into its coverage reports, and judges them."""
 
+import math
 from collections.abc import Iterable
 
 from harness.coverage.files import CoverageError, Ratio
@@ -49,5 +50,5 @@ def _objection(lines: Ratio, least: float | None) -> str:
     if not lines.hit:
         return "the report is empty: no line ran. Check `coverage.include`, and use ${{ coverage_flags }}."
     if least is not None and 100 * lines.hit < least * lines.total:
-        return f"lines {lines} is under `fail_under`, which is {least:g}%."
+        return f"lines {lines} is under `fail_under`, which is {least:g}%: {math.ceil(least * lines.total / 100)} must run."
     return ""

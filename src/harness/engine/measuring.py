@@ -52,7 +52,7 @@ class Measuring:
         return digests, parts.get(tracing.part_name(None), Part()).sources, pieces
 
     def notes_beside(self, outputs: Iterable[str]) -> list[str]:
-        """The .gcno files that gcc leaves for outputs: `tool.gcno`, `tool-main.gcno`, or those in a folder."""
+        """The .gcno files of outputs: `tool.gcno`, `tool-main.gcno`, or those in a folder."""
         stems = {glob.escape(stem) for output in outputs for stem in (output, os.path.splitext(output)[0])}
         patterns = (stem + ending for stem in stems for ending in (".gcno", "-*.gcno", "/**/*.gcno"))
         return sorted(

@@ -24,11 +24,9 @@ def account_of_failures(failures: Sequence[tuple[str, str]], total: int) -> str:
     lines = [f"({len(failures)} of {total} tests failed)"]
     for name, output in failures[:_MOST_ACCOUNTS]:
         own = output.strip().splitlines()
-        lines += [
-            name,
-            *["  [...]"] * (len(own) > _MOST_LINES),
-            *(f"  {line}" for line in own[-_MOST_LINES:]),
-        ]
+        if len(own) > _MOST_LINES:
+            own[_MOST_LINES // 2 : -_MOST_LINES // 2] = [f"[{len(own) - _MOST_LINES} lines left out]"]
+        lines += [name, *(f"  {line}" for line in own)]
     if len(failures) > _MOST_ACCOUNTS:
         lines.append(f"{len(failures) - _MOST_ACCOUNTS} more failed. See the log.")
     return "\n".join(lines)

@@ -75,7 +75,7 @@ class _Builder:
         return Outcome(False, message, tests=tests, broken=True, explained=True)
 
     def _worth_asking_for(self, targets: Sequence[str], now: Moment, stale: Collection[str]) -> Sequence[str]:
-        """Make starts a dozen processes for each target, so those whose files are all as they were are left out.
+        """Make starts a dozen processes for each target, so those whose files are all intact are left out.
 
         Ninja is quick, and only it knows whether a command has changed.
         """

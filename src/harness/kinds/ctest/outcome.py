@@ -17,10 +17,10 @@ from harness.model import Case, Context, InnerTest, Outcome, Piece, Signalled
 _LISTING = ""
 # With these, the tests cannot be picked by number.
 _OWN_NUMBERS = frozenset({"-I", "--tests-information", "-U", "--union", "--rerun-failed"})
-_OUTPUT_BYTES = str(64 << 10)
+_OUTPUT_BYTES = str(256 << 10)
 _GTEST_MARK = re.compile(r"\[ +(RUN|OK|FAILED|SKIPPED) +\] ")
 _ENDING = re.compile(r"^\t *\d+ - (.*) \(([^()]*)\)", re.MULTILINE)
-_TRUNCATED = "The rest of the test output was removed"
+_TRUNCATED = "of the test output was removed since it exceeds"
 
 
 class _Verdict(NamedTuple):
