@@ -29,7 +29,7 @@ class Copy:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.environment = {**os.environ, "PYTHONPATH": str(root)}
-        left_out = shutil.ignore_patterns(".venv", ".git", "build", ".*_cache", ".hypothesis")
+        left_out = shutil.ignore_patterns(".venv", ".git", "build", "cov", ".*_cache", ".hypothesis")
         shutil.copytree(ROOT, root, ignore=left_out, dirs_exist_ok=True)
 
     def start(self, command: list[str]) -> subprocess.Popen[bytes]:
@@ -102,6 +102,8 @@ def measure(copy: Copy, rounds: int) -> dict[str, float]:
     for number in range(rounds):
         times["bare C compiler"].append(bare_compiler_seconds(copy.root))
         copy.forget()
+        times["cold with --cov"].append(copy.seconds([*SUITE, "--cov"], executed=CASES))
+        copy.forget()
         times["cold"].append(copy.seconds(SUITE, executed=CASES))
         copy.edit("kernels/schedule/lower.py", "\nimport ", f"\n# Remark {number}.\nimport ")
         times["compiler comment"].append(copy.seconds(SUITE, executed=0))
@@ -130,6 +132,7 @@ def main() -> None:
         ("one case edited", "doit --version", 8),
         ("compiler comment", "cold", 1 / 3),
         ("cold", "bare C compiler", 3),
+        ("cold with --cov", "cold", 2.5),
     ):
         own, other = seconds[name], seconds[peer]
         print(f"| {name} | {own:.3f} | {peer} | {other:.3f} | {own / other:.2f} | {aim:.2g} |")

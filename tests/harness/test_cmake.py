@@ -170,6 +170,14 @@ def test_a_generated_source_that_is_lost_or_altered_is_written_again(native):
     assert (report.status, report.ran) == (0, {"left-codegen", "right-codegen"})
 
 
+def test_a_source_that_the_first_stage_no_longer_writes_is_not_used(native):
+    pairs(native)
+    native.run()
+    native.write("left.c", "int check(void) { return 1; }")
+    report = native.run()
+    assert (report.verdicts["left-codegen"], report.verdicts["left-e2e"]) == ("passed", "blocked")
+
+
 def test_a_failed_first_stage_blocks_only_its_own_second(native):
     pairs(native)
     native.write("left.c", "int check(void) { return 0; }")

@@ -1,5 +1,6 @@
 """--cov, on the real coverage.py, gcc and gcov."""
 
+import os
 import re
 import subprocess
 import sys
@@ -240,8 +241,10 @@ def test_summed_counters_are_those_that_a_program_adds_up_itself(tmp_path):
     needs_programs("cc", "gcov")
     (tmp_path / "tool.c").write_text("int idle(int x) { return x ? 1 : 2; }\n" + TOOL)
 
+    plain = {"PATH": os.environ["PATH"]}  # Under --cov, GCOV_PREFIX would send the counters elsewhere.
+
     def output(*command):
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, check=False).stdout
+        return subprocess.run(command, cwd=tmp_path, env=plain, capture_output=True, check=False).stdout
 
     output("cc", "--coverage", "-o", "tool", "tool.c")
     counters, singles = tmp_path / "tool.gcda", []

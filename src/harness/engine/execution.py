@@ -85,7 +85,7 @@ class Execution:
         if name in self._plan.orders and result.status in (Status.PASSED, Status.FAILED):
             from harness.engine.generated import note_generated
 
-            note_generated(self._plan, result, self._journal, self._workspace.snapshots)
+            note_generated(self._plan, result.case, self._journal, self._workspace.snapshots)
         self._triage.keys.expire()
         self._publish(result)
 

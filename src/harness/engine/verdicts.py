@@ -9,7 +9,7 @@ from harness.cache.sightings import Review
 from harness.engine.attempts import CLOCK_LAG_NS, Attempt, Attempts
 from harness.engine.keys import Keys
 from harness.engine.options import Options
-from harness.engine.outputs import Outputs, drop_stale_bytecode
+from harness.engine.outputs import Outputs, drop_stale_bytecode, remove_made
 from harness.engine.reasons import CMAKE_IS_ASKED, changed_discoveries, cmake_setup
 from harness.engine.triage import Work
 from harness.engine.workspace import Workspace
@@ -38,6 +38,8 @@ class Verdicts:
             path for label, each in snapshots if label.startswith(("file ", "tool ")) for path in each.files
         }
         drop_stale_bytecode(root, inputs)
+        # A source that it wrote last time could pass for one that it no longer writes.
+        remove_made(root, self._generated(work))
         outputs = Outputs(root, case, inputs, work.record.made)
         log = Log(f"{root}/{log_of(case.id)}")
         try:
@@ -69,6 +71,11 @@ class Verdicts:
             ticket, ran = self._keep_pieces(work, attempt), (started_ns, time.time_ns())
             record = record._replace(ticket=ticket, details=result.details, coverage=result.coverage, ran=ran)
         return result, record._replace(made=outputs.made())
+
+    def _generated(self, work: Work) -> list[str]:
+        if self._options.build_only or work.case.outputs:
+            return []
+        return [path for path in work.record.outputs if path in work.record.made]
 
     def _repeat(self, work: Work, outputs: Outputs, log: Log) -> Attempt:
         times = 1 if work.case.is_build else self._options.repeat or 1
