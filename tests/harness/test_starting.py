@@ -32,6 +32,19 @@ def test_init_starts_from_a_pytest_project_that_doit_can_then_run(make_project):
     assert report.verdicts == {"pytest": "passed"}, report.output
 
 
+def test_init_gives_inputs_to_tests_that_start_programs(make_project):
+    project = make_project("plain")
+    project.write("tool/main.py", "exit(0)")
+    project.write(
+        "test_a.py", "import os, sys\ndef test(): assert not os.system(sys.executable + ' tool/main.py')"
+    )
+    project.harness("init")
+    project.program("harness", "run")
+    assert project.run().ran == set()
+    project.edit_in_secret("tool/main.py", "0", "1")
+    assert project.run().verdicts == {"pytest": "failed"}
+
+
 def test_init_gives_an_empty_folder_a_sample_of_each_kind_that_has_one(project):
     (project.root / "suites").rmdir()
     assert project.program("harness", "init").status == 0

@@ -1,5 +1,6 @@
 """`harness init`: writes the first files of a project, from what it finds in the folder."""
 
+import json
 import os
 import re
 import textwrap
@@ -36,10 +37,17 @@ suite: ut:python
 kind: pytest
 cases:
   pytest:
-    # A test file that starts a program is rerun unless `inputs` says what that program reads.
-    # inputs: [src]
     timeout: 3600
 """
+_PYTEST_INPUTS = """\
+    # Some tests may start programs, and the harness cannot see what those read. A change to any of these
+    # reruns every file, so list less if you know better. Without this key, just those files always run.
+    inputs: {}
+"""
+_STARTS_A_PROGRAM = re.compile(
+    r"\b(subprocess|multiprocessing|ProcessPool\w+|ctypes|cffi|pexpect|pytester|"
+    r"import platform|os\.(system|popen|fork))\b"
+)
 _PYTEST_SETTINGS = {
     **dict.fromkeys(("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "conftest.py"), ""),
     "pyproject.toml": "[tool.pytest",
@@ -89,7 +97,14 @@ def _manifests(folder: Path) -> Iterator[tuple[str, str]]:
     if is_set_up or (
         is_python and any(re.fullmatch(r"test_.*\.py|.*_test\.py", path.name) for path in _files(folder))
     ):
-        yield f"{SUITES}/python.yaml", _PYTEST
+        yield f"{SUITES}/python.yaml", _PYTEST + _inputs(folder)
+
+
+def _inputs(folder: Path) -> str:
+    modules = [path for path in _files(folder) if path.suffix == ".py" and path.name != "dodo.py"]
+    if not any(_STARTS_A_PROGRAM.search(_text(path)) for path in modules):
+        return ""
+    return _PYTEST_INPUTS.format(json.dumps(sorted({path.relative_to(folder).parts[0] for path in modules})))
 
 
 def _samples(folder: Path) -> Iterator[tuple[str, str]]:
@@ -115,7 +130,8 @@ def _options(folder: Path) -> list[str]:
 
 def _files(folder: Path) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _NOT_SOURCES)
+        others = (name for name in folders if not name.startswith(".") and name not in _NOT_SOURCES)
+        folders[:] = sorted(name for name in others if not Path(parent, name, "pyvenv.cfg").exists())
         yield from (Path(parent, name) for name in names)
 
 

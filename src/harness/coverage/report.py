@@ -50,5 +50,6 @@ def _objection(lines: Ratio, least: float | None) -> str:
     if not lines.hit:
         return "the report is empty: no line ran. Check `coverage.include`, and use ${{ coverage_flags }}."
     if least is not None and 100 * lines.hit < least * lines.total:
-        return f"lines {lines} is under `fail_under`, which is {least:g}%: {math.ceil(least * lines.total / 100)} must run."
+        needed = math.ceil(least * lines.total / 100)
+        return f"lines {lines} is under `fail_under`, which is {least:g}%: {needed} must run."
     return ""
