@@ -36,7 +36,9 @@ def test_init_gives_inputs_to_tests_that_start_programs(make_project):
     project = make_project("plain")
     project.write("tool/main.py", "exit(0)")
     project.write(
-        "test_a.py", "import os, sys\ndef test(): assert not os.system(sys.executable + ' tool/main.py')"
+        "test_a.py",
+        "import os, sys\nos.listdir('build')\n"
+        "def test(): assert not os.system(sys.executable + ' tool/main.py')",
     )
     project.harness("init")
     project.program("harness", "run")

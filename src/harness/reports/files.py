@@ -35,6 +35,8 @@ class ReportFiles:
         self._results: dict[str, Result | None] = dict.fromkeys(order)
         # If this run is killed, the last one's reports must not pass for its own.
         remove_reports(root)
+        # Now, or a test that lists `build/` would find it changed by the next run.
+        os.makedirs(f"{root}/{REPORTS}", exist_ok=True)
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, Result):
