@@ -155,3 +155,11 @@ def test_a_manifest_is_parsed_again_only_if_it_or_what_it_rests_on_changed(proje
 
     project.edit_in_secret("suites/project.yaml", "old", "new")
     assert project.load()["s:a"].settings["text"] == "new"
+
+
+def test_a_variant_serves_kinds_that_lack_its_keys_but_a_misspelt_key_is_refused(project):
+    project.cases("a: {run: x, variants: [v]}", "variants: {v: {with: {target: v35, timeout: 7}}}")
+    case = project.load()["s:a-v"]
+    assert (case.settings, case.timeout) == ({"run": "x"}, 7)
+    project.cases("a: {run: x, variants: [v]}", "variants: {v: {with: {tarket: v35}}}")
+    assert "unknown key 'tarket'" in project.harness("lint").output

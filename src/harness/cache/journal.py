@@ -35,6 +35,8 @@ class Record(NamedTuple):
     coverage: Sequence[str] = ()
     # When it started and ended, in nanoseconds.
     ran: Sequence[int] = (0, 0)
+    # For a build that runs Make: a digest of the flags and variables that its objects were made under.
+    made_under: str = ""
 
 
 class _Records(Mapping[str, Record]):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from harness.cache.journal import Journal, Record
 from harness.engine.calls import with_orders
 from harness.engine.keys import Key, Keys
+from harness.engine.make import runs_make, would_be_misled
 from harness.engine.options import Options
 from harness.engine.plan import Plan
 from harness.engine.reasons import reason_to_run
@@ -21,6 +22,8 @@ class Work(NamedTuple):
     key: Key
     reason: str
     record: Record
+    # It runs Make, which is to make everything again.
+    remakes: bool = False
 
 
 class Triage:
@@ -69,7 +72,7 @@ class Triage:
             # With and without --cov, a task has the same outputs.
             if twin := self._journal.records.get(case.id if case.coverage_flags else covered_slot(case.id)):
                 record = record._replace(made=sorted({*record.made, *twin.made}))
-            return Work(case, key, reason, record)
+            return Work(case, key, reason, record, runs_make(case) and would_be_misled(key, record, twin))
         tests = tuple(map(InnerTest._make, record.tests))
         return Result(
             case,

@@ -8,6 +8,7 @@ from harness.cache.pieces import Pieces, load_pieces, objections, save_pieces
 from harness.cache.sightings import Review
 from harness.engine.attempts import CLOCK_LAG_NS, Attempt, Attempts
 from harness.engine.keys import Keys
+from harness.engine.make import runs_make, setup_of
 from harness.engine.options import Options
 from harness.engine.outputs import Outputs, drop_stale_bytecode, remove_made
 from harness.engine.reasons import CMAKE_IS_ASKED, changed_discoveries, cmake_setup
@@ -32,6 +33,11 @@ class Verdicts:
 
     def reach(self, work: Work) -> tuple[Result, Record]:
         case, root = work.case, self._workspace.root
+        if work.remakes:
+            flags = f"{work.key.environment.get('MAKEFLAGS', '')} --always-make".lstrip()
+            work = work._replace(
+                key=work.key._replace(environment={**work.key.environment, "MAKEFLAGS": flags})
+            )
         started, started_ns = time.monotonic(), time.time_ns() - CLOCK_LAG_NS
         snapshots = work.key.snapshots.items()
         inputs = {
@@ -70,6 +76,9 @@ class Verdicts:
         if record is not work.record:
             ticket, ran = self._keep_pieces(work, attempt), (started_ns, time.time_ns())
             record = record._replace(ticket=ticket, details=result.details, coverage=result.coverage, ran=ran)
+        if runs_make(case):
+            is_sound = not attempt.disturbed and (status is Status.PASSED or not work.remakes)
+            record = record._replace(made_under=setup_of(work.key) if is_sound else "")
         return result, record._replace(made=outputs.made())
 
     def _generated(self, work: Work) -> list[str]:

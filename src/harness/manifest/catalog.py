@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 from typing import Protocol
 
-from harness.model import Case, Schema
+from harness.model import Case, Kind, Schema
 
 
 class Catalog(Protocol):
     def names(self) -> list[str]: ...
     def schema(self, name: str) -> Schema: ...
+    def loadable(self) -> dict[str, Kind]: ...
 
     def builds(self, cases: Iterable[Case]) -> dict[str, Case]:
         """The builds that kinds contribute for these cases, by id."""

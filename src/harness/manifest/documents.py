@@ -58,7 +58,11 @@ def expand_files(
         for template in listed:
             kind = template.kind.value
             if isinstance(kind, str) and kind in catalog.names():
-                cases += expand(template, case_schema(catalog.schema(kind)), shared, root, problems)
+                schema = case_schema(catalog.schema(kind))
+                template = template.without_keys_of_other_kinds(
+                    schema, lambda: (own.schema for own in catalog.loadable().values())
+                )
+                cases += expand(template, schema, shared, root, problems)
             else:
                 shown = kind if isinstance(kind, str) else "?"
                 problems.add(template.kind.place, f"unknown kind '{shown}'", choices(shown, catalog.names()))

@@ -1,8 +1,8 @@
 """Lays defaults, case and variant over one another, and reads the matrix. What is left is to multiply out."""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 
 from harness.errors import choices
 from harness.manifest.nodes import Node, Problems
@@ -12,7 +12,7 @@ from harness.manifest.shapes import describe
 from harness.manifest.shared import Shared, Variant
 from harness.manifest.tasks import check_name
 from harness.manifest.typed import Converter
-from harness.model import BUILD_PREFIX
+from harness.model import BUILD_PREFIX, Schema
 
 _AS_WRITTEN = Variant("", None, None)
 
@@ -30,10 +30,21 @@ class Template:
     matrix: Mapping[str, list[Node]]
     sequence: str | None
     names: Mapping[str, Node | None]
+    # The keys that only the variant's `with` gives.
+    overlaid: frozenset[str]
 
     @property
     def size(self) -> int:
         return math.prod(map(len, self.matrix.values()))
+
+    def without_keys_of_other_kinds(self, own: Schema, others: Callable[[], Iterable[Schema]]) -> "Template":
+        """One variant may serve cases of several kinds. A key that no kind has stays, and is an error."""
+        foreign = self.overlaid - own["properties"].keys()
+        if not foreign or not isinstance(self.body.value, dict):
+            return self
+        foreign &= {key for other in others() for key in other.get("properties", ())}
+        keys = {key: node for key, node in self.body.value.items() if key not in foreign}
+        return replace(self, body=self.body._replace(value=keys))
 
 
 def templates_of(top: Mapping[str, Node], shared: Shared, problems: Problems) -> Iterator[Template]:
@@ -84,7 +95,10 @@ def _variants_of(
         sequence = _sequence(keys.pop("sequence", None), matrix, own)
         if kind := own.resolve(keys.pop("kind")):
             body = Node(keys, node.file, node.key_line)
-            yield Template(suite, name, variant_name, variant, kind, body, matrix, sequence, own_names)
+            overlaid = frozenset(keys.keys() - written.keys() - further.keys())
+            yield Template(
+                suite, name, variant_name, variant, kind, body, matrix, sequence, own_names, overlaid
+            )
 
 
 def _merge(below: dict[str, Node], above: dict[str, Node], scope: Scope) -> dict[str, Node]:

@@ -110,7 +110,8 @@ class Terminal:
     def _causes(self) -> list[str]:
         causes: dict[tuple[Status, str], list[Result]] = {}
         for result in self._results:
-            if result.status in _SUMMED_UP:
+            # Why a call of a `cmake` build is skipped shows in its cases.
+            if result.status in _SUMMED_UP and not (result.case.is_cmake and result.status is Status.SKIPPED):
                 causes.setdefault((result.status, result.message), []).append(result)
         lines = []
         for (status, message), results in causes.items():
