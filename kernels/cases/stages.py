@@ -82,6 +82,9 @@ def run_case(case: Case, context: Context) -> Outcome:
             case, context, program, [built[s] for s in sources], entries
         )
     except Failure as failure:
+        if failure.counters:
+            attachments["counters"] = context.folder / _COUNTERS
+            attachments["counters"].write_text(json.dumps([failure.counters], indent=1))
         if failure.arrays:
             attachments["arrays"] = _save(failure.arrays, context.folder / "arrays")
         return Outcome(False, str(failure), attachments=attachments)

@@ -21,9 +21,15 @@ from kernels.tools.judge import judge
 class Failure(Exception):
     """A check failed. `arrays` are the run's inputs, results and expected values, by name."""
 
-    def __init__(self, lines: list[str], arrays: Mapping[str, Array] | None = None) -> None:
+    def __init__(
+        self,
+        lines: list[str],
+        arrays: Mapping[str, Array] | None = None,
+        counters: Mapping[str, Any] | None = None,
+    ) -> None:
         super().__init__("\n".join(lines))
         self.arrays = arrays or {}
+        self.counters = counters
 
 
 def is_expected(refusal: Refusal, entry: Entry) -> bool:
@@ -66,9 +72,10 @@ class Examiner:
             raise
         if "error" in trial.expect:
             raise Failure([*heading, f"expected an error with {trial.expect['error']!r}, but it ran"])
+        counters = {"sizes": trial.sizes, **finding.run.stats, "forms": sorted(finding.run.forms)}
         if finding.problems:
-            raise Failure([*heading, *finding.problems], finding.arrays)
-        return {"sizes": trial.sizes, **finding.run.stats, "forms": sorted(finding.run.forms)}
+            raise Failure([*heading, *finding.problems], finding.arrays, counters)
+        return counters
 
     def _check_structure(self, expect: Mapping[str, Any]) -> None:
         groups = [kernel.group.members for kernel in self.program.kernels]

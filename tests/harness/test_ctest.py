@@ -1,5 +1,7 @@
 """The `ctest` kind, on the real ctest. The tests are scripts, so that nothing need be compiled."""
 
+import shutil
+
 import pytest
 
 
@@ -140,3 +142,14 @@ def test_two_cases_never_run_in_one_folder_at_once(native):
         add(native, name, "mkdir lock && sleep 0.2 && rmdir lock", "RESOURCE_LOCK one")
     native.cases("a: {dir: dir, filter: a}\nb: {dir: dir, filter: b}", kind="ctest")
     assert native.run().verdicts == {"a": "passed", "b": "passed"}
+
+
+def test_a_program_that_a_script_starts_counts_though_no_command_names_it(native):
+    add(native, "script", "./tool")
+    add(native, "other")
+    shutil.copy(shutil.which("true"), native.root / "dir/tool")
+    with (native.root / "dir/CTestTestfile.cmake").open("a") as file:
+        file.write(f'add_test(direct "{native.root}/dir/tool")')
+    run(native)
+    shutil.copy(shutil.which("false"), native.root / "dir/tool")
+    assert statuses(run(native)[0]) == {"script": "failed", "other": "passed", "direct": "failed"}

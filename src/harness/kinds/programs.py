@@ -1,21 +1,21 @@
 """Takes down what a native test depends on: its programs, their libraries and the files that it names."""
 
-import glob
 import os
 import re
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from harness.cache.files import MISSING, Stamp, stamp_of
 from harness.cache.installed import find_program
+from harness.kinds import traces
 from harness.layout import STATE, relative
 from harness.model import Context, Piece, Sighting
 
 _ELF = b"\x7fELF"
 _LISTED = re.compile(r"^\t(?:(\S+) => )?(/.*) \(0x[0-9a-f]+\)$", re.MULTILINE)
-_TRACED = re.compile(r"(calling init|initialize program): (.+)")
 # A word may hold paths, as in `--data=a.txt`, `A=x:y` or a script for `sh -c`.
 _SEPARATORS = re.compile(r"""[\s=:;,'"<>|&()]+""")
 
@@ -45,20 +45,17 @@ class Observer:
         self._own_folder = own_folder + "/"
         self._trace = f"{context.scratch}/loader"
         self._libraries: dict[tuple[str, str], list[str]] = {}
-        self._opened: dict[str, set[str]] = {}
+        self._starts: Counter[traces.Start] = Counter()
+        self._expected: Counter[str] = Counter()
         self._started_ns = time.time_ns()
 
     @property
     def tracing(self) -> dict[str, str]:
-        """Variables that have glibc's loader log what each process loads, `dlopen` included."""
-        is_free = "LD_DEBUG" not in self._context.environment
-        return {"LD_DEBUG": "libs", "LD_DEBUG_OUTPUT": self._trace} if is_free else {}
+        return traces.tracing(self._trace, self._context.environment)
 
     def before(self, test: Invocation) -> Watched:
         search_path = test.environment.get("PATH", os.defpath)
-        programs = [
-            found for name in test.command[:1] if (found := find_program(name, search_path, test.cwd))
-        ]
+        programs = [found for name in test.command[:1] if (found := _program(name, search_path, test.cwd))]
         named = list(self._paths_in([*test.command[1:], *test.named], test.cwd))
         for folder in [path for path in named if os.path.isdir(path)]:
             named.remove(folder)
@@ -69,21 +66,13 @@ class Observer:
         loaded = [*programs, *(path for each in programs for path in self._libraries_of(each, test))]
         return Watched(*({path: stamp_of(path) for path in paths} for paths in (loaded, named)))
 
-    def read_traces(self) -> None:
-        """To be called once the tests have ended."""
-        for trace in glob.glob(f"{glob.escape(self._trace)}.*"):
-            with open(trace, errors="surrogateescape") as file:
-                found = _TRACED.findall(file.read())
-            os.unlink(trace)
-            for program in {path for event, path in found if event == "initialize program"}:
-                self._opened.setdefault(program, set()).update(path for _, path in found if "/" in path)
+    def read_traces(self, tests: Iterable[Watched]) -> None:
+        """To be called once these tests have ended."""
+        self._starts = Counter(traces.take_starts(self._trace))
+        self._expected = Counter(path for watched in tests for path in watched.loaded)
 
-    def piece(self, value: object, test: Invocation, watched: Watched, *, is_alone: bool) -> Piece:
-        """If the test `is_alone` in the traces, all that they show is its own, its children's too."""
-        programs = [
-            name for name in self._opened if is_alone or os.path.join(test.cwd, name) in watched.loaded
-        ]
-        opened = {os.path.join(test.cwd, path) for name in programs for path in self._opened[name]}
+    def piece(self, value: object, test: Invocation, watched: Watched) -> Piece:
+        opened = set(self._started_by(test, watched))
         stamps = {path: stamp_of(path) for path in (*sorted(opened), *watched.named, *watched.loaded)}
         seen = []
         for path, stamp in stamps.items():
@@ -97,6 +86,27 @@ class Observer:
                     Sighting("content", name, "", stamp) if stamp else Sighting("type", name, MISSING)
                 )
         return Piece(value, seen)
+
+    def _started_by(self, test: Invocation, watched: Watched) -> Iterator[str]:
+        """The programs that the traces show for the test, and their libraries.
+
+        A trace does not say whose child a process was. So a program of the project that ran more often than
+        the tests' commands account for counts for each test that is a script, or for a test that is alone.
+        """
+        search_path = test.environment.get("PATH", os.defpath)
+        is_alone = self._expected.total() == len(watched.loaded)
+        own = _program(test.command[0], search_path, test.cwd) if test.command else ""
+        is_script = not (own.startswith(self._own_folder) and _is_native(own))
+        paths = {start: _program(start.program, search_path, test.cwd) for start in self._starts}
+        runs: Counter[str] = Counter()
+        for start, path in paths.items():
+            runs[path] += self._starts[start]
+        for start, path in paths.items():
+            is_stray = runs[path] > self._expected[path] and path.startswith(
+                (self._root + "/", self._own_folder)
+            )
+            if path and (path in watched.loaded or is_alone or (is_script and is_stray)):
+                yield from (path, *(os.path.join(test.cwd, library) for library in start.libraries))
 
     def _changed_under_it(self, path: str, stamp: Stamp, watched: Watched) -> bool:
         if path in watched.loaded:
@@ -133,6 +143,11 @@ class Observer:
             rivals = [f"{folder}/{name}" for folder in folders for name, _ in found if name]
             self._libraries[program, search_path] = [*(path for _, path in found), *rivals]
         return self._libraries[program, search_path]
+
+
+def _program(name: str, search_path: str, cwd: str) -> str:
+    found = find_program(name, search_path, cwd)
+    return os.path.normpath(found) if found else ""
 
 
 def _is_native(path: str) -> bool:

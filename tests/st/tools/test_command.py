@@ -2,11 +2,11 @@
 
 import json
 import re
-import shutil
 
 import pytest
 
 from kernels.cli import main
+from tests.programs import needs_programs
 
 SOFTMAX = "x: f32[n, m]\ny = softmax(x)\nreturn y\n"
 CASES = """\
@@ -79,8 +79,8 @@ def test_a_failed_check_exits_with_1(command):
     assert command("run wrong", status=1).startswith("FAILED y: 2 of 2 values differ")
 
 
-@pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz's dot is not installed")
 def test_draw_writes_the_graph_before_and_after_fusion(command, tmp_path):
+    needs_programs("dot")
     assert command("draw softmax.graph -o out").split() == [
         f"out/{stage}.{suffix}" for stage in ("before", "after") for suffix in ("dot", "svg")
     ]

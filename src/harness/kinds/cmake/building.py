@@ -81,20 +81,8 @@ class _Builder:
         """
         if self._cache["CMAKE_GENERATOR"] == "Ninja":
             return targets
-
-        def is_intact(target: str) -> bool:
-            products = {
-                node
-                for node in now.graph.closure(target) & now.graph.products
-                if not node.endswith(".dir/depend")
-            }
-            return (
-                target in self._ledger.targets
-                and bool(products)
-                and products == now.present(products).keys() - stale
-            )
-
-        return [target for target in targets if not is_intact(target)] or targets[:1]
+        intact = {name for name in targets if name in self._ledger.targets and now.is_intact(name, stale)}
+        return [target for target in targets if target not in intact] or targets[:1]
 
     def _now(self) -> Moment:
         if self._cache["CMAKE_GENERATOR"] != "Ninja":

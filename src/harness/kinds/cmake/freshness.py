@@ -23,6 +23,12 @@ class Moment:
         products = (node for node in nodes if node in self.graph.products)
         return {node: stamp for node in products if (stamp := self.state(node).stamp)}
 
+    def is_intact(self, target: str, stale: Collection[str]) -> bool:
+        """Whether each command of the target makes a file that is there. Make's own scans make none."""
+        products = self.graph.closure(target) & self.graph.products
+        products -= {node for node in products if node.endswith(".dir/depend")}
+        return bool(products) and products == self.present(products).keys() - stale
+
     def signature(self, product: str) -> str:
         files = (product, *sorted(self.graph.inputs[product]))
         return digest_data([self._salt, [self.state(path).digest for path in files]])

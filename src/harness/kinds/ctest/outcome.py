@@ -103,10 +103,8 @@ class _Runner:
         watched: dict[str, Watched] = {key: observer.before(own) for key, own in invocations.items()}
         verdicts = self._call(list(tests.values()), variables)
         self._verdicts |= {key: own for key, own in verdicts.items() if not self._has_failed(key)}
-        observer.read_traces()
-        pieces = {
-            key: observer.piece(None, own, watched[key], is_alone=False) for key, own in invocations.items()
-        }
+        observer.read_traces(watched.values())
+        pieces = {key: observer.piece(None, own, watched[key]) for key, own in invocations.items()}
         for test in wanted:
             group = [each.key for each in self._groups[test.key]]
             if not self._mishap and not any(map(self._has_failed, group)):

@@ -25,8 +25,8 @@ def run_case(case: Case, context: Context, command: Sequence[str]) -> Outcome:
         raise Signalled(-ended.status)
     outcome = _judge(ended.status, testcases_in(report))
     if outcome.passed:
-        observer.read_traces()
-        context.remember("", observer.piece(None, test, watched, is_alone=True))
+        observer.read_traces([watched])
+        context.remember("", observer.piece(None, test, watched))
     return outcome
 
 
