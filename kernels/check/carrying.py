@@ -14,8 +14,9 @@ from kernels.check.sums import product_span, sum_span
 from kernels.ir.binding import Array, Sizes
 from kernels.ir.dtypes import DType
 from kernels.ir.graph import Instruction
+from kernels.ir.ops import AVERAGE_POOLS
 
-ANY_ORDER = ("sum", "mean", "prod", "segment_sum", "avg_pool2d", *PRODUCTS)
+ANY_ORDER = ("sum", "mean", "prod", "segment_sum", *AVERAGE_POOLS, *PRODUCTS)
 
 
 def moved(instruction: Instruction, operands: Sequence[Span], sizes: Sizes) -> Span:

@@ -9,11 +9,18 @@ from kernels.check.rounding import constant
 from kernels.ir.binding import Array, Sizes, concrete
 from kernels.ir.errors import GraphError
 from kernels.ir.graph import Instruction
+from kernels.ir.sizes import Size
 
 
 def move(instruction: Instruction, operands: Sequence[Array], sizes: Sizes) -> Array:
-    x, attributes = operands[0], instruction.attributes
+    attributes = instruction.attributes
+    if instruction.op == "arange":
+        length, start, step = concrete((attributes["length"], attributes["start"], attributes["step"]), sizes)
+        return start + step * np.arange(length, dtype=np.int64)
+    x = operands[0]
     match instruction.op:
+        case "as_shape":
+            return x
         case "broadcast":
             return np.broadcast_to(x, concrete(attributes["shape"], sizes))
         case "reshape":
@@ -21,8 +28,7 @@ def move(instruction: Instruction, operands: Sequence[Array], sizes: Sizes) -> A
         case "transpose":
             return x.transpose(attributes["axes"])
         case "slice":
-            index = [slice(*entry) if isinstance(entry, tuple) else entry for entry in attributes["index"]]
-            return np.asarray(x[(*index, ...)])
+            return np.asarray(x[(*(_subscript(entry, sizes) for entry in attributes["index"]), ...)])
         case "concat":
             return np.concatenate(operands, attributes["axis"])
         case "pad":
@@ -30,6 +36,12 @@ def move(instruction: Instruction, operands: Sequence[Array], sizes: Sizes) -> A
         case "gather":
             return _gather(instruction, x, operands[1])
     raise NotImplementedError(f"the reference lacks {instruction.op}")
+
+
+def _subscript(entry: Any, sizes: Sizes) -> Any:
+    if not isinstance(entry, tuple):
+        return entry
+    return slice(*(part.evaluate(sizes) if isinstance(part, Size) else part for part in entry))
 
 
 def pad(x: Array, widths: Sequence[tuple[int, int]], fill: Array | float) -> Array:
@@ -40,16 +52,17 @@ def pad(x: Array, widths: Sequence[tuple[int, int]], fill: Array | float) -> Arr
 
 
 def windows(x: Array, window: Sequence[int], attributes: Mapping[str, Any], fill: float) -> Array:
-    """An NCHW image as [N, C, result rows, result columns, window rows, window columns]."""
+    """Images as [N, C, the result's sides..., the window's sides...]."""
     padded = pad(x, [(0, 0), (0, 0), *attributes["padding"]], fill)
     positions = []
-    for side, dilation in enumerate(attributes.get("dilation", (1, 1))):
+    for side, dilation in enumerate(attributes["dilation"]):
         starts = np.arange(
             0, padded.shape[2 + side] - (window[side] - 1) * dilation, attributes["stride"][side]
         )
-        positions.append(starts[:, None] + np.arange(window[side]) * dilation)
-    rows, columns = positions
-    return padded[:, :, rows[:, None, :, None], columns[None, :, None, :]]
+        shape = [1] * 2 * len(window)
+        shape[side], shape[len(window) + side] = len(starts), window[side]
+        positions.append((starts[:, None] + np.arange(window[side]) * dilation).reshape(shape))
+    return padded[:, :, *positions]
 
 
 def _gather(instruction: Instruction, x: Array, indices: Array) -> Array:

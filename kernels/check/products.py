@@ -8,8 +8,9 @@ from kernels.check.movement import windows
 from kernels.ir.binding import Array
 from kernels.ir.dtypes import F32, F64, DType
 from kernels.ir.graph import Instruction
+from kernels.ir.ops import CONVOLUTIONS
 
-PRODUCTS = ("matmul", "conv2d")
+PRODUCTS = ("matmul", *CONVOLUTIONS)
 
 
 def accumulator_of(instruction: Instruction) -> DType:
@@ -30,7 +31,8 @@ def contract(instruction: Instruction, a: Array, b: Array) -> Array:
         return np.asarray(np.matmul(a, b) + 0)
     groups, filters, depth = instruction.attributes["groups"], b.shape[0], depth_of(instruction, a, b)
     patches = windows(a, b.shape[2:], instruction.attributes, 0)
-    images, _, height, width = patches.shape[:4]
-    columns = patches.transpose(0, 1, 4, 5, 2, 3).reshape(images, groups, depth, height * width)
+    images, _, *sides = patches.shape[: a.ndim]
+    patches = patches.transpose(0, 1, *range(a.ndim, patches.ndim), *range(2, a.ndim))
+    columns = patches.reshape(images, groups, depth, math.prod(sides))
     result = np.matmul(b.reshape(groups, filters // groups, depth), columns)
-    return np.asarray(result.reshape(images, filters, height, width) + 0)
+    return np.asarray(result.reshape(images, filters, *sides) + 0)

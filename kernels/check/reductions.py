@@ -10,18 +10,18 @@ from kernels.check.rounding import bits_of, roomy, widen
 from kernels.ir.binding import Array
 from kernels.ir.dtypes import DType
 from kernels.ir.graph import Instruction
+from kernels.ir.ops import AVERAGE_POOLS, MAX_POOLS
 
-_POOLS = {"max_pool2d": "max", "avg_pool2d": "mean"}
+_POOLS = dict.fromkeys(MAX_POOLS, "max") | dict.fromkeys(AVERAGE_POOLS, "mean")
 
 
 def as_rows(instruction: Instruction, x: Array) -> tuple[str, Array]:
     """A reduction or a pool as a plain reduction of the last axis of the array returned."""
     attributes = instruction.attributes
     if instruction.op in _POOLS:
-        fill = instruction.result.dtype.lowest if instruction.op == "max_pool2d" else 0
-        return _POOLS[instruction.op], _merge(
-            windows(x, attributes["window"], attributes, fill), (4, 5), False
-        )
+        fill = instruction.result.dtype.lowest if instruction.op in MAX_POOLS else 0
+        patches = windows(x, attributes["window"], attributes, fill)
+        return _POOLS[instruction.op], _merge(patches, range(x.ndim, patches.ndim), False)
     return instruction.op, _merge(x, attributes["axis"], attributes["keepdims"])
 
 

@@ -46,12 +46,12 @@ def is_approximate(instruction: Instruction) -> bool:
 
 def evaluate(instruction: Instruction, operands: Sequence[Array], sizes: Sizes) -> Array:
     """One instruction's result, in its dtype."""
-    source, dtype = instruction.operands[0].dtype, instruction.result.dtype
+    dtype = instruction.result.dtype
     with np.errstate(all="ignore"):
         if OPS[instruction.op].family == "movement":
             return move(instruction, operands, sizes)
         if instruction.op == "cast":
-            return cast(operands[0], source, dtype)
+            return cast(operands[0], instruction.operands[0].dtype, dtype)
         wide = [widen(array, of.dtype) for array, of in zip(operands, instruction.operands, strict=True)]
         if instruction.op in PRODUCTS:
             accumulator = accumulator_of(instruction)

@@ -39,7 +39,9 @@ class Miniature:
                     lost = lost & np.isfinite(operand)
                 share = lost.mean(-1)
                 total = total + 4 * share + np.minimum(share * self.uses[instruction.result.name].fan_in, 1)
-            if instruction.op not in ("eq", "ne", *CLASSIFIERS) and not truth_positions(instruction):
+            if instruction.op not in ("eq", "ne", "arange", *CLASSIFIERS) and not truth_positions(
+                instruction
+            ):
                 repeats = (result[:, 1:] == result[:, :-1]).mean(-1)
                 total = total + 2 * np.maximum(repeats - 0.7, 0) * (instruction.operands[0].dtype is not BOOL)
         return total
@@ -71,11 +73,19 @@ class Miniature:
             dtype = instruction.result.dtype
             if OPS[instruction.op].family == "elementwise":
                 result = evaluate(instruction, _with_zeros(instruction, operands), self.sizes)
+            elif instruction.op == "arange":
+                result = _spread(evaluate(instruction, (), self.sizes))
             else:
                 floats = [array.astype(np.float64) for array in operands]
                 result = cast(_imitate(instruction, floats, terms_of(instruction, self.sizes)), F64, dtype)
             values[instruction.result.name] = result = widen(result, dtype)
             yield instruction, operands, result
+
+
+def _spread(numbers: Array) -> Array:
+    """One row of samples from all over a list, its two ends among them."""
+    picks = np.linspace(0, len(numbers) - 1, SAMPLES).round().astype(np.intp)
+    return numbers[None, picks] if len(numbers) else np.zeros((1, SAMPLES), numbers.dtype)
 
 
 def _with_zeros(instruction: Instruction, operands: Sequence[Array]) -> list[Array]:
@@ -96,11 +106,11 @@ def _imitate(instruction: Instruction, operands: Sequence[Array], terms: int) ->
             return np.select([turns == position for position in range(len(operands))], operands)
         case "sum" | "segment_sum":
             return _sum(x, terms)
-        case "mean" | "avg_pool2d":
+        case "mean" | "avg_pool2d" | "avg_pool3d":
             return _sum(x, terms) / max(terms, 1)
-        case "matmul" | "conv2d":
+        case "matmul" | "conv2d" | "conv3d":
             return _sum(x * operands[1], terms)
-        case "max" | "max_pool2d" | "min":
+        case "max" | "max_pool2d" | "max_pool3d" | "min":
             neighbours = np.stack([np.roll(x, 13 * shift, -1) for shift in range(min(max(terms, 1), 6))])
             return np.asarray(neighbours.min(0) if instruction.op == "min" else neighbours.max(0))
         case "argmax" | "argmin":

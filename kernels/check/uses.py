@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from kernels.ir.binding import Sizes, concrete
 from kernels.ir.dtypes import BOOL, DType
 from kernels.ir.graph import Graph, Instruction
-from kernels.ir.ops import OPS
+from kernels.ir.ops import AVERAGE_POOLS, CONVOLUTIONS, OPS
 
 COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 CLASSIFIERS = ("isnan", "isinf", "isfinite")
-_SUMS = ("sum", "mean", "segment_sum", "matmul", "conv2d", "avg_pool2d", "softmax", "layer_norm")
+_SUMS = ("sum", "mean", "segment_sum", "matmul", "softmax", "layer_norm", *CONVOLUTIONS, *AVERAGE_POOLS)
 
 
 @dataclass(frozen=True, order=True)
@@ -63,9 +63,9 @@ def terms_of(instruction: Instruction, sizes: Sizes) -> int:
     match op.name:
         case "matmul" | "layer_norm":
             return shape[-1]
-        case "conv2d":
+        case "conv2d" | "conv3d":
             return math.prod(concrete(instruction.operands[1].shape[1:], sizes))
-        case "max_pool2d" | "avg_pool2d":
+        case "max_pool2d" | "max_pool3d" | "avg_pool2d" | "avg_pool3d":
             return int(math.prod(attributes["window"]))
         case "segment_sum":
             return max(map(attributes["ids"].count, set(attributes["ids"])), default=0)

@@ -118,6 +118,10 @@ class Builder:
         if key == "dtype":
             return value if value is None else _dtype(value)
         value = _plain(value)
+        if key in ("length", "start", "step"):
+            return _sizes([value], self._symbols)[0]
+        if key == "index" and isinstance(value, list | tuple):
+            return [tuple(_sizes(each, self._symbols)) if isinstance(each, tuple) else each for each in value]
         return _sizes(value, self._symbols) if key == "shape" and isinstance(value, list | tuple) else value
 
 

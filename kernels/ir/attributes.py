@@ -96,16 +96,16 @@ def fixed(shape: Shape, subject: str) -> tuple[int, ...]:
     return extents
 
 
-def per_side(name: str, value: object, least: int) -> tuple[int, int]:
-    """Two numbers, from one or from a list of two."""
-    first, second = sequence(name, value, 2) if isinstance(value, list | tuple) else (value, value)
-    return integer(name, first, least), integer(name, second, least)
+def per_side(name: str, value: object, least: int, sides: int) -> tuple[int, ...]:
+    """A number for each side, from one or from a list."""
+    entries = sequence(name, value, sides) if isinstance(value, list | tuple) else (value,) * sides
+    return tuple(integer(name, entry, least) for entry in entries)
 
 
-def padding_of(name: str, value: object, rank: int) -> tuple[tuple[int, int], ...]:
+def padding_of(name: str, value: object, rank: int) -> tuple[tuple[int, ...], ...]:
     """Before and after for each axis, from one number, a number for each axis or a pair for each."""
     entries = sequence(name, value, rank) if isinstance(value, list | tuple) else (value,) * rank
-    return tuple(per_side(name, entry, 0) for entry in entries)
+    return tuple(per_side(name, entry, 0, 2) for entry in entries)
 
 
 def real(name: str, value: object) -> float:
@@ -126,8 +126,13 @@ def subscript(value: object, rank: int) -> tuple[Any, ...]:
 def _subscript_entry(entry: object) -> object:
     if not isinstance(entry, tuple):
         return None if entry is None else integer("a subscript", entry)
-    parts = sequence("a slice", entry, 3)
-    start, stop, step = (None if part is None else integer("a slice's bound", part) for part in parts)
-    if step == 0:
+    start, stop, step = sequence("a slice", entry, 3)
+    if step is not None and integer("a slice's step", step) == 0:
         raise GraphError("a slice's step cannot be 0")
-    return start, stop, step or 1
+    return _bound(start), _bound(stop), step or 1
+
+
+def _bound(bound: object) -> int | Size | None:
+    if isinstance(bound, Size):
+        return bound if bound.constant is None else _bound(bound.constant)
+    return None if bound is None else integer("a slice's bound", bound)

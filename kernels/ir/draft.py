@@ -241,7 +241,7 @@ def _check_dtypes(op: Op, operands: Sequence[Operand], dtype: DType) -> None:
 def _result_dtype(call: Call, operand_dtype: DType) -> DType:
     if call.op.gives_bool:
         return BOOL
-    if call.op.name in ("argmax", "argmin"):
+    if call.op.name in ("argmax", "argmin", "arange"):
         return I64
     if "dtype" not in call.attributes:
         return operand_dtype

@@ -101,6 +101,8 @@ class Graph:
 
     `inputs` are all the values that no instruction makes. Those named in `constants` have their elements
     there, and those in `variables` their memory. `assignments` pairs a variable with its next value.
+
+    An imported model has many names that its outputs do not need. They can be fetched from `unabridged`.
     """
 
     inputs: tuple[Value, ...]
@@ -110,6 +112,7 @@ class Graph:
     constants: Mapping[str, bytes] = field(default_factory=dict, hash=False, repr=False)
     variables: Mapping[str, str] = field(default_factory=dict, hash=False)
     assignments: tuple[tuple[Value, Value], ...] = ()
+    unabridged: Graph | None = field(default=None, compare=False, repr=False)
 
     def __str__(self) -> str:
         return graph_text(self)
@@ -145,8 +148,10 @@ class Graph:
     def fetching(self, names: Iterable[str]) -> Graph:
         """The same program with these outputs."""
         values = {value.name: value for value in self.values}
-        outputs = []
-        for name in dict.fromkeys(names):
+        names, outputs = dict.fromkeys(names), []
+        if self.unabridged is not None and not names.keys() <= values.keys():
+            return self.unabridged.fetching(names).abridged()
+        for name in names:
             if name not in values:
                 raise GraphError(
                     f"cannot fetch '{name}': the program has no such value.{suggestion(name, values)}"
@@ -155,6 +160,19 @@ class Graph:
         if not outputs and not self.assignments:
             raise GraphError("the program has no outputs; name one, or assign a variable")
         return dataclasses.replace(self, outputs=tuple(outputs))
+
+    def abridged(self) -> Graph:
+        """Without the instructions and the constants that no output depends on."""
+        live = self.live_instructions()
+        read = {*self.roots, *(value for instruction in live for value in instruction.reads)}
+        inputs = tuple(value for value in self.inputs if value in read or value.name not in self.constants)
+        constants = {each.name: self.constants[each.name] for each in inputs if each.name in self.constants}
+        if len(live) == len(self) and len(inputs) == len(self.inputs):
+            return self
+        whole = self if self.unabridged is None else self.unabridged
+        return dataclasses.replace(
+            self, inputs=inputs, instructions=tuple(live), constants=constants, unabridged=whole
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the text, and beside it the side files of the large constants."""

@@ -51,7 +51,8 @@ class Op:
 _X: Mapping[str, Role] = {"x": "data"}
 _AB: Mapping[str, Role] = {"a": "data", "b": "data"}
 _AXES = {"axis": None, "keepdims": False}
-_POOL = {"window": REQUIRED, "stride": None, "padding": 0}
+_POOL = {"window": REQUIRED, "stride": None, "padding": 0, "dilation": 1}
+_CONVOLUTION = {"stride": 1, "padding": 0, "dilation": 1, "groups": 1}
 
 
 def _rows(
@@ -100,24 +101,28 @@ _TABLE = [
     *_rows("max min argmax argmin", "reduction", _X, ANY, attributes=_AXES),
     *_rows("any all", "reduction", {"x": "truth"}, ANY, attributes=_AXES, gives_bool=True),
     Op("segment_sum", "reduction", _X, NUMBERS, {"ids": REQUIRED, "axis": -1}),
-    *_rows("broadcast reshape", "movement", _X, ANY, attributes={"shape": REQUIRED}),
+    Op("arange", "movement", {}, ANY, {"length": REQUIRED, "start": 0, "step": 1}),
+    *_rows("broadcast reshape as_shape", "movement", _X, ANY, attributes={"shape": REQUIRED}),
     Op("transpose", "movement", _X, ANY, {"axes": None}),
     Op("slice", "movement", _X, ANY, {"index": REQUIRED}),
     Op("concat", "movement", {"values": "data"}, ANY, {"axis": 0}, variadic=True),
     Op("pad", "movement", _X, ANY, {"widths": REQUIRED, "value": 0}),
     Op("gather", "movement", {"x": "data", "indices": "index"}, ANY, {"axis": 0}),
     Op("matmul", "matrix", _AB, NUMBERS, {"dtype": None}),
-    Op(
-        "conv2d",
-        "matrix",
-        {"x": "data", "w": "data"},
-        NUMBERS,
-        {"stride": 1, "padding": 0, "dilation": 1, "groups": 1},
-    ),
-    Op("max_pool2d", "matrix", _X, NUMBERS, _POOL),
-    Op("avg_pool2d", "matrix", _X, FLOATS, _POOL),
+    *_rows("conv2d conv3d", "matrix", {"x": "data", "w": "data"}, NUMBERS, attributes=_CONVOLUTION),
+    *_rows("max_pool2d max_pool3d", "matrix", _X, NUMBERS, attributes=_POOL),
+    *_rows("avg_pool2d avg_pool3d", "matrix", _X, FLOATS, attributes=_POOL),
     Op("softmax", "composed", _X, FLOATS, {"axis": -1}),
     Op("layer_norm", "composed", {"x": "data", "scale": "data", "bias": "data"}, FLOATS, {"epsilon": 1e-5}),
 ]
 
 OPS: Mapping[str, Op] = {op.name: op for op in _TABLE}
+
+CONVOLUTIONS = ("conv2d", "conv3d")
+MAX_POOLS = ("max_pool2d", "max_pool3d")
+AVERAGE_POOLS = ("avg_pool2d", "avg_pool3d")
+
+
+def sides_of(op_name: str) -> int:
+    """How many axes the window of a convolution or a pool slides along."""
+    return int(op_name[-2])

@@ -196,7 +196,7 @@ class _Parser:
             case ast.UnaryOp(op=sign, operand=operand) if type(sign) in _OPERATORS:
                 return self.draft.apply(_OPERATORS[type(sign)], [self.expression(operand)], {}, name)
             case ast.Subscript(value=operand, slice=index):
-                index_attribute = {"index": syntax.read_subscript(index)}
+                index_attribute = {"index": syntax.read_subscript(index, self.symbols)}
                 return self.draft.apply("slice", [self.expression(operand)], index_attribute, name)
             case ast.Call(func=ast.Name(id=dtype), args=[operand], keywords=[]) if dtype in DTYPES:
                 term = self.expression(operand)

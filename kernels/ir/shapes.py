@@ -1,9 +1,10 @@
 """Each op's result shape, and the normal form of its attributes.
 
 In normal form every attribute is present. An `axis` is counted from the front; a reduction's or a
-softmax's is a sorted tuple. A `shape` holds sizes and no -1. `stride`, `dilation` and `window` are pairs,
-and `padding` and `widths` hold a (before, after) pair for each axis. A slice's `index` has, for each axis
-in turn, a (start, stop, step) triple as Python takes it or one number, and None for each new axis.
+softmax's is a sorted tuple. A `shape` holds sizes and no -1. `stride`, `dilation` and `window` have a
+number for each side, and `padding` and `widths` a (before, after) pair for each axis. A slice's `index` has,
+for each axis in turn, a (start, stop, step) triple as Python takes it or one number, and None for each new
+axis. A start or a stop is a `Size` only if it has a symbol.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,8 +14,10 @@ from typing import Any
 from kernels.ir import attributes as read
 from kernels.ir.errors import GraphError
 from kernels.ir.graph import Condition, Operand
-from kernels.ir.ops import Op
+from kernels.ir.ops import AVERAGE_POOLS, CONVOLUTIONS, MAX_POOLS, Op, sides_of
 from kernels.ir.sizes import ONE, Shape, Size, maximum, minimum, product, shape_text
+
+_Bound = int | Size | None
 
 
 @dataclass
@@ -59,23 +62,36 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     return tuple(result)
 
 
-def slice_range(entry: tuple[int | None, int | None, int], extent: Size) -> tuple[Size, Size]:
+def slice_range(entry: tuple[_Bound, _Bound, int], extent: Size) -> tuple[Size, Size]:
     """The first position and the length of a slice of an axis, by Python's rules."""
     start, stop, step = entry
     low, high = (Size.of(0), extent) if step > 0 else (Size.of(-1), extent - 1)
 
-    def clamp(position: int | None, default: Size) -> Size:
+    def clamp(position: _Bound, default: Size) -> Size:
         if position is None:
             return default
-        return maximum(extent + position, low) if position < 0 else minimum(position, high)
+        if _counts_forward(position):
+            return minimum(position, high)
+        if _counts_back(position):
+            return maximum(extent + position, low)
+        is_negative = minimum(maximum(-position, 0), 1)
+        return minimum(maximum(is_negative * extent + position, low), high)
 
     first = clamp(start, low if step > 0 else high)
     # A bound past the far end already makes the span negative. Leaving it unclamped gives x[1:] and
     # x[:-1] the same size, so that they can be combined.
     near, far = (start, stop) if step > 0 else (stop, start)
-    bottom = Size.of(near) if near is not None and near >= 0 else clamp(near, low)
-    span = (extent + far if far is not None and far < 0 else clamp(far, high)) - bottom
+    bottom = Size.of(near) if near is not None and _counts_forward(near) else clamp(near, low)
+    span = (extent + far if far is not None and _counts_back(far) else clamp(far, high)) - bottom
     return first, maximum(span, 0).ceil_divide(abs(step))
+
+
+def _counts_forward(position: int | Size) -> bool:
+    return Size.of(position).never_negative
+
+
+def _counts_back(position: int | Size) -> bool:
+    return (-Size.of(position) - 1).never_negative
 
 
 def _elementwise(call: Call) -> Shape:
@@ -113,6 +129,25 @@ def _segment_sum(call: Call) -> Shape:
     for difference in (call.shape[axis] - len(ids), -call.shape[axis] + len(ids)):
         call.require(difference, f"there are {len(ids)} ids for an axis of {call.shape[axis]}")
     return (*call.shape[:axis], Size.of(max(ids, default=-1) + 1), *call.shape[axis + 1 :])
+
+
+def _arange(call: Call) -> Shape:
+    for name in ("start", "step"):
+        call.normalise(name, lambda value: read.size_of(value, -read.LARGEST_SIZE))
+    length = call.normalise("length", read.size_of)
+    call.require(length, f"the length {length} is negative")
+    return (length,)
+
+
+def _as_shape(call: Call) -> Shape:
+    shape: Shape = call.normalise("shape", read.shape_of)
+    complaint = f"the shapes {shape_text(call.shape)} and {shape_text(shape)} must be equal"
+    if len(shape) != len(call.shape):
+        raise GraphError(complaint)
+    for own, given in zip(call.shape, shape, strict=True):
+        call.require(own - given, complaint)
+        call.require(given - own, complaint)
+    return shape
 
 
 def _broadcast(call: Call) -> Shape:
@@ -193,10 +228,10 @@ def _matmul(call: Call) -> Shape:
     return (*broadcast_shapes(left[:-2], right[:-2]), *left[-2:-1], *(right[-1:] if len(right) > 1 else ()))
 
 
-def _windows(call: Call, window: Sequence[Size], dilation: tuple[int, int]) -> Shape:
-    """The height and width of the result of sliding `window` over the first operand."""
-    stride = call.normalise("stride", lambda stride: read.per_side("stride", stride, 1))
-    padding = call.normalise("padding", lambda padding: read.padding_of("padding", padding, 2))
+def _windows(call: Call, window: Sequence[Size]) -> Shape:
+    """The sides of the result of sliding `window` over the first operand."""
+    stride, dilation = _per_side(call, "stride"), _per_side(call, "dilation")
+    padding = call.normalise("padding", lambda padding: read.padding_of("padding", padding, len(window)))
     sizes = []
     for side, extent in enumerate(call.shape[2:]):
         room = extent + sum(padding[side]) - (window[side] - 1) * dilation[side] - 1
@@ -205,12 +240,17 @@ def _windows(call: Call, window: Sequence[Size], dilation: tuple[int, int]) -> S
     return tuple(sizes)
 
 
+def _per_side(call: Call, name: str) -> tuple[int, ...]:
+    return tuple(call.normalise(name, lambda value: read.per_side(name, value, 1, sides_of(call.op.name))))
+
+
 def _require_images(call: Call) -> None:
-    if any(len(operand.shape) != 4 for operand in call.operands):
-        raise GraphError("it takes tensors of rank 4, in NCHW order")
+    sides = sides_of(call.op.name)
+    if any(len(operand.shape) != 2 + sides for operand in call.operands):
+        raise GraphError(f"it takes tensors of rank {2 + sides}, in NC{'DHW'[-sides:]} order")
 
 
-def _conv2d(call: Call) -> Shape:
+def _convolution(call: Call) -> Shape:
     _require_images(call)
     filters, channels, *window = call.operands[1].shape
     groups = read.integer("groups", call.attributes["groups"], 1)
@@ -219,15 +259,14 @@ def _conv2d(call: Call) -> Shape:
     call.require(
         filters // groups * groups - filters, f"{filters} filters do not divide into {groups} groups"
     )
-    dilation = call.normalise("dilation", lambda dilation: read.per_side("dilation", dilation, 1))
-    return (call.shape[0], filters, *_windows(call, window, dilation))
+    return (call.shape[0], filters, *_windows(call, window))
 
 
 def _pool(call: Call) -> Shape:
     _require_images(call)
-    window = call.normalise("window", lambda window: read.per_side("window", window, 1))
+    window = _per_side(call, "window")
     call.normalise("stride", lambda stride: window if stride is None else stride)
-    return (*call.shape[:2], *_windows(call, [Size.of(side) for side in window], (1, 1)))
+    return (*call.shape[:2], *_windows(call, [Size.of(side) for side in window]))
 
 
 def _softmax(call: Call) -> Shape:
@@ -247,6 +286,8 @@ _RULES: dict[str, Callable[[Call], Shape]] = {
     "argmax": _position_of_extreme,
     "argmin": _position_of_extreme,
     "segment_sum": _segment_sum,
+    "arange": _arange,
+    "as_shape": _as_shape,
     "broadcast": _broadcast,
     "reshape": _reshape,
     "transpose": _transpose,
@@ -255,9 +296,8 @@ _RULES: dict[str, Callable[[Call], Shape]] = {
     "pad": _pad,
     "gather": _gather,
     "matmul": _matmul,
-    "conv2d": _conv2d,
-    "max_pool2d": _pool,
-    "avg_pool2d": _pool,
+    **dict.fromkeys(CONVOLUTIONS, _convolution),
+    **dict.fromkeys((*MAX_POOLS, *AVERAGE_POOLS), _pool),
     "softmax": _softmax,
     "layer_norm": _layer_norm,
 }

@@ -105,7 +105,11 @@ def read_attribute(node: ast.expr, symbols: Collection[str]) -> Any:
     return size if size.constant is None else size.constant
 
 
-def read_subscript(node: ast.expr) -> list[Any]:
+def read_subscript(node: ast.expr, symbols: Collection[str]) -> list[Any]:
+    def bound(item: ast.expr | None) -> Any:
+        is_size = item and any(isinstance(part, ast.Name) and part.id in symbols for part in ast.walk(item))
+        return read_size(item, symbols) if item and is_size else entry(item)
+
     def entry(item: ast.expr | None) -> Any:
         match item:
             case None | ast.Constant(value=None):
@@ -113,7 +117,7 @@ def read_subscript(node: ast.expr) -> list[Any]:
             case ast.Constant(value=value) if value is Ellipsis:
                 return Ellipsis
             case ast.Slice(lower=lower, upper=upper, step=step):
-                return entry(lower), entry(upper), entry(step)
+                return bound(lower), bound(upper), entry(step)
         if read_number(item) is None:
             raise GraphError(f"'{excerpt(item)}' is not a fixed position; use gather to index by a tensor")
         return read_number(item)

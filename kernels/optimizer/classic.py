@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from kernels.ir.graph import Graph, Instruction, Value
-from kernels.ir.ops import OPS
+from kernels.ir.ops import CONVOLUTIONS, OPS
 from kernels.optimizer.partition import Part
 
 _MOST_AFTER, _MOST_BEFORE = 4, 3
@@ -25,7 +25,7 @@ def classic_parts(graph: Graph) -> list[Part]:
 
 
 def _type(instruction: Instruction) -> str:
-    if instruction.op == "conv2d":
+    if instruction.op in CONVOLUTIONS:
         return "convolution"
     return {"elementwise": "elementwise", "reduction": "reduce"}.get(OPS[instruction.op].family, "opaque")
 
@@ -63,7 +63,7 @@ class _Grouping:
 
     def producer(self, number: int) -> int | None:
         """The maker of the first operand, if it is in no group."""
-        operand = self.graph[number].operands[0]
+        operand = next(iter(self.graph[number].operands), None)
         made = self.positions.get(operand) if isinstance(operand, Value) else None
         return None if made in self.groups else made
 

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping
 
 from kernels.ir.graph import Instruction, Literal, Operand, Value
-from kernels.ir.ops import OPS
+from kernels.ir.ops import AVERAGE_POOLS, CONVOLUTIONS, MAX_POOLS, OPS
 from kernels.ir.sizes import ZERO, Shape, Size
 from kernels.schedule.affine import Affine, Axis
 from kernels.schedule.group import Group
@@ -16,6 +16,8 @@ from kernels.schedule.rules.space import Refine, Space, flatten
 
 _RULES: Mapping[str, Callable[[Nodes, Instruction, Place], Rule]] = {
     "cast": movement.cast,
+    "arange": movement.arange,
+    "as_shape": movement.as_shape,
     "broadcast": movement.broadcast,
     "transpose": movement.transpose,
     "slice": movement.slice_,
@@ -27,9 +29,8 @@ _RULES: Mapping[str, Callable[[Nodes, Instruction, Place], Rule]] = {
     "argmin": reductions.position_of_extreme,
     "segment_sum": reductions.segment_sum,
     "matmul": matrices.matmul,
-    "conv2d": matrices.conv2d,
-    "max_pool2d": matrices.pool,
-    "avg_pool2d": matrices.pool,
+    **dict.fromkeys(CONVOLUTIONS, matrices.convolution),
+    **dict.fromkeys((*MAX_POOLS, *AVERAGE_POOLS), matrices.pool),
 }
 _FAMILY_RULES = {"elementwise": movement.elementwise, "reduction": reductions.reduction}
 

@@ -11,7 +11,7 @@ from kernels.ir.binding import concrete
 from kernels.ir.draft import Draft, Term
 from kernels.ir.dtypes import DTYPES, F32, I32, I64, DType
 from kernels.ir.graph import Graph, Value
-from kernels.ir.ops import OPS, Op
+from kernels.ir.ops import CONVOLUTIONS, OPS, Op, sides_of
 from kernels.ir.printer import graph_text
 from kernels.ir.sizes import ONE, Shape, Size, product
 
@@ -160,9 +160,20 @@ class _Grower:
         axis = self.axis(x)
         return self.apply(op.name, [x], ids=[i * i % 3 for i in range(self.extent(x, axis))], axis=axis)
 
+    def known_size(self) -> Size:
+        return self.pick([Size.of(3), *(size for value in self.inputs for size in value.shape)])
+
+    def _arange(self, op: Op, x: Value) -> Value:
+        start, step = self.pick([0, -4, self.known_size()]), self.pick([1, -3, self.known_size()])
+        counts = self.apply(op.name, [], length=x.shape[-1], start=start, step=step)
+        return self.apply("add", [x, self.apply("cast", [counts], dtype=x.dtype)])
+
+    def _as_shape(self, op: Op, x: Value) -> Value:
+        shape = [self.pick([size, Size.of(self.extent(x, axis))]) for axis, size in enumerate(x.shape)]
+        return self.apply(op.name, [x], shape=shape)
+
     def _broadcast(self, op: Op, x: Value) -> Value:
-        known = [Size.of(3), *(size for value in self.inputs for size in value.shape)]
-        shape = [self.pick(known) if size == ONE else size for size in (ONE, *x.shape)[-_MOST_RANK:]]
+        shape = [self.known_size() if size == ONE else size for size in (ONE, *x.shape)[-_MOST_RANK:]]
         return self.apply(op.name, [x], shape=shape)
 
     def _reshape(self, op: Op, x: Value) -> Value:
@@ -179,7 +190,7 @@ class _Grower:
         return self.apply(op.name, [x], axes=self.draw(st.permutations(range(len(x.shape)))))
 
     def _slice(self, op: Op, x: Value) -> Value:
-        bound = st.none() | st.integers(-9, 9)
+        bound = st.none() | st.integers(-9, 9) | st.just(self.known_size() - self.pick([0, 4]))
         entry: Any = self.draw(st.tuples(bound, bound, st.sampled_from([1, 2, -1, 3, -2])))
         axis = self.axis(x)
         if self.extent(x, axis) and self.number(0, 4) == 4:
@@ -218,20 +229,20 @@ class _Grower:
         return self.apply(op.name, [x, self.input(x.dtype, other)], dtype=self.pick([None, wide]))
 
     def _matrix(self, op: Op, x: Value) -> Value | None:
-        if len(x.shape) != 4:
-            x = self.input(x.dtype, (self.size([1, 2]), Size.of(self.pick([2, 3, 4])), *self.shape(2)))
-        window, padding = [self.number(1, 3), self.number(1, 3)], [self.number(0, 1), self.number(0, 1)]
-        dilation = self.pick([1, 2]) if op.name == "conv2d" else 1
-        if any((window[s] - 1) * dilation >= self.extent(x, 2 + s) + 2 * padding[s] for s in range(2)):
+        sides = range(sides_of(op.name))
+        if len(x.shape) != 2 + len(sides):
+            leading = (self.size([1, 2]), Size.of(self.pick([2, 3, 4])))
+            x = self.input(x.dtype, (*leading, *self.shape(len(sides))))
+        window, padding = [self.number(1, 3) for _ in sides], [self.number(0, 1) for _ in sides]
+        dilation = self.pick([1, 2])
+        if any((window[s] - 1) * dilation >= self.extent(x, 2 + s) + 2 * padding[s] for s in sides):
             return None
-        common = {"stride": [self.number(1, 2), self.number(1, 2)], "padding": padding}
-        if op.name != "conv2d":
+        common = {"stride": [self.number(1, 2) for _ in sides], "padding": padding, "dilation": dilation}
+        if op.name not in CONVOLUTIONS:
             return self.apply(op.name, [x], window=window, **common)
         groups = self.pick([count for count in (1, 2, 3) if x.shape[1].is_multiple_of(count)])
         shape = (Size.of(groups * self.number(1, 3)), x.shape[1] // groups, *map(Size.of, window))
-        return self.apply(
-            op.name, [x, self.input(x.dtype, shape)], dilation=dilation, groups=groups, **common
-        )
+        return self.apply(op.name, [x, self.input(x.dtype, shape)], groups=groups, **common)
 
     def _softmax(self, op: Op, x: Value) -> Value:
         return self.apply(op.name, [x], axis=self.axis(x))

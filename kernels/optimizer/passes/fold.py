@@ -50,7 +50,7 @@ def fold_constants(graph: Graph) -> Graph:
     for instruction in graph:
         instruction = instruction.reading(literals)
         result = instruction.result
-        known = all(value.name in constants for value in instruction.reads)
+        known = instruction.operands and all(value.name in constants for value in instruction.reads)
         array = _evaluate(instruction, list(map(data_of, instruction.operands))) if known else None  # type: ignore[arg-type]
         if array is None or result in roots:
             instructions.append(instruction)

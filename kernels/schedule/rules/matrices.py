@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from kernels.ir.dtypes import F32, F64
 from kernels.ir.graph import Instruction, Number
+from kernels.ir.ops import MAX_POOLS
 from kernels.ir.sizes import ONE, Size
 from kernels.schedule.affine import Affine, Bound
 from kernels.schedule.kernel import Node
@@ -27,7 +28,7 @@ def matmul(nodes: Nodes, instruction: Instruction, place: Place) -> Rule:
     return _sum_of_products(nodes, instruction, [depth], factors)
 
 
-def conv2d(nodes: Nodes, instruction: Instruction, place: Place) -> Rule:
+def convolution(nodes: Nodes, instruction: Instruction, place: Place) -> Rule:
     weights = instruction.operands[1]
     filters, channels = weights.shape[:2]
     image, output_channel, *pixel = place.index
@@ -42,7 +43,7 @@ def pool(nodes: Nodes, instruction: Instruction, place: Place) -> Rule:
     dtype, pixel = instruction.result.dtype, place.index[2:]
     sizes = tuple(map(Size.of, instruction.attributes["window"]))
     window = [nodes.space.fresh(size, before=pixel) for size in sizes]
-    if instruction.op == "max_pool2d":
+    if instruction.op in MAX_POOLS:
         node = yield from _window(nodes, instruction, place.index[:2], pixel, window, dtype.lowest)
         return nodes.convert(fold(nodes, instruction, "maximum", window, node), dtype)
     node = yield from _window(nodes, instruction, place.index[:2], pixel, window, 0)
@@ -79,12 +80,12 @@ def _window(
 ) -> Rule:
     """The element of the padded image that lies under `window` when the result is at `pixel`."""
     image, attributes = instruction.operands[0], instruction.attributes
-    dilation, padding = attributes.get("dilation", (1, 1)), attributes["padding"]
+    dilation, padding, sides = attributes["dilation"], attributes["padding"], range(len(window))
     index = [
         pixel[side] * attributes["stride"][side] + window[side] * dilation[side] + -padding[side][0]
-        for side in range(2)
+        for side in sides
     ]
-    bounds = [Bound(index[side], image.shape[2 + side]) for side in range(2) if any(padding[side])]
+    bounds = [Bound(index[side], image.shape[2 + side]) for side in sides if any(padding[side])]
     return (yield from padded(nodes, image, Place((*outer, *index), repeated=True), bounds, fill))
 
 

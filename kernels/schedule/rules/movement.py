@@ -35,6 +35,17 @@ def cast(nodes: Nodes, instruction: Instruction, place: Place) -> Rule:
     return nodes.convert((yield instruction.operands[0], place), instruction.result.dtype)
 
 
+def arange(nodes: Nodes, instruction: Instruction, place: Place) -> Rule:
+    if place.indirection:
+        raise Unfusable(instruction.result.name)
+    yield from ()
+    return nodes.counter(place.index[0] * instruction.attributes["step"] + instruction.attributes["start"])
+
+
+def as_shape(nodes: Nodes, instruction: Instruction, place: Place) -> Rule:
+    return (yield instruction.operands[0], place)
+
+
 def broadcast(nodes: Nodes, instruction: Instruction, place: Place) -> Rule:
     operand = instruction.operands[0]
     return (yield operand, place.broadcast_from(operand.shape, instruction.result.shape))

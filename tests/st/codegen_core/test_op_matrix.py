@@ -84,11 +84,11 @@ def test_every_op_runs_in_every_dtype_that_it_takes(matrix, chip):
         (op.name, dtype, each)
         for op in OPS.values()
         for dtype in DTYPES.values()
-        if dtype.kind in op.takes
+        if dtype.kind in op.takes and (op.operands or dtype.name == "i64")
         for each in varieties(op, dtype)
     }
     found = {
-        (instruction.op, instruction.operands[0].dtype, variety(instruction))
+        (instruction.op, (*instruction.operands, instruction.result)[0].dtype, variety(instruction))
         for case, graph in matrix[chip]
         if not case.skip and not case.xfail
         for instruction in graph.live_instructions()

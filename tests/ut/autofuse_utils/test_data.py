@@ -144,6 +144,9 @@ CALLS = {
     "pad": "pad(a, 1)", "gather": "gather(a, i, 2)", "matmul": "a @ transpose(b, [0, 1, 3, 2])",
     "max_pool2d": "max_pool2d(a, 2, padding=1)", "avg_pool2d": "avg_pool2d(a, 2, padding=1)",
     "argmax": "argmax(a, 2)", "argmin": "argmin(a, [1, 2], True)",
+    "arange": "arange(n, m, -2)", "as_shape": "as_shape(a, [n, 2, 3, 5])",
+    "conv3d": "conv3d(a[:, None], b[:, None])",
+    "max_pool3d": "max_pool3d(a[:, None], 2, padding=1)", "avg_pool3d": "avg_pool3d(a[:, None], 2, 1, 1, 2)",
 }  # fmt: skip
 
 
