@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from kernels.check.reference import reference
+    from kernels.driver import onnx_backend
     from kernels.driver.api import compile, optimize, target
     from kernels.frontend.builder import Builder
+    from kernels.frontend.onnx import load_onnx
     from kernels.ir.errors import DeviceFault, GraphError, KernelsError, UnsupportedError
     from kernels.ir.parser import parse
     from kernels.runtime.session import Session
@@ -18,6 +20,7 @@ _HOMES = {
     "check.reference": ("reference",),
     "driver.api": ("compile", "optimize", "target"),
     "frontend.builder": ("Builder",),
+    "frontend.onnx": ("load_onnx",),
     "runtime.session": ("Session",),
     "ir.errors": ("DeviceFault", "GraphError", "KernelsError", "UnsupportedError"),
     "ir.parser": ("parse",),
@@ -31,6 +34,8 @@ __all__ = [
     "Session",
     "UnsupportedError",
     "compile",
+    "load_onnx",
+    "onnx_backend",
     "optimize",
     "parse",
     "reference",
@@ -39,6 +44,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    if name == "onnx_backend":
+        return import_module("kernels.driver.onnx_backend")
     for module, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"kernels.{module}"), name)

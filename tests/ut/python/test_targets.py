@@ -20,7 +20,17 @@ def chip_from(tmp_path, content, name="mine.yaml"):
 def test_the_public_face_is_small():
     assert dir(kernels) == sorted(kernels.__all__)
     assert {name for name in kernels.__all__ if getattr(kernels, name)} == {
-        *("parse", "compile", "reference", "target", "optimize", "Builder", "Session"),
+        *(
+            "parse",
+            "compile",
+            "reference",
+            "target",
+            "load_onnx",
+            "onnx_backend",
+            "optimize",
+            "Builder",
+            "Session",
+        ),
         *("KernelsError", "GraphError", "UnsupportedError", "DeviceFault"),
     }
 

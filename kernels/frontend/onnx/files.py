@@ -1,0 +1,116 @@
+"""Reads a model's file and its external data, and refuses what is damaged or lies outside its folder."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from google.protobuf.message import DecodeError, Message
+from onnx import ModelProto, TensorProto
+
+from kernels.frontend.onnx import Source
+from kernels.frontend.onnx.refusals import blaming
+from kernels.ir.errors import GraphError
+
+_DAMAGED = "it is cut short, or is not an ONNX model. Export or download it again"
+
+
+@dataclass(frozen=True)
+class Model:
+    """`proto` holds all its tensors' elements, some read from `data_files`. Errors start with `label`."""
+
+    proto: ModelProto
+    label: str
+    data_files: tuple[Path, ...] = ()
+
+
+def read_model(source: Source) -> Model:
+    if isinstance(source, str | os.PathLike):
+        label, folder = os.fspath(source), Path(source).parent
+    elif isinstance(source, bytes | ModelProto):
+        label, folder = "the model", None
+    else:
+        raise GraphError(
+            f"expected an ONNX file's path, its bytes or a ModelProto, not a {type(source).__name__}"
+        )
+    with blaming(label):
+        proto = source if isinstance(source, ModelProto) else _parsed(source)
+        tensors = list(_external_tensors(proto))
+        if not (proto.graph.output and proto.opset_import):
+            raise GraphError(f"it has no {'opset' if proto.graph.output else 'outputs'}, so {_DAMAGED}")
+        files = [_inline(tensor, folder) for tensor in tensors]
+    return Model(proto, label, tuple(dict.fromkeys(files)))
+
+
+def _parsed(source: str | os.PathLike[str] | bytes) -> ModelProto:
+    try:
+        content = source if isinstance(source, bytes) else Path(source).read_bytes()
+    except (OSError, ValueError) as error:
+        raise GraphError(f"cannot read it: {getattr(error, 'strerror', error)}") from None
+    if not content:
+        raise GraphError("it is empty. Export or download it again")
+    if content.startswith(b"version https://git-lfs"):
+        raise GraphError("it is a Git LFS pointer, not an ONNX model. Fetch the model with: git lfs pull")
+    try:
+        return ModelProto.FromString(content)
+    except (DecodeError, UnicodeDecodeError):
+        raise GraphError(_DAMAGED) from None
+
+
+def _external_tensors(message: Message) -> Iterator[TensorProto]:
+    """Wherever they are. On the way it refuses names that are not UTF-8, which protobuf gives as bytes."""
+    if isinstance(message, TensorProto) and message.data_location != TensorProto.EXTERNAL:
+        # Listing its fields would copy its elements.
+        if not isinstance(message.name, str):
+            raise GraphError(_DAMAGED)
+        return
+    for field, content in message.ListFields():
+        if field.type in (field.TYPE_MESSAGE, field.TYPE_STRING) and field.name != "doc_string":
+            for item in [content] if isinstance(content, Message | str | bytes) else content:
+                if isinstance(item, bytes):
+                    raise GraphError(_DAMAGED)
+                yield from _external_tensors(item) if isinstance(item, Message) else ()
+    if isinstance(message, TensorProto):
+        yield message
+
+
+def _inline(tensor: TensorProto, folder: Path | None) -> Path:
+    """Moves the tensor's elements into it, and gives the file that they came from."""
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    location = entries.get("location", "")
+    with blaming(f"the external data {location!r} of '{tensor.name}'"):
+        if folder is None:
+            raise GraphError("there is no folder to look for it in. Give the model's path instead")
+        if not location or "\0" in location:
+            raise GraphError("that is not a file's name. Export the model again")
+        path = Path(os.path.realpath(folder / location))
+        if os.path.isabs(location) or not path.is_relative_to(os.path.realpath(folder)):
+            raise GraphError(
+                "it lies outside the model's folder. Keep the file itself, not a link to it, in that folder,"
+                " and have the model name it by a relative path"
+            )
+        tensor.raw_data = _part_of(path, _count(entries, "offset") or 0, _count(entries, "length"))
+    tensor.data_location = TensorProto.DEFAULT
+    del tensor.external_data[:]
+    return folder / location
+
+
+def _count(entries: dict[str, str], key: str) -> int | None:
+    text = entries.get(key)
+    if text is not None and not (text.isascii() and text.isdigit() and len(text) < 20):
+        raise GraphError(f"its {key} is {text!r}, not a number of bytes. Export the model again")
+    return None if text is None else int(text)
+
+
+def _part_of(path: Path, offset: int, length: int | None) -> bytes:
+    try:
+        if not path.is_file():
+            raise GraphError("there is no such file. Put it beside the model")
+        size, end = path.stat().st_size, offset + (length or 0)
+        if size < end:
+            raise GraphError(f"it has {size} bytes, but {end} are needed. Export or download it again")
+        with path.open("rb") as file:
+            file.seek(offset)
+            return file.read(length)
+    except OSError as error:
+        raise GraphError(f"cannot read it: {error.strerror}") from None

@@ -1,0 +1,76 @@
+"""Activations. One that takes several of our ops is worked in f32 for a 16-bit input, and rounded once."""
+
+from collections.abc import Callable, Mapping
+
+from kernels.frontend.onnx.emitter import Emitter
+from kernels.frontend.onnx.known import Tensor
+from kernels.frontend.onnx.node import Converter, Node
+from kernels.ir.dtypes import F64
+
+
+def in_floats(formula: Callable[[Emitter, Node, Tensor], Tensor]) -> Converter:
+    """`formula` is given the first input as f32 or f64, and its result is cast back."""
+
+    def convert(emit: Emitter, node: Node) -> Tensor:
+        dtype = node[0].dtype
+        return emit.to(formula(emit, node, emit.to(node[0], dtype.wide if dtype.is_float else F64)), dtype)
+
+    return convert
+
+
+def _elu(emit: Emitter, node: Node, x: Tensor) -> Tensor:
+    return emit.where(emit.lt(x, 0), emit.mul(emit.expm1(x), node.attribute("alpha")), x)
+
+
+def _selu(emit: Emitter, node: Node, x: Tensor) -> Tensor:
+    return emit.mul(_elu(emit, node, x), node.attribute("gamma"))
+
+
+def _celu(emit: Emitter, node: Node, x: Tensor) -> Tensor:
+    alpha = node.attribute("alpha")
+    return emit.where(emit.lt(x, 0), emit.mul(emit.expm1(emit.div(x, alpha)), alpha), x)
+
+
+def _hard_sigmoid(emit: Emitter, node: Node, x: Tensor) -> Tensor:
+    """HardSwish has no attributes, and takes the defaults given here."""
+    return emit.clip(emit.add(emit.mul(x, node.attribute("alpha", 1 / 6)), node.attribute("beta", 0.5)), 0, 1)
+
+
+def _softplus(emit: Emitter, node: Node, x: Tensor) -> Tensor:
+    """In the form that cannot overflow."""
+    return emit.add(emit.relu(x), emit.log1p(emit.exp(emit.neg(emit.abs(x)))))
+
+
+def _swish(emit: Emitter, node: Node, x: Tensor) -> Tensor:
+    alpha = node.attribute("alpha")
+    return emit.mul(x, emit.sigmoid(x if alpha == 1 else emit.mul(x, alpha)))
+
+
+def _shrink(emit: Emitter, node: Node, x: Tensor) -> Tensor:
+    bias, limit = node.attribute("bias"), node.attribute("lambd")
+    above = emit.where(emit.gt(x, limit), emit.sub(x, bias), 0)
+    return emit.where(emit.lt(x, -limit), emit.add(x, bias), above)
+
+
+def _prelu(emit: Emitter, node: Node) -> Tensor:
+    return emit.where(emit.lt(node[0], 0), emit.mul(*node.inputs), node[0])
+
+
+ROWS: Mapping[str, Converter] = {
+    "Relu": lambda emit, node: emit.relu(node[0]),
+    "Sigmoid": lambda emit, node: emit.sigmoid(node[0]),
+    "LeakyRelu": lambda emit, node: emit.leaky_relu(node[0], alpha=node.attribute("alpha")),
+    "Gelu": lambda emit, node: emit.gelu(node[0], approximate=node.choice("approximate", "none", "tanh")),
+    "PRelu": _prelu,
+    "Elu": in_floats(_elu),
+    "Selu": in_floats(_selu),
+    "Celu": in_floats(_celu),
+    "HardSigmoid": in_floats(_hard_sigmoid),
+    "HardSwish": in_floats(lambda emit, node, x: emit.mul(x, _hard_sigmoid(emit, node, x))),
+    "Softplus": in_floats(_softplus),
+    "Mish": in_floats(lambda emit, node, x: emit.mul(x, emit.tanh(_softplus(emit, node, x)))),
+    "Softsign": in_floats(lambda emit, node, x: emit.div(x, emit.add(emit.abs(x), 1))),
+    "Swish": in_floats(_swish),
+    "Shrink": in_floats(_shrink),
+    "ThresholdedRelu": in_floats(lambda emit, node, x: emit.where(emit.gt(x, node.attribute("alpha")), x, 0)),
+}

@@ -1,0 +1,125 @@
+"""Arithmetic, comparisons, logic, bits and casts."""
+
+import functools
+from collections.abc import Mapping, Sequence
+
+from kernels.frontend.onnx.emitter import Emitter
+from kernels.frontend.onnx.known import Known, Tensor
+from kernels.frontend.onnx.node import Converter, Node
+from kernels.frontend.onnx.tensors import dtype_of
+from kernels.ir.dtypes import BOOL, F32, F64, I64
+from kernels.ir.errors import UnsupportedError
+
+_SAME_NAME = (
+    "Abs Neg Sign Reciprocal Sqrt Exp Expm1 Log Log1p Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh"
+    " Atanh Erf Floor Ceil Round IsNaN Add Sub Mul Div Where"
+)
+_RENAMED = {
+    "Equal": "eq",
+    "Less": "lt",
+    "LessOrEqual": "le",
+    "Greater": "gt",
+    "GreaterOrEqual": "ge",
+    **{name: f"logical_{name.lower()}" for name in ("And", "Or", "Xor", "Not")},
+    **{f"Bitwise{name}": f"bitwise_{name.lower()}" for name in ("And", "Or", "Xor", "Not")},
+}
+
+
+def _direct(op: str) -> Converter:
+    def convert(emit: Emitter, node: Node) -> Tensor:
+        # Before opset 7 it had to be asked for. Without an `axis`, it is today's broadcasting.
+        node.ignore("broadcast")
+        return emit.apply(op, *node.inputs)
+
+    return convert
+
+
+def _chained(op: str) -> Converter:
+    return lambda emit, node: functools.reduce(getattr(emit, op), node.inputs)
+
+
+def _total(emit: Emitter, node: Node) -> Tensor:
+    return functools.reduce(emit.add, map(emit.wide, node.inputs))
+
+
+def _sum(emit: Emitter, node: Node) -> Tensor:
+    return emit.to(_total(emit, node), node[0].dtype)
+
+
+def _mean(emit: Emitter, node: Node) -> Tensor:
+    return emit.to(emit.div(_total(emit, node), len(node.inputs)), node[0].dtype)
+
+
+def _pow(emit: Emitter, node: Node) -> Tensor:
+    """The exponent may have any dtype. The result has the base's."""
+    node.ignore("broadcast")
+    x, y = node.inputs
+    number = y.number if isinstance(y, Known) and len(y.shape) <= len(x.shape) else None
+    if number == 2:
+        return emit.mul(x, x)
+    if x.dtype is y.dtype:
+        return emit.pow(x, y)
+    if x.dtype.is_integer and y.dtype.is_integer:
+        work = I64
+    elif x.dtype.wide is F32 and (y.dtype.wide is F32 or (isinstance(number, int) and abs(number) < 2**24)):
+        work = F32
+    else:
+        work = F64
+    return emit.to(emit.pow(emit.to(x, work), emit.to(y, work)), x.dtype)
+
+
+def _is_inf(emit: Emitter, node: Node) -> Tensor:
+    x, positive, negative = node[0], node.flag("detect_positive"), node.flag("detect_negative")
+    if positive != negative:
+        return emit.eq(x, float("inf" if positive else "-inf"))
+    return emit.isinf(x) if positive else emit.broadcast(Known.scalar(False, BOOL), shape=x.shape)
+
+
+def _clip(emit: Emitter, node: Node) -> Tensor:
+    x = node[0]
+    if node.version < 11:
+        low, high = node.attribute("min"), node.attribute("max")
+    else:
+        low, high = (each and emit.reshape(each, shape=[]) for each in (node.optional(1), node.optional(2)))
+    if low is not None and high is not None:
+        return emit.minimum(emit.maximum(x, low), high) if isinstance(x, Known) else emit.clip(x, low, high)
+    x = x if low is None else emit.maximum(x, low)
+    return x if high is None else emit.minimum(x, high)
+
+
+def _cast(emit: Emitter, node: Node) -> Tensor:
+    # They bear only on the 8-bit floats, which are refused.
+    node.ignore("saturate", "round_mode")
+    like = node.optional(1)
+    return emit.to(node[0], like.dtype if like else dtype_of(node.attribute("to")))
+
+
+def _dropout(emit: Emitter, node: Node) -> Sequence[Tensor | None]:
+    x, ratio = node[0], node.attribute("ratio", 0.5)
+    node.ignore("seed")
+    trains = not node.flag("is_test") if node.version < 7 else node.optional(2) and node.known(2).number != 0
+    if trains and (node.known(1).number if node.optional(1) else ratio) != 0:
+        raise UnsupportedError("training mode is not supported. Export the model for inference")
+    kept = Known.scalar(True, BOOL) if node.version >= 10 else Known.scalar(1, x.dtype)
+    return x, emit.broadcast(kept, shape=x.shape) if node.wants(1) else None
+
+
+ROWS: Mapping[str, Converter] = {
+    **{name: _direct(name.lower()) for name in _SAME_NAME.split()},
+    **{name: _direct(op) for name, op in _RENAMED.items()},
+    "Max": _chained("maximum"),
+    "Min": _chained("minimum"),
+    "Sum": _sum,
+    "Mean": _mean,
+    "Pow": _pow,
+    "Mod": lambda emit, node: emit.apply("fmod" if node.flag("fmod") else "remainder", *node.inputs),
+    "BitShift": lambda emit, node: emit.apply(
+        f"shift_{node.choice('direction', 'LEFT', 'RIGHT').lower()}", *node.inputs
+    ),
+    "IsInf": _is_inf,
+    "Clip": _clip,
+    "Cast": _cast,
+    "CastLike": _cast,
+    "Identity": lambda emit, node: node[0],
+    "Dropout": _dropout,
+}

@@ -1,0 +1,98 @@
+"""Ops that pick, join and repeat elements."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+
+from kernels.frontend.onnx.agreement import plainest
+from kernels.frontend.onnx.emitter import WHOLE, Emitter
+from kernels.frontend.onnx.known import Known, Tensor
+from kernels.frontend.onnx.node import Converter, Node
+from kernels.ir.attributes import axes_of, axis_of
+from kernels.ir.errors import GraphError
+from kernels.ir.sizes import ONE, ZERO, Size, maximum, shape_text
+
+# Exporters write the largest 32-bit or 64-bit integer for "to the end".
+_FAR = 2**31 - 1
+
+
+def _concat(emit: Emitter, node: Node) -> Tensor:
+    axis, rank = node.axis(default=1), len(node[0].shape)
+    if any(len(each.shape) != rank for each in node.inputs):
+        raise GraphError("its inputs differ in rank")
+    pieces = [each for each in node.inputs if each.shape[axis] != ZERO] or [node[0]]
+    common = [plainest(sizes) for sizes in zip(*(piece.shape for piece in pieces), strict=True)]
+    pieces = [emit.having_shape(p, [*common[:axis], p.shape[axis], *common[axis + 1 :]]) for p in pieces]
+    return emit.concat(*pieces, axis=axis)
+
+
+def _split(emit: Emitter, node: Node) -> Sequence[Tensor]:
+    x, axis, count = node[0], node.axis(default=0), len(node.outputs)
+    lengths, stated, extent = node.sizes("split"), node.attribute("num_outputs"), x.shape[axis]
+    if not lengths and stated is None:
+        lengths = [extent // count] * count
+    elif not lengths:
+        lengths = [extent.ceil_divide(count)] * (count - 1)
+        lengths.append(extent - sum(lengths, ZERO))
+    if len(lengths) != count or stated not in (None, count) or any((n.constant or 0) < 0 for n in lengths):
+        raise GraphError(f"an axis of {extent} cannot be split as {shape_text(lengths)} for {count} outputs")
+    edges = [ZERO, *itertools.accumulate(lengths)]
+    x = emit.having_size(x, axis, edges[-1])
+    return [
+        emit.having_size(emit.along(x, axis, (start, start + length, 1)), axis, length)
+        for start, length in zip(edges, lengths, strict=False)
+    ]
+
+
+def _slice(emit: Emitter, node: Node) -> Tensor:
+    x, starts, ends = node[0], node.sizes("starts") or [], node.sizes("ends") or []
+    axes = node.integers("axes") or list(range(len(starts)))
+    steps = node.integers("steps") or [1] * len(starts)
+    if not len(starts) == len(ends) == len(axes_of(axes, len(x.shape))) == len(steps):
+        raise GraphError("its starts, ends, axes and steps differ in length")
+    index: list[object] = [WHOLE] * len(x.shape)
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        index[axis_of(axis, len(x.shape))] = _subscript(start, end, step, x.shape[axis])
+    return emit.slice(x, index=index)
+
+
+def _subscript(start: Size, end: Size, step: int, extent: Size) -> tuple[object, object, int]:
+    def near(bound: Size) -> Size:
+        return bound if bound.constant is None else Size.of(max(-_FAR, min(bound.constant, _FAR)))
+
+    start, end, last = near(start), near(end), Size.of(_FAR if step > 0 else -_FAR)
+    if step < 0 and (start.constant or 0) < -1:
+        # Going backwards from before the first element, ONNX still takes that one, and Python does not.
+        start = maximum(extent + start, 0)
+    is_first = start == -last or start == (ZERO if step > 0 else -ONE)
+    return None if is_first else start, None if end == last else end, max(-_FAR, min(step, _FAR))
+
+
+def _tile(emit: Emitter, node: Node) -> Tensor:
+    x, repeats = node[0], node.sizes("repeats") or []
+    if len(repeats) != len(x.shape):
+        raise GraphError(f"it has {len(repeats)} repeats for {len(x.shape)} axes")
+    for axis, count in enumerate(repeats):
+        before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+        if size == ONE:
+            x = emit.broadcast(x, shape=[*before, count, *after])
+        elif count != ONE:
+            x = emit.broadcast(emit.along(x, axis, None), shape=[*before, count, size, *after])
+            x = emit.reshape(x, shape=[*before, count * size, *after])
+    return x
+
+
+def _gather(emit: Emitter, node: Node) -> Tensor:
+    x, indices, axis = node[0], node[1], node.axis()
+    if isinstance(indices, Known) and indices.dtype.is_integer and indices.number is not None:
+        return emit.slice(x, index=[*[WHOLE] * axis, indices.number, *[None] * len(indices.shape)])
+    return emit.gather(x, indices, axis=axis)
+
+
+ROWS: Mapping[str, Converter] = {
+    "Transpose": lambda emit, node: emit.transpose(node[0], axes=node.attribute("perm")),
+    "Concat": _concat,
+    "Split": _split,
+    "Slice": _slice,
+    "Tile": _tile,
+    "Gather": _gather,
+}

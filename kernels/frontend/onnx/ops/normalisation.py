@@ -1,0 +1,87 @@
+"""Softmax and its kin, and the normalisations."""
+
+from collections.abc import Mapping, Sequence
+
+from kernels.frontend.onnx.agreement import broadcastable
+from kernels.frontend.onnx.emitter import Emitter
+from kernels.frontend.onnx.known import Known, Tensor
+from kernels.frontend.onnx.node import Converter, Node
+from kernels.frontend.onnx.ops.activations import in_floats
+from kernels.frontend.onnx.tensors import dtype_of
+from kernels.ir.attributes import integer
+from kernels.ir.dtypes import F32, F64
+from kernels.ir.errors import GraphError, UnsupportedError
+from kernels.ir.sizes import product
+
+
+def _axes(node: Node) -> list[int]:
+    """Before opset 13, everything from the axis on is one row."""
+    axis = node.axis()
+    return [axis] if node.version >= 13 else list(range(axis, len(node[0].shape)))
+
+
+def _log_softmax(emit: Emitter, node: Node, x: Tensor) -> Tensor:
+    over = {"axis": _axes(node), "keepdims": True}
+    shifted = emit.sub(x, emit.max(x, **over))
+    return emit.sub(shifted, emit.log(emit.sum(emit.exp(shifted), **over)))
+
+
+def _hardmax(emit: Emitter, node: Node) -> Tensor:
+    x, axes = node[0], _axes(node)
+    row = [x.shape[axis] for axis in axes]
+    if product(x.shape).constant == 0:
+        return x
+    positions = emit.placed(emit.reshape(emit.arange(length=product(row)), shape=row), axes[0], len(x.shape))
+    return emit.to(emit.eq(positions, emit.argmax(x, axis=axes, keepdims=True)), x.dtype)
+
+
+def _layer_normalization(emit: Emitter, node: Node) -> Sequence[Tensor]:
+    x, epsilon, stash = node[0], node.attribute("epsilon"), dtype_of(node.attribute("stash_type"))
+    axes = list(range(node.axis(), len(x.shape)))
+    # Adding -0 changes nothing, not even a zero.
+    scale, bias = node[1], node.optional(2) or Known.scalar(-0.0, x.dtype)
+    # The statistics are at least as precise as the stash type.
+    work = F64 if stash is F64 else x.dtype.wide
+    if len(axes) == 1 and work is x.dtype.wide and not any(node.outputs[1:]):
+        operands = map(emit.having_shape, (x, scale, bias), broadcastable([x.shape, scale.shape, bias.shape]))
+        return [emit.layer_norm(*operands, epsilon=epsilon)]
+    wide = emit.to(x, work)
+    mean = emit.mean(wide, axis=axes, keepdims=True)
+    centred = emit.sub(wide, mean)
+    deviation = emit.sqrt(emit.add(emit.mean(emit.mul(centred, centred), axis=axes, keepdims=True), epsilon))
+    y = emit.add(emit.mul(emit.div(centred, deviation), emit.to(scale, work)), emit.to(bias, work))
+    return emit.to(y, x.dtype), emit.to(mean, stash), emit.to(emit.reciprocal(deviation), stash)
+
+
+def _batch_normalization(emit: Emitter, node: Node) -> Tensor:
+    if node.flag("training_mode") or any(node.outputs[1:]) or (node.version < 7 and not node.flag("is_test")):
+        raise UnsupportedError("training mode is not supported. Export the model for inference")
+    # They say how statistics are gathered. The statistics' own shape says where they apply.
+    node.ignore("momentum", "spatial")
+    rank, work = len(node[0].shape), F64 if any(each.dtype is F64 for each in node.inputs) else F32
+    x, *statistics = (emit.to(each, work) for each in node.inputs)
+    scale, bias, mean, variance = (emit.placed(each, 1, rank) for each in statistics)
+    factor = emit.div(scale, emit.sqrt(emit.add(variance, node.attribute("epsilon"))))
+    return emit.to(emit.add(emit.mul(emit.sub(x, mean), factor), bias), node[0].dtype)
+
+
+def _lrn(emit: Emitter, node: Node, x: Tensor) -> Tensor:
+    """The mean of the squares is a pool that slides along the channels."""
+    size = integer("size", node.attribute("size"), 1)
+    if len(x.shape) < 2:
+        raise GraphError("its input needs an axis of channels")
+    rows = emit.reshape(x, shape=[x.shape[0], 1, x.shape[1], product(x.shape[2:])])
+    padding = [[(size - 1) // 2, size // 2], 0]
+    mean = emit.avg_pool2d(emit.mul(rows, rows), window=[size, 1], stride=1, padding=padding)
+    base = emit.add(emit.mul(mean, node.attribute("alpha")), node.attribute("bias"))
+    return emit.reshape(emit.div(rows, emit.pow(base, node.attribute("beta"))), shape=x.shape)
+
+
+ROWS: Mapping[str, Converter] = {
+    "Softmax": lambda emit, node: emit.softmax(node[0], axis=_axes(node)),
+    "LogSoftmax": in_floats(_log_softmax),
+    "Hardmax": _hardmax,
+    "LayerNormalization": _layer_normalization,
+    "BatchNormalization": _batch_normalization,
+    "LRN": in_floats(_lrn),
+}

@@ -1,0 +1,67 @@
+"""Pad, in all its modes. A negative width crops, before anything is added."""
+
+from collections.abc import Mapping, Sequence
+
+from kernels.frontend.onnx.emitter import Emitter
+from kernels.frontend.onnx.known import Known, Tensor
+from kernels.frontend.onnx.node import Converter, Node
+from kernels.ir.attributes import axes_of
+from kernels.ir.errors import GraphError
+from kernels.ir.sizes import ZERO, Size, maximum
+
+Widths = Sequence[tuple[Size, Size]]
+
+
+def filled(emit: Emitter, x: Tensor, widths: Widths, fill: Tensor) -> Tensor:
+    """Our `pad` takes numbers. Widths or a fill that only a run knows are joined on instead."""
+    numbers = [[width.constant for width in pair] for pair in widths]
+    if isinstance(fill, Known) and fill.number is not None and not any(None in pair for pair in numbers):
+        return emit.pad(x, widths=numbers, value=fill.number)
+    for axis, pair in enumerate(widths):
+        before, after = (
+            [emit.broadcast(fill, shape=[*x.shape[:axis], width, *x.shape[axis + 1 :]])]
+            if width != ZERO
+            else []
+            for width in pair
+        )
+        x = emit.concat(*before, x, *after, axis=axis)
+    return x
+
+
+def _continued(emit: Emitter, x: Tensor, axis: int, before: Size, after: Size, mode: str) -> Tensor:
+    """The padding repeats elements, however many times it is as wide as the axis."""
+    extent = x.shape[axis]
+    if extent == ZERO:
+        raise GraphError(f"an empty axis cannot be padded in the mode '{mode}'")
+    at = emit.arange(length=before + extent + after, start=-before)
+    if mode == "edge":
+        at = emit.minimum(emit.maximum(at, 0), extent - 1)
+    elif mode == "wrap":
+        at = emit.remainder(at, extent)
+    else:
+        at = emit.sub(extent - 1, emit.abs(emit.sub(emit.remainder(at, 2 * (extent - 1)), extent - 1)))
+    return emit.gather(x, at, axis=axis)
+
+
+def _pad(emit: Emitter, node: Node) -> Tensor:
+    x, pads, given = node[0], node.sizes("pads") or [], node.integers("axes")
+    mode, rank = node.choice("mode", "constant", "reflect", "edge", "wrap"), len(x.shape)
+    axes = range(rank) if given is None else given
+    if len(pads) != 2 * len(axes_of(given, rank)):
+        raise GraphError(f"it has {len(pads)} pads for {len(axes)} axes")
+    widths = [(ZERO, ZERO)] * rank
+    for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
+        start, end = maximum(-before, 0), maximum(-after, 0)
+        if (start, end) != (ZERO, ZERO):
+            length = x.shape[axis] - start - end
+            x = emit.having_size(emit.along(x, axis % rank, (start, start + length, 1)), axis, length)
+        widths[axis] = maximum(before, 0), maximum(after, 0)
+    fill = node.optional(2) or Known.scalar(node.attribute("value", 0), x.dtype)
+    if mode == "constant":
+        return filled(emit, x, widths, emit.reshape(fill, shape=[]))
+    for axis, pair in enumerate(widths):
+        x = x if pair == (ZERO, ZERO) else _continued(emit, x, axis, *pair, mode)
+    return x
+
+
+ROWS: Mapping[str, Converter] = {"Pad": _pad}

@@ -1,0 +1,112 @@
+"""Ops that make a tensor from attributes or sizes, and ops that only give one another shape."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from kernels.frontend.onnx.agreement import broadcastable
+from kernels.frontend.onnx.emitter import WHOLE, Emitter
+from kernels.frontend.onnx.known import Known, Tensor
+from kernels.frontend.onnx.node import Converter, Node, fixed
+from kernels.frontend.onnx.tensors import constant_of, dtype_of
+from kernels.ir.attributes import axes_of, axis_of
+from kernels.ir.dtypes import F32, I64
+from kernels.ir.errors import GraphError, UnsupportedError
+from kernels.ir.shapes import broadcast_shapes
+from kernels.ir.sizes import ONE, ZERO, maximum, product, shape_text
+
+_PLAIN_CONSTANTS = {"value_float": F32, "value_floats": F32, "value_int": I64, "value_ints": I64}
+
+
+def _constant(emit: Emitter, node: Node) -> Tensor:
+    if len(node.unread) != 1:
+        raise GraphError("it must have exactly one attribute")
+    (name,) = node.unread
+    if name == "value":
+        return constant_of(node.attribute(name))
+    if name not in _PLAIN_CONSTANTS:
+        raise UnsupportedError(f"the attribute '{name}' is not supported: only dense tensors of numbers are")
+    return Known.of(node.attribute(name), _PLAIN_CONSTANTS[name])
+
+
+def _constant_of_shape(emit: Emitter, node: Node) -> Tensor:
+    given = node.attribute("value")
+    fill = Known.scalar(0, F32) if given is None else constant_of(given)
+    return emit.broadcast(emit.reshape(fill, shape=[]), shape=node.sizes("input"))
+
+
+def _shape(emit: Emitter, node: Node) -> Tensor:
+    return Known.of(np.array(node[0].shape[node.attribute("start") : node.attribute("end")], object), I64)
+
+
+def _range(emit: Emitter, node: Node) -> Tensor:
+    dtype, stash = node[0].dtype, node.attribute("stash_type")
+    if any(each.dtype is not dtype or product(each.shape) != ONE for each in node.inputs):
+        raise GraphError("it takes three scalars of one dtype")
+    start, limit, delta = (node.known(position) for position in range(3))
+    if delta.number == 0:
+        raise GraphError("its delta is 0")
+    if not dtype.is_float:
+        (step,) = fixed("'delta'", delta.sizes)
+        span = (limit.sizes[0] - start.sizes[0]) * (1 if step > 0 else -1)
+        length = maximum(span, 0).ceil_divide(abs(step))
+        return emit.to(emit.arange(length=length, start=start.sizes[0], step=step), dtype)
+    first, last, stride = (float(each.array.flat[0]) for each in (start, limit, delta))
+    if not math.isfinite(count := (last - first) / stride):
+        raise GraphError(f"there is no end to the steps of {stride} from {first} to {last}")
+    work = dtype_of(stash) if stash and dtype.bytes == 2 else dtype.wide
+    counts = emit.to(emit.arange(length=max(math.ceil(count), 0)), work)
+    return emit.to(emit.add(emit.mul(counts, stride), first), dtype)
+
+
+def _reshape(emit: Emitter, node: Node) -> Tensor:
+    x, shape = node[0], node.sizes("shape")
+    if shape is not None and not node.flag("allowzero"):
+        if ZERO in shape[len(x.shape) :]:
+            raise GraphError(
+                f"a 0 in {shape_text(shape)} stands for an axis that {shape_text(x.shape)} lacks"
+            )
+        shape = [x.shape[axis] if size == ZERO else size for axis, size in enumerate(shape)]
+    return emit.reshape(x, shape=shape)
+
+
+def _flatten(emit: Emitter, node: Node) -> Tensor:
+    shape, axis = node[0].shape, node.attribute("axis")
+    axis = axis if axis == len(shape) else axis_of(axis, len(shape))
+    return emit.reshape(node[0], shape=[product(shape[:axis]), product(shape[axis:])])
+
+
+def _squeeze(emit: Emitter, node: Node) -> Tensor:
+    x, given = node[0], node.integers("axes")
+    if given is None:
+        given = [n for n, size in enumerate(fixed("without axes, its input's shape", x.shape)) if size == 1]
+    axes = axes_of(given, len(x.shape))
+    x = emit.having_shape(x, [ONE if axis in axes else size for axis, size in enumerate(x.shape)])
+    return emit.slice(x, index=[0 if axis in axes else WHOLE for axis in range(len(x.shape))])
+
+
+def _unsqueeze(emit: Emitter, node: Node) -> Tensor:
+    given = node.integers("axes") or []
+    rank = len(node[0].shape) + len(given)
+    axes = axes_of(given, rank)
+    return emit.slice(node[0], index=[None if axis in axes else WHOLE for axis in range(rank)])
+
+
+def _expand(emit: Emitter, node: Node) -> Tensor:
+    own, wanted = broadcastable([node[0].shape, tuple(node.sizes("shape") or ())])
+    return emit.broadcast(emit.having_shape(node[0], own), shape=broadcast_shapes(own, wanted))
+
+
+ROWS: Mapping[str, Converter] = {
+    "Constant": _constant,
+    "ConstantOfShape": _constant_of_shape,
+    "Shape": _shape,
+    "Size": lambda emit, node: Known.of(product(node[0].shape), I64),
+    "Range": _range,
+    "Reshape": _reshape,
+    "Flatten": _flatten,
+    "Squeeze": _squeeze,
+    "Unsqueeze": _unsqueeze,
+    "Expand": _expand,
+}

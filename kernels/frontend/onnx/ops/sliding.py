@@ -1,0 +1,92 @@
+"""How a convolution's or a pool's window slides along each axis, from the node's attributes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from kernels.frontend.onnx.emitter import Emitter
+from kernels.frontend.onnx.known import Known, Tensor
+from kernels.frontend.onnx.node import Node
+from kernels.frontend.onnx.ops.padding import filled
+from kernels.ir import attributes
+from kernels.ir.errors import UnsupportedError
+from kernels.ir.graph import Number
+from kernels.ir.sizes import ZERO, Size, maximum
+
+
+@dataclass(frozen=True)
+class Side:
+    """`overhang` is how far past the padding `ceil_mode` lets the last window go."""
+
+    extent: Size
+    window: int
+    stride: int
+    dilation: int
+    before: Size
+    after: Size
+    overhang: int
+
+    @property
+    def count(self) -> Size:
+        room = self.extent + self.before + self.after + self.overhang - (self.window - 1) * self.dilation - 1
+        return room // self.stride + 1
+
+    def positions(self, emit: Emitter) -> Tensor:
+        """Where each element of each window lies, as [count, window]. Padding is outside 0..extent-1."""
+        starts = emit.arange(length=self.count, start=-self.before, step=self.stride)
+        return emit.add(emit.placed(starts, 0, 2), emit.arange(length=self.window, step=self.dilation))
+
+
+def spatial_rank(x: Tensor) -> int:
+    if not 1 <= len(x.shape) - 2 <= 3:
+        raise UnsupportedError(
+            f"it is supported in 1 to 3 dimensions, not on an input of rank {len(x.shape)}"
+        )
+    return len(x.shape) - 2
+
+
+def read_sides(node: Node, window: Sequence[int]) -> list[Side]:
+    rank = spatial_rank(node[0])
+    window = attributes.per_side("kernel_shape", window, 1, rank)
+    strides, dilations = (
+        attributes.per_side(name, node.attribute(name) or 1, 1, rank) for name in ("strides", "dilations")
+    )
+    pads = attributes.per_side("pads", node.attribute("pads") or 0, 0, 2 * rank)
+    mode = node.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", "") or "NOTSET"
+    if mode != "NOTSET" and any(pads):
+        raise UnsupportedError(f"pads are not supported together with auto_pad={mode!r}")
+    rounds_up, sides = node.flag("ceil_mode"), []
+    for side, extent in enumerate(node[0].shape[2:]):
+        stride, reach = strides[side], (window[side] - 1) * dilations[side] + 1
+        before, after, overhang = Size.of(pads[side]), Size.of(pads[rank + side]), 0
+        if mode.startswith("SAME"):
+            total = maximum((extent.ceil_divide(stride) - 1) * stride + reach - extent, 0)
+            before = total // 2 if mode == "SAME_UPPER" else total - total // 2
+            after = total - before
+        elif rounds_up:
+            # No window may start beyond the input, and a fixed size needs only what its last window takes.
+            overhang = max(min(stride - 1, reach - 1 - pads[rank + side]), 0)
+            if (room := (extent + before + after - reach).constant) is not None:
+                overhang = -room % stride if -room % stride <= overhang else 0
+        sides.append(Side(extent, window[side], stride, dilations[side], before, after, overhang))
+    return sides
+
+
+def slide(
+    emit: Emitter, op: str, operands: Sequence[Tensor], sides: Sequence[Side], fill: Number, **more: Any
+) -> Tensor:
+    """Applies `conv`, `max_pool` or `avg_pool`. One dimension is two, of which the first is 1 long."""
+    x, *weights = operands
+    widths = [(side.before, side.after + side.overhang) for side in sides]
+    padding: list[Any] = [[width.constant for width in pair] for pair in widths]
+    if any(None in pair for pair in padding):
+        x, padding = (
+            filled(emit, x, [(ZERO, ZERO)] * 2 + widths, Known.scalar(fill, x.dtype)),
+            [0] * len(sides),
+        )
+    flat = len(sides) == 1
+    for name in ("stride", "dilation") if weights else ("stride", "dilation", "window"):
+        more[name] = [1] * flat + [getattr(side, name) for side in sides]
+    images = [emit.along(each, 2, None) if flat else each for each in (x, *weights)]
+    y = emit.apply(f"{op}{len(sides) + flat}d", *images, padding=[0] * flat + padding, **more)
+    return emit.along(y, 2, 0) if flat else y

@@ -1,0 +1,94 @@
+"""What ONNX itself says of an op: its signature in an opset, and the body that defines it, if it has one."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+from onnx import AttributeProto, FunctionProto, NodeProto, OperatorSetIdProto, TypeProto, defs, helper
+from onnx.shape_inference import InferenceError
+
+from kernels.frontend.onnx.known import Tensor
+from kernels.frontend.onnx.tensors import CODES
+from kernels.ir.errors import GraphError, UnsupportedError
+
+# The converters were written against the ops as they stood in this opset.
+NEWEST_OPSET = 29
+
+# A `defs.OpSchema`. Its type stub lacks most of what it has.
+OpSchema: TypeAlias = Any
+
+
+def domain_of(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
+def opsets_of(imports: Sequence[OperatorSetIdProto]) -> dict[str, int]:
+    return {domain_of(each.domain): each.version for each in imports}
+
+
+def schema_of(node: NodeProto, opsets: Mapping[str, int]) -> OpSchema:
+    domain = domain_of(node.domain)
+    if not defs.has(node.op_type, domain):
+        raise UnsupportedError(f"the op {domain}{'.' * bool(domain)}{node.op_type} is not supported")
+    if domain not in opsets:
+        raise GraphError(f"the model imports no opset for the domain '{domain or 'ai.onnx'}'")
+    opset = opsets[domain]
+    if not domain and opset > defs.onnx_opset_version():
+        raise UnsupportedError(f"opset {opset} is not supported; export the model at {NEWEST_OPSET} or lower")
+    if not (0 < opset < 2**31 and defs.has(node.op_type, opset, domain)):
+        raise UnsupportedError(f"opset {opset} has no op {node.op_type}")
+    return defs.get_schema(node.op_type, opset, domain)
+
+
+def check_signature(node: NodeProto, attributes: Mapping[str, AttributeProto], schema: OpSchema) -> None:
+    for word, count, least, most in (
+        ("input", len(node.input), schema.min_input, schema.max_input),
+        ("output", len(node.output), schema.min_output, schema.max_output),
+    ):
+        if not least <= count <= most:
+            limit = f"at least {least}" if count < least else f"at most {most}"
+            raise GraphError(f"it has {count} {word}(s), but takes {limit}")
+    for name, formal in zip(node.input, schema.inputs, strict=False):
+        if not name and formal.option != defs.OpSchema.FormalParameterOption.Optional:
+            raise GraphError(f"its input '{formal.name}' is missing")
+    declared = schema.attributes
+    for name, attribute in attributes.items():
+        if name not in declared:
+            raise UnsupportedError(f"the attribute '{name}' is not supported in this opset")
+        if attribute.type != declared[name].type.value:
+            raise GraphError(f"the attribute '{name}' must be of the type {declared[name].type.name}")
+    for name in (name for name, each in declared.items() if each.required and name not in attributes):
+        raise GraphError(f"the attribute '{name}' is missing")
+
+
+def has_body(schema: OpSchema) -> bool:
+    return bool(schema.has_function or schema.has_context_dependent_function)
+
+
+def body_of(schema: OpSchema, opset: int, node: NodeProto, inputs: Sequence[Tensor | None]) -> FunctionProto:
+    """`node` has its attributes' own values, not references to a caller's."""
+    plain, special = schema.function_opset_versions, schema.context_dependent_function_opset_versions
+    versions = sorted({*plain, *special})
+    version = max((each for each in versions if each <= opset), default=versions[0])
+    if version in plain:
+        text = schema.get_function_with_opset_version(version)
+    else:
+        types = [_type_of(tensor).SerializeToString() for tensor in inputs]
+        try:
+            text = schema.get_context_dependent_function_with_opset_version(
+                version, node.SerializeToString(), types
+            )
+        except (ValueError, RuntimeError, IndexError, InferenceError) as error:
+            raise UnsupportedError(f"ONNX cannot spell it out in other ops: {error}") from None
+    body = FunctionProto.FromString(text)
+    if not body.node:
+        raise UnsupportedError("ONNX cannot spell it out in other ops, for these inputs and attributes")
+    defaults = (each.default_value for each in schema.attributes.values())
+    body.attribute_proto.extend(default for default in defaults if default.type)
+    return body
+
+
+def _type_of(tensor: Tensor | None) -> TypeProto:
+    if tensor is None:
+        return TypeProto()
+    shape = [str(size) if size.constant is None else size.constant for size in tensor.shape]
+    return helper.make_tensor_type_proto(CODES[tensor.dtype], shape)

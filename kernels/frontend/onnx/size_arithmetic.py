@@ -1,0 +1,56 @@
+"""Integer ops on symbolic sizes. Each is exact at every size, and plain where its outcome can be proved."""
+
+import operator
+from collections.abc import Callable, Mapping
+
+from kernels.ir.sizes import ONE, ZERO, Size, maximum, minimum
+
+
+def is_positive(x: Size) -> Size:
+    return ZERO if (-x).never_negative else minimum(maximum(x, 0), 1)
+
+
+def is_nonzero(x: Size) -> Size:
+    return is_positive(x) + is_positive(-x)
+
+
+def _magnitude(x: Size) -> Size:
+    return maximum(x, -x)
+
+
+def _divide(a: Size, b: Size) -> Size:
+    """Towards zero."""
+    if b.constant and (exact := a.divide_exactly(b)) is not None:
+        return exact
+    if b.never_negative:
+        return maximum(a, 0) // b - (ZERO if a.never_negative else maximum(-a, 0) // b)
+    return _divide(a, _magnitude(b)) * (is_positive(b) - is_positive(-b))
+
+
+def _where(condition: Size, a: Size, b: Size) -> Size:
+    return b + condition * (a - b)
+
+
+SIZE_FUNCTIONS: Mapping[str, Callable[..., Size]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "neg": operator.neg,
+    "abs": _magnitude,
+    "div": _divide,
+    "remainder": lambda a, b: (a - a // b * b) * is_nonzero(b),
+    "fmod": lambda a, b: (a - _divide(a, b) * b) * is_nonzero(b),
+    "maximum": maximum,
+    "minimum": minimum,
+    "relu": lambda x: maximum(x, 0),
+    "where": _where,
+    "eq": lambda a, b: ONE - is_nonzero(a - b),
+    "lt": lambda a, b: is_positive(b - a),
+    "le": lambda a, b: is_positive(b - a + 1),
+    "gt": lambda a, b: is_positive(a - b),
+    "ge": lambda a, b: is_positive(a - b + 1),
+    "logical_not": lambda x: ONE - x,
+    "logical_and": operator.mul,
+    "logical_or": maximum,
+    "logical_xor": lambda a, b: is_nonzero(a - b),
+}

@@ -1,0 +1,204 @@
+"""Goes through a model's nodes in order: converts each, or inlines the function that defines it."""
+
+import contextlib
+import graphlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto
+
+from kernels.frontend.onnx import schemas
+from kernels.frontend.onnx.emitter import Emitter
+from kernels.frontend.onnx.files import Model
+from kernels.frontend.onnx.inputs import read_inputs
+from kernels.frontend.onnx.known import Known, Tensor
+from kernels.frontend.onnx.ledger import Ledger
+from kernels.frontend.onnx.node import Node
+from kernels.frontend.onnx.ops import CONVERTERS, OLDEST_VERSIONS
+from kernels.frontend.onnx.refusals import blaming
+from kernels.frontend.onnx.schemas import OpSchema
+from kernels.frontend.onnx.tensors import constant_of, declared_dtype
+from kernels.ir.errors import GraphError, UnsupportedError
+from kernels.ir.graph import Graph
+
+_DEEPEST_CALL = 64
+
+
+@dataclass(frozen=True)
+class _Scope:
+    """The graph, or one call of a function. A name for None is an optional input that the caller left out."""
+
+    opsets: Mapping[str, int]
+    tensors: dict[str, Tensor | None] = field(default_factory=dict)
+    attributes: Mapping[str, AttributeProto] = field(default_factory=dict)
+    depth: int = 0
+
+    def find(self, name: str) -> Tensor | None:
+        if name and name not in self.tensors:
+            raise GraphError(f"nothing makes '{name}'")
+        return self.tensors.get(name)
+
+
+def import_model(model: Model, shapes: Mapping[str, Sequence[int | str]], values: Mapping[str, Any]) -> Graph:
+    with blaming(model.label):
+        return _Walk(model.proto).graph(shapes, values)
+
+
+class _Walk:
+    def __init__(self, model: ModelProto) -> None:
+        self.source = graph = model.graph
+        self.functions = {(each.domain, each.name, each.overload): each for each in model.functions}
+        self.top = _Scope(schemas.opsets_of(model.opset_import))
+        names = [each.name for each in graph.input] + [each.name for each in graph.initializer]
+        self.ledger = Ledger([*names, *(name for node in graph.node for name in node.output)])
+        self.emit = Emitter(self.ledger)
+
+    def graph(self, shapes: Mapping[str, Sequence[int | str]], values: Mapping[str, Any]) -> Graph:
+        source, nodes = self.source, _in_order(self.source)
+        # An op that we lack is the thing to hear of first, since no shape or value would help.
+        for node in (node for node in nodes if self.function_of(node) is None):
+            with _blaming(node):
+                self.schema_of(node, self.top)
+        for sparse in source.sparse_initializer:
+            raise UnsupportedError(f"the sparse initialiser '{sparse.values.name}' is not supported")
+        for name, tensor in read_inputs(source, shapes, values):
+            self.define(name, tensor)
+        for stored in source.initializer:
+            with blaming(f"initialiser '{stored.name}'"):
+                self.define(stored.name, constant_of(stored))
+        for node in nodes:
+            self.ledger.stem = next(filter(None, node.output), node.op_type)
+            start, results = len(self.ledger.instructions), self.call(node, self.top)
+            renamed: dict[Tensor, Tensor] = {}
+            for name, result in results.items():
+                is_repeat = result in renamed
+                renamed[result] = self.define(name, renamed.get(result, result), None if is_repeat else start)
+        for output in source.output:
+            with blaming(f"output '{output.name}'"):
+                declared, found = declared_dtype(output.type), self.top.find(output.name)
+                if found is not None and declared not in (None, found.dtype):
+                    raise GraphError(f"it is declared as {declared}, but is {found.dtype}")
+        return self.ledger.graph(source.name or "graph", (output.name for output in source.output))
+
+    def define(self, name: str, tensor: Tensor, start: int | None = None) -> Tensor:
+        """Gives a tensor one of the model's names. Instructions from `start` on have only made-up ones."""
+        if not name or name in self.top.tensors:
+            raise GraphError(f"the name '{name}' is given twice" if name else "an input has no name")
+        if isinstance(tensor, Known) and not tensor.is_symbolic:
+            self.ledger.name_constant(tensor, name)
+        elif isinstance(tensor, Known):
+            self.ledger.name_value(self.emit.value(tensor), name)
+        elif tensor.name == name:
+            self.ledger.fed.append(tensor)
+        else:
+            tensor = self.ledger.name_value(tensor, name, start)
+        self.top.tensors[name] = tensor
+        return tensor
+
+    def function_of(self, node: NodeProto) -> FunctionProto | None:
+        return self.functions.get((node.domain, node.op_type, node.overload))
+
+    def schema_of(self, node: NodeProto, scope: _Scope) -> OpSchema:
+        schema = schemas.schema_of(node, scope.opsets)
+        if not _has_converter(schema) and not schemas.has_body(schema):
+            known = not schema.domain and schema.name in CONVERTERS
+            version = f" as opset {schema.since_version} defines it" * known
+            raise UnsupportedError(f"the op {node.op_type} is not supported{version}")
+        return schema
+
+    def call(self, node: NodeProto, scope: _Scope) -> dict[str, Tensor]:
+        """The node's outputs, by name."""
+        with _blaming(node):
+            inputs, attributes = list(map(scope.find, node.input)), _attributes(node, scope)
+            if function := self.function_of(node):
+                results = self.inline(function, inputs, attributes, scope)
+            else:
+                results = self.convert(node, inputs, attributes, scope)
+            named: dict[str, Tensor] = {}
+            for position, name in enumerate(node.output):
+                result = results[position] if position < len(results) else None
+                if name and result is None:
+                    raise UnsupportedError(f"its output {position}, '{name}', is not supported")
+                named |= {name: result} if name and result is not None else {}
+            return named
+
+    def convert(
+        self,
+        proto: NodeProto,
+        inputs: Sequence[Tensor | None],
+        attributes: Mapping[str, AttributeProto],
+        scope: _Scope,
+    ) -> Sequence[Tensor | None]:
+        schema = self.schema_of(proto, scope)
+        schemas.check_signature(proto, attributes, schema)
+        if not _has_converter(schema):
+            given = [name if each else "" for name, each in zip(proto.input, inputs, strict=True)]
+            call = NodeProto(
+                op_type=proto.op_type, input=given, output=proto.output, attribute=attributes.values()
+            )
+            body = schemas.body_of(schema, scope.opsets[schema.domain], call, inputs)
+            return self.inline(body, inputs, attributes, scope)
+        node = Node(self.emit, schema, inputs, attributes, list(map(bool, proto.output)))
+        # A hint about memory, in the first opsets.
+        node.ignore("consumed_inputs")
+        results = CONVERTERS[schema.name](self.emit, node)
+        for name in node.unread:
+            raise UnsupportedError(f"the attribute '{name}' is not supported")
+        return [results] if isinstance(results, Tensor) else results
+
+    def inline(
+        self,
+        function: FunctionProto,
+        inputs: Sequence[Tensor | None],
+        attributes: Mapping[str, AttributeProto],
+        caller: _Scope,
+    ) -> Sequence[Tensor | None]:
+        if caller.depth == _DEEPEST_CALL:
+            raise GraphError("functions call each other without end")
+        if len(inputs) > len(function.input):
+            raise GraphError(f"it has {len(inputs)} input(s), but takes at most {len(function.input)}")
+        scope = _Scope(
+            {**caller.opsets, **schemas.opsets_of(function.opset_import)},
+            dict.fromkeys(function.input) | dict(zip(function.input, inputs, strict=False)),
+            {**{default.name: default for default in function.attribute_proto}, **attributes},
+            caller.depth + 1,
+        )
+        for node in function.node:
+            scope.tensors.update(self.call(node, scope))
+        return [scope.tensors.get(name) for name in function.output]
+
+
+def _has_converter(schema: OpSchema) -> bool:
+    versions = range(OLDEST_VERSIONS.get(schema.name, 1), schemas.NEWEST_OPSET + 1)
+    return not schema.domain and schema.name in CONVERTERS and schema.since_version in versions
+
+
+def _attributes(node: NodeProto, scope: _Scope) -> dict[str, AttributeProto]:
+    """Inside a function, an attribute may stand for one of the caller's, which may be absent."""
+    attributes = {}
+    for attribute in node.attribute:
+        if not attribute.ref_attr_name:
+            attributes[attribute.name] = attribute
+        elif attribute.ref_attr_name in scope.attributes:
+            attributes[attribute.name] = copy = AttributeProto()
+            copy.CopyFrom(scope.attributes[attribute.ref_attr_name])
+            copy.name = attribute.name
+    return attributes
+
+
+def _in_order(graph: GraphProto) -> Sequence[NodeProto]:
+    """ONNX asks for nodes to follow those that they read, but edited models often do not."""
+    makers = {name: number for number, node in enumerate(graph.node) for name in node.output if name}
+    reads = {n: [makers[name] for name in node.input if name in makers] for n, node in enumerate(graph.node)}
+    if all(maker < number for number, own in reads.items() for maker in own):
+        return graph.node
+    try:
+        return [graph.node[number] for number in graphlib.TopologicalSorter(reads).static_order()]
+    except graphlib.CycleError as cycle:
+        with _blaming(graph.node[cycle.args[1][0]]):
+            raise GraphError("it depends on its own output") from None
+
+
+def _blaming(node: NodeProto) -> contextlib.AbstractContextManager[None]:
+    return blaming(f"{node.op_type} node '{node.name or next(filter(None, node.output), '')}'")
