@@ -1,8 +1,9 @@
 """The ops' C, from the files in `ops/`. A kernel gets the text of only the functions that it calls.
 
-A function there is a template. `T` is the C type, `BITS` its width, `LOWEST` and `HIGHEST` its range, and
-`LIBM(f)` the maths library's function for it. It may call another by its bare name, for the same type, or
-with a dtype's suffix. A function that never mentions `T` is copied as it stands.
+A function there is a template. `T` is the C type, `BITS` its width, `LOWEST` and `HIGHEST` its range,
+`SIGNED` the integer type of that width, and `LIBM(f)` the maths library's function for it. It may call
+another by its bare name, for the same type, or with a dtype's suffix. A function that mentions neither
+type is copied as it stands.
 """
 
 import functools
@@ -15,13 +16,14 @@ from kernels.ir.dtypes import DTYPES, F32, DType
 # Searched in order, so an earlier file overrides a later one.
 _FILES = {
     "float": ("float", "special", "any", "conversions"),
+    "polynomials": ("polynomials", "float", "special", "any", "conversions"),
     "signed": ("signed", "integer", "any"),
     "unsigned": ("unsigned", "integer", "any"),
     "bool": ("bool", "unsigned", "integer", "any"),
 }
 _COMMENT = re.compile(r"/\*.*?\*/\s*|//[^\n]*\s*", re.DOTALL)
 _DEFINITION = re.compile(r"^\w+ (\w+)\(.*?(?=^\w+ \w+\(|\Z)", re.DOTALL | re.MULTILINE)
-_TOKEN = re.compile(r"LIBM\((?P<libm>\w+)\)|\b(?P<call>\w+)(?=\()|\b(?P<word>T|BITS|LOWEST|HIGHEST)\b")
+_TOKEN = re.compile(r"LIBM\((?P<libm>\w+)\)|\b(?P<call>\w+)(?=\()|\b(?P<word>T|SIGNED|BITS|LOWEST|HIGHEST)\b")
 
 
 @functools.cache
@@ -34,9 +36,13 @@ def templates(kind: str) -> dict[str, str]:
 
 
 class Library:
-    """The functions that one kernel has asked for, each after those that it calls."""
+    """The functions that one kernel has asked for, each after those that it calls.
 
-    def __init__(self) -> None:
+    With `polynomials`, the common f32 functions are code that vectorises, and not the maths library's.
+    """
+
+    def __init__(self, polynomials: bool = False) -> None:
+        self._polynomials = polynomials
         self._texts: dict[str, str] = {}
 
     @property
@@ -46,9 +52,12 @@ class Library:
     def call(self, function: str, dtype: DType, *arguments: str) -> str:
         return f"{self._instance(function, dtype)}({', '.join(arguments)})"
 
+    def _templates(self, dtype: DType) -> dict[str, str]:
+        return templates("polynomials" if self._polynomials and dtype is F32 else dtype.kind)
+
     def _instance(self, function: str, dtype: DType) -> str:
-        template = templates(dtype.kind)[function]
-        name = f"{function}_{dtype}" if re.search(r"\bT\b", template) else function
+        template = self._templates(dtype)[function]
+        name = f"{function}_{dtype}" if re.search(r"\b(T|SIGNED)\b", template) else function
 
         def fill(token: re.Match[str]) -> str:
             if token["libm"]:
@@ -62,7 +71,7 @@ class Library:
         return name
 
     def _callee(self, word: str, dtype: DType) -> str:
-        if word in templates(dtype.kind):
+        if word in self._templates(dtype):
             return self._instance(word, dtype)
         function, _, suffix = word.rpartition("_")
         return self._instance(function, DTYPES[suffix]) if function and suffix in DTYPES else word
@@ -71,6 +80,8 @@ class Library:
 def _placeholder(word: str, dtype: DType) -> str:
     if word == "T":
         return c_type(dtype)
+    if word == "SIGNED":
+        return f"int{dtype.bits}_t"
     return (
         str(dtype.bits)
         if word == "BITS"

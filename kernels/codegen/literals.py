@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Iterable
 
 from kernels.ir.dtypes import F32, F64, DType
 from kernels.ir.graph import Number
@@ -49,6 +50,10 @@ def c_size(size: Size) -> str:
 def c_factor(size: Size) -> str:
     """The size, fit to be multiplied."""
     return f"({c_size(size)})" if len(size.terms) > 1 else c_size(size)
+
+
+def c_list(items: Iterable[object]) -> str:
+    return "{" + ", ".join(map(str, items)) + "}"
 
 
 def _c_atom(atom: Atom) -> str:

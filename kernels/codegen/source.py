@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kernels.codegen.functions import Functions
+from kernels.codegen.host import HostCode
 from kernels.codegen.literals import c_symbol
-from kernels.codegen.statements import nest_lines
+from kernels.codegen.statements import ChipCode
 from kernels.device.chip import Chip
 from kernels.ir.printer import instruction_text, type_text
 from kernels.schedule.build import tensors_of
@@ -27,9 +27,9 @@ class Source:
 
 def kernel_source(group: Group, forms: Sequence[Form], sizes: Sequence[str], chip: Chip) -> Source:
     """`sizes` are the graph's symbols."""
-    functions = Functions(chip.simulated)
+    code = ChipCode() if chip.simulated else HostCode()
     bodies = {
-        (number, phase): "\n".join(nest_lines(nest, functions))
+        (number, phase): code.body(nest)
         for number, form in enumerate(forms)
         for phase, nest in enumerate(form.phases)
     }
@@ -42,18 +42,20 @@ def kernel_source(group: Group, forms: Sequence[Form], sizes: Sequence[str], chi
         dict.fromkeys([*tensors_of(group).values(), *(t for form in forms for t in form.tensors)])
     )
 
-    parts = [_heading(group, chip), '#include "device.h"']
+    parts = [_heading(group, chip), f'#include "{code.header}"']
     parts.append(f"enum {{ {', '.join(tensor.name for tensor in tensors)} }};")
     parts.append(
         f"typedef struct {{\n    int64_t {', '.join(['form', *map(c_symbol, symbols)])};\n}} tiling;"
     )
-    parts += ["\n".join(functions.library.texts), *functions.texts]
+    parts += code.definitions
     calls = []
     for (number, phase), body in bodies.items():
         name = f"run_{forms[number].name}" + (f"_phase{phase}" if len(forms[number].phases) > 1 else "")
         used = [c_symbol(symbol) for symbol in symbols if c_symbol(symbol) in words[number, phase]]
         unpack = "".join(f"    const int64_t {word} = given->{word};\n" for word in used)
-        parts.append(f"static void {name}(device *dev, const tiling *given) {{\n{unpack}{body}\n}}")
+        parts.append(
+            f"{code.attributes}static void {name}(device *dev, const tiling *given) {{\n{unpack}{body}\n}}"
+        )
         calls.append(f"    if (given->form == {number} && dev->phase == {phase}) {name}(dev, given);\n")
     parts.append(
         f"void kernel(device *dev, const void *data) {{\n    const tiling *given = data;\n{''.join(calls)}}}"

@@ -40,7 +40,13 @@ def load_chip(chip: str | os.PathLike[str], root: Path = Path(), /, **changes: A
 
 @functools.cache
 def _built_in(name: str) -> dict[str, Any]:
-    return _read(_FOLDER / f"{name}.yaml", name) | {"simulated": name != "host"}
+    figures = _read(_FOLDER / f"{name}.yaml", name)
+    return figures | {"simulated": False, "cores": _processors()} if name == "host" else figures
+
+
+def _processors() -> int:
+    """Those that this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _read(path: Path, label: str) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import functools
 import os
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -80,6 +81,8 @@ def _chip_of(target: object) -> Chip:
 
 def cached_binaries(program: Program) -> Binaries:
     simulated = program.chip.simulated
-    build = functools.cache(lambda text: cached_kernel(text, simulated))
-    kernels = [build(kernel.source.text) for kernel in program.kernels]
-    return Binaries(cached_runtime("simulator" if simulated else "host"), kernels)
+    texts = [kernel.source.text for kernel in program.kernels]
+    with ThreadPoolExecutor(load_chip("host").cores) as compilers:
+        runtime = compilers.submit(cached_runtime, "simulator" if simulated else "host")
+        built = {text: compilers.submit(cached_kernel, text, simulated) for text in dict.fromkeys(texts)}
+        return Binaries(runtime.result(), [built[text].result() for text in texts])

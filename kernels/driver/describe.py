@@ -20,7 +20,7 @@ def tiling_text(
     number: int, kernel: GeneratedKernel, tiling: Tiling, sizes: Mapping[str, int]
 ) -> Iterator[str]:
     form = kernel.forms[tiling.form]
-    ub_bytes = max(nest.footprint.evaluate({**sizes, **tiling.symbols}) for nest in form.phases)
+    ub_bytes = form.footprint({**sizes, **tiling.symbols})
     pin = {
         "tile": tiling.tiles and _mapping(tiling.tiles),
         "cores": max(tiling.cores),

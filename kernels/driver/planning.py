@@ -19,6 +19,7 @@ from kernels.runtime.plan import Launch, Plan, PlannedTensor, kernel_name
 from kernels.schedule.build import tensors_of
 from kernels.schedule.forms import Form
 from kernels.schedule.kernel import Store, Tensor
+from kernels.tiling.host import host_tiling
 from kernels.tiling.measure import measured_tiling
 from kernels.tiling.search import best_tilings
 from kernels.tiling.tiling import Tiling, TilingPin
@@ -102,8 +103,10 @@ class _Planner:
 
     def tiling(self, number: int, choice: TilingChoice, stopwatch: Stopwatch | None) -> Tiling:
         forms, chip = self.program.kernels[number].forms, self.program.chip
-        if choice == "measure" and not chip.simulated:
-            raise UnsupportedError(f"measured tiling needs a simulated chip, not {chip.name}")
+        if not chip.simulated:
+            if choice == "measure":
+                raise UnsupportedError(f"measured tiling needs a simulated chip, not {chip.name}")
+            return host_tiling(forms, chip, self.sizes, choice)
         if choice != "measure" or stopwatch is None:
             return best_tilings(forms, chip, self.sizes, TilingPin() if choice == "measure" else choice)[0]
         return measured_tiling(
@@ -131,12 +134,22 @@ class _Planner:
         data_words = (tiling.form, *(symbols.get(symbol, 1) for symbol in kernel.source.symbols))
         forms = tuple(dict.fromkeys(_forms_of(kernel.forms[tiling.form], symbols)))
         forms += ("measured_tiling",) * tiling.is_measured
-        return Launch(number, tuple(arguments), data_words, tiling.cores, forms)
+        launch = Launch(number, tuple(arguments), data_words, tiling.cores, forms)
+        if self.program.chip.simulated:
+            return launch
+        return dataclasses.replace(
+            launch,
+            cores=tuple(threads * tiling.parts if threads > 1 else 1 for threads in tiling.cores),
+            threads=min(max(tiling.cores), self.program.chip.cores),
+            scratch_bytes=kernel.forms[tiling.form].footprint(symbols),
+        )
 
 
 def _forms_of(form: Form, symbols: Sizes) -> Iterator[str]:
     if sum(store.joint is not None for store in form.kernel.stores) > 1:
-        apart = any(isinstance(copy.access, Store) and copy.access.joint for copy in form.copies)
+        apart = not form.copies or any(
+            isinstance(copy.access, Store) and copy.access.joint for copy in form.copies
+        )
         yield "concat_stores" if apart else "concat_in_ub"
     for reduce in form.kernel.reductions:
         if form.schedule.split:

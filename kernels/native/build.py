@@ -22,8 +22,8 @@ def find_compiler() -> Path:
 
 def kernel_recipe(source: str, simulated: bool) -> list[str]:
     """All that a kernel's binary depends on, but for the compiler's own bytes."""
-    header = hashlib.sha256(Path(toolchain.INCLUDE, "device.h").read_bytes()).hexdigest()
-    return [*toolchain.compiler(), *toolchain.kernel_flags(simulated), header, source]
+    headers = hashlib.sha256(b"".join(Path(path).read_bytes() for path in toolchain.headers())).hexdigest()
+    return [*toolchain.compiler(), *toolchain.kernel_flags(simulated), headers, source]
 
 
 def build_kernel(source: str, simulated: bool) -> bytes:

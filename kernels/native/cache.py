@@ -1,5 +1,6 @@
 """Keeps what the C compiler built, under the digest of all that went into it."""
 
+import functools
 import hashlib
 import json
 import os
@@ -29,7 +30,7 @@ def cached_runtime(runtime: str) -> Path:
 
 def _cached(recipe: list[str], make: Callable[[], bytes]) -> Path:
     """A file is named for its recipe and its own digest, so a damaged one is noticed and built again."""
-    key = _digest(json.dumps(recipe).encode() + build.find_compiler().read_bytes())
+    key = _digest(json.dumps([*recipe, _compiler_digest()]).encode())
     folder = cache_folder() / key[:2]
     try:
         for path in folder.glob(f"{key}-*.so"):
@@ -45,6 +46,17 @@ def _cached(recipe: list[str], make: Callable[[], bytes]) -> Path:
         advice = "Set KERNELS_CACHE_DIR to a folder that can be written."
         raise KernelsError(f"cannot keep compiled kernels in {folder}: {error.strerror}. {advice}") from None
     return path
+
+
+def _compiler_digest() -> str:
+    path = build.find_compiler()
+    status = path.stat()
+    return _digest_of_file(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+@functools.lru_cache(maxsize=4)
+def _digest_of_file(path: Path, stamp: tuple[int, ...]) -> str:
+    return _digest(path.read_bytes())
 
 
 def _digest(content: bytes) -> str:

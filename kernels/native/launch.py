@@ -1,4 +1,4 @@
-"""Loads compiled kernels, and describes one launch to a runtime in the structures of `launch.h`."""
+"""Loads compiled kernels, and describes one launch to the simulator in the structures of `launch.h`."""
 
 import ctypes
 import sys
@@ -45,7 +45,6 @@ class LaunchRecord(ctypes.Structure):
         ("tensor_count", ctypes.c_int64),
         ("phases", ctypes.c_int64),
         ("cores", _Integers),
-        ("ub_bytes", ctypes.c_int64),
         ("fault", ctypes.c_char * 512),
     )
 
@@ -73,7 +72,6 @@ def launch_record(
     tiling: Sequence[int],
     arguments: Sequence[Argument],
     cores: Sequence[int],
-    ub_bytes: int,
 ) -> LaunchRecord:
     tensors = [
         _Tensor(
@@ -83,15 +81,15 @@ def launch_record(
             argument.width,
             argument.length,
             len(argument.shape),
-            _integers(argument.shape),
-            _integers(argument.strides),
+            integers(argument.shape),
+            integers(argument.strides),
         )
         for argument in arguments
     ]
     entry = ctypes.cast(kernel.kernel, ctypes.c_void_p)
     table = (_Tensor * len(tensors))(*tensors)
-    return LaunchRecord(entry, _integers(tiling), table, len(tensors), len(cores), _integers(cores), ub_bytes)
+    return LaunchRecord(entry, integers(tiling), table, len(tensors), len(cores), integers(cores))
 
 
-def _integers(values: Sequence[int]) -> Any:
+def integers(values: Sequence[int]) -> Any:
     return (ctypes.c_int64 * len(values))(*values)

@@ -18,6 +18,7 @@ from kernels.runtime.execute import Binaries, execute
 from kernels.runtime.loading import Lasting
 from kernels.runtime.memory import pack_weights
 from kernels.runtime.plan import Plan
+from kernels.runtime.reruns import Reruns
 from kernels.runtime.scope import Scope
 from kernels.runtime.session import Session
 from kernels.runtime.trace import Trace
@@ -52,6 +53,7 @@ class Executable:
         self._plan = functools.lru_cache(maxsize=64)(lambda sizes: plan(dict(sizes)))
         self._offsets = session.declare(graph)
         self._weights: Array | None = None
+        self._reruns = Reruns(graph)
 
     def execute(self) -> None:
         """Runs on the inputs in `scope`, and leaves the outputs there."""
@@ -69,6 +71,9 @@ class Executable:
 
         With `trace`, a simulated run's timeline is saved there as a Chrome trace.
         """
+        if trace is None and (outputs := self._reruns.run(inputs, out)) is not None:
+            self.memory = self._reruns.memory
+            return outputs
         arrays, sizes = bind(self._graph, {} if inputs is None else inputs)
         if kept := [
             name for name in inputs or () if name in self._graph.variables or name in self._graph.constants
@@ -81,11 +86,12 @@ class Executable:
         if trace is not None and not plan.chip.simulated:
             raise UnsupportedError(f"only a simulated chip has a timeline to trace, not {plan.chip.name}")
         timeline = None if trace is None else Trace()
-        if self._weights is None:
-            self._weights = pack_weights(plan.weights, plan.weight_bytes)
+        weights = self._weights
+        if weights is None:
+            weights = self._weights = pack_weights(plan.weights, plan.weight_bytes)
         with self.session.holding() if self._offsets else contextlib.nullcontext(Regions()) as regions:
             run = execute(
-                plan, self._binaries, arrays, Lasting(self._weights, regions, self._offsets), out, timeline
+                plan, self._binaries, arrays, Lasting(weights, regions, self._offsets), out, timeline
             )
         if timeline and trace is not None:
             timeline.save(trace)
@@ -93,6 +99,8 @@ class Executable:
         self.memory = {
             name: getattr(plan, name) for name in ("feature_bytes", "intermediate_bytes", "weight_bytes")
         }
+        if run.steps and not self._offsets:
+            self._reruns.remember(plan, run.steps, weights, self.memory)
         return run.outputs
 
     def _check_destinations(self, out: Mapping[str, Array], sizes: Sizes) -> None:

@@ -51,6 +51,12 @@ class Loaded:
         for tensor in (tensor for tensor in plan.inputs if tensor.region == "features"):
             memory.place(tensor, inputs[tensor.name], self.span("input", tensor))
 
+    @property
+    def bases(self) -> list[int]:
+        """What moves from run to run on the host: the feature maps, then each of `plan.borrowed`."""
+        borrowed = (self._regions.borrowed[tensor.name].base for tensor in self._plan.borrowed)
+        return [self._regions.features.base, *borrowed]
+
     def addresses(self, op: str, tensors: Iterable[PlannedTensor]) -> list[int]:
         offsets = self._lasting.offsets
         placed = (

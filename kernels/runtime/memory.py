@@ -8,15 +8,18 @@ import numpy as np
 from kernels.ir.constants import Array, numpy_dtype
 from kernels.ir.errors import DeviceFault, KernelsError
 from kernels.runtime.plan import PlannedTensor
+from kernels.runtime.planner import ALIGNMENT
 
 _JUNK = 0xA5
 
 
 def raw(name: str, size: int, make: Callable[..., Array] = np.empty) -> Array:
+    """It starts on a cache line, so that no vector of a dense tensor straddles two."""
     try:
-        return make(size, np.uint8)
+        block = make(size + ALIGNMENT, np.uint8)
     except (MemoryError, ValueError):
         raise KernelsError(f"'{name}' needs {size} bytes, more than this machine can give") from None
+    return block[-block.ctypes.data % ALIGNMENT :][:size]
 
 
 def span_at(address: int, tensor: PlannedTensor) -> Array:

@@ -1,7 +1,9 @@
 """A Plan: all that one run needs besides its binaries and its data. It is plain data."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 from kernels.device.chip import Chip
@@ -46,13 +48,18 @@ class PlannedTensor:
 
 @dataclass(frozen=True)
 class Launch:
-    """One call of the kernel numbered `kernel`. `forms` are those of its schedule, not its instructions."""
+    """One call of the kernel numbered `kernel`. `forms` are those of its schedule, not its instructions.
+
+    On the host, `threads` share out the cores, and each needs `scratch_bytes`.
+    """
 
     kernel: int
     arguments: tuple[tuple[PlannedTensor, Role], ...]
     tiling: tuple[int, ...]
     cores: tuple[int, ...]
     forms: tuple[str, ...]
+    threads: int = 1
+    scratch_bytes: int = 0
 
     @property
     def name(self) -> str:
@@ -74,6 +81,20 @@ class Plan:
     feature_bytes: int
     intermediate_bytes: int
     weight_bytes: int
+
+    @property
+    def borrowed(self) -> list[PlannedTensor]:
+        """The tensors that lie in the caller's arrays: inputs, then outputs."""
+        tensors = (*self.inputs, *(tensor for _, tensor in self.outputs))
+        return [tensor for tensor in tensors if tensor.region == "caller"]
+
+
+@dataclass(frozen=True)
+class Binaries:
+    """The library of the simulator or of the host's runtime, and one for each kernel."""
+
+    runtime: Path
+    kernels: Sequence[Path]
 
 
 def kernel_name(number: int) -> str:

@@ -26,6 +26,20 @@ def widen_bf16(kernel: Kernel, chip: Chip) -> Kernel:
     return kernel.rewrite(change)
 
 
+def widen_factors(kernel: Kernel) -> Kernel:
+    """Converts the factors of a float product to the dtype that it accumulates in. No result changes."""
+
+    def change(node: Node) -> Node:
+        if not (isinstance(node, Reduce) and node.is_product and node.dtype.is_float):
+            return node
+        factors = (
+            each if each.dtype is node.dtype else Convert(node.dtype, (each,)) for each in node.operands
+        )
+        return dataclasses.replace(node, operands=tuple(factors))
+
+    return kernel.rewrite(change)
+
+
 def bf16_op(node: Node) -> str | None:
     """The op that the node does on bf16 values, if it does one. A conversion does not count."""
     values = [node, *(operand for operand in node.operands if not isinstance(operand, Constant))]

@@ -15,7 +15,7 @@ _MOST_UB_AXES = 5
 
 def tiled_schedule(kernel: Kernel, chip: Chip) -> Schedule:
     """Every axis in UB is tiled, so this one serves any size."""
-    ub = _ub_axes(kernel)
+    ub = _ub_axes(kernel) if chip.simulated else kernel.order
     # Spreading an axis that a reduction lacks would repeat that reduction for each of its tiles.
     repeats = {
         axis.name

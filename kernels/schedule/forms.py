@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from kernels.device.chip import Chip
 from kernels.ir.sizes import Shape
 from kernels.schedule import automatic
-from kernels.schedule.adapt import absorb_broadcasts, widen_bf16
+from kernels.schedule.adapt import absorb_broadcasts, widen_bf16, widen_factors
 from kernels.schedule.build import build_kernel
 from kernels.schedule.group import Group
 from kernels.schedule.kernel import Kernel, Tensor
@@ -20,6 +20,10 @@ from kernels.schedule.passes.spill import spill_queues
 from kernels.schedule.pins import SchedulePin, pinned_runs, pinned_schedule
 from kernels.schedule.schedule import Schedule
 from kernels.schedule.split import split_phases
+from kernels.schedule.sweeps import sweeps_of
+
+_CHIP_PASSES = (join_computes, spill_queues, peel_axes, assign_buffers)
+_HOST_PASSES = (join_computes, assign_buffers)
 
 
 @dataclass(frozen=True)
@@ -35,9 +39,14 @@ class Form:
     def copies(self) -> list[Copy]:
         return [work for nest in self.phases for work in work_in(nest.body) if isinstance(work, Copy)]
 
+    def footprint(self, symbols: Mapping[str, int]) -> int:
+        """The bytes of UB that it needs, given the sizes and the tiling's symbols."""
+        return max(int(nest.footprint.evaluate(symbols)) for nest in self.phases)
+
     @property
     def tensors(self) -> list[Tensor]:
-        return list(dict.fromkeys(copy.access.tensor for copy in self.copies))
+        works = (work for nest in self.phases for work in work_in(nest.body))
+        return list(dict.fromkeys(tensor for work in works for tensor in work.tensors))
 
 
 def kernel_for(
@@ -45,14 +54,14 @@ def kernel_for(
 ) -> Kernel:
     kernel = build_kernel(group, strides)
     kernel = merge_axes(kernel, pinned_runs(kernel, pin) if pin else contiguous_runs(kernel))
-    return absorb_broadcasts(widen_bf16(kernel, chip), chip)
+    return absorb_broadcasts(widen_bf16(kernel, chip), chip) if chip.simulated else widen_factors(kernel)
 
 
 def make_form(name: str, kernel: Kernel, schedule: Schedule, chip: Chip) -> Form:
     phases = []
     for part, own in split_phases(kernel, schedule) if schedule.split else [(kernel, schedule)]:
         nest = lower(part, own, chip)
-        for chip_pass in (join_computes, spill_queues, peel_axes, assign_buffers):
+        for chip_pass in _CHIP_PASSES if chip.simulated else _HOST_PASSES:
             nest = chip_pass(nest, chip)
         phases.append(nest)
     return Form(name, kernel, schedule, tuple(phases))
@@ -68,17 +77,26 @@ def pinned_form(group: Group, strides: Mapping[str, Shape], chip: Chip, pin: Sch
 
 
 def all_forms(tiled: Form, chip: Chip) -> tuple[Form, ...]:
-    """Each form costs compile time, so whole rows get one only if they save a copy."""
+    """Each form costs compile time, so whole rows get one only if they save reading a row again."""
     forms = [tiled]
     if schedule := automatic.rows_schedule(tiled.kernel, tiled.schedule):
         rows = make_form("rows", tiled.kernel, schedule, chip)
-        if _copies_in_loops(rows) < _copies_in_loops(tiled) and not _shuffles_long_pieces(rows, chip):
+        if _saves_a_copy(rows, tiled, chip) if chip.simulated else _revisits_rows(tiled.kernel):
             forms.append(rows)
-    if schedule := automatic.columns_schedule(tiled.kernel, tiled.schedule):
+    if chip.simulated and (schedule := automatic.columns_schedule(tiled.kernel, tiled.schedule)):
         forms.append(make_form("columns", tiled.kernel, schedule, chip))
     if schedule := automatic.split_schedule(tiled.kernel, tiled.schedule):
         forms.append(make_form("split", tiled.kernel, schedule, chip))
     return tuple(forms)
+
+
+def _revisits_rows(kernel: Kernel) -> bool:
+    folded = {axis.name for reduce in kernel.reductions if not reduce.is_product for axis in reduce.over}
+    return bool(folded) and (len(sweeps_of(kernel)) > 1 or not folded.isdisjoint(kernel.stored))
+
+
+def _saves_a_copy(rows: Form, tiled: Form, chip: Chip) -> bool:
+    return _copies_in_loops(rows) < _copies_in_loops(tiled) and not _shuffles_long_pieces(rows, chip)
 
 
 def _copies_in_loops(form: Form) -> int:

@@ -164,6 +164,13 @@ class Kernel:
         """The names of the axes that some store runs along."""
         return frozenset(axis.name for store in self.stores for axis in store.axes)
 
+    def extents(self, sizes: Mapping[str, int]) -> dict[str, int]:
+        """The longest axis of each name, counted as at least 1."""
+        extents = dict.fromkeys(self.order, 1)
+        for axis in self.axes:
+            extents[axis.name] = max(extents[axis.name], axis.extent.evaluate(sizes))
+        return extents
+
     def in_order(self, axes: Iterable[Axis]) -> tuple[Axis, ...]:
         return tuple(sorted(axes, key=lambda axis: self.order.index(axis.name)))
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from kernels.device.chip import Chip
 from kernels.schedule.affine import Axis
+from kernels.schedule.direct import DirectLayouts, has_reuse
 from kernels.schedule.kernel import Constant, Counter, Kernel, Load, Node, Reduce, Store, Tensor
 from kernels.schedule.layout import Layouts
 from kernels.schedule.nest import Compute, Loop, Nest, Pipe, Statement, View
@@ -29,7 +30,8 @@ class _Lowering:
     def __init__(self, kernel: Kernel, schedule: Schedule, chip: Chip) -> None:
         self.kernel = kernel
         self.schedule = schedule
-        self.layouts = Layouts(kernel, schedule, chip)
+        self.layouts = (Layouts if chip.simulated else DirectLayouts)(kernel, schedule, chip)
+        self.is_direct = not chip.simulated
         self.whole = frozenset(filter(schedule.is_whole, kernel.axes))
         self.block: list[Statement] = []
         self.bound: frozenset[Axis] = self.whole
@@ -144,7 +146,8 @@ class _Lowering:
 
     def reduce(self, sweep: Sweep) -> None:
         first = sweep.reductions[0]
-        pipe: Pipe = "matrix" if first.is_product else "vector"
+        by_matrix = has_reuse(first, self.layouts.ub_axes(first.axes)) if self.is_direct else first.is_product
+        pipe: Pipe = "matrix" if by_matrix else "vector"
         totals: dict[Node, View] = {node: self.layouts.view(node) for node in sweep.reductions}
         for node in sweep.reductions:
             start = View(Constant(node.dtype, (), node.identity), totals[node].buffer, totals[node].position)

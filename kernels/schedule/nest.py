@@ -11,7 +11,7 @@ from typing import Literal
 from kernels.ir.dtypes import DType
 from kernels.ir.sizes import ZERO, Size
 from kernels.schedule.affine import Affine, Axis
-from kernels.schedule.kernel import Load, Map, Node, Store
+from kernels.schedule.kernel import Load, Map, Node, Reduce, Store, Tensor
 from kernels.schedule.schedule import Schedule
 
 Pipe = Literal["load", "vector", "matrix", "store"]
@@ -29,11 +29,15 @@ class Buffer:
 
 @dataclass(frozen=True)
 class View:
-    """The tile of `node`, at `position` in a buffer. A Counter needs no buffer: it is its position."""
+    """The tile of `node`, at `position` in a buffer or, on the host, in a `tensor`.
+
+    A Counter needs neither: it is its position.
+    """
 
     node: Node
     buffer: Buffer | None
     position: Affine
+    tensor: Tensor | None = None
 
     @staticmethod
     def of(node: Node, buffer: Buffer) -> View:
@@ -65,12 +69,16 @@ class Copy(Work):
     def tile(self) -> View:
         return (self.writes or self.reads)[0]
 
+    @property
+    def tensors(self) -> list[Tensor]:
+        return [self.access.tensor]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Compute(Work):
     """Works out `steps` at each point. With none it only moves or fills.
 
-    If it `accumulates`, it folds what it reads into the Reduce that it writes.
+    If it `accumulates`, it folds their operands into the Reduces that it writes.
     """
 
     steps: tuple[Node, ...] = ()
@@ -82,6 +90,22 @@ class Compute(Work):
         """How far the view moves along the innermost axis: 0, 1, or None for any other distance."""
         stride = (view.position.stride(self.axes[-1]) if self.axes else ZERO).constant
         return stride if stride in (0, 1) else None
+
+    @property
+    def totals(self) -> list[View]:
+        """The views that it folds values into."""
+        return [v for v in self.writes if self.accumulates and v.buffer and isinstance(v.node, Reduce)]
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        loads = [step.tensor for step in self.steps if isinstance(step, Load)]
+        return loads + [view.tensor for view in self.reads + self.writes if view.tensor]
+
+    @property
+    def gathers(self) -> bool:
+        """Whether each element along the innermost axis has an index of its own to check."""
+        indices = (step.operands[0] for step in self.steps if isinstance(step, Load) and step.lookup)
+        return any(not index.axes.isdisjoint(self.axes[-1:]) for index in indices)
 
     @cached_property
     def costs(self) -> list[str]:
@@ -142,7 +166,7 @@ class Nest:
     def slots(self) -> list[Slot]:
         return list(dict.fromkeys(self.homes.values()))
 
-    @property
+    @cached_property
     def footprint(self) -> Size:
         return sum((slot.bytes * slot.depth for slot in self.slots), ZERO)
 

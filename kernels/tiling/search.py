@@ -6,13 +6,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from kernels.device.chip import Chip
-from kernels.ir.errors import UnsupportedError, suggestion
+from kernels.ir.errors import UnsupportedError
 from kernels.schedule.forms import Form
 from kernels.schedule.nest import Loop, work_in
 from kernels.schedule.schedule import DEPTH, SHARES, tile_symbol
 from kernels.tiling.cost import Estimate, estimate
 from kernels.tiling.grids import Grid
 from kernels.tiling.options import counts_near, ladder, lengths_across, lengths_near, thinned
+from kernels.tiling.pins import allows, check_pin
 from kernels.tiling.tiling import Tiling, TilingPin
 from kernels.tiling.traffic import gm_bytes
 
@@ -30,9 +31,9 @@ def best_tilings(
     forms: Sequence[Form], chip: Chip, sizes: Mapping[str, int], pin: TilingPin, count: int = 1
 ) -> list[Tiling]:
     """Raises `UnsupportedError`, with the reason, if there is none."""
-    _check_pin(forms, chip, pin)
+    check_pin(forms, chip, pin)
     searches = [
-        _Search(n, form, chip, sizes, pin, count) for n, form in enumerate(forms) if _allows(pin, form)
+        _Search(n, form, chip, sizes, pin, count) for n, form in enumerate(forms) if allows(pin, form)
     ]
     # More cores than this cannot be fed from GM. Once a form has them all at work, splitting rows gains
     # nothing. Splitting columns may still, since it lets each core copy longer runs.
@@ -60,40 +61,10 @@ def best_tilings(
 def require_fit(form: Form, chip: Chip) -> None:
     """Raises `UnsupportedError` unless a form with no whole axis fits with tiles of one element."""
     smallest = {tile_symbol(name): 1 for name in form.schedule.tiled} | {DEPTH: 1}
-    needed = max(nest.footprint.evaluate(smallest) for nest in form.phases)
+    needed = form.footprint(smallest)
     if needed > chip.ub_bytes:
         raise UnsupportedError(
             f"even the smallest tile needs {needed} bytes of UB, but {chip.name} has {chip.ub_bytes}"
-        )
-
-
-def _allows(pin: TilingPin, form: Form) -> bool:
-    has_axes = set(pin.tiles) <= set(form.schedule.tiled)
-    return (
-        has_axes and pin.form in (None, form.name) and (pin.shares is None or form.schedule.split is not None)
-    )
-
-
-def _check_pin(forms: Sequence[Form], chip: Chip, pin: TilingPin) -> None:
-    names = [form.name for form in forms]
-    tiled = list(dict.fromkeys(name for form in forms for name in form.schedule.tiled))
-    if pin.form not in (None, *names):
-        raise UnsupportedError(
-            f"the tiling names the form '{pin.form}', but this kernel has {', '.join(names)}"
-        )
-    for name in pin.tiles:
-        if name not in tiled:
-            known = f"its tiled axes are {', '.join(tiled)}" if tiled else "it has no tiled axis"
-            raise UnsupportedError(
-                f"the tiling names the axis '{name}', but {known}.{suggestion(name, tiled)}"
-            )
-    if not any(_allows(pin, form) for form in forms):
-        raise UnsupportedError("no form of this kernel has all that the tiling names")
-    if (pin.cores or 1) > chip.cores:
-        raise UnsupportedError(f"the tiling needs {pin.cores} cores, but {chip.name} has {chip.cores}")
-    if (pin.buffers or 1) > chip.queue_depth:
-        raise UnsupportedError(
-            f"the tiling needs {pin.buffers} buffers a queue, but {chip.name} has {chip.queue_depth}"
         )
 
 
@@ -111,12 +82,8 @@ class _Search:
             pin,
             count,
         )
-        self.extents = {
-            tile_symbol(name): max(
-                1, *(axis.extent.evaluate(sizes) for axis in form.kernel.axes if axis.name == name)
-            )
-            for name in form.schedule.tiled
-        }
+        extents = form.kernel.extents(sizes)
+        self.extents = {tile_symbol(name): extents[name] for name in form.schedule.tiled}
         fixed = {tile_symbol(name): length for name, length in pin.tiles.items()}
         fixed |= {SHARES: (pin.shares or 0) if form.schedule.split else 1, _CORES: pin.cores or 0}
         self.fixed = {name: [value] for name, value in fixed.items() if value}

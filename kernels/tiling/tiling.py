@@ -8,7 +8,10 @@ from kernels.schedule.schedule import DEPTH, SHARES, tile_symbol
 
 @dataclass(frozen=True)
 class Tiling:
-    """`form` numbers one of the kernel's forms. `cores` holds a count for each of its phases."""
+    """`form` numbers one of the kernel's forms. `cores` holds a count for each of its phases.
+
+    On the host the cores are threads, and each one's work is cut into `parts` that another may take over.
+    """
 
     form: int
     tiles: Mapping[str, int]
@@ -17,6 +20,7 @@ class Tiling:
     shares: int
     estimate: float = field(default=0.0, compare=False)
     is_measured: bool = False
+    parts: int = 1
 
     @property
     def symbols(self) -> dict[str, int]:

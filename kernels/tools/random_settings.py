@@ -32,7 +32,7 @@ _ODD_FIGURES: dict[str, st.SearchStrategy[object]] = {
 def chips(draw: st.DrawFn, names: Sequence[str] = ("base", "v35", "host")) -> Chip:
     chip = load_chip(draw(st.sampled_from(names)))
     ub_bytes = draw(st.sampled_from([chip.ub_bytes, 8192, 8192, 20_000]))
-    cores = draw(st.sampled_from([chip.cores, 1, 3, 7])) if chip.simulated else 1
+    cores = draw(st.sampled_from([chip.cores, 1, 3, 7]))
     oddities = draw(st.just({}) | st.fixed_dictionaries({}, optional=_ODD_FIGURES))
     return load_chip(chip.name, ub_bytes=ub_bytes, cores=cores, **oddities)
 

@@ -35,9 +35,26 @@ T floor_div(T a, T b) {
     return b == 0 ? a / b : quotient == 0 ? copysign(0, a / b) : whole + (quotient - whole > (T)0.5);
 }
 
-T maximum(T a, T b) { return a != a || a > b || (a == b && !signbit(a)) ? a : b; }
+T maximum(T a, T b) { return (a != a) | (a > b) | ((a == b) & (raw(a) >= 0)) ? a : b; }
 
-T minimum(T a, T b) { return a != a || a < b || (a == b && signbit(a)) ? a : b; }
+T minimum(T a, T b) { return (a != a) | (a < b) | ((a == b) & (raw(a) < 0)) ? a : b; }
+
+T relu(T x) { return x <= 0 ? 0 : x; }
+
+SIGNED raw(T x) { return (union { T x; SIGNED bits; }){.x = x}.bits; }
+
+T of_raw(SIGNED bits) { return (union { T x; SIGNED bits; }){.bits = bits}.x; }
+
+/* Ranks are integers in the order of the floats, whose extreme a loop can find with vector instructions.
+ * A NaN outranks everything, and comes back from the top or the bottom rank as a NaN.
+ */
+SIGNED rank_in_maximum(T x) { return x != x ? (SIGNED)(UINT64_MAX >> (65 - BITS)) : mirrored(raw(x)); }
+
+SIGNED rank_in_minimum(T x) { return x != x ? ~(SIGNED)(UINT64_MAX >> (65 - BITS)) : mirrored(raw(x)); }
+
+T of_rank(SIGNED rank) { return of_raw(mirrored(rank)); }
+
+SIGNED mirrored(SIGNED bits) { return bits ^ (bits >> (BITS - 1) & (SIGNED)(UINT64_MAX >> (65 - BITS))); }
 
 T copysign(T a, T b) { return LIBM(copysign)(a, b); }
 

@@ -1,9 +1,10 @@
-# This machine's processor, described as a chip: its UB is cache, and nothing is checked or timed.
-# The costs only steer the choice of tiles.
+# This machine's processor, described as a chip: its UB is a core's own cache, and its cores are threads,
+# one for each processor that the program may use. It has no DMA and no queues, and nothing is timed,
+# so of the other figures only `alignment`, `vector_ops` and `vector_operands` are read.
 version: 1
 cores: 1
-ub_bytes: 262144
-alignment: 8
+ub_bytes: 524288
+alignment: 64
 packed_rows: true
 copy_axes: 8
 copy_rows: 1000000000

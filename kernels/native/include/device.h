@@ -1,4 +1,4 @@
-/* The instruction set that generated kernels are written in. The simulator and the host both implement it.
+/* The instruction set that a simulated chip's kernels are written in.
  *
  * A kernel exports `void kernel(device *, const void *tiling)`, which is called once for each core of each
  * phase. Offsets and strides count elements. Axes are listed outermost first.
@@ -6,11 +6,10 @@
 #ifndef KERNELS_DEVICE_H
 #define KERNELS_DEVICE_H
 
-#include <stdint.h>
+#include "sizes.h"
 
 enum { MOST_COPY_AXES = 8, MOST_COMPUTE_AXES = 3, MOST_OPERANDS = 32, MOST_QUEUES = 32, MOST_DEPTH = 2 };
 
-typedef uint8_t truth;
 typedef int32_t buffer;
 typedef int32_t queue;
 
@@ -91,13 +90,5 @@ struct device {
     void (*store)(device *, const copy *);
     void (*compute)(device *, const function *, int32_t rank, const int64_t *counts, const operand *);
 };
-
-static inline int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
-static inline int64_t greatest(int64_t a, int64_t b) { return a > b ? a : b; }
-static inline int64_t tiles_in(int64_t extent, int64_t tile) { return (extent + tile - 1) / tile; }
-
-static inline int64_t floor_divide(int64_t a, int64_t b) {
-    return b == 0 ? 0 : a / b - (a % b != 0 && (a < 0) != (b < 0));
-}
 
 #endif

@@ -19,8 +19,9 @@ def assign_buffers(nest: Nest, chip: Chip) -> Nest:
     lives = lifetimes(nest.body)
     slots: dict[str, list[Tenants]] = {"in": [], "out": [], "scratch": []}
     counts = {"in": chip.in_queues, "out": chip.out_queues}
+    queued = [life for life in lives if chip.simulated and queue_kind(life)]
     for life in lives:
-        kind = queue_kind(life)
+        kind = queue_kind(life) if chip.simulated else None
         own = slots[kind or "scratch"]
         tenants = _queue_for(life, own, counts[kind]) if kind else _scratch_for(life, own, nest.body)
         if tenants is None:
@@ -33,9 +34,7 @@ def assign_buffers(nest: Nest, chip: Chip) -> Nest:
             repeats = kind != "scratch" and any(_is_in_loop(life.first, nest.body) for life in tenants)
             slot = Slot(kind, size, Size.symbol(DEPTH) if repeats else ONE)  # type: ignore[arg-type]
             homes |= {life.buffer: slot for life in tenants}
-    return Nest(
-        nest.schedule, _with_handovers(nest.body, [life for life in lives if queue_kind(life)]), homes
-    )
+    return Nest(nest.schedule, _with_handovers(nest.body, queued), homes)
 
 
 def _queue_for(life: Lifetime, queues: list[Tenants], count: int) -> Tenants | None:

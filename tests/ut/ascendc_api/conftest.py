@@ -60,9 +60,7 @@ def simulate():
             ]
         ]
         simulator = Simulator(cached_runtime("simulator"), target, tracer)
-        record = launch_record(
-            load_kernel(cached_kernel(source, True)), [], arguments, cores, target.ub_bytes
-        )
+        record = launch_record(load_kernel(cached_kernel(source, True)), [], arguments, cores)
         simulator.launch(record)
         record.raise_fault("by_hand")
         return y, simulator

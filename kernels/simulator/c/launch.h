@@ -1,5 +1,5 @@
-/* What Python hands to a runtime, the simulator or the host's, to run one kernel; and the walk over a copy's
- * rows that both share. `launch.py` mirrors these structures.
+/* What Python hands to the simulator to run one kernel, and the walks over an instruction's rows.
+ * `native/launch.py` mirrors these structures.
  */
 #ifndef KERNELS_LAUNCH_H
 #define KERNELS_LAUNCH_H
@@ -24,7 +24,6 @@ typedef struct {
     const tensor *tensors;
     int64_t tensor_count, phases;
     const int64_t *cores; /* for each phase */
-    int64_t ub_bytes;
     char fault[512];
 } launch;
 

@@ -1,0 +1,155 @@
+"""A Nest as C for the host: each instruction is a loop in place, on memory and registers."""
+
+from dataclasses import dataclass, field
+
+from kernels.codegen.library import Library
+from kernels.codegen.literals import c_factor, c_list, c_number, c_size, c_type
+from kernels.codegen.loops import LoopPrinter
+from kernels.codegen.scalars import Scalars
+from kernels.ir.dtypes import F32, I32, I64, U64
+from kernels.ir.sizes import ZERO
+from kernels.schedule.affine import Axis
+from kernels.schedule.kernel import Constant, Load, Node, Reduce
+from kernels.schedule.nest import Compute, Copy, Handover, Nest, Slot, View, buffers_of, work_in
+
+# How OpenMP names each way of folding.
+_FOLDS = {"add": "+", "mul": "*", "maximum": "max", "minimum": "min"}
+
+
+class HostCode:
+    """The C of one kernel's nests on the host."""
+
+    header = "host.h"
+    # One call that was left in a loop would keep all of it from being vectorised.
+    attributes = "__attribute__((flatten))\n"
+
+    def __init__(self) -> None:
+        self._library = Library(polynomials=True)
+
+    @property
+    def definitions(self) -> list[str]:
+        """What the bodies so far have called."""
+        return ["\n".join(self._library.texts)]
+
+    def body(self, nest: Nest) -> str:
+        return _Printer(nest, self._library).text()
+
+
+@dataclass
+class _Row:
+    """The lines around and in an innermost loop, and the clauses that let it fold in any order."""
+
+    before: list[str] = field(default_factory=list)
+    body: list[str] = field(default_factory=list)
+    after: list[str] = field(default_factory=list)
+    clauses: list[str] = field(default_factory=list)
+
+
+class _Printer(LoopPrinter):
+    def __init__(self, nest: Nest, library: Library) -> None:
+        super().__init__(nest)
+        self.library = library
+        for tensor in dict.fromkeys(tensor for work in work_in(nest.body) for tensor in work.tensors):
+            pointer = f"{'const ' * (tensor.role in ('input', 'table'))}{c_type(tensor.dtype)} *const"
+            self.line(f"{pointer} {tensor.name}_data = dev->tensors[{tensor.name}];")
+        self.scratch_end = "dev->scratch"
+
+    def declare(self, slot: Slot) -> None:
+        self.line(f"char *const {self.named(slot, 'scratch')} = {self.scratch_end};")
+        self.scratch_end = f"{self.names[slot]} + {c_size(slot.bytes)}"
+
+    def passes(self, count: str) -> str:
+        """Neighbouring passes go to one core, so that it streams through memory."""
+        return f"for (int64_t end, pass = share_of(dev, {count}, &end); pass < end; pass++)"
+
+    def statement(self, statement: Copy | Compute | Handover) -> None:
+        assert isinstance(statement, Compute)
+        for buffer in (buffer for buffer in buffers_of(statement.writes) if buffer not in self.names):
+            pointer, slot = f"{c_type(buffer.dtype)} *", self.names[self.nest.homes[buffer]]
+            self.line(f"{pointer}const {self.named(buffer, 'tile')} = ({pointer}){slot};")
+        if statement.pipe == "matrix" and statement.accumulates:
+            self.multiply(statement)
+            return
+        row, outer = self.row(statement), statement.axes[:-1]
+        # Braces keep a statement's variables to itself.
+        with self.braces("") if not outer and (row.before or not statement.axes) else self.stepping(outer):
+            self.line(*row.before)
+            if statement.axes and not statement.gathers:
+                self.line(" ".join(["#pragma omp simd", *row.clauses]))
+            with self.stepping(statement.axes[-1:]):
+                self.line(*row.body)
+            self.line(*row.after)
+
+    def element(self, view: View, stepping: tuple[Axis, ...]) -> str:
+        offset = self.offset(view.position, stepping, in_tile=view.buffer is not None)
+        if view.buffer:
+            return f"{self.names[view.buffer]}[{offset}]"
+        return f"{view.tensor.name}_data[{offset}]" if view.tensor else offset
+
+    def multiply(self, compute: Compute) -> None:
+        (total,), read = compute.writes, {view.node: view for view in compute.reads}
+        views = [*(read[factor] for factor in total.node.operands), total]
+        starts = ", ".join(f"&{self.element(view, ())}" for view in views)
+        self.line(f"dev->multiply_{total.node.dtype}(dev, {starts}, {len(compute.axes)}, (product_axis[]){{")
+        for axis in compute.axes:
+            strides = c_list(c_size(view.position.stride(axis)) for view in views)
+            self.line(f"    {{{self.count(axis)}, {strides}}}{'});' if axis == compute.axes[-1] else ','}")
+
+    def row(self, compute: Compute) -> _Row:
+        row, scalars, inner = _Row(), Scalars(self.library), compute.axes[-1:]
+        for view in compute.reads:
+            lines = row.before if view.node.axes.isdisjoint(inner) else row.body
+            lines.append(scalars.define(view.node, self.element(view, compute.axes)))
+        for step in compute.steps:
+            value = (
+                self.load(step, compute, scalars, row) if isinstance(step, Load) else scalars.expression(step)
+            )
+            row.body.append(scalars.define(step, value))
+        for view in compute.writes:
+            node, target = view.node, self.element(view, compute.axes)
+            if not (isinstance(node, Reduce) and view in compute.totals):
+                row.body.append(f"{target} = {scalars.stored(node)};")
+            elif inner and view.position.stride(*inner) == ZERO:
+                self.fold(node, target, scalars.term(node), row)
+            else:
+                folded = self.library.call(node.function, node.dtype, target, scalars.term(node))
+                row.body.append(f"{target} = {folded};")
+        return row
+
+    def fold(self, reduce: Reduce, target: str, term: str, row: _Row) -> None:
+        """Totals a row in vector lanes, and then adds that to the target."""
+        dtype, function, total = reduce.dtype, reduce.function, f"total{len(row.clauses)}"
+        kind, start, result = c_type(dtype), c_number(reduce.identity, dtype), total
+        if dtype.is_float and function in ("maximum", "minimum"):
+            start, term = (self.library.call(f"rank_in_{function}", dtype, each) for each in (start, term))
+            dtype, result = I32 if dtype is F32 else I64, self.library.call("of_rank", dtype, total)
+            kind = c_type(dtype)
+        row.before.append(f"{kind} {total} = {start};")
+        row.clauses.append(f"reduction({_FOLDS[function]} : {total})")
+        row.body.append(f"{total} = {self.library.call(function, dtype, total, term)};")
+        row.after.append(f"{target} = {self.library.call(function, reduce.dtype, target, result)};")
+
+    def load(self, load: Load, compute: Compute, scalars: Scalars, row: _Row) -> str:
+        """An element that is padded or gathered. An index out of range ends the kernel."""
+        position = self.offset(load.position, compute.axes, in_tile=False)
+        if load.lookup:
+            (operand,), limit = load.operands, c_factor(load.lookup.limit)
+            index = f"index{len(row.before) + len(row.body)}"
+            lines = row.body if compute.gathers or not compute.axes else row.before
+            lines.append(f"const int64_t {index} = {_as_index(operand, scalars)};")
+            lines.append(f"if ({index} < -{limit} || {index} >= {limit}) {{")
+            lines += [f"    dev->bad_index(dev, {load.tensor.name}, {index}, {limit});", "    return;", "}"]
+            position += f" + ({index} < 0 ? {index} + {limit} : {index}) * {c_factor(load.lookup.stride)}"
+        element = f"{load.tensor.name}_data[{position}]"
+        inside = [
+            f"is_within({self.offset(bound.position, compute.axes, in_tile=False)}, {c_size(bound.limit)})"
+            for bound in load.bounds
+        ]
+        fill = scalars.stored(Constant(load.dtype, (), load.fill))
+        return f"{' & '.join(inside)} ? {element} : {fill}" if inside else element
+
+
+def _as_index(node: Node, scalars: Scalars) -> str:
+    """One too large for int64_t is out of range anyway, so it saturates."""
+    value = scalars.stored(node)
+    return f"{value} > INT64_MAX ? INT64_MAX : {value}" if node.dtype is U64 else value

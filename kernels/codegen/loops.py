@@ -1,0 +1,120 @@
+"""A Nest's loops over tiles and cores, as C. Each kind of target adds how it spells an instruction."""
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+
+from kernels.codegen.literals import c_factor, c_size, c_symbol
+from kernels.ir.sizes import ONE, ZERO
+from kernels.schedule.affine import Affine, Axis
+from kernels.schedule.nest import Block, Buffer, Compute, Copy, Handover, Loop, Nest, Slot
+from kernels.schedule.schedule import SHARES
+
+
+class LoopPrinter(ABC):
+    """For an axis `d0`, C has `d0` where its tile starts, `d0_count`, and `d0_step` inside the tile."""
+
+    def __init__(self, nest: Nest) -> None:
+        self.nest = nest
+        self.schedule = nest.schedule
+        self.lines: list[str] = []
+        self.indent = 1
+        self.names: dict[Slot | Buffer, str] = {}
+        self.counts: Counter[str] = Counter()
+
+    @abstractmethod
+    def declare(self, slot: Slot) -> None: ...
+
+    @abstractmethod
+    def passes(self, count: str) -> str:
+        """The head of a loop over this core's share of `count` passes."""
+
+    @abstractmethod
+    def statement(self, statement: Copy | Compute | Handover) -> None: ...
+
+    def text(self) -> str:
+        for slot in self.nest.slots:
+            self.declare(slot)
+        self.block(self.nest.body)
+        return "\n".join(self.lines)
+
+    def line(self, *texts: str) -> None:
+        self.lines += ["    " * self.indent + text for text in texts]
+
+    @contextlib.contextmanager
+    def braces(self, head: str) -> Iterator[None]:
+        self.line(f"{head} {{".lstrip())
+        self.indent += 1
+        yield
+        self.indent -= 1
+        self.line("}")
+
+    def named(self, thing: Slot | Buffer, stem: str) -> str:
+        self.names[thing] = f"{stem}{self.counts[stem]}"
+        self.counts[stem] += 1
+        return self.names[thing]
+
+    def block(self, block: Block) -> None:
+        for statement in block:
+            if isinstance(statement, Loop):
+                self.spread(statement) if statement.spread else self.loop(statement)
+            else:
+                self.statement(statement)
+
+    def loop(self, loop: Loop) -> None:
+        (axis,) = loop.axes
+        tile = self.schedule.tile(axis)
+        start, step = "0", c_size(tile)
+        if loop.share:
+            start, step = f"{loop.share.name} * {step}", f"{c_symbol(SHARES)} * {step}"
+        with self.braces(
+            f"for (int64_t {axis.name} = {start}; {axis.name} < {c_size(axis.extent)}; {axis.name} += {step})"
+        ):
+            self.measure(axis)
+            self.block(loop.body)
+
+    def spread(self, loop: Loop) -> None:
+        tiles = [self.tiles(axis) for axis in loop.axes]
+        with self.braces(self.passes(" * ".join(tiles)) if tiles else "if (dev->core == 0)"):
+            for number, axis in enumerate(loop.axes):
+                position = " / ".join(["pass", *tiles[:number:-1]]) + (
+                    f" % {tiles[number]}" if number else ""
+                )
+                tile = self.schedule.tile(axis)
+                self.line(
+                    f"const int64_t {axis.name} = {position}{'' if tile == ONE else f' * {c_size(tile)}'};"
+                )
+                self.measure(axis)
+            self.block(loop.body)
+
+    def tiles(self, axis: Axis) -> str:
+        return f"tiles_in({c_size(axis.extent)}, {c_size(self.schedule.tile(axis))})"
+
+    def measure(self, axis: Axis) -> None:
+        if self.schedule.in_ub(axis):
+            rest = f"{c_size(axis.extent)} - {axis.name}"
+            self.line(f"const int64_t {axis.name}_count = least({c_size(self.schedule.tile(axis))}, {rest});")
+
+    def count(self, axis: Axis) -> str:
+        return c_size(axis.extent) if self.schedule.is_whole(axis) else f"{axis.name}_count"
+
+    @contextlib.contextmanager
+    def stepping(self, axes: Iterable[Axis]) -> Iterator[None]:
+        """Loops over each point of these axes' tiles."""
+        with contextlib.ExitStack() as loops:
+            for axis in axes:
+                step = f"{axis.name}_step"
+                loops.enter_context(
+                    self.braces(f"for (int64_t {step} = 0; {step} < {self.count(axis)}; {step}++)")
+                )
+            yield
+
+    def offset(self, position: Affine, stepping: Collection[Axis], in_tile: bool) -> str:
+        """The position at the open loops' point: from the tile's start, or from the tensor's."""
+        terms = []
+        for axis, stride in position.terms:
+            parts = [axis.name] * (not in_tile and not self.schedule.is_whole(axis))
+            parts += [f"{axis.name}_step"] * (axis in stepping)
+            terms += [part if stride == ONE else f"{part} * {c_factor(stride)}" for part in parts]
+        return " + ".join(terms + [c_size(position.offset)] * (position.offset != ZERO or not terms))

@@ -1,0 +1,16 @@
+/* What the files of the host's runtime share. */
+#ifndef KERNELS_RUNTIME_H
+#define KERNELS_RUNTIME_H
+
+#include "host.h"
+
+/* Below its scratch, each thread has this much room to pack a factor of a product in. */
+enum { PANEL_BYTES = 1 << 18 };
+
+/* Calls `work` for each number below `parts`, on at most `threads` threads, of which the caller's is one. */
+void run_in_pool(void (*work)(void *job, int64_t part), void *job, int64_t parts, int64_t threads);
+
+void multiply_float(device *, const float *, const float *, float *, int, product_axis *);
+void multiply_double(device *, const double *, const double *, double *, int, product_axis *);
+
+#endif

@@ -1,0 +1,38 @@
+/* What a kernel is given on the host.
+ *
+ * A kernel exports `void kernel(device *, const void *tiling)`, which is called once for each core of each
+ * phase. Here a core is a share of the work, and the threads take cores until none is left.
+ */
+#ifndef KERNELS_HOST_H
+#define KERNELS_HOST_H
+
+#include "sizes.h"
+
+/* An axis of a matrix product, with the element strides of the two factors and of the result. */
+typedef struct {
+    int64_t count, strides[3];
+} product_axis;
+
+typedef struct device device;
+struct device {
+    int64_t core, cores, phase;
+    void *const *tensors;
+    char *scratch; /* this thread's, aligned to a cache line */
+
+    /* Adds a * b to c at every point of the axes, which it may reorder. */
+    void (*multiply_f32)(device *, const float *a, const float *b, float *c, int rank, product_axis *axes);
+    void (*multiply_f64)(device *, const double *a, const double *b, double *c, int rank, product_axis *axes);
+
+    /* Fails the run. The kernel must then return. */
+    void (*bad_index)(device *, int64_t tensor, int64_t index, int64_t limit);
+};
+
+/* The first of `count` passes that are this core's, and where they end. */
+static inline int64_t share_of(const device *dev, int64_t count, int64_t *end) {
+    *end = count * (dev->core + 1) / dev->cores;
+    return count * dev->core / dev->cores;
+}
+
+static inline int is_within(int64_t position, int64_t limit) { return (uint64_t)position < (uint64_t)limit; }
+
+#endif
