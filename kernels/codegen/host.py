@@ -12,9 +12,6 @@ from kernels.schedule.affine import Axis
 from kernels.schedule.kernel import Constant, Load, Node, Reduce
 from kernels.schedule.nest import Compute, Copy, Handover, Nest, Slot, View, buffers_of, work_in
 
-# How OpenMP names each way of folding.
-_FOLDS = {"add": "+", "mul": "*", "maximum": "max", "minimum": "min"}
-
 
 class HostCode:
     """The C of one kernel's nests on the host."""
@@ -37,12 +34,11 @@ class HostCode:
 
 @dataclass
 class _Row:
-    """The lines around and in an innermost loop, and the clauses that let it fold in any order."""
+    """The lines around and in an innermost loop. Only one that folds its row has any after it."""
 
     before: list[str] = field(default_factory=list)
     body: list[str] = field(default_factory=list)
     after: list[str] = field(default_factory=list)
-    clauses: list[str] = field(default_factory=list)
 
 
 class _Printer(LoopPrinter):
@@ -74,11 +70,30 @@ class _Printer(LoopPrinter):
         # Braces keep a statement's variables to itself.
         with self.braces("") if not outer and (row.before or not statement.axes) else self.stepping(outer):
             self.line(*row.before)
-            if statement.axes and not statement.gathers:
-                self.line(" ".join(["#pragma omp simd", *row.clauses]))
-            with self.stepping(statement.axes[-1:]):
-                self.line(*row.body)
+            if row.after:
+                self.in_lanes(statement, row.body)
+            else:
+                self.line(*["#pragma omp simd"] * (bool(statement.axes) and not statement.gathers))
+                with self.stepping(statement.axes[-1:]):
+                    self.line(*row.body)
             self.line(*row.after)
+
+    def in_lanes(self, compute: Compute, body: list[str]) -> None:
+        """Whole sets of lanes, which stay in registers, and then the rest."""
+        count, step = (
+            self.count(compute.axes[-1]),
+            f"const int64_t {compute.axes[-1].name}_step = done + lane;",
+        )
+        self.line("int64_t done = 0;")
+        with self.braces(f"for (; done + LANES <= {count}; done += LANES)"):
+            for view in compute.fetches:
+                self.line(f"FETCH_LANES(&{self.element(view, compute.axes[:-1])} + done);")
+            self.line("#pragma omp simd")
+            with self.braces("for (int64_t lane = 0; lane < LANES; lane++)"):
+                self.line(step, *body)
+        self.line("#pragma omp simd")
+        with self.braces(f"for (int64_t lane = 0; lane < {count} - done; lane++)"):
+            self.line(step, *body)
 
     def element(self, view: View, stepping: tuple[Axis, ...]) -> str:
         offset = self.offset(view.position, stepping, in_tile=view.buffer is not None)
@@ -118,15 +133,14 @@ class _Printer(LoopPrinter):
 
     def fold(self, reduce: Reduce, target: str, term: str, row: _Row) -> None:
         """Totals a row in vector lanes, and then adds that to the target."""
-        dtype, function, total = reduce.dtype, reduce.function, f"total{len(row.clauses)}"
-        kind, start, result = c_type(dtype), c_number(reduce.identity, dtype), total
+        dtype, function, lanes = reduce.dtype, reduce.function, f"lanes{len(row.after) // 2}"
+        start, result = c_number(reduce.identity, dtype), f"{lanes}[0]"
         if dtype.is_float and function in ("maximum", "minimum"):
             start, term = (self.library.call(f"rank_in_{function}", dtype, each) for each in (start, term))
-            dtype, result = I32 if dtype is F32 else I64, self.library.call("of_rank", dtype, total)
-            kind = c_type(dtype)
-        row.before.append(f"{kind} {total} = {start};")
-        row.clauses.append(f"reduction({_FOLDS[function]} : {total})")
-        row.body.append(f"{total} = {self.library.call(function, dtype, total, term)};")
+            dtype, result = I32 if dtype is F32 else I64, self.library.call("of_rank", dtype, result)
+        row.before += [f"{c_type(dtype)} {lanes}[LANES];", f"FILL_LANES({lanes}, {start});"]
+        row.body.append(f"{lanes}[lane] = {self.library.call(function, dtype, f'{lanes}[lane]', term)};")
+        row.after.append(f"FOLD_LANES({lanes}, {self.library.instance(function, dtype)});")
         row.after.append(f"{target} = {self.library.call(function, reduce.dtype, target, result)};")
 
     def load(self, load: Load, compute: Compute, scalars: Scalars, row: _Row) -> str:

@@ -50,12 +50,12 @@ class Library:
         return list(self._texts.values())
 
     def call(self, function: str, dtype: DType, *arguments: str) -> str:
-        return f"{self._instance(function, dtype)}({', '.join(arguments)})"
+        return f"{self.instance(function, dtype)}({', '.join(arguments)})"
 
     def _templates(self, dtype: DType) -> dict[str, str]:
         return templates("polynomials" if self._polynomials and dtype is F32 else dtype.kind)
 
-    def _instance(self, function: str, dtype: DType) -> str:
+    def instance(self, function: str, dtype: DType) -> str:
         template = self._templates(dtype)[function]
         name = f"{function}_{dtype}" if re.search(r"\b(T|SIGNED)\b", template) else function
 
@@ -72,9 +72,9 @@ class Library:
 
     def _callee(self, word: str, dtype: DType) -> str:
         if word in self._templates(dtype):
-            return self._instance(word, dtype)
+            return self.instance(word, dtype)
         function, _, suffix = word.rpartition("_")
-        return self._instance(function, DTYPES[suffix]) if function and suffix in DTYPES else word
+        return self.instance(function, DTYPES[suffix]) if function and suffix in DTYPES else word
 
 
 def _placeholder(word: str, dtype: DType) -> str:

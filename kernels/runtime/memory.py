@@ -22,6 +22,11 @@ def raw(name: str, size: int, make: Callable[..., Array] = np.empty) -> Array:
     return block[-block.ctypes.data % ALIGNMENT :][:size]
 
 
+def address_of(array: Array) -> int:
+    """It is an array's first field, by NumPy's C interface. `array.ctypes` takes several times as long."""
+    return ctypes.c_int64.from_address(id(array) + object.__basicsize__).value
+
+
 def span_at(address: int, tensor: PlannedTensor) -> Array:
     """A view of memory that someone else keeps alive."""
     return np.frombuffer(

@@ -26,37 +26,37 @@ _DENSE, _WRITABLE = 0x101, 0x501
 _LEAST_RECYCLED_BYTES = 1 << 16
 
 
-class _Blocks:
-    """Memory of one size, used again once it is free: fresh pages cost more than most kernels do."""
-
-    def __init__(self, name: str, size: int) -> None:
-        self._name, self._size = name, size
-        self.free: deque[tuple[Any, int]] = deque(maxlen=1)
-
-    def take(self) -> tuple[Any, int]:
-        """A block and its address."""
-        try:
-            return self.free.pop()
-        except IndexError:
-            block = memory.raw(self._name, self._size)
-            return block.data, block.ctypes.data
-
-
 class _Output:
+    """A large result takes the memory of one that the caller has let go: fresh pages cost more than most
+    kernels do. `lent` holds the last two blocks, each with its address and a weak reference to its array.
+    """
+
     def __init__(self, name: str, tensor: PlannedTensor) -> None:
         self.name, self.shape, self.dtype = name, tensor.shape, numpy_dtype(tensor.dtype)
-        self.blocks = _Blocks(name, tensor.bytes)
-        self._is_small = tensor.bytes < _LEAST_RECYCLED_BYTES
+        self.lent: deque[tuple[memoryview, int, weakref.ref[Array]]] = deque(maxlen=2)
+        self._bytes = tensor.bytes
 
     def fresh(self) -> tuple[Array, int]:
-        if self._is_small:
+        """An array and its address."""
+        if self._bytes < _LEAST_RECYCLED_BYTES:
             array = np.empty(self.shape, self.dtype)
-            return array, array.ctypes.data
-        block = self.blocks.take()
+            return array, memory.address_of(array)
+        block, address = self._spare()
         # Every view of the result has this array as its base, so it outlives them all.
-        flat = np.frombuffer(block[0], self.dtype)
-        weakref.finalize(flat, self.blocks.free.append, block)
-        return flat.reshape(self.shape), block[1]
+        flat = np.frombuffer(block, self.dtype)
+        self.lent.append((block, address, weakref.ref(flat)))
+        return flat.reshape(self.shape), address
+
+    def _spare(self) -> tuple[memoryview, int]:
+        try:
+            block, address, holder = oldest = self.lent.popleft()
+            if holder() is None:
+                return block, address
+            self.lent.appendleft(oldest)
+        except IndexError:
+            pass
+        array = memory.raw(self.name, self._bytes)
+        return array.data, memory.address_of(array)
 
     def fits(self, array: Any) -> bool:
         is_array = type(array) is np.ndarray and array.flags.num & _WRITABLE == _WRITABLE
@@ -68,17 +68,18 @@ class _Rerun:
 
     def __init__(self, plan: Plan, steps: HostSteps, weights: Array, planned: Mapping[str, int]) -> None:
         self.steps, self.weights, self.memory = steps, weights, planned
-        self._features = _Blocks("the feature maps", plan.feature_bytes)
+        self._feature_bytes = plan.feature_bytes
+        self._spare_features: deque[Array] = deque(maxlen=1)
         self._outputs = [_Output(*output) for output in plan.outputs]
 
     def run(self, inputs: list[Array], out: Mapping[str, Array]) -> dict[str, Array] | None:
-        bases = [0, *[array.ctypes.data for array in inputs]]
+        bases = [0, *map(memory.address_of, inputs)]
         results: dict[str, Array] = {}
         for output in self._outputs:
             if output.name not in out:
                 array, address = output.fresh()
             elif output.fits(array := out[output.name]):
-                address = array.ctypes.data
+                address = memory.address_of(array)
                 for other, start in zip((*inputs, *results.values()), bases[1:], strict=True):
                     if start < address + array.nbytes and address < start + other.nbytes:
                         return None
@@ -88,14 +89,19 @@ class _Rerun:
             bases.append(address)
         if not out.keys() <= results.keys():
             return None
-        features = _, bases[0] = self._features.take()
+        try:
+            features = self._spare_features.pop()
+        except IndexError:
+            features = memory.raw("the feature maps", self._feature_bytes)
+        bases[0] = memory.address_of(features)
         self.steps.run(bases)
-        self._features.free.append(features)
+        self._spare_features.append(features)
         return results
 
     def release(self) -> None:
-        for blocks in (self._features, *(output.blocks for output in self._outputs)):
-            blocks.free = deque(maxlen=1)
+        self._spare_features.clear()
+        for output in self._outputs:
+            output.lent.clear()
 
 
 class Reruns:

@@ -16,6 +16,7 @@ from kernels.schedule.nest import Compute, Copy, Loop, Nest, work_in
 from kernels.schedule.passes.assign import assign_buffers
 from kernels.schedule.passes.join import join_computes
 from kernels.schedule.passes.peel import peel_axes
+from kernels.schedule.passes.prefetch import prefetch_rows
 from kernels.schedule.passes.spill import spill_queues
 from kernels.schedule.pins import SchedulePin, pinned_runs, pinned_schedule
 from kernels.schedule.schedule import Schedule
@@ -23,7 +24,7 @@ from kernels.schedule.split import split_phases
 from kernels.schedule.sweeps import sweeps_of
 
 _CHIP_PASSES = (join_computes, spill_queues, peel_axes, assign_buffers)
-_HOST_PASSES = (join_computes, assign_buffers)
+_HOST_PASSES = (join_computes, prefetch_rows, assign_buffers)
 
 
 @dataclass(frozen=True)

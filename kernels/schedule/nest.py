@@ -78,13 +78,15 @@ class Copy(Work):
 class Compute(Work):
     """Works out `steps` at each point. With none it only moves or fills.
 
-    If it `accumulates`, it folds their operands into the Reduces that it writes.
+    If it `accumulates`, it folds their operands into the Reduces that it writes. On the host it also asks
+    the cache for what it `fetches`.
     """
 
     steps: tuple[Node, ...] = ()
     accumulates: bool = False
     unaligned: bool = False
     pipe: Pipe = "vector"
+    fetches: tuple[View, ...] = ()
 
     def step_of(self, view: View) -> int | None:
         """How far the view moves along the innermost axis: 0, 1, or None for any other distance."""

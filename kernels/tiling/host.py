@@ -23,8 +23,11 @@ _MOST_PARTS = 16
 _SCRATCH_BYTES = 16 << 10
 _MOST_ELEMENTS = 16 << 10
 
-# In elements: a few vectors, and the least run of memory that is worth giving a thread.
-_VECTORS, _RUN = 64, 256
+# In elements: a few vectors, a few cache lines, and a run that is long enough to stream from memory.
+_VECTORS, _RUN, _STREAM = 64, 256, 4096
+
+# Along a transposed tensor each element is in a cache line of its own, and those often share a set.
+_STRIDED_RUN = 16
 
 # A product packs its columns once for all the rows of a tile.
 _PRODUCT_COLUMNS, _PRODUCT_ROWS, _PRODUCT_DEPTH = 128, 512, 256
@@ -69,7 +72,7 @@ class _Tiler:
         """The best form fits the cache, then keeps the threads busy, then goes over a row least often."""
         schedule = self.form.schedule
         pieces = [
-            self.extents[name] // (_RUN if name == self.order[-1] else 1) or 1 for name in schedule.cores
+            self.extents[name] // (_STREAM if name == self.order[-1] else 1) or 1 for name in schedule.cores
         ]
         is_idle = not schedule.split and math.prod(pieces) < self.threads
         return self.footprint() > self.chip.ub_bytes, is_idle, {"rows": 0, "split": 2}.get(self.form.name, 1)
@@ -106,14 +109,16 @@ class _Tiler:
             for axis, stride in view.position.terms
             if stride.constant == 1 and axis.name != self.order[-1]
         ]
-        # However many values are live, the innermost loop needs a few vectors.
-        self.grow(self.order[-1:], _VECTORS, self.chip.ub_bytes)
+        inner = self.order[-1:]
         if across:
-            # A transposed tensor is read a square at a time, so that each of its cache lines is used up.
-            self.grow(across[:1], _VECTORS, self.chip.ub_bytes)
+            self.grow(inner, _STRIDED_RUN, self.chip.ub_bytes)
+            self.grow(across[:1], _RUN, self.chip.ub_bytes)
         else:
-            self.grow(self.order[-1:], _MOST_ELEMENTS, self.footprint() + _SCRATCH_BYTES)
-        self.grow(self.order, _MOST_ELEMENTS, max(self.footprint(), _SCRATCH_BYTES))
+            # However many values are live, the innermost loop needs a few vectors.
+            self.grow(inner, _VECTORS, self.chip.ub_bytes)
+            self.grow(inner, _MOST_ELEMENTS, self.footprint() + _SCRATCH_BYTES)
+        most = _MOST_ELEMENTS // math.prod(map(self.length, inner))
+        self.grow(self.order[:-1], most, max(self.footprint(), _SCRATCH_BYTES))
         return self.order
 
     def fit_product(self, product: Compute) -> Sequence[str]:
@@ -136,11 +141,11 @@ class _Tiler:
         for name in (name for name in reversed(self.free) if name in names):
             others = math.prod(self.length(other) for other in names if other != name)
             low, high = self.tiles[name], int(min(self.extents[name], most_points / others))
+            self.tiles[name] = high
             while low < high:
-                self.tiles[name] = middle = (
-                    high if low == 1 and self.tiles[name] == 1 else _share(low + high, 2)
-                )
-                low, high = (middle, high) if self.footprint() <= most_bytes else (low, middle - 1)
+                fits = self.footprint() <= most_bytes
+                low, high = (self.tiles[name], high) if fits else (low, self.tiles[name] - 1)
+                self.tiles[name] = _share(low + high, 2)
             self.tiles[name] = self.evened(name, _share(self.extents[name], low), low)
 
     def evened(self, name: str, count: int, most: int) -> int:

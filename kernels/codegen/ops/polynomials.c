@@ -3,9 +3,10 @@
  * Each polynomial is a minimax fit of what its comment names. benchmarks/accuracy.py tries every float.
  */
 
-T at_least(T x, T low) { return x < low ? low : x; }
+/* |x|, but at most `most`, which a NaN gives too. As integers this is one instruction, and never a branch. */
+T size_up_to(T x, T most) { return of_raw(minimum_i32(raw(abs(x)), raw(most))); }
 
-T at_most(T x, T high) { return x > high ? high : x; }
+T or_nan(T x, T usual) { return x != x ? x : usual; }
 
 /* Adding this leaves the nearest integer in a float's low bits, with the bias of two exponents. */
 T shifter(void) { return 0x1.8p23f + 254; }
@@ -28,11 +29,12 @@ T past_doublings(T x, T shifted) {
     return fma(n, 1.9046542e-09f, fma(n, -0.6931472f, x));
 }
 
+/* Out of range it picks another result, since clamping x first would lengthen the chain that all must wait for. */
 T exp(T x) {
-    T held = at_most(at_least(x, -110), 89), shifted = fma(held, 1.442695f, shifter());
-    T r = past_doublings(held, shifted);
+    T shifted = fma(x, 1.442695f, shifter()), r = past_doublings(x, shifted);
     T q = fma(fma(fma(fma(0.0013818698f, r, 0.008368716f), r, 0.041668292f), r, 0.16666521f), r, 0.49999994f);
-    return scaled(fma(fma(q, r, 1), r, 1), shifted);
+    T usual = scaled(fma(fma(q, r, 1), r, 1), shifted);
+    return x < -104 ? 0 : x > 89 ? __builtin_inff() : usual;
 }
 
 /* factor * e^(high + low), for a sum between -170 and 1. Neither the sum nor the power is rounded on the way. */
@@ -43,8 +45,8 @@ T times_exp(T factor, T high, T low) {
 }
 
 T exp2(T x) {
-    T held = at_most(at_least(x, -160), 129), shifted = held + shifter();
-    return scaled(1 + small_expm1((held - (shifted - shifter())) * 0.6931472f), shifted);
+    T held = copysign(size_up_to(x, 160), x), shifted = held + shifter();
+    return or_nan(x, scaled(1 + small_expm1((held - (shifted - shifter())) * 0.6931472f), shifted));
 }
 
 /* For -20 < x < 88. */
@@ -53,11 +55,11 @@ T middling_expm1(T x) {
     return fma(small_expm1(past_doublings(x, shifted)), power, power - 1);
 }
 
-T expm1(T x) { return x > 80 ? exp(x) : copysign(middling_expm1(at_least(x, -19)), x); }
+T expm1(T x) { return x > 80 ? exp(x) : x < -19 ? -1 : copysign(middling_expm1(x), x); }
 
 T tanh(T x) {
-    T grown = middling_expm1(at_most(2 * abs(x), 40));
-    return copysign(grown / (grown + 2), x);
+    T grown = middling_expm1(2 * size_up_to(x, 20));
+    return or_nan(x, copysign(grown / (grown + 2), x));
 }
 
 /* A positive finite x is fraction(x) * 2^exponent(x), with the fraction between 2/3 and 4/3. */
@@ -96,17 +98,17 @@ T log1p(T x) {
 
 /* Near zero a fit of erf(x) / x - 1, and further out one of log(erfc(x)) / x. */
 T erf(T x) {
-    T a = at_most(abs(x), 4), s = x * x;
+    T a = size_up_to(x, 4), s = x * x;
     T near = fma(fma(fma(-0.0005959555f, s, 0.004987348f), s, -0.026762964f), s, 0.11281731f);
     near = fma(fma(fma(near, s, -0.3761249f), s, 0.12837915f), a, a);
     T far = fma(fma(fma(0.00021398548f, a, -0.003214972f), a, 0.022890048f), a, -0.10526201f);
     far = fma(fma(far, a, -0.63571817f), a, -1.1285144f) * a;
-    return copysign(a < 0.925f ? near : -middling_expm1(far), x);
+    return copysign(abs(x) >= 0.925f ? middling_expm1(far) : near, x);
 }
 
 /* gelu(-a) is -t * e^(-a^2 / 2 + s), where t is a / (a + 3), and the rest, s, is smooth enough in t to fit. */
 T gelu(T x) {
-    T a = at_most(abs(x), 15), t = a / (a + 3), half = -0.5f * a, high = half * a;
+    T a = size_up_to(x, 15), t = a / (a + 3), half = -0.5f * a, high = half * a;
     T s = fma(fma(fma(fma(-0.17735997f, t, 0.6582615f), t, -0.8221432f), t, 0.3401226f), t, -0.13521026f);
     s = fma(fma(fma(fma(s, t, 0.23861206f), t, 0.22516759f), t, -0.25821036f), t, -1.393659f);
     T tail = times_exp(t, high, fma(s, t, 0.40546513f + fma(half, a, -high)));
@@ -117,7 +119,7 @@ T gelu(T x) {
  * term is cut short, so that taking `rate` from it is exact.
  */
 T gelu_tanh(T x) {
-    T a = at_most(abs(x), 12), square = a * a, rate = fma(square, -0.071354814f, -1.595703125f);
+    T a = size_up_to(x, 12), square = a * a, rate = fma(square, -0.071354814f, -1.595703125f);
     T lost = fma(fma(a, a, -square), -0.071354814f, fma(square, -2.3988325e-09f, -6.59966e-05f));
     lost += fma(square, -0.071354814f, -1.595703125f - rate);
     T high = rate * a, low = fma(lost, a, fma(rate, a, -high));

@@ -33,6 +33,21 @@ static inline int64_t share_of(const device *dev, int64_t count, int64_t *end) {
     return count * dev->core / dev->cores;
 }
 
+/* A row is folded in this many independent totals, which fill a few vector registers. */
+#define LANES 32
+
+#define FOR_LANES(count) _Pragma("omp simd") for (int lane = 0; lane < (count); lane++)
+#define FILL_LANES(lanes, value) FOR_LANES(LANES) lanes[lane] = value
+#define HALVE_LANES(lanes, fold, half) FOR_LANES(half) lanes[lane] = fold(lanes[lane], lanes[lane + half])
+#define FOLD_LANES(lanes, fold)                                                                            \
+    HALVE_LANES(lanes, fold, 16);                                                                          \
+    HALVE_LANES(lanes, fold, 8);                                                                           \
+    HALVE_LANES(lanes, fold, 4);                                                                           \
+    lanes[0] = fold(fold(lanes[0], lanes[2]), fold(lanes[1], lanes[3]))
+
+/* A hint, which may point past a tensor's end. */
+#define FETCH_LANES(at) for (unsigned k = 0; k < LANES; k += 64 / sizeof *(at)) __builtin_prefetch(at + k)
+
 static inline int is_within(int64_t position, int64_t limit) { return (uint64_t)position < (uint64_t)limit; }
 
 #endif
