@@ -125,13 +125,13 @@ class _Printer(LoopPrinter):
             if not (isinstance(node, Reduce) and view in compute.totals):
                 row.body.append(f"{target} = {scalars.stored(node)};")
             elif inner and view.position.stride(*inner) == ZERO:
-                self.fold(node, target, scalars.term(node), row)
+                self.fold(node, target, scalars.term(node), self.count(*inner), row)
             else:
                 folded = self.library.call(node.function, node.dtype, target, scalars.term(node))
                 row.body.append(f"{target} = {folded};")
         return row
 
-    def fold(self, reduce: Reduce, target: str, term: str, row: _Row) -> None:
+    def fold(self, reduce: Reduce, target: str, term: str, count: str, row: _Row) -> None:
         """Totals a row in vector lanes, and then adds that to the target."""
         dtype, function, lanes = reduce.dtype, reduce.function, f"lanes{len(row.after) // 2}"
         start, result = c_number(reduce.identity, dtype), f"{lanes}[0]"
@@ -140,7 +140,7 @@ class _Printer(LoopPrinter):
             dtype, result = I32 if dtype is F32 else I64, self.library.call("of_rank", dtype, result)
         row.before += [f"{c_type(dtype)} {lanes}[LANES];", f"FILL_LANES({lanes}, {start});"]
         row.body.append(f"{lanes}[lane] = {self.library.call(function, dtype, f'{lanes}[lane]', term)};")
-        row.after.append(f"FOLD_LANES({lanes}, {self.library.instance(function, dtype)});")
+        row.after.append(f"FOLD_LANES({lanes}, {self.library.instance(function, dtype)}, {count});")
         row.after.append(f"{target} = {self.library.call(function, reduce.dtype, target, result)};")
 
     def load(self, load: Load, compute: Compute, scalars: Scalars, row: _Row) -> str:

@@ -88,7 +88,8 @@ class _Tiler:
         product = next((each for each in self.computes if each.pipe == "matrix" and each.accumulates), None)
         cut = self.fit_product(product) if product else self.fit_loops()
         schedule = self.form.schedule
-        wanted = self.threads * self.parts
+        # A product's smaller tiles would each pack or read a factor again.
+        wanted = self.threads * (1 if product else self.parts)
         if schedule.split:
             self.divide([schedule.split], wanted)
         else:
@@ -134,7 +135,9 @@ class _Tiler:
         self.grow(rows, _PRODUCT_ROWS, budget)
         self.grow(depth, math.inf, budget)
         self.grow(self.order, _MOST_ELEMENTS * _VECTORS, max(self.footprint(), _SCRATCH_BYTES))
-        return [*(name for name in self.order if name not in rows + columns), *columns, *rows]
+        is_wide = math.prod(self.extents[name] for name in columns) >= self.threads * _VECTORS
+        batch = [name for name in self.order if name not in rows + columns]
+        return batch + (columns + rows if is_wide else rows + columns)
 
     def grow(self, names: Sequence[str], most_points: float, most_bytes: int) -> None:
         """Innermost first, up to so many points in these axes' tiles, and so many bytes of scratch."""

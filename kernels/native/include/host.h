@@ -39,11 +39,15 @@ static inline int64_t share_of(const device *dev, int64_t count, int64_t *end) {
 #define FOR_LANES(count) _Pragma("omp simd") for (int lane = 0; lane < (count); lane++)
 #define FILL_LANES(lanes, value) FOR_LANES(LANES) lanes[lane] = value
 #define HALVE_LANES(lanes, fold, half) FOR_LANES(half) lanes[lane] = fold(lanes[lane], lanes[lane + half])
-#define FOLD_LANES(lanes, fold)                                                                            \
-    HALVE_LANES(lanes, fold, 16);                                                                          \
-    HALVE_LANES(lanes, fold, 8);                                                                           \
-    HALVE_LANES(lanes, fold, 4);                                                                           \
-    lanes[0] = fold(fold(lanes[0], lanes[2]), fold(lanes[1], lanes[3]))
+#define FOLD_LANES(lanes, fold, count)                                                          \
+    if ((count) < 8) {                                                                          \
+        for (int lane = 1; lane < (count); lane++) lanes[0] = fold(lanes[0], lanes[lane]);      \
+    } else {                                                                                    \
+        HALVE_LANES(lanes, fold, 16);                                                           \
+        HALVE_LANES(lanes, fold, 8);                                                            \
+        HALVE_LANES(lanes, fold, 4);                                                            \
+        lanes[0] = fold(fold(lanes[0], lanes[2]), fold(lanes[1], lanes[3]));                    \
+    }
 
 /* A hint, which may point past a tensor's end. */
 #define FETCH_LANES(at) for (unsigned k = 0; k < LANES; k += 64 / sizeof *(at)) __builtin_prefetch(at + k)
