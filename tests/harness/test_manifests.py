@@ -163,3 +163,13 @@ def test_a_variant_serves_kinds_that_lack_its_keys_but_a_misspelt_key_is_refused
     assert (case.settings, case.timeout) == ({"run": "x"}, 7)
     project.cases("a: {run: x, variants: [v]}", "variants: {v: {with: {tarket: v35}}}")
     assert "unknown key 'tarket'" in project.harness("lint").output
+
+
+def test_a_variant_may_put_its_cases_in_a_suite_of_its_own(project):
+    cases = "a: {run: x, variants: [plain, apart], matrix: {n: [1, 2]}, sequence: n}"
+    project.cases(cases, "variants: {plain: {suffix: ''}, apart: {suffix: '', suite: 'far:off'}}")
+    tasks = project.load()
+    assert sorted(tasks) == ["far:off:a-1", "far:off:a-2", "s:a-1", "s:a-2"]
+    assert tasks["far:off:a-2"].needs == ("far:off:a-1",)
+    project.cases(cases, "variants: {plain: {}, apart: {suite: build}}")
+    assert "kept for builds" in project.harness("lint").output

@@ -15,7 +15,7 @@ from harness.manifest.nodes import Node, Problems
 from harness.manifest.old_params import OLD_PARAMS
 from harness.manifest.references import Scope, literal
 from harness.manifest.shared import Group, Shared, Variant
-from harness.manifest.tasks import check_name, make_case
+from harness.manifest.tasks import check_name, check_suite, make_case
 from harness.manifest.typed import Converter
 from harness.model import BUILD_PREFIX, CMAKE, Case, CoverageSettings, Schema
 
@@ -160,7 +160,9 @@ class Declarations:
         check_name(name, node.key_place, self._problems)
         keys = {} if node.is_null else converter.convert(node, schema.VARIANT, "a variant", {})
         overlay = keys["with"] if converter.mapping(keys.get("with"), "'with'") else None
-        return Variant(keys.get("suffix", f"-{name}"), keys.get("when"), overlay)
+        if "suite" in keys:
+            check_suite(keys["suite"], node.key_place, self._problems)
+        return Variant(keys.get("suffix", f"-{name}"), keys.get("when"), overlay, keys.get("suite", ""))
 
     def _folder(self, name: str, node: Node) -> str:
         """The plain folder of a `cmake` build. Its faults are reported with the rest of the build's."""

@@ -72,7 +72,14 @@ CASE_KEYS: dict[str, Schema] = TASK_KEYS | {
 }
 
 PARAM = _keys({"default": {"type": "string"}, "env": TEXT, "path": {"type": "boolean"}})
-VARIANT = _keys({"suffix": {"type": "string", "pattern": "^[A-Za-z0-9_.+-]*$"}, "when": LATER, "with": LATER})
+VARIANT = _keys(
+    {
+        "suffix": {"type": "string", "pattern": "^[A-Za-z0-9_.+-]*$"},
+        "when": LATER,
+        "with": LATER,
+        "suite": TEXT,
+    }
+)
 RESOURCE: Schema = {"type": "integer", "minimum": 1}
 GROUP: Schema = {**TEXTS, "minItems": 1}
 

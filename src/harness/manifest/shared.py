@@ -11,6 +11,7 @@ class Variant(NamedTuple):
     suffix: str
     when: Node | None
     keys: Node | None
+    suite: str = ""
 
 
 class Group(NamedTuple):

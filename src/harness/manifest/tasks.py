@@ -16,6 +16,13 @@ def check_name(name: str, place: str, problems: Problems) -> None:
         problems.add(place, f"invalid name {name!r}", " A name is printable text without ':' or ${{ }}.")
 
 
+def check_suite(suite: str, place: str, problems: Problems) -> None:
+    for part in suite.split(":"):
+        check_name(part, place, problems)
+    if f"{suite}:".startswith(BUILD_PREFIX):
+        problems.add(place, "the suite name 'build' is kept for builds", " Choose another.")
+
+
 def required_paths(when: Mapping[str, Any]) -> tuple[str, ...]:
     paths = when.get("exists", ())
     return (paths,) if isinstance(paths, str) else tuple(paths)

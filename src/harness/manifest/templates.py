@@ -10,9 +10,9 @@ from harness.manifest.references import BadReference, Scope, literal
 from harness.manifest.schema import BUILT_IN_NAMES, FILE_KEYS, TEXT, TEXTS
 from harness.manifest.shapes import describe
 from harness.manifest.shared import Shared, Variant
-from harness.manifest.tasks import check_name
+from harness.manifest.tasks import check_name, check_suite
 from harness.manifest.typed import Converter
-from harness.model import BUILD_PREFIX, Schema
+from harness.model import Schema
 
 _AS_WRITTEN = Variant("", None, None)
 
@@ -58,10 +58,7 @@ def templates_of(top: Mapping[str, Node], shared: Shared, problems: Problems) ->
         problems.add(top["cases"].key_place, "these cases have no suite", " Add `suite: NAME` to the file.")
         return
     suite = converter.convert(top["suite"], FILE_KEYS["suite"], "'suite'", "?")
-    for part in suite.split(":"):
-        check_name(part, top["suite"].place, problems)
-    if f"{suite}:".startswith(BUILD_PREFIX):
-        problems.add(top["suite"].place, "the suite name 'build' is kept for builds", " Choose another.")
+    check_suite(suite, top["suite"].place, problems)
     if "kind" in top:
         defaults = {"kind": top["kind"]} | defaults
     for name, node in cases.items():
@@ -97,7 +94,16 @@ def _variants_of(
             body = Node(keys, node.file, node.key_line)
             overlaid = frozenset(keys.keys() - written.keys() - further.keys())
             yield Template(
-                suite, name, variant_name, variant, kind, body, matrix, sequence, own_names, overlaid
+                variant.suite or suite,
+                name,
+                variant_name,
+                variant,
+                kind,
+                body,
+                matrix,
+                sequence,
+                own_names,
+                overlaid,
             )
 
 

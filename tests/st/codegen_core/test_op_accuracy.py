@@ -145,8 +145,10 @@ def test_functions_of_one_float_keep_their_bounds(name, target):
     assert not faults(dtype, [x], target, inexact_only=True)
 
 
-@pytest.mark.parametrize("name", ["f16", "bf16", "f32", "f64"])
-def test_ops_on_two_floats_keep_their_bounds(name):
+@pytest.mark.parametrize(
+    ("name", "target"), [*itertools.product(["f16", "bf16", "f32", "f64"], ["v35"]), ("f32", "host")]
+)
+def test_ops_on_two_floats_keep_their_bounds(name, target):
     dtype, random = DTYPES[name], np.random.default_rng(2)
     a, b = (random.permutation(wide_sample(dtype, random)) for _ in range(2))
     # A base next to 1 needs a huge exponent to move, and a negative one needs a whole exponent.
@@ -154,7 +156,7 @@ def test_ops_on_two_floats_keep_their_bounds(name):
     exponents = floats([sign * 3.0**power for power in range(40) for sign in (-1, 1)], dtype)
     a = np.concatenate([a, np.repeat(bases, exponents.size), floats(random.uniform(-9, 9, SAMPLES), dtype)])
     b = np.concatenate([b, np.tile(exponents, bases.size), floats(random.integers(-50, 50, SAMPLES), dtype)])
-    assert not faults(dtype, [a, b], "v35")
+    assert not faults(dtype, [a, b], target)
 
 
 @pytest.mark.parametrize("name", ["f16", "bf16", "f32", "f64"])
@@ -167,7 +169,7 @@ def test_fma_keeps_the_bits_that_a_rounded_product_loses(name):
 @pytest.mark.parametrize(
     ("name", "target"),
     [
-        *itertools.product(["f16", "bf16"], ["base", "v35"]),
+        *itertools.product(["f16", "bf16"], ["base", "v35", "host"]),
         *itertools.product(["i8", "u8", "i16", "u16"], ["v35"]),
     ],
 )
