@@ -125,7 +125,10 @@ class _Tiler:
     def fit_product(self, product: Compute) -> Sequence[str]:
         total = product.writes[0].node
         assert isinstance(total, Reduce)
-        kept, depth = self.form.kernel.in_order(total.axes), [axis.name for axis in total.over]
+        kept, depth = (
+            [axis for axis in product.axes if axis in total.axes],
+            [axis.name for axis in total.over],
+        )
         first, second = sorted((factor.axes for factor in total.operands), key=lambda axes: kept[-1] in axes)
         rows = [axis.name for axis in kept if axis not in second]
         columns = [axis.name for axis in kept if axis not in first]

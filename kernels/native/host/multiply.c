@@ -15,6 +15,14 @@ enum { VECTOR_BYTES = 16, VECTORS = 2 };
 #endif
 enum { ROWS = 6, FEW_ROWS = 2 };
 
+/* Only a loop that is wholly unrolled keeps its array in registers. */
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wpass-failed"
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
+#define UNROLLED _Pragma("GCC unroll 8")
+#endif
+
 /* The places of the factors and the result among an axis's strides. */
 enum { A, B, C };
 

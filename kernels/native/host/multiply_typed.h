@@ -2,8 +2,8 @@
 
 typedef T TYPED(vector) __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(T)), may_alias));
 #define VECTOR TYPED(vector)
-#define LANES (VECTOR_BYTES / (int)sizeof(T))
-#define WIDTH (VECTORS * LANES)
+#define PER_VECTOR (VECTOR_BYTES / (int)sizeof(T))
+#define WIDTH (VECTORS * PER_VECTOR)
 
 /* One block of the result, held in registers over the whole depth. The last two arguments are constants.
  * A row past the end repeats the last one, and is not stored.
@@ -13,25 +13,19 @@ __attribute__((always_inline)) static inline void TYPED(block)(const T *a, const
     const int64_t a_stride = part->depth.strides[A];
     const T *a_rows[ROWS];
     VECTOR totals[ROWS][VECTORS];
-#pragma GCC unroll 8
-    for (int i = 0; i < rows; i++) {
+    UNROLLED for (int i = 0; i < rows; i++) {
         a_rows[i] = a + least(i, part->rows.count - 1) * part->rows.strides[A];
-#pragma GCC unroll 8
-        for (int j = 0; j < vectors; j++) totals[i][j] = (VECTOR){0};
+        UNROLLED for (int j = 0; j < vectors; j++) totals[i][j] = (VECTOR){0};
     }
     for (int64_t left = part->depth.count, at = 0; left > 0; left--, at += a_stride, b += b_stride) {
-#pragma GCC unroll 8
-        for (int i = 0; i < rows; i++) {
-#pragma GCC unroll 8
-            for (int j = 0; j < vectors; j++) totals[i][j] += a_rows[i][at] * ((const VECTOR *)b)[j];
+        UNROLLED for (int i = 0; i < rows; i++) {
+            UNROLLED for (int j = 0; j < vectors; j++) totals[i][j] += a_rows[i][at] * ((const VECTOR *)b)[j];
         }
     }
     T edge[ROWS][WIDTH];
-    const int is_whole = part->rows.count >= rows && part->columns.count == vectors * LANES;
-#pragma GCC unroll 8
-    for (int i = 0; i < rows; i++) {
-#pragma GCC unroll 8
-        for (int j = 0; j < vectors; j++) {
+    const int is_whole = part->rows.count >= rows && part->columns.count == vectors * PER_VECTOR;
+    UNROLLED for (int i = 0; i < rows; i++) {
+        UNROLLED for (int j = 0; j < vectors; j++) {
             if (is_whole) ((VECTOR *)(c + i * part->rows.strides[C]))[j] += totals[i][j];
             else ((VECTOR *)edge[i])[j] = totals[i][j];
         }
@@ -54,36 +48,35 @@ __attribute__((always_inline)) static inline void TYPED(blocks)(const T *a, cons
 
 /* All the rows of at most WIDTH columns. `b` may be read up to the end of the registers that those fill. */
 static void TYPED(strip)(const T *a, const T *b, int64_t b_stride, T *c, matrices part) {
-    if (part.columns.count <= LANES) TYPED(blocks)(a, b, b_stride, c, part, 1);
-    else if (part.columns.count <= 2 * LANES) TYPED(blocks)(a, b, b_stride, c, part, 2);
+    if (part.columns.count <= PER_VECTOR) TYPED(blocks)(a, b, b_stride, c, part, 1);
+    else if (part.columns.count <= 2 * PER_VECTOR) TYPED(blocks)(a, b, b_stride, c, part, 2);
     else TYPED(blocks)(a, b, b_stride, c, part, VECTORS);
 }
 
 /* Lays B out as one panel for each strip, WIDTH wide and filled up with zeros. It reads B in its own order. */
 static void TYPED(pack)(const T *b, T *panels, product_axis depth, product_axis columns) {
     const int64_t down = depth.strides[B], across = columns.strides[B], panel = depth.count * WIDTH;
-    const int64_t whole = columns.count / WIDTH, copied = across == 1 ? whole * WIDTH : 0;
+    const int64_t whole = columns.count / WIDTH, copied = across == 1 ? whole * WIDTH : 0, rows_ahead = 24;
     for (int64_t k = 0; copied && k < depth.count; k++) {
         for (int64_t strip = 0; strip < whole; strip++) {
             const T *from = b + k * down + strip * WIDTH;
-#pragma GCC unroll 8
-            for (int j = 0; j < VECTORS; j++) {
-                __builtin_prefetch(from + 8 * down + j * LANES);
+            UNROLLED for (int j = 0; j < VECTORS; j++) {
+                __builtin_prefetch(from + rows_ahead * down + j * PER_VECTOR);
                 ((VECTOR *)(panels + strip * panel + k * WIDTH))[j] = ((const VECTOR *)from)[j];
             }
         }
     }
     if (columns.count % WIDTH) memset(panels + whole * panel, 0, panel * sizeof(T));
-    for (int64_t start = copied; start < columns.count; start += LANES) {
+    for (int64_t start = copied; start < columns.count; start += PER_VECTOR) {
         T *to = panels + start / WIDTH * panel + start % WIDTH;
-        const int64_t count = least(LANES, columns.count - start);
+        const int64_t count = least(PER_VECTOR, columns.count - start);
         for (int64_t k = 0; k < depth.count; k++) {
             const T *from = b + k * down + start * across;
-            if (count < LANES) {
+            if (count < PER_VECTOR) {
                 for (int j = 0; j < count; j++) to[k * WIDTH + j] = from[j * across];
             } else {
 #pragma omp simd
-                for (int j = 0; j < LANES; j++) to[k * WIDTH + j] = from[j * across];
+                for (int j = 0; j < PER_VECTOR; j++) to[k * WIDTH + j] = from[j * across];
             }
         }
     }
@@ -92,7 +85,7 @@ static void TYPED(pack)(const T *b, T *panels, product_axis depth, product_axis 
 static void TYPED(product)(const T *a, const T *b, T *c, matrices all, T *panels) {
     const int64_t room = PANEL_BYTES / sizeof(T), most_depth = 512;
     const int64_t depth = tiles_in(all.depth.count, tiles_in(all.depth.count, most_depth));
-    const int64_t most_columns = least(room / depth / WIDTH, 8) * WIDTH;
+    const int64_t most_columns = room / depth / WIDTH * WIDTH;
     for (int64_t k = 0; k < all.depth.count; k += depth) {
         for (int64_t j = 0; j < all.columns.count; j += most_columns) {
             matrices part = all;
@@ -135,5 +128,5 @@ void TYPED(multiply)(device *dev, const T *a, const T *b, T *c, int rank, produc
 }
 
 #undef VECTOR
-#undef LANES
+#undef PER_VECTOR
 #undef WIDTH

@@ -9,6 +9,7 @@ import pytest
 import kernels
 from kernels.driver.planning import choose_tilings, make_plan
 from kernels.native import toolchain
+from kernels.schedule.pins import SchedulePin
 from kernels.tiling.tiling import TilingPin
 from tests.support import program_of, verified
 
@@ -54,6 +55,12 @@ def test_threads_share_out_every_element(text):
 def test_a_pin_may_ask_for_more_cores_than_the_machine_has():
     program = program_of(SOFTMAX, kernels.target("host", cores=1))
     verified(program, {"n": 70, "m": 9}, TilingPin(cores=48))
+
+
+def test_threads_may_share_the_depth_of_a_product():
+    pin = SchedulePin(tile=["d0", "r0", "d1"], share="r0")
+    program = program_of("a: f32[n, k]; b: f32[k, n]; y = a @ b; return y", THREADED, schedule=pin)
+    verified(program, {"n": 20, "k": 3000})
 
 
 # Whole numbers make every order of summing exact, so one lost or repeated term shows.

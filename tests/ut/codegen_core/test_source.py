@@ -56,7 +56,7 @@ def test_the_c_is_standard_and_draws_no_warning(target):
 
 @pytest.mark.parametrize("runtime", ["simulator", "host"])
 def test_the_runtimes_draw_no_warning(runtime):
-    flags = ["-Wall", "-Wpedantic", "-Werror", "-fsyntax-only"]
+    flags = ["-Wall", "-Wpedantic", "-Werror", "-o", os.devnull]
     done = subprocess.run(
         [*toolchain.compiler(), *toolchain.runtime_arguments(runtime), *flags], capture_output=True
     )
