@@ -80,10 +80,8 @@ class _Printer(LoopPrinter):
 
     def in_lanes(self, compute: Compute, body: list[str]) -> None:
         """Whole sets of lanes, which stay in registers, and then the rest."""
-        count, step = (
-            self.count(compute.axes[-1]),
-            f"const int64_t {compute.axes[-1].name}_step = done + lane;",
-        )
+        axis = compute.axes[-1]
+        count, step = self.count(axis), f"const int64_t {axis.name}_step = done + lane;"
         self.line("int64_t done = 0;")
         with self.braces(f"for (; done + LANES <= {count}; done += LANES)"):
             for view in compute.fetches:

@@ -27,7 +27,8 @@ def tiling_text(
         "buffers": tiling.depth,
     }
     pin["shares"] = tiling.shares if form.schedule.split else 0
-    yield f"{kernel_name(number)}: {form.name}, {ub_bytes} bytes of UB, about {tiling.estimate:.0f} cycles"
+    cycles = f", about {tiling.estimate:.0f} cycles" if tiling.estimate else ""
+    yield f"{kernel_name(number)}: {form.name}, {ub_bytes} bytes of UB{cycles}"
     yield f"  tiling: {_mapping({key: value for key, value in pin.items() if value})}"
 
 

@@ -29,8 +29,9 @@ _VECTORS, _RUN, _STREAM = 64, 256, 4096
 # Along a transposed tensor each element is in a cache line of its own, and those often share a set.
 _STRIDED_RUN = 16
 
-# A product packs its columns once for all the rows of a tile.
+# A product packs its columns once for all the rows of a tile, so a few rows are worth overflowing the cache.
 _PRODUCT_COLUMNS, _PRODUCT_ROWS, _PRODUCT_DEPTH = 128, 512, 256
+_FEW_PRODUCT_ROWS = 48
 
 
 def host_tiling(forms: Sequence[Form], chip: Chip, sizes: Mapping[str, int], pin: TilingPin) -> Tiling:
@@ -41,7 +42,7 @@ def host_tiling(forms: Sequence[Form], chip: Chip, sizes: Mapping[str, int], pin
     return min(tilers, key=_Tiler.rank).tiling()
 
 
-def _share(extent: int, count: int) -> int:
+def _ceil_divide(extent: int, count: int) -> int:
     return -(-extent // count)
 
 
@@ -125,16 +126,15 @@ class _Tiler:
     def fit_product(self, product: Compute) -> Sequence[str]:
         total = product.writes[0].node
         assert isinstance(total, Reduce)
-        kept, depth = (
-            [axis for axis in product.axes if axis in total.axes],
-            [axis.name for axis in total.over],
-        )
+        kept = [axis for axis in product.axes if axis in total.axes]
+        depth = [axis.name for axis in total.over]
         first, second = sorted((factor.axes for factor in total.operands), key=lambda axes: kept[-1] in axes)
         rows = [axis.name for axis in kept if axis not in second]
         columns = [axis.name for axis in kept if axis not in first]
         budget = self.chip.ub_bytes
         self.grow(columns, _PRODUCT_COLUMNS, budget)
         self.grow(depth, _PRODUCT_DEPTH, budget // 2)
+        self.grow(rows, _FEW_PRODUCT_ROWS, _FEW_PRODUCT_ROWS * budget)
         self.grow(rows, _PRODUCT_ROWS, budget)
         self.grow(depth, math.inf, budget)
         self.grow(self.order, _MOST_ELEMENTS * _VECTORS, max(self.footprint(), _SCRATCH_BYTES))
@@ -151,18 +151,18 @@ class _Tiler:
             while low < high:
                 fits = self.footprint() <= most_bytes
                 low, high = (self.tiles[name], high) if fits else (low, self.tiles[name] - 1)
-                self.tiles[name] = _share(low + high, 2)
-            self.tiles[name] = self.evened(name, _share(self.extents[name], low), low)
+                self.tiles[name] = _ceil_divide(low + high, 2)
+            self.tiles[name] = self.evened(name, _ceil_divide(self.extents[name], low), low)
 
     def evened(self, name: str, count: int, most: int) -> int:
         """A length that cuts the axis into about `count` like tiles, of whole vectors if it is innermost."""
-        length = _share(self.extents[name], count)
+        length = _ceil_divide(self.extents[name], count)
         if name != self.order[-1] or count == 1 or most < _VECTORS:
             return length
-        return min(_share(length, _VECTORS), most // _VECTORS) * _VECTORS
+        return min(_ceil_divide(length, _VECTORS), most // _VECTORS) * _VECTORS
 
     def passes(self, names: Sequence[str]) -> int:
-        return math.prod(_share(self.extents[name], self.length(name)) for name in names)
+        return math.prod(_ceil_divide(self.extents[name], self.length(name)) for name in names)
 
     def divide(self, names: Sequence[str], wanted: int) -> None:
         """Shortens tiles until the threads can share the passes evenly."""
@@ -170,7 +170,7 @@ class _Tiler:
             passes, own = self.passes(names), self.passes([name])
             if passes >= 8 * self.threads or (passes >= wanted and passes % self.threads == 0):
                 return
-            count = max(own, _share(wanted, passes // own))
+            count = max(own, _ceil_divide(wanted, passes // own))
             count += next(
                 more for more in range(self.threads) if (count + more) * (passes // own) % self.threads == 0
             )
