@@ -9,7 +9,7 @@ from kernels.frontend.onnx.node import Converter, Node
 from kernels.frontend.onnx.ops.activations import in_floats
 from kernels.frontend.onnx.tensors import dtype_of
 from kernels.ir.attributes import integer
-from kernels.ir.dtypes import F32, F64
+from kernels.ir.dtypes import F16, F32, F64
 from kernels.ir.errors import GraphError, UnsupportedError
 from kernels.ir.sizes import product
 
@@ -20,10 +20,24 @@ def _axes(node: Node) -> list[int]:
     return [axis] if node.version >= 13 else list(range(axis, len(node[0].shape)))
 
 
+def _softmax(emit: Emitter, node: Node) -> Tensor:
+    """ONNX holds the powers and their sum in the input's dtype, and its f16 results depend on that."""
+    x, axes = node[0], _axes(node)
+    if x.dtype is not F16:
+        return emit.softmax(x, axis=axes)
+    wide = emit.wide(x)
+    powers = emit.to(emit.exp(emit.sub(wide, emit.max(wide, axis=axes, keepdims=True))), F16)
+    return emit.div(powers, emit.sum(powers, axis=axes, keepdims=True))
+
+
 def _log_softmax(emit: Emitter, node: Node, x: Tensor) -> Tensor:
+    """The largest element's power is 1. Left out of the sum, it cannot swamp the small ones."""
     over = {"axis": _axes(node), "keepdims": True}
     shifted = emit.sub(x, emit.max(x, **over))
-    return emit.sub(shifted, emit.log(emit.sum(emit.exp(shifted), **over)))
+    is_peak = emit.eq(shifted, 0)
+    others = emit.sum(emit.where(is_peak, 0, emit.exp(shifted)), **over)
+    ties = emit.sub(emit.sum(emit.to(is_peak, x.dtype), **over), 1)
+    return emit.sub(shifted, emit.log1p(emit.add(others, ties)))
 
 
 def _hardmax(emit: Emitter, node: Node) -> Tensor:
@@ -78,7 +92,7 @@ def _lrn(emit: Emitter, node: Node, x: Tensor) -> Tensor:
 
 
 ROWS: Mapping[str, Converter] = {
-    "Softmax": lambda emit, node: emit.softmax(node[0], axis=_axes(node)),
+    "Softmax": _softmax,
     "LogSoftmax": in_floats(_log_softmax),
     "Hardmax": _hardmax,
     "LayerNormalization": _layer_normalization,

@@ -1,4 +1,4 @@
-"""Pad, in all its modes. A negative width crops, before anything is added."""
+"""Pad, in all its modes. A negative width crops."""
 
 from collections.abc import Mapping, Sequence
 
@@ -43,22 +43,31 @@ def _continued(emit: Emitter, x: Tensor, axis: int, before: Size, after: Size, m
     return emit.gather(x, at, axis=axis)
 
 
+def _cropped(emit: Emitter, x: Tensor, widths: Widths) -> Tensor:
+    for axis, (before, after) in enumerate(widths):
+        start = maximum(-before, 0)
+        length = x.shape[axis] - start - maximum(-after, 0)
+        if (length.constant or 0) < 0:
+            raise GraphError(f"its negative pads take more than all of axis {axis}")
+        x = emit.having_size(emit.along(x, axis, (start, start + length, 1)), axis, length)
+    return x
+
+
 def _pad(emit: Emitter, node: Node) -> Tensor:
     x, pads, given = node[0], node.sizes("pads") or [], node.integers("axes")
     mode, rank = node.choice("mode", "constant", "reflect", "edge", "wrap"), len(x.shape)
     axes = range(rank) if given is None else given
     if len(pads) != 2 * len(axes_of(given, rank)):
         raise GraphError(f"it has {len(pads)} pads for {len(axes)} axes")
-    widths = [(ZERO, ZERO)] * rank
+    signed = [(ZERO, ZERO)] * rank
     for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
-        start, end = maximum(-before, 0), maximum(-after, 0)
-        if (start, end) != (ZERO, ZERO):
-            length = x.shape[axis] - start - end
-            x = emit.having_size(emit.along(x, axis % rank, (start, start + length, 1)), axis, length)
-        widths[axis] = maximum(before, 0), maximum(after, 0)
+        signed[axis] = before, after
+    widths = [(maximum(before, 0), maximum(after, 0)) for before, after in signed]
     fill = node.optional(2) or Known.scalar(node.attribute("value", 0), x.dtype)
     if mode == "constant":
-        return filled(emit, x, widths, emit.reshape(fill, shape=[]))
+        # Cropping comes last, since it may go past the input and into the other side's padding.
+        return _cropped(emit, filled(emit, x, widths, emit.reshape(fill, shape=[])), signed)
+    x = _cropped(emit, x, signed)
     for axis, pair in enumerate(widths):
         x = x if pair == (ZERO, ZERO) else _continued(emit, x, axis, *pair, mode)
     return x

@@ -16,7 +16,7 @@ from kernels.ir.sizes import ZERO, Size, maximum
 
 @dataclass(frozen=True)
 class Side:
-    """`overhang` is how far past the padding `ceil_mode` lets the last window go."""
+    """One axis. `after` includes the padding that `ceil_mode` adds for the last window."""
 
     extent: Size
     window: int
@@ -24,11 +24,10 @@ class Side:
     dilation: int
     before: Size
     after: Size
-    overhang: int
 
     @property
     def count(self) -> Size:
-        room = self.extent + self.before + self.after + self.overhang - (self.window - 1) * self.dilation - 1
+        room = self.extent + self.before + self.after - (self.window - 1) * self.dilation - 1
         return room // self.stride + 1
 
     def positions(self, emit: Emitter) -> Tensor:
@@ -58,7 +57,7 @@ def read_sides(node: Node, window: Sequence[int]) -> list[Side]:
     rounds_up, sides = node.flag("ceil_mode"), []
     for side, extent in enumerate(node[0].shape[2:]):
         stride, reach = strides[side], (window[side] - 1) * dilations[side] + 1
-        before, after, overhang = Size.of(pads[side]), Size.of(pads[rank + side]), 0
+        before, after = Size.of(pads[side]), Size.of(pads[rank + side])
         if mode.startswith("SAME"):
             total = maximum((extent.ceil_divide(stride) - 1) * stride + reach - extent, 0)
             before = total // 2 if mode == "SAME_UPPER" else total - total // 2
@@ -68,7 +67,8 @@ def read_sides(node: Node, window: Sequence[int]) -> list[Side]:
             overhang = max(min(stride - 1, reach - 1 - pads[rank + side]), 0)
             if (room := (extent + before + after - reach).constant) is not None:
                 overhang = -room % stride if -room % stride <= overhang else 0
-        sides.append(Side(extent, window[side], stride, dilations[side], before, after, overhang))
+            after += overhang
+        sides.append(Side(extent, window[side], stride, dilations[side], before, after))
     return sides
 
 
@@ -77,7 +77,7 @@ def slide(
 ) -> Tensor:
     """Applies `conv`, `max_pool` or `avg_pool`. One dimension is two, of which the first is 1 long."""
     x, *weights = operands
-    widths = [(side.before, side.after + side.overhang) for side in sides]
+    widths = [(side.before, side.after) for side in sides]
     padding: list[Any] = [[width.constant for width in pair] for pair in widths]
     if any(None in pair for pair in padding):
         x, padding = (

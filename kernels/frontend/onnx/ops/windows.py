@@ -35,10 +35,11 @@ def _average_pool(emit: Emitter, node: Node, x: Tensor) -> Tensor:
     sides, counts_padding = read_sides(node, node.attribute("kernel_shape")), node.flag("count_include_pad")
     y, factors = slide(emit, "avg_pool", [x], sides, 0), []
     for number, side in enumerate(sides):
-        if side.overhang or (not counts_padding and (side.before, side.after) != (ZERO, ZERO)):
-            low, high = (-side.before, side.extent + side.after) if counts_padding else (ZERO, side.extent)
+        if not counts_padding and (side.before, side.after) != (ZERO, ZERO):
             at = side.positions(emit)
-            counted = emit.sum(emit.to(emit.logical_and(emit.ge(at, low), emit.lt(at, high)), I64), axis=1)
+            counted = emit.sum(
+                emit.to(emit.logical_and(emit.ge(at, 0), emit.lt(at, side.extent)), I64), axis=1
+            )
             factor = emit.div(side.window, emit.to(emit.maximum(counted, 1), x.dtype))
             factors.append(emit.placed(factor, number, len(sides)))
     return emit.mul(y, functools.reduce(emit.mul, factors)) if factors else y
