@@ -62,7 +62,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     for command in (run, show, draw):
         command.add_argument(
-            "source", metavar="FILE_OR_CASE", help="a file of graph text, or a kernel case's id"
+            "source", metavar="FILE_OR_CASE", help="a file of graph text, a .onnx file, or a kernel case's id"
         )
         command.add_argument(
             "--target", help="base, v35, host, or a chip file (default: the case's, or base)"

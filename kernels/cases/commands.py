@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from kernels.cases.lookup import find_case
-from kernels.cases.settings import Entry, Refusal, Written, blaming, entries_of, program_of
+from kernels.cases.settings import Entry, Refusal, Written, blaming, entries_of, program_of, subject_of
 from kernels.cases.verdict import Examiner, Failure, is_expected
 from kernels.driver import describe
 from kernels.driver.api import cached_binaries
@@ -27,7 +27,8 @@ def run(options: Namespace) -> int:
     case, root = _chosen(options)
     entries = list(entries_of(case))
     try:
-        program = program_of(case, root)
+        subject = subject_of(case, root)
+        program = program_of(case, root, subject)
     except Refusal as refusal:
         if not all(is_expected(refusal, entry) for entry in entries):
             raise
@@ -37,7 +38,7 @@ def run(options: Namespace) -> int:
         raise KernelsError(f"{case.locate()}: the graph has named sizes; give them, as in {missing}")
     if options.trace and not program.chip.simulated:
         raise KernelsError(f"only a simulated chip has a timeline to trace, not {program.chip.name}")
-    examiner = Examiner(case, program, cached_binaries(program), root)
+    examiner = Examiner(case, subject, program, cached_binaries(program), root)
     stopwatch = functools.partial(cycles_of, chip=program.chip, binaries=examiner.binaries)
     for entry in entries:
         trace = Trace() if options.trace and entry is entries[-1] else None

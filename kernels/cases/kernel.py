@@ -7,10 +7,12 @@ import sys
 import textwrap
 import zlib
 from collections.abc import Iterable, Mapping
+from importlib.util import find_spec
 from typing import Any
 
 from harness import Build, Case, Context, Outcome, Requirements, golden_files
 from kernels.cases.schema import KERNEL_SCHEMA
+from kernels.frontend.onnx import NEEDS_ONNX
 from kernels.native import toolchain
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
@@ -48,7 +50,8 @@ class KernelKind:
             name for entry in entries for name in golden_files(entry.get("expect", {}).get("source", {}))
         ]
         files += [name for name in [_chip_of(case.settings)] if name.lower().endswith((".yaml", ".yml"))]
-        files += _side_files(case.settings["graph"])
+        model = case.settings.get("model")
+        files += [model] if model else _side_files(case.settings["graph"])
         build = runtime_build(case, case.env.get("CC", os.environ.get("CC")) or "")
         return Requirements(
             files=files,
@@ -57,7 +60,8 @@ class KernelKind:
             optional_tools=[word for word in build.run[1:2] if not word.startswith("-")],
             pass_env=("CC",),
             code=(_PACKAGE,),
-            packages=("numpy", "ml_dtypes", "scipy", "PyYAML"),
+            packages=("numpy", "ml_dtypes", "scipy", "PyYAML", *(("onnx", "protobuf") if model else ())),
+            lacking=NEEDS_ONNX if model and find_spec("onnx") is None else "",
             builds=(build, _FINGERPRINT),
         )
 

@@ -1,4 +1,4 @@
-"""Turns a word of the command line, a graph file or a case's id, into a case's keys."""
+"""Turns a word of the command line, a graph file, an ONNX file or a case's id, into a case's keys."""
 
 import contextlib
 import os
@@ -30,7 +30,9 @@ class GraphFile:
 def find_case(word: str) -> tuple[Written, Path]:
     """The case, and the folder that its paths start from."""
     if os.path.exists(word) and not os.path.isdir(word):
-        return GraphFile(word, {"graph": _text_of(word)}), Path(word).parent
+        path = Path(word)
+        keys = {"model": path.name} if path.suffix.lower() == ".onnx" else {"graph": _text_of(word)}
+        return GraphFile(word, keys), path.parent
     here = Path.cwd()
     root = next((folder for folder in (here, *here.parents) if (folder / SUITES).is_dir()), None)
     if root is None:

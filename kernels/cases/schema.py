@@ -110,9 +110,12 @@ _RUN = _by_name("A value for each size.", _COUNT) | {
 _TOLERANCES = ("rtol", "atol", "ulp", "diff1", "diff2", "diff3", "diff3_2", "diff4")
 
 KERNEL_SCHEMA: Schema = {
-    "required": ["graph"],
+    "if": {"required": ["model"]},
+    "then": {"not": {"required": ["graph", "model"]}},
+    "else": {"required": ["graph"]},
     "properties": {
         "graph": {"description": "The graph's text.", **_TEXT},
+        "model": {"description": "An ONNX file, in place of `graph`.", **_TEXT},
         "target": _TARGET,
         "sizes": {"description": "The runs. The graph is compiled once for all of them.", **_list(_RUN, 1)},
         "data": _DATA,

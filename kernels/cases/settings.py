@@ -4,16 +4,21 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from kernels.device.files import load_chip
 from kernels.driver.planning import TilingChoices
 from kernels.driver.program import PinError, Program, generate, read_strides
+from kernels.frontend.onnx import require_onnx
 from kernels.ir.errors import GraphError, KernelsError
+from kernels.ir.graph import Graph
 from kernels.ir.parser import parse
 from kernels.schedule.pins import SchedulePin
 from kernels.tiling.tiling import TilingPin
 from kernels.tools.judge import Trial
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 _OVERRIDES = ("tiling", "data", "expect")
 
@@ -30,7 +35,8 @@ class Refusal(Exception):
     """The compiler or the device refused the case. The message adds the place to `error`."""
 
     def __init__(self, place: str, error: KernelsError) -> None:
-        super().__init__(f"{place}: {error.message if isinstance(error, GraphError) else error}")
+        message = error.message if isinstance(error, GraphError) else str(error)
+        super().__init__(f"{place}: {message.removeprefix(f'{place}: ')}")
         self.error = error
 
 
@@ -41,6 +47,14 @@ class Entry:
     trial: Trial
     tiling: TilingChoices
     path: tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a case compiles, and the ONNX model that it came from, if any."""
+
+    graph: Graph
+    model: "ModelProto | None" = None
 
 
 @contextlib.contextmanager
@@ -57,17 +71,29 @@ def blaming(case: Written, *path: str | int) -> Iterator[None]:
         raise Refusal(case.locate(*path), error) from None
 
 
-def program_of(case: Written, root: Path) -> Program:
+def subject_of(case: Written, root: Path, consulted: list[Path] | None = None) -> Subject:
+    """A model's external data files are added to `consulted`, even if it is refused."""
     settings = case.settings
-    with blaming(case, "graph"):
-        graph = parse(settings["graph"], root)
+    if "model" not in settings:
+        with blaming(case, "graph"):
+            return Subject(parse(settings["graph"], root))
+    with blaming(case, "model"):
+        require_onnx()
+        from kernels.cases.models import load
+
+        files = [] if consulted is None else consulted
+        return Subject(*load(root / settings["model"], settings.get("data", {}), root, files))
+
+
+def program_of(case: Written, root: Path, subject: Subject | None = None) -> Program:
+    settings, graph = case.settings, (subject or subject_of(case, root)).graph
     with blaming(case, "target"):
         target = settings.get("target", "base")
         figures = dict(target) if isinstance(target, Mapping) else {"chip": target}
         chip = load_chip(figures.pop("chip"), root, **figures)
     with blaming(case, "strides"):
         strides = read_strides(graph, settings.get("strides", {}))
-    with blaming(case, "graph"):
+    with blaming(case, "model" if "model" in settings else "graph"):
         return generate(
             graph, chip, settings.get("fusion", "auto"), strides, _schedule(settings.get("schedule", "auto"))
         )

@@ -4,6 +4,8 @@ Generating takes milliseconds, so it is always done. The other two are remembere
 so a change to the compiler costs a case more only if it changes that case's C or Plan.
 """
 
+import dataclasses
+import hashlib
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,7 +17,7 @@ import numpy as np
 
 from harness import Case, Context, Outcome, Stage
 from kernels.cases.kernel import runtime_build
-from kernels.cases.settings import Entry, Refusal, blaming, entries_of, program_of
+from kernels.cases.settings import Entry, Refusal, Subject, blaming, entries_of, program_of, subject_of
 from kernels.cases.verdict import Examiner, Failure, is_expected
 from kernels.check.data import make_inputs
 from kernels.codegen.library import templates
@@ -61,9 +63,16 @@ def lint_case(case: Case) -> Iterator[str]:
 
 
 def run_case(case: Case, context: Context) -> Outcome:
+    consulted: list[Path] = []
+    outcome = _outcome(case, context, consulted)
+    return dataclasses.replace(outcome, discovered=list(dict.fromkeys(consulted)))
+
+
+def _outcome(case: Case, context: Context, consulted: list[Path]) -> Outcome:
     entries = list(entries_of(case))
     try:
-        program = program_of(case, context.root)
+        subject = subject_of(case, context.root, consulted)
+        program = program_of(case, context.root, subject)
     except Refusal as refusal:
         expected = all(is_expected(refusal, entry) for entry in entries)
         return Outcome(expected, "" if expected else str(refusal), broken=not expected)
@@ -79,7 +88,7 @@ def run_case(case: Case, context: Context) -> Outcome:
             source: _compile(context, source, program.chip.simulated) for source in dict.fromkeys(sources)
         }
         reused = not context.build_only and _examine(
-            case, context, program, [built[s] for s in sources], entries
+            case, context, subject, program, [built[s] for s in sources], entries
         )
     except Failure as failure:
         if failure.counters:
@@ -101,12 +110,17 @@ def _compile(context: Context, source: str, simulated: bool) -> Stage:
 
 
 def _examine(
-    case: Case, context: Context, program: Program, built: Sequence[Stage], entries: Sequence[Entry]
+    case: Case,
+    context: Context,
+    subject: Subject,
+    program: Program,
+    built: Sequence[Stage],
+    entries: Sequence[Entry],
 ) -> bool:
     """Returns whether the verdict was reused. A failure is an exception, so its stage is not remembered."""
     runtime = runtime_build(case, os.environ.get("CC", "")).outputs[0]
     binaries = Binaries(context.root / runtime, [stage.files["kernel.so"] for stage in built])
-    examiner = Examiner(case, program, binaries, context.root, context.update)
+    examiner = Examiner(case, subject, program, binaries, context.root, context.update)
     # The digests cover the simulator, the code that judges, the libraries and the files that the case names.
     machinery = [context.digests, [stage.digests for stage in built]]
 
@@ -121,12 +135,18 @@ def _examine(
 
     plans = [examiner.prepare(entry, stopwatch) for entry in entries]
     sources = [kernel.source.text for kernel in program.kernels]
-    verdict = context.stage(
-        "run", [case.id, case.settings, sources, machinery, as_data(plans)], run_all, verdict=True
-    )
+    key = [case.id, case.settings, sources, machinery, as_data(plans), _imported(subject)]
+    verdict = context.stage("run", key, run_all, verdict=True)
     print(*map(json.dumps, verdict.value), sep="\n")
     (context.folder / _COUNTERS).write_text(json.dumps(verdict.value, indent=1))
     return verdict.cached
+
+
+def _imported(subject: Subject) -> str:
+    """The importer is not among the code that judges, so the verdict's key holds what it read and made."""
+    if subject.model is None:
+        return ""
+    return hashlib.sha256(subject.model.SerializeToString() + str(subject.graph).encode()).hexdigest()
 
 
 def _save(arrays: Mapping[str, Array], folder: Path) -> Path:

@@ -1,12 +1,13 @@
 """Holds a compiled case to its expectations, one run at a time. The harness and `kernels run` share it."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from harness import check_text
-from kernels.cases.settings import Entry, Refusal, Written, blaming
+from kernels.cases.settings import Entry, Refusal, Subject, Written, blaming
 from kernels.driver.planning import Stopwatch, make_plan
 from kernels.driver.program import Program
 from kernels.ir.binding import Array, sizes_text
@@ -15,7 +16,7 @@ from kernels.runtime.execute import Binaries
 from kernels.runtime.plan import Plan
 from kernels.runtime.trace import Trace
 from kernels.schedule.group import Group
-from kernels.tools.judge import judge
+from kernels.tools.judge import Trial, judge
 
 
 class Failure(Exception):
@@ -41,6 +42,7 @@ class Examiner:
     """Its methods raise `Failure`, or a `Refusal` that the case did not expect."""
 
     case: Written
+    subject: Subject
     program: Program
     binaries: Binaries
     root: Path
@@ -59,11 +61,11 @@ class Examiner:
 
     def run(self, entry: Entry, plan: Plan, trace: Trace | None = None) -> dict[str, Any]:
         """The run's sizes, counters and forms."""
-        trial = entry.trial
+        trial, model = self._without_fixed_inputs(entry.trial), self.subject.model
         heading = [f"({sizes_text(trial.sizes)})"] if trial.sizes else []
         try:
             with blaming(self.case, *entry.path):
-                finding = judge(self.program.graph, plan, self.binaries, trial, self.root, trace)
+                finding = judge(self.program.graph, plan, self.binaries, trial, self.root, trace, model)
         except Refusal as refusal:
             if is_expected(refusal, entry):
                 return {"sizes": trial.sizes, "error": str(refusal.error)}
@@ -76,6 +78,17 @@ class Examiner:
         if finding.problems:
             raise Failure([*heading, *finding.problems], finding.arrays, counters)
         return counters
+
+    def _without_fixed_inputs(self, trial: Trial) -> Trial:
+        """The case's data for the inputs that decide a model's shapes was used up in loading it."""
+        if self.subject.model is None:
+            return trial
+        names = {each.name for each in self.subject.model.graph.input} - {
+            v.name for v in self.subject.graph.fed
+        }
+        used = {name: recipe for name, recipe in self.case.settings.get("data", {}).items() if name in names}
+        data = {name: recipe for name, recipe in trial.data.items() if used.get(name) != recipe}
+        return dataclasses.replace(trial, data=data)
 
     def _check_structure(self, expect: Mapping[str, Any]) -> None:
         groups = [kernel.group.members for kernel in self.program.kernels]

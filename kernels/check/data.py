@@ -23,9 +23,17 @@ from kernels.ir.graph import Graph, Value
 
 
 def make_inputs(
-    graph: Graph, sizes: Sizes, recipes: Mapping[str, Any] | None = None, seed: int = 0, root: Path = Path()
+    graph: Graph,
+    sizes: Sizes,
+    recipes: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    root: Path = Path(),
+    plain: bool = False,
 ) -> dict[str, Array]:
-    """An array for each input. A recipe's `file` is looked for under `root`."""
+    """An array for each input. A recipe's `file` is looked for under `root`.
+
+    `plain` data has no edge values planted in it.
+    """
     check_sizes(graph, sizes)
     if isinstance(seed, bool) or not isinstance(seed, int) or seed < 0:
         raise GraphError(f"the seed must be a whole number, 0 or more, not {seed!r}")
@@ -39,8 +47,8 @@ def make_inputs(
         fixed = {name: _sample(array, seed, name) for name, array in arrays.items()}
         spans, samples = choose_ranges(miniature, free, fixed)
         for value in free:
-            arrays[value.name] = _default(miniature, value, spans[value.name], samples, seed)
-        for peers in _peers(free, arrays, uses):
+            arrays[value.name] = _default(miniature, value, spans[value.name], samples, seed, plain)
+        for peers in _peers([] if plain else free, arrays, uses):
             edges = [edge_values(each.dtype, uses[each.name], spans[each.name]) for each in peers]
             planting.plant_meetings([arrays[each.name] for each in peers], edges, _generator(seed))
     return {value.name: arrays[value.name] for value in graph.inputs}
@@ -86,12 +94,14 @@ def _sample(array: Array, seed: int, name: str) -> Array:
 
 
 def _default(
-    miniature: Miniature, value: Value, span: Range, samples: Mapping[str, Array], seed: int
+    miniature: Miniature, value: Value, span: Range, samples: Mapping[str, Array], seed: int, plain: bool
 ) -> Array:
     dtype, use, own = value.dtype, miniature.uses[value.name], _generator(seed, value.name)
     shape = concrete(value.shape, miniature.sizes)
+    if plain and dtype.is_integer and span == (dtype.lowest, dtype.highest) and not use.indexes:
+        span = (max(dtype.lowest, -11), 11)
     data = draw(span, dtype, use, math.prod(shape), own)
-    if not data.size:
+    if plain or not data.size:
         return data.reshape(shape)
     if dtype is not BOOL:
         if use.tested and not use.indexes:

@@ -95,7 +95,7 @@ class PreparedModel:
 
     def _note(self, need: NeedsShapes | NeedsValues) -> None:
         if isinstance(need, NeedsValues):
-            self._deciding |= dict.fromkeys(need.inputs, str(need).removesuffix(need.advice))
+            self._deciding |= dict.fromkeys(need.inputs, need.reason)
         elif self._needs_shapes:
             raise need
         else:

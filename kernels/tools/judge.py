@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kernels.check.compare import compare
 from kernels.check.data import make_inputs
@@ -17,6 +17,9 @@ from kernels.runtime.loading import Lasting
 from kernels.runtime.plan import Plan
 from kernels.runtime.session import Session
 from kernels.runtime.trace import Trace
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 
 @dataclass(frozen=True)
@@ -50,25 +53,40 @@ def judge(
     trial: Trial,
     root: Path = Path(),
     trace: Trace | None = None,
+    model: "ModelProto | None" = None,
 ) -> Finding:
+    """`model` is what the graph was imported from."""
     # A variable starts with test data, and its next value is checked as an output is.
     checked = dataclasses.replace(graph, outputs=graph.roots)
-    inputs = make_inputs(graph, trial.sizes, trial.data, trial.seed, root)
-    # Where an input's strides make its elements overlap, the reference must see what memory really holds.
-    inputs |= {tensor.name: memory.as_placed(tensor, inputs[tensor.name]) for tensor in plan.inputs}
+    inputs = _inputs(graph, plan, trial, root)
     run, results = _run(graph, plan, binaries, inputs, trace)
     values = trial.expect.get("values")
     mismatches = compare(
         checked, inputs, results, trial.tolerance, values, allow_all_nan=_names_nan(trial.data)
     )
-    mismatches = [each for each in mismatches if trial.must_be_conclusive or not each.inconclusive]
+    # A deep model's bound lets anything pass, but the evaluator still has its say.
+    is_excused = not trial.must_be_conclusive or model is not None
+    mismatches = [each for each in mismatches if not (each.inconclusive and is_excused)]
     problems = [line for mismatch in mismatches for line in mismatch.lines]
+    if model is not None and not problems:
+        from kernels.tools.second_opinion import disagreements
+
+        # ONNX leaves open what its ops make of many edge values.
+        inputs = _inputs(graph, plan, trial, root, plain=True)
+        results = _run(graph, plan, binaries, inputs, None)[1]
+        problems += disagreements(model, graph, inputs, results, trial.tolerance)
     problems += _wrong_forms(run, trial.expect)
     problems += _wrong_stats(run, trial.expect.get("stats", {}))
     arrays = {f"input_{name}": array for name, array in inputs.items()}
     arrays |= {f"result_{name}": array for name, array in results.items()}
     arrays |= {f"expected_{mismatch.output}": mismatch.expected for mismatch in mismatches}
     return Finding(problems, run, arrays)
+
+
+def _inputs(graph: Graph, plan: Plan, trial: Trial, root: Path, plain: bool = False) -> dict[str, Array]:
+    inputs = make_inputs(graph, trial.sizes, trial.data, trial.seed, root, plain)
+    # Where an input's strides make its elements overlap, the reference must see what memory really holds.
+    return inputs | {tensor.name: memory.as_placed(tensor, inputs[tensor.name]) for tensor in plan.inputs}
 
 
 def _run(

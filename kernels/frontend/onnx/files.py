@@ -17,14 +17,14 @@ _DAMAGED = "it is cut short, or is not an ONNX model. Export or download it agai
 
 @dataclass(frozen=True)
 class Model:
-    """`proto` holds all its tensors' elements, some read from `data_files`. Errors start with `label`."""
+    """`proto` holds all its tensors' elements, the external ones too. Errors start with `label`."""
 
     proto: ModelProto
     label: str
-    data_files: tuple[Path, ...] = ()
 
 
-def read_model(source: Source) -> Model:
+def read_model(source: Source, consulted: list[Path] | None = None) -> Model:
+    """Each external file is added to `consulted` as it is looked for."""
     if isinstance(source, str | os.PathLike):
         label, folder = os.fspath(source), Path(source).parent
     elif isinstance(source, bytes | ModelProto):
@@ -38,8 +38,9 @@ def read_model(source: Source) -> Model:
         tensors = list(_external_tensors(proto))
         if not (proto.graph.output and proto.opset_import):
             raise GraphError(f"it has no {'opset' if proto.graph.output else 'outputs'}, so {_DAMAGED}")
-        files = [_inline(tensor, folder) for tensor in tensors]
-    return Model(proto, label, tuple(dict.fromkeys(files)))
+        for tensor in tensors:
+            _inline(tensor, folder, [] if consulted is None else consulted)
+    return Model(proto, label)
 
 
 def _parsed(source: str | os.PathLike[str] | bytes) -> ModelProto:
@@ -74,8 +75,7 @@ def _external_tensors(message: Message) -> Iterator[TensorProto]:
         yield message
 
 
-def _inline(tensor: TensorProto, folder: Path | None) -> Path:
-    """Moves the tensor's elements into it, and gives the file that they came from."""
+def _inline(tensor: TensorProto, folder: Path | None, consulted: list[Path]) -> None:
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location = entries.get("location", "")
     with blaming(f"the external data {location!r} of '{tensor.name}'"):
@@ -89,10 +89,10 @@ def _inline(tensor: TensorProto, folder: Path | None) -> Path:
                 "it lies outside the model's folder. Keep the file itself, not a link to it, in that folder,"
                 " and have the model name it by a relative path"
             )
+        consulted.append(folder / location)
         tensor.raw_data = _part_of(path, _count(entries, "offset") or 0, _count(entries, "length"))
     tensor.data_location = TensorProto.DEFAULT
     del tensor.external_data[:]
-    return folder / location
 
 
 def _count(entries: dict[str, str], key: str) -> int | None:

@@ -11,9 +11,13 @@ class NeedsValues(UnsupportedError):
 
     def __init__(self, subject: str, inputs: Sequence[str]) -> None:
         listed = ", ".join(f"{name!r}: ..." for name in inputs)
-        self.advice = f". Fix them with load_onnx(model, values={{{listed}}}), or use kernels.onnx_backend"
-        super().__init__(subject + self.advice)
+        self._advice = f". Fix them with load_onnx(model, values={{{listed}}}), or use kernels.onnx_backend"
+        super().__init__(subject + self._advice)
         self.inputs = tuple(inputs)
+
+    @property
+    def reason(self) -> str:
+        return str(self).removesuffix(self._advice)
 
 
 class NeedsShapes(UnsupportedError):

@@ -35,6 +35,8 @@ def _explain(error: ValidationError, label: str) -> str:
     value: Any = error.instance
     if error.validator == "required":
         return f"missing key '{next(key for key in allowed if key not in value)}'"
+    if error.validator == "not" and list(allowed) == ["required"]:
+        return f"give only one of the keys {' and '.join(map(repr, allowed['required']))}"
     if error.validator in ("minItems", "minLength", "minProperties") and not value:
         return f"{label} must not be empty"
     if error.validator == "enum":

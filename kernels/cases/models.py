@@ -1,0 +1,39 @@
+"""The graph of a case that names an ONNX file."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto, numpy_helper
+
+from kernels.check.recipes import follow
+from kernels.frontend.onnx.files import Model, read_model
+from kernels.frontend.onnx.inputs import read_inputs
+from kernels.frontend.onnx.refusals import NeedsValues, blaming
+from kernels.frontend.onnx.walk import import_model
+from kernels.ir.attributes import fixed
+from kernels.ir.errors import UnsupportedError
+from kernels.ir.graph import Graph
+
+
+def load(path: Path, data: Mapping[str, Any], root: Path, consulted: list[Path]) -> tuple[Graph, ModelProto]:
+    """An input that decides a shape becomes an initialiser, with the elements that `data` gives it."""
+    model = read_model(path, consulted)
+    while True:
+        try:
+            return import_model(model, {}, {}), model.proto
+        except NeedsValues as need:
+            if missing := [name for name in need.inputs if name not in data]:
+                advice = f"Give them in a case's data, as in {{{missing[0]}: {{values: [...]}}}}"
+                raise UnsupportedError(f"{need.reason}. {advice}") from None
+            for name in need.inputs:
+                _fix(model, name, data[name], root)
+
+
+def _fix(model: Model, name: str, recipe: Any, root: Path) -> None:
+    declared = dict(read_inputs(model.proto.graph, {}, {}))[name]
+    with blaming(f"the data for '{name}'"):
+        shape = fixed(declared.shape, "an input that decides a shape")
+        array = follow(recipe, declared.dtype, shape, np.random.default_rng(0), root)
+    model.proto.graph.initializer.append(numpy_helper.from_array(array, name))
