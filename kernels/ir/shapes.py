@@ -83,7 +83,8 @@ def slice_range(entry: tuple[_Bound, _Bound, int], extent: Size) -> tuple[Size, 
     near, far = (start, stop) if step > 0 else (stop, start)
     bottom = Size.of(near) if near is not None and _counts_forward(near) else clamp(near, low)
     span = (extent + far if far is not None and _counts_back(far) else clamp(far, high)) - bottom
-    return first, maximum(span, 0).ceil_divide(abs(step))
+    # An axis is never negative, whether or not its size shows that.
+    return first, (span if span == extent else maximum(span, 0)).ceil_divide(abs(step))
 
 
 def _counts_forward(position: int | Size) -> bool:

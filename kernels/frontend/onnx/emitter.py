@@ -8,6 +8,7 @@ from kernels.frontend.onnx.agreement import broadcastable
 from kernels.frontend.onnx.folding import fold
 from kernels.frontend.onnx.known import Known, Tensor
 from kernels.frontend.onnx.ledger import Ledger
+from kernels.frontend.onnx.refusals import NeedsShapes
 from kernels.ir import attributes
 from kernels.ir.draft import Draft
 from kernels.ir.dtypes import I64, DType
@@ -17,6 +18,8 @@ from kernels.ir.ops import OPS
 from kernels.ir.sizes import Size
 
 WHOLE = (None, None, 1)
+
+_LONGEST_SIZE = 2000
 
 
 class Emitter:
@@ -41,10 +44,12 @@ class Emitter:
             shapes = broadcastable([tensor.shape for tensor in tensors])
             tensors = list(map(self.having_shape, tensors, shapes))
         instruction = _checked(op, tensors, given)
+        _require_simple(instruction.result.shape)
         if _changes_nothing(instruction):
             return tensors[0]
         known = [tensor for tensor in tensors if isinstance(tensor, Known)]
         if len(known) == len(tensors) and (folded := fold(instruction, known)):
+            _require_simple(folded.sizes if folded.is_symbolic else ())
             return folded
         # A lone number needs its axes only if no other operand gives the result as many.
         ranks = [len(tensor.shape) for tensor in tensors if _literal(tensor) is None]
@@ -115,6 +120,12 @@ def _checked(op: str, tensors: Sequence[Tensor], given: dict[str, Any]) -> Instr
             raise UnsupportedError(error.message) from None
         raise
     return draft.finish(())[0]
+
+
+def _require_simple(sizes: Sequence[Size]) -> None:
+    """Each op on a size of unknown sign repeats its text, so a chain of them grows exponentially."""
+    if any(len(str(size)) > _LONGEST_SIZE for size in sizes if size.constant is None):
+        raise NeedsShapes(f"a size depends on the inputs' in too intricate a way. {NeedsShapes.ADVICE}")
 
 
 def _literal(tensor: Tensor) -> Literal | None:

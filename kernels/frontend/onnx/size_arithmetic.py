@@ -22,9 +22,9 @@ def _divide(a: Size, b: Size) -> Size:
     """Towards zero."""
     if b.constant and (exact := a.divide_exactly(b)) is not None:
         return exact
-    if b.never_negative:
-        return maximum(a, 0) // b - (ZERO if a.never_negative else maximum(-a, 0) // b)
-    return _divide(a, _magnitude(b)) * (is_positive(b) - is_positive(-b))
+    divisor = _magnitude(b)
+    quotient = maximum(a, 0) // divisor - (ZERO if a.never_negative else maximum(-a, 0) // divisor)
+    return quotient if b.never_negative else quotient * (is_positive(b) - is_positive(-b))
 
 
 def _where(condition: Size, a: Size, b: Size) -> Size:
