@@ -15,6 +15,9 @@ SCRIPT = Path(__file__).parents[2] / "run"
         ("doit st:backend", ["core"]),
         ("doit st:e2e st:backend:one -j 2 --variant v35 --no-skips", ["core"]),
         ("harness run st:e2e", ["core"]),
+        ("doit onnx", ["core", "test"]),
+        ("kernels run a.graph", ["core"]),
+        ("kernels run a.onnx --target host", ["core", "onnx"]),
         ("harness list", ["core"]),
         ("doit", ["core", "test"]),
         ("doit ut:all st:all", ["core", "test"]),
@@ -26,7 +29,7 @@ def test_the_test_extra_is_installed_unless_only_kernel_suites_are_selected(proj
     for name in ("pyproject.toml", "constraints.txt"):
         project.write(name, "")
     project.write(".venv/noted-root", f"{project.root}\n")
-    for name in ("python", "doit", "harness"):
+    for name in ("python", "doit", "harness", "kernels"):
         project.write(f".venv/bin/{name}", '#!/bin/sh\necho "$@"\n', executable=True)
     done = subprocess.run(
         [project.root / "run", *command.split()], capture_output=True, text=True, check=True

@@ -122,12 +122,12 @@ def test_threads_may_run_one_executable_at_once(compiled):
 
 @pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="threads are counted in /proc")
 def test_a_forked_child_starts_helpers_of_its_own():
-    script = f"""
+    script = """
 import os, signal, numpy as np, kernels
 compiled = kernels.compile("x: f32[n]\\ny = sum(x)\\nreturn y", target=kernels.target("host", cores=3))
 def helpers_started():
     before = len(os.listdir("/proc/self/task"))
-    assert compiled.run({{"x": np.ones(1 << 20, np.float32)}})["y"] == 1 << 20
+    assert compiled.run({"x": np.ones(1 << 20, np.float32)})["y"] == 1 << 20
     return len(os.listdir("/proc/self/task")) - before
 helpers_started()
 if os.fork() == 0:

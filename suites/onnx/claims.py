@@ -1,0 +1,45 @@
+"""Which of ONNX's node tests must pass. It is written apart from the importer, so that a lost op shows."""
+
+import re
+
+from onnx import TensorProto
+
+OPS = frozenset(
+    """
+    Abs Neg Sign Reciprocal Sqrt Exp Expm1 Log Log1p Erf Floor Ceil Round IsNaN IsInf
+    Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh Add Sub Mul Div Pow Mod Max Min Sum Mean
+    Equal Less LessOrEqual Greater GreaterOrEqual And Or Xor Not
+    BitShift BitwiseAnd BitwiseOr BitwiseXor BitwiseNot
+    Relu LeakyRelu PRelu ThresholdedRelu Elu Selu Celu Gelu Sigmoid HardSigmoid HardSwish Swish Mish
+    Softplus Softsign Shrink Softmax LogSoftmax Hardmax LayerNormalization BatchNormalization LRN Dropout
+    Where Cast CastLike Clip Identity Constant ConstantOfShape Shape Size Range
+    Expand Reshape Flatten Squeeze Unsqueeze Transpose Concat Split Slice Pad Tile Gather
+    ReduceSum ReduceProd ReduceMean ReduceMax ReduceMin ReduceL1 ReduceL2 ReduceSumSquare ReduceLogSum
+    ReduceLogSumExp ArgMax ArgMin MatMul Gemm Conv
+    MaxPool AveragePool LpPool GlobalMaxPool GlobalAveragePool GlobalLpPool
+    """.split()  # noqa: SIM905
+)
+DTYPES = frozenset(
+    "BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64 FLOAT16 BFLOAT16 FLOAT DOUBLE".split()  # noqa: SIM905
+)
+
+_TRAINS = re.compile(r"test_batchnorm_.*_training_mode|test_training_dropout(_default)?(_mask)?")
+
+# These spell LogSoftmax out in ops that round away what their expected values keep.
+WRONG_IN_ONNX = re.compile(r"test_logsoftmax_small_log_probability_.*_expanded(_ver18)?")
+
+
+def lacking(case, spelt_out=None):
+    """The ops, dtypes and modes in a test that we do not claim. A refusal must name one of them.
+
+    `spelt_out` is the same test with the body that defines its op in the op's place.
+    """
+    graph = case.model.graph
+    ops = {node.op_type for node in graph.node if node.op_type not in OPS or node.domain}
+    if ops and spelt_out and not lacking(spelt_out):
+        ops = set()
+    types = [each.type for each in (*graph.input, *graph.output)]
+    kinds = {each.WhichOneof("value").removesuffix("_type") for each in types} - {"tensor"}
+    codes = {each.tensor_type.elem_type for each in types if each.HasField("tensor_type")}
+    dtypes = set(map(TensorProto.DataType.Name, codes)) - DTYPES
+    return ops | kinds | dtypes | ({"training mode"} if _TRAINS.fullmatch(case.name) else set())
