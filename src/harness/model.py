@@ -64,6 +64,10 @@ class Case:
     # JSON rows of [key path, file, line, is a block]: as text they cost nothing until they are needed.
     places: str = "[]"
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the fields that the class supplies, since every run loads every case."""
+        return {name: value for name, value in vars(self).items() if value != getattr(Case, name, ...)}
+
     @property
     def is_build(self) -> bool:
         return self.id.startswith(BUILD_PREFIX)

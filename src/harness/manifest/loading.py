@@ -1,7 +1,9 @@
 """Loads a project's manifests, parsing only those whose expansion is not in the cache."""
 
 import os
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from harness.cache import storage
@@ -22,6 +24,16 @@ class _Entry(NamedTuple):
     shared_fingerprint: str
     schemas: Mapping[str, str]
     cases: tuple[Case, ...]
+
+
+def _compacted(cases: Iterable[Case]) -> tuple[Case, ...]:
+    """Equal settings become one object, which is stored, and loaded on each run, only once."""
+    known: dict[str, object] = {}
+
+    def shared(settings: Mapping[str, object]) -> dict[str, object]:
+        return {sys.intern(key): known.setdefault(repr(value), value) for key, value in settings.items()}
+
+    return tuple(replace(case, settings=shared(case.settings)) for case in cases)
 
 
 class Loader:
@@ -60,7 +72,9 @@ class Loader:
                 storage.save(self._cache_path(""), self._version, (shared_key, shared))
             for file, expanded in fresh.items():
                 schemas = {case.kind: self._schema_digest(case.kind) for case in expanded}
-                entry = _Entry(digests[file], headers[file], shared.fingerprint, schemas, expanded)
+                entry = _Entry(
+                    digests[file], headers[file], shared.fingerprint, schemas, _compacted(expanded)
+                )
                 storage.save(self._cache_path(file), self._version, entry)
         cases |= fresh
         ordered = [case for file in digests for case in cases[file]]
