@@ -7,6 +7,12 @@ variants:
     suffix: _v2
     when: {exists: kernels/device/chips/v35.yaml}
     with: {target: v35}
+  host: &host
+    suite: st:host
+    suffix: _host
+    with: {target: host, portable: true}
+  # For a name that has one graph on `base` and another on `v35`.
+  host_v2: {<<: *host, suffix: _v2_host}
 
 # What the harness cannot see a pytest file read: the programs that it starts read these.
 values:
@@ -29,4 +35,4 @@ groups:
   st:ascendc_api: [st:ascir, st:codegen_core, st:backend, st:tools]
   st:framework: [st:att, st:common, st:optimize, st:python]
   st:codegen: [st:codegen_core, st:e2e, st:python]
-  st:all: [st:framework, st:ascendc_api, st:e2e]
+  st:all: [st:framework, st:ascendc_api, st:e2e, st:host]

@@ -137,5 +137,9 @@ KERNEL_SCHEMA: Schema = {
             ],
         },
         "expect": _EXPECT,
+        "portable": {
+            "description": "Leave out what holds on one target alone: uses, avoids, stats, source, measure.",
+            "type": "boolean",
+        },
     },
 }

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from onnx import ModelProto
 
 _OVERRIDES = ("tiling", "data", "expect")
+_TARGETS_OWN = ("uses", "avoids", "stats", "source")
 
 
 class Written(Protocol):
@@ -105,8 +106,12 @@ def entries_of(case: Written) -> Iterator[Entry]:
     for number, entry in enumerate(settings.get("sizes", [{}])):
         sizes = {name: extent for name, extent in entry.items() if name not in _OVERRIDES}
         data, expect = ({**settings.get(key, {}), **entry.get(key, {})} for key in ("data", "expect"))
+        tiling = entry.get("tiling", settings.get("tiling", "auto"))
+        if settings.get("portable"):
+            expect = {key: value for key, value in expect.items() if key not in _TARGETS_OWN}
+            tiling = "auto" if tiling == "measure" else tiling
         trial = Trial(sizes, data, settings.get("tolerance"), expect, seed=number)
-        yield Entry(trial, _tiling(entry.get("tiling", settings.get("tiling", "auto"))), ("sizes", number))
+        yield Entry(trial, _tiling(tiling), ("sizes", number))
 
 
 def _tiling(given: Any) -> Any:

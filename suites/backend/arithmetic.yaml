@@ -8,6 +8,7 @@ cases:
     variants:
       base: {expect: {avoids: [vector_function, loop_mode, nddma]}}
       v35: {expect: {uses: [vector_function]}}
+      host: {}
     graph: |
       a: f32[n, m, k]
       b: f32[n, m, k]
@@ -19,7 +20,7 @@ cases:
       - {n: 32, m: 512, k: 15, expect: {stats: {cores_used: {min: 2}}}}
 
   add_neg_test_e2e:
-    variants: [base]
+    variants: [base, host]
     graph: |
       a: f32[n, m, k]
       b: f32[n, m, k]
@@ -28,7 +29,7 @@ cases:
     sizes: *S3
 
   axpy_abs_test_e2e:
-    variants: [base]
+    variants: [base, host]
     graph: |
       a: f32[n, m, k]
       b: f32[n, m, k]
@@ -40,7 +41,7 @@ cases:
 
   # Rounding the product to f16 as well would change the last bit.
   axpy_abs_half_test_e2e:
-    variants: [base]
+    variants: [base, host]
     graph: |
       a: f16[n, m, k]
       b: f16[n, m, k]
@@ -49,7 +50,7 @@ cases:
     sizes: *tiny
 
   load_to_store_and_abs_test_e2e:
-    variants: [base]
+    variants: [base, host]
     graph: |
       x: f32[n, m, k]
       y0 = abs(x)
@@ -58,19 +59,20 @@ cases:
     sizes: *S3
     expect: {source: {excludes: [copy_f32]}}
 
-  # It has no variant, since a variant would replace its target.
   pgo_add_abs_test_e2e:
+    variants:
+      base: {target: {chip: base, cores: 10}}
+      host: {}
     graph: |
       a: f32[32, 16, 16]
       b: f32[32, 16, 16]
       y = abs(a + b)
       return y
-    target: {chip: base, cores: 10}
     tiling: measure
     expect: {uses: [measured_tiling], stats: {cores_used: {max: 10}}}
 
   div_abs_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       a: f32[n, m, k]
       b: f32[n, m, k]
@@ -81,7 +83,7 @@ cases:
     expect: {uses: [vector_function]}
 
   mod_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       a: f32[n, m, k]
       b: f32[n, m, k]
@@ -91,7 +93,7 @@ cases:
 
   # Quotients in the thousands expose a - trunc(a / b) * b.
   fmod_float_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       a: f32[n, m]
       b: f32[n, m]
@@ -103,7 +105,7 @@ cases:
     data: {a: {uniform: [-100, 100]}, b: {uniform: [0.001, 0.01]}}
 
   floordiv_abs_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       a: i8[n, m, k]
       b: i8[n, m, k]
@@ -113,7 +115,7 @@ cases:
     expect: {uses: [vector_function]}
 
   abs_fma_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       a: f32[n]
       b: f32[n]
@@ -126,7 +128,7 @@ cases:
     expect: {uses: [vector_function]}
 
   abs_clip_by_value_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       x: f32[n]
       low: f32[n]
@@ -139,7 +141,7 @@ cases:
     expect: {uses: [vector_function]}
 
   load_leaky_relu_store_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       x: f32[n, m]
       y = leaky_relu(x, alpha=0.8)

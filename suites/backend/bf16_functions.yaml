@@ -2,7 +2,7 @@
 suite: st:backend
 kind: kernel
 defaults:
-  variants: [v35]
+  variants: [v35, host]
   expect: {kernels: 1}
 cases:
   add_exp_bf16_test_e2e:

@@ -2,7 +2,7 @@
 suite: st:backend
 kind: kernel
 defaults:
-  variants: [v35]
+  variants: [v35, host]
   expect: {kernels: 1}
 cases:
   load_bitwise_and_store_test_e2e:

@@ -5,7 +5,7 @@ defaults:
   expect: {kernels: 1}
 cases:
   compare_test_e2e:
-    variants: [base]
+    variants: [base, host]
     graph: |
       x: f32[n, m]
       mask: u8[n, m]
@@ -16,7 +16,7 @@ cases:
       - {n: 5003, m: 7, expect: {stats: {cores_used: {min: 2}}}}
 
   compare_x2_tensor_test_e2e:
-    variants: [base]
+    variants: [base, host]
     graph: |
       a: f32[n, m]
       b: f32[n, m]
@@ -30,7 +30,7 @@ cases:
       - {n: 211, m: 173, expect: {stats: {cores_used: {min: 2}}}}
 
   compare_x2_tensor_int32_test_e2e:
-    variants: [base]
+    variants: [base, host]
     graph: |
       a: i32[n, m]
       b: i32[n, m]
@@ -45,7 +45,7 @@ cases:
 
   # Pairs agree in the low half (5 and 2^32 + 5) or in the high half (5 and 6).
   compare_x2_tensor_int64_eq_test_e2e:
-    variants: [base]
+    variants: [base, host]
     graph: |
       a: i64[n, m]
       b: i64[n, m]
@@ -63,7 +63,7 @@ cases:
 
   # Neighbours past 2^53 are equal as f64, and 2^31 is negative as i32.
   compare_x2_tensor_int64_gt_test_e2e:
-    variants: [base]
+    variants: [base, host]
     graph: |
       a: i64[n, m]
       b: i64[n, m]
@@ -83,7 +83,7 @@ cases:
 
   # The width is fixed, since only then are the rows known to be 32 bytes.
   concat_all_aligned_test_e2e:
-    variants: [base]
+    variants: [base, host]
     graph: |
       a: i32[n, 8]
       b: i32[n, 8]
@@ -95,7 +95,7 @@ cases:
     expect: {uses: [concat_in_ub], avoids: [concat_stores]}
 
   concat_to_stores_test_e2e:
-    variants: [base]
+    variants: [base, host]
     graph: |
       a: i32[n, m]
       b: i32[n, m]
@@ -107,7 +107,7 @@ cases:
     expect: {uses: [concat_stores], avoids: [concat_in_ub]}
 
   concat_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       a: i32[n, m]
       b: i32[n, k]

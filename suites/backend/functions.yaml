@@ -5,7 +5,7 @@ defaults:
   expect: {kernels: 1}
 cases:
   add_gelu_test_e2e:
-    variants: [base]
+    variants: [base, host]
     graph: |
       a: f32[n, m, k]
       b: f32[n, m, k]
@@ -17,7 +17,7 @@ cases:
       - {n: 32, m: 512, k: 15, expect: {stats: {cores_used: {min: 2}}}}
 
   add_rsqrt_test_e2e:
-    variants: [base]
+    variants: [base, host]
     graph: |
       a: f32[n, m, k]
       b: f32[n, m, k]
@@ -26,7 +26,7 @@ cases:
     sizes: *S3
 
   add_exp2_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       a: f32[n, m, k]
       b: f32[n, m, k]
@@ -37,7 +37,7 @@ cases:
 
   # Squaring 1e30 or 1e-30 in f32 would lose it.
   hypot_float_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       a: f32[n, m]
       b: f32[n, m]
@@ -50,7 +50,7 @@ cases:
       - {n: 211, m: 173, expect: {stats: {cores_used: {min: 2}}}}
 
   lgamma_float_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       x: f32[n, m]
       y = lgamma(x)
@@ -60,7 +60,7 @@ cases:
       - {n: 211, m: 173, expect: {stats: {cores_used: {min: 2}}}}
 
   log10_float_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       x: f32[n, m]
       y = log10(x)
@@ -68,7 +68,7 @@ cases:
     sizes: *small
 
   load_log2_store_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       x: f32[n, m]
       y = log2(x)
@@ -80,7 +80,7 @@ cases:
       - {n: 211, m: 173, expect: {stats: {cores_used: {min: 2}}}}
 
   load_tanh_store_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       x: f32[n, m]
       y = tanh(x)

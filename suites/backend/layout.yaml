@@ -5,7 +5,7 @@ defaults:
   expect: {kernels: 1}
 cases:
   brc_inline_test_e2e:
-    variants: [base]
+    variants: [base, host]
     graph: |
       a: f32[n, m]
       b: f32[1, m]
@@ -18,7 +18,7 @@ cases:
     expect: {uses: [inline_broadcast]}
 
   load_unalign_pad_test_e2e:
-    variants: [base]
+    variants: [base, host]
     graph: |
       a: i32[n, m]
       b: i32[n, m]
@@ -32,7 +32,7 @@ cases:
 
   # On one core the first run is a single tile, with the strides (384, 32, 1).
   load_loop_mode_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       a: f32[n, m, k]
       b: f32[n, m, k]
@@ -46,7 +46,7 @@ cases:
 
   # One input is column-major and the other has gaps. With no shuffle, NDDMA must load both.
   bf16_nddma_add_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       a: bf16[n, m, k]
       b: bf16[n, m, k]
@@ -60,7 +60,7 @@ cases:
     expect: {uses: [nddma], avoids: [shuffle]}
 
   scalar_brc_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       x: f32[1, 1]
       like: bool[n, m]  # never read: it only names the sizes
@@ -71,7 +71,7 @@ cases:
       - {n: 211, m: 173, expect: {stats: {cores_used: {min: 2}}}}
 
   continues_brc_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       a: f32[n, m, k, p, q]
       b: f32[1, m, 1, p, 1]
@@ -85,7 +85,7 @@ cases:
       - {n: 4, m: 8, k: 16, p: 64, q: 32, expect: {stats: {cores_used: {min: 2}}}}
 
   load_brc_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       a: f32[n, m, k, p, q, r, s]
       b: f32[n, 1, k, 1, q, 1, s]

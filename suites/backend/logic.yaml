@@ -5,7 +5,7 @@ defaults:
   expect: {kernels: 1}
 cases:
   load_logical_not_store_test_e2e:
-    variants: [base]
+    variants: [base, host]
     graph: |
       x: f32[n, m]
       y = cast(logical_not(x), f32)
@@ -16,7 +16,7 @@ cases:
       - {n: 16384, m: 15, expect: {stats: {cores_used: {min: 2}}}}
 
   int32_logical_not_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       x: i32[n, m]
       y = cast(logical_not(x), u8)
@@ -29,7 +29,7 @@ cases:
       - {n: 211, m: 173, expect: {stats: {cores_used: {min: 2}}}}
 
   int16_logical_not_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       x: i16[n, m]
       y = cast(logical_not(x), u8)
@@ -42,7 +42,7 @@ cases:
       - {n: 211, m: 173, expect: {stats: {cores_used: {min: 2}}}}
 
   uint8_logical_not_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       x: u8[n, m]
       y = cast(logical_not(x), u8)
@@ -55,7 +55,7 @@ cases:
       - {n: 211, m: 173, expect: {stats: {cores_used: {min: 2}}}}
 
   float_logical_not_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       x: f32[n, m]
       y = cast(logical_not(x), u8)
@@ -68,7 +68,7 @@ cases:
       - {n: 211, m: 173, expect: {stats: {cores_used: {min: 2}}}}
 
   half_logical_not_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       x: f16[n, m]
       y = cast(logical_not(x), u8)
@@ -81,7 +81,7 @@ cases:
       - {n: 211, m: 173, expect: {stats: {cores_used: {min: 2}}}}
 
   load_logicaland_store_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       a: u8[n, m, k]
       b: u8[n, m, k]
@@ -93,7 +93,7 @@ cases:
       - {n: 32, m: 512, k: 15, expect: {stats: {cores_used: {min: 2}}}}
 
   load_logicalor_store_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       a: u8[n, m, k]
       b: u8[n, m, k]
@@ -102,7 +102,7 @@ cases:
     sizes: *S3
 
   logicalxor_float_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       a: f32[n, m]
       b: f32[n, m]
@@ -115,7 +115,7 @@ cases:
       - {n: 211, m: 173, expect: {stats: {cores_used: {min: 2}}}}
 
   load_compare_store_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       a: f32[n, m]
       b: f32[n, m]

@@ -5,7 +5,7 @@ defaults:
   expect: {kernels: 1}
 cases:
   matmul_elemwise_test_e2e:
-    variants: [base]
+    variants: [base, host]
     graph: |
       a: f16[p, n, k]
       b: f16[p, k, m]
@@ -20,7 +20,7 @@ cases:
     expect: {uses: [matrix]}
 
   matmul_elemwise_brc_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       a: f16[k, n]
       b: f16[k, m]
@@ -36,7 +36,7 @@ cases:
     expect: {uses: [matrix]}
 
   matmul_compare_scalar_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       a: f16[k, n]
       b: f16[k, m]

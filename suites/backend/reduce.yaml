@@ -6,7 +6,7 @@ defaults:
 cases:
   # The second run is all ties, between the two zeros too.
   argmax_test_e2e:
-    variants: [base]
+    variants: [base, host]
     graph: |
       x: f32[n, m, k]
       y = argmax(x, axis=-1, keepdims=True)
@@ -18,7 +18,7 @@ cases:
       - {n: 37, m: 31, k: 33, expect: {stats: {cores_used: {min: 2}}}}
 
   brc_reduce_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       x: f32[n, 1, k]
       like: bool[m]  # never read: it only names the sizes
@@ -29,7 +29,7 @@ cases:
       - {n: 601, m: 3, k: 33, expect: {stats: {cores_used: {min: 2}}}}
 
   tail_brc_tail_reduce_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       x: f32[n, m, 1]
       like: bool[k]  # never read: it only names the sizes
@@ -41,7 +41,7 @@ cases:
 
   # Negative rows show padding that enters the maximum.
   load_where_store_test_e2e:
-    variants: [v35]
+    variants: [v35, host_v2]
     graph: |
       mask: u8[n, m, k]
       a: f32[n, m, k]
@@ -58,7 +58,7 @@ cases:
 
   # The scalar is set to win about half of the rows.
   load_where_x2_is_ubscalar_store_test_e2e:
-    variants: [v35]
+    variants: [v35, host_v2]
     graph: |
       mask: u8[n, m, k]
       s: f32[1, 1, 1]
@@ -76,7 +76,7 @@ cases:
 
   # The scalar is set to win about half of the rows.
   load_where_x3_is_ubscalar_store_test_e2e:
-    variants: [v35]
+    variants: [v35, host_v2]
     graph: |
       mask: u8[n, m, k]
       a: f32[n, m, k]
@@ -94,7 +94,7 @@ cases:
 
   # Rows are short, or each would hold both scalars and give the same maximum.
   load_where_x2_x3_is_ubscalar_store_test_e2e:
-    variants: [v35]
+    variants: [v35, host_v2]
     graph: |
       mask: u8[n, m, k]
       s: f32[1, 1, 1]
@@ -115,7 +115,7 @@ cases:
     expect: {uses: [ub_scalar]}
 
   load_compare_cast_sum_store_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       a: f32[n, m, k]
       b: f32[n, m, k]

@@ -5,7 +5,7 @@ defaults:
   expect: {kernels: 1}
 cases:
   sub_abs_test_e2e:
-    variants: [base]
+    variants: [base, host]
     graph: |
       x: f32[n, m, k]
       y = abs((2 - 1) + x)
@@ -16,7 +16,7 @@ cases:
       - {n: 32, m: 512, k: 15, expect: {stats: {cores_used: {min: 2}}}}
 
   scalar_float_inf_test_e2e:
-    variants: [base]
+    variants: [base, host]
     graph: |
       x: f32[n, m, k]
       y = x + inf
@@ -27,7 +27,7 @@ cases:
       - {n: 32, m: 512, k: 15, expect: {stats: {cores_used: {min: 2}}}}
 
   scalar_div_inf_test_e2e:
-    variants: [base, v35]
+    variants: [base, v35, host]
     graph: |
       x: f32[n, m, k]
       y = inf / x
@@ -35,7 +35,7 @@ cases:
     sizes: *S3
 
   truediv_abs_test_e2e:
-    variants: [base]
+    variants: [base, host]
     graph: |
       x: f32[n, m, k]
       y = abs((x / 1.2) / (1.2 / 1.8))
@@ -45,7 +45,7 @@ cases:
       - {n: 37, m: 31, k: 33, expect: {stats: {cores_used: {min: 2}}}}
 
   scalar_cast_add_test_e2e:
-    variants: [base, v35]
+    variants: [base, v35, host]
     graph: |
       x: f32[n, m, k]
       y = x + cast(f16(1.0), f32)
@@ -55,7 +55,7 @@ cases:
       - {n: 37, m: 31, k: 33, expect: {stats: {cores_used: {min: 2}}}}
 
   load_pow_all_input_is_scalar_store_test_e2e:
-    variants: [base]
+    variants: [base, host]
     graph: |
       a: f32[1, 1]
       b: f32[1, 1]
@@ -69,7 +69,7 @@ cases:
     expect: {uses: [ub_scalar]}
 
   add_abs_int8_scalar_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       a: i8[n]
       b: i8[n]
@@ -84,7 +84,7 @@ cases:
     strides: {a: [0], b: [0]}
 
   add_abs_half_scalar_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       a: f16[n]
       b: f16[n]
@@ -99,7 +99,7 @@ cases:
     strides: {a: [0], b: [0]}
 
   add_abs_float_scalar_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       a: f32[n]
       b: f32[n]
@@ -114,7 +114,7 @@ cases:
     strides: {a: [0], b: [0]}
 
   abs_brc_add_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       x: f32[n, m]
       y = x + abs(broadcast(1.0, [n, m]))
@@ -122,7 +122,7 @@ cases:
     sizes: *small
 
   ub_scalar_brc_abs_add_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       x: f32[n, m]
       s: f32[1, 1]
@@ -133,7 +133,7 @@ cases:
     expect: {uses: [ub_scalar]}
 
   binary_api_scalar_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       a: f16[1, 1]
       b: f16[1, 1]

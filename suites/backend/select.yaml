@@ -5,7 +5,7 @@ defaults:
   expect: {kernels: 1}
 cases:
   load_where_store_test_e2e:
-    variants: [base]
+    variants: [base, host]
     graph: |
       mask: u8[n, m, k]
       a: f32[n, m, k]
@@ -17,7 +17,7 @@ cases:
       - {n: 37, m: 31, k: 33, expect: {stats: {cores_used: {min: 2}}}}
 
   load_where_x2_is_ubscalar_store_test_e2e:
-    variants: [base]
+    variants: [base, host]
     graph: |
       mask: u8[n, m, k]
       b: f32[n, m, k]
@@ -26,7 +26,7 @@ cases:
     sizes: *select
 
   load_where_x3_is_ubscalar_store_test_e2e:
-    variants: [base]
+    variants: [base, host]
     graph: |
       mask: u8[n, m, k]
       a: f32[n, m, k]
@@ -35,7 +35,7 @@ cases:
     sizes: *select
 
   load_where_x2_x3_is_ubscalar_store_test_e2e:
-    variants: [base]
+    variants: [base, host]
     graph: |
       mask: u8[n, m, k]
       y = where(mask, 100.0, 200.0)
@@ -45,7 +45,7 @@ cases:
       - {n: 37, m: 31, k: 33, expect: {stats: {cores_used: {min: 2}}}}
 
   load_compare_scalar_where_store_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       a: f16[n, m]
       b: f16[n, m]
@@ -57,7 +57,7 @@ cases:
     expect: {uses: [vector_function]}
 
   load_compare_where_store_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       a: f16[n, m]
       b: f16[n, m]
@@ -69,7 +69,7 @@ cases:
     expect: {uses: [vector_function]}
 
   floordiv_mul_le_select_test_e2e:
-    variants: [v35]
+    variants: [v35, host]
     graph: |
       a: f32[n, m, k]
       b: f32[1, 1, k]

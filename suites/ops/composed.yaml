@@ -2,7 +2,7 @@
 suite: st:codegen_core
 kind: kernel
 defaults:
-  variants: [base, v35]
+  variants: [base, v35, host]
   matrix: {t: "${{ float_dtypes }}"}
   tiling: {form: tiled, tile: {d0: 8, d1: 64}}
   sizes:

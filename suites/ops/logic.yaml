@@ -2,7 +2,7 @@
 suite: st:codegen_core
 kind: kernel
 defaults:
-  variants: [base, v35]
+  variants: [base, v35, host]
   tiling: {tile: {d0: 64}}
   sizes: [{n: 0}, {n: 1}, {n: 63}, {n: 64}, {n: 65}, {n: 10007}]
 cases:

@@ -2,7 +2,7 @@
 suite: st:codegen_core
 kind: kernel
 defaults:
-  variants: [base, v35]
+  variants: [base, v35, host]
 cases:
   matmul_integers:
     matrix: {t: "${{ integer_dtypes }}"}

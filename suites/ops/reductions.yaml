@@ -2,7 +2,7 @@
 suite: st:codegen_core
 kind: kernel
 defaults:
-  variants: [base, v35]
+  variants: [base, v35, host]
   tiling: {form: tiled, tile: {d0: 8, r0: 64}}
   sizes:
     - &no_rows {n: 0, m: 5}

@@ -2,7 +2,7 @@
 suite: st:codegen_core
 kind: kernel
 defaults:
-  variants: [base, v35]
+  variants: [base, v35, host]
   tiling: {tile: {d0: 8, d1: 64}}
   sizes: [{n: 0, m: 5}, {n: 5, m: 0}, {n: 1, m: 1}, {n: 7, m: 63}, {n: 8, m: 64}, {n: 9, m: 65}]
 cases:

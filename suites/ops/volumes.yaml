@@ -2,7 +2,7 @@
 suite: st:codegen_core
 kind: kernel
 defaults:
-  variants: [base, v35]
+  variants: [base, v35, host]
   tiling: {tile: {d2: 4, d4: 16}}
   sizes: [{n: 0, d: 3, w: 5}, {n: 1, d: 1, w: 1}, {n: 2, d: 3, w: 15}, {n: 2, d: 4, w: 16}, {n: 2, d: 5, w: 17}]
 cases:

@@ -45,6 +45,13 @@ def matrix(tmp_path_factory):
     }
 
 
+@pytest.mark.parametrize("folder", ["ops", "backend"])
+def test_every_graph_also_runs_on_the_host(folder, tmp_path):
+    cases = cases_in(folder, tmp_path)
+    on_host = {case.settings["graph"] for case in cases if case.suite == "st:host"}
+    assert [case.id for case in cases if case.settings["graph"] not in on_host] == []
+
+
 def variety(instruction):
     """What, besides the op and its first operand's dtype, selects different C."""
     if "dtype" in instruction.attributes:

@@ -193,6 +193,11 @@ GRAPH = 'graph: "a: f32[40, 50]\\nt = a + 1\\ny = abs(t)\\nreturn y"'
 EXPECTATIONS = {
     "holds": (f"{GRAPH}, expect: {{kernels: 1, groups: [[t, y]], source: {{contains: [abs_f32]}}}}", None),
     "on_host": (f"{GRAPH}, target: host, tolerance: exact", None),
+    "portable": (f"{GRAPH}, target: host, portable: true, tiling: measure, expect: {{uses: [nddma]}}", None),
+    "portable_counts": (
+        f"{GRAPH}, target: host, portable: true, expect: {{kernels: 2}}",
+        "expected 2 kernel",
+    ),
     "tiny": (
         f"{GRAPH}, target: {{chip: v35, ub_bytes: 8192, cores: 3}}, expect: {{stats: {{cores_used: 3}}}}",
         None,

@@ -1,0 +1,10 @@
+# The host's loops and runtime. The `host` variant adds the graphs of st:backend and the op matrix.
+suite: st:host
+kind: pytest
+cases:
+  pytest:
+    paths: [tests/st/host]
+    inputs: ${{ compiler_files }}
+    tools: [cc]
+    pass_env: [CC]
+    timeout: 1800
