@@ -81,6 +81,8 @@ def test_arithmetic_on_sizes_is_exact_at_every_size():
         y_size = Abs(d)
         y_slice = Slice(x, d, odd)
         y_back = Slice(x, d, minus, zero, minus)
+        before = Sub(odd, three)
+        y_first = Slice(x, before, before, zero, minus)
         y_pick = Gather(x, odd)
         pads = Concat <axis = 0> (d, three)
         y_pad = Pad(x, pads)

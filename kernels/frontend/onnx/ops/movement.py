@@ -60,9 +60,9 @@ def _subscript(start: Size, end: Size, step: int, extent: Size) -> tuple[object,
         return bound if bound.constant is None else Size.of(max(-_FAR, min(bound.constant, _FAR)))
 
     start, end, last = near(start), near(end), Size.of(_FAR if step > 0 else -_FAR)
-    if step < 0 and (start.constant or 0) < -1:
+    if step < 0 and not (start + 1).never_negative:
         # Going backwards from before the first element, ONNX still takes that one, and Python does not.
-        start = maximum(extent + start, 0)
+        start = maximum(start, -extent) if start.constant is None else maximum(extent + start, 0)
     is_first = start == -last or start == (ZERO if step > 0 else -ONE)
     return None if is_first else start, None if end == last else end, max(-_FAR, min(step, _FAR))
 
