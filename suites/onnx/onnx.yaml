@@ -3,12 +3,6 @@ params:
   # The chips run one in this many of the node tests. `doit onnx --onnx_sample=1` runs them all.
   onnx_sample: {default: "24"}
 
-builds:
-  onnx-tests:
-    run: [python, suites/onnx/collect.py, build/onnx/tests.pickle]
-    inputs: [suites/onnx/collect.py, constraints.txt]
-    outputs: [build/onnx/tests.pickle]
-
 suite: onnx
 kind: pytest
 defaults:
@@ -21,12 +15,10 @@ defaults:
 cases:
   host:
     matrix: {part: [0, 1, 2, 3]}
-    needs: [onnx-tests]
     paths: [suites/onnx/test_nodes.py]
     args: [--target=host, "--part=${{ part }}", --parts=4]
   chip:
     matrix: {target: [base, v35]}
-    needs: [onnx-tests]
     paths: [suites/onnx/test_nodes.py]
     args: ["--target=${{ target }}", "--parts=${{ onnx_sample }}"]
   resnet50:

@@ -1,9 +1,7 @@
 """Each of ONNX's node tests passes, is refused by name, or is one that ONNX's own evaluator fails too."""
 
-import pickle
 import re
 import zlib
-from pathlib import Path
 
 import onnx
 import pytest
@@ -12,11 +10,11 @@ from onnx.reference import ReferenceEvaluator
 
 import kernels
 from suites.onnx.claims import WRONG_IN_ONNX, lacking
+from suites.onnx.collect import node_tests
 
 FEWEST_THAT_PASS = 1400
 
-VERSION, COLLECTED = pickle.loads((Path(__file__).parents[2] / "build/onnx/tests.pickle").read_bytes())
-assert onnx.__version__ == VERSION, "these tests are from another onnx. Run: doit build:onnx-tests --force"
+COLLECTED = node_tests()
 SPELT_OUT = {case.name.partition("_expanded")[0]: case for case in COLLECTED if "_expanded" in case.name}
 
 

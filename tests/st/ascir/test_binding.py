@@ -64,6 +64,9 @@ def test_wrong_sizes_are_refused(sizes, complaint):
     [
         ("argmax(x)", 1, 0),
         ("x[-3]", 3, 2),
+        ("as_shape(x, [3])", 3, 4),
+        ("as_shape(x[:3], [n])", 3, 4),
+        ("arange(n - 2)", 2, 1),
         ("reshape(x, [2, -1])", 6, 7),
         ("segment_sum(x, [0, 0])", 2, 3),
         ("max_pool2d(x[None, None, None], [1, 4])", 4, 3),

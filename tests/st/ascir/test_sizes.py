@@ -1,5 +1,6 @@
 """Symbolic sizes behave as the integers that they stand for."""
 
+import itertools
 import operator
 import pickle
 
@@ -67,6 +68,17 @@ def test_a_slice_of_a_named_size_is_pythons(start, stop, step):
         expected = range(extent)[start:stop:step]
         assert length.evaluate({"n": extent}) == len(expected)
         assert not expected or first.evaluate({"n": extent}) == expected[0]
+
+
+@pytest.mark.parametrize("step", [-2, -1, 1, 3])
+def test_a_slice_between_sizes_is_pythons(step):
+    for bounds in itertools.product([None, 2, -2, m, m - 3, -m - 1, n - m], repeat=2):
+        first, length = slice_range((*bounds, step), n)
+        for sizes in ({"n": extent, "m": other} for extent in range(6) for other in range(8)):
+            start, stop = (each.evaluate(sizes) if isinstance(each, Size) else each for each in bounds)
+            expected = range(sizes["n"])[start:stop:step]
+            assert length.evaluate(sizes) == len(expected), (bounds, sizes)
+            assert not expected or first.evaluate(sizes) == expected[0], (bounds, sizes)
 
 
 def test_equal_polynomials_are_one_size():

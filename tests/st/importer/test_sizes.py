@@ -161,3 +161,13 @@ def test_old_and_edited_models_load():
     )
     model.graph.node.reverse()
     assert [value.name for value in assert_agrees(model, target="host").fed] == ["x"]
+
+
+@pytest.mark.parametrize("fusion", ["auto", "classic", "none"])
+def test_a_builder_takes_sizes_as_text_where_the_importer_uses_them(fusion):
+    builder = kernels.Builder()
+    at = builder.input("at", "i64", ["n"])
+    table = builder.arange(8, start="n", step=10)
+    builder.add(builder.gather(table, at), builder.as_shape(table[:"n"], ["n"]), name="y")
+    executable = kernels.compile(builder.build(), fusion=fusion)
+    assert executable.run({"at": np.int64([-1, 0, 2])})["y"].tolist() == [76, 16, 46]
