@@ -1,7 +1,7 @@
 """A kernel's whole C file. The same kernel always gives the same bytes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from kernels.codegen.host import HostCode
@@ -25,8 +25,10 @@ class Source:
     symbols: tuple[str, ...]
 
 
-def kernel_source(group: Group, forms: Sequence[Form], sizes: Sequence[str], chip: Chip) -> Source:
-    """`sizes` are the graph's symbols."""
+def kernel_source(
+    group: Group, forms: Sequence[Form], sizes: Sequence[str], chip: Chip, known: Mapping[str, int]
+) -> Source:
+    """`sizes` are the graph's symbols. The `known` symbols of the tiling become constants."""
     code = ChipCode() if chip.simulated else HostCode()
     bodies = {
         (number, phase): code.body(nest)
@@ -51,8 +53,8 @@ def kernel_source(group: Group, forms: Sequence[Form], sizes: Sequence[str], chi
     calls = []
     for (number, phase), body in bodies.items():
         name = f"run_{forms[number].name}" + (f"_phase{phase}" if len(forms[number].phases) > 1 else "")
-        used = [c_symbol(symbol) for symbol in symbols if c_symbol(symbol) in words[number, phase]]
-        unpack = "".join(f"    const int64_t {word} = given->{word};\n" for word in used)
+        used = {c_symbol(s): known.get(s) for s in symbols if c_symbol(s) in words[number, phase]}
+        unpack = "".join(f"    const int64_t {word} = {n or f'given->{word}'};\n" for word, n in used.items())
         parts.append(
             f"{code.attributes}static void {name}(device *dev, const tiling *given) {{\n{unpack}{body}\n}}"
         )

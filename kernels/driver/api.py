@@ -63,7 +63,7 @@ def compile(
     usual = (graph.chip, graph.fusion) if isinstance(graph, FusedGraph) else (load_chip("base"), "auto")
     wanted = (usual[0] if target is None else _chip_of(target), usual[1] if fusion is None else fusion)
     fused = graph if isinstance(graph, FusedGraph) and wanted == usual else optimize(graph, None, *wanted)
-    program = generate_fused(fused)
+    program = generate_fused(fused, settle=True)
     kernels = [CompiledKernel(kernel_name(n), kernel.source.text) for n, kernel in enumerate(program.kernels)]
     plan = functools.partial(make_plan, program)
     return Executable(

@@ -106,7 +106,7 @@ class _Planner:
         if not chip.simulated:
             if choice == "measure":
                 raise UnsupportedError(f"measured tiling needs a simulated chip, not {chip.name}")
-            return host_tiling(forms, chip, self.sizes, choice)
+            return self.program.kernels[number].tiling or host_tiling(forms, chip, self.sizes, choice)
         if choice != "measure" or stopwatch is None:
             return best_tilings(forms, chip, self.sizes, TilingPin() if choice == "measure" else choice)[0]
         return measured_tiling(

@@ -1,5 +1,6 @@
 """Graph to C, for one chip. Nothing here needs a C compiler or knows a run's sizes."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,8 @@ from kernels.runtime.plan import kernel_name
 from kernels.schedule.forms import Form, all_forms, pinned_form, tiled_form
 from kernels.schedule.group import Group
 from kernels.schedule.pins import SchedulePin
+from kernels.tiling.host import host_tiling
+from kernels.tiling.tiling import Tiling, TilingPin
 
 Schedules = SchedulePin | Sequence[SchedulePin | None] | None
 
@@ -29,9 +32,12 @@ class PinError(UnsupportedError):
 
 @dataclass(frozen=True)
 class GeneratedKernel:
+    """With a `tiling`, its C holds that one alone."""
+
     group: Group
     forms: tuple[Form, ...]
     source: Source
+    tiling: Tiling | None = None
 
 
 @dataclass(frozen=True)
@@ -60,7 +66,8 @@ def generate(
     return generate_fused(optimize(graph, chip, fusion, strides or {}), schedule)
 
 
-def generate_fused(graph: FusedGraph, schedule: Schedules = None) -> Program:
+def generate_fused(graph: FusedGraph, schedule: Schedules = None, settle: bool = False) -> Program:
+    """Where no tiling will be pinned, `settle` has the host's kernels of fixed sizes choose theirs now."""
     chip, kernels = graph.chip, []
     for number, pin in enumerate(for_each_kernel("schedule", schedule, len(graph.fused))):
         group, kernel = graph.fused[number].group, graph.fused[number].kernel
@@ -72,7 +79,12 @@ def generate_fused(graph: FusedGraph, schedule: Schedules = None) -> Program:
             )
         except UnsupportedError as error:
             raise PinError("schedule", f"{kernel_name(number)}: {error}") from None
-        kernels.append(GeneratedKernel(group, forms, kernel_source(group, forms, graph.source.symbols, chip)))
+        tiling = None
+        if settle and not chip.simulated and not any(axis.extent.symbols for axis in kernel.axes):
+            tiling = host_tiling(forms, chip, {}, TilingPin())
+            forms, tiling = (forms[tiling.form],), dataclasses.replace(tiling, form=0)
+        source = kernel_source(group, forms, graph.source.symbols, chip, tiling.symbols if tiling else {})
+        kernels.append(GeneratedKernel(group, forms, source, tiling))
     return Program(graph, tuple(kernels))
 
 

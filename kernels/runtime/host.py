@@ -1,7 +1,7 @@
 """A Plan as the host's runtime takes it, in the structures of `native/host/run.c`: one call runs it all."""
 
 import ctypes
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from kernels.ir.errors import DeviceFault, KernelsError
 from kernels.native.launch import integers, load_kernel, load_library
@@ -44,7 +44,7 @@ class HostSteps:
         self._words = ctypes.c_int64 * (_FAULT_WORDS + len(bases))
 
     def run(self, bases: list[int]) -> None:
-        words = self._words()
+        words: Any = self._words()
         words[_FAULT_WORDS + 1 :] = bases
         if self._run(self._steps, words):
             self._raise_fault(*words[:_FAULT_WORDS])

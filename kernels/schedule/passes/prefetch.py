@@ -14,7 +14,7 @@ def prefetch_rows(nest: Nest, chip: Chip) -> Nest:
 
 
 def _fetching(loop: Loop, schedule: Schedule) -> Statement:
-    """Of several sweeps over whole rows, the last fold asks for the next rows, and for those to be written."""
+    """The last fold over whole rows asks for the next rows, and for those that are about to be written."""
     sweeps = [
         each
         for each in loop.body

@@ -98,6 +98,15 @@ def test_a_convolution_is_a_product_of_packed_patches(options):
         verified(program, {"h": h, "w": w}, data={name: {"choice": [-1, 0, 1, 2]} for name in "xf"})
 
 
+@pytest.mark.parametrize("shape", [(0, 3), (3, 0), (1, 1), (7, 5), (300, 301), (1, 150_001)])
+def test_fixed_sizes_compile_only_the_form_that_runs(shape):
+    text = f"x: f32{list(shape)}\ny = softmax(x)\nreturn y"
+    compiled = kernels.compile(text, target=THREADED)
+    assert "given->form == 1" not in compiled.kernels[0].source
+    inputs = {"x": np.random.default_rng(0).standard_normal(shape, np.float32)}
+    np.testing.assert_allclose(compiled.run(inputs)["y"], kernels.reference(text, inputs)["y"], rtol=1e-5)
+
+
 def test_elementwise_values_stay_in_registers():
     (kernel,) = program_of("a: f32[n]; b: f16[n]; y = gelu(a * cast(b, f32)) + a; return y", "host").kernels
     assert "scratch" not in kernel.source.text
