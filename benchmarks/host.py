@@ -15,7 +15,7 @@ import onnx
 import onnxruntime
 import scipy.special
 import torch
-from racing import THREADS, race, session_of
+from racing import THREADS, empty_cache, race, session_of
 from torch.nn import functional
 
 import kernels
@@ -166,6 +166,7 @@ def table(title: str, cases: list[tuple[Row, int]], rounds: int) -> None:
     print(f"| Geometric mean {'| ' * 6}{' | '.join(means)} |")
 
 
+@empty_cache()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", default=[""], help="only the rows whose names hold one of these")

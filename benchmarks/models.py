@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 from huggingface_hub import hf_hub_download
-from racing import THREADS, race, session_of
+from racing import THREADS, empty_cache, race, session_of
 
 import kernels
 from suites.onnx.test_resnet import with_random_weights
@@ -38,6 +38,7 @@ def compare(name: str, model, runs: dict[str, dict[str, np.ndarray]]) -> None:
         )
 
 
+@empty_cache()
 def main() -> None:
     print(
         "| Model | Ours, ms | onnxruntime, ms | Ratio | Largest difference | Kernels | Load and compile, s |"
