@@ -84,5 +84,7 @@ def cached_binaries(program: Program) -> Binaries:
     texts = [kernel.source.text for kernel in program.kernels]
     with ThreadPoolExecutor(load_chip("host").cores) as compilers:
         runtime = compilers.submit(cached_runtime, "simulator" if simulated else "host")
-        built = {text: compilers.submit(cached_kernel, text, simulated) for text in dict.fromkeys(texts)}
-        return Binaries(runtime.result(), [built[text].result() for text in texts])
+        distinct = list(dict.fromkeys(texts))
+        paths = compilers.map(functools.partial(cached_kernel, simulated=simulated), distinct)
+        built = dict(zip(distinct, paths, strict=True))
+        return Binaries(runtime.result(), [built[text] for text in texts])
