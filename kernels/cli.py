@@ -6,10 +6,12 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 from kernels.ir.errors import KernelsError
 
 STAGES = ("graph", "groups", "schedule", "tiling", "c")
+_TARGETS = "base, v35, host, a chip file or a plug-in's name"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -17,11 +19,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     options = _parser().parse_args(arguments)
-    from kernels.cases import commands
     from kernels.cases.settings import Refusal
 
     try:
-        status: int = getattr(commands, options.command)(options)
+        status: int = getattr(import_module(f"kernels.cases.{options.module}"), options.command)(options)
         sys.stdout.flush()
     except (KernelsError, Refusal) as error:
         print(error, file=sys.stderr)
@@ -42,6 +43,26 @@ def _parser() -> argparse.ArgumentParser:
         epilog="example: kernels run softmax.graph --size n=64 --size m=1000",
     )
     commands = parser.add_subparsers(dest="command", required=True)
+    _add_inspecting(commands)
+    _add_replay(commands)
+    return parser
+
+
+def _add_replay(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    replay = commands.add_parser(
+        "replay",
+        help="run recorded cases, and judge each by its own criteria",
+        epilog="example: kernels replay gen_case --target v35",
+    )
+    replay.set_defaults(module="replaying")
+    replay.add_argument(
+        "paths", nargs="+", metavar="FILE_OR_FOLDER", help="prototxt files, or folders of them"
+    )
+    replay.add_argument("--target", default="base", help=f"{_TARGETS} (default: base)")
+    replay.add_argument("--to-yaml", action="store_true", help="print each as a kernel case, and run nothing")
+
+
+def _add_inspecting(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
     run = commands.add_parser(
         "run",
         help="check it against the reference, and print the counters",
@@ -61,12 +82,11 @@ def _parser() -> argparse.ArgumentParser:
         "-o", "--output", default=".", metavar="FOLDER", help="where before.dot and after.dot go"
     )
     for command in (run, show, draw):
+        command.set_defaults(module="commands")
         command.add_argument(
             "source", metavar="FILE_OR_CASE", help="a file of graph text, a .onnx file, or a kernel case's id"
         )
-        command.add_argument(
-            "--target", help="base, v35, host, or a chip file (default: the case's, or base)"
-        )
+        command.add_argument("--target", help=f"{_TARGETS} (default: the case's, or base)")
         command.add_argument("--fusion", metavar="POLICY", help="auto, classic or none")
         command.add_argument("--tiling", choices=("auto", "measure"), help="how the tiling is chosen")
         command.add_argument(
@@ -81,7 +101,6 @@ def _parser() -> argparse.ArgumentParser:
     show.add_argument(
         "--stage", action="append", choices=STAGES, help="print only this stage; it may be repeated"
     )
-    return parser
 
 
 def _sizes(text: str) -> dict[str, int]:

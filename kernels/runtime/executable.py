@@ -71,6 +71,14 @@ class Executable:
 
         With `trace`, a simulated run's timeline is saved there as a Chrome trace.
         """
+        return self._run(inputs, out, trace)
+
+    def _run(
+        self,
+        inputs: Mapping[str, Any] | None,
+        out: Mapping[str, Array] | None,
+        trace: str | os.PathLike[str] | None,
+    ) -> dict[str, Array]:
         if trace is None and (outputs := self._reruns.run(inputs, out)) is not None:
             self.memory = self._reruns.memory
             return outputs

@@ -1,0 +1,28 @@
+"""A kernel case's keys as YAML, ready to paste under `cases:`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import yaml
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def case_text(name: str, settings: Mapping[str, Any]) -> str:
+    """`settings` hold plain data. The graph is a block, and every other key takes one line."""
+    lines = [f"  {_inline(name)}:"]
+    for key, value in settings.items():
+        if key == "graph":
+            lines += ["    graph: |", *(f"      {line}" for line in value.rstrip("\n").split("\n"))]
+        else:
+            lines.append(f"    {key}: {_inline(value)}")
+    return "\n".join(lines) + "\n"
+
+
+def _inline(value: Any) -> str:
+    # Inside a list, a scalar is not taken for a whole document.
+    text = yaml.dump([value], Dumper=_Dumper, default_flow_style=True, sort_keys=False, width=1 << 30)
+    return text.strip()[1:-1]
