@@ -15,10 +15,11 @@ import onnx
 import onnxruntime
 import scipy.special
 import torch
-from racing import THREADS, empty_cache, race, session_of
+from racing import THREADS, race, session_of
 from torch.nn import functional
 
 import kernels
+from kernels.native.cache import temporary_cache
 
 
 @dataclass(frozen=True)
@@ -166,7 +167,7 @@ def table(title: str, cases: list[tuple[Row, int]], rounds: int) -> None:
     print(f"| Geometric mean {'| ' * 6}{' | '.join(means)} |")
 
 
-@empty_cache()
+@temporary_cache()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", default=[""], help="only the rows whose names hold one of these")

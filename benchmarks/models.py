@@ -8,9 +8,10 @@ from functools import partial
 
 import numpy as np
 from huggingface_hub import hf_hub_download
-from racing import THREADS, empty_cache, race, session_of
+from racing import THREADS, race, session_of
 
 import kernels
+from kernels.native.cache import temporary_cache
 from suites.onnx.test_resnet import with_random_weights
 
 ROUNDS = 9
@@ -38,7 +39,7 @@ def compare(name: str, model, runs: dict[str, dict[str, np.ndarray]]) -> None:
         )
 
 
-@empty_cache()
+@temporary_cache()
 def main() -> None:
     print(
         "| Model | Ours, ms | onnxruntime, ms | Ratio | Largest difference | Kernels | Load and compile, s |"

@@ -1,12 +1,8 @@
 """Times contenders in turns, so that the machine's drift falls on all alike."""
 
-import contextlib
-import os
 import statistics
-import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
-from unittest import mock
+from collections.abc import Callable, Mapping
 
 import onnxruntime
 
@@ -31,12 +27,6 @@ def race(calls: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, fl
                 times.append(time.perf_counter() - start)
             turns[name].append(statistics.median(times))
     return {name: statistics.median(times) for name, times in turns.items()}
-
-
-@contextlib.contextmanager
-def empty_cache() -> Iterator[None]:
-    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, KERNELS_CACHE_DIR=folder):
-        yield
 
 
 def session_of(model: str | bytes) -> onnxruntime.InferenceSession:

@@ -39,13 +39,35 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="kernels",
-        description="Compiles one graph, to run it or to look at it.",
+        description="Runs, shows, fuzzes, shrinks and replays graphs.",
         epilog="example: kernels run softmax.graph --size n=64 --size m=1000",
     )
     commands = parser.add_subparsers(dest="command", required=True)
     _add_inspecting(commands)
+    _add_fuzz(commands)
     _add_replay(commands)
     return parser
+
+
+def _add_fuzz(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    fuzz = commands.add_parser(
+        "fuzz",
+        help="check random graphs, and print the first that fails as a small case",
+        epilog="example: kernels fuzz --seed 7 --seconds 300 --target v35",
+    )
+    fuzz.set_defaults(module="fuzzing")
+    fuzz.add_argument("--seed", type=int, help="the same seed gives the same graphs (default: a new one)")
+    fuzz.add_argument("--seconds", type=_positive, help="when to stop (default: 60, unless --count is given)")
+    fuzz.add_argument("--count", type=_positive, help="stop after this many graphs")
+    fuzz.add_argument(
+        "--target", action="append", help=f"{_TARGETS}; it may be repeated (default: our three)"
+    )
+
+
+def _positive(text: str) -> float:
+    if not re.fullmatch(r"[0-9]{1,12}(\.[0-9]*)?", text) or not float(text):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a positive number")
+    return float(text)
 
 
 def _add_replay(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -65,7 +87,7 @@ def _add_replay(commands: "argparse._SubParsersAction[argparse.ArgumentParser]")
 def _add_inspecting(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
     run = commands.add_parser(
         "run",
-        help="check it against the reference, and print the counters",
+        help="check it, or all that a selector matches, against the reference",
         epilog="example: kernels run st:backend:add_abs_test_e2e --trace trace.json",
     )
     show = commands.add_parser(
@@ -81,10 +103,17 @@ def _add_inspecting(commands: "argparse._SubParsersAction[argparse.ArgumentParse
     draw.add_argument(
         "-o", "--output", default=".", metavar="FOLDER", help="where before.dot and after.dot go"
     )
-    for command in (run, show, draw):
-        command.set_defaults(module="commands")
+    shrink = commands.add_parser(
+        "shrink",
+        help="make a failing case as small as it can be, and print it",
+        epilog="example: kernels shrink st:backend:add_abs_test_e2e",
+    )
+    for command in (run, show, draw, shrink):
+        command.set_defaults(module="shrinking" if command is shrink else "commands")
         command.add_argument(
-            "source", metavar="FILE_OR_CASE", help="a file of graph text, a .onnx file, or a kernel case's id"
+            "source",
+            metavar="FILE_OR_CASE",
+            help="a file of graph text, a .onnx file, or a kernel case's id",
         )
         command.add_argument("--target", help=f"{_TARGETS} (default: the case's, or base)")
         command.add_argument("--fusion", metavar="POLICY", help="auto, classic or none")

@@ -1,17 +1,20 @@
 """`kernels run`, `kernels show` and `kernels draw`."""
 
 import dataclasses
-import functools
 import shutil
 import subprocess
 from argparse import Namespace
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from kernels.cases.lookup import find_case
-from kernels.cases.settings import Entry, Refusal, Written, blaming, entries_of, program_of, subject_of
-from kernels.cases.verdict import Examiner, Failure, is_expected
+from kernels.cases.attempts import attempted
+from kernels.cases.examining import examine, missing_sizes
+from kernels.cases.lookup import find_case, find_cases
+from kernels.cases.settings import Written, blaming, entries_of, program_of
+from kernels.cases.verdict import Failure
+from kernels.device.plugins import find_plugin
 from kernels.driver import describe
 from kernels.driver.api import cached_binaries
 from kernels.driver.planning import choose_tilings
@@ -24,42 +27,40 @@ from kernels.runtime.trace import Trace
 
 
 def run(options: Namespace) -> int:
-    case, root = _chosen(options)
-    entries = list(entries_of(case))
+    cases, root = find_cases(options.source)
+    cases = [_changed(case, root, options) for case in cases]
+    if len(cases) > 1:
+        if options.trace:
+            raise KernelsError(f"'{options.source}' matches {len(cases)} cases, but a trace is of one")
+        return _run_many(cases, root)
+    trace = Trace() if options.trace else None
     try:
-        subject = subject_of(case, root)
-        program = program_of(case, root, subject)
-    except Refusal as refusal:
-        if not all(is_expected(refusal, entry) for entry in entries):
-            raise
-        print(f"passed: refused as expected: {refusal.error}")
-        return 0
-    if missing := _missing_sizes(program, entries[0]):
-        raise KernelsError(f"{case.locate()}: the graph has named sizes; give them, as in {missing}")
-    if options.trace and not program.chip.simulated:
-        raise KernelsError(f"only a simulated chip has a timeline to trace, not {program.chip.name}")
-    examiner = Examiner(case, subject, program, cached_binaries(program), root)
-    stopwatch = functools.partial(cycles_of, chip=program.chip, binaries=examiner.binaries)
-    for entry in entries:
-        trace = Trace() if options.trace and entry is entries[-1] else None
-        try:
-            plan = examiner.prepare(entry, stopwatch)
-            print(
-                "\n".join(_report(program, examiner.run(entry, plan, trace)))
-                if plan
-                else "passed: refused as expected"
-            )
-        except Failure as failure:
-            print("FAILED " + str(failure).replace("\n", "\n  "))
-            return 1
-        finally:
-            if trace:
-                trace.save(options.trace)
+        for counters in examine(cases[0], root, trace):
+            print("\n".join(_report(counters)))
+    except Failure as failure:
+        print("FAILED " + str(failure).replace("\n", "\n  "))
+        return 1
+    finally:
+        if trace and trace.kernel:
+            trace.save(options.trace)
     return 0
 
 
+def _run_many(cases: Sequence[Written], root: Path) -> int:
+    """What a plug-in says that it does not support is counted apart, and fails nothing."""
+    counts = Counter[str]()
+    for case in cases:
+        attempt = attempted(case, root)
+        is_excused = attempt.fault == "unsupported" and find_plugin(case.settings.get("target"))
+        status = "unsupported" if is_excused else "failed" if attempt.fault else "passed"
+        counts[status] += 1
+        print(f"{status.upper()} {case.id}", *attempt.lines, sep="\n  ", flush=True)
+    print(", ".join(f"{count} {status}" for status, count in counts.most_common()))
+    return int(bool(counts["failed"]) or not counts["passed"])
+
+
 def show(options: Namespace) -> int:
-    case, root = _chosen(options)
+    case, root = chosen(options)
     program = program_of(case, root)
     stages: dict[str, Callable[[], Iterable[str]]] = {
         "graph": lambda: str(program.graph).splitlines(),
@@ -76,7 +77,7 @@ def show(options: Namespace) -> int:
 
 
 def draw(options: Namespace) -> int:
-    case, root = _chosen(options)
+    case, root = chosen(options)
     program = program_of(case, root)
     dot = shutil.which("dot")
     for name, text in (("before", dot_text(program.graph)), ("after", program.fused.to_dot())):
@@ -102,42 +103,47 @@ def _render(dot: str, text: str, path: Path) -> None:
     print(path)
 
 
-def _chosen(options: Namespace) -> tuple[Written, Path]:
-    """A case's `expect` and pins hold for the case as it is written, so options drop them."""
+def chosen(options: Namespace) -> tuple[Written, Path]:
     case, root = find_case(options.source)
+    return _changed(case, root, options), root
+
+
+def _changed(case: Written, root: Path, options: Namespace) -> Written:
+    """A case's `expect` and pins hold for the case as it is written, so options drop them."""
     changes: dict[str, Any] = {
         key: getattr(options, key) for key in ("target", "fusion", "tiling") if getattr(options, key)
     }
     if not changes and not options.size:
-        return case, root
+        return case
     if changes.get("target", "").lower().endswith((".yaml", ".yml")):
         changes["target"] = str(Path(options.target).absolute()) if root != Path() else options.target
     outdated = ("expect", "tiling", *(["schedule"] if options.fusion else []))
     settings = {key: value for key, value in case.settings.items() if key not in outdated} | changes
+    if find_plugin(options.target):
+        settings["portable"] = True
     if options.size:
         settings["sizes"] = [{name: extent for sizes in options.size for name, extent in sizes.items()}]
     elif "sizes" in settings:
         settings["sizes"] = [
             {k: v for k, v in entry.items() if k not in outdated} for entry in settings["sizes"]
         ]
-    return dataclasses.replace(case, settings=settings), root  # type: ignore[type-var]
+    return dataclasses.replace(case, settings=settings)  # type: ignore[type-var]
 
 
-def _missing_sizes(program: Program, entry: Entry) -> str:
-    return " ".join(f"--size {name}=64" for name in program.graph.symbols if name not in entry.trial.sizes)
-
-
-def _report(program: Program, counters: Mapping[str, Any]) -> Iterator[str]:
+def _report(counters: Mapping[str, Any]) -> Iterator[str]:
+    if "error" in counters:
+        yield f"passed: refused as expected: {counters['error']}".removesuffix(": ")
+        return
     where = f" ({sizes_text(counters['sizes'])})" if counters["sizes"] else ""
-    yield f"passed on {program.chip.name}{where}"
-    rows = {"kernels": len(program.kernels), **counters, "forms": ", ".join(counters.get("forms", ()))}
-    yield from (f"  {name:<15} {value}" for name, value in rows.items() if name != "sizes" and value != "")
+    yield f"passed on {counters['target']}{where}"
+    rows = {**counters, "forms": ", ".join(counters.get("forms", ())), "sizes": "", "target": ""}
+    yield from (f"  {name:<15} {value}" for name, value in rows.items() if value != "")
 
 
 def _tilings(case: Written, program: Program) -> Iterator[str]:
     for entry in entries_of(case):
         sizes = entry.trial.sizes
-        if missing := _missing_sizes(program, entry):
+        if missing := missing_sizes(program.graph, sizes):
             yield f"It is chosen once the sizes are known. Give them, as in {missing}"
             continue
         yield from [f"with {sizes_text(sizes)}:"] if sizes else []

@@ -12,6 +12,7 @@ from typing import Any
 
 from harness import Build, Case, Context, Outcome, Requirements, golden_files
 from kernels.cases.schema import KERNEL_SCHEMA
+from kernels.device.plugins import find_plugin
 from kernels.frontend.onnx import NEEDS_ONNX
 from kernels.native import toolchain
 
@@ -52,16 +53,19 @@ class KernelKind:
         files += [name for name in [_chip_of(case.settings)] if name.lower().endswith((".yaml", ".yml"))]
         model = case.settings.get("model")
         files += [model] if model else _side_files(case.settings["graph"])
+        packages = ("numpy", "ml_dtypes", "scipy", "PyYAML", *(("onnx", "protobuf") if model else ()))
+        lacking = NEEDS_ONNX if model and find_spec("onnx") is None else ""
+        common = functools.partial(Requirements, files=files, packages=packages, lacking=lacking)
+        if point := find_plugin(case.settings.get("target")):
+            # Nobody here can know what another compiler is made of, beyond the plug-in's own code.
+            return common(code=(_PACKAGE, *_code_of(point.module)), needs_inputs=True)
         build = runtime_build(case, case.env.get("CC", os.environ.get("CC")) or "")
-        return Requirements(
-            files=files,
+        return common(
             tools=build.run[:1],
             # After a wrapper such as ccache comes the compiler itself.
             optional_tools=[word for word in build.run[1:2] if not word.startswith("-")],
             pass_env=("CC",),
             code=(_PACKAGE,),
-            packages=("numpy", "ml_dtypes", "scipy", "PyYAML", *(("onnx", "protobuf") if model else ())),
-            lacking=NEEDS_ONNX if model and find_spec("onnx") is None else "",
             builds=(build, _FINGERPRINT),
         )
 
@@ -79,6 +83,12 @@ class KernelKind:
         from kernels.cases import stages
 
         return stages.lint_case(case)
+
+
+def _code_of(module: str) -> list[str]:
+    """The folders of its top package, or its one file."""
+    spec = find_spec(module.partition(".")[0])
+    return list(spec.submodule_search_locations or filter(None, [spec.origin])) if spec else []
 
 
 def _side_files(text: str) -> list[str]:

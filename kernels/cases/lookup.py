@@ -17,22 +17,32 @@ _MOST_LISTED = 5
 
 
 @dataclass(frozen=True)
-class GraphFile:
-    path: str
+class Unlisted:
+    """A case that is in no manifest. Its `id` is its file's path, if it has one."""
+
+    id: str
     settings: Mapping[str, Any]
 
     def locate(self, *path: str | int, line: int | None = None) -> str:
         if path and path[0] in ("target", "fusion", "tiling"):
             return f"--{path[0]}"
-        return f"{self.path}:{line}" if line else self.path
+        return f"{self.id}:{line}" if line else self.id
 
 
 def find_case(word: str) -> tuple[Written, Path]:
-    """The case, and the folder that its paths start from."""
+    cases, root = find_cases(word)
+    if len(cases) > 1:
+        ids = ", ".join(case.id for case in cases[:_MOST_LISTED]) + ", ..." * (len(cases) > _MOST_LISTED)
+        raise KernelsError(f"'{word}' matches {len(cases)} cases. Name one of them: {ids}")
+    return cases[0], root
+
+
+def find_cases(word: str) -> tuple[list[Written], Path]:
+    """The kernel cases, and the folder that their paths start from."""
     if os.path.exists(word) and not os.path.isdir(word):
         path = Path(word)
         keys = {"model": path.name} if path.suffix.lower() == ".onnx" else {"graph": _text_of(word)}
-        return GraphFile(word, keys), path.parent
+        return [Unlisted(word, keys)], path.parent
     here = Path.cwd()
     root = next((folder for folder in (here, *here.parents) if (folder / SUITES).is_dir()), None)
     if root is None:
@@ -47,12 +57,9 @@ def find_case(word: str) -> tuple[Written, Path]:
             str(error) if word not in str(error) else f"there is no file {word}, and {error}"
         ) from None
     cases = [case for case in selected if case.id.endswith(f":{word}")] or selected
-    if len(cases) > 1:
-        ids = ", ".join(case.id for case in cases[:_MOST_LISTED]) + ", ..." * (len(cases) > _MOST_LISTED)
-        raise KernelsError(f"'{word}' matches {len(cases)} cases. Name one of them: {ids}")
-    if cases[0].kind != "kernel":
+    if all(case.kind != "kernel" for case in cases):
         raise KernelsError(f"{cases[0].id} is a {cases[0].kind} case, not a kernel case. Run it with doit.")
-    return cases[0], root
+    return list({case.id: case for case in cases if case.kind == "kernel"}.values()), root
 
 
 def _text_of(path: str) -> str:

@@ -93,7 +93,7 @@ _EXPECT = _keys(
     error=_TEXT,
 )
 _TARGET = {
-    "description": "`base`, `v35`, `host` or a chip file; or such a `chip` with some of its figures changed.",
+    "description": "`base`, `v35`, `host`, a chip file or a plug-in; or a `chip` with some figures changed.",
     "anyOf": [
         _TEXT,
         {

@@ -16,16 +16,18 @@ from urllib.parse import quote
 import numpy as np
 
 from harness import Case, Context, Outcome, Stage
+from kernels.cases.foreign import examine_foreign, require_only_results
 from kernels.cases.kernel import runtime_build
 from kernels.cases.settings import Entry, Refusal, Subject, blaming, entries_of, program_of, subject_of
 from kernels.cases.verdict import Examiner, Failure, is_expected
 from kernels.check.data import make_inputs
 from kernels.codegen.library import templates
 from kernels.device.files import built_in_names, load_chip
+from kernels.device.plugins import find_plugin
 from kernels.driver.planning import make_plan
 from kernels.driver.program import Program, generate
 from kernels.ir.binding import Array
-from kernels.ir.errors import KernelsError
+from kernels.ir.errors import KernelsError, UnsupportedError
 from kernels.ir.ops import ANY
 from kernels.ir.parser import parse
 from kernels.native import toolchain
@@ -54,6 +56,10 @@ def lint_case(case: Case) -> Iterator[str]:
     if not entries:
         return
     try:
+        if point := find_plugin(case.settings.get("target")):
+            subject_of(case, Path())
+            require_only_results(case, point, entries)
+            return
         program = program_of(case, Path())
         for entry in entries:
             with blaming(case, *entry.path):
@@ -72,6 +78,8 @@ def _outcome(case: Case, context: Context, consulted: list[Path]) -> Outcome:
     entries = list(entries_of(case))
     try:
         subject = subject_of(case, context.root, consulted)
+        if point := find_plugin(case.settings.get("target")):
+            return _foreign_outcome(context, examine_foreign(case, subject, point, context.root))
         program = program_of(case, context.root, subject)
     except Refusal as refusal:
         expected = all(is_expected(refusal, entry) for entry in entries)
@@ -102,6 +110,19 @@ def _outcome(case: Case, context: Context, consulted: list[Path]) -> Outcome:
     if not context.build_only:
         attachments["counters"] = context.folder / _COUNTERS
     return Outcome(True, reused=reused, attachments=attachments)
+
+
+def _foreign_outcome(context: Context, runs: Iterator[dict[str, Any]]) -> Outcome:
+    try:
+        for run in () if context.build_only else runs:
+            print(json.dumps(run))
+    except Failure as failure:
+        return Outcome(
+            False, str(failure), attachments={"arrays": _save(failure.arrays, context.folder / "arrays")}
+        )
+    except Refusal as refusal:
+        return Outcome(False, str(refusal), broken=not isinstance(refusal.error, UnsupportedError))
+    return Outcome(True)
 
 
 def _compile(context: Context, source: str, simulated: bool) -> Stage:

@@ -1,7 +1,7 @@
 """Holds a compiled case to its expectations, one run at a time. The harness and `kernels run` share it."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,25 +16,68 @@ from kernels.runtime.execute import Binaries
 from kernels.runtime.plan import Plan
 from kernels.runtime.trace import Trace
 from kernels.schedule.group import Group
-from kernels.tools.judge import Trial, judge
+from kernels.tools.first_wrong import first_wrong_value
+from kernels.tools.judge import Finding, Trial, judge
 
 
 class Failure(Exception):
-    """A check failed. `arrays` are the run's inputs, results and expected values, by name."""
+    """A check failed, in the way that `fault` names. `arrays` are the inputs, results and expected values."""
 
     def __init__(
         self,
         lines: list[str],
         arrays: Mapping[str, Array] | None = None,
         counters: Mapping[str, Any] | None = None,
+        fault: str = "unmet expectation",
     ) -> None:
         super().__init__("\n".join(lines))
         self.arrays = arrays or {}
         self.counters = counters
+        self.fault = fault
 
 
 def is_expected(refusal: Refusal, entry: Entry) -> bool:
     return "error" in entry.trial.expect and entry.trial.expect["error"] in str(refusal.error)
+
+
+def concluded(
+    case: Written, subject: Subject, entry: Entry, judged: Callable[[Trial], Finding]
+) -> dict[str, Any]:
+    """One run's sizes, counters and forms, if it went as the case expects."""
+    trial = _without_fixed_inputs(case, subject, entry.trial)
+    heading = [f"({sizes_text(trial.sizes)})"] if trial.sizes else []
+    try:
+        with blaming(case, *entry.path):
+            finding = judged(trial)
+    except Refusal as refusal:
+        if is_expected(refusal, entry):
+            return {"sizes": trial.sizes, "error": str(refusal.error)}
+        if isinstance(refusal.error, DeviceFault):
+            raise Failure([*heading, f"device fault in {refusal.error}"], fault="device fault") from None
+        raise
+    if "error" in trial.expect:
+        raise Failure([*heading, f"expected an error with {trial.expect['error']!r}, but it ran"])
+    counters = {"sizes": trial.sizes, **finding.run.stats, "forms": sorted(finding.run.forms)}
+    if finding.problems:
+        fault = (
+            "wrong result"
+            if finding.culprits is not None
+            else "inconclusive"
+            if finding.is_inconclusive
+            else "unmet expectation"
+        )
+        raise Failure([*heading, *finding.problems], finding.arrays, counters, fault)
+    return counters
+
+
+def _without_fixed_inputs(case: Written, subject: Subject, trial: Trial) -> Trial:
+    """The case's data for the inputs that decide a model's shapes was used up in loading it."""
+    if subject.model is None:
+        return trial
+    names = {each.name for each in subject.model.graph.input} - {value.name for value in subject.graph.fed}
+    used = {name: recipe for name, recipe in case.settings.get("data", {}).items() if name in names}
+    data = {name: recipe for name, recipe in trial.data.items() if used.get(name) != recipe}
+    return dataclasses.replace(trial, data=data)
 
 
 @dataclass(frozen=True)
@@ -61,34 +104,20 @@ class Examiner:
 
     def run(self, entry: Entry, plan: Plan, trace: Trace | None = None) -> dict[str, Any]:
         """The run's sizes, counters and forms."""
-        trial, model = self._without_fixed_inputs(entry.trial), self.subject.model
-        heading = [f"({sizes_text(trial.sizes)})"] if trial.sizes else []
-        try:
-            with blaming(self.case, *entry.path):
-                finding = judge(self.program.graph, plan, self.binaries, trial, self.root, trace, model)
-        except Refusal as refusal:
-            if is_expected(refusal, entry):
-                return {"sizes": trial.sizes, "error": str(refusal.error)}
-            if isinstance(refusal.error, DeviceFault):
-                raise Failure([*heading, f"device fault in {refusal.error}"]) from None
-            raise
-        if "error" in trial.expect:
-            raise Failure([*heading, f"expected an error with {trial.expect['error']!r}, but it ran"])
-        counters = {"sizes": trial.sizes, **finding.run.stats, "forms": sorted(finding.run.forms)}
-        if finding.problems:
-            raise Failure([*heading, *finding.problems], finding.arrays, counters)
-        return counters
+        graph, fused = self.program.graph, self.program.fused
 
-    def _without_fixed_inputs(self, trial: Trial) -> Trial:
-        """The case's data for the inputs that decide a model's shapes was used up in loading it."""
-        if self.subject.model is None:
-            return trial
-        names = {each.name for each in self.subject.model.graph.input} - {
-            v.name for v in self.subject.graph.fed
-        }
-        used = {name: recipe for name, recipe in self.case.settings.get("data", {}).items() if name in names}
-        data = {name: recipe for name, recipe in trial.data.items() if used.get(name) != recipe}
-        return dataclasses.replace(trial, data=data)
+        def judged(trial: Trial) -> Finding:
+            finding = judge(graph, plan, self.binaries, trial, self.root, trace, self.subject.model)
+            if finding.culprits is not None and len(fused.groups) > 1:
+                parts = [(group.instructions, group.results) for group in fused.groups]
+                finding.problems.extend(
+                    first_wrong_value(
+                        fused.prepared, parts, plan, self.binaries, finding.culprits, trial.sizes
+                    )
+                )
+            return finding
+
+        return concluded(self.case, self.subject, entry, judged)
 
     def _check_structure(self, expect: Mapping[str, Any]) -> None:
         groups = [kernel.group.members for kernel in self.program.kernels]

@@ -1,6 +1,7 @@
 """The default tolerance: each output's reference value, and the span that a correct target stays inside."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,7 @@ from kernels.check.rounding import bits_of, narrow, widen
 from kernels.check.spans import Span, hull
 from kernels.ir.binding import Array, Sizes, bind
 from kernels.ir.dtypes import DType
-from kernels.ir.graph import Graph, Instruction
+from kernels.ir.graph import Graph, Instruction, Value
 from kernels.ir.ops import OPS
 from kernels.ir.parser import parse
 from kernels.ir.sizes import shape_text
@@ -61,25 +62,43 @@ class Expected:
         return bool((((low == self.dtype.lowest) & (high == self.dtype.highest)) | np.isnan(low)).all())
 
 
-def expect_outputs(graph: Graph, inputs: Mapping[str, Any]) -> dict[str, Expected]:
-    """Each output's reference value and bound. A value may share memory with an input."""
+def expect_outputs(
+    graph: Graph, inputs: Mapping[str, Any], results: Mapping[str, Any] | None = None
+) -> dict[str, Expected]:
+    """Each output's reference value and bound. A value may share memory with an input.
+
+    Where an inexact output is right in `results`, the ops that read it are judged on what they really got.
+    """
     values, sizes = bind(graph, inputs)
     spans: dict[str, Span] = {}
+    expected, outputs = {}, set(graph.outputs)
+    read = {value for instruction in graph for value in instruction.reads}
     with np.errstate(all="ignore"):
-        _carry(graph, values, spans, sizes)
-    return {
-        each.name: Expected(values[each.name], each.dtype, spans.get(each.name)) for each in graph.outputs
-    }
+        for value in itertools.chain(graph.inputs, _carry(graph, values, spans, sizes)):
+            name, real = value.name, (results or {}).get(value.name)
+            if value in outputs:
+                expected[name] = Expected(values[name], value.dtype, spans.get(name))
+                if name in spans and value in read and _is_right(real, expected[name]):
+                    values[name] = np.asarray(real)
+                    del spans[name]
+    return {value.name: expected[value.name] for value in graph.outputs}
 
 
-def _carry(graph: Graph, values: dict[str, Array], spans: dict[str, Span], sizes: Sizes) -> None:
-    """Adds every live result to `values`, and to `spans` if it is in any doubt."""
+def _is_right(result: Any, expected: Expected) -> bool:
+    value = expected.value
+    is_alike = isinstance(result, np.ndarray) and (result.dtype, result.shape) == (value.dtype, value.shape)
+    return is_alike and bool(expected.admits(result).all())
+
+
+def _carry(graph: Graph, values: dict[str, Array], spans: dict[str, Span], sizes: Sizes) -> Iterator[Value]:
+    """Adds each live result in turn to `values`, and to `spans` if it is in any doubt."""
     given = {value.name for value in graph.inputs}
     for instruction in graph.live_instructions():
         name, arrays = instruction.result.name, operands_of(instruction, values)
         known = [spans.get(getattr(operand, "name", "")) for operand in instruction.operands]
-        if not any(known) and _is_exact(instruction):
+        if not any(known) and is_exact(instruction):
             values[name] = evaluate(instruction, arrays, sizes)
+            yield instruction.result
             continue
         wide = [widen(array, of.dtype) for array, of in zip(arrays, instruction.operands, strict=True)]
         operands = [span or Span.point(array) for span, array in zip(known, wide, strict=True)]
@@ -93,9 +112,10 @@ def _carry(graph: Graph, values: dict[str, Array], spans: dict[str, Span], sizes
             span = _span_of_many(instruction, wide, operands, values[name], sizes)
         if not (span := span.settled()).is_point:
             spans[name] = span
+        yield instruction.result
 
 
-def _is_exact(instruction: Instruction) -> bool:
+def is_exact(instruction: Instruction) -> bool:
     name = instruction.op
     loose = name in (*ANY_ORDER, *_STEPS, "signbit", "copysign") and instruction.operands[0].dtype.is_float
     return not loose and not is_approximate(instruction)
@@ -112,12 +132,8 @@ def _span_of_many(
     values = dict(zip(op.operands, arrays, strict=True))
     spans = {name: span for name, span in zip(op.operands, operands, strict=True) if not span.is_point}
     inputs = [f"{name}: {dtype.wide}{shape_text(x.shape) if x.ndim else ''}" for name, x in values.items()]
-    _carry(
-        parse("\n".join([*inputs, _STEPS[op.name].format(**instruction.attributes), "return y"])),
-        values,
-        spans,
-        {},
-    )
+    graph = parse("\n".join([*inputs, _STEPS[op.name].format(**instruction.attributes), "return y"]))
+    list(_carry(graph, values, spans, {}))
     steps = spans.get("y") or Span.point(values["y"])
     low, high = (widen(narrow(end, dtype), dtype) for end in (steps.low, steps.high))
     return hull([Span(low, high, steps.nan), Span.point(widen(value, dtype))])

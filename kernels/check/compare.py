@@ -38,7 +38,8 @@ def compare(
 ) -> list[Mismatch]:
     """At most one mismatch for each output. `tolerance` and `values` are a case's keys, as plain data."""
     if tolerance is None:
-        limits, expected = None, expect_outputs(graph, inputs)
+        # Listed values are held to the bound around the reference, not around this run's.
+        limits, expected = None, expect_outputs(graph, inputs, None if values else results)
     else:
         limits, everything = Tolerance.read(tolerance), all_values(graph, inputs)
         limits = None if limits == Tolerance() else limits

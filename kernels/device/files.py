@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from kernels.device.chip import Chip, check_figure
+from kernels.device.plugins import installed_plugins
 from kernels.ir.errors import KernelsError, suggestion
 
 _FOLDER = Path(__file__).parent / "chips"
@@ -31,8 +32,11 @@ def load_chip(chip: str | os.PathLike[str], root: Path = Path(), /, **changes: A
     elif name in built_in_names():
         figures = _built_in(name)
     else:
-        known = f" The chips are {', '.join(built_in_names())}; or give the path of a .yaml file."
-        raise KernelsError(f"unknown target '{name}'.{suggestion(name, built_in_names()) or known}")
+        if name in installed_plugins():
+            raise KernelsError(f"the target '{name}' is a plug-in, so it has no figures or stages")
+        names = [*built_in_names(), *sorted(installed_plugins())]
+        known = f" The targets are {', '.join(names)}; or give the path of a .yaml file."
+        raise KernelsError(f"unknown target '{name}'.{suggestion(name, names) or known}")
     for key, value in changes.items():
         check_figure(key, value, f"target '{name}'")
     return Chip.from_figures(figures | changes, name)

@@ -9,6 +9,7 @@ from typing import Any
 
 from kernels.device.chip import Chip
 from kernels.device.files import load_chip
+from kernels.device.plugins import find_plugin
 from kernels.driver.planning import make_plan
 from kernels.driver.program import Program, generate_fused
 from kernels.frontend.handle import Handle, one_or_many
@@ -20,6 +21,7 @@ from kernels.optimizer import pipeline
 from kernels.optimizer.pipeline import FusedGraph
 from kernels.runtime.executable import CompiledKernel, Executable
 from kernels.runtime.execute import Binaries
+from kernels.runtime.foreign import ForeignExecutable
 from kernels.runtime.plan import kernel_name
 from kernels.runtime.session import Session
 
@@ -60,6 +62,11 @@ def compile(
     """
     if not isinstance(session, Session | None):
         raise KernelsError(f"session must be a kernels.Session, not {session!r}")
+    if point := find_plugin(target):
+        if fusion is not None:
+            raise KernelsError(f"a fusion policy means nothing to the plug-in '{point.name}'")
+        source = graph.source if isinstance(graph, FusedGraph) else as_graph(graph)
+        return ForeignExecutable(source, point, Session() if session is None else session)
     usual = (graph.chip, graph.fusion) if isinstance(graph, FusedGraph) else (load_chip("base"), "auto")
     wanted = (usual[0] if target is None else _chip_of(target), usual[1] if fusion is None else fusion)
     fused = graph if isinstance(graph, FusedGraph) and wanted == usual else optimize(graph, None, *wanted)

@@ -8,13 +8,13 @@ from typing import Literal
 
 import numpy as np
 
-from kernels.driver.layout import laid_out
 from kernels.driver.program import PinError, Program, for_each_kernel
 from kernels.ir.binding import Sizes, check_sizes, concrete, numpy_dtype
 from kernels.ir.errors import GraphError, UnsupportedError
 from kernels.ir.graph import Value
 from kernels.ir.sizes import dense_strides, shape_text
 from kernels.native.launch import Role
+from kernels.runtime.layout import laid_out
 from kernels.runtime.plan import Launch, Plan, PlannedTensor, kernel_name
 from kernels.schedule.build import tensors_of
 from kernels.schedule.forms import Form

@@ -1,11 +1,12 @@
 """Keeps what the C compiler built, under the digest of all that went into it."""
 
+import contextlib
 import functools
 import hashlib
 import json
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from kernels.ir.errors import KernelsError
@@ -16,6 +17,18 @@ def cache_folder() -> Path:
     if chosen := os.environ.get("KERNELS_CACHE_DIR"):
         return Path(chosen).absolute()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "kernels")
+
+
+@contextlib.contextmanager
+def temporary_cache() -> Iterator[None]:
+    """For kernels that will never be asked for again."""
+    before = os.environ.get("KERNELS_CACHE_DIR", "")
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        os.environ["KERNELS_CACHE_DIR"] = folder
+        try:
+            yield
+        finally:
+            os.environ["KERNELS_CACHE_DIR"] = before
 
 
 def cached_kernel(source: str, simulated: bool) -> Path:

@@ -2,19 +2,21 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kernels.check.compare import compare
 from kernels.check.data import make_inputs
-from kernels.ir.binding import Array, Sizes
+from kernels.ir.binding import Array, Sizes, check_sizes, concrete
 from kernels.ir.graph import Graph
+from kernels.ir.sizes import Shape
 from kernels.runtime import memory
 from kernels.runtime.execute import Binaries, Run, execute
+from kernels.runtime.foreign import Compiled
 from kernels.runtime.loading import Lasting
-from kernels.runtime.plan import Plan
+from kernels.runtime.plan import Plan, PlannedTensor
 from kernels.runtime.session import Session
 from kernels.runtime.trace import Trace
 
@@ -39,11 +41,16 @@ class Trial:
 
 @dataclass(frozen=True)
 class Finding:
-    """`problems` is empty if all is well. `arrays` are those worth saving if not, by their file's stem."""
+    """`problems` is empty if all is well. `arrays` are those worth saving if not, by their file's stem.
+
+    `culprits` are the inputs, if some output differs from the reference.
+    """
 
     problems: list[str]
     run: Run
     arrays: Mapping[str, Array]
+    culprits: Mapping[str, Array] | None = None
+    is_inconclusive: bool = False
 
 
 def judge(
@@ -56,10 +63,49 @@ def judge(
     model: "ModelProto | None" = None,
 ) -> Finding:
     """`model` is what the graph was imported from."""
+    return _judged(
+        graph, plan.inputs, lambda inputs: run_plan(graph, plan, binaries, inputs, trace), trial, root, model
+    )
+
+
+def judge_foreign(
+    graph: Graph,
+    compiled: Compiled,
+    strides: Mapping[str, Shape],
+    trial: Trial,
+    root: Path = Path(),
+    model: "ModelProto | None" = None,
+) -> Finding:
+    """A plug-in gets its inputs at their strides, and lays out its own outputs."""
+    check_sizes(graph, trial.sizes)
+    strided = [
+        PlannedTensor(each.name, each.dtype, concrete(each.shape, trial.sizes), concrete(own, trial.sizes))
+        for each in graph.fed
+        if (own := strides.get(each.name))
+    ]
+
+    def run(inputs: Mapping[str, Array]) -> tuple[Run, dict[str, Array]]:
+        given = {name: array.copy() for name, array in inputs.items()}
+        given |= {each.name: memory.elements(each, memory.place(each, given[each.name])) for each in strided}
+        results = dict(compiled(given, trial.sizes))
+        return Run(results, {}, frozenset()), results
+
+    portable = dataclasses.replace(trial, expect={k: v for k, v in trial.expect.items() if k == "values"})
+    return _judged(graph, strided, run, portable, root, model)
+
+
+def _judged(
+    graph: Graph,
+    laid_out: Sequence[PlannedTensor],
+    runner: Callable[[Mapping[str, Array]], tuple[Run, dict[str, Array]]],
+    trial: Trial,
+    root: Path,
+    model: "ModelProto | None",
+) -> Finding:
     # A variable starts with test data, and its next value is checked as an output is.
     checked = dataclasses.replace(graph, outputs=graph.roots)
-    inputs = _inputs(graph, plan, trial, root)
-    run, results = _run(graph, plan, binaries, inputs, trace)
+    inputs = _inputs(graph, laid_out, trial, root)
+    run, results = runner(inputs)
     values = trial.expect.get("values")
     mismatches = compare(
         checked, inputs, results, trial.tolerance, values, allow_all_nan=_names_nan(trial.data)
@@ -72,25 +118,28 @@ def judge(
         from kernels.tools.second_opinion import disagreements
 
         # ONNX leaves open what its ops make of many edge values.
-        inputs = _inputs(graph, plan, trial, root, plain=True)
-        results = _run(graph, plan, binaries, inputs, None)[1]
+        inputs = _inputs(graph, laid_out, trial, root, plain=True)
+        results = runner(inputs)[1]
         problems += disagreements(model, graph, inputs, results, trial.tolerance)
     problems += _wrong_forms(run, trial.expect)
     problems += _wrong_stats(run, trial.expect.get("stats", {}))
     arrays = {f"input_{name}": array for name, array in inputs.items()}
     arrays |= {f"result_{name}": array for name, array in results.items()}
     arrays |= {f"expected_{mismatch.output}": mismatch.expected for mismatch in mismatches}
-    return Finding(problems, run, arrays)
+    is_wrong = any(not mismatch.inconclusive for mismatch in mismatches)
+    return Finding(problems, run, arrays, inputs if is_wrong else None, bool(mismatches) and not is_wrong)
 
 
-def _inputs(graph: Graph, plan: Plan, trial: Trial, root: Path, plain: bool = False) -> dict[str, Array]:
+def _inputs(
+    graph: Graph, laid_out: Sequence[PlannedTensor], trial: Trial, root: Path, plain: bool = False
+) -> dict[str, Array]:
     inputs = make_inputs(graph, trial.sizes, trial.data, trial.seed, root, plain)
     # Where an input's strides make its elements overlap, the reference must see what memory really holds.
-    return inputs | {tensor.name: memory.as_placed(tensor, inputs[tensor.name]) for tensor in plan.inputs}
+    return inputs | {tensor.name: memory.as_placed(tensor, inputs[tensor.name]) for tensor in laid_out}
 
 
-def _run(
-    graph: Graph, plan: Plan, binaries: Binaries, inputs: Mapping[str, Array], trace: Trace | None
+def run_plan(
+    graph: Graph, plan: Plan, binaries: Binaries, inputs: Mapping[str, Array], trace: Trace | None = None
 ) -> tuple[Run, dict[str, Array]]:
     # The device gets copies, so that a kernel that wrote to an input could not mislead the reference.
     copies = {tensor.name: inputs[tensor.name].copy() for tensor in plan.inputs}

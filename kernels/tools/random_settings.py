@@ -29,12 +29,21 @@ _ODD_FIGURES: dict[str, st.SearchStrategy[object]] = {
 
 
 @st.composite
+def figures(draw: st.DrawFn, chip: Chip) -> dict[str, object]:
+    """Changes to the chip."""
+    changes: dict[str, object] = {
+        "ub_bytes": draw(st.sampled_from([chip.ub_bytes, 8192, 8192, 20_000])),
+        # The host's own count differs from machine to machine.
+        "cores": draw(st.sampled_from([chip.cores if chip.simulated else 2, 1, 3, 7])),
+    }
+    changes |= draw(st.just({}) | st.fixed_dictionaries({}, optional=_ODD_FIGURES))
+    return {key: value for key, value in changes.items() if value != getattr(chip, key) or not chip.simulated}
+
+
+@st.composite
 def chips(draw: st.DrawFn, names: Sequence[str] = ("base", "v35", "host")) -> Chip:
-    chip = load_chip(draw(st.sampled_from(names)))
-    ub_bytes = draw(st.sampled_from([chip.ub_bytes, 8192, 8192, 20_000]))
-    cores = draw(st.sampled_from([chip.cores, 1, 3, 7]))
-    oddities = draw(st.just({}) | st.fixed_dictionaries({}, optional=_ODD_FIGURES))
-    return load_chip(chip.name, ub_bytes=ub_bytes, cores=cores, **oddities)
+    name = draw(st.sampled_from(names))
+    return load_chip(name, **draw(figures(load_chip(name))))
 
 
 @st.composite

@@ -131,7 +131,7 @@ def test_the_pins_that_show_prints_give_the_same_run(command, tmp_path, text, si
         ("run softmax.graph --size n=1,m=1 --target v36", "unknown target 'v36'. Did you mean 'v35'?"),
         ("run softmax.graph --size n=1,m=1 --target host --trace t.json", "only a simulated chip"),
         ("show missing.graph", "there is no file missing.graph"),
-        ("show st:demo", "'st:demo' matches 4 cases"),
+        ("show st:demo", "'st:demo' matches 3 cases"),
         ("show shell", "st:demo:shell is a command case"),
         ("show chips/small.yaml", "chips/small.yaml:1: 'base' is not a dtype"),
     ],

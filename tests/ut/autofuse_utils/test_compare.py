@@ -252,3 +252,13 @@ def test_diff4_fails_only_when_a_hundred_distinct_errors_all_lean_one_way():
 def test_bad_settings_are_refused(options, complaint):
     with pytest.raises(GraphError, match=complaint):
         lines("x", floats(1), floats(1), **options)
+
+
+def test_an_op_is_judged_on_the_inexact_operand_that_it_really_got():
+    graph = parse("x: f32[1]\nt = exp(x)\ny = t - 2.5\nreturn t, y")
+    inputs = {"x": np.ones(1, np.float32)}
+    t = np.nextafter(np.exp(inputs["x"]), np.float32(9))
+    assert not compare(graph, inputs, {"t": t, "y": t - np.float32(2.5)})
+    # Some allowed t would give this y, but not the t that was returned.
+    (mismatch,) = compare(graph, inputs, {"t": t, "y": np.exp(inputs["x"]) - np.float32(2.5)})
+    assert mismatch.output == "y"

@@ -1,0 +1,78 @@
+"""Tries a kernel case in a child process, so that a crash or a hang is one more way to fail."""
+
+import multiprocessing
+import re
+import signal
+import traceback
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from kernels.cases.examining import examine
+from kernels.cases.settings import Refusal, Written
+from kernels.cases.verdict import Failure
+from kernels.device.plugins import find_plugin
+from kernels.ir.errors import GraphError, KernelsError, UnsupportedError
+from kernels.runtime.foreign import load_target
+
+_MOST_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """`fault` is empty for a pass. Otherwise it names the way of failing, in words that like faults share."""
+
+    fault: str = ""
+    lines: Sequence[str] = ()
+
+
+def attempted(case: Written, root: Path, seconds: float = _MOST_SECONDS) -> Attempt:
+    # What is slow to import is imported once, here, and not in every child.
+    if point := find_plugin(case.settings.get("target")):
+        load_target(point)
+    if re.search(r"\b(erf|gelu|lgamma|digamma)", case.settings.get("graph", "")):
+        import_module("scipy.special")
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+    child = multiprocessing.get_context("fork").Process(target=_report, args=(case, root, sender))
+    with receiver:
+        with sender:
+            child.start()
+        try:
+            if not receiver.poll(seconds):
+                return Attempt("hang", [f"no end after {seconds:g} s"])
+            attempt: Attempt = receiver.recv()
+            child.join(seconds)
+            return attempt
+        except EOFError:
+            child.join()
+            status = child.exitcode or 0
+            cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+            return Attempt("crash", [f"the process ended half way: {cause}"])
+        finally:
+            child.kill()
+            child.join()
+
+
+def _report(case: Written, root: Path, sender: Connection) -> None:
+    # The parent ends this process, with no traceback.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    sender.send(_attempt(case, root))
+
+
+def _attempt(case: Written, root: Path) -> Attempt:
+    try:
+        list(examine(case, root))
+    except Failure as failure:
+        return Attempt(failure.fault, str(failure).splitlines())
+    except (Refusal, KernelsError) as refusal:
+        error = refusal.error if isinstance(refusal, Refusal) else refusal
+        sorts = {UnsupportedError: "unsupported", GraphError: "invalid"}
+        fault = next((word for sort, word in sorts.items() if isinstance(error, sort)), "error")
+        return Attempt(fault, str(refusal).splitlines()[:12])
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        fault = f"{type(error).__name__} in {place.name}"
+        return Attempt(fault, [f"{place.filename}:{place.lineno}: {fault}", *str(error).splitlines()[:12]])
+    return Attempt()

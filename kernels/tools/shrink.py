@@ -1,0 +1,121 @@
+"""Makes a failing case smaller, one step at a time, for as long as it still fails."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from kernels.ir.binding import check_sizes
+from kernels.ir.errors import GraphError
+from kernels.ir.graph import Graph
+from kernels.ir.parser import parse
+from kernels.tools.smaller_graphs import smaller_graphs
+
+Settings = Mapping[str, Any]
+
+_OVERRIDES = ("tiling", "data", "expect")
+_OPTIONAL = ("expect", "tolerance", "tiling", "schedule", "strides", "data", "fusion")
+
+
+@dataclasses.dataclass
+class _Shrinker:
+    best: Settings
+    fails: Callable[[Settings], bool]
+    root: Path
+    tried: set[str] = dataclasses.field(default_factory=set)
+
+    def exhaust(self, step: Callable[[Settings], Iterator[Settings]]) -> bool:
+        """Takes the step's first candidate that still fails, again and again. Says whether it took any."""
+        before = self.best
+        while better := next(filter(self._still_fails, step(self.best)), None):
+            self.best = better
+        return self.best is not before
+
+    def _still_fails(self, candidate: Settings) -> bool:
+        if repr(candidate) in self.tried:
+            return False
+        self.tried.add(repr(candidate))
+        return self._is_valid(candidate) and self.fails(candidate)
+
+    def _is_valid(self, candidate: Settings) -> bool:
+        try:
+            graph = parse(candidate["graph"], self.root)
+            for entry in candidate.get("sizes", [{}]):
+                check_sizes(graph, _without_overrides(entry))
+        except GraphError:
+            return False
+        return True
+
+    def graphs(self, case: Settings) -> Iterator[Settings]:
+        return (_with_graph(case, graph) for graph in smaller_graphs(parse(case["graph"], self.root)))
+
+
+def shrunk(case: Settings, fails: Callable[[Settings], bool], root: Path = Path()) -> Settings:
+    """`case` holds a `graph`. `fails` says whether some keys fail in the same way as it does."""
+    shrinker = _Shrinker(case, fails, root, {repr(case)})
+    steps = (_fewer_runs, _fewer_keys, shrinker.graphs, _smaller_sizes)
+    while any([shrinker.exhaust(step) for step in steps]):  # noqa: C419
+        pass
+    return shrinker.best
+
+
+def _without(mapping: Settings, key: str) -> dict[str, Any]:
+    return {name: value for name, value in mapping.items() if name != key}
+
+
+def _tidied(case: Settings) -> Settings:
+    return {key: value for key, value in case.items() if value not in ({}, [], [{}])}
+
+
+def _fewer_runs(case: Settings) -> Iterator[Settings]:
+    """A run's data follows its place in the list, so the runs before the one that fails may have to stay."""
+    entries = case.get("sizes", [])
+    for entry in (
+        entries if len(entries) > 1 or any(key in entry for entry in entries for key in _OVERRIDES) else ()
+    ):
+        own = {key: {**case.get(key, {}), **entry.get(key, {})} for key in ("data", "expect")}
+        own |= {"tiling": entry["tiling"]} if "tiling" in entry else {}
+        sizes = _without_overrides(entry)
+        yield _tidied({**case, "sizes": [sizes], **own})
+    yield from ({**case, "sizes": entries[:count]} for count in range(1, len(entries)))
+
+
+def _fewer_keys(case: Settings) -> Iterator[Settings]:
+    yield from (_without(case, key) for key in _OPTIONAL if key in case)
+    if isinstance(target := case.get("target"), Mapping):
+        yield {**case, "target": target["chip"]}
+    for key in ("target", "tiling", "strides", "data", "expect"):
+        parts = case[key] if isinstance(case.get(key), Mapping) else {}
+        yield from (
+            _tidied({**case, key: _without(parts, name)})
+            for name in parts
+            if (key, name) != ("target", "chip")
+        )
+
+
+def _smaller_sizes(case: Settings) -> Iterator[Settings]:
+    *others, last = case.get("sizes", [{}])
+    for name, extent in _without_overrides(last).items():
+        for smaller in sorted({1, 2, 3, extent // 8, extent // 2, extent * 3 // 4, extent - 1}):
+            if 0 < smaller < extent:
+                yield {**case, "sizes": [*others, {**last, name: smaller}]}
+
+
+def _without_overrides(entry: Settings) -> dict[str, int]:
+    return {name: extent for name, extent in entry.items() if name not in _OVERRIDES}
+
+
+def _with_graph(case: Settings, graph: Graph) -> Settings:
+    """Without what names a value or a size that is gone."""
+    names = {"data": graph.inputs, "strides": (*graph.inputs, *graph.outputs)}
+    kept = {
+        key: {
+            name: own for name, own in case.get(key, {}).items() if name in {value.name for value in values}
+        }
+        for key, values in names.items()
+    }
+    sizes = [
+        {name: own for name, own in entry.items() if name in (*graph.symbols, *_OVERRIDES)}
+        for entry in case.get("sizes", [])
+    ]
+    return _tidied({**case, "graph": str(graph), "sizes": sizes, **kept})

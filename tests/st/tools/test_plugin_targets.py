@@ -1,0 +1,131 @@
+"""Another compiler under `kernels.targets`, held to our cases, reference, fuzzer and shrinker."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+import kernels
+
+PLUGIN = """
+import kernels
+
+class Toy:
+    def compile(self, graph):
+        ops = {instruction.op for instruction in graph.instructions}
+        if "tan" in ops:
+            raise kernels.UnsupportedError("the toy has no tan")
+
+        def run(inputs, sizes):
+            results = kernels.reference(graph, inputs)
+            if "FLAW" in ops:
+                results = {name: 1 - array if array.dtype != bool else ~array for name, array in results.items()}
+            return results
+
+        return run
+"""
+CASES = """\
+suite: st:demo
+kind: kernel
+defaults: {target: toy, sizes: [{n: 9}]}
+cases:
+  listed: {graph: "a: f32[n]\\ny = -exp(a)\\nreturn y", strides: {a: [2]}, inputs: []}
+  unlisted: {graph: "a: f32[n]\\ny = abs(a)\\nreturn y"}
+  pinned: {graph: "a: f32[n]\\ny = abs(a)\\nreturn y", expect: {kernels: 1}}
+  portable: {graph: "a: f32[n]\\ny = abs(a)\\nreturn y", expect: {kernels: 1}, portable: true}
+  lacking: {graph: "a: f32[n]\\ny = tan(a)\\nreturn y", xfail: it has no tan}
+"""
+LIBRARY = """
+import kernels, numpy as np
+text = "x: i32[n]\\nw: i32[1] = [3]\\ns: i32[] = variable()\\ny = x * w\\nassign(s, s + sum(y))\\nreturn y"
+compiled, out = kernels.compile(text.replace("i32[]", "i32"), target="toy"), np.zeros(2, np.int32)
+for _ in range(2):
+    assert compiled.run({"x": np.array([1, 2], np.int32)}, {"y": out})["y"] is out
+print(out, compiled.session["s"])
+try:
+    compiled.run({"x": np.ones(2)})
+except kernels.GraphError as error:
+    print(error)
+"""
+
+
+class Project:
+    def __init__(self, root):
+        self.root = root
+        info = root / "site/toy-1.dist-info"
+        info.mkdir(parents=True)
+        (info / "METADATA").write_text("Name: toy\nVersion: 1\n")
+        (info / "entry_points.txt").write_text("[kernels.targets]\ntoy = toy:Toy\nbroken = toy:Gone\n")
+        (root / "suites").mkdir()
+        (root / "suites/demo.yaml").write_text(CASES)
+        self.flaw("none")
+
+    def flaw(self, op):
+        (self.root / "site/toy.py").write_text(PLUGIN.replace("FLAW", op))
+
+    def run(self, program, *arguments):
+        environment = {**os.environ, "PYTHONPATH": str(self.root / "site"), "PYTHONDONTWRITEBYTECODE": "1"}
+        command = [Path(sys.executable).with_name(program), *arguments]
+        return subprocess.run(command, cwd=self.root, env=environment, capture_output=True, text=True)
+
+    def verdicts(self):
+        self.run("harness", "run", "st:demo")
+        cases = json.loads((self.root / "build/reports/results.json").read_text())["cases"]
+        return {case["id"].rpartition(":")[2]: case for case in cases}
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)
+
+
+def test_cases_run_on_a_plugin_and_are_remembered_only_if_they_list_their_inputs(project):
+    first = project.verdicts()
+    assert {name: case["status"] for name, case in first.items()} == {
+        **dict.fromkeys(["listed", "unlisted", "portable"], "passed"),
+        "pinned": "failed",
+        "lacking": "xfailed",
+    }
+    assert "'kernels' means nothing to the plug-in 'toy'" in first["pinned"]["message"]
+    second = project.verdicts()
+    assert (second["listed"]["cached"], second["unlisted"]["cached"]) == (True, False)
+    project.flaw("exp")
+    assert "values differ" in project.verdicts()["listed"]["message"]
+
+
+def test_a_whole_suite_runs_on_another_target(project):
+    project.flaw("exp")
+    done = project.run("kernels", "run", "st:demo", "--target", "toy")
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (1, "3 passed, 1 failed, 1 unsupported")
+
+
+def test_the_fuzzer_shrinks_a_plugins_fault(project):
+    project.flaw("transpose")
+    done = project.run("kernels", "fuzz", "--target", "toy", "--seed", "3", "--count", "300")
+    (keys,) = yaml.safe_load(done.stdout).values()
+    assert (done.returncode, keys["target"]) == (1, "toy")
+    assert [instruction.op for instruction in kernels.parse(keys["graph"])] == ["transpose"]
+
+
+def test_compile_takes_a_plugin_with_constants_and_variables(project):
+    first, second = project.run("python", "-c", LIBRARY).stdout.splitlines()
+    assert first == "[3 6] 18"
+    assert "input 'x' has dtype float64" in second
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("run listed --target broken", "could not be loaded from toy:Gone"),
+        ("run listed --target tyo", "Did you mean 'toy'?"),
+        ("show listed", "is a plug-in"),
+    ],
+)
+def test_mistakes_are_explained(project, arguments, words):
+    done = project.run("kernels", *arguments.split())
+    assert done.returncode == 2
+    assert words in done.stderr
