@@ -23,7 +23,7 @@ class Toy:
         def run(inputs, sizes):
             results = kernels.reference(graph, inputs)
             if "FLAW" in ops:
-                results = {name: 1 - array if array.dtype != bool else ~array for name, array in results.items()}
+                results = {k: ~x if x.dtype == bool else x.dtype.type(1) - x for k, x in results.items()}
             return results
 
         return run
