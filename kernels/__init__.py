@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from kernels import record
     from kernels.check.reference import reference
     from kernels.driver import onnx_backend
     from kernels.driver.api import compile, optimize, target
@@ -38,6 +39,7 @@ __all__ = [
     "onnx_backend",
     "optimize",
     "parse",
+    "record",
     "reference",
     "target",
 ]
@@ -46,6 +48,8 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name == "onnx_backend":
         return import_module("kernels.driver.onnx_backend")
+    if name == "record":
+        return import_module("kernels.record")
     for module, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"kernels.{module}"), name)

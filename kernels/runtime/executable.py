@@ -13,11 +13,13 @@ from kernels.ir.binding import Array, Sizes, bind, concrete, numpy_dtype
 from kernels.ir.errors import GraphError, UnsupportedError, suggestion_or_list
 from kernels.ir.graph import Graph
 from kernels.ir.sizes import shape_text
+from kernels.record.settings import may_be_on
 from kernels.runtime.addresses import Regions
-from kernels.runtime.execute import Binaries, execute
+from kernels.runtime.execute import Binaries, Watch, execute
 from kernels.runtime.loading import Lasting
 from kernels.runtime.memory import pack_weights
 from kernels.runtime.plan import Plan
+from kernels.runtime.recorded import Divided, record_run
 from kernels.runtime.reruns import Reruns
 from kernels.runtime.scope import Scope
 from kernels.runtime.session import Session
@@ -35,6 +37,9 @@ class Executable:
     bytes that were planned.
     """
 
+    # Without it, a run's kernels cannot be recorded one by one.
+    _divided: Divided | None = None
+
     def __init__(
         self,
         graph: Graph,
@@ -42,7 +47,9 @@ class Executable:
         binaries: Binaries,
         plan: Callable[[Sizes], Plan],
         session: Session,
+        divided: Divided | None = None,
     ) -> None:
+        self._divided = divided
         self.kernels = list(kernels)
         self.session = session
         self.scope = Scope(graph, session)
@@ -71,7 +78,20 @@ class Executable:
 
         With `trace`, a simulated run's timeline is saved there as a Chrome trace.
         """
+        if may_be_on():
+            return self._run_recorded(inputs, out, trace)
         return self._run(inputs, out, trace)
+
+    def _run_recorded(
+        self,
+        inputs: Mapping[str, Any] | None,
+        out: Mapping[str, Array] | None,
+        trace: str | os.PathLike[str] | None,
+    ) -> dict[str, Array]:
+        def run(watch: Watch | None) -> dict[str, Array]:
+            return self._run_in_full(inputs, out, trace, watch) if watch else self._run(inputs, out, trace)
+
+        return record_run(self._graph, self._divided, self.session, inputs, run)
 
     def _run(
         self,
@@ -82,6 +102,15 @@ class Executable:
         if trace is None and (outputs := self._reruns.run(inputs, out)) is not None:
             self.memory = self._reruns.memory
             return outputs
+        return self._run_in_full(inputs, out, trace, None)
+
+    def _run_in_full(
+        self,
+        inputs: Mapping[str, Any] | None,
+        out: Mapping[str, Array] | None,
+        trace: str | os.PathLike[str] | None,
+        watch: Watch | None,
+    ) -> dict[str, Array]:
         arrays, sizes = bind(self._graph, {} if inputs is None else inputs)
         if kept := [
             name for name in inputs or () if name in self._graph.variables or name in self._graph.constants
@@ -99,7 +128,7 @@ class Executable:
             weights = self._weights = pack_weights(plan.weights, plan.weight_bytes)
         with self.session.holding() if self._offsets else contextlib.nullcontext(Regions()) as regions:
             run = execute(
-                plan, self._binaries, arrays, Lasting(weights, regions, self._offsets), out, timeline
+                plan, self._binaries, arrays, Lasting(weights, regions, self._offsets), out, timeline, watch
             )
         if timeline and trace is not None:
             timeline.save(trace)

@@ -1,6 +1,9 @@
 """Carries out a Plan, on the simulator or on the host."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from kernels.device.chip import Chip
@@ -13,7 +16,10 @@ from kernels.runtime.plan import Binaries, Launch, Plan
 from kernels.runtime.trace import Trace
 from kernels.simulator.binding import Simulator
 
-__all__ = ["Binaries", "Run", "cycles_of", "execute"]
+__all__ = ["Binaries", "Run", "Watch", "cycles_of", "execute"]
+
+# Gives a block for a kernel to run in, from its number and a function that finds its tensors by name.
+Watch = Callable[[int, Callable[[str], Array | None]], contextlib.AbstractContextManager[None]]
 
 
 @dataclass(frozen=True)
@@ -35,9 +41,20 @@ def execute(
     lasting: Lasting,
     out: Mapping[str, Array] | None = None,
     trace: Trace | None = None,
+    watch: Watch | None = None,
 ) -> Run:
     loaded = Loaded(plan, lasting, inputs, out or {})
     forms = frozenset(form for launch in plan.launches for form in launch.forms)
+
+    def watched(launch: Launch) -> contextlib.AbstractContextManager[None]:
+        find = functools.partial(loaded.argument, launch)
+        return watch(launch.kernel, find) if watch else contextlib.nullcontext()
+
+    if watch and not plan.chip.simulated:
+        for launch in plan.launches:
+            with watched(launch):
+                HostSteps(dataclasses.replace(plan, launches=(launch,)), binaries, loaded).run(loaded.bases)
+        return Run(loaded.finish(), {}, forms)
     if not plan.chip.simulated:
         steps = HostSteps(plan, binaries, loaded)
         steps.run(loaded.bases)
@@ -50,8 +67,9 @@ def execute(
             memory.junked(loaded.span(launch.name, tensor))
         if trace:
             trace.kernel = launch.name
-        simulator.launch(record)
-        record.raise_fault(launch.name)
+        with watched(launch):
+            simulator.launch(record)
+            record.raise_fault(launch.name)
     return Run(loaded.finish(), simulator.stats, forms | simulator.forms)
 
 

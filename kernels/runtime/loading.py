@@ -8,7 +8,7 @@ import numpy as np
 from kernels.ir.constants import Array
 from kernels.runtime import memory
 from kernels.runtime.addresses import Region, Regions
-from kernels.runtime.plan import Plan, PlannedTensor
+from kernels.runtime.plan import Launch, Plan, PlannedTensor
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,6 +66,11 @@ class Loaded:
 
     def span(self, op: str, tensor: PlannedTensor) -> Array:
         return memory.span_at(self.addresses(op, [tensor])[0], tensor)
+
+    def argument(self, launch: Launch, name: str) -> Array | None:
+        """A view of the launch's tensor of that name, if it has one."""
+        tensor = next((tensor for tensor, _ in launch.arguments if tensor.name == name), None)
+        return memory.elements(tensor, self.span(launch.name, tensor)) if tensor else None
 
     def finish(self) -> dict[str, Array]:
         """The outputs. The variables change only now, so a run that faults leaves them as they were."""

@@ -257,7 +257,8 @@ class Kind(Protocol):
     """A kind of case, found under the entry-point group `harness.kinds` and built with no arguments.
 
     It may also have `preload()`, which moves `run` into a forked warm worker; `lint(case)`, which yields
-    located errors for `harness lint`; `command(case, root)` for `harness exec`; and a `sample` for `init`.
+    located errors for `harness lint`; `command(case, root)` for `harness exec`; a `sample` for `init`; and
+    `per_file`, a key and a suffix, which makes a case of each such file that the key's globs match.
     """
 
     @property

@@ -44,6 +44,9 @@ class Kinds:
     def schema(self, name: str) -> Schema:
         return self[name].schema
 
+    def per_file(self, name: str) -> tuple[str, str] | None:
+        return getattr(self[name], "per_file", None)
+
     def requirements(self, case: Case) -> Requirements:
         if case.id not in self._requirements:
             kind = self[case.kind]

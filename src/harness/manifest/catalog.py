@@ -11,5 +11,8 @@ class Catalog(Protocol):
     def schema(self, name: str) -> Schema: ...
     def loadable(self) -> dict[str, Kind]: ...
 
+    def per_file(self, name: str) -> tuple[str, str] | None:
+        """The key whose globs make a case of each file, and those files' suffix, if the kind has one."""
+
     def builds(self, cases: Iterable[Case]) -> dict[str, Case]:
         """The builds that kinds contribute for these cases, by id."""

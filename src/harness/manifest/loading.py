@@ -11,6 +11,7 @@ from harness.cache.digests import digest_bytes, digest_data
 from harness.layout import STATE, SUITES
 from harness.manifest.catalog import Catalog
 from harness.manifest.nodes import MOST_BYTES, Node, Problems
+from harness.manifest.per_file import spread
 from harness.manifest.project import Project, link
 from harness.manifest.shared import Shared
 from harness.model import Case
@@ -78,6 +79,7 @@ class Loader:
                 storage.save(self._cache_path(file), self._version, entry)
         cases |= fresh
         ordered = [case for file in digests for case in cases[file]]
+        ordered = spread(self._root, ordered, self._catalog, self._problems)
         return link(self._root, shared, ordered, self._catalog, self._problems)
 
     def _read_files(self) -> None:

@@ -23,6 +23,7 @@ def test_the_public_face_is_small():
         *(
             "parse",
             "compile",
+            "record",
             "reference",
             "target",
             "load_onnx",

@@ -1,0 +1,97 @@
+"""The `replay` kind. The compiler is imported only in a worker."""
+
+import os
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from harness import Case, Context, Outcome, Requirements
+from kernels.ir.errors import KernelsError
+from kernels.native import toolchain
+
+if TYPE_CHECKING:
+    from kernels.tools.replayable import Replayable
+
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+_TEXT = {"type": "string", "minLength": 1}
+
+
+class ReplayKind:
+    schema: ClassVar[dict[str, Any]] = {
+        "required": ["files"],
+        "properties": {
+            "files": {
+                "description": "Globs or folders of prototxt files. Each file becomes a case.",
+                "type": "array",
+                "items": _TEXT,
+                "minItems": 1,
+            },
+            "target": {"description": "`base`, `v35`, `host`, a chip file or a plug-in's name.", **_TEXT},
+            "portable": {
+                "description": "No effect: it lets kernel cases' variants serve.",
+                "type": "boolean",
+            },
+        },
+    }
+    per_file = ("files", ".prototxt")
+
+    def requirements(self, case: Case) -> Requirements:
+        target = case.settings.get("target", "base")
+        chip_files = [target] if target.lower().endswith((".yaml", ".yml")) else []
+        is_chip = bool(chip_files) or os.path.exists(f"{_PACKAGE}/device/chips/{target}.yaml")
+        compiler = toolchain.compiler({"CC": case.env.get("CC", os.environ.get("CC")) or ""})
+        return Requirements(
+            files=[*case.settings["files"], *chip_files],
+            tools=compiler[:1] if is_chip else (),
+            optional_tools=[word for word in compiler[1:2] if not word.startswith("-")],
+            pass_env=("CC",),
+            code=(_PACKAGE,),
+            packages=("numpy", "ml_dtypes", "scipy", "PyYAML"),
+            # What a plug-in is made of is not known here.
+            needs_inputs=not is_chip,
+        )
+
+    def preload(self) -> None:
+        import_module("kernels.tools.replay")
+
+    def run(self, case: Case, context: Context) -> Outcome:
+        from kernels.tools.replay import problems_of
+
+        # The case has a process of its own. What it builds belongs with the project's other builds.
+        os.environ.setdefault("KERNELS_CACHE_DIR", str(context.root / "build/harness/kernels/replay"))
+        os.chdir(context.root)
+        try:
+            loaded = _loaded(case)
+            problems = [] if context.build_only else problems_of(loaded, case.settings.get("target", "base"))
+        except KernelsError as error:
+            return Outcome(False, str(error), broken=True, explained=True)
+        return Outcome(not problems, "\n".join(problems), discovered=_side_files(loaded), explained=True)
+
+    def lint(self, case: Case) -> Iterator[str]:
+        from kernels.tools.replay import limits_of
+
+        try:
+            # A case that is skipped keeps its globs.
+            if os.path.isfile(case.settings["files"][0]):
+                loaded = _loaded(case)
+                for _, source in loaded.outputs:
+                    limits_of(loaded, source)
+        except KernelsError as error:
+            yield f"{case.locate('files')}: {error}"
+
+
+def _loaded(case: Case) -> "Replayable":
+    from kernels.record import load
+    from kernels.tools.replayable import replayable
+
+    return replayable(load(case.settings["files"][0]))
+
+
+def _side_files(loaded: "Replayable") -> list[Path]:
+    from kernels.cases.kernel import _side_files as of_constants
+
+    recording = loaded.recording
+    files = [tensor.side_file for tensor in (*recording.inputs, *recording.outputs) if tensor.side_file]
+    files += [recording.path.parent / name for name in of_constants(recording.params.get("text", ""))]
+    return [file.absolute() for file in files]

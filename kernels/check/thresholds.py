@@ -1,0 +1,62 @@
+"""The limits on diff1 and diff2 that the number rules leave a graph's results, for given inputs."""
+
+import math
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from kernels.check.bounds import Expected, expect_outputs
+from kernels.check.carrying import ANY_ORDER
+from kernels.check.reference import is_approximate
+from kernels.ir.binding import Array, Sizes, concrete
+from kernels.ir.dtypes import BF16
+from kernels.ir.errors import KernelsError
+from kernels.ir.graph import Graph
+from kernels.ir.ops import OPS
+
+# What public cases allow, and for bf16 two ulps. A deep graph's bound lets anything pass, so none is looser.
+_LOOSEST, _LOOSEST_BF16 = 0.003, 2.0**-6
+# Bounds take about a second for this many elements.
+_MOST_BOUNDED = 1 << 22
+# Zero is kept for a result that has just one right pattern of bits.
+_LEAST = 1e-30
+
+
+def thresholds(
+    graph: Graph, sizes: Sizes, inputs: Callable[[], Mapping[str, Array]]
+) -> dict[str, tuple[float, float]]:
+    """By output. They hold between any two right results, so either may be the baseline."""
+    live, inexact = graph.live_instructions(), set[str]()
+    for each in live:
+        is_loose = each.op in (*ANY_ORDER, "signbit", "copysign") or OPS[each.op].family == "composed"
+        is_loose = is_approximate(each) or (is_loose and each.operands[0].dtype.is_float)
+        if is_loose or any(value.name in inexact for value in each.reads):
+            inexact.add(each.result.name)
+    loosest = _LOOSEST_BF16 if any(value.dtype is BF16 for value in graph.values) else _LOOSEST
+    limits = {value.name: (loosest * (value.name in inexact),) * 2 for value in graph.outputs}
+    if not inexact or sum(math.prod(concrete(value.shape, sizes)) for value in graph.values) > _MOST_BOUNDED:
+        return limits
+    try:
+        expected = expect_outputs(graph, inputs())
+    except KernelsError:
+        # Such as an index out of range: the very call that is worth a recording.
+        return limits
+    with np.errstate(all="ignore"):
+        return {name: _limits(expected[name], loosest) for name in limits}
+
+
+def _limits(expected: Expected, loosest: float) -> tuple[float, float]:
+    if expected.span is None:
+        return 0.0, 0.0
+    finite = np.isfinite(expected.value)
+    low, high = (end[finite].astype(np.float64) for end in (expected.span.low, expected.span.high))
+    widths, sizes = high - low, np.maximum(np.maximum(low, -high), 0)
+    scale = 1 / max(sizes.max(initial=0), 1)
+    widths, sizes = widths * scale, sizes * scale
+    diff1 = widths.sum() / (sizes.sum() + 1e-9 * scale)
+    diff2 = np.sqrt((widths**2).sum() / ((sizes**2).sum() + 1e-9 * scale**2))
+    return _rounded_up(diff1, loosest), _rounded_up(diff2, loosest)
+
+
+def _rounded_up(limit: float, loosest: float) -> float:
+    return min(float(f"{max(limit, _LEAST) * 1.01:.3g}"), loosest) if limit < loosest else loosest

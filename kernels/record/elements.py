@@ -1,0 +1,107 @@
+"""The format's element types, and how a tensor's listed values stand for them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from kernels.ir import dtypes
+from kernels.ir.constants import Array, numpy_dtype
+from kernels.ir.dtypes import DType
+
+
+@dataclass(frozen=True)
+class Element:
+    """An element is stored as `parts` numbers of `dtype`. They are written under `key`, unless as hex."""
+
+    name: str
+    dtype: DType
+    key: str
+    parts: int = 1
+
+    @property
+    def is_complex(self) -> bool:
+        return "COMPLEX" in self.name
+
+    @property
+    def bytes(self) -> int:
+        return self.parts * self.dtype.bytes
+
+
+ELEMENTS = {
+    element.name: element
+    for element in (
+        Element("DTYPE_HALF", dtypes.F16, "value_f"),
+        Element("DTYPE_FLOAT", dtypes.F32, "value_f"),
+        Element("DTYPE_DOUBLE", dtypes.F64, "value_f"),
+        Element("DTYPE_BFLOAT16", dtypes.BF16, "value_ui"),
+        Element("DTYPE_COMPLEX_HALF", dtypes.F16, "value_f", 2),
+        Element("DTYPE_COMPLEX_FLOAT", dtypes.F32, "value_f", 2),
+        Element("DTYPE_BOOL", dtypes.BOOL, "value_i"),
+        Element("DTYPE_INT8", dtypes.I8, "value_i"),
+        Element("DTYPE_INT16", dtypes.I16, "value_i"),
+        Element("DTYPE_INT32", dtypes.I32, "value_i"),
+        Element("DTYPE_INT64", dtypes.I64, "value_l"),
+        Element("DTYPE_UINT8", dtypes.U8, "value_ui"),
+        Element("DTYPE_UINT16", dtypes.U16, "value_ui"),
+        Element("DTYPE_UINT32", dtypes.U32, "value_ui"),
+        Element("DTYPE_UINT64", dtypes.U64, "value_ul"),
+        Element("DTYPE_INT31", dtypes.I16, "value_i", 2),
+    )
+}
+_PIECE = 1 << 14
+
+
+def element_of(array: Array) -> Element:
+    if array.dtype == np.complex64:
+        return ELEMENTS["DTYPE_COMPLEX_FLOAT"]
+    for element in ELEMENTS.values():
+        if element.parts == 1 and array.dtype == numpy_dtype(element.dtype):
+            return element
+    raise ValueError(f"the format has no dtype for an array of {array.dtype}")
+
+
+def decoded(key: str, numbers: Array, dtype: DType) -> Array:
+    """Listed numbers in their dtype. Raises ValueError, with the first that does not fit."""
+    if key == "value_f" and dtype.is_float:
+        with np.errstate(all="ignore"):
+            return numbers.astype(numpy_dtype(dtype))
+    as_bits = dtype.is_float or key == "value_h"
+    # Writers that have only signed fields put an unsigned number's bits in them.
+    signed = as_bits or (dtype.kind != "signed" and key in ("value_i", "value_l"))
+    low = -(1 << dtype.bits - 1) if signed else dtype.lowest
+    high = (1 << dtype.bits) - 1 if as_bits or dtype.kind == "bool" else dtype.highest
+    fits = (numbers >= low) & (numbers <= high)
+    if key == "value_f":
+        fits &= (numbers == np.floor(numbers)) & (numbers < float(high + 1))
+    if not fits.all():
+        raise ValueError(numbers[~fits][0])
+    if dtype.is_float:
+        return numbers.astype(f"u{dtype.bytes}").view(numpy_dtype(dtype))
+    return numbers.astype(numpy_dtype(dtype))
+
+
+def listed(numbers: Array, element: Element, as_hex: bool) -> Iterator[str]:
+    """The lines that hold a flat array of `element.dtype`, many at a time."""
+    dtype = element.dtype
+    key = "value_h" if as_hex and dtype.is_float else element.key
+    for start in range(0, numbers.size, _PIECE):
+        piece = numbers[start : start + _PIECE]
+        bits = piece.view(f"u{dtype.bytes}")
+        if key == "value_h":
+            words = [f'"{each:0{2 * dtype.bytes}x}"' for each in bits.tolist()]
+        elif key == "value_f":
+            words = _decimals(piece.astype(numpy_dtype(dtype.wide)))
+        else:
+            words = list(map(str, (piece if dtype.is_integer else bits).tolist()))
+        yield f"  {key}: " + f"\n  {key}: ".join(words) + "\n"
+
+
+def _decimals(floats: Array) -> list[str]:
+    words = list(map(repr, floats.tolist()) if floats.itemsize == 8 else map(str, floats))
+    # The shortest digits of an f32 can round to its neighbour on the way back through f64.
+    back = np.array(list(map(float, words))).astype(floats.dtype)
+    for index in np.flatnonzero(back != floats):
+        number = float(floats[index])
+        words[index] = "-nan" if number != number and np.signbit(floats[index]) else repr(number)
+    return words

@@ -1,0 +1,150 @@
+"""A case's tensor: its layout, and its data from whichever source it has."""
+
+import math
+import os
+import resource
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from kernels.ir.constants import Array, numpy_dtype
+from kernels.ir.dtypes import F64, DType
+from kernels.ir.errors import suggestion
+from kernels.record import int31
+from kernels.record.blocks import Block
+from kernels.record.elements import ELEMENTS, Element, decoded
+from kernels.record.recipes import Recipe
+from kernels.record.words import VALUE_KEYS
+
+ABSENT = "NULL"
+_MOST_AXES = 31
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """Strides count elements. `stored` is the whole span, if the case lists it or has a `side_file`."""
+
+    id: str
+    element: Element
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    block: Block = field(repr=False)
+    stored: Array | None = field(default=None, repr=False)
+    recipe: Recipe | None = None
+    side_file: Path | None = None
+
+    @property
+    def dtype(self) -> DType:
+        """That of its `parts`."""
+        return F64 if self.element.name == int31.NAME else self.element.dtype
+
+    @cached_property
+    def parts(self) -> list[Array] | None:
+        """One array, or for a complex tensor the real and the imaginary one."""
+        count, flat = 1 + self.element.is_complex, self.stored
+        if flat is None:
+            if self.recipe is None:
+                return None
+            try:
+                flat = self.recipe.draw(count * span_of(self.shape, self.strides), self.dtype)
+            except MemoryError:
+                raise self.block.error(f"'{self.id}' is too large for the free memory", "shape") from None
+        return [strided(flat[part::count], self.shape, self.strides) for part in range(count)]
+
+    @cached_property
+    def data(self) -> Array | None:
+        """An array of the logical shape, or None without a source. Both complex types give complex64."""
+        if self.parts is None or len(self.parts) == 1:
+            return self.parts[0] if self.parts else None
+        with np.errstate(all="ignore"):
+            return np.stack(self.parts, -1).astype(np.float32, order="C").view(np.complex64)[..., 0]
+
+
+def dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def span_of(shape: Sequence[int], strides: Sequence[int]) -> int:
+    return 0 if 0 in shape else 1 + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
+
+
+def strided(flat: Array, shape: Sequence[int], strides: Sequence[int]) -> Array:
+    if not flat.size:
+        return flat.reshape(shape)
+    steps = [stride * flat.strides[0] * (n > 1) for n, stride in zip(shape, strides, strict=True)]
+    # NumPy cannot describe bf16 to itself in the way that as_strided needs.
+    return np.lib.stride_tricks.as_strided(flat.view(f"u{flat.itemsize}"), shape, steps).view(flat.dtype)
+
+
+def read_tensor(block: Block, folder: Path) -> Tensor:
+    name = block.get("id", str, "")
+    if name == ABSENT:
+        return Tensor(name, ELEMENTS["DTYPE_FLOAT"], (0,), (1,), block)
+    if (dtype := block.need("dtype", str)) not in ELEMENTS:
+        raise block.error(f"unknown dtype {dtype[:40]}.{suggestion(dtype[:40], ELEMENTS)}", "dtype")
+    element = ELEMENTS[dtype]
+    shape, strides = _layout(block.need("shape", Block), element)
+    count, side_file = span_of(shape, strides) * element.parts, None
+    if key := next((key for key in VALUE_KEYS if key in block.runs), None):
+        stored = _listed(block, key, element, count)
+    elif "path" in block.fields:
+        side_file, stored = _side_file(block, folder, element, count)
+    else:
+        recipe = Recipe.read(block.child("random_data")) if "random_data" in block.fields else None
+        return Tensor(name, element, shape, strides, block, recipe=recipe)
+    if element.name == int31.NAME:
+        if (position := block.get("position", int, 0)) not in int31.POSITIONS:
+            raise block.error(f"no number can have the position {position}", "position")
+        stored = int31.joined(stored, position)
+    return Tensor(name, element, shape, strides, block, stored, side_file=side_file)
+
+
+def _layout(block: Block, element: Element) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    shape, strides = block.all("dims", int), block.all("dim_stride", int)
+    if len(shape) > _MOST_AXES:
+        raise block.error(f"the shape has {len(shape)} dims, and the most is {_MOST_AXES}")
+    if strides and len(strides) != len(shape):
+        raise block.error(f"there are {len(shape)} dims but {len(strides)} strides", "dim_stride")
+    if min([*shape, *strides], default=0) < 0:
+        raise block.error("a dim or a stride is negative")
+    steps = tuple(strides) or dense_strides(shape)
+    needed, memory = max(span_of(shape, steps), math.prod(shape)) * element.bytes, _memory_bytes()
+    if needed > memory or math.prod(n or 1 for n in shape) >= 1 << 59:
+        raise block.error(f"the shape {shape} is too large for this machine's {memory} bytes of memory")
+    return tuple(shape), steps
+
+
+def _memory_bytes() -> int:
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
+    return min(limit for limit in limits if limit > 0)
+
+
+def _listed(block: Block, key: str, element: Element, count: int) -> Array:
+    pieces = block.runs[key]
+    block.runs = {}
+    if (found := sum(piece.size for piece in pieces)) != count:
+        raise block.error(f"there are {found} {key} entries, but the shape and strides need {count}", key)
+    try:
+        return np.concatenate([decoded(key, piece, element.dtype) for piece in pieces])
+    except ValueError as error:
+        raise block.error(f"the {key} entry {error} does not fit {element.name}", key) from None
+
+
+def _side_file(block: Block, folder: Path, element: Element, count: int) -> tuple[Path, Array]:
+    name, wanted = block.need("path", str), count * element.dtype.bytes
+    try:
+        path = Path(os.path.realpath(folder / name))
+        if not path.is_relative_to(os.path.realpath(folder)):
+            raise block.error(f"the path {name!r} leaves the case's folder; move the file into it", "path")
+        if not path.is_file():
+            raise block.error(f"the side file {name!r} is missing; copy it along with the case", "path")
+        if (found := path.stat().st_size) != wanted:
+            raise block.error(f"the side file {name!r} has {found} bytes, but {wanted} are needed", "path")
+        return folder / name, np.fromfile(path, np.uint8).view(numpy_dtype(element.dtype))
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", error)
+        raise block.error(f"cannot read the side file {name[:200]!r}: {reason}", "path") from None

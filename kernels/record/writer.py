@@ -1,0 +1,78 @@
+"""The text of a case's tensors and parameters."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from kernels.ir.constants import Array, numpy_dtype
+from kernels.record.elements import Element, element_of
+from kernels.record.tensors import ABSENT, dense_strides, span_of, strided
+from kernels.record.words import quoted
+
+# A thin view of a large array is written dense, since its gaps would be nearly all of the file.
+_SPARSEST, _SMALL_SPAN = 16, 4096
+_ENUM = re.compile(r"(?!(?:INF|INFINITY|NAN)$)[A-Z][A-Z0-9_]*")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """An array as a case describes it. Strides that the format cannot hold become dense ones."""
+
+    id: str
+    element: Element
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    @classmethod
+    def of(cls, name: str, array: Array) -> Self:
+        strides = tuple(step // array.itemsize for step in array.strides)
+        is_odd = any(step < 0 or step % array.itemsize for step in array.strides)
+        is_thin = span_of(array.shape, strides) > max(_SPARSEST * array.size, _SMALL_SPAN)
+        if array.flags.c_contiguous or is_odd or is_thin:
+            strides = dense_strides(array.shape)
+        return cls(f"{name}_" if name == ABSENT else name, element_of(array), array.shape, strides)
+
+    @property
+    def count(self) -> int:
+        """The numbers in its span."""
+        return span_of(self.shape, self.strides) * self.element.parts
+
+    def span(self, array: Array) -> Array:
+        """Flat, with zeros in the gaps: what really lies there is not the call's to give away."""
+        flat = np.zeros(span_of(self.shape, self.strides), array.dtype)
+        strided(flat, self.shape, self.strides)[...] = array
+        return flat.view(numpy_dtype(self.element.dtype))
+
+    def opening(self, role: str) -> str:
+        """Its block, up to where its data goes."""
+        lines = [f"dims: {extent}" for extent in self.shape]
+        if self.strides != dense_strides(self.shape):
+            lines += [f"dim_stride: {stride}" for stride in self.strides]
+        shape = "".join(f"    {line}\n" for line in lines)
+        labels = f"  layout: LAYOUT_ARRAY\n  dtype: {self.element.name}\n"
+        return f"{role} {{\n  id: {quoted(self.id)}\n  shape {{\n{shape}  }}\n{labels}"
+
+
+def field_lines(key: str, value: Any, indent: str = "") -> Iterator[str]:
+    """A sequence repeats its key, a mapping nests, and text in capitals is an enum's value."""
+    if not re.fullmatch(r"[A-Za-z_]\w*", key, re.ASCII):
+        raise ValueError(f"{key!r} cannot be a key; use letters, digits and '_'")
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        yield f"{indent}{key} {{\n"
+        for inner, each in value.items():
+            yield from field_lines(inner, each, f"{indent}  ")
+        yield f"{indent}}}\n"
+    elif isinstance(value, str):
+        yield f"{indent}{key}: {value if _ENUM.fullmatch(value) else quoted(value)}\n"
+    elif isinstance(value, Sequence):
+        for each in value:
+            yield from field_lines(key, each, indent)
+    elif isinstance(value, int | float):
+        yield f"{indent}{key}: {str(value).lower()}\n"
+    else:
+        raise ValueError(f"'{key}' is a {type(value).__name__}; give numbers, text, lists or mappings")

@@ -1,0 +1,187 @@
+"""Records a program's calls, and those of its kernels."""
+
+import contextlib
+import dataclasses
+import functools
+import io
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from kernels.ir import constants
+from kernels.ir.binding import Array, Sizes, bind, concrete, numpy_dtype
+from kernels.ir.dtypes import U8
+from kernels.ir.errors import KernelsError
+from kernels.ir.graph import Graph, Instruction, Value
+from kernels.ir.syntax import parse_size
+from kernels.record import settings
+from kernels.record.draft import Draft
+from kernels.record.elements import element_of
+from kernels.record.files import write_whole
+from kernels.record.recorder import Attempt, inside, is_nested
+from kernels.record.tensors import dense_strides
+from kernels.record.writer import Layout
+from kernels.runtime.execute import Watch
+from kernels.runtime.plan import kernel_name
+from kernels.runtime.session import Session
+
+
+class _Group(Protocol):
+    @property
+    def operands(self) -> Sequence[Value]: ...
+    @property
+    def instructions(self) -> tuple[Instruction, ...]: ...
+    @property
+    def results(self) -> tuple[Value, ...]: ...
+
+
+class Divided(Protocol):
+    """A program in kernels, as the optimizer gives it."""
+
+    @property
+    def prepared(self) -> Graph: ...
+    @property
+    def groups(self) -> Sequence[_Group]: ...
+
+
+def tensors_of(graph: Graph) -> tuple[list[Value], list[Value]]:
+    """A case's inputs, among which are the variables, and its outputs, which end with those assigned."""
+    inputs = [value for value in graph.inputs if value.name not in graph.constants]
+    return inputs, [*graph.outputs, *(variable for variable, _ in graph.assignments)]
+
+
+def record_run(
+    graph: Graph,
+    divided: Divided | None,
+    session: Session,
+    inputs: Mapping[str, Any] | None,
+    run: Callable[[Watch | None], dict[str, Array]],
+) -> dict[str, Array]:
+    """Gives what `run` gives. That is handed a Watch if the kernels are to be recorded too."""
+    chosen = settings.current()
+    if not chosen.mode or (is_nested() and not chosen.dump_internal):
+        return run(None)
+    try:
+        arrays, sizes = bind(graph, {} if inputs is None else inputs)
+    except KernelsError:
+        # No kernel will start, and the run knows best what to say.
+        return run(None)
+    mode, watch = chosen.mode_of(graph.name), None
+    if divided and chosen.dump_internal:
+        watch = functools.partial(_watch, graph.name, divided, sizes, mode, chosen)
+    attempt = Attempt(Draft(graph.name, "graph", mode, chosen) if mode else None)
+    # No other run may change a variable between its recording and its use.
+    with session.holding() if graph.variables else contextlib.nullcontext(), inside(bool(mode)):
+        attempt.step(lambda d: _begin(d, graph, arrays | {n: session[n] for n in graph.variables}, sizes))
+        outputs = run(watch)
+        if attempt.draft and attempt.draft.keeps_outputs:
+            assigned = [session[variable.name] for variable, _ in graph.assignments]
+            attempt.step(lambda d: d.save_outputs([*(outputs[v.name] for v in graph.outputs), *assigned]))
+    return outputs
+
+
+def _begin(draft: Draft, graph: Graph, arrays: Mapping[str, Array], sizes: Sizes) -> None:
+    inputs, outputs = tensors_of(graph)
+    indices = _behind_indices(graph)
+    for value in inputs:
+        draft.add_input(value.name, arrays[value.name], value in indices)
+    for value in outputs:
+        shape, element = concrete(value.shape, sizes), element_of(np.empty(0, numpy_dtype(value.dtype)))
+        draft.add_output(Layout(value.name, element, shape, dense_strides(shape)))
+    if draft.mode == 3:
+        draft.announce()
+        return
+    draft.params["text"] = str(graph)
+    for value in (value for value in graph.inputs if value.name in graph.constants):
+        _save_constant(draft, value, graph.constants[value.name])
+    _set_criteria(draft, graph, arrays, sizes)
+    draft.save()
+
+
+def _behind_indices(graph: Graph) -> set[Value]:
+    """The values that indices are made from. Random ones in their place may be out of range."""
+    found: set[Value] = set()
+    for instruction in reversed(graph.instructions):
+        if instruction.result in found:
+            found.update(instruction.reads)
+        if instruction.op == "gather" and isinstance(instruction.operands[1], Value):
+            found.add(instruction.operands[1])
+    return found
+
+
+def _save_constant(draft: Draft, value: Value, data: bytes) -> None:
+    """Its side file is named for its content, so all of a program's cases share it."""
+    if constants.printed_numbers(data, value.dtype) is None:
+        path = draft.stem.with_name(constants.side_file_name(data))
+        if not path.exists():
+            np.save(file := io.BytesIO(), np.frombuffer(data, f"u{value.dtype.bytes}"))
+            write_whole(path, [file.getbuffer()])
+
+
+def _set_criteria(draft: Draft, graph: Graph, arrays: Mapping[str, Array], sizes: Sizes) -> None:
+    # The reference is slow to import, and a program that records nothing has no use for it.
+    from kernels.check.thresholds import thresholds
+
+    def replayed() -> dict[str, Array]:
+        return {v.name: draft.as_replayed(n, arrays[v.name]) for n, v in enumerate(tensors_of(graph)[0])}
+
+    by_name = thresholds(dataclasses.replace(graph, outputs=graph.roots), sizes, replayed)
+    limits = [by_name[value.name] for value in (*graph.outputs, *(value for _, value in graph.assignments))]
+    diff1, diff2 = map(max, zip(*limits, strict=True))
+    draft.criteria = [("DIFF1", diff1, None), ("DIFF2", diff2, None)]
+    draft.thresholds = {number: own for number, own in enumerate(limits) if own != (diff1, diff2)}
+
+
+@contextlib.contextmanager
+def _watch(
+    program: str,
+    divided: Divided,
+    sizes: Sizes,
+    caller: int,
+    chosen: settings.Settings,
+    number: int,
+    read: Callable[[str], Array | None],
+) -> Iterator[None]:
+    name, group = f"{program}_{kernel_name(number)}", divided.groups[number]
+    mode = chosen.mode_of(name, caller)
+    attempt = Attempt(Draft(name, "graph", mode, chosen) if mode else None)
+
+    def array_of(value: Value) -> Array:
+        # A kernel is not handed a tensor of which it needs only the shape.
+        array, shape = read(value.name), concrete(value.shape, sizes)
+        return np.zeros(shape, numpy_dtype(value.dtype)) if array is None else array
+
+    def begin(draft: Draft) -> None:
+        graph = _alone(group, divided.prepared)
+        _begin(draft, graph, {value.name: array_of(value) for value in graph.fed}, sizes)
+
+    attempt.step(begin)
+    yield
+    if attempt.draft and attempt.draft.keeps_outputs:
+        attempt.step(lambda draft: draft.save_outputs(list(map(array_of, group.results))))
+
+
+def _alone(group: _Group, whole: Graph) -> Graph:
+    """A kernel as a program. A size that none of its inputs gives comes from an empty one made for that."""
+    own = {
+        value.name: whole.constants[value.name] for value in group.operands if value.name in whole.constants
+    }
+    graph = Graph(tuple(group.operands), group.instructions, group.results, constants=own)
+    given: set[str] = set()
+    for value in graph.inputs:
+        alone = {size.name for size in value.shape if size.name}
+        if any(set(size.symbols) - given - alone for size in value.shape):
+            break
+        given |= alone
+    words, taken = set(re.findall(r"\w+", str(graph))), [value.name for value in whole.values]
+    prefix = "size_"
+    while any(name.startswith(prefix) for name in taken):
+        prefix += "_"
+    carriers = [
+        Value(prefix + name, U8, (parse_size(0, ()), parse_size(name, whole.symbols)))
+        for name in whole.symbols
+        if name in words - given
+    ]
+    return dataclasses.replace(graph, inputs=(*carriers, *graph.inputs))

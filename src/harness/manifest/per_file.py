@@ -1,0 +1,63 @@
+"""Makes a case for each file, for the kinds that ask. It is never cached, since files come and go."""
+
+import os
+import re
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from harness.cache.patterns import Search, is_glob
+from harness.layout import relative
+from harness.manifest.catalog import Catalog
+from harness.manifest.nodes import Problems
+from harness.manifest.project import unmet_condition
+from harness.model import Case
+
+_UNFIT_FOR_IDS = re.compile(r"[^A-Za-z0-9_.+-]")
+
+
+def spread(root: str, cases: list[Case], catalog: Catalog, problems: Problems) -> list[Case]:
+    """A need of a case that was spread is a need of all that it became."""
+    asked = {kind: wish for kind in {case.kind for case in cases} if (wish := catalog.per_file(kind))}
+    # After an error, a case's settings may be anything.
+    if not asked or problems.count:
+        return cases
+    made = [
+        _cases(root, case, *asked[case.kind], problems) if case.kind in asked else [case] for case in cases
+    ]
+    ids = {case.id: [each.id for each in own] for case, own in zip(cases, made, strict=True)}
+    return [
+        replace(case, needs=tuple(each for need in case.needs for each in ids.get(need, [need])))
+        if case.needs
+        else case
+        for own in made
+        for case in own
+    ]
+
+
+def _cases(root: str, case: Case, key: str, suffix: str, problems: Problems) -> Sequence[Case]:
+    labels: dict[str, str] = {}
+    for index, written in enumerate(case.settings.get(key, ())):
+        pattern = relative(root, written)
+        search = Search(root, pattern)
+        paths = [p for p in search.paths if p.endswith(suffix) and not os.path.isdir(os.path.join(root, p))]
+        if not paths and not case.skip and not unmet_condition(root, case):
+            what = f"'{written}' matches no {suffix} file"
+            problems.add(
+                case.locate(key, index), what, " Paths are from the project's root.", f"case '{case.name}'"
+            )
+        # A label starts where the pattern stops being a plain path, so that no other file can change it.
+        folder = pattern
+        while (is_glob(folder) and not search.is_literal) or folder in paths:
+            folder = os.path.dirname(folder)
+        for path in paths:
+            label = os.path.relpath(path, folder or ".").removesuffix(suffix)
+            labels.setdefault(path, _UNFIT_FOR_IDS.sub("_", label))
+    head, uses = f"{case.suite}:{case.name}", Counter(labels.values())
+    for path in (path for path, label in labels.items() if uses[label] > 1):
+        labels[path] += f"-{zlib.crc32(os.fsencode(path)):08x}"
+    return [
+        replace(case, id=f"{head}-{label}{case.id[len(head) :]}", settings={**case.settings, key: [path]})
+        for path, label in labels.items()
+    ] or [case]
