@@ -73,9 +73,8 @@ def compile(
     program = generate_fused(fused, settle=True)
     kernels = [CompiledKernel(kernel_name(n), kernel.source.text) for n, kernel in enumerate(program.kernels)]
     plan = functools.partial(make_plan, program)
-    return Executable(
-        fused.source, kernels, cached_binaries(program), plan, Session() if session is None else session
-    )
+    session = Session() if session is None else session
+    return Executable(fused.source, kernels, cached_binaries(program), plan, session, fused)
 
 
 def _chip_of(target: object) -> Chip:
