@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from harness import Case, Context, Outcome, Requirements
+from kernels.device.plugins import find_plugin
 from kernels.ir.errors import KernelsError
 from kernels.native import toolchain
 
@@ -39,7 +40,7 @@ class ReplayKind:
     def requirements(self, case: Case) -> Requirements:
         target = case.settings.get("target", "base")
         chip_files = [target] if target.lower().endswith((".yaml", ".yml")) else []
-        is_chip = bool(chip_files) or os.path.exists(f"{_PACKAGE}/device/chips/{target}.yaml")
+        is_chip = find_plugin(target) is None
         compiler = toolchain.compiler({"CC": case.env.get("CC", os.environ.get("CC")) or ""})
         return Requirements(
             files=[*case.settings["files"], *chip_files],

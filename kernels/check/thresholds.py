@@ -5,14 +5,11 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from kernels.check.bounds import Expected, expect_outputs
-from kernels.check.carrying import ANY_ORDER
-from kernels.check.reference import is_approximate
+from kernels.check.bounds import Expected, expect_outputs, is_exact
 from kernels.ir.binding import Array, Sizes, concrete
 from kernels.ir.dtypes import BF16
 from kernels.ir.errors import KernelsError
 from kernels.ir.graph import Graph
-from kernels.ir.ops import OPS
 
 # What public cases allow, and for bf16 two ulps. A deep graph's bound lets anything pass, so none is looser.
 _LOOSEST, _LOOSEST_BF16 = 0.003, 2.0**-6
@@ -26,11 +23,9 @@ def thresholds(
     graph: Graph, sizes: Sizes, inputs: Callable[[], Mapping[str, Array]]
 ) -> dict[str, tuple[float, float]]:
     """By output. They hold between any two right results, so either may be the baseline."""
-    live, inexact = graph.live_instructions(), set[str]()
-    for each in live:
-        is_loose = each.op in (*ANY_ORDER, "signbit", "copysign") or OPS[each.op].family == "composed"
-        is_loose = is_approximate(each) or (is_loose and each.operands[0].dtype.is_float)
-        if is_loose or any(value.name in inexact for value in each.reads):
+    inexact: set[str] = set()
+    for each in graph.live_instructions():
+        if not is_exact(each) or any(value.name in inexact for value in each.reads):
             inexact.add(each.result.name)
     loosest = _LOOSEST_BF16 if any(value.dtype is BF16 for value in graph.values) else _LOOSEST
     limits = {value.name: (loosest * (value.name in inexact),) * 2 for value in graph.outputs}

@@ -11,7 +11,7 @@ from kernels.check import report
 from kernels.check.bounds import Expected
 from kernels.check.reference import all_values
 from kernels.check.tolerance import CRITERIA, Tolerance
-from kernels.device.files import built_in_names
+from kernels.device.plugins import find_plugin
 from kernels.driver import api
 from kernels.driver.planning import make_plan
 from kernels.driver.program import generate, read_strides
@@ -84,7 +84,7 @@ def is_exact(case: Replayable, limits: Mapping[str, float]) -> bool:
 
 
 def _compiled(case: Replayable, target: str, session: Session) -> Executable:
-    if not case.strides or not (target in built_in_names() or target.lower().endswith((".yaml", ".yml"))):
+    if not case.strides or find_plugin(target):
         return api.compile(case.graph, target, session=session)
     program = generate(case.graph, api.target(target), strides=read_strides(case.graph, case.strides))
     plan = functools.partial(make_plan, program)

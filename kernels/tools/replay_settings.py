@@ -54,7 +54,7 @@ def settings_of(case: Replayable, target: str) -> tuple[dict[str, Any], dict[str
         "strides": case.strides,
         "data": data,
         "tolerance": _tolerance(case) if is_real or not case.is_ours else None,
-        "expect": is_real and values and {"values": values},
+        "expect": {"values": values} if is_real and values else None,
     }
     return {key: value for key, value in settings.items() if value}, files
 
