@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
+from kernels.device.files import load_chip
+from kernels.device.plugins import find_plugin
 from kernels.ir.errors import KernelsError
 from kernels.record import load
 from kernels.record.reader import SUFFIX
@@ -18,6 +20,8 @@ from kernels.tools.replayable import Replayable, replayable
 
 def replay(options: Namespace) -> int:
     """One bad file does not stop the rest. The status is 2 if any was refused, and else 1 if any failed."""
+    if not find_plugin(options.target):
+        load_chip(options.target)  # A wrong target is said once, and is not laid at each file's door.
     counts, names = Counter[str](), set[str]()
     for path in _files(options.paths):
         try:

@@ -33,13 +33,19 @@ class Tensor:
     strides: tuple[int, ...]
     block: Block = field(repr=False)
     stored: Array | None = field(default=None, repr=False)
-    recipe: Recipe | None = None
     side_file: Path | None = None
 
     @property
     def dtype(self) -> DType:
         """That of its `parts`."""
         return F64 if self.element.name == int31.NAME else self.element.dtype
+
+    @cached_property
+    def recipe(self) -> Recipe | None:
+        """It is read only when asked for, since public files leave half-filled ones on their outputs."""
+        if self.stored is not None or self.id == ABSENT or "random_data" not in self.block.fields:
+            return None
+        return Recipe.read(self.block.child("random_data"))
 
     @cached_property
     def parts(self) -> list[Array] | None:
@@ -93,8 +99,7 @@ def read_tensor(block: Block, folder: Path) -> Tensor:
     elif "path" in block.fields:
         side_file, stored = _side_file(block, folder, element, count)
     else:
-        recipe = Recipe.read(block.child("random_data")) if "random_data" in block.fields else None
-        return Tensor(name, element, shape, strides, block, recipe=recipe)
+        return Tensor(name, element, shape, strides, block)
     if element.name == int31.NAME:
         if (position := block.get("position", int, 0)) not in int31.POSITIONS:
             raise block.error(f"no number can have the position {position}", "position")

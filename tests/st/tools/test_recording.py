@@ -149,7 +149,7 @@ def test_a_process_killed_in_its_kernel_leaves_a_case_that_replays(tmp_path):
 
 
 def test_a_call_that_faults_leaves_a_case_that_faults(tmp_path):
-    program = kernels.compile("x: f32[n]\ni: i32[m]\ny = gather(x, i - 100)\nreturn y")
+    program = kernels.compile("x: f32[n]\ni: i32[m]\ny = gather(exp(x), i - 100)\nreturn y")
     with recording(2, tmp_path), pytest.raises(kernels.DeviceFault):
         program.run({"x": np.ones(4, np.float32), "i": np.array([109], np.int32)})
     assert "out of range" in problems_of(replayable(*cases_in(tmp_path)), "base")[0]

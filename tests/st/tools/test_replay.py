@@ -99,6 +99,8 @@ def test_what_cannot_be_judged_is_refused_by_line(tmp_path, capsys, old, new, co
 def test_nothing_to_replay_is_an_error(tmp_path, capsys):
     assert main(["replay", str(tmp_path)]) == main(["replay", str(tmp_path / "absent")]) == 2
     assert "there is no .prototxt file" in capsys.readouterr().err
+    assert main(["replay", str(tmp_path), "--target", "v53"]) == 2
+    assert capsys.readouterr().err.startswith("unknown target 'v53'")
 
 
 def harness(root, *arguments):

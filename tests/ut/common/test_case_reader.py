@@ -112,6 +112,12 @@ def test_uniform_draws_are_those_of_the_formats_generator(loading, seed, lower, 
     assert data.tolist() == expected
 
 
+def test_a_recipe_that_cannot_be_followed_is_refused_only_when_its_data_is_wanted(loading):
+    [tensor] = loading(one_input("FLOAT", "random_data { seed: 1 }")).inputs
+    with pytest.raises(RecordError, match=":5: random_data has no 'lower_bound'"):
+        _ = tensor.data
+
+
 def test_gaussian_draws_have_their_mean_and_spread(loading):
     body = "random_data { distribution: GAUSSIAN mu: 5 sigma: 2 }"
     data = loading(one_input("FLOAT", body, "dims: 40000")).inputs[0].data
