@@ -22,7 +22,7 @@ _OUTPUTS = "build/harness/kernels"
 # All that `tools.judge` may import, as an import-linter contract holds, and the code that calls it.
 _JUDGING = tuple(
     f"{_PACKAGE}/{folder}"
-    for folder in ("ir", "device", "native", "simulator", "runtime", "check", "tools", "cases")
+    for folder in ("ir", "device", "native", "simulator", "runtime", "record", "check", "tools", "cases")
 )
 _FINGERPRINT = Build(
     name="judging-code",
@@ -52,7 +52,7 @@ class KernelKind:
         ]
         files += [name for name in [_chip_of(case.settings)] if name.lower().endswith((".yaml", ".yml"))]
         model = case.settings.get("model")
-        files += [model] if model else _side_files(case.settings["graph"])
+        files += [model] if model else side_files(case.settings["graph"])
         packages = ("numpy", "ml_dtypes", "scipy", "PyYAML", *(("onnx", "protobuf") if model else ()))
         lacking = NEEDS_ONNX if model and find_spec("onnx") is None else ""
         common = functools.partial(Requirements, files=files, packages=packages, lacking=lacking)
@@ -91,7 +91,7 @@ def _code_of(module: str) -> list[str]:
     return list(spec.submodule_search_locations or filter(None, [spec.origin])) if spec else []
 
 
-def _side_files(text: str) -> list[str]:
+def side_files(text: str) -> list[str]:
     """Those that the graph's constants name. Text that does not parse fails the case anyway."""
     if "file" not in text and text.isascii():
         return []

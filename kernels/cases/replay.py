@@ -67,7 +67,7 @@ class ReplayKind:
             problems = [] if context.build_only else problems_of(loaded, case.settings.get("target", "base"))
         except KernelsError as error:
             return Outcome(False, str(error), broken=True, explained=True)
-        return Outcome(not problems, "\n".join(problems), discovered=_side_files(loaded), explained=True)
+        return Outcome(not problems, "\n".join(problems), discovered=side_files(loaded), explained=True)
 
     def lint(self, case: Case) -> Iterator[str]:
         from kernels.tools.replay import limits_of
@@ -89,8 +89,8 @@ def _loaded(case: Case) -> "Replayable":
     return replayable(load(case.settings["files"][0]))
 
 
-def _side_files(loaded: "Replayable") -> list[Path]:
-    from kernels.cases.kernel import _side_files as of_constants
+def side_files(loaded: "Replayable") -> list[Path]:
+    from kernels.cases.kernel import side_files as of_constants
 
     recording = loaded.recording
     files = [tensor.side_file for tensor in (*recording.inputs, *recording.outputs) if tensor.side_file]

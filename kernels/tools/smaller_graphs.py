@@ -19,7 +19,7 @@ def smaller_graphs(graph: Graph) -> Iterator[Graph]:
 
 def _fewer_ops(graph: Graph) -> Iterator[Graph]:
     results = [instruction.result for instruction in graph]
-    yield graph
+    yield from (graph, dataclasses.replace(graph, constants={}))
     yield from (dataclasses.replace(graph, outputs=(value,), assignments=()) for value in results)
     # A long graph loses half its ops at a time while it can.
     for count in (len(graph) // 2, len(graph) // 4):
