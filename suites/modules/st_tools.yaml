@@ -6,5 +6,5 @@ cases:
     paths: [tests/st/tools]
     inputs: ${{ compiler_files }}
     tools: [cc]
-    pass_env: [CC]
+    pass_env: [CC, REQUIRE_PROGRAMS]
     timeout: 1800
