@@ -8,3 +8,12 @@ cases:
     tools: [cc]
     pass_env: [CC]
     timeout: 1800
+
+  decisions:
+    kind: command
+    matrix: {chip: [base, v35, tiny, host_2, host_12]}
+    run: python tests/st/att/decisions/describe.py ${{ chip }}
+    inputs: [kernels, tests/st/att/decisions/describe.py, tests/st/att/decisions/programs.yaml]
+    timeout: 60
+    expect:
+      stdout: {golden: "tests/st/att/decisions/${{ chip }}.txt"}
