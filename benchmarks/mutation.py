@@ -2,7 +2,7 @@
 
 usage: mutation.py [--seed N] [--count N] [--journal FILE] [--list]
 
-A fault that survives costs a run of every suite, so a hundred take over an hour. With a journal, a run
+A fault that survives costs a run of every suite, so a hundred take about an hour. With a journal, a run
 that was stopped goes on where it left off.
 """
 
@@ -11,19 +11,19 @@ import json
 import shutil
 import subprocess
 import tempfile
-from collections import Counter
 from pathlib import Path
 
 from mutants import AREAS, drawn
 
 ROOT = Path(__file__).resolve().parent.parent
 
-# Every suite of the compiler's, the quickest first. Each runs only if those before it passed.
+# The suites that test the compiler, the quickest first. Each round runs only if those before it passed.
+RECORD = "st:att:decisions"
 ROUNDS = (
-    "st:backend",
-    "st:e2e st:optimize ut:optimize ut:att ut:codegen_core",
-    "st:host",
-    "st:ascendc_api st:framework ut:framework ut:autofuse_utils ut:ascendc_api",
+    f"{RECORD}-*",
+    "st:backend ut:optimize ut:att ut:codegen_core",
+    "st:codegen_core st:host st:e2e st:optimize --variant base --variant v35 --variant host",
+    "st:codegen_core st:host st:optimize st:att st:common st:python",
 )
 
 
@@ -77,11 +77,11 @@ def main() -> None:
                 if journal:
                     journal.write_text(json.dumps(verdicts, indent=1))
             print(f"{verdicts[name] or 'SURVIVED'}  {name}", flush=True)
-    planted = Counter(mutant.area for mutant in mutants.values())
-    caught = Counter(mutant.area for name, mutant in mutants.items() if verdicts[name])
-    print("\n| Area | Planted | Caught |\n|---|---|---|")
-    print(*(f"| {area} | {planted[area]} | {caught[area]} |" for area in AREAS), sep="\n")
-    print(f"| All | {planted.total()} | {caught.total()} |")
+    print("\n| Area | Planted | Caught | First by the record of decisions |\n|---|---|---|---|")
+    for area in (*AREAS, "All"):
+        own = [verdicts[name] for name, mutant in mutants.items() if area in (mutant.area, "All")]
+        by_record = sum(verdict.startswith(RECORD) for verdict in own)
+        print(f"| {area} | {len(own)} | {sum(map(bool, own))} | {by_record} |")
 
 
 if __name__ == "__main__":

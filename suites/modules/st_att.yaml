@@ -11,7 +11,7 @@ cases:
 
   decisions:
     kind: command
-    matrix: {chip: [base, v35, tiny, host_2, host_12]}
+    matrix: {chip: [base, v35, tiny, roomy, host_2, host_12]}
     run: python tests/st/att/decisions/describe.py ${{ chip }}
     inputs: [kernels, tests/st/att/decisions/describe.py, tests/st/att/decisions/programs.yaml]
     timeout: 60

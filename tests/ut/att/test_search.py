@@ -104,6 +104,19 @@ def test_a_pin_that_cannot_work_is_refused_with_the_reason(text, pin, message):
         search(text, {"n": 100_000, "m": 100_000}, **pin)
 
 
+def test_a_pin_may_take_all_that_the_chip_has():
+    _, (tiling,) = search(ADD, {"n": 10**6}, tiles={"d0": 8192}, cores=48, buffers=2)
+    assert (tiling.tiles, tiling.cores, tiling.depth) == ({"d0": 8192}, (48,), 2)
+    search("a: i8[n]; y = -a; return y", {"n": 9000}, strides={"a": [2]}, tiles={"d0": 4095})
+
+
+@pytest.mark.parametrize(("text", "least"), [(ADD, 96), ("a: f64[n, m]; b: f64[m]; y = a + b; return y", 96)])
+def test_the_smallest_tile_may_fill_ub_to_the_byte(text, least):
+    search(text, {"n": 50, "m": 50}, kernels.target("base", ub_bytes=least))
+    with pytest.raises(kernels.UnsupportedError, match=f"cannot compile .* needs {least} bytes of UB"):
+        program_of(text, kernels.target("base", ub_bytes=least - 32))
+
+
 def test_a_pin_with_too_many_rows_is_refused():
     with pytest.raises(kernels.UnsupportedError, match="needs copies of 4096 rows, but base takes 4095"):
         search("a: i8[n]; y = -a; return y", {"n": 9000}, strides={"a": [2]}, tiles={"d0": 4096})

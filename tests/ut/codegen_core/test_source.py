@@ -1,4 +1,5 @@
 import os
+import re
 import struct
 import subprocess
 import sys
@@ -43,6 +44,32 @@ def test_a_kernel_holds_only_the_ops_that_it_uses():
     assert [line.split("(")[0] for line in source.splitlines() if "inline" in line] == [
         "static inline float tanh_f32"
     ]
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("a: f32[n]; y = cast(tanh(a), i8); return y", ["tanh", "cast"]),
+        (
+            "a: f32[n, m]; y = max(transpose(a)[:, ::2], axis=0); return y",
+            ["shuffle", "fill", "reduce maximum"],
+        ),
+        ("a: f32[n, n]; y = a @ a; return y", ["fill", "matmul"]),
+    ],
+)
+def test_an_instruction_is_named_for_what_it_does(text, names):
+    (source,) = sources(text)
+    assert set(re.findall(r'\.name = "(.*?)"', source)) >= set(names)
+
+
+def test_variables_are_numbered_and_blocks_are_indented():
+    (source,) = sources("a: f32[n]; y = -abs(a); return y", "host")
+    assert re.findall(r"const float (v\d+) =", source) == ["v0", "v1", "v2"]
+    depth = 0
+    for line in source[source.index("static void run_") :].splitlines():
+        depth -= line.strip() == "}"
+        assert len(line) - len(line.lstrip()) == 4 * depth or not line
+        depth += line.endswith("{")
 
 
 @pytest.mark.parametrize("target", ["base", "v35", "host"])

@@ -44,6 +44,11 @@ def test_axes_merge_only_on_proof(text, strides, order):
     assert form_of(text, strides=strides).kernel.order == order
 
 
+def test_a_schedule_merges_just_the_axes_that_it_names():
+    kernel = form_of("a: f32[n, m, k]; y = -a; return y", merge=[["d1", "d2"]], tile=["d0"]).kernel
+    assert (kernel.order, kernel.merged) == (("d0", "d1d2"), (("d1", "d2"),))
+
+
 def test_each_value_sits_in_the_outermost_loop_that_binds_it():
     text = "x: f32[n, m]; row: f32[n, 1]; s: f32; y = x * exp(row) + sqrt(s); return y"
     (nest,) = form_of(text, tile=["d1"], cores=["d0"]).phases
@@ -106,7 +111,11 @@ def test_rows_are_padded_unless_they_are_packed():
 @pytest.mark.parametrize(
     ("pin", "message"),
     [
-        ({"tile": ["d2"]}, "tile names the axis 'd2', but its axes are d0, d1, r0"),
+        (
+            {"tile": ["d2"]},
+            "tile names the axis 'd2', but its axes are d0, d1, r0. An axis of fixed extent 1",
+        ),
+        ({"loops": ["r00"]}, "loops names the axis 'r00', but its axes are d0, d1, r0. Did you mean 'r0'"),
         ({"tile": ["d0", "d0"]}, "tile names d0 twice"),
         ({"merge": [["d0", "d1"]]}, "d0 and d1 cannot merge: some tensor"),
         ({"merge": [["d1", "d0"]]}, "the axes lie in the order d0, d1, r0"),

@@ -14,6 +14,7 @@ from kernels.optimizer.passes.common import share_common_subexpressions
 from kernels.optimizer.passes.dead_code import drop_dead_code
 from kernels.optimizer.passes.decompose import decompose
 from kernels.optimizer.passes.fold import fold_constants
+from kernels.optimizer.pipeline import POLICIES
 
 EDGES = np.array([0.0, -0.0, 1.0001, -3.5, np.inf, -np.inf, np.nan, 1e-45, 70000.0], np.float32)
 
@@ -99,6 +100,49 @@ def test_folded_constants_equal_the_references_at_every_edge(name):
     assert len(folded) < 0.6 * len(graph)
     expected, got = (kernels.reference(each, {}) for each in (graph, folded))
     assert [key for key in expected if not same_bits(expected[key], got[key])] == []
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        *(
+            "w + 1",
+            "w - 1",
+            "w * w",
+            "w / 3",
+            "-w",
+            "abs(w)",
+            "sqrt(w)",
+            "w == 1",
+            "w != 1",
+            "w < 2",
+            "w >= 2",
+        ),
+        *(
+            "transpose(w)",
+            "reshape(w, [4])",
+            "cast(w, f16)",
+            "cast(w, f64)",
+            "cast(k, i8)",
+            "cast(k, f32)",
+            "k * k",
+        ),
+    ],
+)
+def test_what_is_exact_is_folded(expression):
+    text = f"w: f32[2, 2] = [1, 2, 3, 5]; k: i32[2] = [300, -7]; t = {expression}; y = copy(t); return y"
+    assert after(fold_constants, text) == "y = copy(t)"
+    expected, got = (kernels.reference(g, {})["y"] for g in (graph_of(text), fold_constants(graph_of(text))))
+    assert same_bits(expected, got)
+
+
+def test_a_pass_that_breaks_the_graph_is_caught_at_once(monkeypatch):
+    def careless(graph):
+        return dataclasses.replace(graph, instructions=graph.instructions[1:])
+
+    monkeypatch.setitem(POLICIES, "none", dataclasses.replace(POLICIES["none"], passes=[careless]))
+    with pytest.raises(BrokenGraph, match="after careless"):
+        kernels.optimize(graph_of("x: f32[4]; y = abs(-x); return y"), fusion="none")
 
 
 def test_equal_expressions_are_shared_and_each_output_keeps_its_name():

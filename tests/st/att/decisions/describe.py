@@ -24,6 +24,7 @@ CHIPS = {
     "base": kernels.target("base"),
     "v35": kernels.target("v35"),
     "tiny": kernels.target("v35", ub_bytes=8192, cores=3, in_queues=2, vector_ops=4, vector_operands=4),
+    "roomy": kernels.target("base", ub_bytes=1 << 22, cores=2, copy_rows=100, nddma_axes=1),
     "host_2": kernels.target("host", cores=2),
     "host_12": kernels.target("host", cores=12),
 }

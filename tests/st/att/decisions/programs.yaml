@@ -193,3 +193,22 @@ narrowing_prologue:
 crossed_sums:
   graph: "x: f32[n, m]; y = sum(x, axis=0) + sum(x, axis=1, keepdims=True); return y"
   sizes: [[300, 400]]
+
+# Choices that few programs meet.
+deep_product:
+  graph: "a: f64[n, k]; b: f64[k, m]; y = a @ b; return y"
+  sizes: [[600, 256, 128], [600, 257, 129], [47, 5000, 300], [513, 200, 2000], [3, 9000, 1000]]
+product_then_softmax:
+  graph: "a: f32[n, 32]; b: f32[32, 100]; y = softmax(a @ b); return y"
+  sizes: [[2], [3000]]
+many_live_values:
+  graph: >-
+    x: f64[n, m]; a = x - max(x, axis=1, keepdims=True); b = a * x; c = b + a; d = c * b;
+    y = (a + b + c + d) / sum(d, axis=1, keepdims=True); z = sum(y * a * b, axis=1); return y, z
+  sizes: [[9, 1000], [40, 5555], [3, 77777]]
+summed_beside_another_store:
+  graph: "x: f32[n, m]; z: f32[n, m]; c: f32; s = sum(x * c, axis=1); y = z * c; return s, y"
+  sizes: [[2, 100000]]
+tall_column:
+  graph: "x: f32[n, 2]; y = x[:, 0]; return y"
+  sizes: [[3000000]]
