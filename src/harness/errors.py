@@ -7,6 +7,12 @@ class HarnessError(Exception):
     """Bad usage or a bad manifest. The message says where, what, and what to do."""
 
 
+def missing_extra(what: str, extra: str) -> HarnessError:
+    return HarnessError(
+        f"{what} needs the extra `{extra}`. In a checkout of fusion-harness, run: pip install '.[{extra}]'"
+    )
+
+
 def summary(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
 

@@ -9,6 +9,7 @@ SUITES = "suites"
 STATE = "build/harness"
 SCRATCH = f"{STATE}/tmp"
 REPORTS = "build/reports"
+SHARD_FILE = "shard.json"
 COVERAGE = "cov"
 LCOV = f"{COVERAGE}/coverage.info"
 COBERTURA = f"{COVERAGE}/coverage.xml"
@@ -17,10 +18,13 @@ COVERAGE_REPORTS = (LCOV, COBERTURA, os.path.dirname(COVERAGE_PAGE))
 
 _LONGEST_NAME = 180
 _PLAIN_NAME = re.compile(r"\w[\w.+-]{0,100}", re.ASCII)
+_PLAIN_ID = re.compile(f"{_PLAIN_NAME.pattern}(?::{_PLAIN_NAME.pattern})*", re.ASCII)
 
 
 def path_of_id(case_id: str) -> str:
     """A relative path that is this id's alone, whatever the id holds: `st:a:b` gives `st/a/b`."""
+    if _PLAIN_ID.fullmatch(case_id):
+        return case_id.replace(":", "/")
     return "/".join(map(_file_name, case_id.split(":")))
 
 

@@ -287,6 +287,16 @@ class Result(NamedTuple):
     coverage: Sequence[str] = ()
 
 
+class Shard(NamedTuple):
+    """One part of a run, numbered from 1."""
+
+    number: int
+    of: int
+
+    def __str__(self) -> str:
+        return f"{self.number}/{self.of}"
+
+
 class CoverageSettings(NamedTuple):
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
@@ -311,3 +321,4 @@ class Ended(NamedTuple):
 
 
 Event = Started | Result | Ended
+Reporter = Callable[[Event], None]

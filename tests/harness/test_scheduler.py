@@ -57,6 +57,6 @@ def test_each_task_is_done_once_after_its_needs_and_within_the_limits(drawn, job
     uses = {name: frozenset(case.uses) for name, case in tasks.items()}
     plan = Plan(tasks, needs, {}, RESOURCES, uses, {}, {}, {})
     recorder = Recorder(plan, remembered, jobs)
-    schedule(plan, recorder, jobs)
+    schedule(plan, list(tasks)[::-1], recorder, jobs)
     assert sorted(recorder.done) == sorted(tasks)
     assert sorted(recorder.performed) == sorted(tasks.keys() - remembered)

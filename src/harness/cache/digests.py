@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping
+from functools import cache
 from itertools import chain
 from typing import Any
 
@@ -27,15 +28,22 @@ def _plain(value: object) -> Any:
     raise TypeError(f"a {type(value).__name__} is not JSON-like data")
 
 
-_ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=_plain)
+_ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False, default=_plain)
+
+
+def data_text(value: Any, root: str = "") -> str:
+    """One spelling of JSON-like data. Mentions of `root` are alike, wherever the project is."""
+    text = _ENCODER.encode(value)
+    return text.replace(_spelling(root), "\1") if len(root) > 1 else text
+
+
+@cache
+def _spelling(root: str) -> str:
+    return _ENCODER.encode(root)[1:-1]
 
 
 def digest_data(value: Any, root: str = "") -> str:
-    """Digests JSON-like data. Mentions of `root` count alike, wherever the project is."""
-    text = _ENCODER.encode(value)
-    if len(root) > 1:
-        text = text.replace(_ENCODER.encode(root)[1:-1], "\0")
-    return digest_bytes(text.encode())
+    return digest_bytes(data_text(value, root).encode())
 
 
 def digest_parts(parts: Mapping[str, str]) -> str:

@@ -65,6 +65,10 @@ class FileDigests:
     def absolute(self, path: str) -> str:
         return path if path.startswith("/") else f"{self.root}/{path}"
 
+    def knows(self, path: str) -> bool:
+        """Whether it has been hashed before."""
+        return path in self._known
+
     def state(self, path: str) -> FileState:
         absolute = self.absolute(path)
         mode, stamp = _look(absolute)

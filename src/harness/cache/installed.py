@@ -4,18 +4,23 @@ import os
 import re
 import sys
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from harness.cache.files import MISSING
 
 
 def find_program(name: str, search_path: str, cwd: str) -> str | None:
     """The file that a shell in `cwd` would start. Unlike `shutil.which`, relative folders are from `cwd`."""
-    for folder in [""] if "/" in name else search_path.split(os.pathsep):
-        candidate = os.path.join(cwd, folder, name)
+    for candidate in _candidates(name, search_path, cwd):
         if os.access(candidate, os.X_OK) and os.path.isfile(candidate):
             return candidate
     return None
+
+
+@lru_cache(maxsize=1024)
+def _candidates(name: str, search_path: str, cwd: str) -> list[str]:
+    folders = [""] if "/" in name else search_path.split(os.pathsep)
+    return [os.path.join(cwd, folder, name) for folder in dict.fromkeys(folders)]
 
 
 def _normalise(name: str) -> str:

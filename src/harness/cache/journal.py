@@ -10,7 +10,9 @@ from typing import NamedTuple
 from harness.cache.storage import write_atomically
 from harness.layout import STATE
 
-_HEADER = b"harness journal 3"
+_HEADER = b"harness journal 4 of %d"
+_DECODER = json.JSONDecoder()
+_ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=dict)
 _EMPTY: Mapping[str, str] = MappingProxyType({})
 
 
@@ -37,6 +39,15 @@ class Record(NamedTuple):
     ran: Sequence[int] = (0, 0)
     # For a build that runs Make: a digest of the flags and variables that its objects were made under.
     made_under: str = ""
+    # The key under which it last failed, or was forgotten. No shared cache may bring a pass of that back.
+    refuted: str = ""
+    # If the pass was made in another checkout: its name in the shared cache, or else the worker's.
+    borrowed: str = ""
+
+    @property
+    def is_hollow(self) -> bool:
+        """It passed elsewhere and brought no outputs, so whatever else it does has not happened here."""
+        return bool(self.borrowed) and not self.outputs
 
 
 class _Records(Mapping[str, Record]):
@@ -46,7 +57,7 @@ class _Records(Mapping[str, Record]):
         self._lines = lines
 
     def __getitem__(self, case_id: str) -> Record:
-        return Record(*json.loads(self._lines[case_id][9:].decode())[1:])
+        return Record._make(_DECODER.raw_decode(self._lines[case_id].decode(), 9)[0][1:])
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._lines)
@@ -77,7 +88,8 @@ class Journal:
                 header, *lines = file.read().splitlines() or [b""]
         except FileNotFoundError:
             return
-        if header != _HEADER:
+        count = header.rpartition(b" ")[2]
+        if not count.isdigit() or len(count) > 9 or header != _HEADER % int(count) or len(lines) < int(count):
             self.damaged = True
             return
         for line in lines:
@@ -92,14 +104,22 @@ class Journal:
         if self._file is None:
             self._rewrite()
             self._file = os.open(self._path, os.O_WRONLY | os.O_APPEND)
-        body = json.dumps([case_id, *record], separators=(",", ":"), default=dict).encode()
-        line = b"%08x %s" % (zlib.crc32(body), body)
-        self._lines[case_id] = line
-        os.write(self._file, line + b"\n")
+        body = _ENCODER.encode([case_id, *record]).encode()
+        line = self._lines[case_id] = b"%08x %s" % (zlib.crc32(body), body)
+        try:
+            rest = line + b"\n"
+            while rest:
+                rest = rest[os.write(self._file, rest) :]
+        except OSError as error:
+            # The line may have erased a pass, so the file must not be believed without it.
+            os.truncate(self._file, 0)
+            raise OSError(error.errno, error.strerror, self._path) from None
 
     def forget(self, case_id: str) -> None:
-        if case_id in self.records:
-            self.put(case_id, Record("it was forgotten", made=self.records[case_id].made))
+        if record := self.records.get(case_id):
+            self.put(
+                case_id, Record("it was forgotten", made=record.made, refuted=record.key or record.refuted)
+            )
 
     def close(self) -> None:
         """Drops superseded lines, so that cutting the file short can never bring an erased pass back."""
@@ -110,4 +130,4 @@ class Journal:
         self._file = None
 
     def _rewrite(self) -> None:
-        write_atomically(self._path, b"\n".join([_HEADER, *self._lines.values(), b""]))
+        write_atomically(self._path, b"\n".join([_HEADER % len(self._lines), *self._lines.values(), b""]))

@@ -42,20 +42,27 @@ class Snapshots:
     def __init__(self, files: FileDigests) -> None:
         self.files = files
         self._recent: dict[str, Snapshot] = {}
+        self._earlier: dict[str, Snapshot] = {}
         self._kept: set[str] = set()
         self._review: Review | None = None
 
     def recent(self, pattern: str) -> Snapshot:
-        if pattern not in self._recent:
-            self._recent[pattern] = self.take(pattern)
-        return self._recent[pattern]
+        if (snapshot := self._recent.get(pattern)) is None:
+            snapshot = self._earlier.get(pattern)
+            if snapshot is None or not self._is_vouched_for(snapshot):
+                snapshot = self.take(pattern)
+            self._recent[pattern] = self._earlier[pattern] = snapshot
+        return snapshot
+
+    def _is_vouched_for(self, snapshot: Snapshot) -> bool:
+        witnesses, absolute = snapshot.witnesses.items(), self.files.absolute
+        return bool(witnesses) and all(stamp_of(absolute(path)) == stamp for path, stamp in witnesses)
 
     def recent_review(self) -> "Review":
-        if self._review is None:
-            from harness.cache.sightings import Review
+        from harness.cache.sightings import Review
 
-            self._review = Review(self.files)
-        return self._review
+        review = self._review = self._review or Review(self.files)
+        return review
 
     def expire(self) -> None:
         self._recent = {}
@@ -63,6 +70,9 @@ class Snapshots:
 
     def take(self, pattern: str) -> Snapshot:
         now = time.time_ns()
+        if (state := self.files.state(pattern)).stamp:
+            witnesses = {pattern: state.stamp} if is_settled(state.stamp, now) else {}
+            return Snapshot(pattern, state.digest, {pattern: state}, {}, pattern, witnesses)
         search = Search(self.files.root, pattern)
         files = {path: self.files.state(path) for path in search.paths}
         stamps = {path: search.listings.get(path, (state.stamp,))[0] for path, state in files.items()}
@@ -75,8 +85,7 @@ class Snapshots:
 
     def disturbed(self, before: Snapshot, busy_folders: Container[str]) -> str | None:
         """A path that has changed since the snapshot was taken, even if it has been put back."""
-        witnesses = before.witnesses.items()
-        if witnesses and all(stamp_of(self.files.absolute(path)) == stamp for path, stamp in witnesses):
+        if self._is_vouched_for(before):
             return None
         after = self.take(before.pattern)
         if after.files != before.files:

@@ -3,17 +3,28 @@
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from harness.cache import storage
 from harness.cache.digests import digest_bytes, digest_data, digest_file
+from harness.cache.mentions import mentions
+from harness.cache.shared import SharedCache
 from harness.layout import STATE
 from harness.model import Produce, Stage
 
-_VERSION = "1"
-_VERDICT = "verdict-"
+_VERSION = "2"
+_VERDICT = "-verdict"
+_DAMAGED = "damaged"
+_IN_SHARED = "stage"
+
+
+class _Record(NamedTuple):
+    # As JSON, so that a fresh value and a reused one cannot differ in type.
+    value: str
+    digests: Mapping[str, str]
 
 
 class Stages(NamedTuple):
@@ -26,43 +37,82 @@ class Stages(NamedTuple):
     root: str
     pending: str
     # What the case depends on that its kind cannot see, and so cannot put in a key.
-    salt: str
-    verdict_salt: str
+    salt: Any
+    verdict_salt: Any
     reuse: bool
+    # The folder of --cache.
+    cache: str
 
     def get(self, name: str, key: Any, produce: Produce, verdict: bool, log: Callable[[str], None]) -> Stage:
         record_name = digest_data([name, key, self.verdict_salt if verdict else self.salt], self.root)
-        record_name = _VERDICT + record_name if verdict else record_name
-        if self.reuse:
-            for folder in (self._records, self.pending):
-                record = storage.load(f"{folder}/{record_name}", _VERSION)
-                if record and all(self._is_intact(*entry) for entry in record[1].items()):
-                    log(f"stage {name}: reused")
-                    return self._stage(*record, cached=True)
+        record_name += _VERDICT * verdict
+        if self.reuse and (record := self._own(record_name) or self._borrowed(record_name)):
+            log(f"stage {name}: reused")
+            return self._stage(record, cached=True)
         try:
             value, files = produce()
         finally:
             log(f"stage {name}: ran")
-        # Through JSON now, so that a fresh value and a reused one cannot differ in type.
-        record = (json.dumps(value), {name: self._store(name, content) for name, content in files.items()})
+        record = _Record(json.dumps(value), {name: self._store(name, each) for name, each in files.items()})
         storage.save(f"{self.pending}/{record_name}", _VERSION, record)
-        return self._stage(*record, cached=False)
+        return self._stage(record, cached=False)
 
-    def commit(self, *, verdicts: bool) -> None:
-        if not os.path.isdir(self.pending):
+    def commit(self, *, verdicts: bool) -> bool:
+        """Returns whether a verdict was among them."""
+        names = os.listdir(self.pending) if os.path.isdir(self.pending) else []
+        if _DAMAGED in names:
+            names.remove(_DAMAGED)
+            storage.warn_of_damage(os.fsdecode(Path(self.pending, _DAMAGED).read_bytes()))
+        names = [name for name in names if verdicts or not name.endswith(_VERDICT)]
+        for name in names:
+            if self.cache:
+                with suppress(OSError):  # The run says so once, when it cannot save a pass there either.
+                    self._lend(name)
+            os.makedirs(self._records, exist_ok=True)
+            os.replace(f"{self.pending}/{name}", f"{self._records}/{name}")
+        return any(name.endswith(_VERDICT) for name in names)
+
+    def _own(self, name: str) -> _Record | None:
+        for folder in (self._records, self.pending):
+            record: _Record | None = storage.load(f"{folder}/{name}", _VERSION, self._note_damage)
+            if record and all(self._is_intact(*entry) for entry in record.digests.items()):
+                return record
+        return None
+
+    def _borrowed(self, name: str) -> _Record | None:
+        shared = SharedCache(self.cache, self._note_damage)
+        record: _Record | None = shared.load(name, _IN_SHARED) if self.cache else None
+        for file, digest in record.digests.items() if record else ():
+            if (content := shared.get(digest)) is None:
+                return None
+            self._store(file, content)
+        if record:
+            storage.save(f"{self.pending}/{name}", _VERSION, record)
+        return record
+
+    def _lend(self, name: str) -> None:
+        """Unless it speaks of this checkout, which would lead another to use our files."""
+        record: _Record | None = storage.load(f"{self.pending}/{name}", _VERSION)
+        if record is None:
             return
-        os.makedirs(self._records, exist_ok=True)
-        for name in os.listdir(self.pending):
-            if verdicts or not name.startswith(_VERDICT):
-                os.replace(f"{self.pending}/{name}", f"{self._records}/{name}")
+        contents = [Path(self._blob(*entry)).read_bytes() for entry in record.digests.items()]
+        if not any(mentions(content, self.root) for content in (record.value.encode(), *contents)):
+            shared = SharedCache(self.cache)
+            for content in contents:
+                shared.put(content)
+            shared.save(name, _IN_SHARED, record)
+
+    def _note_damage(self, path: str) -> None:
+        """For the main process to report: what a worker prints goes only to the case's log."""
+        storage.write_atomically(f"{self.pending}/{_DAMAGED}", os.fsencode(path))
 
     @property
     def _records(self) -> str:
         return f"{self.root}/{STATE}/stages"
 
-    def _stage(self, value: str, digests: dict[str, str], *, cached: bool) -> Stage:
-        files = {name: Path(self._blob(name, digest)) for name, digest in digests.items()}
-        return Stage(json.loads(value), files, digests, cached)
+    def _stage(self, record: _Record, *, cached: bool) -> Stage:
+        files = {name: Path(self._blob(name, digest)) for name, digest in record.digests.items()}
+        return Stage(json.loads(record.value), files, record.digests, cached)
 
     def _blob(self, name: str, digest: str) -> str:
         # Compilers and loaders go by the suffix.
@@ -71,9 +121,12 @@ class Stages(NamedTuple):
 
     def _is_intact(self, name: str, digest: str) -> bool:
         try:
-            return digest_file(self._blob(name, digest)) == digest
+            if digest_file(self._blob(name, digest)) == digest:
+                return True
         except OSError:
             return False
+        self._note_damage(self._blob(name, digest))
+        return False
 
     def _store(self, name: str, content: bytes) -> str:
         digest = digest_bytes(content)

@@ -3,39 +3,66 @@
 import os
 import pickle
 import shutil
+import sys
 import threading
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-_FORMAT = b"harness 1\n"
+_MAGIC = b"harness "
 
 
 def write_atomically(path: str, content: bytes, mode: int = 0o666) -> None:
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    temporary = f"{path}.{os.getpid()}.{threading.get_native_id()}.tmp"
-    with open(temporary, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-        file.write(content)
-    os.replace(temporary, path)
+    # Processes in different containers may share both a folder and their ids.
+    temporary = f"{path}.{threading.get_native_id()}.{os.urandom(4).hex()}.tmp"
+    try:
+        with open(open_new(temporary, mode), "wb") as file:
+            file.write(content)
+        os.replace(temporary, path)
+    except OSError as error:
+        with suppress(OSError):
+            os.unlink(temporary)
+        raise OSError(error.errno, error.strerror, path) from None
+
+
+def open_new(path: str, mode: int = 0o666) -> int:
+    """An empty file to write to. Its folder is made if need be."""
+    flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+    try:
+        return os.open(path, flags, mode)
+    except FileNotFoundError:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        return os.open(path, flags, mode)
 
 
 def save(path: str, version: str, value: object) -> None:
-    body = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
-    write_atomically(path, _header(version, body) + body)
+    body = b"%s\n%s" % (version.encode(), pickle.dumps(value, pickle.HIGHEST_PROTOCOL))
+    write_atomically(path, _seal(body) + body)
 
 
-def load(path: str, version: str) -> Any:
-    """What `save` wrote under this version, or None if it is missing, damaged or of another version."""
+def warn_of_damage(path: str) -> None:
+    print(f"warning: {path} is damaged. What it held will be made again.", file=sys.stderr)
+
+
+def load(path: str, version: str, on_damage: Callable[[str], None] = warn_of_damage) -> Any:
+    """What `save` wrote under this version, or else None. A damaged file is removed."""
     try:
         with open(path, "rb") as file:
-            header, body = file.read(len(_header(version, b""))), file.read()
+            seal, body = file.read(len(_seal(b""))), file.read()
     except OSError:
         return None
-    return pickle.loads(body) if header == _header(version, body) else None
+    if seal != _seal(body):
+        with suppress(OSError):
+            os.unlink(path)
+        on_damage(path)
+        return None
+    heading = version.encode() + b"\n"
+    return pickle.loads(memoryview(body)[len(heading) :]) if body.startswith(heading) else None
 
 
-def _header(version: str, body: bytes) -> bytes:
-    return b"%s%s\n%08x" % (_FORMAT, version.encode(), zlib.crc32(body))
+def _seal(body: bytes) -> bytes:
+    return b"%s%08x " % (_MAGIC, zlib.crc32(body))
 
 
 def remove_tree(path: str) -> None:

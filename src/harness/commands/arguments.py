@@ -1,11 +1,11 @@
 """Reads the selectors, options and params of a command line."""
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from harness.engine.options import Options
+from harness.engine.options import Options, cores
 from harness.errors import HarnessError, suggestion
+from harness.model import Shard
 
 
 class Request(NamedTuple):
@@ -16,6 +16,8 @@ class Request(NamedTuple):
     failed_only: bool = False
     verbose: bool = False
     options: Options = Options()
+    shard: Shard | None = None
+    cluster: str = ""
 
 
 def parse(program: str, arguments: Sequence[str], *, selects: bool = True, runs: bool = False) -> Request:
@@ -27,7 +29,7 @@ def parse(program: str, arguments: Sequence[str], *, selects: bool = True, runs:
         return request._replace(options=request.options._replace(arguments=tuple(arguments[split + 1 :])))
     if selects and not any(word.startswith("-") for word in arguments):
         # argparse would take a twentieth of a run with nothing to do.
-        return Request(arguments, {}, options=Options(jobs=_cores()))
+        return Request(arguments, {}, options=Options(jobs=cores()))
     from harness.commands.parser import make_parser
 
     known, rest = make_parser(program, selects=selects, runs=runs).parse_known_args(arguments)
@@ -46,11 +48,13 @@ def parse(program: str, arguments: Sequence[str], *, selects: bool = True, runs:
             raise HarnessError(f"`{program}` takes no selector, but got '{word}'.")
     if not selects:
         return Request(selectors, params)
-    request = Request(selectors, params, known.tag or (), known.variant or (), known.failed)
+    request = Request(
+        selectors, params, known.tag or (), known.variant or (), known.failed, shard=known.shard
+    )
     if not runs:
-        return request._replace(options=Options(_cores(), covered=known.cov))
+        return request._replace(options=Options(cores(), covered=known.cov))
     options = Options(
-        known.j or _cores(),
+        known.j or cores(),
         known.force,
         known.x,
         known.repeat,
@@ -58,9 +62,11 @@ def parse(program: str, arguments: Sequence[str], *, selects: bool = True, runs:
         known.build_only,
         known.update,
         known.cov,
+        cache=known.cache or "",
+        cache_bytes=known.cache_size,
     )
-    return request._replace(verbose=known.v, options=options)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if known.cache_size is not None and not known.cache:
+        raise HarnessError("--cache-size caps a shared cache. Name its folder with --cache DIR.")
+    if known.cluster and known.update:
+        raise HarnessError("--update would rewrite the workers' golden files. Leave out --cluster.")
+    return request._replace(verbose=known.v, options=options, cluster=known.cluster or "")

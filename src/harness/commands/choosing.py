@@ -4,6 +4,9 @@ from collections.abc import Iterable
 
 from harness.cache import storage
 from harness.commands.arguments import Request
+from harness.engine.plan import make_plan
+from harness.engine.shards import share_of
+from harness.engine.workspace import Workspace
 from harness.errors import HarnessError, choices
 from harness.layout import STATE, SUITES
 from harness.manifest.project import Project
@@ -39,6 +42,13 @@ def choose(project: Project, request: Request) -> list[Case]:
         failures = last_failures(project.root)
         chosen = [case for case in chosen if case.id in failures]
     return chosen
+
+
+def choose_with_shard(workspace: Workspace, project: Project, request: Request) -> list[Case]:
+    chosen = choose(project, request)
+    if request.shard is None:
+        return chosen
+    return share_of(make_plan(project, workspace.kinds, chosen), chosen, request.shard)
 
 
 def _require(option: str, value: str, present: set[str]) -> None:

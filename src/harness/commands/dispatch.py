@@ -15,12 +15,14 @@ _COMMANDS = {
     "list": "print case ids, one a line",
     "why": "say what would run, and what changed",
     "exec": "run one case on the terminal, perhaps under a program: exec CASE [-- gdb --args]",
+    "watch": "run the selection, and again on each save",
+    "merge": "join the build/reports/ folders of shards: merge FOLDER...",
     "lint": "check the manifests",
     "schema": "print the JSON Schema of manifests, for editors",
     "init": "start suites/ and doit's settings here, from a CMake or pytest project",
     "clean": "remove what the harness made, and nothing else",
 }
-_WITH_OPTIONS = ("run", "list", "why", "lint")
+_WITH_OPTIONS = ("run", "watch", "list", "why", "lint")
 _USAGE = "\n".join(
     ["usage: harness COMMAND [SELECTOR...] [OPTIONS]", ""]
     + [f"  {name:<6} {purpose}" for name, purpose in _COMMANDS.items()]
@@ -65,7 +67,7 @@ def _harness_command(root: str | None, arguments: Sequence[str]) -> int:
     if name not in _COMMANDS:
         raise HarnessError(f"unknown command '{name}'.{choices(name, _COMMANDS)}")
     if asks_for_help:
-        print(help_text(f"harness {name}", selects=name != "lint", runs=name == "run"))
+        print(help_text(f"harness {name}", selects=name != "lint", runs=name in ("run", "watch")))
         return SUCCESS
     if name == "run":
         return _run(root, "dodo.py", "harness run", rest)
@@ -75,6 +77,14 @@ def _harness_command(root: str | None, arguments: Sequence[str]) -> int:
         from harness.commands.executing import execute
 
         return _in_project(root, lambda workspace: execute(workspace, rest))
+    if name == "watch":
+        from harness.commands.watching import watch
+
+        return _in_project(root, lambda workspace: watch(workspace, rest))
+    if name == "merge":
+        from harness.commands.merging import merge
+
+        return merge(root or os.getcwd(), rest)
     if name in ("init", "schema") and rest:
         raise HarnessError(f"`harness {name}` takes no arguments.")
     if name == "init":

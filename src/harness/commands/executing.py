@@ -13,6 +13,7 @@ from harness.cache.journal import Journal
 from harness.cache.lock import project_lock
 from harness.commands.arguments import Request, parse
 from harness.commands.exits import FAILURE, INTERRUPTED
+from harness.commands.signals import stopping_on_signals
 from harness.engine.execution import Execution
 from harness.engine.jobs import make_job
 from harness.engine.options import Options
@@ -35,6 +36,8 @@ def execute(workspace: Workspace, arguments: Sequence[str]) -> int:
     request, wrapper = parse("harness exec", arguments[:end]), arguments[end + 1 :]
     if request.options.covered:
         raise HarnessError("`harness exec` collects no coverage. Use `harness run CASE --cov`.")
+    if request.shard:
+        raise HarnessError("`harness exec` runs one case, so it takes no --shard.")
     project = workspace.load(request.params)
     work = _prepare(workspace, project, _one_case(project, request), request.options)
     if isinstance(work, int):
@@ -70,11 +73,12 @@ def _one_case(project: Project, request: Request) -> Case:
 def _prepare(workspace: Workspace, project: Project, case: Case, options: Options) -> Work | int:
     """The case, once what it needs is done. Or else the exit status."""
     plan = make_plan(project, workspace.kinds, [case])
-    needed = plan._replace(tasks={name: task for name, task in plan.tasks.items() if name != case.id})
+    needed = [name for name in plan.tasks if name != case.id]
     with project_lock(workspace.root), closing(Journal(workspace.root)) as journal:
-        with closing(Terminal(workspace.root, len(needed.tasks), False, [case.id], ())) as terminal:
-            execution = Execution(workspace, needed, journal, options, [terminal])
-            execution.run()
+        with closing(Terminal(workspace.root, len(needed), False, [case.id], ())) as terminal:
+            execution = Execution(workspace, plan, journal, options, [terminal])
+            with stopping_on_signals(execution.interrupt):
+                execution.run(needed)
         if execution.interrupted:
             return INTERRUPTED
         found = Triage(workspace, plan, journal, options._replace(force=True)).examine(

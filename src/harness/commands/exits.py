@@ -1,9 +1,11 @@
 """Exit statuses, and the one place where an error becomes a message."""
 
+import errno
 import io
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 
 from harness.errors import HarnessError
 
@@ -30,6 +32,14 @@ def guarded(command: Callable[[], int]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILURE
     except OSError as error:
-        print(f"the harness cannot go on: {error}", file=sys.stderr)
+        with suppress(OSError):  # That may be the very file that is full.
+            print(_account_of(error), file=sys.stderr)
         return FAILURE
     return status
+
+
+def _account_of(error: OSError) -> str:
+    if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return f"the harness cannot go on: {error}"
+    what = f"cannot write {error.filename or 'its output'}: {error.strerror}"
+    return f"the disk is full, so the harness {what}. Free some space, and run again."

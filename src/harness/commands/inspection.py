@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 
 from harness.commands.arguments import parse
-from harness.commands.choosing import choose
+from harness.commands.choosing import choose_with_shard
 from harness.commands.exits import SUCCESS
 from harness.engine.forecast import forecast
 from harness.engine.plan import make_plan
@@ -17,7 +17,8 @@ from harness.model import Case
 
 def list_cases(workspace: Workspace, arguments: Sequence[str]) -> int:
     request = parse("harness list", arguments)
-    for case in choose(workspace.load(request.params), request):
+    project = workspace.load(request.params)
+    for case in choose_with_shard(workspace, project, request):
         if request.selectors or not case.is_build:
             print(case.id)
     return SUCCESS
@@ -26,7 +27,9 @@ def list_cases(workspace: Workspace, arguments: Sequence[str]) -> int:
 def why(workspace: Workspace, arguments: Sequence[str]) -> int:
     request = parse("harness why", arguments)
     project = workspace.load(request.params, covered=request.options.covered)
-    for each in forecast(workspace, make_plan(project, workspace.kinds, choose(project, request))):
+    for each in forecast(
+        workspace, make_plan(project, workspace.kinds, choose_with_shard(workspace, project, request))
+    ):
         print(f"{each.case.id}: {each.text}")
     return SUCCESS
 

@@ -1,9 +1,11 @@
 """The options of the commands, as an argparse parser."""
 
 import argparse
+import re
 from typing import NoReturn
 
 from harness.errors import HarnessError
+from harness.model import Shard
 
 _SELECTORS = (
     "A selector is a group, a suite, a case id, a prefix that ends before a colon, a glob, a bare case name, "
@@ -30,6 +32,26 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+def _shard(text: str) -> Shard:
+    found = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise argparse.ArgumentTypeError(f"'{text}' is no shard. Write I/N with I from 1 to N, as in 2/4")
+    return Shard(int(found[1]), int(found[2]))
+
+
+def _size(text: str) -> int:
+    found = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?([KMGT]?)(?:i?B)?", text, re.IGNORECASE)
+    if not found:
+        raise argparse.ArgumentTypeError(f"'{text}' is no size. Write it as in 500M or 20G")
+    return int(float(found[1]) * (1 << 10 * " KMGT".index(found[2].upper() or " ")))
+
+
+def _text(text: str) -> str:
+    if not text:
+        raise argparse.ArgumentTypeError("it is empty")
+    return text
+
+
 def make_parser(program: str, *, selects: bool = True, runs: bool = False) -> argparse.ArgumentParser:
     usage = f"{program}{' [SELECTOR...]' * selects} [OPTIONS] [--PARAM=VALUE...]{' [-- ARGS]' * runs}"
     parser = Parser(
@@ -42,9 +64,15 @@ def make_parser(program: str, *, selects: bool = True, runs: bool = False) -> ar
         parser.add_argument(
             "-c", "--cov", action="store_true", help="with coverage, which has its own passes"
         )
+        parser.add_argument("--shard", type=_shard, metavar="I/N", help="one of N stable parts, from 1")
     if runs:
         parser.add_argument("-j", type=_positive, metavar="N", help="workers; all cores by default")
         parser.add_argument("--repeat", type=_positive, metavar="N", help="run each case N times")
+        parser.add_argument("--cache", type=_text, metavar="DIR", help="a cache shared between checkouts")
+        parser.add_argument("--cache-size", type=_size, metavar="SIZE", help="its cap; 5G by default")
+        parser.add_argument(
+            "--cluster", type=_text, metavar="ADDRESS", help="a Dask scheduler to run cases on"
+        )
         for switch, meaning in _SWITCHES.items():
             parser.add_argument(switch, action="store_true", help=meaning)
     return parser

@@ -1,8 +1,10 @@
 """The coverage of one source file, in any language, and the totals over many."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from itertools import starmap, zip_longest
+from operator import add
+from typing import Literal, NamedTuple
 
 
 class CoverageError(Exception):
@@ -21,9 +23,31 @@ class Function:
 class FileCoverage:
     """By line number: how often the line ran, and how often each way out of it was taken."""
 
+    # coverage.py says only whether something ran. An estimate is for C that was never compiled.
+    source: Literal["coverage.py", "gcov", "estimate"]
     lines: dict[int, int] = field(default_factory=dict)
     branches: dict[int, list[int]] = field(default_factory=dict)
     functions: dict[str, Function] = field(default_factory=dict)
+
+    def add(self, other: "FileCoverage") -> None:
+        """Takes in the counts of another object or another shard."""
+        join: Callable[[int, int], int] = add if self.source == "gcov" else max
+        for number, count in other.lines.items():
+            self.lines[number] = join(self.lines.get(number, 0), count)
+        for number, ways in other.branches.items():
+            pairs = zip_longest(self.branches.get(number, ()), ways, fillvalue=0)
+            self.branches[number] = list(starmap(join, pairs))
+        if other.functions:
+            self._add_functions(other, join)
+
+    def _add_functions(self, other: "FileCoverage", join: Callable[[int, int], int]) -> None:
+        """A constructor or a destructor has several symbols, but is one function to its reader."""
+        known = {(function.name, function.line): function for function in self.functions.values()}
+        for key, function in other.functions.items():
+            place = function.name, function.line
+            if place not in known:
+                known[place] = self.functions.setdefault(key, Function(*place))
+            known[place].calls = join(known[place].calls, function.calls)
 
 
 class Ratio(NamedTuple):

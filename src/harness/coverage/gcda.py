@@ -1,12 +1,12 @@
-"""Adds up .gcda files, as a program does when it finds one from an earlier run.
+"""Adds up .gcda files, as a program does when it finds an earlier run's, and fits them to another build.
 
 gcov-tool would take a process and a folder for each case. The format is that of gcc's `gcov-io.h`.
 """
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
-_ARCS, _SUMMARY = 0x01A10000, 0xA1000000
+_FUNCTION, _ARCS, _SUMMARY = 0x01000000, 0x01A10000, 0xA1000000
 _RECORD = struct.Struct("=Ii")
 
 
@@ -34,6 +34,41 @@ def summed(contents: Iterable[bytes]) -> list[bytes]:
     return [_joined(outline, iter(totals)) for outline, totals in sums.items()]
 
 
+def functions_in(notes: bytes) -> list[bytes]:
+    """How a .gcno file knows each function: a number, a checksum of its place, and one of its flow."""
+    position, unit = _layout(notes)
+    # Past the folder's name, and a flag.
+    position += 4 + struct.unpack_from("=I", notes, position)[0] * unit + 4
+    return [notes[start : start + 12] for tag, start, _ in _spans(notes, position, unit) if tag == _FUNCTION]
+
+
+def fitted(content: bytes, theirs: Sequence[bytes], notes: bytes) -> bytes | None:
+    """Counts from a build of the same source at another path, as if they were of the build of `notes`.
+
+    A function's number and place depend on its file's path. None if the two builds differ in more.
+    """
+    ours = functions_in(notes)
+    if content[4:8] != notes[4:8] or [each[8:] for each in theirs] != [each[8:] for each in ours]:
+        return None
+    names, result = dict(zip(theirs, ours, strict=True)), bytearray(content)
+    result[8:12] = notes[8:12]
+    for tag, start, end in _spans(content, *_layout(content)):
+        if tag == _FUNCTION and end > start:
+            if content[start:end] not in names:
+                return None
+            result[start:end] = names[content[start:end]]
+    return bytes(result)
+
+
+def _spans(content: bytes, position: int, unit: int) -> Iterator[tuple[int, int, int]]:
+    """Each record's tag, and where its data starts and ends. A negative length stands for that many zeros."""
+    while position + _RECORD.size <= len(content):
+        tag, length = _RECORD.unpack_from(content, position)
+        start = position + _RECORD.size
+        position = start + max(length, 0) * unit
+        yield tag, start, position
+
+
 def _layout(content: bytes) -> tuple[int, int]:
     """The bytes of the header, and of the unit that records' lengths are in."""
     return (16, 1) if gcc_release(content) >= 12 else (12, 4)
@@ -41,20 +76,16 @@ def _layout(content: bytes) -> tuple[int, int]:
 
 def _records(content: bytes) -> Iterator[bytes | list[int]]:
     """The counts of each function, and as bytes all else but the number of runs."""
-    position, unit = _layout(content)
-    yield content[:position]
-    while position + _RECORD.size <= len(content):
-        tag, length = _RECORD.unpack_from(content, position)
-        start = position + _RECORD.size
-        # A negative length stands for that many zeros.
-        end = start + max(length, 0) * unit
+    header, unit = _layout(content)
+    # The object's checksum, which gcov passes over, differs from one checkout to the next.
+    yield content[:12].ljust(header, b"\0")
+    for tag, start, end in _spans(content, header, unit):
         if tag == _ARCS:
-            words = struct.unpack_from(f"={length * unit // 4}I", content, start) if length > 0 else ()
+            words = struct.unpack_from(f"={(end - start) // 4}I", content, start)
             counts = [low | high << 32 for low, high in zip(words[::2], words[1::2], strict=True)]
-            yield counts or [0] * (-length * unit // 8)
+            yield counts or [0] * (-_RECORD.unpack_from(content, start - _RECORD.size)[1] * unit // 8)
         elif tag != _SUMMARY:
-            yield content[position:end]
-        position = end
+            yield content[start - _RECORD.size : end]
 
 
 def _joined(outline: tuple[bytes | int, ...], totals: Iterator[list[int]]) -> bytes:

@@ -8,7 +8,6 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -27,13 +26,12 @@ def native_coverage(
     with ThreadPoolExecutor(jobs) as pool:
         for entries in pool.map(partial(_read_object, scope), sorted(counters.items())):
             for path, entry in entries:
-                _add(files.setdefault(path, FileCoverage()), entry)
+                _add(files.setdefault(path, FileCoverage("gcov")), entry)
     for path in {*sources, *files}:
         text = Path(scope.root, path).read_text(errors="replace")
-        file = files.setdefault(
-            path, FileCoverage(dict.fromkeys(() if path in files else likely_statements(text), 0))
-        )
-        _drop(file, excluded_lines(text))
+        if path not in files:
+            files[path] = FileCoverage("estimate", dict.fromkeys(likely_statements(text), 0))
+        _drop(files[path], excluded_lines(text))
     return files
 
 
@@ -78,23 +76,16 @@ def _gcov(release: int) -> str:
 def _add(file: FileCoverage, entry: Any) -> None:
     """A line comes once for each instance of its template. Exceptions' ways out of it are left out."""
     for line in entry["lines"]:
-        number = line["line_number"]
-        file.lines[number] = file.lines.get(number, 0) + max(line["count"], 0)
-        taken = [max(branch["count"], 0) for branch in line["branches"]]
+        number, taken = line["line_number"], [max(branch["count"], 0) for branch in line["branches"]]
         throws = [branch["throw"] for branch in line["branches"]]
         # After a call that may throw, gcov lists the plain return and then the throw.
         ways = [count for n, count in enumerate(taken) if not any(throws[n : n + 2])]
-        if ways:
-            file.branches[number] = list(
-                map(sum, zip_longest(file.branches.get(number, ()), ways, fillvalue=0))
-            )
-    # A constructor or a destructor has several symbols, but is one function to its reader.
-    known = {(function.name, function.line): function for function in file.functions.values()}
-    for each in entry["functions"]:
-        place = each["demangled_name"], each["start_line"]
-        if place not in known:
-            known[place] = file.functions.setdefault(each["name"], Function(*place))
-        known[place].calls += each["execution_count"]
+        file.add(FileCoverage("gcov", {number: max(line["count"], 0)}, {number: ways} if ways else {}))
+    functions = {
+        each["name"]: Function(each["demangled_name"], each["start_line"], each["execution_count"])
+        for each in entry["functions"]
+    }
+    file.add(FileCoverage("gcov", functions=functions))
 
 
 def _drop(file: FileCoverage, lines: set[int]) -> None:

@@ -36,12 +36,12 @@ def python_coverage(root: str, sources: Sequence[str], arcs: Arcs) -> dict[str, 
 
 def _read_lcov(root: str, text: str) -> dict[str, FileCoverage]:
     files: dict[str, FileCoverage] = {}
-    file = FileCoverage()
+    file = FileCoverage("coverage.py")
     for line in text.splitlines():
         tag, _, rest = line.partition(":")
         fields = rest.split(",")
         if tag == "SF":
-            file = files.setdefault(relative(root, os.path.abspath(rest)), FileCoverage())
+            file = files.setdefault(relative(root, os.path.abspath(rest)), FileCoverage("coverage.py"))
         elif tag == "DA":
             file.lines[int(fields[0])] = int(fields[1])
         elif tag == "BRDA":

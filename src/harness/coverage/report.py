@@ -1,9 +1,9 @@
 """Merges the measurements of a run's cases into its coverage reports, and judges them."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
-from harness.coverage.files import CoverageError, Ratio
+from harness.coverage.files import CoverageError, FileCoverage, Ratio
 from harness.coverage.formats import write_reports
 from harness.coverage.native import native_coverage
 from harness.coverage.python import python_coverage
@@ -13,10 +13,10 @@ from harness.coverage.tracing import Arcs
 from harness.model import CoverageSummary
 
 
-def report(
-    scope: Scope, measurements: Iterable[Measurement], notes: Iterable[str], least: float | None, jobs: int
-) -> CoverageSummary:
-    """`notes` are the .gcno files of the run's builds, and `least` is `fail_under` if it is judged."""
+def measured_files(
+    scope: Scope, measurements: Iterable[Measurement], notes: Iterable[str], jobs: int
+) -> dict[str, FileCoverage]:
+    """`notes` are the .gcno files of the run's builds. Raises `CoverageError`."""
     arcs: Arcs = {}
     counters: dict[str, list[bytes]] = {path: [] for path in notes}
     for measurement in measurements:
@@ -25,25 +25,27 @@ def report(
         for path, content in measurement.counters.items():
             counters.setdefault(path.removesuffix(".gcda") + ".gcno", []).append(content)
     sources = scope.sources()
+    # A script that ran need not end in .py.
+    scripts = sorted({*(path for path in sources if path.endswith(".py")), *arcs})
+    native = [path for path in sources if not path.endswith(".py")]
+    return python_coverage(scope.root, scripts, arcs) | native_coverage(scope, native, counters, jobs)
+
+
+def report(
+    root: str, files: Mapping[str, FileCoverage], least: float | None, is_whole: bool = True
+) -> CoverageSummary:
+    """`least` is `fail_under` if it is judged. A shard's report is not whole, and may well be empty."""
+    files = {path: file for path, file in files.items() if file.lines}
+    if not files:
+        empty = "the report is empty: no file of `coverage.include` holds Python, C or C++ code."
+        return CoverageSummary("", empty * is_whole)
     try:
-        # A script that ran need not end in .py.
-        files = python_coverage(
-            scope.root, sorted({*(path for path in sources if path.endswith(".py")), *arcs}), arcs
-        )
-        files |= native_coverage(
-            scope, [path for path in sources if not path.endswith(".py")], counters, jobs
-        )
-        files = {path: file for path, file in files.items() if file.lines}
-        if not files:
-            raise CoverageError(
-                "the report is empty: no file of `coverage.include` holds Python, C or C++ code."
-            )
-        write_reports(scope.root, files)
+        write_reports(root, files)
     except CoverageError as error:
         return CoverageSummary("", str(error))
     lines = Ratio.of(count for file in files.values() for count in file.lines.values())
     branches = Ratio.of(count for file in files.values() for own in file.branches.values() for count in own)
-    return CoverageSummary(f"lines {lines}, branches {branches}", _objection(lines, least))
+    return CoverageSummary(f"lines {lines}, branches {branches}", _objection(lines, least) * is_whole)
 
 
 def _objection(lines: Ratio, least: float | None) -> str:

@@ -5,10 +5,12 @@ import os
 import pickle
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from harness.cache import storage
 from harness.cache.digests import digest_bytes
+from harness.coverage import gcda
 from harness.coverage.scope import Scope
 from harness.coverage.tracing import Arcs, arcs_in
 from harness.layout import STATE, relative
@@ -54,6 +56,36 @@ class Store:
             name: Part(*(sum(own, ()) for own in zip(*parts, strict=True))) for name, parts in found.items()
         }
 
+    def exported(self, digest: str) -> bytes | None:
+        """For `adopt` in another checkout. Its builds must be as they were when it was measured."""
+        if (measurement := self.load(digest)) is None:
+            return None
+        notes = {path: self._notes(path) for path in measurement.counters}
+        arcs = {path: sorted(own) for path, own in measurement.arcs.items()}
+        counters = {
+            path: (own, gcda.functions_in(notes[path]))
+            for path, own in measurement.counters.items()
+            if notes[path]
+        }
+        return pickle.dumps((arcs, counters))
+
+    def adopt(self, exported: bytes) -> str | None:
+        """Returns its digest here, or None if this checkout's builds are not of the same sources."""
+        arcs, theirs = pickle.loads(exported)
+        counters = {}
+        for path, (content, functions) in theirs.items():
+            if (notes := self._notes(path)) and (own := gcda.fitted(content, functions, notes)):
+                counters[path] = own
+            elif notes:
+                return None
+        return self._save(Measurement({path: set(own) for path, own in arcs.items()}, counters))
+
+    def _notes(self, counters: str) -> bytes:
+        """Empty if a test built the object for itself, and removed it."""
+        with suppress(OSError):
+            return Path(self._root, counters.removesuffix(".gcda") + ".gcno").read_bytes()
+        return b""
+
     def keep_only(self, digests: Collection[str]) -> None:
         with suppress(FileNotFoundError):
             for name in set(os.listdir(f"{self._root}/{_FOLDER}")).difference(digests):
@@ -84,12 +116,14 @@ class Store:
     def _keep(self, arcs: Arcs, counters: Mapping[str, bytes], scope: Scope) -> Part:
         named = {relative(self._root, path): own for path, own in arcs.items() if own}
         measurement = Measurement({path: own for path, own in named.items() if scope.holds(path)}, counters)
-        if not any(measurement):
-            return Part()
+        return Part((self._save(measurement),), tuple(measurement.arcs)) if any(measurement) else Part()
+
+    def _save(self, measurement: Measurement) -> str:
         digest = digest_bytes(pickle.dumps(measurement))
-        storage.save(f"{self._root}/{_FOLDER}/{digest}", "1", measurement)
-        self._loaded[digest] = measurement
-        return Part((digest,), tuple(measurement.arcs))
+        if not self._loaded.get(digest):
+            storage.save(f"{self._root}/{_FOLDER}/{digest}", "1", measurement)
+            self._loaded[digest] = measurement
+        return digest
 
 
 def _read_database(path: str) -> Arcs:

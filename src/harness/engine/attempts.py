@@ -14,11 +14,12 @@ from harness.engine.options import Options
 from harness.engine.outputs import Outputs
 from harness.engine.plan import Plan
 from harness.engine.workspace import Workspace
-from harness.layout import SCRATCH, folder_of, relative
+from harness.layout import folder_of, relative
 from harness.model import Case, Outcome, Status
 from harness.process.job import Job
 from harness.process.launcher import Aborted
 from harness.process.log import Log
+from harness.process.scratch import Scratches
 
 # File systems stamp files by a clock that lags the real one by up to a tick.
 CLOCK_LAG_NS = 20_000_000
@@ -30,6 +31,7 @@ class Attempt(NamedTuple):
     # An input that changed while the task ran. Nothing of such an attempt may be remembered.
     disturbed: str | None
     discovered: dict[str, str]
+    # Empty if there is no verdict stage under it.
     epoch: str
     pieces: Pieces
     coverage: Sequence[str]
@@ -43,18 +45,18 @@ class Attempts:
         self._pool = workspace.pool
         self._options = options
         self._busy_folders = plan.output_folders()
+        self._scratches = Scratches(self._root)
 
     def run(self, case: Case, key: Key, epoch: str, held: Pieces, outputs: Outputs, log: Log) -> Attempt:
         """With an empty `epoch`, no verdict stage of an earlier run is reused."""
-        epoch = epoch or os.urandom(8).hex()
-        scratch = f"{self._root}/{SCRATCH}/{os.urandom(4).hex()}"
-        job = make_job(self._workspace, self._options, case, key, epoch, held, scratch)
+        lineage, scratch = epoch or os.urandom(8).hex(), self._scratches.take()
+        job = make_job(self._workspace, self._options, case, key, lineage, held, scratch)
         remove_tree(f"{self._root}/{folder_of(case.id)}")
-        os.makedirs(f"{scratch}/tmp")
         started_ns = time.time_ns() - CLOCK_LAG_NS
         status, outcome = self._judge(job, outputs, log)
 
-        fresh, read = collect(self._root, job.pieces_folder), list(outcome.discovered)
+        is_untouched = self._scratches.is_untouched(scratch)
+        fresh, read = {} if is_untouched else collect(self._root, job.pieces_folder), list(outcome.discovered)
         coverage: list[str] = []
         # What a build runs is no test of it.
         if self._workspace.measuring and not case.is_build:
@@ -67,12 +69,10 @@ class Attempts:
         )
         disturbed = self._keys.disturbed(case, key, self._busy_folders) or next(edited, None)
         pieces = {} if disturbed else {**held, **fresh}
-        if not disturbed:
-            job.stages.commit(verdicts=status is Status.PASSED and self._options.stores_verdicts)
-        try:
-            remove_tree(scratch)
-        except OSError:
-            log.note(f"{scratch} is still in use. The next run will remove it.")
+        remembers = status is Status.PASSED and self._options.stores_verdicts
+        if not is_untouched and not disturbed and job.stages.commit(verdicts=remembers):
+            epoch = lineage
+        self._scratches.give_back(scratch, is_untouched)
         discovered = {each.pattern: each.digest for each in found}
         return Attempt(status, outcome, disturbed, discovered, epoch, pieces, coverage)
 

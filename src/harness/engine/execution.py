@@ -1,23 +1,32 @@
 """One run of a plan: takes each task to its verdict, remembers it, and tells the reporters."""
 
-import signal
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Protocol
 
 from harness.cache.journal import Journal, Record
-from harness.cache.storage import remove_tree
+from harness.engine.agenda import by_urgency, settled_at_once
 from harness.engine.options import Options
 from harness.engine.plan import Plan
-from harness.engine.scheduler import schedule
 from harness.engine.triage import Triage, Work
 from harness.engine.workspace import Workspace
-from harness.layout import SCRATCH
-from harness.model import CoverageSummary, Ended, Event, Result, Started, Status
+from harness.model import Case, CoverageSummary, Ended, Event, Reporter, Result, Started, Status
 
 if TYPE_CHECKING:
+    from harness.engine.portable import Portable
+    from harness.engine.sharing import Sharing
     from harness.engine.verdicts import Verdicts
+
+
+class Elsewhere(Protocol):
+    """Other machines that take cases."""
+
+    @property
+    def slots(self) -> int:
+        """How many cases keep them busy."""
+
+    def reach(self, work: Work) -> tuple[Result, Record]: ...
+    def interrupt(self) -> None: ...
 
 
 class Execution:
@@ -29,98 +38,148 @@ class Execution:
         plan: Plan,
         journal: Journal,
         options: Options,
-        reporters: Sequence[Callable[[Event], None]],
+        reporters: Sequence[Reporter],
     ) -> None:
         self.results: dict[str, Result] = {}
         self.interrupted = False
-        self._workspace = workspace
-        self._plan = plan
+        self.workspace = workspace
+        self.plan = plan
+        self.options = options
+        self.triage = Triage(workspace, plan, journal, options)
+        self.elsewhere: Elsewhere | None = None
         self._journal = journal
-        self._options = options
         self._reporters = reporters
-        self._triage = Triage(workspace, plan, journal, options)
-        self._verdicts: Verdicts | None = None
         self._cut_off_by = ""
         self._work: dict[str, Work] = {}
-        self._reached: dict[str, tuple[Result, Record]] = {}
+        self._reached: dict[str, tuple[Result, Record] | OSError] = {}
 
-    def run(self) -> None:
-        with self._catching_signals():
-            schedule(self._plan, self, self._options.jobs)
+    # A run with nothing to do has no time to import these three.
+    @cached_property
+    def verdicts(self) -> "Verdicts":
+        from harness.engine.attempts import Attempts
+        from harness.engine.verdicts import Verdicts
+
+        attempts = Attempts(self.workspace, self.plan, self.triage.keys, self.options)
+        return Verdicts(self.workspace, self.triage.keys, attempts, self.options)
+
+    @cached_property
+    def portable(self) -> "Portable":
+        from harness.engine.portable import Portable
+
+        return Portable(self.workspace, self.plan, self.triage.keys, self._journal)
+
+    @cached_property
+    def _sharing(self) -> "Sharing | None":
+        if not self.options.cache:
+            return None
+        from harness.engine.sharing import Sharing
+
+        return Sharing(self.workspace, self.triage.keys, self.portable, self._journal, self.options)
+
+    @cached_property
+    def needed(self) -> set[str]:
+        """The tasks that others wait for."""
+        return {each for name in self.plan.tasks for each in self.plan.waits(name)}
+
+    def run(self, names: Iterable[str] | None = None) -> None:
+        """Does these tasks, or all. Each comes after what it waits for, unless that is done."""
+        names = [name for name in (self.plan.tasks if names is None else names) if name not in self.results]
+        for result in settled_at_once(self.plan, names, self._journal, self.results, self._at_once).values():
+            self._publish(result)
+        if pending := [name for name in names if name not in self.results]:
+            from harness.engine.scheduler import schedule
+
+            threads = self.elsewhere.slots if self.elsewhere else self.options.jobs
+            schedule(self.plan, by_urgency(self.plan, pending, self._journal), self, threads)
+        if self._sharing:
+            self._lend_all(self._sharing, () if self.interrupted else names)
+
+    def interrupt(self) -> None:
+        """Stops the tasks that are running, and starts no more. Safe in a signal handler."""
+        self.interrupted = True
+        self._cut_off_by = "interrupted"
+        if "verdicts" in vars(self):
+            self.workspace.pool.interrupt()
+        if self.elsewhere:
+            self.elsewhere.interrupt()
 
     def end(self, coverage: CoverageSummary | None = None) -> None:
-        self._tell(Ended((time.time_ns() - self._workspace.opened_ns) / 1e9, coverage))
+        self._tell(Ended(self.workspace.seconds, coverage))
 
     def settle(self, name: str) -> bool:
-        case = self._plan.tasks[name]
-        found = self._triage.examine(case, self.results)
+        case = self.plan.tasks[name]
+        found = self._examine(case, self.results, name in self.needed)
         if isinstance(found, Work) and not self._cut_off_by:
-            self._work[name] = found
+            self._work[name] = self._sharing.head_start(found) if self._sharing else found
             return False
         self._publish(Result(case, Status.NOT_RUN, self._cut_off_by) if isinstance(found, Work) else found)
         return True
 
     def begin(self, name: str) -> None:
-        if self._verdicts is None:
-            from harness.engine.attempts import Attempts
-            from harness.engine.verdicts import Verdicts
-
-            with suppress(OSError):
-                remove_tree(f"{self._workspace.root}/{SCRATCH}")
-            attempts = Attempts(self._workspace, self._plan, self._triage.keys, self._options)
-            self._verdicts = Verdicts(self._workspace, self._triage.keys, attempts, self._options)
-        self._tell(Started(self._plan.tasks[name]))
+        self.verdicts  # noqa: B018 (made here, since only one thread may)
+        self._tell(Started(self.plan.tasks[name]))
 
     def perform(self, name: str) -> None:
-        assert self._verdicts is not None
-        work = self._work.pop(name)
-        if self._cut_off_by:
-            self._reached[name] = Result(work.case, Status.NOT_RUN, self._cut_off_by), work.record
-        else:
-            self._reached[name] = self._verdicts.reach(work)
+        work = self._work[name]
+        try:
+            if self._cut_off_by:
+                self._reached[name] = Result(work.case, Status.NOT_RUN, self._cut_off_by), work.record
+            else:
+                self._reached[name] = (self.elsewhere or self.verdicts).reach(work)
+        except OSError as error:
+            self._reached[name] = error  # doit would pass on only its text.
 
     def finish(self, name: str) -> None:
-        result, record = self._reached.pop(name)
+        work, reached = self._work.pop(name), self._reached.pop(name)
+        if isinstance(reached, OSError):
+            raise reached
+        result, record = reached
         self._journal.put(result.case.slot, record)
-        if name in self._plan.orders and result.status in (Status.PASSED, Status.FAILED):
+        if name in self.plan.orders and result.status in (Status.PASSED, Status.FAILED):
             from harness.engine.generated import note_generated
 
-            note_generated(self._plan, result.case, self._journal, self._workspace.snapshots)
-        self._triage.keys.expire()
+            note_generated(self.plan, result.case, self._journal, self.workspace.snapshots)
+        self.triage.keys.expire()
+        if self._sharing:
+            self._sharing.tell(work, record)
         self._publish(result)
+
+    def _at_once(self, case: Case, results: Mapping[str, Result]) -> Result | None:
+        is_new = not self._sharing and case.slot not in self._journal.records
+        if is_new or self.interrupted:
+            return None
+        found = self._examine(case, results, is_needed=False)
+        return None if isinstance(found, Work) else found
+
+    def _examine(self, case: Case, results: Mapping[str, Result], is_needed: bool) -> Result | Work:
+        found = self.triage.examine(case, results, is_needed)
+        if (
+            isinstance(found, Work)
+            and self._sharing
+            and not self.interrupted
+            and self._sharing.borrow(found, is_needed)
+        ):
+            return self.triage.examine(case, results, is_needed)
+        return found
+
+    def _lend_all(self, sharing: "Sharing", names: Iterable[str]) -> None:
+        """The cache may lack older passes, and a case's outputs may have been learned since it ran."""
+        for result in map(self.results.__getitem__, names):
+            case = result.case
+            if (
+                result.status is Status.PASSED
+                and not case.is_cmake
+                and (not result.reason or case.id in self.needed)
+            ):
+                sharing.lend(case, self.triage.keys.of(case), self._journal.records[case.slot])
+        sharing.close()
 
     def _publish(self, result: Result) -> None:
         self.results[result.case.id] = result
-        if self._options.stop_at_failure and result.status.fails_run:
+        if self.options.stop_at_failure and result.status.fails_run:
             self._cut_off_by = self._cut_off_by or "cut off by -x"
         self._tell(result)
 
     def _tell(self, event: Event) -> None:
         for reporter in self._reporters:
             reporter(event)
-
-    @contextmanager
-    def _catching_signals(self) -> Iterator[None]:
-        """The first signal stops the cases and lets the reports be written. A second one acts as usual."""
-        numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-        usual = {number: signal.getsignal(number) for number in numbers}
-        if usual[signal.SIGHUP] == signal.SIG_IGN:  # Under nohup.
-            del usual[signal.SIGHUP]
-
-        def restore() -> None:
-            for number, handler in usual.items():
-                signal.signal(number, handler)
-
-        def interrupt(*_: object) -> None:
-            restore()
-            self.interrupted = True
-            self._cut_off_by = "interrupted"
-            if self._verdicts:
-                self._workspace.pool.interrupt()
-
-        for number in usual:
-            signal.signal(number, interrupt)
-        try:
-            yield
-        finally:
-            restore()

@@ -2,7 +2,6 @@
 
 import os
 
-from harness.cache.digests import digest_data
 from harness.cache.files import MISSING
 from harness.cache.pieces import Pieces
 from harness.cache.stages import Stages
@@ -12,6 +11,7 @@ from harness.engine.workspace import Workspace
 from harness.layout import relative
 from harness.model import Case
 from harness.process.job import Job
+from harness.process.scratch import TEMPORARY
 
 
 def make_job(
@@ -31,24 +31,27 @@ def make_job(
     code = {label: digest for label, digest in key.parts.items() if label.startswith(("code ", "package "))}
     # A stage's own key covers the settings and the code that matter to it. All else is added here.
     around = {
-        label: digest for label, digest in key.parts.items() if label not in code and label != "settings"
+        label.replace(root, ""): digest
+        for label, digest in key.parts.items()
+        if label not in code and label != "settings"
     }
-    named_by_kind = set(labels.values())
+    named_by_kind = {label.replace(root, "") for label in labels.values()}
     unseen = {label: digest for label, digest in around.items() if label not in named_by_kind}
     stages = Stages(
         root,
         f"{scratch}/stages",
-        salt=digest_data([case.kind, case.cwd, unseen]),
-        verdict_salt=digest_data([case.kind, case.cwd, around, case.timeout, epoch]),
+        salt=[case.kind, case.cwd, unseen],
+        verdict_salt=[case.kind, case.cwd, around, case.timeout, epoch],
         # The lines of a stage that was reused would not count as run.
         reuse=not options.force and options.repeat is None and not options.covered,
+        cache=options.cache,
     )
     job = Job(
         case,
         root,
-        {"TMPDIR": f"{scratch}/tmp", **key.environment},
+        {"TMPDIR": f"{scratch}/{TEMPORARY}", **key.environment},
         stages,
-        digest_data(code),
+        code,
         digests,
         build_only=options.build_only and not case.is_build,
         update=options.update,

@@ -2,13 +2,14 @@
 
 import glob
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 
 from harness.cache.journal import Journal
 from harness.cache.pieces import Pieces
 from harness.cache.snapshots import Snapshots
 from harness.coverage import tracing
+from harness.coverage.files import FileCoverage
 from harness.coverage.scope import Scope
 from harness.coverage.store import Part, Store
 from harness.engine.options import Options
@@ -16,7 +17,7 @@ from harness.engine.plan import Plan
 from harness.kinds.cmake.ledger import ALL, load_ledger
 from harness.layout import relative
 from harness.manifest.project import Project
-from harness.model import Case, CoverageSummary, Result, Sighting
+from harness.model import Case, Result, Sighting
 
 
 class Measuring:
@@ -28,7 +29,7 @@ class Measuring:
         folders = [build.settings[key] for build in builds for key in ("build", "plain")]
         self.settings = project.shared.coverage
         self._scope = Scope(self._root, self.settings, folders)
-        self._store = Store(self._root)
+        self.store = Store(self._root)
 
     @cached_property
     def _settings_path(self) -> str:
@@ -38,11 +39,11 @@ class Measuring:
         return tracing.variables(self._settings_path, environment) | tracing.variables_for_part(folder, None)
 
     def is_intact(self, digests: Iterable[str]) -> bool:
-        return all(map(self._store.load, digests))
+        return all(map(self.store.load, digests))
 
     def take_in(self, folder: str, fresh: Pieces) -> tuple[list[str], tuple[str, ...], Pieces]:
         """All that was measured; the Python files measured outside any piece; the pieces with their own."""
-        parts = self._store.gather(folder, self._scope)
+        parts = self.store.gather(folder, self._scope)
         pieces = {}
         for name, piece in fresh.items():
             part = parts.get(tracing.part_name(name), Part())
@@ -59,22 +60,22 @@ class Measuring:
             {path for each in patterns for path in glob.glob(each, root_dir=self._root, recursive=True)}
         )
 
-    def report(
-        self, plan: Plan, results: Mapping[str, Result], journal: Journal, options: Options
-    ) -> CoverageSummary:
-        from harness.coverage.report import report
+    def files(self, results: Collection[Result], journal: Journal, jobs: int) -> dict[str, FileCoverage]:
+        """What these cases ran, of all the sources and these builds. Raises `CoverageError`."""
+        from harness.coverage.report import measured_files
 
-        loaded = (self._store.load(digest) for result in results.values() for digest in result.coverage)
-        builds = [
-            case for case in plan.tasks.values() if case.is_build and results[case.id].status == "passed"
-        ]
+        loaded = (self.store.load(digest) for result in results for digest in result.coverage)
+        builds = [result.case for result in results if result.case.is_build and result.status == "passed"]
         notes = [path for build in builds for path in self._notes_of(build)]
-        # Arguments after `--` may leave any test out.
-        is_judged = self._gate() <= plan.tasks.keys() and not options.arguments
-        least = self.settings.fail_under if is_judged else None
-        summary = report(self._scope, filter(None, loaded), notes, least, options.jobs)
-        self._store.keep_only({digest for record in journal.records.values() for digest in record.coverage})
-        return summary
+        files = measured_files(self._scope, filter(None, loaded), notes, jobs)
+        self.store.keep_only({digest for record in journal.records.values() for digest in record.coverage})
+        return files
+
+    def least(self, plan: Plan, options: Options) -> float | None:
+        """`fail_under`, if a run of the plan is judged by it. Arguments after `--` may leave any test out."""
+        return (
+            self.settings.fail_under if self._gate() <= plan.tasks.keys() and not options.arguments else None
+        )
 
     def _notes_of(self, build: Case) -> list[str]:
         if not build.is_cmake:

@@ -31,6 +31,10 @@ class Plan(NamedTuple):
         """What a task needs of a call."""
         return targets_needed(case, self.cmake[call.name])
 
+    def waits(self, name: str) -> tuple[str, ...]:
+        """The tasks that must have ended before this one starts."""
+        return self.needs[name] + self.after[name] if name in self.after else self.needs[name]
+
     def upstream(self, case: Case) -> list[Case]:
         """All that a task needs, indirectly too."""
         needs = self.needs[case.id]

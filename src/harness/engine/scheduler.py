@@ -1,6 +1,9 @@
 """Runs a plan on doit's task graph and thread runner, within the limits of its resources."""
 
+import heapq
 from collections import deque
+from collections.abc import Sequence
+from queue import SimpleQueue
 from typing import Any, Protocol
 
 from doit.control import TaskControl
@@ -26,20 +29,39 @@ def task_name(case_id: str) -> str:
     return case_id.replace("%", "%25").replace("=", "%3D").replace("*", "%2A")
 
 
-def schedule(plan: Plan, steps: Steps, jobs: int) -> None:
-    waits = {name: (*plan.needs[name], *plan.after.get(name, ())) for name in plan.tasks}
+def schedule(plan: Plan, names: Sequence[str], steps: Steps, jobs: int) -> None:
+    """Of the tasks that are ready, the first in `names` goes first. Any that are not named must be done."""
+    ranks = {name: rank for rank, name in enumerate(names)}
     tasks = [
-        Task(task_name(name), None, task_dep=list(map(task_name, own)), meta={"id": name})
-        for name, own in waits.items()
+        Task(
+            task_name(name),
+            None,
+            task_dep=[task_name(each) for each in plan.waits(name) if each in ranks],
+            meta={"id": name, "rank": rank},
+        )
+        for name, rank in ranks.items()
     ]
     control = TaskControl(tasks)
     control.process(None)
-    _Runner(plan, steps, jobs).run_tasks(control.task_dispatcher())
+    dispatcher = control.task_dispatcher()
+    dispatcher.ready = _ByRank()
+    _Runner(plan, steps, jobs).run_tasks(dispatcher)
+
+
+class _ByRank(list[tuple[int, Any]]):
+    """In the place of doit's queue, which takes those that waited for one task in the order of a set."""
+
+    def append(self, node: Any) -> None:
+        heapq.heappush(self, (node.task.meta["rank"], node))
+
+    def popleft(self) -> Any:
+        return heapq.heappop(self)[1]
 
 
 class _Runner(MThreadRunner):  # type: ignore[misc]
     """doit orders the tasks and feeds the threads. Its `file_dep` is not safe, so `Steps` decides."""
 
+    Queue = SimpleQueue
     free_proc: int
 
     def __init__(self, plan: Plan, steps: Steps, jobs: int) -> None:

@@ -24,6 +24,8 @@ class Work(NamedTuple):
     record: Record
     # It runs Make, which is to make everything again.
     remakes: bool = False
+    # Others count on whatever it does, so no part of an earlier pass will do.
+    must_happen: bool = False
 
 
 class Triage:
@@ -36,8 +38,8 @@ class Triage:
         self._journal = journal
         self._options = options
 
-    def examine(self, case: Case, results: Mapping[str, Result]) -> Result | Work:
-        """`results` holds those of the tasks that this one needs."""
+    def examine(self, case: Case, results: Mapping[str, Result], is_needed: bool = False) -> Result | Work:
+        """`results` holds those of the tasks that this one needs. It `is_needed` by a task that may run."""
         if held_back := self._held_back(case, results):
             return held_back
         if case.id in self._plan.orders:
@@ -67,12 +69,16 @@ class Triage:
             reason = reason_to_run(case, key, record, self.keys, self._snapshots)
         if not reason and record and self._measuring and not self._measuring.is_intact(record.coverage):
             reason = "its coverage is lost"
+        must_happen = is_needed and record is not None and record.is_hollow
+        if not reason and must_happen:
+            reason = "it passed in another checkout, and a case here needs whatever it does"
         if reason or record is None:
             record = record or Record("it has not run to its end before")
             # With and without --cov, a task has the same outputs.
             if twin := self._journal.records.get(case.id if case.coverage_flags else covered_slot(case.id)):
                 record = record._replace(made=sorted({*record.made, *twin.made}))
-            return Work(case, key, reason, record, runs_make(case) and would_be_misled(key, record, twin))
+            remakes = runs_make(case) and would_be_misled(key, record, twin)
+            return Work(case, key, reason, record, remakes, must_happen)
         tests = tuple(map(InnerTest._make, record.tests))
         return Result(
             case,
@@ -92,6 +98,8 @@ class Triage:
             if self._options.no_skips:
                 return Result(case, Status.FAILED, f"({missing} does not exist, and --no-skips was given)")
             return Result(case, Status.SKIPPED, f"{missing} does not exist")
+        if not self._plan.needs[case.id]:
+            return None
         needs = [results[need] for need in self._plan.needs[case.id] if need in results]
         # A call that failed may have built this task's targets. One that was skipped follows from the cases.
         needs = sorted(

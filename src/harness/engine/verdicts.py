@@ -39,10 +39,7 @@ class Verdicts:
                 key=work.key._replace(environment={**work.key.environment, "MAKEFLAGS": flags})
             )
         started, started_ns = time.monotonic(), time.time_ns() - CLOCK_LAG_NS
-        snapshots = work.key.snapshots.items()
-        inputs = {
-            path for label, each in snapshots if label.startswith(("file ", "tool ")) for path in each.files
-        }
+        inputs = work.key.input_files
         drop_stale_bytecode(root, inputs)
         # A source that it wrote last time could pass for one that it no longer writes.
         remove_made(root, self._generated(work))
@@ -71,11 +68,18 @@ class Verdicts:
             excerpt=log.excerpt() if status in _WORTH_A_RETRY and not explained else "",
             coverage=attempt.coverage,
         )
-        result = result._replace(details=save_details(root, result))
+        if result.attachments or not log.is_empty:
+            result = result._replace(details=save_details(root, result))
         record = self._record(work, attempt, result)
         if record is not work.record:
             ticket, ran = self._keep_pieces(work, attempt), (started_ns, time.time_ns())
-            record = record._replace(ticket=ticket, details=result.details, coverage=result.coverage, ran=ran)
+            record = record._replace(
+                ticket=ticket,
+                details=result.details,
+                coverage=result.coverage,
+                ran=ran,
+                seconds=result.seconds,
+            )
         if runs_make(case):
             is_sound = not attempt.disturbed and (status is Status.PASSED or not work.remakes)
             record = record._replace(made_under=setup_of(work.key) if is_sound else "")
@@ -121,8 +125,7 @@ class Verdicts:
 
     def _must_run_whole(self, work: Work) -> bool:
         """A reused verdict makes no outputs, for one."""
-        options = self._options
-        forced = options.force or options.repeat is not None or options.arguments or work.key.always_runs
+        forced = not self._options.reuses_verdicts or work.key.always_runs or work.must_happen
         lost = (
             path
             for path, digest in work.record.outputs.items()
@@ -136,7 +139,7 @@ class Verdicts:
         )
 
     def _epoch(self, work: Work) -> str:
-        return "" if self._must_run_whole(work) else work.record.epoch
+        return work.record.epoch if work.record.epoch and not self._must_run_whole(work) else ""
 
     def _held(self, work: Work) -> Pieces:
         """The pieces whose passes still hold."""
@@ -163,7 +166,7 @@ class Verdicts:
         if result.status in (Status.NOT_RUN, Status.SKIPPED):
             return work.record
         if result.status is not Status.PASSED:
-            return Record(f"its last verdict was {result.status}")
+            return Record(f"its last verdict was {result.status}", refuted=key.digest)
         if not self._options.stores_verdicts and not case.is_build:
             return work.record
         if case.is_cmake:
@@ -188,5 +191,4 @@ class Verdicts:
             discovered={**(work.record.discovered if result.cached else {}), **attempt.discovered},
             epoch=attempt.epoch,
             tests=result.tests,
-            seconds=result.seconds,
         )

@@ -31,7 +31,7 @@ class Workspace:
         self.own_code = self.snapshots.take(relative(root, os.path.dirname(harness.__file__)))
         # Set when the project is loaded for --cov.
         self.measuring: Measuring | None = None
-        self._started_in = started_in
+        self.started_in = started_in
 
     @cached_property
     def pool(self) -> "Pool":
@@ -40,11 +40,16 @@ class Workspace:
 
         return Pool(self.root, self.environments)
 
+    @property
+    def seconds(self) -> float:
+        """Since it was opened."""
+        return (time.time_ns() - self.opened_ns) / 1e9
+
     def load(self, params: Mapping[str, str], *, warm_up: bool = False, covered: bool = False) -> Project:
         """With `warm_up`, the worker for the kind of a changed manifest starts while that is checked."""
         announce = self._warm_up if warm_up and not covered else lambda kind: None
         loader = Loader(self.root, self.own_code.digest, self.kinds, announce, covered)
-        project = loader.load(params, self._started_in)
+        project = loader.load(params, self.started_in)
         if covered:
             from harness.engine.measuring import Measuring
 

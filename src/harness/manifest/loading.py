@@ -80,7 +80,8 @@ class Loader:
         cases |= fresh
         ordered = [case for file in digests for case in cases[file]]
         ordered = spread(self._root, ordered, self._catalog, self._problems)
-        return link(self._root, shared, ordered, self._catalog, self._problems)
+        project = link(self._root, shared, ordered, self._catalog, self._problems)
+        return project._replace(digest=digest_data(digests))
 
     def _read_files(self) -> None:
         seen = set()

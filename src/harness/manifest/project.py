@@ -22,6 +22,8 @@ class Project(NamedTuple):
     # Builds and cases, by id.
     tasks: Mapping[str, Case]
     selectors: Selectors
+    # Of the manifests as they are saved.
+    digest: str = ""
 
 
 def unmet_condition(root: str, case: Case) -> str | None:

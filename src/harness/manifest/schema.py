@@ -15,6 +15,10 @@ OPTION_NAMES = (
     "no-skips",
     "build-only",
     "update",
+    "shard",
+    "cache",
+    "cache-size",
+    "cluster",
     "help",
 )
 

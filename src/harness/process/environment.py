@@ -1,7 +1,7 @@
 """The restricted environment that builds and cases see."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 
 from harness.model import Case
 
@@ -9,19 +9,21 @@ from harness.model import Case
 _UNCOUNTED = ("PATH", "HOME", "USER")
 
 
+def is_locale(name: str) -> bool:
+    return name in ("LANG", "LANGUAGE") or name.startswith("LC_")
+
+
 class Environments:
     def __init__(self, outer: Mapping[str, str]) -> None:
         self.outer = dict(outer)
-        self._locale = {
-            name: value
-            for name, value in outer.items()
-            if name in ("LANG", "LANGUAGE") or name.startswith("LC_")
-        }
-        self.base = {name: outer[name] for name in _UNCOUNTED if name in outer} | self._locale
+        self.locale = {name: value for name, value in outer.items() if is_locale(name)}
+        self.base = {name: outer[name] for name in _UNCOUNTED if name in outer} | self.locale
 
-    def of(self, case: Case, pass_env: Iterable[str]) -> tuple[dict[str, str], dict[str, str | None]]:
+    def of(self, case: Case, pass_env: Sequence[str]) -> tuple[Mapping[str, str], dict[str, str | None]]:
         """The case's variables, and the part of them that its key covers, where None stands for unset."""
-        counted: dict[str, str | None] = dict(self._locale)
+        counted: dict[str, str | None] = dict(self.locale)
+        if not (case.pass_env or pass_env or case.env or case.prepend):
+            return self.base, counted
         counted |= {name: self.outer.get(name) for name in (*case.pass_env, *pass_env)}
         counted |= case.env
         merged = self.base | counted

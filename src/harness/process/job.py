@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from harness.cache.digests import digest_data
 from harness.cache.pieces import hand_in
 from harness.cache.stages import Stages
 from harness.coverage.tracing import variables_for_part
@@ -21,7 +22,8 @@ class Job(NamedTuple):
     root: str
     environment: Mapping[str, str]
     stages: Stages
-    code_digest: str
+    # The digests of the kind's code and packages.
+    code: Mapping[str, str]
     digests: Mapping[str, str]
     build_only: bool
     update: bool
@@ -65,16 +67,25 @@ class JobContext:
         self._job = job
         self._log = log
         self._execute = execute
-        self.root = Path(job.root)
-        self.scratch = Path(job.scratch)
         self.environment = job.environment
         self.jobs = job.jobs
         self.build_only = job.build_only
         self.update = job.update
-        self.code_digest = job.code_digest
         self.digests = job.digests
         self.arguments = job.arguments
         self.remembered = job.remembered
+
+    @cached_property
+    def root(self) -> Path:
+        return Path(self._job.root)
+
+    @property
+    def scratch(self) -> Path:
+        return Path(self._job.scratch)
+
+    @property
+    def code_digest(self) -> str:
+        return digest_data(self._job.code)
 
     @cached_property
     def folder(self) -> Path:

@@ -9,7 +9,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
 from harness.model import Status
 from harness.process.server import NUMBER, kill_group
@@ -35,7 +35,8 @@ class Server:
     def __init__(self, arguments: Sequence[str], environment: Mapping[str, str], root: str) -> None:
         self._control, theirs = socket.socketpair()
         self._lock = threading.Lock()
-        self._busy: set[socket.socket] = set()
+        self._idle: list[socket.socket] = []
+        self._has_children = False
         with theirs:
             # In its own session it outlives a signal to ours, and can then end the children.
             self._process = subprocess.Popen(
@@ -53,29 +54,44 @@ class Server:
         return self._process.poll() is None
 
     def close(self) -> None:
-        self._control.close()
-        # A busy server must live to end its children. An idle one may be in the middle of a long `preload`.
-        if not self._busy:
+        for connection in (self._control, *self._idle):
+            connection.close()
+        # It must live to end what its jobs left. If it had none, it may be in the middle of a long `preload`.
+        if not self._has_children:
             self._process.kill()
         self._process.communicate()
 
-    def run(self, job: bytes, sinks: tuple[Sink, Sink], deadline: float, interrupt: int) -> int:
-        """Returns the job's exit status, or minus its signal. `interrupt` becomes readable to stop it."""
-        with ExitStack() as stack:
-            channel, theirs = socket.socketpair()
-            stack.enter_context(channel)
-            self._busy.add(channel)
-            stack.callback(self._busy.discard, channel)
-            pipes = [os.pipe(), os.pipe()]
+    def run(self, job: bytes, sinks: Sequence[Sink], deadline: float, interrupt: int) -> int:
+        """Returns the job's exit status, or minus its signal. `interrupt` becomes readable to stop it.
+
+        One sink takes both stdout and stderr, in their order.
+        """
+        channel = self._channel()
+        pipes = [os.pipe() for _ in sinks]
+        outputs = {reader: sink for (reader, _), sink in zip(pipes, sinks, strict=True)}
+        self._has_children = True
+        try:
+            watch = _Watch(channel, outputs, interrupt, self._process.kill)
+            status = watch.until_ended(job, [writer for _, writer in pipes], deadline)
+        except BaseException:
+            # A reply may yet come, which is not for the next job.
+            channel.close()
+            raise
+        finally:
             for reader, _ in pipes:
-                stack.callback(os.close, reader)
-            # A dead server shows as the end of the channel.
-            with theirs, self._lock, suppress(OSError):
-                socket.send_fds(self._control, [b"j"], [theirs.fileno(), pipes[0][1], pipes[1][1]])
-            for _, writer in pipes:
-                os.close(writer)
-            outputs = {pipes[0][0]: sinks[0], pipes[1][0]: sinks[1]}
-            return _Watch(channel, outputs, interrupt, self._process.kill).until_ended(job, deadline)
+                os.close(reader)
+        self._idle.append(channel)
+        return status
+
+    def _channel(self) -> socket.socket:
+        with suppress(IndexError):
+            return self._idle.pop()
+        channel, theirs = socket.socketpair()
+        channel.setblocking(False)
+        # A dead server shows as the end of the channel.
+        with theirs, self._lock, suppress(OSError):
+            socket.send_fds(self._control, [b"c"], [theirs.fileno()])
+        return channel
 
 
 class _Watch:
@@ -97,12 +113,12 @@ class _Watch:
         for descriptor in (channel.fileno(), interrupt, *outputs):
             self._poll.register(descriptor, select.POLLIN)
 
-    def until_ended(self, job: bytes, deadline: float) -> int:
+    def until_ended(self, job: bytes, writers: Sequence[int], deadline: float) -> int:
         try:
             # The time that the server takes to start is not the case's.
             allowed = deadline - time.monotonic()
             started_by = time.monotonic() + max(allowed, _START_SECONDS)
-            self._send(job, started_by)
+            self._send(NUMBER.pack(len(job)) + job, writers, started_by)
             pid = self._next_number(started_by)
             if pid < 0:
                 raise OSError(-pid, os.strerror(-pid))
@@ -115,14 +131,23 @@ class _Watch:
         finally:
             self._drain()
 
-    def _send(self, job: bytes, deadline: float) -> None:
-        self._channel.setblocking(False)
+    def _send(self, request: bytes, writers: Sequence[int], deadline: float) -> None:
+        """Closes the writers."""
+        try:
+            request = request[socket.send_fds(self._channel, [request], writers) :]
+        except ConnectionError:
+            return
+        finally:
+            for writer in writers:
+                os.close(writer)
+        if not request:
+            return
         self._poll.modify(self._channel, select.POLLOUT)
         try:
             with suppress(ConnectionError):
-                while job := job[self._channel.send(job) :]:
+                while request:
                     self._await_channel(deadline)
-                self._channel.shutdown(socket.SHUT_WR)
+                    request = request[self._channel.send(request) :]
         finally:
             self._poll.modify(self._channel, select.POLLIN)
 
@@ -136,20 +161,20 @@ class _Watch:
     def _await_channel(self, deadline: float) -> None:
         while (remaining := deadline - time.monotonic()) > 0:
             ready = dict(self._poll.poll(math.ceil(min(remaining, 3600) * 1000)))
-            for descriptor in [each for each in self._outputs if each in ready]:
-                self._read(descriptor)
+            self._read(ready)
             if self._channel.fileno() in ready:
                 return
             if self._interrupt in ready:
                 raise Aborted(Status.NOT_RUN, "interrupted")
         raise Aborted(Status.TIMEOUT, "")
 
-    def _read(self, descriptor: int) -> None:
-        if content := os.read(descriptor, _PIPE_CAPACITY):
-            self._outputs[descriptor](content)
-        else:
-            self._poll.unregister(descriptor)
-            del self._outputs[descriptor]
+    def _read(self, ready: Mapping[int, int]) -> None:
+        for descriptor in self._outputs.keys() & ready.keys():
+            if ready[descriptor] != select.POLLHUP and (content := os.read(descriptor, _PIPE_CAPACITY)):
+                self._outputs[descriptor](content)
+            else:
+                self._poll.unregister(descriptor)
+                del self._outputs[descriptor]
 
     def _stop(self) -> None:
         self._poll.unregister(self._interrupt)
@@ -167,6 +192,5 @@ class _Watch:
 
     def _drain(self) -> None:
         """Takes what is in the pipes without waiting for their end: a stray child may hold them open."""
-        ready = dict(self._poll.poll(0))
-        for descriptor in [each for each in self._outputs if each in ready]:
-            self._read(descriptor)
+        if self._outputs:
+            self._read(dict(self._poll.poll(0)))

@@ -2,24 +2,32 @@
 
 import os
 
+from harness.cache.storage import open_new
+
 _KEPT_AT_EACH_END = 1 << 20
 _EXCERPT_LINES = 20
 _EXCERPT_BYTES = 4000
 
 
 class Log:
+    """An error in writing it is no fault of the case's, so the kind never sees it: `close` raises it."""
+
     def __init__(self, path: str) -> None:
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        self._file = open(path, "wb", buffering=0)  # noqa: SIM115 (it lives until `close`)
+        self._path = path
+        self._file = open_new(path)
         self._room = _KEPT_AT_EACH_END
         self._overflow = 0
         self._tail = bytearray()
+        self._error: OSError | None = None
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._tail
 
     def write(self, content: bytes) -> None:
         head = content[: self._room]
-        if head:
-            self._file.write(head)
-            self._room -= len(head)
+        self._put(head)
+        self._room -= len(head)
         self._overflow += len(content) - len(head)
         self._tail += content
         del self._tail[:-_KEPT_AT_EACH_END]
@@ -33,8 +41,17 @@ class Log:
         return "\n".join(lines[-_EXCERPT_LINES:])
 
     def close(self) -> None:
-        with self._file:
-            if self._overflow > _KEPT_AT_EACH_END:
-                self._file.write(b"\n[%d bytes left out]\n" % (self._overflow - _KEPT_AT_EACH_END))
-            if self._overflow:
-                self._file.write(self._tail[-self._overflow :])
+        if self._overflow > _KEPT_AT_EACH_END:
+            self._put(b"\n[%d bytes left out]\n" % (self._overflow - _KEPT_AT_EACH_END))
+        if self._overflow:
+            self._put(bytes(self._tail[-self._overflow :]))
+        os.close(self._file)
+        if self._error:
+            raise OSError(self._error.errno, self._error.strerror, self._path)
+
+    def _put(self, content: bytes) -> None:
+        try:
+            while content and not self._error:
+                content = content[os.write(self._file, content) :]
+        except OSError as error:
+            self._error = error

@@ -91,7 +91,7 @@ class Pool:
     def _run_forked(self, entry_point: str, job: Job, log: Log, deadline: float) -> Outcome:
         request = pickle.dumps(job._replace(environment={**_ONE_THREAD, **job.environment}))
         worker = self.worker(entry_point, job.environment)
-        status = worker.run(request, (log.write, log.write), deadline, self._interrupt)
+        status = worker.run(request, [log.write], deadline, self._interrupt)
         if status < 0:
             raise Aborted(Status.CRASHED, f"({signal_name(-status)})")
         if status or not os.path.exists(job.outcome_path):
@@ -108,7 +108,7 @@ class Pool:
         request = marshal.dumps((path, list(program.arguments), environment, job.cwd))
         stdout, stderr = bytearray(), bytearray()
         logged: Sink = (lambda content: None) if program.quiet else log.write
-        sinks = (_tee(logged, stdout), _tee(logged, stderr)) if program.capture else (logged, logged)
+        sinks = [_tee(logged, stdout), _tee(logged, stderr)] if program.capture else [logged]
         spawner = self._server(["-I", "-S", server.__file__], {})
         status = spawner.run(request, sinks, deadline, self._interrupt)
         if max(len(stdout), len(stderr)) > _MOST_CAPTURED:

@@ -1,12 +1,14 @@
-"""The parent of every case: starts each in a process group of its own, and ends them all if the harness dies.
+"""The parent of every case: starts each in a process group of its own, and ends all that they leave behind.
 
 It runs as a script for commands, and inside a warm worker for Python kinds. To start fast it imports nothing
 of the harness.
 
-A request is one byte on the control socket with three descriptors: a channel, stdout and stderr. The job
-follows on the channel. The replies there are the child's pid, or minus the errno, and later its status.
+The control socket brings channels, one for each job that may run at once. A job comes on its channel with
+its length before it, and with descriptors for stdout and stderr. The replies are the child's pid, or minus
+the errno, and later its status.
 """
 
+import ctypes
 import marshal
 import os
 import select
@@ -18,6 +20,9 @@ from collections.abc import Callable
 from contextlib import suppress
 
 NUMBER = struct.Struct("q")
+
+_PR_SET_CHILD_SUBREAPER = 36
+_IGNORED_BY_US = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)
 
 
 def kill_group(pid: int, number: int = signal.SIGKILL) -> None:
@@ -33,64 +38,113 @@ def spawn(job: bytes, stdout: int, stderr: int) -> int:
         (os.POSIX_SPAWN_DUP2, stdout, 1),
         (os.POSIX_SPAWN_DUP2, stderr, 2),
     ]
-    ignored = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)
     return os.posix_spawn(
-        program, arguments, environment, file_actions=actions, setsid=True, setsigdef=ignored
+        program, arguments, environment, file_actions=actions, setsid=True, setsigdef=_IGNORED_BY_US
     )
 
 
 def serve(descriptor: int, start: Callable[[bytes, int, int], int]) -> None:
-    """Serves requests until the other end of the control socket closes."""
-    control = socket.socket(fileno=descriptor)
-    control.set_inheritable(False)
-    woken, wake = os.pipe()
-    os.set_blocking(wake, False)
-    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
-    signal.signal(signal.SIGCHLD, lambda *_: None)
-    children: dict[int, socket.socket] = {}
+    """Serves jobs until the other end of the control socket closes."""
+    if sys.platform == "linux":
+        # A process that leaves its group and loses its parent then becomes ours, and so can be found.
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    server = _Server(descriptor, start)
     try:
-        while True:
-            ready = select.select([descriptor, woken], [], [])[0]
-            if woken in ready:
-                os.read(woken, 4096)
-                _reap(children)
-            if descriptor in ready and not _accept(control, start, children):
-                return
+        while server.attend():
+            pass
     finally:
-        for pid in children:
-            kill_group(pid)
+        server.end_children()
 
 
-def _accept(
-    control: socket.socket, start: Callable[[bytes, int, int], int], children: dict[int, socket.socket]
-) -> bool:
-    descriptors = socket.recv_fds(control, 1, 3)[1]
-    if not descriptors:
-        return False
+def _receive(connection: socket.socket, most: int) -> tuple[bytes, list[int]]:
+    try:
+        content, descriptors, *_ = socket.recv_fds(connection, most, 2)
+    except ConnectionError:
+        return b"", []
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
-    channel = socket.socket(fileno=descriptors[0])
-    with channel.makefile("rb") as stream:
-        job = stream.read()
-    try:
-        pid = start(job, *descriptors[1:])
-        children[pid] = channel
-        _reply(channel, pid)
-    except OSError as error:
-        _reply(channel, -(error.errno or 1))
-        channel.close()
-    for descriptor in descriptors[1:]:
-        os.close(descriptor)
-    return True
+    return content, descriptors
 
 
-def _reap(children: dict[int, socket.socket]) -> None:
-    for pid in list(children):
-        ended, status = os.waitpid(pid, os.WNOHANG)
-        if ended:
+class _Server:
+    def __init__(self, descriptor: int, start: Callable[[bytes, int, int], int]) -> None:
+        self._start = start
+        self._control = socket.socket(fileno=descriptor)
+        self._control.set_inheritable(False)
+        self._woken, wake = os.pipe()
+        os.set_blocking(wake, False)
+        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        self._channels: dict[int, socket.socket] = {}
+        self._children: dict[int, socket.socket] = {}
+        self._poll = select.poll()
+        self._poll.register(descriptor, select.POLLIN)
+        self._poll.register(self._woken, select.POLLIN)
+
+    def attend(self) -> bool:
+        """Waits for something to do, and does it. False once the harness is gone."""
+        for descriptor, _ in self._poll.poll():
+            if descriptor == self._woken:
+                os.read(descriptor, 4096)
+                self._reap()
+            elif descriptor in self._channels:
+                self._take_job(self._channels[descriptor])
+            elif opened := _receive(self._control, 1)[1]:
+                self._channels[opened[0]] = socket.socket(fileno=opened[0])
+                self._poll.register(opened[0], select.POLLIN)
+            else:
+                return False
+        return True
+
+    def _take_job(self, channel: socket.socket) -> None:
+        content, outputs = _receive(channel, 1 << 16)
+        length = NUMBER.unpack_from(content)[0] if outputs else -1
+        job = content[NUMBER.size :]
+        with suppress(ConnectionError):
+            while len(job) < length and (more := channel.recv(length - len(job), socket.MSG_WAITALL)):
+                job += more
+        if len(job) == length:
+            try:
+                pid = self._start(job, outputs[0], outputs[-1])
+                self._children[pid] = channel
+            except OSError as error:
+                pid = -(error.errno or 1)
+            _reply(channel, pid)
+        else:
+            self._poll.unregister(channel)
+            self._channels.pop(channel.fileno()).close()
+        for descriptor in outputs:
+            os.close(descriptor)
+
+    def _reap(self) -> None:
+        with suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if channel := self._children.pop(ended[0], None):
+                    kill_group(ended[0])
+                    _reply(channel, os.waitstatus_to_exitcode(ended[1]))
+
+    def end_children(self) -> None:
+        """The children of each that ends become ours in turn."""
+        for pid in self._children:
             kill_group(pid)
-            with children.pop(pid) as channel:
-                _reply(channel, os.waitstatus_to_exitcode(status))
+        while killed := [pid for pid in _own_children() if _kill(pid)]:
+            for pid in killed:
+                with suppress(ChildProcessError):
+                    os.waitpid(pid, 0)
+
+
+def _own_children() -> list[int]:
+    """None, where the system does not list them."""
+    with suppress(OSError), open(f"/proc/self/task/{os.getpid()}/children") as listing:
+        return list(map(int, listing.read().split()))
+    return []
+
+
+def _kill(pid: int) -> bool:
+    with suppress(ProcessLookupError, PermissionError):
+        os.kill(pid, signal.SIGKILL)
+        return True
+    return False
 
 
 def _reply(channel: socket.socket, number: int) -> None:
@@ -99,6 +153,5 @@ def _reply(channel: socket.socket, number: int) -> None:
 
 
 if __name__ == "__main__":
-    # A job cut short means that the harness died while sending it.
-    with suppress(EOFError, ConnectionError):
-        serve(int(sys.argv[1]), spawn)
+    serve(int(sys.argv[1]), spawn)
+    os._exit(0)

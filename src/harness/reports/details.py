@@ -4,7 +4,7 @@ import json
 import os
 from typing import Any
 
-from harness.cache.storage import write_atomically
+from harness.cache import storage
 from harness.layout import STATE, path_of_id
 from harness.model import Result
 from harness.reports.text import printable
@@ -23,9 +23,18 @@ def save_details(root: str, result: Result) -> str:
     sections = [(printable(label), printable(path), _ends(os.path.join(root, path))) for label, path in files]
     if not result.attachments and not sections[-1][-1]:
         return ""
-    path = f"{STATE}/details/{path_of_id(result.case.slot)}.json"
-    write_atomically(f"{root}/{path}", script_data(sections))
+    return keep_details(root, result.case.slot, sections)
+
+
+def keep_details(root: str, slot: str, sections: Any) -> str:
+    path = f"{STATE}/details/{path_of_id(slot)}.details"
+    storage.save(f"{root}/{path}", "1", script_data(sections))
     return path
+
+
+def load_details(root: str, result: Result) -> bytes:
+    """As `script_data` gave them. Empty if there are none."""
+    return storage.load(f"{root}/{result.details}", "1") or b"" if result.details else b""
 
 
 def _ends(path: str) -> str:

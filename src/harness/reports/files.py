@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from harness.cache.storage import remove_tree, write_atomically
-from harness.layout import COVERAGE_REPORTS, REPORTS, STATE
+from harness.layout import COVERAGE_REPORTS, REPORTS, SHARD_FILE, STATE
 from harness.model import Ended, Event, Result
 from harness.reports.junit import junit_xml
 from harness.reports.page import page_html
@@ -18,7 +18,7 @@ _RESULTS_VERSION = 1
 
 
 def remove_reports(root: str) -> None:
-    for name in ("results.json", "junit.xml", "index.html", "logs"):
+    for name in ("results.json", "junit.xml", "index.html", "logs", SHARD_FILE):
         remove_tree(f"{root}/{REPORTS}/{name}")
 
 
@@ -28,7 +28,7 @@ def remove_coverage_reports(root: str) -> None:
 
 
 class ReportFiles:
-    """`order` lists the ids as the reports are to, which is not the order in which they end."""
+    """`order` lists the ids that the reports are to hold, as they are to list them."""
 
     def __init__(self, root: str, order: Iterable[str]) -> None:
         self._root = root
@@ -39,7 +39,7 @@ class ReportFiles:
         os.makedirs(f"{root}/{REPORTS}", exist_ok=True)
 
     def __call__(self, event: Event) -> None:
-        if isinstance(event, Result):
+        if isinstance(event, Result) and event.case.id in self._results:
             self._results[event.case.id] = event
         elif isinstance(event, Ended):
             self._write([result for result in self._results.values() if result], event)

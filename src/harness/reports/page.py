@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from harness.layout import COVERAGE_PAGE, REPORTS
 from harness.model import Ended, Result, Status
-from harness.reports.details import script_data
+from harness.reports.details import load_details, script_data
 from harness.reports.text import printable
 
 _SLOT = b"<!-- data -->"
@@ -52,13 +52,6 @@ def _script(name: bytes, data: bytes) -> bytes:
 def _details(root: str, results: Sequence[Result]) -> Iterator[bytes]:
     room = _MOST_DETAIL_BYTES
     for number, result in enumerate(results):
-        if result.details and room > 0:
-            try:
-                with open(f"{root}/{result.details}", "rb", buffering=0) as file:
-                    data = file.read()
-            except OSError:
-                continue
+        if room > 0 and result.details and (data := load_details(root, result)):
             room -= len(data)
-            # Only a damaged file holds one.
-            if b"<" not in data:
-                yield _script(b"details-%d" % number, data)
+            yield _script(b"details-%d" % number, data)

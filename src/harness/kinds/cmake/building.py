@@ -11,6 +11,7 @@ from harness.kinds.cmake.configuring import configure, read_cache
 from harness.kinds.cmake.freshness import Moment, discard_stale
 from harness.kinds.cmake.graph import BuildGraph, make_graph, ninja_graph
 from harness.kinds.cmake.ledger import ALL, Ledger, Target, load_ledger, save_ledger
+from harness.kinds.cmake.origins import origins_of
 from harness.layout import relative
 from harness.model import Case, Completed, Context, InnerTest, Outcome
 from harness.process.launcher import Aborted
@@ -133,7 +134,13 @@ class _Builder:
         }
         files = {name: own for name, own in self._ledger.targets.items() if name not in failed}
         files |= {name: self._target(after, nodes) for name, nodes in closures.items() if name not in failed}
-        ledger = self._ledger._replace(signatures={**self._ledger.signatures, **signatures}, targets=files)
+        root = str(self._context.root)
+        remade = {relative(root, product) for product in new}
+        origins = {path: own for path, own in self._ledger.origins.items() if path not in remade}
+        origins |= origins_of(after, root, {product for product, own in signatures.items() if own}, origins)
+        ledger = self._ledger._replace(
+            signatures={**self._ledger.signatures, **signatures}, targets=files, origins=origins
+        )
         save_ledger(self._folder, ledger)
         self._files.save()
         return bool(new)

@@ -16,7 +16,7 @@ class Moment:
     def __init__(self, graph: BuildGraph, files: FileDigests, compilers: Collection[str]) -> None:
         self.graph = graph
         self.state = cache(files.state)
-        self._salt = [self.state(path).digest for path in sorted(compilers)]
+        self.compilers = [self.state(path).digest for path in sorted(compilers)]
 
     def present(self, nodes: Collection[str]) -> dict[str, Stamp]:
         """The stamps of the products among the nodes that are files."""
@@ -31,7 +31,7 @@ class Moment:
 
     def signature(self, product: str) -> str:
         files = (product, *sorted(self.graph.inputs[product]))
-        return digest_data([self._salt, [self.state(path).digest for path in files]])
+        return digest_data([self.compilers, [self.state(path).digest for path in files]])
 
     def was_edited_since(self, product: str, time_ns: int) -> bool:
         """Whether a source of the product changed so late that it may have been read before."""

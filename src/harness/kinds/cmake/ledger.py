@@ -31,6 +31,8 @@ class Ledger(NamedTuple):
     signatures: Mapping[str, str] = _NOTHING
     # Those whose last build succeeded.
     targets: Mapping[str, Target] = _NOTHING
+    # For each product, from the project's root: its digest, and one that is the same in every checkout.
+    origins: Mapping[str, tuple[str, str]] = _NOTHING
 
     def of(self, names: Iterable[str]) -> list[Target]:
         return [self.targets[name] for name in names if name in self.targets]
@@ -41,8 +43,8 @@ def _path(folder: str) -> str:
 
 
 def load_ledger(folder: str) -> Ledger:
-    return storage.load(_path(folder), "1") or Ledger()
+    return storage.load(_path(folder), "2") or Ledger()
 
 
 def save_ledger(folder: str, ledger: Ledger) -> None:
-    storage.save(_path(folder), "1", ledger)
+    storage.save(_path(folder), "2", ledger)

@@ -1,0 +1,33 @@
+"""Whether a file speaks of the checkout that made it, and so would lead another checkout back there."""
+
+import json
+import os
+from urllib.parse import quote
+
+from harness.cache.digests import digest_bytes
+
+
+def _spellings(root: str) -> list[bytes]:
+    """As it stands, and as a shell, Ninja, JSON and a URL escape it."""
+    escaped = (root.replace(" ", "\\ "), root.replace(" ", "$ "), json.dumps(root)[1:-1])
+    return list(dict.fromkeys(map(os.fsencode, (root, *escaped, quote(os.fsencode(root))))))
+
+
+def mentions(content: bytes, root: str) -> bool:
+    return any(spelling in content for spelling in _spellings(root))
+
+
+def digest_without_root(path: str, root: str, digest: str) -> str | None:
+    """What the file's `digest` would be in any checkout. None for a binary that has the root built in."""
+    try:
+        with open(path, "rb") as file:
+            content = file.read()
+    except OSError:
+        return digest
+    if not mentions(content, root) or digest_bytes(content) != digest.rstrip("x"):
+        return digest
+    if b"\0" in content:
+        return None
+    for spelling in _spellings(root):
+        content = content.replace(spelling, b"\0")
+    return digest_bytes(content) + "x" * digest.endswith("x")

@@ -1,0 +1,28 @@
+"""Turns Ctrl-C, SIGTERM and a lost terminal into an orderly stop."""
+
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def stopping_on_signals(stop: Callable[[], None]) -> Iterator[None]:
+    """The first signal calls `stop`, so that the reports can still be written. A second acts as usual."""
+    usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
+    if usual[signal.SIGHUP] == signal.SIG_IGN:  # Under nohup.
+        del usual[signal.SIGHUP]
+
+    def restore() -> None:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+
+    def handle(*_: object) -> None:
+        restore()
+        stop()
+
+    for number in usual:
+        signal.signal(number, handle)
+    try:
+        yield
+    finally:
+        restore()

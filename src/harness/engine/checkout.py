@@ -1,0 +1,39 @@
+"""Lists the files of a project that are people's own, for when a task's inputs are not known."""
+
+import os
+import re
+from collections.abc import Iterator
+
+from harness.cache.patterns import could_match, is_glob, join
+from harness.layout import COVERAGE_REPORTS, REPORTS, STATE
+from harness.manifest.builds import instrumented_folder
+from harness.manifest.project import Project
+
+# Version control, tools' caches, and editors' swap and backup files.
+_NOBODYS = re.compile(r"\.(git|hg|svn|hypothesis|\w+_cache|#.*|.*\.sw.|doit\.db.*)|__pycache__|.*~|#.*#")
+
+
+def own_files(root: str, project: Project | None) -> Iterator[str]:
+    """Not what tasks are declared to make, nor a virtual environment. Links to folders are not followed."""
+    made = {STATE, REPORTS, *COVERAGE_REPORTS}
+    for task in project.tasks.values() if project else ():
+        made.update(task.outputs)
+        if task.is_cmake:
+            made |= {task.settings["plain"], instrumented_folder(task.settings["plain"])}
+    globs = list(filter(is_glob, made))
+
+    def is_own(path: str) -> bool:
+        is_made = (
+            path in made
+            or path.endswith((".gcno", ".gcda"))
+            or any(could_match(each, path) for each in globs)
+        )
+        return not is_made and not _NOBODYS.fullmatch(os.path.basename(path))
+
+    for folder, folders, names in os.walk(root):
+        own = os.path.relpath(folder, root)
+        if "pyvenv.cfg" in names and own != ".":
+            folders.clear()
+            continue
+        folders[:] = [name for name in folders if is_own(join(own, name))]
+        yield from filter(is_own, (join(own, name) for name in names))

@@ -1,0 +1,220 @@
+"""Packs a task's record, with all that it refers to, so that another checkout can take it as its own."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import AnyStr, NamedTuple
+
+from harness.cache.files import FileDigests, is_settled
+from harness.cache.journal import Record
+from harness.cache.mentions import mentions
+from harness.cache.pieces import Pieces, load_pieces, objections, save_pieces
+from harness.cache.shared import Blobs
+from harness.cache.sightings import Review
+from harness.cache.storage import write_atomically
+from harness.coverage.store import Store
+from harness.engine.keys import Key, Keys
+from harness.engine.outputs import Outputs
+from harness.engine.portable import Portable, Translate
+from harness.engine.triage import Work
+from harness.engine.workspace import Workspace
+from harness.layout import log_of
+from harness.model import Case, Piece, Sighting
+
+# A file passes through memory whole.
+_LARGEST_FILE = 1 << 30
+
+
+class Unfit(Exception):
+    """A parcel cannot be made, or cannot be taken in."""
+
+
+class _File(NamedTuple):
+    """A folder has neither a blob nor a link."""
+
+    blob: str = ""
+    is_executable: bool = False
+    link: str = ""
+
+
+class Parcel(NamedTuple):
+    """Its digests are portable, and those of coverage name blobs. `papers` are the log and the like."""
+
+    record: Record
+    pieces: Pieces
+    outputs: Mapping[str, _File]
+    papers: Mapping[str, _File]
+
+
+def identity(record: Record) -> str:
+    """Tells one run of a task from any other, in whichever checkout its record now is."""
+    return record.borrowed or "-".join(map(str, record.ran))
+
+
+class Parcels:
+    def __init__(self, workspace: Workspace, keys: Keys, portable: Portable) -> None:
+        self._workspace = workspace
+        self._root = workspace.root
+        self._keys = keys
+        self._portable = portable
+        # Never saved: the stat cache is not for the thousands of modules that a piece may have read.
+        self._files = FileDigests(self._root)
+
+    def pack(self, case: Case, key: Key, record: Record, blobs: Blobs, papers: Iterable[str] = ()) -> Parcel:
+        translate = self._portable.translator(case)
+        pieces = load_pieces(self._root, case.slot, key.digest, record.ticket) if record.ticket else {}
+        if pieces is None:
+            raise Unfit
+        outputs = {path: self._file(path, blobs, is_output=True) for path in self._made(record)}
+        papers = [path for path in (log_of(case.id), record.details, *papers) if self._is_file(path)]
+        travelling = record._replace(
+            parts={},
+            discovered={path: translate(path, digest) for path, digest in record.discovered.items()},
+            made=(),
+            coverage=self._sent(record.coverage, blobs),
+            borrowed=identity(record),
+        )
+        pieces = {
+            name: piece._replace(
+                seen=[_with_answer(each, translate) for each in piece.seen],
+                coverage=self._sent(piece.coverage, blobs),
+            )
+            for name, piece in pieces.items()
+        }
+        return Parcel(travelling, pieces, outputs, {path: self._file(path, blobs) for path in papers})
+
+    def localised(self, case: Case, parcel: Parcel) -> Parcel:
+        """With this checkout's digests in the place of the portable ones that they match."""
+        translate, now = self._portable.translator(case), time.time_ns()
+
+        def own(path: str, digest: str, portable: str) -> str:
+            return digest if translate(path, digest) == portable else portable
+
+        def seen_here(sighting: Sighting) -> Sighting:
+            if sighting.question != "content":
+                return sighting
+            digest, stamp = self._files.state(sighting.path)
+            if own(sighting.path, digest, sighting.answer) != digest:
+                return sighting
+            return sighting._replace(answer=digest, stamp=stamp if stamp and is_settled(stamp, now) else (0,))
+
+        take, found = self._workspace.snapshots.take, parcel.record.discovered.items()
+        discovered = {path: own(path, take(path).digest, digest) for path, digest in found}
+        here = {each: seen_here(each) for each in {s for piece in parcel.pieces.values() for s in piece.seen}}
+        pieces = {
+            name: piece._replace(seen=[here[s] for s in piece.seen]) for name, piece in parcel.pieces.items()
+        }
+        return parcel._replace(record=parcel.record._replace(discovered=discovered), pieces=pieces)
+
+    def objections(self, parcel: Parcel) -> Iterator[str]:
+        """How this checkout differs in what a `localised` parcel's task was found to read."""
+        for path, digest in parcel.record.discovered.items():
+            if self._workspace.snapshots.take(path).digest != digest:
+                yield f"{path} changed"
+        review = Review(self._files)
+        for piece in parcel.pieces.values():
+            yield from objections(piece._replace(doubt=""), review)
+
+    def unpack_pieces(self, work: Work, parcel: Parcel, blobs: Blobs) -> str:
+        """Returns their ticket."""
+        pieces: dict[str, Piece] = {
+            name: piece._replace(coverage=self._received(piece.coverage, blobs))
+            for name, piece in parcel.pieces.items()
+        }
+        return save_pieces(self._root, work.case.slot, work.key.digest, pieces) if pieces else ""
+
+    def unpack(self, work: Work, parcel: Parcel, blobs: Blobs) -> Record:
+        """Writes a `localised` parcel's files. If the outputs come out wrong, the record is no pass."""
+        case, key, record = work.case, work.key, parcel.record
+        record = record._replace(
+            key=record.key and key.digest,
+            refuted=record.refuted and key.digest,
+            parts=self._keys.detailed_parts(case, key) if record.key else {},
+            coverage=self._received(record.coverage, blobs),
+            ticket=self.unpack_pieces(work, parcel, blobs),
+            made=work.record.made,
+            ran=(0, 0),
+            made_under="",
+        )
+        for path, file in parcel.papers.items():
+            self._write(path, file, blobs)
+        for snapshot in key.snapshots.values():
+            self._workspace.snapshots.keep(snapshot)
+        return self._with_outputs(work, record, parcel, blobs) if record.outputs else record
+
+    def _with_outputs(self, work: Work, record: Record, parcel: Parcel, blobs: Blobs) -> Record:
+        outputs = Outputs(self._root, work.case, work.key.input_files, work.record.made)
+        outputs.prepare()
+        with suppress(Unfit):
+            for path, file in sorted(parcel.outputs.items()):
+                self._write(path, file, blobs)
+        outputs.note_changes()
+        self._keys.expire()
+        made = sorted({*outputs.made(), *(() if work.case.outputs else parcel.outputs)})
+        if any(self._workspace.snapshots.take(path).digest != own for path, own in record.outputs.items()):
+            return Record("its outputs could not be taken from the shared cache", made=made)
+        return record._replace(made=made)
+
+    def _made(self, record: Record) -> list[str]:
+        """Any other file among its outputs is somebody's own, and must be the same where the parcel goes."""
+        snapshots = [self._workspace.snapshots.take(pattern) for pattern in record.outputs]
+        if [snapshot.digest for snapshot in snapshots] != list(record.outputs.values()):
+            raise Unfit
+        return sorted({path for snapshot in snapshots for path in snapshot.files}.intersection(record.made))
+
+    def _is_file(self, path: str) -> bool:
+        return bool(path) and os.path.isfile(f"{self._root}/{path}")
+
+    def _file(self, name: str, blobs: Blobs, is_output: bool = False) -> _File:
+        path = Path(self._root, name)
+        if is_output and (os.path.isabs(name) or ".." in name.split("/")):
+            raise Unfit
+        if is_output and path.is_symlink():
+            content, file = os.fsencode(os.readlink(path)), _File(link=os.readlink(path))
+        elif path.is_dir():
+            return _File()
+        elif path.is_file() and path.stat().st_size <= _LARGEST_FILE:
+            content, file = path.read_bytes(), _File(is_executable=bool(path.stat().st_mode & 0o100))
+        else:
+            raise Unfit
+        if is_output and mentions(content, self._root):
+            raise Unfit
+        return file if file.link else file._replace(blob=blobs.put(content))
+
+    def _write(self, name: str, file: _File, blobs: Blobs) -> None:
+        path = Path(self._root, name)
+        if file.blob:
+            if (content := blobs.get(file.blob)) is None:
+                raise Unfit
+            write_atomically(str(path), content, 0o777 if file.is_executable else 0o666)
+        elif file.link:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.unlink(missing_ok=True)
+            path.symlink_to(file.link)
+        else:
+            path.mkdir(parents=True, exist_ok=True)
+
+    def _sent(self, digests: Iterable[str], blobs: Blobs) -> list[str]:
+        return [blobs.put(_present(self._store.exported(digest))) for digest in digests]
+
+    def _received(self, names: Iterable[str], blobs: Blobs) -> list[str]:
+        return [_present(self._store.adopt(_present(blobs.get(name)))) for name in names]
+
+    @property
+    def _store(self) -> Store:
+        assert self._workspace.measuring, "only a run with --cov has a key that coverage goes with"
+        return self._workspace.measuring.store
+
+
+def _present(value: AnyStr | None) -> AnyStr:
+    if value is None:
+        raise Unfit
+    return value
+
+
+def _with_answer(sighting: Sighting, translate: Translate) -> Sighting:
+    if sighting.question != "content":
+        return sighting
+    return sighting._replace(answer=translate(sighting.path, sighting.answer))

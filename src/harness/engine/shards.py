@@ -1,0 +1,44 @@
+"""Deals a plan's cases out to shards, in a way that adding or removing other cases does not upset."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from harness.cache.digests import digest_bytes
+from harness.engine.plan import Plan
+from harness.model import Case, Shard
+
+# Up to so many cases that need one another stay together. Past that, one shard would have most of the work.
+_LARGEST_FAMILY = 32
+
+
+def share_of(plan: Plan, selected: Collection[Case], shard: Shard) -> list[Case]:
+    """Each case of the plan, and each selected build, is in just one shard. It brings along what it needs."""
+    names = {case.id: case.id for case in plan.tasks.values() if not case.is_build}
+    for family in _families(plan):
+        for name in family:
+            case = plan.tasks[name]
+            names[name] = min(family) if len(family) <= _LARGEST_FAMILY else f"{case.suite}:{case.name}"
+    tasks = [*(case for case in selected if case.is_build), *map(plan.tasks.__getitem__, names)]
+    return [case for case in tasks if _number(names.get(case.id, case.id), shard.of) == shard.number]
+
+
+def _number(name: str, count: int) -> int:
+    return int(digest_bytes(name.encode(errors="surrogatepass")), 16) % count + 1
+
+
+def _families(plan: Plan) -> list[set[str]]:
+    """The sets of cases that needs tie together."""
+    ties = defaultdict(set)
+    for name, case in plan.tasks.items():
+        for need in () if case.is_build else plan.needs[name]:
+            if not plan.tasks[need].is_build:
+                ties[name].add(need)
+                ties[need].add(name)
+    families = []
+    while ties:
+        family, reached = set(), {next(iter(ties))}
+        while reached:
+            family |= reached
+            reached = {other for name in reached for other in ties.pop(name)} - family
+        families.append(family)
+    return families

@@ -1,0 +1,46 @@
+"""The folder that each run of a case has to itself."""
+
+import os
+from contextlib import suppress
+
+from harness.cache.storage import remove_tree
+from harness.layout import SCRATCH
+
+TEMPORARY = "tmp"
+
+
+class Scratches:
+    """A folder that comes back empty is renamed for the next case: making one costs ten times as much."""
+
+    def __init__(self, root: str) -> None:
+        self._folder = f"{root}/{SCRATCH}"
+        self._spare: list[str] = []
+        self._mode = 0
+        with suppress(OSError):
+            remove_tree(self._folder)
+
+    def take(self) -> str:
+        """It holds only an empty `TEMPORARY`."""
+        path = f"{self._folder}/{os.urandom(4).hex()}"
+        try:
+            os.rename(self._spare.pop(), path)
+        except (IndexError, OSError):
+            os.makedirs(f"{path}/{TEMPORARY}")
+            self._mode = os.lstat(f"{path}/{TEMPORARY}").st_mode
+        return path
+
+    def is_untouched(self, path: str) -> bool:
+        temporary = f"{path}/{TEMPORARY}"
+        try:
+            is_alone = os.listdir(path) == [TEMPORARY]
+            return is_alone and os.lstat(temporary).st_mode == self._mode and not os.listdir(temporary)
+        except OSError:
+            return False
+
+    def give_back(self, path: str, is_untouched: bool) -> None:
+        """One that is still in use is left for the next run to remove."""
+        if is_untouched:
+            self._spare.append(path)
+            return
+        with suppress(OSError):
+            remove_tree(path)

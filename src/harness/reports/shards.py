@@ -1,0 +1,121 @@
+"""shard.json: all that one shard hands in to `harness merge`."""
+
+import json
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple
+from typing import Any, NamedTuple
+
+from harness.cache.files import FileDigests
+from harness.cache.storage import write_atomically
+from harness.coverage.files import FileCoverage, Function
+from harness.errors import HarnessError
+from harness.layout import REPORTS, SHARD_FILE, STATE, log_of
+from harness.model import Case, InnerTest, Result, Shard, Status
+from harness.reports.details import keep_details, load_details
+
+_VERSION = 1
+
+
+class Part(NamedTuple):
+    shard: Shard
+    # Equal for the shards of one run.
+    fingerprint: str
+    # Each with its place in the whole run.
+    results: Sequence[tuple[int, Result]]
+    seconds: float
+    interrupted: bool
+    build_only: bool
+    coverage: Mapping[str, FileCoverage] | None
+    fail_under: float | None
+    # Why it has no true coverage.
+    objection: str
+
+
+def save_part(root: str, part: Part) -> None:
+    files = FileDigests(root)
+    coverage = {path: astuple(file) for path, file in (part.coverage or {}).items()}
+    document = part._asdict() | {
+        "version": _VERSION,
+        "results": [_entry(root, position, result) for position, result in part.results],
+        "coverage": None if part.coverage is None else coverage,
+        "sources": {path: files.state(path).digest.rstrip("x") for path in coverage},
+    }
+    write_atomically(f"{root}/{REPORTS}/{SHARD_FILE}", json.dumps(document).encode())
+
+
+def _entry(root: str, position: int, result: Result) -> dict[str, Any]:
+    case = result.case
+    names = {"id": case.id, "kind": case.kind, "suite": case.suite, "xfail": case.xfail}
+    details = json.loads(load_details(root, result) or "[]")
+    return result._asdict() | {"case": names, "details": details, "coverage": (), "position": position}
+
+
+class Delivery:
+    """One folder that was given to `harness merge`. Reading it changes nothing here."""
+
+    def __init__(self, folder: str) -> None:
+        nested = os.path.join(folder, REPORTS)
+        self.folder = (
+            nested if not os.path.exists(f"{folder}/{SHARD_FILE}") and os.path.isdir(nested) else folder
+        )
+        path = os.path.join(self.folder, SHARD_FILE)
+        try:
+            with open(path, "rb") as file:
+                document = json.load(file)
+            if (version := document.pop("version")) != _VERSION:
+                raise HarnessError(
+                    f"{path} has version {version}, and this harness reads {_VERSION}. Upgrade it."
+                )
+            self.sources: dict[str, str] = dict(document.pop("sources"))
+            self._details = {entry["case"]["id"]: entry["details"] for entry in document["results"]}
+            self.part = _part(document)
+        except OSError as error:
+            advice = f"Give the {REPORTS}/ folder of a run with --shard I/N that ended."
+            raise HarnessError(f"cannot read {path}: {error.strerror}. {advice}") from None
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            raise HarnessError(f"{path} is damaged. Fetch it again, or run its shard again.") from None
+
+    def taken_in(self, root: str, result: Result) -> Result:
+        """Puts its details, and a failure's log, where the reports look for them."""
+        if result.status.fails_run and result.log == log_of(result.case.id):
+            os.makedirs(os.path.dirname(f"{root}/{result.log}"), exist_ok=True)
+            source = self.folder + result.log.removeprefix(STATE)
+            shutil.copyfile(source if os.path.isfile(source) else os.devnull, f"{root}/{result.log}")
+        details = self._details[result.case.id]
+        return result._replace(
+            details=keep_details(root, f"{result.case.id}:merged", details) if details else ""
+        )
+
+
+def _part(document: dict[str, Any]) -> Part:
+    coverage = document["coverage"] and {path: _coverage(*row) for path, row in document["coverage"].items()}
+    results = [(int(entry.pop("position")), _result(entry)) for entry in document["results"]]
+    shard = Shard(*map(int, document["shard"]))
+    return Part(**document)._replace(shard=shard, results=results, coverage=coverage)
+
+
+def _result(entry: dict[str, Any]) -> Result:
+    log = entry["log"]
+    # It is read and copied, so it may name nothing but a log.
+    is_log = log.startswith(f"{STATE}/logs/") and ".." not in log.split("/")
+    typed: dict[str, Any] = {
+        "case": Case(settings={}, **entry["case"]),
+        "status": Status(entry["status"]),
+        "tests": tuple(map(InnerTest._make, entry["tests"])),
+        "attachments": tuple(map(tuple, entry["attachments"])),
+        "log": log if is_log else "",
+    }
+    return Result(**entry | typed)
+
+
+def _coverage(
+    source: Any, lines: dict[str, Any], branches: dict[str, Any], functions: dict[str, Any]
+) -> FileCoverage:
+    return FileCoverage(
+        source,
+        {int(number): int(count) for number, count in lines.items()},
+        {int(number): list(map(int, ways)) for number, ways in branches.items()},
+        {key: Function(*row) for key, row in functions.items()},
+    )
