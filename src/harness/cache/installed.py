@@ -23,6 +23,12 @@ def _candidates(name: str, search_path: str, cwd: str) -> list[str]:
     return [os.path.join(cwd, folder, name) for folder in dict.fromkeys(folders)]
 
 
+def own_python() -> str:
+    """`sys.executable` under one name, whether `python` or `python3` was typed."""
+    plain = os.path.join(os.path.dirname(sys.executable), "python")
+    return plain if os.path.exists(plain) and os.path.samefile(plain, sys.executable) else sys.executable
+
+
 def _normalise(name: str) -> str:
     return re.sub(r"[-_.]+", "_", name).lower()
 

@@ -4,6 +4,7 @@ import json
 import os
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -101,19 +102,25 @@ class Journal:
                 self.damaged = True
 
     def put(self, case_id: str, record: Record) -> None:
+        body = _ENCODER.encode([case_id, *record]).encode()
+        line, earlier = b"%08x %s" % (zlib.crc32(body), body), self._lines.get(case_id)
+        try:
+            self._append(line + b"\n")
+        except OSError as error:
+            if earlier and record.refuted:
+                # The file must not be believed without the line that erases a pass.
+                with suppress(OSError):
+                    os.unlink(self._path)
+            raise OSError(error.errno, error.strerror, self._path) from None
+        finally:
+            self._lines[case_id] = line
+
+    def _append(self, content: bytes) -> None:
         if self._file is None:
             self._rewrite()
             self._file = os.open(self._path, os.O_WRONLY | os.O_APPEND)
-        body = _ENCODER.encode([case_id, *record]).encode()
-        line = self._lines[case_id] = b"%08x %s" % (zlib.crc32(body), body)
-        try:
-            rest = line + b"\n"
-            while rest:
-                rest = rest[os.write(self._file, rest) :]
-        except OSError as error:
-            # The line may have erased a pass, so the file must not be believed without it.
-            os.truncate(self._file, 0)
-            raise OSError(error.errno, error.strerror, self._path) from None
+        while content:
+            content = content[os.write(self._file, content) :]
 
     def forget(self, case_id: str) -> None:
         if record := self.records.get(case_id):

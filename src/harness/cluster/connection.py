@@ -3,7 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections import Counter
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any
@@ -32,6 +33,8 @@ class Connection:
         for name in ("distributed", "tornado"):
             logging.getLogger(name).setLevel(logging.CRITICAL)
         self._run = run
+        self._asked: Counter[str] = Counter()
+        self._lock = threading.Lock()
         self.stopped = threading.Event()
         try:
             self._client = connect(address, timeout=_CONNECT_SECONDS, set_as_default=False, name="harness")
@@ -53,18 +56,26 @@ class Connection:
                 break
         return workers
 
-    def ask(self, request: bytes, workers: Collection[str]) -> tuple[str, bytes] | None:
-        """Who answered, and what. None if they all died, or the run is stopped."""
+    def ask(self, request: bytes, willing: Mapping[str, int]) -> tuple[str, bytes] | None:
+        """Has the least busy answer, and says who did. None if it died, or the run is stopped.
+
+        Left to itself, Dask would send most requests to the worker that already has the greeting.
+        """
+        with self._lock:
+            worker = min(willing, key=lambda each: self._asked[each] / willing[each])
+            self._asked[worker] += 1
         try:
             future = self._client.submit(
-                relay.ask, self._run, self._greeting, request, pure=False, workers=list(workers)
+                relay.ask, self._run, self._greeting, request, pure=False, workers=[worker]
             )
-            while not self.stopped.is_set() and not self.workers.keys().isdisjoint(workers):
+            while not self.stopped.is_set() and worker in self.workers:
                 with suppress(TimeoutError):
-                    address, reply = future.result(timeout=_LOOK_SECONDS)
-                    return address, reply
+                    return worker, future.result(timeout=_LOOK_SECONDS)
         except Exception as error:
             raise Lost(str(error).partition("\n")[0] or type(error).__name__) from None
+        finally:
+            with self._lock:
+                self._asked[worker] -= 1
         return None
 
     def close(self) -> None:

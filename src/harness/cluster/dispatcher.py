@@ -79,7 +79,9 @@ class Dispatcher:
             workers = self._connection.await_workers()
             if not workers:
                 break
-            if not (willing := workers.keys() - refused.keys()):
+            if not (
+                willing := {worker: threads for worker, threads in workers.items() if worker not in refused}
+            ):
                 reasons = sorted({refused[worker] for worker in workers})
                 return (
                     None

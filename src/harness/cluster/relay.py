@@ -24,10 +24,8 @@ _agents: dict[str, tuple[subprocess.Popen[bytes], socket.socket]] = {}
 _lock = threading.Lock()
 
 
-def ask(run: str, greeting: bytes, request: bytes) -> tuple[str, bytes]:
-    """This worker's address, and the agent's reply, which is empty if it died."""
-    from distributed import get_worker
-
+def ask(run: str, greeting: bytes, request: bytes) -> bytes:
+    """The agent's reply, which is empty if it died."""
     channel, theirs = socket.socketpair()
     reply = b""
     with channel, suppress(OSError):
@@ -39,7 +37,7 @@ def ask(run: str, greeting: bytes, request: bytes) -> tuple[str, bytes]:
         channel.shutdown(socket.SHUT_WR)
         with channel.makefile("rb") as stream:
             reply = stream.read()
-    return get_worker().address, reply
+    return reply
 
 
 def beat(run: str) -> None:

@@ -1,7 +1,9 @@
 """The ordinary `task_*` functions of dodo.py, which doit handles in its usual way."""
 
+import json
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
@@ -14,6 +16,7 @@ from doit.doit_cmd import DoitMain
 from doit.exceptions import InvalidCommand, InvalidDodoFile, InvalidTask
 from doit.task import Task
 
+from harness.cache.storage import warn_of_damage
 from harness.commands.exits import FAILURE, SUCCESS
 from harness.errors import HarnessError, summary
 from harness.layout import STATE
@@ -30,7 +33,18 @@ class _Loader(ModuleTaskLoader):  # type: ignore[misc]
 
     def load_doit_config(self) -> dict[str, Any]:
         os.makedirs(os.path.dirname(self._database), exist_ok=True)
-        return {"dep_file": self._database, **super().load_doit_config()}
+        config: dict[str, Any] = super().load_doit_config()
+        if "dep_file" in config or "backend" in config:
+            return {"dep_file": self._database, **config}
+        # JSON, since damage to it can be seen.
+        path = f"{self._database}.json"
+        try:
+            with suppress(FileNotFoundError), open(path, "rb") as file:
+                json.load(file)
+        except ValueError:
+            os.unlink(path)
+            warn_of_damage(path)
+        return {"dep_file": path, "backend": "json", **config}
 
     def load_tasks(self, cmd: Any, pos_args: list[str]) -> list[Any]:
         return [*super().load_tasks(cmd, pos_args), *self._extra]

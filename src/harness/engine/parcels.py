@@ -71,6 +71,7 @@ class Parcels:
         papers = [path for path in (log_of(case.id), record.details, *papers) if self._is_file(path)]
         travelling = record._replace(
             parts={},
+            outputs=dict(record.outputs),
             discovered={path: translate(path, digest) for path, digest in record.discovered.items()},
             made=(),
             coverage=self._sent(record.coverage, blobs),

@@ -15,11 +15,23 @@ def share_of(plan: Plan, selected: Collection[Case], shard: Shard) -> list[Case]
     """Each case of the plan, and each selected build, is in just one shard. It brings along what it needs."""
     names = {case.id: case.id for case in plan.tasks.values() if not case.is_build}
     for family in _families(plan):
+        eldest = min(family)
         for name in family:
-            case = plan.tasks[name]
-            names[name] = min(family) if len(family) <= _LARGEST_FAMILY else f"{case.suite}:{case.name}"
+            names[name] = eldest if len(family) <= _LARGEST_FAMILY else _first_step(plan, name)
     tasks = [*(case for case in selected if case.is_build), *map(plan.tasks.__getitem__, names)]
     return [case for case in tasks if _number(names.get(case.id, case.id), shard.of) == shard.number]
+
+
+def _first_step(plan: Plan, name: str) -> str:
+    """Of the case's `sequence`, whose steps stay together in any event."""
+    case = plan.tasks[name]
+    while earlier := [
+        need
+        for need in plan.needs[name]
+        if (plan.tasks[need].suite, plan.tasks[need].name) == (case.suite, case.name)
+    ]:
+        name = earlier[0]
+    return name
 
 
 def _number(name: str, count: int) -> int:

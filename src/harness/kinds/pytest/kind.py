@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import ClassVar
 
+from harness.cache.installed import own_python
 from harness.model import Case, Context, Outcome, Requirements, Schema
 
 
@@ -31,7 +32,7 @@ class PytestKind:
             return Requirements(
                 lacking=f"pytest is not installed. Run: {sys.executable} -m pip install pytest"
             )
-        return Requirements(tools=[sys.executable], packages=["pytest"])
+        return Requirements(tools=[own_python()], packages=["pytest"])
 
     def command(self, case: Case, root: Path) -> list[str]:
         written = case.settings.get("paths", ())
