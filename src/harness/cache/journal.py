@@ -60,6 +60,9 @@ class _Records(Mapping[str, Record]):
     def __getitem__(self, case_id: str) -> Record:
         return Record._make(_DECODER.raw_decode(self._lines[case_id].decode(), 9)[0][1:])
 
+    def __contains__(self, case_id: object) -> bool:
+        return case_id in self._lines
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._lines)
 

@@ -1,13 +1,16 @@
 """Writes files whole or not at all, and reads them back only if they are intact."""
 
+import itertools
 import os
 import pickle
+import re
 import shutil
 import sys
 import threading
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 _MAGIC = b"harness "
@@ -42,7 +45,14 @@ def save(path: str, version: str, value: object) -> None:
 
 
 def warn_of_damage(path: str) -> None:
-    print(f"warning: {path} is damaged. What it held will be made again.", file=sys.stderr)
+    """Only of the first in each of the harness's folders: a bad disk may have spoilt thousands."""
+    if not next(_tally(re.sub(r"(.*/harness(-cache)?/[^/]+)/.*", r"\1", path))):
+        print(f"warning: {path} is damaged. What is damaged will be made again.", file=sys.stderr)
+
+
+@cache
+def _tally(folder: str) -> Iterator[int]:
+    return itertools.count()
 
 
 def load(path: str, version: str, on_damage: Callable[[str], None] = warn_of_damage) -> Any:
