@@ -86,7 +86,7 @@ def _loaded(case: Case) -> "Replayable":
     from kernels.record import load
     from kernels.tools.replayable import replayable
 
-    return replayable(load(case.settings["files"][0]))
+    return replayable(load(case.settings["files"][0], strict=True))
 
 
 def side_files(loaded: "Replayable") -> list[Path]:

@@ -25,7 +25,7 @@ def replay(options: Namespace) -> int:
     counts, names = Counter[str](), set[str]()
     for path in _files(options.paths):
         try:
-            case = replayable(load(path))
+            case = replayable(load(path, strict=True))
             if options.to_yaml:
                 _print_as_yaml(case, options.target, names)
                 continue

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from kernels.record.blocks import Block, RecordError
+from kernels.record.spelling import check_spelling
 from kernels.record.syntax import parse
 from kernels.record.tensors import Tensor, read_tensor
 
@@ -58,11 +59,11 @@ class Recording:
         return list(map(Criterion, names, real, [*imaginary, *real[len(imaginary) :]]))
 
 
-def load(path: str | os.PathLike[str]) -> Recording:
-    """Raises `RecordError`, which gives the file and the line."""
+def load(path: str | os.PathLike[str], *, strict: bool = False) -> Recording:
+    """Raises `RecordError`, which gives the file and the line. If `strict`, a misspelt key is one too."""
     path = Path(path)
     try:
-        top = _parsed(path)
+        top = _parsed(path, strict)
         name = top.need("op_name", str)
         inputs, outputs = (
             [read_tensor(block, path.parent) for block in top.all(key, Block)] for key in ("input", "output")
@@ -75,7 +76,7 @@ def load(path: str | os.PathLike[str]) -> Recording:
     return Recording(path, name, inputs, outputs, _merged(top, keys), top)
 
 
-def _parsed(path: Path) -> Block:
+def _parsed(path: Path, strict: bool) -> Block:
     content = path.read_bytes()
     header = _HEADER.match(content)
     if header and int(header[1]) > VERSION:
@@ -85,6 +86,8 @@ def _parsed(path: Path) -> Block:
             "upgrade fusion-harness",
         )
     top = parse(content, str(path))
+    if strict:
+        check_spelling(top)
     # Ours end with that block, so here even a cut between two blocks shows.
     if header and "test_param" not in top.fields:
         end = 1 + content.rstrip().count(10)
