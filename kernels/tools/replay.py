@@ -84,7 +84,8 @@ def is_exact(case: Replayable, limits: Mapping[str, float]) -> bool:
 
 
 def _compiled(case: Replayable, target: str, session: Session) -> Executable:
-    if not case.strides or find_plugin(target):
+    # The run that we recorded was handed its strided arrays, and its kernels were dense.
+    if case.is_ours or not case.strides or find_plugin(target):
         return api.compile(case.graph, target, session=session)
     program = generate(case.graph, api.target(target), strides=read_strides(case.graph, case.strides))
     plan = functools.partial(make_plan, program)

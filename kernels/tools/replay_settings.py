@@ -85,6 +85,10 @@ def _recipe(recipe: Recipe, drawn: Array, dtype: DType) -> dict[str, Any]:
         return {"normal": [recipe.first, abs(recipe.second)]}
     if dtype.is_float:
         return {"uniform": sorted([recipe.first, recipe.second])}
-    # Flooring and wrapping lie between the bounds and the numbers, so the numbers are asked.
-    ends = [drawn.min().item(), drawn.max().item()]
-    return {"uniform": ends} if dtype.is_integer else {"choice": sorted(set(ends))}
+    # Draws stay below the upper bound and are floored, but a case's range holds both its ends.
+    lower, upper = sorted([recipe.first, recipe.second])
+    ends = [math.floor(lower), max(math.floor(lower), math.ceil(upper) - 1)]
+    if ends[0] < dtype.lowest or ends[1] > dtype.highest:
+        # The numbers have wrapped, so only they can tell.
+        ends = [drawn.min().item(), drawn.max().item()]
+    return {"uniform": ends} if dtype.is_integer else {"choice": sorted(set(map(bool, ends)))}

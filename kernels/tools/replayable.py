@@ -44,8 +44,8 @@ class Replayable:
 
     @property
     def strides(self) -> dict[str, list[int]]:
-        """Those that the kernels must follow. A recorded run had none: it copied a strided input first."""
-        sources = {} if self.is_ours else dict(self.inputs)
+        """Those that are not dense. A run of ours lays out its own variables and outputs."""
+        sources = {name: source for name, source in self.inputs.items() if name not in self.graph.variables}
         for value, (tensor, part) in () if self.is_ours else self.outputs:
             # No kernel can write an output that overlaps itself, so such a one is made dense.
             if span_of(tensor.shape, tensor.strides) >= math.prod(tensor.shape):
