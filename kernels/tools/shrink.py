@@ -9,12 +9,10 @@ from kernels.ir.binding import check_sizes
 from kernels.ir.errors import GraphError
 from kernels.ir.graph import Graph
 from kernels.ir.parser import parse
+from kernels.tools.expectations import OVERRIDES, Settings, claims_of, without_expectations
 from kernels.tools.smaller_graphs import smaller_graphs
 
-Settings = Mapping[str, Any]
-
-_OVERRIDES = ("tiling", "data", "expect")
-_OPTIONAL = ("expect", "tolerance", "tiling", "schedule", "strides", "data", "fusion")
+_OPTIONAL = ("tolerance", "tiling", "schedule", "strides", "data", "fusion")
 
 
 @dataclasses.dataclass
@@ -35,7 +33,12 @@ class _Shrinker:
         if repr(candidate) in self.tried:
             return False
         self.tried.add(repr(candidate))
-        return self._is_valid(candidate) and self.fails(candidate)
+        return self._is_valid(candidate) and self._means_the_same(candidate) and self.fails(candidate)
+
+    def _means_the_same(self, candidate: Settings) -> bool:
+        """An expectation may go, but one that stays would fail for no reason if its subject changed."""
+        stated = list(claims_of(self.best, self.root))
+        return all(claim in stated for claim in claims_of(candidate, self.root))
 
     def _is_valid(self, candidate: Settings) -> bool:
         try:
@@ -53,7 +56,7 @@ class _Shrinker:
 def shrunk(case: Settings, fails: Callable[[Settings], bool], root: Path = Path()) -> Settings:
     """`case` holds a `graph`. `fails` says whether some keys fail in the same way as it does."""
     shrinker = _Shrinker(case, fails, root, {repr(case)})
-    steps = (_fewer_runs, _fewer_keys, shrinker.graphs, _smaller_sizes)
+    steps = (_fewer_expectations, _fewer_runs, _fewer_keys, shrinker.graphs, _smaller_sizes)
     while any([shrinker.exhaust(step) for step in steps]):  # noqa: C419
         pass
     return shrinker.best
@@ -67,11 +70,17 @@ def _tidied(case: Settings) -> Settings:
     return {key: value for key, value in case.items() if value not in ({}, [], [{}])}
 
 
+def _fewer_expectations(case: Settings) -> Iterator[Settings]:
+    yield _tidied(without_expectations(case))
+    for owner in (case, *case.get("sizes", ())):
+        yield from (_tidied(without_expectations(case, [key])) for key in owner.get("expect", ()))
+
+
 def _fewer_runs(case: Settings) -> Iterator[Settings]:
     """A run's data follows its place in the list, so the runs before the one that fails may have to stay."""
     entries = case.get("sizes", [])
     for entry in (
-        entries if len(entries) > 1 or any(key in entry for entry in entries for key in _OVERRIDES) else ()
+        entries if len(entries) > 1 or any(key in entry for entry in entries for key in OVERRIDES) else ()
     ):
         own = {key: {**case.get(key, {}), **entry.get(key, {})} for key in ("data", "expect")}
         own |= {"tiling": entry["tiling"]} if "tiling" in entry else {}
@@ -84,7 +93,7 @@ def _fewer_keys(case: Settings) -> Iterator[Settings]:
     yield from (_without(case, key) for key in _OPTIONAL if key in case)
     if isinstance(target := case.get("target"), Mapping):
         yield {**case, "target": target["chip"]}
-    for key in ("target", "tiling", "strides", "data", "expect"):
+    for key in ("target", "tiling", "strides", "data"):
         parts = case[key] if isinstance(case.get(key), Mapping) else {}
         yield from (
             _tidied({**case, key: _without(parts, name)})
@@ -102,7 +111,7 @@ def _smaller_sizes(case: Settings) -> Iterator[Settings]:
 
 
 def _without_overrides(entry: Settings) -> dict[str, int]:
-    return {name: extent for name, extent in entry.items() if name not in _OVERRIDES}
+    return {name: extent for name, extent in entry.items() if name not in OVERRIDES}
 
 
 def _with_graph(case: Settings, graph: Graph) -> Settings:
@@ -115,7 +124,7 @@ def _with_graph(case: Settings, graph: Graph) -> Settings:
         for key, values in names.items()
     }
     sizes = [
-        {name: own for name, own in entry.items() if name in (*graph.symbols, *_OVERRIDES)}
+        {name: own for name, own in entry.items() if name in (*graph.symbols, *OVERRIDES)}
         for entry in case.get("sizes", [])
     ]
     return _tidied({**case, "graph": str(graph), "sizes": sizes, **kept})
