@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from harness.errors import HarnessError
 from harness.layout import SUITES
 from kernels.cases.settings import Written
 from kernels.ir.errors import KernelsError
+from kernels.record.reader import SUFFIX
 
 _MOST_LISTED = 5
 
@@ -41,6 +43,8 @@ def find_cases(word: str) -> tuple[list[Written], Path]:
     """The kernel cases, and the folder that their paths start from."""
     if os.path.exists(word) and not os.path.isdir(word):
         path = Path(word)
+        if path.suffix.lower() == SUFFIX:
+            raise KernelsError(f"{word} is a recording, not a graph. {_conversion([word])}")
         keys = {"model": path.name} if path.suffix.lower() == ".onnx" else {"graph": _text_of(word)}
         return [Unlisted(word, keys)], path.parent
     here = Path.cwd()
@@ -58,8 +62,16 @@ def find_cases(word: str) -> tuple[list[Written], Path]:
         ) from None
     cases = [case for case in selected if case.id.endswith(f":{word}")] or selected
     if all(case.kind != "kernel" for case in cases):
-        raise KernelsError(f"{cases[0].id} is a {cases[0].kind} case, not a kernel case. Run it with doit.")
+        first, advice = cases[0], "Run it with doit."
+        if first.kind == "replay":
+            target = ["--target", first.settings["target"]] if "target" in first.settings else []
+            advice = _conversion([os.path.relpath(root / first.settings["files"][0]), *target])
+        raise KernelsError(f"{first.id} is a {first.kind} case, not a kernel case. {advice}")
     return list({case.id: case for case in cases if case.kind == "kernel"}.values()), root
+
+
+def _conversion(arguments: list[str]) -> str:
+    return f"To make a kernel case of it, run: kernels replay {shlex.join(arguments)} --to-yaml"
 
 
 def _text_of(path: str) -> str:
