@@ -62,6 +62,21 @@ def _add_fuzz(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -
     fuzz.add_argument(
         "--target", action="append", help=f"{_TARGETS}; it may be repeated (default: our three)"
     )
+    for what, example in (("ops", "add,sub,abs"), ("dtypes", "f32,i32")):
+        fuzz.add_argument(
+            f"--{what}",
+            action="extend",
+            type=_names,
+            default=[],
+            metavar="NAMES",
+            help=f"draw only these, as in {example} (default: all that the target takes)",
+        )
+
+
+def _names(text: str) -> list[str]:
+    if not (names := text.replace(",", " ").split()):
+        raise argparse.ArgumentTypeError("give at least one name, with commas between them")
+    return names
 
 
 def _positive(text: str) -> float:

@@ -4,11 +4,12 @@ import multiprocessing
 import re
 import signal
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import TypeVar
 
 from kernels.cases.examining import examine
 from kernels.cases.settings import Refusal, Written
@@ -17,6 +18,7 @@ from kernels.device.plugins import find_plugin
 from kernels.ir.errors import GraphError, KernelsError, UnsupportedError
 from kernels.runtime.foreign import load_target
 
+T = TypeVar("T")
 _MOST_SECONDS = 120
 
 
@@ -34,17 +36,22 @@ def attempted(case: Written, root: Path, seconds: float = _MOST_SECONDS) -> Atte
         load_target(point)
     if re.search(r"\b(erf|gelu|lgamma|digamma)", case.settings.get("graph", "")):
         import_module("scipy.special")
+    return in_child(lambda: _attempt(case, root), seconds)
+
+
+def in_child(work: Callable[[], T], seconds: float) -> T | Attempt:
+    """What `work` gives, or else its crash or its hang."""
     receiver, sender = multiprocessing.Pipe(duplex=False)
-    child = multiprocessing.get_context("fork").Process(target=_report, args=(case, root, sender))
+    child = multiprocessing.get_context("fork").Process(target=_report, args=(work, sender))
     with receiver:
         with sender:
             child.start()
         try:
             if not receiver.poll(seconds):
                 return Attempt("hang", [f"no end after {seconds:g} s"])
-            attempt: Attempt = receiver.recv()
+            result: T = receiver.recv()
             child.join(seconds)
-            return attempt
+            return result
         except EOFError:
             child.join()
             status = child.exitcode or 0
@@ -55,10 +62,10 @@ def attempted(case: Written, root: Path, seconds: float = _MOST_SECONDS) -> Atte
             child.join()
 
 
-def _report(case: Written, root: Path, sender: Connection) -> None:
+def _report(work: Callable[[], object], sender: Connection) -> None:
     # The parent ends this process, with no traceback.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    sender.send(_attempt(case, root))
+    sender.send(work())
 
 
 def _attempt(case: Written, root: Path) -> Attempt:

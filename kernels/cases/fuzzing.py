@@ -6,22 +6,26 @@ import secrets
 import sys
 import time
 from argparse import Namespace
-from collections import Counter
 from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from kernels.cases.attempts import Attempt, attempted
+from kernels.cases.attempts import Attempt, attempted, in_child
 from kernels.cases.lookup import Unlisted
 from kernels.cases.shrinking import print_shrunk
 from kernels.cases.stages import warm_up
+from kernels.cases.tally import Tally
 from kernels.device.files import built_in_names, load_chip
 from kernels.device.plugins import find_plugin
 from kernels.ir.errors import KernelsError
 from kernels.native.cache import temporary_cache
+from kernels.runtime.foreign import load_target
+from kernels.tools.probes import refused_pairs
+from kernels.tools.repertoire import Repertoire, repertoire_of
 
 _DEFAULT_SECONDS = 60
+_PROBING_SECONDS = 15
 
 
 def fuzz(options: Namespace) -> int:
@@ -32,13 +36,15 @@ def fuzz(options: Namespace) -> int:
     targets = options.target or built_in_names()
     for target in itertools.filterfalse(find_plugin, targets):
         load_chip(target)
+    asked = repertoire_of(options.ops, options.dtypes)
     seed = secrets.randbelow(1 << 32) if options.seed is None else options.seed
-    end = time.monotonic() + (options.seconds or (math.inf if options.count else _DEFAULT_SECONDS))
     print(f"seed {seed}, on {', '.join(targets)}", file=sys.stderr)
     warm_up()
-    counts = Counter[str]()
+    repertoires = {t: asked if options.ops and options.dtypes else _taken(t, asked) for t in targets}
+    end = time.monotonic() + (options.seconds or (math.inf if options.count else _DEFAULT_SECONDS))
+    tally = Tally()
     with temporary_cache():
-        for number, twins in enumerate(random_cases(seed, targets), 1):
+        for number, twins in enumerate(random_cases(seed, targets, repertoires), 1):
             for settings in twins:
                 case, start = Unlisted(f"fuzz_{seed}_{number}", settings), time.monotonic()
                 attempt = attempted(case, Path())
@@ -46,11 +52,32 @@ def fuzz(options: Namespace) -> int:
                     print(f"graph {number} fails with: {attempt.fault}. Shrinking it.", file=sys.stderr)
                     print_shrunk(case.id, case, Path(), attempt, time.monotonic() - start)
                     return 1
-            counts[status] += 1
+                if not attempt.fault:
+                    tally.note_pass(settings)
+            tally.counts[status] += 1
             if number >= (options.count or math.inf) or time.monotonic() >= end:
                 break
-    print(f"{counts.total()} graphs: {', '.join(f'{n} {status}' for status, n in counts.most_common())}")
-    return int(not counts["passed"])
+    print(*tally.summary(), sep="\n", flush=True)
+    if unjudged := tally.unjudged(targets):
+        raise KernelsError(f"no op was judged on {', '.join(unjudged)}, so this run shows nothing about it")
+    return 0
+
+
+def _taken(target: str, asked: Repertoire) -> Repertoire:
+    """What a plug-in takes of it. Half an answer is not used: a seed's graphs would follow the clock."""
+    if not (point := find_plugin(target)):
+        return asked
+    load_target(point)  # One that cannot be loaded is said here, and not in the child.
+    refused = in_child(lambda: refused_pairs(point, asked), _PROBING_SECONDS)
+    if isinstance(refused, Attempt):
+        print(f"{target} could not be probed ({refused.lines[0]}), so nothing is left out", file=sys.stderr)
+        return asked
+    if not (taken := asked.without(refused)).ops:
+        print(f"{target} refused every graph of one op, so nothing is left out", file=sys.stderr)
+        return asked
+    dtypes = ", ".join(dtype.name for dtype in taken.dtypes)
+    print(f"{target} takes {len(taken.ops)} of {len(asked.ops)} ops, in {dtypes}", file=sys.stderr)
+    return taken
 
 
 def _status(attempt: Attempt, settings: Mapping[str, Any]) -> str:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from hypothesis import HealthCheck, Phase, given, seed, settings
@@ -15,25 +15,29 @@ from kernels.ir.graph import Graph
 from kernels.ir.sizes import dense_strides
 from kernels.tools.random_graphs import samples
 from kernels.tools.random_settings import figures
+from kernels.tools.repertoire import EVERYTHING, Repertoire
 
 Keys = dict[str, Any]
 _BATCH = 100
 
 
-def random_cases(start: int, targets: Sequence[str]) -> Iterator[list[Keys]]:
+def random_cases(
+    start: int, targets: Sequence[str], repertoires: Mapping[str, Repertoire] | None = None
+) -> Iterator[list[Keys]]:
     """Each graph once, with its twin if it has one: the same, but returning each inexact value as well.
 
     The first is fused as a user's would be. In the twin, each op is judged on the inputs that it really got.
+    A target with no repertoire gets every op and dtype.
     """
     seen: set[str] = set()
     for batch in itertools.count():
-        for twins in _batch(f"{start} {batch}", targets):
+        for twins in _batch(f"{start} {batch}", targets, repertoires or {}):
             if twins[0]["graph"] not in seen:
                 seen.add(twins[0]["graph"])
                 yield twins
 
 
-def _batch(start: str, targets: Sequence[str]) -> list[list[Keys]]:
+def _batch(start: str, targets: Sequence[str], repertoires: Mapping[str, Repertoire]) -> list[list[Keys]]:
     drawn = []
 
     @seed(start)
@@ -44,7 +48,7 @@ def _batch(start: str, targets: Sequence[str]) -> list[list[Keys]]:
         phases=[Phase.generate],
         suppress_health_check=list(HealthCheck),
     )
-    @given(_cases(targets))
+    @given(_cases(targets, repertoires))
     def collect(twins: list[Keys]) -> None:
         drawn.append(twins)
 
@@ -53,8 +57,9 @@ def _batch(start: str, targets: Sequence[str]) -> list[list[Keys]]:
 
 
 @st.composite
-def _cases(draw: st.DrawFn, targets: Sequence[str]) -> list[Keys]:
-    target, sample = draw(st.sampled_from(targets)), draw(samples())
+def _cases(draw: st.DrawFn, targets: Sequence[str], repertoires: Mapping[str, Repertoire]) -> list[Keys]:
+    target = draw(st.sampled_from(targets))
+    sample = draw(samples(repertoire=repertoires.get(target, EVERYTHING)))
     values = {value.name: value for value in sample.graph.values}
     strides = {
         name: [str(size) if size.constant is None else size.constant for size in own]

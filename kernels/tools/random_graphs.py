@@ -9,16 +9,18 @@ from hypothesis import strategies as st
 
 from kernels.ir.binding import concrete
 from kernels.ir.draft import Draft, Term
-from kernels.ir.dtypes import DTYPES, F32, I32, I64, DType
+from kernels.ir.dtypes import BOOL, DTYPES, F32, I32, I64, DType
 from kernels.ir.graph import Graph, Value
 from kernels.ir.ops import CONVOLUTIONS, OPS, Op, sides_of
 from kernels.ir.printer import graph_text
 from kernels.ir.sizes import ONE, Shape, Size, product
+from kernels.tools.repertoire import EVERYTHING, Repertoire
 
 _Item = TypeVar("_Item")
 _EXTENTS = (2, 1, 3, 5, 8, 17, 33, 70, 0)
 _MOST_ELEMENTS = 40_000
 _MOST_RANK = 5
+_FAMILIES = ["elementwise"] * 4 + ["movement"] * 4 + ["reduction"] * 2 + ["matrix", "composed"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,9 +34,10 @@ class Sample:
 
 
 @st.composite
-def samples(draw: st.DrawFn, most_ops: int = 8) -> Sample:
-    grower = _Grower(draw)
-    grower.input(grower.pick([F32, *DTYPES.values(), F32, F32]), grower.shape(grower.pick([2, 1, 3, 4, 0])))
+def samples(draw: st.DrawFn, most_ops: int = 8, repertoire: Repertoire = EVERYTHING) -> Sample:
+    grower = _Grower(draw, repertoire)
+    dtype = grower.pick(repertoire.among([F32, *DTYPES.values(), F32, F32]))
+    grower.input(dtype, grower.shape(grower.pick([2, 1, 3, 4, 0])))
     for _ in range(draw(st.integers(1, most_ops))):
         grower.grow()
     return grower.finish()
@@ -43,8 +46,9 @@ def samples(draw: st.DrawFn, most_ops: int = 8) -> Sample:
 class _Grower:
     """Each step applies one op to a recent value, and makes up whatever other operands it needs."""
 
-    def __init__(self, draw: st.DrawFn) -> None:
+    def __init__(self, draw: st.DrawFn, repertoire: Repertoire) -> None:
         self.draw = draw
+        self.repertoire = repertoire
         self.draft = Draft()
         self.sizes: dict[str, int] = {}
         self.inputs: list[Value] = []
@@ -82,12 +86,11 @@ class _Grower:
 
     def grow(self) -> None:
         x = self.pick([*self.values[-1:] * 4, *self.values[::-1]])
-        family = self.pick(
-            ["elementwise"] * 4 + ["movement"] * 4 + ["reduction"] * 2 + ["matrix", "composed"]
-        )
-        op = self.pick([op for op in OPS.values() if op.family == family])
-        if x.dtype.kind not in op.takes:
-            x = self.apply("cast", [x], dtype=self.pick([d for d in DTYPES.values() if d.kind in op.takes]))
+        ops = [OPS[name] for name in self.repertoire.ops]
+        family = self.pick([family for family in _FAMILIES if any(op.family == family for op in ops)])
+        op = self.pick([op for op in ops if op.family == family])
+        if not self.repertoire.has(op.name, x.dtype):
+            x = self.like(x, self.pick(self.repertoire.ops[op.name]))
         step: Callable[[Op, Value], Value | None] = getattr(self, f"_{op.name}", None) or getattr(
             self, f"_{family}"
         )
@@ -96,6 +99,11 @@ class _Grower:
         )
         if result and math.prod(concrete(result.shape, self.sizes)) <= _MOST_ELEMENTS:
             self.values.append(result)
+
+    def like(self, x: Value, dtype: DType) -> Value:
+        if self.repertoire.has("cast", x.dtype):
+            return self.apply("cast", [x], dtype=dtype)
+        return self.input(dtype, x.shape)
 
     def finish(self) -> Sample:
         others = self.draw(st.lists(st.sampled_from(self.values), max_size=2))
@@ -138,7 +146,9 @@ class _Grower:
         return int(x.shape[axis].evaluate(self.sizes))
 
     def _elementwise(self, op: Op, x: Value) -> Value:
-        dtypes = {"data": [x.dtype], "truth": list(DTYPES.values()), "count": [I32, x.dtype]}
+        # Many compilers take no other condition than a bool.
+        truths = list(dict.fromkeys([*[BOOL] * (op.name == "where"), *self.repertoire.dtypes]))
+        dtypes = {"data": [x.dtype], "truth": truths, "count": self.repertoire.among([I32, x.dtype])}
         operands = [self.partner(x, self.pick(dtypes[role])) for role in list(op.operands.values())[:-1]]
         operands.insert(len(operands) if op.name == "where" else 0, x)
         if "count" in op.operands.values():
@@ -146,7 +156,7 @@ class _Grower:
         options: dict[str, list[Any]] = {
             "alpha": [0.8],
             "approximate": ["none", "tanh"],
-            "dtype": [*DTYPES.values()],
+            "dtype": [*self.repertoire.dtypes],
         }
         return self.apply(op.name, operands, **{name: self.pick(options[name]) for name in op.attributes})
 
@@ -166,6 +176,8 @@ class _Grower:
     def _arange(self, op: Op, x: Value) -> Value:
         start, step = self.pick([0, -4, self.known_size()]), self.pick([1, -3, self.known_size()])
         counts = self.apply(op.name, [], length=x.shape[-1], start=start, step=step)
+        if not (self.repertoire.has("cast", counts.dtype) and self.repertoire.has("add", x.dtype)):
+            return counts
         return self.apply("add", [x, self.apply("cast", [counts], dtype=x.dtype)])
 
     def _as_shape(self, op: Op, x: Value) -> Value:
@@ -217,8 +229,12 @@ class _Grower:
         axis, shape = self.axis(x), self.shape(self.number(0, 2 if len(x.shape) < _MOST_RANK else 1))
         if not self.extent(x, axis):
             return None
-        indices = self.input(self.pick([I32, I64]), shape, shared=False)
-        if x.shape[axis].constant and self.pick([False, True]):
+        indices = self.input(self.pick(self.repertoire.among([I32, I64])), shape, shared=False)
+        if (
+            x.shape[axis].constant
+            and self.repertoire.has("remainder", indices.dtype)
+            and self.pick([False, True])
+        ):
             indices = self.apply("remainder", [indices, self.extent(x, axis)])
         return self.apply(op.name, [x, indices], axis=axis)
 
@@ -226,7 +242,8 @@ class _Grower:
         batch = self.pick([(), x.shape[:-2]])
         other = self.pick([(x.shape[-1],), (*batch, x.shape[-1], self.size())])
         wide = F32 if x.dtype.is_float else I32
-        return self.apply(op.name, [x, self.input(x.dtype, other)], dtype=self.pick([None, wide]))
+        results = [None, wide] if wide in self.repertoire.dtypes else [None]
+        return self.apply(op.name, [x, self.input(x.dtype, other)], dtype=self.pick(results))
 
     def _matrix(self, op: Op, x: Value) -> Value | None:
         sides = range(sides_of(op.name))

@@ -1,0 +1,46 @@
+"""What a run of the fuzzer has judged, and its summary."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from kernels.device.plugins import find_plugin
+from kernels.ir.binding import concrete
+from kernels.ir.ops import OPS
+from kernels.ir.parser import parse
+
+_MOST_NAMED = 12
+
+
+@dataclass
+class Tally:
+    """`counts` has the graphs by their status. `plugins` are those on which some op was exercised."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    exercised: set[str] = field(default_factory=set)
+    plugins: set[str] = field(default_factory=set)
+
+    def note_pass(self, settings: Mapping[str, Any]) -> None:
+        """An op whose result is empty could not have been wrong."""
+        (sizes,) = settings.get("sizes", [{}])
+        ops = {each.op for each in parse(settings["graph"]) if 0 not in concrete(each.result.shape, sizes)}
+        self.exercised |= ops
+        if ops and find_plugin(settings["target"]):
+            self.plugins.add(settings["target"])
+
+    def unjudged(self, targets: Sequence[str]) -> list[str]:
+        """Passes on one target do not vouch for a plug-in beside it."""
+        return [t for t in targets if not self.exercised or (find_plugin(t) and t not in self.plugins)]
+
+    def summary(self) -> Iterator[str]:
+        total = self.counts.total()
+        yield f"{total} graphs: {', '.join(f'{n} {status}' for status, n in self.counts.most_common())}"
+        line = f"{len(self.exercised)} of the {len(OPS)} ops were exercised"
+        if 0 < len(self.exercised) <= _MOST_NAMED:
+            line += f": {', '.join(sorted(self.exercised))}"
+        elif 0 < len(OPS) - len(self.exercised) <= _MOST_NAMED:
+            line += f": all but {', '.join(sorted(OPS.keys() - self.exercised))}"
+        yield line
+        if 2 * self.counts["unsupported"] > total:
+            yield "Most graphs were unsupported. Name what the target takes, as in --ops add,mul --dtypes f32"
