@@ -43,7 +43,8 @@ class CompiledTorchTarget(TorchTarget):
 
     def prepared(self, function: Callable[..., Any]) -> Callable[..., Any]:
         torch.compiler.reset()
-        return torch.compile(function, dynamic=False)
+        # By default a fused f16 or bf16 value stays in f32, but a graph rounds each to its dtype.
+        return torch.compile(function, dynamic=False, options={"emulate_precision_casts": True})
 
 
 def _function_of(graph: Any, sizes: Sizes) -> Callable[..., dict[str, torch.Tensor]]:
