@@ -11,7 +11,7 @@ _NUMBERS = ("lower_bound", "upper_bound", "mu", "sigma")
 _TOP = ("op_name", "input", "output", "test_param", "graph_param", "evaluation_criterion", *_LIMITS)
 _TENSOR = (
     *("id", "shape", "dtype", "position", "scale", "offset", "path", "random_data", "thresholds"),
-    *VALUE_KEYS,
+    *sorted(VALUE_KEYS),
 )
 # The keys that are read, by the block that they stand in. An operator checks its own parameters.
 _READ = {

@@ -7,8 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 
 import kernels
+from kernels.cases.attempts import Attempt, attempted
+from kernels.cases.lookup import Unlisted
 from kernels.cli import main
 from kernels.record import recording
 
@@ -94,6 +97,97 @@ def test_what_cannot_be_judged_is_refused_by_line(tmp_path, capsys, old, new, co
     path.write_text(path.read_text().replace(old, new, 1))
     assert main(["replay", str(tmp_path)]) == 2
     assert f"{path}{complaint}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("key", "typo"),
+    [
+        ("log_param", "log_params"),
+        ("log_param", "log_parm"),
+        ("log_param", "logparam"),
+        ("test_param", "tset_param"),
+        ("test_param", "test_parm"),
+        ("output", "ouptut"),
+        ("path", "pth"),
+        ("path", "Path"),
+        ("dtype", "dtyp"),
+        ("dims", "dim"),
+        ("dim_stride", "dim_strides"),
+        ("dim_stride", "strides"),
+        ("value_f", "values"),
+        ("error_func", "eror_fnuc"),
+    ],
+)
+def test_a_misspelt_key_is_refused_by_line(tmp_path, capsys, key, typo):
+    x = abs(A[0])[:, ::2]
+    path = write(tmp_path, "log", [x], {"log_base": "MLUOP_LOG_10"}, [np.log10(x)])
+    before, _, after = path.read_text().partition(key)
+    path.write_text(before + typo + after)
+    assert main(["replay", str(path)]) == 2
+    complaint = capsys.readouterr().err
+    assert complaint.startswith(f"{path}:{len((before + typo).splitlines())}: unknown key '{typo}'")
+    assert complaint.endswith(f"Did you mean '{key}'?\n")
+
+
+def by_hand(folder, dtype="FLOAT", bounds=(1, 2), top="", tensor="", recipe=""):
+    layout = f"shape {{ dims: 3 }} dtype: DTYPE_{dtype}"
+    random = f"random_data {{ lower_bound: {bounds[0]} upper_bound: {bounds[1]} {recipe} }}"
+    (path := folder / "case.prototxt").write_text(
+        f'op_name: "copy" input {{ {layout} {random} {tensor} }} output {{ {layout} }} {top}\n'
+        "test_param { error_func: DIFF3 error_threshold: 0 baseline_device: CPU }"
+    )
+    return str(path)
+
+
+def test_only_a_replay_minds_a_near_miss(tmp_path, capsys):
+    path = by_hand(tmp_path, recipe="sead: 1")
+    assert kernels.record.load(path).inputs[0].data.shape == (3,)
+    assert main(["replay", path]) == 2
+    assert "unknown key 'sead' in random_data. Did you mean 'seed'?" in capsys.readouterr().err
+
+
+def test_keys_that_are_not_read_stay_legal(tmp_path):
+    path = by_hand(
+        tmp_path,
+        top="op_type: COPY device: GPU supported_mlu_platform: MLU370 crop_param {} vendor { pth: 1 }",
+        tensor="onchip_dtype: DTYPE_HALF position: 0 scale: 1 offset: 0 pointer_mode: HOST",
+        recipe="upper_bound_double: 2 mu: 0 sigma_double: 1 convert_dtype: true contain_nan: false",
+    )
+    assert main(["replay", path]) == 0
+
+
+@pytest.mark.skipif(not PUBLIC.is_dir(), reason="the public mlu-ops cases are not in ../shared/prototxt")
+def test_no_key_of_another_operators_public_case_is_a_near_miss():
+    names = [kernels.record.load(path, strict=True).op_name for path in PUBLIC.parent.glob("read_only/*")]
+    assert "fft" in names
+
+
+@pytest.mark.parametrize(
+    ("dtype", "bounds", "recipe"),
+    [
+        ("INT32", (-5, 1000), {"uniform": [-5, 999]}),
+        ("INT32", (1000, -5), {"uniform": [-5, 999]}),
+        ("INT8", (-1.5, 99.5), {"uniform": [-2, 99]}),
+        ("INT64", (7, 7), {"uniform": [7, 7]}),
+        ("UINT64", (0, 2.0**64), {"uniform": [0, 2**64 - 1]}),
+        ("UINT8", (-1, -1), {"uniform": [255, 255]}),
+        ("BOOL", (0, 2), {"choice": [False, True]}),
+    ],
+)
+def test_an_integer_recipe_keeps_its_range_as_yaml(tmp_path, capsys, dtype, bounds, recipe):
+    assert main(["replay", by_hand(tmp_path, dtype, bounds), "--to-yaml"]) == 0
+    assert yaml.safe_load(capsys.readouterr().out)["case"]["data"] == {"x0": recipe}
+
+
+@pytest.mark.parametrize("text", ["x: f32[2, 3]\ny = -x\nreturn y", "x: f32[2, 3]\nreturn x"])
+@pytest.mark.parametrize("x", [A[0, :, :2].T, np.broadcast_to(A[0, 0, :3], (2, 3))])
+def test_our_own_strided_recording_passes_as_yaml(tmp_path, capsys, text, x):
+    with recording(2, tmp_path, dump_data=1, dump_data_output=1):
+        kernels.compile(text).run({"x": x})
+    assert main(["replay", str(tmp_path), "--to-yaml"]) == 0
+    (keys,) = yaml.safe_load(capsys.readouterr().out).values()
+    assert keys["strides"] == {"x": [step // 4 for step in x.strides]}
+    assert attempted(Unlisted("case", keys), tmp_path) == Attempt()
 
 
 def test_nothing_to_replay_is_an_error(tmp_path, capsys):
