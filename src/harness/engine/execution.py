@@ -8,6 +8,7 @@ from harness.cache.journal import Journal, Record
 from harness.engine.agenda import by_urgency, settled_at_once
 from harness.engine.options import Options
 from harness.engine.plan import Plan
+from harness.engine.reasons import DISTURBED
 from harness.engine.triage import Triage, Work
 from harness.engine.workspace import Workspace
 from harness.model import Case, CoverageSummary, Ended, Event, Reporter, Result, Started, Status
@@ -50,8 +51,9 @@ class Execution:
         self._journal = journal
         self._reporters = reporters
         self._cut_off_by = ""
+        self._foreseen: dict[str, Work] = {}
         self._work: dict[str, Work] = {}
-        self._reached: dict[str, tuple[Result, Record] | OSError] = {}
+        self._reached: dict[str, tuple[Result, Record]] = {}
 
     # A run with nothing to do has no time to import these three.
     @cached_property
@@ -89,6 +91,9 @@ class Execution:
         if pending := [name for name in names if name not in self.results]:
             from harness.engine.scheduler import schedule
 
+            for name in pending:
+                if not all(each in self.results for each in self.plan.waits(name)):
+                    self._foreseen.pop(name, None)
             threads = self.elsewhere.slots if self.elsewhere else self.options.jobs
             schedule(self.plan, by_urgency(self.plan, pending, self._journal), self, threads)
         if self._sharing:
@@ -108,7 +113,9 @@ class Execution:
 
     def settle(self, name: str) -> bool:
         case = self.plan.tasks[name]
-        found = self._examine(case, self.results, name in self.needed)
+        found: Result | Work | None = self._foreseen.pop(name, None)
+        if not (isinstance(found, Work) and self._still_holds(found)):
+            found = self._examine(case, self.results, name in self.needed)
         if isinstance(found, Work) and not self._cut_off_by:
             self._work[name] = self._sharing.head_start(found) if self._sharing else found
             return False
@@ -121,35 +128,38 @@ class Execution:
 
     def perform(self, name: str) -> None:
         work = self._work[name]
-        try:
-            if self._cut_off_by:
-                self._reached[name] = Result(work.case, Status.NOT_RUN, self._cut_off_by), work.record
-            else:
-                self._reached[name] = (self.elsewhere or self.verdicts).reach(work)
-        except OSError as error:
-            self._reached[name] = error  # doit would pass on only its text.
+        if self._cut_off_by:
+            self._reached[name] = Result(work.case, Status.NOT_RUN, self._cut_off_by), work.record
+        else:
+            self._reached[name] = (self.elsewhere or self.verdicts).reach(work)
 
     def finish(self, name: str) -> None:
-        work, reached = self._work.pop(name), self._reached.pop(name)
-        if isinstance(reached, OSError):
-            raise reached
-        result, record = reached
+        work, (result, record) = self._work.pop(name), self._reached.pop(name)
         self._journal.put(result.case.slot, record)
         if name in self.plan.orders and result.status in (Status.PASSED, Status.FAILED):
             from harness.engine.generated import note_generated
 
             note_generated(self.plan, result.case, self._journal, self.workspace.snapshots)
         self.triage.keys.expire()
+        if record.note.endswith(DISTURBED):
+            self._foreseen.clear()
         if self._sharing:
             self._sharing.tell(work, record)
         self._publish(result)
 
     def _at_once(self, case: Case, results: Mapping[str, Result]) -> Result | None:
-        is_new = not self._sharing and case.slot not in self._journal.records
-        if is_new or self.interrupted:
+        if self.interrupted:
             return None
         found = self._examine(case, results, is_needed=False)
-        return None if isinstance(found, Work) else found
+        if isinstance(found, Work):
+            self._foreseen[case.id] = found
+            return None
+        # A program that is missing now may be there when the task's turn comes.
+        return None if found.status is Status.BLOCKED else found
+
+    def _still_holds(self, work: Work) -> bool:
+        """Examining a task again between two others costs several times what it did among all the rest."""
+        return not self._sharing and not work.record.is_hollow and self.triage.keys.has_same_files(work.key)
 
     def _examine(self, case: Case, results: Mapping[str, Result], is_needed: bool) -> Result | Work:
         found = self.triage.examine(case, results, is_needed)

@@ -150,6 +150,12 @@ class Keys:
                 parts[f"setting {name}"] = self._digest(value)[:8]
         return parts
 
+    def has_same_files(self, key: Key) -> bool:
+        """Tools and code seldom change in a run, and `disturbed` will notice if they have."""
+        recent = self._workspace.snapshots.recent
+        files = [each for label, each in key.snapshots.items() if label.startswith("file ")]
+        return all(recent(each.pattern) == each for each in files)
+
     def disturbed(self, case: Case, key: Key, busy_folders: Container[str]) -> str | None:
         """Names something in the key that has not held still since the key was made."""
         for label, snapshot in key.snapshots.items():
@@ -182,7 +188,8 @@ class Keys:
         return tool
 
     def _search(self, name: str, case: Case, environment: Mapping[str, str]) -> str | None:
-        found = find_program(name, environment.get("PATH", os.defpath), os.path.join(self._root, case.cwd))
+        cwd = self._root if case.cwd == "." else os.path.join(self._root, case.cwd)
+        found = find_program(name, environment.get("PATH", os.defpath), cwd)
         return found and relative(self._root, found)
 
     def _digest(self, *values: Any) -> str:

@@ -55,6 +55,8 @@ class Outputs:
             if not os.path.lexists(os.path.join(self._root, self._build_folder)):
                 self._made.add(f"{self._build_folder}/")
             return
+        if not self._patterns:
+            return
         present = self._present()
         # Folders stay, since a task that is running now may count on them.
         remove_made(self._root, [path for path in self._made & present.keys() if not self._is_folder(path)])

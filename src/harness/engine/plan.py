@@ -59,9 +59,12 @@ def make_plan(project: Project, kinds: Kinds, selected: Iterable[Case]) -> Plan:
         needs[name] = ()
         if case.skip:
             return ()
-        if missing := unmet_condition(project.root, case):
+        if case.when_exists and (missing := unmet_condition(project.root, case)):
             unmet[name] = missing
             return ()
+        if not kinds.requirements(case).builds:
+            needs[name] = tuple(dict.fromkeys(case.needs)) if case.needs else ()
+            return needs[name]
         contributed = kinds.builds([case])
         for build in contributed.keys() & project.tasks.keys():
             raise HarnessError(

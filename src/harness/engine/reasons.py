@@ -11,6 +11,7 @@ from harness.kinds.cmake.ledger import ALL
 from harness.model import Case
 
 CMAKE_IS_ASKED = "CMake is always asked"
+DISTURBED = "changed while it last ran"
 
 _MOST_NAMED = 3
 _PHRASES = {

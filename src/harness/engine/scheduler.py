@@ -1,20 +1,19 @@
-"""Runs a plan on doit's task graph and thread runner, within the limits of its resources."""
+"""Runs a plan on doit's task graph, with a thread for each job, within the limits of its resources."""
 
 import heapq
+import threading
 from collections import deque
 from collections.abc import Sequence
-from queue import SimpleQueue
 from typing import Any, Protocol
 
 from doit.control import TaskControl
-from doit.runner import JobHold, JobTaskPickle, MThreadRunner
 from doit.task import Task
 
 from harness.engine.plan import Plan
 
 
 class Steps(Protocol):
-    """What to do with a task, by id. Only `perform` is called off the main thread."""
+    """What to do with a task, by id. Only calls of `perform` overlap with others."""
 
     def settle(self, name: str) -> bool:
         """Whether the task got its verdict without running."""
@@ -45,7 +44,7 @@ def schedule(plan: Plan, names: Sequence[str], steps: Steps, jobs: int) -> None:
     control.process(None)
     dispatcher = control.task_dispatcher()
     dispatcher.ready = _ByRank()
-    _Runner(plan, steps, jobs).run_tasks(dispatcher)
+    _Runner(plan, steps, dispatcher.generator).run(min(jobs, len(tasks)))
 
 
 class _ByRank(list[tuple[int, Any]]):
@@ -58,57 +57,94 @@ class _ByRank(list[tuple[int, Any]]):
         return heapq.heappop(self)[1]
 
 
-class _Runner(MThreadRunner):  # type: ignore[misc]
-    """doit orders the tasks and feeds the threads. Its `file_dep` is not safe, so `Steps` decides."""
+class _Runner:
+    """doit orders the tasks. Its `file_dep` is not safe, so `Steps` decides which run.
 
-    Queue = SimpleQueue
-    free_proc: int
+    Each thread fetches its own next task. doit's runner has the main thread do that, and for a quick
+    command the two changes of thread cost as much as all the rest.
+    """
 
-    def __init__(self, plan: Plan, steps: Steps, jobs: int) -> None:
-        super().__init__(dep_manager=None, reporter=None, continue_=True, num_process=jobs)
+    def __init__(self, plan: Plan, steps: Steps, nodes: Any) -> None:
         self._plan = plan
         self._steps = steps
+        self._nodes = nodes
         self._free = dict(plan.resources)
+        # Set aside until their resources are free, so that they do not hold up a thread.
         self._waiting: dict[frozenset[str], deque[Any]] = {}
+        self._change = threading.Condition()
+        self._running = 0
+        self._error: BaseException | None = None
+        self._ended = threading.Event()
 
-    def select_task(self, node: Any, tasks_dict: object) -> bool:
-        settled = self._steps.settle(node.task.meta["id"])
-        node.run_status = "up-to-date" if settled else "run"
-        return not settled
+    def run(self, threads: int) -> None:
+        """After an error it leaves the tasks that are running to the caller to stop."""
+        for _ in range(threads):
+            threading.Thread(target=self._work, daemon=True).start()
+        try:
+            # A signal may go to any thread, but its handler runs only when this one wakes.
+            while not self._ended.wait(0.1):
+                pass
+        finally:
+            with self._change:
+                self._ended.set()
+                self._change.notify_all()
+        if self._error:
+            raise self._error
 
-    def execute_task(self, task: Any) -> None:
-        self._steps.perform(task.meta["id"])
+    def _work(self) -> None:
+        node = None
+        try:
+            while node := self._exchange(node):
+                self._steps.perform(node.task.meta["id"])
+        except BaseException as error:
+            self._error = self._error or error
+        self._ended.set()
 
-    def process_task_result(self, node: Any, base_fail: object) -> None:
+    def _exchange(self, done: Any) -> Any:
+        """Hands in a task, and waits for the next. None once all are done."""
+        with self._change:
+            if done and not self._ended.is_set():
+                self._finish(done)
+            while not self._ended.is_set():
+                if node := self._next(done):
+                    self._running += 1
+                    self._steps.begin(node.task.meta["id"])
+                    return node
+                if not self._running:
+                    break
+                done = None
+                self._change.wait()
+        return None
+
+    def _finish(self, node: Any) -> None:
         node.run_status = "successful"
         self._steps.finish(node.task.meta["id"])
-        for resource in self._uses(node.task):
+        self._running -= 1
+        for resource in self._uses(node):
             self._free[resource] += 1
+        self._change.notify_all()
 
-    def get_next_job(self, completed: Any) -> Any:
-        """Sets aside the tasks whose resources are taken, so that they do not hold up a thread."""
-        while isinstance(job := super().get_next_job(completed), JobTaskPickle):
-            completed = None
-            self._waiting.setdefault(self._uses(self.tasks[job.name]), deque()).append(job)
-            if ready := self._take_ready():
-                return ready
-        if isinstance(job, JobHold):
-            self.free_proc -= 1
-        if ready := self._take_ready():
-            return ready
-        if job is None and not any(self._waiting.values()):
-            return None
-        self.free_proc += 1
-        return JobHold()
+    def _next(self, done: Any) -> Any:
+        while done or not (ready := self._take_ready()):
+            try:
+                node = self._nodes.send(done)
+            except StopIteration:
+                node = "hold on"
+            if node == "hold on":
+                return self._take_ready()
+            is_settled = self._steps.settle(node.task.meta["id"])
+            node.run_status, done = ("up-to-date", node) if is_settled else ("run", None)
+            if not is_settled:
+                self._waiting.setdefault(self._uses(node), deque()).append(node)
+        return ready
 
-    def _uses(self, task: Any) -> frozenset[str]:
-        return self._plan.uses.get(task.meta["id"], frozenset())
+    def _uses(self, node: Any) -> frozenset[str]:
+        return self._plan.uses.get(node.task.meta["id"], frozenset())
 
     def _take_ready(self) -> Any:
-        for resources, jobs in self._waiting.items():
-            if jobs and all(self._free[resource] for resource in resources):
+        for resources, nodes in self._waiting.items():
+            if nodes and all(self._free[resource] for resource in resources):
                 for resource in resources:
                     self._free[resource] -= 1
-                self._steps.begin(self.tasks[jobs[0].name].meta["id"])
-                return jobs.popleft()
+                return nodes.popleft()
         return None

@@ -11,7 +11,7 @@ from harness.engine.keys import Keys
 from harness.engine.make import runs_make, setup_of
 from harness.engine.options import Options
 from harness.engine.outputs import Outputs, drop_stale_bytecode, remove_made
-from harness.engine.reasons import CMAKE_IS_ASKED, changed_discoveries, cmake_setup
+from harness.engine.reasons import CMAKE_IS_ASKED, DISTURBED, changed_discoveries, cmake_setup
 from harness.engine.triage import Work
 from harness.engine.workspace import Workspace
 from harness.layout import log_of, relative
@@ -172,7 +172,7 @@ class Verdicts:
         if case.is_cmake:
             return Record(CMAKE_IS_ASKED, parts={"setup": cmake_setup(case)})
         if attempt.disturbed:
-            return Record(f"{attempt.disturbed} changed while it last ran")
+            return Record(f"{attempt.disturbed} {DISTURBED}")
         if key.always_runs:
             return Record("it had no `inputs` key when it last ran")
         for snapshot in key.snapshots.values():

@@ -3,6 +3,7 @@
 import re
 import signal
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import ClassVar
 
@@ -42,11 +43,10 @@ class CommandKind:
 
     def requirements(self, case: Case) -> Requirements:
         run, expect = case.settings["run"], case.settings.get("expect", {})
-        return Requirements(
-            files=[name for stream in _STREAMS for name in golden_files(expect.get(stream, {}))],
-            optional_tools=[_SHELL, *_first_word(run)] if isinstance(run, str) else run[:1],
-            needs_inputs=True,
+        files = (
+            [name for stream in _STREAMS for name in golden_files(expect.get(stream, {}))] if expect else ()
         )
+        return _requirements(tuple(files), (_SHELL, *_first_word(run)) if isinstance(run, str) else (run[0],))
 
     def command(self, case: Case, root: Path) -> list[str]:
         """A script of plain words needs no shell, and a debugger is better off without one."""
@@ -62,7 +62,7 @@ class CommandKind:
         run, expect = case.settings["run"], case.settings.get("expect", {})
         arguments: Sequence[str] = [_SHELL, "-e", "-c", run] if isinstance(run, str) else run
         try:
-            ended = context.execute(arguments, capture=any(stream in expect for stream in _STREAMS))
+            ended = context.execute(arguments, capture=not expect.keys().isdisjoint(_STREAMS))
         except OSError as error:
             return Outcome(False, f"(cannot start {arguments[0]}: {error.strerror})", broken=True)
 
@@ -76,9 +76,10 @@ class CommandKind:
         problems = [
             problem
             for stream, content in zip(_STREAMS, (ended.stdout, ended.stderr), strict=True)
+            if stream in expect
             for problem in check_text(
                 content.decode(errors="surrogateescape"),
-                expect.get(stream, {}),
+                expect[stream],
                 label=stream,
                 root=context.root,
                 update=context.update,
@@ -87,7 +88,15 @@ class CommandKind:
         return Outcome(not problems, "\n".join(problems))
 
 
+@lru_cache(maxsize=256)
+def _requirements(files: tuple[str, ...], programs: tuple[str, ...]) -> Requirements:
+    return Requirements(files=files, optional_tools=programs, needs_inputs=True)
+
+
 def _first_word(script: str) -> list[str]:
+    plain = script.partition(" ")[0]
+    if plain.isalnum() and plain != "exec":
+        return [plain]
     found = re.match(_FIRST_WORD, script)
     if not found:
         return []

@@ -16,7 +16,10 @@ def in_dependency_order(wanted: Iterable[str], depends_on: Callable[[str], Itera
     """
     done: dict[str, None] = {}
     for start in wanted:
-        path = {} if start in done else {start: iter(depends_on(start))}
+        if start in done or not (needs := depends_on(start)):
+            done.setdefault(start)
+            continue
+        path = {start: iter(needs)}
         while path:
             name = next(path[next(reversed(path))], None)
             if name is None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from harness.cache.digests import digest_data
+from harness.cache.files import MISSING
 from harness.cache.pieces import hand_in
 from harness.cache.stages import Stages
 from harness.coverage.tracing import variables_for_part
@@ -21,10 +22,12 @@ class Job(NamedTuple):
     case: Case
     root: str
     environment: Mapping[str, str]
-    stages: Stages
-    # The digests of the kind's code and packages.
-    code: Mapping[str, str]
-    digests: Mapping[str, str]
+    # The parts of its key, and the label of each that its kind has named.
+    parts: Mapping[str, str]
+    labels: Mapping[str, str]
+    epoch: str
+    reuses_stages: bool
+    cache: str
     build_only: bool
     update: bool
     # A folder that lasts for just this run.
@@ -32,6 +35,32 @@ class Job(NamedTuple):
     arguments: Sequence[str]
     remembered: Mapping[str, Any]
     jobs: int
+
+    @property
+    def code(self) -> dict[str, str]:
+        return {label: own for label, own in self.parts.items() if label.startswith(("code ", "package "))}
+
+    @property
+    def digests(self) -> dict[str, str]:
+        files = {
+            label.removeprefix("file "): own for label, own in self.parts.items() if label[:5] == "file "
+        }
+        return files | {name: self.parts.get(label, MISSING) for name, label in self.labels.items()}
+
+    @property
+    def stages(self) -> Stages:
+        """A stage's own key covers the settings and the code that matter to it. All else is in the salts."""
+        case, covered = self.case, {*self.code, "settings"}
+        around = sorted((label, own) for label, own in self.parts.items() if label not in covered)
+        unseen = [(label, own) for label, own in around if label not in self.labels.values()]
+        return Stages(
+            self.root,
+            f"{self.scratch}/stages",
+            salt=[case.kind, case.cwd, unseen],
+            verdict_salt=[case.kind, case.cwd, around, case.timeout, self.epoch],
+            reuse=self.reuses_stages,
+            cache=self.cache,
+        )
 
     @property
     def outcome_path(self) -> str:
@@ -48,7 +77,7 @@ class Job(NamedTuple):
 
     @property
     def cwd(self) -> str:
-        return os.path.join(self.root, self.case.cwd)
+        return self.root if self.case.cwd == "." else os.path.join(self.root, self.case.cwd)
 
 
 class Program(NamedTuple):
@@ -71,7 +100,6 @@ class JobContext:
         self.jobs = job.jobs
         self.build_only = job.build_only
         self.update = job.update
-        self.digests = job.digests
         self.arguments = job.arguments
         self.remembered = job.remembered
 
@@ -86,6 +114,10 @@ class JobContext:
     @property
     def code_digest(self) -> str:
         return digest_data(self._job.code)
+
+    @cached_property
+    def digests(self) -> Mapping[str, str]:
+        return self._job.digests
 
     @cached_property
     def folder(self) -> Path:

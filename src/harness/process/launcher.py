@@ -5,16 +5,19 @@ import os
 import select
 import signal
 import socket
+import struct
 import subprocess
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
+from typing import NamedTuple
 
 from harness.model import Status
-from harness.process.server import NUMBER, kill_group
+from harness.process.server import NUMBER, START, kill_group
 
 _GRACE_SECONDS = 1.0
+_LOOK_SECONDS = 0.01
 _START_SECONDS = 60.0
 _PIPE_CAPACITY = 1 << 20
 
@@ -29,13 +32,22 @@ class Aborted(Exception):
         self.status = status
 
 
+class _Channels(NamedTuple):
+    jobs: socket.socket
+    starts: socket.socket
+
+    def close(self) -> None:
+        self.jobs.close()
+        self.starts.close()
+
+
 class Server:
     """A running `server.serve`. Any number of threads may run jobs on it at once."""
 
     def __init__(self, arguments: Sequence[str], environment: Mapping[str, str], root: str) -> None:
         self._control, theirs = socket.socketpair()
         self._lock = threading.Lock()
-        self._idle: list[socket.socket] = []
+        self._idle: list[_Channels] = []
         self._has_children = False
         with theirs:
             # In its own session it outlives a signal to ours, and can then end the children.
@@ -54,8 +66,9 @@ class Server:
         return self._process.poll() is None
 
     def close(self) -> None:
-        for connection in (self._control, *self._idle):
-            connection.close()
+        self._control.close()
+        for channels in self._idle:
+            channels.close()
         # It must live to end what its jobs left. If it had none, it may be in the middle of a long `preload`.
         if not self._has_children:
             self._process.kill()
@@ -66,32 +79,36 @@ class Server:
 
         One sink takes both stdout and stderr, in their order.
         """
-        channel = self._channel()
-        pipes = [os.pipe() for _ in sinks]
+        channels, pipes = self._channels(), [os.pipe() for _ in sinks]
         outputs = {reader: sink for (reader, _), sink in zip(pipes, sinks, strict=True)}
         self._has_children = True
         try:
-            watch = _Watch(channel, outputs, interrupt, self._process.kill)
+            watch = _Watch(channels, outputs, interrupt, self._process.kill)
             status = watch.until_ended(job, [writer for _, writer in pipes], deadline)
         except BaseException:
             # A reply may yet come, which is not for the next job.
-            channel.close()
+            channels.close()
             raise
         finally:
-            for reader, _ in pipes:
+            for reader, writer in pipes:
                 os.close(reader)
-        self._idle.append(channel)
+                os.close(writer)
+        self._idle.append(channels)
         return status
 
-    def _channel(self) -> socket.socket:
-        with suppress(IndexError):
-            return self._idle.pop()
-        channel, theirs = socket.socketpair()
-        channel.setblocking(False)
-        # A dead server shows as the end of the channel.
-        with theirs, self._lock, suppress(OSError):
-            socket.send_fds(self._control, [b"c"], [theirs.fileno()])
-        return channel
+    def _channels(self) -> _Channels:
+        if self._idle:
+            with suppress(IndexError):
+                return self._idle.pop()
+        ours, theirs = (
+            _Channels(*ends) for ends in zip(socket.socketpair(), socket.socketpair(), strict=True)
+        )
+        # A dead server shows as the end of the channels.
+        with closing(theirs), self._lock, suppress(OSError):
+            socket.send_fds(self._control, [b"c"], [end.fileno() for end in theirs])
+        for end in ours:
+            end.setblocking(False)
+        return ours
 
 
 class _Watch:
@@ -99,98 +116,100 @@ class _Watch:
 
     def __init__(
         self,
-        channel: socket.socket,
-        outputs: dict[int, Sink],
+        channels: _Channels,
+        outputs: Mapping[int, Sink],
         interrupt: int,
         kill_server: Callable[[], None],
     ) -> None:
-        self._channel = channel
+        self._channel, self._starts = channels
         self._outputs = outputs
         self._interrupt = interrupt
         self._kill_server = kill_server
-        self._pid = 0
+        self._pid, self._started = 0, 0.0
         self._poll = select.poll()
-        for descriptor in (channel.fileno(), interrupt, *outputs):
+        for descriptor in (self._channel.fileno(), interrupt, *outputs):
             self._poll.register(descriptor, select.POLLIN)
 
     def until_ended(self, job: bytes, writers: Sequence[int], deadline: float) -> int:
+        allowed = deadline - time.monotonic()
+        started_by = max(deadline, time.monotonic() + _START_SECONDS)
         try:
-            # The time that the server takes to start is not the case's.
-            allowed = deadline - time.monotonic()
-            started_by = time.monotonic() + max(allowed, _START_SECONDS)
             self._send(NUMBER.pack(len(job)) + job, writers, started_by)
-            pid = self._next_number(started_by)
-            if pid < 0:
-                raise OSError(-pid, os.strerror(-pid))
-            self._pid = pid
-            return self._next_number(time.monotonic() + allowed)
-        except BaseException as error:
-            if self._pid or isinstance(error, Aborted):
-                self._stop()
+            while (status := self._status(deadline)) is None:
+                # The time that the server takes to start is not the case's.
+                if self._has_started():
+                    deadline = self._started + allowed
+                else:
+                    deadline = min(
+                        time.monotonic() + min(max(allowed, _LOOK_SECONDS), _GRACE_SECONDS), started_by
+                    )
+                if deadline <= time.monotonic():
+                    raise Aborted(Status.TIMEOUT, "")
+        except BaseException:
+            self._stop()
             raise
         finally:
-            self._drain()
+            # Without waiting for their end: a stray child may hold the pipes open.
+            self._read(dict(self._poll.poll(0)))
+        if not self._has_started():
+            raise OSError(-self._pid, os.strerror(-self._pid))
+        return status
 
     def _send(self, request: bytes, writers: Sequence[int], deadline: float) -> None:
-        """Closes the writers."""
         try:
             request = request[socket.send_fds(self._channel, [request], writers) :]
+            while request:
+                self._poll.modify(self._channel, select.POLLOUT)
+                try:
+                    if not self._await_channel(deadline):
+                        raise Aborted(Status.TIMEOUT, "")
+                finally:
+                    self._poll.modify(self._channel, select.POLLIN)
+                request = request[self._channel.send(request) :]
         except ConnectionError:
-            return
-        finally:
-            for writer in writers:
-                os.close(writer)
-        if not request:
-            return
-        self._poll.modify(self._channel, select.POLLOUT)
+            pass  # Then there will be no status either.
+
+    def _has_started(self) -> bool:
+        if not self._pid:
+            with suppress(OSError, struct.error):
+                self._pid, self._started = START.unpack(self._starts.recv(START.size))
+        return self._pid > 0
+
+    def _status(self, deadline: float) -> int | None:
+        """None if it has not come by then."""
+        if not self._await_channel(deadline):
+            return None
         try:
-            with suppress(ConnectionError):
-                while request:
-                    self._await_channel(deadline)
-                    request = request[self._channel.send(request) :]
-        finally:
-            self._poll.modify(self._channel, select.POLLIN)
+            return int(NUMBER.unpack(self._channel.recv(NUMBER.size))[0])
+        except (ConnectionError, struct.error):
+            raise Aborted(Status.CRASHED, "(the worker that started it died)") from None
 
-    def _next_number(self, deadline: float) -> int:
-        self._await_channel(deadline)
-        with suppress(ConnectionError):
-            if reply := self._channel.recv(NUMBER.size):
-                return int(NUMBER.unpack(reply)[0])
-        raise Aborted(Status.CRASHED, "(the worker that started it died)")
-
-    def _await_channel(self, deadline: float) -> None:
+    def _await_channel(self, deadline: float) -> bool:
         while (remaining := deadline - time.monotonic()) > 0:
             ready = dict(self._poll.poll(math.ceil(min(remaining, 3600) * 1000)))
             self._read(ready)
             if self._channel.fileno() in ready:
-                return
+                return True
             if self._interrupt in ready:
                 raise Aborted(Status.NOT_RUN, "interrupted")
-        raise Aborted(Status.TIMEOUT, "")
+        return False
 
     def _read(self, ready: Mapping[int, int]) -> None:
+        """We hold a writer of each pipe, so none ever ends."""
         for descriptor in self._outputs.keys() & ready.keys():
-            if ready[descriptor] != select.POLLHUP and (content := os.read(descriptor, _PIPE_CAPACITY)):
-                self._outputs[descriptor](content)
-            else:
-                self._poll.unregister(descriptor)
-                del self._outputs[descriptor]
+            self._outputs[descriptor](os.read(descriptor, _PIPE_CAPACITY))
 
     def _stop(self) -> None:
         self._poll.unregister(self._interrupt)
-        if not self._pid:
-            try:
-                self._pid = max(0, self._next_number(time.monotonic() + _GRACE_SECONDS))
-            except Aborted:
-                self._kill_server()  # It hangs in `preload`, or is dead already.
-        if self._pid:
+        if not self._has_started():
+            waiting = select.poll()
+            waiting.register(self._starts, select.POLLIN)
+            waiting.poll(_GRACE_SECONDS * 1000)
+        if self._has_started():
             for number in (signal.SIGTERM, signal.SIGKILL):
                 kill_group(self._pid, number)
                 with suppress(Aborted):
-                    self._next_number(time.monotonic() + _GRACE_SECONDS)
-                    return
-
-    def _drain(self) -> None:
-        """Takes what is in the pipes without waiting for their end: a stray child may hold them open."""
-        if self._outputs:
-            self._read(dict(self._poll.poll(0)))
+                    if self._status(time.monotonic() + _GRACE_SECONDS) is not None:
+                        return
+        elif not self._pid:
+            self._kill_server()  # It hangs in `preload`, or is dead already.

@@ -109,8 +109,9 @@ class Pool:
         stdout, stderr = bytearray(), bytearray()
         logged: Sink = (lambda content: None) if program.quiet else log.write
         sinks = [_tee(logged, stdout), _tee(logged, stderr)] if program.capture else [logged]
-        spawner = self._server(["-I", "-S", server.__file__], {})
-        status = spawner.run(request, sinks, deadline, self._interrupt)
+        status = self._server(["-I", "-S", server.__file__], {}).run(
+            request, sinks, deadline, self._interrupt
+        )
         if max(len(stdout), len(stderr)) > _MOST_CAPTURED:
             raise Aborted(Status.FAILED, f"(printed more than {_MOST_CAPTURED >> 20} MB, too much to check)")
         return Completed(status, bytes(stdout), bytes(stderr))

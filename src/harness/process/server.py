@@ -3,9 +3,9 @@
 It runs as a script for commands, and inside a warm worker for Python kinds. To start fast it imports nothing
 of the harness.
 
-The control socket brings channels, one for each job that may run at once. A job comes on its channel with
-its length before it, and with descriptors for stdout and stderr. The replies are the child's pid, or minus
-the errno, and later its status.
+The control socket brings pairs of channels, one pair for each job that may run at once. A job comes on the
+first with its length before it, and with descriptors for stdout and stderr. The reply there is its status.
+The second gets the child's pid, or minus the errno, and the time, which seldom need wake the harness.
 """
 
 import ctypes
@@ -16,10 +16,12 @@ import signal
 import socket
 import struct
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
 NUMBER = struct.Struct("q")
+START = struct.Struct("qd")
 
 _PR_SET_CHILD_SUBREAPER = 36
 _IGNORED_BY_US = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)
@@ -75,7 +77,7 @@ class _Server:
         os.set_blocking(wake, False)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
-        self._channels: dict[int, socket.socket] = {}
+        self._channels: dict[int, tuple[socket.socket, socket.socket]] = {}
         self._children: dict[int, socket.socket] = {}
         self._poll = select.poll()
         self._poll.register(descriptor, select.POLLIN)
@@ -88,15 +90,15 @@ class _Server:
                 os.read(descriptor, 4096)
                 self._reap()
             elif descriptor in self._channels:
-                self._take_job(self._channels[descriptor])
+                self._take_job(*self._channels[descriptor])
             elif opened := _receive(self._control, 1)[1]:
-                self._channels[opened[0]] = socket.socket(fileno=opened[0])
+                self._channels[opened[0]] = socket.socket(fileno=opened[0]), socket.socket(fileno=opened[1])
                 self._poll.register(opened[0], select.POLLIN)
             else:
                 return False
         return True
 
-    def _take_job(self, channel: socket.socket) -> None:
+    def _take_job(self, channel: socket.socket, starts: socket.socket) -> None:
         content, outputs = _receive(channel, 1 << 16)
         length = NUMBER.unpack_from(content)[0] if outputs else -1
         job = content[NUMBER.size :]
@@ -109,10 +111,13 @@ class _Server:
                 self._children[pid] = channel
             except OSError as error:
                 pid = -(error.errno or 1)
-            _reply(channel, pid)
+            _reply(starts, START.pack(pid, time.monotonic()))
+            if pid < 0:
+                _reply(channel, NUMBER.pack(0))
         else:
             self._poll.unregister(channel)
-            self._channels.pop(channel.fileno()).close()
+            for each in self._channels.pop(channel.fileno()):
+                each.close()
         for descriptor in outputs:
             os.close(descriptor)
 
@@ -121,7 +126,7 @@ class _Server:
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if channel := self._children.pop(ended[0], None):
                     kill_group(ended[0])
-                    _reply(channel, os.waitstatus_to_exitcode(ended[1]))
+                    _reply(channel, NUMBER.pack(os.waitstatus_to_exitcode(ended[1])))
 
     def end_children(self) -> None:
         """The children of each that ends become ours in turn."""
@@ -147,9 +152,9 @@ def _kill(pid: int) -> bool:
     return False
 
 
-def _reply(channel: socket.socket, number: int) -> None:
+def _reply(channel: socket.socket, content: bytes) -> None:
     with suppress(OSError):
-        channel.sendall(NUMBER.pack(number))
+        channel.sendall(content)
 
 
 if __name__ == "__main__":

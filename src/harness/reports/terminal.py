@@ -77,7 +77,8 @@ class Terminal:
         if lines and self._bar:
             self._bar.print(printable("\n".join(lines)))
         elif lines:
-            print(printable("\n".join(lines)), flush=True)
+            sys.stdout.write(printable("\n".join(lines)) + "\n")
+            sys.stdout.flush()
 
     def _describe(self, result: Result) -> list[str]:
         title = f"{result.status.upper()} {result.case.id}"
