@@ -1,24 +1,26 @@
 """Checks typed data against the rest of its schema (ranges, choices, required keys), with jsonschema."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Set
 from typing import Any
 
 from jsonschema import Draft202012Validator, FormatChecker, ValidationError
 
 from harness.errors import choices
+from harness.manifest.acceptance import regex_fault
 from harness.model import Schema
 
-_FORMATS = FormatChecker(["regex"])
+_FORMATS = FormatChecker([])
+_FORMATS.checks("regex")(lambda value: not regex_fault(value))
 
 
 def violations(
-    data: Any, schema: Schema, label: str, left_out: Sequence[tuple[str | int, ...]]
+    data: Any, schema: Schema, label: str, incomplete: Set[tuple[str | int, ...]]
 ) -> Iterator[tuple[tuple[str | int, ...], str]]:
     """Yields key paths and messages. A value that lost a part to an earlier error is not blamed again."""
     for found in Draft202012Validator(schema, format_checker=_FORMATS).iter_errors(data):
         error = _most_specific(found)
         path = tuple(error.absolute_path)
-        if not any(lost[: len(path)] == path for lost in left_out):
+        if path not in incomplete:
             keys = [key for key in path if isinstance(key, str)]
             yield path, _explain(error, f"'{keys[-1]}'" if keys else label)
 
@@ -43,5 +45,5 @@ def _explain(error: ValidationError, label: str) -> str:
         advice = choices(str(value), map(str, allowed)).strip(" .")
         return f"{label} cannot be {value!r} ({advice[0].lower()}{advice[1:]})"
     if error.validator == "format":
-        return f"{label} is not a valid regular expression ({error.cause})"
+        return f"{label} is not a valid regular expression ({regex_fault(value)})"
     return f"invalid {label}: {error.message[:200]}"

@@ -3,17 +3,17 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
-from harness.cache.digests import digest_bytes
 from harness.errors import HarnessError, suggestion
 from harness.layout import relative
 from harness.manifest import schema
 from harness.manifest.builds import instrumented_folder
+from harness.manifest.fingerprint import fingerprint
 from harness.manifest.nodes import Node, Problems
 from harness.manifest.old_params import OLD_PARAMS
 from harness.manifest.references import Scope, literal
+from harness.manifest.shapes import Shape
 from harness.manifest.shared import Group, Shared, Variant
 from harness.manifest.tasks import check_name, check_suite, make_case
 from harness.manifest.typed import Converter
@@ -38,13 +38,14 @@ class Declarations:
             "arch": literal(os.uname().machine),
             "coverage_flags": Node(list(map(literal, self._coverage_flags)), expanded=True),
         }
+        self._scope = Scope(self._names)
         self._sections: dict[str, dict[str, Node]] = {section: {} for section in schema.SHARED_KEYS}
         for header in headers:
             for section, node in header.items():
                 self._gather(section, node)
 
     def _converter(self, within: str = "", **names: Node) -> Converter:
-        return Converter(Scope(self._names | names), self._problems, within)
+        return Converter(self._scope.within(names), self._problems, within)
 
     def _gather(self, section: str, node: Node) -> None:
         known = self._sections[section]
@@ -97,11 +98,11 @@ class Declarations:
             )
             for name, node in self._sections["groups"].items()
         }
+        build = Shape(schema.build_schema(command))
         builds = tuple(
-            self._build(name, node, command, env, folders[name])
+            self._build(name, node, build, env, folders[name])
             for name, node in self._sections["builds"].items()
         )
-        fingerprint = digest_bytes(ascii((self._names, env, variants)).encode())
         gate = self._sections["coverage"].get("gate")
         return Shared(
             self._variables,
@@ -114,7 +115,7 @@ class Declarations:
             self._coverage(),
             gate.place if gate else "",
             self._coverage_flags,
-            fingerprint,
+            fingerprint(self._names, env, variants),
         )
 
     def _coverage(self) -> CoverageSettings:
@@ -166,11 +167,11 @@ class Declarations:
 
     def _folder(self, name: str, node: Node) -> str:
         """The plain folder of a `cmake` build. Its faults are reported with the rest of the build's."""
-        converter = Converter(Scope(self._names | {"name": literal(name)}), Problems())
-        cmake = converter.mapping(converter.resolve(node), "").get("cmake")
+        converter = Converter(self._scope.within({"name": literal(name)}), Problems())
+        cmake = converter.mapping(converter.peek(node), "").get("cmake")
         if cmake is None:
             return ""
-        written = converter.mapping(converter.resolve(cmake), "").get("build")
+        written = converter.mapping(converter.peek(cmake), "").get("build")
         return relative(
             self._root, (written and converter.convert(written, schema.TEXT, "")) or f"build/{name}"
         )
@@ -181,24 +182,27 @@ class Declarations:
     def _dir(self, folder: str) -> Node:
         return Node({"dir": literal(os.path.join(self._root, self._in_use(folder)))}, expanded=True)
 
-    def _build(self, name: str, node: Node, command: Schema, env: Mapping[str, object], folder: str) -> Case:
+    def _build(self, name: str, node: Node, shape: Shape, env: Mapping[str, object], folder: str) -> Case:
         check_name(name, node.key_place, self._problems)
         converter = self._converter(f"build '{name}'", name=literal(name))
         at_its_name, before = node._replace(line=node.key_line), self._problems.count
-        keys = converter.convert(at_its_name, schema.build_schema(command), "a build", {})
+        keys = converter.convert(at_its_name, shape, "a build", {})
         if ("run" in keys) == ("cmake" in keys) and self._problems.count == before:
             what = "'run' and 'cmake' exclude each other" if "run" in keys else "missing key 'run'"
             converter.report(node.key_place, what, " A build has one of `run` and `cmake`.")
-        stub = Case(
-            BUILD_PREFIX + name,
-            "command",
-            {},
+        kind = CMAKE if "cmake" in keys else "command"
+        if kind == CMAKE:
+            cmake = keys.pop("cmake")
+            source = relative(self._root, cmake.get("source", "."))
+            keys |= cmake | {"source": source, "build": self._in_use(folder), "plain": folder}
+            keys.setdefault("timeout", _CMAKE_TIMEOUT)
+        return make_case(
+            keys,
+            env,
+            self._root,
+            id=BUILD_PREFIX + name,
+            kind=kind,
             name=name,
             coverage_flags=self._coverage_flags,
             places=converter.places(),
         )
-        if "cmake" in keys:
-            stub, cmake = replace(stub, kind=CMAKE, timeout=_CMAKE_TIMEOUT), keys.pop("cmake")
-            source = relative(self._root, cmake.get("source", "."))
-            keys |= cmake | {"source": source, "build": self._in_use(folder), "plain": folder}
-        return make_case(stub, keys, env, self._root)

@@ -1,13 +1,18 @@
 """The slow path of loading: parses and expands the manifests that the cache does not hold."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from harness.errors import choices
 from harness.manifest import reader
 from harness.manifest.catalog import Catalog
+from harness.manifest.census import check_count, refuse_count
+from harness.manifest.expansion import expand
 from harness.manifest.nodes import MOST_CASES, Node, Problems
-from harness.manifest.schema import FILE_KEYS, VERSION
+from harness.manifest.schema import FILE_KEYS, VERSION, case_schema
+from harness.manifest.shapes import Shape
 from harness.manifest.shared import Shared
+from harness.manifest.templates import templates_of
 from harness.model import Case
 
 
@@ -28,7 +33,7 @@ def parse(file: str, content: bytes, problems: Problems) -> dict[str, Node]:
         return {}
     for key, node in document.value.items():
         if key not in FILE_KEYS:
-            problems.add(node.key_place, f"unknown key '{key}'", choices(key, FILE_KEYS))
+            problems.add(node.key_place, f"unknown key '{key}'", partial(choices, key, FILE_KEYS))
     return {key: node for key, node in document.value.items() if key in FILE_KEYS}
 
 
@@ -41,30 +46,26 @@ def expand_files(
     problems: Problems,
 ) -> dict[str, tuple[Case, ...]]:
     """Each file's cases. `already` counts those of the other files."""
-    # These bring in jsonschema, which takes long enough for a worker to start meanwhile.
-    from harness.manifest.expansion import expand
-    from harness.manifest.schema import case_schema
-    from harness.manifest.templates import templates_of
-
-    templates = {file: list(templates_of(top, shared, problems)) for file, top in tops.items()}
-    for template in (each for listed in templates.values() for each in listed):
-        already += template.size
-        if already > MOST_CASES:
-            problems.add(template.body.place, "the project is over the limit of a million cases")
-            problems.raise_any()
+    check_count(tops.values(), shared, already, problems)
+    kinds = catalog.names()
+    shapes: dict[str, Shape] = {}
     expanded = {}
-    for file, listed in templates.items():
+    for file, top in tops.items():
         cases: list[Case] = []
-        for template in listed:
+        for template in templates_of(top, shared, problems):
+            already += template.size
+            if already > MOST_CASES:
+                refuse_count(template.body.place, problems)
             kind = template.kind.value
-            if isinstance(kind, str) and kind in catalog.names():
-                schema = case_schema(catalog.schema(kind))
+            if isinstance(kind, str) and kind in kinds:
+                if kind not in shapes:
+                    shapes[kind] = Shape(case_schema(catalog.schema(kind)))
                 template = template.without_keys_of_other_kinds(
-                    schema, lambda: (own.schema for own in catalog.loadable().values())
+                    shapes[kind].schema, lambda: (own.schema for own in catalog.loadable().values())
                 )
-                cases += expand(template, schema, shared, root, problems)
+                cases += expand(template, shapes[kind], shared, root, problems)
             else:
                 shown = kind if isinstance(kind, str) else "?"
-                problems.add(template.kind.place, f"unknown kind '{shown}'", choices(shown, catalog.names()))
+                problems.add(template.kind.place, f"unknown kind '{shown}'", partial(choices, shown, kinds))
         expanded[file] = tuple(cases)
     return expanded

@@ -1,28 +1,25 @@
 """Multiplies a template out into cases, each typed and checked against its kind's schema."""
 
 import itertools
-import math
 import re
 import sys
 from collections.abc import Iterator
 
 from harness.manifest.nodes import Node, Problems
-from harness.manifest.references import Scope
 from harness.manifest.schema import WHEN
+from harness.manifest.shapes import Shape
 from harness.manifest.shared import Shared
 from harness.manifest.tasks import make_case, required_paths
 from harness.manifest.templates import Template
 from harness.manifest.typed import Converter
-from harness.model import Case, Schema
+from harness.model import Case
 
 _UNFIT_FOR_IDS = re.compile(r"[^A-Za-z0-9_.+-]")
 
 
-def expand(
-    template: Template, schema: Schema, shared: Shared, root: str, problems: Problems
-) -> Iterator[Case]:
+def expand(template: Template, shape: Shape, shared: Shared, root: str, problems: Problems) -> Iterator[Case]:
     within = f"case '{template.name}'"
-    outer = Converter(Scope(template.names), problems, within)
+    outer = Converter(template.scope, problems, within)
     axes = [[_choice(node, outer) for node in nodes] for nodes in template.matrix.values()]
     labels = [[_UNFIT_FOR_IDS.sub("_", _spell(node, outer)) for node in axis] for axis in axes]
 
@@ -32,26 +29,26 @@ def expand(
 
     for indices in itertools.product(*(range(len(axis)) for axis in axes)):
         chosen = {key: axis[index] for key, axis, index in zip(template.matrix, axes, indices, strict=True)}
-        converter = Converter(Scope({**template.names, **chosen}), problems, within)
+        converter = Converter(template.scope.within(chosen), problems, within)
         when = converter.convert(template.variant.when, WHEN, "'when'", {}) if template.variant.when else {}
-        keys = converter.convert(template.body, schema, "the case")
-        stub = Case(
-            id_at(indices),
-            str(template.kind.value),
-            {},
-            template.suite,
-            template.name,
-            template.variant_name,
-            needs=tuple(map(id_at, _predecessor(template, indices))),
+        keys = converter.convert(template.body, shape, "the case")
+        case_id = id_at(indices)
+        converter.spend(case_id, template.body)
+        yield make_case(
+            keys,
+            shared.env,
+            root,
+            after=tuple(map(id_at, _predecessor(template, indices))),
             when_exists=required_paths(when),
+            id=case_id,
+            kind=template.kind.value,
+            suite=template.suite,
+            name=template.name,
+            variant=template.variant_name,
             coverage_flags=shared.coverage_flags,
             # One object for a whole matrix is stored, and loaded on each run, only once.
             places=sys.intern(converter.places()),
         )
-        case = make_case(stub, keys, shared.env, root)
-        if math.isnan(case.timeout):
-            converter.report(case.locate("timeout"), "'timeout' must be a number of seconds")
-        yield case
 
 
 def _choice(node: Node, converter: Converter) -> Node:

@@ -1,7 +1,8 @@
 """YAML as it was typed, with the place of every value, and the list of what is wrong with it."""
 
-from enum import Enum
-from typing import NamedTuple
+from collections.abc import Callable
+from enum import StrEnum
+from typing import NamedTuple, NoReturn
 
 from harness.errors import HarnessError
 
@@ -9,11 +10,18 @@ MOST_BYTES = 32 << 20
 MOST_LEVELS = 100
 MOST_NODES = 2_000_000
 MOST_CASES = 1_000_000
+# Of text in a file, with aliases or references expanded.
+MOST_TEXT = 256 << 20
 
 _MOST_SHOWN = 200
+_MOST_GATHERED = 500
+_LONGEST_PART = 1000
+
+# A function is called only if its error is shown.
+Advice = str | Callable[[], str]
 
 
-class Style(Enum):
+class Style(StrEnum):
     PLAIN = "plain"
     QUOTED = "quoted"
     BLOCK = "block"
@@ -49,28 +57,52 @@ class Problems:
     """Gathers errors so that they are reported in one go, and a mistake that many cases share only once."""
 
     def __init__(self) -> None:
-        self._messages: dict[tuple[str, str], str] = {}
+        self._found: dict[tuple[str, str], tuple[str, Advice]] = {}
         self.count = 0
         # Once a file is unreadable, any name may be one that it declares.
         self.knows_all_names = True
 
-    def add(self, place: str, what: str, advice: str = "", within: str = "") -> None:
+    def add(self, place: str, what: str, advice: Advice = "", within: str = "") -> None:
+        """Raises all the errors once there are more than anyone would read."""
         self.count += 1
-        self._messages.setdefault(
-            (place, what), f"{place}: {what}{f' in {within}' if within else ''}.{advice}"
-        )
+        self._found.setdefault((place, _clipped(what)), (_clipped(within), advice))
+        if len(self._found) > _MOST_GATHERED:
+            raise self._error()
 
-    def add_unknown(self, place: str, what: str, advice: str = "", within: str = "") -> None:
+    def add_unknown(self, place: str, what: str, advice: Advice = "", within: str = "") -> None:
         if self.knows_all_names:
             self.add(place, what, advice, within)
 
+    def stop(self, place: str, what: str, advice: Advice = "", within: str = "") -> NoReturn:
+        """For a limit: to look for further errors would take the time that it is there to save."""
+        self._found = dict(list(self._found.items())[: _MOST_SHOWN - 1])
+        self.add(place, what, advice, within)
+        raise self._error()
+
     def raise_any(self) -> None:
+        if self._found:
+            raise self._error()
+
+    def _error(self) -> HarnessError:
         def position(key: tuple[str, str]) -> tuple[str, int, str]:
             file, _, line = key[0].rpartition(":")
             return file, len(line), line
 
-        messages = [self._messages[key] for key in sorted(self._messages, key=position)]
-        if len(messages) > _MOST_SHOWN:
-            messages[_MOST_SHOWN:] = [f"and {len(messages) - _MOST_SHOWN} more errors"]
-        if messages:
-            raise HarnessError("\n".join(messages))
+        messages = [self._message(*key) for key in sorted(self._found, key=position)[:_MOST_SHOWN]]
+        if len(self._found) > _MOST_GATHERED:
+            messages.append(f"and over {_MOST_GATHERED - _MOST_SHOWN} more errors")
+        elif len(self._found) > _MOST_SHOWN:
+            messages.append(f"and {len(self._found) - _MOST_SHOWN} more errors")
+        return HarnessError("\n".join(messages))
+
+    def _message(self, place: str, what: str) -> str:
+        """One line, in which a character that cannot be seen is spelled out."""
+        within, advice = self._found[place, what]
+        advice = _clipped(advice if isinstance(advice, str) else advice())
+        text = f"{what}{f' in {within}' if within else ''}.{advice}"
+        return f"{place}: " + "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def _clipped(text: str) -> str:
+    half = _LONGEST_PART // 2
+    return text if len(text) <= _LONGEST_PART else f"{text[:half]}...{text[-half:]}"

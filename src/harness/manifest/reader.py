@@ -1,63 +1,69 @@
 """Turns the bytes of a manifest into nodes. It works on the parser's events, so no tag can run code."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import yaml
 
-from harness.manifest.nodes import MOST_BYTES, MOST_LEVELS, MOST_NODES, Node, Problems, Style
+from harness.manifest.encoding import SAVE_AS_UTF_8, Unreadable, clean
+from harness.manifest.extent import TOO_DEEP, check_extent, may_be_too_large
+from harness.manifest.nodes import MOST_LEVELS, Node, Problems, Style
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _STYLES = {"": Style.PLAIN, None: Style.PLAIN, "|": Style.BLOCK, ">": Style.BLOCK}
+_STYLES |= dict.fromkeys("'\"", Style.QUOTED)
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
 _IDLE_TAGS = tuple(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "seq", "map"))
-_TOO_DEEP = f"the file is over the limit of {MOST_LEVELS} levels of nesting"
 _QUOTE_STAR = " A value that starts with * needs quotes."
-
-
-class _Unreadable(Exception):
-    """Its arguments are the line, what is wrong, and advice."""
-
-
-class _Anchor(NamedTuple):
-    node: Node
-    size: int
-    height: int
 
 
 def read(file: str, content: bytes, problems: Problems) -> Node | None:
     """The file's one document, or None if it is empty or cannot be read."""
     try:
-        if len(content) > MOST_BYTES:
-            raise _Unreadable(1, f"the file is over the limit of {MOST_BYTES >> 20} MB", " Split it.")
+        content = clean(content)
+        if may_be_too_large(content):
+            check_extent(_LOADER(content).get_event, has_aliases=b"*" in content)
         return _Composer(file, _LOADER(content).get_event, problems).document()
-    except _Unreadable as error:
+    except Unreadable as error:
         line, what, advice = error.args
     except yaml.reader.ReaderError as error:
-        line = content[: error.position].count(b"\n") + 1
-        what, advice = f"this is not plain text ({error.reason})", " Save the file as UTF-8."
+        line = content.count(b"\n", 0, error.position) + 1
+        what, advice = f"this is not plain text ({error.reason})", SAVE_AS_UTF_8
+        if "control" in error.reason and error.character:
+            advice = f' Delete it, or write "\\u{error.character:04x}" in double quotes.'
     except yaml.MarkedYAMLError as error:
         line, what, advice = _explain(error, content)
+    except UnicodeDecodeError:
+        line, what, advice = (
+            1,
+            "a tag holds % escapes that are not UTF-8",
+            " A value that starts with ! needs quotes.",
+        )
     problems.add(f"{file}:{line}", what, advice)
     problems.knows_all_names = False
     return None
 
 
 def _explain(error: yaml.MarkedYAMLError, content: bytes) -> tuple[int, str, str]:
-    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8"
-    lines = content.decode(encoding, errors="replace").splitlines()
-    line = min(error.problem_mark.line + 1 if error.problem_mark else 1, len(lines))
+    line = min(error.problem_mark.line + 1 if error.problem_mark else 1, content.count(b"\n"))
     if "nesting depth" in (error.problem or ""):
-        return line, _TOO_DEEP, ""
-    text, context = lines[line - 1], error.context or ""
+        return line, TOO_DEEP, ""
+    above, text = (each.decode(errors="replace") for each in (b"\n" + content).split(b"\n", line + 1)[-3:-1])
+    context = error.context or ""
     if "alias" in context:
         advice = _QUOTE_STAR
     elif "${{" in text and "flow" in context:
         advice = " Inside [ ] or { }, a value with ${{ }} needs quotes."
     elif "\t" in text[: len(text) - len(text.lstrip())]:
-        advice = " Indent with spaces, not tabs."
-    elif any("\xa0" in nearby for nearby in lines[max(0, line - 2) : line]):
+        advice = " Indent with spaces, not tabs." if text.strip() else " Delete the tab on this empty line."
+    elif "\xa0" in above + text:
         advice = " This line or the one before has a no-break space. Replace it with a plain one."
+    elif "escape" in (error.problem or "") or "hexdecimal" in (error.problem or ""):
+        advice = " In double quotes a \\ starts an escape. Use single quotes."
+    elif text.startswith(("<<<<<<<", "=======", ">>>>>>>")) or above.startswith(("<<<<<<<", "=======")):
+        advice = " Resolve the merge conflict."
+    elif text.startswith("```"):
+        advice = " Delete the lines of Markdown's ```."
     elif "mapping values" in (error.problem or ""):
         advice = " Check the indentation. A value with ': ' in it needs quotes."
     elif error.context_mark and error.context_mark.line + 1 != line:
@@ -72,78 +78,71 @@ class _Composer:
         self._file = file
         self._next = next_event
         self._problems = problems
-        self._anchors: dict[str, _Anchor] = {}
-        self._size = 0
-        self._deepest = 0
+        self._anchors: dict[str, Node] = {}
 
     def document(self) -> Node | None:
         found = None
         while not isinstance(event := self._next(), yaml.StreamEndEvent):
-            if isinstance(event, yaml.NodeEvent) and not (node := self._node(event, 0)).is_null:
+            if isinstance(event, yaml.NodeEvent) and not (node := self._node(event, 1)).is_null:
                 if found:
-                    raise _Unreadable(node.line, "a second YAML document", " Give it a file of its own.")
+                    raise Unreadable(node.line, "a second YAML document", " Give it a file of its own.")
                 found = node
         return found
 
-    def _node(self, event: Any, level: int) -> Node:
-        line = event.start_mark.line + 1
-        if isinstance(event, yaml.AliasEvent):
-            anchor = self._anchors.get(event.anchor or "")
-            if anchor is None:
-                raise _Unreadable(
-                    line, f"the alias *{event.anchor} has no anchor that ends before it", _QUOTE_STAR
-                )
-            self._grow(anchor.size, level + anchor.height, line)
-            return anchor.node
+    def _node(self, event: Any, level: int, key_line: int = 0) -> Node:
+        kind, line = type(event), event.start_mark.line + 1
+        if kind is yaml.AliasEvent:
+            node = self._anchors.get(event.anchor)
+            if node is None:
+                what = f"the alias *{event.anchor} has no anchor that ends before it"
+                raise Unreadable(line, what, _QUOTE_STAR)
+            return node if node.key_line == key_line else node._replace(key_line=key_line)
         if event.tag and event.tag not in _TEXT_TAGS + _IDLE_TAGS:
-            self._problems.add(
-                f"{self._file}:{line}",
-                f"unsupported tag '{event.tag}'",
-                " A value that starts with ! needs quotes.",
-            )
-        size_before, deepest_before = self._size, self._deepest
-        self._deepest = level
-        if isinstance(event, yaml.ScalarEvent):
-            self._grow(1, level, line)
-            style = Style.QUOTED if event.tag in _TEXT_TAGS else _STYLES.get(event.style, Style.QUOTED)
-            node = Node(event.value, self._file, line, style)
+            advice = " A value that starts with ! needs quotes."
+            self._problems.add(f"{self._file}:{line}", f"unsupported tag '{event.tag}'", advice)
+        if kind is yaml.ScalarEvent:
+            style = Style.QUOTED if event.tag in _TEXT_TAGS else _STYLES[event.style]
+            # Twice as fast as the class's own constructor.
+            node = tuple.__new__(Node, (event.value, self._file, line, style, key_line, False))
+        elif level > MOST_LEVELS:
+            raise Unreadable(line, TOO_DEEP, "")
         else:
-            self._grow(1, level + 1, line)
-            children = []
-            while not isinstance(child := self._next(), yaml.CollectionEndEvent):
-                children.append(self._node(child, level + 1))
-            is_list = isinstance(event, yaml.SequenceStartEvent)
-            node = Node(children if is_list else self._mapping(children), self._file, line)
+            children = self._list(level + 1) if kind is yaml.SequenceStartEvent else self._mapping(level + 1)
+            node = Node(children, self._file, line, Style.COMPUTED, key_line)
         if event.anchor:
-            self._anchors[event.anchor] = _Anchor(node, self._size - size_before, self._deepest - level)
-        self._deepest = max(self._deepest, deepest_before)
+            self._anchors[event.anchor] = node
         return node
 
-    def _grow(self, size: int, level: int, line: int) -> None:
-        self._size += size
-        self._deepest = max(self._deepest, level)
-        if level > MOST_LEVELS:
-            raise _Unreadable(line, _TOO_DEEP, "")
-        if self._size > MOST_NODES:
-            raise _Unreadable(
-                line, "with aliases expanded, the file is over the limit of two million nodes", ""
-            )
+    def _list(self, level: int) -> list[Node]:
+        items = []
+        while type(event := self._next()) is not yaml.SequenceEndEvent:
+            items.append(self._node(event, level))
+        return items
 
-    def _mapping(self, children: list[Node]) -> dict[str, Node]:
+    def _mapping(self, level: int) -> dict[str, Node]:
         own: dict[str, Node] = {}
-        merged: dict[str, Node] = {}
-        for key, value in zip(children[::2], children[1::2], strict=True):
+        sources: list[dict[str, Node]] = []
+        while type(event := self._next()) is not yaml.MappingEndEvent:
+            # Nearly every key is a new word, which needs no node.
+            is_bare = type(event) is yaml.ScalarEvent and not event.anchor and not event.tag
+            if is_bare and event.value != "<<" and event.value not in own:
+                own[event.value] = self._node(self._next(), level, event.start_mark.line + 1)
+                continue
+            key = self._node(event, level)
+            value = self._node(self._next(), level, key.line)
             if not isinstance(key.value, str):
                 self._problems.add(key.place, "a key must be text", " Is the $ of a ${{ }} missing?")
             elif key.value == "<<" and key.style is Style.PLAIN:
                 for source in value.value if isinstance(value.value, list) else [value]:
                     if isinstance(source.value, dict):
-                        merged = source.value | merged
+                        sources.append(source.value)
                     else:
                         self._problems.add(key.place, "<< takes a mapping or a list of mappings")
             elif key.value in own:
                 first = own[key.value].key_place
                 self._problems.add(key.place, f"duplicate key '{key.value}'", f" It is also at {first}.")
             else:
-                own[key.value] = Node(value.value, value.file, value.line, value.style, key.line)
-        return merged | own
+                own[key.value] = value
+        if not sources:
+            return own
+        return {key: node for source in (*reversed(sources), own) for key, node in source.items()}

@@ -2,13 +2,14 @@
 
 import math
 import re
+import sys
 from collections.abc import Set
 from typing import Any
 
 from harness.manifest.nodes import Node, Style
 
 _INTEGER = re.compile(r"[-+]?(?:[0-9]{1,400}|0x[0-9a-fA-F]{1,400}|0o[0-7]{1,400})")
-_FLOAT = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_FLOAT = re.compile(r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?")
 _LEADING_ZERO = re.compile(r"[-+]?0[0-9]")
 _SPECIAL = {".inf": math.inf, "+.inf": math.inf, "-.inf": -math.inf, ".nan": math.nan}
 _BOOLEANS = {"true": True, "false": False}
@@ -20,6 +21,8 @@ def read_scalar(node: Node, types: Set[str]) -> Any:
     text = node.value
     assert isinstance(text, str)
     takes_text = "string" in types
+    if takes_text and text and len(types) == 1:
+        return text
     if node.is_null and "null" in types:
         return None
     if node.style is Style.PLAIN or (node.style is Style.COMPUTED and types != {"string"}):
@@ -37,7 +40,9 @@ def _number(text: str, types: Set[str]) -> float | None:
     if "integer" not in types and "number" not in types:
         return None
     if _INTEGER.fullmatch(text):
-        return int(text, 0 if "x" in text or "o" in text else 10)
+        whole = int(text, 0 if "x" in text or "o" in text else 10)
+        # Whatever takes a number may turn it into a float.
+        return whole if abs(whole) <= sys.float_info.max else None
     if "number" not in types:
         return None
     if _FLOAT.fullmatch(text) and math.isfinite(float(text)):

@@ -15,10 +15,45 @@ _WORDS = {
     "object": "a mapping",
     "null": "null",
 }
+_BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 _PYTHON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
 
 
-def alternatives(schema: Schema) -> list[Schema]:
+class Shape:
+    """What a schema allows in one place. It is worked out once, however many values are read by it."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        options = _alternatives(schema)
+        self.types = frozenset(name for option in options for name in _types_of(option))
+        self.is_later = bool(schema.get("x-later"))
+        self.is_shell = any(option.get("x-shell") for option in options)
+        self.is_trimmed = any(option.get("x-trim") for option in options)
+        self.is_bounded = any(key in option for option in options for key in _BOUNDS)
+        self._mappings = [option for option in options if "object" in _types_of(option)]
+        self._lists = [option for option in options if "array" in _types_of(option)]
+        self._leading = max((len(option.get("prefixItems", ())) for option in self._lists), default=0)
+        self.is_uniform = not self._leading
+        self._of_keys: dict[str, Shape | None] = {}
+        self._of_items: dict[int, Shape] = {}
+
+    def known_keys(self) -> set[str]:
+        return {name for option in self._mappings for name in option.get("properties", {})}
+
+    def of_key(self, key: str) -> "Shape | None":
+        if key not in self._of_keys:
+            schema = _property_schema(self._mappings, key)
+            self._of_keys[key] = None if schema is None else Shape(schema)
+        return self._of_keys[key]
+
+    def of_item(self, index: int) -> "Shape":
+        index = index if index < self._leading else self._leading
+        if index not in self._of_items:
+            self._of_items[index] = Shape(_item_schema(self._lists, index))
+        return self._of_items[index]
+
+
+def _alternatives(schema: Schema) -> list[Schema]:
     branches = schema.get("anyOf") or schema.get("oneOf")
     if not branches:
         return [schema]
@@ -28,11 +63,11 @@ def alternatives(schema: Schema) -> list[Schema]:
         both = {**common, **branch}
         if "properties" in common and "properties" in branch:
             both["properties"] = {**common["properties"], **branch["properties"]}
-        options += alternatives(both)
+        options += _alternatives(both)
     return options
 
 
-def types_of(option: Schema) -> Sequence[str]:
+def _types_of(option: Schema) -> Sequence[str]:
     if declared := option.get("type"):
         return [declared] if isinstance(declared, str) else list(declared)
     if "enum" in option or "const" in option:
@@ -48,7 +83,7 @@ def _either(schemas: Sequence[Schema | bool]) -> Schema:
     return spelled[0] if len(spelled) == 1 else {"anyOf": spelled}
 
 
-def property_schema(options: Sequence[Schema], key: str) -> Schema | None:
+def _property_schema(options: Sequence[Schema], key: str) -> Schema | None:
     """None for an unknown key. Unlike in JSON Schema, listing `properties` closes a mapping by default."""
     found = []
     for option in options:
@@ -61,7 +96,7 @@ def property_schema(options: Sequence[Schema], key: str) -> Schema | None:
     return _either(found) if found else None
 
 
-def item_schema(options: Sequence[Schema], index: int) -> Schema:
+def _item_schema(options: Sequence[Schema], index: int) -> Schema:
     found = []
     for option in options:
         leading = option.get("prefixItems", ())

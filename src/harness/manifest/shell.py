@@ -3,8 +3,11 @@
 import re
 from collections.abc import Sequence
 
+from harness.manifest.nodes import MOST_LEVELS
+
 _HARMLESS = re.compile(r"[\w.,:/+=@%-]+", re.ASCII)
-_TOKEN = re.compile(r"""\\.|\$\(\(|\$[({']|<<|\bcase\b|.""", re.DOTALL)
+_SIGN = r"""\\.|\$\(\(|\$[({']|<<|\bcase\b|[\\$<'"`()#}\n]"""
+_TOKEN = re.compile(rf"""({_SIGN})|(?:[^\\$<'"`()#}}\nc]++|(?!\bcase\b)c)++""", re.DOTALL)
 _CLOSERS = {"'": "'", '"': '"', "`": "`", "$(": ")", "(": ")", "${": "}", "#": "\n", "$((": ")"}
 # No one way of quoting is right in these.
 _UNQUOTABLE = {"`": "inside backquotes", "${": "inside ${ }", "$((": "inside $(( ))"}
@@ -18,16 +21,30 @@ class Script:
     """A script under construction, which follows the shell's quoting as text is added."""
 
     def __init__(self) -> None:
-        self.text = ""
+        self._parts: list[str] = []
         self._open: list[str] = []
         self._previous = "\n"
         self._lost = ""
 
+    @property
+    def text(self) -> str:
+        return "".join(self._parts)
+
+    @property
+    def is_unquoted(self) -> bool:
+        """Whether a blank at this point surely does no more than part words."""
+        return not self._lost and all(each in ("(", "$(", "#") for each in self._open)
+
+    @property
+    def is_in_comment(self) -> bool:
+        return self._open[-1:] == ["#"]
+
     def add_text(self, text: str) -> None:
-        self.text += text
-        for token in _TOKEN.findall(text):
-            self._follow(token)
-            self._previous = token
+        self._parts.append(text)
+        for found in _TOKEN.finditer(text):
+            if sign := found[1]:
+                self._follow(sign)
+            self._previous = sign or text[found.end() - 1]
 
     def add_words(self, words: Sequence[str]) -> None:
         inside = self._open[-1] if self._open else ""
@@ -39,17 +56,19 @@ class Script:
         if fragile:
             if not all(map(_HARMLESS.fullmatch, words)):
                 raise Unquotable(fragile)
-            self.text += " ".join(words)
+            self._parts.append(" ".join(words))
         elif inside in ("'", '"'):
-            self.text += inside + _quote(" ".join(words)) + inside
+            self._parts.append(inside + _quote(" ".join(words)) + inside)
         else:
-            self.text += " ".join(map(_quote, words))
+            self._parts.append(" ".join(map(_quote, words)))
         if words:
             self._previous = "word"
 
     def _follow(self, token: str) -> None:
         inside = self._open[-1] if self._open else ""
-        if inside in ("'", "#"):
+        if len(self._open) > MOST_LEVELS:
+            self._lost = f"after {MOST_LEVELS} levels of nesting"
+        elif inside in ("'", "#"):
             # A backslash escapes nothing here, so the closer may be the end of a longer token.
             if token.endswith(_CLOSERS[inside]):
                 self._open.pop()

@@ -2,13 +2,12 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from harness.layout import relative
-from harness.manifest.nodes import Problems
+from harness.manifest.nodes import MOST_LEVELS, Problems
 from harness.manifest.schema import CASE_KEYS
-from harness.model import BUILD_PREFIX, Case
+from harness.model import BUILD_PREFIX, DEFAULT_TIMEOUT, Case
 
 
 def check_name(name: str, place: str, problems: Problems) -> None:
@@ -17,6 +16,8 @@ def check_name(name: str, place: str, problems: Problems) -> None:
 
 
 def check_suite(suite: str, place: str, problems: Problems) -> None:
+    if suite.count(":") >= MOST_LEVELS:
+        problems.stop(place, f"the suite's name is over the limit of {MOST_LEVELS} levels of nesting")
     for part in suite.split(":"):
         check_name(part, place, problems)
     if f"{suite}:".startswith(BUILD_PREFIX):
@@ -28,30 +29,38 @@ def required_paths(when: Mapping[str, Any]) -> tuple[str, ...]:
     return (paths,) if isinstance(paths, str) else tuple(paths)
 
 
-def make_case(stub: Case, keys: Mapping[str, Any], shared_env: Mapping[str, Any], root: str) -> Case:
-    """`stub` brings the names and places, and any needs and conditions that were not written as keys."""
+def make_case(
+    keys: Mapping[str, Any],
+    shared_env: Mapping[str, Any],
+    root: str,
+    *,
+    after: tuple[str, ...] = (),
+    when_exists: tuple[str, ...] = (),
+    **fields: Any,
+) -> Case:
+    """`after` and `when_exists` add needs and conditions. `fields` are those that no key gives."""
 
     def paths(key: str) -> tuple[str, ...]:
-        return tuple(relative(root, path) for path in keys.get(key, ()))
+        return tuple([relative(root, path) for path in keys.get(key, ())])
 
     env, prepend = _layer_variables(root, shared_env, keys.get("env", {}))
     needs = [need if ":" in need else BUILD_PREFIX + need for need in keys.get("needs", ())]
-    return replace(
-        stub,
+    return Case(
+        **fields,
         settings={key: value for key, value in keys.items() if key not in CASE_KEYS},
-        needs=(*needs, *stub.needs),
+        needs=(*needs, *after),
         inputs=paths("inputs") if "inputs" in keys else None,
         outputs=paths("outputs"),
         tools=tuple(keys.get("tools", ())),
-        cwd=relative(root, keys.get("cwd", ".")),
+        cwd=relative(root, keys["cwd"]) if "cwd" in keys else ".",
         env=env,
         prepend=prepend,
         pass_env=tuple(keys.get("pass_env", ())),
         tags=tuple(keys.get("tags", ())),
-        timeout=keys.get("timeout", stub.timeout),
+        timeout=keys.get("timeout", DEFAULT_TIMEOUT),
         retries=keys.get("retries", 0),
         uses=tuple(keys.get("uses", ())),
-        when_exists=(*stub.when_exists, *required_paths(keys.get("when", {}))),
+        when_exists=(*when_exists, *required_paths(keys.get("when", {}))),
         skip=keys.get("skip", ""),
         xfail=keys.get("xfail", ""),
     )

@@ -1,12 +1,12 @@
 """Lays defaults, case and variant over one another, and reads the matrix. What is left is to multiply out."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 from harness.errors import choices
-from harness.manifest.nodes import Node, Problems
-from harness.manifest.references import BadReference, Scope, literal
+from harness.manifest.nodes import MOST_CASES, Node, Problems
+from harness.manifest.references import Scope, literal
 from harness.manifest.schema import BUILT_IN_NAMES, FILE_KEYS, TEXT, TEXTS
 from harness.manifest.shapes import describe
 from harness.manifest.shared import Shared, Variant
@@ -29,13 +29,13 @@ class Template:
     body: Node
     matrix: Mapping[str, list[Node]]
     sequence: str | None
-    names: Mapping[str, Node | None]
+    scope: Scope
     # The keys that only the variant's `with` gives.
     overlaid: frozenset[str]
 
     @property
     def size(self) -> int:
-        return math.prod(map(len, self.matrix.values()))
+        return combinations(map(len, self.matrix.values()))
 
     def without_keys_of_other_kinds(self, own: Schema, others: Callable[[], Iterable[Schema]]) -> "Template":
         """One variant may serve cases of several kinds. A key that no kind has stays, and is an error."""
@@ -47,9 +47,18 @@ class Template:
         return replace(self, body=self.body._replace(value=keys))
 
 
+def combinations(lengths: Iterable[int]) -> int:
+    """Their product, or just over the limit of cases if it is more."""
+    product = 1
+    for length in lengths:
+        product = min(product * length, MOST_CASES + 1)
+    return product
+
+
 def templates_of(top: Mapping[str, Node], shared: Shared, problems: Problems) -> Iterator[Template]:
     """`top` holds the top-level keys of one manifest."""
-    converter = Converter(Scope(shared.names), problems)
+    scope = Scope(shared.names)
+    converter = Converter(scope, problems)
     cases = converter.mapping(top.get("cases"), "'cases'")
     defaults = converter.mapping(top.get("defaults"), "'defaults'")
     if not cases:
@@ -63,31 +72,37 @@ def templates_of(top: Mapping[str, Node], shared: Shared, problems: Problems) ->
         defaults = {"kind": top["kind"]} | defaults
     for name, node in cases.items():
         check_name(name, node.key_place, problems)
-        yield from _variants_of(suite, name, node, defaults, shared, problems)
+        yield from _variants_of(suite, name, node, defaults, shared, scope, problems)
 
 
 def _variants_of(
-    suite: str, name: str, node: Node, defaults: dict[str, Node], shared: Shared, problems: Problems
+    suite: str,
+    name: str,
+    node: Node,
+    defaults: dict[str, Node],
+    shared: Shared,
+    outer: Scope,
+    problems: Problems,
 ) -> Iterator[Template]:
     within = f"case '{name}'"
-    names = {**shared.names, "name": literal(name)}
-    scope = Scope(names)
+    scope = outer.within({"name": literal(name)})
     converter = Converter(scope, problems, within)
-    written = _merge(defaults, converter.mapping(node, "a case"), scope)
+    written = _merge(defaults, converter.mapping(node, "a case"), converter)
     for variant_name, (at, further) in _chosen_variants(written.pop("variants", None), converter).items():
         if variant_name and variant_name not in shared.variants:
-            advice = choices(variant_name, shared.variants)
+            advice = partial(choices, variant_name, shared.variants)
             problems.add_unknown(at.key_place, f"unknown variant '{variant_name}'", advice, within)
             continue
         variant = shared.variants.get(variant_name, _AS_WRITTEN)
-        keys = _merge(_merge(written, converter.mapping(variant.keys, "'with'"), scope), further, scope)
+        keys = _merge(written, converter.mapping(variant.keys, "'with'"), converter)
+        keys = _merge(keys, further, converter)
         if "variants" in keys:
             converter.report(keys.pop("variants").key_place, "a variant cannot have 'variants'")
         if "kind" not in keys:
             converter.report(node.key_place, "missing key 'kind'", " Set it on the case or for the file.")
             continue
-        own_names = names | {"suffix": literal(variant.suffix)}
-        own = Converter(Scope(own_names), problems, within)
+        own_scope = scope.within({"suffix": literal(variant.suffix)})
+        own = Converter(own_scope, problems, within)
         matrix = _matrix(keys.pop("matrix", None), own)
         sequence = _sequence(keys.pop("sequence", None), matrix, own)
         if kind := own.resolve(keys.pop("kind")):
@@ -102,26 +117,19 @@ def _variants_of(
                 body,
                 matrix,
                 sequence,
-                own_names,
+                own_scope,
                 overlaid,
             )
 
 
-def _merge(below: dict[str, Node], above: dict[str, Node], scope: Scope) -> dict[str, Node]:
+def _merge(below: dict[str, Node], above: dict[str, Node], converter: Converter) -> dict[str, Node]:
+    """A reference may stand for a mapping, which must merge like one."""
     merged = below | above
     for key in below.keys() & above.keys():
-        lower, upper = _peek(below[key], scope), _peek(above[key], scope)
+        lower, upper = converter.peek(below[key]), converter.peek(above[key])
         if isinstance(lower.value, dict) and isinstance(upper.value, dict):
-            merged[key] = upper._replace(value=_merge(lower.value, upper.value, scope), expanded=False)
+            merged[key] = upper._replace(value=_merge(lower.value, upper.value, converter), expanded=False)
     return merged
-
-
-def _peek(node: Node, scope: Scope) -> Node:
-    """A reference may stand for a mapping, which must merge like one. Bad ones are reported later."""
-    try:
-        return scope.resolve(node)
-    except BadReference:
-        return node
 
 
 def _chosen_variants(written: Node | None, converter: Converter) -> dict[str, tuple[Node, dict[str, Node]]]:
@@ -164,6 +172,8 @@ def _matrix(written: Node | None, converter: Converter) -> dict[str, list[Node]]
 def _sequence(written: Node | None, matrix: Mapping[str, object], converter: Converter) -> str | None:
     key: str | None = written and converter.convert(written, TEXT, "'sequence'")
     if written and key and key not in matrix:
-        converter.report(written.place, f"the sequence '{key}' is not a matrix key", choices(key, matrix))
+        converter.report(
+            written.place, f"the sequence '{key}' is not a matrix key", partial(choices, key, matrix)
+        )
         return None
     return key

@@ -1,18 +1,23 @@
 """Turns nodes into plain data, led by a JSON Schema: substitutes, gives types, and locates what is wrong."""
 
 import json
+from functools import partial
 from typing import Any
 
 from harness.errors import choices
-from harness.manifest.constraints import violations
-from harness.manifest.nodes import Node, Problems, Style
+from harness.manifest.acceptance import is_surely_valid
+from harness.manifest.allowance import OverLimit
+from harness.manifest.blanks import StrayBlank, trimmed, trimmed_script
+from harness.manifest.nodes import Advice, Node, Problems, Style
 from harness.manifest.references import BadReference, Scope, has_references
 from harness.manifest.scalars import read_scalar
-from harness.manifest.shapes import alternatives, describe, item_schema, property_schema, types_of
+from harness.manifest.shapes import Shape, describe
 from harness.model import Schema
 
 KeyPath = tuple[str | int, ...]
 _INVALID = object()
+# An enum's members are slow to look up.
+_PLAIN, _BLOCK = Style.PLAIN, Style.BLOCK
 
 
 class Converter:
@@ -22,10 +27,12 @@ class Converter:
         self._scope = scope
         self._problems = problems
         self._within = within
+        # A value on its parent's line is not among them.
         self._nodes: dict[KeyPath, Node] = {}
-        self._left_out: list[KeyPath] = []
+        # The values that were left out, and all that hold them.
+        self._incomplete: set[KeyPath] = set()
 
-    def report(self, place: str, what: str, advice: str = "") -> None:
+    def report(self, place: str, what: str, advice: Advice = "") -> None:
         self._problems.add(place, what, advice, self._within)
 
     def resolve(self, node: Node, *, shell: bool = False) -> Node | None:
@@ -35,6 +42,24 @@ class Converter:
             add = self._problems.add_unknown if error.unknown else self._problems.add
             add(error.place, str(error), error.advice, self._within)
             return None
+        except OverLimit as error:
+            self._problems.stop(error.place, str(error), within=self._within)
+
+    def peek(self, node: Node) -> Node:
+        """What a whole reference stands for, or else the node. A bad one is reported when it is resolved."""
+        try:
+            return self._scope.peek(node)
+        except BadReference:
+            return node
+        except OverLimit as error:
+            self._problems.stop(error.place, str(error), within=self._within)
+
+    def spend(self, text: str, at: Node) -> None:
+        """Counts a text that was put together from values towards the file's limit."""
+        try:
+            self._scope.allowance.spend(at, 0, len(text))
+        except OverLimit as error:
+            self._problems.stop(error.place, str(error), within=self._within)
 
     def mapping(self, node: Node | None, label: str) -> dict[str, Node]:
         """The entries of a mapping, untouched. Nothing counts as an empty one."""
@@ -45,91 +70,118 @@ class Converter:
             return {}
         return dict(node.value)
 
-    def convert(self, node: Node, schema: Schema, label: str, default: Any = None) -> Any:
-        self._nodes, self._left_out = {}, []
-        data = self._convert(node, schema, (), label)
+    def convert(self, node: Node, schema: Schema | Shape, label: str, default: Any = None) -> Any:
+        shape = schema if isinstance(schema, Shape) else Shape(schema)
+        self._nodes, self._incomplete = {}, set()
+        data = self._convert(node, shape, (), label, None)
         if data is _INVALID:
             return default
-        for path, what in violations(data, schema, label, self._left_out):
-            self.report(self._nodes.get(path, node).place, what)
+        if not is_surely_valid(data, shape.schema):
+            from harness.manifest.constraints import violations
+
+            for path, what in violations(data, shape.schema, label, self._incomplete):
+                while path and path not in self._nodes:
+                    path = path[:-1]
+                self.report(self._nodes.get(path, node).place, what)
         return data
 
     def places(self) -> str:
-        """For `Case.places`, after `convert`. A value on its parent's line needs no row."""
-        rows = []
-        for path, node in self._nodes.items():
-            parent = self._nodes[path[:-1]]
-            if not path or node.style is Style.BLOCK or (node.file, node.line) != (parent.file, parent.line):
-                rows.append([path, node.file, node.line, node.style is Style.BLOCK])
-        return json.dumps(rows)
+        """For `Case.places`, after `convert`."""
+        return json.dumps(
+            [[path, node.file, node.line, node.style is _BLOCK] for path, node in self._nodes.items()]
+        )
 
-    def _convert(self, written: Node, schema: Schema, path: KeyPath, label: str) -> Any:
-        if schema.get("x-later"):
-            return written
-        options = alternatives(schema)
-        node = self.resolve(written, shell=any(option.get("x-shell") for option in options))
-        data = _INVALID
-        if node is not None:
-            self._nodes[path] = node
-            data = self._convert_shape(node, options, path, label)
-        if data is _INVALID:
-            self._left_out.append(path)
-        return data
-
-    def _convert_shape(self, node: Node, options: list[Schema], path: KeyPath, label: str) -> Any:
-        types = {name for option in options for name in types_of(option)}
-        if isinstance(node.value, dict) and "object" in types:
-            fitting = [option for option in options if "object" in types_of(option)]
-            return self._convert_mapping(node.value, fitting, path)
-        if isinstance(node.value, list) and "array" in types:
-            fitting = [option for option in options if "array" in types_of(option)]
-            return self._convert_list(node.value, fitting, path, label)
-        if isinstance(node.value, str) and "\0" in node.value:
-            self.report(node.place, f"{label} holds a NUL character")
-            return _INVALID
-        if isinstance(node.value, str):
-            try:
-                return read_scalar(node, types)
-            except ValueError:
-                pass
-        what, advice = describe(node, types)
-        self.report(node.place, f"{label} must be {what}", advice)
+    def _leave_out(self, path: KeyPath) -> object:
+        self._incomplete.update(path[:length] for length in range(len(path) + 1))
         return _INVALID
 
-    def _convert_mapping(self, children: dict[str, Node], options: list[Schema], path: KeyPath) -> Any:
+    def _convert(self, written: Node, shape: Shape, path: KeyPath, label: str, parent: Node | None) -> Any:
+        if shape.is_later:
+            return written
+        is_block = written.style is _BLOCK
+        node = self._trim(written, shape) if is_block else written
+        if node and has_references(node):
+            node = self.resolve(node, shell=shape.is_shell)
+        if node is None:
+            return self._leave_out(path)
+        if not parent or node.line != parent.line or node.file != parent.file or node.style is _BLOCK:
+            self._nodes[path] = node
+        if isinstance(node.value, str):
+            if "\0" in node.value:
+                self.report(node.place, f"{label} holds a NUL character")
+                return self._leave_out(path)
+            try:
+                value = read_scalar(node, shape.types)
+                # NaN passes every bound.
+                if value == value or not shape.is_bounded:
+                    return value
+            except ValueError:
+                pass
+        elif isinstance(node.value, dict):
+            if "object" in shape.types:
+                return self._convert_mapping(node, node.value, shape, path)
+        elif "array" in shape.types:
+            return self._convert_list(node, node.value, shape, path, f"each item of {label}")
+        what, advice = describe(node, shape.types)
+        self.report(node.place, f"{label} must be {what}", advice)
+        return self._leave_out(path)
+
+    def _trim(self, block: Node, shape: Shape) -> Node | None:
+        assert isinstance(block.value, str)
+        try:
+            if shape.is_shell:
+                return block._replace(value=trimmed_script(block.value))
+        except StrayBlank as error:
+            what = "a blank follows the \\ that should continue this line"
+            self.report(f"{block.file}:{block.line + error.line}", what, " Delete it, or put it in quotes.")
+            return None
+        return block._replace(value=trimmed(block.value)) if shape.is_trimmed else block
+
+    def _convert_mapping(self, node: Node, children: dict[str, Node], shape: Shape, path: KeyPath) -> Any:
         data = {}
         for written, child in children.items():
             key = written
             if "${{" in written and not child.expanded:
                 resolved = self.resolve(Node(written, child.file, child.key_line))
                 key = resolved.value if resolved and isinstance(resolved.value, str) else written
-            schema = property_schema(options, key)
+            inner = shape.of_key(key)
             if key in data:
                 self.report(child.key_place, f"duplicate key '{key}'")
-            elif schema is None:
-                known = {name for option in options for name in option.get("properties", {})}
-                self.report(child.key_place, f"unknown key '{key}'", choices(key, known))
-                self._left_out.append((*path, key))
-            elif (value := self._convert(child, schema, (*path, key), f"'{key}'")) is not _INVALID:
+            elif inner is None:
+                self.report(
+                    child.key_place, f"unknown key '{key}'", partial(choices, key, shape.known_keys())
+                )
+                self._leave_out((*path, key))
+            elif "\0" in key:
+                self.report(child.key_place, f"the key '{key}' holds a NUL character")
+                self._leave_out((*path, key))
+            elif (value := self._convert(child, inner, (*path, key), f"'{key}'", node)) is not _INVALID:
                 data[key] = value
         return data
 
-    def _convert_list(self, children: list[Node], options: list[Schema], path: KeyPath, label: str) -> Any:
+    def _convert_list(self, node: Node, children: list[Node], shape: Shape, path: KeyPath, label: str) -> Any:
         data: list[Any] = []
+        only_texts = shape.is_uniform and shape.of_item(0).types == {"string"}
         for child in children:
             items = [child]
-            takes_lists = any(
-                "array" in types_of(each) for each in alternatives(item_schema(options, len(data)))
-            )
-            if has_references(child) and not takes_lists:
+            if has_references(child) and "array" not in shape.of_item(len(data)).types:
                 resolved = self.resolve(child)
                 if resolved is None:
-                    self._left_out.append((*path, len(data)))
+                    self._leave_out((*path, len(data)))
                     continue
                 items = resolved.value if isinstance(resolved.value, list) else [resolved]
             for item in items:
-                schema = item_schema(options, len(data))
-                value = self._convert(item, schema, (*path, len(data)), f"each item of {label}")
+                if only_texts and _is_word_beside(item, node):
+                    data.append(item.value)
+                    continue
+                value = self._convert(item, shape.of_item(len(data)), (*path, len(data)), label, node)
                 if value is not _INVALID:
                     data.append(value)
         return data
+
+
+def _is_word_beside(item: Node, parent: Node) -> bool:
+    """Whether it is a text that has nothing to resolve or to refuse, and needs no place of its own."""
+    text, file, line, style, _, _ = item
+    is_word = isinstance(text, str) and text != "" and "$" not in text and "\0" not in text
+    return is_word and line == parent.line and file == parent.file and style is _PLAIN

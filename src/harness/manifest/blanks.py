@@ -1,0 +1,38 @@
+"""Drops the blanks that editors leave at the ends of a block's lines, where they can mean nothing."""
+
+from harness.manifest.shell import Script
+
+# No system passes a longer argument to the shell.
+_LONGEST_SCRIPT = 1 << 20
+
+
+class StrayBlank(Exception):
+    """A blank keeps a backslash from continuing a line. `line` counts from 1 within the script."""
+
+    def __init__(self, line: int) -> None:
+        self.line = line
+
+
+def trimmed(text: str) -> str:
+    return "\n".join(line.rstrip(" \t") for line in text.split("\n"))
+
+
+def trimmed_script(text: str) -> str:
+    """Blanks in quotes stay, as do all from the start of a here-document on."""
+    if len(text) > _LONGEST_SCRIPT or trimmed(text) == text:
+        return text
+    script, lines = Script(), []
+    for number, line in enumerate(text.split("\n"), 1):
+        bare = line.rstrip(" \t")
+        backslashes = len(bare) - len(bare.rstrip("\\"))
+        if backslashes % 2 and bare == line:
+            script.add_text(line + "\n")
+        else:
+            script.add_text(line)
+            escapes_a_blank = backslashes % 2 and not script.is_in_comment
+            if script.is_unquoted and escapes_a_blank and bare[-2:-1] in ("", " ", "\t"):
+                raise StrayBlank(number)
+            line = bare if script.is_unquoted and not escapes_a_blank else line
+            script.add_text("\n")
+        lines.append(line)
+    return "\n".join(lines)

@@ -1,0 +1,90 @@
+"""Counts cases without making any, so that too many are refused at once. Mistakes are left for later."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple, NoReturn
+
+from harness.manifest.nodes import MOST_CASES, Node, Problems
+from harness.manifest.references import Scope, literal
+from harness.manifest.shared import Shared
+from harness.manifest.templates import combinations
+from harness.manifest.typed import Converter
+
+# How many values each key of a matrix has.
+_Lengths = dict[str, int]
+
+
+class _Chosen(NamedTuple):
+    """A case's variants: how many leave its matrix alone, and what each of the others lays over it."""
+
+    plain: int
+    overlays: list[_Lengths]
+
+
+def refuse_count(place: str, problems: Problems) -> NoReturn:
+    problems.stop(place, "the project is over the limit of a million cases")
+
+
+def check_count(tops: Iterable[Mapping[str, Node]], shared: Shared, count: int, problems: Problems) -> None:
+    """`tops` holds the top-level keys of manifests, and `count` is the number of cases in the others."""
+    census = _Census(shared, problems)
+    for top in tops:
+        defaults = _entries(top.get("defaults"))
+        usual = census.size(defaults, {})
+        for node in _entries(top.get("cases")).values():
+            keys = _entries(node)
+            count += census.size(defaults, keys) if "matrix" in keys or "variants" in keys else usual
+            if count > MOST_CASES:
+                refuse_count(node.key_place, problems)
+
+
+def _entries(node: Node | None) -> Mapping[str, Node]:
+    return node.value if node and isinstance(node.value, dict) else {}
+
+
+class _Census:
+    def __init__(self, shared: Shared, problems: Problems) -> None:
+        # No case is at hand, so a variant that is named after its case goes uncounted.
+        scope = Scope(shared.names).within({"name": literal(""), "suffix": literal("")})
+        self._peek = Converter(scope, problems).peek
+        self._variants = {name: self._lengths(_entries(own.keys)) for name, own in shared.variants.items()}
+        self._chosen: dict[tuple[int, int], _Chosen] = {}
+
+    def size(self, defaults: Mapping[str, Node], keys: Mapping[str, Node]) -> int:
+        lengths = self._lengths(defaults) | self._lengths(keys)
+        plain, overlays = self._choose(defaults.get("variants"), keys.get("variants"))
+        overlaid = sum(combinations((lengths | overlay).values()) for overlay in overlays)
+        return plain * combinations(lengths.values()) + overlaid
+
+    def _lengths(self, keys: Mapping[str, Node]) -> _Lengths:
+        matrix = _entries(self._peek(keys["matrix"])) if "matrix" in keys else {}
+        lists = {key: self._peek(node).value for key, node in matrix.items()}
+        return {key: len(values) if isinstance(values, list) else 0 for key, values in lists.items()}
+
+    def _choose(self, below: Node | None, above: Node | None) -> _Chosen:
+        layers = [self._peek(node) for node in (below, above) if node]
+        if not layers:
+            return _Chosen(1, [])
+        key = id(layers[0].value), id(layers[-1].value)
+        if key not in self._chosen:
+            overlays = self._overlays(layers)
+            self._chosen[key] = _Chosen(overlays.count({}), list(filter(None, overlays)))
+        return self._chosen[key]
+
+    def _overlays(self, layers: list[Node]) -> list[_Lengths]:
+        if isinstance(last := layers[-1].value, list):
+            values = (self._peek(node).value if "${{" in node.value else node.value for node in last)
+            names = (
+                own for value in values for own in ([value] if isinstance(value, str) else _texts(value))
+            )
+            return [self._variants[name] for name in dict.fromkeys(names) if name in self._variants]
+        found: dict[str, _Lengths] = {}
+        for layer in layers if isinstance(last, dict) else ():
+            for name, further in _entries(layer).items():
+                if name in self._variants:
+                    lengths = self._lengths(_entries(self._peek(further))) if further.value else {}
+                    found[name] = found.get(name, self._variants[name]) | lengths
+        return list(found.values())
+
+
+def _texts(nodes: Iterable[Node | str]) -> list[str]:
+    return [node.value for node in nodes if isinstance(node, Node) and isinstance(node.value, str)]

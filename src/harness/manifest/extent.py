@@ -1,0 +1,63 @@
+"""Measures a YAML stream against the limits before any node is made, which would take far more."""
+
+from collections.abc import Callable
+from typing import Any
+
+import yaml
+
+from harness.manifest.encoding import Unreadable
+from harness.manifest.nodes import MOST_LEVELS, MOST_NODES, MOST_TEXT
+
+TOO_DEEP = f"the file is over the limit of {MOST_LEVELS} levels of nesting"
+_TOO_MANY = "with aliases expanded, the file is over the limit of two million nodes"
+_TOO_LONG = f"with aliases expanded, the file is over the limit of {MOST_TEXT >> 20} MB of text"
+_STARTS = (yaml.SequenceStartEvent, yaml.MappingStartEvent)
+_ENDS = (yaml.SequenceEndEvent, yaml.MappingEndEvent)
+
+
+def may_be_too_large(content: bytes) -> bool:
+    """Without aliases, every node but the first follows some sign, and no sign brings more than two."""
+    if b"&" in content and b"*" in content:
+        return True
+    bring_two, bring_one = (b":?{,", b"-[") if b"{" in content else (b":?", b"-[,")
+    return 2 * sum(map(content.count, bring_two)) + sum(map(content.count, bring_one)) >= MOST_NODES
+
+
+def check_extent(next_event: Callable[[], Any], *, has_aliases: bool) -> None:
+    # Further documents count as nodes, even empty ones.
+    nodes, text, deepest = -1, 0, 0
+    anchors: dict[str, tuple[int, int, int]] = {}
+    # For each open collection: its anchor, and the figures before it.
+    opened: list[tuple[str | None, int, int, int]] = []
+    scalar = yaml.ScalarEvent
+    for event in iter(next_event, None):
+        kind = type(event)
+        if kind is scalar:
+            nodes += 1
+            text += len(event.value)
+            if has_aliases and event.anchor:
+                anchors[event.anchor] = 1, len(event.value), 0
+        elif kind in _STARTS:
+            opened.append((event.anchor, nodes, text, deepest))
+            nodes += 1
+            deepest = len(opened)
+            if deepest > MOST_LEVELS:
+                raise Unreadable(event.start_mark.line + 1, TOO_DEEP, "")
+        elif kind in _ENDS:
+            anchor, nodes_before, text_before, deepest_before = opened.pop()
+            if has_aliases and anchor:
+                anchors[anchor] = nodes - nodes_before, text - text_before, deepest - len(opened)
+            if deepest_before > deepest:
+                deepest = deepest_before
+        elif kind is yaml.AliasEvent:
+            own_nodes, own_text, height = anchors.get(event.anchor, (1, 0, 0))
+            nodes += own_nodes
+            text += own_text
+            if len(opened) + height > deepest:
+                deepest = len(opened) + height
+            if deepest > MOST_LEVELS or text > MOST_TEXT:
+                raise Unreadable(event.start_mark.line + 1, _TOO_LONG if text > MOST_TEXT else TOO_DEEP, "")
+        elif kind is yaml.DocumentStartEvent:
+            nodes += 1
+        if nodes > MOST_NODES:
+            raise Unreadable(event.start_mark.line + 1, _TOO_MANY, "")
