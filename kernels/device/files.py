@@ -78,13 +78,21 @@ def _entries(path: Path, label: str) -> Iterator[tuple[str, Any, str]]:
     try:
         if path.stat().st_size > _LARGEST_FILE:
             raise KernelsError(f"{label}: a chip file may hold at most {_LARGEST_FILE} bytes")
-        document = yaml.compose(path.read_bytes(), yaml.SafeLoader)
+        documents = list(yaml.compose_all(_text(path.read_bytes(), label), yaml.SafeLoader))
     except OSError as error:
         raise KernelsError(f"cannot read the chip file {label}: {error.strerror}") from None
-    except (yaml.YAMLError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        problem = getattr(error, "problem", None) or "it is not YAML text in UTF-8 or UTF-16"
-        raise KernelsError(f"{label}:{mark.line + 1 if mark else 1}: {problem}") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        advice = ". Use spaces, not tabs" * ("'\\t'" in str(error.problem))
+        raise KernelsError(f"{label}:{line}: {error.problem}{advice}") from None
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
+        raise KernelsError(f"{label}:1: it is not YAML text in UTF-8 or UTF-16") from None
+    documents = [each for each in documents if each.value != ""]
+    document, others = next(iter(documents), None), documents[1:]
+    if others:
+        raise KernelsError(
+            f"{label}:{others[0].start_mark.line + 1}: a second YAML document; a file holds one chip"
+        )
     if not isinstance(document, yaml.MappingNode):
         raise KernelsError(
             f"{label}:1: a chip file holds figures by name, such as 'extends: base' and 'cores: 8'"
@@ -100,6 +108,20 @@ def _entries(path: Path, label: str) -> Iterator[tuple[str, Any, str]]:
             [*map(_scalar, node.value)] if isinstance(node, yaml.SequenceNode) else _scalar(node),
             where,
         )
+
+
+def _text(content: bytes, label: str) -> str:
+    """Without what editors leave at the end of a line or of the file, which YAML does not always take."""
+    text = content.decode(
+        "utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", "replace"
+    )
+    lines = [line.rstrip(" \t") for line in re.split("\r\n?|\n", text.rstrip("\x1a\r\n"))]
+    for number, line in enumerate(lines, 1):
+        if re.search("[\0-\x08\x0b-\x1f\ufffd]", line):
+            raise KernelsError(f"{label}:{number}: it is not YAML text in UTF-8 or UTF-16. Save it as UTF-8")
+        if "\xa0" in line.partition("#")[0]:
+            raise KernelsError(f"{label}:{number}: replace the no-break space with a plain one")
+    return "\n".join(lines)
 
 
 def _scalar(node: yaml.Node) -> Any:

@@ -4,7 +4,7 @@ from typing import Any
 
 from kernels.ir.dtypes import DTYPES, DType
 from kernels.ir.errors import GraphError, suggestion_or_list
-from kernels.ir.graph import Literal, Number
+from kernels.ir.graph import MAX_RANK, Literal, Number
 from kernels.ir.sizes import Shape, Size, shape_text
 
 # Sizes and offsets are 64-bit in generated code. This leaves room to multiply them by an element's size.
@@ -85,7 +85,13 @@ def size_of(value: object, least: int = 0) -> Size:
     return Size.of(integer("a size", value.constant if isinstance(value, Size) else value, least))
 
 
+def check_rank(rank: int) -> None:
+    if rank > MAX_RANK:
+        raise GraphError(f"rank {rank} is past the limit of {MAX_RANK}")
+
+
 def shape_of(value: object, least: int = 0) -> Shape:
+    check_rank(len(sequence("shape", value)))
     return tuple(size_of(size, least) for size in sequence("shape", value))
 
 

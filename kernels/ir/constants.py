@@ -1,6 +1,7 @@
 """A constant's elements: as bytes in a graph, and in its text as a list or the name of a side file."""
 
 import hashlib
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -59,12 +60,16 @@ def write_side_file(folder: Path, data: bytes, dtype: DType) -> None:
 
 def read_side_file(folder: Path, name: str, size: int) -> bytes:
     """`size` is in bytes. The declaration gives the dtype and the shape."""
-    path = (folder / name).resolve()
+    try:
+        path = (folder / name).resolve()
+    except (OSError, ValueError, RuntimeError):
+        raise GraphError(f"cannot read the side file {name!r}: no file can have that path") from None
     if not path.is_relative_to(folder.resolve()):
         raise GraphError(f"the side file {name} lies outside the graph's folder")
     try:
-        array = np.lib.format.open_memmap(path, "r")
-    except (OSError, ValueError, EOFError) as error:
+        with warnings.catch_warnings(action="ignore"):
+            array = np.lib.format.open_memmap(path, "r")
+    except Exception as error:  # NumPy reads the header as Python, so a damaged one can raise anything.
         reason = error.strerror if isinstance(error, OSError) else "it is not a whole .npy file"
         raise GraphError(
             f"cannot read the side file {name}: {reason}. A program's save() writes it"

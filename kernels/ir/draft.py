@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from kernels.ir import attributes as read
 from kernels.ir.dtypes import BOOL, F32, I64, DType
 from kernels.ir.errors import GraphError, suggestion
-from kernels.ir.graph import MAX_RANK, Graph, Instruction, Literal, Number, Operand, Value
+from kernels.ir.graph import Graph, Instruction, Literal, Number, Operand, Value
 from kernels.ir.ops import OPS, REQUIRED, Op
 from kernels.ir.printer import type_text
 from kernels.ir.shapes import Call, result_shape
@@ -159,8 +159,7 @@ class Draft:
             raise GraphError(f"a name must be some text, not {name!r}")
         if name in self._names:
             raise GraphError(f"the name '{name}' is already taken")
-        if len(shape) > MAX_RANK:
-            raise GraphError(f"rank {len(shape)} is past the limit of {MAX_RANK}")
+        read.check_rank(len(shape))
         self._names.add(name)
         return Value(name, dtype, shape)
 

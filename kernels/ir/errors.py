@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+_LONGEST_COMPARED = 1000
+
 
 class KernelsError(Exception):
     """The base of every error that is about the user's graph, data or machine."""
@@ -33,7 +35,7 @@ class DeviceFault(KernelsError):
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known word, or nothing."""
-    matches = difflib.get_close_matches(word, list(known), n=1)
+    matches = difflib.get_close_matches(word[:_LONGEST_COMPARED], list(known), n=1)
     return f" Did you mean '{matches[0]}'?" if matches else ""
 
 

@@ -4,7 +4,6 @@ import ast
 import math
 import os
 import sys
-import textwrap
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,7 @@ from kernels.ir.graph import Graph, Literal, Value
 from kernels.ir.rounding import bits_of
 from kernels.ir.sizes import Shape
 from kernels.ir.syntax import excerpt
+from kernels.ir.text import clean
 
 _OPERATORS: dict[type, str] = {
     ast.Add: "add",
@@ -48,8 +48,7 @@ def parse(text: str, folder: str | os.PathLike[str] = ".") -> Graph:
     """The graph that `text` describes, with its side files in `folder`. A `GraphError` gives its line."""
     if not isinstance(text, str):
         raise GraphError(f"a graph's text must be a string, not {type(text).__name__}")
-    lines = text.removeprefix("\ufeff").replace("\r\n", "\n")
-    return _Parser(syntax.syntax_tree(textwrap.dedent(lines)).body, Path(folder)).graph()
+    return _Parser(syntax.syntax_tree(clean(text)).body, Path(folder)).graph()
 
 
 def as_graph(program: object) -> Graph:
@@ -146,10 +145,13 @@ class _Parser:
         shape: Shape = ()
         if isinstance(annotation, ast.Subscript):
             nodes = annotation.slice.elts if isinstance(annotation.slice, ast.Tuple) else [annotation.slice]
+            attributes.check_rank(len(nodes))
             self.symbols |= {node.id: None for node in nodes if isinstance(node, ast.Name)}
             shape = attributes.shape_of([syntax.read_size(node, self.symbols) for node in nodes])
             annotation = annotation.value
-        dtype = attributes.dtype_of(excerpt(annotation))
+        dtype = attributes.dtype_of(
+            annotation.id if isinstance(annotation, ast.Name) else excerpt(annotation)
+        )
         match origin:
             case None:
                 return self.draft.input(name, dtype, shape)

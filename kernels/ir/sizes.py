@@ -11,6 +11,15 @@ import itertools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
+from kernels.ir.errors import GraphError
+
+# A size can double in length with each line of a graph. No real one comes near these.
+_MOST_FACTORS = 20_000
+_MOST_BITS = 8192
+_LONGEST_ATOM = 20_000
+_MOST_EXTRA_STEPS = 256
+_TOO_INVOLVED = "a size has grown too involved; give it a name with as_shape"
+
 
 class Atom(NamedTuple):
     """A symbol (no `function`), or a function of sizes that the algebra does not look into."""
@@ -97,6 +106,8 @@ class Size:
         lead, lead_factor = max(divisor.terms, key=_degree_order)
         quotient, rest = ZERO, self
         while rest.terms:
+            if len(rest.terms) + len(quotient.terms) > len(self.terms) + _MOST_EXTRA_STEPS:
+                return None
             monomial, factor = max(rest.terms, key=_degree_order)
             atoms = list(monomial)
             if factor % lead_factor or any(lead.count(atom) > atoms.count(atom) for atom in lead):
@@ -190,10 +201,15 @@ def _sum(left: Size, right: Size) -> Size:
 
 @functools.lru_cache(maxsize=4096)
 def _product(left: Size, right: Size) -> Size:
+    factors = [sum(len(monomial) or 1 for monomial, _ in size.terms) for size in (left, right)]
+    if factors[0] * len(right.terms) + factors[1] * len(left.terms) > _MOST_FACTORS:
+        raise GraphError(_TOO_INVOLVED)
     terms: dict[Monomial, int] = {}
     for (first, first_factor), (second, second_factor) in itertools.product(left.terms, right.terms):
         monomial = tuple(sorted(first + second))
         terms[monomial] = terms.get(monomial, 0) + first_factor * second_factor
+        if terms[monomial].bit_length() > _MOST_BITS:
+            raise GraphError("a size is too large")
     return Size(terms)
 
 
@@ -236,6 +252,8 @@ def _extreme(function: str, left: Size, right: Size) -> Size:
 
 
 def _opaque(text: str, function: str, left: Size, right: Size) -> Size:
+    if len(text) > _LONGEST_ATOM:
+        raise GraphError(_TOO_INVOLVED)
     return Size({(Atom(text, function, (left, right)),): 1})
 
 

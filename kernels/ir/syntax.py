@@ -2,6 +2,7 @@
 
 import ast
 import operator
+import re
 import warnings
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
@@ -14,6 +15,8 @@ from kernels.ir.sizes import Size, maximum, minimum
 
 # Multiplying out a product of sums takes exponential time, and no real shape comes near this.
 _MOST_TERMS = 256
+_MOST_BITS = 4096
+_TOO_LONG = "a number has too many digits for any dtype; write inf if that is meant"
 _SIZE_OPERATORS: Mapping[type, Callable[[Size, Size], Size]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -23,21 +26,37 @@ _SIZE_OPERATORS: Mapping[type, Callable[[Size, Size], Size]] = {
 
 
 def syntax_tree(text: str) -> ast.Module:
+    if odd := re.search("[\0\ud800-\udfff]", text):
+        what = "null bytes" if odd[0] == "\0" else "bytes that are not UTF-8"
+        line = text.count("\n", 0, odd.start()) + 1
+        raise GraphError(f"this is not graph text: it holds {what}; save it as UTF-8", line)
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(text)
     except SyntaxError as error:
-        raise GraphError(
-            f"{error.msg}: {(error.text or '').strip()}".rstrip(": "), error.lineno or 1
-        ) from None
+        raise GraphError(_explain(error), min(error.lineno or 1, text.count("\n") or 1)) from None
     except ValueError as error:
         raise GraphError(f"this is not graph text: {error}", 1) from None
     except (RecursionError, MemoryError):
-        raise GraphError("an expression is nested too deeply; name some of its parts", 1) from None
+        # Python does not say where. Such an expression takes thousands of characters.
+        lengths = [len(line.partition("#")[0]) for line in text.split("\n")]
+        line = lengths.index(max(lengths)) + 1
+        raise GraphError("an expression is nested too deeply; name some of its parts", line) from None
+
+
+def _explain(error: SyntaxError) -> str:
+    line = (error.text or "").strip(" \t\n")
+    if error.msg.startswith("Exceeds the limit"):
+        return _TOO_LONG
+    advice = "; a no-break space must be a plain one" * ("U+00A0" in error.msg)
+    return f"{error.msg}: {line[:200]}".rstrip(": ") + advice
 
 
 def excerpt(node: ast.AST) -> str:
-    text = ast.unparse(node).splitlines()[0]
+    try:
+        text = ast.unparse(node).splitlines()[0]
+    except ValueError:  # Python prints no number of thousands of digits, nor every f-string.
+        return "..."
     return text if len(text) <= 60 else f"{text[:57]}..."
 
 
@@ -45,6 +64,8 @@ def read_number(node: ast.expr) -> Number | None:
     """The number that `node` spells, sign included, if it is one."""
     match node:
         case ast.Constant(value=bool() | int() | float() as number):
+            if isinstance(number, int) and number.bit_length() > _MOST_BITS:
+                raise GraphError(_TOO_LONG)
             return number
         case ast.Name(id=name):
             return NAMED_NUMBERS.get(name)
@@ -62,7 +83,7 @@ def read_size(node: ast.expr, symbols: Collection[str] | None) -> Size:
                 raise GraphError(f"'{name}' is not a size of any input.{suggestion(name, symbols)}")
             return Size.symbol(name)
         case ast.Constant(value=number):
-            return size_of(number)
+            return size_of(read_number(node) or number)
         case ast.UnaryOp(op=ast.USub(), operand=operand):
             return -read_size(operand, symbols)
         case ast.BinOp(left=left, op=sign, right=right) if type(sign) in _SIZE_OPERATORS:
