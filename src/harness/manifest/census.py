@@ -47,7 +47,8 @@ class _Census:
         scope = Scope(shared.names).within({"name": literal(""), "suffix": literal("")})
         self._peek = Converter(scope, problems).peek
         self._variants = {name: self._lengths(_entries(own.keys)) for name, own in shared.variants.items()}
-        self._chosen: dict[tuple[int, int], _Chosen] = {}
+        # By the identity of values, which are held so that no others get their ids.
+        self._chosen: dict[tuple[int, int], tuple[_Chosen, list[Node]]] = {}
 
     def size(self, defaults: Mapping[str, Node], keys: Mapping[str, Node]) -> int:
         lengths = self._lengths(defaults) | self._lengths(keys)
@@ -67,8 +68,8 @@ class _Census:
         key = id(layers[0].value), id(layers[-1].value)
         if key not in self._chosen:
             overlays = self._overlays(layers)
-            self._chosen[key] = _Chosen(overlays.count({}), list(filter(None, overlays)))
-        return self._chosen[key]
+            self._chosen[key] = _Chosen(overlays.count({}), list(filter(None, overlays))), layers
+        return self._chosen[key][0]
 
     def _overlays(self, layers: list[Node]) -> list[_Lengths]:
         if isinstance(last := layers[-1].value, list):

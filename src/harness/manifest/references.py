@@ -88,9 +88,7 @@ class Scope:
         if not reference:
             return None
         found = self._look_up(reference[1], node, level)
-        if found.node.file:
-            return found
-        return found._replace(node=found.node._replace(file=node.file, line=node.line))
+        return found if found.node.file else found._replace(node=_placed(found.node, node))
 
     def _spell(self, node: Node, level: int, shell: bool) -> _Expanded:
         assert isinstance(node.value, str)
@@ -193,6 +191,16 @@ class Scope:
         }
         text += sum(map(len, entries))
         return _Expanded(node._replace(value=entries, expanded=True), nodes, text, height, names)
+
+
+def _placed(node: Node, at: Node) -> Node:
+    """A built-in value or a param was written nowhere, so all of it takes the place of its reference."""
+    value = node.value
+    if isinstance(value, list):
+        value = [_placed(each, at) for each in value]
+    elif isinstance(value, dict):
+        value = {key: _placed(each, at) for key, each in value.items()}
+    return node._replace(value=value, file=at.file, line=at.line)
 
 
 def _words(found: Node, reference: str, at: Node) -> list[str]:

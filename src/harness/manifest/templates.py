@@ -176,4 +176,4 @@ def _sequence(written: Node | None, matrix: Mapping[str, object], converter: Con
             written.place, f"the sequence '{key}' is not a matrix key", partial(choices, key, matrix)
         )
         return None
-    return key
+    return key or None
