@@ -4,7 +4,6 @@ import ast
 import functools
 import os
 import sys
-import textwrap
 import zlib
 from collections.abc import Iterable, Mapping
 from importlib.util import find_spec
@@ -14,6 +13,7 @@ from harness import Build, Case, Context, Outcome, Requirements, golden_files
 from kernels.cases.schema import KERNEL_SCHEMA
 from kernels.device.plugins import find_plugin
 from kernels.frontend.onnx import NEEDS_ONNX
+from kernels.ir.text import clean
 from kernels.native import toolchain
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
@@ -96,7 +96,7 @@ def side_files(text: str) -> list[str]:
     if "file" not in text and text.isascii():
         return []
     try:
-        nodes = list(ast.walk(ast.parse(textwrap.dedent(text.removeprefix("\ufeff")))))
+        nodes = list(ast.walk(ast.parse(clean(text))))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return []
     calls = (node for node in nodes if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "file")

@@ -114,7 +114,7 @@ KERNEL_SCHEMA: Schema = {
     "then": {"not": {"required": ["graph", "model"]}},
     "else": {"required": ["graph"]},
     "properties": {
-        "graph": {"description": "The graph's text.", **_TEXT},
+        "graph": {"description": "The graph's text.", "x-trim": True, **_TEXT},
         "model": {"description": "An ONNX file, in place of `graph`.", **_TEXT},
         "target": _TARGET,
         "sizes": {"description": "The runs. The graph is compiled once for all of them.", **_list(_RUN, 1)},

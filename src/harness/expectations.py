@@ -1,5 +1,6 @@
 """Checks a text against an expectation: contains, excludes, matches, in_order and golden."""
 
+import codecs
 import re
 from collections.abc import Iterator, Mapping
 from itertools import islice
@@ -9,6 +10,7 @@ from typing import Any
 from harness.model import Schema
 
 _DIFFERENCE_LINES = 30
+_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 def _one_or_more(description: str, **constraints: str) -> Schema:
@@ -80,6 +82,8 @@ def _check_golden(text: str, root: Path, name: str, label: str, update: bool) ->
         path.write_bytes(actual)
     elif golden is None:
         yield f"the golden file {name} does not exist. Write it with --update"
+    elif golden.startswith(_MARKS) and not actual.startswith(_MARKS):
+        yield f"the golden file {name} starts with a byte-order mark. Save it as UTF-8 without one"
     else:
         difference = _difference(golden.decode(errors="surrogateescape"), text, name, label)
         yield f"{label} differs from {name}. If the change is right, accept it with --update\n{difference}"

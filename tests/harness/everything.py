@@ -43,7 +43,10 @@ FILES = {
     + "add_test(NAME unit COMMAND unit)\n",
     "main.c": GTEST_MAIN,
     "src/word.h": '#define WORD "good"\n',
-    "src/shared.c": 'static const char *own(void) { return "good"; }\nconst char *word(void) { return own(); }\n',
+    "src/shared.c": """\
+        static const char *own(void) { return "good"; }
+        const char *word(void) { return own(); }
+        """,
     "src/unit.c": """\
         #include "word.h"
         const char *word(void), *volatile place = __FILE__;

@@ -108,3 +108,27 @@ def test_a_block_keeps_its_trailing_blanks_unless_its_kind_says_otherwise(projec
     schema = {"properties": {"text": {"type": "string", "x-trim": True}}}
     monkeypatch.setattr("toy_kind.TypedKind.schema", schema)
     assert project.load()["s:a"].settings["text"] == "x\n"
+
+
+def test_an_editors_hidden_folder_holds_no_manifests(project):
+    project.cases("a: {run: 'true'}")
+    project.write("suites/.ipynb_checkpoints/s.yaml", (project.root / "suites/s.yaml").read_text())
+    assert list(project.load()) == ["s:a"]
+
+
+def test_a_golden_file_with_a_byte_order_mark_is_named_for_it(project):
+    project.cases("a: {run: echo hi, expect: {stdout: {golden: golden}}}")
+    (project.root / "golden").write_text("hi\n", "utf-16")
+    assert "starts with a byte-order mark" in project.run().cases["a"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("path", "message"),
+    [("//server/share", "matches nothing"), ("**/" * 1200 + "x", "over the limit of 100 levels")],
+    ids=["network", "deep"],
+)
+def test_an_odd_input_is_a_located_error(project, path, message):
+    project.cases(f"a: {{run: 'true', inputs: ['{path}'], outputs: [made]}}")
+    output = project.harness("lint").output
+    assert output.startswith("suites/s.yaml:4: ")
+    assert message in output

@@ -36,7 +36,8 @@ def test_a_signal_at_a_random_moment_loses_only_the_cases_in_flight(project, wai
     script = "sleep 600 & setsid sleep 600 & sleep 0.01; echo ${{ n }} >> ended; test ${{ n }} != 7"
     project.toy_cases(
         f"""
-        command: {{kind: command, matrix: {{n: {list(range(20))}}}, needs: [copy], inputs: [], run: "{script}"}}
+        command:
+          {{kind: command, matrix: {{n: {list(range(20))}}}, needs: [copy], inputs: [], run: "{script}"}}
         forked: {{matrix: {{n: {list(range(20, 30))}}}, python: "os.system('{script}')"}}
         """,
         "builds: {copy: {run: cp source.txt build/copy, inputs: [source.txt], outputs: [build/copy]}}",

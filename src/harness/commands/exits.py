@@ -31,6 +31,9 @@ def guarded(command: Callable[[], int]) -> int:
         # Python flushes once more as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILURE
+    except UnicodeEncodeError as error:
+        print(f"{error.object!a} cannot be a path in this locale. Set PYTHONUTF8=1.", file=sys.stderr)
+        return BAD_USAGE
     except OSError as error:
         with suppress(OSError):  # That may be the very file that is full.
             print(_account_of(error), file=sys.stderr)

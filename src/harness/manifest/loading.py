@@ -89,8 +89,9 @@ class Loader:
             f"{self._root}/{SUITES}", onerror=self._report_unreadable, followlinks=True
         ):
             seen.add(os.path.realpath(folder))
-            folders[:] = sorted(name for name in folders if os.path.realpath(f"{folder}/{name}") not in seen)
-            # Names with a leading dot are editors' lock files and the like.
+            # Names with a leading dot are editors' lock files, checkpoints and the like.
+            visible = (name for name in folders if not name.startswith("."))
+            folders[:] = sorted(name for name in visible if os.path.realpath(f"{folder}/{name}") not in seen)
             for name in sorted(names):
                 if name.lower().endswith((".yaml", ".yml")) and not name.startswith("."):
                     self._read_file(f"{folder}/{name}")

@@ -11,7 +11,7 @@ from harness.cache.patterns import Search, is_glob
 from harness.layout import relative
 from harness.manifest.catalog import Catalog
 from harness.manifest.nodes import Problems
-from harness.manifest.project import unmet_condition
+from harness.manifest.project import require_short, unmet_condition
 from harness.model import Case
 
 _UNFIT_FOR_IDS = re.compile(r"[^A-Za-z0-9_.+-]")
@@ -38,6 +38,7 @@ def spread(root: str, cases: list[Case], catalog: Catalog, problems: Problems) -
 
 def _cases(root: str, case: Case, key: str, suffix: str, problems: Problems) -> Sequence[Case]:
     labels: dict[str, str] = {}
+    require_short(case, key, case.settings.get(key, ()), problems)
     for index, written in enumerate(case.settings.get(key, ())):
         pattern = relative(root, written)
         search = Search(root, pattern)

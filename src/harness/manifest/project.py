@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from harness.cache.patterns import Search, could_match, is_glob
@@ -10,7 +11,7 @@ from harness.errors import choices, suggestion
 from harness.manifest.builds import built_path, check_folders, moved_for_coverage, with_targets
 from harness.manifest.catalog import Catalog
 from harness.manifest.graph import Cycle, in_dependency_order
-from harness.manifest.nodes import Problems
+from harness.manifest.nodes import MOST_LEVELS, Problems
 from harness.manifest.selection import Selectors
 from harness.manifest.shared import Shared
 from harness.model import BUILD_PREFIX, Case
@@ -39,6 +40,10 @@ def link(root: str, shared: Shared, cases: Sequence[Case], catalog: Catalog, pro
             problems.add(case.locate(), f"duplicate id '{case.id}'", f" It is also at {first.locate()}.")
     cmake = [build for build in shared.builds if build.is_cmake]
     check_folders(cmake, problems)
+    for case in tasks.values():
+        for key, patterns in (("inputs", case.inputs), ("outputs", case.outputs)):
+            if patterns:
+                require_short(case, key, patterns, problems)
     inputs = _Inputs(root, tasks, cmake, problems)
     for case in tasks.values():
         if cmake:
@@ -61,31 +66,36 @@ def link(root: str, shared: Shared, cases: Sequence[Case], catalog: Catalog, pro
     return Project(root, shared, tasks, selectors)
 
 
+def require_short(case: Case, key: str, patterns: Sequence[str], problems: Problems) -> None:
+    for index, pattern in enumerate(patterns):
+        if pattern.count("/") > MOST_LEVELS:
+            problems.stop(case.locate(key, index), f"the path is over the limit of {MOST_LEVELS} levels")
+
+
 def _describe(case: Case) -> str:
     return f"{'build' if case.is_build else 'case'} '{case.name}'"
 
 
 def _check_references(case: Case, tasks: Mapping[str, Case], shared: Shared, problems: Problems) -> None:
     for index, need in enumerate(case.needs):
-        if need not in tasks and problems.count < 1000:
+        if need not in tasks:
             name = need.removeprefix(BUILD_PREFIX)
             known = (each.removeprefix(BUILD_PREFIX) for each in tasks)
-            advice = suggestion(
-                name, known, "It takes builds, BUILD:TARGET for a `cmake` build, and full ids of cases."
-            )
+            otherwise = "It takes builds, BUILD:TARGET for a `cmake` build, and full ids of cases."
+            advice = partial(suggestion, name, known, otherwise)
             problems.add_unknown(
                 case.locate("needs", index), f"unknown need '{name}'", advice, _describe(case)
             )
     for index, name in enumerate(case.uses):
         if name not in shared.resources:
-            advice = choices(name, shared.resources)
+            advice = partial(choices, name, shared.resources)
             problems.add_unknown(
                 case.locate("uses", index), f"unknown resource '{name}'", advice, _describe(case)
             )
 
 
 def _with_parents(path: str) -> Iterator[str]:
-    while path not in ("", "/"):
+    while path.strip("/"):
         yield path
         path = os.path.dirname(path)
 
@@ -113,7 +123,7 @@ class _Inputs:
             elif not self._is_found(pattern) and not case.skip and not unmet_condition(self._root, case):
                 what = f"the input '{pattern}' matches nothing, and nothing makes it"
                 self._problems.add_unknown(
-                    case.locate("inputs", index), what, self._advice(pattern), _describe(case)
+                    case.locate("inputs", index), what, partial(self._advice, pattern), _describe(case)
                 )
         return [maker for maker in makers if maker and maker != case.id and maker not in case.needs]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
 from operator import attrgetter
 
@@ -82,7 +82,7 @@ class Selectors:
             unknowable = problems.count and member.startswith(BUILD_PREFIX)
             if member not in self._groups and not unknowable and not self._match(member):
                 problems.add_unknown(
-                    place, f"the selector '{member}' matches nothing", self._advice(member), within
+                    place, f"the selector '{member}' matches nothing", partial(self._advice, member), within
                 )
 
     def _members(self, name: str) -> tuple[str, ...]:
