@@ -128,3 +128,12 @@ cases:
       y = a - b
       return b, y, a
     sizes: [{n: 5}]
+
+  concat_beside_an_output_of_another_shape:
+    graph: |
+      a: i32[n, 2]
+      b: i32[n, 3]
+      column = -a[:, :1]
+      y = concat([a, b], axis=1) * column
+      return column, y
+    sizes: [{n: 20}]

@@ -168,6 +168,25 @@ def test_only_the_pytest_files_that_differ_run(project, clone, cache):
     assert clone(project).run(*cache).ran == set()
 
 
+def test_what_a_test_read_beside_its_checkout_must_be_the_same_beside_ours(project, make_project, cache):
+    project.cases("a: {paths: [tests], env: {PYTEST_DISABLE_PLUGIN_AUTOLOAD: '1'}}", kind="pytest")
+    project.write(
+        "tests/test_it.py",
+        """
+        from pathlib import Path
+        def test_it(): assert (Path(__file__).parents[2] / "word").read_text() == "good"
+        """,
+    )
+    alike, unlike, configured = (copied(project, make_project("a/b/c/d")) for _ in range(3))
+    for checkout in (project, alike, configured):
+        checkout.write("../word", "good")
+    unlike.write("../word", "evil")
+    configured.write("../../../pytest.ini", "[pytest]\naddopts = -k nothing")
+    project.run(*cache)
+    assert alike.run(*cache).ran == set()
+    assert unlike.run(*cache).verdicts == configured.run(*cache).verdicts == {"a": "failed"}
+
+
 @pytest.mark.parametrize(
     "damage", [lambda content: content[: len(content) // 2], lambda content: b"x" + content]
 )

@@ -79,15 +79,12 @@ class Dispatcher:
             workers = self._connection.await_workers()
             if not workers:
                 break
-            if not (
-                willing := {worker: threads for worker, threads in workers.items() if worker not in refused}
-            ):
-                reasons = sorted({refused[worker] for worker in workers})
-                return (
-                    None
-                    if _UNLIKE in reasons
-                    else self._unreached(work, f"every worker was refused: {'; '.join(reasons)}")
-                )
+            willing = {worker: threads for worker, threads in workers.items() if worker not in refused}
+            reasons = sorted({refused[worker] for worker in workers.keys() - willing.keys()})
+            if not willing and _UNLIKE in reasons:
+                return None
+            if not willing:
+                return self._unreached(work, f"every worker was refused: {'; '.join(reasons)}")
             if asked := self._connection.ask(request, willing):
                 worker, reply = asked
                 taken = self._taken(work, worker, reply)

@@ -66,6 +66,13 @@ def _require_one_whole_run(deliveries: Sequence[Delivery]) -> None:
         ]
         listed = ", ".join(missing) + ", ..." * (len(missing) + len(seen) < count)
         raise HarnessError(f"missing shard: {listed}. Give the {REPORTS}/ folder of every shard.")
+    cases = [
+        result.case.id for each in deliveries for _, result in each.part.results if not result.case.is_build
+    ]
+    if not len(cases) == len(set(cases)) == first.part.cases:
+        raise HarnessError(
+            "the shards do not hold each case once. Some `when` held in one and not in another."
+        )
 
 
 def _joined(deliveries: Sequence[Delivery]) -> list[tuple[Delivery, Result]]:

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Collection
 from contextlib import ExitStack, closing
 
+from harness.cache.digests import digest_data
 from harness.cache.journal import Journal
 from harness.cache.lock import project_lock
 from harness.commands.arguments import Request
@@ -132,6 +133,7 @@ class _Run:
             part = Part(
                 shard,
                 self._fingerprint(order),
+                sum(not case.is_build for case in self._whole.tasks.values()),
                 [(order.get(result.case.id, -1), result) for result in results],
                 self._workspace.seconds,
                 interrupted,
@@ -145,8 +147,6 @@ class _Run:
 
     def _fingerprint(self, order: Collection[str]) -> str:
         """Equal for the shards of one run."""
-        from harness.cache.digests import digest_data
-
         options = self._options
         return digest_data(
             [list(order), self._project.digest, options.covered, options.build_only, options.arguments]

@@ -14,6 +14,7 @@ from harness.cache.pieces import Pieces, load_pieces, objections, save_pieces
 from harness.cache.shared import Blobs
 from harness.cache.sightings import Review
 from harness.cache.storage import write_atomically
+from harness.cache.surroundings import counterparts
 from harness.coverage.store import Store
 from harness.engine.keys import Key, Keys
 from harness.engine.outputs import Outputs
@@ -42,6 +43,7 @@ class _File(NamedTuple):
 class Parcel(NamedTuple):
     """Its digests are portable, and those of coverage name blobs. `papers` are the log and the like."""
 
+    root: str
     record: Record
     pieces: Pieces
     outputs: Mapping[str, _File]
@@ -84,7 +86,9 @@ class Parcels:
             )
             for name, piece in pieces.items()
         }
-        return Parcel(travelling, pieces, outputs, {path: self._file(path, blobs) for path in papers})
+        return Parcel(
+            self._root, travelling, pieces, outputs, {path: self._file(path, blobs) for path in papers}
+        )
 
     def localised(self, case: Case, parcel: Parcel) -> Parcel:
         """With this checkout's digests in the place of the portable ones that they match."""
@@ -103,9 +107,11 @@ class Parcels:
 
         take, found = self._workspace.snapshots.take, parcel.record.discovered.items()
         discovered = {path: own(path, take(path).digest, digest) for path, digest in found}
-        here = {each: seen_here(each) for each in {s for piece in parcel.pieces.values() for s in piece.seen}}
+        sightings = {each for piece in parcel.pieces.values() for each in piece.seen}
+        here = {each: list(map(seen_here, counterparts(each, parcel.root, self._root))) for each in sightings}
         pieces = {
-            name: piece._replace(seen=[here[s] for s in piece.seen]) for name, piece in parcel.pieces.items()
+            name: piece._replace(seen=[own for each in piece.seen for own in here[each]])
+            for name, piece in parcel.pieces.items()
         }
         return parcel._replace(record=parcel.record._replace(discovered=discovered), pieces=pieces)
 

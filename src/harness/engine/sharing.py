@@ -51,14 +51,10 @@ class Sharing:
     def head_start(self, work: Work) -> Work:
         """For a task that has to run: another checkout's pieces or verdict stages, if it has none."""
         record = work.record
-        if (
-            not self._may_borrow(work)
-            or record.refuted
-            or record.epoch
-            or (record.ticket and record.key == work.key.digest)
-        ):
+        has_its_own = record.epoch or (record.ticket and record.key == work.key.digest)
+        if has_its_own or record.refuted or not self._may_borrow(work):
             return work
-        start = Record(work.reason, made=record.made, outputs=record.outputs)
+        start = Record(work.reason, made=record.made, outputs=record.outputs, borrowed=record.borrowed)
         for _, parcel in self._passes(work.case, work.key):
             with suppress(Unfit):
                 if ticket := self._parcels.unpack_pieces(work, parcel, self._cache):
@@ -70,9 +66,11 @@ class Sharing:
 
     def tell(self, work: Work, record: Record) -> None:
         """What became of a task that ran."""
-        if record.refuted == work.key.digest and work.record.ran != record.ran:
+        if identity(record) == identity(work.record):
+            return
+        if record.refuted == work.key.digest:
             self._withdraw(work.case, work.key)
-        elif record.ran != work.record.ran or record.borrowed != work.record.borrowed:
+        else:
             self.lend(work.case, work.key, record, is_new=True)
 
     def lend(self, case: Case, key: Key, record: Record, is_new: bool = False) -> None:

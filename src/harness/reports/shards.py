@@ -22,6 +22,8 @@ class Part(NamedTuple):
     shard: Shard
     # Equal for the shards of one run.
     fingerprint: str
+    # How many the whole run has.
+    cases: int
     # Each with its place in the whole run.
     results: Sequence[tuple[int, Result]]
     seconds: float

@@ -133,7 +133,7 @@ class Terminal:
             if result.case.is_build and (result.status.fails_run or not cases)
         )
         words += [f"{count} build{'s' * (count > 1)} {status}" for status, count in builds.items()]
-        return f"{', '.join(words)} in {seconds:.2f} s"
+        return f"{', '.join(words) or 'no case'} in {seconds:.2f} s"
 
 
 def _coverage(summary: CoverageSummary | None) -> list[str]:
