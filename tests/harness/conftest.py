@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import pytest
 
+from harness.cache import storage
 from harness.commands.dispatch import harness_command
 from harness.engine.workspace import Workspace
 from tests.programs import needs_programs
@@ -76,6 +77,7 @@ class Project:
     def harness(self, *arguments):
         """Runs a command in this process, which is many times faster than `program`."""
         self._share_bytecode()
+        storage._tally.cache_clear()  # A process warns of a damaged folder only once.
         output = io.StringIO()
         with chdir(self.root), redirect_stdout(output), redirect_stderr(output):
             status = harness_command(str(self.root), arguments)

@@ -84,6 +84,7 @@ def test_measuring_overrules_the_cost_model():
     winner = measured_tiling(program.kernels[0].forms, program.chip, {"n": 90_000}, last_is_fastest)
     assert len(seen) > 1
     assert (winner.tiles, winner.cores, winner.is_measured) == (seen[-1].tiles, seen[-1].cores, True)
+    assert winner.estimate == 1
 
 
 @pytest.mark.parametrize(
