@@ -59,7 +59,7 @@ def test_scalars_take_the_type_that_is_wanted(project):
         """
         a:
           texts: [ON, off, 010, 1.10, 695e0514, null, true]
-          numbers: [1e-5, .inf, -.inf, 18446744073709551615, 0x10, -0.0, .nan]
+          numbers: [1e-5, .inf, -.inf, inf, -Inf, 18446744073709551615, 0x10, -0.0, .nan]
           strides: [4, 2*n, "4", 1.10]
           tolerance: {rtol: 1e-3}
           sizes: [{n: "${{ n }}"}]
@@ -71,7 +71,7 @@ def test_scalars_take_the_type_that_is_wanted(project):
     settings = project.load()["s:a"].settings
     assert settings["texts"] == ["ON", "off", "010", "1.10", "695e0514", "null", "true"]
     *plain, negative_zero, nan = settings["numbers"]
-    assert plain == [1e-5, math.inf, -math.inf, 2**64 - 1, 16]
+    assert plain == [1e-5, math.inf, -math.inf, math.inf, -math.inf, 2**64 - 1, 16]
     assert math.copysign(1, negative_zero) == -1
     assert math.isnan(nan)
     assert settings["strides"] == [4, "2*n", "4", "1.10"]

@@ -7,6 +7,8 @@ from harness.manifest import schema
 from harness.model import Schema
 
 _REFERENCE: Schema = {"type": "string", "pattern": r"\$\{\{"}
+# As YAML 1.1 reads `1e-5` and `inf`.
+_NUMBER_AS_TEXT: Schema = {"type": "string", "pattern": r"^[-+]?([\d.]+[eE][-+]?\d+|inf|nan)$"}
 _CASE: Schema = {"$ref": "#/$defs/case"}
 _MAPS = ("properties", "patternProperties")
 _CHILDREN = ("items", "additionalProperties", "anyOf", "oneOf", "prefixItems")
@@ -82,8 +84,5 @@ def _or_reference(child: Any) -> Any:
     if not isinstance(child, Mapping):
         return child
     about = {"description": child["description"]} if child.get("description") else {}
-    # YAML 1.1 reads `1e-5` as text.
-    number = [{"type": "string", "pattern": r"^[-+]?[\d.]+[eE][-+]?\d+$"}] * (
-        "number" in str(child.get("type"))
-    )
+    number = [_NUMBER_AS_TEXT] * ("number" in str(child.get("type")))
     return {**about, "anyOf": [_as_typed(child), _REFERENCE, *number]}

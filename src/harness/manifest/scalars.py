@@ -12,6 +12,8 @@ _INTEGER = re.compile(r"[-+]?(?:[0-9]{1,400}|0x[0-9a-fA-F]{1,400}|0o[0-7]{1,400}
 _FLOAT = re.compile(r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?")
 _LEADING_ZERO = re.compile(r"[-+]?0[0-9]")
 _SPECIAL = {".inf": math.inf, "+.inf": math.inf, "-.inf": -math.inf, ".nan": math.nan}
+# As most languages spell them. They are words where text would do too.
+_LOOSE_SPECIAL = _SPECIAL | {word.replace(".", ""): number for word, number in _SPECIAL.items()}
 _BOOLEANS = {"true": True, "false": False}
 _LOOSE_BOOLEANS = _BOOLEANS | {"yes": True, "no": False, "on": True, "off": False}
 
@@ -47,4 +49,4 @@ def _number(text: str, types: Set[str]) -> float | None:
         return None
     if _FLOAT.fullmatch(text) and math.isfinite(float(text)):
         return float(text)
-    return _SPECIAL.get(text.lower())
+    return (_SPECIAL if "string" in types else _LOOSE_SPECIAL).get(text.lower())
