@@ -30,7 +30,7 @@ _PROBING_SECONDS = 15
 
 def fuzz(options: Namespace) -> int:
     if find_spec("hypothesis") is None:
-        raise KernelsError("the fuzzer needs Hypothesis. Install it with: pip install hypothesis")
+        raise KernelsError("the fuzzer needs Hypothesis. Install it with: pip install 'fusion-harness[fuzz]'")
     from kernels.tools.random_cases import random_cases
 
     targets = options.target or built_in_names()

@@ -36,13 +36,23 @@ class Run(Command):  # type: ignore[misc]
         return doit_run(root, file, _with_arguments_as_typed(in_args))
 
     def help(self) -> str:
-        from harness.commands.dispatch import help_text
+        from harness.commands.help import help_text
 
-        return help_text("doit", selects=True, runs=True)
+        return help_text("doit")
 
 
 class _WithManifests:
     name: str
+    example: str
+
+    def parse_execute(self, in_args: list[str]) -> int:
+        if "--help" in in_args:
+            print(self.help())
+            return 0
+        return int(Command.parse_execute(self, in_args) or 0)
+
+    def help(self) -> str:
+        return f"{Command.help(self)}\n\nexample: doit {self.name} {self.example}"
 
     def execute(self, params: Any, args: list[str]) -> int:
         root, file = _start(params)
@@ -52,16 +62,16 @@ class _WithManifests:
 
 
 class List(_WithManifests, cmd_list.List):  # type: ignore[misc]
-    pass
+    example = "--all --status"
 
 
 class Info(_WithManifests, cmd_info.Info):  # type: ignore[misc]
-    pass
+    example = "st:backend"
 
 
 class Clean(_WithManifests, cmd_clean.Clean):  # type: ignore[misc]
-    pass
+    example = "build:tool"
 
 
 class Forget(_WithManifests, cmd_forget.Forget):  # type: ignore[misc]
-    pass
+    example = "st:backend"

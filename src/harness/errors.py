@@ -14,9 +14,7 @@ class HarnessError(Exception):
 
 
 def missing_extra(what: str, extra: str) -> HarnessError:
-    return HarnessError(
-        f"{what} needs the extra `{extra}`. In a checkout of fusion-harness, run: pip install '.[{extra}]'"
-    )
+    return HarnessError(f"{what} needs an extra. Install it with: pip install 'fusion-harness[{extra}]'")
 
 
 def summary(error: BaseException) -> str:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 Source: TypeAlias = "str | os.PathLike[str] | bytes | ModelProto"
 
-NEEDS_ONNX = "ONNX models need the onnx package. Install it with: pip install 'onnx>=1.24'"
+NEEDS_ONNX = "ONNX models need the onnx package. Install it with: pip install 'fusion-harness[onnx]'"
 
 
 def require_onnx() -> None:

@@ -3,38 +3,13 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from itertools import takewhile
 from typing import Any
 
 from harness.commands.exits import SUCCESS, guarded
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError, choices
 from harness.layout import SUITES
-
-_COMMANDS = {
-    "run": "run the selected builds and cases, where a change can affect them",
-    "list": "print case ids, one a line",
-    "why": "say what would run, and what changed",
-    "exec": "run one case on the terminal, perhaps under a program: exec CASE [-- gdb --args]",
-    "watch": "run the selection, and again on each save",
-    "merge": "join the build/reports/ folders of shards: merge FOLDER...",
-    "lint": "check the manifests",
-    "schema": "print the JSON Schema of manifests, for editors",
-    "init": "start suites/ and doit's settings here, from a CMake or pytest project",
-    "clean": "remove what the harness made, and nothing else",
-}
-_WITH_OPTIONS = ("run", "watch", "list", "why", "lint")
-_USAGE = "\n".join(
-    ["usage: harness COMMAND [SELECTOR...] [OPTIONS]", ""]
-    + [f"  {name:<6} {purpose}" for name, purpose in _COMMANDS.items()]
-    + [
-        "",
-        "`harness COMMAND --help` lists a command's options. It also takes the flags of a test script:",
-        "",
-    ]
-    + ["  harness [-u|--ut] [-s|--st] [-m|--module NAME] [-jN] [-c|--cov] [-v]"]
-    + ["          [--ascend_install_path=PATH] [--ascend_3rd_lib_path=PATH]", ""]
-    + ["`harness -s -m backend` runs st:backend. The module is `all` by default, and the level both."]
-)
 
 
 def _in_project(root: str | None, command: Callable[[Workspace], int]) -> int:
@@ -53,22 +28,20 @@ def harness_command(root: str | None, arguments: Sequence[str]) -> int:
 
 
 def _harness_command(root: str | None, arguments: Sequence[str]) -> int:
+    from harness.commands.help import COMMANDS, OVERVIEW, help_text
+
     if not arguments:
-        raise HarnessError(_USAGE)
+        raise HarnessError(OVERVIEW)
     name, *rest = arguments
-    asks_for_help = rest in (["-h"], ["--help"])
-    if name in ("-h", "--help") or (asks_for_help and name not in _WITH_OPTIONS):
-        print(_USAGE)
+    if not {"-h", "--help"}.isdisjoint(takewhile("--".__ne__, arguments)):
+        print(help_text(f"harness {name}") if name in COMMANDS else OVERVIEW)
         return SUCCESS
     if name.startswith("-"):
         from harness.commands.run import run_old_flags
 
         return _in_project(root, lambda workspace: run_old_flags(workspace, arguments))
-    if name not in _COMMANDS:
-        raise HarnessError(f"unknown command '{name}'.{choices(name, _COMMANDS)}")
-    if asks_for_help:
-        print(help_text(f"harness {name}", selects=name != "lint", runs=name in ("run", "watch")))
-        return SUCCESS
+    if name not in COMMANDS:
+        raise HarnessError(f"unknown command '{name}'.{choices(name, COMMANDS)}")
     if name == "run":
         return _run(root, "dodo.py", "harness run", rest)
     if name == "clean":
@@ -97,12 +70,6 @@ def _harness_command(root: str | None, arguments: Sequence[str]) -> int:
         return inspection.print_schema()
     command = {"list": inspection.list_cases, "why": inspection.why, "lint": inspection.lint}[name]
     return _in_project(root, lambda workspace: command(workspace, rest))
-
-
-def help_text(program: str, *, selects: bool, runs: bool) -> str:
-    from harness.commands.parser import make_parser
-
-    return make_parser(program, selects=selects, runs=runs).format_help().rstrip()
 
 
 def _clean(workspace: Workspace, arguments: Sequence[str]) -> int:

@@ -4,6 +4,7 @@ import argparse
 import re
 from typing import NoReturn
 
+from harness.commands.help import command_of, example_of
 from harness.errors import HarnessError
 from harness.model import Shard
 
@@ -53,9 +54,13 @@ def _text(text: str) -> str:
 
 
 def make_parser(program: str, *, selects: bool = True, runs: bool = False) -> argparse.ArgumentParser:
-    usage = f"{program}{' [SELECTOR...]' * selects} [OPTIONS] [--PARAM=VALUE...]{' [-- ARGS]' * runs}"
+    operands, purpose, _ = command_of(program)
     parser = Parser(
-        prog=program, usage=usage, description=_SELECTORS if selects else None, allow_abbrev=False
+        prog=program,
+        usage=f"{program} {operands}",
+        description=f"{purpose[0].upper()}{purpose[1:]}. {_SELECTORS * selects}",
+        epilog=example_of(program),
+        allow_abbrev=False,
     )
     if selects:
         parser.add_argument("--tag", action="append", metavar="T", help="only cases with this tag")

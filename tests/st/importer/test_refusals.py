@@ -175,7 +175,7 @@ def test_wrong_keywords_are_refused(keywords, complaint):
 def test_without_the_package_the_error_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     for call in (kernels.load_onnx, kernels.onnx_backend.prepare):
-        with pytest.raises(kernels.KernelsError, match=r"pip install 'onnx>=1.24'"):
+        with pytest.raises(kernels.KernelsError, match=r"pip install 'fusion-harness\[onnx]'"):
             call("model.onnx")
 
 
