@@ -27,9 +27,16 @@ class _Policy:
     groups: Callable[[Graph, Trials], list[Fused]]
 
 
+_PASSES = (
+    decompose,
+    fold_constants,
+    share_common_subexpressions,
+    drop_dead_code,
+)
+
 # The other two take the graph as it was written.
 POLICIES = {
-    "auto": _Policy((decompose, fold_constants, share_common_subexpressions, drop_dead_code), auto_groups),
+    "auto": _Policy(_PASSES, auto_groups),
     "classic": _Policy((drop_dead_code,), lambda graph, trials: [*trials.settle(classic_parts(graph))]),
     "none": _Policy((drop_dead_code,), lambda graph, trials: [*trials.settle([each] for each in graph)]),
 }

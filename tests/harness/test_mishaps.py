@@ -147,7 +147,9 @@ def test_state_of_another_version_is_rebuilt_and_never_read(project, monkeypatch
 
 
 @pytest.mark.parametrize("most", [0, 300, 3000, 30_000])
-def test_running_out_of_room_anywhere_is_a_clear_error_and_remembers_no_false_pass(project, monkeypatch, most):
+def test_running_out_of_room_anywhere_is_a_clear_error_and_remembers_no_false_pass(
+    project, monkeypatch, most
+):
     # Under --cov, the tracer of this very test would run out of room too.
     monkeypatch.delenv("COVERAGE_PROCESS_START", raising=False)
     project.cases(

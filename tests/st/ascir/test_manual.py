@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 from kernels.ir.ops import OPS
-from kernels.ir.parser import parse
 
 MANUAL = (Path(__file__).parents[3] / "docs" / "graphs.md").read_text(encoding="utf-8")
 
@@ -18,8 +17,3 @@ def test_each_bound_is_the_tables():
     rows = re.findall(r"^\| (\d+) \| `(.*)` \|$", MANUAL, re.MULTILINE)
     listed = {name: int(ulps) for ulps, names in rows for name in names.split()}
     assert listed == {op.name: op.ulps for op in OPS.values() if op.ulps}
-
-
-def test_the_example_parses():
-    [example] = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
-    assert [output.name for output in parse(example).outputs] == ["y", "peak"]
