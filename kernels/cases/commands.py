@@ -14,7 +14,7 @@ from kernels.cases.examining import examine, missing_sizes
 from kernels.cases.lookup import find_case, find_cases
 from kernels.cases.settings import Written, blaming, entries_of, program_of
 from kernels.cases.verdict import Failure
-from kernels.device.plugins import find_plugin
+from kernels.device.plugins import find_plugin, is_chip_file
 from kernels.driver import describe
 from kernels.driver.api import cached_binaries
 from kernels.driver.planning import choose_tilings
@@ -115,7 +115,7 @@ def _changed(case: Written, root: Path, options: Namespace) -> Written:
     }
     if not changes and not options.size:
         return case
-    if changes.get("target", "").lower().endswith((".yaml", ".yml")):
+    if is_chip_file(changes.get("target", "")):
         changes["target"] = str(Path(options.target).absolute()) if root != Path() else options.target
     outdated = ("expect", "tiling", *(["schedule"] if options.fusion else []))
     settings = {key: value for key, value in case.settings.items() if key not in outdated} | changes

@@ -2,7 +2,6 @@
 
 import ast
 import functools
-import os
 import sys
 import zlib
 from collections.abc import Iterable, Mapping
@@ -10,18 +9,18 @@ from importlib.util import find_spec
 from typing import Any
 
 from harness import Build, Case, Context, Outcome, Requirements, golden_files
+from kernels.cases.needs import LIBRARIES, PACKAGE, cc_of, chip_files, wrapped_compiler
 from kernels.cases.schema import KERNEL_SCHEMA
 from kernels.device.plugins import find_plugin
 from kernels.frontend.onnx import NEEDS_ONNX
 from kernels.ir.text import clean
 from kernels.native import toolchain
 
-_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _OUTPUTS = "build/harness/kernels"
 
 # All that `tools.judge` may import, as an import-linter contract holds, and the code that calls it.
 _JUDGING = tuple(
-    f"{_PACKAGE}/{folder}"
+    f"{PACKAGE}/{folder}"
     for folder in ("ir", "device", "native", "simulator", "runtime", "record", "check", "tools", "cases")
 )
 _FINGERPRINT = Build(
@@ -30,7 +29,7 @@ _FINGERPRINT = Build(
         sys.executable,
         "-I",
         "-S",
-        f"{_PACKAGE}/cases/fingerprint.py",
+        f"{PACKAGE}/cases/fingerprint.py",
         f"{_OUTPUTS}/judging-code",
         *_JUDGING,
     ),
@@ -50,22 +49,21 @@ class KernelKind:
         files += [
             name for entry in entries for name in golden_files(entry.get("expect", {}).get("source", {}))
         ]
-        files += [name for name in [_chip_of(case.settings)] if name.lower().endswith((".yaml", ".yml"))]
+        files += chip_files(_chip_of(case.settings))
         model = case.settings.get("model")
         files += [model] if model else side_files(case.settings["graph"])
-        packages = ("numpy", "ml_dtypes", "scipy", "PyYAML", *(("onnx", "protobuf") if model else ()))
+        packages = (*LIBRARIES, *(("onnx", "protobuf") if model else ()))
         lacking = NEEDS_ONNX if model and find_spec("onnx") is None else ""
         common = functools.partial(Requirements, files=files, packages=packages, lacking=lacking)
         if point := find_plugin(case.settings.get("target")):
             # Nobody here can know what another compiler is made of, beyond the plug-in's own code.
-            return common(code=(_PACKAGE, *_code_of(point.module)), needs_inputs=True)
-        build = runtime_build(case, case.env.get("CC", os.environ.get("CC")) or "")
+            return common(code=(PACKAGE, *_code_of(point.module)), needs_inputs=True)
+        build = runtime_build(case, cc_of(case))
         return common(
             tools=build.run[:1],
-            # After a wrapper such as ccache comes the compiler itself.
-            optional_tools=[word for word in build.run[1:2] if not word.startswith("-")],
+            optional_tools=wrapped_compiler(build.run),
             pass_env=("CC",),
-            code=(_PACKAGE,),
+            code=(PACKAGE,),
             builds=(build, _FINGERPRINT),
         )
 

@@ -13,6 +13,7 @@ from harness.errors import HarnessError
 from harness.layout import SUITES
 from kernels.cases.settings import Written
 from kernels.ir.errors import KernelsError
+from kernels.ir.text import encoding_of
 from kernels.record.reader import SUFFIX
 
 _MOST_LISTED = 5
@@ -77,7 +78,7 @@ def _conversion(arguments: list[str]) -> str:
 def _text_of(path: str) -> str:
     try:
         content = Path(path).read_bytes()
-        return content.decode("utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+        return content.decode(encoding_of(content))
     except OSError as error:
         raise KernelsError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from harness import Case, Context, Outcome, Requirements
+from kernels.cases.needs import LIBRARIES, PACKAGE, cc_of, chip_files, wrapped_compiler
 from kernels.device.plugins import find_plugin
 from kernels.ir.errors import KernelsError
 from kernels.native import toolchain
@@ -14,7 +15,6 @@ from kernels.native import toolchain
 if TYPE_CHECKING:
     from kernels.tools.replayable import Replayable
 
-_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _TEXT = {"type": "string", "minLength": 1}
 
 
@@ -39,16 +39,15 @@ class ReplayKind:
 
     def requirements(self, case: Case) -> Requirements:
         target = case.settings.get("target", "base")
-        chip_files = [target] if target.lower().endswith((".yaml", ".yml")) else []
         is_chip = find_plugin(target) is None
-        compiler = toolchain.compiler({"CC": case.env.get("CC", os.environ.get("CC")) or ""})
+        compiler = toolchain.compiler({"CC": cc_of(case)})
         return Requirements(
-            files=[*case.settings["files"], *chip_files],
+            files=[*case.settings["files"], *chip_files(target)],
             tools=compiler[:1] if is_chip else (),
-            optional_tools=[word for word in compiler[1:2] if not word.startswith("-")],
+            optional_tools=wrapped_compiler(compiler),
             pass_env=("CC",),
-            code=(_PACKAGE,),
-            packages=("numpy", "ml_dtypes", "scipy", "PyYAML"),
+            code=(PACKAGE,),
+            packages=LIBRARIES,
             # What a plug-in is made of is not known here.
             needs_inputs=not is_chip,
         )

@@ -10,6 +10,7 @@ from pathlib import Path
 from kernels.device.files import load_chip
 from kernels.device.plugins import find_plugin
 from kernels.ir.errors import KernelsError
+from kernels.ir.names import unused
 from kernels.record import load
 from kernels.record.reader import SUFFIX
 from kernels.tools.case_text import case_text
@@ -56,8 +57,6 @@ def _print_as_yaml(case: Replayable, target: str, taken: set[str]) -> None:
     save(files)
     for file in files:
         print(f"wrote {file}, which the case looks for from its project's root", file=sys.stderr)
-    name = re.sub(r"[^A-Za-z0-9_.+-]", "_", case.recording.path.stem)
-    while name in taken:
-        name += "_"
+    name = unused(re.sub(r"[^A-Za-z0-9_.+-]", "_", case.recording.path.stem), taken)
     taken.add(name)
     print(case_text(name, settings), end="")

@@ -15,12 +15,12 @@ from kernels.ir.graph import Graph
 from kernels.ir.parser import parse
 from kernels.schedule.pins import SchedulePin
 from kernels.tiling.tiling import TilingPin
+from kernels.tools.expectations import OVERRIDES
 from kernels.tools.judge import Trial
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-_OVERRIDES = ("tiling", "data", "expect")
 _TARGETS_OWN = ("uses", "avoids", "stats", "source")
 
 
@@ -106,7 +106,7 @@ def entries_of(case: Written) -> Iterator[Entry]:
     """An entry's `data` and `expect` are laid over the case's, key by key. Its `tiling` replaces."""
     settings = case.settings
     for number, entry in enumerate(settings.get("sizes", [{}])):
-        sizes = {name: extent for name, extent in entry.items() if name not in _OVERRIDES}
+        sizes = {name: extent for name, extent in entry.items() if name not in OVERRIDES}
         data, expect = ({**settings.get(key, {}), **entry.get(key, {})} for key in ("data", "expect"))
         tiling = entry.get("tiling", settings.get("tiling", "auto"))
         if settings.get("portable"):

@@ -59,9 +59,6 @@ def array_of(numbers: Any, dtype: DType) -> Array:
 
 
 def _number(value: object) -> Number:
-    # YAML spells these .inf and .nan, and reads the graph language's spellings as text.
-    if isinstance(value, str) and value in ("inf", "+inf", "-inf", "nan"):
-        return float(value)
     return number_of("each entry", value)
 
 

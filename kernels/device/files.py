@@ -10,8 +10,9 @@ from typing import Any
 import yaml
 
 from kernels.device.chip import Chip, check_figure
-from kernels.device.plugins import installed_plugins
+from kernels.device.plugins import installed_plugins, is_chip_file
 from kernels.ir.errors import KernelsError, suggestion
+from kernels.ir.text import encoding_of
 
 _FOLDER = Path(__file__).parent / "chips"
 _VERSION = 1
@@ -27,7 +28,7 @@ def built_in_names() -> tuple[str, ...]:
 def load_chip(chip: str | os.PathLike[str], root: Path = Path(), /, **changes: Any) -> Chip:
     """A built-in chip, or the one in a `.yaml` or `.yml` file under `root`, with some figures changed."""
     name = os.fspath(chip)
-    if name.lower().endswith((".yaml", ".yml")):
+    if is_chip_file(name):
         figures = _read(root / name, name)
     elif name in built_in_names():
         figures = _built_in(name)
@@ -112,9 +113,7 @@ def _entries(path: Path, label: str) -> Iterator[tuple[str, Any, str]]:
 
 def _text(content: bytes, label: str) -> str:
     """Without what editors leave at the end of a line or of the file, which YAML does not always take."""
-    text = content.decode(
-        "utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", "replace"
-    )
+    text = content.decode(encoding_of(content), "replace")
     lines = [line.rstrip(" \t") for line in re.split("\r\n?|\n", text.rstrip("\x1a\r\n"))]
     for number, line in enumerate(lines, 1):
         if re.search("[\0-\x08\x0b-\x1f\ufffd]", line):

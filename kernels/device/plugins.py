@@ -1,4 +1,4 @@
-"""Finds other people's compilers under their entry-point group. It is light, as the harness reads it."""
+"""Finds what a target's name stands for: a chip file or a plug-in. It is light, as the harness reads it."""
 
 import functools
 from typing import TYPE_CHECKING
@@ -7,6 +7,10 @@ if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
 _BUILT_IN = ("base", "v35", "host")
+
+
+def is_chip_file(target: str) -> bool:
+    return target.lower().endswith((".yaml", ".yml"))
 
 
 @functools.cache
@@ -18,6 +22,6 @@ def installed_plugins() -> dict[str, "EntryPoint"]:
 
 def find_plugin(target: object) -> "EntryPoint | None":
     """No plug-in can take the place of a chip."""
-    if not isinstance(target, str) or target in _BUILT_IN or target.lower().endswith((".yaml", ".yml")):
+    if not isinstance(target, str) or target in _BUILT_IN or is_chip_file(target):
         return None
     return installed_plugins().get(target)

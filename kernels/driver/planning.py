@@ -12,6 +12,7 @@ from kernels.driver.program import PinError, Program, for_each_kernel
 from kernels.ir.binding import Sizes, check_sizes, concrete, numpy_dtype
 from kernels.ir.errors import GraphError, UnsupportedError
 from kernels.ir.graph import Value
+from kernels.ir.names import unused
 from kernels.ir.sizes import dense_strides, shape_text
 from kernels.native.launch import Role
 from kernels.runtime.layout import laid_out
@@ -23,11 +24,6 @@ from kernels.tiling.host import host_tiling
 from kernels.tiling.measure import measured_tiling
 from kernels.tiling.search import best_tilings
 from kernels.tiling.tiling import Tiling, TilingPin
-
-SCHEDULE_FORMS = (
-    *("concat_in_ub", "concat_stores"),
-    *("whole_rows", "carried_reduction", "split_reduction", "measured_tiling"),
-)
 
 # Gives the cycles that each launch takes.
 Stopwatch = Callable[[Sequence[Launch]], Sequence[int]]
@@ -86,9 +82,7 @@ class _Planner:
 
     def _own_tensor(self, number: int, tensor: Tensor, length: int) -> PlannedTensor:
         """A kernel's table or workspace, under a name that no value has."""
-        name = f"{kernel_name(number)}.{tensor.name}"
-        while name in self.names:
-            name += "_"
+        name = unused(f"{kernel_name(number)}.{tensor.name}", self.names)
         if tensor.role == "workspace":
             return PlannedTensor(name, tensor.dtype, (length,), (1,))
         data = np.array(tensor.data, numpy_dtype(tensor.dtype)).tobytes()

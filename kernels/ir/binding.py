@@ -7,8 +7,10 @@ import numpy as np
 
 from kernels.ir.attributes import LARGEST_SIZE, integer
 from kernels.ir.constants import Array, array_of, numpy_dtype
+from kernels.ir.dtypes import DType
 from kernels.ir.errors import GraphError, suggestion, suggestion_or_list
-from kernels.ir.graph import Graph, Value
+from kernels.ir.graph import Graph, Number, Value
+from kernels.ir.rounding import bits_of
 from kernels.ir.sizes import Shape, shape_text
 
 __all__ = ["Array", "Sizes", "bind", "check_sizes", "checked_array", "concrete", "numpy_dtype", "sizes_text"]
@@ -100,3 +102,7 @@ def _array(graph: Graph, value: Value, inputs: Mapping[str, Any]) -> Array:
     if value.name in graph.variables:
         return np.broadcast_to(np.zeros((), numpy_dtype(value.dtype)), concrete(value.shape, {}))
     raise GraphError(f"input '{value.name}' is missing")
+
+
+def scalar_array(number: Number, dtype: DType) -> Array:
+    return np.array(bits_of(number, dtype), f"u{dtype.bytes}").view(numpy_dtype(dtype))

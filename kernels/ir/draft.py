@@ -11,6 +11,7 @@ from kernels.ir import attributes as read
 from kernels.ir.dtypes import BOOL, F32, I64, DType
 from kernels.ir.errors import GraphError, suggestion
 from kernels.ir.graph import Graph, Instruction, Literal, Number, Operand, Value
+from kernels.ir.names import unused
 from kernels.ir.ops import OPS, REQUIRED, Op
 from kernels.ir.printer import type_text
 from kernels.ir.shapes import Call, result_shape
@@ -164,9 +165,7 @@ class Draft:
         return Value(name, dtype, shape)
 
     def _fresh(self, name: str) -> str:
-        while name in self._names or name in self._reserved:
-            name += "_"
-        return name
+        return unused(name, self._names, self._reserved)
 
 
 def find_op(name: str) -> Op:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -192,3 +193,8 @@ class Graph:
                 wanted.update(instruction.reads)
                 live.append(instruction)
         return live[::-1]
+
+
+def uses_in(graph: Graph) -> Counter[Value]:
+    """How often each value is read. To be a root counts once."""
+    return Counter([*graph.roots, *(value for instruction in graph for value in instruction.reads)])

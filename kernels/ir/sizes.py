@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from kernels.ir.errors import GraphError
@@ -167,11 +167,6 @@ class Size:
             total = term if total is None else total + term
         return 0 if total is None else total
 
-    def substitute(self, values: Mapping[str, int | Size]) -> Size:
-        """This size with some of its symbols replaced."""
-        everything = {name: values.get(name, Size.symbol(name)) for name in self.symbols}
-        return Size.of(self.evaluate(everything, _SIZE_FUNCTIONS))
-
     def spell(self, atom_text: Callable[[Atom], str]) -> str:
         """The polynomial as text, in the notation that Python and C share."""
         text = ""
@@ -234,6 +229,11 @@ def product(sizes: Iterable[Size]) -> Size:
     return functools.reduce(Size.__mul__, sizes, ONE)
 
 
+def span_of(shape: Sequence[int], strides: Sequence[int]) -> int:
+    """The elements from a tensor's first to its last, gaps included."""
+    return 0 if 0 in shape else 1 + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
+
+
 def dense_strides(shape: Shape) -> Shape:
     """The element strides of a row-major tensor with no gaps."""
     return tuple(product(shape[axis + 1 :]) for axis in range(len(shape)))
@@ -268,10 +268,3 @@ def _grouped(size: Size) -> str:
 
 def _degree_order(term: tuple[Monomial, int]) -> tuple[int, Monomial]:
     return len(term[0]), term[0]
-
-
-_SIZE_FUNCTIONS: Mapping[str, Callable[[Any, Any], Any]] = {
-    "//": lambda dividend, divisor: Size.of(dividend) // divisor,
-    "min": minimum,
-    "max": maximum,
-}

@@ -1,10 +1,10 @@
 """The `classic` policy: the buffer fusion of early MindSpore, for people who know its groups."""
 
 import graphlib
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 
-from kernels.ir.graph import Graph, Instruction, Value
+from kernels.ir.graph import Graph, Instruction, Value, uses_in
 from kernels.ir.ops import CONVOLUTIONS, OPS
 from kernels.optimizer.partition import Part
 
@@ -36,7 +36,7 @@ class _Grouping:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.positions = {instruction.result: number for number, instruction in enumerate(graph)}
-        self.uses = Counter([*graph.roots, *(value for instruction in graph for value in instruction.reads)])
+        self.uses = uses_in(graph)
         self.readers: dict[int, list[int]] = defaultdict(list)
         for number in range(len(graph)):
             for made in self.makers(number):

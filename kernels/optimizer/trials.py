@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from kernels.device.chip import Chip
 from kernels.ir.errors import UnsupportedError
-from kernels.ir.graph import Graph, Value
+from kernels.ir.graph import Graph, Value, uses_in
 from kernels.ir.sizes import Shape
 from kernels.optimizer import worth
 from kernels.optimizer.partition import Part, components, cut_at, halves, peel_last
@@ -32,7 +32,7 @@ class Trials:
     """If `thrifty`, it also cuts what could be one kernel but would cost more than two."""
 
     def __init__(self, graph: Graph, strides: Mapping[str, Shape], chip: Chip, thrifty: bool) -> None:
-        self.uses = Counter([*graph.roots, *(value for instruction in graph for value in instruction.reads)])
+        self.uses = uses_in(graph)
         self._names = {value.name for value in graph.values}
         self._strides = strides
         self._chip = chip

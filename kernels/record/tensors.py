@@ -13,6 +13,7 @@ import numpy as np
 from kernels.ir.constants import Array, numpy_dtype
 from kernels.ir.dtypes import F64, DType
 from kernels.ir.errors import suggestion
+from kernels.ir.sizes import span_of
 from kernels.record import int31
 from kernels.record.blocks import Block
 from kernels.record.elements import ELEMENTS, Element, decoded
@@ -71,10 +72,6 @@ class Tensor:
 
 def dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
-
-
-def span_of(shape: Sequence[int], strides: Sequence[int]) -> int:
-    return 0 if 0 in shape else 1 + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
 
 
 def strided(flat: Array, shape: Sequence[int], strides: Sequence[int]) -> Array:

@@ -8,8 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from kernels.ir.constants import Array, numpy_dtype
+from kernels.ir.sizes import span_of
 from kernels.record.elements import Element, element_of
-from kernels.record.tensors import ABSENT, dense_strides, span_of, strided
+from kernels.record.tensors import ABSENT, dense_strides, strided
 from kernels.record.words import quoted
 
 # A thin view of a large array is written dense, since its gaps would be nearly all of the file.

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from kernels.device.chip import Chip
 from kernels.ir.dtypes import DType
+from kernels.ir.sizes import span_of
 from kernels.native.launch import Role
 
 RegionName = Literal["features", "weights", "variables", "caller"]
@@ -41,9 +42,7 @@ class PlannedTensor:
 
     @property
     def span(self) -> int:
-        """The elements from its first to its last, gaps included."""
-        reach = sum((extent - 1) * stride for extent, stride in zip(self.shape, self.strides, strict=True))
-        return 0 if 0 in self.shape else 1 + reach
+        return span_of(self.shape, self.strides)
 
 
 @dataclass(frozen=True)

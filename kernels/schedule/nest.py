@@ -112,9 +112,8 @@ class Compute(Work):
     @cached_property
     def costs(self) -> list[str]:
         """The cost class of each op."""
-        return [step.cost if isinstance(step, Map) else "basic" for step in self.steps] + [
-            "basic"
-        ] * self.accumulates
+        costs = [step.cost if isinstance(step, Map) else "basic" for step in self.steps]
+        return [*costs, "basic"] if self.accumulates else costs
 
     @cached_property
     def shuffles(self) -> bool:

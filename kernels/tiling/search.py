@@ -74,14 +74,8 @@ class _Search:
     def __init__(
         self, number: int, form: Form, chip: Chip, sizes: Mapping[str, int], pin: TilingPin, count: int
     ) -> None:
-        self.number, self.form, self.chip, self.sizes, self.pin, self.count = (
-            number,
-            form,
-            chip,
-            sizes,
-            pin,
-            count,
-        )
+        self.number, self.form, self.chip = number, form, chip
+        self.sizes, self.pin, self.count = sizes, pin, count
         extents = form.kernel.extents(sizes)
         self.extents = {tile_symbol(name): extents[name] for name in form.schedule.tiled}
         fixed = {tile_symbol(name): length for name, length in pin.tiles.items()}

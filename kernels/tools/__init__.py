@@ -1,1 +1,1 @@
-"""Running one case against the reference."""
+"""Judging a case against the reference, and replaying, fuzzing and shrinking cases."""

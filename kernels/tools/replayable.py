@@ -11,8 +11,9 @@ from kernels.ir.errors import GraphError, suggestion
 from kernels.ir.graph import Graph, Value
 from kernels.ir.parser import parse
 from kernels.ir.printer import type_text
+from kernels.ir.sizes import span_of
 from kernels.record import Recording, Tensor
-from kernels.record.tensors import ABSENT, dense_strides, span_of
+from kernels.record.tensors import ABSENT, dense_strides
 from kernels.runtime.recorded import tensors_of
 from kernels.tools.operator_call import Call, part_name
 from kernels.tools.operators import HINTS, OPERATORS, Operator

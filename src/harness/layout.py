@@ -16,6 +16,8 @@ COBERTURA = f"{COVERAGE}/coverage.xml"
 COVERAGE_PAGE = f"{COVERAGE}/coverage_report/index.html"
 COVERAGE_REPORTS = (LCOV, COBERTURA, os.path.dirname(COVERAGE_PAGE))
 
+UNFIT_FOR_IDS = re.compile(r"[^A-Za-z0-9_.+-]")
+
 _LONGEST_NAME = 180
 _PLAIN_NAME = re.compile(r"\w[\w.+-]{0,100}", re.ASCII)
 _PLAIN_ID = re.compile(f"{_PLAIN_NAME.pattern}(?::{_PLAIN_NAME.pattern})*", re.ASCII)

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from kernels.ir.binding import scalar_array
 from kernels.ir.constants import Array, numpy_dtype
 from kernels.ir.dtypes import DType
 from kernels.ir.graph import Number, Value
-from kernels.ir.rounding import bits_of
 from kernels.ir.sizes import Shape, Size
 
 
@@ -34,7 +34,7 @@ class Known:
 
     @staticmethod
     def scalar(number: Number, dtype: DType) -> Known:
-        return Known(np.array(bits_of(number, dtype), f"u{dtype.bytes}").view(numpy_dtype(dtype)), dtype)
+        return Known(scalar_array(number, dtype), dtype)
 
     @cached_property
     def shape(self) -> Shape:

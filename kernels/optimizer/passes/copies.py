@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Collection
 
 from kernels.ir.graph import Graph, Instruction, Value
+from kernels.ir.names import unused
 
 
 def with_copies(graph: Graph, strided: Collection[str]) -> Graph:
@@ -15,9 +16,7 @@ def with_copies(graph: Graph, strided: Collection[str]) -> Graph:
     instructions: list[Instruction] = []
 
     def copy_of(value: Value) -> Value:
-        name = f"{value.name}_copy"
-        while name in taken:
-            name += "_"
+        name = unused(f"{value.name}_copy", taken)
         taken.add(name)
         instructions.append(Instruction.copy(value, dataclasses.replace(value, name=name)))
         return instructions[-1].result

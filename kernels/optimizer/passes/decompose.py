@@ -6,6 +6,7 @@ from typing import Any
 
 from kernels.ir.draft import Draft, Term
 from kernels.ir.graph import Graph, Instruction, Value
+from kernels.ir.names import unused
 
 # Adds one instruction: a word for its name, its op, its operands and its attributes.
 Step = Callable[..., Term]
@@ -46,9 +47,7 @@ def _steps(instruction: Instruction, taken: set[str]) -> Sequence[Instruction]:
     draft.line = instruction.line
 
     def step(word: str, op: str, *operands: Term, **attributes: Any) -> Term:
-        name = f"{result.name}_{word}"
-        while name in taken:
-            name += "_"
+        name = unused(f"{result.name}_{word}", taken)
         taken.add(name)
         return draft.apply(op, operands, attributes, name)
 

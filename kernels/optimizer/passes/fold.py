@@ -9,11 +9,10 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from kernels.ir.binding import concrete
+from kernels.ir.binding import concrete, scalar_array
 from kernels.ir.constants import Array, array_of, numpy_dtype
 from kernels.ir.dtypes import F32, F64, DType
 from kernels.ir.graph import Graph, Instruction, Literal, Operand
-from kernels.ir.rounding import bits_of
 
 # Only where NumPy's function is the number rules' own, at every edge.
 _ARITHMETIC: Mapping[str, Callable[..., Array]] = {
@@ -41,9 +40,7 @@ def fold_constants(graph: Graph) -> Graph:
 
     def data_of(operand: Operand) -> Array | None:
         if isinstance(operand, Literal):
-            return np.array(bits_of(operand.number, operand.dtype), f"u{operand.dtype.bytes}").view(
-                numpy_dtype(operand.dtype)
-            )
+            return scalar_array(operand.number, operand.dtype)
         data = constants.get(operand.name)
         return None if data is None else array_of(data, operand.dtype, concrete(operand.shape, {}))
 

@@ -11,13 +11,17 @@ from typing import NamedTuple
 from harness.cache.files import MISSING, Stamp, stamp_of
 from harness.cache.installed import find_program
 from harness.kinds import traces
-from harness.layout import STATE, relative
+from harness.layout import SCRATCH, relative
 from harness.model import Context, Piece, Sighting
 
 _ELF = b"\x7fELF"
 _LISTED = re.compile(r"^\t(?:(\S+) => )?(/.*) \(0x[0-9a-f]+\)$", re.MULTILINE)
 # A word may hold paths, as in `--data=a.txt`, `A=x:y` or a script for `sh -c`.
 _SEPARATORS = re.compile(r"""[\s=:;,'"<>|&()]+""")
+
+
+def file_sighting(name: str, stamp: Stamp) -> Sighting:
+    return Sighting("content", name, "", stamp) if stamp else Sighting("type", name, MISSING)
 
 
 class Invocation(NamedTuple):
@@ -77,14 +81,12 @@ class Observer:
         seen = []
         for path, stamp in stamps.items():
             name = relative(self._root, path)
-            if name.startswith(f"{STATE}/tmp/"):
+            if name.startswith(f"{SCRATCH}/"):
                 continue
             if self._changed_under_it(path, stamp, watched):
                 return Piece(value, (), f"{name} changed while it last ran")
             if not os.path.isdir(path):
-                seen.append(
-                    Sighting("content", name, "", stamp) if stamp else Sighting("type", name, MISSING)
-                )
+                seen.append(file_sighting(name, stamp))
         return Piece(value, seen)
 
     def _started_by(self, test: Invocation, watched: Watched) -> Iterator[str]:

@@ -19,14 +19,18 @@ def testcases_in(report: Path) -> list[ElementTree.Element] | None:
         return None
 
 
+def shortened(output: str, most_lines: int) -> list[str]:
+    lines, half = output.strip().splitlines(), most_lines // 2
+    if len(lines) > most_lines:
+        lines[half:-half] = [f"[{len(lines) - most_lines} lines left out. See the log.]"]
+    return lines
+
+
 def account_of_failures(failures: Sequence[tuple[str, str]], total: int) -> str:
     """From each failed test's name and output."""
     lines = [f"({len(failures)} of {total} tests failed)"]
     for name, output in failures[:_MOST_ACCOUNTS]:
-        own = output.strip().splitlines()
-        if len(own) > _MOST_LINES:
-            own[_MOST_LINES // 2 : -_MOST_LINES // 2] = [f"[{len(own) - _MOST_LINES} lines left out]"]
-        lines += [name, *(f"  {line}" for line in own)]
+        lines += [name, *(f"  {line}" for line in shortened(output, _MOST_LINES))]
     if len(failures) > _MOST_ACCOUNTS:
         lines.append(f"{len(failures) - _MOST_ACCOUNTS} more failed. See the log.")
     return "\n".join(lines)

@@ -1,10 +1,10 @@
 """Multiplies a template out into cases, each typed and checked against its kind's schema."""
 
 import itertools
-import re
 import sys
 from collections.abc import Iterator
 
+from harness.layout import UNFIT_FOR_IDS
 from harness.manifest.nodes import Node, Problems
 from harness.manifest.schema import WHEN
 from harness.manifest.shapes import Shape
@@ -14,14 +14,12 @@ from harness.manifest.templates import Template
 from harness.manifest.typed import Converter
 from harness.model import Case
 
-_UNFIT_FOR_IDS = re.compile(r"[^A-Za-z0-9_.+-]")
-
 
 def expand(template: Template, shape: Shape, shared: Shared, root: str, problems: Problems) -> Iterator[Case]:
     within = f"case '{template.name}'"
     outer = Converter(template.scope, problems, within)
     axes = [[_choice(node, outer) for node in nodes] for nodes in template.matrix.values()]
-    labels = [[_UNFIT_FOR_IDS.sub("_", _spell(node, outer)) for node in axis] for axis in axes]
+    labels = [[UNFIT_FOR_IDS.sub("_", _spell(node, outer)) for node in axis] for axis in axes]
 
     def id_at(indices: tuple[int, ...]) -> str:
         values = "".join(f"-{axis[index]}" for axis, index in zip(labels, indices, strict=True))

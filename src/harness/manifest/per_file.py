@@ -1,20 +1,17 @@
 """Makes a case for each file, for the kinds that ask. It is never cached, since files come and go."""
 
 import os
-import re
 import zlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
 from harness.cache.patterns import Search, is_glob
-from harness.layout import relative
+from harness.layout import UNFIT_FOR_IDS, relative
 from harness.manifest.catalog import Catalog
 from harness.manifest.nodes import Problems
 from harness.manifest.project import require_short, unmet_condition
 from harness.model import Case
-
-_UNFIT_FOR_IDS = re.compile(r"[^A-Za-z0-9_.+-]")
 
 
 def spread(root: str, cases: list[Case], catalog: Catalog, problems: Problems) -> list[Case]:
@@ -54,7 +51,7 @@ def _cases(root: str, case: Case, key: str, suffix: str, problems: Problems) -> 
             folder = os.path.dirname(folder)
         for path in paths:
             label = os.path.relpath(path, folder or ".").removesuffix(suffix)
-            labels.setdefault(path, _UNFIT_FOR_IDS.sub("_", label))
+            labels.setdefault(path, UNFIT_FOR_IDS.sub("_", label))
     head, uses = f"{case.suite}:{case.name}", Counter(labels.values())
     for path in (path for path, label in labels.items() if uses[label] > 1):
         labels[path] += f"-{zlib.crc32(os.fsencode(path)):08x}"

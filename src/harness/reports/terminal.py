@@ -138,6 +138,5 @@ class Terminal:
 
 def _coverage(summary: CoverageSummary | None) -> list[str]:
     totals, objection = summary or ("", "")
-    return [f"coverage: {totals}, in {COVERAGE_PAGE}"] * bool(totals) + [
-        f"FAILED coverage: {objection}"
-    ] * bool(objection)
+    lines = [f"coverage: {totals}, in {COVERAGE_PAGE}"] if totals else []
+    return [*lines, f"FAILED coverage: {objection}"] if objection else lines

@@ -48,7 +48,6 @@ def as_integer(tree, values):
 def test_a_size_evaluates_as_its_expression_does(tree, values):
     size, expected = as_size(tree), as_integer(tree, values)
     assert size.evaluate(values) == expected
-    assert size.substitute({"n": values["n"]}).substitute(values).constant == expected
     assert expected >= 0 or not size.never_negative
 
 

@@ -9,7 +9,7 @@ import kernels
 from kernels.driver.program import generate
 from kernels.schedule.build import build_kernel
 from kernels.tools.random_graphs import samples
-from kernels.tools.random_settings import chips, schedules, tilings
+from tests.random_pins import chips, schedules, tilings
 from tests.support import verified
 
 seeded = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))

@@ -15,7 +15,7 @@ from kernels.ir.sizes import product
 from kernels.optimizer import auto
 from kernels.optimizer.trials import Trials
 from kernels.tools.random_graphs import samples
-from kernels.tools.random_settings import chips
+from tests.random_pins import chips
 from tests.support import groups_of, program_of, verified
 
 POLICIES = ("none", "classic", "auto")

@@ -174,7 +174,7 @@ def test_all_nan_fails_unless_it_was_asked_for():
     x, y = floats(-1, -2), floats(np.nan, np.nan)
     assert "every expected value is NaN" in lines("sqrt(x)", x, y)[0]
     assert not lines("sqrt(x)", x, y, allow_all_nan=True)
-    assert not lines("sqrt(x)", x, y, values={"y": ["nan", "nan"]})
+    assert not lines("sqrt(x)", x, y, values={"y": [np.nan, np.nan]})
     assert not lines("sqrt(x)", x[:0], y[:0])
 
 

@@ -187,7 +187,7 @@ def test_choice_uses_every_option():
 
 
 def test_values_repeat_and_may_be_special():
-    values = from_recipe({"values": ["-inf", -0.0, float("nan")]}, size=4)
+    values = from_recipe({"values": [-np.inf, -0.0, np.nan]}, size=4)
     assert str(values.tolist()) == "[-inf, -0.0, nan, -inf]"
 
 
@@ -210,13 +210,13 @@ def test_default_data_fits_around_a_recipe():
         ([1, 2], "exactly one"),
         ({"uniform": [3, 1]}, "3 is above 1"),
         ({"uniform": [0]}, r"takes \[low, high\]"),
-        ({"uniform": [0, "inf"]}, "finite numbers"),
+        ({"uniform": [0, np.inf]}, "finite numbers"),
         ({"uniform": [0, 300]}, "300 does not fit u8"),
         ({"normal": [0, -1]}, "must not be negative"),
         ({"choice": []}, "at least one"),
         ({"values": 3}, "a list of numbers"),
         ({"values": [1.5]}, "1.5 does not fit u8"),
-        ({"values": ["nan"]}, "nan does not fit u8"),
+        ({"values": [np.nan]}, "nan does not fit u8"),
         ({"values": ["one"]}, "must be a number"),
         ({"file": 3}, "the path"),
         ({"file": "absent.npy"}, "cannot read absent.npy: No such file"),

@@ -3,7 +3,6 @@
 import pytest
 
 import kernels
-from kernels.ir.sizes import Size
 from kernels.schedule.nest import Compute, Copy, Loop, work_in
 from kernels.schedule.pins import SchedulePin
 from tests.support import program_of
@@ -103,9 +102,9 @@ def test_a_long_chain_works_in_one_scratch_buffer():
 def test_rows_are_padded_unless_they_are_packed():
     def tile_bytes(**pin):
         (nest,) = form_of("a: f32[n, 3]; y = -a; return y", "v35", tile=["d0"], cores=["d0"], **pin).phases
-        return nest.slots[0].bytes.substitute({"tile.d0": 16})
+        return nest.slots[0].bytes.evaluate({"tile.d0": 16})
 
-    assert (tile_bytes(), tile_bytes(packed=True)) == (Size.of(16 * 32), Size.of(16 * 12))
+    assert (tile_bytes(), tile_bytes(packed=True)) == (16 * 32, 16 * 12)
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from harness.cache.files import MISSING, stamp_of
-from harness.kinds.programs import Invocation
+from harness.cache.files import stamp_of
+from harness.kinds.programs import Invocation, file_sighting
 from harness.layout import relative
 from harness.model import Context, Piece, Sighting
 
@@ -113,7 +113,7 @@ def listing_piece(root: str, folder: str) -> Piece:
         name, stamp = relative(root, path), stamp_of(path)
         if name in seen:
             continue
-        seen[name] = Sighting("content", name, "", stamp) if stamp else Sighting("type", name, MISSING)
+        seen[name] = file_sighting(name, stamp)
         if stamp:
             with open(path, errors="surrogateescape") as file:
                 text = file.read()

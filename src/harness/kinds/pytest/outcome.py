@@ -12,6 +12,7 @@ from harness.cache.storage import remove_tree
 from harness.coverage import tracing
 from harness.kinds.pytest import exchange
 from harness.kinds.pytest.exchange import SEARCH, Request, Session
+from harness.kinds.runners import shortened
 from harness.model import Case, Context, InnerTest, Outcome, Piece, Sighting, Signalled
 
 # The tests get the `sys.path` of plain `pytest`, and may have a module named `harness` of their own.
@@ -135,8 +136,4 @@ def _mishap(session: Session) -> str:
 def _account(session: Session) -> str:
     """pytest's own words, from its first failure on."""
     start = re.search(_ACCOUNT_START, session.output)
-    lines = session.output[start.start() if start else 0 :].strip().splitlines()
-    if len(lines) > _MOST_LINES:
-        half = _MOST_LINES // 2
-        lines[half:-half] = [f"[{len(lines) - _MOST_LINES} lines left out. See the log.]"]
-    return "\n".join(lines)
+    return "\n".join(shortened(session.output[start.start() if start else 0 :], _MOST_LINES))
