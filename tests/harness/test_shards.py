@@ -3,11 +3,13 @@
 import json
 import re
 import shutil
+import subprocess
 from xml.etree import ElementTree
 
 import pytest
 
 from tests.harness.everything import copied, fill, lcov
+from tests.programs import needs_programs
 
 MIXED = f"""
 many: {{matrix: {{n: {list(range(30))}}}, run: 'echo ${{{{ n }}}} >> runs', inputs: []}}
@@ -106,6 +108,43 @@ def test_a_build_that_no_case_needs_is_in_some_shard(project, make_project):
     folders, reports, _ = run_shards(project, make_project, 3)
     assert sorted(report.status for report in reports) == [0, 0, 1]
     assert project.harness("merge", *folders).status == 1
+
+
+def test_shards_of_different_sources_do_not_merge(project, make_project):
+    project.write("k.h", "2")
+    project.cases("a: {run: 'true', needs: [tool]}", "builds: {tool: {run: grep 2 k.h, inputs: [k.h]}}")
+    folders, _, shards = run_shards(project, make_project, 2)
+    assert project.harness("merge", *folders).status == 0
+    shards[0].write("k.h", "3")
+    shards[0].run("--shard=1/2")
+    report = project.harness("merge", *folders)
+    assert report.status == 2
+    assert "they differ in k.h" in report.output
+
+
+def test_shards_of_different_commits_do_not_merge(project, make_project):
+    needs_programs("git")
+    project.cases("a: {run: 'true'}")
+    folders, _, shards = run_shards(project, make_project, 2)
+    commit = "git init -q; git add notes; git -c user.name=a -c user.email=a@b commit -qm a"
+
+    def merged(*notes):
+        for number, (shard, text) in enumerate(zip(shards, notes, strict=True), 1):
+            shard.write("notes", text)
+            subprocess.run(commit, shell=True, cwd=shard.root, check=True)
+            shard.run(f"--shard={number}/2")
+        return project.harness("merge", *folders)
+
+    assert merged("same", "same").status == 0
+    assert "they differ in their commits" in merged("one", "another").output
+
+
+def test_a_shard_whose_manifest_is_refused_leaves_nothing_to_merge(project):
+    project.cases("a: {run: 'true'}")
+    project.run("--shard=1/1")
+    project.write("suites/bad.yaml", "x: [")
+    assert project.run("--shard=1/1").status == 2
+    assert not list((project.root / "build/reports").iterdir())
 
 
 def test_only_the_shards_of_one_whole_run_merge(project, make_project, tmp_path):

@@ -25,6 +25,7 @@ def merge(root: str, folders: Sequence[str]) -> int:
         )
     deliveries = sorted(map(Delivery, folders), key=lambda each: each.part.shard)
     _require_one_whole_run(deliveries)
+    _require_the_same_sources(deliveries)
     parts = [each.part for each in deliveries]
     interrupted = any(part.interrupted for part in parts)
     with project_lock(root):
@@ -54,7 +55,7 @@ def _require_one_whole_run(deliveries: Sequence[Delivery]) -> None:
         if each.part.fingerprint != first.part.fingerprint:
             raise HarnessError(
                 f"{first.folder} and {each.folder} are not of one run: "
-                "their manifests, selections or options differ."
+                "compare their manifests, params, selections, --cov, --build-only or runners' arguments."
             )
         if shard.number in seen:
             raise HarnessError(f"shard {shard} is given twice: {seen[shard.number]} and {each.folder}.")
@@ -73,6 +74,19 @@ def _require_one_whole_run(deliveries: Sequence[Delivery]) -> None:
         raise HarnessError(
             "the shards do not hold each case once. Some `when` held in one and not in another."
         )
+
+
+def _require_the_same_sources(deliveries: Sequence[Delivery]) -> None:
+    firsts: dict[str, tuple[str, str]] = {}
+    for each in deliveries:
+        tree = {"their commits": each.part.tree} if each.part.tree else {}
+        for name, digest in {**each.part.inputs, **tree}.items():
+            known, folder = firsts.setdefault(name, (digest, each.folder))
+            if digest != known:
+                raise HarnessError(
+                    f"{folder} and {each.folder} ran different sources: they differ in {name}. "
+                    "Run every shard on one commit."
+                )
 
 
 def _joined(deliveries: Sequence[Delivery]) -> list[tuple[Delivery, Result]]:

@@ -19,13 +19,15 @@ from harness.engine.workspace import Workspace
 from harness.errors import HarnessError
 from harness.layout import COVERAGE, STATE
 from harness.model import CoverageSummary, Reporter, Result, Status
-from harness.reports.files import ReportFiles, remove_coverage_reports
+from harness.reports.files import ReportFiles, remove_coverage_reports, remove_reports
 from harness.reports.terminal import Terminal
 
 
 def run_selection(workspace: Workspace, request: Request) -> int:
     request = request._replace(options=request.options._replace(cache=_cache_folder(workspace, request)))
     with project_lock(workspace.root), closing(Journal(workspace.root)) as journal:
+        if request.shard:  # If a manifest is refused, the last run's shard must not pass for this one.
+            remove_reports(workspace.root)
         return _Run(workspace, request, journal).run()
 
 
@@ -58,6 +60,9 @@ class _Run:
         self._whole = self._plan = make_plan(self._project, workspace.kinds, self._chosen)
         self._reported: Collection[str] = self._plan.tasks
         if request.shard:
+            from harness.engine.origin import committed_tree, written_inputs
+
+            self._origin = committed_tree(self._root), written_inputs(workspace, self._project, self._whole)
             self._chosen = share_of(self._whole, self._chosen, request.shard)
             self._plan = make_plan(self._project, workspace.kinds, self._chosen)
             # A case of another shard that ours need runs here too, but is that shard's to report.
@@ -133,6 +138,7 @@ class _Run:
             part = Part(
                 shard,
                 self._fingerprint(order),
+                *self._origin,
                 sum(not case.is_build for case in self._whole.tasks.values()),
                 [(order.get(result.case.id, -1), result) for result in results],
                 self._workspace.seconds,

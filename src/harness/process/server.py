@@ -40,8 +40,9 @@ def spawn(job: bytes, stdout: int, stderr: int) -> int:
         (os.POSIX_SPAWN_DUP2, stdout, 1),
         (os.POSIX_SPAWN_DUP2, stderr, 2),
     ]
+    # Not every Python has `setsid` here: conda-forge's lacks it. Our own session has no terminal anyway.
     return os.posix_spawn(
-        program, arguments, environment, file_actions=actions, setsid=True, setsigdef=_IGNORED_BY_US
+        program, arguments, environment, file_actions=actions, setpgroup=0, setsigdef=_IGNORED_BY_US
     )
 
 

@@ -22,6 +22,9 @@ class Part(NamedTuple):
     shard: Shard
     # Equal for the shards of one run.
     fingerprint: str
+    # What it started from: git's name for the committed files, if any, and the digests of inputs.
+    tree: str
+    inputs: Mapping[str, str]
     # How many the whole run has.
     cases: int
     # Each with its place in the whole run.
@@ -95,7 +98,9 @@ def _part(document: dict[str, Any]) -> Part:
     coverage = document["coverage"] and {path: _coverage(*row) for path, row in document["coverage"].items()}
     results = [(int(entry.pop("position")), _result(entry)) for entry in document["results"]]
     shard = Shard(*map(int, document["shard"]))
-    return Part(**document)._replace(shard=shard, results=results, coverage=coverage)
+    return Part(**document)._replace(
+        shard=shard, inputs=dict(document["inputs"]), results=results, coverage=coverage
+    )
 
 
 def _result(entry: dict[str, Any]) -> Result:
