@@ -131,6 +131,14 @@ def _toy_kinds(monkeypatch):
     monkeypatch.syspath_prepend(FIXTURES)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _untraced_children():
+    """Our own --cov measures the compiler. Here it would only slow runs, and share their full disks."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("COVERAGE_PROCESS_START", raising=False)
+        yield
+
+
 @pytest.fixture
 def project(make_project):
     return make_project()

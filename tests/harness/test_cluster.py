@@ -70,6 +70,7 @@ def places(project, names):
     return {project.log(name).split("\n")[0] for name in names}
 
 
+@pytest.mark.slow
 def test_verdicts_logs_and_coverage_come_back_and_are_remembered(make_project, cluster):
     needs_programs("cmake", "ninja", "cc")
     project = fill(make_project("a b"))

@@ -154,6 +154,7 @@ def test_a_python_with_no_coverage_py_is_measured(project):
     assert {name: missed(project, name) for name in lcov(project)} == {"signs.py": [3]}
 
 
+@pytest.mark.slow
 def test_each_pytest_file_keeps_its_own_coverage(project):
     project.write("signs.py", MODULE)
     project.write("conftest.py", "")

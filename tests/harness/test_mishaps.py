@@ -29,6 +29,7 @@ def processes_in(root):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("is_running")
 @pytest.mark.parametrize("moment", range(MOMENTS))
 def test_a_signal_at_a_random_moment_loses_only_the_cases_in_flight(project, wait_until, tmp_path, moment):
@@ -72,6 +73,7 @@ DAMAGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", DAMAGES)
 def test_damage_to_any_part_of_the_state_costs_a_warning_and_changes_no_verdict(native, damage):
     draw = random.Random(damage)
@@ -147,11 +149,7 @@ def test_state_of_another_version_is_rebuilt_and_never_read(project, monkeypatch
 
 
 @pytest.mark.parametrize("most", [0, 300, 3000, 30_000])
-def test_running_out_of_room_anywhere_is_a_clear_error_and_remembers_no_false_pass(
-    project, monkeypatch, most
-):
-    # Under --cov, the tracer of this very test would run out of room too.
-    monkeypatch.delenv("COVERAGE_PROCESS_START", raising=False)
+def test_running_out_of_room_anywhere_is_a_clear_error_and_remembers_no_false_pass(project, most):
     project.cases(
         f"a: {{matrix: {{n: {list(range(30))}}}, run: 'yes | head -c 2000; cat word', inputs: [word]}}"
     )

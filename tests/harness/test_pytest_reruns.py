@@ -51,6 +51,7 @@ def test_only_the_files_that_were_edited_added_or_failed_run(suite):
     assert files_run(suite, "--force") == ["added", "bystander"]
 
 
+@pytest.mark.slow
 def test_a_file_depends_on_what_it_imported_opened_listed_or_missed(suite):
     suite.write("tests/helper.py", "VALUE = 1\n")
     suite.write("data/text", "good")

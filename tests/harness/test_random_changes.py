@@ -299,6 +299,7 @@ def explore(make_project):
     return run
 
 
+@pytest.mark.slow
 def test_incremental_verdicts_equal_a_clean_runs(explore):
     assert explore() == set(CHANGES)
 
@@ -308,10 +309,12 @@ def explore_pytest(explore):
     return explore(PytestChanges, examples=max(1, EXAMPLES // 3), spare_steps=0)
 
 
+@pytest.mark.slow
 def test_incremental_pytest_results_equal_a_clean_runs(explore):
     assert explore_pytest(explore) == set(PYTEST_CHANGES)
 
 
+@pytest.mark.slow
 def test_a_pytest_cache_that_ignores_what_files_saw_is_caught(explore, monkeypatch):
     monkeypatch.setattr(sightings.Review, "change", lambda *_: "")
     with pytest.raises(AssertionError, match="the cache is wrong"):
@@ -338,6 +341,7 @@ def without_outputs(reason):
     return lambda case, key, record, *rest: reason(case, key, record and record._replace(outputs={}), *rest)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("owner", "name", "spoil"),
     [

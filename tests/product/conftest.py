@@ -22,7 +22,7 @@ class Shell:
         done = subprocess.run(
             ["sh", "-ec", line],
             cwd=self.folder,
-            env=os.environ | {"PATH": path},
+            env=os.environ | {"PATH": path, "COVERAGE_PROCESS_START": ""},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,

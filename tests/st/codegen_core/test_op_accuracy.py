@@ -166,6 +166,7 @@ def test_fma_keeps_the_bits_that_a_rounded_product_loses(name):
     assert not faults(dtype, [a, b, -(a * b)], "v35")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "target"),
     [

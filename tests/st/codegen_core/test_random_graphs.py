@@ -2,6 +2,7 @@
 
 import contextlib
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -23,6 +24,7 @@ def unless_too_large():
         assert "bytes of UB" in str(refusal) or "copies of" in str(refusal)
 
 
+@pytest.mark.slow
 @settings(seeded, max_examples=120)
 @given(samples(), chips(), st.sampled_from(["auto", "auto", "none"]), st.data())
 def test_results_do_not_depend_on_the_chip_or_the_tiling(sample, chip, fusion, data):
@@ -35,6 +37,7 @@ def test_results_do_not_depend_on_the_chip_or_the_tiling(sample, chip, fusion, d
             verified(program, sample.sizes, pins, must_be_conclusive=False)
 
 
+@pytest.mark.slow
 @settings(seeded, max_examples=80)
 @given(samples(), chips(), st.data())
 def test_results_do_not_depend_on_the_schedule(sample, chip, data):

@@ -33,6 +33,7 @@ def require_no_cycle(groups):
     assert all(earlier < number for number, own in needs.items() for earlier in own)
 
 
+@pytest.mark.slow
 @settings(seeded, max_examples=40)
 @given(samples(10), chips())
 def test_the_policies_agree(sample, chip):
@@ -75,6 +76,7 @@ def test_classic_keeps_to_its_rules(text, groups):
     verified(program)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("chip", ["base", "v35"])
 @pytest.mark.parametrize(
     "text",

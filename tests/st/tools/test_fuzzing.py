@@ -64,6 +64,7 @@ def pasted(output, command):
     return keys
 
 
+@pytest.mark.slow
 def test_a_short_seeded_pass_finds_nothing(command):
     assert command("fuzz --seed 1 --count 40", 0).startswith("40 graphs: ")
 
@@ -74,6 +75,7 @@ def test_a_seed_gives_the_same_cases_and_another_gives_others():
     assert len({twins[0]["graph"] for twins in first}) == 20
 
 
+@pytest.mark.slow
 def test_a_planted_fault_is_found_and_shrunk(command, monkeypatch):
     plant(monkeypatch, "add", "T add(T a, T b) { return a + b + (a > 3 && b < 0); }")
     keys = pasted(command("fuzz --seed 2 --count 200 --target v35", 1), command)

@@ -120,6 +120,7 @@ def test_an_edit_costs_only_the_cases_that_it_can_change(project):
         np.testing.assert_array_equal(np.load(arrays / "expected_y.npy"), np.abs(a + b))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "old", "new"),
     [

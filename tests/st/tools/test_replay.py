@@ -62,6 +62,7 @@ def test_an_operator_heeds_its_parameters(tmp_path, row):
     assert main(["replay", str(write(tmp_path, *row))]) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not PUBLIC.is_dir(), reason="the public mlu-ops cases are not in ../shared/prototxt")
 @pytest.mark.parametrize("target", ["base", "v35"])
 def test_the_public_cases_pass(target, capsys):

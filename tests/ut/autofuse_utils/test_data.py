@@ -150,6 +150,7 @@ CALLS = {
 }  # fmt: skip
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("op", OPS.values(), ids=lambda op: op.name)
 def test_every_op_can_be_checked_in_every_dtype_at_any_size(op):
     call = CALLS.get(op.name, f"{op.name}({', '.join('abc'[: len(op.operands)])})")
