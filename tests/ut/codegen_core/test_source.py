@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 from kernels.codegen.library import templates
-from kernels.codegen.literals import c_number
+from kernels.codegen.literals import c_number, c_size
 from kernels.ir.dtypes import BF16, F16, F32, I8, I64, U64
 from kernels.ir.ops import OPS
 from kernels.ir.rounding import bits_of, rounded
+from kernels.ir.sizes import Size, maximum, minimum
 from kernels.native import toolchain
 from tests.support import program_of
 
@@ -122,3 +123,13 @@ def test_a_literal_is_rounded_once(number, dtype, expected):
 def test_extreme_integers_are_spelt_so_that_c_keeps_their_type():
     assert [c_number(-(2**63), I64), c_number(2**64 - 1, U64)] == ["INT64_MIN", "18446744073709551615u"]
     assert bits_of(-1, I8) == 0xFF
+
+
+def test_only_a_floor_division_of_what_cannot_be_negative_becomes_cs_division():
+    n = Size.symbol("n")
+    assert list(map(c_size, [n // 2, (n - 3) // 2, minimum(n // 2, 5), maximum(n // 2, 5)])) == [
+        "(size_n / 2)",
+        "floor_divide(size_n - 3, 2)",
+        "least((size_n / 2), 5)",
+        "greatest((size_n / 2), 5)",
+    ]
