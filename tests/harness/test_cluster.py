@@ -142,6 +142,16 @@ def test_a_stale_checkout_passes_nothing_whose_inputs_are_not_declared(project, 
     assert places(project, ["blind"]) == {str(project.root)}
 
 
+def test_a_reply_may_take_longer_to_come_than_the_run_waits_between_looks(project, cluster, monkeypatch):
+    from harness.cluster import connection
+
+    monkeypatch.setattr(connection, "_LOOK_SECONDS", 0.001)
+    project.cases(f"a: {{matrix: {{n: {list(range(12))}}}, run: seq 100000, inputs: []}}")
+    cluster.take(project)
+    report = project.run(*cluster.option)
+    assert (report.status, len(report.ran)) == (0, 12), report.output
+
+
 HANG = "pwd; if test -e ../trap; then sleep 600 & echo $! > ../child.tmp; mv ../child.tmp ../child; wait; fi"
 
 

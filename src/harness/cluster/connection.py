@@ -5,6 +5,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any
@@ -68,9 +69,11 @@ class Connection:
             future = self._client.submit(
                 relay.ask, self._run, self._greeting, request, pure=False, workers=[worker]
             )
+            reply = _fetching(future)
             while not self.stopped.is_set() and worker in self.workers:
-                with suppress(TimeoutError):
-                    return worker, future.result(timeout=_LOOK_SECONDS)
+                if wait([reply], _LOOK_SECONDS).done:
+                    return worker, reply.result()
+            self._in_background(future.cancel)
         except Exception as error:
             raise Lost(str(error).partition("\n")[0] or type(error).__name__) from None
         finally:
@@ -109,3 +112,17 @@ class Connection:
         thread = threading.Thread(target=call, daemon=True)
         thread.start()
         return thread
+
+
+def _fetching(future: Any) -> Future[bytes]:
+    """Dask's own time-out would cancel a fetch that has begun, for all the futures that share it."""
+    reply: Future[bytes] = Future()
+
+    def fetch() -> None:
+        try:
+            reply.set_result(future.result())
+        except Exception as error:
+            reply.set_exception(error)
+
+    threading.Thread(target=fetch, daemon=True).start()
+    return reply
