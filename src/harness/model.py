@@ -29,7 +29,10 @@ class Status(StrEnum):
 
     @property
     def fails_run(self) -> bool:
-        return self not in (Status.PASSED, Status.FLAKY, Status.XFAILED, Status.SKIPPED)
+        return self not in _HARMLESS
+
+
+_HARMLESS = frozenset({Status.PASSED, Status.FLAKY, Status.XFAILED, Status.SKIPPED})
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ class ReportFiles:
 def _entry(result: Result) -> dict[str, Any]:
     return {
         "id": result.case.id,
-        "status": result.status.value,
+        "status": result.status,
         "cached": result.cached,
         "reason": printable(result.reason),
         "seconds": round(result.seconds, 3),

@@ -30,7 +30,7 @@ def junit_xml(root: str, results: Sequence[Result]) -> bytes:
         _add_case(suites[name], root, result)
     for element in (document, *suites.values()):
         for attribute, tag in _TOTALS.items():
-            element.set(attribute, str(sum(1 for _ in element.iter(tag))))
+            element.set(attribute, str(len(list(element.iter(tag)))))
         element.set("time", f"{sum(float(case.get('time', 0)) for case in element.iter('testcase')):.3f}")
     return b'<?xml version="1.0" encoding="UTF-8"?>\n' + tostring(document, "unicode").encode() + b"\n"
 

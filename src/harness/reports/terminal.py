@@ -81,11 +81,11 @@ class Terminal:
             sys.stdout.flush()
 
     def _describe(self, result: Result) -> list[str]:
-        title = f"{result.status.upper()} {result.case.id}"
         if result.status in _SUMMED_UP:
             return []
         if result.status is Status.PASSED and not self._verbose and (result.cached or self._is_terminal):
             return []
+        title = f"{result.status.upper()} {result.case.id}"
         output = read_log(self._root, result.log) if self._verbose and result.reason else result.excerpt
         shown = [f"  | {line}" for line in output.splitlines()]
         if result.status is Status.PASSED:
