@@ -1,7 +1,10 @@
 """What the harness leans on in doit's thread runner, on random graphs."""
 
+import threading
+import time
 from collections import Counter
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -60,3 +63,27 @@ def test_each_task_is_done_once_after_its_needs_and_within_the_limits(drawn, job
     schedule(plan, list(tasks)[::-1], recorder, jobs)
     assert sorted(recorder.done) == sorted(tasks)
     assert sorted(recorder.performed) == sorted(tasks.keys() - remembered)
+
+
+def test_an_error_stops_the_other_tasks_and_lets_them_tidy_up():
+    class Failing(Recorder):
+        started, stopped = threading.Event(), threading.Event()
+
+        def perform(self, name):
+            if name == "s:bad":
+                self.started.wait()
+                raise OSError("full")
+            self.started.set()
+            if self.stopped.wait(30):
+                time.sleep(0.05)
+                self.performed.append(name)
+
+        def interrupt(self):
+            self.stopped.set()
+
+    tasks = {name: Case(name, "command", {}) for name in ("s:slow", "s:bad", "s:later")}
+    plan = Plan(tasks, dict.fromkeys(tasks, ()), {}, {}, {}, {}, {}, {})
+    steps = Failing(plan, set(), 2)
+    with pytest.raises(OSError, match="full"):
+        schedule(plan, list(tasks), steps, 2)
+    assert (steps.performed, steps.done) == (["s:slow"], [])

@@ -13,7 +13,7 @@ from harness.engine.plan import Plan
 
 
 class Steps(Protocol):
-    """What to do with a task, by id. Only calls of `perform` overlap with others."""
+    """What to do with a task, by id. Only calls of `perform` and `interrupt` overlap with others."""
 
     def settle(self, name: str) -> bool:
         """Whether the task got its verdict without running."""
@@ -21,6 +21,9 @@ class Steps(Protocol):
     def begin(self, name: str) -> None: ...
     def perform(self, name: str) -> None: ...
     def finish(self, name: str) -> None: ...
+
+    def interrupt(self) -> None:
+        """Makes every call of `perform` return soon."""
 
 
 def task_name(case_id: str) -> str:
@@ -76,10 +79,10 @@ class _Runner:
         self._error: BaseException | None = None
         self._ended = threading.Event()
 
-    def run(self, threads: int) -> None:
-        """After an error it leaves the tasks that are running to the caller to stop."""
-        for _ in range(threads):
-            threading.Thread(target=self._work, daemon=True).start()
+    def run(self, jobs: int) -> None:
+        threads = [threading.Thread(target=self._work, daemon=True) for _ in range(jobs)]
+        for thread in threads:
+            thread.start()
         try:
             # A signal may go to any thread, but its handler runs only when this one wakes.
             while not self._ended.wait(0.1):
@@ -89,6 +92,10 @@ class _Runner:
                 self._ended.set()
                 self._change.notify_all()
         if self._error:
+            # A thread that the exit cut off would leave a file half written.
+            self._steps.interrupt()
+            for thread in threads:
+                thread.join()
             raise self._error
 
     def _work(self) -> None:
