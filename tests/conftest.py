@@ -1,4 +1,8 @@
+from contextlib import nullcontext
+
 import pytest
+
+from tests.untraced import untraced
 
 
 def is_quick(config):
@@ -20,4 +24,10 @@ def pytest_terminal_summary(terminalreporter, config):
 def private_kernel_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("KERNELS_CACHE_DIR", str(tmp_path_factory.mktemp("kernels")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _slow_tests_are_untraced(request):
+    with untraced() if request.node.get_closest_marker("slow") else nullcontext():
         yield

@@ -17,6 +17,7 @@ from harness.cache import storage
 from harness.commands.dispatch import harness_command
 from harness.engine.workspace import Workspace
 from tests.programs import needs_programs
+from tests.untraced import untraced
 
 FIXTURES = Path(__file__).parent / "fixtures"
 DOIT_SETTINGS = "[tool.doit.plugins.command]\n" + "".join(
@@ -132,10 +133,9 @@ def _toy_kinds(monkeypatch):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _untraced_children():
+def _untraced():
     """Our own --cov measures the compiler. Here it would only slow runs, and share their full disks."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.delenv("COVERAGE_PROCESS_START", raising=False)
+    with untraced():
         yield
 
 

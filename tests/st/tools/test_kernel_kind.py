@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import kernels
+from tests.untraced import untraced
 
 CASES = """\
 suite: st:demo
@@ -32,6 +33,13 @@ cases:
       return y
     expect: {uses: [measured_tiling]}
 """
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _untraced():
+    """What runs here is a copy, which our own coverage does not count."""
+    with untraced():
+        yield
 
 
 class Project:
