@@ -20,6 +20,8 @@ from tests.programs import needs_programs
 from tests.untraced import untraced
 
 FIXTURES = Path(__file__).parent / "fixtures"
+# Loading those of our own environment would take a third of each small pytest session.
+NO_PLUGINS = "{PYTEST_DISABLE_PLUGIN_AUTOLOAD: '1'}"
 DOIT_SETTINGS = "[tool.doit.plugins.command]\n" + "".join(
     f'{name} = "harness.doit:{name.title()}"\n' for name in ("run", "list", "info", "clean", "forget")
 )
@@ -64,6 +66,8 @@ class Project:
 
     def cases(self, cases, rest="", kind="command"):
         """Writes the suite `s`. Its first case is on line 4."""
+        if kind == "pytest":
+            rest = f"{textwrap.dedent(rest)}\nenv: {NO_PLUGINS}"
         body = textwrap.indent(textwrap.dedent(cases).strip("\n"), "  ")
         self.write("suites/s.yaml", f"suite: s\nkind: {kind}\ncases:\n{body}\n{textwrap.dedent(rest)}")
 

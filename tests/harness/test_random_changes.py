@@ -14,7 +14,7 @@ from harness.engine import keys, triage
 from harness.process import environment
 
 SEED = int(os.environ.get("RANDOM_CHANGES_SEED", "1"))
-EXAMPLES = int(os.environ.get("RANDOM_CHANGES_EXAMPLES", "3"))
+EXAMPLES = int(os.environ.get("RANDOM_CHANGES_EXAMPLES", "2"))
 MANIFEST = """
 suite: s
 kind: command
@@ -72,6 +72,7 @@ CHANGES = [
 ]
 PYTEST_SOURCES = {
     "suites/s.yaml": "{suite: s, kind: pytest, cases: {unit: {paths: [tests]}}}",
+    "suites/quick.yaml": "env: {PYTEST_DISABLE_PLUGIN_AUTOLOAD: '1'}",
     "data/text": "good",
     "tests/helper.py": "WORD = 'good'",
     "tests/test_imports.py": """

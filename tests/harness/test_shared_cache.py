@@ -158,7 +158,7 @@ def test_stages_serve_a_checkout_whose_key_differs(project, clone, cache):
 
 
 def test_only_the_pytest_files_that_differ_run(project, clone, cache):
-    project.cases("a: {paths: [tests], env: {PYTEST_DISABLE_PLUGIN_AUTOLOAD: '1'}}", kind="pytest")
+    project.cases("a: {paths: [tests]}", kind="pytest")
     for name in ("one", "two"):
         project.write(f"tests/test_{name}.py", "def test_it(): assert 'good' != 'evil'")
     project.run(*cache)
@@ -173,8 +173,7 @@ def test_an_editable_install_near_the_checkouts_ties_no_test_to_its_place(
     project, clone, cache, tmp_path, monkeypatch
 ):
     monkeypatch.syspath_prepend(tmp_path)
-    settings = f"{{PYTEST_DISABLE_PLUGIN_AUTOLOAD: '1', PYTHONPATH: {tmp_path}}}"
-    project.cases(f"a: {{paths: [tests], env: {settings}}}", kind="pytest")
+    project.cases(f"a: {{paths: [tests], env: {{PYTHONPATH: {tmp_path}}}}}", kind="pytest")
     project.write("tests/test_it.py", "def test_it(): import colorsys")
     assert project.run(*cache).ran == {"a"}
     assert clone(project).run(*cache).ran == set()
@@ -183,7 +182,7 @@ def test_an_editable_install_near_the_checkouts_ties_no_test_to_its_place(
 
 
 def test_what_a_test_read_beside_its_checkout_must_be_the_same_beside_ours(project, make_project, cache):
-    project.cases("a: {paths: [tests], env: {PYTEST_DISABLE_PLUGIN_AUTOLOAD: '1'}}", kind="pytest")
+    project.cases("a: {paths: [tests]}", kind="pytest")
     project.write(
         "tests/test_it.py",
         """

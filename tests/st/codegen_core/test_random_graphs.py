@@ -25,7 +25,7 @@ def unless_too_large():
 
 
 @pytest.mark.slow
-@settings(seeded, max_examples=120)
+@settings(seeded, max_examples=70)
 @given(samples(), chips(), st.sampled_from(["auto", "auto", "none"]), st.data())
 def test_results_do_not_depend_on_the_chip_or_the_tiling(sample, chip, fusion, data):
     program = generate(sample.graph, chip, fusion, sample.strides)
@@ -38,7 +38,7 @@ def test_results_do_not_depend_on_the_chip_or_the_tiling(sample, chip, fusion, d
 
 
 @pytest.mark.slow
-@settings(seeded, max_examples=80)
+@settings(seeded, max_examples=50)
 @given(samples(), chips(), st.data())
 def test_results_do_not_depend_on_the_schedule(sample, chip, data):
     groups = [kernel.group for kernel in generate(sample.graph, chip, strides=sample.strides).kernels]

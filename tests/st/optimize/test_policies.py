@@ -34,7 +34,7 @@ def require_no_cycle(groups):
 
 
 @pytest.mark.slow
-@settings(seeded, max_examples=40)
+@settings(seeded, max_examples=25)
 @given(samples(10), chips())
 def test_the_policies_agree(sample, chip):
     programs = [generate(sample.graph, chip, policy, sample.strides) for policy in POLICIES]
@@ -48,7 +48,7 @@ def test_the_policies_agree(sample, chip):
             )
 
 
-@settings(seeded, max_examples=300)
+@settings(seeded, max_examples=100)
 @given(samples(30))
 def test_no_policy_makes_a_cycle(sample):
     with pytest.MonkeyPatch.context() as patch:

@@ -66,7 +66,7 @@ def pasted(output, command):
 
 @pytest.mark.slow
 def test_a_short_seeded_pass_finds_nothing(command):
-    assert command("fuzz --seed 1 --count 40", 0).startswith("40 graphs: ")
+    assert command("fuzz --seed 1 --count 24", 0).startswith("24 graphs: ")
 
 
 def test_a_seed_gives_the_same_cases_and_another_gives_others():

@@ -4,6 +4,7 @@ A file has a process to itself, so neither its verdict nor what it is seen to im
 files happened to run.
 """
 
+import gc
 import glob
 import os
 import shutil
@@ -36,6 +37,8 @@ def main(folder: str) -> None:
     import pytest  # noqa: F401 (once, for all the sessions)
 
     notebook.pause()
+    # pytest ends each session with full collections, which would walk and copy all that is loaded by now.
+    gc.freeze()
     driver = _Driver(request, folder, notebook)
     search = driver.run(SEARCH)
     for name in search.report.files if search.passed else ():
