@@ -35,6 +35,7 @@ _FINGERPRINT = Build(
     ),
     inputs=_JUDGING,
     outputs=(f"{_OUTPUTS}/judging-code",),
+    observe=False,
 )
 
 
@@ -56,7 +57,7 @@ class KernelKind:
         lacking = NEEDS_ONNX if model and find_spec("onnx") is None else ""
         common = functools.partial(Requirements, files=files, packages=packages, lacking=lacking)
         if point := find_plugin(case.settings.get("target")):
-            # Nobody here can know what another compiler is made of, beyond the plug-in's own code.
+            # Only the observer can tell what another compiler is made of.
             return common(code=(PACKAGE, *_code_of(point.module)), needs_inputs=True)
         build = runtime_build(case, cc_of(case))
         return common(
@@ -65,6 +66,7 @@ class KernelKind:
             pass_env=("CC",),
             code=(PACKAGE,),
             builds=(build, _FINGERPRINT),
+            observe=False,
         )
 
     def preload(self) -> None:
@@ -123,4 +125,5 @@ def _runtime_build(runtime: str, compiler: str, coverage_flags: tuple[str, ...])
         inputs=tuple(toolchain.runtime_inputs(runtime)),
         outputs=(output,),
         tools=command[:1],
+        observe=False,
     )

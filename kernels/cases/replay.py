@@ -48,8 +48,9 @@ class ReplayKind:
             pass_env=("CC",),
             code=(PACKAGE,),
             packages=LIBRARIES,
-            # What a plug-in is made of is not known here.
+            # Only the observer can tell what a plug-in is made of.
             needs_inputs=not is_chip,
+            observe=not is_chip,
         )
 
     def preload(self) -> None:

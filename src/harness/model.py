@@ -51,6 +51,11 @@ class Case:
     inputs: tuple[str, ...] | None = None
     outputs: tuple[str, ...] = ()
     tools: tuple[str, ...] = ()
+    # Path globs, `network` and `devices` that are no inputs, whatever the observer sees.
+    ignore: tuple[str, ...] = ()
+    # None leaves it to the kind and to `inputs` whether a pass is remembered.
+    cache: bool | None = None
+    observe: bool = True
     cwd: str = "."
     env: Mapping[str, str | None] = field(default_factory=dict)
     prepend: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
@@ -113,6 +118,7 @@ class Build:
     env: Mapping[str, str | None] = field(default_factory=dict)
     pass_env: Sequence[str] = ()
     timeout: float = DEFAULT_TIMEOUT
+    observe: bool = True
 
 
 @dataclass(frozen=True)
@@ -127,14 +133,16 @@ class Requirements:
     builds: Sequence[Build] = ()
     # Counted like `tools`, but one that is missing blocks nothing: it may be a shell's built-in.
     optional_tools: Sequence[str] = ()
-    # The kind cannot tell what the case reads, so without an `inputs` key the case always runs.
+    # The case may do anything, so it always runs unless it has an `inputs` key or `cache: true`.
     needs_inputs: bool = False
     # What the kind lacks on this machine, and how to get it. The case is blocked with these words.
     lacking: str = ""
-    # It takes down the programs and libraries that it runs, so not all that its `cmake` targets made counts.
+    # Unobserved, it reports the programs that it runs, so not all that its `cmake` targets made counts.
     finds_its_programs: bool = False
     # No two tasks that give one of these names run at once.
     exclusive: Sequence[str] = ()
+    # False if these requirements and `Outcome.discovered` name all that the case reads.
+    observe: bool = True
 
 
 class InnerTest(NamedTuple):
@@ -173,13 +181,13 @@ class Stage(NamedTuple):
     cached: bool
 
 
-class Sighting(NamedTuple):
-    """Something that a case learned from the file system. `cache.sightings` lists the questions."""
+class Dependency(NamedTuple):
+    """Something that a task learnt from the file system. `deps.dependencies` lists the kinds."""
 
-    question: str
+    kind: str
     path: str
-    answer: str
-    # For `content`, the file's stamp when it was opened. The harness fills in the answer.
+    fingerprint: str
+    # For a file that pytest read, its stamp at that moment. The harness fills in the fingerprint.
     stamp: tuple[int, ...] = ()
 
 
@@ -187,7 +195,7 @@ class Piece(NamedTuple):
     """The pass of one part of a case. It holds while the case's key and all that it saw stay the same."""
 
     value: Any
-    seen: Sequence[Sighting]
+    seen: Sequence[Dependency]
     # Why it must run again whatever happens.
     doubt: str = ""
     # The digests of what was measured as it ran. The harness fills them in.

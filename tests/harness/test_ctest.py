@@ -91,14 +91,14 @@ def test_a_test_is_rerun_with_one_that_it_depends_on(native):
     assert statuses(run(native)[0]) == {"second": "failed", "first": "passed"}
 
 
-def test_a_file_that_a_test_names_and_writes_does_not_rerun_it(native):
+def test_a_file_that_a_test_only_writes_does_not_rerun_it(native):
     native.write("dir/CTestTestfile.cmake", 'add_test(a "/bin/sh" "-c" "echo a >>../ran; date +%N >out.txt")')
     native.write("dir/out.txt", "old")
     run(native)
     native.write("dir/CTestTestfile.cmake", 'add_test(a "/bin/sh" "-c" "date +%N >out.txt")')
     assert [run(native)[0]["cached"] for _ in range(2)] == [False, True]
     (native.root / "dir/out.txt").unlink()
-    assert run(native)[0]["reason"] == "dir/out.txt was removed"
+    assert run(native)[0]["cached"]
 
 
 def test_tests_in_included_files_and_subfolders_are_noticed(native):

@@ -123,10 +123,13 @@ def test_a_library_that_appears_earlier_on_the_search_path_counts(project):
     assert project.run().verdicts == {"it": "failed"}
 
 
-def test_a_file_that_the_arguments_name_counts(project):
-    compile_c(project, "bin/tests", GTEST_MAIN + "int check(void) { return 1; }")
+def test_a_file_counts_if_it_is_read_and_not_because_the_arguments_name_it(project):
+    compile_c(project, "bin/tests", GTEST_MAIN + 'int check(void) { return !!fopen("data.txt", "r"); }')
     project.write("data.txt", "a")
-    project.cases("it: {binary: bin/tests, args: [--data=data.txt]}", kind="gtest")
+    project.write("unread.txt", "a")
+    project.cases("it: {binary: bin/tests, args: [--data=unread.txt]}", kind="gtest")
     assert [project.run().ran for _ in range(2)] == [{"it"}, set()]
+    project.edit_in_secret("unread.txt", "a", "b")
+    assert project.run().ran == set()
     project.edit_in_secret("data.txt", "a", "b")
     assert project.run().cases["it"]["reason"] == "data.txt changed"

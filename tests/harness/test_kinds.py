@@ -99,7 +99,9 @@ def test_a_case_that_crashes_hangs_raises_or_exits_fails_alone(project):
 
 
 def test_a_dead_worker_is_replaced(project):
-    project.toy_cases("a: {python: 'import time; time.sleep(0.1); os.kill(os.getppid(), 9)'}\nb:")
+    project.toy_cases(
+        "a: {python: 'import time; time.sleep(0.1); os.kill(os.getppid(), 9); os._exit(0)'}\nb:"
+    )
     assert project.harness("run", "-j1").verdicts == {"a": "crashed", "b": "passed"}
 
 
@@ -157,7 +159,7 @@ def test_discovered_files_count_and_inner_tests_are_remembered(project):
     case = project.run().cases["a"]
     assert (case["cached"], case["tests"]) == (True, [{"name": "t", "status": "passed"}])
     project.write("found", "")
-    assert project.run().cases["a"]["reason"] == "found changed"
+    assert project.run().cases["a"]["reason"] == "found was added"
 
 
 def test_only_lint_asks_a_kind_to_lint(project):

@@ -79,15 +79,18 @@ def test_damage_to_any_part_of_the_state_costs_a_warning_and_changes_no_verdict(
     draw = random.Random(damage)
     fill(native).run("--cov")
     state = native.root / "build/harness"
-    parts = [state / name for name in ("stat-cache", "manifests", "pieces", "details", "coverage", "journal")]
-    parts.append(native.root / "build/native-cov/CMakeFiles/harness.ledger")
+    parts = [
+        state / name
+        for name in ("stat-cache", "manifests", "pieces", "details", "coverage", "journal", "deps", "builds")
+    ]
+    parts.append(native.root / "build/native-cov/CMakeFiles/harness.state")
     for part in parts:
         for path in filter(Path.is_file, (part, *part.rglob("*"))):
             path.write_bytes(DAMAGES[damage](path.read_bytes(), draw))
     report = native.run("--cov")
     assert (report.status, report.verdicts) == (0, dict.fromkeys(CASES, "passed"))
     assert all(
-        name in report.output for name in ("journal is damaged", "stat-cache is", "manifests/", "ledger is")
+        name in report.output for name in ("journal is damaged", "stat-cache is", "manifests/", "state is")
     )
     for part in (state / "pieces", state / "coverage", state / "details"):
         for path in filter(Path.is_file, part.rglob("*")):

@@ -65,7 +65,7 @@ def test_failures_come_first_and_the_filter_narrows(project, ask):
     )
     assert found[0] == ["s:bad", "s:after", "s:off", "s:good"]
     assert "fine" in found[1]
-    assert all(words in found[2] for words in ("it has no `inputs` key", "exit status 1", "sorry"))
+    assert all(words in found[2] for words in ("neither an `inputs` key", "exit status 1", "sorry"))
     assert found[3:] == [["s:off"], found[0], ["s:good"], "a [b] é: failed"]
 
 

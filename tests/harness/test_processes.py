@@ -93,7 +93,9 @@ def test_a_worker_that_is_still_loading_dies_with_the_harness(project, wait_unti
 
 
 def test_a_second_run_waits_and_says_so(project, wait_until):
-    project.cases("a: {run: 'touch started; until test -e go; do sleep 0.01; done', inputs: []}")
+    project.cases(
+        "a: {run: 'touch started; until test -e go; do sleep 0.01; done', inputs: [], ignore: [go]}"
+    )
     first = project.start("harness", "run")
     wait_until((project.root / "started").exists)
     second = project.start("harness", "run")

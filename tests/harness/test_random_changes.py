@@ -9,7 +9,8 @@ from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from harness.cache import files, sightings
+from harness.cache import files
+from harness.deps import check
 from harness.engine import keys, triage
 from harness.process import environment
 
@@ -317,7 +318,7 @@ def test_incremental_pytest_results_equal_a_clean_runs(explore):
 
 @pytest.mark.slow
 def test_a_pytest_cache_that_ignores_what_files_saw_is_caught(explore, monkeypatch):
-    monkeypatch.setattr(sightings.Review, "change", lambda *_: "")
+    monkeypatch.setattr(check.DependencyCheck, "change", lambda *_: "")
     with pytest.raises(AssertionError, match="the cache is wrong"):
         explore_pytest(explore)
 

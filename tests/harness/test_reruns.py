@@ -39,8 +39,11 @@ def remembered(project, monkeypatch):
             lambda project, _: (project.root / "data/a.txt").chmod(0o755),
             "the executable bit of data/a.txt changed",
         ),
-        (lambda project, _: project.write("bin/judge", "#!/bin/sh\n\n"), "the tool judge changed"),
-        (lambda project, _: project.write("early/judge", "#!/bin/sh\n", True), "the tool judge changed"),
+        (lambda project, _: project.write("bin/judge", "#!/bin/sh\n\n"), "bin/judge changed"),
+        (
+            lambda project, _: project.write("early/judge", "#!/bin/sh\n", True),
+            "early/judge was added, judge on PATH is now early/judge",
+        ),
         (lambda _, patch: patch.setenv("MOOD", ""), "the variable MOOD changed"),
         (
             lambda project, _: project.edit_in_secret("suites/s.yaml", "10", "11"),
@@ -94,7 +97,7 @@ def test_a_case_without_inputs_a_flaky_one_and_an_xfailed_one_always_run(project
 
 
 def test_a_failure_under_force_erases_the_pass(project):
-    project.cases("a: {run: test ! -e sabotage, inputs: []}")
+    project.cases("a: {run: test ! -e sabotage, inputs: [], ignore: [sabotage]}")
     project.run()
     project.write("sabotage", "")
     assert [project.run(*options).status for options in ([], ["--force"], [])] == [0, 1, 1]
@@ -185,7 +188,7 @@ def test_links_are_followed_and_a_loop_of_them_ends(project):
     project.cases("a: {run: grep good data/link/a.txt, inputs: [data]}")
     assert project.run().status == 0
     project.edit_in_secret("elsewhere/a.txt", "good", "evil")
-    assert project.run().cases["a"]["reason"] == "data/link/a.txt changed"
+    assert project.run().cases["a"]["reason"] == "data/link/a.txt changed, elsewhere/a.txt changed"
 
 
 def test_a_command_does_not_run_the_bytecode_of_an_old_input(project):

@@ -93,7 +93,7 @@ def test_a_case_that_brought_no_outputs_runs_here_once_another_needs_it_to(proje
     project.cases(
         """
         first: {run: touch made, inputs: []}
-        second: {run: test -e made, needs: ["s:first"], inputs: [word]}
+        second: {run: test -e made, needs: ["s:first"], inputs: [word], ignore: [made]}
         """
     )
     project.write("word", "1")
@@ -115,7 +115,8 @@ def test_a_build_with_no_outputs_is_never_borrowed(project, clone, cache):
 
 @pytest.mark.parametrize("kind", ["command", "toy"])
 def test_a_failure_withdraws_the_pass_for_every_checkout(project, clone, cache, kind):
-    project.toy_cases("a:" if kind == "toy" else "a: {kind: command, run: test ! -e sabotage, inputs: []}")
+    keys = "" if kind == "toy" else "kind: command, run: test ! -e sabotage, inputs: []"
+    project.toy_cases(f"a: {{ignore: [sabotage], {keys}}}")
     project.run(*cache)
     project.write("sabotage", "")
     second, third, fourth = clone(project), clone(project), clone(project)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from harness.cache.storage import write_atomically
 from harness.layout import STATE
 
-_HEADER = b"harness journal 4 of %d"
+_HEADER = b"harness journal 5 of %d"
 _DECODER = json.JSONDecoder()
 _ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=dict)
 _EMPTY: Mapping[str, str] = MappingProxyType({})
@@ -24,7 +24,10 @@ class Record(NamedTuple):
     key: str = ""
     parts: Mapping[str, str] = _EMPTY
     outputs: Mapping[str, str] = _EMPTY
-    discovered: Mapping[str, str] = _EMPTY
+    # What it was seen to depend on, as `DependencyStore` packs it.
+    dependencies: Sequence[str | Sequence[str]] = ()
+    # For a case that a CMake target waits for, the digests of the files that it wrote.
+    written: Mapping[str, str] = _EMPTY
     # Part of the key of the case's verdict stages. Dropping it puts them all out of reach.
     epoch: str = ""
     # The files and folders that the task created, which are the only ones that the harness may delete.
@@ -38,8 +41,10 @@ class Record(NamedTuple):
     coverage: Sequence[str] = ()
     # When it started and ended, in nanoseconds.
     ran: Sequence[int] = (0, 0)
-    # For a build that runs Make: a digest of the flags and variables that its objects were made under.
-    made_under: str = ""
+    # What a CMake call built.
+    targets: Sequence[str] = ()
+    # The key under which signals kept it from being observed. Trying again would only run it twice.
+    unobservable: str = ""
     # The key under which it last failed, or was forgotten. No shared cache may bring a pass of that back.
     refuted: str = ""
     # If the pass was made in another checkout: its name in the shared cache, or else the worker's.

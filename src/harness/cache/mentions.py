@@ -1,6 +1,7 @@
 """Whether a file speaks of the checkout that made it, and so would lead another checkout back there."""
 
 import json
+import mmap
 import os
 from urllib.parse import quote
 
@@ -15,6 +16,14 @@ def _spellings(root: str) -> list[bytes]:
 
 def mentions(content: bytes, root: str) -> bool:
     return any(spelling in content for spelling in _spellings(root))
+
+
+def file_mentions(path: str, root: str) -> bool:
+    try:
+        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            return any(content.find(spelling) >= 0 for spelling in _spellings(root))
+    except (OSError, ValueError):  # An empty file cannot be mapped.
+        return False
 
 
 def digest_without_root(path: str, root: str, digest: str) -> str | None:

@@ -32,6 +32,34 @@ def could_match(pattern: str, path: str) -> bool:
     return match(pattern.split("/"), path.split("/"))
 
 
+def could_overlap(first: str, second: str) -> bool:
+    """Whether some file could be among those that each of two paths, folders or globs stands for."""
+
+    def overlap(left: list[str], right: list[str]) -> bool:
+        if not left or not right:
+            # The rest lies in a folder that the shorter one names. A glob such as `*.c` names files.
+            ended = (first if not left else second).rpartition("/")[2]
+            return left == right or not (is_glob(ended) and "." in ended)
+        if "**" in (left[0], right[0]):
+            wide, other = (left, right) if left[0] == "**" else (right, left)
+            pairs = [(wide[1:], other), *[(wide, other[1:])] * (len(other) > 1)]
+            is_folder = "." not in other[-1]
+            return is_folder or any(overlap(*(pair if wide is left else pair[::-1])) for pair in pairs)
+        return _names_overlap(left[0], right[0]) and overlap(left[1:], right[1:])
+
+    if "." in (first, second):
+        return not (first + second).strip(".").startswith("/")
+    return overlap(first.split("/"), second.split("/"))
+
+
+def _names_overlap(first: str, second: str) -> bool:
+    if not (is_glob(first) and is_glob(second)):
+        return first == second or fnmatchcase(first, second) or fnmatchcase(second, first)
+    (start, *_, end), (other_start, *_, other_end) = (re.split(r"[][*?]", each) for each in (first, second))
+    starts_agree = start.startswith(other_start) or other_start.startswith(start)
+    return starts_agree and (end.endswith(other_end) or other_end.endswith(end))
+
+
 class Search:
     """One expansion of a pattern.
 

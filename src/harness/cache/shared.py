@@ -14,7 +14,7 @@ from harness.cache.digests import digest_bytes
 
 DEFAULT_BYTES = 5 << 30
 
-_VERSION = "1"
+_VERSION = "2"
 
 
 class Blobs(Protocol):

@@ -3,16 +3,13 @@
 import os
 import time
 from collections.abc import Container, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from harness.cache import storage
 from harness.cache.digests import digest_parts
 from harness.cache.files import FOLDER, MISSING, FileDigests, FileState, Stamp, is_settled, stamp_of
 from harness.cache.patterns import Search, join
 from harness.layout import STATE
-
-if TYPE_CHECKING:
-    from harness.cache.sightings import Review
 
 
 class Snapshot(NamedTuple):
@@ -44,7 +41,6 @@ class Snapshots:
         self._recent: dict[str, Snapshot] = {}
         self._earlier: dict[str, Snapshot] = {}
         self._kept: set[str] = set()
-        self._review: Review | None = None
 
     def recent(self, pattern: str) -> Snapshot:
         if (snapshot := self._recent.get(pattern)) is None:
@@ -58,15 +54,8 @@ class Snapshots:
         witnesses, absolute = snapshot.witnesses.items(), self.files.absolute
         return bool(witnesses) and all(stamp_of(absolute(path)) == stamp for path, stamp in witnesses)
 
-    def recent_review(self) -> "Review":
-        from harness.cache.sightings import Review
-
-        review = self._review = self._review or Review(self.files)
-        return review
-
     def expire(self) -> None:
         self._recent = {}
-        self._review = None
 
     def take(self, pattern: str) -> Snapshot:
         now = time.time_ns()

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,11 +13,12 @@ from harness.cache.digests import digest_bytes, digest_data, digest_file
 from harness.cache.mentions import mentions
 from harness.cache.shared import SharedCache
 from harness.layout import STATE
-from harness.model import Produce, Stage
+from harness.model import Dependency, Produce, Stage
 
-_VERSION = "2"
+_VERSION = "3"
 _VERDICT = "-verdict"
 _DAMAGED = "damaged"
+_INHERITED = ".inherited"
 _IN_SHARED = "stage"
 
 
@@ -25,6 +26,8 @@ class _Record(NamedTuple):
     # As JSON, so that a fresh value and a reused one cannot differ in type.
     value: str
     digests: Mapping[str, str]
+    # What the case that made it was observed to depend on, beyond its key.
+    dependencies: Sequence[Dependency] = ()
 
 
 class Stages(NamedTuple):
@@ -48,6 +51,8 @@ class Stages(NamedTuple):
         record_name += _VERDICT * verdict
         if self.reuse and (record := self._own(record_name) or self._borrowed(record_name)):
             log(f"stage {name}: reused")
+            if record.dependencies:
+                storage.save(f"{self.pending}/{record_name}{_INHERITED}", _VERSION, record.dependencies)
             return self._stage(record, cached=True)
         try:
             value, files = produce()
@@ -57,14 +62,24 @@ class Stages(NamedTuple):
         storage.save(f"{self.pending}/{record_name}", _VERSION, record)
         return self._stage(record, cached=False)
 
-    def commit(self, *, verdicts: bool) -> bool:
-        """Returns whether a verdict was among them."""
-        names = os.listdir(self.pending) if os.path.isdir(self.pending) else []
+    def inherited(self) -> list[Dependency]:
+        """Return the observed dependencies of the stages that were reused, for the main process to check."""
+        paths = (f"{self.pending}/{name}" for name in self._pending_names() if name.endswith(_INHERITED))
+        return [each for path in paths for each in storage.load(path, _VERSION) or ()]
+
+    def _pending_names(self) -> list[str]:
+        return os.listdir(self.pending) if os.path.isdir(self.pending) else []
+
+    def commit(self, dependencies: Sequence[Dependency], *, verdicts: bool) -> bool:
+        """Keep the new stages with the case's dependencies, and return whether a verdict was among them."""
+        names = [name for name in self._pending_names() if not name.endswith(_INHERITED)]
         if _DAMAGED in names:
             names.remove(_DAMAGED)
             storage.warn_of_damage(os.fsdecode(Path(self.pending, _DAMAGED).read_bytes()))
         names = [name for name in names if verdicts or not name.endswith(_VERDICT)]
         for name in names:
+            if dependencies and (record := storage.load(f"{self.pending}/{name}", _VERSION)):
+                storage.save(f"{self.pending}/{name}", _VERSION, record._replace(dependencies=dependencies))
             if self.cache:
                 with suppress(OSError):  # The run says so once, when it cannot save a pass there either.
                     self._lend(name)

@@ -10,6 +10,7 @@ from harness.cache.patterns import join
 from harness.cache.storage import remove_tree
 from harness.cluster.connection import PATIENCE_SECONDS, Connection, Lost
 from harness.cluster.messages import Answer, Greeting, Refusal, Request, encoded
+from harness.deps.dependencies import reason_not_to_cache
 from harness.engine.execution import Execution
 from harness.engine.parcels import Parcels, Unfit
 from harness.engine.triage import Work
@@ -104,8 +105,11 @@ class Dispatcher:
             return refusal.reason or self._difference(work, refusal)
         if answer.result.status is Status.NOT_RUN:
             return "it lost touch with the run"
+        if work.key.always_runs and not answer.is_alike:
+            self._unlike[worker] = _UNLIKE
+            return _UNLIKE
         parcel = self._parcels.localised(work.case, answer.parcel)
-        if objection := next(self._parcels.objections(parcel), ""):
+        if objection := next(self._parcels.objections(parcel, work.key), ""):
             return re.sub(r" (changed|was added|was removed)$", " differs", objection)
         if not answer.is_alike and not _is_accounted_for(work, answer):
             self._unlike[worker] = _UNLIKE
@@ -148,4 +152,4 @@ def _is_accounted_for(work: Work, answer: Answer) -> bool:
     record, pieces = answer.parcel.record, answer.parcel.pieces.values()
     if answer.result.status is Status.PASSED:
         return answer.is_new and bool(record.key) and not any(piece.doubt for piece in pieces)
-    return not work.key.always_runs and not pieces
+    return not pieces and not reason_not_to_cache(answer.parcel.dependencies)

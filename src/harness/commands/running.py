@@ -60,9 +60,10 @@ class _Run:
         self._whole = self._plan = make_plan(self._project, workspace.kinds, self._chosen)
         self._reported: Collection[str] = self._plan.tasks
         if request.shard:
-            from harness.engine.origin import committed_tree, written_inputs
+            from harness.engine.origin import Sources, committed_tree, written_inputs
 
-            self._origin = committed_tree(self._root), written_inputs(workspace, self._project, self._whole)
+            self._tree, self._sources = committed_tree(self._root), Sources(workspace, self._project)
+            self._inputs = written_inputs(workspace, self._project, self._whole)
             self._chosen = share_of(self._whole, self._chosen, request.shard)
             self._plan = make_plan(self._project, workspace.kinds, self._chosen)
             # A case of another shard that ours need runs here too, but is that shard's to report.
@@ -138,7 +139,8 @@ class _Run:
             part = Part(
                 shard,
                 self._fingerprint(order),
-                *self._origin,
+                self._tree,
+                self._inputs | self._sources.read_by(self._plan.tasks.values(), self._journal),
                 sum(not case.is_build for case in self._whole.tasks.values()),
                 [(order.get(result.case.id, -1), result) for result in results],
                 self._workspace.seconds,

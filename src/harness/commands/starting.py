@@ -28,8 +28,6 @@ cases:
   ctest:
     needs: [native]
     dir: ${{{{ builds.native.dir }}}}
-    # Data files that the tests open, and that their commands do not name.
-    inputs: []
     timeout: 3600
 """
 _PYTEST = """\

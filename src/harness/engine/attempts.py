@@ -2,12 +2,17 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from harness.cache.pieces import Pieces, collect
+from harness.cache.files import MISSING
+from harness.cache.snapshots import Snapshot
 from harness.cache.storage import remove_tree
+from harness.deps.dependencies import reason_not_to_cache
+from harness.deps.pieces import Pieces, collect
+from harness.deps.recorder import Recorder
+from harness.deps.translation import Translator
 from harness.engine.jobs import make_job
 from harness.engine.keys import Key, Keys
 from harness.engine.options import Options
@@ -15,7 +20,7 @@ from harness.engine.outputs import Outputs
 from harness.engine.plan import Plan
 from harness.engine.workspace import Workspace
 from harness.layout import folder_of, relative
-from harness.model import Case, Outcome, Status
+from harness.model import Case, Dependency, Outcome, Status
 from harness.process.job import Job
 from harness.process.launcher import Aborted
 from harness.process.log import Log
@@ -25,16 +30,32 @@ from harness.process.scratch import Scratches
 CLOCK_LAG_NS = 20_000_000
 
 
+class Start(NamedTuple):
+    """What an attempt may reuse, and how it is to be run."""
+
+    # If it is empty, no verdict stage of an earlier run is reused.
+    epoch: str
+    held: Pieces
+    reuses_stages: bool = True
+    # Why it is not to be observed, though it would be otherwise.
+    obstacle: str = ""
+
+
 class Attempt(NamedTuple):
     status: Status
     outcome: Outcome
     # An input that changed while the task ran. Nothing of such an attempt may be remembered.
     disturbed: str | None
-    discovered: dict[str, str]
+    # Those that its key does not cover, but for its pieces'.
+    dependencies: list[Dependency]
+    written: set[str]
     # Empty if there is no verdict stage under it.
     epoch: str
     pieces: Pieces
     coverage: Sequence[str]
+    # With either of these, the outcome is not to be believed.
+    interruptions: int
+    has_stale_stage: bool
 
 
 class Attempts:
@@ -47,43 +68,78 @@ class Attempts:
         self._busy_folders = plan.output_folders()
         self._scratches = Scratches(self._root)
 
-    def run(self, case: Case, key: Key, epoch: str, held: Pieces, outputs: Outputs, log: Log) -> Attempt:
-        """With an empty `epoch`, no verdict stage of an earlier run is reused."""
+    def run(self, case: Case, key: Key, start: Start, outputs: Outputs, log: Log) -> Attempt:
+        epoch, held = start.epoch, start.held
         lineage, scratch = epoch or os.urandom(8).hex(), self._scratches.take()
         job = make_job(self._workspace, self._options, case, key, lineage, held, scratch)
+        job = job if start.reuses_stages else job._replace(reuses_stages=False)
         remove_tree(f"{self._root}/{folder_of(case.id)}")
         started_ns = time.time_ns() - CLOCK_LAG_NS
-        status, outcome = self._judge(job, outputs, log)
+        translator, recorder = Translator(self._workspace.files, case, key.environment), None
+        if key.is_observed:
+            recorder = Recorder(translator, case.outputs, start.obstacle or self._pool.obstacle)
+        status, outcome = self._run_kind(job, outputs, log, recorder)
+        found, written = recorder.finish() if recorder else ([], set())
+        if status is Status.PASSED:
+            has_blind_spot = recorder is None or recorder.has_blind_spot
+            status, outcome = _judge_pass(job, outcome, outputs.complaint(written, has_blind_spot))
 
         is_untouched = self._scratches.is_untouched(scratch)
-        fresh, read = {} if is_untouched else collect(self._root, job.pieces_folder), list(outcome.discovered)
-        coverage: list[str] = []
+        fresh = {} if is_untouched else collect(self._root, job.pieces_folder)
+        if case.ignore and not key.is_observed:
+            fresh = {
+                name: own._replace(seen=translator.without_ignored(own.seen)) for name, own in fresh.items()
+            }
+        read, coverage = list(outcome.discovered), list[str]()
         # What a build runs is no test of it.
         if self._workspace.measuring and not case.is_build:
             coverage, measured, fresh = self._workspace.measuring.take_in(job.coverage_folder, fresh)
             coverage += [digest for name in outcome.kept for digest in held[name].coverage]
             read += dict.fromkeys(path for path in measured if not key.covers(path))
-        found = [self._workspace.snapshots.take(relative(self._root, path)) for path in read]
+        inherited = [] if is_untouched else job.stages.inherited()
+        has_stale_stage = bool(inherited) and any(translator.check().changes(inherited))
+        observed = [each for each in (*found, *inherited) if not key.implies(each)]
+        snapshots = [self._workspace.snapshots.take(relative(self._root, path)) for path in read]
         edited = (
-            path for each in found for path, state in each.files.items() if state.changed_since(started_ns)
+            path
+            for each in snapshots
+            for path, state in each.files.items()
+            if state.changed_since(started_ns)
         )
         disturbed = self._keys.disturbed(case, key, self._busy_folders) or next(edited, None)
-        pieces = {} if disturbed else {**held, **fresh}
+        interruptions = recorder.interruptions if recorder else 0
+        is_sound = not (disturbed or interruptions or has_stale_stage or reason_not_to_cache(observed))
         remembers = status is Status.PASSED and self._options.stores_verdicts
-        if not is_untouched and not disturbed and job.stages.commit(verdicts=remembers):
+        if not is_untouched and is_sound and job.stages.commit(observed, verdicts=remembers):
             epoch = lineage
         self._scratches.give_back(scratch, is_untouched)
-        discovered = {each.pattern: each.digest for each in found}
-        return Attempt(status, outcome, disturbed, discovered, epoch, pieces, coverage)
+        dependencies = observed + [
+            each for snapshot in snapshots for each in _dependencies_in(snapshot, translator)
+        ]
+        pieces = {} if disturbed else {**held, **fresh}
+        return Attempt(
+            status,
+            outcome,
+            disturbed,
+            dependencies,
+            written,
+            epoch,
+            pieces,
+            coverage,
+            interruptions,
+            has_stale_stage,
+        )
 
-    def _judge(self, job: Job, outputs: Outputs, log: Log) -> tuple[Status, Outcome]:
+    def _run_kind(
+        self, job: Job, outputs: Outputs, log: Log, recorder: Recorder | None
+    ) -> tuple[Status, Outcome]:
         case, kinds = job.case, self._workspace.kinds
         if not job.build_only:
             outputs.prepare()
         if not os.path.isdir(job.cwd):
             return Status.FAILED, Outcome(False, f"(its cwd {case.cwd} is not a folder)")
         try:
-            outcome = self._pool.run(kinds[case.kind], kinds.entry_points[case.kind], job, log)
+            outcome = self._pool.run(kinds[case.kind], kinds.entry_points[case.kind], job, log, recorder)
         except Aborted as aborted:
             return aborted.status, Outcome(False, str(aborted) or f"(ran for more than {case.timeout:g} s)")
         finally:
@@ -96,8 +152,21 @@ class Attempts:
             return Status.XFAILED if case.xfail and not outcome.broken else Status.FAILED, outcome
         if job.build_only:
             return Status.SKIPPED, replace(outcome, message="not run, because of --build-only", reused=False)
-        if missing := outputs.missing():
-            return Status.FAILED, Outcome(False, f"(did not make {', '.join(missing)})")
-        if case.xfail:
-            return Status.XPASSED, replace(outcome, message=f"(passed, but is marked xfail: {case.xfail})")
         return Status.PASSED, outcome
+
+
+def _judge_pass(job: Job, outcome: Outcome, complaint: str) -> tuple[Status, Outcome]:
+    """`complaint` is about its outputs."""
+    if complaint:
+        return Status.FAILED, Outcome(False, complaint)
+    if job.case.xfail:
+        return Status.XPASSED, replace(outcome, message=f"(passed, but is marked xfail: {job.case.xfail})")
+    return Status.PASSED, outcome
+
+
+def _dependencies_in(snapshot: Snapshot, translator: Translator) -> Iterator[Dependency]:
+    """Yield those of a path, folder or glob that a kind says it has read."""
+    if not snapshot.files:
+        yield Dependency("content", snapshot.pattern, MISSING)
+    yield from (Dependency("content", path, state.digest) for path, state in snapshot.files.items())
+    yield from (translator.current("names", folder) for folder in snapshot.listings)

@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from harness.kinds.cmake.ledger import ALL
+from harness.builds.cmake.kind import ALL
 from harness.model import Case
 
 

@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
 from harness.cache.journal import Journal, Record
+from harness.deps.dependencies import DISTURBED
 from harness.engine.agenda import by_urgency, settled_at_once
 from harness.engine.options import Options
 from harness.engine.plan import Plan
-from harness.engine.reasons import DISTURBED
 from harness.engine.triage import Triage, Work
 from harness.engine.workspace import Workspace
 from harness.model import Case, CoverageSummary, Ended, Event, Reporter, Result, Started, Status
@@ -136,10 +136,6 @@ class Execution:
     def finish(self, name: str) -> None:
         work, (result, record) = self._work.pop(name), self._reached.pop(name)
         self._journal.put(result.case.slot, record)
-        if name in self.plan.orders and result.status in (Status.PASSED, Status.FAILED):
-            from harness.engine.generated import note_generated
-
-            note_generated(self.plan, result.case, self._journal, self.workspace.snapshots)
         self.triage.keys.expire()
         if record.note.endswith(DISTURBED):
             self._foreseen.clear()
@@ -186,6 +182,10 @@ class Execution:
 
     def _publish(self, result: Result) -> None:
         self.results[result.case.id] = result
+        if self.plan.after.get(result.case.id) and result.status in (Status.PASSED, Status.FAILED):
+            from harness.engine.generated import note_generated
+
+            note_generated(self.plan, result, self._journal, self.triage.keys)
         if self.options.stop_at_failure and result.status.fails_run:
             self._cut_off_by = self._cut_off_by or "cut off by -x"
         self._tell(result)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from harness.cache.journal import Journal
 from harness.engine.options import Options
 from harness.engine.plan import Plan
-from harness.engine.reasons import CMAKE_IS_ASKED
 from harness.engine.triage import Triage, Work
 from harness.engine.workspace import Workspace
 from harness.model import Case, Result, Status
@@ -24,8 +23,6 @@ def forecast(workspace: Workspace, plan: Plan) -> Iterator[Forecast]:
     for name, case in plan.tasks.items():
         found = triage.examine(case, settled)
         pending = [need for need in (*plan.needs[name], *plan.after.get(name, ())) if need not in settled]
-        if isinstance(found, Work) and found.reason == CMAKE_IS_ASKED and not pending:
-            found = Result(case, Status.PASSED, cached=True)
         if isinstance(found, Work) and not (pending and _only_needs_changed(found, plan, triage)):
             yield Forecast(case, False, f"would run: {found.reason}")
         elif isinstance(found, Work) or (pending and found.status is not Status.SKIPPED):

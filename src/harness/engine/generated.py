@@ -1,37 +1,30 @@
 """Learns which sources a case wrote for the targets that wait for it, so that it need not list them."""
 
-import os
-from collections import defaultdict
-
 from harness.cache.journal import Journal
-from harness.cache.snapshots import Snapshots
+from harness.engine.keys import Keys
 from harness.engine.plan import Plan
-from harness.kinds.cmake.ledger import load_ledger
-from harness.model import Case
+from harness.model import Result, Status
 
 
-def note_generated(plan: Plan, call: Case, journal: Journal, snapshots: Snapshots) -> None:
-    """A target's source that changed while a case that it waits for ran becomes an output of that case."""
-    folder, records = call.settings["build"], journal.records
-    orders = (order for order in plan.orders[call.id] if order.target in call.settings["targets"])
-    waits = [(order.target, plan.tasks[name].slot) for order in orders for name in order.waits_for]
-    built = load_ledger(os.path.join(snapshots.files.root, folder)).targets if waits else {}
-    writers: dict[str, set[str]] = defaultdict(set)
-    for target, slot in waits:
-        record = records.get(slot)
-        if record and record.key and target in built:
-            start, end = record.ran
-            for path, state in built[target].sources.items():
-                if start <= state.stamp[0] <= end:
-                    writers[path].add(slot)
-        elif record and record.key and not record.outputs:
+def note_generated(plan: Plan, call: Result, journal: Journal, keys: Keys) -> None:
+    """Make each file that a case wrote, and that the build after it read, an output of that case."""
+    folder, read = call.case.settings["build"] + "/", None
+    has_built = {name for name, status in call.tests if status == "passed"}
+    for target, name in {
+        (order.target, name) for order in plan.orders[call.case.id] for name in order.waits_for
+    }:
+        slot = plan.tasks[name].slot
+        if (record := journal.records.get(slot)) is None:
+            continue
+        if new := record.written.keys() - record.outputs.keys():
+            if read is None:
+                steps = keys.build_state(call.case).steps.values()
+                read = {each.path for step in steps for each in step.dependencies if each.kind == "content"}
+            if sources := new & read:
+                outputs = {**record.outputs, **{path: record.written[path] for path in sources}}
+                # Only what lies in the build's folder is removed before the case runs again.
+                made = {*record.made, *(path for path in sources if path.startswith(folder))}
+                journal.put(slot, record := record._replace(outputs=outputs, made=sorted(made)))
+        if call.status is Status.FAILED and target not in has_built and record.key and not record.outputs:
             # What it wrote may be lost, and there is no telling.
             journal.put(slot, record._replace(key="", note=f"{target}, which waits for it, did not build"))
-    for path, slots in writers.items():
-        # Only what is surely one case's own is removed before that case runs again.
-        made = [path] if len(slots) == 1 and path.startswith(f"{folder}/") else []
-        for slot in slots:
-            record = records[slot]
-            if path not in record.outputs or not {*record.made}.issuperset(made):
-                outputs = {**record.outputs, path: snapshots.take(path).digest}
-                journal.put(slot, record._replace(outputs=outputs, made=sorted({*record.made, *made})))

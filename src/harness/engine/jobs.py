@@ -2,7 +2,7 @@
 
 import os
 
-from harness.cache.pieces import Pieces
+from harness.deps.pieces import Pieces
 from harness.engine.keys import Key
 from harness.engine.options import Options
 from harness.engine.workspace import Workspace
@@ -38,6 +38,7 @@ def make_job(
         arguments=options.arguments,
         remembered={name: piece.value for name, piece in held.items()},
         jobs=options.jobs,
+        force=options.force,
     )
     if workspace.measuring:
         # Builds too, or a program that one runs would leave its counters in the build folder.

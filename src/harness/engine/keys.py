@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Container, Iterator, Mapping, Sequence
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from harness.cache.digests import data_text, digest_data, digest_parts
 from harness.cache.files import MISSING
@@ -12,9 +12,11 @@ from harness.cache.installed import Packages, find_program
 from harness.cache.snapshots import Snapshot
 from harness.engine.plan import Plan
 from harness.engine.workspace import Workspace
-from harness.kinds.cmake.ledger import Ledger, load_ledger
 from harness.layout import relative
-from harness.model import Case, Requirements
+from harness.model import Case, Dependency, Requirements
+
+if TYPE_CHECKING:
+    from harness.builds.state import BuildState
 
 _COUNTED_KEYS = (
     "kind",
@@ -22,6 +24,8 @@ _COUNTED_KEYS = (
     "inputs",
     "outputs",
     "tools",
+    "ignore",
+    "observe",
     "cwd",
     "pass_env",
     "timeout",
@@ -29,6 +33,11 @@ _COUNTED_KEYS = (
     "xfail",
 )
 _counted_values = attrgetter(*_COUNTED_KEYS)
+
+
+def _counted_settings(case: Case) -> Mapping[str, Any]:
+    """A CMake call's targets follow the selection, and a call for more targets serves one for fewer."""
+    return {**case.settings, "targets": None} if case.is_cmake else case.settings
 
 
 class Key(NamedTuple):
@@ -40,7 +49,9 @@ class Key(NamedTuple):
     programs: Mapping[str, str | None]
     environment: Mapping[str, str]
     missing_tools: Sequence[str]
-    always_runs: bool
+    # Why no pass of it is remembered. It is empty if one may be.
+    always_runs: str
+    is_observed: bool
 
     @property
     def input_files(self) -> set[str]:
@@ -49,6 +60,10 @@ class Key(NamedTuple):
 
     def covers(self, path: str) -> bool:
         return any(path in snapshot.files for snapshot in self.snapshots.values())
+
+    def implies(self, dependency: Dependency) -> bool:
+        """Whether the dependency holds for as long as the key does."""
+        return dependency.kind in ("content", "status", "mode", "type") and self.covers(dependency.path)
 
 
 class _Tool(NamedTuple):
@@ -69,24 +84,27 @@ class Keys:
         self._tools: dict[tuple[str, str, str], _Tool] = {}
         self._digests: dict[tuple[Any, ...], str] = {}
         self._builds: dict[str, str] = {}
-        self._ledgers: dict[str, Ledger] = {}
+        self._states: dict[str, BuildState] = {}
+        self.awaited = {
+            name for names in plan.after.values() for name in names if not plan.tasks[name].is_build
+        }
 
     def expire(self) -> None:
         """Something has run, and may have changed any file."""
-        self._workspace.snapshots.expire()
+        self._workspace.expire()
         self._tools = {}
-        self._ledgers = {}
+        self._states = {}
 
     def of(self, case: Case) -> Key:
         """To be called once all that the task needs is done."""
         workspace = self._workspace
         required = workspace.kinds.requirements(case)
         environment, variables = workspace.environments.of(case, required.pass_env)
-        upstream = self._plan.upstream(case)
+        upstream, is_observed = self._plan.upstream(case), case.observe and required.observe
 
         snapshots = {"harness": workspace.own_code}
         parts = {"harness": workspace.own_code.digest, "platform": self._platform}
-        for pattern in self._patterns(case, required, upstream):
+        for pattern in self._patterns(case, required, upstream, is_observed):
             snapshots[f"file {pattern}"] = snapshot = workspace.snapshots.recent(pattern)
             parts[f"file {pattern}"] = snapshot.digest
         for index, path in enumerate(required.code):
@@ -111,39 +129,70 @@ class Keys:
                 parts[f"need {task.id}"] = self._builds[task.id]
         if measuring := workspace.measuring:
             parts["coverage"] = self._digest(measuring.settings[:2], self._packages.version("coverage"))
-        parts["settings"] = data_text(case.settings, self._root) + self._digest(*_counted_values(case))
+        parts["settings"] = data_text(_counted_settings(case), self._root) + self._digest(
+            *_counted_values(case)
+        )
 
-        always_runs = case.is_cmake or (required.needs_inputs and case.inputs is None)
-        key = Key(digest_parts(parts), parts, snapshots, programs, environment, missing, always_runs)
+        if case.is_cmake:
+            parts["folder"] = digest_data(self._root)  # A build folder cannot be moved.
+
+        always_runs = self._reason_to_always_run(case, required, is_observed)
+        key = Key(
+            digest_parts(parts), parts, snapshots, programs, environment, missing, always_runs, is_observed
+        )
         if not case.outputs and case.is_build and not case.is_cmake:
             self._builds[case.id] = key.digest
         return key
 
-    def _patterns(self, case: Case, required: Requirements, upstream: Sequence[Case]) -> list[str]:
+    def _reason_to_always_run(self, case: Case, required: Requirements, is_observed: bool) -> str:
+        if case.cache is False:
+            return "it has `cache: false`"
+        if case.inputs is None and not case.observe:
+            return "it has `observe: false` and no `inputs` key"
+        if case.inputs is None and required.needs_inputs and not (case.cache and is_observed):
+            return (
+                "it has neither an `inputs` key nor `cache: true`"
+                if is_observed
+                else "it has no `inputs` key"
+            )
+        if not is_observed and not case.outputs and case.id in self.awaited:
+            return "it is not observed, has no `outputs`, and may write sources for a CMake target"
+        return ""
+
+    def _patterns(
+        self, case: Case, required: Requirements, upstream: Sequence[Case], is_observed: bool
+    ) -> list[str]:
         patterns = list(case.inputs or ())
         for path in required.files:
             patterns.append(relative(self._root, path))
         for task in upstream:
             patterns += task.outputs
-        if self._plan.cmake and not required.finds_its_programs and not case.is_cmake:
+        if upstream and not is_observed and not required.finds_its_programs:
             patterns += [path for task in (case, *upstream) for path in self._artifacts(task)]
         return patterns
 
-    def ledger(self, build: Case) -> Ledger:
-        folder = os.path.join(self._root, build.settings["build"])
-        ledger = self._ledgers[folder] = self._ledgers.get(folder) or load_ledger(folder)
-        return ledger
+    def build_state(self, build: Case) -> "BuildState":
+        from harness.builds.state import load_state
+
+        name = build.settings["build"] if build.is_cmake else build.id
+        state = self._states[name] = self._states.get(name) or load_state(self._root, build)
+        return state
 
     def _artifacts(self, task: Case) -> Iterator[str]:
-        """All that the targets which the task needs have made, since it may start or load any of that."""
-        for call in (self._plan.tasks[need] for need in self._plan.needs[task.id]):
-            for target in self.ledger(call).of(self._plan.targets(task, call)) if call.is_cmake else ():
-                yield from target.artifacts
+        """Yield what the task's builds made and did not declare, since it may start or load any of that."""
+        for build in (self._plan.tasks[need] for need in self._plan.needs[task.id]):
+            if build.is_cmake:
+                products = self.build_state(build).products_for(self._plan.targets(task, build))
+                yield from (
+                    path for path in products if "/CMakeFiles/" not in path and "/.cmake/" not in path
+                )
+            elif build.is_build and not build.outputs:
+                yield from self.build_state(build).products()
 
     def detailed_parts(self, case: Case, key: Key) -> dict[str, str]:
         """The parts with one for each setting, which is slower but can say which one changed."""
         parts = {label: digest for label, digest in key.parts.items() if label != "settings"}
-        for name, value in case.settings.items():
+        for name, value in _counted_settings(case).items():
             parts[f"setting {name}"] = digest_data(value, self._root)[:8]
         for name, value in zip(_COUNTED_KEYS, _counted_values(case), strict=True):
             if value != getattr(Case, name, None):

@@ -5,19 +5,19 @@ import os
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 
+from harness.builds.cmake.kind import ALL
+from harness.builds.state import load_state
 from harness.cache.journal import Journal
-from harness.cache.pieces import Pieces
 from harness.cache.snapshots import Snapshots
 from harness.coverage import tracing
 from harness.coverage.files import FileCoverage
 from harness.coverage.scope import Scope
 from harness.coverage.store import Part, Store
+from harness.deps.pieces import Pieces
 from harness.engine.options import Options
 from harness.engine.plan import Plan
-from harness.kinds.cmake.ledger import ALL, load_ledger
-from harness.layout import relative
 from harness.manifest.project import Project
-from harness.model import Case, Result, Sighting
+from harness.model import Case, Dependency, Result
 
 
 class Measuring:
@@ -47,7 +47,7 @@ class Measuring:
         pieces = {}
         for name, piece in fresh.items():
             part = parts.get(tracing.part_name(name), Part())
-            seen = [Sighting("content", path, *self._files.state(path)) for path in part.sources]
+            seen = [Dependency("content", path, *self._files.state(path)) for path in part.sources]
             pieces[name] = piece._replace(coverage=part.digests, seen=[*piece.seen, *seen])
         digests = [digest for part in parts.values() for digest in part.digests]
         return digests, parts.get(tracing.part_name(None), Part()).sources, pieces
@@ -80,11 +80,8 @@ class Measuring:
     def _notes_of(self, build: Case) -> list[str]:
         if not build.is_cmake:
             return self.notes_beside(build.outputs)
-        ledger = load_ledger(os.path.join(self._root, build.settings["build"]))
-        objects = (
-            path for target in ledger.of(build.settings.get("targets", [ALL])) for path in target.objects
-        )
-        return [relative(self._root, path.removesuffix(".o") + ".gcno") for path in objects]
+        products = load_state(self._root, build).products_for(build.settings.get("targets", [ALL]))
+        return [path for path in products if path.endswith(".gcno")]
 
     def _gate(self) -> set[str]:
         project = self._project

@@ -8,6 +8,7 @@ from itertools import takewhile
 from harness.cache.files import Stamp, stamp_of
 from harness.cache.patterns import Search, is_glob
 from harness.cache.storage import remove_tree
+from harness.layout import relative
 from harness.model import Case
 
 
@@ -38,13 +39,23 @@ def make_parents(root: str, patterns: Iterable[str]) -> list[str]:
 
 
 class Outputs:
-    """Around one run of a task. What is among its `inputs` is never counted as made."""
+    """Around one run of a task. What is among its `inputs` is never counted as made.
 
-    def __init__(self, root: str, case: Case, inputs: Container[str], made_before: Iterable[str]) -> None:
+    `kept` are the products of an incremental build, which removes those that are out of date by itself.
+    """
+
+    def __init__(
+        self,
+        root: str,
+        case: Case,
+        inputs: Container[str],
+        made_before: Iterable[str],
+        kept: Container[str] = (),
+    ) -> None:
         self._root = root
         self._patterns = case.outputs
         self._build_folder: str | None = case.settings["build"] if case.is_cmake else None
-        self._inputs = inputs
+        self._inputs, self._kept = inputs, kept
         self._made = {path for path in made_before if path not in inputs}
         self._before: dict[str, Stamp] = {}
 
@@ -59,7 +70,14 @@ class Outputs:
             return
         present = self._present()
         # Folders stay, since a task that is running now may count on them.
-        remove_made(self._root, [path for path in self._made & present.keys() if not self._is_folder(path)])
+        remove_made(
+            self._root,
+            [
+                path
+                for path in self._made & present.keys()
+                if path not in self._kept and not self._is_folder(path)
+            ],
+        )
         self._made.update(make_parents(self._root, self._patterns))
         self._before = self._present()
 
@@ -75,8 +93,29 @@ class Outputs:
     def made(self) -> list[str]:
         return sorted(path for path in self._made if os.path.lexists(os.path.join(self._root, path)))
 
-    def missing(self) -> list[str]:
-        return [pattern for pattern in self._patterns if not Search(self._root, pattern).paths]
+    def complaint(self, written: Container[str], has_blind_spot: bool) -> str:
+        """Say which outputs the task did not write. With a blind spot, any that changed count as written."""
+        missing, old = [], []
+        for pattern in self._patterns:
+            paths = Search(self._root, pattern).paths
+            if not paths:
+                missing.append(pattern)
+            elif not any(self._was_written(path, written, has_blind_spot) for path in paths):
+                old.append(pattern)
+        if old and not missing:
+            return f"(did not write {', '.join(old)}: what is there was there before, and does not count)"
+        return f"(did not make {', '.join(missing)})" if missing else ""
+
+    def _was_written(self, path: str, written: Container[str], has_blind_spot: bool) -> bool:
+        absolute = os.path.join(self._root, path)
+        directory, name = os.path.split(absolute)
+        if relative(self._root, os.path.join(os.path.realpath(directory), name)) in written:
+            return True
+        if relative(self._root, os.path.realpath(absolute)) in written:
+            return True
+        # A folder that it made before stays, and may be all that it makes.
+        is_own_folder = path in self._made and self._is_folder(path) and not os.listdir(absolute)
+        return is_own_folder or (has_blind_spot and self._before.get(path) != stamp_of(absolute))
 
     def _is_folder(self, path: str) -> bool:
         return os.path.isdir(os.path.join(self._root, path)) and not os.path.islink(

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import AnyStr, NamedTuple
@@ -10,19 +10,18 @@ from typing import AnyStr, NamedTuple
 from harness.cache.files import FileDigests, is_settled
 from harness.cache.journal import Record
 from harness.cache.mentions import mentions
-from harness.cache.pieces import Pieces, load_pieces, objections, save_pieces
 from harness.cache.shared import Blobs
-from harness.cache.sightings import Review
 from harness.cache.storage import write_atomically
-from harness.cache.surroundings import counterparts
 from harness.coverage.store import Store
+from harness.deps.pieces import Pieces, load_pieces, save_pieces
+from harness.deps.relocation import counterparts
 from harness.engine.keys import Key, Keys
 from harness.engine.outputs import Outputs
 from harness.engine.portable import Portable, Translate
 from harness.engine.triage import Work
 from harness.engine.workspace import Workspace
 from harness.layout import log_of
-from harness.model import Case, Piece, Sighting
+from harness.model import Case, Dependency, Piece
 
 # A file passes through memory whole.
 _LARGEST_FILE = 1 << 30
@@ -45,6 +44,7 @@ class Parcel(NamedTuple):
 
     root: str
     record: Record
+    dependencies: Sequence[Dependency]
     pieces: Pieces
     outputs: Mapping[str, _File]
     papers: Mapping[str, _File]
@@ -74,21 +74,33 @@ class Parcels:
         travelling = record._replace(
             parts={},
             outputs=dict(record.outputs),
-            discovered={path: translate(path, digest) for path, digest in record.discovered.items()},
+            dependencies=(),
+            written={},
             made=(),
             coverage=self._sent(record.coverage, blobs),
             borrowed=identity(record),
         )
         pieces = {
             name: piece._replace(
-                seen=[_with_answer(each, translate) for each in piece.seen],
+                seen=[_translated(each, translate) for each in piece.seen],
                 coverage=self._sent(piece.coverage, blobs),
             )
             for name, piece in pieces.items()
         }
         return Parcel(
-            self._root, travelling, pieces, outputs, {path: self._file(path, blobs) for path in papers}
+            self._root,
+            travelling,
+            [_translated(each, translate) for each in self.dependencies(record)],
+            pieces,
+            outputs,
+            {path: self._file(path, blobs) for path in papers},
         )
+
+    def dependencies(self, record: Record) -> list[Dependency]:
+        """Return those that count in another checkout, which gets no products but for the `outputs`."""
+        found = self._workspace.dependencies.unpack(record.dependencies)
+        products = {each.path for each in found if each.kind == "product"}
+        return [each for each in found if each.path not in products and each.kind != "root"]
 
     def localised(self, case: Case, parcel: Parcel) -> Parcel:
         """With this checkout's digests in the place of the portable ones that they match."""
@@ -97,32 +109,35 @@ class Parcels:
         def own(path: str, digest: str, portable: str) -> str:
             return digest if translate(path, digest) == portable else portable
 
-        def seen_here(sighting: Sighting) -> Sighting:
-            if sighting.question != "content":
-                return sighting
-            digest, stamp = self._files.state(sighting.path)
-            if own(sighting.path, digest, sighting.answer) != digest:
-                return sighting
-            return sighting._replace(answer=digest, stamp=stamp if stamp and is_settled(stamp, now) else (0,))
+        def seen_here(dependency: Dependency) -> Dependency:
+            if dependency.kind != "content" or not (dependency.stamp or dependency.path[0] not in "$"):
+                return dependency
+            digest, stamp = self._files.state(dependency.path)
+            if own(dependency.path, digest, dependency.fingerprint) != digest:
+                return dependency
+            stamp = stamp if stamp and is_settled(stamp, now) else (0,)
+            return dependency._replace(fingerprint=digest, stamp=dependency.stamp and stamp)
 
-        take, found = self._workspace.snapshots.take, parcel.record.discovered.items()
-        discovered = {path: own(path, take(path).digest, digest) for path, digest in found}
-        sightings = {each for piece in parcel.pieces.values() for each in piece.seen}
-        here = {each: list(map(seen_here, counterparts(each, parcel.root, self._root))) for each in sightings}
+        dependencies = {
+            *parcel.dependencies,
+            *(each for piece in parcel.pieces.values() for each in piece.seen),
+        }
+        here = {
+            each: list(map(seen_here, counterparts(each, parcel.root, self._root))) for each in dependencies
+        }
         pieces = {
             name: piece._replace(seen=[own for each in piece.seen for own in here[each]])
             for name, piece in parcel.pieces.items()
         }
-        return parcel._replace(record=parcel.record._replace(discovered=discovered), pieces=pieces)
+        return parcel._replace(
+            dependencies=[own for each in parcel.dependencies for own in here[each]], pieces=pieces
+        )
 
-    def objections(self, parcel: Parcel) -> Iterator[str]:
+    def objections(self, parcel: Parcel, key: Key) -> Iterator[str]:
         """How this checkout differs in what a `localised` parcel's task was found to read."""
-        for path, digest in parcel.record.discovered.items():
-            if self._workspace.snapshots.take(path).digest != digest:
-                yield f"{path} changed"
-        review = Review(self._files)
-        for piece in parcel.pieces.values():
-            yield from objections(piece._replace(doubt=""), review)
+        check = self._workspace.recent_check(key.environment)
+        for dependencies in (parcel.dependencies, *(piece.seen for piece in parcel.pieces.values())):
+            yield from check.changes(each for each in dependencies if each.kind != "always")
 
     def unpack_pieces(self, work: Work, parcel: Parcel, blobs: Blobs) -> str:
         """Returns their ticket."""
@@ -143,7 +158,7 @@ class Parcels:
             ticket=self.unpack_pieces(work, parcel, blobs),
             made=work.record.made,
             ran=(0, 0),
-            made_under="",
+            dependencies=self._workspace.dependencies.pack(parcel.dependencies),
         )
         for path, file in parcel.papers.items():
             self._write(path, file, blobs)
@@ -221,7 +236,7 @@ def _present(value: AnyStr | None) -> AnyStr:
     return value
 
 
-def _with_answer(sighting: Sighting, translate: Translate) -> Sighting:
-    if sighting.question != "content":
-        return sighting
-    return sighting._replace(answer=translate(sighting.path, sighting.answer))
+def _translated(dependency: Dependency, translate: Translate) -> Dependency:
+    if dependency.kind != "content":
+        return dependency
+    return dependency._replace(fingerprint=translate(dependency.path, dependency.fingerprint))

@@ -7,6 +7,8 @@ built in counts by what went into it.
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 
+from harness.builds.origins import Origins
+from harness.builds.state import BuildState
 from harness.cache.digests import digest_data, digest_parts
 from harness.cache.journal import Journal
 from harness.cache.mentions import digest_without_root
@@ -25,6 +27,7 @@ class Portable:
         self._plan = plan
         self._keys = keys
         self._journal = journal
+        self._origins: dict[int, tuple[BuildState, Origins]] = {}
         self._without_root = cache(
             lambda path, digest: digest_without_root(workspace.files.absolute(path), workspace.root, digest)
         )
@@ -61,14 +64,14 @@ class Portable:
         return [*task.outputs, *(record.outputs if record else ())]
 
     def _translate(self, makers: Mapping[str, Case], calls: list[Case], path: str, digest: str) -> str:
-        for call in calls:
-            built, origin = self._keys.ledger(call).origins.get(path, ("", ""))
-            if built == digest:
-                return origin
-        if path in makers:
+        if path in makers and not makers[path].is_cmake:
             return self._without_root(path, digest) or self._by_maker(makers[path], path, digest)
-        if any(path.startswith(call.settings["build"] + "/") for call in calls):
-            return self._without_root(path, digest) or digest
+        for call in calls:
+            if path.startswith(call.settings["build"] + "/"):
+                state = self._keys.build_state(call)
+                if id(state) not in self._origins:
+                    self._origins = {id(state): (state, Origins(state, self._without_root))}
+                return self._origins[id(state)][1].of(path, digest)
         return digest
 
     def _by_maker(self, maker: Case, path: str, digest: str) -> str:
@@ -79,5 +82,17 @@ class Portable:
         for pattern, made in record.outputs.items():
             snapshot = self._workspace.snapshots.recent(pattern)
             if snapshot.digest == made and path in snapshot.files and snapshot.files[path].digest == digest:
-                return digest_data([self.digest(maker, key), path])
+                translate, read = (
+                    self.translator(maker),
+                    self._workspace.dependencies.unpack(record.dependencies),
+                )
+                own = {each.path for each in read if each.kind == "product"}
+                sources = {
+                    each.path: translate(each.path, each.fingerprint)
+                    for each in read
+                    if each.kind in ("content", "names", "link")
+                    and each.path not in own
+                    and each.path[0] != "$"
+                }
+                return digest_data([self.digest(maker, key), sources, path])
         return digest

@@ -2,16 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 
-from harness.cache.digests import digest_data
-from harness.cache.files import MISSING, stamp_of
+from harness.cache.files import MISSING
 from harness.cache.journal import Record
 from harness.cache.snapshots import Snapshots
+from harness.deps.dependencies import HOME
 from harness.engine.keys import Key, Keys
-from harness.kinds.cmake.ledger import ALL
+from harness.engine.workspace import Workspace
 from harness.model import Case
-
-CMAKE_IS_ASKED = "CMake is always asked"
-DISTURBED = "changed while it last ran"
 
 _MOST_NAMED = 3
 _PHRASES = {
@@ -24,19 +21,16 @@ _PHRASES = {
     "need": "what goes into {} changed",
     "coverage": "what coverage measures changed",
     "platform": "the platform changed",
+    "folder": "the project has moved",
     "setting": "the setting '{}' changed",
 }
 
 
-def reason_to_run(case: Case, key: Key, record: Record | None, keys: Keys, snapshots: Snapshots) -> str:
+def reason_to_run(case: Case, key: Key, record: Record | None, keys: Keys, workspace: Workspace) -> str:
     """Empty if the record is a pass that may be reused."""
-    if case.is_cmake:
-        edits = _edits_since_built(case, keys, snapshots)
-        if record and record.parts and record.parts.get("setup") != cmake_setup(case):
-            edits.insert(0, "its settings changed")
-        return ", ".join(edits[:_MOST_NAMED]) or CMAKE_IS_ASKED
+    snapshots = workspace.snapshots
     if key.always_runs:
-        return "it has no `inputs` key, so it always runs"
+        return f"{key.always_runs}, so it always runs"
     if record is None:
         return "it has not run before"
     if not record.key:
@@ -45,49 +39,43 @@ def reason_to_run(case: Case, key: Key, record: Record | None, keys: Keys, snaps
     if record.key != key.digest:
         reasons += _changed_parts(record.parts, keys.detailed_parts(case, key), key, snapshots)
         reasons = reasons or ["its key changed"]
+    if case.is_cmake and (others := set(case.settings.get("targets", ())).difference(record.targets)):
+        reasons.append(f"it was not asked for {min(others)} when it last ran")
     for pattern, digest in record.outputs.items():
         if (now := snapshots.recent(pattern).digest) != digest:
             reasons.append(f"its output {pattern} {'is missing' if now == MISSING else 'was altered'}")
-    reasons += changed_discoveries(record, snapshots)
+    if record.dependencies:
+        reasons += _most_telling(changed_dependencies(key, record, workspace))
     if record.ticket:
-        reasons += _changed_pieces(case, record, snapshots)
+        reasons += _most_telling(_changed_pieces(case, key, record, workspace))
+    if not reasons:
+        return ""
     named = list(dict.fromkeys(reasons))
     if len(named) > _MOST_NAMED:
         named[_MOST_NAMED:] = [f"and {len(named) - _MOST_NAMED} more"]
     return ", ".join(named)
 
 
-def cmake_setup(call: Case) -> str:
-    return digest_data([{**call.settings, "targets": None}, call.env])
+def changed_dependencies(key: Key, record: Record, workspace: Workspace) -> list[str]:
+    return workspace.dependencies.changes(record.dependencies, workspace.recent_check(key.environment))
 
 
-def _edits_since_built(call: Case, keys: Keys, snapshots: Snapshots) -> list[str]:
-    """Why a `cmake` build is likely to have work to do. It runs either way."""
-    ledger, targets = keys.ledger(call), call.settings.get("targets", [ALL])
-    if unbuilt := [target for target in targets if target not in ledger.targets]:
-        return [f"{unbuilt[0]} has not been built"]
-    files, built = snapshots.files, ledger.of(targets)
-    sources = {**ledger.scripts, **{path: state for own in built for path, state in own.sources.items()}}
-    edited = [
-        f"{path} changed" for path, state in sources.items() if files.state(path).digest != state.digest
-    ]
-    artifacts = sorted({path for own in built for path in own.artifacts})
-    return sorted(edited) + [f"{path} is missing" for path in artifacts if not stamp_of(files.absolute(path))]
+def _most_telling(changes: list[str]) -> list[str]:
+    """Put the project's own files first, and drop what is said again of a path through HOME."""
+    plain = [change for change in changes if not change.startswith(HOME)]
+    said = {change.rpartition("/")[2] for change in plain}
+    through_home = [each for each in changes if each.startswith(HOME) and each.rpartition("/")[2] not in said]
+    return sorted(plain, key=lambda change: (change.startswith("/"), change)) + through_home
 
 
-def changed_discoveries(record: Record, snapshots: Snapshots) -> list[str]:
-    found = record.discovered.items()
-    return [f"{path} changed" for path, digest in found if snapshots.recent(path).digest != digest]
+def _changed_pieces(case: Case, key: Key, record: Record, workspace: Workspace) -> list[str]:
+    from harness.deps.pieces import load_pieces, objections
 
-
-def _changed_pieces(case: Case, record: Record, snapshots: Snapshots) -> list[str]:
-    from harness.cache.pieces import load_pieces, objections
-
-    pieces = load_pieces(snapshots.files.root, case.slot, record.key, record.ticket)
+    pieces = load_pieces(workspace.root, case.slot, record.key, record.ticket)
     if pieces is None:
         return ["the record of what it read is lost"]
-    review = snapshots.recent_review()
-    return sorted({reason for piece in pieces.values() for reason in objections(piece, review)})
+    check = workspace.recent_check(key.environment)
+    return list({reason for piece in pieces.values() for reason in objections(piece, check)})
 
 
 def _changed_parts(

@@ -16,7 +16,7 @@ from harness.engine.workspace import Workspace
 from harness.model import Case
 
 # One key has several passes where checkouts differ in what the task was found to read.
-_MOST_TRIED = 8
+_MOST_TRIED = 32
 _EPOCH = "epoch"
 # It stays in the place of a pass, so that no checkout lends that pass again.
 _WITHDRAWN = "withdrawn"
@@ -28,6 +28,7 @@ class Sharing:
     ) -> None:
         self._cache = SharedCache(options.cache)
         self._portable = portable
+        self._store = workspace.dependencies
         self._parcels = Parcels(workspace, keys, portable)
         self._journal = journal
         self._options = options
@@ -40,7 +41,11 @@ class Sharing:
             return False
         for _, parcel in self._passes(work.case, work.key):
             is_doubted = any(piece.doubt for piece in parcel.pieces.values())
-            if is_doubted or (is_needed and parcel.record.is_hollow) or any(self._parcels.objections(parcel)):
+            if (
+                is_doubted
+                or (is_needed and parcel.record.is_hollow)
+                or any(self._parcels.objections(parcel, work.key))
+            ):
                 continue
             with suppress(Unfit):
                 record = self._parcels.unpack(work, parcel, self._cache)
@@ -59,10 +64,16 @@ class Sharing:
             with suppress(Unfit):
                 if ticket := self._parcels.unpack_pieces(work, parcel, self._cache):
                     return work._replace(
-                        record=start._replace(ticket=ticket, discovered=parcel.record.discovered)
+                        record=start._replace(
+                            ticket=ticket, dependencies=self._store.pack(parcel.dependencies)
+                        )
                     )
-        epoch, discovered = self._cache.load(digest_data(work.case.slot), _EPOCH) or ("", {})
-        return work._replace(record=start._replace(epoch=epoch, discovered=discovered)) if epoch else work
+        epoch, dependencies = self._cache.load(digest_data(work.case.slot), _EPOCH) or ("", ())
+        return (
+            work._replace(record=start._replace(epoch=epoch, dependencies=self._store.pack(dependencies)))
+            if epoch
+            else work
+        )
 
     def tell(self, work: Work, record: Record) -> None:
         """What became of a task that ran."""
@@ -78,14 +89,16 @@ class Sharing:
             return
         shared_key = self._portable.digest(case, key)
         name = digest_data(
-            [sorted(record.outputs), identity(record) if record.ticket or record.discovered else ""]
+            [sorted(record.outputs), identity(record) if record.ticket else record.dependencies]
         )
         if not is_new and self._cache.has(shared_key, name):
             return
         with self._writing(), suppress(Unfit):
             self._cache.save(shared_key, name, self._parcels.pack(case, key, record, self._cache))
             if record.epoch:
-                self._cache.save(digest_data(case.slot), _EPOCH, (record.epoch, record.discovered))
+                self._cache.save(
+                    digest_data(case.slot), _EPOCH, (record.epoch, self._parcels.dependencies(record))
+                )
 
     def close(self) -> None:
         if self._has_grown or self._options.cache_bytes is not None:
@@ -112,7 +125,7 @@ class Sharing:
         with self._writing():
             self._cache.remove(digest_data(case.slot), _EPOCH)
             for name, parcel in self._passes(case, key, most=None):
-                if not any(self._parcels.objections(parcel)):
+                if not any(self._parcels.objections(parcel, key)):
                     self._cache.save(self._portable.digest(case, key), name, _WITHDRAWN)
 
     @contextmanager
@@ -129,4 +142,4 @@ class Sharing:
 
 
 def _has_unknown_effects(case: Case) -> bool:
-    return case.is_build and not case.outputs
+    return case.is_cmake or (case.is_build and not case.outputs)

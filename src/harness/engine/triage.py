@@ -6,7 +6,6 @@ from typing import NamedTuple
 from harness.cache.journal import Journal, Record
 from harness.engine.calls import with_orders
 from harness.engine.keys import Key, Keys
-from harness.engine.make import runs_make, would_be_misled
 from harness.engine.options import Options
 from harness.engine.plan import Plan
 from harness.engine.reasons import reason_to_run
@@ -22,8 +21,6 @@ class Work(NamedTuple):
     key: Key
     reason: str
     record: Record
-    # It runs Make, which is to make everything again.
-    remakes: bool = False
     # Others count on whatever it does, so no part of an earlier pass will do.
     must_happen: bool = False
 
@@ -31,7 +28,7 @@ class Work(NamedTuple):
 class Triage:
     def __init__(self, workspace: Workspace, plan: Plan, journal: Journal, options: Options) -> None:
         self.keys = Keys(workspace, plan)
-        self._snapshots = workspace.snapshots
+        self._workspace = workspace
         self._measuring = workspace.measuring
         self._kinds = workspace.kinds
         self._plan = plan
@@ -66,7 +63,7 @@ class Triage:
         elif self._options.arguments and not case.is_build:
             reason = "arguments were given after --"
         else:
-            reason = reason_to_run(case, key, record, self.keys, self._snapshots)
+            reason = reason_to_run(case, key, record, self.keys, self._workspace)
         if not reason and record and self._measuring and not self._measuring.is_intact(record.coverage):
             reason = "its coverage is lost"
         must_happen = is_needed and record is not None and record.is_hollow
@@ -77,8 +74,7 @@ class Triage:
             # With and without --cov, a task has the same outputs.
             if twin := self._journal.records.get(case.id if case.coverage_flags else covered_slot(case.id)):
                 record = record._replace(made=sorted({*record.made, *twin.made}))
-            remakes = runs_make(case) and would_be_misled(key, record, twin)
-            return Work(case, key, reason, record, remakes, must_happen)
+            return Work(case, key, reason, record, must_happen)
         tests = tuple(map(InnerTest._make, record.tests))
         return Result(
             case,

@@ -1,17 +1,18 @@
 """Runs a task as often as its retries and --repeat ask, and says what to report and what to remember."""
 
+import itertools
 import time
 from dataclasses import replace
 
 from harness.cache.journal import Record
-from harness.cache.pieces import Pieces, load_pieces, objections, save_pieces
-from harness.cache.sightings import Review
-from harness.engine.attempts import CLOCK_LAG_NS, Attempt, Attempts
+from harness.deps.check import DependencyCheck
+from harness.deps.dependencies import DISTURBED, reason_not_to_cache
+from harness.deps.observer.trace import TOO_MANY_INTERRUPTIONS
+from harness.deps.pieces import Pieces, load_pieces, objections, save_pieces
+from harness.engine.attempts import CLOCK_LAG_NS, Attempt, Attempts, Start
 from harness.engine.keys import Keys
-from harness.engine.make import runs_make, setup_of
 from harness.engine.options import Options
 from harness.engine.outputs import Outputs, drop_stale_bytecode, remove_made
-from harness.engine.reasons import CMAKE_IS_ASKED, DISTURBED, changed_discoveries, cmake_setup
 from harness.engine.triage import Work
 from harness.engine.workspace import Workspace
 from harness.layout import log_of, relative
@@ -20,6 +21,11 @@ from harness.process.log import Log
 from harness.reports.details import save_details
 
 _WORTH_A_RETRY = (Status.FAILED, Status.CRASHED, Status.TIMEOUT)
+# A build or a case with pieces keeps most of its work from one observed attempt to the next.
+_MAX_OBSERVED, _MAX_OBSERVED_IN_PARTS = 2, 5
+_MAX_STRAY_INTERRUPTIONS = 3
+_INTERRUPTED = "signals interrupt the calls that the observer holds"
+_NEEDS_PRIVILEGES = "it runs a set-user-ID program"
 
 
 class Verdicts:
@@ -33,17 +39,12 @@ class Verdicts:
 
     def reach(self, work: Work) -> tuple[Result, Record]:
         case, root = work.case, self._workspace.root
-        if work.remakes:
-            flags = f"{work.key.environment.get('MAKEFLAGS', '')} --always-make".lstrip()
-            work = work._replace(
-                key=work.key._replace(environment={**work.key.environment, "MAKEFLAGS": flags})
-            )
         started, started_ns = time.monotonic(), time.time_ns() - CLOCK_LAG_NS
         inputs = work.key.input_files
         drop_stale_bytecode(root, inputs)
         # A source that it wrote last time could pass for one that it no longer writes.
         remove_made(root, self._generated(work))
-        outputs = Outputs(root, case, inputs, work.record.made)
+        outputs = Outputs(root, case, inputs, work.record.made, self._intact_products(work))
         log = Log(f"{root}/{log_of(case.id)}")
         try:
             attempt = self._repeat(work, outputs, log)
@@ -80,10 +81,18 @@ class Verdicts:
                 ran=ran,
                 seconds=result.seconds,
             )
-        if runs_make(case):
-            is_sound = not attempt.disturbed and (status is Status.PASSED or not work.remakes)
-            record = record._replace(made_under=setup_of(work.key) if is_sound else "")
         return result, record._replace(made=outputs.made())
+
+    def _intact_products(self, work: Work) -> set[str]:
+        if not (work.case.is_build and work.case.outputs and work.key.is_observed):
+            return set()
+        from harness.builds.state import load_state, product_dependencies
+
+        products, check = load_state(self._workspace.root, work.case).products(), self._check(work)
+        return {each.path for each in product_dependencies(products) if not check.change(each)}
+
+    def _check(self, work: Work) -> DependencyCheck:
+        return DependencyCheck(self._workspace.files, work.key.environment)
 
     def _generated(self, work: Work) -> list[str]:
         if self._options.build_only or work.case.outputs:
@@ -105,16 +114,16 @@ class Verdicts:
         return worst
 
     def _retry(self, work: Work, outputs: Outputs, log: Log) -> Attempt:
-        first = attempt = self._attempts.run(
-            work.case, work.key, self._epoch(work), self._held(work), outputs, log
-        )
+        is_whole = not (work.record.epoch or work.record.ticket) or self._must_run_whole(work)
+        start = Start("", {}) if is_whole else Start(work.record.epoch, self._held(work))
+        first = attempt = self._believable(work, start, outputs, log)
         for number in range(2, work.case.retries + 2):
             if attempt.status not in _WORTH_A_RETRY:
                 break
             log.note(f"--- {attempt.status}. Try {number} of {work.case.retries + 1} ---")
             # Only what failed is tried again, and a pass on a later try is not remembered.
             passed = {} if work.case.outputs else first.pieces
-            attempt = self._attempts.run(work.case, work.key, "", passed, outputs, log)
+            attempt = self._believable(work, Start("", passed), outputs, log)
             attempt = attempt._replace(pieces=first.pieces)
             if attempt.status is Status.PASSED:
                 message = f"(passed on try {number})\nat first: {first.status} {first.outcome.message}"
@@ -122,6 +131,39 @@ class Verdicts:
                     status=Status.FLAKY, outcome=replace(attempt.outcome, message=message)
                 )
         return attempt
+
+    def _believable(self, work: Work, start: Start, outputs: Outputs, log: Log) -> Attempt:
+        """Attempt the task until neither the observer nor anything reused can have changed the outcome."""
+        if work.record.unobservable == work.key.digest and not self._options.force and not work.case.is_build:
+            start = start._replace(obstacle=_INTERRUPTED)
+        ran: set[str] = set()
+        for number in itertools.count(1):
+            attempt = self._attempts.run(work.case, work.key, start, outputs, log)
+            ran |= attempt.pieces.keys() - attempt.outcome.kept
+            # A test that ran may have rewritten what another, whose pass was reused, had read.
+            holding = self._holding(work, attempt.pieces) if attempt.pieces and work.key.is_observed else {}
+            overtaken = work.key.is_observed and set(attempt.outcome.kept) - holding.keys() - ran
+            if attempt.status is Status.NOT_RUN or not (
+                attempt.interruptions or attempt.has_stale_stage or overtaken
+            ):
+                break
+            start = Start(
+                "", {} if work.case.outputs else holding, reuses_stages=False, obstacle=start.obstacle
+            )
+            most = _MAX_OBSERVED_IN_PARTS if work.case.is_build or attempt.pieces else _MAX_OBSERVED
+            if attempt.interruptions >= TOO_MANY_INTERRUPTIONS:
+                start = start._replace(obstacle=_NEEDS_PRIVILEGES)
+            elif attempt.interruptions and (
+                number >= most or (most == _MAX_OBSERVED and attempt.interruptions > _MAX_STRAY_INTERRUPTIONS)
+            ):
+                start = start._replace(obstacle=_INTERRUPTED)
+            why = (
+                "a signal interrupted a call that the observer held"
+                if attempt.interruptions
+                else "what was reused is out of date"
+            )
+            log.note(f"--- Once more{', unobserved' * bool(start.obstacle)}: {start.obstacle or why} ---")
+        return attempt._replace(outcome=replace(attempt.outcome, reused=False)) if number > 1 else attempt
 
     def _must_run_whole(self, work: Work) -> bool:
         """A reused verdict makes no outputs, for one."""
@@ -135,23 +177,23 @@ class Verdicts:
             forced
             or work.case.outputs
             or any(lost)
-            or changed_discoveries(work.record, self._workspace.snapshots)
+            or self._workspace.dependencies.changes(work.record.dependencies, self._check(work))
         )
 
-    def _epoch(self, work: Work) -> str:
-        return work.record.epoch if work.record.epoch and not self._must_run_whole(work) else ""
-
     def _held(self, work: Work) -> Pieces:
-        """The pieces whose passes still hold."""
-        if not work.record.ticket or self._must_run_whole(work):
-            return {}
-        pieces = load_pieces(self._workspace.root, work.case.slot, work.key.digest, work.record.ticket) or {}
-        review = Review(self._workspace.files)
-        measuring = self._workspace.measuring
+        ticket = work.record.ticket
+        return self._holding(
+            work,
+            (ticket and load_pieces(self._workspace.root, work.case.slot, work.key.digest, ticket)) or {},
+        )
+
+    def _holding(self, work: Work, pieces: Pieces) -> Pieces:
+        """Return the pieces whose passes still hold."""
+        check, measuring = self._check(work), self._workspace.measuring
         return {
             name: piece
             for name, piece in pieces.items()
-            if not any(objections(piece, review)) and (not measuring or measuring.is_intact(piece.coverage))
+            if not any(objections(piece, check)) and (not measuring or measuring.is_intact(piece.coverage))
         }
 
     def _keep_pieces(self, work: Work, attempt: Attempt) -> str:
@@ -165,16 +207,31 @@ class Verdicts:
         case, key, snapshots = work.case, work.key, self._workspace.snapshots
         if result.status in (Status.NOT_RUN, Status.SKIPPED):
             return work.record
-        if result.status is not Status.PASSED:
-            return Record(f"its last verdict was {result.status}", refuted=key.digest)
-        if not self._options.stores_verdicts and not case.is_build:
+        if result.status is Status.PASSED and not self._options.stores_verdicts and not case.is_build:
             return work.record
-        if case.is_cmake:
-            return Record(CMAKE_IS_ASKED, parts={"setup": cmake_setup(case)})
-        if attempt.disturbed:
-            return Record(f"{attempt.disturbed} {DISTURBED}")
-        if key.always_runs:
-            return Record("it had no `inputs` key when it last ran")
+        store, dependencies = self._workspace.dependencies, attempt.dependencies
+        if result.cached and not case.is_build:
+            dependencies = [*store.unpack(work.record.dependencies), *dependencies]
+        if case.is_cmake and not key.is_observed:
+            from harness.builds.state import load_state, product_dependencies
+
+            products = load_state(self._workspace.root, case).products()
+            dependencies = [
+                each for each in product_dependencies(products) if "/CMakeFiles/" not in each.path
+            ]
+        # Even what is not to be reused keeps these: a cluster and a shared cache ask what it read.
+        record = Record(dependencies=store.pack(dependencies))
+        if result.status is not Status.PASSED:
+            return record._replace(note=f"its last verdict was {result.status}", refuted=key.digest)
+        if case.id in self._keys.awaited:
+            digests = {path: self._workspace.files.state(path) for path in attempt.written}
+            record = record._replace(written={path: own.digest for path, own in digests.items() if own.stamp})
+        note = f"{attempt.disturbed} {DISTURBED}" if attempt.disturbed else reason_not_to_cache(dependencies)
+        if note or key.always_runs:
+            unobservable = key.digest * note.endswith(_INTERRUPTED)
+            return record._replace(
+                note=note or "it was not remembered when it last ran", unobservable=unobservable
+            )
         for snapshot in key.snapshots.values():
             snapshots.keep(snapshot)
         # Beside those that it lists: the sources that it was found to write, and gcc's notes for coverage.
@@ -184,11 +241,11 @@ class Verdicts:
         ]
         if self._workspace.measuring and case.is_build:
             outputs += self._workspace.measuring.notes_beside(case.outputs)
-        return Record(
+        return record._replace(
             key=key.digest,
             parts=self._keys.detailed_parts(case, key),
             outputs={pattern: snapshots.take(pattern).digest for pattern in outputs},
-            discovered={**(work.record.discovered if result.cached else {}), **attempt.discovered},
             epoch=attempt.epoch,
+            targets=case.settings.get("targets", ()) if case.is_cmake else (),
             tests=result.tests,
         )

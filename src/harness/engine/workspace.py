@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 import harness
 from harness.cache.files import FileDigests
 from harness.cache.snapshots import Snapshots
+from harness.deps.check import DependencyCheck
+from harness.deps.store import DependencyStore
 from harness.kinds.registry import Kinds
 from harness.layout import relative
 from harness.manifest.loading import Loader
@@ -26,6 +28,8 @@ class Workspace:
         self.opened_ns = time.time_ns()
         self.files = FileDigests(root)
         self.snapshots = Snapshots(self.files)
+        self.dependencies = DependencyStore(root)
+        self._checks: dict[tuple[str | None, str | None], DependencyCheck] = {}
         self.kinds = Kinds(root)
         self.environments = Environments(os.environ)
         self.own_code = self.snapshots.take(relative(root, os.path.dirname(harness.__file__)))
@@ -39,6 +43,16 @@ class Workspace:
         from harness.process.pool import Pool
 
         return Pool(self.root, self.environments)
+
+    def recent_check(self, environment: Mapping[str, str]) -> DependencyCheck:
+        """Return a check that tasks with the same PATH and HOME share, until something has run."""
+        key = environment.get("PATH"), environment.get("HOME")
+        return self._checks.get(key) or self._checks.setdefault(key, DependencyCheck(self.files, environment))
+
+    def expire(self) -> None:
+        """Something has run, and may have changed any file."""
+        self.snapshots.expire()
+        self._checks = {}
 
     @property
     def seconds(self) -> float:

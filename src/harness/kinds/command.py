@@ -3,18 +3,18 @@
 import re
 import signal
 from collections.abc import Sequence
-from functools import lru_cache
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar, cast
 
 from harness.expectations import TEXT_SCHEMA, check_text, golden_files
 from harness.model import Case, Context, Outcome, Requirements, Schema, Signalled
 
+if TYPE_CHECKING:
+    from harness.process.job import JobContext
+
 _SHELL = "/bin/sh"
 _STREAMS = ("stdout", "stderr")
-# Blank lines, comments, opening brackets, assignments and `exec` come before the program's name.
-_WORD = r"""(?:[^\s;&|<>()'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")"""
-_FIRST_WORD = rf"(?:[\s({{!;]|#.*|\w+={_WORD}*+|exec\s)*+({_WORD}+)"
+_PLAIN = Requirements(needs_inputs=True)
 
 
 class CommandKind:
@@ -39,14 +39,14 @@ class CommandKind:
         },
     }
 
-    sample = "hello:\n  run: echo hello\n  inputs: []\n  expect:\n    stdout: {contains: [hello]}\n"
+    sample = "hello:\n  run: echo hello\n  cache: true\n  expect:\n    stdout: {contains: [hello]}\n"
 
     def requirements(self, case: Case) -> Requirements:
-        run, expect = case.settings["run"], case.settings.get("expect", {})
+        expect = case.settings.get("expect")
         files = (
             [name for stream in _STREAMS for name in golden_files(expect.get(stream, {}))] if expect else ()
         )
-        return _requirements(tuple(files), (_SHELL, *_first_word(run)) if isinstance(run, str) else (run[0],))
+        return Requirements(files=files, needs_inputs=True) if files else _PLAIN
 
     def command(self, case: Case, root: Path) -> list[str]:
         """A script of plain words needs no shell, and a debugger is better off without one."""
@@ -62,7 +62,12 @@ class CommandKind:
         run, expect = case.settings["run"], case.settings.get("expect", {})
         arguments: Sequence[str] = [_SHELL, "-e", "-c", run] if isinstance(run, str) else run
         try:
-            ended = context.execute(arguments, capture=not expect.keys().isdisjoint(_STREAMS))
+            if case.is_build:
+                from harness.builds.command import run_build
+
+                ended = run_build(case, cast("JobContext", context), arguments)
+            else:
+                ended = context.execute(arguments, capture=not expect.keys().isdisjoint(_STREAMS))
         except OSError as error:
             return Outcome(False, f"(cannot start {arguments[0]}: {error.strerror})", broken=True)
 
@@ -86,22 +91,3 @@ class CommandKind:
             )
         ]
         return Outcome(not problems, "\n".join(problems))
-
-
-@lru_cache(maxsize=256)
-def _requirements(files: tuple[str, ...], programs: tuple[str, ...]) -> Requirements:
-    return Requirements(files=files, optional_tools=programs, needs_inputs=True)
-
-
-def _first_word(script: str) -> list[str]:
-    plain = script.partition(" ")[0]
-    if plain.isalnum() and plain != "exec":
-        return [plain]
-    found = re.match(_FIRST_WORD, script)
-    if not found:
-        return []
-    if not re.search(r"""['"\\]""", found[1]):
-        return [found[1]]
-    import shlex
-
-    return shlex.split(found[1])

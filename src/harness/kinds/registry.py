@@ -25,7 +25,7 @@ class Kinds:
         from importlib.metadata import entry_points
 
         found = {point.name: f"{point.module}:{point.attr}" for point in entry_points(group=GROUP)}
-        return found | {CMAKE: "harness.kinds.cmake.kind:CMakeBuild"}
+        return found | {CMAKE: "harness.builds.cmake.kind:CMakeBuild"}
 
     def names(self) -> list[str]:
         """Those that a case may have."""
@@ -89,6 +89,7 @@ class Kinds:
             env=dict(build.env),
             pass_env=tuple(build.pass_env),
             timeout=build.timeout,
+            observe=build.observe,
             coverage_flags=coverage_flags,
         )
 

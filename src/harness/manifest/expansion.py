@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from harness.layout import UNFIT_FOR_IDS
 from harness.manifest.nodes import Node, Problems
-from harness.manifest.schema import WHEN
+from harness.manifest.schema import WHEN, taken_keys
 from harness.manifest.shapes import Shape
 from harness.manifest.shared import Shared
 from harness.manifest.tasks import make_case, required_paths
@@ -20,6 +20,8 @@ def expand(template: Template, shape: Shape, shared: Shared, root: str, problems
     outer = Converter(template.scope, problems, within)
     axes = [[_choice(node, outer) for node in nodes] for nodes in template.matrix.values()]
     labels = [[UNFIT_FOR_IDS.sub("_", _spell(node, outer)) for node in axis] for axis in axes]
+
+    kinds_own = taken_keys(shape.schema)
 
     def id_at(indices: tuple[int, ...]) -> str:
         values = "".join(f"-{axis[index]}" for axis, index in zip(labels, indices, strict=True))
@@ -38,6 +40,7 @@ def expand(template: Template, shape: Shape, shared: Shared, root: str, problems
             root,
             after=tuple(map(id_at, _predecessor(template, indices))),
             when_exists=required_paths(when),
+            kinds_own=kinds_own,
             id=case_id,
             kind=template.kind.value,
             suite=template.suite,

@@ -1,12 +1,15 @@
 """All the builds and cases of a project, and the checks that span files."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice, takewhile
 from typing import NamedTuple
 
-from harness.cache.patterns import Search, could_match, is_glob
+from harness.cache.patterns import Search, could_match, could_overlap, is_glob
 from harness.errors import choices, suggestion
 from harness.manifest.builds import built_path, check_folders, moved_for_coverage, with_targets
 from harness.manifest.catalog import Catalog
@@ -53,6 +56,7 @@ def link(root: str, shared: Shared, cases: Sequence[Case], catalog: Catalog, pro
             _check_references(case, tasks, shared, problems)
         makers = inputs.check(case)
         tasks[case.id] = replace(case, needs=(*case.needs, *makers)) if makers else case
+    _add_implied_needs(tasks, inputs.implied)
     needy = [name for name, case in tasks.items() if case.needs]
     try:
         in_dependency_order(needy, lambda name: [need for need in tasks[name].needs if need in tasks])
@@ -64,6 +68,20 @@ def link(root: str, shared: Shared, cases: Sequence[Case], catalog: Catalog, pro
     selectors.check_members(shared.coverage.gate, shared.gate_place, "'gate'", problems)
     problems.raise_any()
     return Project(root, shared, tasks, selectors)
+
+
+def _add_implied_needs(tasks: dict[str, Case], implied: Iterable[tuple[str, str]]) -> None:
+    """Have each reader need each maker, unless the maker has to wait for the reader."""
+    order = {name: position for position, name in enumerate(tasks)} if implied else {}
+    # Where two tasks read each other's outputs, the one that is declared first runs first.
+    for reader, maker in sorted(implied, key=lambda pair: (-order[pair[0]], order[pair[1]])):
+        seen, pending = {maker}, [maker]
+        while pending and reader not in seen:
+            needs = {need for need in tasks[pending.pop()].needs if need in tasks} - seen
+            seen |= needs
+            pending += needs
+        if reader not in seen and maker not in tasks[reader].needs:
+            tasks[reader] = replace(tasks[reader], needs=(*tasks[reader].needs, maker))
 
 
 def require_short(case: Case, key: str, patterns: Sequence[str], problems: Problems) -> None:
@@ -111,38 +129,59 @@ class _Inputs:
         self._makers = {output: case.id for case in tasks.values() for output in case.outputs}
         self._cmake = cmake
         self._globs = [output for output in self._makers if is_glob(output)]
+        self._sorted = sorted(self._makers)
         self._found: dict[str, bool] = {}
+        self._overlapping: dict[str, tuple[list[str], list[str]]] = {}
+        # Each reader, with a task that makes a file in one of its input folders or globs.
+        self.implied: set[tuple[str, str]] = set()
 
     def check(self, case: Case) -> list[str]:
         """Returns the tasks that make one of the case's inputs and are not yet among its needs."""
         built = built_path(case, self._root)
-        makers = [self._maker(built, case)] if built else []
+        makers = self._makers_of(built, case) if built else []
         for index, pattern in enumerate(case.inputs or ()):
-            if maker := self._maker(pattern, case):
-                makers.append(maker)
+            if found := self._makers_of(pattern, case):
+                makers += found
             elif not self._is_found(pattern) and not case.skip and not unmet_condition(self._root, case):
                 what = f"the input '{pattern}' matches nothing, and nothing makes it"
                 self._problems.add_unknown(
                     case.locate("inputs", index), what, partial(self._advice, pattern), _describe(case)
                 )
-        return [maker for maker in makers if maker and maker != case.id and maker not in case.needs]
+        return [maker for maker in dict.fromkeys(makers) if maker != case.id and maker not in case.needs]
 
-    def _maker(self, pattern: str, reader: Case) -> str | None:
+    def _makers_of(self, pattern: str, reader: Case) -> list[str]:
+        """Return the tasks whose output holds the pattern, and those that make a file which it stands for."""
         if not self._makers and not self._cmake:
-            return None
-        outputs = [path for path in _with_parents(pattern) if path in self._makers]
-        outputs += [glob for glob in self._globs if could_match(glob, pattern)]
-        if outputs:
-            return self._makers[outputs[0]]
-        owners = [build.id for build in self._cmake if build.settings["build"] in _with_parents(pattern)]
-        return min(owners, key=lambda name: name != reader.id and name not in reader.needs, default=None)
+            return []
+        if pattern not in self._overlapping:
+            outputs = [path for path in _with_parents(pattern) if path in self._makers]
+            outputs += [glob for glob in self._globs if could_match(glob, pattern)]
+            inside = [output for output in self._near(pattern) if could_overlap(pattern, output)]
+            self._overlapping[pattern] = [self._makers[path] for path in outputs[:1]], inside
+        around, inside = self._overlapping[pattern]
+        if not around:
+            owners = [build.id for build in self._cmake if build.settings["build"] in _with_parents(pattern)]
+            around = sorted(owners, key=lambda name: name != reader.id and name not in reader.needs)[:1]
+        # A wide input such as `.` may hold the outputs of tasks that come after the reader, or beside it.
+        self.implied.update((reader.id, self._makers[output]) for output in inside)
+        self.implied.update(
+            (reader.id, build.id) for build in self._cmake if could_overlap(pattern, build.settings["build"])
+        )
+        return around
+
+    def _near(self, pattern: str) -> list[str]:
+        """Return the outputs that start as the pattern does, before its first wildcard, and all globs."""
+        start = "" if pattern == "." else re.split(r"[*?[]", pattern)[0]
+        first = bisect_left(self._sorted, start)
+        below = takewhile(lambda output: output.startswith(start), islice(self._sorted, first, None))
+        return [*below, *self._globs, *(path for path in _with_parents(start) if path in self._makers)]
 
     def _is_found(self, pattern: str) -> bool:
         if pattern not in self._found:
             self._found[pattern] = (
                 os.path.exists(os.path.join(self._root, pattern))
                 or (is_glob(pattern) and bool(Search(self._root, pattern).paths))
-                or any(could_match(pattern, output) for output in self._makers)
+                or any(could_overlap(pattern, output) for output in self._near(pattern))
             )
         return self._found[pattern]
 

@@ -54,9 +54,12 @@ WHEN: Schema = {
 
 TASK_KEYS: dict[str, Schema] = {
     "needs": _about(TEXTS, "Builds, BUILD:TARGET and case ids that must succeed first."),
-    "inputs": _about(TEXTS, "The files, folders and globs that it reads."),
+    "inputs": _about(TEXTS, "Files, folders and globs that count, beside what it is seen to read."),
     "outputs": _about(TEXTS, "The files, folders and globs that it makes."),
     "tools": _about(TEXTS, "Programs that it starts."),
+    "ignore": _about(TEXTS, "Path globs, `network` and `devices` that do not affect its result."),
+    "cache": {"type": "boolean", "description": "False always runs it. True remembers it without `inputs`."},
+    "observe": {"type": "boolean", "description": "False runs it unobserved. Then only `inputs` count."},
     "cwd": _about(TEXT, "The folder that it starts in."),
     "env": ENV,
     "pass_env": _about(TEXTS, "The caller's variables that it may see."),
@@ -128,7 +131,18 @@ FILE_KEYS: dict[str, Schema] = SHARED_KEYS | {
 
 
 def case_schema(kind: Schema) -> Schema:
-    return {**kind, "type": "object", "properties": {**kind.get("properties", {}), **CASE_KEYS}}
+    own = kind.get("properties", {})
+    return {
+        **kind,
+        "type": "object",
+        "properties": {**own, **CASE_KEYS, **{key: own[key] for key in taken_keys(kind)}},
+    }
+
+
+def taken_keys(schema: Schema) -> list[str]:
+    """Return the common keys that a kind uses for a purpose of its own, as it may these plain words."""
+    own = schema.get("properties", {})
+    return [key for key in ("ignore", "cache", "observe") if own.get(key, CASE_KEYS[key]) != CASE_KEYS[key]]
 
 
 def build_schema(command: Schema) -> Schema:

@@ -1,7 +1,7 @@
 """Makes a Case from the typed keys of a case or a build. Dictionaries stop here."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from harness.layout import relative
@@ -36,9 +36,15 @@ def make_case(
     *,
     after: tuple[str, ...] = (),
     when_exists: tuple[str, ...] = (),
+    kinds_own: Collection[str] = (),
     **fields: Any,
 ) -> Case:
-    """`after` and `when_exists` add needs and conditions. `fields` are those that no key gives."""
+    """`after` and `when_exists` add needs and conditions. `fields` are those that no key gives.
+
+    `kinds_own` are common keys that the case's kind has taken for itself.
+    """
+    settings = {key: value for key, value in keys.items() if key not in CASE_KEYS or key in kinds_own}
+    keys = {key: value for key, value in keys.items() if key not in kinds_own} if kinds_own else keys
 
     def paths(key: str) -> tuple[str, ...]:
         return tuple([relative(root, path) for path in keys.get(key, ())])
@@ -47,11 +53,14 @@ def make_case(
     needs = [need if ":" in need else BUILD_PREFIX + need for need in keys.get("needs", ())]
     return Case(
         **fields,
-        settings={key: value for key, value in keys.items() if key not in CASE_KEYS},
+        settings=settings,
         needs=(*needs, *after),
         inputs=paths("inputs") if "inputs" in keys else None,
         outputs=paths("outputs"),
         tools=tuple(keys.get("tools", ())),
+        ignore=tuple(keys.get("ignore", ())),
+        cache=keys.get("cache"),
+        observe=keys.get("observe", True),
         cwd=relative(root, keys["cwd"]) if "cwd" in keys else ".",
         env=env,
         prepend=prepend,

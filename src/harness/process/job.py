@@ -7,15 +7,18 @@ import traceback
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from harness.cache.digests import digest_data
 from harness.cache.files import MISSING
-from harness.cache.pieces import hand_in
 from harness.cache.stages import Stages
 from harness.coverage.tracing import variables_for_part
+from harness.deps.pieces import hand_in
 from harness.layout import folder_of
 from harness.model import Case, Completed, Outcome, Piece, Produce, Stage
+
+if TYPE_CHECKING:
+    from harness.deps.recorder import Recorder
 
 
 class Job(NamedTuple):
@@ -35,10 +38,17 @@ class Job(NamedTuple):
     arguments: Sequence[str]
     remembered: Mapping[str, Any]
     jobs: int
+    force: bool
 
     @property
     def code(self) -> dict[str, str]:
         return {label: own for label, own in self.parts.items() if label.startswith(("code ", "package "))}
+
+    @property
+    def setup(self) -> str:
+        """A digest of the variables and tools, which a build tool would not notice a change of."""
+        parts = {label: own for label, own in self.parts.items() if label.startswith(("variable ", "tool "))}
+        return digest_data([parts, self.root, self.case.ignore, self.case.coverage_flags])
 
     @property
     def digests(self) -> dict[str, str]:
@@ -87,15 +97,28 @@ class Program(NamedTuple):
     environment: Mapping[str, str]
     capture: bool
     quiet: bool
+    # It is the case's unless given.
+    cwd: str = ""
+    is_observed: bool = True
 
 
 class JobContext:
-    """Implements `model.Context`."""
+    """Implements `model.Context`. Its other members are for builds and the built-in kinds.
 
-    def __init__(self, job: Job, log: Callable[[str], None], execute: Callable[[Program], Completed]) -> None:
-        self._job = job
-        self._log = log
-        self._execute = execute
+    There is a `recorder` only in the main process, and only for a task that is meant to be observed.
+    """
+
+    def __init__(
+        self,
+        job: Job,
+        log: Callable[[str], None],
+        execute: Callable[[Program], Completed],
+        recorder: "Recorder | None" = None,
+    ) -> None:
+        self.job = job
+        self.recorder = recorder
+        self.log = log
+        self.run = execute
         self.environment = job.environment
         self.jobs = job.jobs
         self.build_only = job.build_only
@@ -105,34 +128,34 @@ class JobContext:
 
     @cached_property
     def root(self) -> Path:
-        return Path(self._job.root)
+        return Path(self.job.root)
 
     @property
     def scratch(self) -> Path:
-        return Path(self._job.scratch)
+        return Path(self.job.scratch)
 
     @property
     def code_digest(self) -> str:
-        return digest_data(self._job.code)
+        return digest_data(self.job.code)
 
     @cached_property
     def digests(self) -> Mapping[str, str]:
-        return self._job.digests
+        return self.job.digests
 
     @cached_property
     def folder(self) -> Path:
-        folder = self.root / folder_of(self._job.case.id)
+        folder = self.root / folder_of(self.job.case.id)
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 
     def stage(self, name: str, key: Any, produce: Produce, *, verdict: bool = False) -> Stage:
-        return self._job.stages.get(name, key, produce, verdict, self._log)
+        return self.job.stages.get(name, key, produce, verdict, self.log)
 
     def remember(self, name: str, piece: Piece) -> None:
-        hand_in(self._job.pieces_folder, name, piece)
+        hand_in(self.job.pieces_folder, name, piece)
 
     def measuring(self, name: str) -> Mapping[str, str]:
-        return variables_for_part(self._job.coverage_folder, name) if self._job.case.coverage_flags else {}
+        return variables_for_part(self.job.coverage_folder, name) if self.job.case.coverage_flags else {}
 
     def execute(
         self,
@@ -142,7 +165,7 @@ class JobContext:
         quiet: bool = False,
         env: Mapping[str, str] | None = None,
     ) -> Completed:
-        return self._execute(Program(arguments, {**self.environment, **(env or {})}, capture, quiet))
+        return self.run(Program(arguments, {**self.environment, **(env or {})}, capture, quiet))
 
 
 def outcome_of_exception(log: Callable[[str], None], doing: str = "") -> Outcome:

@@ -44,7 +44,13 @@ class _Channels(NamedTuple):
 class Server:
     """A running `server.serve`. Any number of threads may run jobs on it at once."""
 
-    def __init__(self, arguments: Sequence[str], environment: Mapping[str, str], root: str) -> None:
+    def __init__(
+        self,
+        arguments: Sequence[str],
+        environment: Mapping[str, str],
+        root: str,
+        inherited: Sequence[int] = (),
+    ) -> None:
         self._control, theirs = socket.socketpair()
         self._lock = threading.Lock()
         self._idle: list[_Channels] = []
@@ -57,7 +63,7 @@ class Server:
                 stdout=subprocess.DEVNULL,
                 env=environment,
                 cwd=root,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[theirs.fileno(), *inherited],
                 start_new_session=True,
             )
 
@@ -71,8 +77,13 @@ class Server:
             channels.close()
         # It must live to end what its jobs left. If it had none, it may be in the middle of a long `preload`.
         if not self._has_children:
-            self._process.kill()
+            self._kill()
         self._process.communicate()
+
+    def _kill(self) -> None:
+        """Under the observer, the server is a child of our process, in the same group."""
+        if self.is_alive:
+            kill_group(self._process.pid)
 
     def run(self, job: bytes, sinks: Sequence[Sink], deadline: float, interrupt: int) -> int:
         """Returns the job's exit status, or minus its signal. `interrupt` becomes readable to stop it.
@@ -83,7 +94,7 @@ class Server:
         outputs = {reader: sink for (reader, _), sink in zip(pipes, sinks, strict=True)}
         self._has_children = True
         try:
-            watch = _Watch(channels, outputs, interrupt, self._process.kill)
+            watch = _Watch(channels, outputs, interrupt, self._kill)
             status = watch.until_ended(job, [writer for _, writer in pipes], deadline)
         except BaseException:
             # A reply may yet come, which is not for the next job.

@@ -6,27 +6,45 @@ import pickle
 import sys
 import threading
 import time
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 
 from harness.cache.installed import find_program
 from harness.coverage import tracing
+from harness.deps.recorder import Recorder
 from harness.model import Completed, Kind, Outcome, Signalled, Status
 from harness.process import server
 from harness.process.environment import Environments
 from harness.process.job import Job, JobContext, Program, outcome_of_exception, signal_name
 from harness.process.launcher import Aborted, Server, Sink
 from harness.process.log import Log
+from harness.process.slots import Slot, Unobservable
 
 _MOST_CAPTURED = 64 << 20
 _WORKER_SCRIPT = """\
 import os, sys
-root, entry_point, path, control = sys.argv[1:]
+root, entry_point, path, *channel, control = sys.argv[1:]
 sys.path[:] = dict.fromkeys([*path.split(os.pathsep), *sys.path])
 from harness import bytecode
 bytecode.install(root, entry_point.replace(":", ".").partition(".")[0])
+if channel:
+    from harness.deps.observer.supervisor import fork_observed
+    fork_observed(int(*channel), int(control), root)
 from harness.process import worker
 worker.main(entry_point, int(control))
+"""
+_SLOT_SCRIPT = """\
+import sys
+root, home, channel, control = sys.argv[1:]
+sys.path.append(home)
+from harness import bytecode
+bytecode.install(root, "harness")
+from harness.deps.observer.supervisor import fork_observed
+from harness.process import server
+fork_observed(int(channel), int(control), root)
+server.main(int(control))
 """
 # Threads do not survive a fork, and the cases already use every core.
 _ONE_THREAD = dict.fromkeys(
@@ -42,7 +60,12 @@ class Pool:
         self._root = root
         self._environments = environments
         self._servers: dict[tuple[str, ...], Server] = {}
+        self._idle: dict[tuple[str, ...], list[Slot]] = defaultdict(list)
+        self._slots: list[Slot] = []
+        self._obstacle: str | None = None
         self._lock = threading.Lock()
+        home = os.path.dirname(os.path.dirname(os.path.dirname(server.__file__)))
+        self._slot_arguments = ["-I", "-S", "-B", "-c", _SLOT_SCRIPT, root, home]
         self._interrupt, self._interrupter = os.pipe()
 
     def interrupt(self) -> None:
@@ -52,35 +75,90 @@ class Pool:
     def close(self) -> None:
         for running in self._servers.values():
             running.close()
+        for slot in self._slots:
+            slot.close()
         os.close(self._interrupt)
         os.close(self._interrupter)
 
+    @property
+    def obstacle(self) -> str:
+        """Why nothing can be observed on this machine. It is empty if all is well."""
+        if self._obstacle is None:
+            try:
+                key, slot = self._take_slot(self._slot_arguments, {})
+                self._idle[key].append(slot)
+                self._obstacle = ""
+            except Unobservable as error:
+                self._obstacle = str(error)
+        return self._obstacle
+
     def worker(self, entry_point: str, environment: Mapping[str, str]) -> Server:
         """Returns at once: the worker loads while the caller goes on."""
+        return self._server(*self._worker_command(entry_point, environment))
+
+    def _worker_command(
+        self, entry_point: str, environment: Mapping[str, str]
+    ) -> tuple[list[str], dict[str, str]]:
         path = os.pathsep.join(map(os.path.abspath, sys.path))
         options = ["-P", "-u", "-B", "-X", "faulthandler"]
         at_start = {name: value for name, value in environment.items() if name.startswith(_READ_AT_START)}
-        return self._server([*options, "-c", _WORKER_SCRIPT, self._root, entry_point, path], at_start)
+        return [*options, "-c", _WORKER_SCRIPT, self._root, entry_point, path], at_start
 
     def _server(self, arguments: list[str], variables: dict[str, str]) -> Server:
-        key = (*arguments, *(f"{name}={value}" for name, value in sorted(variables.items())))
+        key = _key(arguments, variables)
         with self._lock:
             if key in self._servers and not self._servers[key].is_alive:
                 self._servers.pop(key).close()
             if key not in self._servers:
-                outer = self._environments.outer
-                needed = {name: outer[name] for name in _NEEDED_TO_START if name in outer}
-                environment = self._environments.base | needed | _ONE_THREAD | variables
-                self._servers[key] = Server([sys.executable, *arguments], environment, self._root)
+                self._servers[key] = Server(
+                    [sys.executable, *arguments], self._variables(variables), self._root
+                )
             return self._servers[key]
 
-    def run(self, kind: Kind, entry_point: str, job: Job, log: Log) -> Outcome:
+    def _variables(self, own: Mapping[str, str]) -> dict[str, str]:
+        outer = self._environments.outer
+        needed = {name: outer[name] for name in _NEEDED_TO_START if name in outer}
+        return {**self._environments.base, **needed, **_ONE_THREAD, **own}
+
+    def _take_slot(self, arguments: list[str], variables: dict[str, str]) -> tuple[tuple[str, ...], Slot]:
+        """Return an idle slot or a new one, and the key under which to give it back."""
+        key = _key(arguments, variables)
+        with suppress(IndexError):
+            while not (slot := self._idle[key].pop()).is_usable:
+                pass
+            return key, slot
+        slot = Slot([sys.executable, *arguments], self._variables(variables), self._root)
+        self._slots.append(slot)
+        return key, slot
+
+    def _submit(
+        self,
+        command: tuple[list[str], dict[str, str]] | None,
+        request: bytes,
+        sinks: Sequence[Sink],
+        deadline: float,
+        recorder: Recorder | None,
+    ) -> int:
+        """Run a job on a worker that `command` starts, or else as a program, and return its status."""
+        if recorder and not recorder.obstacle:
+            key, slot = self._take_slot(*(command or (self._slot_arguments, {})))
+            try:
+                return slot.run(request, sinks, deadline, self._interrupt, recorder)
+            finally:
+                self._idle[key].append(slot)
+        if recorder:
+            recorder.add_trace(None)
+        unobserved = self._server(*(command or (["-I", "-S", server.__file__], {})))
+        return unobserved.run(request, sinks, deadline, self._interrupt)
+
+    def run(self, kind: Kind, entry_point: str, job: Job, log: Log, recorder: Recorder | None) -> Outcome:
         """Raises Aborted if the case does not get as far as an outcome."""
         deadline = time.monotonic() + job.case.timeout
         if hasattr(kind, "preload"):
-            return self._run_forked(entry_point, job, log, deadline)
+            return self._run_forked(entry_point, job, log, deadline, recorder)
+        execute = partial(self._execute, job, log, deadline, recorder)
         try:
-            return kind.run(job.case, JobContext(job, log.note, partial(self._execute, job, log, deadline)))
+            return kind.run(job.case, JobContext(job, log.note, execute, recorder))
         except Aborted:
             raise
         except Signalled as died:
@@ -88,10 +166,12 @@ class Pool:
         except (Exception, SystemExit):
             return outcome_of_exception(log.note)
 
-    def _run_forked(self, entry_point: str, job: Job, log: Log, deadline: float) -> Outcome:
+    def _run_forked(
+        self, entry_point: str, job: Job, log: Log, deadline: float, recorder: Recorder | None
+    ) -> Outcome:
         request = pickle.dumps(job._replace(environment={**_ONE_THREAD, **job.environment}))
-        worker = self.worker(entry_point, job.environment)
-        status = worker.run(request, [log.write], deadline, self._interrupt)
+        command = self._worker_command(entry_point, job.environment)
+        status = self._submit(command, request, [log.write], deadline, recorder)
         if status < 0:
             raise Aborted(Status.CRASHED, f"({signal_name(-status)})")
         if status or not os.path.exists(job.outcome_path):
@@ -100,21 +180,29 @@ class Pool:
             outcome: Outcome = pickle.load(file)
         return outcome
 
-    def _execute(self, job: Job, log: Log, deadline: float, program: Program) -> Completed:
-        name, environment = program.arguments[0], dict(program.environment)
-        path = name if "/" in name else find_program(name, environment.get("PATH", os.defpath), job.cwd)
+    def _execute(
+        self, job: Job, log: Log, deadline: float, recorder: Recorder | None, program: Program
+    ) -> Completed:
+        recorder = recorder if program.is_observed else None
+        name, environment, cwd = program.arguments[0], dict(program.environment), program.cwd or job.cwd
+        search_path = environment.get("PATH", os.defpath)
+        path = name if "/" in name else find_program(name, search_path, cwd)
+        if recorder and "/" not in name:
+            recorder.add(recorder.translator.look_up(name, search_path, cwd))
         if path is None:
             raise FileNotFoundError(2, "it is not on PATH")
-        request = marshal.dumps((path, list(program.arguments), environment, job.cwd))
+        request = marshal.dumps((path, list(program.arguments), environment, cwd))
         stdout, stderr = bytearray(), bytearray()
         logged: Sink = (lambda content: None) if program.quiet else log.write
         sinks = [_tee(logged, stdout), _tee(logged, stderr)] if program.capture else [logged]
-        status = self._server(["-I", "-S", server.__file__], {}).run(
-            request, sinks, deadline, self._interrupt
-        )
+        status = self._submit(None, request, sinks, deadline, recorder)
         if max(len(stdout), len(stderr)) > _MOST_CAPTURED:
             raise Aborted(Status.FAILED, f"(printed more than {_MOST_CAPTURED >> 20} MB, too much to check)")
         return Completed(status, bytes(stdout), bytes(stderr))
+
+
+def _key(arguments: Sequence[str], variables: Mapping[str, str]) -> tuple[str, ...]:
+    return (*arguments, *(f"{name}={value}" for name, value in sorted(variables.items())))
 
 
 def _tee(logged: Sink, captured: bytearray) -> Sink:

@@ -1,7 +1,7 @@
 """The parent of every case: starts each in a process group of its own, and ends all that they leave behind.
 
-It runs as a script for commands, and inside a warm worker for Python kinds. To start fast it imports nothing
-of the harness.
+It runs by itself for commands, and inside a warm worker for Python kinds. To start fast it imports nothing of
+the harness.
 
 The control socket brings pairs of channels, one pair for each job that may run at once. A job comes on the
 first with its length before it, and with descriptors for stdout and stderr. The reply there is its status.
@@ -78,6 +78,7 @@ class _Server:
         os.set_blocking(wake, False)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.siginterrupt(signal.SIGCHLD, False)  # Under the observer, `chdir` can be interrupted.
         self._channels: dict[int, tuple[socket.socket, socket.socket]] = {}
         self._children: dict[int, socket.socket] = {}
         self._poll = select.poll()
@@ -158,6 +159,10 @@ def _reply(channel: socket.socket, content: bytes) -> None:
         channel.sendall(content)
 
 
-if __name__ == "__main__":
-    serve(int(sys.argv[1]), spawn)
+def main(control: int) -> None:
+    serve(control, spawn)
     os._exit(0)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))

@@ -18,6 +18,7 @@ from pkgutil import resolve_name
 from harness import bytecode
 from harness.cache.storage import write_atomically
 from harness.coverage import tracing
+from harness.deps.observer.trace import END_OF_LOADING
 from harness.model import Completed, Kind, Outcome, Signalled
 from harness.process.job import Job, JobContext, Program, outcome_of_exception
 from harness.process.server import serve
@@ -38,6 +39,7 @@ def main(entry_point: str, control: int) -> None:
     loaded = _load(entry_point)
     if tracer:
         tracer.end_loading()
+    os.access(END_OF_LOADING, os.F_OK)
     fcntl.fcntl(0, fcntl.F_SETFL, flags)
     # Otherwise each child's first collection would touch, and so copy, every page of the parent.
     gc.freeze()

@@ -3,9 +3,12 @@
 import os
 import re
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar, cast
 
 from harness.model import Case, Context, Outcome, Requirements, Schema
+
+if TYPE_CHECKING:
+    from harness.process.job import JobContext
 
 _TEXT: Schema = {"type": "string", "minLength": 1}
 
@@ -24,7 +27,7 @@ class CTestKind:
     def requirements(self, case: Case) -> Requirements:
         # Fixtures, RUN_SERIAL and RESOURCE_LOCK hold only within one ctest.
         exclusive = [f"ctest in {os.path.normpath(case.settings['dir'])}"]
-        return Requirements(tools=["ctest"], finds_its_programs=True, exclusive=exclusive)
+        return Requirements(tools=["ctest"], exclusive=exclusive)
 
     def command(self, case: Case, root: Path) -> list[str]:
         settings = case.settings
@@ -42,4 +45,6 @@ class CTestKind:
             return Outcome(True)
         from harness.kinds.ctest.outcome import run_case
 
-        return run_case(case, context, [*self.command(case, context.root), *context.arguments])
+        return run_case(
+            case, cast("JobContext", context), [*self.command(case, context.root), *context.arguments]
+        )

@@ -1,19 +1,12 @@
-"""Asks ctest which tests it would run and how, and finds the files that its answer rests on."""
+"""Asks ctest which tests it would run and how."""
 
 import json
 import os
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from harness.cache.files import stamp_of
-from harness.kinds.programs import Invocation, file_sighting
-from harness.layout import relative
-from harness.model import Context, Piece, Sighting
-
-_REFERENCE = re.compile(r"""^\s*(include|subdirs)\s*\(\s*(?:"((?:\\.|[^"\\])*)"|([^\s)]+))""", re.I | re.M)
-_DYNAMIC = re.compile(r"^\s*(execute_process|file|gtest_discover_tests_impl)\s*\(|\$ENV\{", re.I | re.M)
+from harness.model import Context
 
 
 class Test(NamedTuple):
@@ -24,14 +17,6 @@ class Test(NamedTuple):
     number: int
     command: Sequence[str]
     properties: Mapping[str, Any]
-
-    def invocation(self, environment: Mapping[str, str]) -> Invocation:
-        own = dict(entry.partition("=")[::2] for entry in self.properties.get("ENVIRONMENT", ()))
-        changes = self.properties.get("ENVIRONMENT_MODIFICATION", ())
-        for name, _, value in (re.split("[=:]", f"{change}=:", maxsplit=2) for change in changes):
-            own[name] = f"{value.removesuffix('=:')}:{own.get(name, environment.get(name, ''))}"
-        named = [*self.properties.get("REQUIRED_FILES", ()), *(own[n] for n in own if not n.endswith("PATH"))]
-        return Invocation(self.command, self.properties["WORKING_DIRECTORY"], {**environment, **own}, named)
 
 
 class Unlistable(Exception):
@@ -102,25 +87,3 @@ class Companions:
 
 def _listed(test: Test, *properties: str) -> list[str]:
     return [value for name in properties for value in test.properties.get(name, ())]
-
-
-def listing_piece(root: str, folder: str) -> Piece:
-    """Holds for as long as ctest would list the same tests."""
-    seen: dict[str, Sighting] = {}
-    pending = [f"{folder}/{name}" for name in ("CTestTestfile.cmake", "CTestCustom.cmake")]
-    while pending:
-        path = pending.pop()
-        name, stamp = relative(root, path), stamp_of(path)
-        if name in seen:
-            continue
-        seen[name] = file_sighting(name, stamp)
-        if stamp:
-            with open(path, errors="surrogateescape") as file:
-                text = file.read()
-            references = [(verb, quoted or bare) for verb, quoted, bare in _REFERENCE.findall(text)]
-            if _DYNAMIC.search(text) or any("${" in target for _, target in references):
-                return Piece(None, (), f"{name} finds its tests as ctest reads it, so ctest is always asked")
-            for verb, target in references:
-                target = os.path.join(os.path.dirname(path), re.sub(r"\\(.)", r"\1", target))
-                pending.append(target if verb.lower() == "include" else f"{target}/CTestTestfile.cmake")
-    return Piece(None, list(seen.values()))

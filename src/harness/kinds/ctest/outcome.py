@@ -8,10 +8,11 @@ from typing import Literal, NamedTuple
 from xml.etree.ElementTree import Element
 
 from harness.cache.digests import digest_data
-from harness.kinds.ctest.listing import Companions, Test, Unlistable, list_tests, listing_piece
-from harness.kinds.programs import Observer, Watched
+from harness.kinds.ctest.attribution import Attribution
+from harness.kinds.ctest.listing import Companions, Test, Unlistable, list_tests
 from harness.kinds.runners import account_of_failures, testcases_in
-from harness.model import Case, Context, InnerTest, Outcome, Piece, Signalled
+from harness.model import Case, InnerTest, Outcome, Piece, Signalled
+from harness.process.job import JobContext
 
 # No test has an empty name.
 _LISTING = ""
@@ -30,9 +31,7 @@ class _Verdict(NamedTuple):
     broken: bool = False
 
 
-def run_case(case: Case, context: Context, command: Sequence[str]) -> Outcome:
-    folder = os.path.normpath(context.root / case.settings["dir"])
-    listing = listing_piece(str(context.root), folder)
+def run_case(case: Case, context: JobContext, command: Sequence[str]) -> Outcome:
     try:
         tests = list_tests(context, command)
     except Unlistable as error:
@@ -41,17 +40,20 @@ def run_case(case: Case, context: Context, command: Sequence[str]) -> Outcome:
         return Outcome(
             False, "(no test ran: ctest selected none. Check `dir`, `labels` and `filter`)", broken=True
         )
-    context.remember(_LISTING, listing)
-    return _Runner(context, command, folder, tests).run(one_at_a_time=bool(case.coverage_flags))
+    attribution = Attribution(context.recorder, tests)
+    context.remember(_LISTING, attribution.listing)
+    return _Runner(context, command, attribution, tests).run(one_at_a_time=bool(case.coverage_flags))
 
 
 class _Runner:
-    def __init__(self, context: Context, command: Sequence[str], folder: str, tests: Sequence[Test]) -> None:
+    def __init__(
+        self, context: JobContext, command: Sequence[str], attribution: Attribution, tests: Sequence[Test]
+    ) -> None:
         self._context = context
         self._command = command
         self._tests = tests
         self._selected = [test for test in tests if test.number]
-        self._observer = Observer(context, folder)
+        self._attribution = attribution
         companions = Companions(tests)
         self._groups = {test.key: companions.of(test) for test in tests}
         self._verdicts: dict[str, _Verdict] = {}
@@ -97,20 +99,15 @@ class _Runner:
         return digest_data(own, str(self._context.root))
 
     def _run(self, wanted: Sequence[Test], variables: Mapping[str, str]) -> None:
-        context, observer = self._context, self._observer
         tests = {each.key: each for test in wanted for each in self._groups[test.key]}
-        invocations = {key: test.invocation(context.environment) for key, test in tests.items()}
-        watched: dict[str, Watched] = {key: observer.before(own) for key, own in invocations.items()}
         verdicts = self._call(list(tests.values()), variables)
         self._verdicts |= {key: own for key, own in verdicts.items() if not self._has_failed(key)}
-        observer.read_traces(watched.values())
-        pieces = {key: observer.piece(None, own, watched[key]) for key, own in invocations.items()}
+        self._attribution.take_call()
         for test in wanted:
             group = [each.key for each in self._groups[test.key]]
             if not self._mishap and not any(map(self._has_failed, group)):
                 value = [self._definition(test), {key: verdicts[key].status for key in group}]
-                seen = dict.fromkeys(sighting for key in group for sighting in pieces[key].seen)
-                context.remember(test.key, Piece(value, list(seen), max(pieces[key].doubt for key in group)))
+                self._context.remember(test.key, self._attribution.piece(value, self._groups[test.key]))
 
     def _has_failed(self, key: str) -> bool:
         return key in self._verdicts and self._verdicts[key].status == "failed"
@@ -123,9 +120,7 @@ class _Runner:
         sizes = ["--test-output-size-passed", _OUTPUT_BYTES, "--test-output-size-failed", _OUTPUT_BYTES]
         chosen = ["-I", str(numbers)] * (len(wanted) < len(self._selected))
         command = [*self._command, *chosen, "--output-junit", str(report), *sizes]
-        status, output, _ = self._context.execute(
-            command, capture=True, env={**variables, **self._observer.tracing}
-        )
+        status, output, _ = self._context.execute(command, capture=True, env=variables)
         if status < 0:
             raise Signalled(-status)
         reported: dict[str, list[Element]] = defaultdict(list)

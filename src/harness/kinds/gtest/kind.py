@@ -17,7 +17,7 @@ class GTestKind:
     }
 
     def requirements(self, case: Case) -> Requirements:
-        return Requirements(files=[case.settings["binary"]], finds_its_programs=True)
+        return Requirements(files=[case.settings["binary"]])
 
     def command(self, case: Case, root: Path) -> list[str]:
         settings = case.settings

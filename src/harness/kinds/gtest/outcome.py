@@ -1,10 +1,8 @@
 """Runs a GoogleTest program, and judges it by its exit status and its report together."""
 
-import os
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element
 
-from harness.kinds.programs import Invocation, Observer
 from harness.kinds.runners import account_of_failures, testcases_in
 from harness.layout import relative
 from harness.model import Case, Context, InnerTest, Outcome, Signalled
@@ -13,21 +11,14 @@ from harness.model import Case, Context, InnerTest, Outcome, Signalled
 def run_case(case: Case, context: Context, command: Sequence[str]) -> Outcome:
     # In a folder that is new for each run, so no earlier report can pass for this one.
     report = context.scratch / "gtest.xml"
-    test = Invocation(command, os.path.normpath(context.root / case.cwd), context.environment)
-    observer = Observer(context, os.path.dirname(command[0]))
-    watched = observer.before(test)
     try:
-        ended = context.execute([*command, f"--gtest_output=xml:{report}"], env=observer.tracing)
+        ended = context.execute([*command, f"--gtest_output=xml:{report}"])
     except OSError as error:
         binary = relative(str(context.root), command[0])
         return Outcome(False, f"(cannot start {binary}: {error.strerror})", broken=True)
     if ended.status < 0:
         raise Signalled(-ended.status)
-    outcome = _judge(ended.status, testcases_in(report))
-    if outcome.passed:
-        observer.read_traces([watched])
-        context.remember("", observer.piece(None, test, watched))
-    return outcome
+    return _judge(ended.status, testcases_in(report))
 
 
 def _judge(status: int, testcases: Sequence[Element] | None) -> Outcome:

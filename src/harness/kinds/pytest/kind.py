@@ -32,7 +32,8 @@ class PytestKind:
             return Requirements(
                 lacking=f"pytest is not installed. Run: {sys.executable} -m pip install pytest"
             )
-        return Requirements(tools=[own_python()], packages=["pytest"])
+        # Its sessions watch themselves.
+        return Requirements(tools=[own_python()], packages=["pytest"], observe=False)
 
     def command(self, case: Case, root: Path) -> list[str]:
         written = case.settings.get("paths", ())

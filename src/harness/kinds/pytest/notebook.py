@@ -13,9 +13,9 @@ from types import FrameType
 from typing import Any
 
 from harness.cache.files import MISSING, is_settled, stamp_of
-from harness.cache.sightings import CACHE_FOLDERS, Survey, type_of
+from harness.deps.dependencies import CACHE_FOLDERS, Probe, type_of
 from harness.layout import COVERAGE_REPORTS, REPORTS, STATE
-from harness.model import Sighting
+from harness.model import Dependency
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + "/"
 _NOT_FILES = ("/dev/fd/", "/dev/std", "/dev/null/", "/dev/pts/", "/dev/tty", "/proc/", "/sys/")
@@ -40,8 +40,8 @@ class Notebook:
             f"{root}/{own}/" for own in (STATE, REPORTS, *COVERAGE_REPORTS)
         )
         self._made_links = False
-        self._survey = Survey()
-        self._seen: dict[tuple[str, str], Sighting] = {}
+        self._probe = Probe()
+        self._seen: dict[tuple[str, str], Dependency] = {}
         # What the process made from nothing, which is no input; and what it altered, which may be one.
         self._made: set[str] = set()
         self._altered: set[str] = set()
@@ -74,7 +74,7 @@ class Notebook:
     def end_search(self) -> None:
         self._searching = False
 
-    def sightings(self) -> tuple[Sighting, ...]:
+    def dependencies(self) -> tuple[Dependency, ...]:
         return tuple(self._seen.values())
 
     def take(self, note: Callable[[str], None], place: Any, folder: int | None = None) -> None:
@@ -102,7 +102,7 @@ class Notebook:
             self.ask("type", path)
             return
         name, stamp = self._name(path), stamp_of(path)
-        first = self._seen.setdefault(("content", path), Sighting("content", name, "", stamp))
+        first = self._seen.setdefault(("content", path), Dependency("content", name, "", stamp))
         if first.stamp != stamp or not is_settled(stamp, time_ns()):
             self._found_unsteady(path)
 
@@ -131,9 +131,9 @@ class Notebook:
         self._altered.add(path)
 
     def ask(self, question: str, path: str) -> None:
-        answer = self._survey.answer(question, path)
-        first = self._seen.setdefault((question, path), Sighting(question, self._name(path), answer))
-        if first.answer != answer:
+        answer = self._probe.fingerprint(question, path)
+        first = self._seen.setdefault((question, path), Dependency(question, self._name(path), answer))
+        if first.fingerprint != answer:
             self._found_unsteady(path)
 
     def _found_unsteady(self, path: str) -> None:

@@ -13,7 +13,7 @@ from harness.coverage import tracing
 from harness.kinds.pytest import exchange
 from harness.kinds.pytest.exchange import SEARCH, Request, Session
 from harness.kinds.runners import shortened
-from harness.model import Case, Context, InnerTest, Outcome, Piece, Sighting, Signalled
+from harness.model import Case, Context, Dependency, InnerTest, Outcome, Piece, Signalled
 
 # The tests get the `sys.path` of plain `pytest`, and may have a module named `harness` of their own.
 _SCRIPT = """\
@@ -85,7 +85,7 @@ def _piece(case: Case, session: Session) -> Piece:
         doubt = f"{who} {report.unwatched} and the case has no `inputs` key, so it always runs"
     elif report.unsteady:
         doubt = f"{report.unsteady} changed while it last ran"
-    seen = [Sighting(question, path, answer, tuple(stamp)) for question, path, answer, stamp in report.seen]
+    seen = [Dependency(question, path, answer, tuple(stamp)) for question, path, answer, stamp in report.seen]
     return Piece({"setup": report.setup, "tests": report.tests}, seen, doubt)
 
 

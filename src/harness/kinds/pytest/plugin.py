@@ -54,7 +54,7 @@ class OneFile:
             lacked_a_name=self._lacked_a_name,
             files=tuple(self._files),
             tests=tuple(self._tests),
-            seen=self._notebook.sightings(),
+            seen=self._notebook.dependencies(),
             unsteady=self._notebook.unsteady,
             unwatched=self._notebook.unwatched,
         )

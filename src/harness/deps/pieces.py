@@ -6,11 +6,12 @@ from collections.abc import Iterator, Mapping
 from harness.cache import storage
 from harness.cache.digests import digest_data
 from harness.cache.files import FileDigests
-from harness.cache.sightings import Review
+from harness.deps.check import DependencyCheck
+from harness.deps.dependencies import DISTURBED
 from harness.layout import STATE, path_of_id
-from harness.model import Piece, Sighting
+from harness.model import Dependency, Piece
 
-_VERSION = "2"
+_VERSION = "3"
 
 Pieces = Mapping[str, Piece]
 
@@ -22,8 +23,8 @@ def _path(root: str, slot: str) -> str:
 def save_pieces(root: str, slot: str, key: str, pieces: Pieces) -> str:
     """Returns the ticket that loads them. They are too large for the journal, which holds only that."""
     ticket = os.urandom(8).hex()
-    # Pieces see much the same. Equal sightings are made one object, which is pickled once.
-    shared: dict[Sighting, Sighting] = {}
+    # Pieces see much the same. Equal dependencies are made one object, which is pickled once.
+    shared: dict[Dependency, Dependency] = {}
     compact = {
         name: piece._replace(seen=[shared.setdefault(each, each) for each in piece.seen])
         for name, piece in pieces.items()
@@ -38,12 +39,12 @@ def load_pieces(root: str, slot: str, key: str, ticket: str) -> Pieces | None:
     return pieces
 
 
-def objections(piece: Piece, review: Review) -> Iterator[str]:
+def objections(piece: Piece, check: DependencyCheck) -> Iterator[str]:
     """The reasons why a piece's pass no longer holds."""
     if piece.doubt:
         yield piece.doubt
     else:
-        yield from filter(None, map(review.change, piece.seen))
+        yield from check.changes(piece.seen)
 
 
 def hand_in(folder: str, name: str, piece: Piece) -> None:
@@ -52,27 +53,29 @@ def hand_in(folder: str, name: str, piece: Piece) -> None:
 
 
 def collect(root: str, folder: str) -> Pieces:
-    """The pieces handed in, with the digests of the files that they read."""
+    """Return the pieces handed in. Where a dependency has a stamp in the place of a digest, that is added."""
     if not os.path.isdir(folder):
         return {}
-    files = FileDigests(root)  # Never saved: see `Review`.
-    review = Review(files)
+    files = FileDigests(root)  # Never saved: see `DependencyCheck.fingerprint`.
+    check = DependencyCheck(files, {})
     entries = (storage.load(f"{folder}/{name}", _VERSION) for name in os.listdir(folder))
-    return {name: _completed(piece, files, review) for name, piece in filter(None, entries)}
+    return {name: _completed(piece, files, check) for name, piece in filter(None, entries)}
 
 
-def _completed(piece: Piece, files: FileDigests, review: Review) -> Piece:
+def _completed(piece: Piece, files: FileDigests, check: DependencyCheck) -> Piece:
     if piece.doubt:
         return piece._replace(seen=())
+    if not any(each.stamp for each in piece.seen):
+        return piece
     seen = []
-    for sighting in piece.seen:
-        if sighting.question == "content":
-            state = files.state(sighting.path)
-            held_still = state.stamp == sighting.stamp
-            seen.append(sighting._replace(answer=state.digest))
+    for dependency in piece.seen:
+        if dependency.kind == "content":
+            state = files.state(dependency.path)
+            held_still = state.stamp == dependency.stamp
+            seen.append(dependency._replace(fingerprint=state.digest))
         else:
-            held_still = not review.change(sighting)
-            seen.append(sighting)
+            held_still = not check.change(dependency)
+            seen.append(dependency)
         if not held_still:
-            return piece._replace(seen=(), doubt=f"{sighting.path} changed while it last ran")
+            return piece._replace(seen=(), doubt=f"{dependency.path} {DISTURBED}")
     return piece._replace(seen=seen)

@@ -1,0 +1,164 @@
+"""Runs a `cmake` build: configures, builds its targets in one call, and says which of them failed."""
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+from harness.builds.cmake.configuring import Configuration, described_targets, generator_of
+from harness.builds.cmake.kind import ALL
+from harness.builds.cmake.unobserved import UnobservedBuild
+from harness.builds.incremental import IncrementalBuild
+from harness.builds.state import Call
+from harness.deps.recorder import Recorder
+from harness.errors import suggestion
+from harness.model import Case, Completed, InnerTest, Outcome
+from harness.process.job import JobContext
+
+_KEEP_GOING = {"Unix Makefiles": ["-k"], "Ninja": ["-k", "0"]}
+# Progress, and the tools' own remarks on a failure, which bury the compiler's.
+_CHATTER = re.compile(
+    r"\[ *\d+(%|/\d+)\] |-- |g?make(\[\d+\])?: (?!\*\*\* No rule)|ninja: (?!error)|FAILED: |$"
+)
+_MOST_LINES = 60
+
+
+def build(case: Case, context: JobContext, in_use: set[str]) -> Outcome:
+    folder = os.path.realpath(context.root / case.settings["build"])
+    targets, recorder = case.settings.get("targets", [ALL]), context.recorder
+    is_first = folder not in in_use
+    in_use.add(folder)
+    try:
+        builder = (
+            _ObservedBuild(case, context, recorder, folder, is_first)
+            if recorder and not recorder.obstacle
+            else UnobservedBuild(case, context, folder, is_first)
+        )
+        ended = builder.configure()
+    except OSError as error:
+        return _broken(f"(cannot configure in {case.settings['build']}: {error.strerror})")
+    if ended and ended.status:
+        return _broken(f"(CMake could not configure)\n{_complaint(ended)}")
+    if (generator := generator_of(folder)) not in _KEEP_GOING:
+        return _broken(f"(the generator {generator} is not supported. Set `generator: Ninja`)")
+
+    def make(names: Sequence[str], quiet: bool = True) -> Completed:
+        def start(
+            wanted: Sequence[str], variables: Mapping[str, str], options: Sequence[str] = ()
+        ) -> Completed:
+            command = ["cmake", "--build", folder, "-j", str(context.jobs), *options, "--target", *wanted]
+            command += ["--", *_KEEP_GOING[generator]]
+            return context.execute(command, capture=True, quiet=quiet, env=variables)
+
+        return builder.build(names, start)
+
+    if not (ended := make(targets, quiet=False)).status:
+        return Outcome(True, reused=not builder.has_made_something)
+    known = [target["name"] for target in described_targets(folder)]
+    failed = _culprits(targets, lambda names: not make(names).status, builder.lacks_an_artifact)
+    unknown = [f"there is no target '{n}'.{suggestion(n, known)}" for n in failed if n not in (ALL, *known)]
+    title = f"(could not build {', '.join(sorted(failed)) or 'everything in one call'})"
+    tests = [InnerTest(target, "failed" if target in failed else "passed") for target in targets]
+    return _broken("\n".join([title, *unknown, _complaint(ended)]), tests)
+
+
+def _broken(message: str, tests: Sequence[InnerTest] = ()) -> Outcome:
+    return Outcome(False, message, tests=tests, broken=True, explained=True)
+
+
+class _ObservedBuild:
+    def __init__(
+        self, case: Case, context: JobContext, recorder: Recorder, folder: str, is_first: bool
+    ) -> None:
+        self._context, self._recorder, self._folder = context, recorder, folder
+        self._is_first, self._is_forced = is_first, context.job.force or case.cache is False
+        self._build = IncrementalBuild(case, context, recorder, context.job.setup, folder)
+        self._configuration = Configuration(case, context, recorder, self._build.state, folder)
+
+    @property
+    def has_made_something(self) -> bool:
+        return self._build.has_made_something
+
+    def configure(self) -> Completed | None:
+        """Return None if there is no need."""
+        reason = self._configuration.reason_to_run(self._is_first)
+        if reason or (self._is_forced and self._is_first):
+            self._context.log(f"configuring: {reason or 'it was asked to run'}")
+            try:
+                return self._configuration.run() if self._is_first else self._configuration.update()
+            finally:
+                self._build.save()
+        return None
+
+    def build(
+        self, targets: Sequence[str], start: Callable[[Sequence[str], Mapping[str, str]], Completed]
+    ) -> Completed:
+        """The tool is asked only for the targets that are not known to be up to date."""
+        state, ended = self._build.state, Completed(0, b"", b"")
+        self._build.remove_stale()
+        built = {target for call in state.calls for target in call.targets}
+        intact = self._intact([target for target in targets if target not in built])
+        if wanted := [target for target in targets if target not in built and target not in intact]:
+            ended = self._build.build(partial(start, wanted), wanted)[0]
+        # Building the others may have made some of these stale after all.
+        if wanted and not ended.status and self._intact(intact) != intact:
+            return self.build(targets, start)
+        if intact and not ended.status:
+            paths = (path for target in intact for path in state.artifacts[target])
+            state.calls.append(Call(frozenset(intact), frozenset(state.steps_behind(paths)), ()))
+        self._build.save()
+        calls = [call for call in state.calls if not call.targets.isdisjoint(targets)]
+        self._recorder.add(self._configuration.dependencies())
+        for call in calls:
+            self._recorder.add(state.dependencies_of(call), written=state.products(call.steps))
+        return ended
+
+    def _intact(self, targets: Sequence[str]) -> list[str]:
+        """Make starts a dozen processes for each target, so it is spared those whose files are all there.
+
+        Ninja is quick, and only it knows whether a response file has changed.
+        """
+        state = self._build.state
+        if not targets or self._is_forced or generator_of(self._folder) == "Ninja":
+            return []
+        products = state.products().keys()
+        return [
+            name for name in targets if name in state.artifacts and products >= set(state.artifacts[name])
+        ]
+
+    def lacks_an_artifact(self, target: str) -> bool:
+        """Ninja builds nothing at all if it does not know one name, and then this proves nothing."""
+        paths = self._build.state.artifacts.get(target, ()) if self.has_made_something else ()
+        return not all(os.path.exists(self._context.root / path) for path in paths)
+
+
+def _culprits(
+    targets: Sequence[str], succeeds: Callable[[Sequence[str]], bool], has_failed: Callable[[str], bool]
+) -> set[str]:
+    """Return the targets at fault, after a call for them all has failed.
+
+    The others are built again, which takes no time, to be sure of them.
+    """
+    if len(targets) == 1:
+        return set(targets)
+    failed = set(filter(has_failed, targets))
+    rest = [target for target in targets if target not in failed]
+    for part in [rest] if failed else [rest[: len(rest) // 2], rest[len(rest) // 2 :]]:
+        if part and not succeeds(part):
+            failed |= _culprits(part, succeeds, lambda _: False)
+    return failed
+
+
+def _complaint(ended: Completed) -> str:
+    """The first errors, which are the ones that matter."""
+    lines = (ended.stdout + ended.stderr).decode(errors="surrogateescape").splitlines()
+    # Ninja repeats the command after each FAILED.
+    kept = [
+        line
+        for line, above in zip(lines, ["", *lines], strict=False)
+        if not _CHATTER.match(line) and not above.startswith("FAILED: ")
+    ]
+    first = next((number for number, line in enumerate(kept) if re.search(r"\b[Ee]rror\b", line)), 0)
+    kept = kept[max(0, first - _MOST_LINES // 4) :]
+    more = [f"[{len(kept) - _MOST_LINES} more lines. See the log.]"] * (len(kept) > _MOST_LINES)
+    return "\n".join([*kept[:_MOST_LINES], *more] or lines[-_MOST_LINES:])

@@ -1,0 +1,67 @@
+"""A `cmake` build that is not observed. Nothing is known of what it read, so each run starts anew."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+
+from harness.builds.cmake.configuring import configure_command, prepare_folder
+from harness.builds.staleness import remove_products
+from harness.builds.state import BuildState, Product, Step, load_state, save_state
+from harness.cache.files import FileDigests
+from harness.deps.check import DependencyCheck
+from harness.layout import relative
+from harness.model import Case, Completed, Dependency
+from harness.process.job import JobContext
+
+_STEP = "unobserved"
+
+
+class UnobservedBuild:
+    """Whatever appears in the folder while CMake or the build tool runs is taken for a product."""
+
+    has_made_something = True
+
+    def __init__(self, case: Case, context: JobContext, folder: str, is_first: bool) -> None:
+        self._case, self._context, self._folder = case, context, folder
+        self._root = context.job.root
+        self._is_first = is_first
+        self._must_clean = False
+
+    def configure(self) -> Completed | None:
+        """A later call in the same run goes on from the first."""
+        if not self._is_first:
+            return None
+        state = load_state(self._root, self._case)
+        products = state.all_products()
+        remove_products(self._root, products, DependencyCheck(FileDigests(self._root), {}), self._folder)
+        self._must_clean = os.path.exists(f"{self._folder}/CMakeCache.txt")
+        prepare_folder(self._folder, is_known=False)
+        save_state(self._root, self._case, BuildState())
+        command = configure_command(self._case, self._context, self._folder)
+        return self._noting_products(lambda: self._context.execute(command, capture=True))
+
+    def build(
+        self,
+        targets: Sequence[str],
+        start: Callable[[Sequence[str], Mapping[str, str], Sequence[str]], Completed],
+    ) -> Completed:
+        options, self._must_clean = ["--clean-first"] * self._must_clean, False
+        return self._noting_products(lambda: start(targets, {}, options))
+
+    def lacks_an_artifact(self, target: str) -> bool:
+        return False
+
+    def _noting_products(self, work: Callable[[], Completed]) -> Completed:
+        before = self._files()
+        try:
+            return work()
+        finally:
+            state, check = load_state(self._root, self._case), DependencyCheck(FileDigests(self._root), {})
+            paths = {*state.products(), *(self._files() - before)}
+            products = {
+                path: Product(check.fingerprint(Dependency("product", path, "")), True) for path in paths
+            }
+            save_state(self._root, self._case, BuildState(steps={_STEP: Step((), products)}))
+
+    def _files(self) -> set[str]:
+        walk = os.walk(self._folder)
+        return {relative(self._root, f"{directory}/{name}") for directory, _, names in walk for name in names}

@@ -1,0 +1,184 @@
+"""Runs a build's command so that it does only what it must, and leaves what a clean build would."""
+
+import os
+import re
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from functools import cache
+
+from harness.builds.staleness import (
+    changed_steps,
+    forget,
+    remove_products,
+    steps_with_other_commands,
+    with_affected,
+)
+from harness.builds.state import BuildState, Call, load_state, save_state
+from harness.builds.steps import Divider, Run
+from harness.builds.tools import DryRun
+from harness.deps.dependencies import always
+from harness.deps.observer.trace import TARGET_VARIABLE
+from harness.deps.recorder import Recorder
+from harness.model import Case, Completed
+from harness.process.job import JobContext
+
+# Starts the build's command with these variables added.
+Start = Callable[[Mapping[str, str]], Completed]
+
+_MAX_ROUNDS = 4
+# Autotools ships these, and has rules for them that need programs which few machines have.
+_SHIPPED = re.compile(r".*/(configure|aclocal\.m4|[^/]*\.in)")
+
+
+def with_make_flag(environment: Mapping[str, str], flag: str) -> dict[str, str]:
+    """A variable goes last in MAKEFLAGS, and an option before any variable."""
+    options, _, variables = f" {environment.get('MAKEFLAGS', '')} ".partition(" -- ")
+    options, variables = (options, f"{variables} {flag}") if "=" in flag else (f"{options} {flag}", variables)
+    return {"MAKEFLAGS": f"{options.strip()} -- {variables.strip()}".strip().removesuffix(" --")}
+
+
+class IncrementalBuild:
+    """One observed build. `setup` is a digest of all that no step would notice a change of."""
+
+    def __init__(
+        self, case: Case, context: JobContext, recorder: Recorder, setup: str, folder: str = ""
+    ) -> None:
+        self._case, self._context, self._recorder, self._folder = case, context, recorder, folder
+        self._root, self._translator = context.job.root, recorder.translator
+        self.state = load_state(self._root, case)
+        # Products that are out of date and not ours to remove, as absolute paths.
+        self._unremoved: set[str] = set()
+        self.has_made_something = False
+        if self.state.setup != setup:
+            self._discard(set(self.state.steps))
+            self.state = BuildState(setup, configure=self.state.configure, directories=self.state.directories)
+
+    def save(self) -> None:
+        save_state(self._root, self._case, self.state)
+
+    def remove_stale(self) -> None:
+        state, check = self.state, self._translator.check()
+        stale = changed_steps(state, state.steps, check)
+        dry_run = cache(lambda name: DryRun(state.invocations[name], self._context))
+        stale |= steps_with_other_commands(
+            state, state.steps.keys() - with_affected(state, stale), check, dry_run
+        )
+        for reason in sorted(set(stale.values()))[:10]:
+            self._context.log(f"out of date: {reason}")
+        state.calls = [call for call in state.calls if not any(check.changes(call.dependencies))]
+        self._discard(with_affected(state, stale))
+
+    def _discard(self, names: Collection[str]) -> None:
+        products = self.state.products(names)
+        self._unremoved |= remove_products(self._root, products, self._translator.check(), self._folder)
+        forget(self.state, names)
+        if names and not self.state.steps:
+            for directory in sorted(self.state.directories, reverse=True):
+                with suppress(OSError):
+                    os.rmdir(os.path.join(self._root, directory))
+
+    def build(self, start: Start, targets: Collection[str] = ()) -> tuple[Completed, Call | None]:
+        """Run the command, and again while it has trusted a file that it should have made.
+
+        Stale products must have been removed. The call is None if the command failed.
+        """
+        hidden: set[str] = set()
+        tried: set[str] = set()
+        for _ in range(_MAX_ROUNDS):
+            ended, run = self._round(start, hidden)
+            state = self.state
+            names = state.steps_behind(run.used) if self._case.is_cmake else set(state.steps)
+            tried |= hidden
+            hidden = self._trusted_in_vain(run, has_failed=bool(ended.status)) - tried
+            # A step that did not run may have read what another has now made anew.
+            overtaken = not ended.status and changed_steps(
+                state, names - run.steps.keys(), self._translator.check()
+            )
+            if not (hidden or overtaken):
+                call = None if ended.status else Call(frozenset(targets), frozenset(names), run.dependencies)
+                break
+            named = sorted(map(self._translator.name, hidden)) or ["what read the files that have changed"]
+            self._context.log(
+                f"--- Once more, to make {', '.join(named[:5])}{', ...' * (len(named) > 5)} ---"
+            )
+            self.remove_stale()
+        else:
+            call = Call(frozenset(), frozenset(), [always("its products did not settle when it last ran")])
+            ended = ended._replace(
+                status=ended.status or 1, stderr=b"error: each run left another product stale"
+            )
+        if call:
+            others = [each for each in self.state.calls if not each.targets <= call.targets]
+            self.state.calls = [*others, call]
+        self.save()
+        return ended, call
+
+    def _round(self, start: Start, hidden: Collection[str]) -> tuple[Completed, Run]:
+        self.save()
+        self._recorder.hidden = hidden
+        try:
+            ended = start(with_make_flag(self._context.environment, f"{TARGET_VARIABLE}=$$@"))
+        finally:
+            # Even after an interrupt, what was built stays built.
+            self._recorder.hidden = ()
+            run = self._take_in(hidden)
+            self.save()
+        return ended, run
+
+    def _take_in(self, hidden: Collection[str]) -> Run:
+        state, observed = self.state, self._recorder.take()
+        if not observed.scopes:
+            return Run({}, {}, [always("it could not be observed")], set(), set(), {})
+        divider = Divider(
+            observed,
+            self._translator,
+            state,
+            self._context.environment,
+            folder=self._folder,
+            outputs=self._case.outputs,
+            hidden=hidden,
+        )
+        run = divider.run()
+        made = {path: product for step in run.steps.values() for path, product in step.products.items()}
+        self.has_made_something |= bool(made)
+        self._unremoved -= {os.path.join(self._root, path) for path in made}
+        # Two steps may write one file, and a step may write what CMake had only put a placeholder for.
+        for name, step in state.steps.items():
+            if shared := step.products.keys() & made.keys():
+                state.steps[name] = step._replace(
+                    products={**step.products, **{path: made[path] for path in shared}}
+                )
+        if state.configure:
+            rest = {path: own for path, own in state.configure.products.items() if path not in made}
+            # If it looked for what a step has now made, it would not find that in a new folder either.
+            read = [
+                each
+                for each in state.configure.dependencies
+                if each.kind == "content" or each.path not in made
+            ]
+            state.configure = state.configure._replace(dependencies=read, products=rest)
+        state.steps |= run.steps
+        state.directories |= run.directories
+        state.invocations |= run.invocations
+        return run
+
+    def _trusted_in_vain(self, run: Run, has_failed: bool) -> set[str]:
+        """Return the files that the build took for up to date, though no step that is on record made them."""
+        state, found = self.state, set()
+        known = {*state.sources, *state.products()}
+        for name, paths in run.unknown.items():
+            if unknown := {path for path in paths if self._translator.name(path) not in known}:
+                made = unknown & DryRun(run.invocations[name], self._context).targets()
+                found |= {
+                    path for path in made - set(run.invocations[name].scripts) if not _SHIPPED.fullmatch(path)
+                }
+                state.sources |= set(map(self._translator.name, unknown - found))
+        if not self._case.is_cmake and not has_failed:
+            outputs = (os.path.realpath(os.path.join(self._root, path)) for path in self._case.outputs)
+            found |= {
+                path for path in outputs if os.path.isfile(path) and self._translator.name(path) not in known
+            }
+            found |= self._unremoved.intersection(
+                os.path.join(self._root, each.path) for each in run.dependencies
+            )
+        return found

@@ -1,0 +1,113 @@
+"""Arranges the scopes of a build's trace into a tree of scripts and tools.
+
+A script is the build's own command, a recipe, or a compiler that the build's command started. Make runs each
+line of a recipe as a process of its own, and the target's name, which it exports, joins them again.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from harness.builds.tools import command_text, is_bookkeeping
+from harness.deps.footprint import WRITES
+from harness.deps.observer import trace
+from harness.deps.observer.trace import Scope, Trace, stamp_of
+
+
+@dataclass
+class Script:
+    scopes: list[Scope] = field(default_factory=list)
+    # In their order: runs of its own accesses, and the tools and compilers that it started.
+    timeline: "list[Sequence[int] | Script | Tool]" = field(default_factory=list)
+    target: str = ""
+    # A signal may have made one of its calls fail.
+    interrupted: bool = False
+
+    def accesses(self) -> list[int]:
+        return _distinct(item for item in self.timeline if not isinstance(item, Script | Tool))
+
+    def commands(self) -> list[str]:
+        return [command_text(scope.arguments) for scope in self.scopes]
+
+
+@dataclass
+class Tool:
+    """Make or Ninja."""
+
+    scope: Scope
+    recipes: list[Script]
+    # What ran under it outside any recipe, as by `$(shell)`. So does all, if MAKEFLAGS did not reach it.
+    helpers: Script
+
+
+def _distinct(runs: Iterable[Sequence[int]]) -> list[int]:
+    return list(dict.fromkeys(index for run in runs for index in run))
+
+
+def all_accesses(node: Script | Tool) -> Iterator[int]:
+    """Yield those of everything inside it too, perhaps more than once."""
+    if isinstance(node, Tool):
+        yield from node.scope.indices
+    for item in node.timeline if isinstance(node, Script) else [node.helpers, *node.recipes]:
+        yield from all_accesses(item) if isinstance(item, Script | Tool) else item
+
+
+def tree_of(observed: Trace) -> Script:
+    return _Arranger(observed).root()
+
+
+class _Arranger:
+    def __init__(self, observed: Trace) -> None:
+        self._observed = observed
+        self._children: dict[int, list[int]] = defaultdict(list)
+        for number, scope in enumerate(observed.scopes[1:], 1):
+            if scope.role != trace.ORPHANS:
+                self._children[scope.parent].append(number)
+
+    def root(self) -> Script:
+        """A process that belongs to no step may have worked for any, so it comes before them all."""
+        root = Script([self._observed.scopes[0]])
+        for number, scope in enumerate(self._observed.scopes):
+            if scope.role == trace.ORPHANS:
+                self._add(number, root)
+        self._add(0, root)
+        return root
+
+    def _add(self, number: int, script: Script) -> None:
+        scopes = self._observed.scopes
+        indices, position = scopes[number].indices, 0
+        script.interrupted |= scopes[number].interrupted
+        for child in self._children[number]:
+            script.timeline.append(indices[position : scopes[child].start])
+            position = scopes[child].start
+            if scopes[child].role in (trace.MAKE, trace.NINJA):
+                script.timeline.append(self._tool(child))
+            elif scopes[child].role == trace.COMPILER and self._leaves_a_file(scopes[child]):
+                script.timeline.append(compiler := Script([scopes[child]]))
+                self._add(child, compiler)
+            else:
+                self._add(child, script)
+        script.timeline.append(indices[position:])
+
+    def _leaves_a_file(self, scope: Scope) -> bool:
+        """A compiler that leaves none was run for its output or status, which the script may act on."""
+        accesses = (self._observed.accesses[index] for index in set(scope.indices))
+        return scope.status == 0 and any(each[0] in WRITES and stamp_of(each[1]) for each in accesses)
+
+    def _tool(self, number: int) -> Tool:
+        scopes = self._observed.scopes
+        recipes: dict[str | int, Script] = {}
+        helpers = Script()
+        for child in self._children[number]:
+            scope = scopes[child]
+            if is_bookkeeping(command_text(scope.arguments)):
+                continue
+            variables = dict(each.partition("=")[::2] for each in scope.environment)
+            target = variables.get(trace.TARGET_VARIABLE, "")
+            if target or scopes[number].role == trace.NINJA:
+                script = recipes.setdefault(target or child, Script(target=target))
+                script.scopes.append(scope)
+            else:
+                script = helpers
+            self._add(child, script)
+        return Tool(scopes[number], list(recipes.values()), helpers)

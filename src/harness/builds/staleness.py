@@ -1,0 +1,94 @@
+"""Finds the steps of a build that a clean build would not repeat, and removes their products.
+
+The build tool then makes those again, whatever their time stamps say.
+"""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+
+from harness.builds.state import BuildState, Product, Step, paths_of, product_dependencies, reachable
+from harness.builds.steps import START
+from harness.builds.tools import DryRun
+from harness.deps.check import DependencyCheck
+from harness.model import Dependency
+
+
+def changed_steps(state: BuildState, names: Collection[str], check: DependencyCheck) -> dict[str, str]:
+    """Return those of the steps whose dependencies or products have changed, each with a reason."""
+    shared: dict[int, str] = {}
+
+    def first_change(dependencies: Sequence[Dependency]) -> str:
+        if id(dependencies) not in shared:
+            shared[id(dependencies)] = next(check.changes(dependencies), "")
+        return shared[id(dependencies)]
+
+    def reason(step: Step) -> str:
+        altered = check.changes(product_dependencies(step.products))
+        return first_change(step.inherited) or first_change(step.dependencies) or next(altered, "")
+
+    return {name: why for name in names if (why := reason(state.steps[name]))}
+
+
+def steps_with_other_commands(
+    state: BuildState, names: Collection[str], check: DependencyCheck, dry_run: Callable[[str], DryRun]
+) -> dict[str, str]:
+    """Return those of the steps that their tool would now run with another command, or not at all."""
+    doubted = {name for name, own in state.invocations.items() if any(check.changes(own.dependencies))}
+    found = {
+        name: "its command has changed"
+        for name in names
+        if any(
+            recipe.invocation in doubted and not dry_run(recipe.invocation).would_run(recipe)
+            for recipe in state.steps[name].recipes
+        )
+    }
+    for name in doubted:
+        invocation = state.invocations[name]
+        now = [each._replace(fingerprint=check.fingerprint(each)) for each in invocation.dependencies]
+        state.invocations[name] = invocation._replace(
+            dependencies=[each for each in now if each.kind != "always"]
+        )
+    return found
+
+
+def with_affected(state: BuildState, stale: Collection[str]) -> set[str]:
+    """Add the steps that read a stale step's products, that lie around one, or that a stale start led to."""
+    makers, affected = state.makers(), defaultdict(list)
+    for name, step in state.steps.items() if stale else ():
+        for path in makers.keys() & (paths_of(step) | step.products.keys()):
+            for maker in makers[path]:
+                affected[maker].append(name)
+        for outer in step.within:
+            affected[name].append(outer)
+            affected[outer + START].append(name)
+        affected[name + START].append(name)
+
+    def after(name: str) -> Iterator[str]:
+        return (other for other in affected[name] if other in state.steps)
+
+    return reachable(stale, after)
+
+
+def remove_products(
+    root: str, products: Mapping[str, Product], check: DependencyCheck, folder: str
+) -> set[str]:
+    """Remove those that are ours, if unaltered or in a CMake `folder`. Return those that are left."""
+    left = set()
+    for dependency, product in zip(product_dependencies(products), products.values(), strict=True):
+        path = os.path.join(root, dependency.path)
+        if product.is_ours and ((folder and path.startswith(folder + "/")) or not check.change(dependency)):
+            with suppress(OSError):
+                os.unlink(path)
+        if os.path.lexists(path):
+            left.add(path)
+    return left
+
+
+def forget(state: BuildState, names: Collection[str]) -> None:
+    for name in names:
+        del state.steps[name]
+    used = {recipe.invocation for step in state.steps.values() for recipe in step.recipes}
+    state.invocations = {name: own for name, own in state.invocations.items() if name in used}
+    state.calls = [call for call in state.calls if call.steps.isdisjoint(names)]

@@ -1,0 +1,283 @@
+"""Divides one run of a build into steps, and works out what each depends on.
+
+A step depends on what its own processes read, and on what the scripts around it had read when it started,
+since that may have changed its command. Of what Make reads, only a hand-written makefile counts so. The rest,
+and all that Ninja reads, belongs to the invocation: if it changes, the tool is asked about its commands.
+"""
+
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import cache
+from typing import NamedTuple
+
+from harness.builds.accesses import BuildAccesses
+from harness.builds.scopes import Script, Tool, all_accesses, tree_of
+from harness.builds.state import BuildState, Invocation, Product, Recipe, Step
+from harness.builds.tools import without_job_options
+from harness.cache.digests import digest_data
+from harness.deps.dependencies import always, masked
+from harness.deps.observer import trace
+from harness.deps.observer.trace import Trace
+from harness.deps.translation import Translator
+from harness.model import Dependency
+
+ROOT = "root"
+# A script that starts tools is two steps: its name stands for all of it, and with this for what came first.
+START = " start"
+
+_MAKES_OWN = (
+    "MAKEFLAGS",
+    "MAKELEVEL",
+    "MAKEOVERRIDES",
+    "MFLAGS",
+    "MAKE_TERMOUT",
+    "MAKE_TERMERR",
+    "GNUMAKEFLAGS",
+)
+_UNSOUND = always("a step of it failed or was interrupted")
+
+
+class Run(NamedTuple):
+    steps: dict[str, Step]
+    invocations: dict[str, Invocation]
+    # What the run read outside its steps.
+    dependencies: list[Dependency]
+    directories: set[str]
+    # The products that it wrote or looked at.
+    used: set[str]
+    # For each invocation, the files that it looked at and that no step is known to make.
+    unknown: dict[str, set[str]]
+
+
+class _Around(NamedTuple):
+    """What a step gets from the scripts and tools that it runs under."""
+
+    inherited: tuple[Dependency, ...] = ()
+    within: tuple[str, ...] = ()
+    recipes: tuple[Recipe, ...] = ()
+    signature: str = ""
+
+
+class Divider:
+    """`hidden` are the absolute paths that seemed missing to the build's tools, and `folder` is CMake's."""
+
+    def __init__(
+        self,
+        observed: Trace,
+        translator: Translator,
+        state: BuildState,
+        environment: Mapping[str, str],
+        *,
+        folder: str,
+        outputs: Collection[str],
+        hidden: Collection[str],
+    ) -> None:
+        self._root_script = tree_of(observed)
+        self._translator, self._state, self._environment = translator, state, environment
+        self._accesses = BuildAccesses(observed, translator, state, folder)
+        self._outputs = outputs
+        self._unclaimed = set(hidden) - self._accesses.changes.keys()
+        self._has_succeeded = observed.scopes[0].status == 0
+        self._run = Run({}, {}, [], self._accesses.new_directories(), set(), defaultdict(set))
+        # For a file that is gone again, such as one that Make removes as intermediate: what its writers read.
+        self._behind: dict[str, set[Dependency]] = defaultdict(set)
+        self._sort_of_makefile = cache(_sort_of_makefile)
+
+    def run(self) -> Run:
+        accesses, name = self._accesses, self._translator.name
+        loose = self._script(self._root_script, ROOT, _Around())
+        own = self._root_script.accesses()
+        # The build's script may go by time stamps too.
+        loose += [*accesses.dependencies(own, stat_as=trace.READ), *accesses.compared(own)]
+        self._run.dependencies.extend(self._translator.completed(loose))
+        paths = {accesses.path(index) for index in set(all_accesses(self._root_script))}
+        self._run.used.update(map(name, paths & accesses.own))
+        return self._run
+
+    def _script(
+        self, script: Script, name: str, around: _Around, extra: Sequence[int] = ()
+    ) -> list[Dependency]:
+        """Record its steps, and return what it read that no product of its own stands for."""
+        accesses, own = self._accesses, [*script.accesses(), *extra]
+        loose: list[Dependency] = []
+        first: list[int] | None = None
+        seen: list[int] = list(extra)
+        inherited = dict.fromkeys(around.inherited)
+        inside = around._replace(within=(*around.within, name))
+        for item in script.timeline:
+            if not isinstance(item, Script | Tool):
+                seen += item
+                continue
+            first = list(seen) if first is None else first
+            # Only its own step depends on a file's size, or an edit to one source would spoil them all.
+            found = [*accesses.dependencies(seen, stat_as=trace.MODE), *[_UNSOUND] * script.interrupted]
+            if new := [each for each in self._translator.completed(found) if each not in inherited]:
+                inherited |= dict.fromkeys(new)
+                inside = inside._replace(inherited=tuple(inherited))
+            seen = []
+            loose += self._tool(item, inside) if isinstance(item, Tool) else self._compiler(item, inside)
+        products = accesses.products(own, self._outputs) | self._claimed(own, script)
+        if first is not None:
+            rest = set(own).difference(first)
+            early = {
+                path: products[path]
+                for path in accesses.products(first, self._outputs).keys() - accesses.products(rest)
+            }
+            self._record(name + START, script, self._own_dependencies(first), early, around)
+            products = {path: product for path, product in products.items() if path not in early}
+        dependencies = self._own_dependencies(own) + loose
+        for path in accesses.written_by(own):
+            if not accesses.changes[path].after:
+                self._behind[path].update(dependencies, around.inherited)
+        if self._record(name, script, dependencies, products, around):
+            return loose if name == ROOT else []
+        return dependencies
+
+    def _own_dependencies(self, indices: Sequence[int]) -> list[Dependency]:
+        accesses = self._accesses
+        found = [*accesses.dependencies(indices), *accesses.compared(indices)]
+        if self._behind:
+            read = (accesses.path(index) for index in indices if accesses.operation(index) == trace.READ)
+            found += [each for path in read for each in self._behind.get(path, ())]
+        return found
+
+    def _claimed(self, indices: Iterable[int], script: Script) -> dict[str, Product]:
+        """A recipe that was made to run may find its target right, and leave it. It is still its product."""
+        if not self._unclaimed or script is self._root_script:
+            return {}
+        paths = self._unclaimed.intersection(map(self._accesses.path, indices))
+        self._unclaimed -= paths
+        return {name: self._accesses.product(name, False) for name in map(self._translator.name, paths)}
+
+    def _record(
+        self,
+        name: str,
+        script: Script,
+        found: list[Dependency],
+        products: dict[str, Product],
+        around: _Around,
+    ) -> bool:
+        """Return whether it is on record as a step, which takes a product."""
+        earlier = self._run.steps.get(name) or self._state.steps.get(name)
+        dependencies = self._translator.completed(found)
+        if earlier and not earlier.products.keys() <= products.keys():
+            # It may have done less this time, because of what it left before.
+            dependencies, products = [*earlier.dependencies, *dependencies], {**earlier.products, **products}
+        has_failed = not self._has_succeeded and any(scope.status != 0 for scope in script.scopes)
+        # A script that got as far as starting a tool has done what came before.
+        if script.interrupted or (has_failed and not name.endswith(START)):
+            dependencies.append(_UNSOUND)
+        if products:
+            own = tuple(each for each in dict.fromkeys(dependencies) if each.path not in products)
+            self._run.steps[name] = Step(own, products, *around)
+        return bool(products)
+
+    def _signed(self, around: _Around, script: Script) -> _Around:
+        cwd = [scope.cwd for scope in script.scopes[:1]]
+        return around._replace(
+            signature=digest_data([around.signature, cwd, script.commands()], self._translator.root)
+        )
+
+    def _compiler(self, script: Script, around: _Around) -> list[Dependency]:
+        around = self._signed(around, script)
+        return self._script(script, around.signature, around)
+
+    def _tool(self, tool: Tool, around: _Around) -> list[Dependency]:
+        accesses, scope = self._accesses, tool.scope
+        own, helpers = list(dict.fromkeys(scope.indices)), list(dict.fromkeys(all_accesses(tool.helpers)))
+        read = [
+            index for index in own if accesses.operation(index) == trace.READ and accesses.was_there(index)
+        ]
+        sorts = {index: self._sort_of(index, scope.role) for index in read}
+        is_generated = scope.role == trace.NINJA or "generated" in sorts.values()
+        # CMake's makefiles have no wildcards, and Ninja has none at all.
+        looks = [
+            index
+            for index in own
+            if index not in sorts and not (is_generated and accesses.operation(index) == trace.LIST)
+        ]
+        shaping = (
+            [index for index in read if sorts[index] == "generated"] + looks * (not is_generated) + helpers
+        )
+        name, invocation = self._invocation(tool, read, shaping)
+        self._run.invocations[name] = invocation
+        self._run.unknown[name].update(
+            accesses.path(index)
+            for index in looks
+            if accesses.operation(index) == trace.TIME and accesses.path(index) not in accesses.own
+        )
+        written = [index for index in read if sorts[index] == "written"]
+        if scope.role == trace.MAKE:
+            inherited = (*around.inherited, *self._translator.completed(accesses.dependencies(written)))
+            around = around._replace(inherited=tuple(dict.fromkeys(inherited)))
+
+        loose = [*accesses.dependencies(looks + written), *invocation.dependencies]
+        products = accesses.products([*own, *helpers], self._outputs)
+        found = [
+            *accesses.dependencies([*looks, *written], stat_as=trace.TYPE),
+            *self._own_dependencies(helpers),
+        ]
+        self._record(name, Script([scope], interrupted=tool.helpers.interrupted), found, products, around)
+        # Make searches PATH itself, for a command that needs no shell.
+        searches = defaultdict(list)
+        for index in looks if scope.role == trace.MAKE else ():
+            searches[accesses.path(index).rpartition("/")[2]].append(index)
+        for script in tool.recipes:
+            recipe = Recipe(name, script.target, script.commands(), _has_exports(script, scope))
+            programs = [each.arguments[0] for each in script.scopes if each.arguments]
+            extra = [index for program in programs for index in searches.get(program, ())]
+            # Only the innermost commands sign a step, since CMake's outer ones name the call's targets.
+            inside = self._signed(around, script)._replace(recipes=(*around.recipes, recipe))
+            identity = [script.scopes[0].cwd, script.target or recipe.commands]
+            loose += self._script(script, digest_data(identity), inside, extra)
+        return loose
+
+    def _sort_of(self, index: int, role: str) -> str:
+        """Say whether a tool's file was `written` by a person, is `generated`, or lists `prerequisites`."""
+        path = self._accesses.path(index)
+        if role == trace.NINJA:
+            return (
+                "generated" if path.endswith(".ninja") or self._translator.name(path)[0] != "/" else "written"
+            )
+        sort = self._sort_of_makefile(path)
+        return "written" if sort == "prerequisites" and path not in self._accesses.own else sort
+
+    def _invocation(self, tool: Tool, read: Sequence[int], shaping: Sequence[int]) -> tuple[str, Invocation]:
+        accesses, scope = self._accesses, tool.scope
+        variables = dict(each.partition("=")[::2] for each in scope.environment)
+        variables = {
+            name: without_job_options(value) if name in _MAKES_OWN else value
+            for name, value in variables.items()
+            if value != self._environment.get(name) and name != trace.TARGET_VARIABLE
+        }
+        # The first access of a tool's scope is to its program.
+        program, *scripts = map(accesses.path, read)
+        dependencies = self._translator.completed(accesses.dependencies(shaping, stat_as=trace.TYPE))
+        scripts = [path for path in scripts if ".so" not in path and "/locale" not in path]
+        invocation = Invocation(
+            scope.role, program, scope.cwd, scope.arguments, variables, scripts, dependencies
+        )
+        arguments = without_job_options(masked(" ".join(scope.arguments), self._translator.root))
+        return digest_data([scope.cwd, arguments, variables]), invocation
+
+
+def _has_exports(script: Script, make: trace.Scope) -> bool:
+    """Variables of the command line do not count: they are not the makefile's."""
+    given = " ".join([*make.arguments, *(each for each in make.environment if each.startswith("MAKEFLAGS="))])
+    names = {each.partition("=")[0] for scope in script.scopes for each in scope.environment}
+    return any(f"{name}=" not in given for name in names.difference(_MAKES_OWN, [trace.TARGET_VARIABLE]))
+
+
+def _sort_of_makefile(path: str) -> str:
+    if "/CMakeFiles/" in path:
+        return "generated"
+    with suppress(OSError), open(path, "rb") as file:
+        text = file.read(os.fstat(file.fileno()).st_size if ".so" not in path else 0)
+        if text.startswith(b"# CMAKE generated file"):
+            return "generated"
+        # As a compiler's depfile, which can change no command.
+        if text and not any(mark in text for mark in (b"=", b"$", b"\n\t", b";", b"include ")):
+            return "prerequisites"
+    return "written"

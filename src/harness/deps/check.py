@@ -1,0 +1,131 @@
+"""Checks whether recorded dependencies still hold, and says in words what has changed."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from itertools import islice
+
+from harness.cache.files import MISSING, FileDigests, stamp_of
+from harness.cache.patterns import could_match, join
+from harness.deps.dependencies import HOME, Probe, masked
+from harness.layout import relative
+from harness.model import Dependency
+
+# In a `program` fingerprint, it says that the task looked to the end of PATH.
+END_OF_PATH = ""
+_LISTINGS = ("names", "imports", "packages", "module")
+
+
+def search_directories(search_path: str) -> list[str]:
+    """Return the real directories of PATH, each once. A relative one is kept as it is."""
+    entries = search_path.split(os.pathsep)
+    return list(
+        dict.fromkeys(os.path.realpath(each) if each.startswith("/") else each or "." for each in entries)
+    )
+
+
+def programs_named(name: str, directories: Iterable[str], root: str) -> Iterator[str]:
+    """Yield each file that a look-up meets, then `END_OF_PATH`. A relative directory may hold any."""
+    for directory in directories:
+        if not directory.startswith("/") or os.path.lexists(f"{directory}/{name}"):
+            yield relative(root, f"{directory}/{name}")
+    yield END_OF_PATH
+
+
+class DependencyCheck:
+    """Looks at each path once, so it speaks of one moment. `environment` gives the task's PATH and HOME."""
+
+    def __init__(self, files: FileDigests, environment: Mapping[str, str]) -> None:
+        self._files = files
+        self._search_path = environment.get("PATH", os.defpath)
+        self._home = environment.get("HOME", "")
+        self._probe = Probe()
+        self._changes: dict[Dependency, str] = {}
+        # For `DependencyStore`: the changes in each stored chunk.
+        self.chunks: dict[str, list[str]] = {}
+
+    def changes(self, dependencies: Iterable[Dependency]) -> Iterator[str]:
+        return filter(None, map(self.change, dependencies))
+
+    def change(self, dependency: Dependency) -> str:
+        """Say what is different now. The text is empty if nothing is."""
+        if (change := self._changes.get(dependency)) is None:
+            now = self.fingerprint(dependency)
+            change = self._changes[dependency] = (
+                "" if now == dependency.fingerprint else _describe(dependency, now)
+            )
+        return change
+
+    def fingerprint(self, dependency: Dependency) -> str:
+        """Return the fingerprint that it would get now."""
+        kind, path, old, stamp = dependency
+        root = self._files.root
+        if path.startswith(HOME):
+            if not self._home:
+                return "HOME is unset"
+            path = relative(root, self._real_home + path[len(HOME) - 1 :])
+        absolute = self._files.absolute(path)
+        match kind:
+            case "content":
+                # Its own stamp keeps pytest's many modules out of the stat cache, which every run loads.
+                return old if stamp and stamp_of(absolute) == stamp else self._files.state(path).digest
+            case "leftover":
+                return old if (digest := self._files.state(path).digest) == MISSING else digest
+            case "link" | "product" if os.path.islink(absolute):
+                return f"link to {masked(os.readlink(absolute), root)}"
+            case "link" | "product":
+                return self._files.state(path).digest
+            case "program":
+                return "\0".join(islice(programs_named(path, self._directories, root), old.count("\0") + 1))
+            case "PATH":
+                return masked(self._search_path, root)
+            case "root":
+                return root
+            case "always":
+                return ""
+        now = self._probe.fingerprint(kind, absolute)
+        return _with_optional_names(path, old, now) if kind in _LISTINGS and "/" in old[:1] else now
+
+    @cached_property
+    def _real_home(self) -> str:
+        return os.path.realpath(self._home)
+
+    @cached_property
+    def _directories(self) -> list[str]:
+        return search_directories(self._search_path)
+
+
+def _with_optional_names(directory: str, old: str, now: str) -> str:
+    """Carry the optional entries, which come first, over from an old listing to a new one."""
+    optional = [entry for entry in old.split("\0") if entry.startswith("/")]
+    names, globs = {entry[1:] for entry in optional}, [entry[2:] for entry in optional if entry[:2] == "//"]
+    counted = [
+        name
+        for name in now.split("\0")
+        if name
+        and name not in names
+        and not any(could_match(glob, join(directory, name.rstrip("/"))) for glob in globs)
+    ]
+    return "\0".join(optional + counted)
+
+
+def _describe(dependency: Dependency, now: str) -> str:
+    kind, path, old, _ = dependency
+    if kind == "always":
+        return old
+    if kind in ("PATH", "root"):
+        return "PATH changed" if kind == "PATH" else "the project has moved"
+    if kind == "program":
+        found = next((each for each in now.split("\0") if each not in old.split("\0")), END_OF_PATH)
+        return f"{path} on PATH is now {found}" if found else f"{path} is no longer where it was on PATH"
+    if kind == "product":
+        return f"{path} {'is missing' if now == MISSING else 'was altered'}"
+    if kind not in _LISTINGS or now == "HOME is unset":
+        return f"{path} {'was added' if old == MISSING else 'was removed' if now == MISSING else 'changed'}"
+    before, after = (set(names.split("\0")) - {""} for names in (old, now))
+    name = min(after - before or before - after, default="")
+    verb = "was added" if name in after else "was removed"
+    if kind == "packages":
+        return f"the package {name.rpartition('.')[0]} {verb}"
+    folder = (path.rpartition("/")[0] or ".") if kind == "module" else path
+    return f"{join(folder, name.rstrip('/'))} {verb}"

@@ -1,0 +1,141 @@
+"""The kinds of dependency, and how to take the fingerprint of each.
+
+| Kind          | The fingerprint is                                                                    |
+|---------------|---------------------------------------------------------------------------------------|
+| `content`     | the digest of a file                                                                  |
+| `type`        | whether the path is a file, a directory or missing, and a link's text                 |
+| `permissions` | that, and a file's permissions                                                        |
+| `mode`        | that, and whether the file is empty                                                   |
+| `status`      | that, and its size                                                                    |
+| `link`        | a link's text                                                                         |
+| `names`       | what a directory holds                                                                |
+| `imports`     | those of its names that Python could import                                           |
+| `packages`    | the distributions installed in a directory                                            |
+| `module`      | the files that Python could import for `DIRECTORY/NAME`                               |
+| `leftover`    | the digest of a file that the task wrote and read back. It may also be missing        |
+| `product`     | the digest of a file that a build made, or a link's text                              |
+| `program`     | the files of that name on PATH, as far as the task looked                             |
+| `PATH`        | that variable, where no look-up can stand for it                                      |
+| `root`        | the project's root, which a product has built in                                      |
+| `always`      | the reason why the task must run whatever happens                                     |
+
+A path is from the project's root, or absolute, or starts with `$HOME/`. Names are joined by NUL. In a
+listing, `/NAME` may be there or not, and so may whatever matches `//GLOB`.
+"""
+
+import stat
+from collections.abc import Iterable
+from importlib.machinery import all_suffixes
+
+# Bound now, because these also run inside a pytest process, where `os` is watched and may be mocked.
+from os import lstat, readlink
+from os import stat as follow
+
+from harness.cache.files import FOLDER, MISSING
+from harness.deps.listing import names_in
+from harness.layout import COVERAGE_REPORTS, REPORTS, STATE
+from harness.model import Dependency
+
+HOME = "$HOME/"
+DISTURBED = "changed while it last ran"
+# Tools keep these up as they run. They are not inputs.
+CACHE_FOLDERS = frozenset(
+    {"__pycache__", ".hypothesis", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".ccache"}
+)
+STAT_KINDS = ("type", "permissions", "mode", "status")
+
+_OWN_PATHS = tuple(f"/{path}" for path in (STATE, REPORTS, *COVERAGE_REPORTS))
+_PACKAGE_SUFFIXES = (".dist-info", ".egg-info", ".egg-link", ".pth")
+MODULE_SUFFIXES = (".py", ".pyc", ".so")
+
+
+def always(reason: str, path: str = "") -> Dependency:
+    """Return a dependency that never holds."""
+    return Dependency("always", path, reason)
+
+
+def reason_not_to_cache(dependencies: Iterable[Dependency]) -> str:
+    return next((each.fingerprint for each in dependencies if each.kind == "always"), "")
+
+
+def stat_fingerprint(kind: str, mode: int, size: int) -> str:
+    """Return the fingerprint of one of `STAT_KINDS`, for a path that exists and is no link."""
+    if not stat.S_ISREG(mode):
+        return FOLDER if stat.S_ISDIR(mode) else "special"
+    if kind == "type":
+        return "file"
+    extent = f"{size} bytes, " if kind == "status" else "empty, " * (kind == "mode" and not size)
+    return f"{extent}mode {mode & 0o700:o}"
+
+
+def type_of(path: str) -> str:
+    """Return what a path leads to, through any links."""
+    try:
+        return stat_fingerprint("type", follow(path).st_mode, 0)
+    except (OSError, ValueError):
+        return MISSING
+
+
+def masked(text: str, root: str) -> str:
+    """Return the text with the project's root left out, so that it is alike in every checkout."""
+    return text.replace(root, "\1") if len(root) > 1 else text
+
+
+def is_importable(name: str) -> bool:
+    return name.partition(".")[0].removesuffix("/").isidentifier() and (
+        name.endswith(MODULE_SUFFIXES) or (name.endswith("/") and "." not in name)
+    )
+
+
+def counted_names(directory: str, names: Iterable[str]) -> list[str]:
+    """Leave tools' caches and the harness's own files out of the listing of an absolute path."""
+    return [
+        name
+        for name in names
+        if (bare := name.removesuffix("/")) not in CACHE_FOLDERS
+        and not f"{directory}/{bare}".endswith(_OWN_PATHS)
+    ]
+
+
+class Probe:
+    """Takes the fingerprints that need no digest, of absolute paths. It lists each directory once."""
+
+    def __init__(self) -> None:
+        self._listings: dict[str, frozenset[str]] = {}
+        self._suffixes = all_suffixes()
+
+    def fingerprint(self, kind: str, path: str) -> str:
+        if kind in STAT_KINDS:
+            return _status_of(kind, path)
+        if kind == "module":
+            return "\0".join(self._importable(path))
+        names = sorted(self._names(path))
+        if kind == "packages":
+            return "\0".join(name for name in names if name.rstrip("/").endswith(_PACKAGE_SUFFIXES))
+        return "\0".join(filter(is_importable, names) if kind == "imports" else names)
+
+    def _importable(self, path: str) -> list[str]:
+        folder, _, name = path.rpartition("/")
+        present = self._names(folder or "/")
+        found = [name + suffix for suffix in (*self._suffixes, "/") if name + suffix in present]
+        if f"{name}/" in present:
+            inside = self._names(path)
+            found += [f"{name}/__init__{each}" for each in self._suffixes if f"__init__{each}" in inside]
+        return found
+
+    def _names(self, folder: str) -> frozenset[str]:
+        if folder not in self._listings:
+            self._listings[folder] = frozenset(counted_names(folder.removesuffix("/."), names_in(folder)))
+        return self._listings[folder]
+
+
+def _status_of(kind: str, path: str) -> str:
+    link = ""
+    try:
+        status = lstat(path)
+        if stat.S_ISLNK(status.st_mode):
+            link = f"link to {readlink(path)}: "
+            status = follow(path)
+    except (OSError, ValueError):
+        return link + MISSING
+    return link + stat_fingerprint(kind, status.st_mode, status.st_size)

@@ -1,0 +1,177 @@
+"""Works out from a sequence of accesses what a task depends on, and what it wrote.
+
+What a task only creates, writes or appends to is no input, and nor is what it then reads back. The hard cases
+are the paths that it looks at first and changes later.
+"""
+
+import os
+import stat
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from harness.cache.files import MISSING
+from harness.deps.dependencies import DISTURBED, always
+from harness.deps.observer import trace
+from harness.deps.observer.trace import Access, Stamp, is_a, stamp_of
+from harness.deps.translation import Translator
+from harness.model import Dependency
+
+WRITES = frozenset({trace.REPLACE, trace.ALTER, trace.REMOVE, trace.MKDIR})
+
+
+@dataclass
+class Change:
+    """What became of a path that a task changed."""
+
+    before: Stamp
+    after: Stamp
+    # Nothing is left of what it held before.
+    is_whole: bool = False
+
+    @property
+    def is_new(self) -> bool:
+        return not self.before
+
+
+class Footprint(NamedTuple):
+    dependencies: list[Dependency]
+    # What it wrote and left, from the project's root.
+    written: Mapping[str, Change]
+
+
+def changes_in(accesses: Iterable[Access]) -> dict[str, Change]:
+    """Return the paths whose content or presence changed. A write that left the stamp alone failed."""
+    changes: dict[str, Change] = {}
+    for operation, path, before, _ in accesses:
+        if operation in WRITES:
+            change = changes.get(path) or changes.setdefault(path, Change(before, stamp_of(path)))
+            change.is_whole |= operation != trace.ALTER
+    return {
+        path: change for path, change in changes.items() if change.is_new or change.before != change.after
+    }
+
+
+def despite_retouches(accesses: Sequence[Access]) -> Sequence[Access]:
+    """Give a read the file's new stamp, if the task then changed only its permissions, times or links."""
+    retouched = {path: stamp_of(path) for operation, path, _, _ in accesses if operation == trace.RETOUCH}
+    if not retouched:
+        return accesses
+    written = {path for operation, path, _, _ in accesses if operation in WRITES}
+
+    def restamped(access: Access) -> Access:
+        operation, path, stamp, checks_destination = access
+        is_read = operation in (trace.READ, trace.TIME, trace.STATUS, trace.MODE) and path not in written
+        # The size and the inode must be as they were.
+        if is_read and path in retouched and stamp and retouched[path][2:4] == stamp[2:4]:
+            return operation, path, retouched[path], checks_destination
+        return access
+
+    return list(map(restamped, accesses))
+
+
+def names_by_directory(paths: Iterable[str]) -> dict[str, set[str]]:
+    """Return the entries that these absolute paths would be in listings, as a file or as a directory."""
+    names: dict[str, set[str]] = defaultdict(set)
+    for directory, _, name in (path.rpartition("/") for path in paths):
+        names[directory or "/"] |= {name, name + "/"}
+    return names
+
+
+def footprint_of(
+    accesses: Sequence[Access], translator: Translator, is_output: Callable[[str], bool]
+) -> Footprint:
+    """A task may find what `is_output` accepts there or not, since that is removed before it runs."""
+    accesses = despite_retouches(accesses)
+    analysis = _Analysis(accesses, translator, is_output)
+    found = [each for access in accesses for each in analysis.dependencies_of(access) if each]
+    written = {
+        translator.name(path): change
+        for path, change in analysis.changes.items()
+        if change.after and not translator.ignored.is_tool_state(path)
+    }
+    return Footprint(translator.completed(found), written)
+
+
+class _Analysis:
+    """Takes the accesses in their order."""
+
+    def __init__(
+        self, accesses: Sequence[Access], translator: Translator, is_output: Callable[[str], bool]
+    ) -> None:
+        self._translator, self._is_output = translator, is_output
+        self.changes = changes_in(accesses)
+        self._retouched = {path for operation, path, _, _ in accesses if operation == trace.RETOUCH}
+        self._read = {path for operation, path, _, _ in accesses if operation == trace.READ}
+        self._names = names_by_directory(self.changes)
+        # For each path that has been changed so far, whether all its content is the task's.
+        self._own: dict[str, bool] = {}
+        self._missed: set[str] = set()
+
+    def dependencies_of(self, access: Access) -> Iterator[Dependency | None]:
+        operation, path, detail, _ = access
+        if operation in WRITES:
+            if path in self.changes:
+                self._own[path] = self._own.get(path, False) or operation != trace.ALTER
+        elif operation == trace.COMPARE:
+            yield from self._compared({path: detail[0], detail[1]: detail[2]})
+        elif operation in (trace.LIST, trace.IMPORTS):
+            yield self._listed(access)
+        elif path not in self.changes:
+            yield self._translator.dependency(access)
+        elif path in self._translator.ignored or operation == trace.RETOUCH:
+            return
+        elif path in self._own:
+            yield self._read_back(path) if operation == trace.READ else None
+        else:
+            yield self._looked_at_first(access)
+
+    def _compared(self, stamps: Mapping[str, Stamp]) -> Iterator[Dependency | None]:
+        """Two files' times may have been compared, to see whether the one that is used is up to date."""
+        is_inside = all(self._translator.name(path)[0] != "/" for path in stamps)
+        if is_inside and any(path in self._read or path in self.changes for path in stamps):
+            for path, stamp in stamps.items():
+                if path not in self.changes and path not in self._retouched:
+                    yield self._translator.dependency((trace.TIME, path, stamp, False))
+
+    def _listed(self, access: Access) -> Dependency | None:
+        _, directory, _, checks_destination = access
+        change = self.changes.get(directory)
+        # It was listed to be removed, or was made and removed again.
+        if change and (checks_destination or (directory in self._own and not change.after)):
+            return None
+        paths = {name: os.path.join(directory, name.rstrip("/")) for name in self._names.get(directory, ())}
+        optional = {name for name, path in paths.items() if path in self._own or self._is_output(path)}
+        return self._translator.dependency(access, optional)
+
+    def _looked_at_first(self, access: Access) -> Dependency | None:
+        operation, path, detail, checks_destination = access
+        change, name = self.changes[path], self._translator.name(path)
+        if not detail:
+            self._missed.add(path)
+        if self._is_output(path) and not (operation == trace.READ and detail):
+            return None
+        if operation == trace.LINK:
+            return None if checks_destination else self._translator.dependency(access)
+        if operation == trace.READ and detail:
+            return always(f"{name} {DISTURBED}", name)
+        if is_a(stat.S_IFDIR, change.after):
+            return None
+        # Removing a file that is needed no more is not the same as clearing the way for a new one.
+        is_cleared = change.after or not detail or os.path.dirname(path) in self.changes
+        if checks_destination and is_cleared:
+            return None
+        return self._translator.dependency((trace.TYPE, path, detail, False))
+
+    def _read_back(self, path: str) -> Dependency | None:
+        change, name = self.changes[path], self._translator.name(path)
+        if not self._own[path] and not change.is_new:
+            return always(f"{name} {DISTURBED}", name)
+        if self._is_output(path):
+            return None
+        if not self._own[path] and change.after[2:3] != (0,):
+            return Dependency("type", name, MISSING)  # The next run would add to what this one left.
+        if change.after and (path in self._missed or not self._own[path]):
+            return self._translator.content(path)._replace(kind="leftover")
+        return None

@@ -1,0 +1,79 @@
+"""Says which paths are no inputs: the harness's own, the caches of common tools, and those in `ignore`."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+
+from harness.cache.patterns import could_match, is_glob
+from harness.deps.dependencies import CACHE_FOLDERS
+from harness.layout import COVERAGE_REPORTS, REPORTS, STATE, relative
+
+NETWORK, DEVICES = "network", "devices"
+
+# Each of these is addressed by content, or is a tool's record of its own earlier runs.
+_TOOL_STATE = re.compile(
+    rf"""
+    /(?:{"|".join(map(re.escape, sorted(CACHE_FOLDERS)))}
+       |harness-cache|ccache-tmp|hsperfdata_\w+|torchinductor_\w+
+       |\.cache/(?:ccache|go-build|fontconfig|mesa_shader_cache\w*|kernels)|\.nv/ComputeCache|\.triton/cache
+       |Testing/(?:Temporary|TAG)|CMakeFiles/Progress|\.cmake/api
+    )(?:/|$)
+    |/(?:\.ninja_(?:log|deps|lock)(?:\.\w+)?|cmake\.check_cache|CMakeRuleHashes\.txt
+       |[^/]*\.dir/(?:(?:compiler_)?depend\.(?:make|internal)|progress\.make)
+    )$
+    |\.gcda$
+    """,
+    re.VERBOSE,
+)
+
+
+@cache
+def _own_directories(root: str) -> tuple[str, ...]:
+    """Any of them may lie behind a link, as when `build` is on another disk."""
+    paths = [f"{root}/{path}" for path in (STATE, f"{STATE}/bytecode", REPORTS, *COVERAGE_REPORTS)]
+    return tuple({f"{each}/" for path in paths for each in (path, os.path.realpath(path))})
+
+
+class Ignored:
+    """Paths are absolute. `words` are those of a task's `ignore` key."""
+
+    def __init__(self, root: str, words: Sequence[str], environment: Mapping[str, str]) -> None:
+        self._root = root
+        self._own = _own_directories(root)
+        self._caches: tuple[str, ...] = ()
+        self.network, self.devices = NETWORK in words, DEVICES in words
+        home = environment.get("HOME", "~")
+        written = [
+            home + word[1:] if word[:2] == "~/" else word for word in words if word not in (NETWORK, DEVICES)
+        ]
+        # From the root where they lie within it. Observed paths have their links resolved.
+        self.globs = sorted({each for glob in written for each in (relative(root, glob), self._real(glob))})
+
+    def _real(self, glob: str) -> str:
+        parts = os.path.join(self._root, glob).split("/")
+        length = next((number for number, part in enumerate(parts) if is_glob(part)), len(parts))
+        return relative(
+            self._root, os.path.join(os.path.realpath("/".join(parts[:length]) or "/"), *parts[length:])
+        )
+
+    def add_caches(self, directories: Iterable[str]) -> None:
+        """Take in the caches that tools named as they ran."""
+        self._caches += tuple(
+            f"{each}/" for each in directories if not f"{self._root}/".startswith(f"{each}/")
+        )
+
+    def is_tool_state(self, path: str) -> bool:
+        below = path.removeprefix(self._root)
+        # A cache's settings are an input like any other.
+        is_cached = (path + "/").startswith(self._caches) or _TOOL_STATE.search(below) is not None
+        return is_cached and not path.endswith("/ccache.conf")
+
+    def __contains__(self, path: str) -> bool:
+        if (path + "/").startswith(self._own) or self.is_tool_state(path):
+            return True
+        return bool(self.globs) and self.is_listed(path)
+
+    def is_listed(self, path: str) -> bool:
+        """Whether the task's `ignore` key covers the path."""
+        return any(could_match(glob, relative(self._root, path)) for glob in self.globs)

@@ -1,0 +1,160 @@
+"""Records a job's accesses to files: resolves each path as the kernel is about to, and takes its stamp."""
+
+import os
+import stat
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from harness.deps.listing import names_in
+from harness.deps.observer import trace
+from harness.deps.observer.trace import Access, Stamp, is_a, stamp_of
+
+_MAX_LINKS = 40
+_NOT_FILES = ("/proc/", "/sys/")
+# null, zero, full, random and urandom.
+_HARMLESS_DEVICES = frozenset(os.makedev(1, minor) for minor in (3, 5, 7, 8, 9))
+_TERMINAL_MAJORS = frozenset({5, *range(136, 144)})
+
+
+class Resolved:
+    """A path with its links followed. `indices` are the accesses that following them made."""
+
+    __slots__ = ("indices", "is_stable", "path", "stamp")
+
+    def __init__(self, path: str, stamp: Stamp, indices: tuple[int, ...], is_stable: bool) -> None:
+        self.path, self.stamp, self.indices = path, stamp, indices
+        # It does not go through /proc, where the same path means another thing to each process.
+        self.is_stable = is_stable
+
+
+class Files:
+    """The accesses of one job. Nothing below the `private` directory counts, but for where its links lead."""
+
+    def __init__(self, private: str) -> None:
+        self._unrecorded = (*_NOT_FILES, private + "/")
+        self._indices: dict[Access, int] = {}
+        self._directories: dict[str, Resolved] = {"": Resolved("", (0, 0, 0, 0, stat.S_IFDIR), (), True)}
+        # Most calls repeat an earlier one. Its outcome is kept until the job changes that path.
+        self.known: dict[Any, Resolved] = {}
+        self._known_by_path: dict[str, list[Any]] = defaultdict(list)
+        self._changed: set[str] = set()
+
+    @property
+    def accesses(self) -> list[Access]:
+        return list(self._indices)
+
+    def record(
+        self, operation: str, path: str, detail: Any, checks_destination: bool = False
+    ) -> tuple[int, ...]:
+        """Return the access's index, or none for a path that is no file of anyone's."""
+        if (path + "/").startswith(self._unrecorded):
+            return ()
+        return self.add((operation, path, detail, checks_destination))
+
+    def add(self, access: Access) -> tuple[int, ...]:
+        return (self._indices.setdefault(access, len(self._indices)),)
+
+    def has_changed(self, path: str) -> bool:
+        return path in self._changed
+
+    def remember(self, call: Any, found: Resolved) -> None:
+        if found.is_stable and found.path not in self._changed:
+            self.known[call] = found
+            self._known_by_path[found.path].append(call)
+
+    def resolve(self, thread: int, path: str, follow: bool, links_left: int = _MAX_LINKS) -> Resolved:
+        """`path` is absolute. Below a directory that is missing, the rest of it is kept as it is."""
+        head, _, name = path.rpartition("/")
+        parent = self._directory(thread, head, links_left)
+        indices, is_stable = parent.indices, parent.is_stable
+        if name in ("", "."):
+            return Resolved(parent.path or "/", parent.stamp, indices, is_stable and bool(parent.stamp))
+        if name == ".." and is_a(stat.S_IFDIR, parent.stamp):
+            # The path says no more of the directory that it leaves, which must still be there.
+            indices += self.record(trace.TYPE, parent.path or "/", parent.stamp)
+            above = parent.path.rpartition("/")[0] or "/"
+            return Resolved(above, stamp_of(above), indices, is_stable)
+        if parent.path == "/proc" and name in ("self", "thread-self"):
+            name, is_stable = str(thread), False
+        path = f"{parent.path}/{name}"
+        stamp = stamp_of(path)
+        if not is_a(stat.S_IFLNK, stamp):
+            return Resolved(path, stamp, indices, is_stable and (bool(stamp) or bool(parent.stamp)))
+        text = os.readlink(path)
+        indices += self.record(trace.LINK, path, text)
+        is_stable = is_stable and not path.startswith("/proc/")
+        if not follow or not links_left:
+            return Resolved(path, stamp, indices, is_stable)
+        target = text if text.startswith("/") else f"{parent.path}/{text}"
+        found = self.resolve(thread, target, True, links_left - 1)
+        return Resolved(found.path, found.stamp, indices + found.indices, is_stable and found.is_stable)
+
+    def _directory(self, thread: int, path: str, links_left: int) -> Resolved:
+        if (found := self._directories.get(path)) is None:
+            found = self.resolve(thread, path, True, links_left)
+            found.path = found.path.rstrip("/")
+            if found.is_stable and is_a(stat.S_IFDIR, found.stamp):
+                self._directories[path] = found
+        return found
+
+    def look(self, operation: str, found: Resolved, checks_destination: bool) -> None:
+        """Add an access that changes nothing to `found`."""
+        if is_a(stat.S_IFLNK, found.stamp):
+            return  # Its text is on record, and there is no more to learn.
+        if not is_a(stat.S_IFREG, found.stamp):
+            operation = trace.TYPE if operation != trace.READ or found.stamp else operation
+        # A directory's times change with its entries, and would make each access a new one.
+        stamp = (0, 0, 0, 0, found.stamp[4]) if is_a(stat.S_IFDIR, found.stamp) else found.stamp
+        found.indices += self.record(operation, found.path, stamp, checks_destination)
+
+    def open_special(self, found: Resolved) -> tuple[int, ...]:
+        """Record the opening of a device or a named pipe, whose content no stamp shows."""
+        if is_a(stat.S_IFCHR, found.stamp):
+            device = os.stat(found.path).st_rdev
+            if device in _HARMLESS_DEVICES or os.major(device) in _TERMINAL_MAJORS:
+                return ()
+        return () if found.path in self._changed else self.record(trace.DEVICE, found.path, ())
+
+    def listing(self, operation: str, directory: str, checks_destination: bool) -> tuple[int, ...]:
+        if (directory + "/").startswith(self._unrecorded):
+            return ()
+        return self.record(operation, directory, names_in(directory), checks_destination)
+
+    def change(self, operation: str, path: str, stamp: Stamp, is_link: bool = False) -> tuple[int, ...]:
+        """`is_link` says that a link is about to appear there."""
+        self._changed.add(path)
+        for call in self._known_by_path.pop(path, ()):
+            self.known.pop(call, None)
+        is_on_a_path = is_a(stat.S_IFLNK, stamp) or path in self._directories or is_a(stat.S_IFDIR, stamp)
+        if is_link or (is_on_a_path and operation in (trace.REMOVE, trace.REPLACE)):
+            self._directories = {"": self._directories[""]}
+            self.known.clear()
+            self._known_by_path.clear()
+        parent = path.rpartition("/")[0] or "/"
+        mode = stamp_of(parent)[4:] if operation in (trace.REPLACE, trace.ALTER, trace.MKDIR) else None
+        if mode is None:
+            return self.record(operation, path, stamp)
+        indices = self.record(trace.TYPE, parent, mode and (0, 0, 0, 0, *mode), True)
+        return indices + self.record(operation, path, stamp) if mode else indices
+
+    def move(self, source: Resolved, target: Resolved, keeps_source: bool) -> Iterator[int]:
+        """Record a rename or a hard link as a copy of each file, which may be read by its new name."""
+        pending = [(source.path, source.stamp, target.path)]
+        while pending:
+            old, stamp, new = pending.pop()
+            if is_a(stat.S_IFDIR, stamp):
+                yield from self.listing(trace.LIST, old, False)
+                names = os.listdir(old)
+                pending += [(f"{old}/{name}", stamp_of(f"{old}/{name}"), f"{new}/{name}") for name in names]
+            elif is_a(stat.S_IFLNK, stamp):
+                yield from self.record(trace.LINK, old, os.readlink(old))
+            else:
+                yield from self.record(trace.READ if is_a(stat.S_IFREG, stamp) else trace.TYPE, old, stamp)
+            yield from self.change(trace.RETOUCH if keeps_source else trace.REMOVE, old, stamp)
+            operation = trace.MKDIR if is_a(stat.S_IFDIR, stamp) else trace.REPLACE
+            if old == source.path:
+                yield from self.change(operation, new, target.stamp, not is_a(stat.S_IFREG, stamp))
+            else:
+                self._changed.add(new)
+                yield from self.record(operation, new, ())

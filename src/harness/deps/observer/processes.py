@@ -1,0 +1,224 @@
+"""Follows the process tree of a job, and divides it into scopes."""
+
+import os
+from array import array
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from time import monotonic
+from typing import Any
+
+from harness.deps.observer import trace
+from harness.deps.observer.programs import Program, program_named
+
+# A thread's id cannot come round again this soon. After a longer silence, its start time is compared.
+_TRUST_SECONDS = 0.25
+_FEWEST_TO_COMPACT = 1 << 16
+
+
+class OpenScope:
+    """A `trace.Scope` that is being recorded."""
+
+    def __init__(self, number: int, role: str, parent: "OpenScope | None") -> None:
+        self.number, self.role, self.parent = number, role, parent
+        self.start: int = len(parent.accesses) if parent else 0
+        self.cwd = ""
+        self.arguments: Sequence[str] = ()
+        self.environment: Sequence[str] = ()
+        self.accesses: array[int] = array("I")
+        self.status: int | None = None
+        self.interrupted = False
+        # What lies before this index has no repeats, or may be counted by an inner scope's `start`.
+        self._settled = 0
+        if parent:
+            parent._settled = self.start
+
+    def compact(self) -> None:
+        """Drop repeats, so that a process that polls a file takes no more memory than one that does not."""
+        if len(self.accesses) - self._settled > _FEWEST_TO_COMPACT:
+            self.accesses[self._settled :] = array("I", dict.fromkeys(self.accesses[self._settled :]))
+            self._settled = len(self.accesses)
+
+    def closed(self) -> tuple[Any, ...]:
+        place = (self.role, self.parent.number if self.parent else -1, self.start, self.cwd)
+        return (
+            *place,
+            self.arguments,
+            self.environment,
+            self.accesses.tobytes(),
+            self.status,
+            self.interrupted,
+        )
+
+
+class Process:
+    """All the threads of a process. One that an earlier job left behind has no scope."""
+
+    def __init__(self, pid: int, scope: OpenScope | None, program: Program) -> None:
+        self.pid, self.scope, self.program = pid, scope, program
+        # The scopes that end with it.
+        self.leads: list[OpenScope] = []
+        self.has_exited = False
+        # Its program was started through binfmt_misc, or not at all.
+        self.has_unknown_image = False
+        # What its latest calls were a `stat` of, and how many in a row.
+        self.last_stat: tuple[str, trace.Stamp] = ("", ())
+        self.repeats = 0
+        self.listed: set[str] = set()
+        self.is_guarded = False
+        # Its latest call may wait by itself, as for a named pipe, so a signal is right to interrupt it.
+        self.may_block = False
+
+
+class _Thread:
+    __slots__ = ("born", "process", "seen")
+
+    def __init__(self, process: Process, born: bytes) -> None:
+        self.process, self.born, self.seen = process, born, monotonic()
+
+
+class Processes:
+    """`server` is the process that installed the filter, and starts each job.
+
+    `guard` is called with each shell that has a child.
+    """
+
+    def __init__(self, server: int, guard: Callable[[int], None]) -> None:
+        self._server, self._guard = server, guard
+        self._threads: dict[int, _Thread] = {}
+        self.begin_job()
+
+    def begin_job(self) -> None:
+        self.scopes = [OpenScope(0, trace.JOB, None)]
+        self._orphans: OpenScope | None = None
+        self._first: Process | None = None
+        # For each interrupted call that was not restarted, the scopes that may have made it.
+        self._suspects: list[list[OpenScope]] = []
+        self._restarts = 0
+        self._threads = {
+            thread: known
+            for thread, known in self._threads.items()
+            if thread == self._server or (not known.process.has_exited and _is_there(thread, known.born))
+        }
+        for known in self._threads.values():
+            known.process.scope = None
+        server = Process(self._server, self.scopes[0], program_named("python"))
+        born = self._threads[self._server].born if self._threads else _identity(self._server)[1]
+        self._threads[self._server] = _Thread(server, born)
+
+    def of(self, thread: int) -> Process:
+        known, now = self._threads.get(thread), monotonic()
+        if known is None or now - known.seen > _TRUST_SECONDS:
+            parent, born, is_leader = _identity(thread)
+            if known is None or known.born != born:
+                process = self._new(thread, parent) if is_leader else self.of(_leader_of(thread))
+                known = self._threads[thread] = _Thread(process, born)
+        known.seen = now
+        return known.process
+
+    def _new(self, pid: int, parent_pid: int) -> Process:
+        if parent_pid == self._server and self._first is None:
+            self._first = Process(pid, self.scopes[0], program_named("python"))
+            self._first.leads.append(self.scopes[0])
+            return self._first
+        if parent_pid != self._server and parent_pid > 1:
+            with suppress(FileNotFoundError, ProcessLookupError):  # The parent may have just ended.
+                parent = self.of(parent_pid)
+                if parent.program.name == "shell" and not parent.is_guarded:
+                    parent.is_guarded = True
+                    self._guard(parent.pid)
+                process = Process(pid, parent.scope, parent.program)
+                if parent.scope and parent.scope.role in trace.DRIVERS:
+                    self.open_scope(process, trace.COMMAND)
+                return process
+        return Process(pid, self.orphans, Program())
+
+    @property
+    def orphans(self) -> OpenScope:
+        if self._orphans is None:
+            self._orphans = OpenScope(len(self.scopes), trace.ORPHANS, self.scopes[0])
+            self.scopes.append(self._orphans)
+        return self._orphans
+
+    def open_scope(self, process: Process, role: str) -> OpenScope:
+        process.scope = scope = OpenScope(len(self.scopes), role, process.scope)
+        process.leads.append(scope)
+        self.scopes.append(scope)
+        return scope
+
+    def note_restart(self, pid: int) -> bool:
+        """Take in that a signal interrupted a shell's call, and return whether to restart it."""
+        if (known := self._threads.get(pid)) is None or known.process.may_block:
+            return False
+        # Either this or the gap in the notifications may be noticed first.
+        if self._suspects and known.process.scope in self._suspects[-1]:
+            self._suspects.pop()
+        else:
+            self._restarts += 1
+        return True
+
+    def mark_interrupted(self) -> int:
+        """Return how many calls may have failed, and mark their scopes."""
+        for scope in (scope for suspects in self._suspects for scope in suspects):
+            scope.interrupted = True
+        return len(self._suspects)
+
+    def note_interruption(self) -> None:
+        """Take in that a signal interrupted some call before its notification was received.
+
+        The kernel does not say whose call it was. Make, Ninja and ctest restart theirs, and a scope with an
+        inner one under way is waiting for that.
+        """
+        if self._restarts:
+            self._restarts -= 1
+            return
+        if self._first and self._first.has_exited:
+            return  # What the job left running is being killed.
+        processes = (known.process for known in self._threads.values())
+        running = {
+            each.scope for each in processes if each.scope and each.pid != self._server and _runs(each)
+        }
+        waiting = {scope.parent for scope in running if scope.role != trace.ORPHANS}
+        for scope in running:
+            while scope.parent and (scope := scope.parent).parent:
+                waiting.add(scope.parent)
+        if suspects := [scope for scope in running - waiting if scope.role not in trace.DRIVERS]:
+            self._suspects.append(suspects)
+
+    def tidy(self) -> None:
+        """Keep a long job's tables small."""
+        long_ago = monotonic() - _TRUST_SECONDS
+        for thread, known in list(self._threads.items()):
+            if known.process.has_exited and known.seen < long_ago:
+                del self._threads[thread]
+            elif known.process.scope:
+                known.process.scope.compact()
+
+
+def _runs(process: Process) -> bool:
+    return not process.has_exited and os.path.exists(f"/proc/{process.pid}")
+
+
+def _read(path: str) -> bytes:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        return os.read(descriptor, 4096)
+    finally:
+        os.close(descriptor)
+
+
+def _identity(thread: int) -> tuple[int, bytes, bool]:
+    """Return a thread's parent process, its start time, and whether it is its process's first thread."""
+    fields = _read(f"/proc/{thread}/task/{thread}/stat").rpartition(b") ")[2].split(None, 36)
+    # Only the first thread has an exit signal.
+    return int(fields[1]), fields[19], fields[35] != b"-1"
+
+
+def _leader_of(thread: int) -> int:
+    return int(_read(f"/proc/{thread}/status").partition(b"\nTgid:")[2].split(None, 1)[0])
+
+
+def _is_there(thread: int, born: bytes) -> bool:
+    try:
+        return _identity(thread)[1] == born
+    except OSError:
+        return False

@@ -1,0 +1,130 @@
+"""The kernel's interfaces: the filter, its notifications, and reading a process's memory.
+
+See seccomp(2), seccomp_unotify(2) and process_vm_readv(2).
+"""
+
+import ctypes
+import fcntl
+import os
+import struct
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from harness.deps.observer.syscalls import AT_EMPTY_PATH, Architecture
+
+RECEIVE = 0xC0502100
+SEND = 0xC0182101
+# The id, the thread, flags, the call's number, its architecture, the instruction pointer and six arguments.
+NOTIFICATION = struct.Struct("QIIiIQ6Q")
+# The id, a return value, minus an errno, and flags.
+RESPONSE = struct.Struct("QqiI")
+CONTINUE = 1
+
+_SET_FLAGS, _SYNC_WAKE_UP = 0x40082104, 1
+_PR_SET_NO_NEW_PRIVS = 38
+_SET_MODE_FILTER = 1
+_SPEC_ALLOW, _NEW_LISTENER, _WAIT_KILLABLE_RECV = 4, 8, 32
+
+_LOAD, _IF_EQUAL, _IF_AT_LEAST, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x35, 0x45, 0x06
+_ALLOW, _NOTIFY = (_RETURN, 0, 0, 0x7FFF0000), (_RETURN, 0, 0, 0x7FC00000)
+_NUMBER_OFFSET, _ARCHITECTURE_OFFSET, _ARGUMENTS_OFFSET = 0, 4, 16
+_FIRST_X32_CALL = 0x40000000
+_AT_FDCWD = 0xFFFFFF9C
+_PAGE, _SHORT = 4096, 256
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+Instruction = tuple[int, int, int, int]
+
+
+def install_filter(architecture: Architecture) -> int:
+    """Put this process and all its future children under the filter, and return the listener."""
+    code = b"".join(struct.pack("HBBI", *instruction) for instruction in _program(architecture))
+    instructions = ctypes.create_string_buffer(code)
+    program = struct.pack("HP", len(code) // 8, ctypes.addressof(instructions))
+    _libc.prctl(_PR_SET_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+    # Since Linux 5.19, a signal cannot interrupt a call whose notification has been received.
+    for flags in (_WAIT_KILLABLE_RECV, 0):
+        arguments = (architecture.numbers["seccomp"], _SET_MODE_FILTER, _SPEC_ALLOW | _NEW_LISTENER | flags)
+        if (listener := _libc.syscall(*map(ctypes.c_long, arguments), program)) >= 0:
+            # Since 6.6, the two processes can hand one core to each other, which is several times faster.
+            with suppress(OSError):
+                fcntl.ioctl(listener, _SET_FLAGS, _SYNC_WAKE_UP)
+            return int(listener)
+    raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def _program(architecture: Architecture) -> Iterator[Instruction]:
+    """Classic BPF. A jump's two offsets count the instructions to skip if its test holds, and if not."""
+    yield from ((_LOAD, 0, 0, _ARCHITECTURE_OFFSET), (_IF_EQUAL, 1, 0, architecture.audit), _NOTIFY)
+    yield from ((_LOAD, 0, 0, _NUMBER_OFFSET), (_IF_AT_LEAST, 0, 1, _FIRST_X32_CALL), _NOTIFY)
+    for name, number in architecture.numbers.items():
+        body = list(_decision(name))
+        yield from ((_IF_EQUAL, 0, len(body), number), *body)
+    yield _ALLOW
+
+
+def _decision(name: str) -> Iterable[Instruction]:
+    def load(argument: int, half: int = 0) -> Instruction:
+        return _LOAD, 0, 0, _ARGUMENTS_OFFSET + 8 * argument + 4 * half
+
+    if name in ("newfstatat", "statx"):  # glibc's `fstat` is these on a descriptor, with an empty path.
+        flags = load(3 if name == "newfstatat" else 2)
+        return (
+            load(0),
+            (_IF_EQUAL, 3, 0, _AT_FDCWD),
+            flags,
+            (_IF_ANY_BIT, 0, 1, AT_EMPTY_PATH),
+            _ALLOW,
+            _NOTIFY,
+        )
+    if name == "sendto":  # With no address it is `send`.
+        return load(4), (_IF_EQUAL, 0, 3, 0), load(4, 1), (_IF_EQUAL, 0, 1, 0), _ALLOW, _NOTIFY
+    return [_ALLOW if name == "seccomp" else _NOTIFY]
+
+
+class Memory:
+    """Reads other processes' memory. A bad address gives no bytes, as the call itself is going to fail."""
+
+    def __init__(self) -> None:
+        self._buffer = ctypes.create_string_buffer(_PAGE)
+        self._local = (ctypes.c_uint64 * 2)(ctypes.addressof(self._buffer), _PAGE)
+        self._remote = (ctypes.c_uint64 * 2)()
+        self._short = (ctypes.c_uint64 * 2)(0, _SHORT)
+        self._read = _libc.process_vm_readv
+        self._one, self._zero = ctypes.c_ulong(1), ctypes.c_ulong(0)
+
+    def read(self, thread: int, address: int, size: int) -> bytes:
+        """Raise `PermissionError` for a process that has made itself non-dumpable."""
+        self._remote[0], self._remote[1] = address, size
+        count = self._read(thread, self._local, self._one, self._remote, self._one, self._zero)
+        if count >= 0:
+            return self._buffer[:count]  # type: ignore[return-value]
+        error = OSError(ctypes.get_errno(), "cannot read its memory")
+        if isinstance(error, PermissionError):
+            raise error
+        return b""
+
+    def short_string(self, thread: int, address: int) -> bytes:
+        """Return a string that is quick to read, or else no bytes."""
+        self._short[0] = address
+        if self._read(thread, self._local, self._one, self._short, self._one, self._zero) != _SHORT:
+            return b""
+        text = self._buffer.value
+        return text if len(text) < _SHORT else b""
+
+    def string(self, thread: int, address: int) -> bytes:
+        text = b""
+        # No read crosses the end of a page, as the next may not be mapped.
+        while part := self.read(thread, address, min(_PAGE - address % _PAGE, _SHORT + len(text))):
+            if (end := part.find(0)) >= 0:
+                return text + part[:end]
+            text, address = text + part, address + len(part)
+        return b""
+
+    def strings(self, thread: int, address: int) -> list[str]:
+        """Return a null-terminated array of strings, such as `argv`."""
+        found: list[str] = []
+        while pointer := int.from_bytes(self.read(thread, address + 8 * len(found), 8), "little"):
+            found.append(os.fsdecode(self.string(thread, pointer)))
+        return found

@@ -1,0 +1,60 @@
+"""Gathers what one run of a task was observed to do."""
+
+import os
+from collections.abc import Collection, Iterable, Sequence
+
+from harness.cache.patterns import could_match
+from harness.deps.footprint import Footprint, footprint_of
+from harness.deps.observer import trace
+from harness.deps.observer.trace import Access, Trace
+from harness.deps.translation import Translator
+from harness.model import Dependency
+
+
+class Recorder:
+    """The trace of each program that a kind runs counts for the whole task, unless the kind takes it."""
+
+    def __init__(self, translator: Translator, outputs: Sequence[str], obstacle: str) -> None:
+        self.translator = translator
+        self._outputs = outputs
+        # Why its programs cannot be observed. It is empty if they can.
+        self.obstacle = obstacle
+        self._traces: list[Trace] = []
+        self._added: list[Dependency] = []
+        self._vouched: set[str] = set()
+        # The absolute paths that are to seem missing to the next program, if it goes by time stamps.
+        self.hidden: Collection[str] = ()
+        # If it is not zero, being observed may have changed the outcome.
+        self.interruptions = 0
+        # Something outside the observed processes may have written files on the task's behalf.
+        self.has_blind_spot = False
+
+    def add_trace(self, observed: Trace | None) -> None:
+        """None stands for a program that ran unobserved."""
+        if observed is None:
+            observed = Trace([(trace.UNSEEN, self.obstacle or "its supervisor died", (), False)], [], 0, ())
+        self._traces.append(observed)
+        self.translator.ignored.add_caches(observed.caches)
+        self.interruptions += observed.interruptions
+        self.has_blind_spot |= any(each[0] in (trace.NETWORK, trace.UNSEEN) for each in observed.accesses)
+
+    def take(self) -> Trace:
+        """Return the latest program's trace, for which the kind now answers. Unobserved, it has no scopes."""
+        return self._traces.pop() if self._traces else Trace([], [], 0, ())
+
+    def add(self, dependencies: Iterable[Dependency], written: Iterable[str] = ()) -> None:
+        """Add to the whole task's footprint. It is on record that the task wrote the `written` paths."""
+        self._added += dependencies
+        self._vouched.update(written)
+
+    def footprint(self, accesses: Sequence[Access]) -> Footprint:
+        return footprint_of(accesses, self.translator, self._is_output)
+
+    def finish(self) -> tuple[list[Dependency], set[str]]:
+        """Return the task's dependencies, and the paths that it wrote."""
+        found = self.footprint([access for each in self._traces for access in each.accesses])
+        return found.dependencies + self._added, self._vouched.union(found.written)
+
+    def _is_output(self, path: str) -> bool:
+        name = self.translator.name(path)
+        return any(could_match(os.path.normpath(output), name) for output in self._outputs)

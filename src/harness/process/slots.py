@@ -1,0 +1,61 @@
+"""Job slots: servers under the observer, each with a supervisor of its own and one job at a time."""
+
+import marshal
+import socket
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from harness.deps.observer.messages import receive_message, send_message
+from harness.deps.observer.trace import Scope, Trace
+from harness.deps.recorder import Recorder
+from harness.process.launcher import Server, Sink
+
+
+class Unobservable(Exception):
+    """The observer does not work on this machine. The message says why."""
+
+
+class Slot:
+    """Making one raises `Unobservable` where the observer does not work."""
+
+    def __init__(self, arguments: Sequence[str], environment: Mapping[str, str], root: str) -> None:
+        self._channel, theirs = socket.socketpair()
+        self._has_supervisor = True
+        with theirs:
+            self._server = Server([*arguments, str(theirs.fileno())], environment, root, [theirs.fileno()])
+        try:
+            obstacle = receive_message(self._channel).decode()
+        except (EOFError, ConnectionError):
+            obstacle = "the observer did not start"
+        if obstacle:
+            self.close()
+            raise Unobservable(obstacle)
+
+    @property
+    def is_usable(self) -> bool:
+        return self._has_supervisor and self._server.is_alive
+
+    def close(self) -> None:
+        self._server.close()
+        self._channel.close()
+
+    def run(
+        self, job: bytes, sinks: Sequence[Sink], deadline: float, interrupt: int, recorder: Recorder
+    ) -> int:
+        """Run a job as `Server.run` does, and give the recorder its trace however it ends."""
+        if recorder.hidden:
+            with suppress(ConnectionError):
+                send_message(self._channel, marshal.dumps(list(recorder.hidden)))
+        try:
+            return self._server.run(job, sinks, deadline, interrupt)
+        finally:
+            recorder.add_trace(self._trace())
+
+    def _trace(self) -> Trace | None:
+        try:
+            send_message(self._channel, b"")
+            accesses, scopes, interruptions, caches = marshal.loads(receive_message(self._channel))
+        except (EOFError, ConnectionError):
+            self._has_supervisor = False
+            return None
+        return Trace(accesses, list(map(Scope._make, scopes)), interruptions, caches)
