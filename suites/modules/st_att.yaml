@@ -13,7 +13,7 @@ cases:
     kind: command
     matrix: {chip: [base, v35, tiny, roomy, host_2, host_12]}
     run: python tests/st/att/decisions/describe.py ${{ chip }}
-    inputs: [kernels, tests/st/att/decisions/describe.py, tests/st/att/decisions/programs.yaml]
+    cache: true
     timeout: 60
     expect:
       stdout: {golden: "tests/st/att/decisions/${{ chip }}.txt"}

@@ -9,15 +9,15 @@ suite: s
 kind: command
 coverage: {include: [src, lib], fail_under: 50}
 builds:
-  data: {run: cp word.txt build/word, inputs: [word.txt], outputs: [build/word]}
+  data: {run: cp word.txt build/word, cache: true, outputs: [build/word]}
   tool:
     run: cc -g ${{ coverage_flags }} -o build/tool ${{ root }}/src/tool.c
-    inputs: [src/tool.c]
+    cache: true
     outputs: [build/tool]
   native:
     cmake: {generator: Ninja}
 cases:
-  copied: {run: grep good build/word, needs: [data], inputs: []}
+  copied: {run: grep good build/word, needs: [data], cache: true}
   tool:
     matrix: {word: [a, b, c, d]}
     run: build/tool ${{ word }}

@@ -1,6 +1,7 @@
 """After any run of changes, the incremental verdicts are those of a clean run."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -19,22 +20,27 @@ EXAMPLES = int(os.environ.get("RANDOM_CHANGES_EXAMPLES", "2"))
 MANIFEST = """
 suite: s
 kind: command
-defaults: {inputs: []}
+defaults: {inputs: [], observe: false}
 builds:
-  copy: {run: cp code.txt build/copy, inputs: [code.txt], outputs: [build/copy]}
-  link: {run: cp build/copy build/program, needs: [copy], inputs: [], outputs: [build/program]}
+  copy: {run: cp code.txt build/copy, inputs: [code.txt], outputs: [build/copy], observe: false}
+  link: {run: cp build/copy build/program, needs: [copy], inputs: [],
+         outputs: [build/program], observe: false}
 cases:
   built: {run: grep good build/program, needs: [link]}
   file: {run: grep good data.txt, inputs: [data.txt]}
   linked: {run: grep good link.txt, inputs: [link.txt]}
   glob: {run: "test $(cat parts/*.txt | wc -l) = 2", inputs: [parts/*.txt]}
   script: {run: "true; ./script.sh", inputs: [script.sh]}
-  tool: {run: judge}
+  tool: {run: judge, tools: [judge]}
   variable: {run: test "$MOOD" = good, pass_env: [MOOD]}
   setting: {run: echo good, expect: {stdout: {contains: good}}}
   raced: {run: sh before.sh command; grep good raced.txt; sh after.sh command, inputs: [raced.txt]}
   staged: {kind: toy, timeout: 60}
 """
+# The same tasks, observed and with nothing declared.
+UNDECLARED = re.sub(
+    r"inputs: \[.*?\]", "cache: true", re.sub(r", (observe: false|tools: \[judge\])", "", MANIFEST)
+)
 SOURCES = {
     "suites/s.yaml": MANIFEST,
     "compiler/rules.py": "def translate(text):\n    return text.replace('good', 'good')\n",
@@ -125,14 +131,15 @@ class Changes(RuleBasedStateMachine):
 
 
 class CommandChanges(Changes):
-    """Builds, command cases and a kind with stages."""
+    """Builds, command cases and a kind with stages, which are remembered by what they declare."""
 
     changes = CHANGES
+    manifest = MANIFEST
 
     def restore(self):
         for folder in ("parts", "early"):
             shutil.rmtree(self.root / folder, ignore_errors=True)
-        for name, text in SOURCES.items():
+        for name, text in {**SOURCES, "suites/s.yaml": self.manifest}.items():
             self.project.write(name, text, executable=text.startswith("#!"))
         self.point_link_at("target.txt")
         self.mood = "good"
@@ -230,6 +237,10 @@ class CommandChanges(Changes):
             self.project.write(name, text)
 
 
+class UndeclaredChanges(CommandChanges):
+    manifest = UNDECLARED
+
+
 class PytestChanges(Changes):
     """One case of two files. Its verdict here is each test's, so a file that is wrongly reused shows."""
 
@@ -302,8 +313,20 @@ def explore(make_project):
 
 
 @pytest.mark.slow
-def test_incremental_verdicts_equal_a_clean_runs(explore):
-    assert explore() == set(CHANGES)
+@pytest.mark.parametrize("changes", [CommandChanges, UndeclaredChanges])
+def test_incremental_verdicts_equal_a_clean_runs(explore, changes):
+    assert explore(changes) == set(CHANGES)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["content", "names", "link"])
+def test_a_cache_that_ignores_a_kind_of_dependency_is_caught(explore, monkeypatch, kind):
+    usual = check.DependencyCheck.change
+    monkeypatch.setattr(
+        check.DependencyCheck, "change", lambda own, each: "" if each.kind == kind else usual(own, each)
+    )
+    with pytest.raises(AssertionError, match="the cache is wrong"):
+        explore(UndeclaredChanges)
 
 
 def explore_pytest(explore):

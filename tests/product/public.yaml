@@ -1,4 +1,5 @@
-# The public face. test_promises.py holds the product to it.
+# The names that the manual shows. test_promises.py holds the product to them.
+# One may go or change only where users gain, and then CHANGELOG.md gives the upgrade step.
 
 exports:
   harness: >
@@ -38,11 +39,11 @@ calls:
   - kernels.record.Case.param(name=, value=, params=)
   - kernels.record.Case.criterion(name, threshold=, threshold_imag=)
   - kernels.record.Recording.criteria(output=)
-  - harness.Build(name, run, inputs=, outputs=, tools=, env=, pass_env=, timeout=)
+  - harness.Build(name, run, inputs=, outputs=, tools=, env=, pass_env=, timeout=, observe=)
   - harness.InnerTest(name, status)
   - harness.Outcome(passed, message=, reused=, tests=, attachments=, discovered=, broken=, explained=)
   - harness.Requirements(files=, tools=, pass_env=, code=, packages=, builds=, optional_tools=, needs_inputs=,
-    lacking=, finds_its_programs=, exclusive=)
+    lacking=, finds_its_programs=, exclusive=, observe=)
   - harness.Stage(value, files, digests, cached)
   - harness.check_text(text, expected, label, root, update)
   - harness.golden_files(expected)
@@ -100,7 +101,8 @@ flags:
 kinds: command pytest gtest ctest kernel replay
 keys:
   file: >
-    builds builds.*.cmake builds.*.cmake.build builds.*.cmake.defines builds.*.cmake.generator
+    builds builds.*.cache builds.*.ignore builds.*.observe
+    builds.*.cmake builds.*.cmake.build builds.*.cmake.defines builds.*.cmake.generator
     builds.*.cmake.source builds.*.cmake.targets builds.*.cwd builds.*.env builds.*.env.*.prepend
     builds.*.inputs builds.*.needs builds.*.outputs builds.*.pass_env builds.*.run builds.*.timeout
     builds.*.tools builds.*.when builds.*.when.exists cases coverage coverage.exclude coverage.fail_under
@@ -109,7 +111,7 @@ keys:
     variants.*.when.exists variants.*.with version
   any case: >
     cwd env env.*.prepend inputs kind matrix needs outputs pass_env retries sequence skip tags timeout tools
-    uses variants when when.exists xfail
+    uses variants when when.exists xfail cache ignore observe
   command: >
     expect expect.exit expect.stderr expect.stderr.contains expect.stderr.excludes expect.stderr.golden
     expect.stderr.in_order expect.stderr.matches expect.stdout expect.stdout.contains expect.stdout.excludes

@@ -1,4 +1,7 @@
-"""What a release promises. Add to public.yaml and stored/, but never change or remove what they hold."""
+"""What a release promises: the names in public.yaml, and that each sample in stored/ opens whole.
+
+A sample never changes. A name does so only with an upgrade step in CHANGELOG.md.
+"""
 
 import inspect
 import json

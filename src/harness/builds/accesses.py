@@ -34,6 +34,9 @@ class BuildAccesses:
         self._looked_at = {path for operation, path, _, _ in self._accesses if operation not in WRITES}
         self._known: dict[tuple[int, str], Dependency | None] = {}
 
+    def is_own(self, name: str) -> bool:
+        return self._translator.files.absolute(name) in self.own
+
     def operation(self, index: int) -> str:
         return self._accesses[index][0]
 

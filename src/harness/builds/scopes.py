@@ -26,6 +26,18 @@ class Script:
     def accesses(self) -> list[int]:
         return _distinct(item for item in self.timeline if not isinstance(item, Script | Tool))
 
+    def parts(self) -> "list[tuple[list[int], Script | Tool | None]]":
+        """Return each tool or compiler with the accesses since the one before, and last the rest."""
+        parts: list[tuple[list[int], Script | Tool | None]] = []
+        runs: list[Sequence[int]] = []
+        for item in self.timeline:
+            if isinstance(item, Script | Tool):
+                parts.append((_distinct(runs), item))
+                runs = []
+            else:
+                runs.append(item)
+        return [*parts, (_distinct(runs), None)]
+
     def commands(self) -> list[str]:
         return [command_text(scope.arguments) for scope in self.scopes]
 

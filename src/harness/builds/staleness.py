@@ -9,7 +9,6 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from harness.builds.state import BuildState, Product, Step, paths_of, product_dependencies, reachable
-from harness.builds.steps import START
 from harness.builds.tools import DryRun
 from harness.deps.check import DependencyCheck
 from harness.model import Dependency
@@ -54,7 +53,7 @@ def steps_with_other_commands(
 
 
 def with_affected(state: BuildState, stale: Collection[str]) -> set[str]:
-    """Add the steps that read a stale step's products, that lie around one, or that a stale start led to."""
+    """Add the steps that read a stale step's products or lie around one, and so on."""
     makers, affected = state.makers(), defaultdict(list)
     for name, step in state.steps.items() if stale else ():
         for path in makers.keys() & (paths_of(step) | step.products.keys()):
@@ -62,8 +61,6 @@ def with_affected(state: BuildState, stale: Collection[str]) -> set[str]:
                 affected[maker].append(name)
         for outer in step.within:
             affected[name].append(outer)
-            affected[outer + START].append(name)
-        affected[name + START].append(name)
 
     def after(name: str) -> Iterator[str]:
         return (other for other in affected[name] if other in state.steps)

@@ -6,6 +6,7 @@ and all that Ninja reads, belongs to the invocation: if it changes, the tool is 
 """
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -14,7 +15,7 @@ from typing import NamedTuple
 
 from harness.builds.accesses import BuildAccesses
 from harness.builds.scopes import Script, Tool, all_accesses, tree_of
-from harness.builds.state import BuildState, Invocation, Product, Recipe, Step
+from harness.builds.state import BuildState, Invocation, Product, Recipe, Step, product_dependencies
 from harness.builds.tools import without_job_options
 from harness.cache.digests import digest_data
 from harness.deps.dependencies import always, masked
@@ -24,8 +25,8 @@ from harness.deps.translation import Translator
 from harness.model import Dependency
 
 ROOT = "root"
-# A script that starts tools is two steps: its name stands for all of it, and with this for what came first.
-START = " start"
+# What a script writes before it starts a tool is a step apart, named by the script, this, and a product.
+_PART = " up to "
 
 _MAKES_OWN = (
     "MAKEFLAGS",
@@ -101,39 +102,67 @@ class Divider:
     ) -> list[Dependency]:
         """Record its steps, and return what it read that no product of its own stands for."""
         accesses, own = self._accesses, [*script.accesses(), *extra]
-        loose: list[Dependency] = []
-        first: list[int] | None = None
-        seen: list[int] = list(extra)
-        inherited = dict.fromkeys(around.inherited)
-        inside = around._replace(within=(*around.within, name))
-        for item in script.timeline:
-            if not isinstance(item, Script | Tool):
-                seen += item
-                continue
-            first = list(seen) if first is None else first
-            # Only its own step depends on a file's size, or an edit to one source would spoil them all.
-            found = [*accesses.dependencies(seen, stat_as=trace.MODE), *[_UNSOUND] * script.interrupted]
-            if new := [each for each in self._translator.completed(found) if each not in inherited]:
-                inherited |= dict.fromkeys(new)
-                inside = inside._replace(inherited=tuple(inherited))
-            seen = []
-            loose += self._tool(item, inside) if isinstance(item, Tool) else self._compiler(item, inside)
         products = accesses.products(own, self._outputs) | self._claimed(own, script)
-        if first is not None:
-            rest = set(own).difference(first)
-            early = {
-                path: products[path]
-                for path in accesses.products(first, self._outputs).keys() - accesses.products(rest)
-            }
-            self._record(name + START, script, self._own_dependencies(first), early, around)
-            products = {path: product for path, product in products.items() if path not in early}
+        loose = self._inner_steps(script, name, around, products)
         dependencies = self._own_dependencies(own) + loose
         for path in accesses.written_by(own):
             if not accesses.changes[path].after:
                 self._behind[path].update(dependencies, around.inherited)
-        if self._record(name, script, dependencies, products, around):
+        if self._record(name, dependencies, products, around, self._is_sound(script)):
             return loose if name == ROOT else []
         return dependencies
+
+    def _inner_steps(
+        self, script: Script, name: str, around: _Around, products: dict[str, Product]
+    ) -> list[Dependency]:
+        """Record the steps of the tools that a script starts, and of what it finished writing before each.
+
+        Those are taken out of its `products`, so that an edit to a source does not undo `./configure`.
+        """
+        accesses, parts = self._accesses, script.parts()
+        if len(parts) == 1:
+            return []
+        last_writes = {
+            path: number
+            for number, (own, _) in enumerate(parts)
+            for path in accesses.products(own, self._outputs)
+        }
+        # This time it may read less, because of what it left before.
+        earlier = (step for other, step in self._state.steps.items() if other.startswith(name + _PART))
+        found = [each for step in earlier for each in step.dependencies if not accesses.is_own(each.path)]
+        inside, known_steps = around._replace(within=(*around.within, name)), len(self._run.steps)
+        seen: list[int] = []
+        loose: list[Dependency] = []
+        for number, (own, inner) in enumerate(parts):
+            if inner is None:
+                break
+            seen += own
+            if done := {path: products.pop(path) for path, last in last_writes.items() if last == number}:
+                made = {
+                    path: each
+                    for step in list(self._run.steps.values())[known_steps:]
+                    for path, each in step.products.items()
+                }
+                dependencies = [*self._own_dependencies(seen), *loose, *product_dependencies(made)]
+                self._record(name + _PART + min(done), dependencies, done, around, not script.interrupted)
+            if isinstance(inner, Tool):
+                # `cmake --build` reads this only to find the tool, whose commands are checked by themselves.
+                own = [index for index in own if accesses.path(index) != f"{inner.scope.cwd}/CMakeCache.txt"]
+            # Only its own step depends on a file's size, or an edit to one source would spoil them all.
+            found += [*accesses.dependencies(own, stat_as=trace.MODE), *[_UNSOUND] * script.interrupted]
+            inherited = tuple(dict.fromkeys([*inside.inherited, *self._translator.completed(found)]))
+            inside, found = (
+                inside._replace(inherited=inherited) if inherited != inside.inherited else inside,
+                [],
+            )
+            loose += self._tool(inner, inside) if isinstance(inner, Tool) else self._compiler(inner, inside)
+        return loose
+
+    def _is_sound(self, script: Script) -> bool:
+        """A build that succeeded may have had commands whose failure it ignores."""
+        return not script.interrupted and (
+            self._has_succeeded or all(each.status == 0 for each in script.scopes)
+        )
 
     def _own_dependencies(self, indices: Sequence[int]) -> list[Dependency]:
         accesses = self._accesses
@@ -154,10 +183,10 @@ class Divider:
     def _record(
         self,
         name: str,
-        script: Script,
         found: list[Dependency],
         products: dict[str, Product],
         around: _Around,
+        is_sound: bool,
     ) -> bool:
         """Return whether it is on record as a step, which takes a product."""
         earlier = self._run.steps.get(name) or self._state.steps.get(name)
@@ -165,9 +194,7 @@ class Divider:
         if earlier and not earlier.products.keys() <= products.keys():
             # It may have done less this time, because of what it left before.
             dependencies, products = [*earlier.dependencies, *dependencies], {**earlier.products, **products}
-        has_failed = not self._has_succeeded and any(scope.status != 0 for scope in script.scopes)
-        # A script that got as far as starting a tool has done what came before.
-        if script.interrupted or (has_failed and not name.endswith(START)):
+        if not is_sound:
             dependencies.append(_UNSOUND)
         if products:
             own = tuple(each for each in dict.fromkeys(dependencies) if each.path not in products)
@@ -219,7 +246,13 @@ class Divider:
             *accesses.dependencies([*looks, *written], stat_as=trace.TYPE),
             *self._own_dependencies(helpers),
         ]
-        self._record(name, Script([scope], interrupted=tool.helpers.interrupted), found, products, around)
+        self._record(
+            name,
+            found,
+            products,
+            around,
+            self._is_sound(Script([scope], interrupted=tool.helpers.interrupted)),
+        )
         # Make searches PATH itself, for a command that needs no shell.
         searches = defaultdict(list)
         for index in looks if scope.role == trace.MAKE else ():
@@ -267,7 +300,10 @@ def _has_exports(script: Script, make: trace.Scope) -> bool:
     """Variables of the command line do not count: they are not the makefile's."""
     given = " ".join([*make.arguments, *(each for each in make.environment if each.startswith("MAKEFLAGS="))])
     names = {each.partition("=")[0] for scope in script.scopes for each in scope.environment}
-    return any(f"{name}=" not in given for name in names.difference(_MAKES_OWN, [trace.TARGET_VARIABLE]))
+    return any(
+        not re.search(rf"(?<!\w){re.escape(name)}:?=", given)
+        for name in names.difference(_MAKES_OWN, [trace.TARGET_VARIABLE])
+    )
 
 
 def _sort_of_makefile(path: str) -> str:

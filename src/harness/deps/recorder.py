@@ -1,22 +1,58 @@
 """Gathers what one run of a task was observed to do."""
 
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from harness.cache.patterns import could_match
+from harness.deps.dependencies import STAT_KINDS
 from harness.deps.footprint import Footprint, footprint_of
 from harness.deps.observer import trace
-from harness.deps.observer.trace import Access, Trace
+from harness.deps.observer.trace import Access, Stamp, Trace, stamp_of
 from harness.deps.translation import Translator
 from harness.model import Dependency
+
+_PLAIN_LOOKS = frozenset({*STAT_KINDS, trace.READ, trace.LINK})
+_MAX_ACCESSES, _MAX_KNOWN = 200, 100
+
+
+class KnownFootprints:
+    """Spares quick cases that differ only in their arguments an analysis each."""
+
+    def __init__(self) -> None:
+        self._known: dict[object, tuple[Footprint, list[tuple[str, Stamp]]]] = {}
+
+    def get(
+        self,
+        accesses: tuple[Access, ...],
+        translator: Translator,
+        analyse: Callable[[Sequence[Access]], Footprint],
+    ) -> Footprint:
+        key = accesses, translator.setting
+        if (known := self._known.get(key)) and all(stamp_of(path) == stamp for path, stamp in known[1]):
+            return known[0]
+        found = analyse(accesses)
+        if len(accesses) < _MAX_ACCESSES and all(each[0] in _PLAIN_LOOKS for each in accesses):
+            if len(self._known) > _MAX_KNOWN:
+                self._known = {}
+            self._known[key] = (
+                found,
+                [
+                    (path, stamp)
+                    for operation, path, stamp, _ in accesses
+                    if operation == trace.READ and stamp
+                ],
+            )
+        return found
 
 
 class Recorder:
     """The trace of each program that a kind runs counts for the whole task, unless the kind takes it."""
 
-    def __init__(self, translator: Translator, outputs: Sequence[str], obstacle: str) -> None:
+    def __init__(
+        self, translator: Translator, outputs: Sequence[str], obstacle: str, known: KnownFootprints
+    ) -> None:
         self.translator = translator
-        self._outputs = outputs
+        self._outputs, self._known = outputs, known
         # Why its programs cannot be observed. It is empty if they can.
         self.obstacle = obstacle
         self._traces: list[Trace] = []
@@ -34,7 +70,8 @@ class Recorder:
         if observed is None:
             observed = Trace([(trace.UNSEEN, self.obstacle or "its supervisor died", (), False)], [], 0, ())
         self._traces.append(observed)
-        self.translator.ignored.add_caches(observed.caches)
+        if observed.caches:
+            self.translator.ignored.add_caches(observed.caches)
         self.interruptions += observed.interruptions
         self.has_blind_spot |= any(each[0] in (trace.NETWORK, trace.UNSEEN) for each in observed.accesses)
 
@@ -52,7 +89,8 @@ class Recorder:
 
     def finish(self) -> tuple[list[Dependency], set[str]]:
         """Return the task's dependencies, and the paths that it wrote."""
-        found = self.footprint([access for each in self._traces for access in each.accesses])
+        accesses = tuple(access for each in self._traces for access in each.accesses)
+        found = self._known.get(accesses, self.translator, self.footprint)
         return found.dependencies + self._added, self._vouched.union(found.written)
 
     def _is_output(self, path: str) -> bool:

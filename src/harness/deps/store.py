@@ -29,8 +29,15 @@ class DependencyStore:
     def __init__(self, root: str) -> None:
         self._folder = f"{root}/{STATE}/deps"
         self._saved: set[str] = set()
+        self._latest: tuple[Sequence[Dependency], Packed] = [], []
 
-    def pack(self, dependencies: Iterable[Dependency]) -> Packed:
+    def pack(self, dependencies: Sequence[Dependency]) -> Packed:
+        # One task after another often has the same.
+        if (latest := self._latest)[0] != dependencies:
+            latest = self._latest = dependencies, self._pack(dependencies)
+        return latest[1]
+
+    def _pack(self, dependencies: Iterable[Dependency]) -> Packed:
         outside, inside = set[tuple[str, str, str]](), set[tuple[str, str, str]]()
         for kind, path, fingerprint, _ in dependencies:
             is_outside = kind == "program" or path.startswith(("/", HOME))

@@ -4,7 +4,7 @@ import os
 import stat
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from harness.cache.files import MISSING, FileDigests
 from harness.deps.check import END_OF_PATH, DependencyCheck, programs_named, search_directories
@@ -34,11 +34,18 @@ class Translator:
 
     def __init__(self, files: FileDigests, case: Case, environment: Mapping[str, str]) -> None:
         self.files, self.root = files, files.root
-        self.ignored = Ignored(self.root, case.ignore, environment)
-        self._environment = environment
-        self._cwd = os.path.normpath(os.path.join(self.root, case.cwd))
-        # The harness makes the directories above these, so they are there in any checkout.
-        self._provided = [os.path.join(self.root, path) for path in (STATE, *case.outputs)]
+        self._case, self._environment = case, environment
+        # All that a translation depends on, but for the files.
+        self.setting = case.ignore, case.cwd, case.outputs, environment.get("PATH"), environment.get("HOME")
+
+    @cached_property
+    def ignored(self) -> Ignored:
+        return Ignored(self.root, self._case.ignore, self._environment)
+
+    @cached_property
+    def _provided(self) -> list[str]:
+        """The harness makes the directories above these, so they are there in any checkout."""
+        return [os.path.join(self.root, path) for path in (STATE, *self._case.outputs)]
 
     def check(self) -> DependencyCheck:
         """Return a new check of the files as they are now."""
@@ -95,7 +102,8 @@ class Translator:
     ) -> Dependency:
         # A script's own code can look like an import, so a directory of data counts in full.
         is_import = operation == trace.IMPORTS and (
-            path == self._cwd or any(name.endswith(MODULE_SUFFIXES) for name in names)
+            path == os.path.normpath(os.path.join(self.root, self._case.cwd))
+            or any(name.endswith(MODULE_SUFFIXES) for name in names)
         )
         if path == self.root:
             optional = {*optional, f"{COVERAGE}/"}

@@ -11,7 +11,7 @@ from harness.cache.snapshots import Snapshot
 from harness.cache.storage import remove_tree
 from harness.deps.dependencies import reason_not_to_cache
 from harness.deps.pieces import Pieces, collect
-from harness.deps.recorder import Recorder
+from harness.deps.recorder import KnownFootprints, Recorder
 from harness.deps.translation import Translator
 from harness.engine.jobs import make_job
 from harness.engine.keys import Key, Keys
@@ -66,6 +66,7 @@ class Attempts:
         self._pool = workspace.pool
         self._options = options
         self._busy_folders = plan.output_folders()
+        self._footprints = KnownFootprints()
         self._scratches = Scratches(self._root)
 
     def run(self, case: Case, key: Key, start: Start, outputs: Outputs, log: Log) -> Attempt:
@@ -77,7 +78,9 @@ class Attempts:
         started_ns = time.time_ns() - CLOCK_LAG_NS
         translator, recorder = Translator(self._workspace.files, case, key.environment), None
         if key.is_observed:
-            recorder = Recorder(translator, case.outputs, start.obstacle or self._pool.obstacle)
+            recorder = Recorder(
+                translator, case.outputs, start.obstacle or self._pool.obstacle, self._footprints
+            )
         status, outcome = self._run_kind(job, outputs, log, recorder)
         found, written = recorder.finish() if recorder else ([], set())
         if status is Status.PASSED:
@@ -98,7 +101,7 @@ class Attempts:
             read += dict.fromkeys(path for path in measured if not key.covers(path))
         inherited = [] if is_untouched else job.stages.inherited()
         has_stale_stage = bool(inherited) and any(translator.check().changes(inherited))
-        observed = [each for each in (*found, *inherited) if not key.implies(each)]
+        observed = key.not_implied([*found, *inherited])
         snapshots = [self._workspace.snapshots.take(relative(self._root, path)) for path in read]
         edited = (
             path

@@ -32,6 +32,7 @@ _COUNTED_KEYS = (
     "retries",
     "xfail",
 )
+_OF_A_FILE = ("content", "status", "mode", "type")
 _counted_values = attrgetter(*_COUNTED_KEYS)
 
 
@@ -61,9 +62,13 @@ class Key(NamedTuple):
     def covers(self, path: str) -> bool:
         return any(path in snapshot.files for snapshot in self.snapshots.values())
 
-    def implies(self, dependency: Dependency) -> bool:
-        """Whether the dependency holds for as long as the key does."""
-        return dependency.kind in ("content", "status", "mode", "type") and self.covers(dependency.path)
+    def not_implied(self, dependencies: list[Dependency]) -> list[Dependency]:
+        """Leave out those that hold for as long as the key does."""
+        for files in (snapshot.files for snapshot in self.snapshots.values()):
+            dependencies = [
+                each for each in dependencies if each.path not in files or each.kind not in _OF_A_FILE
+            ]
+        return dependencies
 
 
 class _Tool(NamedTuple):

@@ -127,6 +127,9 @@ class _Server:
         with suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if channel := self._children.pop(ended[0], None):
+                    if os.WIFSIGNALED(ended[1]):
+                        # An observer notices an interrupted call only at the next one, so make one.
+                        os.access("/", os.F_OK)
                     kill_group(ended[0])
                     _reply(channel, NUMBER.pack(os.waitstatus_to_exitcode(ended[1])))
 

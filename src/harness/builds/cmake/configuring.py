@@ -116,8 +116,8 @@ class Configuration:
 
 
 def _is_cmakes_own(dependency: Dependency) -> bool:
-    """CMake looks whether some objects are there, which in a new folder they are not."""
-    return dependency.kind in STAT_KINDS and "/CMakeFiles/" in dependency.path
+    """CMake looks at what is in its own directories, which in a new folder is nothing."""
+    return dependency.kind in (*STAT_KINDS, "names") and "/CMakeFiles/" in f"{dependency.path}/"
 
 
 def prepare_folder(folder: str, is_known: bool) -> None:

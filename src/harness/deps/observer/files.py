@@ -2,42 +2,29 @@
 
 import os
 import stat
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 from harness.deps.listing import names_in
 from harness.deps.observer import trace
+from harness.deps.observer.memo import Memo, Resolved
 from harness.deps.observer.trace import Access, Stamp, is_a, stamp_of
 
 _MAX_LINKS = 40
-_NOT_FILES = ("/proc/", "/sys/")
+_NOT_FILES = ("/proc/", "/sys/", "/dev/pts/")
 # null, zero, full, random and urandom.
 _HARMLESS_DEVICES = frozenset(os.makedev(1, minor) for minor in (3, 5, 7, 8, 9))
 _TERMINAL_MAJORS = frozenset({5, *range(136, 144)})
 
 
-class Resolved:
-    """A path with its links followed. `indices` are the accesses that following them made."""
-
-    __slots__ = ("indices", "is_stable", "path", "stamp")
-
-    def __init__(self, path: str, stamp: Stamp, indices: tuple[int, ...], is_stable: bool) -> None:
-        self.path, self.stamp, self.indices = path, stamp, indices
-        # It does not go through /proc, where the same path means another thing to each process.
-        self.is_stable = is_stable
-
-
 class Files:
     """The accesses of one job. Nothing below the `private` directory counts, but for where its links lead."""
 
-    def __init__(self, private: str) -> None:
+    def __init__(self, private: str, memo: Memo) -> None:
+        self._memo = memo
         self._unrecorded = (*_NOT_FILES, private + "/")
         self._indices: dict[Access, int] = {}
         self._directories: dict[str, Resolved] = {"": Resolved("", (0, 0, 0, 0, stat.S_IFDIR), (), True)}
-        # Most calls repeat an earlier one. Its outcome is kept until the job changes that path.
-        self.known: dict[Any, Resolved] = {}
-        self._known_by_path: dict[str, list[Any]] = defaultdict(list)
         self._changed: set[str] = set()
 
     @property
@@ -55,21 +42,13 @@ class Files:
     def add(self, access: Access) -> tuple[int, ...]:
         return (self._indices.setdefault(access, len(self._indices)),)
 
-    def has_changed(self, path: str) -> bool:
-        return path in self._changed
-
-    def remember(self, call: Any, found: Resolved) -> None:
-        if found.is_stable and found.path not in self._changed:
-            self.known[call] = found
-            self._known_by_path[found.path].append(call)
-
     def resolve(self, thread: int, path: str, follow: bool, links_left: int = _MAX_LINKS) -> Resolved:
         """`path` is absolute. Below a directory that is missing, the rest of it is kept as it is."""
         head, _, name = path.rpartition("/")
         parent = self._directory(thread, head, links_left)
         indices, is_stable = parent.indices, parent.is_stable
         if name in ("", "."):
-            return Resolved(parent.path or "/", parent.stamp, indices, is_stable and bool(parent.stamp))
+            return Resolved(parent.path or "/", parent.stamp, indices, is_stable)
         if name == ".." and is_a(stat.S_IFDIR, parent.stamp):
             # The path says no more of the directory that it leaves, which must still be there.
             indices += self.record(trace.TYPE, parent.path or "/", parent.stamp)
@@ -80,7 +59,7 @@ class Files:
         path = f"{parent.path}/{name}"
         stamp = stamp_of(path)
         if not is_a(stat.S_IFLNK, stamp):
-            return Resolved(path, stamp, indices, is_stable and (bool(stamp) or bool(parent.stamp)))
+            return Resolved(path, stamp, indices, is_stable and name != "..")
         text = os.readlink(path)
         indices += self.record(trace.LINK, path, text)
         is_stable = is_stable and not path.startswith("/proc/")
@@ -100,6 +79,7 @@ class Files:
 
     def look(self, operation: str, found: Resolved, checks_destination: bool) -> None:
         """Add an access that changes nothing to `found`."""
+        found.is_stable &= found.path not in self._changed and found.path != trace.END_OF_LOADING
         if is_a(stat.S_IFLNK, found.stamp):
             return  # Its text is on record, and there is no more to learn.
         if not is_a(stat.S_IFREG, found.stamp):
@@ -124,13 +104,11 @@ class Files:
     def change(self, operation: str, path: str, stamp: Stamp, is_link: bool = False) -> tuple[int, ...]:
         """`is_link` says that a link is about to appear there."""
         self._changed.add(path)
-        for call in self._known_by_path.pop(path, ()):
-            self.known.pop(call, None)
+        self._memo.forget(path)
         is_on_a_path = is_a(stat.S_IFLNK, stamp) or path in self._directories or is_a(stat.S_IFDIR, stamp)
         if is_link or (is_on_a_path and operation in (trace.REMOVE, trace.REPLACE)):
             self._directories = {"": self._directories[""]}
-            self.known.clear()
-            self._known_by_path.clear()
+            self._memo.clear()
         parent = path.rpartition("/")[0] or "/"
         mode = stamp_of(parent)[4:] if operation in (trace.REPLACE, trace.ALTER, trace.MKDIR) else None
         if mode is None:

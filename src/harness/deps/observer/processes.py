@@ -12,6 +12,9 @@ from harness.deps.observer.programs import Program, program_named
 
 # A thread's id cannot come round again this soon. After a longer silence, its start time is compared.
 _TRUST_SECONDS = 0.25
+NO_STAT: tuple[str, trace.Stamp] = ("", ())
+# A process that dies of a failed call does so within this time of its last one.
+_DEATH_SECONDS = 2.0
 _FEWEST_TO_COMPACT = 1 << 16
 
 
@@ -61,7 +64,7 @@ class Process:
         # Its program was started through binfmt_misc, or not at all.
         self.has_unknown_image = False
         # What its latest calls were a `stat` of, and how many in a row.
-        self.last_stat: tuple[str, trace.Stamp] = ("", ())
+        self.last_stat = NO_STAT
         self.repeats = 0
         self.listed: set[str] = set()
         self.is_guarded = False
@@ -85,6 +88,7 @@ class Processes:
     def __init__(self, server: int, guard: Callable[[int], None]) -> None:
         self._server, self._guard = server, guard
         self._threads: dict[int, _Thread] = {}
+        self._tidied = 0.0
         self.begin_job()
 
     def begin_job(self) -> None:
@@ -114,6 +118,10 @@ class Processes:
                 known = self._threads[thread] = _Thread(process, born)
         known.seen = now
         return known.process
+
+    def known(self, thread: int) -> Process | None:
+        """Return the process that the thread was last found to belong to."""
+        return self._threads[thread].process if thread in self._threads else None
 
     def _new(self, pid: int, parent_pid: int) -> Process:
         if parent_pid == self._server and self._first is None:
@@ -173,29 +181,33 @@ class Processes:
             return
         if self._first and self._first.has_exited:
             return  # What the job left running is being killed.
-        processes = (known.process for known in self._threads.values())
-        running = {
-            each.scope for each in processes if each.scope and each.pid != self._server and _runs(each)
-        }
+        lately = monotonic() - _DEATH_SECONDS
+        running, died = set(), set()
+        for known in self._threads.values():
+            process = known.process
+            if process.scope and process.pid != self._server and not process.has_exited:
+                if os.path.exists(f"/proc/{process.pid}"):
+                    running.add(process.scope)
+                elif known.seen > lately or process is self._first:
+                    died.add(process.scope)
         waiting = {scope.parent for scope in running if scope.role != trace.ORPHANS}
         for scope in running:
             while scope.parent and (scope := scope.parent).parent:
                 waiting.add(scope.parent)
-        if suspects := [scope for scope in running - waiting if scope.role not in trace.DRIVERS]:
+        if suspects := [scope for scope in (running - waiting) | died if scope.role not in trace.DRIVERS]:
             self._suspects.append(suspects)
 
     def tidy(self) -> None:
         """Keep a long job's tables small."""
         long_ago = monotonic() - _TRUST_SECONDS
+        if self._tidied > long_ago:
+            return
+        self._tidied = monotonic()
         for thread, known in list(self._threads.items()):
             if known.process.has_exited and known.seen < long_ago:
                 del self._threads[thread]
             elif known.process.scope:
                 known.process.scope.compact()
-
-
-def _runs(process: Process) -> bool:
-    return not process.has_exited and os.path.exists(f"/proc/{process.pid}")
 
 
 def _read(path: str) -> bytes:

@@ -47,11 +47,17 @@ def install_filter(architecture: Architecture) -> int:
     for flags in (_WAIT_KILLABLE_RECV, 0):
         arguments = (architecture.numbers["seccomp"], _SET_MODE_FILTER, _SPEC_ALLOW | _NEW_LISTENER | flags)
         if (listener := _libc.syscall(*map(ctypes.c_long, arguments), program)) >= 0:
-            # Since 6.6, the two processes can hand one core to each other, which is several times faster.
-            with suppress(OSError):
-                fcntl.ioctl(listener, _SET_FLAGS, _SYNC_WAKE_UP)
             return int(listener)
     raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def share_core(listener: int, is_wanted: bool) -> None:
+    """Have a caller and the supervisor hand one core to each other, as Linux can since 6.6.
+
+    That makes each call quicker, but herds the processes of a parallel job onto that core.
+    """
+    with suppress(OSError):
+        fcntl.ioctl(listener, _SET_FLAGS, _SYNC_WAKE_UP * is_wanted)
 
 
 def _program(architecture: Architecture) -> Iterator[Instruction]:

@@ -2,16 +2,21 @@
 
 import os
 import socket
+import struct
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from harness.deps.observer import trace
+from harness.deps.observer.caller import Arguments, Caller, Handler
 from harness.deps.observer.processes import OpenScope
+from harness.deps.observer.trace import stamp_of
 
 # The C library asks these for names and sends logs to them, with or without a program's knowledge.
 _SYSTEM_SERVICES = ("/run/nscd/", "/var/run/nscd/", "/dev/log", "/run/systemd/", "/run/gdm/userdb")
 # The state of a socket that is listening, or is bound and not connected.
 _WAITING = {"tcp": "0A", "udp": "07"}
+_MMSGHDR_SIZE = 64
 
 
 class Address(NamedTuple):
@@ -26,7 +31,7 @@ class Address(NamedTuple):
         return self.port or self.text
 
 
-def parse_address(raw: bytes) -> Address | None:
+def _parse_address(raw: bytes) -> Address | None:
     """Return the address in a `struct sockaddr`, or None if it reaches no other process."""
     family, port = int.from_bytes(raw[:2], "little"), int.from_bytes(raw[2:4], "big")
     if family == socket.AF_UNIX:
@@ -42,46 +47,84 @@ def parse_address(raw: bytes) -> Address | None:
     return None if family in (socket.AF_UNSPEC, socket.AF_NETLINK) else Address(f"family {family}", 0, False)
 
 
-def is_system_service(path: str) -> bool:
-    return path.startswith(_SYSTEM_SERVICES)
+class SocketCalls:
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
+        self.begin_job()
 
-
-class Sockets:
-    """The sockets of one job."""
-
-    def __init__(self) -> None:
+    def begin_job(self) -> None:
+        # The scope that bound each socket, by its inode and by its address.
         self._binders: dict[str, OpenScope] = {}
         self._bound: dict[str | int, OpenScope] = {}
         self._servers: dict[str | int, OpenScope] = {}
         # Nothing listened there yet. A job often polls for a server that it has just started.
         self._unanswered: dict[tuple[Address, OpenScope], None] = {}
 
-    def bind(self, thread: int, descriptor: int, address: Address | None, scope: OpenScope) -> None:
-        inode = os.readlink(f"/proc/{thread}/fd/{descriptor}").removeprefix("socket:[").removesuffix("]")
-        self._binders[inode] = scope
+    def end_job(self) -> None:
+        """An address that was tried in vain is a contact too, since another program may yet listen there."""
+        for address, scope in self._unanswered:
+            if address.identity not in self._bound:
+                scope.accesses.extend(self._caller.files.add((trace.NETWORK, address.text, (), False)))
+
+    def handlers(self) -> dict[str, Handler]:
+        return {
+            "bind": lambda a: self._bind(a[0], self._address(a[1], a[2])),
+            "listen": lambda a: self._bind(a[0], None),
+            "connect": lambda a: self._connect(a[1], a[2]),
+            "sendto": lambda a: self._connect(a[4], a[5]),
+            "sendmsg": lambda a: self._send_messages(a, 1),
+            "sendmmsg": lambda a: self._send_messages(a, a[2] & 0x7FF),
+        }
+
+    def _address(self, pointer: int, size: int) -> Address | None:
+        address = _parse_address(self._caller.read(pointer, min(size & 0xFFFFFFFF, 128)))
+        if address and address.is_local and not address.port and not address.text.startswith("@"):
+            path = self._caller.absolute(address.text)
+            return (
+                None if path.startswith(_SYSTEM_SERVICES) else Address(self._caller.resolve(path, True).path)
+            )
+        return address
+
+    def _bind(self, descriptor: int, address: Address | None) -> None:
+        caller = self._caller
+        if address and address.text.startswith("/"):
+            if stamp_of(address.text):
+                return  # It is going to fail.
+            caller.add(caller.files.change(trace.REPLACE, address.text, ()))
+        link = os.readlink(f"/proc/{caller.thread}/fd/{descriptor & 0xFFFFFFFF}")
+        self._binders[link.removeprefix("socket:[").removesuffix("]")] = caller.scope
         if address:
-            self._bound[address.identity] = scope
+            self._bound[address.identity] = caller.scope
 
-    def connect(self, thread: int, address: Address, scope: OpenScope) -> OpenScope | None:
-        """Return the scope that serves the address, or None if that is something outside the job."""
-        if not address.is_local or address.identity in self._servers:
-            return self._servers[address.identity] if address.is_local else None
-        if address.text.startswith("/"):  # Binding a path fails if it exists, and then it is not on record.
+    def _connect(self, pointer: int, size: int) -> None:
+        caller, address = self._caller, self._address(pointer, size) if pointer else None
+        if address is None or (address.text[0] == "/" and not caller.look(trace.TYPE, address.text).stamp):
+            return
+        caller.process.may_block = True
+        server = self._server_at(address) if address.is_local else None
+        if server is None:
+            caller.add(caller.files.add((trace.NETWORK, address.text, (), False)))
+        elif server is not caller.scope and server.role == trace.COMMAND:
+            server.role = trace.ORPHANS  # What it reads now counts for every scope.
+
+    def _send_messages(self, arguments: Arguments, count: int) -> None:
+        for number in range(count):
+            if len(header := self._caller.read(arguments[1] + number * _MMSGHDR_SIZE, 12)) == 12:
+                self._connect(*struct.unpack("QI", header))
+
+    def _server_at(self, address: Address) -> OpenScope | None:
+        """Return the scope that serves a local address, or None if something outside the job does."""
+        if address.text.startswith("/"):
             return self._bound.get(address.text)
-        inodes = set(_listeners(thread, address))
-        if not inodes:
-            self._unanswered[address, scope] = None
-            return scope
-        if not inodes <= self._binders.keys():
-            return None
-        self._servers[address.identity] = self._binders[inodes.pop()]
+        if address.identity not in self._servers:
+            inodes = set(_listeners(self._caller.thread, address))
+            if not inodes:
+                self._unanswered[address, self._caller.scope] = None
+                return self._caller.scope
+            if not inodes <= self._binders.keys():
+                return None
+            self._servers[address.identity] = self._binders[inodes.pop()]
         return self._servers[address.identity]
-
-    def never_answered(self) -> list[tuple[Address, OpenScope]]:
-        """Return the addresses that were tried in vain, and at which another program may yet listen."""
-        return [
-            (address, scope) for address, scope in self._unanswered if address.identity not in self._bound
-        ]
 
 
 def _listeners(thread: int, address: Address) -> Iterator[str]:

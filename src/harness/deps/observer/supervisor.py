@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import itertools
 import marshal
 import os
 import select
@@ -11,9 +12,9 @@ import sys
 import threading
 from contextlib import suppress
 
-from harness.deps.observer.calls import Calls
+from harness.deps.observer.accelerator import Accelerator, load_library
+from harness.deps.observer.job import JobRecorder
 from harness.deps.observer.messages import receive_message, send_message
-from harness.deps.observer.processes import Processes
 from harness.deps.observer.seccomp import (
     CONTINUE,
     NOTIFICATION,
@@ -22,12 +23,15 @@ from harness.deps.observer.seccomp import (
     SEND,
     Memory,
     install_filter,
+    share_core,
 )
 from harness.deps.observer.signals import SignalGuard
 from harness.deps.observer.syscalls import Architecture, native_architecture
-from harness.layout import SCRATCH
+from harness.layout import SCRATCH, STATE
 
-_CALLS_BETWEEN_TIDYING = 1 << 14
+_WAKES_BETWEEN_TIDYING = 16
+# A job with fewer calls gains nothing from the accelerator, or less than compiling it costs.
+_CALLS_BEFORE_ACCELERATING, _CALLS_BEFORE_COMPILING = 100, 4000
 _ID_MASK = (1 << 64) - 1
 _PROBE = b"/proc/self/harness-probe"
 
@@ -39,7 +43,7 @@ def fork_observed(channel_descriptor: int, inherited: int, root: str) -> None:
     """
     channel = socket.socket(fileno=channel_descriptor)
     ours, theirs = socket.socketpair()
-    private = os.path.realpath(f"{root}/{SCRATCH}")
+    state = os.path.realpath(f"{root}/{STATE}")
     try:
         architecture = native_architecture()
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -57,7 +61,7 @@ def fork_observed(channel_descriptor: int, inherited: int, root: str) -> None:
         os._exit(1)
     try:
         send_message(channel, b"")
-        _supervise(architecture, listener, server, channel, private)
+        _Supervisor(architecture, listener, server, channel, state).run()
     except BaseException as error:
         os.kill(server, signal.SIGKILL)
         if not isinstance(error, ConnectionError):  # The harness is gone.
@@ -122,49 +126,103 @@ def _receive(listener: int, empty: bytes = bytes(NOTIFICATION.size)) -> bytes:
     return fcntl.ioctl(listener, RECEIVE, empty)
 
 
-def _supervise(
-    architecture: Architecture, listener: int, server: int, channel: socket.socket, private: str
-) -> None:
-    """Answer until the server has ended. Without us, each watched call would fail."""
-    sys.setrecursionlimit(20_000)  # A path is resolved by recursion, with two frames for each directory.
-    guard = SignalGuard(frozenset(architecture.numbers.values()))
-    processes = Processes(server, guard.guard)
-    calls = Calls(architecture, processes, private)
-    waiting = select.poll()
-    for descriptor in (channel.fileno(), guard.descriptor, listener):
-        waiting.register(descriptor, select.POLLIN)
-    expected, count = None, 0
-    while True:
-        descriptor, event = waiting.poll()[0]
-        if descriptor == listener and event & select.POLLIN:
-            try:
-                call, thread, _, number, abi, _, *arguments = NOTIFICATION.unpack(_receive(listener))
-            except FileNotFoundError:
+class _Supervisor:
+    """`state` is the harness's own directory."""
+
+    def __init__(
+        self, architecture: Architecture, listener: int, server: int, channel: socket.socket, state: str
+    ) -> None:
+        self._architecture, self._listener, self._server = architecture, listener, server
+        self._channel, self._state = channel, state
+        self._guard = SignalGuard(frozenset(architecture.numbers.values()))
+        self._job = JobRecorder(architecture, state + SCRATCH.removeprefix(STATE), server, self._guard.guard)
+        self._waiting = select.poll()
+        for descriptor in (channel.fileno(), self._guard.descriptor, listener):
+            self._waiting.register(descriptor, select.POLLIN)
+        self._has_channel = True
+        # The id that the next notification should have. It is unknown at the start of a job.
+        self._expected: int | None = None
+        # Of the current job.
+        self._calls = 0
+        self._accelerator: Accelerator | None = None
+        self._has_compiled = False
+        self._is_serial = False
+
+    def run(self) -> None:
+        """Answer until the server has ended. Without us, each watched call would fail."""
+        sys.setrecursionlimit(20_000)  # A path is resolved by recursion, with two frames for each directory.
+        for wake in itertools.count(1):
+            if not wake % _WAKES_BETWEEN_TIDYING:
+                self._job.processes.tidy()
+            if self._job.memo.accelerator and self._expected is not None and self._accelerate():
                 continue
-            # Ids are consecutive. A call that a signal interrupts before we receive it leaves a gap.
-            for _ in range(0 if expected is None else (call - expected) & _ID_MASK):
-                processes.note_interruption()
-            expected, count = (call + 1) & _ID_MASK, count + 1
-            refusal = calls.take(thread, number, abi, arguments)
-            try:
-                response = (
-                    RESPONSE.pack(call, 0, -refusal, 0) if refusal else RESPONSE.pack(call, 0, 0, CONTINUE)
-                )
-                fcntl.ioctl(listener, SEND, response)
-            except FileNotFoundError:
-                processes.note_interruption()
-            if not count % _CALLS_BETWEEN_TIDYING:
-                processes.tidy()
-        elif descriptor == channel.fileno():
-            try:
-                if request := receive_message(channel):
-                    calls.hidden = frozenset(marshal.loads(request))
-                else:
-                    send_message(channel, marshal.dumps(calls.end_job()))
-                    processes.begin_job()
-                    calls.begin_job()
-                    expected = None
-            except (EOFError, ConnectionError):
-                waiting.unregister(channel)
-        elif descriptor == listener or server in guard.attend(processes.note_restart):
-            return
+            descriptor, event = self._waiting.poll()[0]
+            if descriptor == self._listener and event & select.POLLIN:
+                try:
+                    notification = _receive(self._listener)
+                except FileNotFoundError:  # A signal has just interrupted it.
+                    continue
+                self._answer(NOTIFICATION.unpack(notification))
+            elif descriptor == self._channel.fileno():
+                self._obey()
+            elif descriptor == self._listener or self._server in self._guard.attend(
+                self._job.processes.note_restart
+            ):
+                return
+
+    def _accelerate(self) -> bool:
+        """Let the accelerator answer while it can, then take the notification that it could not, if any."""
+        accelerator = self._job.memo.accelerator
+        assert accelerator and self._expected is not None
+        shared, channel = accelerator.shared, self._channel.fileno() if self._has_channel else -1
+        shared.expected = self._expected
+        is_notified = not accelerator.serve(self._listener, channel, self._guard.descriptor)
+        self._expected = shared.expected
+        if shared.logged:
+            self._job.take_repeats()
+        while shared.lost:
+            shared.lost -= 1
+            self._job.processes.note_interruption()
+        if is_notified:
+            self._answer(NOTIFICATION.unpack_from(shared))
+        return is_notified
+
+    def _answer(self, notification: tuple[int, ...]) -> None:
+        call, thread, _, number, architecture, _, *arguments = notification
+        # Ids are consecutive. A call that a signal interrupts before we receive it leaves a gap.
+        if call != self._expected and self._expected is not None:
+            for _ in range((call - self._expected) & _ID_MASK):
+                self._job.processes.note_interruption()
+        self._expected = (call + 1) & _ID_MASK
+        refusal = self._job.take(thread, number, architecture, arguments)
+        if self._is_serial != (len(self._job.processes.scopes) == 1):
+            self._is_serial = not self._is_serial
+            share_core(self._listener, self._is_serial)
+        self._calls += 1
+        if self._calls in (_CALLS_BEFORE_ACCELERATING, _CALLS_BEFORE_COMPILING):
+            self._start_accelerator()
+        try:
+            fcntl.ioctl(
+                self._listener, SEND, RESPONSE.pack(call, 0, -(refusal or 0), CONTINUE * (not refusal))
+            )
+        except FileNotFoundError:
+            self._job.processes.note_interruption()
+
+    def _start_accelerator(self) -> None:
+        may_compile = self._calls == _CALLS_BEFORE_COMPILING and not self._has_compiled
+        if not self._accelerator and (library := load_library(f"{self._state}/observer", may_compile)):
+            self._accelerator = Accelerator(library, self._architecture.audit, self._job.repeatable)
+        self._has_compiled |= may_compile
+        self._job.memo.accelerator = self._accelerator
+
+    def _obey(self) -> None:
+        try:
+            if request := receive_message(self._channel):
+                self._job.file_calls.hidden = frozenset(marshal.loads(request))
+            else:
+                send_message(self._channel, marshal.dumps(self._job.end()))
+                self._job.begin()
+                self._expected, self._calls = None, 0
+        except (EOFError, ConnectionError):
+            self._waiting.unregister(self._channel)
+            self._has_channel = False

@@ -1,0 +1,95 @@
+"""Builds and drives `repeats.c`, which answers most of a long job's calls at a third of Python's cost.
+
+The observer sees the same with or without it. It is compiled on first need, so a machine with no C compiler
+goes without.
+"""
+
+import ctypes
+import os
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+from harness.deps.observer.memo import Repeat, Resolved
+from harness.deps.observer.seccomp import NOTIFICATION
+
+_SOURCE = os.path.join(os.path.dirname(__file__), "repeats.c")
+_NUMBERS, _LOG = 512, 1 << 14
+
+
+class _Shared(ctypes.Structure):
+    _fields_ = (
+        ("notification", ctypes.c_ubyte * NOTIFICATION.size),
+        ("expected", ctypes.c_uint64),
+        ("architecture", ctypes.c_uint32),
+        ("lost", ctypes.c_uint32),
+        ("logged", ctypes.c_uint32),
+        ("path_argument", ctypes.c_uint8 * _NUMBERS),
+        ("flags_argument", ctypes.c_uint8 * _NUMBERS),
+        ("log", ctypes.c_uint32 * _LOG),
+    )
+
+
+def load_library(folder: str, may_compile: bool) -> ctypes.CDLL | None:
+    """Return the library, which is kept in `folder` under the checksums of its source and of itself."""
+    with suppress(OSError):
+        stem = f"{folder}/repeats-{os.uname().machine}-{_checksum(_SOURCE)}"
+        os.makedirs(folder, exist_ok=True)
+        for path in (f"{folder}/{name}" for name in os.listdir(folder)):
+            if path.startswith(stem) and path == f"{stem}-{_checksum(path)}.so":
+                return ctypes.CDLL(path)
+        if not may_compile:
+            return None
+        built = f"{stem}.{os.getpid()}"
+        quiet = [(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_WRONLY, 0) for number in (1, 2)]
+        command = ["cc", "-O2", "-shared", "-fPIC", "-o", built, _SOURCE]
+        if not os.waitpid(os.posix_spawnp("cc", command, os.environ, file_actions=quiet, setsigmask=()), 0)[
+            1
+        ]:
+            os.replace(built, path := f"{stem}-{_checksum(built)}.so")
+            return ctypes.CDLL(path)
+    return None
+
+
+def _checksum(path: str) -> str:
+    with open(path, "rb") as file:
+        return f"{zlib.crc32(file.read()):08x}"
+
+
+class Accelerator:
+    """`repeatable` gives, for a call's number, the arguments that hold its path and its flags."""
+
+    def __init__(self, library: ctypes.CDLL, audit: int, repeatable: Mapping[int, tuple[int, int]]) -> None:
+        self._library = library
+        library.set_call.argtypes = [
+            ctypes.c_int,
+            ctypes.c_uint64,
+            ctypes.c_char_p,
+            ctypes.c_int,
+            ctypes.c_int,
+        ]
+        self.shared = _Shared.in_dll(library, "shared")
+        self.shared.architecture = audit
+        for number, (path, flags) in repeatable.items():
+            self.shared.path_argument[number], self.shared.flags_argument[number] = path + 1, flags
+        self._taught: list[tuple[int, ...]] = []
+        self.serve, self.set_thread = library.serve, library.set_thread
+
+    def teach(self, call: Repeat, found: Resolved) -> None:
+        self._library.set_call(*call, len(self._taught))
+        self._taught.append(found.indices)
+
+    def forget(self, call: Repeat) -> None:
+        self._library.set_call(*call, -1)
+
+    def forget_calls(self) -> None:
+        self._library.forget_calls()
+        self._taught.clear()
+
+    def forget_threads(self) -> None:
+        self._library.forget_threads()
+
+    def take_log(self) -> Iterator[tuple[int, tuple[int, ...]]]:
+        """Yield each thread with the accesses of a call that it has repeated since the last time."""
+        log, self.shared.logged = self.shared.log[: self.shared.logged], 0
+        return zip(log[::2], map(self._taught.__getitem__, log[1::2]), strict=True)

@@ -1,0 +1,115 @@
+"""Follows the calls that start and end programs, and those after which a process cannot be observed."""
+
+import errno
+import os
+import stat
+from contextlib import suppress
+from functools import partial
+
+from harness.deps.observer import trace
+from harness.deps.observer.caller import Arguments, Caller, Handler
+from harness.deps.observer.memo import Resolved
+from harness.deps.observer.processes import OpenScope, Processes
+from harness.deps.observer.programs import Header, program_named, read_header
+from harness.deps.observer.syscalls import AT_FDCWD
+from harness.deps.observer.trace import is_a
+
+_MAX_INTERPRETERS = 5
+# After these, a path may mean another file to the process than to the supervisor, or there is no path.
+_BLINDING = ("mount", "move_mount", "chroot", "pivot_root", "setns", "open_by_handle_at")
+
+
+class ProcessCalls:
+    """`machine` is the ELF number of the native architecture."""
+
+    def __init__(self, caller: Caller, processes: Processes, machine: int) -> None:
+        self._caller, self._processes, self._machine = caller, processes, machine
+        self._headers: dict[trace.Stamp, Header] = {(): Header()}
+        self.begin_job()
+
+    def begin_job(self) -> None:
+        # Directories that tools were told to use as their caches.
+        self.caches: set[str] = set()
+        self.has_lost_privileges = False
+
+    def handlers(self) -> dict[str, Handler]:
+        at = self._caller.path_at
+        return {
+            "execve": lambda a: self._execute(at(AT_FDCWD, a[0]), a[1], a[2]),
+            "execveat": lambda a: self._execute(at(a[0], a[1], True), a[2], a[3]),
+            "exit_group": self._exit,
+            "io_uring_setup": self._set_up_io_uring,
+            **{name: partial(self._blind, name) for name in _BLINDING},
+        }
+
+    def _execute(self, path: str, argv: int, envp: int) -> None:
+        caller, scope = self._caller, self._caller.scope
+        found = caller.look(trace.READ, path)
+        if scope.role == trace.COMMAND and not scope.arguments and scope in caller.process.leads:
+            self._describe(scope, argv, envp)
+        if not is_a(stat.S_IFREG, found.stamp) or not found.stamp[4] & 0o111:
+            return
+        for _ in range(_MAX_INTERPRETERS):
+            if found.stamp not in self._headers:
+                self._headers[found.stamp] = read_header(found.path)
+            header = self._headers[found.stamp]
+            interpreter = header.interpreter and caller.look(trace.READ, caller.absolute(header.interpreter))
+            if not (interpreter and header.is_script):
+                break
+            found = interpreter
+        caller.process.has_unknown_image = header.machine != self._machine
+        if not caller.process.has_unknown_image:
+            self._start_program(found, argv, envp)
+
+    def _start_program(self, found: Resolved, argv: int, envp: int) -> None:
+        caller, process = self._caller, self._caller.process
+        if found.stamp[4] & (stat.S_ISUID | stat.S_ISGID) and os.geteuid():
+            self.has_lost_privileges = True  # Under a filter, it does not get them.
+        process.program = program = program_named(found.path.rpartition("/")[2])
+        process.listed, process.is_guarded = set(), False
+        if caller.scope.role in trace.DRIVERS:  # As Make does, once it has remade its makefiles.
+            caller.scope.status = 0
+            process.leads = [scope for scope in process.leads if scope is not caller.scope]
+            process.scope = caller.scope = caller.scope.parent or caller.scope
+        if program.name == "ccache":
+            for name, _, value in (each.partition("=") for each in caller.strings(envp)):
+                if name in ("CCACHE_DIR", "CCACHE_TEMPDIR") and value:
+                    self.caches.add(os.path.realpath(caller.absolute(value)))
+        if program.role in trace.DRIVERS or (program.role and self._is_a_scripts_step()):
+            caller.scope = self._processes.open_scope(process, program.role)
+            self._describe(caller.scope, argv, envp)
+            # The first access of such a scope is to its program.
+            caller.record(trace.READ, found.path, found.stamp)
+
+    def _is_a_scripts_step(self) -> bool:
+        """A compiler that reads a pipe is none, as it depends on whatever feeds that."""
+        caller = self._caller
+        return caller.scope.role == trace.JOB and os.readlink(f"/proc/{caller.thread}/fd/0") == os.devnull
+
+    def _describe(self, scope: OpenScope, argv: int, envp: int) -> None:
+        caller = self._caller
+        scope.cwd, scope.arguments = caller.path_of(), caller.strings(argv)
+        if scope.role == trace.MAKE:
+            scope.environment = caller.strings(envp)
+        elif scope.parent and scope.parent.role == trace.MAKE:
+            inherited = set(scope.parent.environment)
+            scope.environment = [variable for variable in caller.strings(envp) if variable not in inherited]
+
+    def _exit(self, arguments: Arguments) -> None:
+        process = self._caller.process
+        process.has_exited = True
+        for scope in process.leads:
+            scope.status = arguments[0] & 0xFF
+        if process.has_unknown_image:
+            with suppress(PermissionError):
+                self._caller.look(trace.READ, f"/proc/{self._caller.thread}/exe")
+
+    def _set_up_io_uring(self, arguments: Arguments) -> int | None:
+        if self._caller.process.program.name in ("cmake", "node"):
+            # Their libuv tries it, and does the same work with plain calls where it is missing.
+            return errno.ENOSYS
+        self._caller.lose_sight("used io_uring")
+        return None
+
+    def _blind(self, name: str, arguments: Arguments) -> None:
+        self._caller.lose_sight(f"called {name}")
