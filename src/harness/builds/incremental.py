@@ -15,7 +15,7 @@ from harness.builds.staleness import (
 )
 from harness.builds.state import BuildState, Call, load_state, save_state
 from harness.builds.steps import Divider, Run
-from harness.builds.tools import DryRun
+from harness.builds.tools import dry_run
 from harness.deps.dependencies import always
 from harness.deps.observer.trace import TARGET_VARIABLE
 from harness.deps.recorder import Recorder
@@ -59,9 +59,9 @@ class IncrementalBuild:
     def remove_stale(self) -> None:
         state, check = self.state, self._translator.check()
         stale = changed_steps(state, state.steps, check)
-        dry_run = cache(lambda name: DryRun(state.invocations[name], self._context))
+        ask = cache(lambda name: dry_run(state.invocations[name], self._context))
         stale |= steps_with_other_commands(
-            state, state.steps.keys() - with_affected(state, stale), check, dry_run
+            state, state.steps.keys() - with_affected(state, stale), check, ask
         )
         for reason in sorted(set(stale.values()))[:10]:
             self._context.log(f"out of date: {reason}")
@@ -168,7 +168,7 @@ class IncrementalBuild:
         known = {*state.sources, *state.products()}
         for name, paths in run.unknown.items():
             if unknown := {path for path in paths if self._translator.name(path) not in known}:
-                made = unknown & DryRun(run.invocations[name], self._context).targets()
+                made = dry_run(run.invocations[name], self._context).made_among(unknown)
                 found |= {
                     path for path in made - set(run.invocations[name].scripts) if not _SHIPPED.fullmatch(path)
                 }

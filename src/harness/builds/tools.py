@@ -1,13 +1,14 @@
 """Asks Make or Ninja, without building anything, which command it would run for each of its targets."""
 
-import json
 import os
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from itertools import pairwise
+from typing import Protocol
 
 from harness.builds.state import Invocation, Recipe
 from harness.deps.observer import trace
@@ -25,6 +26,8 @@ _MAKE_SECTION = re.compile(
     r"^ *Must remake target ['`](.*)'\.\n((?s:.*?))^ *Successfully remade target file ['`]\1'\.$",
     re.MULTILINE,
 )
+# So many fit on one command line.
+_MAX_TARGETS = 2000
 _QUOTING = re.compile(r"""['"\\]""")
 
 
@@ -42,30 +45,81 @@ def without_job_options(text: str) -> str:
     return _JOB_OPTIONS.sub("", text)
 
 
-class DryRun:
+class DryRun(Protocol):
     """What an invocation would run if all its targets were out of date, or nothing if the tool fails."""
 
+    def would_run(self, recipe: Recipe) -> bool: ...
+
+    def made_among(self, paths: Collection[str]) -> set[str]:
+        """Return those of the absolute paths that a command makes."""
+
+
+def dry_run(invocation: Invocation, context: JobContext) -> DryRun:
+    return (_MakeDryRun if invocation.role == trace.MAKE else _NinjaDryRun)(invocation, context)
+
+
+class _MakeDryRun:
     def __init__(self, invocation: Invocation, context: JobContext) -> None:
-        self._is_make = invocation.role == trace.MAKE
-        self._directory = _directory_of(invocation)
-        # The commands of each target, in a form that does not depend on how they are quoted.
-        self._commands: Mapping[str, str] = {}
-        with suppress(OSError, ValueError):
-            self._commands = (_ask_make if self._is_make else _ask_ninja)(invocation, context)
-        self._all = set(self._commands.values())
+        self._directory = directory = _directory_of(invocation)
+        # Even a dry run remakes the makefiles, unless they are said to be old, by the names that Make knows.
+        names = (name for path in invocation.scripts for name in (path, os.path.relpath(path, directory)))
+        options = [
+            "--just-print",
+            "--always-make",
+            "--keep-going",
+            "--jobs=1",
+            "--debug=b",
+            f"MAKE={_NO_MAKE}",
+        ]
+        arguments = [*(f"--old-file={name}" for name in names), *invocation.arguments[1:], *options]
+        output = _output_of(invocation, context, arguments).replace(_NO_MAKE, invocation.arguments[0])
+        self._commands: dict[str, str] = defaultdict(str)
+        for target, text in _MAKE_SECTION.findall(output):
+            self._commands[target] += _words(text.replace("\\\n", "").splitlines())
 
     def would_run(self, recipe: Recipe) -> bool:
-        ran = _words(recipe.commands)
-        return not recipe.has_exports and (
-            self._commands.get(recipe.target) == ran if self._is_make else ran in self._all
+        return not recipe.has_exports and self._commands.get(recipe.target) == _words(recipe.commands)
+
+    def made_among(self, paths: Collection[str]) -> set[str]:
+        return {_real(self._directory, name) for name, own in self._commands.items() if own}.intersection(
+            paths
         )
 
-    def targets(self) -> set[str]:
-        """Return the absolute paths of the files that a command makes."""
-        paths = (
-            os.path.split(os.path.join(self._directory, name)) for name, own in self._commands.items() if own
+
+class _NinjaDryRun:
+    def __init__(self, invocation: Invocation, context: JobContext) -> None:
+        self._invocation, self._context, self._directory = invocation, context, _directory_of(invocation)
+        rows = (line.rpartition(": ") for line in self._ask("targets", "all").splitlines())
+        self._outputs = [name for name, _, rule in rows if name and rule != "phony"]
+
+    def _ask(self, *tool: str) -> str:
+        manifest = [word for name in _values_of(self._invocation, "-f") for word in ("-f", name)]
+        return _output_of(self._invocation, self._context, ["-C", self._directory, *manifest, "-t", *tool])
+
+    @cached_property
+    def _commands(self) -> set[str]:
+        parts = (
+            self._outputs[start : start + _MAX_TARGETS]
+            for start in range(0, len(self._outputs), _MAX_TARGETS)
         )
-        return {os.path.join(os.path.realpath(directory), name) for directory, name in paths}
+        return {_words([line]) for part in parts for line in self._ask("commands", "-s", *part).splitlines()}
+
+    def would_run(self, recipe: Recipe) -> bool:
+        return _words(recipe.commands) in self._commands
+
+    def made_among(self, paths: Collection[str]) -> set[str]:
+        """A source that is only marked GENERATED has a rule, whose command is empty."""
+        names = {path: name for name in self._outputs if (path := _real(self._directory, name)) in paths}
+        return {
+            path
+            for path, name in names.items()
+            if path.endswith(".o") or self._ask("commands", "-s", name).strip()
+        }
+
+
+def _real(directory: str, name: str) -> str:
+    directory, name = os.path.split(os.path.join(directory, name))
+    return os.path.join(os.path.realpath(directory), name)
 
 
 def _words(commands: Iterable[str]) -> str:
@@ -94,28 +148,6 @@ def _output_of(invocation: Invocation, context: JobContext, arguments: Sequence[
     environment = {**context.environment, **invocation.variables, "LANGUAGE": "C"}
     command = [invocation.program, *arguments]
     program = Program(command, environment, capture=True, quiet=True, cwd=invocation.cwd, is_observed=False)
-    return os.fsdecode(context.run(program).stdout)
-
-
-def _ask_make(invocation: Invocation, context: JobContext) -> dict[str, str]:
-    directory = _directory_of(invocation)
-    # Even a dry run remakes the makefiles, unless they are said to be old, under the names that Make knows.
-    old = [
-        f"--old-file={name}"
-        for path in invocation.scripts
-        for name in (path, os.path.relpath(path, directory))
-    ]
-    options = ["--just-print", "--always-make", "--keep-going", "--jobs=1", "--debug=b", f"MAKE={_NO_MAKE}"]
-    output = _output_of(invocation, context, [*old, *invocation.arguments[1:], *options])
-    commands: dict[str, str] = defaultdict(str)
-    for target, text in _MAKE_SECTION.findall(output.replace(_NO_MAKE, invocation.arguments[0])):
-        commands[target] += _words(text.replace("\\\n", "").splitlines())
-    return commands
-
-
-def _ask_ninja(invocation: Invocation, context: JobContext) -> dict[str, str]:
-    manifest = [word for name in _values_of(invocation, "-f") for word in ("-f", name)]
-    output = _output_of(invocation, context, ["-C", _directory_of(invocation), *manifest, "-t", "compdb"])
-    return {
-        entry["output"]: _words([entry["command"]]) for entry in json.loads(output[output.index("[\n") :])
-    }
+    with suppress(OSError):
+        return os.fsdecode(context.run(program).stdout)
+    return ""

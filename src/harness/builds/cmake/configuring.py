@@ -121,12 +121,17 @@ def _is_cmakes_own(dependency: Dependency) -> bool:
 
 
 def prepare_folder(folder: str, is_known: bool) -> None:
-    """Empty CMake's cache. In a folder of which nothing is on record, also remove the lists of tests."""
-    for path in [
-        Path(folder, "CMakeCache.txt"),
-        *(() if is_known else Path(folder).rglob("CTestTestfile.cmake")),
-    ]:
-        remove_tree(str(path))
+    """Empty CMake's cache, and ask for a description of the targets.
+
+    Of a folder that is not known, nothing may pass for up to date. So its lists of tests are removed, and its
+    other files are made old, which has `file(COPY)` copy them again.
+    """
+    remove_tree(f"{folder}/CMakeCache.txt")
+    for path in () if is_known else Path(folder).rglob("*"):
+        if path.name == "CTestTestfile.cmake":
+            path.unlink()
+        elif path.is_file() and not path.is_symlink() and path.stat().st_nlink == 1:
+            os.utime(path, (1, 1))
     query = Path(folder, _FILE_API, "query/client-harness/codemodel-v2")
     query.parent.mkdir(parents=True, exist_ok=True)
     query.touch()

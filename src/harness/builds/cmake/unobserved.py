@@ -34,7 +34,7 @@ class UnobservedBuild:
         products = state.all_products()
         remove_products(self._root, products, DependencyCheck(FileDigests(self._root), {}), self._folder)
         self._must_clean = os.path.exists(f"{self._folder}/CMakeCache.txt")
-        prepare_folder(self._folder, is_known=False)
+        prepare_folder(self._folder, is_known=not self._must_clean)
         save_state(self._root, self._case, BuildState())
         command = configure_command(self._case, self._context, self._folder)
         return self._noting_products(lambda: self._context.execute(command, capture=True))
