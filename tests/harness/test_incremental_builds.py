@@ -330,3 +330,40 @@ def test_a_build_that_is_interrupted_leaves_no_half_product(native, wait_until):
     process.wait()
     native.write("../go", "")
     assert built.run()[0] == "blocked"
+
+
+@pytest.mark.parametrize(
+    ("making", "kept"),
+    [
+        ("mv mine.txt mine.bak", "mine.bak"),
+        ("mkdir -p kit/.git; echo >kit/a.c", "kit/a.c"),
+        ("echo >../outside", "../outside"),
+    ],
+)
+def test_these_stay_when_their_step_is_out_of_date(native, making, kept):
+    built = script(native, f"{making}; make", Makefile=MAKEFILE, **{"mine.txt": "mine"})
+    native.write("build.sh", "make")
+    assert built.run()[0] == "passed"
+    assert (native.root / kept).exists()
+
+
+def test_a_dry_run_runs_no_recipe_and_still_expands_shell_functions(native):
+    rules = """
+CFLAGS = $(shell echo -O0)
+build/main.o: first/a.h
+first/a.h:
+\t$(MAKE) -s header >$@
+\t+echo >>../runs
+header:
+\t@cat second/a.h
+"""
+    built = script(native, "make", Makefile=MAKEFILE + rules)
+    native.write("src/third.c", "")
+    assert built.run() == ("passed", ["third.c"])
+    assert (native.root / "../runs").read_text() == "\n"
+
+
+@pytest.mark.parametrize("home", [".", ".."])
+def test_a_project_may_lie_in_the_home_directory(native, monkeypatch, home):
+    monkeypatch.setenv("HOME", os.path.normpath(native.root / home))
+    assert cmake(native, "Ninja").spoil("second/a.h", "0", "1") == ["main.c"]

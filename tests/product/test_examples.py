@@ -128,6 +128,17 @@ def test_a_manifest_under_doit(shell, manifest, settings, dodo, results):
     assert shown | {"reason": first["reason"], "seconds": first["seconds"]} == first
 
 
+@runs("builds yaml 1")
+def test_a_make_build(shell, text):
+    needs_programs("make")
+    shell.write("suites/s.yaml", text)
+    shell.write("Makefile", "build/tool:\n\tcp word $@\n")
+    for word in ("one", "two"):
+        shell.write("word", word)
+        shell("harness run")
+        assert (shell.folder / "build/tool").read_text() == word
+
+
 @runs("manifests yaml 2")
 def test_a_pytest_case(shell, text):
     shell.write("suites/s.yaml", text)

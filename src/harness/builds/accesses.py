@@ -1,15 +1,20 @@
 """Says what each access of a build's trace depends on, given all that the build has written."""
 
 import os
+import re
 import stat
 from collections.abc import Collection, Iterable, Iterator
+from functools import cache
 
 from harness.builds.state import BuildState, Product
-from harness.deps.footprint import WRITES, changes_in, despite_retouches, names_by_directory
+from harness.deps.footprint import WRITES, Change, changes_in, despite_retouches, names_by_directory
 from harness.deps.observer import trace
 from harness.deps.observer.trace import Trace, is_a
 from harness.deps.translation import Translator
 from harness.model import Dependency
+
+# Other programs keep track of what is in these.
+_MANAGED = re.compile(r"(^|/)(\.git|\.hg|\.svn|site-packages|node_modules)/")
 
 
 class BuildAccesses:
@@ -32,6 +37,14 @@ class BuildAccesses:
         self.own = {*self.changes, *map(absolute, self._earlier), *map(absolute, state.directories)}
         self._names = names_by_directory(self.own)
         self._looked_at = {path for operation, path, _, _ in self._accesses if operation not in WRITES}
+        # The mtime, size and inode of each file of someone else's that was changed, which a rename keeps.
+        self._foreign = {
+            own.before[1:4]
+            for path, own in self.changes.items()
+            if own.before and not self._was_ours(translator.name(path))
+        }
+        self._bases = tuple(os.path.realpath(f"{translator.root}/{each}") + "/" for each in (".", "build"))
+        self._is_in_a_clone = cache(self._in_a_clone)
         self._known: dict[tuple[int, str], Dependency | None] = {}
 
     def is_own(self, name: str) -> bool:
@@ -93,11 +106,27 @@ class BuildAccesses:
             change, name = self.changes[path], self._translator.name(path)
             is_file = is_a(stat.S_IFREG, change.after) or is_a(stat.S_IFLNK, change.after)
             if is_file and (change.is_whole or path in self._looked_at or name in outputs):
-                was_ours = name in self._earlier and self._earlier[name].is_ours
-                # A CMake build's folder is for products alone.
-                is_in_folder = change.is_whole and bool(self._folder) and path.startswith(self._folder)
-                products[name] = self.product(name, change.is_new or was_ours or is_in_folder)
+                products[name] = self.product(name, self._is_ours(name, path, change))
         return products
+
+    def _is_ours(self, name: str, path: str, change: Change) -> bool:
+        """Whether removing a product can lose nobody anything."""
+        if change.after[1:4] in self._foreign or _MANAGED.search(name):
+            return False
+        if self._folder and path.startswith(self._folder):  # A CMake build's folder is for products alone.
+            return change.is_new or change.is_whole or self._was_ours(name)
+        is_inside = path.startswith(self._bases) and not self._is_in_a_clone(os.path.dirname(path))
+        return is_inside and (change.is_new or self._was_ours(name))
+
+    def _was_ours(self, name: str) -> bool:
+        return name in self._earlier and self._earlier[name].is_ours
+
+    def _in_a_clone(self, directory: str) -> bool:
+        """Whether it lies in a repository that the build has fetched, in which a person may go on to work."""
+        if f"{directory}/".startswith(self._bases) and f"{directory}/" not in self._bases:
+            is_fetched = f"{directory}/.git" in self.own
+            return is_fetched or self._is_in_a_clone(os.path.dirname(directory))
+        return False
 
     def product(self, name: str, is_ours: bool) -> Product:
         return Product(self._now("product", name).fingerprint, is_ours)

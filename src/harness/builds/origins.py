@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from harness.builds.state import BuildState
 from harness.cache.digests import digest_data
+from harness.deps.dependencies import names_a_path
 
 
 class Origins:
@@ -35,6 +36,6 @@ class Origins:
         read = {
             each.path: self.of(each.path, each.fingerprint) if each.path[0] != "/" else each.fingerprint
             for each in dependencies
-            if each.kind in ("content", "names", "link") and not each.path.startswith("$")
+            if each.kind in ("content", "names", "link") and names_a_path(each)
         }
         return digest_data([path, sorted(step.signature for step in steps), read])

@@ -20,8 +20,18 @@ _BOOKKEEPING = re.compile(
     r"|-P .*/VerifyGlobs\.cmake)"
 )
 _JOB_OPTIONS = re.compile(r"(^| )(-j\d*|--jobserver-\w+=\S+)(?= |$)")
-# It stands for $(MAKE), so that a dry run starts no other.
-_NO_MAKE = "true harness-make"
+_MAKE_DRY_RUN = (
+    *(
+        "--just-print",
+        "--always-make",
+        "--keep-going",
+        "--jobs=1",
+        "--debug=b",
+        f"{trace.TARGET_VARIABLE}=$@",
+    ),
+    # Even a dry run starts the recipes of makefiles, and lines with `+` or $(MAKE). This runs only $(shell).
+    f""".SHELLFLAGS=-c 'test -n "$${trace.TARGET_VARIABLE}" || eval "$$0"'""",
+)
 _MAKE_SECTION = re.compile(
     r"^ *Must remake target ['`](.*)'\.\n((?s:.*?))^ *Successfully remade target file ['`]\1'\.$",
     re.MULTILINE,
@@ -60,19 +70,8 @@ def dry_run(invocation: Invocation, context: JobContext) -> DryRun:
 
 class _MakeDryRun:
     def __init__(self, invocation: Invocation, context: JobContext) -> None:
-        self._directory = directory = _directory_of(invocation)
-        # Even a dry run remakes the makefiles, unless they are said to be old, by the names that Make knows.
-        names = (name for path in invocation.scripts for name in (path, os.path.relpath(path, directory)))
-        options = [
-            "--just-print",
-            "--always-make",
-            "--keep-going",
-            "--jobs=1",
-            "--debug=b",
-            f"MAKE={_NO_MAKE}",
-        ]
-        arguments = [*(f"--old-file={name}" for name in names), *invocation.arguments[1:], *options]
-        output = _output_of(invocation, context, arguments).replace(_NO_MAKE, invocation.arguments[0])
+        self._directory, (name, *arguments) = _directory_of(invocation), invocation.arguments
+        output = _output_of(invocation, context, [*arguments, *_MAKE_DRY_RUN, f"MAKE={name}"])
         self._commands: dict[str, str] = defaultdict(str)
         for target, text in _MAKE_SECTION.findall(output):
             self._commands[target] += _words(text.replace("\\\n", "").splitlines())

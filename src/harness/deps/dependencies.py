@@ -54,6 +54,13 @@ def always(reason: str, path: str = "") -> Dependency:
     return Dependency("always", path, reason)
 
 
+def names_a_path(dependency: Dependency) -> bool:
+    """Whether its path is that of one file, whatever the task's variables are."""
+    return dependency.kind not in ("program", "PATH", "root", "always") and not dependency.path.startswith(
+        HOME
+    )
+
+
 def reason_not_to_cache(dependencies: Iterable[Dependency]) -> str:
     return next((each.fingerprint for each in dependencies if each.kind == "always"), "")
 

@@ -17,6 +17,7 @@ from harness.deps.dependencies import (
     counted_names,
     is_importable,
     masked,
+    names_a_path,
     stat_fingerprint,
 )
 from harness.deps.ignoring import Ignored
@@ -155,7 +156,7 @@ class Translator:
         positions = {self.name(directory): number for number, directory in enumerate(directories)}
         searched: dict[str, set[int]] = defaultdict(set)
         is_opaque = not all(directory.startswith("/") for directory in directories)
-        for kind, path, _, _ in dependencies:
+        for kind, path, _, _ in filter(names_a_path, dependencies):
             directory, _, name = path.rpartition("/")
             if kind == "names" and path in positions:
                 is_opaque = True
@@ -179,7 +180,7 @@ class Translator:
         prefix = _real_path(home).rstrip("/") + "/"
         holds_the_project = self.root.startswith(prefix)
         for each in dependencies:
-            if each.kind == "always" or (holds_the_project and each.path[0] != "/"):
+            if not names_a_path(each) or (holds_the_project and each.path[0] != "/"):
                 continue
             absolute = self.root if each.path == "." else self.files.absolute(each.path)
             if (absolute + "/").startswith(prefix):

@@ -13,6 +13,7 @@ from harness.cache.mentions import mentions
 from harness.cache.shared import Blobs
 from harness.cache.storage import write_atomically
 from harness.coverage.store import Store
+from harness.deps.dependencies import names_a_path
 from harness.deps.pieces import Pieces, load_pieces, save_pieces
 from harness.deps.relocation import counterparts
 from harness.engine.keys import Key, Keys
@@ -110,7 +111,7 @@ class Parcels:
             return digest if translate(path, digest) == portable else portable
 
         def seen_here(dependency: Dependency) -> Dependency:
-            if dependency.kind != "content" or not (dependency.stamp or dependency.path[0] not in "$"):
+            if dependency.kind != "content" or not names_a_path(dependency):
                 return dependency
             digest, stamp = self._files.state(dependency.path)
             if own(dependency.path, digest, dependency.fingerprint) != digest:

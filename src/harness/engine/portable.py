@@ -12,6 +12,7 @@ from harness.builds.state import BuildState
 from harness.cache.digests import digest_data, digest_parts
 from harness.cache.journal import Journal
 from harness.cache.mentions import digest_without_root
+from harness.deps.dependencies import names_a_path
 from harness.engine.keys import Key, Keys
 from harness.engine.plan import Plan
 from harness.engine.workspace import Workspace
@@ -92,7 +93,7 @@ class Portable:
                     for each in read
                     if each.kind in ("content", "names", "link")
                     and each.path not in own
-                    and each.path[0] != "$"
+                    and names_a_path(each)
                 }
                 return digest_data([self.digest(maker, key), sources, path])
         return digest

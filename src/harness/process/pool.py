@@ -141,11 +141,15 @@ class Pool:
     ) -> int:
         """Run a job on a worker that `command` starts, or else as a program, and return its status."""
         if recorder and not recorder.obstacle:
-            key, slot = self._take_slot(*(command or (self._slot_arguments, {})))
             try:
-                return slot.run(request, sinks, deadline, self._interrupt, recorder)
-            finally:
-                self._idle[key].append(slot)
+                key, slot = self._take_slot(*(command or (self._slot_arguments, {})))
+            except Unobservable as error:
+                recorder.obstacle = str(error)
+            else:
+                try:
+                    return slot.run(request, sinks, deadline, self._interrupt, recorder)
+                finally:
+                    self._idle[key].append(slot)
         if recorder:
             recorder.add_trace(None)
         unobserved = self._server(*(command or (["-I", "-S", server.__file__], {})))
