@@ -1,5 +1,6 @@
 """The `ctest` kind, on the real ctest. The tests are scripts, so that nothing need be compiled."""
 
+import os
 import shutil
 
 import pytest
@@ -153,3 +154,32 @@ def test_a_program_that_a_script_starts_counts_though_no_command_names_it(native
     run(native)
     shutil.copy(shutil.which("false"), native.root / "dir/tool")
     assert statuses(run(native)[0]) == {"script": "failed", "other": "passed", "direct": "failed"}
+
+
+@pytest.mark.parametrize("args", ["[]", "[-j4]"])
+def test_each_test_depends_on_what_its_own_processes_read(native, args):
+    for name in "abcd":
+        native.write(f"dir/{name}.txt", "good")
+        add(native, name, f"sleep 0.05; cat {name}.txt | grep good")
+    assert sorted(run(native, f"args: {args}")[1]) == list("abcd")
+    native.edit_in_secret("dir/c.txt", "good", "evil")
+    case, ran = run(native, f"args: {args}")
+    assert (case["status"], case["reason"], ran) == ("failed", "dir/c.txt changed", ["c"])
+
+
+def test_a_test_is_rerun_when_another_rewrites_what_it_read(native):
+    add(native, "writer", "cp source shared")
+    add(native, "reader", "grep good shared")
+    native.write("dir/source", "good")
+    run(native)
+    native.write("dir/source", "evil")
+    assert statuses(run(native)[0]) == {"writer": "passed", "reader": "failed"}
+
+
+def test_only_the_test_that_cannot_be_known_always_runs(native):
+    add(native, "board", "exec 3<>pipe")
+    add(native, "other")
+    os.mkfifo(native.root / "dir/pipe")
+    run(native)
+    case, ran = run(native)
+    assert ("opened the device" in case["reason"], ran) == (True, ["board"])

@@ -182,3 +182,13 @@ def test_a_shard_that_does_not_exist_is_refused(project, text):
     report = project.run(f"--shard={text}")
     assert report.status == 2
     assert "Write I/N" in report.output
+
+
+def test_shards_that_were_seen_to_read_different_files_do_not_merge(project, make_project):
+    project.write("check.sh", "true")
+    project.cases(f"a: {{matrix: {{n: {list(range(8))}}}, run: sh check.sh}}")
+    folders, _, shards = run_shards(project, make_project, 2)
+    assert project.harness("merge", *folders).status == 0
+    shards[0].write("check.sh", "true again")
+    shards[0].run("--shard=1/2")
+    assert "they differ in check.sh" in project.harness("merge", *folders).output

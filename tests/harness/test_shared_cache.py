@@ -272,3 +272,28 @@ def test_bad_options_are_refused(project, options, message):
     report = project.run(*options)
     assert report.status == 2
     assert message in report.output
+
+
+def test_one_key_holds_a_pass_for_each_version_of_what_was_read(project, clone, cache):
+    project.cases("a: {run: sh check.sh, cache: true}")
+    for version in ("true 1", "true 2"):
+        project.write("check.sh", version)
+        assert project.run(*cache).ran == {"a"}
+    other = clone(project)
+    for version, ran in [("true 1", set()), ("false", {"a"}), ("true 3", {"a"})]:
+        other.write("check.sh", version)
+        assert other.run(*cache).ran == ran
+
+
+def test_a_binary_that_holds_its_checkouts_path_counts_by_all_that_its_build_read(native, clone, cache):
+    native.cases(
+        "a: {run: build/t, needs: [t], cache: true}",
+        "builds: {t: {run: cc -g -o build/t t.c, cache: true, outputs: [build/t]}}",
+    )
+    native.write("t.c", '#include "t.h"\nint main(void) { return V; }')
+    native.write("t.h", "#define V 0")
+    native.run(*cache)
+    alike, unlike = clone(native), clone(native)
+    unlike.write("t.h", "#define V 1")
+    assert alike.run(*cache).ran == set()
+    assert unlike.run(*cache).verdicts == {"a": "failed"}

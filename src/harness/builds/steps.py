@@ -5,20 +5,16 @@ since that may have changed its command. Of what Make reads, only a hand-written
 and all that Ninja reads, belongs to the invocation: if it changes, the tool is asked about its commands.
 """
 
-import os
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
-from functools import cache
 from typing import NamedTuple
 
 from harness.builds.accesses import BuildAccesses
+from harness.builds.invocations import ToolAccesses
 from harness.builds.scopes import Script, Tool, all_accesses, tree_of
 from harness.builds.state import BuildState, Invocation, Product, Recipe, Step, product_dependencies
-from harness.builds.tools import without_job_options
 from harness.cache.digests import digest_data
-from harness.deps.dependencies import always, masked
+from harness.deps.dependencies import always
 from harness.deps.observer import trace
 from harness.deps.observer.trace import Trace
 from harness.deps.translation import Translator
@@ -28,15 +24,6 @@ ROOT = "root"
 # What a script writes before it starts a tool is a step apart, named by the script, this, and a product.
 _PART = " up to "
 
-_MAKES_OWN = (
-    "MAKEFLAGS",
-    "MAKELEVEL",
-    "MAKEOVERRIDES",
-    "MFLAGS",
-    "MAKE_TERMOUT",
-    "MAKE_TERMERR",
-    "GNUMAKEFLAGS",
-)
 _UNSOUND = always("a step of it failed or was interrupted")
 
 
@@ -84,7 +71,6 @@ class Divider:
         self._run = Run({}, {}, [], self._accesses.new_directories(), set(), defaultdict(set))
         # For a file that is gone again, such as one that Make removes as intermediate: what its writers read.
         self._behind: dict[str, set[Dependency]] = defaultdict(set)
-        self._sort_of_makefile = cache(_sort_of_makefile)
 
     def run(self) -> Run:
         accesses, name = self._accesses, self._translator.name
@@ -150,11 +136,7 @@ class Divider:
                 own = [index for index in own if accesses.path(index) != f"{inner.scope.cwd}/CMakeCache.txt"]
             # Only its own step depends on a file's size, or an edit to one source would spoil them all.
             found += [*accesses.dependencies(own, stat_as=trace.MODE), *[_UNSOUND] * script.interrupted]
-            inherited = tuple(dict.fromkeys([*inside.inherited, *self._translator.completed(found)]))
-            inside, found = (
-                inside._replace(inherited=inherited) if inherited != inside.inherited else inside,
-                [],
-            )
+            inside, found = self._inheriting(inside, found), []
             loose += self._tool(inner, inside) if isinstance(inner, Tool) else self._compiler(inner, inside)
         return loose
 
@@ -212,108 +194,31 @@ class Divider:
         return self._script(script, around.signature, around)
 
     def _tool(self, tool: Tool, around: _Around) -> list[Dependency]:
-        accesses, scope = self._accesses, tool.scope
-        own, helpers = list(dict.fromkeys(scope.indices)), list(dict.fromkeys(all_accesses(tool.helpers)))
-        read = [
-            index for index in own if accesses.operation(index) == trace.READ and accesses.was_there(index)
-        ]
-        sorts = {index: self._sort_of(index, scope.role) for index in read}
-        is_generated = scope.role == trace.NINJA or "generated" in sorts.values()
-        # CMake's makefiles have no wildcards, and Ninja has none at all.
-        looks = [
-            index
-            for index in own
-            if index not in sorts and not (is_generated and accesses.operation(index) == trace.LIST)
-        ]
-        shaping = (
-            [index for index in read if sorts[index] == "generated"] + looks * (not is_generated) + helpers
+        """Record the steps of its recipes, and return what it read that none of their products stands for."""
+        accesses, own = (
+            self._accesses,
+            ToolAccesses(tool, self._accesses, self._translator, self._environment),
         )
-        name, invocation = self._invocation(tool, read, shaping)
-        self._run.invocations[name] = invocation
-        self._run.unknown[name].update(
-            accesses.path(index)
-            for index in looks
-            if accesses.operation(index) == trace.TIME and accesses.path(index) not in accesses.own
-        )
-        written = [index for index in read if sorts[index] == "written"]
-        if scope.role == trace.MAKE:
-            inherited = (*around.inherited, *self._translator.completed(accesses.dependencies(written)))
-            around = around._replace(inherited=tuple(dict.fromkeys(inherited)))
+        self._run.invocations[own.name] = own.invocation
+        self._run.unknown[own.name] |= own.unknown_files()
+        if tool.scope.role == trace.MAKE:
+            found = [*accesses.dependencies(own.hand_written), *[_UNSOUND] * tool.helpers.interrupted]
+            around = self._inheriting(around, found)
+        # What it writes outside any recipe, as by `$(shell)`, is a step of its own.
+        found = [*accesses.dependencies(own.looks + own.hand_written, stat_as=trace.TYPE)]
+        products = accesses.products(own.own + own.helpers, self._outputs)
+        is_sound = self._is_sound(Script([tool.scope], interrupted=tool.helpers.interrupted))
+        self._record(own.name, found + self._own_dependencies(own.helpers), products, around, is_sound)
 
-        loose = [*accesses.dependencies(looks + written), *invocation.dependencies]
-        products = accesses.products([*own, *helpers], self._outputs)
-        found = [
-            *accesses.dependencies([*looks, *written], stat_as=trace.TYPE),
-            *self._own_dependencies(helpers),
-        ]
-        self._record(
-            name,
-            found,
-            products,
-            around,
-            self._is_sound(Script([scope], interrupted=tool.helpers.interrupted)),
-        )
-        # Make searches PATH itself, for a command that needs no shell.
-        searches = defaultdict(list)
-        for index in looks if scope.role == trace.MAKE else ():
-            searches[accesses.path(index).rpartition("/")[2]].append(index)
+        loose = [*accesses.dependencies(own.looks + own.hand_written), *own.invocation.dependencies]
         for script in tool.recipes:
-            recipe = Recipe(name, script.target, script.commands(), _has_exports(script, scope))
-            programs = [each.arguments[0] for each in script.scopes if each.arguments]
-            extra = [index for program in programs for index in searches.get(program, ())]
-            # Only the innermost commands sign a step, since CMake's outer ones name the call's targets.
+            recipe = own.recipe(script)
             inside = self._signed(around, script)._replace(recipes=(*around.recipes, recipe))
-            identity = [script.scopes[0].cwd, script.target or recipe.commands]
-            loose += self._script(script, digest_data(identity), inside, extra)
+            name = digest_data([script.scopes[0].cwd, script.target or recipe.commands])
+            loose += self._script(script, name, inside, own.searches_for(script))
         return loose
 
-    def _sort_of(self, index: int, role: str) -> str:
-        """Say whether a tool's file was `written` by a person, is `generated`, or lists `prerequisites`."""
-        path = self._accesses.path(index)
-        if role == trace.NINJA:
-            return (
-                "generated" if path.endswith(".ninja") or self._translator.name(path)[0] != "/" else "written"
-            )
-        sort = self._sort_of_makefile(path)
-        return "written" if sort == "prerequisites" and path not in self._accesses.own else sort
-
-    def _invocation(self, tool: Tool, read: Sequence[int], shaping: Sequence[int]) -> tuple[str, Invocation]:
-        accesses, scope = self._accesses, tool.scope
-        variables = dict(each.partition("=")[::2] for each in scope.environment)
-        variables = {
-            name: without_job_options(value) if name in _MAKES_OWN else value
-            for name, value in variables.items()
-            if value != self._environment.get(name) and name != trace.TARGET_VARIABLE
-        }
-        # The first access of a tool's scope is to its program.
-        program, *scripts = map(accesses.path, read)
-        dependencies = self._translator.completed(accesses.dependencies(shaping, stat_as=trace.TYPE))
-        scripts = [path for path in scripts if ".so" not in path and "/locale" not in path]
-        invocation = Invocation(
-            scope.role, program, scope.cwd, scope.arguments, variables, scripts, dependencies
-        )
-        arguments = without_job_options(masked(" ".join(scope.arguments), self._translator.root))
-        return digest_data([scope.cwd, arguments, variables]), invocation
-
-
-def _has_exports(script: Script, make: trace.Scope) -> bool:
-    """Variables of the command line do not count: they are not the makefile's."""
-    given = " ".join([*make.arguments, *(each for each in make.environment if each.startswith("MAKEFLAGS="))])
-    names = {each.partition("=")[0] for scope in script.scopes for each in scope.environment}
-    return any(
-        not re.search(rf"(?<!\w){re.escape(name)}:?=", given)
-        for name in names.difference(_MAKES_OWN, [trace.TARGET_VARIABLE])
-    )
-
-
-def _sort_of_makefile(path: str) -> str:
-    if "/CMakeFiles/" in path:
-        return "generated"
-    with suppress(OSError), open(path, "rb") as file:
-        text = file.read(os.fstat(file.fileno()).st_size if ".so" not in path else 0)
-        if text.startswith(b"# CMAKE generated file"):
-            return "generated"
-        # As a compiler's depfile, which can change no command.
-        if text and not any(mark in text for mark in (b"=", b"$", b"\n\t", b";", b"include ")):
-            return "prerequisites"
-    return "written"
+    def _inheriting(self, around: _Around, found: Iterable[Dependency]) -> _Around:
+        """Steps go on sharing one object for as long as nothing is added."""
+        inherited = tuple(dict.fromkeys([*around.inherited, *self._translator.completed(found)]))
+        return around._replace(inherited=inherited) if len(inherited) > len(around.inherited) else around

@@ -60,24 +60,27 @@ class Recorder:
         self._vouched: set[str] = set()
         # The absolute paths that are to seem missing to the next program, if it goes by time stamps.
         self.hidden: Collection[str] = ()
-        # If it is not zero, being observed may have changed the outcome.
-        self.interruptions = 0
+        # With either of these, being observed may have changed the outcome.
+        self.interruptions, self.has_lost_privileges = 0, False
         # Something outside the observed processes may have written files on the task's behalf.
         self.has_blind_spot = False
 
     def add_trace(self, observed: Trace | None) -> None:
         """None stands for a program that ran unobserved."""
         if observed is None:
-            observed = Trace([(trace.UNSEEN, self.obstacle or "its supervisor died", (), False)], [], 0, ())
+            observed = Trace(
+                [(trace.UNSEEN, self.obstacle or "its supervisor died", (), False)], [], 0, False, ()
+            )
         self._traces.append(observed)
         if observed.caches:
             self.translator.ignored.add_caches(observed.caches)
         self.interruptions += observed.interruptions
+        self.has_lost_privileges |= observed.has_lost_privileges
         self.has_blind_spot |= any(each[0] in (trace.NETWORK, trace.UNSEEN) for each in observed.accesses)
 
     def take(self) -> Trace:
         """Return the latest program's trace, for which the kind now answers. Unobserved, it has no scopes."""
-        return self._traces.pop() if self._traces else Trace([], [], 0, ())
+        return self._traces.pop() if self._traces else Trace([], [], 0, False, ())
 
     def add(self, dependencies: Iterable[Dependency], written: Iterable[str] = ()) -> None:
         """Add to the whole task's footprint. It is on record that the task wrote the `written` paths."""

@@ -53,8 +53,9 @@ class Attempt(NamedTuple):
     epoch: str
     pieces: Pieces
     coverage: Sequence[str]
-    # With either of these, the outcome is not to be believed.
+    # With any of these, the outcome is not to be believed.
     interruptions: int
+    has_lost_privileges: bool
     has_stale_stage: bool
 
 
@@ -110,8 +111,16 @@ class Attempts:
             if state.changed_since(started_ns)
         )
         disturbed = self._keys.disturbed(case, key, self._busy_folders) or next(edited, None)
-        interruptions = recorder.interruptions if recorder else 0
-        is_sound = not (disturbed or interruptions or has_stale_stage or reason_not_to_cache(observed))
+        interruptions, has_lost_privileges = (
+            (recorder.interruptions, recorder.has_lost_privileges) if recorder else (0, False)
+        )
+        is_sound = not (
+            disturbed
+            or interruptions
+            or has_lost_privileges
+            or has_stale_stage
+            or reason_not_to_cache(observed)
+        )
         remembers = status is Status.PASSED and self._options.stores_verdicts
         if not is_untouched and is_sound and job.stages.commit(observed, verdicts=remembers):
             epoch = lineage
@@ -130,6 +139,7 @@ class Attempts:
             pieces,
             coverage,
             interruptions,
+            has_lost_privileges,
             has_stale_stage,
         )
 

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from harness.cache.journal import Record
 from harness.deps.check import DependencyCheck
-from harness.deps.dependencies import DISTURBED, reason_not_to_cache
-from harness.deps.observer.trace import TOO_MANY_INTERRUPTIONS
 from harness.deps.pieces import Pieces, load_pieces, objections, save_pieces
 from harness.engine.attempts import CLOCK_LAG_NS, Attempt, Attempts, Start
+from harness.engine.interruptions import INTERRUPTED, obstacle_after
 from harness.engine.keys import Keys
 from harness.engine.options import Options
 from harness.engine.outputs import Outputs, drop_stale_bytecode, remove_made
+from harness.engine.records import record_of
 from harness.engine.triage import Work
 from harness.engine.workspace import Workspace
 from harness.layout import log_of, relative
@@ -21,11 +21,6 @@ from harness.process.log import Log
 from harness.reports.details import save_details
 
 _WORTH_A_RETRY = (Status.FAILED, Status.CRASHED, Status.TIMEOUT)
-# A build or a case with pieces keeps most of its work from one observed attempt to the next.
-_MAX_OBSERVED, _MAX_OBSERVED_IN_PARTS = 2, 5
-_MAX_STRAY_INTERRUPTIONS = 3
-_INTERRUPTED = "signals interrupt the calls that the observer holds"
-_NEEDS_PRIVILEGES = "it runs a set-user-ID program"
 
 
 class Verdicts:
@@ -71,7 +66,7 @@ class Verdicts:
         )
         if result.attachments or not log.is_empty:
             result = result._replace(details=save_details(root, result))
-        record = self._record(work, attempt, result)
+        record = record_of(self._workspace, self._keys, self._options, work, attempt, result)
         if record is not work.record:
             ticket, ran = self._keep_pieces(work, attempt), (started_ns, time.time_ns())
             record = record._replace(
@@ -134,35 +129,35 @@ class Verdicts:
 
     def _believable(self, work: Work, start: Start, outputs: Outputs, log: Log) -> Attempt:
         """Attempt the task until neither the observer nor anything reused can have changed the outcome."""
-        if work.record.unobservable == work.key.digest and not self._options.force and not work.case.is_build:
-            start = start._replace(obstacle=_INTERRUPTED)
-        ran: set[str] = set()
+        case, ran = work.case, set[str]()
+        if work.record.unobservable == work.key.digest and not self._options.force and not case.is_build:
+            start = start._replace(obstacle=INTERRUPTED)
         for number in itertools.count(1):
-            attempt = self._attempts.run(work.case, work.key, start, outputs, log)
+            attempt = self._attempts.run(case, work.key, start, outputs, log)
             ran |= attempt.pieces.keys() - attempt.outcome.kept
+            holding = (
+                self._holding(work, attempt.pieces)
+                if work.key.is_observed and attempt.pieces
+                else attempt.pieces
+            )
             # A test that ran may have rewritten what another, whose pass was reused, had read.
-            holding = self._holding(work, attempt.pieces) if attempt.pieces and work.key.is_observed else {}
-            overtaken = work.key.is_observed and set(attempt.outcome.kept) - holding.keys() - ran
-            if attempt.status is Status.NOT_RUN or not (
-                attempt.interruptions or attempt.has_stale_stage or overtaken
-            ):
+            is_overtaken = bool(set(attempt.outcome.kept) - holding.keys() - ran) and not attempt.disturbed
+            is_doubted = (
+                attempt.interruptions
+                or attempt.has_lost_privileges
+                or attempt.has_stale_stage
+                or is_overtaken
+            )
+            if attempt.status is Status.NOT_RUN or not is_doubted:
                 break
-            start = Start(
-                "", {} if work.case.outputs else holding, reuses_stages=False, obstacle=start.obstacle
-            )
-            most = _MAX_OBSERVED_IN_PARTS if work.case.is_build or attempt.pieces else _MAX_OBSERVED
-            if attempt.interruptions >= TOO_MANY_INTERRUPTIONS:
-                start = start._replace(obstacle=_NEEDS_PRIVILEGES)
-            elif attempt.interruptions and (
-                number >= most or (most == _MAX_OBSERVED and attempt.interruptions > _MAX_STRAY_INTERRUPTIONS)
-            ):
-                start = start._replace(obstacle=_INTERRUPTED)
+            obstacle = start.obstacle or obstacle_after(case, attempt, number)
+            start = Start("", {} if case.outputs else holding, reuses_stages=False, obstacle=obstacle)
             why = (
-                "a signal interrupted a call that the observer held"
+                "a signal interrupted a call under the observer"
                 if attempt.interruptions
-                else "what was reused is out of date"
+                else "what it reused is stale"
             )
-            log.note(f"--- Once more{', unobserved' * bool(start.obstacle)}: {start.obstacle or why} ---")
+            log.note(f"--- Once more{', unobserved' * bool(obstacle)}: {obstacle or why} ---")
         return attempt._replace(outcome=replace(attempt.outcome, reused=False)) if number > 1 else attempt
 
     def _must_run_whole(self, work: Work) -> bool:
@@ -202,50 +197,3 @@ class Verdicts:
         if not attempt.pieces or attempt.disturbed or uneven or not self._options.stores_verdicts:
             return ""
         return save_pieces(self._workspace.root, work.case.slot, work.key.digest, attempt.pieces)
-
-    def _record(self, work: Work, attempt: Attempt, result: Result) -> Record:
-        case, key, snapshots = work.case, work.key, self._workspace.snapshots
-        if result.status in (Status.NOT_RUN, Status.SKIPPED):
-            return work.record
-        if result.status is Status.PASSED and not self._options.stores_verdicts and not case.is_build:
-            return work.record
-        store, dependencies = self._workspace.dependencies, attempt.dependencies
-        if result.cached and not case.is_build:
-            dependencies = [*store.unpack(work.record.dependencies), *dependencies]
-        if case.is_cmake and not key.is_observed:
-            from harness.builds.state import load_state, product_dependencies
-
-            products = load_state(self._workspace.root, case).products()
-            dependencies = [
-                each for each in product_dependencies(products) if "/CMakeFiles/" not in each.path
-            ]
-        # Even what is not to be reused keeps these: a cluster and a shared cache ask what it read.
-        record = Record(dependencies=store.pack(dependencies))
-        if result.status is not Status.PASSED:
-            return record._replace(note=f"its last verdict was {result.status}", refuted=key.digest)
-        if case.id in self._keys.awaited:
-            digests = {path: self._workspace.files.state(path) for path in attempt.written}
-            record = record._replace(written={path: own.digest for path, own in digests.items() if own.stamp})
-        note = f"{attempt.disturbed} {DISTURBED}" if attempt.disturbed else reason_not_to_cache(dependencies)
-        if note or key.always_runs:
-            unobservable = key.digest * note.endswith(_INTERRUPTED)
-            return record._replace(
-                note=note or "it was not remembered when it last ran", unobservable=unobservable
-            )
-        for snapshot in key.snapshots.values():
-            snapshots.keep(snapshot)
-        # Beside those that it lists: the sources that it was found to write, and gcc's notes for coverage.
-        outputs = [
-            *case.outputs,
-            *(path for path in work.record.outputs if snapshots.take(path).files and not case.outputs),
-        ]
-        if self._workspace.measuring and case.is_build:
-            outputs += self._workspace.measuring.notes_beside(case.outputs)
-        return record._replace(
-            key=key.digest,
-            parts=self._keys.detailed_parts(case, key),
-            outputs={pattern: snapshots.take(pattern).digest for pattern in outputs},
-            epoch=attempt.epoch,
-            targets=case.settings.get("targets", ()) if case.is_cmake else (),
-            tests=result.tests,
-        )

@@ -54,8 +54,8 @@ class Slot:
     def _trace(self) -> Trace | None:
         try:
             send_message(self._channel, b"")
-            accesses, scopes, interruptions, caches = marshal.loads(receive_message(self._channel))
+            accesses, scopes, *rest = marshal.loads(receive_message(self._channel))
         except (EOFError, ConnectionError):
             self._has_supervisor = False
             return None
-        return Trace(accesses, list(map(Scope._make, scopes)), interruptions, caches)
+        return Trace(accesses, list(map(Scope._make, scopes)), *rest)

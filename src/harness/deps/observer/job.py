@@ -58,9 +58,15 @@ class JobRecorder:
         """Return the fields of a `Trace`."""
         self._socket_calls.end_job()
         interruptions = self.processes.mark_interrupted()
-        interruptions += trace.TOO_MANY_INTERRUPTIONS * self._process_calls.has_lost_privileges
         scopes = [scope.closed() for scope in self.processes.scopes]
-        return self._caller.files.accesses, scopes, interruptions, sorted(self._process_calls.caches)
+        started = self._process_calls
+        return (
+            self._caller.files.accesses,
+            scopes,
+            interruptions,
+            started.has_lost_privileges,
+            sorted(started.caches),
+        )
 
     def take(self, thread: int, number: int, architecture: int, arguments: Arguments) -> int | None:
         """Record a call, and return an errno if it is to fail."""

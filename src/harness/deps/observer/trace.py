@@ -48,9 +48,6 @@ DRIVERS = (MAKE, NINJA, CTEST)
 # A warm worker looks for this path, to tell a supervisor that all it has read so far counts for every job.
 END_OF_LOADING = "/proc/harness-worker-has-loaded"
 
-# A job with this many interruptions is not worth observing again.
-TOO_MANY_INTERRUPTIONS = 1000
-
 # Make exports it to each recipe, if MAKEFLAGS defines it as `$@`.
 TARGET_VARIABLE = "HARNESS_MAKE_TARGET"
 
@@ -82,8 +79,10 @@ class Trace(NamedTuple):
     # In the order of their first occurrence.
     accesses: Sequence[Access]
     scopes: Sequence[Scope]
-    # How often being observed may have changed what a process did.
+    # How many of its calls a signal may have made fail.
     interruptions: int
+    # It ran a set-user-ID program, which did not get its privileges.
+    has_lost_privileges: bool
     # Directories that tools said to be their caches.
     caches: Sequence[str]
 

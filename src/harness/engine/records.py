@@ -1,0 +1,67 @@
+"""Says what the journal is to keep of a task that has run."""
+
+from harness.cache.journal import Record
+from harness.deps.dependencies import DISTURBED, reason_not_to_cache
+from harness.engine.attempts import Attempt
+from harness.engine.interruptions import INTERRUPTED
+from harness.engine.keys import Keys
+from harness.engine.options import Options
+from harness.engine.triage import Work
+from harness.engine.workspace import Workspace
+from harness.model import Dependency, Result, Status
+
+
+def record_of(
+    workspace: Workspace, keys: Keys, options: Options, work: Work, attempt: Attempt, result: Result
+) -> Record:
+    """Return the task's old record itself if this run says nothing new."""
+    case, key = work.case, work.key
+    is_unrecorded = result.status is Status.PASSED and not options.stores_verdicts and not case.is_build
+    if is_unrecorded or result.status in (Status.NOT_RUN, Status.SKIPPED):
+        return work.record
+    dependencies = _dependencies(workspace, work, attempt, result)
+    # Even what is not to be reused keeps these: a cluster and a shared cache ask what it read.
+    record = Record(dependencies=workspace.dependencies.pack(dependencies))
+    if result.status is not Status.PASSED:
+        return record._replace(note=f"its last verdict was {result.status}", refuted=key.digest)
+    if case.id in keys.awaited:
+        states = {path: workspace.files.state(path) for path in attempt.written}
+        record = record._replace(written={path: own.digest for path, own in states.items() if own.stamp})
+    note = f"{attempt.disturbed} {DISTURBED}" if attempt.disturbed else reason_not_to_cache(dependencies)
+    if note or key.always_runs:
+        unobservable = key.digest if note.endswith(INTERRUPTED) else ""
+        return record._replace(
+            note=note or "it was not remembered when it last ran", unobservable=unobservable
+        )
+    for snapshot in key.snapshots.values():
+        workspace.snapshots.keep(snapshot)
+    return record._replace(
+        key=key.digest,
+        parts=keys.detailed_parts(case, key),
+        outputs={pattern: workspace.snapshots.take(pattern).digest for pattern in _outputs(workspace, work)},
+        epoch=attempt.epoch,
+        targets=case.settings.get("targets", ()) if case.is_cmake else (),
+        tests=result.tests,
+    )
+
+
+def _dependencies(workspace: Workspace, work: Work, attempt: Attempt, result: Result) -> list[Dependency]:
+    if work.case.is_cmake and not work.key.is_observed:
+        from harness.builds.state import load_state, product_dependencies
+
+        products = product_dependencies(load_state(workspace.root, work.case).products())
+        return [each for each in products if "/CMakeFiles/" not in each.path and "/Testing/" not in each.path]
+    if result.cached and not work.case.is_build:  # What it reused was not read again.
+        return [*workspace.dependencies.unpack(work.record.dependencies), *attempt.dependencies]
+    return attempt.dependencies
+
+
+def _outputs(workspace: Workspace, work: Work) -> list[str]:
+    """Return those that it lists, the sources that it was found to write, and gcc's notes for coverage."""
+    case = work.case
+    outputs = list(case.outputs) or [
+        path for path in work.record.outputs if workspace.snapshots.take(path).files
+    ]
+    if workspace.measuring and case.is_build:
+        outputs += workspace.measuring.notes_beside(case.outputs)
+    return outputs
