@@ -14,13 +14,6 @@ variants:
   # For a name that has one graph on `base` and another on `v35`.
   host_v2: {<<: *host, suffix: _v2_host}
 
-# What the harness cannot see a pytest file read: the programs that it starts read these.
-values:
-  # For tests that start only the C compiler.
-  device_files: [kernels/simulator/c, kernels/native, kernels/codegen/ops, kernels/device/chips]
-  # For tests that may start Python, `harness` or `doit`.
-  compiler_files: [kernels, src/harness]
-
 coverage:
   include: [kernels]
   # Text that goes into generated kernels, and is never compiled as it stands.

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from harness.expectations import TEXT_SCHEMA, check_text, golden_files
+    from harness.kinds.inner.runner import Item, Runner, RunnerError, Verdict
     from harness.model import Build, Case, Context, InnerTest, Kind, Outcome, Requirements, Signalled, Stage
 
 __all__ = [
@@ -16,18 +17,25 @@ __all__ = [
     "Case",
     "Context",
     "InnerTest",
+    "Item",
     "Kind",
     "Outcome",
     "Requirements",
+    "Runner",
+    "RunnerError",
     "Signalled",
     "Stage",
+    "Verdict",
     "check_text",
     "golden_files",
 ]
+_MODULES = {
+    **dict.fromkeys(("TEXT_SCHEMA", "check_text", "golden_files"), "expectations"),
+    **dict.fromkeys(("Item", "Runner", "RunnerError", "Verdict"), "kinds.inner.runner"),
+}
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'harness' has no attribute {name!r}")
-    module = "expectations" if name in ("TEXT_SCHEMA", "check_text", "golden_files") else "model"
-    return getattr(import_module(f"harness.{module}"), name)
+    return getattr(import_module(f"harness.{_MODULES.get(name, 'model')}"), name)

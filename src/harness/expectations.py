@@ -1,16 +1,12 @@
 """Checks a text against an expectation: contains, excludes, matches, in_order and golden."""
 
-import codecs
 import re
 from collections.abc import Iterator, Mapping
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from harness.goldens import Goldens
 from harness.model import Schema
-
-_DIFFERENCE_LINES = 30
-_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 def _one_or_more(description: str, **constraints: str) -> Schema:
@@ -36,10 +32,12 @@ def golden_files(expected: Mapping[str, Any]) -> tuple[str, ...]:
     return (expected["golden"],) if "golden" in expected else ()
 
 
-def check_text(text: str, expected: Mapping[str, Any], *, label: str, root: Path, update: bool) -> list[str]:
+def check_text(
+    text: str, expected: Mapping[str, Any], *, label: str, root: Path, update: bool, tmpdir: str = ""
+) -> list[str]:
     """Returns a message for each way in which `text`, called `label`, misses the expectation.
 
-    With `update`, the golden file is rewritten instead of compared.
+    With `update`, the golden file is rewritten instead of compared. There, `root` and `tmpdir` are masked.
     """
 
     def listed(key: str) -> list[str]:
@@ -57,7 +55,9 @@ def check_text(text: str, expected: Mapping[str, Any], *, label: str, root: Path
     ]
     problems += _check_order(text, listed("in_order"), label)
     for name in golden_files(expected):
-        problems += _check_golden(text, root, name, label, update)
+        problems += Goldens(root, tmpdir, update).check_bytes(
+            text.encode(errors="surrogateescape"), name, label
+        )
     return problems
 
 
@@ -69,28 +69,3 @@ def _check_order(text: str, parts: list[str], label: str) -> Iterator[str]:
             yield f"{label} does not contain {part!r}" + (f" after {parts[index - 1]!r}" if index else "")
             return
         position = found + len(part)
-
-
-def _check_golden(text: str, root: Path, name: str, label: str, update: bool) -> Iterator[str]:
-    path = root / name
-    actual = text.encode(errors="surrogateescape")
-    golden = path.read_bytes() if path.is_file() else None
-    if actual == golden:
-        return
-    if update:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(actual)
-    elif golden is None:
-        yield f"the golden file {name} does not exist. Write it with --update"
-    elif golden.startswith(_MARKS) and not actual.startswith(_MARKS):
-        yield f"the golden file {name} starts with a byte-order mark. Save it as UTF-8 without one"
-    else:
-        difference = _difference(golden.decode(errors="surrogateescape"), text, name, label)
-        yield f"{label} differs from {name}. If the change is right, accept it with --update\n{difference}"
-
-
-def _difference(golden: str, text: str, name: str, label: str) -> str:
-    import difflib
-
-    lines = difflib.unified_diff(golden.splitlines(), text.splitlines(), name, label, n=2, lineterm="")
-    return "\n".join(islice(lines, _DIFFERENCE_LINES)) or "only the line endings differ"

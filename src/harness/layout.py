@@ -16,6 +16,9 @@ COBERTURA = f"{COVERAGE}/coverage.xml"
 COVERAGE_PAGE = f"{COVERAGE}/coverage_report/index.html"
 COVERAGE_REPORTS = (LCOV, COBERTURA, os.path.dirname(COVERAGE_PAGE))
 
+# What a path in `expect.files` starts with if it lies in the case's temporary directory.
+IN_TMPDIR = "$TMPDIR/"
+
 UNFIT_FOR_IDS = re.compile(r"[^A-Za-z0-9_.+-]")
 
 _LONGEST_NAME = 180

@@ -8,7 +8,10 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
 BUILD_PREFIX = "build:"
-CMAKE = "cmake"
+# The keys that a configured build has in the place of `run`. Its kind is `build:` and the key.
+BUILD_SYSTEMS = ("cmake", "meson")
+# The target that stands for a configured build with no `targets`.
+ALL_TARGETS = "all"
 DEFAULT_TIMEOUT = 300.0
 
 Schema = Mapping[str, Any]
@@ -46,7 +49,7 @@ class Case:
     name: str = ""
     variant: str = ""
     needs: tuple[str, ...] = ()
-    # What it needs of each `cmake` build among its needs: a target, or else "" for the whole build.
+    # What it needs of each configured build among its needs: a target, or else "" for the whole build.
     targets: tuple[tuple[str, str], ...] = ()
     inputs: tuple[str, ...] | None = None
     outputs: tuple[str, ...] = ()
@@ -71,6 +74,11 @@ class Case:
     coverage_flags: tuple[str, ...] = ()
     # JSON rows of [key path, file, line, is a block]: as text they cost nothing until they are needed.
     places: str = "[]"
+    # The paths that the globs of its matrix stand for, which select it.
+    files: tuple[str, ...] = ()
+    # For a kind with inner tests: the names or paths of those that the command line asks for, and the shard.
+    tests: tuple[str, ...] = ()
+    shard: "Shard | None" = None
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the fields that the class supplies, since every run loads every case."""
@@ -81,8 +89,14 @@ class Case:
         return self.id.startswith(BUILD_PREFIX)
 
     @property
-    def is_cmake(self) -> bool:
-        return self.kind == CMAKE
+    def is_configured(self) -> bool:
+        """Whether it is a build that a build system configures, with a folder and targets."""
+        return self.kind.startswith(BUILD_PREFIX)
+
+    @property
+    def part(self) -> str:
+        """Which of its inner tests are to run, in words. It is empty for all."""
+        return "some of its tests" if self.tests else f"shard {self.shard}" if self.shard else ""
 
     @property
     def slot(self) -> str:
@@ -137,7 +151,7 @@ class Requirements:
     needs_inputs: bool = False
     # What the kind lacks on this machine, and how to get it. The case is blocked with these words.
     lacking: str = ""
-    # Unobserved, it reports the programs that it runs, so not all that its `cmake` targets made counts.
+    # Unobserved, it reports the programs that it runs, so not all that its builds' targets made counts.
     finds_its_programs: bool = False
     # No two tasks that give one of these names run at once.
     exclusive: Sequence[str] = ()
@@ -145,11 +159,14 @@ class Requirements:
     observe: bool = True
 
 
+TestStatus = Literal["passed", "failed", "skipped", "xfailed"]
+
+
 class InnerTest(NamedTuple):
-    """One of the tests inside a case, for kinds that wrap a test runner."""
+    """One of the tests inside a case, as the reports list it."""
 
     name: str
-    status: Literal["passed", "failed", "skipped"]
+    status: TestStatus
 
 
 @dataclass(frozen=True)
@@ -168,8 +185,15 @@ class Outcome:
     broken: bool = False
     # The message holds the whole account of the failure, so the end of the log is not shown with it.
     explained: bool = False
-    # The pieces whose passes it reused.
+    # The case found that it has nothing to check here. The message says why.
+    skipped: bool = False
+    # The signal that one of its tests died of. The case has crashed.
+    signal: int = 0
+    # Each of its tests has a verdict, so those that failed are all that is wrong.
+    is_complete: bool = False
+    # The pieces whose passes it reused, and those of `Case.tests` that named no test.
     kept: Collection[str] = ()
+    unmatched: Sequence[str] = ()
 
 
 class Stage(NamedTuple):
@@ -187,8 +211,6 @@ class Dependency(NamedTuple):
     kind: str
     path: str
     fingerprint: str
-    # For a file that pytest read, its stamp at that moment. The harness fills in the fingerprint.
-    stamp: tuple[int, ...] = ()
 
 
 class Piece(NamedTuple):
@@ -196,6 +218,8 @@ class Piece(NamedTuple):
 
     value: Any
     seen: Sequence[Dependency]
+    # What the pieces of one call of a runner all saw. They hold the same object.
+    shared: Sequence[Dependency] = ()
     # Why it must run again whatever happens.
     doubt: str = ""
     # The digests of what was measured as it ran. The harness fills them in.
@@ -237,15 +261,9 @@ class Context(Protocol):
     def digests(self) -> Mapping[str, str]: ...
     @property
     def arguments(self) -> Sequence[str]: ...
-    @property
-    def remembered(self) -> Mapping[str, Any]:
-        """The value of each piece whose pass still holds, by name."""
-
-    def remember(self, name: str, piece: Piece) -> None:
-        """Keeps the pass of a piece, even if the case as a whole goes on to fail."""
 
     def measuring(self, name: str) -> Mapping[str, str]:
-        """The variables with which the coverage of programs goes to a piece. Empty without --cov."""
+        """Return the variables that send coverage to one inner test. Empty without --cov."""
 
     def stage(self, name: str, key: Any, produce: Produce, *, verdict: bool = False) -> Stage:
         """Returns what `produce` gave for this name and key before, or else calls it."""
@@ -296,6 +314,9 @@ class Result(NamedTuple):
     details: str = ""
     # The digests of what was measured as it ran.
     coverage: Sequence[str] = ()
+    # As in `Outcome`.
+    is_complete: bool = False
+    unmatched: Sequence[str] = ()
 
 
 class Shard(NamedTuple):

@@ -4,8 +4,6 @@ kind: pytest
 cases:
   pytest:
     paths: [tests/st/att]
-    inputs: ${{ compiler_files }}
-    tools: [cc]
     pass_env: [CC]
     timeout: 1800
 

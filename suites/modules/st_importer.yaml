@@ -4,7 +4,5 @@ kind: pytest
 cases:
   importer:
     paths: [tests/st/importer]
-    inputs: ${{ compiler_files }}
-    tools: [cc]
     pass_env: [CC]
     timeout: 1800

@@ -4,7 +4,5 @@ kind: pytest
 cases:
   product:
     paths: [tests/product]
-    inputs: [kernels, src/harness]
-    tools: [cc]
     pass_env: [CC, REQUIRE_PROGRAMS]
     timeout: 1800

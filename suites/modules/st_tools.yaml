@@ -4,7 +4,5 @@ kind: pytest
 cases:
   pytest:
     paths: [tests/st/tools]
-    inputs: ${{ compiler_files }}
-    tools: [cc]
     pass_env: [CC, REQUIRE_PROGRAMS]
     timeout: 1800

@@ -4,7 +4,5 @@ kind: pytest
 cases:
   pytest:
     paths: [tests/ut/python]
-    inputs: ${{ compiler_files }}
-    tools: [cc]
     pass_env: [CC]
     timeout: 1800

@@ -6,8 +6,6 @@ params:
 suite: onnx
 kind: pytest
 defaults:
-  inputs: ${{ device_files }}
-  tools: [cc]
   pass_env: [CC]
   # Nearly all the time goes to the C compiler, so the cases share their kernels and keep them.
   env: {KERNELS_CACHE_DIR: build/harness/kernels/onnx}

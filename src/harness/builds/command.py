@@ -1,6 +1,6 @@
 """Runs a command build, which may be Make or any other tool behind a script."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 from harness.builds.incremental import IncrementalBuild, with_make_flag
 from harness.builds.staleness import remove_products
@@ -10,16 +10,16 @@ from harness.cache.files import FileDigests
 from harness.cache.mentions import file_mentions
 from harness.deps.check import DependencyCheck
 from harness.model import Case, Completed, Dependency
-from harness.process.job import JobContext
+from harness.process.job import JobContext, Program
 
 
-def run_build(case: Case, context: JobContext, arguments: Sequence[str]) -> Completed:
-    recorder, root = context.recorder, context.job.root
+def run_build(case: Case, context: JobContext, program: Program) -> Completed:
+    recorder, root, arguments = context.recorder, context.job.root, program.arguments
     if recorder is None or recorder.obstacle:
-        return _run_unobserved(case, context, arguments)
+        return _run_unobserved(case, context, program)
     build = IncrementalBuild(case, context, recorder, digest_data([context.job.setup, arguments, case.cwd]))
     build.remove_stale()
-    ended, call = build.build(lambda variables: context.execute(arguments, env=variables))
+    ended, call = build.build(lambda variables: context.run(_with(program, variables)))
     if call:
         products = build.state.products()
         recorder.add(build.state.dependencies_of(call), written=[*products, *build.state.directories])
@@ -29,10 +29,14 @@ def run_build(case: Case, context: JobContext, arguments: Sequence[str]) -> Comp
     return ended
 
 
-def _run_unobserved(case: Case, context: JobContext, arguments: Sequence[str]) -> Completed:
+def _run_unobserved(case: Case, context: JobContext, program: Program) -> Completed:
     """Nothing is known of what its steps read, so none is trusted."""
     root = context.job.root
     if products := load_state(root, case).products():
         remove_products(root, products, DependencyCheck(FileDigests(root), {}), "")
         save_state(root, case, BuildState())
-    return context.execute(arguments, env=with_make_flag(context.environment, "--always-make"))
+    return context.run(_with(program, with_make_flag(context.environment, "--always-make")))
+
+
+def _with(program: Program, variables: Mapping[str, str]) -> Program:
+    return program._replace(environment={**program.environment, **variables})

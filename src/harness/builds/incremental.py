@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 
 from harness.builds.staleness import (
     changed_steps,
@@ -19,7 +19,7 @@ from harness.builds.tools import dry_run
 from harness.deps.dependencies import always
 from harness.deps.observer.trace import TARGET_VARIABLE
 from harness.deps.recorder import Recorder
-from harness.model import Case, Completed
+from harness.model import BUILD_PREFIX, Case, Completed
 from harness.process.job import JobContext
 
 # Starts the build's command with these variables added.
@@ -87,7 +87,7 @@ class IncrementalBuild:
         for _ in range(_MAX_ROUNDS):
             ended, run = self._round(start, hidden)
             state = self.state
-            names = state.steps_behind(run.used) if self._case.is_cmake else set(state.steps)
+            names = state.steps_behind(run.used) if self._case.is_configured else set(state.steps)
             tried |= hidden
             hidden = self._trusted_in_vain(run, has_failed=bool(ended.status)) - tried
             # A step that did not run may have read what another has now made anew.
@@ -162,10 +162,16 @@ class IncrementalBuild:
         state.invocations |= run.invocations
         return run
 
+    @cached_property
+    def _made_by_needs(self) -> set[str]:
+        """The builds that it needs have just brought these up to date, as `make` has before `make test`."""
+        needs = (Case(need, "command", {}) for need in self._case.needs if need.startswith(BUILD_PREFIX))
+        return {path for need in needs for path in load_state(self._root, need).products()}
+
     def _trusted_in_vain(self, run: Run, has_failed: bool) -> set[str]:
         """Return the files that the build took for up to date, though no step that is on record made them."""
         state, found = self.state, set()
-        known = {*state.sources, *state.products()}
+        known = {*state.sources, *state.products(), *self._made_by_needs}
         for name, paths in run.unknown.items():
             if unknown := {path for path in paths if self._translator.name(path) not in known}:
                 made = dry_run(run.invocations[name], self._context).made_among(unknown)
@@ -173,7 +179,7 @@ class IncrementalBuild:
                     path for path in made - set(run.invocations[name].scripts) if not _SHIPPED.fullmatch(path)
                 }
                 state.sources |= set(map(self._translator.name, unknown - found))
-        if not self._case.is_cmake and not has_failed:
+        if not self._case.is_configured and not has_failed:
             outputs = (os.path.realpath(os.path.join(self._root, path)) for path in self._case.outputs)
             found |= {
                 path for path in outputs if os.path.isfile(path) and self._translator.name(path) not in known

@@ -5,27 +5,21 @@ The build tool then makes those again, whatever their time stamps say.
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
+from itertools import chain
 
 from harness.builds.state import BuildState, Product, Step, paths_of, product_dependencies, reachable
 from harness.builds.tools import DryRun
 from harness.deps.check import DependencyCheck
-from harness.model import Dependency
 
 
 def changed_steps(state: BuildState, names: Collection[str], check: DependencyCheck) -> dict[str, str]:
     """Return those of the steps whose dependencies or products have changed, each with a reason."""
-    shared: dict[int, str] = {}
-
-    def first_change(dependencies: Sequence[Dependency]) -> str:
-        if id(dependencies) not in shared:
-            shared[id(dependencies)] = next(check.changes(dependencies), "")
-        return shared[id(dependencies)]
 
     def reason(step: Step) -> str:
-        altered = check.changes(product_dependencies(step.products))
-        return first_change(step.inherited) or first_change(step.dependencies) or next(altered, "")
+        own = check.changes([*step.dependencies, *product_dependencies(step.products)])
+        return next(chain(check.shared_changes(step.inherited), own), "")
 
     return {name: why for name in names if (why := reason(state.steps[name]))}
 

@@ -1,5 +1,6 @@
 """What is on record of a build: its steps, each with what it read and the products that it wrote."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -81,8 +82,9 @@ class BuildState:
     directories: set[str] = field(default_factory=set)
     # The files that Make or Ninja looked at, and has no rule for.
     sources: set[str] = field(default_factory=set)
-    # CMake's own run, and for each target that makes only known files, those of it and of all that it needs.
+    # The build system's own run.
     configure: Step | None = None
+    # For each target that makes only known files, those of it and of all that it needs.
     artifacts: dict[str, Sequence[str]] = field(default_factory=dict)
 
     def products(self, names: Iterable[str] | None = None) -> dict[str, Product]:
@@ -90,7 +92,7 @@ class BuildState:
         return {path: product for step in steps for path, product in step.products.items()}
 
     def all_products(self) -> dict[str, Product]:
-        """Return those of CMake's own run too."""
+        """Return those of the build system's own run too."""
         return {**self.products(), **(self.configure.products if self.configure else {})}
 
     def makers(self) -> dict[str, list[str]]:
@@ -116,7 +118,7 @@ class BuildState:
         return reachable((name for path in paths for name in makers.get(path, ())), before)
 
     def products_for(self, targets: Collection[str]) -> dict[str, Product]:
-        """Return all that went into these CMake targets, and for some of them perhaps more."""
+        """Return all that went into these targets, and for some of them perhaps more."""
         names = self.steps_behind(path for target in targets for path in self.artifacts.get(target, ()))
         if vague := set(targets) - self.artifacts.keys():
             calls = [call for call in self.calls if not vague.isdisjoint(call.targets)]
@@ -155,10 +157,9 @@ def reachable(start: Iterable[str], neighbours: Callable[[str], Iterable[str]]) 
 
 
 def _path(root: str, build: Case) -> str:
-    """A CMake build's lies in its folder, so the two come and go together."""
-    if build.is_cmake:
-        folder = build.settings["build"]
-        return f"{folder if folder.startswith('/') else f'{root}/{folder}'}/CMakeFiles/harness.state"
+    """A configured build's lies in its folder, so the two come and go together."""
+    if build.is_configured:
+        return os.path.join(root, build.settings["build"], ".harness-state")
     return f"{root}/{STATE}/builds/{path_of_id(build.id)}"
 
 

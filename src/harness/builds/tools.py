@@ -14,10 +14,10 @@ from harness.builds.state import Invocation, Recipe
 from harness.deps.observer import trace
 from harness.process.job import JobContext, Program
 
-# What CMake has the build tool run to show progress, and to keep the tool's own files up to date.
+# What CMake and Meson have the build tool run to show progress, and to keep the tool's own files up to date.
 _BOOKKEEPING = re.compile(
     r"cmake\S* (-E cmake_(echo_color|progress_\w+|depends) |.*--(check-build-system|regenerate-during-build)"
-    r"|-P .*/VerifyGlobs\.cmake)"
+    r"|-P .*/VerifyGlobs\.cmake)|meson\S* --internal regenerate"
 )
 _JOB_OPTIONS = re.compile(r"(^| )(-j\d*|--jobserver-\w+=\S+)(?= |$)")
 _MAKE_DRY_RUN = (

@@ -29,6 +29,12 @@ def own_python() -> str:
     return plain if os.path.exists(plain) and os.path.samefile(plain, sys.executable) else sys.executable
 
 
+def beside_own_python(name: str) -> str:
+    """Return the name if it is on PATH, or else its path in our environment, which may be inactive."""
+    path = os.path.join(os.path.dirname(sys.executable), name)
+    return name if find_program(name, os.environ.get("PATH", ""), "/") or not os.path.exists(path) else path
+
+
 def _normalise(name: str) -> str:
     return re.sub(r"[-_.]+", "_", name).lower()
 

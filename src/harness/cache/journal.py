@@ -11,7 +11,7 @@ from typing import NamedTuple
 from harness.cache.storage import write_atomically
 from harness.layout import STATE
 
-_HEADER = b"harness journal 5 of %d"
+_HEADER = b"harness journal 6 of %d"
 _DECODER = json.JSONDecoder()
 _ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=dict)
 _EMPTY: Mapping[str, str] = MappingProxyType({})
@@ -41,6 +41,8 @@ class Record(NamedTuple):
     coverage: Sequence[str] = ()
     # When it started and ended, in nanoseconds.
     ran: Sequence[int] = (0, 0)
+    # Which of its inner tests the pass is of, as `Case.part` says it.
+    part: str = ""
     # What a CMake call built.
     targets: Sequence[str] = ()
     # The key under which signals kept it from being observed. Trying again would only run it twice.

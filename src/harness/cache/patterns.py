@@ -63,12 +63,12 @@ def _names_overlap(first: str, second: str) -> bool:
 class Search:
     """One expansion of a pattern.
 
-    A folder stands for all that is in it. As in a shell, a wildcard does not match a leading dot. Links are
-    followed. Python's bytecode and the harness's own folders are left out.
+    A folder stands for all that is in it, unless `enters_matches` is off. As in a shell, a wildcard does
+    not match a leading dot. Links are followed. Python's bytecode and the harness's own folders are left out.
     """
 
-    def __init__(self, root: str, pattern: str) -> None:
-        self._root = root
+    def __init__(self, root: str, pattern: str, enters_matches: bool = True) -> None:
+        self._root, self._enters_matches = root, enters_matches
         self.paths: list[str] = []
         self.listings: dict[str, tuple[Stamp, tuple[str, ...]]] = {}
         self.is_literal = not is_glob(pattern) or os.path.lexists(os.path.join(root, pattern))
@@ -82,7 +82,7 @@ class Search:
         absolute = os.path.join(self._root, path)
         if os.path.lexists(absolute):
             self.paths.append(path)
-            if os.path.isdir(absolute):
+            if self._enters_matches and os.path.isdir(absolute):
                 self._take_contents(path, above)
 
     def _take_contents(self, folder: str, above: tuple[str, ...]) -> None:

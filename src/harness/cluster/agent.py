@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from functools import partial
 
 from harness.cache.journal import Journal
@@ -34,7 +35,7 @@ from harness.engine.workspace import Workspace
 from harness.errors import HarnessError, summary
 from harness.layout import SUITES, folder_of
 from harness.manifest.graph import in_dependency_order
-from harness.model import Result
+from harness.model import Result, Shard
 from harness.process.environment import is_locale
 
 _SILENCE_SECONDS = 15
@@ -142,6 +143,9 @@ class _Agent:
         execution, plan = self.execution, self.execution.plan
         if (case := plan.tasks.get(request.case)) is None:
             return Refusal("its manifests lack the case")
+        case = replace(
+            case, tests=tuple(request.tests), shard=Shard(*request.shard) if request.shard else None
+        )
         execution.run(in_dependency_order(plan.waits(case.id), plan.waits))
         if execution.interrupted:
             return Refusal("it lost touch with the run", is_final=True)

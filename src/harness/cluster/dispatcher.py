@@ -3,7 +3,6 @@
 import pickle
 import re
 import sys
-import threading
 
 from harness.cache.journal import Record
 from harness.cache.patterns import join
@@ -38,7 +37,6 @@ class Dispatcher:
         self._execution = execution
         self._connection = Connection(address, greeting.run, encoded(greeting))
         self._parcels = Parcels(execution.workspace, execution.triage.keys, execution.portable)
-        self._own_cores = threading.Semaphore(execution.options.jobs)
         # Why a worker takes no case; why it takes none whose inputs are unknown.
         self._barred: dict[str, str] = {}
         self._unlike: dict[str, str] = {}
@@ -68,12 +66,14 @@ class Dispatcher:
                     return reached
             except Lost as error:
                 return self._unreached(work, f"the cluster lost it: {error}")
-        with self._own_cores:
-            return self._execution.verdicts.reach(work)
+        return self._execution.reach_here(work)
 
     def _on_a_worker(self, work: Work) -> Reached | None:
         """None if it has to run here, because no worker's word for it can be checked."""
-        request = encoded(Request(work.case.id, self._execution.portable.parts(work.case, work.key)))
+        case = work.case
+        request = encoded(
+            Request(case.id, self._execution.portable.parts(case, work.key), case.tests, case.shard)
+        )
         refused = dict(self._unlike) if work.key.always_runs else {}
         while not self._execution.interrupted:
             refused |= self._barred

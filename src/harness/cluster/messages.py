@@ -37,6 +37,9 @@ class Request(NamedTuple):
     case: str
     # Those of its portable key.
     parts: Mapping[str, str]
+    # As in `Case`.
+    tests: Sequence[str]
+    shard: Sequence[int] | None
 
 
 class Refusal(NamedTuple):

@@ -1,6 +1,9 @@
-"""Picks the builds and cases that a request asks for."""
+"""Picks the builds, cases and inner tests that a request asks for."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 
 from harness.cache import storage
 from harness.commands.arguments import Request
@@ -8,26 +11,35 @@ from harness.engine.plan import make_plan
 from harness.engine.shards import share_of
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError, choices
-from harness.layout import STATE, SUITES
+from harness.layout import STATE, SUITES, relative
 from harness.manifest.project import Project
-from harness.model import Case
+from harness.model import Case, Result
 
 _FAILURES = f"{STATE}/failures"
+_VERSION = "2"
 
 
-def last_failures(root: str) -> set[str]:
-    return storage.load(f"{root}/{_FAILURES}", "1") or set()
+def last_failures(root: str) -> Mapping[str, tuple[str, ...]]:
+    """Return the failed tests of each task that failed. There are none if all of it is to run again."""
+    return storage.load(f"{root}/{_FAILURES}", _VERSION) or {}
 
 
-def save_failures(root: str, failures: Iterable[str]) -> None:
-    if (ids := set(failures)) != last_failures(root):
-        storage.save(f"{root}/{_FAILURES}", "1", ids)
+def save_failures(root: str, results: Iterable[Result]) -> None:
+    failures = {
+        result.case.id: tuple(
+            test.name for test in result.tests if test.status == "failed" and result.is_complete
+        )
+        for result in results
+        if result.status.fails_run
+    }
+    if failures != last_failures(root):
+        storage.save(f"{root}/{_FAILURES}", _VERSION, failures)
 
 
-def choose(project: Project, request: Request) -> list[Case]:
+def choose(workspace: Workspace, project: Project, request: Request) -> list[Case]:
     """Only --failed can leave the choice empty."""
-    found = [case for selector in request.selectors for case in project.selectors.select(selector)]
-    chosen = list({case.id: case for case in found or project.tasks.values()}.values())
+    found = [case for selector in request.selectors for case in select(workspace, project, selector)]
+    chosen = _joined(found) if found else list(project.tasks.values())
     if not chosen:
         raise HarnessError(f"there is nothing to select: no manifest in {SUITES}/ has a case or a build.")
     for tag in request.tags:
@@ -40,15 +52,67 @@ def choose(project: Project, request: Request) -> list[Case]:
         chosen = [case for case in chosen if case.variant in request.variants]
     if request.failed_only:
         failures = last_failures(project.root)
-        chosen = [case for case in chosen if case.id in failures]
+        chosen = [
+            replace(case, tests=case.tests or failures[case.id]) for case in chosen if case.id in failures
+        ]
+    if any(case.tests for case in chosen):
+        # Another task counts on all that a case does.
+        needed = {name for own in make_plan(project, workspace.kinds, chosen).needs.values() for name in own}
+        chosen = [replace(case, tests=()) if case.id in needed else case for case in chosen]
     return chosen
 
 
 def choose_with_shard(workspace: Workspace, project: Project, request: Request) -> list[Case]:
-    chosen = choose(project, request)
+    chosen = choose(workspace, project, request)
     if request.shard is None:
         return chosen
-    return share_of(make_plan(project, workspace.kinds, chosen), chosen, request.shard)
+    plan = make_plan(project, workspace.kinds, chosen)
+    return share_of(plan, chosen, request.shard, workspace.kinds, request.options)
+
+
+def select(workspace: Workspace, project: Project, selector: str) -> list[Case]:
+    """Return the tasks that a selector stands for. For `CASES::NAME` or a path, they have `tests`."""
+    if found := project.selectors.find(selector):
+        return found
+    head, separator, name = selector.partition("::")
+    if name and (found := project.selectors.find(head)):
+        if runners := [replace(case, tests=(name,)) for case in found if workspace.kinds.runner(case)]:
+            return runners
+        raise HarnessError(f"'{head}' has no tests inside it, so it takes no '::{name}'.")
+    places = (os.path.normpath(os.path.join(start, head)) for start in (workspace.started_in, project.root))
+    if not head or (place := next(filter(os.path.exists, places), None)) is None:
+        return project.selectors.select(head if name else selector)
+    path, root = relative(project.root, place), Path(project.root)
+    found = [case for case in project.tasks.values() if path in case.files and not name]
+    found += [
+        replace(case, tests=(path + separator + name,))
+        for case in project.tasks.values()
+        if (runner := workspace.kinds.runner(case)) and runner.may_hold(case, path, root)
+    ]
+    if not found:
+        raise HarnessError(f"no case has tests in {path}. `harness list` prints every case.")
+    return found
+
+
+def unmatched_in(results: Iterable[Result], arguments: Sequence[str]) -> list[str]:
+    """Return the names that were asked for, and the runners' arguments, that select no test of any case."""
+    results = list(results)
+    missed = {name for result in results for name in result.unmatched}
+    for result in results if missed else ():
+        asked = [*result.case.tests, *[" ".join(arguments)] * bool(result.tests)]
+        missed -= set(asked).difference(result.unmatched)
+    return sorted(missed)
+
+
+def _joined(cases: Iterable[Case]) -> list[Case]:
+    """Return each once, with all the tests that were asked of it."""
+    joined: dict[str, Case] = {}
+    for case in cases:
+        if (first := joined.setdefault(case.id, case)) is not case and first.tests:
+            joined[case.id] = replace(
+                case, tests=tuple(dict.fromkeys(first.tests + case.tests)) * bool(case.tests)
+            )
+    return list(joined.values())
 
 
 def _require(option: str, value: str, present: set[str]) -> None:

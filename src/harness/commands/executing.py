@@ -7,11 +7,13 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from harness.cache.journal import Journal
 from harness.cache.lock import project_lock
 from harness.commands.arguments import Request, parse
+from harness.commands.choosing import select
 from harness.commands.exits import FAILURE, INTERRUPTED
 from harness.commands.signals import stopping_on_signals
 from harness.engine.execution import Execution
@@ -22,9 +24,11 @@ from harness.engine.plan import make_plan
 from harness.engine.triage import Triage, Work
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError
+from harness.kinds.inner.runner import Launch, RunnerError
 from harness.manifest.project import Project
 from harness.model import Case
-from harness.process.job import Job
+from harness.process import worker
+from harness.process.job import Job, JobContext
 from harness.reports.terminal import Terminal
 
 _OF_THE_TERMINAL = ("TERM", "COLORTERM", "COLUMNS", "LINES")
@@ -39,23 +43,24 @@ def execute(workspace: Workspace, arguments: Sequence[str]) -> int:
     if request.shard:
         raise HarnessError("`harness exec` runs one case, so it takes no --shard.")
     project = workspace.load(request.params)
-    work = _prepare(workspace, project, _one_case(project, request), request.options)
+    work = _prepare(workspace, project, _one_case(workspace, project, request), request.options)
     if isinstance(work, int):
         return work
     drop_stale_bytecode(workspace.root, (path for each in work.key.snapshots.values() for path in each.files))
     make_parents(workspace.root, work.case.outputs)
     with tempfile.TemporaryDirectory(prefix="harness-", ignore_cleanup_errors=True) as scratch:
         Path(scratch, "tmp").mkdir()
-        job = make_job(workspace, request.options._replace(force=True), work.case, work.key, "", {}, scratch)
+        job = make_job(workspace, request.options._replace(force=True), work.case, work.key, "", scratch)
         outer = workspace.environments.outer
         environment = {name: outer[name] for name in _OF_THE_TERMINAL if name in outer} | {**job.environment}
-        return _on_the_terminal([*wrapper, *_command(workspace, job)], environment, job.cwd)
+        launch = _launch(workspace, job, wrapper)
+        return _on_the_terminal(launch.arguments, environment | {**launch.env}, launch.cwd or job.cwd)
 
 
-def _one_case(project: Project, request: Request) -> Case:
+def _one_case(workspace: Workspace, project: Project, request: Request) -> Case:
     if len(request.selectors) != 1:
         raise HarnessError("`harness exec` takes one case: harness exec CASE [-- PROGRAM...]")
-    found = {case.id: case for case in project.selectors.select(request.selectors[0])}
+    found = {case.id: case for case in select(workspace, project, request.selectors[0])}
     found = {
         name: case for name, case in found.items() if case.variant in (request.variants or [case.variant])
     }
@@ -65,8 +70,10 @@ def _one_case(project: Project, request: Request) -> Case:
             f"`harness exec` takes one case, but '{request.selectors[0]}' is {len(found)}: {listed}"
         )
     (case,) = found.values()
-    if case.is_cmake:
-        raise HarnessError(f"{case.id} is a `cmake` build. To see it work: harness run {case.id} -v")
+    if case.is_configured:
+        raise HarnessError(
+            f"{case.id} is configured by a build system. To see it work: harness run {case.id} -v"
+        )
     return case
 
 
@@ -88,6 +95,19 @@ def _prepare(workspace: Workspace, project: Project, case: Case, options: Option
         return found
     print(f"{case.id} is {found.status}: {found.message}", file=sys.stderr)
     return FAILURE
+
+
+def _launch(workspace: Workspace, job: Job, wrapper: Sequence[str]) -> Launch:
+    runner, context = (
+        workspace.kinds.runner(job.case),
+        JobContext(job, print, partial(worker.execute, job.cwd)),
+    )
+    if not (runner and job.case.tests):
+        return Launch([*wrapper, *_command(workspace, job)])
+    try:
+        return runner.launch_test(job.case, context, job.case.tests[0], wrapper)
+    except RunnerError as error:
+        raise HarnessError(f"{job.case.id}: {error}") from None
 
 
 def _command(workspace: Workspace, job: Job) -> Sequence[str]:

@@ -1,6 +1,7 @@
 """`harness merge`: joins the reports of shards, and writes and exits as one run would."""
 
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from itertools import product
 
@@ -14,8 +15,11 @@ from harness.errors import HarnessError
 from harness.layout import REPORTS
 from harness.model import CoverageSummary, Ended, Event, Reporter, Result, Status
 from harness.reports.files import ReportFiles, remove_coverage_reports
-from harness.reports.shards import Delivery
+from harness.reports.shards import Delivery, taken_in
 from harness.reports.terminal import Terminal
+
+# A status that fails the run comes before all of these.
+_RANKS = {Status.FLAKY: 1, Status.PASSED: 2, Status.XFAILED: 2, Status.SKIPPED: 3}
 
 
 def merge(root: str, folders: Sequence[str]) -> int:
@@ -29,7 +33,7 @@ def merge(root: str, folders: Sequence[str]) -> int:
     parts = [each.part for each in deliveries]
     interrupted = any(part.interrupted for part in parts)
     with project_lock(root):
-        results = [delivery.taken_in(root, result) for delivery, result in _joined(deliveries)]
+        results = [taken_in(root, result, sources) for result, sources in _joined(deliveries)]
         coverage = None
         if any(part.coverage is not None or part.objection for part in parts):
             remove_coverage_reports(root)
@@ -39,8 +43,12 @@ def merge(root: str, folders: Sequence[str]) -> int:
             events: list[Event] = [*results, Ended(max(part.seconds for part in parts), coverage)]
             for event, reporter in product(events, reporters):
                 reporter(event)
-        save_failures(root, (result.case.id for result in results if result.status.fails_run))
-    return INTERRUPTED if interrupted else exit_status(results, coverage, parts[0].build_only)
+        save_failures(root, results)
+    return (
+        INTERRUPTED
+        if interrupted
+        else exit_status(results, coverage, parts[0].arguments, parts[0].build_only)
+    )
 
 
 def _require_one_whole_run(deliveries: Sequence[Delivery]) -> None:
@@ -68,9 +76,12 @@ def _require_one_whole_run(deliveries: Sequence[Delivery]) -> None:
         listed = ", ".join(missing) + ", ..." * (len(missing) + len(seen) < count)
         raise HarnessError(f"missing shard: {listed}. Give the {REPORTS}/ folder of every shard.")
     cases = [
-        result.case.id for each in deliveries for _, result in each.part.results if not result.case.is_build
+        result.case for each in deliveries for _, result in each.part.results if not result.case.is_build
     ]
-    if not len(cases) == len(set(cases)) == first.part.cases:
+    counts = Counter(case.id for case in cases)
+    if len(counts) != first.part.cases or any(
+        counts[case.id] != (count if case.shard else 1) for case in cases
+    ):
         raise HarnessError(
             "the shards do not hold each case once. Some `when` held in one and not in another."
         )
@@ -89,14 +100,39 @@ def _require_the_same_sources(deliveries: Sequence[Delivery]) -> None:
                 )
 
 
-def _joined(deliveries: Sequence[Delivery]) -> list[tuple[Delivery, Result]]:
-    """Several shards may have done one build. The worst of its verdicts stands."""
+def _joined(deliveries: Sequence[Delivery]) -> Iterator[tuple[Result, list[Delivery]]]:
+    """Yield each task's result, with the shards that it is from. Of a build's verdicts, the worst stands."""
     rows = [(position, each, result) for each in deliveries for position, result in each.part.results]
-    rows.sort(key=lambda row: (row[0], not row[2].status.fails_run, row[2].status is Status.SKIPPED))
-    worst: dict[str, tuple[Delivery, Result]] = {}
+    rows.sort(key=lambda row: (row[0], _RANKS.get(row[2].status, 0)))
+    by_id: dict[str, list[tuple[Delivery, Result]]] = defaultdict(list)
     for _, delivery, result in rows:
-        worst.setdefault(result.case.id, (delivery, result))
-    return list(worst.values())
+        by_id[result.case.id].append((delivery, result))
+    for own in by_id.values():
+        if own[0][1].case.shard:
+            yield _whole([result for _, result in own]), [delivery for delivery, _ in own]
+        else:
+            yield own[0][1], [own[0][0]]
+
+
+def _whole(results: Sequence[Result]) -> Result:
+    """Return the result of a case from those of its shares of tests, which come worst first."""
+    worst, failures = results[0], [each for each in results if each.status.fails_run]
+    whole = worst._replace(
+        message="\n".join(dict.fromkeys(each.message for each in failures or [worst])),
+        cached=not failures and all(each.cached for each in results if each.status is not Status.SKIPPED),
+        seconds=sum(each.seconds for each in results),
+        # A file's tests keep their order.
+        tests=tuple(
+            sorted(
+                (test for each in results for test in each.tests),
+                key=lambda test: test.name.partition("::")[0],
+            )
+        ),
+        is_complete=all(each.is_complete for each in failures),
+    )
+    if worst.status is Status.SKIPPED and worst.is_complete:
+        return whole._replace(status=Status.FAILED, cached=False, message="(no test ran in any shard)")
+    return whole._replace(cached=False) if worst.status is Status.SKIPPED else whole
 
 
 def _coverage(root: str, deliveries: Sequence[Delivery]) -> CoverageSummary:

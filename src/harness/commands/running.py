@@ -2,14 +2,14 @@
 
 import os
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack, closing
 
 from harness.cache.digests import digest_data
 from harness.cache.journal import Journal
 from harness.cache.lock import project_lock
 from harness.commands.arguments import Request
-from harness.commands.choosing import choose, save_failures
+from harness.commands.choosing import choose, save_failures, unmatched_in
 from harness.commands.exits import FAILURE, INTERRUPTED, SUCCESS
 from harness.commands.signals import stopping_on_signals
 from harness.engine.execution import Execution
@@ -40,7 +40,16 @@ def _cache_folder(workspace: Workspace, request: Request) -> str:
     return folder
 
 
-def exit_status(results: Collection[Result], coverage: CoverageSummary | None, may_all_skip: bool) -> int:
+def exit_status(
+    results: Collection[Result],
+    coverage: CoverageSummary | None,
+    arguments: Sequence[str],
+    may_all_skip: bool,
+) -> int:
+    """`arguments` are those after `--`."""
+    if unmatched := unmatched_in(results, arguments):
+        print(f"'{unmatched[0]}' selects no test, so the run fails.", file=sys.stderr)
+        return FAILURE
     judged = [result for result in results if not result.case.is_build] or results
     if not may_all_skip and all(result.status is Status.SKIPPED for result in judged):
         print("Everything that was selected was skipped, so the run fails.", file=sys.stderr)
@@ -56,7 +65,7 @@ class _Run:
         self._project = workspace.load(
             request.params, warm_up=not request.cluster, covered=self._options.covered
         )
-        self._chosen = choose(self._project, request)
+        self._chosen = choose(workspace, self._project, request)
         self._whole = self._plan = make_plan(self._project, workspace.kinds, self._chosen)
         self._reported: Collection[str] = self._plan.tasks
         if request.shard:
@@ -64,7 +73,7 @@ class _Run:
 
             self._tree, self._sources = committed_tree(self._root), Sources(workspace, self._project)
             self._inputs = written_inputs(workspace, self._project, self._whole)
-            self._chosen = share_of(self._whole, self._chosen, request.shard)
+            self._chosen = share_of(self._whole, self._chosen, request.shard, workspace.kinds, self._options)
             self._plan = make_plan(self._project, workspace.kinds, self._chosen)
             # A case of another shard that ours need runs here too, but is that shard's to report.
             own = {case.id for case in self._chosen}
@@ -99,10 +108,13 @@ class _Run:
                 coverage = self._conclude(results, execution.interrupted)
             finally:
                 execution.end(coverage)
-        save_failures(root, (result.case.id for result in results if result.status.fails_run))
+        save_failures(root, results)
         if execution.interrupted:
             return INTERRUPTED
-        return exit_status(results, coverage, may_all_skip=self._options.build_only or bool(request.shard))
+        if request.shard:  # `harness merge` judges what only all the shards together can show.
+            has_failed = any(result.status.fails_run for result in results)
+            return FAILURE if has_failed or (coverage and coverage.objection) else SUCCESS
+        return exit_status(results, coverage, self._options.arguments, self._options.build_only)
 
     def _execute(self, execution: Execution) -> None:
         with ExitStack() as stack:
@@ -146,6 +158,7 @@ class _Run:
                 self._workspace.seconds,
                 interrupted,
                 options.build_only,
+                options.arguments,
                 files,
                 least,
                 summary.objection if summary else "",
@@ -157,7 +170,14 @@ class _Run:
         """Equal for the shards of one run."""
         options = self._options
         return digest_data(
-            [list(order), self._project.digest, options.covered, options.build_only, options.arguments]
+            [
+                list(order),
+                [case.tests for case in self._whole.tasks.values()],
+                self._project.digest,
+                options.covered,
+                options.build_only,
+                options.arguments,
+            ]
         )
 
 

@@ -1,13 +1,12 @@
 """`harness init`: writes the first files of a project, from what it finds in the folder."""
 
-import json
 import os
-import re
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
 from harness.commands.exits import SUCCESS
+from harness.commands.recognition import Recognition
 from harness.kinds.registry import Kinds
 from harness.layout import SUITES
 
@@ -15,45 +14,7 @@ _DODO = '"""The tasks come from suites/. Ordinary `task_*` functions may go here
 _DOIT_COMMANDS = ("run", "list", "info", "clean", "forget")
 _DOIT_SETTINGS = "[COMMAND]\n" + "".join(f"{name} = harness.doit:{name.title()}\n" for name in _DOIT_COMMANDS)
 
-_CMAKE = """\
-builds:
-  native:
-    cmake:
-      source: .
-      build: build/native
-{hint}
-suite: ut:native
-kind: ctest
-cases:
-  ctest:
-    needs: [native]
-    dir: ${{{{ builds.native.dir }}}}
-    timeout: 3600
-"""
-_PYTEST = """\
-suite: ut:python
-kind: pytest
-cases:
-  pytest:
-    timeout: 3600
-"""
-_PYTEST_INPUTS = """\
-    # Some tests may start programs, and the harness cannot see what those read. A change to any of these
-    # reruns every file, so list less if you know better. Without this key, just those files always run.
-    inputs: {}
-"""
-_STARTS_A_PROGRAM = re.compile(
-    r"\b(subprocess|multiprocessing|ProcessPool\w+|ctypes|cffi|pexpect|pytester|"
-    r"import platform|os\.(system|popen|fork))\b"
-)
-_PYTEST_SETTINGS = {
-    **dict.fromkeys(("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "conftest.py"), ""),
-    "pyproject.toml": "[tool.pytest",
-    "tox.ini": "[pytest]",
-    "setup.cfg": "[tool:pytest]",
-}
-_PYTHON_PROJECT = ("pyproject.toml", "setup.py", "setup.cfg")
-_NOT_SOURCES = ("build", "cov", "dist", "node_modules", "site-packages", "venv", SUITES)
+_NO_TESTS = "found no tests. It looks for those of CMake, Meson, `make check`, `make test`, lit and pytest."
 
 
 def init(root: str) -> int:
@@ -61,7 +22,7 @@ def init(root: str) -> int:
     has_manifests = any(path.suffix.lower() in (".yaml", ".yml") for path in (folder / SUITES).rglob("*"))
     if has_manifests:
         print(f"kept {SUITES}/, which has manifests")
-    files = {} if has_manifests else dict(_manifests(folder)) or dict(_samples(folder))
+    files = {} if has_manifests else _manifests(folder)
     files["dodo.py"] = _DODO
     if "harness.doit" not in _text(folder / "pyproject.toml") + _text(folder / "doit.cfg"):
         files["doit.cfg"] = _DOIT_SETTINGS
@@ -81,28 +42,22 @@ def init(root: str) -> int:
     return SUCCESS
 
 
-def _manifests(folder: Path) -> Iterator[tuple[str, str]]:
-    is_cmake = (folder / "CMakeLists.txt").is_file()
-    if is_cmake:
-        options = [name for name in _options(folder) if re.search(r"(?i)(^|_)test(s|ing)?($|_)", name)]
-        hint = f"      # defines: {{{', '.join(f'{name}: ON' for name in options)}}}\n" if options else ""
-        yield f"{SUITES}/native.yaml", _CMAKE.format(hint=hint)
-    is_set_up = any(
-        (folder / name).is_file() and mark in _text(folder / name) for name, mark in _PYTEST_SETTINGS.items()
-    )
-    # A CMake project's Python tests may well be scripts that CTest runs.
-    is_python = not is_cmake or any((folder / name).is_file() for name in _PYTHON_PROJECT)
-    if is_set_up or (
-        is_python and any(re.fullmatch(r"test_.*\.py|.*_test\.py", path.name) for path in _files(folder))
-    ):
-        yield f"{SUITES}/python.yaml", _PYTEST + _inputs(folder)
-
-
-def _inputs(folder: Path) -> str:
-    modules = [path for path in _files(folder) if path.suffix == ".py" and path.name != "dodo.py"]
-    if not any(_STARTS_A_PROGRAM.search(_text(path)) for path in modules):
-        return ""
-    return _PYTEST_INPUTS.format(json.dumps(sorted({path.relative_to(folder).parts[0] for path in modules})))
+def _manifests(folder: Path) -> dict[str, str]:
+    """Only a folder with no build system gets samples, which in a real project would pass for its tests."""
+    recognition = Recognition(folder)
+    drafts = recognition.drafts()
+    for note in recognition.notes:
+        print(note)
+    if any(draft.has_tests for draft in drafts):
+        return {
+            f"{SUITES}/{draft.name}.yaml": draft.text() for draft in drafts if draft.cases or draft.builds
+        }
+    print(_NO_TESTS)
+    if drafts:
+        print(f"Add a case for each of your tests to a manifest in {SUITES}/.")
+        return {f"{SUITES}/{draft.name}.yaml": draft.text() for draft in drafts if draft.cases}
+    print("The manifests are samples, to be replaced with your own cases.")
+    return dict(_samples(folder))
 
 
 def _samples(folder: Path) -> Iterator[tuple[str, str]]:
@@ -112,25 +67,6 @@ def _samples(folder: Path) -> Iterator[tuple[str, str]]:
                 f"{SUITES}/{name}.yaml",
                 f"suite: st:{name}\nkind: {name}\ncases:\n{textwrap.indent(sample, '  ')}",
             )
-
-
-def _options(folder: Path) -> list[str]:
-    """The CMake options that are off by default."""
-    texts = (_text(path) for path in _files(folder) if path.name == "CMakeLists.txt")
-    return list(
-        dict.fromkeys(
-            name
-            for text in texts
-            for name in re.findall(r'(?i)\boption\s*\(\s*(\w+)\s+"[^"]*"\s*(?:OFF\s*)?\)', text)
-        )
-    )
-
-
-def _files(folder: Path) -> Iterator[Path]:
-    for parent, folders, names in os.walk(folder):
-        others = (name for name in folders if not name.startswith(".") and name not in _NOT_SOURCES)
-        folders[:] = sorted(name for name in others if not Path(parent, name, "pyvenv.cfg").exists())
-        yield from (Path(parent, name) for name in names)
 
 
 def _text(path: Path) -> str:

@@ -16,6 +16,7 @@ from harness.engine.plan import make_plan
 from harness.engine.scheduler import task_name
 from harness.engine.workspace import Workspace
 from harness.layout import REPORTS, STATE
+from harness.model import BUILD_PREFIX
 
 
 class _UpToDate:
@@ -41,7 +42,11 @@ def _manifest_tasks(workspace: Workspace, selectors: Sequence[str]) -> list[Any]
     tasks = []
     for name, case in plan.tasks.items():
         needs, checks = list(map(task_name, plan.needs[name])), [_UpToDate(forecasts, [name])]
-        doc = f"{case.kind} at {case.locate()}" if name in project.tasks else "needed by a kind"
+        doc = (
+            f"{case.kind.removeprefix(BUILD_PREFIX)} at {case.locate()}"
+            if name in project.tasks
+            else "needed by a kind"
+        )
         tasks.append(
             Task(task_name(name), None, task_dep=needs, uptodate=checks, subtask_of=case.suite, doc=doc)
         )

@@ -3,6 +3,7 @@
 import marshal
 import os
 import pickle
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -49,11 +50,23 @@ class Store:
         return self._loaded[digest]
 
     def gather(self, folder: str, scope: Scope) -> dict[str, Part]:
-        """Keeps what is in each subfolder."""
-        names = os.listdir(folder) if os.path.isdir(folder) else []
-        found = {name: list(self._parts_in(f"{folder}/{name}", scope)) for name in names}
+        """Keep what was measured for each label, which names a subfolder or a context of coverage.py."""
+        found: dict[str, list[Part]] = defaultdict(list)
+        arcs: dict[str, Arcs] = defaultdict(dict)
+        counters: dict[str, dict[str, bytes]] = {}
+        for label in os.listdir(folder) if os.path.isdir(folder) else ():
+            counters[label] = self._counters_in(f"{folder}/{label}/gcda")
+            for name in sorted(os.listdir(f"{folder}/{label}")):
+                if name.endswith(".arcs"):
+                    found[label].append(self._workers_part(f"{folder}/{label}/{name}", scope))
+                for context, path, own in (
+                    _read_database(f"{folder}/{label}/{name}") if name.startswith("python") else ()
+                ):
+                    arcs[context or label].setdefault(path, set()).update(own)
+        for label in arcs.keys() | counters.keys():
+            found[label].append(self._keep(arcs[label], counters.get(label, {}), scope))
         return {
-            name: Part(*(sum(own, ()) for own in zip(*parts, strict=True))) for name, parts in found.items()
+            label: Part(*(sum(own, ()) for own in zip(*parts, strict=True))) for label, parts in found.items()
         }
 
     def exported(self, digest: str) -> bytes | None:
@@ -91,19 +104,11 @@ class Store:
             for name in set(os.listdir(f"{self._root}/{_FOLDER}")).difference(digests):
                 storage.remove_tree(f"{self._root}/{_FOLDER}/{name}")
 
-    def _parts_in(self, folder: str, scope: Scope) -> Iterator[Part]:
-        arcs: Arcs = {}
-        for name in sorted(os.listdir(folder)):
-            if name.endswith(".arcs"):
-                with open(f"{folder}/{name}", "rb") as file:
-                    content = file.read()
-                if content not in self._seen:
-                    self._seen[content] = self._keep(marshal.loads(content), {}, scope)
-                yield self._seen[content]
-            elif name.startswith("python"):
-                for path, own in _read_database(f"{folder}/{name}").items():
-                    arcs.setdefault(path, set()).update(own)
-        yield self._keep(arcs, self._counters_in(f"{folder}/gcda"), scope)
+    def _workers_part(self, path: str, scope: Scope) -> Part:
+        content = Path(path).read_bytes()
+        if content not in self._seen:
+            self._seen[content] = self._keep(marshal.loads(content), {}, scope)
+        return self._seen[content]
 
     def _counters_in(self, prefix: str) -> dict[str, bytes]:
         counters = {}
@@ -126,14 +131,17 @@ class Store:
         return digest
 
 
-def _read_database(path: str) -> Arcs:
+def _read_database(path: str) -> Iterator[tuple[str, str, set[tuple[int, int]]]]:
+    """Yield each context with each file and its arcs there."""
     from coverage import CoverageData, CoverageException
 
     data = CoverageData(path)
     try:
         data.read()
-        return arcs_in(data)
+        for context in data.measured_contexts():
+            data.set_query_context(context)
+            yield from ((context, file, arcs) for file, arcs in arcs_in(data).items())
     except CoverageException:  # Its process was killed as it wrote.
-        return {}
+        return
     finally:
         data.close(force=True)

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from harness.cache.digests import digest_data
 from harness.cache.storage import write_atomically
 from harness.layout import SCRATCH
+from harness_hooks.channel import label_of
 
 if TYPE_CHECKING:
     from coverage import CoverageData
@@ -30,6 +30,7 @@ def write_settings(root: str, bases: Iterable[str]) -> str:
     paths = (re.sub(r"[^\w/. +-]", "?", os.path.normpath(os.path.join(root, base))) for base in bases)
     lines = [
         *("[run]", "branch = true", "parallel = true", "patch = _exit"),
+        "core = ctrace",  # The default of newer Pythons cannot switch contexts, as a pytest session does.
         f"data_file = ${{{FOLDER}}}/python",
         "disable_warnings = no-ctracer, no-sysmon, trace-changed, already-imported, no-data-collected",
         *("include =", *(f"  {path}{below}" for path in paths for below in ("", "/*"))),
@@ -51,22 +52,10 @@ def variables(settings: str, environment: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def part_name(piece: str | None) -> str:
+def variables_for_part(folder: str, piece: str) -> dict[str, str]:
     """A piece is measured apart from the rest of its case, so that its pass and its counts stay together."""
-    return "rest" if piece is None else digest_data(piece)
-
-
-def variables_for_part(folder: str, piece: str | None) -> dict[str, str]:
-    own = f"{folder}/{part_name(piece)}"
+    own = f"{folder}/{label_of(piece)}"
     return {FOLDER: own, "GCOV_PREFIX": f"{own}/gcda", "GCOV_PREFIX_STRIP": "0"}
-
-
-def start_measuring(folder: str, piece: str) -> None:
-    """From now on, this process and those that it starts count towards the piece."""
-    import coverage
-
-    os.environ.update(variables_for_part(folder, piece) | {AUTOMATIC: os.environ[SETTINGS]})
-    coverage.process_startup(force=True)
 
 
 def arcs_in(data: "CoverageData") -> Arcs:

@@ -1,11 +1,11 @@
 """Checks whether recorded dependencies still hold, and says in words what has changed."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 
-from harness.cache.files import MISSING, FileDigests, stamp_of
+from harness.cache.files import MISSING, FileDigests
 from harness.cache.patterns import could_match, join
 from harness.deps.dependencies import HOME, Probe, masked
 from harness.layout import relative
@@ -13,7 +13,7 @@ from harness.model import Dependency
 
 # In a `program` fingerprint, it says that the task looked to the end of PATH.
 END_OF_PATH = ""
-_LISTINGS = ("names", "imports", "packages", "module")
+_LISTINGS = ("names", "imports", "module")
 
 
 def search_directories(search_path: str) -> list[str]:
@@ -43,9 +43,17 @@ class DependencyCheck:
         self._changes: dict[Dependency, str] = {}
         # For `DependencyStore`: the changes in each stored chunk.
         self.chunks: dict[str, list[str]] = {}
+        # By the identity of a list, which is held so that no other gets its id.
+        self._lists: dict[int, tuple[Sequence[Dependency], list[str]]] = {}
 
     def changes(self, dependencies: Iterable[Dependency]) -> Iterator[str]:
         return filter(None, map(self.change, dependencies))
+
+    def shared_changes(self, dependencies: Sequence[Dependency]) -> list[str]:
+        """Like `changes`, for a list that many pieces or steps hold. It is gone through once."""
+        if id(dependencies) not in self._lists:
+            self._lists[id(dependencies)] = dependencies, list(self.changes(dependencies))
+        return self._lists[id(dependencies)][1]
 
     def change(self, dependency: Dependency) -> str:
         """Say what is different now. The text is empty if nothing is."""
@@ -58,7 +66,7 @@ class DependencyCheck:
 
     def fingerprint(self, dependency: Dependency) -> str:
         """Return the fingerprint that it would get now."""
-        kind, path, old, stamp = dependency
+        kind, path, old = dependency
         root = self._files.root
         if path.startswith(HOME):
             if not self._home:
@@ -67,8 +75,7 @@ class DependencyCheck:
         absolute = self._files.absolute(path)
         match kind:
             case "content":
-                # Its own stamp keeps pytest's many modules out of the stat cache, which every run loads.
-                return old if stamp and stamp_of(absolute) == stamp else self._files.state(path).digest
+                return self._files.state(path).digest
             case "leftover":
                 return old if (digest := self._files.state(path).digest) == MISSING else digest
             case "link" | "product" if os.path.islink(absolute):
@@ -110,7 +117,7 @@ def _with_optional_names(directory: str, old: str, now: str) -> str:
 
 
 def _describe(dependency: Dependency, now: str) -> str:
-    kind, path, old, _ = dependency
+    kind, path, old = dependency
     if kind == "always":
         return old
     if kind in ("PATH", "root"):
@@ -125,7 +132,5 @@ def _describe(dependency: Dependency, now: str) -> str:
     before, after = (set(names.split("\0")) - {""} for names in (old, now))
     name = min(after - before or before - after, default="")
     verb = "was added" if name in after else "was removed"
-    if kind == "packages":
-        return f"the package {name.rpartition('.')[0]} {verb}"
     folder = (path.rpartition("/")[0] or ".") if kind == "module" else path
     return f"{join(folder, name.rstrip('/'))} {verb}"

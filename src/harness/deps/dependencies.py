@@ -10,7 +10,6 @@
 | `link`        | a link's text                                                                         |
 | `names`       | what a directory holds                                                                |
 | `imports`     | those of its names that Python could import                                           |
-| `packages`    | the distributions installed in a directory                                            |
 | `module`      | the files that Python could import for `DIRECTORY/NAME`                               |
 | `leftover`    | the digest of a file that the task wrote and read back. It may also be missing        |
 | `product`     | the digest of a file that a build made, or a link's text                              |
@@ -23,13 +22,10 @@ A path is from the project's root, or absolute, or starts with `$HOME/`. Names a
 listing, `/NAME` may be there or not, and so may whatever matches `//GLOB`.
 """
 
+import os
 import stat
 from collections.abc import Iterable
 from importlib.machinery import all_suffixes
-
-# Bound now, because these also run inside a pytest process, where `os` is watched and may be mocked.
-from os import lstat, readlink
-from os import stat as follow
 
 from harness.cache.files import FOLDER, MISSING
 from harness.deps.listing import names_in
@@ -41,11 +37,11 @@ DISTURBED = "changed while it last ran"
 # Tools keep these up as they run. They are not inputs.
 CACHE_FOLDERS = frozenset(
     {"__pycache__", ".hypothesis", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".ccache"}
+    | {".lit_test_times.txt"}
 )
 STAT_KINDS = ("type", "permissions", "mode", "status")
 
 _OWN_PATHS = tuple(f"/{path}" for path in (STATE, REPORTS, *COVERAGE_REPORTS))
-_PACKAGE_SUFFIXES = (".dist-info", ".egg-info", ".egg-link", ".pth")
 MODULE_SUFFIXES = (".py", ".pyc", ".so")
 
 
@@ -73,14 +69,6 @@ def stat_fingerprint(kind: str, mode: int, size: int) -> str:
         return "file"
     extent = f"{size} bytes, " if kind == "status" else "empty, " * (kind == "mode" and not size)
     return f"{extent}mode {mode & 0o700:o}"
-
-
-def type_of(path: str) -> str:
-    """Return what a path leads to, through any links."""
-    try:
-        return stat_fingerprint("type", follow(path).st_mode, 0)
-    except (OSError, ValueError):
-        return MISSING
 
 
 def masked(text: str, root: str) -> str:
@@ -117,8 +105,6 @@ class Probe:
         if kind == "module":
             return "\0".join(self._importable(path))
         names = sorted(self._names(path))
-        if kind == "packages":
-            return "\0".join(name for name in names if name.rstrip("/").endswith(_PACKAGE_SUFFIXES))
         return "\0".join(filter(is_importable, names) if kind == "imports" else names)
 
     def _importable(self, path: str) -> list[str]:
@@ -139,10 +125,10 @@ class Probe:
 def _status_of(kind: str, path: str) -> str:
     link = ""
     try:
-        status = lstat(path)
+        status = os.lstat(path)
         if stat.S_ISLNK(status.st_mode):
-            link = f"link to {readlink(path)}: "
-            status = follow(path)
+            link = f"link to {os.readlink(path)}: "
+            status = os.stat(path)
     except (OSError, ValueError):
         return link + MISSING
     return link + stat_fingerprint(kind, status.st_mode, status.st_size)

@@ -82,7 +82,10 @@ def names_by_directory(paths: Iterable[str]) -> dict[str, set[str]]:
 def footprint_of(
     accesses: Sequence[Access], translator: Translator, is_output: Callable[[str], bool]
 ) -> Footprint:
-    """A task may find what `is_output` accepts there or not, since that is removed before it runs."""
+    """A task may find what `is_output` accepts there or not, since that is removed before it runs.
+
+    The dependencies have yet to go through `Translator.completed`.
+    """
     accesses = despite_retouches(accesses)
     analysis = _Analysis(accesses, translator, is_output)
     found = [each for access in accesses for each in analysis.dependencies_of(access) if each]
@@ -91,7 +94,7 @@ def footprint_of(
         for path, change in analysis.changes.items()
         if change.after and not translator.ignored.is_tool_state(path)
     }
-    return Footprint(translator.completed(found), written)
+    return Footprint(found, written)
 
 
 class _Analysis:

@@ -17,7 +17,7 @@ _TOOL_STATE = re.compile(
     /(?:{"|".join(map(re.escape, sorted(CACHE_FOLDERS)))}
        |harness-cache|ccache-tmp|hsperfdata_\w+|torchinductor_\w+
        |\.cache/(?:ccache|go-build|fontconfig|mesa_shader_cache\w*|kernels)|\.nv/ComputeCache|\.triton/cache
-       |Testing/(?:Temporary|TAG)|CMakeFiles/Progress|\.cmake/api
+       |meson-logs|Testing/(?:Temporary|TAG)|CMakeFiles/Progress|\.cmake/api
     )(?:/|$)
     |/(?:\.ninja_(?:log|deps|lock)(?:\.\w+)?|cmake\.check_cache|CMakeRuleHashes\.txt
        |[^/]*\.dir/(?:(?:compiler_)?depend\.(?:make|internal)|progress\.make)
@@ -42,6 +42,7 @@ class Ignored:
         self._root = root
         self._own = _own_directories(root)
         self._caches: tuple[str, ...] = ()
+        self._cache_entries: dict[str, Sequence[str]] = {}
         self.network, self.devices = NETWORK in words, DEVICES in words
         home = environment.get("HOME", "~")
         written = [
@@ -58,10 +59,16 @@ class Ignored:
         )
 
     def add_caches(self, directories: Iterable[str]) -> None:
-        """Take in the caches that tools named as they ran."""
-        self._caches += tuple(
-            f"{each}/" for each in directories if not f"{self._root}/".startswith(f"{each}/")
-        )
+        """Take in the caches and temporary directories that tools named as they ran."""
+        for directory in directories:
+            parent, name = os.path.split(directory)
+            if not f"{self._root}/".startswith(f"{directory}/") and f"{name}/" not in self.caches_in(parent):
+                self._caches += (f"{directory}/",)
+                self._cache_entries[parent] = (*self.caches_in(parent), f"{name}/")
+
+    def caches_in(self, directory: str) -> Sequence[str]:
+        """Return those that are entries of the directory, as its listing has them."""
+        return self._cache_entries.get(directory, ())
 
     def is_tool_state(self, path: str) -> bool:
         below = path.removeprefix(self._root)

@@ -1,6 +1,5 @@
 """Lists a directory in the one form that the observer and the dependency check both use."""
 
-# Bound now, because this also runs inside a pytest process, where `os` is watched and may be mocked.
 from os import DirEntry, scandir
 
 

@@ -1,17 +1,15 @@
 """The pieces of a case that are remembered on their own, such as the files of a pytest case."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache
 
 from harness.cache import storage
-from harness.cache.digests import digest_data
-from harness.cache.files import FileDigests
 from harness.deps.check import DependencyCheck
-from harness.deps.dependencies import DISTURBED
 from harness.layout import STATE, path_of_id
 from harness.model import Dependency, Piece
 
-_VERSION = "3"
+_VERSION = "4"
 
 Pieces = Mapping[str, Piece]
 
@@ -45,37 +43,24 @@ def objections(piece: Piece, check: DependencyCheck) -> Iterator[str]:
         yield piece.doubt
     else:
         yield from check.changes(piece.seen)
+        yield from check.shared_changes(piece.shared)
 
 
-def hand_in(folder: str, name: str, piece: Piece) -> None:
-    """Leaves a new piece where the main process finds it, even if the case goes on to crash."""
-    storage.save(f"{folder}/{digest_data(name)}", _VERSION, (name, piece))
+def mapped(pieces: Pieces, convert: Callable[[Dependency], Iterable[Dependency]]) -> Pieces:
+    """Put what `convert` makes of each dependency in its place. A list that was shared stays so."""
+    convert_once = cache(lambda dependency: list(convert(dependency)))
+
+    def converted(dependencies: Iterable[Dependency]) -> list[Dependency]:
+        return [own for each in dependencies for own in convert_once(each)]
+
+    lists = {id(piece.shared): piece.shared for piece in pieces.values()}
+    shared = {identity: converted(own) for identity, own in lists.items()}
+    return {
+        name: piece._replace(seen=converted(piece.seen), shared=shared[id(piece.shared)])
+        for name, piece in pieces.items()
+    }
 
 
-def collect(root: str, folder: str) -> Pieces:
-    """Return the pieces handed in. Where a dependency has a stamp in the place of a digest, that is added."""
-    if not os.path.isdir(folder):
-        return {}
-    files = FileDigests(root)  # Never saved: see `DependencyCheck.fingerprint`.
-    check = DependencyCheck(files, {})
-    entries = (storage.load(f"{folder}/{name}", _VERSION) for name in os.listdir(folder))
-    return {name: _completed(piece, files, check) for name, piece in filter(None, entries)}
-
-
-def _completed(piece: Piece, files: FileDigests, check: DependencyCheck) -> Piece:
-    if piece.doubt:
-        return piece._replace(seen=())
-    if not any(each.stamp for each in piece.seen):
-        return piece
-    seen = []
-    for dependency in piece.seen:
-        if dependency.kind == "content":
-            state = files.state(dependency.path)
-            held_still = state.stamp == dependency.stamp
-            seen.append(dependency._replace(fingerprint=state.digest))
-        else:
-            held_still = not check.change(dependency)
-            seen.append(dependency)
-        if not held_still:
-            return piece._replace(seen=(), doubt=f"{dependency.path} {DISTURBED}")
-    return piece._replace(seen=seen)
+def dependencies_of(pieces: Iterable[Piece]) -> set[Dependency]:
+    lists = {id(own): own for piece in pieces for own in (piece.seen, piece.shared)}
+    return set().union(*lists.values())

@@ -57,6 +57,7 @@ class Recorder:
         self.obstacle = obstacle
         self._traces: list[Trace] = []
         self._added: list[Dependency] = []
+        self._branches: list[Recorder] = []
         self._vouched: set[str] = set()
         # The absolute paths that are to seem missing to the next program, if it goes by time stamps.
         self.hidden: Collection[str] = ()
@@ -88,14 +89,30 @@ class Recorder:
         self._vouched.update(written)
 
     def footprint(self, accesses: Sequence[Access]) -> Footprint:
-        return footprint_of(accesses, self.translator, self._is_output)
+        dependencies, written = footprint_of(accesses, self.translator, self.is_output)
+        return Footprint(self.translator.completed(dependencies), written)
+
+    def branch(self) -> "Recorder":
+        """Return a recorder for programs whose reads count for some inner tests, not for the whole task."""
+        self._branches.append(branch := Recorder(self.translator, self._outputs, self.obstacle, self._known))
+        return branch
+
+    def take_all(self) -> tuple[list[Trace], list[Dependency]]:
+        """Return the traces and the added dependencies, for which the caller now answers."""
+        taken, self._traces, self._added = (self._traces, self._added), [], []
+        return taken
 
     def finish(self) -> tuple[list[Dependency], set[str]]:
         """Return the task's dependencies, and the paths that it wrote."""
+        for branch in self._branches:
+            self.interruptions += branch.interruptions
+            self.has_lost_privileges |= branch.has_lost_privileges
+            self.has_blind_spot |= branch.has_blind_spot
+            self._vouched |= branch._vouched
         accesses = tuple(access for each in self._traces for access in each.accesses)
         found = self._known.get(accesses, self.translator, self.footprint)
         return found.dependencies + self._added, self._vouched.union(found.written)
 
-    def _is_output(self, path: str) -> bool:
+    def is_output(self, path: str) -> bool:
         name = self.translator.name(path)
         return any(could_match(os.path.normpath(output), name) for output in self._outputs)

@@ -36,7 +36,7 @@ def counterparts(dependency: Dependency, theirs: str, ours: str) -> Iterator[Dep
         yield dependency
         if os.path.commonpath([theirs, path]) != "/" and not _is_import_search(dependency, above):
             beside = os.path.normpath(os.path.join(ours, os.path.relpath(path, theirs)))
-            yield dependency._replace(path=beside, stamp=dependency.stamp and (0,))
+            yield dependency._replace(path=beside)
 
 
 @cache

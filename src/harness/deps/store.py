@@ -39,7 +39,7 @@ class DependencyStore:
 
     def _pack(self, dependencies: Iterable[Dependency]) -> Packed:
         outside, inside = set[tuple[str, str, str]](), set[tuple[str, str, str]]()
-        for kind, path, fingerprint, _ in dependencies:
+        for kind, path, fingerprint in dependencies:
             is_outside = kind == "program" or path.startswith(("/", HOME))
             (outside if is_outside else inside).add((path, kind, fingerprint))
         packed: list[str | Sequence[str]] = []

@@ -108,6 +108,7 @@ class Translator:
         )
         if path == self.root:
             optional = {*optional, f"{COVERAGE}/"}
+        optional = {*optional, *self.ignored.caches_in(path)}
         entries = [*(f"//{glob}" for glob in self.ignored.globs), *(f"/{name}" for name in sorted(optional))]
         entries += [
             name
@@ -132,9 +133,6 @@ class Translator:
         ]
         return [*found, *self._look_ups(found), *self._through_home(found)]
 
-    def without_ignored(self, dependencies: Iterable[Dependency]) -> list[Dependency]:
-        return [each for each in dependencies if not self.ignored.is_listed(self.files.absolute(each.path))]
-
     def look_up(self, name: str, search_path: str, cwd: str) -> list[Dependency]:
         """Return what the harness's own search for a program depends on, as if the task had made it."""
         tried = []
@@ -156,7 +154,7 @@ class Translator:
         positions = {self.name(directory): number for number, directory in enumerate(directories)}
         searched: dict[str, set[int]] = defaultdict(set)
         is_opaque = not all(directory.startswith("/") for directory in directories)
-        for kind, path, _, _ in filter(names_a_path, dependencies):
+        for kind, path, _ in filter(names_a_path, dependencies):
             directory, _, name = path.rpartition("/")
             if kind == "names" and path in positions:
                 is_opaque = True

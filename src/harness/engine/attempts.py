@@ -10,7 +10,7 @@ from harness.cache.files import MISSING
 from harness.cache.snapshots import Snapshot
 from harness.cache.storage import remove_tree
 from harness.deps.dependencies import reason_not_to_cache
-from harness.deps.pieces import Pieces, collect
+from harness.deps.pieces import Pieces
 from harness.deps.recorder import KnownFootprints, Recorder
 from harness.deps.translation import Translator
 from harness.engine.jobs import make_job
@@ -21,10 +21,11 @@ from harness.engine.plan import Plan
 from harness.engine.workspace import Workspace
 from harness.layout import folder_of, relative
 from harness.model import Case, Dependency, Outcome, Status
-from harness.process.job import Job
+from harness.process.job import Job, Memory
 from harness.process.launcher import Aborted
 from harness.process.log import Log
 from harness.process.scratch import Scratches
+from harness.process.workers import Workers
 
 # File systems stamp files by a clock that lags the real one by up to a tick.
 CLOCK_LAG_NS = 20_000_000
@@ -60,7 +61,10 @@ class Attempt(NamedTuple):
 
 
 class Attempts:
-    def __init__(self, workspace: Workspace, plan: Plan, keys: Keys, options: Options) -> None:
+    def __init__(
+        self, workspace: Workspace, plan: Plan, keys: Keys, options: Options, workers: Workers
+    ) -> None:
+        self._workers = workers
         self._workspace = workspace
         self._root = workspace.root
         self._keys = keys
@@ -73,7 +77,7 @@ class Attempts:
     def run(self, case: Case, key: Key, start: Start, outputs: Outputs, log: Log) -> Attempt:
         epoch, held = start.epoch, start.held
         lineage, scratch = epoch or os.urandom(8).hex(), self._scratches.take()
-        job = make_job(self._workspace, self._options, case, key, lineage, held, scratch)
+        job = make_job(self._workspace, self._options, case, key, lineage, scratch)
         job = job if start.reuses_stages else job._replace(reuses_stages=False)
         remove_tree(f"{self._root}/{folder_of(case.id)}")
         started_ns = time.time_ns() - CLOCK_LAG_NS
@@ -82,23 +86,22 @@ class Attempts:
             recorder = Recorder(
                 translator, case.outputs, start.obstacle or self._pool.obstacle, self._footprints
             )
-        status, outcome = self._run_kind(job, outputs, log, recorder)
+        memory = Memory(held, {})
+        status, outcome = self._run_kind(job, outputs, log, recorder, memory)
         found, written = recorder.finish() if recorder else ([], set())
         if status is Status.PASSED:
             has_blind_spot = recorder is None or recorder.has_blind_spot
             status, outcome = _judge_pass(job, outcome, outputs.complaint(written, has_blind_spot))
 
         is_untouched = self._scratches.is_untouched(scratch)
-        fresh = {} if is_untouched else collect(self._root, job.pieces_folder)
-        if case.ignore and not key.is_observed:
-            fresh = {
-                name: own._replace(seen=translator.without_ignored(own.seen)) for name, own in fresh.items()
-            }
+        fresh: Pieces = memory.fresh
         read, coverage = list(outcome.discovered), list[str]()
         # What a build runs is no test of it.
         if self._workspace.measuring and not case.is_build:
             coverage, measured, fresh = self._workspace.measuring.take_in(job.coverage_folder, fresh)
-            coverage += [digest for name in outcome.kept for digest in held[name].coverage]
+            coverage += [
+                digest for name in outcome.kept for digest in held[name].coverage if name not in fresh
+            ]
             read += dict.fromkeys(path for path in measured if not key.covers(path))
         inherited = [] if is_untouched else job.stages.inherited()
         has_stale_stage = bool(inherited) and any(translator.check().changes(inherited))
@@ -144,7 +147,7 @@ class Attempts:
         )
 
     def _run_kind(
-        self, job: Job, outputs: Outputs, log: Log, recorder: Recorder | None
+        self, job: Job, outputs: Outputs, log: Log, recorder: Recorder | None, memory: Memory
     ) -> tuple[Status, Outcome]:
         case, kinds = job.case, self._workspace.kinds
         if not job.build_only:
@@ -152,24 +155,31 @@ class Attempts:
         if not os.path.isdir(job.cwd):
             return Status.FAILED, Outcome(False, f"(its cwd {case.cwd} is not a folder)")
         try:
-            outcome = self._pool.run(kinds[case.kind], kinds.entry_points[case.kind], job, log, recorder)
+            outcome = self._pool.run(
+                kinds[case.kind], kinds.entry_points[case.kind], job, log, recorder, self._workers, memory
+            )
         except Aborted as aborted:
-            return aborted.status, Outcome(False, str(aborted) or f"(ran for more than {case.timeout:g} s)")
+            message = str(aborted) or f"(ran for more than {case.timeout:g} s)"
+            return aborted.status, Outcome(False, message, tests=aborted.tests)
         finally:
             if not job.build_only:
                 outputs.note_changes()
 
         if not isinstance(outcome, Outcome):
             return Status.FAILED, Outcome(False, f"(the kind '{case.kind}' returned no Outcome)")
+        if outcome.signal:
+            return Status.CRASHED, outcome
         if not outcome.passed:
             return Status.XFAILED if case.xfail and not outcome.broken else Status.FAILED, outcome
         if job.build_only:
             return Status.SKIPPED, replace(outcome, message="not run, because of --build-only", reused=False)
-        return Status.PASSED, outcome
+        return Status.SKIPPED if outcome.skipped else Status.PASSED, outcome
 
 
 def _judge_pass(job: Job, outcome: Outcome, complaint: str) -> tuple[Status, Outcome]:
     """`complaint` is about its outputs."""
+    if job.case.tests:  # Neither its outputs nor `xfail` speak of some tests alone.
+        return Status.PASSED, outcome
     if complaint:
         return Status.FAILED, Outcome(False, complaint)
     if job.case.xfail:

@@ -1,4 +1,4 @@
-"""Gathers the targets that a plan's tasks need of each `cmake` build into as few calls as their order allows.
+"""Gathers the targets that tasks need of each configured build into as few calls as their order allows.
 
 A task's targets wait for the cases that the task needs, since those may write their sources. So there is a
 call for each depth of such cases: `build:NAME`, then `build:NAME:2` and so on.
@@ -9,8 +9,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from harness.builds.cmake.kind import ALL
-from harness.model import Case
+from harness.model import ALL_TARGETS, Case
 
 
 class Order(NamedTuple):
@@ -32,7 +31,9 @@ def targets_needed(case: Case, build: Case) -> list[str]:
     """`build` is as the manifest has it. A need of the whole build stands for the build's own targets."""
     named = [target for owner, target in case.targets if owner == build.id] or [""]
     return [
-        each for target in named for each in ([target] if target else build.settings.get("targets", [ALL]))
+        each
+        for target in named
+        for each in ([target] if target else build.settings.get("targets", [ALL_TARGETS]))
     ]
 
 
@@ -47,9 +48,9 @@ def split_into_calls(
             (depths[need] + (not tasks[need].is_build) for need in needs[name]), default=0
         )
         waits_for = tuple(need for need in needs[name] if not tasks[need].is_build)
-        for build in (tasks[need] for need in needs[name] if tasks[need].is_cmake):
+        for build in (tasks[need] for need in needs[name] if tasks[need].is_configured):
             orders[build.id][depth] += [Order(target, waits_for) for target in targets_needed(case, build)]
-        if case.is_cmake and name in selected:
+        if case.is_configured and name in selected:
             orders[name][depth] += [Order(target, ()) for target in targets_needed(case, case)]
 
     ids = {

@@ -18,7 +18,7 @@ def own_files(root: str, project: Project | None) -> Iterator[str]:
     made = {STATE, REPORTS, *COVERAGE_REPORTS}
     for task in project.tasks.values() if project else ():
         made.update(task.outputs)
-        if task.is_cmake:
+        if task.is_configured:
             made |= {task.settings["plain"], instrumented_folder(task.settings["plain"])}
     globs = list(filter(is_glob, made))
 

@@ -12,6 +12,7 @@ from harness.engine.plan import Plan
 from harness.engine.triage import Triage, Work
 from harness.engine.workspace import Workspace
 from harness.model import Case, CoverageSummary, Ended, Event, Reporter, Result, Started, Status
+from harness.process.workers import Workers
 
 if TYPE_CHECKING:
     from harness.engine.portable import Portable
@@ -48,6 +49,7 @@ class Execution:
         self.options = options
         self.triage = Triage(workspace, plan, journal, options)
         self.elsewhere: Elsewhere | None = None
+        self.workers = Workers(options.jobs)
         self._journal = journal
         self._reporters = reporters
         self._cut_off_by = ""
@@ -61,7 +63,7 @@ class Execution:
         from harness.engine.attempts import Attempts
         from harness.engine.verdicts import Verdicts
 
-        attempts = Attempts(self.workspace, self.plan, self.triage.keys, self.options)
+        attempts = Attempts(self.workspace, self.plan, self.triage.keys, self.options, self.workers)
         return Verdicts(self.workspace, self.triage.keys, attempts, self.options)
 
     @cached_property
@@ -131,7 +133,14 @@ class Execution:
         if self._cut_off_by:
             self._reached[name] = Result(work.case, Status.NOT_RUN, self._cut_off_by), work.record
         else:
-            self._reached[name] = (self.elsewhere or self.verdicts).reach(work)
+            self._reached[name] = self.elsewhere.reach(work) if self.elsewhere else self.reach_here(work)
+
+    def reach_here(self, work: Work) -> tuple[Result, Record]:
+        """Wait for a worker, which another task's inner tests may have borrowed, and run the task on it."""
+        with self.workers:
+            if self._cut_off_by:
+                return Result(work.case, Status.NOT_RUN, self._cut_off_by), work.record
+            return self.verdicts.reach(work)
 
     def finish(self, name: str) -> None:
         work, (result, record) = self._work.pop(name), self._reached.pop(name)
@@ -174,7 +183,7 @@ class Execution:
             case = result.case
             if (
                 result.status is Status.PASSED
-                and not case.is_cmake
+                and not case.is_configured
                 and (not result.reason or case.id in self.needed)
             ):
                 sharing.lend(case, self.triage.keys.of(case), self._journal.records[case.slot])

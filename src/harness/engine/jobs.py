@@ -2,19 +2,17 @@
 
 import os
 
-from harness.deps.pieces import Pieces
 from harness.engine.keys import Key
 from harness.engine.options import Options
 from harness.engine.workspace import Workspace
 from harness.layout import relative
 from harness.model import Case
+from harness.process import sanitizers
 from harness.process.job import Job
 from harness.process.scratch import TEMPORARY
 
 
-def make_job(
-    workspace: Workspace, options: Options, case: Case, key: Key, epoch: str, held: Pieces, scratch: str
-) -> Job:
+def make_job(workspace: Workspace, options: Options, case: Case, key: Key, epoch: str, scratch: str) -> Job:
     required, labels = workspace.kinds.requirements(case), {}
     for path in (*required.files, *(output for build in required.builds for output in build.outputs)):
         labels[os.fspath(path)] = f"file {relative(workspace.root, path)}"
@@ -22,10 +20,11 @@ def make_job(
         labels[name] = f"tool {name}"
     for name in required.packages:
         labels[name] = f"package {name}"
+    environment = {"TMPDIR": f"{scratch}/{TEMPORARY}", **key.environment}
     job = Job(
         case,
         workspace.root,
-        {"TMPDIR": f"{scratch}/{TEMPORARY}", **key.environment},
+        environment if case.is_build else sanitizers.with_defaults(environment, case.env),
         key.parts,
         labels,
         epoch,
@@ -36,7 +35,6 @@ def make_job(
         update=options.update,
         scratch=scratch,
         arguments=options.arguments,
-        remembered={name: piece.value for name, piece in held.items()},
         jobs=options.jobs,
         force=options.force,
     )

@@ -38,7 +38,7 @@ _counted_values = attrgetter(*_COUNTED_KEYS)
 
 def _counted_settings(case: Case) -> Mapping[str, Any]:
     """A CMake call's targets follow the selection, and a call for more targets serves one for fewer."""
-    return {**case.settings, "targets": None} if case.is_cmake else case.settings
+    return {**case.settings, "targets": None} if case.is_configured else case.settings
 
 
 class Key(NamedTuple):
@@ -138,14 +138,14 @@ class Keys:
             *_counted_values(case)
         )
 
-        if case.is_cmake:
+        if case.is_configured:
             parts["folder"] = digest_data(self._root)  # A build folder cannot be moved.
 
         always_runs = self._reason_to_always_run(case, required, is_observed)
         key = Key(
             digest_parts(parts), parts, snapshots, programs, environment, missing, always_runs, is_observed
         )
-        if not case.outputs and case.is_build and not case.is_cmake:
+        if not case.outputs and case.is_build and not case.is_configured:
             self._builds[case.id] = key.digest
         return key
 
@@ -179,14 +179,14 @@ class Keys:
     def build_state(self, build: Case) -> "BuildState":
         from harness.builds.state import load_state
 
-        name = build.settings["build"] if build.is_cmake else build.id
+        name = build.settings["build"] if build.is_configured else build.id
         state = self._states[name] = self._states.get(name) or load_state(self._root, build)
         return state
 
     def _artifacts(self, task: Case) -> Iterator[str]:
         """Yield what the task's builds made and did not declare, since it may start or load any of that."""
         for build in (self._plan.tasks[need] for need in self._plan.needs[task.id]):
-            if build.is_cmake:
+            if build.is_configured:
                 products = self.build_state(build).products_for(self._plan.targets(task, build))
                 yield from (
                     path for path in products if "/CMakeFiles/" not in path and "/.cmake/" not in path

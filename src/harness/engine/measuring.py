@@ -2,10 +2,9 @@
 
 import glob
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 
-from harness.builds.cmake.kind import ALL
 from harness.builds.state import load_state
 from harness.cache.journal import Journal
 from harness.cache.snapshots import Snapshots
@@ -13,11 +12,12 @@ from harness.coverage import tracing
 from harness.coverage.files import FileCoverage
 from harness.coverage.scope import Scope
 from harness.coverage.store import Part, Store
-from harness.deps.pieces import Pieces
+from harness.deps.pieces import Pieces, dependencies_of
 from harness.engine.options import Options
 from harness.engine.plan import Plan
 from harness.manifest.project import Project
-from harness.model import Case, Dependency, Result
+from harness.model import ALL_TARGETS, Case, Dependency, Result
+from harness_hooks.channel import COMMON, LISTING, label_of
 
 
 class Measuring:
@@ -25,7 +25,7 @@ class Measuring:
         self._project = project
         self._root = project.root
         self._files = snapshots.files
-        builds = (build for build in project.shared.builds if build.is_cmake)
+        builds = (build for build in project.shared.builds if build.is_configured)
         folders = [build.settings[key] for build in builds for key in ("build", "plain")]
         self.settings = project.shared.coverage
         self._scope = Scope(self._root, self.settings, folders)
@@ -36,7 +36,9 @@ class Measuring:
         return tracing.write_settings(self._root, self._scope.bases)
 
     def variables(self, folder: str, environment: Mapping[str, str]) -> dict[str, str]:
-        return tracing.variables(self._settings_path, environment) | tracing.variables_for_part(folder, None)
+        return tracing.variables(self._settings_path, environment) | tracing.variables_for_part(
+            folder, COMMON
+        )
 
     def is_intact(self, digests: Iterable[str]) -> bool:
         return all(map(self.store.load, digests))
@@ -44,13 +46,17 @@ class Measuring:
     def take_in(self, folder: str, fresh: Pieces) -> tuple[list[str], tuple[str, ...], Pieces]:
         """All that was measured; the Python files measured outside any piece; the pieces with their own."""
         parts = self.store.gather(folder, self._scope)
-        pieces = {}
+        pieces, rest = {}, parts.get(label_of(COMMON), Part())
         for name, piece in fresh.items():
-            part = parts.get(tracing.part_name(name), Part())
-            seen = [Dependency("content", path, *self._files.state(path)) for path in part.sources]
+            part = parts.get(label_of(name), Part())
+            seen = [Dependency("content", path, self._files.state(path).digest) for path in part.sources]
             pieces[name] = piece._replace(coverage=part.digests, seen=[*piece.seen, *seen])
-        digests = [digest for part in parts.values() for digest in part.digests]
-        return digests, parts.get(tracing.part_name(None), Part()).sources, pieces
+        is_tied = any(each and each.counters for each in map(self.store.load, rest.digests))
+        return (
+            [digest for part in parts.values() for digest in part.digests],
+            rest.sources,
+            _tied(pieces, rest.digests) if is_tied else pieces,
+        )
 
     def notes_beside(self, outputs: Iterable[str]) -> list[str]:
         """The .gcno files of outputs: `tool.gcno`, `tool-main.gcno`, or those in a folder."""
@@ -73,17 +79,32 @@ class Measuring:
 
     def least(self, plan: Plan, options: Options) -> float | None:
         """`fail_under`, if a run of the plan is judged by it. Arguments after `--` may leave any test out."""
-        return (
-            self.settings.fail_under if self._gate() <= plan.tasks.keys() and not options.arguments else None
-        )
+        whole = {name for name, case in plan.tasks.items() if not case.tests}
+        return self.settings.fail_under if self._gate() <= whole and not options.arguments else None
 
     def _notes_of(self, build: Case) -> list[str]:
-        if not build.is_cmake:
+        if not build.is_configured:
             return self.notes_beside(build.outputs)
-        products = load_state(self._root, build).products_for(build.settings.get("targets", [ALL]))
+        products = load_state(self._root, build).products_for(build.settings.get("targets", [ALL_TARGETS]))
         return [path for path in products if path.endswith(".gcno")]
 
     def _gate(self) -> set[str]:
         project = self._project
         gate = [case for selector in self.settings.gate for case in project.selectors.select(selector)]
         return {case.id for case in gate or project.tasks.values() if not case.is_build}
+
+
+def _tied(pieces: Pieces, digests: Sequence[str]) -> Pieces:
+    """Make the pieces hold or rerun together: a library in their runner counts lines for all at once."""
+    shared = sorted(dependencies_of(pieces.values()))
+    doubt = next((piece.doubt for piece in pieces.values() if piece.doubt), "")
+    holder = next((name for name, piece in pieces.items() if piece.value and name[0] != LISTING[0]), None)
+    return {
+        name: piece._replace(
+            seen=(),
+            shared=shared,
+            doubt=doubt,
+            coverage=[*piece.coverage, *(digests if name == holder else ())],
+        )
+        for name, piece in pieces.items()
+    }

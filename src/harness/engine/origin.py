@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from harness.cache.files import stamp_of
 from harness.cache.journal import Journal
-from harness.deps.pieces import load_pieces
+from harness.deps.pieces import dependencies_of, load_pieces
 from harness.engine.checkout import own_files
 from harness.engine.plan import Plan
 from harness.engine.workspace import Workspace
@@ -50,12 +50,10 @@ class Sources:
                 pieces = record.ticket and load_pieces(
                     workspace.root, case.slot, record.key or record.refuted, record.ticket
                 )
-                lists = [
-                    workspace.dependencies.unpack(record.dependencies),
-                    *(each.seen for each in (pieces or {}).values()),
-                ]
-                made = {each.path for each in lists[0] if each.kind == "product"}
-                read |= {each.path for own in lists for each in own if each.kind == "content"} - made
+                found = dependencies_of((pieces or {}).values())
+                found.update(workspace.dependencies.unpack(record.dependencies))
+                made = {each.path for each in found if each.kind == "product"}
+                read |= {each.path for each in found if each.kind == "content"} - made
         states = {path: workspace.files.state(path) for path in read & self._stamps.keys()}
         return {
             path: own.digest.rstrip("x") for path, own in states.items() if own.stamp == self._stamps[path]

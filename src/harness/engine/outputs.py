@@ -54,7 +54,7 @@ class Outputs:
     ) -> None:
         self._root = root
         self._patterns = case.outputs
-        self._build_folder: str | None = case.settings["build"] if case.is_cmake else None
+        self._build_folder: str | None = case.settings["build"] if case.is_configured else None
         self._inputs, self._kept = inputs, kept
         self._made = {path for path in made_before if path not in inputs}
         self._before: dict[str, Stamp] = {}

@@ -1,20 +1,18 @@
 """Packs a task's record, with all that it refers to, so that another checkout can take it as its own."""
 
 import os
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import AnyStr, NamedTuple
 
-from harness.cache.files import FileDigests, is_settled
 from harness.cache.journal import Record
 from harness.cache.mentions import mentions
 from harness.cache.shared import Blobs
 from harness.cache.storage import write_atomically
 from harness.coverage.store import Store
 from harness.deps.dependencies import names_a_path
-from harness.deps.pieces import Pieces, load_pieces, save_pieces
+from harness.deps.pieces import Pieces, dependencies_of, load_pieces, mapped, save_pieces
 from harness.deps.relocation import counterparts
 from harness.engine.keys import Key, Keys
 from harness.engine.outputs import Outputs
@@ -62,8 +60,6 @@ class Parcels:
         self._root = workspace.root
         self._keys = keys
         self._portable = portable
-        # Never saved: the stat cache is not for the thousands of modules that a piece may have read.
-        self._files = FileDigests(self._root)
 
     def pack(self, case: Case, key: Key, record: Record, blobs: Blobs, papers: Iterable[str] = ()) -> Parcel:
         translate = self._portable.translator(case)
@@ -82,11 +78,8 @@ class Parcels:
             borrowed=identity(record),
         )
         pieces = {
-            name: piece._replace(
-                seen=[_translated(each, translate) for each in piece.seen],
-                coverage=self._sent(piece.coverage, blobs),
-            )
-            for name, piece in pieces.items()
+            name: piece._replace(coverage=self._sent(piece.coverage, blobs))
+            for name, piece in mapped(pieces, lambda each: [_translated(each, translate)]).items()
         }
         return Parcel(
             self._root,
@@ -105,39 +98,24 @@ class Parcels:
 
     def localised(self, case: Case, parcel: Parcel) -> Parcel:
         """With this checkout's digests in the place of the portable ones that they match."""
-        translate, now = self._portable.translator(case), time.time_ns()
+        translate = self._portable.translator(case)
 
-        def own(path: str, digest: str, portable: str) -> str:
-            return digest if translate(path, digest) == portable else portable
+        def seen_here(dependency: Dependency) -> Iterator[Dependency]:
+            for each in counterparts(dependency, parcel.root, self._root):
+                is_file = each.kind == "content" and names_a_path(each)
+                digest = self._workspace.files.state(each.path).digest if is_file else ""
+                is_alike = is_file and translate(each.path, digest) == each.fingerprint
+                yield each._replace(fingerprint=digest) if is_alike else each
 
-        def seen_here(dependency: Dependency) -> Dependency:
-            if dependency.kind != "content" or not names_a_path(dependency):
-                return dependency
-            digest, stamp = self._files.state(dependency.path)
-            if own(dependency.path, digest, dependency.fingerprint) != digest:
-                return dependency
-            stamp = stamp if stamp and is_settled(stamp, now) else (0,)
-            return dependency._replace(fingerprint=digest, stamp=dependency.stamp and stamp)
-
-        dependencies = {
-            *parcel.dependencies,
-            *(each for piece in parcel.pieces.values() for each in piece.seen),
-        }
-        here = {
-            each: list(map(seen_here, counterparts(each, parcel.root, self._root))) for each in dependencies
-        }
-        pieces = {
-            name: piece._replace(seen=[own for each in piece.seen for own in here[each]])
-            for name, piece in parcel.pieces.items()
-        }
         return parcel._replace(
-            dependencies=[own for each in parcel.dependencies for own in here[each]], pieces=pieces
+            dependencies=[own for each in parcel.dependencies for own in seen_here(each)],
+            pieces=mapped(parcel.pieces, seen_here),
         )
 
     def objections(self, parcel: Parcel, key: Key) -> Iterator[str]:
         """How this checkout differs in what a `localised` parcel's task was found to read."""
         check = self._workspace.recent_check(key.environment)
-        for dependencies in (parcel.dependencies, *(piece.seen for piece in parcel.pieces.values())):
+        for dependencies in (parcel.dependencies, sorted(dependencies_of(parcel.pieces.values()))):
             yield from check.changes(each for each in dependencies if each.kind != "always")
 
     def unpack_pieces(self, work: Work, parcel: Parcel, blobs: Blobs) -> str:

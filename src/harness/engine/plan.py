@@ -21,15 +21,15 @@ class Plan(NamedTuple):
     resources: Mapping[str, int]
     # The resources of each task that holds any.
     uses: Mapping[str, frozenset[str]]
-    # For each call of a `cmake` build: the tasks that must have ended, however they did, and what it is for.
+    # For each call of a configured build: the tasks that must have ended in any way, and what it is for.
     after: Mapping[str, tuple[str, ...]]
     orders: Mapping[str, Sequence[Order]]
-    # The `cmake` builds, as the manifests have them.
-    cmake: Mapping[str, Case]
+    # The configured builds, as the manifests have them.
+    configured: Mapping[str, Case]
 
     def targets(self, case: Case, call: Case) -> list[str]:
         """What a task needs of a call."""
-        return targets_needed(case, self.cmake[call.name])
+        return targets_needed(case, self.configured[call.name])
 
     def waits(self, name: str) -> tuple[str, ...]:
         """The tasks that must have ended before this one starts."""
@@ -44,7 +44,7 @@ class Plan(NamedTuple):
 
     def output_folders(self) -> set[str]:
         outputs = [output for case in self.tasks.values() for output in case.outputs]
-        outputs += [build.settings["build"] for build in self.cmake.values()]
+        outputs += [build.settings["build"] for build in self.configured.values()]
         return {os.path.dirname(output) or "." for output in outputs}
 
 
@@ -75,15 +75,15 @@ def make_plan(project: Project, kinds: Kinds, selected: Iterable[Case]) -> Plan:
         return needs[name]
 
     tasks = {name: known[name] for name in in_dependency_order(wanted, needs_of)}
-    cmake = {build.name: build for build in project.shared.builds if build.is_cmake}
-    calls = split_into_calls(tasks, needs, wanted) if cmake else Calls(tasks, needs, {}, {})
+    configured = {build.name: build for build in project.shared.builds if build.is_configured}
+    calls = split_into_calls(tasks, needs, wanted) if configured else Calls(tasks, needs, {}, {})
     if calls.after:
         order = in_dependency_order(tasks, lambda name: (*calls.needs[name], *calls.after.get(name, ())))
         tasks = {name: calls.tasks[name] for name in order}
         unmet |= {
-            name: unmet[cmake[case.name].id]
+            name: unmet[configured[case.name].id]
             for name, case in tasks.items()
-            if case.is_cmake and cmake[case.name].id in unmet
+            if case.is_configured and configured[case.name].id in unmet
         }
 
     resources, uses = dict(project.shared.resources), {}
@@ -92,4 +92,4 @@ def make_plan(project: Project, kinds: Kinds, selected: Iterable[Case]) -> Plan:
         if case.uses or exclusive:
             resources |= dict.fromkeys(exclusive, 1)
             uses[name] = frozenset((*case.uses, *exclusive))
-    return Plan(tasks, calls.needs, unmet, resources, uses, calls.after, calls.orders, cmake)
+    return Plan(tasks, calls.needs, unmet, resources, uses, calls.after, calls.orders, configured)

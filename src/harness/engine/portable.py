@@ -58,14 +58,14 @@ class Portable:
             for pattern in self._outputs(task)
             for path in recent(pattern).files
         }
-        return partial(self._translate, makers, [task for task in upstream if task.is_cmake])
+        return partial(self._translate, makers, [task for task in upstream if task.is_configured])
 
     def _outputs(self, task: Case) -> list[str]:
         record = self._journal.records.get(task.slot)
         return [*task.outputs, *(record.outputs if record else ())]
 
     def _translate(self, makers: Mapping[str, Case], calls: list[Case], path: str, digest: str) -> str:
-        if path in makers and not makers[path].is_cmake:
+        if path in makers and not makers[path].is_configured:
             return self._without_root(path, digest) or self._by_maker(makers[path], path, digest)
         for call in calls:
             if path.startswith(call.settings["build"] + "/"):

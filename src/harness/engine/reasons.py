@@ -39,8 +39,10 @@ def reason_to_run(case: Case, key: Key, record: Record | None, keys: Keys, works
     if record.key != key.digest:
         reasons += _changed_parts(record.parts, keys.detailed_parts(case, key), key, snapshots)
         reasons = reasons or ["its key changed"]
-    if case.is_cmake and (others := set(case.settings.get("targets", ())).difference(record.targets)):
+    if case.is_configured and (others := set(case.settings.get("targets", ())).difference(record.targets)):
         reasons.append(f"it was not asked for {min(others)} when it last ran")
+    if record.part != case.part:
+        reasons.append(f"it last ran {record.part or 'all its tests'}")
     for pattern, digest in record.outputs.items():
         if (now := snapshots.recent(pattern).digest) != digest:
             reasons.append(f"its output {pattern} {'is missing' if now == MISSING else 'was altered'}")

@@ -28,6 +28,7 @@ def record_of(
         states = {path: workspace.files.state(path) for path in attempt.written}
         record = record._replace(written={path: own.digest for path, own in states.items() if own.stamp})
     note = f"{attempt.disturbed} {DISTURBED}" if attempt.disturbed else reason_not_to_cache(dependencies)
+    note = note or "only some of its tests last ran" * bool(case.tests)
     if note or key.always_runs:
         unobservable = key.digest if note.endswith(INTERRUPTED) else ""
         return record._replace(
@@ -40,13 +41,14 @@ def record_of(
         parts=keys.detailed_parts(case, key),
         outputs={pattern: workspace.snapshots.take(pattern).digest for pattern in _outputs(workspace, work)},
         epoch=attempt.epoch,
-        targets=case.settings.get("targets", ()) if case.is_cmake else (),
+        targets=case.settings.get("targets", ()) if case.is_configured else (),
         tests=result.tests,
+        part=case.part,
     )
 
 
 def _dependencies(workspace: Workspace, work: Work, attempt: Attempt, result: Result) -> list[Dependency]:
-    if work.case.is_cmake and not work.key.is_observed:
+    if work.case.is_configured and not work.key.is_observed:
         from harness.builds.state import load_state, product_dependencies
 
         products = product_dependencies(load_state(workspace.root, work.case).products())

@@ -43,6 +43,7 @@ class Sharing:
             is_doubted = any(piece.doubt for piece in parcel.pieces.values())
             if (
                 is_doubted
+                or parcel.record.part != work.case.part
                 or (is_needed and parcel.record.is_hollow)
                 or any(self._parcels.objections(parcel, work.key))
             ):
@@ -60,7 +61,8 @@ class Sharing:
         if has_its_own or record.refuted or not self._may_borrow(work):
             return work
         start = Record(work.reason, made=record.made, outputs=record.outputs, borrowed=record.borrowed)
-        for _, parcel in self._passes(work.case, work.key):
+        parcels = (parcel for _, parcel in self._passes(work.case, work.key))
+        for parcel in sorted(parcels, key=lambda each: each.record.part not in (work.case.part, "")):
             with suppress(Unfit):
                 if ticket := self._parcels.unpack_pieces(work, parcel, self._cache):
                     return work._replace(
@@ -89,7 +91,7 @@ class Sharing:
             return
         shared_key = self._portable.digest(case, key)
         name = digest_data(
-            [sorted(record.outputs), identity(record) if record.ticket else record.dependencies]
+            [sorted(record.outputs), record.part, identity(record) if record.ticket else record.dependencies]
         )
         if not is_new and self._cache.has(shared_key, name):
             return
@@ -112,7 +114,7 @@ class Sharing:
             not options.force if case.is_build else options.reuses_verdicts and options.stores_verdicts
         )
         is_refuted = work.record.refuted == key.digest
-        return is_wanted and not (key.always_runs or is_refuted or _has_unknown_effects(case))
+        return is_wanted and not (key.always_runs or case.tests or is_refuted or _has_unknown_effects(case))
 
     def _passes(self, case: Case, key: Key, most: int | None = _MOST_TRIED) -> Iterator[tuple[str, Parcel]]:
         shared_key = self._portable.digest(case, key)
@@ -142,4 +144,4 @@ class Sharing:
 
 
 def _has_unknown_effects(case: Case) -> bool:
-    return case.is_cmake or (case.is_build and not case.outputs)
+    return case.is_configured or (case.is_build and not case.outputs)

@@ -62,6 +62,8 @@ class Triage:
             reason = "--repeat was given"
         elif self._options.arguments and not case.is_build:
             reason = "arguments were given after --"
+        elif case.tests:
+            reason = "some of its tests were asked for"
         else:
             reason = reason_to_run(case, key, record, self.keys, self._workspace)
         if not reason and record and self._measuring and not self._measuring.is_intact(record.coverage):
@@ -99,7 +101,8 @@ class Triage:
         needs = [results[need] for need in self._plan.needs[case.id] if need in results]
         # A call that failed may have built this task's targets. One that was skipped follows from the cases.
         needs = sorted(
-            (need for need in needs if not self._was_built(case, need)), key=lambda need: need.case.is_cmake
+            (need for need in needs if not self._was_built(case, need)),
+            key=lambda need: need.case.is_configured,
         )
         for need in needs:
             if need.status in (Status.BLOCKED, Status.NOT_RUN):
@@ -115,7 +118,9 @@ class Triage:
         return None
 
     def _was_built(self, case: Case, call: Result) -> bool:
-        built = {name for name, status in call.tests if status == "passed"} if call.case.is_cmake else None
+        built = (
+            {name for name, status in call.tests if status == "passed"} if call.case.is_configured else None
+        )
         return built is not None and built.issuperset(self._plan.targets(case, call.case))
 
 

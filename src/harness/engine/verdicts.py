@@ -50,7 +50,7 @@ class Verdicts:
         # A kind in a worker writes its own account of a failed check. A program's account is its output.
         in_worker = hasattr(self._workspace.kinds[case.kind], "preload")
         # So does one that reads a test runner's report.
-        explained = status is Status.FAILED and (in_worker or outcome.explained)
+        explained = outcome.explained or (in_worker and status is Status.FAILED)
         result = Result(
             case,
             status,
@@ -63,6 +63,8 @@ class Verdicts:
             attachments=tuple((label, relative(root, path)) for label, path in outcome.attachments.items()),
             excerpt=log.excerpt() if status in _WORTH_A_RETRY and not explained else "",
             coverage=attempt.coverage,
+            is_complete=outcome.is_complete,
+            unmatched=outcome.unmatched,
         )
         if result.attachments or not log.is_empty:
             result = result._replace(details=save_details(root, result))

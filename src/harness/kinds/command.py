@@ -1,20 +1,27 @@
 """The `command` kind, which also runs builds: starts a program and checks how it ends and what it prints."""
 
 import re
+import shlex
 import signal
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, cast
+from typing import Any, ClassVar, cast
 
 from harness.expectations import TEXT_SCHEMA, check_text, golden_files
-from harness.model import Case, Context, Outcome, Requirements, Schema, Signalled
-
-if TYPE_CHECKING:
-    from harness.process.job import JobContext
+from harness.kinds.expected_files import check_files
+from harness.kinds.wrapper import WRAPPER, wrapper_of, wrapper_tools
+from harness.model import Case, Completed, Context, Outcome, Requirements, Schema, Signalled
+from harness.process.job import JobContext, Program
+from harness.process.sanitizers import REPORTED, ReportFinder
 
 _SHELL = "/bin/sh"
 _STREAMS = ("stdout", "stderr")
 _PLAIN = Requirements(needs_inputs=True)
+_PLAIN_WORDS = re.compile(r"([\w./+-]|'[^'=]*')++( +([\w./+,:=@%-]|'[^']*')++)*+\s*")
+_OF_THE_SHELL = frozenset(
+    {".", "alias", "cd", "command", "eval", "exec", "exit", "export", "read", "return", "set", "trap", "type"}
+    | {"ulimit", "umask", "unset", "wait"}
+)
 
 
 class CommandKind:
@@ -34,60 +41,94 @@ class CommandKind:
                     "exit": {"type": "integer", "minimum": 0, "maximum": 255},
                     "stdout": TEXT_SCHEMA,
                     "stderr": TEXT_SCHEMA,
+                    "files": {
+                        "description": "Files and directories that it must write, each with its checks.",
+                        "type": "object",
+                        "additionalProperties": {**TEXT_SCHEMA, "minProperties": 1},
+                        "propertyNames": {"minLength": 1},
+                    },
                 },
             },
+            "skip_exit": {
+                "description": "The exit status by which it says that it has nothing to check here.",
+                "type": "integer",
+                "minimum": 1,
+                "maximum": 255,
+            },
+            "incremental": {
+                "description": "It builds before it tests, as `make test` does. What is stale is made again.",
+                "type": "boolean",
+            },
+            "wrapper": WRAPPER,
         },
     }
 
     sample = "hello:\n  run: echo hello\n  cache: true\n  expect:\n    stdout: {contains: [hello]}\n"
 
     def requirements(self, case: Case) -> Requirements:
-        expect = case.settings.get("expect")
-        files = (
-            [name for stream in _STREAMS for name in golden_files(expect.get(stream, {}))] if expect else ()
-        )
-        return Requirements(files=files, needs_inputs=True) if files else _PLAIN
+        expect = case.settings.get("expect", {})
+        if not expect and "wrapper" not in case.settings:
+            return _PLAIN
+        checks = [*(expect.get(stream, {}) for stream in _STREAMS), *expect.get("files", {}).values()]
+        files = [name for each in checks for name in golden_files(each)]
+        return Requirements(files=files, tools=wrapper_tools(case), needs_inputs=True)
 
     def command(self, case: Case, root: Path) -> list[str]:
-        """A script of plain words needs no shell, and a debugger is better off without one."""
+        """A script of plain words needs no shell, and a debugger or an emulator is better off without one."""
         run = case.settings["run"]
-        if not isinstance(run, str):
-            return list(run)
-        is_plain = re.fullmatch(r"[\w./+-]*/[\w./+-]+( +[\w./+,:=@%-]+)*\s*", run)
-        return run.split() if is_plain else [_SHELL, "-e", "-c", run]
+        if isinstance(run, str):
+            is_plain = _PLAIN_WORDS.fullmatch(run) and (words := shlex.split(run))[0] not in _OF_THE_SHELL
+            run = words if is_plain else [_SHELL, "-e", "-c", run]
+        return [*wrapper_of(case, root), *run]
 
     def run(self, case: Case, context: Context) -> Outcome:
         if context.build_only:
             return Outcome(True)
         run, expect = case.settings["run"], case.settings.get("expect", {})
-        arguments: Sequence[str] = [_SHELL, "-e", "-c", run] if isinstance(run, str) else run
+        if "wrapper" in case.settings:
+            run = self.command(case, context.root)
+        arguments = [_SHELL, "-e", "-c", run] if isinstance(run, str) else run
+        capture, finder = not expect.keys().isdisjoint(_STREAMS), ReportFinder(context.environment)
+        program = Program(arguments, context.environment, capture, listener=finder.feed)
         try:
-            if case.is_build:
-                from harness.builds.command import run_build
-
-                ended = run_build(case, cast("JobContext", context), arguments)
-            else:
-                ended = context.execute(arguments, capture=not expect.keys().isdisjoint(_STREAMS))
+            ended = _execute(case, cast("JobContext", context), program)
         except OSError as error:
             return Outcome(False, f"(cannot start {arguments[0]}: {error.strerror})", broken=True)
+        if finder.has_fatal_report and not case.is_build:
+            return Outcome(False, f"({REPORTED})")
+        if ended.status != expect.get("exit", 0):
+            return _unexpected_exit(case, ended.status, through_shell=arguments[0] == _SHELL)
+        problems = list(_problems(ended, expect, context)) if expect else []
+        return Outcome(not problems, "\n".join(problems))
 
-        wanted = expect.get("exit", 0)
-        if ended.status != wanted:
-            through_shell = isinstance(run, str)
-            if ended.status < 0 or (through_shell and 128 < ended.status < 128 + signal.NSIG):
-                raise Signalled(-ended.status if ended.status < 0 else ended.status - 128)
-            message = f"(exit status {ended.status}" + (f", expected {wanted})" if wanted else ")")
-            return Outcome(False, message, broken=through_shell and ended.status in (126, 127))
-        problems = [
-            problem
-            for stream, content in zip(_STREAMS, (ended.stdout, ended.stderr), strict=True)
-            if stream in expect
-            for problem in check_text(
+
+def _execute(case: Case, context: JobContext, program: Program) -> Completed:
+    if case.is_build or case.settings.get("incremental"):
+        from harness.builds.command import run_build
+
+        return run_build(case, context, program)
+    return context.run(program)
+
+
+def _unexpected_exit(case: Case, status: int, through_shell: bool) -> Outcome:
+    if status == case.settings.get("skip_exit"):
+        return Outcome(True, f"it exited with status {status}", skipped=True)
+    if status < 0 or (through_shell and 128 < status < 128 + signal.NSIG):
+        raise Signalled(-status if status < 0 else status - 128)
+    wanted = case.settings.get("expect", {}).get("exit", 0)
+    message = f"(exit status {status}" + (f", expected {wanted})" if wanted else ")")
+    return Outcome(False, message, broken=through_shell and status in (126, 127))
+
+
+def _problems(ended: Completed, expect: Mapping[str, Any], context: Context) -> Iterator[str]:
+    for stream, content in zip(_STREAMS, (ended.stdout, ended.stderr), strict=True):
+        if stream in expect:
+            yield from check_text(
                 content.decode(errors="surrogateescape"),
                 expect[stream],
                 label=stream,
                 root=context.root,
                 update=context.update,
+                tmpdir=context.environment.get("TMPDIR", ""),
             )
-        ]
-        return Outcome(not problems, "\n".join(problems))
+    yield from check_files(expect.get("files", {}), context)

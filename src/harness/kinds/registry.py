@@ -6,10 +6,15 @@ from functools import cached_property
 from importlib import import_module
 
 from harness.errors import HarnessError, summary
+from harness.kinds.inner.runner import Runner
 from harness.layout import relative
-from harness.model import BUILD_PREFIX, CMAKE, Build, Case, Kind, Requirements, Schema
+from harness.model import BUILD_PREFIX, Build, Case, Kind, Requirements, Schema
 
 GROUP = "harness.kinds"
+_CONFIGURED = {
+    "cmake": "harness.builds.configured.kind:CMakeBuild",
+    "meson": "harness.builds.configured.kind:MesonBuild",
+}
 
 
 class Kinds:
@@ -25,11 +30,11 @@ class Kinds:
         from importlib.metadata import entry_points
 
         found = {point.name: f"{point.module}:{point.attr}" for point in entry_points(group=GROUP)}
-        return found | {CMAKE: "harness.builds.cmake.kind:CMakeBuild"}
+        return found | {BUILD_PREFIX + name: point for name, point in _CONFIGURED.items()}
 
     def names(self) -> list[str]:
         """Those that a case may have."""
-        return [name for name in self.entry_points if name != CMAKE]
+        return [name for name in self.entry_points if not name.startswith(BUILD_PREFIX)]
 
     def loadable(self) -> dict[str, Kind]:
         """All that a case may have, but for any that is broken. That is said, and stops nothing."""
@@ -46,6 +51,10 @@ class Kinds:
 
     def per_file(self, name: str) -> tuple[str, str] | None:
         return getattr(self[name], "per_file", None)
+
+    def runner(self, case: Case) -> Runner | None:
+        """Return the case's kind, if that has inner tests which can be chosen."""
+        return kind if isinstance(kind := self[case.kind], Runner) else None
 
     def requirements(self, case: Case) -> Requirements:
         if case.id not in self._requirements:

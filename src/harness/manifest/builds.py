@@ -10,7 +10,7 @@ from harness.manifest.nodes import Problems
 from harness.model import BUILD_PREFIX, Case
 
 # The keys that name what a build made, by kind.
-_BUILT = {"gtest": "binary", "ctest": "dir"}
+_BUILT = {"gtest": "binary", "ctest": "dir", "meson": "dir"}
 
 
 def instrumented_folder(plain: str) -> str:
@@ -22,17 +22,16 @@ def check_folders(builds: Iterable[Case], problems: Problems) -> None:
     first: dict[str, Case] = {}
     for build in builds:
         folder, source = build.settings["plain"], build.settings["source"]
-        other = first.setdefault(folder, build)
+        other, system = first.setdefault(folder, build), build.kind.removeprefix(BUILD_PREFIX)
         if (source + "/").startswith(folder + "/") or folder == ".":
             what = f"the build folder '{folder}' holds the sources"
-            problems.add(
-                build.locate("cmake", "build"), what, f" Choose another, such as build/{build.name}."
-            )
-        for key in ("source", "defines", "generator"):
-            if (build.settings.get(key) or None) != (other.settings.get(key) or None):
+            problems.add(build.locate(system, "build"), what, f" Choose another, such as build/{build.name}.")
+        for key in (system, "source", "defines", "generator", "options", "args"):
+            is_other_system = key == system and build.kind != other.kind
+            if is_other_system or (build.settings.get(key) or None) != (other.settings.get(key) or None):
                 what = f"the builds '{other.name}' and '{build.name}' share {folder}, but differ in '{key}'"
                 problems.add(
-                    build.locate("cmake", key), what, f" Make it as at {other.locate()}, or use two folders."
+                    build.locate(system, key), what, f" Make it as at {other.locate()}, or use two folders."
                 )
 
 
@@ -42,7 +41,7 @@ def with_targets(case: Case, tasks: Mapping[str, Case]) -> Case:
     for need in case.needs:
         name, _, target = need.removeprefix(BUILD_PREFIX).partition(":")
         build = tasks.get(BUILD_PREFIX + name)
-        is_target = build is not None and build.is_cmake and (need == build.id or need not in tasks)
+        is_target = build is not None and build.is_configured and (need == build.id or need not in tasks)
         needs.append(BUILD_PREFIX + name if is_target else need)
         targets += [(needs[-1], target)] * is_target
     return replace(case, needs=tuple(needs), targets=tuple(targets)) if targets else case

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, NoReturn
 
+from harness.manifest.matrix import count_combinations
 from harness.manifest.nodes import MOST_CASES, Node, Problems
 from harness.manifest.references import Scope, literal
 from harness.manifest.shared import Shared
-from harness.manifest.templates import combinations
 from harness.manifest.typed import Converter
 
 # How many values each key of a matrix has.
@@ -53,8 +53,8 @@ class _Census:
     def size(self, defaults: Mapping[str, Node], keys: Mapping[str, Node]) -> int:
         lengths = self._lengths(defaults) | self._lengths(keys)
         plain, overlays = self._choose(defaults.get("variants"), keys.get("variants"))
-        overlaid = sum(combinations((lengths | overlay).values()) for overlay in overlays)
-        return plain * combinations(lengths.values()) + overlaid
+        overlaid = sum(count_combinations((lengths | overlay).values()) for overlay in overlays)
+        return plain * count_combinations(lengths.values()) + overlaid
 
     def _lengths(self, keys: Mapping[str, Node]) -> _Lengths:
         matrix = _entries(self._peek(keys["matrix"])) if "matrix" in keys else {}

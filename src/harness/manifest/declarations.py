@@ -8,21 +8,19 @@ from typing import Any
 from harness.errors import HarnessError, suggestion
 from harness.layout import relative
 from harness.manifest import schema
-from harness.manifest.builds import instrumented_folder
+from harness.manifest.build_declarations import BuildDeclarations
 from harness.manifest.fingerprint import fingerprint
 from harness.manifest.nodes import Node, Problems
 from harness.manifest.old_params import OLD_PARAMS
 from harness.manifest.references import Scope, literal
-from harness.manifest.shapes import Shape
 from harness.manifest.shared import Group, Shared, Variant
-from harness.manifest.tasks import check_name, check_suite, make_case
+from harness.manifest.tasks import check_name, check_suite
 from harness.manifest.typed import Converter
-from harness.model import BUILD_PREFIX, CMAKE, Case, CoverageSettings, Schema
+from harness.model import CoverageSettings, Schema
 
 _REFERABLE = re.compile(r"[A-Za-z_][\w-]*")
 # Without a seed, two builds of one source would differ.
 _COVERAGE_FLAGS = ("--coverage", "-frandom-seed=0")
-_CMAKE_TIMEOUT = 3600.0
 
 
 class Declarations:
@@ -80,9 +78,14 @@ class Declarations:
                 )
             self._declare(name, node, self._param(name, node, given.get(name), started_in))
 
-        folders = {name: self._folder(name, node) for name, node in self._sections["builds"].items()}
-        dirs = {name: self._dir(folder) for name, folder in folders.items() if folder}
-        self._names["builds"] = Node(dirs, expanded=True)
+        builds = BuildDeclarations(
+            self._root,
+            self._sections["builds"],
+            self._names,
+            self._scope,
+            self._coverage_flags,
+            self._problems,
+        )
 
         env: dict[str, object] = {}
         for name, node in self._sections["env"].items():
@@ -98,11 +101,6 @@ class Declarations:
             )
             for name, node in self._sections["groups"].items()
         }
-        build = Shape(schema.build_schema(command))
-        builds = tuple(
-            self._build(name, node, build, env, folders[name])
-            for name, node in self._sections["builds"].items()
-        )
         gate = self._sections["coverage"].get("gate")
         return Shared(
             self._variables,
@@ -110,12 +108,14 @@ class Declarations:
             env,
             variants,
             resources,
-            builds,
+            builds.tasks(command, env),
+            builds.families,
+            builds.globs.found,
             groups,
             self._coverage(),
             gate.place if gate else "",
             self._coverage_flags,
-            fingerprint(self._names, env, variants),
+            fingerprint(self._names, env, variants, builds.families),
         )
 
     def _coverage(self) -> CoverageSettings:
@@ -164,45 +164,3 @@ class Declarations:
         if "suite" in keys:
             check_suite(keys["suite"], node.key_place, self._problems)
         return Variant(keys.get("suffix", f"-{name}"), keys.get("when"), overlay, keys.get("suite", ""))
-
-    def _folder(self, name: str, node: Node) -> str:
-        """The plain folder of a `cmake` build. Its faults are reported with the rest of the build's."""
-        converter = Converter(self._scope.within({"name": literal(name)}), Problems())
-        cmake = converter.mapping(converter.peek(node), "").get("cmake")
-        if cmake is None:
-            return ""
-        written = converter.mapping(converter.peek(cmake), "").get("build")
-        return relative(
-            self._root, (written and converter.convert(written, schema.TEXT, "")) or f"build/{name}"
-        )
-
-    def _in_use(self, folder: str) -> str:
-        return instrumented_folder(folder) if self._coverage_flags else folder
-
-    def _dir(self, folder: str) -> Node:
-        return Node({"dir": literal(os.path.join(self._root, self._in_use(folder)))}, expanded=True)
-
-    def _build(self, name: str, node: Node, shape: Shape, env: Mapping[str, object], folder: str) -> Case:
-        check_name(name, node.key_place, self._problems)
-        converter = self._converter(f"build '{name}'", name=literal(name))
-        at_its_name, before = node._replace(line=node.key_line), self._problems.count
-        keys = converter.convert(at_its_name, shape, "a build", {})
-        if ("run" in keys) == ("cmake" in keys) and self._problems.count == before:
-            what = "'run' and 'cmake' exclude each other" if "run" in keys else "missing key 'run'"
-            converter.report(node.key_place, what, " A build has one of `run` and `cmake`.")
-        kind = CMAKE if "cmake" in keys else "command"
-        if kind == CMAKE:
-            cmake = keys.pop("cmake")
-            source = relative(self._root, cmake.get("source", "."))
-            keys |= cmake | {"source": source, "build": self._in_use(folder), "plain": folder}
-            keys.setdefault("timeout", _CMAKE_TIMEOUT)
-        return make_case(
-            keys,
-            env,
-            self._root,
-            id=BUILD_PREFIX + name,
-            kind=kind,
-            name=name,
-            coverage_flags=self._coverage_flags,
-            places=converter.places(),
-        )

@@ -8,6 +8,7 @@ from harness.manifest import reader
 from harness.manifest.catalog import Catalog
 from harness.manifest.census import check_count, refuse_count
 from harness.manifest.expansion import expand
+from harness.manifest.globs import Globs, Matches
 from harness.manifest.nodes import MOST_CASES, Node, Problems
 from harness.manifest.schema import FILE_KEYS, VERSION, case_schema
 from harness.manifest.shapes import Shape
@@ -44,15 +45,16 @@ def expand_files(
     root: str,
     already: int,
     problems: Problems,
-) -> dict[str, tuple[Case, ...]]:
-    """Each file's cases. `already` counts those of the other files."""
+) -> dict[str, tuple[tuple[Case, ...], Matches]]:
+    """Return each file's cases, and what its globs came to. `already` counts those of the other files."""
     check_count(tops.values(), shared, already, problems)
     kinds = catalog.names()
     shapes: dict[str, Shape] = {}
-    expanded = {}
+    expanded: dict[str, tuple[tuple[Case, ...], Matches]] = {}
     for file, top in tops.items():
         cases: list[Case] = []
-        for template in templates_of(top, shared, problems):
+        globs = Globs(root)
+        for template in templates_of(top, shared, globs, problems):
             already += template.size
             if already > MOST_CASES:
                 refuse_count(template.body.place, problems)
@@ -67,5 +69,5 @@ def expand_files(
             else:
                 shown = kind if isinstance(kind, str) else "?"
                 problems.add(template.kind.place, f"unknown kind '{shown}'", partial(choices, shown, kinds))
-        expanded[file] = tuple(cases)
+        expanded[file] = tuple(cases), globs.found
     return expanded

@@ -10,6 +10,10 @@ _REFERENCE: Schema = {"type": "string", "pattern": r"\$\{\{"}
 # As YAML 1.1 reads `1e-5` and `inf`.
 _NUMBER_AS_TEXT: Schema = {"type": "string", "pattern": r"^[-+]?([\d.]+[eE][-+]?\d+|inf|nan)$"}
 _CASE: Schema = {"$ref": "#/$defs/case"}
+_MATRIX: Schema = {
+    "type": "object",
+    "additionalProperties": {"anyOf": [{"type": "array"}, schema.MATRIX_GLOB]},
+}
 _MAPS = ("properties", "patternProperties")
 _CHILDREN = ("items", "additionalProperties", "anyOf", "oneOf", "prefixItems")
 
@@ -19,9 +23,7 @@ def editor_schema(kinds: Mapping[str, Schema]) -> Schema:
     kind = {**schema.CASE_KEYS["kind"], "enum": sorted(kinds)}
     common = schema.CASE_KEYS | {
         "kind": kind,
-        "matrix": _later(
-            schema.CASE_KEYS["matrix"], {"type": "object", "additionalProperties": {"type": "array"}}
-        ),
+        "matrix": _later(schema.CASE_KEYS["matrix"], _MATRIX),
         "variants": _later(schema.CASE_KEYS["variants"], {"anyOf": [schema.TEXTS, _named(_CASE)]}),
     }
     meanings: dict[str, list[Schema]] = {}
@@ -33,12 +35,17 @@ def editor_schema(kinds: Mapping[str, Schema]) -> Schema:
         **schema.VARIANT,
         "properties": {**schema.VARIANT["properties"], "when": schema.WHEN, "with": _CASE},
     }
+    build = schema.build_schema(kinds["command"])
+    build = {
+        **build,
+        "properties": {**build["properties"], "matrix": _later(build["properties"]["matrix"], _MATRIX)},
+    }
     top = schema.FILE_KEYS | {
         "version": {"type": "integer", "enum": [schema.VERSION]},
         "kind": kind,
         "params": _later(schema.FILE_KEYS["params"], _named(_or_nothing(schema.PARAM))),
         "variants": _later(schema.FILE_KEYS["variants"], _named(_or_nothing(variant))),
-        "builds": _later(schema.FILE_KEYS["builds"], _named(schema.build_schema(kinds["command"]))),
+        "builds": _later(schema.FILE_KEYS["builds"], _named(build)),
         "defaults": _later(schema.FILE_KEYS["defaults"], _CASE),
         "cases": _later(schema.FILE_KEYS["cases"], _named(_CASE)),
     }

@@ -3,12 +3,16 @@
 from collections.abc import Mapping
 
 from harness.cache.digests import digest_bytes
+from harness.manifest.families import Families
 from harness.manifest.nodes import Node
 from harness.manifest.shared import Variant
 
 
 def fingerprint(
-    names: Mapping[str, Node | None], env: Mapping[str, object], variants: Mapping[str, Variant]
+    names: Mapping[str, Node | None],
+    env: Mapping[str, object],
+    variants: Mapping[str, Variant],
+    families: Families,
 ) -> str:
     """Places count too, since cases record them."""
     # Each distinct value is a row, and is known by its number.
@@ -32,4 +36,4 @@ def fingerprint(
     varied = {
         name: (own.suffix, brief(own.when), brief(own.keys), own.suite) for name, own in variants.items()
     }
-    return digest_bytes(repr((named, env, varied, rows, list(texts))).encode())
+    return digest_bytes(repr((named, env, varied, families, rows, list(texts))).encode())

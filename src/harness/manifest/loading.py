@@ -10,6 +10,7 @@ from harness.cache import storage
 from harness.cache.digests import digest_bytes, digest_data
 from harness.layout import STATE, SUITES
 from harness.manifest.catalog import Catalog
+from harness.manifest.globs import Globs, Matches
 from harness.manifest.nodes import MOST_BYTES, Node, Problems
 from harness.manifest.per_file import spread
 from harness.manifest.project import Project, link
@@ -24,6 +25,7 @@ class _Entry(NamedTuple):
     header: Mapping[str, Node]
     shared_fingerprint: str
     schemas: Mapping[str, str]
+    matches: Matches
     cases: tuple[Case, ...]
 
 
@@ -49,6 +51,7 @@ class Loader:
         self._catalog = catalog
         self._announce = announce
         self._problems = Problems()
+        self._globs = Globs(root)
         self._contents: dict[str, bytes] = {}
         self._parsed: dict[str, dict[str, Node]] = {}
         self._schemas: dict[str, str] = {}
@@ -71,13 +74,13 @@ class Loader:
         if not self._problems.count:
             if is_new:
                 storage.save(self._cache_path(""), self._version, (shared_key, shared))
-            for file, expanded in fresh.items():
+            for file, (expanded, matches) in fresh.items():
                 schemas = {case.kind: self._schema_digest(case.kind) for case in expanded}
                 entry = _Entry(
-                    digests[file], headers[file], shared.fingerprint, schemas, _compacted(expanded)
+                    digests[file], headers[file], shared.fingerprint, schemas, matches, _compacted(expanded)
                 )
                 storage.save(self._cache_path(file), self._version, entry)
-        cases |= fresh
+        cases |= {file: expanded for file, (expanded, _) in fresh.items()}
         ordered = [case for file in digests for case in cases[file]]
         ordered = spread(self._root, ordered, self._catalog, self._problems)
         project = link(self._root, shared, ordered, self._catalog, self._problems)
@@ -133,6 +136,7 @@ class Loader:
         if (
             shared
             and stored_key == key
+            and self._globs.still_give(shared.matches)
             and all(os.environ.get(name) == value for name, value in shared.variables.items())
         ):
             return shared, False
@@ -149,13 +153,15 @@ class Loader:
         return self._schemas[kind]
 
     def _holds(self, entry: _Entry, shared: Shared) -> bool:
-        return entry.shared_fingerprint == shared.fingerprint and all(
-            self._schema_digest(kind) == digest for kind, digest in entry.schemas.items()
+        return (
+            entry.shared_fingerprint == shared.fingerprint
+            and self._globs.still_give(entry.matches)
+            and all(self._schema_digest(kind) == digest for kind, digest in entry.schemas.items())
         )
 
     def _expand(
         self, files: list[str], shared: Shared, others: Mapping[str, tuple[Case, ...]]
-    ) -> dict[str, tuple[Case, ...]]:
+    ) -> dict[str, tuple[tuple[Case, ...], Matches]]:
         if not files:
             return {}
         from harness.manifest.documents import expand_files

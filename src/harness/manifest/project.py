@@ -41,17 +41,17 @@ def link(root: str, shared: Shared, cases: Sequence[Case], catalog: Catalog, pro
     for case in (*shared.builds, *cases):
         if (first := tasks.setdefault(case.id, case)) is not case:
             problems.add(case.locate(), f"duplicate id '{case.id}'", f" It is also at {first.locate()}.")
-    cmake = [build for build in shared.builds if build.is_cmake]
-    check_folders(cmake, problems)
+    configured = [build for build in shared.builds if build.is_configured]
+    check_folders(configured, problems)
     for case in tasks.values():
         for key, patterns in (("inputs", case.inputs), ("outputs", case.outputs)):
             if patterns:
                 require_short(case, key, patterns, problems)
-    inputs = _Inputs(root, tasks, cmake, problems)
+    inputs = _Inputs(root, tasks, configured, problems)
     for case in tasks.values():
-        if cmake:
+        if configured:
             case = with_targets(case, tasks)
-            case = moved_for_coverage(case, cmake, root, problems) if case.coverage_flags else case
+            case = moved_for_coverage(case, configured, root, problems) if case.coverage_flags else case
         if case.needs or case.uses:
             _check_references(case, tasks, shared, problems)
         makers = inputs.check(case)
@@ -63,7 +63,9 @@ def link(root: str, shared: Shared, cases: Sequence[Case], catalog: Catalog, pro
     except Cycle as cycle:
         problems.add(tasks[cycle.names[0]].locate("needs"), f"a cycle of needs: {cycle}")
     # Kinds must never see a case that is invalid.
-    selectors = Selectors(tasks, shared.groups, lambda: {} if problems.count else catalog.builds(cases))
+    selectors = Selectors(
+        tasks, shared.groups, shared.families, lambda: {} if problems.count else catalog.builds(cases)
+    )
     selectors.check(problems)
     selectors.check_members(shared.coverage.gate, shared.gate_place, "'gate'", problems)
     problems.raise_any()
@@ -99,7 +101,7 @@ def _check_references(case: Case, tasks: Mapping[str, Case], shared: Shared, pro
         if need not in tasks:
             name = need.removeprefix(BUILD_PREFIX)
             known = (each.removeprefix(BUILD_PREFIX) for each in tasks)
-            otherwise = "It takes builds, BUILD:TARGET for a `cmake` build, and full ids of cases."
+            otherwise = "It takes builds, BUILD:TARGET for a `cmake` or `meson` build, and full ids of cases."
             advice = partial(suggestion, name, known, otherwise)
             problems.add_unknown(
                 case.locate("needs", index), f"unknown need '{name}'", advice, _describe(case)
@@ -122,12 +124,12 @@ class _Inputs:
     """Checks that every input is there or is made by something."""
 
     def __init__(
-        self, root: str, tasks: Mapping[str, Case], cmake: Sequence[Case], problems: Problems
+        self, root: str, tasks: Mapping[str, Case], configured: Sequence[Case], problems: Problems
     ) -> None:
         self._root = root
         self._problems = problems
         self._makers = {output: case.id for case in tasks.values() for output in case.outputs}
-        self._cmake = cmake
+        self._configured = configured
         self._globs = [output for output in self._makers if is_glob(output)]
         self._sorted = sorted(self._makers)
         self._found: dict[str, bool] = {}
@@ -151,7 +153,7 @@ class _Inputs:
 
     def _makers_of(self, pattern: str, reader: Case) -> list[str]:
         """Return the tasks whose output holds the pattern, and those that make a file which it stands for."""
-        if not self._makers and not self._cmake:
+        if not self._makers and not self._configured:
             return []
         if pattern not in self._overlapping:
             outputs = [path for path in _with_parents(pattern) if path in self._makers]
@@ -160,12 +162,16 @@ class _Inputs:
             self._overlapping[pattern] = [self._makers[path] for path in outputs[:1]], inside
         around, inside = self._overlapping[pattern]
         if not around:
-            owners = [build.id for build in self._cmake if build.settings["build"] in _with_parents(pattern)]
+            owners = [
+                build.id for build in self._configured if build.settings["build"] in _with_parents(pattern)
+            ]
             around = sorted(owners, key=lambda name: name != reader.id and name not in reader.needs)[:1]
         # A wide input such as `.` may hold the outputs of tasks that come after the reader, or beside it.
         self.implied.update((reader.id, self._makers[output]) for output in inside)
         self.implied.update(
-            (reader.id, build.id) for build in self._cmake if could_overlap(pattern, build.settings["build"])
+            (reader.id, build.id)
+            for build in self._configured
+            if could_overlap(pattern, build.settings["build"])
         )
         return around
 

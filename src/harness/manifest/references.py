@@ -1,5 +1,6 @@
 """Replaces `${{ name }}` by what it names."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Mapping, Set
@@ -140,7 +141,7 @@ class Scope:
             self._active.pop()
         node = whole.node
         for key in keys:
-            known = node.value if isinstance(node.value, dict) else {}
+            known = node.value if isinstance(node.value, dict) else _parts_of_path(node)
             if key not in known:
                 raise BadReference(at, f"unknown reference '{reference}'", partial(choices, key, known))
             node = known[key]
@@ -191,6 +192,15 @@ class Scope:
         }
         text += sum(map(len, entries))
         return _Expanded(node._replace(value=entries, expanded=True), nodes, text, height, names)
+
+
+def _parts_of_path(node: Node) -> dict[str, Node]:
+    """Return the keys of a text: for `test/a.c`, `dir` is `test`, `name` is `a.c` and `stem` is `a`."""
+    if not isinstance(node.value, str):
+        return {}
+    directory, name = os.path.split(node.value)
+    parts = {"dir": directory or ".", "name": name, "stem": os.path.splitext(name)[0]}
+    return {key: node._replace(value=text, expanded=True) for key, text in parts.items()}
 
 
 def _placed(node: Node, at: Node) -> Node:

@@ -52,6 +52,12 @@ WHEN: Schema = {
     "required": ["exists"],
 }
 
+_PATTERNS: Schema = {"anyOf": [TEXT, {**TEXTS, "minItems": 1}]}
+MATRIX_GLOB: Schema = {
+    **_keys({"glob": _PATTERNS, "exclude": _PATTERNS}, "A value for each file that matches."),
+    "required": ["glob"],
+}
+
 TASK_KEYS: dict[str, Schema] = {
     "needs": _about(TEXTS, "Builds, BUILD:TARGET and case ids that must succeed first."),
     "inputs": _about(TEXTS, "Files, folders and globs that count, beside what it is seen to read."),
@@ -68,7 +74,7 @@ TASK_KEYS: dict[str, Schema] = {
 }
 CASE_KEYS: dict[str, Schema] = TASK_KEYS | {
     "kind": _about(TEXT, "The kind of case."),
-    "matrix": _about(LATER, "Lists of values. There is a case for each combination."),
+    "matrix": _about(LATER, "Lists of values, or globs. There is a case for each combination."),
     "sequence": _about(TEXT, "A matrix key. Each value's case waits for the one before."),
     "variants": _about(LATER, "A list of variants, or a mapping from variant to further keys."),
     "tags": _about(TEXTS, "Labels for --tag."),
@@ -90,15 +96,27 @@ VARIANT = _keys(
 RESOURCE: Schema = {"type": "integer", "minimum": 1}
 GROUP: Schema = {**TEXTS, "minItems": 1}
 
+_FOLDER = _about(TEXT, "The build folder. build/NAME by default.")
+_TARGETS: Schema = {**TEXTS, "minItems": 1, "description": "What a need of the whole build makes."}
 CMAKE = _keys(
     {
         "source": _about(TEXT, "The folder of the top CMakeLists.txt. The project's root by default."),
-        "build": _about(TEXT, "The build folder. build/NAME by default."),
+        "build": _FOLDER,
         "defines": _named({"type": "string"}, "Cache entries, as for -D."),
-        "targets": {**TEXTS, "minItems": 1, "description": "What a need of the whole build makes."},
+        "targets": _TARGETS,
         "generator": {"type": "string", "enum": ["Unix Makefiles", "Ninja"]},
     },
     "Configures and builds with CMake, in the place of `run`.",
+)
+MESON = _keys(
+    {
+        "source": _about(TEXT, "The folder of the top meson.build. The project's root by default."),
+        "build": _FOLDER,
+        "options": _named({"type": "string"}, "Options, as for -D."),
+        "args": _about(TEXTS, "Further arguments for `meson setup`, such as a cross file."),
+        "targets": _TARGETS,
+    },
+    "Configures and builds with Meson, in the place of `run`.",
 )
 COVERAGE = _keys(
     {
@@ -117,7 +135,7 @@ SHARED_KEYS: dict[str, Schema] = {
     "env": ENV,
     "variants": _named(VARIANT, "Ways to run a case again with other keys."),
     "resources": _named(RESOURCE, "How many cases may use each at once."),
-    "builds": _named(LATER, "Commands and CMake builds whose outputs cases need."),
+    "builds": _named(LATER, "Commands, and CMake and Meson builds, whose outputs cases need."),
     "groups": _named(GROUP, "Named lists of selectors."),
     "coverage": COVERAGE,
 }
@@ -146,4 +164,7 @@ def taken_keys(schema: Schema) -> list[str]:
 
 
 def build_schema(command: Schema) -> Schema:
-    return _keys({"run": command["properties"]["run"], "cmake": CMAKE, **TASK_KEYS})
+    matrix = _about(LATER, "Lists of values, or globs. There is a build for each combination.")
+    return _keys(
+        {"run": command["properties"]["run"], "cmake": CMAKE, "meson": MESON, "matrix": matrix, **TASK_KEYS}
+    )

@@ -8,6 +8,7 @@ from operator import attrgetter
 
 from harness.cache.patterns import is_glob
 from harness.errors import HarnessError, suggestion
+from harness.manifest.families import Families
 from harness.manifest.graph import Cycle, in_dependency_order
 from harness.manifest.nodes import Problems
 from harness.manifest.shared import Group
@@ -27,10 +28,12 @@ class Selectors:
         self,
         tasks: Mapping[str, Case],
         groups: Mapping[str, Group],
+        families: Families,
         contributed: Callable[[], Mapping[str, Case]],
     ) -> None:
         self._tasks = tasks
         self._groups = groups
+        self._families = families
         self._contributed = contributed
         self.suites: dict[str, list[Case]] = {}
         for suite, group in groupby(tasks.values(), attrgetter("suite")):
@@ -94,6 +97,8 @@ class Selectors:
         if selector in self.suites:
             return self.suites[selector]
         if selector.startswith(BUILD_PREFIX):
+            if members := self._families.get(selector.removeprefix(BUILD_PREFIX)):
+                return [self._tasks[BUILD_PREFIX + name] for name in members]
             return [case for name, case in self.builds.items() if fnmatchcase(name, selector)]
         if selector in self._by_bare_name:
             return self._by_bare_name[selector]

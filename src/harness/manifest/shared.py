@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from harness.manifest.families import Families
+from harness.manifest.globs import Matches
 from harness.manifest.nodes import Node
 from harness.model import Case, CoverageSettings
 
@@ -27,6 +29,9 @@ class Shared(NamedTuple):
     variants: Mapping[str, Variant]
     resources: Mapping[str, int]
     builds: tuple[Case, ...]
+    families: Families
+    # What the globs in the builds' matrices came to.
+    matches: Matches
     groups: Mapping[str, Group]
     coverage: CoverageSettings
     gate_place: str

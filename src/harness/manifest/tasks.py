@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from harness.layout import relative
+from harness.layout import IN_TMPDIR, relative
 from harness.manifest.nodes import MOST_LEVELS, Problems
 from harness.manifest.schema import CASE_KEYS
 from harness.model import BUILD_PREFIX, DEFAULT_TIMEOUT, Case
@@ -56,7 +56,9 @@ def make_case(
         settings=settings,
         needs=(*needs, *after),
         inputs=paths("inputs") if "inputs" in keys else None,
-        outputs=paths("outputs"),
+        outputs=(*paths("outputs"), *_expected_files(keys, root))
+        if fields["kind"] == "command"
+        else paths("outputs"),
         tools=tuple(keys.get("tools", ())),
         ignore=tuple(keys.get("ignore", ())),
         cache=keys.get("cache"),
@@ -73,6 +75,12 @@ def make_case(
         skip=keys.get("skip", ""),
         xfail=keys.get("xfail", ""),
     )
+
+
+def _expected_files(keys: Mapping[str, Any], root: str) -> list[str]:
+    """Return the outputs that `expect.files` implies, so that no old file can pass for this run's."""
+    names = keys.get("expect", {}).get("files", ())
+    return [relative(root, name) for name in names if not name.startswith(IN_TMPDIR)]
 
 
 def _layer_variables(

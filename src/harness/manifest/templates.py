@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from harness.errors import choices
-from harness.manifest.nodes import MOST_CASES, Node, Problems
+from harness.manifest.globs import Globs
+from harness.manifest.matrix import Matrix, read_matrix, size_of
+from harness.manifest.nodes import Node, Problems
 from harness.manifest.references import Scope, literal
-from harness.manifest.schema import BUILT_IN_NAMES, FILE_KEYS, TEXT, TEXTS
-from harness.manifest.shapes import describe
+from harness.manifest.schema import FILE_KEYS, TEXT, TEXTS
 from harness.manifest.shared import Shared, Variant
 from harness.manifest.tasks import check_name, check_suite
 from harness.manifest.typed import Converter
@@ -27,7 +28,7 @@ class Template:
     variant: Variant
     kind: Node
     body: Node
-    matrix: Mapping[str, list[Node]]
+    matrix: Matrix
     sequence: str | None
     scope: Scope
     # The keys that only the variant's `with` gives.
@@ -35,7 +36,7 @@ class Template:
 
     @property
     def size(self) -> int:
-        return combinations(map(len, self.matrix.values()))
+        return size_of(self.matrix)
 
     def without_keys_of_other_kinds(self, own: Schema, others: Callable[[], Iterable[Schema]]) -> "Template":
         """One variant may serve cases of several kinds. A key that no kind has stays, and is an error."""
@@ -47,15 +48,9 @@ class Template:
         return replace(self, body=self.body._replace(value=keys))
 
 
-def combinations(lengths: Iterable[int]) -> int:
-    """Their product, or just over the limit of cases if it is more."""
-    product = 1
-    for length in lengths:
-        product = min(product * length, MOST_CASES + 1)
-    return product
-
-
-def templates_of(top: Mapping[str, Node], shared: Shared, problems: Problems) -> Iterator[Template]:
+def templates_of(
+    top: Mapping[str, Node], shared: Shared, globs: Globs, problems: Problems
+) -> Iterator[Template]:
     """`top` holds the top-level keys of one manifest."""
     scope = Scope(shared.names)
     converter = Converter(scope, problems)
@@ -72,7 +67,7 @@ def templates_of(top: Mapping[str, Node], shared: Shared, problems: Problems) ->
         defaults = {"kind": top["kind"]} | defaults
     for name, node in cases.items():
         check_name(name, node.key_place, problems)
-        yield from _variants_of(suite, name, node, defaults, shared, scope, problems)
+        yield from _variants_of(suite, name, node, defaults, shared, scope, globs, problems)
 
 
 def _variants_of(
@@ -82,6 +77,7 @@ def _variants_of(
     defaults: dict[str, Node],
     shared: Shared,
     outer: Scope,
+    globs: Globs,
     problems: Problems,
 ) -> Iterator[Template]:
     within = f"case '{name}'"
@@ -103,7 +99,7 @@ def _variants_of(
             continue
         own_scope = scope.within({"suffix": literal(variant.suffix)})
         own = Converter(own_scope, problems, within)
-        matrix = _matrix(keys.pop("matrix", None), own)
+        matrix = read_matrix(keys.pop("matrix", None), own, globs)
         sequence = _sequence(keys.pop("sequence", None), matrix, own)
         if kind := own.resolve(keys.pop("kind")):
             body = Node(keys, node.file, node.key_line)
@@ -150,23 +146,6 @@ def _chosen_variants(written: Node | None, converter: Converter) -> dict[str, tu
     if len(set(names)) < len(names):
         converter.report(node.place, "'variants' names a variant twice")
     return {name: (node, {}) for name in names}
-
-
-def _matrix(written: Node | None, converter: Converter) -> dict[str, list[Node]]:
-    matrix = {}
-    for key, listed in converter.mapping(written and converter.resolve(written), "'matrix'").items():
-        node = converter.resolve(listed)
-        matrix[key] = node.value if node and isinstance(node.value, list) else []
-        if key in BUILT_IN_NAMES:
-            converter.report(
-                listed.key_place, f"the matrix key '{key}' is a built-in name", " Choose another."
-            )
-        elif node and not isinstance(node.value, list):
-            what, advice = describe(node, {"array"})
-            converter.report(listed.key_place, f"the matrix key '{key}' must be {what}", advice)
-        elif node and not node.value:
-            converter.report(listed.key_place, f"the matrix key '{key}' has an empty list")
-    return matrix
 
 
 def _sequence(written: Node | None, matrix: Mapping[str, object], converter: Converter) -> str | None:

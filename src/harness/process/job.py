@@ -1,5 +1,6 @@
 """One run of one case, as data that can be sent to another process, and the context that a kind sees."""
 
+import copy
 import os
 import signal
 import sys
@@ -13,12 +14,14 @@ from harness.cache.digests import digest_data
 from harness.cache.files import MISSING
 from harness.cache.stages import Stages
 from harness.coverage.tracing import variables_for_part
-from harness.deps.pieces import hand_in
 from harness.layout import folder_of
 from harness.model import Case, Completed, Outcome, Piece, Produce, Stage
+from harness.process.workers import Workers
 
 if TYPE_CHECKING:
     from harness.deps.recorder import Recorder
+
+_NO_WORKERS = Workers(0)
 
 
 class Job(NamedTuple):
@@ -36,7 +39,6 @@ class Job(NamedTuple):
     # A folder that lasts for just this run.
     scratch: str
     arguments: Sequence[str]
-    remembered: Mapping[str, Any]
     jobs: int
     force: bool
 
@@ -78,10 +80,6 @@ class Job(NamedTuple):
         return f"{self.scratch}/outcome"
 
     @property
-    def pieces_folder(self) -> str:
-        return f"{self.scratch}/pieces"
-
-    @property
     def coverage_folder(self) -> str:
         return f"{self.scratch}/coverage"
 
@@ -95,36 +93,54 @@ class Program(NamedTuple):
 
     arguments: Sequence[str]
     environment: Mapping[str, str]
-    capture: bool
-    quiet: bool
+    capture: bool = False
+    quiet: bool = False
     # It is the case's unless given.
     cwd: str = ""
     is_observed: bool = True
+    # It is given the output of both streams as that comes.
+    listener: Callable[[bytes], None] | None = None
+
+
+class Memory(NamedTuple):
+    """The pieces of a case: those whose passes still hold, and those that this run has made."""
+
+    held: Mapping[str, Piece]
+    fresh: dict[str, Piece]
 
 
 class JobContext:
-    """Implements `model.Context`. Its other members are for builds and the built-in kinds.
+    """Implements `model.Context`. Its other members are for builds and for kinds with inner tests.
 
-    There is a `recorder` only in the main process, and only for a task that is meant to be observed.
+    Only in the main process are there `workers` and a `memory` that lasts, and a `recorder` for a task that
+    is meant to be observed.
     """
 
     def __init__(
         self,
         job: Job,
         log: Callable[[str], None],
-        execute: Callable[[Program], Completed],
+        execute: Callable[[Program, "Recorder | None"], Completed],
         recorder: "Recorder | None" = None,
+        workers: Workers | None = None,
+        memory: Memory | None = None,
     ) -> None:
         self.job = job
         self.recorder = recorder
         self.log = log
-        self.run = execute
+        self._execute = execute
+        self.workers = workers or _NO_WORKERS
+        self._memory = memory or Memory({}, {})
         self.environment = job.environment
         self.jobs = job.jobs
         self.build_only = job.build_only
         self.update = job.update
         self.arguments = job.arguments
-        self.remembered = job.remembered
+
+    @cached_property
+    def remembered(self) -> Mapping[str, Any]:
+        """The value of each piece whose pass still holds, by name."""
+        return {name: piece.value for name, piece in self._memory.held.items() if not piece.doubt}
 
     @cached_property
     def root(self) -> Path:
@@ -152,10 +168,27 @@ class JobContext:
         return self.job.stages.get(name, key, produce, verdict, self.log)
 
     def remember(self, name: str, piece: Piece) -> None:
-        hand_in(self.job.pieces_folder, name, piece)
+        """Keep the pass of a piece, even if the case as a whole goes on to fail."""
+        self._memory.fresh[name] = piece
+
+    def forget(self, name: str) -> None:
+        self.remember(name, Piece(None, (), doubt=f"{name.strip(chr(0))} did not pass"))
+
+    def piece(self, name: str) -> Piece | None:
+        return self._memory.fresh.get(name) or self._memory.held.get(name)
 
     def measuring(self, name: str) -> Mapping[str, str]:
         return variables_for_part(self.job.coverage_folder, name) if self.job.case.coverage_flags else {}
+
+    def branch(self, name: str, jobs: int | None = None) -> "JobContext":
+        """Return a context whose programs have a recorder of their own, and are measured for the piece."""
+        branch = copy.copy(self)
+        branch.recorder, branch.jobs = self.recorder and self.recorder.branch(), jobs or self.jobs
+        branch.environment = {**self.environment, **self.measuring(name)}
+        return branch
+
+    def run(self, program: Program) -> Completed:
+        return self._execute(program, self.recorder)
 
     def execute(
         self,

@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from typing import NamedTuple
 
-from harness.model import Status
+from harness.model import InnerTest, Status
 from harness.process.server import NUMBER, START, kill_group
 
 _GRACE_SECONDS = 1.0
@@ -30,6 +30,8 @@ class Aborted(Exception):
     def __init__(self, status: Status, message: str) -> None:
         super().__init__(message)
         self.status = status
+        # Its inner tests that had ended by then.
+        self.tests: Sequence[InnerTest] = ()
 
 
 class _Channels(NamedTuple):

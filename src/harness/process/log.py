@@ -1,6 +1,7 @@
 """A case's log, capped in size by keeping its start and its end."""
 
 import os
+import threading
 
 from harness.cache.storage import open_new
 
@@ -14,6 +15,7 @@ class Log:
 
     def __init__(self, path: str) -> None:
         self._path = path
+        self._lock = threading.Lock()
         self._file = open_new(path)
         self._room = _KEPT_AT_EACH_END
         self._overflow = 0
@@ -25,12 +27,13 @@ class Log:
         return not self._tail
 
     def write(self, content: bytes) -> None:
-        head = content[: self._room]
-        self._put(head)
-        self._room -= len(head)
-        self._overflow += len(content) - len(head)
-        self._tail += content
-        del self._tail[:-_KEPT_AT_EACH_END]
+        with self._lock:  # A case's inner tests may run on several threads.
+            head = content[: self._room]
+            self._put(head)
+            self._room -= len(head)
+            self._overflow += len(content) - len(head)
+            self._tail += content
+            del self._tail[:-_KEPT_AT_EACH_END]
 
     def note(self, line: str) -> None:
         start = b"\n" if self._tail and not self._tail.endswith(b"\n") else b""

@@ -17,10 +17,11 @@ from harness.deps.recorder import Recorder
 from harness.model import Completed, Kind, Outcome, Signalled, Status
 from harness.process import server
 from harness.process.environment import Environments
-from harness.process.job import Job, JobContext, Program, outcome_of_exception, signal_name
+from harness.process.job import Job, JobContext, Memory, Program, outcome_of_exception, signal_name
 from harness.process.launcher import Aborted, Server, Sink
 from harness.process.log import Log
 from harness.process.slots import Slot, Unobservable
+from harness.process.workers import Workers
 
 _MOST_CAPTURED = 64 << 20
 _WORKER_SCRIPT = """\
@@ -155,14 +156,23 @@ class Pool:
         unobserved = self._server(*(command or (["-I", "-S", server.__file__], {})))
         return unobserved.run(request, sinks, deadline, self._interrupt)
 
-    def run(self, kind: Kind, entry_point: str, job: Job, log: Log, recorder: Recorder | None) -> Outcome:
+    def run(
+        self,
+        kind: Kind,
+        entry_point: str,
+        job: Job,
+        log: Log,
+        recorder: Recorder | None,
+        workers: Workers,
+        memory: Memory,
+    ) -> Outcome:
         """Raises Aborted if the case does not get as far as an outcome."""
         deadline = time.monotonic() + job.case.timeout
         if hasattr(kind, "preload"):
             return self._run_forked(entry_point, job, log, deadline, recorder)
-        execute = partial(self._execute, job, log, deadline, recorder)
+        execute = partial(self._execute, job, log, deadline)
         try:
-            return kind.run(job.case, JobContext(job, log.note, execute, recorder))
+            return kind.run(job.case, JobContext(job, log.note, execute, recorder, workers, memory))
         except Aborted:
             raise
         except Signalled as died:
@@ -185,7 +195,7 @@ class Pool:
         return outcome
 
     def _execute(
-        self, job: Job, log: Log, deadline: float, recorder: Recorder | None, program: Program
+        self, job: Job, log: Log, deadline: float, program: Program, recorder: Recorder | None
     ) -> Completed:
         recorder = recorder if program.is_observed else None
         name, environment, cwd = program.arguments[0], dict(program.environment), program.cwd or job.cwd
@@ -198,6 +208,8 @@ class Pool:
         request = marshal.dumps((path, list(program.arguments), environment, cwd))
         stdout, stderr = bytearray(), bytearray()
         logged: Sink = (lambda content: None) if program.quiet else log.write
+        if listener := program.listener:
+            logged = partial(_to_both, logged, listener)
         sinks = [_tee(logged, stdout), _tee(logged, stderr)] if program.capture else [logged]
         status = self._submit(None, request, sinks, deadline, recorder)
         if max(len(stdout), len(stderr)) > _MOST_CAPTURED:
@@ -207,6 +219,11 @@ class Pool:
 
 def _key(arguments: Sequence[str], variables: Mapping[str, str]) -> tuple[str, ...]:
     return (*arguments, *(f"{name}={value}" for name, value in sorted(variables.items())))
+
+
+def _to_both(first: Sink, second: Sink, content: bytes) -> None:
+    first(content)
+    second(content)
 
 
 def _tee(logged: Sink, captured: bytearray) -> Sink:

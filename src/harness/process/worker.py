@@ -122,7 +122,7 @@ def _run(loaded: Kind | tuple[Outcome, list[str]], job: Job) -> Outcome:
     tempfile.tempdir = None
     try:
         os.chdir(job.cwd)
-        return loaded.run(job.case, JobContext(job, print, execute))
+        return loaded.run(job.case, JobContext(job, print, partial(execute, ".")))
     except Signalled as died:
         # The main process learns of crashes in one way only: from how this process ends.
         faulthandler.disable()
@@ -134,11 +134,19 @@ def _run(loaded: Kind | tuple[Outcome, list[str]], job: Job) -> Outcome:
         return outcome_of_exception(print)
 
 
-def execute(program: Program) -> Completed:
+def execute(cwd: str, program: Program, recorder: object = None) -> Completed:
     """For a kind that has a process to itself."""
-    capture = program.capture or program.quiet
-    ended = subprocess.run(program.arguments, env=program.environment, capture_output=capture, check=False)
+    capture = bool(program.capture or program.quiet or program.listener)
+    ended = subprocess.run(
+        program.arguments,
+        env=program.environment,
+        cwd=program.cwd or cwd,
+        capture_output=capture,
+        check=False,
+    )
     completed = Completed(ended.returncode, ended.stdout or b"", ended.stderr or b"")
+    if program.listener:
+        program.listener(completed.stdout + completed.stderr)
     if not program.quiet:
         sys.stdout.buffer.write(completed.stdout + completed.stderr)
     return completed

@@ -41,7 +41,7 @@ def _add_case(suite: Element, root: str, result: Result) -> None:
         test = SubElement(suite, "testcase", classname=printable(case.id), name=printable(name))
         if status != "passed":
             SubElement(
-                test, "skipped" if status == "skipped" or result.status is Status.XFAILED else "failure"
+                test, "failure" if status == "failed" and result.status is not Status.XFAILED else "skipped"
             )
     if result.tests and not result.status.fails_run:
         return

@@ -2,9 +2,9 @@
 
 import json
 import os
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from harness.cache.files import FileDigests
@@ -32,6 +32,8 @@ class Part(NamedTuple):
     seconds: float
     interrupted: bool
     build_only: bool
+    # What followed `--`.
+    arguments: Sequence[str]
     coverage: Mapping[str, FileCoverage] | None
     fail_under: float | None
     # Why it has no true coverage.
@@ -52,7 +54,13 @@ def save_part(root: str, part: Part) -> None:
 
 def _entry(root: str, position: int, result: Result) -> dict[str, Any]:
     case = result.case
-    names = {"id": case.id, "kind": case.kind, "suite": case.suite, "xfail": case.xfail}
+    names: dict[str, object] = {
+        "id": case.id,
+        "kind": case.kind,
+        "suite": case.suite,
+        "xfail": case.xfail,
+    }
+    names |= {"tests": case.tests, "shard": case.shard}
     details = json.loads(load_details(root, result) or "[]")
     return result._asdict() | {"case": names, "details": details, "coverage": (), "position": position}
 
@@ -74,7 +82,7 @@ class Delivery:
                     f"{path} has version {version}, and this harness reads {_VERSION}. Upgrade it."
                 )
             self.sources: dict[str, str] = dict(document.pop("sources"))
-            self._details = {entry["case"]["id"]: entry["details"] for entry in document["results"]}
+            self.details = {entry["case"]["id"]: entry["details"] for entry in document["results"]}
             self.part = _part(document)
         except OSError as error:
             advice = f"Give the {REPORTS}/ folder of a run with --shard I/N that ended."
@@ -82,16 +90,14 @@ class Delivery:
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             raise HarnessError(f"{path} is damaged. Fetch it again, or run its shard again.") from None
 
-    def taken_in(self, root: str, result: Result) -> Result:
-        """Puts its details, and a failure's log, where the reports look for them."""
-        if result.status.fails_run and result.log == log_of(result.case.id):
-            os.makedirs(os.path.dirname(f"{root}/{result.log}"), exist_ok=True)
-            source = self.folder + result.log.removeprefix(STATE)
-            shutil.copyfile(source if os.path.isfile(source) else os.devnull, f"{root}/{result.log}")
-        details = self._details[result.case.id]
-        return result._replace(
-            details=keep_details(root, f"{result.case.id}:merged", details) if details else ""
-        )
+
+def taken_in(root: str, result: Result, deliveries: Sequence[Delivery]) -> Result:
+    """Put the details that these shards have of a result, and a failure's logs, where the reports look."""
+    if result.status.fails_run and result.log == log_of(result.case.id):
+        logs = (Path(each.folder + result.log.removeprefix(STATE)) for each in deliveries)
+        write_atomically(f"{root}/{result.log}", b"".join(log.read_bytes() for log in logs if log.is_file()))
+    details = [section for each in deliveries for section in each.details[result.case.id]]
+    return result._replace(details=keep_details(root, f"{result.case.id}:merged", details) if details else "")
 
 
 def _part(document: dict[str, Any]) -> Part:

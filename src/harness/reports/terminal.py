@@ -105,14 +105,22 @@ class Terminal:
         program = ["doit"] if os.path.exists(f"{self._root}/dodo.py") else ["harness", "run"]
         case = result.case
         # A call of a `cmake` build is for the selection's targets, so only that selection repeats it.
-        chosen = self._selectors if case.is_cmake else [case.id]
+        chosen = self._selectors if case.is_configured else [case.id]
+        failed = [test.name for test in result.tests if test.status == "failed"]
+        if len(failed) == 1 and result.is_complete:
+            chosen = [f"{case.id}::{failed[0]}"]
+            program = (
+                ["harness", "run"] if "=" in failed[0] else program
+            )  # doit would take it for a variable.
         return shlex.join([*program, *chosen, "-v", *self._rerun_options])
 
     def _causes(self) -> list[str]:
         causes: dict[tuple[Status, str], list[Result]] = {}
         for result in self._results:
             # Why a call of a `cmake` build is skipped shows in its cases.
-            if result.status in _SUMMED_UP and not (result.case.is_cmake and result.status is Status.SKIPPED):
+            if result.status in _SUMMED_UP and not (
+                result.case.is_configured and result.status is Status.SKIPPED
+            ):
                 causes.setdefault((result.status, result.message), []).append(result)
         lines = []
         for (status, message), results in causes.items():

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from harness.deps.listing import names_in
@@ -11,6 +11,8 @@ from harness.deps.observer.memo import Memo, Resolved
 from harness.deps.observer.trace import Access, Stamp, is_a, stamp_of
 
 _MAX_LINKS = 40
+_DATA = (trace.READ, trace.LIST, trace.NETWORK, trace.DEVICE)
+_PYTHON = (".py", ".pyc")
 _NOT_FILES = ("/proc/", "/sys/", "/dev/pts/")
 # null, zero, full, random and urandom.
 _HARMLESS_DEVICES = frozenset(os.makedev(1, minor) for minor in (3, 5, 7, 8, 9))
@@ -26,10 +28,15 @@ class Files:
         self._indices: dict[Access, int] = {}
         self._directories: dict[str, Resolved] = {"": Resolved("", (0, 0, 0, 0, stat.S_IFDIR), (), True)}
         self._changed: set[str] = set()
+        self._data: set[int] = set()
 
     @property
     def accesses(self) -> list[Access]:
         return list(self._indices)
+
+    def has_data(self, indices: Iterable[int]) -> bool:
+        """Whether any of these accesses listed a directory, or read what is not Python nor the job's own."""
+        return not self._data.isdisjoint(indices)
 
     def record(
         self, operation: str, path: str, detail: Any, checks_destination: bool = False
@@ -40,7 +47,10 @@ class Files:
         return self.add((operation, path, detail, checks_destination))
 
     def add(self, access: Access) -> tuple[int, ...]:
-        return (self._indices.setdefault(access, len(self._indices)),)
+        index = self._indices.setdefault(access, len(self._indices))
+        if access[0] in _DATA and not (access[1].endswith(_PYTHON) or access[1] in self._changed):
+            self._data.add(index)
+        return (index,)
 
     def resolve(self, thread: int, path: str, follow: bool, links_left: int = _MAX_LINKS) -> Resolved:
         """`path` is absolute. Below a directory that is missing, the rest of it is kept as it is."""
@@ -79,7 +89,7 @@ class Files:
 
     def look(self, operation: str, found: Resolved, checks_destination: bool) -> None:
         """Add an access that changes nothing to `found`."""
-        found.is_stable &= found.path not in self._changed and found.path != trace.END_OF_LOADING
+        found.is_stable &= found.path not in self._changed and not found.path.startswith(trace.MESSAGES)
         if is_a(stat.S_IFLNK, found.stamp):
             return  # Its text is on record, and there is no more to learn.
         if not is_a(stat.S_IFREG, found.stamp):

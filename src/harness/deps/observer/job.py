@@ -1,5 +1,6 @@
 """Records one job after another: hands each held call to its handler, and makes the trace."""
 
+import errno
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -114,6 +115,10 @@ class JobRecorder:
         elif found and found.path == trace.END_OF_LOADING:
             self._loading = caller.files.accesses
             self.begin()
+        elif found and found.path.startswith(trace.MARKER):
+            ended = self.processes.mark(caller.process, found.path.removeprefix(trace.MARKER))
+            if ended and (ended.has_children or caller.files.has_data(ended.accesses)):
+                return errno.EEXIST
         return refusal
 
     def take_repeats(self) -> None:

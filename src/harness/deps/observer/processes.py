@@ -30,6 +30,8 @@ class OpenScope:
         self.accesses: array[int] = array("I")
         self.status: int | None = None
         self.interrupted = False
+        self.alongside: Sequence[int] = ()
+        self.has_children = False
         # What lies before this index has no repeats, or may be counted by an inner scope's `start`.
         self._settled = 0
         if parent:
@@ -50,6 +52,7 @@ class OpenScope:
             self.accesses.tobytes(),
             self.status,
             self.interrupted,
+            self.alongside,
         )
 
 
@@ -70,6 +73,9 @@ class Process:
         self.is_guarded = False
         # Its latest call may wait by itself, as for a named pipe, so a signal is right to interrupt it.
         self.may_block = False
+        # Its own latest `MARKED` scope, and the scopes of the children that it started after a marker.
+        self.marked: OpenScope | None = None
+        self.children: set[OpenScope] = set()
 
 
 class _Thread:
@@ -137,6 +143,9 @@ class Processes:
                 process = Process(pid, parent.scope, parent.program)
                 if parent.scope and parent.scope.role in trace.DRIVERS:
                     self.open_scope(process, trace.COMMAND)
+                elif parent.scope and parent.scope is parent.marked:
+                    parent.scope.has_children = True
+                    parent.children.add(self.open_scope(process, trace.COMMAND))
                 return process
         return Process(pid, self.orphans, Program())
 
@@ -152,6 +161,28 @@ class Processes:
         process.leads.append(scope)
         self.scopes.append(scope)
         return scope
+
+    def mark(self, process: Process, label: str) -> OpenScope | None:
+        """Begin a `MARKED` scope, and return the one that it takes the place of."""
+        ended = process.marked
+        outer = ended.parent if ended else process.scope
+        process.scope = process.marked = scope = OpenScope(len(self.scopes), trace.MARKED, outer)
+        self.scopes.append(scope)
+        scope.arguments = [label]
+        if process.children:
+            process.children &= self._running_scopes()
+            scope.alongside = [child.number for child in process.children]
+        return ended
+
+    def _running_scopes(self) -> set[OpenScope]:
+        """Return the scopes that have a process left, with the scopes around them."""
+        running: set[OpenScope] = set()
+        for process in {known.process for known in self._threads.values() if not known.process.has_exited}:
+            scope = process.scope if os.path.exists(f"/proc/{process.pid}") else None
+            while scope and scope not in running:
+                running.add(scope)
+                scope = scope.parent
+        return running
 
     def note_restart(self, pid: int) -> bool:
         """Take in that a signal interrupted a shell's call, and return whether to restart it."""
@@ -194,6 +225,8 @@ class Processes:
         for scope in running:
             while scope.parent and (scope := scope.parent).parent:
                 waiting.add(scope.parent)
+        # A test that runs inside its runner's process goes on beside its children.
+        waiting = {scope for scope in waiting if scope and scope.role != trace.MARKED}
         if suspects := [scope for scope in (running - waiting) | died if scope.role not in trace.DRIVERS]:
             self._suspects.append(suspects)
 

@@ -41,12 +41,18 @@ ORPHANS = "orphans"  # processes whose parent ended before they were seen, and s
 MAKE = "make"
 NINJA = "ninja"
 CTEST = "ctest"
-COMMAND = "command"  # the process tree under one child of those three
+MARKED = "marked"  # what a process did from one marker to its next; the label is its only argument
+COMMAND = "command"  # the process tree under one child of those four
 COMPILER = "compiler"  # that of a compiler which a script started
 DRIVERS = (MAKE, NINJA, CTEST)
 
+# A process speaks to the supervisor by looking for a path that starts so.
+MESSAGES = "/proc/harness-"
+# With a label after it, this begins a `MARKED` scope. The call fails with EEXIST, and not ENOENT, if the
+# scope that it ends read data or started a process.
+MARKER = f"{MESSAGES}mark-"
 # A warm worker looks for this path, to tell a supervisor that all it has read so far counts for every job.
-END_OF_LOADING = "/proc/harness-worker-has-loaded"
+END_OF_LOADING = f"{MESSAGES}worker-has-loaded"
 
 # Make exports it to each recipe, if MAKEFLAGS defines it as `$@`.
 TARGET_VARIABLE = "HARNESS_MAKE_TARGET"
@@ -69,6 +75,8 @@ class Scope(NamedTuple):
     status: int | None
     # A signal may have made one of its watched calls fail.
     interrupted: bool
+    # For a `MARKED` scope, the `COMMAND` scopes that its process had started earlier and left running.
+    alongside: Sequence[int]
 
     @property
     def indices(self) -> Sequence[int]:

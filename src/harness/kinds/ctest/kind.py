@@ -2,18 +2,22 @@
 
 import os
 import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, cast
 
-from harness.model import Case, Context, Outcome, Requirements, Schema
+from harness.kinds.inner.runner import Item, Runner, Verdict
+from harness.kinds.wrapper import WRAPPER, wrapper_tools
+from harness.model import Case, Context, Requirements, Schema
 
 if TYPE_CHECKING:
+    from harness.kinds.ctest.calls import CTest
     from harness.process.job import JobContext
 
 _TEXT: Schema = {"type": "string", "minLength": 1}
 
 
-class CTestKind:
+class CTestKind(Runner):
     schema: ClassVar[Schema] = {
         "required": ["dir"],
         "properties": {
@@ -21,13 +25,15 @@ class CTestKind:
             "labels": {"type": "array", "items": _TEXT, "description": "Whole labels. A test must have all."},
             "filter": {**_TEXT, "description": "A regular expression for the tests' names, as for -R."},
             "args": {"type": "array", "items": {"type": "string"}, "description": "Further arguments."},
+            "wrapper": WRAPPER,
         },
     }
+    advice = "Check `dir`, `labels` and `filter`"
 
     def requirements(self, case: Case) -> Requirements:
         # Fixtures, RUN_SERIAL and RESOURCE_LOCK hold only within one ctest.
         exclusive = [f"ctest in {os.path.normpath(case.settings['dir'])}"]
-        return Requirements(tools=["ctest"], exclusive=exclusive)
+        return Requirements(tools=["ctest", *wrapper_tools(case)], exclusive=exclusive)
 
     def command(self, case: Case, root: Path) -> list[str]:
         settings = case.settings
@@ -40,11 +46,13 @@ class CTestKind:
             *settings.get("args", ()),
         ]
 
-    def run(self, case: Case, context: Context) -> Outcome:
-        if context.build_only:
-            return Outcome(True)
-        from harness.kinds.ctest.outcome import run_case
+    def list_tests(self, case: Case, context: Context) -> list[Item]:
+        return self._ctest(case, context).list_tests()
 
-        return run_case(
-            case, cast("JobContext", context), [*self.command(case, context.root), *context.arguments]
-        )
+    def run_tests(self, case: Case, context: Context, tests: Sequence[Item]) -> Iterable[Verdict]:
+        return self._ctest(case, context).run(tests)
+
+    def _ctest(self, case: Case, context: Context) -> "CTest":
+        from harness.kinds.ctest.calls import CTest
+
+        return CTest(case, cast("JobContext", context), self.command(case, context.root))

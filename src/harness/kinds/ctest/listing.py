@@ -1,89 +1,99 @@
-"""Asks ctest which tests it would run and how."""
+"""Turns ctest's own account of its tests into items."""
 
-import json
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from harness.model import Context
+from harness.kinds.inner.runner import Item
+
+_FIXTURES = ("FIXTURES_REQUIRED", "FIXTURES_SETUP", "FIXTURES_CLEANUP")
 
 
 class Test(NamedTuple):
-    # Tests in different folders may share a name. The second is then `name (2)`.
-    key: str
+    """As `--show-only=json-v1` has it."""
+
     name: str
-    # Its place in the selection, as -I takes it. Zero for a fixture that ctest adds by itself.
-    number: int
     command: Sequence[str]
     properties: Mapping[str, Any]
 
+    @classmethod
+    def of(cls, entry: Any) -> "Test":
+        properties = {each["name"]: each["value"] for each in entry.get("properties", ())}
+        return cls(entry["name"], entry.get("command", ()), properties)
 
-class Unlistable(Exception):
-    pass
+    @property
+    def cwd(self) -> str:
+        return str(self.properties.get("WORKING_DIRECTORY", ""))
+
+    def listed(self, *names: str) -> list[str]:
+        return [value for name in names for value in self.properties.get(name, ())]
 
 
-def list_tests(context: Context, command: Sequence[str]) -> list[Test]:
-    """Those that the command selects, with the fixtures that they need."""
-    entries = _entries(context, command)
-    has_fixtures = any("FIXTURES_REQUIRED" in _properties(entry) for entry in entries)
+def items_of(tests: Sequence[Test], selected: Sequence[Test], environment: Mapping[str, str]) -> list[Item]:
+    """`selected` leaves out the fixtures that ctest adds by itself.
+
+    Tests in different folders may share a name. The second is then `name (2)`.
+    """
     numbers: dict[tuple[str, str], list[int]] = defaultdict(list)
-    for number, entry in enumerate(
-        _entries(context, [*command, "-FA", ".*"]) if has_fixtures else entries, 1
-    ):
-        numbers[_identity(entry)].append(number)
-    seen: Counter[str] = Counter()
-    tests = []
-    for entry in entries:
-        name, own = entry["name"], numbers[_identity(entry)]
-        seen[name] += 1
-        key = name if seen[name] == 1 else f"{name} ({seen[name]})"
-        tests.append(Test(key, name, own.pop(0) if own else 0, entry.get("command", ()), _properties(entry)))
-    return tests
+    for number, test in enumerate(selected, 1):
+        numbers[test.name, test.cwd].append(number)
+    uses, by_key = Counter[str](), {}
+    for test in tests:
+        uses[test.name] += 1
+        by_key[test.name if uses[test.name] == 1 else f"{test.name} ({uses[test.name]})"] = test
+    companions = _Companions(by_key)
+    return [
+        Item(
+            key,
+            # DEPENDS changes with the selection, and `needs` stands for it.
+            {"name": test.name, "properties": {**test.properties, "DEPENDS": None}},
+            needs=companions.of(key),
+            command=test.command,
+            cwd=test.cwd,
+            env=_variables(test, environment),
+            # Its place in the selection, as -I takes it. A fixture that ctest adds has none.
+            handle=own.pop(0) if (own := numbers[test.name, test.cwd]) else 0,
+        )
+        for key, test in by_key.items()
+    ]
 
 
-def _entries(context: Context, command: Sequence[str]) -> list[Any]:
-    ended = context.execute([*command, "--show-only=json-v1"], capture=True, quiet=True)
-    text = os.fsdecode(ended.stdout)
-    try:
-        # A test file's own messages may come first.
-        return list(json.loads(text[text.index("{\n") :])["tests"])
-    except (ValueError, KeyError):
-        raise Unlistable((text + os.fsdecode(ended.stderr)).strip()) from None
+def _variables(test: Test, environment: Mapping[str, str]) -> dict[str, str]:
+    """Return those that the test's properties set. Only `harness exec` starts a test with them."""
+    own = {name: value for name, _, value in (each.partition("=") for each in test.listed("ENVIRONMENT"))}
+    for name, _, change in (each.partition("=") for each in test.listed("ENVIRONMENT_MODIFICATION")):
+        operation, _, value = change.partition(":")
+        sort, _, end = operation.rpartition("_")
+        separator = {"string": "", "path_list": os.pathsep, "cmake_list": ";"}.get(sort)
+        if separator is None:
+            own[name] = environment.get(name, "") if operation == "reset" else value
+        else:
+            parts = own.get(name, environment.get(name, "")), value
+            own[name] = separator.join(filter(None, parts if end == "append" else parts[::-1]))
+    return own
 
 
-def _properties(entry: Any) -> dict[str, Any]:
-    return {each["name"]: each["value"] for each in entry.get("properties", ())}
-
-
-def _identity(entry: Any) -> tuple[str, str]:
-    return entry["name"], _properties(entry).get("WORKING_DIRECTORY", "")
-
-
-class Companions:
+class _Companions:
     """For each test, those that must run with it: its fixtures, and the tests that it DEPENDS on."""
 
-    def __init__(self, tests: Iterable[Test]) -> None:
-        self._named: dict[str, list[Test]] = defaultdict(list)
-        self._fixtures: dict[str, list[Test]] = defaultdict(list)
-        for test in tests:
-            self._named[test.name].append(test)
-            for fixture in _listed(test, "FIXTURES_SETUP", "FIXTURES_CLEANUP"):
-                self._fixtures[fixture].append(test)
+    def __init__(self, tests: Mapping[str, Test]) -> None:
+        self._tests = tests
+        self._named: dict[str, list[str]] = defaultdict(list)
+        self._fixtures: dict[str, list[str]] = defaultdict(list)
+        for key, test in tests.items():
+            self._named[test.name].append(key)
+            for fixture in test.listed("FIXTURES_SETUP", "FIXTURES_CLEANUP"):
+                self._fixtures[fixture].append(key)
 
-    def of(self, test: Test) -> list[Test]:
-        """The test itself too."""
-        found, pending = {test.key: test}, [test]
+    def of(self, key: str) -> list[str]:
+        found, pending = {key}, [key]
         while pending:
-            each = pending.pop()
-            fixtures = _listed(each, "FIXTURES_REQUIRED", "FIXTURES_SETUP", "FIXTURES_CLEANUP")
-            others = [other for fixture in fixtures for other in self._fixtures[fixture]]
+            test = self._tests[pending.pop()]
+            others = {other for fixture in test.listed(*_FIXTURES) for other in self._fixtures[fixture]}
             # ctest has a clean-up depend on all the users of its fixture, only so that it comes last.
-            names = [] if "FIXTURES_CLEANUP" in each.properties else _listed(each, "DEPENDS")
-            others += [other for name in names for other in self._named[name]]
-            pending += [found.setdefault(other.key, other) for other in others if other.key not in found]
-        return sorted(found.values(), key=lambda each: each.key)
-
-
-def _listed(test: Test, *properties: str) -> list[str]:
-    return [value for name in properties for value in test.properties.get(name, ())]
+            names = [] if "FIXTURES_CLEANUP" in test.properties else test.listed("DEPENDS")
+            others.update(other for name in names for other in self._named[name])
+            pending += others - found
+            found |= others
+        return sorted(found - {key})

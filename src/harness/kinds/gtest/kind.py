@@ -1,32 +1,55 @@
 """The `gtest` kind's keys and requirements. Every run imports this module, so it stays light."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar, cast
 
+from harness.kinds.inner.runner import Item, Launch, Runner, Verdict
+from harness.kinds.wrapper import WRAPPER, wrapper_of, wrapper_tools
 from harness.model import Case, Context, Outcome, Requirements, Schema
 
+if TYPE_CHECKING:
+    from harness.kinds.gtest.program import GTestProgram
+    from harness.process.job import JobContext
 
-class GTestKind:
+
+class GTestKind(Runner):
     schema: ClassVar[Schema] = {
         "required": ["binary"],
         "properties": {
             "binary": {"type": "string", "minLength": 1, "description": "A GoogleTest program."},
             "filter": {"type": "string", "minLength": 1, "description": "As for --gtest_filter."},
             "args": {"type": "array", "items": {"type": "string"}, "description": "Further arguments."},
+            "isolate": {"type": "boolean", "description": "Gives each test a process of its own."},
+            "wrapper": WRAPPER,
         },
     }
+    advice = "Check `filter`"
 
     def requirements(self, case: Case) -> Requirements:
-        return Requirements(files=[case.settings["binary"]])
+        return Requirements(files=[case.settings["binary"]], tools=wrapper_tools(case))
 
     def command(self, case: Case, root: Path) -> list[str]:
         settings = case.settings
         chosen = [f"--gtest_filter={settings['filter']}"] if "filter" in settings else []
-        return [str(root / settings["binary"]), *chosen, *settings.get("args", ())]
+        return [*wrapper_of(case, root), str(root / settings["binary"]), *chosen, *settings.get("args", ())]
+
+    def list_tests(self, case: Case, context: Context) -> list[str]:
+        return self._program(case, context).list_tests()
+
+    def run_test(self, case: Case, context: Context, test: Item) -> Verdict:
+        return self._program(case, context).run_alone(test.name)
+
+    def launch_test(self, case: Case, context: Context, name: str, wrapper: Sequence[str]) -> Launch:
+        test = self.find_test(case, context, name)
+        return Launch([*wrapper, *self.command(case, context.root), f"--gtest_filter={test.name}"])
 
     def run(self, case: Case, context: Context) -> Outcome:
-        if context.build_only:
-            return Outcome(True)
-        from harness.kinds.gtest.outcome import run_case
+        if context.build_only or case.settings.get("isolate"):
+            return super().run(case, context)
+        return self._program(case, context).run_together(self.advice)
 
-        return run_case(case, context, [*self.command(case, context.root), *context.arguments])
+    def _program(self, case: Case, context: Context) -> "GTestProgram":
+        from harness.kinds.gtest.program import GTestProgram
+
+        return GTestProgram(case, cast("JobContext", context), self.command(case, context.root))

@@ -1,1 +1,1 @@
-"""The `pytest` kind. `kind` and `outcome` run in the harness; the rest runs in the tests' own Python."""
+"""The `pytest` kind. Start at `running`. What runs inside pytest is in `harness_hooks.pytest`."""

@@ -1,16 +1,26 @@
 """The `pytest` kind's keys and requirements. Every run imports this module, so it stays light."""
 
+import os
 import sys
+from collections.abc import Sequence
 from glob import glob
-from importlib.util import find_spec
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar, cast
 
 from harness.cache.installed import own_python
+from harness.cache.patterns import could_match, is_glob
+from harness.kinds.inner.runner import Launch, Runner, is_within
+from harness.kinds.wrapper import WRAPPER, wrapper_of, wrapper_tools
+from harness.layout import relative
 from harness.model import Case, Context, Outcome, Requirements, Schema
 
+if TYPE_CHECKING:
+    from harness.process.job import JobContext
 
-class PytestKind:
+
+class PytestKind(Runner):
+    """Its tests are listed and run in one session, so it has a `run` of its own."""
+
     schema: ClassVar[Schema] = {
         "properties": {
             "paths": {
@@ -24,28 +34,53 @@ class PytestKind:
                 "type": "array",
                 "items": {"type": "string"},
             },
+            "wrapper": WRAPPER,
         },
     }
+    advice = "Check `paths` and `args`"
 
     def requirements(self, case: Case) -> Requirements:
-        if find_spec("pytest") is None:
-            return Requirements(
-                lacking=f"pytest is not installed. Run: {sys.executable} -m pip install pytest"
-            )
-        # Its sessions watch themselves.
-        return Requirements(tools=[own_python()], packages=["pytest"], observe=False)
+        files = () if case.observe else written_paths(case)
+        return Requirements(files=files, tools=[own_python(), *wrapper_tools(case)], packages=["pytest"])
 
     def command(self, case: Case, root: Path) -> list[str]:
-        written = case.settings.get("paths", ())
-        paths = [
-            path for each in written for path in sorted(glob(each, root_dir=root, recursive=True)) or [each]
+        """The paths are as a person in the case's `cwd` would type them."""
+        paths = []
+        for written in case.settings.get("paths", ()):
+            pattern, separator, test = written.partition("::")
+            is_pattern = is_glob(pattern) and not os.path.lexists(root / pattern)
+            for match in (is_pattern and sorted(glob(pattern, root_dir=root, recursive=True))) or [pattern]:
+                path = os.path.relpath(root / match, root / case.cwd)
+                paths.append("./" * path.startswith(("-", "@")) + path + separator + test)
+        return [
+            *wrapper_of(case, root),
+            sys.executable,
+            "-P",
+            "-m",
+            "pytest",
+            *paths,
+            *case.settings.get("args", ()),
         ]
-        arguments = [*(str(root / path) for path in paths), *case.settings.get("args", ())]
-        return [sys.executable, "-P", "-m", "pytest", *arguments]
+
+    def may_hold(self, case: Case, path: str, root: Path) -> bool:
+        own = [relative(str(root), each) for each in written_paths(case)]
+        return not own or any(
+            could_match(each, path) or is_within(path, each) or is_within(each, path) for each in own
+        )
+
+    def launch_test(self, case: Case, context: Context, name: str, wrapper: Sequence[str]) -> Launch:
+        from harness.kinds.pytest.session import launch
+
+        return launch(cast("JobContext", context), [*wrapper, *self.command(case, context.root)], name)
 
     def run(self, case: Case, context: Context) -> Outcome:
         if context.build_only:
             return Outcome(True)
-        from harness.kinds.pytest.outcome import run_case
+        from harness.kinds.pytest.running import run_case
 
-        return run_case(case, context)
+        return run_case(case, cast("JobContext", context), self.command(case, context.root), self.advice)
+
+
+def written_paths(case: Case) -> list[str]:
+    """Return the paths and globs of the key `paths`, without the names of tests."""
+    return [each.partition("::")[0] for each in case.settings.get("paths", ())]

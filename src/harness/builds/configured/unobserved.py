@@ -1,11 +1,12 @@
-"""A `cmake` build that is not observed. Nothing is known of what it read, so each run starts anew."""
+"""A configured build that is not observed. Nothing is known of what it read, so each run starts anew."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
 
-from harness.builds.cmake.configuring import configure_command, prepare_folder
+from harness.builds.configured.configuring import source_of
 from harness.builds.staleness import remove_products
 from harness.builds.state import BuildState, Product, Step, load_state, save_state
+from harness.builds.systems.system import BuildSystem
 from harness.cache.files import FileDigests
 from harness.deps.check import DependencyCheck
 from harness.layout import relative
@@ -16,13 +17,15 @@ _STEP = "unobserved"
 
 
 class UnobservedBuild:
-    """Whatever appears in the folder while CMake or the build tool runs is taken for a product."""
+    """Whatever appears in the folder while the build system or its tool runs is taken for a product."""
 
     has_made_something = True
 
-    def __init__(self, case: Case, context: JobContext, folder: str, is_first: bool) -> None:
+    def __init__(
+        self, system: BuildSystem, case: Case, context: JobContext, folder: str, is_first: bool
+    ) -> None:
         self._case, self._context, self._folder = case, context, folder
-        self._root = context.job.root
+        self._system, self._root = system, context.job.root
         self._is_first = is_first
         self._must_clean = False
 
@@ -33,19 +36,24 @@ class UnobservedBuild:
         state = load_state(self._root, self._case)
         products = state.all_products()
         remove_products(self._root, products, DependencyCheck(FileDigests(self._root), {}), self._folder)
-        self._must_clean = os.path.exists(f"{self._folder}/CMakeCache.txt")
-        prepare_folder(self._folder, is_known=not self._must_clean)
+        self._must_clean = os.path.exists(f"{self._folder}/{self._system.cache_file}")
+        self._system.prepare(self._folder, is_known=not self._must_clean)
         save_state(self._root, self._case, BuildState())
-        command = configure_command(self._case, self._context, self._folder)
+        command = self._system.configure_command(
+            self._case, source_of(self._case, self._context), self._folder, False
+        )
         return self._noting_products(lambda: self._context.execute(command, capture=True))
 
     def build(
-        self,
-        targets: Sequence[str],
-        start: Callable[[Sequence[str], Mapping[str, str], Sequence[str]], Completed],
+        self, targets: Sequence[str], start: Callable[[Sequence[str], Mapping[str, str]], Completed]
     ) -> Completed:
-        options, self._must_clean = ["--clean-first"] * self._must_clean, False
-        return self._noting_products(lambda: start(targets, {}, options))
+        if self._must_clean:
+            self._must_clean = False
+            if (
+                ended := self._context.execute(self._system.clean_command(self._folder), capture=True)
+            ).status:
+                return ended
+        return self._noting_products(lambda: start(targets, {}))
 
     def lacks_an_artifact(self, target: str) -> bool:
         return False

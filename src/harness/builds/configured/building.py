@@ -1,21 +1,20 @@
-"""Runs a `cmake` build: configures, builds its targets in one call, and says which of them failed."""
+"""Runs a configured build: configures, builds its targets in one call, and says which of them failed."""
 
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
-from harness.builds.cmake.configuring import Configuration, described_targets, generator_of
-from harness.builds.cmake.kind import ALL
-from harness.builds.cmake.unobserved import UnobservedBuild
+from harness.builds.configured.configuring import Configuration
+from harness.builds.configured.unobserved import UnobservedBuild
 from harness.builds.incremental import IncrementalBuild
 from harness.builds.state import Call
+from harness.builds.systems.system import BuildSystem
 from harness.deps.recorder import Recorder
 from harness.errors import suggestion
-from harness.model import Case, Completed, InnerTest, Outcome
+from harness.model import ALL_TARGETS, Case, Completed, InnerTest, Outcome
 from harness.process.job import JobContext
 
-_KEEP_GOING = {"Unix Makefiles": ["-k"], "Ninja": ["-k", "0"]}
 # Progress, and the tools' own remarks on a failure, which bury the compiler's.
 _CHATTER = re.compile(
     r"\[ *\d+(%|/\d+)\] |-- |g?make(\[\d+\])?: (?!\*\*\* No rule)|ninja: (?!error)|FAILED: |$"
@@ -23,40 +22,39 @@ _CHATTER = re.compile(
 _MOST_LINES = 60
 
 
-def build(case: Case, context: JobContext, in_use: set[str]) -> Outcome:
+def build(system: BuildSystem, case: Case, context: JobContext, in_use: set[str]) -> Outcome:
     folder = os.path.realpath(context.root / case.settings["build"])
-    targets, recorder = case.settings.get("targets", [ALL]), context.recorder
+    targets, recorder = case.settings.get("targets", [ALL_TARGETS]), context.recorder
     is_first = folder not in in_use
     in_use.add(folder)
     try:
         builder = (
-            _ObservedBuild(case, context, recorder, folder, is_first)
+            _ObservedBuild(system, case, context, recorder, folder, is_first)
             if recorder and not recorder.obstacle
-            else UnobservedBuild(case, context, folder, is_first)
+            else UnobservedBuild(system, case, context, folder, is_first)
         )
         ended = builder.configure()
     except OSError as error:
         return _broken(f"(cannot configure in {case.settings['build']}: {error.strerror})")
     if ended and ended.status:
-        return _broken(f"(CMake could not configure)\n{_complaint(ended)}")
-    if (generator := generator_of(folder)) not in _KEEP_GOING:
-        return _broken(f"(the generator {generator} is not supported. Set `generator: Ninja`)")
+        return _broken(f"({system.title} could not configure)\n{_complaint(ended)}")
+    if objection := system.objection(folder):
+        return _broken(f"({objection})")
 
     def make(names: Sequence[str], quiet: bool = True) -> Completed:
-        def start(
-            wanted: Sequence[str], variables: Mapping[str, str], options: Sequence[str] = ()
-        ) -> Completed:
-            command = ["cmake", "--build", folder, "-j", str(context.jobs), *options, "--target", *wanted]
-            command += ["--", *_KEEP_GOING[generator]]
+        def start(wanted: Sequence[str], variables: Mapping[str, str]) -> Completed:
+            command = system.build_command(folder, wanted, context.jobs)
             return context.execute(command, capture=True, quiet=quiet, env=variables)
 
         return builder.build(names, start)
 
     if not (ended := make(targets, quiet=False)).status:
         return Outcome(True, reused=not builder.has_made_something)
-    known = [target["name"] for target in described_targets(folder)]
+    known = system.target_names(folder)
     failed = _culprits(targets, lambda names: not make(names).status, builder.lacks_an_artifact)
-    unknown = [f"there is no target '{n}'.{suggestion(n, known)}" for n in failed if n not in (ALL, *known)]
+    unknown = [
+        f"there is no target '{n}'.{suggestion(n, known)}" for n in failed if n not in (ALL_TARGETS, *known)
+    ]
     title = f"(could not build {', '.join(sorted(failed)) or 'everything in one call'})"
     tests = [InnerTest(target, "failed" if target in failed else "passed") for target in targets]
     return _broken("\n".join([title, *unknown, _complaint(ended)]), tests)
@@ -68,12 +66,19 @@ def _broken(message: str, tests: Sequence[InnerTest] = ()) -> Outcome:
 
 class _ObservedBuild:
     def __init__(
-        self, case: Case, context: JobContext, recorder: Recorder, folder: str, is_first: bool
+        self,
+        system: BuildSystem,
+        case: Case,
+        context: JobContext,
+        recorder: Recorder,
+        folder: str,
+        is_first: bool,
     ) -> None:
         self._context, self._recorder, self._folder = context, recorder, folder
+        self._system = system
         self._is_first, self._is_forced = is_first, context.job.force or case.cache is False
         self._build = IncrementalBuild(case, context, recorder, context.job.setup, folder)
-        self._configuration = Configuration(case, context, recorder, self._build.state, folder)
+        self._configuration = Configuration(system, case, context, recorder, self._build.state, folder)
 
     @property
     def has_made_something(self) -> bool:
@@ -114,12 +119,9 @@ class _ObservedBuild:
         return ended
 
     def _intact(self, targets: Sequence[str]) -> list[str]:
-        """Make starts a dozen processes for each target, so it is spared those whose files are all there.
-
-        Ninja is quick, and only it knows whether a response file has changed.
-        """
+        """Return those whose files are all there, if the build tool is slow enough to be spared them."""
         state = self._build.state
-        if not targets or self._is_forced or generator_of(self._folder) == "Ninja":
+        if not targets or self._is_forced or self._system.is_quick(self._folder):
             return []
         products = state.products().keys()
         return [

@@ -1,1 +1,0 @@
-"""Builds with CMake, on Make or Ninja."""

@@ -1,0 +1,1 @@
+"""Builds that a build system configures in a folder of their own. Start at `building`."""

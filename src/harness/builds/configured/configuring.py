@@ -1,0 +1,126 @@
+"""Has a build system configure its folder as it would a new one, whenever what it read has changed."""
+
+import os
+from functools import partial
+
+from harness.builds.accesses import BuildAccesses
+from harness.builds.staleness import remove_products
+from harness.builds.state import BuildState, Step, product_dependencies
+from harness.builds.systems.system import BuildSystem
+from harness.cache.digests import digest_data
+from harness.deps.dependencies import STAT_KINDS, always, masked
+from harness.deps.observer import trace
+from harness.deps.recorder import Recorder
+from harness.layout import relative
+from harness.model import Case, Completed, Dependency
+from harness.process.job import JobContext
+
+# The build tool configures again if these are older than the project's build scripts.
+_KEPT_NEW = ("Makefile", "build.ninja")
+_LOOKS = (*STAT_KINDS, "names")
+
+
+def source_of(case: Case, context: JobContext) -> str:
+    return os.path.normpath(context.root / str(case.settings["source"]))
+
+
+class Configuration:
+    """Of an observed build."""
+
+    def __init__(
+        self,
+        system: BuildSystem,
+        case: Case,
+        context: JobContext,
+        recorder: Recorder,
+        state: BuildState,
+        folder: str,
+    ) -> None:
+        self._context, self._recorder, self._state, self._folder = context, recorder, state, folder
+        self._system, self._root = system, context.job.root
+        self._command = partial(system.configure_command, case, source_of(case, context), folder)
+        self._signature = digest_data([self._command(False), context.job.setup])
+
+    def dependencies(self) -> list[Dependency]:
+        step = self._state.configure
+        return (
+            [*step.dependencies, *product_dependencies(step.products)]
+            if step
+            else [always("it is not configured")]
+        )
+
+    def reason_to_run(self, is_first: bool) -> str:
+        """A reason that always holds counts only for the first call of a run."""
+        if self._state.configure and self._state.configure.signature != self._signature:
+            return "its settings changed"
+        counted = (each for each in self.dependencies() if is_first or each.kind != "always")
+        return next(self._recorder.translator.check().changes(counted), "")
+
+    def update(self) -> Completed:
+        """Configure again and remove nothing, since cases are running. The next run starts from nothing."""
+        earlier = self._state.configure.products if self._state.configure else {}
+        self._state.calls = []
+        try:
+            return self._context.execute(self._command(True), capture=True)
+        finally:
+            step = self._record(has_failed=False)
+            dependencies = [*step.dependencies, always("it was configured again in the middle of a run")]
+            current = self._recorder.translator.current
+            products = {
+                path: own._replace(fingerprint=current("product", path).fingerprint)
+                for path, own in {**step.products, **earlier}.items()
+                if os.path.lexists(os.path.join(self._root, path))
+            }
+            self._state.configure = step._replace(dependencies=dependencies, products=products)
+
+    def run(self) -> Completed:
+        """All that the last run wrote is removed first. What comes out the same gets its old time back."""
+        state, check = self._state, self._recorder.translator.check()
+        earlier = state.configure.products if state.configure else {}
+        times = {
+            each: os.stat(os.path.join(self._root, each.path), follow_symlinks=False).st_mtime_ns
+            for each in product_dependencies(earlier)
+            if not check.change(each) and os.path.basename(each.path) not in _KEPT_NEW
+        }
+        remove_products(self._root, earlier, check, self._folder)
+        self._system.prepare(self._folder, is_known=state.configure is not None)
+        state.configure, state.calls, status = None, [], 1
+        try:
+            ended = self._context.execute(self._command(False), capture=True)
+            status = ended.status
+        finally:
+            self._record(has_failed=bool(status))
+        check = self._recorder.translator.check()
+        for each, time_ns in times.items():
+            if not check.change(each):
+                os.utime(os.path.join(self._root, each.path), ns=(time_ns, time_ns), follow_symlinks=False)
+        return ended
+
+    def _record(self, has_failed: bool) -> Step:
+        observed, translator = self._recorder.take(), self._recorder.translator
+        accesses = BuildAccesses(observed, translator, BuildState(steps=self._state.steps), self._folder)
+        indices = range(len(observed.accesses))
+        system, used_the_network = self._system, any(each[0] == trace.NETWORK for each in observed.accesses)
+        products = {
+            path: own
+            for path, own in accesses.products(indices).items()
+            if not system.keeps_track_of(path, used_the_network)
+        }
+        # It looks at what is in its own directories, which in a new folder is nothing.
+        found = [
+            each
+            for each in accesses.dependencies(indices)
+            if each.path not in products and not (each.kind in _LOOKS and system.private in f"{each.path}/")
+        ]
+        # CMake derives prefixes from PATH, so a new directory there may change what `find_package` finds.
+        found.append(
+            Dependency("PATH", "", masked(self._context.environment.get("PATH", os.defpath), self._root))
+        )
+        if has_failed or observed.interruptions:
+            found.append(always("it could not configure"))
+        self._state.configure = Step(translator.completed(found), products, signature=self._signature)
+        artifacts = {} if has_failed else system.artifacts(self._folder)
+        self._state.artifacts = {
+            name: sorted(relative(self._root, path) for path in paths) for name, paths in artifacts.items()
+        }
+        return self._state.configure

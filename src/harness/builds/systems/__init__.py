@@ -1,0 +1,1 @@
+"""What is particular to each build system. `system` says what one must provide."""

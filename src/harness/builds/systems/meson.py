@@ -1,0 +1,75 @@
+"""Meson, on Ninja."""
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.cache.installed import beside_own_python
+from harness.cache.storage import remove_tree
+from harness.model import ALL_TARGETS, Case
+
+# Since Meson 1.7, `all` leaves out the programs that only tests need.
+_FOR_TESTS = "meson-test-prereq"
+
+
+class Meson:
+    """Implements `system.BuildSystem`."""
+
+    title = "Meson"
+    cache_file = "meson-private/coredata.dat"
+    private = "/meson-private/"
+
+    def prepare(self, folder: str, is_known: bool) -> None:
+        for name in (self.cache_file, "meson-private/cmd_line.txt"):
+            remove_tree(f"{folder}/{name}")
+
+    def configure_command(self, case: Case, source: str, folder: str, is_again: bool) -> list[str]:
+        options = {
+            **case.settings.get("options", {}),
+            **({"b_coverage": "true"} if case.coverage_flags else {}),
+        }
+        command = [
+            beside_own_python("meson"),
+            "setup",
+            *["--reconfigure"] * is_again,
+            *case.settings.get("args", ()),
+        ]
+        return [*command, *(f"-D{name}={value}" for name, value in options.items()), folder, source]
+
+    def keeps_track_of(self, path: str, used_the_network: bool) -> bool:
+        """It unpacks a wrap among the sources, and only if no directory of that name is there."""
+        return "/subprojects/" in f"/{path}"
+
+    def objection(self, folder: str) -> str:
+        return "" if os.path.exists(f"{folder}/build.ninja") else "only Meson's Ninja back end is supported"
+
+    def build_command(self, folder: str, targets: Sequence[str], jobs: int) -> list[str]:
+        outputs = {**_outputs(folder), ALL_TARGETS: [ALL_TARGETS, _FOR_TESTS]}
+        names = (name for target in targets for name in outputs.get(target, [target]))
+        return [beside_own_python("ninja"), "-C", folder, "-j", str(jobs), "-k", "0", *names]
+
+    def clean_command(self, folder: str) -> list[str]:
+        return [beside_own_python("ninja"), "-C", folder, "-t", "clean"]
+
+    def is_quick(self, folder: str) -> bool:
+        return True
+
+    def target_names(self, folder: str) -> list[str]:
+        return list(_outputs(folder))
+
+    def artifacts(self, folder: str) -> dict[str, list[str]]:
+        """Meson does not say which libraries a target needs."""
+        return {}
+
+
+def _outputs(folder: str) -> dict[str, list[str]]:
+    """Return Ninja's names for what each target makes. Targets in different directories may share a name."""
+    outputs: dict[str, list[str]] = defaultdict(list)
+    for target in json.loads(Path(folder, "meson-info/intro-targets.json").read_bytes()):
+        is_phony = target["type"] in ("run", "alias")
+        outputs[target["name"]] += (
+            [target["name"]] if is_phony else (os.path.relpath(each, folder) for each in target["filename"])
+        )
+    return outputs

@@ -1,0 +1,235 @@
+"""Recognises the build systems and test runners of a project, and drafts a manifest for each."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness.layout import SUITES
+
+_NOT_SOURCES = ("build", "cov", "dist", "node_modules", "site-packages", "venv", SUITES)
+# A build file in one of these is not the project's own.
+_OTHER_PEOPLES = re.compile(r"(?i)docs?|examples?|extern(al)?|samples?|subprojects|third.?party|vendor")
+_PYTEST_SETTINGS = {
+    **dict.fromkeys(("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "conftest.py"), ""),
+    "pyproject.toml": "[tool.pytest",
+    "tox.ini": "[pytest]",
+    "setup.cfg": "[tool:pytest]",
+}
+_PYTEST_FILE = re.compile(r"test_.*\.py|.*_test\.py")
+_PYTEST_TEST = re.compile(r"^\s*((async )?def test|class Test|class .*TestCase)", re.MULTILINE)
+_CMAKE_TESTS = re.compile(
+    r"(?i)\b(add_test|\w+_discover_tests|gtest_add_tests|enable_testing)\s*\(|\(\s*CTest\s*\)"
+)
+_CMAKE_OPTION = re.compile(r'(?i)\boption\s*\(\s*(\w+)\s+"[^"]*"\s*(?:OFF\s*)?\)')
+_MESON_OPTION = re.compile(r"\boption\s*\(\s*'([\w-]+)'[^()]*?\bvalue\s*:\s*(false|'disabled')")
+_ABOUT_TESTS = re.compile(r"(?i)(^|[_-])test(s|ing)?($|[_-])")
+_MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+_MAKE_TARGETS = ("check", "test", "tests")
+_COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".f90", ".S")
+# The words by which a Makefile starts each of the other tools.
+_COMMANDS = {"cmake": "cmake|ctest", "meson": "meson", "lit": "lit", "pytest": "pytest"}
+_TIMEOUT = "timeout: 3600"
+
+
+@dataclass
+class Draft:
+    """A manifest. Its builds and cases are lines of YAML, by name."""
+
+    name: str
+    suite: str
+    kind: str
+    cases: dict[str, list[str]]
+    builds: dict[str, list[str]] = field(default_factory=dict)
+    has_tests: bool = True
+
+    def text(self) -> str:
+        def section(key: str, entries: dict[str, list[str]]) -> list[str]:
+            lines = (
+                line
+                for name, own in entries.items()
+                for line in (f"  {name}:", *(f"    {each}" for each in own))
+            )
+            return [f"{key}:", *lines] if entries else []
+
+        cases = (
+            [f"suite: {self.suite}", f"kind: {self.kind}", *section("cases", self.cases)]
+            if self.cases
+            else []
+        )
+        return "\n\n".join("\n".join(part) for part in (section("builds", self.builds), cases) if part) + "\n"
+
+
+class Recognition:
+    """`notes` say what was found and left out."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._files = list(_files_below(root))
+        self.notes: list[str] = []
+        self._lit_suites = self._find_lit_suites()
+        # The source directory of each configured build, by its name.
+        self._sources: dict[str, str] = {}
+        self._builds: list[str] = []
+
+    def drafts(self) -> list[Draft]:
+        """One with no tests keeps its case only if there are none at all. A run then fails, and says so."""
+        has_pytest = self._has_pytest()
+        drafts = [*self._cmake(), *self._meson()]
+        others = {draft.kind.replace("ctest", "cmake") for draft in drafts}
+        drafts += self._make(
+            others | {name for name, own in (("lit", self._lit_suites), ("pytest", has_pytest)) if own}
+        )
+        if self._lit_suites:
+            drafts.append(Draft("lit", "st:lit", "lit", {"lit": self._lit_case()}))
+        if has_pytest:
+            drafts.append(Draft("python", "ut:python", "pytest", {"pytest": [*self._needs(), _TIMEOUT]}))
+        for draft in drafts if any(draft.has_tests for draft in drafts) else ():
+            draft.cases = draft.cases if draft.has_tests else {}
+        return drafts
+
+    def _cmake(self) -> Iterator[Draft]:
+        for name, source in self._tops("CMakeLists.txt", "native"):
+            texts = self._texts(source, r"CMakeLists\.txt|.*\.cmake")
+            options = {each: "ON" for text in texts for each in _CMAKE_OPTION.findall(text)}
+            has_tests = any(map(_CMAKE_TESTS.search, texts))
+            yield self._configured(name, source, "cmake", "ctest", _hint("defines", options), has_tests)
+
+    def _meson(self) -> Iterator[Draft]:
+        for name, source in self._tops("meson.build", "meson"):
+            found = (
+                each
+                for text in self._texts(source, r"meson_options\.txt|meson\.options")
+                for each in _MESON_OPTION.findall(text)
+            )
+            options = {option: "true" if value == "false" else "enabled" for option, value in found}
+            has_tests = any(re.search(r"\btest\s*\(", text) for text in self._texts(source, r"meson\.build"))
+            yield self._configured(name, source, "meson", "meson", _hint("options", options), has_tests)
+
+    def _configured(
+        self, name: str, source: str, system: str, kind: str, hint: list[str], has_tests: bool
+    ) -> Draft:
+        self._sources[name] = source
+        self._builds.append(name)
+        build = [f"{system}:", f"  source: {_quoted(source)}", f"  build: build/{name}", *hint]
+        case = [f"needs: [{name}]", f"dir: ${{{{ builds.{name}.dir }}}}", _TIMEOUT]
+        return Draft(name, f"ut:{name}", kind, {kind: case}, {name: build}, has_tests)
+
+    def _tops(self, file_name: str, name: str) -> Iterator[tuple[str, str]]:
+        """Yield a name and a directory for the root's build file, or else for each that lies just below."""
+        if file_name in self._files:
+            yield name, "."
+            return
+        for path in self._files:
+            directory, own = os.path.split(path)
+            is_top = own == file_name and "/" not in directory and not _OTHER_PEOPLES.fullmatch(directory)
+            if is_top and re.search(r"(?i)\bproject\s*\(", self._text(path)):
+                yield f"{name}-{re.sub(r'[^A-Za-z0-9_]', '_', directory)}", directory
+
+    def _make(self, other_tools: set[str]) -> Iterator[Draft]:
+        name = next(filter(self._files.__contains__, _MAKEFILES), None)
+        if name is None:
+            return
+        text = re.sub(r"(?m)^#.*", "", self._text(name).replace("\\\n", " "))
+        rules = re.findall(r"(?m)^([^\s:=][^:=\n]*)::?(?!=)", text)
+        target = next(
+            filter({each for rule in rules for each in rule.split()}.__contains__, _MAKE_TARGETS), ""
+        )
+        started = sorted(tool for tool in other_tools if re.search(rf"\b({_COMMANDS[tool]})\b", text))
+        if target and started:
+            self.notes.append(
+                f"left out `make {target}`, since the {name} seems to run {' and '.join(started)}"
+            )
+            target = ""
+        builds = {}
+        is_compiled = any(path.endswith(_COMPILED) and not self._is_lit_input(path) for path in self._files)
+        goal = next((rule.split()[0] for rule in rules if rule[0] != "." and "%" not in rule), "")
+        if is_compiled and not self._builds and goal not in _MAKE_TARGETS:
+            self._builds.append("make")
+            builds["make"] = ["run: make", "cache: true", _TIMEOUT]
+        case = [
+            *["needs: [make]"] * bool(builds),
+            f"run: make {target}",
+            "incremental: true",
+            "cache: true",
+            _TIMEOUT,
+        ]
+        yield Draft("make", "ut:make", "command", {target: case} if target else {}, builds, bool(target))
+
+    def _find_lit_suites(self) -> list[str]:
+        """lit finds the suites that lie inside another by itself."""
+        found = {
+            os.path.dirname(path)
+            for path in self._files
+            if os.path.basename(path) in ("lit.cfg", "lit.cfg.py")
+        }
+        return sorted(each or "." for each in found if not any(map(found.__contains__, _parents(each))))
+
+    def _is_lit_input(self, path: str) -> bool:
+        return any(path.startswith(f"{suite}/") for suite in self._lit_suites)
+
+    def _lit_case(self) -> list[str]:
+        """A suite whose site config a build writes is run from that build's folder."""
+        paths = []
+        for suite in self._lit_suites:
+            builds = (
+                name for name, source in self._sources.items() if source in (".", suite, *_parents(suite))
+            )
+            is_configured = any((self._root / suite).glob("lit.site.cfg*.in"))
+            if is_configured and (name := next(builds, "")):
+                suite = os.path.normpath(
+                    f"${{{{ builds.{name}.dir }}}}/{os.path.relpath(suite, self._sources[name])}"
+                )
+            paths.append(_quoted(suite))
+        return [*self._needs(), f"paths: [{', '.join(paths)}]", _TIMEOUT]
+
+    def _has_pytest(self) -> bool:
+        """A script that is only named like a test may well be another runner's."""
+        if any(name in self._files and mark in self._text(name) for name, mark in _PYTEST_SETTINGS.items()):
+            return True
+        named = (path for path in self._files if _PYTEST_FILE.fullmatch(os.path.basename(path)))
+        return any(_PYTEST_TEST.search(self._text(path)) for path in named if not self._is_lit_input(path))
+
+    def _needs(self) -> list[str]:
+        return [f"needs: [{', '.join(self._builds)}]"] if self._builds else []
+
+    def _texts(self, directory: str, pattern: str) -> list[str]:
+        inside = (path for path in self._files if directory in (".", *_parents(path)))
+        return [self._text(path) for path in inside if re.fullmatch(pattern, os.path.basename(path))]
+
+    def _text(self, path: str) -> str:
+        return (self._root / path).read_text("utf-8-sig", errors="replace")
+
+
+def _hint(key: str, options: dict[str, str]) -> list[str]:
+    """Return a comment that turns on those of the options which are about tests."""
+    entries = [f"{name}: {value}" for name, value in options.items() if _ABOUT_TESTS.search(name)]
+    return [f"  # {key}: {{{', '.join(entries)}}}"] if entries else []
+
+
+def _quoted(text: str) -> str:
+    return (
+        text
+        if re.fullmatch(r"[A-Za-z._][\w./-]*", text) and text.lower() != "null"
+        else json.dumps(text, ensure_ascii=False)
+    )
+
+
+def _parents(path: str) -> Iterator[str]:
+    while path:
+        yield (path := os.path.dirname(path))
+
+
+def _files_below(root: Path) -> Iterator[str]:
+    """Build folders and virtual environments are left out."""
+    for parent, directories, names in os.walk(root):
+        if parent != str(root) and not {"pyvenv.cfg", "CMakeCache.txt", "build.ninja"}.isdisjoint(names):
+            directories.clear()
+            continue
+        directories[:] = sorted(
+            name for name in directories if not name.startswith(".") and name not in _NOT_SOURCES
+        )
+        paths = (os.path.join(parent, name) for name in sorted(names))
+        yield from (os.path.relpath(path, root) for path in paths if os.path.isfile(path))

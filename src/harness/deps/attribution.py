@@ -1,0 +1,138 @@
+"""Divides the accesses of a test runner among its tests, and turns each share into dependencies."""
+
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from harness.deps.dependencies import STAT_KINDS, reason_not_to_cache
+from harness.deps.footprint import WRITES, footprint_of
+from harness.deps.observer import trace
+from harness.deps.observer.trace import Access, Scope, Trace
+from harness.deps.recorder import Recorder
+from harness.model import Dependency, Piece
+from harness_hooks.channel import COMMON, label_of
+
+# A program's arguments and its real working directory.
+Command = tuple[tuple[str, ...], str]
+
+_INTERRUPTED = "a signal interrupted it under the observer"
+_CHANGES = WRITES | {trace.RETOUCH}
+_COMMON = label_of(COMMON)
+
+
+class Attribution:
+    """Takes over all that a recorder holds. Without a recorder there are no accesses.
+
+    An access is known by its index. It belongs to the name that its process last marked, or to the names that
+    have its process's command in `commands`. Any other belongs to `COMMON`.
+    """
+
+    def __init__(
+        self, recorder: Recorder | None, commands: Mapping[Command, Sequence[str]] | None = None
+    ) -> None:
+        self._recorder, self._commands = recorder, commands or {}
+        traces, self._added = recorder.take_all() if recorder else ([], [])
+        self._indices: dict[Access, int] = {}
+        # By label: the accesses of a marked process itself, and those of the processes that were started.
+        self._inside: dict[str, set[int]] = defaultdict(set)
+        self._started: dict[str, set[int]] = defaultdict(set)
+        self._interrupted: set[str] = set()
+        for each in traces:
+            self._divide(each)
+        self.accesses = list(self._indices)
+        self._translations: dict[int, Dependency | None] = {}
+        self._ordered = self._find_ordered()
+
+    def of(self, name: str) -> set[int]:
+        return self._inside[label := label_of(name)] | self._started[label]
+
+    def inside(self, name: str) -> set[int]:
+        """Return those of the marked process alone, without its children's."""
+        return self._inside[label_of(name)]
+
+    def pieces(
+        self,
+        shares: Mapping[str, tuple[Collection[str], set[int]]],
+        extra: Mapping[str, Iterable[Dependency]],
+        everyones: Iterable[Dependency] = (),
+    ) -> dict[str, Piece]:
+        """Return a piece with no value for each share: the names that it stands for, and its accesses.
+
+        `extra` gives further dependencies of some of them, and `everyones` of all.
+        """
+        if self._recorder is None or not shares:
+            return {name: Piece(None, list(extra.get(name, ()))) for name in shares}
+        completed = self._recorder.translator.completed
+        common = set.intersection(*(indices for _, indices in shares.values())) - self._ordered
+        shared = [*completed([*self._translated(common), *everyones]), *self._added]
+        shared_doubt, pieces = reason_not_to_cache(shared), {}
+        for name, (names, indices) in shares.items():
+            in_order = [self.accesses[index] for index in sorted(indices & self._ordered)]
+            found = footprint_of(in_order, self._recorder.translator, self._recorder.is_output).dependencies
+            seen = completed(
+                [*found, *self._translated(indices - common - self._ordered), *extra.get(name, ())]
+            )
+            is_interrupted = bool(self._interrupted) and not self._interrupted.isdisjoint(
+                map(label_of, names)
+            )
+            doubt = _INTERRUPTED if is_interrupted else shared_doubt or reason_not_to_cache(seen)
+            pieces[name] = Piece(None, seen, shared, doubt)
+        return pieces
+
+    def _translated(self, indices: Iterable[int]) -> list[Dependency]:
+        assert self._recorder
+        known, translate = self._translations, self._recorder.translator.dependency
+        for index in (index for index in indices if index not in known):
+            known[index] = translate(self.accesses[index])
+        return [each for index in sorted(indices) if (each := known[index])]
+
+    def _divide(self, observed: Trace) -> None:
+        renumbered = [self._indices.setdefault(each, len(self._indices)) for each in observed.accesses]
+        if not observed.scopes:
+            self._inside[_COMMON].update(renumbered)
+        owners: list[Collection[str]] = []
+        # For a process that outlived the marker under which it began, the later ones that it may have served.
+        served: dict[int, set[str]] = defaultdict(set)
+        for scope in observed.scopes:
+            for number in scope.alongside:
+                served[number].add(scope.arguments[0])
+        for number, scope in enumerate(observed.scopes):
+            own = self._owners_of(scope, observed.scopes, owners)
+            owners.append(own := {*own, *served[number]} if number in served else own)
+            is_inside = scope.role in (trace.JOB, trace.MARKED)
+            indices = {renumbered[index] for index in set(scope.indices)}
+            for label in own:
+                (self._inside if is_inside else self._started)[label] |= indices
+            if scope.interrupted:
+                self._interrupted.update(own)
+
+    def _owners_of(
+        self, scope: Scope, scopes: Sequence[Scope], owners: Sequence[Collection[str]]
+    ) -> Collection[str]:
+        if scope.role in (trace.JOB, trace.ORPHANS):
+            return [_COMMON]
+        outer = owners[scope.parent]
+        is_runners = _COMMON in outer
+        if scope.role == trace.MARKED and is_runners:  # A test's own markers mean nothing here.
+            return scope.arguments
+        if scope.role == trace.COMMAND and is_runners and scopes[scope.parent].role == trace.CTEST:
+            return [*map(label_of, self._commands.get((tuple(scope.arguments), scope.cwd), ()))] or outer
+        return outer
+
+    def _find_ordered(self) -> set[int]:
+        """Return the accesses whose meaning depends on what else their test did, as that of a write does."""
+        if self._recorder is None:
+            return set()
+        translator = self._recorder.translator
+        changes = [
+            each for each in self.accesses if each[0] in _CHANGES and each[1] not in translator.ignored
+        ]
+        self._recorder.add((), footprint_of(changes, translator, self._recorder.is_output).written)
+        changed = {path for _, path, _, _ in changes}
+        directories = changed | set(map(os.path.dirname, changed))
+        return {
+            index
+            for index, (operation, path, _, _) in enumerate(self.accesses)
+            if path in (changed if operation in STAT_KINDS else directories)
+            or (operation == trace.COMPARE and translator.name(path)[0] != "/")
+        }

@@ -1,0 +1,63 @@
+"""Reads what GoogleTest prints, for when there is no report: it has crashed, or ran under another runner."""
+
+import re
+
+from harness.kinds.inner.runner import Verdict
+from harness.model import TestStatus
+
+_START = re.compile(r"\[ RUN      \] (\S+)")
+# The summary repeats the names, but without their times.
+_END = re.compile(r"\[ +(OK|FAILED|SKIPPED) +\] ([^\s,]+)(?:, where .*)?(?: \(\d+ ms\))?$")
+_BANNER = re.compile(r"\[==========\] Running \d+ tests? from")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_STATUSES: dict[str, TestStatus] = {"OK": "passed", "FAILED": "failed", "SKIPPED": "skipped"}
+_MAX_LINES = 200
+
+
+class Progress:
+    """Is fed a program's output as it comes."""
+
+    def __init__(self) -> None:
+        self.verdicts: list[Verdict] = []
+        # The test that has started and not ended.
+        self.running = ""
+        self.has_ended = False
+        self._lines: list[str] = []
+        self._rest = b""
+
+    @property
+    def output(self) -> str:
+        """The end of what was printed since the latest test started."""
+        return "\n".join([*self._lines, self._rest.decode(errors="replace")])
+
+    def feed(self, content: bytes) -> None:
+        *lines, rest = (self._rest + content).split(b"\n")
+        self._rest = rest[-4096:]
+        for line in (_COLOUR.sub("", each.decode(errors="replace").rstrip()) for each in lines):
+            if start := _START.search(line):
+                self.running, self._lines = start[1], []
+            elif (end := _END.search(line)) and end[2] == self.running:
+                self.verdicts.append(Verdict(end[2], _STATUSES[end[1]], self.output * (end[1] == "FAILED")))
+                self.running, self._lines = "", []
+            else:
+                self.has_ended |= line.startswith("[  PASSED  ] ")
+                self._lines.append(line)
+                del self._lines[:-_MAX_LINES]
+
+
+def corrected(verdict: Verdict, output: str) -> Verdict:
+    """Correct another runner's pass or skip, which goes by the exit status or a pattern alone.
+
+    `output` is all that the test printed. That of any other program than GoogleTest's changes nothing.
+    """
+    if verdict.status not in ("passed", "skipped") or not ("[=======" in output or "[ RUN " in output):
+        return verdict
+    progress = Progress()
+    progress.feed(f"{output}\n".encode(errors="surrogateescape"))
+    if verdict.status == "skipped":  # As when SetUpTestSuite fails.
+        return Verdict(verdict.name, "failed", output) if "[  FAILED  ]" in output else verdict
+    if progress.running:
+        why = "It exited with status 0 in the middle of a test."
+        return Verdict(verdict.name, "failed", f"{output}\n{why}", broken=True)
+    has_run_none = all(each.status == "skipped" for each in progress.verdicts)
+    return verdict._replace(status="skipped") if has_run_none and _BANNER.search(output) else verdict

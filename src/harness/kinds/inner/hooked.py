@@ -1,0 +1,83 @@
+"""Starts a test runner with one of `harness_hooks` in it, and reads what that reports."""
+
+import json
+import os
+import shlex
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import harness_hooks
+from harness.cache.installed import find_program
+from harness.kinds.inner.runner import RunnerError
+from harness.process.job import JobContext, Program
+from harness_hooks.channel import COMMON, REPORTS_SUFFIX, REQUEST_VARIABLE
+
+_KEPT_BYTES = 16 << 10
+
+
+class HookedCall:
+    """One run of the runner. `request` has what its hooks ask for, beside the root and the coverage."""
+
+    def __init__(self, context: JobContext, **request: object) -> None:
+        self._context = context
+        self._path = f"{context.scratch}/request-{os.urandom(4).hex()}.json"
+        with open(self._path, "w") as file:
+            json.dump({"root": context.job.root, "measuring": context.measuring(COMMON), **request}, file)
+        self.variables = {REQUEST_VARIABLE: self._path}
+        self._end = bytearray()
+
+    @property
+    def output(self) -> str:
+        """The end of what it printed."""
+        return self._end.decode(errors="replace")
+
+    def run(
+        self, arguments: Sequence[str], *, quiet: bool = False, env: Mapping[str, str] | None = None
+    ) -> int:
+        environment = {**self._context.environment, **(env or {}), **self.variables}
+        try:
+            return self._context.run(Program(arguments, environment, quiet=quiet, listener=self._keep)).status
+        except OSError as error:
+            raise RunnerError(f"cannot start {arguments[0]}: {error.strerror}") from None
+
+    def reports(self) -> Iterator[list[Any]]:
+        """Yield all but the directories that are `temporary`, which from now on are no inputs."""
+        recorder, temporary = self._context.recorder, []
+        with suppress(FileNotFoundError), open(self._path + REPORTS_SUFFIX, "rb") as file:
+            lines = file.read().rpartition(b"\n")[0].replace(b"\n", b",")
+            for report in json.loads(b"[%s]" % lines):
+                if report[0] == "temporary":
+                    temporary.append(report[1])
+                else:
+                    yield report
+        if recorder:
+            recorder.translator.ignored.add_caches(temporary)
+
+    def _keep(self, content: bytes) -> None:
+        self._end += content
+        del self._end[:-_KEPT_BYTES]
+
+
+def script_with_hooks(context: JobContext, program: str, module: str, hooks: str) -> list[str]:
+    """Return the command that runs a Python script under its own interpreter, with hooks on `module`."""
+    search_path, recorder = context.environment.get("PATH", os.defpath), context.recorder
+    if recorder and "/" not in program:
+        recorder.add(recorder.translator.look_up(program, search_path, context.job.cwd))
+    if not (path := find_program(program, search_path, context.job.cwd)):
+        raise RunnerError(f"cannot start {program}: it was not found")
+    if (script := _python_script(path)) is None:
+        raise RunnerError(f"{path} is no Python script. Put the directory of the real {hooks} first on PATH")
+    return [*script, f"{os.path.dirname(harness_hooks.__file__)}/__main__.py", module, f"{hooks}_hooks", path]
+
+
+def _python_script(path: str) -> list[str] | None:
+    """Return the interpreter that it names."""
+    with open(path, errors="replace") as file:
+        first, second = file.readline(4096), file.readline(4096)
+    if second.startswith("'''exec' "):  # pip writes this where a path is too odd for the first line.
+        return shlex.split(second)[1:2]
+    if not first.startswith("#!"):
+        return [sys.executable] if path.endswith(".py") else None
+    return first[2:].strip().split(None, 1) if "python" in first else None

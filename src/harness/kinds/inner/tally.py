@@ -1,0 +1,148 @@
+"""Gathers the verdicts on a case's tests, and judges the case by them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from harness.errors import suggestion
+from harness.kinds.inner.runner import Item, RunnerError, Verdict, named
+from harness.model import Case, InnerTest, Outcome
+from harness.process.job import JobContext, signal_name
+from harness.process.launcher import Aborted
+from harness_hooks.channel import shard_of
+
+_MAX_ACCOUNTS = 10
+_MAX_LINES = 60
+_SEVERITY = ("skipped", "passed", "xfailed", "failed")
+
+
+class Tally:
+    """`advice` says what to check if the runner has no tests at all."""
+
+    def __init__(self, case: Case, context: JobContext, advice: str = "") -> None:
+        self._case, self._advice = case, advice
+        # What the command line added to the runner's arguments. It may leave any test out.
+        self._arguments = tuple(context.arguments)
+        self.verdicts: dict[str, Verdict] = {}
+        self.kept: set[str] = set()
+        self.has_run = False
+        # Every test has a verdict, under a name that selects it.
+        self.is_complete = True
+        self.error: RunnerError | None = None
+        self.unmatched: list[str] = []
+        # Said after the failures.
+        self.notes: list[str] = []
+        # What the kind read for its tests, where that cannot be put down to each.
+        self.discovered: list[str | Path] = []
+        self._known: list[str] = []
+
+    def choose(self, tests: Sequence[Item], words: Sequence[str] = ()) -> list[Item]:
+        """Return those that were asked for, have all the words in their names, and are this shard's."""
+        case, chosen = self._case, tests
+        self._known = [test.name for test in tests]
+        if case.tests:
+            found = {name: named(tests, name) for name in case.tests}
+            self.unmatched = [name for name, own in found.items() if not own]
+            wanted = {test.name for own in found.values() for test in own}
+            chosen = [test for test in tests if test.name in wanted]
+        if case.shard:
+            leaders = {test.name: group[0].name for group in groups_of(tests) for test in group}
+            number, count = case.shard
+            chosen = [
+                test for test in chosen if shard_of(f"{case.id}::{leaders[test.name]}", count) == number
+            ]
+        return [test for test in chosen if all(word.lower() in test.name.lower() for word in words)]
+
+    def add(self, verdict: Verdict) -> None:
+        """Of several verdicts on one test, the worst stands."""
+        earlier = self.verdicts.get(verdict.name)
+        if earlier is None or _SEVERITY.index(verdict.status) > _SEVERITY.index(earlier.status):
+            self.verdicts[verdict.name] = verdict
+
+    def has_failed(self, name: str) -> bool:
+        return name in self.verdicts and self.verdicts[name].status == "failed"
+
+    def put_in_order(self, names: Iterable[str]) -> None:
+        self.verdicts = {name: self.verdicts[name] for name in names if name in self.verdicts} | self.verdicts
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """Take a runner's error in. After a time-out, the tests that had ended are still reported."""
+        try:
+            yield
+        except RunnerError as error:
+            self.error = self.error or error
+        except Aborted as aborted:
+            aborted.tests = self._tests()
+            raise
+
+    def outcome(self) -> Outcome:
+        return replace(self._judged(), kept=self.kept, discovered=self.discovered)
+
+    def _judged(self) -> Outcome:
+        tests, verdicts = self._tests(), self.verdicts.values()
+        failures = [verdict for verdict in verdicts if verdict.status == "failed"]
+        unmatched = self.unmatched or ([" ".join(self._arguments)] if self._arguments and not tests else [])
+        if failures or self.error:
+            signal = next((each.signal for each in (*failures, self.error) if each and each.signal), 0)
+            return Outcome(
+                False,
+                "\n".join(self._account(failures, signal)),
+                tests=tests,
+                broken=bool(self.error) or any(each.broken for each in failures),
+                explained=bool(failures) or "\n" in str(self.error),
+                signal=signal,
+                is_complete=self.is_complete and not self.error,
+                unmatched=self.unmatched,
+            )
+        if any(test.status != "skipped" for test in tests):
+            return Outcome(True, tests=tests, reused=not self.has_run, unmatched=unmatched)
+        why = "every test was skipped" if tests else f"none was selected. {self._advice}".rstrip(". ")
+        if not (self._case.part or self._arguments):
+            return Outcome(False, f"(no test ran: {why})", tests=tests, broken=True)
+        if self.unmatched and not tests:
+            why = f"it has no test '{self.unmatched[0]}'.{suggestion(self.unmatched[0], self._known)}"
+        elif not tests:
+            why = "none of its tests is selected"
+        return Outcome(True, why, tests=tests, skipped=True, is_complete=True, unmatched=unmatched)
+
+    def _tests(self) -> list[InnerTest]:
+        return [InnerTest(each.name, each.status) for each in self.verdicts.values()]
+
+    def _account(self, failures: Sequence[Verdict], signal: int) -> Iterator[str]:
+        problem, _, details = str(self.error or "").partition("\n")
+        counts = f"{len(failures)} of {len(self.verdicts)} tests failed" if failures else ""
+        yield f"({'; '.join(filter(None, (signal_name(signal) if signal else '', problem, counts)))})"
+        yield from _shortened(details)
+        for verdict in sorted(failures, key=lambda each: not each.signal)[:_MAX_ACCOUNTS]:
+            yield verdict.name
+            yield from (f"  {line}" for line in _shortened(verdict.output))
+        if len(failures) > _MAX_ACCOUNTS:
+            yield f"{len(failures) - _MAX_ACCOUNTS} more failed. See the log."
+        yield from self.notes
+
+
+def groups_of(tests: Sequence[Item]) -> list[list[Item]]:
+    """Return the sets of tests that `needs` ties together. They and their members keep the tests' order."""
+    leaders = {test.name: test.name for test in tests}
+
+    def leader_of(name: str) -> str:
+        while leaders[name] != name:
+            name = leaders[name]
+        return name
+
+    for test in tests:
+        for need in filter(leaders.__contains__, test.needs):
+            leaders[leader_of(test.name)] = leader_of(need)
+    groups: dict[str, list[Item]] = {}
+    for test in tests:
+        groups.setdefault(leader_of(test.name), []).append(test)
+    return list(groups.values())
+
+
+def _shortened(output: str) -> list[str]:
+    lines, half = output.strip().splitlines(), _MAX_LINES // 2
+    if len(lines) > _MAX_LINES:
+        lines[half:-half] = [f"[{len(lines) - _MAX_LINES} lines left out. See the log.]"]
+    return lines

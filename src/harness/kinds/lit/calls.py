@@ -1,0 +1,79 @@
+"""Has lit list its tests, or run some of them. `harness_hooks.lit_hooks` is the other side."""
+
+from collections.abc import Iterator, Sequence
+
+from harness.errors import HarnessError
+from harness.kinds.inner.hooked import HookedCall, script_with_hooks
+from harness.kinds.inner.runner import Item, Launch, RunnerError, Verdict
+from harness.kinds.wrapper import wrapper_of
+from harness.model import Case, TestStatus
+from harness.process.job import JobContext
+
+# Of the results that are no failures. One that a suite has made up counts as skipped.
+_STATUSES: dict[str, TestStatus] = {
+    "PASS": "passed",
+    "FLAKYPASS": "passed",
+    "FIXED": "passed",
+    "XFAIL": "xfailed",
+}
+_EXPLANATIONS = {"XPASS": "It passed, but is marked XFAIL."}
+_NO_TESTS = ("did not discover any tests", "filter did not match any tests")
+# lit's own shell knows this command.
+_BUILT_INS = """{ not() { [ "$1" != --crash ] || shift; ! "$@"; }; } 2>/dev/null"""
+
+
+class Lit:
+    def __init__(self, case: Case, context: JobContext, command: Sequence[str]) -> None:
+        self._context, self._wrapper = context, wrapper_of(case, context.root)
+        # The case's own -j comes later, and wins.
+        self._command = [
+            *script_with_hooks(context, command[0], "lit.main", "lit"),
+            f"-j{context.jobs}",
+            *command[1:],
+            *context.arguments,
+        ]
+
+    def list_tests(self) -> list[Item]:
+        call = HookedCall(self._context, tests=None, wrapper=[], script_only=False)
+        status = call.run(self._command, quiet=True)
+        if status and not any(words in call.output for words in _NO_TESTS):
+            raise RunnerError(f"lit could not list its tests\n{call.output}", max(0, -status))
+        return [Item(name, aliases=aliases, marks=configs) for _, name, aliases, configs in call.reports()]
+
+    def run(self, tests: Sequence[Item]) -> Iterator[Verdict]:
+        call = HookedCall(
+            self._context, tests=[test.name for test in tests], wrapper=self._wrapper, script_only=False
+        )
+        try:
+            status = call.run(self._command)
+        finally:
+            yield from (verdicts := [_verdict(*report[1:]) for report in call.reports()])
+        if status not in (0, 1) or (status and all(verdict.status != "failed" for verdict in verdicts)):
+            raise RunnerError(f"lit exited with status {status}", max(0, -status))
+
+    def launch(self, test: Item, debugger: Sequence[str]) -> Launch:
+        call = HookedCall(
+            self._context, tests=[test.name], wrapper=[*debugger, *self._wrapper], script_only=True
+        )
+        call.run(self._command, quiet=True)
+        reports = {report[0]: report[1:] for report in call.reports()}
+        if "script" not in reports:
+            raise HarnessError(f"lit gave no RUN line for {test.name}:\n{call.output}")
+        lines, variables, cwd = reports["script"]
+        # lit has removed the temporary directory that these name.
+        own = {name: value for name, value in variables.items() if "/lit-tmp-" not in value}
+        return Launch(["bash", "-ex", "-o", "pipefail", "-c", "\n".join([_BUILT_INS, *lines])], cwd, own)
+
+
+def _verdict(name: str, code: str, is_failure: bool, output: str) -> Verdict:
+    if not is_failure:
+        return Verdict(name, _STATUSES.get(code, "skipped"))
+    account = "\n".join(
+        filter(None, (f"{code}. {_EXPLANATIONS.get(code, '')}".strip(), _from_last_run_line(output)))
+    )
+    return Verdict(name, "failed", account, broken=code != "FAIL")
+
+
+def _from_last_run_line(output: str) -> str:
+    """lit echoes each RUN line as it gets to it, so the last is the one that failed."""
+    return output[max(0, output.rfind("\n# RUN: at line ")) :].strip()

@@ -1,0 +1,82 @@
+"""The `lit` kind's keys and requirements. Every run imports this module, so it stays light."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, cast
+
+from harness.cache.installed import beside_own_python
+from harness.kinds.inner.runner import Item, Launch, Runner, Verdict, is_within
+from harness.kinds.wrapper import WRAPPER, wrapper_tools
+from harness.layout import relative
+from harness.model import Case, Context, Requirements, Schema
+
+if TYPE_CHECKING:
+    from harness.kinds.lit.calls import Lit
+    from harness.process.job import JobContext
+
+_TEXT: Schema = {"type": "string", "minLength": 1}
+_SITE_CONFIGS = ("lit.site.cfg.py", "lit.site.cfg")
+
+
+class LitKind(Runner):
+    schema: ClassVar[Schema] = {
+        "required": ["paths"],
+        "properties": {
+            "paths": {
+                "type": "array",
+                "items": _TEXT,
+                "minItems": 1,
+                "description": "Suites, folders and tests.",
+            },
+            "args": {
+                "type": "array",
+                "items": {"type": "string"},
+                "description": "Further arguments for lit.",
+            },
+            "program": {**_TEXT, "description": "The lit to run, such as a build's llvm-lit."},
+            "wrapper": WRAPPER,
+        },
+    }
+    advice = "Check `paths` and `args`"
+
+    def requirements(self, case: Case) -> Requirements:
+        program = case.settings.get("program") or beside_own_python("lit")
+        # A build may have yet to make one that has a path.
+        tools = [] if "/" in program else [program]
+        return Requirements(
+            tools=[*tools, *wrapper_tools(case)], files=() if case.observe else case.settings["paths"]
+        )
+
+    def command(self, case: Case, root: Path) -> list[str]:
+        program = case.settings.get("program") or beside_own_python("lit")
+        paths = (os.path.normpath(root / path) for path in case.settings["paths"])
+        return [
+            str(root / program) if "/" in program else program,
+            "-v",
+            *case.settings.get("args", ()),
+            *paths,
+        ]
+
+    def may_hold(self, case: Case, path: str, root: Path) -> bool:
+        """A suite that a build has configured, or is going to, has its tests elsewhere."""
+        own = [relative(str(root), each) for each in case.settings["paths"]]
+        is_elsewhere = any(
+            not (root / each).exists() or any((root / each / name).exists() for name in _SITE_CONFIGS)
+            for each in own
+        )
+        return is_elsewhere or any(is_within(path, each) or is_within(each, path) for each in own)
+
+    def list_tests(self, case: Case, context: Context) -> list[Item]:
+        return self._lit(case, context).list_tests()
+
+    def run_tests(self, case: Case, context: Context, tests: Sequence[Item]) -> Iterable[Verdict]:
+        return self._lit(case, context).run(tests)
+
+    def launch_test(self, case: Case, context: Context, name: str, wrapper: Sequence[str]) -> Launch:
+        return self._lit(case, context).launch(self.find_test(case, context, name), wrapper)
+
+    def _lit(self, case: Case, context: Context) -> "Lit":
+        from harness.kinds.lit.calls import Lit
+
+        return Lit(case, cast("JobContext", context), self.command(case, context.root))

@@ -1,0 +1,74 @@
+"""Has `meson test` list its tests, or run some of them. `harness_hooks.meson_hooks` is the other side."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from harness.kinds.gtest.output import corrected
+from harness.kinds.inner.hooked import HookedCall, script_with_hooks
+from harness.kinds.inner.runner import Item, RunnerError, Verdict
+from harness.kinds.wrapper import wrapper_of
+from harness.model import Case, TestStatus
+from harness.process.job import JobContext, signal_name
+from harness.process.sanitizers import REPORTED, has_fatal_report
+
+_STATUSES: dict[str, TestStatus] = {
+    "OK": "passed",
+    "SKIP": "skipped",
+    "IGNORED": "skipped",
+    "EXPECTEDFAIL": "xfailed",
+}
+
+
+class MesonTest:
+    def __init__(self, case: Case, context: JobContext, command: Sequence[str]) -> None:
+        self._context, self._wrapper = context, wrapper_of(case, context.root)
+        program, verb, *options = command
+        # The case's own number of processes comes later, and wins.
+        self._command = [
+            *script_with_hooks(context, program, "mesonbuild.mtest", "meson"),
+            *(verb, "--num-processes", str(context.jobs)),
+            *options,
+            *context.arguments,
+        ]
+
+    def list_tests(self) -> list[Item]:
+        call = HookedCall(self._context, tests=None, wrapper=[])
+        if (status := call.run(self._command, quiet=True)) and "does not match any test" not in call.output:
+            raise RunnerError(f"Meson could not list its tests\n{call.output}", max(0, -status))
+        tests = {name: fields for _, name, fields in call.reports()}
+        return [
+            Item(
+                name,
+                [own["properties"], own["env"]],
+                own["aliases"],
+                (),
+                (),
+                own["command"],
+                own["cwd"],
+                own["env"],
+            )
+            for name, own in tests.items()
+        ]
+
+    def run(self, tests: Sequence[Item]) -> Iterator[Verdict]:
+        call = HookedCall(self._context, tests=[test.name for test in tests], wrapper=self._wrapper)
+        environments = {test.name: {**self._context.environment, **test.env} for test in tests}
+        try:
+            status = call.run(self._command)
+        finally:
+            yield from (
+                verdicts := [_verdict(environments[report[1]], *report[1:]) for report in call.reports()]
+            )
+        if status and all(verdict.status != "failed" for verdict in verdicts):
+            raise RunnerError(f"Meson exited with status {status}, though no test failed", max(0, -status))
+
+
+def _verdict(
+    environment: Mapping[str, str], name: str, result: str, status: int | None, output: str
+) -> Verdict:
+    if result in _STATUSES:
+        if has_fatal_report(output, environment):
+            return Verdict(name, "failed", f"{output}\n({REPORTED})")
+        return corrected(Verdict(name, _STATUSES[result]), output)
+    has_died = status is not None and status < 0
+    ending = signal_name(-status) if status and has_died else f"exit status {status}"
+    return Verdict(name, "failed", f"{output}\n({result}, {ending})", broken=result != "FAIL" or has_died)

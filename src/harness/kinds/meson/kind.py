@@ -1,0 +1,55 @@
+"""The `meson` kind's keys and requirements. Every run imports this module, so it stays light."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, cast
+
+from harness.cache.installed import beside_own_python
+from harness.kinds.inner.runner import Item, Launch, Runner, Verdict
+from harness.kinds.wrapper import WRAPPER, wrapper_of, wrapper_tools
+from harness.model import Case, Context, Requirements, Schema
+
+if TYPE_CHECKING:
+    from harness.kinds.meson.calls import MesonTest
+    from harness.process.job import JobContext
+
+
+class MesonKind(Runner):
+    schema: ClassVar[Schema] = {
+        "required": ["dir"],
+        "properties": {
+            "dir": {"type": "string", "minLength": 1, "description": "The build folder."},
+            "args": {
+                "type": "array",
+                "items": {"type": "string"},
+                "description": "Arguments for `meson test`.",
+            },
+            "wrapper": WRAPPER,
+        },
+    }
+    advice = "Check `dir` and `args`"
+
+    def requirements(self, case: Case) -> Requirements:
+        # `is_parallel: false` holds only within one `meson test`, and its logs have one name.
+        exclusive = [f"meson test in {os.path.normpath(case.settings['dir'])}"]
+        return Requirements(tools=[beside_own_python("meson"), *wrapper_tools(case)], exclusive=exclusive)
+
+    def command(self, case: Case, root: Path) -> list[str]:
+        folder = os.path.normpath(root / case.settings["dir"])
+        options = ["-C", folder, "--no-rebuild", "--print-errorlogs"]
+        return [beside_own_python("meson"), "test", *options, *case.settings.get("args", ())]
+
+    def list_tests(self, case: Case, context: Context) -> list[Item]:
+        return self._meson(case, context).list_tests()
+
+    def run_tests(self, case: Case, context: Context, tests: Sequence[Item]) -> Iterable[Verdict]:
+        return self._meson(case, context).run(tests)
+
+    def launch_test(self, case: Case, context: Context, name: str, wrapper: Sequence[str]) -> Launch:
+        return super().launch_test(case, context, name, [*wrapper, *wrapper_of(case, context.root)])
+
+    def _meson(self, case: Case, context: Context) -> "MesonTest":
+        from harness.kinds.meson.calls import MesonTest
+
+        return MesonTest(case, cast("JobContext", context), self.command(case, context.root))

@@ -1,0 +1,119 @@
+"""Works out what each file of a session depends on, from the session's owners and their accesses."""
+
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator
+from functools import cache
+
+from harness.cache.files import MISSING
+from harness.cache.patterns import Search, is_glob
+from harness.deps.attribution import Attribution
+from harness.deps.dependencies import STAT_KINDS
+from harness.deps.observer import trace
+from harness.deps.translation import Translator
+from harness.kinds.pytest.kind import written_paths
+from harness.kinds.pytest.session import Session
+from harness.layout import relative
+from harness.model import Dependency, Piece
+from harness_hooks.channel import COMMON, LISTING
+from harness_hooks.pytest.owners import LIBRARIES, reachable
+
+_LIBRARY = re.compile(r".*\.so(\.\d+)*")
+_SOURCES = (".py", ".pyc")
+_LOOKS = frozenset({*STAT_KINDS, trace.COMPARE})
+# Of pytest's search for plug-ins and tests, these count for every file. Each file's definition has the rest.
+_READS = frozenset({trace.READ, trace.UNSEEN, trace.NETWORK, trace.DEVICE})
+
+
+def pieces_of(session: Session, names: Collection[str]) -> dict[str, Piece]:
+    """Return a piece with no value for each of these files, and one for the listing."""
+    recorder = session.context.recorder
+    if recorder is None:
+        return {name: Piece(None, ()) for name in (*names, LISTING)}
+    return _Analysis(session, Attribution(recorder), recorder.translator).pieces(names)
+
+
+class _Analysis:
+    def __init__(self, session: Session, attribution: Attribution, translator: Translator) -> None:
+        self._session, self._attribution, self._translator = session, attribution, translator
+        self._accesses = attribution.accesses
+        self._accesses_of, self._lookups_of = cache(self._find_accesses), cache(self._find_lookups)
+        self._check = translator.check()
+
+    def pieces(self, names: Collection[str]) -> dict[str, Piece]:
+        uses = self._session.uses
+        common = reachable(uses, [COMMON])
+        everyones = self._union(common) | self._counted(LISTING, _READS)
+        # Whatever changes a file's collection starts a session. Without tests, so must a conftest.py.
+        conftests = [owner for owner in self._owners() if owner.startswith("conftest ")]
+        owners = {LISTING: reachable(uses, [LISTING, f"file {LISTING}", *conftests]) - common}
+        owners |= {name: reachable(uses, [f"file {name}"]) - common for name in names}
+        shares = {name: (own | common, everyones | self._union(own)) for name, own in owners.items()}
+        shares[LISTING][1].update(self._attribution.of(COMMON))
+        extra = {name: self._lookups(own) for name, own in owners.items()}
+        extra[LISTING] += self._globbed()
+        absent = [Dependency("type", self._translator.name(path), MISSING) for path in self._absent()]
+        return self._attribution.pieces(shares, extra, [*self._lookups(common), *absent])
+
+    def _owners(self) -> set[str]:
+        return {LISTING, COMMON}.union(self._session.uses, *self._session.uses.values())
+
+    def _union(self, owners: Iterable[str]) -> set[int]:
+        return set[int]().union(*map(self._accesses_of, owners))
+
+    def _counted(self, owner: str, operations: Collection[str]) -> set[int]:
+        return {index for index in self._attribution.of(owner) if self._accesses[index][0] in operations}
+
+    def _find_accesses(self, owner: str) -> set[int]:
+        attribution, accesses = self._attribution, self._accesses
+        if owner == COMMON:  # pytest looks at each file that it is given, before its plug-ins load.
+            files = {os.path.realpath(self._translator.files.absolute(name)) for name in self._test_files()}
+            return attribution.of(owner) - {
+                i for i in self._counted(owner, _LOOKS) if accesses[i][1] in files
+            }
+        if owner == LIBRARIES:
+            inside = set[int]().union(*map(attribution.inside, self._owners()))
+            return {
+                i
+                for i in inside
+                if _LIBRARY.fullmatch(accesses[i][1]) and not self._is_module(accesses[i][1])
+            }
+        if owner.startswith("data "):
+            name = owner.removeprefix("data ")
+            return attribution.of(name) - {
+                i for i in attribution.inside(name) if accesses[i][1].endswith(_SOURCES)
+            }
+        return attribution.of(owner)
+
+    def _test_files(self) -> Iterator[str]:
+        return (name for name in self._session.definitions if name != LISTING)
+
+    def _is_module(self, path: str) -> bool:
+        """An extension module is imported, which is followed more exactly."""
+        return ".cpython-" in path or path.endswith(".abi3.so")
+
+    def _lookups(self, owners: Iterable[str]) -> list[Dependency]:
+        return [each for owner in owners for each in self._lookups_of(owner)]
+
+    def _find_lookups(self, owner: str) -> list[Dependency]:
+        translator, found = self._translator, []
+        for path in map(os.path.abspath, self._session.lookups.get(owner, ())):
+            if path not in translator.ignored and not path.startswith(self._session.context.job.scratch):
+                dependency = Dependency("module", translator.name(path), "")
+                found.append(dependency._replace(fingerprint=self._check.fingerprint(dependency)))
+        return found
+
+    def _absent(self) -> list[str]:
+        return [
+            path
+            for path in self._session.absent
+            if not os.path.lexists(path) and path not in self._translator.ignored
+        ]
+
+    def _globbed(self) -> list[Dependency]:
+        """Return what the globs in `paths` depend on, since the harness has matched them for pytest."""
+        root, case = self._translator.root, self._session.context.job.case
+        searches = (Search(root, relative(root, each)) for each in written_paths(case) if is_glob(each))
+        return [
+            self._translator.current("names", folder) for search in searches for folder in search.listings
+        ]

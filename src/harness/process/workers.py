@@ -1,0 +1,33 @@
+"""Counts the `-j` workers that are in use. A task holds one, and may borrow idle ones for its inner tests."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class Workers:
+    def __init__(self, count: int) -> None:
+        self._idle = threading.Semaphore(count)
+
+    def __enter__(self) -> None:
+        """Wait for one."""
+        self._idle.acquire()
+
+    def __exit__(self, *exception: object) -> None:
+        self._idle.release()
+
+    def borrow(self, most: int) -> int:
+        """Take up to so many, without waiting, and return how many that was."""
+        return next((taken for taken in range(most) if not self._idle.acquire(blocking=False)), max(most, 0))
+
+    def give_back(self, count: int) -> None:
+        if count:
+            self._idle.release(count)
+
+    @contextmanager
+    def borrowed(self, most: int) -> Iterator[int]:
+        count = self.borrow(most)
+        try:
+            yield count
+        finally:
+            self.give_back(count)

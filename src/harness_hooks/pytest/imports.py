@@ -1,0 +1,209 @@
+"""Follows imports, also of modules that are loaded already, which no system call shows.
+
+Each of the project's modules is an owner. What installed ones read as they load counts for every file.
+"""
+
+from __future__ import annotations
+
+import builtins
+import importlib
+import os
+import sys
+from collections.abc import Callable, Iterator
+from importlib.machinery import EXTENSION_SUFFIXES, FileFinder
+from types import CodeType, ModuleType
+from typing import Any, TypeVar
+
+from harness_hooks.channel import COMMON, Channel
+from harness_hooks.pytest.owners import LIBRARIES, NATIVE_STATE, NOBODY, Owners
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + "/"
+_FOREIGN_FUNCTIONS = ("ctypes", "cffi")
+_OURS = ("pytest", "_pytest", "harness_hooks")
+
+
+def _is_installed(path: str) -> bool:
+    return "/site-packages/" in path or "/dist-packages/" in path or path.startswith(_STANDARD_LIBRARY)
+
+
+def namespace_of(module: object) -> dict[str, Any]:
+    """Return a module's variables. Asking it for an attribute could set a lazy import off."""
+    return object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
+
+
+def file_of(module: object) -> str:
+    path = namespace_of(module).get("__file__")
+    return path if isinstance(path, str) else ""
+
+
+def _unlisted(function: Function) -> Function:
+    """Have warnings and pytest's tracebacks pass over its frames, as they do over the import system's."""
+    function.__code__ = function.__code__.replace(co_filename="<importlib._bootstrap hook>")
+    return function
+
+
+class Imports:
+    """`on_load` is called with the name of each of the project's modules, once it has been executed."""
+
+    def __init__(self, channel: Channel, owners: Owners, on_load: Callable[[str], None]) -> None:
+        self._channel, self._owners, self._on_load = channel, owners, on_load
+        self._known = set(sys.modules)
+        self._count = len(sys.modules)
+        self._installed = {*sys.builtin_module_names, *_OURS}
+        self._lookups: set[tuple[str, str]] = set()
+        # The code that holds a package in a variable, and so reaches whatever others import into it.
+        self._holders: dict[tuple[str, str], set[CodeType]] = {}
+        self._submodules: dict[str, set[str]] = {}
+        self._words: dict[CodeType, set[str]] = {}
+        owners.listeners.append(self._adopt_strays)
+        self._hook_statements()
+        self._hook_loading()
+        self._hook_finders()
+
+    def is_installed(self, name: str) -> bool:
+        top = name.partition(".")[0]
+        if top not in self._installed and _is_installed(file_of(sys.modules.get(top))):
+            self._installed.add(top)
+        return top in self._installed
+
+    def use(self, name: str, by_the_project: bool = True) -> None:
+        """Take in that the current owner uses a module."""
+        owners, top = self._owners, name.partition(".")[0]
+        if not self.is_installed(name):
+            owners.link(owners.current, f"module {name}")
+        elif by_the_project and top in _FOREIGN_FUNCTIONS:
+            owners.link(owners.current, NATIVE_STATE)
+            owners.link(owners.current, LIBRARIES)
+        elif by_the_project and top not in _OURS and top not in sys.stdlib_module_names:
+            owners.link(owners.current, LIBRARIES)  # It may load one on the project's behalf.
+
+    def link_attributes(self) -> None:
+        """Link code that says `package.part` to that module, though only another has imported it."""
+        for (owner, package), codes in list(self._holders.items()):
+            pending = [package] * (package in self._submodules)
+            for code in codes if pending else ():
+                self._words[code] = self._words.get(code) or set(_words_in(code))
+            while pending:
+                parts = self._submodules.get(parent := pending.pop(), set())
+                for part in set().union(*(parts & self._words[code] for code in codes)):
+                    self._owners.link(owner, f"module {parent}.{part}")
+                    pending.append(f"{parent}.{part}")
+
+    def _hook_statements(self) -> None:
+        usual, take = builtins.__import__, self._take_statement
+
+        @_unlisted
+        def __import__(
+            name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+        ) -> Any:
+            __tracebackhide__ = True
+            module = usual(name, globals, locals, fromlist, level)
+            take(name, globals, fromlist, level, module)
+            return module
+
+        builtins.__import__ = __import__
+
+    def _take_statement(self, name: str, namespace: Any, fromlist: Any, level: int, module: object) -> None:
+        importer = namespace.get("__name__") if isinstance(namespace, dict) else None
+        by_the_project = not (isinstance(importer, str) and self.is_installed(importer))
+        if level:
+            name = namespace_of(module).get("__name__", name)
+        self.use(name, by_the_project)
+        if self.is_installed(name):
+            return
+        named = [f"{name}.{each}" for each in fromlist or ()]
+        if f"{name}.*" in named:
+            named = [f"{name}.{each}" for each in self._submodules.get(name, ())]
+        for each in (each for each in named if each in sys.modules):
+            self.use(each)
+        for each in named if fromlist else [name.partition(".")[0], name]:
+            if "__path__" in namespace_of(sys.modules.get(each)):
+                self._holders.setdefault((self._owners.current, each), set()).add(sys._getframe(2).f_code)
+
+    def _hook_loading(self) -> None:
+        """Both the import statement and `importlib.import_module` look this function up by its name."""
+        bootstrap, owners = vars(importlib)["_bootstrap"], self._owners
+        usual = bootstrap._find_and_load
+
+        @_unlisted
+        def find_and_load(name: str, import_: Any) -> Any:
+            __tracebackhide__ = True
+            self.use(name, by_the_project=False)
+            if name in sys.modules:
+                return usual(name, import_)
+            owners.enter(owner := COMMON if self.is_installed(name) else f"module {name}")
+            self._known.add(name)
+            try:
+                return usual(name, import_)
+            finally:
+                if owner != COMMON and name in sys.modules:
+                    self._take_module(name)
+                owners.leave(owner)
+
+        bootstrap._find_and_load = find_and_load
+
+    def _take_module(self, name: str) -> None:
+        owner, path, link = f"module {name}", file_of(sys.modules.get(name)), self._owners.link
+        if _is_installed(path):
+            link(COMMON, owner)
+            return
+        parent, _, part = name.rpartition(".")
+        if parent:
+            link(owner, f"module {parent}")
+            self._submodules.setdefault(parent, set()).add(part)
+        if path.endswith(tuple(EXTENSION_SUFFIXES)):
+            link(owner, NATIVE_STATE)
+            link(owner, LIBRARIES)
+        self._on_load(name)
+
+    def _adopt_strays(self, owner: str) -> None:
+        """A module that was put in `sys.modules` by hand depends on the owner that loaded it."""
+        if len(sys.modules) == self._count or owner in (COMMON, NOBODY):
+            return
+        self._count, strays = len(sys.modules), sys.modules.keys() - self._known
+        self._known |= strays
+        for name in (name for name in strays if not self.is_installed(name)):
+            # The owner that put it there may be one around this one.
+            for each in (owner, self._owners.current):
+                self._owners.link(f"module {name}", each)
+            self._take_module(name)
+
+    def _hook_finders(self) -> None:
+        finder_class: Any = FileFinder
+        usual_find, usual_fill, owners = finder_class.find_spec, finder_class._fill_cache, self._owners
+
+        def find_spec(finder: FileFinder, name: str, target: ModuleType | None = None) -> Any:
+            # An installed package gains no module without a new version.
+            if "." not in name or not _is_installed(finder.path + "/"):
+                lookup = owners.current, f"{finder.path}/{name.rpartition('.')[2]}"
+                if lookup not in self._lookups:
+                    self._lookups.add(lookup)
+                    self._channel.report("lookup", *lookup)
+            return usual_find(finder, name, target)
+
+        def fill_cache(finder: FileFinder) -> None:
+            owners.enter(NOBODY)
+            try:
+                usual_fill(finder)
+            finally:
+                owners.leave(NOBODY)
+
+        def note_entry(entry: str) -> Any:
+            """A directory on `sys.path` that is missing gets no finder, and is not looked at again."""
+            if not os.path.isdir(entry or "."):
+                self._channel.report("absent", os.path.abspath(entry))
+            raise ImportError
+
+        finder_class.find_spec, finder_class._fill_cache = find_spec, fill_cache
+        sys.path_hooks.insert(0, note_entry)
+
+
+def _words_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _words_in(constant)
+        elif isinstance(constant, str):
+            yield constant

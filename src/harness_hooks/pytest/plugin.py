@@ -1,0 +1,184 @@
+"""The pytest plug-in that leaves out the tests which need not run, and reports on the rest.
+
+Every file is collected as usual, so collection errors, clashes and what one file imports for another are
+those of a plain run. Only if tests were asked for by name are the other files not imported.
+
+| In the request | Is                                                                      |
+|----------------|-------------------------------------------------------------------------|
+| `remembered`   | for each file whose pass holds, the definition that it passed under     |
+| `names`        | the paths and node ids that were asked for, if any                      |
+| `shard`        | the case's id, the shard's number and the number of shards, if any      |
+| `done`         | the node ids and files that an earlier session finished or crashed in   |
+| `workers`      | how many are idle, for `-n auto`                                        |
+| `cache`        | a directory for pytest's cache                                          |
+
+PYTEST_DONT_REWRITE
+"""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+
+from harness_hooks.channel import LISTING, Channel, label_of, shard_of
+from harness_hooks.pytest.tracking import Tracker, file_of
+
+Wrapper = Generator[None, Any, Any]
+
+
+def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    channel = Channel()
+    # A new default, so that no session litters the project or learns of an earlier one.
+    parser.addini("cache_dir", "Cache directory path", default=channel.request["cache"])
+    pluginmanager.register(tracker := Tracker(channel), "harness-tracker")
+    pluginmanager.register(_Selector(channel, tracker), "harness-selector")
+    pluginmanager.register(_Reporter(channel), "harness-reporter")
+
+
+def _is_within(name: str, outer: str) -> bool:
+    return name == outer or outer == "." or name.startswith((f"{outer}/", f"{outer}::", f"{outer}["))
+
+
+class _Selector:
+    def __init__(self, channel: Channel, tracker: Tracker) -> None:
+        self._channel, self._request, self._tracker = channel, channel.request, tracker
+        self._done = set(self._request["done"])
+        # For each file, what its collection came to: skips, errors, and then the node ids of its tests.
+        self._collected: dict[str, list[str]] = {}
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_auto_num_workers(self) -> int | None:
+        if "PYTEST_XDIST_AUTO_NUM_WORKERS" in os.environ:
+            return None
+        return int(self._request["workers"]) if self._request["workers"] > 1 else 0
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection(self, session: pytest.Session) -> Wrapper:
+        config = session.config
+        self._channel.report(
+            "temporary", str(config.rootpath / os.path.expanduser(config.getini("cache_dir")))
+        )
+        # pytest would miss a node id's test in a file that is left out.
+        config.args[:] = [self._without_test(argument, config) for argument in config.args]
+        return (yield)
+
+    def _without_test(self, argument: str, config: pytest.Config) -> str:
+        path = argument.partition("::")[0]
+        name = self._channel.relative(config.invocation_params.dir / path)
+        return argument if config.option.pyargs or self._is_imported(name, config) else path
+
+    def _is_imported(self, name: str, config: pytest.Config) -> bool:
+        """A file is asked for by its path from the project's root, or from pytest's own."""
+        paths = [each.partition("::")[0] for each in self._request["names"]]
+        own = name, os.path.relpath(os.path.join(self._request["root"], name), config.rootpath)
+        return name not in self._done and (not paths or any(_is_within(a, b) for a in own for b in paths))
+
+    @pytest.hookimpl(tryfirst=True, specname="pytest_make_collect_report")
+    def pytest_leave_file_out(self, collector: pytest.Collector) -> pytest.CollectReport | None:
+        name = file_of(collector, self._channel)
+        if name == LISTING or self._is_imported(name, collector.config):
+            return None
+        return pytest.CollectReport(collector.nodeid, "passed", None, [])
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Wrapper:
+        name = file_of(collector, self._channel)
+        if name != LISTING and not self._is_imported(name, collector.config):
+            return (yield)
+        self._channel.report("collecting", name)
+        report = yield
+        self._channel.report("collecting", LISTING)
+        self._collected.setdefault(name, [])
+        if not report.passed:
+            self._collected[name].append(f"{report.nodeid} {report.outcome}")
+            self._channel.report(
+                "uncollected", name, report.nodeid or ".", report.outcome, report.longreprtext
+            )
+        return report
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> Wrapper:
+        """This comes after the project's own hooks, which see every test."""
+        result = yield
+        by_file: dict[str, list[pytest.Item]] = defaultdict(list, {name: [] for name in self._collected})
+        for item in items:
+            by_file[file_of(item, self._channel)].append(item)
+        setup, wanted = self._setup(config), set()
+        for name, own in by_file.items():
+            contents = sorted([*self._collected.get(name, ()), *(item.nodeid for item in own)])
+            parts = [*setup, *self._tracker.conftests_of(name), *contents]
+            definition = label_of("\0".join(parts).replace(self._request["root"], ""))
+            chosen = [item for item in own if self._is_wanted(item, name, definition)]
+            self._channel.report("file", name, definition, [item.nodeid for item in chosen])
+            wanted.update(chosen)
+        if len(wanted) < len(items):
+            config.hook.pytest_deselected(items=[item for item in items if item not in wanted])
+            items[:] = [item for item in items if item in wanted]
+        if self._request["names"] or self._done:
+            # Plug-ins go by this to tell a test that is gone from one that was not collected, as syrupy does.
+            files = (name for name in by_file if name != LISTING)
+            config.option.file_or_dir = [os.path.join(self._request["root"], name) for name in files]
+        return result
+
+    def _setup(self, config: pytest.Config) -> list[str]:
+        """Return what pytest's own search at its start came to."""
+        plugins = {
+            f"{own.project_name} {own.version}" for _, own in config.pluginmanager.list_plugin_distinfo()
+        }
+        return [str(config.rootpath), str(config.inipath), *sorted(plugins)]
+
+    def _is_wanted(self, item: pytest.Item, name: str, definition: str) -> bool:
+        request = self._request
+        if request["shard"]:
+            case, number, count = request["shard"]
+            if shard_of(f"{case}::{name}", count) != number:
+                return False
+        if request["names"]:
+            own = item.nodeid, f"{name}::{item.nodeid.partition('::')[2]}"
+            matched = [each for each in request["names"] if any(_is_within(one, each) for one in own)]
+            for each in matched:
+                self._channel.report("matched", each)
+            return bool(matched) and item.nodeid not in self._done
+        return item.nodeid not in self._done and (
+            name == LISTING or request["remembered"].get(name) != definition
+        )
+
+
+class _Reporter:
+    """Under pytest-xdist only the controller reports, since it also hears of a worker's crash."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel, self._pid = channel, os.getpid()
+        self._get_pid = os.getpid
+
+    def _report(self, *fields: object) -> None:
+        if self._get_pid() == self._pid:  # A test may have forked, and let its child run on.
+            self._channel.report(*fields)
+
+    def pytest_configure(self, config: pytest.Config) -> None:
+        if hasattr(config, "workerinput"):
+            config.pluginmanager.unregister(self)
+
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        self._report("started", nodeid)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        # A set-up that passed says nothing of the test, and nor does the skip of one subtest.
+        is_subtest = type(report).__name__.lower() == "subtestreport"
+        if report.failed:
+            sections = (f"--- {title} ---\n{text}" for title, text in report.sections)
+            self._report("outcome", report.nodeid, "failed", "\n".join([report.longreprtext, *sections]))
+        elif not is_subtest and (report.skipped or (report.passed and report.when == "call")):
+            self._report("outcome", report.nodeid, report.outcome, "")
+        if report.when not in ("setup", "call", "teardown"):  # Its worker crashed.
+            self._report("finished", report.nodeid)
+
+    def pytest_runtest_logfinish(self, nodeid: str) -> None:
+        self._report("finished", nodeid)
+
+    def pytest_sessionfinish(self) -> None:
+        self._report("ended")

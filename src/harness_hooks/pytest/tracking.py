@@ -1,0 +1,208 @@
+"""The pytest hooks that say which owner is at work: a conftest.py, a test file or a fixture."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import pytest
+
+from harness_hooks.channel import COMMON, LISTING, Channel, label_of
+from harness_hooks.pytest.imports import Imports
+from harness_hooks.pytest.owners import Owners, reachable
+from harness_hooks.pytest.state import State
+
+Wrapper = Generator[None, Any, Any]
+
+
+def file_of(node: pytest.Item | pytest.Collector, channel: Channel) -> str:
+    """Return the path of the file that a node lies in. What lies in none goes with the listing."""
+    files = (each for each in node.listchain() if isinstance(each, pytest.File))
+    return next((channel.relative(file.path) for file in files), LISTING)
+
+
+class Tracker:
+    """It starts at once, with pytest's search for plug-ins."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._owners = owners = Owners(channel)
+        self._state = State(owners)
+        self._imports = Imports(channel, owners, self._on_load)
+        # Whether each has hooks, which may act on any file.
+        self._conftests: dict[Path, bool] = {}
+        self._test_files: set[str] = set()
+        self._running = ""
+        self._has_new_modules = False
+        self._torn_down: set[str] = set()
+        self._common_variables = channel.measuring(COMMON)
+        self._measure(LISTING)
+        owners.enter(LISTING)
+
+    def conftests_of(self, name: str) -> list[str]:
+        """Return the conftest.py files that can affect a test file."""
+        above = Path(self._channel.request["root"], name).parents
+        own = (path for path, has_hooks in self._conftests.items() if has_hooks or path.parent in above)
+        return sorted(map(self._channel.relative, own))
+
+    @contextmanager
+    def _as(self, owner: str) -> Iterator[None]:
+        self._owners.enter(owner)
+        try:
+            yield
+        finally:
+            self._owners.leave(owner)
+
+    def _on_load(self, name: str) -> None:
+        self._has_new_modules = True
+        self._state.watch_module(name)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Wrapper:
+        manager: Any = early_config.pluginmanager
+        import_conftest, load_conftests = manager._importconftest, manager._set_initial_conftests
+
+        def import_as_owner(path: Path, *arguments: Any, **options: Any) -> Any:
+            __tracebackhide__ = True
+            self._conftests.setdefault(path, False)
+            with self._as(owner := f"conftest {self._channel.relative(path)}"):
+                module = import_conftest(path, *arguments, **options)
+            if any(name.startswith("pytest_") for name in vars(module)):
+                self._conftests[path] = True
+                self._owners.link(COMMON, owner)
+            return module
+
+        def load_as_listing(*arguments: Any, **options: Any) -> Any:
+            with self._as(LISTING):
+                return load_conftests(*arguments, **options)
+
+        manager._importconftest, manager._set_initial_conftests = import_as_owner, load_as_listing
+        self._owners.leave(LISTING)
+        return (yield)
+
+    def pytest_plugin_registered(self, plugin: object, plugin_name: str) -> None:
+        if isinstance(plugin, ModuleType) and not plugin_name.endswith("conftest.py"):
+            self._owners.link(COMMON, f"module {plugin.__name__}")
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_collection(self) -> Wrapper:
+        try:
+            with self._as(LISTING):
+                return (yield)
+        finally:
+            self._link_indirect_uses(None)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Wrapper:
+        if (name := file_of(collector, self._channel)) == LISTING:
+            return (yield)
+        self._test_files.add(str(collector.path))
+        for owner in (
+            f"collect {name}",
+            f"run {name}",
+            *(f"conftest {each}" for each in self.conftests_of(name)),
+        ):
+            self._owners.link(f"file {name}", owner)
+        with self._as(f"collect {name}"):
+            return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self) -> Wrapper:
+        with self._as(COMMON):
+            return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_finish(self) -> Wrapper:
+        with self._as(COMMON):
+            return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> Wrapper:
+        if not self._running:
+            self._running = file_of(item, self._channel)
+            self._has_new_modules = False
+            self._owners.link(f"file {self._running}", f"run {self._running}")
+            self._measure(self._running)
+            self._owners.enter(f"run {self._running}")
+        try:
+            return (yield)
+        finally:
+            if nextitem is None or file_of(nextitem, self._channel) != self._running:
+                self._end_file()
+
+    def _end_file(self) -> None:
+        name, self._running = self._running, ""
+        self._owners.leave(f"run {name}")
+        self._link_indirect_uses(f"file {name}")
+        self._measure(LISTING)
+        self._channel.report("left", name)
+
+    def _link_indirect_uses(self, owner: str | None) -> None:
+        self._imports.link_attributes()
+        if self._has_new_modules:
+            holders = reachable(self._owners.uses, [owner]) if owner else None
+            self._state.link_registries(holders, self._test_files)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_teardown(self, item: pytest.Item) -> None:
+        # The request also knows those that were asked for as the test ran.
+        for name in getattr(getattr(item, "_request", None) or item, "fixturenames", ()):
+            self._owners.link(f"file {self._running}", f"fixture {name}")
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_fixture_setup(
+        self, fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest
+    ) -> Wrapper:
+        module = getattr(fixturedef.func, "__module__", None) or "builtins"
+        if request.scope not in ("session", "package"):
+            self._imports.use(module, by_the_project=False)
+            return (yield)
+        owner = f"fixture {fixturedef.argname}"
+        try:
+            with self._as(owner):
+                self._imports.use(module, by_the_project=False)
+                for name in fixturedef.argnames:
+                    self._owners.link(owner, f"fixture {name}")
+                value = yield
+            self._state.watch_fixture(owner, value)
+            return value
+        finally:
+            for name in request.fixturenames if "request" in fixturedef.argnames else ():
+                self._owners.link(owner, f"fixture {name}")
+            # The last to be added is the first to be called.
+            fixturedef.addfinalizer(lambda: self._begin_teardown(owner))
+
+    def _begin_teardown(self, owner: str) -> None:
+        if self._owners.current == f"run {self._running}":  # Take in what the file has left in the fixture.
+            self._owners.leave(f"run {self._running}")
+            self._owners.enter(f"run {self._running}")
+        self._state.forget_fixture(owner)
+        if owner not in self._torn_down:
+            self._torn_down.add(owner)
+            self._owners.enter(owner)
+
+    def pytest_fixture_post_finalizer(self, fixturedef: pytest.FixtureDef[Any]) -> None:
+        if (owner := f"fixture {fixturedef.argname}") in self._torn_down:
+            self._torn_down.remove(owner)
+            self._owners.leave(owner)
+
+    def pytest_sessionfinish(self) -> None:
+        if self._running:  # The session was stopped early.
+            self._end_file()
+
+    def pytest_unconfigure(self) -> None:
+        # The libraries in this process write their counters as it ends, for all the files together.
+        os.environ.update(self._common_variables)
+
+    def _measure(self, name: str) -> None:
+        """Under --cov, send what runs from now on to one file, or to the listing."""
+        if variables := self._channel.measuring(name):
+            os.environ.update(variables)
+            startup = getattr(sys.modules.get("coverage"), "process_startup", None)
+            if measuring := getattr(startup, "coverage", None):
+                measuring.switch_context(label_of(name))
