@@ -97,6 +97,9 @@ class _Hooks:
             if test.harness_name not in wanted:
                 test.setResult(lit.Test.Result(lit.Test.EXCLUDED))
         tests[:] = [test for test in tests if test.harness_name in wanted]
+        # Otherwise the first test makes its directory, while the next finds that missing.
+        for directory in {os.path.dirname(test.getExecPath()) for test in tests}:
+            os.makedirs(directory, exist_ok=True)
         return usual(tests, *rest) if tests else None
 
     def execute(self, usual: Callable[..., Any], test: Any) -> Any:

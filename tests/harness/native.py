@@ -31,3 +31,11 @@ def gtest_cases(*names):
         f"{name}: {{needs: ['native:{name}'], binary: '${{{{ builds.native.dir }}}}/{name}'}}\n"
         for name in names
     )
+
+
+LIT_CONFIG = """
+import lit.formats
+config.name = "suite"
+config.test_format = lit.formats.ShTest()
+config.suffixes = [".test"]
+"""

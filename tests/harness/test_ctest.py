@@ -171,9 +171,9 @@ def test_a_test_is_rerun_when_another_rewrites_what_it_read(native):
     add(native, "writer", "cp source shared")
     add(native, "reader", "grep good shared")
     native.write("dir/source", "good")
-    run(native)
+    run(native, "args: [-j1]")
     native.write("dir/source", "evil")
-    assert statuses(run(native)[0]) == {"writer": "passed", "reader": "failed"}
+    assert statuses(run(native, "args: [-j1]")[0]) == {"writer": "passed", "reader": "failed"}
 
 
 def test_only_the_test_that_cannot_be_known_always_runs(native):

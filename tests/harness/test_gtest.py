@@ -18,6 +18,15 @@ TEST(Good, DISABLED_Off) {}
 TEST(Bad, Fails) { FAIL() << "odd bytes \xff\x01 <b>]]>"; }
 TEST(Exit, First) {}
 TEST(Exit, HalfWay) { exit(0); }
+TEST(Crash, Before) {}
+TEST(Crash, Here) { abort(); }
+TEST(Crash, After) {}
+struct Suite : testing::Test { static void SetUpTestSuite() { FAIL() << "no device"; } };
+TEST_F(Suite, Never) {}
+struct Board : testing::Environment { void SetUp() override { if (getenv("NO_BOARD")) GTEST_SKIP(); } };
+auto *board = testing::AddGlobalTestEnvironment(new Board);
+TEST(Reads, A) { EXPECT_TRUE(fopen("a.txt", "r")); }
+TEST(Reads, B) { EXPECT_TRUE(fopen("b.txt", "r")); }
 TEST(Late, Crash) { atexit(abort); }
 TEST(Late, Status) { atexit([] { _exit(3); }); }
 """
@@ -65,6 +74,7 @@ def test_a_failure_is_shown_whatever_its_bytes(project, binary):
         ("filter: Nothing.*", "failed", "no test ran"),
         ("filter: Good.Skips", "failed", "no test ran"),
         ("args: [--gtest_list_tests]", "failed", "no test ran"),
+        ("filter: Good.One, env: {NO_BOARD: '1'}", "failed", "no test ran"),
         ("filter: Exit.*", "failed", "before it had written its report"),
         ("filter: Late.Crash", "crashed", "SIGABRT"),
         ("filter: Late.Status", "failed", "exit status 3"),
@@ -81,7 +91,44 @@ def test_arguments_go_to_the_program_and_store_no_pass(project, binary):
     shutil.copy(binary, project.root)
     project.cases("it: {binary: tests}", kind="gtest")
     assert project.run("--", "--gtest_filter=Good.One").verdicts == {"it": "passed"}
-    assert project.run().verdicts == {"it": "failed"}
+    assert project.run().verdicts == {"it": "crashed"}
+
+
+@pytest.mark.parametrize("isolate", ["false", "true"])
+def test_the_tests_after_a_crash_get_their_verdicts(project, binary, isolate):
+    case = run(project, binary, f"filter: Crash.*, isolate: {isolate}")
+    assert (case["status"], [test["status"] for test in case["tests"]]) == (
+        "crashed",
+        ["passed", "failed", "passed"],
+    )
+    assert [test["name"] for test in project.run("--failed").cases["it"]["tests"]] == ["Crash.Here"]
+
+
+def test_isolated_tests_are_remembered_one_by_one(project, binary):
+    for name in "ab":
+        project.write(f"{name}.txt", "")
+    run(project, binary, "filter: Reads.*, isolate: true")
+    project.write("b.txt", "new")
+    assert project.run().verdicts == {"it": "passed"}
+    assert ("Reads.A" in project.log("it"), "Reads.B" in project.log("it")) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "variable", "status"), [("Suite.Never", "A", "failed"), ("Good.One", "NO_BOARD", "skipped")]
+)
+def test_ctest_does_not_pass_or_skip_a_test_whose_set_up_kept_it_from_running(
+    native, binary, name, variable, status
+):
+    native.write(
+        "dir/CTestTestfile.cmake",
+        f"""
+        add_test(good "{binary}" --gtest_filter=Good.One)
+        add_test(other "{binary}" --gtest_filter={name})
+        set_tests_properties(other PROPERTIES ENVIRONMENT {variable}=1 SKIP_REGULAR_EXPRESSION "  SKIPPED ]")
+        """,
+    )
+    native.cases("it: {dir: dir}", kind="ctest")
+    assert [test["status"] for test in native.run().cases["it"]["tests"]] == ["passed", status]
 
 
 def test_a_missing_binary_is_named(project):

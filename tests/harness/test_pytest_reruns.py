@@ -82,7 +82,7 @@ def test_a_file_depends_on_what_it_imported_opened_listed_or_missed(suite):
     suite.write("data/absent", "")
     suite.write("tests/optional.py", "")
     assert "bystander" not in files_run(suite, verdict="failed")
-    assert suite.log("unit").count("1 failed") == 6
+    assert "6 failed, 1 deselected" in suite.log("unit")
 
 
 @pytest.mark.parametrize(
@@ -105,19 +105,89 @@ def test_a_new_version_of_an_installed_package_reruns_the_files(suite):
     suite.write("lib/thing-1.0.dist-info/METADATA", "Name: thing\nVersion: 1.0\n")
     assert files_run(suite) == ["bystander"]
     suite.write("lib/other-2.0.dist-info/METADATA", "Name: other\nVersion: 2.0\n")
-    assert why(suite) == "would run: the package other-2.0 was added"
+    assert why(suite) == "would run: lib/other-2.0.dist-info was added"
     assert files_run(suite) == ["bystander"]
 
 
-def test_a_file_that_cannot_be_watched_always_runs_unless_its_case_has_inputs(suite):
-    add_test(suite, "starts", "import subprocess; subprocess.run(['true'])")
-    add_test(suite, "loads", "import ctypes; pytest.raises(OSError, ctypes.CDLL, 'libnone.so')")
-    suite.run()
-    assert "tests/test_starts.py starts a program and the case has no `inputs` key" in why(suite)
-    assert files_run(suite) == ["loads", "starts"]
-    suite.cases("unit: {paths: [tests], inputs: []}", kind="pytest")
+def test_what_a_subprocess_or_native_code_reads_counts_for_its_file_alone(suite):
+    for name in ("started", "native"):
+        suite.write(f"data/{name}", "good")
+    add_test(suite, "starts", "assert os.system('grep -q good data/started') == 0")
+    add_test(suite, "loads", "import ctypes; assert ctypes.CDLL(None).fopen(b'data/native', b'r')")
     suite.run()
     assert why(suite) == "up to date"
+    suite.edit_in_secret("data/started", "good", "evil")
+    assert files_run(suite, verdict="failed") == ["starts"]
+    suite.edit_in_secret("data/started", "evil", "good")
+    (suite.root / "data/native").unlink()
+    assert files_run(suite, verdict="failed") == ["loads", "starts"]
+
+
+SHARED = {
+    "an import": (
+        {"tests/shared.py": "VALUE = open('data').read()"},
+        "import shared; assert shared.VALUE == 'good'",
+    ),
+    "an import's import": (
+        {"tests/shared.py": "from deeper import VALUE", "tests/deeper.py": "VALUE = open('data').read()"},
+        "import shared; assert shared.VALUE == 'good'",
+    ),
+    "importlib": (
+        {"tests/shared.py": "VALUE = open('data').read()"},
+        "import importlib; assert importlib.import_module('shared').VALUE == 'good'",
+    ),
+    "a cache": (
+        {"tests/shared.py": "import functools\n@functools.cache\ndef load(): return open('data').read()"},
+        "import shared; assert shared.load() == 'good'",
+    ),
+    "a global": (
+        {
+            "tests/shared.py": "V = None\ndef load():\n    global V\n"
+            "    V = V or open('data').read()\n    return V"
+        },
+        "import shared; assert shared.load() == 'good'",
+    ),
+    "a session fixture": (
+        {
+            "tests/conftest.py": "import pytest\n@pytest.fixture(scope='session')\n"
+            "def value(): return open('data').read()"
+        },
+        "assert request.getfixturevalue('value') == 'good'",
+    ),
+    "a fixture that loads late": (
+        {
+            "tests/conftest.py": "import functools, pytest\n@pytest.fixture(scope='session')\n"
+            "def load(): return functools.cache(lambda: open('data').read())"
+        },
+        "assert request.getfixturevalue('load')() == 'good'",
+    ),
+}
+
+
+@pytest.mark.parametrize("args", ["[]", "[-p, xdist, -n2]"])
+@pytest.mark.parametrize("way", SHARED)
+def test_a_file_depends_on_what_another_file_read_first_for_it(suite, way, args):
+    files, body = SHARED[way]
+    suite.cases(f"unit: {{paths: [tests], args: {args}}}", kind="pytest")
+    for name, text in {**files, "data": "good"}.items():
+        suite.write(name, text)
+    for name in ("first", "second"):
+        suite.write(f"tests/test_{name}.py", f"def test_it(request): {body}")
+    assert suite.run().verdicts == {"unit": "passed"}
+    assert why(suite) == "up to date"
+    suite.edit_in_secret("data", "good", "evil")
+    assert [test["status"] for test in suite.run().cases["unit"]["tests"]] == ["passed", "failed", "failed"]
+    assert "[2 items]" in suite.log("unit") or "1 deselected" in suite.log("unit")
+
+
+def test_a_conftest_counts_only_for_the_files_below_it_unless_it_has_hooks(suite):
+    suite.write("tests/sub/conftest.py", "A = 1")
+    suite.write("tests/sub/test_below.py", GOOD)
+    suite.run()
+    suite.write("tests/sub/conftest.py", "A = 2")
+    assert files_run(suite) == ["below"]
+    suite.write("tests/sub/conftest.py", "def pytest_runtestloop(): pass")
+    assert files_run(suite) == ["below", "bystander"]
 
 
 def test_what_a_file_writes_is_no_input_but_a_change_to_what_it_read_is_a_doubt(suite):
@@ -126,7 +196,8 @@ def test_what_a_file_writes_is_no_input_but_a_change_to_what_it_read_is_a_doubt(
     add_test(suite, "temporary", "import tempfile; tempfile.TemporaryDirectory().cleanup()")
     add_test(suite, "races", "raced = pathlib.Path('counter'); raced.write_text(raced.read_text())")
     suite.run()
-    assert why(suite) == "would run: counter changed while it last ran"
+    assert why(suite).startswith("would run: counter changed while it last ran")
+    assert files_run(suite) == ["races"]
 
 
 def test_a_file_that_leans_on_a_neighbours_imports_passes_and_depends_on_that_neighbour(suite):
@@ -137,6 +208,31 @@ def test_a_file_that_leans_on_a_neighbours_imports_passes_and_depends_on_that_ne
     assert [test["status"] for test in suite.run().cases["unit"]["tests"]] == ["passed"] * 3
     suite.write("tests/test_thorough.py", GOOD)
     assert set(files_run(suite, verdict="failed")) == {"leaning", "thorough"}
+
+
+@pytest.mark.parametrize(
+    ("imported", "check"),
+    [
+        ("import plugin", "not registry.KNOWN"),
+        ("import os; os.environ['MODE'] = 'x'", "'MODE' not in os.environ"),
+    ],
+)
+def test_a_file_reruns_when_importing_a_neighbour_starts_to_affect_it(suite, imported, check):
+    suite.write("tests/registry.py", "KNOWN = []")
+    suite.write("tests/plugin.py", "import registry\ndef hook(): pass\nregistry.KNOWN.append(hook)")
+    suite.write("tests/test_user.py", f"import os, registry\ndef test_it(): assert {check}")
+    assert files_run(suite) == ["bystander", "user"]
+    suite.write("tests/test_neighbour.py", f"{imported}\n{GOOD}")
+    assert "user" in files_run(suite, verdict="failed")
+
+
+def test_a_file_that_another_harms_does_not_pass_by_running_alone(suite):
+    suite.write("tests/shared.py", "STATE = []")
+    add_test(suite, "a_harms", "import shared; shared.STATE.append(1)")
+    add_test(suite, "b_harmed", "import shared; assert not shared.STATE")
+    assert [suite.run().verdicts["unit"] for _ in range(3)] == ["failed"] * 3
+    add_test(suite, "a_harms", "pass")
+    assert [suite.run().cases["unit"]["cached"] for _ in range(2)] == [False, True]
 
 
 def test_a_flaky_file_does_not_pass_for_one_that_leans_on_a_neighbour(suite):
@@ -157,7 +253,7 @@ def test_a_time_out_names_its_file_and_keeps_the_passes_before_it(suite):
     add_test(suite, "stuck", "import time; time.sleep(600)")
     report = suite.run()
     assert report.verdicts == {"unit": "timeout"}
-    assert "tests/test_stuck.py was still running" in report.output
+    assert "tests/test_stuck.py::test_it was still running" in report.output
     add_test(suite, "stuck", "pass")
     assert files_run(suite) == ["stuck"]
 

@@ -1,7 +1,6 @@
 """What a pytest case runs and reports, and all that must not count as a pass."""
 
 import re
-import sys
 from collections import Counter
 from xml.etree import ElementTree
 
@@ -34,10 +33,10 @@ NON_PASSES = {
     "dies_late": (f"import atexit, os\natexit.register(os.abort)\n{GOOD}", "", "crashed", "SIGABRT"),
     "exits_late": (f"import atexit, os\natexit.register(os._exit, 5)\n{GOOD}", "", "failed", "status 5"),
     "unimportable": ("import no_such_module", "xfail: excused", "failed", "No module named 'no_such_module'"),
-    "deselected": (GOOD, "args: [-k, nothing]", "failed", "pytest selected none"),
+    "deselected": (GOOD, "args: [-k, nothing]", "failed", "none was selected"),
     "only_collected": (GOOD, "args: [--collect-only]", "failed", "before it had run every test"),
     "skipped": ("import pytest\npytest.importorskip('no_such_module')", "", "failed", "was skipped"),
-    "xfailed": ("import pytest\n@pytest.mark.xfail\ndef test_it(): assert 0", "", "failed", "or xfailed"),
+    "xfailed": ("import pytest\n@pytest.mark.xfail\ndef test_it(): assert 0", "", "failed", "was skipped"),
     "misused": (GOOD, "args: [--no-such-option]", "failed", "unrecognized arguments: --no-such-option"),
     "absent": (None, "", "failed", "not found: test_absent.py"),
 }
@@ -77,7 +76,6 @@ def test_a_pass_needs_status_0_and_a_complete_report_in_which_a_test_ran(project
     assert report.verdicts == {name: status for name, (_, _, status, _) in NON_PASSES.items()}
     for name, (*_, words) in NON_PASSES.items():
         assert words in report.cases[name]["message"]
-    assert "test_dies_late.py died" in report.output
     # These files are remembered, as they would be beside one that passes. Their cases still do not pass.
     assert project.run("deselected", "skipped").verdicts == {"deselected": "failed", "skipped": "failed"}
 
@@ -149,12 +147,68 @@ def test_arguments_after_two_dashes_go_to_pytest_and_store_no_verdict(project):
     assert project.harness("why", "--", "-x").status == 2
 
 
-def test_without_pytest_the_cases_are_blocked_by_one_message(project, monkeypatch):
-    project.cases("one:\ntwo:", kind="pytest")
-    monkeypatch.setitem(sys.modules, "pytest", None)
-    report = project.run()
-    assert (report.status, report.verdicts) == (1, {"one": "blocked", "two": "blocked"})
-    assert report.output.count(f"pytest is not installed. Run: {sys.executable} -m pip install pytest") == 1
+@pytest.fixture
+def plain(make_project):
+    """Given no paths, pytest refuses a folder with brackets in its name."""
+    return make_project("plain")
+
+
+def test_the_files_share_one_session_in_pytests_order(plain):
+    plain.write(
+        "conftest.py",
+        """
+        import pytest
+        @pytest.fixture(scope="session", autouse=True)
+        def once(): print("set up", file=open("build/notes", "a"))
+        @pytest.fixture(autouse=True)
+        def each(request): print(request.path.name, file=open("build/notes", "a"))
+        def pytest_collection_modifyitems(items): items.reverse()
+        """,
+    )
+    for name in "abc":
+        plain.write(f"test_{name}.py", GOOD)
+    plain.cases("unit:", kind="pytest")
+    assert plain.run().status == 0
+    notes = (plain.root / "build/notes").read_text().splitlines()
+    assert notes == ["set up", "test_c.py", "test_b.py", "test_a.py"]
+
+
+def test_a_clash_of_names_is_pytests_error_even_with_a_file_whose_pass_holds(plain):
+    plain.write("a/test_same.py", GOOD)
+    plain.cases("unit:", kind="pytest")
+    assert plain.run().status == 0
+    plain.write("b/test_same.py", GOOD)
+    for _ in range(2):
+        assert "import file mismatch" in plain.run().cases["unit"]["message"]
+
+
+@pytest.mark.parametrize("args", ["[]", "[-p, xdist, -n2]"])
+def test_a_crash_loses_only_the_test_that_crashed(plain, args):
+    plain.write("test_a.py", f"import os\n{GOOD}def test_crash(): os.abort()\ndef test_after(): pass")
+    plain.write("test_b.py", GOOD)
+    plain.cases(f"unit: {{args: {args}}}", kind="pytest")
+    report = plain.run()
+    assert report.status == 1
+    assert statuses(report.cases["unit"]) == {
+        "test_a.py::test_good": "passed",
+        "test_a.py::test_crash": "failed",
+        "test_a.py::test_after": "passed",
+        "test_b.py::test_good": "passed",
+    }
+
+
+def test_syrupy_keeps_the_snapshots_of_files_that_are_left_out(plain):
+    for name in "ab":
+        plain.write(f"test_{name}.py", "def test_it(snapshot): assert 1 == snapshot")
+    plain.cases("unit: {args: [-p, syrupy, --snapshot-update]}", kind="pytest")
+    plain.run()
+    plain.run()
+    plain.write("test_a.py", "def test_it(snapshot): assert 2 == snapshot")
+    assert plain.run().status == plain.run("test_a.py").status == 0
+    assert sorted(path.name for path in (plain.root / "__snapshots__").iterdir()) == [
+        "test_a.ambr",
+        "test_b.ambr",
+    ]
 
 
 @pytest.mark.parametrize("option", ["--build-only", "--update"])

@@ -9,7 +9,7 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
-from tests.harness.native import CMAKE_HEAD
+from tests.harness.native import CMAKE_HEAD, LIT_CONFIG
 
 REPOSITORY = Path(__file__).parents[2]
 
@@ -32,19 +32,63 @@ def test_init_starts_from_a_pytest_project_that_doit_can_then_run(make_project):
     assert report.verdicts == {"pytest": "passed"}, report.output
 
 
-def test_init_gives_inputs_to_tests_that_start_programs(make_project):
+def test_init_needs_no_inputs_for_tests_that_start_programs(make_project):
     project = make_project("plain")
     project.write("tool/main.py", "exit(0)")
     project.write(
         "test_a.py",
-        "import os, sys\nos.listdir('build')\n"
-        "def test(): assert not os.system(sys.executable + ' tool/main.py')",
+        "import os, sys\ndef test(): assert not os.system(sys.executable + ' tool/main.py')",
     )
     project.harness("init")
     project.program("harness", "run")
     assert project.run().ran == set()
     project.edit_in_secret("tool/main.py", "0", "1")
     assert project.run().verdicts == {"pytest": "failed"}
+
+
+def test_init_recognises_several_runners_in_one_project(native):
+    native.write("CMakeLists.txt", CMAKE_HEAD + "add_test(NAME a COMMAND true)")
+    native.write("lib/meson.build", "project('lib')\ntest('b', find_program('true'))")
+    native.write("Makefile", "check:\n\ttrue\n")
+    native.write("test/lit.cfg", LIT_CONFIG)
+    native.write("test/c.test", "RUN: true")
+    native.write("python/test_d.py", "def test(): pass")
+    native.harness("init")
+    assert native.run().verdicts == dict.fromkeys(["ctest", "meson", "check", "lit", "pytest"], "passed")
+    assert not any("inputs" in path.read_text() for path in (native.root / "suites").iterdir())
+
+
+def test_init_s_make_case_does_not_trust_a_makefile_that_forgets_a_header(native):
+    native.write(
+        "Makefile", "tool: tool.c\n\tcc tool.c -o tool\ntest: tool t\n\t./t\nt: t.c\n\tcc t.c -o t\n"
+    )
+    native.write("tool.c", "int main() {}")
+    native.write("t.c", '#include "t.h"\nint main() { return STATUS; }')
+    native.write("t.h", "#define STATUS 0")
+    native.harness("init")
+    assert native.run().verdicts == {"test": "passed"}
+    assert "cc tool.c" not in (native.root / "build/harness/logs/ut/make/test.log").read_text()
+    native.run()
+    assert native.run().ran == set()
+    native.write("t.h", "#define STATUS 1")
+    assert native.run().verdicts == {"test": "failed"}
+
+
+def test_init_leaves_out_a_make_target_that_starts_another_runner(project):
+    project.write("Makefile", "test:\n\tpytest\n")
+    project.write("test_a.py", "def test(): pass")
+    assert "left out `make test`" in project.harness("init").output
+    assert [path.name for path in (project.root / "suites").iterdir()] == ["python.yaml"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("Makefile", "all:\n\ttrue\n"), ("meson.build", "project('a')"), ("CMakeLists.txt", "project(a NONE)")],
+)
+def test_init_says_so_if_it_finds_no_tests_and_a_run_is_not_green(native, name, text):
+    native.write(name, text)
+    assert "found no tests" in native.harness("init").output
+    assert native.run().status != 0
 
 
 def test_init_gives_an_empty_folder_a_sample_of_each_kind_that_has_one(project):

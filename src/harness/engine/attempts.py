@@ -173,6 +173,8 @@ class Attempts:
             return Status.XFAILED if case.xfail and not outcome.broken else Status.FAILED, outcome
         if job.build_only:
             return Status.SKIPPED, replace(outcome, message="not run, because of --build-only", reused=False)
+        if outcome.skipped and self._options.no_skips and not (case.part or job.arguments):
+            return Status.FAILED, Outcome(False, f"({outcome.message}, and --no-skips was given)")
         return Status.SKIPPED if outcome.skipped else Status.PASSED, outcome
 
 

@@ -33,7 +33,7 @@ def namespace_of(module: object) -> dict[str, Any]:
     return object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
 
 
-def file_of(module: object) -> str:
+def path_of(module: object) -> str:
     path = namespace_of(module).get("__file__")
     return path if isinstance(path, str) else ""
 
@@ -64,7 +64,7 @@ class Imports:
 
     def is_installed(self, name: str) -> bool:
         top = name.partition(".")[0]
-        if top not in self._installed and _is_installed(file_of(sys.modules.get(top))):
+        if top not in self._installed and _is_installed(path_of(sys.modules.get(top))):
             self._installed.add(top)
         return top in self._installed
 
@@ -88,7 +88,7 @@ class Imports:
             while pending:
                 parts = self._submodules.get(parent := pending.pop(), set())
                 for part in set().union(*(parts & self._words[code] for code in codes)):
-                    self._owners.link(owner, f"module {parent}.{part}")
+                    self._owners.borrow(owner, f"{parent}.{part}")
                     pending.append(f"{parent}.{part}")
 
     def _hook_statements(self) -> None:
@@ -145,7 +145,7 @@ class Imports:
         bootstrap._find_and_load = find_and_load
 
     def _take_module(self, name: str) -> None:
-        owner, path, link = f"module {name}", file_of(sys.modules.get(name)), self._owners.link
+        owner, path, link = f"module {name}", path_of(sys.modules.get(name)), self._owners.link
         if _is_installed(path):
             link(COMMON, owner)
             return

@@ -48,6 +48,8 @@ class Owners:
         self._marked = COMMON
         self._pid, self._get_pid = os.getpid(), os.getpid
         self.uses: dict[str, set[str]] = defaultdict(set)
+        # For each owner, the modules that it uses and does not import. Another owner has.
+        self.borrowed: dict[str, set[str]] = defaultdict(set)
         # Those that have read data or started a process.
         self.readers: set[str] = set()
         # Each is called with an owner that has just been left.
@@ -62,6 +64,11 @@ class Owners:
         if used not in self.uses[user] and used not in (user, COMMON):
             self.uses[user].add(used)
             self._channel.report("uses", user, used)
+
+    def borrow(self, user: str, module: str) -> None:
+        if f"module {module}" not in self.uses[user]:
+            self.borrowed[user].add(module)
+            self.link(user, f"module {module}")
 
     def enter(self, owner: str) -> None:
         self._stack.append(owner)

@@ -5,12 +5,15 @@ those of a plain run. Only if tests were asked for by name are the other files n
 
 | In the request | Is                                                                      |
 |----------------|-------------------------------------------------------------------------|
-| `remembered`   | for each file whose pass holds, the definition that it passed under     |
+| `remembered`   | for each file whose pass holds, its definition and its borrowed modules |
 | `names`        | the paths and node ids that were asked for, if any                      |
 | `shard`        | the case's id, the shard's number and the number of shards, if any      |
 | `done`         | the node ids and files that an earlier session finished or crashed in   |
 | `workers`      | how many are idle, for `-n auto`                                        |
 | `cache`        | a directory for pytest's cache                                          |
+
+A file's definition is a digest of what collection came to for it. It borrows a module that it uses, and that
+another file imports.
 
 PYTEST_DONT_REWRITE
 """
@@ -18,6 +21,7 @@ PYTEST_DONT_REWRITE
 from __future__ import annotations
 
 import os
+import sys
 from collections import defaultdict
 from collections.abc import Generator
 from typing import Any
@@ -107,13 +111,15 @@ class _Selector:
         by_file: dict[str, list[pytest.Item]] = defaultdict(list, {name: [] for name in self._collected})
         for item in items:
             by_file[file_of(item, self._channel)].append(item)
-        setup, wanted = self._setup(config), set()
+        setup, wanted = [*self._setup(config), *self._tracker.surroundings()], set()
         for name, own in by_file.items():
             contents = sorted([*self._collected.get(name, ()), *(item.nodeid for item in own)])
-            parts = [*setup, *self._tracker.conftests_of(name), *contents]
+            parts = [*setup, *self._tracker.conftests_of(name), *self._tracker.modules_of(name), *contents]
             definition = label_of("\0".join(parts).replace(self._request["root"], ""))
-            chosen = [item for item in own if self._is_wanted(item, name, definition)]
-            self._channel.report("file", name, definition, [item.nodeid for item in chosen])
+            earlier, borrowed = self._request["remembered"].get(name, ("", ()))
+            holds = name != LISTING and earlier == definition and all(map(sys.modules.__contains__, borrowed))
+            chosen = [item for item in own if not holds and self._is_wanted(item, name)]
+            self._channel.report("file", name, definition, holds, [item.nodeid for item in chosen])
             wanted.update(chosen)
         if len(wanted) < len(items):
             config.hook.pytest_deselected(items=[item for item in items if item not in wanted])
@@ -131,7 +137,7 @@ class _Selector:
         }
         return [str(config.rootpath), str(config.inipath), *sorted(plugins)]
 
-    def _is_wanted(self, item: pytest.Item, name: str, definition: str) -> bool:
+    def _is_wanted(self, item: pytest.Item, name: str) -> bool:
         request = self._request
         if request["shard"]:
             case, number, count = request["shard"]
@@ -143,9 +149,7 @@ class _Selector:
             for each in matched:
                 self._channel.report("matched", each)
             return bool(matched) and item.nodeid not in self._done
-        return item.nodeid not in self._done and (
-            name == LISTING or request["remembered"].get(name) != definition
-        )
+        return item.nodeid not in self._done
 
 
 class _Reporter:

@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterable
 from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, ModuleType
 from typing import NamedTuple
 
-from harness_hooks.pytest.imports import file_of, namespace_of
+from harness_hooks.pytest.imports import namespace_of, path_of
 from harness_hooks.pytest.owners import NATIVE_STATE, Owners, reachable
 
 # How far a survey follows references, and how many objects it goes into.
@@ -56,9 +56,9 @@ class State:
             for name in modules:
                 if (
                     f"module {name}" in self._fingerprints
-                    and file_of(sys.modules.get(name)) not in test_files
+                    and path_of(sys.modules.get(name)) not in test_files
                 ):
-                    self._owners.link(holder, f"module {name}")
+                    self._owners.borrow(holder, name)
 
     def _after(self, owner: str) -> None:
         owners = self._owners
@@ -112,7 +112,7 @@ class State:
         sort = type(value)
         if sort is FunctionType:
             assert isinstance(value, FunctionType)
-            seen.update((id(value.__globals__), id(value.__builtins__)))
+            seen.update((id(value.__globals__), id(getattr(value, "__builtins__", None))))
             modules.add(value.__globals__.get("__name__", ""))
         elif issubclass(sort, type):
             modules.add(module := str(getattr(value, "__module__", "")))

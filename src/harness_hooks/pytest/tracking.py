@@ -13,7 +13,7 @@ from typing import Any
 import pytest
 
 from harness_hooks.channel import COMMON, LISTING, Channel, label_of
-from harness_hooks.pytest.imports import Imports
+from harness_hooks.pytest.imports import Imports, path_of
 from harness_hooks.pytest.owners import Owners, reachable
 from harness_hooks.pytest.state import State
 
@@ -37,6 +37,10 @@ class Tracker:
         # Whether each has hooks, which may act on any file.
         self._conftests: dict[Path, bool] = {}
         self._test_files: set[str] = set()
+        self._module_files: dict[str, str] = {}
+        self._variables, self._path = dict(os.environ), set(map(str, sys.path))
+        # The modules that there are once every file has been collected.
+        self._collected: set[str] = set()
         self._running = ""
         self._has_new_modules = False
         self._torn_down: set[str] = set()
@@ -50,6 +54,19 @@ class Tracker:
         own = (path for path, has_hooks in self._conftests.items() if has_hooks or path.parent in above)
         return sorted(map(self._channel.relative, own))
 
+    def surroundings(self) -> list[str]:
+        """Return what the test files' own code has done to the variables and to `sys.path`."""
+        variables = {f"{name}={value}" for name, value in os.environ.items() ^ self._variables.items()}
+        usual = {str(parent) for path in self._test_files for parent in Path(path).parents}
+        entries = set(map(str, sys.path)) - usual - self._path
+        temporary = os.path.dirname(self._channel.request["cache"])
+        return sorted(each for each in variables | entries if temporary not in each)
+
+    def modules_of(self, name: str) -> list[str]:
+        """Return the files of the project's modules that a test file is known to use so far."""
+        owners = reachable(self._owners.uses, [f"file {name}"])
+        return sorted(map(self._module_files.__getitem__, self._module_files.keys() & owners))
+
     @contextmanager
     def _as(self, owner: str) -> Iterator[None]:
         self._owners.enter(owner)
@@ -60,6 +77,7 @@ class Tracker:
 
     def _on_load(self, name: str) -> None:
         self._has_new_modules = True
+        self._module_files[f"module {name}"] = path_of(sys.modules.get(name))
         self._state.watch_module(name)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -91,11 +109,9 @@ class Tracker:
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_collection(self) -> Wrapper:
-        try:
-            with self._as(LISTING):
-                return (yield)
-        finally:
-            self._link_indirect_uses(None)
+        self._variables, self._path = dict(os.environ), set(map(str, sys.path))
+        with self._as(LISTING):
+            return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Wrapper:
@@ -113,6 +129,8 @@ class Tracker:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self) -> Wrapper:
+        self._link_indirect_uses(None)
+        self._collected = set(sys.modules)
         with self._as(COMMON):
             return (yield)
 
@@ -140,7 +158,9 @@ class Tracker:
         self._owners.leave(f"run {name}")
         self._link_indirect_uses(f"file {name}")
         self._measure(LISTING)
-        self._channel.report("left", name)
+        owners = reachable(self._owners.uses, [f"file {name}"]) & self._owners.borrowed.keys()
+        borrowed = set[str]().union(*map(self._owners.borrowed.__getitem__, owners))
+        self._channel.report("left", name, sorted(borrowed & self._collected))
 
     def _link_indirect_uses(self, owner: str | None) -> None:
         self._imports.link_attributes()

@@ -4,14 +4,14 @@ import os
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from harness.cache.storage import remove_tree
 from harness.kinds.inner.runner import RunnerError, Verdict
 from harness.kinds.inner.tally import Tally
 from harness.kinds.pytest.dependencies import pieces_of
 from harness.kinds.pytest.session import Session
-from harness.model import Case, Outcome, Piece
+from harness.model import Case, Outcome, Piece, TestStatus
 from harness.process.job import JobContext
 from harness_hooks.channel import LISTING, shard_of
 
@@ -68,8 +68,18 @@ def _temporary_directory(case: Case, context: JobContext) -> Iterator[str]:
             remove_tree(path)
 
 
+class _Pass(NamedTuple):
+    """The value of a file's piece, or of the listing's."""
+
+    definition: str
+    tests: Sequence[tuple[str, TestStatus]]
+    borrowed: Sequence[str]
+    # In the listing's alone: the definition of each file.
+    files: Mapping[str, str]
+
+
 class _Run:
-    """A file's piece has its definition and its tests' statuses. The listing's has every definition."""
+    """One try at the case, which leaves out the files whose passes hold."""
 
     def __init__(
         self, case: Case, context: JobContext, command: Sequence[str], temporary: str, advice: str
@@ -80,7 +90,7 @@ class _Run:
         self.has_left_some_out = self.has_failed_otherwise = False
 
     def outcome(self, held: Mapping[str, Any], suspects: Sequence[str]) -> Outcome:
-        self._held, self._suspects = held, suspects
+        self._held, self._suspects = {name: _Pass(*own) for name, own in held.items()}, suspects
         with self._tally.guarded():
             if not self._reuse_all():
                 self._run_sessions()
@@ -93,17 +103,17 @@ class _Run:
         return not shard or shard_of(f"{self._case.id}::{name}", shard.of) == shard.number
 
     def _holds(self, name: str, definition: str) -> bool:
-        return name in self._held and self._held[name][0] == definition
+        return name in self._held and self._held[name].definition == definition
 
     def _keep(self, name: str) -> None:
         self._tally.kept.add(name)
-        for test in self._held[name][1] if self._is_ours(name) else ():
+        for test in self._held[name].tests if self._is_ours(name) else ():
             self._tally.add(Verdict(*test))
 
     def _reuse_all(self) -> bool:
         if LISTING not in self._held:
             return False
-        files = {name: own for name, own in self._held[LISTING][2].items() if self._is_ours(name)}
+        files = {name: own for name, own in self._held[LISTING].files.items() if self._is_ours(name)}
         if not all(self._holds(name, definition) for name, definition in files.items()):
             return False
         for name in {LISTING: "", **files}:
@@ -112,7 +122,10 @@ class _Run:
 
     def _run_sessions(self) -> None:
         """After a crash, a new session goes on with the tests that are left."""
-        remembered, done = {name: own[0] for name, own in self._held.items()}, set[str]()
+        remembered, done = (
+            {name: (own.definition, own.borrowed) for name, own in self._held.items()},
+            set[str](),
+        )
         unmatched = set(self._case.tests)
         while True:
             session = Session(self._context.branch(LISTING), self._temporary, remembered, done)
@@ -165,8 +178,8 @@ class _Run:
         """`is_whole` unless an earlier session has run some of the tests."""
         tally, context, ran, failed = self._tally, self._context, [], []
         for name in dict.fromkeys([*session.definitions, *session.uncollected]):
-            if name != LISTING and self._holds(name, session.definitions.get(name, "")):
-                self.has_left_some_out |= self._is_ours(name) and bool(self._held[name][1])
+            if name in session.holding:
+                self.has_left_some_out |= self._is_ours(name) and bool(self._held[name].tests)
                 self._keep(name)
             elif self._is_ours(name) or any(each.broken for each in session.uncollected[name].values()):
                 verdicts = list(session.verdicts_of(name))
@@ -184,7 +197,7 @@ class _Run:
         self.passed += ran
         pieces = pieces_of(session, [*ran, *(name for name in failed if name != LISTING)])
         for name in ran:
-            context.remember(name, pieces[name]._replace(value=self._value(session, name)))
+            context.remember(name, pieces[name]._replace(value=self._value(session, name, {})))
             if _FAILURE + name in context.remembered:
                 context.remember(_FAILURE + name, Piece(None, ()))
         if (
@@ -193,14 +206,14 @@ class _Run:
             and all(map(session.has_finished, {LISTING} & session.chosen.keys()))
         ):
             files = {name: own for name, own in session.definitions.items() if name != LISTING}
-            context.remember(LISTING, pieces[LISTING]._replace(value=[*self._value(session, LISTING), files]))
+            context.remember(LISTING, pieces[LISTING]._replace(value=self._value(session, LISTING, files)))
         self._remember_failures(session, failed, pieces)
 
-    def _value(self, session: Session, name: str) -> list[object]:
-        return [
-            session.definitions.get(name),
-            [(each.name, each.status) for each in session.verdicts_of(name)],
-        ]
+    def _value(self, session: Session, name: str, files: Mapping[str, str]) -> list[object]:
+        tests = [(each.name, each.status) for each in session.verdicts_of(name)]
+        return list(
+            _Pass(session.definitions.get(name, ""), tests, sorted(session.borrowed.get(name, ())), files)
+        )
 
     def _remember_failures(
         self, session: Session, failed: Sequence[str], pieces: Mapping[str, Piece]

@@ -27,7 +27,7 @@ def launch(context: JobContext, command: Sequence[str], name: str) -> Launch:
 def _call(
     context: JobContext,
     temporary: str,
-    remembered: Mapping[str, str],
+    remembered: Mapping[str, object],
     names: Sequence[str],
     done: Collection[str],
 ) -> HookedCall:
@@ -48,7 +48,7 @@ class Session:
     """`remembered` and `done` are as in the plug-in's request. Files are named from the project's root."""
 
     def __init__(
-        self, context: JobContext, temporary: str, remembered: Mapping[str, str], done: Collection[str]
+        self, context: JobContext, temporary: str, remembered: Mapping[str, object], done: Collection[str]
     ) -> None:
         self.context, self._temporary = context, temporary
         self._call = _call(context, temporary, remembered, context.job.case.tests, done)
@@ -57,6 +57,9 @@ class Session:
         # For each file that was collected, its definition and the node ids that were to run.
         self.definitions: dict[str, str] = {}
         self.chosen: dict[str, list[str]] = {}
+        # The files whose passes hold, and for each file that was run, the modules that it borrowed.
+        self.holding: set[str] = set()
+        self.borrowed: dict[str, set[str]] = {}
         # The collectors of each file that were skipped or failed.
         self.uncollected: dict[str, dict[str, Verdict]] = defaultdict(dict)
         self.matched: set[str] = set()
@@ -68,7 +71,6 @@ class Session:
         self._collecting = LISTING
         self._started: Counter[str] = Counter()
         self._finished: Counter[str] = Counter()
-        self._left: set[str] = set()
         self._outcomes: dict[str, dict[str, str]] = defaultdict(dict)
 
     @property
@@ -101,7 +103,7 @@ class Session:
         """Whether each of the file's tests that was to run has a verdict."""
         chosen = self.chosen[name]
         is_judged = all(self._outcomes[test] for test in chosen) and Counter(chosen) <= self._finished
-        return is_judged and (not chosen or name in self._left)
+        return is_judged and (not chosen or name in self.borrowed)
 
     def casualties(self) -> dict[str, Verdict]:
         """Return the tests, or the file being collected, that the session died in, by their `done` names."""
@@ -124,7 +126,10 @@ class Session:
                 self.lookups[name].add(path)
             case "outcome", status, output:
                 self._outcomes[name][status] = f"{self._outcomes[name].get(status, '')}\n{output}".strip()
-            case "file", definition, chosen:
+            case "left", borrowed:
+                self.borrowed.setdefault(name, set()).update(borrowed)
+            case "file", definition, holds, chosen:
+                self.holding.update([name] if holds else ())
                 self.definitions[name], self.chosen[name] = definition, list(chosen)
             case "uncollected", node, status, output:
                 failed = Verdict(node, "failed", output, broken=True)
@@ -138,4 +143,4 @@ class Session:
             case ("ended",):
                 self.has_ended = True
             case _:
-                {"left": self._left, "matched": self.matched, "absent": self.absent}[sort].add(name)
+                {"matched": self.matched, "absent": self.absent}[sort].add(name)
