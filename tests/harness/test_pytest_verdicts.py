@@ -173,6 +173,23 @@ def test_the_files_share_one_session_in_pytests_order(plain):
     assert notes == ["set up", "test_c.py", "test_b.py", "test_a.py"]
 
 
+def test_a_failed_import_has_the_traceback_that_it_would_have_without_the_harness(plain):
+    plain.write("broken.py", "1 / 0")
+    plain.write(
+        "test_it.py",
+        """
+        import pytest, traceback
+        @pytest.mark.parametrize(("name", "depth"), [("absent", 1), ("broken", 2)])
+        def test_it(name, depth):
+            with pytest.raises(Exception) as caught:
+                __import__(name)
+            assert len(traceback.extract_tb(caught.tb)) == depth
+        """,
+    )
+    plain.cases("unit:", kind="pytest")
+    assert plain.program("pytest").status == plain.run().status == 0
+
+
 def test_a_clash_of_names_is_pytests_error_even_with_a_file_whose_pass_holds(plain):
     plain.write("a/test_same.py", GOOD)
     plain.cases("unit:", kind="pytest")

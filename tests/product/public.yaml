@@ -3,7 +3,8 @@
 
 exports:
   harness: >
-    TEXT_SCHEMA Build Case Context InnerTest Kind Outcome Requirements Signalled Stage check_text golden_files
+    TEXT_SCHEMA Build Case Context InnerTest Item Kind Outcome Requirements Runner RunnerError Signalled Stage
+    Verdict check_text golden_files
   kernels: >
     Builder DeviceFault GraphError KernelsError Session UnsupportedError compile load_onnx onnx_backend
     optimize parse record reference target
@@ -41,11 +42,17 @@ calls:
   - kernels.record.Recording.criteria(output=)
   - harness.Build(name, run, inputs=, outputs=, tools=, env=, pass_env=, timeout=, observe=)
   - harness.InnerTest(name, status)
-  - harness.Outcome(passed, message=, reused=, tests=, attachments=, discovered=, broken=, explained=)
+  - harness.Outcome(passed, message=, reused=, tests=, attachments=, discovered=, broken=, explained=, skipped=)
+  - harness.Item(name, definition=, aliases=, needs=, command=, cwd=, env=)
+  - harness.Verdict(name, status, output=, broken=, discovered=)
+  - harness.Runner.list_tests(case, context)
+  - harness.Runner.run_test(case, context, test)
+  - harness.Runner.run_tests(case, context, tests)
+  - harness.Runner.may_hold(case, path, root)
   - harness.Requirements(files=, tools=, pass_env=, code=, packages=, builds=, optional_tools=, needs_inputs=,
     lacking=, finds_its_programs=, exclusive=, observe=)
   - harness.Stage(value, files, digests, cached)
-  - harness.check_text(text, expected, label, root, update)
+  - harness.check_text(text, expected, label, root, update, tmpdir=)
   - harness.golden_files(expected)
   - harness.Case.locate(path, line=)
   - harness.Context.stage(name, key, produce, verdict=)

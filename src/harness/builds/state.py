@@ -11,6 +11,8 @@ from harness.layout import STATE, path_of_id
 from harness.model import Case, Dependency
 
 _VERSION = "1"
+# The directory in which each kind of configured build keeps files for itself.
+_PRIVATE = {"build:cmake": "CMakeFiles", "build:meson": "meson-private"}
 
 
 class Product(NamedTuple):
@@ -159,7 +161,7 @@ def reachable(start: Iterable[str], neighbours: Callable[[str], Iterable[str]]) 
 def _path(root: str, build: Case) -> str:
     """A configured build's lies in its folder, so the two come and go together."""
     if build.is_configured:
-        return os.path.join(root, build.settings["build"], ".harness-state")
+        return os.path.join(root, build.settings["build"], _PRIVATE[build.kind], "harness.state")
     return f"{root}/{STATE}/builds/{path_of_id(build.id)}"
 
 

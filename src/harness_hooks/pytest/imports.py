@@ -39,9 +39,14 @@ def path_of(module: object) -> str:
 
 
 def _unlisted(function: Function) -> Function:
-    """Have warnings and pytest's tracebacks pass over its frames, as they do over the import system's."""
-    function.__code__ = function.__code__.replace(co_filename="<importlib._bootstrap hook>")
+    """Have warnings and tracebacks treat its frames as the import system's own."""
+    function.__code__ = function.__code__.replace(co_filename="<frozen importlib._bootstrap>")
     return function
+
+
+def _drop_own_frame(error: BaseException) -> None:
+    """Code may go by a traceback's depth to tell a missing module from a broken one, as Flask does."""
+    error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
 
 
 class Imports:
@@ -99,7 +104,11 @@ class Imports:
             name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
         ) -> Any:
             __tracebackhide__ = True
-            module = usual(name, globals, locals, fromlist, level)
+            try:
+                module = usual(name, globals, locals, fromlist, level)
+            except BaseException as error:
+                _drop_own_frame(error)
+                raise
             take(name, globals, fromlist, level, module)
             return module
 
@@ -137,6 +146,9 @@ class Imports:
             self._known.add(name)
             try:
                 return usual(name, import_)
+            except BaseException as error:
+                _drop_own_frame(error)
+                raise
             finally:
                 if owner != COMMON and name in sys.modules:
                     self._take_module(name)
