@@ -45,7 +45,9 @@ class Suite:
         return "dir: build/m", "builds: {m: {meson: {}}}"
 
     def _lit(self):
-        self.project.write("lit/lit.cfg", f"{LIT_CONFIG}config.test_exec_root = '{self.project.root}/build/lit'")
+        self.project.write(
+            "lit/lit.cfg", f"{LIT_CONFIG}config.test_exec_root = '{self.project.root}/build/lit'"
+        )
         for name in self._names:
             self.project.write(f"lit/{name}.test", f'RUN: sh "{self._script(name)}"')
         return "paths: [lit]", ""

@@ -105,10 +105,12 @@ flags:
   kernels fuzz: --seed --seconds --count --target --ops --dtypes
   kernels replay: --target --to-yaml
 
-kinds: command pytest gtest ctest kernel replay
+kinds: command pytest gtest ctest lit meson kernel replay
 keys:
   file: >
-    builds builds.*.cache builds.*.ignore builds.*.observe
+    builds builds.*.cache builds.*.ignore builds.*.observe builds.*.matrix builds.*.matrix.*.glob
+    builds.*.matrix.*.exclude builds.*.meson builds.*.meson.args
+    builds.*.meson.build builds.*.meson.options builds.*.meson.source builds.*.meson.targets
     builds.*.cmake builds.*.cmake.build builds.*.cmake.defines builds.*.cmake.generator
     builds.*.cmake.source builds.*.cmake.targets builds.*.cwd builds.*.env builds.*.env.*.prepend
     builds.*.inputs builds.*.needs builds.*.outputs builds.*.pass_env builds.*.run builds.*.timeout
@@ -118,14 +120,18 @@ keys:
     variants.*.when.exists variants.*.with version
   any case: >
     cwd env env.*.prepend inputs kind matrix needs outputs pass_env retries sequence skip tags timeout tools
-    uses variants when when.exists xfail cache ignore observe
+    uses variants when when.exists xfail cache ignore observe matrix.*.glob matrix.*.exclude
   command: >
     expect expect.exit expect.stderr expect.stderr.contains expect.stderr.excludes expect.stderr.golden
     expect.stderr.in_order expect.stderr.matches expect.stdout expect.stdout.contains expect.stdout.excludes
-    expect.stdout.golden expect.stdout.in_order expect.stdout.matches run
-  pytest: args paths
-  gtest: args binary filter
-  ctest: args dir filter labels
+    expect.stdout.golden expect.stdout.in_order expect.stdout.matches run expect.files expect.files.*.contains
+    expect.files.*.excludes expect.files.*.golden expect.files.*.in_order expect.files.*.matches incremental
+    skip_exit wrapper
+  pytest: args paths wrapper
+  gtest: args binary filter isolate wrapper
+  ctest: args dir filter labels wrapper
+  lit: args paths program wrapper
+  meson: args dir wrapper
   kernel: >
     data data.*.choice data.*.file data.*.normal data.*.uniform data.*.values expect expect.avoids
     expect.error expect.groups expect.groups.inputs expect.groups.members expect.groups.outputs expect.kernels

@@ -12,7 +12,7 @@ import onnx
 import pytest
 
 import kernels
-from tests.harness.native import CMAKE_HEAD, GTEST_MAIN
+from tests.harness.native import CMAKE_HEAD, GTEST_MAIN, LIT_CONFIG
 from tests.onnx_models import model_of
 from tests.programs import needs_programs
 
@@ -140,13 +140,33 @@ def test_a_make_build(shell, text):
 
 
 @runs("manifests yaml 2")
-def test_a_pytest_case(shell, text):
+def test_matrices(shell, text):
+    needs_programs("cmake", "make", "gcc")
+    shell.write("suites/s.yaml", text.replace("gcc, clang", "gcc"))
+    shell.write("CMakeLists.txt", f"{CMAKE_HEAD}add_executable(add test/add.c)\nadd_test(add add)")
+    shell.write("test/add.c", "int main(void) {}")
+    shell.write("test/common.c", "not C")
+    assert "3 passed" in shell("harness run")
+
+
+@runs("cmake yaml 2")
+def test_meson(shell, text):
+    needs_programs("ninja")
+    shell.write("suites/s.yaml", text)
+    shell.write("meson.build", "project('p')\ntest('a', find_program('true'))")
+    assert "1 passed" in shell("harness run")
+
+
+@runs("runners yaml 1")
+def test_pytest_and_lit(shell, text):
+    shell.write("tests/filecheck/lit.cfg", LIT_CONFIG)
+    shell.write("tests/filecheck/a.test", "RUN: true")
     shell.write("suites/s.yaml", text)
     shell.write(
-        "tests/parser/test_a.py",
+        "tests/python/test_a.py",
         "import pytest\ndef test_a(): pass\n@pytest.mark.slow\ndef test_b(): 1 / 0\n",
     )
-    assert "1 passed" in shell("harness run")
+    assert "2 passed" in shell("harness run")
 
 
 @uses(manifest="coverage yaml 1", shards="scaling sh 1", cache="scaling sh 2")
@@ -167,7 +187,7 @@ def test_coverage_shards_and_a_cache(shell, manifest, shards, cache):
     assert (shell.folder / ".cache/harness/harness-cache").is_dir()
 
 
-@uses(project="cmake yaml 1", pairs="cmake yaml 2")
+@uses(project="cmake yaml 1", pairs="cmake yaml 3")
 def test_cmake(shell, project, pairs):
     needs_programs("cmake", "make")
     names = [
@@ -238,6 +258,16 @@ def test_a_kind(shell, entry_point, kind):
     assert "1 passed" in shell("export PYTHONPATH=$PWD; harness run")
     shell.write("page.txt", "goodbye")
     assert "does not contain 'HELLO'" in shell("export PYTHONPATH=$PWD; harness run", status=1)
+
+
+@uses(entry_point="plugins toml 1", kind="plugins python 2")
+def test_a_kind_with_inner_tests(shell, entry_point, kind):
+    install(shell, entry_point.replace("RenderKind", "ScriptsKind"), {"kind.py": kind})
+    shell.write("t/good.sh", "true")
+    shell.write("t/bad.sh", "false")
+    shell.write("suites/s.yaml", "suite: s\nkind: render\ncases:\n  a: {dir: t}")
+    assert "1 of 2 tests failed" in shell("export PYTHONPATH=$PWD; harness run", status=1)
+    assert "1 passed" in shell("export PYTHONPATH=$PWD; harness run a::good")
 
 
 @uses(entry_point="targets toml 1", target="targets python 1", commands="targets sh 1")

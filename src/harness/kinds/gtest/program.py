@@ -55,7 +55,7 @@ class GTestProgram:
                 "failed",
                 "\n".join([*(each.output for each in verdicts), str(error)]),
                 True,
-                error.signal,
+                signal=error.signal,
             )
         if failures := [each.output for each in verdicts if each.status == "failed"]:
             return Verdict(name, "failed", "\n".join(failures))
@@ -122,7 +122,9 @@ class GTestProgram:
         stop = _Stopped(f"{_ending(status)} before it had written its report", max(0, -status))
         if progress.running:
             stop.is_blamed = True
-            yield Verdict(progress.running, "failed", f"{progress.output}\n({stop})", True, stop.signal)
+            yield Verdict(
+                progress.running, "failed", f"{progress.output}\n({stop})", True, signal=stop.signal
+            )
         raise stop
 
     def _start(

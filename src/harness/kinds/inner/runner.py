@@ -21,12 +21,12 @@ class Item(NamedTuple):
     aliases: Sequence[str] = ()
     # The tests that must run in the same call, such as its fixtures. What they read counts for it.
     needs: Sequence[str] = ()
-    # Further names that the runner marks, whose accesses count for it.
-    marks: Sequence[str] = ()
     # How its own process starts, if it has one.
     command: Sequence[str] = ()
     cwd: str = ""
     env: Mapping[str, str] = {}
+    # Further names that the runner marks, whose accesses count for it.
+    marks: Sequence[str] = ()
     # Whatever else the kind needs to run it. A change reruns nothing.
     handle: Any = None
 
@@ -44,10 +44,10 @@ class Verdict(NamedTuple):
     output: str = ""
     # It never got as far as a check, so `xfail` does not excuse it.
     broken: bool = False
-    # The signal that it died of, if that is to make the case `crashed`.
-    signal: int = 0
     # Files that the kind itself read or found missing, which the observer does not see.
     discovered: Sequence[str | Path] = ()
+    # The signal that it died of, if that is to make the case `crashed`.
+    signal: int = 0
 
 
 class Launch(NamedTuple):

@@ -41,7 +41,6 @@ class MesonTest:
                 [own["properties"], own["env"]],
                 own["aliases"],
                 (),
-                (),
                 own["command"],
                 own["cwd"],
                 own["env"],

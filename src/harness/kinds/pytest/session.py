@@ -116,7 +116,7 @@ class Session:
         )
         names = self.running or [self._collecting] * (self._collecting != LISTING)
         account = f"{trace}\npytest {ending} here, before it had run every test"
-        return {name: Verdict(name, "failed", account, True, max(0, -self.status)) for name in names}
+        return {name: Verdict(name, "failed", account, True, signal=max(0, -self.status)) for name in names}
 
     def _take(self, sort: str, name: str = "", *fields: str) -> None:
         match sort, *fields:
