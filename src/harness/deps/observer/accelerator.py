@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from harness.deps.observer.memo import Repeat, Resolved
+from harness.deps.observer.memo import Answer, Repeat
 from harness.deps.observer.seccomp import NOTIFICATION
 
 _SOURCE = os.path.join(os.path.dirname(__file__), "repeats.c")
@@ -72,12 +72,12 @@ class Accelerator:
         self.shared.architecture = audit
         for number, (path, flags) in repeatable.items():
             self.shared.path_argument[number], self.shared.flags_argument[number] = path + 1, flags
-        self._taught: list[tuple[int, ...]] = []
+        self._taught: list[Answer] = []
         self.serve, self.set_thread = library.serve, library.set_thread
 
-    def teach(self, call: Repeat, found: Resolved) -> None:
+    def teach(self, call: Repeat, answer: Answer) -> None:
         self._library.set_call(*call, len(self._taught))
-        self._taught.append(found.indices)
+        self._taught.append(answer)
 
     def forget(self, call: Repeat) -> None:
         self._library.set_call(*call, -1)
@@ -89,7 +89,7 @@ class Accelerator:
     def forget_threads(self) -> None:
         self._library.forget_threads()
 
-    def take_log(self) -> Iterator[tuple[int, tuple[int, ...]]]:
-        """Yield each thread with the accesses of a call that it has repeated since the last time."""
+    def take_log(self) -> Iterator[tuple[int, Answer]]:
+        """Yield each thread with the answer to a call that it has repeated, in their order."""
         log, self.shared.logged = self.shared.log[: self.shared.logged], 0
         return zip(log[::2], map(self._taught.__getitem__, log[1::2]), strict=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 from harness.deps.observer import trace
 from harness.deps.observer.files import Files
-from harness.deps.observer.memo import Memo, Resolved
+from harness.deps.observer.memo import Answer, Memo, Resolved
 from harness.deps.observer.processes import OpenScope, Process
 from harness.deps.observer.seccomp import Memory
 from harness.deps.observer.syscalls import AT_FDCWD
@@ -27,8 +27,10 @@ class Caller:
     def __init__(self, memo: Memo) -> None:
         self.memory = Memory()
         self._memo = memo
-        # What the call found, if any program that repeats the call learns just that.
-        self.repeatable: Resolved | None = None
+        # A handler sets it if the call only looks.
+        self.answer: Answer | None = None
+        # The address of the call's path, and the path, if that has been read already.
+        self.known_path = 0, b""
 
     def read(self, address: int, size: int) -> bytes:
         return self.memory.read(self.thread, address, size)
@@ -49,7 +51,8 @@ class Caller:
 
     def path_at(self, directory: int, address: int, may_be_empty: bool = False) -> str:
         """Return the absolute path that two arguments name."""
-        if path := os.fsdecode(self.memory.string(self.thread, address)):
+        is_known = self.known_path[0] == address and self.known_path[1]
+        if path := os.fsdecode(is_known or self.memory.string(self.thread, address)):
             return self.absolute(path, directory)
         if not may_be_empty:
             raise FileNotFoundError
@@ -64,11 +67,11 @@ class Caller:
     def look(self, operation: str, path: str, follow: bool = True) -> Resolved:
         """Record an access that changes nothing."""
         call = operation, follow, path, self.process.program.checks_destination
-        if (found := self._memo.get(call)) is None:
+        if (found := self._memo.look(call)) is None:
             found = self.files.resolve(self.thread, path, follow)
             self.files.look(operation, found, call[3])
             if found.is_stable:
-                self._memo.remember(call, found)
+                self._memo.remember_look(call, found)
         self.scope.accesses.extend(found.indices)
         return found
 

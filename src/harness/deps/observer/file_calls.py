@@ -7,8 +7,8 @@ from collections.abc import Collection
 
 from harness.deps.observer import trace
 from harness.deps.observer.caller import Arguments, Caller, Handler
-from harness.deps.observer.memo import Resolved
-from harness.deps.observer.processes import NO_STAT
+from harness.deps.observer.memo import Answer, Resolved
+from harness.deps.observer.processes import NO_STAT, Process
 from harness.deps.observer.syscalls import AT_FDCWD, AT_SYMLINK_FOLLOW, AT_SYMLINK_NOFOLLOW
 from harness.deps.observer.trace import is_a
 
@@ -75,25 +75,32 @@ class FileCalls:
     def _probe(self, path: str, follow: bool, permissions: int = 0) -> None:
         caller = self._caller
         caller.process.last_stat = NO_STAT
-        caller.repeatable = caller.look(trace.PERMISSIONS if permissions & 7 else trace.TYPE, path, follow)
+        caller.answer = Answer(
+            caller.look(trace.PERMISSIONS if permissions & 7 else trace.TYPE, path, follow)
+        )
 
     def _stat(self, path: str, follow: bool, wants_size: bool = True) -> int | None:
-        caller, process = self._caller, self._caller.process
-        program, (last_path, last_stamp) = process.program, process.last_stat
+        caller, program = self._caller, self._caller.process.program
         found = caller.look(program.stat if wants_size else trace.PERMISSIONS, path, follow)
-        process.repeats = process.repeats + 1 if found.path == last_path else 1
-        process.last_stat = found.path, found.stamp
-        if not is_a(stat.S_IFREG, found.stamp):
-            # Only Python's looks at a directory are counted, and it checks no destinations.
-            caller.repeatable = found if program.checks_destination or not found.stamp else None
-        elif found.path in self.hidden and program.trusts_time_stamps and found.is_stable:
+        if found.path not in self.hidden:
+            caller.answer = Answer(found, follow)
+        elif is_a(stat.S_IFREG, found.stamp) and program.trusts_time_stamps and found.is_stable:
+            caller.process.last_stat = NO_STAT
             return errno.ENOENT
-        elif wants_size and program.stat != trace.TIME:
-            if found.path != last_path and is_a(stat.S_IFREG, last_stamp):
-                caller.record(trace.COMPARE, found.path, (found.stamp, last_path, last_stamp))
-            elif process.repeats > 1 and follow and program.name == "cmake":
-                caller.record(trace.STATUS, found.path, found.stamp, True)
+        self.note_stat(caller.process, found, follow, wants_size)
         return None
+
+    def note_stat(self, process: Process, found: Resolved, follow: bool, wants_size: bool = True) -> None:
+        """Take in what a `stat` means after the process's last one, as when it compares two files' times."""
+        program, (last_path, last_stamp), path = process.program, process.last_stat, found.path
+        process.repeats = process.repeats + 1 if path == last_path else 1
+        process.last_stat = path, found.stamp
+        if wants_size and process.scope and program.stat != trace.TIME and is_a(stat.S_IFREG, found.stamp):
+            record, add = self._caller.files.record, process.scope.accesses.extend
+            if path != last_path and is_a(stat.S_IFREG, last_stamp):
+                add(record(trace.COMPARE, path, (found.stamp, last_path, last_stamp)))
+            elif process.repeats > 1 and follow and program.name == "cmake":
+                add(record(trace.STATUS, path, found.stamp, True))
 
     def _open(self, path: str, flags: int) -> int | None:
         caller, follow = self._caller, not flags & os.O_NOFOLLOW
@@ -115,7 +122,7 @@ class FileCalls:
         elif found.stamp and found.path.endswith(".pyc"):
             return self._open_bytecode(found)
         else:
-            caller.repeatable = found
+            caller.answer = Answer(found)
         return None
 
     def _open_for_writing(self, found: Resolved, flags: int) -> None:

@@ -118,7 +118,9 @@ class Files:
         is_on_a_path = is_a(stat.S_IFLNK, stamp) or path in self._directories or is_a(stat.S_IFDIR, stamp)
         if is_link or (is_on_a_path and operation in (trace.REMOVE, trace.REPLACE)):
             self._directories = {"": self._directories[""]}
-            self._memo.clear()
+            # Only an empty directory can be removed, and what was missing in it stays so.
+            if is_link or not (operation == trace.REMOVE and is_a(stat.S_IFDIR, stamp)):
+                self._memo.clear()
         parent = path.rpartition("/")[0] or "/"
         mode = stamp_of(parent)[4:] if operation in (trace.REPLACE, trace.ALTER, trace.MKDIR) else None
         if mode is None:

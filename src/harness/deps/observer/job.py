@@ -8,9 +8,9 @@ from harness.deps.observer import trace
 from harness.deps.observer.caller import Arguments, Caller
 from harness.deps.observer.file_calls import FileCalls
 from harness.deps.observer.files import Files
-from harness.deps.observer.memo import Memo
+from harness.deps.observer.memo import Answer, Memo
 from harness.deps.observer.process_calls import ProcessCalls
-from harness.deps.observer.processes import NO_STAT, Processes
+from harness.deps.observer.processes import NO_STAT, Process, Processes
 from harness.deps.observer.sockets import SocketCalls
 from harness.deps.observer.syscalls import Architecture
 
@@ -23,6 +23,7 @@ _REPEATABLE = {
     "access": (0, 1),
     "faccessat": (1, 2),
 }
+_NO_PATH = 0, b""
 
 
 class JobRecorder:
@@ -72,7 +73,7 @@ class JobRecorder:
     def take(self, thread: int, number: int, architecture: int, arguments: Arguments) -> int | None:
         """Record a call, and return an errno if it is to fail."""
         caller = self._caller
-        caller.thread, caller.scope = thread, self.processes.scopes[0]
+        caller.thread, caller.scope, caller.known_path = thread, self.processes.scopes[0], _NO_PATH
         try:
             caller.process = process = self.processes.of(thread)
             if process.scope is None:
@@ -97,25 +98,26 @@ class JobRecorder:
     def _take_repeatable(self, number: int, arguments: Arguments) -> int | None:
         caller, memo, (path_argument, flags_argument) = self._caller, self.memo, self.repeatable[number]
         path = caller.memory.short_string(caller.thread, arguments[path_argument])
-        call = number, arguments[flags_argument], path, caller.process.program.checks_destination
+        call = number, arguments[flags_argument], path, caller.process.program.sort
         if memo.accelerator:
             memo.accelerator.set_thread(caller.thread, call[3])
-        if found := memo.get(call):
-            caller.scope.accesses.extend(found.indices)
-            caller.process.last_stat = NO_STAT
+        if answer := memo.repeat(call):
+            self._take_repeat(caller.process, answer)
             if memo.accelerator:
-                memo.accelerator.teach(call, found)
+                memo.accelerator.teach(call, answer)
             return None
-        caller.repeatable = None
+        caller.answer, caller.known_path = None, (arguments[path_argument], path)
         refusal = self._handlers[number](arguments)
-        if (found := caller.repeatable) and found.is_stable and path[:1] == b"/":
-            memo.remember(call, found)
+        if (answer := caller.answer) is None:
+            return refusal
+        if (found := answer.found).is_stable and path[:1] == b"/":
+            memo.remember_repeat(call, answer)
             if memo.accelerator:
-                memo.accelerator.teach(call, found)
-        elif found and found.path == trace.END_OF_LOADING:
+                memo.accelerator.teach(call, answer)
+        elif found.path == trace.END_OF_LOADING:
             self._loading = caller.files.accesses
             self.begin()
-        elif found and found.path.startswith(trace.MARKER):
+        elif found.path.startswith(trace.MARKER):
             ended = self.processes.mark(caller.process, found.path.removeprefix(trace.MARKER))
             if ended and (ended.has_children or caller.files.has_data(ended.accesses)):
                 return errno.EEXIST
@@ -124,7 +126,15 @@ class JobRecorder:
     def take_repeats(self) -> None:
         """Record the calls that the accelerator has answered."""
         if self.memo.accelerator:
-            for thread, indices in self.memo.accelerator.take_log():
-                if (process := self.processes.known(thread)) and process.scope:
-                    process.scope.accesses.extend(indices)
-                    process.last_stat, process.may_block = NO_STAT, False
+            for thread, answer in self.memo.accelerator.take_log():
+                if process := self.processes.known(thread):
+                    self._take_repeat(process, answer)
+
+    def _take_repeat(self, process: Process, answer: Answer) -> None:
+        if process.scope:
+            process.scope.accesses.extend(answer.found.indices)
+            process.may_block = False
+            if answer.follows is None:
+                process.last_stat = NO_STAT
+            else:
+                self.file_calls.note_stat(process, answer.found, answer.follows)

@@ -4,16 +4,16 @@ Nine calls in ten repeat an earlier one, as each compiler's look at the same hea
 """
 
 from collections import defaultdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from harness.deps.observer.trace import Stamp
 
 if TYPE_CHECKING:
     from harness.deps.observer.accelerator import Accelerator
 
-# A system call's number, its flags, its absolute path, and whether the program checks its destinations.
-Repeat = tuple[int, int, bytes, bool]
-# The same for an operation that is already decoded, with whether it follows links in the place of flags.
+# A system call's number, its flags, its absolute path, and the `sort` of the program.
+Repeat = tuple[int, int, bytes, int]
+# An operation that is already decoded, whether it follows links, its path, and `checks_destination`.
 Look = tuple[str, bool, str, bool]
 
 
@@ -28,25 +28,40 @@ class Resolved:
         self.is_stable = is_stable
 
 
+class Answer(NamedTuple):
+    """What a call that only looks came to. Any program of the same sort that repeats it learns just that."""
+
+    found: Resolved
+    # For a `stat`, whether it follows links. Otherwise None.
+    follows: bool | None = None
+
+
 class Memo:
     def __init__(self) -> None:
-        self._known: dict[Repeat | Look, Resolved] = {}
+        self._looks: dict[Look, Resolved] = {}
+        self._repeats: dict[Repeat, Answer] = {}
         self._by_path: dict[str, list[Repeat | Look]] = defaultdict(list)
         self.accelerator: Accelerator | None = None
-        self.get = self._known.get
+        self.look, self.repeat = self._looks.get, self._repeats.get
 
-    def remember(self, call: Repeat | Look, found: Resolved) -> None:
-        self._known[call] = found
+    def remember_look(self, call: Look, found: Resolved) -> None:
+        self._looks[call] = found
         self._by_path[found.path].append(call)
+
+    def remember_repeat(self, call: Repeat, answer: Answer) -> None:
+        self._repeats[call] = answer
+        self._by_path[answer.found.path].append(call)
 
     def forget(self, path: str) -> None:
         for call in self._by_path.pop(path, ()):
-            self._known.pop(call, None)
-            if self.accelerator and isinstance(call[0], int):
+            if isinstance(call[0], str):
+                self._looks.pop(call, None)
+            elif self._repeats.pop(call, None) and self.accelerator:
                 self.accelerator.forget(call)
 
     def clear(self) -> None:
-        self._known.clear()
+        self._looks.clear()
+        self._repeats.clear()
         self._by_path.clear()
         if self.accelerator:
             self.accelerator.forget_calls()

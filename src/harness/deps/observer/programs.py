@@ -13,6 +13,7 @@ _SHELLS = r"sh|dash|bash|ksh|zsh|test|\["
 _FILE_TOOLS = r"cp|mv|rm|ln|mkdir|install|touch|tee|sed|tar|gzip|cmake|make|ninja"
 _BINARY_TOOLS = r"cc1\w*|as|collect2|ld\.\w+|lld|mold|ranlib|strip|objcopy"
 _PT_INTERP = 3
+_STATS = (trace.STATUS, trace.MODE, trace.TIME)
 
 
 class Program(NamedTuple):
@@ -23,6 +24,11 @@ class Program(NamedTuple):
     # It looks at a path before it writes there, and does the same whatever it finds.
     checks_destination: bool = False
     name: str = ""
+
+    @property
+    def sort(self) -> int:
+        """A small number that is the same for programs whose looks at a path make the same accesses."""
+        return 2 * _STATS.index(self.stat) + self.checks_destination
 
     @property
     def trusts_time_stamps(self) -> bool:
