@@ -8,6 +8,8 @@ import sys
 
 import pytest
 
+from tests.programs import needs_programs
+
 GOOD = "def test_good(): pass\n"
 MARKER = "marker = pathlib.Path('build/harness/marker')"
 
@@ -178,6 +180,35 @@ def test_a_file_depends_on_what_another_file_read_first_for_it(suite, way, args)
     suite.edit_in_secret("data", "good", "evil")
     assert [test["status"] for test in suite.run().cases["unit"]["tests"]] == ["passed", "failed", "failed"]
     assert "[2 items]" in suite.log("unit") or "1 deselected" in suite.log("unit")
+
+
+def test_what_a_file_leaves_in_a_module_counts_only_for_the_files_after_it(suite):
+    suite.write("tests/shared.py", "KEPT = []")
+    suite.write("data", "good")
+    for name, body in {"a": "pass", "b": "shared.KEPT.append(open('data').read())", "c": "pass"}.items():
+        add_test(suite, name, f"import shared; {body}")
+    suite.run()
+    suite.edit_in_secret("data", "good", "evil")
+    assert files_run(suite) == ["b", "c"]
+
+
+def test_a_file_depends_on_what_a_library_has_kept_from_an_earlier_file(suite):
+    needs_programs("cc")
+    source = (
+        '#include <stdio.h>\nint first(void) { static int c; return c = c ? c : fgetc(fopen("data", "r")); }'
+    )
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "-xc", "-", "-o", suite.root / "libfirst.so"],
+        input=source,
+        text=True,
+        check=True,
+    )
+    suite.write("data", "good")
+    for name in "ab":
+        add_test(suite, name, "import ctypes; assert ctypes.CDLL('./libfirst.so').first() == ord('g')")
+    suite.run()
+    suite.edit_in_secret("data", "good", "evil")
+    assert files_run(suite, verdict="failed") == ["a", "b"]
 
 
 def test_a_conftest_counts_only_for_the_files_below_it_unless_it_has_hooks(suite):

@@ -17,7 +17,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 
 from harness_hooks.channel import COMMON, Channel
 
@@ -29,11 +29,11 @@ NATIVE_STATE = "native state"
 NOBODY = "nobody"
 
 
-def reachable(uses: Mapping[str, Iterable[str]], start: Iterable[str]) -> set[str]:
+def reachable(start: Iterable[str], used_by: Callable[[str], Iterable[str]]) -> set[str]:
     found = set(start)
     pending = list(found)
     while pending:
-        new = set(uses.get(pending.pop(), ())) - found
+        new = set(used_by(pending.pop())) - found
         found |= new
         pending += new
     return found
@@ -64,6 +64,10 @@ class Owners:
         if used not in self.uses[user] and used not in (user, COMMON):
             self.uses[user].add(used)
             self._channel.report("uses", user, used)
+
+    def used_by(self, owner: str) -> set[str]:
+        """Return it and all that it uses, indirectly too."""
+        return reachable([owner], lambda user: self.uses.get(user, ()))
 
     def borrow(self, user: str, module: str) -> None:
         if f"module {module}" not in self.uses[user]:

@@ -14,7 +14,7 @@ from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, Module
 from typing import NamedTuple
 
 from harness_hooks.pytest.imports import namespace_of, path_of
-from harness_hooks.pytest.owners import NATIVE_STATE, Owners, reachable
+from harness_hooks.pytest.owners import NATIVE_STATE, Owners
 
 # How far a survey follows references, and how many objects it goes into.
 _MAX_DEPTH, _MAX_OBJECTS = 6, 5000
@@ -66,7 +66,7 @@ class State:
             return
         owners.readers.remove(owner)
         sort, _, name = owner.partition(" ")
-        used = reachable(owners.uses, [f"file {name}" if sort in ("collect", "run") else owner]) - {owner}
+        used = owners.used_by(f"file {name}" if sort in ("collect", "run") else owner) - {owner}
         if NATIVE_STATE in used:
             owners.link(NATIVE_STATE, f"data {owner}")
         for holder in used & self._fingerprints.keys():

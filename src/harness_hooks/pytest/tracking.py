@@ -14,7 +14,7 @@ import pytest
 
 from harness_hooks.channel import COMMON, LISTING, Channel, label_of
 from harness_hooks.pytest.imports import Imports, path_of
-from harness_hooks.pytest.owners import Owners, reachable
+from harness_hooks.pytest.owners import Owners
 from harness_hooks.pytest.state import State
 
 Wrapper = Generator[None, Any, Any]
@@ -64,7 +64,7 @@ class Tracker:
 
     def modules_of(self, name: str) -> list[str]:
         """Return the files of the project's modules that a test file is known to use so far."""
-        owners = reachable(self._owners.uses, [f"file {name}"])
+        owners = self._owners.used_by(f"file {name}")
         return sorted(map(self._module_files.__getitem__, self._module_files.keys() & owners))
 
     @contextmanager
@@ -158,14 +158,14 @@ class Tracker:
         self._owners.leave(f"run {name}")
         self._link_indirect_uses(f"file {name}")
         self._measure(LISTING)
-        owners = reachable(self._owners.uses, [f"file {name}"]) & self._owners.borrowed.keys()
+        owners = self._owners.used_by(f"file {name}") & self._owners.borrowed.keys()
         borrowed = set[str]().union(*map(self._owners.borrowed.__getitem__, owners))
         self._channel.report("left", name, sorted(borrowed & self._collected))
 
     def _link_indirect_uses(self, owner: str | None) -> None:
         self._imports.link_attributes()
         if self._has_new_modules:
-            holders = reachable(self._owners.uses, [owner]) if owner else None
+            holders = self._owners.used_by(owner) if owner else None
             self._state.link_registries(holders, self._test_files)
 
     @pytest.hookimpl(tryfirst=True)

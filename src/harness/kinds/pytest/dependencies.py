@@ -1,7 +1,9 @@
 """Works out what each file of a session depends on, from the session's owners and their accesses."""
 
+import math
 import os
 import re
+import sys
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 
@@ -16,9 +18,12 @@ from harness.kinds.pytest.session import Session
 from harness.layout import relative
 from harness.model import Dependency, Piece
 from harness_hooks.channel import COMMON, LISTING
-from harness_hooks.pytest.owners import LIBRARIES, reachable
+from harness_hooks.pytest.owners import LIBRARIES, NATIVE_STATE, reachable
 
 _LIBRARY = re.compile(r".*\.so(\.\d+)*")
+_INSTALLED = re.compile(
+    rf"/(usr/)?lib|{re.escape(os.path.realpath(sys.base_prefix))}/lib|.*/(site|dist)-packages/"
+)
 _SOURCES = (".py", ".pyc")
 _LOOKS = frozenset({*STAT_KINDS, trace.COMPARE})
 # Of pytest's search for plug-ins and tests, these count for every file. Each file's definition has the rest.
@@ -39,21 +44,34 @@ class _Analysis:
         self._accesses = attribution.accesses
         self._accesses_of, self._lookups_of = cache(self._find_accesses), cache(self._find_lookups)
         self._check = translator.check()
+        paths = (path for operation, path, stamp, _ in self._accesses if operation == trace.READ and stamp)
+        # Importing ctypes alone leaves nothing of the project's in native variables.
+        self._has_native_code = any(_LIBRARY.fullmatch(path) and not _INSTALLED.match(path) for path in paths)
 
     def pieces(self, names: Collection[str]) -> dict[str, Piece]:
-        uses = self._session.uses
-        common = reachable(uses, [COMMON])
+        ends = self._session.ends
+        common = self._used_by([COMMON])
         everyones = self._union(common) | self._counted(LISTING, _READS)
         # Whatever changes a file's collection starts a session. Without tests, so must a conftest.py.
         conftests = [owner for owner in self._owners() if owner.startswith("conftest ")]
-        owners = {LISTING: reachable(uses, [LISTING, f"file {LISTING}", *conftests]) - common}
-        owners |= {name: reachable(uses, [f"file {name}"]) - common for name in names}
+        owners = {LISTING: self._used_by([LISTING, f"file {LISTING}", *conftests]) - common}
+        owners |= {name: self._used_by([f"file {name}"], ends.get(name, math.inf)) - common for name in names}
         shares = {name: (own | common, everyones | self._union(own)) for name, own in owners.items()}
         shares[LISTING][1].update(self._attribution.of(COMMON))
         extra = {name: self._lookups(own) for name, own in owners.items()}
         extra[LISTING] += self._globbed()
         absent = [Dependency("type", self._translator.name(path), MISSING) for path in self._absent()]
         return self._attribution.pieces(shares, extra, [*self._lookups(common), *absent])
+
+    def _used_by(self, owners: Iterable[str], end: float = math.inf) -> set[str]:
+        """Return these and all that they used by the report `end`, since nothing later can affect them."""
+        uses, unused = self._session.uses, "" if self._has_native_code else NATIVE_STATE
+        return reachable(
+            owners,
+            lambda user: (
+                used for used, number in uses.get(user, {}).items() if number <= end and used != unused
+            ),
+        )
 
     def _owners(self) -> set[str]:
         return {LISTING, COMMON}.union(self._session.uses, *self._session.uses.values())

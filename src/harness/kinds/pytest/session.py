@@ -63,8 +63,11 @@ class Session:
         # The collectors of each file that were skipped or failed.
         self.uncollected: dict[str, dict[str, Verdict]] = defaultdict(dict)
         self.matched: set[str] = set()
-        # As `harness_hooks.pytest.owners` has them, and each owner's look-ups of `DIRECTORY/MODULE`.
-        self.uses: dict[str, set[str]] = defaultdict(set)
+        # For each owner, those that it uses, each with the number of the report that first said so.
+        self.uses: dict[str, dict[str, int]] = defaultdict(dict)
+        # The number of the report that each file's tests were over.
+        self.ends: dict[str, int] = {}
+        # Each owner's look-ups of `DIRECTORY/MODULE`.
         self.lookups: dict[str, set[str]] = defaultdict(set)
         # Entries of `sys.path` that are no directories.
         self.absent: set[str] = set()
@@ -86,8 +89,8 @@ class Session:
         try:
             self.status = self._call.run([*command, *_PLUGIN], env={"TMPDIR": self._temporary})
         finally:
-            for sort, *fields in self._call.reports():
-                self._take(sort, *fields)
+            for number, report in enumerate(self._call.reports()):
+                self._take(number, *report)
 
     def verdicts_of(self, name: str) -> Iterator[Verdict]:
         """Yield the verdicts on the tests of a file that have one."""
@@ -118,15 +121,16 @@ class Session:
         account = f"{trace}\npytest {ending} here, before it had run every test"
         return {name: Verdict(name, "failed", account, True, signal=max(0, -self.status)) for name in names}
 
-    def _take(self, sort: str, name: str = "", *fields: str) -> None:
+    def _take(self, number: int, sort: str, name: str = "", *fields: str) -> None:
         match sort, *fields:
             case "uses", used:
-                self.uses[name].add(used)
+                self.uses[name].setdefault(used, number)
             case "lookup", path:
                 self.lookups[name].add(path)
             case "outcome", status, output:
                 self._outcomes[name][status] = f"{self._outcomes[name].get(status, '')}\n{output}".strip()
             case "left", borrowed:
+                self.ends[name] = number
                 self.borrowed.setdefault(name, set()).update(borrowed)
             case "file", definition, holds, chosen:
                 self.holding.update([name] if holds else ())
