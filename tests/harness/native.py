@@ -8,6 +8,7 @@ GTEST_MAIN = r"""
 #include <string.h>
 int check(void);
 int main(int count, char **words) {
+  if (!strcmp(words[count - 1], "--gtest_list_tests")) return !puts("A.\n  b");
   int ok = check();
   if (strncmp(words[count - 1], "--gtest_output=xml:", 19)) return !ok;
   FILE *report = fopen(words[count - 1] + 19, "w");

@@ -166,7 +166,7 @@ def test_only_the_pytest_files_that_differ_run(project, clone, cache):
     other = clone(project)
     other.edit_in_secret("tests/test_two.py", "good", "evil")
     assert other.run(*cache).verdicts == {"a": "failed"}
-    assert "tests/test_one.py: unchanged since it passed" in other.log("a")
+    assert "1 failed, 1 deselected" in other.log("a")
     assert clone(project).run(*cache).ran == set()
 
 

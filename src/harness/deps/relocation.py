@@ -48,8 +48,8 @@ def _installations(root: str) -> tuple[str, ...]:
 
 
 def _is_import_search(dependency: Dependency, above: list[str]) -> bool:
-    """Python looks at the folders on its path, and for names in them, wherever the checkout lies."""
-    if dependency.kind in ("content", "names"):
+    """Python lists the folders on its path, and looks for names in them, wherever the checkout lies."""
+    if dependency.kind == "content":
         return False
     searched = [entry for entry in sys.path if entry not in above]
     is_absent = dependency.fingerprint in (MISSING, "")
