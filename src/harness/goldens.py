@@ -4,11 +4,14 @@ import codecs
 import operator
 import os
 import re
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice, takewhile
 from pathlib import Path
+
+from harness.layout import SET_ASIDE, SUITES
 
 _DIFFERENCE_LINES = 30
 _MAX_FILES_SHOWN = 10
@@ -23,6 +26,9 @@ class Goldens:
 
     def __init__(self, root: Path, tmpdir: str, update: bool) -> None:
         self._root, self._tmpdir, self._update = root, tmpdir, update
+        self._aside = root / SET_ASIDE / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+        # What it has done that a person should hear of.
+        self.notes: list[str] = []
 
     @cached_property
     def _masks(self) -> list[tuple[re.Pattern[bytes], bytes]]:
@@ -59,9 +65,9 @@ class Goldens:
     def check_directory(self, directory: Path, name: str, label: str) -> Iterator[str]:
         """Compare the names and contents of the files below, but for Git's own."""
         golden = self._root / name
-        real, others = golden.resolve(), (self._root.resolve(), directory.resolve())
+        real, others = golden.resolve(), ((self._root / SUITES).resolve(), directory.resolve())
         if real.is_relative_to(others[1]) or any(other.is_relative_to(real) for other in others):
-            yield f"the golden {name} overlaps {label} or holds the project. Give it a directory of its own"
+            yield f"the golden {name} overlaps {label} or holds the manifests. Give it a directory of its own"
         elif golden.is_file():
             yield f"{label} is a directory, and the golden {name} is not"
         elif not golden.exists() and not self._update:
@@ -76,7 +82,7 @@ class Goldens:
         expected = _files_in(golden)
         for each in sorted(expected.keys() - actual.keys()):
             if self._update:
-                _remove(expected[each], golden)
+                self._set_aside(expected[each], golden)
             else:
                 yield f"{label} lacks {each}, which {name} has. {_ACCEPT}"
         for each, path in sorted(actual.items()):
@@ -88,6 +94,18 @@ class Goldens:
         if self._update:
             golden.mkdir(parents=True, exist_ok=True)
 
+    def _set_aside(self, path: Path, golden: Path) -> None:
+        """A mistaken `golden` must lose nothing, so a file is moved away. Directories left empty are removed."""
+        import shutil
+
+        kept = self._aside / golden.name / path.relative_to(golden)
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(path, kept)
+        self.notes.append(f"moved {os.path.relpath(path, self._root)} to {kept.relative_to(self._root)}")
+        with suppress(OSError):
+            while (path := path.parent) != golden:
+                path.rmdir()
+
 
 def _files_in(directory: Path) -> dict[str, Path]:
     found = {}
@@ -97,14 +115,6 @@ def _files_in(directory: Path) -> dict[str, Path]:
             if path.is_file() or path.is_symlink():
                 found[str(path.relative_to(directory))] = path
     return found
-
-
-def _remove(path: Path, golden: Path) -> None:
-    """Remove a file, and the directories inside the golden one that this leaves empty."""
-    path.unlink()
-    with suppress(OSError):
-        while (path := path.parent) != golden:
-            path.rmdir()
 
 
 def _difference(golden: bytes, actual: bytes, name: str, label: str) -> str:

@@ -9,6 +9,8 @@ SUITES = "suites"
 STATE = "build/harness"
 SCRATCH = f"{STATE}/tmp"
 REPORTS = "build/reports"
+# Where --update puts the files that it takes out of a golden directory.
+SET_ASIDE = "build/removed-goldens"
 SHARD_FILE = "shard.json"
 COVERAGE = "cov"
 LCOV = f"{COVERAGE}/coverage.info"

@@ -34,11 +34,14 @@ def test_a_directory_is_compared_and_updated(project, place):
     assert "lacks gone/old" in message and "has sub/new" in message
     assert project.run("--update").status == project.run().status == 0
     assert tree(project.root / "golden") == dict.fromkeys(["same", "sub/new", ".gitattributes"], "text")
+    assert [path.read_text() for path in project.root.glob("build/removed-goldens/*/golden/gone/old")] == [
+        "text"
+    ]
     (project.root / "source/same").unlink()
     assert "lacks same" in project.run().output
 
 
-@pytest.mark.parametrize("golden", [".", "out", "out/inner", "suites/s.yaml"])
+@pytest.mark.parametrize("golden", [".", "out", "out/inner", "suites", "suites/s.yaml"])
 def test_update_leaves_a_golden_that_cannot_be_the_directory_s(project, golden):
     project.cases(f"it: {{run: mkdir -p out; touch out/a, expect: {{files: {{out: {{golden: {golden}}}}}}}}}")
     assert project.run("--update").verdicts == {"it": "failed"}
@@ -50,6 +53,13 @@ def test_a_file_that_the_command_did_not_write_does_not_pass(project):
         project.write(name, "same")
     project.cases("it: {run: 'true', expect: {files: {out: {golden: golden}}}}")
     assert "did not write out" in project.run().output
+
+
+def test_a_source_that_the_command_edits_in_place_is_never_removed(project):
+    project.write("a.c", "old")
+    project.cases("it: {run: sed -i s/old/new/ a.c, expect: {files: {a.c: {contains: new}}}}")
+    assert project.run().status == project.run().status == project.harness("clean").status == 0
+    assert (project.root / "a.c").read_text() == "new"
 
 
 def test_goldens_hold_in_another_run_and_another_checkout(project, make_project):

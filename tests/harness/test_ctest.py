@@ -134,6 +134,12 @@ def test_output_that_ctest_cut_short_is_not_taken_for_a_test_that_stopped(native
     assert run(native)[0]["status"] == "passed"
 
 
+def test_tests_of_one_name_in_different_folders_get_their_own_verdicts(native):
+    native.write("dir/CTestTestfile.cmake", "add_test(a true)\nsubdirs(sub)")
+    native.write("dir/sub/CTestTestfile.cmake", "add_test(a false)")
+    assert statuses(run(native)[0]) == {"a": "passed", "a (2)": "failed"}
+
+
 def test_a_folder_with_no_tests_fails(native):
     assert run(native)[0]["status"] == "failed"
 

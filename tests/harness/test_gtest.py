@@ -102,6 +102,7 @@ def test_the_tests_after_a_crash_get_their_verdicts(project, binary, isolate):
         ["passed", "failed", "passed"],
     )
     assert [test["name"] for test in project.run("--failed").cases["it"]["tests"]] == ["Crash.Here"]
+    assert [test["name"] for test in project.run("it::*.A*").cases["it"]["tests"]] == ["Crash.After"]
 
 
 def test_isolated_tests_are_remembered_one_by_one(project, binary):

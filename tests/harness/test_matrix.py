@@ -29,6 +29,7 @@ def test_a_glob_makes_a_case_of_each_file_on_every_run(project):
     (project.root / "test/new.c").unlink()
     assert project.run().status == 0
     assert list(project.run("test/a.c").cases) == ["it-test_a.c"]
+    assert len(project.run("test").cases) == 2
 
 
 def test_files_whose_names_look_alike_get_a_case_each(project):

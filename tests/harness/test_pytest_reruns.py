@@ -257,6 +257,29 @@ def test_a_file_reruns_when_importing_a_neighbour_starts_to_affect_it(suite, imp
     assert "user" in files_run(suite, verdict="failed")
 
 
+@pytest.mark.parametrize("mode", ["prepend", "importlib"])
+@pytest.mark.parametrize("place", ["VALUE", "TABLE['a']", "Settings.value", "settings.value"])
+def test_a_file_depends_on_a_neighbour_whose_import_sets_what_it_uses(suite, place, mode):
+    suite.cases(
+        f"unit: {{paths: [tests], args: [--import-mode={mode}], env: {{PYTHONPATH: lib}}}}", kind="pytest"
+    )
+    suite.write("lib/shared.py", "VALUE, TABLE = 0, {}\nclass Settings: value = 0\nsettings = Settings()")
+    suite.write("tests/test_a_user.py", f"import shared\ndef test_it(): assert shared.{place} == 1")
+    suite.write("tests/test_setter.py", f"import shared\nshared.{place} = 1\n{GOOD}")
+    assert suite.run().status == 0
+    suite.edit_in_secret("tests/test_setter.py", "= 1", "= 2")
+    assert files_run(suite, verdict="failed") == ["a_user", "setter"]
+
+
+def test_a_file_depends_on_the_one_that_wrote_what_it_reads_in_tmpdir(suite):
+    path = "pathlib.Path(os.environ['TMPDIR'], 'built')"
+    add_test(suite, "a_writer", f"{path}.write_text('good')")
+    add_test(suite, "b_reader", f"assert {path}.read_text() == 'good'")
+    assert suite.run().status == 0
+    suite.edit_in_secret("tests/test_a_writer.py", "good", "evil")
+    assert files_run(suite, verdict="failed") == ["a_writer", "b_reader"]
+
+
 def test_a_file_that_another_harms_does_not_pass_by_running_alone(suite):
     suite.write("tests/shared.py", "STATE = []")
     add_test(suite, "a_harms", "import shared; shared.STATE.append(1)")

@@ -11,6 +11,7 @@ from harness.engine.plan import make_plan
 from harness.engine.shards import share_of
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError, choices
+from harness.kinds.inner.runner import is_within
 from harness.layout import STATE, SUITES, relative
 from harness.manifest.project import Project
 from harness.model import Case, Result
@@ -83,7 +84,11 @@ def select(workspace: Workspace, project: Project, selector: str) -> list[Case]:
     if not head or (place := next(filter(os.path.exists, places), None)) is None:
         return project.selectors.select(head if name else selector)
     path, root = relative(project.root, place), Path(project.root)
-    found = [case for case in project.tasks.values() if path in case.files and not name]
+    found = [
+        case
+        for case in project.tasks.values()
+        if not name and any(is_within(each, path) for each in case.files)
+    ]
     found += [
         replace(case, tests=(path + separator + name,))
         for case in project.tasks.values()

@@ -89,6 +89,7 @@ class Attempts:
         memory = Memory(held, {})
         status, outcome = self._run_kind(job, outputs, log, recorder, memory)
         found, written = recorder.finish() if recorder else ([], set())
+        outputs.disown(each.path for each in found if each.kind == "always")
         if status is Status.PASSED:
             has_blind_spot = recorder is None or recorder.has_blind_spot
             status, outcome = _judge_pass(job, outcome, outputs.complaint(written, has_blind_spot))

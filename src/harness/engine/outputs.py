@@ -90,6 +90,10 @@ class Outputs:
             if (path not in self._before or rewritten) and path not in self._inputs:
                 self._made.add(path)
 
+    def disown(self, paths: Iterable[str]) -> None:
+        """These were there before, and the task read them before it changed them. They are a person's."""
+        self._made -= self._before.keys() & set(paths) - set(self._kept)
+
     def made(self) -> list[str]:
         return sorted(path for path in self._made if os.path.lexists(os.path.join(self._root, path)))
 

@@ -1,5 +1,6 @@
 """Checks the files and directories that a command's `expect.files` names."""
 
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -28,3 +29,5 @@ def check_files(expected: Mapping[str, Mapping[str, Any]], context: Context) -> 
         else:
             goldens = Goldens(context.root, tmpdir, context.update)
             yield from goldens.check_directory(path, checks["golden"].rstrip("/"), name.rstrip("/"))
+            for note in goldens.notes:
+                print(note, file=sys.stderr)

@@ -67,6 +67,7 @@ def read_matrix(written: Node | None, converter: Converter, globs: Globs) -> Mat
             matrix[key] = _glob_axis(key, node, converter, globs)
         elif node and not isinstance(node.value, list):
             what, advice = describe(node, {"array"})
+            advice = f' Write {{glob: "{node.value}"}}.' if "*" in node.value else advice
             converter.report(listed.key_place, f"the matrix key '{key}' must be {what}", advice)
         elif node and not node.value:
             converter.report(listed.key_place, f"the matrix key '{key}' has an empty list")

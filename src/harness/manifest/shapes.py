@@ -118,7 +118,7 @@ def describe(node: Node, types: Set[str]) -> tuple[str, str]:
         return f"{wanted}, not empty", ""
     advice = ""
     if types == {"array"}:
-        advice = " Put it in [ ]."
+        advice = " Put it in [ ], with commas between the items." if " " in node.value else " Put it in [ ]."
     elif node.style is Style.QUOTED and types & {"integer", "number", "boolean"}:
         return f"{wanted}, not text", " Take the quotes away."
     return f"{wanted}, not {node.value[:60]!r}", advice

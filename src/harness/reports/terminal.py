@@ -104,7 +104,7 @@ class Terminal:
 
         program = ["doit"] if os.path.exists(f"{self._root}/dodo.py") else ["harness", "run"]
         case = result.case
-        # A call of a `cmake` build is for the selection's targets, so only that selection repeats it.
+        # A call of a configured build is for the selection's targets, so only that selection repeats it.
         chosen = self._selectors if case.is_configured else [case.id]
         failed = [test.name for test in result.tests if test.status == "failed"]
         if len(failed) == 1 and result.is_complete:
@@ -117,7 +117,7 @@ class Terminal:
     def _causes(self) -> list[str]:
         causes: dict[tuple[Status, str], list[Result]] = {}
         for result in self._results:
-            # Why a call of a `cmake` build is skipped shows in its cases.
+            # Why a call of a configured build is skipped shows in its cases.
             if result.status in _SUMMED_UP and not (
                 result.case.is_configured and result.status is Status.SKIPPED
             ):
@@ -141,7 +141,9 @@ class Terminal:
             if result.case.is_build and (result.status.fails_run or not cases)
         )
         words += [f"{count} build{'s' * (count > 1)} {status}" for status, count in builds.items()]
-        return f"{', '.join(words) or 'no case'} in {seconds:.2f} s"
+        tests = Counter(test.status for result in cases for test in result.tests)
+        inner = ", ".join(f"{count} {status}" for status, count in tests.most_common())
+        return f"{', '.join(words) or 'no case'} in {seconds:.2f} s" + f"; inner tests: {inner}" * bool(tests)
 
 
 def _coverage(summary: CoverageSummary | None) -> list[str]:

@@ -2,6 +2,7 @@
 
 If an owner has read data, and a module that it uses has changed since, the module may have cached that data.
 If a module has come to hold another's functions or classes, as a registry does, it depends on that other.
+It also depends on a module or a test file whose import has set one of its variables, or an item of one.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ from harness_hooks.pytest.owners import NATIVE_STATE, Owners
 
 # How far a survey follows references, and how many objects it goes into.
 _MAX_DEPTH, _MAX_OBJECTS = 6, 5000
+_IMPORTS = ("module ", "collect ", "conftest ")
 _LEAVES = (str, bytes, int, float, type(None), CodeType, FrameType, BuiltinFunctionType, logging.Logger)
 # The objects of these keep records of their own, which say nothing of the project.
 _BOOKKEEPERS = ("_abc", "_pytest", "pluggy", "typing", "weakref")
@@ -30,16 +32,29 @@ class _Survey(NamedTuple):
     modules: set[str]
 
 
+def _variables_of(name: str) -> list[object]:
+    """Return a module's values, but for a package's modules, which Python puts there whoever imports them."""
+    variables = list(namespace_of(sys.modules.get(name)).items())
+    return [
+        value
+        for key, value in variables
+        if not key.startswith("__")
+        and not (issubclass(type(value), ModuleType) and sys.modules.get(f"{name}.{key}") is value)
+    ]
+
+
 class State:
     def __init__(self, owners: Owners) -> None:
         self._owners = owners
         self._fixtures: dict[str, object] = {}
         self._fingerprints: dict[str, int] = {}
         self._is_entered: dict[type, bool] = {}
-        owners.listeners.append(self._after)
+        self._outlines: dict[str, int] = {}
+        owners.listeners += [self._link_data, self._link_setter]
 
     def watch_module(self, name: str) -> None:
         self._fingerprints[f"module {name}"] = self._survey(f"module {name}").fingerprint
+        self._outlines[f"module {name}"] = self._outline(name)
 
     def watch_fixture(self, owner: str, value: object) -> None:
         self._fixtures[owner] = value
@@ -60,7 +75,23 @@ class State:
                 ):
                     self._owners.borrow(holder, name)
 
-    def _after(self, owner: str) -> None:
+    def _link_setter(self, owner: str) -> None:
+        """After an import, link the modules that it has imported and changed to it."""
+        for holder in self._outlines.keys() & self._owners.uses[owner] if owner.startswith(_IMPORTS) else ():
+            if (now := self._outline(holder.removeprefix("module "))) != self._outlines[holder]:
+                self._outlines[holder] = now
+                self._owners.link(holder, owner)
+
+    def _outline(self, name: str) -> int:
+        """Return a fingerprint of a module's variables, and of their own items or attributes."""
+        values = _variables_of(name)
+        holders = [each for each in values if issubclass(type(each), (dict, list, set))]
+        own = [each for each in values if name == (each if type(each) is type else type(each)).__module__]
+        parts = gc.get_referents(*own)
+        holders += [each for each in parts if type(each) is dict]
+        return hash((*map(id, values), *map(id, parts), *map(id, gc.get_referents(*holders))))
+
+    def _link_data(self, owner: str) -> None:
         owners = self._owners
         if owner not in owners.readers or " " not in owner:
             return
@@ -76,15 +107,7 @@ class State:
 
     def _survey(self, holder: str) -> _Survey:
         name = holder.removeprefix("module ")
-        if holder in self._fixtures:
-            found = [self._fixtures[holder]]
-        else:
-            found = [
-                value
-                for key, value in list(namespace_of(sys.modules.get(name)).items())
-                # Python puts a package's modules there, whoever imports them.
-                if not key.startswith("__") and sys.modules.get(f"{name}.{key}", self) is not value
-            ]
+        found = [self._fixtures[holder]] if holder in self._fixtures else _variables_of(name)
         identities: list[int] = []
         modules: set[str] = set()
         seen: set[int] = set()

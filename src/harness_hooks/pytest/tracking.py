@@ -63,9 +63,10 @@ class Tracker:
         return sorted(each for each in variables | entries if temporary not in each)
 
     def modules_of(self, name: str) -> list[str]:
-        """Return the files of the project's modules that a test file is known to use so far."""
+        """Return the project's modules and test files that a test file is known to use so far."""
         owners = self._owners.used_by(f"file {name}")
-        return sorted(map(self._module_files.__getitem__, self._module_files.keys() & owners))
+        collected = (owner for owner in owners if owner.startswith("collect "))
+        return sorted([*collected, *map(self._module_files.__getitem__, self._module_files.keys() & owners)])
 
     @contextmanager
     def _as(self, owner: str) -> Iterator[None]:

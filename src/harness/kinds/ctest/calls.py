@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element
@@ -12,6 +12,7 @@ from harness.kinds.ctest.listing import Test, items_of
 from harness.kinds.gtest.output import corrected
 from harness.kinds.inner.junit import testcases_in
 from harness.kinds.inner.runner import Item, RunnerError, Verdict
+from harness.kinds.inner.tally import groups_of
 from harness.kinds.wrapper import wrapper_of
 from harness.model import Case
 from harness.process.job import JobContext
@@ -46,16 +47,30 @@ class CTest:
         return items
 
     def run(self, tests: Sequence[Item]) -> Iterator[Verdict]:
-        """Under --cov each test has a call of its own, since variables say where its coverage goes."""
-        if not self._case.coverage_flags or not _OWN_NUMBERS.isdisjoint(self._command):
-            yield from self._call(tests, self._context.measuring(tests[0].name))
-            return
-        by_name = {test.name: test for test in tests}
-        needed = {name for test in tests if not _is_fixture(test) for name in test.needs}
-        for test in tests:
-            if test.handle and not (_is_fixture(test) and test.name in needed):
-                group = [test, *(by_name[name] for name in test.needs)]
-                yield from self._call(group, self._context.measuring(test.name))
+        for batch in self._batches(tests):
+            yield from self._call(batch, self._context.measuring(batch[0].name))
+
+    def _batches(self, tests: Sequence[Item]) -> list[Sequence[Item]]:
+        """Return the tests of each call of ctest.
+
+        Its report cannot tell tests of one name apart, so those go to different calls. Under --cov each test
+        has a call of its own, since variables say where its coverage goes.
+        """
+        if not _OWN_NUMBERS.isdisjoint(self._command):
+            return [tests]
+        if self._case.coverage_flags:
+            by_name = {test.name: test for test in tests}
+            needed = {name for test in tests if not _is_fixture(test) for name in test.needs}
+            own = (test for test in tests if test.handle and not (_is_fixture(test) and test.name in needed))
+            return [[test, *(by_name[name] for name in test.needs)] for test in own]
+        batches: dict[int, list[Item]] = defaultdict(list)
+        free: Counter[str] = Counter()
+        for group in groups_of(tests):
+            number = max(free[test.definition["name"]] for test in group)
+            batches[number] += group
+            for test in group:
+                free[test.definition["name"]] = number + 1
+        return list(batches.values())
 
     def _wrapped(self, directory: str, wrapper: Sequence[str]) -> str:
         """Return a directory that has the same tests, each behind the wrapper. ctest has no option for it."""
@@ -98,7 +113,7 @@ class CTest:
             reported[testcase.get("name", "")].append(testcase)
         # The report does not tell a crash or a time-out from a failed check.
         endings = dict(_ENDING.findall(os.fsdecode(output).rpartition("The following tests FAILED:")[2]))
-        # Tests that share a name cannot be told apart there, so one that fails takes the rest along.
+        # If tests of one name had to share this call, one that fails takes the rest along.
         statuses = set()
         for test in tests:
             name = test.definition["name"]

@@ -50,13 +50,9 @@ class GTestProgram:
             for verdict in self._run([name]):
                 verdicts.append(verdict)
         except RunnerError as error:
-            return Verdict(
-                name,
-                "failed",
-                "\n".join([*(each.output for each in verdicts), str(error)]),
-                True,
-                signal=error.signal,
-            )
+            output = "\n".join(each.output for each in verdicts)
+            account = output if str(error) in output else f"{output}\n{error}"
+            return Verdict(name, "failed", account, True, signal=error.signal)
         if failures := [each.output for each in verdicts if each.status == "failed"]:
             return Verdict(name, "failed", "\n".join(failures))
         return next((each for each in verdicts if each.name == name), Verdict(name, "skipped"))

@@ -1,5 +1,7 @@
 """The base class of a kind whose cases hold tests. Every run imports this module, so it stays light."""
 
+import re
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
@@ -100,6 +102,8 @@ class Runner:
             raise HarnessError(
                 f"the kind '{case.kind}' cannot start one test by itself. Leave out '::{name}'."
             )
+        if test.needs:
+            print(f"note: {', '.join(test.needs)} would run with it, and will not here", file=sys.stderr)
         return Launch([*wrapper, *test.command], test.cwd, test.env)
 
     def find_test(self, case: Case, context: Context, name: str) -> Item:
@@ -123,11 +127,16 @@ def items_of(listed: Iterable[Item | str]) -> list[Item]:
 
 
 def named(tests: Sequence[Item], name: str) -> list[Item]:
-    """Return the test of that name, or else those that have it as an alias, or else those below that path."""
+    """Return the test of that name, or else those with that alias, below that path or of that pattern."""
     return (
         [test for test in tests if test.name == name]
         or [test for test in tests if name in test.aliases]
         or [test for test in tests if any(is_within(each, name) for each in test.names)]
+        or [
+            test
+            for test in tests
+            if "*" in name and re.fullmatch(".*".join(map(re.escape, name.split("*"))), test.name)
+        ]
     )
 
 

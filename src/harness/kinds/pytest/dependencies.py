@@ -4,6 +4,7 @@ import math
 import os
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 
@@ -49,6 +50,7 @@ class _Analysis:
         self._has_native_code = any(_LIBRARY.fullmatch(path) and not _INSTALLED.match(path) for path in paths)
 
     def pieces(self, names: Collection[str]) -> dict[str, Piece]:
+        self._link_through_temporary_files()
         ends = self._session.ends
         common = self._used_by([COMMON])
         everyones = self._union(common) | self._counted(LISTING, _READS)
@@ -62,6 +64,23 @@ class _Analysis:
         extra[LISTING] += self._globbed()
         absent = [Dependency("type", self._translator.name(path), MISSING) for path in self._absent()]
         return self._attribution.pieces(shares, extra, [*self._lookups(common), *absent])
+
+    def _link_through_temporary_files(self) -> None:
+        """Whoever reads a temporary file depends on those who wrote it, as on a test that built it for all."""
+        prefix, accesses = self._session.temporary + "/", self._accesses
+        temporary = {index for index, access in enumerate(accesses) if access[1].startswith(prefix)}
+        readers, writers = defaultdict(set), defaultdict(set)
+        for owner in self._owners() - {LISTING, COMMON}:
+            for operation, path, stamp, _ in map(
+                accesses.__getitem__, temporary & self._attribution.of(owner)
+            ):
+                if operation in (trace.REPLACE, trace.ALTER):
+                    writers[path].add(re.sub("^run ", "file ", owner))
+                elif operation == trace.READ and stamp:
+                    readers[path].add(owner)
+        for path in readers.keys() & writers.keys():
+            for reader in readers[path]:
+                self._session.uses[reader].update(dict.fromkeys(writers[path], 0))
 
     def _used_by(self, owners: Iterable[str], end: float = math.inf) -> set[str]:
         """Return these and all that they used by the report `end`, since nothing later can affect them."""

@@ -50,7 +50,7 @@ class Session:
     def __init__(
         self, context: JobContext, temporary: str, remembered: Mapping[str, object], done: Collection[str]
     ) -> None:
-        self.context, self._temporary = context, temporary
+        self.context, self.temporary = context, temporary
         self._call = _call(context, temporary, remembered, context.job.case.tests, done)
         self.status = 0
         self.has_ended = False
@@ -87,7 +87,7 @@ class Session:
 
     def run(self, command: Sequence[str]) -> None:
         try:
-            self.status = self._call.run([*command, *_PLUGIN], env={"TMPDIR": self._temporary})
+            self.status = self._call.run([*command, *_PLUGIN], env={"TMPDIR": self.temporary})
         finally:
             for number, report in enumerate(self._call.reports()):
                 self._take(number, *report)
