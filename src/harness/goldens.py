@@ -95,7 +95,7 @@ class Goldens:
             golden.mkdir(parents=True, exist_ok=True)
 
     def _set_aside(self, path: Path, golden: Path) -> None:
-        """A mistaken `golden` must lose nothing, so a file is moved away. Directories left empty are removed."""
+        """Move a file away, since a mistaken `golden` must lose nothing. Remove directories left empty."""
         import shutil
 
         kept = self._aside / golden.name / path.relative_to(golden)

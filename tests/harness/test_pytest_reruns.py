@@ -106,6 +106,9 @@ def test_a_new_version_of_an_installed_package_reruns_the_files(suite):
     suite.cases("unit: {paths: [tests], env: {PYTHONPATH: {prepend: [lib]}}}", kind="pytest")
     suite.write("lib/thing-1.0.dist-info/METADATA", "Name: thing\nVersion: 1.0\n")
     assert files_run(suite) == ["bystander"]
+    suite.write("lib/notes.txt", "")
+    suite.write("lib/unused.py", "")
+    assert files_run(suite) == []
     suite.write("lib/other-2.0.dist-info/METADATA", "Name: other\nVersion: 2.0\n")
     assert why(suite) == "would run: lib/other-2.0.dist-info was added"
     assert files_run(suite) == ["bystander"]

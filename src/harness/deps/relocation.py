@@ -39,7 +39,7 @@ def counterparts(dependency: Dependency, theirs: str, ours: str) -> Iterator[Dep
 
 @cache
 def _installations(theirs: str, ours: str, *python_path: str) -> tuple[str, ...]:
-    """Return the prefixes of Python, its modules and the programs on PATH. No task finds those from its root."""
+    """Return the prefixes of Python, its modules and PATH's programs, which no task finds from its root."""
     bins = [os.path.realpath(each) for each in os.get_exec_path() if each.startswith("/")]
     modules = [os.path.realpath(each) for each in python_path if each.startswith("/")]
     prefixes = (

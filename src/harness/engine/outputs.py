@@ -92,7 +92,7 @@ class Outputs:
 
     def disown(self, paths: Iterable[str]) -> None:
         """These were there before, and the task read them before it changed them. They are a person's."""
-        self._made -= self._before.keys() & set(paths) - set(self._kept)
+        self._made -= {path for path in paths if path in self._before and path not in self._kept}
 
     def made(self) -> list[str]:
         return sorted(path for path in self._made if os.path.lexists(os.path.join(self._root, path)))

@@ -24,6 +24,7 @@ import os
 import sys
 from collections import defaultdict
 from collections.abc import Generator
+from contextlib import suppress
 from typing import Any
 
 import pytest
@@ -132,10 +133,15 @@ class _Selector:
 
     def _setup(self, config: pytest.Config) -> list[str]:
         """Return what pytest's own search at its start came to."""
-        plugins = {
-            f"{own.project_name} {own.version}" for _, own in config.pluginmanager.list_plugin_distinfo()
-        }
-        return [str(config.rootpath), str(config.inipath), *sorted(plugins)]
+        installed: set[str] = set()
+        for directory in filter(os.path.isdir, [os.path.realpath(entry) for entry in sys.path]):
+            self._channel.report("searched", directory)
+            with suppress(OSError):
+                installed.update(
+                    name for name in os.listdir(directory) if name.endswith((".dist-info", ".egg-info"))
+                )
+        plugins = {own.project_name for _, own in config.pluginmanager.list_plugin_distinfo()}
+        return [str(config.rootpath), str(config.inipath), *sorted(installed | plugins)]
 
     def _is_wanted(self, item: pytest.Item, name: str) -> bool:
         request = self._request

@@ -66,7 +66,7 @@ class _Analysis:
         return self._attribution.pieces(shares, extra, [*self._lookups(common), *absent])
 
     def _link_through_temporary_files(self) -> None:
-        """Whoever reads a temporary file depends on those who wrote it, as on a test that built it for all."""
+        """Have whoever read a temporary file depend on those who wrote it."""
         prefix, accesses = self._session.temporary + "/", self._accesses
         temporary = {index for index, access in enumerate(accesses) if access[1].startswith(prefix)}
         readers, writers = defaultdict(set), defaultdict(set)
@@ -103,11 +103,15 @@ class _Analysis:
 
     def _find_accesses(self, owner: str) -> set[int]:
         attribution, accesses = self._attribution, self._accesses
-        if owner == COMMON:  # pytest looks at each file that it is given, before its plug-ins load.
+        if owner == COMMON:
+            # pytest looks at each file that it is given, and lists `sys.path` to find what is installed.
+            # The listing depends on that, and each file's definition has what it came to.
             files = {os.path.realpath(self._translator.files.absolute(name)) for name in self._test_files()}
-            return attribution.of(owner) - {
-                i for i in self._counted(owner, _LOOKS) if accesses[i][1] in files
+            looks = {i for i in self._counted(owner, _LOOKS) if accesses[i][1] in files}
+            listings = {
+                i for i in self._counted(owner, [trace.LIST]) if accesses[i][1] in self._session.searched
             }
+            return attribution.of(owner) - looks - listings
         if owner == LIBRARIES:
             inside = set[int]().union(*map(attribution.inside, self._owners()))
             return {

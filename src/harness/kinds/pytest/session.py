@@ -69,7 +69,8 @@ class Session:
         self.ends: dict[str, int] = {}
         # Each owner's look-ups of `DIRECTORY/MODULE`.
         self.lookups: dict[str, set[str]] = defaultdict(set)
-        # Entries of `sys.path` that are no directories.
+        # The real directories on `sys.path`, and its entries that are no directories.
+        self.searched: set[str] = set()
         self.absent: set[str] = set()
         self._collecting = LISTING
         self._started: Counter[str] = Counter()
@@ -147,4 +148,4 @@ class Session:
             case ("ended",):
                 self.has_ended = True
             case _:
-                {"matched": self.matched, "absent": self.absent}[sort].add(name)
+                {"matched": self.matched, "absent": self.absent, "searched": self.searched}[sort].add(name)
