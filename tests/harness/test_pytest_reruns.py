@@ -112,6 +112,8 @@ def test_a_new_version_of_an_installed_package_reruns_the_files(suite):
     suite.write("lib/other-2.0.dist-info/METADATA", "Name: other\nVersion: 2.0\n")
     assert why(suite) == "would run: lib/other-2.0.dist-info was added"
     assert files_run(suite) == ["bystander"]
+    suite.write("lib/sitecustomize.py", "")
+    assert files_run(suite) == ["bystander"]
 
 
 def test_what_a_subprocess_or_native_code_reads_counts_for_its_file_alone(suite):

@@ -55,6 +55,10 @@ class Imports:
     def __init__(self, channel: Channel, owners: Owners, on_load: Callable[[str], None]) -> None:
         self._channel, self._owners, self._on_load = channel, owners, on_load
         self._known = set(sys.modules)
+        # The files of the modules that came before these hooks, and are not installed.
+        self.early = sorted(
+            {path for path in map(path_of, list(sys.modules.values())) if not _is_installed(path)}
+        )
         self._count = len(sys.modules)
         self._installed = {*sys.builtin_module_names, *_OURS}
         self._lookups: set[tuple[str, str]] = set()

@@ -55,12 +55,12 @@ class Tracker:
         return sorted(map(self._channel.relative, own))
 
     def surroundings(self) -> list[str]:
-        """Return what the test files' own code has done to the variables and to `sys.path`."""
+        """Return the modules that pytest began with, and what test files did to variables and `sys.path`."""
         variables = {f"{name}={value}" for name, value in os.environ.items() ^ self._variables.items()}
         usual = {str(parent) for path in self._test_files for parent in Path(path).parents}
         entries = set(map(str, sys.path)) - usual - self._path
         temporary = os.path.dirname(self._channel.request["cache"])
-        return sorted(each for each in variables | entries if temporary not in each)
+        return [*self._imports.early, *sorted(each for each in variables | entries if temporary not in each)]
 
     def modules_of(self, name: str) -> list[str]:
         """Return the project's modules and test files that a test file is known to use so far."""

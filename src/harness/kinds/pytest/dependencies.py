@@ -104,12 +104,14 @@ class _Analysis:
     def _find_accesses(self, owner: str) -> set[int]:
         attribution, accesses = self._attribution, self._accesses
         if owner == COMMON:
-            # pytest looks at each file that it is given, and lists `sys.path` to find what is installed.
+            # pytest looks at each file that it is given, and lists `sys.path` for modules and plug-ins.
             # The listing depends on that, and each file's definition has what it came to.
             files = {os.path.realpath(self._translator.files.absolute(name)) for name in self._test_files()}
             looks = {i for i in self._counted(owner, _LOOKS) if accesses[i][1] in files}
             listings = {
-                i for i in self._counted(owner, [trace.LIST]) if accesses[i][1] in self._session.searched
+                i
+                for i in self._counted(owner, [trace.LIST, trace.IMPORTS])
+                if accesses[i][1] in self._session.searched
             }
             return attribution.of(owner) - looks - listings
         if owner == LIBRARIES:
