@@ -27,10 +27,11 @@ _CMAKE_OPTION = re.compile(r'(?i)\boption\s*\(\s*(\w+)\s+"[^"]*"\s*(?:OFF\s*)?\)
 _MESON_OPTION = re.compile(r"\boption\s*\(\s*'([\w-]+)'[^()]*?\bvalue\s*:\s*(false|'disabled')")
 _ABOUT_TESTS = re.compile(r"(?i)(^|[_-])test(s|ing)?($|[_-])")
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+_MAKE_RULE = re.compile(r"^([^\s:=][^:=\n]*)::?(?![:=])", re.MULTILINE)
 _MAKE_TARGETS = ("check", "test", "tests")
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".f90", ".S")
-# The words by which a Makefile starts each of the other tools.
-_COMMANDS = {"cmake": "cmake|ctest", "meson": "meson", "lit": "lit", "pytest": "pytest"}
+# The words by which a Makefile starts the runner of each other kind.
+_COMMANDS = {"ctest": r"\b(cmake|ctest)\b", "meson": r"\bmeson\b", "lit": r"\blit\b", "pytest": r"\bpytest\b"}
 _TIMEOUT = "timeout: 3600"
 
 
@@ -75,13 +76,18 @@ class Recognition:
         self._builds: list[str] = []
 
     def drafts(self) -> list[Draft]:
-        """One with no tests keeps its case only if there are none at all. A run then fails, and says so."""
+        """Return the manifests. A build with no tests keeps its case only if there are no others.
+
+        A run then fails and says so, where it would otherwise be green.
+        """
         has_pytest = self._has_pytest()
         drafts = [*self._cmake(), *self._meson()]
-        others = {draft.kind.replace("ctest", "cmake") for draft in drafts}
-        drafts += self._make(
-            others | {name for name, own in (("lit", self._lit_suites), ("pytest", has_pytest)) if own}
-        )
+        kinds = {
+            *(draft.kind for draft in drafts),
+            *["lit"] * bool(self._lit_suites),
+            *["pytest"] * has_pytest,
+        }
+        drafts += self._make(kinds)
         if self._lit_suites:
             drafts.append(Draft("lit", "st:lit", "lit", {"lit": self._lit_case()}))
         if has_pytest:
@@ -129,34 +135,28 @@ class Recognition:
                 yield f"{name}-{re.sub(r'[^A-Za-z0-9_]', '_', directory)}", directory
 
     def _make(self, other_tools: set[str]) -> Iterator[Draft]:
-        name = next(filter(self._files.__contains__, _MAKEFILES), None)
+        """The default goal becomes a build if it compiles something, and no other build system does."""
+        name = next((each for each in _MAKEFILES if each in self._files), None)
         if name is None:
             return
         text = re.sub(r"(?m)^#.*", "", self._text(name).replace("\\\n", " "))
-        rules = re.findall(r"(?m)^([^\s:=][^:=\n]*)::?(?!=)", text)
-        target = next(
-            filter({each for rule in rules for each in rule.split()}.__contains__, _MAKE_TARGETS), ""
-        )
-        started = sorted(tool for tool in other_tools if re.search(rf"\b({_COMMANDS[tool]})\b", text))
-        if target and started:
-            self.notes.append(
-                f"left out `make {target}`, since the {name} seems to run {' and '.join(started)}"
-            )
-            target = ""
-        builds = {}
+        targets = [target for rule in _MAKE_RULE.findall(text) for target in rule.split()]
+        goal = next((each for each in targets if each[0] != "." and "%" not in each), "")
         is_compiled = any(path.endswith(_COMPILED) and not self._is_lit_input(path) for path in self._files)
-        goal = next((rule.split()[0] for rule in rules if rule[0] != "." and "%" not in rule), "")
+        builds = {}
         if is_compiled and not self._builds and goal not in _MAKE_TARGETS:
             self._builds.append("make")
             builds["make"] = ["run: make", "cache: true", _TIMEOUT]
-        case = [
-            *["needs: [make]"] * bool(builds),
-            f"run: make {target}",
-            "incremental: true",
-            "cache: true",
-            _TIMEOUT,
-        ]
-        yield Draft("make", "ut:make", "command", {target: case} if target else {}, builds, bool(target))
+
+        cases = {}
+        target = next((each for each in _MAKE_TARGETS if each in targets), "")
+        started = " and ".join(tool for tool in sorted(other_tools) if re.search(_COMMANDS[tool], text))
+        if target and started:
+            self.notes.append(f"left out `make {target}`, since the {name} seems to run {started}")
+        elif target:
+            needs = self._needs() if builds else []
+            cases[target] = [*needs, f"run: make {target}", "incremental: true", "cache: true", _TIMEOUT]
+        yield Draft("make", "ut:make", "command", cases, builds, has_tests=bool(cases))
 
     def _find_lit_suites(self) -> list[str]:
         """lit finds the suites that lie inside another by itself."""
