@@ -14,6 +14,10 @@ variants:
   # For a name that has one graph on `base` and another on `v35`.
   host_v2: {<<: *host, suffix: _v2_host}
 
+values:
+  # The inputs of the tests that cannot be observed.
+  code: [src, kernels, "tests/*.py", pyproject.toml, constraints.txt]
+
 coverage:
   include: [kernels]
   # Text that goes into generated kernels, and is never compiled as it stands.

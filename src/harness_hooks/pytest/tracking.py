@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -226,4 +226,5 @@ class Tracker:
             os.environ.update(variables)
             startup = getattr(sys.modules.get("coverage"), "process_startup", None)
             if measuring := getattr(startup, "coverage", None):
-                measuring.switch_context(label_of(name))
+                with suppress(Exception):  # A test may have stopped it.
+                    measuring.switch_context(label_of(name))
