@@ -165,7 +165,7 @@ def test_each_pytest_file_keeps_its_own_coverage(project):
     assert project.run("--cov").ran == set()
     project.write("test_down.py", "def test(): pass")
     project.run("--cov")
-    assert "test_up.py: unchanged" in project.log("all")
+    assert "1 passed, 1 deselected" in project.log("all")
     assert missed(project, "signs.py") == [4]
     (project.root / "test_up.py").unlink()
     project.run("--cov")

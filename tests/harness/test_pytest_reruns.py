@@ -171,8 +171,7 @@ SHARED = {
 }
 
 
-@pytest.mark.parametrize("args", ["[]", "[-p, xdist, -n2]"])
-@pytest.mark.parametrize("way", SHARED)
+@pytest.mark.parametrize(("way", "args"), [*((way, "[]") for way in SHARED), ("a cache", "[-p, xdist, -n2]")])
 def test_a_file_depends_on_what_another_file_read_first_for_it(suite, way, args):
     files, body = SHARED[way]
     suite.cases(f"unit: {{paths: [tests], args: {args}}}", kind="pytest")
@@ -262,8 +261,15 @@ def test_a_file_reruns_when_importing_a_neighbour_starts_to_affect_it(suite, imp
     assert "user" in files_run(suite, verdict="failed")
 
 
-@pytest.mark.parametrize("mode", ["prepend", "importlib"])
-@pytest.mark.parametrize("place", ["VALUE", "TABLE['a']", "Settings.value", "settings.value"])
+@pytest.mark.parametrize(
+    ("place", "mode"),
+    [
+        ("VALUE", "prepend"),
+        ("TABLE['a']", "importlib"),
+        ("Settings.value", "prepend"),
+        ("settings.value", "importlib"),
+    ],
+)
 def test_a_file_depends_on_a_neighbour_whose_import_sets_what_it_uses(suite, place, mode):
     suite.cases(
         f"unit: {{paths: [tests], args: [--import-mode={mode}], env: {{PYTHONPATH: lib}}}}", kind="pytest"

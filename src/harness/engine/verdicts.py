@@ -16,7 +16,7 @@ from harness.engine.records import record_of
 from harness.engine.triage import Work
 from harness.engine.workspace import Workspace
 from harness.layout import log_of, relative
-from harness.model import Result, Status
+from harness.model import InnerTest, Result, Status
 from harness.process.log import Log
 from harness.reports.details import save_details
 
@@ -59,7 +59,7 @@ class Verdicts:
             reason=work.reason,
             seconds=time.monotonic() - started,
             log=log_of(case.id),
-            tests=tuple(outcome.tests),
+            tests=tuple(map(InnerTest._make, outcome.tests)),
             attachments=tuple((label, relative(root, path)) for label, path in outcome.attachments.items()),
             excerpt=log.excerpt() if status in _WORTH_A_RETRY and not explained else "",
             coverage=attempt.coverage,
