@@ -2,7 +2,7 @@
 
 It needs `ninja` and `ctest`. Run it on an idle machine:
 
-    ./run pip install lit pytest-xdist
+    ./run pip install -e '.[test]'
     ./run python benchmarks/scale.py
 """
 

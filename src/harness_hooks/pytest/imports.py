@@ -62,10 +62,12 @@ class Imports:
         self._count = len(sys.modules)
         self._installed = {*sys.builtin_module_names, *_OURS}
         self._lookups: set[tuple[str, str]] = set()
-        # The code that holds a package in a variable, and so reaches whatever others import into it.
-        self._holders: dict[tuple[str, str], set[CodeType]] = {}
+        # An owner that holds a package in a variable reaches whatever others import into it. For each such
+        # pair, these are the names and texts in the code that holds it.
+        self._holders: dict[tuple[str, str], set[str]] = {}
         self._submodules: dict[str, set[str]] = {}
-        self._words: dict[CodeType, set[str]] = {}
+        # The statements that have been taken in, by owner and place. The code is held so that its id lasts.
+        self._statements: dict[tuple[str, int, int, str], CodeType] = {}
         owners.listeners.append(self._adopt_strays)
         self._hook_statements()
         self._hook_loading()
@@ -90,13 +92,11 @@ class Imports:
 
     def link_attributes(self) -> None:
         """Link code that says `package.part` to that module, though only another has imported it."""
-        for (owner, package), codes in list(self._holders.items()):
-            pending = [package] * (package in self._submodules)
-            for code in codes if pending else ():
-                self._words[code] = self._words.get(code) or set(_words_in(code))
+        for (owner, package), words in list(self._holders.items()):
+            pending = [package]
             while pending:
-                parts = self._submodules.get(parent := pending.pop(), set())
-                for part in set().union(*(parts & self._words[code] for code in codes)):
+                parent = pending.pop()
+                for part in words.intersection(self._submodules.get(parent, ())):
                     self._owners.borrow(owner, f"{parent}.{part}")
                     pending.append(f"{parent}.{part}")
 
@@ -119,6 +119,13 @@ class Imports:
         builtins.__import__ = __import__
 
     def _take_statement(self, name: str, namespace: Any, fromlist: Any, level: int, module: object) -> None:
+        frame = sys._getframe(1).f_back or sys._getframe(
+            1
+        )  # Native code may import with no frame of its own.
+        statement = self._owners.current, id(frame.f_code), frame.f_lasti, f"{name} {fromlist}"
+        if statement in self._statements:
+            return
+        self._statements[statement] = frame.f_code
         importer = namespace.get("__name__") if isinstance(namespace, dict) else None
         by_the_project = not (isinstance(importer, str) and self.is_installed(importer))
         if level:
@@ -133,7 +140,7 @@ class Imports:
             self.use(each)
         for each in named if fromlist else [name.partition(".")[0], name]:
             if "__path__" in namespace_of(sys.modules.get(each)):
-                self._holders.setdefault((self._owners.current, each), set()).add(sys._getframe(2).f_code)
+                self._holders.setdefault((self._owners.current, each), set()).update(_words_in(frame.f_code))
 
     def _hook_loading(self) -> None:
         """Both the import statement and `importlib.import_module` look this function up by its name."""

@@ -115,7 +115,11 @@ class State:
             identities += map(id, found)
             entered = []
             for each in found:
-                if id(each) not in seen and self._may_enter(type(each)):
+                if (
+                    self._is_entered.get(type(each), True)
+                    and id(each) not in seen
+                    and self._may_enter(type(each))
+                ):
                     seen.add(id(each))
                     if self._is_own(each, name, modules, seen):
                         entered.append(each)

@@ -106,7 +106,9 @@ class Session:
     def has_finished(self, name: str) -> bool:
         """Whether each of the file's tests that was to run has a verdict."""
         chosen = self.chosen[name]
-        is_judged = all(self._outcomes[test] for test in chosen) and Counter(chosen) <= self._finished
+        is_judged = all(
+            self._outcomes[test] and self._finished[test] >= count for test, count in Counter(chosen).items()
+        )
         return is_judged and (not chosen or name in self.borrowed)
 
     def casualties(self) -> dict[str, Verdict]:
