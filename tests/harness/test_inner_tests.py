@@ -125,9 +125,8 @@ def test_shards_hold_each_test_once_and_merge_into_one_case(suite, make_project)
     assert (case["status"], len(case["tests"])) == ("failed", 8)
 
 
+@pytest.mark.parametrize("suite", ["scripts", "ctest", "meson", "lit"], indirect=True)
 def test_tests_share_the_workers(suite):
-    if suite.kind == "pytest":
-        pytest.skip("its tests run at once only with -n")
     meet = "touch build/{}; timeout 30 sh -c 'until test -e build/{}; do sleep 0.01; done'"
     suite.write({"a": meet.format("a", "b"), "b": meet.format("b", "a")})
     assert suite.run()[0].status == 0
@@ -146,9 +145,8 @@ def test_exec_starts_a_debugger_on_the_test_and_not_on_its_runner(suite):
         assert output.rstrip().endswith(f"sh {suite.project.root}/t/b.sh")
 
 
+@pytest.mark.parametrize("suite", ["ctest", "meson", "lit", "pytest"], indirect=True)
 def test_a_wrapper_starts_each_test(suite):
-    if suite.kind == "scripts":
-        pytest.skip("it has no such key")
     suite.project.write("board", '#!/bin/sh\nON_BOARD=$1; export ON_BOARD; shift; exec "$@"', executable=True)
     suite.write(dict.fromkeys("ab", 'test "$ON_BOARD" = "x y"'), "wrapper: ./board 'x y'")
     assert [suite.run()[1] for _ in range(2)] == [["a", "b"], []]

@@ -39,7 +39,7 @@ NOT_RUN_HERE = {
     "fuzzing sh 1": "takes minutes; test_fuzzing.py runs less of it",
     "fuzzing sh 2": "needs a faulty compiler; test_fuzzing.py plants one",
     "onnx sh 1": "installs from the network",
-    "onnx sh 2": "is what CI runs",
+    "onnx sh 2": "is what `.ci/run --full` runs",
     "scaling sh 3": "names other machines; test_cluster.py starts them here",
     "targets sh 2": "needs PyTorch",
     "targets sh 3": "needs PyTorch",
