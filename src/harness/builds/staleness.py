@@ -9,9 +9,10 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from itertools import chain
 
-from harness.builds.state import BuildState, Product, Step, paths_of, product_dependencies, reachable
+from harness.builds.state import BuildState, Product, Step, paths_of, product_dependencies
 from harness.builds.tools import DryRun
 from harness.deps.check import DependencyCheck
+from harness_hooks.reachability import reachable
 
 
 def changed_steps(state: BuildState, names: Collection[str], check: DependencyCheck) -> dict[str, str]:

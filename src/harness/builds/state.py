@@ -2,13 +2,14 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from harness.cache import storage
 from harness.layout import STATE, path_of_id
 from harness.model import Case, Dependency
+from harness_hooks.reachability import reachable
 
 _VERSION = "1"
 # The directory in which each kind of configured build keeps files for itself.
@@ -146,16 +147,6 @@ def paths_of(step: Step) -> set[str]:
 
 def product_dependencies(products: Mapping[str, Product]) -> Iterator[Dependency]:
     return (Dependency("product", path, product.fingerprint) for path, product in products.items())
-
-
-def reachable(start: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
-    found = set(start)
-    pending = list(found)
-    while pending:
-        new = set(neighbours(pending.pop())) - found
-        found |= new
-        pending += new
-    return found
 
 
 def _path(root: str, build: Case) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from harness.cache.journal import Journal
 from harness.engine.plan import Plan
 from harness.model import Case, Result
+from harness_hooks.reachability import reachable
 
 
 def settled_at_once(
@@ -40,11 +41,8 @@ def settled_at_once(
 
 
 def _awaited(plan: Plan, names: Iterable[str]) -> set[str]:
-    """Indirectly too."""
-    found: set[str] = set()
-    while names := {each for name in names for each in plan.waits(name)} - found:
-        found.update(names)
-    return found
+    """Return the tasks that these wait for, directly or not."""
+    return reachable((each for name in names for each in plan.waits(name)), plan.waits)
 
 
 def _is_hollow(result: Result, journal: Journal) -> bool:

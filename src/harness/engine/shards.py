@@ -9,6 +9,7 @@ from harness.engine.options import Options
 from harness.engine.plan import Plan
 from harness.kinds.registry import Kinds
 from harness.model import Case, Shard
+from harness_hooks.reachability import reachable
 
 # Up to so many cases that need one another stay together. Past that, one shard would have most of the work.
 _LARGEST_FAMILY = 32
@@ -66,9 +67,5 @@ def _families(plan: Plan) -> list[set[str]]:
                 ties[need].add(name)
     families = []
     while ties:
-        family, reached = set(), {next(iter(ties))}
-        while reached:
-            family |= reached
-            reached = {other for name in reached for other in ties.pop(name)} - family
-        families.append(family)
+        families.append(reachable([next(iter(ties))], ties.pop))
     return families

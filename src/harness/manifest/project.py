@@ -18,6 +18,7 @@ from harness.manifest.nodes import MOST_LEVELS, Problems
 from harness.manifest.selection import Selectors
 from harness.manifest.shared import Shared
 from harness.model import BUILD_PREFIX, Case
+from harness_hooks.reachability import reachable
 
 
 class Project(NamedTuple):
@@ -77,12 +78,8 @@ def _add_implied_needs(tasks: dict[str, Case], implied: Iterable[tuple[str, str]
     order = {name: position for position, name in enumerate(tasks)} if implied else {}
     # Where two tasks read each other's outputs, the one that is declared first runs first.
     for reader, maker in sorted(implied, key=lambda pair: (-order[pair[0]], order[pair[1]])):
-        seen, pending = {maker}, [maker]
-        while pending and reader not in seen:
-            needs = {need for need in tasks[pending.pop()].needs if need in tasks} - seen
-            seen |= needs
-            pending += needs
-        if reader not in seen and maker not in tasks[reader].needs:
+        before = reachable([maker], lambda name: tasks[name].needs if name in tasks else ())
+        if reader not in before and maker not in tasks[reader].needs:
             tasks[reader] = replace(tasks[reader], needs=(*tasks[reader].needs, maker))
 
 

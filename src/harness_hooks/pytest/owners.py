@@ -17,9 +17,10 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from harness_hooks.channel import COMMON, Channel
+from harness_hooks.reachability import reachable
 
 # The shared libraries in the process. Only the first to need one is seen to open it.
 LIBRARIES = "libraries"
@@ -27,16 +28,6 @@ LIBRARIES = "libraries"
 NATIVE_STATE = "native state"
 # The import system's own listings. The names that it looked up stand for them.
 NOBODY = "nobody"
-
-
-def reachable(start: Iterable[str], used_by: Callable[[str], Iterable[str]]) -> set[str]:
-    found = set(start)
-    pending = list(found)
-    while pending:
-        new = set(used_by(pending.pop())) - found
-        found |= new
-        pending += new
-    return found
 
 
 class Owners:

@@ -1,5 +1,6 @@
 """What a `cmake` or `meson` build requires. Every run imports this module, so it stays light."""
 
+from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, ClassVar, cast
 
 from harness.cache.installed import beside_own_python
@@ -10,7 +11,7 @@ if TYPE_CHECKING:
     from harness.process.job import JobContext
 
 
-class _ConfiguredBuild:
+class _ConfiguredBuild(ABC):
     """Only builds are of these kinds, so their keys are declared with those of builds."""
 
     schema: ClassVar[Schema] = {}
@@ -19,11 +20,11 @@ class _ConfiguredBuild:
         # The folders that this run has built in. Cases may be using what is there.
         self._in_use: set[str] = set()
 
-    def tools(self) -> list[str]:
-        raise NotImplementedError
+    @abstractmethod
+    def tools(self) -> list[str]: ...
 
-    def system(self) -> "BuildSystem":
-        raise NotImplementedError
+    @abstractmethod
+    def system(self) -> "BuildSystem": ...
 
     def requirements(self, case: Case) -> Requirements:
         return Requirements(tools=self.tools(), exclusive=[f"the folder {case.settings['build']}"])

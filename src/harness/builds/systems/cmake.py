@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from harness.builds.state import reachable
 from harness.cache.storage import remove_tree
 from harness.model import Case
+from harness_hooks.reachability import reachable
 
 _INSTRUMENTING = str(Path(__file__).with_name("instrument.cmake"))
 _FILE_API = ".cmake/api/v1"

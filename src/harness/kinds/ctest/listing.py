@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from harness.kinds.inner.runner import Item
+from harness_hooks.reachability import reachable
 
 _FIXTURES = ("FIXTURES_REQUIRED", "FIXTURES_SETUP", "FIXTURES_CLEANUP")
 
@@ -87,13 +88,11 @@ class _Companions:
                 self._fixtures[fixture].append(key)
 
     def of(self, key: str) -> list[str]:
-        found, pending = {key}, [key]
-        while pending:
-            test = self._tests[pending.pop()]
-            others = {other for fixture in test.listed(*_FIXTURES) for other in self._fixtures[fixture]}
-            # ctest has a clean-up depend on all the users of its fixture, only so that it comes last.
-            names = [] if "FIXTURES_CLEANUP" in test.properties else test.listed("DEPENDS")
-            others.update(other for name in names for other in self._named[name])
-            pending += others - found
-            found |= others
-        return sorted(found - {key})
+        return sorted(reachable([key], self._direct) - {key})
+
+    def _direct(self, key: str) -> list[str]:
+        test = self._tests[key]
+        fixtures = [other for fixture in test.listed(*_FIXTURES) for other in self._fixtures[fixture]]
+        # ctest has a clean-up depend on all the users of its fixture, only so that it comes last.
+        names = [] if "FIXTURES_CLEANUP" in test.properties else test.listed("DEPENDS")
+        return [*fixtures, *(other for name in names for other in self._named[name])]

@@ -19,7 +19,8 @@ from harness.kinds.pytest.session import Session
 from harness.layout import relative
 from harness.model import Dependency, Piece
 from harness_hooks.channel import COMMON, LISTING
-from harness_hooks.pytest.owners import LIBRARIES, NATIVE_STATE, reachable
+from harness_hooks.pytest.owners import LIBRARIES, NATIVE_STATE
+from harness_hooks.reachability import reachable
 
 _LIBRARY = re.compile(r".*\.so(\.\d+)*")
 _INSTALLED = re.compile(

@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from harness.cache.storage import remove_tree
@@ -27,18 +28,19 @@ _IN_COMPANY = "in company"
 
 def run_case(case: Case, context: JobContext, command: Sequence[str], advice: str) -> Outcome:
     with _temporary_directory(case, context) as temporary:
-        run = _Run(case, context, [*command, *context.arguments], temporary, advice)
+        new_run = partial(_Run, case, context, [*command, *context.arguments], temporary, advice)
         failures = {
             name.removeprefix(_FAILURE): own
             for name, own in context.remembered.items()
             if name.startswith(_FAILURE)
         }
         if case.tests or _IN_COMPANY in failures.values():
-            return run.outcome({}, suspects=[name for name, own in failures.items() if own == _IN_COMPANY])
+            return new_run({}, [name for name, own in failures.items() if own == _IN_COMPANY]).outcome()
         files = {
             name: own for name, own in context.remembered.items() if own and not name.startswith(_FAILURE)
         }
-        outcome = run.outcome(files, suspects=())
+        run = new_run(files, ())
+        outcome = run.outcome()
         suspects = [name for name in run.passed if failures.get(name) == _UNEXPLAINED]
         # A plug-in that sums up a run, as pytest-cov does, may have failed it for what was left out.
         if run.has_left_some_out and (suspects or run.has_failed_otherwise):
@@ -46,9 +48,7 @@ def run_case(case: Case, context: JobContext, command: Sequence[str], advice: st
             for name in suspects:
                 context.forget(name)
             context.log(f"--- Once more, with every file: {why} ---")
-            return _Run(case, context, [*command, *context.arguments], temporary, advice).outcome(
-                {}, suspects
-            )
+            return new_run({}, suspects).outcome()
         return outcome
 
 
@@ -82,15 +82,22 @@ class _Run:
     """One try at the case, which leaves out the files whose passes hold."""
 
     def __init__(
-        self, case: Case, context: JobContext, command: Sequence[str], temporary: str, advice: str
+        self,
+        case: Case,
+        context: JobContext,
+        command: Sequence[str],
+        temporary: str,
+        advice: str,
+        held: Mapping[str, Any],
+        suspects: Sequence[str],
     ) -> None:
         self._case, self._context, self._command, self._temporary = case, context, command, temporary
         self._tally = Tally(case, context, advice)
+        self._held, self._suspects = {name: _Pass(*own) for name, own in held.items()}, suspects
         self.passed: list[str] = []
         self.has_left_some_out = self.has_failed_otherwise = False
 
-    def outcome(self, held: Mapping[str, Any], suspects: Sequence[str]) -> Outcome:
-        self._held, self._suspects = {name: _Pass(*own) for name, own in held.items()}, suspects
+    def outcome(self) -> Outcome:
         with self._tally.guarded():
             if not self._reuse_all():
                 self._run_sessions()
