@@ -4,7 +4,7 @@ import os
 import sys
 from typing import Any
 
-from doit import cmd_clean, cmd_forget, cmd_info, cmd_list
+from doit import cmd_clean, cmd_forget, cmd_ignore, cmd_info, cmd_list
 from doit.cmd_base import Command
 
 from harness import bytecode
@@ -17,13 +17,17 @@ def _start(loader_options: Any) -> tuple[str | None, str]:
     return root, os.path.abspath(file) if file and file != "dodo.py" else "dodo.py"
 
 
-def _with_arguments_as_typed(words: list[str]) -> list[str]:
-    """doit takes each `NAME=VALUE` for a variable of its own, even after `--`, and drops a leading `--`."""
-    if "--" not in sys.argv:
-        return words
-    typed = sys.argv[sys.argv.index("--") :]
-    left = sum(word.startswith("-") or "=" not in word for word in typed)
-    return [*words[: max(0, len(words) - left)], *typed]
+def _as_typed(words: list[str]) -> list[str]:
+    """Put back what doit has dropped: a leading `--`, and each word that it took for a NAME=VALUE."""
+    left, start = list(words), len(sys.argv)
+    while start > 1:
+        word = sys.argv[start - 1]
+        if left and word == left[-1]:
+            left.pop()
+        elif word != "--" and (word.startswith("-") or "=" not in word):
+            break
+        start -= 1
+    return words if left else sys.argv[start:]
 
 
 class Run(Command):  # type: ignore[misc]
@@ -33,7 +37,7 @@ class Run(Command):  # type: ignore[misc]
         root, file = _start(self.opt_vals)
         from harness.commands.dispatch import doit_run
 
-        return doit_run(root, file, _with_arguments_as_typed(in_args))
+        return doit_run(root, file, _as_typed(in_args))
 
     def help(self) -> str:
         from harness.commands.help import help_text
@@ -58,7 +62,7 @@ class _WithManifests:
         root, file = _start(params)
         from harness.commands.dispatch import doit_command
 
-        return doit_command(root, file, self.name, params, args)
+        return doit_command(root, file, self.name, params, _as_typed(args))
 
 
 class List(_WithManifests, cmd_list.List):  # type: ignore[misc]
@@ -75,3 +79,7 @@ class Clean(_WithManifests, cmd_clean.Clean):  # type: ignore[misc]
 
 class Forget(_WithManifests, cmd_forget.Forget):  # type: ignore[misc]
     example = "st:backend"
+
+
+class Ignore(_WithManifests, cmd_ignore.Ignore):  # type: ignore[misc]
+    example = "st:backend:add_abs_test_e2e_v2"

@@ -1,11 +1,10 @@
 """Checks a text against an expectation: contains, excludes, matches, in_order and golden."""
 
-import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from harness.goldens import Goldens
+from harness import check_context
 from harness.model import Schema
 
 
@@ -37,7 +36,8 @@ def check_text(
 ) -> list[str]:
     """Returns a message for each way in which `text`, called `label`, misses the expectation.
 
-    With `update`, the golden file is rewritten instead of compared. There, `root` and `tmpdir` are masked.
+    With `update`, the golden file is not compared, but rewritten once the case has passed. There, `root` and
+    `tmpdir` are masked.
     """
 
     def listed(key: str) -> list[str]:
@@ -48,13 +48,13 @@ def check_text(
     problems += [
         f"{label} contains {part!r}, which is excluded" for part in listed("excludes") if part in text
     ]
-    problems += [
-        f"{label} does not match {pattern!r}"
-        for pattern in listed("matches")
-        if not re.search(pattern, text, re.MULTILINE)
-    ]
+    if patterns := listed("matches"):
+        searched = zip(patterns, check_context.current().search(patterns, text), strict=True)
+        problems += [f"{label} does not match {pattern!r}" for pattern, is_found in searched if not is_found]
     problems += _check_order(text, listed("in_order"), label)
     for name in golden_files(expected):
+        from harness.goldens import Goldens
+
         problems += Goldens(root, tmpdir, update).check_bytes(
             text.encode(errors="surrogateescape"), name, label
         )

@@ -7,16 +7,18 @@ from urllib.parse import quote
 
 SUITES = "suites"
 STATE = "build/harness"
-SCRATCH = f"{STATE}/tmp"
 REPORTS = "build/reports"
-# Where --update puts the files that it takes out of a golden directory.
-SET_ASIDE = "build/removed-goldens"
+# Where a file goes that is in the way, and that the harness may not delete.
+SET_ASIDE = "build/set-aside"
 SHARD_FILE = "shard.json"
 COVERAGE = "cov"
 LCOV = f"{COVERAGE}/coverage.info"
 COBERTURA = f"{COVERAGE}/coverage.xml"
-COVERAGE_PAGE = f"{COVERAGE}/coverage_report/index.html"
-COVERAGE_REPORTS = (LCOV, COBERTURA, os.path.dirname(COVERAGE_PAGE))
+COVERAGE_PAGES = f"{COVERAGE}/coverage_report"
+COVERAGE_PAGE = f"{COVERAGE_PAGES}/index.html"
+COVERAGE_REPORTS = (LCOV, COBERTURA, COVERAGE_PAGES)
+# The harness writes these, so they are no input of any task.
+OWN_PATHS = (STATE, REPORTS, SET_ASIDE, *COVERAGE_REPORTS)
 
 # What a path in `expect.files` starts with if it lies in the case's temporary directory.
 IN_TMPDIR = "$TMPDIR/"

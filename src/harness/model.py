@@ -350,6 +350,8 @@ class Started(NamedTuple):
 class Ended(NamedTuple):
     seconds: float
     coverage: CoverageSummary | None = None
+    # What fails the run, and shows in no case's status.
+    problems: Sequence[str] = ()
 
 
 Event = Started | Result | Ended

@@ -14,6 +14,8 @@ REPORTS_SUFFIX = ".reports"
 MARKER = "/proc/harness-mark-"
 # The names of what counts for every test, and of the search for tests. No test can have them.
 COMMON, LISTING = "\0common", "\0listing"
+UBSAN_SUMMARY = "SUMMARY: UndefinedBehaviorSanitizer"
+_KEPT_AT_EACH_END = 1 << 17
 
 
 def label_of(name: str) -> str:
@@ -23,6 +25,16 @@ def label_of(name: str) -> str:
 
 def shard_of(name: str, count: int) -> int:
     return int(label_of(name), 16) % count + 1
+
+
+def clipped(output: str) -> str:
+    """Return the start and the end of a test's output, and the first summary of UBSan's in between."""
+    if len(output) <= 2 * _KEPT_AT_EACH_END:
+        return output
+    found = output.find(UBSAN_SUMMARY, _KEPT_AT_EACH_END - len(UBSAN_SUMMARY))
+    summary = output[found : found + 200].partition("\n")[0] + "\n" if found >= 0 else ""
+    note = f"\n[{len(output) - 2 * _KEPT_AT_EACH_END} characters left out]\n{summary}"
+    return output[:_KEPT_AT_EACH_END] + note + output[-_KEPT_AT_EACH_END:]
 
 
 class Channel:

@@ -22,7 +22,7 @@ import lit.TestingConfig
 import lit.TestRunner
 import lit.worker
 
-from harness_hooks.channel import COMMON, LISTING, Channel
+from harness_hooks.channel import COMMON, LISTING, Channel, clipped
 
 # What may stand before a RUN line's program: lit's note of the line, and words that only modify it.
 _PREFIX = re.compile(
@@ -109,6 +109,8 @@ class _Hooks:
         done = usual(test)
         self._channel.mark(COMMON)
         code, output = done.result.code, done.result.output
+        # lit echoes each RUN line as it gets to it, so the last is the one that failed.
+        output = clipped(output[max(0, output.rfind("\n# RUN: at line ")) :]).strip()
         self._channel.report("result", test.harness_name, code.name, code.isFailure, output * code.isFailure)
         return done
 

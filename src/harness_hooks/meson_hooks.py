@@ -10,7 +10,7 @@ import os
 from collections import Counter
 from typing import Any
 
-from harness_hooks.channel import COMMON, LISTING, Channel
+from harness_hooks.channel import COMMON, LISTING, Channel, clipped
 
 # Meson gives it a random value.
 _RANDOM_VARIABLE = "MALLOC_PERTURB_"
@@ -54,7 +54,7 @@ def attach(mtest: Any) -> None:
 
     def report_result(self: Any, run: Any) -> None:
         process_result(self, run)
-        output = f"{run.stdo or ''}{run.stde or ''}{run.additional_error}"
+        output = "".join(clipped(text or "") for text in (run.stdo, run.stde, run.additional_error))
         channel.report("result", names[id(run.env)], run.res.name, run.returncode, output)
 
     harness.run_tests, harness.process_test_result = run_some, report_result

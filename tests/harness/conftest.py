@@ -23,7 +23,8 @@ FIXTURES = Path(__file__).parent / "fixtures"
 # Loading those of our own environment would take a third of each small pytest session.
 NO_PLUGINS = "{PYTEST_DISABLE_PLUGIN_AUTOLOAD: '1'}"
 DOIT_SETTINGS = "[tool.doit.plugins.command]\n" + "".join(
-    f'{name} = "harness.doit:{name.title()}"\n' for name in ("run", "list", "info", "clean", "forget")
+    f'{name} = "harness.doit:{name.title()}"\n'
+    for name in ("run", "list", "info", "clean", "forget", "ignore")
 )
 
 
@@ -103,6 +104,9 @@ class Project:
 
     def program(self, name, *arguments, cwd="."):
         return self.finish(self.start(name, *arguments, cwd=cwd))
+
+    def doit(self, *arguments):
+        return self.program("doit", *arguments)
 
     def finish(self, process):
         output = process.communicate(timeout=120)[0]

@@ -34,9 +34,7 @@ def test_a_directory_is_compared_and_updated(project, place):
     assert "lacks gone/old" in message and "has sub/new" in message
     assert project.run("--update").status == project.run().status == 0
     assert tree(project.root / "golden") == dict.fromkeys(["same", "sub/new", ".gitattributes"], "text")
-    assert [path.read_text() for path in project.root.glob("build/removed-goldens/*/golden/gone/old")] == [
-        "text"
-    ]
+    assert [path.read_text() for path in project.root.glob("build/set-aside/golden/gone/*/old")] == ["text"]
     (project.root / "source/same").unlink()
     assert "lacks same" in project.run().output
 

@@ -166,7 +166,7 @@ def test_only_the_shards_of_one_whole_run_merge(project, make_project, tmp_path)
         (lambda: folders[::2], "missing shard: 2/3"),
         (lambda: [*folders, folders[0]], "shard 1/3 is given twice"),
         (lambda: damaged('{"version": 1, "sour'), "is damaged"),
-        (lambda: damaged('{"version": 2}'), "has version 2"),
+        (lambda: damaged('{"version": 3}'), "has version 3"),
         (lambda: another("--shard=3/4"), "Give every shard the same N"),
         (lambda: another("s:a", "--shard=3/3"), "are not of one run"),
         (lambda: another(), "a run with --shard I/N that ended"),
@@ -192,3 +192,31 @@ def test_shards_that_were_seen_to_read_different_files_do_not_merge(project, mak
     shards[0].write("check.sh", "true again")
     shards[0].run("--shard=1/2")
     assert "they differ in check.sh" in project.harness("merge", *folders).output
+
+
+@pytest.mark.parametrize("name", ["data", "untracked"])
+def test_an_edit_counts_even_where_only_one_shard_reads_the_file(project, make_project, name):
+    project.cases("it: {run: 'cat data; cat untracked || true'}")
+    project.write("data", "")
+    shards = [copied(project, make_project(f"shard {number}")) for number in (1, 2)]
+    for number, shard in enumerate(shards, 1):
+        shard.write(f"shard-{number}.log", "read by nothing")
+        if shard.harness("list", f"--shard={number}/2").output:
+            shard.write(name, "edited")
+        assert shard.run(f"--shard={number}/2").status == 0
+    report = project.harness("merge", *(str(shard.root) for shard in shards))
+    assert report.status == 2 and f"they differ in {name}" in report.output
+
+
+def test_an_uncommitted_edit_of_every_shard_does_not_pass_for_the_commit(project):
+    needs_programs("git")
+    project.cases("it: {run: sh check.sh}")
+    project.write("check.sh", "false")
+    commit = "git init -q; git add .; git -c user.name=a -c user.email=a@b commit -qm a"
+    subprocess.run(commit, shell=True, cwd=project.root, check=True)
+    project.write("check.sh", "true")
+    project.run("--shard=1/1")
+    folder = str(shutil.copytree(project.root / "build/reports", project.root.parent / "shard"))
+    assert project.harness("merge", folder).status == 0
+    project.write("check.sh", "false")
+    assert "ran another check.sh than is here" in project.harness("merge", folder).output

@@ -297,3 +297,14 @@ def test_a_binary_that_holds_its_checkouts_path_counts_by_all_that_its_build_rea
     unlike.write("t.h", "#define V 1")
     assert alike.run(*cache).ran == set()
     assert unlike.run(*cache).verdicts == {"a": "failed"}
+
+
+def test_modes_survive_the_cache(project, make_project):
+    run = "echo > out/private; echo > out/tool; chmod 600 out/private; chmod 755 out/tool; chmod 750 out"
+    other = make_project("other")
+    for each in (project, other):
+        each.cases(f"it: {{run: 'mkdir -p out; {run}', outputs: [out], cache: true}}")
+        report = each.run("--cache", str(project.root.parent / "cache"))
+    assert report.cases["it"]["cached"]
+    modes = [(other.root / name).stat().st_mode & 0o777 for name in ("out", "out/private", "out/tool")]
+    assert modes == [0o750, 0o600, 0o755]

@@ -13,8 +13,12 @@ from harness.deps.observer.trace import Trace, is_a
 from harness.deps.translation import Translator
 from harness.model import Dependency
 
-# Other programs keep track of what is in these.
 _MANAGED = re.compile(r"(^|/)(\.git|\.hg|\.svn|site-packages|node_modules)/")
+
+
+def is_managed(path: str) -> bool:
+    """Whether another program keeps track of the file, so that the harness must leave it where it is."""
+    return _MANAGED.search(path) is not None
 
 
 class BuildAccesses:
@@ -111,10 +115,10 @@ class BuildAccesses:
 
     def _is_ours(self, name: str, path: str, change: Change) -> bool:
         """Whether removing a product can lose nobody anything."""
-        if change.after[1:4] in self._foreign or _MANAGED.search(name):
+        if change.after[1:4] in self._foreign or is_managed(name):
             return False
-        if self._folder and path.startswith(self._folder):  # A CMake build's folder is for products alone.
-            return change.is_new or change.is_whole or self._was_ours(name)
+        if self._folder and path.startswith(self._folder):  # It may lie outside the project.
+            return change.is_new or self._was_ours(name)
         is_inside = path.startswith(self._bases) and not self._is_in_a_clone(os.path.dirname(path))
         return is_inside and (change.is_new or self._was_ours(name))
 

@@ -33,7 +33,7 @@ def _run_unobserved(case: Case, context: JobContext, program: Program) -> Comple
     """Nothing is known of what its steps read, so none is trusted."""
     root = context.job.root
     if products := load_state(root, case).products():
-        remove_products(root, products, DependencyCheck(FileDigests(root), {}), "")
+        remove_products(context, products, DependencyCheck(FileDigests(root), {}))
         save_state(root, case, BuildState())
     return context.run(_with(program, with_make_flag(context.environment, "--always-make")))
 

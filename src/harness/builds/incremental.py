@@ -15,7 +15,7 @@ from harness.builds.staleness import (
 )
 from harness.builds.state import BuildState, Call, load_state, save_state
 from harness.builds.steps import Divider, Run
-from harness.builds.tools import dry_run
+from harness.builds.tools import concealed, dry_run
 from harness.deps.dependencies import always
 from harness.deps.observer.trace import TARGET_VARIABLE
 from harness.deps.recorder import Recorder
@@ -51,7 +51,12 @@ class IncrementalBuild:
         self.has_made_something = False
         if self.state.setup != setup:
             self._discard(set(self.state.steps))
-            self.state = BuildState(setup, configure=self.state.configure, directories=self.state.directories)
+            self.state = BuildState(
+                setup,
+                configure=self.state.configure,
+                settings=self.state.settings,
+                directories=self.state.directories,
+            )
 
     def save(self) -> None:
         save_state(self._root, self._case, self.state)
@@ -70,7 +75,7 @@ class IncrementalBuild:
 
     def _discard(self, names: Collection[str]) -> None:
         products = self.state.products(names)
-        self._unremoved |= remove_products(self._root, products, self._translator.check(), self._folder)
+        self._unremoved |= remove_products(self._context, products, self._translator.check(), self._folder)
         forget(self.state, names)
         if names and not self.state.steps:
             for directory in sorted(self.state.directories, reverse=True):
@@ -159,7 +164,14 @@ class IncrementalBuild:
             state.configure = state.configure._replace(dependencies=read, products=rest)
         state.steps |= run.steps
         state.directories |= run.directories
-        state.invocations |= run.invocations
+        private = self._context.job.private
+        state.invocations |= {
+            name: own._replace(
+                arguments=[concealed(word, private) for word in own.arguments],
+                variables={variable: concealed(value, private) for variable, value in own.variables.items()},
+            )
+            for name, own in run.invocations.items()
+        }
         return run
 
     @cached_property

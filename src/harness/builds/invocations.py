@@ -11,7 +11,7 @@ from functools import cached_property
 from harness.builds.accesses import BuildAccesses
 from harness.builds.scopes import Script, Tool, all_accesses
 from harness.builds.state import Invocation, Recipe
-from harness.builds.tools import without_job_options
+from harness.builds.tools import digest_of_commands, without_job_options
 from harness.cache.digests import digest_data
 from harness.deps.observer import trace
 from harness.deps.translation import Translator
@@ -110,7 +110,7 @@ class ToolAccesses:
         given = set(re.findall(r"([\w.-]+):?=", " ".join([*self._scope.arguments, *flags])))
         names = {each.partition("=")[0] for scope in script.scopes for each in scope.environment}
         has_exports = bool(names.difference(given, _MAKES_OWN, [trace.TARGET_VARIABLE]))
-        return Recipe(self.name, script.target, script.commands(), has_exports)
+        return Recipe(self.name, script.target, digest_of_commands(script.commands()), has_exports)
 
     def searches_for(self, script: Script) -> list[int]:
         """Return Make's searches of PATH for a recipe's programs, which it may start with no shell."""

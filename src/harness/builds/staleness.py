@@ -9,9 +9,12 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from itertools import chain
 
+from harness.builds.accesses import is_managed
 from harness.builds.state import BuildState, Product, Step, paths_of, product_dependencies
 from harness.builds.tools import DryRun
+from harness.cache.ownership import is_behind_a_link
 from harness.deps.check import DependencyCheck
+from harness.process.job import JobContext
 from harness_hooks.reachability import reachable
 
 
@@ -64,15 +67,22 @@ def with_affected(state: BuildState, stale: Collection[str]) -> set[str]:
 
 
 def remove_products(
-    root: str, products: Mapping[str, Product], check: DependencyCheck, folder: str
+    context: JobContext, products: Mapping[str, Product], check: DependencyCheck, folder: str = ""
 ) -> set[str]:
-    """Remove those that are ours, if unaltered or in a CMake `folder`. Return those that are left."""
+    """Remove those that are ours and unaltered, and return those that are left.
+
+    None is left in a configured build's `folder`, where a case would run it. The others there are set aside.
+    """
     left = set()
     for dependency, product in zip(product_dependencies(products), products.values(), strict=True):
-        path = os.path.join(root, dependency.path)
-        if product.is_ours and ((folder and path.startswith(folder + "/")) or not check.change(dependency)):
-            with suppress(OSError):
-                os.unlink(path)
+        path = os.path.join(context.job.root, dependency.path)
+        if os.path.lexists(path) and not is_behind_a_link(path):
+            is_unaltered = not check.change(dependency)
+            if product.is_ours and is_unaltered:
+                with suppress(OSError):
+                    os.unlink(path)
+            elif folder and path.startswith(folder + "/") and not is_managed(path.removeprefix(folder)):
+                context.set_aside.take(path, is_replaceable=is_unaltered)
         if os.path.lexists(path):
             left.add(path)
     return left

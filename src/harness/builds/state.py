@@ -11,7 +11,7 @@ from harness.layout import STATE, path_of_id
 from harness.model import Case, Dependency
 from harness_hooks.reachability import reachable
 
-_VERSION = "1"
+_VERSION = "2"
 # The directory in which each kind of configured build keeps files for itself.
 _PRIVATE = {"build:cmake": "CMakeFiles", "build:meson": "meson-private"}
 
@@ -29,6 +29,7 @@ class Invocation(NamedTuple):
     role: str
     program: str
     cwd: str
+    # In these two, the job's private values are stood for by their digests.
     arguments: Sequence[str]
     # Those that differ from the build's own.
     variables: Mapping[str, str]
@@ -43,7 +44,8 @@ class Recipe(NamedTuple):
 
     invocation: str
     target: str
-    commands: Sequence[str]
+    # As `tools.digest_of_commands` gives it.
+    commands: str
     # The makefile gave them variables, which a dry run does not show.
     has_exports: bool
 
@@ -87,6 +89,8 @@ class BuildState:
     sources: set[str] = field(default_factory=set)
     # The build system's own run.
     configure: Step | None = None
+    # The digest of each setting that it left in the folder.
+    settings: dict[str, str] = field(default_factory=dict)
     # For each target that makes only known files, those of it and of all that it needs.
     artifacts: dict[str, Sequence[str]] = field(default_factory=dict)
 
@@ -149,7 +153,7 @@ def product_dependencies(products: Mapping[str, Product]) -> Iterator[Dependency
     return (Dependency("product", path, product.fingerprint) for path, product in products.items())
 
 
-def _path(root: str, build: Case) -> str:
+def state_path(root: str, build: Case) -> str:
     """A configured build's lies in its folder, so the two come and go together."""
     if build.is_configured:
         return os.path.join(root, build.settings["build"], _PRIVATE[build.kind], "harness.state")
@@ -157,8 +161,8 @@ def _path(root: str, build: Case) -> str:
 
 
 def load_state(root: str, build: Case) -> BuildState:
-    return storage.load(_path(root, build), _VERSION) or BuildState()
+    return storage.load(state_path(root, build), _VERSION) or BuildState()
 
 
 def save_state(root: str, build: Case, state: BuildState) -> None:
-    storage.save(_path(root, build), _VERSION, state)
+    storage.save(state_path(root, build), _VERSION, state)

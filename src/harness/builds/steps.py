@@ -214,7 +214,7 @@ class Divider:
         for script in tool.recipes:
             recipe = own.recipe(script)
             inside = self._signed(around, script)._replace(recipes=(*around.recipes, recipe))
-            name = digest_data([script.scopes[0].cwd, script.target or recipe.commands])
+            name = digest_data([script.scopes[0].cwd, script.target or script.commands()])
             loose += self._script(script, name, inside, own.searches_for(script))
         return loose
 

@@ -11,6 +11,7 @@ from itertools import pairwise
 from typing import Protocol
 
 from harness.builds.state import Invocation, Recipe
+from harness.cache.digests import digest_data
 from harness.deps.observer import trace
 from harness.process.job import JobContext, Program
 
@@ -51,6 +52,27 @@ def is_bookkeeping(command: str) -> bool:
     return _BOOKKEEPING.search(command) is not None
 
 
+def digest_of_commands(commands: Iterable[str]) -> str:
+    """Return a digest that does not depend on how they are quoted. Their text may hold a secret."""
+    return digest_data(_words(commands))
+
+
+def concealed(text: str, private: Collection[str]) -> str:
+    for value in sorted(private, key=len, reverse=True):
+        text = text.replace(value, _placeholder(value))
+    return text
+
+
+def _revealed(text: str, private: Collection[str]) -> str:
+    for value in private:
+        text = text.replace(_placeholder(value), value)
+    return text
+
+
+def _placeholder(value: str) -> str:
+    return f"<{digest_data(value)}>"
+
+
 def without_job_options(text: str) -> str:
     return _JOB_OPTIONS.sub("", text)
 
@@ -65,6 +87,11 @@ class DryRun(Protocol):
 
 
 def dry_run(invocation: Invocation, context: JobContext) -> DryRun:
+    private = context.job.private
+    invocation = invocation._replace(
+        arguments=[_revealed(word, private) for word in invocation.arguments],
+        variables={name: _revealed(value, private) for name, value in invocation.variables.items()},
+    )
     return (_MakeDryRun if invocation.role == trace.MAKE else _NinjaDryRun)(invocation, context)
 
 
@@ -77,7 +104,7 @@ class _MakeDryRun:
             self._commands[target] += _words(text.replace("\\\n", "").splitlines())
 
     def would_run(self, recipe: Recipe) -> bool:
-        return not recipe.has_exports and self._commands.get(recipe.target) == _words(recipe.commands)
+        return not recipe.has_exports and digest_data(self._commands.get(recipe.target)) == recipe.commands
 
     def made_among(self, paths: Collection[str]) -> set[str]:
         return {_real(self._directory, name) for name, own in self._commands.items() if own}.intersection(
@@ -101,10 +128,14 @@ class _NinjaDryRun:
             self._outputs[start : start + _MAX_TARGETS]
             for start in range(0, len(self._outputs), _MAX_TARGETS)
         )
-        return {_words([line]) for part in parts for line in self._ask("commands", "-s", *part).splitlines()}
+        return {
+            digest_of_commands([line])
+            for part in parts
+            for line in self._ask("commands", "-s", *part).splitlines()
+        }
 
     def would_run(self, recipe: Recipe) -> bool:
-        return _words(recipe.commands) in self._commands
+        return recipe.commands in self._commands
 
     def made_among(self, paths: Collection[str]) -> set[str]:
         """A source that is only marked GENERATED has a rule, whose command is empty."""

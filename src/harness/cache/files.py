@@ -2,6 +2,7 @@
 
 import stat
 import time
+from contextlib import suppress
 
 # Bound now, because these also run inside a test's process, where `os` is watched and may be mocked.
 from os import lstat
@@ -89,5 +90,6 @@ class FileDigests:
 
     def save(self) -> None:
         if self._dirty:
-            storage.save(self._path, "1", self._known if len(self._known) < _MOST_ENTRIES else {})
+            with suppress(OSError):  # It only saves time, and the project may be read-only.
+                storage.save(self._path, "1", self._known if len(self._known) < _MOST_ENTRIES else {})
             self._dirty = False

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from harness.cache.storage import write_atomically
 from harness.layout import STATE
 
-_HEADER = b"harness journal 6 of %d"
+_HEADER = b"harness journal 7 of %d"
 _DECODER = json.JSONDecoder()
 _ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=dict)
 _EMPTY: Mapping[str, str] = MappingProxyType({})
@@ -30,9 +30,6 @@ class Record(NamedTuple):
     written: Mapping[str, str] = _EMPTY
     # Part of the key of the case's verdict stages. Dropping it puts them all out of reach.
     epoch: str = ""
-    # The files and folders that the task created, which are the only ones that the harness may delete.
-    # A folder with a slash at its end is the harness's with all that is in it.
-    made: Sequence[str] = ()
     tests: Sequence[Sequence[str]] = ()
     seconds: float = 0.0
     # Loads the passes of the case's pieces, which outlive a failure of the whole.
@@ -134,9 +131,7 @@ class Journal:
 
     def forget(self, case_id: str) -> None:
         if record := self.records.get(case_id):
-            self.put(
-                case_id, Record("it was forgotten", made=record.made, refuted=record.key or record.refuted)
-            )
+            self.put(case_id, Record("it was forgotten", refuted=record.key or record.refuted))
 
     def close(self) -> None:
         """Drops superseded lines, so that cutting the file short can never bring an erased pass back."""

@@ -5,8 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from typing import BinaryIO
+from contextlib import ExitStack, contextmanager, suppress
 
 from harness.errors import HarnessError
 from harness.layout import STATE
@@ -14,26 +13,39 @@ from harness.layout import STATE
 
 @contextmanager
 def project_lock(root: str, gives_up: Callable[[], bool] | None = None) -> Iterator[None]:
-    """Waits for as long as it takes, or until `gives_up` says so."""
-    path = f"{root}/{STATE}/lock"
-    while True:
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        with open(path, "ab") as file:
-            if not _take(file):
-                print(f"Another run is using {STATE}. Waiting for it to end.", file=sys.stderr, flush=True)
-                while gives_up and not _take(file):
-                    if gives_up():
-                        raise HarnessError(f"another run is using {root}")
-                    time.sleep(0.1)
-                fcntl.flock(file, fcntl.LOCK_EX)
+    """Wait for the lock for as long as it takes, or until `gives_up` says so.
+
+    Two things are locked. The root outlives a task that deletes `build/`, but over NFS only a file's lock
+    reaches other machines.
+    """
+    with ExitStack() as stack:
+
+        def lock(path: str, flags: int) -> int:
+            stack.callback(os.close, descriptor := os.open(path, flags, 0o666))
+            _wait_for(descriptor, root, gives_up)
+            return descriptor
+
+        lock(root, os.O_RDONLY)
+        while True:
+            os.makedirs(f"{root}/{STATE}", exist_ok=True)
             # The run before may have been `clean`, and a lock on a deleted file excludes nobody.
-            if os.fstat(file.fileno()).st_nlink:
-                yield
-                return
+            if os.fstat(lock(f"{root}/{STATE}/lock", os.O_WRONLY | os.O_CREAT)).st_nlink:
+                break
+        yield
 
 
-def _take(file: BinaryIO) -> bool:
+def _wait_for(descriptor: int, root: str, gives_up: Callable[[], bool] | None) -> None:
+    if not _take(descriptor):
+        print(f"Another run is using {STATE}. Waiting for it to end.", file=sys.stderr, flush=True)
+        while gives_up and not _take(descriptor):
+            if gives_up():
+                raise HarnessError(f"another run is using {root}")
+            time.sleep(0.1)
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+
+
+def _take(descriptor: int) -> bool:
     with suppress(BlockingIOError):
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         return True
     return False

@@ -7,6 +7,16 @@ from urllib.parse import quote
 
 from harness.cache.digests import digest_bytes
 
+# How gzip, zip, bzip2, xz, zstd and LZ4 files start.
+_COMPRESSED = (
+    b"\x1f\x8b\x08",
+    b"PK\3\4",
+    b"BZh91AY",
+    b"\xfd7zXZ\0",
+    b"\x28\xb5\x2f\xfd",
+    b"\x04\x22\x4d\x18",
+)
+
 
 def _spellings(root: str) -> list[bytes]:
     """As it stands, and as a shell, Ninja, JSON and a URL escape it."""
@@ -15,7 +25,8 @@ def _spellings(root: str) -> list[bytes]:
 
 
 def mentions(content: bytes, root: str) -> bool:
-    return any(spelling in content for spelling in _spellings(root))
+    """A compressed file may, for all that can be seen of it."""
+    return content.startswith(_COMPRESSED) or any(spelling in content for spelling in _spellings(root))
 
 
 def file_mentions(path: str, root: str) -> bool:
@@ -33,7 +44,11 @@ def digest_without_root(path: str, root: str, digest: str) -> str | None:
             content = file.read()
     except OSError:
         return digest
-    if not mentions(content, root) or digest_bytes(content) != digest.rstrip("x"):
+    if (
+        content.startswith(_COMPRESSED)
+        or not mentions(content, root)
+        or digest_bytes(content) != digest.rstrip("x")
+    ):
         return digest
     if b"\0" in content:
         return None

@@ -2,13 +2,15 @@
 
 import os
 import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
+from itertools import takewhile
 
 from harness.cache.files import Stamp, stamp_of
-from harness.layout import COVERAGE_REPORTS, REPORTS, STATE
+from harness.layout import OWN_PATHS
 
 _WILDCARD = re.compile(r"[*?[]")
-_OWN_FILES = frozenset({STATE, REPORTS, *COVERAGE_REPORTS})
 
 
 def is_glob(pattern: str) -> bool:
@@ -30,6 +32,41 @@ def could_match(pattern: str, path: str) -> bool:
         return (parts[0] == wanted[0] or fnmatchcase(parts[0], wanted[0])) and match(wanted[1:], parts[1:])
 
     return match(pattern.split("/"), path.split("/"))
+
+
+class PatternSet:
+    """Many paths and globs, indexed by their text before the first wildcard. `paths` have no wildcards."""
+
+    def __init__(self, patterns: Iterable[str] = (), paths: Iterable[str] = ()) -> None:
+        self._paths = {*(patterns := list(patterns)), *paths}
+        self._globs: dict[str, list[str]] = defaultdict(list)
+        for pattern in filter(is_glob, patterns):
+            self._globs[literal_start(pattern)].append(pattern)
+        self._lengths = sorted(set(map(len, self._globs)))
+
+    def around(self, path: str) -> Iterator[str]:
+        """Yield those that the path is or lies below, as `could_match` has it. Plain paths come first."""
+        yield from filter(self._paths.__contains__, with_parents(path))
+        yield from (glob for glob in self.globs_starting_like(path) if could_match(glob, path))
+
+    def covers(self, path: str) -> bool:
+        return any(self.around(path))
+
+    def globs_starting_like(self, path: str) -> Iterator[str]:
+        """Yield the globs with whose `literal_start` the path starts."""
+        path += "/"
+        for length in takewhile(len(path).__ge__, self._lengths):
+            yield from self._globs.get(path[:length], ())
+
+
+def literal_start(pattern: str) -> str:
+    return _WILDCARD.split(pattern, 1)[0]
+
+
+def with_parents(path: str) -> Iterator[str]:
+    while path.strip("/"):
+        yield path
+        path = os.path.dirname(path)
 
 
 def could_overlap(first: str, second: str) -> bool:
@@ -71,6 +108,8 @@ class Search:
         self._root, self._enters_matches = root, enters_matches
         self.paths: list[str] = []
         self.listings: dict[str, tuple[Stamp, tuple[str, ...]]] = {}
+        # Paths that it looked for in vain, or could not list.
+        self.misses: list[str] = []
         self.is_literal = not is_glob(pattern) or os.path.lexists(os.path.join(root, pattern))
         if self.is_literal:
             self._take(pattern, ())
@@ -84,6 +123,8 @@ class Search:
             self.paths.append(path)
             if self._enters_matches and os.path.isdir(absolute):
                 self._take_contents(path, above)
+        else:
+            self.misses.append(path)
 
     def _take_contents(self, folder: str, above: tuple[str, ...]) -> None:
         real = os.path.realpath(os.path.join(self._root, folder))
@@ -118,12 +159,13 @@ class Search:
             with os.scandir(absolute) as scan:
                 entries = sorted((entry.name, _is_folder(entry)) for entry in scan)
         except OSError:
+            self.misses.append(folder)
             return []
         self.listings[folder] = (stamp, tuple(name for name, _ in entries))
         return [
             (name, is_folder)
             for name, is_folder in entries
-            if not (is_folder and name == "__pycache__") and join(folder, name) not in _OWN_FILES
+            if not (is_folder and name == "__pycache__") and join(folder, name) not in OWN_PATHS
         ]
 
 

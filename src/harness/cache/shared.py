@@ -14,13 +14,13 @@ from harness.cache.digests import digest_bytes
 
 DEFAULT_BYTES = 5 << 30
 
-_VERSION = "2"
+_VERSION = "3"
 
 
 class Blobs(Protocol):
     """Contents by their digests."""
 
-    def put(self, content: bytes) -> str: ...
+    def put(self, content: bytes, mode: int = 0o666) -> str: ...
     def get(self, digest: str) -> bytes | None: ...
 
 
@@ -31,10 +31,10 @@ class SharedCache:
         self.folder = f"{folder}/harness-cache"
         self.on_damage = on_damage
 
-    def put(self, content: bytes) -> str:
+    def put(self, content: bytes, mode: int = 0o666) -> str:
         digest = digest_bytes(content)
         if self.get(digest) is None:
-            storage.write_atomically(self._blob(digest), content)
+            storage.write_atomically(self._blob(digest), content, mode)
         return digest
 
     def get(self, digest: str) -> bytes | None:

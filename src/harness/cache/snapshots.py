@@ -1,15 +1,24 @@
 """The state of all the files that a pattern stands for, at one moment."""
 
 import os
+import threading
 import time
-from collections.abc import Container, Mapping
-from typing import NamedTuple
+from collections.abc import Container, Mapping, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple
 
 from harness.cache import storage
 from harness.cache.digests import digest_parts
 from harness.cache.files import FOLDER, MISSING, FileDigests, FileState, Stamp, is_settled, stamp_of
 from harness.cache.patterns import Search, join
 from harness.layout import STATE
+
+if TYPE_CHECKING:
+    from harness.cache.inotify import Inotify
+    from harness.cache.snapshot_watch import SnapshotWatch
+
+# Up to so many files, looking at each costs less than starting a task.
+_MAX_UNWATCHED = 64
 
 
 class Snapshot(NamedTuple):
@@ -21,6 +30,8 @@ class Snapshot(NamedTuple):
     base: str
     # If not empty: while these paths keep these stamps, nothing in the snapshot can have changed.
     witnesses: Mapping[str, Stamp]
+    # As in `Search`.
+    misses: Sequence[str] = ()
 
     @property
     def is_one_file(self) -> bool:
@@ -41,18 +52,54 @@ class Snapshots:
         self._recent: dict[str, Snapshot] = {}
         self._earlier: dict[str, Snapshot] = {}
         self._kept: set[str] = set()
+        self._watches: dict[str, tuple[Snapshot, SnapshotWatch]] = {}
+        self._inotify: Inotify | None = None
+        # The large patterns that `disturbed` has been asked about, and those that cannot be watched.
+        self._checked: set[str] = set()
+        self._unwatchable: set[str] = set()
+        self._lock = threading.Lock()
 
     def recent(self, pattern: str) -> Snapshot:
         if (snapshot := self._recent.get(pattern)) is None:
             snapshot = self._earlier.get(pattern)
             if snapshot is None or not self._is_vouched_for(snapshot):
-                snapshot = self.take(pattern)
+                taken = self.take(pattern)
+                snapshot = snapshot if snapshot and snapshot == taken else taken  # A watch goes by identity.
             self._recent[pattern] = self._earlier[pattern] = snapshot
         return snapshot
 
     def _is_vouched_for(self, snapshot: Snapshot) -> bool:
+        if watch := self._watch_of(snapshot):
+            return watch.is_quiet()
         witnesses, absolute = snapshot.witnesses.items(), self.files.absolute
         return bool(witnesses) and all(stamp_of(absolute(path)) == stamp for path, stamp in witnesses)
+
+    def _watch_of(self, snapshot: Snapshot) -> "SnapshotWatch | None":
+        watched, watch = self._watches.get(snapshot.pattern, (None, None))
+        return watch if watched is snapshot else None
+
+    def _new_watch(self, snapshot: Snapshot) -> "SnapshotWatch | None":
+        """Return a watch if it will pay, as for a large snapshot that is asked about again and again."""
+        pattern = snapshot.pattern
+        if len(snapshot.files) + len(snapshot.listings) <= _MAX_UNWATCHED or pattern in self._unwatchable:
+            return None
+        if pattern not in self._checked:
+            self._checked.add(pattern)
+            return None
+        from harness.cache.inotify import Inotify
+        from harness.cache.snapshot_watch import Expansion, SnapshotWatch
+
+        with self._lock, suppress(OSError):
+            self._inotify = self._inotify or Inotify(self.files.root)
+            expansion = Expansion(pattern, snapshot.files, snapshot.listings, snapshot.misses)
+            if (watch := SnapshotWatch(self._inotify, self.files.root, expansion)).works:
+                return watch
+        self._unwatchable.add(pattern)
+        return None
+
+    def close(self) -> None:
+        if self._inotify:
+            self._inotify.close()
 
     def expire(self) -> None:
         self._recent = {}
@@ -64,17 +111,23 @@ class Snapshots:
             return Snapshot(pattern, state.digest, {pattern: state}, {}, pattern, witnesses)
         search = Search(self.files.root, pattern)
         files = {path: self.files.state(path) for path in search.paths}
-        stamps = {path: search.listings.get(path, (state.stamp,))[0] for path, state in files.items()}
-        telling = search.is_literal and all(stamp and is_settled(stamp, now) for stamp in stamps.values())
+        stamps = {path: state.stamp for path, state in files.items()}
+        stamps |= {folder: stamp for folder, (stamp, _) in search.listings.items()}
+        is_telling = all(stamp and is_settled(stamp, now) for stamp in stamps.values())
+        # If one of these is there after all, the empty stamp only makes the snapshot fail its next check.
+        witnesses = dict.fromkeys(search.misses, ()) | stamps if is_telling else {}
         base = pattern if search.is_literal else "."
-        snapshot = Snapshot(pattern, MISSING, files, search.listings, base, stamps if telling else {})
+        snapshot = Snapshot(pattern, MISSING, files, search.listings, base, witnesses, search.misses)
         if snapshot.is_one_file:
             return snapshot._replace(digest=files[pattern].digest)
         return snapshot._replace(digest=digest_parts(snapshot.contents())) if files else snapshot
 
     def disturbed(self, before: Snapshot, busy_folders: Container[str]) -> str | None:
         """A path that has changed since the snapshot was taken, even if it has been put back."""
-        if self._is_vouched_for(before):
+        if (watch := self._watch_of(before)) and watch.is_quiet():
+            return None
+        watch = self._new_watch(before)
+        if watch is None and self._is_vouched_for(before):
             return None
         after = self.take(before.pattern)
         if after.files != before.files:
@@ -85,6 +138,8 @@ class Snapshots:
             # The same names under a new stamp: a file came and went, and it may have matched.
             if new_stamp != stamp and new_names == names and folder not in busy_folders:
                 return folder
+        if watch and (after.listings.keys(), after.misses) == (before.listings.keys(), before.misses):
+            self._watches[before.pattern] = before, watch
         return None
 
     def keep(self, snapshot: Snapshot) -> None:

@@ -13,6 +13,7 @@ from harness.cache.digests import digest_bytes, digest_data, digest_file
 from harness.cache.mentions import mentions
 from harness.cache.shared import SharedCache
 from harness.layout import STATE
+from harness.masking import Masks
 from harness.model import Dependency, Produce, Stage
 
 _VERSION = "3"
@@ -45,6 +46,7 @@ class Stages(NamedTuple):
     reuse: bool
     # The folder of --cache.
     cache: str
+    secrets: Masks
 
     def get(self, name: str, key: Any, produce: Produce, verdict: bool, log: Callable[[str], None]) -> Stage:
         record_name = digest_data([name, key, self.verdict_salt if verdict else self.salt], self.root)
@@ -83,8 +85,7 @@ class Stages(NamedTuple):
             if self.cache:
                 with suppress(OSError):  # The run says so once, when it cannot save a pass there either.
                     self._lend(name)
-            os.makedirs(self._records, exist_ok=True)
-            os.replace(f"{self.pending}/{name}", f"{self._records}/{name}")
+            storage.write_atomically(f"{self._records}/{name}", Path(self.pending, name).read_bytes())
         return any(name.endswith(_VERDICT) for name in names)
 
     def _own(self, name: str) -> _Record | None:
@@ -106,12 +107,15 @@ class Stages(NamedTuple):
         return record
 
     def _lend(self, name: str) -> None:
-        """Unless it speaks of this checkout, which would lead another to use our files."""
+        """Unless it speaks of this checkout, which would lead another to use our files, or a secret."""
         record: _Record | None = storage.load(f"{self.pending}/{name}", _VERSION)
         if record is None:
             return
         contents = [Path(self._blob(*entry)).read_bytes() for entry in record.digests.items()]
-        if not any(mentions(content, self.root) for content in (record.value.encode(), *contents)):
+        if not any(
+            mentions(content, self.root) or self.secrets.are_in(content)
+            for content in (record.value.encode(), *contents)
+        ):
             shared = SharedCache(self.cache)
             for content in contents:
                 shared.put(content)

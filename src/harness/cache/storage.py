@@ -16,12 +16,15 @@ from typing import Any
 _MAGIC = b"harness "
 
 
-def write_atomically(path: str, content: bytes, mode: int = 0o666) -> None:
+def write_atomically(path: str, content: bytes, mode: int = 0o666, *, exact_mode: int | None = None) -> None:
+    """The umask applies to `mode`, and not to `exact_mode`."""
     # Processes in different containers may share both a folder and their ids.
     temporary = f"{path}.{threading.get_native_id()}.{os.urandom(4).hex()}.tmp"
     try:
-        with open(open_new(temporary, mode), "wb") as file:
+        with open(open_new(temporary, mode if exact_mode is None else 0o600), "wb") as file:
             file.write(content)
+            if exact_mode is not None:
+                os.fchmod(file.fileno(), exact_mode)
         os.replace(temporary, path)
     except OSError as error:
         with suppress(OSError):
@@ -31,7 +34,7 @@ def write_atomically(path: str, content: bytes, mode: int = 0o666) -> None:
 
 def open_new(path: str, mode: int = 0o666) -> int:
     """An empty file to write to. Its folder is made if need be."""
-    flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+    flags = os.O_RDWR | os.O_CREAT | os.O_TRUNC
     try:
         return os.open(path, flags, mode)
     except FileNotFoundError:
@@ -73,6 +76,13 @@ def load(path: str, version: str, on_damage: Callable[[str], None] = warn_of_dam
 
 def _seal(body: bytes) -> bytes:
     return b"%s%08x " % (_MAGIC, zlib.crc32(body))
+
+
+def remove_empty_parents(path: str, top: str) -> None:
+    """Remove the directories above a path while they are empty, as far as `top`, which stays."""
+    with suppress(OSError):
+        while (path := os.path.dirname(path)).startswith(f"{top}/"):
+            os.rmdir(path)
 
 
 def remove_tree(path: str) -> None:

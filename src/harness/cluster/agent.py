@@ -13,8 +13,6 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import partial
 
-from harness.cache.journal import Journal
-from harness.cache.lock import project_lock
 from harness.cache.patterns import Search
 from harness.cluster.messages import (
     Answer,
@@ -99,8 +97,6 @@ class _Agent:
                 raise HarnessError(f"it has no checkout of its own: this run is already using {root}")
             return time.monotonic() > deadline
 
-        stack.enter_context(project_lock(root, gives_up))
-        claim(root, greeting.run)
         os.chdir(root)
 
         def moved(text: str) -> str:
@@ -113,12 +109,13 @@ class _Agent:
         )
         options = Options(**{**greeting.options, "jobs": cores()})
         workspace = stack.enter_context(closing(Workspace(root, moved(greeting.started_in))))
+        self._journal = stack.enter_context(workspace.locked(gives_up))
+        claim(root, greeting.run)
         project = workspace.load(
             {name: moved(value) for name, value in greeting.params.items()}, covered=options.covered
         )
         plan = make_plan(project, workspace.kinds, filter(None, map(project.tasks.get, greeting.selection)))
         self._is_alike = checkout_digest(workspace, project) == greeting.checkout
-        self._journal = stack.enter_context(closing(Journal(root)))
         self.execution = Execution(workspace, plan, self._journal, options, [])
         self._parcels = Parcels(workspace, self.execution.triage.keys, self.execution.portable)
         self._turn = threading.Lock()

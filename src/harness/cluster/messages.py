@@ -64,7 +64,7 @@ class Answer(NamedTuple):
 class Bundle(dict[str, bytes]):
     """Implements `Blobs`."""
 
-    def put(self, content: bytes) -> str:
+    def put(self, content: bytes, mode: int = 0o666) -> str:
         self[digest := digest_bytes(content)] = content
         return digest
 

@@ -18,6 +18,21 @@ class Request(NamedTuple):
     options: Options = Options()
     shard: Shard | None = None
     cluster: str = ""
+    # The options that doit is to get for the ordinary tasks.
+    for_doit: Sequence[str] = ()
+
+    @property
+    def narrowed_by(self) -> str:
+        """An option by which less may run than the selectors stand for, if there is one."""
+        given = {
+            "--tag": self.tags,
+            "--variant": self.variants,
+            "--failed": self.failed_only,
+            "--shard": self.shard,
+            "--build-only": self.options.build_only,
+            "`--`": self.options.arguments,
+        }
+        return next((option for option, value in given.items() if value), "")
 
 
 def parse(program: str, arguments: Sequence[str], *, selects: bool = True, runs: bool = False) -> Request:
@@ -54,8 +69,8 @@ def parse(program: str, arguments: Sequence[str], *, selects: bool = True, runs:
     if not runs:
         return request._replace(options=Options(cores(), covered=known.cov))
     options = Options(
-        known.j or cores(),
-        known.force,
+        known.j or (cores() if known.process is None else max(known.process, 1)),
+        known.force or known.always_execute,
         known.x,
         known.repeat,
         known.no_skips,
@@ -69,4 +84,9 @@ def parse(program: str, arguments: Sequence[str], *, selects: bool = True, runs:
         raise HarnessError("--cache-size caps a shared cache. Name its folder with --cache DIR.")
     if known.cluster and known.update:
         raise HarnessError("--update would rewrite the workers' golden files. Leave out --cluster.")
-    return request._replace(verbose=known.v, options=options, cluster=known.cluster or "")
+    for_doit = [
+        *["--always-execute"] * options.force,
+        *["--continue"] * vars(known)["continue"],
+        *[f"--process={known.process}"] * (known.process is not None),
+    ]
+    return request._replace(verbose=known.v, options=options, cluster=known.cluster or "", for_doit=for_doit)

@@ -1,40 +1,20 @@
 """Picks the builds, cases and inner tests that a request asks for."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from harness.cache import storage
 from harness.commands.arguments import Request
+from harness.commands.failures import last_failures
 from harness.engine.plan import make_plan
 from harness.engine.shards import share_of
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError, choices
 from harness.kinds.inner.runner import is_within
-from harness.layout import STATE, SUITES, relative
+from harness.layout import SUITES, relative
 from harness.manifest.project import Project
-from harness.model import Case, Result
-
-_FAILURES = f"{STATE}/failures"
-_VERSION = "2"
-
-
-def last_failures(root: str) -> Mapping[str, tuple[str, ...]]:
-    """Return the failed tests of each task that failed. There are none if all of it is to run again."""
-    return storage.load(f"{root}/{_FAILURES}", _VERSION) or {}
-
-
-def save_failures(root: str, results: Iterable[Result]) -> None:
-    failures = {
-        result.case.id: tuple(
-            test.name for test in result.tests if test.status == "failed" and result.is_complete
-        )
-        for result in results
-        if result.status.fails_run
-    }
-    if failures != last_failures(root):
-        storage.save(f"{root}/{_FAILURES}", _VERSION, failures)
+from harness.model import Case
 
 
 def choose(workspace: Workspace, project: Project, request: Request) -> list[Case]:
@@ -51,11 +31,9 @@ def choose(workspace: Workspace, project: Project, request: Request) -> list[Cas
         _require("--variant", variant, {case.variant for case in chosen if case.variant})
     if request.variants:
         chosen = [case for case in chosen if case.variant in request.variants]
-    if request.failed_only:
-        failures = last_failures(project.root)
-        chosen = [
-            replace(case, tests=case.tests or failures[case.id]) for case in chosen if case.id in failures
-        ]
+    if request.failed_only and (failures := last_failures(project.root)) is not None:
+        failed = (case for case in chosen if case.id in failures)
+        chosen = [replace(case, tests=case.tests or tuple(failures[case.id])) for case in failed]
     if any(case.tests for case in chosen):
         # Another task counts on all that a case does.
         needed = {name for own in make_plan(project, workspace.kinds, chosen).needs.values() for name in own}
@@ -97,16 +75,6 @@ def select(workspace: Workspace, project: Project, selector: str) -> list[Case]:
     if not found:
         raise HarnessError(f"no case has tests in {path}. `harness list` prints every case.")
     return found
-
-
-def unmatched_in(results: Iterable[Result], arguments: Sequence[str]) -> list[str]:
-    """Return the names that were asked for, and the runners' arguments, that select no test of any case."""
-    results = list(results)
-    missed = {name for result in results for name in result.unmatched}
-    for result in results if missed else ():
-        asked = [*result.case.tests, *[" ".join(arguments)] * bool(result.tests)]
-        missed -= set(asked).difference(result.unmatched)
-    return sorted(missed)
 
 
 def _joined(cases: Iterable[Case]) -> list[Case]:

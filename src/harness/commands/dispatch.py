@@ -1,8 +1,8 @@
 """Opens the project and hands a command line to its command. Each imports only what it needs."""
 
 import os
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from itertools import takewhile
 from typing import Any
 
@@ -10,6 +10,7 @@ from harness.commands.exits import SUCCESS, guarded
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError, choices
 from harness.layout import SUITES
+from harness.reports.files import withdraw_reports
 
 
 def _in_project(root: str | None, command: Callable[[Workspace], int]) -> int:
@@ -39,7 +40,8 @@ def _harness_command(root: str | None, arguments: Sequence[str]) -> int:
     if name.startswith("-"):
         from harness.commands.run import run_old_flags
 
-        return _in_project(root, lambda workspace: run_old_flags(workspace, arguments))
+        with _withdrawing_reports_on_error(root):
+            return _in_project(root, lambda workspace: run_old_flags(workspace, arguments))
     if name not in COMMANDS:
         raise HarnessError(f"unknown command '{name}'.{choices(name, COMMANDS)}")
     if name == "run":
@@ -57,7 +59,8 @@ def _harness_command(root: str | None, arguments: Sequence[str]) -> int:
     if name == "merge":
         from harness.commands.merging import merge
 
-        return merge(root or os.getcwd(), rest)
+        with _withdrawing_reports_on_error(root or os.getcwd()):
+            return merge(root or os.getcwd(), rest)
     if name in ("init", "schema") and rest:
         raise HarnessError(f"`harness {name}` takes no arguments.")
     if name == "init":
@@ -87,9 +90,22 @@ def _run(root: str | None, dodo_file: str, program: str, arguments: Sequence[str
     from harness.commands.dodo import Dodo
     from harness.commands.run import run
 
-    return _in_project(
-        root, lambda workspace: run(workspace, Dodo(workspace.root, dodo_file), program, arguments)
-    )
+    with _withdrawing_reports_on_error(root):
+        return _in_project(
+            root, lambda workspace: run(workspace, Dodo(workspace.root, dodo_file), program, arguments)
+        )
+
+
+@contextmanager
+def _withdrawing_reports_on_error(root: str | None) -> Iterator[None]:
+    """CI publishes the reports after a failure too, and must not find green ones of an earlier run."""
+    try:
+        yield
+    except BaseException:
+        if root:
+            with suppress(OSError):
+                withdraw_reports(root, whole=False)
+        raise
 
 
 def doit_run(root: str | None, dodo_file: str, arguments: Sequence[str]) -> int:
@@ -101,6 +117,6 @@ def doit_command(root: str | None, dodo_file: str, name: str, params: Any, words
     from harness.commands.dodo import Dodo
 
     def call(workspace: Workspace) -> int:
-        return stock.COMMANDS[name](workspace, Dodo(workspace.root, dodo_file), params, words)
+        return stock.run(name, workspace, Dodo(workspace.root, dodo_file), params, words)
 
     return guarded(lambda: _in_project(root, call))

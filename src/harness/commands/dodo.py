@@ -2,27 +2,34 @@
 
 import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from functools import cached_property
 from typing import Any
 
-from doit import loader
+from doit import doit_cmd, loader
 from doit.cmd_base import ModuleTaskLoader
-from doit.cmd_run import Run
 from doit.cmdparse import CmdParseError
-from doit.doit_cmd import DoitMain
 from doit.exceptions import InvalidCommand, InvalidDodoFile, InvalidTask
-from doit.task import Task
+from doit.task import DelayedLoaded, Task
 
 from harness.cache.storage import warn_of_damage
-from harness.commands.exits import FAILURE, SUCCESS
+from harness.commands.exits import SUCCESS
 from harness.errors import HarnessError, summary
 from harness.layout import STATE
 from harness.manifest.graph import Cycle, in_dependency_order
 
 _USER_ERRORS = (CmdParseError, InvalidCommand, InvalidDodoFile, InvalidTask)
+
+
+def placeholder(name: str, actions: Sequence[Any] = ()) -> Any:
+    """Return a task that stands in doit's graph for something of the manifests.
+
+    As a `DelayedLoaded` one it is sent whole to doit's worker processes, which may have started before it.
+    """
+    task = Task("", list(actions), loader=DelayedLoaded)
+    task.name = name  # The constructor refuses `=`.
+    return task
 
 
 class _Loader(ModuleTaskLoader):  # type: ignore[misc]
@@ -32,7 +39,6 @@ class _Loader(ModuleTaskLoader):  # type: ignore[misc]
         self._extra = extra
 
     def load_doit_config(self) -> dict[str, Any]:
-        os.makedirs(os.path.dirname(self._database), exist_ok=True)
         config: dict[str, Any] = super().load_doit_config()
         if "dep_file" in config or "backend" in config:
             return {"dep_file": self._database, **config}
@@ -47,7 +53,9 @@ class _Loader(ModuleTaskLoader):  # type: ignore[misc]
         return {"dep_file": path, "backend": "json", **config}
 
     def load_tasks(self, cmd: Any, pos_args: list[str]) -> list[Any]:
-        return [*super().load_tasks(cmd, pos_args), *self._extra]
+        tasks = [*super().load_tasks(cmd, pos_args), *self._extra]
+        needed = {name for task in tasks for name in (*task.task_dep, *task.setup_tasks)}
+        return [*tasks, *map(placeholder, sorted(needed - {task.name for task in tasks}))]
 
 
 class Dodo:
@@ -57,11 +65,13 @@ class Dodo:
         self._root = root
         path = os.path.join(root, file)
         self._namespace: dict[str, Any] = {}
-        self._tasks: dict[str, Any] = {}
+        self.tasks: dict[str, Any] = {}
         if os.path.exists(path):
+            if doit_cmd.get_var("", True) is None:  # Outside `doit`, it would not even give a default.
+                doit_cmd.reset_vars()
             try:
                 self._namespace = vars(loader.get_module(path, root))
-                self._tasks = {
+                self.tasks = {
                     task.name: task for task in loader.load_tasks(self._namespace, allow_delayed=True)
                 }
             except Exception as error:
@@ -69,52 +79,46 @@ class Dodo:
         self.default_tasks: list[str] = list(
             self._namespace.get("DOIT_CONFIG", {}).get("default_tasks") or ()
         )
-        self.names = [name for name, task in self._tasks.items() if not task.subtask_of]
+        self.names = [name for name, task in self.tasks.items() if not task.subtask_of]
+        self._makers = {target: name for name, task in self.tasks.items() for target in task.targets}
 
     def has(self, word: str) -> bool:
         return bool(self._named_by(word))
 
     def _named_by(self, word: str) -> list[str]:
-        """doit also selects a task by a target, by `name:*`, and by a subtask that is yet to be made."""
+        """doit also selects a task by a target, by a wildcard, and by a subtask that is yet to be made."""
         base = word.partition(":")[0]
-        if word in self._tasks:
+        if word in self.tasks:
             return [word]
-        if base in self._tasks and self._tasks[base].loader:
-            return [base]
-        if base in self._tasks:
-            return [name for name in self._tasks if fnmatchcase(name, word)]
-        return [name for name, task in self._tasks.items() if word in task.targets]
+        if word in self._makers:
+            return [self._makers[word]]
+        if "*" in word:
+            return [name for name in self.tasks if fnmatchcase(name, word)]
+        return [base] if base in self.tasks and self.tasks[base].loader else []
 
-    def selectors_needed_by(self, words: Sequence[str]) -> list[str]:
-        """The `task_dep`s of these tasks, indirect ones too, that are not ordinary tasks."""
+    def needs_of(self, words: Sequence[str]) -> list[str]:
+        """Return these tasks' direct and indirect dependencies, as far as they are known before any runs."""
 
-        def depends_on(word: str) -> list[str]:
-            if word not in self._tasks:
+        def depends_on(word: str) -> Iterable[str]:
+            if (task := self.tasks.get(word)) is None:
                 return self._named_by(word)
-            task = self._tasks[word]
-            return [*task.task_dep, *task.setup_tasks, *task.wild_dep]
+            makers = filter(None, map(self._makers.get, sorted(task.file_dep)))
+            return [*task.task_dep, *task.setup_tasks, *task.wild_dep, *sorted(task.calc_dep), *makers]
 
         try:
-            return [word for word in in_dependency_order(words, depends_on) if not self.has(word)]
+            reached = in_dependency_order(words, depends_on)
         except Cycle as cycle:
             raise HarnessError(f"dodo.py: a cycle of tasks: {cycle}.") from None
-
-    @cached_property
-    def foreign_needs(self) -> list[str]:
-        return self.selectors_needed_by(list(self._tasks))
-
-    def run(self, arguments: Sequence[str]) -> int:
-        if not arguments:
-            return SUCCESS
-        return FAILURE if self.call(Run, lambda command: command.parse_execute(list(arguments))) else SUCCESS
+        return list(
+            dict.fromkeys(each for word in reached if word in self.tasks for each in depends_on(word))
+        )
 
     def call(self, command_class: Any, action: Callable[[Any], int | None], extra: Sequence[Any] = ()) -> int:
-        """Hands `action` one of doit's own commands, which sees the ordinary tasks and the `extra` ones."""
-        taken = {task.name for task in extra}
-        # Whatever an ordinary task needs of the manifests has been done by now.
-        done = [Task(name, None) for name in self.foreign_needs if name not in taken]
-        tasks = _Loader(self._namespace, f"{self._root}/{STATE}/doit.db", [*extra, *done])
-        tasks.config = DoitMain().config
+        """Hand `action` one of doit's own commands, which sees the ordinary tasks and the `extra` ones."""
+        with suppress(OSError):  # `doit list` works in a read-only tree.
+            os.makedirs(f"{self._root}/{STATE}", exist_ok=True)
+        tasks = _Loader(self._namespace, f"{self._root}/{STATE}/doit.db", extra)
+        tasks.config = doit_cmd.DoitMain().config
         try:
             return action(command_class(task_loader=tasks, config=tasks.config)) or SUCCESS
         except _USER_ERRORS as error:

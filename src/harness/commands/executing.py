@@ -4,14 +4,12 @@ import pickle
 import signal
 import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from harness.cache.journal import Journal
-from harness.cache.lock import project_lock
+from harness.cache.temporary import TemporaryFolder
 from harness.commands.arguments import Request, parse
 from harness.commands.choosing import select
 from harness.commands.exits import FAILURE, INTERRUPTED
@@ -19,8 +17,9 @@ from harness.commands.signals import stopping_on_signals
 from harness.engine.execution import Execution
 from harness.engine.jobs import make_job
 from harness.engine.options import Options
-from harness.engine.outputs import drop_stale_bytecode, make_parents
+from harness.engine.outputs import make_parents
 from harness.engine.plan import make_plan
+from harness.engine.stale_bytecode import drop_stale_bytecode
 from harness.engine.triage import Triage, Work
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError
@@ -48,7 +47,7 @@ def execute(workspace: Workspace, arguments: Sequence[str]) -> int:
         return work
     drop_stale_bytecode(workspace.root, (path for each in work.key.snapshots.values() for path in each.files))
     make_parents(workspace.root, work.case.outputs)
-    with tempfile.TemporaryDirectory(prefix="harness-", ignore_cleanup_errors=True) as scratch:
+    with TemporaryFolder() as scratch:
         Path(scratch, "tmp").mkdir()
         job = make_job(workspace, request.options._replace(force=True), work.case, work.key, "", scratch)
         outer = workspace.environments.outer
@@ -81,7 +80,7 @@ def _prepare(workspace: Workspace, project: Project, case: Case, options: Option
     """The case, once what it needs is done. Or else the exit status."""
     plan = make_plan(project, workspace.kinds, [case])
     needed = [name for name in plan.tasks if name != case.id]
-    with project_lock(workspace.root), closing(Journal(workspace.root)) as journal:
+    with workspace.locked() as journal:
         with closing(Terminal(workspace.root, len(needed), False, [case.id], ())) as terminal:
             execution = Execution(workspace, plan, journal, options, [terminal])
             with stopping_on_signals(execution.interrupt):

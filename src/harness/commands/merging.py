@@ -3,19 +3,19 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from itertools import product
+from itertools import permutations, product
 
 from harness.cache.files import FileDigests
 from harness.cache.lock import project_lock
-from harness.commands.choosing import save_failures
-from harness.commands.exits import INTERRUPTED
-from harness.commands.running import exit_status
+from harness.commands.conclusion import conclude, problems_of_selection
+from harness.commands.failures import FailureLog
 from harness.coverage.files import FileCoverage
+from harness.engine.origin import committed_tree
 from harness.errors import HarnessError
 from harness.layout import REPORTS
-from harness.model import CoverageSummary, Ended, Event, Reporter, Result, Status
-from harness.reports.files import ReportFiles, remove_coverage_reports
-from harness.reports.shards import Delivery, taken_in
+from harness.model import CoverageSummary, Event, Reporter, Result, Status
+from harness.reports.files import ReportFiles, withdraw_coverage_reports
+from harness.reports.shards import Delivery, Part, taken_in
 from harness.reports.terminal import Terminal
 
 # A status that fails the run comes before all of these.
@@ -30,25 +30,26 @@ def merge(root: str, folders: Sequence[str]) -> int:
     deliveries = sorted(map(Delivery, folders), key=lambda each: each.part.shard)
     _require_one_whole_run(deliveries)
     _require_the_same_sources(deliveries)
+    _require_no_hidden_edit(root, deliveries)
     parts = [each.part for each in deliveries]
     interrupted = any(part.interrupted for part in parts)
     with project_lock(root):
         results = [taken_in(root, result, sources) for result, sources in _joined(deliveries)]
         coverage = None
         if any(part.coverage is not None or part.objection for part in parts):
-            remove_coverage_reports(root)
+            withdraw_coverage_reports(root)
             coverage = None if interrupted else _coverage(root, deliveries)
+        problems = (
+            [] if interrupted else problems_of_selection(results, parts[0].arguments, parts[0].build_only)
+        )
+        conclusion = conclude(results, max(part.seconds for part in parts), coverage, problems, interrupted)
+        ids = [result.case.id for result in results]
         with closing(Terminal(root, len(results), False, (), ["--cov"] * bool(coverage))) as terminal:
-            reporters: list[Reporter] = [ReportFiles(root, (result.case.id for result in results)), terminal]
-            events: list[Event] = [*results, Ended(max(part.seconds for part in parts), coverage)]
+            reporters: list[Reporter] = [FailureLog(root, ids), ReportFiles(root, ids), terminal]
+            events: list[Event] = [*results, conclusion.ended]
             for event, reporter in product(events, reporters):
                 reporter(event)
-        save_failures(root, results)
-    return (
-        INTERRUPTED
-        if interrupted
-        else exit_status(results, coverage, parts[0].arguments, parts[0].build_only)
-    )
+    return conclusion.status
 
 
 def _require_one_whole_run(deliveries: Sequence[Delivery]) -> None:
@@ -88,15 +89,33 @@ def _require_one_whole_run(deliveries: Sequence[Delivery]) -> None:
 
 
 def _require_the_same_sources(deliveries: Sequence[Delivery]) -> None:
-    firsts: dict[str, tuple[str, str]] = {}
-    for each in deliveries:
-        tree = {"their commits": each.part.tree} if each.part.tree else {}
-        for name, digest in {**each.part.inputs, **tree}.items():
-            known, folder = firsts.setdefault(name, (digest, each.folder))
-            if digest != known:
+    for one, other in permutations(deliveries, 2):
+        if name := next(_differences(one.part, other.part), ""):
+            raise HarnessError(
+                f"{one.folder} and {other.folder} ran different sources: they differ in {name}. "
+                "Run every shard on one commit, with no edit."
+            )
+
+
+def _differences(one: Part, other: Part) -> Iterator[str]:
+    """Yield what the one shard used, and the other did not have. It may lack a file that Git ignores."""
+    if one.tree and other.tree and one.tree != other.tree:
+        yield "their commits"
+    for path, digest in sorted(one.used.items()):
+        theirs = other.digests.get(path) or other.used.get(path)
+        if theirs != digest and (theirs or path in one.digests):
+            yield path
+
+
+def _require_no_hidden_edit(root: str, deliveries: Sequence[Delivery]) -> None:
+    """In a checkout of the shards' commit, the report will be taken to speak of the files that are here."""
+    tree, files = committed_tree(root), FileDigests(root)
+    for each in (each for each in deliveries if tree and each.part.tree == tree):
+        for path in sorted(each.part.used.keys() & each.part.digests.keys()):
+            if (here := files.state(path)).stamp and here.digest.rstrip("x") != each.part.used[path]:
                 raise HarnessError(
-                    f"{folder} and {each.folder} ran different sources: they differ in {name}. "
-                    "Run every shard on one commit."
+                    f"{each.folder} ran another {path} than is here, on the same commit. "
+                    "Commit or undo the edit, or merge in an empty folder."
                 )
 
 

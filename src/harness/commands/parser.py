@@ -33,6 +33,10 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+def _count(text: str) -> int:
+    return 0 if text == "0" else _positive(text)
+
+
 def _shard(text: str) -> Shard:
     found = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text)
     if not found or not 1 <= int(found[1]) <= int(found[2]):
@@ -80,4 +84,16 @@ def make_parser(program: str, *, selects: bool = True, runs: bool = False) -> ar
         )
         for switch, meaning in _SWITCHES.items():
             parser.add_argument(switch, action="store_true", help=meaning)
+        of_doit = parser.add_argument_group("doit's options, which go for the tasks of dodo.py too")
+        of_doit.add_argument("-n", "--process", type=_count, metavar="N", help="as -j")
+        of_doit.add_argument("-a", "--always-execute", action="store_true", help="as --force")
+        of_doit.add_argument(
+            "--continue", action="store_true", help="after a failure, run what does not need it"
+        )
     return parser
+
+
+def takes_value(word: str) -> bool:
+    """Whether it is an option of `harness run` whose value is the next word."""
+    action = make_parser("harness run", runs=True)._option_string_actions.get(word)
+    return action is not None and action.nargs != 0

@@ -11,7 +11,7 @@ from harness.kinds.registry import Kinds
 from harness.layout import SUITES
 
 _DODO = '"""The tasks come from suites/. Ordinary `task_*` functions may go here too."""\n'
-_DOIT_COMMANDS = ("run", "list", "info", "clean", "forget")
+_DOIT_COMMANDS = ("run", "list", "info", "clean", "forget", "ignore")
 _DOIT_SETTINGS = "[COMMAND]\n" + "".join(f"{name} = harness.doit:{name.title()}\n" for name in _DOIT_COMMANDS)
 
 _NO_TESTS = "found no tests. It looks for those of CMake, Meson, `make check`, `make test`, lit and pytest."

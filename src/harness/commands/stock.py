@@ -1,20 +1,23 @@
-"""Makes doit's own `list`, `info`, `clean` and `forget` work on the manifests' tasks too."""
+"""Makes doit's own `list`, `info`, `clean`, `forget` and `ignore` work on the manifests' tasks too."""
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
 
-from doit import cmd_clean, cmd_forget, cmd_info, cmd_list
+from doit import cmd_clean, cmd_forget, cmd_ignore, cmd_info, cmd_list
 from doit.task import Task
 
-from harness.cache.journal import Journal
+from harness.cache.ignored import load_ignored, save_ignored
+from harness.cache.lock import project_lock
 from harness.commands import cleaning
 from harness.commands.dodo import Dodo
 from harness.commands.exits import SUCCESS
+from harness.commands.words import Words
 from harness.engine.forecast import Forecast, forecast
 from harness.engine.plan import make_plan
 from harness.engine.scheduler import task_name
 from harness.engine.workspace import Workspace
+from harness.errors import HarnessError
 from harness.layout import REPORTS, STATE
 from harness.model import BUILD_PREFIX
 
@@ -70,13 +73,13 @@ def _show(command_class: Any, workspace: Workspace, dodo: Dodo, params: Any, wor
 
 
 def _hand_over(
-    command_class: Any, dodo: Dodo, params: Any, words: Sequence[str], everything: bool
+    command_class: Any, workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str], everything: bool
 ) -> list[str] | None:
     """Lets doit's own command deal with the ordinary tasks. Returns the selectors left, or None for all."""
     ordinary = dodo.names if everything else [word for word in words if dodo.has(word)]
     if ordinary:
         dodo.call(command_class, lambda command: command.execute(params, ordinary))
-    return None if everything else [word for word in words if word not in ordinary]
+    return None if everything else list(filter(Words(workspace, dodo, {}).is_selector, words))
 
 
 def _ids_of(workspace: Workspace, selectors: Sequence[str] | None, with_needs: bool) -> set[str] | None:
@@ -90,12 +93,10 @@ def _ids_of(workspace: Workspace, selectors: Sequence[str] | None, with_needs: b
 
 
 def _clean(workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str]) -> int:
-    selectors = _hand_over(cmd_clean.Clean, dodo, params, words, params["cleanall"] or not words)
+    selectors = _hand_over(cmd_clean.Clean, workspace, dodo, params, words, params["cleanall"] or not words)
     ids = _ids_of(workspace, selectors, params["cleandep"])
     if params["dryrun"]:
-        for path in cleaning.made_by(Journal(workspace.root), ids) + (
-            [STATE, REPORTS] if ids is None else []
-        ):
+        for path in cleaning.made_by(workspace, ids) + ([STATE, REPORTS] if ids is None else []):
             print(f"would remove {path}")
     else:
         cleaning.clean(workspace, ids)
@@ -103,16 +104,37 @@ def _clean(workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str]) 
 
 
 def _forget(workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str]) -> int:
-    selectors = _hand_over(cmd_forget.Forget, dodo, params, words, params["forget_all"] or not words)
+    selectors = _hand_over(
+        cmd_forget.Forget, workspace, dodo, params, words, params["forget_all"] or not words
+    )
     if selectors != []:
         count = cleaning.forget(workspace.root, _ids_of(workspace, selectors, params["forget_sub"]))
         print(f"forgot {count} pass{'es' * (count != 1)}")
     return SUCCESS
 
 
-COMMANDS: dict[str, Callable[[Workspace, Dodo, Any, Sequence[str]], int]] = {
+def _ignore(workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str]) -> int:
+    if not words:
+        raise HarnessError("`doit ignore` takes the tasks to skip: doit ignore SELECTOR...")
+    ids = _ids_of(workspace, _hand_over(cmd_ignore.Ignore, workspace, dodo, params, words, False), False)
+    if ids:
+        with project_lock(workspace.root):
+            save_ignored(workspace.root, load_ignored(workspace.root) | ids)
+        print(f"ignoring {len(ids)} task{'s' * (len(ids) != 1)}, until `doit forget`")
+    return SUCCESS
+
+
+_COMMANDS: dict[str, Callable[[Workspace, Dodo, Any, Sequence[str]], int]] = {
     "list": partial(_show, cmd_list.List),
     "info": partial(_show, cmd_info.Info),
     "clean": _clean,
     "forget": _forget,
+    "ignore": _ignore,
 }
+
+
+def run(name: str, workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str]) -> int:
+    is_variable = Words(workspace, dodo, {}).is_variable
+    return _COMMANDS[name](
+        workspace, dodo, params, [word for word in words if word != "--" and not is_variable(word)]
+    )

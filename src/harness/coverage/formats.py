@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,9 +12,10 @@ from typing import Any
 
 from lcov_cobertura import LcovCobertura
 
-from harness.cache.storage import write_atomically
+from harness.cache.report_folder import ReportFolder
+from harness.cache.temporary import TemporaryFolder
 from harness.coverage.files import CoverageError, FileCoverage, Ratio
-from harness.layout import COBERTURA, COVERAGE_PAGE, LCOV
+from harness.layout import COBERTURA, COVERAGE_PAGE, COVERAGE_PAGES, LCOV
 
 Files = Mapping[str, FileCoverage]
 
@@ -24,11 +24,13 @@ def write_reports(root: str, files: Files) -> None:
     lcov = "".join(
         f"{line}\n" for path in sorted(files) for line in _lcov(os.path.join(root, path), files[path])
     )
-    write_atomically(f"{root}/{LCOV}", os.fsencode(lcov))
     converter = LcovCobertura(lcov, base_dir=root)
     converter.format = {key: own.name for file in files.values() for key, own in file.functions.items()}.get
-    write_atomically(f"{root}/{COBERTURA}", converter.convert().encode(errors="backslashreplace"))
-    _write_pages(root, files)
+    with ReportFolder(root, COVERAGE_PAGES) as folder:
+        folder.write(LCOV, os.fsencode(lcov))
+        folder.write(COBERTURA, converter.convert().encode(errors="backslashreplace"))
+        for name, content in _pages(root, files):
+            folder.write(f"{COVERAGE_PAGES}/{name}", content)
 
 
 def _lcov(path: str, file: FileCoverage) -> Iterator[str]:
@@ -51,15 +53,16 @@ def _totals(prefix: str, ratio: Ratio) -> tuple[str, str]:
     return f"{prefix}F:{ratio.total}", f"{prefix}H:{ratio.hit}"
 
 
-def _write_pages(root: str, files: Files) -> None:
-    page = Path(root, COVERAGE_PAGE)
-    page.parent.mkdir(parents=True, exist_ok=True)
+def _pages(root: str, files: Files) -> Iterator[tuple[str, bytes]]:
+    """Yield the name and content of each file of the HTML report."""
     document = {
         "gcovr/format_version": _gcovr_format(),
         "files": [_gcovr_entry(*item) for item in files.items()],
     }
-    with tempfile.TemporaryDirectory() as folder:
+    with TemporaryFolder() as folder:
         Path(folder, "coverage.json").write_text(json.dumps(document))
+        page = Path(folder, "pages", os.path.basename(COVERAGE_PAGE))
+        page.parent.mkdir()
         command = [
             *(sys.executable, "-P", "-m", "gcovr", "--config", os.devnull, "--root", root, "--filter", ".*"),
             *("--json-add-tracefile", "coverage.json", "--merge-mode-functions=separate"),
@@ -67,10 +70,11 @@ def _write_pages(root: str, files: Files) -> None:
             *("--no-html-syntax-highlighting", "--source-encoding", "utf-8"),
         ]
         ended = subprocess.run(command, cwd=folder, capture_output=True, check=False)
-    if ended.returncode or not page.exists():
-        raise CoverageError(
-            f"gcovr could not write the HTML report:\n{ended.stderr.decode(errors='replace')}"
-        )
+        if ended.returncode or not page.exists():
+            raise CoverageError(
+                f"gcovr could not write the HTML report:\n{ended.stderr.decode(errors='replace')}"
+            )
+        yield from ((path.name, path.read_bytes()) for path in page.parent.iterdir())
 
 
 def _gcovr_format() -> str:

@@ -4,13 +4,13 @@ import json
 import os
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from harness.cache.temporary import TemporaryFolder
 from harness.coverage.c_source import excluded_lines, likely_statements
 from harness.coverage.files import CoverageError, FileCoverage, Function
 from harness.coverage.gcda import gcc_release, summed
@@ -52,7 +52,7 @@ def _reports(notes: Path, sums: Sequence[bytes]) -> Iterator[Any]:
     content = notes.read_bytes()
     program = _gcov(gcc_release(content))
     for counts in sums or [b""]:
-        with tempfile.TemporaryDirectory() as folder:
+        with TemporaryFolder() as folder:
             Path(folder, "object.gcno").write_bytes(content)
             if counts:
                 Path(folder, "object.gcda").write_bytes(counts)

@@ -8,7 +8,6 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from harness.cache.storage import write_atomically
-from harness.layout import SCRATCH
 from harness_hooks.channel import label_of
 
 if TYPE_CHECKING:
@@ -24,8 +23,8 @@ FOLDER = "HARNESS_COVERAGE_FOLDER"
 Arcs = dict[str, set[tuple[int, int]]]
 
 
-def write_settings(root: str, bases: Iterable[str]) -> str:
-    """Returns their path. `bases` are the files and folders to measure."""
+def write_settings(root: str, bases: Iterable[str], folder: str) -> str:
+    """Write coverage.py's settings into the folder, and return their path. `bases` are what to measure."""
     # No character of a path may count as a wildcard, a separator or a variable. The report filters exactly.
     paths = (re.sub(r"[^\w/. +-]", "?", os.path.normpath(os.path.join(root, base))) for base in bases)
     lines = [
@@ -35,7 +34,7 @@ def write_settings(root: str, bases: Iterable[str]) -> str:
         "disable_warnings = no-ctracer, no-sysmon, trace-changed, already-imported, no-data-collected",
         *("include =", *(f"  {path}{below}" for path in paths for below in ("", "/*"))),
     ]
-    path = f"{root}/{SCRATCH}/coverage.ini"
+    path = f"{folder}/coverage.ini"
     write_atomically(path, os.fsencode("\n".join(lines)))
     return path
 

@@ -7,7 +7,7 @@ from itertools import islice
 
 from harness.cache.files import MISSING, FileDigests
 from harness.cache.patterns import could_match, join
-from harness.deps.dependencies import HOME, Probe, masked
+from harness.deps.dependencies import HOME, Probe, masked, on_search_path
 from harness.layout import relative
 from harness.model import Dependency
 
@@ -85,7 +85,7 @@ class DependencyCheck:
             case "program":
                 return "\0".join(islice(programs_named(path, self._directories, root), old.count("\0") + 1))
             case "PATH":
-                return masked(self._search_path, root)
+                return on_search_path(self._search_path, root).fingerprint
             case "root":
                 return root
             case "always":

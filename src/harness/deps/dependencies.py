@@ -14,7 +14,7 @@
 | `leftover`    | the digest of a file that the task wrote and read back. It may also be missing        |
 | `product`     | the digest of a file that a build made, or a link's text                              |
 | `program`     | the files of that name on PATH, as far as the task looked                             |
-| `PATH`        | that variable, where no look-up can stand for it                                      |
+| `PATH`        | a digest of that variable, where no look-up can stand for it                          |
 | `root`        | the project's root, which a product has built in                                      |
 | `always`      | the reason why the task must run whatever happens                                     |
 
@@ -27,9 +27,11 @@ import stat
 from collections.abc import Iterable
 from importlib.machinery import all_suffixes
 
+from harness.cache.digests import digest_data
 from harness.cache.files import FOLDER, MISSING
+from harness.cache.temporary import is_temporary_name
 from harness.deps.listing import names_in
-from harness.layout import COVERAGE_REPORTS, REPORTS, STATE
+from harness.layout import OWN_PATHS
 from harness.model import Dependency
 
 HOME = "$HOME/"
@@ -41,7 +43,7 @@ CACHE_FOLDERS = frozenset(
 )
 STAT_KINDS = ("type", "permissions", "mode", "status")
 
-_OWN_PATHS = tuple(f"/{path}" for path in (STATE, REPORTS, *COVERAGE_REPORTS))
+_OWN_PATHS = tuple(f"/{path}" for path in OWN_PATHS)
 MODULE_SUFFIXES = (".py", ".pyc", ".so")
 
 
@@ -76,6 +78,11 @@ def masked(text: str, root: str) -> str:
     return text.replace(root, "\1") if len(root) > 1 else text
 
 
+def on_search_path(search_path: str, root: str) -> Dependency:
+    """Return a dependency on the whole of PATH."""
+    return Dependency("PATH", "", digest_data(masked(search_path, root)))
+
+
 def is_importable(name: str) -> bool:
     return name.partition(".")[0].removesuffix("/").isidentifier() and (
         name.endswith(MODULE_SUFFIXES) or (name.endswith("/") and "." not in name)
@@ -88,6 +95,7 @@ def counted_names(directory: str, names: Iterable[str]) -> list[str]:
         name
         for name in names
         if (bare := name.removesuffix("/")) not in CACHE_FOLDERS
+        and not is_temporary_name(bare)
         and not f"{directory}/{bare}".endswith(_OWN_PATHS)
     ]
 

@@ -7,7 +7,7 @@ from functools import cache
 
 from harness.cache.patterns import could_match, is_glob
 from harness.deps.dependencies import CACHE_FOLDERS
-from harness.layout import COVERAGE_REPORTS, REPORTS, STATE, relative
+from harness.layout import OWN_PATHS, STATE, relative
 
 NETWORK, DEVICES = "network", "devices"
 
@@ -31,7 +31,7 @@ _TOOL_STATE = re.compile(
 @cache
 def _own_directories(root: str) -> tuple[str, ...]:
     """Any of them may lie behind a link, as when `build` is on another disk."""
-    paths = [f"{root}/{path}" for path in (STATE, f"{STATE}/bytecode", REPORTS, *COVERAGE_REPORTS)]
+    paths = [f"{root}/{path}" for path in (*OWN_PATHS, f"{STATE}/bytecode")]
     return tuple({f"{each}/" for path in paths for each in (path, os.path.realpath(path))})
 
 

@@ -1,11 +1,10 @@
 """Gathers what one run of a task was observed to do."""
 
-import os
 from collections.abc import Callable, Collection, Iterable, Sequence
 
-from harness.cache.patterns import could_match
+from harness.cache.patterns import PatternSet
 from harness.deps.dependencies import STAT_KINDS
-from harness.deps.footprint import Footprint, footprint_of
+from harness.deps.footprint import WRITES, Change, Footprint, changes_in, footprint_of
 from harness.deps.observer import trace
 from harness.deps.observer.trace import Access, Stamp, Trace, stamp_of
 from harness.deps.translation import Translator
@@ -49,7 +48,7 @@ class Recorder:
     """The trace of each program that a kind runs counts for the whole task, unless the kind takes it."""
 
     def __init__(
-        self, translator: Translator, outputs: Sequence[str], obstacle: str, known: KnownFootprints
+        self, translator: Translator, outputs: PatternSet, obstacle: str, known: KnownFootprints
     ) -> None:
         self.translator = translator
         self._outputs, self._known = outputs, known
@@ -59,6 +58,8 @@ class Recorder:
         self._added: list[Dependency] = []
         self._branches: list[Recorder] = []
         self._vouched: set[str] = set()
+        # Of all its traces and its branches', whoever has taken them.
+        self._writes: list[Access] = []
         # The absolute paths that are to seem missing to the next program, if it goes by time stamps.
         self.hidden: Collection[str] = ()
         # With either of these, being observed may have changed the outcome.
@@ -73,6 +74,7 @@ class Recorder:
                 [(trace.UNSEEN, self.obstacle or "its supervisor died", (), False)], [], 0, False, ()
             )
         self._traces.append(observed)
+        self._writes += [each for each in observed.accesses if each[0] in WRITES]
         if observed.caches:
             self.translator.ignored.add_caches(observed.caches)
         self.interruptions += observed.interruptions
@@ -95,6 +97,7 @@ class Recorder:
     def branch(self) -> "Recorder":
         """Return a recorder for programs whose reads count for some inner tests, not for the whole task."""
         self._branches.append(branch := Recorder(self.translator, self._outputs, self.obstacle, self._known))
+        branch._writes = self._writes
         return branch
 
     def take_all(self) -> tuple[list[Trace], list[Dependency]]:
@@ -113,6 +116,13 @@ class Recorder:
         found = self._known.get(accesses, self.translator, self.footprint)
         return found.dependencies + self._added, self._vouched.union(found.written)
 
+    def note_created(self, paths: Iterable[str]) -> None:
+        """Record that the harness itself has created these absolute paths for the task."""
+        self._writes += [(trace.REPLACE, path, (), False) for path in paths]
+
+    def changes(self) -> dict[str, Change]:
+        """Return what became of each path that the task changed, tools' caches and logs included."""
+        return {self.translator.name(path): own for path, own in changes_in(self._writes).items()}
+
     def is_output(self, path: str) -> bool:
-        name = self.translator.name(path)
-        return any(could_match(os.path.normpath(output), name) for output in self._outputs)
+        return self._outputs.covers(self.translator.name(path))

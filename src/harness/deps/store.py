@@ -28,6 +28,10 @@ _LOST = always("the record of what it read is lost")
 class DependencyStore:
     def __init__(self, root: str) -> None:
         self._folder = f"{root}/{STATE}/deps"
+        self.forget_saved()
+
+    def forget_saved(self) -> None:
+        """Write each chunk again when it is next needed, since the folder has been deleted."""
         self._saved: set[str] = set()
         self._latest: tuple[Sequence[Dependency], Packed] = [], []
 

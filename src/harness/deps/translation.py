@@ -18,6 +18,7 @@ from harness.deps.dependencies import (
     is_importable,
     masked,
     names_a_path,
+    on_search_path,
     stat_fingerprint,
 )
 from harness.deps.ignoring import Ignored
@@ -161,7 +162,7 @@ class Translator:
             elif name and (position := positions.get(directory or ".")) is not None:
                 searched[name].add(position)
         if is_opaque:
-            yield Dependency("PATH", "", masked(search_path, self.root))
+            yield on_search_path(search_path, self.root)
             return
         for name, tried in searched.items():
             # A path that is spelt out, as `/bin/sh`, comes with no look at the directories before it.

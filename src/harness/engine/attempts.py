@@ -1,15 +1,17 @@
 """Runs a task once, and turns what its kind says into a status."""
 
 import os
+import pickle
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from harness.cache.files import MISSING
+from harness.cache.patterns import PatternSet
 from harness.cache.snapshots import Snapshot
 from harness.cache.storage import remove_tree
-from harness.deps.dependencies import reason_not_to_cache
+from harness.deps.dependencies import always, reason_not_to_cache
 from harness.deps.pieces import Pieces
 from harness.deps.recorder import KnownFootprints, Recorder
 from harness.deps.translation import Translator
@@ -18,13 +20,14 @@ from harness.engine.keys import Key, Keys
 from harness.engine.options import Options
 from harness.engine.outputs import Outputs
 from harness.engine.plan import Plan
+from harness.engine.stale_bytecode import drop_stale_bytecode
 from harness.engine.workspace import Workspace
+from harness.goldens import Proposal, proposals_in
 from harness.layout import folder_of, relative
 from harness.model import Case, Dependency, Outcome, Status
 from harness.process.job import Job, Memory
 from harness.process.launcher import Aborted
 from harness.process.log import Log
-from harness.process.scratch import Scratches
 from harness.process.workers import Workers
 
 # File systems stamp files by a clock that lags the real one by up to a tick.
@@ -58,6 +61,7 @@ class Attempt(NamedTuple):
     interruptions: int
     has_lost_privileges: bool
     has_stale_stage: bool
+    proposals: Sequence[Proposal]
 
 
 class Attempts:
@@ -72,7 +76,9 @@ class Attempts:
         self._options = options
         self._busy_folders = plan.output_folders()
         self._footprints = KnownFootprints()
-        self._scratches = Scratches(self._root)
+        # The files of the snapshots whose stale bytecode is gone, by identity. Many cases may share one.
+        self._swept: dict[int, object] = {}
+        self._scratches = workspace.scratches
 
     def run(self, case: Case, key: Key, start: Start, outputs: Outputs, log: Log) -> Attempt:
         epoch, held = start.epoch, start.held
@@ -84,14 +90,23 @@ class Attempts:
         translator, recorder = Translator(self._workspace.files, case, key.environment), None
         if key.is_observed:
             recorder = Recorder(
-                translator, case.outputs, start.obstacle or self._pool.obstacle, self._footprints
+                translator,
+                PatternSet(map(os.path.normpath, case.outputs)),
+                start.obstacle or self._pool.obstacle,
+                self._footprints,
             )
+        if recorder is None or recorder.obstacle:  # The observer does not let Python open such a file.
+            for files in key.input_files.maps:
+                if self._swept.get(id(files)) is not files:
+                    drop_stale_bytecode(self._root, files)
+                    self._swept[id(files)] = files
         memory = Memory(held, {})
         status, outcome = self._run_kind(job, outputs, log, recorder, memory)
         found, written = recorder.finish() if recorder else ([], set())
-        outputs.disown(each.path for each in found if each.kind == "always")
+        has_blind_spot = recorder is None or recorder.has_blind_spot
+        if outputs.may_claim and not job.build_only:
+            outputs.claim(recorder.changes() if recorder else {}, has_blind_spot)
         if status is Status.PASSED:
-            has_blind_spot = recorder is None or recorder.has_blind_spot
             status, outcome = _judge_pass(job, outcome, outputs.complaint(written, has_blind_spot))
 
         is_untouched = self._scratches.is_untouched(scratch)
@@ -107,6 +122,12 @@ class Attempts:
         inherited = [] if is_untouched else job.stages.inherited()
         has_stale_stage = bool(inherited) and any(translator.check().changes(inherited))
         observed = key.not_implied([*found, *inherited])
+        if job.secrets and job.secrets.are_in(pickle.dumps((observed, fresh))):
+            observed, held, fresh = (
+                [always("a secret is in a path that it used, or in a test's name")],
+                {},
+                {},
+            )
         snapshots = [self._workspace.snapshots.take(relative(self._root, path)) for path in read]
         edited = (
             path
@@ -128,6 +149,7 @@ class Attempts:
         remembers = status is Status.PASSED and self._options.stores_verdicts
         if not is_untouched and is_sound and job.stages.commit(observed, verdicts=remembers):
             epoch = lineage
+        proposals = proposals_in(job.proposals_folder) if job.update else []
         self._scratches.give_back(scratch, is_untouched)
         dependencies = observed + [
             each for snapshot in snapshots for each in _dependencies_in(snapshot, translator)
@@ -145,6 +167,7 @@ class Attempts:
             interruptions,
             has_lost_privileges,
             has_stale_stage,
+            proposals,
         )
 
     def _run_kind(
@@ -157,14 +180,18 @@ class Attempts:
             return Status.FAILED, Outcome(False, f"(its cwd {case.cwd} is not a folder)")
         try:
             outcome = self._pool.run(
-                kinds[case.kind], kinds.entry_points[case.kind], job, log, recorder, self._workers, memory
+                kinds[case.kind],
+                kinds.entry_points[case.kind],
+                job,
+                log,
+                recorder,
+                self._workers,
+                memory,
+                self._workspace.set_aside,
             )
         except Aborted as aborted:
             message = str(aborted) or f"(ran for more than {case.timeout:g} s)"
             return aborted.status, Outcome(False, message, tests=aborted.tests)
-        finally:
-            if not job.build_only:
-                outputs.note_changes()
 
         if not isinstance(outcome, Outcome):
             return Status.FAILED, Outcome(False, f"(the kind '{case.kind}' returned no Outcome)")

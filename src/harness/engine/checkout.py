@@ -4,8 +4,8 @@ import os
 import re
 from collections.abc import Iterator
 
-from harness.cache.patterns import could_match, is_glob, join
-from harness.layout import COVERAGE_REPORTS, REPORTS, STATE
+from harness.cache.patterns import PatternSet, join
+from harness.layout import OWN_PATHS
 from harness.manifest.builds import instrumented_folder
 from harness.manifest.project import Project
 
@@ -15,19 +15,15 @@ _NOBODYS = re.compile(r"\.(git|hg|svn|hypothesis|\w+_cache|#.*|.*\.sw.|doit\.db.
 
 def own_files(root: str, project: Project | None) -> Iterator[str]:
     """Not what tasks are declared to make, nor a virtual environment. Links to folders are not followed."""
-    made = {STATE, REPORTS, *COVERAGE_REPORTS}
+    made = set(OWN_PATHS)
     for task in project.tasks.values() if project else ():
         made.update(task.outputs)
         if task.is_configured:
             made |= {task.settings["plain"], instrumented_folder(task.settings["plain"])}
-    globs = list(filter(is_glob, made))
+    outputs = PatternSet(made)
 
     def is_own(path: str) -> bool:
-        is_made = (
-            path in made
-            or path.endswith((".gcno", ".gcda"))
-            or any(could_match(each, path) for each in globs)
-        )
+        is_made = outputs.covers(path) or path.endswith((".gcno", ".gcda"))
         return not is_made and not _NOBODYS.fullmatch(os.path.basename(path))
 
     for folder, folders, names in os.walk(root):

@@ -11,10 +11,11 @@ from harness.engine.options import Options
 from harness.engine.plan import Plan
 from harness.engine.triage import Triage, Work
 from harness.engine.workspace import Workspace
-from harness.model import Case, CoverageSummary, Ended, Event, Reporter, Result, Started, Status
+from harness.model import Case, Ended, Event, Reporter, Result, Started, Status
 from harness.process.workers import Workers
 
 if TYPE_CHECKING:
+    from harness.engine.golden_updates import GoldenUpdates
     from harness.engine.portable import Portable
     from harness.engine.sharing import Sharing
     from harness.engine.verdicts import Verdicts
@@ -56,6 +57,14 @@ class Execution:
         self._foreseen: dict[str, Work] = {}
         self._work: dict[str, Work] = {}
         self._reached: dict[str, tuple[Result, Record]] = {}
+        self._updates: GoldenUpdates | None = None
+        # The passes that stand only if no case that is yet to end disagrees over a golden.
+        self._provisional: list[Result] = []
+        if options.update:
+            from harness.engine import golden_updates
+
+            self._updates = golden_updates.GoldenUpdates(workspace, plan)
+            self.triage.sharers = self._updates.sharers
 
     # A run with nothing to do has no time to import these three.
     @cached_property
@@ -63,8 +72,9 @@ class Execution:
         from harness.engine.attempts import Attempts
         from harness.engine.verdicts import Verdicts
 
+        self.workspace.ownership  # noqa: B018 (loaded here, since only one thread may)
         attempts = Attempts(self.workspace, self.plan, self.triage.keys, self.options, self.workers)
-        return Verdicts(self.workspace, self.triage.keys, attempts, self.options)
+        return Verdicts(self.workspace, self.plan, self.triage.keys, attempts, self.options)
 
     @cached_property
     def portable(self) -> "Portable":
@@ -98,6 +108,8 @@ class Execution:
                     self._foreseen.pop(name, None)
             threads = self.elsewhere.slots if self.elsewhere else self.options.jobs
             schedule(self.plan, by_urgency(self.plan, pending, self._journal), self, threads)
+        while self._updates and self._provisional:
+            self._publish(self._updates.conclude(self._provisional.pop(0)))
         if self._sharing:
             self._lend_all(self._sharing, () if self.interrupted else names)
 
@@ -110,8 +122,14 @@ class Execution:
         if self.elsewhere:
             self.elsewhere.interrupt()
 
-    def end(self, coverage: CoverageSummary | None = None) -> None:
-        self._tell(Ended(self.workspace.seconds, coverage))
+    def adopt(self, earlier: Iterable[Result]) -> None:
+        """Take these verdicts as given, where the plan has just the same case."""
+        for result in earlier:
+            if not result.case.is_build and self.plan.tasks.get(result.case.id) == result.case:
+                self._publish(result)
+
+    def end(self, ended: Ended) -> None:
+        self._tell(ended)
 
     def settle(self, name: str) -> bool:
         case = self.plan.tasks[name]
@@ -150,6 +168,14 @@ class Execution:
             self._foreseen.clear()
         if self._sharing:
             self._sharing.tell(work, record)
+        if self._updates and (proposals := self.verdicts.proposals.pop(name, None)):
+            self._updates.propose(name, proposals)
+            if name in self._updates.sharers:
+                self.results[name] = result
+                self._provisional.append(result)
+                return
+            result = self._updates.conclude(result)
+            self.triage.keys.expire()
         self._publish(result)
 
     def _at_once(self, case: Case, results: Mapping[str, Result]) -> Result | None:

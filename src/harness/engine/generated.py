@@ -8,7 +8,7 @@ from harness.model import Result, Status
 
 def note_generated(plan: Plan, call: Result, journal: Journal, keys: Keys) -> None:
     """Make each file that a case wrote, and that the build after it read, an output of that case."""
-    folder, read = call.case.settings["build"] + "/", None
+    read = None
     has_built = {name for name, status in call.tests if status == "passed"}
     for target, name in {
         (order.target, name) for order in plan.orders[call.case.id] for name in order.waits_for
@@ -22,9 +22,7 @@ def note_generated(plan: Plan, call: Result, journal: Journal, keys: Keys) -> No
                 read = {each.path for step in steps for each in step.dependencies if each.kind == "content"}
             if sources := new & read:
                 outputs = {**record.outputs, **{path: record.written[path] for path in sources}}
-                # Only what lies in the build's folder is removed before the case runs again.
-                made = {*record.made, *(path for path in sources if path.startswith(folder))}
-                journal.put(slot, record := record._replace(outputs=outputs, made=sorted(made)))
+                journal.put(slot, record := record._replace(outputs=outputs))
         if call.status is Status.FAILED and target not in has_built and record.key and not record.outputs:
             # What it wrote may be lost, and there is no telling.
             journal.put(slot, record._replace(key="", note=f"{target}, which waits for it, did not build"))

@@ -32,11 +32,13 @@ def make_job(workspace: Workspace, options: Options, case: Case, key: Key, epoch
         reuses_stages=not options.force and options.repeat is None and not options.covered,
         cache=options.cache,
         build_only=options.build_only and not case.is_build,
-        update=options.update,
+        update=options.update and not case.xfail,
         scratch=scratch,
         arguments=options.arguments,
         jobs=options.jobs,
         force=options.force,
+        private=workspace.environments.private_values(case, required.pass_env),
+        secrets=workspace.environments.secrets_of(key.environment),
     )
     if workspace.measuring:
         # Builds too, or a program that one runs would leave its counters in the build folder.

@@ -2,12 +2,13 @@
 
 import os
 import sys
+from collections import ChainMap
 from collections.abc import Container, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from harness.cache.digests import data_text, digest_data, digest_parts
-from harness.cache.files import MISSING
+from harness.cache.files import MISSING, FileState
 from harness.cache.installed import Packages, find_program
 from harness.cache.snapshots import Snapshot
 from harness.engine.plan import Plan
@@ -55,9 +56,9 @@ class Key(NamedTuple):
     is_observed: bool
 
     @property
-    def input_files(self) -> set[str]:
+    def input_files(self) -> ChainMap[str, FileState]:
         own = (each for label, each in self.snapshots.items() if label.startswith(("file ", "tool ")))
-        return {path for snapshot in own for path in snapshot.files}
+        return ChainMap(*(snapshot.files for snapshot in own))  # type: ignore[arg-type]
 
     def covers(self, path: str) -> bool:
         return any(path in snapshot.files for snapshot in self.snapshots.values())

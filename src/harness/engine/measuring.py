@@ -21,7 +21,8 @@ from harness_hooks.channel import COMMON, LISTING, label_of
 
 
 class Measuring:
-    def __init__(self, project: Project, snapshots: Snapshots) -> None:
+    def __init__(self, project: Project, snapshots: Snapshots, temporary: str) -> None:
+        self._temporary = temporary
         self._project = project
         self._root = project.root
         self._files = snapshots.files
@@ -33,7 +34,7 @@ class Measuring:
 
     @cached_property
     def _settings_path(self) -> str:
-        return tracing.write_settings(self._root, self._scope.bases)
+        return tracing.write_settings(self._root, self._scope.bases, self._temporary)
 
     def variables(self, folder: str, environment: Mapping[str, str]) -> dict[str, str]:
         return tracing.variables(self._settings_path, environment) | tracing.variables_for_part(

@@ -1,60 +1,69 @@
 """Says which sources a shard started from, so that `harness merge` can refuse shards of different ones."""
 
+import os
 import subprocess
 from collections.abc import Iterable
 from contextlib import suppress
 
 from harness.cache.files import stamp_of
 from harness.cache.journal import Journal
+from harness.cache.patterns import PatternSet
 from harness.deps.pieces import dependencies_of, load_pieces
 from harness.engine.checkout import own_files
-from harness.engine.plan import Plan
+from harness.engine.keys import Keys
 from harness.engine.workspace import Workspace
 from harness.manifest.project import Project
-from harness.model import Case
+from harness.model import Dependency, Result, Status
 
 
 def committed_tree(root: str) -> str:
-    """Empty outside a git checkout."""
-    with suppress(OSError, subprocess.CalledProcessError):
-        command = ["git", "rev-parse", "--verify", "HEAD^{tree}"]
-        return subprocess.check_output(command, cwd=root, stderr=subprocess.DEVNULL, text=True).strip()
-    return ""
-
-
-def written_inputs(workspace: Workspace, project: Project, plan: Plan) -> dict[str, str]:
-    """Digests by path. Only a task that needs no other is sure to read nothing that was generated."""
-    firsts = [task for name, task in plan.tasks.items() if not plan.needs[name]]
-    own = set(own_files(workspace.root, project))
-    return {
-        path: state.digest.rstrip("x")
-        for pattern in {pattern for task in firsts for pattern in task.inputs or ()}
-        for path, state in workspace.snapshots.recent(pattern).files.items()
-        if path in own and not path.startswith("build/")
-    }
+    """Return Git's name for the committed files. It is empty outside a checkout."""
+    return "".join(_git(root, "rev-parse", "--verify", "HEAD^{tree}")).strip()
 
 
 class Sources:
     """The project's own files, as they were before anything ran."""
 
     def __init__(self, workspace: Workspace, project: Project) -> None:
-        self._workspace = workspace
-        paths = (path for path in own_files(workspace.root, project) if not path.startswith("build/"))
+        self._workspace, root = workspace, workspace.root
+        self.tree = committed_tree(root)
+        listed = _git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+        ignored = PatternSet(paths=[path.rstrip("/") for path in listed])
+        paths = [path for path in own_files(root, project) if not path.startswith("build/")]
         self._stamps = {path: stamp_of(workspace.files.absolute(path)) for path in paths}
+        # Of all that Git does not ignore.
+        self.digests = {path: self._digest(path) for path in paths if not ignored.covers(path)}
 
-    def read_by(self, cases: Iterable[Case], journal: Journal) -> dict[str, str]:
-        """Return the digests of those that these tasks were seen to read, and that no task has changed."""
-        workspace, read = self._workspace, set[str]()
-        for case in cases:
+    def used_by(self, results: Iterable[Result], keys: Keys, journal: Journal) -> dict[str, str]:
+        """Return the digests of those that these verdicts rest on, and that no task has made or changed."""
+        found, patterns, is_blind = set[Dependency](), dict[str, Iterable[str]](), False
+        for case in (result.case for result in results if result.status is not Status.SKIPPED):
             if record := journal.records.get(case.slot):
+                key, root = keys.of(case), self._workspace.root
                 pieces = record.ticket and load_pieces(
-                    workspace.root, case.slot, record.key or record.refuted, record.ticket
+                    root, case.slot, record.key or record.refuted, record.ticket
                 )
-                found = dependencies_of((pieces or {}).values())
-                found.update(workspace.dependencies.unpack(record.dependencies))
-                made = {each.path for each in found if each.kind == "product"}
-                read |= {each.path for each in found if each.kind == "content"} - made
-        states = {path: workspace.files.state(path) for path in read & self._stamps.keys()}
+                found |= dependencies_of((pieces or {}).values())
+                found.update(self._workspace.dependencies.unpack(record.dependencies))
+                patterns |= {each.pattern: each.files for each in key.snapshots.values()}
+                is_blind |= bool(key.always_runs) and not key.is_observed
+        used = {each.path for each in found if each.kind == "content"}.union(*patterns.values())
+        if is_blind:
+            used.update(_git(self._workspace.root, "ls-files", "-z"))
+        used -= {each.path for each in found if each.kind == "product"}
         return {
-            path: own.digest.rstrip("x") for path, own in states.items() if own.stamp == self._stamps[path]
+            path: self._digest(path)
+            for path in used & self._stamps.keys()
+            if stamp_of(self._workspace.files.absolute(path)) == self._stamps[path]
         }
+
+    def _digest(self, path: str) -> str:
+        return self._workspace.files.state(path).digest.rstrip("x")
+
+
+def _git(root: str, *arguments: str) -> list[str]:
+    """Return the entries of its output, which NULs separate. There are none outside a checkout."""
+    with suppress(OSError, subprocess.CalledProcessError):
+        output = subprocess.check_output(["git", *arguments], cwd=root, stderr=subprocess.DEVNULL)
+        return list(filter(None, os.fsdecode(output).split("\0")))
+    return []

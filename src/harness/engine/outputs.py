@@ -1,32 +1,26 @@
-"""Clears the way for a task's outputs, and keeps track of which files the task made."""
+"""Clears the way for a task's outputs, claims the files that it creates, and checks that it wrote them."""
 
 import os
-from collections.abc import Container, Iterable
+import stat
+from collections.abc import Collection, Container, Iterable, Mapping
 from contextlib import suppress
 from itertools import takewhile
 
-from harness.cache.files import Stamp, stamp_of
+from harness.builds.state import state_path
+from harness.cache.files import FOLDER, Stamp, stamp_of
+from harness.cache.ownership import Ownership
 from harness.cache.patterns import Search, is_glob
-from harness.cache.storage import remove_tree
-from harness.layout import relative
+from harness.deps.footprint import Change
+from harness.deps.observer.trace import is_a
+from harness.engine.workspace import Workspace
+from harness.layout import STATE, relative
 from harness.model import Case
 
-
-def remove_made(root: str, made: Iterable[str]) -> None:
-    """A folder goes only if it is empty by then, unless its name ends in a slash."""
-    for path in sorted(made, reverse=True):
-        absolute = os.path.join(root, path)
-        with suppress(OSError):
-            if path.endswith("/"):
-                remove_tree(absolute[:-1])
-            elif os.path.isdir(absolute) and not os.path.islink(absolute):
-                os.rmdir(absolute)
-            else:
-                os.unlink(absolute)
+_BUILD = os.path.dirname(STATE)
 
 
 def make_parents(root: str, patterns: Iterable[str]) -> list[str]:
-    """Returns the folders that it made."""
+    """Make the directories above these paths and globs, and return those that were missing."""
     made = []
     for pattern in patterns:
         parents = list(takewhile(lambda part: not is_glob(part), pattern.split("/")[:-1]))
@@ -39,63 +33,96 @@ def make_parents(root: str, patterns: Iterable[str]) -> list[str]:
 
 
 class Outputs:
-    """Around one run of a task. What is among its `inputs` is never counted as made.
+    """The files of one task, around each run of it. What is among its `inputs` is never claimed.
 
     `kept` are the products of an incremental build, which removes those that are out of date by itself.
+    `folders` are those of the configured builds, by real path. What any task creates there is that build's.
     """
 
     def __init__(
         self,
-        root: str,
+        workspace: Workspace,
         case: Case,
         inputs: Container[str],
-        made_before: Iterable[str],
         kept: Container[str] = (),
+        folders: Mapping[str, str] | None = None,
     ) -> None:
-        self._root = root
-        self._patterns = case.outputs
-        self._build_folder: str | None = case.settings["build"] if case.is_configured else None
-        self._inputs, self._kept = inputs, kept
-        self._made = {path for path in made_before if path not in inputs}
+        self._workspace, self._root, self._case = workspace, workspace.root, case
+        self._patterns = dict.fromkeys(case.outputs)
+        self._inputs, self._kept, self._folders = inputs, kept, folders or {}
         self._before: dict[str, Stamp] = {}
 
+    @property
+    def may_claim(self) -> bool:
+        return bool(self._patterns or self._folders)
+
+    @property
+    def _ownership(self) -> Ownership:
+        """Not loaded for a task that makes nothing."""
+        return self._workspace.ownership
+
     def prepare(self) -> None:
-        """Removes what the last run made: a leftover could pass for fresh, to us or to Make."""
-        if self._build_folder:
-            # CMake's products are kept fresh in another way. A folder that was there before is not ours.
-            if not os.path.lexists(os.path.join(self._root, self._build_folder)):
-                self._made.add(f"{self._build_folder}/")
+        """Remove what the last run made, since a leftover could pass for fresh, to us or to Make."""
+        if self._case.is_configured:
+            folder = self._case.settings["build"]
+            self._claim_parents([f"{folder}/_"], f"build:{self._case.name}")
+        if not self._patterns or self._case.is_configured:
             return
-        if not self._patterns:
-            return
-        present = self._present()
-        # Folders stay, since a task that is running now may count on them.
-        remove_made(
-            self._root,
-            [
-                path
-                for path in self._made & present.keys()
-                if path not in self._kept and not self._is_folder(path)
-            ],
-        )
-        self._made.update(make_parents(self._root, self._patterns))
-        self._before = self._present()
+        ownership, old = self._ownership, []
+        for path, name in self._present().items():
+            claim = ownership.get(name)
+            is_own = claim and (claim.owner == self._case.id or path in self._patterns)
+            if is_own and name not in self._kept and path not in self._inputs:
+                old.append(name)
+        # Folders stay, since a task that is running now may count on them. A clone's go with the rest of it.
+        clones = tuple(name.removesuffix(".git") for name in old if name.endswith("/.git"))
+        files = [name for name in old if name.startswith(clones) or not self._is_folder(name)]
+        ownership.remove(files)
+        for name in ownership.intact(files):
+            if (claim := ownership.get(name)) and not claim.is_certain:
+                self._workspace.set_aside.take(name, is_replaceable=True)
+        self._claim_parents(self._patterns, self._case.id)
+        self._before = {path: stamp_of(self._absolute(path)) for path in self._paths()}
 
-    def note_changes(self) -> None:
-        for path, stamp in () if self._build_folder else self._present().items():
-            # A file that was there before may be a person's, edited meanwhile, unless it is named outright.
-            rewritten = (
-                self._before.get(path) != stamp and path in self._patterns and not self._is_folder(path)
+    def claim(self, changes: Mapping[str, Change], has_blind_spot: bool) -> None:
+        """Claim what the task was seen to create. With a blind spot, what has appeared may be its too."""
+        ownership, present = self._ownership, self._present()
+        ours, left = self._created(changes), {name for name, own in changes.items() if own.after}
+        ownership.release(changes.keys() - left)
+        for folder, owner in self._folders.items():
+            ownership.claim(owner, [name for name in ours if name.startswith(f"{folder}/")])
+        if self._case.is_configured:
+            ownership.claim(
+                f"build:{self._case.name}", [ownership.name_of(state_path(self._root, self._case))]
             )
-            if (path not in self._before or rewritten) and path not in self._inputs:
-                self._made.add(path)
+        outputs = {path: name for path, name in present.items() if path not in self._inputs}
+        ownership.claim(self._case.id, ours.intersection(outputs.values()))
+        if has_blind_spot:
+            new = {
+                path: name for path, name in outputs.items() if path not in self._before and name not in left
+            }
+            # A task fails unless it makes a file that it names outright, and a folder goes only if empty.
+            sure = {name for path, name in new.items() if path in self._patterns or self._is_folder(name)}
+            ownership.claim(self._case.id, sure)
+            ownership.claim(self._case.id, set(new.values()) - sure, is_certain=False)
 
-    def disown(self, paths: Iterable[str]) -> None:
-        """These were there before, and the task read them before it changed them. They are a person's."""
-        self._made -= {path for path in paths if path in self._before and path not in self._kept}
+    def _created(self, changes: Mapping[str, Change]) -> set[str]:
+        """Return the paths that hold nothing but what tasks wrote."""
 
-    def made(self) -> list[str]:
-        return sorted(path for path in self._made if os.path.lexists(os.path.join(self._root, path)))
+        def was_ours(name: str, change: Change) -> bool:
+            claim = self._ownership.get(name)
+            return bool(claim and claim.is_certain and tuple(claim.version) == change.before[1:3])
+
+        kept = {name for name, own in changes.items() if not own.is_new and was_ours(name, own)}
+        # A rename keeps the mtime and size, and the content is still whoever's it was.
+        moved = {own.before[1:3] for name, own in changes.items() if own.before and name not in kept}
+        return {
+            name
+            for name, own in changes.items()
+            if own.after
+            and (own.is_new or name in kept)
+            and (is_a(stat.S_IFDIR, own.after) or own.after[1:3] not in moved)
+        }
 
     def complaint(self, written: Container[str], has_blind_spot: bool) -> str:
         """Say which outputs the task did not write. With a blind spot, any that changed count as written."""
@@ -111,43 +138,40 @@ class Outputs:
         return f"(did not make {', '.join(missing)})" if missing else ""
 
     def _was_written(self, path: str, written: Container[str], has_blind_spot: bool) -> bool:
-        absolute = os.path.join(self._root, path)
-        directory, name = os.path.split(absolute)
-        if relative(self._root, os.path.join(os.path.realpath(directory), name)) in written:
-            return True
-        if relative(self._root, os.path.realpath(absolute)) in written:
+        absolute, name = self._absolute(path), self._ownership.name_of(path)
+        if name in written or relative(self._root, os.path.realpath(absolute)) in written:
             return True
         # A folder that it made before stays, and may be all that it makes.
-        is_own_folder = path in self._made and self._is_folder(path) and not os.listdir(absolute)
-        return is_own_folder or (has_blind_spot and self._before.get(path) != stamp_of(absolute))
+        claim = self._ownership.get(name)
+        is_own_folder = (
+            claim and claim.fingerprint == FOLDER and self._is_folder(path) and not os.listdir(absolute)
+        )
+        return bool(is_own_folder) or (has_blind_spot and self._before.get(path) != stamp_of(absolute))
+
+    def _claim_parents(self, patterns: Collection[str], owner: str) -> None:
+        self._ownership.claim(owner, map(self._ownership.name_of, make_parents(self._root, patterns)))
+
+    def _absolute(self, path: str) -> str:
+        return os.path.join(self._root, path)
 
     def _is_folder(self, path: str) -> bool:
-        return os.path.isdir(os.path.join(self._root, path)) and not os.path.islink(
-            os.path.join(self._root, path)
-        )
+        return os.path.isdir(self._absolute(path)) and not os.path.islink(self._absolute(path))
 
-    def _present(self) -> dict[str, Stamp]:
-        """What lies behind a link to a folder is someone else's, so only the link counts."""
-        present = {}
-        for pattern in self._patterns:
-            behind_link = "\0"
-            for path in Search(self._root, pattern).paths:
-                if not path.startswith(behind_link):
-                    absolute = os.path.join(self._root, path)
-                    present[path] = stamp_of(absolute)
-                    behind_link = path + "/" if os.path.islink(absolute) else behind_link
+    def _paths(self) -> list[str]:
+        return [path for pattern in self._patterns for path in Search(self._root, pattern).paths]
+
+    def _present(self) -> dict[str, str]:
+        """Return the name that `Ownership` has for each output. What lies behind a link is someone else's.
+
+        `build` itself may be a link, as to another disk.
+        """
+        if not self._patterns:
+            return {}
+        build, present = os.path.realpath(self._absolute(_BUILD)), {}
+        for path in self._paths():
+            plain = os.path.normpath(self._absolute(path))
+            if path.startswith(f"{_BUILD}/"):
+                plain = os.path.normpath(build + path.removeprefix(_BUILD))
+            if (name := self._ownership.name_of(path)) == relative(self._root, plain):
+                present[path] = name
         return present
-
-
-def drop_stale_bytecode(root: str, inputs: Iterable[str]) -> None:
-    """Python would run a `.pyc` of the old source after an edit that kept the size and mtime."""
-    for path in inputs:
-        if path.endswith(".py") and (stamp := stamp_of(os.path.join(root, path))):
-            folder, name = os.path.split(os.path.join(root, path))
-            with suppress(OSError), os.scandir(f"{folder}/__pycache__") as entries:
-                for entry in entries:
-                    if (
-                        entry.name.startswith(name.removesuffix("py"))
-                        and entry.stat().st_mtime_ns <= stamp[0]
-                    ):
-                        os.unlink(entry.path)

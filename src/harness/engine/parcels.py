@@ -3,6 +3,8 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import reduce
+from operator import and_
 from pathlib import Path
 from typing import AnyStr, NamedTuple
 
@@ -20,6 +22,7 @@ from harness.engine.portable import Portable, Translate
 from harness.engine.triage import Work
 from harness.engine.workspace import Workspace
 from harness.layout import log_of
+from harness.masking import Masks
 from harness.model import Case, Dependency, Piece
 
 # A file passes through memory whole.
@@ -34,7 +37,7 @@ class _File(NamedTuple):
     """A folder has neither a blob nor a link."""
 
     blob: str = ""
-    is_executable: bool = False
+    mode: int = 0o644
     link: str = ""
 
 
@@ -66,14 +69,19 @@ class Parcels:
         pieces = load_pieces(self._root, case.slot, key.digest, record.ticket) if record.ticket else {}
         if pieces is None:
             raise Unfit
-        outputs = {path: self._file(path, blobs, is_output=True) for path in self._made(record)}
+        outputs: dict[str, _File] = {}
+        secrets = self._workspace.environments.secrets_of(key.environment)
+        for path in self._made(record):
+            # Its copy is no more open than a folder around it.
+            modes = (outputs[str(each)].mode for each in Path(path).parents if str(each) in outputs)
+            closed = _closed_by(reduce(and_, modes, 0o777))
+            outputs[path] = self._file(path, blobs, secrets, closed, is_output=True)
         papers = [path for path in (log_of(case.id), record.details, *papers) if self._is_file(path)]
         travelling = record._replace(
             parts={},
             outputs=dict(record.outputs),
             dependencies=(),
             written={},
-            made=(),
             coverage=self._sent(record.coverage, blobs),
             borrowed=identity(record),
         )
@@ -87,7 +95,7 @@ class Parcels:
             [_translated(each, translate) for each in self.dependencies(record)],
             pieces,
             outputs,
-            {path: self._file(path, blobs) for path in papers},
+            {path: self._file(path, blobs, secrets) for path in papers},
         )
 
     def dependencies(self, record: Record) -> list[Dependency]:
@@ -135,7 +143,6 @@ class Parcels:
             parts=self._keys.detailed_parts(case, key) if record.key else {},
             coverage=self._received(record.coverage, blobs),
             ticket=self.unpack_pieces(work, parcel, blobs),
-            made=work.record.made,
             ran=(0, 0),
             dependencies=self._workspace.dependencies.pack(parcel.dependencies),
         )
@@ -146,53 +153,68 @@ class Parcels:
         return self._with_outputs(work, record, parcel, blobs) if record.outputs else record
 
     def _with_outputs(self, work: Work, record: Record, parcel: Parcel, blobs: Blobs) -> Record:
-        outputs = Outputs(self._root, work.case, work.key.input_files, work.record.made)
+        outputs = Outputs(self._workspace, work.case, work.key.input_files)
         outputs.prepare()
+        ownership, written = self._workspace.ownership, []
         with suppress(Unfit):
+            # A file that is still there is a person's. If it differs, the task itself must deal with it.
             for path, file in sorted(parcel.outputs.items()):
-                self._write(path, file, blobs)
-        outputs.note_changes()
+                if not os.path.lexists(f"{self._root}/{path}"):
+                    self._write(path, file, blobs)
+                    written.append(path)
+        for path in reversed(written):
+            if not parcel.outputs[path].link:
+                os.chmod(f"{self._root}/{path}", parcel.outputs[path].mode)
+        ownership.claim(work.case.id, map(ownership.name_of, written))
         self._keys.expire()
-        made = sorted({*outputs.made(), *(() if work.case.outputs else parcel.outputs)})
         if any(self._workspace.snapshots.take(path).digest != own for path, own in record.outputs.items()):
-            return Record("its outputs could not be taken from the shared cache", made=made)
-        return record._replace(made=made)
+            return Record("its outputs could not be taken from the shared cache")
+        return record
 
     def _made(self, record: Record) -> list[str]:
         """Any other file among its outputs is somebody's own, and must be the same where the parcel goes."""
         snapshots = [self._workspace.snapshots.take(pattern) for pattern in record.outputs]
         if [snapshot.digest for snapshot in snapshots] != list(record.outputs.values()):
             raise Unfit
-        return sorted({path for snapshot in snapshots for path in snapshot.files}.intersection(record.made))
+        ownership = self._workspace.ownership
+        names = {path: ownership.name_of(path) for snapshot in snapshots for path in snapshot.files}
+        made = ownership.intact(names.values())
+        return sorted(path for path, name in names.items() if name in made)
 
     def _is_file(self, path: str) -> bool:
         return bool(path) and os.path.isfile(f"{self._root}/{path}")
 
-    def _file(self, name: str, blobs: Blobs, is_output: bool = False) -> _File:
+    def _file(
+        self, name: str, blobs: Blobs, secrets: Masks, closed: int = 0, is_output: bool = False
+    ) -> _File:
+        """`closed` are permissions that its blob must not have."""
         path = Path(self._root, name)
         if is_output and (os.path.isabs(name) or ".." in name.split("/")):
             raise Unfit
         if is_output and path.is_symlink():
             content, file = os.fsencode(os.readlink(path)), _File(link=os.readlink(path))
         elif path.is_dir():
-            return _File()
+            return _File(mode=path.stat().st_mode & 0o777)
         elif path.is_file() and path.stat().st_size <= _LARGEST_FILE:
-            content, file = path.read_bytes(), _File(is_executable=bool(path.stat().st_mode & 0o100))
+            content, file = path.read_bytes(), _File(mode=path.stat().st_mode & 0o777)
         else:
             raise Unfit
-        if is_output and mentions(content, self._root):
+        if is_output and (mentions(content, self._root) or secrets.are_in(content)):
             raise Unfit
-        return file if file.link else file._replace(blob=blobs.put(content))
+        return (
+            file
+            if file.link
+            else file._replace(blob=blobs.put(content, (file.mode & 0o666 & ~closed) | 0o600))
+        )
 
     def _write(self, name: str, file: _File, blobs: Blobs) -> None:
         path = Path(self._root, name)
         if file.blob:
             if (content := blobs.get(file.blob)) is None:
                 raise Unfit
-            write_atomically(str(path), content, 0o777 if file.is_executable else 0o666)
+            write_atomically(str(path), content, file.mode)
         elif file.link:
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.unlink(missing_ok=True)
             path.symlink_to(file.link)
         else:
             path.mkdir(parents=True, exist_ok=True)
@@ -207,6 +229,11 @@ class Parcels:
     def _store(self) -> Store:
         assert self._workspace.measuring, "only a run with --cov has a key that coverage goes with"
         return self._workspace.measuring.store
+
+
+def _closed_by(mode: int) -> int:
+    """Return all the permissions of the group, and of others, if a folder of this mode keeps them out."""
+    return (0 if mode & 0o010 else 0o070) | (0 if mode & 0o001 else 0o007)
 
 
 def _present(value: AnyStr | None) -> AnyStr:

@@ -60,7 +60,7 @@ class Sharing:
         has_its_own = record.epoch or (record.ticket and record.key == work.key.digest)
         if has_its_own or record.refuted or not self._may_borrow(work):
             return work
-        start = Record(work.reason, made=record.made, outputs=record.outputs, borrowed=record.borrowed)
+        start = Record(work.reason, outputs=record.outputs, borrowed=record.borrowed)
         parcels = (parcel for _, parcel in self._passes(work.case, work.key))
         for parcel in sorted(parcels, key=lambda each: each.record.part not in (work.case.part, "")):
             with suppress(Unfit):

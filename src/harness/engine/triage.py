@@ -1,8 +1,9 @@
 """Settles a task without running it where that is possible: skipped, blocked or remembered."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import NamedTuple
 
+from harness.cache.ignored import load_ignored
 from harness.cache.journal import Journal, Record
 from harness.engine.calls import with_orders
 from harness.engine.keys import Key, Keys
@@ -11,7 +12,7 @@ from harness.engine.plan import Plan
 from harness.engine.reasons import reason_to_run
 from harness.engine.workspace import Workspace
 from harness.layout import log_of
-from harness.model import Case, InnerTest, Result, Status, covered_slot
+from harness.model import Case, InnerTest, Result, Status
 
 
 class Work(NamedTuple):
@@ -34,6 +35,9 @@ class Triage:
         self._plan = plan
         self._journal = journal
         self._options = options
+        self._ignored = frozenset() if options.no_skips else load_ignored(workspace.root)
+        # Under --update, the cases whose goldens another case may change.
+        self.sharers: Container[str] = ()
 
     def examine(self, case: Case, results: Mapping[str, Result], is_needed: bool = False) -> Result | Work:
         """`results` holds those of the tasks that this one needs. It `is_needed` by a task that may run."""
@@ -71,11 +75,10 @@ class Triage:
         must_happen = is_needed and record is not None and record.is_hollow
         if not reason and must_happen:
             reason = "it passed in another checkout, and a case here needs whatever it does"
+        if case.id in self.sharers:
+            reason, must_happen = reason or "--update was given, and it shares a file with another case", True
         if reason or record is None:
             record = record or Record("it has not run to its end before")
-            # With and without --cov, a task has the same outputs.
-            if twin := self._journal.records.get(case.id if case.coverage_flags else covered_slot(case.id)):
-                record = record._replace(made=sorted({*record.made, *twin.made}))
             return Work(case, key, reason, record, must_happen)
         tests = tuple(map(InnerTest._make, record.tests))
         return Result(
@@ -92,6 +95,10 @@ class Triage:
     def _held_back(self, case: Case, results: Mapping[str, Result]) -> Result | None:
         if case.skip:
             return Result(case, Status.SKIPPED, case.skip)
+        if case.id in self._ignored:
+            return Result(
+                case, Status.SKIPPED, "it was marked with `doit ignore`, which `doit forget` undoes"
+            )
         if missing := self._plan.unmet.get(case.id):
             if self._options.no_skips:
                 return Result(case, Status.FAILED, f"({missing} does not exist, and --no-skips was given)")

@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
 from harness.cache.journal import Record
@@ -11,14 +12,17 @@ from harness.engine.attempts import CLOCK_LAG_NS, Attempt, Attempts, Start
 from harness.engine.interruptions import INTERRUPTED, obstacle_after
 from harness.engine.keys import Keys
 from harness.engine.options import Options
-from harness.engine.outputs import Outputs, drop_stale_bytecode, remove_made
+from harness.engine.outputs import Outputs
+from harness.engine.plan import Plan
 from harness.engine.records import record_of
 from harness.engine.triage import Work
 from harness.engine.workspace import Workspace
+from harness.goldens import Proposal
 from harness.layout import log_of, relative
 from harness.model import InnerTest, Result, Status
 from harness.process.log import Log
 from harness.reports.details import save_details
+from harness.reports.text import bounded
 
 _WORTH_A_RETRY = (Status.FAILED, Status.CRASHED, Status.TIMEOUT)
 
@@ -26,48 +30,63 @@ _WORTH_A_RETRY = (Status.FAILED, Status.CRASHED, Status.TIMEOUT)
 class Verdicts:
     """Called from several threads at once."""
 
-    def __init__(self, workspace: Workspace, keys: Keys, attempts: Attempts, options: Options) -> None:
+    def __init__(
+        self, workspace: Workspace, plan: Plan, keys: Keys, attempts: Attempts, options: Options
+    ) -> None:
         self._workspace = workspace
         self._keys = keys
         self._attempts = attempts
         self._options = options
+        # The goldens that each case which has passed would update, until the caller takes them.
+        self.proposals: dict[str, Sequence[Proposal]] = {}
+        self._folders = {
+            workspace.ownership.name_of(f"{build.settings['build']}/_").removesuffix("/_"): build.id
+            for build in plan.configured.values()
+        }
 
     def reach(self, work: Work) -> tuple[Result, Record]:
         case, root = work.case, self._workspace.root
-        started, started_ns = time.monotonic(), time.time_ns() - CLOCK_LAG_NS
-        inputs = work.key.input_files
-        drop_stale_bytecode(root, inputs)
-        # A source that it wrote last time could pass for one that it no longer writes.
-        remove_made(root, self._generated(work))
-        outputs = Outputs(root, case, inputs, work.record.made, self._intact_products(work))
-        log = Log(f"{root}/{log_of(case.id)}")
+        now = self._workspace.pool.clock.now
+        started, started_ns = now(), time.time_ns() - CLOCK_LAG_NS
+        self._remove_generated(work)
+        outputs = Outputs(
+            self._workspace, case, work.key.input_files, self._intact_products(work), self._folders
+        )
+        masks = self._workspace.environments.masks_of(work.key.environment)
+        log = Log(f"{root}/{log_of(case.id)}", masks)
         try:
             attempt = self._repeat(work, outputs, log)
         finally:
             log.close()
+        if log.was_removed:
+            self._workspace.dependencies.forget_saved()
 
         status, outcome = attempt.status, attempt.outcome
         # A kind in a worker writes its own account of a failed check. A program's account is its output.
         in_worker = hasattr(self._workspace.kinds[case.kind], "preload")
         # So does one that reads a test runner's report.
         explained = outcome.explained or (in_worker and status is Status.FAILED)
+        tests = tuple(InnerTest(masks.masked(name), own) for name, own in outcome.tests)
         result = Result(
             case,
             status,
-            outcome.message,
+            bounded(masks.masked(outcome.message)),
             cached=outcome.reused and status is Status.PASSED,
-            reason=work.reason,
-            seconds=time.monotonic() - started,
+            reason=masks.masked(work.reason),
+            seconds=now() - started,
             log=log_of(case.id),
-            tests=tuple(map(InnerTest._make, outcome.tests)),
+            tests=tests,
             attachments=tuple((label, relative(root, path)) for label, path in outcome.attachments.items()),
             excerpt=log.excerpt() if status in _WORTH_A_RETRY and not explained else "",
             coverage=attempt.coverage,
-            is_complete=outcome.is_complete,
+            # A name that is masked selects no test.
+            is_complete=outcome.is_complete and tests == tuple(outcome.tests),
             unmatched=outcome.unmatched,
         )
         if result.attachments or not log.is_empty:
-            result = result._replace(details=save_details(root, result))
+            result = result._replace(details=save_details(root, result, masks))
+        if status is Status.PASSED and attempt.proposals:
+            self.proposals[case.id] = attempt.proposals
         record = record_of(self._workspace, self._keys, self._options, work, attempt, result)
         if record is not work.record:
             ticket, ran = self._keep_pieces(work, attempt), (started_ns, time.time_ns())
@@ -78,7 +97,7 @@ class Verdicts:
                 ran=ran,
                 seconds=result.seconds,
             )
-        return result, record._replace(made=outputs.made())
+        return result, record
 
     def _intact_products(self, work: Work) -> set[str]:
         if not (work.case.is_build and work.case.outputs and work.key.is_observed):
@@ -91,10 +110,14 @@ class Verdicts:
     def _check(self, work: Work) -> DependencyCheck:
         return DependencyCheck(self._workspace.files, work.key.environment)
 
-    def _generated(self, work: Work) -> list[str]:
-        if self._options.build_only or work.case.outputs:
-            return []
-        return [path for path in work.record.outputs if path in work.record.made]
+    def _remove_generated(self, work: Work) -> None:
+        """A source that it last wrote into a build folder could pass for one that it no longer writes."""
+        if work.record.outputs and not (self._options.build_only or work.case.outputs):
+            folders = tuple(f"{folder}/" for folder in self._folders)
+            paths = [path for path in work.record.outputs if path.startswith(folders)]
+            self._workspace.ownership.remove(paths)
+            for path in paths:
+                self._workspace.set_aside.take(path)
 
     def _repeat(self, work: Work, outputs: Outputs, log: Log) -> Attempt:
         times = 1 if work.case.is_build else self._options.repeat or 1
@@ -107,7 +130,8 @@ class Verdicts:
                     outcome=replace(attempt.outcome, message=attempt.outcome.message + note)
                 )
             if worst.status is Status.PASSED:
-                worst = attempt._replace(disturbed=worst.disturbed or attempt.disturbed)
+                proposals = list(dict.fromkeys([*worst.proposals, *attempt.proposals]))
+                worst = attempt._replace(disturbed=worst.disturbed or attempt.disturbed, proposals=proposals)
         return worst
 
     def _retry(self, work: Work, outputs: Outputs, log: Log) -> Attempt:

@@ -2,22 +2,29 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import harness
 from harness.cache.files import FileDigests
+from harness.cache.journal import Journal
+from harness.cache.lock import project_lock
+from harness.cache.set_aside import SetAside
 from harness.cache.snapshots import Snapshots
+from harness.cache.temporary import TemporaryFolder, default_parent, remove_abandoned
 from harness.deps.check import DependencyCheck
 from harness.deps.store import DependencyStore
 from harness.kinds.registry import Kinds
-from harness.layout import relative
+from harness.layout import STATE, relative
 from harness.manifest.loading import Loader
 from harness.manifest.project import Project
 from harness.process.environment import Environments
+from harness.process.scratch import Scratches
 
 if TYPE_CHECKING:
+    from harness.cache.ownership import Ownership
     from harness.engine.measuring import Measuring
     from harness.process.pool import Pool
 
@@ -30,6 +37,7 @@ class Workspace:
         self.snapshots = Snapshots(self.files)
         self.dependencies = DependencyStore(root)
         self._checks: dict[tuple[str | None, str | None], DependencyCheck] = {}
+        self.set_aside = SetAside(root)
         self.kinds = Kinds(root)
         self.environments = Environments(os.environ)
         self.own_code = self.snapshots.take(relative(root, os.path.dirname(harness.__file__)))
@@ -38,11 +46,39 @@ class Workspace:
         self.started_in = started_in
 
     @cached_property
+    def ownership(self) -> "Ownership":
+        """Only for use while it is `locked`."""
+        from harness.cache.ownership import Ownership
+
+        return Ownership(self.files, f"{STATE}/created")
+
+    @contextmanager
+    def locked(self, gives_up: Callable[[], bool] | None = None) -> Iterator[Journal]:
+        """Hold the project's lock, and give the journal."""
+        with project_lock(self.root, gives_up), closing(Journal(self.root)) as journal:
+            remove_abandoned(default_parent())
+            try:
+                yield journal
+            finally:
+                if "ownership" in vars(self):
+                    vars(self).pop("ownership").close()
+                self.set_aside.close()
+
+    @cached_property
+    def temporary(self) -> TemporaryFolder:
+        """It holds each task's TMPDIR. The observer records nothing in it."""
+        return TemporaryFolder()
+
+    @cached_property
+    def scratches(self) -> Scratches:
+        return Scratches(self.temporary.path)
+
+    @cached_property
     def pool(self) -> "Pool":
         """Made on first use: a run with nothing to do has no time to import it."""
         from harness.process.pool import Pool
 
-        return Pool(self.root, self.environments)
+        return Pool(self.root, self.temporary.path, self.environments)
 
     def recent_check(self, environment: Mapping[str, str]) -> DependencyCheck:
         """Return a check that tasks with the same PATH and HOME share, until something has run."""
@@ -64,10 +100,12 @@ class Workspace:
         announce = self._warm_up if warm_up and not covered else lambda kind: None
         loader = Loader(self.root, self.own_code.digest, self.kinds, announce, covered)
         project = loader.load(params, self.started_in)
+        self.environments.params = project.shared.params
+        self.environments.read_by_params = project.shared.variables.keys()
         if covered:
             from harness.engine.measuring import Measuring
 
-            self.measuring = Measuring(project, self.snapshots)
+            self.measuring = Measuring(project, self.snapshots, self.temporary.path)
         return project
 
     def _warm_up(self, kind: str) -> None:
@@ -77,4 +115,7 @@ class Workspace:
     def close(self) -> None:
         if "pool" in vars(self):
             self.pool.close()
+        if "temporary" in vars(self):
+            self.temporary.close()
+        self.snapshots.close()
         self.files.save()

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, ClassVar, cast
 
 from harness.expectations import TEXT_SCHEMA, check_text, golden_files
-from harness.kinds.expected_files import check_files
 from harness.kinds.wrapper import WRAPPER, wrapper_of, wrapper_tools
 from harness.model import Case, Completed, Context, Outcome, Requirements, Schema, Signalled
 from harness.process.job import JobContext, Program
@@ -78,7 +77,7 @@ class CommandKind:
         run = case.settings["run"]
         if isinstance(run, str):
             is_plain = _PLAIN_WORDS.fullmatch(run) and (words := shlex.split(run))[0] not in _OF_THE_SHELL
-            run = words if is_plain else [_SHELL, "-e", "-c", run]
+            run = words if is_plain else _through_shell(run)
         return [*wrapper_of(case, root), *run]
 
     def run(self, case: Case, context: Context) -> Outcome:
@@ -87,9 +86,14 @@ class CommandKind:
         run, expect = case.settings["run"], case.settings.get("expect", {})
         if "wrapper" in case.settings:
             run = self.command(case, context.root)
-        arguments = [_SHELL, "-e", "-c", run] if isinstance(run, str) else run
+        arguments = _through_shell(run) if isinstance(run, str) else run
         capture, finder = not expect.keys().isdisjoint(_STREAMS), ReportFinder(context.environment)
         program = Program(arguments, context.environment, capture, listener=finder.feed)
+        files = None
+        if "files" in expect:
+            from harness.kinds.expected_files import ExpectedFiles
+
+            files = ExpectedFiles(expect["files"], context, case.settings.get("incremental", False))
         try:
             ended = _execute(case, cast("JobContext", context), program)
         except OSError as error:
@@ -98,8 +102,16 @@ class CommandKind:
             return Outcome(False, f"({REPORTED})")
         if ended.status != expect.get("exit", 0):
             return _unexpected_exit(case, ended.status, through_shell=arguments[0] == _SHELL)
-        problems = list(_problems(ended, expect, context)) if expect else []
+        problems = [*_problems(ended, expect, context), *(files.problems() if files else ())]
         return Outcome(not problems, "\n".join(problems))
+
+
+def _through_shell(script: str) -> list[str]:
+    if "|" in script:
+        from harness.kinds.pipelines import with_failing_pipelines
+
+        script = with_failing_pipelines(script)
+    return [_SHELL, "-e", "-c", script]
 
 
 def _execute(case: Case, context: JobContext, program: Program) -> Completed:
@@ -131,4 +143,3 @@ def _problems(ended: Completed, expect: Mapping[str, Any], context: Context) -> 
                 update=context.update,
                 tmpdir=context.environment.get("TMPDIR", ""),
             )
-    yield from check_files(expect.get("files", {}), context)

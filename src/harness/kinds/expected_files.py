@@ -1,33 +1,50 @@
 """Checks the files and directories that a command's `expect.files` names."""
 
-import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from harness.deps.observer.trace import stamp_of
 from harness.expectations import check_text
-from harness.goldens import Goldens
+from harness.goldens import Goldens, files_in
 from harness.layout import IN_TMPDIR
 from harness.model import Context
 
 
-def check_files(expected: Mapping[str, Mapping[str, Any]], context: Context) -> Iterator[str]:
-    tmpdir = context.environment.get("TMPDIR", "")
-    for name, checks in expected.items():
-        path = (
-            Path(tmpdir, name.removeprefix(IN_TMPDIR)) if name.startswith(IN_TMPDIR) else context.root / name
+class ExpectedFiles:
+    """Made before the command runs. A file in a directory that the command then leaves alone is stale.
+
+    That does not go for an `incremental` command, which leaves alone what is up to date.
+    """
+
+    def __init__(
+        self, expected: Mapping[str, Mapping[str, Any]], context: Context, is_incremental: bool
+    ) -> None:
+        self._expected, self._context = expected, context
+        self._tmpdir = context.environment.get("TMPDIR", "")
+        old = (
+            path for name in expected if not is_incremental for path in files_in(self._path(name)).values()
         )
-        if path.is_file():
-            text = path.read_bytes().decode(errors="surrogateescape")
-            yield from check_text(
-                text, checks, label=name, root=context.root, update=context.update, tmpdir=tmpdir
-            )
-        elif not path.is_dir():
-            yield f"it did not make {name}"
-        elif checks.keys() != {"golden"}:
-            yield f"{name} is a directory, so `golden` is the only check that it can have"
-        else:
-            goldens = Goldens(context.root, tmpdir, context.update)
-            yield from goldens.check_directory(path, checks["golden"].rstrip("/"), name.rstrip("/"))
-            for note in goldens.notes:
-                print(note, file=sys.stderr)
+        self._stamps = {path: stamp_of(str(path)) for path in old}
+
+    def problems(self) -> Iterator[str]:
+        root, tmpdir, update = self._context.root, self._tmpdir, self._context.update
+        stale = {path for path, stamp in self._stamps.items() if stamp_of(str(path)) == stamp}
+        for name, checks in self._expected.items():
+            if (path := self._path(name)).is_file():
+                text = path.read_bytes().decode(errors="surrogateescape")
+                yield from check_text(text, checks, label=name, root=root, update=update, tmpdir=tmpdir)
+            elif not path.is_dir():
+                yield f"it did not make {name}"
+            elif checks.keys() != {"golden"}:
+                yield f"{name} is a directory, so `golden` is the only check that it can have"
+            else:
+                goldens = Goldens(root, tmpdir, update)
+                yield from goldens.check_directory(
+                    path, checks["golden"].rstrip("/"), name.rstrip("/"), stale
+                )
+
+    def _path(self, name: str) -> Path:
+        if name.startswith(IN_TMPDIR):
+            return Path(self._tmpdir, name.removeprefix(IN_TMPDIR))
+        return self._context.root / name

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from harness.layout import STATE, relative
+from harness.layout import OWN_PATHS, STATE, relative
 from harness.manifest.nodes import Problems
 from harness.model import BUILD_PREFIX, Case
 
@@ -26,6 +26,9 @@ def check_folders(builds: Iterable[Case], problems: Problems) -> None:
         if (source + "/").startswith(folder + "/") or folder == ".":
             what = f"the build folder '{folder}' holds the sources"
             problems.add(build.locate(system, "build"), what, f" Choose another, such as build/{build.name}.")
+        if own := next((path for path in OWN_PATHS if f"{folder}/".startswith(f"{path}/")), None):
+            what = f"the build folder '{folder}' is in {own}, which is the harness's own"
+            problems.add(build.locate(system, "build"), what, " Choose another.")
         for key in (system, "source", "defines", "generator", "options", "args"):
             is_other_system = key == system and build.kind != other.kind
             if is_other_system or (build.settings.get(key) or None) != (other.settings.get(key) or None):

@@ -104,6 +104,7 @@ class Declarations:
         gate = self._sections["coverage"].get("gate")
         return Shared(
             self._variables,
+            {name: str(value.value) for name in params if (value := self._names.get(name))},
             self._names,
             env,
             variants,

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from harness.cache import storage
 from harness.cache.digests import digest_bytes, digest_data
-from harness.layout import STATE, SUITES
+from harness.layout import SUITES
 from harness.manifest.catalog import Catalog
+from harness.manifest.expansion_cache import ExpansionCache
 from harness.manifest.globs import Globs, Matches
 from harness.manifest.nodes import MOST_BYTES, Node, Problems
 from harness.manifest.per_file import spread
@@ -58,28 +58,30 @@ class Loader:
 
     def load(self, params: Mapping[str, str], started_in: str) -> Project:
         self._read_files()
+        cache = ExpansionCache(self._root, self._version, params)
         digests = {file: digest_bytes(content) for file, content in self._contents.items()}
         entries: dict[str, _Entry] = {}
         for file, digest in digests.items():
-            entry = storage.load(self._cache_path(file), self._version)
+            entry = cache.load(self._cache_name(file))
             if entry and entry.digest == digest:
                 entries[file] = entry
         headers = {file: entries[file].header if file in entries else self._header(file) for file in digests}
         sources = {file: digests[file] for file, header in headers.items() if header}
         shared_key = digest_data([sources, params, self._root, started_in, os.uname().machine])
-        shared, is_new = self._shared(shared_key, headers, params, started_in)
+        shared, is_new = self._shared(cache, shared_key, headers, params, started_in)
 
         cases = {file: entry.cases for file, entry in entries.items() if self._holds(entry, shared)}
         fresh = self._expand([file for file in digests if file not in cases], shared, cases)
         if not self._problems.count:
+            cache.note_variables(shared.variables)
             if is_new:
-                storage.save(self._cache_path(""), self._version, (shared_key, shared))
+                cache.save(self._cache_name(""), (shared_key, shared))
             for file, (expanded, matches) in fresh.items():
                 schemas = {case.kind: self._schema_digest(case.kind) for case in expanded}
                 entry = _Entry(
                     digests[file], headers[file], shared.fingerprint, schemas, matches, _compacted(expanded)
                 )
-                storage.save(self._cache_path(file), self._version, entry)
+                cache.save(self._cache_name(file), entry)
         cases |= {file: expanded for file, (expanded, _) in fresh.items()}
         ordered = [case for file in digests for case in cases[file]]
         ordered = spread(self._root, ordered, self._catalog, self._problems)
@@ -111,8 +113,8 @@ class Loader:
         self._problems.add(os.path.relpath(error.filename, self._root), f"cannot be read: {error.strerror}")
         self._problems.knows_all_names = False
 
-    def _cache_path(self, file: str) -> str:
-        return f"{self._root}/{STATE}/manifests/{digest_data([file, self._covered])}"
+    def _cache_name(self, file: str) -> str:
+        return digest_data([file, self._covered])
 
     def _parse(self, file: str) -> dict[str, Node]:
         if file not in self._parsed:
@@ -130,9 +132,14 @@ class Loader:
         return {key: node for key, node in self._parse(file).items() if key in SHARED_KEYS}
 
     def _shared(
-        self, key: str, headers: Mapping[str, Mapping[str, Node]], params: Mapping[str, str], started_in: str
+        self,
+        cache: ExpansionCache,
+        key: str,
+        headers: Mapping[str, Mapping[str, Node]],
+        params: Mapping[str, str],
+        started_in: str,
     ) -> tuple[Shared, bool]:
-        stored_key, shared = storage.load(self._cache_path(""), self._version) or ("", None)
+        stored_key, shared = cache.load(self._cache_name("")) or ("", None)
         if (
             shared
             and stored_key == key

@@ -1,15 +1,22 @@
 """All the builds and cases of a project, and the checks that span files."""
 
 import os
-import re
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from itertools import islice, takewhile
+from functools import cache, partial
+from itertools import groupby, islice, takewhile
+from operator import itemgetter
 from typing import NamedTuple
 
-from harness.cache.patterns import Search, could_match, could_overlap, is_glob
+from harness.cache.patterns import (
+    PatternSet,
+    Search,
+    could_overlap,
+    is_glob,
+    literal_start,
+    with_parents,
+)
 from harness.errors import choices, suggestion
 from harness.manifest.builds import built_path, check_folders, moved_for_coverage, with_targets
 from harness.manifest.catalog import Catalog
@@ -48,6 +55,7 @@ def link(root: str, shared: Shared, cases: Sequence[Case], catalog: Catalog, pro
         for key, patterns in (("inputs", case.inputs), ("outputs", case.outputs)):
             if patterns:
                 require_short(case, key, patterns, problems)
+    check_outputs(root, tasks.values(), problems)
     inputs = _Inputs(root, tasks, configured, problems)
     for case in tasks.values():
         if configured:
@@ -77,10 +85,29 @@ def _add_implied_needs(tasks: dict[str, Case], implied: Iterable[tuple[str, str]
     """Have each reader need each maker, unless the maker has to wait for the reader."""
     order = {name: position for position, name in enumerate(tasks)} if implied else {}
     # Where two tasks read each other's outputs, the one that is declared first runs first.
-    for reader, maker in sorted(implied, key=lambda pair: (-order[pair[0]], order[pair[1]])):
-        before = reachable([maker], lambda name: tasks[name].needs if name in tasks else ())
-        if reader not in before and maker not in tasks[reader].needs:
-            tasks[reader] = replace(tasks[reader], needs=(*tasks[reader].needs, maker))
+    for reader, pairs in groupby(
+        sorted(implied, key=lambda pair: (-order[pair[0]], order[pair[1]])), itemgetter(0)
+    ):
+        needs = dict.fromkeys(tasks[reader].needs)
+        for _, maker in pairs:
+            if reader not in reachable([maker], lambda name: tasks[name].needs if name in tasks else ()):
+                needs[maker] = None
+        tasks[reader] = replace(tasks[reader], needs=tuple(needs))
+
+
+def check_outputs(root: str, tasks: Iterable[Case], problems: Problems) -> None:
+    """Refuse an output that two tasks name: a case that needs the one could be given the other's."""
+    makers, real = dict[str, Case](), cache(os.path.realpath)
+    for case in tasks:
+        if not case.outputs or case.skip or unmet_condition(root, case):
+            continue
+        for index, output in enumerate(case.outputs):
+            directory, name = os.path.split(os.path.join(root, output).rstrip("/"))
+            first = makers.setdefault(os.path.normpath(os.path.join(real(directory), name)), case)
+            if first is not case:
+                what = f"{first.id} and {case.id} both have the output '{output}'"
+                advice = f" The other is at {first.locate('outputs')}. Give each a path of its own."
+                problems.add(case.locate("outputs", index), what, advice)
 
 
 def require_short(case: Case, key: str, patterns: Sequence[str], problems: Problems) -> None:
@@ -111,12 +138,6 @@ def _check_references(case: Case, tasks: Mapping[str, Case], shared: Shared, pro
             )
 
 
-def _with_parents(path: str) -> Iterator[str]:
-    while path.strip("/"):
-        yield path
-        path = os.path.dirname(path)
-
-
 class _Inputs:
     """Checks that every input is there or is made by something."""
 
@@ -127,7 +148,7 @@ class _Inputs:
         self._problems = problems
         self._makers = {output: case.id for case in tasks.values() for output in case.outputs}
         self._configured = configured
-        self._globs = [output for output in self._makers if is_glob(output)]
+        self._outputs = PatternSet(self._makers)
         self._sorted = sorted(self._makers)
         self._found: dict[str, bool] = {}
         self._overlapping: dict[str, tuple[list[str], list[str]]] = {}
@@ -153,14 +174,13 @@ class _Inputs:
         if not self._makers and not self._configured:
             return []
         if pattern not in self._overlapping:
-            outputs = [path for path in _with_parents(pattern) if path in self._makers]
-            outputs += [glob for glob in self._globs if could_match(glob, pattern)]
+            outputs = list(islice(self._outputs.around(pattern), 1))
             inside = [output for output in self._near(pattern) if could_overlap(pattern, output)]
-            self._overlapping[pattern] = [self._makers[path] for path in outputs[:1]], inside
+            self._overlapping[pattern] = [self._makers[path] for path in outputs], inside
         around, inside = self._overlapping[pattern]
         if not around:
             owners = [
-                build.id for build in self._configured if build.settings["build"] in _with_parents(pattern)
+                build.id for build in self._configured if build.settings["build"] in with_parents(pattern)
             ]
             around = sorted(owners, key=lambda name: name != reader.id and name not in reader.needs)[:1]
         # A wide input such as `.` may hold the outputs of tasks that come after the reader, or beside it.
@@ -173,11 +193,12 @@ class _Inputs:
         return around
 
     def _near(self, pattern: str) -> list[str]:
-        """Return the outputs that start as the pattern does, before its first wildcard, and all globs."""
-        start = "" if pattern == "." else re.split(r"[*?[]", pattern)[0]
-        first = bisect_left(self._sorted, start)
-        below = takewhile(lambda output: output.startswith(start), islice(self._sorted, first, None))
-        return [*below, *self._globs, *(path for path in _with_parents(start) if path in self._makers)]
+        """Return the outputs that agree with the pattern as far as neither has a wildcard."""
+        start = "" if pattern == "." else literal_start(pattern)
+        later = map(self._sorted.__getitem__, range(bisect_left(self._sorted, start), len(self._sorted)))
+        below = takewhile(lambda output: output.startswith(start), later)
+        above = (path for path in with_parents(start) if path in self._makers)
+        return [*below, *self._outputs.globs_starting_like(start), *above]
 
     def _is_found(self, pattern: str) -> bool:
         if pattern not in self._found:

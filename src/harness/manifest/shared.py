@@ -24,6 +24,8 @@ class Group(NamedTuple):
 class Shared(NamedTuple):
     # The variables that params were read from, with their values then.
     variables: Mapping[str, str | None]
+    # The value of each param that has one.
+    params: Mapping[str, str]
     names: Mapping[str, Node | None]
     env: Mapping[str, Any]
     variants: Mapping[str, Variant]

@@ -12,9 +12,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from harness.cache.digests import digest_data
 from harness.cache.files import MISSING
+from harness.cache.set_aside import SetAside
 from harness.cache.stages import Stages
 from harness.coverage.tracing import variables_for_part
 from harness.layout import folder_of
+from harness.masking import Masks
 from harness.model import Case, Completed, Outcome, Piece, Produce, Stage
 from harness.process.workers import Workers
 
@@ -41,6 +43,10 @@ class Job(NamedTuple):
     arguments: Sequence[str]
     jobs: int
     force: bool
+    # The values that it gets from the caller's environment or from secrets. The harness stores none.
+    private: frozenset[str]
+    # Those of them that are secrets. No file that holds one is shared.
+    secrets: Masks
 
     @property
     def code(self) -> dict[str, str]:
@@ -72,12 +78,17 @@ class Job(NamedTuple):
             verdict_salt=[case.kind, case.cwd, around, case.timeout, self.epoch],
             reuse=self.reuses_stages,
             cache=self.cache,
+            secrets=self.secrets,
         )
 
     @property
     def outcome_path(self) -> str:
         """A worker leaves the kind's Outcome here."""
         return f"{self.scratch}/outcome"
+
+    @property
+    def proposals_folder(self) -> str:
+        return f"{self.scratch}/goldens"
 
     @property
     def coverage_folder(self) -> str:
@@ -124,6 +135,7 @@ class JobContext:
         recorder: "Recorder | None" = None,
         workers: Workers | None = None,
         memory: Memory | None = None,
+        set_aside: SetAside | None = None,
     ) -> None:
         self.job = job
         self.recorder = recorder
@@ -131,6 +143,7 @@ class JobContext:
         self._execute = execute
         self.workers = workers or _NO_WORKERS
         self._memory = memory or Memory({}, {})
+        self.set_aside = set_aside or SetAside(job.root)
         self.environment = job.environment
         self.jobs = job.jobs
         self.build_only = job.build_only

@@ -8,12 +8,12 @@ import socket
 import struct
 import subprocess
 import threading
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from typing import NamedTuple
 
 from harness.model import InnerTest, Status
+from harness.process.clock import Clock
 from harness.process.server import NUMBER, START, kill_group
 
 _GRACE_SECONDS = 1.0
@@ -51,8 +51,10 @@ class Server:
         arguments: Sequence[str],
         environment: Mapping[str, str],
         root: str,
+        clock: Clock,
         inherited: Sequence[int] = (),
     ) -> None:
+        self._clock = clock
         self._control, theirs = socket.socketpair()
         self._lock = threading.Lock()
         self._idle: list[_Channels] = []
@@ -90,13 +92,13 @@ class Server:
     def run(self, job: bytes, sinks: Sequence[Sink], deadline: float, interrupt: int) -> int:
         """Returns the job's exit status, or minus its signal. `interrupt` becomes readable to stop it.
 
-        One sink takes both stdout and stderr, in their order.
+        One sink takes both stdout and stderr, in their order. The deadline is by the clock.
         """
         channels, pipes = self._channels(), [os.pipe() for _ in sinks]
         outputs = {reader: sink for (reader, _), sink in zip(pipes, sinks, strict=True)}
         self._has_children = True
         try:
-            watch = _Watch(channels, outputs, interrupt, self._kill)
+            watch = _Watch(channels, outputs, interrupt, self._kill, self._clock)
             status = watch.until_ended(job, [writer for _, writer in pipes], deadline)
         except BaseException:
             # A reply may yet come, which is not for the next job.
@@ -133,30 +135,30 @@ class _Watch:
         outputs: Mapping[int, Sink],
         interrupt: int,
         kill_server: Callable[[], None],
+        clock: Clock,
     ) -> None:
         self._channel, self._starts = channels
         self._outputs = outputs
         self._interrupt = interrupt
         self._kill_server = kill_server
+        self._now, self._lag = clock.now, clock.lag
         self._pid, self._started = 0, 0.0
         self._poll = select.poll()
         for descriptor in (self._channel.fileno(), interrupt, *outputs):
             self._poll.register(descriptor, select.POLLIN)
 
     def until_ended(self, job: bytes, writers: Sequence[int], deadline: float) -> int:
-        allowed = deadline - time.monotonic()
-        started_by = max(deadline, time.monotonic() + _START_SECONDS)
+        allowed = deadline - self._now()
+        started_by = max(deadline, self._now() + _START_SECONDS)
         try:
             self._send(NUMBER.pack(len(job)) + job, writers, started_by)
             while (status := self._status(deadline)) is None:
                 # The time that the server takes to start is not the case's.
                 if self._has_started():
-                    deadline = self._started + allowed
+                    deadline = self._started - self._lag + allowed
                 else:
-                    deadline = min(
-                        time.monotonic() + min(max(allowed, _LOOK_SECONDS), _GRACE_SECONDS), started_by
-                    )
-                if deadline <= time.monotonic():
+                    deadline = min(self._now() + min(max(allowed, _LOOK_SECONDS), _GRACE_SECONDS), started_by)
+                if deadline <= self._now():
                     raise Aborted(Status.TIMEOUT, "")
         except BaseException:
             self._stop()
@@ -198,7 +200,7 @@ class _Watch:
             raise Aborted(Status.CRASHED, "(the worker that started it died)") from None
 
     def _await_channel(self, deadline: float) -> bool:
-        while (remaining := deadline - time.monotonic()) > 0:
+        while (remaining := deadline - self._now()) > 0:
             ready = dict(self._poll.poll(math.ceil(min(remaining, 3600) * 1000)))
             self._read(ready)
             if self._channel.fileno() in ready:
@@ -222,7 +224,7 @@ class _Watch:
             for number in (signal.SIGTERM, signal.SIGKILL):
                 kill_group(self._pid, number)
                 with suppress(Aborted):
-                    if self._status(time.monotonic() + _GRACE_SECONDS) is not None:
+                    if self._status(self._now() + _GRACE_SECONDS) is not None:
                         return
         elif not self._pid:
             self._kill_server()  # It hangs in `preload`, or is dead already.

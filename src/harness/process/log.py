@@ -3,30 +3,51 @@
 import os
 import threading
 
-from harness.cache.storage import open_new
+from harness.cache.storage import open_new, write_atomically
+from harness.masking import MaskedStream, Masks
 
 _KEPT_AT_EACH_END = 1 << 20
 _EXCERPT_LINES = 20
 _EXCERPT_BYTES = 4000
 
 
+class Tail:
+    """Keeps the end of a program's output."""
+
+    def __init__(self, most_bytes: int) -> None:
+        self._most_bytes, self._content = most_bytes, bytearray()
+
+    def write(self, content: bytes) -> None:
+        self._content += content
+        del self._content[: -self._most_bytes]
+
+    @property
+    def text(self) -> str:
+        return self._content.decode(errors="surrogateescape")
+
+
 class Log:
     """An error in writing it is no fault of the case's, so the kind never sees it: `close` raises it."""
 
-    def __init__(self, path: str) -> None:
-        self._path = path
+    def __init__(self, path: str, masks: Masks) -> None:
+        self._path, self.masks = path, masks
         self._lock = threading.Lock()
         self._file = open_new(path)
         self._room = _KEPT_AT_EACH_END
         self._overflow = 0
         self._tail = bytearray()
         self._error: OSError | None = None
+        self.was_removed = False
 
     @property
     def is_empty(self) -> bool:
         return not self._tail
 
-    def write(self, content: bytes) -> None:
+    def stream(self) -> MaskedStream:
+        """Return a way in for one stream of a program's output, which the caller must close."""
+        return MaskedStream(self.masks, self._write)
+
+    def _write(self, content: bytes) -> None:
         with self._lock:  # A case's inner tests may run on several threads.
             head = content[: self._room]
             self._put(head)
@@ -37,7 +58,7 @@ class Log:
 
     def note(self, line: str) -> None:
         start = b"\n" if self._tail and not self._tail.endswith(b"\n") else b""
-        self.write(start + line.encode(errors="backslashreplace") + b"\n")
+        self._write(start + self.masks.masked(line).encode(errors="backslashreplace") + b"\n")
 
     def excerpt(self) -> str:
         lines = self._tail[-_EXCERPT_BYTES:].decode(errors="replace").splitlines()
@@ -48,7 +69,13 @@ class Log:
             self._put(b"\n[%d bytes left out]\n" % (self._overflow - _KEPT_AT_EACH_END))
         if self._overflow:
             self._put(bytes(self._tail[-self._overflow :]))
-        os.close(self._file)
+        try:
+            status = os.fstat(self._file)
+            if not status.st_nlink or not os.path.exists(self._path):  # The task has removed `build/`.
+                self.was_removed = True
+                write_atomically(self._path, os.pread(self._file, status.st_size, 0))
+        finally:
+            os.close(self._file)
         if self._error:
             raise OSError(self._error.errno, self._error.strerror, self._path)
 

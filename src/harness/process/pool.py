@@ -5,47 +5,59 @@ import os
 import pickle
 import sys
 import threading
-import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 
 from harness.cache.installed import find_program
+from harness.cache.set_aside import SetAside
+from harness.check_context import CheckContext, using
 from harness.coverage import tracing
 from harness.deps.recorder import Recorder
 from harness.model import Completed, Kind, Outcome, Signalled, Status
 from harness.process import server
+from harness.process.capture import Capture
+from harness.process.clock import Clock
 from harness.process.environment import Environments
 from harness.process.job import Job, JobContext, Memory, Program, outcome_of_exception, signal_name
 from harness.process.launcher import Aborted, Server, Sink
 from harness.process.log import Log
+from harness.process.searching import ENCODING
 from harness.process.slots import Slot, Unobservable
 from harness.process.workers import Workers
 
-_MOST_CAPTURED = 64 << 20
 _WORKER_SCRIPT = """\
 import os, sys
-root, entry_point, path, *channel, control = sys.argv[1:]
+root, temporary, entry_point, path, *channel, control = sys.argv[1:]
 sys.path[:] = dict.fromkeys([*path.split(os.pathsep), *sys.path])
 from harness import bytecode
 bytecode.install(root, entry_point.replace(":", ".").partition(".")[0])
 if channel:
     from harness.deps.observer.supervisor import fork_observed
-    fork_observed(int(*channel), int(control), root)
+    fork_observed(int(*channel), int(control), root, temporary)
 from harness.process import worker
 worker.main(entry_point, int(control))
 """
 _SLOT_SCRIPT = """\
 import sys
-root, home, channel, control = sys.argv[1:]
+root, temporary, home, channel, control = sys.argv[1:]
 sys.path.append(home)
 from harness import bytecode
 bytecode.install(root, "harness")
 from harness.deps.observer.supervisor import fork_observed
 from harness.process import server
-fork_observed(int(channel), int(control), root)
+fork_observed(int(channel), int(control), root, temporary)
 server.main(int(control))
+"""
+_SEARCH_SCRIPT = """\
+import sys
+root, home, control = sys.argv[1:]
+sys.path.append(home)
+from harness import bytecode
+bytecode.install(root, "harness")
+from harness.process import searching
+searching.main(int(control))
 """
 # Threads do not survive a fork, and the cases already use every core.
 _ONE_THREAD = dict.fromkeys(
@@ -57,8 +69,9 @@ _NEEDED_TO_START = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "PYTHONHOME")
 
 
 class Pool:
-    def __init__(self, root: str, environments: Environments) -> None:
-        self._root = root
+    def __init__(self, root: str, temporary: str, environments: Environments) -> None:
+        self._root, self._temporary = root, temporary
+        self.clock = Clock()
         self._environments = environments
         self._servers: dict[tuple[str, ...], Server] = {}
         self._idle: dict[tuple[str, ...], list[Slot]] = defaultdict(list)
@@ -66,7 +79,8 @@ class Pool:
         self._obstacle: str | None = None
         self._lock = threading.Lock()
         home = os.path.dirname(os.path.dirname(os.path.dirname(server.__file__)))
-        self._slot_arguments = ["-I", "-S", "-B", "-c", _SLOT_SCRIPT, root, home]
+        self._slot_arguments = ["-I", "-S", "-B", "-c", _SLOT_SCRIPT, root, temporary, home]
+        self._search_arguments = ["-I", "-S", "-B", "-c", _SEARCH_SCRIPT, root, home]
         self._interrupt, self._interrupter = os.pipe()
 
     def interrupt(self) -> None:
@@ -78,6 +92,7 @@ class Pool:
             running.close()
         for slot in self._slots:
             slot.close()
+        self.clock.close()
         os.close(self._interrupt)
         os.close(self._interrupter)
 
@@ -103,7 +118,7 @@ class Pool:
         path = os.pathsep.join(map(os.path.abspath, sys.path))
         options = ["-P", "-u", "-B", "-X", "faulthandler"]
         at_start = {name: value for name, value in environment.items() if name.startswith(_READ_AT_START)}
-        return [*options, "-c", _WORKER_SCRIPT, self._root, entry_point, path], at_start
+        return [*options, "-c", _WORKER_SCRIPT, self._root, self._temporary, entry_point, path], at_start
 
     def _server(self, arguments: list[str], variables: dict[str, str]) -> Server:
         key = _key(arguments, variables)
@@ -112,7 +127,7 @@ class Pool:
                 self._servers.pop(key).close()
             if key not in self._servers:
                 self._servers[key] = Server(
-                    [sys.executable, *arguments], self._variables(variables), self._root
+                    [sys.executable, *arguments], self._variables(variables), self._root, self.clock
                 )
             return self._servers[key]
 
@@ -128,7 +143,7 @@ class Pool:
             while not (slot := self._idle[key].pop()).is_usable:
                 pass
             return key, slot
-        slot = Slot([sys.executable, *arguments], self._variables(variables), self._root)
+        slot = Slot([sys.executable, *arguments], self._variables(variables), self._root, self.clock)
         self._slots.append(slot)
         return key, slot
 
@@ -165,14 +180,18 @@ class Pool:
         recorder: Recorder | None,
         workers: Workers,
         memory: Memory,
+        set_aside: SetAside,
     ) -> Outcome:
         """Raises Aborted if the case does not get as far as an outcome."""
-        deadline = time.monotonic() + job.case.timeout
+        deadline = self.clock.now() + job.case.timeout
         if hasattr(kind, "preload"):
             return self._run_forked(entry_point, job, log, deadline, recorder)
         execute = partial(self._execute, job, log, deadline)
         try:
-            return kind.run(job.case, JobContext(job, log.note, execute, recorder, workers, memory))
+            with using(CheckContext(job.proposals_folder, job.secrets, partial(self._search, job, deadline))):
+                return kind.run(
+                    job.case, JobContext(job, log.note, execute, recorder, workers, memory, set_aside)
+                )
         except Aborted:
             raise
         except Signalled as died:
@@ -185,7 +204,8 @@ class Pool:
     ) -> Outcome:
         request = pickle.dumps(job._replace(environment={**_ONE_THREAD, **job.environment}))
         command = self._worker_command(entry_point, job.environment)
-        status = self._submit(command, request, [log.write], deadline, recorder)
+        with closing(log.stream()) as stream:
+            status = self._submit(command, request, [stream.write], deadline, recorder)
         if status < 0:
             raise Aborted(Status.CRASHED, f"({signal_name(-status)})")
         if status or not os.path.exists(job.outcome_path):
@@ -206,30 +226,45 @@ class Pool:
         if path is None:
             raise FileNotFoundError(2, "it is not on PATH")
         request = marshal.dumps((path, list(program.arguments), environment, cwd))
-        stdout, stderr = bytearray(), bytearray()
-        logged: Sink = (lambda content: None) if program.quiet else log.write
-        if listener := program.listener:
-            logged = partial(_to_both, logged, listener)
-        sinks = [_tee(logged, stdout), _tee(logged, stderr)] if program.capture else [logged]
-        status = self._submit(None, request, sinks, deadline, recorder)
-        if max(len(stdout), len(stderr)) > _MOST_CAPTURED:
-            raise Aborted(Status.FAILED, f"(printed more than {_MOST_CAPTURED >> 20} MB, too much to check)")
-        return Completed(status, bytes(stdout), bytes(stderr))
+        with ExitStack() as stack:
+            captures = [
+                stack.enter_context(closing(Capture(job.scratch))) for _ in range(2 * program.capture)
+            ]
+            sinks = []
+            for own in [[capture.write] for capture in captures] or [[]]:
+                readers: list[Sink] = [*own, *filter(None, [program.listener])]
+                if not program.quiet:
+                    readers.append(stack.enter_context(closing(log.stream())).write)
+                sinks.append(partial(_to_each, readers))
+            status = self._submit(None, request, sinks, deadline, recorder)
+            for capture in captures:
+                capture.require_fit()
+            return Completed(status, *([each.content() for each in captures] or [b"", b""]))
+
+    def _search(self, job: Job, deadline: float, patterns: Sequence[str], text: str) -> list[bool]:
+        """Search in another process, since no thread can be stopped in the middle of a regular expression."""
+        path, reply = f"{job.scratch}/searched-{os.urandom(4).hex()}", bytearray()
+        with open(path, "wb") as file:
+            file.write(text.encode(*ENCODING))
+        try:
+            request = marshal.dumps((list(patterns), path))
+            self._server(self._search_arguments, {}).run(request, [reply.extend], deadline, self._interrupt)
+        except Aborted as aborted:
+            if aborted.status is Status.TIMEOUT:
+                message = f"(its {job.case.timeout:g} s ran out in the search for a regular expression)"
+                raise Aborted(Status.TIMEOUT, message) from None
+            raise
+        finally:
+            os.unlink(path)
+        if len(reply) != len(patterns):
+            raise Aborted(Status.CRASHED, "(the search for its regular expressions died)")
+        return list(map(bool, reply))
 
 
 def _key(arguments: Sequence[str], variables: Mapping[str, str]) -> tuple[str, ...]:
     return (*arguments, *(f"{name}={value}" for name, value in sorted(variables.items())))
 
 
-def _to_both(first: Sink, second: Sink, content: bytes) -> None:
-    first(content)
-    second(content)
-
-
-def _tee(logged: Sink, captured: bytearray) -> Sink:
-    def write(content: bytes) -> None:
-        logged(content)
-        if len(captured) <= _MOST_CAPTURED:
-            captured.extend(content)
-
-    return write
+def _to_each(sinks: Sequence[Sink], content: bytes) -> None:
+    for sink in sinks:
+        sink(content)

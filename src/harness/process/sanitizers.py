@@ -3,9 +3,11 @@
 import re
 from collections.abc import Mapping
 
+from harness_hooks.channel import UBSAN_SUMMARY
+
 _VARIABLE = "UBSAN_OPTIONS"
 _DEFAULTS = "halt_on_error=1:print_summary=1:print_stacktrace=1"
-_SUMMARY = b"SUMMARY: UndefinedBehaviorSanitizer"
+_SUMMARY = UBSAN_SUMMARY.encode()
 REPORTED = f"UndefinedBehaviorSanitizer reported an error. To allow that, set halt_on_error=0 in {_VARIABLE}"
 
 

@@ -1,10 +1,10 @@
 """The folder that each run of a case has to itself."""
 
+import itertools
 import os
 from contextlib import suppress
 
 from harness.cache.storage import remove_tree
-from harness.layout import SCRATCH
 
 TEMPORARY = "tmp"
 
@@ -12,16 +12,15 @@ TEMPORARY = "tmp"
 class Scratches:
     """A folder that comes back empty is renamed for the next case: making one costs ten times as much."""
 
-    def __init__(self, root: str) -> None:
-        self._folder = f"{root}/{SCRATCH}"
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
         self._spare: list[str] = []
         self._mode = 0
-        with suppress(OSError):
-            remove_tree(self._folder)
+        self._numbers = itertools.count()
 
     def take(self) -> str:
         """It holds only an empty `TEMPORARY`."""
-        path = f"{self._folder}/{os.urandom(4).hex()}"
+        path = f"{self._folder}/{next(self._numbers):x}"
         try:
             os.rename(self._spare.pop(), path)
         except (IndexError, OSError):
@@ -38,7 +37,7 @@ class Scratches:
             return False
 
     def give_back(self, path: str, is_untouched: bool) -> None:
-        """One that is still in use is left for the next run to remove."""
+        """One that is still in use is left until the run ends."""
         if is_untouched:
             self._spare.append(path)
             return

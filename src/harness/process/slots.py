@@ -8,6 +8,7 @@ from contextlib import suppress
 from harness.deps.observer.messages import receive_message, send_message
 from harness.deps.observer.trace import Scope, Trace
 from harness.deps.recorder import Recorder
+from harness.process.clock import Clock
 from harness.process.launcher import Server, Sink
 
 
@@ -18,11 +19,15 @@ class Unobservable(Exception):
 class Slot:
     """Making one raises `Unobservable` where the observer does not work."""
 
-    def __init__(self, arguments: Sequence[str], environment: Mapping[str, str], root: str) -> None:
+    def __init__(
+        self, arguments: Sequence[str], environment: Mapping[str, str], root: str, clock: Clock
+    ) -> None:
         self._channel, theirs = socket.socketpair()
         self._has_supervisor = True
         with theirs:
-            self._server = Server([*arguments, str(theirs.fileno())], environment, root, [theirs.fileno()])
+            self._server = Server(
+                [*arguments, str(theirs.fileno())], environment, root, clock, [theirs.fileno()]
+            )
         try:
             obstacle = receive_message(self._channel).decode()
         except (EOFError, ConnectionError):

@@ -6,21 +6,25 @@ import gc
 import io
 import os
 import pickle
+import select
 import signal
 import subprocess
 import sys
 import tempfile
 import traceback
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from pkgutil import resolve_name
 
 from harness import bytecode
 from harness.cache.storage import write_atomically
+from harness.check_context import CheckContext, using
 from harness.coverage import tracing
 from harness.deps.observer.trace import END_OF_LOADING
 from harness.model import Completed, Kind, Outcome, Signalled
+from harness.process.capture import Capture
 from harness.process.job import Job, JobContext, Program, outcome_of_exception
+from harness.process.launcher import Aborted
 from harness.process.server import serve
 
 
@@ -122,7 +126,10 @@ def _run(loaded: Kind | tuple[Outcome, list[str]], job: Job) -> Outcome:
     tempfile.tempdir = None
     try:
         os.chdir(job.cwd)
-        return loaded.run(job.case, JobContext(job, print, partial(execute, ".")))
+        with using(CheckContext(job.proposals_folder, job.secrets)):
+            return loaded.run(job.case, JobContext(job, print, partial(execute, ".")))
+    except Aborted as aborted:
+        return Outcome(False, str(aborted), broken=True)
     except Signalled as died:
         # The main process learns of crashes in one way only: from how this process ends.
         faulthandler.disable()
@@ -136,17 +143,29 @@ def _run(loaded: Kind | tuple[Outcome, list[str]], job: Job) -> Outcome:
 
 def execute(cwd: str, program: Program, recorder: object = None) -> Completed:
     """For a kind that has a process to itself."""
-    capture = bool(program.capture or program.quiet or program.listener)
-    ended = subprocess.run(
-        program.arguments,
-        env=program.environment,
-        cwd=program.cwd or cwd,
-        capture_output=capture,
-        check=False,
-    )
-    completed = Completed(ended.returncode, ended.stdout or b"", ended.stderr or b"")
+    command = partial(subprocess.Popen, program.arguments, env=program.environment, cwd=program.cwd or cwd)
+    if not (program.capture or program.quiet or program.listener):
+        return Completed(command().wait(), b"", b"")
+    folder = tempfile.gettempdir()
+    with closing(Capture(folder)) as stdout, closing(Capture(folder)) as stderr:
+        with command(stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+            assert process.stdout and process.stderr
+            captures = {process.stdout.fileno(): stdout, process.stderr.fileno(): stderr}
+            while captures:
+                for descriptor in select.select(list(captures), [], [])[0]:
+                    if content := os.read(descriptor, 1 << 16):
+                        _pass_on(content, program, captures[descriptor])
+                    else:
+                        del captures[descriptor]
+        stdout.require_fit()
+        stderr.require_fit()
+        return Completed(process.returncode, stdout.content(), stderr.content())
+
+
+def _pass_on(content: bytes, program: Program, capture: Capture) -> None:
+    if program.capture:
+        capture.write(content)
     if program.listener:
-        program.listener(completed.stdout + completed.stderr)
+        program.listener(content)
     if not program.quiet:
-        sys.stdout.buffer.write(completed.stdout + completed.stderr)
-    return completed
+        sys.stdout.buffer.write(content)

@@ -6,6 +6,7 @@ from typing import Any
 
 from harness.cache import storage
 from harness.layout import STATE, path_of_id
+from harness.masking import Masks
 from harness.model import Result
 from harness.reports.text import printable
 
@@ -17,10 +18,13 @@ def script_data(value: Any) -> bytes:
     return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c").encode()
 
 
-def save_details(root: str, result: Result) -> str:
+def save_details(root: str, result: Result, masks: Masks) -> str:
     """Returns where they are, or nothing if there are none."""
     files = [*result.attachments, ("log", result.log)]
-    sections = [(printable(label), printable(path), _ends(os.path.join(root, path))) for label, path in files]
+    sections = [
+        (printable(label), printable(path), masks.masked(_ends(os.path.join(root, path))))
+        for label, path in files
+    ]
     if not result.attachments and not sections[-1][-1]:
         return ""
     return keep_details(root, result.case.slot, sections)

@@ -2,29 +2,41 @@
 
 import json
 import os
-import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from harness.cache.storage import remove_tree, write_atomically
-from harness.layout import COVERAGE_REPORTS, REPORTS, SHARD_FILE, STATE
+from harness.cache.report_folder import ReportFolder
+from harness.layout import (
+    COBERTURA,
+    COVERAGE_PAGE,
+    COVERAGE_PAGES,
+    LCOV,
+    REPORTS,
+    SHARD_FILE,
+    STATE,
+)
 from harness.model import Ended, Event, Result
 from harness.reports.junit import junit_xml
 from harness.reports.page import page_html
 from harness.reports.text import printable
 
 _RESULTS_VERSION = 1
+_VERDICTS = ("results.json", "junit.xml", "index.html")
 
 
-def remove_reports(root: str) -> None:
-    for name in ("results.json", "junit.xml", "index.html", "logs", SHARD_FILE):
-        remove_tree(f"{root}/{REPORTS}/{name}")
+def withdraw_reports(root: str, *, whole: bool = True) -> None:
+    """Take an earlier run's verdicts away. Unless `whole`, logs and a shard's file stay."""
+    with ReportFolder(root, REPORTS) as folder:
+        if whole:
+            folder.clear()
+        folder.vacate(f"{REPORTS}/{name}" for name in (*_VERDICTS, *[SHARD_FILE] * whole))
 
 
-def remove_coverage_reports(root: str) -> None:
-    for path in COVERAGE_REPORTS:
-        remove_tree(f"{root}/{path}")
+def withdraw_coverage_reports(root: str) -> None:
+    with ReportFolder(root, COVERAGE_PAGES) as folder:
+        folder.clear()
+        folder.vacate([LCOV, COBERTURA, COVERAGE_PAGE])
 
 
 class ReportFiles:
@@ -33,8 +45,7 @@ class ReportFiles:
     def __init__(self, root: str, order: Iterable[str]) -> None:
         self._root = root
         self._results: dict[str, Result | None] = dict.fromkeys(order)
-        # If this run is killed, the last one's reports must not pass for its own.
-        remove_reports(root)
+        withdraw_reports(root)
         # Now, or a test that lists `build/` would find it changed by the next run.
         os.makedirs(f"{root}/{REPORTS}", exist_ok=True)
 
@@ -42,20 +53,21 @@ class ReportFiles:
         if isinstance(event, Result) and event.case.id in self._results:
             self._results[event.case.id] = event
         elif isinstance(event, Ended):
-            self._write([result for result in self._results.values() if result], event)
+            write_reports(self._root, [result for result in self._results.values() if result], event)
 
-    def _write(self, results: list[Result], ended: Ended) -> None:
-        folder = f"{self._root}/{REPORTS}"
-        cases = [result for result in results if not result.case.is_build]
-        document = {"version": _RESULTS_VERSION, "cases": list(map(_entry, cases))}
-        write_atomically(f"{folder}/results.json", json.dumps(document).encode() + b"\n")
-        write_atomically(f"{folder}/junit.xml", junit_xml(self._root, cases))
-        write_atomically(f"{folder}/index.html", page_html(self._root, results, ended))
+
+def write_reports(root: str, results: Sequence[Result], ended: Ended) -> None:
+    cases = [result for result in results if not result.case.is_build]
+    document = {"version": _RESULTS_VERSION, "cases": list(map(_entry, cases))}
+    if ended.problems:
+        document["problems"] = list(map(printable, ended.problems))
+    with ReportFolder(root, REPORTS) as folder:
+        folder.write(f"{REPORTS}/results.json", json.dumps(document).encode() + b"\n")
+        folder.write(f"{REPORTS}/junit.xml", junit_xml(root, cases, ended.problems))
+        folder.write(f"{REPORTS}/index.html", page_html(root, results, ended))
         for log in {result.log for result in results if result.status.fails_run and result.log}:
-            copy = folder + log.removeprefix(STATE)
-            os.makedirs(os.path.dirname(copy), exist_ok=True)
-            with suppress(FileNotFoundError):
-                shutil.copyfile(f"{self._root}/{log}", copy)
+            with suppress(FileNotFoundError), open(f"{root}/{log}", "rb") as file:
+                folder.write(REPORTS + log.removeprefix(STATE), file.read())
 
 
 def _entry(result: Result) -> dict[str, Any]:

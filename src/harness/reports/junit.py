@@ -20,7 +20,8 @@ _TAGS = {
 _TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
-def junit_xml(root: str, results: Sequence[Result]) -> bytes:
+def junit_xml(root: str, results: Sequence[Result], problems: Sequence[str]) -> bytes:
+    """The `problems` of the run as a whole become the error of one more test."""
     document = Element("testsuites")
     suites: dict[str, Element] = {}
     for result in results:
@@ -28,7 +29,13 @@ def junit_xml(root: str, results: Sequence[Result]) -> bytes:
         if name not in suites:
             suites[name] = SubElement(document, "testsuite", name=printable(name))
         _add_case(suites[name], root, result)
-    for element in (document, *suites.values()):
+    if problems:
+        test = SubElement(
+            SubElement(document, "testsuite", name="harness"), "testcase", classname="harness", name="run"
+        )
+        message = printable("\n".join(problems))
+        SubElement(test, "error", type="failed", message=message.partition("\n")[0]).text = message
+    for element in (document, *document):
         for attribute, tag in _TOTALS.items():
             element.set(attribute, str(len(list(element.iter(tag)))))
         element.set("time", f"{sum(float(case.get('time', 0)) for case in element.iter('testcase')):.3f}")

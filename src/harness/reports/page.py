@@ -25,13 +25,14 @@ _RANKS = {status: rank for rank, status in enumerate(_ORDER)}
 
 def page_html(root: str, results: Sequence[Result], ended: Ended) -> bytes:
     ordered = sorted(results, key=lambda result: _RANKS[result.status])
-    coverage = ended.coverage and [*map(printable, ended.coverage), os.path.relpath(COVERAGE_PAGE, REPORTS)]
+    coverage = ended.coverage and [printable(ended.coverage.totals), os.path.relpath(COVERAGE_PAGE, REPORTS)]
     run = {
         "project": printable(os.path.basename(root)),
         "ended": time.strftime("%Y-%m-%d %H:%M:%S %Z"),
         "seconds": round(ended.seconds, 2),
         "statuses": [[status, status.fails_run] for status in _ORDER],
         "coverage": coverage,
+        "problems": list(map(printable, ended.problems)),
         "rows": list(map(_row, ordered)),
     }
     with open(f"{os.path.dirname(__file__)}/page.html", "rb") as file:

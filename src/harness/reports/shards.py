@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from harness.cache.files import FileDigests
+from harness.cache.report_folder import ReportFolder
 from harness.cache.storage import write_atomically
 from harness.coverage.files import FileCoverage, Function
 from harness.errors import HarnessError
@@ -15,16 +16,17 @@ from harness.layout import REPORTS, SHARD_FILE, STATE, log_of
 from harness.model import Case, InnerTest, Result, Shard, Status
 from harness.reports.details import keep_details, load_details
 
-_VERSION = 1
+_VERSION = 2
 
 
 class Part(NamedTuple):
     shard: Shard
     # Equal for the shards of one run.
     fingerprint: str
-    # What it started from: git's name for the committed files, if any, and the digests of inputs.
+    # What it started from, as `origin.Sources` gives it: the commit's files, all sources, and those it used.
     tree: str
-    inputs: Mapping[str, str]
+    digests: Mapping[str, str]
+    used: Mapping[str, str]
     # How many the whole run has.
     cases: int
     # Each with its place in the whole run.
@@ -49,7 +51,8 @@ def save_part(root: str, part: Part) -> None:
         "coverage": None if part.coverage is None else coverage,
         "sources": {path: files.state(path).digest.rstrip("x") for path in coverage},
     }
-    write_atomically(f"{root}/{REPORTS}/{SHARD_FILE}", json.dumps(document).encode())
+    with ReportFolder(root, REPORTS) as folder:
+        folder.write(f"{REPORTS}/{SHARD_FILE}", json.dumps(document).encode())
 
 
 def _entry(root: str, position: int, result: Result) -> dict[str, Any]:
@@ -79,7 +82,8 @@ class Delivery:
                 document = json.load(file)
             if (version := document.pop("version")) != _VERSION:
                 raise HarnessError(
-                    f"{path} has version {version}, and this harness reads {_VERSION}. Upgrade it."
+                    f"{path} has version {version}, and this harness reads {_VERSION}. "
+                    "Run the shards and the merge with one version of the harness."
                 )
             self.sources: dict[str, str] = dict(document.pop("sources"))
             self.details = {entry["case"]["id"]: entry["details"] for entry in document["results"]}
@@ -105,7 +109,11 @@ def _part(document: dict[str, Any]) -> Part:
     results = [(int(entry.pop("position")), _result(entry)) for entry in document["results"]]
     shard = Shard(*map(int, document["shard"]))
     return Part(**document)._replace(
-        shard=shard, inputs=dict(document["inputs"]), results=results, coverage=coverage
+        shard=shard,
+        digests=dict(document["digests"]),
+        used=dict(document["used"]),
+        results=results,
+        coverage=coverage,
     )
 
 

@@ -109,9 +109,6 @@ class Terminal:
         failed = [test.name for test in result.tests if test.status == "failed"]
         if len(failed) == 1 and result.is_complete:
             chosen = [f"{case.id}::{failed[0]}"]
-            program = (
-                ["harness", "run"] if "=" in failed[0] else program
-            )  # doit would take it for a variable.
         return shlex.join([*program, *chosen, "-v", *self._rerun_options])
 
     def _causes(self) -> list[str]:

@@ -29,7 +29,7 @@ from typing import Any
 
 import pytest
 
-from harness_hooks.channel import LISTING, Channel, label_of, shard_of
+from harness_hooks.channel import LISTING, Channel, clipped, label_of, shard_of
 from harness_hooks.pytest.tracking import Tracker, file_of
 
 Wrapper = Generator[None, Any, Any]
@@ -101,7 +101,7 @@ class _Selector:
         if not report.passed:
             self._collected[name].append(f"{report.nodeid} {report.outcome}")
             self._channel.report(
-                "uncollected", name, report.nodeid or ".", report.outcome, report.longreprtext
+                "uncollected", name, report.nodeid or ".", report.outcome, clipped(report.longreprtext)
             )
         return report
 
@@ -180,8 +180,10 @@ class _Reporter:
         # A set-up that passed says nothing of the test, and nor does the skip of one subtest.
         is_subtest = type(report).__name__.lower() == "subtestreport"
         if report.failed:
-            sections = (f"--- {title} ---\n{text}" for title, text in report.sections)
-            self._report("outcome", report.nodeid, "failed", "\n".join([report.longreprtext, *sections]))
+            sections = (f"--- {title} ---\n{clipped(text)}" for title, text in report.sections)
+            self._report(
+                "outcome", report.nodeid, "failed", "\n".join([clipped(report.longreprtext), *sections])
+            )
         elif not is_subtest and (report.skipped or (report.passed and report.when == "call")):
             self._report("outcome", report.nodeid, report.outcome, "")
         if report.when not in ("setup", "call", "teardown"):  # Its worker crashed.

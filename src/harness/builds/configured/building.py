@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from harness.builds.configured.configuring import Configuration
+from harness.builds.configured.settings import ConfiguredByHand
 from harness.builds.configured.unobserved import UnobservedBuild
 from harness.builds.incremental import IncrementalBuild
 from harness.builds.state import Call
@@ -34,6 +35,8 @@ def build(system: BuildSystem, case: Case, context: JobContext, in_use: set[str]
             else UnobservedBuild(system, case, context, folder, is_first)
         )
         ended = builder.configure()
+    except ConfiguredByHand as refusal:
+        return _broken(str(refusal))
     except OSError as error:
         return _broken(f"(cannot configure in {case.settings['build']}: {error.strerror})")
     if ended and ended.status:

@@ -4,11 +4,12 @@ import os
 from functools import partial
 
 from harness.builds.accesses import BuildAccesses
+from harness.builds.configured.settings import digests_of_settings, require_no_hand_settings, source_of
 from harness.builds.staleness import remove_products
 from harness.builds.state import BuildState, Step, product_dependencies
 from harness.builds.systems.system import BuildSystem
 from harness.cache.digests import digest_data
-from harness.deps.dependencies import STAT_KINDS, always, masked
+from harness.deps.dependencies import STAT_KINDS, always, on_search_path
 from harness.deps.observer import trace
 from harness.deps.recorder import Recorder
 from harness.layout import relative
@@ -18,10 +19,6 @@ from harness.process.job import JobContext
 # The build tool configures again if these are older than the project's build scripts.
 _KEPT_NEW = ("Makefile", "build.ninja")
 _LOOKS = (*STAT_KINDS, "names")
-
-
-def source_of(case: Case, context: JobContext) -> str:
-    return os.path.normpath(context.root / str(case.settings["source"]))
 
 
 class Configuration:
@@ -37,7 +34,7 @@ class Configuration:
         folder: str,
     ) -> None:
         self._context, self._recorder, self._state, self._folder = context, recorder, state, folder
-        self._system, self._root = system, context.job.root
+        self._system, self._case, self._root = system, case, context.job.root
         self._command = partial(system.configure_command, case, source_of(case, context), folder)
         self._signature = digest_data([self._command(False), context.job.setup])
 
@@ -76,14 +73,19 @@ class Configuration:
     def run(self) -> Completed:
         """All that the last run wrote is removed first. What comes out the same gets its old time back."""
         state, check = self._state, self._recorder.translator.check()
+        if ended := require_no_hand_settings(
+            self._system, self._case, self._context, self._folder, state.settings
+        ):
+            return ended
         earlier = state.configure.products if state.configure else {}
         times = {
             each: os.stat(os.path.join(self._root, each.path), follow_symlinks=False).st_mtime_ns
             for each in product_dependencies(earlier)
             if not check.change(each) and os.path.basename(each.path) not in _KEPT_NEW
         }
-        remove_products(self._root, earlier, check, self._folder)
-        self._system.prepare(self._folder, is_known=state.configure is not None)
+        remove_products(self._context, earlier, check, self._folder)
+        is_known = state.configure is not None
+        self._recorder.note_created(self._system.prepare(self._folder, is_known, self._context.set_aside))
         state.configure, state.calls, status = None, [], 1
         try:
             ended = self._context.execute(self._command(False), capture=True)
@@ -113,12 +115,11 @@ class Configuration:
             if each.path not in products and not (each.kind in _LOOKS and system.private in f"{each.path}/")
         ]
         # CMake derives prefixes from PATH, so a new directory there may change what `find_package` finds.
-        found.append(
-            Dependency("PATH", "", masked(self._context.environment.get("PATH", os.defpath), self._root))
-        )
+        found.append(on_search_path(self._context.environment.get("PATH", os.defpath), self._root))
         if has_failed or observed.interruptions:
             found.append(always("it could not configure"))
         self._state.configure = Step(translator.completed(found), products, signature=self._signature)
+        self._state.settings = digests_of_settings(system, self._folder)
         artifacts = {} if has_failed else system.artifacts(self._folder)
         self._state.artifacts = {
             name: sorted(relative(self._root, path) for path in paths) for name, paths in artifacts.items()

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 
-from harness.builds.configured.configuring import source_of
+from harness.builds.configured.settings import digests_of_settings, require_no_hand_settings, source_of
 from harness.builds.staleness import remove_products
 from harness.builds.state import BuildState, Product, Step, load_state, save_state
 from harness.builds.systems.system import BuildSystem
@@ -17,7 +17,7 @@ _STEP = "unobserved"
 
 
 class UnobservedBuild:
-    """Whatever appears in the folder while the build system or its tool runs is taken for a product."""
+    """A file that appears in the folder while it runs may be a person's, so it is only ever set aside."""
 
     has_made_something = True
 
@@ -34,10 +34,15 @@ class UnobservedBuild:
         if not self._is_first:
             return None
         state = load_state(self._root, self._case)
-        products = state.all_products()
-        remove_products(self._root, products, DependencyCheck(FileDigests(self._root), {}), self._folder)
+        if ended := require_no_hand_settings(
+            self._system, self._case, self._context, self._folder, state.settings
+        ):
+            return ended
+        remove_products(
+            self._context, state.all_products(), DependencyCheck(FileDigests(self._root), {}), self._folder
+        )
         self._must_clean = os.path.exists(f"{self._folder}/{self._system.cache_file}")
-        self._system.prepare(self._folder, is_known=not self._must_clean)
+        self._system.prepare(self._folder, not self._must_clean, self._context.set_aside)
         save_state(self._root, self._case, BuildState())
         command = self._system.configure_command(
             self._case, source_of(self._case, self._context), self._folder, False
@@ -66,9 +71,12 @@ class UnobservedBuild:
             state, check = load_state(self._root, self._case), DependencyCheck(FileDigests(self._root), {})
             paths = {*state.products(), *(self._files() - before)}
             products = {
-                path: Product(check.fingerprint(Dependency("product", path, "")), True) for path in paths
+                path: Product(check.fingerprint(Dependency("product", path, "")), False) for path in paths
             }
-            save_state(self._root, self._case, BuildState(steps={_STEP: Step((), products)}))
+            settings = digests_of_settings(self._system, self._folder)
+            save_state(
+                self._root, self._case, BuildState(steps={_STEP: Step((), products)}, settings=settings)
+            )
 
     def _files(self) -> set[str]:
         walk = os.walk(self._folder)

@@ -8,12 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from harness.cache.storage import remove_tree
+from harness.cache.set_aside import SetAside
 from harness.model import Case
 from harness_hooks.reachability import reachable
 
 _INSTRUMENTING = str(Path(__file__).with_name("instrument.cmake"))
 _FILE_API = ".cmake/api/v1"
+_CACHE_ENTRY = re.compile(r"^(?!//|#)(.+?):([A-Z]+)=(.*)", re.MULTILINE)
 _KEEP_GOING = {"Unix Makefiles": ["-k"], "Ninja": ["-k", "0"]}
 
 
@@ -24,21 +25,33 @@ class CMake:
     cache_file = "CMakeCache.txt"
     private = "/CMakeFiles/"
 
-    def prepare(self, folder: str, is_known: bool) -> None:
+    def settings(self, folder: str) -> dict[str, str]:
+        with suppress(OSError):
+            entries = _CACHE_ENTRY.findall(Path(folder, self.cache_file).read_text(errors="surrogateescape"))
+            return {
+                name: value
+                for name, sort, value in entries
+                if sort not in ("INTERNAL", "STATIC") or name == "CMAKE_GENERATOR"
+            }
+        return {}
+
+    def prepare(self, folder: str, is_known: bool, set_aside: SetAside) -> list[str]:
         """Empty the cache, and ask for a description of the targets.
 
         In a folder that is not known, nothing may pass for up to date. So its lists of tests are removed, and
         its other files are made old, which has `file(COPY)` copy them again.
         """
-        remove_tree(f"{folder}/{self.cache_file}")
+        set_aside.take(f"{folder}/{self.cache_file}", is_replaceable=True)
         for path in () if is_known else Path(folder).rglob("*"):
             if path.name == "CTestTestfile.cmake":
-                path.unlink()
+                set_aside.take(str(path), is_replaceable=True)
             elif path.is_file() and not path.is_symlink() and path.stat().st_nlink == 1:
                 os.utime(path, (1, 1))
         query = Path(folder, _FILE_API, "query/client-harness/codemodel-v2")
+        new = [str(path) for path in (query, *query.parents) if not path.exists()]
         query.parent.mkdir(parents=True, exist_ok=True)
         query.touch()
+        return new
 
     def configure_command(self, case: Case, source: str, folder: str, is_again: bool) -> list[str]:
         defines = dict(case.settings.get("defines", {}))
@@ -92,10 +105,7 @@ class CMake:
 
 
 def _generator_of(folder: str) -> str:
-    with suppress(OSError):
-        text = Path(folder, CMake.cache_file).read_text(errors="surrogateescape")
-        return "".join(re.findall(r"^CMAKE_GENERATOR:\w+=(.*)", text, re.MULTILINE))
-    return ""
+    return CMake().settings(folder).get("CMAKE_GENERATOR", "")
 
 
 def _described_targets(folder: str) -> Iterator[Any]:

@@ -5,13 +5,15 @@ import os
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from harness.cache.installed import beside_own_python
-from harness.cache.storage import remove_tree
+from harness.cache.set_aside import SetAside
 from harness.model import ALL_TARGETS, Case
 
 # Since Meson 1.7, `all` leaves out the programs that only tests need.
 _FOR_TESTS = "meson-test-prereq"
+_OPTIONS = "meson-info/intro-buildoptions.json"
 
 
 class Meson:
@@ -21,9 +23,19 @@ class Meson:
     cache_file = "meson-private/coredata.dat"
     private = "/meson-private/"
 
-    def prepare(self, folder: str, is_known: bool) -> None:
+    def settings(self, folder: str) -> dict[str, str]:
+        if not all(os.path.exists(f"{folder}/{name}") for name in (self.cache_file, _OPTIONS)):
+            return {}
+        options, compilers = _introspected(folder, "buildoptions"), _introspected(folder, "compilers")
+        return {each["name"]: json.dumps(each["value"], ensure_ascii=False) for each in options} | {
+            f"the {language} compiler": " ".join(own["exelist"])
+            for language, own in compilers["host"].items()
+        }
+
+    def prepare(self, folder: str, is_known: bool, set_aside: SetAside) -> list[str]:
         for name in (self.cache_file, "meson-private/cmd_line.txt"):
-            remove_tree(f"{folder}/{name}")
+            set_aside.take(f"{folder}/{name}", is_replaceable=True)
+        return []
 
     def configure_command(self, case: Case, source: str, folder: str, is_again: bool) -> list[str]:
         options = {
@@ -64,10 +76,14 @@ class Meson:
         return {}
 
 
+def _introspected(folder: str, subject: str) -> Any:
+    return json.loads(Path(folder, f"meson-info/intro-{subject}.json").read_bytes())
+
+
 def _outputs(folder: str) -> dict[str, list[str]]:
     """Return Ninja's names for what each target makes. Targets in different directories may share a name."""
     outputs: dict[str, list[str]] = defaultdict(list)
-    for target in json.loads(Path(folder, "meson-info/intro-targets.json").read_bytes()):
+    for target in _introspected(folder, "targets"):
         is_phony = target["type"] in ("run", "alias")
         outputs[target["name"]] += (
             [target["name"]] if is_phony else (os.path.relpath(each, folder) for each in target["filename"])

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from harness.cache.set_aside import SetAside
 from harness.model import Case
 
 
@@ -15,8 +16,14 @@ class BuildSystem(Protocol):
     # A part of the paths of the directories where it keeps files for itself.
     private: str
 
-    def prepare(self, folder: str, is_known: bool) -> None:
-        """Have the next configure run remember nothing. `is_known` says if the folder is on record."""
+    def settings(self, folder: str) -> dict[str, str]:
+        """Return the options and tools that a folder is configured with. A new one has none."""
+
+    def prepare(self, folder: str, is_known: bool, set_aside: SetAside) -> list[str]:
+        """Have the next configure run remember nothing, and return the paths that this has created.
+
+        `is_known` says if the folder is on record.
+        """
 
     def configure_command(self, case: Case, source: str, folder: str, is_again: bool) -> list[str]: ...
 

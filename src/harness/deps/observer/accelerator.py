@@ -30,25 +30,39 @@ class _Shared(ctypes.Structure):
     )
 
 
-def load_library(folder: str, may_compile: bool) -> ctypes.CDLL | None:
-    """Return the library, which is kept in `folder` under the checksums of its source and of itself."""
+def load_library(folder: str) -> ctypes.CDLL | None:
+    """Return the library if it is in the folder. Its name has the checksums of its source and of itself."""
     with suppress(OSError):
-        stem = f"{folder}/repeats-{os.uname().machine}-{_checksum(_SOURCE)}"
-        os.makedirs(folder, exist_ok=True)
+        stem = _stem(folder)
         for path in (f"{folder}/{name}" for name in os.listdir(folder)):
             if path.startswith(stem) and path == f"{stem}-{_checksum(path)}.so":
                 return ctypes.CDLL(path)
-        if not may_compile:
-            return None
-        built = f"{stem}.{os.getpid()}"
+    return None
+
+
+def compile_library(folder: str) -> str:
+    """Return the path of a new library in the folder, or nothing if it cannot be compiled."""
+    with suppress(OSError):
+        built = f"{_stem(folder)}.{os.getpid()}"
         quiet = [(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_WRONLY, 0) for number in (1, 2)]
         command = ["cc", "-O2", "-shared", "-fPIC", "-o", built, _SOURCE]
-        if not os.waitpid(os.posix_spawnp("cc", command, os.environ, file_actions=quiet, setsigmask=()), 0)[
-            1
-        ]:
-            os.replace(built, path := f"{stem}-{_checksum(built)}.so")
-            return ctypes.CDLL(path)
-    return None
+        variables = {**os.environ, "TMPDIR": folder}
+        compiler = os.posix_spawnp("cc", command, variables, file_actions=quiet, setsigmask=())
+        if not os.waitpid(compiler, 0)[1]:
+            os.replace(built, path := f"{_stem(folder)}-{_checksum(built)}.so")
+            return path
+    return ""
+
+
+def save_library(path: str, folder: str) -> None:
+    from harness.cache.storage import write_atomically
+
+    with suppress(OSError), open(path, "rb") as file:
+        write_atomically(f"{folder}/{os.path.basename(path)}", file.read(), 0o777)
+
+
+def _stem(folder: str) -> str:
+    return f"{folder}/repeats-{os.uname().machine}-{_checksum(_SOURCE)}"
 
 
 def _checksum(path: str) -> str:

@@ -96,11 +96,11 @@ class FileCalls:
         process.repeats = process.repeats + 1 if path == last_path else 1
         process.last_stat = path, found.stamp
         if wants_size and process.scope and program.stat != trace.TIME and is_a(stat.S_IFREG, found.stamp):
-            record, add = self._caller.files.record, process.scope.accesses.extend
-            if path != last_path and is_a(stat.S_IFREG, last_stamp):
-                add(record(trace.COMPARE, path, (found.stamp, last_path, last_stamp)))
+            files, add = self._caller.files, process.scope.accesses.extend
+            if path != last_path and is_a(stat.S_IFREG, last_stamp) and files.counts(last_path):
+                add(files.record(trace.COMPARE, path, (found.stamp, last_path, last_stamp)))
             elif process.repeats > 1 and follow and program.name == "cmake":
-                add(record(trace.STATUS, path, found.stamp, True))
+                add(files.record(trace.STATUS, path, found.stamp, True))
 
     def _open(self, path: str, flags: int) -> int | None:
         caller, follow = self._caller, not flags & os.O_NOFOLLOW

@@ -38,13 +38,14 @@ class Files:
         """Whether any of these accesses listed a directory, or read what is not Python nor the job's own."""
         return not self._data.isdisjoint(indices)
 
+    def counts(self, path: str) -> bool:
+        return not (path + "/").startswith(self._unrecorded)
+
     def record(
         self, operation: str, path: str, detail: Any, checks_destination: bool = False
     ) -> tuple[int, ...]:
         """Return the access's index, or none for a path that is no file of anyone's."""
-        if (path + "/").startswith(self._unrecorded):
-            return ()
-        return self.add((operation, path, detail, checks_destination))
+        return self.add((operation, path, detail, checks_destination)) if self.counts(path) else ()
 
     def add(self, access: Access) -> tuple[int, ...]:
         index = self._indices.setdefault(access, len(self._indices))
@@ -107,7 +108,7 @@ class Files:
         return () if found.path in self._changed else self.record(trace.DEVICE, found.path, ())
 
     def listing(self, operation: str, directory: str, checks_destination: bool) -> tuple[int, ...]:
-        if (directory + "/").startswith(self._unrecorded):
+        if not self.counts(directory):
             return ()
         return self.record(operation, directory, names_in(directory), checks_destination)
 

@@ -12,7 +12,7 @@ import sys
 import threading
 from contextlib import suppress
 
-from harness.deps.observer.accelerator import Accelerator, load_library
+from harness.deps.observer.accelerator import Accelerator, compile_library, load_library, save_library
 from harness.deps.observer.job import JobRecorder
 from harness.deps.observer.messages import receive_message, send_message
 from harness.deps.observer.seccomp import (
@@ -27,7 +27,7 @@ from harness.deps.observer.seccomp import (
 )
 from harness.deps.observer.signals import SignalGuard
 from harness.deps.observer.syscalls import Architecture, native_architecture
-from harness.layout import SCRATCH, STATE
+from harness.layout import STATE
 
 _WAKES_BETWEEN_TIDYING = 16
 # A job with fewer calls gains nothing from the accelerator, or less than compiling it costs.
@@ -36,14 +36,14 @@ _ID_MASK = (1 << 64) - 1
 _PROBE = b"/proc/self/harness-probe"
 
 
-def fork_observed(channel_descriptor: int, inherited: int, root: str) -> None:
+def fork_observed(channel_descriptor: int, inherited: int, root: str, private: str) -> None:
     """Return in a child that is under the filter. This process supervises it, and exits when it does.
 
-    `inherited` is a descriptor that only the child needs. `root` is the project's.
+    `inherited` is a descriptor that only the child needs. `root` is the project's. Nothing below the
+    `private` directory is recorded.
     """
     channel = socket.socket(fileno=channel_descriptor)
     ours, theirs = socket.socketpair()
-    state = os.path.realpath(f"{root}/{STATE}")
     try:
         architecture = native_architecture()
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -61,7 +61,7 @@ def fork_observed(channel_descriptor: int, inherited: int, root: str) -> None:
         os._exit(1)
     try:
         send_message(channel, b"")
-        _Supervisor(architecture, listener, server, channel, state).run()
+        _Supervisor(architecture, listener, server, channel, f"{root}/{STATE}/observer", private).run()
     except BaseException as error:
         os.kill(server, signal.SIGKILL)
         if not isinstance(error, ConnectionError):  # The harness is gone.
@@ -127,15 +127,21 @@ def _receive(listener: int, empty: bytes = bytes(NOTIFICATION.size)) -> bytes:
 
 
 class _Supervisor:
-    """`state` is the harness's own directory."""
+    """The accelerator is kept in `libraries`."""
 
     def __init__(
-        self, architecture: Architecture, listener: int, server: int, channel: socket.socket, state: str
+        self,
+        architecture: Architecture,
+        listener: int,
+        server: int,
+        channel: socket.socket,
+        libraries: str,
+        private: str,
     ) -> None:
         self._architecture, self._listener, self._server = architecture, listener, server
-        self._channel, self._state = channel, state
+        self._channel, self._libraries, self._private = channel, libraries, private
         self._guard = SignalGuard(frozenset(architecture.numbers.values()))
-        self._job = JobRecorder(architecture, state + SCRATCH.removeprefix(STATE), server, self._guard.guard)
+        self._job = JobRecorder(architecture, private, server, self._guard.guard)
         self._waiting = select.poll()
         for descriptor in (channel.fileno(), self._guard.descriptor, listener):
             self._waiting.register(descriptor, select.POLLIN)
@@ -146,6 +152,8 @@ class _Supervisor:
         self._calls = 0
         self._accelerator: Accelerator | None = None
         self._has_compiled = False
+        # A library that is kept once the job has ended. Until then the job may be deleting `build/`.
+        self._unsaved = ""
         self._is_serial = False
 
     def run(self) -> None:
@@ -209,10 +217,15 @@ class _Supervisor:
             self._job.processes.note_interruption()
 
     def _start_accelerator(self) -> None:
-        may_compile = self._calls == _CALLS_BEFORE_COMPILING and not self._has_compiled
-        if not self._accelerator and (library := load_library(f"{self._state}/observer", may_compile)):
+        library = None if self._accelerator else load_library(self._libraries)
+        if (
+            not (self._accelerator or library or self._has_compiled)
+            and self._calls == _CALLS_BEFORE_COMPILING
+        ):
+            self._has_compiled, self._unsaved = True, compile_library(self._private)
+            library = load_library(self._private)
+        if library:
             self._accelerator = Accelerator(library, self._architecture.audit, self._job.repeatable)
-        self._has_compiled |= may_compile
         self._job.memo.accelerator = self._accelerator
 
     def _obey(self) -> None:
@@ -220,6 +233,9 @@ class _Supervisor:
             if request := receive_message(self._channel):
                 self._job.file_calls.hidden = frozenset(marshal.loads(request))
             else:
+                if self._unsaved:
+                    save_library(self._unsaved, self._libraries)
+                    self._unsaved = ""
                 send_message(self._channel, marshal.dumps(self._job.end()))
                 self._job.begin()
                 self._expected, self._calls = None, 0

@@ -15,13 +15,15 @@ from harness.kinds.inner.runner import Item, RunnerError, Verdict
 from harness.kinds.inner.tally import groups_of
 from harness.kinds.wrapper import wrapper_of
 from harness.model import Case
-from harness.process.job import JobContext
+from harness.process.job import JobContext, Program
+from harness.process.log import Tail
 from harness.process.sanitizers import REPORTED, has_fatal_report
 
 # With these, the tests cannot be picked by number.
 _OWN_NUMBERS = frozenset({"-I", "--tests-information", "-U", "--union", "--rerun-failed"})
 _OWN_JOBS = re.compile(r"-j\d*|--parallel(=.*)?")
 _OUTPUT_BYTES = str(256 << 10)
+_SUMMARY_BYTES = 4 << 20
 _ENDING = re.compile(r"^\t *\d+ - (.*) \(([^()]*)\)", re.MULTILINE)
 _TRUNCATED = "of the test output was removed since it exceeds"
 _OTHER_JUDGES = frozenset({"WILL_FAIL", "PASS_REGULAR_EXPRESSION"})
@@ -105,14 +107,15 @@ class CTest:
             map(_OWN_JOBS.fullmatch, command)
         ):
             command += ["-j", str(self._context.jobs)]
-        status, output, _ = self._context.execute(command, capture=True, env=variables)
+        end, environment = Tail(_SUMMARY_BYTES), {**self._context.environment, **variables}
+        status = self._context.run(Program(command, environment, listener=end.write)).status
         if status < 0:
             raise RunnerError("ctest died", -status)
         reported: dict[str, list[Element]] = defaultdict(list)
         for testcase in testcases_in(report) or ():
             reported[testcase.get("name", "")].append(testcase)
         # The report does not tell a crash or a time-out from a failed check.
-        endings = dict(_ENDING.findall(os.fsdecode(output).rpartition("The following tests FAILED:")[2]))
+        endings = dict(_ENDING.findall(end.text.rpartition("The following tests FAILED:")[2]))
         # If tests of one name had to share this call, one that fails takes the rest along.
         statuses = set()
         for test in tests:

@@ -8,10 +8,11 @@ from harness.model import TestStatus
 _START = re.compile(r"\[ RUN      \] (\S+)")
 # The summary repeats the names, but without their times.
 _END = re.compile(r"\[ +(OK|FAILED|SKIPPED) +\] ([^\s,]+)(?:, where .*)?(?: \(\d+ ms\))?$")
+_MARKS = (b"[ RUN ", b" OK ]", b"[  FAILED", b"[  SKIPPED", b"[  PASSED")
 _BANNER = re.compile(r"\[==========\] Running \d+ tests? from")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _STATUSES: dict[str, TestStatus] = {"OK": "passed", "FAILED": "failed", "SKIPPED": "skipped"}
-_MAX_LINES = 200
+_MAX_LINES, _MAX_WIDTH = 200, 4096
 
 
 class Progress:
@@ -31,8 +32,12 @@ class Progress:
         return "\n".join([*self._lines, self._rest.decode(errors="replace")])
 
     def feed(self, content: bytes) -> None:
-        *lines, rest = (self._rest + content).split(b"\n")
-        self._rest = rest[-4096:]
+        content, newline, rest = (self._rest + content).rpartition(b"\n")
+        self._rest = rest[-_MAX_WIDTH:]
+        # Of a flood with none of GoogleTest's own lines in it, only the end is going to be kept.
+        is_flood = not any(mark in content for mark in _MARKS)
+        lines = content.rsplit(b"\n", _MAX_LINES)[-_MAX_LINES:] if is_flood else content.split(b"\n")
+        lines = [line[-_MAX_WIDTH:] for line in lines] if newline else []
         for line in (_COLOUR.sub("", each.decode(errors="replace").rstrip()) for each in lines):
             if start := _START.search(line):
                 self.running, self._lines = start[1], []

@@ -12,6 +12,7 @@ import harness_hooks
 from harness.cache.installed import find_program
 from harness.kinds.inner.runner import RunnerError
 from harness.process.job import JobContext, Program
+from harness.process.log import Tail
 from harness_hooks.channel import COMMON, REPORTS_SUFFIX, REQUEST_VARIABLE
 
 _KEPT_BYTES = 16 << 10
@@ -26,19 +27,21 @@ class HookedCall:
         with open(self._path, "w") as file:
             json.dump({"root": context.job.root, "measuring": context.measuring(COMMON), **request}, file)
         self.variables = {REQUEST_VARIABLE: self._path}
-        self._end = bytearray()
+        self._end = Tail(_KEPT_BYTES)
 
     @property
     def output(self) -> str:
         """The end of what it printed."""
-        return self._end.decode(errors="replace")
+        return self._end.text
 
     def run(
         self, arguments: Sequence[str], *, quiet: bool = False, env: Mapping[str, str] | None = None
     ) -> int:
         environment = {**self._context.environment, **(env or {}), **self.variables}
         try:
-            return self._context.run(Program(arguments, environment, quiet=quiet, listener=self._keep)).status
+            return self._context.run(
+                Program(arguments, environment, quiet=quiet, listener=self._end.write)
+            ).status
         except OSError as error:
             raise RunnerError(f"cannot start {arguments[0]}: {error.strerror}") from None
 
@@ -54,10 +57,6 @@ class HookedCall:
                     yield report
         if recorder:
             recorder.translator.ignored.add_caches(temporary)
-
-    def _keep(self, content: bytes) -> None:
-        self._end += content
-        del self._end[:-_KEPT_BYTES]
 
 
 def script_with_hooks(context: JobContext, program: str, module: str, hooks: str) -> list[str]:

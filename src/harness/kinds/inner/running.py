@@ -1,9 +1,11 @@
 """Runs the tests of a `Runner` whose passes no longer hold, and remembers each new pass on its own."""
 
 import math
+import os
 import threading
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
+from contextvars import copy_context
 from os.path import realpath
 
 from harness.cache.digests import digest_data
@@ -12,6 +14,7 @@ from harness.deps.observer.trace import UNSEEN
 from harness.kinds.inner.runner import Item, Runner, RunnerError, Verdict, items_of
 from harness.kinds.inner.tally import Tally, groups_of
 from harness.layout import relative
+from harness.masking import Masks
 from harness.model import Case, Dependency, Outcome
 from harness.process.job import JobContext
 from harness_hooks.channel import COMMON, LISTING
@@ -68,7 +71,7 @@ class _Run:
 
     def _list(self) -> list[Item]:
         context = self._context
-        if LISTING in context.remembered:
+        if context.remembered.get(LISTING):
             root, listed = context.remembered[LISTING]
             # Tests' commands hold the path of the checkout that listed them.
             if root == context.job.root:
@@ -82,7 +85,10 @@ class _Run:
         everything = set(range(len(attribution.accesses)))
         (piece,) = attribution.pieces({LISTING: ([COMMON, LISTING], everything)}, {}).values()
         doubt = piece.doubt if attribution.accesses or not context.recorder else _LISTED_UNOBSERVED
-        value = [context.job.root, list(map(tuple, tests))]
+        value: object = [context.job.root, list(map(tuple, tests))]
+        # Its commands and variables may hold the caller's. Then only what it depends on is remembered.
+        if Masks(context.job.private).are_in(os.fsencode(repr(value))):
+            value = None
         context.remember(LISTING, piece._replace(value=value, doubt=doubt))
         return tests
 
@@ -114,7 +120,7 @@ class _Run:
                         group = groups.popleft() if groups else []
                         if groups and not is_helper:
                             for _ in range(workers.borrow(len(groups))):
-                                helpers.append(threading.Thread(target=work, args=(True,)))
+                                helpers.append(threading.Thread(target=copy_context().run, args=(work, True)))
                                 helpers[-1].start()
                     if group:
                         self._call(group, 1)

@@ -68,12 +68,5 @@ class Lit:
 def _verdict(name: str, code: str, is_failure: bool, output: str) -> Verdict:
     if not is_failure:
         return Verdict(name, _STATUSES.get(code, "skipped"))
-    account = "\n".join(
-        filter(None, (f"{code}. {_EXPLANATIONS.get(code, '')}".strip(), _from_last_run_line(output)))
-    )
+    account = "\n".join(filter(None, (f"{code}. {_EXPLANATIONS.get(code, '')}".strip(), output)))
     return Verdict(name, "failed", account, broken=code != "FAIL")
-
-
-def _from_last_run_line(output: str) -> str:
-    """lit echoes each RUN line as it gets to it, so the last is the one that failed."""
-    return output[max(0, output.rfind("\n# RUN: at line ")) :].strip()

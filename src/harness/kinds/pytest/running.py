@@ -1,13 +1,12 @@
 """Runs the files of a pytest case whose passes no longer hold, and remembers each new pass on its own."""
 
 import os
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
-from harness.cache.storage import remove_tree
+from harness.cache.temporary import TemporaryFolder, is_usable
 from harness.kinds.inner.runner import RunnerError, Verdict
 from harness.kinds.inner.tally import Tally
 from harness.kinds.pytest.dependencies import pieces_of
@@ -54,18 +53,13 @@ def run_case(case: Case, context: JobContext, command: Sequence[str], advice: st
 
 @contextmanager
 def _temporary_directory(case: Case, context: JobContext) -> Iterator[str]:
-    """Make one outside the project, so that code which looks upwards from `tmp_path` cannot find that."""
+    """Make one that the observer does record, since one file's tests may leave something for another's."""
     chosen = os.path.join(context.job.cwd, case.env.get("TMPDIR") or "\0")
     # Python, too, passes over a TMPDIR that it cannot use.
-    is_usable = "\0" not in chosen and os.path.isdir(chosen) and os.access(chosen, os.W_OK)
-    path = os.path.realpath(tempfile.mkdtemp(prefix="harness-", dir=chosen if is_usable else None))
-    if context.recorder:
-        context.recorder.translator.ignored.add_caches([path])
-    try:
+    with TemporaryFolder(chosen if is_usable(chosen) else "") as path:
+        if context.recorder:
+            context.recorder.translator.ignored.add_caches([path])
         yield path
-    finally:
-        with suppress(OSError):  # A process that left the group may still be writing there.
-            remove_tree(path)
 
 
 class _Pass(NamedTuple):

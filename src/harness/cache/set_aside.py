@@ -1,0 +1,62 @@
+"""Moves a file out of the way where it must not stay, and the harness cannot prove that it may delete it."""
+
+import os
+import shutil
+import sys
+from typing import NamedTuple
+
+from harness.cache.digests import digest_bytes, digest_file
+from harness.cache.storage import remove_empty_parents
+from harness.layout import SET_ASIDE, relative
+
+_MAX_NAMED = 5
+
+
+class _Moved(NamedTuple):
+    path: str
+    kept: str
+    is_replaceable: bool
+    # An equal copy was there already. It must stay, whatever becomes of this file.
+    was_kept: bool
+
+
+class SetAside:
+    """One run's moves. A copy has a digest in its path, so it can take the place of nothing but its equal."""
+
+    def __init__(self, root: str) -> None:
+        self._root = root
+        self._moved: list[_Moved] = []
+
+    def take(self, path: str, *, is_replaceable: bool = False) -> None:
+        """Move a file or a link, if there is one. It `is_replaceable` if a task may write over it anyway."""
+        path = os.path.join(self._root, path)
+        if not (digest := _digest_of(path)):
+            return
+        directory, name = os.path.split(relative(self._root, os.path.normpath(path)).lstrip("/"))
+        kept = os.path.join(self._root, SET_ASIDE, directory, digest[:12], name)
+        was_kept = os.path.lexists(kept)
+        os.makedirs(os.path.dirname(kept), exist_ok=True)
+        shutil.move(path, kept)
+        self._moved.append(_Moved(path, kept, is_replaceable, was_kept))
+
+    def close(self) -> None:
+        """Drop the copies of files that have been made again, and say where the others are."""
+        left = []
+        for path, kept, is_replaceable, was_kept in self._moved:
+            if (now := _digest_of(path)) and (is_replaceable or now == _digest_of(kept)):
+                if not was_kept and os.path.lexists(kept):
+                    os.unlink(kept)
+                    remove_empty_parents(kept, f"{self._root}/{os.path.dirname(SET_ASIDE)}")
+            else:
+                left.append(f"moved {relative(self._root, path)} to {relative(self._root, kept)}")
+        if len(left) > _MAX_NAMED:
+            left[_MAX_NAMED:] = [f"and {len(left) - _MAX_NAMED} more files to {SET_ASIDE}/"]
+        for line in left:
+            print(line, file=sys.stderr)
+        self._moved = []
+
+
+def _digest_of(path: str) -> str:
+    if os.path.islink(path):
+        return digest_bytes(b"link to " + os.fsencode(os.readlink(path)))
+    return digest_file(path) if os.path.isfile(path) else ""

@@ -1,0 +1,52 @@
+"""Applies what passing cases propose under --update, unless two of them disagree over a golden."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+
+from harness.cache.digests import digest_bytes
+from harness.engine.plan import Plan
+from harness.engine.workspace import Workspace
+from harness.goldens import Proposal
+from harness.layout import relative
+from harness.model import Result, Status
+
+
+class GoldenUpdates:
+    def __init__(self, workspace: Workspace, plan: Plan) -> None:
+        self._workspace = workspace
+        self._proposals: dict[str, list[Proposal]] = {}
+        # For each golden, the cases that would give it each content, by its digest.
+        self._votes: dict[str, dict[str, str]] = defaultdict(dict)
+        users = defaultdict(set)
+        for name, case in plan.tasks.items():
+            for path in () if case.skip or name in plan.unmet else workspace.kinds.requirements(case).files:
+                users[os.path.realpath(os.path.join(workspace.root, path))].add(name)
+        # These name a file that another case names too. Each must run, and wait for the others' results.
+        self.sharers = {name for names in users.values() if len(names) > 1 for name in names}
+
+    def propose(self, case_id: str, proposals: Iterable[Proposal]) -> None:
+        own = self._proposals[case_id] = list(proposals)
+        for each in own:
+            self._votes[each.path].setdefault(digest_bytes(each.content), case_id)
+
+    def conclude(self, result: Result) -> Result:
+        """Update the case's goldens, or else return its failure."""
+        proposals, root = self._proposals.pop(result.case.id), self._workspace.root
+        for each in proposals:
+            votes = dict(self._votes[each.path])
+            del votes[digest_bytes(each.content)]
+            if other := next(iter(votes.values()), ""):
+                who = "another of its checks or runs" if other == result.case.id else other
+                what = f"(it and {who} disagree over the golden {relative(root, each.path)})"
+                return _failed(result, f"{what}\nGive each a golden of its own, or make them agree.")
+        for each in proposals:
+            try:
+                each.apply(self._workspace.set_aside)
+            except OSError as error:
+                return _failed(result, f"(cannot update {relative(root, each.path)}: {error.strerror})")
+        return result
+
+
+def _failed(result: Result, message: str) -> Result:
+    return result._replace(status=Status.FAILED, message=message, cached=False)

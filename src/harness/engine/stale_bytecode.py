@@ -1,0 +1,22 @@
+"""Deletes the `.pyc` files among a task's inputs that Python would wrongly trust."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+
+from harness.cache.files import stamp_of
+
+
+def drop_stale_bytecode(root: str, inputs: Iterable[str]) -> None:
+    """Python would run a `.pyc` of the old source after an edit that kept the size and mtime."""
+    for path in inputs:
+        if path.endswith(".py") and (stamp := stamp_of(os.path.join(root, path))):
+            folder, name = os.path.split(os.path.join(root, path))
+            with suppress(OSError), os.scandir(f"{folder}/__pycache__") as entries:
+                for entry in entries:
+                    if (
+                        entry.name.startswith(name.removesuffix("py"))
+                        and entry.name.endswith(".pyc")
+                        and entry.stat().st_mtime_ns <= stamp[0]
+                    ):
+                        os.unlink(entry.path)

@@ -1,0 +1,88 @@
+"""Keeps the values of secret variables and params out of logs, reports and caches."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+
+MASK = "***"
+# The word must end there, so that KEYBOARD and TOKENIZERS say nothing. `apiKeyId` does.
+_SECRET_NAME = re.compile(r"(?i:token|key|secret|passw(or)?d)[sS]?(?![a-z])(?!(?<=[A-Z])[A-Z])")
+# A shorter value is a switch or a number, and masking it would shred the text around it.
+_MIN_LENGTH = 4
+_SWITCHES = frozenset({"true", "false", "none", "auto"})
+# A value of this length is unlikely to turn up in a file by chance.
+DISTINCTIVE_LENGTH = 8
+
+
+def is_secret_name(name: str) -> bool:
+    return _SECRET_NAME.search(name) is not None
+
+
+def secrets_among(variables: Mapping[str, str | None], min_length: int = _MIN_LENGTH) -> set[str]:
+    return {
+        value
+        for name, value in variables.items()
+        if value and len(value) >= min_length and is_secret_name(name) and value.lower() not in _SWITCHES
+    }
+
+
+class Masks:
+    """Finds values in text: as they are, line by line, and as Python, JSON and a shell quote them."""
+
+    def __init__(self, values: Iterable[str] = ()) -> None:
+        self.values = frozenset(values)
+
+    def __bool__(self) -> bool:
+        return bool(self.values)
+
+    @cached_property
+    def _spellings(self) -> list[bytes]:
+        import json
+
+        found = set()
+        for value in self.values:
+            found |= {value, repr(value)[1:-1], json.dumps(value)[1:-1], value.replace("'", "'\\''")}
+            found |= {line.strip() for line in value.splitlines() if len(line.strip()) >= DISTINCTIVE_LENGTH}
+        return sorted(map(os.fsencode, found), key=len, reverse=True)
+
+    def are_in(self, content: bytes) -> bool:
+        return any(spelling in content for spelling in self._spellings)
+
+    def masked_bytes(self, content: bytes) -> bytes:
+        for spelling in self._spellings:
+            content = content.replace(spelling, MASK.encode())
+        return content
+
+    def masked(self, text: str) -> str:
+        for spelling in self._spellings:
+            text = text.replace(os.fsdecode(spelling), MASK)
+        return text
+
+    def unfinished(self, content: bytes) -> int:
+        """Return how many bytes at the end may be the start of a value."""
+        longest = 0
+        for spelling in self._spellings:
+            start = max(0, len(content) - len(spelling) + 1)
+            while (start := content.find(spelling[:1], start)) >= 0 and not spelling.startswith(
+                content[start:]
+            ):
+                start += 1
+            longest = max(longest, len(content) - start if start >= 0 else 0)
+        return longest
+
+
+class MaskedStream:
+    """Passes output on as it comes, but for an end that may turn out to be the start of a value."""
+
+    def __init__(self, masks: Masks, sink: Callable[[bytes], None]) -> None:
+        self._masks, self._sink, self._held = masks, sink, b""
+
+    def write(self, content: bytes) -> None:
+        content = self._masks.masked_bytes(self._held + content)
+        end = len(content) - self._masks.unfinished(content)
+        self._held = content[end:]
+        self._sink(content[:end])
+
+    def close(self) -> None:
+        self._sink(self._held)

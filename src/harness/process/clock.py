@@ -1,0 +1,35 @@
+"""The clock of time-outs. It stands still while the harness is stopped, as by Ctrl-Z."""
+
+import threading
+import time
+
+_TICK_SECONDS = 0.1
+_MAX_GAP_SECONDS = 0.5
+
+
+class Clock:
+    """A thread reads it all the time, so a long gap between two readings means that no thread was running.
+
+    A handler for SIGCONT would not do: Python runs it only after other threads have woken and timed out.
+    """
+
+    def __init__(self) -> None:
+        # How far it is behind `time.monotonic`.
+        self.lag = 0.0
+        self._last = time.monotonic()
+        self._lock, self._closed = threading.Lock(), threading.Event()
+        threading.Thread(target=self._tick, daemon=True).start()
+
+    def now(self) -> float:
+        with self._lock:
+            last, self._last = self._last, time.monotonic()
+            if self._last - last > _MAX_GAP_SECONDS:
+                self.lag += self._last - last
+            return self._last - self.lag
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def _tick(self) -> None:
+        while not self._closed.wait(_TICK_SECONDS):
+            self.now()

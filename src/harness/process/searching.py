@@ -1,0 +1,31 @@
+"""A server that searches output for regular expressions, each time in a fork that a time-out can kill.
+
+A job is the patterns and the path of the text. The reply is a byte for each pattern, 1 if it was found.
+"""
+
+import marshal
+import os
+from contextlib import suppress
+
+from harness.check_context import search_here
+from harness.process.server import serve
+
+ENCODING = "utf-8", "surrogatepass"
+
+
+def main(control: int) -> None:
+    serve(control, _fork)
+    os._exit(0)
+
+
+def _fork(job: bytes, stdout: int, stderr: int) -> int:
+    if pid := os.fork():
+        with suppress(ProcessLookupError):
+            os.setpgid(pid, pid)
+        return pid
+    try:
+        patterns, path = marshal.loads(job)
+        with open(path, "rb") as file:
+            os.write(stdout, bytes(search_here(patterns, file.read().decode(*ENCODING))))
+    finally:
+        os._exit(0)
