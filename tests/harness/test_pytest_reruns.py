@@ -300,6 +300,46 @@ def test_a_file_that_another_harms_does_not_pass_by_running_alone(suite):
     assert [suite.run().cases["unit"]["cached"] for _ in range(2)] == [False, True]
 
 
+LEAKS = {
+    "variable": ("os.environ['LEFT'] = '1'", "'LEFT' not in os.environ"),
+    "directory": ("os.chdir('tests')", "os.path.exists('suites')"),
+    "global": ("lib.MODE = 'fast'", "lib.MODE == 'safe'"),
+    "nested item": ("lib.CONFIG['log']['level'] = 2", "lib.CONFIG['log']['level'] == 1"),
+    "attribute": ("lib.Thing.size = 2", "lib.Thing.size == 1"),
+    "installed": ("stat.S_ISDOOR = None", "stat.S_ISDOOR"),
+    "fixture": ("shared['user'] = 'root'", "shared['user'] == 'guest'"),
+    "addition": ("lib.PLUGINS.append('mine')", "not lib.PLUGINS"),
+}
+
+
+@pytest.mark.parametrize("leak", LEAKS)
+def test_what_one_file_leaves_in_the_process_reaches_a_later_one_whichever_is_edited(suite, leak):
+    suite.write(
+        "tests/lib.py", "MODE, CONFIG, PLUGINS = 'safe', {'log': {'level': 1}}, []\nclass Thing: size = 1"
+    )
+    suite.write(
+        "tests/conftest.py",
+        "import pytest\n@pytest.fixture(scope='session')\ndef shared(): return {'user': 'guest'}",
+    )
+
+    def edit(name, body):
+        suite.write(f"tests/test_{name}.py", f"import lib, os, stat\ndef test_it(shared): {body}")
+
+    change, check = LEAKS[leak]
+    edit("a", "pass")
+    edit("b", f"assert {check}")
+    suite.run()
+    edit("a", change)
+    assert "b" in files_run(suite, verdict="failed")
+    if leak in ("variable", "fixture"):
+        edit("b", "pass")
+        suite.run()
+        edit("a", f"{change}  # It leaves the same.")
+        assert files_run(suite) == ["a"]
+        edit("b", f"assert {check}")
+        assert files_run(suite, verdict="failed") == ["a", "b"]
+
+
 def test_a_flaky_file_does_not_pass_for_one_that_leans_on_a_neighbour(suite):
     add_test(suite, "flaky", f"{MARKER}; marker.exists() or marker.touch().no_such_attribute")
     assert suite.run().verdicts == {"unit": "failed"}

@@ -6,6 +6,7 @@ those of a plain run. Only if tests were asked for by name are the other files n
 | In the request | Is                                                                      |
 |----------------|-------------------------------------------------------------------------|
 | `remembered`   | for each file whose pass holds, its definition and its borrowed modules |
+| `leaking`      | the files that overwrite something in the process, and leave it so      |
 | `names`        | the paths and node ids that were asked for, if any                      |
 | `shard`        | the case's id, the shard's number and the number of shards, if any      |
 | `done`         | the node ids and files that an earlier session finished or crashed in   |
@@ -110,26 +111,39 @@ class _Selector:
         """This comes after the project's own hooks, which see every test."""
         result = yield
         by_file: dict[str, list[pytest.Item]] = defaultdict(list, {name: [] for name in self._collected})
-        for item in items:
-            by_file[file_of(item, self._channel)].append(item)
-        setup, wanted = [*self._setup(config), *self._tracker.surroundings()], set()
+        files = [file_of(item, self._channel) for item in items]
+        for name, item in zip(files, items, strict=True):
+            by_file[name].append(item)
+        setup, wanted, definitions = [*self._setup(config), *self._tracker.surroundings()], set(), {}
         for name, own in by_file.items():
             contents = sorted([*self._collected.get(name, ()), *(item.nodeid for item in own)])
             parts = [*setup, *self._tracker.conftests_of(name), *self._tracker.modules_of(name), *contents]
-            definition = label_of("\0".join(parts).replace(self._request["root"], ""))
-            earlier, borrowed = self._request["remembered"].get(name, ("", ()))
-            holds = name != LISTING and earlier == definition and all(map(sys.modules.__contains__, borrowed))
-            chosen = [item for item in own if not holds and self._is_wanted(item, name)]
-            self._channel.report("file", name, definition, holds, [item.nodeid for item in chosen])
+            definitions[name] = label_of("\0".join(parts).replace(self._request["root"], ""))
+        holding = {name for name, definition in definitions.items() if self._holds(name, definition)}
+        # A file that runs must find what the files before it leave.
+        order = list(dict.fromkeys(files))
+        self._channel.report("order", "", order)
+        while order and order[-1] in holding:
+            order.pop()
+        holding -= set(order).intersection(self._request["leaking"])
+        for name, own in by_file.items():
+            chosen = [item for item in own if name not in holding and self._is_wanted(item, name)]
+            self._channel.report(
+                "file", name, definitions[name], name in holding, [item.nodeid for item in chosen]
+            )
             wanted.update(chosen)
         if len(wanted) < len(items):
             config.hook.pytest_deselected(items=[item for item in items if item not in wanted])
             items[:] = [item for item in items if item in wanted]
         if self._request["names"] or self._done:
             # Plug-ins go by this to tell a test that is gone from one that was not collected, as syrupy does.
-            files = (name for name in by_file if name != LISTING)
-            config.option.file_or_dir = [os.path.join(self._request["root"], name) for name in files]
+            paths = (name for name in by_file if name != LISTING)
+            config.option.file_or_dir = [os.path.join(self._request["root"], name) for name in paths]
         return result
+
+    def _holds(self, name: str, definition: str) -> bool:
+        earlier, borrowed = self._request["remembered"].get(name, ("", ()))
+        return name != LISTING and earlier == definition and all(map(sys.modules.__contains__, borrowed))
 
     def _setup(self, config: pytest.Config) -> list[str]:
         """Return what pytest's own search at its start came to."""

@@ -22,7 +22,7 @@ _MAX_DEPTH, _MAX_OBJECTS = 6, 5000
 _IMPORTS = ("module ", "collect ", "conftest ")
 _LEAVES = (str, bytes, int, float, type(None), CodeType, FrameType, BuiltinFunctionType, logging.Logger)
 # The objects of these keep records of their own, which say nothing of the project.
-_BOOKKEEPERS = ("_abc", "_pytest", "pluggy", "typing", "weakref")
+BOOKKEEPERS = ("_abc", "_pytest", "pluggy", "typing", "weakref")
 
 
 class _Survey(NamedTuple):
@@ -130,7 +130,7 @@ class State:
 
     def _may_enter(self, sort: type) -> bool:
         if (known := self._is_entered.get(sort)) is None:
-            is_bookkeeper = str(sort.__module__).partition(".")[0] in _BOOKKEEPERS
+            is_bookkeeper = str(sort.__module__).partition(".")[0] in BOOKKEEPERS
             known = self._is_entered[sort] = not (is_bookkeeper or issubclass(sort, _LEAVES))
         return known
 

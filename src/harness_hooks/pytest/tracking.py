@@ -14,6 +14,7 @@ import pytest
 
 from harness_hooks.channel import COMMON, LISTING, Channel, label_of
 from harness_hooks.pytest.imports import Imports, path_of
+from harness_hooks.pytest.leaks import Leak, Leaks
 from harness_hooks.pytest.owners import Owners
 from harness_hooks.pytest.state import State
 
@@ -45,6 +46,11 @@ class Tracker:
         self._has_new_modules = False
         self._torn_down: set[str] = set()
         self._common_variables = channel.measuring(COMMON)
+        self._leaks = Leaks(self._common_variables, self._masked)
+        # What the running file left in the fixtures that are gone, and had left before one's teardown.
+        self._leaked: set[Leak] = set()
+        self._before_teardown: set[Leak] = set()
+        self._has_started = False
         self._measure(LISTING)
         owners.enter(LISTING)
 
@@ -80,6 +86,16 @@ class Tracker:
         self._has_new_modules = True
         self._module_files[f"module {name}"] = path_of(sys.modules.get(name))
         self._state.watch_module(name)
+        if self._has_started:
+            self._watch_for_leaks(f"module {name}")
+
+    def _watch_for_leaks(self, holder: str) -> None:
+        module = sys.modules.get(holder.removeprefix("module "))
+        self._leaks.watch(holder, None if self._module_files[holder] in self._test_files else module)
+
+    def _masked(self, text: str) -> str:
+        request = self._channel.request
+        return text.replace(os.path.dirname(request["cache"]), "$TMPDIR").replace(request["root"], ".")
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Wrapper:
@@ -147,6 +163,10 @@ class Tracker:
             self._has_new_modules = False
             self._owners.link(f"file {self._running}", f"run {self._running}")
             self._measure(self._running)
+            for holder in () if self._has_started else list(self._module_files):
+                self._watch_for_leaks(holder)
+            self._has_started = True
+            self._leaks.begin_file()
             self._owners.enter(f"run {self._running}")
         try:
             return (yield)
@@ -159,9 +179,12 @@ class Tracker:
         self._owners.leave(f"run {name}")
         self._link_indirect_uses(f"file {name}")
         self._measure(LISTING)
-        owners = self._owners.used_by(f"file {name}") & self._owners.borrowed.keys()
+        used = self._owners.used_by(f"file {name}")
+        owners = used & self._owners.borrowed.keys()
         borrowed = set[str]().union(*map(self._owners.borrowed.__getitem__, owners))
-        self._channel.report("left", name, sorted(borrowed & self._collected))
+        leaks, self._leaked = self._leaked | self._leaks.find(used, ends_file=True), set()
+        rows = [(*each[:3], self._module_files.get(each.holder, "")) for each in sorted(leaks)]
+        self._channel.report("left", name, sorted(borrowed & self._collected), rows)
 
     def _link_indirect_uses(self, owner: str | None) -> None:
         self._imports.link_attributes()
@@ -183,7 +206,7 @@ class Tracker:
         if request.scope not in ("session", "package"):
             self._imports.use(module, by_the_project=False)
             return (yield)
-        owner = f"fixture {fixturedef.argname}"
+        owner, leaked = f"fixture {fixturedef.argname}", self._leaks.find()
         try:
             with self._as(owner):
                 self._imports.use(module, by_the_project=False)
@@ -191,6 +214,8 @@ class Tracker:
                     self._owners.link(owner, f"fixture {name}")
                 value = yield
             self._state.watch_fixture(owner, value)
+            self._leaks.excuse(self._leaks.find() - leaked)
+            self._leaks.watch(owner, value)
             return value
         finally:
             for name in request.fixturenames if "request" in fixturedef.argnames else ():
@@ -203,6 +228,8 @@ class Tracker:
             self._owners.leave(f"run {self._running}")
             self._owners.enter(f"run {self._running}")
         self._state.forget_fixture(owner)
+        self._leaked |= self._leaks.forget(owner)
+        self._before_teardown = self._leaks.find()
         if owner not in self._torn_down:
             self._torn_down.add(owner)
             self._owners.enter(owner)
@@ -210,6 +237,7 @@ class Tracker:
     def pytest_fixture_post_finalizer(self, fixturedef: pytest.FixtureDef[Any]) -> None:
         if (owner := f"fixture {fixturedef.argname}") in self._torn_down:
             self._torn_down.remove(owner)
+            self._leaks.excuse(self._leaks.find() - self._before_teardown)
             self._owners.leave(owner)
 
     def pytest_sessionfinish(self) -> None:

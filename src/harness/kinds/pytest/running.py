@@ -10,6 +10,7 @@ from harness.cache.temporary import TemporaryFolder, is_usable
 from harness.kinds.inner.runner import RunnerError, Verdict
 from harness.kinds.inner.tally import Tally
 from harness.kinds.pytest.dependencies import pieces_of
+from harness.kinds.pytest.leaks import LEAKS, LeakRecord
 from harness.kinds.pytest.session import Session
 from harness.model import Case, Outcome, Piece, TestStatus
 from harness.process.job import JobContext
@@ -36,14 +37,17 @@ def run_case(case: Case, context: JobContext, command: Sequence[str], advice: st
         if case.tests or _IN_COMPANY in failures.values():
             return new_run({}, [name for name, own in failures.items() if own == _IN_COMPANY]).outcome()
         files = {
-            name: own for name, own in context.remembered.items() if own and not name.startswith(_FAILURE)
+            name: own
+            for name, own in context.remembered.items()
+            if own and not name.startswith((_FAILURE, LEAKS))
         }
         run = new_run(files, ())
         outcome = run.outcome()
         suspects = [name for name in run.passed if failures.get(name) == _UNEXPLAINED]
         # A plug-in that sums up a run, as pytest-cov does, may have failed it for what was left out.
-        if run.has_left_some_out and (suspects or run.has_failed_otherwise):
+        if run.has_left_some_out and (suspects or run.has_failed_otherwise or run.doubt):
             why = f"{suspects[0]} passed with no change" if suspects else "pytest failed, though no test did"
+            why = run.doubt or why
             for name in suspects:
                 context.forget(name)
             context.log(f"--- Once more, with every file: {why} ---")
@@ -90,6 +94,9 @@ class _Run:
         self._held, self._suspects = {name: _Pass(*own) for name, own in held.items()}, suspects
         self.passed: list[str] = []
         self.has_left_some_out = self.has_failed_otherwise = False
+        self._leaks = LeakRecord(context)
+        # Why the files that were left out must run after all.
+        self.doubt = ""
 
     def outcome(self) -> Outcome:
         with self._tally.guarded():
@@ -129,7 +136,9 @@ class _Run:
         )
         unmatched = set(self._case.tests)
         while True:
-            session = Session(self._context.branch(LISTING), self._temporary, remembered, done)
+            session = Session(
+                self._context.branch(LISTING), self._temporary, remembered, self._leaks.overwriting, done
+            )
             try:
                 session.run(self._command)
             except BaseException:
@@ -209,6 +218,17 @@ class _Run:
             files = {name: own for name, own in session.definitions.items() if name != LISTING}
             context.remember(LISTING, pieces[LISTING]._replace(value=self._value(session, LISTING, files)))
         self._remember_failures(session, failed, pieces)
+        if session.order:
+            self._judge_leaks(session, ran)
+
+    def _judge_leaks(self, session: Session, passed: Sequence[str]) -> None:
+        """A file that failed will run again, and is judged then."""
+        found = {name: session.leaks[name] for name in passed if name in session.leaks}
+        left_out = set(filter(self._is_ours, session.holding))
+        self.doubt = self._leaks.doubt(session.order, left_out, found)
+        for name in (*left_out, *passed) if self.doubt else ():
+            self._context.forget(name)
+        self._leaks.update(session.order, found)
 
     def _value(self, session: Session, name: str, files: Mapping[str, str]) -> list[object]:
         tests = [(each.name, each.status) for each in session.verdicts_of(name)]

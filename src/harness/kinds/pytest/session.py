@@ -3,9 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from importlib.util import find_spec
+from typing import Any
 
 from harness.kinds.inner.hooked import HookedCall
 from harness.kinds.inner.runner import Launch, Verdict
+from harness.kinds.pytest.leaks import Leak
 from harness.model import TestStatus
 from harness.process.job import JobContext, signal_name
 from harness_hooks.channel import LISTING
@@ -17,7 +19,7 @@ _CRASH_LINES = 20
 
 def launch(context: JobContext, command: Sequence[str], name: str) -> Launch:
     """Return a session that runs one test in its own process, with its output on the terminal."""
-    call = _call(context, f"{context.scratch}/tmp", {}, [name], ())
+    call = _call(context, f"{context.scratch}/tmp", {}, (), [name], ())
     alone = (
         ["-n0"] if find_spec("xdist") and "PYTEST_DISABLE_PLUGIN_AUTOLOAD" not in context.environment else []
     )
@@ -28,6 +30,7 @@ def _call(
     context: JobContext,
     temporary: str,
     remembered: Mapping[str, object],
+    leaking: Sequence[str],
     names: Sequence[str],
     done: Collection[str],
 ) -> HookedCall:
@@ -36,6 +39,7 @@ def _call(
         return HookedCall(
             context,
             remembered=remembered,
+            leaking=leaking,
             names=names,
             shard=case.shard and [case.id, *case.shard],
             done=list(done),
@@ -45,13 +49,18 @@ def _call(
 
 
 class Session:
-    """`remembered` and `done` are as in the plug-in's request. Files are named from the project's root."""
+    """`remembered`, `leaking` and `done` are as in the plug-in's request. Files go by their paths."""
 
     def __init__(
-        self, context: JobContext, temporary: str, remembered: Mapping[str, object], done: Collection[str]
+        self,
+        context: JobContext,
+        temporary: str,
+        remembered: Mapping[str, object],
+        leaking: Sequence[str],
+        done: Collection[str],
     ) -> None:
         self.context, self.temporary = context, temporary
-        self._call = _call(context, temporary, remembered, context.job.case.tests, done)
+        self._call = _call(context, temporary, remembered, leaking, context.job.case.tests, done)
         self.status = 0
         self.has_ended = False
         # For each file that was collected, its definition and the node ids that were to run.
@@ -60,6 +69,9 @@ class Session:
         # The files whose passes hold, and for each file that was run, the modules that it borrowed.
         self.holding: set[str] = set()
         self.borrowed: dict[str, set[str]] = {}
+        # The files that have tests, in the order of those, and what each that ran has left changed.
+        self.order: Sequence[str] = ()
+        self.leaks: dict[str, list[Leak]] = {}
         # The collectors of each file that were skipped or failed.
         self.uncollected: dict[str, dict[str, Verdict]] = defaultdict(dict)
         self.matched: set[str] = set()
@@ -124,15 +136,19 @@ class Session:
         account = f"{trace}\npytest {ending} here, before it had run every test"
         return {name: Verdict(name, "failed", account, True, signal=max(0, -self.status)) for name in names}
 
-    def _take(self, number: int, sort: str, name: str = "", *fields: str) -> None:
-        match sort, *fields:
+    def _take(self, number: int, sort: str, name: str = "", *fields: Any) -> None:
+        report: tuple[Any, ...] = sort, *fields
+        match report:
             case "uses", used:
                 self.uses[name].setdefault(used, number)
             case "lookup", path:
                 self.lookups[name].add(path)
             case "outcome", status, output:
                 self._outcomes[name][status] = f"{self._outcomes[name].get(status, '')}\n{output}".strip()
-            case "left", borrowed:
+            case "order", order:
+                self.order = order
+            case "left", borrowed, leaks:
+                self.leaks.setdefault(name, []).extend(map(Leak._make, leaks))
                 self.ends[name] = number
                 self.borrowed.setdefault(name, set()).update(borrowed)
             case "file", definition, holds, chosen:
