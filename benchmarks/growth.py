@@ -21,7 +21,7 @@ HARNESS = (
     "import re, sys; from harness.cli import main; status = main(); "
     "print(re.search(r'VmHWM:\\s*(\\d+)', open('/proc/self/status').read())[1]); sys.exit(status)"
 )
-FLOOD = "yes 0123456789 | head -c 500000000; exit 1"
+FLOOD = 'yes 0123456789 | head -c 500000000 && touch "$0.done"; exit 1'
 
 
 def manifest(cases: Iterable[str], rest: str = "") -> dict[str, str]:
@@ -84,7 +84,8 @@ FLOODS: dict[str, Files] = {
     | {"test_a.py": "import os\ndef test_a(): assert not os.system('sh flood')"},
     "lit": manifest(["it: {kind: lit, paths: [t]}"])
     | {
-        "t/lit.cfg": "import lit.formats\nconfig.suffixes = ['.test']\nconfig.test_format = lit.formats.ShTest()",
+        "t/lit.cfg": "from lit.formats import ShTest\nconfig.suffixes = ['.test']\n"
+        "config.test_format = ShTest()",
         "t/a.test": "RUN: sh %S/../flood",
     },
     "ctest": manifest(["it: {kind: ctest, dir: t}"]) | {"t/CTestTestfile.cmake": "add_test(a sh ../flood)"},
@@ -116,7 +117,10 @@ def in_a_project(files: Files, statuses: Iterable[int]) -> list[tuple[float, flo
         for name, text in files.items():
             Path(root, name).parent.mkdir(parents=True, exist_ok=True)
             Path(root, name).write_text(text)
-        return [run(root, status) for status in statuses]
+        costs = [run(root, status) for status in statuses]
+        if "flood" in files and not Path(root, "flood.done").exists():
+            raise SystemExit(f"nothing was printed under\n{files['suites/s.yaml']}")
+        return costs
 
 
 def seconds_of(files: Files) -> list[float]:

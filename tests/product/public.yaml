@@ -85,13 +85,13 @@ flags:
   harness: -u --ut -s --st -m --module -j -c --cov -v --ascend_install_path --ascend_3rd_lib_path
   harness run: >
     --tag --variant --failed -c --cov --shard -j --repeat --cache --cache-size --cluster --force -x --no-skips
-    --build-only --update -v
+    --build-only --update -v -n --process -a --always-execute --continue
   harness list: --tag --variant --failed -c --cov --shard
   harness why: --tag --variant --failed -c --cov --shard
   harness exec: --variant
   harness watch: >
     --tag --variant --failed -c --cov --shard -j --repeat --cache --cache-size --cluster --force -x --no-skips
-    --build-only --update -v
+    --build-only --update -v -n --process -a --always-execute --continue
   harness merge: ""
   harness lint: ""
   harness schema: ""
