@@ -300,6 +300,16 @@ def test_a_file_that_another_harms_does_not_pass_by_running_alone(suite):
     assert [suite.run().cases["unit"]["cached"] for _ in range(2)] == [False, True]
 
 
+def test_a_package_that_a_test_installs_in_tmpdir_counts_for_that_file_alone(suite):
+    install = (
+        "d = pathlib.Path(os.environ['TMPDIR'], 'site-packages'); d.mkdir(); (d / 'new.py').write_text('')"
+    )
+    add_test(suite, "a", f"{install}; sys.path.append(str(d)); import new; sys.path.pop()")
+    suite.run()
+    add_test(suite, "a", f"{install}; sys.path.append(str(d)); import new; sys.path.pop(); pass")
+    assert files_run(suite) == ["a"]
+
+
 LEAKS = {
     "variable": ("os.environ['LEFT'] = '1'", "'LEFT' not in os.environ"),
     "directory": ("os.chdir('tests')", "os.path.exists('suites')"),

@@ -20,12 +20,15 @@ from harness_hooks.pytest.owners import LIBRARIES, NATIVE_STATE, NOBODY, Owners
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + "/"
+_TEMPORARY = os.environ.get("TMPDIR", "\0") + "/"
 _FOREIGN_FUNCTIONS = ("ctypes", "cffi")
 _OURS = ("pytest", "_pytest", "harness_hooks")
 
 
 def _is_installed(path: str) -> bool:
-    return "/site-packages/" in path or "/dist-packages/" in path or path.startswith(_STANDARD_LIBRARY)
+    """A package that a test installs in its temporary directory is that test's own."""
+    is_package = "/site-packages/" in path or "/dist-packages/" in path
+    return (is_package and not path.startswith(_TEMPORARY)) or path.startswith(_STANDARD_LIBRARY)
 
 
 def namespace_of(module: object) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
+from weakref import ReferenceType
 
 from harness_hooks.channel import label_of
 from harness_hooks.pytest.imports import namespace_of
@@ -30,7 +31,7 @@ class Leak(NamedTuple):
     place: str
     # A digest of the place and of what it holds now. Where that is an object, only its type counts.
     digest: str
-    # Something else was there before. Filling a cache only adds.
+    # It replaces or removes something public. Filling a cache only adds, or sets something private.
     overwrites: bool
     # As for `Leaks.watch`. It is empty if any file may be affected.
     holder: str = ""
@@ -54,8 +55,10 @@ class _Baseline:
             for key in [*old, *(key for key in new if key not in old)]:
                 before, after = old.get(key, _GONE), new.get(key, _GONE)
                 is_equal = type(before) is type(after) and type(after) in _PLAIN and before == after
-                if before is not after and not is_equal:
-                    yield f"{place}.{key if type(key) in _PLAIN else '*'}", before, after
+                # When a weak reference goes is the garbage collector's affair.
+                is_weak = issubclass(type(before), ReferenceType) or issubclass(type(after), ReferenceType)
+                if before is not after and not is_equal and not is_weak:
+                    yield f"{place}.{key if _is_stable(key) else '*'}", before, after
 
 
 class Leaks:
@@ -97,13 +100,18 @@ class Leaks:
     def find(self, holders: Iterable[str] | None = None, *, ends_file: bool = False) -> set[Leak]:
         """Return what has changed since the file began, in the process and in these holders or all."""
         old, new = self._process, self._process_now()
-        found = {self._leak(place, new.get(place, _GONE), True) for place, _ in old.items() ^ new.items()}
+        found = {
+            self._leak(place, new.get(place, _GONE), place in old or not place.startswith("sys.path"))
+            for place, _ in old.items() ^ new.items()
+        }
         for holder in self._baselines.keys() & {_INSTALLED, *(self._values if holders is None else holders)}:
             differences = list(self._baselines[holder].differences())
             for place, before, after in differences:
-                # An installed module's other variables are its own affair.
-                if (holder != _INSTALLED or callable(before)) and not issubclass(type(after), ModuleType):
-                    leak = self._leak(place, after, before is not _GONE and before is not None)
+                # An installed module's other variables are its own affair. pytest sets `sys.last_type`.
+                is_patched = callable(before) and not place.startswith("module sys.last_")
+                if (holder != _INSTALLED or is_patched) and not issubclass(type(after), ModuleType):
+                    is_public = "._" not in place.removeprefix(holder)
+                    leak = self._leak(place, after, is_public and before is not _GONE and before is not None)
                     found.add(leak._replace(holder=holder * (holder != _INSTALLED)))
             if ends_file and differences and holder == _INSTALLED:
                 del self._baselines[holder]
@@ -124,6 +132,11 @@ class Leaks:
         return Leak(place, label_of(f"{place}\0{self._mask(held)}"), overwrites)
 
 
+def _is_stable(key: object) -> bool:
+    """A large number may be an address."""
+    return abs(key) < 1 << 32 if isinstance(key, int) and type(key) is int else type(key) in _PLAIN
+
+
 def _entries(container: Any) -> dict[object, object]:
     """A list's or a set's items have no keys that would stay the same, so each is its own."""
     if issubclass(type(container), dict):
@@ -134,7 +147,7 @@ def _entries(container: Any) -> dict[object, object]:
 
 
 def _containers_in(value: object, holder: str) -> Iterator[tuple[str, Any]]:
-    """Below an attribute of a class, it goes no further: that is where classes keep their caches."""
+    """It stops at the attributes of a class, and at an object's private ones, which is where caches are."""
     module, seen = holder.removeprefix("module "), set[int]()
     level = [(holder, namespace_of(value) if issubclass(type(value), ModuleType) else value)]
     for _ in range(_MAX_DEPTH):
@@ -145,8 +158,12 @@ def _containers_in(value: object, holder: str) -> Iterator[tuple[str, Any]]:
                 seen.add(id(container))
                 yield place, container
                 if not issubclass(type(each), type):
-                    entries = _entries(container).items()
-                    below += [(f"{place}.{key}", own) for key, own in entries if type(key) in _PLAIN]
+                    entries = ((key, own) for key, own in _entries(container).items() if _is_stable(key))
+                    below += [
+                        (f"{place}.{key}", own)
+                        for key, own in entries
+                        if each is container or str(key)[:1] != "_"
+                    ]
         level = below
 
 
