@@ -9,8 +9,9 @@ from typing import NamedTuple
 from harness.masking import Masks
 
 
-def search_here(patterns: Sequence[str], text: str) -> list[bool]:
+def search_here(patterns: Sequence[str], content: bytes) -> list[bool]:
     """Return whether each regular expression is found. Nothing can interrupt this."""
+    text = content.decode(errors="surrogateescape")
     return [re.search(pattern, text, re.MULTILINE) is not None for pattern in patterns]
 
 
@@ -19,7 +20,7 @@ class CheckContext(NamedTuple):
     proposals: str = ""
     # Masked in goldens, on both sides.
     secrets: Masks = Masks()
-    search: Callable[[Sequence[str], str], list[bool]] = search_here
+    search: Callable[[Sequence[str], bytes], list[bool]] = search_here
 
 
 _CURRENT: ContextVar[CheckContext | None] = ContextVar("check_context", default=None)

@@ -39,33 +39,46 @@ def check_text(
     With `update`, the golden file is not compared, but rewritten once the case has passed. There, `root` and
     `tmpdir` are masked.
     """
+    return check_bytes(_bytes(text), expected, label, root, update, tmpdir)
+
+
+def check_bytes(
+    content: bytes, expected: Mapping[str, Any], label: str, root: Path, update: bool, tmpdir: str
+) -> list[str]:
+    """As `check_text`, with no copy made of what may be large."""
 
     def listed(key: str) -> list[str]:
         value = expected.get(key, [])
         return [value] if isinstance(value, str) else list(value)
 
-    problems = [f"{label} does not contain {part!r}" for part in listed("contains") if part not in text]
+    problems = [
+        f"{label} does not contain {part!r}" for part in listed("contains") if _bytes(part) not in content
+    ]
     problems += [
-        f"{label} contains {part!r}, which is excluded" for part in listed("excludes") if part in text
+        f"{label} contains {part!r}, which is excluded"
+        for part in listed("excludes")
+        if _bytes(part) in content
     ]
     if patterns := listed("matches"):
-        searched = zip(patterns, check_context.current().search(patterns, text), strict=True)
+        searched = zip(patterns, check_context.current().search(patterns, content), strict=True)
         problems += [f"{label} does not match {pattern!r}" for pattern, is_found in searched if not is_found]
-    problems += _check_order(text, listed("in_order"), label)
+    problems += _check_order(content, listed("in_order"), label)
     for name in golden_files(expected):
         from harness.goldens import Goldens
 
-        problems += Goldens(root, tmpdir, update).check_bytes(
-            text.encode(errors="surrogateescape"), name, label
-        )
+        problems += Goldens(root, tmpdir, update).check_bytes(content, name, label)
     return problems
 
 
-def _check_order(text: str, parts: list[str], label: str) -> Iterator[str]:
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def _check_order(content: bytes, parts: list[str], label: str) -> Iterator[str]:
     position = 0
     for index, part in enumerate(parts):
-        found = text.find(part, position)
+        found = content.find(_bytes(part), position)
         if found < 0:
             yield f"{label} does not contain {part!r}" + (f" after {parts[index - 1]!r}" if index else "")
             return
-        position = found + len(part)
+        position = found + len(_bytes(part))

@@ -10,6 +10,8 @@ STATE = "build/harness"
 REPORTS = "build/reports"
 # Where a file goes that is in the way, and that the harness may not delete.
 SET_ASIDE = "build/set-aside"
+# The same for a file from outside `build/`, which must outlive an `rm -rf build`.
+SET_ASIDE_SOURCES = ".set-aside"
 SHARD_FILE = "shard.json"
 COVERAGE = "cov"
 LCOV = f"{COVERAGE}/coverage.info"
@@ -18,7 +20,7 @@ COVERAGE_PAGES = f"{COVERAGE}/coverage_report"
 COVERAGE_PAGE = f"{COVERAGE_PAGES}/index.html"
 COVERAGE_REPORTS = (LCOV, COBERTURA, COVERAGE_PAGES)
 # The harness writes these, so they are no input of any task.
-OWN_PATHS = (STATE, REPORTS, SET_ASIDE, *COVERAGE_REPORTS)
+OWN_PATHS = (STATE, REPORTS, SET_ASIDE, SET_ASIDE_SOURCES, *COVERAGE_REPORTS)
 
 # What a path in `expect.files` starts with if it lies in the case's temporary directory.
 IN_TMPDIR = "$TMPDIR/"

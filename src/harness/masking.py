@@ -13,6 +13,7 @@ _MIN_LENGTH = 4
 _SWITCHES = frozenset({"true", "false", "none", "auto"})
 # A value of this length is unlikely to turn up in a file by chance.
 DISTINCTIVE_LENGTH = 8
+_CUT, _MIN_END = b"...", 6
 
 
 def is_secret_name(name: str) -> bool:
@@ -28,7 +29,7 @@ def secrets_among(variables: Mapping[str, str | None], min_length: int = _MIN_LE
 
 
 class Masks:
-    """Finds values in text: as they are, line by line, and as Python, JSON and a shell quote them."""
+    """Finds values in text: as they are, line by line, quoted in the usual ways, and cut short by `...`."""
 
     def __init__(self, values: Iterable[str] = ()) -> None:
         self.values = frozenset(values)
@@ -39,10 +40,13 @@ class Masks:
     @cached_property
     def _spellings(self) -> list[bytes]:
         import json
+        from urllib.parse import quote, quote_plus
 
         found = set()
         for value in self.values:
             found |= {value, repr(value)[1:-1], json.dumps(value)[1:-1], value.replace("'", "'\\''")}
+            content = os.fsencode(value)
+            found |= {repr(content)[2:-1], quote(content), quote(content, safe=""), quote_plus(content)}
             found |= {line.strip() for line in value.splitlines() if len(line.strip()) >= DISTINCTIVE_LENGTH}
         return sorted(map(os.fsencode, found), key=len, reverse=True)
 
@@ -52,12 +56,14 @@ class Masks:
     def masked_bytes(self, content: bytes) -> bytes:
         for spelling in self._spellings:
             content = content.replace(spelling, MASK.encode())
+        for spelling in self._spellings if _CUT in content else ():
+            content = _without_ends(content, spelling)
         return content
 
     def masked(self, text: str) -> str:
-        for spelling in self._spellings:
-            text = text.replace(os.fsdecode(spelling), MASK)
-        return text
+        if not self.values:
+            return text
+        return self.masked_bytes(text.encode(errors="surrogatepass")).decode(errors="surrogatepass")
 
     def unfinished(self, content: bytes) -> int:
         """Return how many bytes at the end may be the start of a value."""
@@ -72,10 +78,26 @@ class Masks:
         return longest
 
 
+def _without_ends(content: bytes, value: bytes) -> bytes:
+    """Mask the start of the value before `...`, and its end after one, as pytest shortens a long text."""
+    if len(value) <= DISTINCTIVE_LENGTH or not (value[:_MIN_END] in content or value[-_MIN_END:] in content):
+        return content
+    parts, lengths = content.split(_CUT), range(len(value), _MIN_END - 1, -1)
+    for index, part in enumerate(parts):
+        if index and value[-_MIN_END:] in part[: len(value)]:
+            length = next((each for each in lengths if part.startswith(value[-each:])), 0)
+            part = MASK.encode() + part[length:] if length else part
+        if index < len(parts) - 1 and value[:_MIN_END] in part[-len(value) :]:
+            length = next((each for each in lengths if part.endswith(value[:each])), 0)
+            part = part[:-length] + MASK.encode() if length else part
+        parts[index] = part
+    return _CUT.join(parts)
+
+
 class MaskedStream:
     """Passes output on as it comes, but for an end that may turn out to be the start of a value."""
 
-    def __init__(self, masks: Masks, sink: Callable[[bytes], None]) -> None:
+    def __init__(self, masks: Masks, sink: Callable[[bytes], object]) -> None:
         self._masks, self._sink, self._held = masks, sink, b""
 
     def write(self, content: bytes) -> None:

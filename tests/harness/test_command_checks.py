@@ -34,7 +34,7 @@ def test_a_directory_is_compared_and_updated(project, place):
     assert "lacks gone/old" in message and "has sub/new" in message
     assert project.run("--update").status == project.run().status == 0
     assert tree(project.root / "golden") == dict.fromkeys(["same", "sub/new", ".gitattributes"], "text")
-    assert [path.read_text() for path in project.root.glob("build/set-aside/golden/gone/*/old")] == ["text"]
+    assert [path.read_text() for path in project.root.glob(".set-aside/golden/gone/*/old")] == ["text"]
     (project.root / "source/same").unlink()
     assert "lacks same" in project.run().output
 
@@ -51,6 +51,11 @@ def test_a_file_that_the_command_did_not_write_does_not_pass(project):
         project.write(name, "same")
     project.cases("it: {run: 'true', expect: {files: {out: {golden: golden}}}}")
     assert "did not write out" in project.run().output
+
+
+def test_a_file_is_not_its_own_golden(project):
+    project.cases("it: {run: echo new > out, expect: {files: {out: {golden: out}}}}")
+    assert "out is its own golden" in project.run().output
 
 
 def test_a_source_that_the_command_edits_in_place_is_never_removed(project):
@@ -105,6 +110,7 @@ def test_a_ubsan_report_fails_the_case_unless_its_options_say_otherwise(native):
         """
         plain: {run: ./overflow}
         ignored: {run: ./overflow || true}
+        bare: {run: env -i ./overflow}
         expected: {run: ./overflow, expect: {exit: 1}}
         other_option: {run: ./overflow, env: {UBSAN_OPTIONS: print_stacktrace=0}}
         ctest: {kind: ctest, dir: dir}

@@ -21,6 +21,12 @@ def task_lint():
 def task_broken():
     return {"actions": ["false"]}
 
+def task_exits():
+    return {"actions": [lambda: __import__("sys").exit(0)]}
+
+def task_untidy():
+    return {"actions": ["true"], "teardown": ["false"]}
+
 def needing(**needs):
     return {"actions": ["touch published"], **needs}
 
@@ -158,6 +164,8 @@ def test_an_ignored_case_is_skipped_until_it_is_forgotten(mixed):
         "run typo",
         "run --forse",
         "run broken",
+        "run exits broken",
+        "run untidy",
         "run s broken",
         "run s:other --cache ran",
         "merge none",
@@ -185,6 +193,13 @@ def test_failed_after_a_kill_runs_what_failed_and_what_was_cut_off(project):
     process.communicate()
     project.write("again", "")
     assert project.run("--failed").verdicts == {"bad": "failed", "slow": "passed"}
+
+
+def test_a_failure_stays_until_the_case_itself_has_passed(project):
+    project.cases("good: {run: 'true'}\nbad: {run: 'false'}")
+    project.run()
+    assert project.run("good").status == project.run("bad", "--build-only").status == 0
+    assert project.run("--failed").verdicts == {"bad": "failed"}
 
 
 def test_failed_with_no_run_on_record_runs_everything(project):

@@ -37,6 +37,14 @@ def test_cases_that_disagree_over_a_golden_fail_and_leave_it(project, other):
     assert golden.read_text() == "old\n"
 
 
+def test_a_file_in_a_golden_directory_is_shared_with_the_case_that_names_it(project):
+    golden = project.write("golden/f", "old\n")
+    directory = "{run: mkdir -p out; echo new > out/f, expect: {files: {out: {golden: golden}}}}"
+    project.cases(f"a: {case('echo other', 'golden/f')}\nb: {directory}")
+    assert project.run("--update").verdicts == {"a": "failed", "b": "failed"}
+    assert golden.read_text() == "old\n"
+
+
 def test_cases_that_agree_share_a_golden(project):
     project.cases(f"a: {case('echo new')}\nb: {case('echo new')}")
     assert project.run("--update").status == project.run().status == 0

@@ -1,5 +1,6 @@
 """The harness deletes only what it can prove that a task or it itself has made."""
 
+import gzip
 import os
 import random
 import signal
@@ -42,7 +43,7 @@ def test_a_file_that_a_task_has_renamed_is_still_a_persons(project):
         "it: {run: mkdir -p out; test ! -e mine || mv mine out/moved; touch out/made, outputs: [out]}"
     )
     assert project.run().status == project.run().status == project.harness("clean").status == 0
-    assert [path.name for path in project.root.glob("out/*")] == ["moved"]
+    assert holds(project.root / "out/moved")
 
 
 def test_an_output_that_a_person_has_changed_is_kept_and_named(project):
@@ -72,6 +73,47 @@ def test_a_file_saved_among_the_outputs_while_the_task_runs_is_kept(project, wai
     project.write("go", "")
     assert project.finish(process).status == project.run().status == project.harness("clean").status == 0
     assert any(map(holds, project.root.rglob("mine")))
+
+
+@pytest.mark.parametrize("is_renamed", [False, True])
+@pytest.mark.parametrize("task", ["cases", "builds"])
+def test_a_save_over_a_file_that_the_running_task_has_created_is_kept(project, wait_until, task, is_renamed):
+    run = "test -e out/cfg || { echo new > out/new; mv out/new out/cfg; }; touch out/b"
+    run += "; until test -e go; do sleep 0.01; done"
+    project.write(
+        "suites/s.yaml",
+        f"suite: s\nkind: command\n{task}: {{it: {{run: '{run}', outputs: [out/cfg, out/b]}}}}",
+    )
+    process = project.start("harness", "run")
+    wait_until((project.root / "out/b").exists)
+    project.write("out/swap" if is_renamed else "out/cfg", MINE).rename(project.root / "out/cfg")
+    project.write("go", "")
+    project.finish(process)
+    project.run()
+    project.harness("clean")
+    assert any(map(holds, project.root.rglob("cfg"))) and not (project.root / "out/b").exists()
+
+
+def test_a_file_that_a_task_has_compressed_is_still_a_persons(project):
+    project.write("logs/mine", MINE)
+    project.cases("it: {run: gzip logs/mine || true, outputs: ['logs/*.gz']}")
+    project.run()
+    project.run()
+    project.harness("clean")
+    assert gzip.decompress((project.root / "logs/mine.gz").read_bytes()).decode() == MINE
+
+
+@pytest.mark.parametrize("inputs", ["[]", "[config.h]"])
+def test_an_edit_to_a_file_that_make_once_made_is_set_aside_unless_that_is_an_input(native, inputs):
+    native.write("Makefile", "out: config.h\n\tcp config.h out\nconfig.h:\n\techo default > config.h\n")
+    native.write("suites/s.yaml", "builds: {b: {run: make, inputs: []}}")
+    native.run()
+    native.write("suites/s.yaml", f"builds: {{b: {{run: make, inputs: {inputs}}}}}")
+    config = native.write("config.h", MINE)
+    assert native.run().status == 0
+    kept = [config] if "config" in inputs else list(native.root.glob(".set-aside/*/config.h"))
+    assert len(kept) == 1 and holds(kept[0])
+    assert (native.root / "out").read_text() == config.read_text()
 
 
 def test_an_output_that_has_come_to_lie_behind_a_link_is_kept(project):
@@ -148,7 +190,7 @@ class Person:
 
     def edit(self, folders=FOLDERS, files=FILES):
         root, text = self.project.root, f"person-{len(self.texts)}."
-        present = [path for folder in folders[:5] * bool(files) for path in root.glob(f"{folder}/*")]
+        present = [path for folder in folders[:5] * (files is FILES) for path in root.glob(f"{folder}/*")]
         new = [root / folder / f"{text}c" for folder in folders]
         path = self.chance.choice(
             sorted({*filter(os.path.isfile, present), *new, *map(root.joinpath, files)})
@@ -170,7 +212,7 @@ class Person:
         started.unlink(missing_ok=True)
         process = self.project.start("harness", "run", "-j8", *["--update"] * self.chance.randrange(2))
         self.wait_until(started.exists)
-        self.edit(["late", "gen", "out"], [])
+        self.edit(["late", "gen", "out"], list(self.project.root.glob("late/*")))
         if number := self.chance.choice([0, signal.SIGKILL, signal.SIGINT]):
             process.send_signal(number)
         stall.unlink()

@@ -16,6 +16,8 @@ SCRIPTS = {
     "x=$(false | cat)": "failed",
     "f() { false | cat; }; f": "failed",
     "sh -c 'kill -SEGV $$' | cat": "crashed",
+    "false | cat & wait $!": "failed",
+    "sleep 60 | sleep 60 & kill $!": "passed",
     "yes | head -n 1": "passed",
     "seq 200000 | cat | grep -q 1": "passed",
     "false | cat || true": "passed",

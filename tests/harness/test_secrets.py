@@ -6,6 +6,7 @@ from contextlib import suppress
 import pytest
 
 from harness.masking import MaskedStream, Masks, is_secret_name
+from tests.programs import needs_programs
 
 VALUES = {"API_TOKEN": "made-up'token-1", "DB_PASSWORD": "made-up-word-2", "SITE": "made-up-site-3"}
 
@@ -31,6 +32,8 @@ def test_what_no_task_prints_is_in_no_file(project):
     project.cases(
         """
         param: {run: 'test -n ${{ site }}', env: {COPY: 'a${{ site }}'}, cache: true, needs: [b]}
+        checked: {run: 'true', expect: {stdout: {contains: '${{ site }}'}}}
+        skipped: {run: 'true', skip: 'no ${{ site }}'}
         variable: {run: 'test -z "$SITE"', pass_env: [SITE], cache: true}
         """,
         """
@@ -38,12 +41,10 @@ def test_what_no_task_prints_is_in_no_file(project):
         builds: {b: {run: 'make -s SITE="$SITE"', pass_env: [SITE], cache: true, outputs: [out]}}
         """,
     )
-    assert project.run("--cache", "../cache", "--shard", "1/1").verdicts == {
-        "param": "passed",
-        "variable": "failed",
-    }
+    report = project.run("--cache", "../cache", "--shard", "1/1")
+    assert (report.verdicts["param"], report.cases["skipped"]["message"]) == ("passed", "no $SITE")
     assert files_with(project, "made-up") == []
-    assert project.run().ran == {"variable"}
+    assert project.run().ran == {"checked", "variable"}
 
 
 def test_a_secret_that_a_task_prints_is_masked_everywhere(project):
@@ -64,6 +65,29 @@ def test_a_secret_that_a_task_prints_is_masked_everywhere(project):
             assert secret not in report.output and files_with(project, secret) == []
     assert [name for name, verdict in report.verdicts.items() if verdict == "failed"] == ["checked", "pytest"]
     assert project.log("traced").endswith("*** made-up-site-3\n")
+
+
+@pytest.mark.parametrize("kind", ["ctest", "meson"])
+def test_a_runners_own_logs_are_masked(native, kind):
+    needs_programs(kind)
+    native.write("print.sh", 'echo "$DB_PASSWORD"')
+    native.write("CMakeLists.txt", "project(p NONE)\nenable_testing()\nadd_test(a sh ../../print.sh)")
+    native.write("meson.build", "project('p')\ntest('a', find_program('sh'), args: files('print.sh'))")
+    native.cases(
+        "it: {dir: build/b, needs: [b], pass_env: [DB_PASSWORD, SITE]}",
+        f"builds: {{b: {{{kind.replace('ctest', 'cmake')}: {{source: .}}}}}}",
+        kind,
+    )
+    assert native.run().status == 0
+    assert files_with(native, "made-up") == []
+    native.harness("clean")
+    assert not (native.root / "build").exists()
+
+
+def test_a_secret_is_masked_where_it_is_shortened_or_encoded():
+    masks = Masks(["ghp_AAAABBBBCCCCDDDDEEEE", "p@ss wörd"])
+    assert masks.masked("'ghp_AAAABB...CDDDDEEEE' == 'x'...") == "'***...***' == 'x'..."
+    assert masks.masked(r"p%40ss+w%C3%B6rd b'p@ss w\xc3\xb6rd'") == "*** b'***'"
 
 
 def test_a_secret_is_masked_however_its_output_is_cut():

@@ -220,3 +220,17 @@ def test_an_uncommitted_edit_of_every_shard_does_not_pass_for_the_commit(project
     assert project.harness("merge", folder).status == 0
     project.write("check.sh", "false")
     assert "ran another check.sh than is here" in project.harness("merge", folder).output
+
+
+def test_shards_merge_only_if_their_params_agree_but_for_secrets(project, make_project):
+    project.cases(
+        "it: {run: 'echo ${{ impl }} ${{ token }}'}", "params: {impl: {default: a}, token: {default: ''}}"
+    )
+
+    def merged(*options):
+        shards = [copied(project, make_project(f"shard {number}")) for number in (1, 2)]
+        for number, shard in enumerate(shards, 1):
+            shard.run(f"--shard={number}/2", f"--token=made-up-{number}", *options * (number == 1))
+        return project.harness("merge", *(str(shard.root) for shard in shards)).status
+
+    assert (merged(), merged("--impl=b")) == (0, 2)

@@ -29,6 +29,18 @@ def test_a_script_that_starts_by_removing_build_passes_and_keeps_its_log(project
     assert project.log("it") == "before\nafter\n"
 
 
+def test_a_failure_keeps_its_log_though_a_later_case_removes_build(project):
+    project.cases("bad: {run: echo evidence; false}\nwipes: {run: rm -rf build}")
+    project.program("harness", "run", "-j1")
+    assert (project.root / "build/reports/logs/s/bad.log").read_text() == "evidence\n"
+
+
+def test_a_tree_too_deep_for_python_goes_with_tmpdir(project):
+    project.cases(f'it: {{run: \'echo "$TMPDIR"; mkdir -p "$TMPDIR/{"d/" * 1100}"\', observe: false}}')
+    assert project.run().status == 0
+    assert not os.path.exists(project.log("it").strip())
+
+
 def test_time_under_ctrl_z_is_not_the_cases(project, wait_until):
     project.cases("it: {run: 'touch started; until test -e go; do sleep 0.01; done', timeout: 1.5}")
     process = project.start("harness", "run")

@@ -7,7 +7,14 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 
 from harness.builds.state import BuildState, Product
-from harness.deps.footprint import WRITES, Change, changes_in, despite_retouches, names_by_directory
+from harness.deps.footprint import (
+    WRITES,
+    Change,
+    changes_in,
+    consumed_in,
+    despite_retouches,
+    names_by_directory,
+)
 from harness.deps.observer import trace
 from harness.deps.observer.trace import Trace, is_a
 from harness.deps.translation import Translator
@@ -47,6 +54,11 @@ class BuildAccesses:
             for path, own in self.changes.items()
             if own.before and not self._was_ours(translator.name(path))
         }
+        gone = (
+            path for path in consumed_in(self._accesses) & self.changes.keys() if not self.changes[path].after
+        )
+        # Any product may hold what is left of someone else's file.
+        self._has_consumed = any(self.changes[path].before[1:4] in self._foreign for path in gone)
         self._bases = tuple(os.path.realpath(f"{translator.root}/{each}") + "/" for each in (".", "build"))
         self._is_in_a_clone = cache(self._in_a_clone)
         self._known: dict[tuple[int, str], Dependency | None] = {}
@@ -110,12 +122,14 @@ class BuildAccesses:
             change, name = self.changes[path], self._translator.name(path)
             is_file = is_a(stat.S_IFREG, change.after) or is_a(stat.S_IFLNK, change.after)
             if is_file and (change.is_whole or path in self._looked_at or name in outputs):
-                products[name] = self.product(name, self._is_ours(name, path, change))
+                product = self.product(name, self._is_ours(name, path, change))
+                # What another has written is not what the build made, and so counts as altered.
+                products[name] = product._replace(fingerprint="") if change.is_shared else product
         return products
 
     def _is_ours(self, name: str, path: str, change: Change) -> bool:
         """Whether removing a product can lose nobody anything."""
-        if change.after[1:4] in self._foreign or is_managed(name):
+        if change.after[1:4] in self._foreign or change.is_shared or self._has_consumed or is_managed(name):
             return False
         if self._folder and path.startswith(self._folder):  # It may lie outside the project.
             return change.is_new or self._was_ours(name)

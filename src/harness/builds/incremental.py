@@ -13,7 +13,7 @@ from harness.builds.staleness import (
     steps_with_other_commands,
     with_affected,
 )
-from harness.builds.state import BuildState, Call, load_state, save_state
+from harness.builds.state import BuildState, Call, load_state, product_dependencies, save_state
 from harness.builds.steps import Divider, Run
 from harness.builds.tools import concealed, dry_run
 from harness.deps.dependencies import always
@@ -48,6 +48,8 @@ class IncrementalBuild:
         self.state = load_state(self._root, case)
         # Products that are out of date and not ours to remove, as absolute paths.
         self._unremoved: set[str] = set()
+        # Those of them that hold just what a step wrote.
+        self._unaltered: set[str] = set()
         self.has_made_something = False
         if self.state.setup != setup:
             self._discard(set(self.state.steps))
@@ -75,7 +77,10 @@ class IncrementalBuild:
 
     def _discard(self, names: Collection[str]) -> None:
         products = self.state.products(names)
-        self._unremoved |= remove_products(self._context, products, self._translator.check(), self._folder)
+        check = self._translator.check()
+        self._unremoved |= remove_products(self._context, products, check, self._folder)
+        unaltered = (each.path for each in product_dependencies(products) if not check.change(each))
+        self._unaltered.update(os.path.join(self._root, path) for path in unaltered)
         forget(self.state, names)
         if names and not self.state.steps:
             for directory in sorted(self.state.directories, reverse=True):
@@ -120,6 +125,8 @@ class IncrementalBuild:
 
     def _round(self, start: Start, hidden: Collection[str]) -> tuple[Completed, Run]:
         self.save()
+        for path in set(hidden) - self._unaltered:  # Left to itself, the tool would not write over it.
+            self._context.set_aside.take(path, leaves_it=True)
         self._recorder.hidden = hidden
         try:
             ended = start(with_make_flag(self._context.environment, f"{TARGET_VARIABLE}=$$@"))
@@ -199,4 +206,4 @@ class IncrementalBuild:
             found |= self._unremoved.intersection(
                 os.path.join(self._root, each.path) for each in run.dependencies
             )
-        return found
+        return found - {os.path.join(self._root, path) for path in self._case.inputs or ()}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from harness.cache.digests import digest_bytes, digest_file
 from harness.cache.storage import remove_empty_parents
-from harness.layout import SET_ASIDE, relative
+from harness.layout import SET_ASIDE, SET_ASIDE_SOURCES, relative
 
 _MAX_NAMED = 5
 
@@ -27,16 +27,25 @@ class SetAside:
         self._root = root
         self._moved: list[_Moved] = []
 
-    def take(self, path: str, *, is_replaceable: bool = False) -> None:
-        """Move a file or a link, if there is one. It `is_replaceable` if a task may write over it anyway."""
+    def take(self, path: str, *, is_replaceable: bool = False, leaves_it: bool = False) -> None:
+        """Move a file or a link if there is one, or with `leaves_it` copy it.
+
+        It `is_replaceable` if a task may write over it anyway.
+        """
         path = os.path.join(self._root, path)
         if not (digest := _digest_of(path)):
             return
         directory, name = os.path.split(relative(self._root, os.path.normpath(path)).lstrip("/"))
-        kept = os.path.join(self._root, SET_ASIDE, directory, digest[:12], name)
+        is_in_build = path.startswith((f"{self._root}/build/", os.path.realpath(f"{self._root}/build") + "/"))
+        kept = os.path.join(
+            self._root, SET_ASIDE if is_in_build else SET_ASIDE_SOURCES, directory, digest[:12], name
+        )
         was_kept = os.path.lexists(kept)
         os.makedirs(os.path.dirname(kept), exist_ok=True)
-        shutil.move(path, kept)
+        if not leaves_it:
+            shutil.move(path, kept)
+        elif not was_kept:
+            shutil.copy2(path, kept, follow_symlinks=False)
         self._moved.append(_Moved(path, kept, is_replaceable, was_kept))
 
     def close(self) -> None:
@@ -46,11 +55,11 @@ class SetAside:
             if (now := _digest_of(path)) and (is_replaceable or now == _digest_of(kept)):
                 if not was_kept and os.path.lexists(kept):
                     os.unlink(kept)
-                    remove_empty_parents(kept, f"{self._root}/{os.path.dirname(SET_ASIDE)}")
+                    remove_empty_parents(kept, self._root)
             else:
-                left.append(f"moved {relative(self._root, path)} to {relative(self._root, kept)}")
+                left.append(f"set {relative(self._root, path)} aside as {relative(self._root, kept)}")
         if len(left) > _MAX_NAMED:
-            left[_MAX_NAMED:] = [f"and {len(left) - _MAX_NAMED} more files to {SET_ASIDE}/"]
+            left[_MAX_NAMED:] = [f"and {len(left) - _MAX_NAMED} more files"]
         for line in left:
             print(line, file=sys.stderr)
         self._moved = []

@@ -2,13 +2,15 @@
 
 import os
 import stat
-from collections.abc import Collection
+import threading
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from harness.cache.files import Stamp, stamp_of
-from harness.cache.inotify import Inotify
+from harness.cache.inotify import ANY_CHANGE, IS_DIRECTORY, OVERFLOW, Inotify
 from harness.cache.patterns import join
 from harness.layout import OWN_PATHS
 
@@ -22,17 +24,54 @@ class Expansion(NamedTuple):
     misses: Collection[str]
 
 
+class Watches:
+    """One inotify for all snapshots. Making it may raise OSError. Several threads may use it at once."""
+
+    def __init__(self, root: str) -> None:
+        self.root, self._inotify = root, Inotify()
+        self._watches: dict[int, list[tuple[str, SnapshotWatch]]] = defaultdict(list)
+        self._lock = threading.Lock()
+
+    def add(self, directories: Iterable[str], watch: "SnapshotWatch") -> bool:
+        """Return whether they can all be watched."""
+        self.update()
+        with self._lock:
+            for directory in directories:
+                path = os.path.join(self.root, directory)
+                if (
+                    not self._inotify.sees_all_of(path)
+                    or (number := self._inotify.watch(path, ANY_CHANGE)) is None
+                ):
+                    return False
+                others = [each for each in self._watches[number] if not each[1].has_fired]
+                self._watches[number] = [*others, (directory, watch)]
+        return True
+
+    def update(self) -> None:
+        """Bring `has_fired` of every watch up to date."""
+        with self._lock:
+            for number, name, mask in self._inotify.events():
+                for own in self._watches.values() if number == OVERFLOW else [self._watches[number]]:
+                    for directory, watch in (each for each in own if not each[1].has_fired):
+                        watch.has_fired = not name or watch.matters(
+                            directory, name, bool(mask & IS_DIRECTORY)
+                        )
+
+    def close(self) -> None:
+        self._inotify.close()
+
+
 class SnapshotWatch:
     """It vouches only for what happens after it is made. The caller must then take the snapshot once more."""
 
-    def __init__(self, inotify: Inotify, root: str, expansion: Expansion) -> None:
+    def __init__(self, watches: Watches, expansion: Expansion) -> None:
         self._expansion = expansion
-        self._inotify, self._root = inotify, root
+        self._watches, self._root, self.has_fired = watches, watches.root, False
         self._last_part = expansion.pattern.rpartition("/")[2]
         self._paths = {*expansion.paths, *expansion.listed, *expansion.misses}
         parents = {_parent(path) for path in self._paths.difference(expansion.listed)}
         directories = {*expansion.listed, *filter(lambda path: os.path.isdir(self._absolute(path)), parents)}
-        self._watch = inotify.watch(directories, self._matters)
+        self.works = watches.add(directories, self)
         # No event tells of a change through another name, or of the renaming of a directory further up.
         unseen = (
             path
@@ -43,20 +82,15 @@ class SnapshotWatch:
         tops = (path for path in directories if _parent(path) not in directories or self._is_linked(path))
         self._identities = {path: self._identity(path) for path in tops}
 
-    @property
-    def works(self) -> bool:
-        return self._watch is not None
-
     def is_quiet(self) -> bool:
-        self._inotify.update()
+        self._watches.update()
         return (
-            self._watch is not None
-            and self._watch.is_quiet
+            not self.has_fired
             and all(stamp_of(self._absolute(path)) == stamp for path, stamp in self._stamps.items())
             and all(self._identity(path) == identity for path, identity in self._identities.items())
         )
 
-    def _matters(self, directory: str, name: str, is_directory: bool) -> bool:
+    def matters(self, directory: str, name: str, is_directory: bool) -> bool:
         path = join(directory, name)
         if path in self._paths or directory not in self._expansion.listed:
             return path in self._paths

@@ -14,8 +14,7 @@ from harness.cache.patterns import Search, join
 from harness.layout import STATE
 
 if TYPE_CHECKING:
-    from harness.cache.inotify import Inotify
-    from harness.cache.snapshot_watch import SnapshotWatch
+    from harness.cache.snapshot_watch import SnapshotWatch, Watches
 
 # Up to so many files, looking at each costs less than starting a task.
 _MAX_UNWATCHED = 64
@@ -53,7 +52,7 @@ class Snapshots:
         self._earlier: dict[str, Snapshot] = {}
         self._kept: set[str] = set()
         self._watches: dict[str, tuple[Snapshot, SnapshotWatch]] = {}
-        self._inotify: Inotify | None = None
+        self._inotify: Watches | None = None
         # The large patterns that `disturbed` has been asked about, and those that cannot be watched.
         self._checked: set[str] = set()
         self._unwatchable: set[str] = set()
@@ -86,13 +85,12 @@ class Snapshots:
         if pattern not in self._checked:
             self._checked.add(pattern)
             return None
-        from harness.cache.inotify import Inotify
-        from harness.cache.snapshot_watch import Expansion, SnapshotWatch
+        from harness.cache.snapshot_watch import Expansion, SnapshotWatch, Watches
 
         with self._lock, suppress(OSError):
-            self._inotify = self._inotify or Inotify(self.files.root)
+            self._inotify = self._inotify or Watches(self.files.root)
             expansion = Expansion(pattern, snapshot.files, snapshot.listings, snapshot.misses)
-            if (watch := SnapshotWatch(self._inotify, self.files.root, expansion)).works:
+            if (watch := SnapshotWatch(self._inotify, expansion)).works:
                 return watch
         self._unwatchable.add(pattern)
         return None

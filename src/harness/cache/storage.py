@@ -1,5 +1,6 @@
 """Writes files whole or not at all, and reads them back only if they are intact."""
 
+import errno
 import itertools
 import os
 import pickle
@@ -86,7 +87,7 @@ def remove_empty_parents(path: str, top: str) -> None:
 
 
 def remove_tree(path: str) -> None:
-    """Removes a folder of ours if it is there, even one whose permissions a case has taken away."""
+    """Removes a folder of ours if it is there, however deep, and whatever a case did to its permissions."""
     if not os.path.lexists(path):
         return
     if os.path.islink(path) or not os.path.isdir(path):
@@ -94,11 +95,11 @@ def remove_tree(path: str) -> None:
         return
     try:
         shutil.rmtree(path)
-    except PermissionError:
-        os.chmod(path, 0o700)
-        for parent, folders, _ in os.walk(path):
-            for folder in (os.path.join(parent, name) for name in folders):
-                if not os.path.islink(folder):
-                    with suppress(OSError):
-                        os.chmod(folder, 0o700)
-        shutil.rmtree(path)
+    except (PermissionError, RecursionError):
+        import subprocess
+
+        subprocess.run(
+            ["sh", "-c", 'chmod -R u+rwx "$0"; rm -rf "$0"', path], capture_output=True, check=False
+        )
+        if os.path.lexists(path):
+            raise PermissionError(errno.EACCES, "It cannot be removed", path) from None

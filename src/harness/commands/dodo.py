@@ -66,6 +66,8 @@ class Dodo:
         path = os.path.join(root, file)
         self._namespace: dict[str, Any] = {}
         self.tasks: dict[str, Any] = {}
+        if file != "dodo.py" and not os.path.exists(path):
+            raise HarnessError(f"{file} does not exist. Without -f, doit reads dodo.py.")
         if os.path.exists(path):
             if doit_cmd.get_var("", True) is None:  # Outside `doit`, it would not even give a default.
                 doit_cmd.reset_vars()
@@ -74,7 +76,7 @@ class Dodo:
                 self.tasks = {
                     task.name: task for task in loader.load_tasks(self._namespace, allow_delayed=True)
                 }
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 raise HarnessError(f"{file} could not be loaded: {summary(error)}") from error
         self.default_tasks: list[str] = list(
             self._namespace.get("DOIT_CONFIG", {}).get("default_tasks") or ()

@@ -3,6 +3,7 @@
 `create_after` and `calc_dep` add dependencies while doit runs, so only its dispatcher sees them all.
 """
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import partial
@@ -32,7 +33,13 @@ def run_ordinary(dodo: Dodo, arguments: Sequence[str], require: Require) -> bool
             errors.append(error)
             return False
 
-    status = dodo.call(partial(_Run, guarded), lambda command: command.parse_execute(list(arguments)))
+    try:
+        status = dodo.call(partial(_Run, guarded), lambda command: command.run(arguments))
+    except SystemExit as ending:
+        print(
+            f"A task of dodo.py called sys.exit({ending.code!r}), which cut the run short.", file=sys.stderr
+        )
+        return False
     if errors:
         raise errors[0]
     return not status
@@ -43,7 +50,20 @@ class _Run(Run):  # type: ignore[misc]
 
     def __init__(self, require: Require, **options: Any) -> None:
         super().__init__(**options)
-        self._require = require
+        self._require, self._has_failed_teardown = require, False
+        self.reporters: dict[str, Any] = {name: self._noting(own) for name, own in self.reporters.items()}
+
+    def run(self, arguments: Sequence[str]) -> int:
+        return self.parse_execute(list(arguments)) or self._has_failed_teardown
+
+    def _noting(self, reporter: Any) -> Any:
+        """doit tells only its reporter of a teardown that has failed."""
+
+        def cleanup_error(own: Any, error: Any) -> None:
+            self._has_failed_teardown = True
+            reporter.cleanup_error(own, error)
+
+        return type(reporter.__name__, (reporter,), {"cleanup_error": cleanup_error})
 
     @property
     def control(self) -> Any:

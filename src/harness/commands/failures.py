@@ -1,4 +1,4 @@
-"""Keeps what `--failed` is to run: each task of the last run that is not known to have ended well.
+"""Keeps what `--failed` is to run: each task that has been run, and is not known to have ended well since.
 
 The file has lines of JSON objects, each of which updates those before it. A task's value lists its failed
 tests, is empty if all of it is to run again, and is null once it has ended well. The first line names every
@@ -31,26 +31,36 @@ def last_failures(root: str) -> Mapping[str, Sequence[str]] | None:
 
 
 class FailureLog:
-    """A reporter for a run of the tasks with these ids."""
+    """A reporter for a run of these tasks. It `is_partial` if it may run only a part of each."""
 
-    def __init__(self, root: str, ids: Iterable[str]) -> None:
-        self._path = f"{root}/{_FAILURES}"
-        self._failures: dict[str, Sequence[str]] = dict.fromkeys(ids, ())
+    def __init__(self, root: str, ids: Iterable[str], is_partial: bool = False) -> None:
+        self._path, self._is_partial = f"{root}/{_FAILURES}", is_partial
+        self._earlier, self._pending = last_failures(root) or {}, dict.fromkeys(ids, ())
+        self._failures = {**self._earlier, **self._pending}
         self._save()
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, Ended):
             self._save()
-        elif isinstance(event, Result) and (name := event.case.id) in self._failures:
-            if event.status.fails_run:
-                tests = event.tests if event.is_complete else ()
-                self._failures[name] = [test.name for test in tests if test.status == "failed"]
-            else:
+        elif isinstance(event, Result) and (name := event.case.id) in self._pending:
+            if (left := self._left_of(event)) is None:
                 del self._failures[name]
+            else:
+                self._failures[name] = left
             if event.reason:  # One that did not run costs nothing to select again.
                 with suppress(OSError), open(self._path, "r+b") as file:
                     file.seek(0, os.SEEK_END)
                     file.write(_line({name: self._failures.get(name)}))
+
+    def _left_of(self, result: Result) -> Sequence[str] | None:
+        failed = [test.name for test in result.tests if test.status == "failed" and result.status.fails_run]
+        if result.status.fails_run and not (failed and result.is_complete):
+            return ()
+        earlier = self._earlier.get(result.case.id) if self._is_partial or result.case.part else None
+        if earlier is not None and not earlier:
+            return ()
+        ran = {test.name for test in result.tests}
+        return [*failed, *(name for name in earlier or () if name not in ran)] or None
 
     def _save(self) -> None:
         write_atomically(self._path, _line(self._failures))

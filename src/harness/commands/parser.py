@@ -69,7 +69,7 @@ def make_parser(program: str, *, selects: bool = True, runs: bool = False) -> ar
     if selects:
         parser.add_argument("--tag", action="append", metavar="T", help="only cases with this tag")
         parser.add_argument("--variant", action="append", metavar="V", help="only cases of this variant")
-        parser.add_argument("--failed", action="store_true", help="only the last run's failures")
+        parser.add_argument("--failed", action="store_true", help="only what failed when it last ran")
         parser.add_argument(
             "-c", "--cov", action="store_true", help="with coverage, which has its own passes"
         )

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, closing
 
-from harness.cache.digests import digest_data
+from harness.cache.digests import data_text, digest_data
 from harness.cache.journal import Journal
 from harness.commands.arguments import Request
 from harness.commands.choosing import choose
@@ -68,7 +68,7 @@ class _Run:
     def run(self, earlier: Sequence[Result]) -> Conclusion:
         root, request = self._root, self._request
         if not self._whole.tasks:
-            print("Nothing that is selected failed in the last run.")
+            print("Nothing that is selected failed when it last ran.")
             return Conclusion(SUCCESS)
         if self._journal.damaged:
             print(
@@ -86,7 +86,7 @@ class _Run:
             Terminal(root, len(self._plan.tasks), request.verbose, request.selectors, again)
         ) as terminal:
             reporters: list[Reporter] = [
-                FailureLog(root, self._reported),
+                FailureLog(root, self._reported, self._options.build_only or bool(self._options.arguments)),
                 ReportFiles(root, self._reported),
                 terminal,
             ]
@@ -160,12 +160,16 @@ class _Run:
 
     def _fingerprint(self, order: Collection[str]) -> str:
         """Equal for the shards of one run."""
-        options = self._options
+        options, masks = self._options, self._workspace.environments.masks_of({})
         return digest_data(
             [
                 list(order),
                 [case.tests for case in self._whole.tasks.values()],
                 self._project.digest,
+                # A secret, such as a CI job's token, may differ.
+                masks.masked(
+                    data_text([[case.settings, case.env] for case in self._whole.tasks.values()], self._root)
+                ),
                 options.covered,
                 options.build_only,
                 options.arguments,

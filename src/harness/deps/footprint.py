@@ -29,6 +29,8 @@ class Change:
     after: Stamp
     # Nothing is left of what it held before.
     is_whole: bool = False
+    # Someone else wrote it too, after the task had.
+    is_shared: bool = False
 
     @property
     def is_new(self) -> bool:
@@ -48,9 +50,20 @@ def changes_in(accesses: Iterable[Access]) -> dict[str, Change]:
         if operation in WRITES:
             change = changes.get(path) or changes.setdefault(path, Change(before, stamp_of(path)))
             change.is_whole |= operation != trace.ALTER
+        elif operation == trace.SHARED and path in changes:
+            changes[path].is_shared = True
     return {
         path: change for path, change in changes.items() if change.is_new or change.before != change.after
     }
+
+
+def consumed_in(accesses: Sequence[Access]) -> set[str]:
+    """Return the paths that were read and removed, as by gzip. What was written may be their only copy."""
+    removed = {path for operation, path, _, _ in accesses if operation == trace.REMOVE}
+    return (
+        removed
+        and {path for operation, path, stamp, _ in accesses if operation == trace.READ and stamp} & removed
+    )
 
 
 def despite_retouches(accesses: Sequence[Access]) -> Sequence[Access]:
@@ -117,6 +130,8 @@ class _Analysis:
         if operation in WRITES:
             if path in self.changes:
                 self._own[path] = self._own.get(path, False) or operation != trace.ALTER
+        elif operation == trace.SHARED:
+            return
         elif operation == trace.COMPARE:
             yield from self._compared({path: detail[0], detail[1]: detail[2]})
         elif operation in (trace.LIST, trace.IMPORTS):

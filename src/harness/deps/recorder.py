@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 
 from harness.cache.patterns import PatternSet
 from harness.deps.dependencies import STAT_KINDS
-from harness.deps.footprint import WRITES, Change, Footprint, changes_in, footprint_of
+from harness.deps.footprint import WRITES, Change, Footprint, changes_in, consumed_in, footprint_of
 from harness.deps.observer import trace
 from harness.deps.observer.trace import Access, Stamp, Trace, stamp_of
 from harness.deps.translation import Translator
@@ -60,6 +60,7 @@ class Recorder:
         self._vouched: set[str] = set()
         # Of all its traces and its branches', whoever has taken them.
         self._writes: list[Access] = []
+        self.consumed: set[str] = set()
         # The absolute paths that are to seem missing to the next program, if it goes by time stamps.
         self.hidden: Collection[str] = ()
         # With either of these, being observed may have changed the outcome.
@@ -74,7 +75,8 @@ class Recorder:
                 [(trace.UNSEEN, self.obstacle or "its supervisor died", (), False)], [], 0, False, ()
             )
         self._traces.append(observed)
-        self._writes += [each for each in observed.accesses if each[0] in WRITES]
+        self._writes += [each for each in observed.accesses if each[0] in WRITES or each[0] == trace.SHARED]
+        self.consumed.update(map(self.translator.name, consumed_in(observed.accesses)))
         if observed.caches:
             self.translator.ignored.add_caches(observed.caches)
         self.interruptions += observed.interruptions
@@ -97,7 +99,7 @@ class Recorder:
     def branch(self) -> "Recorder":
         """Return a recorder for programs whose reads count for some inner tests, not for the whole task."""
         self._branches.append(branch := Recorder(self.translator, self._outputs, self.obstacle, self._known))
-        branch._writes = self._writes
+        branch._writes, branch.consumed = self._writes, self.consumed
         return branch
 
     def take_all(self) -> tuple[list[Trace], list[Dependency]]:

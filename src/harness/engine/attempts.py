@@ -20,10 +20,12 @@ from harness.engine.keys import Key, Keys
 from harness.engine.options import Options
 from harness.engine.outputs import Outputs
 from harness.engine.plan import Plan
+from harness.engine.runner_logs import mask_runner_logs
 from harness.engine.stale_bytecode import drop_stale_bytecode
 from harness.engine.workspace import Workspace
 from harness.goldens import Proposal, proposals_in
 from harness.layout import folder_of, relative
+from harness.masking import Masks
 from harness.model import Case, Dependency, Outcome, Status
 from harness.process.job import Job, Memory
 from harness.process.launcher import Aborted
@@ -103,9 +105,16 @@ class Attempts:
         memory = Memory(held, {})
         status, outcome = self._run_kind(job, outputs, log, recorder, memory)
         found, written = recorder.finish() if recorder else ([], set())
+        masks = Masks(job.private | log.masks.values)
+        if masks and ("dir" in case.settings or case.is_configured):
+            mask_runner_logs(
+                os.path.join(self._root, case.settings.get("dir") or case.settings["build"]), masks
+            )
         has_blind_spot = recorder is None or recorder.has_blind_spot
         if outputs.may_claim and not job.build_only:
-            outputs.claim(recorder.changes() if recorder else {}, has_blind_spot)
+            outputs.claim(
+                recorder.changes() if recorder else {}, recorder.consumed if recorder else (), has_blind_spot
+            )
         if status is Status.PASSED:
             status, outcome = _judge_pass(job, outcome, outputs.complaint(written, has_blind_spot))
 

@@ -216,6 +216,8 @@ class Execution:
         sharing.close()
 
     def _publish(self, result: Result) -> None:
+        if result.message:
+            result = result._replace(message=self.workspace.environments.concealed(result.message))
         self.results[result.case.id] = result
         if self.plan.after.get(result.case.id) and result.status in (Status.PASSED, Status.FAILED):
             from harness.engine.generated import note_generated

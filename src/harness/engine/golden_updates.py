@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from harness.cache.digests import digest_bytes
+from harness.cache.patterns import with_parents
 from harness.engine.plan import Plan
 from harness.engine.workspace import Workspace
 from harness.goldens import Proposal
@@ -22,6 +23,9 @@ class GoldenUpdates:
         for name, case in plan.tasks.items():
             for path in () if case.skip or name in plan.unmet else workspace.kinds.requirements(case).files:
                 users[os.path.realpath(os.path.join(workspace.root, path))].add(name)
+        for path, names in users.items():
+            for directory in filter(users.__contains__, with_parents(os.path.dirname(path))):
+                names |= users[directory]
         # These name a file that another case names too. Each must run, and wait for the others' results.
         self.sharers = {name for names in users.values() if len(names) > 1 for name in names}
 

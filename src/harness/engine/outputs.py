@@ -84,10 +84,10 @@ class Outputs:
         self._claim_parents(self._patterns, self._case.id)
         self._before = {path: stamp_of(self._absolute(path)) for path in self._paths()}
 
-    def claim(self, changes: Mapping[str, Change], has_blind_spot: bool) -> None:
+    def claim(self, changes: Mapping[str, Change], consumed: Container[str], has_blind_spot: bool) -> None:
         """Claim what the task was seen to create. With a blind spot, what has appeared may be its too."""
         ownership, present = self._ownership, self._present()
-        ours, left = self._created(changes), {name for name, own in changes.items() if own.after}
+        ours, left = self._created(changes, consumed), {name for name, own in changes.items() if own.after}
         ownership.release(changes.keys() - left)
         for folder, owner in self._folders.items():
             ownership.claim(owner, [name for name in ours if name.startswith(f"{folder}/")])
@@ -106,7 +106,7 @@ class Outputs:
             ownership.claim(self._case.id, sure)
             ownership.claim(self._case.id, set(new.values()) - sure, is_certain=False)
 
-    def _created(self, changes: Mapping[str, Change]) -> set[str]:
+    def _created(self, changes: Mapping[str, Change], consumed: Container[str]) -> set[str]:
         """Return the paths that hold nothing but what tasks wrote."""
 
         def was_ours(name: str, change: Change) -> bool:
@@ -114,12 +114,18 @@ class Outputs:
             return bool(claim and claim.is_certain and tuple(claim.version) == change.before[1:3])
 
         kept = {name for name, own in changes.items() if not own.is_new and was_ours(name, own)}
+        if any(
+            own.before and not own.after and name in consumed and name not in kept
+            for name, own in changes.items()
+        ):
+            return set()
         # A rename keeps the mtime and size, and the content is still whoever's it was.
         moved = {own.before[1:3] for name, own in changes.items() if own.before and name not in kept}
         return {
             name
             for name, own in changes.items()
             if own.after
+            and not own.is_shared
             and (own.is_new or name in kept)
             and (is_a(stat.S_IFDIR, own.after) or own.after[1:3] not in moved)
         }

@@ -70,7 +70,7 @@ class Parcels:
         if pieces is None:
             raise Unfit
         outputs: dict[str, _File] = {}
-        secrets = self._workspace.environments.secrets_of(key.environment)
+        secrets = self._workspace.environments.masks_of(key.environment)
         for path in self._made(record):
             # Its copy is no more open than a folder around it.
             modes = (outputs[str(each)].mode for each in Path(path).parents if str(each) in outputs)

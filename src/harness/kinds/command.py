@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, cast
 
-from harness.expectations import TEXT_SCHEMA, check_text, golden_files
+from harness.expectations import TEXT_SCHEMA, check_bytes, golden_files
 from harness.kinds.wrapper import WRAPPER, wrapper_of, wrapper_tools
 from harness.model import Case, Completed, Context, Outcome, Requirements, Schema, Signalled
 from harness.process.job import JobContext, Program
@@ -135,11 +135,5 @@ def _unexpected_exit(case: Case, status: int, through_shell: bool) -> Outcome:
 def _problems(ended: Completed, expect: Mapping[str, Any], context: Context) -> Iterator[str]:
     for stream, content in zip(_STREAMS, (ended.stdout, ended.stderr), strict=True):
         if stream in expect:
-            yield from check_text(
-                content.decode(errors="surrogateescape"),
-                expect[stream],
-                label=stream,
-                root=context.root,
-                update=context.update,
-                tmpdir=context.environment.get("TMPDIR", ""),
-            )
+            tmpdir = context.environment.get("TMPDIR", "")
+            yield from check_bytes(content, expect[stream], stream, context.root, context.update, tmpdir)

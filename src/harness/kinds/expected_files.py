@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.deps.observer.trace import stamp_of
-from harness.expectations import check_text
+from harness.expectations import check_bytes
 from harness.goldens import Goldens, files_in
 from harness.layout import IN_TMPDIR
 from harness.model import Context
@@ -31,11 +31,17 @@ class ExpectedFiles:
         root, tmpdir, update = self._context.root, self._tmpdir, self._context.update
         stale = {path for path, stamp in self._stamps.items() if stamp_of(str(path)) == stamp}
         for name, checks in self._expected.items():
-            if (path := self._path(name)).is_file():
-                text = path.read_bytes().decode(errors="surrogateescape")
-                yield from check_text(text, checks, label=name, root=root, update=update, tmpdir=tmpdir)
+            path = self._path(name)
+            if (
+                "golden" in checks
+                and path.is_file()
+                and path.resolve() == (root / checks["golden"]).resolve()
+            ):
+                yield f"{name} is its own golden, so nothing is checked. Keep the golden in another file"
+            elif path.is_file():
+                yield from check_bytes(path.read_bytes(), checks, name, root, update, tmpdir)
             elif not path.is_dir():
-                yield f"it did not make {name}"
+                yield f"{name} is no plain file" if path.exists() else f"it did not make {name}"
             elif checks.keys() != {"golden"}:
                 yield f"{name} is a directory, so `golden` is the only check that it can have"
             else:

@@ -32,7 +32,7 @@ _ENDS_OF_A_BRANCH = frozenset({";;", ";&", ";;&", "esac"})
 
 
 def with_failing_pipelines(script: str) -> str:
-    """Return the script as it is if it has no pipeline. One that is started with `&` is left alone too."""
+    """Return the script as it is if it has no pipeline."""
     if "|" not in script or not (pipelines := _Scanner(script).pipelines()):
         return script
     taken = set(re.findall(r"(\d)(?=[<>])|[<>]& ?(\d)", script))
@@ -97,7 +97,8 @@ class _Scanner:
             if token.text != "|":
                 break
             token = self._past_newlines()
-        if len(stages) > 1 and token.text != "&":
+        # After `a | b &`, a `kill $!` must reach `b` itself.
+        if len(stages) > 1 and not (token.text == "&" and re.search(r"\bkill\b", self._script)):
             self._found.append(stages)
         return token
 

@@ -43,6 +43,14 @@ class Environments:
         values = {self.outer.get(name, "") for name in names} | self._secret_params
         return frozenset(each for each in values if len(each) >= DISTINCTIVE_LENGTH)
 
+    def concealed(self, message: str) -> str:
+        """Mask secrets, and write `$NAME` for what a param got from a variable. A path stays."""
+        message = self.masks_of({}).masked(message)
+        for name in self.read_by_params:
+            if len(value := self.outer.get(name, "")) >= DISTINCTIVE_LENGTH and not value.startswith("/"):
+                message = message.replace(value, f"${name}")
+        return message
+
     @cached_property
     def _secret_params(self) -> frozenset[str]:
         read = {name: self.outer.get(name) for name in self.read_by_params}

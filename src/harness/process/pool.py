@@ -23,7 +23,6 @@ from harness.process.environment import Environments
 from harness.process.job import Job, JobContext, Memory, Program, outcome_of_exception, signal_name
 from harness.process.launcher import Aborted, Server, Sink
 from harness.process.log import Log
-from harness.process.searching import ENCODING
 from harness.process.slots import Slot, Unobservable
 from harness.process.workers import Workers
 
@@ -241,11 +240,11 @@ class Pool:
                 capture.require_fit()
             return Completed(status, *([each.content() for each in captures] or [b"", b""]))
 
-    def _search(self, job: Job, deadline: float, patterns: Sequence[str], text: str) -> list[bool]:
+    def _search(self, job: Job, deadline: float, patterns: Sequence[str], content: bytes) -> list[bool]:
         """Search in another process, since no thread can be stopped in the middle of a regular expression."""
         path, reply = f"{job.scratch}/searched-{os.urandom(4).hex()}", bytearray()
         with open(path, "wb") as file:
-            file.write(text.encode(*ENCODING))
+            file.write(content)
         try:
             request = marshal.dumps((list(patterns), path))
             self._server(self._search_arguments, {}).run(request, [reply.extend], deadline, self._interrupt)

@@ -8,6 +8,12 @@ from harness_hooks.channel import UBSAN_SUMMARY
 _VARIABLE = "UBSAN_OPTIONS"
 _DEFAULTS = "halt_on_error=1:print_summary=1:print_stacktrace=1"
 _SUMMARY = UBSAN_SUMMARY.encode()
+# A program that has lost our options, as under `env -i`, prints no summary.
+_REPORT = re.compile(
+    rb":\d+:\d+: runtime error: (signed integer overflow|shift exponent|left shift of|negation of"
+    rb"|load of|store to|member (access within|call on)|reference binding to|null pointer passed"
+    rb"|index \S+ out of bounds for type)"
+)
 REPORTED = f"UndefinedBehaviorSanitizer reported an error. To allow that, set halt_on_error=0 in {_VARIABLE}"
 
 
@@ -33,8 +39,10 @@ class ReportFinder:
 
     def feed(self, content: bytes) -> None:
         content = self._end + content
-        self._has_seen |= _SUMMARY in content
-        self._end = content[-len(_SUMMARY) :]
+        self._has_seen |= _SUMMARY in content or (
+            b": runtime error: " in content and bool(_REPORT.search(content))
+        )
+        self._end = content[-100:]
 
     @property
     def has_fatal_report(self) -> bool:

@@ -10,8 +10,6 @@ from contextlib import suppress
 from harness.check_context import search_here
 from harness.process.server import serve
 
-ENCODING = "utf-8", "surrogatepass"
-
 
 def main(control: int) -> None:
     serve(control, _fork)
@@ -26,6 +24,6 @@ def _fork(job: bytes, stdout: int, stderr: int) -> int:
     try:
         patterns, path = marshal.loads(job)
         with open(path, "rb") as file:
-            os.write(stdout, bytes(search_here(patterns, file.read().decode(*ENCODING))))
+            os.write(stdout, bytes(search_here(patterns, file.read())))
     finally:
         os._exit(0)

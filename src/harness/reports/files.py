@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from harness.cache.report_folder import ReportFolder
+from harness.cache.storage import write_atomically
 from harness.layout import (
     COBERTURA,
     COVERAGE_PAGE,
@@ -22,6 +23,7 @@ from harness.reports.page import page_html
 from harness.reports.text import printable
 
 _RESULTS_VERSION = 1
+_MAX_EVIDENCE_BYTES = 16 << 20
 _VERDICTS = ("results.json", "junit.xml", "index.html")
 
 
@@ -45,6 +47,9 @@ class ReportFiles:
     def __init__(self, root: str, order: Iterable[str]) -> None:
         self._root = root
         self._results: dict[str, Result | None] = dict.fromkeys(order)
+        # The logs of the first failures, in case a later task removes `build/`.
+        self._evidence: dict[str, bytes] = {}
+        self._room = _MAX_EVIDENCE_BYTES
         withdraw_reports(root)
         # Now, or a test that lists `build/` would find it changed by the next run.
         os.makedirs(f"{root}/{REPORTS}", exist_ok=True)
@@ -52,7 +57,15 @@ class ReportFiles:
     def __call__(self, event: Event) -> None:
         if isinstance(event, Result) and event.case.id in self._results:
             self._results[event.case.id] = event
+            for path in filter(None, (event.log, event.details)) if event.status.fails_run else ():
+                with suppress(OSError), open(f"{self._root}/{path}", "rb") as file:
+                    if self._room > 0 and path not in self._evidence:
+                        self._evidence[path] = content = file.read()
+                        self._room -= len(content)
         elif isinstance(event, Ended):
+            for path, content in self._evidence.items():
+                if not os.path.exists(f"{self._root}/{path}"):
+                    write_atomically(f"{self._root}/{path}", content)
             write_reports(self._root, [result for result in self._results.values() if result], event)
 
 

@@ -4,6 +4,7 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,11 +27,12 @@ class Meson:
     def settings(self, folder: str) -> dict[str, str]:
         if not all(os.path.exists(f"{folder}/{name}") for name in (self.cache_file, _OPTIONS)):
             return {}
-        options, compilers = _introspected(folder, "buildoptions"), _introspected(folder, "compilers")
-        return {each["name"]: json.dumps(each["value"], ensure_ascii=False) for each in options} | {
-            f"the {language} compiler": " ".join(own["exelist"])
-            for language, own in compilers["host"].items()
-        }
+        options = _introspected(folder, "buildoptions")
+        settings = {each["name"]: json.dumps(each["value"], ensure_ascii=False) for each in options}
+        with suppress(FileNotFoundError):  # `clean` leaves only the files that a person has changed.
+            for language, own in _introspected(folder, "compilers")["host"].items():
+                settings[f"the {language} compiler"] = " ".join(own["exelist"])
+        return settings
 
     def prepare(self, folder: str, is_known: bool, set_aside: SetAside) -> list[str]:
         for name in (self.cache_file, "meson-private/cmd_line.txt"):

@@ -8,6 +8,7 @@ from collections.abc import Collection
 from harness.deps.observer import trace
 from harness.deps.observer.caller import Arguments, Caller, Handler
 from harness.deps.observer.memo import Answer, Resolved
+from harness.deps.observer.other_writers import OtherWriters
 from harness.deps.observer.processes import NO_STAT, Process
 from harness.deps.observer.syscalls import AT_FDCWD, AT_SYMLINK_FOLLOW, AT_SYMLINK_NOFOLLOW
 from harness.deps.observer.trace import is_a
@@ -25,8 +26,13 @@ def _follows(flags: int) -> bool:
 class FileCalls:
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
+        self._other_writers = OtherWriters()
         # To a program that trusts time stamps, these seem to be missing until the job writes them.
         self.hidden: Collection[str] = ()
+
+    def end_job(self) -> None:
+        for path in self._other_writers.end_job():
+            self._caller.files.record(trace.SHARED, path, ())
 
     def handlers(self) -> dict[str, Handler]:
         """In each, `a` is the call's arguments."""
@@ -109,7 +115,7 @@ class FileCalls:
             return None
         caller.process.last_stat = NO_STAT
         if flags & os.O_CREAT and flags & os.O_EXCL:
-            self._create(trace.REPLACE, path)
+            self._create(trace.REPLACE, path, opens=True)
             return None
         writes = flags & (os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC)
         found = caller.resolve(path, follow) if writes else caller.look(trace.READ, path, follow)
@@ -133,6 +139,8 @@ class FileCalls:
             caller.record(trace.TYPE, found.path, found.stamp, checks_destination)
             if not found.stamp:
                 return
+        if caller.files.counts(found.path):
+            self._other_writers.expect(found.path, replaces=bool(flags & os.O_TRUNC) or not found.stamp)
         if may_read and found.stamp:
             caller.record(trace.READ, found.path, found.stamp, checks_destination)
         caller.add(
@@ -181,7 +189,7 @@ class FileCalls:
     def _retouch(self, path: str, flags: int) -> None:
         self._change(trace.RETOUCH, path, _follows(flags))
 
-    def _create(self, operation: str, path: str, is_link: bool = False) -> None:
+    def _create(self, operation: str, path: str, is_link: bool = False, opens: bool = False) -> None:
         """For a call that fails if the path exists."""
         caller = self._caller
         found = caller.resolve(path.rstrip("/") or "/", False)
@@ -190,6 +198,8 @@ class FileCalls:
             caller.add(found.indices)
         else:
             caller.add(caller.files.change(operation, found.path, (), is_link))
+            if opens and caller.files.counts(found.path):
+                self._other_writers.expect(found.path, replaces=True)
 
     def _rename(self, old: str, new: str, flags: int) -> None:
         caller = self._caller
@@ -212,3 +222,6 @@ class FileCalls:
                 caller.record(trace.TYPE, found.path, found.stamp, found is target)
         else:
             caller.add(caller.files.move(source, target, keeps_source))
+            if not keeps_source and caller.files.counts(target.path):
+                renamed_from = source.path * caller.files.counts(source.path)
+                self._other_writers.expect(target.path, replaces=True, renamed_from=renamed_from)

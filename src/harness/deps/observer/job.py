@@ -59,6 +59,7 @@ class JobRecorder:
     def end(self) -> tuple[Any, ...]:
         """Return the fields of a `Trace`."""
         self._socket_calls.end_job()
+        self.file_calls.end_job()
         interruptions = self.processes.mark_interrupted()
         scopes = [scope.closed() for scope in self.processes.scopes]
         started = self._process_calls

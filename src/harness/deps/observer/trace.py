@@ -26,6 +26,8 @@ ALTER = "alter"  # opened for writing with its content kept
 RETOUCH = "retouch"  # only its permissions, times or number of links
 REMOVE = "remove"
 MKDIR = "mkdir"
+# Someone outside the job wrote the file after the job had. It comes last, and is in no scope.
+SHARED = "shared"
 # Something whose effect no file shows. The path is an address, a device, or why it went unseen.
 NETWORK = "network"
 DEVICE = "device"
