@@ -46,6 +46,14 @@ def compiled(project):
     )
 
 
+def test_a_project_with_a_shared_library_is_idle_after_its_first_run(native):
+    native.write("meson.build", "project('p', 'c')\nshared_library('a', 'a.c', soversion: 0)")
+    native.write("a.c", "int a;")
+    native.write("suites/s.yaml", "builds: {m: {meson: {source: .}}}")
+    assert native.run().status == 0
+    assert native.harness("why").output == "build:m: up to date\n"
+
+
 def test_an_edit_rebuilds_and_reruns_only_what_it_affects(meson):
     assert statuses(meson.run()) == {"a": "passed", "b": "passed"}
     assert meson.run().ran == set()

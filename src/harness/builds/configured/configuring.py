@@ -113,6 +113,7 @@ class Configuration:
             each
             for each in accesses.dependencies(indices)
             if each.path not in products and not (each.kind in _LOOKS and system.private in f"{each.path}/")
+            if system.has_globs or each[:2] != ("names", translator.name(self._folder))
         ]
         # CMake derives prefixes from PATH, so a new directory there may change what `find_package` finds.
         found.append(on_search_path(self._context.environment.get("PATH", os.defpath), self._root))

@@ -24,6 +24,7 @@ class CMake:
     title = "CMake"
     cache_file = "CMakeCache.txt"
     private = "/CMakeFiles/"
+    has_globs = True
 
     def settings(self, folder: str) -> dict[str, str]:
         with suppress(OSError):

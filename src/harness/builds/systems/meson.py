@@ -23,6 +23,7 @@ class Meson:
     title = "Meson"
     cache_file = "meson-private/coredata.dat"
     private = "/meson-private/"
+    has_globs = False
 
     def settings(self, folder: str) -> dict[str, str]:
         if not all(os.path.exists(f"{folder}/{name}") for name in (self.cache_file, _OPTIONS)):

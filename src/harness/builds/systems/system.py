@@ -15,6 +15,8 @@ class BuildSystem(Protocol):
     cache_file: str
     # A part of the paths of the directories where it keeps files for itself.
     private: str
+    # Whether a build script can list the build folder. If not, what is there is no input of configuring.
+    has_globs: bool
 
     def settings(self, folder: str) -> dict[str, str]:
         """Return the options and tools that a folder is configured with. A new one has none."""
