@@ -15,6 +15,7 @@ import pytest
 
 from harness.cache import storage
 from harness.commands.dispatch import harness_command
+from harness.deps.observer.accelerator import compile_library, save_library
 from harness.engine.workspace import Workspace
 from tests.programs import needs_programs
 from tests.untraced import untraced
@@ -44,8 +45,10 @@ class Report(NamedTuple):
 
 
 class Project:
-    def __init__(self, root, bytecode):
+    def __init__(self, root, bytecode, accelerator=""):
         self.root = root
+        # The observer's library, compiled once for all projects.
+        self.accelerator = accelerator
         self._bytecode = bytecode
         (root / "suites").mkdir(parents=True, exist_ok=True)
 
@@ -121,6 +124,8 @@ class Project:
         if not link.exists():
             link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(self._bytecode)
+            if self.accelerator:
+                save_library(self.accelerator, str(link.with_name("observer")))
 
     def _report(self, status, output):
         assert "Traceback (most recent call last)" not in output
@@ -132,7 +137,10 @@ class Project:
 @pytest.fixture(scope="session")
 def make_project(tmp_path_factory):
     bytecode = tmp_path_factory.mktemp("bytecode")
-    return lambda name="a [b] é": Project(tmp_path_factory.mktemp("project").resolve() / name, bytecode)
+    accelerator = compile_library(str(tmp_path_factory.mktemp("observer")))
+    return lambda name="a [b] é": Project(
+        tmp_path_factory.mktemp("project").resolve() / name, bytecode, accelerator
+    )
 
 
 @pytest.fixture(autouse=True)

@@ -75,11 +75,11 @@ def test_it_sees_every_path_that_strace_sees(make_project, traces, name):
     listed = {path for path in LISTING.findall(calls) if not path.startswith(("/proc/", "/sys/"))}
     assert listed <= {path for operation, path in seen if operation in (trace.LIST, trace.IMPORTS)}
     assert checked > 100
-    assert (project.root / "build/harness/observer").exists() or name != "c++"
 
 
 def test_the_accelerator_forgets_a_path_that_the_job_changes(project):
     needs_programs("cc")
+    project.accelerator = ""
     for name in ("one", "two"):
         project.write(f"{name}/word", name)
     script = """
