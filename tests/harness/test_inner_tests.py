@@ -69,7 +69,11 @@ class Suite:
     def run(self, *arguments):
         """The report, and the tests that really ran."""
         notes = self.project.write("ran", "")
-        return self.project.run(*arguments), sorted(notes.read_text().splitlines())
+        report, ran = self.project.run(*arguments), notes.read_text().splitlines()
+        # A signal to the runner makes the tests that are under way run again, which their log then says.
+        logs = [self.project.root / case["log"] for case in report.cases.values() if case.get("log")]
+        is_repeated = any("Once more: a signal" in log.read_text() for log in logs if log.exists())
+        return report, sorted(set(ran) if is_repeated else ran)
 
 
 @pytest.fixture(params=["scripts", "ctest", "meson", "lit", "pytest"])
