@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from kernels import record
     from kernels.check.reference import reference
+    from kernels.check.verify import verify
     from kernels.driver import onnx_backend
     from kernels.driver.api import compile, optimize, target
     from kernels.frontend.builder import Builder
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "check.reference": ("reference",),
+    "check.verify": ("verify",),
     "driver.api": ("compile", "optimize", "target"),
     "frontend.builder": ("Builder",),
     "frontend.onnx": ("load_onnx",),
@@ -42,6 +44,7 @@ __all__ = [
     "record",
     "reference",
     "target",
+    "verify",
 ]
 
 

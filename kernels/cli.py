@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from kernels.ir.errors import KernelsError
+from kernels.ir.errors import GraphError, KernelsError
 
 STAGES = ("graph", "groups", "schedule", "tiling", "c")
 _TARGETS = "base, v35, host, a chip file or a plug-in's name"
@@ -62,6 +62,7 @@ def _add_fuzz(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -
     fuzz.add_argument(
         "--target", action="append", help=f"{_TARGETS}; it may be repeated (default: our three)"
     )
+    _add_numerics(fuzz)
     for what, example in (("ops", "add,sub,abs"), ("dtypes", "f32,i32")):
         fuzz.add_argument(
             f"--{what}",
@@ -71,6 +72,30 @@ def _add_fuzz(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -
             metavar="NAMES",
             help=f"draw only these, as in {example} (default: all that the target takes)",
         )
+
+
+def _add_numerics(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--numerics",
+        type=_numerics,
+        metavar="RULES",
+        help="what counts as right: strict, relaxed, or a mapping as in '{base: relaxed, finite_only: true}'",
+    )
+
+
+def _numerics(text: str) -> object:
+    from kernels.cases.settings import numerics_in
+
+    try:
+        return numerics_in(text)
+    except GraphError as error:
+        raise argparse.ArgumentTypeError(error.message) from None
+
+
+def _seed(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,18}", text):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number, 0 or more")
+    return int(text)
 
 
 def _names(text: str) -> list[str]:
@@ -140,6 +165,11 @@ def _add_inspecting(commands: "argparse._SubParsersAction[argparse.ArgumentParse
             type=_sizes,
             metavar="NAME=N",
             help="a size's value; repeat it for each",
+        )
+    for command in (run, shrink):
+        _add_numerics(command)
+        command.add_argument(
+            "--seed", type=_seed, help="another number gives other random data (default: the case's, or 0)"
         )
     run.add_argument("--trace", metavar="FILE", help="save the last run's timeline as a Chrome trace")
     show.add_argument(

@@ -1,10 +1,11 @@
 """What the compiler's tests share."""
 
 import kernels
+from kernels.check.examination import Examination, Trial
 from kernels.driver.api import cached_binaries
 from kernels.driver.planning import make_plan
 from kernels.driver.program import generate, read_strides
-from kernels.tools.judge import Trial, judge
+from kernels.tools.judge import judge
 
 TARGETS = {
     "base": kernels.target("base"),
@@ -20,12 +21,15 @@ def program_of(text, target="base", strides=None, **options):
     return generate(graph, TARGETS.get(target, target), strides=read_strides(graph, strides or {}), **options)
 
 
-def verified(program, sizes=None, tiling=None, **trial):
+def verified(program, sizes=None, tiling=None, must_be_conclusive=True, **keys):
     """Runs the program on default data, and returns the run once it has agreed with the reference."""
     sizes = sizes or {}
     plan = make_plan(program, sizes, tiling)
-    finding = judge(program.graph, plan, cached_binaries(program), Trial(sizes, **trial))
+    trial = Trial(sizes, **keys)
+    examination = Examination(program.graph, [trial])
+    finding = judge(examination, plan, cached_binaries(program), trial)
     assert not finding.problems, "\n".join(finding.problems)
+    assert not (must_be_conclusive and examination.doubts()), "\n".join(examination.doubts())
     return finding.run
 
 

@@ -113,6 +113,10 @@ def _changed(case: Written, root: Path, options: Namespace) -> Written:
     changes: dict[str, Any] = {
         key: getattr(options, key) for key in ("target", "fusion", "tiling") if getattr(options, key)
     }
+    if getattr(options, "numerics", None):
+        case = dataclasses.replace(case, settings={**case.settings, "numerics": options.numerics})  # type: ignore[type-var]
+    if getattr(options, "seed", None) is not None:
+        case = dataclasses.replace(case, settings={**case.settings, "seed": options.seed})  # type: ignore[type-var]
     if not changes and not options.size:
         return case
     if is_chip_file(changes.get("target", "")):

@@ -7,7 +7,7 @@ from typing import Any
 
 from kernels.cases.foreign import examine_foreign
 from kernels.cases.settings import Refusal, Written, entries_of, program_of, subject_of
-from kernels.cases.verdict import Examiner, is_expected
+from kernels.cases.verdict import Examiner, is_expected, require_conclusive
 from kernels.device.plugins import find_plugin
 from kernels.driver.api import cached_binaries
 from kernels.ir.binding import Sizes
@@ -47,6 +47,7 @@ def examine(case: Written, root: Path, trace: Trace | None = None) -> Iterator[d
                 examiner.run(entry, plan, trace if entry is entries[-1] else None) if plan else {"error": ""}
             )
             yield {"target": name, "kernels": len(program.kernels), **run}
+        require_conclusive(examiner.examination)
 
 
 def missing_sizes(graph: Graph, sizes: Sizes) -> str:

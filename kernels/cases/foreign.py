@@ -1,16 +1,19 @@
 """Holds a plug-in's compiler to a kernel case."""
 
+import dataclasses
 from collections.abc import Iterator
 from importlib.metadata import EntryPoint
 from pathlib import Path
 from typing import Any
 
 from kernels.cases.settings import Entry, Refusal, Subject, Written, blaming, entries_of
-from kernels.cases.verdict import concluded, is_expected
+from kernels.cases.verdict import concluded, examination_of, is_expected, require_conclusive
+from kernels.check.examination import Trial
+from kernels.check.numerics import Numerics
 from kernels.driver.program import read_strides
-from kernels.ir.errors import KernelsError
-from kernels.runtime.foreign import compile_foreign
-from kernels.tools.judge import judge_foreign
+from kernels.ir.errors import GraphError, KernelsError
+from kernels.runtime.foreign import compile_with, load_target
+from kernels.tools.judge import Finding, judge_foreign
 
 _OUR_KEYS = ("fusion", "schedule", "tiling")
 _OUR_EXPECTATIONS = ("kernels", "groups", "uses", "avoids", "stats", "source")
@@ -26,18 +29,30 @@ def examine_foreign(
     require_only_results(case, point, entries)
     try:
         with blaming(case, "target"):
-            compiled = compile_foreign(point, subject.graph)
+            target = load_target(point)
+            own = _numerics_of(target, point.name)
+            compiled = compile_with(target, point.name, subject.graph)
     except Refusal as refusal:
         if all(is_expected(refusal, entry) for entry in entries):
             return
         raise
+    examination = examination_of(case, subject, root)
+
+    def judged(trial: Trial) -> Finding:
+        numerics = trial.numerics if "numerics" in case.settings else own
+        trial = dataclasses.replace(trial, numerics=numerics, thorough=True)
+        return judge_foreign(examination, compiled, strides, trial)
+
     for entry in entries:
-        yield concluded(
-            case,
-            subject,
-            entry,
-            lambda trial: judge_foreign(subject.graph, compiled, strides, trial, root, subject.model),
-        )
+        yield concluded(case, subject, entry, judged)
+    require_conclusive(examination)
+
+
+def _numerics_of(target: object, name: str) -> Numerics:
+    try:
+        return Numerics.read(getattr(target, "numerics", "strict"))
+    except GraphError as error:
+        raise KernelsError(f"the target '{name}': {error.message}") from None
 
 
 def require_only_results(case: Written, point: EntryPoint, entries: list[Entry]) -> None:

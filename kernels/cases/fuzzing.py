@@ -45,7 +45,8 @@ def fuzz(options: Namespace) -> int:
     tally = Tally()
     with temporary_cache():
         for number, twins in enumerate(random_cases(seed, targets, repertoires), 1):
-            for settings in twins:
+            for drawn in twins:
+                settings = {**drawn, "numerics": options.numerics} if options.numerics else drawn
                 case, start = Unlisted(f"fuzz_{seed}_{number}", settings), time.monotonic()
                 attempt = attempted(case, Path())
                 if not (status := _status(attempt, settings)):

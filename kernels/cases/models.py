@@ -35,5 +35,5 @@ def _fix(model: Model, name: str, recipe: Any, root: Path) -> None:
     declared = dict(read_inputs(model.proto.graph, {}, {}))[name]
     with blaming(f"the data for '{name}'"):
         shape = fixed(declared.shape, "an input that decides a shape")
-        array = follow(recipe, declared.dtype, shape, np.random.default_rng(0), root)
+        array = follow(recipe, declared.dtype, shape, np.random.default_rng(0), root, {})
     model.proto.graph.initializer.append(numpy_helper.from_array(array, name))

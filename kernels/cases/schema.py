@@ -45,14 +45,36 @@ _NUMBER = {"type": ["boolean", "number"]}
 _LIMIT = {"type": "number", "minimum": 0}
 _FORMS = _list({"type": "string", "enum": list(FORMS)})
 
+_ENTRY = {"type": ["boolean", "number", "string"]}
+_SWITCH = {"type": "boolean"}
+ALLOWANCES = (
+    *("flush_subnormals", "either_zero", "finite_only", "ignore_nan", "any_tie"),
+    *("undefined_casts", "undefined_shifts", "division_by_zero"),
+)
+_BASE = {"type": "string", "enum": ["strict", "relaxed"]}
+_NUMERICS = {
+    "description": "What counts as a right result.",
+    "anyOf": [
+        _BASE,
+        _keys(
+            "A base, and allowances on top of it.",
+            base=_BASE,
+            ulps=_by_name("A bound for each op.", _POSITIVE),
+            **dict.fromkeys(ALLOWANCES, _SWITCH),
+        ),
+    ],
+}
+
 _DATA = _by_name(
     "A recipe for each input. The others get default data.",
     _keys(
         "One recipe.",
-        uniform=_list(_NUMBER, 2, 2),
-        normal=_list(_NUMBER, 2, 2),
-        choice=_list(_NUMBER, 1),
-        values=_list(_NUMBER, 1),
+        uniform=_list(_ENTRY, 2, 2),
+        normal=_list(_ENTRY, 2, 2),
+        choice=_list(_ENTRY, 1),
+        values=_list(_ENTRY, 1),
+        unique=_SWITCH,
+        sorted=_SWITCH,
         file=_TEXT,
     ),
 )
@@ -129,6 +151,8 @@ KERNEL_SCHEMA: Schema = {
         },
         "schedule": _SCHEDULE,
         "tiling": _TILING,
+        "seed": {"description": "Another number gives other random data.", **_COUNT},
+        "numerics": _NUMERICS,
         "tolerance": {
             "description": "In place of the default bound.",
             "anyOf": [

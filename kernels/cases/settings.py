@@ -1,11 +1,16 @@
 """Reads a `kernel` case's keys, and says where in the manifest an error lies."""
 
 import contextlib
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
+import yaml
+
+from kernels.check.examination import Trial
+from kernels.check.numerics import Numerics
 from kernels.device.files import load_chip
 from kernels.driver.planning import TilingChoices
 from kernels.driver.program import PinError, Program, generate, read_strides
@@ -16,11 +21,12 @@ from kernels.ir.parser import parse
 from kernels.schedule.pins import SchedulePin
 from kernels.tiling.tiling import TilingPin
 from kernels.tools.expectations import OVERRIDES
-from kernels.tools.judge import Trial
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
+# No manifest has this key. It names the folder of a graph's side files, while a model is being shrunk.
+SIDE_FILES = "side_files"
 _TARGETS_OWN = ("uses", "avoids", "stats", "source")
 
 
@@ -79,7 +85,7 @@ def subject_of(case: Written, root: Path, consulted: list[Path] | None = None) -
     settings = case.settings
     if "model" not in settings:
         with blaming(case, "graph"):
-            return Subject(parse(settings["graph"], root))
+            return Subject(parse(settings["graph"], settings.get(SIDE_FILES, root)))
     with blaming(case, "model"):
         require_onnx()
         from kernels.cases.models import load
@@ -104,16 +110,37 @@ def program_of(case: Written, root: Path, subject: Subject | None = None) -> Pro
 
 def entries_of(case: Written) -> Iterator[Entry]:
     """An entry's `data` and `expect` are laid over the case's, key by key. Its `tiling` replaces."""
-    settings = case.settings
-    for number, entry in enumerate(settings.get("sizes", [{}])):
-        sizes = {name: extent for name, extent in entry.items() if name not in OVERRIDES}
+    settings, first_seed = case.settings, case.settings.get("seed", 0)
+    with blaming(case, "numerics"):
+        numerics = Numerics.read(settings.get("numerics", "strict"))
+    written = settings.get("sizes", [{}])
+    extents = [{name: extent for name, extent in entry.items() if name not in OVERRIDES} for entry in written]
+    largest = max(extents, key=lambda sizes: math.prod(sizes.values()))
+    for number, (entry, sizes) in enumerate(zip(written, extents, strict=True)):
         data, expect = ({**settings.get(key, {}), **entry.get(key, {})} for key in ("data", "expect"))
         tiling = entry.get("tiling", settings.get("tiling", "auto"))
         if settings.get("portable"):
             expect = {key: value for key, value in expect.items() if key not in _TARGETS_OWN}
             tiling = "auto" if tiling == "measure" else tiling
-        trial = Trial(sizes, data, settings.get("tolerance"), expect, seed=number)
+        trial = Trial(
+            sizes,
+            data,
+            settings.get("tolerance"),
+            expect,
+            first_seed + number,
+            numerics,
+            thorough=sizes is largest,
+        )
         yield Entry(trial, _tiling(tiling), ("sizes", number))
+
+
+def numerics_in(text: str) -> object:
+    """Return the `numerics` key that the text of a command line stands for."""
+    try:
+        Numerics.read(given := yaml.safe_load(text))
+    except yaml.YAMLError:
+        raise GraphError(f"'{text}' is neither a word nor a YAML mapping") from None
+    return given
 
 
 def _tiling(given: Any) -> Any:

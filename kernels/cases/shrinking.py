@@ -1,7 +1,9 @@
 """`kernels shrink`."""
 
 import dataclasses
+import shutil
 import sys
+import tempfile
 import time
 from argparse import Namespace
 from collections.abc import Mapping
@@ -10,13 +12,16 @@ from typing import Any
 
 from kernels.cases.attempts import Attempt, attempted
 from kernels.cases.commands import chosen
+from kernels.cases.kernel import side_files
 from kernels.cases.lookup import Unlisted
-from kernels.cases.settings import Refusal, Written, blaming, entries_of, subject_of
+from kernels.cases.settings import SIDE_FILES, Refusal, Written, blaming, entries_of, subject_of
 from kernels.check.data import make_inputs
+from kernels.check.examination import Examination
 from kernels.check.reference import all_values, reference
 from kernels.driver.program import read_strides
 from kernels.ir.binding import Array, Sizes, sizes_text
 from kernels.ir.errors import GraphError, KernelsError
+from kernels.ir.printer import save_graph
 from kernels.native.cache import temporary_cache
 from kernels.tools.case_text import case_text
 from kernels.tools.expectations import claims_of, without_expectations
@@ -28,10 +33,8 @@ _LEAST_SECONDS = 10
 
 def shrink(options: Namespace) -> int:
     case, root = chosen(options)
-    if "graph" not in case.settings:
-        advice = "To print a model's graph, run: kernels show --stage graph"
-        raise KernelsError(f"{case.locate()}: only a graph can be shrunk. {advice}")
-    with temporary_cache():
+    with temporary_cache(), tempfile.TemporaryDirectory() as folder:
+        case = _as_graph(case, root, Path(folder)) if "model" in case.settings else case
         start, attempt = time.monotonic(), attempted(case, root)
         if attempt.fault == "wrong result" and (disputed := _disputed_values(case, root)):
             print(*disputed, sep="\n  ", file=sys.stderr)
@@ -49,6 +52,17 @@ def shrink(options: Namespace) -> int:
     return 0
 
 
+def _as_graph(case: Written, root: Path, folder: Path) -> Written:
+    """Return a model's case with the graph that it imports as. Its weights go into `folder`."""
+    subject = subject_of(case, root)
+    save_graph(subject.graph, folder / "graph")
+    fed = {value.name for value in subject.graph.fed}
+    keys = {key: own for key, own in case.settings.items() if key not in ("model", "data")}
+    if data := {name: own for name, own in case.settings.get("data", {}).items() if name in fed}:
+        keys["data"] = data
+    return Unlisted(case.id, {"graph": str(subject.graph), **keys, SIDE_FILES: folder})
+
+
 def print_shrunk(name: str, case: Written, root: Path, attempt: Attempt, seconds: float) -> None:
     """The case's failure is a comment above it. `seconds` are what the attempt took."""
     last = [attempt]
@@ -62,8 +76,12 @@ def print_shrunk(name: str, case: Written, root: Path, attempt: Attempt, seconds
         last[0] = again if again.fault == attempt.fault else last[0]
         return again.fault == attempt.fault
 
-    smallest = shrunk(case.settings, fails, root)
-    if kept := sorted({f"expect.{key}" for key, _, _ in claims_of(smallest, root)}):
+    folder = case.settings.get(SIDE_FILES, root)
+    smallest = {key: own for key, own in shrunk(case.settings, fails, folder).items() if key != SIDE_FILES}
+    for file in sorted(set(side_files(smallest["graph"]))) if folder != root else ():
+        # Its name is the digest of its bytes, so it can replace nothing else.
+        print(f"It needs the weights in {shutil.copy(folder / file, root)}", file=sys.stderr)
+    if kept := sorted({f"expect.{key}" for key, _, _ in claims_of(smallest, folder)}):
         print(f"It fails only with {', '.join(kept)}, so what that is about was kept.", file=sys.stderr)
     comments = (f"  # {ascii(line)[1:-1] if not line.isprintable() else line}" for line in last[0].lines)
     print(*comments, case_text(name, smallest), sep="\n", end="")
@@ -80,7 +98,7 @@ def _disputed_values(case: Written, root: Path) -> list[str]:
 
     for entry in (entry for entry in entries_of(case) if "values" in entry.trial.expect):
         with blaming(case, *entry.path):
-            finding = judge_foreign(graph, run, strides, entry.trial, root)
+            finding = judge_foreign(Examination(graph, root=root), run, strides, entry.trial)
         if finding.culprits is not None:
             where = f" ({sizes_text(entry.trial.sizes)})" if entry.trial.sizes else ""
             heading = f"{case.locate()}: the reference itself disagrees with expect.values{where}"

@@ -19,7 +19,7 @@ from harness import Case, Context, Outcome, Stage
 from kernels.cases.foreign import examine_foreign, require_only_results
 from kernels.cases.kernel import runtime_build
 from kernels.cases.settings import Entry, Refusal, Subject, blaming, entries_of, program_of, subject_of
-from kernels.cases.verdict import Examiner, Failure, is_expected
+from kernels.cases.verdict import Examiner, Failure, is_expected, require_conclusive
 from kernels.check.data import make_inputs
 from kernels.codegen.library import templates
 from kernels.device.files import built_in_names, load_chip
@@ -152,7 +152,9 @@ def _examine(
         )
 
     def run_all() -> tuple[Any, Mapping[str, bytes]]:
-        return [examiner.run(entry, plan) for entry, plan in zip(entries, plans, strict=True) if plan], {}
+        runs = [examiner.run(entry, plan) for entry, plan in zip(entries, plans, strict=True) if plan]
+        require_conclusive(examiner.examination)
+        return runs, {}
 
     plans = [examiner.prepare(entry, stopwatch) for entry in entries]
     sources = [kernel.source.text for kernel in program.kernels]

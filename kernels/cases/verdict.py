@@ -3,11 +3,14 @@
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from harness import check_text
-from kernels.cases.settings import Entry, Refusal, Subject, Written, blaming
+from kernels.cases.blame import first_wrong_value
+from kernels.cases.settings import Entry, Refusal, Subject, Written, blaming, entries_of
+from kernels.check.examination import Examination, Trial
 from kernels.driver.planning import Stopwatch, make_plan
 from kernels.driver.program import Program
 from kernels.ir.binding import Array, sizes_text
@@ -16,8 +19,7 @@ from kernels.runtime.execute import Binaries
 from kernels.runtime.plan import Plan
 from kernels.runtime.trace import Trace
 from kernels.schedule.group import Group
-from kernels.tools.first_wrong import first_wrong_value
-from kernels.tools.judge import Finding, Trial, judge
+from kernels.tools.judge import Finding, judge
 
 
 class Failure(Exception):
@@ -38,6 +40,16 @@ class Failure(Exception):
 
 def is_expected(refusal: Refusal, entry: Entry) -> bool:
     return "error" in entry.trial.expect and entry.trial.expect["error"] in str(refusal.error)
+
+
+def examination_of(case: Written, subject: Subject, root: Path) -> Examination:
+    return Examination(subject.graph, [entry.trial for entry in entries_of(case)], root)
+
+
+def require_conclusive(examination: Examination) -> None:
+    """Call it after a case's last run: an input that has no effect at one size may have one at another."""
+    if doubts := examination.doubts():
+        raise Failure(doubts, fault="inconclusive")
 
 
 def concluded(
@@ -91,6 +103,10 @@ class Examiner:
     root: Path
     update: bool = False
 
+    @cached_property
+    def examination(self) -> Examination:
+        return examination_of(self.case, self.subject, self.root)
+
     def prepare(self, entry: Entry, stopwatch: Stopwatch) -> Plan | None:
         """Checks what needs no run. There is no plan if it was refused, as the case expects."""
         self._check_structure(entry.trial.expect)
@@ -104,16 +120,12 @@ class Examiner:
 
     def run(self, entry: Entry, plan: Plan, trace: Trace | None = None) -> dict[str, Any]:
         """The run's sizes, counters and forms."""
-        graph, fused = self.program.graph, self.program.fused
 
         def judged(trial: Trial) -> Finding:
-            finding = judge(graph, plan, self.binaries, trial, self.root, trace, self.subject.model)
-            if finding.culprits is not None and len(fused.groups) > 1:
-                parts = [(group.instructions, group.results) for group in fused.groups]
+            finding = judge(self.examination, plan, self.binaries, trial, trace)
+            if finding.culprits is not None:
                 finding.problems.extend(
-                    first_wrong_value(
-                        fused.prepared, parts, plan, self.binaries, finding.culprits, trial.sizes
-                    )
+                    first_wrong_value(self.program, plan, self.binaries, finding.culprits, trial)
                 )
             return finding
 

@@ -18,18 +18,18 @@ def approximate(instruction: Instruction, operands: Sequence[Array]) -> tuple[Ar
     dtype, ulps = instruction.result.dtype, OPS[instruction.op].ulps
     arguments = [operand.astype(roomy(dtype)) for operand in operands]
     true = np.asarray(FUNCTIONS[instruction.op](*arguments, **instruction.attributes))
-    span = _steps_around(true, ulps, dtype)
-    if dtype is F64 and (allowance := _allowance(instruction, arguments[0], true)) is not None:
+    span = steps_around(true, ulps, dtype)
+    if dtype is F64 and (allowance := f64_allowance(instruction, arguments[0], true)) is not None:
         usable = np.isfinite(allowance) & (allowance > 0)
         ends = (np.where(usable, true + side * allowance, true) for side in (-1, 1))
-        span = hull(_steps_around(end, ulps, dtype) for end in ends)
+        span = hull(steps_around(end, ulps, dtype) for end in ends)
     # The limit of gelu at -inf is -0, but its formula is -inf * 0, and the number rules favour neither.
     nan = span.nan | (arguments[0] == -np.inf) if instruction.op == "gelu" else span.nan
     low, high = (widen(narrow(end, dtype), dtype) for end in (span.low, span.high))
     return narrow(true, dtype), Span(low, high, nan)
 
 
-def _steps_around(true: Array, steps: int, dtype: DType) -> Span:
+def steps_around(true: Array, steps: int, dtype: DType) -> Span:
     """The floats within `steps` of the nearest one, and of its sign. Zeros and infinities are exact."""
     nearest = widen(true, dtype)
     integers = np.dtype(f"i{nearest.itemsize}")
@@ -47,7 +47,7 @@ def _steps_around(true: Array, steps: int, dtype: DType) -> Span:
     return Span(low, high, np.isnan(nearest))
 
 
-def _allowance(instruction: Instruction, x: Array, y: Array) -> Array | None:
+def f64_allowance(instruction: Instruction, x: Array, y: Array) -> Array | None:
     """The further error of an f64 function for which neither the target nor SciPy has a wider type.
 
     Each is a few roundings of the largest term in the usual formula. An exponential also multiplies the

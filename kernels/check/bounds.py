@@ -1,4 +1,4 @@
-"""The default tolerance: each output's reference value, and the span that a correct target stays inside."""
+"""Each output's reference value, and the span that the number rules leave it in the worst case."""
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from kernels.check.accuracy import steps_around
 from kernels.check.carrying import ANY_ORDER, moved, reduced
 from kernels.check.corners import at_point, over_spans, with_either_nan
+from kernels.check.numerics import STRICT, Numerics
+from kernels.check.products import PRODUCTS
 from kernels.check.reference import evaluate, is_approximate, operands_of
-from kernels.check.rounding import bits_of, narrow, widen
+from kernels.check.rounding import bits_of, limits_of, narrow, widen
 from kernels.check.spans import Span, hull
 from kernels.ir.binding import Array, Sizes, bind
 from kernels.ir.dtypes import DType
@@ -30,6 +33,8 @@ centred = x - mean(x, -1, True)
 y = centred * rsqrt(mean(centred * centred, -1, True) + {epsilon}) * scale + bias
 """,
 }
+# It stands for the span of a value that is no longer followed.
+_LOST = Span.point(np.zeros(()))
 
 
 @dataclass(frozen=True)
@@ -63,22 +68,39 @@ class Expected:
 
 
 def expect_outputs(
-    graph: Graph, inputs: Mapping[str, Any], results: Mapping[str, Any] | None = None
+    graph: Graph,
+    inputs: Mapping[str, Any],
+    results: Mapping[str, Any] | None = None,
+    numerics: Numerics = STRICT,
+    *,
+    gives_up: bool = False,
 ) -> dict[str, Expected]:
     """Each output's reference value and bound. A value may share memory with an input.
 
     Where an inexact output is right in `results`, the ops that read it are judged on what they really got.
+    If it `gives_up`, whatever follows a product whose span says nothing any more may be anything.
     """
     values, sizes = bind(graph, inputs)
     spans: dict[str, Span] = {}
     expected, outputs = {}, set(graph.outputs)
     read = {value for instruction in graph for value in instruction.reads}
+    ops = {instruction.result: instruction.op for instruction in graph}
     with np.errstate(all="ignore"):
-        for value in itertools.chain(graph.inputs, _carry(graph, values, spans, sizes)):
+        for value in itertools.chain(graph.inputs, _carry(graph, values, spans, sizes, gives_up)):
             name, real = value.name, (results or {}).get(value.name)
+            if numerics != STRICT and value.dtype.is_float and spans.get(name) is not _LOST:
+                span = spans.get(name) or Span.point(widen(values[name], value.dtype))
+                if not (span := _with_allowances(span, value.dtype, ops.get(value, ""), numerics)).is_point:
+                    spans[name] = span
             if value in outputs:
-                expected[name] = Expected(values[name], value.dtype, spans.get(name))
-                if name in spans and value in read and _is_right(real, expected[name]):
+                own = spans.get(name)
+                own = (
+                    Span.point(widen(values[name], value.dtype)).or_anything(np.array(True), value.dtype)
+                    if own is _LOST
+                    else own
+                )
+                expected[name] = Expected(values[name], value.dtype, own)
+                if spans.get(name, _LOST) is not _LOST and value in read and _is_right(real, expected[name]):
                     values[name] = np.asarray(real)
                     del spans[name]
     return {value.name: expected[value.name] for value in graph.outputs}
@@ -90,14 +112,42 @@ def _is_right(result: Any, expected: Expected) -> bool:
     return is_alike and bool(expected.admits(result).all())
 
 
-def _carry(graph: Graph, values: dict[str, Array], spans: dict[str, Span], sizes: Sizes) -> Iterator[Value]:
+def _with_allowances(span: Span, dtype: DType, op: str, numerics: Numerics) -> Span:
+    """Widen the span of a float value that `op` has made, or of an input."""
+    if op in numerics.ulps and (steps := numerics.ulps[op] - OPS[op].ulps) > 0:
+        # A 16-bit end has been rounded already, so what it came from may have been next to a tie.
+        steps += (1 << 23 - dtype.precision) if dtype.wide is not dtype else 0
+        wider = hull(steps_around(end, steps, dtype) for end in (span.low, span.high))
+        low, high = (widen(narrow(end, dtype), dtype) for end in (wider.low, wider.high))
+        span = Span(low, high, span.nan)
+    if numerics.flush_subnormals:
+        tiny = limits_of(dtype).smallest_normal
+        is_subnormal = (span.low < tiny) & (span.high > -tiny) & ((span.low != 0) | (span.high != 0))
+        span = span.including(is_subnormal, -0.0, 0.0)
+    if numerics.either_zero:
+        span = span.including((span.low == 0) | (span.high == 0), -0.0, 0.0)
+    return span.settled()
+
+
+def _has_lost_meaning(span: Span, value: Array) -> bool:
+    """Whether most of a large value's span is wider than the value itself."""
+    stride = value.size // 1024 | 1
+    widths, sizes = (span.high.flat[::stride] - span.low.flat[::stride]), np.abs(value.flat[::stride])
+    return value.size >= 1024 and bool((widths > sizes).mean() > 0.5)
+
+
+def _carry(
+    graph: Graph, values: dict[str, Array], spans: dict[str, Span], sizes: Sizes, gives_up: bool = False
+) -> Iterator[Value]:
     """Adds each live result in turn to `values`, and to `spans` if it is in any doubt."""
     given = {value.name for value in graph.inputs}
     for instruction in graph.live_instructions():
         name, arrays = instruction.result.name, operands_of(instruction, values)
         known = [spans.get(getattr(operand, "name", "")) for operand in instruction.operands]
-        if not any(known) and is_exact(instruction):
+        is_lost = any(span is _LOST for span in known)
+        if is_lost or (not any(known) and is_exact(instruction)):
             values[name] = evaluate(instruction, arrays, sizes)
+            spans |= {name: _LOST} if is_lost else {}
             yield instruction.result
             continue
         wide = [widen(array, of.dtype) for array, of in zip(arrays, instruction.operands, strict=True)]
@@ -111,7 +161,8 @@ def _carry(graph: Graph, values: dict[str, Array], spans: dict[str, Span], sizes
             values[name] = evaluate(instruction, arrays, sizes)
             span = _span_of_many(instruction, wide, operands, values[name], sizes)
         if not (span := span.settled()).is_point:
-            spans[name] = span
+            is_lost = gives_up and instruction.op in PRODUCTS and _has_lost_meaning(span, values[name])
+            spans[name] = _LOST if is_lost else span
         yield instruction.result
 
 

@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 
 from kernels.check import report
-from kernels.check.bounds import Expected, expect_outputs
+from kernels.check.acceptance import Acceptance
+from kernels.check.bounds import Expected
+from kernels.check.envelope import Verdict
+from kernels.check.numerics import STRICT
 from kernels.check.recipes import array_of
 from kernels.check.reference import all_values
 from kernels.check.tolerance import Tolerance, distance
@@ -25,6 +28,8 @@ class Mismatch:
     expected: Array
     lines: tuple[str, ...]
     inconclusive: bool = False
+    # The result has the right dtype and shape.
+    has_values: bool = True
 
 
 def compare(
@@ -35,18 +40,23 @@ def compare(
     values: Mapping[str, Any] | None = None,
     *,
     allow_all_nan: bool = False,
+    acceptance: Acceptance | None = None,
 ) -> list[Mismatch]:
-    """At most one mismatch for each output. `tolerance` and `values` are a case's keys, as plain data."""
+    """At most one mismatch for each output. `tolerance` and `values` are a case's keys, as plain data.
+
+    Without a tolerance, `acceptance` says what is right, and by default the strict rules do.
+    """
     if tolerance is None:
         # Listed values are held to the bound around the reference, not around this run's.
-        limits, expected = None, expect_outputs(graph, inputs, None if values else results)
+        acceptance = acceptance or Acceptance(graph, inputs, STRICT, None if values else results)
+        limits, expected = None, acceptance.expected
     else:
         limits, everything = Tolerance.read(tolerance), all_values(graph, inputs)
         limits = None if limits == Tolerance() else limits
         expected = {each.name: Expected(everything[each.name], each.dtype) for each in graph.outputs}
     with np.errstate(all="ignore"):
         listed = _listed(values or {}, expected)
-        judge = _Judge(graph, inputs, limits, allow_all_nan)
+        judge = _Judge(graph, inputs, limits, acceptance if tolerance is None else None, allow_all_nan)
         verdicts = [
             judge.verdict(output, expected[output.name], results.get(output.name), listed.get(output.name))
             for output in graph.outputs
@@ -77,6 +87,7 @@ class _Judge:
     graph: Graph
     inputs: Mapping[str, Array]
     limits: Tolerance | None
+    acceptance: Acceptance | None
     allow_all_nan: bool
 
     def verdict(
@@ -84,54 +95,78 @@ class _Judge:
     ) -> Mismatch | None:
         name, value = output.name, expected.value
         if problem := _wrong_form(result, value):
-            return Mismatch(name, value, (f"{name}: {problem}",))
+            return Mismatch(name, value, (f"{name}: {problem}",), has_values=False)
         result = np.asarray(result)
         if lines := self.differences(output, expected, result):
             return Mismatch(name, value, lines)
         if listed is not None:
-            lines = self.differences(output, Expected(listed, output.dtype), result, expected)
+            lines = self.differences(output, Expected(listed, output.dtype), result, is_listed=True)
             return Mismatch(name, listed, lines) if lines else None
         if value.size and np.isnan(value.flat[0]) and np.isnan(value).all():
             if self.allow_all_nan:
                 return None
             problem = "every expected value is NaN, so little is checked; give data inside the ops' domains"
-        elif expected.admits_anything:
+        elif self.acceptance and self.acceptance.admits_anything(name):
             problem = "the bound lets any value pass; give tamer data, or a tolerance"
         return Mismatch(name, value, (f"{name}: {problem}",), inconclusive=True) if problem else None
 
     def differences(
-        self, output: Value, expected: Expected, result: Array, reference: Expected | None = None
+        self, output: Value, expected: Expected, result: Array, is_listed: bool = False
     ) -> tuple[str, ...]:
-        """`reference` is given when `expected` holds a case's listed values."""
-        value, dtype, against = expected.value, output.dtype, " from expect.values" if reference else ""
+        """With `is_listed`, `expected` holds a case's listed values."""
+        value, dtype = expected.value, output.dtype
+        if self.limits:
+            verdict = Verdict(~self.limits.admits(result, value, dtype), self.limits.allowance(value, dtype))
+        elif self.acceptance and not is_listed:
+            verdict = self.acceptance.judge(output.name, result)
+        else:
+            verdict = Verdict(~expected.admits(result))
+            if self.acceptance:  # The result is right already, so a listed value that is too agrees with it.
+                verdict = Verdict(verdict.wrong & self.acceptance.judge(output.name, value).wrong)
         lines = []
-        right = self.limits.admits(result, value, dtype) if self.limits else expected.admits(result)
-        if reference and reference.span is not None:
-            # The result is inside the bound already, so a listed value that is too agrees with it.
-            right = right | reference.admits(value)
-        if not right.all():
-            lines.append(report.summary(output, ~right, against))
-            lines += report.first_few(
-                self.graph, self.inputs, output, ~right, lambda index: self.describe(expected, result, index)
+        if (wrong := np.asarray(verdict.wrong)).any():
+            errors, bounds = distance(result, value, dtype), _bounds(expected, result, verdict)
+            lines.append(report.summary(output, wrong, " from expect.values" * is_listed))
+            lines += filter(
+                None, [verdict.note or _how_far(errors[wrong], bounds[wrong], value[wrong], result[wrong])]
             )
+
+            def describe(index: report.Index) -> str:
+                text = f"got {report.number_text(result, index)}, expected {report.number_text(value, index)}"
+                is_bounded = np.isfinite(errors[index]) and errors[index] and not np.isnan(bounds[index])
+                return f"{text}, error {errors[index]:.3g}, bound {bounds[index]:.3g}" if is_bounded else text
+
+            lines += report.first_few(self.graph, self.inputs, output, wrong, describe)
         if self.limits:
             lines += [f"{output.name}: {text}" for text in self.limits.broken_criteria(result, value, dtype)]
-        return tuple(lines)
+        return tuple(map(report.clipped, lines))
 
-    def describe(self, expected: Expected, result: Array, index: report.Index) -> str:
-        text = (
-            f"got {report.number_text(result, index)}, expected {report.number_text(expected.value, index)}"
-        )
-        got, value, dtype = np.asarray(result[index]), np.asarray(expected.value[index]), expected.dtype
-        if self.limits:
-            bound = self.limits.allowance(value, dtype)
-        elif expected.span is not None:
-            end = expected.span.low if got < value else expected.span.high
-            bound = distance(np.asarray(end[index]), value, dtype)
-        else:
-            return text
-        error = distance(got, value, dtype)
-        return f"{text}, error {error:.3g}, bound {bound:.3g}" if np.isfinite(error) and error else text
+
+def _bounds(expected: Expected, result: Array, verdict: Verdict) -> Array:
+    """Return the largest error that each element may have on its side, or NaN if it may have none."""
+    if verdict.bound is not None:
+        return np.asarray(verdict.bound)
+    if expected.span is None:
+        return np.full(result.shape, np.nan)
+    ends = np.where(result < expected.value, expected.span.low, expected.span.high)
+    return distance(ends, expected.value, expected.dtype)
+
+
+def _how_far(errors: Array, bounds: Array, expected: Array, got: Array) -> str:
+    """Describe the wrong elements together, if there are too many to list."""
+    is_finite = np.isfinite(errors)
+    if errors.size <= report.SHOWN:
+        return ""
+    parts = []
+    if is_finite.any():
+        worst = int(np.argmax(np.where(is_finite, errors, -1)))
+        size = abs(float(expected[worst]))
+        parts.append(f"the largest error is {errors[worst]:.3g}, in a value of {size:.3g}")
+        parts[0] += f", or {errors[worst] / bounds[worst]:.3g} times its bound" if bounds[worst] > 0 else ""
+    for which, array in (("got", got), ("expected", expected)):
+        if count := np.count_nonzero(~np.isfinite(array)):
+            parts.append(f"{which} NaN or inf in {count}")
+    return "; ".join(parts)
 
 
 def _wrong_form(result: Any, value: Array) -> str:

@@ -3,55 +3,180 @@
 import math
 import zlib
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from kernels.check import planting
+from kernels.check.dataflow import Dataflow
 from kernels.check.edges import edge_values
-from kernels.check.ranges import Range, draw
+from kernels.check.numerics import STRICT, Numerics
+from kernels.check.products import PRODUCTS
+from kernels.check.ranges import LONG_SUM, Range, draw
 from kernels.check.recipes import follow
+from kernels.check.roles import Mask, Position, draw_mask, draw_position, role_of
+from kernels.check.rounding import narrow
 from kernels.check.trial import SAMPLES, Miniature
 from kernels.check.tuning import choose_ranges, find_pivots
+from kernels.check.undefined import DIVISIONS
 from kernels.check.uses import Use, uses_of
+from kernels.check.weights import Network
 from kernels.ir.binding import Array, Sizes, check_sizes, concrete
 from kernels.ir.constants import array_of
 from kernels.ir.dtypes import BOOL
 from kernels.ir.errors import GraphError, suggestion_or_list
 from kernels.ir.graph import Graph, Value
 
+_OTHER_SIZES = (0.013, 970.0, 31.0)
+
 
 def make_inputs(
-    graph: Graph,
-    sizes: Sizes,
-    recipes: Mapping[str, Any] | None = None,
-    seed: int = 0,
-    root: Path = Path(),
-    plain: bool = False,
+    graph: Graph, sizes: Sizes, recipes: Mapping[str, Any] | None = None, seed: int = 0, root: Path = Path()
 ) -> dict[str, Array]:
-    """An array for each input. A recipe's `file` is looked for under `root`.
+    """Return an ordinary array for each input. A recipe's `file` is looked for under `root`."""
+    return DataMaker(graph, sizes, recipes or {}, seed, root, STRICT).ordinary
 
-    `plain` data has no edge values planted in it.
-    """
-    check_sizes(graph, sizes)
-    if isinstance(seed, bool) or not isinstance(seed, int) or seed < 0:
-        raise GraphError(f"the seed must be a whole number, 0 or more, not {seed!r}")
-    with np.errstate(all="ignore"):
-        arrays = _from_recipes(graph, sizes, recipes or {}, seed, root)
-        for value in (value for value in graph.inputs if value.name in graph.constants):
-            arrays[value.name] = array_of(graph.constants[value.name], value.dtype, concrete(value.shape, {}))
-        uses = {value.name: Use() for value in graph.inputs} | uses_of(graph, sizes)
-        miniature = Miniature(graph.live_instructions(), sizes, uses)
-        free = [value for value in graph.inputs if value.name not in arrays]
-        fixed = {name: _sample(array, seed, name) for name, array in arrays.items()}
-        spans, samples = choose_ranges(miniature, free, fixed)
-        for value in free:
-            arrays[value.name] = _default(miniature, value, spans[value.name], samples, seed, plain)
-        for peers in _peers([] if plain else free, arrays, uses):
-            edges = [edge_values(each.dtype, uses[each.name], spans[each.name]) for each in peers]
-            planting.plant_meetings([arrays[each.name] for each in peers], edges, _generator(seed))
-    return {value.name: arrays[value.name] for value in graph.inputs}
+
+class DataMaker:
+    """Makes a graph's ordinary data, and the plain data from which the special sets are derived."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        sizes: Sizes,
+        recipes: Mapping[str, Any],
+        seed: int,
+        root: Path,
+        numerics: Numerics,
+    ) -> None:
+        check_sizes(graph, sizes)
+        if isinstance(seed, bool) or not isinstance(seed, int) or seed < 0:
+            raise GraphError(f"the seed must be a whole number, 0 or more, not {seed!r}")
+        self.graph, self.sizes, self.numerics, self._seed = graph, sizes, numerics, seed
+        self.flow = Dataflow(graph)
+        self._uses = {value.name: Use() for value in graph.inputs} | uses_of(graph, sizes)
+        self._miniature = Miniature(self.flow.instructions, sizes, self._uses)
+        with np.errstate(all="ignore"):
+            self._given = _from_recipes(graph, sizes, recipes, seed, root)
+            for value in (value for value in graph.inputs if value.name in graph.constants):
+                self._given[value.name] = array_of(
+                    graph.constants[value.name], value.dtype, concrete(value.shape, {})
+                )
+            free = [value for value in graph.inputs if value.name not in self._given]
+            self.roles = {value: role for value in free if (role := role_of(graph, self.flow, value, sizes))}
+            self._given |= {value.name: self._in_role(value, role) for value, role in self.roles.items()}
+            self._free = [value for value in free if value not in self.roles]
+            self._network = Network(self.flow, self._free, sizes)
+            self._tuned = [value for value in self._free if value.name not in self._network.ranges]
+            fixed = {name: _sample(array, seed, name) for name, array in self._given.items()}
+            for value in (value for value in self._free if value not in self._tuned):
+                span = self._network.ranges[value.name]
+                fixed[value.name] = draw(span, value.dtype, Use(), SAMPLES, self.generator(value.name))[None]
+            # Few kernels that people write take a negative index.
+            ranges, self._samples = choose_ranges(
+                self._miniature, self._tuned, fixed, not numerics.is_relaxed
+            )
+        self.ranges = ranges | self._network.ranges
+
+    @property
+    def is_network(self) -> bool:
+        return self._network.is_one
+
+    @property
+    def activations(self) -> list[Value]:
+        """The inputs whose rows may be given any pattern."""
+        uses = self._uses
+        return [
+            value
+            for value in self._tuned
+            if value.dtype is not BOOL
+            and not (uses[value.name].indexes or uses[value.name].counts or uses[value.name].multiplied)
+        ]
+
+    @property
+    def has_few_digits(self) -> bool:
+        """Whether the ordinary data has been coarsened, so that a long sum of it is exact."""
+        return not self.is_network and any(self._uses[value.name].summed > LONG_SUM for value in self._tuned)
+
+    def generator(self, name: str = "") -> np.random.Generator:
+        return _generator(self._seed, name)
+
+    @cached_property
+    def plain(self) -> dict[str, Array]:
+        """Full mantissas, and no edge values."""
+        arrays = dict(self._given)
+        with np.errstate(all="ignore"):
+            for value in self._free:
+                shape, use = concrete(value.shape, self.sizes), self._uses[value.name]
+                data = draw(
+                    self.ranges[value.name],
+                    value.dtype,
+                    use,
+                    math.prod(shape),
+                    self.generator(value.name),
+                    False,
+                )
+                arrays[value.name] = self.allowed(value, data.reshape(shape))
+            self._network.calibrate(arrays)
+        return {value.name: arrays[value.name] for value in self.graph.inputs}
+
+    @cached_property
+    def ordinary(self) -> dict[str, Array]:
+        """With edge values, ties and the values at which tests turn; but those would swamp a network."""
+        if self.is_network:
+            return self.plain
+        arrays, uses = dict(self._given), self._uses
+        with np.errstate(all="ignore"):
+            for value in self._tuned:
+                arrays[value.name] = _default(
+                    self._miniature, value, self.ranges[value.name], self._samples, self._seed
+                )
+            for peers in _peers(self._tuned, arrays, uses):
+                edges = [edge_values(each.dtype, uses[each.name], self.ranges[each.name]) for each in peers]
+                planting.plant_meetings([arrays[each.name] for each in peers], edges, self.generator())
+            arrays |= {
+                value.name: self._as_numerics_allow(value, arrays[value.name]) for value in self._tuned
+            }
+        return {value.name: arrays[value.name] for value in self.graph.inputs}
+
+    def rescaled(self, number: int) -> dict[str, Array]:
+        """Return the plain data with its floats at the `number`th of some other sizes."""
+        arrays, factor = dict(self.plain), _OTHER_SIZES[number % len(_OTHER_SIZES)]
+        with np.errstate(all="ignore"):
+            for value in (value for value in self.activations if value.dtype.is_float):
+                arrays[value.name] = self.allowed(
+                    value, narrow(arrays[value.name].astype(np.float64) * factor, value.dtype)
+                )
+        return arrays
+
+    def allowed(self, value: Value, array: Array) -> Array:
+        """Replace the values that the numerics leave undefined, and on which a target may raise an error."""
+        numerics, dtype = self.numerics, value.dtype
+        if numerics.finite_only and dtype.is_float:
+            # An added mask still hides what it did.
+            array = np.where(np.isfinite(array), array, narrow(np.where(array < 0, -3e4, 1), dtype))
+        for instruction, position in (
+            self.flow.first_uses(value) if numerics.division_by_zero and dtype.is_integer else ()
+        ):
+            if instruction.op in DIVISIONS and instruction.result.dtype.is_integer:
+                array = np.where(array == (0 if position else dtype.lowest), 1, array).astype(array.dtype)
+            elif instruction.op == "pow" and position:
+                array = np.where(array < 0, 1, array).astype(array.dtype)
+        return array
+
+    def _as_numerics_allow(self, value: Value, array: Array) -> Array:
+        """Under `relaxed`, a target may skip a product with zero, so no factor is NaN or infinite."""
+        if self.numerics.is_relaxed and value.dtype.is_float and self.flow.reaches(value, PRODUCTS):
+            array = np.where(np.isfinite(array), array, np.ones((), array.dtype))
+        return self.allowed(value, array)
+
+    def _in_role(self, value: Value, role: Mask | Position) -> Array:
+        shape, random = concrete(value.shape, self.sizes), self.generator(value.name)
+        if isinstance(role, Position):
+            return draw_position(role, value.dtype, shape, random)
+        return self.allowed(value, draw_mask(role, value.dtype, shape, "scattered", random))
 
 
 def _generator(seed: int, name: str = "") -> np.random.Generator:
@@ -70,7 +195,7 @@ def _from_recipes(
             raise GraphError(f"there is data for '{name}', which is not an input.{hint}")
         shape = concrete(inputs[name].shape, sizes)
         try:
-            arrays[name] = follow(recipe, inputs[name].dtype, shape, _generator(seed, name), root)
+            arrays[name] = follow(recipe, inputs[name].dtype, shape, _generator(seed, name), root, sizes)
         except GraphError as error:
             raise GraphError(f"the data for '{name}': {error.message}") from None
     return arrays
@@ -94,14 +219,12 @@ def _sample(array: Array, seed: int, name: str) -> Array:
 
 
 def _default(
-    miniature: Miniature, value: Value, span: Range, samples: Mapping[str, Array], seed: int, plain: bool
+    miniature: Miniature, value: Value, span: Range, samples: Mapping[str, Array], seed: int
 ) -> Array:
     dtype, use, own = value.dtype, miniature.uses[value.name], _generator(seed, value.name)
     shape = concrete(value.shape, miniature.sizes)
-    if plain and dtype.is_integer and span == (dtype.lowest, dtype.highest) and not use.indexes:
-        span = (max(dtype.lowest, -11), 11)
     data = draw(span, dtype, use, math.prod(shape), own)
-    if plain or not data.size:
+    if not data.size:
         return data.reshape(shape)
     if dtype is not BOOL:
         if use.tested and not use.indexes:

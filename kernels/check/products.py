@@ -1,6 +1,7 @@
 """Matrix products and convolutions."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -25,14 +26,16 @@ def depth_of(instruction: Instruction, a: Array, b: Array) -> int:
     return int(a.shape[-1]) if instruction.op == "matmul" else math.prod(b.shape[1:])
 
 
-def contract(instruction: Instruction, a: Array, b: Array) -> Array:
+def contract(
+    instruction: Instruction, a: Array, b: Array, matmul: Callable[[Array, Array], Array] = np.matmul
+) -> Array:
     """The sums of products, in the type of `a` and `b`. Adding 0 stands for starting from +0."""
     if instruction.op == "matmul":
-        return np.asarray(np.matmul(a, b) + 0)
+        return np.asarray(matmul(a, b) + 0)
     groups, filters, depth = instruction.attributes["groups"], b.shape[0], depth_of(instruction, a, b)
     patches = windows(a, b.shape[2:], instruction.attributes, 0)
     images, _, *sides = patches.shape[: a.ndim]
     patches = patches.transpose(0, 1, *range(a.ndim, patches.ndim), *range(2, a.ndim))
     columns = patches.reshape(images, groups, depth, math.prod(sides))
-    result = np.matmul(b.reshape(groups, filters // groups, depth), columns)
+    result = matmul(b.reshape(groups, filters // groups, depth), columns)
     return np.asarray(result.reshape(images, filters, *sides) + 0)

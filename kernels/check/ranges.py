@@ -38,16 +38,24 @@ _INTEGER_RANGES: tuple[Range, ...] = (
 )
 
 # Past this many terms, the error that a sum is allowed begins to rival a small term.
-_LONG_SUM = 256
+LONG_SUM = 256
 
 
-def candidates(dtype: DType, use: Use, literals: Iterable[float]) -> list[Range]:
-    """The ranges worth trying, best first."""
+def candidates(
+    dtype: DType, use: Use, literals: Iterable[float], extents: Iterable[int] = (), counts_back: bool = True
+) -> list[Range]:
+    """The ranges worth trying, best first.
+
+    An index may be one along any of `extents`. If it `counts_back`, it may be negative.
+    """
     if dtype is BOOL:
         return [(0, 1)]
     ranges: list[Range] = []
     for extent in sorted(use.indexes)[:1]:
-        ranges += [(-extent, extent - 1), (0, extent - 1), (0, extent - 2), (1, extent - 1), (0, extent // 4)]
+        ranges += [(-extent, extent - 1)] * counts_back + [(0, extent - 1), (0, extent - 2), (1, extent - 1)]
+        # A label is added to its row's offset, in a tensor that has been flattened.
+        ranges += [(0, own - 1) for own in sorted(extents, reverse=True) if 1 < own < extent][:3]
+        ranges.append((0, extent // 4))
     ranges += [(0, limit - 1) for limit in sorted(use.counts)[:1]]
     if dtype.is_integer and not use.summed:
         ranges.append((dtype.lowest, dtype.highest))
@@ -64,7 +72,10 @@ def _nearest(number: float, dtype: DType) -> int:
     return int(min(max(round(number), dtype.lowest), dtype.highest))
 
 
-def draw(span: Range, dtype: DType, use: Use, size: int, random: np.random.Generator) -> Array:
+def draw(
+    span: Range, dtype: DType, use: Use, size: int, random: np.random.Generator, few_digits: bool = True
+) -> Array:
+    """With `few_digits`, the terms of a long sum add up exactly."""
     if dtype is BOOL:
         return np.asarray(_shares(size, np.dtype(np.float32), random) < 0.5)
     if dtype.is_integer:
@@ -78,7 +89,7 @@ def draw(span: Range, dtype: DType, use: Use, size: int, random: np.random.Gener
         # Factors near 1 in size keep a long product from overflowing or vanishing, in any order.
         sizes = np.exp(random.uniform(-1, 1, size) * min(0.7, 40 / use.multiplied))
         values = np.copysign(sizes, values)
-    elif use.summed > _LONG_SUM and high > low:
+    elif few_digits and use.summed > LONG_SUM and high > low:
         # Odd multiples of a power of two add up exactly in any order, and none of them is zero.
         step = 2.0 ** math.floor(math.log2((high - low) / 32))
         values = (np.floor(values / step) + 0.5) * step

@@ -2,28 +2,92 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from kernels.check.rounding import cast, constant
+from kernels.check.rounding import cast, constant, widen
 from kernels.ir.attributes import literal, number_of
-from kernels.ir.binding import Array, numpy_dtype
+from kernels.ir.binding import Array, Sizes, numpy_dtype
 from kernels.ir.dtypes import BF16, F64, DType
 from kernels.ir.errors import GraphError, suggestion_or_list
 from kernels.ir.graph import Number
 from kernels.ir.sizes import shape_text
+from kernels.ir.syntax import parse_size
 
 RECIPES = ("uniform", "normal", "choice", "values", "file")
+_MODIFIERS = ("unique", "sorted")
+_MAX_REDRAWS = 100
 
 
 def follow(
-    recipe: Any, dtype: DType, shape: tuple[int, ...], random: np.random.Generator, root: Path
+    recipe: Any, dtype: DType, shape: tuple[int, ...], random: np.random.Generator, root: Path, sizes: Sizes
 ) -> Array:
-    if not isinstance(recipe, Mapping) or len(recipe) != 1:
+    """Return the data that a recipe asks for. `unique` and `sorted` go by the last axis."""
+    names = [key for key in recipe if key not in _MODIFIERS] if isinstance(recipe, Mapping) else []
+    if len(names) != 1:
         raise GraphError(f"a recipe has exactly one of the keys {', '.join(RECIPES)}, but this is {recipe!r}")
-    [(name, argument)] = recipe.items()
+    for key in _MODIFIERS:
+        if not isinstance(recipe.get(key, False), bool):
+            raise GraphError(f"{key} is true or false, as in {{uniform: [0, 9], {key}: true}}")
+    name, argument = names[0], recipe[names[0]]
+    if name != "file" and isinstance(argument, list | tuple):
+        argument = [_evaluated(each, sizes) for each in argument]
+    if recipe.get("unique"):
+        array = _unique(name, argument, dtype, shape, random, root)
+    else:
+        array = _drawn(name, argument, dtype, shape, random, root)
+    return np.sort(widen(array, dtype), -1).astype(array.dtype) if recipe.get("sorted") and shape else array
+
+
+def _evaluated(entry: Any, sizes: Sizes) -> Any:
+    """A text is a number, or a formula of the graph's sizes."""
+    if not isinstance(entry, str):
+        return entry
+    for read in (int, float):
+        with suppress(ValueError):
+            return read(entry)
+    return parse_size(entry, sizes).evaluate(sizes)
+
+
+def _unique(
+    name: str, argument: Any, dtype: DType, shape: tuple[int, ...], random: np.random.Generator, root: Path
+) -> Array:
+    """No value comes twice in the tensor if there are enough of them, and otherwise none in a row."""
+    size, length = math.prod(shape), shape[-1] if shape else 1
+    if name in ("values", "file"):
+        raise GraphError(f"unique goes with uniform, normal or choice, and not with {name}")
+    if name == "choice":
+        options = np.unique(_some(name, argument, dtype))
+    elif (
+        name == "uniform" and not dtype.is_float and (ends := _ends(argument, dtype))[1] - ends[0] < 4 * size
+    ):
+        options = np.array(range(ends[0], ends[1] + 1), numpy_dtype(dtype))
+    else:
+        options = np.unique(_drawn(name, argument, dtype, (4 * size,), random, root))
+        for _ in range(_MAX_REDRAWS):
+            if options.size < length:
+                options = np.union1d(options, _drawn(name, argument, dtype, (4 * size,), random, root))
+    if options.size >= size:
+        return random.permutation(options)[:size].reshape(shape)
+    if options.size < length:
+        raise GraphError(
+            f"unique needs {length} different values for a row, but {name} gives only {options.size}"
+        )
+    return np.stack([random.choice(options, length, replace=False) for _ in range(size // length)]).reshape(
+        shape
+    )
+
+
+def _ends(argument: Any, dtype: DType) -> list[int]:
+    return [int(literal(number, dtype).number) for number in _pair("uniform", "[low, high]", argument)]
+
+
+def _drawn(
+    name: str, argument: Any, dtype: DType, shape: tuple[int, ...], random: np.random.Generator, root: Path
+) -> Array:
     size = math.prod(shape)
     match name:
         case "uniform":
@@ -79,6 +143,8 @@ def _pair(name: str, usage: str, argument: Any) -> tuple[Number, Number]:
 
 
 def _uniform(low: Number, high: Number, dtype: DType, size: int, random: np.random.Generator) -> Array:
+    if not size:  # A range that follows the sizes may then be empty too.
+        return np.empty(0, numpy_dtype(dtype))
     if low > high:
         raise GraphError(f"uniform takes [low, high], but {low} is above {high}")
     if dtype.is_float:

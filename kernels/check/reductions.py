@@ -21,11 +21,12 @@ def as_rows(instruction: Instruction, x: Array) -> tuple[str, Array]:
     if instruction.op in _POOLS:
         fill = instruction.result.dtype.lowest if instruction.op in MAX_POOLS else 0
         patches = windows(x, attributes["window"], attributes, fill)
-        return _POOLS[instruction.op], _merge(patches, range(x.ndim, patches.ndim), False)
-    return instruction.op, _merge(x, attributes["axis"], attributes["keepdims"])
+        return _POOLS[instruction.op], merged(patches, range(x.ndim, patches.ndim), False)
+    return instruction.op, merged(x, attributes["axis"], attributes["keepdims"])
 
 
-def _merge(x: Array, axes: Sequence[int], keepdims: bool) -> Array:
+def merged(x: Array, axes: Sequence[int], keepdims: bool) -> Array:
+    """Return `x` with these axes made one, which comes last."""
     kept = [axis for axis in range(x.ndim) if axis not in axes]
     shape = [1 if axis in axes else x.shape[axis] for axis in (range(x.ndim) if keepdims else kept)]
     return x.transpose(*kept, *axes).reshape(*shape, math.prod(x.shape[axis] for axis in axes))

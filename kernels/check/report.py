@@ -10,7 +10,13 @@ from kernels.ir.ops import OPS
 from kernels.ir.sizes import shape_text
 
 Index = tuple[int, ...]
-_SHOWN = 5
+SHOWN = 5
+_MAX_OPERANDS, _MAX_LINE = 4, 180
+
+
+def clipped(line: str) -> str:
+    """Return a line that stays under 200 characters when it is indented. A name may be of any length."""
+    return line if len(line) <= _MAX_LINE else f"{line[:70]}...{line[73 - _MAX_LINE :]}"
 
 
 def summary(output: Value, wrong: Array, against: str = "") -> str:
@@ -36,7 +42,7 @@ def first_few(
 ) -> list[str]:
     sources = {name: np.broadcast_to(inputs[name], wrong.shape) for name in _aligned_inputs(graph, output)}
     lines = []
-    for position in np.flatnonzero(wrong)[:_SHOWN]:
+    for position in np.flatnonzero(wrong)[:SHOWN]:
         index = tuple(map(int, np.unravel_index(position, wrong.shape)))
         operands = ", ".join(f"{name}={number_text(array, index)}" for name, array in sources.items())
         line = f"{output.name}{shape_text(index) if index else ''}: {describe(index)}"
@@ -63,4 +69,5 @@ def _aligned_inputs(graph: Graph, output: Value) -> list[str]:
         in_place = OPS[instruction.op].family in ("elementwise", "composed") or instruction.op == "broadcast"
         if in_place and instruction.result in reached:
             reached.update(instruction.reads)
-    return [value.name for value in graph.inputs if value in reached]
+    names = [value.name for value in graph.inputs if value in reached and value.name not in graph.constants]
+    return names[:_MAX_OPERANDS]

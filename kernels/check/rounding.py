@@ -1,5 +1,6 @@
 """Conversions between dtypes. Each rounds once."""
 
+import functools
 import math
 from typing import Any
 
@@ -9,6 +10,8 @@ import numpy as np
 from kernels.ir.binding import Array, numpy_dtype
 from kernels.ir.dtypes import BOOL, F64, DType
 from kernels.ir.graph import Number
+
+_EXPONENT_BITS = np.int64(0x7FF << 52)
 
 
 def widen(array: Array, dtype: DType) -> Array:
@@ -21,9 +24,18 @@ def roomy(dtype: DType) -> np.dtype[Any]:
     return np.dtype(np.longdouble if dtype is F64 else np.float64)
 
 
+@functools.cache
 def limits_of(dtype: DType) -> "np.finfo[Any]":
     limits: np.finfo[Any] = ml_dtypes.finfo(numpy_dtype(dtype))  # type: ignore[no-untyped-call]
     return limits
+
+
+def spacing(x: Array, dtype: DType) -> Array:
+    """Return the distance between the floats of `dtype` around each f64 element: one ulp."""
+    binade = (np.asarray(x, np.float64).view(np.int64) & _EXPONENT_BITS).view(np.float64)
+    return np.asarray(
+        np.maximum(binade, float(limits_of(dtype).smallest_normal)) * 2.0 ** (1 - dtype.precision)
+    )
 
 
 def narrow(array: Array, dtype: DType) -> Array:

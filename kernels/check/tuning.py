@@ -9,7 +9,7 @@ import numpy as np
 from kernels.check.ranges import Range, candidates, draw
 from kernels.check.rounding import cast, constant
 from kernels.check.trial import SAMPLES, Miniature
-from kernels.ir.binding import Array
+from kernels.ir.binding import Array, concrete
 from kernels.ir.dtypes import F64
 from kernels.ir.graph import Literal, Number, Value
 
@@ -19,13 +19,21 @@ _MOST_LITERALS = 8
 
 
 def choose_ranges(
-    miniature: Miniature, free: Sequence[Value], fixed: Mapping[str, Array]
+    miniature: Miniature, free: Sequence[Value], fixed: Mapping[str, Array], counts_back: bool
 ) -> tuple[dict[str, Range], dict[str, Array]]:
     """A range for each of the `free` inputs, and samples of all inputs. `fixed` has those of the others."""
     random = np.random.default_rng(0)
     literals = [float(number) for number in _literals(miniature) if 1e-30 < abs(number) < 1e30]
+    extents = {
+        size
+        for each in miniature.instructions
+        for own in each.reads
+        for size in concrete(own.shape, miniature.sizes)
+    }
     options = {
-        value.name: candidates(value.dtype, miniature.uses[value.name], literals[:_MOST_LITERALS])
+        value.name: candidates(
+            value.dtype, miniature.uses[value.name], literals[:_MOST_LITERALS], extents, counts_back
+        )
         for value in free
     }
     chosen = dict.fromkeys(options, 0)

@@ -12,7 +12,7 @@ from kernels.ir.ops import AVERAGE_POOLS, CONVOLUTIONS, OPS
 
 COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 CLASSIFIERS = ("isnan", "isinf", "isfinite")
-_SUMS = ("sum", "mean", "segment_sum", "matmul", "softmax", "layer_norm", *CONVOLUTIONS, *AVERAGE_POOLS)
+SUMS = ("sum", "mean", "segment_sum", "matmul", "softmax", "layer_norm", *CONVOLUTIONS, *AVERAGE_POOLS)
 
 
 @dataclass(frozen=True, order=True)
@@ -98,7 +98,7 @@ def _through(instruction: Instruction, position: int, later: Use, sizes: Sizes) 
         return later | Use(counts=frozenset({8 if name == "pow" else dtype.bits}))
     terms = max(terms_of(instruction, sizes), 1)
     return replace(later, fan_in=later.fan_in * terms) | Use(
-        summed=terms if name in _SUMS and dtype.is_float else 0,
+        summed=terms if name in SUMS and dtype.is_float else 0,
         multiplied=terms if name == "prod" else 0,
         casts=frozenset({dtype} if name == "cast" else ()),
     )

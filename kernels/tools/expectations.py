@@ -11,9 +11,9 @@ Settings = Mapping[str, Any]
 OVERRIDES = ("tiling", "data", "expect")
 _PROGRAM = ("graph", "strides", "target", "fusion", "schedule")
 _RUN = (*_PROGRAM, "sizes", "tiling")
-# `seed` is the run's place in `sizes`, which its random data follows.
+# `seed` is the case's plus the run's place in `sizes`, which its random data follows.
 _ABOUT = {
-    "values": ("graph", "strides", "sizes", "data", "seed", "tolerance"),
+    "values": ("graph", "strides", "sizes", "data", "seed", "tolerance", "numerics"),
     **dict.fromkeys(("kernels", "groups", "source"), _PROGRAM),
     **dict.fromkeys(("uses", "avoids"), _RUN),
     **dict.fromkeys(("stats", "error"), (*_RUN, "data", "seed")),
@@ -27,13 +27,13 @@ def claims_of(case: Settings, root: Path) -> Iterator[tuple[str, Any, list[Any]]
         if not expect:
             continue
         fixed = {name for name, recipe in data.items() if "values" in recipe or "file" in recipe}
-        is_random = number and any(value.name not in fixed for value in parse(case["graph"], root).fed)
+        is_random = any(value.name not in fixed for value in parse(case["graph"], root).fed)
         run = {
             **case,
             "sizes": {name: extent for name, extent in entry.items() if name not in OVERRIDES},
             "tiling": entry.get("tiling", case.get("tiling")),
             "data": data,
-            "seed": number if is_random else 0,
+            "seed": case.get("seed", 0) + number if is_random else 0,
         }
         for key, stated in expect.items():
             yield key, stated, [run.get(part) or None for part in _ABOUT[key]]

@@ -2,45 +2,52 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from kernels.check.compare import compare
+from kernels.check.acceptance import Acceptance
+from kernels.check.compare import Mismatch, compare
+from kernels.check.examination import Trial
 from kernels.ir.binding import Array, Sizes
 from kernels.ir.dtypes import BOOL
-from kernels.ir.errors import KernelsError
 from kernels.ir.graph import Graph, Instruction, Value
 from kernels.ir.sizes import ZERO, Size
 from kernels.runtime.layout import laid_out
-from kernels.runtime.plan import Binaries, Plan, PlannedTensor, kernel_name
+from kernels.runtime.plan import Binaries, Plan, PlannedTensor
 from kernels.tools.judge import run_plan
 
 Part = tuple[Sequence[Instruction], Sequence[Value]]
 
 
-def first_wrong_value(
+class Culprit(NamedTuple):
+    """A kernel that is wrong by itself: its number, its own graph, the inputs that it got, and the fault."""
+
+    number: int
+    graph: Graph
+    inputs: Mapping[str, Array]
+    mismatch: Mismatch
+
+
+def first_wrong_kernel(
     graph: Graph,
     parts: Sequence[Part],
     plan: Plan,
     binaries: Binaries,
     inputs: Mapping[str, Array],
-    sizes: Sizes,
-) -> list[str]:
+    trial: Trial,
+) -> Culprit | None:
     """`graph` is the one that was fused, and `parts` hold each kernel's instructions and results."""
-    try:
-        _, results = run_plan(
-            dataclasses.replace(graph, assignments=()), _keeping_all(plan), binaries, inputs
-        )
-        values = {**results, **inputs}
-        for number, (instructions, outputs) in enumerate(parts):
-            own, given = _alone(graph, instructions, outputs, values, sizes)
-            for mismatch in compare(own, given, values):
-                if not mismatch.inconclusive:
-                    heading = f"the first value to go wrong is '{mismatch.output}', in {kernel_name(number)}:"
-                    return [heading, *(f"  {line}" for line in mismatch.lines[:2])]
-    except KernelsError as error:
-        return [f"the first value to go wrong could not be found: {error}"]
-    return ["with no memory shared between tensors, each kernel keeps within its own bound"]
+    _, results = run_plan(dataclasses.replace(graph, assignments=()), _keeping_all(plan), binaries, inputs)
+    values = {**results, **inputs}
+    for number, (instructions, outputs) in enumerate(parts):
+        own, given = _alone(graph, instructions, outputs, values, trial.sizes)
+        for mismatch in compare(
+            own, given, values, acceptance=Acceptance(own, given, trial.numerics, values)
+        ):
+            if not mismatch.inconclusive:
+                return Culprit(number, own, given, mismatch)
+    return None
 
 
 def _keeping_all(plan: Plan) -> Plan:

@@ -1,15 +1,13 @@
-"""Runs a Plan on test data and judges it. It imports no part of the compiler."""
+"""Runs a Plan, or a plug-in's function, on test data and judges it. It imports no part of the compiler."""
 
 import dataclasses
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from kernels.check.compare import compare
-from kernels.check.data import make_inputs
-from kernels.ir.binding import Array, Sizes, check_sizes, concrete
+from kernels.check.examination import Arrays, Examination, Trial
+from kernels.ir.binding import Array, check_sizes, concrete
 from kernels.ir.graph import Graph
 from kernels.ir.sizes import Shape
 from kernels.runtime import memory
@@ -20,144 +18,98 @@ from kernels.runtime.plan import Plan, PlannedTensor
 from kernels.runtime.session import Session
 from kernels.runtime.trace import Trace
 
-if TYPE_CHECKING:
-    from onnx import ModelProto
-
-
-@dataclass(frozen=True)
-class Trial:
-    """One entry of a case's `sizes`. `data`, `tolerance` and `expect` are as the manifest has them.
-
-    A trial that `must_be_conclusive` also fails if its data leaves nothing that could have been wrong.
-    """
-
-    sizes: Sizes
-    data: Mapping[str, Any] = field(default_factory=dict)
-    tolerance: Any = None
-    expect: Mapping[str, Any] = field(default_factory=dict)
-    seed: int = 0
-    must_be_conclusive: bool = True
-
 
 @dataclass(frozen=True)
 class Finding:
     """`problems` is empty if all is well. `arrays` are those worth saving if not, by their file's stem.
 
-    `culprits` are the inputs, if some output differs from the reference.
+    `run` is the one on ordinary data. `culprits` are the inputs, if some output differs from the reference.
     """
 
     problems: list[str]
     run: Run
-    arrays: Mapping[str, Array]
-    culprits: Mapping[str, Array] | None = None
+    arrays: Arrays = field(default_factory=dict)
+    culprits: Arrays | None = None
     is_inconclusive: bool = False
 
 
 def judge(
-    graph: Graph,
-    plan: Plan,
-    binaries: Binaries,
-    trial: Trial,
-    root: Path = Path(),
-    trace: Trace | None = None,
-    model: "ModelProto | None" = None,
+    examination: Examination, plan: Plan, binaries: Binaries, trial: Trial, trace: Trace | None = None
 ) -> Finding:
-    """`model` is what the graph was imported from."""
-    return _judged(
-        graph, plan.inputs, lambda inputs: run_plan(graph, plan, binaries, inputs, trace), trial, root, model
-    )
+    traces = [trace]
+
+    def run(inputs: Arrays) -> tuple[Run, Arrays, Arrays]:
+        given = {tensor.name: inputs[tensor.name].copy() for tensor in plan.inputs}
+        own = traces.pop() if traces else None
+        return *run_plan(examination.graph, plan, binaries, {**inputs, **given}, own), given
+
+    return _judged(examination, plan.inputs, run, trial)
 
 
 def judge_foreign(
-    graph: Graph,
-    compiled: Compiled,
-    strides: Mapping[str, Shape],
-    trial: Trial,
-    root: Path = Path(),
-    model: "ModelProto | None" = None,
+    examination: Examination, compiled: Compiled, strides: Mapping[str, Shape], trial: Trial
 ) -> Finding:
     """A plug-in gets its inputs at their strides, and lays out its own outputs."""
-    check_sizes(graph, trial.sizes)
+    check_sizes(examination.graph, trial.sizes)
     strided = [
         PlannedTensor(each.name, each.dtype, concrete(each.shape, trial.sizes), concrete(own, trial.sizes))
-        for each in graph.fed
+        for each in examination.graph.fed
         if (own := strides.get(each.name))
     ]
 
-    def run(inputs: Mapping[str, Array]) -> tuple[Run, dict[str, Array]]:
+    def run(inputs: Arrays) -> tuple[Run, Arrays, Arrays]:
         given = {name: array.copy() for name, array in inputs.items()}
         given |= {each.name: memory.elements(each, memory.place(each, given[each.name])) for each in strided}
-        results = dict(compiled(given, trial.sizes))
-        return Run(results, {}, frozenset()), results
+        results = dict(compiled(dict(given), trial.sizes))
+        return Run(results, {}, frozenset()), results, given
 
     portable = dataclasses.replace(trial, expect={k: v for k, v in trial.expect.items() if k == "values"})
-    return _judged(graph, strided, run, portable, root, model)
+    return _judged(examination, strided, run, portable)
 
 
 def _judged(
-    graph: Graph,
+    examination: Examination,
     laid_out: Sequence[PlannedTensor],
-    runner: Callable[[Mapping[str, Array]], tuple[Run, dict[str, Array]]],
+    runner: Callable[[Arrays], tuple[Run, Arrays, Arrays]],
     trial: Trial,
-    root: Path,
-    model: "ModelProto | None",
 ) -> Finding:
-    # A variable starts with test data, and its next value is checked as an output is.
-    checked = dataclasses.replace(graph, outputs=graph.roots)
-    inputs = _inputs(graph, laid_out, trial, root)
-    run, results = runner(inputs)
-    values = trial.expect.get("values")
-    mismatches = compare(
-        checked, inputs, results, trial.tolerance, values, allow_all_nan=_names_nan(trial.data)
-    )
-    # A deep model's bound lets anything pass, but the evaluator still has its say.
-    is_excused = not trial.must_be_conclusive or model is not None
-    mismatches = [each for each in mismatches if not (each.inconclusive and is_excused)]
-    problems = [line for mismatch in mismatches for line in mismatch.lines]
-    if model is not None and not problems:
-        from kernels.tools.second_opinion import disagreements
+    """The `runner` returns its run, the results, and what the inputs that it was given hold afterwards."""
+    runs: list[Run] = []
 
-        # ONNX leaves open what its ops make of many edge values.
-        inputs = _inputs(graph, laid_out, trial, root, plain=True)
-        results = runner(inputs)[1]
-        problems += disagreements(model, graph, inputs, results, trial.tolerance)
-    problems += _wrong_forms(run, trial.expect)
-    problems += _wrong_stats(run, trial.expect.get("stats", {}))
-    arrays = {f"input_{name}": array for name, array in inputs.items()}
-    arrays |= {f"result_{name}": array for name, array in results.items()}
-    arrays |= {f"expected_{mismatch.output}": mismatch.expected for mismatch in mismatches}
-    is_wrong = any(not mismatch.inconclusive for mismatch in mismatches)
-    return Finding(problems, run, arrays, inputs if is_wrong else None, bool(mismatches) and not is_wrong)
+    def kernel(inputs: Arrays) -> tuple[Arrays, Arrays]:
+        run, results, after = runner(inputs)
+        runs.extend([] if runs else [run])
+        return results, after
 
+    def place(inputs: Arrays) -> Arrays:
+        return {**inputs, **{each.name: memory.as_placed(each, inputs[each.name]) for each in laid_out}}
 
-def _inputs(
-    graph: Graph, laid_out: Sequence[PlannedTensor], trial: Trial, root: Path, plain: bool = False
-) -> dict[str, Array]:
-    inputs = make_inputs(graph, trial.sizes, trial.data, trial.seed, root, plain)
-    # Where an input's strides make its elements overlap, the reference must see what memory really holds.
-    return inputs | {tensor.name: memory.as_placed(tensor, inputs[tensor.name]) for tensor in laid_out}
+    failure = examination.run(kernel, trial, place)
+    unmet = [*_wrong_forms(runs[0], trial.expect), *_wrong_stats(runs[0], trial.expect.get("stats", {}))]
+    if failure is None:
+        return Finding(unmet, runs[0])
+    arrays = {f"input_{name}": array for name, array in failure.inputs.items()}
+    arrays |= {f"result_{name}": array for name, array in failure.results.items()}
+    arrays |= {f"expected_{mismatch.output}": mismatch.expected for mismatch in failure.mismatches}
+    culprits = None if failure.is_inconclusive else failure.inputs
+    return Finding([*failure.lines, *unmet], runs[0], arrays, culprits, failure.is_inconclusive)
 
 
 def run_plan(
-    graph: Graph, plan: Plan, binaries: Binaries, inputs: Mapping[str, Array], trace: Trace | None = None
+    graph: Graph, plan: Plan, binaries: Binaries, inputs: Arrays, trace: Trace | None = None
 ) -> tuple[Run, dict[str, Array]]:
-    # The device gets copies, so that a kernel that wrote to an input could not mislead the reference.
-    copies = {tensor.name: inputs[tensor.name].copy() for tensor in plan.inputs}
+    """Return the run, and the outputs with the variables' next values."""
     with Session() as session:
         offsets = session.declare(graph)
         for name in offsets:
             session[name] = inputs[name]
         with session.holding() as regions:
             lasting = Lasting(memory.pack_weights(plan.weights, plan.weight_bytes), regions, offsets)
-            run = execute(plan, binaries, copies, lasting, trace=trace)
+            fed = {tensor.name: inputs[tensor.name] for tensor in plan.inputs}
+            run = execute(plan, binaries, fed, lasting, trace=trace)
         return run, {
             value.name: session[variable.name] for variable, value in graph.assignments
         } | run.outputs
-
-
-def _names_nan(data: Mapping[str, Any]) -> bool:
-    lists = (numbers for recipe in data.values() for numbers in recipe.values() if isinstance(numbers, list))
-    return any(isinstance(number, float) and math.isnan(number) for numbers in lists for number in numbers)
 
 
 def _wrong_forms(run: Run, expect: Mapping[str, Any]) -> Iterator[str]:

@@ -19,11 +19,14 @@ def smaller_graphs(graph: Graph) -> Iterator[Graph]:
 
 def _fewer_ops(graph: Graph) -> Iterator[Graph]:
     results = [instruction.result for instruction in graph]
-    yield from (graph, dataclasses.replace(graph, constants={}))
+    yield graph
+    # A long graph loses half its ops at a time while it can, from either end.
+    count = len(graph) // 2
+    while count > 1:
+        yield from (_cut_after(graph, len(graph) - count), _as_inputs(graph, results[:count]))
+        count //= 2
+    yield dataclasses.replace(graph, constants={})
     yield from (dataclasses.replace(graph, outputs=(value,), assignments=()) for value in results)
-    # A long graph loses half its ops at a time while it can.
-    for count in (len(graph) // 2, len(graph) // 4):
-        yield from [_as_inputs(graph, results[:count])] if count > 1 else []
     yield from (_as_inputs(graph, [value]) for value in reversed(results))
     for value in graph.outputs if len(graph.outputs) > 1 else ():
         yield dataclasses.replace(graph, outputs=tuple(each for each in graph.outputs if each != value))
@@ -37,6 +40,13 @@ def _fewer_ops(graph: Graph) -> Iterator[Graph]:
                     for each in graph
                 )
                 yield dataclasses.replace(graph, instructions=tuple(steps))
+
+
+def _cut_after(graph: Graph, count: int) -> Graph:
+    """Return its first ops, with all that the rest would have read of them as outputs."""
+    needed = {*graph.roots, *(value for each in graph.instructions[count:] for value in each.reads)}
+    outputs = tuple(each.result for each in graph.instructions[:count] if each.result in needed)
+    return dataclasses.replace(graph, outputs=outputs, assignments=())
 
 
 def _as_inputs(graph: Graph, values: Sequence[Value]) -> Graph:

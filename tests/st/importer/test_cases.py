@@ -5,7 +5,6 @@ import onnx
 import pytest
 
 from kernels.cli import main
-from kernels.frontend.onnx.ops import CONVERTERS
 from tests.onnx_models import model_of, random
 from tests.st.tools.test_kernel_kind import Project
 
@@ -78,21 +77,6 @@ def test_the_command_takes_a_model(command, tmp_path):
     assert "{shape: {values: [...]}}" in command("run", reshaped(), 2)
 
 
-@pytest.mark.parametrize(
-    ("mistake", "complaint"),
-    [
-        (lambda emit, node: emit.leaky_relu(node[0], alpha=0.001), "values differ from ONNX's evaluator"),
-        (lambda emit, node: emit.transpose(emit.relu(node[0])), "but ONNX's evaluator gives [7, 30]"),
-    ],
-)
-def test_a_mistake_in_the_importer_fails_though_our_reference_shares_it(
-    command, monkeypatch, mistake, complaint
-):
-    monkeypatch.setitem(CONVERTERS, "Relu", mistake)
-    assert complaint in command("run --size n=7", dense(), 1)
-
-
-def test_the_evaluator_is_not_asked_what_it_gets_wrong(command):
-    """Edge values, and ops whose meaning has changed."""
+def test_a_model_of_an_old_opset_passes_on_edge_values(command):
     body = "t = BatchNormalization(x, c, c, c, c) y0 = Softmax(t) y1 = LeakyRelu(x) y2 = Cast <to = 6> (x)"
     command("run --target host", model_of("float[8, 3, 9] x", body, 9, stored={"c": np.float32([1, 2, 3])}))

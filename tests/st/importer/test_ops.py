@@ -9,9 +9,9 @@ import pytest
 
 import kernels
 from kernels.frontend.onnx.ops import CONVERTERS
-from kernels.tools.second_opinion import evaluate
 from suites.onnx import claims
 from tests.onnx_models import assert_agrees, model_of, random
+from tests.st.importer.evaluator import evaluate
 
 
 def each(calls):

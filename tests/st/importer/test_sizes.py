@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import kernels
-from kernels.tools.second_opinion import evaluate
 from tests.onnx_models import assert_agrees, assert_same, by_onnxruntime, inputs_for, model_of, random
+from tests.st.importer.evaluator import evaluate
 
 NUMBERS = {name: np.int64([n]) for n, name in enumerate(["minus", "zero", "one", "two", "three"], -1)}
 

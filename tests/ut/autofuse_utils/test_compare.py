@@ -42,11 +42,12 @@ def test_the_report_says_how_many_where_and_from_what():
     results = reference(graph, inputs)
     results["y"][:, 16:] = 0
     [mismatch] = compare(graph, inputs, results)
-    assert mismatch.lines[:2] == (
+    assert mismatch.lines[:3] == (
         "y: 64 of 576 values differ, all at m >= 16",
+        "the largest error is 1.5, in a value of 1.5",
         "y[0, 16]: got 0.0, expected 1.5   (a=-2.0, b=0.5)",
     )
-    assert (mismatch.output, len(mismatch.lines), mismatch.inconclusive) == ("y", 6, False)
+    assert (mismatch.output, len(mismatch.lines), mismatch.inconclusive) == ("y", 7, False)
     assert (mismatch.expected == 1.5).all()
 
 

@@ -218,7 +218,7 @@ def test_default_data_fits_around_a_recipe():
         ({"values": 3}, "a list of numbers"),
         ({"values": [1.5]}, "1.5 does not fit u8"),
         ({"values": [np.nan]}, "nan does not fit u8"),
-        ({"values": ["one"]}, "must be a number"),
+        ({"values": ["one"]}, "not a size"),
         ({"file": 3}, "the path"),
         ({"file": "absent.npy"}, "cannot read absent.npy: No such file"),
         ({"file": "cut.npy"}, "not a whole .npy file"),

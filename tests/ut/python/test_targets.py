@@ -25,6 +25,7 @@ def test_the_public_face_is_small():
             "compile",
             "record",
             "reference",
+            "verify",
             "target",
             "load_onnx",
             "onnx_backend",

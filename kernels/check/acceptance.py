@@ -1,0 +1,113 @@
+"""Says which results are right for one set of inputs.
+
+Under `strict`, a result must lie in the interval that the number rules give it. Where that is wide, as it is
+in any deep graph, it must lie in the envelope of noisy evaluations too. Under `relaxed` the envelope decides.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from kernels.check.bounds import Expected, expect_outputs
+from kernels.check.envelope import Envelope, Verdict
+from kernels.check.noise import NoisyGraph
+from kernels.check.numerics import STRICT, Numerics
+from kernels.check.rounding import spacing
+from kernels.check.undefined import undefined_outputs
+from kernels.ir.binding import Array, bind
+from kernels.ir.dtypes import DType
+from kernels.ir.graph import Graph
+
+# An interval of so many ulps is narrow enough to show the errors of the next smaller float type.
+_NARROW_ULPS, _NARROW_ULPS_OF_16_BITS = 512, 2
+_MAX_WIDE_SHARE = 0.02
+_SAMPLED = 4096
+
+
+class Acceptance:
+    """With `results`, the ops that read a right output are judged on what they really got, under `strict`."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        inputs: Mapping[str, Any],
+        numerics: Numerics = STRICT,
+        results: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.graph, self.numerics = graph, numerics
+        self.inputs, self.sizes = bind(graph, inputs)
+        self._undefined: dict[str, Array] = {}
+        with np.errstate(all="ignore"):
+            if numerics != STRICT:
+                values, self._undefined = undefined_outputs(graph, self.inputs, self.sizes, numerics)
+            if numerics.is_relaxed:
+                self.expected = {each.name: Expected(values[each.name], each.dtype) for each in graph.outputs}
+            else:
+                self.expected = expect_outputs(graph, inputs, results, numerics, gives_up=True)
+
+    def judge(self, name: str, result: Array) -> Verdict:
+        """`result` has the output's dtype and shape."""
+        expected, ignored = self.expected[name], self._undefined.get(name)
+        with np.errstate(all="ignore"):
+            if self.numerics.is_relaxed:
+                return self._envelope.judge(name, result, ignored)
+            is_right = expected.admits(result)
+            if self.numerics.either_zero and expected.dtype.is_float:
+                is_right = is_right | ((result == 0) & expected.admits(np.asarray(-result)))
+            wrong = np.asarray(~is_right if ignored is None else ~is_right & ~ignored)
+            if (is_wide := self._wide_elements[name]) is None:
+                return Verdict(wrong)
+            verdict = self._envelope.judge(name, result, ~is_wide if ignored is None else ~is_wide | ignored)
+            return verdict if verdict.wrong.sum() > wrong.sum() else Verdict(wrong)
+
+    def admits_anything(self, name: str) -> bool:
+        """Whether no number in any place would be wrong."""
+        expected = self.expected[name]
+        if not expected.value.size or not (self.numerics.is_relaxed or expected.admits_anything):
+            return False
+        ends = (np.full_like(expected.value, end) for end in (expected.dtype.lowest, expected.dtype.highest))
+        return not any(self.judge(name, end).wrong.any() for end in ends)
+
+    def exact(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        """Return the outputs for these inputs, with nothing rounded."""
+        with np.errstate(all="ignore"):
+            return NoisyGraph(self.graph, inputs, self.sizes, replace(STRICT, base="relaxed")).exact()
+
+    @cached_property
+    def _wide_elements(self) -> dict[str, Array | None]:
+        return {name: _wide_elements(expected) for name, expected in self.expected.items()}
+
+    @cached_property
+    def _envelope(self) -> Envelope:
+        as_written = {value: self.expected[value.name].value for value in self.graph.outputs}
+        noisy = NoisyGraph(self.graph, self.inputs, self.sizes, self.numerics)
+        return Envelope(noisy, as_written, self.numerics.flush_subnormals)
+
+
+def _wide_elements(expected: Expected) -> Array | None:
+    """Return where the interval is too wide to show a fault, or None if it is so in few places."""
+    if expected.span is None or not expected.value.size:
+        return None
+    parts = expected.span.low, expected.span.high, expected.value
+    stride = expected.value.size // _SAMPLED | 1
+    low, high, value = (each.flat[::stride] for each in parts)
+    sizes = np.abs(value[np.isfinite(value)].astype(np.float64))
+    if not sizes.size:
+        return None
+    # An element in which terms have cancelled is held to the size of the others.
+    typical = float(np.median(sizes))
+    if _are_wide(low, high, value, typical, expected.dtype).mean() <= _MAX_WIDE_SHARE:
+        return None
+    return _are_wide(*parts, typical, expected.dtype)
+
+
+def _are_wide(low: Array, high: Array, value: Array, typical: float, dtype: DType) -> Array:
+    if not dtype.is_float:
+        return np.asarray(low != high)
+    value = value.astype(np.float64)
+    narrow = _NARROW_ULPS_OF_16_BITS if dtype.bytes == 2 else _NARROW_ULPS
+    widest = narrow * spacing(np.maximum(np.abs(value), typical), dtype)
+    return np.asarray(np.isfinite(value) & ~(high.astype(np.float64) - low <= widest))

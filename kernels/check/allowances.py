@@ -1,0 +1,45 @@
+"""Finds the allowances under which a wrong result would be right."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from kernels.check.acceptance import Acceptance
+from kernels.check.numerics import SWITCHES, Numerics
+from kernels.ir.binding import Array
+from kernels.ir.graph import Graph
+from kernels.ir.ops import OPS
+
+# A function that errs by more than this is no approximation of the right one.
+_MAX_ULPS = 1 << 12
+
+
+def explaining(
+    graph: Graph, inputs: Mapping[str, Array], results: Mapping[str, Array], numerics: Numerics
+) -> Numerics | None:
+    """Return `numerics` with as few allowances added as make the results right, or None if none do."""
+
+    def passes(tried: Numerics) -> bool:
+        acceptance = Acceptance(graph, inputs, tried, results)
+        return not any(acceptance.judge(each.name, results[each.name]).wrong.any() for each in graph.outputs)
+
+    functions = sorted({each.op for each in graph.live_instructions() if OPS[each.op].ulps})
+    ulps = {**numerics.ulps, **{op: max(numerics.ulps.get(op, 0), _MAX_ULPS) for op in functions}}
+    best = replace(numerics, base="relaxed", ulps=ulps, **dict.fromkeys(SWITCHES, True))
+    if not passes(best):
+        return None
+    # The broadest go first, so that a narrow one is named where either would do.
+    for key in ("ulps", "finite_only", "base", *SWITCHES):
+        fewer = replace(best, **{key: getattr(numerics, key)})
+        best = fewer if fewer != best and passes(fewer) else best
+    for op in functions if best.ulps != numerics.ulps else ():
+        best = next(filter(passes, _with_fewer_ulps(best, op, numerics)), best)
+    return best
+
+
+def _with_fewer_ulps(tried: Numerics, op: str, given: Numerics) -> Iterator[Numerics]:
+    others = {name: count for name, count in tried.ulps.items() if name != op}
+    yield replace(tried, ulps=others | ({op: given.ulps[op]} if op in given.ulps else {}))
+    count = 2 * max(OPS[op].ulps, given.ulps.get(op, 0))
+    while count < _MAX_ULPS:
+        yield replace(tried, ulps={**others, op: count})
+        count *= 2

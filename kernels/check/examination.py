@@ -1,0 +1,193 @@
+"""Runs a kernel on each data set for some sizes, and reports the first on which it is wrong."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kernels.check import report
+from kernels.check.acceptance import Acceptance
+from kernels.check.allowances import explaining
+from kernels.check.compare import Mismatch, compare
+from kernels.check.data import DataMaker
+from kernels.check.data_sets import DataSet, DataSets, work_of
+from kernels.check.numerics import STRICT, Numerics
+from kernels.check.rounding import bits_of
+from kernels.check.sensitivity import Sensitivity
+from kernels.ir.binding import Array, Sizes
+from kernels.ir.graph import Graph
+
+Arrays = Mapping[str, Array]
+# It returns the results, and what each input that it was given holds afterwards.
+Kernel = Callable[[Arrays], tuple[Mapping[str, Any], Arrays]]
+
+_OTHER_SEEDS = 3
+# Above this work, the search for an allowance would take minutes.
+_MAX_EXPLAINED = 3_000_000
+_MAX_SORTS_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One entry of a case's `sizes`. `data`, `tolerance` and `expect` are as the manifest has them.
+
+    One that is not `thorough` gets the special data sets only if it needs them to show anything.
+    """
+
+    sizes: Sizes
+    data: Mapping[str, Any] = field(default_factory=dict)
+    tolerance: Any = None
+    expect: Mapping[str, Any] = field(default_factory=dict)
+    seed: int = 0
+    numerics: Numerics = STRICT
+    thorough: bool = True
+
+    @property
+    def is_by_hand(self) -> bool:
+        """Whether a person has said what is right. That holds for just the data that they saw."""
+        return self.tolerance is not None or "values" in self.expect
+
+
+@dataclass(frozen=True)
+class Failure:
+    """If it `is_inconclusive`, nothing is wrong, but nothing could have been."""
+
+    lines: Sequence[str]
+    inputs: Arrays
+    results: Mapping[str, Any]
+    mismatches: Sequence[Mismatch]
+    is_inconclusive: bool = False
+    cause: BaseException | None = None
+
+
+class NoResults(Exception):
+    """A `Kernel` raises it to fail on one data set. The message says why."""
+
+
+class Examination:
+    """All the runs of one graph. A variable starts with test data, and its next value is an output."""
+
+    def __init__(self, graph: Graph, trials: Sequence[Trial] = (), root: Path = Path()) -> None:
+        self.graph, self._root = graph, root
+        self._graph = dataclasses.replace(graph, outputs=graph.roots)
+        # Where a person has listed some values, an input that they leave with no effect is their choice.
+        is_listed = any(
+            key in recipe
+            for trial in trials
+            for recipe in trial.data.values()
+            for key in ("values", "choice", "file")
+        )
+        self._sensitivity = Sensitivity(self._graph, [value.name for value in graph.inputs] * is_listed)
+        self._is_vouched_for = False
+
+    def run(self, kernel: Kernel, trial: Trial, place: Callable[[Arrays], Arrays] = dict) -> Failure | None:
+        """`place` returns the inputs as memory will hold them, where their strides make elements overlap."""
+        sets = self._data_sets(trial, trial.seed)
+
+        def attempt(data_set: DataSet, learns: bool = True) -> Failure | None:
+            return self._attempt(kernel, trial, place(data_set.inputs), learns)
+
+        self._is_vouched_for |= trial.is_by_hand
+        if failure := attempt(sets.ordinary()):
+            return self._explained(failure, trial, "")
+        for data_set in () if trial.is_by_hand else self._further(sets, trial):
+            if failure := attempt(data_set):
+                failures = {data_set.description: failure}
+                others = [sets.with_rows([name]) for name in data_set.mixture]
+                found = {each.description: own for each in others if (own := attempt(each, learns=False))}
+                failures = found or failures
+                return self._explained(next(iter(failures.values())), trial, _only(list(failures)))
+        return None
+
+    def doubts(self) -> list[str]:
+        """Return why the runs so far, which have all passed, show too little. It is empty if they do not."""
+        lines = [] if self._is_vouched_for else self._sensitivity.doubts()
+        advice = (
+            "inconclusive on all the data that was tried. Give `data` that suits the graph, or a `tolerance`"
+        )
+        return [*map(report.clipped, lines[:5]), advice] if lines else []
+
+    def _data_sets(self, trial: Trial, seed: int) -> DataSets:
+        return DataSets(DataMaker(self._graph, trial.sizes, trial.data, seed, self._root, trial.numerics))
+
+    def _further(self, sets: DataSets, trial: Trial) -> Iterator[DataSet]:
+        for data_set in sets.special() if trial.thorough or self._sensitivity.doubts() else ():
+            yield data_set
+            if not (trial.thorough or self._sensitivity.doubts()):
+                return
+        for number in range(1, _OTHER_SEEDS + 1):
+            if self._sensitivity.doubts():
+                maker = DataMaker(
+                    self._graph,
+                    trial.sizes,
+                    trial.data,
+                    trial.seed + 1000 * number,
+                    self._root,
+                    trial.numerics,
+                )
+                yield DataSet("on data of another size", maker.rescaled(number))
+
+    def _attempt(self, kernel: Kernel, trial: Trial, inputs: Arrays, learns: bool) -> Failure | None:
+        try:
+            results, after = kernel(inputs)
+        except NoResults as error:
+            return Failure(str(error).splitlines()[:5], inputs, {}, (), cause=error.__cause__)
+        values, acceptance = trial.expect.get("values"), None
+        if trial.tolerance is None:
+            # Listed values are held to the bound around the reference, not around this run's.
+            acceptance = Acceptance(self._graph, inputs, trial.numerics, None if values else results)
+        mismatches = compare(
+            self._graph,
+            inputs,
+            results,
+            trial.tolerance,
+            values,
+            allow_all_nan=_names_nan(trial.data),
+            acceptance=acceptance,
+        )
+        mismatches = [each for each in mismatches if trial.is_by_hand or not each.inconclusive]
+        lines = [line for each in mismatches for line in each.lines]
+        changes = [line for name, array in after.items() if (line := _change_of(name, inputs[name], array))]
+        if lines or changes:
+            is_inconclusive = not changes and all(each.inconclusive for each in mismatches)
+            return Failure([*changes, *lines], inputs, results, mismatches, is_inconclusive)
+        self._is_vouched_for |= _names_nan(trial.data)
+        if acceptance and learns and not self._is_vouched_for:
+            self._sensitivity.take_in(acceptance)
+        return None
+
+    def _explained(self, failure: Failure, trial: Trial, where: str) -> Failure:
+        lines = [*failure.lines[:1], *filter(None, [where]), *failure.lines[1:]]
+        is_comparable = failure.mismatches and all(each.has_values for each in failure.mismatches)
+        if is_comparable and not trial.is_by_hand and work_of(self._graph, trial.sizes) <= _MAX_EXPLAINED:
+            results = {name: np.asarray(array) for name, array in failure.results.items()}
+            if allowing := explaining(self._graph, failure.inputs, results, trial.numerics):
+                lines.append(f"these results would be right under numerics: {allowing}")
+        return dataclasses.replace(failure, lines=list(map(report.clipped, lines)))
+
+
+def _only(descriptions: Sequence[str]) -> str:
+    shown = [
+        descriptions[0],
+        *(each.removeprefix("in rows that ") for each in descriptions[1:_MAX_SORTS_NAMED]),
+    ]
+    more = f", and {len(descriptions) - len(shown)} more sorts" * (len(descriptions) > len(shown))
+    return f"right on ordinary data; wrong only {', or '.join(shown)}{more}"
+
+
+def _change_of(name: str, before: Array, after: Array) -> str:
+    if after.shape != before.shape or after.dtype != before.dtype:
+        return f"the run changed the shape or the dtype of its input '{name}'"
+    if after.tobytes() == before.tobytes():
+        return ""
+    count = np.count_nonzero(bits_of(np.ascontiguousarray(after)) != bits_of(np.ascontiguousarray(before)))
+    return f"the run changed its input '{name}', in {count} of {before.size} values"
+
+
+def _names_nan(data: Mapping[str, Any]) -> bool:
+    lists = (numbers for recipe in data.values() for numbers in recipe.values() if isinstance(numbers, list))
+    return any(isinstance(number, float) and math.isnan(number) for numbers in lists for number in numbers)

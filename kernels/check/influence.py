@@ -1,0 +1,63 @@
+"""Follows marked elements through a graph, to the elements that depend on them."""
+
+import functools
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from kernels.check import reductions
+from kernels.check.movement import move
+from kernels.check.products import PRODUCTS, contract
+from kernels.ir.binding import Array, Sizes, concrete
+from kernels.ir.graph import Graph, Instruction
+from kernels.ir.ops import OPS
+
+
+def influenced(
+    instruction: Instruction, marks: Sequence[Array | None], operands: Sequence[Array] | None, sizes: Sizes
+) -> Array:
+    """Return where the result depends on a marked element. None stands for an operand with no mark.
+
+    With the `operands` themselves, what a `where` or a `gather` does not choose has no influence.
+    """
+    op, shape = instruction.op, concrete(instruction.result.shape, sizes)
+    masks = [
+        np.broadcast_to(False if mark is None else mark, concrete(operand.shape, sizes))
+        for mark, operand in zip(marks, instruction.operands, strict=True)
+    ]
+    if op == "where" and operands:
+        found = masks[0] | np.where(operands[0] != 0, masks[1], masks[2])
+    elif OPS[op].family == "elementwise":
+        found = functools.reduce(np.logical_or, masks)
+    elif op in PRODUCTS:
+        a, b = (mask.astype(np.float32) for mask in masks)
+        found = contract(instruction, a, np.ones_like(b)) > 0 if a.any() else np.array(False)
+        found = found | (contract(instruction, np.ones_like(a), b) > 0) if b.any() else found
+    elif OPS[op].family == "composed":
+        axis = instruction.attributes.get("axis", -1)
+        found = functools.reduce(np.logical_or, masks[1:], masks[0].any(axis, keepdims=True))
+    elif op == "gather":
+        axis = instruction.attributes["axis"]
+        after = (1,) * (masks[0].ndim - axis - 1)
+        chosen = move(instruction, [masks[0], operands[1]], sizes) if operands else masks[0].any()
+        found = chosen | masks[1].reshape(masks[1].shape + after)
+    else:
+        # The marks travel as NaNs, which no padding can be taken for.
+        arrays = [np.where(mask, np.float32("nan"), np.float32(0)) for mask in masks]
+        if OPS[op].family == "movement":
+            found = np.isnan(move(instruction, arrays, sizes))
+        elif op == "segment_sum":
+            found = np.isnan(reductions.segment_sum(instruction, arrays[0]))
+        else:
+            found = np.isnan(reductions.as_rows(instruction, arrays[0])[1]).any(-1)
+    return np.broadcast_to(found, shape)
+
+
+def influenced_outputs(graph: Graph, marks: Mapping[str, Array], sizes: Sizes) -> list[Array]:
+    """Return a mask for each output that may depend on the marked elements of some inputs."""
+    marks = dict(marks)
+    for instruction in graph.live_instructions():
+        given = [marks.get(getattr(each, "name", "")) for each in instruction.operands]
+        if any(each is not None for each in given):
+            marks[instruction.result.name] = influenced(instruction, given, None, sizes)
+    return [marks[value.name] for value in graph.roots if value.name in marks]

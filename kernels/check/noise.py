@@ -1,0 +1,235 @@
+"""Evaluates a graph in f64: exactly, or with a random error wherever a right target may have one.
+
+This is Monte Carlo arithmetic. The spread of such evaluations shows how far each output of a right target can
+be off, at any depth, since errors that cancel in a real run cancel here too.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from kernels.check import reductions, sum_errors
+from kernels.check.accuracy import f64_allowance
+from kernels.check.bounds import is_exact
+from kernels.check.exact import EXACT
+from kernels.check.function_errors import formula_error
+from kernels.check.functions import FUNCTIONS
+from kernels.check.movement import move
+from kernels.check.numerics import Numerics
+from kernels.check.perturbation import Perturbation
+from kernels.check.products import PRODUCTS, accumulator_of, contract, depth_of
+from kernels.check.reference import evaluate, is_approximate
+from kernels.check.rounding import cast, constant, spacing
+from kernels.check.steps import spelt_out
+from kernels.ir.binding import Array, Sizes, numpy_dtype
+from kernels.ir.dtypes import F64, DType
+from kernels.ir.graph import Graph, Instruction, Literal, Operand
+from kernels.ir.ops import OPS
+
+_SUMS = ("add", "sub", "axpy", "fma")
+_ROUNDED = (*_SUMS, "mul", "div", "reciprocal", "sqrt", "leaky_relu", "floor_div", "remainder")
+_STEPPED = ("floor", "ceil", "round", "trunc", "sign", "copysign", "floor_div", "remainder", "fmod", "atan2")
+_MAX_WHOLE = 256
+
+
+class NoisyGraph:
+    """Floats are held as f64, and other values in their own dtypes. Call `exact` first.
+
+    Under `strict`, what the number rules fix bit for bit is taken as they give it.
+    """
+
+    def __init__(self, graph: Graph, inputs: Mapping[str, Array], sizes: Sizes, numerics: Numerics) -> None:
+        self._outputs, self._sizes, self._numerics = graph.outputs, sizes, numerics
+        self._fixed = {value.name: _held(inputs[value.name], value.dtype) for value in graph.inputs}
+        self._inputs = set(graph.inputs)
+        self._steps: list[Instruction] = []
+        self._readers: dict[Operand, set[str]] = defaultdict(set)
+        for step in spelt_out(graph.live_instructions()):
+            if self._is_fixed(step):
+                operands = [self._as_written(each) for each in step.operands]
+                self._fixed[step.result.name] = _held(evaluate(step, operands, sizes), step.result.dtype)
+            else:
+                self._steps.append(step)
+            for operand in step.operands:
+                self._readers[operand].add(step.op)
+        self._last_reads = {value.name: step for step in self._steps for value in step.reads}
+        # Of a composed op's `ulps`, for its last step.
+        self._extra_ulps = {each.result: numerics.ulps.get(each.op, 0) for each in graph}
+        # The deviation of each sum's error, which is worked out once.
+        self._deviations: dict[str, Array] = {}
+
+    @property
+    def has_jumps(self) -> bool:
+        """Whether an error, however small, can change a value by a whole step."""
+        return any(
+            step.op in _STEPPED or not step.result.dtype.is_float
+            for step in self._steps
+            if any(each.dtype.is_float and each.name not in self._fixed for each in step.reads)
+        )
+
+    def exact(self, *, measures: bool = False) -> dict[str, Array]:
+        """Return the outputs with nothing rounded. If it `measures`, products' errors are measured too."""
+        return self._run(None, measures)
+
+    def sample(self, perturbation: Perturbation) -> dict[str, Array]:
+        return self._run(perturbation, False)
+
+    def _is_fixed(self, step: Instruction) -> bool:
+        if not all(value.name in self._fixed for value in step.reads):
+            return False
+        dtypes = [step.result.dtype, *(each.dtype for each in step.operands)]
+        if OPS[step.op].family == "movement" or not any(dtype.is_float for dtype in dtypes):
+            return True
+        is_strict = not (self._numerics.is_relaxed or self._numerics.flush_subnormals)
+        if not is_exact(step) or step.op in self._numerics.ulps:
+            return False
+        return is_strict or (OPS[step.op].family == "elementwise" and self._is_mask_arithmetic(step))
+
+    def _is_mask_arithmetic(self, step: Instruction) -> bool:
+        """Whether it has only small whole numbers to work on, as in `1 - mask`. No target rounds those."""
+        operands = [self._operand(each, self._fixed, None) for each in step.operands]
+        if not all(((each == np.rint(each)) & (np.abs(each) <= _MAX_WHOLE)).all() for each in operands):
+            return False
+        written = evaluate(step, [self._as_written(each) for each in step.operands], self._sizes)
+        return np.array_equal(_held(written, step.result.dtype), self._exact(step, operands))
+
+    def _as_written(self, operand: Operand) -> Array:
+        if isinstance(operand, Literal):
+            return constant(operand.number, operand.dtype)
+        return self._fixed[operand.name].astype(numpy_dtype(operand.dtype), copy=False)
+
+    def _run(self, noise: Perturbation | None, measures: bool) -> dict[str, Array]:
+        values, kept = dict(self._fixed), {value.name for value in self._outputs}
+        for step in self._steps:
+            operands = [self._operand(each, values, noise) for each in step.operands]
+            if noise and step.op in ("signbit", "copysign") and step.operands[-1] not in self._inputs:
+                # No rule fixes the sign of a NaN that an op made.
+                operands[-1] = noise.perhaps(-operands[-1], np.isnan(operands[-1]), operands[-1])
+            result = self._exact(step, operands)
+            if noise is None:
+                self._note_deviation(step, operands, result, measures)
+            elif step.result.dtype.is_float:
+                result = self._perturbed(step, operands, result, noise)
+            values[step.result.name] = np.asarray(result)
+            for value in set(step.reads):
+                if self._last_reads[value.name] is step and value.name not in kept:
+                    del values[value.name]
+        return {name: values[name] for name in kept}
+
+    def _operand(self, operand: Operand, values: Mapping[str, Array], noise: Perturbation | None) -> Array:
+        if not isinstance(operand, Literal):
+            value = values[operand.name]
+            return noise.flushed(value, operand.dtype) if noise and operand.dtype.is_float else value
+        rounded = _held(constant(operand.number, operand.dtype), operand.dtype)
+        if not (operand.dtype.is_float and self._numerics.is_relaxed and np.isfinite(rounded)):
+            return rounded
+        written = constant(operand.number, F64)
+        return np.asarray(written + noise.shared(rounded - written)) if noise else written
+
+    def _exact(self, step: Instruction, operands: Sequence[Array]) -> Array:
+        op, dtype, source = step.op, step.result.dtype, step.operands[0].dtype
+        if op == "gather":  # An index that depends on a float may have been pushed out of range.
+            extent = operands[0].shape[step.attributes["axis"]]
+            operands = [operands[0], np.clip(operands[1].astype(np.int64), -extent, extent - 1)]
+        if OPS[op].family == "movement":
+            return move(step, operands, self._sizes)
+        if not any(each.is_float for each in (dtype, *(operand.dtype for operand in step.operands))):
+            return evaluate(step, operands, self._sizes)
+        if op == "cast":
+            return cast(operands[0], F64 if source.is_float else source, F64 if dtype.is_float else dtype)
+        if op in PRODUCTS:
+            return contract(step, operands[0], operands[1])
+        if op == "segment_sum":
+            return reductions.segment_sum(step, operands[0])
+        if is_approximate(step):
+            return np.asarray(FUNCTIONS[op](*operands, **step.attributes))
+        if op == "fma":
+            return np.asarray(operands[0] * operands[1] + operands[2])
+        if OPS[op].family == "elementwise":
+            return np.asarray(EXACT[op](*operands, **step.attributes))
+        name, rows = reductions.as_rows(step, operands[0])
+        if name in ("sum", "mean"):
+            return np.asarray(rows.sum(-1) / np.float64(rows.shape[-1] if name == "mean" else 1))
+        return np.asarray(reductions.reduce_rows(name, rows, F64), np.float64 if dtype.is_float else None)
+
+    def _note_deviation(self, step: Instruction, operands: Sequence[Array], y: Array, measures: bool) -> None:
+        if not step.result.dtype.is_float or OPS[step.op].family not in ("reduction", "matrix"):
+            return
+        wide, x = step.result.dtype.wide, operands[0]
+        if step.op in PRODUCTS:
+            deviation = sum_errors.of_products(step, x, operands[1], y, accumulator_of(step))
+            if measures:
+                deviation = np.fmax(
+                    deviation, sum_errors.measured(step, x, operands[1], y, accumulator_of(step))
+                )
+        elif step.op == "segment_sum":
+            sizes, ids = reductions.segment_sum(step, np.abs(x)), step.attributes["ids"]
+            count = int(np.bincount(ids).max()) if ids else 0
+            deviation = sum_errors.of_random_order(sizes, sizes, count, wide)
+        else:
+            name, rows = reductions.as_rows(step, x)
+            if name in ("max", "min"):
+                return
+            deviation = (sum_errors.of_factors if name == "prod" else sum_errors.of_rows)(rows, wide)
+            deviation = deviation / max(rows.shape[-1], 1) if name == "mean" else deviation
+        self._deviations[step.result.name] = np.where(np.isfinite(y), deviation, 0)
+
+    def _perturbed(
+        self, step: Instruction, operands: Sequence[Array], y: Array, noise: Perturbation
+    ) -> Array:
+        dtype, is_relaxed = step.result.dtype, self._numerics.is_relaxed
+        ulps, size = max(OPS[step.op].ulps, self._extra_ulps.get(step.result, 0)), None
+        if (deviation := self._deviations.get(step.result.name)) is not None:
+            if step.op in PRODUCTS:
+                # The size of a typical result, as opposed to one in which the terms happen to cancel.
+                count = max(depth_of(step, operands[0], operands[1]), 1)
+                typical = deviation * 2.0 ** (accumulator_of(step).precision + 1) / (0.7 * count**0.5)
+                y = y + noise.bounded(spacing(typical, dtype.wide) * ulps) if ulps else y
+                # A factor that follows may have been applied to an operand instead.
+                size = typical if is_relaxed and self._readers[step.result] & {"mul", "div"} else None
+            y = noise.summed(y, deviation, may_lose_infinity=is_relaxed)
+        elif step.op in _ROUNDED:
+            y, size = self._reordered(step, operands, y, noise) if is_relaxed else (y, None)
+        elif not (ulps or (step.op == "cast" and _may_round(step.operands[0].dtype, dtype))):
+            return y
+        if ulps:
+            error = noise.of_function(y, ulps, dtype.wide)
+            if is_relaxed:
+                error = error + noise.bounded(formula_error(step.op, operands, y, dtype.wide) + 0 * y)
+            if dtype is F64 and operands and (more := f64_allowance(step, operands[0], y)) is not None:
+                error = error + noise.shared(0.4 * np.where(np.isfinite(more), more, 0))
+            y = np.where(np.isfinite(y), y + error, y)
+            y = noise.perhaps(np.nan, operands[0] == -np.inf, y) if step.op == "gelu" else y
+        # Adding 0 or multiplying by 1 is exact however it is done, and a mask depends on that.
+        is_exact_here = (y == operands[0]) | (y == operands[-1]) if step.op in ("add", "mul") else False
+        if step.op == "cast" and step.operands[0].dtype.is_integer:
+            is_exact_here = np.abs(y) <= 2.0**dtype.precision
+        return noise.rounded(y, dtype, size, is_exact_here)
+
+    def _reordered(
+        self, step: Instruction, operands: Sequence[Array], y: Array, noise: Perturbation
+    ) -> tuple[Array, Array | None]:
+        """Return the result as another order may have it, and the size of what that order would round."""
+        dtype, readers = step.result.dtype, self._readers[step.result]
+        if step.op in ("mul", "div"):
+            is_input = [getattr(each, "name", "") in self._fixed for each in step.operands]
+            is_chained = step.op == "div" or not all(is_input) or readers & {"mul", "div"}
+            given = [array for array, own in zip(operands, is_input, strict=True) if own and is_chained]
+            return noise.near_the_limits(y, given, dtype.wide), None
+        if step.op not in _SUMS:
+            return y, None
+        largest = np.maximum(np.abs(operands[-1 if step.op == "fma" else 0]), np.abs(y))
+        if step.op == "sub":  # As in Welford's method, where a running mean stands in for the mean.
+            y = np.where(np.isfinite(y), y + np.sign(y) * noise.shared(spacing(largest, dtype.wide) / 2), y)
+        return y, largest if dtype is dtype.wide or readers & {"add", "sub"} else None
+
+
+def _held(array: Array, dtype: DType) -> Array:
+    return np.asarray(array, np.float64 if dtype.is_float else None)
+
+
+def _may_round(source: DType, target: DType) -> bool:
+    if source.is_float:
+        return source is not target and source.bytes >= target.bytes
+    return source.is_integer and source.bits > target.precision

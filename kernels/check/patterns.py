@@ -1,0 +1,102 @@
+"""The sorts of row in which reductions go wrong, though they are right on ordinary data."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from kernels.check.numerics import Numerics
+from kernels.check.rounding import limits_of
+from kernels.check.rows import Rows
+from kernels.ir.binding import Array
+from kernels.ir.dtypes import F16, DType
+
+
+class Pattern(NamedTuple):
+    # It follows "in rows that", in a report.
+    description: str
+    # It is given ordinary rows, as a table that it may change.
+    apply: Callable[[Array], Array]
+
+
+def patterns_for(rows: Rows, dtype: DType, is_centred: bool, numerics: Numerics) -> list[Pattern]:
+    """Return those that could show a fault, the likeliest first.
+
+    Data that is not centred on zero has been fitted to some op's domain, and must stay within its range.
+    """
+    length, found = rows.table.shape[1], list[Pattern]()
+    edges = _edges(length)
+    if is_centred and dtype.is_float:
+        found += _sizes(rows, dtype)
+    elif is_centred and dtype.kind == "signed" and rows.is_ranked:
+        found += [
+            Pattern("are all negative", lambda x: np.where(x < 0, x, ~x)),
+            Pattern("are all positive", lambda x: np.where(x < 0, ~x, x) | 1),
+        ]
+    if rows.is_ranked:
+        for (where, high), (_, low) in zip(edges, [*edges[1:], edges[0]], strict=True):
+            found.append(Pattern(f"have their largest value {where}", _extremes_at(high, low)))
+        found.append(Pattern("rise from first to last", lambda x: np.sort(x, -1)))
+    if not dtype.is_float:
+        return found
+    if rows.is_summed and is_centred:
+        is_edge = np.isin(np.arange(length), [position for _, position in edges])
+        found.insert(1, Pattern("are zero but at their ends and at a tile's edge", lambda x: x * is_edge))
+    if rows.is_ranked and is_centred and not numerics.finite_only:
+        hidden = np.arange(length) < length - max(length // 8, 1)
+        found.append(Pattern("start with a long run of -inf", lambda x: np.where(hidden, -np.inf, x)))
+        found.append(Pattern("end in a long run of -inf", lambda x: np.where(hidden[::-1], -np.inf, x)))
+        found += [Pattern("are all -inf", lambda x: np.full_like(x, -np.inf))] * (not rows.is_summed)
+    if rows.is_direct and not numerics.finite_only:
+        found.append(
+            Pattern("hold one NaN", lambda x: np.where(np.arange(length) == length * 2 // 3, np.nan, x))
+        )
+    return found
+
+
+def _sizes(rows: Rows, dtype: DType) -> list[Pattern]:
+    """The ordinary values lie within 5 of zero."""
+    found = [Pattern("are large", lambda x: 61 * x), Pattern("are all negative", lambda x: -0.3 - np.abs(x))]
+    if rows.is_summed:
+        found.append(Pattern("are tiny", lambda x: 1e-3 * x))
+    if not rows.is_direct:
+        return found
+    found += [
+        Pattern("are near 100", lambda x: x + 100),
+        Pattern("are near -200", lambda x: x - 200),
+    ]
+    if rows.is_summed:
+        found.append(Pattern("have a mean of 1,000", lambda x: x + 1000))
+        found.append(Pattern("are nearly constant", lambda x: 100 + x * (0.01 if dtype.bytes > 2 else 0.2)))
+        found.append(Pattern("are all zero", np.zeros_like))
+        found += [Pattern("are around a millionth", lambda x: 1e-6 * x)] * (dtype is not F16)
+    if rows.is_ranked:
+        # Before a softmax, any lower and the usual way to scale by log2(e) would lose every digit.
+        level = min(7e4 if rows.is_summed else np.inf, float(limits_of(dtype).max) / 1.01)
+        found.append(Pattern("are hugely negative", lambda x: -level * (1 - 2e-4 * x)))
+    return found
+
+
+def _edges(length: int) -> list[tuple[str, int]]:
+    """The largest power of two is where a tile of any smaller one ends."""
+    edge = 1 << (length - 1).bit_length() - 1
+    places = {edge: f"at {edge}", edge - 1: f"at {edge - 1}", 0: "first", length - 1: "last"}
+    return [(where, position) for position, where in reversed(places.items())]
+
+
+def _extremes_at(high: int, low: int) -> Callable[[Array], Array]:
+    """Floats get values well clear of the rest, and integers have their own extremes moved there."""
+
+    def apply(x: Array) -> Array:
+        numbers, (least, most) = np.arange(len(x)), (x.min(-1), x.max(-1))
+        if x.dtype.kind == "f":
+            reach = (most - least) * (least < 0) * (most > 0) * (most > 1)
+            x[:] = np.where(reach[:, None] > 0, x, 0.8 * x + 0.1 * (least + most)[:, None])
+            x[:, low], x[:, high] = least - reach, most + reach
+            return x
+        for position, find in ((low, np.argmin), (high, np.argmax)):
+            found = find(x, -1)
+            x[numbers, found], x[:, position] = x[:, position].copy(), x[numbers, found]
+        return x
+
+    return apply

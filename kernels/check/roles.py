@@ -1,0 +1,124 @@
+"""Recognises masks, lengths and labels among a graph's inputs, and draws values that mean something."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from kernels.check.dataflow import Dataflow
+from kernels.check.rounding import cast
+from kernels.check.uses import COMPARISONS, SUMS, truth_positions
+from kernels.ir.binding import Array, Sizes, concrete, numpy_dtype
+from kernels.ir.dtypes import BOOL, F64, DType
+from kernels.ir.graph import Graph, Instruction, Literal, Value
+
+# So low a factor makes a mask of what it multiplies.
+_MASKING = -1000
+
+
+class Mask(NamedTuple):
+    """It holds 1 for what is kept and 0 for the rest, or if it `is_added` to scores, 0 and -inf."""
+
+    is_added: bool = False
+
+
+class Position(NamedTuple):
+    """A length or a label, from `low` to `high`. The graph also compares it with the `special` numbers."""
+
+    low: int
+    high: int
+    special: tuple[int, ...]
+
+
+def role_of(graph: Graph, flow: Dataflow, value: Value, sizes: Sizes) -> Mask | Position | None:
+    uses = list(flow.first_uses(value))
+    if value.dtype.is_integer and (position := _position(flow, value, uses, sizes)):
+        return position
+    if not uses or not flow.reaches(value, SUMS) or any(each.op == "gather" for each, _ in uses):
+        return None
+    if value.dtype is BOOL:
+        return Mask()
+    if "mask" in value.name.lower():
+        return Mask(is_added=value.dtype.is_float and all(each.op == "add" for each, _ in uses))
+    is_truth = all(
+        position in truth_positions(each) or (each.op in COMPARISONS and _has(graph, flow, each, 0))
+        for each, position in uses
+    )
+    inverses = [
+        each.result for each, position in uses if each.op == "sub" and position and _has(graph, flow, each, 1)
+    ]
+    is_penalised = any(
+        each.op == "mul" and any(number <= _MASKING for number in _numbers(graph, flow, each))
+        for inverse in inverses
+        for each, _ in flow.first_uses(inverse)
+    )
+    return Mask() if is_penalised or (value.dtype.is_integer and (is_truth or inverses)) else None
+
+
+def _numbers(graph: Graph, flow: Dataflow, instruction: Instruction) -> list[float]:
+    """Return those of its operands that are literals, or constants of one element."""
+    numbers = []
+    for origin in map(flow.origin, instruction.operands):
+        if isinstance(origin, Literal):
+            numbers.append(origin.number)
+        elif isinstance(origin, Value) and len(graph.constants.get(origin.name, b"")) == origin.dtype.bytes:
+            numbers.append(float(np.frombuffer(graph.constants[origin.name], numpy_dtype(origin.dtype))[0]))
+    return numbers
+
+
+def _has(graph: Graph, flow: Dataflow, instruction: Instruction, number: int) -> bool:
+    return number in _numbers(graph, flow, instruction)
+
+
+def _position(
+    flow: Dataflow, value: Value, uses: list[tuple[Instruction, int]], sizes: Sizes
+) -> Position | None:
+    """An integer that is compared with an `arange` is a label if by `==`, and otherwise a length."""
+    compared = [
+        (each, own, flow.origin(each.operands[1 - own])) for each, own in uses if each.op in COMPARISONS
+    ]
+    lowest, highest = value.dtype.lowest, value.dtype.highest
+    numbers = (other.number for _, _, other in compared if isinstance(other, Literal))
+    special = tuple(int(number) for number in numbers if lowest <= number <= highest)
+    for instruction, position, other in compared:
+        if isinstance(other, Instruction) and other.op == "arange":
+            length, start, step = concrete(
+                tuple(other.attributes[key] for key in ("length", "start", "step")), sizes
+            )
+            ends = sorted((start, start + step * max(length - 1, 0)))
+            # `arange(n) < length` and `length <= arange(n)` turn one later than the others.
+            shift = int(instruction.op in (("lt", "ge") if position else ("gt", "le")))
+            low, high = (int(min(max(end + shift, lowest), highest)) for end in ends)
+            return Position(low, high, special)
+    return None
+
+
+def draw_position(role: Position, dtype: DType, shape: tuple[int, ...], random: np.random.Generator) -> Array:
+    """Both ends are among them if there is room, after one value from between."""
+    size = math.prod(shape)
+    values = random.integers(role.low, role.high, size, endpoint=True)
+    if size == 1:
+        values[:] = (role.low + 2 * role.high) // 3
+    planted = [role.high, role.low, *role.special * max(1, size // 8)][: max(size - 1, 0)]
+    values[random.permutation(size)[: len(planted)]] = planted
+    return values.astype(numpy_dtype(dtype)).reshape(shape)
+
+
+def draw_mask(
+    role: Mask, dtype: DType, shape: tuple[int, ...], layout: str, random: np.random.Generator
+) -> Array:
+    """`layout` is `scattered`, or `first` or `last` for the end of each row that is kept.
+
+    Each row has both values, whichever of them the graph takes for kept.
+    """
+    length = next((extent for extent in reversed(shape) if extent > 1), 1)
+    count, places = math.prod(shape) // length, np.arange(length)
+    if layout == "scattered":
+        kept = random.permuted(np.tile(places < (length * 2 + 1) // 3, (count, 1)), axis=1)
+    else:
+        lengths = random.integers(1, max(length, 2), (count, 1))
+        # The first row is mostly masked, so that whole tiles of it are.
+        lengths[:1] = max(length // 5, 1)
+        kept = (places if layout == "first" else places[::-1]) < lengths
+    values = np.where(kept, 0, -np.inf) if role.is_added else kept.astype(np.float64)
+    return cast(values, F64, dtype).reshape(shape)

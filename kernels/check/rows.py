@@ -1,0 +1,72 @@
+"""Finds the rows of an input: the sets of its elements that the graph's first reduction takes together."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from kernels.check import reductions
+from kernels.check.dataflow import Dataflow
+from kernels.check.movement import move
+from kernels.check.products import PRODUCTS
+from kernels.check.uses import SUMS
+from kernels.ir.binding import Array, Sizes, concrete
+from kernels.ir.graph import Instruction, Value
+from kernels.ir.ops import MAX_POOLS, OPS
+
+EXTREMES = ("max", "min", "argmax", "argmin", "softmax", *MAX_POOLS)
+_REDUCING = frozenset({*SUMS, *EXTREMES})
+_FOLLOWED = ("reshape", "as_shape", "transpose", "slice")
+
+
+class Rows(NamedTuple):
+    # The flat positions of each row's elements.
+    table: Array
+    # Some path leads to a reduction that is no product, before any that is.
+    is_direct: bool
+    # One leads so to an extreme or a softmax.
+    is_ranked: bool
+    is_summed: bool
+
+
+def rows_of(flow: Dataflow, value: Value, sizes: Sizes) -> Rows | None:
+    """Return None for an input that is not reduced, or only as a gain, a bias or a weight."""
+    shape = concrete(value.shape, sizes)
+    if not math.prod(shape):
+        return None
+    pending, tables, seen = [(value, np.arange(math.prod(shape)).reshape(shape))], [], {value}
+    while pending:
+        own, positions = pending.pop(0)
+        for instruction, position in flow.readers[own]:
+            op, result = instruction.op, instruction.result
+            if op in _REDUCING and not position:
+                tables.append((op in PRODUCTS, _table(instruction, positions)))
+            elif result in seen or result.dtype.kind == "bool":
+                continue
+            elif op in _FOLLOWED:
+                pending.append((result, move(instruction, [positions], sizes)))
+            elif (
+                OPS[op].family == "elementwise" and math.prod(concrete(result.shape, sizes)) == positions.size
+            ):
+                pending.append((result, positions.reshape(concrete(result.shape, sizes))))
+            elif op in ("pad", "concat") and positions.ndim and flow.reaches(result, _REDUCING):
+                tables.append(
+                    (flow.reaches(result, PRODUCTS), positions.reshape(-1, max(positions.shape[-1], 1)))
+                )
+            seen.add(result)
+    if not (tables := [each for each in tables if each[1].shape[0] and each[1].shape[1] > 1]):
+        return None
+    is_product, table = min(tables, key=lambda each: each[0])
+    is_ranked = flow.reaches(value, EXTREMES, barred=(*PRODUCTS, "layer_norm"))
+    return Rows(table, not is_product, is_ranked, flow.reaches(value, SUMS))
+
+
+def _table(instruction: Instruction, positions: Array) -> Array:
+    """The rows of a convolution are whole images, and those of a pool are their channels."""
+    if not positions.size:
+        return positions.reshape(0, 0)
+    if OPS[instruction.op].family == "matrix" and instruction.op != "matmul":
+        return positions.reshape(math.prod(positions.shape[: 1 if instruction.op in PRODUCTS else 2]), -1)
+    axis = instruction.attributes.get("axis", positions.ndim - 1)
+    rows = reductions.merged(positions, axis if isinstance(axis, tuple) else (axis,), False)
+    return rows.reshape(-1, rows.shape[-1])

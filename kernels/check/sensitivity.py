@@ -1,0 +1,125 @@
+"""Tests the check itself: would a plainly wrong result fail, and does each input matter?"""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+
+import numpy as np
+
+from kernels.check.acceptance import Acceptance
+from kernels.check.reference import all_values
+from kernels.check.rounding import narrow
+from kernels.ir.binding import Array
+from kernels.ir.dtypes import DType
+from kernels.ir.errors import GraphError
+from kernels.ir.graph import Graph, Instruction, Value
+
+# An input has cancelled out, as the bias of attention's keys does, if it changes the exact result by less.
+_CANCELLED = 1e-11
+
+
+class Sensitivity:
+    """Gathers what all the runs of one case have shown. The inputs that are `vouched` for need not matter."""
+
+    def __init__(self, graph: Graph, vouched: Collection[str] = ()) -> None:
+        self._graph = graph
+        read = set(graph.roots)
+        for instruction in reversed(graph.live_instructions()):
+            if instruction.result in read and not _is_constant(instruction):
+                read.update(instruction.reads)
+        self._idle = [
+            value
+            for value in graph.inputs
+            if value in read and value.name not in graph.constants and value.name not in vouched
+        ]
+        has_few_digits = any(value.dtype.is_float and value.dtype.bytes == 2 for value in graph.values)
+        factor = 1.25 if has_few_digits else 1.01
+        self._corruptions: dict[str, Callable[[Array, DType], Array]] = {
+            "zeros": lambda x, _: np.zeros_like(x),
+            "the negated result": lambda x, dtype: np.asarray(-x if dtype.is_float else ~x),
+            f"the result times {factor}": lambda x, dtype: (
+                narrow(x.astype(np.float64) * factor, dtype) if dtype.is_float else x
+            ),
+        }
+        self._uncaught = {value: set(self._corruptions) for value in graph.roots}
+        # What has had its chance: an input or a corruption that was tried, or an output that was all NaN.
+        self._tried: set[object] = set()
+        self._has_numbers: set[Value] = set()
+
+    def take_in(self, acceptance: Acceptance) -> None:
+        """Note what one data set, on which the target has passed, would have caught."""
+        with np.errstate(all="ignore"):
+            for output, uncaught in self._uncaught.items():
+                self._try_corruptions(acceptance, output, uncaught)
+            if any(each.value.size for each in acceptance.expected.values()):
+                self._idle = [value for value in self._idle if not self._matters(acceptance, value)]
+
+    def doubts(self) -> list[str]:
+        """Return what has not been shown, though there was data for it."""
+        lines = []
+        for output, uncaught in self._uncaught.items():
+            if passing := [
+                name for name in self._corruptions if name in uncaught and (output, name) in self._tried
+            ]:
+                lines.append(f"{output.name}: {passing[0]} would pass, since rounding errors swamp it")
+            elif output in self._tried and output not in self._has_numbers:
+                lines.append(f"{output.name}: every expected value is NaN, so little is checked")
+        idle = [value.name for value in self._idle if value in self._tried]
+        return lines + [
+            f"the input '{name}' has no effect on any output that the check could see" for name in idle
+        ]
+
+    def _try_corruptions(self, acceptance: Acceptance, output: Value, uncaught: set[str]) -> None:
+        value = acceptance.expected[output.name].value
+        if not value.size or (output in self._has_numbers and not uncaught):
+            return
+        self._tried.add(output)
+        if not np.isnan(value).all():
+            self._has_numbers.add(output)
+        for name in sorted(uncaught):
+            wrong = self._corruptions[name](value, output.dtype)
+            if ((wrong != value) & (value == value)).any():
+                self._tried.add((output, name))
+                if acceptance.judge(output.name, wrong).wrong.any():
+                    uncaught.remove(name)
+
+    def _matters(self, acceptance: Acceptance, value: Value) -> bool:
+        array = acceptance.inputs[value.name]
+        if not array.size:
+            return False
+        self._tried.add(value)
+        for changed in _changes(array):
+            inputs = {**acceptance.inputs, value.name: changed}
+            try:
+                results = all_values(self._graph, inputs)
+            except GraphError:  # It has sent an index out of range.
+                return True
+            if any(acceptance.judge(name, results[name]).wrong.any() for name in acceptance.expected):
+                return True
+        return value.dtype.is_float and _has_cancelled(
+            acceptance, {**acceptance.inputs, value.name: np.zeros_like(array)}
+        )
+
+
+def _is_constant(instruction: Instruction) -> bool:
+    """Whether its operand's dtype alone gives its result, as for `isnan` of an integer."""
+    if instruction.op == "signbit":
+        return instruction.operands[0].dtype.kind in ("unsigned", "bool")
+    return instruction.op in ("isnan", "isinf", "isfinite") and not instruction.operands[0].dtype.is_float
+
+
+def _changes(array: Array) -> Iterator[Array]:
+    yield np.zeros_like(array)
+    yield np.ones_like(array)
+    yield np.roll(array, 1)
+    yield np.asarray(~array if array.dtype.kind in "biu" else -array)
+
+
+def _has_cancelled(acceptance: Acceptance, changed: Mapping[str, Array]) -> bool:
+    """Whether the change gets as far as the outputs, and only as the rounding errors of f64."""
+    before, after = acceptance.exact(acceptance.inputs), acceptance.exact(changed)
+    pairs = [
+        (before[name], after[name]) for name in before if before[name].dtype.kind == "f" and before[name].size
+    ]
+    shares = [
+        np.nanmax(np.abs(new - old), initial=0) / np.nanmax(np.abs(old), initial=1e-300) for old, new in pairs
+    ]
+    return bool(0 < max(shares, default=0) < _CANCELLED)

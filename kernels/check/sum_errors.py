@@ -1,0 +1,87 @@
+"""Estimates the standard deviation of the error that a sum, or a sum of products, gets from its order.
+
+Each addition rounds a partial sum, so the errors add up like the steps of a random walk (Higham and Mary).
+They do not where many terms are alike or too small to count, and that bias is measured. Operands are f64.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from kernels.check.products import contract, depth_of
+from kernels.check.rounding import limits_of, spacing
+from kernels.ir.binding import Array, numpy_dtype
+from kernels.ir.dtypes import DType
+from kernels.ir.graph import Instruction
+
+_MIN_BIASED_TERMS = 16
+# Adding so many products one at a time takes about a second.
+_MAX_MEASURED_PRODUCTS = 300_000_000
+
+
+def _one_rounding(accumulator: DType) -> float:
+    """Return the deviation of one rounding, as a share of what is rounded."""
+    return 2.0**-accumulator.precision / 2
+
+
+def of_random_order(total: Array, norm: Array, count: Array | int, accumulator: DType) -> Array:
+    """`norm` is the root of the sum of the terms' squares."""
+    return np.asarray(_one_rounding(accumulator) * np.sqrt(count) * np.hypot(0.7 * norm, 0.6 * total))
+
+
+def of_rows(rows: Array, accumulator: DType) -> Array:
+    """Return it for the sums of the last axis in any order, even with all the terms of one sign first."""
+    total, sizes, count = rows.sum(-1), np.abs(rows), np.count_nonzero(rows, axis=-1)
+    peak = (sizes.sum(-1) + np.abs(total)) / 2
+    grid = np.asarray(spacing(peak, accumulator))
+    scaled = rows / grid[..., None]
+    typical = of_random_order(total, grid * np.sqrt((scaled * scaled).sum(-1)), count, accumulator)
+    # This is what an accumulator as large as the peak would lose of each term.
+    lost = scaled - np.rint(scaled)
+    worst = _one_rounding(accumulator) * np.sqrt(count) * 0.6 * peak * lost.any(-1)
+    for share in (1, 0.5, 0.25) if rows.shape[-1] > _MIN_BIASED_TERMS else ():
+        lost -= np.rint(lost / share) * share
+        bias = np.abs(lost.sum(-1))
+        worst = np.maximum(worst, grid * bias * (bias > share * np.sqrt(count)))
+    return _unless_it_overflows(np.maximum(typical, worst), peak, accumulator)
+
+
+def of_factors(rows: Array, accumulator: DType) -> Array:
+    """Return it for the products of the last axis. It is infinite if some order overflows or underflows."""
+    sizes, limits = np.abs(rows), limits_of(accumulator)
+    peak, trough = np.maximum(sizes, 1).prod(-1), np.minimum(np.where(sizes == 0, 1, sizes), 1).prod(-1)
+    deviation = _one_rounding(accumulator) * rows.shape[-1] ** 0.5 * 2 * sizes.prod(-1)
+    return np.where((peak > limits.max) | (trough < limits.smallest_normal), np.inf, deviation)
+
+
+def of_products(instruction: Instruction, a: Array, b: Array, total: Array, accumulator: DType) -> Array:
+    """Return it for a matrix product or a convolution, whose terms come in no particular order."""
+    count = depth_of(instruction, a, b)
+    norm = np.sqrt(contract(instruction, a * a, b * b))
+    underflow = (norm > 0) * count**0.5 * float(limits_of(accumulator).smallest_subnormal)
+    deviation = of_random_order(total, norm, count, accumulator) + underflow
+    return _unless_it_overflows(deviation, norm * count**0.5, accumulator)
+
+
+def measured(instruction: Instruction, a: Array, b: Array, total: Array, accumulator: DType) -> Array:
+    """Return it by adding the products one at a time. That is slow, and sees what the data's order does."""
+    if total.size * depth_of(instruction, a, b) > _MAX_MEASURED_PRODUCTS:
+        return np.zeros(())
+    a, b = (each.astype(numpy_dtype(accumulator)) for each in (a, b))
+    return np.nan_to_num(contract(instruction, a, b, partial(_sequential_error, accumulator)), posinf=0)
+
+
+def _sequential_error(accumulator: DType, a: Array, b: Array) -> Array:
+    exact = np.asarray(np.matmul(a.astype(np.float64), b))
+    a, b = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
+    partial_sums = a[..., :0] @ b[..., :0, :]
+    squares = partial_sums.copy()
+    for index in range(a.shape[-1]):
+        partial_sums += a[..., index, None] * b[..., None, index, :]
+        squares += partial_sums * partial_sums
+    walk = _one_rounding(accumulator) * np.sqrt(squares).reshape(exact.shape)
+    return np.asarray(np.maximum(walk, np.abs(partial_sums.reshape(exact.shape) - exact)))
+
+
+def _unless_it_overflows(deviation: Array, peak: Array, accumulator: DType) -> Array:
+    return np.where(peak > limits_of(accumulator).max, np.inf, deviation)

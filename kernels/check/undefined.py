@@ -1,0 +1,88 @@
+"""Finds the elements of the outputs that the numerics leave undefined, and that may so hold anything."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from kernels.check import reductions
+from kernels.check.influence import influenced
+from kernels.check.numerics import Numerics
+from kernels.check.reference import evaluate, operands_of
+from kernels.check.rounding import widen
+from kernels.ir.binding import Array, Sizes
+from kernels.ir.graph import Graph, Instruction
+from kernels.ir.ops import MAX_POOLS
+
+DIVISIONS = ("div", "floor_div", "remainder", "fmod")
+_ORDERINGS = (
+    "maximum",
+    "minimum",
+    "max",
+    "min",
+    "clip",
+    "relu",
+    "relu6",
+    "sign",
+    "argmax",
+    "argmin",
+    *MAX_POOLS,
+)
+
+
+def undefined_outputs(
+    graph: Graph, inputs: Mapping[str, Array], sizes: Sizes, numerics: Numerics
+) -> tuple[dict[str, Array], dict[str, Array]]:
+    """Return the reference's outputs, and a mask for each that has undefined elements."""
+    values, marks = dict(inputs), dict[str, Array]()
+    for value in graph.inputs if numerics.finite_only else ():
+        if value.dtype.is_float and value.name not in graph.constants:
+            marks[value.name] = ~np.isfinite(values[value.name])
+    marks = {name: mask for name, mask in marks.items() if mask.any()}
+    for instruction in graph.live_instructions():
+        name, operands = instruction.result.name, operands_of(instruction, values)
+        values[name] = result = evaluate(instruction, operands, sizes)
+        given = [marks.get(getattr(each, "name", "")) for each in instruction.operands]
+        mask = _undefined(instruction, operands, result, sizes, numerics)
+        if any(each is not None for each in given):
+            mask = mask | influenced(instruction, given, operands, sizes)
+        if np.any(mask):
+            marks[name] = np.broadcast_to(mask, result.shape)
+    names = [value.name for value in graph.outputs]
+    return {name: values[name] for name in names}, {name: marks[name] for name in names if name in marks}
+
+
+def _undefined(
+    instruction: Instruction, operands: Sequence[Array], result: Array, sizes: Sizes, numerics: Numerics
+) -> Array:
+    """Return where this one op's result is undefined."""
+    op, dtype, found = instruction.op, instruction.result.dtype, np.array(False)
+    if not operands:
+        return found
+    wide = [widen(array, of.dtype) for array, of in zip(operands, instruction.operands, strict=True)]
+    source = instruction.operands[0].dtype
+
+    def meets(test: np.ufunc) -> Array:
+        return influenced(instruction, [np.asarray(test(each)) for each in wide], operands, sizes)
+
+    if dtype.is_float and (numerics.finite_only or numerics.is_relaxed) and not np.isfinite(result).all():
+        is_made = np.isnan(result) & ~meets(np.isnan)
+        if numerics.finite_only:
+            found = found | is_made | (np.isinf(result) & ~meets(np.isinf))
+        # Mathematics has no answer for these, such as 0 * inf. It has one for log(-1).
+        found = found | (is_made & (meets(np.isinf) | (op == "div")))
+    if numerics.ignore_nan and op in _ORDERINGS and source.is_float:
+        found = found | meets(np.isnan)
+    if numerics.any_tie and op in ("argmax", "argmin"):
+        rows = reductions.as_rows(instruction, wide[0])[1]
+        best = np.take_along_axis(rows, result[..., None], -1)
+        found = found | (((rows == best) | np.isnan(rows)).sum(-1) > 1)
+    if numerics.undefined_casts and op == "cast" and source.is_float and dtype.is_integer:
+        x = wide[0].astype(np.float64)
+        found = found | ~((np.trunc(x) >= dtype.lowest) & (x < float(dtype.highest + 1)))
+    if numerics.undefined_shifts and op in ("shift_left", "shift_right"):
+        found = found | (wide[1] < 0) | (wide[1] >= dtype.bits)
+    if numerics.division_by_zero and dtype.is_integer and op in DIVISIONS:
+        found = found | (wide[1] == 0) | ((wide[0] == dtype.lowest) & (wide[1] == -1))
+    if numerics.division_by_zero and dtype.is_integer and op == "pow":
+        found = found | (wide[1] < 0)
+    return np.asarray(found)

@@ -1,0 +1,96 @@
+"""`kernels.verify`: checks anyone's function against a graph, in one line of a test."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from typing import Any, NoReturn
+
+import numpy as np
+
+from kernels.check import report
+from kernels.check.examination import Arrays, Examination, NoResults, Trial
+from kernels.check.numerics import Numerics
+from kernels.ir.binding import Sizes, check_sizes, sizes_text
+from kernels.ir.errors import GraphError
+from kernels.ir.graph import Graph
+from kernels.ir.parser import as_graph
+
+
+def verify(
+    function: Callable[..., Any],
+    graph: Graph | str,
+    sizes: Iterable[Sizes] | Sizes | None = None,
+    numerics: str | Mapping[str, Any] = "relaxed",
+    *,
+    data: Mapping[str, Any] | None = None,
+    seed: int = 0,
+) -> None:
+    """Raise AssertionError, with a report, unless the function computes what the graph does.
+
+    It gets the graph's inputs as keyword arguments, and those constants that it has parameters for.
+    It returns an array, a tuple in the order of the outputs, or a mapping by their names.
+    """
+    __tracebackhide__ = True  # pytest then shows the caller's line.
+    graph, rules = as_graph(graph), Numerics.read(numerics)
+    entries = [sizes or {}] if sizes is None or isinstance(sizes, Mapping) else list(sizes)
+    if not callable(function):
+        raise GraphError(f"verify takes the function first, and then the graph; but got {function!r:.60}")
+    if not entries:
+        raise GraphError("sizes is empty, so nothing would run. Give one entry at least, or leave it out")
+    for entry in entries:
+        if not isinstance(entry, Mapping):
+            raise GraphError(
+                f"each entry of sizes maps names to numbers, as in {{'n': 64}}, but one is {entry!r}"
+            )
+        check_sizes(graph, entry)
+    trials = [
+        Trial(entry, data or {}, seed=seed + number, numerics=rules) for number, entry in enumerate(entries)
+    ]
+    examination, kernel = Examination(graph, trials), _Function(function, graph)
+    for trial in trials:
+        if failure := examination.run(kernel, trial):
+            _fail(function, trial.sizes, failure.lines, failure.cause)
+    if doubts := examination.doubts():
+        _fail(function, {}, doubts, None)
+
+
+def _fail(function: object, sizes: Sizes, lines: Iterable[str], cause: BaseException | None) -> NoReturn:
+    __tracebackhide__ = True
+    heading = f"{getattr(function, '__name__', 'the function')} fails" + f" with {sizes_text(sizes)}" * bool(
+        sizes
+    )
+    raise AssertionError("\n  ".join([report.clipped(heading), *lines])) from cause
+
+
+class _Function:
+    """Makes an `examination.Kernel` of a user's function."""
+
+    def __init__(self, function: Callable[..., Any], graph: Graph) -> None:
+        self._function, self._outputs = function, [value.name for value in graph.roots]
+        named: Iterable[str] = ()
+        with suppress(TypeError, ValueError):  # A built-in function may have no signature.
+            named = inspect.signature(function).parameters
+        self._withheld = graph.constants.keys() - named
+
+    def __call__(self, inputs: Arrays) -> tuple[Mapping[str, Any], Arrays]:
+        given = {name: array.copy() for name, array in inputs.items() if name not in self._withheld}
+        try:
+            with np.errstate(all="ignore"):
+                return self._by_name(self._function(**given)), given
+        except NoResults:
+            raise
+        except Exception as error:
+            raise NoResults(f"it raised {type(error).__name__}: {error}") from error
+
+    def _by_name(self, returned: Any) -> dict[str, Any]:
+        if not isinstance(returned, Mapping):
+            arrays = returned if isinstance(returned, tuple | list) else [returned]
+            if len(arrays) != len(self._outputs):
+                raise NoResults(
+                    f"it returned {len(arrays)} values for the outputs {', '.join(self._outputs)}"
+                )
+            returned = dict(zip(self._outputs, arrays, strict=True))
+        # Another library's tensor will do if NumPy can take it.
+        return {
+            name: np.asarray(each) if hasattr(each, "__array__") else each for name, each in returned.items()
+        }
