@@ -129,7 +129,7 @@ def entries_of(case: Written) -> Iterator[Entry]:
             expect,
             first_seed + number,
             numerics,
-            thorough=sizes is largest,
+            effort="frugal" if sizes is largest else "least",
         )
         yield Entry(trial, _tiling(tiling), ("sizes", number))
 

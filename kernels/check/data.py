@@ -22,7 +22,7 @@ from kernels.check.trial import SAMPLES, Miniature
 from kernels.check.tuning import choose_ranges, find_pivots
 from kernels.check.undefined import DIVISIONS
 from kernels.check.uses import Use, uses_of
-from kernels.check.weights import Network
+from kernels.check.weights import BIASES, Network
 from kernels.ir.binding import Array, Sizes, check_sizes, concrete
 from kernels.ir.constants import array_of
 from kernels.ir.dtypes import BOOL
@@ -96,9 +96,20 @@ class DataMaker:
         ]
 
     @property
+    def biases(self) -> list[Value]:
+        return [value for value in self._free if self._network.ranges.get(value.name) == BIASES]
+
+    @property
     def has_few_digits(self) -> bool:
         """Whether the ordinary data has been coarsened, so that a long sum of it is exact."""
         return not self.is_network and any(self._uses[value.name].summed > LONG_SUM for value in self._tuned)
+
+    def is_centred(self, value: Value) -> bool:
+        """Whether its range is the usual one, and has not been fitted to some op's domain."""
+        low, high = self.ranges[value.name]
+        if not value.dtype.is_float:
+            return high > 1 and (low < -1 or low == value.dtype.lowest)
+        return low < -1 < 1 < high < 5
 
     def generator(self, name: str = "") -> np.random.Generator:
         return _generator(self._seed, name)

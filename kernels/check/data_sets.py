@@ -1,5 +1,6 @@
 """The data sets on which a graph is tested: ordinary data, and then the sorts of row that expose faults."""
 
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -13,8 +14,9 @@ from kernels.check.patterns import Pattern, patterns_for
 from kernels.check.products import PRODUCTS
 from kernels.check.roles import Mask, draw_mask
 from kernels.check.rounding import narrow
-from kernels.check.rows import EXTREMES, Rows, rows_of
+from kernels.check.rows import Rows, rows_of
 from kernels.check.uses import terms_of
+from kernels.check.variations import variations_of
 from kernels.ir.binding import Array, Sizes, concrete
 from kernels.ir.graph import Graph, Value
 
@@ -51,23 +53,25 @@ class DataSets:
     def ordinary(self) -> DataSet:
         return DataSet("on ordinary data", self._maker.ordinary)
 
-    def special(self) -> Iterator[DataSet]:
-        """Yield the others, the likeliest to show a fault first. A large graph gets only the first few."""
-        count = max(1, _BUDGET // max(work_of(self._graph, self._sizes), 1))
-        for _, data_set in zip(range(count), self._special(), strict=False):
-            yield data_set
+    def special(self, *, is_frugal: bool) -> Iterator[DataSet]:
+        """Yield the others, the likeliest to show a fault first. A large graph gets only the first few.
 
-    def _special(self) -> Iterator[DataSet]:
+        If it `is_frugal`, as many sorts of row share a data set as can.
+        """
+        count = max(1, _BUDGET // max(work_of(self._graph, self._sizes), 1))
+        return itertools.islice(self._special(is_frugal or 2 * len(self._patterns) > count, is_frugal), count)
+
+    def _special(self, mixes_rows: bool, is_frugal: bool) -> Iterator[DataSet]:
         maker, names = self._maker, list(self._patterns)
         if maker.has_few_digits:
             yield DataSet("on data with full mantissas", maker.plain)
         for layout, end in (("first", "end"), ("last", "start")) if self._masks else ():
             yield DataSet(f"with a mask that hides the {end} of each row", self._masked(layout))
-        yield from self._signed_scores()
+        for description, changes in variations_of(maker, is_frugal):
+            yield DataSet(description, {**maker.plain, **changes})
         # Rows that never meet can each be of another sort.
-        count = (
-            min(len(rows.table) for rows in self._rows.values()) if names and self._are_rows_apart() else 1
-        )
+        mixes_rows = mixes_rows and bool(names) and self._are_rows_apart()
+        count = min(len(rows.table) for rows in self._rows.values()) if mixes_rows else 1
         for start in range(0, len(names), count):
             yield self.with_rows(names[start : start + count])
 
@@ -91,7 +95,9 @@ class DataSets:
     @cached_property
     def _rows(self) -> dict[Value, Rows]:
         maker = self._maker
-        found = {value: rows_of(maker.flow, value, self._sizes) for value in maker.activations}
+        found = {
+            value: rows_of(maker.flow, value, self._sizes, maker.is_network) for value in maker.activations
+        }
         return {value: rows for value, rows in found.items() if rows}
 
     @cached_property
@@ -99,8 +105,7 @@ class DataSets:
         """Each sort of row, with its pattern for each input that takes it."""
         found: dict[str, dict[Value, Pattern]] = {}
         for value, rows in self._rows.items():
-            low, high = self._maker.ranges[value.name]
-            is_centred = low < -1 and high > 1 and (high < 5 or not value.dtype.is_float)
+            is_centred = self._maker.is_centred(value)
             for pattern in patterns_for(rows, value.dtype, is_centred, self._maker.numerics):
                 found.setdefault(pattern.description, {})[value] = pattern
         return found
@@ -127,28 +132,3 @@ class DataSets:
                 value, draw_mask(role, value.dtype, shape, layout, random)
             )
         return inputs
-
-    def _signed_scores(self) -> Iterator[DataSet]:
-        """Give one sign to all of a product of two inputs, if it goes on to a softmax or the like."""
-        flow, plain = self._maker.flow, self._maker.plain
-        for product in (
-            each for each in flow.instructions if each.op in PRODUCTS and each.result.dtype.is_float
-        ):
-            first, second = map(flow.origin, product.operands)
-            if (
-                isinstance(first, Value)
-                and isinstance(second, Value)
-                and first != second
-                and {first.name, second.name} <= self._maker.ranges.keys()
-                and flow.reaches(product.result, EXTREMES, barred=PRODUCTS)
-            ):
-                a, b = (np.abs(plain[each.name].astype(np.float64)) for each in (first, second))
-                # Scores that are typically 1.5 then come to about 250.
-                factor = 220 / max(terms_of(product, self._sizes), 1) ** 0.5 if self._maker.is_network else 1
-                for sign, word in ((-1, "far below zero"), (1, "far above zero")):
-                    own = {
-                        first.name: narrow(sign * factor * a, first.dtype),
-                        second.name: narrow(b, second.dtype),
-                    }
-                    yield DataSet(f"where all of {product.result.name} is {word}", {**plain, **own})
-                return

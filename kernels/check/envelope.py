@@ -141,14 +141,18 @@ class _FloatSpread:
             is_counted = np.count_nonzero(weights, axis=axis, keepdims=True) >= _MIN_ROW
             excess = np.where(is_counted, size / (_GROUP_MARGIN * np.max(sizes, 0) + 1e-300), 0)
             if (excess > 1).any():
-                note = f"each is within its bound, but together they err {excess.max():.2g} times too much"
+                note = (
+                    f"no one error is out of bounds, but together they are {excess.max():.2g} times too large"
+                )
                 return np.broadcast_to(excess > 1, error.shape), note
         if self._dtype.bytes == 2 and (count := np.count_nonzero(weights)) >= _MIN_BIASED:
             signs = np.sign(np.where(self._is_finite, self.centre, 0))
             lean, *leans = (float((each * signs).sum()) / count for each in (own, *others))
             if abs(lean) > max(_GROUP_MARGIN * max(map(abs, leans)), 0.5 / _AMPLITUDE):
                 side = "towards zero, as truncation does" if lean < 0 else "away from zero"
-                return np.asarray(own * signs * lean > 0), f"each is within its bound, but they err {side}"
+                return np.asarray(
+                    own * signs * lean > 0
+                ), f"no one error is out of bounds, but they lean {side}"
         return np.zeros(error.shape, bool), ""
 
     def is_gross(self, result: Array, verdict: Verdict) -> bool:

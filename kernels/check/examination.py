@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -35,7 +35,8 @@ _MAX_SORTS_NAMED = 3
 class Trial:
     """One entry of a case's `sizes`. `data`, `tolerance` and `expect` are as the manifest has them.
 
-    One that is not `thorough` gets the special data sets only if it needs them to show anything.
+    With an `effort` of `least`, it gets special data sets only if it needs them to show anything. With
+    `frugal` it gets every sort of row, in few runs.
     """
 
     sizes: Sizes
@@ -44,7 +45,7 @@ class Trial:
     expect: Mapping[str, Any] = field(default_factory=dict)
     seed: int = 0
     numerics: Numerics = STRICT
-    thorough: bool = True
+    effort: Literal["least", "frugal", "full"] = "full"
 
     @property
     def is_by_hand(self) -> bool:
@@ -115,9 +116,12 @@ class Examination:
         return DataSets(DataMaker(self._graph, trial.sizes, trial.data, seed, self._root, trial.numerics))
 
     def _further(self, sets: DataSets, trial: Trial) -> Iterator[DataSet]:
-        for data_set in sets.special() if trial.thorough or self._sensitivity.doubts() else ():
+        def is_enough() -> bool:
+            return trial.effort == "least" and not self._sensitivity.doubts()
+
+        for data_set in () if is_enough() else sets.special(is_frugal=trial.effort != "full"):
             yield data_set
-            if not (trial.thorough or self._sensitivity.doubts()):
+            if is_enough():
                 return
         for number in range(1, _OTHER_SEEDS + 1):
             if self._sensitivity.doubts():
@@ -175,7 +179,7 @@ def _only(descriptions: Sequence[str]) -> str:
         descriptions[0],
         *(each.removeprefix("in rows that ") for each in descriptions[1:_MAX_SORTS_NAMED]),
     ]
-    more = f", and {len(descriptions) - len(shown)} more sorts" * (len(descriptions) > len(shown))
+    more = ", among others" * (len(descriptions) > len(shown))
     return f"right on ordinary data; wrong only {', or '.join(shown)}{more}"
 
 

@@ -69,7 +69,7 @@ class NoisyGraph:
         )
 
     def exact(self, *, measures: bool = False) -> dict[str, Array]:
-        """Return the outputs with nothing rounded. If it `measures`, products' errors are measured too."""
+        """Return the outputs with nothing rounded. If it `measures`, the errors of sums are measured too."""
         return self._run(None, measures)
 
     def sample(self, perturbation: Perturbation) -> dict[str, Array]:
@@ -172,6 +172,8 @@ class NoisyGraph:
             if name in ("max", "min"):
                 return
             deviation = (sum_errors.of_factors if name == "prod" else sum_errors.of_rows)(rows, wide)
+            if measures and name != "prod":
+                deviation = np.fmax(deviation, sum_errors.measured_in_rows(rows, wide))
             deviation = deviation / max(rows.shape[-1], 1) if name == "mean" else deviation
         self._deviations[step.result.name] = np.where(np.isfinite(y), deviation, 0)
 

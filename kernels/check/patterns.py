@@ -6,10 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from kernels.check.numerics import Numerics
+from kernels.check.ranges import LONG_SUM
 from kernels.check.rounding import limits_of
 from kernels.check.rows import Rows
 from kernels.ir.binding import Array
 from kernels.ir.dtypes import F16, DType
+
+_MAIN_EDGES, _SMALLEST_TILE = 4, 16
 
 
 class Pattern(NamedTuple):
@@ -33,15 +36,22 @@ def patterns_for(rows: Rows, dtype: DType, is_centred: bool, numerics: Numerics)
             Pattern("are all negative", lambda x: np.where(x < 0, x, ~x)),
             Pattern("are all positive", lambda x: np.where(x < 0, ~x, x) | 1),
         ]
+    if is_centred and dtype.is_integer and rows.is_ranked:
+        found += [
+            Pattern("are all the lowest integer", lambda x: np.full_like(x, dtype.lowest)),
+            Pattern("are all the highest integer", lambda x: np.full_like(x, dtype.highest)),
+        ]
+    last: list[Pattern] = []
     if rows.is_ranked:
         for (where, high), (_, low) in zip(edges, [*edges[1:], edges[0]], strict=True):
-            found.append(Pattern(f"have their largest value {where}", _extremes_at(high, low)))
+            pattern = Pattern(f"have their largest value {where}", _extremes_at(high, low))
+            (found if (where, high) in edges[:_MAIN_EDGES] else last).append(pattern)
         found.append(Pattern("rise from first to last", lambda x: np.sort(x, -1)))
     if not dtype.is_float:
-        return found
+        return found + last
     if rows.is_summed and is_centred:
         is_edge = np.isin(np.arange(length), [position for _, position in edges])
-        found.insert(1, Pattern("are zero but at their ends and at a tile's edge", lambda x: x * is_edge))
+        found.insert(1, Pattern("are zero but at their ends and at tiles' edges", lambda x: x * is_edge))
     if rows.is_ranked and is_centred and not numerics.finite_only:
         hidden = np.arange(length) < length - max(length // 8, 1)
         found.append(Pattern("start with a long run of -inf", lambda x: np.where(hidden, -np.inf, x)))
@@ -51,7 +61,7 @@ def patterns_for(rows: Rows, dtype: DType, is_centred: bool, numerics: Numerics)
         found.append(
             Pattern("hold one NaN", lambda x: np.where(np.arange(length) == length * 2 // 3, np.nan, x))
         )
-    return found
+    return found + last
 
 
 def _sizes(rows: Rows, dtype: DType) -> list[Pattern]:
@@ -59,6 +69,18 @@ def _sizes(rows: Rows, dtype: DType) -> list[Pattern]:
     found = [Pattern("are large", lambda x: 61 * x), Pattern("are all negative", lambda x: -0.3 - np.abs(x))]
     if rows.is_summed:
         found.append(Pattern("are tiny", lambda x: 1e-3 * x))
+    if rows.is_summed and (length := rows.table.shape[1]) > LONG_SUM:
+        # A narrow accumulator stops growing on these, and an f16 result does not overflow.
+        found.append(Pattern("are all small and positive", lambda x: (0.3 + np.abs(x)) * (100 / length)))
+        if rows.is_direct:
+            found.append(
+                Pattern(
+                    "hold one number throughout", lambda x: np.full_like(x, 6553.7 / max(length, 1 << 16))
+                )
+            )
+    if rows.is_summed and dtype is not F16 and (rows.is_direct or not rows.is_in_network):
+        found.append(Pattern("are too large for f16", lambda x: 1e5 * x))
+        found.append(Pattern("are too small for f16", lambda x: 1e-8 * x))
     if not rows.is_direct:
         return found
     found += [
@@ -78,10 +100,13 @@ def _sizes(rows: Rows, dtype: DType) -> list[Pattern]:
 
 
 def _edges(length: int) -> list[tuple[str, int]]:
-    """The largest power of two is where a tile of any smaller one ends."""
-    edge = 1 << (length - 1).bit_length() - 1
-    places = {edge: f"at {edge}", edge - 1: f"at {edge - 1}", 0: "first", length - 1: "last"}
-    return [(where, position) for position, where in reversed(places.items())]
+    """Return the ends, and both sides of each power of two. The largest is an edge of every smaller tile."""
+    places = {length - 1: "last", 0: "first"}
+    edge = largest = 1 << (length - 1).bit_length() - 1
+    while edge >= min(largest, _SMALLEST_TILE):
+        places |= {each: f"at {each}" for each in (edge - 1, edge) if each not in places}
+        edge //= 2
+    return [(where, position) for position, where in places.items()]
 
 
 def _extremes_at(high: int, low: int) -> Callable[[Array], Array]:

@@ -67,6 +67,8 @@ def _aligned_inputs(graph: Graph, output: Value) -> list[str]:
     reached = {output}
     for instruction in reversed(graph.instructions):
         in_place = OPS[instruction.op].family in ("elementwise", "composed") or instruction.op == "broadcast"
+        if OPS[instruction.op].family == "matrix" and instruction.result in reached:
+            return []  # The last layer's bias would only mislead.
         if in_place and instruction.result in reached:
             reached.update(instruction.reads)
     names = [value.name for value in graph.inputs if value in reached and value.name not in graph.constants]

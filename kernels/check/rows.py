@@ -27,9 +27,10 @@ class Rows(NamedTuple):
     # One leads so to an extreme or a softmax.
     is_ranked: bool
     is_summed: bool
+    is_in_network: bool
 
 
-def rows_of(flow: Dataflow, value: Value, sizes: Sizes) -> Rows | None:
+def rows_of(flow: Dataflow, value: Value, sizes: Sizes, is_network: bool) -> Rows | None:
     """Return None for an input that is not reduced, or only as a gain, a bias or a weight."""
     shape = concrete(value.shape, sizes)
     if not math.prod(shape):
@@ -58,7 +59,7 @@ def rows_of(flow: Dataflow, value: Value, sizes: Sizes) -> Rows | None:
         return None
     is_product, table = min(tables, key=lambda each: each[0])
     is_ranked = flow.reaches(value, EXTREMES, barred=(*PRODUCTS, "layer_norm"))
-    return Rows(table, not is_product, is_ranked, flow.reaches(value, SUMS))
+    return Rows(table, not is_product, is_ranked, flow.reaches(value, SUMS), is_network)
 
 
 def _table(instruction: Instruction, positions: Array) -> Array:

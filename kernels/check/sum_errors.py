@@ -46,6 +46,17 @@ def of_rows(rows: Array, accumulator: DType) -> Array:
     return _unless_it_overflows(np.maximum(typical, worst), peak, accumulator)
 
 
+def measured_in_rows(rows: Array, accumulator: DType) -> Array:
+    """Return it by adding the terms one at a time: as they come, and sorted, so that like errors follow."""
+    terms, total = rows.astype(numpy_dtype(accumulator)), rows.sum(-1)
+    if not rows.size:
+        return np.zeros(total.shape)
+    orders = (terms, terms[..., ::-1], ascending := np.sort(terms, -1), ascending[..., ::-1])
+    errors = [np.abs(np.cumsum(each, -1)[..., -1] - total) for each in orders]
+    # It is an error that is known to occur, and no deviation, so it needs less of a margin.
+    return np.asarray(np.nan_to_num(np.max(errors, 0), posinf=0) / 2)
+
+
 def of_factors(rows: Array, accumulator: DType) -> Array:
     """Return it for the products of the last axis. It is infinite if some order overflows or underflows."""
     sizes, limits = np.abs(rows), limits_of(accumulator)

@@ -31,10 +31,10 @@ def verify(
     It returns an array, a tuple in the order of the outputs, or a mapping by their names.
     """
     __tracebackhide__ = True  # pytest then shows the caller's line.
-    graph, rules = as_graph(graph), Numerics.read(numerics)
     entries = [sizes or {}] if sizes is None or isinstance(sizes, Mapping) else list(sizes)
     if not callable(function):
         raise GraphError(f"verify takes the function first, and then the graph; but got {function!r:.60}")
+    graph, rules = as_graph(graph), Numerics.read(numerics)
     if not entries:
         raise GraphError("sizes is empty, so nothing would run. Give one entry at least, or leave it out")
     for entry in entries:

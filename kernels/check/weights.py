@@ -17,7 +17,7 @@ from kernels.ir.graph import Instruction, Literal, Value
 
 # The size that a layer's results get. It shows an activation's bend, and does not saturate it.
 _TYPICAL = 1.5
-_GAINS, _BIASES = (0.55, 1.45), (-0.9, 0.9)
+_GAINS, BIASES = (0.55, 1.45), (-0.9, 0.9)
 _SATURATING = ("exp", "softmax", "tanh", "sigmoid", "gelu", "erf", "relu6")
 
 
@@ -52,9 +52,9 @@ class Network:
         for instruction, position in self._flow.first_uses(value):
             is_broadcast = size < math.prod(concrete(instruction.result.shape, self._sizes))
             if instruction.op == "layer_norm" and position:
-                return _GAINS if position == 1 else _BIASES
+                return _GAINS if position == 1 else BIASES
             if is_broadcast and instruction.op in ("add", "sub", "mul", "div"):
-                return _BIASES if instruction.op in ("add", "sub") else _GAINS
+                return BIASES if instruction.op in ("add", "sub") else _GAINS
         return None
 
     def calibrate(self, inputs: MutableMapping[str, Array]) -> None:

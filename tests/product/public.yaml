@@ -7,7 +7,7 @@ exports:
     Verdict check_text golden_files
   kernels: >
     Builder DeviceFault GraphError KernelsError Session UnsupportedError compile load_onnx onnx_backend
-    optimize parse record reference target
+    optimize parse record reference target verify
   kernels.record: Case Criterion RecordError Recording RecordingWarning Tensor case load recording
 
 # A `=` marks an argument that may be left out. A name with a `:` is reached through an exported one.
@@ -25,6 +25,7 @@ calls:
   - kernels.optimize(program, fetch=, target=, fusion=)
   - kernels.parse(text, folder=)
   - kernels.reference(graph, inputs)
+  - kernels.verify(function, graph, sizes=, numerics=, data=, seed=)
   - kernels.target(name, figures=)
   - kernels:onnx_backend.prepare(model, device=, target=, fusion=, options=)
   - kernels:onnx_backend.run_model(model, inputs, device=, options=)
@@ -98,11 +99,11 @@ flags:
   harness init: ""
   harness clean: ""
   kernels: ""
-  kernels run: --target --fusion --tiling --size --trace --sizes
+  kernels run: --target --fusion --tiling --size --trace --sizes --numerics --seed
   kernels show: --target --fusion --tiling --size --stage --sizes
   kernels draw: -o --target --fusion --tiling --size --output --sizes
-  kernels shrink: --target --fusion --tiling --size --sizes
-  kernels fuzz: --seed --seconds --count --target --ops --dtypes
+  kernels shrink: --target --fusion --tiling --size --sizes --numerics --seed
+  kernels fuzz: --seed --seconds --count --target --ops --dtypes --numerics
   kernels replay: --target --to-yaml
 
 kinds: command pytest gtest ctest lit meson kernel replay
@@ -160,4 +161,7 @@ keys:
     target target.bf16_ops target.chip target.packed_rows tiling tiling.buffers tiling.cores tiling.form
     tiling.shares tiling.tile tolerance tolerance.atol tolerance.diff1 tolerance.diff2 tolerance.diff3
     tolerance.diff3_2 tolerance.diff4 tolerance.rtol tolerance.ulp
+    seed data.*.unique data.*.sorted sizes.data.*.unique sizes.data.*.sorted numerics
+    numerics.flush_subnormals numerics.either_zero numerics.finite_only numerics.ignore_nan numerics.any_tie
+    numerics.undefined_casts numerics.undefined_shifts numerics.division_by_zero numerics.base numerics.ulps
   replay: files portable target

@@ -3,8 +3,11 @@
 import numpy as np
 import onnx
 import pytest
+import yaml
 
+import kernels
 from kernels.cli import main
+from kernels.codegen import library
 from tests.onnx_models import model_of, random
 from tests.st.tools.test_kernel_kind import Project
 
@@ -75,6 +78,25 @@ def test_the_command_takes_a_model(command, tmp_path):
     assert "y = relu" in (tmp_path / "after.dot").read_text()
     assert command("run", dense("NonZero"), 2).startswith("model.onnx: NonZero node 'y'")
     assert "{shape: {values: [...]}}" in command("run", reshaped(), 2)
+
+
+def test_a_failing_model_names_its_first_wrong_value_and_shrinks(command, monkeypatch, tmp_path):
+    stored = {f"w{number}": random(30, 30, seed=number) / 4 for number in range(3)}
+    body = "a = MatMul(x, w0) b = Tanh(a) c = MatMul(b, w1) d = Abs(c) e = MatMul(d, w2) y = Tanh(e)"
+    model = model_of("float[n, 30] x", body, stored=stored)
+    monkeypatch.setitem(
+        library.templates("float"), "abs", "T abs(T x) { return x < -1 ? -x * 1.01f : x < 0 ? -x : x; }"
+    )
+    assert "the first value to go wrong is 'd'" in command("run --size n=7", model, 1)
+    printed = command("shrink --size n=7", model)
+    ((_, keys),) = yaml.safe_load(printed.rpartition("model.onnx fails")[0]).items()
+    assert [each.op for each in kernels.parse(keys["graph"], tmp_path)] == ["abs"]
+    assert [path.name for path in tmp_path.iterdir()] == ["model.onnx"]
+
+
+def test_a_pool_that_onnxs_evaluator_gets_wrong_passes(command):
+    body = "y = MaxPool <kernel_shape = [3, 3], pads = [1, 1, 1, 1], dilations = [2, 2], ceil_mode = 1> (x)"
+    assert "passed" in command("run", model_of("float[1, 2, 8, 8] x", body))
 
 
 def test_a_model_of_an_old_opset_passes_on_edge_values(command):

@@ -96,6 +96,20 @@ def test_a_failure_names_the_first_value_that_went_wrong(command, monkeypatch):
     assert "the first value to go wrong is 'a', in kernel_3" in command("run long", 1)
 
 
+def test_a_failure_names_the_op_inside_a_fused_kernel(tmp_path, monkeypatch):
+    plant(monkeypatch, "exp", "T exp(T x) { return LIBM(exp)(x) * 1.001f; }")
+    text = "x: f32[64]\na = x + 1\nb = exp(a)\ny = b * 3\nreturn y"
+    lines = attempts.attempted(Unlisted("fused", {"graph": text}), tmp_path).lines
+    assert "the first value to go wrong is 'b', in kernel_0:" in lines
+
+
+def test_a_case_that_could_not_fail_is_inconclusive(tmp_path):
+    text = "a: i32[64]\nb: i32[64]\ny = a + (b - b)\nreturn y"
+    attempt = attempts.attempted(Unlisted("idle", {"graph": text}), tmp_path)
+    assert (attempt.fault, "the input 'b' has no effect" in attempt.lines[0]) == ("inconclusive", True)
+    assert not attempts.attempted(Unlisted("meant", {"graph": text, "tolerance": "exact"}), tmp_path).fault
+
+
 def test_a_fault_in_planned_memory_is_told_from_one_in_a_kernel(tmp_path, monkeypatch):
     monkeypatch.setattr(
         layout, "by_lifetime", lambda sizes, steps: (dict.fromkeys(sizes, 0), max(sizes.values(), default=0))

@@ -97,6 +97,36 @@ def test_cases_run_on_a_plugin_and_are_remembered_only_if_they_list_their_inputs
     assert "values differ" in project.verdicts()["listed"]["message"]
 
 
+def test_numerics_come_from_the_flag_or_else_the_case_or_else_the_target(project):
+    toy = "class Toy:\n    compile = lambda self, graph: lambda x, sizes: {'y': 0 - x['a']}\n"
+    (project.root / "suites/demo.yaml").write_text(
+        'suite: s\nkind: kernel\ndefaults: {target: toy, graph: "a: f32[300]\\ny = -a\\nreturn y"}\n'
+        "cases: {plain: {}, exacting: {numerics: strict}, lenient: {numerics: {either_zero: true}}}"
+    )
+
+    def passing(attribute, *flags):
+        (project.root / "site/toy.py").write_text(f"{toy}    {attribute}\n")
+        lines = project.run("kernels", "run", "s", *flags).stdout.splitlines()
+        return [line.removeprefix("PASSED s:") for line in lines if line.startswith("PASSED")]
+
+    assert passing("pass") == ["lenient"]
+    assert passing("numerics = 'relaxed'") == ["plain", "lenient"]
+    assert passing("numerics = 'relaxed'", "--numerics", "strict") == []
+    assert passing("pass", "--numerics", "{base: strict, either_zero: true}") == [
+        "plain",
+        "exacting",
+        "lenient",
+    ]
+    assert passing("numerics = 'loose'") == []
+    assert "Did you mean 'relaxed'" in project.run("kernels", "run", "s", "--numerics", "relax").stderr
+
+
+def test_a_plugin_that_changes_an_input_fails(project):
+    toy = "class Toy:\n    compile = lambda self, graph: lambda x, sizes: {'y': np.abs(x['a'], out=x['a'])}\n"
+    (project.root / "site/toy.py").write_text(f"import numpy as np\n{toy}")
+    assert "the run changed its input 'a'" in project.run("kernels", "run", "unlisted").stdout
+
+
 def test_a_whole_suite_runs_on_another_target(project):
     project.flaw("exp")
     done = project.run("kernels", "run", "st:demo", "--target", "toy")

@@ -1,0 +1,115 @@
+"""Special data sets that change whole inputs, and not single rows. Each gives the arrays that it changes."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from kernels.check.data import DataMaker
+from kernels.check.products import PRODUCTS
+from kernels.check.roles import Position
+from kernels.check.rounding import narrow
+from kernels.check.rows import EXTREMES
+from kernels.check.uses import SUMS, terms_of
+from kernels.ir.binding import Array
+from kernels.ir.dtypes import F16
+from kernels.ir.graph import Value
+from kernels.ir.ops import OPS
+
+# Its description follows "wrong", in a report.
+Variation = tuple[str, dict[str, Array]]
+
+_FUNCTIONS = frozenset(name for name, op in OPS.items() if op.ulps)
+_ACTIVATIONS = frozenset({"relu", "relu6", "leaky_relu", "gelu", "sigmoid", "tanh", "maximum"})
+
+
+def variations_of(maker: DataMaker, is_frugal: bool) -> Iterator[Variation]:
+    yield from _positions_at_edges(maker)
+    yield from _signed_scores(maker)
+    yield from _extreme_biases(maker)
+    yield from _integers_at_limits(maker)
+    yield from () if is_frugal else _wide_arguments(maker)
+
+
+def _positions_at_edges(maker: DataMaker) -> Iterator[Variation]:
+    """Give each length or label its ends and a tile's edges, in as many data sets as that takes."""
+    for value, role in maker.roles.items():
+        if isinstance(role, Position) and (array := maker.plain[value.name]).size:
+            edge = 1 << max(role.high - 1, 1).bit_length() - 1
+            wanted = (edge, edge + 1, edge - 1, role.high, role.low, edge // 2)
+            numbers = [each for each in dict.fromkeys(wanted) if role.low <= each <= role.high]
+            for start in range(0, len(numbers), array.size):
+                own = numbers[start : start + array.size]
+                changed = np.resize(np.array(own, array.dtype), array.shape)
+                yield f"where {value.name} holds {', '.join(map(str, own))}", {value.name: changed}
+
+
+def _signed_scores(maker: DataMaker) -> Iterator[Variation]:
+    """Give one sign to all of a product of two inputs, if it goes on to a softmax or the like."""
+    flow, plain = maker.flow, maker.plain
+    for product in (each for each in flow.instructions if each.op in PRODUCTS and each.result.dtype.is_float):
+        first, second = map(flow.origin, product.operands)
+        if (
+            isinstance(first, Value)
+            and isinstance(second, Value)
+            and first != second
+            and {first.name, second.name} <= maker.ranges.keys()
+            and flow.reaches(product.result, EXTREMES, barred=PRODUCTS)
+        ):
+            a, b = (np.abs(plain[each.name].astype(np.float64)) for each in (first, second))
+            # Scores that are typically 1.5 then come to about 250.
+            factor = 220 / max(terms_of(product, maker.sizes), 1) ** 0.5 if maker.is_network else 1
+            levels = {"far below zero": -1, "far above zero": 1}
+            # That is below -10,000, which some kernels take for -inf.
+            levels |= {"hugely negative": -100} if F16 not in (first.dtype, product.result.dtype) else {}
+            for words, level in levels.items():
+                changes = {
+                    first.name: narrow(level * factor * a, first.dtype),
+                    second.name: narrow(b, second.dtype),
+                }
+                yield f"where all of {product.result.name} is {words}", changes
+            return
+
+
+def _extreme_biases(maker: DataMaker) -> Iterator[Variation]:
+    """Take some of a network's units far out along the lower tails of their activations."""
+    changes = {}
+    for value in maker.biases:
+        sums = (each.result for each, _ in maker.flow.first_uses(value))
+        if any(each.op in _ACTIVATIONS for own in sums for each, _ in maker.flow.first_uses(own)):
+            array = maker.plain[value.name]
+            is_extreme = maker.generator(value.name).permutation(array.size).reshape(array.shape) % 4 == 1
+            changes[value.name] = np.where(is_extreme, narrow(np.array(-100.0), value.dtype), array)
+    if changes:
+        yield "with some biases at -100", changes
+
+
+def _integers_at_limits(maker: DataMaker) -> Iterator[Variation]:
+    """An accumulator that is too narrow shows when all the terms are large and of one sign."""
+    summed = [
+        value
+        for value in maker.activations
+        if value.dtype.is_integer and maker.is_centred(value) and maker.flow.reaches(value, SUMS)
+    ]
+    for word in ("highest", "lowest") if summed else ():
+        changes = {}
+        for value in summed:
+            array = maker.plain[value.name]
+            # One in four is off by 1, so that the sums have low bits to lose.
+            offsets = (maker.generator(value.name).random(array.shape) < 0.25).astype(array.dtype)
+            changes[value.name] = maker.allowed(
+                value, np.full_like(array, getattr(value.dtype, word)) ^ offsets
+            )
+        yield f"with integers near their {word}", changes
+
+
+def _wide_arguments(maker: DataMaker) -> Iterator[Variation]:
+    """Kernels switch from one formula of a function to another, often between 5 and 100."""
+    changes = {}
+    for value in maker.activations if not maker.is_network else ():
+        if value.dtype.is_float and maker.is_centred(value) and maker.flow.reaches(value, _FUNCTIONS):
+            array = maker.plain[value.name]
+            factors = np.exp(maker.generator(value.name).uniform(math.log(0.01), math.log(40), array.shape))
+            changes[value.name] = narrow(array.astype(np.float64) * factors, value.dtype)
+    if changes:
+        yield "on values of all sizes up to 200", changes
