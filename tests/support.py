@@ -25,7 +25,7 @@ def verified(program, sizes=None, tiling=None, must_be_conclusive=True, **keys):
     """Runs the program on default data, and returns the run once it has agreed with the reference."""
     sizes = sizes or {}
     plan = make_plan(program, sizes, tiling)
-    trial = Trial(sizes, **keys)
+    trial = Trial(sizes, is_frugal=True, **keys)
     examination = Examination(program.graph, [trial])
     finding = judge(examination, plan, cached_binaries(program), trial)
     assert not finding.problems, "\n".join(finding.problems)

@@ -81,5 +81,6 @@ def _attempt(case: Written, root: Path) -> Attempt:
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         fault = f"{type(error).__name__} in {place.name}"
-        return Attempt(fault, [f"{place.filename}:{place.lineno}: {fault}", *str(error).splitlines()[:12]])
+        lines = [*str(error).splitlines()[:12], *getattr(error, "__notes__", ())]
+        return Attempt(fault, [f"{place.filename}:{place.lineno}: {fault}", *lines])
     return Attempt()

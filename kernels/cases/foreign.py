@@ -40,7 +40,7 @@ def examine_foreign(
 
     def judged(trial: Trial) -> Finding:
         numerics = trial.numerics if "numerics" in case.settings else own
-        trial = dataclasses.replace(trial, numerics=numerics, effort="full")
+        trial = dataclasses.replace(trial, numerics=numerics, is_frugal=False)
         return judge_foreign(examination, compiled, strides, trial)
 
     for entry in entries:

@@ -1,7 +1,6 @@
 """Reads a `kernel` case's keys, and says where in the manifest an error lies."""
 
 import contextlib
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -113,23 +112,15 @@ def entries_of(case: Written) -> Iterator[Entry]:
     settings, first_seed = case.settings, case.settings.get("seed", 0)
     with blaming(case, "numerics"):
         numerics = Numerics.read(settings.get("numerics", "strict"))
-    written = settings.get("sizes", [{}])
-    extents = [{name: extent for name, extent in entry.items() if name not in OVERRIDES} for entry in written]
-    largest = max(extents, key=lambda sizes: math.prod(sizes.values()))
-    for number, (entry, sizes) in enumerate(zip(written, extents, strict=True)):
+    for number, entry in enumerate(settings.get("sizes", [{}])):
+        sizes = {name: extent for name, extent in entry.items() if name not in OVERRIDES}
         data, expect = ({**settings.get(key, {}), **entry.get(key, {})} for key in ("data", "expect"))
         tiling = entry.get("tiling", settings.get("tiling", "auto"))
         if settings.get("portable"):
             expect = {key: value for key, value in expect.items() if key not in _TARGETS_OWN}
             tiling = "auto" if tiling == "measure" else tiling
         trial = Trial(
-            sizes,
-            data,
-            settings.get("tolerance"),
-            expect,
-            first_seed + number,
-            numerics,
-            effort="frugal" if sizes is largest else "least",
+            sizes, data, settings.get("tolerance"), expect, first_seed + number, numerics, is_frugal=True
         )
         yield Entry(trial, _tiling(tiling), ("sizes", number))
 

@@ -69,7 +69,9 @@ class Acceptance:
         if not expected.value.size or not (self.numerics.is_relaxed or expected.admits_anything):
             return False
         ends = (np.full_like(expected.value, end) for end in (expected.dtype.lowest, expected.dtype.highest))
-        return not any(self.judge(name, end).wrong.any() for end in ends)
+        with np.errstate(all="ignore"):
+            is_bounded = self.numerics.is_relaxed or self._wide_elements[name] is not None
+            return not is_bounded or all(self._envelope.admits_so_far(name, end) for end in ends)
 
     def exact(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """Return the outputs for these inputs, with nothing rounded."""

@@ -5,12 +5,15 @@ from dataclasses import replace
 
 from kernels.check.acceptance import Acceptance
 from kernels.check.numerics import SWITCHES, Numerics
+from kernels.check.uses import SUMS
 from kernels.ir.binding import Array
 from kernels.ir.graph import Graph
 from kernels.ir.ops import OPS
 
 # A function that errs by more than this is no approximation of the right one.
 _MAX_ULPS = 1 << 12
+# After a sum, noise in any function would excuse any small fault.
+_MAX_ULPS_WITH_SUMS = 64
 
 
 def explaining(
@@ -23,7 +26,8 @@ def explaining(
         return not any(acceptance.judge(each.name, results[each.name]).wrong.any() for each in graph.outputs)
 
     functions = sorted({each.op for each in graph.live_instructions() if OPS[each.op].ulps})
-    ulps = {**numerics.ulps, **{op: max(numerics.ulps.get(op, 0), _MAX_ULPS) for op in functions}}
+    most = _MAX_ULPS_WITH_SUMS if any(each.op in SUMS for each in graph) else _MAX_ULPS
+    ulps = {**numerics.ulps, **{op: max(numerics.ulps.get(op, 0), most) for op in functions}}
     best = replace(numerics, base="relaxed", ulps=ulps, **dict.fromkeys(SWITCHES, True))
     if not passes(best):
         return None
@@ -40,6 +44,6 @@ def _with_fewer_ulps(tried: Numerics, op: str, given: Numerics) -> Iterator[Nume
     others = {name: count for name, count in tried.ulps.items() if name != op}
     yield replace(tried, ulps=others | ({op: given.ulps[op]} if op in given.ulps else {}))
     count = 2 * max(OPS[op].ulps, given.ulps.get(op, 0))
-    while count < _MAX_ULPS:
+    while count < tried.ulps[op]:
         yield replace(tried, ulps={**others, op: count})
         count *= 2

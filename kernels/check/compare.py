@@ -125,6 +125,8 @@ class _Judge:
                 verdict = Verdict(verdict.wrong & self.acceptance.judge(output.name, value).wrong)
         lines = []
         if (wrong := np.asarray(verdict.wrong)).any():
+            if verdict.note and (wrong & (result != value)).any():
+                wrong = wrong & (result != value)
             errors, bounds = distance(result, value, dtype), _bounds(expected, result, verdict)
             lines.append(report.summary(output, wrong, " from expect.values" * is_listed))
             lines += filter(

@@ -26,7 +26,7 @@ _ROUNDS = (2, 4, 8, 16, 32, len(_AMPLITUDES))
 _ELEMENT_MARGIN = 2.0
 # Over a row or a tensor, errors may be 2.5 times as large as those of the graph as written.
 _GROUP_MARGIN = 2.5 / _AMPLITUDE
-_MIN_ROW, _MIN_BIASED = 16, 256
+_MIN_ROW, _MIN_BIASED = 16, 64
 
 
 class Verdict(NamedTuple):
@@ -50,9 +50,6 @@ class Envelope:
             for value, own in as_written.items()
         }
 
-    def exact(self, name: str) -> Array:
-        return self._spreads[name].centre
-
     def judge(self, name: str, result: Array, ignored: Array | None = None) -> Verdict:
         """The `ignored` elements may hold anything."""
         spread = self._spreads[name]
@@ -63,6 +60,10 @@ class Envelope:
                 if not verdict.wrong.any() or (count >= 8 and spread.is_gross(result, verdict)):
                     break
         return verdict
+
+    def admits_so_far(self, name: str, result: Array) -> bool:
+        """Whether the evaluations that have been made are enough to pass it."""
+        return not self._spreads[name].judge(result, None).wrong.any()
 
     def _extend(self, count: int) -> None:
         if self._count < count == _ROUNDS[-2]:
@@ -160,4 +161,4 @@ class _FloatSpread:
         assert verdict.bound is not None
         distance = np.abs(result.astype(np.float64) - self.centre)
         is_far = verdict.wrong & ~(distance <= np.maximum(4 * verdict.bound, 1e-3 * np.abs(self.centre)))
-        return bool(is_far.sum() >= max(4, is_far.size / 20))
+        return bool(is_far.sum() >= max(min(4, is_far.size) if self._is_smooth else 4, is_far.size / 20))

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -18,12 +18,14 @@ from kernels.check.data_sets import DataSet, DataSets, work_of
 from kernels.check.numerics import STRICT, Numerics
 from kernels.check.rounding import bits_of
 from kernels.check.sensitivity import Sensitivity
+from kernels.check.undefined import DIVISIONS
 from kernels.ir.binding import Array, Sizes
 from kernels.ir.graph import Graph
 
 Arrays = Mapping[str, Array]
 # It returns the results, and what each input that it was given holds afterwards.
 Kernel = Callable[[Arrays], tuple[Mapping[str, Any], Arrays]]
+Placement = Callable[[Arrays], Arrays]
 
 _OTHER_SEEDS = 3
 # Above this work, the search for an allowance would take minutes.
@@ -35,8 +37,7 @@ _MAX_SORTS_NAMED = 3
 class Trial:
     """One entry of a case's `sizes`. `data`, `tolerance` and `expect` are as the manifest has them.
 
-    With an `effort` of `least`, it gets special data sets only if it needs them to show anything. With
-    `frugal` it gets every sort of row, in few runs.
+    One that `is_frugal` gets every sort of row in as few runs as can be.
     """
 
     sizes: Sizes
@@ -45,7 +46,7 @@ class Trial:
     expect: Mapping[str, Any] = field(default_factory=dict)
     seed: int = 0
     numerics: Numerics = STRICT
-    effort: Literal["least", "frugal", "full"] = "full"
+    is_frugal: bool = False
 
     @property
     def is_by_hand(self) -> bool:
@@ -85,23 +86,47 @@ class Examination:
         self._sensitivity = Sensitivity(self._graph, [value.name for value in graph.inputs] * is_listed)
         self._is_vouched_for = False
 
-    def run(self, kernel: Kernel, trial: Trial, place: Callable[[Arrays], Arrays] = dict) -> Failure | None:
+    def run(self, kernel: Kernel, trial: Trial, place: Placement = dict) -> Failure | None:
         """`place` returns the inputs as memory will hold them, where their strides make elements overlap."""
-        sets = self._data_sets(trial, trial.seed)
-
-        def attempt(data_set: DataSet, learns: bool = True) -> Failure | None:
-            return self._attempt(kernel, trial, place(data_set.inputs), learns)
-
         self._is_vouched_for |= trial.is_by_hand
+        if not (found := self._first_failure(kernel, trial, place)):
+            return None
+        failure, where = found
+        lines = [*failure.lines[:1], *filter(None, [where]), *failure.lines[1:]]
+        if allowing := self._allowing(kernel, trial, place, failure):
+            lines.append(f"it would pass under numerics: {allowing}")
+        return dataclasses.replace(failure, lines=list(map(report.clipped, lines)))
+
+    def _first_failure(self, kernel: Kernel, trial: Trial, place: Placement) -> tuple[Failure, str] | None:
+        """Return it with a line that says on which sort of data it is."""
+        sets = DataSets(self._maker(trial, trial.seed))
+
+        def attempt(data_set: DataSet) -> Failure | None:
+            return self._attempt(kernel, trial, place(data_set.inputs))
+
         if failure := attempt(sets.ordinary()):
-            return self._explained(failure, trial, "")
+            return failure, ""
         for data_set in () if trial.is_by_hand else self._further(sets, trial):
             if failure := attempt(data_set):
-                failures = {data_set.description: failure}
                 others = [sets.with_rows([name]) for name in data_set.mixture]
-                found = {each.description: own for each in others if (own := attempt(each, learns=False))}
-                failures = found or failures
-                return self._explained(next(iter(failures.values())), trial, _only(list(failures)))
+                failures = {each.description: own for each in others if (own := attempt(each))}
+                failures = failures or {data_set.description: failure}
+                return next(iter(failures.values())), _only(list(failures))
+        return None
+
+    def _allowing(self, kernel: Kernel, trial: Trial, place: Placement, failure: Failure) -> Numerics | None:
+        """Return the numerics with as few allowances added as pass the kernel on all the data, if any do."""
+        if trial.is_by_hand or work_of(self._graph, trial.sizes) > _MAX_EXPLAINED:
+            return None
+        while failure.mismatches and all(each.has_values for each in failure.mismatches):
+            results = {name: np.asarray(array) for name, array in failure.results.items()}
+            numerics = explaining(self._graph, failure.inputs, results, trial.numerics)
+            if numerics is None or numerics == trial.numerics:
+                break
+            trial = dataclasses.replace(trial, numerics=numerics)
+            if not (found := Examination(self.graph, root=self._root)._first_failure(kernel, trial, place)):
+                return numerics
+            failure = found[0]
         return None
 
     def doubts(self) -> list[str]:
@@ -112,34 +137,26 @@ class Examination:
         )
         return [*map(report.clipped, lines[:5]), advice] if lines else []
 
-    def _data_sets(self, trial: Trial, seed: int) -> DataSets:
-        return DataSets(DataMaker(self._graph, trial.sizes, trial.data, seed, self._root, trial.numerics))
+    def _maker(self, trial: Trial, seed: int) -> DataMaker:
+        return DataMaker(self._graph, trial.sizes, trial.data, seed, self._root, trial.numerics)
 
     def _further(self, sets: DataSets, trial: Trial) -> Iterator[DataSet]:
-        def is_enough() -> bool:
-            return trial.effort == "least" and not self._sensitivity.doubts()
-
-        for data_set in () if is_enough() else sets.special(is_frugal=trial.effort != "full"):
-            yield data_set
-            if is_enough():
-                return
+        yield from sets.special(is_frugal=trial.is_frugal)
         for number in range(1, _OTHER_SEEDS + 1):
             if self._sensitivity.doubts():
-                maker = DataMaker(
-                    self._graph,
-                    trial.sizes,
-                    trial.data,
-                    trial.seed + 1000 * number,
-                    self._root,
-                    trial.numerics,
-                )
+                maker = self._maker(trial, trial.seed + 1000 * number)
                 yield DataSet("on data of another size", maker.rescaled(number))
 
-    def _attempt(self, kernel: Kernel, trial: Trial, inputs: Arrays, learns: bool) -> Failure | None:
+    def _attempt(self, kernel: Kernel, trial: Trial, inputs: Arrays) -> Failure | None:
         try:
             results, after = kernel(inputs)
         except NoResults as error:
-            return Failure(str(error).splitlines()[:5], inputs, {}, (), cause=error.__cause__)
+            lines = [*str(error).splitlines()[:5], *self._division_hint(trial)]
+            return Failure(lines, inputs, {}, (), cause=error.__cause__)
+        except Exception as error:
+            for line in self._division_hint(trial):
+                error.add_note(line)
+            raise
         values, acceptance = trial.expect.get("values"), None
         if trial.tolerance is None:
             # Listed values are held to the bound around the reference, not around this run's.
@@ -160,18 +177,14 @@ class Examination:
             is_inconclusive = not changes and all(each.inconclusive for each in mismatches)
             return Failure([*changes, *lines], inputs, results, mismatches, is_inconclusive)
         self._is_vouched_for |= _names_nan(trial.data)
-        if acceptance and learns and not self._is_vouched_for:
+        if acceptance and not self._is_vouched_for:
             self._sensitivity.take_in(acceptance)
         return None
 
-    def _explained(self, failure: Failure, trial: Trial, where: str) -> Failure:
-        lines = [*failure.lines[:1], *filter(None, [where]), *failure.lines[1:]]
-        is_comparable = failure.mismatches and all(each.has_values for each in failure.mismatches)
-        if is_comparable and not trial.is_by_hand and work_of(self._graph, trial.sizes) <= _MAX_EXPLAINED:
-            results = {name: np.asarray(array) for name, array in failure.results.items()}
-            if allowing := explaining(self._graph, failure.inputs, results, trial.numerics):
-                lines.append(f"these results would be right under numerics: {allowing}")
-        return dataclasses.replace(failure, lines=list(map(report.clipped, lines)))
+    def _division_hint(self, trial: Trial) -> list[str]:
+        divides = any(each.op in DIVISIONS and each.result.dtype.is_integer for each in self._graph)
+        hint = "if it cannot divide integers by zero, add to its numerics: {division_by_zero: true}"
+        return [hint] * (divides and not trial.numerics.division_by_zero)
 
 
 def _only(descriptions: Sequence[str]) -> str:

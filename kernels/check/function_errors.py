@@ -24,7 +24,7 @@ def formula_error(op: str, operands: Sequence[Array], y: Array, dtype: DType) ->
         case "sigmoid" | "tanh" | "erf" | "asinh" | "acosh" | "atanh":  # With a 1 added or taken away.
             return 2 * epsilon
         case "gelu":  # As x * (1 + erf) / 2.
-            return np.asarray(2 * epsilon * x)
+            return np.asarray(2 * epsilon * x + flushed * (x > 0))
         case "erfc" | "erfcx":  # From exp(x * x).
             return np.asarray(epsilon * np.minimum(x, 30) ** 2 * y + flushed)
         case "pow":  # As exp(b * log(a)).

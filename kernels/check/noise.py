@@ -4,31 +4,27 @@ This is Monte Carlo arithmetic. The spread of such evaluations shows how far eac
 be off, at any depth, since errors that cancel in a real run cancel here too.
 """
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from kernels.check import reductions, sum_errors
-from kernels.check.accuracy import f64_allowance
+from kernels.check import reductions
 from kernels.check.bounds import is_exact
 from kernels.check.exact import EXACT
-from kernels.check.function_errors import formula_error
 from kernels.check.functions import FUNCTIONS
 from kernels.check.movement import move
 from kernels.check.numerics import Numerics
+from kernels.check.op_errors import OpErrors
 from kernels.check.perturbation import Perturbation
-from kernels.check.products import PRODUCTS, accumulator_of, contract, depth_of
+from kernels.check.products import PRODUCTS, contract
 from kernels.check.reference import evaluate, is_approximate
-from kernels.check.rounding import cast, constant, spacing
+from kernels.check.rounding import cast, constant
 from kernels.check.steps import spelt_out
 from kernels.ir.binding import Array, Sizes, numpy_dtype
 from kernels.ir.dtypes import F64, DType
 from kernels.ir.graph import Graph, Instruction, Literal, Operand
 from kernels.ir.ops import OPS
 
-_SUMS = ("add", "sub", "axpy", "fma")
-_ROUNDED = (*_SUMS, "mul", "div", "reciprocal", "sqrt", "leaky_relu", "floor_div", "remainder")
 _STEPPED = ("floor", "ceil", "round", "trunc", "sign", "copysign", "floor_div", "remainder", "fmod", "atan2")
 _MAX_WHOLE = 256
 
@@ -44,20 +40,15 @@ class NoisyGraph:
         self._fixed = {value.name: _held(inputs[value.name], value.dtype) for value in graph.inputs}
         self._inputs = set(graph.inputs)
         self._steps: list[Instruction] = []
-        self._readers: dict[Operand, set[str]] = defaultdict(set)
-        for step in spelt_out(graph.live_instructions()):
+        steps = list(spelt_out(graph.live_instructions()))
+        for step in steps:
             if self._is_fixed(step):
                 operands = [self._as_written(each) for each in step.operands]
                 self._fixed[step.result.name] = _held(evaluate(step, operands, sizes), step.result.dtype)
             else:
                 self._steps.append(step)
-            for operand in step.operands:
-                self._readers[operand].add(step.op)
         self._last_reads = {value.name: step for step in self._steps for value in step.reads}
-        # Of a composed op's `ulps`, for its last step.
-        self._extra_ulps = {each.result: numerics.ulps.get(each.op, 0) for each in graph}
-        # The deviation of each sum's error, which is worked out once.
-        self._deviations: dict[str, Array] = {}
+        self._errors = OpErrors(graph, steps, self._fixed, numerics)
 
     @property
     def has_jumps(self) -> bool:
@@ -108,9 +99,9 @@ class NoisyGraph:
                 operands[-1] = noise.perhaps(-operands[-1], np.isnan(operands[-1]), operands[-1])
             result = self._exact(step, operands)
             if noise is None:
-                self._note_deviation(step, operands, result, measures)
+                self._errors.prepare(step, operands, result, measures=measures)
             elif step.result.dtype.is_float:
-                result = self._perturbed(step, operands, result, noise)
+                result = self._errors.perturbed(step, operands, result, noise)
             values[step.result.name] = np.asarray(result)
             for value in set(step.reads):
                 if self._last_reads[value.name] is step and value.name not in kept:
@@ -153,85 +144,6 @@ class NoisyGraph:
             return np.asarray(rows.sum(-1) / np.float64(rows.shape[-1] if name == "mean" else 1))
         return np.asarray(reductions.reduce_rows(name, rows, F64), np.float64 if dtype.is_float else None)
 
-    def _note_deviation(self, step: Instruction, operands: Sequence[Array], y: Array, measures: bool) -> None:
-        if not step.result.dtype.is_float or OPS[step.op].family not in ("reduction", "matrix"):
-            return
-        wide, x = step.result.dtype.wide, operands[0]
-        if step.op in PRODUCTS:
-            deviation = sum_errors.of_products(step, x, operands[1], y, accumulator_of(step))
-            if measures:
-                deviation = np.fmax(
-                    deviation, sum_errors.measured(step, x, operands[1], y, accumulator_of(step))
-                )
-        elif step.op == "segment_sum":
-            sizes, ids = reductions.segment_sum(step, np.abs(x)), step.attributes["ids"]
-            count = int(np.bincount(ids).max()) if ids else 0
-            deviation = sum_errors.of_random_order(sizes, sizes, count, wide)
-        else:
-            name, rows = reductions.as_rows(step, x)
-            if name in ("max", "min"):
-                return
-            deviation = (sum_errors.of_factors if name == "prod" else sum_errors.of_rows)(rows, wide)
-            if measures and name != "prod":
-                deviation = np.fmax(deviation, sum_errors.measured_in_rows(rows, wide))
-            deviation = deviation / max(rows.shape[-1], 1) if name == "mean" else deviation
-        self._deviations[step.result.name] = np.where(np.isfinite(y), deviation, 0)
-
-    def _perturbed(
-        self, step: Instruction, operands: Sequence[Array], y: Array, noise: Perturbation
-    ) -> Array:
-        dtype, is_relaxed = step.result.dtype, self._numerics.is_relaxed
-        ulps, size = max(OPS[step.op].ulps, self._extra_ulps.get(step.result, 0)), None
-        if (deviation := self._deviations.get(step.result.name)) is not None:
-            if step.op in PRODUCTS:
-                # The size of a typical result, as opposed to one in which the terms happen to cancel.
-                count = max(depth_of(step, operands[0], operands[1]), 1)
-                typical = deviation * 2.0 ** (accumulator_of(step).precision + 1) / (0.7 * count**0.5)
-                y = y + noise.bounded(spacing(typical, dtype.wide) * ulps) if ulps else y
-                # A factor that follows may have been applied to an operand instead.
-                size = typical if is_relaxed and self._readers[step.result] & {"mul", "div"} else None
-            y = noise.summed(y, deviation, may_lose_infinity=is_relaxed)
-        elif step.op in _ROUNDED:
-            y, size = self._reordered(step, operands, y, noise) if is_relaxed else (y, None)
-        elif not (ulps or (step.op == "cast" and _may_round(step.operands[0].dtype, dtype))):
-            return y
-        if ulps:
-            error = noise.of_function(y, ulps, dtype.wide)
-            if is_relaxed:
-                error = error + noise.bounded(formula_error(step.op, operands, y, dtype.wide) + 0 * y)
-            if dtype is F64 and operands and (more := f64_allowance(step, operands[0], y)) is not None:
-                error = error + noise.shared(0.4 * np.where(np.isfinite(more), more, 0))
-            y = np.where(np.isfinite(y), y + error, y)
-            y = noise.perhaps(np.nan, operands[0] == -np.inf, y) if step.op == "gelu" else y
-        # Adding 0 or multiplying by 1 is exact however it is done, and a mask depends on that.
-        is_exact_here = (y == operands[0]) | (y == operands[-1]) if step.op in ("add", "mul") else False
-        if step.op == "cast" and step.operands[0].dtype.is_integer:
-            is_exact_here = np.abs(y) <= 2.0**dtype.precision
-        return noise.rounded(y, dtype, size, is_exact_here)
-
-    def _reordered(
-        self, step: Instruction, operands: Sequence[Array], y: Array, noise: Perturbation
-    ) -> tuple[Array, Array | None]:
-        """Return the result as another order may have it, and the size of what that order would round."""
-        dtype, readers = step.result.dtype, self._readers[step.result]
-        if step.op in ("mul", "div"):
-            is_input = [getattr(each, "name", "") in self._fixed for each in step.operands]
-            is_chained = step.op == "div" or not all(is_input) or readers & {"mul", "div"}
-            given = [array for array, own in zip(operands, is_input, strict=True) if own and is_chained]
-            return noise.near_the_limits(y, given, dtype.wide), None
-        if step.op not in _SUMS:
-            return y, None
-        largest = np.maximum(np.abs(operands[-1 if step.op == "fma" else 0]), np.abs(y))
-        if step.op == "sub":  # As in Welford's method, where a running mean stands in for the mean.
-            y = np.where(np.isfinite(y), y + np.sign(y) * noise.shared(spacing(largest, dtype.wide) / 2), y)
-        return y, largest if dtype is dtype.wide or readers & {"add", "sub"} else None
-
 
 def _held(array: Array, dtype: DType) -> Array:
     return np.asarray(array, np.float64 if dtype.is_float else None)
-
-
-def _may_round(source: DType, target: DType) -> bool:
-    if source.is_float:
-        return source is not target and source.bytes >= target.bytes
-    return source.is_integer and source.bits > target.precision

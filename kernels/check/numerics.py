@@ -20,7 +20,7 @@ _MAX_ULPS = 1 << 20
 
 @dataclass(frozen=True)
 class Numerics:
-    """docs/checking.md says what each field allows."""
+    """docs/numerics.md says what each field allows."""
 
     base: str = "strict"
     flush_subnormals: bool = False

@@ -49,7 +49,8 @@ def patterns_for(rows: Rows, dtype: DType, is_centred: bool, numerics: Numerics)
         found.append(Pattern("rise from first to last", lambda x: np.sort(x, -1)))
     if not dtype.is_float:
         return found + last
-    if rows.is_summed and is_centred:
+    # Winograd's convolution errs by the size of a pixel's neighbours, and an image has no such edges.
+    if rows.is_summed and is_centred and not rows.is_image:
         is_edge = np.isin(np.arange(length), [position for _, position in edges])
         found.insert(1, Pattern("are zero but at their ends and at tiles' edges", lambda x: x * is_edge))
     if rows.is_ranked and is_centred and not numerics.finite_only:
@@ -91,7 +92,7 @@ def _sizes(rows: Rows, dtype: DType) -> list[Pattern]:
         found.append(Pattern("have a mean of 1,000", lambda x: x + 1000))
         found.append(Pattern("are nearly constant", lambda x: 100 + x * (0.01 if dtype.bytes > 2 else 0.2)))
         found.append(Pattern("are all zero", np.zeros_like))
-        found += [Pattern("are around a millionth", lambda x: 1e-6 * x)] * (dtype is not F16)
+    found += [Pattern("are around a millionth", lambda x: 1e-6 * x)] * (dtype is not F16)
     if rows.is_ranked:
         # Before a softmax, any lower and the usual way to scale by log2(e) would lose every digit.
         level = min(7e4 if rows.is_summed else np.inf, float(limits_of(dtype).max) / 1.01)

@@ -12,7 +12,7 @@ from kernels.check.products import PRODUCTS
 from kernels.check.uses import SUMS
 from kernels.ir.binding import Array, Sizes, concrete
 from kernels.ir.graph import Instruction, Value
-from kernels.ir.ops import MAX_POOLS, OPS
+from kernels.ir.ops import CONVOLUTIONS, MAX_POOLS, OPS
 
 EXTREMES = ("max", "min", "argmax", "argmin", "softmax", *MAX_POOLS)
 _REDUCING = frozenset({*SUMS, *EXTREMES})
@@ -28,6 +28,7 @@ class Rows(NamedTuple):
     is_ranked: bool
     is_summed: bool
     is_in_network: bool
+    is_image: bool
 
 
 def rows_of(flow: Dataflow, value: Value, sizes: Sizes, is_network: bool) -> Rows | None:
@@ -59,7 +60,14 @@ def rows_of(flow: Dataflow, value: Value, sizes: Sizes, is_network: bool) -> Row
         return None
     is_product, table = min(tables, key=lambda each: each[0])
     is_ranked = flow.reaches(value, EXTREMES, barred=(*PRODUCTS, "layer_norm"))
-    return Rows(table, not is_product, is_ranked, flow.reaches(value, SUMS), is_network)
+    return Rows(
+        table,
+        not is_product,
+        is_ranked,
+        flow.reaches(value, SUMS),
+        is_network,
+        flow.reaches(value, CONVOLUTIONS),
+    )
 
 
 def _table(instruction: Instruction, positions: Array) -> Array:

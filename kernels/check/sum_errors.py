@@ -29,9 +29,18 @@ def of_random_order(total: Array, norm: Array, count: Array | int, accumulator: 
     return np.asarray(_one_rounding(accumulator) * np.sqrt(count) * np.hypot(0.7 * norm, 0.6 * total))
 
 
-def of_rows(rows: Array, accumulator: DType) -> Array:
-    """Return it for the sums of the last axis in any order, even with all the terms of one sign first."""
-    total, sizes, count = rows.sum(-1), np.abs(rows), np.count_nonzero(rows, axis=-1)
+def of_start(count: int, accumulator: DType) -> float:
+    """Return it as a share of a large value that the accumulator starts with."""
+    return float(_one_rounding(accumulator) * count**0.5)
+
+
+def of_rows(rows: Array, accumulator: DType, *, is_running: bool) -> Array:
+    """Return it for the sums of the last axis in any order, even with all the terms of one sign first.
+
+    A mean that `is_running`, as Welford's is, rounds for a term of zero too.
+    """
+    total, sizes = rows.sum(-1), np.abs(rows)
+    count = rows.shape[-1] if is_running else np.count_nonzero(rows, axis=-1)
     peak = (sizes.sum(-1) + np.abs(total)) / 2
     grid = np.asarray(spacing(peak, accumulator))
     scaled = rows / grid[..., None]

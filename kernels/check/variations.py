@@ -7,7 +7,7 @@ import numpy as np
 
 from kernels.check.data import DataMaker
 from kernels.check.products import PRODUCTS
-from kernels.check.roles import Position
+from kernels.check.roles import Mask, Position
 from kernels.check.rounding import narrow
 from kernels.check.rows import EXTREMES
 from kernels.check.uses import SUMS, terms_of
@@ -28,7 +28,10 @@ def variations_of(maker: DataMaker, is_frugal: bool) -> Iterator[Variation]:
     yield from _signed_scores(maker)
     yield from _extreme_biases(maker)
     yield from _integers_at_limits(maker)
-    yield from () if is_frugal else _wide_arguments(maker)
+    yield from _finite_masks(maker)
+    if not is_frugal:
+        yield from _wide_arguments(maker)
+        yield from _ties(maker)
 
 
 def _positions_at_edges(maker: DataMaker) -> Iterator[Variation]:
@@ -67,7 +70,7 @@ def _signed_scores(maker: DataMaker) -> Iterator[Variation]:
                     first.name: narrow(level * factor * a, first.dtype),
                     second.name: narrow(b, second.dtype),
                 }
-                yield f"where all of {product.result.name} is {words}", changes
+                yield f"where all of the product of {first.name} and {second.name} is {words}", changes
             return
 
 
@@ -101,6 +104,31 @@ def _integers_at_limits(maker: DataMaker) -> Iterator[Variation]:
                 value, np.full_like(array, getattr(value.dtype, word)) ^ offsets
             )
         yield f"with integers near their {word}", changes
+
+
+def _finite_masks(maker: DataMaker) -> Iterator[Variation]:
+    """A mask that is added may also be a bias, as in ALiBi."""
+    changes = {
+        value.name: narrow(
+            maker.generator(value.name).uniform(-4, 1, maker.plain[value.name].shape), value.dtype
+        )
+        for value, role in maker.roles.items()
+        if isinstance(role, Mask) and role.is_added
+    }
+    if changes:
+        yield "with finite values in the mask", changes
+
+
+def _ties(maker: DataMaker) -> Iterator[Variation]:
+    """With 1 to 10 bits after the point, some values are halves after any small power of two scales them."""
+    changes = {}
+    for value in maker.activations:
+        if value.dtype.is_float and maker.is_centred(value) and maker.flow.reaches(value, ("round",)):
+            array = maker.plain[value.name].astype(np.float64)
+            scales = 2.0 ** maker.generator(value.name).integers(0, 10, array.shape)
+            changes[value.name] = narrow((np.floor(array * scales) + 0.5) / scales, value.dtype)
+    if changes:
+        yield "on values that round as ties", changes
 
 
 def _wide_arguments(maker: DataMaker) -> Iterator[Variation]:

@@ -56,9 +56,9 @@ def verify(
 
 def _fail(function: object, sizes: Sizes, lines: Iterable[str], cause: BaseException | None) -> NoReturn:
     __tracebackhide__ = True
-    heading = f"{getattr(function, '__name__', 'the function')} fails" + f" with {sizes_text(sizes)}" * bool(
-        sizes
-    )
+    heading = " ".join(
+        filter(None, ["the function", getattr(function, "__name__", ""), "fails"])
+    ) + f" with {sizes_text(sizes)}" * bool(sizes)
     raise AssertionError("\n  ".join([report.clipped(heading), *lines])) from cause
 
 

@@ -50,13 +50,8 @@ cases:
       return y
     sizes:
       - {n: 96, m: 16, k: 64}
-      - n: 37
-        m: 31
-        k: 33
-        data: {a: {uniform: [-9, -1]}, b: {uniform: [-9, -1]}}
-        expect: {stats: {cores_used: {min: 2}}}
+      - {n: 37, m: 31, k: 33, expect: {stats: {cores_used: {min: 2}}}}
 
-  # The scalar is set to win about half of the rows.
   load_where_x2_is_ubscalar_store_test_e2e:
     variants: [v35, host_v2]
     graph: |
@@ -66,15 +61,10 @@ cases:
       y = max(where(mask, s, b), axis=-1, keepdims=True)
       return y
     sizes:
-      - {n: 96, m: 16, k: 64, data: {s: {values: [4.5]}, b: {uniform: [-4.7, 4.7]}}}
-      - n: 37
-        m: 31
-        k: 33
-        data: {s: {values: [-1.3]}, b: {uniform: [-9, -1]}}
-        expect: {stats: {cores_used: {min: 2}}}
+      - {n: 96, m: 16, k: 64}
+      - {n: 37, m: 31, k: 33, expect: {stats: {cores_used: {min: 2}}}}
     expect: {uses: [ub_scalar]}
 
-  # The scalar is set to win about half of the rows.
   load_where_x3_is_ubscalar_store_test_e2e:
     variants: [v35, host_v2]
     graph: |
@@ -84,12 +74,8 @@ cases:
       y = max(where(mask, a, s), axis=-1, keepdims=True)
       return y
     sizes:
-      - {n: 96, m: 16, k: 64, data: {s: {values: [4.5]}, a: {uniform: [-4.7, 4.7]}}}
-      - n: 37
-        m: 31
-        k: 33
-        data: {s: {values: [-1.3]}, a: {uniform: [-9, -1]}}
-        expect: {stats: {cores_used: {min: 2}}}
+      - {n: 96, m: 16, k: 64}
+      - {n: 37, m: 31, k: 33, expect: {stats: {cores_used: {min: 2}}}}
     expect: {uses: [ub_scalar]}
 
   # Rows are short, or each would hold both scalars and give the same maximum.

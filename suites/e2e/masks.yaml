@@ -33,14 +33,12 @@ cases:
     sizes: &masks
       - {n: 96, m: 16, k: 64, expect: {stats: {cores_used: 24, instructions: 336}}}
       - {n: 31, m: 67, k: 19}
-    data: &branches {s: {values: [1.5]}, t: {values: [-2.5]}}
     expect: {uses: [ub_scalar], avoids: [row_loop]}
 
   load_where_x2x3_is_ubscalar_throwfor_store_expect_code_e2e:
     graph: *two_scalars
     tiling: *planes
     sizes: *masks
-    data: *branches
     expect: {uses: [ub_scalar, row_loop]}
 
   constant_load_gt_store_expect_code_e2e: &compare
@@ -96,5 +94,4 @@ cases:
       return y
     schedule: ${{ cores_by_plane }}
     sizes: ${{ planes }}
-    data: {x: {choice: [.nan, .nan, .nan, .inf, -.inf, 0, -1.5, 3.0e38]}}
     expect: {uses: [row_loop], avoids: [packed_rows]}

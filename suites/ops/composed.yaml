@@ -14,7 +14,7 @@ defaults:
     - {n: 9, m: 65}
     - {n: 9, m: 65, tiling: {form: rows}}
     - {n: 37, m: 131, tiling: {form: split, shares: 3}}
-    # Default data keeps edge values out of long rows.
+    # Ordinary data keeps edge values out of long rows.
     - {n: 1009, m: 1}
     - {n: 1009, m: 3, data: {x: {choice: [0, -0.0, 1.5, -1.5, 60000, -60000, 1.0e-7, .inf, -.inf, .nan]}}}
 cases:

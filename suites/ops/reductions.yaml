@@ -11,7 +11,7 @@ defaults:
     - &at {n: 8, m: 64}
     - &over {n: 9, m: 65}
     - &split {n: 37, m: 131, tiling: {form: split, shares: 3}}
-    # Default data keeps edge values out of long rows. In rows of one element it has them all.
+    # Ordinary data keeps edge values out of long rows. In rows of one element it has them all.
     - &edges {n: 1009, m: 1}
     - &ties {n: 67, m: 3, data: {x: {choice: [0, 1]}}}
     - {n: 3, m: 0}

@@ -35,7 +35,6 @@ NOT_RUN_HERE = {
     "README sh 2": "installs from the network",
     "CONTRIBUTING sh 1": "is what CI runs",
     "checking sh 1": "is part of st:all",
-    "checking sh 2": "only measures time",
     "fuzzing sh 1": "takes minutes; test_fuzzing.py runs less of it",
     "fuzzing sh 2": "needs a faulty compiler; test_fuzzing.py plants one",
     "onnx sh 1": "installs from the network",
@@ -75,7 +74,7 @@ def test_every_example_is_run_or_excused():
     assert sorted(EXAMPLES) == sorted([*claimed, *NOT_RUN_HERE])
 
 
-@runs("README python 1", "python python 1", "python python 2", "host python 1")
+@runs("README python 1", "python python 1", "python python 2", "host python 1", "checking python 1")
 def test_a_program_that_stands_alone(text):
     exec(text, {})
 
@@ -100,13 +99,13 @@ def test_a_kernel_case_and_the_kernels_command(shell, readme, cases, commands):
     )
 
 
-@uses(chip="chips yaml 1", data="checking yaml 1", pins="device yaml 1")
-def test_a_chip_data_and_pins(shell, chip, data, pins):
+@uses(chip="chips yaml 1", data="data yaml 1", numerics="numerics yaml 1", pins="device yaml 1")
+def test_a_chip_data_and_pins(shell, chip, data, numerics, pins):
     shell.write("chip.yaml", chip)
     shell.write("data/e.npy", "")
     np.save(shell.folder / "data/e.npy", np.ones((3, 9, 8), np.float32))
     graph = "".join(f"{name}: f32[3, 9, 8]\n" for name in "abcde") + "y = a + b + c + d + e\nreturn y"
-    keys = f"target: chip.yaml\ngraph: {json.dumps(graph)}\n{data}{pins}".replace("\n", "\n    ")
+    keys = f"target: chip.yaml\ngraph: {json.dumps(graph)}\n{data}{numerics}{pins}".replace("\n", "\n    ")
     shell.write("suites/s.yaml", f"suite: s\nkind: kernel\ncases:\n  a:\n    {keys}")
     assert "1 passed" in shell("harness run")
 

@@ -1,5 +1,6 @@
 """PyTorch as a target: each instruction of a graph becomes the nearest call of PyTorch's."""
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -17,13 +18,26 @@ Sizes = Mapping[str, int]
 class TorchTarget:
     """Eager PyTorch, one op at a time."""
 
+    def __init__(self) -> None:
+        self.numerics = {
+            "base": "relaxed",
+            "ignore_nan": True,
+            "undefined_casts": True,
+            "division_by_zero": True,
+        }
+
     def compile(self, graph: Any) -> Callable[[Arrays, Sizes], Arrays]:
         for instruction in graph.instructions:
             if instruction.op not in OPS:
                 raise UnsupportedError(f"PyTorch has no op like {instruction.op}")
 
+        # It is run on several data sets for each entry of `sizes`.
+        @functools.lru_cache(maxsize=1)
+        def function_for(**sizes: int) -> Callable[..., Any]:
+            return self.prepared(_function_of(graph, sizes))
+
         def run(inputs: Arrays, sizes: Sizes) -> Arrays:
-            function = self.prepared(_function_of(graph, sizes))
+            function = function_for(**sizes)
             try:
                 results = function({name: _tensor(array) for name, array in inputs.items()})
             except RuntimeError as error:
@@ -43,7 +57,7 @@ class CompiledTorchTarget(TorchTarget):
 
     def prepared(self, function: Callable[..., Any]) -> Callable[..., Any]:
         torch.compiler.reset()
-        # By default a fused f16 or bf16 value stays in f32, but a graph rounds each to its dtype.
+        # By default a fused f16 or bf16 value stays in f32, which only `relaxed` allows.
         return torch.compile(function, dynamic=False, options={"emulate_precision_casts": True})
 
 

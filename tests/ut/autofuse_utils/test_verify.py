@@ -164,6 +164,32 @@ def test_a_long_sum_may_take_any_order_but_neither_lose_a_term_nor_digits(numeri
         assert "values differ" in report(function, graph, None, numerics)
 
 
+def test_an_allowance_is_named_only_if_it_passes_all_the_data():
+    def misplaced_epsilon(x):
+        return x / (np.sqrt((x * x).mean(-1, keepdims=True)) + np.float32(1e-6))
+
+    text = report(misplaced_epsilon, "x: f32[n, m]; y = x * rsqrt(mean(x * x, -1, True) + 1.0e-6); return y")
+    assert "values differ" in text
+    assert "numerics" not in text
+
+
+def test_an_accumulator_may_start_with_the_bias():
+    def linear(x, w, b):
+        return sum((x[:, k, None] * w[k] for k in range(len(w))), b)
+
+    assert not report(linear, "x: f32[4, 768]; w: f32[768, 24]; b: f32[24]; y = x @ w + b; return y", None)
+
+
+def test_ties_and_finite_masks_are_tried():
+    graph = "x: f32[n, m]; y = round(x * 16); return y"
+    assert not report(lambda x: np.rint(x * 16), graph)
+    assert "values differ" in report(
+        lambda x: np.where(np.abs(x) < 9, np.floor(x * 16 + 0.5), np.rint(x * 16)), graph
+    )
+    graph = "x: f32[n, m]; mask: f32[m]; y = softmax(x + mask); return y"
+    assert "finite values in the mask" in report(lambda x, mask: softmax(x + 2 * mask), graph)
+
+
 def test_arithmetic_on_a_mask_adds_no_noise():
     graph = "x: f32[n, m]; kept: i64[m]; y = softmax(x + (1 - cast(kept, f32)) * -3.0e38); return y"
     assert not report(lambda x, kept: softmax(x + (1 - kept.astype("f4")) * np.float32(-3e38)), graph)
