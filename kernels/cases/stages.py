@@ -52,10 +52,10 @@ def warm_up() -> None:
 
 def lint_case(case: Case) -> Iterator[str]:
     """What the compiler would refuse, unless the case expects a refusal."""
-    entries = [entry for entry in entries_of(case) if "error" not in entry.trial.expect]
-    if not entries:
-        return
     try:
+        entries = [entry for entry in entries_of(case) if "error" not in entry.trial.expect]
+        if not entries:
+            return
         if point := find_plugin(case.settings.get("target")):
             subject_of(case, Path())
             require_only_results(case, point, entries)
@@ -75,7 +75,10 @@ def run_case(case: Case, context: Context) -> Outcome:
 
 
 def _outcome(case: Case, context: Context, consulted: list[Path]) -> Outcome:
-    entries = list(entries_of(case))
+    try:
+        entries = list(entries_of(case))
+    except Refusal as refusal:
+        return Outcome(False, str(refusal), broken=True)
     try:
         subject = subject_of(case, context.root, consulted)
         if point := find_plugin(case.settings.get("target")):

@@ -135,7 +135,7 @@ class _Judge:
 
             def describe(index: report.Index) -> str:
                 text = f"got {report.number_text(result, index)}, expected {report.number_text(value, index)}"
-                is_bounded = np.isfinite(errors[index]) and errors[index] and not np.isnan(bounds[index])
+                is_bounded = np.isfinite(errors[index]) and errors[index] and bounds[index] > 0
                 return f"{text}, error {errors[index]:.3g}, bound {bounds[index]:.3g}" if is_bounded else text
 
             lines += report.first_few(self.graph, self.inputs, output, wrong, describe)

@@ -1,7 +1,6 @@
 """Runs a kernel on each data set for some sizes, and reports the first on which it is wrong."""
 
 import dataclasses
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -207,4 +206,4 @@ def _change_of(name: str, before: Array, after: Array) -> str:
 
 def _names_nan(data: Mapping[str, Any]) -> bool:
     lists = (numbers for recipe in data.values() for numbers in recipe.values() if isinstance(numbers, list))
-    return any(isinstance(number, float) and math.isnan(number) for numbers in lists for number in numbers)
+    return any(str(number).lower() == "nan" for numbers in lists for number in numbers)

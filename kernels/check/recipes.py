@@ -19,6 +19,7 @@ from kernels.ir.syntax import parse_size
 
 RECIPES = ("uniform", "normal", "choice", "values", "file")
 _MODIFIERS = ("unique", "sorted")
+_TRUTHS = {"yes": True, "no": False, "on": True, "off": False}
 _MAX_REDRAWS = 100
 
 
@@ -43,9 +44,11 @@ def follow(
 
 
 def _evaluated(entry: Any, sizes: Sizes) -> Any:
-    """A text is a number, or a formula of the graph's sizes."""
+    """A text is a number or a truth as people type them in YAML, or a formula of the graph's sizes."""
     if not isinstance(entry, str):
         return entry
+    if entry.lower() in _TRUTHS and entry not in sizes:
+        return _TRUTHS[entry.lower()]
     for read in (int, float):
         with suppress(ValueError):
             return read(entry)

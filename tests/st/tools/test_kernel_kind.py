@@ -255,3 +255,29 @@ def test_the_schema_names_the_forms_and_counters_that_exist():
     from kernels.simulator.binding import COUNTERS, INSTRUCTION_FORMS
 
     assert (schema.FORMS[: len(INSTRUCTION_FORMS)], schema.COUNTERS) == (INSTRUCTION_FORMS, COUNTERS)
+
+
+WORDS = r"""
+suite: st:demo
+kind: kernel
+defaults: {sizes: [{n: 4}]}
+cases:
+  typo: {graph: "x: f32[n]\nreturn x", numerics: {ulps: {glu: 3}}}
+  nan: {graph: "x: f32[n]\ny = sqrt(x)\nreturn y", data: {x: {values: [nan]}}}
+  truths:
+    graph: "x: bool[n]\nreturn x"
+    data: {x: {values: [yes, Off]}}
+    expect: {values: {x: [1, 0, 1, 0]}}
+  formula:
+    graph: "x: i32[n]\nreturn x"
+    data: {x: {uniform: [0, n - 1], unique: true, sorted: true}}
+    expect: {values: {x: [0, 1, 2, 3]}}
+"""
+
+
+def test_a_recipe_takes_words_and_formulas_and_wrong_numerics_are_located(tmp_path):
+    project = Project(tmp_path)
+    project.write("suites/demo.yaml", WORDS)
+    assert project.run() == 1
+    assert "3 passed, 1 failed" in project.output
+    assert "\n  suites/demo.yaml:6: ulps in numerics cannot name 'glu'" in project.output
