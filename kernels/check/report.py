@@ -11,7 +11,7 @@ from kernels.ir.sizes import shape_text
 
 Index = tuple[int, ...]
 SHOWN = 5
-_MAX_OPERANDS, _MAX_LINE = 4, 180
+_MAX_OPERANDS, _MAX_NAME, _MAX_LINE = 4, 24, 180
 
 
 def clipped(line: str) -> str:
@@ -44,10 +44,15 @@ def first_few(
     lines = []
     for position in np.flatnonzero(wrong)[:SHOWN]:
         index = tuple(map(int, np.unravel_index(position, wrong.shape)))
-        operands = ", ".join(f"{name}={number_text(array, index)}" for name, array in sources.items())
-        line = f"{output.name}{shape_text(index) if index else ''}: {describe(index)}"
+        operands = ", ".join(f"{_short(name)}={number_text(array, index)}" for name, array in sources.items())
+        line = f"{_short(output.name)}{shape_text(index) if index else ''}: {describe(index)}"
         lines.append(f"{line}   ({operands})" if operands else line)
     return lines
+
+
+def _short(name: str) -> str:
+    """The long names of a model's values differ at their ends."""
+    return name if len(name) <= _MAX_NAME else f"...{name[3 - _MAX_NAME :]}"
 
 
 def number_text(array: Array, index: Index) -> str:
