@@ -119,7 +119,9 @@ def _has_cancelled(acceptance: Acceptance, changed: Mapping[str, Array]) -> bool
     pairs = [
         (before[name], after[name]) for name in before if before[name].dtype.kind == "f" and before[name].size
     ]
-    shares = [
-        np.nanmax(np.abs(new - old), initial=0) / np.nanmax(np.abs(old), initial=1e-300) for old, new in pairs
-    ]
+    shares = [_largest(new - old) / (_largest(old) or 1) for old, new in pairs]
     return bool(0 < max(shares, default=0) < _CANCELLED)
+
+
+def _largest(array: Array) -> float:
+    return float(np.fmax.reduce(np.abs(array), axis=None, initial=0))
