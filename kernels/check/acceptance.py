@@ -18,12 +18,10 @@ from kernels.check.numerics import STRICT, Numerics
 from kernels.check.rounding import spacing
 from kernels.check.undefined import undefined_outputs
 from kernels.ir.binding import Array, bind
-from kernels.ir.dtypes import DType
 from kernels.ir.graph import Graph
 
 # An interval of so many ulps is narrow enough to show the errors of the next smaller float type.
 _NARROW_ULPS, _NARROW_ULPS_OF_16_BITS = 512, 2
-_MAX_WIDE_SHARE = 0.02
 _SAMPLED = 4096
 
 
@@ -90,26 +88,19 @@ class Acceptance:
 
 
 def _wide_elements(expected: Expected) -> Array | None:
-    """Return where the interval is too wide to show a fault, or None if it is so in few places."""
-    if expected.span is None or not expected.value.size:
+    """Return where the interval is too wide to show a fault, or None if it is nowhere."""
+    span, dtype = expected.span, expected.dtype
+    if span is None or not expected.value.size:
         return None
-    parts = expected.span.low, expected.span.high, expected.value
-    stride = expected.value.size // _SAMPLED | 1
-    low, high, value = (each.flat[::stride] for each in parts)
-    sizes = np.abs(value[np.isfinite(value)].astype(np.float64))
-    if not sizes.size:
-        return None
-    # An element in which terms have cancelled is held to the size of the others.
-    typical = float(np.median(sizes))
-    if _are_wide(low, high, value, typical, expected.dtype).mean() <= _MAX_WIDE_SHARE:
-        return None
-    return _are_wide(*parts, typical, expected.dtype)
-
-
-def _are_wide(low: Array, high: Array, value: Array, typical: float, dtype: DType) -> Array:
-    if not dtype.is_float:
-        return np.asarray(low != high)
-    value = value.astype(np.float64)
-    narrow = _NARROW_ULPS_OF_16_BITS if dtype.bytes == 2 else _NARROW_ULPS
-    widest = narrow * spacing(np.maximum(np.abs(value), typical), dtype)
-    return np.asarray(np.isfinite(value) & ~(high.astype(np.float64) - low <= widest))
+    is_wide = span.low != span.high
+    if dtype.is_float:
+        value = expected.value.astype(np.float64)
+        sample = value.flat[:: value.size // _SAMPLED | 1]
+        sizes = np.abs(sample[np.isfinite(sample)])
+        # An element in which terms have cancelled is held to the size of the others.
+        typical = np.median(sizes) if sizes.size else 0.0
+        narrow = _NARROW_ULPS_OF_16_BITS if dtype.bytes == 2 else _NARROW_ULPS
+        widest = narrow * spacing(np.maximum(np.abs(value), typical), dtype)
+        is_unbounded = (span.low == -np.inf) & (span.high == np.inf)
+        is_wide = is_unbounded | (np.isfinite(value) & ~(span.high.astype(np.float64) - span.low <= widest))
+    return np.asarray(is_wide) if is_wide.any() else None

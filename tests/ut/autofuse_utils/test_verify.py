@@ -7,6 +7,8 @@ import yaml
 
 import kernels
 from kernels.cases.schema import ALLOWANCES
+from kernels.check.compare import compare
+from kernels.check.data import make_inputs
 from kernels.check.numerics import SWITCHES
 
 SOFTMAX = "x: f32[n, m]\ny = softmax(x)\nreturn y"
@@ -188,6 +190,27 @@ def test_ties_and_finite_masks_are_tried():
     )
     graph = "x: f32[n, m]; mask: f32[m]; y = softmax(x + mask); return y"
     assert "finite values in the mask" in report(lambda x, mask: softmax(x + 2 * mask), graph)
+
+
+def test_a_few_deep_elements_among_many_exact_ones_are_not_let_off():
+    text = mlp("f32", 12).replace(
+        "return h", "z: f32[99999]; y = concat([reshape(h, [384]), z], axis=0); return y"
+    )
+    graph = kernels.parse(text.replace("; ", "\n"))
+    assert not report(lambda **x: kernels.reference(graph, x), text, None, "strict")
+    lost = lambda **x: kernels.reference(graph, x | {"b5": x["b5"] * 0})  # noqa: E731
+    assert "values differ" in report(lost, text, None, "strict")
+
+
+def test_a_deep_graph_must_pass_a_nan_on():
+    layers = "; ".join(["h = softmax(x)", *["h = relu(h @ w)"] * 8])
+    text = f"x: f32[16, 128]; w: f32[128, 128]; {layers}; return h"
+    graph = kernels.parse(text.replace("; ", "\n"))
+    inputs = make_inputs(graph, {})
+    inputs["x"][3, 0] = np.nan
+    right = kernels.reference(graph, inputs)
+    assert not compare(graph, inputs, right)
+    assert "all at axis 0 = 3" in compare(graph, inputs, {"h": np.nan_to_num(right["h"])})[0].lines[0]
 
 
 def test_arithmetic_on_a_mask_adds_no_noise():
