@@ -28,17 +28,16 @@ def first_wrong_value(
         return ["with no memory shared between tensors, each kernel keeps within its own bound"] * (
             len(program.kernels) > 1
         )
-    op = None
+    op, remarks = None, []
     if len(kernel.graph) > 1:
         with suppress(KernelsError):
             apart = generate(kernel.graph, program.chip, "none")
             op = _culprit(apart, make_plan(apart, trial.sizes), cached_binaries(apart), kernel.inputs, trial)
+            remarks = [] if op else ["its ops are right when each is a kernel of its own"]
     mismatch = (op or kernel).mismatch
     heading = f"the first value to go wrong is '{mismatch.output}', in {kernel_name(kernel.number)}:"
     details = list(mismatch.lines[:3]) if op or len(program.kernels) > 1 else []
-    if len(kernel.graph) > 1 and op is None:
-        details.append("its ops are right when each is a kernel of its own")
-    return [clipped(heading), *(clipped(f"  {line}") for line in details)]
+    return [clipped(heading), *(clipped(f"  {line}") for line in (*details, *remarks))]
 
 
 def _culprit(
