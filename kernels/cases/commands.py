@@ -113,10 +113,9 @@ def _changed(case: Written, root: Path, options: Namespace) -> Written:
     changes: dict[str, Any] = {
         key: getattr(options, key) for key in ("target", "fusion", "tiling") if getattr(options, key)
     }
-    if getattr(options, "numerics", None):
-        case = dataclasses.replace(case, settings={**case.settings, "numerics": options.numerics})  # type: ignore[type-var]
-    if getattr(options, "seed", None) is not None:
-        case = dataclasses.replace(case, settings={**case.settings, "seed": options.seed})  # type: ignore[type-var]
+    # These change how it is judged, and not what is compiled, so they drop nothing.
+    judging = {key: own for key in ("numerics", "seed") if (own := getattr(options, key, None)) is not None}
+    case = dataclasses.replace(case, settings={**case.settings, **judging}) if judging else case  # type: ignore[type-var]
     if not changes and not options.size:
         return case
     if is_chip_file(changes.get("target", "")):

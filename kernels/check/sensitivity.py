@@ -7,6 +7,7 @@ import numpy as np
 from kernels.check.acceptance import Acceptance
 from kernels.check.reference import all_values
 from kernels.check.rounding import narrow
+from kernels.check.uses import CLASSIFIERS
 from kernels.ir.binding import Array
 from kernels.ir.dtypes import DType
 from kernels.ir.errors import GraphError
@@ -103,7 +104,7 @@ def _is_constant(instruction: Instruction) -> bool:
     """Whether its operand's dtype alone gives its result, as for `isnan` of an integer."""
     if instruction.op == "signbit":
         return instruction.operands[0].dtype.kind in ("unsigned", "bool")
-    return instruction.op in ("isnan", "isinf", "isfinite") and not instruction.operands[0].dtype.is_float
+    return instruction.op in CLASSIFIERS and not instruction.operands[0].dtype.is_float
 
 
 def _changes(array: Array) -> Iterator[Array]:
