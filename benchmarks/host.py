@@ -19,7 +19,7 @@ from racing import THREADS, race, session_of
 from torch.nn import functional
 
 import kernels
-from kernels.native.cache import temporary_cache
+from kernels.toolchain.cache import temporary_cache
 
 
 @dataclass(frozen=True)

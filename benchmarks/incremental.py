@@ -18,7 +18,7 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from kernels.native.toolchain import compiler
+from kernels.toolchain.flags import compiler
 
 ROOT = Path(__file__).resolve().parent.parent
 SUITE = ["doit", "st:backend", "-j", "2"]

@@ -11,7 +11,7 @@ from huggingface_hub import hf_hub_download
 from racing import THREADS, race, session_of
 
 import kernels
-from kernels.native.cache import temporary_cache
+from kernels.toolchain.cache import temporary_cache
 from suites.onnx.test_resnet import with_random_weights
 
 ROUNDS = 9

@@ -15,6 +15,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import kernels
+from kernels.backends.simulator.compiler.tiler import best_tilings
+from kernels.backends.simulator.runtime.binding import Simulator
 from kernels.driver.api import cached_binaries
 from kernels.driver.planning import make_plan
 from kernels.driver.program import Program, generate, read_strides
@@ -22,8 +24,6 @@ from kernels.runtime.execute import cycles_of, record_of
 from kernels.schedule.forms import Form
 from kernels.schedule.nest import Loop, Nest
 from kernels.schedule.schedule import DEPTH, SHARES, tile_symbol
-from kernels.simulator.binding import Simulator
-from kernels.tiling.search import best_tilings
 from kernels.tiling.tiling import TilingPin
 
 

@@ -16,7 +16,7 @@ variants:
 
 values:
   # The inputs of the tests that cannot be observed.
-  code: [src, kernels, "tests/*.py", pyproject.toml, constraints.txt]
+  code: [src, kernels, "tests/*.py", "tests/kernels/*.py", pyproject.toml, constraints.txt]
 
 coverage:
   include: [kernels]

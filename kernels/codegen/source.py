@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from kernels.codegen.host import HostCode
+from kernels.backends.host.compiler.printer import HostCode
+from kernels.backends.simulator.compiler.printer import ChipCode
 from kernels.codegen.literals import c_symbol
-from kernels.codegen.statements import ChipCode
 from kernels.device.chip import Chip
 from kernels.ir.printer import instruction_text, type_text
 from kernels.schedule.build import tensors_of

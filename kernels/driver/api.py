@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from kernels.backends.external.executable import PluginExecutable
 from kernels.device.chip import Chip
 from kernels.device.files import load_chip
 from kernels.device.plugins import find_plugin
@@ -16,14 +17,13 @@ from kernels.frontend.handle import Handle, one_or_many
 from kernels.ir.errors import GraphError, KernelsError
 from kernels.ir.graph import Graph
 from kernels.ir.parser import as_graph
-from kernels.native.cache import cached_kernel, cached_runtime
 from kernels.optimizer import pipeline
 from kernels.optimizer.pipeline import FusedGraph
 from kernels.runtime.executable import CompiledKernel, Executable
 from kernels.runtime.execute import Binaries
-from kernels.runtime.foreign import ForeignExecutable
 from kernels.runtime.plan import kernel_name
 from kernels.runtime.session import Session
+from kernels.toolchain.cache import cached_kernel, cached_runtime
 
 Target = Chip | str | os.PathLike[str]
 
@@ -66,7 +66,7 @@ def compile(
         if fusion is not None:
             raise KernelsError(f"a fusion policy means nothing to the plug-in '{point.name}'")
         source = graph.source if isinstance(graph, FusedGraph) else as_graph(graph)
-        return ForeignExecutable(source, point, Session() if session is None else session)
+        return PluginExecutable(source, point, Session() if session is None else session)
     usual = (graph.chip, graph.fusion) if isinstance(graph, FusedGraph) else (load_chip("base"), "auto")
     wanted = (usual[0] if target is None else _chip_of(target), usual[1] if fusion is None else fusion)
     fused = graph if isinstance(graph, FusedGraph) and wanted == usual else optimize(graph, None, *wanted)

@@ -8,21 +8,19 @@ from typing import Literal
 
 import numpy as np
 
+from kernels.backends.host.compiler.tiler import host_tiling
+from kernels.backends.simulator.compiler.tiler import best_tilings, measured_tiling
 from kernels.driver.program import PinError, Program, for_each_kernel
 from kernels.ir.binding import Sizes, check_sizes, concrete, numpy_dtype
 from kernels.ir.errors import GraphError, UnsupportedError
 from kernels.ir.graph import Value
 from kernels.ir.names import unused
 from kernels.ir.sizes import dense_strides, shape_text
-from kernels.native.launch import Role
 from kernels.runtime.layout import laid_out
-from kernels.runtime.plan import Launch, Plan, PlannedTensor, kernel_name
+from kernels.runtime.plan import Launch, Plan, PlannedTensor, Role, kernel_name
 from kernels.schedule.build import tensors_of
 from kernels.schedule.forms import Form
 from kernels.schedule.kernel import Store, Tensor
-from kernels.tiling.host import host_tiling
-from kernels.tiling.measure import measured_tiling
-from kernels.tiling.search import best_tilings
 from kernels.tiling.tiling import Tiling, TilingPin
 
 # Gives the cycles that each launch takes.

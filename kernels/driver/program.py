@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from kernels.backends.host.compiler.tiler import host_tiling
 from kernels.codegen.source import Source, kernel_source
 from kernels.device.chip import Chip
 from kernels.ir.errors import GraphError, UnsupportedError, suggestion
@@ -16,7 +17,6 @@ from kernels.runtime.plan import kernel_name
 from kernels.schedule.forms import Form, all_forms, pinned_form, tiled_form
 from kernels.schedule.group import Group
 from kernels.schedule.pins import SchedulePin
-from kernels.tiling.host import host_tiling
 from kernels.tiling.tiling import Tiling, TilingPin
 
 Schedules = SchedulePin | Sequence[SchedulePin | None] | None

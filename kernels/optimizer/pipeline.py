@@ -9,22 +9,22 @@ from kernels.ir.errors import GraphError, suggestion_or_list
 from kernels.ir.graph import Graph
 from kernels.ir.sizes import Shape
 from kernels.ir.verify import verify, verify_order
-from kernels.optimizer.auto import auto_groups
-from kernels.optimizer.classic import classic_parts
+from kernels.optimizer.fusion.auto import auto_groups
+from kernels.optimizer.fusion.classic import classic_parts
+from kernels.optimizer.fusion.cost_splitting import CostSplitter
+from kernels.optimizer.fusion.legality import Fused, Legality
 from kernels.optimizer.passes.common import share_common_subexpressions
 from kernels.optimizer.passes.copies import with_copies
 from kernels.optimizer.passes.dead_code import drop_dead_code
 from kernels.optimizer.passes.decompose import decompose
 from kernels.optimizer.passes.fold import fold_constants
-from kernels.optimizer.trials import Fused, Trials
-from kernels.optimizer.weighing import Scales
 from kernels.schedule.group import Group
 
 
 @dataclass(frozen=True)
 class _Policy:
     passes: Sequence[Callable[[Graph], Graph]]
-    groups: Callable[[Graph, Trials], list[Fused]]
+    groups: Callable[[Graph, Legality], list[Fused]]
 
 
 _PASSES = (
@@ -37,8 +37,8 @@ _PASSES = (
 # The other two take the graph as it was written.
 POLICIES = {
     "auto": _Policy(_PASSES, auto_groups),
-    "classic": _Policy((drop_dead_code,), lambda graph, trials: [*trials.settle(classic_parts(graph))]),
-    "none": _Policy((drop_dead_code,), lambda graph, trials: [*trials.settle([each] for each in graph)]),
+    "classic": _Policy((drop_dead_code,), lambda graph, legality: [*legality.settle(classic_parts(graph))]),
+    "none": _Policy((drop_dead_code,), lambda graph, legality: [*legality.settle([each] for each in graph)]),
 }
 
 
@@ -85,9 +85,9 @@ def optimize(source: Graph, chip: Chip, fusion: str, strides: Mapping[str, Shape
         if graph is not before:
             verify(graph, before, rewrite.__name__)
     graph = with_copies(graph, strides)
-    trials = Trials(graph, strides, chip, thrifty=fusion == "auto")
-    fused = tuple(trials.fitted(policy.groups(graph, trials)))
+    legality = Legality(graph, strides, chip, checks_profitability=fusion == "auto")
+    fused = tuple(legality.fitted(policy.groups(graph, legality)))
     if fusion == "auto" and chip.simulated:
-        fused = tuple(Scales(drop_dead_code(source), trials, chip).weighed(fused))
+        fused = tuple(CostSplitter(drop_dead_code(source), legality, chip).weighed(fused))
     verify_order(graph, [each.group.instructions for each in fused])
     return FusedGraph(source, graph, chip, fusion, strides, fused)

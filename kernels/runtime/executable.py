@@ -16,11 +16,11 @@ from kernels.ir.sizes import shape_text
 from kernels.record.settings import may_be_on
 from kernels.runtime.addresses import Regions
 from kernels.runtime.execute import Binaries, Watch, execute
+from kernels.runtime.fast_path import Reruns
 from kernels.runtime.loading import Lasting
 from kernels.runtime.memory import pack_weights
 from kernels.runtime.plan import Plan
 from kernels.runtime.recorded import Divided, record_run
-from kernels.runtime.reruns import Reruns
 from kernels.runtime.scope import Scope
 from kernels.runtime.session import Session
 from kernels.runtime.trace import Trace

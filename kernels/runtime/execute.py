@@ -6,15 +6,15 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from kernels.backends.host.runtime.launcher import HostSteps
+from kernels.backends.simulator.runtime.binding import Argument, LaunchRecord, Simulator, launch_record
 from kernels.device.chip import Chip
 from kernels.ir.binding import Array
-from kernels.native.launch import Argument, LaunchRecord, launch_record, load_kernel
 from kernels.runtime import memory
-from kernels.runtime.host import HostSteps
 from kernels.runtime.loading import Lasting, Loaded
 from kernels.runtime.plan import Binaries, Launch, Plan
 from kernels.runtime.trace import Trace
-from kernels.simulator.binding import Simulator
+from kernels.toolchain.loader import load_kernel
 
 __all__ = ["Binaries", "Run", "Watch", "cycles_of", "execute"]
 

@@ -9,9 +9,10 @@ from typing import Any, Literal
 from kernels.device.chip import Chip
 from kernels.ir.dtypes import DType
 from kernels.ir.sizes import span_of
-from kernels.native.launch import Role
 
 RegionName = Literal["features", "weights", "variables", "caller"]
+
+Role = Literal["input", "output", "workspace"]
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -57,3 +57,8 @@ class Bound:
 
     position: Affine
     limit: Size
+
+
+def longest(axes: Sequence[Axis], count: int = 1) -> list[Axis]:
+    """The axes likely to be longest. A symbolic one counts as long, and inner ones win a tie."""
+    return sorted(axes, key=lambda axis: min(axis.extent.constant or 16, 16))[::-1][:count]

@@ -2,10 +2,10 @@
 
 import dataclasses
 
+from kernels.backends.simulator.compiler.peel import product_axes
 from kernels.device.chip import Chip
-from kernels.schedule.affine import Axis
+from kernels.schedule.affine import Axis, longest
 from kernels.schedule.kernel import Kernel, Load, Reduce, Store, cone
-from kernels.schedule.passes.peel import longest, product_axes
 from kernels.schedule.schedule import Schedule
 from kernels.schedule.split import splittable_axes
 

@@ -3,10 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from kernels.backends.host.compiler.legalize import widen_factors
+from kernels.backends.host.compiler.prefetch import prefetch_rows
+from kernels.backends.simulator.compiler.legalize import absorb_broadcasts, widen_bf16
+from kernels.backends.simulator.compiler.peel import peel_axes
+from kernels.backends.simulator.compiler.spill import spill_queues
 from kernels.device.chip import Chip
 from kernels.ir.sizes import Shape
 from kernels.schedule import automatic
-from kernels.schedule.adapt import absorb_broadcasts, widen_bf16, widen_factors
 from kernels.schedule.build import build_kernel
 from kernels.schedule.group import Group
 from kernels.schedule.kernel import Kernel, Tensor
@@ -15,9 +19,6 @@ from kernels.schedule.merge import contiguous_runs, merge_axes
 from kernels.schedule.nest import Compute, Copy, Loop, Nest, work_in
 from kernels.schedule.passes.assign import assign_buffers
 from kernels.schedule.passes.join import join_computes
-from kernels.schedule.passes.peel import peel_axes
-from kernels.schedule.passes.prefetch import prefetch_rows
-from kernels.schedule.passes.spill import spill_queues
 from kernels.schedule.pins import SchedulePin, pinned_runs, pinned_schedule
 from kernels.schedule.schedule import Schedule
 from kernels.schedule.split import split_phases

@@ -3,9 +3,9 @@
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 
+from kernels.backends.host.compiler.layouts import DirectLayouts, has_reuse
 from kernels.device.chip import Chip
 from kernels.schedule.affine import Axis
-from kernels.schedule.direct import DirectLayouts, has_reuse
 from kernels.schedule.kernel import Constant, Counter, Kernel, Load, Node, Reduce, Store, Tensor
 from kernels.schedule.layout import Layouts
 from kernels.schedule.nest import Compute, Loop, Nest, Pipe, Statement, View

@@ -1,8 +1,11 @@
 """A Tiling: the integers, chosen once the sizes are known, that a compiled kernel runs with."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from kernels.device.chip import Chip
+from kernels.ir.errors import UnsupportedError, suggestion
+from kernels.schedule.forms import Form
 from kernels.schedule.schedule import DEPTH, SHARES, tile_symbol
 
 
@@ -37,3 +40,44 @@ class TilingPin:
     cores: int | None = None
     buffers: int | None = None
     shares: int | None = None
+
+
+def allows(pin: TilingPin, form: Form) -> bool:
+    has_axes = set(pin.tiles) <= set(form.schedule.tiled)
+    return (
+        has_axes and pin.form in (None, form.name) and (pin.shares is None or form.schedule.split is not None)
+    )
+
+
+def check_pin(forms: Sequence[Form], chip: Chip, pin: TilingPin) -> None:
+    names = [form.name for form in forms]
+    tiled = list(dict.fromkeys(name for form in forms for name in form.schedule.tiled))
+    if pin.form not in (None, *names):
+        raise UnsupportedError(
+            f"the tiling names the form '{pin.form}', but this kernel has {', '.join(names)}"
+        )
+    for name in pin.tiles:
+        if name not in tiled:
+            known = f"its tiled axes are {', '.join(tiled)}" if tiled else "it has no tiled axis"
+            raise UnsupportedError(
+                f"the tiling names the axis '{name}', but {known}.{suggestion(name, tiled)}"
+            )
+    if not any(allows(pin, form) for form in forms):
+        raise UnsupportedError("no form of this kernel has all that the tiling names")
+    # The host's threads take turns, so a pin there holds on any machine.
+    if chip.simulated and (pin.cores or 1) > chip.cores:
+        raise UnsupportedError(f"the tiling needs {pin.cores} cores, but {chip.name} has {chip.cores}")
+    if (pin.buffers or 1) > chip.queue_depth:
+        raise UnsupportedError(
+            f"the tiling needs {pin.buffers} buffers a queue, but {chip.name} has {chip.queue_depth}"
+        )
+
+
+def require_fit(form: Form, chip: Chip) -> None:
+    """Raises `UnsupportedError` unless a form with no whole axis fits with tiles of one element."""
+    smallest = {tile_symbol(name): 1 for name in form.schedule.tiled} | {DEPTH: 1}
+    needed = form.footprint(smallest)
+    if needed > chip.ub_bytes:
+        raise UnsupportedError(
+            f"even the smallest tile needs {needed} bytes of UB, but {chip.name} has {chip.ub_bytes}"
+        )

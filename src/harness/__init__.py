@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from harness.expectations import TEXT_SCHEMA, check_text, golden_files
+    from harness.expect.text import TEXT_SCHEMA, check_text, golden_files
     from harness.kinds.inner.runner import Item, Runner, RunnerError, Verdict
     from harness.model import Build, Case, Context, InnerTest, Kind, Outcome, Requirements, Signalled, Stage
 

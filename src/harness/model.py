@@ -213,7 +213,7 @@ class Dependency(NamedTuple):
     fingerprint: str
 
 
-class Piece(NamedTuple):
+class InnerResult(NamedTuple):
     """The pass of one part of a case. It holds while the case's key and all that it saw stay the same."""
 
     value: Any

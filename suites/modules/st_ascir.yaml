@@ -3,5 +3,5 @@ suite: st:ascir
 kind: pytest
 cases:
   pytest:
-    paths: [tests/st/ascir]
+    paths: [tests/kernels/ir]
     timeout: 600

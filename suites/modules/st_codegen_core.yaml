@@ -3,6 +3,6 @@ suite: st:codegen_core
 kind: pytest
 cases:
   pytest:
-    paths: [tests/st/codegen_core]
+    paths: [tests/kernels/schedule]
     pass_env: [CC]
     timeout: 1800

@@ -3,6 +3,6 @@ suite: st:common
 kind: pytest
 cases:
   pytest:
-    paths: [tests/st/common]
+    paths: [tests/kernels/runtime]
     pass_env: [CC]
     timeout: 1800

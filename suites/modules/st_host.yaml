@@ -3,6 +3,6 @@ suite: st:host
 kind: pytest
 cases:
   pytest:
-    paths: [tests/st/host]
+    paths: [tests/kernels/backends/host]
     pass_env: [CC]
     timeout: 1800

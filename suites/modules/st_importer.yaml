@@ -3,6 +3,6 @@ suite: st:python
 kind: pytest
 cases:
   importer:
-    paths: [tests/st/importer]
+    paths: [tests/kernels/frontend]
     pass_env: [CC]
     timeout: 1800

@@ -3,6 +3,6 @@ suite: st:optimize
 kind: pytest
 cases:
   pytest:
-    paths: [tests/st/optimize]
+    paths: [tests/kernels/optimizer/fusion]
     pass_env: [CC]
     timeout: 1800

@@ -3,6 +3,6 @@ suite: st:python
 kind: pytest
 cases:
   pytest:
-    paths: [tests/st/python]
+    paths: [tests/kernels/driver]
     pass_env: [CC]
     timeout: 1800

@@ -3,7 +3,7 @@ suite: st:tools
 kind: pytest
 cases:
   pytest:
-    paths: [tests/st/tools]
+    paths: [tests/kernels/cli, tests/kernels/kinds, tests/kernels/fuzz, tests/kernels/replay, tests/kernels/backends/external]
     # Only one observer can watch a process, and these tests start their own.
     observe: false
     inputs: ["${{ code }}", suites]

@@ -3,6 +3,6 @@ suite: ut:ascendc_api
 kind: pytest
 cases:
   pytest:
-    paths: [tests/ut/ascendc_api]
+    paths: [tests/kernels/backends/simulator/runtime]
     pass_env: [CC]
     timeout: 1800

@@ -3,6 +3,6 @@ suite: ut:att
 kind: pytest
 cases:
   pytest:
-    paths: [tests/ut/att]
+    paths: [tests/kernels/backends/simulator/compiler]
     pass_env: [CC]
     timeout: 1800

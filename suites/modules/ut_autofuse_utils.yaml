@@ -3,6 +3,6 @@ suite: ut:autofuse_utils
 kind: pytest
 cases:
   pytest:
-    paths: [tests/ut/autofuse_utils]
+    paths: [tests/kernels/check]
     pass_env: [CC]
     timeout: 1800

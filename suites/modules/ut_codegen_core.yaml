@@ -3,6 +3,6 @@ suite: ut:codegen_core
 kind: pytest
 cases:
   pytest:
-    paths: [tests/ut/codegen_core]
+    paths: [tests/kernels/codegen]
     pass_env: [CC]
     timeout: 1800

@@ -3,6 +3,6 @@ suite: ut:common
 kind: pytest
 cases:
   pytest:
-    paths: [tests/ut/common]
+    paths: [tests/kernels/record]
     pass_env: [CC]
     timeout: 1800

@@ -3,6 +3,6 @@ suite: ut:optimize
 kind: pytest
 cases:
   pytest:
-    paths: [tests/ut/optimize]
+    paths: [tests/kernels/optimizer/passes]
     pass_env: [CC]
     timeout: 1800

@@ -3,6 +3,6 @@ suite: ut:python
 kind: pytest
 cases:
   pytest:
-    paths: [tests/ut/python]
+    paths: [tests/kernels/device]
     pass_env: [CC]
     timeout: 1800

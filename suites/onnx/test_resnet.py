@@ -8,7 +8,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 import kernels
-from tests.onnx_models import by_onnxruntime
+from tests.kernels.onnx_models import by_onnxruntime
 
 
 def with_random_weights(name, random):

@@ -1,6 +1,6 @@
 # The op matrix runs every op in every dtype that it takes, on both chips. Compiling is most of a case's cost,
 # so related ops share one, which is named for them all: `doit 'st:codegen_core:*expm1*-bf16*'`.
-# tests/st/codegen_core/test_op_matrix.py fails if the matrix falls behind the op table.
+# tests/kernels/codegen/test_op_matrix.py fails if the matrix falls behind the op table.
 values:
   float_dtypes: [f16, bf16, f32, f64]
   integer_dtypes: [i8, i16, i32, i64, u8, u16, u32, u64]

@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import pytest
 
-from harness.cache import storage
+from harness import storage
 from harness.commands.dispatch import harness_command
 from harness.deps.observer.accelerator import compile_library, save_library
 from harness.engine.workspace import Workspace
-from tests.programs import needs_programs
+from tests.kernels.programs import needs_programs
 from tests.untraced import untraced
 
 FIXTURES = Path(__file__).parent / "fixtures"

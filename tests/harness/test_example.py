@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.programs import needs_programs
+from tests.kernels.programs import needs_programs
 
 EXAMPLE = Path(__file__).parents[2] / "examples/cmake_project"
 

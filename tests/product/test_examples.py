@@ -13,8 +13,8 @@ import pytest
 
 import kernels
 from tests.harness.native import CMAKE_HEAD, GTEST_MAIN, LIT_CONFIG
-from tests.onnx_models import model_of
-from tests.programs import needs_programs
+from tests.kernels.onnx_models import model_of
+from tests.kernels.programs import needs_programs
 
 ROOT = Path(__file__).parents[2]
 SOFTMAX = "x: f32[n, m]\ny = softmax(x)\nreturn y\n"

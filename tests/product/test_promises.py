@@ -20,7 +20,7 @@ from harness.commands.help import COMMANDS
 from harness.kinds.registry import Kinds
 from harness.manifest.editors import editor_schema
 from harness.model import Status
-from kernels.cli import main as kernels_command
+from kernels.cli.main import main as kernels_command
 from kernels.ir.ops import OPS
 
 HERE = Path(__file__).parent

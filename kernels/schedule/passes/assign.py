@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from kernels.device.chip import Chip
 from kernels.ir.sizes import ONE, Size, maximum
 from kernels.schedule.nest import Block, Buffer, Compute, Handover, Loop, Nest, Slot, Statement, buffers_of
-from kernels.schedule.passes.lifetimes import Lifetime, Path, lifetimes
-from kernels.schedule.passes.spill import queue_kind
+from kernels.schedule.passes.lifetimes import Lifetime, Path, lifetimes, queue_kind
 from kernels.schedule.schedule import DEPTH
 
 Tenants = list[Lifetime]

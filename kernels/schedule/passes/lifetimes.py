@@ -43,3 +43,10 @@ def lifetimes(body: Block) -> list[Lifetime]:
 
     visit(body, ())
     return list(found.values())
+
+
+def queue_kind(life: Lifetime) -> str | None:
+    """A buffer that passes from one pipe to another needs a queue."""
+    if life.producer != "vector":
+        return "in"
+    return "out" if life.consumers - {"vector"} else None

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from harness.builds.incremental import IncrementalBuild, with_make_flag
 from harness.builds.staleness import remove_products
 from harness.builds.state import BuildState, load_state, save_state
-from harness.cache.digests import digest_data
-from harness.cache.files import FileDigests
 from harness.cache.mentions import file_mentions
 from harness.deps.check import DependencyCheck
+from harness.deps.digests import digest_data
+from harness.deps.file_digests import FileDigests
 from harness.model import Case, Completed, Dependency
 from harness.process.job import JobContext, Program
 

@@ -12,7 +12,7 @@ from harness.builds.accesses import BuildAccesses
 from harness.builds.scopes import Script, Tool, all_accesses
 from harness.builds.state import Invocation, Recipe
 from harness.builds.tools import digest_of_commands, without_job_options
-from harness.cache.digests import digest_data
+from harness.deps.digests import digest_data
 from harness.deps.observer import trace
 from harness.deps.translation import Translator
 

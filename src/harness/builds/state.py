@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from harness.cache import storage
+from harness import storage
 from harness.layout import STATE, path_of_id
 from harness.model import Case, Dependency
 from harness_hooks.reachability import reachable

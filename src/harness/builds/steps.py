@@ -13,8 +13,8 @@ from harness.builds.accesses import BuildAccesses
 from harness.builds.invocations import ToolAccesses
 from harness.builds.scopes import Script, Tool, all_accesses, tree_of
 from harness.builds.state import BuildState, Invocation, Product, Recipe, Step, product_dependencies
-from harness.cache.digests import digest_data
 from harness.deps.dependencies import always
+from harness.deps.digests import digest_data
 from harness.deps.observer import trace
 from harness.deps.observer.trace import Trace
 from harness.deps.translation import Translator

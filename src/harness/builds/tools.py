@@ -11,7 +11,7 @@ from itertools import pairwise
 from typing import Protocol
 
 from harness.builds.state import Invocation, Recipe
-from harness.cache.digests import digest_data
+from harness.deps.digests import digest_data
 from harness.deps.observer import trace
 from harness.process.job import JobContext, Program
 

@@ -1,6 +1,6 @@
 """The tasks that `doit ignore` has marked to be skipped."""
 
-from harness.cache import storage
+from harness import storage
 from harness.layout import STATE
 
 _VERSION = "1"

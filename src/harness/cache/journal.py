@@ -8,8 +8,8 @@ from contextlib import suppress
 from types import MappingProxyType
 from typing import NamedTuple
 
-from harness.cache.storage import write_atomically
 from harness.layout import STATE
+from harness.storage import write_atomically
 
 _HEADER = b"harness journal 7 of %d"
 _DECODER = json.JSONDecoder()

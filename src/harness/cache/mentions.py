@@ -5,7 +5,7 @@ import mmap
 import os
 from urllib.parse import quote
 
-from harness.cache.digests import digest_bytes
+from harness.deps.digests import digest_bytes
 
 # How gzip, zip, bzip2, xz, zstd and LZ4 files start.
 _COMPRESSED = (

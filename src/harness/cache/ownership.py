@@ -13,9 +13,9 @@ from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
-from harness.cache.files import FOLDER, FileDigests
-from harness.cache.storage import write_atomically
+from harness.deps.file_digests import FOLDER, FileDigests
 from harness.layout import relative
+from harness.storage import write_atomically
 
 
 class Claim(NamedTuple):

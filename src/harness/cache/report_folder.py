@@ -3,10 +3,10 @@
 import os
 from collections.abc import Iterable
 
-from harness.cache.files import FileDigests
 from harness.cache.ownership import Ownership
 from harness.cache.set_aside import SetAside
-from harness.cache.storage import remove_empty_parents, write_atomically
+from harness.deps.file_digests import FileDigests
+from harness.storage import remove_empty_parents, write_atomically
 
 _RECORD = ".written"
 _OWNER = "harness"

@@ -5,9 +5,9 @@ import shutil
 import sys
 from typing import NamedTuple
 
-from harness.cache.digests import digest_bytes, digest_file
-from harness.cache.storage import remove_empty_parents
+from harness.deps.digests import digest_bytes, digest_file
 from harness.layout import SET_ASIDE, SET_ASIDE_SOURCES, relative
+from harness.storage import remove_empty_parents
 
 _MAX_NAMED = 5
 

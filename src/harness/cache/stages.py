@@ -8,10 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from harness.cache import storage
-from harness.cache.digests import digest_bytes, digest_data, digest_file
+from harness import storage
+from harness.cache.content_store import ContentStore
 from harness.cache.mentions import mentions
-from harness.cache.shared import SharedCache
+from harness.deps.digests import digest_bytes, digest_data, digest_file
 from harness.layout import STATE
 from harness.masking import Masks
 from harness.model import Dependency, Produce, Stage
@@ -96,7 +96,7 @@ class Stages(NamedTuple):
         return None
 
     def _borrowed(self, name: str) -> _Record | None:
-        shared = SharedCache(self.cache, self._note_damage)
+        shared = ContentStore(self.cache, self._note_damage)
         record: _Record | None = shared.load(name, _IN_SHARED) if self.cache else None
         for file, digest in record.digests.items() if record else ():
             if (content := shared.get(digest)) is None:
@@ -116,7 +116,7 @@ class Stages(NamedTuple):
             mentions(content, self.root) or self.secrets.are_in(content)
             for content in (record.value.encode(), *contents)
         ):
-            shared = SharedCache(self.cache)
+            shared = ContentStore(self.cache)
             for content in contents:
                 shared.put(content)
             shared.save(name, _IN_SHARED, record)

@@ -8,13 +8,13 @@ from pathlib import Path
 from harness.commands.arguments import Request
 from harness.commands.failures import last_failures
 from harness.engine.plan import make_plan
-from harness.engine.shards import share_of
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError, choices
 from harness.kinds.inner.runner import is_within
 from harness.layout import SUITES, relative
 from harness.manifest.project import Project
 from harness.model import Case
+from harness.remote.shards import share_of
 
 
 def choose(workspace: Workspace, project: Project, request: Request) -> list[Case]:

@@ -49,22 +49,22 @@ def _harness_command(root: str | None, arguments: Sequence[str]) -> int:
     if name == "clean":
         return _in_project(root, lambda workspace: _clean(workspace, rest))
     if name == "exec":
-        from harness.commands.executing import execute
+        from harness.commands.exec import execute
 
         return _in_project(root, lambda workspace: execute(workspace, rest))
     if name == "watch":
-        from harness.commands.watching import watch
+        from harness.commands.watch import watch
 
         return _in_project(root, lambda workspace: watch(workspace, rest))
     if name == "merge":
-        from harness.commands.merging import merge
+        from harness.commands.merge import merge
 
         with _withdrawing_reports_on_error(root or os.getcwd()):
             return merge(root or os.getcwd(), rest)
     if name in ("init", "schema") and rest:
         raise HarnessError(f"`harness {name}` takes no arguments.")
     if name == "init":
-        from harness.commands.starting import init
+        from harness.commands.init import init
 
         return init(os.getcwd())
     from harness.commands import inspection
@@ -76,7 +76,7 @@ def _harness_command(root: str | None, arguments: Sequence[str]) -> int:
 
 
 def _clean(workspace: Workspace, arguments: Sequence[str]) -> int:
-    from harness.commands.cleaning import clean
+    from harness.commands.clean import clean
 
     if arguments:
         raise HarnessError(
@@ -113,10 +113,10 @@ def doit_run(root: str | None, dodo_file: str, arguments: Sequence[str]) -> int:
 
 
 def doit_command(root: str | None, dodo_file: str, name: str, params: Any, words: Sequence[str]) -> int:
-    from harness.commands import stock
+    from harness.commands import doit_commands
     from harness.commands.dodo import Dodo
 
     def call(workspace: Workspace) -> int:
-        return stock.run(name, workspace, Dodo(workspace.root, dodo_file), params, words)
+        return doit_commands.run(name, workspace, Dodo(workspace.root, dodo_file), params, words)
 
     return guarded(lambda: _in_project(root, call))

@@ -13,11 +13,11 @@ from doit.cmdparse import CmdParseError
 from doit.exceptions import InvalidCommand, InvalidDodoFile, InvalidTask
 from doit.task import DelayedLoaded, Task
 
-from harness.cache.storage import warn_of_damage
 from harness.commands.exits import SUCCESS
 from harness.errors import HarnessError, summary
 from harness.layout import STATE
 from harness.manifest.graph import Cycle, in_dependency_order
+from harness.storage import warn_of_damage
 
 _USER_ERRORS = (CmdParseError, InvalidCommand, InvalidDodoFile, InvalidTask)
 

@@ -10,9 +10,9 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
-from harness.cache.storage import write_atomically
 from harness.layout import STATE
 from harness.model import Ended, Event, Result
+from harness.storage import write_atomically
 
 _FAILURES = f"{STATE}/failures"
 

@@ -105,9 +105,9 @@ class _Selections:
 
 
 def run_old_flags(workspace: Workspace, arguments: Sequence[str]) -> int:
-    from harness.commands.old_flags import OldFlags
+    from harness.commands.script_flags import ScriptFlags
 
-    flags = OldFlags(arguments)
+    flags = ScriptFlags(arguments)
     request = parse("harness", flags.arguments, runs=True)
     if request.selectors:
         raise HarnessError(

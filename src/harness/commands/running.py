@@ -5,7 +5,6 @@ import sys
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, closing
 
-from harness.cache.digests import data_text, digest_data
 from harness.cache.journal import Journal
 from harness.commands.arguments import Request
 from harness.commands.choosing import choose
@@ -13,13 +12,14 @@ from harness.commands.conclusion import Conclusion, conclude, problems_of_select
 from harness.commands.exits import SUCCESS
 from harness.commands.failures import FailureLog
 from harness.commands.signals import stopping_on_signals
+from harness.deps.digests import data_text, digest_data
 from harness.engine.execution import Execution
 from harness.engine.plan import Plan, make_plan
-from harness.engine.shards import share_of
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError
 from harness.layout import COVERAGE, STATE
 from harness.model import CoverageSummary, Ended, Reporter, Result
+from harness.remote.shards import share_of
 from harness.reports.files import ReportFiles, withdraw_coverage_reports, withdraw_reports
 from harness.reports.terminal import Terminal
 
@@ -56,7 +56,7 @@ class _Run:
         self._whole = self._plan = make_plan(self._project, workspace.kinds, self._chosen)
         self._reported: Collection[str] = self._plan.tasks
         if request.shard:
-            from harness.engine.origin import Sources
+            from harness.remote.shard_sources import Sources
 
             self._sources = Sources(workspace, self._project)
             self._chosen = share_of(self._whole, self._chosen, request.shard, workspace.kinds, self._options)
@@ -110,12 +110,12 @@ class _Run:
     def _execute(self, execution: Execution) -> None:
         with ExitStack() as stack:
             if self._request.cluster and not self._options.build_only:
-                from harness.cluster.dispatcher import Dispatcher
-                from harness.cluster.messages import greeting_of
+                from harness.remote.cluster.dispatcher import Dispatcher
+                from harness.remote.cluster.messages import greeting_of
 
                 greeting = greeting_of(execution, self._project, self._chosen, self._request.params)
                 dispatcher = Dispatcher(self._request.cluster, greeting, execution)
-                execution.elsewhere = stack.enter_context(closing(dispatcher))
+                execution.remote = stack.enter_context(closing(dispatcher))
             stack.enter_context(stopping_on_signals(execution.interrupt))
             execution.run()
 
@@ -136,7 +136,7 @@ class _Run:
             except CoverageError as error:
                 summary = CoverageSummary("", str(error))
         if shard:
-            from harness.reports.shards import Part, save_part
+            from harness.remote.shard_report import Part, save_part
 
             order = _positions(self._whole)
             part = Part(
@@ -144,7 +144,7 @@ class _Run:
                 self._fingerprint(order),
                 self._sources.tree,
                 self._sources.digests,
-                self._sources.used_by(execution.results.values(), execution.triage.keys, self._journal),
+                self._sources.used_by(execution.results.values(), execution.up_to_date.keys, self._journal),
                 sum(not case.is_build for case in self._whole.tasks.values()),
                 [(order.get(result.case.id, -1), result) for result in results],
                 self._workspace.seconds,

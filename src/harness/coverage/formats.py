@@ -13,9 +13,9 @@ from typing import Any
 from lcov_cobertura import LcovCobertura
 
 from harness.cache.report_folder import ReportFolder
-from harness.cache.temporary import TemporaryFolder
 from harness.coverage.files import CoverageError, FileCoverage, Ratio
 from harness.layout import COBERTURA, COVERAGE_PAGE, COVERAGE_PAGES, LCOV
+from harness.temporary import TemporaryFolder
 
 Files = Mapping[str, FileCoverage]
 

@@ -10,12 +10,12 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from harness.cache.temporary import TemporaryFolder
 from harness.coverage.c_source import excluded_lines, likely_statements
 from harness.coverage.files import CoverageError, FileCoverage, Function
 from harness.coverage.gcda import gcc_release, summed
 from harness.coverage.scope import Scope
 from harness.layout import relative
+from harness.temporary import TemporaryFolder
 
 
 def native_coverage(

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from functools import cache
 
-from harness.cache.patterns import could_match, is_glob, join
+from harness.deps.globs import could_match, is_glob, join
 from harness.layout import COVERAGE, STATE
 from harness.model import CoverageSettings
 

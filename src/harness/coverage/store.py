@@ -9,11 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from harness.cache import storage
-from harness.cache.digests import digest_bytes
+from harness import storage
 from harness.coverage import gcda
 from harness.coverage.scope import Scope
 from harness.coverage.tracing import Arcs, arcs_in
+from harness.deps.digests import digest_bytes
 from harness.layout import STATE, relative
 
 _FOLDER = f"{STATE}/coverage"

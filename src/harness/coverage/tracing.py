@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from harness.cache.storage import write_atomically
+from harness.storage import write_atomically
 from harness_hooks.channel import label_of
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from harness.deps.footprint import WRITES, footprint_of
 from harness.deps.observer import trace
 from harness.deps.observer.trace import Access, Scope, Trace
 from harness.deps.recorder import Recorder
-from harness.model import Dependency, Piece
+from harness.model import Dependency, InnerResult
 from harness_hooks.channel import COMMON, label_of
 
 # A program's arguments and its real working directory.
@@ -55,13 +55,13 @@ class Attribution:
         shares: Mapping[str, tuple[Collection[str], set[int]]],
         extra: Mapping[str, Iterable[Dependency]],
         everyones: Iterable[Dependency] = (),
-    ) -> dict[str, Piece]:
+    ) -> dict[str, InnerResult]:
         """Return a piece with no value for each share: the names that it stands for, and its accesses.
 
         `extra` gives further dependencies of some of them, and `everyones` of all.
         """
         if self._recorder is None or not shares:
-            return {name: Piece(None, list(extra.get(name, ()))) for name in shares}
+            return {name: InnerResult(None, list(extra.get(name, ()))) for name in shares}
         completed = self._recorder.translator.completed
         common = set.intersection(*(indices for _, indices in shares.values())) - self._ordered
         shared = [*completed([*self._translated(common), *everyones]), *self._added]
@@ -76,7 +76,7 @@ class Attribution:
                 map(label_of, names)
             )
             doubt = _INTERRUPTED if is_interrupted else shared_doubt or reason_not_to_cache(seen)
-            pieces[name] = Piece(None, seen, shared, doubt)
+            pieces[name] = InnerResult(None, seen, shared, doubt)
         return pieces
 
     def _translated(self, indices: Iterable[int]) -> list[Dependency]:

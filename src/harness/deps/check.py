@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 
-from harness.cache.files import MISSING, FileDigests
-from harness.cache.patterns import could_match, join
 from harness.deps.dependencies import HOME, Probe, masked, on_search_path
+from harness.deps.file_digests import MISSING, FileDigests
+from harness.deps.globs import could_match, join
 from harness.layout import relative
 from harness.model import Dependency
 

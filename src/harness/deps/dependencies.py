@@ -27,12 +27,12 @@ import stat
 from collections.abc import Iterable
 from importlib.machinery import all_suffixes
 
-from harness.cache.digests import digest_data
-from harness.cache.files import FOLDER, MISSING
-from harness.cache.temporary import is_temporary_name
+from harness.deps.digests import digest_data
+from harness.deps.file_digests import FOLDER, MISSING
 from harness.deps.listing import names_in
 from harness.layout import OWN_PATHS
 from harness.model import Dependency
+from harness.temporary import is_temporary_name
 
 HOME = "$HOME/"
 DISTURBED = "changed while it last ran"

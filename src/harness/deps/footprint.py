@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from harness.cache.files import MISSING
 from harness.deps.dependencies import DISTURBED, always
+from harness.deps.file_digests import MISSING
 from harness.deps.observer import trace
 from harness.deps.observer.trace import Access, Stamp, is_a, stamp_of
 from harness.deps.translation import Translator

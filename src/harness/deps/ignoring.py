@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
-from harness.cache.patterns import could_match, is_glob
 from harness.deps.dependencies import CACHE_FOLDERS
+from harness.deps.globs import could_match, is_glob
 from harness.layout import OWN_PATHS, STATE, relative
 
 NETWORK, DEVICES = "network", "devices"

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 
-from harness.cache.patterns import PatternSet
 from harness.deps.dependencies import STAT_KINDS
 from harness.deps.footprint import WRITES, Change, Footprint, changes_in, consumed_in, footprint_of
+from harness.deps.globs import PatternSet
 from harness.deps.observer import trace
 from harness.deps.observer.trace import Access, Stamp, Trace, stamp_of
 from harness.deps.translation import Translator

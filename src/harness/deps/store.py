@@ -9,10 +9,10 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
-from harness.cache import storage
-from harness.cache.digests import digest_bytes
+from harness import storage
 from harness.deps.check import DependencyCheck
 from harness.deps.dependencies import HOME, always
+from harness.deps.digests import digest_bytes
 from harness.layout import STATE
 from harness.model import Dependency
 

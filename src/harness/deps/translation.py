@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 
-from harness.cache.files import MISSING, FileDigests
 from harness.deps.check import END_OF_PATH, DependencyCheck, programs_named, search_directories
 from harness.deps.dependencies import (
     DISTURBED,
@@ -21,6 +20,7 @@ from harness.deps.dependencies import (
     on_search_path,
     stat_fingerprint,
 )
+from harness.deps.file_digests import MISSING, FileDigests
 from harness.deps.ignoring import Ignored
 from harness.deps.observer import trace
 from harness.deps.observer.trace import Access, Stamp

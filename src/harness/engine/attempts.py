@@ -7,13 +7,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from harness.cache.files import MISSING
-from harness.cache.patterns import PatternSet
-from harness.cache.snapshots import Snapshot
-from harness.cache.storage import remove_tree
+from harness.cache.inner_results import Pieces
 from harness.deps.dependencies import always, reason_not_to_cache
-from harness.deps.pieces import Pieces
+from harness.deps.file_digests import MISSING
+from harness.deps.globs import PatternSet
 from harness.deps.recorder import KnownFootprints, Recorder
+from harness.deps.snapshots import Snapshot
 from harness.deps.translation import Translator
 from harness.engine.jobs import make_job
 from harness.engine.keys import Key, Keys
@@ -23,7 +22,7 @@ from harness.engine.plan import Plan
 from harness.engine.runner_logs import mask_runner_logs
 from harness.engine.stale_bytecode import drop_stale_bytecode
 from harness.engine.workspace import Workspace
-from harness.goldens import Proposal, proposals_in
+from harness.expect.goldens import Proposal, proposals_in
 from harness.layout import folder_of, relative
 from harness.masking import Masks
 from harness.model import Case, Dependency, Outcome, Status
@@ -31,6 +30,7 @@ from harness.process.job import Job, Memory
 from harness.process.launcher import Aborted
 from harness.process.log import Log
 from harness.process.workers import Workers
+from harness.storage import remove_tree
 
 # File systems stamp files by a clock that lags the real one by up to a tick.
 CLOCK_LAG_NS = 20_000_000

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from harness.cache.patterns import PatternSet, join
+from harness.deps.globs import PatternSet, join
 from harness.layout import OWN_PATHS
 from harness.manifest.builds import instrumented_folder
 from harness.manifest.project import Project

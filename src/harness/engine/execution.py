@@ -9,26 +9,26 @@ from harness.deps.dependencies import DISTURBED
 from harness.engine.agenda import by_urgency, settled_at_once
 from harness.engine.options import Options
 from harness.engine.plan import Plan
-from harness.engine.triage import Triage, Work
+from harness.engine.up_to_date import PendingTask, UpToDateCheck
 from harness.engine.workspace import Workspace
 from harness.model import Case, Ended, Event, Reporter, Result, Started, Status
 from harness.process.workers import Workers
 
 if TYPE_CHECKING:
     from harness.engine.golden_updates import GoldenUpdates
-    from harness.engine.portable import Portable
-    from harness.engine.sharing import Sharing
     from harness.engine.verdicts import Verdicts
+    from harness.remote.portable import Portable
+    from harness.remote.shared_cache import SharedCache
 
 
-class Elsewhere(Protocol):
+class RemoteExecutor(Protocol):
     """Other machines that take cases."""
 
     @property
     def slots(self) -> int:
         """How many cases keep them busy."""
 
-    def reach(self, work: Work) -> tuple[Result, Record]: ...
+    def reach(self, work: PendingTask) -> tuple[Result, Record]: ...
     def interrupt(self) -> None: ...
 
 
@@ -48,14 +48,14 @@ class Execution:
         self.workspace = workspace
         self.plan = plan
         self.options = options
-        self.triage = Triage(workspace, plan, journal, options)
-        self.elsewhere: Elsewhere | None = None
+        self.up_to_date = UpToDateCheck(workspace, plan, journal, options)
+        self.remote: RemoteExecutor | None = None
         self.workers = Workers(options.jobs)
         self._journal = journal
         self._reporters = reporters
         self._cut_off_by = ""
-        self._foreseen: dict[str, Work] = {}
-        self._work: dict[str, Work] = {}
+        self._foreseen: dict[str, PendingTask] = {}
+        self._work: dict[str, PendingTask] = {}
         self._reached: dict[str, tuple[Result, Record]] = {}
         self._updates: GoldenUpdates | None = None
         # The passes that stand only if no case that is yet to end disagrees over a golden.
@@ -64,7 +64,7 @@ class Execution:
             from harness.engine import golden_updates
 
             self._updates = golden_updates.GoldenUpdates(workspace, plan)
-            self.triage.sharers = self._updates.sharers
+            self.up_to_date.sharers = self._updates.sharers
 
     # A run with nothing to do has no time to import these three.
     @cached_property
@@ -73,22 +73,22 @@ class Execution:
         from harness.engine.verdicts import Verdicts
 
         self.workspace.ownership  # noqa: B018 (loaded here, since only one thread may)
-        attempts = Attempts(self.workspace, self.plan, self.triage.keys, self.options, self.workers)
-        return Verdicts(self.workspace, self.plan, self.triage.keys, attempts, self.options)
+        attempts = Attempts(self.workspace, self.plan, self.up_to_date.keys, self.options, self.workers)
+        return Verdicts(self.workspace, self.plan, self.up_to_date.keys, attempts, self.options)
 
     @cached_property
     def portable(self) -> "Portable":
-        from harness.engine.portable import Portable
+        from harness.remote.portable import Portable
 
-        return Portable(self.workspace, self.plan, self.triage.keys, self._journal)
+        return Portable(self.workspace, self.plan, self.up_to_date.keys, self._journal)
 
     @cached_property
-    def _sharing(self) -> "Sharing | None":
+    def _sharing(self) -> "SharedCache | None":
         if not self.options.cache:
             return None
-        from harness.engine.sharing import Sharing
+        from harness.remote.shared_cache import SharedCache
 
-        return Sharing(self.workspace, self.triage.keys, self.portable, self._journal, self.options)
+        return SharedCache(self.workspace, self.up_to_date.keys, self.portable, self._journal, self.options)
 
     @cached_property
     def needed(self) -> set[str]:
@@ -106,7 +106,7 @@ class Execution:
             for name in pending:
                 if not all(each in self.results for each in self.plan.waits(name)):
                     self._foreseen.pop(name, None)
-            threads = self.elsewhere.slots if self.elsewhere else self.options.jobs
+            threads = self.remote.slots if self.remote else self.options.jobs
             schedule(self.plan, by_urgency(self.plan, pending, self._journal), self, threads)
         while self._updates and self._provisional:
             self._publish(self._updates.conclude(self._provisional.pop(0)))
@@ -119,8 +119,8 @@ class Execution:
         self._cut_off_by = "interrupted"
         if "verdicts" in vars(self):
             self.workspace.pool.interrupt()
-        if self.elsewhere:
-            self.elsewhere.interrupt()
+        if self.remote:
+            self.remote.interrupt()
 
     def adopt(self, earlier: Iterable[Result]) -> None:
         """Take these verdicts as given, where the plan has just the same case."""
@@ -133,13 +133,15 @@ class Execution:
 
     def settle(self, name: str) -> bool:
         case = self.plan.tasks[name]
-        found: Result | Work | None = self._foreseen.pop(name, None)
-        if not (isinstance(found, Work) and self._still_holds(found)):
+        found: Result | PendingTask | None = self._foreseen.pop(name, None)
+        if not (isinstance(found, PendingTask) and self._still_holds(found)):
             found = self._examine(case, self.results, name in self.needed)
-        if isinstance(found, Work) and not self._cut_off_by:
+        if isinstance(found, PendingTask) and not self._cut_off_by:
             self._work[name] = self._sharing.head_start(found) if self._sharing else found
             return False
-        self._publish(Result(case, Status.NOT_RUN, self._cut_off_by) if isinstance(found, Work) else found)
+        self._publish(
+            Result(case, Status.NOT_RUN, self._cut_off_by) if isinstance(found, PendingTask) else found
+        )
         return True
 
     def begin(self, name: str) -> None:
@@ -151,9 +153,9 @@ class Execution:
         if self._cut_off_by:
             self._reached[name] = Result(work.case, Status.NOT_RUN, self._cut_off_by), work.record
         else:
-            self._reached[name] = self.elsewhere.reach(work) if self.elsewhere else self.reach_here(work)
+            self._reached[name] = self.remote.reach(work) if self.remote else self.reach_here(work)
 
-    def reach_here(self, work: Work) -> tuple[Result, Record]:
+    def reach_here(self, work: PendingTask) -> tuple[Result, Record]:
         """Wait for a worker, which another task's inner tests may have borrowed, and run the task on it."""
         with self.workers:
             if self._cut_off_by:
@@ -163,7 +165,7 @@ class Execution:
     def finish(self, name: str) -> None:
         work, (result, record) = self._work.pop(name), self._reached.pop(name)
         self._journal.put(result.case.slot, record)
-        self.triage.keys.expire()
+        self.up_to_date.keys.expire()
         if record.note.endswith(DISTURBED):
             self._foreseen.clear()
         if self._sharing:
@@ -175,35 +177,37 @@ class Execution:
                 self._provisional.append(result)
                 return
             result = self._updates.conclude(result)
-            self.triage.keys.expire()
+            self.up_to_date.keys.expire()
         self._publish(result)
 
     def _at_once(self, case: Case, results: Mapping[str, Result]) -> Result | None:
         if self.interrupted:
             return None
         found = self._examine(case, results, is_needed=False)
-        if isinstance(found, Work):
+        if isinstance(found, PendingTask):
             self._foreseen[case.id] = found
             return None
         # A program that is missing now may be there when the task's turn comes.
         return None if found.status is Status.BLOCKED else found
 
-    def _still_holds(self, work: Work) -> bool:
+    def _still_holds(self, work: PendingTask) -> bool:
         """Examining a task again between two others costs several times what it did among all the rest."""
-        return not self._sharing and not work.record.is_hollow and self.triage.keys.has_same_files(work.key)
+        return (
+            not self._sharing and not work.record.is_hollow and self.up_to_date.keys.has_same_files(work.key)
+        )
 
-    def _examine(self, case: Case, results: Mapping[str, Result], is_needed: bool) -> Result | Work:
-        found = self.triage.examine(case, results, is_needed)
+    def _examine(self, case: Case, results: Mapping[str, Result], is_needed: bool) -> Result | PendingTask:
+        found = self.up_to_date.examine(case, results, is_needed)
         if (
-            isinstance(found, Work)
+            isinstance(found, PendingTask)
             and self._sharing
             and not self.interrupted
-            and self._sharing.borrow(found, is_needed)
+            and self._sharing.fetch(found, is_needed)
         ):
-            return self.triage.examine(case, results, is_needed)
+            return self.up_to_date.examine(case, results, is_needed)
         return found
 
-    def _lend_all(self, sharing: "Sharing", names: Iterable[str]) -> None:
+    def _lend_all(self, sharing: "SharedCache", names: Iterable[str]) -> None:
         """The cache may lack older passes, and a case's outputs may have been learned since it ran."""
         for result in map(self.results.__getitem__, names):
             case = result.case
@@ -212,7 +216,7 @@ class Execution:
                 and not case.is_configured
                 and (not result.reason or case.id in self.needed)
             ):
-                sharing.lend(case, self.triage.keys.of(case), self._journal.records[case.slot])
+                sharing.store(case, self.up_to_date.keys.of(case), self._journal.records[case.slot])
         sharing.close()
 
     def _publish(self, result: Result) -> None:
@@ -222,7 +226,7 @@ class Execution:
         if self.plan.after.get(result.case.id) and result.status in (Status.PASSED, Status.FAILED):
             from harness.engine.generated import note_generated
 
-            note_generated(self.plan, result, self._journal, self.triage.keys)
+            note_generated(self.plan, result, self._journal, self.up_to_date.keys)
         if self.options.stop_at_failure and result.status.fails_run:
             self._cut_off_by = self._cut_off_by or "cut off by -x"
         self._tell(result)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from harness.cache.journal import Journal
 from harness.engine.options import Options
 from harness.engine.plan import Plan
-from harness.engine.triage import Triage, Work
+from harness.engine.up_to_date import PendingTask, UpToDateCheck
 from harness.engine.workspace import Workspace
 from harness.model import Case, Result, Status
 
@@ -18,14 +18,14 @@ class Forecast(NamedTuple):
 
 
 def forecast(workspace: Workspace, plan: Plan) -> Iterator[Forecast]:
-    triage = Triage(workspace, plan, Journal(workspace.root), Options())
+    up_to_date = UpToDateCheck(workspace, plan, Journal(workspace.root), Options())
     settled: dict[str, Result] = {}
     for name, case in plan.tasks.items():
-        found = triage.examine(case, settled)
+        found = up_to_date.examine(case, settled)
         pending = [need for need in (*plan.needs[name], *plan.after.get(name, ())) if need not in settled]
-        if isinstance(found, Work) and not (pending and _only_needs_changed(found, plan, triage)):
+        if isinstance(found, PendingTask) and not (pending and _only_needs_changed(found, plan, up_to_date)):
             yield Forecast(case, False, f"would run: {found.reason}")
-        elif isinstance(found, Work) or (pending and found.status is not Status.SKIPPED):
+        elif isinstance(found, PendingTask) or (pending and found.status is not Status.SKIPPED):
             yield Forecast(case, False, f"may run: it needs {pending[0]}, whose outputs may change")
         else:
             settled[name] = found
@@ -34,9 +34,9 @@ def forecast(workspace: Workspace, plan: Plan) -> Iterator[Forecast]:
             )
 
 
-def _only_needs_changed(work: Work, plan: Plan, triage: Triage) -> bool:
+def _only_needs_changed(work: PendingTask, plan: Plan, up_to_date: UpToDateCheck) -> bool:
     """Then the task's pass may hold again once they have been made anew."""
-    old, new = work.record.parts, triage.keys.detailed_parts(work.case, work.key)
+    old, new = work.record.parts, up_to_date.keys.detailed_parts(work.case, work.key)
     changed = {label for label in {*old, *new} if old.get(label) != new.get(label)}
     outputs = {f"file {output}" for task in plan.upstream(work.case) for output in task.outputs}
     return bool(changed) and changed <= outputs

@@ -4,11 +4,11 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable
 
-from harness.cache.digests import digest_bytes
-from harness.cache.patterns import with_parents
+from harness.deps.digests import digest_bytes
+from harness.deps.globs import with_parents
 from harness.engine.plan import Plan
 from harness.engine.workspace import Workspace
-from harness.goldens import Proposal
+from harness.expect.goldens import Proposal
 from harness.layout import relative
 from harness.model import Result, Status
 

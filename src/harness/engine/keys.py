@@ -7,10 +7,10 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from harness.cache.digests import data_text, digest_data, digest_parts
-from harness.cache.files import MISSING, FileState
-from harness.cache.installed import Packages, find_program
-from harness.cache.snapshots import Snapshot
+from harness.deps.digests import data_text, digest_data, digest_parts
+from harness.deps.file_digests import MISSING, FileState
+from harness.deps.installed import Packages, find_program
+from harness.deps.snapshots import Snapshot
 from harness.engine.plan import Plan
 from harness.engine.workspace import Workspace
 from harness.layout import relative

@@ -6,13 +6,13 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 
 from harness.builds.state import load_state
+from harness.cache.inner_results import Pieces, dependencies_of
 from harness.cache.journal import Journal
-from harness.cache.snapshots import Snapshots
 from harness.coverage import tracing
 from harness.coverage.files import FileCoverage
 from harness.coverage.scope import Scope
 from harness.coverage.store import Part, Store
-from harness.deps.pieces import Pieces, dependencies_of
+from harness.deps.snapshots import Snapshots
 from harness.engine.options import Options
 from harness.engine.plan import Plan
 from harness.manifest.project import Project

@@ -7,10 +7,10 @@ from contextlib import suppress
 from itertools import takewhile
 
 from harness.builds.state import state_path
-from harness.cache.files import FOLDER, Stamp, stamp_of
 from harness.cache.ownership import Ownership
-from harness.cache.patterns import Search, is_glob
+from harness.deps.file_digests import FOLDER, Stamp, stamp_of
 from harness.deps.footprint import Change
+from harness.deps.globs import Search, is_glob
 from harness.deps.observer.trace import is_a
 from harness.engine.workspace import Workspace
 from harness.layout import STATE, relative

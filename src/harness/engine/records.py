@@ -6,13 +6,13 @@ from harness.engine.attempts import Attempt
 from harness.engine.interruptions import INTERRUPTED
 from harness.engine.keys import Keys
 from harness.engine.options import Options
-from harness.engine.triage import Work
+from harness.engine.up_to_date import PendingTask
 from harness.engine.workspace import Workspace
 from harness.model import Dependency, Result, Status
 
 
 def record_of(
-    workspace: Workspace, keys: Keys, options: Options, work: Work, attempt: Attempt, result: Result
+    workspace: Workspace, keys: Keys, options: Options, work: PendingTask, attempt: Attempt, result: Result
 ) -> Record:
     """Return the task's old record itself if this run says nothing new."""
     case, key = work.case, work.key
@@ -47,7 +47,9 @@ def record_of(
     )
 
 
-def _dependencies(workspace: Workspace, work: Work, attempt: Attempt, result: Result) -> list[Dependency]:
+def _dependencies(
+    workspace: Workspace, work: PendingTask, attempt: Attempt, result: Result
+) -> list[Dependency]:
     if work.case.is_configured and not work.key.is_observed:
         from harness.builds.state import load_state, product_dependencies
 
@@ -58,7 +60,7 @@ def _dependencies(workspace: Workspace, work: Work, attempt: Attempt, result: Re
     return attempt.dependencies
 
 
-def _outputs(workspace: Workspace, work: Work) -> list[str]:
+def _outputs(workspace: Workspace, work: PendingTask) -> list[str]:
     """Return those that it lists, the sources that it was found to write, and gcc's notes for coverage."""
     case = work.case
     outputs = list(case.outputs) or [

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 
-from harness.cache.files import stamp_of
+from harness.deps.file_digests import stamp_of
 
 
 def drop_stale_bytecode(root: str, inputs: Iterable[str]) -> None:

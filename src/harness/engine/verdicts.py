@@ -5,9 +5,9 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
+from harness.cache.inner_results import Pieces, load_pieces, objections, save_pieces
 from harness.cache.journal import Record
 from harness.deps.check import DependencyCheck
-from harness.deps.pieces import Pieces, load_pieces, objections, save_pieces
 from harness.engine.attempts import CLOCK_LAG_NS, Attempt, Attempts, Start
 from harness.engine.interruptions import INTERRUPTED, obstacle_after
 from harness.engine.keys import Keys
@@ -15,9 +15,9 @@ from harness.engine.options import Options
 from harness.engine.outputs import Outputs
 from harness.engine.plan import Plan
 from harness.engine.records import record_of
-from harness.engine.triage import Work
+from harness.engine.up_to_date import PendingTask
 from harness.engine.workspace import Workspace
-from harness.goldens import Proposal
+from harness.expect.goldens import Proposal
 from harness.layout import log_of, relative
 from harness.model import InnerTest, Result, Status
 from harness.process.log import Log
@@ -44,7 +44,7 @@ class Verdicts:
             for build in plan.configured.values()
         }
 
-    def reach(self, work: Work) -> tuple[Result, Record]:
+    def reach(self, work: PendingTask) -> tuple[Result, Record]:
         case, root = work.case, self._workspace.root
         now = self._workspace.pool.clock.now
         started, started_ns = now(), time.time_ns() - CLOCK_LAG_NS
@@ -99,7 +99,7 @@ class Verdicts:
             )
         return result, record
 
-    def _intact_products(self, work: Work) -> set[str]:
+    def _intact_products(self, work: PendingTask) -> set[str]:
         if not (work.case.is_build and work.case.outputs and work.key.is_observed):
             return set()
         from harness.builds.state import load_state, product_dependencies
@@ -107,10 +107,10 @@ class Verdicts:
         products, check = load_state(self._workspace.root, work.case).products(), self._check(work)
         return {each.path for each in product_dependencies(products) if not check.change(each)}
 
-    def _check(self, work: Work) -> DependencyCheck:
+    def _check(self, work: PendingTask) -> DependencyCheck:
         return DependencyCheck(self._workspace.files, work.key.environment)
 
-    def _remove_generated(self, work: Work) -> None:
+    def _remove_generated(self, work: PendingTask) -> None:
         """A source that it last wrote into a build folder could pass for one that it no longer writes."""
         if work.record.outputs and not (self._options.build_only or work.case.outputs):
             folders = tuple(f"{folder}/" for folder in self._folders)
@@ -119,7 +119,7 @@ class Verdicts:
             for path in paths:
                 self._workspace.set_aside.take(path)
 
-    def _repeat(self, work: Work, outputs: Outputs, log: Log) -> Attempt:
+    def _repeat(self, work: PendingTask, outputs: Outputs, log: Log) -> Attempt:
         times = 1 if work.case.is_build else self._options.repeat or 1
         worst = self._retry(work, outputs, log)
         for number in range(1, times + 1):
@@ -134,7 +134,7 @@ class Verdicts:
                 worst = attempt._replace(disturbed=worst.disturbed or attempt.disturbed, proposals=proposals)
         return worst
 
-    def _retry(self, work: Work, outputs: Outputs, log: Log) -> Attempt:
+    def _retry(self, work: PendingTask, outputs: Outputs, log: Log) -> Attempt:
         is_whole = not (work.record.epoch or work.record.ticket) or self._must_run_whole(work)
         start = Start("", {}) if is_whole else Start(work.record.epoch, self._held(work))
         first = attempt = self._believable(work, start, outputs, log)
@@ -153,7 +153,7 @@ class Verdicts:
                 )
         return attempt
 
-    def _believable(self, work: Work, start: Start, outputs: Outputs, log: Log) -> Attempt:
+    def _believable(self, work: PendingTask, start: Start, outputs: Outputs, log: Log) -> Attempt:
         """Attempt the task until neither the observer nor anything reused can have changed the outcome."""
         case, ran = work.case, set[str]()
         if work.record.unobservable == work.key.digest and not self._options.force and not case.is_build:
@@ -186,7 +186,7 @@ class Verdicts:
             log.note(f"--- Once more{', unobserved' * bool(obstacle)}: {obstacle or why} ---")
         return attempt._replace(outcome=replace(attempt.outcome, reused=False)) if number > 1 else attempt
 
-    def _must_run_whole(self, work: Work) -> bool:
+    def _must_run_whole(self, work: PendingTask) -> bool:
         """A reused verdict makes no outputs, for one."""
         forced = not self._options.reuses_verdicts or work.key.always_runs or work.must_happen
         lost = (
@@ -201,14 +201,14 @@ class Verdicts:
             or self._workspace.dependencies.changes(work.record.dependencies, self._check(work))
         )
 
-    def _held(self, work: Work) -> Pieces:
+    def _held(self, work: PendingTask) -> Pieces:
         ticket = work.record.ticket
         return self._holding(
             work,
             (ticket and load_pieces(self._workspace.root, work.case.slot, work.key.digest, ticket)) or {},
         )
 
-    def _holding(self, work: Work, pieces: Pieces) -> Pieces:
+    def _holding(self, work: PendingTask, pieces: Pieces) -> Pieces:
         """Return the pieces whose passes still hold."""
         check, measuring = self._check(work), self._workspace.measuring
         return {
@@ -217,7 +217,7 @@ class Verdicts:
             if not any(objections(piece, check)) and (not measuring or measuring.is_intact(piece.coverage))
         }
 
-    def _keep_pieces(self, work: Work, attempt: Attempt) -> str:
+    def _keep_pieces(self, work: PendingTask, attempt: Attempt) -> str:
         # One attempt of several cannot speak for the pieces that failed in another.
         uneven = self._options.repeat is not None and attempt.status is not Status.PASSED
         if not attempt.pieces or attempt.disturbed or uneven or not self._options.stores_verdicts:

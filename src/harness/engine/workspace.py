@@ -8,13 +8,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import harness
-from harness.cache.files import FileDigests
 from harness.cache.journal import Journal
 from harness.cache.lock import project_lock
 from harness.cache.set_aside import SetAside
-from harness.cache.snapshots import Snapshots
-from harness.cache.temporary import TemporaryFolder, default_parent, remove_abandoned
 from harness.deps.check import DependencyCheck
+from harness.deps.file_digests import FileDigests
+from harness.deps.snapshots import Snapshots
 from harness.deps.store import DependencyStore
 from harness.kinds.registry import Kinds
 from harness.layout import STATE, relative
@@ -22,6 +21,7 @@ from harness.manifest.loading import Loader
 from harness.manifest.project import Project
 from harness.process.environment import Environments
 from harness.process.scratch import Scratches
+from harness.temporary import TemporaryFolder, default_parent, remove_abandoned
 
 if TYPE_CHECKING:
     from harness.cache.ownership import Ownership

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, cast
 
-from harness.expectations import TEXT_SCHEMA, check_bytes, golden_files
+from harness.expect.text import TEXT_SCHEMA, check_bytes, golden_files
 from harness.kinds.wrapper import WRAPPER, wrapper_of, wrapper_tools
 from harness.model import Case, Completed, Context, Outcome, Requirements, Schema, Signalled
 from harness.process.job import JobContext, Program

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from harness.deps.observer.trace import stamp_of
-from harness.expectations import check_bytes
-from harness.goldens import Goldens, files_in
+from harness.expect.goldens import Goldens, files_in
+from harness.expect.text import check_bytes
 from harness.layout import IN_TMPDIR
 from harness.model import Context
 

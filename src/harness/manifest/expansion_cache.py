@@ -12,8 +12,8 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
-from harness.cache import storage
-from harness.cache.digests import digest_data
+from harness import storage
+from harness.deps.digests import digest_data
 from harness.layout import STATE
 
 _NONCE_BYTES = 16

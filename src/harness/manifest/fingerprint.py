@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from harness.cache.digests import digest_bytes
+from harness.deps.digests import digest_bytes
 from harness.manifest.families import Families
 from harness.manifest.nodes import Node
 from harness.manifest.shared import Variant

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from harness.cache.patterns import Search, could_match
+from harness.deps.globs import Search, could_match
 from harness.layout import relative
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from harness.cache.digests import digest_bytes, digest_data
+from harness.deps.digests import digest_bytes, digest_data
 from harness.layout import SUITES
 from harness.manifest.catalog import Catalog
 from harness.manifest.expansion_cache import ExpansionCache

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from harness.cache.patterns import Search, is_glob
+from harness.deps.globs import Search, is_glob
 from harness.layout import UNFIT_FOR_IDS, relative
 from harness.manifest.catalog import Catalog
 from harness.manifest.nodes import Problems

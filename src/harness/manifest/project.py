@@ -9,7 +9,7 @@ from itertools import groupby, islice, takewhile
 from operator import itemgetter
 from typing import NamedTuple
 
-from harness.cache.patterns import (
+from harness.deps.globs import (
     PatternSet,
     Search,
     could_overlap,

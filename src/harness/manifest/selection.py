@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from itertools import groupby
 from operator import attrgetter
 
-from harness.cache.patterns import is_glob
+from harness.deps.globs import is_glob
 from harness.errors import HarnessError, suggestion
 from harness.manifest.families import Families
 from harness.manifest.graph import Cycle, in_dependency_order

@@ -10,14 +10,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from harness.cache.digests import digest_data
-from harness.cache.files import MISSING
 from harness.cache.set_aside import SetAside
 from harness.cache.stages import Stages
 from harness.coverage.tracing import variables_for_part
+from harness.deps.digests import digest_data
+from harness.deps.file_digests import MISSING
 from harness.layout import folder_of
 from harness.masking import Masks
-from harness.model import Case, Completed, Outcome, Piece, Produce, Stage
+from harness.model import Case, Completed, InnerResult, Outcome, Produce, Stage
 from harness.process.workers import Workers
 
 if TYPE_CHECKING:
@@ -116,8 +116,8 @@ class Program(NamedTuple):
 class Memory(NamedTuple):
     """The pieces of a case: those whose passes still hold, and those that this run has made."""
 
-    held: Mapping[str, Piece]
-    fresh: dict[str, Piece]
+    held: Mapping[str, InnerResult]
+    fresh: dict[str, InnerResult]
 
 
 class JobContext:
@@ -180,14 +180,14 @@ class JobContext:
     def stage(self, name: str, key: Any, produce: Produce, *, verdict: bool = False) -> Stage:
         return self.job.stages.get(name, key, produce, verdict, self.log)
 
-    def remember(self, name: str, piece: Piece) -> None:
+    def remember(self, name: str, piece: InnerResult) -> None:
         """Keep the pass of a piece, even if the case as a whole goes on to fail."""
         self._memory.fresh[name] = piece
 
     def forget(self, name: str) -> None:
-        self.remember(name, Piece(None, (), doubt=f"{name.strip(chr(0))} did not pass"))
+        self.remember(name, InnerResult(None, (), doubt=f"{name.strip(chr(0))} did not pass"))
 
-    def piece(self, name: str) -> Piece | None:
+    def piece(self, name: str) -> InnerResult | None:
         return self._memory.fresh.get(name) or self._memory.held.get(name)
 
     def measuring(self, name: str) -> Mapping[str, str]:

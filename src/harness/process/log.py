@@ -3,8 +3,8 @@
 import os
 import threading
 
-from harness.cache.storage import open_new, write_atomically
 from harness.masking import MaskedStream, Masks
+from harness.storage import open_new, write_atomically
 
 _KEPT_AT_EACH_END = 1 << 20
 _EXCERPT_LINES = 20

@@ -10,11 +10,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 
-from harness.cache.installed import find_program
 from harness.cache.set_aside import SetAside
-from harness.check_context import CheckContext, using
 from harness.coverage import tracing
+from harness.deps.installed import find_program
 from harness.deps.recorder import Recorder
+from harness.expect.context import CheckContext, using
 from harness.model import Completed, Kind, Outcome, Signalled, Status
 from harness.process import server
 from harness.process.capture import Capture

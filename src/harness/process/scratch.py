@@ -4,7 +4,7 @@ import itertools
 import os
 from contextlib import suppress
 
-from harness.cache.storage import remove_tree
+from harness.storage import remove_tree
 
 TEMPORARY = "tmp"
 

@@ -7,7 +7,7 @@ import marshal
 import os
 from contextlib import suppress
 
-from harness.check_context import search_here
+from harness.expect.context import search_here
 from harness.process.server import serve
 
 

@@ -17,15 +17,15 @@ from functools import partial
 from pkgutil import resolve_name
 
 from harness import bytecode
-from harness.cache.storage import write_atomically
-from harness.check_context import CheckContext, using
 from harness.coverage import tracing
 from harness.deps.observer.trace import END_OF_LOADING
+from harness.expect.context import CheckContext, using
 from harness.model import Completed, Kind, Outcome, Signalled
 from harness.process.capture import Capture
 from harness.process.job import Job, JobContext, Program, outcome_of_exception
 from harness.process.launcher import Aborted
 from harness.process.server import serve
+from harness.storage import write_atomically
 
 
 def main(entry_point: str, control: int) -> None:

@@ -4,7 +4,7 @@ import json
 import os
 from typing import Any
 
-from harness.cache import storage
+from harness import storage
 from harness.layout import STATE, path_of_id
 from harness.masking import Masks
 from harness.model import Result

@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import Any
 
 from harness.cache.report_folder import ReportFolder
-from harness.cache.storage import write_atomically
 from harness.layout import (
     COBERTURA,
     COVERAGE_PAGE,
@@ -21,6 +20,7 @@ from harness.model import Ended, Event, Result
 from harness.reports.junit import junit_xml
 from harness.reports.page import page_html
 from harness.reports.text import printable
+from harness.storage import write_atomically
 
 _RESULTS_VERSION = 1
 _MAX_EVIDENCE_BYTES = 16 << 20

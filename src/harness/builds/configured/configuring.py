@@ -8,8 +8,8 @@ from harness.builds.configured.settings import digests_of_settings, require_no_h
 from harness.builds.staleness import remove_products
 from harness.builds.state import BuildState, Step, product_dependencies
 from harness.builds.systems.system import BuildSystem
-from harness.cache.digests import digest_data
 from harness.deps.dependencies import STAT_KINDS, always, on_search_path
+from harness.deps.digests import digest_data
 from harness.deps.observer import trace
 from harness.deps.recorder import Recorder
 from harness.layout import relative

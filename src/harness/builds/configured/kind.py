@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, ClassVar, cast
 
-from harness.cache.installed import beside_own_python
+from harness.deps.installed import beside_own_python
 from harness.model import Case, Context, Outcome, Requirements, Schema
 
 if TYPE_CHECKING:

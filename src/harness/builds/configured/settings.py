@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 
 from harness.builds.systems.system import BuildSystem
-from harness.cache.digests import digest_data
+from harness.deps.digests import digest_data
 from harness.model import Case, Completed
 from harness.process.job import JobContext, Program
 

@@ -7,8 +7,8 @@ from harness.builds.configured.settings import digests_of_settings, require_no_h
 from harness.builds.staleness import remove_products
 from harness.builds.state import BuildState, Product, Step, load_state, save_state
 from harness.builds.systems.system import BuildSystem
-from harness.cache.files import FileDigests
 from harness.deps.check import DependencyCheck
+from harness.deps.file_digests import FileDigests
 from harness.layout import relative
 from harness.model import Case, Completed, Dependency
 from harness.process.job import JobContext

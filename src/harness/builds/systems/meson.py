@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from harness.cache.installed import beside_own_python
 from harness.cache.set_aside import SetAside
+from harness.deps.installed import beside_own_python
 from harness.model import ALL_TARGETS, Case
 
 # Since Meson 1.7, `all` leaves out the programs that only tests need.

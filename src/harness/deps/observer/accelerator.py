@@ -55,7 +55,7 @@ def compile_library(folder: str) -> str:
 
 
 def save_library(path: str, folder: str) -> None:
-    from harness.cache.storage import write_atomically
+    from harness.storage import write_atomically
 
     with suppress(OSError), open(path, "rb") as file:
         write_atomically(f"{folder}/{os.path.basename(path)}", file.read(), 0o777)

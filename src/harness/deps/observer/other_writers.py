@@ -10,7 +10,7 @@ import threading
 from collections import Counter
 from contextlib import suppress
 
-from harness.cache.inotify import CLOSE_WRITE, MOVED_TO, OVERFLOW, Inotify
+from harness.deps.inotify import CLOSE_WRITE, MOVED_TO, OVERFLOW, Inotify
 
 # A file goes by the watch on its directory, and its name.
 _File = tuple[int, str]

@@ -6,7 +6,7 @@ from array import array
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-# A file's ctime, mtime, size, inode and mode, as in `cache.files`. It is empty for a missing path.
+# A file's ctime, mtime, size, inode and mode, as in `deps.file_digests`. It is empty for a missing path.
 Stamp = tuple[int, ...]
 
 # An operation that learns something. Its detail is the path's stamp from just before, unless noted.

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 import harness_hooks
-from harness.cache.installed import find_program
+from harness.deps.installed import find_program
 from harness.kinds.inner.runner import RunnerError
 from harness.process.job import JobContext, Program
 from harness.process.log import Tail

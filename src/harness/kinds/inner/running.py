@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from contextvars import copy_context
 from os.path import realpath
 
-from harness.cache.digests import digest_data
 from harness.deps.attribution import Attribution, Command
+from harness.deps.digests import digest_data
 from harness.deps.observer.trace import UNSEEN
 from harness.kinds.inner.runner import Item, Runner, RunnerError, Verdict, items_of
 from harness.kinds.inner.tally import Tally, groups_of

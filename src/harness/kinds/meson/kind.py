@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, cast
 
-from harness.cache.installed import beside_own_python
+from harness.deps.installed import beside_own_python
 from harness.kinds.inner.runner import Item, Launch, Runner, Verdict
 from harness.kinds.wrapper import WRAPPER, wrapper_of, wrapper_tools
 from harness.model import Case, Context, Requirements, Schema

@@ -8,16 +8,16 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 
-from harness.cache.files import MISSING
-from harness.cache.patterns import Search, is_glob
 from harness.deps.attribution import Attribution
 from harness.deps.dependencies import STAT_KINDS
+from harness.deps.file_digests import MISSING
+from harness.deps.globs import Search, is_glob
 from harness.deps.observer import trace
 from harness.deps.translation import Translator
 from harness.kinds.pytest.kind import written_paths
 from harness.kinds.pytest.session import Session
 from harness.layout import relative
-from harness.model import Dependency, Piece
+from harness.model import Dependency, InnerResult
 from harness_hooks.channel import COMMON, LISTING
 from harness_hooks.pytest.owners import LIBRARIES, NATIVE_STATE
 from harness_hooks.reachability import reachable
@@ -32,11 +32,11 @@ _LOOKS = frozenset({*STAT_KINDS, trace.COMPARE})
 _READS = frozenset({trace.READ, trace.UNSEEN, trace.NETWORK, trace.DEVICE})
 
 
-def pieces_of(session: Session, names: Collection[str]) -> dict[str, Piece]:
+def pieces_of(session: Session, names: Collection[str]) -> dict[str, InnerResult]:
     """Return a piece with no value for each of these files, and one for the listing."""
     recorder = session.context.recorder
     if recorder is None:
-        return {name: Piece(None, ()) for name in (*names, LISTING)}
+        return {name: InnerResult(None, ()) for name in (*names, LISTING)}
     return _Analysis(session, Attribution(recorder), recorder.translator).pieces(names)
 
 
@@ -50,7 +50,7 @@ class _Analysis:
         # Importing ctypes alone leaves nothing of the project's in native variables.
         self._has_native_code = any(_LIBRARY.fullmatch(path) and not _INSTALLED.match(path) for path in paths)
 
-    def pieces(self, names: Collection[str]) -> dict[str, Piece]:
+    def pieces(self, names: Collection[str]) -> dict[str, InnerResult]:
         self._link_through_temporary_files()
         ends = self._session.ends
         common = self._used_by([COMMON])

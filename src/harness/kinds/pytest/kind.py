@@ -7,8 +7,8 @@ from glob import glob
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, cast
 
-from harness.cache.installed import own_python
-from harness.cache.patterns import could_match, is_glob
+from harness.deps.globs import could_match, is_glob
+from harness.deps.installed import own_python
 from harness.kinds.inner.runner import Launch, Runner, is_within
 from harness.kinds.wrapper import WRAPPER, wrapper_of, wrapper_tools
 from harness.layout import relative

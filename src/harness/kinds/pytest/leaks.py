@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from harness.layout import relative
-from harness.model import Piece
+from harness.model import InnerResult
 from harness.process.job import JobContext
 
 LEAKS = "\0leaks"
@@ -70,4 +70,4 @@ class LeakRecord:
             files[name] = {leak.digest: leak.overwrites for leak in own}
         if (kept := {name: own for name, own in files.items() if own}) != self._files:
             self._files = kept
-            self._context.remember(LEAKS, Piece(kept, ()))
+            self._context.remember(LEAKS, InnerResult(kept, ()))

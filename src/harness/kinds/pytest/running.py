@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
-from harness.cache.temporary import TemporaryFolder, is_usable
 from harness.kinds.inner.runner import RunnerError, Verdict
 from harness.kinds.inner.tally import Tally
 from harness.kinds.pytest.dependencies import pieces_of
 from harness.kinds.pytest.leaks import LEAKS, LeakRecord
 from harness.kinds.pytest.session import Session
-from harness.model import Case, Outcome, Piece, TestStatus
+from harness.model import Case, InnerResult, Outcome, TestStatus
 from harness.process.job import JobContext
+from harness.temporary import TemporaryFolder, is_usable
 from harness_hooks.channel import LISTING, shard_of
 
 _NO_TESTS_COLLECTED = 5
@@ -209,7 +209,7 @@ class _Run:
         for name in ran:
             context.remember(name, pieces[name]._replace(value=self._value(session, name, {})))
             if _FAILURE + name in context.remembered:
-                context.remember(_FAILURE + name, Piece(None, ()))
+                context.remember(_FAILURE + name, InnerResult(None, ()))
         if (
             session.definitions
             and LISTING not in failed
@@ -237,12 +237,12 @@ class _Run:
         )
 
     def _remember_failures(
-        self, session: Session, failed: Sequence[str], pieces: Mapping[str, Piece]
+        self, session: Session, failed: Sequence[str], pieces: Mapping[str, InnerResult]
     ) -> None:
         """With `retries`, a pass with no change is expected."""
         has_company = sum(map(bool, session.chosen.values())) > 1
         for name in failed if has_company and not self._case.retries else ():
             if name in self._suspects:
-                self._context.remember(_FAILURE + name, Piece(_IN_COMPANY, ()))
+                self._context.remember(_FAILURE + name, InnerResult(_IN_COMPANY, ()))
             elif name != LISTING:
                 self._context.remember(_FAILURE + name, pieces[name]._replace(value=_UNEXPLAINED, doubt=""))

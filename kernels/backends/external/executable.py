@@ -1,0 +1,65 @@
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from kernels.backends.external.plugin import compile_foreign
+from kernels.ir.binding import Array, Sizes, bind, checked_array, concrete
+from kernels.ir.errors import GraphError, KernelsError, UnsupportedError
+from kernels.ir.graph import Graph
+from kernels.ir.sizes import shape_text
+from kernels.runtime.executable import Executable
+from kernels.runtime.scope import Scope
+from kernels.runtime.session import Session
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
+
+class PluginExecutable(Executable):
+    """It has no kernels, counters or planned memory of ours."""
+
+    def __init__(self, graph: Graph, point: EntryPoint, session: Session) -> None:
+        self.kernels, self.stats, self.memory = [], {}, {}
+        self.session, self.scope = session, Scope(graph, session)
+        self._graph, self._name = graph, point.name
+        self._compiled = compile_foreign(point, graph)
+        session.declare(graph)
+
+    def _run(
+        self,
+        inputs: Mapping[str, Any] | None,
+        out: Mapping[str, Array] | None,
+        trace: str | os.PathLike[str] | None,
+    ) -> dict[str, Array]:
+        graph = self._graph
+        if trace is not None:
+            raise UnsupportedError(f"only a simulated chip has a timeline to trace, not {self._name}")
+        fed, sizes = bind(dataclasses.replace(graph, inputs=graph.fed, instructions=()), inputs or {})
+        self._check_destinations({} if out is None else out, sizes)
+        with self.session.holding():
+            arrays, _ = bind(graph, fed | {name: self.session[name] for name in graph.variables})
+            results = self._checked(self._compiled(arrays, sizes), sizes)
+            for variable, value in graph.assignments:
+                self.session[variable.name] = results[value.name]
+        for name, array in (out or {}).items():
+            array[...] = results[name]
+        return {value.name: results[value.name] for value in graph.outputs} | dict(out or {})
+
+    def _checked(self, results: Mapping[str, Any], sizes: Sizes) -> dict[str, Array]:
+        """Copies, since a plug-in may give back an input or a buffer of its own."""
+        checked = {}
+        for value in self._graph.roots:
+            try:
+                if value.name not in results:
+                    raise GraphError(f"output '{value.name}' is missing")
+                checked[value.name] = array = checked_array("output", value, results[value.name])
+                if array.shape != concrete(value.shape, sizes):
+                    raise GraphError(f"output '{value.name}' has shape {shape_text(array.shape)}")
+            except GraphError as error:
+                raise KernelsError(f"the target '{self._name}' gave a wrong result: {error}") from None
+        return {name: np.array(array, order="C") for name, array in checked.items()}

@@ -1,0 +1,58 @@
+"""A Plan as the host's runtime takes it, in the structures of `native/host/run.c`: one call runs it all."""
+
+import ctypes
+from typing import Any, NoReturn
+
+from kernels.ir.errors import DeviceFault, KernelsError
+from kernels.runtime.loading import Loaded
+from kernels.runtime.plan import Binaries, Launch, Plan
+from kernels.toolchain.loader import integers, load_kernel, load_library
+
+_Integers = ctypes.POINTER(ctypes.c_int64)
+_FAULT_WORDS = 4
+
+
+class _Step(ctypes.Structure):
+    _fields_ = (
+        ("kernel", ctypes.c_void_p),
+        *((name, _Integers) for name in ("tiling", "cores", "places")),
+        *((name, ctypes.c_int64) for name in ("phases", "tensor_count", "scratch_bytes", "threads")),
+    )
+
+
+class HostSteps:
+    """Addresses are resolved once, in `loaded`, and kept as offsets from its `bases`, which may then move."""
+
+    def __init__(self, plan: Plan, binaries: Binaries, loaded: Loaded) -> None:
+        self._plan = plan
+        self._run = load_library(binaries.runtime).run_steps
+        bases = [0, *loaded.bases]
+        borrowed = {tensor.name: number for number, tensor in enumerate(plan.borrowed, 2)}
+
+        def step(launch: Launch) -> _Step:
+            tensors, places = [tensor for tensor, _ in launch.arguments], []
+            for tensor, address in zip(tensors, loaded.addresses(launch.name, tensors), strict=True):
+                base = borrowed.get(tensor.name, int(tensor.region == "features"))
+                places += [base, address - bases[base]]
+            kernel = ctypes.cast(load_kernel(binaries.kernels[launch.kernel]).kernel, ctypes.c_void_p)
+            tables = map(integers, (launch.tiling, launch.cores, places))
+            return _Step(
+                kernel, *tables, len(launch.cores), len(tensors), launch.scratch_bytes, launch.threads
+            )
+
+        self._steps = (_Step * (len(plan.launches) + 1))(*map(step, plan.launches))
+        self._words = ctypes.c_int64 * (_FAULT_WORDS + len(bases))
+
+    def run(self, bases: list[int]) -> None:
+        words: Any = self._words()
+        words[_FAULT_WORDS + 1 :] = bases
+        if self._run(self._steps, words):
+            self._raise_fault(*words[:_FAULT_WORDS])
+
+    def _raise_fault(self, step: int, tensor: int, index: int, limit: int) -> NoReturn:
+        launch = self._plan.launches[step]
+        if tensor < 0:
+            wanted = f"{launch.name} needs {launch.scratch_bytes} bytes for its tiles"
+            raise KernelsError(f"{wanted}, more than this machine can give")
+        where = f"an axis of {limit} in '{launch.arguments[tensor][0].name}'"
+        raise DeviceFault(f"{launch.name}: gather index {index} is out of range for {where}")

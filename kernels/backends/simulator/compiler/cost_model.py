@@ -1,0 +1,237 @@
+"""Reads a form's footprint and cycles off its nests, for a whole grid of tilings at once.
+
+One pass of a loop is played through as the simulator would. Later passes follow at a steady interval.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from kernels.backends.simulator.compiler.grids import Grid, Values, greatest, product
+from kernels.device.chip import Chip
+from kernels.ir.sizes import ONE, Size
+from kernels.schedule.affine import Axis
+from kernels.schedule.forms import Form
+from kernels.schedule.nest import (
+    Block,
+    Buffer,
+    Compute,
+    Copy,
+    Handover,
+    Loop,
+    Nest,
+    Slot,
+    buffers_of,
+    work_in,
+)
+from kernels.schedule.schedule import SHARES, UNIT
+from kernels.tiling.tiling import Tiling
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """`ub_bytes` is at the chosen `depth`, and `rows` is the largest count on a copy's outer axes."""
+
+    cycles: Grid
+    ub_bytes: Grid
+    rows: Grid
+    depth: Grid
+    cores: tuple[Grid, ...]
+
+
+def estimate(
+    form: Form, chip: Chip, symbols: Mapping[str, Grid], most_cores: Grid, buffers: int | None
+) -> Estimate:
+    """`symbols` holds the sizes, tile lengths and shares. Queues are as deep as fits, unless pinned."""
+    values = Values(symbols)
+    single, double = (
+        greatest(own) for own in zip(*(_footprints(nest, values) for nest in form.phases), strict=True)
+    )
+    deep = np.asarray(buffers == 2) if buffers else (double <= chip.ub_bytes) & (chip.queue_depth > 1)
+    depth = 1.0 + deep
+    phases = [_Phase(nest, chip, values, most_cores, depth) for nest in form.phases]
+    rows = greatest([1, *(count for phase in phases for count in phase.row_counts())])
+    cycles = sum(phase.cycles() for phase in phases)
+    return Estimate(
+        cycles, np.where(deep, double, single), rows, depth, tuple(phase.cores for phase in phases)
+    )
+
+
+def _footprints(nest: Nest, values: Values) -> tuple[Grid, Grid]:
+    """With one buffer to a queue, and with two."""
+    fixed = sum(values[slot.bytes] for slot in nest.slots if slot.depth == ONE)
+    queued = sum(values[slot.bytes] for slot in nest.slots if slot.depth != ONE)
+    return fixed + queued, fixed + 2 * queued
+
+
+@dataclass
+class _Pass:
+    """One pass through a block: how long each pipe works, when it ends, and how long each queue is held."""
+
+    busy: dict[str, Grid] = field(default_factory=dict)
+    clocks: dict[str, Grid] = field(default_factory=dict)
+    held: dict[Slot, Grid] = field(default_factory=dict)
+    # When each buffer was first written; and which pipe touched it last, and when.
+    begun: dict[Buffer, Grid] = field(default_factory=dict)
+    touched: dict[Buffer, tuple[str, Grid]] = field(default_factory=dict)
+
+
+def _add(totals: dict[Any, Grid], key: Any, amount: Grid) -> None:
+    totals[key] = totals[key] + amount if key in totals else amount
+
+
+class _Phase:
+    def __init__(self, nest: Nest, chip: Chip, values: Values, most_cores: Grid, depth: Grid) -> None:
+        self.nest, self.chip, self.values, self.depth = nest, chip, values, depth
+        loops = [statement for statement in nest.body if isinstance(statement, Loop) and statement.spread]
+        self.cores = np.minimum(
+            greatest([1, *(product(map(self.passes, loop.axes)) for loop in loops)]), most_cores
+        )
+        self.cycles_per_byte = np.maximum(1 / chip.copy_bytes_per_cycle, self.cores / chip.gm_bytes_per_cycle)
+
+    def passes(self, axis: Axis) -> Grid:
+        return np.ceil(self.values[axis.extent] / self.values[self.nest.schedule.tile(axis)])
+
+    def longest(self, axis: Axis) -> Grid:
+        return np.minimum(self.values[self.nest.schedule.tile(axis)], self.values[axis.extent])
+
+    def tail(self, axis: Axis) -> Grid:
+        return self.values[axis.extent] - (self.passes(axis) - 1) * self.longest(axis)
+
+    def row_counts(self) -> list[Grid]:
+        copies = (work for work in work_in(self.nest.body) if isinstance(work, Copy) and not work.nddma)
+        return list(map(self.longest, {axis for copy in copies for axis in copy.axes[:-1]}))
+
+    def cycles(self) -> Grid:
+        return self.cores * self.chip.launch_cycles + greatest(self.block(self.nest.body, {}).clocks.values())
+
+    def block(self, block: Block, counts: Mapping[Axis, Grid]) -> _Pass:
+        """`counts` holds the length of each open loop's tile."""
+        time = _Pass()
+        for statement in block:
+            if isinstance(statement, Loop):
+                self.loop(statement, counts, time)
+            elif not isinstance(statement, Handover):
+                self.work(statement, counts, time)
+            elif statement.action == "release" and self.nest.homes[statement.buffer].depth != ONE:
+                buffer = statement.buffer
+                _add(time.held, self.nest.homes[buffer], time.touched[buffer][1] - time.begun[buffer])
+        return time
+
+    def work(self, work: Copy | Compute, counts: Mapping[Axis, Grid], time: _Pass) -> None:
+        def count(axis: Axis) -> Grid:
+            return counts[axis] if axis in counts else self.values[axis.extent]
+
+        own, pipe = [count(axis) for axis in work.axes or (UNIT,)], work.pipe
+        if isinstance(work, Copy):
+            cycles = copy_cycles(work, own, self.chip, self.values, self.cycles_per_byte)
+            if pipe == "store" and work.axes and work.axes[-1] in counts:
+                # A tail that ends inside a burst can take longer to store than a full tile.
+                own[-1] = self.tail(work.axes[-1])
+                cycles = np.maximum(
+                    cycles, copy_cycles(work, own, self.chip, self.values, self.cycles_per_byte)
+                )
+        else:
+            cycles = compute_cycles(work, own, self.chip)
+        cycles = product([*map(count, work.peeled), cycles])
+        # Operands are loaded in the order in which they are read, so the last from each pipe will do.
+        waits = dict(time.touched[buffer] for buffer in buffers_of(work.reads) if buffer in time.touched)
+        waits |= {pipe: time.clocks[pipe]} if pipe in time.clocks else {}
+        start = greatest(waits.values()) if waits else 0
+        end = time.clocks[pipe] = start + cycles
+        _add(time.busy, pipe, cycles)
+        for buffer in buffers_of(work.writes):
+            time.begun.setdefault(buffer, start)
+        for buffer in buffers_of(work.reads + work.writes):
+            time.touched[buffer] = pipe, end
+
+    def loop(self, loop: Loop, outer: Mapping[Axis, Grid], time: _Pass) -> None:
+        """Passes follow as fast as the busiest pipe, or the queue that is held longest, allows."""
+        total = passes = product(map(self.passes, loop.axes))
+        if loop.spread or loop.share:
+            # The slowest core has full tiles.
+            counts = {axis: self.longest(axis) for axis in loop.axes}
+            passes = np.ceil(total / (self.cores if loop.spread else self.values[Size.symbol(SHARES)]))
+        else:
+            counts = {axis: self.values[axis.extent] / np.maximum(passes, 1) for axis in loop.axes}
+        body = self.block(loop.body, {**outer, **counts})
+        turnaround = greatest(body.held.values()) / self.depth if body.held else 0
+        interval = greatest([*body.busy.values(), turnaround])
+        last_start = time.clocks.get("load", 0) + np.maximum(passes - 1, 0) * interval
+        if loop.spread and loop.axes:
+            # The cores that start last have one pass fewer, if the passes do not divide evenly.
+            last_start = last_start - np.minimum(
+                (passes * self.cores - total) * self.chip.launch_cycles, interval
+            )
+        for pipe, cycles in body.busy.items():
+            busy, end = cycles * passes, last_start + body.clocks[pipe]
+            if pipe == "load":
+                # The next loop's first load will want a buffer of the same queues.
+                time.clocks[pipe] = np.maximum(end, last_start + turnaround)
+            else:
+                time.clocks[pipe] = np.maximum(end, time.clocks[pipe] + busy) if pipe in time.clocks else end
+            _add(time.busy, pipe, busy)
+        for slot, held in body.held.items():
+            _add(time.held, slot, held * passes)
+        for work in work_in(loop.body):
+            for buffer in filter(time.touched.__contains__, buffers_of(work.reads + work.writes)):
+                time.touched[buffer] = work.pipe, time.clocks[work.pipe]
+
+
+def copy_cycles(
+    copy: Copy, counts: Sequence[Grid], chip: Chip, values: Values, cycles_per_byte: Grid
+) -> Grid:
+    *rows, run = counts
+    width = copy.access.dtype.bytes
+    stride = copy.access.position.stride(copy.axes[-1]) if copy.nddma else ONE
+    if values[stride] == 1:
+        bursts = run * (width / chip.burst_bytes)
+        charged = 2 * np.ceil(bursts) - np.floor(bursts) if copy.pipe == "store" else np.ceil(bursts)
+        row_bytes = charged * chip.burst_bytes
+    else:
+        row_bytes = run * (width if values[stride] == 0 else chip.nddma_element_bytes)
+    return chip.copy_startup_cycles + product([row_bytes, *rows, cycles_per_byte])
+
+
+def compute_cycles(compute: Compute, counts: Sequence[Grid], chip: Chip) -> Grid:
+    widths = [view.node.dtype.bytes for view in compute.reads + compute.writes]
+    if compute.pipe == "matrix":
+        blocks = [np.ceil(count / chip.matrix_side) for count in counts]
+        return chip.matrix_startup_cycles + product([math.ceil(widths[0] / 2), *blocks])
+    *rows, run = counts
+    each = len(widths) * chip.operand_cycles + compute.shuffles * chip.shuffle_cycles
+    each += sum(getattr(chip, f"{cost}_cycles") for cost in compute.costs)
+    beats = np.ceil(run * (max(widths) / chip.vector_bytes))
+    return chip.vector_startup_cycles + product([beats * each, *rows])
+
+
+def gm_bytes(form: Form, tiling: Tiling, sizes: Mapping[str, int]) -> float:
+    """Padding counts as if it were read."""
+    symbols = {**sizes, **tiling.symbols}
+    phases = zip(form.phases, tiling.cores, strict=True)
+    return sum(_moved(nest, nest.body, (), cores, symbols) for nest, cores in phases)
+
+
+def _moved(
+    nest: Nest, block: Block, loops: tuple[Loop, ...], cores: int, symbols: Mapping[str, int]
+) -> float:
+    total = 0.0
+    for statement in block:
+        if isinstance(statement, Loop):
+            total += _moved(nest, statement.body, (*loops, statement), cores, symbols)
+        elif isinstance(statement, Copy):
+            access = statement.access
+            once = access.dtype.bytes * math.prod(axis.extent.evaluate(symbols) for axis in access.axes)
+            # A copy is made again in each pass of a loop that it does not vary along.
+            repeats = math.prod(
+                math.ceil(axis.extent.evaluate(symbols) / max(1, nest.schedule.tile(axis).evaluate(symbols)))
+                for loop in loops
+                for axis in loop.axes
+                if axis not in access.axes
+            )
+            shares = math.prod(loop.share.extent.evaluate(symbols) for loop in loops if loop.share)
+            total += once * repeats / shares * (1 if any(loop.spread for loop in loops) else cores)
+    return total

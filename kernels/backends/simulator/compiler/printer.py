@@ -1,0 +1,225 @@
+"""A Nest as C for a simulated chip: its queues, and one call for each instruction."""
+
+import re
+from collections import Counter as Tally
+
+from kernels.backends.simulator.compiler.legalize import bf16_op
+from kernels.codegen.library import Library
+from kernels.codegen.literals import c_list, c_number, c_size, c_type
+from kernels.codegen.loops import LoopPrinter
+from kernels.codegen.scalars import Scalars
+from kernels.ir.rounding import bits_of
+from kernels.ir.sizes import ONE, ZERO, Size
+from kernels.schedule.affine import Axis, Bound
+from kernels.schedule.kernel import Load, Map, Reduce
+from kernels.schedule.nest import Compute, Copy, Handover, Nest, Slot, View
+from kernels.schedule.schedule import UNIT
+
+
+class Functions:
+    """The flat loops of one kernel. Instructions that do the same share one."""
+
+    def __init__(self, library: Library) -> None:
+        self.library = library
+        self._names: dict[tuple[str, str], str] = {}
+
+    def name_of(self, compute: Compute) -> str:
+        # Vectorising costs compile time, which only a matrix product wins back.
+        body = _Loop(compute, self.library).text(vectorise=compute.pipe == "matrix")
+        stem = "_".join(re.findall(r"\w+", _title(compute))[:3])
+        return self._names.setdefault((body, _descriptor(compute)), f"{stem}_{len(self._names)}")
+
+    @property
+    def texts(self) -> list[str]:
+        return [
+            f"static void {name}_loop(int64_t count, void *const at[], const int64_t step[]) {{\n{body}\n}}\n"
+            f"static const function {name} = {{\n    .loop = {name}_loop, {descriptor}}};"
+            for (body, descriptor), name in self._names.items()
+        ]
+
+
+class ChipCode:
+    """The C of one kernel's nests on a simulated chip."""
+
+    header = "device.h"
+    attributes = ""
+
+    def __init__(self) -> None:
+        self._functions = Functions(Library())
+
+    @property
+    def definitions(self) -> list[str]:
+        """What the bodies so far have called."""
+        return ["\n".join(self._functions.library.texts), *self._functions.texts]
+
+    def body(self, nest: Nest) -> str:
+        return _Printer(nest, self._functions).text()
+
+
+class _Printer(LoopPrinter):
+    def __init__(self, nest: Nest, functions: Functions) -> None:
+        super().__init__(nest)
+        self.functions = functions
+
+    def declare(self, slot: Slot) -> None:
+        if slot.kind == "scratch":
+            self.line(
+                f"const buffer {self.named(slot, 'scratch')} = dev->scratch(dev, {c_size(slot.bytes)});"
+            )
+        else:
+            arguments = f"QUEUE_{slot.kind.upper()}, {c_size(slot.depth)}, {c_size(slot.bytes)}"
+            self.line(f"const queue {self.named(slot, f'{slot.kind}_queue')} = dev->queue(dev, {arguments});")
+
+    def passes(self, count: str) -> str:
+        return f"for (int64_t pass = dev->core; pass < {count}; pass += dev->cores)"
+
+    def statement(self, statement: Copy | Compute | Handover) -> None:
+        self.handover(statement) if isinstance(statement, Handover) else self.work(statement)
+
+    def handover(self, handover: Handover) -> None:
+        buffer, queue = handover.buffer, self.names[self.nest.homes[handover.buffer]]
+        if handover.action == "acquire":
+            self.line(f"buffer {self.named(buffer, 'tile')} = dev->acquire(dev, {queue});")
+        elif handover.action == "pop":
+            self.line(f"{self.names[buffer]} = dev->pop(dev, {queue});")
+        else:
+            self.line(
+                f"dev->{handover.action}(dev, {queue if handover.action == 'push' else self.names[buffer]});"
+            )
+
+    def work(self, work: Copy | Compute) -> None:
+        with self.stepping(work.peeled):
+            self.copy(work) if isinstance(work, Copy) else self.compute(work)
+
+    def buffer(self, view: View) -> str:
+        if view.buffer is None:
+            return "COUNTER"
+        return self.names.get(view.buffer) or self.names[self.nest.homes[view.buffer]]
+
+    def compute(self, compute: Compute) -> None:
+        axes = compute.axes or (UNIT,)
+        counts = c_list(map(self.count, axes))
+        function = self.functions.name_of(compute)
+        self.line(f"dev->compute(dev, &{function}, {len(axes)}, (int64_t[]){counts}, (operand[]){{")
+        views = compute.reads + compute.writes
+        for number, view in enumerate(views, 1):
+            offset = self.offset(view.position, compute.peeled, in_tile=view.buffer is not None)
+            strides = c_list(c_size(view.position.stride(axis)) for axis in axes)
+            self.line(
+                f"    {c_list([self.buffer(view), offset, strides])}{',' if number < len(views) else '});'}"
+            )
+
+    def copy(self, copy: Copy) -> None:
+        access, tile, axes = copy.access, copy.tile, copy.axes or (UNIT,)
+        index = copy.reads[0] if copy.reads and copy.writes else None
+
+        def axis_text(axis: Axis) -> str:
+            strides = (
+                [ONE, ONE] if axis == UNIT else [access.position.stride(axis), tile.position.stride(axis)]
+            )
+            strides += [index.position.stride(axis)] if index else []
+            return c_list([self.count(axis), *map(c_size, strides)])
+
+        gm_offset = self.offset(access.position, copy.peeled, in_tile=False)
+        ub_offset = self.offset(tile.position, copy.peeled, in_tile=True)
+        shape = f".rank = {len(axes)}, .axes = (copy_axis[]){c_list(map(axis_text, axes))}"
+        lines = [
+            f".tensor = {access.tensor.name}, .gm_offset = {gm_offset}",
+            f".ub = {self.buffer(tile)}, .ub_offset = {ub_offset}",
+            f".nddma = 1, {shape}" if copy.nddma else shape,
+        ]
+        if isinstance(access, Load) and access.bounds:
+            bounds = c_list(self.bound(bound, copy) for bound in access.bounds)
+            fill = bits_of(access.fill, access.dtype)
+            lines.append(
+                f".fill = {fill:#x}, .bound_count = {len(access.bounds)}, .bounds = (bound[]){bounds}"
+            )
+        if isinstance(access, Load) and access.lookup and index:
+            dtype, offset = index.node.dtype, self.offset(index.position, copy.peeled, in_tile=True)
+            sizes: list[Size] = [access.lookup.limit, access.lookup.stride]
+            fields = [
+                self.buffer(index),
+                dtype.bytes,
+                int(dtype.kind == "signed"),
+                offset,
+                *map(c_size, sizes),
+            ]
+            lines.append(f".gather = &(lookup){c_list(fields)}")
+        self.line(f"dev->{copy.pipe}(dev, &(copy){{")
+        for number, text in enumerate(lines, 1):
+            self.line(f"    {text}{',' if number < len(lines) else '});'}")
+
+    def bound(self, bound: Bound, copy: Copy) -> str:
+        steps = [(number, bound.position.stride(axis)) for number, axis in enumerate(copy.axes)]
+        number, step = next((pair for pair in steps if pair[1] != ZERO), (0, ZERO))
+        start = self.offset(bound.position, copy.peeled, in_tile=False)
+        return c_list([number, start, c_size(step), c_size(bound.limit)])
+
+
+def _title(compute: Compute) -> str:
+    result = compute.writes[0].node
+    if compute.accumulates and isinstance(result, Reduce):
+        return "matmul" if result.is_product else f"reduce {result.function}"
+    names = [step.function if isinstance(step, Map) else "cast" for step in compute.steps]
+    return " ".join(names) or ("shuffle" if compute.shuffles else "move" if compute.reads else "fill")
+
+
+def _descriptor(compute: Compute) -> str:
+    fields = [f'.name = "{_title(compute)}"', f".pipe = PIPE_{compute.pipe.upper()}"]
+    fields += [f".reads = {len(compute.reads)}", f".writes = {len(compute.writes)}"]
+    fields += [".accumulates = 1"] * compute.accumulates + [".shuffles = 1"] * compute.shuffles
+    fields += [f".{cost}_ops = {count}" for cost, count in Tally(compute.costs).items()]
+    nodes = [compute.writes[0].node] if compute.accumulates else compute.steps
+    if in_bf16 := " ".join(dict.fromkeys(filter(None, map(bf16_op, nodes)))):
+        fields.append(f'.bf16_ops = "{in_bf16}"')
+    widths = ", ".join(str(view.node.dtype.bytes) for view in compute.reads + compute.writes)
+    return ", ".join([*fields, f".widths = {{{widths}}}"])
+
+
+class _Loop:
+    def __init__(self, compute: Compute, library: Library) -> None:
+        self.compute = compute
+        self.library = library
+        self.scalars = Scalars(library)
+        self.before: list[str] = []
+        self.body: list[str] = []
+        self.after: list[str] = []
+
+    def text(self, vectorise: bool) -> str:
+        compute = self.compute
+        for number, view in enumerate(compute.reads):
+            self.read(number, view)
+        for step in compute.steps:
+            self.body.append(self.scalars.define(step, self.scalars.expression(step)))
+        for number, view in enumerate(compute.writes):
+            self.before.append(
+                f"{c_type(view.node.dtype)} *result{number} = at[{len(compute.reads) + number}];"
+            )
+            target = f"result{number}[{self.position(len(compute.reads) + number, view)}]"
+            if compute.accumulates and isinstance(view.node, Reduce):
+                self.accumulate(view.node, target, along_row=compute.step_of(view) == 0)
+            else:
+                self.body.append(f"{target} = {self.scalars.stored(view.node)};")
+        pragma = ["#pragma omp simd"] if vectorise and not self.after else []
+        loop = ["for (int64_t i = 0; i < count; i++) {", *(f"    {line}" for line in self.body), "}"]
+        return "\n".join(f"    {line}" for line in (*self.before, *pragma, *loop, *self.after))
+
+    def position(self, number: int, view: View) -> str:
+        return {0: "0", 1: "i", None: f"i * step[{number}]"}[self.compute.step_of(view)]
+
+    def read(self, number: int, view: View) -> None:
+        position = self.position(number, view)
+        self.before.append(f"const {c_type(view.node.dtype)} *operand{number} = at[{number}];")
+        element = f"operand{number}[{position}]" if view.buffer else f"operand{number}[0] + {position}"
+        (self.before if position == "0" else self.body).append(self.scalars.define(view.node, element))
+
+    def accumulate(self, reduce: Reduce, target: str, along_row: bool) -> None:
+        term = self.scalars.term(reduce)
+        if along_row:
+            # A row is totalled on its own first, which also keeps a long float sum accurate.
+            self.before.append(f"{c_type(reduce.dtype)} total = {c_number(reduce.identity, reduce.dtype)};")
+            self.after.append(
+                f"{target} = {self.library.call(reduce.function, reduce.dtype, target, 'total')};"
+            )
+            target = "total"
+        self.body.append(f"{target} = {self.library.call(reduce.function, reduce.dtype, target, term)};")

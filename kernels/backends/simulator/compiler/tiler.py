@@ -1,0 +1,203 @@
+"""Automatic tiling: the candidates that keep within the chip, fastest first by the cost model."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from kernels.backends.simulator.compiler.cost_model import Estimate, estimate, gm_bytes
+from kernels.backends.simulator.compiler.grids import Grid
+from kernels.device.chip import Chip
+from kernels.ir.errors import UnsupportedError
+from kernels.schedule.forms import Form
+from kernels.schedule.nest import Loop, work_in
+from kernels.schedule.schedule import SHARES, tile_symbol
+from kernels.tiling.tiling import Tiling, TilingPin, allows, check_pin
+
+_CORES = "tiling.cores"
+
+# Only a form whose rough best is within this factor of the leader's is searched more finely.
+_CONTENDERS = 1.08
+_SHORT_FORM = 12
+
+# Forms rank by their cycles times their GM bytes to this power: half the bytes are worth 19% more cycles.
+_WEIGHT_OF_BYTES = 0.25
+
+_TRIALS = 12
+
+# The most tilings that are costed at once. A form is surveyed coarsely, then refined around its best point.
+_GRID_POINTS = 2048
+
+
+def best_tilings(
+    forms: Sequence[Form], chip: Chip, sizes: Mapping[str, int], pin: TilingPin, count: int = 1
+) -> list[Tiling]:
+    """Raises `UnsupportedError`, with the reason, if there is none."""
+    check_pin(forms, chip, pin)
+    searches = [
+        _Search(n, form, chip, sizes, pin, count) for n, form in enumerate(forms) if allows(pin, form)
+    ]
+    # More cores than this cannot be fed from GM. Once a form has them all at work, splitting rows gains
+    # nothing. Splitting columns may still, since it lets each core copy longer runs.
+    enough = min(chip.cores, chip.gm_bytes_per_cycle // chip.copy_bytes_per_cycle)
+    for search in searches:
+        splits_rows = search.form.schedule.split in search.form.kernel.order[-1:]
+        if not splits_rows or not any(other.keeps_busy(enough) for other in searches):
+            search.survey()
+    if all(search.cycles == math.inf for search in searches):
+        raise UnsupportedError(searches[0].obstacle())
+    searches = [search for search in searches if search.found]
+    tolls = {search.number: search.toll() if len(searches) > 1 else 1.0 for search in searches}
+    leader = min(search.cycles * tolls[search.number] for search in searches)
+    for search in searches:
+        if search.cycles * tolls[search.number] <= _CONTENDERS * leader:
+            search.refine()
+    found = (tiling for search in searches for tiling in search.found)
+    distinct: list[Tiling] = []
+    for tiling in sorted(found, key=lambda each: each.estimate * tolls[each.form]):
+        if tiling not in distinct:
+            distinct.append(tiling)
+    return distinct[:count]
+
+
+class _Search:
+    """For one form. `point` is the best choice of each symbol so far."""
+
+    def __init__(
+        self, number: int, form: Form, chip: Chip, sizes: Mapping[str, int], pin: TilingPin, count: int
+    ) -> None:
+        self.number, self.form, self.chip = number, form, chip
+        self.sizes, self.pin, self.count = sizes, pin, count
+        extents = form.kernel.extents(sizes)
+        self.extents = {tile_symbol(name): extents[name] for name in form.schedule.tiled}
+        fixed = {tile_symbol(name): length for name, length in pin.tiles.items()}
+        fixed |= {SHARES: (pin.shares or 0) if form.schedule.split else 1, _CORES: pin.cores or 0}
+        self.fixed = {name: [value] for name, value in fixed.items() if value}
+        options = {name: lengths_across(extent) for name, extent in self.extents.items()}
+        self.options = options | dict.fromkeys((SHARES, _CORES), ladder(chip.cores)) | self.fixed
+        self.found: list[Tiling] = []
+        self.point: dict[str, int] = {}
+        self.cycles = math.inf
+
+    def keeps_busy(self, cores: int) -> bool:
+        loops = (each for each in self.form.phases[0].body if isinstance(each, Loop) and each.spread)
+        names = {axis.name for loop in loops for axis in loop.axes}
+        extents = (self.extents.get(tile_symbol(name), 1) for name in names)
+        return self.point.get(_CORES, 0) >= cores and math.prod(extents) >= 2 * cores
+
+    def toll(self) -> float:
+        """The factor that its traffic puts on its cycles."""
+        best = min(self.found, key=lambda tiling: tiling.estimate)
+        return float(max(1, gm_bytes(self.form, best, self.sizes)) ** _WEIGHT_OF_BYTES)
+
+    def survey(self) -> None:
+        """It tries few core counts: where each core gets one tile, the tiles decide the count anyway."""
+        cores = self.options[_CORES]
+        self.try_grid(thinned(self.options | {_CORES: cores[:-6:-2][::-1]}, {}))
+
+    def refine(self) -> None:
+        # Each round walks the whole nest, so a long one gets a single round.
+        is_short = sum(1 for nest in self.form.phases for _ in work_in(nest.body)) <= _SHORT_FORM
+        for _ in range(2 if is_short else 1):
+            before = self.cycles
+            near = {name: lengths_near(self.point[name], extent) for name, extent in self.extents.items()}
+            near |= {name: counts_near(self.point[name], self.chip.cores) for name in (SHARES, _CORES)}
+            self.try_grid(thinned(near | self.fixed, self.point))
+            if self.cycles > 0.97 * before:
+                return
+
+    def try_grid(self, grid: Mapping[str, list[int]]) -> None:
+        result = self.estimate(grid)
+        fits = (result.ub_bytes <= self.chip.ub_bytes) & (result.rows <= self.chip.copy_rows)
+        cycles = np.broadcast_to(np.where(fits, result.cycles, np.inf), tuple(map(len, grid.values())))
+        order = (
+            [cycles.argmin()]
+            if self.count == 1
+            else np.argsort(cycles, axis=None, kind="stable")[: 4 * self.count]
+        )
+        for flat in (flat for flat in order if cycles.flat[flat] < np.inf):
+            point = np.unravel_index(flat, cycles.shape)
+            self.found.append(self.tiling(grid, result, point))
+            if self.found[-1].estimate < self.cycles:
+                self.cycles = self.found[-1].estimate
+                self.point = {name: own[i] for (name, own), i in zip(grid.items(), point, strict=True)}
+                self.point[_CORES] = max(self.found[-1].cores)
+
+    def estimate(self, grid: Mapping[str, list[int]]) -> Estimate:
+        values: dict[str, Grid] = dict(self.sizes)
+        for dimension, (name, own) in enumerate(grid.items()):
+            values[name] = np.array(own, float).reshape(
+                [-1 if d == dimension else 1 for d in range(len(grid))]
+            )
+        return estimate(self.form, self.chip, values, values[_CORES], self.pin.buffers)
+
+    def tiling(self, grid: Mapping[str, list[int]], result: Estimate, point: tuple[Grid, ...]) -> Tiling:
+        def at(values: Grid) -> float:
+            array = np.asarray(values)
+            return float(array[tuple(i if n > 1 else 0 for i, n in zip(point, array.shape, strict=False))])
+
+        chosen = {name: own[i] for (name, own), i in zip(grid.items(), point, strict=True)}
+        tiles = {name: chosen[tile_symbol(name)] for name in self.form.schedule.tiled}
+        cores = tuple(int(at(own)) for own in result.cores)
+        return Tiling(self.number, tiles, cores, int(at(result.depth)), chosen[SHARES], at(result.cycles))
+
+    def obstacle(self) -> str:
+        """Why even the smallest tiling does not work."""
+        result = self.estimate({name: own[:1] for name, own in self.options.items()})
+        subject = "the pinned tiling" if self.pin != TilingPin() else "even the smallest tile"
+        needed, rows, chip = int(np.max(result.ub_bytes)), int(np.max(result.rows)), self.chip
+        if needed > chip.ub_bytes:
+            return f"{subject} needs {needed} bytes of UB, but {chip.name} has {chip.ub_bytes}"
+        return f"{subject} needs copies of {rows} rows, but {chip.name} takes {chip.copy_rows}"
+
+
+def measured_tiling(
+    forms: Sequence[Form],
+    chip: Chip,
+    sizes: Mapping[str, int],
+    measure: Callable[[Sequence[Tiling]], Sequence[int]],
+) -> Tiling:
+    """`measure` gives the cycles of each tiling."""
+    candidates = best_tilings(forms, chip, sizes, TilingPin(), _TRIALS)
+    cycles = list(measure(candidates))
+    return dataclasses.replace(candidates[cycles.index(min(cycles))], estimate=min(cycles), is_measured=True)
+
+
+def ladder(top: int) -> list[int]:
+    """1, 2, 3, 4, 6, 8, 12 and so on, ending at `top`."""
+    steps = {factor << shift for shift in range(top.bit_length()) for factor in (1, 3)}
+    return [*sorted(step for step in steps if step < top), top]
+
+
+def lengths_across(extent: int) -> list[int]:
+    """For a ladder of tile counts. Long ones are rounded up, so that no part vector hides their merit."""
+    even = (-(-extent // count) for count in ladder(extent))
+    return sorted({min(extent, -(-length // 64) * 64) if length > 128 else length for length in even})
+
+
+def lengths_near(length: int, extent: int) -> list[int]:
+    """Lengths that cut the extent evenly, and round ones, which waste no burst."""
+    wanted = [max(1, round(length * 1.07**step)) for step in range(-8, 9)]
+    even = {-(-extent // -(-extent // each)) for each in wanted}
+    rounded = {-(-each // unit) * unit for each in wanted for unit in (16, 64) if each > unit // 2}
+    return sorted({length} | {min(each, extent) for each in even | rounded})
+
+
+def counts_near(count: int, top: int) -> list[int]:
+    return sorted({min(top, max(1, round(count * 1.06**step))) for step in range(-8, 9)})
+
+
+def thinned(options: Mapping[str, list[int]], keep: Mapping[str, int]) -> dict[str, list[int]]:
+    """Evenly spaced values from each list, with its ends and the one to keep, that together fit one grid."""
+    counts = {name: len(own) for name, own in options.items()}
+    while math.prod(counts.values()) > _GRID_POINTS and max(counts.values()) > 2:
+        widest = max(counts, key=counts.__getitem__)
+        counts[widest] -= max(1, counts[widest] // 8)
+    grid = {}
+    for name, own in options.items():
+        picks = [own[round(i * (len(own) - 1) / max(counts[name] - 1, 1))] for i in range(counts[name])]
+        if keep.get(name) in own:
+            picks[min(range(len(picks)), key=lambda i: abs(picks[i] - keep[name]))] = keep[name]
+        grid[name] = picks
+    return grid

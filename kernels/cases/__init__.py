@@ -1,1 +1,0 @@
-"""The kinds of case that this package plugs into the harness."""

@@ -1,0 +1,88 @@
+"""`kernels fuzz`."""
+
+import itertools
+import math
+import secrets
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Mapping
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from kernels.backends.external.plugin import load_target
+from kernels.cli.shrink import print_shrunk
+from kernels.device.files import built_in_names, load_chip
+from kernels.device.plugins import find_plugin
+from kernels.driver.testing.isolation import Attempt, attempted, in_child, warm_up
+from kernels.driver.testing.settings import StandaloneCase
+from kernels.fuzz.op_set import OpSet, op_set_of
+from kernels.fuzz.probes import refused_pairs
+from kernels.fuzz.summary import Tally
+from kernels.ir.errors import KernelsError
+from kernels.toolchain.cache import temporary_cache
+
+_DEFAULT_SECONDS = 60
+_PROBING_SECONDS = 15
+
+
+def fuzz(options: Namespace) -> int:
+    if find_spec("hypothesis") is None:
+        raise KernelsError("the fuzzer needs Hypothesis. Install it with: pip install 'fusion-harness[fuzz]'")
+    from kernels.fuzz.random_cases import random_cases
+
+    targets = options.target or built_in_names()
+    for target in itertools.filterfalse(find_plugin, targets):
+        load_chip(target)
+    asked = op_set_of(options.ops, options.dtypes)
+    seed = secrets.randbelow(1 << 32) if options.seed is None else options.seed
+    print(f"seed {seed}, on {', '.join(targets)}", file=sys.stderr)
+    warm_up()
+    op_sets = {t: asked if options.ops and options.dtypes else _taken(t, asked) for t in targets}
+    end = time.monotonic() + (options.seconds or (math.inf if options.count else _DEFAULT_SECONDS))
+    tally = Tally()
+    with temporary_cache():
+        for number, twins in enumerate(random_cases(seed, targets, op_sets), 1):
+            for drawn in twins:
+                settings = {**drawn, "numerics": options.numerics} if options.numerics else drawn
+                case, start = StandaloneCase(f"fuzz_{seed}_{number}", settings), time.monotonic()
+                attempt = attempted(case, Path())
+                if not (status := _status(attempt, settings)):
+                    print(f"graph {number} fails with: {attempt.fault}. Shrinking it.", file=sys.stderr)
+                    print_shrunk(case.id, case, Path(), attempt, time.monotonic() - start)
+                    return 1
+                if not attempt.fault:
+                    tally.note_pass(settings)
+            tally.counts[status] += 1
+            if number >= (options.count or math.inf) or time.monotonic() >= end:
+                break
+    print(*tally.summary(), sep="\n", flush=True)
+    if unjudged := tally.unjudged(targets):
+        raise KernelsError(f"no op was judged on {', '.join(unjudged)}, so this run shows nothing about it")
+    return 0
+
+
+def _taken(target: str, asked: OpSet) -> OpSet:
+    """What a plug-in takes of it. Half an answer is not used: a seed's graphs would follow the clock."""
+    if not (point := find_plugin(target)):
+        return asked
+    load_target(point)  # One that cannot be loaded is said here, and not in the child.
+    refused = in_child(lambda: refused_pairs(point, asked), _PROBING_SECONDS)
+    if isinstance(refused, Attempt):
+        print(f"{target} could not be probed ({refused.lines[0]}), so nothing is left out", file=sys.stderr)
+        return asked
+    if not (taken := asked.without(refused)).ops:
+        print(f"{target} refused every graph of one op, so nothing is left out", file=sys.stderr)
+        return asked
+    dtypes = ", ".join(dtype.name for dtype in taken.dtypes)
+    print(f"{target} takes {len(taken.ops)} of {len(asked.ops)} ops, in {dtypes}", file=sys.stderr)
+    return taken
+
+
+def _status(attempt: Attempt, settings: Mapping[str, Any]) -> str:
+    """Nothing for a fault. Our own targets must take every valid graph that fits the chip."""
+    if attempt.fault == "unsupported":
+        is_too_large = any("bytes of UB" in line or "copies of" in line for line in attempt.lines)
+        return "unsupported" if find_plugin(settings["target"]) else "too large for the chip" * is_too_large
+    return {"": "passed", "inconclusive": "passed but for outputs that could not fail"}.get(attempt.fault, "")

@@ -1,0 +1,103 @@
+"""Turns a word of the command line, a graph file, an ONNX file or a case's id, into a case's keys."""
+
+import contextlib
+import dataclasses
+import os
+import shlex
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from harness.engine.workspace import Workspace
+from harness.errors import HarnessError
+from harness.layout import SUITES
+from kernels.device.plugins import find_plugin, is_chip_file
+from kernels.driver.testing.settings import KernelCase, StandaloneCase
+from kernels.ir.errors import KernelsError
+from kernels.ir.text import encoding_of
+from kernels.record.reader import SUFFIX
+
+_MOST_LISTED = 5
+
+
+def find_case(word: str) -> tuple[KernelCase, Path]:
+    cases, root = find_cases(word)
+    if len(cases) > 1:
+        ids = ", ".join(case.id for case in cases[:_MOST_LISTED]) + ", ..." * (len(cases) > _MOST_LISTED)
+        raise KernelsError(f"'{word}' matches {len(cases)} cases. Name one of them: {ids}")
+    return cases[0], root
+
+
+def find_cases(word: str) -> tuple[list[KernelCase], Path]:
+    """The kernel cases, and the folder that their paths start from."""
+    if os.path.exists(word) and not os.path.isdir(word):
+        path = Path(word)
+        if path.suffix.lower() == SUFFIX:
+            raise KernelsError(f"{word} is a recording, not a graph. {_conversion([word])}")
+        keys = {"model": path.name} if path.suffix.lower() == ".onnx" else {"graph": _text_of(word)}
+        return [StandaloneCase(word, keys)], path.parent
+    here = Path.cwd()
+    root = next((folder for folder in (here, *here.parents) if (folder / SUITES).is_dir()), None)
+    if root is None:
+        raise KernelsError(
+            f"there is no file {word}, and no {SUITES}/ folder to look for a case of that name in"
+        )
+    try:
+        with contextlib.closing(Workspace(str(root), str(here))) as workspace:
+            selected = workspace.load({}).selectors.select(word)
+    except HarnessError as error:
+        raise KernelsError(
+            str(error) if word not in str(error) else f"there is no file {word}, and {error}"
+        ) from None
+    cases = [case for case in selected if case.id.endswith(f":{word}")] or selected
+    if all(case.kind != "kernel" for case in cases):
+        first, advice = cases[0], "Run it with doit."
+        if first.kind == "replay":
+            target = ["--target", first.settings["target"]] if "target" in first.settings else []
+            advice = _conversion([os.path.relpath(root / first.settings["files"][0]), *target])
+        raise KernelsError(f"{first.id} is a {first.kind} case, not a kernel case. {advice}")
+    return list({case.id: case for case in cases if case.kind == "kernel"}.values()), root
+
+
+def _conversion(arguments: list[str]) -> str:
+    return f"To make a kernel case of it, run: kernels replay {shlex.join(arguments)} --to-yaml"
+
+
+def _text_of(path: str) -> str:
+    try:
+        content = Path(path).read_bytes()
+        return content.decode(encoding_of(content))
+    except OSError as error:
+        raise KernelsError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise KernelsError(f"{path} is not text in UTF-8 or UTF-16. Save it as UTF-8.") from None
+
+
+def chosen(options: Namespace) -> tuple[KernelCase, Path]:
+    case, root = find_case(options.source)
+    return with_options(case, root, options), root
+
+
+def with_options(case: KernelCase, root: Path, options: Namespace) -> KernelCase:
+    """A case's `expect` and pins hold for the case as it is written, so options drop them."""
+    changes: dict[str, Any] = {
+        key: getattr(options, key) for key in ("target", "fusion", "tiling") if getattr(options, key)
+    }
+    # These change how it is judged, and not what is compiled, so they drop nothing.
+    judging = {key: own for key in ("numerics", "seed") if (own := getattr(options, key, None)) is not None}
+    case = dataclasses.replace(case, settings={**case.settings, **judging}) if judging else case  # type: ignore[type-var]
+    if not changes and not options.size:
+        return case
+    if is_chip_file(changes.get("target", "")):
+        changes["target"] = str(Path(options.target).absolute()) if root != Path() else options.target
+    outdated = ("expect", "tiling", *(["schedule"] if options.fusion else []))
+    settings = {key: value for key, value in case.settings.items() if key not in outdated} | changes
+    if find_plugin(options.target):
+        settings["portable"] = True
+    if options.size:
+        settings["sizes"] = [{name: extent for sizes in options.size for name, extent in sizes.items()}]
+    elif "sizes" in settings:
+        settings["sizes"] = [
+            {k: v for k, v in entry.items() if k not in outdated} for entry in settings["sizes"]
+        ]
+    return dataclasses.replace(case, settings=settings)  # type: ignore[type-var]

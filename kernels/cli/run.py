@@ -1,0 +1,60 @@
+"""`kernels run`, `kernels show` and `kernels draw`."""
+
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from kernels.cli.lookup import find_cases, with_options
+from kernels.device.plugins import find_plugin
+from kernels.driver.testing.driver import examine
+from kernels.driver.testing.isolation import attempted
+from kernels.driver.testing.native import Failure
+from kernels.driver.testing.settings import KernelCase
+from kernels.ir.binding import sizes_text
+from kernels.ir.errors import KernelsError
+from kernels.runtime.trace import Trace
+
+
+def run(options: Namespace) -> int:
+    cases, root = find_cases(options.source)
+    cases = [with_options(case, root, options) for case in cases]
+    if len(cases) > 1:
+        if options.trace:
+            raise KernelsError(f"'{options.source}' matches {len(cases)} cases, but a trace is of one")
+        return _run_many(cases, root)
+    trace = Trace() if options.trace else None
+    try:
+        for counters in examine(cases[0], root, trace):
+            print("\n".join(_report(counters)))
+    except Failure as failure:
+        print("FAILED " + str(failure).replace("\n", "\n  "))
+        return 1
+    finally:
+        if trace and trace.kernel:
+            trace.save(options.trace)
+    return 0
+
+
+def _run_many(cases: Sequence[KernelCase], root: Path) -> int:
+    """What a plug-in says that it does not support is counted apart, and fails nothing."""
+    counts = Counter[str]()
+    for case in cases:
+        attempt = attempted(case, root)
+        is_excused = attempt.fault == "unsupported" and find_plugin(case.settings.get("target"))
+        status = "unsupported" if is_excused else "failed" if attempt.fault else "passed"
+        counts[status] += 1
+        print(f"{status.upper()} {case.id}", *attempt.lines, sep="\n  ", flush=True)
+    print(", ".join(f"{count} {status}" for status, count in counts.most_common()))
+    return int(bool(counts["failed"]) or not counts["passed"])
+
+
+def _report(counters: Mapping[str, Any]) -> Iterator[str]:
+    if "error" in counters:
+        yield f"passed: refused as expected: {counters['error']}".removesuffix(": ")
+        return
+    where = f" ({sizes_text(counters['sizes'])})" if counters["sizes"] else ""
+    yield f"passed on {counters['target']}{where}"
+    rows = {**counters, "forms": ", ".join(counters.get("forms", ())), "sizes": "", "target": ""}
+    yield from (f"  {name:<15} {value}" for name, value in rows.items() if value != "")

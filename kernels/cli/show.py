@@ -1,0 +1,47 @@
+from argparse import Namespace
+from collections.abc import Callable, Iterable, Iterator
+
+from kernels.cli.lookup import chosen
+from kernels.driver import describe
+from kernels.driver.api import cached_binaries
+from kernels.driver.planning import choose_tilings
+from kernels.driver.program import Program
+from kernels.driver.testing.driver import missing_sizes
+from kernels.driver.testing.settings import KernelCase, entries_of, locating_errors, program_of
+from kernels.ir.binding import sizes_text
+from kernels.runtime.execute import cycles_of
+
+
+def show(options: Namespace) -> int:
+    case, root = chosen(options)
+    program = program_of(case, root)
+    stages: dict[str, Callable[[], Iterable[str]]] = {
+        "graph": lambda: str(program.graph).splitlines(),
+        "groups": lambda: [str(program.fused)],
+        "schedule": lambda: describe.schedules_text(program),
+        "tiling": lambda: _tilings(case, program),
+        "c": lambda: (kernel.source.text for kernel in program.kernels),
+    }
+    wanted = [name for name in stages if name in (options.stage or stages)]
+    for name in wanted:
+        text = "\n".join(stages[name]()).rstrip()
+        print(text if len(wanted) == 1 else f"== {'C' if name == 'c' else name} ==\n{text}\n")
+    return 0
+
+
+def _tilings(case: KernelCase, program: Program) -> Iterator[str]:
+    for entry in entries_of(case):
+        sizes = entry.trial.sizes
+        if missing := missing_sizes(program.graph, sizes):
+            yield f"It is chosen once the sizes are known. Give them, as in {missing}"
+            continue
+        yield from [f"with {sizes_text(sizes)}:"] if sizes else []
+        with locating_errors(case, *entry.path):
+            tilings = choose_tilings(
+                program,
+                sizes,
+                entry.tiling,
+                lambda trials: cycles_of(trials, program.chip, cached_binaries(program)),
+            )
+        for number, (kernel, tiling) in enumerate(zip(program.kernels, tilings, strict=True)):
+            yield from describe.tiling_text(number, kernel, tiling, sizes)

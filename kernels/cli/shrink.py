@@ -1,0 +1,123 @@
+"""`kernels shrink`."""
+
+import dataclasses
+import shutil
+import sys
+import tempfile
+import time
+from argparse import Namespace
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from kernels.check.data import make_inputs
+from kernels.check.examination import Examination
+from kernels.check.reference import all_values, reference
+from kernels.cli.case_text import case_text
+from kernels.cli.lookup import chosen
+from kernels.driver.program import read_strides
+from kernels.driver.testing.isolation import Attempt, attempted
+from kernels.driver.testing.judge import judge_foreign
+from kernels.driver.testing.settings import (
+    SIDE_FILES,
+    CaseError,
+    KernelCase,
+    StandaloneCase,
+    entries_of,
+    locating_errors,
+    subject_of,
+)
+from kernels.fuzz.shrinker import claims_of, shrunk, without_expectations
+from kernels.ir.binding import Array, Sizes, sizes_text
+from kernels.ir.errors import GraphError, KernelsError
+from kernels.ir.printer import save_graph
+from kernels.ir.text import side_files
+from kernels.toolchain.cache import temporary_cache
+
+_LEAST_SECONDS = 10
+
+
+def shrink(options: Namespace) -> int:
+    case, root = chosen(options)
+    with temporary_cache(), tempfile.TemporaryDirectory() as folder:
+        case = _as_graph(case, root, Path(folder)) if "model" in case.settings else case
+        start, attempt = time.monotonic(), attempted(case, root)
+        if attempt.fault == "wrong result" and (disputed := _disputed_values(case, root)):
+            print(*disputed, sep="\n  ", file=sys.stderr)
+            settings = without_expectations(case.settings, ["values"])
+            case = dataclasses.replace(case, settings=settings)  # type: ignore[type-var]
+            start, attempt = time.monotonic(), attempted(case, root)
+            if attempt.fault in ("", "inconclusive"):
+                raise KernelsError("Correct the values. There is no fault of a compiler's to shrink.")
+        if attempt.fault in ("", "invalid", "inconclusive"):
+            reason = "\n".join(attempt.lines) or f"{case.id} passes"
+            raise KernelsError(f"{reason}\nThere is no fault of a compiler's to shrink.")
+        print(f"{case.id} fails with: {attempt.fault}. Shrinking it.", file=sys.stderr)
+        name = f"{Path(case.id.rpartition(':')[2]).stem}_shrunk"
+        print_shrunk(name, case, root, attempt, time.monotonic() - start)
+    return 0
+
+
+def _as_graph(case: KernelCase, root: Path, folder: Path) -> KernelCase:
+    """Return a model's case with the graph that it imports as. Its weights go into `folder`."""
+    subject = subject_of(case, root)
+    save_graph(subject.graph, folder / "graph")
+    fed = {value.name for value in subject.graph.fed}
+    keys = {key: own for key, own in case.settings.items() if key not in ("model", "data")}
+    if data := {name: own for name, own in case.settings.get("data", {}).items() if name in fed}:
+        keys["data"] = data
+    return StandaloneCase(case.id, {"graph": str(subject.graph), **keys, SIDE_FILES: folder})
+
+
+def print_shrunk(name: str, case: KernelCase, root: Path, attempt: Attempt, seconds: float) -> None:
+    """The case's failure is a comment above it. `seconds` are what the attempt took."""
+    last = [attempt]
+    patience = _LEAST_SECONDS + (0 if attempt.fault == "hang" else 10 * seconds)
+
+    def fails(settings: Mapping[str, Any]) -> bool:
+        candidate = StandaloneCase(name, settings)
+        if not _has_an_answer(candidate, root):
+            return False
+        again = attempted(candidate, root, patience)
+        last[0] = again if again.fault == attempt.fault else last[0]
+        return again.fault == attempt.fault
+
+    folder = case.settings.get(SIDE_FILES, root)
+    smallest = {key: own for key, own in shrunk(case.settings, fails, folder).items() if key != SIDE_FILES}
+    for file in sorted(set(side_files(smallest["graph"]))) if folder != root else ():
+        # Its name is the digest of its bytes, so it can replace nothing else.
+        print(f"It needs the weights in {shutil.copy(folder / file, root)}", file=sys.stderr)
+    if kept := sorted({f"expect.{key}" for key, _, _ in claims_of(smallest, folder)}):
+        print(f"It fails only with {', '.join(kept)}, so what that is about was kept.", file=sys.stderr)
+    comments = (f"  # {ascii(line)[1:-1] if not line.isprintable() else line}" for line in last[0].lines)
+    print(*comments, case_text(name, smallest), sep="\n", end="")
+
+
+def _disputed_values(case: KernelCase, root: Path) -> list[str]:
+    """How the reference, run in a compiler's place, fails the case's `expect.values`, if it does."""
+    graph = subject_of(case, root).graph
+    strides = read_strides(graph, case.settings.get("strides", {}))
+
+    def run(inputs: Mapping[str, Array], sizes: Sizes) -> dict[str, Array]:
+        values = all_values(graph, inputs)
+        return {value.name: values[value.name] for value in graph.roots}
+
+    for entry in (entry for entry in entries_of(case) if "values" in entry.trial.expect):
+        with locating_errors(case, *entry.path):
+            finding = judge_foreign(Examination(graph, root=root), run, strides, entry.trial)
+        if finding.culprits is not None:
+            where = f" ({sizes_text(entry.trial.sizes)})" if entry.trial.sizes else ""
+            heading = f"{case.locate()}: the reference itself disagrees with expect.values{where}"
+            return [heading, *finding.problems]
+    return []
+
+
+def _has_an_answer(case: KernelCase, root: Path) -> bool:
+    """A step may leave a gather with indices out of range, and then a fault is what should happen."""
+    try:
+        graph = subject_of(case, root).graph
+        for trial in (entry.trial for entry in entries_of(case) if "error" not in entry.trial.expect):
+            reference(graph, make_inputs(graph, trial.sizes, trial.data, trial.seed, root))
+    except (GraphError, CaseError):
+        return False
+    return True

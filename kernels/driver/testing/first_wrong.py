@@ -1,0 +1,124 @@
+"""Names the first value to go wrong in a run on one of our targets."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from kernels.check.acceptance import Acceptance
+from kernels.check.compare import Mismatch, compare
+from kernels.check.examination import Trial
+from kernels.check.report import clipped
+from kernels.driver.api import cached_binaries
+from kernels.driver.planning import make_plan
+from kernels.driver.program import Program, generate
+from kernels.driver.testing.judge import run_plan
+from kernels.ir.binding import Array, Sizes
+from kernels.ir.dtypes import BOOL
+from kernels.ir.errors import KernelsError
+from kernels.ir.graph import Graph, Instruction, Value
+from kernels.ir.sizes import ZERO, Size
+from kernels.runtime.layout import laid_out
+from kernels.runtime.plan import Binaries, Plan, PlannedTensor, kernel_name
+
+Part = tuple[Sequence[Instruction], Sequence[Value]]
+
+
+class Culprit(NamedTuple):
+    """A kernel that is wrong by itself: its number, its own graph, the inputs that it got, and the fault."""
+
+    number: int
+    graph: Graph
+    inputs: Mapping[str, Array]
+    mismatch: Mismatch
+
+
+def first_wrong_value(
+    program: Program, plan: Plan, binaries: Binaries, inputs: Mapping[str, Array], trial: Trial
+) -> list[str]:
+    """Return the lines for a report. The first wrong kernel is found, and then run again op by op."""
+    if len(program.graph) < 2:
+        return []
+    try:
+        kernel = _culprit(program, plan, binaries, inputs, trial)
+    except KernelsError as error:
+        return [clipped(f"the first value to go wrong could not be found: {error}")]
+    if kernel is None:
+        return ["with no memory shared between tensors, each kernel keeps within its own bound"] * (
+            len(program.kernels) > 1
+        )
+    op, remarks = None, []
+    if len(kernel.graph) > 1:
+        with suppress(KernelsError):
+            apart = generate(kernel.graph, program.chip, "none")
+            op = _culprit(apart, make_plan(apart, trial.sizes), cached_binaries(apart), kernel.inputs, trial)
+            remarks = [] if op else ["its ops are right when each is a kernel of its own"]
+    mismatch = (op or kernel).mismatch
+    heading = f"the first value to go wrong is '{mismatch.output}', in {kernel_name(kernel.number)}:"
+    details = list(mismatch.lines[:3]) if op or len(program.kernels) > 1 else []
+    return [clipped(heading), *(clipped(f"  {line}") for line in (*details, *remarks))]
+
+
+def _culprit(
+    program: Program, plan: Plan, binaries: Binaries, inputs: Mapping[str, Array], trial: Trial
+) -> Culprit | None:
+    parts = [(group.instructions, group.results) for group in program.fused.groups]
+    return first_wrong_kernel(program.fused.prepared, parts, plan, binaries, inputs, trial)
+
+
+def first_wrong_kernel(
+    graph: Graph,
+    parts: Sequence[Part],
+    plan: Plan,
+    binaries: Binaries,
+    inputs: Mapping[str, Array],
+    trial: Trial,
+) -> Culprit | None:
+    """`graph` is the one that was fused, and `parts` hold each kernel's instructions and results."""
+    _, results = run_plan(dataclasses.replace(graph, assignments=()), _keeping_all(plan), binaries, inputs)
+    values = {**results, **inputs}
+    for number, (instructions, outputs) in enumerate(parts):
+        own, given = _alone(graph, instructions, outputs, values, trial.sizes)
+        for mismatch in compare(
+            own, given, values, acceptance=Acceptance(own, given, trial.numerics, values)
+        ):
+            if not mismatch.inconclusive:
+                return Culprit(number, own, given, mismatch)
+    return None
+
+
+def _keeping_all(plan: Plan) -> Plan:
+    """The same launches, with all that they write as outputs, so that nothing is overwritten."""
+
+    def unplaced(tensor: PlannedTensor) -> PlannedTensor:
+        return dataclasses.replace(tensor, region="features") if tensor.region == "caller" else tensor
+
+    launches = [
+        dataclasses.replace(
+            launch, arguments=tuple((unplaced(each), role) for each, role in launch.arguments)
+        )
+        for launch in plan.launches
+    ]
+    outputs = [
+        (each.name, each) for launch in launches for each, role in launch.arguments if role == "output"
+    ]
+    return laid_out(plan.chip, list(map(unplaced, plan.inputs)), launches, outputs, ())
+
+
+def _alone(
+    graph: Graph,
+    instructions: Sequence[Instruction],
+    outputs: Sequence[Value],
+    values: Mapping[str, Array],
+    sizes: Sizes,
+) -> tuple[Graph, dict[str, Array]]:
+    """One kernel as a graph, and its inputs. An empty one for each size is there only to name it."""
+    made = {instruction.result for instruction in instructions}
+    reads = dict.fromkeys(value for each in instructions for value in each.reads if value not in made)
+    constants = {value.name: graph.constants[value.name] for value in reads if value.name in graph.constants}
+    namers = {Value(f"\0{name}", BOOL, (ZERO, Size.symbol(name))): extent for name, extent in sizes.items()}
+    given = {value.name: values[value.name] for value in reads if value.name not in constants}
+    given |= {value.name: np.empty((0, extent), bool) for value, extent in namers.items()}
+    return Graph((*namers, *reads), tuple(instructions), tuple(outputs), constants=constants), given

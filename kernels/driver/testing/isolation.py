@@ -1,0 +1,108 @@
+"""Tries a kernel case in a child process, so that a crash or a hang is one more way to fail."""
+
+import multiprocessing
+import re
+import signal
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import TypeVar
+
+from kernels.backends.external.plugin import load_target
+from kernels.check.data import make_inputs
+from kernels.codegen.library import templates
+from kernels.device.files import built_in_names, load_chip
+from kernels.device.plugins import find_plugin
+from kernels.driver.planning import make_plan
+from kernels.driver.program import generate
+from kernels.driver.testing.driver import examine
+from kernels.driver.testing.native import Failure
+from kernels.driver.testing.settings import (
+    CaseError,
+    KernelCase,
+)
+from kernels.ir.errors import GraphError, KernelsError, UnsupportedError
+from kernels.ir.ops import ANY
+from kernels.ir.parser import parse
+
+T = TypeVar("T")
+_MOST_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """`fault` is empty for a pass. Otherwise it names the way of failing, in words that like faults share."""
+
+    fault: str = ""
+    lines: Sequence[str] = ()
+
+
+def attempted(case: KernelCase, root: Path, seconds: float = _MOST_SECONDS) -> Attempt:
+    # What is slow to import is imported once, here, and not in every child.
+    if point := find_plugin(case.settings.get("target")):
+        load_target(point)
+    if re.search(r"\b(erf|gelu|lgamma|digamma)", case.settings.get("graph", "")):
+        import_module("scipy.special")
+    return in_child(lambda: _attempt(case, root), seconds)
+
+
+def in_child(work: Callable[[], T], seconds: float) -> T | Attempt:
+    """What `work` gives, or else its crash or its hang."""
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+    child = multiprocessing.get_context("fork").Process(target=_report, args=(work, sender))
+    with receiver:
+        with sender:
+            child.start()
+        try:
+            if not receiver.poll(seconds):
+                return Attempt("hang", [f"no end after {seconds:g} s"])
+            result: T = receiver.recv()
+            child.join(seconds)
+            return result
+        except EOFError:
+            child.join()
+            status = child.exitcode or 0
+            cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+            return Attempt("crash", [f"the process ended half way: {cause}"])
+        finally:
+            child.kill()
+            child.join()
+
+
+def _report(work: Callable[[], object], sender: Connection) -> None:
+    # The parent ends this process, with no traceback.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    sender.send(work())
+
+
+def _attempt(case: KernelCase, root: Path) -> Attempt:
+    try:
+        list(examine(case, root))
+    except Failure as failure:
+        return Attempt(failure.fault, str(failure).splitlines())
+    except (CaseError, KernelsError) as refusal:
+        error = refusal.error if isinstance(refusal, CaseError) else refusal
+        sorts = {UnsupportedError: "unsupported", GraphError: "invalid"}
+        fault = next((word for sort, word in sorts.items() if isinstance(error, sort)), "error")
+        return Attempt(fault, str(refusal).splitlines()[:12])
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        fault = f"{type(error).__name__} in {place.name}"
+        lines = [*str(error).splitlines()[:12], *getattr(error, "__notes__", ())]
+        return Attempt(fault, [f"{place.filename}:{place.lineno}: {fault}", *lines])
+    return Attempt()
+
+
+def warm_up() -> None:
+    """Does once, before the worker forks, what every case would otherwise repeat."""
+    for name in built_in_names():
+        load_chip(name)
+    for kind in ANY:
+        templates(kind)
+    # A rehearsal fills the caches of the compiler, of `re` and of NumPy, and loads what NumPy defers.
+    graph = parse("a: f32[n, m]\nb: f32[m]\ny = abs(a + b)\nreturn y")
+    make_plan(generate(graph, load_chip("v35")), {"n": 8, "m": 8})
+    make_inputs(graph, {"n": 8, "m": 8})

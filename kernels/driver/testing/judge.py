@@ -1,0 +1,136 @@
+"""Runs a Plan, or a plug-in's function, on test data and judges it. It imports no part of the compiler."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from kernels.backends.external.plugin import Compiled
+from kernels.check.examination import Arrays, Examination, Trial
+from kernels.ir.binding import Array, check_sizes, concrete
+from kernels.ir.graph import Graph
+from kernels.ir.sizes import Shape
+from kernels.runtime import memory
+from kernels.runtime.execute import Binaries, Run, execute
+from kernels.runtime.loading import Lasting
+from kernels.runtime.plan import Plan, PlannedTensor
+from kernels.runtime.session import Session
+from kernels.runtime.trace import Trace
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`problems` is empty if all is well. `arrays` are those worth saving if not, by their file's stem.
+
+    `run` is the one on ordinary data. `culprits` are the inputs, if some output differs from the reference.
+    """
+
+    problems: list[str]
+    run: Run
+    arrays: Arrays = field(default_factory=dict)
+    culprits: Arrays | None = None
+    is_inconclusive: bool = False
+
+
+def judge(
+    examination: Examination, plan: Plan, binaries: Binaries, trial: Trial, trace: Trace | None = None
+) -> Finding:
+    traces = [trace]
+
+    def run(inputs: Arrays) -> tuple[Run, Arrays, Arrays]:
+        given = {tensor.name: inputs[tensor.name].copy() for tensor in plan.inputs}
+        own = traces.pop() if traces else None
+        return *run_plan(examination.graph, plan, binaries, {**inputs, **given}, own), given
+
+    return _judged(examination, plan.inputs, run, trial)
+
+
+def judge_foreign(
+    examination: Examination, compiled: Compiled, strides: Mapping[str, Shape], trial: Trial
+) -> Finding:
+    """A plug-in gets its inputs at their strides, and lays out its own outputs."""
+    check_sizes(examination.graph, trial.sizes)
+    strided = [
+        PlannedTensor(each.name, each.dtype, concrete(each.shape, trial.sizes), concrete(own, trial.sizes))
+        for each in examination.graph.fed
+        if (own := strides.get(each.name))
+    ]
+
+    def run(inputs: Arrays) -> tuple[Run, Arrays, Arrays]:
+        given = {name: array.copy() for name, array in inputs.items()}
+        given |= {each.name: memory.elements(each, memory.place(each, given[each.name])) for each in strided}
+        results = dict(compiled(dict(given), trial.sizes))
+        return Run(results, {}, frozenset()), results, given
+
+    portable = dataclasses.replace(trial, expect={k: v for k, v in trial.expect.items() if k == "values"})
+    return _judged(examination, strided, run, portable)
+
+
+def _judged(
+    examination: Examination,
+    laid_out: Sequence[PlannedTensor],
+    runner: Callable[[Arrays], tuple[Run, Arrays, Arrays]],
+    trial: Trial,
+) -> Finding:
+    """The `runner` returns its run, the results, and what the inputs that it was given hold afterwards."""
+    runs: list[Run] = []
+
+    def kernel(inputs: Arrays) -> tuple[Arrays, Arrays]:
+        run, results, after = runner(inputs)
+        runs.extend([] if runs else [run])
+        return results, after
+
+    def place(inputs: Arrays) -> Arrays:
+        return {**inputs, **{each.name: memory.as_placed(each, inputs[each.name]) for each in laid_out}}
+
+    failure = examination.run(kernel, trial, place)
+    unmet = [*_wrong_forms(runs[0], trial.expect), *_wrong_stats(runs[0], trial.expect.get("stats", {}))]
+    if failure is None:
+        return Finding(unmet, runs[0])
+    arrays = {f"input_{name}": array for name, array in failure.inputs.items()}
+    arrays |= {f"result_{name}": array for name, array in failure.results.items()}
+    arrays |= {f"expected_{mismatch.output}": mismatch.expected for mismatch in failure.mismatches}
+    culprits = None if failure.is_inconclusive else failure.inputs
+    return Finding([*failure.lines, *unmet], runs[0], arrays, culprits, failure.is_inconclusive)
+
+
+def run_plan(
+    graph: Graph, plan: Plan, binaries: Binaries, inputs: Arrays, trace: Trace | None = None
+) -> tuple[Run, dict[str, Array]]:
+    """Return the run, and the outputs with the variables' next values."""
+    with Session() as session:
+        offsets = session.declare(graph)
+        for name in offsets:
+            session[name] = inputs[name]
+        with session.holding() as regions:
+            lasting = Lasting(memory.pack_weights(plan.weights, plan.weight_bytes), regions, offsets)
+            fed = {tensor.name: inputs[tensor.name] for tensor in plan.inputs}
+            run = execute(plan, binaries, fed, lasting, trace=trace)
+        return run, {
+            value.name: session[variable.name] for variable, value in graph.assignments
+        } | run.outputs
+
+
+def _wrong_forms(run: Run, expect: Mapping[str, Any]) -> Iterator[str]:
+    ran = ", ".join(sorted(run.forms)) or "none"
+    for form in expect.get("uses", ()):
+        if form not in run.forms:
+            yield f"expected {form}, but the forms that ran are: {ran}"
+    for form in expect.get("avoids", ()):
+        if form in run.forms:
+            yield f"{form} ran, but the case expects to avoid it"
+
+
+def _wrong_stats(run: Run, bounds: Mapping[str, Any]) -> Iterator[str]:
+    for name, bound in bounds.items():
+        low, high = (
+            (bound.get("min", 0), bound.get("max", math.inf))
+            if isinstance(bound, Mapping)
+            else (bound, bound)
+        )
+        if name not in run.stats:
+            yield f"expected a count of {name}, but only a simulated chip counts"
+        elif not low <= run.stats[name] <= high:
+            wanted = low if low == high else f"at least {low}" if run.stats[name] < low else f"at most {high}"
+            yield f"{name} is {run.stats[name]}, expected {wanted}"

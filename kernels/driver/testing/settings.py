@@ -1,0 +1,164 @@
+"""Reads a `kernel` case's keys, and says where in the manifest an error lies."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+import yaml
+
+from kernels.check.examination import Trial
+from kernels.check.numerics import Numerics
+from kernels.device.files import load_chip
+from kernels.driver.planning import TilingChoices
+from kernels.driver.program import PinError, Program, generate, read_strides
+from kernels.frontend.onnx import require_onnx
+from kernels.ir.errors import GraphError, KernelsError
+from kernels.ir.graph import Graph
+from kernels.ir.parser import parse
+from kernels.schedule.pins import SchedulePin
+from kernels.tiling.tiling import TilingPin
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+# No manifest has this key. It names the folder of a graph's side files, while a model is being shrunk.
+SIDE_FILES = "side_files"
+_TARGETS_OWN = ("uses", "avoids", "stats", "source")
+
+OVERRIDES = ("tiling", "data", "expect")
+
+
+class KernelCase(Protocol):
+    """A case's keys, and where they were written: in a manifest, or as a file of graph text."""
+
+    @property
+    def id(self) -> str: ...
+    @property
+    def settings(self) -> Mapping[str, Any]: ...
+    def locate(self, *path: str | int, line: int = ...) -> str: ...
+
+
+class CaseError(Exception):
+    """The compiler or the device refused the case. The message adds the place to `error`."""
+
+    def __init__(self, place: str, error: KernelsError) -> None:
+        message = error.message if isinstance(error, GraphError) else str(error)
+        super().__init__(f"{place}: {message.removeprefix(f'{place}: ')}")
+        self.error = error
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One run of the case. `path` leads to it in the manifest."""
+
+    trial: Trial
+    tiling: TilingChoices
+    path: tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a case compiles, and the ONNX model that it came from, if any."""
+
+    graph: Graph
+    model: "ModelProto | None" = None
+
+
+@contextlib.contextmanager
+def locating_errors(case: KernelCase, *path: str | int) -> Iterator[None]:
+    """Locates an error at its line in the graph or at its pin, if it has one, and otherwise at `path`."""
+    try:
+        yield
+    except KernelsError as error:
+        if isinstance(error, GraphError) and error.line:
+            raise CaseError(case.locate("graph", line=error.line), error) from None
+        if isinstance(error, PinError) and error.key in case.settings:
+            overridden = path[0] == "sizes" and error.key in case.settings.get("sizes", [{}])[int(path[1])]
+            path = path if overridden else (error.key,)
+        raise CaseError(case.locate(*path), error) from None
+
+
+def subject_of(case: KernelCase, root: Path, consulted: list[Path] | None = None) -> Subject:
+    """A model's external data files are added to `consulted`, even if it is refused."""
+    settings = case.settings
+    if "model" not in settings:
+        with locating_errors(case, "graph"):
+            return Subject(parse(settings["graph"], settings.get(SIDE_FILES, root)))
+    with locating_errors(case, "model"):
+        require_onnx()
+        from kernels.driver.testing.models import load
+
+        files = [] if consulted is None else consulted
+        return Subject(*load(root / settings["model"], settings.get("data", {}), root, files))
+
+
+def program_of(case: KernelCase, root: Path, subject: Subject | None = None) -> Program:
+    settings, graph = case.settings, (subject or subject_of(case, root)).graph
+    with locating_errors(case, "target"):
+        target = settings.get("target", "base")
+        figures = dict(target) if isinstance(target, Mapping) else {"chip": target}
+        chip = load_chip(figures.pop("chip"), root, **figures)
+    with locating_errors(case, "strides"):
+        strides = read_strides(graph, settings.get("strides", {}))
+    with locating_errors(case, "model" if "model" in settings else "graph"):
+        return generate(
+            graph, chip, settings.get("fusion", "auto"), strides, _schedule(settings.get("schedule", "auto"))
+        )
+
+
+def entries_of(case: KernelCase) -> Iterator[Entry]:
+    """An entry's `data` and `expect` are laid over the case's, key by key. Its `tiling` replaces."""
+    settings, first_seed = case.settings, case.settings.get("seed", 0)
+    with locating_errors(case, "numerics"):
+        numerics = Numerics.read(settings.get("numerics", "strict"))
+    for number, entry in enumerate(settings.get("sizes", [{}])):
+        sizes = {name: extent for name, extent in entry.items() if name not in OVERRIDES}
+        data, expect = ({**settings.get(key, {}), **entry.get(key, {})} for key in ("data", "expect"))
+        tiling = entry.get("tiling", settings.get("tiling", "auto"))
+        if settings.get("portable"):
+            expect = {key: value for key, value in expect.items() if key not in _TARGETS_OWN}
+            tiling = "auto" if tiling == "measure" else tiling
+        trial = Trial(
+            sizes, data, settings.get("tolerance"), expect, first_seed + number, numerics, is_frugal=True
+        )
+        yield Entry(trial, _tiling(tiling), ("sizes", number))
+
+
+def numerics_in(text: str) -> object:
+    """Return the `numerics` key that the text of a command line stands for."""
+    try:
+        Numerics.read(given := yaml.safe_load(text))
+    except yaml.YAMLError:
+        raise GraphError(f"'{text}' is neither a word nor a YAML mapping") from None
+    return given
+
+
+def _tiling(given: Any) -> Any:
+    if isinstance(given, list):
+        return list(map(_tiling, given))
+    if isinstance(given, str):
+        return "measure" if given == "measure" else TilingPin()
+    return TilingPin(
+        tiles=given.get("tile", {}), **{key: value for key, value in given.items() if key != "tile"}
+    )
+
+
+def _schedule(given: Any) -> Any:
+    if isinstance(given, list):
+        return list(map(_schedule, given))
+    return None if given == "auto" else SchedulePin(**given)
+
+
+@dataclass(frozen=True)
+class StandaloneCase:
+    """A case that is in no manifest. Its `id` is its file's path, if it has one."""
+
+    id: str
+    settings: Mapping[str, Any]
+
+    def locate(self, *path: str | int, line: int | None = None) -> str:
+        if path and path[0] in ("target", "fusion", "tiling"):
+            return f"--{path[0]}"
+        return f"{self.id}:{line}" if line else self.id

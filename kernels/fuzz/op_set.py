@@ -1,0 +1,53 @@
+"""The ops and dtypes that random graphs may be made of."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from kernels.ir.dtypes import DTYPES, DType
+from kernels.ir.errors import KernelsError, suggestion_or_list
+from kernels.ir.ops import OPS
+
+
+@dataclass(frozen=True)
+class OpSet:
+    """`ops` gives the dtypes that each op may be applied to. All keep the order of their tables."""
+
+    ops: Mapping[str, Sequence[DType]]
+    dtypes: Sequence[DType]
+
+    def has(self, op: str, dtype: DType) -> bool:
+        return dtype in self.ops.get(op, ())
+
+    def among(self, dtypes: Sequence[DType]) -> Sequence[DType]:
+        """All of them if it has none, as a gather needs integers whatever it gathers."""
+        return [dtype for dtype in dtypes if dtype in self.dtypes] or dtypes
+
+    def without(self, refused: Collection[tuple[str, str]]) -> "OpSet":
+        """`refused` pairs an op's name with a dtype's."""
+        ops = {op: [d for d in own if (op, d.name) not in refused] for op, own in self.ops.items()}
+        # An op with no operands says nothing about dtypes.
+        used = {dtype for op, own in ops.items() if OPS[op].operands for dtype in own}
+        dtypes = [dtype for dtype in self.dtypes if dtype in used] or self.dtypes
+        return OpSet({op: kept for op, own in ops.items() if (kept := _common(own, dtypes))}, dtypes)
+
+
+def op_set_of(ops: Sequence[str] = (), dtypes: Sequence[str] = ()) -> OpSet:
+    """No names stand for all."""
+    for names, known, what in ((ops, OPS, "op"), (dtypes, DTYPES, "dtype")):
+        for name in (name for name in names if name not in known):
+            raise KernelsError(
+                f"--{what}s: unknown {what} '{name}'.{suggestion_or_list(name, known, f'{what}s')}"
+            )
+    chosen = [dtype for name, dtype in DTYPES.items() if name in (dtypes or DTYPES)]
+    takes = {name: [dtype for dtype in chosen if dtype.kind in op.takes] for name, op in OPS.items()}
+    for name in (name for name in ops if not takes[name]):
+        fitting = ", ".join(dtype.name for dtype in DTYPES.values() if dtype.kind in OPS[name].takes)
+        raise KernelsError(f"--ops: {name} takes none of the --dtypes. Leave it out, or add one of {fitting}")
+    return OpSet({name: own for name, own in takes.items() if own and name in (ops or OPS)}, chosen)
+
+
+def _common(first: Sequence[DType], second: Sequence[DType]) -> list[DType]:
+    return [dtype for dtype in first if dtype in second]
+
+
+EVERYTHING = op_set_of()

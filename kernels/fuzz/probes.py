@@ -1,0 +1,69 @@
+"""Asks a plug-in which ops it takes in which dtypes, with a graph of one op for each pair."""
+
+import contextlib
+from collections.abc import Iterator
+from importlib.metadata import EntryPoint
+
+import numpy as np
+
+from kernels.backends.external.plugin import compile_with, load_target
+from kernels.fuzz.op_set import OpSet
+from kernels.ir.binding import concrete, numpy_dtype
+from kernels.ir.dtypes import F32, I32, DType
+from kernels.ir.errors import UnsupportedError
+from kernels.ir.graph import Graph
+from kernels.ir.ops import CONVOLUTIONS, OPS, Op, sides_of
+from kernels.ir.parser import parse
+
+_ARGUMENTS = {
+    "arange": "2",
+    "as_shape": "x, [2, 2]",
+    "broadcast": "x, [2, 2, 2]",
+    "concat": "[x, x]",
+    "pad": "x, [[1, 0], [0, 1]]",
+    "reshape": "x, [4]",
+    "segment_sum": "x, ids=[0, 1]",
+}
+
+
+def refused_pairs(point: EntryPoint, op_set: OpSet) -> set[tuple[str, str]]:
+    """By the op's name and the dtype's."""
+    target = load_target(point)
+
+    def takes(graph: Graph) -> bool:
+        inputs = {each.name: np.ones(concrete(each.shape, {}), numpy_dtype(each.dtype)) for each in graph.fed}
+        # Any other exception is a fault, which the fuzzer is there to find and shrink.
+        with contextlib.suppress(Exception):
+            try:
+                compile_with(target, point.name, graph)(inputs, {})
+            except UnsupportedError:
+                return False
+        return True
+
+    return {
+        (op, dtype.name)
+        for op, dtypes in op_set.ops.items()
+        for dtype in dtypes
+        if not any(map(takes, probes(OPS[op], dtype)))
+    }
+
+
+def probes(op: Op, dtype: DType) -> Iterator[Graph]:
+    """To take any one of them is to take the op."""
+    is_windowed = op.family == "matrix" and op.name != "matmul"
+    shape = [2] * (2 + sides_of(op.name) if is_windowed else 2)
+    calls = [f"{op.name}({_ARGUMENTS.get(op.name, ', '.join('x' * len(op.operands)))})"]
+    other = ""
+    if op.name == "cast":
+        calls = [f"cast(x, {to})" for to in (F32, I32) if to is not dtype]
+    elif op.name == "slice":
+        calls = ["x[1:]"]
+    elif op.name == "where":
+        other, calls = "c: bool[2, 2]\n", ["where(c, x, x)"]
+    elif op.name == "gather":
+        other, calls = "i: i32[2]\nj: i64[2]\n", ["gather(x, i)", "gather(x, j)"]
+    elif op.name == "layer_norm":
+        other, calls = f"w: {dtype}[2]\n", ["layer_norm(x, w, w)"]
+    elif is_windowed and op.name not in CONVOLUTIONS:
+        calls = [f"{op.name}(x, window=2)"]
+    return (parse(f"x: {dtype}{shape}\n{other}y = {call}\nreturn y") for call in calls)

@@ -1,0 +1,114 @@
+"""An endless, seeded stream of random kernel cases, as their keys."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from hypothesis import HealthCheck, Phase, given, seed, settings
+from hypothesis import strategies as st
+
+from kernels.check.bounds import is_exact
+from kernels.device.chip import Chip
+from kernels.device.files import built_in_names, load_chip
+from kernels.device.plugins import find_plugin
+from kernels.fuzz.op_set import EVERYTHING, OpSet
+from kernels.fuzz.random_graphs import samples
+from kernels.ir.graph import Graph
+from kernels.ir.sizes import dense_strides
+
+Keys = dict[str, Any]
+_BATCH = 100
+
+# The passes read a chip's figures and never its name, so any mixture must work.
+_ODD_FIGURES: dict[str, st.SearchStrategy[object]] = {
+    "alignment": st.sampled_from([8, 64]),
+    "packed_rows": st.booleans(),
+    "copy_axes": st.integers(2, 3),
+    "copy_rows": st.just(5),
+    "nddma_axes": st.integers(0, 3),
+    "in_queues": st.integers(2, 3),
+    "out_queues": st.integers(2, 3),
+    "queue_depth": st.just(1),
+    "vector_ops": st.integers(1, 3),
+    "vector_operands": st.integers(4, 5),
+    "bf16_ops": st.just(["add", "exp", "matmul"]),
+}
+
+
+def random_cases(
+    start: int, targets: Sequence[str], op_sets: Mapping[str, OpSet] | None = None
+) -> Iterator[list[Keys]]:
+    """Each graph once, with its twin if it has one: the same, but returning each inexact value as well.
+
+    The first is fused as a user's would be. In the twin, each op is judged on the inputs that it really got.
+    A target with no repertoire gets every op and dtype.
+    """
+    seen: set[str] = set()
+    for batch in itertools.count():
+        for twins in _batch(f"{start} {batch}", targets, op_sets or {}):
+            if twins[0]["graph"] not in seen:
+                seen.add(twins[0]["graph"])
+                yield twins
+
+
+def _batch(start: str, targets: Sequence[str], op_sets: Mapping[str, OpSet]) -> list[list[Keys]]:
+    drawn = []
+
+    @seed(start)
+    @settings(
+        max_examples=_BATCH,
+        database=None,
+        deadline=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(_cases(targets, op_sets))
+    def collect(twins: list[Keys]) -> None:
+        drawn.append(twins)
+
+    collect()
+    return drawn
+
+
+@st.composite
+def _cases(draw: st.DrawFn, targets: Sequence[str], op_sets: Mapping[str, OpSet]) -> list[Keys]:
+    target = draw(st.sampled_from(targets))
+    sample = draw(samples(op_set=op_sets.get(target, EVERYTHING)))
+    values = {value.name: value for value in sample.graph.values}
+    strides = {
+        name: [str(size) if size.constant is None else size.constant for size in own]
+        for name, own in sample.strides.items()
+        if own != dense_strides(values[name].shape)
+    }
+    keys: Keys = {
+        "target": target,
+        "graph": str(sample.graph),
+        "sizes": [dict(sample.sizes)],
+        "strides": strides,
+    }
+    if not find_plugin(target):
+        # A user's chip file is tested as it stands.
+        changes = draw(figures(load_chip(target))) if target in built_in_names() else {}
+        keys["target"] = {"chip": target, **changes} if changes else target
+        keys["fusion"] = draw(st.sampled_from(["auto", "auto", "auto", "classic", "none"]))
+    keys = {key: value for key, value in keys.items() if value not in ({}, [{}], "auto")}
+    twin = _returning_inexact(sample.graph)
+    return [keys] if twin == sample.graph else [keys, {**keys, "graph": str(twin)}]
+
+
+def _returning_inexact(graph: Graph) -> Graph:
+    inexact = (instruction.result for instruction in graph if not is_exact(instruction))
+    return dataclasses.replace(graph, outputs=tuple(dict.fromkeys([*graph.outputs, *inexact])))
+
+
+@st.composite
+def figures(draw: st.DrawFn, chip: Chip) -> dict[str, object]:
+    """Changes to the chip."""
+    changes: dict[str, object] = {
+        "ub_bytes": draw(st.sampled_from([chip.ub_bytes, 8192, 8192, 20_000])),
+        # The host's own count differs from machine to machine.
+        "cores": draw(st.sampled_from([chip.cores if chip.simulated else 2, 1, 3, 7])),
+    }
+    changes |= draw(st.just({}) | st.fixed_dictionaries({}, optional=_ODD_FIGURES))
+    return {key: value for key, value in changes.items() if value != getattr(chip, key) or not chip.simulated}

@@ -1,0 +1,98 @@
+"""The `replay` kind. The compiler is imported only in a worker."""
+
+import os
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from harness import Case, Context, Outcome, Requirements
+from kernels.device.plugins import find_plugin
+from kernels.ir.errors import KernelsError
+from kernels.kinds.requirements import LIBRARIES, PACKAGE, cc_of, chip_files, wrapped_compiler
+from kernels.toolchain import flags
+
+if TYPE_CHECKING:
+    from kernels.replay.translation import Replayable
+
+_TEXT = {"type": "string", "minLength": 1}
+
+
+class ReplayKind:
+    schema: ClassVar[dict[str, Any]] = {
+        "required": ["files"],
+        "properties": {
+            "files": {
+                "description": "Globs or folders of prototxt files. Each file becomes a case.",
+                "type": "array",
+                "items": _TEXT,
+                "minItems": 1,
+            },
+            "target": {"description": "`base`, `v35`, `host`, a chip file or a plug-in's name.", **_TEXT},
+            "portable": {
+                "description": "No effect: it lets kernel cases' variants serve.",
+                "type": "boolean",
+            },
+        },
+    }
+    per_file = ("files", ".prototxt")
+
+    def requirements(self, case: Case) -> Requirements:
+        target = case.settings.get("target", "base")
+        is_chip = find_plugin(target) is None
+        compiler = flags.compiler({"CC": cc_of(case)})
+        return Requirements(
+            files=[*case.settings["files"], *chip_files(target)],
+            tools=compiler[:1] if is_chip else (),
+            optional_tools=wrapped_compiler(compiler),
+            pass_env=("CC",),
+            code=(PACKAGE,),
+            packages=LIBRARIES,
+            # Only the observer can tell what a plug-in is made of.
+            needs_inputs=not is_chip,
+            observe=not is_chip,
+        )
+
+    def preload(self) -> None:
+        import_module("kernels.replay.runner")
+
+    def run(self, case: Case, context: Context) -> Outcome:
+        from kernels.replay.runner import problems_of
+
+        # The case has a process of its own. What it builds belongs with the project's other builds.
+        os.environ.setdefault("KERNELS_CACHE_DIR", str(context.root / "build/harness/kernels/replay"))
+        os.chdir(context.root)
+        try:
+            loaded = _loaded(case)
+            problems = [] if context.build_only else problems_of(loaded, case.settings.get("target", "base"))
+        except KernelsError as error:
+            return Outcome(False, str(error), broken=True, explained=True)
+        return Outcome(not problems, "\n".join(problems), discovered=side_files(loaded), explained=True)
+
+    def lint(self, case: Case) -> Iterator[str]:
+        from kernels.replay.runner import limits_of
+
+        try:
+            # A case that is skipped keeps its globs.
+            if os.path.isfile(case.settings["files"][0]):
+                loaded = _loaded(case)
+                for _, source in loaded.outputs:
+                    limits_of(loaded, source)
+        except KernelsError as error:
+            yield f"{case.locate('files')}: {error}"
+
+
+def _loaded(case: Case) -> "Replayable":
+    from kernels.record import load
+    from kernels.replay.translation import replayable
+
+    return replayable(load(case.settings["files"][0], strict=True))
+
+
+def side_files(loaded: "Replayable") -> list[Path]:
+    from kernels.ir.text import side_files as of_constants
+
+    recording = loaded.recording
+    files = [tensor.side_file for tensor in (*recording.inputs, *recording.outputs) if tensor.side_file]
+    files += [recording.path.parent / name for name in of_constants(recording.params.get("text", ""))]
+    return [file.absolute() for file in files]

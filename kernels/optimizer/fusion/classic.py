@@ -1,0 +1,117 @@
+"""The `classic` policy: the buffer fusion of early MindSpore, for people who know its groups."""
+
+import graphlib
+from collections import defaultdict
+from collections.abc import Iterator
+
+from kernels.ir.graph import Graph, Instruction, Value, uses_in
+from kernels.ir.ops import CONVOLUTIONS, OPS
+from kernels.optimizer.fusion.partition import Part
+
+_MOST_AFTER, _MOST_BEFORE = 4, 3
+
+
+def classic_parts(graph: Graph) -> list[Part]:
+    """In an order in which they can run."""
+    grouping = _Grouping(graph)
+    for head in grouping.backwards():
+        if head not in grouping.groups:
+            grouping.keep(grouping.grow(head))
+    order: graphlib.TopologicalSorter[tuple[int, ...]] = graphlib.TopologicalSorter()
+    for number in range(len(graph)):
+        group = grouping.group_of(number)
+        order.add(group, *(grouping.group_of(made) for made in grouping.makers(number) if made not in group))
+    return [[graph[number] for number in sorted(group)] for group in order.static_order()]
+
+
+def _type(instruction: Instruction) -> str:
+    if instruction.op in CONVOLUTIONS:
+        return "convolution"
+    return {"elementwise": "elementwise", "reduction": "reduce"}.get(OPS[instruction.op].family, "opaque")
+
+
+class _Grouping:
+    """Instructions go by their positions. A segment op follows the rules of a reduce, so it counts as one."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.positions = {instruction.result: number for number, instruction in enumerate(graph)}
+        self.uses = uses_in(graph)
+        self.readers: dict[int, list[int]] = defaultdict(list)
+        for number in range(len(graph)):
+            for made in self.makers(number):
+                self.readers[made].append(number)
+        self.groups: dict[int, tuple[int, ...]] = {}
+        # A group with several outputs lets a path lead back up the graph, from its head to its other output.
+        # For each position, this is the furthest head from which one can come back to it.
+        self.furthest = list(range(len(graph)))
+
+    def makers(self, number: int) -> list[int]:
+        return [self.positions[value] for value in self.graph[number].reads if value in self.positions]
+
+    def group_of(self, number: int) -> tuple[int, ...]:
+        return self.groups.get(number, (number,))
+
+    def backwards(self) -> Iterator[int]:
+        seen = set()
+        pending = [self.positions[value] for value in reversed(self.graph.roots) if value in self.positions]
+        while pending:
+            if (number := pending.pop()) not in seen:
+                seen.add(number)
+                yield number
+                pending += reversed(self.makers(number))
+
+    def producer(self, number: int) -> int | None:
+        """The maker of the first operand, if it is in no group."""
+        operand = next(iter(self.graph[number].operands), None)
+        made = self.positions.get(operand) if isinstance(operand, Value) else None
+        return None if made in self.groups else made
+
+    def is_a(self, kind: str, number: int | None, any_uses: bool = False) -> bool:
+        if number is None or _type(self.graph[number]) != kind:
+            return False
+        return any_uses or self.uses[self.graph[number].result] == 1
+
+    def grow(self, head: int) -> list[int]:
+        members: list[int] = []
+        following: int | None = head
+
+        def take(kind: str, any_uses: bool = False) -> bool:
+            nonlocal following
+            if following is None or not self.is_a(kind, following, any_uses):
+                return False
+            members.append(following)
+            following = self.producer(following)
+            return True
+
+        # The head may have any number of uses, and so may its producer if both are elementwise.
+        while len(members) < _MOST_AFTER and take("elementwise", any_uses=len(members) < 2):
+            pass
+        if len(members) < _MOST_AFTER and not take("convolution") and take("reduce"):
+            for _ in range(_MOST_BEFORE):
+                take("elementwise")
+        return members
+
+    def keep(self, members: list[int]) -> None:
+        if len(members) < 2 or self.reads_its_own_output(members):
+            return
+        self.groups |= dict.fromkeys(members, tuple(members))
+        head, second = members[:2]
+        for number in range(second, head) if self.uses[self.graph[second].result] > 1 else ():
+            self.furthest[number] = max(self.furthest[number], head)
+
+    def reads_its_own_output(self, members: list[int]) -> bool:
+        """Whether some path leaves the group and comes back, each earlier group counted as one op."""
+        pending = [reader for reader in self.readers[members[1]] if reader not in members]
+        limit = members[0]
+        seen: set[int] = set()
+        while pending and self.furthest[limit] > limit:
+            limit = self.furthest[limit]
+        while pending:
+            number = pending.pop()
+            if number in members:
+                return True
+            if number not in seen and min(self.group_of(number)) <= limit:
+                seen.update(self.group_of(number))
+                pending += [reader for member in self.group_of(number) for reader in self.readers[member]]
+        return False

@@ -1,0 +1,94 @@
+"""A recorded case as the keys of a kernel case."""
+
+import hashlib
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kernels.ir import constants
+from kernels.ir.binding import Array
+from kernels.ir.dtypes import DType
+from kernels.ir.errors import KernelsError
+from kernels.record.recipes import Recipe
+from kernels.replay.runner import is_exact, limits_of
+from kernels.replay.translation import Replayable
+
+DATA_FOLDER = "recorded_data"
+_MOST_LISTED = 1024
+
+
+def settings_of(case: Replayable, target: str) -> tuple[dict[str, Any], dict[str, Array]]:
+    """The keys, and the arrays that are too long to list, by the paths that the keys give them."""
+    graph, text, files = case.graph, str(case.graph), {}
+    for value in (value for value in graph.inputs if value.name in graph.constants):
+        if constants.printed_numbers(content := graph.constants[value.name], value.dtype) is None:
+            name = constants.side_file_name(content)
+            text = text.replace(f'file("{name}")', f'file("{DATA_FOLDER}/{name}")')
+            files[f"{DATA_FOLDER}/{name}"] = np.frombuffer(content, f"u{value.dtype.bytes}")
+    data: dict[str, Any] = {}
+    for name, array in case.arrays.items():
+        if not array.size:
+            continue
+        tensor = case.inputs[name][0]
+        if tensor.recipe:
+            data[name] = _recipe(tensor.recipe, array, tensor.dtype)
+        elif array.size <= _MOST_LISTED:
+            data[name] = {"values": _numbers(array, tensor.dtype)}
+        else:
+            digest = hashlib.sha256(f"{array.dtype}{array.shape}".encode() + array.tobytes()).hexdigest()
+            path = f"{DATA_FOLDER}/{digest[:16]}.npy"
+            data[name], files[path] = {"file": path}, array
+    values = {
+        value.name: _numbers(tensor.parts[part], value.dtype)
+        for value, (tensor, part) in case.outputs[: len(graph.outputs)]
+        if tensor.stored is not None and tensor.parts and 0 < math.prod(tensor.shape) <= _MOST_LISTED
+    }
+    # A kernel case draws other random numbers, which neither stored outputs nor our own limits would fit.
+    is_real = not any(case.inputs[name][0].recipe for name in data)
+    settings: dict[str, Any] = {
+        "target": target != "base" and target,
+        "graph": text,
+        "sizes": [dict(case.sizes)] * bool(graph.symbols),
+        "strides": case.strides,
+        "data": data,
+        "tolerance": _tolerance(case) if is_real or not case.is_ours else None,
+        "expect": {"values": values} if is_real and values else None,
+    }
+    return {key: value for key, value in settings.items() if value}, files
+
+
+def save(files: dict[str, Array]) -> None:
+    for name, array in files.items():
+        try:
+            Path(name).parent.mkdir(exist_ok=True)
+            np.save(name, array)
+        except OSError as error:
+            raise KernelsError(f"cannot write {name}: {error.strerror}") from None
+
+
+def _tolerance(case: Replayable) -> Any:
+    """One serves all the outputs, so each limit is their loosest."""
+    rows = [limits_of(case, source) for _, source in case.outputs]
+    limits = {name: max(row.get(name, 0) for row in rows) for row in rows for name in row}
+    return "exact" if is_exact(case, limits) else limits
+
+
+def _numbers(array: Array, dtype: DType) -> list[Any]:
+    with np.errstate(all="ignore"):
+        return list((array.astype(np.float64) if dtype.is_float else array).ravel().tolist())
+
+
+def _recipe(recipe: Recipe, drawn: Array, dtype: DType) -> dict[str, Any]:
+    if recipe.distribution == "GAUSSIAN":
+        return {"normal": [recipe.first, abs(recipe.second)]}
+    if dtype.is_float:
+        return {"uniform": sorted([recipe.first, recipe.second])}
+    # Draws stay below the upper bound and are floored, but a case's range holds both its ends.
+    lower, upper = sorted([recipe.first, recipe.second])
+    ends = [math.floor(lower), max(math.floor(lower), math.ceil(upper) - 1)]
+    if ends[0] < dtype.lowest or ends[1] > dtype.highest:
+        # The numbers have wrapped, so only they can tell.
+        ends = [drawn.min().item(), drawn.max().item()]
+    return {"uniform": ends} if dtype.is_integer else {"choice": sorted(set(map(bool, ends)))}

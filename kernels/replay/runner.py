@@ -1,0 +1,115 @@
+"""Runs a recorded case on a target, and judges it by the case's own criteria."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from kernels.check import report
+from kernels.check.bounds import Expected
+from kernels.check.reference import all_values
+from kernels.check.tolerance import CRITERIA, Tolerance
+from kernels.device.plugins import find_plugin
+from kernels.driver import api
+from kernels.driver.planning import make_plan
+from kernels.driver.program import generate, read_strides
+from kernels.ir.binding import Array
+from kernels.ir.errors import DeviceFault, KernelsError
+from kernels.ir.graph import Value
+from kernels.record import RecordError, recording
+from kernels.replay.translation import Replayable, Source
+from kernels.runtime.executable import Executable
+from kernels.runtime.session import Session
+
+
+def problems_of(case: Replayable, target: str) -> list[str]:
+    """Empty if it passes. A case that cannot be run or judged raises `RecordError`."""
+    limits = [limits_of(case, source) for _, source in case.outputs]
+    arrays, graph = case.arrays, case.graph
+    roots = [*graph.outputs, *(value for _, value in graph.assignments)]
+    try:
+        results = results_of(case, target)
+        is_stored = all(tensor.stored is not None for _, (tensor, _) in case.outputs)
+        reference = {} if is_stored else all_values(graph, arrays)
+    except DeviceFault as fault:
+        return [str(fault)]
+    except (KernelsError, MemoryError) as error:
+        reason = str(error) if isinstance(error, KernelsError) else "it is too large for the free memory"
+        raise case.recording.block.error(reason, "op_name") from None
+    problems: list[str] = []
+    for (value, (tensor, part)), root, result, own in zip(case.outputs, roots, results, limits, strict=True):
+        stored = tensor.parts if tensor.stored is not None else None
+        baseline = np.asarray(stored[part] if stored else reference[root.name])
+        with np.errstate(all="ignore"):
+            problems += _differences(case, value, result, baseline, own)
+    return problems
+
+
+def results_of(case: Replayable, target: str) -> list[Array]:
+    """One for each of `case.outputs`."""
+    graph, arrays = case.graph, case.arrays
+    # A replay that recorded itself would add to the very folder that is being replayed.
+    with Session() as session, recording(0):
+        executable = _compiled(case, target, session)
+        for name in graph.variables:
+            session[name] = arrays.pop(name)
+        outputs = executable.run(arrays)
+        assigned = [session[variable.name] for variable, _ in graph.assignments]
+    return [*(outputs[value.name] for value in graph.outputs), *assigned]
+
+
+def limits_of(case: Replayable, source: Source) -> dict[str, float]:
+    """An output's criteria, as the keys of a tolerance."""
+    (tensor, part), top, limits = source, case.recording.block, dict[str, float]()
+    place = top.place("test_param" if "test_param" in top.fields else "op_name")
+    for criterion in case.recording.criteria(tensor):
+        name = criterion.name.lower()
+        limit = criterion.threshold_imag if part and criterion.threshold_imag >= 0 else criterion.threshold
+        if name not in CRITERIA:
+            raise RecordError(place, f"unknown criterion {criterion.name}; use {', '.join(CRITERIA).upper()}")
+        if not math.isfinite(limit):
+            raise RecordError(place, f"the threshold of {criterion.name} is {limit}; give a finite one")
+        if limit >= 0:
+            limits[name] = min(limit, limits.get(name, limit))
+    if not limits:
+        raise RecordError(place, "the case has no criteria, so it could not fail; add an error_func")
+    return limits
+
+
+def is_exact(case: Replayable, limits: Mapping[str, float]) -> bool:
+    """Whether the bits must be the same. No criterion can tell -0 from 0, but the number rules do."""
+    return case.is_ours and any(limit == 0 for name, limit in limits.items() if name != "diff4")
+
+
+def _compiled(case: Replayable, target: str, session: Session) -> Executable:
+    # The run that we recorded was handed its strided arrays, and its kernels were dense.
+    if case.is_ours or not case.strides or find_plugin(target):
+        return api.compile(case.graph, target, session=session)
+    program = generate(case.graph, api.target(target), strides=read_strides(case.graph, case.strides))
+    plan = functools.partial(make_plan, program)
+    return Executable(case.graph, (), api.cached_binaries(program), plan, session)
+
+
+def _differences(
+    case: Replayable, value: Value, result: Array, baseline: Array, limits: Mapping[str, float]
+) -> Iterator[str]:
+    tolerance = Tolerance(**limits)
+    if (result.dtype, result.shape) != (baseline.dtype, baseline.shape):
+        wanted = f"{baseline.dtype}{list(baseline.shape)}"
+        yield f"{value.name}: got {result.dtype}{list(result.shape)}, expected {wanted}"
+        return
+    broken = tolerance.broken_criteria(result, baseline, value.dtype)
+    yield from (f"{value.name}: {text}" for text in broken)
+    wrong = ~Expected(baseline, value.dtype).admits(result)
+    if not broken and not is_exact(case, limits):
+        wrong = ~tolerance.admits(result, baseline, value.dtype)
+    if wrong.any():
+        yield report.summary(value, wrong, "")
+
+        def describe(index: report.Index) -> str:
+            return f"got {report.number_text(result, index)}, expected {report.number_text(baseline, index)}"
+
+        graph = dataclasses.replace(case.graph, outputs=case.graph.roots)
+        yield from report.first_few(graph, case.arrays, value, wrong, describe)

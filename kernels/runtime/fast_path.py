@@ -1,0 +1,141 @@
+"""The short way to run on the host, for arrays like those of an earlier run.
+
+A small kernel takes microseconds, so this checks only that nothing differs. Whatever does differ takes the
+long way, which knows what to say about it.
+"""
+
+import weakref
+from collections import deque
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from kernels.backends.host.runtime.launcher import HostSteps
+from kernels.ir.constants import Array, numpy_dtype
+from kernels.ir.graph import Graph
+from kernels.runtime import memory
+from kernels.runtime.plan import Plan, PlannedTensor
+
+_MOST_KEPT = 64
+
+# NumPy's flags for C-contiguous and aligned, and for writable as well.
+_DENSE, _WRITABLE = 0x101, 0x501
+
+# Below this, NumPy's own allocation is as good.
+_LEAST_RECYCLED_BYTES = 1 << 16
+
+
+class _Output:
+    """A large result takes the memory of one that the caller has let go: fresh pages cost more than most
+    kernels do. `lent` holds the last two blocks, each with its address and a weak reference to its array.
+    """
+
+    def __init__(self, name: str, tensor: PlannedTensor) -> None:
+        self.name, self.shape, self.dtype = name, tensor.shape, numpy_dtype(tensor.dtype)
+        self.lent: deque[tuple[memoryview, int, weakref.ref[Array]]] = deque(maxlen=2)
+        self._bytes = tensor.bytes
+
+    def fresh(self) -> tuple[Array, int]:
+        """An array and its address."""
+        if self._bytes < _LEAST_RECYCLED_BYTES:
+            array = np.empty(self.shape, self.dtype)
+            return array, memory.address_of(array)
+        block, address = self._spare()
+        # Every view of the result has this array as its base, so it outlives them all.
+        flat = np.frombuffer(block, self.dtype)
+        self.lent.append((block, address, weakref.ref(flat)))
+        return flat.reshape(self.shape), address
+
+    def _spare(self) -> tuple[memoryview, int]:
+        try:
+            block, address, holder = oldest = self.lent.popleft()
+            if holder() is None:
+                return block, address
+            self.lent.appendleft(oldest)
+        except IndexError:
+            pass
+        array = memory.raw(self.name, self._bytes)
+        return array.data, memory.address_of(array)
+
+    def fits(self, array: Any) -> bool:
+        is_array = type(array) is np.ndarray and array.flags.num & _WRITABLE == _WRITABLE
+        return is_array and array.dtype == self.dtype and array.shape == self.shape
+
+
+class _Rerun:
+    """One plan. Its steps hold the addresses of `weights`."""
+
+    def __init__(self, plan: Plan, steps: HostSteps, weights: Array, planned: Mapping[str, int]) -> None:
+        self.steps, self.weights, self.memory = steps, weights, planned
+        self._feature_bytes = plan.feature_bytes
+        self._spare_features: deque[Array] = deque(maxlen=1)
+        self._outputs = [_Output(*output) for output in plan.outputs]
+
+    def run(self, inputs: list[Array], out: Mapping[str, Array]) -> dict[str, Array] | None:
+        bases = [0, *map(memory.address_of, inputs)]
+        results: dict[str, Array] = {}
+        for output in self._outputs:
+            if output.name not in out:
+                array, address = output.fresh()
+            elif output.fits(array := out[output.name]):
+                address = memory.address_of(array)
+                for other, start in zip((*inputs, *results.values()), bases[1:], strict=True):
+                    if start < address + array.nbytes and address < start + other.nbytes:
+                        return None
+            else:
+                return None
+            results[output.name] = array
+            bases.append(address)
+        if not out.keys() <= results.keys():
+            return None
+        try:
+            features = self._spare_features.pop()
+        except IndexError:
+            features = memory.raw("the feature maps", self._feature_bytes)
+        bases[0] = memory.address_of(features)
+        self.steps.run(bases)
+        self._spare_features.append(features)
+        return results
+
+    def release(self) -> None:
+        self._spare_features.clear()
+        for output in self._outputs:
+            output.lent.clear()
+
+
+class Reruns:
+    """Only the plan that ran last keeps spare memory. `memory` is what that one planned."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._inputs = [(value.name, numpy_dtype(value.dtype)) for value in graph.fed]
+        self._by_shapes: dict[tuple[tuple[int, ...], ...], _Rerun] = {}
+        self._last: _Rerun | None = None
+        self.memory: Mapping[str, int] = {}
+
+    def remember(self, plan: Plan, steps: HostSteps, weights: Array, planned: Mapping[str, int]) -> None:
+        if len(self._by_shapes) >= _MOST_KEPT:
+            self._by_shapes = {}
+        shapes = tuple(tensor.shape for tensor in plan.inputs)
+        self._by_shapes.setdefault(shapes, _Rerun(plan, steps, weights, planned))
+
+    def run(self, inputs: Any, out: Any) -> dict[str, Array] | None:
+        """The outputs, or None if this run must take the long way. Then nothing has been written."""
+        out = {} if out is None else out
+        if type(inputs) is not dict or type(out) is not dict or len(inputs) != len(self._inputs):
+            return None
+        arrays, shapes = [], []
+        for name, dtype in self._inputs:
+            array = inputs.get(name)
+            if type(array) is not np.ndarray or array.dtype != dtype or array.flags.num & _DENSE != _DENSE:
+                return None
+            arrays.append(array)
+            shapes.append(array.shape)
+        rerun = self._by_shapes.get(tuple(shapes))
+        if rerun is None:
+            return None
+        if rerun is not (last := self._last):
+            if last:
+                last.release()
+            self._last, self.memory = rerun, rerun.memory
+        return rerun.run(arrays, out)

@@ -1,0 +1,51 @@
+"""Runs the C compiler."""
+
+import hashlib
+import shlex
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from kernels.ir.errors import KernelsError
+from kernels.toolchain import flags as toolchain
+
+
+def find_compiler() -> Path:
+    name = toolchain.compiler()[0]
+    found = shutil.which(name)
+    if found is None:
+        raise KernelsError(f"the C compiler '{name}' was not found. Install gcc or clang, or name one in CC.")
+    return Path(found)
+
+
+def kernel_recipe(source: str, simulated: bool) -> list[str]:
+    """All that a kernel's binary depends on, but for the compiler's own bytes."""
+    headers = hashlib.sha256(b"".join(Path(path).read_bytes() for path in toolchain.headers())).hexdigest()
+    return [*toolchain.compiler(), *toolchain.kernel_flags(simulated), headers, source]
+
+
+def build_kernel(source: str, simulated: bool) -> bytes:
+    # From standard input, so that no path reaches the binary.
+    flags = toolchain.kernel_flags(simulated)
+    return _build([*flags, "-I", toolchain.INCLUDE, "-x", "c", "-"], source)
+
+
+def build_runtime(runtime: str) -> bytes:
+    return _build(toolchain.runtime_arguments(runtime), "")
+
+
+def _build(arguments: Sequence[str], source: str) -> bytes:
+    find_compiler()
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder, "library.so")
+        command = [*toolchain.compiler(), *arguments, "-o", str(output)]
+        try:
+            done = subprocess.run(command, input=source.encode(), capture_output=True, check=False)
+        except OSError as error:
+            raise KernelsError(f"the C compiler '{command[0]}' did not start: {error.strerror}") from None
+        if done.returncode or not output.exists():
+            complaint = done.stderr.decode(errors="replace").strip() or "it said nothing"
+            raise KernelsError(f"the C compiler failed: {shlex.join(command)}\n{complaint}")
+        return output.read_bytes()

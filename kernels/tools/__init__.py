@@ -1,1 +1,0 @@
-"""Judging a case against the reference, and replaying, fuzzing and shrinking cases."""

@@ -1,0 +1,109 @@
+"""The folder of --cache, which any number of checkouts may use at once.
+
+It takes no lock. Every file appears whole or not at all and is checked when it is read, so one that another
+run has just removed is only a miss. A file's mtime says when it was last used.
+"""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Protocol
+
+from harness import storage
+from harness.deps.digests import digest_bytes
+
+DEFAULT_BYTES = 5 << 30
+
+_VERSION = "3"
+
+
+class Blobs(Protocol):
+    """Contents by their digests."""
+
+    def put(self, content: bytes, mode: int = 0o666) -> str: ...
+    def get(self, digest: str) -> bytes | None: ...
+
+
+class ContentStore:
+    """Holds blobs, and values by a key and a name. It keeps to a subfolder, and removes nothing else."""
+
+    def __init__(self, folder: str, on_damage: Callable[[str], None] = storage.warn_of_damage) -> None:
+        self.folder = f"{folder}/harness-cache"
+        self.on_damage = on_damage
+
+    def put(self, content: bytes, mode: int = 0o666) -> str:
+        digest = digest_bytes(content)
+        if self.get(digest) is None:
+            storage.write_atomically(self._blob(digest), content, mode)
+        return digest
+
+    def get(self, digest: str) -> bytes | None:
+        path = self._blob(digest)
+        try:
+            with open(path, "rb") as file:
+                content = file.read()
+        except OSError:
+            return None
+        if digest_bytes(content) != digest:
+            with suppress(OSError):
+                os.unlink(path)
+            self.on_damage(path)
+            return None
+        _touch(path)
+        return content
+
+    def save(self, key: str, name: str, value: object) -> None:
+        storage.save(self._value(key, name), _VERSION, value)
+
+    def load(self, key: str, name: str) -> Any:
+        value = storage.load(self._value(key, name), _VERSION, self.on_damage)
+        _touch(self._value(key, name))
+        return value
+
+    def has(self, key: str, name: str) -> bool:
+        return _touch(self._value(key, name)) or os.path.exists(self._value(key, name))
+
+    def remove(self, key: str, name: str) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(self._value(key, name))
+
+    def names(self, key: str) -> list[str]:
+        """The most recently used first."""
+        folder, stem = os.path.split(self._value(key, ""))
+        found = []
+        with suppress(OSError):
+            for name in os.listdir(folder):
+                with suppress(OSError):
+                    if name.startswith(stem) and not name.endswith(".tmp"):
+                        found.append((os.stat(f"{folder}/{name}").st_mtime_ns, name.removeprefix(stem)))
+        return [name for _, name in sorted(found, reverse=True)]
+
+    def trim(self, most_bytes: int) -> None:
+        """Removes what has gone longest unused, until the rest fits."""
+        files = []
+        for folder, _, names in os.walk(self.folder):
+            for path in (f"{folder}/{name}" for name in names):
+                with suppress(OSError):
+                    status = os.lstat(path)
+                    files.append((status.st_mtime_ns, max(status.st_size, status.st_blocks * 512), path))
+        total = sum(size for _, size, _ in files)
+        for _, size, path in sorted(files):
+            if total <= most_bytes:
+                return
+            total -= size
+            with suppress(OSError):
+                os.unlink(path)
+
+    def _blob(self, digest: str) -> str:
+        return f"{self.folder}/blobs/{digest[:2]}/{digest[2:]}"
+
+    def _value(self, key: str, name: str) -> str:
+        return f"{self.folder}/values/{key[:2]}/{key[2:]}-{name}"
+
+
+def _touch(path: str) -> bool:
+    try:
+        os.utime(path)
+    except OSError:
+        return False
+    return True

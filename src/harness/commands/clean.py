@@ -1,0 +1,65 @@
+"""Removes what the harness made, or makes it forget passes."""
+
+import os
+from collections.abc import Collection
+from contextlib import closing, suppress
+
+from harness.cache.ignored import load_ignored, save_ignored
+from harness.cache.journal import Journal
+from harness.cache.lock import project_lock
+from harness.cache.report_folder import ReportFolder
+from harness.engine.workspace import Workspace
+from harness.layout import COVERAGE, COVERAGE_PAGES, REPORTS, STATE, folder_of, log_of
+from harness.model import covered_slot
+from harness.storage import remove_tree
+
+
+def _slots(journal: Journal, ids: Collection[str] | None) -> list[str]:
+    """The names of these tasks' records, with and without --cov, or else of all."""
+    wanted = journal.records if ids is None else {*ids, *map(covered_slot, ids)}
+    return [slot for slot in journal.records if slot in wanted]
+
+
+def made_by(workspace: Workspace, ids: Collection[str] | None) -> list[str]:
+    """Return the paths that cleaning these tasks, or all, would remove."""
+    return sorted(workspace.ownership.removable(workspace.ownership.paths_of(ids)))
+
+
+def clean(workspace: Workspace, ids: Collection[str] | None = None) -> None:
+    """Clean up after these tasks, or else after all, state and reports included."""
+    root = workspace.root
+    with workspace.locked() as journal:
+        workspace.ownership.remove(paths := workspace.ownership.paths_of(ids))
+        _say_what_is_kept(root, paths)
+        for slot in _slots(journal, ids or ()):
+            journal.forget(slot)
+        for name in ids or ():
+            remove_tree(f"{root}/{folder_of(name)}")
+            remove_tree(f"{root}/{log_of(name)}")
+    # Now, or closing the workspace would bring the state folder back.
+    workspace.files.save()
+    if ids is None:
+        with project_lock(root):
+            for folder in (REPORTS, COVERAGE_PAGES):
+                with ReportFolder(root, folder) as reports:
+                    reports.clear()
+            remove_tree(f"{root}/{STATE}")
+            for folder in (COVERAGE_PAGES, COVERAGE, REPORTS, os.path.dirname(STATE)):
+                with suppress(OSError):
+                    os.rmdir(f"{root}/{folder}")
+
+
+def _say_what_is_kept(root: str, paths: Collection[str]) -> None:
+    if kept := sorted(path for path in paths if os.path.isfile(os.path.join(root, path))):
+        more = f" and {len(kept) - 1} more files" * (len(kept) > 1)
+        print(f"kept {kept[0]}{more}: not known to hold just what a task wrote")
+
+
+def forget(root: str, ids: Collection[str] | None = None) -> int:
+    """Forget the passes of these tasks, or of all, and that they are ignored. Return the number of passes."""
+    with project_lock(root), closing(Journal(root)) as journal:
+        save_ignored(root, frozenset() if ids is None else load_ignored(root).difference(ids))
+        passes = [slot for slot in _slots(journal, ids) if journal.records[slot].key]
+        for name in passes:
+            journal.forget(name)
+    return len(passes)

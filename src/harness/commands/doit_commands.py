@@ -1,0 +1,140 @@
+"""Makes doit's own `list`, `info`, `clean`, `forget` and `ignore` work on the manifests' tasks too."""
+
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import Any
+
+from doit import cmd_clean, cmd_forget, cmd_ignore, cmd_info, cmd_list
+from doit.task import Task
+
+from harness.cache.ignored import load_ignored, save_ignored
+from harness.cache.lock import project_lock
+from harness.commands import clean
+from harness.commands.dodo import Dodo
+from harness.commands.exits import SUCCESS
+from harness.commands.words import Words
+from harness.engine.forecast import Forecast, forecast
+from harness.engine.plan import make_plan
+from harness.engine.scheduler import task_name
+from harness.engine.workspace import Workspace
+from harness.errors import HarnessError
+from harness.layout import REPORTS, STATE
+from harness.model import BUILD_PREFIX
+
+
+class _UpToDate:
+    """An `uptodate` check. `doit info` prints it when it fails."""
+
+    def __init__(self, forecasts: Callable[[], dict[str, Forecast]], ids: Sequence[str]) -> None:
+        self._forecasts = forecasts
+        self._ids = ids
+
+    def __call__(self) -> bool:
+        return all(self._forecasts()[name].is_up_to_date for name in self._ids)
+
+    def __repr__(self) -> str:
+        stale = [self._forecasts()[name] for name in self._ids if not self._forecasts()[name].is_up_to_date]
+        return "; ".join(f"{each.case.id}: {each.text}" for each in stale[:10])
+
+
+def _manifest_tasks(workspace: Workspace, selectors: Sequence[str]) -> list[Any]:
+    """A task for each build, case, suite and group, and for each of `selectors` that is none of those."""
+    project = workspace.load({})
+    plan = make_plan(project, workspace.kinds, project.tasks.values())
+    forecasts = cache(lambda: {each.case.id: each for each in forecast(workspace, plan)})
+    tasks = []
+    for name, case in plan.tasks.items():
+        needs, checks = list(map(task_name, plan.needs[name])), [_UpToDate(forecasts, [name])]
+        doc = (
+            f"{case.kind.removeprefix(BUILD_PREFIX)} at {case.locate()}"
+            if name in project.tasks
+            else "needed by a kind"
+        )
+        tasks.append(
+            Task(task_name(name), None, task_dep=needs, uptodate=checks, subtask_of=case.suite, doc=doc)
+        )
+    for name in dict.fromkeys([*project.selectors.suites, *project.shared.groups, *selectors]):
+        if name not in plan.tasks:
+            ids = list(
+                dict.fromkeys(case.id for case in project.selectors.select(name) if case.id in plan.tasks)
+            )
+            members, checks = list(map(task_name, ids)), [_UpToDate(forecasts, ids)]
+            doc = f"{len(ids)} case{'s' * (len(ids) != 1)}"
+            tasks.append(
+                Task(task_name(name), None, task_dep=members, uptodate=checks, has_subtask=True, doc=doc)
+            )
+    return tasks
+
+
+def _show(command_class: Any, workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str]) -> int:
+    tasks = _manifest_tasks(workspace, [word for word in words if not dodo.has(word)])
+    names = [word if dodo.has(word) else task_name(word) for word in words]
+    return dodo.call(command_class, lambda command: command.execute(params, names), tasks)
+
+
+def _hand_over(
+    command_class: Any, workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str], everything: bool
+) -> list[str] | None:
+    """Lets doit's own command deal with the ordinary tasks. Returns the selectors left, or None for all."""
+    ordinary = dodo.names if everything else [word for word in words if dodo.has(word)]
+    if ordinary:
+        dodo.call(command_class, lambda command: command.execute(params, ordinary))
+    return None if everything else list(filter(Words(workspace, dodo, {}).is_selector, words))
+
+
+def _ids_of(workspace: Workspace, selectors: Sequence[str] | None, with_needs: bool) -> set[str] | None:
+    if not selectors:
+        return None if selectors is None else set()
+    project = workspace.load({})
+    cases = [case for selector in selectors for case in project.selectors.select(selector)]
+    return (
+        set(make_plan(project, workspace.kinds, cases).tasks) if with_needs else {case.id for case in cases}
+    )
+
+
+def _clean(workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str]) -> int:
+    selectors = _hand_over(cmd_clean.Clean, workspace, dodo, params, words, params["cleanall"] or not words)
+    ids = _ids_of(workspace, selectors, params["cleandep"])
+    if params["dryrun"]:
+        for path in clean.made_by(workspace, ids) + ([STATE, REPORTS] if ids is None else []):
+            print(f"would remove {path}")
+    else:
+        clean.clean(workspace, ids)
+    return SUCCESS
+
+
+def _forget(workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str]) -> int:
+    selectors = _hand_over(
+        cmd_forget.Forget, workspace, dodo, params, words, params["forget_all"] or not words
+    )
+    if selectors != []:
+        count = clean.forget(workspace.root, _ids_of(workspace, selectors, params["forget_sub"]))
+        print(f"forgot {count} pass{'es' * (count != 1)}")
+    return SUCCESS
+
+
+def _ignore(workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str]) -> int:
+    if not words:
+        raise HarnessError("`doit ignore` takes the tasks to skip: doit ignore SELECTOR...")
+    ids = _ids_of(workspace, _hand_over(cmd_ignore.Ignore, workspace, dodo, params, words, False), False)
+    if ids:
+        with project_lock(workspace.root):
+            save_ignored(workspace.root, load_ignored(workspace.root) | ids)
+        print(f"ignoring {len(ids)} task{'s' * (len(ids) != 1)}, until `doit forget`")
+    return SUCCESS
+
+
+_COMMANDS: dict[str, Callable[[Workspace, Dodo, Any, Sequence[str]], int]] = {
+    "list": partial(_show, cmd_list.List),
+    "info": partial(_show, cmd_info.Info),
+    "clean": _clean,
+    "forget": _forget,
+    "ignore": _ignore,
+}
+
+
+def run(name: str, workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str]) -> int:
+    is_variable = Words(workspace, dodo, {}).is_variable
+    return _COMMANDS[name](
+        workspace, dodo, params, [word for word in words if word != "--" and not is_variable(word)]
+    )

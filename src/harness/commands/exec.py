@@ -1,0 +1,132 @@
+"""`harness exec`: runs one case on the terminal, after all that it needs. Nothing of it is remembered."""
+
+import pickle
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+from harness.commands.arguments import Request, parse
+from harness.commands.choosing import select
+from harness.commands.exits import FAILURE, INTERRUPTED
+from harness.commands.signals import stopping_on_signals
+from harness.engine.execution import Execution
+from harness.engine.jobs import make_job
+from harness.engine.options import Options
+from harness.engine.outputs import make_parents
+from harness.engine.plan import make_plan
+from harness.engine.stale_bytecode import drop_stale_bytecode
+from harness.engine.up_to_date import PendingTask, UpToDateCheck
+from harness.engine.workspace import Workspace
+from harness.errors import HarnessError
+from harness.kinds.inner.runner import Launch, RunnerError
+from harness.manifest.project import Project
+from harness.model import Case
+from harness.process import worker
+from harness.process.job import Job, JobContext
+from harness.reports.terminal import Terminal
+from harness.temporary import TemporaryFolder
+
+_OF_THE_TERMINAL = ("TERM", "COLORTERM", "COLUMNS", "LINES")
+_ALONE = "from harness.process.worker import run_alone; run_alone()"
+
+
+def execute(workspace: Workspace, arguments: Sequence[str]) -> int:
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    request, wrapper = parse("harness exec", arguments[:end]), arguments[end + 1 :]
+    if request.options.covered:
+        raise HarnessError("`harness exec` collects no coverage. Use `harness run CASE --cov`.")
+    if request.shard:
+        raise HarnessError("`harness exec` runs one case, so it takes no --shard.")
+    project = workspace.load(request.params)
+    work = _prepare(workspace, project, _one_case(workspace, project, request), request.options)
+    if isinstance(work, int):
+        return work
+    drop_stale_bytecode(workspace.root, (path for each in work.key.snapshots.values() for path in each.files))
+    make_parents(workspace.root, work.case.outputs)
+    with TemporaryFolder() as scratch:
+        Path(scratch, "tmp").mkdir()
+        job = make_job(workspace, request.options._replace(force=True), work.case, work.key, "", scratch)
+        outer = workspace.environments.outer
+        environment = {name: outer[name] for name in _OF_THE_TERMINAL if name in outer} | {**job.environment}
+        launch = _launch(workspace, job, wrapper)
+        return _on_the_terminal(launch.arguments, environment | {**launch.env}, launch.cwd or job.cwd)
+
+
+def _one_case(workspace: Workspace, project: Project, request: Request) -> Case:
+    if len(request.selectors) != 1:
+        raise HarnessError("`harness exec` takes one case: harness exec CASE [-- PROGRAM...]")
+    found = {case.id: case for case in select(workspace, project, request.selectors[0])}
+    found = {
+        name: case for name, case in found.items() if case.variant in (request.variants or [case.variant])
+    }
+    if len(found) != 1:
+        listed = ", ".join([*found][:10]) + ", ..." * (len(found) > 10)
+        raise HarnessError(
+            f"`harness exec` takes one case, but '{request.selectors[0]}' is {len(found)}: {listed}"
+        )
+    (case,) = found.values()
+    if case.is_configured:
+        raise HarnessError(
+            f"{case.id} is configured by a build system. To see it work: harness run {case.id} -v"
+        )
+    return case
+
+
+def _prepare(workspace: Workspace, project: Project, case: Case, options: Options) -> PendingTask | int:
+    """The case, once what it needs is done. Or else the exit status."""
+    plan = make_plan(project, workspace.kinds, [case])
+    needed = [name for name in plan.tasks if name != case.id]
+    with workspace.locked() as journal:
+        with closing(Terminal(workspace.root, len(needed), False, [case.id], ())) as terminal:
+            execution = Execution(workspace, plan, journal, options, [terminal])
+            with stopping_on_signals(execution.interrupt):
+                execution.run(needed)
+        if execution.interrupted:
+            return INTERRUPTED
+        found = UpToDateCheck(workspace, plan, journal, options._replace(force=True)).examine(
+            case, execution.results
+        )
+    if isinstance(found, PendingTask):
+        return found
+    print(f"{case.id} is {found.status}: {found.message}", file=sys.stderr)
+    return FAILURE
+
+
+def _launch(workspace: Workspace, job: Job, wrapper: Sequence[str]) -> Launch:
+    runner, context = (
+        workspace.kinds.runner(job.case),
+        JobContext(job, print, partial(worker.execute, job.cwd)),
+    )
+    if not (runner and job.case.tests):
+        return Launch([*wrapper, *_command(workspace, job)])
+    try:
+        return runner.launch_test(job.case, context, job.case.tests[0], wrapper)
+    except RunnerError as error:
+        raise HarnessError(f"{job.case.id}: {error}") from None
+
+
+def _command(workspace: Workspace, job: Job) -> Sequence[str]:
+    kinds, case = workspace.kinds, job.case
+    if command := getattr(kinds[case.kind], "command", None):
+        return list(command(case, Path(job.root)))
+    request = Path(job.scratch, "job")
+    request.write_bytes(pickle.dumps((kinds.entry_points[case.kind], sys.path, job)))
+    return [sys.executable, "-P", "-X", "faulthandler", "-c", _ALONE, str(request)]
+
+
+def _on_the_terminal(command: Sequence[str], environment: dict[str, str], cwd: str) -> int:
+    sys.stdout.flush()
+    # Ctrl-C is the program's to act on. A debugger lives through it.
+    usual = signal.signal(signal.SIGINT, lambda *_: None)
+    try:
+        status = subprocess.run(command, env=environment, cwd=cwd, check=False).returncode
+    except OSError as error:
+        print(f"cannot start {command[0]}: {error.strerror}", file=sys.stderr)
+        return FAILURE
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    return status if status >= 0 else 128 - status

@@ -1,0 +1,134 @@
+"""`harness watch`: runs the selection, and again whenever a file is saved."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from importlib.util import find_spec
+from typing import Any
+
+from harness.commands.arguments import parse
+from harness.commands.exits import INTERRUPTED
+from harness.commands.signals import stopping_on_signals
+from harness.deps.file_digests import FileDigests, Stamp, stamp_of
+from harness.deps.globs import Search, is_glob
+from harness.engine.checkout import own_files
+from harness.engine.workspace import Workspace
+from harness.errors import HarnessError, missing_extra
+from harness.layout import SUITES
+from harness.manifest.project import Project
+
+# Each run is a new process, so that it has the kinds' code as it is now.
+_RUN = (sys.executable, "-P", "-c", "from harness.cli import main; raise SystemExit(main())", "run")
+_POLL_MS = 200
+# A file that changes during this many runs in a row is taken to be written by a case.
+_PATIENCE, _PATIENCE_WITH_INPUTS = 2, 10
+
+
+def watch(workspace: Workspace, arguments: Sequence[str]) -> int:
+    params = parse("harness watch", arguments, runs=True).params
+    if find_spec("watchfiles") is None:
+        raise missing_extra("`harness watch`", "watch")
+    watcher = _Watcher(workspace.root, workspace.started_in, params, arguments)
+    with stopping_on_signals(watcher.stop):
+        watcher.loop()
+    return INTERRUPTED
+
+
+class _Watcher:
+    """Events only wake it. What has changed is found by comparing the files' stamps."""
+
+    def __init__(
+        self, root: str, started_in: str, params: Mapping[str, str], arguments: Sequence[str]
+    ) -> None:
+        self._root, self._started_in, self._params, self._arguments = root, started_in, params, arguments
+        self._project: Project | None = None
+        self._process: subprocess.Popen[bytes] | None = None
+        self._strikes: dict[str, int] = {}
+        self._is_stopped = False
+
+    def stop(self) -> None:
+        self._is_stopped = True
+        if self._process:
+            self._process.terminate()
+
+    def loop(self) -> None:
+        while not self._is_stopped:
+            # While the manifests are broken, the last good ones say what is made.
+            with suppress(HarnessError):
+                self._project = Workspace(self._root, self._started_in).load(self._params)
+            before = self._stamps()
+            self._run()
+            after = self._stamps()
+            if self._is_stopped:
+                return
+            if saved := self._saved_meanwhile(before, after) or self._await_change(after):
+                print(f"\n{saved[0]}{f' and {len(saved) - 1} more' * (len(saved) > 1)} changed.", flush=True)
+
+    def _run(self) -> None:
+        # In a session of its own, it gets Ctrl-C only once, through `stop`.
+        command = [*_RUN, *self._arguments]
+        self._process = subprocess.Popen(
+            command, cwd=self._started_in, stdin=subprocess.DEVNULL, start_new_session=True
+        )
+        if self._is_stopped:
+            self._process.terminate()
+        self._process.wait()
+
+    def _saved_meanwhile(self, before: Mapping[str, Stamp], after: Mapping[str, Stamp]) -> list[str]:
+        """A new file that no task is known to read is taken to be a case's at once."""
+        hashed, saved, strikes = FileDigests(self._root), [], {}
+        for path in _differences(before, after):
+            is_input = hashed.knows(path) or path.startswith(f"{SUITES}/") or path.endswith(".py")
+            strikes[path] = self._strikes.get(path, 0 if path in before else 1) + 1
+            if strikes[path] < (_PATIENCE_WITH_INPUTS if is_input else _PATIENCE):
+                saved.append(path)
+        self._strikes = strikes
+        return saved
+
+    def _await_change(self, stamps: Mapping[str, Stamp]) -> list[str]:
+        for number, events in enumerate(self._events()):
+            if self._is_stopped:
+                break
+            # The first look covers the moment before the watching began.
+            if (events or not number) and (changed := _differences(stamps, self._stamps())):
+                return changed
+            if not number:
+                print("Watching for changes. Press Ctrl-C to stop.", flush=True)
+        return []
+
+    def _events(self) -> Iterator[Any]:
+        import watchfiles
+
+        folders = {
+            self._root,
+            *(_existing_folder(os.path.join(self._root, each)) for each in self._outside()),
+        }
+        return watchfiles.watch(
+            *folders,
+            watch_filter=None,
+            rust_timeout=_POLL_MS,
+            yield_on_timeout=True,
+            ignore_permission_denied=True,
+        )
+
+    def _outside(self) -> set[str]:
+        """The declared inputs that lie outside the project."""
+        tasks = self._project.tasks.values() if self._project else ()
+        return {each for task in tasks for each in task.inputs or () if each.startswith(("/", "../"))}
+
+    def _stamps(self) -> dict[str, Stamp]:
+        paths = list(own_files(self._root, self._project))
+        paths += [path for each in self._outside() for path in Search(self._root, each).paths]
+        return {path: stamp_of(os.path.join(self._root, path)) for path in paths}
+
+
+def _differences(before: Mapping[str, Stamp], after: Mapping[str, Stamp]) -> list[str]:
+    return sorted(path for path in before.keys() | after.keys() if before.get(path) != after.get(path))
+
+
+def _existing_folder(pattern: str) -> str:
+    while is_glob(pattern) or not os.path.isdir(pattern):
+        pattern = os.path.dirname(pattern)
+    return pattern

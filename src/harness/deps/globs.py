@@ -1,0 +1,173 @@
+"""Finds the files that a path, a folder or a glob stands for."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from itertools import takewhile
+
+from harness.deps.file_digests import Stamp, stamp_of
+from harness.layout import OWN_PATHS
+
+_WILDCARD = re.compile(r"[*?[]")
+
+
+def is_glob(pattern: str) -> bool:
+    return _WILDCARD.search(pattern) is not None
+
+
+def join(folder: str, name: str) -> str:
+    return name if folder == "." else os.path.join(folder, name)
+
+
+def could_match(pattern: str, path: str) -> bool:
+    """Whether `path`, which need not exist, is or lies below something that the pattern matches."""
+
+    def match(wanted: list[str], parts: list[str]) -> bool:
+        if not wanted or not parts:
+            return not wanted
+        if wanted[0] == "**":
+            return match(wanted[1:], parts) or match(wanted, parts[1:])
+        return (parts[0] == wanted[0] or fnmatchcase(parts[0], wanted[0])) and match(wanted[1:], parts[1:])
+
+    return match(pattern.split("/"), path.split("/"))
+
+
+class PatternSet:
+    """Many paths and globs, indexed by their text before the first wildcard. `paths` have no wildcards."""
+
+    def __init__(self, patterns: Iterable[str] = (), paths: Iterable[str] = ()) -> None:
+        self._paths = {*(patterns := list(patterns)), *paths}
+        self._globs: dict[str, list[str]] = defaultdict(list)
+        for pattern in filter(is_glob, patterns):
+            self._globs[literal_start(pattern)].append(pattern)
+        self._lengths = sorted(set(map(len, self._globs)))
+
+    def around(self, path: str) -> Iterator[str]:
+        """Yield those that the path is or lies below, as `could_match` has it. Plain paths come first."""
+        yield from filter(self._paths.__contains__, with_parents(path))
+        yield from (glob for glob in self.globs_starting_like(path) if could_match(glob, path))
+
+    def covers(self, path: str) -> bool:
+        return any(self.around(path))
+
+    def globs_starting_like(self, path: str) -> Iterator[str]:
+        """Yield the globs with whose `literal_start` the path starts."""
+        path += "/"
+        for length in takewhile(len(path).__ge__, self._lengths):
+            yield from self._globs.get(path[:length], ())
+
+
+def literal_start(pattern: str) -> str:
+    return _WILDCARD.split(pattern, 1)[0]
+
+
+def with_parents(path: str) -> Iterator[str]:
+    while path.strip("/"):
+        yield path
+        path = os.path.dirname(path)
+
+
+def could_overlap(first: str, second: str) -> bool:
+    """Whether some file could be among those that each of two paths, folders or globs stands for."""
+
+    def overlap(left: list[str], right: list[str]) -> bool:
+        if not left or not right:
+            # The rest lies in a folder that the shorter one names. A glob such as `*.c` names files.
+            ended = (first if not left else second).rpartition("/")[2]
+            return left == right or not (is_glob(ended) and "." in ended)
+        if "**" in (left[0], right[0]):
+            wide, other = (left, right) if left[0] == "**" else (right, left)
+            pairs = [(wide[1:], other), *[(wide, other[1:])] * (len(other) > 1)]
+            is_folder = "." not in other[-1]
+            return is_folder or any(overlap(*(pair if wide is left else pair[::-1])) for pair in pairs)
+        return _names_overlap(left[0], right[0]) and overlap(left[1:], right[1:])
+
+    if "." in (first, second):
+        return not (first + second).strip(".").startswith("/")
+    return overlap(first.split("/"), second.split("/"))
+
+
+def _names_overlap(first: str, second: str) -> bool:
+    if not (is_glob(first) and is_glob(second)):
+        return first == second or fnmatchcase(first, second) or fnmatchcase(second, first)
+    (start, *_, end), (other_start, *_, other_end) = (re.split(r"[][*?]", each) for each in (first, second))
+    starts_agree = start.startswith(other_start) or other_start.startswith(start)
+    return starts_agree and (end.endswith(other_end) or other_end.endswith(end))
+
+
+class Search:
+    """One expansion of a pattern.
+
+    A folder stands for all that is in it, unless `enters_matches` is off. As in a shell, a wildcard does
+    not match a leading dot. Links are followed. Python's bytecode and the harness's own folders are left out.
+    """
+
+    def __init__(self, root: str, pattern: str, enters_matches: bool = True) -> None:
+        self._root, self._enters_matches = root, enters_matches
+        self.paths: list[str] = []
+        self.listings: dict[str, tuple[Stamp, tuple[str, ...]]] = {}
+        # Paths that it looked for in vain, or could not list.
+        self.misses: list[str] = []
+        self.is_literal = not is_glob(pattern) or os.path.lexists(os.path.join(root, pattern))
+        if self.is_literal:
+            self._take(pattern, ())
+        else:
+            start = "/" if pattern.startswith("/") else "."
+            self._match(start, [part for part in pattern.split("/") if part], ())
+
+    def _take(self, path: str, above: tuple[str, ...]) -> None:
+        absolute = os.path.join(self._root, path)
+        if os.path.lexists(absolute):
+            self.paths.append(path)
+            if self._enters_matches and os.path.isdir(absolute):
+                self._take_contents(path, above)
+        else:
+            self.misses.append(path)
+
+    def _take_contents(self, folder: str, above: tuple[str, ...]) -> None:
+        real = os.path.realpath(os.path.join(self._root, folder))
+        if real not in above:
+            for name, is_folder in self._list(folder):
+                self.paths.append(join(folder, name))
+                if is_folder:
+                    self._take_contents(join(folder, name), (*above, real))
+
+    def _match(self, folder: str, parts: list[str], above: tuple[str, ...]) -> None:
+        if not parts:
+            self._take(folder, ())
+        elif parts[0] == "**":
+            real = os.path.realpath(os.path.join(self._root, folder))
+            if real not in above:
+                self._match(folder, parts[1:] or ["*"], above)
+                for name, is_folder in self._list(folder):
+                    if is_folder and parts[1:] and not name.startswith("."):
+                        self._match(join(folder, name), parts, (*above, real))
+        elif is_glob(parts[0]):
+            for name, _ in self._list(folder):
+                visible = parts[0].startswith(".") or not name.startswith(".")
+                if name == parts[0] or (visible and fnmatchcase(name, parts[0])):
+                    self._match(join(folder, name), parts[1:], above)
+        else:
+            self._match(join(folder, parts[0]), parts[1:], above)
+
+    def _list(self, folder: str) -> list[tuple[str, bool]]:
+        absolute = os.path.join(self._root, folder)
+        stamp = stamp_of(absolute)
+        try:
+            with os.scandir(absolute) as scan:
+                entries = sorted((entry.name, _is_folder(entry)) for entry in scan)
+        except OSError:
+            self.misses.append(folder)
+            return []
+        self.listings[folder] = (stamp, tuple(name for name, _ in entries))
+        return [
+            (name, is_folder)
+            for name, is_folder in entries
+            if not (is_folder and name == "__pycache__") and join(folder, name) not in OWN_PATHS
+        ]
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    return os.path.isdir(entry.path) if entry.is_symlink() else entry.is_dir()

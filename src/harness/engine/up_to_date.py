@@ -1,0 +1,228 @@
+"""Settles a task without running it where that is possible: skipped, blocked or remembered."""
+
+from collections.abc import Container, Iterator, Mapping
+from typing import NamedTuple
+
+from harness.cache.ignored import load_ignored
+from harness.cache.journal import Journal, Record
+from harness.deps.dependencies import HOME
+from harness.deps.file_digests import MISSING
+from harness.deps.snapshots import Snapshots
+from harness.engine.calls import with_orders
+from harness.engine.keys import Key, Keys
+from harness.engine.options import Options
+from harness.engine.plan import Plan
+from harness.engine.workspace import Workspace
+from harness.layout import log_of
+from harness.model import Case, InnerTest, Result, Status
+
+_MOST_NAMED = 3
+_PHRASES = {
+    "file": "{} changed",
+    "code": "the kind's code changed",
+    "harness": "the harness changed",
+    "tool": "the tool {} changed",
+    "variable": "the variable {} changed",
+    "package": "the package {} changed",
+    "need": "what goes into {} changed",
+    "coverage": "what coverage measures changed",
+    "platform": "the platform changed",
+    "folder": "the project has moved",
+    "setting": "the setting '{}' changed",
+}
+
+
+class PendingTask(NamedTuple):
+    """A task that has to run, and what was last known of it."""
+
+    case: Case
+    key: Key
+    reason: str
+    record: Record
+    # Others count on whatever it does, so no part of an earlier pass will do.
+    must_happen: bool = False
+
+
+class UpToDateCheck:
+    def __init__(self, workspace: Workspace, plan: Plan, journal: Journal, options: Options) -> None:
+        self.keys = Keys(workspace, plan)
+        self._workspace = workspace
+        self._measuring = workspace.measuring
+        self._kinds = workspace.kinds
+        self._plan = plan
+        self._journal = journal
+        self._options = options
+        self._ignored = frozenset() if options.no_skips else load_ignored(workspace.root)
+        # Under --update, the cases whose goldens another case may change.
+        self.sharers: Container[str] = ()
+
+    def examine(
+        self, case: Case, results: Mapping[str, Result], is_needed: bool = False
+    ) -> Result | PendingTask:
+        """`results` holds those of the tasks that this one needs. It `is_needed` by a task that may run."""
+        if held_back := self._held_back(case, results):
+            return held_back
+        if case.id in self._plan.orders:
+            orders = [
+                order
+                for order in self._plan.orders[case.id]
+                if all(_has_passed(results.get(name)) for name in order.waits_for)
+            ]
+            if not orders:
+                return Result(case, Status.SKIPPED, "no case that its targets wait for has passed")
+            case = with_orders(case, orders)
+        if lacking := self._kinds.requirements(case).lacking:
+            return Result(case, Status.BLOCKED, lacking)
+        key = self.keys.of(case)
+        if key.missing_tools:
+            name = key.missing_tools[0]
+            where = "or is not executable" if "/" in name else "on PATH"
+            return Result(case, Status.BLOCKED, f"the program '{name}' was not found {where}. Install it.")
+        record = self._journal.records.get(case.slot)
+        if self._options.force:
+            reason = "--force was given"
+        elif self._options.repeat is not None and not case.is_build:
+            reason = "--repeat was given"
+        elif self._options.arguments and not case.is_build:
+            reason = "arguments were given after --"
+        elif case.tests:
+            reason = "some of its tests were asked for"
+        else:
+            reason = reason_to_run(case, key, record, self.keys, self._workspace)
+        if not reason and record and self._measuring and not self._measuring.is_intact(record.coverage):
+            reason = "its coverage is lost"
+        must_happen = is_needed and record is not None and record.is_hollow
+        if not reason and must_happen:
+            reason = "it passed in another checkout, and a case here needs whatever it does"
+        if case.id in self.sharers:
+            reason, must_happen = reason or "--update was given, and it shares a file with another case", True
+        if reason or record is None:
+            record = record or Record("it has not run to its end before")
+            return PendingTask(case, key, reason, record, must_happen)
+        tests = tuple(map(InnerTest._make, record.tests))
+        return Result(
+            case,
+            Status.PASSED,
+            cached=True,
+            seconds=record.seconds,
+            log=log_of(case.id),
+            tests=tests,
+            details=record.details,
+            coverage=record.coverage,
+        )
+
+    def _held_back(self, case: Case, results: Mapping[str, Result]) -> Result | None:
+        if case.skip:
+            return Result(case, Status.SKIPPED, case.skip)
+        if case.id in self._ignored:
+            return Result(
+                case, Status.SKIPPED, "it was marked with `doit ignore`, which `doit forget` undoes"
+            )
+        if missing := self._plan.unmet.get(case.id):
+            if self._options.no_skips:
+                return Result(case, Status.FAILED, f"({missing} does not exist, and --no-skips was given)")
+            return Result(case, Status.SKIPPED, f"{missing} does not exist")
+        if not self._plan.needs[case.id]:
+            return None
+        needs = [results[need] for need in self._plan.needs[case.id] if need in results]
+        # A call that failed may have built this task's targets. One that was skipped follows from the cases.
+        needs = sorted(
+            (need for need in needs if not self._was_built(case, need)),
+            key=lambda need: need.case.is_configured,
+        )
+        for need in needs:
+            if need.status in (Status.BLOCKED, Status.NOT_RUN):
+                return Result(case, need.status, need.message, log=need.log)
+            if need.status in (Status.FAILED, Status.CRASHED, Status.TIMEOUT):
+                return Result(
+                    case, Status.BLOCKED, f"{need.case.id} failed{_first_error(need)}", log=need.log
+                )
+        for need in needs:
+            if need.status in (Status.SKIPPED, Status.XFAILED):
+                why = need.message if need.status is Status.SKIPPED else need.case.xfail
+                return Result(case, Status.SKIPPED, f"it needs {need.case.id}, which is {need.status}: {why}")
+        return None
+
+    def _was_built(self, case: Case, call: Result) -> bool:
+        built = (
+            {name for name, status in call.tests if status == "passed"} if call.case.is_configured else None
+        )
+        return built is not None and built.issuperset(self._plan.targets(case, call.case))
+
+
+def _first_error(need: Result) -> str:
+    """A compiler's, so that a blocked case says why wherever it is shown."""
+    lines = f"{need.message}\n{need.excerpt}".splitlines() if need.case.is_build else []
+    return next((f": {line.strip()}" for line in lines if "error:" in line), "")
+
+
+def _has_passed(result: Result | None) -> bool:
+    """A forecast has no result for a task that would run."""
+    return result is None or result.status in (Status.PASSED, Status.FLAKY, Status.XPASSED)
+
+
+def reason_to_run(case: Case, key: Key, record: Record | None, keys: Keys, workspace: Workspace) -> str:
+    """Empty if the record is a pass that may be reused."""
+    snapshots = workspace.snapshots
+    if key.always_runs:
+        return f"{key.always_runs}, so it always runs"
+    if record is None:
+        return "it has not run before"
+    if not record.key:
+        return record.note
+    reasons: list[str] = []
+    if record.key != key.digest:
+        reasons += _changed_parts(record.parts, keys.detailed_parts(case, key), key, snapshots)
+        reasons = reasons or ["its key changed"]
+    if case.is_configured and (others := set(case.settings.get("targets", ())).difference(record.targets)):
+        reasons.append(f"it was not asked for {min(others)} when it last ran")
+    if record.part != case.part:
+        reasons.append(f"it last ran {record.part or 'all its tests'}")
+    for pattern, digest in record.outputs.items():
+        if (now := snapshots.recent(pattern).digest) != digest:
+            reasons.append(f"its output {pattern} {'is missing' if now == MISSING else 'was altered'}")
+    if record.dependencies:
+        reasons += _most_telling(changed_dependencies(key, record, workspace))
+    if record.ticket:
+        reasons += _most_telling(_changed_pieces(case, key, record, workspace))
+    if not reasons:
+        return ""
+    named = list(dict.fromkeys(reasons))
+    if len(named) > _MOST_NAMED:
+        named[_MOST_NAMED:] = [f"and {len(named) - _MOST_NAMED} more"]
+    return ", ".join(named)
+
+
+def changed_dependencies(key: Key, record: Record, workspace: Workspace) -> list[str]:
+    return workspace.dependencies.changes(record.dependencies, workspace.recent_check(key.environment))
+
+
+def _most_telling(changes: list[str]) -> list[str]:
+    """Put the project's own files first, and drop what is said again of a path through HOME."""
+    plain = [change for change in changes if not change.startswith(HOME)]
+    said = {change.rpartition("/")[2] for change in plain}
+    through_home = [each for each in changes if each.startswith(HOME) and each.rpartition("/")[2] not in said]
+    return sorted(plain, key=lambda change: (change.startswith("/"), change)) + through_home
+
+
+def _changed_pieces(case: Case, key: Key, record: Record, workspace: Workspace) -> list[str]:
+    from harness.cache.inner_results import load_pieces, objections
+
+    pieces = load_pieces(workspace.root, case.slot, record.key, record.ticket)
+    if pieces is None:
+        return ["the record of what it read is lost"]
+    check = workspace.recent_check(key.environment)
+    return list({reason for piece in pieces.values() for reason in objections(piece, check)})
+
+
+def _changed_parts(
+    old: Mapping[str, str], new: Mapping[str, str], key: Key, snapshots: Snapshots
+) -> Iterator[str]:
+    changed = [label for label in {**new, **old} if old.get(label) != new.get(label)]
+    # A part that came or went follows from a changed setting, which is the better thing to name.
+    for label in sorted(changed, key=lambda label: label not in old or label not in new):
+        sort, _, name = label.partition(" ")
+        if sort in ("file", "code") and label in old and label in new:
+            yield from snapshots.differences(old[label], key.snapshots[label])
+        elif sort not in ("file", "tool") or (label in old and label in new):
+            yield _PHRASES[sort].format(name)

@@ -1,0 +1,147 @@
+"""Compares text, files and directories with golden ones, or under --update proposes new ones."""
+
+import codecs
+import os
+import re
+import stat
+from collections.abc import Container, Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from harness import storage
+from harness.cache.set_aside import SetAside
+from harness.expect import context
+from harness.expect.diff import difference
+from harness.layout import SUITES
+
+_MAX_FILES_SHOWN = 10
+_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_ACCEPT = "If the change is right, accept it with --update"
+# A path may follow an option such as -I, or a colour's code, but is no part of a longer one.
+_PATH = rb"(?:(?<![\w.])|(?<=-[A-Za-z])|(?<=[\d\[]m))%s(?![\w-]|\.\w)"
+_VERSION = "1"
+
+
+class Proposal(NamedTuple):
+    """What a case would have a golden be. For a directory, `content` is its files' names, joined by NUL."""
+
+    # It is real, so that a link to the golden stays a link.
+    path: str
+    content: bytes
+    is_directory: bool = False
+    is_unchanged: bool = False
+
+    def apply(self, set_aside: SetAside) -> None:
+        """Replace a file whole, and keep its mode. A mistaken `golden` must lose no file of a directory."""
+        if self.is_directory:
+            names = set(os.fsdecode(self.content).split("\0"))
+            for path in (path for name, path in files_in(Path(self.path)).items() if name not in names):
+                set_aside.take(str(path))
+                storage.remove_empty_parents(str(path), self.path)
+            os.makedirs(self.path, exist_ok=True)
+        elif not self.is_unchanged:
+            mode = None
+            with suppress(FileNotFoundError):
+                mode = stat.S_IMODE(os.stat(self.path).st_mode)
+            storage.write_atomically(self.path, self.content, exact_mode=mode)
+
+
+def proposals_in(folder: str) -> list[Proposal]:
+    """Return those that a case left there. Directories come first, as they make room for files."""
+    names = os.listdir(folder) if os.path.isdir(folder) else ()
+    found = filter(None, (storage.load(f"{folder}/{name}", _VERSION) for name in names))
+    return sorted(found, key=lambda each: (not each.is_directory, each.path))
+
+
+class Goldens:
+    """Golden paths are from `root`. On both sides that is masked, and so are `tmpdir` and secrets."""
+
+    def __init__(self, root: Path, tmpdir: str, update: bool) -> None:
+        self._root, self._tmpdir, self._update = root, tmpdir, update
+        self._context = context.current()
+
+    @cached_property
+    def _masks(self) -> list[tuple[bytes, bytes]]:
+        named = ((self._tmpdir, b"<tmpdir>"), (str(self._root), b"<root>"))
+        masks = {
+            own: mask for path, mask in named if path for own in (os.path.realpath(path), path.rstrip("/"))
+        }
+        paths = sorted(filter(os.path.isabs, masks.keys() - {"/"}), key=len, reverse=True)
+        return [(os.fsencode(path), masks[path]) for path in paths]
+
+    def _masked(self, content: bytes) -> bytes:
+        for path, mask in self._masks:
+            if path in content:
+                content = re.sub(_PATH % re.escape(path), mask, content)
+        return self._context.secrets.masked_bytes(content)
+
+    def check_bytes(self, content: bytes, name: str, label: str) -> Iterator[str]:
+        """Yield a message if `content`, which is called `label`, differs from the golden file."""
+        path, actual = self._root / name, self._masked(content)
+        golden = self._masked(path.read_bytes()) if path.is_file() else None
+        if golden is None and path.exists():
+            what = "a directory" if path.is_dir() else "no plain file"
+            yield f"the golden {name} is {what}, and {label} is not"
+        elif self._update:
+            self._propose(Proposal(os.path.realpath(path), actual, is_unchanged=actual == golden))
+        elif actual == golden:
+            return
+        elif golden is None:
+            yield f"the golden file {name} does not exist. Write it with --update"
+        elif golden.startswith(_MARKS) and not actual.startswith(_MARKS):
+            yield f"the golden file {name} starts with a byte-order mark. Save it as UTF-8 without one"
+        else:
+            yield f"{label} differs from {name}. {_ACCEPT}\n{difference(golden, actual, name, label)}"
+
+    def check_directory(
+        self, directory: Path, name: str, label: str, stale: Container[Path]
+    ) -> Iterator[str]:
+        """Compare the names and contents of the files below, but for Git's own and the `stale` ones."""
+        golden = self._root / name
+        real, others = golden.resolve(), ((self._root / SUITES).resolve(), directory.resolve())
+        if real.is_relative_to(others[1]) or any(other.is_relative_to(real) for other in others):
+            yield f"the golden {name} overlaps {label} or holds the manifests. Give it a directory of its own"
+        elif golden.is_file():
+            yield f"{label} is a directory, and the golden {name} is not"
+        elif not golden.exists() and not self._update:
+            yield f"the golden directory {name} does not exist. Write it with --update"
+        else:
+            actual = {each: path for each, path in sorted(files_in(directory).items()) if path not in stale}
+            if self._update:
+                self._propose(Proposal(str(real), os.fsencode("\0".join(actual)), is_directory=True))
+            problems = list(self._check_files(actual, golden, name, label))
+            yield from problems[:_MAX_FILES_SHOWN]
+            if len(problems) > _MAX_FILES_SHOWN:
+                yield f"{len(problems) - _MAX_FILES_SHOWN} more files differ"
+
+    def _check_files(self, actual: Mapping[str, Path], golden: Path, name: str, label: str) -> Iterator[str]:
+        expected = files_in(golden)
+        for each in () if self._update else sorted(expected.keys() - actual.keys()):
+            yield f"{label} lacks {each}, which {name} has. {_ACCEPT}"
+        for each, path in actual.items():
+            content = path.read_bytes() if path.is_file() else b"link to " + os.fsencode(path.readlink())
+            if self._update and not (each in expected and expected[each].is_file()):
+                self._propose(Proposal(str(golden.resolve() / each), self._masked(content)))
+            elif each in expected:
+                yield from self.check_bytes(content, f"{name}/{each}", f"{label}/{each}")
+            else:
+                yield f"{label} has {each}, which {name} lacks. {_ACCEPT}"
+
+    def _propose(self, proposal: Proposal) -> None:
+        if folder := self._context.proposals:
+            storage.save(f"{folder}/{os.urandom(8).hex()}", _VERSION, proposal)
+        else:
+            proposal.apply(SetAside(str(self._root)))
+
+
+def files_in(directory: Path) -> dict[str, Path]:
+    """Return the files and links below, but for Git's own, by their paths from the directory."""
+    found = {}
+    for parent, directories, names in os.walk(directory):
+        directories[:] = [name for name in directories if name != ".git"]
+        for path in (Path(parent, name) for name in (*names, *directories) if not name.startswith(".git")):
+            if path.is_file() or path.is_symlink():
+                found[str(path.relative_to(directory))] = path
+    return found

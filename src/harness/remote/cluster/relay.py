@@ -1,0 +1,72 @@
+"""What Dask's workers run: hands each request to an agent, a process that lasts for just one run.
+
+A worker outlives many runs and many edits, so it imports nothing else of the harness.
+"""
+
+import socket
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+
+REQUEST, BEAT = b"r", b"b"
+
+_AGENT = """\
+import os, sys
+from harness import bytecode
+root = bytecode.start_in(os.getcwd())
+from harness.remote.cluster.agent import main
+main(root, int(sys.argv[1]))
+"""
+
+# Dask's tasks have nowhere else to keep what lasts from one to the next.
+_agents: dict[str, tuple[subprocess.Popen[bytes], socket.socket]] = {}
+_lock = threading.Lock()
+
+
+def ask(run: str, greeting: bytes, request: bytes) -> bytes:
+    """The agent's reply, which is empty if it died."""
+    channel, theirs = socket.socketpair()
+    reply = b""
+    with channel, suppress(OSError):
+        with theirs, _lock:
+            if run not in _agents:
+                _agents[run] = _start(greeting)
+            socket.send_fds(_agents[run][1], [REQUEST], [theirs.fileno()])
+        channel.sendall(request)
+        channel.shutdown(socket.SHUT_WR)
+        with channel.makefile("rb") as stream:
+            reply = stream.read()
+    return reply
+
+
+def beat(run: str) -> None:
+    """An agent that hears nothing for long takes its run to be dead."""
+    with suppress(KeyError, OSError):
+        _agents[run][1].send(BEAT, socket.MSG_DONTWAIT)
+
+
+def dismiss(run: str) -> None:
+    with _lock:
+        for name, (process, control) in list(_agents.items()):
+            if name == run:
+                control.close()
+            elif process.poll() is not None:
+                control.close()
+                del _agents[name]
+
+
+def _start(greeting: bytes) -> tuple[subprocess.Popen[bytes], socket.socket]:
+    control, theirs = socket.socketpair()
+    with theirs:
+        # In its own session it outlives a signal to the worker, and can then end its cases.
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _AGENT, str(theirs.fileno())],
+            stdin=subprocess.PIPE,
+            pass_fds=[theirs.fileno()],
+            start_new_session=True,
+        )
+    assert process.stdin
+    with suppress(OSError), process.stdin:
+        process.stdin.write(greeting)
+    return process, control

@@ -1,0 +1,250 @@
+"""Packs a task's record, with all that it refers to, so that another checkout can take it as its own."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import reduce
+from operator import and_
+from pathlib import Path
+from typing import AnyStr, NamedTuple
+
+from harness.cache.content_store import Blobs
+from harness.cache.inner_results import Pieces, dependencies_of, load_pieces, mapped, save_pieces
+from harness.cache.journal import Record
+from harness.cache.mentions import mentions
+from harness.coverage.store import Store
+from harness.deps.dependencies import names_a_path
+from harness.engine.keys import Key, Keys
+from harness.engine.outputs import Outputs
+from harness.engine.up_to_date import PendingTask
+from harness.engine.workspace import Workspace
+from harness.layout import log_of
+from harness.masking import Masks
+from harness.model import Case, Dependency, InnerResult
+from harness.remote.portable import Portable, Translate
+from harness.remote.relocation import counterparts
+from harness.storage import write_atomically
+
+# A file passes through memory whole.
+_LARGEST_FILE = 1 << 30
+
+
+class NotCacheable(Exception):
+    """A parcel cannot be made, or cannot be taken in."""
+
+
+class _File(NamedTuple):
+    """A folder has neither a blob nor a link."""
+
+    blob: str = ""
+    mode: int = 0o644
+    link: str = ""
+
+
+class CacheEntry(NamedTuple):
+    """Its digests are portable, and those of coverage name blobs. `papers` are the log and the like."""
+
+    root: str
+    record: Record
+    dependencies: Sequence[Dependency]
+    pieces: Pieces
+    outputs: Mapping[str, _File]
+    papers: Mapping[str, _File]
+
+
+def identity(record: Record) -> str:
+    """Tells one run of a task from any other, in whichever checkout its record now is."""
+    return record.borrowed or "-".join(map(str, record.ran))
+
+
+class EntryPacker:
+    def __init__(self, workspace: Workspace, keys: Keys, portable: Portable) -> None:
+        self._workspace = workspace
+        self._root = workspace.root
+        self._keys = keys
+        self._portable = portable
+
+    def pack(
+        self, case: Case, key: Key, record: Record, blobs: Blobs, papers: Iterable[str] = ()
+    ) -> CacheEntry:
+        translate = self._portable.translator(case)
+        pieces = load_pieces(self._root, case.slot, key.digest, record.ticket) if record.ticket else {}
+        if pieces is None:
+            raise NotCacheable
+        outputs: dict[str, _File] = {}
+        secrets = self._workspace.environments.masks_of(key.environment)
+        for path in self._made(record):
+            # Its copy is no more open than a folder around it.
+            modes = (outputs[str(each)].mode for each in Path(path).parents if str(each) in outputs)
+            closed = _closed_by(reduce(and_, modes, 0o777))
+            outputs[path] = self._file(path, blobs, secrets, closed, is_output=True)
+        papers = [path for path in (log_of(case.id), record.details, *papers) if self._is_file(path)]
+        travelling = record._replace(
+            parts={},
+            outputs=dict(record.outputs),
+            dependencies=(),
+            written={},
+            coverage=self._sent(record.coverage, blobs),
+            borrowed=identity(record),
+        )
+        pieces = {
+            name: piece._replace(coverage=self._sent(piece.coverage, blobs))
+            for name, piece in mapped(pieces, lambda each: [_translated(each, translate)]).items()
+        }
+        return CacheEntry(
+            self._root,
+            travelling,
+            [_translated(each, translate) for each in self.dependencies(record)],
+            pieces,
+            outputs,
+            {path: self._file(path, blobs, secrets) for path in papers},
+        )
+
+    def dependencies(self, record: Record) -> list[Dependency]:
+        """Return those that count in another checkout, which gets no products but for the `outputs`."""
+        found = self._workspace.dependencies.unpack(record.dependencies)
+        products = {each.path for each in found if each.kind == "product"}
+        return [each for each in found if each.path not in products and each.kind != "root"]
+
+    def localised(self, case: Case, parcel: CacheEntry) -> CacheEntry:
+        """With this checkout's digests in the place of the portable ones that they match."""
+        translate = self._portable.translator(case)
+
+        def seen_here(dependency: Dependency) -> Iterator[Dependency]:
+            for each in counterparts(dependency, parcel.root, self._root):
+                is_file = each.kind == "content" and names_a_path(each)
+                digest = self._workspace.files.state(each.path).digest if is_file else ""
+                is_alike = is_file and translate(each.path, digest) == each.fingerprint
+                yield each._replace(fingerprint=digest) if is_alike else each
+
+        return parcel._replace(
+            dependencies=[own for each in parcel.dependencies for own in seen_here(each)],
+            pieces=mapped(parcel.pieces, seen_here),
+        )
+
+    def objections(self, parcel: CacheEntry, key: Key) -> Iterator[str]:
+        """How this checkout differs in what a `localised` parcel's task was found to read."""
+        check = self._workspace.recent_check(key.environment)
+        for dependencies in (parcel.dependencies, sorted(dependencies_of(parcel.pieces.values()))):
+            yield from check.changes(each for each in dependencies if each.kind != "always")
+
+    def unpack_pieces(self, work: PendingTask, parcel: CacheEntry, blobs: Blobs) -> str:
+        """Returns their ticket."""
+        pieces: dict[str, InnerResult] = {
+            name: piece._replace(coverage=self._received(piece.coverage, blobs))
+            for name, piece in parcel.pieces.items()
+        }
+        return save_pieces(self._root, work.case.slot, work.key.digest, pieces) if pieces else ""
+
+    def unpack(self, work: PendingTask, parcel: CacheEntry, blobs: Blobs) -> Record:
+        """Writes a `localised` parcel's files. If the outputs come out wrong, the record is no pass."""
+        case, key, record = work.case, work.key, parcel.record
+        record = record._replace(
+            key=record.key and key.digest,
+            refuted=record.refuted and key.digest,
+            parts=self._keys.detailed_parts(case, key) if record.key else {},
+            coverage=self._received(record.coverage, blobs),
+            ticket=self.unpack_pieces(work, parcel, blobs),
+            ran=(0, 0),
+            dependencies=self._workspace.dependencies.pack(parcel.dependencies),
+        )
+        for path, file in parcel.papers.items():
+            self._write(path, file, blobs)
+        for snapshot in key.snapshots.values():
+            self._workspace.snapshots.keep(snapshot)
+        return self._with_outputs(work, record, parcel, blobs) if record.outputs else record
+
+    def _with_outputs(self, work: PendingTask, record: Record, parcel: CacheEntry, blobs: Blobs) -> Record:
+        outputs = Outputs(self._workspace, work.case, work.key.input_files)
+        outputs.prepare()
+        ownership, written = self._workspace.ownership, []
+        with suppress(NotCacheable):
+            # A file that is still there is a person's. If it differs, the task itself must deal with it.
+            for path, file in sorted(parcel.outputs.items()):
+                if not os.path.lexists(f"{self._root}/{path}"):
+                    self._write(path, file, blobs)
+                    written.append(path)
+        for path in reversed(written):
+            if not parcel.outputs[path].link:
+                os.chmod(f"{self._root}/{path}", parcel.outputs[path].mode)
+        ownership.claim(work.case.id, map(ownership.name_of, written))
+        self._keys.expire()
+        if any(self._workspace.snapshots.take(path).digest != own for path, own in record.outputs.items()):
+            return Record("its outputs could not be taken from the shared cache")
+        return record
+
+    def _made(self, record: Record) -> list[str]:
+        """Any other file among its outputs is somebody's own, and must be the same where the parcel goes."""
+        snapshots = [self._workspace.snapshots.take(pattern) for pattern in record.outputs]
+        if [snapshot.digest for snapshot in snapshots] != list(record.outputs.values()):
+            raise NotCacheable
+        ownership = self._workspace.ownership
+        names = {path: ownership.name_of(path) for snapshot in snapshots for path in snapshot.files}
+        made = ownership.intact(names.values())
+        return sorted(path for path, name in names.items() if name in made)
+
+    def _is_file(self, path: str) -> bool:
+        return bool(path) and os.path.isfile(f"{self._root}/{path}")
+
+    def _file(
+        self, name: str, blobs: Blobs, secrets: Masks, closed: int = 0, is_output: bool = False
+    ) -> _File:
+        """`closed` are permissions that its blob must not have."""
+        path = Path(self._root, name)
+        if is_output and (os.path.isabs(name) or ".." in name.split("/")):
+            raise NotCacheable
+        if is_output and path.is_symlink():
+            content, file = os.fsencode(os.readlink(path)), _File(link=os.readlink(path))
+        elif path.is_dir():
+            return _File(mode=path.stat().st_mode & 0o777)
+        elif path.is_file() and path.stat().st_size <= _LARGEST_FILE:
+            content, file = path.read_bytes(), _File(mode=path.stat().st_mode & 0o777)
+        else:
+            raise NotCacheable
+        if is_output and (mentions(content, self._root) or secrets.are_in(content)):
+            raise NotCacheable
+        return (
+            file
+            if file.link
+            else file._replace(blob=blobs.put(content, (file.mode & 0o666 & ~closed) | 0o600))
+        )
+
+    def _write(self, name: str, file: _File, blobs: Blobs) -> None:
+        path = Path(self._root, name)
+        if file.blob:
+            if (content := blobs.get(file.blob)) is None:
+                raise NotCacheable
+            write_atomically(str(path), content, file.mode)
+        elif file.link:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.symlink_to(file.link)
+        else:
+            path.mkdir(parents=True, exist_ok=True)
+
+    def _sent(self, digests: Iterable[str], blobs: Blobs) -> list[str]:
+        return [blobs.put(_present(self._store.exported(digest))) for digest in digests]
+
+    def _received(self, names: Iterable[str], blobs: Blobs) -> list[str]:
+        return [_present(self._store.adopt(_present(blobs.get(name)))) for name in names]
+
+    @property
+    def _store(self) -> Store:
+        assert self._workspace.measuring, "only a run with --cov has a key that coverage goes with"
+        return self._workspace.measuring.store
+
+
+def _closed_by(mode: int) -> int:
+    """Return all the permissions of the group, and of others, if a folder of this mode keeps them out."""
+    return (0 if mode & 0o010 else 0o070) | (0 if mode & 0o001 else 0o007)
+
+
+def _present(value: AnyStr | None) -> AnyStr:
+    if value is None:
+        raise NotCacheable
+    return value
+
+
+def _translated(dependency: Dependency, translate: Translate) -> Dependency:
+    if dependency.kind != "content":
+        return dependency
+    return dependency._replace(fingerprint=translate(dependency.path, dependency.fingerprint))

@@ -1,0 +1,99 @@
+"""Keys and digests that are the same in every checkout, wherever it lies.
+
+Only what was built can differ. Text counts with the root left out of it, and a binary that has the root
+built in counts by what went into it.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import cache, partial
+
+from harness.builds.state import BuildState
+from harness.cache.journal import Journal
+from harness.cache.mentions import digest_without_root
+from harness.deps.dependencies import names_a_path
+from harness.deps.digests import digest_data, digest_parts
+from harness.engine.keys import Key, Keys
+from harness.engine.plan import Plan
+from harness.engine.workspace import Workspace
+from harness.model import Case
+from harness.remote.origins import Origins
+
+# From a path and its digest here to its digest anywhere.
+Translate = Callable[[str, str], str]
+
+
+class Portable:
+    def __init__(self, workspace: Workspace, plan: Plan, keys: Keys, journal: Journal) -> None:
+        self._workspace = workspace
+        self._plan = plan
+        self._keys = keys
+        self._journal = journal
+        self._origins: dict[int, tuple[BuildState, Origins]] = {}
+        self._without_root = cache(
+            lambda path, digest: digest_without_root(workspace.files.absolute(path), workspace.root, digest)
+        )
+
+    def digest(self, case: Case, key: Key) -> str:
+        return digest_parts({**self.parts(case, key), "case": case.slot})
+
+    def parts(self, case: Case, key: Key) -> dict[str, str]:
+        parts, translate = dict(key.parts), self.translator(case)
+        for label, snapshot in key.snapshots.items() if self._plan.needs[case.id] else ():
+            own = {path: state.digest for path, state in snapshot.files.items()}
+            if label.startswith(("file ", "tool ")):
+                anywhere = {path: translate(path, digest) for path, digest in own.items()}
+                parts[label] = parts[label] if anywhere == own else digest_parts(anywhere)
+        return {self.label(label): digest for label, digest in parts.items()}
+
+    def label(self, label: str) -> str:
+        return label.replace(f" {self._workspace.root}/", " ./")
+
+    def translator(self, case: Case) -> Translate:
+        """For the files that the case may read. All that it needs must be done."""
+        upstream = self._plan.upstream(case)
+        recent = self._workspace.snapshots.recent
+        makers = {
+            path: task
+            for task in upstream
+            for pattern in self._outputs(task)
+            for path in recent(pattern).files
+        }
+        return partial(self._translate, makers, [task for task in upstream if task.is_configured])
+
+    def _outputs(self, task: Case) -> list[str]:
+        record = self._journal.records.get(task.slot)
+        return [*task.outputs, *(record.outputs if record else ())]
+
+    def _translate(self, makers: Mapping[str, Case], calls: list[Case], path: str, digest: str) -> str:
+        if path in makers and not makers[path].is_configured:
+            return self._without_root(path, digest) or self._by_maker(makers[path], path, digest)
+        for call in calls:
+            if path.startswith(call.settings["build"] + "/"):
+                state = self._keys.build_state(call)
+                if id(state) not in self._origins:
+                    self._origins = {id(state): (state, Origins(state, self._without_root))}
+                return self._origins[id(state)][1].of(path, digest)
+        return digest
+
+    def _by_maker(self, maker: Case, path: str, digest: str) -> str:
+        """Only if it is on record that the maker's inputs, as they are now, gave just these bytes."""
+        record, key = self._journal.records.get(maker.slot), self._keys.of(maker)
+        if record is None or record.key != key.digest:
+            return digest
+        for pattern, made in record.outputs.items():
+            snapshot = self._workspace.snapshots.recent(pattern)
+            if snapshot.digest == made and path in snapshot.files and snapshot.files[path].digest == digest:
+                translate, read = (
+                    self.translator(maker),
+                    self._workspace.dependencies.unpack(record.dependencies),
+                )
+                own = {each.path for each in read if each.kind == "product"}
+                sources = {
+                    each.path: translate(each.path, each.fingerprint)
+                    for each in read
+                    if each.kind in ("content", "names", "link")
+                    and each.path not in own
+                    and names_a_path(each)
+                }
+                return digest_data([self.digest(maker, key), sources, path])
+        return digest

@@ -1,0 +1,81 @@
+"""A shell string fails if any stage of a pipeline does, but for a writer that dies of SIGPIPE."""
+
+import json
+import os
+import random
+import subprocess
+
+import pytest
+
+from harness.kinds.pipelines import with_failing_pipelines
+from tests.kernels.programs import needs_programs
+
+SCRIPTS = {
+    "false | cat": "failed",
+    "true | false | cat": "failed",
+    "x=$(false | cat)": "failed",
+    "f() { false | cat; }; f": "failed",
+    "sh -c 'kill -SEGV $$' | cat": "crashed",
+    "false | cat & wait $!": "failed",
+    "sleep 60 | sleep 60 & kill $!": "passed",
+    "yes | head -n 1": "passed",
+    "seq 200000 | cat | grep -q 1": "passed",
+    "false | cat || true": "passed",
+    "! false | cat": "passed",
+    "echo 'false | cat' \"a | b\" # | false": "passed",
+    "case a in b | a) true;; *) false;; esac": "passed",
+    "cat <<END | grep -q 'a | b'\na | b\nEND": "passed",
+    "exec 9>&1; echo a | cat >&9": "passed",
+}
+
+
+def test_each_script_gets_its_verdict(project):
+    project.cases("\n".join(f"c{number}: {{run: {json.dumps(run)}}}" for number, run in enumerate(SCRIPTS)))
+    assert dict(zip(SCRIPTS, project.run().verdicts.values(), strict=True)) == SCRIPTS
+
+
+def test_a_build_fails_too(project):
+    project.cases("it: {run: 'true', needs: [b]}", "builds: {b: {run: false | tee out, outputs: [out]}}")
+    assert project.run().verdicts == {"it": "blocked"}
+
+
+def script(chance, depth):
+    """Each stage reads all its input, so none dies of SIGPIPE."""
+
+    def inner():
+        return script(chance, depth - 1)
+
+    def stage():
+        return f"{{ cat; {inner()}; }}" if chance.randrange(2) else chance.choice(["cat", "sed 's/a|b/c/'"])
+
+    simple = ["true", "echo 'a|b'", 'echo "$? \\" |"', "(exit 3)", "false", "echo a\\|b", "echo $((1 | 2))"]
+    compound = [
+        lambda: f"{{ {inner()}; }} | {stage()}",
+        lambda: f"{chance.choice(simple)} |\n {stage()} | {stage()}",
+        lambda: f"{inner()} && {inner()}",
+        lambda: f"{inner()} || {inner()}",
+        lambda: f"{inner()} # a | 'b\n{inner()}",
+        lambda: f"if {inner()}; then {inner()}; else {inner()}; fi",
+        lambda: f"for i in 1 2; do {inner()}; done | cat",
+        lambda: f"case a in b|a) {inner()};; esac",
+        lambda: f"( {inner()} ) 2>&1",
+        lambda: f'{{ x="$( {inner()} )"; echo "$? $x"; }}',
+        lambda: f"{{ cat <<E | {chance.choice(['cat', 'grep z'])}\n| a\nE\n}}",
+    ]
+    return chance.choice(compound)() if depth and chance.randrange(6) else chance.choice(simple)
+
+
+@pytest.mark.parametrize("shell", ["/bin/sh", "bash"])
+def test_a_random_script_ends_as_under_pipefail(shell):
+    needs_programs("bash")
+
+    def ending(*command):
+        ended = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
+        return ended.returncode, ended.stdout, ended.stderr
+
+    chance = random.Random(0)
+    for text in (script(chance, 3) for _ in range(int(os.environ.get("PIPELINE_SCRIPTS", 60)))):
+        if "<<" in text and "$( " in text:  # Bash 5.2 garbles a here-document inside `$( )`.
+            text = text.replace("<<E", "# <<E").replace("\n| a\nE\n", "\n")
+        expected = ending("bash", "-o", "pipefail", "-c", text)
+        assert ending(shell, "-c", with_failing_pipelines(text)) == expected, text

@@ -1,0 +1,142 @@
+"""The host's own choices of form, tiles and threads, at sizes large enough to need them."""
+
+import platform
+import shlex
+
+import numpy as np
+import pytest
+
+import kernels
+from kernels.driver.planning import choose_tilings, make_plan
+from kernels.schedule.pins import SchedulePin
+from kernels.tiling.tiling import TilingPin
+from kernels.toolchain import flags
+from tests.kernels.support import program_of, verified
+
+THREADED = kernels.target("host", cores=3)
+SOFTMAX = "x: f32[n, m]; y = softmax(x); return y"
+
+
+@pytest.mark.parametrize(
+    ("n", "m", "form", "threads"),
+    [(3, 5, "rows", 1), (500, 301, "rows", 3), (5, 150_001, "tiled", 3), (1, 150_001, "split", 3)],
+)
+def test_the_form_follows_the_rows_and_small_work_stays_on_one_thread(n, m, form, threads):
+    program = program_of(SOFTMAX, THREADED)
+    (tiling,) = choose_tilings(program, {"n": n, "m": m}, TilingPin(), None)
+    assert (program.kernels[0].forms[tiling.form].name, max(tiling.cores)) == (form, threads)
+    verified(program, {"n": n, "m": m})
+
+
+def test_a_row_of_any_length_is_folded_whole():
+    text = "x: f32[n, m]; i: i16[n, m]; a = sum(x, -1); b = min(x, -1); c = max(i, -1); return a, b, c"
+    compiled = kernels.compile(text.replace("; ", "\n"), target="host")
+    for length in range(1, 100):
+        marks = np.eye(length)
+        results = compiled.run({"x": -marks.astype(np.float32), "i": marks.astype(np.int16)})
+        assert [set(result.tolist()) for result in results.values()] == [{-1}, {-1}, {1}]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x: f32[n, m]; y = transpose(x) + 1; return y",
+        "x: f16[n, m]; y = softmax(x, axis=0); z = argmin(x, axis=1); return y, z",
+        "x: f32[n, m]; s: f32[m]; y = layer_norm(pad(x, [[1, 2], [0, 0]]), s, s); return y",
+        "x: i8[n, m]; y = concat([x, x[:, ::-2]], axis=1); z = sum(x); return y, z",
+    ],
+)
+def test_threads_share_out_every_element(text):
+    program = program_of(text, THREADED)
+    assert make_plan(program, {"n": 517, "m": 389}).launches[0].threads == 3
+    verified(program, {"n": 517, "m": 389})
+
+
+def test_a_pin_may_ask_for_more_cores_than_the_machine_has():
+    program = program_of(SOFTMAX, kernels.target("host", cores=1))
+    verified(program, {"n": 70, "m": 9}, TilingPin(cores=48))
+
+
+def test_threads_may_share_the_depth_of_a_product():
+    pin = SchedulePin(tile=["d0", "r0", "d1"], share="r0")
+    program = program_of("a: f32[n, k]; b: f32[k, n]; y = a @ b; return y", THREADED, schedule=pin)
+    verified(program, {"n": 20, "k": 3000})
+
+
+# Whole numbers make every order of summing exact, so one lost or repeated term shows.
+@pytest.mark.parametrize("dtype", ["f32", "f64"])
+@pytest.mark.parametrize(
+    ("declared", "product"),
+    [
+        ("a: T[n, k]; b: T[k, m]", "a @ b"),
+        ("a: T[k, n]; b: T[m, k]", "transpose(a) @ transpose(b)"),
+        ("a: T[2, n, k]; b: T[2, k, m]", "transpose(a[:, ::-1] @ -b, [0, 2, 1])"),
+    ],
+)
+def test_a_product_is_right_at_every_edge_of_its_blocks(declared, product, dtype):
+    graph = kernels.parse(f"{declared}; y = {product}; return y".replace("; ", "\n").replace("T", dtype))
+    compiled, random = kernels.compile(graph, target=THREADED), np.random.default_rng(0)
+    edges = [(n, 3, m) for n in (1, 2, 3, 5, 6, 7, 11) for m in (1, 8, 15, 16, 17, 32, 33, 63, 64, 65, 128)]
+    for n, k, m in [*edges, (4, 0, 4), (5, 1, 70), (2, 1100, 128), (13, 513, 700), (600, 70, 9)]:
+        shapes = {
+            each.name: [size.evaluate({"n": n, "k": k, "m": m}) for size in each.shape] for each in graph.fed
+        }
+        inputs = {
+            name: random.integers(-4, 5, shape).astype(f"f{int(dtype[1:]) // 8}")
+            for name, shape in shapes.items()
+        }
+        assert np.array_equal(compiled.run(inputs)["y"], kernels.reference(graph, inputs)["y"]), (n, k, m)
+
+
+@pytest.mark.parametrize("options", ["padding=1", "stride=2, padding=[0, 2], dilation=2", "groups=2"])
+def test_a_convolution_is_a_product_of_packed_patches(options):
+    channels = 40 if "groups" in options else 80
+    text = f"x: f32[2, 80, h, w]; f: f32[14, {channels}, 3, 3]; y = relu(conv2d(x, f, {options})); return y"
+    program = program_of(text, THREADED)
+    assert "multiply_f32" in program.kernels[0].source.text
+    for h, w in [(7, 7), (9, 150)]:
+        verified(program, {"h": h, "w": w}, data={name: {"choice": [-1, 0, 1, 2]} for name in "xf"})
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (3, 0), (1, 1), (7, 5), (300, 301), (1, 150_001)])
+def test_fixed_sizes_compile_only_the_form_that_runs(shape):
+    text = f"x: f32{list(shape)}\ny = softmax(x)\nreturn y"
+    compiled = kernels.compile(text, target=THREADED)
+    assert "given->form == 1" not in compiled.kernels[0].source
+    inputs = {"x": np.random.default_rng(0).standard_normal(shape, np.float32)}
+    np.testing.assert_allclose(compiled.run(inputs)["y"], kernels.reference(text, inputs)["y"], rtol=1e-5)
+
+
+def test_elementwise_values_stay_in_registers():
+    (kernel,) = program_of("a: f32[n]; b: f16[n]; y = gelu(a * cast(b, f32)) + a; return y", "host").kernels
+    assert "scratch" not in kernel.source.text
+    assert kernel.source.text.count("#pragma omp simd") == 1
+
+
+def test_the_common_functions_call_no_library():
+    names = [
+        "exp",
+        "exp2",
+        "expm1",
+        "log",
+        "log2",
+        "log10",
+        "log1p",
+        "sin",
+        "cos",
+        "tanh",
+        "erf",
+        "sigmoid",
+        "gelu",
+    ]
+    total = " + ".join([*(f"{name}(x)" for name in names), "pow(x, x)", "gelu(x, 'tanh')"])
+    (kernel,) = program_of(f"x: f32[n]; y = {total}; return y", "host").kernels
+    assert not [name for name in [*names, "pow", "erfc"] if f"__builtin_{name}" in kernel.source.text]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the flags are those of x86-64")
+@pytest.mark.parametrize("flag", ["-mno-avx512f", "-mno-avx"])
+def test_narrower_processors_give_the_same_results(flag, monkeypatch):
+    monkeypatch.setenv("CC", shlex.join([*flags.compiler(), flag]))
+    text = "a: f32[n, k]; b: f32[k, m]; y = softmax(gelu(a @ b)); return y"
+    verified(program_of(text, THREADED), {"n": 31, "k": 9, "m": 83})
