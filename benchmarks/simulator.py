@@ -12,10 +12,8 @@ import numpy as np
 
 import kernels
 from kernels.device.chip import Chip
-from kernels.driver.api import cached_binaries
 from kernels.driver.planning import make_plan
-from kernels.driver.program import generate
-from kernels.runtime.execute import cycles_of
+from kernels.driver.program import build, generate
 from kernels.tiling.tiling import TilingPin
 
 ADD_ABS = "a: f32[n]\nb: f32[n]\ny = abs(a + b)\nreturn y"
@@ -62,7 +60,7 @@ def speed_and_memory() -> None:
 def cycles(text: str, chip: Chip, pin: TilingPin) -> int:
     """With the best tiling that the search finds under these conditions."""
     program = generate(kernels.parse(text), chip)
-    return sum(cycles_of(make_plan(program, {"n": 1 << 22}, pin).launches, chip, cached_binaries(program)))
+    return sum(build(program).time(make_plan(program, {"n": 1 << 22}, pin).launches))
 
 
 def gains() -> None:

@@ -17,11 +17,9 @@ from dataclasses import dataclass, field
 import kernels
 from kernels.backends.simulator.compiler.tiler import best_tilings
 from kernels.backends.simulator.runtime.binding import Simulator
-from kernels.driver.api import cached_binaries
 from kernels.driver.planning import make_plan
-from kernels.driver.program import Program, generate, read_strides
-from kernels.runtime.execute import cycles_of, record_of
-from kernels.schedule.forms import Form
+from kernels.driver.program import Program, build, generate, read_strides
+from kernels.schedule.lowering import Form
 from kernels.schedule.nest import Loop, Nest
 from kernels.schedule.schedule import DEPTH, SHARES, tile_symbol
 from kernels.tiling.tiling import TilingPin
@@ -121,7 +119,7 @@ def lengths(extent: int) -> list[int]:
 
 def tilings_of(form: Form, program: Program, sizes: dict[str, int]) -> Iterator[tuple[dict[str, int], int]]:
     """The symbols of each tiling that fits UB, and how many tiles it has in all."""
-    chip, split = program.chip, form.schedule.split
+    chip, split = program.device, form.schedule.split
     extents = {
         tile_symbol(name): max(axis.extent.evaluate(sizes) for axis in form.kernel.axes if axis.name == name)
         for name in form.schedule.tiled
@@ -153,11 +151,11 @@ def exhaustive(program: Program, sizes: dict[str, int], limit: int) -> tuple[int
 
     The simulator gives up on one once it has taken longer than the best so far, which starts at `limit`.
     """
-    chip, (kernel,) = program.chip, program.kernels
-    binaries = cached_binaries(program)
-    simulator = Simulator(binaries.runtime, chip)
+    chip, (kernel,) = program.device, program.kernels
+    launcher = build(program)
+    simulator = Simulator(launcher.binaries.runtime, chip)
     (launch,) = make_plan(program, sizes).launches
-    record = record_of(launch, chip, binaries, [0] * len(launch.arguments))
+    record = launcher.record(launch, [0] * len(launch.arguments))
     cores = record.cores = (ctypes.c_int64 * 8)()
     tried = 0
     for number, form in enumerate(kernel.forms):
@@ -185,9 +183,9 @@ def automatic(program: Program, sizes: dict[str, int]) -> tuple[int, float]:
     seconds = []
     for _ in range(15):
         started = time.perf_counter()
-        best_tilings(program.kernels[0].forms, program.chip, sizes, TilingPin())
+        best_tilings(program.kernels[0].forms, program.device, sizes, TilingPin())
         seconds.append(time.perf_counter() - started)
-    (cycles,) = cycles_of(make_plan(program, sizes).launches, program.chip, cached_binaries(program))
+    (cycles,) = build(program).time(make_plan(program, sizes).launches)
     return cycles, statistics.median(seconds)
 
 

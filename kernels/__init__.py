@@ -8,25 +8,27 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from kernels import record
+    from kernels.backends.external.plugin import Target
     from kernels.check.reference import reference
     from kernels.check.verify import verify
     from kernels.driver import onnx_backend
     from kernels.driver.api import compile, optimize, target
     from kernels.frontend.builder import Builder
-    from kernels.frontend.onnx import load_onnx
+    from kernels.frontend.onnx.load import load_onnx
     from kernels.ir.errors import DeviceFault, GraphError, KernelsError, UnsupportedError
     from kernels.ir.parser import parse
     from kernels.runtime.session import Session
 
 _HOMES = {
-    "check.reference": ("reference",),
-    "check.verify": ("verify",),
-    "driver.api": ("compile", "optimize", "target"),
-    "frontend.builder": ("Builder",),
-    "frontend.onnx": ("load_onnx",),
-    "runtime.session": ("Session",),
-    "ir.errors": ("DeviceFault", "GraphError", "KernelsError", "UnsupportedError"),
-    "ir.parser": ("parse",),
+    "kernels.backends.external.plugin": ("Target",),
+    "kernels.check.reference": ("reference",),
+    "kernels.check.verify": ("verify",),
+    "kernels.driver.api": ("compile", "optimize", "target"),
+    "kernels.frontend.builder": ("Builder",),
+    "kernels.frontend.onnx.load": ("load_onnx",),
+    "kernels.runtime.session": ("Session",),
+    "kernels.ir.errors": ("DeviceFault", "GraphError", "KernelsError", "UnsupportedError"),
+    "kernels.ir.parser": ("parse",),
 }
 
 __all__ = [
@@ -35,6 +37,7 @@ __all__ = [
     "GraphError",
     "KernelsError",
     "Session",
+    "Target",
     "UnsupportedError",
     "compile",
     "load_onnx",
@@ -55,7 +58,7 @@ def __getattr__(name: str) -> Any:
         return import_module("kernels.record")
     for module, names in _HOMES.items():
         if name in names:
-            return getattr(import_module(f"kernels.{module}"), name)
+            return getattr(import_module(module), name)
     raise AttributeError(f"module 'kernels' has no attribute {name!r}")
 
 

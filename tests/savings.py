@@ -15,8 +15,6 @@ SAVINGS = {
     "utf-16-be": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
     "no-final-newline": lambda text: text.rstrip("\n").encode(),
     "blank-lines-after": lambda text: (text + "\n\n").encode(),
-    "ctrl-z": lambda text: (text.replace("\n", "\r\n") + "\x1a").encode(),
-    "ctrl-z-in-the-last-line": lambda text: (text.rstrip("\n") + "\x1a").encode(),
 }
 YAML_SAVINGS = SAVINGS | {
     "markers": lambda text: f"---\n{text}...\n".encode(),

@@ -1,22 +1,20 @@
 """`kernels fuzz`."""
 
-import itertools
 import math
 import secrets
 import sys
 import time
 from argparse import Namespace
-from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
-from kernels.backends.external.plugin import load_target
+from kernels.backends.backend import Backend
+from kernels.backends.external.plugin import Plugin
+from kernels.backends.registry import find_target
 from kernels.cli.shrink import print_shrunk
-from kernels.device.files import built_in_names, load_chip
-from kernels.device.plugins import find_plugin
+from kernels.device.files import built_in_names
 from kernels.driver.testing.isolation import Attempt, attempted, in_child, warm_up
-from kernels.driver.testing.settings import StandaloneCase
+from kernels.driver.testing.settings import StandaloneCase, may_refuse
 from kernels.fuzz.op_set import OpSet, op_set_of
 from kernels.fuzz.probes import refused_pairs
 from kernels.fuzz.summary import Tally
@@ -33,13 +31,12 @@ def fuzz(options: Namespace) -> int:
     from kernels.fuzz.random_cases import random_cases
 
     targets = options.target or built_in_names()
-    for target in itertools.filterfalse(find_plugin, targets):
-        load_chip(target)
+    found = {name: find_target(name) for name in targets}
     asked = op_set_of(options.ops, options.dtypes)
     seed = secrets.randbelow(1 << 32) if options.seed is None else options.seed
     print(f"seed {seed}, on {', '.join(targets)}", file=sys.stderr)
     warm_up()
-    op_sets = {t: asked if options.ops and options.dtypes else _taken(t, asked) for t in targets}
+    op_sets = {t: asked if options.ops and options.dtypes else _taken(found[t], asked) for t in targets}
     end = time.monotonic() + (options.seconds or (math.inf if options.count else _DEFAULT_SECONDS))
     tally = Tally()
     with temporary_cache():
@@ -48,41 +45,43 @@ def fuzz(options: Namespace) -> int:
                 settings = {**drawn, "numerics": options.numerics} if options.numerics else drawn
                 case, start = StandaloneCase(f"fuzz_{seed}_{number}", settings), time.monotonic()
                 attempt = attempted(case, Path())
-                if not (status := _status(attempt, settings)):
+                if not (status := _status(attempt, may_refuse(case, Path()))):
                     print(f"graph {number} fails with: {attempt.fault}. Shrinking it.", file=sys.stderr)
                     print_shrunk(case.id, case, Path(), attempt, time.monotonic() - start)
                     return 1
                 if not attempt.fault:
-                    tally.note_pass(settings)
+                    tally.note_pass(settings, may_refuse(case, Path()))
             tally.counts[status] += 1
             if number >= (options.count or math.inf) or time.monotonic() >= end:
                 break
     print(*tally.summary(), sep="\n", flush=True)
-    if unjudged := tally.unjudged(targets):
+    if unjudged := tally.unjudged({name: target.may_refuse for name, target in found.items()}):
         raise KernelsError(f"no op was judged on {', '.join(unjudged)}, so this run shows nothing about it")
     return 0
 
 
-def _taken(target: str, asked: OpSet) -> OpSet:
+def _taken(target: Backend | Plugin, asked: OpSet) -> OpSet:
     """What a plug-in takes of it. Half an answer is not used: a seed's graphs would follow the clock."""
-    if not (point := find_plugin(target)):
+    if not isinstance(target, Plugin):
         return asked
-    load_target(point)  # One that cannot be loaded is said here, and not in the child.
-    refused = in_child(lambda: refused_pairs(point, asked), _PROBING_SECONDS)
+    target.load()  # One that cannot be loaded is reported here, and not in the child.
+    refused = in_child(lambda: refused_pairs(target, asked), _PROBING_SECONDS)
     if isinstance(refused, Attempt):
-        print(f"{target} could not be probed ({refused.lines[0]}), so nothing is left out", file=sys.stderr)
+        print(
+            f"{target.name} could not be probed ({refused.lines[0]}), so nothing is left out", file=sys.stderr
+        )
         return asked
     if not (taken := asked.without(refused)).ops:
-        print(f"{target} refused every graph of one op, so nothing is left out", file=sys.stderr)
+        print(f"{target.name} refused every graph of one op, so nothing is left out", file=sys.stderr)
         return asked
     dtypes = ", ".join(dtype.name for dtype in taken.dtypes)
-    print(f"{target} takes {len(taken.ops)} of {len(asked.ops)} ops, in {dtypes}", file=sys.stderr)
+    print(f"{target.name} takes {len(taken.ops)} of {len(asked.ops)} ops, in {dtypes}", file=sys.stderr)
     return taken
 
 
-def _status(attempt: Attempt, settings: Mapping[str, Any]) -> str:
+def _status(attempt: Attempt, target_may_refuse: bool) -> str:
     """Nothing for a fault. Our own targets must take every valid graph that fits the chip."""
     if attempt.fault == "unsupported":
         is_too_large = any("bytes of UB" in line or "copies of" in line for line in attempt.lines)
-        return "unsupported" if find_plugin(settings["target"]) else "too large for the chip" * is_too_large
+        return "unsupported" if target_may_refuse else "too large for the chip" * is_too_large
     return {"": "passed", "inconclusive": "passed but for outputs that could not fail"}.get(attempt.fault, "")

@@ -11,10 +11,12 @@ from typing import Any
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError
 from harness.layout import SUITES
-from kernels.device.plugins import find_plugin, is_chip_file
-from kernels.driver.testing.settings import KernelCase, StandaloneCase
+from kernels.backends.registry import find_target
+from kernels.device.plugins import is_chip_file
+from kernels.driver.testing.settings import CaseError, KernelCase, StandaloneCase, entries_of, subject_of
+from kernels.ir.binding import Sizes
 from kernels.ir.errors import KernelsError
-from kernels.ir.text import encoding_of
+from kernels.ir.graph import Graph
 from kernels.record.reader import SUFFIX
 
 _MOST_LISTED = 5
@@ -65,12 +67,11 @@ def _conversion(arguments: list[str]) -> str:
 
 def _text_of(path: str) -> str:
     try:
-        content = Path(path).read_bytes()
-        return content.decode(encoding_of(content))
+        return Path(path).read_text(encoding="utf-8-sig")
     except OSError as error:
         raise KernelsError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
-        raise KernelsError(f"{path} is not text in UTF-8 or UTF-16. Save it as UTF-8.") from None
+        raise KernelsError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def chosen(options: Namespace) -> tuple[KernelCase, Path]:
@@ -92,7 +93,7 @@ def with_options(case: KernelCase, root: Path, options: Namespace) -> KernelCase
         changes["target"] = str(Path(options.target).absolute()) if root != Path() else options.target
     outdated = ("expect", "tiling", *(["schedule"] if options.fusion else []))
     settings = {key: value for key, value in case.settings.items() if key not in outdated} | changes
-    if find_plugin(options.target):
+    if options.target and find_target(options.target).may_refuse:
         settings["portable"] = True
     if options.size:
         settings["sizes"] = [{name: extent for sizes in options.size for name, extent in sizes.items()}]
@@ -101,3 +102,19 @@ def with_options(case: KernelCase, root: Path, options: Namespace) -> KernelCase
             {k: v for k, v in entry.items() if k not in outdated} for entry in settings["sizes"]
         ]
     return dataclasses.replace(case, settings=settings)  # type: ignore[type-var]
+
+
+def missing_sizes(graph: Graph, sizes: Sizes) -> str:
+    """Return example options for the graph's named sizes that have no value, or nothing."""
+    return " ".join(f"--size {name}=64" for name in graph.symbols if name not in sizes)
+
+
+def require_sizes(case: KernelCase, root: Path) -> None:
+    """Raise, with the options to give, if a case leaves a named size without a value."""
+    try:
+        graph = subject_of(case, root).graph
+    except CaseError:
+        return  # The run reports it, unless the case expects it.
+    entry = next(entries_of(case))
+    if "error" not in entry.trial.expect and (missing := missing_sizes(graph, entry.trial.sizes)):
+        raise KernelsError(f"{case.locate()}: the graph has named sizes; give them, as in {missing}")

@@ -7,9 +7,8 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
+from kernels.backends.registry import find_target
 from kernels.cli.case_text import case_text
-from kernels.device.files import load_chip
-from kernels.device.plugins import find_plugin
 from kernels.ir.errors import KernelsError
 from kernels.ir.names import unused
 from kernels.record import load
@@ -21,8 +20,7 @@ from kernels.replay.translation import Replayable, replayable
 
 def replay(options: Namespace) -> int:
     """One bad file does not stop the rest. The status is 2 if any was refused, and else 1 if any failed."""
-    if not find_plugin(options.target):
-        load_chip(options.target)  # A wrong target is said once, and is not laid at each file's door.
+    find_target(options.target)  # A wrong target is reported once, and not for each file.
     counts, names = Counter[str](), set[str]()
     for path in _files(options.paths):
         try:

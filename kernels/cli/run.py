@@ -6,12 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from kernels.cli.lookup import find_cases, with_options
-from kernels.device.plugins import find_plugin
-from kernels.driver.testing.driver import examine
+from kernels.cli.lookup import find_cases, require_sizes, with_options
+from kernels.driver.testing.driver import run_case
+from kernels.driver.testing.interfaces import Failure, Workspace
 from kernels.driver.testing.isolation import attempted
-from kernels.driver.testing.native import Failure
-from kernels.driver.testing.settings import KernelCase
+from kernels.driver.testing.settings import KernelCase, may_refuse
 from kernels.ir.binding import sizes_text
 from kernels.ir.errors import KernelsError
 from kernels.runtime.trace import Trace
@@ -26,8 +25,8 @@ def run(options: Namespace) -> int:
         return _run_many(cases, root)
     trace = Trace() if options.trace else None
     try:
-        for counters in examine(cases[0], root, trace):
-            print("\n".join(_report(counters)))
+        require_sizes(cases[0], root)
+        run_case(cases[0], Workspace(root), trace, on_run=lambda report: print(*_report(report), sep="\n"))
     except Failure as failure:
         print("FAILED " + str(failure).replace("\n", "\n  "))
         return 1
@@ -42,7 +41,7 @@ def _run_many(cases: Sequence[KernelCase], root: Path) -> int:
     counts = Counter[str]()
     for case in cases:
         attempt = attempted(case, root)
-        is_excused = attempt.fault == "unsupported" and find_plugin(case.settings.get("target"))
+        is_excused = attempt.fault == "unsupported" and may_refuse(case, root)
         status = "unsupported" if is_excused else "failed" if attempt.fault else "passed"
         counts[status] += 1
         print(f"{status.upper()} {case.id}", *attempt.lines, sep="\n  ", flush=True)

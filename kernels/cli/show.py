@@ -1,15 +1,12 @@
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
 
-from kernels.cli.lookup import chosen
+from kernels.cli.lookup import chosen, missing_sizes
 from kernels.driver import describe
-from kernels.driver.api import cached_binaries
 from kernels.driver.planning import choose_tilings
-from kernels.driver.program import Program
-from kernels.driver.testing.driver import missing_sizes
+from kernels.driver.program import Program, build
 from kernels.driver.testing.settings import KernelCase, entries_of, locating_errors, program_of
 from kernels.ir.binding import sizes_text
-from kernels.runtime.execute import cycles_of
 
 
 def show(options: Namespace) -> int:
@@ -41,7 +38,7 @@ def _tilings(case: KernelCase, program: Program) -> Iterator[str]:
                 program,
                 sizes,
                 entry.tiling,
-                lambda trials: cycles_of(trials, program.chip, cached_binaries(program)),
+                lambda launches: build(program).time(launches),
             )
         for number, (kernel, tiling) in enumerate(zip(program.kernels, tilings, strict=True)):
             yield from describe.tiling_text(number, kernel, tiling, sizes)

@@ -3,16 +3,16 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
-from kernels.backends.host.compiler.printer import HostCode
-from kernels.backends.simulator.compiler.printer import ChipCode
 from kernels.codegen.literals import c_symbol
-from kernels.device.chip import Chip
+from kernels.device.chip import Device
 from kernels.ir.printer import instruction_text, type_text
 from kernels.schedule.build import tensors_of
-from kernels.schedule.forms import Form
 from kernels.schedule.group import Group
 from kernels.schedule.kernel import Tensor
+from kernels.schedule.lowering import Form
+from kernels.schedule.nest import Nest
 from kernels.schedule.schedule import DEPTH, SHARES, tile_symbol
 
 
@@ -25,13 +25,32 @@ class Source:
     symbols: tuple[str, ...]
 
 
+class Printer(Protocol):
+    """Prints one kernel's loop nests in a back end's C."""
+
+    # The header that the kernel includes, and the attributes of each of its functions.
+    header: str
+    attributes: str
+
+    def body(self, nest: Nest) -> str:
+        """Return the statements of the function that runs a loop nest."""
+
+    @property
+    def definitions(self) -> list[str]:
+        """The C functions that the bodies printed so far call."""
+
+
 def kernel_source(
-    group: Group, forms: Sequence[Form], sizes: Sequence[str], chip: Chip, known: Mapping[str, int]
+    group: Group,
+    forms: Sequence[Form],
+    sizes: Sequence[str],
+    device: Device,
+    printer: Printer,
+    known: Mapping[str, int],
 ) -> Source:
     """`sizes` are the graph's symbols. The `known` symbols of the tiling become constants."""
-    code = ChipCode() if chip.simulated else HostCode()
     bodies = {
-        (number, phase): code.body(nest)
+        (number, phase): printer.body(nest)
         for number, form in enumerate(forms)
         for phase, nest in enumerate(form.phases)
     }
@@ -44,19 +63,19 @@ def kernel_source(
         dict.fromkeys([*tensors_of(group).values(), *(t for form in forms for t in form.tensors)])
     )
 
-    parts = [_heading(group, chip), f'#include "{code.header}"']
+    parts = [_heading(group, device), f'#include "{printer.header}"']
     parts.append(f"enum {{ {', '.join(tensor.name for tensor in tensors)} }};")
     parts.append(
         f"typedef struct {{\n    int64_t {', '.join(['form', *map(c_symbol, symbols)])};\n}} tiling;"
     )
-    parts += code.definitions
+    parts += printer.definitions
     calls = []
     for (number, phase), body in bodies.items():
         name = f"run_{forms[number].name}" + (f"_phase{phase}" if len(forms[number].phases) > 1 else "")
         used = {c_symbol(s): known.get(s) for s in symbols if c_symbol(s) in words[number, phase]}
         unpack = "".join(f"    const int64_t {word} = {n or f'given->{word}'};\n" for word, n in used.items())
         parts.append(
-            f"{code.attributes}static void {name}(device *dev, const tiling *given) {{\n{unpack}{body}\n}}"
+            f"{printer.attributes}static void {name}(device *dev, const tiling *given) {{\n{unpack}{body}\n}}"
         )
         calls.append(f"    if (given->form == {number} && dev->phase == {phase}) {name}(dev, given);\n")
     parts.append(
@@ -65,12 +84,12 @@ def kernel_source(
     return Source("\n\n".join(filter(None, parts)) + "\n", tensors, tuple(symbols))
 
 
-def _heading(group: Group, chip: Chip) -> str:
+def _heading(group: Group, device: Device) -> str:
     """The graph that the kernel computes, under local names. No text of a user's can end the comment."""
     names = {value.name: tensor.name for value, tensor in tensors_of(group).items()}
     inner = [member for member in group.members if member not in names]
     names |= {member: f"t{number}" for number, member in enumerate(inner)}
     lines = [f"{names[value.name]}: {type_text(value)}" for value in group.operands]
     lines += [instruction_text(instruction, names.__getitem__) for instruction in group.instructions]
-    title = re.sub(r"[^\w .-]", "_", f"Generated for {chip.name}.")
+    title = re.sub(r"[^\w .-]", "_", f"Generated for {device.name}.")
     return "\n".join([f"/* {title}", " *", *(f" *   {line}" for line in lines), " */"])

@@ -1,6 +1,7 @@
-"""A chip: the limits that generated code must keep to, and what its instructions cost."""
+"""Describes the hardware that kernels are compiled for: a simulated `Chip`, or this machine, the `Host`."""
 
 import dataclasses
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,19 +10,55 @@ from kernels.ir.errors import KernelsError, suggestion
 from kernels.ir.ops import OPS
 
 
+def processor_count() -> int:
+    """Return the number of processors that this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def _figure(least: int = 1, most: int = 1 << 30) -> Any:
     return field(metadata={"least": least, "most": most})
 
 
 @dataclass(frozen=True, kw_only=True)
-class Chip:
-    """A chip file's figures: docs/chips.md explains them. The tables in `device.h` set the upper bounds."""
+class Device:
+    """The figures that every back end has. docs/chips.md explains them.
+
+    `ub_bytes` is the size of the unified buffer (UB): the fast memory in which one core keeps its tiles.
+    """
 
     name: str
-    simulated: bool = True
     cores: int = _figure(most=4000)
     ub_bytes: int = _figure()
     alignment: int = _figure(least=8, most=4096)
+    vector_ops: int = _figure()
+    vector_operands: int = _figure(least=4, most=32)
+
+    @property
+    def fixed_figures(self) -> dict[str, Any]:
+        """The figures that are the same on every machine, by name."""
+        return dict(vars(self))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Host(Device):
+    """This machine's processor. Its cores are threads, and its UB is the part of the cache that tiles use."""
+
+    name: str = "host"
+    cores: int = field(default_factory=processor_count)
+    ub_bytes: int = 512 << 10
+    alignment: int = 64
+    vector_ops: int = 256
+    vector_operands: int = 32
+
+    @property
+    def fixed_figures(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "cores"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Chip(Device):
+    """A simulated accelerator, as a chip file describes it. The tables in `device.h` set the upper bounds."""
+
     packed_rows: bool
     copy_axes: int = _figure(least=2, most=8)
     copy_rows: int = _figure()
@@ -29,8 +66,6 @@ class Chip:
     in_queues: int = _figure(most=32)
     out_queues: int = _figure(most=32)
     queue_depth: int = _figure(most=2)
-    vector_ops: int = _figure()
-    vector_operands: int = _figure(least=4, most=32)
     bf16_ops: tuple[str, ...]
 
     launch_cycles: int = _figure(least=0)
@@ -58,7 +93,7 @@ class Chip:
         return Chip(**{**figures, "bf16_ops": tuple(figures["bf16_ops"])})
 
 
-_FIGURES = {entry.name: entry for entry in dataclasses.fields(Chip) if entry.name != "simulated"}
+_FIGURES = {entry.name: entry for entry in dataclasses.fields(Chip)}
 
 
 def check_figure(key: str, value: object, where: str) -> None:

@@ -9,30 +9,38 @@ from typing import Any
 
 import yaml
 
-from kernels.device.chip import Chip, check_figure
+from kernels.device.chip import Chip, Device, Host, check_figure
 from kernels.device.plugins import installed_plugins, is_chip_file
 from kernels.ir.errors import KernelsError, suggestion
-from kernels.ir.text import encoding_of
 
 _FOLDER = Path(__file__).parent / "chips"
 _VERSION = 1
 _LARGEST_FILE = 1 << 16
 _WORDS = {"true": True, "false": False}
+# What to say of a syntax error that has one of these characters near it.
+_ADVICE = {b"\t": ". Use spaces, not tabs", "\xa0".encode(): ". Replace the no-break space with a plain one"}
 
 
-@functools.cache
+class _Loader(yaml.composer.Composer, yaml.CSafeLoader):
+    """libyaml's parser, which allows trailing tabs, under a composer that deep nesting cannot crash."""
+
+    def __init__(self, content: bytes) -> None:
+        yaml.CSafeLoader.__init__(self, content)
+        yaml.composer.Composer.__init__(self)
+
+
 def built_in_names() -> tuple[str, ...]:
-    return tuple(sorted(path.stem for path in _FOLDER.glob("*.yaml")))
+    """Return the names of the targets that ship with the package."""
+    return tuple(sorted([*_built_in_chips(), Host.name]))
 
 
-def load_chip(chip: str | os.PathLike[str], root: Path = Path(), /, **changes: Any) -> Chip:
-    """A built-in chip, or the one in a `.yaml` or `.yml` file under `root`, with some figures changed."""
-    name = os.fspath(chip)
-    if is_chip_file(name):
-        figures = _read(root / name, name)
-    elif name in built_in_names():
-        figures = _built_in(name)
-    else:
+def load_device(target: str | os.PathLike[str], root: Path = Path(), /, **changes: Any) -> Device:
+    """Return a built-in device, or the chip in a `.yaml` or `.yml` file under `root`, with figures changed.
+
+    The host ignores the figures that only a chip has, so that one set of changes can serve every target.
+    """
+    name = os.fspath(target)
+    if not is_chip_file(name) and name not in built_in_names():
         if name in installed_plugins():
             raise KernelsError(f"the target '{name}' is a plug-in, so it has no figures or stages")
         names = [*built_in_names(), *sorted(installed_plugins())]
@@ -40,18 +48,20 @@ def load_chip(chip: str | os.PathLike[str], root: Path = Path(), /, **changes: A
         raise KernelsError(f"unknown target '{name}'.{suggestion(name, names) or known}")
     for key, value in changes.items():
         check_figure(key, value, f"target '{name}'")
+    if name == Host.name:
+        return Host(**{key: value for key, value in changes.items() if hasattr(Host(), key)})
+    figures = _read(root / name, name) if is_chip_file(name) else _built_in(name)
     return Chip.from_figures(figures | changes, name)
 
 
 @functools.cache
+def _built_in_chips() -> list[str]:
+    return sorted(path.stem for path in _FOLDER.glob("*.yaml"))
+
+
+@functools.cache
 def _built_in(name: str) -> dict[str, Any]:
-    figures = _read(_FOLDER / f"{name}.yaml", name)
-    return figures | {"simulated": False, "cores": _processors()} if name == "host" else figures
-
-
-def _processors() -> int:
-    """Those that this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return _read(_FOLDER / f"{name}.yaml", name)
 
 
 def _read(path: Path, label: str) -> dict[str, Any]:
@@ -64,9 +74,9 @@ def _read(path: Path, label: str) -> dict[str, Any]:
                     f"{where}: this release reads version {_VERSION} of chip files, not {value}"
                 )
         elif key == "extends":
-            simulated = [name for name in built_in_names() if name not in ("host", label)]
-            if value not in simulated:
-                raise KernelsError(f"{where}: 'extends' must be one of {', '.join(simulated)}, not {value!r}")
+            parents = [name for name in _built_in_chips() if name != label]
+            if value not in parents:
+                raise KernelsError(f"{where}: 'extends' must be one of {', '.join(parents)}, not {value!r}")
             inherited = _built_in(value)
         else:
             figures[key] = str(value) if key == "name" else value
@@ -79,15 +89,22 @@ def _entries(path: Path, label: str) -> Iterator[tuple[str, Any, str]]:
     try:
         if path.stat().st_size > _LARGEST_FILE:
             raise KernelsError(f"{label}: a chip file may hold at most {_LARGEST_FILE} bytes")
-        documents = list(yaml.compose_all(_text(path.read_bytes(), label), yaml.SafeLoader))
+        content = path.read_bytes()
+        documents = list(yaml.compose_all(content, _Loader))
     except OSError as error:
         raise KernelsError(f"cannot read the chip file {label}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        advice = ". Use spaces, not tabs" * ("'\\t'" in str(error.problem))
+        shown = b"".join(content.splitlines()[max(line - 2, 0) : line])
+        advice = next((text for character, text in _ADVICE.items() if character in shown), "")
         raise KernelsError(f"{label}:{line}: {error.problem}{advice}") from None
-    except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
-        raise KernelsError(f"{label}:1: it is not YAML text in UTF-8 or UTF-16") from None
+    except yaml.reader.ReaderError as error:
+        line = content.count(b"\n", 0, error.position) + 1
+        raise KernelsError(
+            f"{label}:{line}: it is not YAML text ({error.reason}). Save it as UTF-8"
+        ) from None
+    except (RecursionError, ValueError):
+        raise KernelsError(f"{label}:1: it is not a list of figures in YAML") from None
     documents = [each for each in documents if each.value != ""]
     document, others = next(iter(documents), None), documents[1:]
     if others:
@@ -109,18 +126,6 @@ def _entries(path: Path, label: str) -> Iterator[tuple[str, Any, str]]:
             [*map(_scalar, node.value)] if isinstance(node, yaml.SequenceNode) else _scalar(node),
             where,
         )
-
-
-def _text(content: bytes, label: str) -> str:
-    """Without what editors leave at the end of a line or of the file, which YAML does not always take."""
-    text = content.decode(encoding_of(content), "replace")
-    lines = [line.rstrip(" \t") for line in re.split("\r\n?|\n", text.rstrip("\x1a\r\n"))]
-    for number, line in enumerate(lines, 1):
-        if re.search("[\0-\x08\x0b-\x1f\ufffd]", line):
-            raise KernelsError(f"{label}:{number}: it is not YAML text in UTF-8 or UTF-16. Save it as UTF-8")
-        if "\xa0" in line.partition("#")[0]:
-            raise KernelsError(f"{label}:{number}: replace the no-break space with a plain one")
-    return "\n".join(lines)
 
 
 def _scalar(node: yaml.Node) -> Any:

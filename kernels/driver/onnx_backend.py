@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from kernels.backends.registry import TargetSpec
 from kernels.driver import api
-from kernels.frontend.onnx import Source, require_onnx
+from kernels.frontend.onnx.load import require_onnx
 from kernels.frontend.onnx.refusals import NeedsShapes, NeedsValues
 from kernels.ir.binding import bind
 from kernels.ir.constants import Array
@@ -22,6 +23,8 @@ from kernels.runtime.executable import Executable
 
 if TYPE_CHECKING:
     from onnx import NodeProto
+
+    from kernels.frontend.onnx.files import Source
 
 _MOST_PROGRAMS = 32
 
@@ -35,7 +38,7 @@ _Values = tuple[tuple[str, np.dtype[Any], tuple[int, ...], bytes], ...]
 class PreparedModel:
     """`executable` is the one that the last run used."""
 
-    def __init__(self, source: Source, target: api.Target, fusion: str) -> None:
+    def __init__(self, source: Source, target: TargetSpec, fusion: str) -> None:
         require_onnx()
         from onnx.backend.base import namedtupledict
 
@@ -123,7 +126,7 @@ def supports_device(device: str) -> bool:
 
 
 def prepare(
-    model: Source, device: str = "CPU", *, target: api.Target = "host", fusion: str = "auto", **options: Any
+    model: Source, device: str = "CPU", *, target: TargetSpec = "host", fusion: str = "auto", **options: Any
 ) -> PreparedModel:
     """ONNX's test runner passes `options` of its own, which mean nothing here."""
     if not supports_device(device):

@@ -8,8 +8,6 @@ from typing import Literal
 
 import numpy as np
 
-from kernels.backends.host.compiler.tiler import host_tiling
-from kernels.backends.simulator.compiler.tiler import best_tilings, measured_tiling
 from kernels.driver.program import PinError, Program, for_each_kernel
 from kernels.ir.binding import Sizes, check_sizes, concrete, numpy_dtype
 from kernels.ir.errors import GraphError, UnsupportedError
@@ -19,8 +17,8 @@ from kernels.ir.sizes import dense_strides, shape_text
 from kernels.runtime.layout import laid_out
 from kernels.runtime.plan import Launch, Plan, PlannedTensor, Role, kernel_name
 from kernels.schedule.build import tensors_of
-from kernels.schedule.forms import Form
 from kernels.schedule.kernel import Store, Tensor
+from kernels.schedule.lowering import Form
 from kernels.tiling.tiling import Tiling, TilingPin
 
 # Gives the cycles that each launch takes.
@@ -46,7 +44,9 @@ def make_plan(
     assignments = [
         (planner.tensor(each), planner.tensor(value)) for each, value in program.fused.prepared.assignments
     ]
-    return laid_out(program.chip, inputs, list(launches), outputs, assignments)
+    return laid_out(
+        program.device, program.backend.uses_caller_memory, inputs, list(launches), outputs, assignments
+    )
 
 
 def choose_tilings(
@@ -94,19 +94,11 @@ class _Planner:
                 raise PinError("tiling", f"{kernel_name(number)}: {error}") from None
 
     def tiling(self, number: int, choice: TilingChoice, stopwatch: Stopwatch | None) -> Tiling:
-        forms, chip = self.program.kernels[number].forms, self.program.chip
-        if not chip.simulated:
-            if choice == "measure":
-                raise UnsupportedError(f"measured tiling needs a simulated chip, not {chip.name}")
-            return self.program.kernels[number].tiling or host_tiling(forms, chip, self.sizes, choice)
-        if choice != "measure" or stopwatch is None:
-            return best_tilings(forms, chip, self.sizes, TilingPin() if choice == "measure" else choice)[0]
-        return measured_tiling(
-            forms,
-            chip,
-            self.sizes,
-            lambda trials: stopwatch([self.launch(number, trial) for trial in trials]),
-        )
+        kernel, backend = self.program.kernels[number], self.program.backend
+        if choice != "measure":
+            return kernel.tiling or backend.tile(kernel.forms, self.sizes, choice)
+        timer = (lambda each: stopwatch([self.launch(number, one) for one in each])) if stopwatch else None
+        return backend.tile_by_measuring(kernel.forms, self.sizes, timer)
 
     def launch(self, number: int, tiling: Tiling) -> Launch:
         kernel = self.program.kernels[number]
@@ -127,14 +119,7 @@ class _Planner:
         forms = tuple(dict.fromkeys(_forms_of(kernel.forms[tiling.form], symbols)))
         forms += ("measured_tiling",) * tiling.is_measured
         launch = Launch(number, tuple(arguments), data_words, tiling.cores, forms)
-        if self.program.chip.simulated:
-            return launch
-        return dataclasses.replace(
-            launch,
-            cores=tuple(threads * tiling.parts if threads > 1 else 1 for threads in tiling.cores),
-            threads=min(max(tiling.cores), self.program.chip.cores),
-            scratch_bytes=kernel.forms[tiling.form].footprint(symbols),
-        )
+        return self.program.backend.configure_launch(launch, kernel.forms[tiling.form], tiling, symbols)
 
 
 def _forms_of(form: Form, symbols: Sizes) -> Iterator[str]:

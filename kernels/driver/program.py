@@ -1,23 +1,28 @@
-"""Graph to C, for one chip. Nothing here needs a C compiler or knows a run's sizes."""
+"""Turns a graph into a Program: C for one device, valid at every size. `build` then compiles that C."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from kernels.backends.host.compiler.tiler import host_tiling
+from kernels.backends.backend import Backend
+from kernels.backends.registry import backend_for
 from kernels.codegen.source import Source, kernel_source
-from kernels.device.chip import Chip
+from kernels.device.chip import Device, processor_count
 from kernels.ir.errors import GraphError, UnsupportedError, suggestion
 from kernels.ir.graph import Graph
 from kernels.ir.sizes import Shape, dense_strides
 from kernels.ir.syntax import parse_size
 from kernels.optimizer.pipeline import FusedGraph, optimize
-from kernels.runtime.plan import kernel_name
-from kernels.schedule.forms import Form, all_forms, pinned_form, tiled_form
+from kernels.runtime.execute import Launcher
+from kernels.runtime.plan import Binaries, kernel_name
+from kernels.schedule.forms import all_forms, pinned_form, tiled_form
 from kernels.schedule.group import Group
+from kernels.schedule.lowering import Form
 from kernels.schedule.pins import SchedulePin
-from kernels.tiling.tiling import Tiling, TilingPin
+from kernels.tiling.tiling import Tiling
+from kernels.toolchain.cache import cached_kernel, cached_runtime
 
 Schedules = SchedulePin | Sequence[SchedulePin | None] | None
 
@@ -42,6 +47,7 @@ class GeneratedKernel:
 
 @dataclass(frozen=True)
 class Program:
+    backend: Backend
     fused: FusedGraph
     kernels: tuple[GeneratedKernel, ...]
 
@@ -51,41 +57,54 @@ class Program:
         return self.fused.source
 
     @property
-    def chip(self) -> Chip:
-        return self.fused.chip
+    def device(self) -> Device:
+        return self.backend.device
 
 
 def generate(
     graph: Graph,
-    chip: Chip,
+    device: Device,
     fusion: str = "auto",
     strides: Mapping[str, Shape] | None = None,
     schedule: Schedules = None,
 ) -> Program:
     """`strides` are those of the inputs and outputs that are not dense."""
-    return generate_fused(optimize(graph, chip, fusion, strides or {}), schedule)
+    return generate_fused(optimize(graph, backend_for(device), fusion, strides or {}), schedule)
 
 
 def generate_fused(graph: FusedGraph, schedule: Schedules = None, settle: bool = False) -> Program:
-    """Where no tiling will be pinned, `settle` has the host's kernels of fixed sizes choose theirs now."""
-    chip, kernels = graph.chip, []
+    """Where no tiling will be pinned, `settle` lets kernels of fixed sizes choose theirs now."""
+    backend, kernels = backend_for(graph.device), []
     for number, pin in enumerate(for_each_kernel("schedule", schedule, len(graph.fused))):
         group, kernel = graph.fused[number].group, graph.fused[number].kernel
         try:
             forms = (
-                (pinned_form(group, graph.strides, chip, pin),)
+                (pinned_form(group, graph.strides, backend, pin),)
                 if pin
-                else all_forms(tiled_form(kernel, chip), chip)
+                else all_forms(tiled_form(kernel, backend), backend)
             )
         except UnsupportedError as error:
             raise PinError("schedule", f"{kernel_name(number)}: {error}") from None
-        tiling = None
-        if settle and not chip.simulated and not any(axis.extent.symbols for axis in kernel.axes):
-            tiling = host_tiling(forms, chip, {}, TilingPin())
+        is_fixed = settle and not any(axis.extent.symbols for axis in kernel.axes)
+        tiling = backend.tile_at_compile_time(forms) if is_fixed else None
+        if tiling:
             forms, tiling = (forms[tiling.form],), dataclasses.replace(tiling, form=0)
-        source = kernel_source(group, forms, graph.source.symbols, chip, tiling.symbols if tiling else {})
+        known = tiling.symbols if tiling else {}
+        source = kernel_source(group, forms, graph.source.symbols, graph.device, backend.printer(), known)
         kernels.append(GeneratedKernel(group, forms, source, tiling))
-    return Program(graph, tuple(kernels))
+    return Program(backend, graph, tuple(kernels))
+
+
+def build(program: Program) -> Launcher:
+    """Compile a program's C, or take the binaries from the user's cache, and return what runs them."""
+    toolchain = program.backend.toolchain
+    texts = [kernel.source.text for kernel in program.kernels]
+    with ThreadPoolExecutor(processor_count()) as compilers:
+        runtime = compilers.submit(cached_runtime, toolchain)
+        distinct = list(dict.fromkeys(texts))
+        paths = compilers.map(lambda text: cached_kernel(text, toolchain), distinct)
+        built = dict(zip(distinct, paths, strict=True))
+        return program.backend.launcher(Binaries(runtime.result(), [built[text] for text in texts]))
 
 
 def for_each_kernel(key: str, pins: Any, count: int) -> Sequence[Any]:

@@ -2,11 +2,10 @@
 
 import contextlib
 from collections.abc import Iterator
-from importlib.metadata import EntryPoint
 
 import numpy as np
 
-from kernels.backends.external.plugin import compile_with, load_target
+from kernels.backends.external.plugin import Plugin
 from kernels.fuzz.op_set import OpSet
 from kernels.ir.binding import concrete, numpy_dtype
 from kernels.ir.dtypes import F32, I32, DType
@@ -26,16 +25,15 @@ _ARGUMENTS = {
 }
 
 
-def refused_pairs(point: EntryPoint, op_set: OpSet) -> set[tuple[str, str]]:
+def refused_pairs(plugin: Plugin, op_set: OpSet) -> set[tuple[str, str]]:
     """By the op's name and the dtype's."""
-    target = load_target(point)
 
     def takes(graph: Graph) -> bool:
         inputs = {each.name: np.ones(concrete(each.shape, {}), numpy_dtype(each.dtype)) for each in graph.fed}
         # Any other exception is a fault, which the fuzzer is there to find and shrink.
         with contextlib.suppress(Exception):
             try:
-                compile_with(target, point.name, graph)(inputs, {})
+                plugin.compile(graph).run(inputs, {})
             except UnsupportedError:
                 return False
         return True

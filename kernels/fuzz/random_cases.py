@@ -8,10 +8,10 @@ from typing import Any
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
+from kernels.backends.registry import find_target
 from kernels.check.bounds import is_exact
-from kernels.device.chip import Chip
-from kernels.device.files import built_in_names, load_chip
-from kernels.device.plugins import find_plugin
+from kernels.device.chip import Device
+from kernels.device.files import built_in_names, load_device
 from kernels.fuzz.op_set import EVERYTHING, OpSet
 from kernels.fuzz.random_graphs import samples
 from kernels.ir.graph import Graph
@@ -87,9 +87,9 @@ def _cases(draw: st.DrawFn, targets: Sequence[str], op_sets: Mapping[str, OpSet]
         "sizes": [dict(sample.sizes)],
         "strides": strides,
     }
-    if not find_plugin(target):
+    if not find_target(target).may_refuse:
         # A user's chip file is tested as it stands.
-        changes = draw(figures(load_chip(target))) if target in built_in_names() else {}
+        changes = draw(figures(load_device(target))) if target in built_in_names() else {}
         keys["target"] = {"chip": target, **changes} if changes else target
         keys["fusion"] = draw(st.sampled_from(["auto", "auto", "auto", "classic", "none"]))
     keys = {key: value for key, value in keys.items() if value not in ({}, [{}], "auto")}
@@ -103,12 +103,13 @@ def _returning_inexact(graph: Graph) -> Graph:
 
 
 @st.composite
-def figures(draw: st.DrawFn, chip: Chip) -> dict[str, object]:
-    """Changes to the chip."""
+def figures(draw: st.DrawFn, device: Device) -> dict[str, object]:
+    """Draw changes to a device's figures. They are the same for a seed on every machine."""
+    fixed = device.fixed_figures
     changes: dict[str, object] = {
-        "ub_bytes": draw(st.sampled_from([chip.ub_bytes, 8192, 8192, 20_000])),
-        # The host's own count differs from machine to machine.
-        "cores": draw(st.sampled_from([chip.cores if chip.simulated else 2, 1, 3, 7])),
+        "ub_bytes": draw(st.sampled_from([device.ub_bytes, 8192, 8192, 20_000])),
+        "cores": draw(st.sampled_from([fixed.get("cores", 2), 1, 3, 7])),
     }
-    changes |= draw(st.just({}) | st.fixed_dictionaries({}, optional=_ODD_FIGURES))
-    return {key: value for key, value in changes.items() if value != getattr(chip, key) or not chip.simulated}
+    odd = {key: values for key, values in _ODD_FIGURES.items() if key in fixed}
+    changes |= draw(st.just({}) | st.fixed_dictionaries({}, optional=odd))
+    return {key: value for key, value in changes.items() if value != fixed.get(key)}

@@ -1,11 +1,10 @@
 """What a run of the fuzzer has judged, and its summary."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from kernels.device.plugins import find_plugin
 from kernels.ir.binding import concrete
 from kernels.ir.ops import OPS
 from kernels.ir.parser import parse
@@ -21,17 +20,20 @@ class Tally:
     exercised: set[str] = field(default_factory=set)
     plugins: set[str] = field(default_factory=set)
 
-    def note_pass(self, settings: Mapping[str, Any]) -> None:
+    def note_pass(self, settings: Mapping[str, Any], may_refuse: bool) -> None:
         """An op whose result is empty could not have been wrong."""
         (sizes,) = settings.get("sizes", [{}])
         ops = {each.op for each in parse(settings["graph"]) if 0 not in concrete(each.result.shape, sizes)}
         self.exercised |= ops
-        if ops and find_plugin(settings["target"]):
+        if ops and may_refuse:
             self.plugins.add(settings["target"])
 
-    def unjudged(self, targets: Sequence[str]) -> list[str]:
-        """Passes on one target do not vouch for a plug-in beside it."""
-        return [t for t in targets if not self.exercised or (find_plugin(t) and t not in self.plugins)]
+    def unjudged(self, targets: Mapping[str, bool]) -> list[str]:
+        """Return the targets on which no op was checked. `targets` says of each whether it may refuse graphs.
+
+        One that may needs a pass of its own.
+        """
+        return [t for t in targets if not self.exercised or (targets[t] and t not in self.plugins)]
 
     def summary(self) -> Iterator[str]:
         total = self.counts.total()

@@ -1,6 +1,9 @@
-"""Writes a digest of Python code that no comment or blank line can change: `fingerprint.py OUTPUT FOLDER...`.
+"""Writes a digest of Python code that no comment or blank line can change.
 
-The `kernel` kind runs it as a build, on the code that runs and judges a kernel.
+usage: fingerprint.py OUTPUT SKIPPED PATH...
+
+SKIPPED names the subdirectories to leave out, with commas between them. The `kernel` kind runs this as a
+build, on the code that runs and judges a kernel.
 """
 
 import ast
@@ -9,11 +12,14 @@ import sys
 from pathlib import Path
 
 
-def main(output: str, *folders: str) -> None:
-    digest = hashlib.sha256()
-    for path in (path for folder in folders for path in sorted(Path(folder).rglob("*.py"))):
-        tree = ast.dump(ast.parse(path.read_bytes(), path), annotate_fields=False)
-        digest.update(f"{path.parent.name}/{path.name}\n{tree}\n".encode())
+def main(output: str, skipped: str, *paths: str) -> None:
+    digest, left_out = hashlib.sha256(), set(skipped.split(","))
+    for top in map(Path, paths):
+        for path in [top] if top.suffix == ".py" else sorted(top.rglob("*.py")):
+            name = path.relative_to(top.parent)
+            if left_out.isdisjoint(name.parts):
+                tree = ast.dump(ast.parse(path.read_bytes(), path), annotate_fields=False)
+                digest.update(f"{name}\n{tree}\n".encode())
     Path(output).write_text(digest.hexdigest())
 
 

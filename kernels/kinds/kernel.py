@@ -1,46 +1,15 @@
 """The `kernel` kind, as the harness's main process sees it. The compiler is imported only in a worker."""
 
-import functools
-import sys
 from collections.abc import Iterable
+from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 
-from harness import Build, Case, Context, Outcome, Requirements, golden_files
-from kernels.device.plugins import find_plugin
-from kernels.driver.testing.isolation import warm_up
-from kernels.frontend.onnx import NEEDS_ONNX
+from harness import Case, Context, Outcome, Requirements, golden_files
+from kernels.frontend.onnx.load import NEEDS_ONNX
 from kernels.ir.text import side_files
-from kernels.kinds.requirements import (
-    LIBRARIES,
-    OUTPUTS,
-    PACKAGE,
-    cc_of,
-    chip_files,
-    runtime_build,
-    target_name,
-    wrapped_compiler,
-)
+from kernels.kinds.requirements import target_requirements
 from kernels.kinds.schema import KERNEL_SCHEMA
-
-# All that `driver.testing.judge` may import, as an import-linter contract holds, and the code that calls it.
-_JUDGING = tuple(
-    f"{PACKAGE}/{folder}"
-    for folder in ("ir", "device", "toolchain", "backends", "runtime", "record", "check", "driver", "kinds")
-)
-_FINGERPRINT = Build(
-    name="judging-code",
-    run=(
-        sys.executable,
-        "-I",
-        "-S",
-        f"{PACKAGE}/kinds/fingerprint.py",
-        f"{OUTPUTS}/judging-code",
-        *_JUDGING,
-    ),
-    inputs=_JUDGING,
-    outputs=(f"{OUTPUTS}/judging-code",),
-    observe=False,
-)
 
 
 class KernelKind:
@@ -54,41 +23,29 @@ class KernelKind:
         files += [
             name for entry in entries for name in golden_files(entry.get("expect", {}).get("source", {}))
         ]
-        files += chip_files(target_name(case.settings))
         model = case.settings.get("model")
         files += [model] if model else side_files(case.settings["graph"])
-        packages = (*LIBRARIES, *(("onnx", "protobuf") if model else ()))
-        lacking = NEEDS_ONNX if model and find_spec("onnx") is None else ""
-        common = functools.partial(Requirements, files=files, packages=packages, lacking=lacking)
-        if point := find_plugin(case.settings.get("target")):
-            # Only the observer can tell what another compiler is made of.
-            return common(code=(PACKAGE, *_code_of(point.module)), needs_inputs=True)
-        build = runtime_build(case, cc_of(case))
-        return common(
-            tools=build.run[:1],
-            optional_tools=wrapped_compiler(build.run),
-            pass_env=("CC",),
-            code=(PACKAGE,),
-            builds=(build, _FINGERPRINT),
-            observe=False,
+        return target_requirements(
+            case,
+            files,
+            packages=("onnx", "protobuf") if model else (),
+            unused=("replay",),
+            prebuilt=True,
+            lacking=NEEDS_ONNX if model and find_spec("onnx") is None else "",
         )
 
     def preload(self) -> None:
+        from kernels.driver.testing.isolation import warm_up
 
+        import_module("kernels.kinds.stages")
         warm_up()
 
     def run(self, case: Case, context: Context) -> Outcome:
-        from kernels.kinds import stages
+        from kernels.kinds.stages import outcome_of
 
-        return stages.run_case(case, context)
+        return outcome_of(case, context)
 
     def lint(self, case: Case) -> Iterable[str]:
-        from kernels.kinds import stages
+        from kernels.driver.testing.driver import lint_case
 
-        return stages.lint_case(case)
-
-
-def _code_of(module: str) -> list[str]:
-    """The folders of its top package, or its one file."""
-    spec = find_spec(module.partition(".")[0])
-    return list(spec.submodule_search_locations or filter(None, [spec.origin])) if spec else []
+        return lint_case(case, Path())

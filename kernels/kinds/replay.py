@@ -7,10 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from harness import Case, Context, Outcome, Requirements
-from kernels.device.plugins import find_plugin
 from kernels.ir.errors import KernelsError
-from kernels.kinds.requirements import LIBRARIES, PACKAGE, cc_of, chip_files, wrapped_compiler
-from kernels.toolchain import flags
+from kernels.kinds.requirements import target_requirements
 
 if TYPE_CHECKING:
     from kernels.replay.translation import Replayable
@@ -38,20 +36,7 @@ class ReplayKind:
     per_file = ("files", ".prototxt")
 
     def requirements(self, case: Case) -> Requirements:
-        target = case.settings.get("target", "base")
-        is_chip = find_plugin(target) is None
-        compiler = flags.compiler({"CC": cc_of(case)})
-        return Requirements(
-            files=[*case.settings["files"], *chip_files(target)],
-            tools=compiler[:1] if is_chip else (),
-            optional_tools=wrapped_compiler(compiler),
-            pass_env=("CC",),
-            code=(PACKAGE,),
-            packages=LIBRARIES,
-            # Only the observer can tell what a plug-in is made of.
-            needs_inputs=not is_chip,
-            observe=not is_chip,
-        )
+        return target_requirements(case, case.settings["files"])
 
     def preload(self) -> None:
         import_module("kernels.replay.runner")

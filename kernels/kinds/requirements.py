@@ -1,55 +1,112 @@
-"""What every case that runs the compiler depends on."""
+"""Tells the harness what a case that runs the compiler depends on: code, tools and builds."""
 
 import functools
 import os
+import sys
 import zlib
 from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 from typing import Any
 
-from harness import Build, Case
-from kernels.device.plugins import is_chip_file
-from kernels.toolchain import flags
+from harness import Build, Case, Requirements
+from kernels.backends.toolchains import toolchain_for
+from kernels.device.plugins import find_plugin, is_chip_file
+from kernels.toolchain.flags import Toolchain, compiler
 
-PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-LIBRARIES = ("numpy", "ml_dtypes", "scipy", "PyYAML")
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+_LIBRARIES = ("numpy", "ml_dtypes", "scipy", "PyYAML")
+_OUTPUTS = "build/harness/kernels"
 
-OUTPUTS = "build/harness/kernels"
-
-
-def chip_files(target: str) -> list[str]:
-    return [target] if is_chip_file(target) else []
-
-
-def cc_of(case: Case) -> str:
-    return case.env.get("CC", os.environ.get("CC")) or ""
+# No case imports these parts of the package, as a contract in pyproject.toml ensures.
+_NEVER_RUN = ("cli", "fuzz")
+# A verdict's key holds the C and the plans that these parts make, and so need not hold their code.
+_COMPILER = ("frontend", "optimizer", "schedule", "tiling", "codegen", "compiler")
 
 
-def wrapped_compiler(command: Sequence[str]) -> list[str]:
-    """After a wrapper such as ccache comes the compiler itself."""
-    return [word for word in command[1:2] if not word.startswith("-")]
+def target_requirements(
+    case: Case,
+    files: Sequence[str],
+    packages: Sequence[str] = (),
+    unused: tuple[str, ...] = (),
+    prebuilt: bool = False,
+    lacking: str = "",
+) -> Requirements:
+    """Return what a case requires on its target, besides its own `files` and `packages`.
+
+    `unused` names further parts of this package that the kind never imports. With `prebuilt`, the runtime
+    library and the digest of the judging code are builds, which all cases share.
+    """
+    target = target_name(case.settings)
+    common = functools.partial(
+        Requirements,
+        files=[*files, target] if is_chip_file(target) else files,
+        packages=(*_LIBRARIES, *packages),
+        lacking=lacking,
+    )
+    if point := find_plugin(case.settings.get("target")):
+        # Only the observer can tell what another compiler is made of.
+        return common(code=(*_own_code(unused), *_code_of(point.module)), needs_inputs=True)
+    cc = case.env.get("CC", os.environ.get("CC")) or ""
+    command = compiler({"CC": cc})
+    return common(
+        tools=command[:1],
+        # After a wrapper such as ccache comes the compiler itself.
+        optional_tools=[word for word in command[1:2] if not word.startswith("-")],
+        pass_env=("CC",),
+        code=_own_code(unused),
+        builds=(runtime_build(case, cc), _judging_code_build(unused)) if prebuilt else (),
+        observe=False,
+    )
 
 
 def target_name(settings: Mapping[str, Any]) -> str:
+    """Return the name or the chip file in a case's `target`."""
     target = settings.get("target", "base")
     return str(target if isinstance(target, str) else target["chip"])
 
 
-def runtime_build(case: Case, compiler: str) -> Build:
-    """The simulator, or the host's runtime: built once for all the cases that share a C compiler."""
-    runtime = "host" if target_name(case.settings) == "host" else "simulator"
-    return _runtime_build(runtime, compiler, case.coverage_flags)
+def runtime_build(case: Case, cc: str) -> Build:
+    """Return the build of the back end's runtime library. Cases with the same value of `CC` share it."""
+    return _runtime_build(toolchain_for(target_name(case.settings)), cc, case.coverage_flags)
 
 
 @functools.cache
-def _runtime_build(runtime: str, compiler: str, coverage_flags: tuple[str, ...]) -> Build:
-    command = flags.compiler({"CC": compiler})
-    name = f"{runtime}-{zlib.crc32(compiler.encode()):08x}" if compiler else runtime
-    output = f"{OUTPUTS}/{'instrumented/' * bool(coverage_flags)}{name}.so"
+def _runtime_build(toolchain: Toolchain, cc: str, coverage_flags: tuple[str, ...]) -> Build:
+    command = compiler({"CC": cc})
+    name = f"{toolchain.name}-{zlib.crc32(cc.encode()):08x}" if cc else toolchain.name
+    output = f"{_OUTPUTS}/{'instrumented/' * bool(coverage_flags)}{name}.so"
     return Build(
         name=name,
-        run=(*command, *flags.runtime_arguments(runtime), *coverage_flags, "-o", output),
-        inputs=tuple(flags.runtime_inputs(runtime)),
+        run=(*command, *toolchain.runtime_arguments, *coverage_flags, "-o", output),
+        inputs=tuple(toolchain.runtime_inputs),
         outputs=(output,),
         tools=command[:1],
         observe=False,
     )
+
+
+@functools.cache
+def _own_code(unused: tuple[str, ...]) -> tuple[str, ...]:
+    """List what is in the package, so that a new directory counts without being named here."""
+    left_out = (*_NEVER_RUN, *unused, "__pycache__", "py.typed")
+    return tuple(f"{_PACKAGE}/{name}" for name in sorted(os.listdir(_PACKAGE)) if name not in left_out)
+
+
+@functools.cache
+def _judging_code_build(unused: tuple[str, ...]) -> Build:
+    """Return the build that digests the Python code which runs a kernel and judges its results."""
+    inputs = tuple(path for path in _own_code(unused) if os.path.basename(path) not in _COMPILER)
+    output, script = f"{_OUTPUTS}/judging-code", f"{_PACKAGE}/kinds/fingerprint.py"
+    return Build(
+        name="judging-code",
+        run=(sys.executable, "-I", "-S", script, output, ",".join(_COMPILER), *inputs),
+        inputs=inputs,
+        outputs=(output,),
+        observe=False,
+    )
+
+
+def _code_of(module: str) -> list[str]:
+    """Return the directories of a module's top package, or its one file."""
+    spec = find_spec(module.partition(".")[0])
+    return list(spec.submodule_search_locations or filter(None, [spec.origin])) if spec else []

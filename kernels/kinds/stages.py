@@ -1,173 +1,110 @@
-"""Runs a `kernel` case in three steps: generate, compile, and run and compare.
+"""Runs a `kernel` case under the harness, which caches its stages: compiling, and running and comparing.
 
-Generating takes milliseconds, so it is always done. The other two are remembered by what they are given,
-so a change to the compiler costs a case more only if it changes that case's C or Plan.
+Generating the C takes milliseconds, so it is always done. The other stages are cached by what they are
+given, so a change to the compiler costs a case more only if it changes that case's C or Plan.
 """
 
-import dataclasses
-import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 from urllib.parse import quote
 
 import numpy as np
 
 from harness import Case, Context, Outcome, Stage
-from kernels.device.plugins import find_plugin
-from kernels.driver.planning import make_plan
 from kernels.driver.program import Program
-from kernels.driver.testing.external import examine_foreign, require_only_results
-from kernels.driver.testing.native import Examiner, Failure, is_expected, require_conclusive
-from kernels.driver.testing.settings import (
-    CaseError,
-    Entry,
-    Subject,
-    entries_of,
-    locating_errors,
-    program_of,
-    subject_of,
-)
+from kernels.driver.testing.driver import run_case
+from kernels.driver.testing.interfaces import Failure, T, Workspace
+from kernels.driver.testing.settings import CaseError, may_refuse
 from kernels.ir.binding import Array
 from kernels.ir.errors import KernelsError, UnsupportedError
 from kernels.kinds.requirements import runtime_build
-from kernels.runtime.execute import Binaries, cycles_of
-from kernels.runtime.plan import Launch, as_data, kernel_name
-from kernels.toolchain import flags
+from kernels.runtime.execute import Launcher
+from kernels.runtime.plan import Binaries
 from kernels.toolchain.build import build_kernel, kernel_recipe
+from kernels.toolchain.flags import Toolchain, compiler
 
-_COUNTERS = "counters.json"
 
-
-def lint_case(case: Case) -> Iterator[str]:
-    """What the compiler would refuse, unless the case expects a refusal."""
+def outcome_of(case: Case, context: Context) -> Outcome:
+    """Run a case, and turn what happened into the harness's terms."""
+    workspace = _HarnessWorkspace(case, context)
+    passed, message, broken = False, "", False
     try:
-        entries = [entry for entry in entries_of(case) if "error" not in entry.trial.expect]
-        if not entries:
-            return
-        if point := find_plugin(case.settings.get("target")):
-            subject_of(case, Path())
-            require_only_results(case, point, entries)
-            return
-        program = program_of(case, Path())
-        for entry in entries:
-            with locating_errors(case, *entry.path):
-                make_plan(program, entry.trial.sizes, entry.tiling)
-    except CaseError as refusal:
-        yield str(refusal)
-
-
-def run_case(case: Case, context: Context) -> Outcome:
-    consulted: list[Path] = []
-    outcome = _outcome(case, context, consulted)
-    return dataclasses.replace(outcome, discovered=list(dict.fromkeys(consulted)))
-
-
-def _outcome(case: Case, context: Context, consulted: list[Path]) -> Outcome:
-    try:
-        entries = list(entries_of(case))
-    except CaseError as refusal:
-        return Outcome(False, str(refusal), broken=True)
-    try:
-        subject = subject_of(case, context.root, consulted)
-        if point := find_plugin(case.settings.get("target")):
-            return _foreign_outcome(context, examine_foreign(case, subject, point, context.root))
-        program = program_of(case, context.root, subject)
-    except CaseError as refusal:
-        expected = all(is_expected(refusal, entry) for entry in entries)
-        return Outcome(expected, "" if expected else str(refusal), broken=not expected)
-    sources = [kernel.source.text for kernel in program.kernels]
-    attachments = {"graph": context.folder / "graph.txt"}
-    attachments["graph"].write_text(f"{program.graph}\n\n{program.fused!r}\n", encoding="utf-8")
-    for number, source in enumerate(sources):
-        path = context.folder / f"{kernel_name(number)}.c"
-        path.write_text(source, encoding="utf-8")
-        attachments["source" if len(sources) == 1 else f"source {number}"] = path
-    try:
-        built = {
-            source: _compile(context, source, program.chip.simulated) for source in dict.fromkeys(sources)
-        }
-        reused = not context.build_only and _examine(
-            case, context, subject, program, [built[s] for s in sources], entries
-        )
+        reports = run_case(case, workspace)
     except Failure as failure:
-        if failure.counters:
-            attachments["counters"] = context.folder / _COUNTERS
-            attachments["counters"].write_text(json.dumps([failure.counters], indent=1))
-        if failure.arrays:
-            attachments["arrays"] = _save(failure.arrays, context.folder / "arrays")
-        return Outcome(False, str(failure), attachments=attachments)
-    except (CaseError, KernelsError) as refusal:
-        return Outcome(False, str(refusal), attachments=attachments, broken=True)
-    if not context.build_only:
-        attachments["counters"] = context.folder / _COUNTERS
-    return Outcome(True, reused=reused, attachments=attachments)
+        message = str(failure)
+        workspace.attach_counters([failure.counters] if failure.counters else [])
+        workspace.attach_arrays(failure.arrays)
+    except (CaseError, KernelsError) as error:
+        message, broken = str(error), not _is_allowed_refusal(case, context.root, error)
+    else:
+        passed = True
+        workspace.attach_counters(reports)
+        for report in reports:
+            print(json.dumps(report))
+    return Outcome(
+        passed,
+        message,
+        reused=workspace.has_reused_verdict,
+        attachments=workspace.attachments,
+        discovered=list(dict.fromkeys(workspace.consulted)),
+        broken=broken,
+    )
 
 
-def _foreign_outcome(context: Context, runs: Iterator[dict[str, Any]]) -> Outcome:
-    try:
-        for run in () if context.build_only else runs:
-            print(json.dumps(run))
-    except Failure as failure:
-        return Outcome(
-            False, str(failure), attachments={"arrays": _save(failure.arrays, context.folder / "arrays")}
-        )
-    except CaseError as refusal:
-        return Outcome(False, str(refusal), broken=not isinstance(refusal.error, UnsupportedError))
-    return Outcome(True)
+def _is_allowed_refusal(case: Case, root: Path, error: Exception) -> bool:
+    """Say whether a plug-in lacks something that the case needs, which `xfail` may excuse."""
+    is_unsupported = isinstance(error, CaseError) and isinstance(error.error, UnsupportedError)
+    return is_unsupported and may_refuse(case, root)
 
 
-def _compile(context: Context, source: str, simulated: bool) -> Stage:
-    key = [kernel_recipe(source, simulated), [context.digests.get(word) for word in flags.compiler()]]
-    return context.stage("compile", key, lambda: (None, {"kernel.so": build_kernel(source, simulated)}))
+class _HarnessWorkspace(Workspace):
+    """Caches stages in the harness, and writes attachments to the case's directory."""
 
+    def __init__(self, case: Case, context: Context) -> None:
+        super().__init__(context.root)
+        self.build_only, self.update = context.build_only, context.update
+        self.attachments: dict[str, Path] = {}
+        self.has_reused_verdict = False
+        self._case, self._context = case, context
+        self._binaries: list[Stage] = []
 
-def _examine(
-    case: Case,
-    context: Context,
-    subject: Subject,
-    program: Program,
-    built: Sequence[Stage],
-    entries: Sequence[Entry],
-) -> bool:
-    """Returns whether the verdict was reused. A failure is an exception, so its stage is not remembered."""
-    runtime = runtime_build(case, os.environ.get("CC", "")).outputs[0]
-    binaries = Binaries(context.root / runtime, [stage.files["kernel.so"] for stage in built])
-    examiner = Examiner(case, subject, program, binaries, context.root, context.update)
-    # The digests cover the simulator, the code that judges, the libraries and the files that the case names.
-    machinery = [context.digests, [stage.digests for stage in built]]
-
-    def stopwatch(trials: Sequence[Launch]) -> list[int]:
-        key = [machinery, as_data([program.chip, trials])]
-        return list(
-            context.stage("measure", key, lambda: (cycles_of(trials, program.chip, binaries), {})).value
+    def build(self, program: Program) -> Launcher:
+        sources = [kernel.source.text for kernel in program.kernels]
+        built = {each: self._compile(each, program.backend.toolchain) for each in dict.fromkeys(sources)}
+        self._binaries = [built[source] for source in sources]
+        runtime = self.root / runtime_build(self._case, os.environ.get("CC", "")).outputs[0]
+        return program.backend.launcher(
+            Binaries(runtime, [each.files["kernel.so"] for each in self._binaries])
         )
 
-    def run_all() -> tuple[Any, Mapping[str, bytes]]:
-        runs = [examiner.run(entry, plan) for entry, plan in zip(entries, plans, strict=True) if plan]
-        require_conclusive(examiner.examination)
-        return runs, {}
+    def _compile(self, source: str, toolchain: Toolchain) -> Stage:
+        context = self._context
+        key = [kernel_recipe(source, toolchain), [context.digests.get(word) for word in compiler()]]
+        return context.stage("compile", key, lambda: (None, {"kernel.so": build_kernel(source, toolchain)}))
 
-    plans = [examiner.prepare(entry, stopwatch) for entry in entries]
-    sources = [kernel.source.text for kernel in program.kernels]
-    key = [case.id, case.settings, sources, machinery, as_data(plans), _imported(subject)]
-    verdict = context.stage("run", key, run_all, verdict=True)
-    print(*map(json.dumps, verdict.value), sep="\n")
-    (context.folder / _COUNTERS).write_text(json.dumps(verdict.value, indent=1))
-    return verdict.cached
+    def cached(
+        self, stage: str, key: Callable[[], Any], produce: Callable[[], T], verdict: bool = False
+    ) -> T:
+        # The context's digests cover the runtime library, the judging code, packages and the case's files.
+        whole_key = [key(), self._context.digests, [each.digests for each in self._binaries]]
+        # A failure is an exception, so it is never cached.
+        result = self._context.stage(stage, whole_key, lambda: (produce(), {}), verdict=verdict)
+        self.has_reused_verdict = verdict and result.cached
+        return cast(T, result.value)
 
+    def attach(self, label: str, file_name: str, text: str) -> None:
+        path = self.attachments[label] = self._context.folder / file_name
+        path.write_text(text, encoding="utf-8", errors="backslashreplace")
 
-def _imported(subject: Subject) -> str:
-    """The importer is not among the code that judges, so the verdict's key holds what it read and made."""
-    if subject.model is None:
-        return ""
-    return hashlib.sha256(subject.model.SerializeToString() + str(subject.graph).encode()).hexdigest()
+    def attach_counters(self, reports: Sequence[Mapping[str, Any]]) -> None:
+        if reports:
+            self.attach("counters", "counters.json", json.dumps(reports, indent=1))
 
-
-def _save(arrays: Mapping[str, Array], folder: Path) -> Path:
-    folder.mkdir(exist_ok=True)
-    for stem, array in arrays.items():
-        np.save(folder / f"{quote(stem, safe='')}.npy", array)
-    return folder
+    def attach_arrays(self, arrays: Mapping[str, Array]) -> None:
+        for stem, array in arrays.items():
+            directory = self.attachments["arrays"] = self._context.folder / "arrays"
+            directory.mkdir(exist_ok=True)
+            np.save(directory / f"{quote(stem, safe='')}.npy", array)

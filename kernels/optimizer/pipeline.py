@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from kernels.device.chip import Chip
+from kernels.device.chip import Device
 from kernels.ir.dot import dot_text
 from kernels.ir.errors import GraphError, suggestion_or_list
 from kernels.ir.graph import Graph
@@ -13,6 +13,7 @@ from kernels.optimizer.fusion.auto import auto_groups
 from kernels.optimizer.fusion.classic import classic_parts
 from kernels.optimizer.fusion.cost_splitting import CostSplitter
 from kernels.optimizer.fusion.legality import Fused, Legality
+from kernels.optimizer.fusion.target import FusionTarget
 from kernels.optimizer.passes.common import share_common_subexpressions
 from kernels.optimizer.passes.copies import with_copies
 from kernels.optimizer.passes.dead_code import drop_dead_code
@@ -48,7 +49,7 @@ class FusedGraph:
 
     source: Graph
     prepared: Graph
-    chip: Chip
+    device: Device
     fusion: str
     strides: Mapping[str, Shape]
     fused: tuple[Fused, ...]
@@ -74,7 +75,7 @@ class FusedGraph:
         return "\n".join(lines)
 
 
-def optimize(source: Graph, chip: Chip, fusion: str, strides: Mapping[str, Shape]) -> FusedGraph:
+def optimize(source: Graph, backend: FusionTarget, fusion: str, strides: Mapping[str, Shape]) -> FusedGraph:
     """`strides` are those of the inputs and outputs that are not dense."""
     if not isinstance(fusion, str) or fusion not in POLICIES:
         hint = suggestion_or_list(fusion, POLICIES, "policies")
@@ -85,9 +86,9 @@ def optimize(source: Graph, chip: Chip, fusion: str, strides: Mapping[str, Shape
         if graph is not before:
             verify(graph, before, rewrite.__name__)
     graph = with_copies(graph, strides)
-    legality = Legality(graph, strides, chip, checks_profitability=fusion == "auto")
+    legality = Legality(graph, strides, backend, checks_profitability=fusion == "auto")
     fused = tuple(legality.fitted(policy.groups(graph, legality)))
-    if fusion == "auto" and chip.simulated:
-        fused = tuple(CostSplitter(drop_dead_code(source), legality, chip).weighed(fused))
+    if fusion == "auto" and (cost_model := backend.cost_model):
+        fused = tuple(CostSplitter(drop_dead_code(source), legality, backend, cost_model).weighed(fused))
     verify_order(graph, [each.group.instructions for each in fused])
-    return FusedGraph(source, graph, chip, fusion, strides, fused)
+    return FusedGraph(source, graph, backend.device, fusion, strides, fused)

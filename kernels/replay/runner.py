@@ -1,20 +1,18 @@
 """Runs a recorded case on a target, and judges it by the case's own criteria."""
 
 import dataclasses
-import functools
 import math
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from kernels.backends.registry import find_target
 from kernels.check import report
 from kernels.check.bounds import Expected
 from kernels.check.reference import all_values
 from kernels.check.tolerance import CRITERIA, Tolerance
-from kernels.device.plugins import find_plugin
 from kernels.driver import api
-from kernels.driver.planning import make_plan
-from kernels.driver.program import generate, read_strides
+from kernels.driver.program import read_strides
 from kernels.ir.binding import Array
 from kernels.ir.errors import DeviceFault, KernelsError
 from kernels.ir.graph import Value
@@ -85,11 +83,8 @@ def is_exact(case: Replayable, limits: Mapping[str, float]) -> bool:
 
 def _compiled(case: Replayable, target: str, session: Session) -> Executable:
     # The run that we recorded was handed its strided arrays, and its kernels were dense.
-    if case.is_ours or not case.strides or find_plugin(target):
-        return api.compile(case.graph, target, session=session)
-    program = generate(case.graph, api.target(target), strides=read_strides(case.graph, case.strides))
-    plan = functools.partial(make_plan, program)
-    return Executable(case.graph, (), api.cached_binaries(program), plan, session)
+    strides = {} if case.is_ours else read_strides(case.graph, case.strides)
+    return api.compile_for(find_target(target), case.graph, session, strides=strides)
 
 
 def _differences(

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from kernels.ir.binding import Array, Sizes, bind, concrete, numpy_dtype
-from kernels.ir.errors import GraphError, UnsupportedError, suggestion_or_list
+from kernels.ir.errors import GraphError, suggestion_or_list
 from kernels.ir.graph import Graph
 from kernels.ir.sizes import shape_text
 from kernels.record.settings import may_be_on
 from kernels.runtime.addresses import Regions
-from kernels.runtime.execute import Binaries, Watch, execute
+from kernels.runtime.execute import Launcher, Watch, execute
 from kernels.runtime.fast_path import Reruns
 from kernels.runtime.loading import Lasting
 from kernels.runtime.memory import pack_weights
@@ -32,35 +33,28 @@ class CompiledKernel:
     source: str
 
 
-class Executable:
-    """Made by `kernels.compile`. Of the last run, `stats` holds the simulator's counters, and `memory` the
-    bytes that were planned.
-    """
+class Executable(ABC):
+    """What `kernels.compile` returns, for any target.
 
-    # Without it, a run's kernels cannot be recorded one by one.
-    _divided: Divided | None = None
+    After a run, `stats` holds the simulator's counters, and `memory` the bytes that were planned.
+    """
 
     def __init__(
         self,
         graph: Graph,
-        kernels: Sequence[CompiledKernel],
-        binaries: Binaries,
-        plan: Callable[[Sizes], Plan],
         session: Session,
+        kernels: Sequence[CompiledKernel] = (),
         divided: Divided | None = None,
     ) -> None:
-        self._divided = divided
         self.kernels = list(kernels)
         self.session = session
         self.scope = Scope(graph, session)
         self.stats: Mapping[str, int] = {}
         self.memory: Mapping[str, int] = {}
         self._graph = graph
-        self._binaries = binaries
-        self._plan = functools.lru_cache(maxsize=64)(lambda sizes: plan(dict(sizes)))
         self._offsets = session.declare(graph)
-        self._weights: Array | None = None
-        self._reruns = Reruns(graph)
+        # Without it, a run's kernels cannot be recorded one by one.
+        self._divided = divided
 
     def execute(self) -> None:
         """Runs on the inputs in `scope`, and leaves the outputs there."""
@@ -79,66 +73,19 @@ class Executable:
         With `trace`, a simulated run's timeline is saved there as a Chrome trace.
         """
         if may_be_on():
-            return self._run_recorded(inputs, out, trace)
-        return self._run(inputs, out, trace)
+            run = functools.partial(self._run, inputs, out, trace)
+            return record_run(self._graph, self._divided, self.session, inputs, run)
+        return self._run(inputs, out, trace, None)
 
-    def _run_recorded(
-        self,
-        inputs: Mapping[str, Any] | None,
-        out: Mapping[str, Array] | None,
-        trace: str | os.PathLike[str] | None,
-    ) -> dict[str, Array]:
-        def run(watch: Watch | None) -> dict[str, Array]:
-            return self._run_in_full(inputs, out, trace, watch) if watch else self._run(inputs, out, trace)
-
-        return record_run(self._graph, self._divided, self.session, inputs, run)
-
+    @abstractmethod
     def _run(
-        self,
-        inputs: Mapping[str, Any] | None,
-        out: Mapping[str, Array] | None,
-        trace: str | os.PathLike[str] | None,
-    ) -> dict[str, Array]:
-        if trace is None and (outputs := self._reruns.run(inputs, out)) is not None:
-            self.memory = self._reruns.memory
-            return outputs
-        return self._run_in_full(inputs, out, trace, None)
-
-    def _run_in_full(
         self,
         inputs: Mapping[str, Any] | None,
         out: Mapping[str, Array] | None,
         trace: str | os.PathLike[str] | None,
         watch: Watch | None,
     ) -> dict[str, Array]:
-        arrays, sizes = bind(self._graph, {} if inputs is None else inputs)
-        if kept := [
-            name for name in inputs or () if name in self._graph.variables or name in self._graph.constants
-        ]:
-            raise GraphError(
-                f"'{kept[0]}' is not an input. A constant is fixed, and a variable is set in the session"
-            )
-        self._check_destinations({} if out is None else out, sizes)
-        plan = self._plan(tuple(sizes.items()))
-        if trace is not None and not plan.chip.simulated:
-            raise UnsupportedError(f"only a simulated chip has a timeline to trace, not {plan.chip.name}")
-        timeline = None if trace is None else Trace()
-        weights = self._weights
-        if weights is None:
-            weights = self._weights = pack_weights(plan.weights, plan.weight_bytes)
-        with self.session.holding() if self._offsets else contextlib.nullcontext(Regions()) as regions:
-            run = execute(
-                plan, self._binaries, arrays, Lasting(weights, regions, self._offsets), out, timeline, watch
-            )
-        if timeline and trace is not None:
-            timeline.save(trace)
-        self.stats = dict(run.stats)
-        self.memory = {
-            name: getattr(plan, name) for name in ("feature_bytes", "intermediate_bytes", "weight_bytes")
-        }
-        if run.steps and not self._offsets:
-            self._reruns.remember(plan, run.steps, weights, self.memory)
-        return run.outputs
+        """Run once. `watch` is given only when each kernel is to be recorded."""
 
     def _check_destinations(self, out: Mapping[str, Array], sizes: Sizes) -> None:
         if not isinstance(out, Mapping):
@@ -161,3 +108,59 @@ class Executable:
             for other in list(out)[:number]:
                 if np.shares_memory(array, out[other]):
                     raise GraphError(f"out['{name}'] shares memory with out['{other}']; give each its own")
+
+
+class NativeExecutable(Executable):
+    """A program that our own compiler built. `plan` returns its Plan for given sizes."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        session: Session,
+        kernels: Sequence[CompiledKernel],
+        divided: Divided,
+        launcher: Launcher,
+        plan: Callable[[Sizes], Plan],
+    ) -> None:
+        super().__init__(graph, session, kernels, divided)
+        self._launcher = launcher
+        self._plan = functools.lru_cache(maxsize=64)(lambda sizes: plan(dict(sizes)))
+        self._weights: Array | None = None
+        self._reruns = Reruns(graph)
+
+    def _run(
+        self,
+        inputs: Mapping[str, Any] | None,
+        out: Mapping[str, Array] | None,
+        trace: str | os.PathLike[str] | None,
+        watch: Watch | None,
+    ) -> dict[str, Array]:
+        if trace is None and watch is None and (outputs := self._reruns.run(inputs, out)) is not None:
+            self.memory = self._reruns.memory
+            return outputs
+        arrays, sizes = bind(self._graph, {} if inputs is None else inputs)
+        if kept := [
+            name for name in inputs or () if name in self._graph.variables or name in self._graph.constants
+        ]:
+            raise GraphError(
+                f"'{kept[0]}' is not an input. A constant is fixed, and a variable is set in the session"
+            )
+        self._check_destinations({} if out is None else out, sizes)
+        plan = self._plan(tuple(sizes.items()))
+        timeline = None if trace is None else Trace()
+        weights = self._weights
+        if weights is None:
+            weights = self._weights = pack_weights(plan.weights, plan.weight_bytes)
+        with self.session.holding() if self._offsets else contextlib.nullcontext(Regions()) as regions:
+            run = execute(
+                plan, self._launcher, arrays, Lasting(weights, regions, self._offsets), out, timeline, watch
+            )
+        if timeline and trace is not None:
+            timeline.save(trace)
+        self.stats = dict(run.stats)
+        self.memory = {
+            name: getattr(plan, name) for name in ("feature_bytes", "intermediate_bytes", "weight_bytes")
+        }
+        if run.relaunch and not self._offsets:
+            self._reruns.remember(plan, run.relaunch, weights, self.memory)
+        return run.outputs

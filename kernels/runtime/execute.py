@@ -1,93 +1,65 @@
-"""Carries out a Plan, on the simulator or on the host."""
+"""Carries out a Plan: gives it memory, has a back end's `Launcher` run its kernels, and takes the outputs."""
 
 import contextlib
-import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Protocol
 
-from kernels.backends.host.runtime.launcher import HostSteps
-from kernels.backends.simulator.runtime.binding import Argument, LaunchRecord, Simulator, launch_record
-from kernels.device.chip import Chip
 from kernels.ir.binding import Array
-from kernels.runtime import memory
 from kernels.runtime.loading import Lasting, Loaded
-from kernels.runtime.plan import Binaries, Launch, Plan
+from kernels.runtime.plan import Launch, Plan
 from kernels.runtime.trace import Trace
-from kernels.toolchain.loader import load_kernel
 
-__all__ = ["Binaries", "Run", "Watch", "cycles_of", "execute"]
-
-# Gives a block for a kernel to run in, from its number and a function that finds its tensors by name.
+# Takes a kernel's number, and a function that finds its tensors by name. The kernel runs inside the block.
 Watch = Callable[[int, Callable[[str], Array | None]], contextlib.AbstractContextManager[None]]
+# Returns the block for one launch to run in.
+LaunchHook = Callable[[Launch], contextlib.AbstractContextManager[None]]
+# Runs the same launches again, on memory at other addresses: those that `Loaded.bases` lists.
+Relaunch = Callable[[list[int]], None]
+
+
+@dataclass(frozen=True)
+class Launched:
+    """What a launcher reports: its counters, and the features of the device that the kernels used."""
+
+    stats: Mapping[str, int] = field(default_factory=dict)
+    forms: frozenset[str] = frozenset()
+    relaunch: Relaunch | None = None
+
+
+class Launcher(Protocol):
+    """Runs one program's compiled kernels on a back end."""
+
+    def launch(self, plan: Plan, memory: Loaded, trace: Trace | None, hook: LaunchHook | None) -> Launched:
+        """Run all of a plan's launches, each inside the block that `hook` gives, if there is one."""
+
+    def time(self, launches: Sequence[Launch]) -> list[int]:
+        """Return the cycles that each launch takes on its own, without moving any data."""
 
 
 @dataclass(frozen=True)
 class Run:
-    """`forms` are those that really ran. The host has no `stats`, and knows only its schedule's forms,
-    but its `steps` can be run again.
-    """
+    """The result of a run. `forms` names what really ran, as a case's `expect.uses` does."""
 
     outputs: dict[str, Array]
     stats: Mapping[str, int]
     forms: frozenset[str]
-    steps: HostSteps | None = None
+    relaunch: Relaunch | None = None
 
 
 def execute(
     plan: Plan,
-    binaries: Binaries,
+    launcher: Launcher,
     inputs: Mapping[str, Array],
     lasting: Lasting,
     out: Mapping[str, Array] | None = None,
     trace: Trace | None = None,
     watch: Watch | None = None,
 ) -> Run:
-    loaded = Loaded(plan, lasting, inputs, out or {})
-    forms = frozenset(form for launch in plan.launches for form in launch.forms)
-
-    def watched(launch: Launch) -> contextlib.AbstractContextManager[None]:
-        find = functools.partial(loaded.argument, launch)
-        return watch(launch.kernel, find) if watch else contextlib.nullcontext()
-
-    if watch and not plan.chip.simulated:
-        for launch in plan.launches:
-            with watched(launch):
-                HostSteps(dataclasses.replace(plan, launches=(launch,)), binaries, loaded).run(loaded.bases)
-        return Run(loaded.finish(), {}, forms)
-    if not plan.chip.simulated:
-        steps = HostSteps(plan, binaries, loaded)
-        steps.run(loaded.bases)
-        return Run(loaded.finish(), {}, forms, steps)
-    simulator = Simulator(binaries.runtime, plan.chip, trace.add if trace else None)
-    for launch in plan.launches:
-        addresses = loaded.addresses(launch.name, dict(launch.arguments))
-        record = record_of(launch, binaries, addresses)
-        for tensor in (tensor for tensor, role in launch.arguments if role != "input"):
-            memory.junked(loaded.span(launch.name, tensor))
-        if trace:
-            trace.kernel = launch.name
-        with watched(launch):
-            simulator.launch(record)
-            record.raise_fault(launch.name)
-    return Run(loaded.finish(), simulator.stats, forms | simulator.forms)
-
-
-def cycles_of(launches: Sequence[Launch], chip: Chip, binaries: Binaries) -> list[int]:
-    """How long each launch takes on its own."""
-    simulator = Simulator(binaries.runtime, chip)
-    cycles = []
-    for launch in launches:
-        record = record_of(launch, binaries, [0] * len(launch.arguments))
-        cycles.append(simulator.time(record))
-        record.raise_fault(launch.name)
-    return cycles
-
-
-def record_of(launch: Launch, binaries: Binaries, addresses: Sequence[int]) -> LaunchRecord:
-    arguments = [
-        Argument(each.name, role, address, each.dtype.bytes, each.span, each.shape, each.strides)
-        for (each, role), address in zip(launch.arguments, addresses, strict=True)
-    ]
-    kernel = load_kernel(binaries.kernels[launch.kernel])
-    return launch_record(kernel, launch.tiling, arguments, launch.cores)
+    """Run a plan on `inputs`. The outputs that `out` names are written to those arrays."""
+    memory = Loaded(plan, lasting, inputs, out or {})
+    hook = (lambda each: watch(each.kernel, functools.partial(memory.argument, each))) if watch else None
+    launched = launcher.launch(plan, memory, trace, hook)
+    forms = launched.forms.union(*(launch.forms for launch in plan.launches))
+    return Run(memory.finish(), launched.stats, forms, launched.relaunch)

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from kernels.backends.host.runtime.launcher import HostSteps
 from kernels.ir.constants import Array, numpy_dtype
 from kernels.ir.graph import Graph
 from kernels.runtime import memory
+from kernels.runtime.execute import Relaunch
 from kernels.runtime.plan import Plan, PlannedTensor
 
 _MOST_KEPT = 64
@@ -64,10 +64,10 @@ class _Output:
 
 
 class _Rerun:
-    """One plan. Its steps hold the addresses of `weights`."""
+    """One plan. `relaunch` holds the addresses of `weights`."""
 
-    def __init__(self, plan: Plan, steps: HostSteps, weights: Array, planned: Mapping[str, int]) -> None:
-        self.steps, self.weights, self.memory = steps, weights, planned
+    def __init__(self, plan: Plan, relaunch: Relaunch, weights: Array, planned: Mapping[str, int]) -> None:
+        self.relaunch, self.weights, self.memory = relaunch, weights, planned
         self._feature_bytes = plan.feature_bytes
         self._spare_features: deque[Array] = deque(maxlen=1)
         self._outputs = [_Output(*output) for output in plan.outputs]
@@ -94,7 +94,7 @@ class _Rerun:
         except IndexError:
             features = memory.raw("the feature maps", self._feature_bytes)
         bases[0] = memory.address_of(features)
-        self.steps.run(bases)
+        self.relaunch(bases)
         self._spare_features.append(features)
         return results
 
@@ -113,11 +113,11 @@ class Reruns:
         self._last: _Rerun | None = None
         self.memory: Mapping[str, int] = {}
 
-    def remember(self, plan: Plan, steps: HostSteps, weights: Array, planned: Mapping[str, int]) -> None:
+    def remember(self, plan: Plan, relaunch: Relaunch, weights: Array, planned: Mapping[str, int]) -> None:
         if len(self._by_shapes) >= _MOST_KEPT:
             self._by_shapes = {}
         shapes = tuple(tensor.shape for tensor in plan.inputs)
-        self._by_shapes.setdefault(shapes, _Rerun(plan, steps, weights, planned))
+        self._by_shapes.setdefault(shapes, _Rerun(plan, relaunch, weights, planned))
 
     def run(self, inputs: Any, out: Any) -> dict[str, Array] | None:
         """The outputs, or None if this run must take the long way. Then nothing has been written."""

@@ -3,19 +3,23 @@
 import dataclasses
 from collections.abc import Sequence
 
-from kernels.device.chip import Chip
+from kernels.device.chip import Device
 from kernels.runtime.plan import Launch, Plan, PlannedTensor
 from kernels.runtime.planner import by_lifetime, side_by_side
 
 
 def laid_out(
-    chip: Chip,
+    device: Device,
+    uses_caller_memory: bool,
     inputs: Sequence[PlannedTensor],
     launches: Sequence[Launch],
     outputs: Sequence[tuple[str, PlannedTensor]],
     assignments: Sequence[tuple[PlannedTensor, PlannedTensor]],
 ) -> Plan:
-    """Inputs and outputs keep their space for the whole run. On the host they stay in the caller's arrays."""
+    """Return the Plan. Inputs and outputs keep their space for the whole run.
+
+    With `uses_caller_memory` they stay in the caller's arrays, and are not copied to the feature maps.
+    """
     tensors = {tensor.name: tensor for launch in launches for tensor, _ in launch.arguments}
     tensors |= {tensor.name: tensor for tensor in (*inputs, *(variable for variable, _ in assignments))}
     ends = {tensor.name: tensor.bytes for tensor in (*inputs, *(tensor for _, tensor in outputs))}
@@ -24,11 +28,11 @@ def laid_out(
     steps = [[tensor.name for tensor, _ in launch.arguments] for launch in launches]
 
     weight_offsets, weight_bytes = side_by_side(weights)
-    end_offsets, start = side_by_side(ends if chip.simulated else {})
+    end_offsets, start = side_by_side({} if uses_caller_memory else ends)
     reused, intermediate_bytes = by_lifetime(between, [*steps, [tensor.name for _, tensor in assignments]])
     offsets = weight_offsets | end_offsets | {name: start + offset for name, offset in reused.items()}
     for name, tensor in tensors.items():
-        region = "caller" if name in ends and not chip.simulated else tensor.region
+        region = "caller" if name in ends and uses_caller_memory else tensor.region
         tensors[name] = dataclasses.replace(tensor, region=region, offset=offsets.get(name, 0))
 
     def placed(launch: Launch) -> Launch:
@@ -37,7 +41,7 @@ def laid_out(
         )
 
     return Plan(
-        chip,
+        device,
         inputs=tuple(tensors[tensor.name] for tensor in inputs),
         weights=tuple(tensors[name] for name in weights),
         launches=tuple(map(placed, launches)),

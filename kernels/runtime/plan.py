@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from kernels.device.chip import Chip
+from kernels.device.chip import Device
 from kernels.ir.dtypes import DType
 from kernels.ir.sizes import span_of
 
@@ -72,7 +72,7 @@ class Plan:
     with its next value. A variable's offset is its session's, so it is not here.
     """
 
-    chip: Chip
+    device: Device
     inputs: tuple[PlannedTensor, ...]
     weights: tuple[PlannedTensor, ...]
     launches: tuple[Launch, ...]
@@ -103,7 +103,7 @@ def kernel_name(number: int) -> str:
 
 def as_data(value: Any) -> Any:
     """A plan or a part of one, as nested lists and mappings that are fit for JSON. Weights are digests."""
-    if isinstance(value, Plan | Launch | PlannedTensor | Chip):
+    if isinstance(value, Plan | Launch | PlannedTensor | Device):
         return {name: as_data(part) for name, part in vars(value).items()}
     if isinstance(value, tuple | list):
         return [as_data(part) for part in value]

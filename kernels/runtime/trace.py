@@ -4,9 +4,15 @@ import json
 import os
 from typing import Any
 
-from kernels.ir.errors import KernelsError
+from kernels.ir.errors import KernelsError, UnsupportedError
 
 _PIPES = ("load", "vector", "matrix", "store")
+
+
+def refuse_trace(trace: object, target: str) -> None:
+    """Raise if a trace was asked of a target that has no timeline."""
+    if trace is not None:
+        raise UnsupportedError(f"only a simulated chip has a timeline to trace, not {target}")
 
 
 class Trace:

@@ -2,20 +2,16 @@
 
 import dataclasses
 
-from kernels.backends.simulator.compiler.peel import product_axes
-from kernels.device.chip import Chip
-from kernels.schedule.affine import Axis, longest
-from kernels.schedule.kernel import Kernel, Load, Reduce, Store, cone
+from kernels.schedule.affine import longest
+from kernels.schedule.kernel import Kernel, Load, Reduce, cone
+from kernels.schedule.lowering import Lowering
 from kernels.schedule.schedule import Schedule
 from kernels.schedule.split import splittable_axes
 
-# More would only add loops around each instruction, and dimensions to the search for a tiling.
-_MOST_UB_AXES = 5
 
-
-def tiled_schedule(kernel: Kernel, chip: Chip) -> Schedule:
+def tiled_schedule(kernel: Kernel, backend: Lowering) -> Schedule:
     """Every axis in UB is tiled, so this one serves any size."""
-    ub = _ub_axes(kernel) if chip.simulated else kernel.order
+    ub = backend.ub_axes(kernel)
     # Spreading an axis that a reduction lacks would repeat that reduction for each of its tiles.
     repeats = {
         axis.name
@@ -27,7 +23,7 @@ def tiled_schedule(kernel: Kernel, chip: Chip) -> Schedule:
     cores = tuple(name for name in kernel.order if name in kernel.stored - repeats)
     loops = sorted(loop_order(kernel), key=lambda name: name not in cores)
     schedule = Schedule(ub=ub, tiled=ub, cores=cores, loops=tuple(loops))
-    return dataclasses.replace(schedule, packed=why_not_packed(kernel, schedule, chip) is None)
+    return dataclasses.replace(schedule, packed=why_not_packed(kernel, schedule, backend) is None)
 
 
 def loop_order(kernel: Kernel) -> list[str]:
@@ -36,11 +32,11 @@ def loop_order(kernel: Kernel) -> list[str]:
     return sorted(kernel.order, key=lambda name: -sum(name in axes for axes in needs))
 
 
-def why_not_packed(kernel: Kernel, schedule: Schedule, chip: Chip) -> str | None:
+def why_not_packed(kernel: Kernel, schedule: Schedule, backend: Lowering) -> str | None:
     """Only the first of packed rows is aligned, so every instruction must take all of a tile's at once."""
     bounds = [bound for node in kernel.nodes if isinstance(node, Load) for bound in node.bounds]
-    if not chip.packed_rows or chip.nddma_axes == 1:
-        return f"{chip.name} pads every row"
+    if not backend.packs_rows:
+        return f"{backend.device.name} pads every row"
     if len(schedule.ub) > 2 or schedule.split:
         return "a buffer would span more than two axes"
     if any(reduce.is_product for reduce in kernel.reductions) or any(
@@ -70,17 +66,6 @@ def rows_schedule(kernel: Kernel, tiled: Schedule) -> Schedule | None:
     )
 
 
-def columns_schedule(kernel: Kernel, tiled: Schedule) -> Schedule | None:
-    """One core takes all the tiles of a row, so that what is constant along it is worked out once."""
-    loads = [node for node in kernel.nodes if isinstance(node, Load)] if not kernel.reductions else []
-    columns = [
-        load for load in loads if load.axes and all(axis.name != kernel.order[-1] for axis in load.axes)
-    ]
-    if len(columns) < 2:
-        return None
-    return dataclasses.replace(tiled, cores=tuple(name for name in tiled.cores if name != kernel.order[-1]))
-
-
 def split_schedule(kernel: Kernel, tiled: Schedule) -> Schedule | None:
     """For when the results are too few to keep the cores busy."""
     axes = splittable_axes(kernel)
@@ -91,15 +76,3 @@ def split_schedule(kernel: Kernel, tiled: Schedule) -> Schedule | None:
     # Once a reduction is only a few partial results, each core can afford to total them for itself.
     cores = tuple(name for name in tiled.loops if name in kernel.stored)
     return None if is_short else dataclasses.replace(tiled, cores=cores, split=axis.name, packed=False)
-
-
-def _ub_axes(kernel: Kernel) -> tuple[str, ...]:
-    """First the axes that instructions need, then those along which GM is contiguous, then the longest."""
-    wanted: list[Axis] = list(kernel.axes[-1:])
-    for product in (reduce for reduce in kernel.reductions if reduce.is_product):
-        wanted += product_axes(product, kernel.in_order(product.axes.union(product.over)))
-    for access in (node for node in reversed(kernel.nodes) if isinstance(node, Load | Store)):
-        wanted += [axis for axis, stride in access.position.terms if stride.constant == 1][:1]
-    wanted += longest(kernel.axes, len(kernel.axes))
-    chosen = list(dict.fromkeys(axis.name for axis in wanted))[:_MOST_UB_AXES]
-    return tuple(name for name in kernel.order if name in chosen)

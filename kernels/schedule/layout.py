@@ -1,39 +1,47 @@
-"""Lays tiles out in UB, and moves them between there and GM in the layouts that a chip's DMA allows."""
+"""The interface through which the lowering asks a back end where tiles lie and how they get there."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from kernels.device.chip import Chip
+from kernels.device.chip import Device
 from kernels.ir.dtypes import DType
-from kernels.ir.sizes import ONE, ZERO, Size
-from kernels.schedule.affine import Affine, Axis
-from kernels.schedule.kernel import Kernel, Load, Node, Store
-from kernels.schedule.nest import Buffer, Compute, Copy, Statement, View
-from kernels.schedule.schedule import UNIT, Schedule
+from kernels.schedule.affine import Axis
+from kernels.schedule.kernel import Kernel, Load, Node, Reduce, Store
+from kernels.schedule.nest import Buffer, Compute, Statement, View
+from kernels.schedule.schedule import Schedule
 
 
 @dataclass(frozen=True)
-class Layouts:
-    """Computations need every buffer in the kernel's order of axes. A plain DMA needs a run that is
-    contiguous in GM innermost. Where the two differ, the tile is staged and shuffled.
-    """
+class Layouts(ABC):
+    """Makes the buffers, loads and stores of one kernel under one schedule."""
 
     kernel: Kernel
     schedule: Schedule
-    chip: Chip
+    device: Device
+
+    @abstractmethod
+    def buffer(self, dtype: DType, axes: tuple[Axis, ...]) -> Buffer:
+        """Return a new buffer for one tile along these axes."""
+
+    @abstractmethod
+    def load(self, load: Load, index: tuple[View, ...]) -> tuple[list[Statement], View]:
+        """Return the statements that load a tile, and where it then is. `index` holds a gather's indices."""
+
+    @abstractmethod
+    def store(self, store: Store, source: tuple[View, ...]) -> list[Statement]:
+        """Return the statements that store a tile. `source` is empty for a constant."""
+
+    @abstractmethod
+    def uses_matrix_pipe(self, reduce: Reduce) -> bool:
+        """Say whether a reduction runs as a matrix product, and not as vector code."""
+
+    def assembly(self, pieces: list[Store]) -> tuple[Store, list[View]] | None:
+        """If a concat is put together in one buffer, return its one store and the place of each piece."""
+        return None
 
     def ub_axes(self, axes: Iterable[Axis]) -> tuple[Axis, ...]:
         return self.kernel.in_order(filter(self.schedule.in_ub, axes))
-
-    def buffer(self, dtype: DType, axes: tuple[Axis, ...]) -> Buffer:
-        row = self.schedule.tile(axes[-1]) if axes else ONE
-        aligned = self.chip.alignment // dtype.bytes
-        reach = row if self.schedule.packed and len(axes) == 2 else row.round_up(aligned)
-        terms = [(axis, ONE) for axis in axes[-1:]]
-        for axis in reversed(axes[:-1]):
-            terms.append((axis, reach))
-            reach *= self.schedule.tile(axis)
-        return Buffer(dtype, axes, Affine.build(terms), reach.round_up(aligned) * dtype.bytes)
 
     def move(self, source: tuple[View, ...], target: View, axes: tuple[Axis, ...]) -> Compute:
         offset = target.position.offset * target.node.dtype.bytes
@@ -41,67 +49,9 @@ class Layouts:
             axes=axes,
             reads=source,
             writes=(target,),
-            unaligned=not offset.is_multiple_of(self.chip.alignment),
+            unaligned=not offset.is_multiple_of(self.device.alignment),
         )
 
     def view(self, node: Node, axes: tuple[Axis, ...] | None = None) -> View:
         """A new buffer for the node."""
         return View.of(node, self.buffer(node.dtype, self.ub_axes(node.axes) if axes is None else axes))
-
-    def load(self, load: Load, index: tuple[View, ...]) -> tuple[list[Statement], View]:
-        axes = self.ub_axes(load.axes)
-        tile = self.view(load)
-        indirect = load.operands[0].axes if load.lookup else frozenset()
-        runs = _copy_order(axes, load.position, indirect)
-        absorbs = runs != axes or any(load.position.stride(axis) == ZERO for axis in axes)
-        nddma = absorbs and not load.lookup and self.chip.nddma_axes > 0
-        if nddma or runs == axes:
-            return [Copy(access=load, axes=axes, reads=index, writes=(tile,), nddma=nddma)], tile
-        staged = self.view(load, runs)
-        copy = Copy(access=load, axes=runs, reads=index, writes=(staged,))
-        return [copy, self.move((staged,), tile, axes)], tile
-
-    def store(self, store: Store, source: tuple[View, ...]) -> list[Statement]:
-        """`source` is empty for a constant."""
-        axes = self.ub_axes(store.axes)
-        runs = _copy_order(axes, store.position)
-        if source and source[0].buffer and source[0].buffer.axes == runs:
-            return [Copy(access=store, axes=runs, reads=source)]
-        staged = self.view(store.operands[0], runs)
-        return [self.move(source, staged, axes), Copy(access=store, axes=runs, reads=(staged,))]
-
-    def assembly(self, pieces: list[Store]) -> tuple[Store, list[View]] | None:
-        """For a concat whose joint is whole in UB: its one store, and where in the tile each piece goes."""
-        first = pieces[0]
-        joints = [axis for piece in pieces for axis in piece.over if axis.name == piece.joint]
-        if len(pieces) < 2 or len(joints) != len(pieces) or not self.schedule.is_whole(joints[0]):
-            return None
-        joint = Axis(joints[0].name, sum((axis.extent for axis in joints), ZERO))
-
-        def renamed(position: Affine, old: Axis, new: Axis, offset: Size = ZERO) -> Affine:
-            return Affine.build(
-                ((new if axis == old else axis, step) for axis, step in position.terms), offset
-            )
-
-        over = tuple(joint if axis == joints[0] else axis for axis in first.over)
-        whole = Store(
-            first.dtype, first.operands, first.tensor, renamed(first.position, joints[0], joint), over
-        )
-        buffer = self.buffer(first.dtype, self.ub_axes(over))
-        views, start = [], ZERO
-        for piece, axis in zip(pieces, joints, strict=True):
-            offset = start * buffer.layout.stride(joint)
-            views.append(View(piece.operands[0], buffer, renamed(buffer.layout, joint, axis, offset)))
-            start += axis.extent
-        return whole, views
-
-
-def _copy_order(
-    axes: tuple[Axis, ...], position: Affine, indirect: frozenset[Axis] = frozenset()
-) -> tuple[Axis, ...]:
-    """The axes with a contiguous one innermost. If there is none, each element is a row of its own."""
-    contiguous = [axis for axis in axes if position.stride(axis) == ONE and axis not in indirect]
-    if not axes:
-        return axes
-    run = contiguous[-1] if contiguous else UNIT
-    return (*(axis for axis in axes if axis != run), run)

@@ -3,8 +3,6 @@
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 
-from kernels.backends.host.compiler.layouts import DirectLayouts, has_reuse
-from kernels.device.chip import Chip
 from kernels.schedule.affine import Axis
 from kernels.schedule.kernel import Constant, Counter, Kernel, Load, Node, Reduce, Store, Tensor
 from kernels.schedule.layout import Layouts
@@ -13,8 +11,10 @@ from kernels.schedule.schedule import Schedule
 from kernels.schedule.sweeps import Sweep, sweeps_of
 
 
-def lower(kernel: Kernel, schedule: Schedule, chip: Chip) -> Nest:
-    lowering = _Lowering(kernel, schedule, chip)
+def lower(layouts: Layouts) -> Nest:
+    """Return the loop nest for the kernel and the schedule of `layouts`."""
+    kernel, schedule = layouts.kernel, layouts.schedule
+    lowering = _Lowering(kernel, schedule, layouts)
     lowering.spread([store for store in kernel.stores if store not in lowering.waiting])
     left, lowering.waiting = lowering.waiting, []
     lowering.spread(left)
@@ -27,11 +27,10 @@ class _Lowering:
     `waiting` are the stores that are to be written in a reduction's loops, if it runs just once.
     """
 
-    def __init__(self, kernel: Kernel, schedule: Schedule, chip: Chip) -> None:
+    def __init__(self, kernel: Kernel, schedule: Schedule, layouts: Layouts) -> None:
         self.kernel = kernel
         self.schedule = schedule
-        self.layouts = (Layouts if chip.simulated else DirectLayouts)(kernel, schedule, chip)
-        self.is_direct = not chip.simulated
+        self.layouts = layouts
         self.whole = frozenset(filter(schedule.is_whole, kernel.axes))
         self.block: list[Statement] = []
         self.bound: frozenset[Axis] = self.whole
@@ -146,8 +145,7 @@ class _Lowering:
 
     def reduce(self, sweep: Sweep) -> None:
         first = sweep.reductions[0]
-        by_matrix = has_reuse(first, self.layouts.ub_axes(first.axes)) if self.is_direct else first.is_product
-        pipe: Pipe = "matrix" if by_matrix else "vector"
+        pipe: Pipe = "matrix" if self.layouts.uses_matrix_pipe(first) else "vector"
         totals: dict[Node, View] = {node: self.layouts.view(node) for node in sweep.reductions}
         for node in sweep.reductions:
             start = View(Constant(node.dtype, (), node.identity), totals[node].buffer, totals[node].position)

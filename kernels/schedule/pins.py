@@ -5,10 +5,10 @@ import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from kernels.device.chip import Chip
 from kernels.ir.errors import UnsupportedError, suggestion
 from kernels.schedule.automatic import loop_order, why_not_packed
 from kernels.schedule.kernel import Kernel
+from kernels.schedule.lowering import Lowering
 from kernels.schedule.merge import Runs, can_merge
 from kernels.schedule.schedule import Schedule
 from kernels.schedule.split import splittable_axes
@@ -44,7 +44,7 @@ def pinned_runs(kernel: Kernel, pin: SchedulePin) -> Runs:
     return pin.merge
 
 
-def pinned_schedule(kernel: Kernel, pin: SchedulePin, chip: Chip) -> Schedule:
+def pinned_schedule(kernel: Kernel, pin: SchedulePin, backend: Lowering) -> Schedule:
     """Unless `ub` says otherwise, a buffer spans the tiled axes and all that lie inside the first of them."""
     lists = {"tile": pin.tile, "ub": pin.ub or (), "cores": pin.cores, "loops": pin.loops}
     for key, names in (lists | {"share": [pin.share] if pin.share else []}).items():
@@ -73,7 +73,7 @@ def pinned_schedule(kernel: Kernel, pin: SchedulePin, chip: Chip) -> Schedule:
 
     loops = tuple(dict.fromkeys([*pin.cores, *pin.loops, *loop_order(kernel)]))
     schedule = Schedule(ordered(ub), ordered(pin.tile), tuple(pin.cores), loops, pin.share)
-    if pin.packed and (reason := why_not_packed(kernel, schedule, chip)):
+    if pin.packed and (reason := why_not_packed(kernel, schedule, backend)):
         raise _refusal(f"rows cannot be packed: {reason}")
     return dataclasses.replace(schedule, packed=pin.packed)
 

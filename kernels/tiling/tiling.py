@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from kernels.device.chip import Chip
+from kernels.device.chip import Device
 from kernels.ir.errors import UnsupportedError, suggestion
-from kernels.schedule.forms import Form
+from kernels.schedule.lowering import Form
 from kernels.schedule.schedule import DEPTH, SHARES, tile_symbol
 
 
@@ -49,7 +49,7 @@ def allows(pin: TilingPin, form: Form) -> bool:
     )
 
 
-def check_pin(forms: Sequence[Form], chip: Chip, pin: TilingPin) -> None:
+def check_pin(forms: Sequence[Form], pin: TilingPin, device: Device, queue_depth: int = 1) -> None:
     names = [form.name for form in forms]
     tiled = list(dict.fromkeys(name for form in forms for name in form.schedule.tiled))
     if pin.form not in (None, *names):
@@ -64,20 +64,17 @@ def check_pin(forms: Sequence[Form], chip: Chip, pin: TilingPin) -> None:
             )
     if not any(allows(pin, form) for form in forms):
         raise UnsupportedError("no form of this kernel has all that the tiling names")
-    # The host's threads take turns, so a pin there holds on any machine.
-    if chip.simulated and (pin.cores or 1) > chip.cores:
-        raise UnsupportedError(f"the tiling needs {pin.cores} cores, but {chip.name} has {chip.cores}")
-    if (pin.buffers or 1) > chip.queue_depth:
+    if (pin.buffers or 1) > queue_depth:
         raise UnsupportedError(
-            f"the tiling needs {pin.buffers} buffers a queue, but {chip.name} has {chip.queue_depth}"
+            f"the tiling needs {pin.buffers} buffers a queue, but {device.name} has {queue_depth}"
         )
 
 
-def require_fit(form: Form, chip: Chip) -> None:
+def require_fit(form: Form, device: Device) -> None:
     """Raises `UnsupportedError` unless a form with no whole axis fits with tiles of one element."""
     smallest = {tile_symbol(name): 1 for name in form.schedule.tiled} | {DEPTH: 1}
     needed = form.footprint(smallest)
-    if needed > chip.ub_bytes:
+    if needed > device.ub_bytes:
         raise UnsupportedError(
-            f"even the smallest tile needs {needed} bytes of UB, but {chip.name} has {chip.ub_bytes}"
+            f"even the smallest tile needs {needed} bytes of UB, but {device.name} has {device.ub_bytes}"
         )

@@ -9,38 +9,38 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kernels.ir.errors import KernelsError
-from kernels.toolchain import flags as toolchain
+from kernels.toolchain import flags
+from kernels.toolchain.flags import Toolchain
 
 
 def find_compiler() -> Path:
-    name = toolchain.compiler()[0]
+    name = flags.compiler()[0]
     found = shutil.which(name)
     if found is None:
         raise KernelsError(f"the C compiler '{name}' was not found. Install gcc or clang, or name one in CC.")
     return Path(found)
 
 
-def kernel_recipe(source: str, simulated: bool) -> list[str]:
+def kernel_recipe(source: str, toolchain: Toolchain) -> list[str]:
     """All that a kernel's binary depends on, but for the compiler's own bytes."""
-    headers = hashlib.sha256(b"".join(Path(path).read_bytes() for path in toolchain.headers())).hexdigest()
-    return [*toolchain.compiler(), *toolchain.kernel_flags(simulated), headers, source]
+    headers = hashlib.sha256(b"".join(Path(path).read_bytes() for path in flags.headers())).hexdigest()
+    return [*flags.compiler(), *toolchain.kernel_flags, headers, source]
 
 
-def build_kernel(source: str, simulated: bool) -> bytes:
+def build_kernel(source: str, toolchain: Toolchain) -> bytes:
     # From standard input, so that no path reaches the binary.
-    flags = toolchain.kernel_flags(simulated)
-    return _build([*flags, "-I", toolchain.INCLUDE, "-x", "c", "-"], source)
+    return _build([*toolchain.kernel_flags, "-I", flags.INCLUDE, "-x", "c", "-"], source)
 
 
-def build_runtime(runtime: str) -> bytes:
-    return _build(toolchain.runtime_arguments(runtime), "")
+def build_runtime(toolchain: Toolchain) -> bytes:
+    return _build(toolchain.runtime_arguments, "")
 
 
 def _build(arguments: Sequence[str], source: str) -> bytes:
     find_compiler()
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "library.so")
-        command = [*toolchain.compiler(), *arguments, "-o", str(output)]
+        command = [*flags.compiler(), *arguments, "-o", str(output)]
         try:
             done = subprocess.run(command, input=source.encode(), capture_output=True, check=False)
         except OSError as error:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from kernels.ir.errors import KernelsError
 from kernels.toolchain import build, flags
+from kernels.toolchain.flags import Toolchain
 
 
 def cache_folder() -> Path:
@@ -31,14 +32,14 @@ def temporary_cache() -> Iterator[None]:
             os.environ["KERNELS_CACHE_DIR"] = before
 
 
-def cached_kernel(source: str, simulated: bool) -> Path:
-    return _cached(build.kernel_recipe(source, simulated), lambda: build.build_kernel(source, simulated))
+def cached_kernel(source: str, toolchain: Toolchain) -> Path:
+    return _cached(build.kernel_recipe(source, toolchain), lambda: build.build_kernel(source, toolchain))
 
 
-def cached_runtime(runtime: str) -> Path:
-    sources = [Path(path).read_text() for path in flags.runtime_inputs(runtime)]
-    recipe = [*flags.compiler(), *flags.runtime_arguments(runtime), *sources]
-    return _cached(recipe, lambda: build.build_runtime(runtime))
+def cached_runtime(toolchain: Toolchain) -> Path:
+    sources = [Path(path).read_text() for path in toolchain.runtime_inputs]
+    recipe = [*flags.compiler(), *toolchain.runtime_arguments, *sources]
+    return _cached(recipe, lambda: build.build_runtime(toolchain))
 
 
 def _cached(recipe: list[str], make: Callable[[], bytes]) -> Path:

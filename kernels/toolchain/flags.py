@@ -1,72 +1,52 @@
-"""The C compiler's command lines. This module is light, as the harness reads it on every run."""
+"""The C compiler's command lines. The harness imports this on every run, so it imports little itself."""
 
-import functools
 import os
 import shlex
-import zlib
 from collections.abc import Mapping
+from typing import NamedTuple
 
-_NATIVE = os.path.dirname(os.path.abspath(__file__))
-INCLUDE = os.path.join(_NATIVE, "include")
-_RUNTIMES = {
-    "simulator": os.path.join(os.path.dirname(_NATIVE), "backends", "simulator", "runtime", "c"),
-    "host": os.path.join(os.path.dirname(_NATIVE), "backends", "host", "runtime", "c"),
-}
+INCLUDE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "include")
 
 # Integers wrap, and no multiply is fused with an add unless the C says so: the number rules need both.
 _COMMON_FLAGS = ("-std=c11", "-pipe", "-shared", "-fPIC", "-fwrapv", "-ffp-contract=off", "-fopenmp-simd")
 _KERNEL_FLAGS = (*_COMMON_FLAGS, "-fno-math-errno", "-fno-trapping-math", "-ffreestanding", "-nostdlib")
-_NATIVE_FLAGS = {
-    "x86_64": ("-march=native", "-mprefer-vector-width=512"),
-    "aarch64": ("-mcpu=native",),
-    "arm64": ("-mcpu=native",),
-}
+
+
+class Toolchain(NamedTuple):
+    """How one back end's C is compiled: its kernels, and the runtime library that launches them."""
+
+    name: str
+    # The directory of the runtime library's C files.
+    runtime_directory: str
+    extra_kernel_flags: tuple[str, ...]
+    extra_runtime_flags: tuple[str, ...]
+
+    @property
+    def kernel_flags(self) -> list[str]:
+        return [*_KERNEL_FLAGS, *self.extra_kernel_flags]
+
+    @property
+    def runtime_inputs(self) -> list[str]:
+        """The paths of the C files and headers that the runtime library is built from."""
+        return headers() + _c_files_in(self.runtime_directory)
+
+    @property
+    def runtime_arguments(self) -> list[str]:
+        """The compiler's arguments for the runtime library, except `-o`."""
+        sources = [path for path in _c_files_in(self.runtime_directory) if path.endswith(".c")]
+        return [*_COMMON_FLAGS, *self.extra_runtime_flags, "-I", INCLUDE, *sources]
 
 
 def compiler(environment: Mapping[str, str] = os.environ) -> list[str]:
-    """The words of `CC`, which may hold flags or a wrapper."""
+    """Return the words of `CC`, which may hold flags or a wrapper."""
     return shlex.split(environment.get("CC", "")) or ["cc"]
 
 
-def kernel_flags(simulated: bool) -> list[str]:
-    """On a simulated chip, compiling takes far longer than running. On the host, dtypes share scratch."""
-    return [*_KERNEL_FLAGS, *(["-O1"] if simulated else ["-O2", "-fno-strict-aliasing", *_native_flags()])]
-
-
-def runtime_inputs(runtime: str) -> list[str]:
-    """The C files and headers of the `simulator` or the `host` runtime."""
-    return headers() + _files_in(_RUNTIMES[runtime])
-
-
 def headers() -> list[str]:
-    """All that a kernel may include."""
-    return _files_in(INCLUDE)
+    """Return the paths of all the headers that a kernel may include."""
+    return _c_files_in(INCLUDE)
 
 
-def runtime_arguments(runtime: str) -> list[str]:
-    """What to give the compiler, besides `-o`. The host's runtime only sums products, which may fuse."""
-    own = ["-O2", "-pthread", "-ffp-contract=fast", *_native_flags()] if runtime == "host" else ["-O1"]
-    sources = [path for path in _files_in(_RUNTIMES[runtime]) if path.endswith(".c")]
-    return [*_COMMON_FLAGS, *own, "-I", INCLUDE, *sources]
-
-
-@functools.cache
-def _native_flags() -> tuple[str, ...]:
-    """The definition only enters the caches' keys, so that no binary reaches another kind of processor."""
-    machine = os.uname().machine
-    return (
-        *_NATIVE_FLAGS.get(machine, ()),
-        f"-DPROCESSOR={zlib.crc32(_features() or os.uname().nodename.encode()):#x}",
-    )
-
-
-def _features() -> bytes:
-    try:
-        with open("/proc/cpuinfo", "rb") as lines:
-            return next((line for line in lines if line.startswith((b"flags", b"Features"))), b"")
-    except OSError:
-        return b""
-
-
-def _files_in(folder: str) -> list[str]:
-    return [os.path.join(folder, name) for name in sorted(os.listdir(folder)) if name.endswith((".c", ".h"))]
+def _c_files_in(directory: str) -> list[str]:
+    names = sorted(os.listdir(directory))
+    return [os.path.join(directory, name) for name in names if name.endswith((".c", ".h"))]

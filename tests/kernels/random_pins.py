@@ -2,7 +2,7 @@
 
 from hypothesis import strategies as st
 
-from kernels.device.files import load_chip
+from kernels.device.files import load_device
 from kernels.fuzz.random_cases import figures
 from kernels.schedule.pins import SchedulePin
 from kernels.schedule.split import splittable_axes
@@ -12,7 +12,7 @@ from kernels.tiling.tiling import TilingPin
 @st.composite
 def chips(draw, names=("base", "v35", "host")):
     name = draw(st.sampled_from(names))
-    return load_chip(name, **draw(figures(load_chip(name))))
+    return load_device(name, **draw(figures(load_device(name))))
 
 
 @st.composite
@@ -37,6 +37,6 @@ def tilings(draw, form, chip):
         form=form.name,
         tiles={name: draw(st.sampled_from([2, 1, 3, 7, 16])) for name in form.schedule.tiled},
         cores=draw(st.integers(1, chip.cores)),
-        buffers=draw(st.integers(1, chip.queue_depth)),
+        buffers=draw(st.integers(1, getattr(chip, "queue_depth", 1))),
         shares=draw(st.integers(1, 5)) if form.schedule.split else None,
     )

@@ -2,9 +2,8 @@
 
 import kernels
 from kernels.check.examination import Examination, Trial
-from kernels.driver.api import cached_binaries
 from kernels.driver.planning import make_plan
-from kernels.driver.program import generate, read_strides
+from kernels.driver.program import build, generate, read_strides
 from kernels.driver.testing.judge import judge
 
 TARGETS = {
@@ -27,7 +26,7 @@ def verified(program, sizes=None, tiling=None, must_be_conclusive=True, **keys):
     plan = make_plan(program, sizes, tiling)
     trial = Trial(sizes, is_frugal=True, **keys)
     examination = Examination(program.graph, [trial])
-    finding = judge(examination, plan, cached_binaries(program), trial)
+    finding = judge(examination, plan, build(program), trial)
     assert not finding.problems, "\n".join(finding.problems)
     assert not (must_be_conclusive and examination.doubts()), "\n".join(examination.doubts())
     return finding.run

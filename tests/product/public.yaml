@@ -6,7 +6,7 @@ exports:
     TEXT_SCHEMA Build Case Context InnerTest Item Kind Outcome Requirements Runner RunnerError Signalled Stage
     Verdict check_text golden_files
   kernels: >
-    Builder DeviceFault GraphError KernelsError Session UnsupportedError compile load_onnx onnx_backend
+    Builder DeviceFault GraphError KernelsError Session Target UnsupportedError compile load_onnx onnx_backend
     optimize parse record reference target verify
   kernels.record: Case Criterion RecordError Recording RecordingWarning Tensor case load recording
 

@@ -1,44 +1,40 @@
-from __future__ import annotations
+"""Runs a graph that a plug-in compiled, behind the same `run` as our own executables."""
 
 import dataclasses
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from kernels.backends.external.plugin import compile_foreign
+from kernels.backends.external.plugin import Plugin
 from kernels.ir.binding import Array, Sizes, bind, checked_array, concrete
-from kernels.ir.errors import GraphError, KernelsError, UnsupportedError
+from kernels.ir.errors import GraphError, KernelsError
 from kernels.ir.graph import Graph
 from kernels.ir.sizes import shape_text
 from kernels.runtime.executable import Executable
-from kernels.runtime.scope import Scope
+from kernels.runtime.execute import Watch
 from kernels.runtime.session import Session
-
-if TYPE_CHECKING:
-    from importlib.metadata import EntryPoint
+from kernels.runtime.trace import refuse_trace
 
 
 class PluginExecutable(Executable):
     """It has no kernels, counters or planned memory of ours."""
 
-    def __init__(self, graph: Graph, point: EntryPoint, session: Session) -> None:
-        self.kernels, self.stats, self.memory = [], {}, {}
-        self.session, self.scope = session, Scope(graph, session)
-        self._graph, self._name = graph, point.name
-        self._compiled = compile_foreign(point, graph)
-        session.declare(graph)
+    def __init__(self, graph: Graph, session: Session, plugin: Plugin) -> None:
+        self._name = plugin.name
+        self._compiled = plugin.compile(graph).run
+        super().__init__(graph, session)
 
     def _run(
         self,
         inputs: Mapping[str, Any] | None,
         out: Mapping[str, Array] | None,
         trace: str | os.PathLike[str] | None,
+        watch: Watch | None,
     ) -> dict[str, Array]:
         graph = self._graph
-        if trace is not None:
-            raise UnsupportedError(f"only a simulated chip has a timeline to trace, not {self._name}")
+        refuse_trace(trace, self._name)
         fed, sizes = bind(dataclasses.replace(graph, inputs=graph.fed, instructions=()), inputs or {})
         self._check_destinations({} if out is None else out, sizes)
         with self.session.holding():

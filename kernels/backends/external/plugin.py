@@ -1,10 +1,12 @@
-"""A graph compiled by a plug-in, behind the same `run` as our own. docs/targets.md has the protocol."""
+"""Loads another compiler's `Target`, and checks that it keeps to the protocol of docs/targets.md."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
 
 from kernels.ir.binding import Array, Sizes
 from kernels.ir.errors import KernelsError, UnsupportedError
@@ -13,54 +15,101 @@ from kernels.ir.graph import Graph
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
+# Takes the inputs and the named sizes, and returns the outputs by name.
 Compiled = Callable[[Mapping[str, Array], Sizes], Mapping[str, Any]]
 
 
-def load_target(point: EntryPoint) -> Any:
-    try:
-        return point.load()()
-    except Exception as error:
-        reason = f"{type(error).__name__}: {error}"
+class Target(Protocol):
+    """Another compiler, registered under the entry-point group `kernels.targets` and built with no arguments.
+
+    It may also have `numerics`, which says what counts as a right result, as a case's key does.
+    """
+
+    def compile(self, graph: Graph) -> Compiled:
+        """Return a function that runs the graph. Either may raise `UnsupportedError`.
+
+        The function may have `attachments`: texts by file name, such as its source, for the reports.
+        """
+
+
+@dataclass(frozen=True)
+class PluginProgram:
+    """A graph that a plug-in has compiled."""
+
+    run: Compiled
+    attachments: Mapping[str, str]
+
+
+class Plugin:
+    """A `Target`, which is loaded on first use. Its errors are given its name."""
+
+    # It need not support every op and dtype, unlike a `Backend`.
+    may_refuse = True
+
+    def __init__(self, point: EntryPoint) -> None:
+        self.name = point.name
+        self._point = point
+
+    @functools.cached_property
+    def target(self) -> Target:
+        try:
+            target: Target = self._point.load()()
+        except Exception as error:
+            reason = f"{type(error).__name__}: {error}"
+            raise KernelsError(
+                f"the target '{self.name}' could not be loaded from {self._point.value}: {reason}"
+            ) from error
+        return target
+
+    def load(self) -> None:
+        """Import the plug-in now, so that processes forked later need not."""
+        _ = self.target
+
+    @property
+    def numerics(self) -> object:
+        return getattr(self.target, "numerics", "strict")
+
+    def compile(self, graph: Graph) -> PluginProgram:
+        """Compile a graph. Constants and variables become inputs, and variables' next values outputs."""
+        plain = Graph(graph.inputs, tuple(graph.live_instructions()), graph.roots, graph.name)
+        if not callable(getattr(self.target, "compile", None)):
+            raise KernelsError(f"the target '{self.name}' has no method compile(graph); add one")
+        with self._naming_refusals():
+            compiled = self.target.compile(plain)
+        if not callable(compiled):
+            raise self._wrong_type("compile", compiled, "a function of (inputs, sizes)")
+
+        def run(inputs: Mapping[str, Array], sizes: Sizes) -> Mapping[str, Any]:
+            with self._naming_refusals():
+                results = compiled(inputs, sizes)
+            if not isinstance(results, Mapping):
+                example = ", ".join(f"{value.name!r}: array" for value in plain.outputs)
+                raise self._wrong_type("a run", results, f"the outputs by name, as in {{{example}}}")
+            return results
+
+        return PluginProgram(run, self._checked_attachments(getattr(compiled, "attachments", {})))
+
+    def _checked_attachments(self, given: object) -> Mapping[str, str]:
+        if isinstance(given, Mapping) and all(
+            isinstance(text, str) for pair in given.items() for text in pair
+        ):
+            return given
         raise KernelsError(
-            f"the target '{point.name}' could not be loaded from {point.value}: {reason}"
-        ) from error
+            f"the target '{self.name}' has attachments that are not texts by file name. "
+            "Give them as in {'kernel.ll': text}"
+        )
 
+    @contextlib.contextmanager
+    def _naming_refusals(self) -> Iterator[None]:
+        """Add the target's name to an `UnsupportedError`, whose own words may be just an op's name."""
+        try:
+            yield
+        except UnsupportedError as error:
+            reason = f": {error}" if str(error) else ""
+            raise UnsupportedError(f"the target '{self.name}' does not support this graph{reason}") from error
 
-def compile_foreign(point: EntryPoint, graph: Graph) -> Compiled:
-    return compile_with(load_target(point), point.name, graph)
-
-
-def compile_with(target: Any, name: str, graph: Graph) -> Compiled:
-    """To a plug-in, constants and variables are inputs, and the variables' next values are outputs."""
-    plain = Graph(graph.inputs, tuple(graph.live_instructions()), graph.roots, graph.name)
-    if not callable(getattr(target, "compile", None)):
-        raise KernelsError(f"the target '{name}' has no method compile(graph); add one")
-    with _naming(name):
-        compiled = target.compile(plain)
-    if not callable(compiled):
-        raise _misfit(name, "compile", compiled, "a function of (inputs, sizes)")
-
-    def run(inputs: Mapping[str, Array], sizes: Sizes) -> Mapping[str, Any]:
-        with _naming(name):
-            results = compiled(inputs, sizes)
-        if not isinstance(results, Mapping):
-            example = ", ".join(f"{value.name!r}: array" for value in plain.outputs)
-            raise _misfit(name, "a run", results, f"the outputs by name, as in {{{example}}}")
-        return results
-
-    return run
-
-
-@contextlib.contextmanager
-def _naming(name: str) -> Iterator[None]:
-    """A plug-in's own words may be no more than an op's name."""
-    try:
-        yield
-    except UnsupportedError as error:
-        reason = f": {error}" if str(error) else ""
-        raise UnsupportedError(f"the target '{name}' does not support this graph{reason}") from error
-
-
-def _misfit(name: str, source: str, given: object, wanted: str) -> KernelsError:
-    what = "None" if given is None else f"a value of type {type(given).__name__}"
-    return KernelsError(f"the target '{name}' returned {what} from {source}; it must return {wanted}")
+    def _wrong_type(self, source: str, given: object, wanted: str) -> KernelsError:
+        what = "None" if given is None else f"a value of type {type(given).__name__}"
+        return KernelsError(
+            f"the target '{self.name}' returned {what} from {source}; it must return {wanted}"
+        )

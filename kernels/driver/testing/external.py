@@ -1,67 +1,65 @@
-"""Holds a plug-in's compiler to a kernel case."""
+"""Compiles a kernel case with another compiler's plug-in. Only its results can be checked."""
 
 import dataclasses
-from collections.abc import Iterator
-from importlib.metadata import EntryPoint
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Sequence
+from urllib.parse import quote
 
-from kernels.backends.external.plugin import compile_with, load_target
-from kernels.check.examination import Trial
+from kernels.backends.external.plugin import Plugin
+from kernels.check.examination import Examination, Trial
 from kernels.check.numerics import Numerics
-from kernels.driver.program import read_strides
+from kernels.driver.testing.interfaces import Judge, T, Workspace
 from kernels.driver.testing.judge import Finding, judge_foreign
-from kernels.driver.testing.native import concluded, examination_of, is_expected, require_conclusive
-from kernels.driver.testing.settings import CaseError, Entry, KernelCase, Subject, entries_of, locating_errors
+from kernels.driver.testing.settings import Entry, KernelCase, Subject, locating_errors, strides_of
 from kernels.ir.errors import GraphError, KernelsError
+from kernels.runtime.trace import Trace, refuse_trace
 
-_OUR_KEYS = ("fusion", "schedule", "tiling")
-_OUR_EXPECTATIONS = ("kernels", "groups", "uses", "avoids", "stats", "source")
+# What only our own compiler can be held to.
+_NATIVE_KEYS = ("fusion", "schedule", "tiling")
+_NATIVE_EXPECTATIONS = ("kernels", "groups", "uses", "avoids", "stats", "source")
 
 
-def examine_foreign(
-    case: KernelCase, subject: Subject, point: EntryPoint, root: Path
-) -> Iterator[dict[str, Any]]:
-    """Each run's sizes. Raises `Failure`, or a `CaseError` that the case did not expect."""
-    entries = list(entries_of(case))
-    with locating_errors(case, "strides"):
-        strides = read_strides(subject.graph, case.settings.get("strides", {}))
-    require_only_results(case, point, entries)
-    try:
+class PluginCase:
+    """Implements `interfaces.CompiledCase`."""
+
+    def __init__(self, case: KernelCase, subject: Subject, workspace: Workspace, plugin: Plugin) -> None:
+        self._case, self._name = case, plugin.name
+        self.summary = {"target": plugin.name}
+        self._strides = strides_of(case, subject.graph)
         with locating_errors(case, "target"):
-            target = load_target(point)
-            own = _numerics_of(target, point.name)
-            compiled = compile_with(target, point.name, subject.graph)
-    except CaseError as refusal:
-        if all(is_expected(refusal, entry) for entry in entries):
-            return
-        raise
-    examination = examination_of(case, subject, root)
+            self._numerics = _numerics_of(plugin)
+            self._program = plugin.compile(subject.graph)
+        for name, text in self._program.attachments.items():
+            # Quoted, so that no name leads out of the case's directory.
+            workspace.attach(name, f"target_{quote(name, safe='')}", text)
 
-    def judged(trial: Trial) -> Finding:
-        numerics = trial.numerics if "numerics" in case.settings else own
+    def prepare(self, entry: Entry) -> Judge:
+        return self._judge
+
+    def cached_verdict(self, run_all: Callable[[], T]) -> T:
+        """Always run, because nothing here says what a plug-in's program is made of."""
+        return run_all()
+
+    def _judge(self, examination: Examination, trial: Trial, trace: Trace | None) -> Finding:
+        refuse_trace(trace, self._name)
+        numerics = trial.numerics if "numerics" in self._case.settings else self._numerics
         trial = dataclasses.replace(trial, numerics=numerics, is_frugal=False)
-        return judge_foreign(examination, compiled, strides, trial)
-
-    for entry in entries:
-        yield concluded(case, subject, entry, judged)
-    require_conclusive(examination)
+        return judge_foreign(examination, self._program.run, self._strides, trial)
 
 
-def _numerics_of(target: object, name: str) -> Numerics:
-    try:
-        return Numerics.read(getattr(target, "numerics", "strict"))
-    except GraphError as error:
-        raise KernelsError(f"the target '{name}': {error.message}") from None
-
-
-def require_only_results(case: KernelCase, point: EntryPoint, entries: list[Entry]) -> None:
-    """What cannot be checked must not seem to have been."""
+def require_only_results(case: KernelCase, plugin: Plugin, entries: Sequence[Entry]) -> None:
+    """Refuse pins and expectations that a plug-in cannot be held to, or they would seem to be met."""
     written = [case.settings, *case.settings.get("sizes", ())]
-    ours = [key for key in _OUR_KEYS if any(key in each for each in written)]
-    ours += [key for key in _OUR_EXPECTATIONS if any(key in entry.trial.expect for entry in entries)]
-    if ours and not case.settings.get("portable"):
+    keys = [key for key in _NATIVE_KEYS if any(key in each for each in written)]
+    keys += [key for key in _NATIVE_EXPECTATIONS if any(key in entry.trial.expect for entry in entries)]
+    if keys and not case.settings.get("portable"):
         with locating_errors(case, "target"):
             raise KernelsError(
-                f"'{ours[0]}' means nothing to the plug-in '{point.name}'. Remove it, or set portable: true"
+                f"'{keys[0]}' means nothing to the plug-in '{plugin.name}'. Remove it, or set portable: true"
             )
+
+
+def _numerics_of(plugin: Plugin) -> Numerics:
+    try:
+        return Numerics.read(plugin.numerics)
+    except GraphError as error:
+        raise KernelsError(f"the target '{plugin.name}': {error.message}") from None

@@ -11,17 +11,17 @@ from kernels.check.acceptance import Acceptance
 from kernels.check.compare import Mismatch, compare
 from kernels.check.examination import Trial
 from kernels.check.report import clipped
-from kernels.driver.api import cached_binaries
 from kernels.driver.planning import make_plan
-from kernels.driver.program import Program, generate
+from kernels.driver.program import Program, build, generate
 from kernels.driver.testing.judge import run_plan
 from kernels.ir.binding import Array, Sizes
 from kernels.ir.dtypes import BOOL
 from kernels.ir.errors import KernelsError
 from kernels.ir.graph import Graph, Instruction, Value
 from kernels.ir.sizes import ZERO, Size
+from kernels.runtime.execute import Launcher
 from kernels.runtime.layout import laid_out
-from kernels.runtime.plan import Binaries, Plan, PlannedTensor, kernel_name
+from kernels.runtime.plan import Plan, PlannedTensor, kernel_name
 
 Part = tuple[Sequence[Instruction], Sequence[Value]]
 
@@ -36,13 +36,13 @@ class Culprit(NamedTuple):
 
 
 def first_wrong_value(
-    program: Program, plan: Plan, binaries: Binaries, inputs: Mapping[str, Array], trial: Trial
+    program: Program, plan: Plan, launcher: Launcher, inputs: Mapping[str, Array], trial: Trial
 ) -> list[str]:
     """Return the lines for a report. The first wrong kernel is found, and then run again op by op."""
     if len(program.graph) < 2:
         return []
     try:
-        kernel = _culprit(program, plan, binaries, inputs, trial)
+        kernel = _culprit(program, plan, launcher, inputs, trial)
     except KernelsError as error:
         return [clipped(f"the first value to go wrong could not be found: {error}")]
     if kernel is None:
@@ -52,8 +52,8 @@ def first_wrong_value(
     op, remarks = None, []
     if len(kernel.graph) > 1:
         with suppress(KernelsError):
-            apart = generate(kernel.graph, program.chip, "none")
-            op = _culprit(apart, make_plan(apart, trial.sizes), cached_binaries(apart), kernel.inputs, trial)
+            apart = generate(kernel.graph, program.device, "none")
+            op = _culprit(apart, make_plan(apart, trial.sizes), build(apart), kernel.inputs, trial)
             remarks = [] if op else ["its ops are right when each is a kernel of its own"]
     mismatch = (op or kernel).mismatch
     heading = f"the first value to go wrong is '{mismatch.output}', in {kernel_name(kernel.number)}:"
@@ -62,22 +62,22 @@ def first_wrong_value(
 
 
 def _culprit(
-    program: Program, plan: Plan, binaries: Binaries, inputs: Mapping[str, Array], trial: Trial
+    program: Program, plan: Plan, launcher: Launcher, inputs: Mapping[str, Array], trial: Trial
 ) -> Culprit | None:
     parts = [(group.instructions, group.results) for group in program.fused.groups]
-    return first_wrong_kernel(program.fused.prepared, parts, plan, binaries, inputs, trial)
+    return first_wrong_kernel(program.fused.prepared, parts, plan, launcher, inputs, trial)
 
 
 def first_wrong_kernel(
     graph: Graph,
     parts: Sequence[Part],
     plan: Plan,
-    binaries: Binaries,
+    launcher: Launcher,
     inputs: Mapping[str, Array],
     trial: Trial,
 ) -> Culprit | None:
     """`graph` is the one that was fused, and `parts` hold each kernel's instructions and results."""
-    _, results = run_plan(dataclasses.replace(graph, assignments=()), _keeping_all(plan), binaries, inputs)
+    _, results = run_plan(dataclasses.replace(graph, assignments=()), _keeping_all(plan), launcher, inputs)
     values = {**results, **inputs}
     for number, (instructions, outputs) in enumerate(parts):
         own, given = _alone(graph, instructions, outputs, values, trial.sizes)
@@ -104,7 +104,7 @@ def _keeping_all(plan: Plan) -> Plan:
     outputs = [
         (each.name, each) for launch in launches for each, role in launch.arguments if role == "output"
     ]
-    return laid_out(plan.chip, list(map(unplaced, plan.inputs)), launches, outputs, ())
+    return laid_out(plan.device, bool(plan.borrowed), list(map(unplaced, plan.inputs)), launches, outputs, ())
 
 
 def _alone(

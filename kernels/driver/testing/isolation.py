@@ -1,5 +1,6 @@
 """Tries a kernel case in a child process, so that a crash or a hang is one more way to fail."""
 
+import contextlib
 import multiprocessing
 import re
 import signal
@@ -11,18 +12,17 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import TypeVar
 
-from kernels.backends.external.plugin import load_target
 from kernels.check.data import make_inputs
 from kernels.codegen.library import templates
-from kernels.device.files import built_in_names, load_chip
-from kernels.device.plugins import find_plugin
+from kernels.device.files import built_in_names, load_device
 from kernels.driver.planning import make_plan
 from kernels.driver.program import generate
-from kernels.driver.testing.driver import examine
-from kernels.driver.testing.native import Failure
+from kernels.driver.testing.driver import run_case
+from kernels.driver.testing.interfaces import Failure, Workspace
 from kernels.driver.testing.settings import (
     CaseError,
     KernelCase,
+    target_of,
 )
 from kernels.ir.errors import GraphError, KernelsError, UnsupportedError
 from kernels.ir.ops import ANY
@@ -42,8 +42,8 @@ class Attempt:
 
 def attempted(case: KernelCase, root: Path, seconds: float = _MOST_SECONDS) -> Attempt:
     # What is slow to import is imported once, here, and not in every child.
-    if point := find_plugin(case.settings.get("target")):
-        load_target(point)
+    with contextlib.suppress(CaseError):  # The child reports it.
+        target_of(case, root).load()
     if re.search(r"\b(erf|gelu|lgamma|digamma)", case.settings.get("graph", "")):
         import_module("scipy.special")
     return in_child(lambda: _attempt(case, root), seconds)
@@ -80,7 +80,7 @@ def _report(work: Callable[[], object], sender: Connection) -> None:
 
 def _attempt(case: KernelCase, root: Path) -> Attempt:
     try:
-        list(examine(case, root))
+        run_case(case, Workspace(root))
     except Failure as failure:
         return Attempt(failure.fault, str(failure).splitlines())
     except (CaseError, KernelsError) as refusal:
@@ -99,10 +99,10 @@ def _attempt(case: KernelCase, root: Path) -> Attempt:
 def warm_up() -> None:
     """Does once, before the worker forks, what every case would otherwise repeat."""
     for name in built_in_names():
-        load_chip(name)
+        load_device(name)
     for kind in ANY:
         templates(kind)
     # A rehearsal fills the caches of the compiler, of `re` and of NumPy, and loads what NumPy defers.
     graph = parse("a: f32[n, m]\nb: f32[m]\ny = abs(a + b)\nreturn y")
-    make_plan(generate(graph, load_chip("v35")), {"n": 8, "m": 8})
+    make_plan(generate(graph, load_device("v35")), {"n": 8, "m": 8})
     make_inputs(graph, {"n": 8, "m": 8})

@@ -12,7 +12,7 @@ from kernels.ir.binding import Array, check_sizes, concrete
 from kernels.ir.graph import Graph
 from kernels.ir.sizes import Shape
 from kernels.runtime import memory
-from kernels.runtime.execute import Binaries, Run, execute
+from kernels.runtime.execute import Launcher, Run, execute
 from kernels.runtime.loading import Lasting
 from kernels.runtime.plan import Plan, PlannedTensor
 from kernels.runtime.session import Session
@@ -34,14 +34,14 @@ class Finding:
 
 
 def judge(
-    examination: Examination, plan: Plan, binaries: Binaries, trial: Trial, trace: Trace | None = None
+    examination: Examination, plan: Plan, launcher: Launcher, trial: Trial, trace: Trace | None = None
 ) -> Finding:
     traces = [trace]
 
     def run(inputs: Arrays) -> tuple[Run, Arrays, Arrays]:
         given = {tensor.name: inputs[tensor.name].copy() for tensor in plan.inputs}
         own = traces.pop() if traces else None
-        return *run_plan(examination.graph, plan, binaries, {**inputs, **given}, own), given
+        return *run_plan(examination.graph, plan, launcher, {**inputs, **given}, own), given
 
     return _judged(examination, plan.inputs, run, trial)
 
@@ -96,7 +96,7 @@ def _judged(
 
 
 def run_plan(
-    graph: Graph, plan: Plan, binaries: Binaries, inputs: Arrays, trace: Trace | None = None
+    graph: Graph, plan: Plan, launcher: Launcher, inputs: Arrays, trace: Trace | None = None
 ) -> tuple[Run, dict[str, Array]]:
     """Return the run, and the outputs with the variables' next values."""
     with Session() as session:
@@ -106,7 +106,7 @@ def run_plan(
         with session.holding() as regions:
             lasting = Lasting(memory.pack_weights(plan.weights, plan.weight_bytes), regions, offsets)
             fed = {tensor.name: inputs[tensor.name] for tensor in plan.inputs}
-            run = execute(plan, binaries, fed, lasting, trace=trace)
+            run = execute(plan, launcher, fed, lasting, trace=trace)
         return run, {
             value.name: session[variable.name] for variable, value in graph.assignments
         } | run.outputs

@@ -1,146 +1,83 @@
-"""Holds a compiled case to its expectations, one run at a time. The harness and `kernels run` share it."""
+"""Compiles a kernel case with our own compiler, and checks what it expects of the kernels and their C."""
 
-import dataclasses
+import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from harness import check_text
 from kernels.check.examination import Examination, Trial
-from kernels.driver.planning import Stopwatch, make_plan
-from kernels.driver.program import Program
+from kernels.driver.planning import make_plan
 from kernels.driver.testing.first_wrong import first_wrong_value
+from kernels.driver.testing.interfaces import Failure, Judge, T, Workspace
 from kernels.driver.testing.judge import Finding, judge
-from kernels.driver.testing.settings import CaseError, Entry, KernelCase, Subject, entries_of, locating_errors
-from kernels.ir.binding import Array, sizes_text
-from kernels.ir.errors import DeviceFault
-from kernels.runtime.execute import Binaries
-from kernels.runtime.plan import Plan
+from kernels.driver.testing.settings import Entry, KernelCase, Subject, locating_errors, program_of
+from kernels.runtime.execute import Launcher
+from kernels.runtime.plan import Launch, Plan, as_data, kernel_name
 from kernels.runtime.trace import Trace
 from kernels.schedule.group import Group
 
 
-class Failure(Exception):
-    """A check failed, in the way that `fault` names. `arrays` are the inputs, results and expected values."""
+class NativeCase:
+    """Implements `interfaces.CompiledCase`. Making one generates the C and compiles it."""
 
-    def __init__(
-        self,
-        lines: list[str],
-        arrays: Mapping[str, Array] | None = None,
-        counters: Mapping[str, Any] | None = None,
-        fault: str = "unmet expectation",
-    ) -> None:
-        super().__init__("\n".join(lines))
-        self.arrays = arrays or {}
-        self.counters = counters
-        self.fault = fault
+    def __init__(self, case: KernelCase, subject: Subject, workspace: Workspace) -> None:
+        self._case, self._subject, self._workspace = case, subject, workspace
+        self._program = program = program_of(case, workspace.root, subject)
+        self._sources = [kernel.source.text for kernel in program.kernels]
+        self._plans: list[Plan] = []
+        self.summary = {"target": program.device.name, "kernels": len(program.kernels)}
+        workspace.attach("graph", "graph.txt", f"{program.graph}\n\n{program.fused!r}\n")
+        for number, source in enumerate(self._sources):
+            label = "source" if len(self._sources) == 1 else f"source {number}"
+            workspace.attach(label, f"{kernel_name(number)}.c", source)
+        self._launcher: Launcher = workspace.build(program)
 
-
-def is_expected(refusal: CaseError, entry: Entry) -> bool:
-    return "error" in entry.trial.expect and entry.trial.expect["error"] in str(refusal.error)
-
-
-def examination_of(case: KernelCase, subject: Subject, root: Path) -> Examination:
-    return Examination(subject.graph, [entry.trial for entry in entries_of(case)], root)
-
-
-def require_conclusive(examination: Examination) -> None:
-    """Call it after a case's last run: an input that has no effect at one size may have one at another."""
-    if doubts := examination.doubts():
-        raise Failure(doubts, fault="inconclusive")
-
-
-def concluded(
-    case: KernelCase, subject: Subject, entry: Entry, judged: Callable[[Trial], Finding]
-) -> dict[str, Any]:
-    """One run's sizes, counters and forms, if it went as the case expects."""
-    trial = _without_fixed_inputs(case, subject, entry.trial)
-    heading = [f"({sizes_text(trial.sizes)})"] if trial.sizes else []
-    try:
-        with locating_errors(case, *entry.path):
-            finding = judged(trial)
-    except CaseError as refusal:
-        if is_expected(refusal, entry):
-            return {"sizes": trial.sizes, "error": str(refusal.error)}
-        if isinstance(refusal.error, DeviceFault):
-            raise Failure([*heading, f"device fault in {refusal.error}"], fault="device fault") from None
-        raise
-    if "error" in trial.expect:
-        raise Failure([*heading, f"expected an error with {trial.expect['error']!r}, but it ran"])
-    counters = {"sizes": trial.sizes, **finding.run.stats, "forms": sorted(finding.run.forms)}
-    if finding.problems:
-        fault = (
-            "wrong result"
-            if finding.culprits is not None
-            else "inconclusive"
-            if finding.is_inconclusive
-            else "unmet expectation"
-        )
-        raise Failure([*heading, *finding.problems], finding.arrays, counters, fault)
-    return counters
-
-
-def _without_fixed_inputs(case: KernelCase, subject: Subject, trial: Trial) -> Trial:
-    """The case's data for the inputs that decide a model's shapes was used up in loading it."""
-    if subject.model is None:
-        return trial
-    names = {each.name for each in subject.model.graph.input} - {value.name for value in subject.graph.fed}
-    used = {name: recipe for name, recipe in case.settings.get("data", {}).items() if name in names}
-    data = {name: recipe for name, recipe in trial.data.items() if used.get(name) != recipe}
-    return dataclasses.replace(trial, data=data)
-
-
-@dataclass(frozen=True)
-class Examiner:
-    """Its methods raise `Failure`, or a `CaseError` that the case did not expect."""
-
-    case: KernelCase
-    subject: Subject
-    program: Program
-    binaries: Binaries
-    root: Path
-    update: bool = False
-
-    @cached_property
-    def examination(self) -> Examination:
-        return examination_of(self.case, self.subject, self.root)
-
-    def prepare(self, entry: Entry, stopwatch: Stopwatch) -> Plan | None:
-        """Checks what needs no run. There is no plan if it was refused, as the case expects."""
+    def prepare(self, entry: Entry) -> Judge:
         self._check_structure(entry.trial.expect)
-        try:
-            with locating_errors(self.case, *entry.path):
-                return make_plan(self.program, entry.trial.sizes, entry.tiling, stopwatch)
-        except CaseError as refusal:
-            if is_expected(refusal, entry):
-                return None
-            raise
+        with locating_errors(self._case, *entry.path):
+            plan = make_plan(self._program, entry.trial.sizes, entry.tiling, self._time)
+        self._plans.append(plan)
 
-    def run(self, entry: Entry, plan: Plan, trace: Trace | None = None) -> dict[str, Any]:
-        """The run's sizes, counters and forms."""
-
-        def judged(trial: Trial) -> Finding:
-            finding = judge(self.examination, plan, self.binaries, trial, trace)
-            if finding.culprits is not None:
-                finding.problems.extend(
-                    first_wrong_value(self.program, plan, self.binaries, finding.culprits, trial)
-                )
+        def run(examination: Examination, trial: Trial, trace: Trace | None) -> Finding:
+            finding = judge(examination, plan, self._launcher, trial, trace)
+            if (inputs := finding.culprits) is not None:
+                finding.problems.extend(first_wrong_value(self._program, plan, self._launcher, inputs, trial))
             return finding
 
-        return concluded(self.case, self.subject, entry, judged)
+        return run
+
+    def cached_verdict(self, run_all: Callable[[], T]) -> T:
+        def key() -> list[Any]:
+            case = self._case
+            return [case.id, case.settings, self._sources, as_data(self._plans), self._model_digest()]
+
+        return self._workspace.cached("run", key, run_all, verdict=True)
+
+    def _model_digest(self) -> str:
+        """The importer's code is not in a verdict's key, so what it read and what it made are."""
+        model, graph = self._subject.model, self._subject.graph
+        return (
+            ""
+            if model is None
+            else hashlib.sha256(model.SerializeToString() + str(graph).encode()).hexdigest()
+        )
+
+    def _time(self, launches: Sequence[Launch]) -> list[int]:
+        device, launcher = self._program.device, self._launcher
+        return self._workspace.cached(
+            "measure", lambda: as_data([device, launches]), lambda: launcher.time(launches)
+        )
 
     def _check_structure(self, expect: Mapping[str, Any]) -> None:
-        groups = [kernel.group.members for kernel in self.program.kernels]
+        groups, workspace = self._program.fused.groups, self._workspace
         problems = []
         if expect.get("kernels", len(groups)) != len(groups):
-            problems.append(f"expected {expect['kernels']} kernel(s), but there are {len(groups)}: {groups}")
-        problems += _wrong_groups(self.program.fused.groups, expect["groups"]) if "groups" in expect else []
-        source = "\n".join(kernel.source.text for kernel in self.program.kernels)
-        problems += check_text(
-            source, expect.get("source", {}), label="the C", root=self.root, update=self.update
-        )
+            members = [group.members for group in groups]
+            problems.append(f"expected {expect['kernels']} kernel(s), but there are {len(groups)}: {members}")
+        if "groups" in expect:
+            problems += _wrong_groups(groups, expect["groups"])
+        source, expected = "\n".join(self._sources), expect.get("source", {})
+        problems += check_text(source, expected, label="the C", root=workspace.root, update=workspace.update)
         if problems:
             raise Failure(problems)
 

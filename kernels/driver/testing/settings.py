@@ -8,15 +8,18 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import yaml
 
+from kernels.backends.backend import Backend
+from kernels.backends.external.plugin import Plugin
+from kernels.backends.registry import backend_for, find_target
 from kernels.check.examination import Trial
 from kernels.check.numerics import Numerics
-from kernels.device.files import load_chip
 from kernels.driver.planning import TilingChoices
 from kernels.driver.program import PinError, Program, generate, read_strides
-from kernels.frontend.onnx import require_onnx
+from kernels.frontend.onnx.load import require_onnx
 from kernels.ir.errors import GraphError, KernelsError
 from kernels.ir.graph import Graph
 from kernels.ir.parser import parse
+from kernels.ir.sizes import Shape
 from kernels.schedule.pins import SchedulePin
 from kernels.tiling.tiling import TilingPin
 
@@ -94,18 +97,34 @@ def subject_of(case: KernelCase, root: Path, consulted: list[Path] | None = None
         return Subject(*load(root / settings["model"], settings.get("data", {}), root, files))
 
 
+def target_of(case: KernelCase, root: Path) -> Backend | Plugin:
+    """Return the back end or the plug-in that a case's `target` names."""
+    with locating_errors(case, "target"):
+        return find_target(case.settings.get("target", "base"), root)
+
+
+def may_refuse(case: KernelCase, root: Path) -> bool:
+    """Say whether a case's target is allowed not to support a valid graph. An unknown target is not."""
+    try:
+        return target_of(case, root).may_refuse
+    except CaseError:
+        return False
+
+
+def strides_of(case: KernelCase, graph: Graph) -> dict[str, Shape]:
+    """Return the strides of the inputs and outputs that are not dense."""
+    with locating_errors(case, "strides"):
+        return read_strides(graph, case.settings.get("strides", {}))
+
+
 def program_of(case: KernelCase, root: Path, subject: Subject | None = None) -> Program:
+    """Generate a case's C with our own compiler. A target that is a plug-in is an error."""
     settings, graph = case.settings, (subject or subject_of(case, root)).graph
     with locating_errors(case, "target"):
-        target = settings.get("target", "base")
-        figures = dict(target) if isinstance(target, Mapping) else {"chip": target}
-        chip = load_chip(figures.pop("chip"), root, **figures)
-    with locating_errors(case, "strides"):
-        strides = read_strides(graph, settings.get("strides", {}))
+        device = backend_for(settings.get("target", "base"), root).device
+    strides, schedule = strides_of(case, graph), _schedule(settings.get("schedule", "auto"))
     with locating_errors(case, "model" if "model" in settings else "graph"):
-        return generate(
-            graph, chip, settings.get("fusion", "auto"), strides, _schedule(settings.get("schedule", "auto"))
-        )
+        return generate(graph, device, settings.get("fusion", "auto"), strides, schedule)
 
 
 def entries_of(case: KernelCase) -> Iterator[Entry]:

@@ -8,9 +8,10 @@ from pathlib import Path
 from google.protobuf.message import DecodeError, Message
 from onnx import ModelProto, TensorProto
 
-from kernels.frontend.onnx import Source
 from kernels.frontend.onnx.refusals import blaming
 from kernels.ir.errors import GraphError
+
+Source = str | os.PathLike[str] | bytes | ModelProto
 
 _DAMAGED = "it is cut short, or is not an ONNX model. Export or download it again"
 

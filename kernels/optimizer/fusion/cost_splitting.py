@@ -4,17 +4,15 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from kernels.backends.simulator.compiler.cost_model import gm_bytes
-from kernels.backends.simulator.compiler.tiler import best_tilings
-from kernels.device.chip import Chip
 from kernels.ir.errors import UnsupportedError
 from kernels.ir.graph import Graph, Value
 from kernels.ir.ops import OPS
 from kernels.optimizer.fusion.classic import classic_parts
 from kernels.optimizer.fusion.legality import Fused, Legality
 from kernels.optimizer.fusion.partition import Part, components, cut_at
+from kernels.optimizer.fusion.target import CostModel
 from kernels.schedule.forms import all_forms, tiled_form
-from kernels.tiling.tiling import TilingPin
+from kernels.schedule.lowering import Lowering
 
 # Costing a kernel means lowering and tiling it. These keep that to about a second for any program.
 _MOST_COSTED = 128
@@ -42,8 +40,9 @@ class _Cost:
 class CostSplitter:
     """`source` is the program as written, which is what `classic` would be given."""
 
-    def __init__(self, source: Graph, legality: Legality, chip: Chip) -> None:
-        self._source, self._legality, self._chip = source, legality, chip
+    def __init__(self, source: Graph, legality: Legality, backend: Lowering, cost_model: CostModel) -> None:
+        self._source, self._legality = source, legality
+        self._backend, self._cost_model = backend, cost_model
         self._sizes = dict.fromkeys(source.symbols, _NOMINAL_SIZE)
         self._costs: dict[Hashable, _Cost] = {}
 
@@ -113,9 +112,8 @@ class CostSplitter:
         return self._cost_of_parts([fused.group.instructions for fused in kernels])
 
     def _estimate(self, fused: Fused) -> _Cost:
-        forms = all_forms(tiled_form(fused.kernel, self._chip), self._chip)
-        (tiling,) = best_tilings(forms, self._chip, self._sizes, TilingPin())
-        return _Cost(tiling.estimate, gm_bytes(forms[tiling.form], tiling, self._sizes))
+        forms = all_forms(tiled_form(fused.kernel, self._backend), self._backend)
+        return _Cost(*self._cost_model(forms, self._sizes))
 
 
 def _is_in_doubt(part: Part, kernels: int) -> bool:

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from kernels.device.chip import Chip
 from kernels.ir.errors import UnsupportedError
 from kernels.ir.graph import Graph, Value, uses_in
 from kernels.ir.sizes import Shape
 from kernels.optimizer.fusion import profitability
 from kernels.optimizer.fusion.partition import Part, components, cut_at, halves, peel_last
+from kernels.optimizer.fusion.target import FusionTarget
 from kernels.optimizer.passes.decompose import steps_of
 from kernels.schedule.forms import kernel_for, tiled_form
 from kernels.schedule.group import Group
@@ -19,7 +19,6 @@ from kernels.tiling.tiling import require_fit
 
 # A node has at most this many buffers: its own, one in the DMA's layout, and twins for want of queues.
 _BUFFERS_A_NODE = 6
-_PLENTY_OF_QUEUES = 3
 
 
 @dataclass(frozen=True)
@@ -32,12 +31,12 @@ class Legality:
     """If `checks_profitability`, it also cuts what could be one kernel but would cost more than two."""
 
     def __init__(
-        self, graph: Graph, strides: Mapping[str, Shape], chip: Chip, checks_profitability: bool
+        self, graph: Graph, strides: Mapping[str, Shape], backend: FusionTarget, checks_profitability: bool
     ) -> None:
         self.uses = uses_in(graph)
         self._names = {value.name for value in graph.values}
         self._strides = strides
-        self._chip = chip
+        self._backend = backend
         self._checks_profitability = checks_profitability
 
     def settle(self, parts: Iterable[Part]) -> Iterator[Fused]:
@@ -63,14 +62,14 @@ class Legality:
 
     def _fits(self, fused: Fused) -> bool:
         """Raises `UnsupportedError` if it does not and is a single op."""
-        part, chip, live = fused.group.instructions, self._chip, _most_live(fused.kernel)
+        part, device, live = fused.group.instructions, self._backend.device, _most_live(fused.kernel)
         if self._checks_profitability and live > profitability.MOST_LIVE and len(part) > 1:
             return False
         # Lowering is slow, so it is skipped where there is plainly room to spare.
-        has_room = _BUFFERS_A_NODE * (live + chip.vector_operands) * chip.alignment <= chip.ub_bytes
+        has_room = _BUFFERS_A_NODE * (live + device.vector_operands) * device.alignment <= device.ub_bytes
         try:
-            if not has_room or min(chip.in_queues, chip.out_queues) < _PLENTY_OF_QUEUES:
-                require_fit(tiled_form(fused.kernel, chip), chip)
+            if not has_room or self._backend.has_few_queues:
+                require_fit(tiled_form(fused.kernel, self._backend), device)
         except UnsupportedError as error:
             if len(part) == 1:
                 raise UnsupportedError(f"cannot compile {part[0]}: {error}") from None
@@ -92,9 +91,9 @@ class Legality:
             return halves(part)
         group = Group(tuple(part), results, steps_of(part, self._names))
         try:
-            kernel = kernel_for(group, self._strides, self._chip)
+            kernel = kernel_for(group, self._strides, self._backend)
             if self._checks_profitability:
-                profitability.require_worthwhile(group, kernel, self._chip)
+                profitability.require_worthwhile(group, kernel, self._backend.device)
         except Unfusable as obstacle:
             if len(part) == 1:
                 raise UnsupportedError(f"cannot compile {part[0]}: its positions are not affine") from None

@@ -2,7 +2,7 @@
 
 import itertools
 
-from kernels.device.chip import Chip
+from kernels.device.chip import Device
 from kernels.ir.graph import Instruction, Value
 from kernels.ir.ops import OPS
 from kernels.ir.sizes import product
@@ -27,7 +27,7 @@ def is_product(instruction: Instruction) -> bool:
     return OPS[instruction.op].family == "matrix" and len(instruction.operands) == 2
 
 
-def require_worthwhile(group: Group, kernel: Kernel, chip: Chip) -> None:
+def require_worthwhile(group: Group, kernel: Kernel, device: Device) -> None:
     """Raises `Unfusable`, with the value that had better go through GM."""
     part = group.instructions
     _require_few_reductions_in_turn(part)
@@ -36,7 +36,7 @@ def require_worthwhile(group: Group, kernel: Kernel, chip: Chip) -> None:
         for operand in instruction.reads:
             _require_cheap_prologue(part, operand)
         if is_product(instruction):
-            _require_free_tiles(part, instruction, chip)
+            _require_free_tiles(part, instruction, device)
 
 
 def _is_reduction(instruction: Instruction) -> bool:
@@ -76,7 +76,7 @@ def _require_cheap_prologue(part: Part, operand: Value) -> None:
         raise Unfusable(operand.name)
 
 
-def _require_free_tiles(part: Part, multiply: Instruction, chip: Chip) -> None:
+def _require_free_tiles(part: Part, multiply: Instruction, device: Device) -> None:
     """What follows a product must leave its tiles free to spread over the cores.
 
     A reduction along its rows has each core read all of the second matrix. Any other reduction, or a
@@ -84,7 +84,7 @@ def _require_free_tiles(part: Part, multiply: Instruction, chip: Chip) -> None:
     """
     second = multiply.operands[1]
     elements = product(second.shape[-2:] if multiply.op == "matmul" else second.shape).constant or 0
-    is_small = elements * second.dtype.bytes <= _SMALL_MATRIX * chip.ub_bytes
+    is_small = elements * second.dtype.bytes <= _SMALL_MATRIX * device.ub_bytes
     after, count = downstream(part, {multiply.result}), product(multiply.result.shape).constant
     for instruction in (each for each in part if each.result in after and each is not multiply):
         if _is_reduction(instruction):

@@ -5,30 +5,15 @@ It uses no identity: `x * 0` may be NaN or -0.0, and `x + 0.0` turns -0.0 into 0
 
 import dataclasses
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from kernels.ir.binding import concrete, scalar_array
-from kernels.ir.constants import Array, array_of, numpy_dtype
-from kernels.ir.dtypes import F32, F64, DType
+from kernels.ir.constants import Array, array_of
+from kernels.ir.folding import fixed_result_shape, fold
 from kernels.ir.graph import Graph, Instruction, Literal, Operand
-
-# Only where NumPy's function is the number rules' own, at every edge.
-_ARITHMETIC: Mapping[str, Callable[..., Array]] = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "neg": np.negative,
-    "abs": np.absolute,
-    "eq": np.equal,
-    "ne": np.not_equal,
-    "lt": np.less,
-    "le": np.less_equal,
-    "gt": np.greater,
-    "ge": np.greater_equal,
-}
-_FLOAT_ARITHMETIC: Mapping[str, Callable[..., Array]] = {"div": np.divide, "sqrt": np.sqrt}
+from kernels.ir.ops import OPS
 
 
 def fold_constants(graph: Graph) -> Graph:
@@ -64,28 +49,13 @@ def fold_constants(graph: Graph) -> Graph:
 
 
 def _evaluate(instruction: Instruction, operands: Sequence[Array]) -> Array | None:
-    """None for an op that is not folded. Nor is one that would grow the weights, or whose NaN may differ."""
-    op, source, result = instruction.op, instruction.operands[0].dtype, instruction.result
-    if any(size.constant is None for size in result.shape):
+    """Return the result, unless it would grow the weights or its bits could differ from a kernel's."""
+    shape, is_float = fixed_result_shape(instruction), instruction.result.dtype.is_float
+    if shape is None or math.prod(shape) > max(operand.size for operand in operands):
         return None
-    shape = concrete(result.shape, {})
-    if math.prod(shape) > max(operand.size for operand in operands):
+    if is_float and OPS[instruction.op].ulps:
         return None
-    function = _ARITHMETIC.get(op) or (_FLOAT_ARITHMETIC.get(op) if source.is_float else None)
-    with np.errstate(all="ignore"):
-        if function:
-            array = function(*(operand.astype(numpy_dtype(source.wide)) for operand in operands))
-        elif op == "transpose":
-            return operands[0].transpose(instruction.attributes["axes"])
-        elif op == "reshape" or (op == "cast" and _rounds_once(source, result.dtype)):
-            array = operands[0].astype(numpy_dtype(source.wide)).reshape(shape)
-        else:
-            return None
-        return None if np.isnan(array).any() else np.asarray(array).astype(numpy_dtype(result.dtype))
-
-
-def _rounds_once(source: DType, target: DType) -> bool:
-    """NumPy does not saturate a float to an integer, and may reach 16 bits by way of f32."""
-    if not target.is_float:
-        return not source.is_float
-    return target in (F32, F64) or source.wide is F32
+    array = fold(instruction, operands)
+    # A NaN that arithmetic makes has no fixed sign or payload.
+    may_differ = array is not None and is_float and instruction.op != "transpose" and np.isnan(array).any()
+    return None if may_differ else array

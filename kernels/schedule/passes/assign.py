@@ -3,9 +3,8 @@
 import dataclasses
 import functools
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from kernels.device.chip import Chip
 from kernels.ir.sizes import ONE, Size, maximum
 from kernels.schedule.nest import Block, Buffer, Compute, Handover, Loop, Nest, Slot, Statement, buffers_of
 from kernels.schedule.passes.lifetimes import Lifetime, Path, lifetimes, queue_kind
@@ -14,15 +13,15 @@ from kernels.schedule.schedule import DEPTH
 Tenants = list[Lifetime]
 
 
-def assign_buffers(nest: Nest, chip: Chip) -> Nest:
+def assign_buffers(nest: Nest, queues: Mapping[str, int]) -> Nest:
+    """Assign every buffer a slot. `queues` counts the `in` and `out` queues; without any, all use scratch."""
     lives = lifetimes(nest.body)
     slots: dict[str, list[Tenants]] = {"in": [], "out": [], "scratch": []}
-    counts = {"in": chip.in_queues, "out": chip.out_queues}
-    queued = [life for life in lives if chip.simulated and queue_kind(life)]
+    queued = [life for life in lives if queues and queue_kind(life)]
     for life in lives:
-        kind = queue_kind(life) if chip.simulated else None
+        kind = queue_kind(life) if queues else None
         own = slots[kind or "scratch"]
-        tenants = _queue_for(life, own, counts[kind]) if kind else _scratch_for(life, own, nest.body)
+        tenants = _queue_for(life, own, queues[kind]) if kind else _scratch_for(life, own, nest.body)
         if tenants is None:
             own.append(tenants := [])
         tenants.append(life)

@@ -1,10 +1,10 @@
-"""Joins neighbouring ops into vector functions, as large as the chip allows."""
+"""Joins neighbouring ops into vector functions, as large as the device allows."""
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from kernels.device.chip import Chip
+from kernels.device.chip import Device
 from kernels.schedule.nest import (
     Block,
     Buffer,
@@ -18,27 +18,30 @@ from kernels.schedule.nest import (
 )
 
 
-def join_computes(nest: Nest, chip: Chip) -> Nest:
-    if chip.vector_ops == 1:
+def join_computes(nest: Nest, device: Device, can_join: Callable[[Compute], bool]) -> Nest:
+    """Join the instructions that `can_join` accepts, up to the device's limits on ops and operands."""
+    if device.vector_ops == 1:
         return nest
     readers = Counter(buffer for work in work_in(nest.body) for buffer in buffers_of(work.reads))
     return dataclasses.replace(
-        nest, body=rewrite_blocks(nest.body, lambda block: _join(block, readers, chip))
+        nest, body=rewrite_blocks(nest.body, lambda block: _join(block, readers, device, can_join))
     )
 
 
-def _join(block: Block, readers: Counter[Buffer], chip: Chip) -> Iterator[Statement]:
+def _join(
+    block: Block, readers: Counter[Buffer], device: Device, can_join: Callable[[Compute], bool]
+) -> Iterator[Statement]:
     """An instruction that does not need the open function's results is issued ahead of it."""
     function: Compute | None = None
     for statement in block:
-        if not (isinstance(statement, Compute) and _can_join(statement, chip)):
+        if not (isinstance(statement, Compute) and can_join(statement)):
             if function and _must_wait(statement, function):
                 yield function
                 function = None
             yield statement
         elif function is None:
             function = statement
-        elif statement.axes == function.axes and (joined := _joined(function, statement, readers, chip)):
+        elif statement.axes == function.axes and (joined := _joined(function, statement, readers, device)):
             function = joined
         elif (
             len(statement.axes) > len(function.axes)
@@ -52,21 +55,13 @@ def _join(block: Block, readers: Counter[Buffer], chip: Chip) -> Iterator[Statem
     yield from [function] if function else []
 
 
-def _can_join(compute: Compute, chip: Chip) -> bool:
-    """On the host a function also stores and folds its results. Checking indices would keep it scalar."""
-    if chip.simulated:
-        return bool(compute.steps)
-    is_fill = not (compute.steps or compute.reads or compute.accumulates)
-    return compute.pipe == "vector" and not is_fill and not compute.gathers
-
-
 def _must_wait(statement: Statement, function: Compute) -> bool:
     return not isinstance(statement, Work) or not set(buffers_of(statement.reads)).isdisjoint(
         buffers_of(function.writes)
     )
 
 
-def _joined(function: Compute, step: Compute, readers: Counter[Buffer], chip: Chip) -> Compute | None:
+def _joined(function: Compute, step: Compute, readers: Counter[Buffer], device: Device) -> Compute | None:
     """A result that nothing else reads stays in a register. If they join, `readers` is kept true."""
     totals = buffers_of(function.totals)
     if not set(totals).isdisjoint(buffers_of(step.reads)):
@@ -82,7 +77,7 @@ def _joined(function: Compute, step: Compute, readers: Counter[Buffer], chip: Ch
         steps=function.steps + step.steps,
         accumulates=function.accumulates or step.accumulates,
     )
-    if len(joined.steps) > chip.vector_ops or len(joined.reads + joined.writes) > chip.vector_operands:
+    if len(joined.steps) > device.vector_ops or len(joined.reads + joined.writes) > device.vector_operands:
         return None
     readers.subtract(set(buffers_of(step.reads)) & set(buffers_of(function.reads + function.writes)))
     return joined

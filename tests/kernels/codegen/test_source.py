@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 
+from kernels.backends.toolchains import toolchain_for
 from kernels.codegen.library import templates
 from kernels.codegen.literals import c_number, c_size
 from kernels.ir.dtypes import BF16, F16, F32, I8, I64, U64
@@ -86,7 +87,7 @@ def test_the_c_is_standard_and_draws_no_warning(target):
 def test_the_runtimes_draw_no_warning(runtime):
     flags = ["-Wall", "-Wpedantic", "-Werror", "-o", os.devnull]
     done = subprocess.run(
-        [*toolchain.compiler(), *toolchain.runtime_arguments(runtime), *flags], capture_output=True
+        [*toolchain.compiler(), *toolchain_for(runtime).runtime_arguments, *flags], capture_output=True
     )
     assert done.returncode == 0, done.stderr.decode()
 

@@ -27,6 +27,7 @@ def test_the_public_face_is_small():
             "record",
             "reference",
             "verify",
+            "Target",
             "target",
             "load_onnx",
             "onnx_backend",
@@ -106,6 +107,4 @@ def test_a_missing_file_is_named():
 
 def test_the_manual_explains_every_figure():
     manual = (ROOT / "docs/chips.md").read_text()
-    assert [field.name for field in dataclasses.fields(Chip) if f"`{field.name}`" not in manual] == [
-        "simulated"
-    ]
+    assert [field.name for field in dataclasses.fields(Chip) if f"`{field.name}`" not in manual] == []

@@ -11,7 +11,7 @@ import yaml
 import kernels
 from kernels.cli.main import main
 from kernels.codegen import library
-from kernels.driver.testing import driver, isolation
+from kernels.driver.testing import isolation, native
 from kernels.driver.testing.settings import StandaloneCase
 from kernels.fuzz.random_cases import random_cases
 from kernels.runtime import layout
@@ -134,7 +134,7 @@ def test_a_fault_in_planned_memory_is_told_from_one_in_a_kernel(tmp_path, monkey
 def test_a_crash_a_hang_and_an_exception_are_faults_like_any_other(
     action, fault, words, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr(driver, "program_of", lambda *_: action())
+    monkeypatch.setattr(native, "program_of", lambda *_: action())
     case = StandaloneCase("case", {"graph": "x: f32\ny = -x\nreturn y"})
     attempt = isolation.attempted(case, tmp_path, 0.5 if fault == "hang" else 60)
     assert attempt.fault == fault

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kernels.device.files import load_chip
+from kernels.device.files import load_device
 from kernels.ir.errors import GraphError, KernelsError
 from kernels.ir.parser import parse
 from tests.savings import SAVINGS, YAML_SAVINGS
@@ -38,8 +38,8 @@ def test_a_stray_character_in_a_graph_is_located(text, advice):
 def test_each_saving_gives_the_same_chip(tmp_path, saving):
     (tmp_path / "mine.yaml").write_bytes(CHIP.encode())
     (tmp_path / "mine.YML").write_bytes((YAML_SAVINGS | BLANKS)[saving](CHIP))
-    assert load_chip("mine.YML", tmp_path) == load_chip("mine.yaml", tmp_path)
-    assert load_chip("mine.YML", tmp_path).cores == 16
+    assert load_device("mine.YML", tmp_path) == load_device("mine.yaml", tmp_path)
+    assert load_device("mine.YML", tmp_path).cores == 16
 
 
 @pytest.mark.parametrize(
@@ -47,12 +47,14 @@ def test_each_saving_gives_the_same_chip(tmp_path, saving):
     [
         (f"\n{CHIP}".encode("cp1252"), "mine.yaml:2: .*Save it as UTF-8"),
         (CHIP.replace("  -", "\t-").encode(), "mine.yaml:4: .*Use spaces, not tabs"),
-        (CHIP.replace(" 16", "\xa016").encode(), "mine.yaml:2: replace the no-break space"),
+        (CHIP.replace(" 16", "\xa016").encode(), "mine.yaml:[23]: .*Replace the no-break space"),
         (f"{CHIP}---\ncores: 2".encode(), "mine.yaml:6: a second YAML document"),
+        (f"{CHIP}\x1a".encode(), "mine.yaml:5: .*control characters"),
+        (b"[" * 60_000, "mine.yaml:1: "),
         (b'name: "\\U99999999"', "mine.yaml:1: "),
     ],
 )
 def test_a_chip_file_that_cannot_be_read_is_located(tmp_path, content, message):
     (tmp_path / "mine.yaml").write_bytes(content)
     with pytest.raises(KernelsError, match=message):
-        load_chip("mine.yaml", tmp_path)
+        load_device("mine.yaml", tmp_path)

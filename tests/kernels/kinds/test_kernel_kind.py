@@ -110,6 +110,17 @@ def test_an_edit_costs_only_the_cases_that_it_can_change(project):
     assert project.executed() == set()
     assert [project.stages_run(name) for name in project.results] == [set()] * 3
 
+    for module in ("fuzz/shrinker.py", "fuzz/random_graphs.py", "cli/shrink.py", "replay/runner.py"):
+        project.edit(f"lib/kernels/{module}", "\nfrom ", "\nEDITED = True\nfrom ")
+    assert project.run("why") == 0
+    assert project.output.count("up to date") == len(project.output.splitlines()) > 3
+
+    # The compiler runs again, and since it makes the same C and plans, nothing else does.
+    for module in ("schedule/lower.py", "backends/simulator/compiler/tiler.py"):
+        project.edit(f"lib/kernels/{module}", "\nfrom ", "\nEDITED = True\nfrom ")
+    assert project.run() == 0
+    assert [project.stages_run(name) for name in project.results] == [set()] * 3
+
     project.edit("lib/kernels/codegen/ops/any.c", "return a + b;", "return b + a;")
     assert project.run() == 0
     assert project.executed() == {"add_abs"}
@@ -133,7 +144,11 @@ def test_an_edit_costs_only_the_cases_that_it_can_change(project):
     ("file", "old", "new"),
     [
         ("check/exact.py", "np.negative", "np.positive"),
-        ("simulator/c/copy.c", "span.high >= tensor->length", "span.high + 1 >= tensor->length"),
+        (
+            "backends/simulator/runtime/c/copy.c",
+            "span.high >= tensor->length",
+            "span.high + 1 >= tensor->length",
+        ),
         (
             "runtime/loading.py",
             "span).copy()",

@@ -1,13 +1,10 @@
 """The cost model and the search, held to what the simulator counts. Cycles are exact, so nothing is timed."""
 
-import functools
-
 import pytest
 
 import kernels
-from kernels.driver.api import cached_binaries
 from kernels.driver.planning import choose_tilings, make_plan
-from kernels.runtime.execute import cycles_of
+from kernels.driver.program import build
 from kernels.tiling.tiling import TilingPin
 from tests.kernels.support import program_of, verified
 
@@ -24,7 +21,7 @@ each_chip = pytest.mark.parametrize("target", ["base", "v35", "tiny_base"])
 
 
 def stopwatch(program):
-    return functools.partial(cycles_of, chip=program.chip, binaries=cached_binaries(program))
+    return build(program).time
 
 
 @each_graph

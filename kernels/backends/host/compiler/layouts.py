@@ -1,6 +1,5 @@
 """Tiles on the host, whose instructions reach memory themselves: nothing is copied in or out."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kernels.ir.dtypes import DType
@@ -18,7 +17,7 @@ class DirectLayouts(Layouts):
     def buffer(self, dtype: DType, axes: tuple[Axis, ...]) -> Buffer:
         """With no gaps, so that a matrix product can take several axes as one."""
         shape = tuple(map(self.schedule.tile, axes))
-        size = (product(shape) * dtype.bytes).round_up(self.chip.alignment)
+        size = (product(shape) * dtype.bytes).round_up(self.device.alignment)
         return Buffer(dtype, axes, Affine.build(zip(axes, dense_strides(shape), strict=True)), size)
 
     def load(self, load: Load, index: tuple[View, ...]) -> tuple[list[Statement], View]:
@@ -32,16 +31,13 @@ class DirectLayouts(Layouts):
         target = View(store.operands[0], None, store.position, store.tensor)
         return [Compute(axes=self.ub_axes(store.axes), reads=source, writes=(target,))]
 
-    def assembly(self, pieces: list[Store]) -> None:
-        return None
+    def uses_matrix_pipe(self, reduce: Reduce) -> bool:
+        """Only a float product whose tile is rows of one factor by columns of the other does.
 
-
-def has_reuse(reduce: Reduce, axes: Sequence[Axis]) -> bool:
-    """Whether it is a float product whose tile, along `axes`, is rows of one factor by columns of the other.
-
-    Any other product reads some factor just once, so packing it would gain nothing.
-    """
-    if not (reduce.is_product and reduce.dtype.is_float and axes):
-        return False
-    left, right = (factor.axes.intersection(axes) for factor in reduce.operands)
-    return bool(left - right and right - left) and axes[-1] in left ^ right
+        Any other product reads some factor just once, so packing it would gain nothing.
+        """
+        axes = self.ub_axes(reduce.axes)
+        if not (reduce.is_product and reduce.dtype.is_float and axes):
+            return False
+        left, right = (factor.axes.intersection(axes) for factor in reduce.operands)
+        return bool(left - right and right - left) and axes[-1] in left ^ right

@@ -2,13 +2,12 @@
 
 import dataclasses
 
-from kernels.device.chip import Chip
 from kernels.ir.sizes import ONE, ZERO
 from kernels.schedule.nest import Compute, Loop, Nest, Statement
 from kernels.schedule.schedule import Schedule
 
 
-def prefetch_rows(nest: Nest, chip: Chip) -> Nest:
+def prefetch_rows(nest: Nest) -> Nest:
     body = (_fetching(each, nest.schedule) if isinstance(each, Loop) else each for each in nest.body)
     return dataclasses.replace(nest, body=tuple(body))
 

@@ -13,7 +13,7 @@ from kernels.schedule.kernel import Constant, Load, Node, Reduce
 from kernels.schedule.nest import Compute, Copy, Handover, Nest, Slot, View, buffers_of, work_in
 
 
-class HostCode:
+class HostPrinter:
     """The C of one kernel's nests on the host."""
 
     header = "host.h"

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from kernels.device.chip import Chip
-from kernels.schedule.forms import Form
+from kernels.device.chip import Host
 from kernels.schedule.kernel import Map, Reduce
+from kernels.schedule.lowering import Form
 from kernels.schedule.nest import Compute, work_in
 from kernels.schedule.schedule import SHARES, tile_symbol
 from kernels.tiling.tiling import Tiling, TilingPin, allows, check_pin
@@ -33,10 +33,10 @@ _PRODUCT_COLUMNS, _PRODUCT_ROWS, _PRODUCT_DEPTH = 128, 512, 256
 _FEW_PRODUCT_ROWS = 48
 
 
-def host_tiling(forms: Sequence[Form], chip: Chip, sizes: Mapping[str, int], pin: TilingPin) -> Tiling:
-    check_pin(forms, chip, pin)
+def host_tiling(forms: Sequence[Form], host: Host, sizes: Mapping[str, int], pin: TilingPin) -> Tiling:
+    check_pin(forms, pin, host)
     tilers = [
-        _Tiler(number, form, chip, sizes, pin) for number, form in enumerate(forms) if allows(pin, form)
+        _Tiler(number, form, host, sizes, pin) for number, form in enumerate(forms) if allows(pin, form)
     ]
     return min(tilers, key=_Tiler.rank).tiling()
 
@@ -48,8 +48,8 @@ def _ceil_divide(extent: int, count: int) -> int:
 class _Tiler:
     """For one form. `tiles` start at one element and grow."""
 
-    def __init__(self, number: int, form: Form, chip: Chip, sizes: Mapping[str, int], pin: TilingPin) -> None:
-        self.number, self.form, self.chip, self.sizes, self.pin = number, form, chip, sizes, pin
+    def __init__(self, number: int, form: Form, host: Host, sizes: Mapping[str, int], pin: TilingPin) -> None:
+        self.number, self.form, self.host, self.sizes, self.pin = number, form, host, sizes, pin
         self.extents = form.kernel.extents(sizes)
         self.order = form.kernel.order
         self.tiles = dict.fromkeys(form.schedule.tiled, 1) | dict(pin.tiles)
@@ -57,7 +57,7 @@ class _Tiler:
         works = (work for nest in form.phases for work in work_in(nest.body))
         self.computes = [work for work in works if isinstance(work, Compute)]
         work = self.work()
-        self.threads = pin.cores or max(1, min(chip.cores, work // _WORK_OF_A_THREAD))
+        self.threads = pin.cores or max(1, min(host.cores, work // _WORK_OF_A_THREAD))
         self.parts = max(1, min(_MOST_PARTS, work // (self.threads * _WORK_OF_A_PART)))
 
     def work(self) -> int:
@@ -75,7 +75,7 @@ class _Tiler:
             self.extents[name] // (_STREAM if name == self.order[-1] else 1) or 1 for name in schedule.cores
         ]
         is_idle = not schedule.split and math.prod(pieces) < self.threads
-        return self.footprint() > self.chip.ub_bytes, is_idle, {"rows": 0, "split": 2}.get(self.form.name, 1)
+        return self.footprint() > self.host.ub_bytes, is_idle, {"rows": 0, "split": 2}.get(self.form.name, 1)
 
     def footprint(self) -> int:
         tiles = {tile_symbol(name): length for name, length in self.tiles.items()}
@@ -112,11 +112,11 @@ class _Tiler:
         ]
         inner = self.order[-1:]
         if across:
-            self.grow(inner, _STRIDED_RUN, self.chip.ub_bytes)
-            self.grow(across[:1], _RUN, self.chip.ub_bytes)
+            self.grow(inner, _STRIDED_RUN, self.host.ub_bytes)
+            self.grow(across[:1], _RUN, self.host.ub_bytes)
         else:
             # However many values are live, the innermost loop needs a few vectors.
-            self.grow(inner, _VECTORS, self.chip.ub_bytes)
+            self.grow(inner, _VECTORS, self.host.ub_bytes)
             self.grow(inner, _MOST_ELEMENTS, self.footprint() + _SCRATCH_BYTES)
         most = _MOST_ELEMENTS // math.prod(map(self.length, inner))
         self.grow(self.order[:-1], most, max(self.footprint(), _SCRATCH_BYTES))
@@ -130,7 +130,7 @@ class _Tiler:
         first, second = sorted((factor.axes for factor in total.operands), key=lambda axes: kept[-1] in axes)
         rows = [axis.name for axis in kept if axis not in second]
         columns = [axis.name for axis in kept if axis not in first]
-        budget = self.chip.ub_bytes
+        budget = self.host.ub_bytes
         self.grow(columns, _PRODUCT_COLUMNS, budget)
         self.grow(depth, _PRODUCT_DEPTH, budget // 2)
         self.grow(rows, _FEW_PRODUCT_ROWS, _FEW_PRODUCT_ROWS * budget)

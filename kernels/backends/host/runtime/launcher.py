@@ -1,15 +1,40 @@
-"""A Plan as the host's runtime takes it, in the structures of `native/host/run.c`: one call runs it all."""
+"""Runs a program's kernels on this machine, in one call of `c/run.c`."""
 
 import ctypes
+import dataclasses
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from kernels.ir.errors import DeviceFault, KernelsError
+from kernels.ir.errors import DeviceFault, KernelsError, UnsupportedError
+from kernels.runtime.execute import Launched, LaunchHook
 from kernels.runtime.loading import Loaded
 from kernels.runtime.plan import Binaries, Launch, Plan
+from kernels.runtime.trace import Trace, refuse_trace
 from kernels.toolchain.loader import integers, load_kernel, load_library
 
 _Integers = ctypes.POINTER(ctypes.c_int64)
 _FAULT_WORDS = 4
+
+
+@dataclasses.dataclass(frozen=True)
+class HostLauncher:
+    """Implements `runtime.execute.Launcher`. The host counts nothing."""
+
+    binaries: Binaries
+
+    def launch(self, plan: Plan, memory: Loaded, trace: Trace | None, hook: LaunchHook | None) -> Launched:
+        refuse_trace(trace, plan.device.name)
+        if hook is None:
+            steps = _Steps(plan, self.binaries, memory)
+            steps.run(memory.bases)
+            return Launched(relaunch=steps.run)
+        for launch in plan.launches:
+            with hook(launch):
+                _Steps(dataclasses.replace(plan, launches=(launch,)), self.binaries, memory).run(memory.bases)
+        return Launched()
+
+    def time(self, launches: Sequence[Launch]) -> list[int]:
+        raise UnsupportedError("only a simulated chip counts cycles")
 
 
 class _Step(ctypes.Structure):
@@ -20,7 +45,7 @@ class _Step(ctypes.Structure):
     )
 
 
-class HostSteps:
+class _Steps:
     """Addresses are resolved once, in `loaded`, and kept as offsets from its `bases`, which may then move."""
 
     def __init__(self, plan: Plan, binaries: Binaries, loaded: Loaded) -> None:

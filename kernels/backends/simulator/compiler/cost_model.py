@@ -14,7 +14,7 @@ from kernels.backends.simulator.compiler.grids import Grid, Values, greatest, pr
 from kernels.device.chip import Chip
 from kernels.ir.sizes import ONE, Size
 from kernels.schedule.affine import Axis
-from kernels.schedule.forms import Form
+from kernels.schedule.lowering import Form
 from kernels.schedule.nest import (
     Block,
     Buffer,

@@ -38,7 +38,7 @@ class Functions:
         ]
 
 
-class ChipCode:
+class ChipPrinter:
     """The C of one kernel's nests on a simulated chip."""
 
     header = "device.h"

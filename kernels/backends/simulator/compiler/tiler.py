@@ -10,7 +10,7 @@ from kernels.backends.simulator.compiler.cost_model import Estimate, estimate, g
 from kernels.backends.simulator.compiler.grids import Grid
 from kernels.device.chip import Chip
 from kernels.ir.errors import UnsupportedError
-from kernels.schedule.forms import Form
+from kernels.schedule.lowering import Form
 from kernels.schedule.nest import Loop, work_in
 from kernels.schedule.schedule import SHARES, tile_symbol
 from kernels.tiling.tiling import Tiling, TilingPin, allows, check_pin
@@ -34,7 +34,9 @@ def best_tilings(
     forms: Sequence[Form], chip: Chip, sizes: Mapping[str, int], pin: TilingPin, count: int = 1
 ) -> list[Tiling]:
     """Raises `UnsupportedError`, with the reason, if there is none."""
-    check_pin(forms, chip, pin)
+    check_pin(forms, pin, chip, chip.queue_depth)
+    if (pin.cores or 1) > chip.cores:
+        raise UnsupportedError(f"the tiling needs {pin.cores} cores, but {chip.name} has {chip.cores}")
     searches = [
         _Search(n, form, chip, sizes, pin, count) for n, form in enumerate(forms) if allows(pin, form)
     ]

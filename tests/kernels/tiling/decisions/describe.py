@@ -15,6 +15,7 @@ import yaml
 
 import kernels
 from kernels.backends.simulator.compiler.cost_model import gm_bytes
+from kernels.device.chip import Chip
 from kernels.driver.planning import choose_tilings
 from kernels.driver.program import generate, read_strides
 from kernels.schedule.nest import Compute, Copy, work_in
@@ -39,7 +40,7 @@ def form_text(form, chip):
         "peeled": sum(len(work.peeled) for work in works),
         "computes": len(computes),
         "operands": sum(len(work.reads + work.writes) for work in computes),
-        "shuffles": sum(work.shuffles for work in computes if chip.simulated),
+        "shuffles": sum(work.shuffles for work in computes if isinstance(chip, Chip)),
         "fetches": sum(len(work.fetches) for work in computes),
         "slots": sum(len(nest.slots) for nest in form.phases),
     }
@@ -51,7 +52,7 @@ def tiling_text(kernel, tiling, sizes, chip):
     words = [form.name, *(f"{axis}={length}" for axis, length in tiling.tiles.items())]
     words += [f"cores={'+'.join(map(str, tiling.cores))}", f"shares={tiling.shares}"]
     words += [f"ub={form.footprint(sizes | tiling.symbols)}"]
-    if not chip.simulated:
+    if not isinstance(chip, Chip):
         return " ".join([*words, f"parts={tiling.parts}"])
     costs = f"depth={tiling.depth} gm={gm_bytes(form, tiling, sizes):.0f} cycles={tiling.estimate:.1f}"
     return " ".join([*words, costs])

@@ -17,7 +17,7 @@ MATMUL = "a: f32[n, k]; b: f32[k, m]; y = a @ b; return y"
 def search(text, sizes, target="base", count=1, strides=None, **pin):
     program = program_of(text, target, strides)
     forms = program.kernels[0].forms
-    return forms, best_tilings(forms, program.chip, sizes, TilingPin(**pin), count)
+    return forms, best_tilings(forms, program.device, sizes, TilingPin(**pin), count)
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=60)
@@ -80,7 +80,7 @@ def test_measuring_overrules_the_cost_model():
         seen.extend(trials)
         return range(len(trials), 0, -1)
 
-    winner = measured_tiling(program.kernels[0].forms, program.chip, {"n": 90_000}, last_is_fastest)
+    winner = measured_tiling(program.kernels[0].forms, program.device, {"n": 90_000}, last_is_fastest)
     assert len(seen) > 1
     assert (winner.tiles, winner.cores, winner.is_measured) == (seen[-1].tiles, seen[-1].cores, True)
     assert winner.estimate == 1

@@ -3,6 +3,7 @@ import pytest
 
 import kernels
 from kernels.backends.simulator.runtime.binding import Argument, Simulator, launch_record
+from kernels.backends.toolchains import simulator_toolchain
 from kernels.toolchain.cache import cached_kernel, cached_runtime
 from kernels.toolchain.loader import load_kernel
 
@@ -59,8 +60,10 @@ def simulate():
                 ("w", "workspace", w, 1),
             ]
         ]
-        simulator = Simulator(cached_runtime("simulator"), target, tracer)
-        record = launch_record(load_kernel(cached_kernel(source, True)), [], arguments, cores)
+        simulator = Simulator(cached_runtime(simulator_toolchain()), target, tracer)
+        record = launch_record(
+            load_kernel(cached_kernel(source, simulator_toolchain())), [], arguments, cores
+        )
         simulator.launch(record)
         record.raise_fault("by_hand")
         return y, simulator

@@ -1,0 +1,64 @@
+"""The interface between the shared compiler and one kind of device."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+
+from kernels.codegen.source import Printer
+from kernels.ir.errors import UnsupportedError
+from kernels.optimizer.fusion.target import FusionTarget
+from kernels.runtime.execute import Launcher
+from kernels.runtime.plan import Binaries, Launch
+from kernels.schedule.lowering import Form
+from kernels.tiling.tiling import Tiling, TilingPin
+from kernels.toolchain.flags import Toolchain
+
+# Returns the cycles that a kernel takes with each tiling.
+TilingTimer = Callable[[Sequence[Tiling]], Sequence[int]]
+
+
+class Backend(FusionTarget):
+    """All that differs between the devices that our compiler targets.
+
+    The base classes hold what scheduling and fusion call. This adds tiling, printing, compiling and running.
+    """
+
+    # It must compile every valid graph that fits the device, unlike a `Plugin`.
+    may_refuse = False
+    # Whether kernels read and write the caller's arrays where they lie, or copies in the device's memory.
+    uses_caller_memory: bool
+
+    def load(self) -> None:
+        """Do nothing. A `Plugin` imports its compiler here."""
+
+    @abstractmethod
+    def tile(self, forms: Sequence[Form], sizes: Mapping[str, int], pin: TilingPin) -> Tiling:
+        """Choose a form and its tile lengths. Raise `UnsupportedError` if none agrees with `pin`."""
+
+    def tile_by_measuring(
+        self, forms: Sequence[Form], sizes: Mapping[str, int], timer: TilingTimer | None
+    ) -> Tiling:
+        """Time several tilings, and return the fastest. Without a `timer`, return the likeliest."""
+        raise UnsupportedError(f"measured tiling needs a simulated chip, not {self.device.name}")
+
+    def tile_at_compile_time(self, forms: Sequence[Form]) -> Tiling | None:
+        """For a kernel of fixed sizes, return a tiling to build into its C, if that makes it faster."""
+        return None
+
+    @abstractmethod
+    def printer(self) -> Printer:
+        """Return a new printer, for one kernel."""
+
+    @property
+    @abstractmethod
+    def toolchain(self) -> Toolchain:
+        """The flags and the runtime library that its C is compiled with."""
+
+    def configure_launch(
+        self, launch: Launch, form: Form, tiling: Tiling, symbols: Mapping[str, int]
+    ) -> Launch:
+        """Add what this back end's launcher needs to know. `symbols` holds the sizes and the tile lengths."""
+        return launch
+
+    @abstractmethod
+    def launcher(self, binaries: Binaries) -> Launcher:
+        """Return what runs a program's compiled kernels."""

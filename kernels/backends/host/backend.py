@@ -1,0 +1,88 @@
+"""The back end for this machine's processor."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+from kernels.backends.backend import Backend
+from kernels.backends.host.compiler.layouts import DirectLayouts
+from kernels.backends.host.compiler.legalize import widen_factors
+from kernels.backends.host.compiler.prefetch import prefetch_rows
+from kernels.backends.host.compiler.printer import HostPrinter
+from kernels.backends.host.compiler.tiler import host_tiling
+from kernels.backends.host.runtime.launcher import HostLauncher
+from kernels.backends.toolchains import host_toolchain
+from kernels.device.chip import Host
+from kernels.runtime.plan import Binaries, Launch
+from kernels.schedule.kernel import Kernel
+from kernels.schedule.lowering import Form
+from kernels.schedule.nest import Compute, Nest
+from kernels.schedule.passes.assign import assign_buffers
+from kernels.schedule.passes.join import join_computes
+from kernels.schedule.schedule import Schedule
+from kernels.schedule.sweeps import sweeps_of
+from kernels.tiling.tiling import Tiling, TilingPin
+from kernels.toolchain.flags import Toolchain
+
+
+@dataclasses.dataclass
+class HostBackend(Backend):
+    """Compiles to vectorised loops that read and write tensors in place, on a pool of threads."""
+
+    device: Host
+    uses_caller_memory = True
+
+    def legalize(self, kernel: Kernel) -> Kernel:
+        return widen_factors(kernel)
+
+    def ub_axes(self, kernel: Kernel) -> tuple[str, ...]:
+        return kernel.order
+
+    @property
+    def packs_rows(self) -> bool:
+        return True
+
+    def layouts(self, kernel: Kernel, schedule: Schedule) -> DirectLayouts:
+        return DirectLayouts(kernel, schedule, self.device)
+
+    def run_passes(self, nest: Nest) -> Nest:
+        nest = join_computes(nest, self.device, _can_share_a_loop)
+        return assign_buffers(prefetch_rows(nest), queues={})
+
+    def gains_from_whole_rows(self, rows: Form, tiled: Form) -> bool:
+        """It does if the kernel goes over each reduced row more than once."""
+        kernel = tiled.kernel
+        folded = {axis.name for reduce in kernel.reductions if not reduce.is_product for axis in reduce.over}
+        return bool(folded) and (len(sweeps_of(kernel)) > 1 or not folded.isdisjoint(kernel.stored))
+
+    def tile(self, forms: Sequence[Form], sizes: Mapping[str, int], pin: TilingPin) -> Tiling:
+        return host_tiling(forms, self.device, sizes, pin)
+
+    def tile_at_compile_time(self, forms: Sequence[Form]) -> Tiling:
+        return self.tile(forms, {}, TilingPin())
+
+    def printer(self) -> HostPrinter:
+        return HostPrinter()
+
+    @property
+    def toolchain(self) -> Toolchain:
+        return host_toolchain()
+
+    def configure_launch(
+        self, launch: Launch, form: Form, tiling: Tiling, symbols: Mapping[str, int]
+    ) -> Launch:
+        # A pinned tiling may ask for more threads than there are processors. They then take turns.
+        return dataclasses.replace(
+            launch,
+            cores=tuple(threads * tiling.parts if threads > 1 else 1 for threads in tiling.cores),
+            threads=min(max(tiling.cores), self.device.cores),
+            scratch_bytes=form.footprint(symbols),
+        )
+
+    def launcher(self, binaries: Binaries) -> HostLauncher:
+        return HostLauncher(binaries)
+
+
+def _can_share_a_loop(compute: Compute) -> bool:
+    """Stores and reductions join a loop too. A gather does not: checking indices would keep it scalar."""
+    is_fill = not (compute.steps or compute.reads or compute.accumulates)
+    return compute.pipe == "vector" and not is_fill and not compute.gathers

@@ -1,0 +1,40 @@
+"""Finds what a target's name stands for: one of our back ends, or another compiler's plug-in."""
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from kernels.backends.backend import Backend
+from kernels.backends.external.plugin import Plugin
+from kernels.backends.host.backend import HostBackend
+from kernels.backends.simulator.backend import SimulatorBackend
+from kernels.device.chip import Chip, Device, Host
+from kernels.device.files import load_device
+from kernels.device.plugins import find_plugin
+from kernels.ir.errors import KernelsError
+
+# A name, a chip file, or what `kernels.target` returns.
+TargetSpec = Device | str | os.PathLike[str]
+
+_BACKENDS: dict[type[Device], Callable[[Any], Backend]] = {Chip: SimulatorBackend, Host: HostBackend}
+
+
+def find_target(target: TargetSpec | Mapping[str, Any], root: Path = Path()) -> Backend | Plugin:
+    """Return the plug-in of that name, or else the back end. Chip files are found from `root`."""
+    point = find_plugin(target)
+    return Plugin(point) if point else backend_for(target, root)
+
+
+def backend_for(target: TargetSpec | Mapping[str, Any], root: Path = Path()) -> Backend:
+    """Return our back end for a target. A mapping is a case's `target`: a `chip`, and figures to change."""
+    if isinstance(target, Mapping) and "chip" in target:
+        figures = dict(target)
+        target = load_device(figures.pop("chip"), root, **figures)
+    elif isinstance(target, str | os.PathLike):
+        target = load_device(target, root)
+    if not isinstance(target, Device):
+        raise KernelsError(
+            f"a target is a name or a chip file, or comes from kernels.target(); not {target!r}"
+        )
+    return _BACKENDS[type(target)](target)

@@ -1,0 +1,94 @@
+"""Lays tiles out in a chip's UB, and copies them from and to GM in the ways that its DMA allows."""
+
+from dataclasses import dataclass
+
+from kernels.device.chip import Chip
+from kernels.ir.dtypes import DType
+from kernels.ir.sizes import ONE, ZERO, Size
+from kernels.schedule.affine import Affine, Axis
+from kernels.schedule.kernel import Load, Reduce, Store
+from kernels.schedule.layout import Layouts
+from kernels.schedule.nest import Buffer, Copy, Statement, View
+from kernels.schedule.schedule import UNIT
+
+
+@dataclass(frozen=True)
+class DmaLayouts(Layouts):
+    """Every operand is copied into a buffer, and every result out of one.
+
+    Computations need each buffer in the kernel's order of axes, but a plain DMA needs an axis that is
+    contiguous in GM innermost. Where the two differ, the tile is staged in a second buffer and shuffled.
+    """
+
+    device: Chip
+
+    def buffer(self, dtype: DType, axes: tuple[Axis, ...]) -> Buffer:
+        row = self.schedule.tile(axes[-1]) if axes else ONE
+        aligned = self.device.alignment // dtype.bytes
+        reach = row if self.schedule.packed and len(axes) == 2 else row.round_up(aligned)
+        terms = [(axis, ONE) for axis in axes[-1:]]
+        for axis in reversed(axes[:-1]):
+            terms.append((axis, reach))
+            reach *= self.schedule.tile(axis)
+        return Buffer(dtype, axes, Affine.build(terms), reach.round_up(aligned) * dtype.bytes)
+
+    def load(self, load: Load, index: tuple[View, ...]) -> tuple[list[Statement], View]:
+        axes = self.ub_axes(load.axes)
+        tile = self.view(load)
+        indirect = load.operands[0].axes if load.lookup else frozenset()
+        runs = _copy_order(axes, load.position, indirect)
+        absorbs = runs != axes or any(load.position.stride(axis) == ZERO for axis in axes)
+        nddma = absorbs and not load.lookup and self.device.nddma_axes > 0
+        if nddma or runs == axes:
+            return [Copy(access=load, axes=axes, reads=index, writes=(tile,), nddma=nddma)], tile
+        staged = self.view(load, runs)
+        copy = Copy(access=load, axes=runs, reads=index, writes=(staged,))
+        return [copy, self.move((staged,), tile, axes)], tile
+
+    def store(self, store: Store, source: tuple[View, ...]) -> list[Statement]:
+        """`source` is empty for a constant."""
+        axes = self.ub_axes(store.axes)
+        runs = _copy_order(axes, store.position)
+        if source and source[0].buffer and source[0].buffer.axes == runs:
+            return [Copy(access=store, axes=runs, reads=source)]
+        staged = self.view(store.operands[0], runs)
+        return [self.move(source, staged, axes), Copy(access=store, axes=runs, reads=(staged,))]
+
+    def assembly(self, pieces: list[Store]) -> tuple[Store, list[View]] | None:
+        """For a concat whose joint is whole in UB: its one store, and where in the tile each piece goes."""
+        first = pieces[0]
+        joints = [axis for piece in pieces for axis in piece.over if axis.name == piece.joint]
+        if len(pieces) < 2 or len(joints) != len(pieces) or not self.schedule.is_whole(joints[0]):
+            return None
+        joint = Axis(joints[0].name, sum((axis.extent for axis in joints), ZERO))
+
+        def renamed(position: Affine, old: Axis, new: Axis, offset: Size = ZERO) -> Affine:
+            return Affine.build(
+                ((new if axis == old else axis, step) for axis, step in position.terms), offset
+            )
+
+        over = tuple(joint if axis == joints[0] else axis for axis in first.over)
+        whole = Store(
+            first.dtype, first.operands, first.tensor, renamed(first.position, joints[0], joint), over
+        )
+        buffer = self.buffer(first.dtype, self.ub_axes(over))
+        views, start = [], ZERO
+        for piece, axis in zip(pieces, joints, strict=True):
+            offset = start * buffer.layout.stride(joint)
+            views.append(View(piece.operands[0], buffer, renamed(buffer.layout, joint, axis, offset)))
+            start += axis.extent
+        return whole, views
+
+    def uses_matrix_pipe(self, reduce: Reduce) -> bool:
+        return reduce.is_product
+
+
+def _copy_order(
+    axes: tuple[Axis, ...], position: Affine, indirect: frozenset[Axis] = frozenset()
+) -> tuple[Axis, ...]:
+    """The axes with a contiguous one innermost. If there is none, each element is a row of its own."""
+    contiguous = [axis for axis in axes if position.stride(axis) == ONE and axis not in indirect]
+    if not axes:
+        return axes
+    run = contiguous[-1] if contiguous else UNIT
+    return (*(axis for axis in axes if axis != run), run)

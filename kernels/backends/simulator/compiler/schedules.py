@@ -1,0 +1,53 @@
+"""The scheduling choices that are particular to a simulated chip."""
+
+import dataclasses
+
+from kernels.backends.simulator.compiler.peel import product_axes
+from kernels.device.chip import Chip
+from kernels.schedule.affine import Axis, longest
+from kernels.schedule.kernel import Kernel, Load, Store
+from kernels.schedule.lowering import Form
+from kernels.schedule.nest import Compute, Copy, Loop, work_in
+from kernels.schedule.schedule import Schedule
+
+# More would only add loops around each instruction, and dimensions to the search for a tiling.
+_MOST_UB_AXES = 5
+
+
+def ub_axes(kernel: Kernel) -> tuple[str, ...]:
+    """First the axes that instructions need, then those along which GM is contiguous, then the longest."""
+    wanted: list[Axis] = list(kernel.axes[-1:])
+    for product in (reduce for reduce in kernel.reductions if reduce.is_product):
+        wanted += product_axes(product, kernel.in_order(product.axes.union(product.over)))
+    for access in (node for node in reversed(kernel.nodes) if isinstance(node, Load | Store)):
+        wanted += [axis for axis, stride in access.position.terms if stride.constant == 1][:1]
+    wanted += longest(kernel.axes, len(kernel.axes))
+    chosen = list(dict.fromkeys(axis.name for axis in wanted))[:_MOST_UB_AXES]
+    return tuple(name for name in kernel.order if name in chosen)
+
+
+def columns_schedule(kernel: Kernel, tiled: Schedule) -> Schedule | None:
+    """One core takes all the tiles of a row, so that what is constant along it is worked out once."""
+    loads = [node for node in kernel.nodes if isinstance(node, Load)] if not kernel.reductions else []
+    columns = [
+        load for load in loads if load.axes and all(axis.name != kernel.order[-1] for axis in load.axes)
+    ]
+    if len(columns) < 2:
+        return None
+    return dataclasses.replace(tiled, cores=tuple(name for name in tiled.cores if name != kernel.order[-1]))
+
+
+def saves_a_copy(rows: Form, tiled: Form, chip: Chip) -> bool:
+    return _copies_in_loops(rows) < _copies_in_loops(tiled) and not _shuffles_long_pieces(rows, chip)
+
+
+def _copies_in_loops(form: Form) -> int:
+    loops = [statement for nest in form.phases for statement in nest.body if isinstance(statement, Loop)]
+    return sum(isinstance(work, Copy) for work in work_in(loops))
+
+
+def _shuffles_long_pieces(form: Form, chip: Chip) -> bool:
+    """Placing a concat's piece at an unaligned offset only beats storing it if its rows are under a burst."""
+    moves = (work for work in work_in(form.phases[0].body) if isinstance(work, Compute) and work.unaligned)
+    rows = (move.axes[-1].extent * move.writes[0].node.dtype.bytes for move in moves)
+    return any(row.constant is None or row.constant >= chip.burst_bytes for row in rows)

@@ -1,0 +1,78 @@
+"""The two interfaces of the case driver: `Workspace`, where a case runs, and `CompiledCase`, what runs it."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from kernels.check.examination import Examination, Trial
+from kernels.driver.program import Program, build
+from kernels.driver.testing.judge import Finding
+from kernels.driver.testing.settings import Entry
+from kernels.ir.binding import Array
+from kernels.runtime.execute import Launcher
+from kernels.runtime.trace import Trace
+
+T = TypeVar("T")
+
+# Runs one entry of `sizes` on test data, and says what was wrong.
+Judge = Callable[[Examination, Trial, Trace | None], Finding]
+
+
+class Failure(Exception):
+    """A check failed, in the way that `fault` names. `arrays` are the inputs, results and expected values."""
+
+    def __init__(
+        self,
+        lines: list[str],
+        arrays: Mapping[str, Array] | None = None,
+        counters: Mapping[str, Any] | None = None,
+        fault: str = "unmet expectation",
+    ) -> None:
+        super().__init__("\n".join(lines))
+        self.arrays = arrays or {}
+        self.counters = counters
+        self.fault = fault
+
+
+class Workspace:
+    """Where a case is compiled and run. This one caches only binaries, and keeps no files.
+
+    The `kernel` kind extends it to cache each stage in the harness, and to save attachments for the reports.
+    """
+
+    # Compile, but run nothing.
+    build_only = False
+    # Rewrite golden files.
+    update = False
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        # The further files that the case turned out to read, such as a model's weights.
+        self.consulted: list[Path] = []
+
+    def build(self, program: Program) -> Launcher:
+        """Compile a program's C."""
+        return build(program)
+
+    def cached(
+        self, stage: str, key: Callable[[], Any], produce: Callable[[], T], verdict: bool = False
+    ) -> T:
+        """Return what `produce` gives, or gave before for an equal `key()` and the same binaries."""
+        return produce()
+
+    def attach(self, label: str, file_name: str, text: str) -> None:
+        """Keep a text that is worth a look, such as the generated C."""
+
+
+class CompiledCase(Protocol):
+    """A case's graph, compiled by our compiler or by a plug-in."""
+
+    @property
+    def summary(self) -> Mapping[str, Any]:
+        """What to report beside each run's counters, such as the target's name."""
+
+    def prepare(self, entry: Entry) -> Judge:
+        """Check all that needs no run, and return what runs one entry of `sizes`."""
+
+    def cached_verdict(self, run_all: Callable[[], T]) -> T:
+        """Call `run_all`, unless it has passed with just the same code and plans."""
