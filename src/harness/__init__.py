@@ -30,12 +30,12 @@ __all__ = [
     "golden_files",
 ]
 _MODULES = {
-    **dict.fromkeys(("TEXT_SCHEMA", "check_text", "golden_files"), "expectations"),
-    **dict.fromkeys(("Item", "Runner", "RunnerError", "Verdict"), "kinds.inner.runner"),
+    **dict.fromkeys(("TEXT_SCHEMA", "check_text", "golden_files"), "harness.expect.text"),
+    **dict.fromkeys(("Item", "Runner", "RunnerError", "Verdict"), "harness.kinds.inner.runner"),
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'harness' has no attribute {name!r}")
-    return getattr(import_module(f"harness.{_MODULES.get(name, 'model')}"), name)
+    return getattr(import_module(_MODULES.get(name, "harness.model")), name)

@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
 BUILD_PREFIX = "build:"
-# The keys that a configured build has in the place of `run`. Its kind is `build:` and the key.
-BUILD_SYSTEMS = ("cmake", "meson")
 # The target that stands for a configured build with no `targets`.
 ALL_TARGETS = "all"
 DEFAULT_TIMEOUT = 300.0

@@ -122,9 +122,11 @@ def keys_in(schema, path=()):
 
 def manifest_keys():
     kinds = {name: Kinds("")[name].schema for name in PUBLIC["kinds"].split()}
-    whole = editor_schema(kinds)
+    whole = editor_schema(kinds, Kinds("").build_systems())
     own = {name: set(keys_in(schema)) for name, schema in kinds.items()}
-    common = set(keys_in(editor_schema({"command": {"properties": {"run": {}}}})["$defs"]["case"])) - {"run"}
+    common = set(keys_in(editor_schema({"command": {"properties": {"run": {}}}}, {})["$defs"]["case"])) - {
+        "run"
+    }
     return {"file": set(keys_in(whole)), "any case": common, **own}
 
 

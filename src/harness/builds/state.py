@@ -7,13 +7,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from harness import storage
+from harness.builds.systems.registry import system_of
 from harness.layout import STATE, path_of_id
 from harness.model import Case, Dependency
 from harness_hooks.reachability import reachable
 
 _VERSION = "2"
-# The directory in which each kind of configured build keeps files for itself.
-_PRIVATE = {"build:cmake": "CMakeFiles", "build:meson": "meson-private"}
 
 
 class Product(NamedTuple):
@@ -156,7 +155,9 @@ def product_dependencies(products: Mapping[str, Product]) -> Iterator[Dependency
 def state_path(root: str, build: Case) -> str:
     """A configured build's lies in its folder, so the two come and go together."""
     if build.is_configured:
-        return os.path.join(root, build.settings["build"], _PRIVATE[build.kind], "harness.state")
+        return os.path.join(
+            root, build.settings["build"], system_of(build.kind).private_directory, "harness.state"
+        )
     return f"{root}/{STATE}/builds/{path_of_id(build.id)}"
 
 

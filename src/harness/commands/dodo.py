@@ -2,60 +2,17 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import sys
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Any
 
-from doit import doit_cmd, loader
-from doit.cmd_base import ModuleTaskLoader
-from doit.cmdparse import CmdParseError
-from doit.exceptions import InvalidCommand, InvalidDodoFile, InvalidTask
-from doit.task import DelayedLoaded, Task
-
-from harness.commands.exits import SUCCESS
+from harness.engine.doit_adapter import DodoLoader, Require, load_dodo
 from harness.errors import HarnessError, summary
 from harness.layout import STATE
 from harness.manifest.graph import Cycle, in_dependency_order
 from harness.storage import warn_of_damage
-
-_USER_ERRORS = (CmdParseError, InvalidCommand, InvalidDodoFile, InvalidTask)
-
-
-def placeholder(name: str, actions: Sequence[Any] = ()) -> Any:
-    """Return a task that stands in doit's graph for something of the manifests.
-
-    As a `DelayedLoaded` one it is sent whole to doit's worker processes, which may have started before it.
-    """
-    task = Task("", list(actions), loader=DelayedLoaded)
-    task.name = name  # The constructor refuses `=`.
-    return task
-
-
-class _Loader(ModuleTaskLoader):  # type: ignore[misc]
-    def __init__(self, namespace: Mapping[str, Any], database: str, extra: Sequence[Any]) -> None:
-        super().__init__(namespace)
-        self._database = database
-        self._extra = extra
-
-    def load_doit_config(self) -> dict[str, Any]:
-        config: dict[str, Any] = super().load_doit_config()
-        if "dep_file" in config or "backend" in config:
-            return {"dep_file": self._database, **config}
-        # JSON, since damage to it can be seen.
-        path = f"{self._database}.json"
-        try:
-            with suppress(FileNotFoundError), open(path, "rb") as file:
-                json.load(file)
-        except ValueError:
-            os.unlink(path)
-            warn_of_damage(path)
-        return {"dep_file": path, "backend": "json", **config}
-
-    def load_tasks(self, cmd: Any, pos_args: list[str]) -> list[Any]:
-        tasks = [*super().load_tasks(cmd, pos_args), *self._extra]
-        needed = {name for task in tasks for name in (*task.task_dep, *task.setup_tasks)}
-        return [*tasks, *map(placeholder, sorted(needed - {task.name for task in tasks}))]
 
 
 class Dodo:
@@ -69,13 +26,9 @@ class Dodo:
         if file != "dodo.py" and not os.path.exists(path):
             raise HarnessError(f"{file} does not exist. Without -f, doit reads dodo.py.")
         if os.path.exists(path):
-            if doit_cmd.get_var("", True) is None:  # Outside `doit`, it would not even give a default.
-                doit_cmd.reset_vars()
             try:
-                self._namespace = vars(loader.get_module(path, root))
-                self.tasks = {
-                    task.name: task for task in loader.load_tasks(self._namespace, allow_delayed=True)
-                }
+                self._namespace, tasks = load_dodo(path, root)
+                self.tasks = {task.name: task for task in tasks}
             except (Exception, SystemExit) as error:
                 raise HarnessError(f"{file} could not be loaded: {summary(error)}") from error
         self.default_tasks: list[str] = list(
@@ -115,13 +68,45 @@ class Dodo:
             dict.fromkeys(each for word in reached if word in self.tasks for each in depends_on(word))
         )
 
-    def call(self, command_class: Any, action: Callable[[Any], int | None], extra: Sequence[Any] = ()) -> int:
-        """Hand `action` one of doit's own commands, which sees the ordinary tasks and the `extra` ones."""
+    def execute(self, command: str, params: Any, words: Sequence[str], extra: Sequence[Any] = ()) -> int:
+        """Run one of doit's own commands, such as `list`, on the ordinary tasks and the `extra` ones."""
+        return DodoLoader(self._namespace, self._default_config(), extra).execute(command, params, words)
+
+    def run(self, arguments: Sequence[str], require: Require) -> bool:
+        """Run ordinary tasks, each after `require` has passed for it. Return whether all succeeded."""
+        errors: list[BaseException] = []
+
+        def guarded(name: str, is_dependency: bool) -> bool:
+            # An exception inside doit's dispatcher would leave its worker processes waiting for ever.
+            try:
+                return not errors and require(name, is_dependency)
+            except BaseException as error:
+                errors.append(error)
+                return False
+
+        try:
+            has_succeeded = DodoLoader(self._namespace, self._default_config()).run(arguments, guarded)
+        except SystemExit as ending:
+            what = f"A task of dodo.py called sys.exit({ending.code!r})"
+            print(f"{what}, which cut the run short.", file=sys.stderr)
+            return False
+        if errors:
+            raise errors[0]
+        return has_succeeded
+
+    def _default_config(self) -> dict[str, str]:
+        """Return the settings that keep doit's own database with the harness's state."""
         with suppress(OSError):  # `doit list` works in a read-only tree.
             os.makedirs(f"{self._root}/{STATE}", exist_ok=True)
-        tasks = _Loader(self._namespace, f"{self._root}/{STATE}/doit.db", extra)
-        tasks.config = doit_cmd.DoitMain().config
+        database = f"{self._root}/{STATE}/doit.db"
+        if {"dep_file", "backend"} & self._namespace.get("DOIT_CONFIG", {}).keys():
+            return {"dep_file": database}
+        # JSON, since damage to it can be seen.
+        path = f"{database}.json"
         try:
-            return action(command_class(task_loader=tasks, config=tasks.config)) or SUCCESS
-        except _USER_ERRORS as error:
-            raise HarnessError(str(error)) from error
+            with suppress(FileNotFoundError), open(path, "rb") as file:
+                json.load(file)
+        except ValueError:
+            os.unlink(path)
+            warn_of_damage(path)
+        return {"dep_file": path, "backend": "json"}

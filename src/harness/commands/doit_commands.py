@@ -4,18 +4,15 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
 
-from doit import cmd_clean, cmd_forget, cmd_ignore, cmd_info, cmd_list
-from doit.task import Task
-
 from harness.cache.ignored import load_ignored, save_ignored
 from harness.cache.lock import project_lock
 from harness.commands import clean
 from harness.commands.dodo import Dodo
 from harness.commands.exits import SUCCESS
 from harness.commands.words import Words
+from harness.engine.doit_adapter import listed_task, task_name
 from harness.engine.forecast import Forecast, forecast
 from harness.engine.plan import make_plan
-from harness.engine.scheduler import task_name
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError
 from harness.layout import REPORTS, STATE
@@ -44,41 +41,37 @@ def _manifest_tasks(workspace: Workspace, selectors: Sequence[str]) -> list[Any]
     forecasts = cache(lambda: {each.case.id: each for each in forecast(workspace, plan)})
     tasks = []
     for name, case in plan.tasks.items():
-        needs, checks = list(map(task_name, plan.needs[name])), [_UpToDate(forecasts, [name])]
         doc = (
             f"{case.kind.removeprefix(BUILD_PREFIX)} at {case.locate()}"
             if name in project.tasks
             else "needed by a kind"
         )
         tasks.append(
-            Task(task_name(name), None, task_dep=needs, uptodate=checks, subtask_of=case.suite, doc=doc)
+            listed_task(name, plan.needs[name], _UpToDate(forecasts, [name]), subtask_of=case.suite, doc=doc)
         )
     for name in dict.fromkeys([*project.selectors.suites, *project.shared.groups, *selectors]):
         if name not in plan.tasks:
             ids = list(
                 dict.fromkeys(case.id for case in project.selectors.select(name) if case.id in plan.tasks)
             )
-            members, checks = list(map(task_name, ids)), [_UpToDate(forecasts, ids)]
             doc = f"{len(ids)} case{'s' * (len(ids) != 1)}"
-            tasks.append(
-                Task(task_name(name), None, task_dep=members, uptodate=checks, has_subtask=True, doc=doc)
-            )
+            tasks.append(listed_task(name, ids, _UpToDate(forecasts, ids), has_subtask=True, doc=doc))
     return tasks
 
 
-def _show(command_class: Any, workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str]) -> int:
+def _show(command: str, workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str]) -> int:
     tasks = _manifest_tasks(workspace, [word for word in words if not dodo.has(word)])
     names = [word if dodo.has(word) else task_name(word) for word in words]
-    return dodo.call(command_class, lambda command: command.execute(params, names), tasks)
+    return dodo.execute(command, params, names, tasks)
 
 
 def _hand_over(
-    command_class: Any, workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str], everything: bool
+    command: str, workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str], everything: bool
 ) -> list[str] | None:
     """Lets doit's own command deal with the ordinary tasks. Returns the selectors left, or None for all."""
     ordinary = dodo.names if everything else [word for word in words if dodo.has(word)]
     if ordinary:
-        dodo.call(command_class, lambda command: command.execute(params, ordinary))
+        dodo.execute(command, params, ordinary)
     return None if everything else list(filter(Words(workspace, dodo, {}).is_selector, words))
 
 
@@ -93,7 +86,7 @@ def _ids_of(workspace: Workspace, selectors: Sequence[str] | None, with_needs: b
 
 
 def _clean(workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str]) -> int:
-    selectors = _hand_over(cmd_clean.Clean, workspace, dodo, params, words, params["cleanall"] or not words)
+    selectors = _hand_over("clean", workspace, dodo, params, words, params["cleanall"] or not words)
     ids = _ids_of(workspace, selectors, params["cleandep"])
     if params["dryrun"]:
         for path in clean.made_by(workspace, ids) + ([STATE, REPORTS] if ids is None else []):
@@ -104,9 +97,7 @@ def _clean(workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str]) 
 
 
 def _forget(workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str]) -> int:
-    selectors = _hand_over(
-        cmd_forget.Forget, workspace, dodo, params, words, params["forget_all"] or not words
-    )
+    selectors = _hand_over("forget", workspace, dodo, params, words, params["forget_all"] or not words)
     if selectors != []:
         count = clean.forget(workspace.root, _ids_of(workspace, selectors, params["forget_sub"]))
         print(f"forgot {count} pass{'es' * (count != 1)}")
@@ -116,7 +107,7 @@ def _forget(workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str])
 def _ignore(workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str]) -> int:
     if not words:
         raise HarnessError("`doit ignore` takes the tasks to skip: doit ignore SELECTOR...")
-    ids = _ids_of(workspace, _hand_over(cmd_ignore.Ignore, workspace, dodo, params, words, False), False)
+    ids = _ids_of(workspace, _hand_over("ignore", workspace, dodo, params, words, False), False)
     if ids:
         with project_lock(workspace.root):
             save_ignored(workspace.root, load_ignored(workspace.root) | ids)
@@ -125,8 +116,8 @@ def _ignore(workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str])
 
 
 _COMMANDS: dict[str, Callable[[Workspace, Dodo, Any, Sequence[str]], int]] = {
-    "list": partial(_show, cmd_list.List),
-    "info": partial(_show, cmd_info.Info),
+    "list": partial(_show, "list"),
+    "info": partial(_show, "info"),
     "clean": _clean,
     "forget": _forget,
     "ignore": _ignore,

@@ -45,11 +45,9 @@ def lint(workspace: Workspace, arguments: Sequence[str]) -> int:
 
 
 def print_schema() -> int:
-    print(
-        json.dumps(
-            editor_schema({name: kind.schema for name, kind in Kinds("").loadable().items()}), indent=2
-        )
-    )
+    kinds = Kinds("")
+    schemas = {name: kind.schema for name, kind in kinds.loadable().items()}
+    print(json.dumps(editor_schema(schemas, kinds.build_systems()), indent=2))
     return SUCCESS
 
 

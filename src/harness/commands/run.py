@@ -41,10 +41,8 @@ def run(workspace: Workspace, dodo: Dodo, program: str, arguments: Sequence[str]
     status = selections.conclusion.status
     if not ordinary or (status and not (status == FAILURE and "--continue" in request.for_doit)):
         return status
-    from harness.commands.dodo_running import run_ordinary
-
     tasks = [word for name in dict.fromkeys(ordinary) for word in (name, *options.get(name, ()))]
-    if run_ordinary(dodo, [*request.for_doit, *tasks], selections.require):
+    if dodo.run([*request.for_doit, *tasks], selections.require):
         return selections.conclusion.status
     return selections.fail("A task of dodo.py failed")
 
@@ -73,7 +71,7 @@ class _Selections:
             )
 
     def require(self, word: str, is_dependency: bool) -> bool:
-        """Implements `dodo_running.Require`."""
+        """Implements `doit_adapter.Require`."""
         if self.conclusion.status == INTERRUPTED or not self._words.is_selector(word):
             return self.conclusion.status != INTERRUPTED
         if is_dependency:

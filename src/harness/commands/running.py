@@ -108,6 +108,10 @@ class _Run:
         return conclusion
 
     def _execute(self, execution: Execution) -> None:
+        if self._options.cache:
+            from harness.remote.shared_cache import SharedCache
+
+            execution.shared_cache = SharedCache(execution)
         with ExitStack() as stack:
             if self._request.cluster and not self._options.build_only:
                 from harness.remote.cluster.dispatcher import Dispatcher

@@ -1,15 +1,13 @@
 """Sorts the words of a command line between the manifests and dodo.py."""
 
-import getopt
 import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
-
-from doit.cmdparse import CmdOption, TaskParse
+from typing import NamedTuple
 
 from harness.commands.dodo import Dodo
+from harness.engine.doit_adapter import option_length
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError
 from harness.layout import SUITES
@@ -68,7 +66,7 @@ def split(arguments: Sequence[str], dodo: Dodo) -> Split:
                 options.setdefault(task.name, [])
             if task and task.pos_arg:
                 options[task.name], rest = rest, []
-        elif task and (count := _length_of_option(task, rest)):
+        elif task and (count := option_length(task, rest)):
             options[task.name] += rest[:count]
             del rest[:count]
         else:
@@ -78,15 +76,3 @@ def split(arguments: Sequence[str], dodo: Dodo) -> Split:
             ours += rest[:count]
             del rest[:count]
     return Split(ours + rest, options)
-
-
-def _length_of_option(task: Any, words: Sequence[str]) -> int:
-    """Return how many of the words make one of the task's options, or 0 if the first is none."""
-    parser = TaskParse(list(map(CmdOption, [*task.params, *task.creator_params])))
-    for count in (1, 2):
-        try:
-            getopt.getopt(list(words[:count]), parser.get_short(), parser.get_long())
-        except getopt.GetoptError:
-            continue
-        return count
-    return 0

@@ -190,7 +190,7 @@ class Attempts:
         try:
             outcome = self._pool.run(
                 kinds[case.kind],
-                kinds.entry_points[case.kind],
+                kinds.entry_points.get(case.kind, ""),
                 job,
                 log,
                 recorder,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 from harness.cache.journal import Journal, Record
 from harness.deps.dependencies import DISTURBED
 from harness.engine.agenda import by_urgency, settled_at_once
+from harness.engine.keys import Key
 from harness.engine.options import Options
 from harness.engine.plan import Plan
 from harness.engine.up_to_date import PendingTask, UpToDateCheck
@@ -17,8 +18,6 @@ from harness.process.workers import Workers
 if TYPE_CHECKING:
     from harness.engine.golden_updates import GoldenUpdates
     from harness.engine.verdicts import Verdicts
-    from harness.remote.portable import Portable
-    from harness.remote.shared_cache import SharedCache
 
 
 class RemoteExecutor(Protocol):
@@ -30,6 +29,24 @@ class RemoteExecutor(Protocol):
 
     def reach(self, work: PendingTask) -> tuple[Result, Record]: ...
     def interrupt(self) -> None: ...
+
+
+class RemoteCache(Protocol):
+    """A cache of passes that several checkouts share."""
+
+    def fetch(self, work: PendingTask, is_needed: bool) -> bool:
+        """Copy another checkout's pass of a task into the journal. Return whether there was one."""
+
+    def head_start(self, work: PendingTask) -> PendingTask:
+        """For a task that has to run, take another checkout's inner results or stages if it has none."""
+
+    def tell(self, work: PendingTask, record: Record) -> None:
+        """Store the pass of a task that has run, or invalidate the entries that its failure refutes."""
+
+    def store(self, case: Case, key: Key, record: Record) -> None:
+        """Store an earlier pass, unless the cache has it."""
+
+    def close(self) -> None: ...
 
 
 class Execution:
@@ -50,8 +67,9 @@ class Execution:
         self.options = options
         self.up_to_date = UpToDateCheck(workspace, plan, journal, options)
         self.remote: RemoteExecutor | None = None
+        self.shared_cache: RemoteCache | None = None
         self.workers = Workers(options.jobs)
-        self._journal = journal
+        self.journal = journal
         self._reporters = reporters
         self._cut_off_by = ""
         self._foreseen: dict[str, PendingTask] = {}
@@ -66,7 +84,7 @@ class Execution:
             self._updates = golden_updates.GoldenUpdates(workspace, plan)
             self.up_to_date.sharers = self._updates.sharers
 
-    # A run with nothing to do has no time to import these three.
+    # A run with nothing to do has no time to import this.
     @cached_property
     def verdicts(self) -> "Verdicts":
         from harness.engine.attempts import Attempts
@@ -77,20 +95,6 @@ class Execution:
         return Verdicts(self.workspace, self.plan, self.up_to_date.keys, attempts, self.options)
 
     @cached_property
-    def portable(self) -> "Portable":
-        from harness.remote.portable import Portable
-
-        return Portable(self.workspace, self.plan, self.up_to_date.keys, self._journal)
-
-    @cached_property
-    def _sharing(self) -> "SharedCache | None":
-        if not self.options.cache:
-            return None
-        from harness.remote.shared_cache import SharedCache
-
-        return SharedCache(self.workspace, self.up_to_date.keys, self.portable, self._journal, self.options)
-
-    @cached_property
     def needed(self) -> set[str]:
         """The tasks that others wait for."""
         return {each for name in self.plan.tasks for each in self.plan.waits(name)}
@@ -98,7 +102,7 @@ class Execution:
     def run(self, names: Iterable[str] | None = None) -> None:
         """Does these tasks, or all. Each comes after what it waits for, unless that is done."""
         names = [name for name in (self.plan.tasks if names is None else names) if name not in self.results]
-        for result in settled_at_once(self.plan, names, self._journal, self.results, self._at_once).values():
+        for result in settled_at_once(self.plan, names, self.journal, self.results, self._at_once).values():
             self._publish(result)
         if pending := [name for name in names if name not in self.results]:
             from harness.engine.scheduler import schedule
@@ -107,11 +111,11 @@ class Execution:
                 if not all(each in self.results for each in self.plan.waits(name)):
                     self._foreseen.pop(name, None)
             threads = self.remote.slots if self.remote else self.options.jobs
-            schedule(self.plan, by_urgency(self.plan, pending, self._journal), self, threads)
+            schedule(self.plan, by_urgency(self.plan, pending, self.journal), self, threads)
         while self._updates and self._provisional:
             self._publish(self._updates.conclude(self._provisional.pop(0)))
-        if self._sharing:
-            self._lend_all(self._sharing, () if self.interrupted else names)
+        if self.shared_cache:
+            self._lend_all(self.shared_cache, () if self.interrupted else names)
 
     def interrupt(self) -> None:
         """Stops the tasks that are running, and starts no more. Safe in a signal handler."""
@@ -137,7 +141,7 @@ class Execution:
         if not (isinstance(found, PendingTask) and self._still_holds(found)):
             found = self._examine(case, self.results, name in self.needed)
         if isinstance(found, PendingTask) and not self._cut_off_by:
-            self._work[name] = self._sharing.head_start(found) if self._sharing else found
+            self._work[name] = self.shared_cache.head_start(found) if self.shared_cache else found
             return False
         self._publish(
             Result(case, Status.NOT_RUN, self._cut_off_by) if isinstance(found, PendingTask) else found
@@ -164,12 +168,12 @@ class Execution:
 
     def finish(self, name: str) -> None:
         work, (result, record) = self._work.pop(name), self._reached.pop(name)
-        self._journal.put(result.case.slot, record)
+        self.journal.put(result.case.slot, record)
         self.up_to_date.keys.expire()
         if record.note.endswith(DISTURBED):
             self._foreseen.clear()
-        if self._sharing:
-            self._sharing.tell(work, record)
+        if self.shared_cache:
+            self.shared_cache.tell(work, record)
         if self._updates and (proposals := self.verdicts.proposals.pop(name, None)):
             self._updates.propose(name, proposals)
             if name in self._updates.sharers:
@@ -193,21 +197,23 @@ class Execution:
     def _still_holds(self, work: PendingTask) -> bool:
         """Examining a task again between two others costs several times what it did among all the rest."""
         return (
-            not self._sharing and not work.record.is_hollow and self.up_to_date.keys.has_same_files(work.key)
+            not self.shared_cache
+            and not work.record.is_hollow
+            and self.up_to_date.keys.has_same_files(work.key)
         )
 
     def _examine(self, case: Case, results: Mapping[str, Result], is_needed: bool) -> Result | PendingTask:
         found = self.up_to_date.examine(case, results, is_needed)
         if (
             isinstance(found, PendingTask)
-            and self._sharing
+            and self.shared_cache
             and not self.interrupted
-            and self._sharing.fetch(found, is_needed)
+            and self.shared_cache.fetch(found, is_needed)
         ):
             return self.up_to_date.examine(case, results, is_needed)
         return found
 
-    def _lend_all(self, sharing: "SharedCache", names: Iterable[str]) -> None:
+    def _lend_all(self, shared_cache: RemoteCache, names: Iterable[str]) -> None:
         """The cache may lack older passes, and a case's outputs may have been learned since it ran."""
         for result in map(self.results.__getitem__, names):
             case = result.case
@@ -216,8 +222,8 @@ class Execution:
                 and not case.is_configured
                 and (not result.reason or case.id in self.needed)
             ):
-                sharing.store(case, self.up_to_date.keys.of(case), self._journal.records[case.slot])
-        sharing.close()
+                shared_cache.store(case, self.up_to_date.keys.of(case), self.journal.records[case.slot])
+        shared_cache.close()
 
     def _publish(self, result: Result) -> None:
         if result.message:
@@ -226,7 +232,7 @@ class Execution:
         if self.plan.after.get(result.case.id) and result.status in (Status.PASSED, Status.FAILED):
             from harness.engine.generated import note_generated
 
-            note_generated(self.plan, result, self._journal, self.up_to_date.keys)
+            note_generated(self.plan, result, self.journal, self.up_to_date.keys)
         if self.options.stop_at_failure and result.status.fails_run:
             self._cut_off_by = self._cut_off_by or "cut off by -x"
         self._tell(result)

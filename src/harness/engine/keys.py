@@ -4,6 +4,7 @@ import os
 import sys
 from collections import ChainMap
 from collections.abc import Container, Iterator, Mapping, Sequence
+from itertools import filterfalse
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -38,7 +39,7 @@ _counted_values = attrgetter(*_COUNTED_KEYS)
 
 
 def _counted_settings(case: Case) -> Mapping[str, Any]:
-    """A CMake call's targets follow the selection, and a call for more targets serves one for fewer."""
+    """A configured build's targets follow the selection, and a call for more targets serves one for fewer."""
     return {**case.settings, "targets": None} if case.is_configured else case.settings
 
 
@@ -162,7 +163,7 @@ class Keys:
                 else "it has no `inputs` key"
             )
         if not is_observed and not case.outputs and case.id in self.awaited:
-            return "it is not observed, has no `outputs`, and may write sources for a CMake target"
+            return "it is not observed, has no `outputs`, and may write sources for a target of a build"
         return ""
 
     def _patterns(
@@ -188,10 +189,10 @@ class Keys:
         """Yield what the task's builds made and did not declare, since it may start or load any of that."""
         for build in (self._plan.tasks[need] for need in self._plan.needs[task.id]):
             if build.is_configured:
+                from harness.builds.systems.registry import system_of
+
                 products = self.build_state(build).products_for(self._plan.targets(task, build))
-                yield from (
-                    path for path in products if "/CMakeFiles/" not in path and "/.cmake/" not in path
-                )
+                yield from filterfalse(system_of(build.kind).is_internal, products)
             elif build.is_build and not build.outputs:
                 yield from self.build_state(build).products()
 

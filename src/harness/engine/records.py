@@ -52,9 +52,10 @@ def _dependencies(
 ) -> list[Dependency]:
     if work.case.is_configured and not work.key.is_observed:
         from harness.builds.state import load_state, product_dependencies
+        from harness.builds.systems.registry import system_of
 
         products = product_dependencies(load_state(workspace.root, work.case).products())
-        return [each for each in products if "/CMakeFiles/" not in each.path and "/Testing/" not in each.path]
+        return [each for each in products if not system_of(work.case.kind).is_internal(each.path)]
     if result.cached and not work.case.is_build:  # What it reused was not read again.
         return [*workspace.dependencies.unpack(work.record.dependencies), *attempt.dependencies]
     return attempt.dependencies

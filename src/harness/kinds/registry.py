@@ -11,10 +11,6 @@ from harness.layout import relative
 from harness.model import BUILD_PREFIX, Build, Case, Kind, Requirements, Schema
 
 GROUP = "harness.kinds"
-_CONFIGURED = {
-    "cmake": "harness.builds.configured.kind:CMakeBuild",
-    "meson": "harness.builds.configured.kind:MesonBuild",
-}
 
 
 class Kinds:
@@ -29,12 +25,17 @@ class Kinds:
         """Each kind's class, as `module:name`."""
         from importlib.metadata import entry_points
 
-        found = {point.name: f"{point.module}:{point.attr}" for point in entry_points(group=GROUP)}
-        return found | {BUILD_PREFIX + name: point for name, point in _CONFIGURED.items()}
+        return {point.name: f"{point.module}:{point.attr}" for point in entry_points(group=GROUP)}
 
     def names(self) -> list[str]:
-        """Those that a case may have."""
-        return [name for name in self.entry_points if not name.startswith(BUILD_PREFIX)]
+        """Return the names of the kinds that a case may have."""
+        return list(self.entry_points)
+
+    def build_systems(self) -> dict[str, Schema]:
+        """Return the schema of each build system's own keys, by name."""
+        from harness.builds.systems.registry import BUILD_SYSTEMS
+
+        return {name: system.schema for name, system in BUILD_SYSTEMS.items()}
 
     def loadable(self) -> dict[str, Kind]:
         """All that a case may have, but for any that is broken. That is said, and stops nothing."""
@@ -103,6 +104,10 @@ class Kinds:
         )
 
     def __getitem__(self, name: str) -> Kind:
+        if name not in self._loaded and name.startswith(BUILD_PREFIX):
+            from harness.builds.configured.kind import ConfiguredBuildKind
+
+            self._loaded[name] = ConfiguredBuildKind(name)
         if name not in self._loaded:
             if name not in self.entry_points:
                 raise HarnessError(

@@ -15,7 +15,7 @@ from harness.manifest.references import Scope, literal
 from harness.manifest.shapes import Shape
 from harness.manifest.tasks import check_name, make_case
 from harness.manifest.typed import Converter
-from harness.model import BUILD_PREFIX, BUILD_SYSTEMS, Case, Schema
+from harness.model import BUILD_PREFIX, Case, Schema
 
 _CONFIGURED_TIMEOUT = 3600.0
 _MAX_BUILDS = 10_000
@@ -37,11 +37,13 @@ class BuildDeclarations:
         entries: Mapping[str, Node],
         names: dict[str, Node | None],
         scope: Scope,
+        systems: Mapping[str, Schema],
         coverage_flags: tuple[str, ...],
         problems: Problems,
     ) -> None:
         self._root, self._names, self._scope = root, names, scope
         self._coverage_flags, self._problems = coverage_flags, problems
+        self._systems = systems
         self.globs = Globs(root)
         self.families: dict[str, dict[str, Mapping[str, str]]] = {}
         self._referable: dict[str, Node] = {}
@@ -55,7 +57,7 @@ class BuildDeclarations:
 
     def tasks(self, command: Schema, env: Mapping[str, object]) -> tuple[Case, ...]:
         """`command` is the command kind's schema, and `env` what the manifests set for every task."""
-        shape = Shape(schema.build_schema(command))
+        shape = Shape(schema.build_schema(command, self._systems))
         return tuple(self._task(each, shape, env) for each in self._declared)
 
     def _multiplied(self, name: str, node: Node) -> Iterator[_Declared]:
@@ -85,7 +87,7 @@ class BuildDeclarations:
         """Return the plain folder of a build that has one. `_task` reports any mistake in it."""
         converter = Converter(self._own_scope(build), Problems())
         keys = converter.mapping(converter.peek(build.node), "")
-        for system in filter(keys.__contains__, BUILD_SYSTEMS):
+        for system in filter(keys.__contains__, self._systems):
             written = converter.mapping(converter.peek(keys[system]), "").get("build")
             folder = written and converter.convert(written, schema.TEXT, "")
             return relative(self._root, folder or f"build/{build.name}")
@@ -99,12 +101,13 @@ class BuildDeclarations:
         converter = Converter(self._own_scope(build), self._problems, f"build '{name}'")
         before = self._problems.count
         keys = converter.convert(node._replace(line=node.key_line), shape, "a build", {})
-        ways = [key for key in ("run", *BUILD_SYSTEMS) if key in keys]
+        ways = [key for key in ("run", *self._systems) if key in keys]
         if len(ways) != 1 and self._problems.count == before:
             what = f"'{ways[0]}' and '{ways[1]}' exclude each other" if ways else "missing key 'run'"
-            converter.report(node.key_place, what, " A build has one of `run`, `cmake` and `meson`.")
-        kind = next((key for key in BUILD_SYSTEMS if key in keys), "command")
-        if kind in BUILD_SYSTEMS:
+            known = ", ".join(f"`{key}`" for key in ("run", *self._systems))
+            converter.report(node.key_place, what, f" A build has one of {known}.")
+        kind = next((key for key in self._systems if key in keys), "command")
+        if kind in self._systems:
             own, folder = keys.pop(kind), self._folders[name]
             source = relative(self._root, own.get("source", "."))
             keys |= own | {"source": source, "build": self._in_use(folder), "plain": folder}

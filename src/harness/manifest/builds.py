@@ -29,7 +29,8 @@ def check_folders(builds: Iterable[Case], problems: Problems) -> None:
         if own := next((path for path in OWN_PATHS if f"{folder}/".startswith(f"{path}/")), None):
             what = f"the build folder '{folder}' is in {own}, which is the harness's own"
             problems.add(build.locate(system, "build"), what, " Choose another.")
-        for key in (system, "source", "defines", "generator", "options", "args"):
+        # Builds that share a folder may differ only in their targets.
+        for key in (system, *sorted({*build.settings, *other.settings} - {"build", "targets"})):
             is_other_system = key == system and build.kind != other.kind
             if is_other_system or (build.settings.get(key) or None) != (other.settings.get(key) or None):
                 what = f"the builds '{other.name}' and '{build.name}' share {folder}, but differ in '{key}'"

@@ -9,6 +9,9 @@ from harness.model import Case, Kind, Schema
 class Catalog(Protocol):
     def names(self) -> list[str]: ...
     def schema(self, name: str) -> Schema: ...
+    def build_systems(self) -> dict[str, Schema]:
+        """Return the schema of each build system's own keys, by the key that chooses it in a build."""
+
     def loadable(self) -> dict[str, Kind]: ...
 
     def per_file(self, name: str) -> tuple[str, str] | None:

@@ -9,6 +9,7 @@ from harness.errors import HarnessError, suggestion
 from harness.layout import relative
 from harness.manifest import schema
 from harness.manifest.build_declarations import BuildDeclarations
+from harness.manifest.catalog import Catalog
 from harness.manifest.fingerprint import fingerprint
 from harness.manifest.nodes import Node, Problems
 from harness.manifest.old_params import OLD_PARAMS
@@ -16,7 +17,7 @@ from harness.manifest.references import Scope, literal
 from harness.manifest.shared import Group, Shared, Variant
 from harness.manifest.tasks import check_name, check_suite
 from harness.manifest.typed import Converter
-from harness.model import CoverageSettings, Schema
+from harness.model import CoverageSettings
 
 _REFERABLE = re.compile(r"[A-Za-z_][\w-]*")
 # Without a seed, two builds of one source would differ.
@@ -56,7 +57,7 @@ class Declarations:
             else:
                 known[name] = child
 
-    def resolve(self, given: Mapping[str, str], started_in: str, command: Schema) -> Shared:
+    def resolve(self, given: Mapping[str, str], started_in: str, catalog: Catalog) -> Shared:
         """`given` holds the params of the command line, and `command` is the command kind's schema."""
         params = self._sections["params"]
         params |= {
@@ -83,6 +84,7 @@ class Declarations:
             self._sections["builds"],
             self._names,
             self._scope,
+            catalog.build_systems(),
             self._coverage_flags,
             self._problems,
         )
@@ -109,7 +111,7 @@ class Declarations:
             env,
             variants,
             resources,
-            builds.tasks(command, env),
+            builds.tasks(catalog.schema("command"), env),
             builds.families,
             builds.globs.found,
             groups,

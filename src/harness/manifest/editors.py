@@ -18,7 +18,7 @@ _MAPS = ("properties", "patternProperties")
 _CHILDREN = ("items", "additionalProperties", "anyOf", "oneOf", "prefixItems")
 
 
-def editor_schema(kinds: Mapping[str, Schema]) -> Schema:
+def editor_schema(kinds: Mapping[str, Schema], build_systems: Mapping[str, Schema]) -> Schema:
     """`kinds` holds each kind's own schema. A case may be given any kind's keys, and none is required."""
     kind = {**schema.CASE_KEYS["kind"], "enum": sorted(kinds)}
     common = schema.CASE_KEYS | {
@@ -35,7 +35,7 @@ def editor_schema(kinds: Mapping[str, Schema]) -> Schema:
         **schema.VARIANT,
         "properties": {**schema.VARIANT["properties"], "when": schema.WHEN, "with": _CASE},
     }
-    build = schema.build_schema(kinds["command"])
+    build = schema.build_schema(kinds["command"], build_systems)
     build = {
         **build,
         "properties": {**build["properties"], "matrix": _later(build["properties"]["matrix"], _MATRIX)},

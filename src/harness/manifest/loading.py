@@ -150,7 +150,7 @@ class Loader:
         from harness.manifest.declarations import Declarations
 
         declarations = Declarations(self._root, headers.values(), self._covered, self._problems)
-        return declarations.resolve(params, started_in, self._catalog.schema("command")), True
+        return declarations.resolve(params, started_in, self._catalog), True
 
     def _schema_digest(self, kind: str) -> str:
         if kind not in self._schemas:

@@ -125,7 +125,7 @@ def _check_references(case: Case, tasks: Mapping[str, Case], shared: Shared, pro
         if need not in tasks:
             name = need.removeprefix(BUILD_PREFIX)
             known = (each.removeprefix(BUILD_PREFIX) for each in tasks)
-            otherwise = "It takes builds, BUILD:TARGET for a `cmake` or `meson` build, and full ids of cases."
+            otherwise = "It takes builds, BUILD:TARGET for a target of a build, and full ids of cases."
             advice = partial(suggestion, name, known, otherwise)
             problems.add_unknown(
                 case.locate("needs", index), f"unknown need '{name}'", advice, _describe(case)

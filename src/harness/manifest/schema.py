@@ -1,5 +1,7 @@
 """Every key of a manifest, declared once as JSON Schema. Kinds add their own keys to a case's."""
 
+from collections.abc import Mapping
+
 from harness.model import Schema
 
 VERSION = 1
@@ -96,28 +98,12 @@ VARIANT = _keys(
 RESOURCE: Schema = {"type": "integer", "minimum": 1}
 GROUP: Schema = {**TEXTS, "minItems": 1}
 
-_FOLDER = _about(TEXT, "The build folder. build/NAME by default.")
-_TARGETS: Schema = {**TEXTS, "minItems": 1, "description": "What a need of the whole build makes."}
-CMAKE = _keys(
-    {
-        "source": _about(TEXT, "The folder of the top CMakeLists.txt. The project's root by default."),
-        "build": _FOLDER,
-        "defines": _named({"type": "string"}, "Cache entries, as for -D."),
-        "targets": _TARGETS,
-        "generator": {"type": "string", "enum": ["Unix Makefiles", "Ninja"]},
-    },
-    "Configures and builds with CMake, in the place of `run`.",
-)
-MESON = _keys(
-    {
-        "source": _about(TEXT, "The folder of the top meson.build. The project's root by default."),
-        "build": _FOLDER,
-        "options": _named({"type": "string"}, "Options, as for -D."),
-        "args": _about(TEXTS, "Further arguments for `meson setup`, such as a cross file."),
-        "targets": _TARGETS,
-    },
-    "Configures and builds with Meson, in the place of `run`.",
-)
+# The keys that every build system takes.
+_BUILD_SYSTEM_KEYS: dict[str, Schema] = {
+    "source": _about(TEXT, "The folder of the top build script. The project's root by default."),
+    "build": _about(TEXT, "The build folder. build/NAME by default."),
+    "targets": {**TEXTS, "minItems": 1, "description": "What a need of the whole build makes."},
+}
 COVERAGE = _keys(
     {
         "include": _about(TEXTS, "The files, folders and globs to report on. The whole project by default."),
@@ -135,7 +121,7 @@ SHARED_KEYS: dict[str, Schema] = {
     "env": ENV,
     "variants": _named(VARIANT, "Ways to run a case again with other keys."),
     "resources": _named(RESOURCE, "How many cases may use each at once."),
-    "builds": _named(LATER, "Commands, and CMake and Meson builds, whose outputs cases need."),
+    "builds": _named(LATER, "Commands, and builds that a build system configures, whose outputs cases need."),
     "groups": _named(GROUP, "Named lists of selectors."),
     "coverage": COVERAGE,
 }
@@ -163,8 +149,11 @@ def taken_keys(schema: Schema) -> list[str]:
     return [key for key in ("ignore", "cache", "observe") if own.get(key, CASE_KEYS[key]) != CASE_KEYS[key]]
 
 
-def build_schema(command: Schema) -> Schema:
+def build_schema(command: Schema, systems: Mapping[str, Schema]) -> Schema:
+    """Return the schema of a build, from those of the `command` kind and of each build system's own keys."""
+    configured = {
+        name: _keys({**_BUILD_SYSTEM_KEYS, **own["properties"]}, own["description"])
+        for name, own in systems.items()
+    }
     matrix = _about(LATER, "Lists of values, or globs. There is a build for each combination.")
-    return _keys(
-        {"run": command["properties"]["run"], "cmake": CMAKE, "meson": MESON, "matrix": matrix, **TASK_KEYS}
-    )
+    return _keys({"run": command["properties"]["run"], **configured, "matrix": matrix, **TASK_KEYS})

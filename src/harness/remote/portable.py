@@ -8,13 +8,11 @@ from collections.abc import Callable, Mapping
 from functools import cache, partial
 
 from harness.builds.state import BuildState
-from harness.cache.journal import Journal
 from harness.cache.mentions import digest_without_root
 from harness.deps.dependencies import names_a_path
 from harness.deps.digests import digest_data, digest_parts
-from harness.engine.keys import Key, Keys
-from harness.engine.plan import Plan
-from harness.engine.workspace import Workspace
+from harness.engine.execution import Execution
+from harness.engine.keys import Key
 from harness.model import Case
 from harness.remote.origins import Origins
 
@@ -23,11 +21,11 @@ Translate = Callable[[str, str], str]
 
 
 class Portable:
-    def __init__(self, workspace: Workspace, plan: Plan, keys: Keys, journal: Journal) -> None:
-        self._workspace = workspace
-        self._plan = plan
-        self._keys = keys
-        self._journal = journal
+    def __init__(self, execution: Execution) -> None:
+        self._workspace = workspace = execution.workspace
+        self._plan = execution.plan
+        self._keys = execution.up_to_date.keys
+        self._journal = execution.journal
         self._origins: dict[int, tuple[BuildState, Origins]] = {}
         self._without_root = cache(
             lambda path, digest: digest_without_root(workspace.files.absolute(path), workspace.root, digest)

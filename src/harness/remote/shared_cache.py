@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from harness.cache.content_store import DEFAULT_BYTES, ContentStore
-from harness.cache.journal import Journal, Record
+from harness.cache.journal import Record
 from harness.deps.digests import digest_data
-from harness.engine.keys import Key, Keys
-from harness.engine.options import Options
+from harness.engine.execution import Execution
+from harness.engine.keys import Key
 from harness.engine.up_to_date import PendingTask
-from harness.engine.workspace import Workspace
 from harness.model import Case
 from harness.remote.entries import CacheEntry, EntryPacker, NotCacheable, identity
 from harness.remote.portable import Portable
@@ -23,14 +22,15 @@ _WITHDRAWN = "withdrawn"
 
 
 class SharedCache:
-    def __init__(
-        self, workspace: Workspace, keys: Keys, portable: Portable, journal: Journal, options: Options
-    ) -> None:
+    """Implements `execution.RemoteCache`."""
+
+    def __init__(self, execution: Execution) -> None:
+        workspace, options, portable = execution.workspace, execution.options, Portable(execution)
         self._cache = ContentStore(options.cache)
         self._portable = portable
         self._store = workspace.dependencies
-        self._parcels = EntryPacker(workspace, keys, portable)
-        self._journal = journal
+        self._parcels = EntryPacker(workspace, execution.up_to_date.keys, portable)
+        self._journal = execution.journal
         self._options = options
         self._has_grown = False
         self._is_writable = True

@@ -56,7 +56,9 @@ def build(system: BuildSystem, case: Case, context: JobContext, in_use: set[str]
     known = system.target_names(folder)
     failed = _culprits(targets, lambda names: not make(names).status, builder.lacks_an_artifact)
     unknown = [
-        f"there is no target '{n}'.{suggestion(n, known)}" for n in failed if n not in (ALL_TARGETS, *known)
+        f"there is no target '{n}'.{suggestion(n, known)}"
+        for n in failed
+        if known and n not in (ALL_TARGETS, *known)
     ]
     title = f"(could not build {', '.join(sorted(failed)) or 'everything in one call'})"
     tests = [InnerTest(target, "failed" if target in failed else "passed") for target in targets]

@@ -112,7 +112,8 @@ class Configuration:
         found = [
             each
             for each in accesses.dependencies(indices)
-            if each.path not in products and not (each.kind in _LOOKS and system.private in f"{each.path}/")
+            if each.path not in products
+            and not (each.kind in _LOOKS and f"/{system.private_directory}/" in f"{each.path}/")
             if system.has_globs or each[:2] != ("names", translator.name(self._folder))
         ]
         # CMake derives prefixes from PATH, so a new directory there may change what `find_package` finds.

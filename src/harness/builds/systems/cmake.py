@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
+from harness.builds.systems.system import BuildSystem
 from harness.cache.set_aside import SetAside
-from harness.model import Case
+from harness.model import Case, Schema
 from harness_hooks.reachability import reachable
 
 _INSTRUMENTING = str(Path(__file__).with_name("instrument.cmake"))
@@ -18,13 +19,31 @@ _CACHE_ENTRY = re.compile(r"^(?!//|#)(.+?):([A-Z]+)=(.*)", re.MULTILINE)
 _KEEP_GOING = {"Unix Makefiles": ["-k"], "Ninja": ["-k", "0"]}
 
 
-class CMake:
-    """Implements `system.BuildSystem`."""
-
+class CMake(BuildSystem):
     title = "CMake"
     cache_file = "CMakeCache.txt"
-    private = "/CMakeFiles/"
-    has_globs = True
+    private_directory = "CMakeFiles"
+    schema: ClassVar[Schema] = {
+        "description": "Configures and builds with CMake, in the place of `run`.",
+        "properties": {
+            "defines": {
+                "description": "Cache entries, as for -D.",
+                "type": "object",
+                "additionalProperties": {"type": "string"},
+            },
+            "generator": {"type": "string", "enum": list(_KEEP_GOING)},
+        },
+    }
+
+    def tools(self) -> list[str]:
+        return ["cmake"]
+
+    def is_internal(self, path: str) -> bool:
+        return (
+            super().is_internal(path)
+            or "/.cmake/" in path
+            or bool(re.search(r"/Testing/(Temporary/|TAG$)", path))
+        )
 
     def settings(self, folder: str) -> dict[str, str]:
         with suppress(OSError):

@@ -6,24 +6,41 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
+from harness.builds.systems.system import BuildSystem
 from harness.cache.set_aside import SetAside
 from harness.deps.installed import beside_own_python
-from harness.model import ALL_TARGETS, Case
+from harness.model import ALL_TARGETS, Case, Schema
 
 # Since Meson 1.7, `all` leaves out the programs that only tests need.
 _FOR_TESTS = "meson-test-prereq"
 _OPTIONS = "meson-info/intro-buildoptions.json"
 
 
-class Meson:
-    """Implements `system.BuildSystem`."""
-
+class Meson(BuildSystem):
     title = "Meson"
     cache_file = "meson-private/coredata.dat"
-    private = "/meson-private/"
+    private_directory = "meson-private"
     has_globs = False
+    schema: ClassVar[Schema] = {
+        "description": "Configures and builds with Meson, in the place of `run`.",
+        "properties": {
+            "options": {
+                "description": "Options, as for -D.",
+                "type": "object",
+                "additionalProperties": {"type": "string"},
+            },
+            "args": {
+                "description": "Further arguments for `meson setup`, such as a cross file.",
+                "type": "array",
+                "items": {"type": "string", "minLength": 1},
+            },
+        },
+    }
+
+    def tools(self) -> list[str]:
+        return [beside_own_python("meson"), beside_own_python("ninja")]
 
     def settings(self, folder: str) -> dict[str, str]:
         if not all(os.path.exists(f"{folder}/{name}") for name in (self.cache_file, _OPTIONS)):
@@ -68,15 +85,8 @@ class Meson:
     def clean_command(self, folder: str) -> list[str]:
         return [beside_own_python("ninja"), "-C", folder, "-t", "clean"]
 
-    def is_quick(self, folder: str) -> bool:
-        return True
-
     def target_names(self, folder: str) -> list[str]:
         return list(_outputs(folder))
-
-    def artifacts(self, folder: str) -> dict[str, list[str]]:
-        """Meson does not say which libraries a target needs."""
-        return {}
 
 
 def _introspected(folder: str, subject: str) -> Any:

@@ -1,49 +1,87 @@
 """The interface between a configured build and its build system."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Protocol
+from typing import ClassVar
 
 from harness.cache.set_aside import SetAside
-from harness.model import Case
+from harness.model import Case, Schema
 
 
-class BuildSystem(Protocol):
-    """A `folder` is a build folder's real path."""
+class BuildSystem(ABC):
+    """A generator of Make or Ninja files, such as CMake. A `folder` is a build folder's real path.
 
-    title: str
-    # The file whose presence says that a folder has been configured.
-    cache_file: str
-    # A part of the paths of the directories where it keeps files for itself.
-    private: str
+    It says only which commands to run. The harness observes them, and works out what is stale.
+    """
+
+    # Its name in messages.
+    title: ClassVar[str]
+    # A `description`, and the `properties` that it takes besides `source`, `build` and `targets`.
+    schema: ClassVar[Schema]
+    # The file, in the build folder, whose presence says that the folder has been configured.
+    cache_file: ClassVar[str]
+    # The build folder's subdirectory for its own files. The harness keeps its state there.
+    private_directory: ClassVar[str]
     # Whether a build script can list the build folder. If not, what is there is no input of configuring.
-    has_globs: bool
+    has_globs: ClassVar[bool] = True
 
-    def settings(self, folder: str) -> dict[str, str]:
-        """Return the options and tools that a folder is configured with. A new one has none."""
+    @abstractmethod
+    def tools(self) -> list[str]:
+        """Return the programs that must be installed."""
 
-    def prepare(self, folder: str, is_known: bool, set_aside: SetAside) -> list[str]:
-        """Have the next configure run remember nothing, and return the paths that this has created.
+    @abstractmethod
+    def configure_command(self, case: Case, source: str, folder: str, is_again: bool) -> list[str]:
+        """Return the command that configures `folder`. The manifest's keys are in `case.settings`.
 
-        `is_known` says if the folder is on record.
+        Under --cov it must add `case.coverage_flags` to the flags for compiling and linking.
         """
 
-    def configure_command(self, case: Case, source: str, folder: str, is_again: bool) -> list[str]: ...
+    @abstractmethod
+    def build_command(self, folder: str, targets: Sequence[str], jobs: int) -> list[str]:
+        """Return the command that builds all of `targets` in one call, and goes on after an error.
+
+        The target `all` stands for the whole build.
+        """
+
+    @abstractmethod
+    def clean_command(self, folder: str) -> list[str]:
+        """Return the command that removes what has been built."""
+
+    def settings(self, folder: str) -> dict[str, str]:
+        """Return the options and tools that a folder is configured with. A new folder has none.
+
+        The harness refuses to reconfigure a folder whose settings a person has changed.
+        """
+        return {}
+
+    def prepare(self, folder: str, is_known: bool, set_aside: SetAside) -> list[str]:
+        """Make the next configure run remember nothing, and return the paths that this has created.
+
+        `is_known` says whether the harness has a record of the folder.
+        """
+        set_aside.take(f"{folder}/{self.cache_file}", is_replaceable=True)
+        return []
+
+    def is_internal(self, path: str) -> bool:
+        """Say whether a file in the build folder is the system's own, which no test runs or loads."""
+        return f"/{self.private_directory}/" in path
 
     def keeps_track_of(self, path: str, used_the_network: bool) -> bool:
-        """Whether a file that it wrote is a download or the like, which the harness is to leave alone."""
+        """Say whether a file that it wrote is a download or the like, which the harness must leave alone."""
+        return False
 
     def objection(self, folder: str) -> str:
         """Return why a folder cannot be built as it is configured, or nothing."""
-
-    def build_command(self, folder: str, targets: Sequence[str], jobs: int) -> list[str]:
-        """It goes on after an error."""
-
-    def clean_command(self, folder: str) -> list[str]: ...
+        return ""
 
     def is_quick(self, folder: str) -> bool:
-        """Whether its tool is worth asking even for targets that are known to be up to date."""
+        """Say whether its build tool is worth running even for targets that are known to be up to date."""
+        return True
 
-    def target_names(self, folder: str) -> list[str]: ...
+    def target_names(self, folder: str) -> list[str]:
+        """Return the names of the targets, if it can, so that a mistyped one is reported as such."""
+        return []
 
     def artifacts(self, folder: str) -> dict[str, list[str]]:
-        """For each target that makes only known files, return those and those of all that it needs."""
+        """For each target that makes only known files, return those files and those of all that it needs."""
+        return {}

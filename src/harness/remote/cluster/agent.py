@@ -35,6 +35,7 @@ from harness.remote.cluster.messages import (
     is_claimed,
 )
 from harness.remote.entries import EntryPacker, NotCacheable
+from harness.remote.portable import Portable
 
 _SILENCE_SECONDS = 15
 # Long enough for the agent of a run that was killed to give up.
@@ -117,7 +118,8 @@ class _Agent:
         plan = make_plan(project, workspace.kinds, filter(None, map(project.tasks.get, greeting.selection)))
         self._is_alike = checkout_digest(workspace, project) == greeting.checkout
         self.execution = Execution(workspace, plan, self._journal, options, [])
-        self._parcels = EntryPacker(workspace, self.execution.up_to_date.keys, self.execution.portable)
+        self._portable = Portable(self.execution)
+        self._parcels = EntryPacker(workspace, self.execution.up_to_date.keys, self._portable)
         self._turn = threading.Lock()
 
     def answer(self, request: Request) -> Answer | Refusal:
@@ -152,8 +154,8 @@ class _Agent:
         work = execution.up_to_date.examine(case, execution.results)
         if isinstance(work, Result):
             return Refusal(f"the case is {work.status} there: {work.message.rstrip('.')}")
-        own = execution.portable.parts(case, work.key)
-        snapshots = {execution.portable.label(label): each for label, each in work.key.snapshots.items()}
+        own = self._portable.parts(case, work.key)
+        snapshots = {self._portable.label(label): each for label, each in work.key.snapshots.items()}
         for label in sorted(own.keys() | request.parts.keys()):
             if own.get(label) != request.parts.get(label):
                 return Refusal(

@@ -15,6 +15,7 @@ from harness.model import Result, Status
 from harness.remote.cluster.connection import PATIENCE_SECONDS, Connection, Lost
 from harness.remote.cluster.messages import Answer, Greeting, Refusal, Request, encoded
 from harness.remote.entries import EntryPacker, NotCacheable
+from harness.remote.portable import Portable
 from harness.storage import remove_tree
 
 Reached = tuple[Result, Record]
@@ -36,7 +37,8 @@ class Dispatcher:
         self._address = address
         self._execution = execution
         self._connection = Connection(address, greeting.run, encoded(greeting))
-        self._parcels = EntryPacker(execution.workspace, execution.up_to_date.keys, execution.portable)
+        self._portable = Portable(execution)
+        self._parcels = EntryPacker(execution.workspace, execution.up_to_date.keys, self._portable)
         # Why a worker takes no case; why it takes none whose inputs are unknown.
         self._barred: dict[str, str] = {}
         self._unlike: dict[str, str] = {}
@@ -71,9 +73,7 @@ class Dispatcher:
     def _on_a_worker(self, work: PendingTask) -> Reached | None:
         """None if it has to run here, because no worker's word for it can be checked."""
         case = work.case
-        request = encoded(
-            Request(case.id, self._execution.portable.parts(case, work.key), case.tests, case.shard)
-        )
+        request = encoded(Request(case.id, self._portable.parts(case, work.key), case.tests, case.shard))
         refused = dict(self._unlike) if work.key.always_runs else {}
         while not self._execution.interrupted:
             refused |= self._barred
@@ -126,7 +126,7 @@ class Dispatcher:
 
     def _difference(self, work: PendingTask, refusal: Refusal) -> str:
         sort, _, name = refusal.label.partition(" ")
-        label_of = self._execution.portable.label
+        label_of = self._portable.label
         own = next(
             (each for label, each in work.key.snapshots.items() if label_of(label) == refusal.label), None
         )
