@@ -1,6 +1,7 @@
-"""A fusion compiler with a simulated accelerator.
+"""A fusion compiler, a simulated accelerator, and a checker for anyone's kernels.
 
-The names exported here are the public face. They load on first use, so importing the package costs nothing.
+The names exported here are the public API. They load on first use, so importing the package costs nothing.
+docs/architecture.md follows one graph through the directories; `driver/api.py` is the place to start reading.
 """
 
 from importlib import import_module

@@ -1,4 +1,4 @@
-"""A kernel case's keys as YAML, ready to paste under `cases:`."""
+"""Prints a kernel case as YAML, ready to paste under `cases:`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,7 +12,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 def case_text(name: str, settings: Mapping[str, Any]) -> str:
-    """`settings` hold plain data. The graph is a block, and every other key takes one line."""
+    """Return a case's YAML. The graph is a block, and every other key takes one line."""
     lines = [f"  {_inline(name)}:"]
     for key, value in settings.items():
         if key == "graph":

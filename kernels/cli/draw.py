@@ -1,3 +1,5 @@
+"""`kernels draw`: draws a graph before and after fusion."""
+
 import shutil
 import subprocess
 from argparse import Namespace
@@ -10,6 +12,7 @@ from kernels.ir.errors import KernelsError
 
 
 def draw(options: Namespace) -> int:
+    """Write before.dot and after.dot, and an SVG of each if Graphviz is installed."""
     case, root = chosen(options)
     program = program_of(case, root)
     dot = shutil.which("dot")

@@ -1,4 +1,4 @@
-"""`kernels fuzz`."""
+"""`kernels fuzz`: checks random graphs until one fails, and prints that as a small case."""
 
 import math
 import secrets
@@ -26,6 +26,7 @@ _PROBING_SECONDS = 15
 
 
 def fuzz(options: Namespace) -> int:
+    """Run the fuzzer. Return 1 if it found a fault, and 0 if not."""
     if find_spec("hypothesis") is None:
         raise KernelsError("the fuzzer needs Hypothesis. Install it with: pip install 'fusion-harness[fuzz]'")
     from kernels.fuzz.random_cases import random_cases
@@ -54,14 +55,17 @@ def fuzz(options: Namespace) -> int:
             tally.counts[status] += 1
             if number >= (options.count or math.inf) or time.monotonic() >= end:
                 break
-    print(*tally.summary(), sep="\n", flush=True)
+    print(*tally.lines(), sep="\n", flush=True)
     if unjudged := tally.unjudged({name: target.may_refuse for name, target in found.items()}):
         raise KernelsError(f"no op was judged on {', '.join(unjudged)}, so this run shows nothing about it")
     return 0
 
 
 def _taken(target: Backend | Plugin, asked: OpSet) -> OpSet:
-    """What a plug-in takes of it. Half an answer is not used: a seed's graphs would follow the clock."""
+    """Return the part of `asked` that a target supports, which for a plug-in is found by probing.
+
+    A probe that runs out of time is not used, or a seed's graphs would depend on the clock.
+    """
     if not isinstance(target, Plugin):
         return asked
     target.load()  # One that cannot be loaded is reported here, and not in the child.
@@ -80,7 +84,10 @@ def _taken(target: Backend | Plugin, asked: OpSet) -> OpSet:
 
 
 def _status(attempt: Attempt, target_may_refuse: bool) -> str:
-    """Nothing for a fault. Our own targets must take every valid graph that fits the chip."""
+    """Return the words under which a result is counted, or nothing if it is a fault.
+
+    Our own targets must compile every valid graph that fits the chip.
+    """
     if attempt.fault == "unsupported":
         is_too_large = any("bytes of UB" in line or "copies of" in line for line in attempt.lines)
         return "unsupported" if target_may_refuse else "too large for the chip" * is_too_large

@@ -1,4 +1,4 @@
-"""Turns a word of the command line, a graph file, an ONNX file or a case's id, into a case's keys."""
+"""Finds the cases that a command line means, by a graph file, an ONNX file or a selector."""
 
 import contextlib
 import dataclasses
@@ -23,6 +23,7 @@ _MOST_LISTED = 5
 
 
 def find_case(word: str) -> tuple[KernelCase, Path]:
+    """Return the one kernel case that a word names, and the directory that its paths start from."""
     cases, root = find_cases(word)
     if len(cases) > 1:
         ids = ", ".join(case.id for case in cases[:_MOST_LISTED]) + ", ..." * (len(cases) > _MOST_LISTED)
@@ -31,7 +32,7 @@ def find_case(word: str) -> tuple[KernelCase, Path]:
 
 
 def find_cases(word: str) -> tuple[list[KernelCase], Path]:
-    """The kernel cases, and the folder that their paths start from."""
+    """Return the kernel cases that a word names, and the directory that their paths start from."""
     if os.path.exists(word) and not os.path.isdir(word):
         path = Path(word)
         if path.suffix.lower() == SUFFIX:
@@ -75,12 +76,17 @@ def _text_of(path: str) -> str:
 
 
 def chosen(options: Namespace) -> tuple[KernelCase, Path]:
+    """Return the one case that a command line names, with its options applied, and the case's root."""
     case, root = find_case(options.source)
     return with_options(case, root, options), root
 
 
 def with_options(case: KernelCase, root: Path, options: Namespace) -> KernelCase:
-    """A case's `expect` and pins hold for the case as it is written, so options drop them."""
+    """Return a case with the command line's options in the place of its own keys.
+
+    Its `expect` and pins hold only for the case as it is written, so an option that changes what is compiled
+    drops them.
+    """
     changes: dict[str, Any] = {
         key: getattr(options, key) for key in ("target", "fusion", "tiling") if getattr(options, key)
     }

@@ -1,4 +1,4 @@
-"""The `kernels` command's arguments. The compiler is imported only once they have been read."""
+"""Parses the `kernels` command's arguments. The compiler is imported only once they have been read."""
 
 import argparse
 import io
@@ -15,7 +15,7 @@ _TARGETS = "base, v35, host, a chip file or a plug-in's name"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Exits with 0 if all is well, 1 if a check failed, and 2 for bad usage or input."""
+    """Run a subcommand. Return 0 if all is well, 1 if a check failed, and 2 for bad usage or input."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     options = _parser().parse_args(arguments)
@@ -123,6 +123,7 @@ def _add_replay(commands: "argparse._SubParsersAction[argparse.ArgumentParser]")
 
 
 def _add_inspecting(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    """Add `run`, `show`, `draw` and `shrink`, which all take one graph or case."""
     run = commands.add_parser(
         "run",
         help="check it, or all that a selector matches, against the reference",

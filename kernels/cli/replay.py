@@ -1,4 +1,4 @@
-"""`kernels replay`."""
+"""`kernels replay`: runs recorded cases, or prints them as kernel cases."""
 
 import re
 import sys
@@ -19,7 +19,7 @@ from kernels.replay.translation import Replayable, replayable
 
 
 def replay(options: Namespace) -> int:
-    """One bad file does not stop the rest. The status is 2 if any was refused, and else 1 if any failed."""
+    """Replay each file. Return 2 if any was rejected, else 1 if any failed, else 0."""
     find_target(options.target)  # A wrong target is reported once, and not for each file.
     counts, names = Counter[str](), set[str]()
     for path in _files(options.paths):
@@ -41,6 +41,7 @@ def replay(options: Namespace) -> int:
 
 
 def _files(paths: Iterable[str]) -> list[Path]:
+    """Return these files, and the recorded cases in these directories and below them."""
     files = []
     for path in map(Path, paths):
         found = sorted(each for each in path.rglob(f"*{SUFFIX}") if not each.is_dir())
@@ -51,6 +52,7 @@ def _files(paths: Iterable[str]) -> list[Path]:
 
 
 def _print_as_yaml(case: Replayable, target: str, taken: set[str]) -> None:
+    """Print a recorded case as a kernel case, under a name not yet `taken`, and write its data files."""
     settings, files = settings_of(case, target)
     save(files)
     for file in files:

@@ -1,4 +1,4 @@
-"""`kernels run`, `kernels show` and `kernels draw`."""
+"""`kernels run`: compiles and checks cases without the harness, and prints their counters."""
 
 from argparse import Namespace
 from collections import Counter
@@ -17,6 +17,7 @@ from kernels.runtime.trace import Trace
 
 
 def run(options: Namespace) -> int:
+    """Run the cases that the command line names, and return the exit status."""
     cases, root = find_cases(options.source)
     cases = [with_options(case, root, options) for case in cases]
     if len(cases) > 1:
@@ -37,7 +38,10 @@ def run(options: Namespace) -> int:
 
 
 def _run_many(cases: Sequence[KernelCase], root: Path) -> int:
-    """What a plug-in says that it does not support is counted apart, and fails nothing."""
+    """Run each case in a child process, and print a line for each.
+
+    What a plug-in says that it does not support is counted apart, and fails nothing.
+    """
     counts = Counter[str]()
     for case in cases:
         attempt = attempted(case, root)

@@ -1,3 +1,5 @@
+"""`kernels show`: prints each stage of compiling a case."""
+
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
 
@@ -10,6 +12,7 @@ from kernels.ir.binding import sizes_text
 
 
 def show(options: Namespace) -> int:
+    """Print the stages that the command line asks for, or all of them."""
     case, root = chosen(options)
     program = program_of(case, root)
     stages: dict[str, Callable[[], Iterable[str]]] = {
@@ -27,6 +30,7 @@ def show(options: Namespace) -> int:
 
 
 def _tilings(case: KernelCase, program: Program) -> Iterator[str]:
+    """Yield lines that give the tilings for each entry of the case's `sizes`."""
     for entry in entries_of(case):
         sizes = entry.trial.sizes
         if missing := missing_sizes(program.graph, sizes):

@@ -1,4 +1,4 @@
-"""`kernels shrink`."""
+"""`kernels shrink`: makes a failing case as small as it can be, and prints it."""
 
 import dataclasses
 import shutil
@@ -38,6 +38,7 @@ _LEAST_SECONDS = 10
 
 
 def shrink(options: Namespace) -> int:
+    """Shrink the case that the command line names. It is an error if no compiler's fault makes it fail."""
     case, root = chosen(options)
     with temporary_cache(), tempfile.TemporaryDirectory() as folder:
         case = _as_graph(case, root, Path(folder)) if "model" in case.settings else case
@@ -70,7 +71,10 @@ def _as_graph(case: KernelCase, root: Path, folder: Path) -> KernelCase:
 
 
 def print_shrunk(name: str, case: KernelCase, root: Path, attempt: Attempt, seconds: float) -> None:
-    """The case's failure is a comment above it. `seconds` are what the attempt took."""
+    """Shrink a case that failed as `attempt` says, and print it, with its failure as a comment above.
+
+    `seconds` is how long that attempt took, which sets the time-out of the others.
+    """
     last = [attempt]
     patience = _LEAST_SECONDS + (0 if attempt.fault == "hang" else 10 * seconds)
 
@@ -94,7 +98,7 @@ def print_shrunk(name: str, case: KernelCase, root: Path, attempt: Attempt, seco
 
 
 def _disputed_values(case: KernelCase, root: Path) -> list[str]:
-    """How the reference, run in a compiler's place, fails the case's `expect.values`, if it does."""
+    """Return how the reference itself fails the case's `expect.values`, if it does."""
     graph = subject_of(case, root).graph
     strides = read_strides(graph, case.settings.get("strides", {}))
 
@@ -113,7 +117,10 @@ def _disputed_values(case: KernelCase, root: Path) -> list[str]:
 
 
 def _has_an_answer(case: KernelCase, root: Path) -> bool:
-    """A step may leave a gather with indices out of range, and then a fault is what should happen."""
+    """Say whether the reference can evaluate a case.
+
+    Shrinking may leave a gather with indices out of range, and a kernel is then right to fault.
+    """
     try:
         graph = subject_of(case, root).graph
         for trial in (entry.trial for entry in entries_of(case) if "error" not in entry.trial.expect):

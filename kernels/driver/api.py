@@ -1,4 +1,4 @@
-"""`kernels.optimize`, `kernels.compile` and `kernels.target`."""
+"""The public functions `kernels.target`, `kernels.optimize` and `kernels.compile`."""
 
 import functools
 import os
@@ -27,7 +27,7 @@ from kernels.runtime.session import Session
 
 
 def target(name: str | os.PathLike[str], /, **figures: Any) -> Device:
-    """`base`, `v35`, `host` or a chip file, with any figures changed: `target("base", cores=3)`."""
+    """Return a built-in device or a chip file's, with figures changed: `target("base", cores=3)`."""
     return load_device(name, Path(), **figures)
 
 
@@ -37,7 +37,7 @@ def optimize(
     target: TargetSpec = "base",
     fusion: str = "auto",
 ) -> FusedGraph:
-    """Divides a program, which is left unchanged, into kernels. `fetch` takes the place of its outputs."""
+    """Divide a program into kernels, and leave it unchanged. `fetch` takes the place of its outputs."""
     graph = program.source if isinstance(program, FusedGraph) else as_graph(program)
     if fetch is not None:
         wanted = one_or_many(fetch)
@@ -53,10 +53,10 @@ def compile(
     fusion: str | None = None,
     session: Session | None = None,
 ) -> Executable:
-    """Compiles a program, its text or what `optimize` gave, once for every size.
+    """Compile a program, its text or the result of `optimize`, once for every size.
 
-    The target and the policy default to those that it was optimised with, or else to `base` and `auto`.
-    Without a `session`, its variables get one of their own.
+    The target and the fusion policy default to those that it was optimised with, or else to `base` and
+    `auto`. Without a `session`, its variables get one of their own.
     """
     if not isinstance(session, Session | None):
         raise KernelsError(f"session must be a kernels.Session, not {session!r}")

@@ -1,4 +1,4 @@
-"""Each stage of compiling, as text. Schedules and tilings are written as a case would pin them."""
+"""Prints schedules and tilings for `kernels show`, in the form in which a case would pin them."""
 
 from collections.abc import Iterator, Mapping
 
@@ -10,6 +10,7 @@ from kernels.tiling.tiling import Tiling
 
 
 def schedules_text(program: Program) -> Iterator[str]:
+    """Yield lines that give each kernel's axes, and the schedule of each of its forms."""
     for number, kernel in enumerate(program.kernels):
         axes = ", ".join(f"{axis.name} = {axis.extent}" for axis in kernel.forms[0].kernel.axes)
         yield f"{kernel_name(number)}: {axes or 'no axes'}"
@@ -19,6 +20,7 @@ def schedules_text(program: Program) -> Iterator[str]:
 def tiling_text(
     number: int, kernel: GeneratedKernel, tiling: Tiling, sizes: Mapping[str, int]
 ) -> Iterator[str]:
+    """Yield lines that give one kernel's chosen form, its use of the unified buffer (UB), and its tiling."""
     form = kernel.forms[tiling.form]
     ub_bytes = form.footprint({**sizes, **tiling.symbols})
     pin = {

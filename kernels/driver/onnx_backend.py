@@ -36,7 +36,7 @@ _Values = tuple[tuple[str, np.dtype[Any], tuple[int, ...], bytes], ...]
 
 
 class PreparedModel:
-    """`executable` is the one that the last run used."""
+    """A model that is ready to run. `executable` is the one that the last run used."""
 
     def __init__(self, source: Source, target: TargetSpec, fusion: str) -> None:
         require_onnx()
@@ -61,13 +61,14 @@ class PreparedModel:
             self._note(need)
 
     def run(self, inputs: Any = (), **options: Any) -> tuple[Any, ...]:
-        """Takes arrays in the model's order, or by name. The outputs can be read by position or by name."""
+        """Run on arrays in the model's order, or by name. The outputs can be read by position or by name."""
         arrays = self._named(inputs)
         self.executable = self._executable_for(arrays)
         results = self.executable.run({n: array for n, array in arrays.items() if n not in self._deciding})
         return self._tuple(*(results[name] for name in self._outputs))
 
     def _named(self, inputs: Any) -> dict[str, Array]:
+        """Check the inputs of a run, and return them by name."""
         if not isinstance(inputs, Mapping):
             given = inputs if isinstance(inputs, list | tuple) else [inputs]
             if len(given) != len(self._inputs):
@@ -84,6 +85,7 @@ class PreparedModel:
         return {name: np.asarray(inputs[name]) for name in self._inputs}
 
     def _executable_for(self, arrays: Mapping[str, Array]) -> Executable:
+        """Return an executable for these inputs, importing the model again if more must be fixed."""
         fed = {name: array for name, array in arrays.items() if name not in self._deciding}
         shapes = tuple((name, array.shape) for name, array in fed.items())
         for name in (name for name in self._deciding if arrays[name].size > _MOST_FIXED_ELEMENTS):
@@ -97,6 +99,7 @@ class PreparedModel:
             return self._executable_for(arrays)
 
     def _note(self, need: NeedsShapes | NeedsValues) -> None:
+        """Note what the importer needs to know, so that the next import is given it."""
         if isinstance(need, NeedsValues):
             self._deciding |= dict.fromkeys(need.inputs, need.reason)
         elif self._needs_shapes:
@@ -113,7 +116,10 @@ class PreparedModel:
 
 
 def _takes(graph: Graph, arrays: Mapping[str, Array]) -> bool:
-    """ONNX lets a named size be 1 and broadcast. That takes a program for just those shapes."""
+    """Say whether arrays fit a graph's named sizes.
+
+    ONNX lets a named size be 1 and broadcast, which needs a program for just those shapes.
+    """
     try:
         return not graph.symbols or bool(bind(graph, arrays))
     except GraphError:
@@ -121,14 +127,14 @@ def _takes(graph: Graph, arrays: Mapping[str, Array]) -> bool:
 
 
 def supports_device(device: str) -> bool:
-    """Every target, simulated or not, runs on the CPU."""
+    """Say whether `device` is the CPU, on which every target runs, simulated or not."""
     return device.partition(":")[0] == "CPU"
 
 
 def prepare(
     model: Source, device: str = "CPU", *, target: TargetSpec = "host", fusion: str = "auto", **options: Any
 ) -> PreparedModel:
-    """ONNX's test runner passes `options` of its own, which mean nothing here."""
+    """Import and compile a model. `options` are ignored: ONNX's test runner passes some of its own."""
     if not supports_device(device):
         raise UnsupportedError(
             f"the device {device} is not supported. Use CPU, and choose a chip with target="
@@ -137,6 +143,7 @@ def prepare(
 
 
 def run_model(model: Source, inputs: Any, device: str = "CPU", **options: Any) -> tuple[Any, ...]:
+    """Compile a model, and run it once."""
     return prepare(model, device, **options).run(inputs)
 
 
@@ -149,7 +156,7 @@ def run_node(
     opset_version: int | None = None,
     **options: Any,
 ) -> tuple[Any, ...]:
-    """A list of `inputs` has an array for each of the node's inputs that has a name."""
+    """Run a single node. A list of `inputs` has an array for each of the node's inputs that has a name."""
     require_onnx()
     from kernels.frontend.onnx.wrapping import model_around
 

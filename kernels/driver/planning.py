@@ -1,4 +1,4 @@
-"""Program and sizes to Plan: tiles each kernel, and lays out its tensors."""
+"""Turns a Program and one set of sizes into a Plan: tiles each kernel, and places its tensors."""
 
 import dataclasses
 import functools
@@ -21,7 +21,7 @@ from kernels.schedule.kernel import Store, Tensor
 from kernels.schedule.lowering import Form
 from kernels.tiling.tiling import Tiling, TilingPin
 
-# Gives the cycles that each launch takes.
+# Returns the cycles that each launch takes.
 Stopwatch = Callable[[Sequence[Launch]], Sequence[int]]
 TilingChoice = TilingPin | Literal["measure"]
 TilingChoices = TilingChoice | Sequence[TilingChoice]
@@ -33,7 +33,10 @@ def make_plan(
     tiling: TilingChoices | None = None,
     stopwatch: Stopwatch | None = None,
 ) -> Plan:
-    """Without a `stopwatch`, a kernel whose tiling is to be measured gets the cost model's choice."""
+    """Return the Plan for running a program at these sizes. `tiling` pins or measures the tilings.
+
+    Without a `stopwatch`, a kernel whose tiling is to be measured gets the cost model's choice.
+    """
     planner = _Planner(program, sizes)
     inputs = tuple(map(planner.tensor, program.graph.fed))
     returned = zip(program.graph.outputs, program.fused.prepared.outputs, strict=True)
@@ -52,11 +55,13 @@ def make_plan(
 def choose_tilings(
     program: Program, sizes: Sizes, tiling: TilingChoices, stopwatch: Stopwatch
 ) -> list[Tiling]:
-    """The tilings that `make_plan` would use."""
+    """Return the tilings that `make_plan` would use."""
     return list(_Planner(program, sizes).tilings(tiling, stopwatch))
 
 
 class _Planner:
+    """Makes the tensors, tilings and launches of one Plan."""
+
     def __init__(self, program: Program, sizes: Sizes) -> None:
         check_sizes(program.graph, sizes)
         self.program = program
@@ -79,7 +84,7 @@ class _Planner:
         return dataclasses.replace(tensor, region="variables") if value.name in graph.variables else tensor
 
     def _own_tensor(self, number: int, tensor: Tensor, length: int) -> PlannedTensor:
-        """A kernel's table or workspace, under a name that no value has."""
+        """Return a kernel's constant table or workspace, under a name that no value has."""
         name = unused(f"{kernel_name(number)}.{tensor.name}", self.names)
         if tensor.role == "workspace":
             return PlannedTensor(name, tensor.dtype, (length,), (1,))
@@ -101,6 +106,7 @@ class _Planner:
         return backend.tile_by_measuring(kernel.forms, self.sizes, timer)
 
     def launch(self, number: int, tiling: Tiling) -> Launch:
+        """Return the launch of kernel `number` with this tiling."""
         kernel = self.program.kernels[number]
         symbols = {**self.sizes, **tiling.symbols}
         values = {tensor: value for value, tensor in tensors_of(kernel.group).items()}
@@ -123,6 +129,7 @@ class _Planner:
 
 
 def _forms_of(form: Form, symbols: Sizes) -> Iterator[str]:
+    """Yield the names, for `expect.uses`, of how a form concatenates and reduces at these sizes."""
     if sum(store.joint is not None for store in form.kernel.stores) > 1:
         apart = not form.copies or any(
             isinstance(copy.access, Store) and copy.access.joint for copy in form.copies
@@ -138,6 +145,7 @@ def _forms_of(form: Form, symbols: Sizes) -> Iterator[str]:
 
 
 def _require_distinct_elements(tensor: PlannedTensor) -> None:
+    """Raise if an output's strides would put two of its elements at one address."""
     reach = 1
     for stride, extent in sorted(zip(tensor.strides, tensor.shape, strict=True)):
         if extent > 1 and stride < reach and tensor.span:

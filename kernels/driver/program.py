@@ -28,7 +28,7 @@ Schedules = SchedulePin | Sequence[SchedulePin | None] | None
 
 
 class PinError(UnsupportedError):
-    """A pin cannot work. `key` is the case's key that holds it."""
+    """A case's pinned schedule or tiling cannot work. `key` is the case's key that holds it."""
 
     def __init__(self, key: str, message: str) -> None:
         super().__init__(message)
@@ -37,7 +37,7 @@ class PinError(UnsupportedError):
 
 @dataclass(frozen=True)
 class GeneratedKernel:
-    """With a `tiling`, its C holds that one alone."""
+    """One kernel's instructions, forms and C. If it has a `tiling`, that one is built into the C."""
 
     group: Group
     forms: tuple[Form, ...]
@@ -47,13 +47,15 @@ class GeneratedKernel:
 
 @dataclass(frozen=True)
 class Program:
+    """A graph with the C of all its kernels, in the order in which they run."""
+
     backend: Backend
     fused: FusedGraph
     kernels: tuple[GeneratedKernel, ...]
 
     @property
     def graph(self) -> Graph:
-        """As the user gave it."""
+        """The graph as the user gave it, before any pass."""
         return self.fused.source
 
     @property
@@ -68,12 +70,15 @@ def generate(
     strides: Mapping[str, Shape] | None = None,
     schedule: Schedules = None,
 ) -> Program:
-    """`strides` are those of the inputs and outputs that are not dense."""
+    """Optimise a graph and generate its C. `strides` are for inputs and outputs that are not dense."""
     return generate_fused(optimize(graph, backend_for(device), fusion, strides or {}), schedule)
 
 
 def generate_fused(graph: FusedGraph, schedule: Schedules = None, settle: bool = False) -> Program:
-    """Where no tiling will be pinned, `settle` lets kernels of fixed sizes choose theirs now."""
+    """Generate the C for a graph that has been optimised.
+
+    `settle` lets the back end build a tiling into a kernel of fixed sizes. None can be pinned afterwards.
+    """
     backend, kernels = backend_for(graph.device), []
     for number, pin in enumerate(for_each_kernel("schedule", schedule, len(graph.fused))):
         group, kernel = graph.fused[number].group, graph.fused[number].kernel
@@ -108,7 +113,7 @@ def build(program: Program) -> Launcher:
 
 
 def for_each_kernel(key: str, pins: Any, count: int) -> Sequence[Any]:
-    """One pin serves every kernel. A list has one for each."""
+    """Return a pin for each of `count` kernels, from a list of them or from one that serves all."""
     if isinstance(pins, str) or not isinstance(pins, Sequence):
         return [pins] * count
     if len(pins) != count:
@@ -117,7 +122,7 @@ def for_each_kernel(key: str, pins: Any, count: int) -> Sequence[Any]:
 
 
 def read_strides(graph: Graph, given: Mapping[str, Sequence[int | str]]) -> dict[str, Shape]:
-    """Strides from numbers and expressions, by the name of an input or an output."""
+    """Parse strides, given as numbers and expressions for inputs and outputs. Dense ones are left out."""
     kept = {*graph.constants, *graph.variables}
     values = {value.name: value for value in (*graph.fed, *graph.outputs) if value.name not in kept}
     strides = {}

@@ -10,7 +10,7 @@ from kernels.ir.ops import OPS
 
 @dataclass(frozen=True)
 class OpSet:
-    """`ops` gives the dtypes that each op may be applied to. All keep the order of their tables."""
+    """The dtypes that each op may be applied to, and all the dtypes in use, in their tables' order."""
 
     ops: Mapping[str, Sequence[DType]]
     dtypes: Sequence[DType]
@@ -19,11 +19,14 @@ class OpSet:
         return dtype in self.ops.get(op, ())
 
     def among(self, dtypes: Sequence[DType]) -> Sequence[DType]:
-        """All of them if it has none, as a gather needs integers whatever it gathers."""
+        """Return those of `dtypes` that are in the set, or all of them if none is.
+
+        A gather needs integer indices, for example, even if only floats were asked for.
+        """
         return [dtype for dtype in dtypes if dtype in self.dtypes] or dtypes
 
     def without(self, refused: Collection[tuple[str, str]]) -> "OpSet":
-        """`refused` pairs an op's name with a dtype's."""
+        """Return the set without these pairs of an op's name and a dtype's."""
         ops = {op: [d for d in own if (op, d.name) not in refused] for op, own in self.ops.items()}
         # An op with no operands says nothing about dtypes.
         used = {dtype for op, own in ops.items() if OPS[op].operands for dtype in own}
@@ -32,7 +35,7 @@ class OpSet:
 
 
 def op_set_of(ops: Sequence[str] = (), dtypes: Sequence[str] = ()) -> OpSet:
-    """No names stand for all."""
+    """Return the ops and dtypes that the fuzzer may use. An empty list selects all."""
     for names, known, what in ((ops, OPS, "op"), (dtypes, DTYPES, "dtype")):
         for name in (name for name in names if name not in known):
             raise KernelsError(

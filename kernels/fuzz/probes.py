@@ -1,4 +1,4 @@
-"""Asks a plug-in which ops it takes in which dtypes, with a graph of one op for each pair."""
+"""Finds which ops a plug-in supports in which dtypes, by running a graph of one op for each pair."""
 
 import contextlib
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ _ARGUMENTS = {
 
 
 def refused_pairs(plugin: Plugin, op_set: OpSet) -> set[tuple[str, str]]:
-    """By the op's name and the dtype's."""
+    """Return the pairs of an op's name and a dtype's for which the plug-in raises `UnsupportedError`."""
 
     def takes(graph: Graph) -> bool:
         inputs = {each.name: np.ones(concrete(each.shape, {}), numpy_dtype(each.dtype)) for each in graph.fed}
@@ -47,7 +47,7 @@ def refused_pairs(plugin: Plugin, op_set: OpSet) -> set[tuple[str, str]]:
 
 
 def probes(op: Op, dtype: DType) -> Iterator[Graph]:
-    """To take any one of them is to take the op."""
+    """Yield small graphs that apply an op to a dtype. A target that takes any of them supports the pair."""
     is_windowed = op.family == "matrix" and op.name != "matmul"
     shape = [2] * (2 + sides_of(op.name) if is_windowed else 2)
     calls = [f"{op.name}({_ARGUMENTS.get(op.name, ', '.join('x' * len(op.operands)))})"]

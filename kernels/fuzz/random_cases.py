@@ -1,4 +1,4 @@
-"""An endless, seeded stream of random kernel cases, as their keys."""
+"""An endless, seeded stream of random kernel cases: a graph, a target with its figures, and a policy."""
 
 import dataclasses
 import itertools
@@ -39,10 +39,11 @@ _ODD_FIGURES: dict[str, st.SearchStrategy[object]] = {
 def random_cases(
     start: int, targets: Sequence[str], op_sets: Mapping[str, OpSet] | None = None
 ) -> Iterator[list[Keys]]:
-    """Each graph once, with its twin if it has one: the same, but returning each inexact value as well.
+    """Yield the keys of each new case, with those of its twin if it has one.
 
-    The first is fused as a user's would be. In the twin, each op is judged on the inputs that it really got.
-    A target with no repertoire gets every op and dtype.
+    The twin is the same graph with each inexact value returned as well. The first is fused as a user's would
+    be; in the twin, each op is checked on the inputs that it really got. A target that `op_sets` leaves out
+    gets every op and dtype.
     """
     seen: set[str] = set()
     for batch in itertools.count():
@@ -53,6 +54,7 @@ def random_cases(
 
 
 def _batch(start: str, targets: Sequence[str], op_sets: Mapping[str, OpSet]) -> list[list[Keys]]:
+    """Return a batch of cases. Hypothesis only generates here: our own shrinker works on the case's keys."""
     drawn = []
 
     @seed(start)
@@ -98,6 +100,7 @@ def _cases(draw: st.DrawFn, targets: Sequence[str], op_sets: Mapping[str, OpSet]
 
 
 def _returning_inexact(graph: Graph) -> Graph:
+    """Return the graph with the result of each inexact op as a further output."""
     inexact = (instruction.result for instruction in graph if not is_exact(instruction))
     return dataclasses.replace(graph, outputs=tuple(dict.fromkeys([*graph.outputs, *inexact])))
 

@@ -25,6 +25,8 @@ _FAMILIES = ["elementwise"] * 4 + ["movement"] * 4 + ["reduction"] * 2 + ["matri
 
 @dataclass(frozen=True, repr=False)
 class Sample:
+    """A random graph, with a value for each named size, and strides for some inputs and outputs."""
+
     graph: Graph
     sizes: Mapping[str, int]
     strides: Mapping[str, Shape]
@@ -35,6 +37,7 @@ class Sample:
 
 @st.composite
 def samples(draw: st.DrawFn, most_ops: int = 8, op_set: OpSet = EVERYTHING) -> Sample:
+    """Draw a graph of up to about `most_ops` ops from `op_set`."""
     grower = _Grower(draw, op_set)
     dtype = grower.pick(op_set.among([F32, *DTYPES.values(), F32, F32]))
     grower.input(dtype, grower.shape(grower.pick([2, 1, 3, 4, 0])))
@@ -44,7 +47,11 @@ def samples(draw: st.DrawFn, most_ops: int = 8, op_set: OpSet = EVERYTHING) -> S
 
 
 class _Grower:
-    """Each step applies one op to a recent value, and makes up whatever other operands it needs."""
+    """Builds a random graph, by applying one op at a time to a recent value and inventing other operands.
+
+    The method `_NAME`, for an op's name or else its family's, draws that op's operands and attributes. It
+    returns None if the op does not suit the value. Simple choices come first in each list.
+    """
 
     def __init__(self, draw: st.DrawFn, op_set: OpSet) -> None:
         self.draw = draw
@@ -61,6 +68,7 @@ class _Grower:
         return self.draw(st.integers(low, high))
 
     def size(self, options: Sequence[int] = _EXTENTS) -> Size:
+        """Draw a size, fixed or named. Equal named sizes share a name, so that shapes can match."""
         extent = self.pick(options)
         if self.pick([False, True]):
             return Size.of(extent)
@@ -71,6 +79,10 @@ class _Grower:
         return tuple(self.size(_EXTENTS if rank < 3 else _EXTENTS[:6]) for _ in range(rank))
 
     def input(self, dtype: DType, shape: Shape, shared: bool = True) -> Value:
+        """Add an input, after one for each named size that its shape has only inside an expression.
+
+        Later ops may use it only if it is `shared`.
+        """
         known = {size.name for value in self.inputs for size in value.shape}
         for name in dict.fromkeys(name for size in shape for name in size.symbols if name not in known):
             if Size.symbol(name) not in shape:
@@ -85,6 +97,7 @@ class _Grower:
         return value
 
     def grow(self) -> None:
+        """Apply one more op, unless it does not suit the value drawn, or its result is too large."""
         x = self.pick([*self.values[-1:] * 4, *self.values[::-1]])
         ops = [OPS[name] for name in self.op_set.ops]
         family = self.pick([family for family in _FAMILIES if any(op.family == family for op in ops)])
@@ -101,11 +114,13 @@ class _Grower:
             self.values.append(result)
 
     def like(self, x: Value, dtype: DType) -> Value:
+        """Return a value of `x`'s shape in another dtype."""
         if self.op_set.has("cast", x.dtype):
             return self.apply("cast", [x], dtype=dtype)
         return self.input(dtype, x.shape)
 
     def finish(self) -> Sample:
+        """Choose the outputs and some strides, and return the graph without its dead code."""
         others = self.draw(st.lists(st.sampled_from(self.values), max_size=2))
         graph = self.draft.finish(list(dict.fromkeys([self.values[-1], *others])))
         graph = Graph(graph.inputs, tuple(graph.live_instructions()), graph.outputs)
@@ -116,6 +131,7 @@ class _Grower:
         return Sample(graph, sizes, {value.name: self.strides(value.shape) for value in strided})
 
     def strides(self, shape: Shape) -> Shape:
+        """Draw strides in any order of the axes, with gaps, but with no overlap."""
         strides, reach = {}, ONE
         for axis in self.draw(st.permutations(range(len(shape))))[::-1]:
             strides[axis] = reach * self.pick([1, 2])
@@ -123,7 +139,7 @@ class _Grower:
         return tuple(strides[axis] for axis in range(len(shape)))
 
     def partner(self, x: Value, dtype: DType) -> Term:
-        """Something that broadcasts against `x`."""
+        """Draw an operand that broadcasts against `x`: an earlier value, a new input or a literal."""
         fitting = [
             value
             for value in self.values

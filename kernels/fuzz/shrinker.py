@@ -18,7 +18,8 @@ Settings = Mapping[str, Any]
 
 _PROGRAM = ("graph", "strides", "target", "fusion", "schedule")
 _RUN = (*_PROGRAM, "sizes", "tiling")
-# `seed` is the case's plus the run's place in `sizes`, which its random data follows.
+# The keys that each expectation depends on. `seed` stands for the case's seed plus the entry's place in
+# `sizes`, which decides its random data.
 _ABOUT = {
     "values": ("graph", "strides", "sizes", "data", "seed", "tolerance", "numerics"),
     **dict.fromkeys(("kernels", "groups", "source"), _PROGRAM),
@@ -29,13 +30,15 @@ _ABOUT = {
 
 @dataclasses.dataclass
 class _Shrinker:
+    """A greedy search. `best` is the smallest case so far that still fails."""
+
     best: Settings
     fails: Callable[[Settings], bool]
     root: Path
     tried: set[str] = dataclasses.field(default_factory=set)
 
     def exhaust(self, step: Callable[[Settings], Iterator[Settings]]) -> bool:
-        """Takes the step's first candidate that still fails, again and again. Says whether it took any."""
+        """Take a step's first candidate that still fails, again and again. Return whether any was taken."""
         before = self.best
         while better := next(filter(self._still_fails, step(self.best)), None):
             self.best = better
@@ -48,7 +51,10 @@ class _Shrinker:
         return self._is_valid(candidate) and self._means_the_same(candidate) and self.fails(candidate)
 
     def _means_the_same(self, candidate: Settings) -> bool:
-        """An expectation may go, but one that stays would fail for no reason if its subject changed."""
+        """Say whether each expectation that a candidate keeps is still about the same thing.
+
+        One whose subject had changed would fail for no fault of the compiler's.
+        """
         stated = list(claims_of(self.best, self.root))
         return all(claim in stated for claim in claims_of(candidate, self.root))
 
@@ -66,7 +72,10 @@ class _Shrinker:
 
 
 def shrunk(case: Settings, fails: Callable[[Settings], bool], root: Path = Path()) -> Settings:
-    """`case` holds a `graph`. `fails` says whether some keys fail in the same way as it does."""
+    """Return the smallest case that can be found which still fails.
+
+    `case` has a `graph`, and `fails` says whether some keys fail in the same way as it does.
+    """
     shrinker = _Shrinker(case, fails, root, {repr(case)})
     steps = (_fewer_expectations, _fewer_runs, _fewer_keys, shrinker.graphs, _smaller_sizes)
     while any([shrinker.exhaust(step) for step in steps]):  # noqa: C419
@@ -79,6 +88,7 @@ def _without(mapping: Settings, key: str) -> dict[str, Any]:
 
 
 def _tidied(case: Settings) -> Settings:
+    """Return a case without its empty keys."""
     return {key: value for key, value in case.items() if value not in ({}, [], [{}])}
 
 
@@ -89,7 +99,10 @@ def _fewer_expectations(case: Settings) -> Iterator[Settings]:
 
 
 def _fewer_runs(case: Settings) -> Iterator[Settings]:
-    """A run's data follows its place in the list, so the runs before the one that fails may have to stay."""
+    """Yield the case with one entry of `sizes`, and then with only its first few.
+
+    An entry's data follows its place in the list, so those before the one that fails may have to stay.
+    """
     entries = case.get("sizes", [])
     for entry in (
         entries if len(entries) > 1 or any(key in entry for entry in entries for key in OVERRIDES) else ()
@@ -102,6 +115,7 @@ def _fewer_runs(case: Settings) -> Iterator[Settings]:
 
 
 def _fewer_keys(case: Settings) -> Iterator[Settings]:
+    """Yield the case without one of its optional keys, or without one part of such a key."""
     yield from (_without(case, key) for key in _OPTIONAL if key in case)
     if isinstance(target := case.get("target"), Mapping):
         yield {**case, "target": target["chip"]}
@@ -115,6 +129,7 @@ def _fewer_keys(case: Settings) -> Iterator[Settings]:
 
 
 def _smaller_sizes(case: Settings) -> Iterator[Settings]:
+    """Yield the case with one size of its last entry smaller."""
     *others, last = case.get("sizes", [{}])
     for name, extent in _without_overrides(last).items():
         for smaller in sorted({1, 2, 3, extent // 8, extent // 2, extent * 3 // 4, extent - 1}):
@@ -127,7 +142,7 @@ def _without_overrides(entry: Settings) -> dict[str, int]:
 
 
 def _with_graph(case: Settings, graph: Graph) -> Settings:
-    """Without what names a value or a size that is gone."""
+    """Return the case with another graph, and without the keys for values and sizes that it lacks."""
     names = {"data": graph.inputs, "strides": (*graph.inputs, *graph.outputs)}
     kept = {
         key: {
@@ -143,7 +158,7 @@ def _with_graph(case: Settings, graph: Graph) -> Settings:
 
 
 def claims_of(case: Settings, root: Path) -> Iterator[tuple[str, Any, list[Any]]]:
-    """For each expectation of each run: its key, its value, and the keys that give it its meaning."""
+    """Yield each expectation of each run: its key, its value, and the settings that it depends on."""
     for number, entry in enumerate(case.get("sizes", [{}])):
         data, expect = ({**case.get(key, {}), **entry.get(key, {})} for key in ("data", "expect"))
         if not expect:
@@ -162,7 +177,7 @@ def claims_of(case: Settings, root: Path) -> Iterator[tuple[str, Any, list[Any]]
 
 
 def without_expectations(case: Settings, keys: Collection[str] = tuple(_ABOUT)) -> Settings:
-    """Neither the case nor any of its runs keeps one of those keys."""
+    """Return a case without these keys of `expect`, in itself and in each entry of its `sizes`."""
 
     def stripped(owner: Settings) -> dict[str, Any]:
         kept = {key: stated for key, stated in owner.get("expect", {}).items() if key not in keys}

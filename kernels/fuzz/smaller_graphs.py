@@ -1,6 +1,6 @@
-"""The graphs that are one step simpler than a given one, the boldest steps first.
+"""Makes the graphs that are one step simpler than a given one, for the shrinker.
 
-Only their text is meant to be used, and some are not valid: whoever tries one parses it again.
+Only their text is meant to be used, and some are not valid: the shrinker parses each one again.
 """
 
 import dataclasses
@@ -13,6 +13,7 @@ from kernels.ir.sizes import Size
 
 
 def smaller_graphs(graph: Graph) -> Iterator[Graph]:
+    """Yield simpler graphs, the largest reductions first: those with fewer ops, then smaller inputs."""
     yield from map(_pruned, _fewer_ops(graph))
     yield from _smaller_inputs(graph)
 
@@ -43,13 +44,14 @@ def _fewer_ops(graph: Graph) -> Iterator[Graph]:
 
 
 def _cut_after(graph: Graph, count: int) -> Graph:
-    """Return its first ops, with all that the rest would have read of them as outputs."""
+    """Return the first `count` ops, with all that the rest would have read of them as outputs."""
     needed = {*graph.roots, *(value for each in graph.instructions[count:] for value in each.reads)}
     outputs = tuple(each.result for each in graph.instructions[:count] if each.result in needed)
     return dataclasses.replace(graph, outputs=outputs, assignments=())
 
 
 def _as_inputs(graph: Graph, values: Sequence[Value]) -> Graph:
+    """Return the graph with these values as inputs, and without the ops that made them."""
     return dataclasses.replace(
         graph,
         inputs=(*graph.inputs, *values),
@@ -58,6 +60,7 @@ def _as_inputs(graph: Graph, values: Sequence[Value]) -> Graph:
 
 
 def _bypassed(graph: Graph, instruction: Instruction, operand: Value) -> Graph:
+    """Return the graph without one instruction, whose readers take `operand` instead."""
     swap: dict[Operand, Operand] = {instruction.result: operand}
     outputs = dict.fromkeys(operand if value == instruction.result else value for value in graph.outputs)
     steps = tuple(each.reading(swap) for each in graph if each is not instruction)
@@ -65,7 +68,10 @@ def _bypassed(graph: Graph, instruction: Instruction, operand: Value) -> Graph:
 
 
 def _pruned(graph: Graph) -> Graph:
-    """Without what no output needs. A size that has lost the input which named it gets one for that."""
+    """Return the graph without what no output needs.
+
+    A named size that has lost the input which gave its value gets a new input for that.
+    """
     live = graph.live_instructions()
     read = {*graph.roots, *dict(graph.assignments), *(value for each in live for value in each.reads)}
     inputs = [value for value in graph.inputs if value in read]
@@ -86,7 +92,7 @@ def _pruned(graph: Graph) -> Graph:
 
 
 def _smaller_inputs(graph: Graph) -> Iterator[Graph]:
-    """Fixed sizes that are equal shrink together, as they mostly must."""
+    """Yield the graph with smaller fixed sizes or fewer axes. Equal sizes shrink together, as most must."""
     free = [value for value in graph.inputs if value.name not in graph.constants]
 
     def changed(values: Iterator[Value]) -> Graph:

@@ -1,4 +1,4 @@
-"""What a run of the fuzzer has judged, and its summary."""
+"""Counts what a run of the fuzzer has checked, for its closing summary."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -14,14 +14,14 @@ _MOST_NAMED = 12
 
 @dataclass
 class Tally:
-    """`counts` has the graphs by their status. `plugins` are those on which some op was exercised."""
+    """The graphs by their status, the ops that were exercised, and the plug-ins on which any was."""
 
     counts: Counter[str] = field(default_factory=Counter)
     exercised: set[str] = field(default_factory=set)
     plugins: set[str] = field(default_factory=set)
 
     def note_pass(self, settings: Mapping[str, Any], may_refuse: bool) -> None:
-        """An op whose result is empty could not have been wrong."""
+        """Count the ops of a case that passed. One whose result is empty could not have been wrong."""
         (sizes,) = settings.get("sizes", [{}])
         ops = {each.op for each in parse(settings["graph"]) if 0 not in concrete(each.result.shape, sizes)}
         self.exercised |= ops
@@ -35,7 +35,8 @@ class Tally:
         """
         return [t for t in targets if not self.exercised or (targets[t] and t not in self.plugins)]
 
-    def summary(self) -> Iterator[str]:
+    def lines(self) -> Iterator[str]:
+        """Yield the lines of the summary."""
         total = self.counts.total()
         yield f"{total} graphs: {', '.join(f'{n} {status}' for status, n in self.counts.most_common())}"
         line = f"{len(self.exercised)} of the {len(OPS)} ops were exercised"

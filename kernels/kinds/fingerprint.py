@@ -13,6 +13,7 @@ from pathlib import Path
 
 
 def main(output: str, skipped: str, *paths: str) -> None:
+    """Write a digest of the syntax trees of the Python files in `paths` to the file `output`."""
     digest, left_out = hashlib.sha256(), set(skipped.split(","))
     for top in map(Path, paths):
         for path in [top] if top.suffix == ".py" else sorted(top.rglob("*.py")):

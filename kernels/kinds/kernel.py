@@ -13,6 +13,8 @@ from kernels.kinds.schema import KERNEL_SCHEMA
 
 
 class KernelKind:
+    """Implements `harness.Kind` for cases that compile a graph, run it, and check the results."""
+
     schema = KERNEL_SCHEMA
     sample = "add_abs:\n  graph: |\n    a: f32[n]\n    y = abs(a + 1)\n    return y\n  sizes: [{n: 1000}]\n"
 

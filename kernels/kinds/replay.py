@@ -17,6 +17,8 @@ _TEXT = {"type": "string", "minLength": 1}
 
 
 class ReplayKind:
+    """Implements `harness.Kind` for recorded cases. Each prototxt file is a case."""
+
     schema: ClassVar[dict[str, Any]] = {
         "required": ["files"],
         "properties": {
@@ -75,6 +77,7 @@ def _loaded(case: Case) -> "Replayable":
 
 
 def side_files(loaded: "Replayable") -> list[Path]:
+    """Return the data files that a recorded case reads, besides its own text."""
     from kernels.ir.text import side_files as of_constants
 
     recording = loaded.recording

@@ -1,4 +1,8 @@
-"""The keys of a `kernel` case. It is read on every run, so it names what it needs and imports none of it."""
+"""The JSON Schema of a `kernel` case's keys.
+
+Every run imports it, so it repeats the names of forms, counters and allowances, and does not import them.
+Tests check that the lists agree.
+"""
 
 from typing import Any
 
@@ -33,7 +37,7 @@ def _list(items: Schema, least: int = 0, most: int | None = None) -> Schema:
 
 
 def _for_each_kernel(description: str, words: list[str], **pin: Any) -> Schema:
-    """A word or a pin for all the kernels, or a list with one for each."""
+    """Return the schema of a word or a pin for all the kernels, or of a list with one for each."""
     one = [{"type": "string", "enum": words}, _keys("A pin.", **pin)]
     return {"description": description, "anyOf": [*one, _list({"anyOf": one}, 1)]}
 

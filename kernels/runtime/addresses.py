@@ -1,4 +1,4 @@
-"""Turns a program's offsets into addresses. Every launch gets its tensors this way."""
+"""Turns a plan's offsets into addresses, and checks that each tensor lies inside its region."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -8,13 +8,13 @@ from kernels.runtime.plan import PlannedTensor
 
 
 def fits(total: int, offset: int, size: int) -> bool:
-    """An empty tensor may sit at the very end."""
+    """Say whether `size` bytes at `offset` lie within `total`. An empty tensor may sit at the very end."""
     return offset >= 0 and offset + size <= total
 
 
 @dataclass(frozen=True)
 class Region:
-    """Where a region was loaded. The offsets into it start from `logical_base`."""
+    """A block of memory: its address, its size, and the offset that its first byte has."""
 
     base: int = 0
     size: int = 0
@@ -23,8 +23,10 @@ class Region:
 
 @dataclass(frozen=True)
 class Regions:
-    """`registered` gives the memory, hbm or rdma, of each variable's offset. On the host, the caller's arrays
-    are used where they lie: `borrowed` holds each as a region of its own.
+    """All the memory that a launch may address.
+
+    `registered` gives the kind of memory, hbm or rdma, at each variable's offset. `borrowed` holds each of
+    the caller's arrays that is used where it lies, as a region of its own.
     """
 
     features: Region = Region()
@@ -34,7 +36,7 @@ class Regions:
     borrowed: Mapping[str, Region] = field(default_factory=dict)
 
     def resolve(self, op: str, tensors: Iterable[PlannedTensor]) -> list[int]:
-        """An address for every tensor, or else an error: never a null one, and never a shorter list."""
+        """Return the address of every tensor, or raise an error that names `op` and the tensor."""
         addresses = []
         for tensor in tensors:
             try:
@@ -59,7 +61,7 @@ class Regions:
 
 
 def _rdma_address(offset: int) -> int:
-    """The RDMA pool hands out addresses, so there is no base to add."""
+    """Return an RDMA variable's address, which is its offset: that pool has no base to add."""
     if offset <= 0:
         raise LookupError(f"{offset} is not an RDMA address")
     return offset

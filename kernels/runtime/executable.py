@@ -1,4 +1,4 @@
-"""An Executable: a compiled graph that runs at any size."""
+"""The `Executable`: a compiled graph that runs at any size."""
 
 import contextlib
 import functools
@@ -29,6 +29,8 @@ from kernels.runtime.trace import Trace
 
 @dataclass(frozen=True)
 class CompiledKernel:
+    """One kernel's name and generated C."""
+
     name: str
     source: str
 
@@ -57,7 +59,7 @@ class Executable(ABC):
         self._divided = divided
 
     def execute(self) -> None:
-        """Runs on the inputs in `scope`, and leaves the outputs there."""
+        """Run on the inputs in `scope`, and leave the outputs there."""
         self.scope.outputs = {}
         self.scope.outputs = self.run(self.scope.inputs)
 
@@ -68,9 +70,10 @@ class Executable(ABC):
         *,
         trace: str | os.PathLike[str] | None = None,
     ) -> dict[str, Array]:
-        """The outputs by name. Those named in `out` are written to the caller's arrays.
+        """Run on `inputs`, and return the outputs by name.
 
-        With `trace`, a simulated run's timeline is saved there as a Chrome trace.
+        The outputs that `out` names are written to those arrays. With `trace`, a simulated run's timeline is
+        saved to that path as a Chrome trace.
         """
         if may_be_on():
             run = functools.partial(self._run, inputs, out, trace)
@@ -88,6 +91,7 @@ class Executable(ABC):
         """Run once. `watch` is given only when each kernel is to be recorded."""
 
     def _check_destinations(self, out: Mapping[str, Array], sizes: Sizes) -> None:
+        """Check that each array in `out` can take its output, and overlaps no other."""
         if not isinstance(out, Mapping):
             raise GraphError(f"out maps output names to arrays; it cannot be a {type(out).__name__}")
         outputs = {value.name: value for value in self._graph.outputs}

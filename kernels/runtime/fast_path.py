@@ -1,7 +1,8 @@
-"""The short way to run on the host, for arrays like those of an earlier run.
+"""Repeats an earlier run with little overhead, when the new arrays have the same shapes and dtypes.
 
-A small kernel takes microseconds, so this checks only that nothing differs. Whatever does differ takes the
-long way, which knows what to say about it.
+A small kernel on the host takes microseconds, so this checks only that nothing differs. Anything that does
+differ takes the ordinary path, which also reports the errors. Only a launcher that returns a `Relaunch` is
+ever repeated this way.
 """
 
 import weakref
@@ -27,8 +28,10 @@ _LEAST_RECYCLED_BYTES = 1 << 16
 
 
 class _Output:
-    """A large result takes the memory of one that the caller has let go: fresh pages cost more than most
-    kernels do. `lent` holds the last two blocks, each with its address and a weak reference to its array.
+    """Allocates one output's arrays, reusing the memory of results that the caller has dropped.
+
+    Fresh pages cost more than most kernels do. `lent` holds the last two blocks, each with its address and a
+    weak reference to the array that uses it.
     """
 
     def __init__(self, name: str, tensor: PlannedTensor) -> None:
@@ -37,7 +40,7 @@ class _Output:
         self._bytes = tensor.bytes
 
     def fresh(self) -> tuple[Array, int]:
-        """An array and its address."""
+        """Return an array to write the output to, and its address."""
         if self._bytes < _LEAST_RECYCLED_BYTES:
             array = np.empty(self.shape, self.dtype)
             return array, memory.address_of(array)
@@ -48,6 +51,7 @@ class _Output:
         return flat.reshape(self.shape), address
 
     def _spare(self) -> tuple[memoryview, int]:
+        """Return a block that no array uses any more, or else a new one, and its address."""
         try:
             block, address, holder = oldest = self.lent.popleft()
             if holder() is None:
@@ -59,12 +63,13 @@ class _Output:
         return array.data, memory.address_of(array)
 
     def fits(self, array: Any) -> bool:
+        """Say whether a kernel can write the output straight into the caller's array."""
         is_array = type(array) is np.ndarray and array.flags.num & _WRITABLE == _WRITABLE
         return is_array and array.dtype == self.dtype and array.shape == self.shape
 
 
 class _Rerun:
-    """One plan. `relaunch` holds the addresses of `weights`."""
+    """One plan, ready to launch again. It keeps `weights` alive, since `relaunch` points into it."""
 
     def __init__(self, plan: Plan, relaunch: Relaunch, weights: Array, planned: Mapping[str, int]) -> None:
         self.relaunch, self.weights, self.memory = relaunch, weights, planned
@@ -73,6 +78,7 @@ class _Rerun:
         self._outputs = [_Output(*output) for output in plan.outputs]
 
     def run(self, inputs: list[Array], out: Mapping[str, Array]) -> dict[str, Array] | None:
+        """Return the outputs, or None if an array in `out` is unsuitable or overlaps another."""
         bases = [0, *map(memory.address_of, inputs)]
         results: dict[str, Array] = {}
         for output in self._outputs:
@@ -99,13 +105,17 @@ class _Rerun:
         return results
 
     def release(self) -> None:
+        """Free the memory that is kept for reuse."""
         self._spare_features.clear()
         for output in self._outputs:
             output.lent.clear()
 
 
 class Reruns:
-    """Only the plan that ran last keeps spare memory. `memory` is what that one planned."""
+    """An executable's prepared runs, by the shapes of their inputs.
+
+    Only the one that ran last keeps spare memory. `memory` holds the bytes that its plan needs.
+    """
 
     def __init__(self, graph: Graph) -> None:
         self._inputs = [(value.name, numpy_dtype(value.dtype)) for value in graph.fed]
@@ -114,13 +124,14 @@ class Reruns:
         self.memory: Mapping[str, int] = {}
 
     def remember(self, plan: Plan, relaunch: Relaunch, weights: Array, planned: Mapping[str, int]) -> None:
+        """Keep a run that has just succeeded, so that it can be repeated."""
         if len(self._by_shapes) >= _MOST_KEPT:
             self._by_shapes = {}
         shapes = tuple(tensor.shape for tensor in plan.inputs)
         self._by_shapes.setdefault(shapes, _Rerun(plan, relaunch, weights, planned))
 
     def run(self, inputs: Any, out: Any) -> dict[str, Array] | None:
-        """The outputs, or None if this run must take the long way. Then nothing has been written."""
+        """Return the outputs, or None, with nothing written, if the run must take the ordinary path."""
         out = {} if out is None else out
         if type(inputs) is not dict or type(out) is not dict or len(inputs) != len(self._inputs):
             return None

@@ -1,4 +1,4 @@
-"""Decides the region and the offset of each tensor of a Plan."""
+"""The memory planner: chooses each tensor's region and offset, reusing the space of those that are dead."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -16,9 +16,10 @@ def laid_out(
     outputs: Sequence[tuple[str, PlannedTensor]],
     assignments: Sequence[tuple[PlannedTensor, PlannedTensor]],
 ) -> Plan:
-    """Return the Plan. Inputs and outputs keep their space for the whole run.
+    """Return the Plan for these launches, with every tensor placed.
 
-    With `uses_caller_memory` they stay in the caller's arrays, and are not copied to the feature maps.
+    Inputs and outputs keep their space for the whole run. With `uses_caller_memory` they stay in the caller's
+    arrays, and are not copied to the `features` region.
     """
     tensors = {tensor.name: tensor for launch in launches for tensor, _ in launch.arguments}
     tensors |= {tensor.name: tensor for tensor in (*inputs, *(variable for variable, _ in assignments))}

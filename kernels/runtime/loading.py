@@ -1,4 +1,4 @@
-"""Gives a Plan its memory for one run, and moves the inputs in and the outputs out."""
+"""Allocates the memory for one run of a Plan, copies the inputs in, and takes the outputs out."""
 
 import dataclasses
 from collections.abc import Iterable, Mapping
@@ -13,7 +13,7 @@ from kernels.runtime.plan import Launch, Plan, PlannedTensor
 
 @dataclasses.dataclass(frozen=True)
 class Lasting:
-    """What outlives a run: the packed weights, a session's regions, and its variables' offsets."""
+    """The memory that outlives a run: the packed weights, a session's regions, and its variables' offsets."""
 
     weights: Array
     session: Regions
@@ -25,7 +25,7 @@ def _region(array: Array) -> Region:
 
 
 class Loaded:
-    """`out` holds arrays that the caller wants outputs in."""
+    """The memory of one run, with the inputs in place. `out` holds the caller's arrays for outputs."""
 
     def __init__(
         self, plan: Plan, lasting: Lasting, inputs: Mapping[str, Array], out: Mapping[str, Array]
@@ -53,11 +53,12 @@ class Loaded:
 
     @property
     def bases(self) -> list[int]:
-        """What moves from run to run on the host: the feature maps, then each of `plan.borrowed`."""
+        """The addresses that change from run to run: the `features` region, then each of `plan.borrowed`."""
         borrowed = (self._regions.borrowed[tensor.name].base for tensor in self._plan.borrowed)
         return [self._regions.features.base, *borrowed]
 
     def addresses(self, op: str, tensors: Iterable[PlannedTensor]) -> list[int]:
+        """Return the tensors' addresses. `op` names the launch in an error."""
         offsets = self._lasting.offsets
         placed = (
             dataclasses.replace(t, offset=offsets[t.name]) if t.region == "variables" else t for t in tensors
@@ -65,15 +66,19 @@ class Loaded:
         return self._regions.resolve(op, placed)
 
     def span(self, op: str, tensor: PlannedTensor) -> Array:
+        """Return a flat view of all the memory that a tensor covers, with any gaps between its elements."""
         return memory.span_at(self.addresses(op, [tensor])[0], tensor)
 
     def argument(self, launch: Launch, name: str) -> Array | None:
-        """A view of the launch's tensor of that name, if it has one."""
+        """Return a view of the launch's tensor of that name, if it has one."""
         tensor = next((tensor for tensor, _ in launch.arguments if tensor.name == name), None)
         return memory.elements(tensor, self.span(launch.name, tensor)) if tensor else None
 
     def finish(self) -> dict[str, Array]:
-        """The outputs. The variables change only now, so a run that faults leaves them as they were."""
+        """Return the outputs, and assign the variables their next values.
+
+        The variables change only now, so a run that faults leaves them as they were.
+        """
         outputs = {name: self._output(name, tensor) for name, tensor in self._plan.outputs}
         for variable, tensor in self._plan.assignments:
             memory.place(

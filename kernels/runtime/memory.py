@@ -1,4 +1,7 @@
-"""Tensors as the device sees them: flat spans of GM, which start out as junk."""
+"""Allocates tensors as the device sees them: flat spans of bytes, with gaps where the strides leave some.
+
+New memory is filled with a junk pattern, so that an element which is never written, or a gap which is, shows.
+"""
 
 import ctypes
 from collections.abc import Callable, Iterable
@@ -14,7 +17,10 @@ _JUNK = 0xA5
 
 
 def raw(name: str, size: int, make: Callable[..., Array] = np.empty) -> Array:
-    """It starts on a cache line, so that no vector of a dense tensor straddles two."""
+    """Allocate `size` bytes for the tensor `name`.
+
+    They start on a cache line, so that no vector of a dense tensor straddles two.
+    """
     try:
         block = make(size + ALIGNMENT, np.uint8)
     except (MemoryError, ValueError):
@@ -23,27 +29,33 @@ def raw(name: str, size: int, make: Callable[..., Array] = np.empty) -> Array:
 
 
 def address_of(array: Array) -> int:
-    """It is an array's first field, by NumPy's C interface. `array.ctypes` takes several times as long."""
+    """Return the address of an array's data, several times as fast as `array.ctypes` does.
+
+    It is the array object's first field, by NumPy's C interface.
+    """
     return ctypes.c_int64.from_address(id(array) + object.__basicsize__).value
 
 
 def span_at(address: int, tensor: PlannedTensor) -> Array:
-    """A view of memory that someone else keeps alive."""
+    """Return a flat view of the tensor at `address`. The caller keeps that memory alive."""
     return np.frombuffer(
         memoryview((ctypes.c_uint8 * tensor.bytes).from_address(address)), numpy_dtype(tensor.dtype)
     )
 
 
 def junked(span: Array) -> Array:
+    """Fill a span with the junk pattern, and return it."""
     span.view(np.uint8).fill(_JUNK)
     return span
 
 
 def allocate(tensor: PlannedTensor) -> Array:
+    """Return a new span for a tensor, filled with junk."""
     return junked(raw(tensor.name, tensor.bytes).view(numpy_dtype(tensor.dtype)))
 
 
 def pack_weights(tensors: Iterable[PlannedTensor], size: int) -> Array:
+    """Return the `weights` region, with each constant's data at its offset."""
     region = raw("the weights", size)
     for tensor in tensors:
         region[tensor.offset : tensor.offset + tensor.bytes] = np.frombuffer(tensor.data, np.uint8)
@@ -51,13 +63,16 @@ def pack_weights(tensors: Iterable[PlannedTensor], size: int) -> Array:
 
 
 def elements(tensor: PlannedTensor, span: Array) -> Array:
-    """The tensor's own elements, as a view of its span."""
+    """Return the tensor's own elements, as a strided view of its span."""
     strides = [stride * span.itemsize for stride in tensor.strides]
     return np.ndarray(tensor.shape, span.dtype, span.view(np.uint8).data, strides=strides)
 
 
 def place(tensor: PlannedTensor, array: Array, span: Array | None = None) -> Array:
-    """Puts the array in `span`. With none, a dense array is used where it lies."""
+    """Copy an array into `span`, or a new one, at the tensor's strides, and return the span.
+
+    With no `span`, a dense array is used where it lies.
+    """
     if span is None and tensor.is_dense:
         return np.require(array, requirements=("C", "A")).reshape(-1)
     span = allocate(tensor) if span is None else span if tensor.is_dense else junked(span)
@@ -66,11 +81,12 @@ def place(tensor: PlannedTensor, array: Array, span: Array | None = None) -> Arr
 
 
 def as_placed(tensor: PlannedTensor, array: Array) -> Array:
-    """The array as a kernel will see it. That differs only if the strides make elements overlap."""
+    """Return the array as a kernel will see it. That differs only if the strides make elements overlap."""
     return array if tensor.is_dense else elements(tensor, place(tensor, array)).copy()
 
 
 def require_gaps_untouched(tensor: PlannedTensor, span: Array) -> None:
+    """Raise `DeviceFault` if a kernel wrote between the elements of a strided output."""
     if tensor.is_dense:
         return
     junk = place(tensor, elements(tensor, span))

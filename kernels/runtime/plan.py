@@ -1,4 +1,4 @@
-"""A Plan: all that one run needs besides its binaries and its data. It is plain data."""
+"""The `Plan`: plain data that says how to run a program at one set of sizes."""
 
 import hashlib
 from collections.abc import Sequence
@@ -29,11 +29,12 @@ class PlannedTensor:
 
     @property
     def bytes(self) -> int:
-        """From its shape and dtype. Any padding of its slot does not count."""
+        """The size of its span in bytes, without any padding for alignment."""
         return self.span * self.dtype.bytes
 
     @property
     def is_dense(self) -> bool:
+        """Whether its elements lie in row-major order, with no gaps."""
         reach = 1
         for extent, stride in zip(reversed(self.shape), reversed(self.strides), strict=True):
             if extent != 1 and stride != reach:
@@ -43,14 +44,17 @@ class PlannedTensor:
 
     @property
     def span(self) -> int:
+        """The number of elements from its first to its last, gaps included."""
         return span_of(self.shape, self.strides)
 
 
 @dataclass(frozen=True)
 class Launch:
-    """One call of the kernel numbered `kernel`. `forms` are those of its schedule, not its instructions.
+    """One call of the kernel numbered `kernel`.
 
-    On the host, `threads` share out the cores, and each needs `scratch_bytes`.
+    `tiling` holds the integers that the kernel's C reads, and `cores` a count for each phase. `forms` names
+    the features of its schedule, for `expect.uses`. On the host, `threads` share out the cores' work, and
+    each needs `scratch_bytes`.
     """
 
     kernel: int
@@ -68,8 +72,10 @@ class Launch:
 
 @dataclass(frozen=True)
 class Plan:
-    """`outputs` pairs the name that each is returned under with its tensor, and `assignments` each variable
-    with its next value. A variable's offset is its session's, so it is not here.
+    """All that one run needs, besides the binaries and the input data.
+
+    `outputs` pairs the name that each output is returned under with its tensor, and `assignments` each
+    variable with its next value. A variable's offset belongs to its session, so it is not here.
     """
 
     device: Device
@@ -91,18 +97,19 @@ class Plan:
 
 @dataclass(frozen=True)
 class Binaries:
-    """The library of the simulator or of the host's runtime, and one for each kernel."""
+    """The paths of the back end's runtime library, and of one shared library for each kernel."""
 
     runtime: Path
     kernels: Sequence[Path]
 
 
 def kernel_name(number: int) -> str:
+    """Return the name that a program's kernel has in messages and files."""
     return f"kernel_{number}"
 
 
 def as_data(value: Any) -> Any:
-    """A plan or a part of one, as nested lists and mappings that are fit for JSON. Weights are digests."""
+    """Return a plan, or a part of one, as JSON data for a cache key. Weights become digests."""
     if isinstance(value, Plan | Launch | PlannedTensor | Device):
         return {name: as_data(part) for name, part in vars(value).items()}
     if isinstance(value, tuple | list):

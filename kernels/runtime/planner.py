@@ -7,11 +7,12 @@ ALIGNMENT = 64
 
 
 def padded(size: int) -> int:
+    """Round a size in bytes up to the alignment."""
     return -(-size // ALIGNMENT) * ALIGNMENT
 
 
 def side_by_side(sizes: Mapping[str, int]) -> tuple[dict[str, int], int]:
-    """Offsets for tensors that are all live at once, and where they end."""
+    """Return offsets for tensors that are all live at once, and their total size."""
     offsets, end = {}, 0
     for name, size in sizes.items():
         offsets[name] = end
@@ -20,7 +21,10 @@ def side_by_side(sizes: Mapping[str, int]) -> tuple[dict[str, int], int]:
 
 
 def by_lifetime(sizes: Mapping[str, int], steps: Sequence[Iterable[str]]) -> tuple[dict[str, int], int]:
-    """Offsets and the total. A tensor is live from the first step that names it to the last."""
+    """Return offsets that let tensors share space when they are not live together, and the total size.
+
+    A tensor is live from the first step that names it to the last.
+    """
     names = [[name for name in dict.fromkeys(step) if name in sizes] for step in steps]
     last = {name: number for number, step in enumerate(names) for name in step}
     heap, offsets = _Heap(), {}
@@ -33,14 +37,17 @@ def by_lifetime(sizes: Mapping[str, int], steps: Sequence[Iterable[str]]) -> tup
 
 
 class _Heap:
-    """`holes` are (start, end) pairs in order, and no two touch."""
+    """A best-fit allocator of offsets. `holes` are (start, end) pairs in order, and no two touch."""
 
     def __init__(self) -> None:
         self.end = 0
         self.holes: list[tuple[int, int]] = []
 
     def take(self, size: int) -> int:
-        """From the smallest hole that fits. If none does, the region grows, from any hole at its end."""
+        """Return the offset of a new block, from the smallest hole that fits.
+
+        If none does, the region grows, starting in any hole at its end.
+        """
         fitting = [hole for hole in self.holes if hole[1] - hole[0] >= size]
         final = [hole for hole in self.holes[-1:] if hole[1] == self.end]
         start, end = hole = min(
@@ -54,6 +61,7 @@ class _Heap:
         return start
 
     def give_back(self, start: int, size: int) -> None:
+        """Free a block, and join it to the holes that it touches."""
         touching = [hole for hole in self.holes if hole[1] == start or hole[0] == start + size]
         if size:
             self.holes = [hole for hole in self.holes if hole not in touching]

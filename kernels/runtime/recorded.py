@@ -1,4 +1,4 @@
-"""Records a program's calls, and those of its kernels."""
+"""Records a program's runs, and those of its single kernels, as cases that can be replayed."""
 
 import contextlib
 import dataclasses
@@ -29,6 +29,8 @@ from kernels.runtime.session import Session
 
 
 class _Group(Protocol):
+    """The instructions of one kernel, with the values that it reads and writes."""
+
     @property
     def operands(self) -> Sequence[Value]: ...
     @property
@@ -38,7 +40,7 @@ class _Group(Protocol):
 
 
 class Divided(Protocol):
-    """A program in kernels, as the optimizer gives it."""
+    """What recording reads of the optimiser's `FusedGraph`, which the runtime may not import."""
 
     @property
     def prepared(self) -> Graph: ...
@@ -47,7 +49,10 @@ class Divided(Protocol):
 
 
 def tensors_of(graph: Graph) -> tuple[list[Value], list[Value]]:
-    """A case's inputs, among which are the variables, and its outputs, which end with those assigned."""
+    """Return the values that a recorded case has as inputs and as outputs.
+
+    The inputs include the variables, and the outputs end with the variables that are assigned.
+    """
     inputs = [value for value in graph.inputs if value.name not in graph.constants]
     return inputs, [*graph.outputs, *(variable for variable, _ in graph.assignments)]
 
@@ -59,7 +64,10 @@ def record_run(
     inputs: Mapping[str, Any] | None,
     run: Callable[[Watch | None], dict[str, Array]],
 ) -> dict[str, Array]:
-    """Gives what `run` gives. That is handed a Watch if the kernels are to be recorded too."""
+    """Call `run` and return its outputs, recording the call if the settings ask for that.
+
+    `run` is given a `Watch` if the kernels are to be recorded too.
+    """
     chosen = settings.current()
     if not chosen.mode or (is_nested() and not chosen.dump_internal):
         return run(None)
@@ -83,6 +91,7 @@ def record_run(
 
 
 def _begin(draft: Draft, graph: Graph, arrays: Mapping[str, Array], sizes: Sizes) -> None:
+    """Save all of a case that is known before the run, so that a crash still leaves it."""
     inputs, outputs = tensors_of(graph)
     indices = _behind_indices(graph)
     for value in inputs:
@@ -101,7 +110,7 @@ def _begin(draft: Draft, graph: Graph, arrays: Mapping[str, Array], sizes: Sizes
 
 
 def _behind_indices(graph: Graph) -> set[Value]:
-    """The values that indices are made from. Random ones in their place may be out of range."""
+    """Return the values that gather indices come from, for which random data could be out of range."""
     found: set[Value] = set()
     for instruction in reversed(graph.instructions):
         if instruction.result in found:
@@ -112,7 +121,7 @@ def _behind_indices(graph: Graph) -> set[Value]:
 
 
 def _save_constant(draft: Draft, value: Value, data: bytes) -> None:
-    """Its side file is named for its content, so all of a program's cases share it."""
+    """Write a large constant's side file. It is named for its content, so a program's cases share it."""
     if constants.printed_numbers(data, value.dtype) is None:
         path = draft.stem.with_name(constants.side_file_name(data))
         if not path.exists():
@@ -121,6 +130,7 @@ def _save_constant(draft: Draft, value: Value, data: bytes) -> None:
 
 
 def _set_criteria(draft: Draft, graph: Graph, arrays: Mapping[str, Array], sizes: Sizes) -> None:
+    """Give a case the error thresholds that the number rules allow for these inputs."""
     # The reference is slow to import, and a program that records nothing has no use for it.
     from kernels.check.thresholds import thresholds
 
@@ -144,6 +154,7 @@ def _watch(
     number: int,
     read: Callable[[str], Array | None],
 ) -> Iterator[None]:
+    """Record the launch of one kernel, which runs inside the block, as a case of its own."""
     name, group = f"{program}_{kernel_name(number)}", divided.groups[number]
     mode = chosen.mode_of(name, caller)
     attempt = Attempt(Draft(name, "graph", mode, chosen) if mode else None)
@@ -164,7 +175,10 @@ def _watch(
 
 
 def _alone(group: _Group, whole: Graph) -> Graph:
-    """A kernel as a program. A size that none of its inputs gives comes from an empty one made for that."""
+    """Return one kernel's instructions as a whole graph.
+
+    A named size that none of its inputs gives comes from an empty input that is added for that.
+    """
     own = {
         value.name: whole.constants[value.name] for value in group.operands if value.name in whole.constants
     }

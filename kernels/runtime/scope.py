@@ -1,4 +1,4 @@
-"""A Scope: an executable's inputs and outputs by name, for `execute`."""
+"""The `Scope`: an executable's inputs and outputs by name, for use with `execute`."""
 
 from collections.abc import Iterator, MutableMapping
 from typing import Any
@@ -11,9 +11,9 @@ from kernels.runtime.session import Session
 
 
 class Scope(MutableMapping[str, Array]):
-    """It holds the inputs that were set, not copies of them, and the outputs of the last `execute`.
+    """A mapping of the inputs that were set, not copies of them, and the outputs of the last `execute`.
 
-    A variable's name reaches the session.
+    A variable's name reads and writes the session.
     """
 
     def __init__(self, graph: Graph, session: Session) -> None:

@@ -1,4 +1,4 @@
-"""A Session: the owner of variables, which last from run to run and are shared by its programs."""
+"""The `Session`, which owns the variables that last from run to run, and the memory behind them."""
 
 import contextlib
 import dataclasses
@@ -21,9 +21,10 @@ from kernels.runtime.variables import VariableMemory
 
 
 class Session:
-    """`session[name]` reads a copy of a variable, or sets it. One starts at zero, unless it was set earlier.
+    """The variables that a set of programs share. `session[name]` reads a copy of one, or sets it.
 
-    Sessions share nothing. Runs that use a session's variables take turns.
+    A variable starts at zero, unless it was set earlier. Sessions share nothing. Runs that use one session's
+    variables take turns.
     """
 
     def __init__(self) -> None:
@@ -40,7 +41,7 @@ class Session:
         self.close()
 
     def close(self) -> None:
-        """Frees the variables and forgets their addresses."""
+        """Free the variables. Any later use of the session is an error."""
         with self._lock:
             self._memory, self._declared, self._waiting = None, {}, {}
 
@@ -69,14 +70,17 @@ class Session:
 
     @contextlib.contextmanager
     def holding(self) -> Iterator[Regions]:
-        """The variables' region, which stays where it is until the block ends."""
+        """Lock the session, and yield the variables' region, which will not move until the block ends."""
         with self._lock:
             if self._memory is None:
                 raise KernelsError("the session is closed, and its variables are gone")
             yield Regions(variables=self._memory.region, registered=self._memory.registered)
 
     def declare(self, graph: Graph) -> dict[str, int]:
-        """The offset of each of the graph's variables. If one clashes with the session's, none is added."""
+        """Allocate a graph's variables, and return their offsets.
+
+        If one clashes with the session's, none is added.
+        """
         values = [value for value in graph.inputs if value.name in graph.variables]
         with self.holding():
             for value in values:

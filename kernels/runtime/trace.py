@@ -1,4 +1,4 @@
-"""The timeline of a simulated run, in Chrome's trace format: Perfetto and chrome://tracing open it."""
+"""The timeline of a simulated run, saved in Chrome's trace format, which Perfetto opens too."""
 
 import json
 import os
@@ -16,13 +16,17 @@ def refuse_trace(trace: object, target: str) -> None:
 
 
 class Trace:
-    """Each core is a process, and each of its pipes a thread. The format's microseconds are cycles."""
+    """Collects the instructions of a run.
+
+    In the file each core is a process, each of its pipes a thread, and a microsecond stands for a cycle.
+    """
 
     def __init__(self) -> None:
         self.kernel = ""
         self._events: list[dict[str, Any]] = []
 
     def add(self, core: int, pipe: int, name: bytes, start: int, end: int) -> None:
+        """Add one instruction of the current `kernel`, which ran from cycle `start` to `end`."""
         event = {"name": name.decode(), "cat": self.kernel, "ph": "X", "ts": start, "dur": end - start}
         self._events.append(event | {"pid": core, "tid": pipe})
 

@@ -13,7 +13,10 @@ LOGICAL_BASE = -(1 << 40)
 
 
 class VariableMemory:
-    """Hands out offsets, which stay valid when the region grows and moves. New variables are zero."""
+    """The memory of a session's variables: slots in one HBM region, and a separate RDMA pool.
+
+    It hands out offsets, which stay valid when the region grows and moves. New variables are zero.
+    """
 
     def __init__(self, logical_base: int = LOGICAL_BASE) -> None:
         self.registered: dict[int, str] = {}
@@ -27,6 +30,7 @@ class VariableMemory:
         return Region(self._hbm.ctypes.data, self._used, self._logical_base)
 
     def reserve(self, name: str, size: int, kind: str) -> int:
+        """Allocate a variable in the memory `kind`, hbm or rdma, and return its offset."""
         offset = self._rdma_slot(name, size) if kind == "rdma" else self._hbm_slot(name, size)
         self.registered[offset] = kind
         return offset

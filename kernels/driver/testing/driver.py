@@ -133,6 +133,7 @@ def _run_entry(
     examination: Examination,
     trace: Trace | None,
 ) -> RunReport:
+    """Run one entry of `sizes`, and raise `Failure` unless it went as the case expects."""
     trial = _without_fixed_inputs(case, subject, entry.trial)
     heading = [f"({sizes_text(trial.sizes)})"] if trial.sizes else []
     try:
@@ -157,7 +158,7 @@ def _run_entry(
 
 
 def _without_fixed_inputs(case: KernelCase, subject: Subject, trial: Trial) -> Trial:
-    """The case's data for the inputs that decide a model's shapes was used up in loading it."""
+    """Drop the data of the inputs that decide a model's shapes, which became constants when it was loaded."""
     if subject.model is None:
         return trial
     names = {each.name for each in subject.model.graph.input} - {value.name for value in subject.graph.fed}

@@ -1,4 +1,7 @@
-"""Names the first value to go wrong in a run on one of our targets."""
+"""After a wrong result, finds the first value that went wrong.
+
+Each kernel is checked on the inputs that it really got, so an error that it only inherited does not count.
+"""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -27,7 +30,7 @@ Part = tuple[Sequence[Instruction], Sequence[Value]]
 
 
 class Culprit(NamedTuple):
-    """A kernel that is wrong by itself: its number, its own graph, the inputs that it got, and the fault."""
+    """A kernel that is wrong by itself: its number, its own graph, its inputs, and the mismatch."""
 
     number: int
     graph: Graph
@@ -38,7 +41,10 @@ class Culprit(NamedTuple):
 def first_wrong_value(
     program: Program, plan: Plan, launcher: Launcher, inputs: Mapping[str, Array], trial: Trial
 ) -> list[str]:
-    """Return the lines for a report. The first wrong kernel is found, and then run again op by op."""
+    """Return lines for a report that name the first wrong value.
+
+    The first wrong kernel is found, and then compiled and run again with each op as a kernel of its own.
+    """
     if len(program.graph) < 2:
         return []
     try:
@@ -76,7 +82,10 @@ def first_wrong_kernel(
     inputs: Mapping[str, Array],
     trial: Trial,
 ) -> Culprit | None:
-    """`graph` is the one that was fused, and `parts` hold each kernel's instructions and results."""
+    """Return the first kernel whose results are wrong for its own inputs, if there is one.
+
+    `graph` is the one that was fused, and `parts` hold each kernel's instructions and results.
+    """
     _, results = run_plan(dataclasses.replace(graph, assignments=()), _keeping_all(plan), launcher, inputs)
     values = {**results, **inputs}
     for number, (instructions, outputs) in enumerate(parts):
@@ -90,7 +99,7 @@ def first_wrong_kernel(
 
 
 def _keeping_all(plan: Plan) -> Plan:
-    """The same launches, with all that they write as outputs, so that nothing is overwritten."""
+    """Return a Plan of the same launches in which all that they write is an output, and so is kept."""
 
     def unplaced(tensor: PlannedTensor) -> PlannedTensor:
         return dataclasses.replace(tensor, region="features") if tensor.region == "caller" else tensor
@@ -114,7 +123,7 @@ def _alone(
     values: Mapping[str, Array],
     sizes: Sizes,
 ) -> tuple[Graph, dict[str, Array]]:
-    """One kernel as a graph, and its inputs. An empty one for each size is there only to name it."""
+    """Return one kernel as a whole graph, and its inputs. An empty input for each size gives its value."""
     made = {instruction.result for instruction in instructions}
     reads = dict.fromkeys(value for each in instructions for value in each.reads if value not in made)
     constants = {value.name: graph.constants[value.name] for value in reads if value.name in graph.constants}

@@ -19,7 +19,10 @@ Judge = Callable[[Examination, Trial, Trace | None], Finding]
 
 
 class Failure(Exception):
-    """A check failed, in the way that `fault` names. `arrays` are the inputs, results and expected values."""
+    """A check failed. `fault` names the kind of failure, in words that like failures share.
+
+    `arrays` are the inputs, results and expected values, by the stem of the file to save each in.
+    """
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""Tries a kernel case in a child process, so that a crash or a hang is one more way to fail."""
+"""Runs a kernel case in a child process, so that a crash or a hang is one more way to fail."""
 
 import contextlib
 import multiprocessing
@@ -34,13 +34,17 @@ _MOST_SECONDS = 120
 
 @dataclass(frozen=True)
 class Attempt:
-    """`fault` is empty for a pass. Otherwise it names the way of failing, in words that like faults share."""
+    """How a case ended. `fault` is empty for a pass, and `lines` explain a failure.
+
+    Like failures have the same `fault`, which is how the shrinker knows that it still has the same one.
+    """
 
     fault: str = ""
     lines: Sequence[str] = ()
 
 
 def attempted(case: KernelCase, root: Path, seconds: float = _MOST_SECONDS) -> Attempt:
+    """Run a case in a child process for at most `seconds`, and return how it ended."""
     # What is slow to import is imported once, here, and not in every child.
     with contextlib.suppress(CaseError):  # The child reports it.
         target_of(case, root).load()
@@ -50,7 +54,7 @@ def attempted(case: KernelCase, root: Path, seconds: float = _MOST_SECONDS) -> A
 
 
 def in_child(work: Callable[[], T], seconds: float) -> T | Attempt:
-    """What `work` gives, or else its crash or its hang."""
+    """Call `work` in a forked child, and return its result, or else a description of its crash or hang."""
     receiver, sender = multiprocessing.Pipe(duplex=False)
     child = multiprocessing.get_context("fork").Process(target=_report, args=(work, sender))
     with receiver:
@@ -97,7 +101,7 @@ def _attempt(case: KernelCase, root: Path) -> Attempt:
 
 
 def warm_up() -> None:
-    """Does once, before the worker forks, what every case would otherwise repeat."""
+    """Do once, before forking, what every case would otherwise repeat."""
     for name in built_in_names():
         load_device(name)
     for kind in ANY:

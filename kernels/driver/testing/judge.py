@@ -1,4 +1,4 @@
-"""Runs a Plan, or a plug-in's function, on test data and judges it. It imports no part of the compiler."""
+"""Runs a Plan, or a plug-in's function, on the checker's data. It imports no part of the compiler."""
 
 import dataclasses
 import math
@@ -21,9 +21,10 @@ from kernels.runtime.trace import Trace
 
 @dataclass(frozen=True)
 class Finding:
-    """`problems` is empty if all is well. `arrays` are those worth saving if not, by their file's stem.
+    """What checking one entry of `sizes` found. `problems` is empty if all is well.
 
-    `run` is the one on ordinary data. `culprits` are the inputs, if some output differs from the reference.
+    `run` is the run on ordinary data. After a failure, `arrays` are those worth saving, by the stem of their
+    file, and `culprits` are the inputs, if some output differs from the reference.
     """
 
     problems: list[str]
@@ -36,6 +37,7 @@ class Finding:
 def judge(
     examination: Examination, plan: Plan, launcher: Launcher, trial: Trial, trace: Trace | None = None
 ) -> Finding:
+    """Check a Plan's results, counters and forms. `trace` gets the timeline of its first run."""
     traces = [trace]
 
     def run(inputs: Arrays) -> tuple[Run, Arrays, Arrays]:
@@ -49,7 +51,7 @@ def judge(
 def judge_foreign(
     examination: Examination, compiled: Compiled, strides: Mapping[str, Shape], trial: Trial
 ) -> Finding:
-    """A plug-in gets its inputs at their strides, and lays out its own outputs."""
+    """Check a function's results. It gets its inputs at their strides, and lays out its own outputs."""
     check_sizes(examination.graph, trial.sizes)
     strided = [
         PlannedTensor(each.name, each.dtype, concrete(each.shape, trial.sizes), concrete(own, trial.sizes))
@@ -73,7 +75,11 @@ def _judged(
     runner: Callable[[Arrays], tuple[Run, Arrays, Arrays]],
     trial: Trial,
 ) -> Finding:
-    """The `runner` returns its run, the results, and what the inputs that it was given hold afterwards."""
+    """Have the checker call `runner` on each of its data sets.
+
+    `runner` returns its run, the results, and what its inputs hold afterwards. `laid_out` are the inputs
+    whose strides may make elements overlap, which the reference must see too.
+    """
     runs: list[Run] = []
 
     def kernel(inputs: Arrays) -> tuple[Arrays, Arrays]:
@@ -98,7 +104,10 @@ def _judged(
 def run_plan(
     graph: Graph, plan: Plan, launcher: Launcher, inputs: Arrays, trace: Trace | None = None
 ) -> tuple[Run, dict[str, Array]]:
-    """Return the run, and the outputs with the variables' next values."""
+    """Run a Plan once, in a session of its own.
+
+    Return the run, and the outputs with the variables' next values.
+    """
     with Session() as session:
         offsets = session.declare(graph)
         for name in offsets:

@@ -1,4 +1,4 @@
-"""The graph of a case that names an ONNX file."""
+"""Imports the ONNX model that a case names. It needs the `onnx` package, so it is imported on demand."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,7 +18,10 @@ from kernels.ir.graph import Graph
 
 
 def load(path: Path, data: Mapping[str, Any], root: Path, consulted: list[Path]) -> tuple[Graph, ModelProto]:
-    """An input that decides a shape becomes an initialiser, with the elements that `data` gives it."""
+    """Return a model's graph, and the model itself.
+
+    An input that decides a shape becomes an initialiser, with the elements that `data` gives it.
+    """
     model = read_model(path, consulted)
     while True:
         try:
@@ -32,6 +35,7 @@ def load(path: Path, data: Mapping[str, Any], root: Path, consulted: list[Path])
 
 
 def _fix(model: Model, name: str, recipe: Any, root: Path) -> None:
+    """Turn one of a model's inputs into an initialiser, by its data recipe."""
     declared = dict(read_inputs(model.proto.graph, {}, {}))[name]
     with blaming(f"the data for '{name}'"):
         shape = fixed(declared.shape, "an input that decides a shape")

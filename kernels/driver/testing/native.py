@@ -54,7 +54,7 @@ class NativeCase:
         return self._workspace.cached("run", key, run_all, verdict=True)
 
     def _model_digest(self) -> str:
-        """The importer's code is not in a verdict's key, so what it read and what it made are."""
+        """Digest an ONNX model and its graph, since the importer's code is not in a verdict's key."""
         model, graph = self._subject.model, self._subject.graph
         return (
             ""
@@ -69,6 +69,7 @@ class NativeCase:
         )
 
     def _check_structure(self, expect: Mapping[str, Any]) -> None:
+        """Check the expected number of kernels, their groups and their C."""
         groups, workspace = self._program.fused.groups, self._workspace
         problems = []
         if expect.get("kernels", len(groups)) != len(groups):
@@ -83,7 +84,10 @@ class NativeCase:
 
 
 def _wrong_groups(groups: Sequence[Group], expected: Sequence[Any]) -> list[str]:
-    """An expected group is its members, or a mapping that may also give its inputs and outputs."""
+    """Return how the kernels differ from `expect.groups`.
+
+    An expected group is a list of its members, or a mapping that may also give its inputs and outputs.
+    """
     wanted = [each if isinstance(each, Mapping) else {"members": each} for each in expected]
     actual = {tuple(sorted(group.members)): group for group in groups}
     if sorted(actual) != sorted(tuple(sorted(each["members"])) for each in wanted):

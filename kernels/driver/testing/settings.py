@@ -1,4 +1,4 @@
-"""Reads a `kernel` case's keys, and says where in the manifest an error lies."""
+"""Reads a kernel case's keys, and gives each error the place in the manifest where its cause lies."""
 
 import contextlib
 from collections.abc import Iterator, Mapping
@@ -28,13 +28,15 @@ if TYPE_CHECKING:
 
 # No manifest has this key. It names the folder of a graph's side files, while a model is being shrunk.
 SIDE_FILES = "side_files"
+# The expectations that hold on one target alone, which `portable: true` drops.
 _TARGETS_OWN = ("uses", "avoids", "stats", "source")
 
+# The keys of an entry of `sizes` that are not names of sizes.
 OVERRIDES = ("tiling", "data", "expect")
 
 
 class KernelCase(Protocol):
-    """A case's keys, and where they were written: in a manifest, or as a file of graph text."""
+    """A case's keys, and where they were written. The harness's `Case` is one, and so is `StandaloneCase`."""
 
     @property
     def id(self) -> str: ...
@@ -44,7 +46,7 @@ class KernelCase(Protocol):
 
 
 class CaseError(Exception):
-    """The compiler or the device refused the case. The message adds the place to `error`."""
+    """The compiler or the device rejected a case. The message is `error`'s, after its place."""
 
     def __init__(self, place: str, error: KernelsError) -> None:
         message = error.message if isinstance(error, GraphError) else str(error)
@@ -54,7 +56,7 @@ class CaseError(Exception):
 
 @dataclass(frozen=True)
 class Entry:
-    """One run of the case. `path` leads to it in the manifest."""
+    """One entry of a case's `sizes`. `path` is its key path in the manifest."""
 
     trial: Trial
     tiling: TilingChoices
@@ -63,7 +65,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Subject:
-    """What a case compiles, and the ONNX model that it came from, if any."""
+    """The graph that a case tests, and the ONNX model that it was imported from, if any."""
 
     graph: Graph
     model: "ModelProto | None" = None
@@ -71,7 +73,10 @@ class Subject:
 
 @contextlib.contextmanager
 def locating_errors(case: KernelCase, *path: str | int) -> Iterator[None]:
-    """Locates an error at its line in the graph or at its pin, if it has one, and otherwise at `path`."""
+    """Turn an error inside the block into a `CaseError` that says where it lies.
+
+    That is its line in the graph or its pin, if it has one, and otherwise the key at `path`.
+    """
     try:
         yield
     except KernelsError as error:
@@ -84,7 +89,10 @@ def locating_errors(case: KernelCase, *path: str | int) -> Iterator[None]:
 
 
 def subject_of(case: KernelCase, root: Path, consulted: list[Path] | None = None) -> Subject:
-    """A model's external data files are added to `consulted`, even if it is refused."""
+    """Parse a case's `graph`, or import its `model`.
+
+    A model's external data files are added to `consulted`, even if the import fails.
+    """
     settings = case.settings
     if "model" not in settings:
         with locating_errors(case, "graph"):
@@ -128,7 +136,10 @@ def program_of(case: KernelCase, root: Path, subject: Subject | None = None) -> 
 
 
 def entries_of(case: KernelCase) -> Iterator[Entry]:
-    """An entry's `data` and `expect` are laid over the case's, key by key. Its `tiling` replaces."""
+    """Yield each entry of a case's `sizes`, with the case's own keys filled in.
+
+    An entry's `data` and `expect` are laid over the case's, key by key. Its `tiling` replaces the case's.
+    """
     settings, first_seed = case.settings, case.settings.get("seed", 0)
     with locating_errors(case, "numerics"):
         numerics = Numerics.read(settings.get("numerics", "strict"))
@@ -146,7 +157,7 @@ def entries_of(case: KernelCase) -> Iterator[Entry]:
 
 
 def numerics_in(text: str) -> object:
-    """Return the `numerics` key that the text of a command line stands for."""
+    """Parse and check the value of `--numerics`, and return it as a case's `numerics` key."""
     try:
         Numerics.read(given := yaml.safe_load(text))
     except yaml.YAMLError:
@@ -172,7 +183,10 @@ def _schedule(given: Any) -> Any:
 
 @dataclass(frozen=True)
 class StandaloneCase:
-    """A case that is in no manifest. Its `id` is its file's path, if it has one."""
+    """A case that is in no manifest, such as a graph file or a random graph.
+
+    Its `id` is its path, if it has one.
+    """
 
     id: str
     settings: Mapping[str, Any]
