@@ -1,12 +1,17 @@
-"""Prints what the compiler decides for a fixed set of programs: kernels, forms, tilings and their costs.
+"""Prints what the compiler decides for a fixed set of programs: their kernels, their forms and their costs.
 
 usage: describe.py CHIP
 
-A slower or hungrier choice gives the same numbers, so no other test sees it. The suite compares this with the
-file beside it. If a change is meant, read the difference and accept it with `doit st:att --update`.
+A slower or hungrier choice gives the same results, so no other test sees it. The suite compares this output
+with CHIP.txt. If a change is meant, read the difference and accept it with `doit st:att --update`.
+
+Groups and forms are pinned exactly, and tile lengths not at all. A cost, written `name~number`, is printed as
+it is stored for as long as it stays within 3% of that, so tuning shows only where it matters.
 """
 
+import math
 import random
+import re
 import sys
 from collections import Counter
 from pathlib import Path
@@ -29,6 +34,8 @@ CHIPS = {
     "host_2": kernels.target("host", cores=2),
     "host_12": kernels.target("host", cores=12),
 }
+TOLERANCE = 0.03
+COST = re.compile(r"(?<=~)(\d+)")
 
 
 def form_text(form, chip):
@@ -49,29 +56,29 @@ def form_text(form, chip):
 
 def tiling_text(kernel, tiling, sizes, chip):
     form = kernel.forms[tiling.form]
-    words = [form.name, *(f"{axis}={length}" for axis, length in tiling.tiles.items())]
-    words += [f"cores={'+'.join(map(str, tiling.cores))}", f"shares={tiling.shares}"]
-    words += [f"ub={form.footprint(sizes | tiling.symbols)}"]
-    if not isinstance(chip, Chip):
-        return " ".join([*words, f"parts={tiling.parts}"])
-    costs = f"depth={tiling.depth} gm={gm_bytes(form, tiling, sizes):.0f} cycles={tiling.estimate:.1f}"
-    return " ".join([*words, costs])
+    if isinstance(chip, Chip):
+        return f"{form.name} gm_bytes~{gm_bytes(form, tiling, sizes):.0f} cycles~{tiling.estimate:.0f}"
+    # The host has no cost model. Its costs are the cache that a tile takes, and how finely the work is cut.
+    extents = form.kernel.extents(sizes)
+    tiles = math.prod(math.ceil(extents[axis] / length) for axis, length in tiling.tiles.items())
+    scratch = form.footprint(sizes | tiling.symbols)
+    return f"{form.name} threads={max(tiling.cores)} parts~{tiling.parts} tiles~{tiles} scratch~{scratch}"
 
 
 def describe_program(name, entry, chip):
     graph = kernels.parse(entry["graph"].replace("; ", "\n"))
     program = generate(graph, chip, strides=read_strides(graph, entry.get("strides", {})))
-    print(name)
+    yield name
     for kernel in program.kernels:
         forms = " ".join(form_text(form, chip) for form in kernel.forms)
         loops = kernel.source.text.count("#pragma omp simd")
-        print(f"  {' '.join(step.op for step in kernel.group.instructions)}: {forms} simd={loops}")
+        yield f"  {' '.join(step.op for step in kernel.group.instructions)}: {forms} simd={loops}"
     for numbers in entry.get("sizes", [[]]):
         sizes = dict(zip(graph.symbols, numbers, strict=True))
         for kernel, tiling in zip(
             program.kernels, choose_tilings(program, sizes, TilingPin(), None), strict=True
         ):
-            print(f"    {numbers} {tiling_text(kernel, tiling, sizes, chip)}")
+            yield f"    {numbers} {tiling_text(kernel, tiling, sizes, chip)}"
 
 
 def tangle(seed, ops):
@@ -95,17 +102,39 @@ def describe_tangles(chip):
             lengths = [
                 len(group.members) for group in kernels.optimize(tangle(seed, ops), None, chip, policy).groups
             ]
-            print(
-                f"tangle {seed} {ops} {policy}:",
-                lengths if policy == "auto" else sorted(Counter(lengths).items()),
-            )
+            shown = lengths if policy == "auto" else sorted(Counter(lengths).items())
+            yield f"tangle {seed} {ops} {policy}: {shown}"
+
+
+def as_stored(line, stored):
+    """Return the stored line if this one differs from it only in costs, each within the tolerance."""
+    new, old = COST.split(line), COST.split(stored)
+    is_close = new[::2] == old[::2] and all(
+        abs(int(cost) - int(before)) <= TOLERANCE * int(before)
+        for cost, before in zip(new[1::2], old[1::2], strict=True)
+    )
+    return stored if is_close else line
+
+
+def by_program(lines):
+    """Group lines under the unindented one before them, so that a change to one program shifts no other."""
+    groups = {}
+    for line in lines:
+        if not line.startswith(" "):
+            own = groups[line] = []
+        own.append(line)
+    return groups
 
 
 def main(chip_name):
-    for name, entry in yaml.safe_load(Path(__file__).with_name("programs.yaml").read_text()).items():
-        describe_program(name, entry, CHIPS[chip_name])
-    if chip_name == "base":
-        describe_tangles(CHIPS[chip_name])
+    chip, here = CHIPS[chip_name], Path(__file__).parent
+    programs = yaml.safe_load((here / "programs.yaml").read_text())
+    lines = [line for name, entry in programs.items() for line in describe_program(name, entry, chip)]
+    lines += describe_tangles(chip) if chip_name == "base" else ()
+    stored = by_program((here / f"{chip_name}.txt").read_text().splitlines())
+    for heading, own in by_program(lines).items():
+        before = iter(stored.get(heading, ()))
+        print(*(as_stored(line, next(before, "")) for line in own), sep="\n")
 
 
 if __name__ == "__main__":
