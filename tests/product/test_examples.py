@@ -23,7 +23,7 @@ SOFTMAX = "x: f32[n, m]\ny = softmax(x)\nreturn y\n"
 def find_examples():
     """By page, language and number: `cases yaml 1`."""
     counts = Counter()
-    for page in (ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))):
+    for page in (ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))):
         for language, text in re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
             counts[name := f"{page.stem} {language}"] += 1
             yield f"{name} {counts[name]}", text
