@@ -16,7 +16,7 @@ JUDGES = {"verify": by_verify, "allclose": by_allclose}
 
 
 @dataclass(frozen=True)
-class Trial:
+class Measurement:
     """One judge's verdict on one kernel."""
 
     kernel: Kernel
@@ -24,16 +24,16 @@ class Trial:
     seconds: float
 
 
-def timed(judge: Callable[[Kernel, int], Verdict], kernel: Kernel, seed: int) -> Trial:
+def measure(judge: Callable[[Kernel, int], Verdict], kernel: Kernel, seed: int) -> Measurement:
     start = time.perf_counter()
-    return Trial(kernel, judge(kernel, seed), time.perf_counter() - start)
+    return Measurement(kernel, judge(kernel, seed), time.perf_counter() - start)
 
 
-def cells(trials: list[Trial]) -> str:
+def format_cells(measurements: list[Measurement]) -> str:
     """Return one judge's part of a row: the wrong kernels caught, the false alarms and the seconds."""
-    caught = [each.verdict.agrees_with(each.kernel) for each in trials if not each.kernel.is_right]
-    alarms = [not each.verdict.agrees_with(each.kernel) for each in trials if each.kernel.is_right]
-    seconds = sum(each.seconds for each in trials)
+    caught = [each.verdict.agrees_with(each.kernel) for each in measurements if not each.kernel.is_right]
+    alarms = [not each.verdict.agrees_with(each.kernel) for each in measurements if each.kernel.is_right]
+    seconds = sum(each.seconds for each in measurements)
     return f"{sum(caught)}/{len(caught)} | {sum(alarms)}/{len(alarms)} | {seconds:.1f}"
 
 
@@ -51,21 +51,24 @@ def main() -> None:
     if not chosen:
         parser.error(f"no kernel's name has any of: {', '.join(options.words)}")
 
-    trials = {name: [timed(judge, each, options.seed) for each in chosen] for name, judge in JUDGES.items()}
+    measurements = {
+        name: [measure(judge, each, options.seed) for each in chosen] for name, judge in JUDGES.items()
+    }
     print("| Family |", *(f"{name}: caught | False alarms | Seconds |" for name in JUDGES))
     print("|---" * (1 + 3 * len(JUDGES)) + "|")
     for family in [*dict.fromkeys(each.problem.family for each in chosen), "all"]:
         rows = (
-            [each for each in run if family in ("all", each.kernel.problem.family)] for run in trials.values()
+            [each for each in run if family in ("all", each.kernel.problem.family)]
+            for run in measurements.values()
         )
-        print(f"| {family} |", *(f"{cells(row)} |" for row in rows))
+        print(f"| {family} |", *(f"{format_cells(row)} |" for row in rows))
     print()
-    for trial in trials["verify"]:
-        if not trial.verdict.agrees_with(trial.kernel):
-            mistake = "false alarm" if trial.kernel.is_right else "miss"
-            print(f"{mistake} ({trial.verdict.status}): {trial.kernel.name}")
-            if options.reports and trial.verdict.report:
-                print(trial.verdict.report, end="\n\n")
+    for measurement in measurements["verify"]:
+        if not measurement.verdict.agrees_with(measurement.kernel):
+            mistake = "false alarm" if measurement.kernel.is_right else "miss"
+            print(f"{mistake} ({measurement.verdict.status}): {measurement.kernel.name}")
+            if options.reports and measurement.verdict.report:
+                print(measurement.verdict.report, end="\n\n")
 
 
 if __name__ == "__main__":

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from kernels.check.bounds import Expected, expect_outputs
-from kernels.check.envelope import Envelope, Verdict
-from kernels.check.noise import NoisyGraph
+from kernels.check.envelope import NoiseBound, Verdict
+from kernels.check.noise import StochasticEvaluator
 from kernels.check.numerics import STRICT, Numerics
 from kernels.check.rounding import spacing
 from kernels.check.undefined import undefined_outputs
@@ -22,7 +22,7 @@ from kernels.ir.graph import Graph
 
 # An interval of so many ulps is narrow enough to show the errors of the next smaller float type.
 _NARROW_ULPS, _NARROW_ULPS_OF_16_BITS = 512, 2
-_SAMPLED = 4096
+_MEDIAN_SAMPLES = 4096
 
 
 class Acceptance:
@@ -44,21 +44,23 @@ class Acceptance:
             if numerics.is_relaxed:
                 self.expected = {each.name: Expected(values[each.name], each.dtype) for each in graph.outputs}
             else:
-                self.expected = expect_outputs(graph, inputs, results, numerics, gives_up=True)
+                self.expected = expect_outputs(graph, inputs, results, numerics, stop_when_vacuous=True)
 
     def judge(self, name: str, result: Array) -> Verdict:
         """`result` has the output's dtype and shape."""
         expected, ignored = self.expected[name], self._undefined.get(name)
         with np.errstate(all="ignore"):
             if self.numerics.is_relaxed:
-                return self._envelope.judge(name, result, ignored)
+                return self._noise_bound.judge(name, result, ignored)
             is_right = expected.admits(result)
             if self.numerics.either_zero and expected.dtype.is_float:
                 is_right = is_right | ((result == 0) & expected.admits(np.asarray(-result)))
             wrong = np.asarray(~is_right if ignored is None else ~is_right & ~ignored)
             if (is_wide := self._wide_elements[name]) is None:
                 return Verdict(wrong)
-            verdict = self._envelope.judge(name, result, ~is_wide if ignored is None else ~is_wide | ignored)
+            verdict = self._noise_bound.judge(
+                name, result, ~is_wide if ignored is None else ~is_wide | ignored
+            )
             return verdict if verdict.wrong.sum() > wrong.sum() else Verdict(wrong)
 
     def admits_anything(self, name: str) -> bool:
@@ -69,38 +71,42 @@ class Acceptance:
         ends = (np.full_like(expected.value, end) for end in (expected.dtype.lowest, expected.dtype.highest))
         with np.errstate(all="ignore"):
             is_bounded = self.numerics.is_relaxed or self._wide_elements[name] is not None
-            return not is_bounded or all(self._envelope.admits_so_far(name, end) for end in ends)
+            return not is_bounded or all(self._noise_bound.admits_so_far(name, end) for end in ends)
 
-    def exact(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    def exact_outputs(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """Return the outputs for these inputs, with nothing rounded."""
         with np.errstate(all="ignore"):
-            return NoisyGraph(self.graph, inputs, self.sizes, replace(STRICT, base="relaxed")).exact()
+            return StochasticEvaluator(
+                self.graph, inputs, self.sizes, replace(STRICT, base="relaxed")
+            ).exact()
 
     @cached_property
     def _wide_elements(self) -> dict[str, Array | None]:
         return {name: _wide_elements(expected) for name, expected in self.expected.items()}
 
     @cached_property
-    def _envelope(self) -> Envelope:
-        as_written = {value: self.expected[value.name].value for value in self.graph.outputs}
-        noisy = NoisyGraph(self.graph, self.inputs, self.sizes, self.numerics)
-        return Envelope(noisy, as_written, self.numerics.flush_subnormals)
+    def _noise_bound(self) -> NoiseBound:
+        reference = {value: self.expected[value.name].value for value in self.graph.outputs}
+        evaluator = StochasticEvaluator(self.graph, self.inputs, self.sizes, self.numerics)
+        return NoiseBound(evaluator, reference, self.numerics.flush_subnormals)
 
 
 def _wide_elements(expected: Expected) -> Array | None:
     """Return where the interval is too wide to show a fault, or None if it is nowhere."""
-    span, dtype = expected.span, expected.dtype
-    if span is None or not expected.value.size:
+    interval, dtype = expected.span, expected.dtype
+    if interval is None or not expected.value.size:
         return None
-    is_wide = span.low != span.high
+    is_wide = interval.low != interval.high
     if dtype.is_float:
         value = expected.value.astype(np.float64)
-        sample = value.flat[:: value.size // _SAMPLED | 1]
+        sample = value.flat[:: value.size // _MEDIAN_SAMPLES | 1]
         sizes = np.abs(sample[np.isfinite(sample)])
         # An element in which terms have cancelled is held to the size of the others.
         typical = np.median(sizes) if sizes.size else 0.0
         narrow = _NARROW_ULPS_OF_16_BITS if dtype.bytes == 2 else _NARROW_ULPS
         widest = narrow * spacing(np.maximum(np.abs(value), typical), dtype)
-        is_unbounded = (span.low == -np.inf) & (span.high == np.inf)
-        is_wide = is_unbounded | (np.isfinite(value) & ~(span.high.astype(np.float64) - span.low <= widest))
+        is_unbounded = (interval.low == -np.inf) & (interval.high == np.inf)
+        is_wide = is_unbounded | (
+            np.isfinite(value) & ~(interval.high.astype(np.float64) - interval.low <= widest)
+        )
     return np.asarray(is_wide) if is_wide.any() else None

@@ -4,32 +4,32 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kernels.check.functions import FUNCTIONS, gelu_exponent, special
-from kernels.check.rounding import narrow, roomy, widen
-from kernels.check.spans import Span, hull
+from kernels.check.functions import FUNCTIONS, gelu_exponent, scipy_special
+from kernels.check.rounding import extended_dtype, narrow, widen
+from kernels.check.spans import Interval, hull
 from kernels.ir.binding import Array
 from kernels.ir.dtypes import F64, DType
 from kernels.ir.graph import Instruction
 from kernels.ir.ops import OPS
 
 
-def approximate(instruction: Instruction, operands: Sequence[Array]) -> tuple[Array, Span]:
+def function_interval(instruction: Instruction, operands: Sequence[Array]) -> tuple[Array, Interval]:
     """A function's reference value at exact operands, and the results that are close enough to it."""
     dtype, ulps = instruction.result.dtype, OPS[instruction.op].ulps
-    arguments = [operand.astype(roomy(dtype)) for operand in operands]
+    arguments = [operand.astype(extended_dtype(dtype)) for operand in operands]
     true = np.asarray(FUNCTIONS[instruction.op](*arguments, **instruction.attributes))
-    span = steps_around(true, ulps, dtype)
-    if dtype is F64 and (allowance := f64_allowance(instruction, arguments[0], true)) is not None:
-        usable = np.isfinite(allowance) & (allowance > 0)
-        ends = (np.where(usable, true + side * allowance, true) for side in (-1, 1))
-        span = hull(steps_around(end, ulps, dtype) for end in ends)
+    interval = ulp_interval(true, ulps, dtype)
+    if dtype is F64 and (extra := extra_f64_error(instruction, arguments[0], true)) is not None:
+        usable = np.isfinite(extra) & (extra > 0)
+        ends = (np.where(usable, true + side * extra, true) for side in (-1, 1))
+        interval = hull(ulp_interval(end, ulps, dtype) for end in ends)
     # The limit of gelu at -inf is -0, but its formula is -inf * 0, and the number rules favour neither.
-    nan = span.nan | (arguments[0] == -np.inf) if instruction.op == "gelu" else span.nan
-    low, high = (widen(narrow(end, dtype), dtype) for end in (span.low, span.high))
-    return narrow(true, dtype), Span(low, high, nan)
+    nan = interval.nan | (arguments[0] == -np.inf) if instruction.op == "gelu" else interval.nan
+    low, high = (widen(narrow(end, dtype), dtype) for end in (interval.low, interval.high))
+    return narrow(true, dtype), Interval(low, high, nan)
 
 
-def steps_around(true: Array, steps: int, dtype: DType) -> Span:
+def ulp_interval(true: Array, steps: int, dtype: DType) -> Interval:
     """The floats within `steps` of the nearest one, and of its sign. Zeros and infinities are exact."""
     nearest = widen(true, dtype)
     integers = np.dtype(f"i{nearest.itemsize}")
@@ -44,10 +44,10 @@ def steps_around(true: Array, steps: int, dtype: DType) -> Span:
         rare = true[unusual]
         unusual[unusual.copy()] = (rare == 0) | ~(np.abs(rare / 2) <= np.finfo(nearest.dtype).max)
         low[unusual] = high[unusual] = nearest[unusual]
-    return Span(low, high, np.isnan(nearest))
+    return Interval(low, high, np.isnan(nearest))
 
 
-def f64_allowance(instruction: Instruction, x: Array, y: Array) -> Array | None:
+def extra_f64_error(instruction: Instruction, x: Array, y: Array) -> Array | None:
     """The further error of an f64 function for which neither the target nor SciPy has a wider type.
 
     Each is a few roundings of the largest term in the usual formula. An exponential also multiplies the
@@ -67,7 +67,7 @@ def f64_allowance(instruction: Instruction, x: Array, y: Array) -> Array | None:
             growth = -4 * gelu_exponent(below) if tanh else 2 * below**2
             return np.asarray(limits.eps * np.abs(y) * (8 + growth) + flush * np.minimum(-below, 40))
         case "lgamma":
-            return np.asarray(8 * limits.eps * (1 + np.abs(y) + np.abs(special("gammaln", 1 - below))))
+            return np.asarray(8 * limits.eps * (1 + np.abs(y) + np.abs(scipy_special("gammaln", 1 - below))))
         case "digamma":
             return np.asarray(8 * limits.eps * (1 + np.abs(y) + np.log1p(-below)))
     return None

@@ -11,12 +11,12 @@ from kernels.ir.graph import Graph
 from kernels.ir.ops import OPS
 
 # A function that errs by more than this is no approximation of the right one.
-_MAX_ULPS = 1 << 12
+_MAX_SUGGESTED_ULPS = 1 << 12
 # After a sum, noise in any function would excuse any small fault.
-_MAX_ULPS_WITH_SUMS = 64
+_MAX_SUGGESTED_ULPS_WITH_SUMS = 64
 
 
-def explaining(
+def _find_allowances(
     graph: Graph, inputs: Mapping[str, Array], results: Mapping[str, Array], numerics: Numerics
 ) -> Numerics | None:
     """Return `numerics` with as few allowances added as make the results right, or None if none do."""
@@ -26,8 +26,10 @@ def explaining(
         return not any(acceptance.judge(each.name, results[each.name]).wrong.any() for each in graph.outputs)
 
     functions = sorted({each.op for each in graph.live_instructions() if OPS[each.op].ulps})
-    most = _MAX_ULPS_WITH_SUMS if any(each.op in SUMS for each in graph) else _MAX_ULPS
-    ulps = {**numerics.ulps, **{op: max(numerics.ulps.get(op, 0), most) for op in functions}}
+    max_ulps = (
+        _MAX_SUGGESTED_ULPS_WITH_SUMS if any(each.op in SUMS for each in graph) else _MAX_SUGGESTED_ULPS
+    )
+    ulps = {**numerics.ulps, **{op: max(numerics.ulps.get(op, 0), max_ulps) for op in functions}}
     best = replace(numerics, base="relaxed", ulps=ulps, **dict.fromkeys(SWITCHES, True))
     if not passes(best):
         return None

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from kernels.check.accuracy import steps_around
-from kernels.check.carrying import ANY_ORDER, moved, reduced
-from kernels.check.corners import at_point, over_spans, with_either_nan
+from kernels.check.accuracy import ulp_interval
+from kernels.check.carrying import ANY_ORDER, reduction_interval
+from kernels.check.corners import allow_either_nan_sign, evaluate_at_point, propagate_elementwise
+from kernels.check.movement import evaluate_movement
 from kernels.check.numerics import STRICT, Numerics
 from kernels.check.products import PRODUCTS
-from kernels.check.reference import evaluate, is_approximate, operands_of
-from kernels.check.rounding import bits_of, limits_of, narrow, widen
-from kernels.check.spans import Span, hull
+from kernels.check.reference import evaluate, is_approximate, operand_arrays
+from kernels.check.rounding import as_bits, float_info, narrow, widen
+from kernels.check.spans import Interval, hull
 from kernels.ir.binding import Array, Sizes, bind
 from kernels.ir.dtypes import DType
 from kernels.ir.graph import Graph, Instruction, Value
@@ -23,7 +24,7 @@ from kernels.ir.parser import parse
 from kernels.ir.sizes import shape_text
 
 # A composed op may err as much as these steps may, taken in the type that it computes in.
-_STEPS = {
+_DECOMPOSITIONS = {
     "softmax": """
 powers = exp(x - max(x, {axis}, True))
 y = powers / sum(powers, {axis}, True)
@@ -34,7 +35,7 @@ y = centred * rsqrt(mean(centred * centred, -1, True) + {epsilon}) * scale + bia
 """,
 }
 # It stands for the span of a value that is no longer followed.
-_LOST = Span.point(np.zeros(()))
+_UNBOUNDED = Interval.point(np.zeros(()))
 
 
 @dataclass(frozen=True)
@@ -43,19 +44,19 @@ class Expected:
 
     value: Array
     dtype: DType
-    span: Span | None = None
+    span: Interval | None = None
 
     def admits(self, result: Array) -> Array:
         """Which elements of `result` are right."""
         if self.span is None:
-            same = np.asarray(bits_of(result) == bits_of(self.value))
+            same = np.asarray(as_bits(result) == as_bits(self.value))
             return same if same.all() else same | (np.isnan(result) & np.isnan(self.value))
         got, low, high = widen(result, self.dtype), self.span.low, self.span.high
         inside = (low <= got) & (got <= high)
         if not self.dtype.is_float:
             # A bool that is neither 0 nor 1 compares as true.
-            return np.asarray(inside & (bits_of(got) <= 1) if got.dtype == bool else inside)
-        wrong_zero = (bits_of(low) == bits_of(high)) & (bits_of(got) != bits_of(low))
+            return np.asarray(inside & (as_bits(got) <= 1) if got.dtype == bool else inside)
+        wrong_zero = (as_bits(low) == as_bits(high)) & (as_bits(got) != as_bits(low))
         return np.asarray((inside & ~wrong_zero) | (self.span.nan & np.isnan(got)))
 
     @property
@@ -73,7 +74,7 @@ def expect_outputs(
     results: Mapping[str, Any] | None = None,
     numerics: Numerics = STRICT,
     *,
-    gives_up: bool = False,
+    stop_when_vacuous: bool = False,
 ) -> dict[str, Expected]:
     """Each output's reference value and bound. A value may share memory with an input.
 
@@ -81,28 +82,38 @@ def expect_outputs(
     If it `gives_up`, whatever follows a product whose span says nothing any more may be anything.
     """
     values, sizes = bind(graph, inputs)
-    spans: dict[str, Span] = {}
+    intervals: dict[str, Interval] = {}
     expected, outputs = {}, set(graph.outputs)
     read = {value for instruction in graph for value in instruction.reads}
     ops = {instruction.result: instruction.op for instruction in graph}
     with np.errstate(all="ignore"):
-        for value in itertools.chain(graph.inputs, _carry(graph, values, spans, sizes, gives_up)):
+        for value in itertools.chain(
+            graph.inputs, _propagate(graph, values, intervals, sizes, stop_when_vacuous)
+        ):
             name, real = value.name, (results or {}).get(value.name)
-            if numerics != STRICT and value.dtype.is_float and spans.get(name) is not _LOST:
-                span = spans.get(name) or Span.point(widen(values[name], value.dtype))
-                if not (span := _with_allowances(span, value.dtype, ops.get(value, ""), numerics)).is_point:
-                    spans[name] = span
+            if numerics != STRICT and value.dtype.is_float and intervals.get(name) is not _UNBOUNDED:
+                interval = intervals.get(name) or Interval.point(widen(values[name], value.dtype))
+                if not (
+                    interval := _with_allowances(interval, value.dtype, ops.get(value, ""), numerics)
+                ).is_point:
+                    intervals[name] = interval
             if value in outputs:
-                own = spans.get(name)
+                own = intervals.get(name)
                 own = (
-                    Span.point(widen(values[name], value.dtype)).or_anything(np.array(True), value.dtype)
-                    if own is _LOST
+                    Interval.point(widen(values[name], value.dtype)).unbounded_where(
+                        np.array(True), value.dtype
+                    )
+                    if own is _UNBOUNDED
                     else own
                 )
                 expected[name] = Expected(values[name], value.dtype, own)
-                if spans.get(name, _LOST) is not _LOST and value in read and _is_right(real, expected[name]):
+                if (
+                    intervals.get(name, _UNBOUNDED) is not _UNBOUNDED
+                    and value in read
+                    and _is_right(real, expected[name])
+                ):
                     values[name] = np.asarray(real)
-                    del spans[name]
+                    del intervals[name]
     return {value.name: expected[value.name] for value in graph.outputs}
 
 
@@ -112,79 +123,123 @@ def _is_right(result: Any, expected: Expected) -> bool:
     return is_alike and bool(expected.admits(result).all())
 
 
-def _with_allowances(span: Span, dtype: DType, op: str, numerics: Numerics) -> Span:
+def _with_allowances(interval: Interval, dtype: DType, op: str, numerics: Numerics) -> Interval:
     """Widen the span of a float value that `op` has made, or of an input."""
     if op in numerics.ulps and (steps := numerics.ulps[op] - OPS[op].ulps) > 0:
         # A 16-bit end has been rounded already, so what it came from may have been next to a tie.
         steps += (1 << 23 - dtype.precision) if dtype.wide is not dtype else 0
-        wider = hull(steps_around(end, steps, dtype) for end in (span.low, span.high))
+        wider = hull(ulp_interval(end, steps, dtype) for end in (interval.low, interval.high))
         low, high = (widen(narrow(end, dtype), dtype) for end in (wider.low, wider.high))
-        span = Span(low, high, span.nan)
+        interval = Interval(low, high, interval.nan)
     if numerics.flush_subnormals:
-        tiny = limits_of(dtype).smallest_normal
-        is_subnormal = (span.low < tiny) & (span.high > -tiny) & ((span.low != 0) | (span.high != 0))
-        span = span.including(is_subnormal, -0.0, 0.0)
+        tiny = float_info(dtype).smallest_normal
+        is_subnormal = (
+            (interval.low < tiny) & (interval.high > -tiny) & ((interval.low != 0) | (interval.high != 0))
+        )
+        interval = interval.including(is_subnormal, -0.0, 0.0)
     if numerics.either_zero:
-        span = span.including((span.low == 0) | (span.high == 0), -0.0, 0.0)
-    return span.settled()
+        interval = interval.including((interval.low == 0) | (interval.high == 0), -0.0, 0.0)
+    return interval.simplified()
 
 
-def _has_lost_meaning(span: Span, value: Array) -> bool:
+def _is_vacuous(interval: Interval, value: Array) -> bool:
     """Whether most of a large value's span is wider than the value itself."""
     stride = value.size // 1024 | 1
-    widths, sizes = (span.high.flat[::stride] - span.low.flat[::stride]), np.abs(value.flat[::stride])
+    widths, sizes = (interval.high.flat[::stride] - interval.low.flat[::stride]), np.abs(value.flat[::stride])
     return value.size >= 1024 and bool((widths > sizes).mean() > 0.5)
 
 
-def _carry(
-    graph: Graph, values: dict[str, Array], spans: dict[str, Span], sizes: Sizes, gives_up: bool = False
+def _propagate(
+    graph: Graph,
+    values: dict[str, Array],
+    intervals: dict[str, Interval],
+    sizes: Sizes,
+    stop_when_vacuous: bool = False,
 ) -> Iterator[Value]:
     """Adds each live result in turn to `values`, and to `spans` if it is in any doubt."""
     given = {value.name for value in graph.inputs}
     for instruction in graph.live_instructions():
-        name, arrays = instruction.result.name, operands_of(instruction, values)
-        known = [spans.get(getattr(operand, "name", "")) for operand in instruction.operands]
-        is_lost = any(span is _LOST for span in known)
-        if is_lost or (not any(known) and is_exact(instruction)):
+        name, arrays = instruction.result.name, operand_arrays(instruction, values)
+        known = [intervals.get(getattr(operand, "name", "")) for operand in instruction.operands]
+        is_unbounded = any(interval is _UNBOUNDED for interval in known)
+        if is_unbounded or (not any(known) and is_exact(instruction)):
             values[name] = evaluate(instruction, arrays, sizes)
-            spans |= {name: _LOST} if is_lost else {}
+            intervals |= {name: _UNBOUNDED} if is_unbounded else {}
             yield instruction.result
             continue
         wide = [widen(array, of.dtype) for array, of in zip(arrays, instruction.operands, strict=True)]
-        operands = [span or Span.point(array) for span, array in zip(known, wide, strict=True)]
+        operands = [interval or Interval.point(array) for interval, array in zip(known, wide, strict=True)]
         if OPS[instruction.op].family == "elementwise":
-            values[name], span = at_point(instruction, wide)
-            span = over_spans(instruction, operands, span) if any(known) else span
+            values[name], interval = evaluate_at_point(instruction, wide)
+            interval = propagate_elementwise(instruction, operands, interval) if any(known) else interval
             if getattr(instruction.operands[-1], "name", "") not in given:
-                span = with_either_nan(instruction, operands, span)
+                interval = allow_either_nan_sign(instruction, operands, interval)
         else:
             values[name] = evaluate(instruction, arrays, sizes)
-            span = _span_of_many(instruction, wide, operands, values[name], sizes)
-        if not (span := span.settled()).is_point:
-            is_lost = gives_up and instruction.op in PRODUCTS and _has_lost_meaning(span, values[name])
-            spans[name] = _LOST if is_lost else span
+            interval = _array_op_interval(instruction, wide, operands, values[name], sizes)
+        if not (interval := interval.simplified()).is_point:
+            is_unbounded = (
+                stop_when_vacuous and instruction.op in PRODUCTS and _is_vacuous(interval, values[name])
+            )
+            intervals[name] = _UNBOUNDED if is_unbounded else interval
         yield instruction.result
 
 
 def is_exact(instruction: Instruction) -> bool:
     name = instruction.op
-    loose = name in (*ANY_ORDER, *_STEPS, "signbit", "copysign") and instruction.operands[0].dtype.is_float
-    return not loose and not is_approximate(instruction)
+    is_inexact = (
+        name in (*ANY_ORDER, *_DECOMPOSITIONS, "signbit", "copysign")
+        and instruction.operands[0].dtype.is_float
+    )
+    return not is_inexact and not is_approximate(instruction)
 
 
-def _span_of_many(
-    instruction: Instruction, arrays: Sequence[Array], operands: Sequence[Span], value: Array, sizes: Sizes
-) -> Span:
+def _array_op_interval(
+    instruction: Instruction,
+    arrays: Sequence[Array],
+    operands: Sequence[Interval],
+    value: Array,
+    sizes: Sizes,
+) -> Interval:
     op, dtype = OPS[instruction.op], instruction.result.dtype
     if op.family == "movement":
-        return moved(instruction, operands, sizes)
+        return _movement_interval(instruction, operands, sizes)
     if op.family != "composed":
-        return reduced(instruction, operands, value)
+        return reduction_interval(instruction, operands, value)
     values = dict(zip(op.operands, arrays, strict=True))
-    spans = {name: span for name, span in zip(op.operands, operands, strict=True) if not span.is_point}
+    intervals = {
+        name: interval for name, interval in zip(op.operands, operands, strict=True) if not interval.is_point
+    }
     inputs = [f"{name}: {dtype.wide}{shape_text(x.shape) if x.ndim else ''}" for name, x in values.items()]
-    graph = parse("\n".join([*inputs, _STEPS[op.name].format(**instruction.attributes), "return y"]))
-    list(_carry(graph, values, spans, {}))
-    steps = spans.get("y") or Span.point(values["y"])
+    graph = parse("\n".join([*inputs, _DECOMPOSITIONS[op.name].format(**instruction.attributes), "return y"]))
+    list(_propagate(graph, values, intervals, {}))
+    steps = intervals.get("y") or Interval.point(values["y"])
     low, high = (widen(narrow(end, dtype), dtype) for end in (steps.low, steps.high))
-    return hull([Span(low, high, steps.nan), Span.point(widen(value, dtype))])
+    return hull([Interval(low, high, steps.nan), Interval.point(widen(value, dtype))])
+
+
+def _movement_interval(instruction: Instruction, operands: Sequence[Interval], sizes: Sizes) -> Interval:
+    if instruction.op != "gather":
+        return _move_intervals(instruction, operands, [], sizes)
+    x, indices = operands
+    extent = x.low.shape[instruction.attributes["axis"]]
+    low, high = (
+        np.clip(end.astype(np.float64), -extent, extent - 1).astype(np.intp)
+        for end in (indices.low, indices.high)
+    )
+    offsets = range(int((high - low).max(initial=0)) + 1)
+    return hull(
+        _move_intervals(instruction, [x], [np.asarray(np.minimum(low + at, high))], sizes) for at in offsets
+    )
+
+
+def _move_intervals(
+    instruction: Instruction, operands: Sequence[Interval], indices: list[Array], sizes: Sizes
+) -> Interval:
+    low = evaluate_movement(instruction, [interval.low for interval in operands] + indices, sizes)
+    high = evaluate_movement(instruction, [interval.high for interval in operands] + indices, sizes)
+    # The marks travel as NaNs, so that a pad's value marks its places rightly.
+    marks = evaluate_movement(
+        instruction, [np.where(interval.nan, np.nan, 0.0) for interval in operands] + indices, sizes
+    )
+    return Interval(low, high, np.isnan(marks))

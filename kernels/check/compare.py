@@ -11,7 +11,7 @@ from kernels.check.acceptance import Acceptance
 from kernels.check.bounds import Expected
 from kernels.check.envelope import Verdict
 from kernels.check.numerics import STRICT
-from kernels.check.recipes import array_of
+from kernels.check.recipes import parse_numbers
 from kernels.check.reference import all_values
 from kernels.check.tolerance import Tolerance, distance
 from kernels.ir.binding import Array
@@ -55,23 +55,25 @@ def compare(
         limits = None if limits == Tolerance() else limits
         expected = {each.name: Expected(everything[each.name], each.dtype) for each in graph.outputs}
     with np.errstate(all="ignore"):
-        listed = _listed(values or {}, expected)
-        judge = _Judge(graph, inputs, limits, acceptance if tolerance is None else None, allow_all_nan)
-        verdicts = [
-            judge.verdict(output, expected[output.name], results.get(output.name), listed.get(output.name))
+        listed = _parse_listed_values(values or {}, expected)
+        comparer = _Comparer(graph, inputs, limits, acceptance if tolerance is None else None, allow_all_nan)
+        mismatches = [
+            comparer.find_mismatch(
+                output, expected[output.name], results.get(output.name), listed.get(output.name)
+            )
             for output in graph.outputs
         ]
-    return [verdict for verdict in verdicts if verdict]
+    return [mismatch for mismatch in mismatches if mismatch]
 
 
-def _listed(values: Mapping[str, Any], expected: Mapping[str, Expected]) -> dict[str, Array]:
+def _parse_listed_values(values: Mapping[str, Any], expected: Mapping[str, Expected]) -> dict[str, Array]:
     arrays = {}
     for name, numbers in values.items():
         if name not in expected:
             hint = suggestion_or_list(name, expected, "outputs")
             raise GraphError(f"there are values for '{name}', which is not an output.{hint}")
         try:
-            array, shape = array_of(numbers, expected[name].dtype), expected[name].value.shape
+            array, shape = parse_numbers(numbers, expected[name].dtype), expected[name].value.shape
         except GraphError as error:
             raise GraphError(f"the values for '{name}': {error.message}") from None
         if array.size != expected[name].value.size:
@@ -83,18 +85,18 @@ def _listed(values: Mapping[str, Any], expected: Mapping[str, Expected]) -> dict
 
 
 @dataclass(frozen=True)
-class _Judge:
+class _Comparer:
     graph: Graph
     inputs: Mapping[str, Array]
     limits: Tolerance | None
     acceptance: Acceptance | None
     allow_all_nan: bool
 
-    def verdict(
+    def find_mismatch(
         self, output: Value, expected: Expected, result: Any, listed: Array | None
     ) -> Mismatch | None:
         name, value = output.name, expected.value
-        if problem := _wrong_form(result, value):
+        if problem := _describe_wrong_form(result, value):
             return Mismatch(name, value, (f"{name}: {problem}",), has_values=False)
         result = np.asarray(result)
         if lines := self.differences(output, expected, result):
@@ -116,7 +118,7 @@ class _Judge:
         """With `is_listed`, `expected` holds a case's listed values."""
         value, dtype = expected.value, output.dtype
         if self.limits:
-            verdict = Verdict(~self.limits.admits(result, value, dtype), self.limits.allowance(value, dtype))
+            verdict = Verdict(~self.limits.admits(result, value, dtype), self.limits.max_error(value, dtype))
         elif self.acceptance and not is_listed:
             verdict = self.acceptance.judge(output.name, result)
         else:
@@ -127,10 +129,14 @@ class _Judge:
         if (wrong := np.asarray(verdict.wrong)).any():
             if verdict.note and (wrong & (result != value)).any():
                 wrong = wrong & (result != value)
-            errors, bounds = distance(result, value, dtype), _bounds(expected, result, verdict)
+            errors, bounds = distance(result, value, dtype), _error_bounds(expected, result, verdict)
             lines.append(report.summary(output, wrong, " from expect.values" * is_listed))
             lines += filter(
-                None, [verdict.note or _how_far(errors[wrong], bounds[wrong], value[wrong], result[wrong])]
+                None,
+                [
+                    verdict.note
+                    or _summarise_errors(errors[wrong], bounds[wrong], value[wrong], result[wrong])
+                ],
             )
 
             def describe(index: report.Index) -> str:
@@ -144,7 +150,7 @@ class _Judge:
         return tuple(map(report.clipped, lines))
 
 
-def _bounds(expected: Expected, result: Array, verdict: Verdict) -> Array:
+def _error_bounds(expected: Expected, result: Array, verdict: Verdict) -> Array:
     """Return the largest error that each element may have on its side, or NaN if it may have none."""
     if verdict.bound is not None:
         return np.asarray(verdict.bound)
@@ -154,10 +160,10 @@ def _bounds(expected: Expected, result: Array, verdict: Verdict) -> Array:
     return distance(ends, expected.value, expected.dtype)
 
 
-def _how_far(errors: Array, bounds: Array, expected: Array, got: Array) -> str:
+def _summarise_errors(errors: Array, bounds: Array, expected: Array, got: Array) -> str:
     """Describe the wrong elements together, if there are too many to list."""
     is_finite = np.isfinite(errors)
-    if errors.size <= report.SHOWN:
+    if errors.size <= report.MAX_SHOWN:
         return ""
     parts = []
     if is_finite.any():
@@ -171,7 +177,7 @@ def _how_far(errors: Array, bounds: Array, expected: Array, got: Array) -> str:
     return "; ".join(parts)
 
 
-def _wrong_form(result: Any, value: Array) -> str:
+def _describe_wrong_form(result: Any, value: Array) -> str:
     if result is None:
         return "the run gave no such output"
     if not isinstance(result, np.ndarray | np.generic):

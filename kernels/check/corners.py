@@ -5,17 +5,17 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from kernels.check.accuracy import approximate
-from kernels.check.detours import with_detours
+from kernels.check.accuracy import function_interval
+from kernels.check.detours import _cover_non_monotonic
 from kernels.check.exact import maximum, minimum
 from kernels.check.reference import evaluate, is_approximate
 from kernels.check.rounding import widen
-from kernels.check.spans import Span, hull
+from kernels.check.spans import Interval, hull
 from kernels.ir.binding import Array
 from kernels.ir.graph import Instruction
 
 # Where a function turns or its domain ends, apart from zero and the largest floats, which all are tried at.
-_TURNS: Mapping[str, tuple[float, ...]] = {
+_CRITICAL_POINTS: Mapping[str, tuple[float, ...]] = {
     "asin": (-1, 1),
     "acos": (-1, 1),
     "atanh": (-1, 1),
@@ -27,74 +27,84 @@ _TURNS: Mapping[str, tuple[float, ...]] = {
 }
 
 
-def at_point(instruction: Instruction, operands: Sequence[Array]) -> tuple[Array, Span]:
+def evaluate_at_point(instruction: Instruction, operands: Sequence[Array]) -> tuple[Array, Interval]:
     """The reference value at exact operands, and the span of correct results."""
     if is_approximate(instruction):
-        return approximate(instruction, operands)
+        return function_interval(instruction, operands)
     value = evaluate(instruction, operands, {})
-    return value, Span.point(widen(value, instruction.result.dtype))
+    return value, Interval.point(widen(value, instruction.result.dtype))
 
 
-def over_spans(instruction: Instruction, operands: Sequence[Span], start: Span) -> Span:
+def propagate_elementwise(
+    instruction: Instruction, operands: Sequence[Interval], start: Interval
+) -> Interval:
     """Widens `start`, the span at the reference's operands, wherever an operand is in doubt."""
-    shape, turns = start.low.shape, _TURNS.get(instruction.op, ())
-    doubtful, awkward = np.zeros(shape, bool), np.zeros(shape, bool)
-    for span in operands:
-        if not span.is_point:
-            doubtful |= span.doubtful
-            awkward |= _has_more_than_ends(span, turns)
+    shape, critical_points = start.low.shape, _CRITICAL_POINTS.get(instruction.op, ())
+    is_uncertain, needs_interior = np.zeros(shape, bool), np.zeros(shape, bool)
+    for interval in operands:
+        if not interval.is_point:
+            is_uncertain |= interval.is_uncertain
+            needs_interior |= _needs_interior_points(interval, critical_points)
     result = [np.array(part) for part in (start.low, start.high, start.nan)]
-    for places, thorough in ((doubtful & ~awkward, False), (awkward, True)):
+    for places, with_interior in ((is_uncertain & ~needs_interior, False), (needs_interior, True)):
         if places.any():
             # Picking elements out costs more than it saves when most are wanted.
-            index = ... if not thorough and places.mean() > 0.5 else places
-            part = _hull_at(instruction, [_pick(span, shape, index) for span in operands], thorough)
-            for whole, piece in zip(result, (part.low, part.high, part.nan), strict=True):
-                whole[index] = piece
-    return Span(*result)
+            index = ... if not with_interior and places.mean() > 0.5 else places
+            part = _hull_over_samples(
+                instruction, [_pick(interval, shape, index) for interval in operands], with_interior
+            )
+            for whole, picked in zip(result, (part.low, part.high, part.nan), strict=True):
+                whole[index] = picked
+    return Interval(*result)
 
 
-def with_either_nan(instruction: Instruction, operands: Sequence[Span], span: Span) -> Span:
+def allow_either_nan_sign(
+    instruction: Instruction, operands: Sequence[Interval], interval: Interval
+) -> Interval:
     """The rules do not fix the sign of a NaN that an op made, so reading that sign may go either way."""
     if instruction.op not in ("signbit", "copysign"):
-        return span
-    unsigned = np.broadcast_to(operands[-1].nan, span.low.shape)
+        return interval
+    unsigned = np.broadcast_to(operands[-1].nan, interval.low.shape)
     if instruction.op == "signbit":
-        return span.including(unsigned, False, True)
+        return interval.including(unsigned, False, True)
     size = np.fmax(np.abs(operands[0].low), np.abs(operands[0].high))
-    return span.including(unsigned, -size, size)
+    return interval.including(unsigned, -size, size)
 
 
-def _pick(span: Span, shape: tuple[int, ...], index: object) -> Span:
-    return span.map(lambda array: np.broadcast_to(array, shape)[index])  # type: ignore[call-overload]
+def _pick(interval: Interval, shape: tuple[int, ...], index: object) -> Interval:
+    return interval.map(lambda array: np.broadcast_to(array, shape)[index])  # type: ignore[call-overload]
 
 
-def _has_more_than_ends(span: Span, turns: Sequence[float]) -> Array:
-    low, high = span.low, span.high
+def _needs_interior_points(interval: Interval, critical_points: Sequence[float]) -> Array:
+    low, high = interval.low, interval.high
     inside = ((low <= 0) & (high >= 0)) | np.isinf(low) | np.isinf(high)
-    for turn in turns:
-        inside = inside | ((low <= turn) & (high >= turn))
-    return np.asarray((inside & span.wide) | (span.nan & (low == low)))
+    for point in critical_points:
+        inside = inside | ((low <= point) & (high >= point))
+    return np.asarray((inside & interval.has_width) | (interval.nan & (low == low)))
 
 
-def _hull_at(instruction: Instruction, operands: Sequence[Span], thorough: bool) -> Span:
-    turns = _TURNS.get(instruction.op, ())
-    points = [_points(span, turns, thorough) for span in operands]
-    span = hull(at_point(instruction, corner)[1] for corner in itertools.product(*points))
-    return with_detours(instruction, operands, span)
+def _hull_over_samples(
+    instruction: Instruction, operands: Sequence[Interval], with_interior: bool
+) -> Interval:
+    critical_points = _CRITICAL_POINTS.get(instruction.op, ())
+    points = [_sample_points(interval, critical_points, with_interior) for interval in operands]
+    interval = hull(evaluate_at_point(instruction, corner)[1] for corner in itertools.product(*points))
+    return _cover_non_monotonic(instruction, operands, interval)
 
 
-def _points(span: Span, turns: Sequence[float], thorough: bool) -> list[Array]:
-    if span.is_point:
-        return [span.low]
-    points = [span.low, span.high]
-    if thorough:
+def _sample_points(interval: Interval, critical_points: Sequence[float], with_interior: bool) -> list[Array]:
+    if interval.is_point:
+        return [interval.low]
+    points = [interval.low, interval.high]
+    if with_interior:
         numbers: Sequence[float] = [0]
-        if span.low.dtype.kind == "f":
-            largest = float(np.finfo(span.low.dtype).max)
-            numbers = [-0.0, 0.0, -largest, largest, *turns]
-            points += [np.where(span.nan, np.nan, span.low)] if span.nan.any() else []
+        if interval.low.dtype.kind == "f":
+            largest = float(np.finfo(interval.low.dtype).max)
+            numbers = [-0.0, 0.0, -largest, largest, *critical_points]
+            points += [np.where(interval.nan, np.nan, interval.low)] if interval.nan.any() else []
         for number in numbers:
-            if ((span.low <= number) & (span.high >= number)).any():
-                points.append(minimum(maximum(np.array(number, span.low.dtype), span.low), span.high))
+            if ((interval.low <= number) & (interval.high >= number)).any():
+                points.append(
+                    minimum(maximum(np.array(number, interval.low.dtype), interval.low), interval.high)
+                )
     return points

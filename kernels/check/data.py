@@ -9,37 +9,44 @@ from typing import Any
 
 import numpy as np
 
-from kernels.check import planting
 from kernels.check.dataflow import Dataflow
 from kernels.check.edges import edge_values
+from kernels.check.exact import DIVISIONS
 from kernels.check.numerics import STRICT, Numerics
+from kernels.check.planting import (
+    insert_boundary_values,
+    insert_edge_combinations,
+    insert_edge_values,
+    insert_equal_values,
+    make_rows_uniform,
+    tie_row_extremes,
+)
 from kernels.check.products import PRODUCTS
-from kernels.check.ranges import LONG_SUM, Range, draw
+from kernels.check.ranges import LONG_SUM, Range, draw_values
 from kernels.check.recipes import follow
-from kernels.check.roles import Mask, Position, draw_mask, draw_position, role_of
+from kernels.check.roles import Mask, Position, draw_mask, draw_position, infer_role
 from kernels.check.rounding import narrow
-from kernels.check.trial import SAMPLES, Miniature
-from kernels.check.tuning import choose_ranges, find_pivots
-from kernels.check.undefined import DIVISIONS
-from kernels.check.uses import Use, uses_of
-from kernels.check.weights import BIASES, Network
+from kernels.check.trial import SAMPLES, Surrogate
+from kernels.check.tuning import choose_ranges, find_boundary_values
+from kernels.check.uses import Usage, analyse_usage
+from kernels.check.weights import BIAS_RANGE, WeightInitialiser
 from kernels.ir.binding import Array, Sizes, check_sizes, concrete
 from kernels.ir.constants import array_of
 from kernels.ir.dtypes import BOOL
 from kernels.ir.errors import GraphError, suggestion_or_list
 from kernels.ir.graph import Graph, Value
 
-_OTHER_SIZES = (0.013, 970.0, 31.0)
+_RESCALE_FACTORS = (0.013, 970.0, 31.0)
 
 
 def make_inputs(
     graph: Graph, sizes: Sizes, recipes: Mapping[str, Any] | None = None, seed: int = 0, root: Path = Path()
 ) -> dict[str, Array]:
     """Return an ordinary array for each input. A recipe's `file` is looked for under `root`."""
-    return DataMaker(graph, sizes, recipes or {}, seed, root, STRICT).ordinary
+    return InputGenerator(graph, sizes, recipes or {}, seed, root, STRICT).ordinary
 
 
-class DataMaker:
+class InputGenerator:
     """Makes a graph's ordinary data, and the plain data from which the special sets are derived."""
 
     def __init__(
@@ -56,8 +63,8 @@ class DataMaker:
             raise GraphError(f"the seed must be a whole number, 0 or more, not {seed!r}")
         self.graph, self.sizes, self.numerics, self._seed = graph, sizes, numerics, seed
         self.flow = Dataflow(graph)
-        self._uses = {value.name: Use() for value in graph.inputs} | uses_of(graph, sizes)
-        self._miniature = Miniature(self.flow.instructions, sizes, self._uses)
+        self._usages = {value.name: Usage() for value in graph.inputs} | analyse_usage(graph, sizes)
+        self._surrogate = Surrogate(self.flow.instructions, sizes, self._usages)
         with np.errstate(all="ignore"):
             self._given = _from_recipes(graph, sizes, recipes, seed, root)
             for value in (value for value in graph.inputs if value.name in graph.constants):
@@ -65,44 +72,56 @@ class DataMaker:
                     graph.constants[value.name], value.dtype, concrete(value.shape, {})
                 )
             free = [value for value in graph.inputs if value.name not in self._given]
-            self.roles = {value: role for value in free if (role := role_of(graph, self.flow, value, sizes))}
-            self._given |= {value.name: self._in_role(value, role) for value, role in self.roles.items()}
+            self.roles = {
+                value: role for value in free if (role := infer_role(graph, self.flow, value, sizes))
+            }
+            self._given |= {
+                value.name: self._draw_for_role(value, role) for value, role in self.roles.items()
+            }
             self._free = [value for value in free if value not in self.roles]
-            self._network = Network(self.flow, self._free, sizes)
-            self._tuned = [value for value in self._free if value.name not in self._network.ranges]
+            self._initialiser = WeightInitialiser(self.flow, self._free, sizes)
+            self._tuned = [value for value in self._free if value.name not in self._initialiser.ranges]
             fixed = {name: _sample(array, seed, name) for name, array in self._given.items()}
             for value in (value for value in self._free if value not in self._tuned):
-                span = self._network.ranges[value.name]
-                fixed[value.name] = draw(span, value.dtype, Use(), SAMPLES, self.generator(value.name))[None]
+                value_range = self._initialiser.ranges[value.name]
+                fixed[value.name] = draw_values(
+                    value_range, value.dtype, Usage(), SAMPLES, self.rng(value.name)
+                )[None]
             # Few kernels that people write take a negative index.
             ranges, self._samples = choose_ranges(
-                self._miniature, self._tuned, fixed, not numerics.is_relaxed
+                self._surrogate, self._tuned, fixed, not numerics.is_relaxed
             )
-        self.ranges = ranges | self._network.ranges
+        self.ranges = ranges | self._initialiser.ranges
 
     @property
     def is_network(self) -> bool:
-        return self._network.is_one
+        return self._initialiser.is_network
 
     @property
     def activations(self) -> list[Value]:
         """The inputs whose rows may be given any pattern."""
-        uses = self._uses
+        usages = self._usages
         return [
             value
             for value in self._tuned
             if value.dtype is not BOOL
-            and not (uses[value.name].indexes or uses[value.name].counts or uses[value.name].multiplied)
+            and not (
+                usages[value.name].gather_extents
+                or usages[value.name].count_limits
+                or usages[value.name].product_length
+            )
         ]
 
     @property
     def biases(self) -> list[Value]:
-        return [value for value in self._free if self._network.ranges.get(value.name) == BIASES]
+        return [value for value in self._free if self._initialiser.ranges.get(value.name) == BIAS_RANGE]
 
     @property
-    def has_few_digits(self) -> bool:
+    def has_short_mantissas(self) -> bool:
         """Whether the ordinary data has been coarsened, so that a long sum of it is exact."""
-        return not self.is_network and any(self._uses[value.name].summed > LONG_SUM for value in self._tuned)
+        return not self.is_network and any(
+            self._usages[value.name].sum_length > LONG_SUM for value in self._tuned
+        )
 
     def is_centred(self, value: Value) -> bool:
         """Whether its range is the usual one, and has not been fitted to some op's domain."""
@@ -111,8 +130,8 @@ class DataMaker:
             return high > 1 and (low < -1 or low == value.dtype.lowest)
         return low < -1 < 1 < high < 5
 
-    def generator(self, name: str = "") -> np.random.Generator:
-        return _generator(self._seed, name)
+    def rng(self, name: str = "") -> np.random.Generator:
+        return _rng(self._seed, name)
 
     @cached_property
     def plain(self) -> dict[str, Array]:
@@ -120,17 +139,17 @@ class DataMaker:
         arrays = dict(self._given)
         with np.errstate(all="ignore"):
             for value in self._free:
-                shape, use = concrete(value.shape, self.sizes), self._uses[value.name]
-                data = draw(
+                shape, usage = concrete(value.shape, self.sizes), self._usages[value.name]
+                data = draw_values(
                     self.ranges[value.name],
                     value.dtype,
-                    use,
+                    usage,
                     math.prod(shape),
-                    self.generator(value.name),
+                    self.rng(value.name),
                     False,
                 )
-                arrays[value.name] = self.allowed(value, data.reshape(shape))
-            self._network.calibrate(arrays)
+                arrays[value.name] = self.sanitise(value, data.reshape(shape))
+            self._initialiser.calibrate(arrays)
         return {value.name: arrays[value.name] for value in self.graph.inputs}
 
     @cached_property
@@ -138,31 +157,31 @@ class DataMaker:
         """With edge values, ties and the values at which tests turn; but those would swamp a network."""
         if self.is_network:
             return self.plain
-        arrays, uses = dict(self._given), self._uses
+        arrays, usages = dict(self._given), self._usages
         with np.errstate(all="ignore"):
             for value in self._tuned:
-                arrays[value.name] = _default(
-                    self._miniature, value, self.ranges[value.name], self._samples, self._seed
+                arrays[value.name] = _draw_ordinary(
+                    self._surrogate, value, self.ranges[value.name], self._samples, self._seed
                 )
-            for peers in _peers(self._tuned, arrays, uses):
-                edges = [edge_values(each.dtype, uses[each.name], self.ranges[each.name]) for each in peers]
-                planting.plant_meetings([arrays[each.name] for each in peers], edges, self.generator())
+            for peers in _group_by_size(self._tuned, arrays, usages):
+                edges = [edge_values(each.dtype, usages[each.name], self.ranges[each.name]) for each in peers]
+                insert_edge_combinations([arrays[each.name] for each in peers], edges, self.rng())
             arrays |= {
-                value.name: self._as_numerics_allow(value, arrays[value.name]) for value in self._tuned
+                value.name: self._sanitise_edge_values(value, arrays[value.name]) for value in self._tuned
             }
         return {value.name: arrays[value.name] for value in self.graph.inputs}
 
     def rescaled(self, number: int) -> dict[str, Array]:
         """Return the plain data with its floats at the `number`th of some other sizes."""
-        arrays, factor = dict(self.plain), _OTHER_SIZES[number % len(_OTHER_SIZES)]
+        arrays, factor = dict(self.plain), _RESCALE_FACTORS[number % len(_RESCALE_FACTORS)]
         with np.errstate(all="ignore"):
             for value in (value for value in self.activations if value.dtype.is_float):
-                arrays[value.name] = self.allowed(
+                arrays[value.name] = self.sanitise(
                     value, narrow(arrays[value.name].astype(np.float64) * factor, value.dtype)
                 )
         return arrays
 
-    def allowed(self, value: Value, array: Array) -> Array:
+    def sanitise(self, value: Value, array: Array) -> Array:
         """Replace the values that the numerics leave undefined, and on which a target may raise an error."""
         numerics, dtype = self.numerics, value.dtype
         if numerics.finite_only and dtype.is_float:
@@ -177,20 +196,20 @@ class DataMaker:
                 array = np.where(array < 0, 1, array).astype(array.dtype)
         return array
 
-    def _as_numerics_allow(self, value: Value, array: Array) -> Array:
+    def _sanitise_edge_values(self, value: Value, array: Array) -> Array:
         """Under `relaxed`, a target may skip a product with zero, so no factor is NaN or infinite."""
         if self.numerics.is_relaxed and value.dtype.is_float and self.flow.reaches(value, PRODUCTS):
             array = np.where(np.isfinite(array), array, np.ones((), array.dtype))
-        return self.allowed(value, array)
+        return self.sanitise(value, array)
 
-    def _in_role(self, value: Value, role: Mask | Position) -> Array:
-        shape, random = concrete(value.shape, self.sizes), self.generator(value.name)
+    def _draw_for_role(self, value: Value, role: Mask | Position) -> Array:
+        shape, random = concrete(value.shape, self.sizes), self.rng(value.name)
         if isinstance(role, Position):
             return draw_position(role, value.dtype, shape, random)
-        return self.allowed(value, draw_mask(role, value.dtype, shape, "scattered", random))
+        return self.sanitise(value, draw_mask(role, value.dtype, shape, "scattered", random))
 
 
-def _generator(seed: int, name: str = "") -> np.random.Generator:
+def _rng(seed: int, name: str = "") -> np.random.Generator:
     """An input's own stream, or with no name the one that all inputs share."""
     return np.random.default_rng([seed, zlib.crc32(name.encode())])
 
@@ -206,19 +225,19 @@ def _from_recipes(
             raise GraphError(f"there is data for '{name}', which is not an input.{hint}")
         shape = concrete(inputs[name].shape, sizes)
         try:
-            arrays[name] = follow(recipe, inputs[name].dtype, shape, _generator(seed, name), root, sizes)
+            arrays[name] = follow(recipe, inputs[name].dtype, shape, _rng(seed, name), root, sizes)
         except GraphError as error:
             raise GraphError(f"the data for '{name}': {error.message}") from None
     return arrays
 
 
-def _peers(
-    inputs: Sequence[Value], arrays: Mapping[str, Array], uses: Mapping[str, Use]
+def _group_by_size(
+    inputs: Sequence[Value], arrays: Mapping[str, Array], usages: Mapping[str, Usage]
 ) -> list[list[Value]]:
     """The sets of inputs of one size. Edges would swamp a reduction, so those that are reduced stay out."""
     by_size: dict[int, list[Value]] = {}
     for value in inputs:
-        if uses[value.name].fan_in <= 1:
+        if usages[value.name].fan_in <= 1:
             by_size.setdefault(arrays[value.name].size, []).append(value)
     return [peers for peers in by_size.values() if len(peers) > 1]
 
@@ -226,27 +245,27 @@ def _peers(
 def _sample(array: Array, seed: int, name: str) -> Array:
     if not array.size:
         return np.ones((1, SAMPLES), array.dtype)
-    return np.asarray(array.ravel()[_generator(seed, name).integers(0, array.size, (1, SAMPLES))])
+    return np.asarray(array.ravel()[_rng(seed, name).integers(0, array.size, (1, SAMPLES))])
 
 
-def _default(
-    miniature: Miniature, value: Value, span: Range, samples: Mapping[str, Array], seed: int
+def _draw_ordinary(
+    surrogate: Surrogate, value: Value, value_range: Range, samples: Mapping[str, Array], seed: int
 ) -> Array:
-    dtype, use, own = value.dtype, miniature.uses[value.name], _generator(seed, value.name)
-    shape = concrete(value.shape, miniature.sizes)
-    data = draw(span, dtype, use, math.prod(shape), own)
+    dtype, usage, own = value.dtype, surrogate.usages[value.name], _rng(seed, value.name)
+    shape = concrete(value.shape, surrogate.sizes)
+    data = draw_values(value_range, dtype, usage, math.prod(shape), own)
     if not data.size:
         return data.reshape(shape)
     if dtype is not BOOL:
-        if use.tested and not use.indexes:
-            planting.plant_pivots(data, find_pivots(miniature, value, samples), own)
-        planting.plant_edges(data, dtype, use, span, _generator(seed), own)
-        if use.paired > 1:
-            planting.plant_ties(data, dtype, span, _generator(seed), own)
-    for rows in sorted(use.polled):
+        if usage.is_tested and not usage.gather_extents:
+            insert_boundary_values(data, find_boundary_values(surrogate, value, samples), own)
+        insert_edge_values(data, dtype, usage, value_range, _rng(seed), own)
+        if usage.comparison_size > 1:
+            insert_equal_values(data, dtype, value_range, _rng(seed), own)
+    for rows in sorted(usage.truth_reductions):
         if math.prod(rows.shape) == data.size:
-            data = planting.level_rows(data, rows, _generator(seed))
-    for rows in sorted(use.ranked):
+            data = make_rows_uniform(data, rows, _rng(seed))
+    for rows in sorted(usage.arg_reductions):
         if math.prod(rows.shape) == data.size:
-            data = planting.repeat_halves(data, rows)
+            data = tie_row_extremes(data, rows)
     return data.reshape(shape)

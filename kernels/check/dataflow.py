@@ -3,50 +3,44 @@
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterator
 
+from kernels.check.movement import is_rearrangement
 from kernels.ir.graph import Graph, Instruction, Operand, Value
-from kernels.ir.ops import OPS
 
 # An op and the position of a value among its operands.
 Use = tuple[Instruction, int]
 
 
-def is_rearrangement(instruction: Instruction, position: int = 0) -> bool:
-    """Whether it passes the operand's elements on as they are, but perhaps for their dtype."""
-    is_index = instruction.op == "gather" and position == 1
-    return not is_index and (OPS[instruction.op].family == "movement" or instruction.op in ("cast", "copy"))
-
-
 class Dataflow:
     def __init__(self, graph: Graph) -> None:
         self.instructions = graph.live_instructions()
-        self._makers = {each.result: each for each in self.instructions}
+        self._producers = {each.result: each for each in self.instructions}
         self.readers: dict[Operand, list[Use]] = defaultdict(list)
         for instruction in self.instructions:
             for position, operand in enumerate(instruction.operands):
                 self.readers[operand].append((instruction, position))
 
     def first_uses(
-        self, value: Value, passes: Callable[[Instruction, int], bool] = is_rearrangement
+        self, value: Value, looks_through: Callable[[Instruction, int], bool] = is_rearrangement
     ) -> Iterator[Use]:
         """Yield the first use on each path from the value that is not one that it `passes`."""
         pending, seen = [value], {value}
         while pending:
             for instruction, position in self.readers[pending.pop(0)]:
-                if not passes(instruction, position):
+                if not looks_through(instruction, position):
                     yield instruction, position
                 elif instruction.result not in seen:
                     seen.add(instruction.result)
                     pending.append(instruction.result)
 
-    def reaches(self, value: Value, ops: Container[str], barred: Container[str] = ()) -> bool:
+    def reaches(self, value: Value, ops: Container[str], blocked_by: Container[str] = ()) -> bool:
         """Whether some path leads to one of the ops, through none of those that are `barred`."""
-        uses = self.first_uses(value, lambda each, _: each.op not in ops and each.op not in barred)
+        uses = self.first_uses(value, lambda each, _: each.op not in ops and each.op not in blocked_by)
         return any(instruction.op in ops for instruction, _ in uses)
 
     def origin(self, operand: Operand) -> Operand | Instruction:
         """Return the input, the literal or the op whose elements the operand holds, rearranged."""
-        while (maker := self._makers.get(operand)) is not None:  # type: ignore[arg-type]
-            if not maker.operands or not is_rearrangement(maker):
-                return maker
-            operand = maker.operands[0]
+        while (producer := self._producers.get(operand)) is not None:  # type: ignore[arg-type]
+            if not producer.operands or not is_rearrangement(producer):
+                return producer
+            operand = producer.operands[0]
         return operand

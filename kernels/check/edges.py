@@ -5,40 +5,40 @@ import math
 import numpy as np
 
 from kernels.check.ranges import Range
-from kernels.check.rounding import cast, limits_of
-from kernels.check.uses import Use
+from kernels.check.rounding import cast, float_info
+from kernels.check.uses import Usage
 from kernels.ir.binding import Array, numpy_dtype
 from kernels.ir.dtypes import BOOL, DTYPES, F64, DType
 
 
-def edge_values(dtype: DType, use: Use, span: Range) -> Array:
-    if use.indexes:
-        return np.array(span, numpy_dtype(dtype))
+def edge_values(dtype: DType, usage: Usage, value_range: Range) -> Array:
+    if usage.gather_extents:
+        return np.array(value_range, numpy_dtype(dtype))
     if dtype is BOOL:
         return np.array([False, True])
     if dtype.is_integer:
-        return np.array(_integer_edges(dtype, use), numpy_dtype(dtype))
+        return np.array(_integer_edges(dtype, usage), numpy_dtype(dtype))
     numbers = [0.0, 1.0, math.inf]
-    if not use.summed and not use.multiplied:
+    if not usage.sum_length and not usage.product_length:
         # Beside a huge or a tiny term, a sum's other terms could be wrong unseen.
-        limits = limits_of(dtype)
+        limits = float_info(dtype)
         numbers += map(float, (limits.max, limits.smallest_normal, limits.smallest_subnormal))
         numbers += [0.5, 1.5, 2.5, 1 + float(limits.eps)]
         for target in DTYPES.values():
-            numbers += _cast_edges(dtype, target) if target in use.casts else []
+            numbers += _cast_edges(dtype, target) if target in usage.cast_targets else []
     return cast(np.array([math.nan, *numbers, *(-number for number in numbers)]), F64, dtype)
 
 
-def far_values(dtype: DType, count: int, random: np.random.Generator) -> Array:
+def wide_range_values(dtype: DType, count: int, random: np.random.Generator) -> Array:
     """Floats of both signs and of every size from about a millionth to a million."""
     reach = 15 if dtype.name == "f16" else 20
     return cast(np.exp2(random.uniform(-reach, reach, count)) * random.choice([-1, 1], count), F64, dtype)
 
 
-def _integer_edges(dtype: DType, use: Use) -> list[int]:
+def _integer_edges(dtype: DType, usage: Usage) -> list[int]:
     lowest, highest = int(dtype.lowest), int(dtype.highest)
-    numbers = [0, 1, -1, 2, lowest, highest, lowest + 1, highest - 1, *sorted(use.counts)]
-    for precision in sorted(target.precision for target in use.casts if target.is_float):
+    numbers = [0, 1, -1, 2, lowest, highest, lowest + 1, highest - 1, *sorted(usage.count_limits)]
+    for precision in sorted(target.precision for target in usage.cast_targets if target.is_float):
         # A tie, and a number so little past one that rounding twice takes it for a tie.
         top = dtype.bits - 2
         numbers += [(1 << precision) + 1, (1 << top) + (1 << max(top - precision, 0)) + 1]
@@ -51,7 +51,7 @@ def _cast_edges(source: DType, target: DType) -> list[float]:
         return [limit, limit - 1, limit * (1 - 2.0**-source.precision)]
     if not target.is_float or target.precision >= source.precision:
         return []
-    limits, half = limits_of(target), 2.0**-target.precision
+    limits, half = float_info(target), 2.0**-target.precision
     overflow = 2.0**limits.maxexp * (1 - half / 2)
     ties = [1 + half, 1 + 3 * half, 1 + half + 2.0 ** (1 - source.precision)]
     return [*ties, float(limits.max), overflow, float(limits.smallest_subnormal) / 2]

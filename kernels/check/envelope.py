@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernels.check.noise import NoisyGraph
+from kernels.check.noise import StochasticEvaluator
 from kernels.check.perturbation import Perturbation
-from kernels.check.rounding import limits_of, spacing
+from kernels.check.rounding import float_info, spacing
 from kernels.ir.binding import Array
 from kernels.ir.dtypes import DType
 from kernels.ir.graph import Value
@@ -26,7 +26,7 @@ _ROUNDS = (2, 4, 8, 16, 32, len(_AMPLITUDES))
 _ELEMENT_MARGIN = 2.0
 # Over a row or a tensor, errors may be 2.5 times as large as those of the graph as written.
 _GROUP_MARGIN = 2.5 / _AMPLITUDE
-_MIN_ROW, _MIN_BIASED = 16, 64
+_MIN_GROUP_SIZE, _MIN_BIAS_TEST_SIZE = 16, 64
 
 
 class Verdict(NamedTuple):
@@ -37,17 +37,19 @@ class Verdict(NamedTuple):
     note: str = ""
 
 
-class Envelope:
+class NoiseBound:
     """`as_written` are the reference's outputs, which are right by definition."""
 
-    def __init__(self, graph: NoisyGraph, as_written: Mapping[Value, Array], flushes: bool) -> None:
-        self._graph, self._flushes, self._count = graph, flushes, 0
-        exact = graph.exact()
+    def __init__(
+        self, evaluator: StochasticEvaluator, reference: Mapping[Value, Array], flushes: bool
+    ) -> None:
+        self._evaluator, self._flushes, self._count = evaluator, flushes, 0
+        exact = evaluator.exact()
         self._spreads = {
-            value.name: _FloatSpread(exact[value.name], own, value.dtype, not graph.has_jumps)
+            value.name: _FloatSpread(exact[value.name], own, value.dtype, not evaluator.has_discontinuities)
             if value.dtype.is_float
             else _IntegerSpread(exact[value.name], own)
-            for value, own in as_written.items()
+            for value, own in reference.items()
         }
 
     def judge(self, name: str, result: Array, ignored: Array | None = None) -> Verdict:
@@ -67,9 +69,9 @@ class Envelope:
 
     def _extend(self, count: int) -> None:
         if self._count < count == _ROUNDS[-2]:
-            self._graph.exact(measures=True)
+            self._evaluator.exact(simulate_sums=True)
         for number in range(self._count, count):
-            outputs = self._graph.sample(Perturbation(number, _AMPLITUDES[number], self._flushes))
+            outputs = self._evaluator.sample(Perturbation(number, _AMPLITUDES[number], self._flushes))
             for name, spread in self._spreads.items():
                 spread.add(outputs[name], _AMPLITUDE / _AMPLITUDES[number])
         self._count = count
@@ -78,9 +80,9 @@ class Envelope:
 class _IntegerSpread:
     """An integer or a truth may lie anywhere between the values that it has been seen to take."""
 
-    def __init__(self, centre: Array, as_written: Array) -> None:
+    def __init__(self, centre: Array, reference: Array) -> None:
         self.centre = self._low = self._high = centre
-        self.add(as_written, 1.0)
+        self.add(reference, 1.0)
 
     def add(self, sample: Array, scale: float) -> None:
         self._low, self._high = np.minimum(self._low, sample), np.maximum(self._high, sample)
@@ -97,25 +99,25 @@ class _IntegerSpread:
 class _FloatSpread:
     """An element that is finite in some evaluations and not in others may hold anything."""
 
-    def __init__(self, centre: Array, as_written: Array, dtype: DType, is_smooth: bool) -> None:
+    def __init__(self, centre: Array, reference: Array, dtype: DType, is_smooth: bool) -> None:
         self._dtype, self._is_smooth = dtype, is_smooth
-        self.centre = np.where(np.abs(centre) > limits_of(dtype).max, centre * np.inf, centre)
+        self.centre = np.where(np.abs(centre) > float_info(dtype).max, centre * np.inf, centre)
         self._is_finite = np.isfinite(self.centre)
         self._ulp = spacing(self.centre, dtype)
-        self._is_open = np.zeros(centre.shape, bool)
+        self._is_unbounded = np.zeros(centre.shape, bool)
         # In ulps, so that their squares stay in range.
         self._deviations: list[Array] = []
         self._largest, self._squares = np.zeros(centre.shape), np.zeros(centre.shape)
-        self.add(as_written.astype(np.float64), _AMPLITUDE)
+        self.add(reference.astype(np.float64), _AMPLITUDE)
 
     def add(self, sample: Array, scale: float) -> None:
-        error, is_unlike = self._error_of(sample)
-        self._is_open |= is_unlike
+        error, differs_in_kind = self._errors_in_ulps(sample)
+        self._is_unbounded |= differs_in_kind
         self._deviations.append(error * scale)
         self._largest = np.maximum(self._largest, np.abs(self._deviations[-1]))
         self._squares = self._squares + self._deviations[-1] ** 2
 
-    def _error_of(self, values: Array) -> tuple[Array, Array]:
+    def _errors_in_ulps(self, values: Array) -> tuple[Array, Array]:
         """Return the errors in ulps, and where just one of the two is finite or they differ otherwise."""
         are_finite = self._is_finite & np.isfinite(values)
         is_same = (values == self.centre) | (np.isnan(values) & np.isnan(self.centre))
@@ -123,36 +125,39 @@ class _FloatSpread:
         return np.where(are_finite, error, 0), np.asarray(~are_finite & ~is_same)
 
     def judge(self, result: Array, ignored: Array | None) -> Verdict:
-        error, is_unlike = self._error_of(result.astype(np.float64))
-        is_judged = ~self._is_open if ignored is None else ~self._is_open & ~ignored
+        error, differs_in_kind = self._errors_in_ulps(result.astype(np.float64))
+        is_judged = ~self._is_unbounded if ignored is None else ~self._is_unbounded & ~ignored
         radius = np.maximum(_ELEMENT_MARGIN * self._largest, self._largest > 0)
-        wrong, bound = np.asarray(is_judged & (is_unlike | (np.abs(error) > radius))), radius * self._ulp
-        if wrong.any() or not self._is_smooth or error.size < _MIN_ROW:
+        wrong, bound = (
+            np.asarray(is_judged & (differs_in_kind | (np.abs(error) > radius))),
+            radius * self._ulp,
+        )
+        if wrong.any() or not self._is_smooth or error.size < _MIN_GROUP_SIZE:
             return Verdict(wrong, bound)
         # No scale is less than that of rounding the result itself.
         scale = np.maximum(np.sqrt(self._squares / len(self._deviations)), 0.29 * _AMPLITUDE)
-        wrong, note = self._judge_together(error, np.where(is_judged & (radius > 0), 1 / scale, 0))
+        wrong, note = self._judge_aggregate(error, np.where(is_judged & (radius > 0), 1 / scale, 0))
         return Verdict(wrong & (error != 0), bound, note)
 
-    def _judge_together(self, error: Array, weights: Array) -> tuple[Array, str]:
+    def _judge_aggregate(self, error: Array, weights: Array) -> tuple[Array, str]:
         """Hold the sizes of the errors, and their lean to one side, against those of the evaluations."""
         own, others = error * weights, [each * weights for each in self._deviations]
-        for axis in (None, -1) if error.shape[-1] >= _MIN_ROW else (None,):
+        for axis in (None, -1) if error.shape[-1] >= _MIN_GROUP_SIZE else (None,):
             size, *sizes = (np.sqrt((each * each).sum(axis, keepdims=True)) for each in (own, *others))
-            is_counted = np.count_nonzero(weights, axis=axis, keepdims=True) >= _MIN_ROW
+            is_counted = np.count_nonzero(weights, axis=axis, keepdims=True) >= _MIN_GROUP_SIZE
             excess = np.where(is_counted, size / (_GROUP_MARGIN * np.max(sizes, 0) + 1e-300), 0)
             if (excess > 1).any():
                 note = (
                     f"no one error is out of bounds, but together they are {excess.max():.2g} times too large"
                 )
                 return np.broadcast_to(excess > 1, error.shape), note
-        if self._dtype.bytes == 2 and (count := np.count_nonzero(weights)) >= _MIN_BIASED:
+        if self._dtype.bytes == 2 and (count := np.count_nonzero(weights)) >= _MIN_BIAS_TEST_SIZE:
             signs = np.sign(np.where(self._is_finite, self.centre, 0))
-            lean, *leans = (float((each * signs).sum()) / count for each in (own, *others))
-            if abs(lean) > max(_GROUP_MARGIN * max(map(abs, leans)), 0.5 / _AMPLITUDE):
-                side = "towards zero, as truncation does" if lean < 0 else "away from zero"
+            bias, *biases = (float((each * signs).sum()) / count for each in (own, *others))
+            if abs(bias) > max(_GROUP_MARGIN * max(map(abs, biases)), 0.5 / _AMPLITUDE):
+                side = "towards zero, as truncation does" if bias < 0 else "away from zero"
                 return np.asarray(
-                    own * signs * lean > 0
+                    own * signs * bias > 0
                 ), f"no one error is out of bounds, but they lean {side}"
         return np.zeros(error.shape, bool), ""
 

@@ -5,23 +5,25 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from kernels.check.fused import fma
-from kernels.check.rounding import bits_of
+from kernels.check.rounding import as_bits
 from kernels.ir.binding import Array
+
+DIVISIONS = ("div", "floor_div", "remainder", "fmod")
 
 
 def maximum(a: Array, b: Array) -> Array:
-    return extreme(np.maximum, np.bitwise_and, a, b)
+    return signed_extreme(np.maximum, np.bitwise_and, a, b)
 
 
 def minimum(a: Array, b: Array) -> Array:
-    return extreme(np.minimum, np.bitwise_or, a, b)
+    return signed_extreme(np.minimum, np.bitwise_or, a, b)
 
 
-def extreme(choose: np.ufunc, merge_signs: np.ufunc, a: Array, b: Array) -> Array:
+def signed_extreme(choose: np.ufunc, merge_signs: np.ufunc, a: Array, b: Array) -> Array:
     result = np.asarray(choose(a, b))
     if result.dtype.kind == "f":
         # Equal floats differ at most in the sign of a zero, which NumPy leaves to the processor.
-        merge_signs(bits_of(a), bits_of(b), out=bits_of(result), where=a == b)
+        merge_signs(as_bits(a), as_bits(b), out=as_bits(result), where=a == b)
     return result
 
 
@@ -33,11 +35,11 @@ def _where(condition: Array, a: Array, b: Array) -> Array:
     return np.where(condition if condition.dtype == bool else condition != 0, a, b)
 
 
-def _like(x: Array, number: float) -> Array:
+def _scalar_like(x: Array, number: float) -> Array:
     return np.array(number).astype(x.dtype)
 
 
-def _whole(function: np.ufunc) -> Callable[[Array], Array]:
+def _unless_integer(function: np.ufunc) -> Callable[[Array], Array]:
     return lambda x: function(x) if x.dtype.kind == "f" else x
 
 
@@ -56,24 +58,24 @@ def _shift(function: np.ufunc, x: Array, count: Array, beyond: Array) -> Array:
     return np.where(valid, function(x, (count * valid).astype(x.dtype)), beyond)
 
 
-def _truth(function: np.ufunc) -> Callable[..., Array]:
+def _logical(function: np.ufunc) -> Callable[..., Array]:
     return lambda *operands: function(*(operand != 0 for operand in operands))
 
 
-EXACT: Mapping[str, Callable[..., Array]] = {
+EXACT_OPS: Mapping[str, Callable[..., Array]] = {
     "abs": np.abs,
     "copy": lambda x: x,
     "neg": np.negative,
     "sign": np.sign,
-    "floor": _whole(np.floor),
-    "ceil": _whole(np.ceil),
-    "round": _whole(np.rint),
-    "trunc": _whole(np.trunc),
-    "relu": lambda x: maximum(x, _like(x, 0)),
-    "relu6": lambda x: _clip(x, _like(x, 0), _like(x, 6)),
+    "floor": _unless_integer(np.floor),
+    "ceil": _unless_integer(np.ceil),
+    "round": _unless_integer(np.rint),
+    "trunc": _unless_integer(np.trunc),
+    "relu": lambda x: maximum(x, _scalar_like(x, 0)),
+    "relu6": lambda x: _clip(x, _scalar_like(x, 0), _scalar_like(x, 6)),
     "reciprocal": lambda x: 1 / x,
     "sqrt": np.sqrt,
-    "leaky_relu": lambda x, alpha: np.where(x >= 0, x, _like(x, alpha) * x),
+    "leaky_relu": lambda x, alpha: np.where(x >= 0, x, _scalar_like(x, alpha) * x),
     "add": np.add,
     "sub": np.subtract,
     "mul": np.multiply,
@@ -85,7 +87,7 @@ EXACT: Mapping[str, Callable[..., Array]] = {
     "maximum": maximum,
     "minimum": minimum,
     "copysign": np.copysign,
-    "axpy": lambda x, y, alpha: x + _like(y, alpha) * y,
+    "axpy": lambda x, y, alpha: x + _scalar_like(y, alpha) * y,
     "fma": fma,
     "clip": _clip,
     "where": _where,
@@ -99,14 +101,14 @@ EXACT: Mapping[str, Callable[..., Array]] = {
     "isinf": np.isinf,
     "isfinite": np.isfinite,
     "signbit": lambda x: np.signbit(x) if x.dtype.kind == "f" else x < 0,
-    "logical_and": _truth(np.logical_and),
-    "logical_or": _truth(np.logical_or),
-    "logical_xor": _truth(np.logical_xor),
-    "logical_not": _truth(np.logical_not),
+    "logical_and": _logical(np.logical_and),
+    "logical_or": _logical(np.logical_or),
+    "logical_xor": _logical(np.logical_xor),
+    "logical_not": _logical(np.logical_not),
     "bitwise_and": np.bitwise_and,
     "bitwise_or": np.bitwise_or,
     "bitwise_xor": np.bitwise_xor,
     "bitwise_not": np.invert,
-    "shift_left": lambda x, count: _shift(np.left_shift, x, count, _like(x, 0)),
+    "shift_left": lambda x, count: _shift(np.left_shift, x, count, _scalar_like(x, 0)),
     "shift_right": lambda x, count: _shift(np.right_shift, x, count, np.negative((x < 0).astype(x.dtype))),
 }

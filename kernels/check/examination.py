@@ -10,14 +10,14 @@ import numpy as np
 
 from kernels.check import report
 from kernels.check.acceptance import Acceptance
-from kernels.check.allowances import explaining
+from kernels.check.allowances import _find_allowances
 from kernels.check.compare import Mismatch, compare
-from kernels.check.data import DataMaker
-from kernels.check.data_sets import DataSet, DataSets, work_of
+from kernels.check.data import InputGenerator
+from kernels.check.data_sets import DataSet, DataSets, estimate_work
+from kernels.check.exact import DIVISIONS
 from kernels.check.numerics import STRICT, Numerics
-from kernels.check.rounding import bits_of
-from kernels.check.sensitivity import Sensitivity
-from kernels.check.undefined import DIVISIONS
+from kernels.check.rounding import as_bits
+from kernels.check.sensitivity import SelfTest
 from kernels.ir.binding import Array, Sizes
 from kernels.ir.graph import Graph
 
@@ -26,10 +26,10 @@ Arrays = Mapping[str, Array]
 Kernel = Callable[[Arrays], tuple[Mapping[str, Any], Arrays]]
 Placement = Callable[[Arrays], Arrays]
 
-_OTHER_SEEDS = 3
+_MAX_RESCALED_RUNS = 3
 # Above this work, the search for an allowance would take minutes.
-_MAX_EXPLAINED = 3_000_000
-_MAX_SORTS_NAMED = 3
+_MAX_WORK_FOR_SUGGESTION = 3_000_000
+_MAX_PATTERNS_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -48,13 +48,13 @@ class Trial:
     is_frugal: bool = False
 
     @property
-    def is_by_hand(self) -> bool:
+    def has_manual_expectations(self) -> bool:
         """Whether a person has said what is right. That holds for just the data that they saw."""
         return self.tolerance is not None or "values" in self.expect
 
 
 @dataclass(frozen=True)
-class Failure:
+class CheckFailure:
     """If it `is_inconclusive`, nothing is wrong, but nothing could have been."""
 
     lines: Sequence[str]
@@ -65,7 +65,7 @@ class Failure:
     cause: BaseException | None = None
 
 
-class NoResults(Exception):
+class KernelRunError(Exception):
     """A `Kernel` raises it to fail on one data set. The message says why."""
 
 
@@ -82,44 +82,51 @@ class Examination:
             for recipe in trial.data.values()
             for key in ("values", "choice", "file")
         )
-        self._sensitivity = Sensitivity(self._graph, [value.name for value in graph.inputs] * is_listed)
-        self._is_vouched_for = False
+        self._self_test = SelfTest(self._graph, [value.name for value in graph.inputs] * is_listed)
+        self._skips_self_test = False
 
-    def run(self, kernel: Kernel, trial: Trial, place: Placement = dict) -> Failure | None:
+    def run(self, kernel: Kernel, trial: Trial, place: Placement = dict) -> CheckFailure | None:
         """`place` returns the inputs as memory will hold them, where their strides make elements overlap."""
-        self._is_vouched_for |= trial.is_by_hand
+        self._skips_self_test |= trial.has_manual_expectations
         if not (found := self._first_failure(kernel, trial, place)):
             return None
         failure, where = found
         lines = [*failure.lines[:1], *filter(None, [where]), *failure.lines[1:]]
-        if allowing := self._allowing(kernel, trial, place, failure):
-            lines.append(f"it would pass under numerics: {allowing}")
+        if suggested := self._suggest_numerics(kernel, trial, place, failure):
+            lines.append(f"it would pass under numerics: {suggested}")
         return dataclasses.replace(failure, lines=list(map(report.clipped, lines)))
 
-    def _first_failure(self, kernel: Kernel, trial: Trial, place: Placement) -> tuple[Failure, str] | None:
+    def _first_failure(
+        self, kernel: Kernel, trial: Trial, place: Placement
+    ) -> tuple[CheckFailure, str] | None:
         """Return it with a line that says on which sort of data it is."""
-        sets = DataSets(self._maker(trial, trial.seed))
+        sets = DataSets(self._input_generator(trial, trial.seed))
 
-        def attempt(data_set: DataSet) -> Failure | None:
-            return self._attempt(kernel, trial, place(data_set.inputs))
+        def attempt(data_set: DataSet) -> CheckFailure | None:
+            return self._check_run(kernel, trial, place(data_set.inputs))
 
         if failure := attempt(sets.ordinary()):
             return failure, ""
-        for data_set in () if trial.is_by_hand else self._further(sets, trial):
+        for data_set in () if trial.has_manual_expectations else self._further_data_sets(sets, trial):
             if failure := attempt(data_set):
-                others = [sets.with_rows([name]) for name in data_set.mixture]
+                others = [sets.with_rows([name]) for name in data_set.mixed_patterns]
                 failures = {each.description: own for each in others if (own := attempt(each))}
                 failures = failures or {data_set.description: failure}
-                return next(iter(failures.values())), _only(list(failures))
+                return next(iter(failures.values())), _describe_failing_data(list(failures))
         return None
 
-    def _allowing(self, kernel: Kernel, trial: Trial, place: Placement, failure: Failure) -> Numerics | None:
+    def _suggest_numerics(
+        self, kernel: Kernel, trial: Trial, place: Placement, failure: CheckFailure
+    ) -> Numerics | None:
         """Return the numerics with as few allowances added as pass the kernel on all the data, if any do."""
-        if trial.is_by_hand or work_of(self._graph, trial.sizes) > _MAX_EXPLAINED:
+        if (
+            trial.has_manual_expectations
+            or estimate_work(self._graph, trial.sizes) > _MAX_WORK_FOR_SUGGESTION
+        ):
             return None
         while failure.mismatches and all(each.has_values for each in failure.mismatches):
             results = {name: np.asarray(array) for name, array in failure.results.items()}
-            numerics = explaining(self._graph, failure.inputs, results, trial.numerics)
+            numerics = _find_allowances(self._graph, failure.inputs, results, trial.numerics)
             if numerics is None or numerics == trial.numerics:
                 break
             trial = dataclasses.replace(trial, numerics=numerics)
@@ -130,28 +137,28 @@ class Examination:
 
     def doubts(self) -> list[str]:
         """Return why the runs so far, which have all passed, show too little. It is empty if they do not."""
-        lines = [] if self._is_vouched_for else self._sensitivity.doubts()
+        lines = [] if self._skips_self_test else self._self_test.doubts()
         advice = (
             "inconclusive on all the data that was tried. Give `data` that suits the graph, or a `tolerance`"
         )
         return [*map(report.clipped, lines[:5]), advice] if lines else []
 
-    def _maker(self, trial: Trial, seed: int) -> DataMaker:
-        return DataMaker(self._graph, trial.sizes, trial.data, seed, self._root, trial.numerics)
+    def _input_generator(self, trial: Trial, seed: int) -> InputGenerator:
+        return InputGenerator(self._graph, trial.sizes, trial.data, seed, self._root, trial.numerics)
 
-    def _further(self, sets: DataSets, trial: Trial) -> Iterator[DataSet]:
+    def _further_data_sets(self, sets: DataSets, trial: Trial) -> Iterator[DataSet]:
         yield from sets.special(is_frugal=trial.is_frugal)
-        for number in range(1, _OTHER_SEEDS + 1):
-            if self._sensitivity.doubts():
-                maker = self._maker(trial, trial.seed + 1000 * number)
-                yield DataSet("on data of another size", maker.rescaled(number))
+        for number in range(1, _MAX_RESCALED_RUNS + 1):
+            if self._self_test.doubts():
+                generator = self._input_generator(trial, trial.seed + 1000 * number)
+                yield DataSet("on data of another size", generator.rescaled(number))
 
-    def _attempt(self, kernel: Kernel, trial: Trial, inputs: Arrays) -> Failure | None:
+    def _check_run(self, kernel: Kernel, trial: Trial, inputs: Arrays) -> CheckFailure | None:
         try:
             results, after = kernel(inputs)
-        except NoResults as error:
+        except KernelRunError as error:
             lines = [*str(error).splitlines()[:5], *self._division_hint(trial)]
-            return Failure(lines, inputs, {}, (), cause=error.__cause__)
+            return CheckFailure(lines, inputs, {}, (), cause=error.__cause__)
         except Exception as error:
             for line in self._division_hint(trial):
                 error.add_note(line)
@@ -166,18 +173,20 @@ class Examination:
             results,
             trial.tolerance,
             values,
-            allow_all_nan=_names_nan(trial.data),
+            allow_all_nan=_lists_nan(trial.data),
             acceptance=acceptance,
         )
-        mismatches = [each for each in mismatches if trial.is_by_hand or not each.inconclusive]
+        mismatches = [each for each in mismatches if trial.has_manual_expectations or not each.inconclusive]
         lines = [line for each in mismatches for line in each.lines]
-        changes = [line for name, array in after.items() if (line := _change_of(name, inputs[name], array))]
+        changes = [
+            line for name, array in after.items() if (line := _describe_change(name, inputs[name], array))
+        ]
         if lines or changes:
             is_inconclusive = not changes and all(each.inconclusive for each in mismatches)
-            return Failure([*changes, *lines], inputs, results, mismatches, is_inconclusive)
-        self._is_vouched_for |= _names_nan(trial.data)
-        if acceptance and not self._is_vouched_for:
-            self._sensitivity.take_in(acceptance)
+            return CheckFailure([*changes, *lines], inputs, results, mismatches, is_inconclusive)
+        self._skips_self_test |= _lists_nan(trial.data)
+        if acceptance and not self._skips_self_test:
+            self._self_test.record(acceptance)
         return None
 
     def _division_hint(self, trial: Trial) -> list[str]:
@@ -186,24 +195,24 @@ class Examination:
         return [hint] * (divides and not trial.numerics.division_by_zero)
 
 
-def _only(descriptions: Sequence[str]) -> str:
+def _describe_failing_data(descriptions: Sequence[str]) -> str:
     shown = [
         descriptions[0],
-        *(each.removeprefix("in rows that ") for each in descriptions[1:_MAX_SORTS_NAMED]),
+        *(each.removeprefix("in rows that ") for each in descriptions[1:_MAX_PATTERNS_NAMED]),
     ]
     more = ", among others" * (len(descriptions) > len(shown))
     return f"right on ordinary data; wrong only {', or '.join(shown)}{more}"
 
 
-def _change_of(name: str, before: Array, after: Array) -> str:
+def _describe_change(name: str, before: Array, after: Array) -> str:
     if after.shape != before.shape or after.dtype != before.dtype:
         return f"the run changed the shape or the dtype of its input '{name}'"
     if after.tobytes() == before.tobytes():
         return ""
-    count = np.count_nonzero(bits_of(np.ascontiguousarray(after)) != bits_of(np.ascontiguousarray(before)))
+    count = np.count_nonzero(as_bits(np.ascontiguousarray(after)) != as_bits(np.ascontiguousarray(before)))
     return f"the run changed its input '{name}', in {count} of {before.size} values"
 
 
-def _names_nan(data: Mapping[str, Any]) -> bool:
+def _lists_nan(data: Mapping[str, Any]) -> bool:
     lists = (numbers for recipe in data.values() for numbers in recipe.values() if isinstance(numbers, list))
     return any(str(number).lower() == "nan" for numbers in lists for number in numbers)

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kernels.check.rounding import limits_of
+from kernels.check.rounding import float_info
 from kernels.ir.binding import Array
 from kernels.ir.dtypes import DType
 
 
-def formula_error(op: str, operands: Sequence[Array], y: Array, dtype: DType) -> Array | float:
+def textbook_formula_error(op: str, operands: Sequence[Array], y: Array, dtype: DType) -> Array | float:
     """Return a bound on the absolute error of the result `y`, for a function that works in `dtype`."""
-    limits, x = limits_of(dtype), np.abs(operands[0])
+    limits, x = float_info(dtype), np.abs(operands[0])
     epsilon, flushed = float(limits.eps), 2 * float(limits.smallest_normal)
     match op:
         case "exp" | "exp2":  # As exp2(x * log2(e)), with x clamped to where the result is normal.

@@ -7,7 +7,7 @@ import numpy as np
 from kernels.ir.binding import Array
 
 
-def special(name: str, x: Array) -> Array:
+def scipy_special(name: str, x: Array) -> Array:
     """One of SciPy's functions. They stop at f64, and take 0.4 s to import, so few cases should pay."""
     import scipy.special
 
@@ -30,7 +30,7 @@ def _gelu(x: Array, approximate: str) -> Array:
     if approximate == "tanh":
         share = _sigmoid(gelu_exponent(x))
     else:
-        share = special("erfc", -x / np.sqrt(x.dtype.type(2))) / 2
+        share = scipy_special("erfc", -x / np.sqrt(x.dtype.type(2))) / 2
     return np.asarray(np.maximum(x, np.finfo(x.dtype).min) * share)
 
 
@@ -38,7 +38,7 @@ def _lgamma(x: Array) -> Array:
     # SciPy overflows on subnormals and a little early at the top, and gives -inf for -inf where C gives +inf.
     size = np.abs(x)
     ends = [size < 1e-100, x > 1e100, np.isinf(x)]
-    return np.select(ends, [-np.log(size), x * (np.log(size) - 1), np.inf], special("gammaln", x))
+    return np.select(ends, [-np.log(size), x * (np.log(size) - 1), np.inf], scipy_special("gammaln", x))
 
 
 def _digamma(x: Array) -> Array:
@@ -47,7 +47,9 @@ def _digamma(x: Array) -> Array:
     offset = x - np.rint(x)
     pi = 4 * np.arctan(x.dtype.type(1))
     reflection = np.where(offset == 0, np.nan, pi / np.tan(pi * offset))
-    return np.asarray(special("digamma", np.where(negative, 1 - x, x)) - np.where(negative, reflection, 0))
+    return np.asarray(
+        scipy_special("digamma", np.where(negative, 1 - x, x)) - np.where(negative, reflection, 0)
+    )
 
 
 FUNCTIONS: Mapping[str, Callable[..., Array]] = {
@@ -71,9 +73,9 @@ FUNCTIONS: Mapping[str, Callable[..., Array]] = {
     "asinh": np.arcsinh,
     "acosh": np.arccosh,
     "atanh": np.arctanh,
-    "erf": lambda x: special("erf", x),
-    "erfc": lambda x: special("erfc", x),
-    "erfcx": lambda x: special("erfcx", x),
+    "erf": lambda x: scipy_special("erf", x),
+    "erfc": lambda x: scipy_special("erfc", x),
+    "erfcx": lambda x: scipy_special("erfcx", x),
     "lgamma": _lgamma,
     "digamma": _digamma,
     "sigmoid": _sigmoid,

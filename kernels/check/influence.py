@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from kernels.check import reductions
-from kernels.check.movement import move
+from kernels.check.movement import evaluate_movement
 from kernels.check.products import PRODUCTS, contract
+from kernels.check.reductions import as_rows, segment_sum
 from kernels.ir.binding import Array, Sizes, concrete
 from kernels.ir.graph import Graph, Instruction
 from kernels.ir.ops import OPS
 
 
-def influenced(
+def propagate_taint(
     instruction: Instruction, marks: Sequence[Array | None], operands: Sequence[Array] | None, sizes: Sizes
 ) -> Array:
     """Return where the result depends on a marked element. None stands for an operand with no mark.
@@ -39,25 +39,27 @@ def influenced(
     elif op == "gather":
         axis = instruction.attributes["axis"]
         after = (1,) * (masks[0].ndim - axis - 1)
-        chosen = move(instruction, [masks[0], operands[1]], sizes) if operands else masks[0].any()
+        chosen = (
+            evaluate_movement(instruction, [masks[0], operands[1]], sizes) if operands else masks[0].any()
+        )
         found = chosen | masks[1].reshape(masks[1].shape + after)
     else:
         # The marks travel as NaNs, which no padding can be taken for.
         arrays = [np.where(mask, np.float32("nan"), np.float32(0)) for mask in masks]
         if OPS[op].family == "movement":
-            found = np.isnan(move(instruction, arrays, sizes))
+            found = np.isnan(evaluate_movement(instruction, arrays, sizes))
         elif op == "segment_sum":
-            found = np.isnan(reductions.segment_sum(instruction, arrays[0]))
+            found = np.isnan(segment_sum(instruction, arrays[0]))
         else:
-            found = np.isnan(reductions.as_rows(instruction, arrays[0])[1]).any(-1)
+            found = np.isnan(as_rows(instruction, arrays[0])[1]).any(-1)
     return np.broadcast_to(found, shape)
 
 
-def influenced_outputs(graph: Graph, marks: Mapping[str, Array], sizes: Sizes) -> list[Array]:
+def tainted_outputs(graph: Graph, marks: Mapping[str, Array], sizes: Sizes) -> list[Array]:
     """Return a mask for each output that may depend on the marked elements of some inputs."""
     marks = dict(marks)
     for instruction in graph.live_instructions():
         given = [marks.get(getattr(each, "name", "")) for each in instruction.operands]
         if any(each is not None for each in given):
-            marks[instruction.result.name] = influenced(instruction, given, None, sizes)
+            marks[instruction.result.name] = propagate_taint(instruction, given, None, sizes)
     return [marks[value.name] for value in graph.roots if value.name in marks]

@@ -9,10 +9,17 @@ from kernels.check.rounding import constant
 from kernels.ir.binding import Array, Sizes, concrete
 from kernels.ir.errors import GraphError
 from kernels.ir.graph import Instruction
+from kernels.ir.ops import OPS
 from kernels.ir.sizes import Size
 
 
-def move(instruction: Instruction, operands: Sequence[Array], sizes: Sizes) -> Array:
+def is_rearrangement(instruction: Instruction, position: int = 0) -> bool:
+    """Whether it passes the operand's elements on as they are, but perhaps for their dtype."""
+    is_index = instruction.op == "gather" and position == 1
+    return not is_index and (OPS[instruction.op].family == "movement" or instruction.op in ("cast", "copy"))
+
+
+def evaluate_movement(instruction: Instruction, operands: Sequence[Array], sizes: Sizes) -> Array:
     attributes = instruction.attributes
     if instruction.op == "arange":
         length, start, step = concrete((attributes["length"], attributes["start"], attributes["step"]), sizes)
@@ -51,7 +58,7 @@ def pad(x: Array, widths: Sequence[tuple[int, int]], fill: Array | float) -> Arr
     return result
 
 
-def windows(x: Array, window: Sequence[int], attributes: Mapping[str, Any], fill: float) -> Array:
+def sliding_windows(x: Array, window: Sequence[int], attributes: Mapping[str, Any], fill: float) -> Array:
     """Images as [N, C, the result's sides..., the window's sides...]."""
     padded = pad(x, [(0, 0), (0, 0), *attributes["padding"]], fill)
     positions = []

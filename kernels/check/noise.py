@@ -8,28 +8,39 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from kernels.check import reductions
 from kernels.check.bounds import is_exact
-from kernels.check.exact import EXACT
+from kernels.check.exact import EXACT_OPS
 from kernels.check.functions import FUNCTIONS
-from kernels.check.movement import move
+from kernels.check.movement import evaluate_movement
 from kernels.check.numerics import Numerics
-from kernels.check.op_errors import OpErrors
+from kernels.check.op_errors import ErrorModel
 from kernels.check.perturbation import Perturbation
 from kernels.check.products import PRODUCTS, contract
+from kernels.check.reductions import as_rows, reduce_rows, segment_sum
 from kernels.check.reference import evaluate, is_approximate
 from kernels.check.rounding import cast, constant
-from kernels.check.steps import spelt_out
+from kernels.check.steps import _decompose
 from kernels.ir.binding import Array, Sizes, numpy_dtype
 from kernels.ir.dtypes import F64, DType
 from kernels.ir.graph import Graph, Instruction, Literal, Operand
 from kernels.ir.ops import OPS
 
-_STEPPED = ("floor", "ceil", "round", "trunc", "sign", "copysign", "floor_div", "remainder", "fmod", "atan2")
-_MAX_WHOLE = 256
+_DISCONTINUOUS = (
+    "floor",
+    "ceil",
+    "round",
+    "trunc",
+    "sign",
+    "copysign",
+    "floor_div",
+    "remainder",
+    "fmod",
+    "atan2",
+)
+_MAX_MASK_VALUE = 256
 
 
-class NoisyGraph:
+class StochasticEvaluator:
     """Floats are held as f64, and other values in their own dtypes. Call `exact` first.
 
     Under `strict`, what the number rules fix bit for bit is taken as they give it.
@@ -37,31 +48,33 @@ class NoisyGraph:
 
     def __init__(self, graph: Graph, inputs: Mapping[str, Array], sizes: Sizes, numerics: Numerics) -> None:
         self._outputs, self._sizes, self._numerics = graph.outputs, sizes, numerics
-        self._fixed = {value.name: _held(inputs[value.name], value.dtype) for value in graph.inputs}
+        self._fixed = {value.name: _floats_as_f64(inputs[value.name], value.dtype) for value in graph.inputs}
         self._inputs = set(graph.inputs)
         self._steps: list[Instruction] = []
-        steps = list(spelt_out(graph.live_instructions()))
+        steps = list(_decompose(graph.live_instructions()))
         for step in steps:
             if self._is_fixed(step):
-                operands = [self._as_written(each) for each in step.operands]
-                self._fixed[step.result.name] = _held(evaluate(step, operands, sizes), step.result.dtype)
+                operands = [self._in_own_dtype(each) for each in step.operands]
+                self._fixed[step.result.name] = _floats_as_f64(
+                    evaluate(step, operands, sizes), step.result.dtype
+                )
             else:
                 self._steps.append(step)
         self._last_reads = {value.name: step for step in self._steps for value in step.reads}
-        self._errors = OpErrors(graph, steps, self._fixed, numerics)
+        self._error_model = ErrorModel(graph, steps, self._fixed, numerics)
 
     @property
-    def has_jumps(self) -> bool:
+    def has_discontinuities(self) -> bool:
         """Whether an error, however small, can change a value by a whole step."""
         return any(
-            step.op in _STEPPED or not step.result.dtype.is_float
+            step.op in _DISCONTINUOUS or not step.result.dtype.is_float
             for step in self._steps
             if any(each.dtype.is_float and each.name not in self._fixed for each in step.reads)
         )
 
-    def exact(self, *, measures: bool = False) -> dict[str, Array]:
+    def exact(self, *, simulate_sums: bool = False) -> dict[str, Array]:
         """Return the outputs with nothing rounded. If it `measures`, the errors of sums are measured too."""
-        return self._run(None, measures)
+        return self._run(None, simulate_sums)
 
     def sample(self, perturbation: Perturbation) -> dict[str, Array]:
         return self._run(perturbation, False)
@@ -80,28 +93,30 @@ class NoisyGraph:
     def _is_mask_arithmetic(self, step: Instruction) -> bool:
         """Whether it has only small whole numbers to work on, as in `1 - mask`. No target rounds those."""
         operands = [self._operand(each, self._fixed, None) for each in step.operands]
-        if not all(((each == np.rint(each)) & (np.abs(each) <= _MAX_WHOLE)).all() for each in operands):
+        if not all(((each == np.rint(each)) & (np.abs(each) <= _MAX_MASK_VALUE)).all() for each in operands):
             return False
-        written = evaluate(step, [self._as_written(each) for each in step.operands], self._sizes)
-        return np.array_equal(_held(written, step.result.dtype), self._exact(step, operands))
+        written = evaluate(step, [self._in_own_dtype(each) for each in step.operands], self._sizes)
+        return np.array_equal(
+            _floats_as_f64(written, step.result.dtype), self._evaluate_exactly(step, operands)
+        )
 
-    def _as_written(self, operand: Operand) -> Array:
+    def _in_own_dtype(self, operand: Operand) -> Array:
         if isinstance(operand, Literal):
             return constant(operand.number, operand.dtype)
         return self._fixed[operand.name].astype(numpy_dtype(operand.dtype), copy=False)
 
-    def _run(self, noise: Perturbation | None, measures: bool) -> dict[str, Array]:
+    def _run(self, noise: Perturbation | None, simulate_sums: bool) -> dict[str, Array]:
         values, kept = dict(self._fixed), {value.name for value in self._outputs}
         for step in self._steps:
             operands = [self._operand(each, values, noise) for each in step.operands]
             if noise and step.op in ("signbit", "copysign") and step.operands[-1] not in self._inputs:
                 # No rule fixes the sign of a NaN that an op made.
-                operands[-1] = noise.perhaps(-operands[-1], np.isnan(operands[-1]), operands[-1])
-            result = self._exact(step, operands)
+                operands[-1] = noise.sometimes_replace(-operands[-1], np.isnan(operands[-1]), operands[-1])
+            result = self._evaluate_exactly(step, operands)
             if noise is None:
-                self._errors.prepare(step, operands, result, measures=measures)
+                self._error_model.prepare(step, operands, result, simulate_sums=simulate_sums)
             elif step.result.dtype.is_float:
-                result = self._errors.perturbed(step, operands, result, noise)
+                result = self._error_model.perturb(step, operands, result, noise)
             values[step.result.name] = np.asarray(result)
             for value in set(step.reads):
                 if self._last_reads[value.name] is step and value.name not in kept:
@@ -111,20 +126,20 @@ class NoisyGraph:
     def _operand(self, operand: Operand, values: Mapping[str, Array], noise: Perturbation | None) -> Array:
         if not isinstance(operand, Literal):
             value = values[operand.name]
-            return noise.flushed(value, operand.dtype) if noise and operand.dtype.is_float else value
-        rounded = _held(constant(operand.number, operand.dtype), operand.dtype)
+            return noise.flush_subnormals(value, operand.dtype) if noise and operand.dtype.is_float else value
+        rounded = _floats_as_f64(constant(operand.number, operand.dtype), operand.dtype)
         if not (operand.dtype.is_float and self._numerics.is_relaxed and np.isfinite(rounded)):
             return rounded
         written = constant(operand.number, F64)
-        return np.asarray(written + noise.shared(rounded - written)) if noise else written
+        return np.asarray(written + noise.systematic_error(rounded - written)) if noise else written
 
-    def _exact(self, step: Instruction, operands: Sequence[Array]) -> Array:
+    def _evaluate_exactly(self, step: Instruction, operands: Sequence[Array]) -> Array:
         op, dtype, source = step.op, step.result.dtype, step.operands[0].dtype
         if op == "gather":  # An index that depends on a float may have been pushed out of range.
             extent = operands[0].shape[step.attributes["axis"]]
             operands = [operands[0], np.clip(operands[1].astype(np.int64), -extent, extent - 1)]
         if OPS[op].family == "movement":
-            return move(step, operands, self._sizes)
+            return evaluate_movement(step, operands, self._sizes)
         if not any(each.is_float for each in (dtype, *(operand.dtype for operand in step.operands))):
             return evaluate(step, operands, self._sizes)
         if op == "cast":
@@ -132,18 +147,18 @@ class NoisyGraph:
         if op in PRODUCTS:
             return contract(step, operands[0], operands[1])
         if op == "segment_sum":
-            return reductions.segment_sum(step, operands[0])
+            return segment_sum(step, operands[0])
         if is_approximate(step):
             return np.asarray(FUNCTIONS[op](*operands, **step.attributes))
         if op == "fma":
             return np.asarray(operands[0] * operands[1] + operands[2])
         if OPS[op].family == "elementwise":
-            return np.asarray(EXACT[op](*operands, **step.attributes))
-        name, rows = reductions.as_rows(step, operands[0])
+            return np.asarray(EXACT_OPS[op](*operands, **step.attributes))
+        name, rows = as_rows(step, operands[0])
         if name in ("sum", "mean"):
             return np.asarray(rows.sum(-1) / np.float64(rows.shape[-1] if name == "mean" else 1))
-        return np.asarray(reductions.reduce_rows(name, rows, F64), np.float64 if dtype.is_float else None)
+        return np.asarray(reduce_rows(name, rows, F64), np.float64 if dtype.is_float else None)
 
 
-def _held(array: Array, dtype: DType) -> Array:
+def _floats_as_f64(array: Array, dtype: DType) -> Array:
     return np.asarray(array, np.float64 if dtype.is_float else None)

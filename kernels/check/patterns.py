@@ -7,7 +7,7 @@ import numpy as np
 
 from kernels.check.numerics import Numerics
 from kernels.check.ranges import LONG_SUM
-from kernels.check.rounding import limits_of
+from kernels.check.rounding import float_info
 from kernels.check.rows import Rows
 from kernels.ir.binding import Array
 from kernels.ir.dtypes import F16, DType
@@ -15,92 +15,97 @@ from kernels.ir.dtypes import F16, DType
 _MAIN_EDGES, _SMALLEST_TILE = 4, 16
 
 
-class Pattern(NamedTuple):
+class RowPattern(NamedTuple):
     # It follows "in rows that", in a report.
     description: str
     # It is given ordinary rows, as a table that it may change.
     apply: Callable[[Array], Array]
 
 
-def patterns_for(rows: Rows, dtype: DType, is_centred: bool, numerics: Numerics) -> list[Pattern]:
+def row_patterns(rows: Rows, dtype: DType, is_centred: bool, numerics: Numerics) -> list[RowPattern]:
     """Return those that could show a fault, the likeliest first.
 
     Data that is not centred on zero has been fitted to some op's domain, and must stay within its range.
     """
-    length, found = rows.table.shape[1], list[Pattern]()
-    edges = _edges(length)
+    length, found = rows.table.shape[1], list[RowPattern]()
+    edges = _tile_edges(length)
     if is_centred and dtype.is_float:
-        found += _sizes(rows, dtype)
-    elif is_centred and dtype.kind == "signed" and rows.is_ranked:
+        found += _magnitude_patterns(rows, dtype)
+    elif is_centred and dtype.kind == "signed" and rows.feeds_extreme:
         found += [
-            Pattern("are all negative", lambda x: np.where(x < 0, x, ~x)),
-            Pattern("are all positive", lambda x: np.where(x < 0, ~x, x) | 1),
+            RowPattern("are all negative", lambda x: np.where(x < 0, x, ~x)),
+            RowPattern("are all positive", lambda x: np.where(x < 0, ~x, x) | 1),
         ]
-    if is_centred and dtype.is_integer and rows.is_ranked:
+    if is_centred and dtype.is_integer and rows.feeds_extreme:
         found += [
-            Pattern("are all the lowest integer", lambda x: np.full_like(x, dtype.lowest)),
-            Pattern("are all the highest integer", lambda x: np.full_like(x, dtype.highest)),
+            RowPattern("are all the lowest integer", lambda x: np.full_like(x, dtype.lowest)),
+            RowPattern("are all the highest integer", lambda x: np.full_like(x, dtype.highest)),
         ]
-    last: list[Pattern] = []
-    if rows.is_ranked:
+    last: list[RowPattern] = []
+    if rows.feeds_extreme:
         for (where, high), (_, low) in zip(edges, [*edges[1:], edges[0]], strict=True):
-            pattern = Pattern(f"have their largest value {where}", _extremes_at(high, low))
+            pattern = RowPattern(f"have their largest value {where}", _extremes_at(high, low))
             (found if (where, high) in edges[:_MAIN_EDGES] else last).append(pattern)
-        found.append(Pattern("rise from first to last", lambda x: np.sort(x, -1)))
+        found.append(RowPattern("rise from first to last", lambda x: np.sort(x, -1)))
     if not dtype.is_float:
         return found + last
     # Winograd's convolution errs by the size of a pixel's neighbours, and an image has no such edges.
-    if rows.is_summed and is_centred and not rows.is_image:
+    if rows.feeds_sum and is_centred and not rows.feeds_convolution:
         is_edge = np.isin(np.arange(length), [position for _, position in edges])
-        found.insert(1, Pattern("are zero but at their ends and at tiles' edges", lambda x: x * is_edge))
-    if rows.is_ranked and is_centred and not numerics.finite_only:
+        found.insert(1, RowPattern("are zero but at their ends and at tiles' edges", lambda x: x * is_edge))
+    if rows.feeds_extreme and is_centred and not numerics.finite_only:
         hidden = np.arange(length) < length - max(length // 8, 1)
-        found.append(Pattern("start with a long run of -inf", lambda x: np.where(hidden, -np.inf, x)))
-        found.append(Pattern("end in a long run of -inf", lambda x: np.where(hidden[::-1], -np.inf, x)))
-        found += [Pattern("are all -inf", lambda x: np.full_like(x, -np.inf))] * (not rows.is_summed)
+        found.append(RowPattern("start with a long run of -inf", lambda x: np.where(hidden, -np.inf, x)))
+        found.append(RowPattern("end in a long run of -inf", lambda x: np.where(hidden[::-1], -np.inf, x)))
+        found += [RowPattern("are all -inf", lambda x: np.full_like(x, -np.inf))] * (not rows.feeds_sum)
     if rows.is_direct and not numerics.finite_only:
         found.append(
-            Pattern("hold one NaN", lambda x: np.where(np.arange(length) == length * 2 // 3, np.nan, x))
+            RowPattern("hold one NaN", lambda x: np.where(np.arange(length) == length * 2 // 3, np.nan, x))
         )
     return found + last
 
 
-def _sizes(rows: Rows, dtype: DType) -> list[Pattern]:
+def _magnitude_patterns(rows: Rows, dtype: DType) -> list[RowPattern]:
     """The ordinary values lie within 5 of zero."""
-    found = [Pattern("are large", lambda x: 61 * x), Pattern("are all negative", lambda x: -0.3 - np.abs(x))]
-    if rows.is_summed:
-        found.append(Pattern("are tiny", lambda x: 1e-3 * x))
-    if rows.is_summed and (length := rows.table.shape[1]) > LONG_SUM:
+    found = [
+        RowPattern("are large", lambda x: 61 * x),
+        RowPattern("are all negative", lambda x: -0.3 - np.abs(x)),
+    ]
+    if rows.feeds_sum:
+        found.append(RowPattern("are tiny", lambda x: 1e-3 * x))
+    if rows.feeds_sum and (length := rows.table.shape[1]) > LONG_SUM:
         # A narrow accumulator stops growing on these, and an f16 result does not overflow.
-        found.append(Pattern("are all small and positive", lambda x: (0.3 + np.abs(x)) * (100 / length)))
+        found.append(RowPattern("are all small and positive", lambda x: (0.3 + np.abs(x)) * (100 / length)))
         if rows.is_direct:
             found.append(
-                Pattern(
+                RowPattern(
                     "hold one number throughout", lambda x: np.full_like(x, 6553.7 / max(length, 1 << 16))
                 )
             )
-    if rows.is_summed and dtype is not F16 and (rows.is_direct or not rows.is_in_network):
-        found.append(Pattern("are too large for f16", lambda x: 1e5 * x))
-        found.append(Pattern("are too small for f16", lambda x: 1e-8 * x))
+    if rows.feeds_sum and dtype is not F16 and (rows.is_direct or not rows.is_in_network):
+        found.append(RowPattern("are too large for f16", lambda x: 1e5 * x))
+        found.append(RowPattern("are too small for f16", lambda x: 1e-8 * x))
     if not rows.is_direct:
         return found
     found += [
-        Pattern("are near 100", lambda x: x + 100),
-        Pattern("are near -200", lambda x: x - 200),
+        RowPattern("are near 100", lambda x: x + 100),
+        RowPattern("are near -200", lambda x: x - 200),
     ]
-    if rows.is_summed:
-        found.append(Pattern("have a mean of 1,000", lambda x: x + 1000))
-        found.append(Pattern("are nearly constant", lambda x: 100 + x * (0.01 if dtype.bytes > 2 else 0.2)))
-        found.append(Pattern("are all zero", np.zeros_like))
-    found += [Pattern("are around a millionth", lambda x: 1e-6 * x)] * (dtype is not F16)
-    if rows.is_ranked:
+    if rows.feeds_sum:
+        found.append(RowPattern("have a mean of 1,000", lambda x: x + 1000))
+        found.append(
+            RowPattern("are nearly constant", lambda x: 100 + x * (0.01 if dtype.bytes > 2 else 0.2))
+        )
+        found.append(RowPattern("are all zero", np.zeros_like))
+    found += [RowPattern("are around a millionth", lambda x: 1e-6 * x)] * (dtype is not F16)
+    if rows.feeds_extreme:
         # Before a softmax, any lower and the usual way to scale by log2(e) would lose every digit.
-        level = min(7e4 if rows.is_summed else np.inf, float(limits_of(dtype).max) / 1.01)
-        found.append(Pattern("are hugely negative", lambda x: -level * (1 - 2e-4 * x)))
+        level = min(7e4 if rows.feeds_sum else np.inf, float(float_info(dtype).max) / 1.01)
+        found.append(RowPattern("are hugely negative", lambda x: -level * (1 - 2e-4 * x)))
     return found
 
 
-def _edges(length: int) -> list[tuple[str, int]]:
+def _tile_edges(length: int) -> list[tuple[str, int]]:
     """Return the ends, and both sides of each power of two. The largest is an edge of every smaller tile."""
     places = {length - 1: "last", 0: "first"}
     edge = largest = 1 << (length - 1).bit_length() - 1

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kernels.check.rounding import limits_of, spacing
+from kernels.check.rounding import float_info, spacing
 from kernels.ir.binding import Array
 from kernels.ir.dtypes import F64, DType
 
@@ -20,29 +20,29 @@ class Perturbation:
         self._is_odd = number % 2 == 1
         self._flushes = flushes and self._is_odd
 
-    def shared(self, error: Array) -> Array:
+    def systematic_error(self, error: Array) -> Array:
         """Return an error that has one sign for all the elements."""
         return np.asarray(error * (self._amplitude if self._random.random() < 0.5 else -self._amplitude))
 
-    def bounded(self, bound: Array) -> Array:
+    def uniform_error(self, bound: Array) -> Array:
         """Return errors whose real ones are at most `bound`, and mostly less."""
         return np.asarray(bound * self._amplitude * (self._random.random(np.shape(bound)) - 0.5))
 
-    def of_function(self, y: Array, ulps: int, dtype: DType) -> Array:
+    def function_error(self, y: Array, ulps: int, dtype: DType) -> Array:
         """A polynomial errs mostly to one side over a whole range of arguments."""
         bound = spacing(y, dtype) * ulps * (y != 0)
-        return np.asarray(self.shared(0.4 * bound) + self.bounded(0.3 * bound))
+        return np.asarray(self.systematic_error(0.4 * bound) + self.uniform_error(0.3 * bound))
 
-    def perhaps(self, other: Array | float, places: Array, y: Array) -> Array:
+    def sometimes_replace(self, other: Array | float, places: Array, y: Array) -> Array:
         """Put in another result that the rules allow, in every other evaluation."""
         return np.where(places, other, y) if self._is_odd and np.any(places) else y
 
-    def summed(self, y: Array, deviation: Array, may_lose_infinity: bool) -> Array:
+    def add_sum_error(self, y: Array, deviation: Array, may_lose_infinity: bool) -> Array:
         """A running mean or a rescaled sum turns an infinity into NaN."""
         y = y + deviation * self._amplitude * self._random.standard_normal(y.shape)
-        return self.perhaps(np.nan, np.isinf(y) & may_lose_infinity, np.asarray(y))
+        return self.sometimes_replace(np.nan, np.isinf(y) & may_lose_infinity, np.asarray(y))
 
-    def rounded(self, y: Array, dtype: DType, size: Array | None, is_exact: Array | bool) -> Array:
+    def add_rounding_error(self, y: Array, dtype: DType, size: Array | None, is_exact: Array | bool) -> Array:
         """Round to the spacing that `dtype` has at `size`, or else at `y`, on a randomly shifted grid.
 
         So equal values get equal errors, as they do in a real run, and those do not average out in a sum.
@@ -57,17 +57,17 @@ class Perturbation:
             error -= np.rint(error)
         error *= step * self._amplitude * np.sign(y)
         result = np.asarray(y + np.where(is_exact, 0, error) if np.any(is_exact) else y + error)
-        if not np.all(sizes < (largest := float(limits_of(dtype).max)) / 2):
+        if not np.all(sizes < (largest := float(float_info(dtype).max)) / 2):
             result = np.where(np.isfinite(y), result, y)
             result = np.where(np.abs(result) > largest, result * np.inf, result)
-        return self.flushed(result, dtype)
+        return self.flush_subnormals(result, dtype)
 
-    def flushed(self, y: Array, dtype: DType) -> Array:
-        return np.where(np.abs(y) < limits_of(dtype).smallest_normal, 0.0, y) if self._flushes else y
+    def flush_subnormals(self, y: Array, dtype: DType) -> Array:
+        return np.where(np.abs(y) < float_info(dtype).smallest_normal, 0.0, y) if self._flushes else y
 
-    def near_the_limits(self, y: Array, operands: Sequence[Array], dtype: DType) -> Array:
+    def nan_near_limits(self, y: Array, operands: Sequence[Array], dtype: DType) -> Array:
         """Give NaN where an operand is so large or so small that another order of factors may overflow."""
-        limit = 2.0 ** (limits_of(dtype).maxexp // 3)
+        limit = 2.0 ** (float_info(dtype).maxexp // 3)
         for sizes in map(np.abs, operands):
-            y = self.perhaps(np.nan, (sizes > limit) | ((sizes < 1 / limit) & (sizes > 0)), y)
+            y = self.sometimes_replace(np.nan, (sizes > limit) | ((sizes < 1 / limit) & (sizes > 0)), y)
         return y

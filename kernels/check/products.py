@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kernels.check.movement import windows
+from kernels.check.movement import sliding_windows
 from kernels.ir.binding import Array
 from kernels.ir.dtypes import F32, F64, DType
 from kernels.ir.graph import Instruction
@@ -14,14 +14,14 @@ from kernels.ir.ops import CONVOLUTIONS
 PRODUCTS = ("matmul", *CONVOLUTIONS)
 
 
-def accumulator_of(instruction: Instruction) -> DType:
+def accumulator_dtype(instruction: Instruction) -> DType:
     dtype = instruction.result.dtype
     if not dtype.is_float:
         return dtype
     return F64 if F64 in (dtype, instruction.operands[0].dtype) else F32
 
 
-def depth_of(instruction: Instruction, a: Array, b: Array) -> int:
+def contraction_length(instruction: Instruction, a: Array, b: Array) -> int:
     """How many products each element of the result adds up."""
     return int(a.shape[-1]) if instruction.op == "matmul" else math.prod(b.shape[1:])
 
@@ -32,10 +32,14 @@ def contract(
     """The sums of products, in the type of `a` and `b`. Adding 0 stands for starting from +0."""
     if instruction.op == "matmul":
         return np.asarray(matmul(a, b) + 0)
-    groups, filters, depth = instruction.attributes["groups"], b.shape[0], depth_of(instruction, a, b)
-    patches = windows(a, b.shape[2:], instruction.attributes, 0)
+    groups, filters, length = (
+        instruction.attributes["groups"],
+        b.shape[0],
+        contraction_length(instruction, a, b),
+    )
+    patches = sliding_windows(a, b.shape[2:], instruction.attributes, 0)
     images, _, *sides = patches.shape[: a.ndim]
     patches = patches.transpose(0, 1, *range(a.ndim, patches.ndim), *range(2, a.ndim))
-    columns = patches.reshape(images, groups, depth, math.prod(sides))
-    result = matmul(b.reshape(groups, filters // groups, depth), columns)
+    columns = patches.reshape(images, groups, length, math.prod(sides))
+    result = matmul(b.reshape(groups, filters // groups, length), columns)
     return np.asarray(result.reshape(images, filters, *sides) + 0)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from kernels.check.rounding import narrow
-from kernels.check.uses import Use
+from kernels.check.uses import Usage
 from kernels.ir.binding import Array, numpy_dtype
 from kernels.ir.dtypes import BOOL, DType
 
@@ -41,8 +41,12 @@ _INTEGER_RANGES: tuple[Range, ...] = (
 LONG_SUM = 256
 
 
-def candidates(
-    dtype: DType, use: Use, literals: Iterable[float], extents: Iterable[int] = (), counts_back: bool = True
+def candidate_ranges(
+    dtype: DType,
+    usage: Usage,
+    literals: Iterable[float],
+    extents: Iterable[int] = (),
+    allow_negative_indices: bool = True,
 ) -> list[Range]:
     """The ranges worth trying, best first.
 
@@ -51,52 +55,61 @@ def candidates(
     if dtype is BOOL:
         return [(0, 1)]
     ranges: list[Range] = []
-    for extent in sorted(use.indexes)[:1]:
-        ranges += [(-extent, extent - 1)] * counts_back + [(0, extent - 1), (0, extent - 2), (1, extent - 1)]
+    for extent in sorted(usage.gather_extents)[:1]:
+        ranges += [(-extent, extent - 1)] * allow_negative_indices + [
+            (0, extent - 1),
+            (0, extent - 2),
+            (1, extent - 1),
+        ]
         # A label is added to its row's offset, in a tensor that has been flattened.
         ranges += [(0, own - 1) for own in sorted(extents, reverse=True) if 1 < own < extent][:3]
         ranges.append((0, extent // 4))
-    ranges += [(0, limit - 1) for limit in sorted(use.counts)[:1]]
-    if dtype.is_integer and not use.summed:
+    ranges += [(0, limit - 1) for limit in sorted(usage.count_limits)[:1]]
+    if dtype.is_integer and not usage.sum_length:
         ranges.append((dtype.lowest, dtype.highest))
     ranges += _FLOAT_RANGES if dtype.is_float else _INTEGER_RANGES
     for number in literals:
         size = abs(number)
         ranges += [(-2.3 * size, 2.3 * size), (0.1 * number, 1.9 * number), (1.1 * number, 2.9 * number)]
     if dtype.is_integer:
-        ranges = [(_nearest(low, dtype), _nearest(high, dtype)) for low, high in ranges]
+        ranges = [(_nearest_integer(low, dtype), _nearest_integer(high, dtype)) for low, high in ranges]
     return list(dict.fromkeys((min(ends), max(ends)) for ends in ranges))
 
 
-def _nearest(number: float, dtype: DType) -> int:
+def _nearest_integer(number: float, dtype: DType) -> int:
     return int(min(max(round(number), dtype.lowest), dtype.highest))
 
 
-def draw(
-    span: Range, dtype: DType, use: Use, size: int, random: np.random.Generator, few_digits: bool = True
+def draw_values(
+    value_range: Range,
+    dtype: DType,
+    usage: Usage,
+    size: int,
+    random: np.random.Generator,
+    exact_sums: bool = True,
 ) -> Array:
     """With `few_digits`, the terms of a long sum add up exactly."""
     if dtype is BOOL:
-        return np.asarray(_shares(size, np.dtype(np.float32), random) < 0.5)
+        return np.asarray(_unit_samples(size, np.dtype(np.float32), random) < 0.5)
     if dtype.is_integer:
-        return _integers(span, dtype, use, size, random)
-    low, high = span
-    values = _shares(size, numpy_dtype(dtype.wide), random)
+        return _draw_integers(value_range, dtype, usage, size, random)
+    low, high = value_range
+    values = _unit_samples(size, numpy_dtype(dtype.wide), random)
     values -= 0.5
     values *= high - low
     values += (high + low) / 2
-    if use.multiplied > 8:
+    if usage.product_length > 8:
         # Factors near 1 in size keep a long product from overflowing or vanishing, in any order.
-        sizes = np.exp(random.uniform(-1, 1, size) * min(0.7, 40 / use.multiplied))
+        sizes = np.exp(random.uniform(-1, 1, size) * min(0.7, 40 / usage.product_length))
         values = np.copysign(sizes, values)
-    elif few_digits and use.summed > LONG_SUM and high > low:
+    elif exact_sums and usage.sum_length > LONG_SUM and high > low:
         # Odd multiples of a power of two add up exactly in any order, and none of them is zero.
         step = 2.0 ** math.floor(math.log2((high - low) / 32))
         values = (np.floor(values / step) + 0.5) * step
     return narrow(values, dtype)
 
 
-def _shares(size: int, dtype: np.dtype[np.float32], random: np.random.Generator) -> Array:
+def _unit_samples(size: int, dtype: np.dtype[np.float32], random: np.random.Generator) -> Array:
     """Numbers from 0 to 1. A few are spread evenly, and a lone one stays off the ends."""
     shares = random.random(size, dtype)
     if size == 1:
@@ -104,13 +117,15 @@ def _shares(size: int, dtype: np.dtype[np.float32], random: np.random.Generator)
     return shares if size > 256 else ((random.permutation(size) + shares) / size).astype(dtype)
 
 
-def _integers(span: Range, dtype: DType, use: Use, size: int, random: np.random.Generator) -> Array:
-    low, high = map(int, span)
+def _draw_integers(
+    value_range: Range, dtype: DType, usage: Usage, size: int, random: np.random.Generator
+) -> Array:
+    low, high = map(int, value_range)
     values: Array = random.integers(low, high, size, numpy_dtype(dtype), endpoint=True)
-    if (low, high) == (dtype.lowest, dtype.highest) and dtype.bytes > 1 and not use.indexes:
+    if (low, high) == (dtype.lowest, dtype.highest) and dtype.bytes > 1 and not usage.gather_extents:
         # Uniform draws are nearly all huge. This gives every magnitude its turn.
         values >>= random.integers(0, dtype.bits - 3, size, np.uint8).astype(values.dtype)
-    if use.multiplied > 8:
+    if usage.product_length > 8:
         # A few even factors would wrap a product to zero.
         values |= 1
     return values

@@ -19,7 +19,7 @@ from kernels.ir.syntax import parse_size
 
 RECIPES = ("uniform", "normal", "choice", "values", "file")
 _MODIFIERS = ("unique", "sorted")
-_TRUTHS = {"yes": True, "no": False, "on": True, "off": False}
+_YAML_BOOLEANS = {"yes": True, "no": False, "on": True, "off": False}
 _MAX_REDRAWS = 100
 
 
@@ -35,27 +35,27 @@ def follow(
             raise GraphError(f"{key} is true or false, as in {{uniform: [0, 9], {key}: true}}")
     name, argument = names[0], recipe[names[0]]
     if name != "file" and isinstance(argument, list | tuple):
-        argument = [_evaluated(each, sizes) for each in argument]
+        argument = [_parse_entry(each, sizes) for each in argument]
     if recipe.get("unique"):
-        array = _unique(name, argument, dtype, shape, random, root)
+        array = _draw_unique(name, argument, dtype, shape, random, root)
     else:
-        array = _drawn(name, argument, dtype, shape, random, root)
+        array = _draw(name, argument, dtype, shape, random, root)
     return np.sort(widen(array, dtype), -1).astype(array.dtype) if recipe.get("sorted") and shape else array
 
 
-def _evaluated(entry: Any, sizes: Sizes) -> Any:
+def _parse_entry(entry: Any, sizes: Sizes) -> Any:
     """A text is a number or a truth as people type them in YAML, or a formula of the graph's sizes."""
     if not isinstance(entry, str):
         return entry
-    if entry.lower() in _TRUTHS and entry not in sizes:
-        return _TRUTHS[entry.lower()]
+    if entry.lower() in _YAML_BOOLEANS and entry not in sizes:
+        return _YAML_BOOLEANS[entry.lower()]
     for read in (int, float):
         with suppress(ValueError):
             return read(entry)
     return parse_size(entry, sizes).evaluate(sizes)
 
 
-def _unique(
+def _draw_unique(
     name: str, argument: Any, dtype: DType, shape: tuple[int, ...], random: np.random.Generator, root: Path
 ) -> Array:
     """No value comes twice in the tensor if there are enough of them, and otherwise none in a row."""
@@ -63,16 +63,18 @@ def _unique(
     if name in ("values", "file"):
         raise GraphError(f"unique goes with uniform, normal or choice, and not with {name}")
     if name == "choice":
-        options = np.unique(_some(name, argument, dtype))
+        options = np.unique(_parse_nonempty(name, argument, dtype))
     elif (
-        name == "uniform" and not dtype.is_float and (ends := _ends(argument, dtype))[1] - ends[0] < 4 * size
+        name == "uniform"
+        and not dtype.is_float
+        and (ends := _integer_ends(argument, dtype))[1] - ends[0] < 4 * size
     ):
         options = np.array(range(ends[0], ends[1] + 1), numpy_dtype(dtype))
     else:
-        options = np.unique(_drawn(name, argument, dtype, (4 * size,), random, root))
+        options = np.unique(_draw(name, argument, dtype, (4 * size,), random, root))
         for _ in range(_MAX_REDRAWS):
             if options.size < length:
-                options = np.union1d(options, _drawn(name, argument, dtype, (4 * size,), random, root))
+                options = np.union1d(options, _draw(name, argument, dtype, (4 * size,), random, root))
     if options.size >= size:
         return random.permutation(options)[:size].reshape(shape)
     if options.size < length:
@@ -84,32 +86,34 @@ def _unique(
     )
 
 
-def _ends(argument: Any, dtype: DType) -> list[int]:
-    return [int(literal(number, dtype).number) for number in _pair("uniform", "[low, high]", argument)]
+def _integer_ends(argument: Any, dtype: DType) -> list[int]:
+    return [int(literal(number, dtype).number) for number in _parse_pair("uniform", "[low, high]", argument)]
 
 
-def _drawn(
+def _draw(
     name: str, argument: Any, dtype: DType, shape: tuple[int, ...], random: np.random.Generator, root: Path
 ) -> Array:
     size = math.prod(shape)
     match name:
         case "uniform":
-            return _uniform(*_pair(name, "[low, high]", argument), dtype, size, random).reshape(shape)
+            return _draw_uniform(*_parse_pair(name, "[low, high]", argument), dtype, size, random).reshape(
+                shape
+            )
         case "normal":
-            mean, sigma = _pair(name, "[mean, sigma]", argument)
+            mean, sigma = _parse_pair(name, "[mean, sigma]", argument)
             if sigma < 0:
                 raise GraphError(f"sigma must not be negative, but is {sigma}")
             drawn = random.normal(mean, sigma, size)
             return cast(drawn if dtype.is_float else np.rint(drawn), F64, dtype).reshape(shape)
         case "choice":
-            options = _some(name, argument, dtype)
+            options = _parse_nonempty(name, argument, dtype)
             picks = random.integers(0, options.size, size)
             if size >= options.size:
                 # An option that chance left out would be a promise of the case that nothing keeps.
                 picks[random.choice(size, options.size, replace=False)] = np.arange(options.size)
             return options[picks].reshape(shape)
         case "values":
-            values = _some(name, argument, dtype)
+            values = _parse_nonempty(name, argument, dtype)
             return np.tile(values, -(-size // values.size))[:size].reshape(shape)
         case "file":
             return _load(argument, root, dtype, shape)
@@ -117,35 +121,35 @@ def _drawn(
     raise GraphError(f"unknown recipe '{name}'.{hint}")
 
 
-def array_of(numbers: Any, dtype: DType) -> Array:
+def parse_numbers(numbers: Any, dtype: DType) -> Array:
     """A list from a manifest as an array. Each number must fit `dtype` as a literal must."""
     if not isinstance(numbers, list | tuple):
         raise GraphError(f"expected a list of numbers, not {numbers!r}")
-    items = [constant(literal(_number(number), dtype).number, dtype) for number in numbers]
+    items = [constant(literal(_parse_number(number), dtype).number, dtype) for number in numbers]
     return np.stack(items) if items else np.empty(0, numpy_dtype(dtype))
 
 
-def _number(value: object) -> Number:
+def _parse_number(value: object) -> Number:
     return number_of("each entry", value)
 
 
-def _some(name: str, numbers: Any, dtype: DType) -> Array:
-    array = array_of(numbers, dtype)
+def _parse_nonempty(name: str, numbers: Any, dtype: DType) -> Array:
+    array = parse_numbers(numbers, dtype)
     if not array.size:
         raise GraphError(f"{name} needs at least one number")
     return array
 
 
-def _pair(name: str, usage: str, argument: Any) -> tuple[Number, Number]:
+def _parse_pair(name: str, usage: str, argument: Any) -> tuple[Number, Number]:
     if not isinstance(argument, list | tuple) or len(argument) != 2:
         raise GraphError(f"{name} takes {usage}, not {argument!r}")
-    first, second = map(_number, argument)
+    first, second = map(_parse_number, argument)
     if not all(abs(number) <= np.finfo(np.float64).max.item() for number in (first, second)):
         raise GraphError(f"{name} takes finite numbers; use choice or values for inf and nan")
     return first, second
 
 
-def _uniform(low: Number, high: Number, dtype: DType, size: int, random: np.random.Generator) -> Array:
+def _draw_uniform(low: Number, high: Number, dtype: DType, size: int, random: np.random.Generator) -> Array:
     if not size:  # A range that follows the sizes may then be empty too.
         return np.empty(0, numpy_dtype(dtype))
     if low > high:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kernels.check.movement import windows
-from kernels.check.rounding import bits_of, roomy, widen
+from kernels.check.movement import sliding_windows
+from kernels.check.rounding import as_bits, extended_dtype, widen
 from kernels.ir.binding import Array
 from kernels.ir.dtypes import DType
 from kernels.ir.graph import Instruction
@@ -20,12 +20,12 @@ def as_rows(instruction: Instruction, x: Array) -> tuple[str, Array]:
     attributes = instruction.attributes
     if instruction.op in _POOLS:
         fill = instruction.result.dtype.lowest if instruction.op in MAX_POOLS else 0
-        patches = windows(x, attributes["window"], attributes, fill)
-        return _POOLS[instruction.op], merged(patches, range(x.ndim, patches.ndim), False)
-    return instruction.op, merged(x, attributes["axis"], attributes["keepdims"])
+        patches = sliding_windows(x, attributes["window"], attributes, fill)
+        return _POOLS[instruction.op], merge_axes(patches, range(x.ndim, patches.ndim), False)
+    return instruction.op, merge_axes(x, attributes["axis"], attributes["keepdims"])
 
 
-def merged(x: Array, axes: Sequence[int], keepdims: bool) -> Array:
+def merge_axes(x: Array, axes: Sequence[int], keepdims: bool) -> Array:
     """Return `x` with these axes made one, which comes last."""
     kept = [axis for axis in range(x.ndim) if axis not in axes]
     shape = [1 if axis in axes else x.shape[axis] for axis in (range(x.ndim) if keepdims else kept)]
@@ -34,7 +34,7 @@ def merged(x: Array, axes: Sequence[int], keepdims: bool) -> Array:
 
 def reduce_rows(name: str, rows: Array, dtype: DType) -> Array:
     """`dtype` is that of the rows' elements."""
-    accumulator = roomy(dtype) if dtype.is_float else rows.dtype
+    accumulator = extended_dtype(dtype) if dtype.is_float else rows.dtype
     match name:
         case "sum":
             return np.asarray(rows.sum(-1, accumulator, initial=0))
@@ -44,7 +44,7 @@ def reduce_rows(name: str, rows: Array, dtype: DType) -> Array:
             total = widen(reduce_rows("sum", rows, dtype), dtype)
             return np.asarray(total / total.dtype.type(rows.shape[-1]))
         case "max" | "min":
-            return _extreme(name, rows, dtype)
+            return _row_extremes(name, rows, dtype)
         case "argmax":
             return np.asarray(rows.argmax(-1))
         case "argmin":
@@ -56,14 +56,14 @@ def reduce_rows(name: str, rows: Array, dtype: DType) -> Array:
     raise NotImplementedError(f"the reference lacks {name}")
 
 
-def _extreme(name: str, rows: Array, dtype: DType) -> Array:
+def _row_extremes(name: str, rows: Array, dtype: DType) -> Array:
     largest = name == "max"
     result = np.asarray(
         rows.max(-1, initial=dtype.lowest) if largest else rows.min(-1, initial=dtype.highest)
     )
     if dtype.is_float and (result == 0).any():
         winner = np.array(0.0 if largest else -0.0, rows.dtype)
-        present = (bits_of(rows) == bits_of(winner)).any(-1)
+        present = (as_bits(rows) == as_bits(winner)).any(-1)
         return np.where(result == 0, np.where(present, winner, -winner), result)
     return result
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from kernels.check import reductions
-from kernels.check.exact import EXACT
+from kernels.check.exact import EXACT_OPS
 from kernels.check.functions import FUNCTIONS
-from kernels.check.movement import move
-from kernels.check.products import PRODUCTS, accumulator_of, contract
-from kernels.check.rounding import cast, constant, narrow, roomy, widen
+from kernels.check.movement import evaluate_movement
+from kernels.check.products import PRODUCTS, accumulator_dtype, contract
+from kernels.check.reductions import as_rows, layer_norm, reduce_rows, segment_sum, softmax
+from kernels.check.rounding import cast, constant, extended_dtype, narrow, widen
 from kernels.ir.binding import Array, Sizes, bind, numpy_dtype
 from kernels.ir.graph import Graph, Instruction, Literal
 from kernels.ir.ops import OPS
@@ -28,11 +28,11 @@ def all_values(graph: Graph, inputs: Mapping[str, Any]) -> dict[str, Array]:
     """The inputs, and every value that an output depends on. They may share memory."""
     values, sizes = bind(graph, inputs)
     for instruction in graph.live_instructions():
-        values[instruction.result.name] = evaluate(instruction, operands_of(instruction, values), sizes)
+        values[instruction.result.name] = evaluate(instruction, operand_arrays(instruction, values), sizes)
     return values
 
 
-def operands_of(instruction: Instruction, values: Mapping[str, Array]) -> list[Array]:
+def operand_arrays(instruction: Instruction, values: Mapping[str, Array]) -> list[Array]:
     return [
         constant(operand.number, operand.dtype) if isinstance(operand, Literal) else values[operand.name]
         for operand in instruction.operands
@@ -49,30 +49,30 @@ def evaluate(instruction: Instruction, operands: Sequence[Array], sizes: Sizes) 
     dtype = instruction.result.dtype
     with np.errstate(all="ignore"):
         if OPS[instruction.op].family == "movement":
-            return move(instruction, operands, sizes)
+            return evaluate_movement(instruction, operands, sizes)
         if instruction.op == "cast":
             return cast(operands[0], instruction.operands[0].dtype, dtype)
         wide = [widen(array, of.dtype) for array, of in zip(operands, instruction.operands, strict=True)]
         if instruction.op in PRODUCTS:
-            accumulator = accumulator_of(instruction)
-            working = roomy(accumulator) if dtype.is_float else numpy_dtype(dtype)
+            accumulator = accumulator_dtype(instruction)
+            working = extended_dtype(accumulator) if dtype.is_float else numpy_dtype(dtype)
             total = contract(instruction, wide[0].astype(working), wide[1].astype(working))
             return cast(narrow(total, accumulator), accumulator, dtype)
-        return narrow(_unrounded(instruction, wide), dtype)
+        return narrow(_evaluate_unrounded(instruction, wide), dtype)
 
 
-def _unrounded(instruction: Instruction, operands: Sequence[Array]) -> Array:
+def _evaluate_unrounded(instruction: Instruction, operands: Sequence[Array]) -> Array:
     name, attributes, dtype = instruction.op, instruction.attributes, instruction.operands[0].dtype
     if OPS[name].family == "elementwise" and not is_approximate(instruction):
-        return EXACT[name](*operands, **attributes)
+        return EXACT_OPS[name](*operands, **attributes)
     if name not in (*FUNCTIONS, "segment_sum", "softmax", "layer_norm"):
-        return reductions.reduce_rows(*reductions.as_rows(instruction, operands[0]), dtype)
-    x, *rest = (array.astype(roomy(dtype)) if dtype.is_float else array for array in operands)
+        return reduce_rows(*as_rows(instruction, operands[0]), dtype)
+    x, *rest = (array.astype(extended_dtype(dtype)) if dtype.is_float else array for array in operands)
     match name:
         case "segment_sum":
-            return reductions.segment_sum(instruction, x)
+            return segment_sum(instruction, x)
         case "softmax":
-            return reductions.softmax(x, attributes["axis"])
+            return softmax(x, attributes["axis"])
         case "layer_norm":
-            return reductions.layer_norm(x, rest[0], rest[1], constant(attributes["epsilon"], dtype.wide))
+            return layer_norm(x, rest[0], rest[1], constant(attributes["epsilon"], dtype.wide))
     return FUNCTIONS[name](x, *rest, **attributes)

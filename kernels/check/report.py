@@ -10,13 +10,13 @@ from kernels.ir.ops import OPS
 from kernels.ir.sizes import shape_text
 
 Index = tuple[int, ...]
-SHOWN = 5
-_MAX_OPERANDS, _MAX_NAME, _MAX_LINE = 4, 24, 180
+MAX_SHOWN = 5
+_MAX_OPERANDS, _MAX_NAME_LENGTH, _MAX_LINE_LENGTH = 4, 24, 180
 
 
 def clipped(line: str) -> str:
     """Return a line that stays under 200 characters when it is indented. A name may be of any length."""
-    return line if len(line) <= _MAX_LINE else f"{line[:70]}...{line[73 - _MAX_LINE :]}"
+    return line if len(line) <= _MAX_LINE_LENGTH else f"{line[:70]}...{line[73 - _MAX_LINE_LENGTH :]}"
 
 
 def summary(output: Value, wrong: Array, against: str = "") -> str:
@@ -42,17 +42,19 @@ def first_few(
 ) -> list[str]:
     sources = {name: np.broadcast_to(inputs[name], wrong.shape) for name in _aligned_inputs(graph, output)}
     lines = []
-    for position in np.flatnonzero(wrong)[:SHOWN]:
+    for position in np.flatnonzero(wrong)[:MAX_SHOWN]:
         index = tuple(map(int, np.unravel_index(position, wrong.shape)))
-        operands = ", ".join(f"{_short(name)}={number_text(array, index)}" for name, array in sources.items())
-        line = f"{_short(output.name)}{shape_text(index) if index else ''}: {describe(index)}"
+        operands = ", ".join(
+            f"{_shorten_name(name)}={number_text(array, index)}" for name, array in sources.items()
+        )
+        line = f"{_shorten_name(output.name)}{shape_text(index) if index else ''}: {describe(index)}"
         lines.append(f"{line}   ({operands})" if operands else line)
     return lines
 
 
-def _short(name: str) -> str:
+def _shorten_name(name: str) -> str:
     """The long names of a model's values differ at their ends."""
-    return name if len(name) <= _MAX_NAME else f"...{name[3 - _MAX_NAME :]}"
+    return name if len(name) <= _MAX_NAME_LENGTH else f"...{name[3 - _MAX_NAME_LENGTH :]}"
 
 
 def number_text(array: Array, index: Index) -> str:

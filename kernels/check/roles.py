@@ -7,13 +7,13 @@ import numpy as np
 
 from kernels.check.dataflow import Dataflow
 from kernels.check.rounding import cast
-from kernels.check.uses import COMPARISONS, SUMS, truth_positions
+from kernels.check.uses import COMPARISONS, SUMS, truth_operands
 from kernels.ir.binding import Array, Sizes, concrete, numpy_dtype
 from kernels.ir.dtypes import BOOL, F64, DType
 from kernels.ir.graph import Graph, Instruction, Literal, Value
 
 # So low a factor makes a mask of what it multiplies.
-_MASKING = -1000
+_MAX_MASKING_FACTOR = -1000
 
 
 class Mask(NamedTuple):
@@ -30,9 +30,9 @@ class Position(NamedTuple):
     special: tuple[int, ...]
 
 
-def role_of(graph: Graph, flow: Dataflow, value: Value, sizes: Sizes) -> Mask | Position | None:
+def infer_role(graph: Graph, flow: Dataflow, value: Value, sizes: Sizes) -> Mask | Position | None:
     uses = list(flow.first_uses(value))
-    if value.dtype.is_integer and (position := _position(flow, value, uses, sizes)):
+    if value.dtype.is_integer and (position := _infer_position(flow, value, uses, sizes)):
         return position
     if not uses or not flow.reaches(value, SUMS) or any(each.op == "gather" for each, _ in uses):
         return None
@@ -41,21 +41,24 @@ def role_of(graph: Graph, flow: Dataflow, value: Value, sizes: Sizes) -> Mask | 
     if "mask" in value.name.lower():
         return Mask(is_added=value.dtype.is_float and all(each.op == "add" for each, _ in uses))
     is_truth = all(
-        position in truth_positions(each) or (each.op in COMPARISONS and _has(graph, flow, each, 0))
+        position in truth_operands(each) or (each.op in COMPARISONS and _has_constant(graph, flow, each, 0))
         for each, position in uses
     )
     inverses = [
-        each.result for each, position in uses if each.op == "sub" and position and _has(graph, flow, each, 1)
+        each.result
+        for each, position in uses
+        if each.op == "sub" and position and _has_constant(graph, flow, each, 1)
     ]
     is_penalised = any(
-        each.op == "mul" and any(number <= _MASKING for number in _numbers(graph, flow, each))
+        each.op == "mul"
+        and any(number <= _MAX_MASKING_FACTOR for number in _constant_operands(graph, flow, each))
         for inverse in inverses
         for each, _ in flow.first_uses(inverse)
     )
     return Mask() if is_penalised or (value.dtype.is_integer and (is_truth or inverses)) else None
 
 
-def _numbers(graph: Graph, flow: Dataflow, instruction: Instruction) -> list[float]:
+def _constant_operands(graph: Graph, flow: Dataflow, instruction: Instruction) -> list[float]:
     """Return those of its operands that are literals, or constants of one element."""
     numbers = []
     for origin in map(flow.origin, instruction.operands):
@@ -66,11 +69,11 @@ def _numbers(graph: Graph, flow: Dataflow, instruction: Instruction) -> list[flo
     return numbers
 
 
-def _has(graph: Graph, flow: Dataflow, instruction: Instruction, number: int) -> bool:
-    return number in _numbers(graph, flow, instruction)
+def _has_constant(graph: Graph, flow: Dataflow, instruction: Instruction, number: int) -> bool:
+    return number in _constant_operands(graph, flow, instruction)
 
 
-def _position(
+def _infer_position(
     flow: Dataflow, value: Value, uses: list[tuple[Instruction, int]], sizes: Sizes
 ) -> Position | None:
     """An integer that is compared with an `arange` is a label if by `==`, and otherwise a length."""
@@ -99,8 +102,8 @@ def draw_position(role: Position, dtype: DType, shape: tuple[int, ...], random: 
     values = random.integers(role.low, role.high, size, endpoint=True)
     if size == 1:
         values[:] = (role.low + 2 * role.high) // 3
-    planted = [role.high, role.low, *role.special * max(1, size // 8)][: max(size - 1, 0)]
-    values[random.permutation(size)[: len(planted)]] = planted
+    required = [role.high, role.low, *role.special * max(1, size // 8)][: max(size - 1, 0)]
+    values[random.permutation(size)[: len(required)]] = required
     return values.astype(numpy_dtype(dtype)).reshape(shape)
 
 

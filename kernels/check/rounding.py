@@ -19,13 +19,13 @@ def widen(array: Array, dtype: DType) -> Array:
     return array.astype(numpy_dtype(dtype.wide), copy=False)
 
 
-def roomy(dtype: DType) -> np.dtype[Any]:
+def extended_dtype(dtype: DType) -> np.dtype[Any]:
     """A float type with digits to spare over the one that `dtype` computes in, where the machine has one."""
     return np.dtype(np.longdouble if dtype is F64 else np.float64)
 
 
 @functools.cache
-def limits_of(dtype: DType) -> "np.finfo[Any]":
+def float_info(dtype: DType) -> "np.finfo[Any]":
     limits: np.finfo[Any] = ml_dtypes.finfo(numpy_dtype(dtype))  # type: ignore[no-untyped-call]
     return limits
 
@@ -34,7 +34,7 @@ def spacing(x: Array, dtype: DType) -> Array:
     """Return the distance between the floats of `dtype` around each f64 element: one ulp."""
     binade = (np.asarray(x, np.float64).view(np.int64) & _EXPONENT_BITS).view(np.float64)
     return np.asarray(
-        np.maximum(binade, float(limits_of(dtype).smallest_normal)) * 2.0 ** (1 - dtype.precision)
+        np.maximum(binade, float(float_info(dtype).smallest_normal)) * 2.0 ** (1 - dtype.precision)
     )
 
 
@@ -43,7 +43,7 @@ def narrow(array: Array, dtype: DType) -> Array:
     return widen(np.asarray(array), dtype).astype(numpy_dtype(dtype), copy=False)
 
 
-def bits_of(array: Array) -> Array:
+def as_bits(array: Array) -> Array:
     return array.view(f"u{array.itemsize}")
 
 
@@ -57,7 +57,7 @@ def cast(array: Array, source: DType, target: DType) -> Array:
         return _saturate(array, target)
     if target.wide is not target and not np.can_cast(array.dtype, np.float32):
         # Rounding to odd on the way keeps the evidence of which side of a tie the number lay on.
-        array = _odd_f32(array if source.is_float else _odd_f64(array))
+        array = _to_odd_f32(array if source.is_float else _to_odd_f64(array))
     return narrow(array, target)
 
 
@@ -78,19 +78,19 @@ def constant(number: Number, dtype: DType) -> Array:
         return cast(np.array(number, np.float64), F64, dtype)
 
 
-def to_odd(nearest: Array, error: Array) -> Array:
+def round_to_odd(nearest: Array, error: Array) -> Array:
     """`nearest + error` rounded to odd, given that `nearest` is that sum rounded to nearest."""
     inexact = (error > 0) | (error < 0)
     too_far = inexact & (np.signbit(error) != np.signbit(nearest))
-    return np.asarray((bits_of(np.asarray(nearest)) - too_far) | inexact).view(nearest.dtype)
+    return np.asarray((as_bits(np.asarray(nearest)) - too_far) | inexact).view(nearest.dtype)
 
 
-def _odd_f32(array: Array) -> Array:
+def _to_odd_f32(array: Array) -> Array:
     nearest = array.astype(np.float32)
-    return to_odd(nearest, array - nearest)
+    return round_to_odd(nearest, array - nearest)
 
 
-def _odd_f64(integers: Array) -> Array:
+def _to_odd_f64(integers: Array) -> Array:
     if integers.itemsize < 8:
         return integers.astype(np.float64)
     magnitude = np.abs(integers).astype(np.uint64)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernels.check import reductions
 from kernels.check.dataflow import Dataflow
-from kernels.check.movement import move
+from kernels.check.movement import evaluate_movement
 from kernels.check.products import PRODUCTS
+from kernels.check.reductions import merge_axes
 from kernels.check.uses import SUMS
 from kernels.ir.binding import Array, Sizes, concrete
 from kernels.ir.graph import Instruction, Value
@@ -16,7 +16,7 @@ from kernels.ir.ops import CONVOLUTIONS, MAX_POOLS, OPS
 
 EXTREMES = ("max", "min", "argmax", "argmin", "softmax", *MAX_POOLS)
 _REDUCING = frozenset({*SUMS, *EXTREMES})
-_FOLLOWED = ("reshape", "as_shape", "transpose", "slice")
+_VIEW_OPS = ("reshape", "as_shape", "transpose", "slice")
 
 
 class Rows(NamedTuple):
@@ -25,13 +25,13 @@ class Rows(NamedTuple):
     # Some path leads to a reduction that is no product, before any that is.
     is_direct: bool
     # One leads so to an extreme or a softmax.
-    is_ranked: bool
-    is_summed: bool
+    feeds_extreme: bool
+    feeds_sum: bool
     is_in_network: bool
-    is_image: bool
+    feeds_convolution: bool
 
 
-def rows_of(flow: Dataflow, value: Value, sizes: Sizes, is_network: bool) -> Rows | None:
+def find_rows(flow: Dataflow, value: Value, sizes: Sizes, is_network: bool) -> Rows | None:
     """Return None for an input that is not reduced, or only as a gain, a bias or a weight."""
     shape = concrete(value.shape, sizes)
     if not math.prod(shape):
@@ -42,11 +42,11 @@ def rows_of(flow: Dataflow, value: Value, sizes: Sizes, is_network: bool) -> Row
         for instruction, position in flow.readers[own]:
             op, result = instruction.op, instruction.result
             if op in _REDUCING and not position:
-                tables.append((op in PRODUCTS, _table(instruction, positions)))
+                tables.append((op in PRODUCTS, _row_positions(instruction, positions)))
             elif result in seen or result.dtype.kind == "bool":
                 continue
-            elif op in _FOLLOWED:
-                pending.append((result, move(instruction, [positions], sizes)))
+            elif op in _VIEW_OPS:
+                pending.append((result, evaluate_movement(instruction, [positions], sizes)))
             elif (
                 OPS[op].family == "elementwise" and math.prod(concrete(result.shape, sizes)) == positions.size
             ):
@@ -59,23 +59,23 @@ def rows_of(flow: Dataflow, value: Value, sizes: Sizes, is_network: bool) -> Row
     if not (tables := [each for each in tables if each[1].shape[0] and each[1].shape[1] > 1]):
         return None
     is_product, table = min(tables, key=lambda each: each[0])
-    is_ranked = flow.reaches(value, EXTREMES, barred=(*PRODUCTS, "layer_norm"))
+    feeds_extreme = flow.reaches(value, EXTREMES, blocked_by=(*PRODUCTS, "layer_norm"))
     return Rows(
         table,
         not is_product,
-        is_ranked,
+        feeds_extreme,
         flow.reaches(value, SUMS),
         is_network,
         flow.reaches(value, CONVOLUTIONS),
     )
 
 
-def _table(instruction: Instruction, positions: Array) -> Array:
+def _row_positions(instruction: Instruction, positions: Array) -> Array:
     """The rows of a convolution are whole images, and those of a pool are their channels."""
     if not positions.size:
         return positions.reshape(0, 0)
     if OPS[instruction.op].family == "matrix" and instruction.op != "matmul":
         return positions.reshape(math.prod(positions.shape[: 1 if instruction.op in PRODUCTS else 2]), -1)
     axis = instruction.attributes.get("axis", positions.ndim - 1)
-    rows = reductions.merged(positions, axis if isinstance(axis, tuple) else (axis,), False)
+    rows = merge_axes(positions, axis if isinstance(axis, tuple) else (axis,), False)
     return rows.reshape(-1, rows.shape[-1])

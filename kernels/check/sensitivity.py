@@ -14,80 +14,83 @@ from kernels.ir.errors import GraphError
 from kernels.ir.graph import Graph, Instruction, Value
 
 # An input has cancelled out, as the bias of attention's keys does, if it changes the exact result by less.
-_CANCELLED = 1e-11
+_MAX_CANCELLED_CHANGE = 1e-11
 
 
-class Sensitivity:
+class SelfTest:
     """Gathers what all the runs of one case have shown. The inputs that are `vouched` for need not matter."""
 
-    def __init__(self, graph: Graph, vouched: Collection[str] = ()) -> None:
+    def __init__(self, graph: Graph, exempt: Collection[str] = ()) -> None:
         self._graph = graph
         read = set(graph.roots)
         for instruction in reversed(graph.live_instructions()):
             if instruction.result in read and not _is_constant(instruction):
                 read.update(instruction.reads)
-        self._idle = [
+        self._inputs_without_effect = [
             value
             for value in graph.inputs
-            if value in read and value.name not in graph.constants and value.name not in vouched
+            if value in read and value.name not in graph.constants and value.name not in exempt
         ]
-        has_few_digits = any(value.dtype.is_float and value.dtype.bytes == 2 for value in graph.values)
-        factor = 1.25 if has_few_digits else 1.01
-        self._corruptions: dict[str, Callable[[Array, DType], Array]] = {
+        has_16_bit_floats = any(value.dtype.is_float and value.dtype.bytes == 2 for value in graph.values)
+        factor = 1.25 if has_16_bit_floats else 1.01
+        self._mutations: dict[str, Callable[[Array, DType], Array]] = {
             "zeros": lambda x, _: np.zeros_like(x),
             "the negated result": lambda x, dtype: np.asarray(-x if dtype.is_float else ~x),
             f"the result times {factor}": lambda x, dtype: (
                 narrow(x.astype(np.float64) * factor, dtype) if dtype.is_float else x
             ),
         }
-        self._uncaught = {value: set(self._corruptions) for value in graph.roots}
+        self._surviving = {value: set(self._mutations) for value in graph.roots}
         # What has had its chance: an input or a corruption that was tried, or an output that was all NaN.
         self._tried: set[object] = set()
         self._has_numbers: set[Value] = set()
 
-    def take_in(self, acceptance: Acceptance) -> None:
+    def record(self, acceptance: Acceptance) -> None:
         """Note what one data set, on which the target has passed, would have caught."""
         with np.errstate(all="ignore"):
-            for output, uncaught in self._uncaught.items():
-                self._try_corruptions(acceptance, output, uncaught)
+            for output, surviving in self._surviving.items():
+                self._try_mutations(acceptance, output, surviving)
             if any(each.value.size for each in acceptance.expected.values()):
-                self._idle = [value for value in self._idle if not self._matters(acceptance, value)]
+                self._inputs_without_effect = [
+                    value for value in self._inputs_without_effect if not self._has_effect(acceptance, value)
+                ]
 
     def doubts(self) -> list[str]:
         """Return what has not been shown, though there was data for it."""
         lines = []
-        for output, uncaught in self._uncaught.items():
+        for output, surviving in self._surviving.items():
             if passing := [
-                name for name in self._corruptions if name in uncaught and (output, name) in self._tried
+                name for name in self._mutations if name in surviving and (output, name) in self._tried
             ]:
                 lines.append(f"{output.name}: {passing[0]} would pass, since rounding errors swamp it")
             elif output in self._tried and output not in self._has_numbers:
                 lines.append(f"{output.name}: every expected value is NaN, so little is checked")
-        idle = [value.name for value in self._idle if value in self._tried]
+        without_effect = [value.name for value in self._inputs_without_effect if value in self._tried]
         return lines + [
-            f"the input '{name}' has no effect on any output that the check could see" for name in idle
+            f"the input '{name}' has no effect on any output that the check could see"
+            for name in without_effect
         ]
 
-    def _try_corruptions(self, acceptance: Acceptance, output: Value, uncaught: set[str]) -> None:
+    def _try_mutations(self, acceptance: Acceptance, output: Value, surviving: set[str]) -> None:
         value = acceptance.expected[output.name].value
-        if not value.size or (output in self._has_numbers and not uncaught):
+        if not value.size or (output in self._has_numbers and not surviving):
             return
         self._tried.add(output)
         if not np.isnan(value).all():
             self._has_numbers.add(output)
-        for name in sorted(uncaught):
-            wrong = self._corruptions[name](value, output.dtype)
+        for name in sorted(surviving):
+            wrong = self._mutations[name](value, output.dtype)
             if ((wrong != value) & (value == value)).any():
                 self._tried.add((output, name))
                 if acceptance.judge(output.name, wrong).wrong.any():
-                    uncaught.remove(name)
+                    surviving.remove(name)
 
-    def _matters(self, acceptance: Acceptance, value: Value) -> bool:
+    def _has_effect(self, acceptance: Acceptance, value: Value) -> bool:
         array = acceptance.inputs[value.name]
         if not array.size:
             return False
         self._tried.add(value)
-        for changed in _changes(array):
+        for changed in _variants(array):
             inputs = {**acceptance.inputs, value.name: changed}
             try:
                 results = all_values(self._graph, inputs)
@@ -107,7 +110,7 @@ def _is_constant(instruction: Instruction) -> bool:
     return instruction.op in CLASSIFIERS and not instruction.operands[0].dtype.is_float
 
 
-def _changes(array: Array) -> Iterator[Array]:
+def _variants(array: Array) -> Iterator[Array]:
     yield np.zeros_like(array)
     yield np.ones_like(array)
     yield np.roll(array, 1)
@@ -116,12 +119,12 @@ def _changes(array: Array) -> Iterator[Array]:
 
 def _has_cancelled(acceptance: Acceptance, changed: Mapping[str, Array]) -> bool:
     """Whether the change gets as far as the outputs, and only as the rounding errors of f64."""
-    before, after = acceptance.exact(acceptance.inputs), acceptance.exact(changed)
+    before, after = acceptance.exact_outputs(acceptance.inputs), acceptance.exact_outputs(changed)
     pairs = [
         (before[name], after[name]) for name in before if before[name].dtype.kind == "f" and before[name].size
     ]
     shares = [_largest(new - old) / (_largest(old) or 1) for old, new in pairs]
-    return bool(0 < max(shares, default=0) < _CANCELLED)
+    return bool(0 < max(shares, default=0) < _MAX_CANCELLED_CHANGE)
 
 
 def _largest(array: Array) -> float:

@@ -7,16 +7,16 @@ from kernels.ir.dtypes import DType
 from kernels.ir.graph import Instruction, Literal, Operand, Value
 
 
-def spelt_out(instructions: Iterable[Instruction]) -> Iterator[Instruction]:
+def _decompose(instructions: Iterable[Instruction]) -> Iterator[Instruction]:
     """The steps work in the type that the op computes in. Their values have no shapes."""
     for instruction in instructions:
         if instruction.op in ("softmax", "layer_norm"):
-            yield from _steps_of(instruction)
+            yield from _composed_op_steps(instruction)
         else:
             yield instruction
 
 
-def _steps_of(instruction: Instruction) -> list[Instruction]:
+def _composed_op_steps(instruction: Instruction) -> list[Instruction]:
     result, steps = instruction.result, list[Instruction]()
     wide: DType = result.dtype.wide
 

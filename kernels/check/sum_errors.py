@@ -8,33 +8,33 @@ from functools import partial
 
 import numpy as np
 
-from kernels.check.products import contract, depth_of
-from kernels.check.rounding import limits_of, spacing
+from kernels.check.products import contract, contraction_length
+from kernels.check.rounding import float_info, spacing
 from kernels.ir.binding import Array, numpy_dtype
 from kernels.ir.dtypes import DType
 from kernels.ir.graph import Instruction
 
 _MIN_BIASED_TERMS = 16
 # Adding so many products one at a time takes about a second.
-_MAX_MEASURED_PRODUCTS = 300_000_000
+_MAX_SIMULATED_PRODUCTS = 300_000_000
 
 
-def _one_rounding(accumulator: DType) -> float:
+def _rounding_deviation(accumulator: DType) -> float:
     """Return the deviation of one rounding, as a share of what is rounded."""
     return 2.0**-accumulator.precision / 2
 
 
-def of_random_order(total: Array, norm: Array, count: Array | int, accumulator: DType) -> Array:
+def random_order_deviation(total: Array, norm: Array, count: Array | int, accumulator: DType) -> Array:
     """`norm` is the root of the sum of the terms' squares."""
-    return np.asarray(_one_rounding(accumulator) * np.sqrt(count) * np.hypot(0.7 * norm, 0.6 * total))
+    return np.asarray(_rounding_deviation(accumulator) * np.sqrt(count) * np.hypot(0.7 * norm, 0.6 * total))
 
 
-def of_start(count: int, accumulator: DType) -> float:
+def initial_value_deviation(count: int, accumulator: DType) -> float:
     """Return it as a share of a large value that the accumulator starts with."""
-    return float(_one_rounding(accumulator) * count**0.5)
+    return float(_rounding_deviation(accumulator) * count**0.5)
 
 
-def of_rows(rows: Array, accumulator: DType, *, is_running: bool) -> Array:
+def row_sum_deviation(rows: Array, accumulator: DType, *, is_running: bool) -> Array:
     """Return it for the sums of the last axis in any order, even with all the terms of one sign first.
 
     A mean that `is_running`, as Welford's is, rounds for a term of zero too.
@@ -44,18 +44,18 @@ def of_rows(rows: Array, accumulator: DType, *, is_running: bool) -> Array:
     peak = (sizes.sum(-1) + np.abs(total)) / 2
     grid = np.asarray(spacing(peak, accumulator))
     scaled = rows / grid[..., None]
-    typical = of_random_order(total, grid * np.sqrt((scaled * scaled).sum(-1)), count, accumulator)
+    typical = random_order_deviation(total, grid * np.sqrt((scaled * scaled).sum(-1)), count, accumulator)
     # This is what an accumulator as large as the peak would lose of each term.
     lost = scaled - np.rint(scaled)
-    worst = _one_rounding(accumulator) * np.sqrt(count) * 0.6 * peak * lost.any(-1)
+    worst = _rounding_deviation(accumulator) * np.sqrt(count) * 0.6 * peak * lost.any(-1)
     for share in (1, 0.5, 0.25) if rows.shape[-1] > _MIN_BIASED_TERMS else ():
         lost -= np.rint(lost / share) * share
         bias = np.abs(lost.sum(-1))
         worst = np.maximum(worst, grid * bias * (bias > share * np.sqrt(count)))
-    return _unless_it_overflows(np.maximum(typical, worst), peak, accumulator)
+    return _infinite_on_overflow(np.maximum(typical, worst), peak, accumulator)
 
 
-def measured_in_rows(rows: Array, accumulator: DType) -> Array:
+def simulated_row_sum_error(rows: Array, accumulator: DType) -> Array:
     """Return it by adding the terms one at a time: as they come, and sorted, so that like errors follow."""
     terms, total = rows.astype(numpy_dtype(accumulator)), rows.sum(-1)
     if not rows.size:
@@ -66,26 +66,30 @@ def measured_in_rows(rows: Array, accumulator: DType) -> Array:
     return np.asarray(np.nan_to_num(np.max(errors, 0), posinf=0) / 2)
 
 
-def of_factors(rows: Array, accumulator: DType) -> Array:
+def row_product_deviation(rows: Array, accumulator: DType) -> Array:
     """Return it for the products of the last axis. It is infinite if some order overflows or underflows."""
-    sizes, limits = np.abs(rows), limits_of(accumulator)
+    sizes, limits = np.abs(rows), float_info(accumulator)
     peak, trough = np.maximum(sizes, 1).prod(-1), np.minimum(np.where(sizes == 0, 1, sizes), 1).prod(-1)
-    deviation = _one_rounding(accumulator) * rows.shape[-1] ** 0.5 * 2 * sizes.prod(-1)
+    deviation = _rounding_deviation(accumulator) * rows.shape[-1] ** 0.5 * 2 * sizes.prod(-1)
     return np.where((peak > limits.max) | (trough < limits.smallest_normal), np.inf, deviation)
 
 
-def of_products(instruction: Instruction, a: Array, b: Array, total: Array, accumulator: DType) -> Array:
+def contraction_deviation(
+    instruction: Instruction, a: Array, b: Array, total: Array, accumulator: DType
+) -> Array:
     """Return it for a matrix product or a convolution, whose terms come in no particular order."""
-    count = depth_of(instruction, a, b)
+    count = contraction_length(instruction, a, b)
     norm = np.sqrt(contract(instruction, a * a, b * b))
-    underflow = (norm > 0) * count**0.5 * float(limits_of(accumulator).smallest_subnormal)
-    deviation = of_random_order(total, norm, count, accumulator) + underflow
-    return _unless_it_overflows(deviation, norm * count**0.5, accumulator)
+    underflow = (norm > 0) * count**0.5 * float(float_info(accumulator).smallest_subnormal)
+    deviation = random_order_deviation(total, norm, count, accumulator) + underflow
+    return _infinite_on_overflow(deviation, norm * count**0.5, accumulator)
 
 
-def measured(instruction: Instruction, a: Array, b: Array, total: Array, accumulator: DType) -> Array:
+def simulated_contraction_error(
+    instruction: Instruction, a: Array, b: Array, total: Array, accumulator: DType
+) -> Array:
     """Return it by adding the products one at a time. That is slow, and sees what the data's order does."""
-    if total.size * depth_of(instruction, a, b) > _MAX_MEASURED_PRODUCTS:
+    if total.size * contraction_length(instruction, a, b) > _MAX_SIMULATED_PRODUCTS:
         return np.zeros(())
     a, b = (each.astype(numpy_dtype(accumulator)) for each in (a, b))
     return np.nan_to_num(contract(instruction, a, b, partial(_sequential_error, accumulator)), posinf=0)
@@ -99,9 +103,9 @@ def _sequential_error(accumulator: DType, a: Array, b: Array) -> Array:
     for index in range(a.shape[-1]):
         partial_sums += a[..., index, None] * b[..., None, index, :]
         squares += partial_sums * partial_sums
-    walk = _one_rounding(accumulator) * np.sqrt(squares).reshape(exact.shape)
+    walk = _rounding_deviation(accumulator) * np.sqrt(squares).reshape(exact.shape)
     return np.asarray(np.maximum(walk, np.abs(partial_sums.reshape(exact.shape) - exact)))
 
 
-def _unless_it_overflows(deviation: Array, peak: Array, accumulator: DType) -> Array:
-    return np.where(peak > limits_of(accumulator).max, np.inf, deviation)
+def _infinite_on_overflow(deviation: Array, peak: Array, accumulator: DType) -> Array:
+    return np.where(peak > float_info(accumulator).max, np.inf, deviation)

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernels.check.rounding import roomy, widen
-from kernels.check.spans import Span
+from kernels.check.rounding import extended_dtype, widen
+from kernels.check.spans import Interval
 from kernels.ir.binding import Array, numpy_dtype
 from kernels.ir.dtypes import DType
 
 
 @dataclass(frozen=True)
-class Terms:
+class _Terms:
     """An operand's finite elements as centres and radii. The others count as zero."""
 
     centre: Array
@@ -21,24 +21,26 @@ class Terms:
     finite: bool
 
     @staticmethod
-    def of(span: Span, accumulator: DType) -> "Terms":
-        finite = np.isfinite(span.low) & np.isfinite(span.high)
+    def of(interval: Interval, accumulator: DType) -> "_Terms":
+        finite = np.isfinite(interval.low) & np.isfinite(interval.high)
         all_finite = bool(finite.all())
 
         def cleaned(end: Array) -> Array:
-            return (end if all_finite else np.where(finite, end, 0)).astype(roomy(accumulator))
+            return (end if all_finite else np.where(finite, end, 0)).astype(extended_dtype(accumulator))
 
-        low = cleaned(span.low)
-        if span.is_point:
-            return Terms(low, None, np.abs(low), all_finite)
-        radius = (cleaned(span.high) - low) / 2
-        return Terms(low + radius, radius, np.abs(low + radius) + radius, all_finite)
+        low = cleaned(interval.low)
+        if interval.is_point:
+            return _Terms(low, None, np.abs(low), all_finite)
+        radius = (cleaned(interval.high) - low) / 2
+        return _Terms(low + radius, radius, np.abs(low + radius) + radius, all_finite)
 
 
-def sum_span(total: Callable[..., Array], operands: Sequence[Span], count: int, accumulator: DType) -> Span:
+def _sum_interval(
+    total: Callable[..., Array], operands: Sequence[Interval], count: int, accumulator: DType
+) -> Interval:
     """`total` adds up at most `count` elements of one operand, or products of the elements of two."""
     limits = np.finfo(numpy_dtype(accumulator))
-    terms = [Terms.of(span, accumulator) for span in operands]
+    terms = [_Terms.of(interval, accumulator) for interval in operands]
     centre, size = total(*(term.centre for term in terms)), total(*(term.size for term in terms))
     radius = np.zeros_like(size)
     for position, term in enumerate(terms):
@@ -55,32 +57,39 @@ def sum_span(total: Callable[..., Array], operands: Sequence[Span], count: int, 
     error = np.where((radius == 0) & _never_rounds(terms, np.maximum(rise, fall), accumulator), 0, error)
     low, high = widen(centre - radius - error, accumulator), widen(centre + radius + error, accumulator)
     up, down = ~(rise + error <= limits.max), ~(fall + error <= limits.max)
-    span = Span(np.where(down, -np.inf, low), np.where(up, np.inf, high), up & down)
+    interval = Interval(np.where(down, -np.inf, low), np.where(up, np.inf, high), up & down)
     if all(term.finite for term in terms) and not any(operand.nan.any() for operand in operands):
-        return span
-    return _with_non_finite(total, operands, span, up, down, accumulator)
+        return interval
+    return _with_non_finite(total, operands, interval, up, down, accumulator)
 
 
 def _with_non_finite(
-    total: Callable[..., Array], operands: Sequence[Span], span: Span, up: Array, down: Array, dtype: DType
-) -> Span:
+    total: Callable[..., Array],
+    operands: Sequence[Interval],
+    interval: Interval,
+    up: Array,
+    down: Array,
+    dtype: DType,
+) -> Interval:
     def reached(marks: Iterable[Array]) -> Array:
         # NaN survives a zero partner, such as a convolution's padding, where a count would not.
         return np.isnan(total(*(np.where(mark, np.nan, 0.0) for mark in marks)))
 
-    forced = widen(total(*(operand.low.astype(roomy(dtype)) for operand in operands)), dtype)
+    forced = widen(total(*(operand.low.astype(extended_dtype(dtype)) for operand in operands)), dtype)
     infinite = [np.isinf(operand.low) | np.isinf(operand.high) for operand in operands]
-    unsure = reached(mark & operand.wide for mark, operand in zip(infinite, operands, strict=True))
+    unsure = reached(mark & operand.has_width for mark, operand in zip(infinite, operands, strict=True))
     if len(operands) == 2:
         # Infinity times a number of unknown sign could be anything.
-        signless = [each.wide & (each.low <= 0) & (each.high >= 0) for each in operands]
+        signless = [each.has_width & (each.low <= 0) & (each.high >= 0) for each in operands]
         for a, b in ((infinite[0], signless[1]), (signless[0], infinite[1])):
             unsure = unsure | (total(a.astype(np.float64), b.astype(np.float64)) > 0)
     decided = reached(~np.isfinite(operand.low) for operand in operands)
     clash = np.isnan(forced) | (up & (forced == -np.inf)) | (down & (forced == np.inf))
-    nan = span.nan | reached(operand.nan for operand in operands) | (decided & clash)
-    span = Span(np.where(decided, forced, span.low), np.where(decided, forced, span.high), nan)
-    return span.or_anything(unsure, dtype)
+    nan = interval.nan | reached(operand.nan for operand in operands) | (decided & clash)
+    interval = Interval(
+        np.where(decided, forced, interval.low), np.where(decided, forced, interval.high), nan
+    )
+    return interval.unbounded_where(unsure, dtype)
 
 
 def _lowest_bits(x: Array) -> Array:
@@ -90,7 +99,7 @@ def _lowest_bits(x: Array) -> Array:
     return np.where(x == 0, np.inf, np.ldexp((digits & -digits).astype(np.float64), exponent - 53))
 
 
-def _never_rounds(terms: Sequence[Terms], reach: Array, accumulator: DType) -> Array:
+def _never_rounds(terms: Sequence[_Terms], reach: Array, accumulator: DType) -> Array:
     """Where every partial sum is a multiple of one power of two, and small enough to be held exactly."""
     smallest = np.finfo(numpy_dtype(accumulator)).smallest_subnormal
     exact = np.zeros(reach.shape, bool)
@@ -104,24 +113,27 @@ def _never_rounds(terms: Sequence[Terms], reach: Array, accumulator: DType) -> A
     return exact
 
 
-def product_span(rows: Span, dtype: DType) -> Span:
+def _product_interval(rows: Interval, dtype: DType) -> Interval:
     """The product of the last axis, in `dtype`."""
     limits, count = np.finfo(numpy_dtype(dtype)), rows.low.shape[-1]
-    low, high = rows.low.astype(roomy(dtype)), rows.high.astype(roomy(dtype))
+    low, high = rows.low.astype(extended_dtype(dtype)), rows.high.astype(extended_dtype(dtype))
     crossing = np.signbit(low) != np.signbit(high)
-    least = np.where(crossing, 0, np.minimum(np.abs(low), np.abs(high)))
-    most = np.maximum(np.abs(low), np.abs(high))
-    digits = np.where((most > 0) & np.isfinite(most), most / _lowest_bits(most), 1).prod(-1)
-    exact = ~rows.wide.any(-1) & (digits <= 2.0**dtype.precision)
+    smallest = np.where(crossing, 0, np.minimum(np.abs(low), np.abs(high)))
+    largest = np.maximum(np.abs(low), np.abs(high))
+    digits = np.where((largest > 0) & np.isfinite(largest), largest / _lowest_bits(largest), 1).prod(-1)
+    exact = ~rows.has_width.any(-1) & (digits <= 2.0**dtype.precision)
     error = np.where(exact, 0, np.expm1(count * (float(limits.eps) / 2 + np.finfo(low.dtype).eps)))
     # Some order takes all the large factors first, and some order all the small ones.
-    peak, trough = np.maximum(most, 1).prod(-1) * (1 + error), np.minimum(least, 1).prod(-1) * (1 - error)
+    peak, trough = (
+        np.maximum(largest, 1).prod(-1) * (1 + error),
+        np.minimum(smallest, 1).prod(-1) * (1 - error),
+    )
     over, under = peak > limits.max, trough < limits.smallest_normal
-    lost = np.where(under & (most != 0).all(-1), peak * count * limits.smallest_subnormal, 0)
-    inner = widen(np.fmax(least.prod(-1) * (1 - error) - lost, 0), dtype)
-    outer = widen(np.where(over, np.inf, most.prod(-1) * (1 + error) + lost), dtype)
+    lost = np.where(under & (largest != 0).all(-1), peak * count * limits.smallest_subnormal, 0)
+    inner = widen(np.fmax(smallest.prod(-1) * (1 - error) - lost, 0), dtype)
+    outer = widen(np.where(over, np.inf, largest.prod(-1) * (1 + error) + lost), dtype)
     negative, either = np.signbit(low).sum(-1) % 2 == 1, crossing.any(-1)
     ends = np.where(negative | either, -outer, inner), np.where(negative & ~either, -inner, outer)
     only_nan = np.isnan(low).any(-1)
     first, last = (np.where(only_nan, np.nan, end) for end in ends)
-    return Span(first, last, rows.nan.any(-1) | (over & under))
+    return Interval(first, last, rows.nan.any(-1) | (over & under))

@@ -12,11 +12,11 @@ from kernels.ir.errors import KernelsError
 from kernels.ir.graph import Graph
 
 # What public cases allow, and for bf16 two ulps. A deep graph's bound lets anything pass, so none is looser.
-_LOOSEST, _LOOSEST_BF16 = 0.003, 2.0**-6
+_MAX_THRESHOLD, _MAX_THRESHOLD_BF16 = 0.003, 2.0**-6
 # Bounds take about a second for this many elements.
-_MOST_BOUNDED = 1 << 22
+_MAX_ELEMENTS = 1 << 22
 # Zero is kept for a result that has just one right pattern of bits.
-_LEAST = 1e-30
+_MIN_THRESHOLD = 1e-30
 
 
 def thresholds(
@@ -27,9 +27,9 @@ def thresholds(
     for each in graph.live_instructions():
         if not is_exact(each) or any(value.name in inexact for value in each.reads):
             inexact.add(each.result.name)
-    loosest = _LOOSEST_BF16 if any(value.dtype is BF16 for value in graph.values) else _LOOSEST
-    limits = {value.name: (loosest * (value.name in inexact),) * 2 for value in graph.outputs}
-    if not inexact or sum(math.prod(concrete(value.shape, sizes)) for value in graph.values) > _MOST_BOUNDED:
+    cap = _MAX_THRESHOLD_BF16 if any(value.dtype is BF16 for value in graph.values) else _MAX_THRESHOLD
+    limits = {value.name: (cap * (value.name in inexact),) * 2 for value in graph.outputs}
+    if not inexact or sum(math.prod(concrete(value.shape, sizes)) for value in graph.values) > _MAX_ELEMENTS:
         return limits
     try:
         expected = expect_outputs(graph, inputs())
@@ -37,10 +37,10 @@ def thresholds(
         # Such as an index out of range: the very call that is worth a recording.
         return limits
     with np.errstate(all="ignore"):
-        return {name: _limits(expected[name], loosest) for name in limits}
+        return {name: _limits(expected[name], cap) for name in limits}
 
 
-def _limits(expected: Expected, loosest: float) -> tuple[float, float]:
+def _limits(expected: Expected, cap: float) -> tuple[float, float]:
     if expected.span is None:
         return 0.0, 0.0
     finite = np.isfinite(expected.value)
@@ -50,8 +50,8 @@ def _limits(expected: Expected, loosest: float) -> tuple[float, float]:
     widths, sizes = widths * scale, sizes * scale
     diff1 = widths.sum() / (sizes.sum() + 1e-9 * scale)
     diff2 = np.sqrt((widths**2).sum() / ((sizes**2).sum() + 1e-9 * scale**2))
-    return _rounded_up(diff1, loosest), _rounded_up(diff2, loosest)
+    return _round_up(diff1, cap), _round_up(diff2, cap)
 
 
-def _rounded_up(limit: float, loosest: float) -> float:
-    return min(float(f"{max(limit, _LEAST) * 1.01:.3g}"), loosest) if limit < loosest else loosest
+def _round_up(limit: float, cap: float) -> float:
+    return min(float(f"{max(limit, _MIN_THRESHOLD) * 1.01:.3g}"), cap) if limit < cap else cap

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from kernels.check.rounding import bits_of, limits_of
+from kernels.check.rounding import as_bits, float_info
 from kernels.ir.binding import Array
 from kernels.ir.dtypes import DType
 from kernels.ir.errors import GraphError, suggestion
 
 CRITERIA = ("diff1", "diff2", "diff3", "diff3_2", "diff4")
 _EPSILON = 1e-9
-_ENOUGH_PAIRS = 100
+_MIN_DIFF4_PAIRS = 100
 
 
 @dataclass(frozen=True)
@@ -46,20 +46,20 @@ class Tolerance:
                 raise GraphError(f"the tolerance {key} must be a finite number, 0 or more, not {limit!r}")
         return Tolerance(**given)
 
-    def allowance(self, expected: Array, dtype: DType) -> Array:
+    def max_error(self, expected: Array, dtype: DType) -> Array:
         """The largest error of each element. It has no limit if only criteria are given."""
         size = np.abs(expected.astype(np.float64))
         if self.rtol is None and self.atol is None and self.ulp is None:
             return np.full(size.shape, np.inf)
         spacing: Array | float = 1.0
         if dtype.is_float:
-            normal = np.maximum(size, float(limits_of(dtype).smallest_normal))
+            normal = np.maximum(size, float(float_info(dtype).smallest_normal))
             spacing = np.ldexp(1.0, np.frexp(normal)[1] - dtype.precision)
         return np.asarray((self.atol or 0) + (self.rtol or 0) * size + (self.ulp or 0) * spacing)
 
     def admits(self, result: Array, expected: Array, dtype: DType) -> Array:
         """Which elements are right. NaNs and infinities must match place for place."""
-        close = distance(result, expected, dtype) <= self.allowance(expected, dtype)
+        close = distance(result, expected, dtype) <= self.max_error(expected, dtype)
         same = (result == expected) | (np.isnan(result) & np.isnan(expected))
         return np.where(np.isfinite(result) & np.isfinite(expected), close, same)
 
@@ -78,7 +78,7 @@ class Tolerance:
 def distance(a: Array, b: Array, dtype: DType) -> Array:
     """How far apart the elements are, in f64. Integers are subtracted first, so that no digit is lost."""
     if dtype.is_integer:
-        return bits_of(np.asarray(np.maximum(a, b) - np.minimum(a, b))).astype(np.float64)
+        return as_bits(np.asarray(np.maximum(a, b) - np.minimum(a, b))).astype(np.float64)
     return np.asarray(np.abs(a.astype(np.float64) - b.astype(np.float64)))
 
 
@@ -101,5 +101,5 @@ def score(criterion: str, result: Array, baseline: Array, dtype: DType) -> float
             return float(np.where(small, error, error / (size + _EPSILON)).max(initial=0))
         case "diff3_2":
             return float(error.max(initial=0))
-    pairs = np.unique(np.stack([bits_of(result), bits_of(baseline)])[:, error > 0], axis=1).view(result.dtype)
-    return float((pairs[0] < pairs[1]).mean()) if pairs.shape[1] >= _ENOUGH_PAIRS else math.nan
+    pairs = np.unique(np.stack([as_bits(result), as_bits(baseline)])[:, error > 0], axis=1).view(result.dtype)
+    return float((pairs[0] < pairs[1]).mean()) if pairs.shape[1] >= _MIN_DIFF4_PAIRS else math.nan

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernels.check.reference import evaluate, operands_of
+from kernels.check.reference import evaluate, operand_arrays
 from kernels.check.rounding import cast, widen
-from kernels.check.uses import CLASSIFIERS, COMPARISONS, Use, terms_of, truth_positions
+from kernels.check.uses import CLASSIFIERS, COMPARISONS, Usage, count_terms, truth_operands
 from kernels.ir.binding import Array, Sizes, concrete
 from kernels.ir.dtypes import BOOL, F64
 from kernels.ir.graph import Instruction
@@ -21,10 +21,10 @@ SAMPLES = 96
 
 
 @dataclass(frozen=True)
-class Miniature:
+class Surrogate:
     instructions: Sequence[Instruction]
     sizes: Sizes
-    uses: Mapping[str, Use]
+    usages: Mapping[str, Usage]
 
     def penalties(self, inputs: Mapping[str, Array]) -> Array:
         """How badly each row does: 0 if it stays in every domain and no result is stuck on one value."""
@@ -34,23 +34,21 @@ class Miniature:
                 extent = concrete(instruction.operands[0].shape, self.sizes)[instruction.attributes["axis"]]
                 total = total + 100 * ((operands[1] < -extent) | (operands[1] >= extent)).any(-1)
             if instruction.result.dtype.is_float:
-                lost = ~np.isfinite(result)
+                is_out_of_domain = ~np.isfinite(result)
                 for operand in operands:
-                    lost = lost & np.isfinite(operand)
-                share = lost.mean(-1)
-                total = total + 4 * share + np.minimum(share * self.uses[instruction.result.name].fan_in, 1)
-            if instruction.op not in ("eq", "ne", "arange", *CLASSIFIERS) and not truth_positions(
-                instruction
-            ):
+                    is_out_of_domain = is_out_of_domain & np.isfinite(operand)
+                share = is_out_of_domain.mean(-1)
+                total = total + 4 * share + np.minimum(share * self.usages[instruction.result.name].fan_in, 1)
+            if instruction.op not in ("eq", "ne", "arange", *CLASSIFIERS) and not truth_operands(instruction):
                 repeats = (result[:, 1:] == result[:, :-1]).mean(-1)
                 total = total + 2 * np.maximum(repeats - 0.7, 0) * (instruction.operands[0].dtype is not BOOL)
         return total
 
-    def turning_points(self, inputs: Mapping[str, Array]) -> tuple[Array, Array]:
+    def boundary_hits(self, inputs: Mapping[str, Array]) -> tuple[Array, Array]:
         """For each row, whether it sits right on the edge of some test, and whether its sums stay finite."""
-        turns, finite = np.zeros(1, bool), np.ones(1, bool)
+        on_boundary, finite = np.zeros(1, bool), np.ones(1, bool)
         for instruction, operands, result in self._run(inputs):
-            truths = [operands[position] for position in truth_positions(instruction)]
+            truths = [operands[position] for position in truth_operands(instruction)]
             hits = [truth == 0 for truth in truths if truth.dtype != bool]
             if instruction.op in COMPARISONS:
                 hits.append(operands[0] == operands[1])
@@ -59,30 +57,32 @@ class Miniature:
             for hit in hits:
                 rows = hit.mean(-1) > 0.5
                 # A test that most rows pass says nothing about any one of them.
-                turns = turns | (rows & (rows.mean() < 0.3))
-            if terms_of(instruction, self.sizes) > 1:
+                on_boundary = on_boundary | (rows & (rows.mean() < 0.3))
+            if count_terms(instruction, self.sizes) > 1:
                 finite = finite & np.isfinite(result).all(-1)
-        return turns, finite
+        return on_boundary, finite
 
     def _run(self, inputs: Mapping[str, Array]) -> Iterator[tuple[Instruction, list[Array], Array]]:
         values = dict(inputs)
         for instruction in self.instructions:
-            arrays = zip(operands_of(instruction, values), instruction.operands, strict=True)
+            arrays = zip(operand_arrays(instruction, values), instruction.operands, strict=True)
             operands = [widen(array, of.dtype) for array, of in arrays]
             operands = [array if array.ndim else np.full((1, SAMPLES), array) for array in operands]
             dtype = instruction.result.dtype
             if OPS[instruction.op].family == "elementwise":
                 result = evaluate(instruction, _with_zeros(instruction, operands), self.sizes)
             elif instruction.op == "arange":
-                result = _spread(evaluate(instruction, (), self.sizes))
+                result = _sample_evenly(evaluate(instruction, (), self.sizes))
             else:
                 floats = [array.astype(np.float64) for array in operands]
-                result = cast(_imitate(instruction, floats, terms_of(instruction, self.sizes)), F64, dtype)
+                result = cast(
+                    _approximate_op(instruction, floats, count_terms(instruction, self.sizes)), F64, dtype
+                )
             values[instruction.result.name] = result = widen(result, dtype)
             yield instruction, operands, result
 
 
-def _spread(numbers: Array) -> Array:
+def _sample_evenly(numbers: Array) -> Array:
     """One row of samples from all over a list, its two ends among them."""
     picks = np.linspace(0, len(numbers) - 1, SAMPLES).round().astype(np.intp)
     return numbers[None, picks] if len(numbers) else np.zeros((1, SAMPLES), numbers.dtype)
@@ -91,25 +91,25 @@ def _spread(numbers: Array) -> Array:
 def _with_zeros(instruction: Instruction, operands: Sequence[Array]) -> list[Array]:
     """A number taken as a truth will have zeros planted in it, whatever its range."""
     arrays = list(operands)
-    for position in truth_positions(instruction):
+    for position in truth_operands(instruction):
         if arrays[position].dtype != bool:
             arrays[position] = np.where(np.arange(SAMPLES) * (position + 1) % 5 < 2, 0, arrays[position])
     return arrays
 
 
-def _imitate(instruction: Instruction, operands: Sequence[Array], terms: int) -> Array:
+def _approximate_op(instruction: Instruction, operands: Sequence[Array], terms: int) -> Array:
     # Rolling stands for reading other elements, so that x[1:] - x[:-1] is not all zero.
     x = np.roll(operands[0], 1 + sum(instruction.result.name.encode()) % (SAMPLES - 1), -1)
     match instruction.op:
         case "concat":
-            turns = np.arange(SAMPLES) % len(operands)
-            return np.select([turns == position for position in range(len(operands))], operands)
+            sources = np.arange(SAMPLES) % len(operands)
+            return np.select([sources == position for position in range(len(operands))], operands)
         case "sum" | "segment_sum":
-            return _sum(x, terms)
+            return _approximate_sum(x, terms)
         case "mean" | "avg_pool2d" | "avg_pool3d":
-            return _sum(x, terms) / max(terms, 1)
+            return _approximate_sum(x, terms) / max(terms, 1)
         case "matmul" | "conv2d" | "conv3d":
-            return _sum(x * operands[1], terms)
+            return _approximate_sum(x * operands[1], terms)
         case "max" | "max_pool2d" | "max_pool3d" | "min":
             neighbours = np.stack([np.roll(x, 13 * shift, -1) for shift in range(min(max(terms, 1), 6))])
             return np.asarray(neighbours.min(0) if instruction.op == "min" else neighbours.max(0))
@@ -124,7 +124,7 @@ def _imitate(instruction: Instruction, operands: Sequence[Array], terms: int) ->
     return x
 
 
-def _sum(x: Array, terms: int) -> Array:
+def _approximate_sum(x: Array, terms: int) -> Array:
     centre = x.mean(-1, keepdims=True)
     # The mean of a few samples is off by chance, and a long sum would blow that up into a drift.
     drift = np.where(np.abs(centre) < 3 * x.std(-1, keepdims=True) / SAMPLES**0.5, 0, centre)

@@ -6,48 +6,52 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from kernels.check.ranges import Range, candidates, draw
+from kernels.check.ranges import Range, candidate_ranges, draw_values
 from kernels.check.rounding import cast, constant
-from kernels.check.trial import SAMPLES, Miniature
+from kernels.check.trial import SAMPLES, Surrogate
 from kernels.ir.binding import Array, concrete
 from kernels.ir.dtypes import F64
 from kernels.ir.graph import Literal, Number, Value
 
 # A later candidate must do better than an earlier one by more than the luck of the samples.
-_RELUCTANCE = 0.01
-_MOST_LITERALS = 8
+_RANK_PENALTY = 0.01
+_MAX_LITERALS = 8
 
 
 def choose_ranges(
-    miniature: Miniature, free: Sequence[Value], fixed: Mapping[str, Array], counts_back: bool
+    surrogate: Surrogate, free: Sequence[Value], fixed: Mapping[str, Array], allow_negative_indices: bool
 ) -> tuple[dict[str, Range], dict[str, Array]]:
     """A range for each of the `free` inputs, and samples of all inputs. `fixed` has those of the others."""
     random = np.random.default_rng(0)
-    literals = [float(number) for number in _literals(miniature) if 1e-30 < abs(number) < 1e30]
+    literals = [float(number) for number in _literals(surrogate) if 1e-30 < abs(number) < 1e30]
     extents = {
         size
-        for each in miniature.instructions
+        for each in surrogate.instructions
         for own in each.reads
-        for size in concrete(own.shape, miniature.sizes)
+        for size in concrete(own.shape, surrogate.sizes)
     }
     options = {
-        value.name: candidates(
-            value.dtype, miniature.uses[value.name], literals[:_MOST_LITERALS], extents, counts_back
+        value.name: candidate_ranges(
+            value.dtype,
+            surrogate.usages[value.name],
+            literals[:_MAX_LITERALS],
+            extents,
+            allow_negative_indices,
         )
         for value in free
     }
     chosen = dict.fromkeys(options, 0)
-    tables = {value.name: _table(miniature, value, options[value.name][:1], random) for value in free}
+    tables = {value.name: _sample_table(surrogate, value, options[value.name][:1], random) for value in free}
 
     def samples() -> dict[str, Array]:
         return {**fixed, **{name: tables[name][row : row + 1] for name, row in chosen.items()}}
 
     def best_row(tried: Mapping[str, Array]) -> int:
         rows = np.arange(max(map(len, tried.values())))
-        return int(np.argmin(miniature.penalties({**samples(), **tried}) + _RELUCTANCE * rows))
+        return int(np.argmin(surrogate.penalties({**samples(), **tried}) + _RANK_PENALTY * rows))
 
-    if free and miniature.penalties(samples())[0] > 0:
-        tables = {value.name: _table(miniature, value, options[value.name], random) for value in free}
+    if free and surrogate.penalties(samples())[0] > 0:
+        tables = {value.name: _sample_table(surrogate, value, options[value.name], random) for value in free}
         # All move together first: asin(a + b) gains nothing from narrowing just one of them.
         rows = np.arange(max(map(len, tables.values())))
         together = best_row({name: table[rows % len(table)] for name, table in tables.items()})
@@ -57,9 +61,9 @@ def choose_ranges(
     return {name: options[name][row] for name, row in chosen.items()}, samples()
 
 
-def find_pivots(miniature: Miniature, value: Value, samples: Mapping[str, Array]) -> Array:
+def find_boundary_values(surrogate: Surrogate, value: Value, samples: Mapping[str, Array]) -> Array:
     """The values of an input that make a comparison's sides equal, a truth zero, or a float special."""
-    literals = _literals(miniature)[:_MOST_LITERALS]
+    literals = _literals(surrogate)[:_MAX_LITERALS]
     guesses = [half / 2 for half in range(-16, 17)] + [math.nan, math.inf, -math.inf]
     for a, b in itertools.product([float(number) for number in literals if abs(number) < 1e30], repeat=2):
         guesses += [a, -a, a + b, a - b, a * b, a / (b or 1)]
@@ -69,19 +73,27 @@ def find_pivots(miniature: Miniature, value: Value, samples: Mapping[str, Array]
     ]
     tried = np.concatenate([cast(np.array(guesses), F64, dtype), *fitting])
     tried = np.unique(tried.view(f"u{dtype.bytes}")).view(tried.dtype)
-    turns, finite = miniature.turning_points({**samples, value.name: np.repeat(tried[:, None], SAMPLES, 1)})
-    return tried[np.broadcast_to(turns & (finite | (miniature.uses[value.name].fan_in == 1)), tried.shape)]
+    on_boundary, finite = surrogate.boundary_hits(
+        {**samples, value.name: np.repeat(tried[:, None], SAMPLES, 1)}
+    )
+    return tried[
+        np.broadcast_to(on_boundary & (finite | (surrogate.usages[value.name].fan_in == 1)), tried.shape)
+    ]
 
 
-def _literals(miniature: Miniature) -> list[Number]:
-    operands = (operand for instruction in miniature.instructions for operand in instruction.operands)
+def _literals(surrogate: Surrogate) -> list[Number]:
+    operands = (operand for instruction in surrogate.instructions for operand in instruction.operands)
     return list(dict.fromkeys(operand.number for operand in operands if isinstance(operand, Literal)))
 
 
-def _table(miniature: Miniature, value: Value, spans: Sequence[Range], random: np.random.Generator) -> Array:
-    use = miniature.uses[value.name]
-    table = np.stack([draw(span, value.dtype, use, SAMPLES, random) for span in spans])
-    if use.indexes:
+def _sample_table(
+    surrogate: Surrogate, value: Value, ranges: Sequence[Range], random: np.random.Generator
+) -> Array:
+    usage = surrogate.usages[value.name]
+    table = np.stack(
+        [draw_values(value_range, value.dtype, usage, SAMPLES, random) for value_range in ranges]
+    )
+    if usage.gather_extents:
         # One index out of range is one too many, and the ends of a range are the likeliest.
-        table[:, :2] = np.array(spans, table.dtype)
+        table[:, :2] = np.array(ranges, table.dtype)
     return table

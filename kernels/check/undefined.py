@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from kernels.check import reductions
-from kernels.check.influence import influenced
+from kernels.check.exact import DIVISIONS
+from kernels.check.influence import propagate_taint
 from kernels.check.numerics import Numerics
-from kernels.check.reference import evaluate, operands_of
+from kernels.check.reductions import as_rows
+from kernels.check.reference import evaluate, operand_arrays
 from kernels.check.rounding import widen
 from kernels.ir.binding import Array, Sizes
 from kernels.ir.graph import Graph, Instruction
 from kernels.ir.ops import MAX_POOLS
 
-DIVISIONS = ("div", "floor_div", "remainder", "fmod")
 _ORDERINGS = (
     "maximum",
     "minimum",
@@ -39,19 +39,19 @@ def undefined_outputs(
             marks[value.name] = ~np.isfinite(values[value.name])
     marks = {name: mask for name, mask in marks.items() if mask.any()}
     for instruction in graph.live_instructions():
-        name, operands = instruction.result.name, operands_of(instruction, values)
+        name, operands = instruction.result.name, operand_arrays(instruction, values)
         values[name] = result = evaluate(instruction, operands, sizes)
         given = [marks.get(getattr(each, "name", "")) for each in instruction.operands]
-        mask = _undefined(instruction, operands, result, sizes, numerics)
+        mask = _undefined_elements(instruction, operands, result, sizes, numerics)
         if any(each is not None for each in given):
-            mask = mask | influenced(instruction, given, operands, sizes)
+            mask = mask | propagate_taint(instruction, given, operands, sizes)
         if np.any(mask):
             marks[name] = np.broadcast_to(mask, result.shape)
     names = [value.name for value in graph.outputs]
     return {name: values[name] for name in names}, {name: marks[name] for name in names if name in marks}
 
 
-def _undefined(
+def _undefined_elements(
     instruction: Instruction, operands: Sequence[Array], result: Array, sizes: Sizes, numerics: Numerics
 ) -> Array:
     """Return where this one op's result is undefined."""
@@ -61,19 +61,19 @@ def _undefined(
     wide = [widen(array, of.dtype) for array, of in zip(operands, instruction.operands, strict=True)]
     source = instruction.operands[0].dtype
 
-    def meets(test: np.ufunc) -> Array:
-        return influenced(instruction, [np.asarray(test(each)) for each in wide], operands, sizes)
+    def depends_on(test: np.ufunc) -> Array:
+        return propagate_taint(instruction, [np.asarray(test(each)) for each in wide], operands, sizes)
 
     if dtype.is_float and (numerics.finite_only or numerics.is_relaxed) and not np.isfinite(result).all():
-        is_made = np.isnan(result) & ~meets(np.isnan)
+        is_made = np.isnan(result) & ~depends_on(np.isnan)
         if numerics.finite_only:
-            found = found | is_made | (np.isinf(result) & ~meets(np.isinf))
+            found = found | is_made | (np.isinf(result) & ~depends_on(np.isinf))
         # Mathematics has no answer for these, such as 0 * inf. It has one for log(-1).
-        found = found | (is_made & (meets(np.isinf) | (op == "div")))
+        found = found | (is_made & (depends_on(np.isinf) | (op == "div")))
     if numerics.ignore_nan and op in _ORDERINGS and source.is_float:
-        found = found | meets(np.isnan)
+        found = found | depends_on(np.isnan)
     if numerics.any_tie and op in ("argmax", "argmin"):
-        rows = reductions.as_rows(instruction, wide[0])[1]
+        rows = as_rows(instruction, wide[0])[1]
         best = np.take_along_axis(rows, result[..., None], -1)
         found = found | (((rows == best) | np.isnan(rows)).sum(-1) > 1)
     if numerics.undefined_casts and op == "cast" and source.is_float and dtype.is_integer:

@@ -16,7 +16,7 @@ SUMS = ("sum", "mean", "segment_sum", "matmul", "softmax", "layer_norm", *CONVOL
 
 
 @dataclass(frozen=True, order=True)
-class Rows:
+class ReducedAxes:
     """The shape of a reduction's operand, and the axes that it reduces."""
 
     shape: tuple[int, ...]
@@ -24,37 +24,39 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class Use:
+class Usage:
     """Everything that happens to a value on its ways to the outputs."""
 
     fan_in: int = 1  # how many of its elements can meet in one element of an output
-    summed: int = 0  # the terms of the longest float sum
-    multiplied: int = 0  # the factors of the longest product
-    tested: bool = False  # it is compared, classified or taken as a truth
-    paired: int = 0  # the elements of its largest comparison with another tensor
-    indexes: frozenset[int] = frozenset()  # the extents of the axes that it gathers from
-    counts: frozenset[int] = frozenset()  # the limits of the shift counts and integer exponents that it sets
-    casts: frozenset[DType] = frozenset()
-    ranked: frozenset[Rows] = frozenset()  # by argmax or argmin
-    polled: frozenset[Rows] = frozenset()  # by any or all
+    sum_length: int = 0  # the terms of the longest float sum
+    product_length: int = 0  # the factors of the longest product
+    is_tested: bool = False  # it is compared, classified or taken as a truth
+    comparison_size: int = 0  # the elements of its largest comparison with another tensor
+    gather_extents: frozenset[int] = frozenset()  # the extents of the axes that it gathers from
+    count_limits: frozenset[int] = (
+        frozenset()
+    )  # the limits of the shift counts and integer exponents that it sets
+    cast_targets: frozenset[DType] = frozenset()
+    arg_reductions: frozenset[ReducedAxes] = frozenset()  # by argmax or argmin
+    truth_reductions: frozenset[ReducedAxes] = frozenset()  # by any or all
 
-    def __or__(self, other: Use) -> Use:
+    def __or__(self, other: Usage) -> Usage:
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        return Use(*(max(a, b) if isinstance(a, int) else a | b for a, b in pairs))  # type: ignore[arg-type]
+        return Usage(*(max(a, b) if isinstance(a, int) else a | b for a, b in pairs))  # type: ignore[arg-type]
 
 
-def uses_of(graph: Graph, sizes: Sizes) -> dict[str, Use]:
+def analyse_usage(graph: Graph, sizes: Sizes) -> dict[str, Usage]:
     """The use of each value that an output depends on."""
-    uses = {output.name: Use() for output in graph.roots}
+    usages = {output.name: Usage() for output in graph.roots}
     for instruction in reversed(graph.live_instructions()):
         for position, operand in enumerate(instruction.operands):
             if name := getattr(operand, "name", None):
-                use = _through(instruction, position, uses[instruction.result.name], sizes)
-                uses[name] = uses.get(name, use) | use
-    return uses
+                usage = _operand_usage(instruction, position, usages[instruction.result.name], sizes)
+                usages[name] = usages.get(name, usage) | usage
+    return usages
 
 
-def terms_of(instruction: Instruction, sizes: Sizes) -> int:
+def count_terms(instruction: Instruction, sizes: Sizes) -> int:
     """How many elements of an operand one element of the result depends on."""
     attributes, op = instruction.attributes, OPS[instruction.op]
     if op.family in ("elementwise", "movement"):
@@ -72,33 +74,35 @@ def terms_of(instruction: Instruction, sizes: Sizes) -> int:
     return math.prod(shape[axis] for axis in attributes["axis"])
 
 
-def truth_positions(instruction: Instruction) -> list[int]:
+def truth_operands(instruction: Instruction) -> list[int]:
     """The operands of which only being zero or not matters."""
     roles = OPS[instruction.op].roles(len(instruction.operands))
     to_bool = instruction.op == "cast" and instruction.result.dtype is BOOL
     return [position for position, role in enumerate(roles) if role == "truth" or to_bool]
 
 
-def _through(instruction: Instruction, position: int, later: Use, sizes: Sizes) -> Use:
+def _operand_usage(instruction: Instruction, position: int, later: Usage, sizes: Sizes) -> Usage:
     name, dtype = instruction.op, instruction.result.dtype
     first = instruction.operands[0]
     if name == "gather" and position == 1:
-        return Use(indexes=frozenset({concrete(first.shape, sizes)[instruction.attributes["axis"]]}))
+        return Usage(gather_extents=frozenset({concrete(first.shape, sizes)[instruction.attributes["axis"]]}))
     if name in ("argmax", "argmin", "any", "all"):
-        rows = frozenset({Rows(concrete(first.shape, sizes), instruction.attributes["axis"])})
+        rows = frozenset({ReducedAxes(concrete(first.shape, sizes), instruction.attributes["axis"])})
         if dtype is BOOL:
-            return Use(tested=True, polled=rows)
-        return Use(fan_in=max(terms_of(instruction, sizes), 1), ranked=rows)
-    if name in (*COMPARISONS, *CLASSIFIERS) or position in truth_positions(instruction):
+            return Usage(is_tested=True, truth_reductions=rows)
+        return Usage(fan_in=max(count_terms(instruction, sizes), 1), arg_reductions=rows)
+    if name in (*COMPARISONS, *CLASSIFIERS) or position in truth_operands(instruction):
         # Only a truth goes on from here, so no value can swamp a sum or leave a range.
-        paired = name in COMPARISONS and len(instruction.reads) == 2
+        is_paired = name in COMPARISONS and len(instruction.reads) == 2
         size = math.prod(concrete(instruction.result.shape, sizes))
-        return Use(tested=True, paired=size if paired else 0, polled=later.polled)
+        return Usage(
+            is_tested=True, comparison_size=size if is_paired else 0, truth_reductions=later.truth_reductions
+        )
     if position == 1 and dtype.is_integer and name in ("shift_left", "shift_right", "pow"):
-        return later | Use(counts=frozenset({8 if name == "pow" else dtype.bits}))
-    terms = max(terms_of(instruction, sizes), 1)
-    return replace(later, fan_in=later.fan_in * terms) | Use(
-        summed=terms if name in SUMS and dtype.is_float else 0,
-        multiplied=terms if name == "prod" else 0,
-        casts=frozenset({dtype} if name == "cast" else ()),
+        return later | Usage(count_limits=frozenset({8 if name == "pow" else dtype.bits}))
+    terms = max(count_terms(instruction, sizes), 1)
+    return replace(later, fan_in=later.fan_in * terms) | Usage(
+        sum_length=terms if name in SUMS and dtype.is_float else 0,
+        product_length=terms if name == "prod" else 0,
+        cast_targets=frozenset({dtype} if name == "cast" else ()),
     )

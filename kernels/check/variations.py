@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kernels.check.data import DataMaker
+from kernels.check.data import InputGenerator
 from kernels.check.products import PRODUCTS
 from kernels.check.roles import Mask, Position
 from kernels.check.rounding import narrow
 from kernels.check.rows import EXTREMES
-from kernels.check.uses import SUMS, terms_of
+from kernels.check.uses import SUMS, count_terms
 from kernels.ir.binding import Array
 from kernels.ir.dtypes import F16
 from kernels.ir.graph import Value
@@ -23,21 +23,21 @@ _FUNCTIONS = frozenset(name for name, op in OPS.items() if op.ulps)
 _ACTIVATIONS = frozenset({"relu", "relu6", "leaky_relu", "gelu", "sigmoid", "tanh", "maximum"})
 
 
-def variations_of(maker: DataMaker, is_frugal: bool) -> Iterator[Variation]:
-    yield from _positions_at_edges(maker)
-    yield from _signed_scores(maker)
-    yield from _extreme_biases(maker)
-    yield from _integers_at_limits(maker)
-    yield from _finite_masks(maker)
+def input_variations(generator: InputGenerator, is_frugal: bool) -> Iterator[Variation]:
+    yield from _positions_at_edges(generator)
+    yield from _signed_scores(generator)
+    yield from _extreme_biases(generator)
+    yield from _integers_at_limits(generator)
+    yield from _finite_masks(generator)
     if not is_frugal:
-        yield from _wide_arguments(maker)
-        yield from _ties(maker)
+        yield from _wide_arguments(generator)
+        yield from _rounding_ties(generator)
 
 
-def _positions_at_edges(maker: DataMaker) -> Iterator[Variation]:
+def _positions_at_edges(generator: InputGenerator) -> Iterator[Variation]:
     """Give each length or label its ends and a tile's edges, in as many data sets as that takes."""
-    for value, role in maker.roles.items():
-        if isinstance(role, Position) and (array := maker.plain[value.name]).size:
+    for value, role in generator.roles.items():
+        if isinstance(role, Position) and (array := generator.plain[value.name]).size:
             edge = 1 << max(role.high - 1, 1).bit_length() - 1
             wanted = (edge, edge + 1, edge - 1, role.high, role.low, edge // 2)
             numbers = [each for each in dict.fromkeys(wanted) if role.low <= each <= role.high]
@@ -47,21 +47,21 @@ def _positions_at_edges(maker: DataMaker) -> Iterator[Variation]:
                 yield f"where {value.name} holds {', '.join(map(str, own))}", {value.name: changed}
 
 
-def _signed_scores(maker: DataMaker) -> Iterator[Variation]:
+def _signed_scores(generator: InputGenerator) -> Iterator[Variation]:
     """Give one sign to all of a product of two inputs, if it goes on to a softmax or the like."""
-    flow, plain = maker.flow, maker.plain
+    flow, plain = generator.flow, generator.plain
     for product in (each for each in flow.instructions if each.op in PRODUCTS and each.result.dtype.is_float):
         first, second = map(flow.origin, product.operands)
         if (
             isinstance(first, Value)
             and isinstance(second, Value)
             and first != second
-            and {first.name, second.name} <= maker.ranges.keys()
-            and flow.reaches(product.result, EXTREMES, barred=PRODUCTS)
+            and {first.name, second.name} <= generator.ranges.keys()
+            and flow.reaches(product.result, EXTREMES, blocked_by=PRODUCTS)
         ):
             a, b = (np.abs(plain[each.name].astype(np.float64)) for each in (first, second))
             # Scores that are typically 1.5 then come to about 250.
-            factor = 220 / max(terms_of(product, maker.sizes), 1) ** 0.5 if maker.is_network else 1
+            factor = 220 / max(count_terms(product, generator.sizes), 1) ** 0.5 if generator.is_network else 1
             levels = {"far below zero": -1, "far above zero": 1}
             # That is below -10,000, which some kernels take for -inf.
             levels |= {"hugely negative": -100} if F16 not in (first.dtype, product.result.dtype) else {}
@@ -74,70 +74,70 @@ def _signed_scores(maker: DataMaker) -> Iterator[Variation]:
             return
 
 
-def _extreme_biases(maker: DataMaker) -> Iterator[Variation]:
+def _extreme_biases(generator: InputGenerator) -> Iterator[Variation]:
     """Take some of a network's units far out along the lower tails of their activations."""
     changes = {}
-    for value in maker.biases:
-        sums = (each.result for each, _ in maker.flow.first_uses(value))
-        if any(each.op in _ACTIVATIONS for own in sums for each, _ in maker.flow.first_uses(own)):
-            array = maker.plain[value.name]
-            is_extreme = maker.generator(value.name).permutation(array.size).reshape(array.shape) % 4 == 1
+    for value in generator.biases:
+        sums = (each.result for each, _ in generator.flow.first_uses(value))
+        if any(each.op in _ACTIVATIONS for own in sums for each, _ in generator.flow.first_uses(own)):
+            array = generator.plain[value.name]
+            is_extreme = generator.rng(value.name).permutation(array.size).reshape(array.shape) % 4 == 1
             changes[value.name] = np.where(is_extreme, narrow(np.array(-100.0), value.dtype), array)
     if changes:
         yield "with some biases at -100", changes
 
 
-def _integers_at_limits(maker: DataMaker) -> Iterator[Variation]:
+def _integers_at_limits(generator: InputGenerator) -> Iterator[Variation]:
     """An accumulator that is too narrow shows when all the terms are large and of one sign."""
     summed = [
         value
-        for value in maker.activations
-        if value.dtype.is_integer and maker.is_centred(value) and maker.flow.reaches(value, SUMS)
+        for value in generator.activations
+        if value.dtype.is_integer and generator.is_centred(value) and generator.flow.reaches(value, SUMS)
     ]
     for word in ("highest", "lowest") if summed else ():
         changes = {}
         for value in summed:
-            array = maker.plain[value.name]
+            array = generator.plain[value.name]
             # One in four is off by 1, so that the sums have low bits to lose.
-            offsets = (maker.generator(value.name).random(array.shape) < 0.25).astype(array.dtype)
-            changes[value.name] = maker.allowed(
+            offsets = (generator.rng(value.name).random(array.shape) < 0.25).astype(array.dtype)
+            changes[value.name] = generator.sanitise(
                 value, np.full_like(array, getattr(value.dtype, word)) ^ offsets
             )
         yield f"with integers near their {word}", changes
 
 
-def _finite_masks(maker: DataMaker) -> Iterator[Variation]:
+def _finite_masks(generator: InputGenerator) -> Iterator[Variation]:
     """A mask that is added may also be a bias, as in ALiBi."""
     changes = {
         value.name: narrow(
-            maker.generator(value.name).uniform(-4, 1, maker.plain[value.name].shape), value.dtype
+            generator.rng(value.name).uniform(-4, 1, generator.plain[value.name].shape), value.dtype
         )
-        for value, role in maker.roles.items()
+        for value, role in generator.roles.items()
         if isinstance(role, Mask) and role.is_added
     }
     if changes:
         yield "with finite values in the mask", changes
 
 
-def _ties(maker: DataMaker) -> Iterator[Variation]:
+def _rounding_ties(generator: InputGenerator) -> Iterator[Variation]:
     """With 1 to 10 bits after the point, some values are halves after any small power of two scales them."""
     changes = {}
-    for value in maker.activations:
-        if value.dtype.is_float and maker.is_centred(value) and maker.flow.reaches(value, ("round",)):
-            array = maker.plain[value.name].astype(np.float64)
-            scales = 2.0 ** maker.generator(value.name).integers(0, 10, array.shape)
+    for value in generator.activations:
+        if value.dtype.is_float and generator.is_centred(value) and generator.flow.reaches(value, ("round",)):
+            array = generator.plain[value.name].astype(np.float64)
+            scales = 2.0 ** generator.rng(value.name).integers(0, 10, array.shape)
             changes[value.name] = narrow((np.floor(array * scales) + 0.5) / scales, value.dtype)
     if changes:
         yield "on values that round as ties", changes
 
 
-def _wide_arguments(maker: DataMaker) -> Iterator[Variation]:
+def _wide_arguments(generator: InputGenerator) -> Iterator[Variation]:
     """Kernels switch from one formula of a function to another, often between 5 and 100."""
     changes = {}
-    for value in maker.activations if not maker.is_network else ():
-        if value.dtype.is_float and maker.is_centred(value) and maker.flow.reaches(value, _FUNCTIONS):
-            array = maker.plain[value.name]
-            factors = np.exp(maker.generator(value.name).uniform(math.log(0.01), math.log(40), array.shape))
+    for value in generator.activations if not generator.is_network else ():
+        if value.dtype.is_float and generator.is_centred(value) and generator.flow.reaches(value, _FUNCTIONS):
+            array = generator.plain[value.name]
+            factors = np.exp(generator.rng(value.name).uniform(math.log(0.01), math.log(40), array.shape))
             changes[value.name] = narrow(array.astype(np.float64) * factors, value.dtype)
     if changes:
         yield "on values of all sizes up to 200", changes

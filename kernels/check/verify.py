@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from kernels.check import report
-from kernels.check.examination import Arrays, Examination, NoResults, Trial
+from kernels.check.examination import Arrays, Examination, KernelRunError, Trial
 from kernels.check.numerics import Numerics
 from kernels.ir.binding import Sizes, check_sizes, sizes_text
 from kernels.ir.errors import GraphError
@@ -46,7 +46,7 @@ def verify(
     trials = [
         Trial(entry, data or {}, seed=seed + number, numerics=rules) for number, entry in enumerate(entries)
     ]
-    examination, kernel = Examination(graph, trials), _Function(function, graph)
+    examination, kernel = Examination(graph, trials), _FunctionKernel(function, graph)
     for trial in trials:
         if failure := examination.run(kernel, trial):
             _fail(function, trial.sizes, failure.lines, failure.cause)
@@ -62,7 +62,7 @@ def _fail(function: object, sizes: Sizes, lines: Iterable[str], cause: BaseExcep
     raise AssertionError("\n  ".join([report.clipped(heading), *lines])) from cause
 
 
-class _Function:
+class _FunctionKernel:
     """Makes an `examination.Kernel` of a user's function."""
 
     def __init__(self, function: Callable[..., Any], graph: Graph) -> None:
@@ -77,16 +77,16 @@ class _Function:
         try:
             with np.errstate(all="ignore"):
                 return self._by_name(self._function(**given)), given
-        except NoResults:
+        except KernelRunError:
             raise
         except Exception as error:
-            raise NoResults(f"it raised {type(error).__name__}: {error}") from error
+            raise KernelRunError(f"it raised {type(error).__name__}: {error}") from error
 
     def _by_name(self, returned: Any) -> dict[str, Any]:
         if not isinstance(returned, Mapping):
             arrays = returned if isinstance(returned, tuple | list) else [returned]
             if len(arrays) != len(self._outputs):
-                raise NoResults(
+                raise KernelRunError(
                     f"it returned {len(arrays)} values for the outputs {', '.join(self._outputs)}"
                 )
             returned = dict(zip(self._outputs, arrays, strict=True))

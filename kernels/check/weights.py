@@ -8,20 +8,20 @@ import numpy as np
 from kernels.check.dataflow import Dataflow
 from kernels.check.products import PRODUCTS
 from kernels.check.ranges import Range
-from kernels.check.reference import evaluate, operands_of
+from kernels.check.reference import evaluate, operand_arrays
 from kernels.check.rounding import narrow
-from kernels.check.uses import terms_of
+from kernels.check.uses import count_terms
 from kernels.ir.binding import Array, Sizes, concrete
 from kernels.ir.errors import GraphError
 from kernels.ir.graph import Instruction, Literal, Value
 
 # The size that a layer's results get. It shows an activation's bend, and does not saturate it.
-_TYPICAL = 1.5
-_GAINS, BIASES = (0.55, 1.45), (-0.9, 0.9)
+_TARGET_RMS = 1.5
+_GAIN_RANGE, BIAS_RANGE = (0.55, 1.45), (-0.9, 0.9)
 _SATURATING = ("exp", "softmax", "tanh", "sigmoid", "gelu", "erf", "relu6")
 
 
-class Network:
+class WeightInitialiser:
     """A graph `is_one` if a product feeds another product, or a function that saturates."""
 
     def __init__(self, flow: Dataflow, free: Collection[Value], sizes: Sizes) -> None:
@@ -29,8 +29,8 @@ class Network:
         products = [each for each in flow.instructions if each.op in PRODUCTS and each.result.dtype.is_float]
         self._weights: dict[Instruction, Value] = {}
         self.ranges: dict[str, Range] = {}
-        self.is_one = any(flow.reaches(each.result, (*PRODUCTS, *_SATURATING)) for each in products)
-        for product in products if self.is_one else ():
+        self.is_network = any(flow.reaches(each.result, (*PRODUCTS, *_SATURATING)) for each in products)
+        for product in products if self.is_network else ():
             first, second = map(flow.origin, product.operands)
             # A first operand is a weight only if it meets something that was computed.
             weight = second if second in free or not isinstance(second, Instruction) else first
@@ -40,21 +40,25 @@ class Network:
                 and weight.dtype.is_float
                 and weight.name not in self.ranges
             ):
-                self._weights[product], limit = weight, math.sqrt(3 / max(terms_of(product, sizes), 1))
+                self._weights[product], limit = weight, math.sqrt(3 / max(count_terms(product, sizes), 1))
                 self.ranges[weight.name] = (-limit, limit)
         for value in free if self._weights else ():
-            if value.dtype.is_float and value.name not in self.ranges and (own := self._range_of(value)):
+            if (
+                value.dtype.is_float
+                and value.name not in self.ranges
+                and (own := self._gain_or_bias_range(value))
+            ):
                 self.ranges[value.name] = own
 
-    def _range_of(self, value: Value) -> Range | None:
+    def _gain_or_bias_range(self, value: Value) -> Range | None:
         """Return that of a gain or a bias: an input that is broadcast over a layer's results."""
         size = math.prod(concrete(value.shape, self._sizes))
         for instruction, position in self._flow.first_uses(value):
             is_broadcast = size < math.prod(concrete(instruction.result.shape, self._sizes))
             if instruction.op == "layer_norm" and position:
-                return _GAINS if position == 1 else BIASES
+                return _GAIN_RANGE if position == 1 else BIAS_RANGE
             if is_broadcast and instruction.op in ("add", "sub", "mul", "div"):
-                return BIASES if instruction.op in ("add", "sub") else _GAINS
+                return BIAS_RANGE if instruction.op in ("add", "sub") else _GAIN_RANGE
         return None
 
     def calibrate(self, inputs: MutableMapping[str, Array]) -> None:
@@ -62,13 +66,13 @@ class Network:
         values = dict(inputs)
         for instruction in self._flow.instructions if self._weights else ():
             try:
-                result = evaluate(instruction, operands_of(instruction, values), self._sizes)
+                result = evaluate(instruction, operand_arrays(instruction, values), self._sizes)
             except GraphError:  # An index is out of range, which the run itself will report.
                 return
             if weight := self._weights.get(instruction):
                 wide = result.astype(np.float64)
                 size = math.sqrt(np.mean(wide[np.isfinite(wide)] ** 2)) if np.isfinite(wide).any() else 0
-                factor = _TYPICAL / self._later_factor(instruction) / size if size else 1
+                factor = _TARGET_RMS / self._later_factor(instruction) / size if size else 1
                 is_squared = len(set(map(self._flow.origin, instruction.operands))) == 1
                 scaled = inputs[weight.name].astype(np.float64) * (factor**0.5 if is_squared else factor)
                 inputs[weight.name], result = (

@@ -8,12 +8,12 @@ import pytest
 
 from kernels.check.bounds import expect_outputs
 from kernels.check.compare import compare
-from kernels.check.corners import at_point, over_spans
+from kernels.check.corners import evaluate_at_point, propagate_elementwise
 from kernels.check.data import make_inputs
 from kernels.check.fused import fma
-from kernels.check.reference import evaluate, is_approximate, operands_of
+from kernels.check.reference import evaluate, is_approximate, operand_arrays
 from kernels.check.rounding import narrow, widen
-from kernels.check.spans import Span
+from kernels.check.spans import Interval
 from kernels.ir.binding import bind
 from kernels.ir.dtypes import F32, I8
 from kernels.ir.graph import Instruction, Value
@@ -85,7 +85,7 @@ def legal_run(graph, inputs, rng):
     values, sizes = bind(graph, inputs)
     with np.errstate(all="ignore"):
         for instruction in graph.live_instructions():
-            operands = operands_of(instruction, values)
+            operands = operand_arrays(instruction, values)
             values[instruction.result.name] = np.asarray(legal_result(instruction, operands, sizes, rng))
     return {output.name: values[output.name] for output in graph.outputs}
 
@@ -218,15 +218,19 @@ def test_a_span_holds_the_results_at_all_points_inside_the_operands(op, dtype):
     last = np.minimum(first + rng.choice([0, 0, 1, 2, 3, 8, 50], first.shape), len(ladder) - 1)
     nan = (rng.random(first.shape) < 0.1) & (dtype is F32 and op not in ("signbit", "copysign"))
     operands = [
-        Span(ladder[low], ladder[high], marks) for low, high, marks in zip(first, last, nan, strict=True)
+        Interval(ladder[low], ladder[high], marks) for low, high, marks in zip(first, last, nan, strict=True)
     ]
     with np.errstate(all="ignore"):
-        span = over_spans(instruction, operands, at_point(instruction, list(ladder[first]))[1])
+        interval = propagate_elementwise(
+            instruction, operands, evaluate_at_point(instruction, list(ladder[first]))[1]
+        )
         for _ in range(6):
             inside = ladder[rng.integers(first, last + 1)]
             inside = np.where(nan & (rng.random(nan.shape) < 0.3), np.nan, inside) if dtype is F32 else inside
             result = evaluate(instruction, list(inside), {})
-            held = np.where(np.isnan(result), span.nan, (span.low <= result) & (result <= span.high))
+            held = np.where(
+                np.isnan(result), interval.nan, (interval.low <= result) & (result <= interval.high)
+            )
             assert held.all(), (ladder[first].T[~held][0], ladder[last].T[~held][0], inside.T[~held][0])
 
 

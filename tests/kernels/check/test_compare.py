@@ -122,7 +122,7 @@ def test_a_function_has_no_slack_at_zero_and_infinity(expression, x, wrong):
 def test_an_inexact_bf16_result_is_nearly_always_one_value(expression):
     graph = parse(f"a: bf16[100, 40]\ny = {expression}\nreturn y")
     span = expect_outputs(graph, make_inputs(graph, {}))["y"].span
-    assert span is None or span.doubtful.mean() < 0.01
+    assert span is None or span.is_uncertain.mean() < 0.01
 
 
 @pytest.mark.parametrize(
