@@ -5,7 +5,6 @@ from typing import Any
 
 import yaml
 
-from harness.manifest.encoding import Unreadable
 from harness.manifest.nodes import MOST_LEVELS, MOST_NODES, MOST_TEXT
 
 TOO_DEEP = f"the file is over the limit of {MOST_LEVELS} levels of nesting"
@@ -13,6 +12,10 @@ _TOO_MANY = "with aliases expanded, the file is over the limit of two million no
 _TOO_LONG = f"with aliases expanded, the file is over the limit of {MOST_TEXT >> 20} MB of text"
 _STARTS = (yaml.SequenceStartEvent, yaml.MappingStartEvent)
 _ENDS = (yaml.SequenceEndEvent, yaml.MappingEndEvent)
+
+
+class Unreadable(Exception):
+    """Its arguments are the line, what is wrong, and advice."""
 
 
 def may_be_too_large(content: bytes) -> bool:

@@ -5,9 +5,8 @@ from typing import Any
 
 import yaml
 
-from harness.manifest.encoding import SAVE_AS_UTF_8, Unreadable, clean
-from harness.manifest.extent import TOO_DEEP, check_extent, may_be_too_large
-from harness.manifest.nodes import MOST_LEVELS, Node, Problems, Style
+from harness.manifest.extent import TOO_DEEP, Unreadable, check_extent, may_be_too_large
+from harness.manifest.nodes import MOST_BYTES, MOST_LEVELS, Node, Problems, Style
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _STYLES = {"": Style.PLAIN, None: Style.PLAIN, "|": Style.BLOCK, ">": Style.BLOCK}
@@ -20,19 +19,24 @@ _QUOTE_STAR = " A value that starts with * needs quotes."
 def read(file: str, content: bytes, problems: Problems) -> Node | None:
     """The file's one document, or None if it is empty or cannot be read."""
     try:
-        content = clean(content)
+        if len(content) > MOST_BYTES:
+            raise Unreadable(1, f"the file is over the limit of {MOST_BYTES >> 20} MB", " Split it.")
+        # Without a final newline, a `|` block at the end of the file would be a different string.
+        newline = "\n".encode(_encoding(content))
+        content = content.removesuffix(newline) + newline
         if may_be_too_large(content):
             check_extent(_LOADER(content).get_event, has_aliases=b"*" in content)
         return _Composer(file, _LOADER(content).get_event, problems).document()
     except Unreadable as error:
         line, what, advice = error.args
     except yaml.reader.ReaderError as error:
-        line = content.count(b"\n", 0, error.position) + 1
-        what, advice = f"this is not plain text ({error.reason})", SAVE_AS_UTF_8
+        # The dot stands for the bad character, which may be the first of its line.
+        line = len((_decode(content[: error.position]) + ".").splitlines())
+        what, advice = f"this is not plain text ({error.reason})", " Save the file as UTF-8."
         if "control" in error.reason and error.character:
             advice = f' Delete it, or write "\\u{error.character:04x}" in double quotes.'
     except yaml.MarkedYAMLError as error:
-        line, what, advice = _explain(error, content)
+        line, what, advice = _explain(error, _decode(content).splitlines())
     except UnicodeDecodeError:
         line, what, advice = (
             1,
@@ -44,11 +48,25 @@ def read(file: str, content: bytes, problems: Problems) -> Node | None:
     return None
 
 
-def _explain(error: yaml.MarkedYAMLError, content: bytes) -> tuple[int, str, str]:
-    line = min(error.problem_mark.line + 1 if error.problem_mark else 1, content.count(b"\n"))
+def _encoding(content: bytes) -> str:
+    """Ask PyYAML which encoding it reads the file in."""
+    try:
+        # The first two bytes decide. Given more, it would fail on a bad byte further on.
+        return str(_LOADER(content[:2]).get_event().encoding)
+    except yaml.reader.ReaderError:
+        return "utf-8"
+
+
+def _decode(content: bytes) -> str:
+    """Return the text as PyYAML sees it, to locate and explain an error."""
+    return content.decode(_encoding(content), "replace").removeprefix("\ufeff")
+
+
+def _explain(error: yaml.MarkedYAMLError, lines: list[str]) -> tuple[int, str, str]:
+    line = min(error.problem_mark.line + 1 if error.problem_mark else 1, len(lines))
     if "nesting depth" in (error.problem or ""):
         return line, TOO_DEEP, ""
-    above, text = (each.decode(errors="replace") for each in (b"\n" + content).split(b"\n", line + 1)[-3:-1])
+    above, text = lines[line - 2] if line > 1 else "", lines[line - 1]
     context = error.context or ""
     if "alias" in context:
         advice = _QUOTE_STAR

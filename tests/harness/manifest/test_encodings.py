@@ -1,5 +1,6 @@
 """However a manifest was saved, it gives the same cases, or an error that says what to do."""
 
+import codecs
 import subprocess
 from dataclasses import replace
 
@@ -7,7 +8,7 @@ import pytest
 
 from harness.errors import HarnessError
 from harness.manifest.blanks import trimmed_script
-from tests.savings import YAML_SAVINGS
+from tests.savings import SAVINGS, YAML_SAVINGS
 
 MANIFEST = """\
 suite: s
@@ -36,13 +37,35 @@ def cases_of(project):
     return [replace(case, places="") for case in project.load().values()]
 
 
-@pytest.mark.parametrize("saving", [*YAML_SAVINGS, "utf-32"])
+@pytest.mark.parametrize("saving", YAML_SAVINGS)
 def test_each_saving_gives_the_same_cases(project, saving):
     save(project, MANIFEST.encode())
     clean = cases_of(project)
-    save(project, MANIFEST.encode(saving) if saving == "utf-32" else YAML_SAVINGS[saving](MANIFEST))
+    save(project, YAML_SAVINGS[saving](MANIFEST))
     assert cases_of(project) == clean
     assert clean[0].settings["expect"]["stdout"]["contains"] == "naïve\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(("header", "expected"), [("|", "x\n"), ("|-", "x"), ("|+", "x\n"), (">", "x\n")])
+def test_a_block_that_ends_the_file_needs_no_final_newline(project, encoding, newline, header, expected):
+    text = f"suite: s\nkind: typed\ncases:\n  a:\n    text: {header}\n      x".replace("\n", newline)
+    for ending in ("", newline):
+        save(project, (text + ending).encode(encoding))
+        assert project.load()["s:a"].settings["text"] == expected
+
+
+@pytest.mark.parametrize("saving", SAVINGS)
+@pytest.mark.parametrize(
+    ("last_line", "advice"),
+    [("colour: red", "unknown key"), ("\x1b: a", "Delete it"), ("a: b: c", "Check the indentation")],
+)
+def test_each_saving_gives_an_error_the_same_line(project, saving, last_line, advice):
+    # In UTF-16 these two characters contain the bytes of LF and CR.
+    save(project, SAVINGS[saving](f"# 上不\n{MANIFEST}{last_line}\n"))
+    with pytest.raises(HarnessError, match=rf"\Asuites/s.yaml:17: .*{advice}"):
+        project.load()
 
 
 def test_saving_again_reruns_nothing(project):
@@ -67,6 +90,9 @@ def test_backups_and_lock_files_are_not_manifests(project):
         (MANIFEST.encode("cp1252"), 3, "Save the file as UTF-8"),
         (MANIFEST.replace("\n", "\r").encode("cp1252"), 3, "Save the file as UTF-8"),
         (MANIFEST.encode("utf-16-le"), 1, "Save the file as UTF-8"),
+        (codecs.BOM_UTF32_LE + MANIFEST.encode("utf-32-le"), 1, "Save the file as UTF-8"),
+        (codecs.BOM_UTF32_BE + MANIFEST.encode("utf-32-be"), 1, "Save the file as UTF-8"),
+        (f"{MANIFEST}\x1a".encode(), 16, 'Delete it, or write "\\u001a"'),
         (MANIFEST.encode("utf-16")[:-1], 15, "Save the file as UTF-8"),
         (MANIFEST.replace("naïve", "\x1b[0m").encode("utf-16"), 3, 'write "\\u001b"'),
         (MANIFEST.replace("  script", "\tscript").encode("utf-16"), 5, "Indent with spaces"),
@@ -74,6 +100,7 @@ def test_backups_and_lock_files_are_not_manifests(project):
         (MANIFEST.replace("then", "\\ ").encode(), 9, "a blank follows the \\"),
         (MANIFEST.replace("inputs", "in\u200bputs").encode(), 6, "'in\\u200bputs' in case 'script'. Did you"),
         (f"```yaml\n{MANIFEST}```\n".encode(), 1, "Delete the lines of Markdown's"),
+        (f"```yaml\n{MANIFEST}```\n".encode("utf-8-sig"), 1, "Delete the lines of Markdown's"),
     ],
     ids=lambda value: "" if isinstance(value, bytes) else None,
 )
