@@ -36,9 +36,11 @@ def _find_allowances(
     # The broadest go first, so that a narrow one is named where either would do.
     for key in ("ulps", "finite_only", "base", *SWITCHES):
         fewer = replace(best, **{key: getattr(numerics, key)})
-        best = fewer if fewer != best and passes(fewer) else best
-    for op in functions if best.ulps != numerics.ulps else ():
-        best = next(filter(passes, _with_fewer_ulps(best, op, numerics)), best)
+        if fewer != best and passes(fewer):
+            best = fewer
+    if best.ulps != numerics.ulps:
+        for op in functions:
+            best = next(filter(passes, _with_fewer_ulps(best, op, numerics)), best)
     return best
 
 

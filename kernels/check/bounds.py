@@ -86,34 +86,27 @@ def expect_outputs(
     expected, outputs = {}, set(graph.outputs)
     read = {value for instruction in graph for value in instruction.reads}
     ops = {instruction.result: instruction.op for instruction in graph}
+    computed = _propagate(graph, values, intervals, sizes, stop_when_vacuous)
     with np.errstate(all="ignore"):
-        for value in itertools.chain(
-            graph.inputs, _propagate(graph, values, intervals, sizes, stop_when_vacuous)
-        ):
-            name, real = value.name, (results or {}).get(value.name)
-            if numerics != STRICT and value.dtype.is_float and intervals.get(name) is not _UNBOUNDED:
-                interval = intervals.get(name) or Interval.point(widen(values[name], value.dtype))
-                if not (
-                    interval := _with_allowances(interval, value.dtype, ops.get(value, ""), numerics)
-                ).is_point:
-                    intervals[name] = interval
-            if value in outputs:
-                own = intervals.get(name)
-                own = (
-                    Interval.point(widen(values[name], value.dtype)).unbounded_where(
-                        np.array(True), value.dtype
-                    )
-                    if own is _UNBOUNDED
-                    else own
-                )
-                expected[name] = Expected(values[name], value.dtype, own)
-                if (
-                    intervals.get(name, _UNBOUNDED) is not _UNBOUNDED
-                    and value in read
-                    and _is_right(real, expected[name])
-                ):
-                    values[name] = np.asarray(real)
-                    del intervals[name]
+        # `_propagate` pauses after each value, so later ops see the changes that this loop makes to it.
+        for value in itertools.chain(graph.inputs, computed):
+            name, dtype = value.name, value.dtype
+            if numerics != STRICT and dtype.is_float and intervals.get(name) is not _UNBOUNDED:
+                strict = intervals.get(name) or Interval.point(widen(values[name], dtype))
+                widened = _with_allowances(strict, dtype, ops.get(value, ""), numerics)
+                if not widened.is_point:
+                    intervals[name] = widened
+            if value not in outputs:
+                continue
+            interval, result = intervals.get(name), (results or {}).get(name)
+            if interval is _UNBOUNDED:
+                anything = Interval.point(widen(values[name], dtype)).unbounded_where(np.array(True), dtype)
+                expected[name] = Expected(values[name], dtype, anything)
+                continue
+            expected[name] = Expected(values[name], dtype, interval)
+            if interval is not None and value in read and _is_right(result, expected[name]):
+                values[name] = np.asarray(result)
+                del intervals[name]
     return {value.name: expected[value.name] for value in graph.outputs}
 
 
@@ -127,7 +120,8 @@ def _with_allowances(interval: Interval, dtype: DType, op: str, numerics: Numeri
     """Widen the span of a float value that `op` has made, or of an input."""
     if op in numerics.ulps and (steps := numerics.ulps[op] - OPS[op].ulps) > 0:
         # A 16-bit end has been rounded already, so what it came from may have been next to a tie.
-        steps += (1 << 23 - dtype.precision) if dtype.wide is not dtype else 0
+        if dtype.wide is not dtype:
+            steps += 1 << (23 - dtype.precision)
         wider = hull(ulp_interval(end, steps, dtype) for end in (interval.low, interval.high))
         low, high = (widen(narrow(end, dtype), dtype) for end in (wider.low, wider.high))
         interval = Interval(low, high, interval.nan)
@@ -164,14 +158,16 @@ def _propagate(
         is_unbounded = any(interval is _UNBOUNDED for interval in known)
         if is_unbounded or (not any(known) and is_exact(instruction)):
             values[name] = evaluate(instruction, arrays, sizes)
-            intervals |= {name: _UNBOUNDED} if is_unbounded else {}
+            if is_unbounded:
+                intervals[name] = _UNBOUNDED
             yield instruction.result
             continue
         wide = [widen(array, of.dtype) for array, of in zip(arrays, instruction.operands, strict=True)]
         operands = [interval or Interval.point(array) for interval, array in zip(known, wide, strict=True)]
         if OPS[instruction.op].family == "elementwise":
             values[name], interval = evaluate_at_point(instruction, wide)
-            interval = propagate_elementwise(instruction, operands, interval) if any(known) else interval
+            if any(known):
+                interval = propagate_elementwise(instruction, operands, interval)
             if getattr(instruction.operands[-1], "name", "") not in given:
                 interval = allow_either_nan_sign(instruction, operands, interval)
         else:
@@ -186,12 +182,9 @@ def _propagate(
 
 
 def is_exact(instruction: Instruction) -> bool:
-    name = instruction.op
-    is_inexact = (
-        name in (*ANY_ORDER, *_DECOMPOSITIONS, "signbit", "copysign")
-        and instruction.operands[0].dtype.is_float
-    )
-    return not is_inexact and not is_approximate(instruction)
+    if instruction.op in (*ANY_ORDER, *_DECOMPOSITIONS, "signbit", "copysign"):
+        return not instruction.operands[0].dtype.is_float
+    return not is_approximate(instruction)
 
 
 def _array_op_interval(
@@ -239,7 +232,5 @@ def _move_intervals(
     low = evaluate_movement(instruction, [interval.low for interval in operands] + indices, sizes)
     high = evaluate_movement(instruction, [interval.high for interval in operands] + indices, sizes)
     # The marks travel as NaNs, so that a pad's value marks its places rightly.
-    marks = evaluate_movement(
-        instruction, [np.where(interval.nan, np.nan, 0.0) for interval in operands] + indices, sizes
-    )
-    return Interval(low, high, np.isnan(marks))
+    marks = [np.where(interval.nan, np.nan, 0.0) for interval in operands]
+    return Interval(low, high, np.isnan(evaluate_movement(instruction, marks + indices, sizes)))

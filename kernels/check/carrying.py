@@ -43,10 +43,8 @@ def reduction_interval(instruction: Instruction, operands: Sequence[Interval], v
         case "sum":
             return _accumulation_interval(_row_sums, [rows], low.shape[-1], instruction, value)
         case "mean":
-            total, count = (
-                _sum_interval(_row_sums, [rows], low.shape[-1], dtype.wide),
-                low.dtype.type(low.shape[-1]),
-            )
+            total = _sum_interval(_row_sums, [rows], low.shape[-1], dtype.wide)
+            count = low.dtype.type(low.shape[-1])
             mean = Interval(total.low / count, total.high / count, total.nan | (count == 0))
             return _cast_interval(mean, dtype.wide, dtype)
         case "prod" if dtype.is_float:

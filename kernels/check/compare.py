@@ -130,14 +130,10 @@ class _Comparer:
             if verdict.note and (wrong & (result != value)).any():
                 wrong = wrong & (result != value)
             errors, bounds = distance(result, value, dtype), _error_bounds(expected, result, verdict)
-            lines.append(report.summary(output, wrong, " from expect.values" * is_listed))
-            lines += filter(
-                None,
-                [
-                    verdict.note
-                    or _summarise_errors(errors[wrong], bounds[wrong], value[wrong], result[wrong])
-                ],
-            )
+            lines.append(report.summary(output, wrong, " from expect.values" if is_listed else ""))
+            overview = _summarise_errors(errors[wrong], bounds[wrong], value[wrong], result[wrong])
+            if verdict.note or overview:
+                lines.append(verdict.note or overview)
 
             def describe(index: report.Index) -> str:
                 text = f"got {report.number_text(result, index)}, expected {report.number_text(value, index)}"
@@ -170,7 +166,8 @@ def _summarise_errors(errors: Array, bounds: Array, expected: Array, got: Array)
         worst = int(np.argmax(np.where(is_finite, errors, -1)))
         size = abs(float(expected[worst]))
         parts.append(f"the largest error is {errors[worst]:.3g}, in a value of {size:.3g}")
-        parts[0] += f", or {errors[worst] / bounds[worst]:.3g} times its bound" if bounds[worst] > 0 else ""
+        if bounds[worst] > 0:
+            parts[0] += f", or {errors[worst] / bounds[worst]:.3g} times its bound"
     for which, array in (("got", got), ("expected", expected)):
         if count := np.count_nonzero(~np.isfinite(array)):
             parts.append(f"{which} NaN or inf in {count}")

@@ -1,42 +1,31 @@
-"""Makes a graph's inputs: from a case's recipes, or else data chosen to expose faults in that graph."""
+"""The data sets on which a graph is tested: ordinary data, and then the sorts of row that expose faults."""
 
+import itertools
 import math
-import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernels.check.dataflow import Dataflow
-from kernels.check.edges import edge_values
-from kernels.check.exact import DIVISIONS
-from kernels.check.numerics import STRICT, Numerics
-from kernels.check.planting import (
-    insert_boundary_values,
-    insert_edge_combinations,
-    insert_edge_values,
-    insert_equal_values,
-    make_rows_uniform,
-    tie_row_extremes,
-)
+from kernels.check.generator import InputGenerator
+from kernels.check.influence import tainted_outputs
+from kernels.check.numerics import STRICT
+from kernels.check.patterns import RowPattern, row_patterns
 from kernels.check.products import PRODUCTS
-from kernels.check.ranges import LONG_SUM, Range, draw_values
-from kernels.check.recipes import follow
-from kernels.check.roles import Mask, Position, draw_mask, draw_position, infer_role
+from kernels.check.roles import Mask, draw_mask
 from kernels.check.rounding import narrow
-from kernels.check.trial import SAMPLES, Surrogate
-from kernels.check.tuning import choose_ranges, find_boundary_values
-from kernels.check.uses import Usage, analyse_usage
-from kernels.check.weights import BIAS_RANGE, WeightInitialiser
-from kernels.ir.binding import Array, Sizes, check_sizes, concrete
-from kernels.ir.constants import array_of
-from kernels.ir.dtypes import BOOL
-from kernels.ir.errors import GraphError, suggestion_or_list
+from kernels.check.rows import Rows, find_rows
+from kernels.check.uses import count_terms
+from kernels.check.variations import input_variations
+from kernels.ir.binding import Array, Sizes, concrete
 from kernels.ir.graph import Graph, Value
 
-_RESCALE_FACTORS = (0.013, 970.0, 31.0)
+# In elements, as `work_of` counts them. It takes a few seconds.
+_WORK_BUDGET = 20_000_000
+# A sum of products costs about as much as an elementwise op for every so many of its terms.
+_PRODUCT_TERMS_PER_ELEMENT = 20
 
 
 def make_inputs(
@@ -46,226 +35,113 @@ def make_inputs(
     return InputGenerator(graph, sizes, recipes or {}, seed, root, STRICT).ordinary
 
 
-class InputGenerator:
-    """Makes a graph's ordinary data, and the plain data from which the special sets are derived."""
+class DataSet(NamedTuple):
+    # It follows "wrong", in a report.
+    description: str
+    inputs: Mapping[str, Array]
+    # If its rows are of several sorts, those.
+    mixed_patterns: Sequence[str] = ()
 
-    def __init__(
-        self,
-        graph: Graph,
-        sizes: Sizes,
-        recipes: Mapping[str, Any],
-        seed: int,
-        root: Path,
-        numerics: Numerics,
-    ) -> None:
-        check_sizes(graph, sizes)
-        if isinstance(seed, bool) or not isinstance(seed, int) or seed < 0:
-            raise GraphError(f"the seed must be a whole number, 0 or more, not {seed!r}")
-        self.graph, self.sizes, self.numerics, self._seed = graph, sizes, numerics, seed
-        self.flow = Dataflow(graph)
-        self._usages = {value.name: Usage() for value in graph.inputs} | analyse_usage(graph, sizes)
-        self._surrogate = Surrogate(self.flow.instructions, sizes, self._usages)
-        with np.errstate(all="ignore"):
-            self._given = _from_recipes(graph, sizes, recipes, seed, root)
-            for value in (value for value in graph.inputs if value.name in graph.constants):
-                self._given[value.name] = array_of(
-                    graph.constants[value.name], value.dtype, concrete(value.shape, {})
-                )
-            free = [value for value in graph.inputs if value.name not in self._given]
-            self.roles = {
-                value: role for value in free if (role := infer_role(graph, self.flow, value, sizes))
-            }
-            self._given |= {
-                value.name: self._draw_for_role(value, role) for value, role in self.roles.items()
-            }
-            self._free = [value for value in free if value not in self.roles]
-            self._initialiser = WeightInitialiser(self.flow, self._free, sizes)
-            self._tuned = [value for value in self._free if value.name not in self._initialiser.ranges]
-            fixed = {name: _sample(array, seed, name) for name, array in self._given.items()}
-            for value in (value for value in self._free if value not in self._tuned):
-                value_range = self._initialiser.ranges[value.name]
-                fixed[value.name] = draw_values(
-                    value_range, value.dtype, Usage(), SAMPLES, self.rng(value.name)
-                )[None]
-            # Few kernels that people write take a negative index.
-            ranges, self._samples = choose_ranges(
-                self._surrogate, self._tuned, fixed, not numerics.is_relaxed
+
+def estimate_work(graph: Graph, sizes: Sizes) -> int:
+    """Return a measure of how long one evaluation takes."""
+    work = 0
+    for each in graph.live_instructions():
+        size, terms = math.prod(concrete(each.result.shape, sizes)), count_terms(each, sizes)
+        if each.op in PRODUCTS:
+            work += size * (1 + terms // _PRODUCT_TERMS_PER_ELEMENT)
+        elif each.op in ("softmax", "layer_norm"):
+            work += size * 5
+        else:
+            work += size * terms
+    return work
+
+
+class DataSets:
+    def __init__(self, generator: InputGenerator) -> None:
+        self._generator, self._graph, self._sizes = generator, generator.graph, generator.sizes
+
+    def ordinary(self) -> DataSet:
+        return DataSet("on ordinary data", self._generator.ordinary)
+
+    def special(self, *, is_frugal: bool) -> Iterator[DataSet]:
+        """Yield the others, the likeliest to show a fault first. A large graph gets only the first few.
+
+        If it `is_frugal`, as many sorts of row share a data set as can.
+        """
+        count = max(1, _WORK_BUDGET // max(estimate_work(self._graph, self._sizes), 1))
+        mixes_rows = is_frugal or 2 * len(self._patterns) > count
+        return itertools.islice(self._special(mixes_rows, is_frugal), count)
+
+    def _special(self, mixes_rows: bool, is_frugal: bool) -> Iterator[DataSet]:
+        generator, names = self._generator, list(self._patterns)
+        if generator.has_short_mantissas:
+            yield DataSet("on data with full mantissas", generator.plain)
+        if self._masks:
+            yield DataSet("with a mask that hides the end of each row", self._with_masks("first"))
+            yield DataSet("with a mask that hides the start of each row", self._with_masks("last"))
+        for description, changes in input_variations(generator, is_frugal):
+            yield DataSet(description, {**generator.plain, **changes})
+        # Rows that never meet can each be of another sort.
+        mixes_rows = mixes_rows and bool(names) and self._are_rows_independent()
+        count = min(len(rows.table) for rows in self._rows.values()) if mixes_rows else 1
+        for start in range(0, len(names), count):
+            yield self.with_rows(names[start : start + count])
+
+    def with_rows(self, names: Sequence[str]) -> DataSet:
+        """Return data whose rows are of these sorts in turn."""
+        inputs = dict(self._generator.plain)
+        for value, rows in self._rows.items():
+            array = inputs[value.name].astype(
+                np.float64 if value.dtype.is_float else inputs[value.name].dtype
             )
-        self.ranges = ranges | self._initialiser.ranges
-
-    @property
-    def is_network(self) -> bool:
-        return self._initialiser.is_network
-
-    @property
-    def activations(self) -> list[Value]:
-        """The inputs whose rows may be given any pattern."""
-        usages = self._usages
-        return [
-            value
-            for value in self._tuned
-            if value.dtype is not BOOL
-            and not (
-                usages[value.name].gather_extents
-                or usages[value.name].count_limits
-                or usages[value.name].product_length
-            )
-        ]
-
-    @property
-    def biases(self) -> list[Value]:
-        return [value for value in self._free if self._initialiser.ranges.get(value.name) == BIAS_RANGE]
-
-    @property
-    def has_short_mantissas(self) -> bool:
-        """Whether the ordinary data has been coarsened, so that a long sum of it is exact."""
-        return not self.is_network and any(
-            self._usages[value.name].sum_length > LONG_SUM for value in self._tuned
-        )
-
-    def is_centred(self, value: Value) -> bool:
-        """Whether its range is the usual one, and has not been fitted to some op's domain."""
-        low, high = self.ranges[value.name]
-        if not value.dtype.is_float:
-            return high > 1 and (low < -1 or low == value.dtype.lowest)
-        return low < -1 < 1 < high < 5
-
-    def rng(self, name: str = "") -> np.random.Generator:
-        return _rng(self._seed, name)
+            flat = array.ravel()
+            for number, name in enumerate(names):
+                if pattern := self._patterns[name].get(value):
+                    positions = rows.table[number :: len(names)]
+                    flat[positions] = pattern.apply(flat[positions])
+            inputs[value.name] = narrow(flat.reshape(array.shape), value.dtype)
+        if len(names) == 1:
+            return DataSet(f"in rows that {names[0]}", inputs)
+        return DataSet("in rows of several sorts", inputs, names)
 
     @cached_property
-    def plain(self) -> dict[str, Array]:
-        """Full mantissas, and no edge values."""
-        arrays = dict(self._given)
-        with np.errstate(all="ignore"):
-            for value in self._free:
-                shape, usage = concrete(value.shape, self.sizes), self._usages[value.name]
-                data = draw_values(
-                    self.ranges[value.name],
-                    value.dtype,
-                    usage,
-                    math.prod(shape),
-                    self.rng(value.name),
-                    False,
-                )
-                arrays[value.name] = self.sanitise(value, data.reshape(shape))
-            self._initialiser.calibrate(arrays)
-        return {value.name: arrays[value.name] for value in self.graph.inputs}
+    def _rows(self) -> dict[Value, Rows]:
+        generator = self._generator
+        found = {
+            value: find_rows(generator.flow, value, self._sizes, generator.is_network)
+            for value in generator.activations
+        }
+        return {value: rows for value, rows in found.items() if rows}
 
     @cached_property
-    def ordinary(self) -> dict[str, Array]:
-        """With edge values, ties and the values at which tests turn; but those would swamp a network."""
-        if self.is_network:
-            return self.plain
-        arrays, usages = dict(self._given), self._usages
-        with np.errstate(all="ignore"):
-            for value in self._tuned:
-                arrays[value.name] = _draw_ordinary(
-                    self._surrogate, value, self.ranges[value.name], self._samples, self._seed
-                )
-            for peers in _group_by_size(self._tuned, arrays, usages):
-                edges = [edge_values(each.dtype, usages[each.name], self.ranges[each.name]) for each in peers]
-                insert_edge_combinations([arrays[each.name] for each in peers], edges, self.rng())
-            arrays |= {
-                value.name: self._sanitise_edge_values(value, arrays[value.name]) for value in self._tuned
-            }
-        return {value.name: arrays[value.name] for value in self.graph.inputs}
+    def _patterns(self) -> dict[str, dict[Value, RowPattern]]:
+        """Each sort of row, with its pattern for each input that takes it."""
+        found: dict[str, dict[Value, RowPattern]] = {}
+        for value, rows in self._rows.items():
+            is_centred = self._generator.is_centred(value)
+            for pattern in row_patterns(rows, value.dtype, is_centred, self._generator.numerics):
+                found.setdefault(pattern.description, {})[value] = pattern
+        return found
 
-    def rescaled(self, number: int) -> dict[str, Array]:
-        """Return the plain data with its floats at the `number`th of some other sizes."""
-        arrays, factor = dict(self.plain), _RESCALE_FACTORS[number % len(_RESCALE_FACTORS)]
-        with np.errstate(all="ignore"):
-            for value in (value for value in self.activations if value.dtype.is_float):
-                arrays[value.name] = self.sanitise(
-                    value, narrow(arrays[value.name].astype(np.float64) * factor, value.dtype)
-                )
-        return arrays
+    def _are_rows_independent(self) -> bool:
+        """Whether one row affects no more than its share of any output."""
+        count = min(len(rows.table) for rows in self._rows.values())
+        marks = {}
+        for value, rows in self._rows.items():
+            marks[value.name] = np.zeros(self._generator.plain[value.name].shape, bool)
+            marks[value.name].flat[rows.table[len(rows.table) // 2]] = True
+        masks = tainted_outputs(self._graph, marks, self._sizes) if count > 1 else []
+        return all(mask.sum() * count <= 1.5 * mask.size for mask in masks)
 
-    def sanitise(self, value: Value, array: Array) -> Array:
-        """Replace the values that the numerics leave undefined, and on which a target may raise an error."""
-        numerics, dtype = self.numerics, value.dtype
-        if numerics.finite_only and dtype.is_float:
-            # An added mask still hides what it did.
-            array = np.where(np.isfinite(array), array, narrow(np.where(array < 0, -3e4, 1), dtype))
-        for instruction, position in (
-            self.flow.first_uses(value) if numerics.division_by_zero and dtype.is_integer else ()
-        ):
-            if instruction.op in DIVISIONS and instruction.result.dtype.is_integer:
-                array = np.where(array == (0 if position else dtype.lowest), 1, array).astype(array.dtype)
-            elif instruction.op == "pow" and position:
-                array = np.where(array < 0, 1, array).astype(array.dtype)
-        return array
+    @cached_property
+    def _masks(self) -> dict[Value, Mask]:
+        return {value: role for value, role in self._generator.roles.items() if isinstance(role, Mask)}
 
-    def _sanitise_edge_values(self, value: Value, array: Array) -> Array:
-        """Under `relaxed`, a target may skip a product with zero, so no factor is NaN or infinite."""
-        if self.numerics.is_relaxed and value.dtype.is_float and self.flow.reaches(value, PRODUCTS):
-            array = np.where(np.isfinite(array), array, np.ones((), array.dtype))
-        return self.sanitise(value, array)
-
-    def _draw_for_role(self, value: Value, role: Mask | Position) -> Array:
-        shape, random = concrete(value.shape, self.sizes), self.rng(value.name)
-        if isinstance(role, Position):
-            return draw_position(role, value.dtype, shape, random)
-        return self.sanitise(value, draw_mask(role, value.dtype, shape, "scattered", random))
-
-
-def _rng(seed: int, name: str = "") -> np.random.Generator:
-    """An input's own stream, or with no name the one that all inputs share."""
-    return np.random.default_rng([seed, zlib.crc32(name.encode())])
-
-
-def _from_recipes(
-    graph: Graph, sizes: Sizes, recipes: Mapping[str, Any], seed: int, root: Path
-) -> dict[str, Array]:
-    inputs = {value.name: value for value in graph.inputs if value.name not in graph.constants}
-    arrays = {}
-    for name, recipe in recipes.items():
-        if name not in inputs:
-            hint = suggestion_or_list(name, inputs, "inputs")
-            raise GraphError(f"there is data for '{name}', which is not an input.{hint}")
-        shape = concrete(inputs[name].shape, sizes)
-        try:
-            arrays[name] = follow(recipe, inputs[name].dtype, shape, _rng(seed, name), root, sizes)
-        except GraphError as error:
-            raise GraphError(f"the data for '{name}': {error.message}") from None
-    return arrays
-
-
-def _group_by_size(
-    inputs: Sequence[Value], arrays: Mapping[str, Array], usages: Mapping[str, Usage]
-) -> list[list[Value]]:
-    """The sets of inputs of one size. Edges would swamp a reduction, so those that are reduced stay out."""
-    by_size: dict[int, list[Value]] = {}
-    for value in inputs:
-        if usages[value.name].fan_in <= 1:
-            by_size.setdefault(arrays[value.name].size, []).append(value)
-    return [peers for peers in by_size.values() if len(peers) > 1]
-
-
-def _sample(array: Array, seed: int, name: str) -> Array:
-    if not array.size:
-        return np.ones((1, SAMPLES), array.dtype)
-    return np.asarray(array.ravel()[_rng(seed, name).integers(0, array.size, (1, SAMPLES))])
-
-
-def _draw_ordinary(
-    surrogate: Surrogate, value: Value, value_range: Range, samples: Mapping[str, Array], seed: int
-) -> Array:
-    dtype, usage, own = value.dtype, surrogate.usages[value.name], _rng(seed, value.name)
-    shape = concrete(value.shape, surrogate.sizes)
-    data = draw_values(value_range, dtype, usage, math.prod(shape), own)
-    if not data.size:
-        return data.reshape(shape)
-    if dtype is not BOOL:
-        if usage.is_tested and not usage.gather_extents:
-            insert_boundary_values(data, find_boundary_values(surrogate, value, samples), own)
-        insert_edge_values(data, dtype, usage, value_range, _rng(seed), own)
-        if usage.comparison_size > 1:
-            insert_equal_values(data, dtype, value_range, _rng(seed), own)
-    for rows in sorted(usage.truth_reductions):
-        if math.prod(rows.shape) == data.size:
-            data = make_rows_uniform(data, rows, _rng(seed))
-    for rows in sorted(usage.arg_reductions):
-        if math.prod(rows.shape) == data.size:
-            data = tie_row_extremes(data, rows)
-    return data.reshape(shape)
+    def _with_masks(self, layout: str) -> dict[str, Array]:
+        inputs = dict(self._generator.plain)
+        for value, role in self._masks.items():
+            shape, random = inputs[value.name].shape, self._generator.rng(value.name)
+            mask = draw_mask(role, value.dtype, shape, layout, random)
+            inputs[value.name] = self._generator.sanitise(value, mask)
+        return inputs

@@ -21,7 +21,7 @@ _AMPLITUDE = 3.0
 # Deviations are scaled to that amplitude. Those at 1 show where a result saturates, and those at 6 reach the
 # comparisons that only an unlucky target turns.
 _AMPLITUDES = (*[_AMPLITUDE] * 32, *[1.0] * 16, *[6.0] * 32)
-_ROUNDS = (2, 4, 8, 16, 32, len(_AMPLITUDES))
+_SAMPLE_COUNTS = (2, 4, 8, 16, 32, len(_AMPLITUDES))
 # An element may be twice as far out as any evaluation, which comes to about 15 standard deviations.
 _ELEMENT_MARGIN = 2.0
 # Over a row or a tensor, errors may be 2.5 times as large as those of the graph as written.
@@ -55,7 +55,7 @@ class NoiseBound:
     def judge(self, name: str, result: Array, ignored: Array | None = None) -> Verdict:
         """The `ignored` elements may hold anything."""
         spread = self._spreads[name]
-        for count in _ROUNDS:
+        for count in _SAMPLE_COUNTS:
             if count >= self._count:
                 self._extend(count)
                 verdict = spread.judge(result, ignored)
@@ -68,7 +68,7 @@ class NoiseBound:
         return not self._spreads[name].judge(result, None).wrong.any()
 
     def _extend(self, count: int) -> None:
-        if self._count < count == _ROUNDS[-2]:
+        if self._count < count == _SAMPLE_COUNTS[-2]:
             self._evaluator.exact(simulate_sums=True)
         for number in range(self._count, count):
             outputs = self._evaluator.sample(Perturbation(number, _AMPLITUDES[number], self._flushes))
@@ -128,10 +128,8 @@ class _FloatSpread:
         error, differs_in_kind = self._errors_in_ulps(result.astype(np.float64))
         is_judged = ~self._is_unbounded if ignored is None else ~self._is_unbounded & ~ignored
         radius = np.maximum(_ELEMENT_MARGIN * self._largest, self._largest > 0)
-        wrong, bound = (
-            np.asarray(is_judged & (differs_in_kind | (np.abs(error) > radius))),
-            radius * self._ulp,
-        )
+        wrong = np.asarray(is_judged & (differs_in_kind | (np.abs(error) > radius)))
+        bound = radius * self._ulp
         if wrong.any() or not self._is_smooth or error.size < _MIN_GROUP_SIZE:
             return Verdict(wrong, bound)
         # No scale is less than that of rounding the result itself.
@@ -156,9 +154,8 @@ class _FloatSpread:
             bias, *biases = (float((each * signs).sum()) / count for each in (own, *others))
             if abs(bias) > max(_GROUP_MARGIN * max(map(abs, biases)), 0.5 / _AMPLITUDE):
                 side = "towards zero, as truncation does" if bias < 0 else "away from zero"
-                return np.asarray(
-                    own * signs * bias > 0
-                ), f"no one error is out of bounds, but they lean {side}"
+                note = f"no one error is out of bounds, but they lean {side}"
+                return np.asarray(own * signs * bias > 0), note
         return np.zeros(error.shape, bool), ""
 
     def is_gross(self, result: Array, verdict: Verdict) -> bool:

@@ -12,9 +12,9 @@ from kernels.check import report
 from kernels.check.acceptance import Acceptance
 from kernels.check.allowances import _find_allowances
 from kernels.check.compare import Mismatch, compare
-from kernels.check.data import InputGenerator
-from kernels.check.data_sets import DataSet, DataSets, estimate_work
+from kernels.check.data import DataSet, DataSets, estimate_work
 from kernels.check.exact import DIVISIONS
+from kernels.check.generator import InputGenerator
 from kernels.check.numerics import STRICT, Numerics
 from kernels.check.rounding import as_bits
 from kernels.check.sensitivity import SelfTest
@@ -72,42 +72,45 @@ class KernelRunError(Exception):
 class Examination:
     """All the runs of one graph. A variable starts with test data, and its next value is an output."""
 
-    def __init__(self, graph: Graph, trials: Sequence[Trial] = (), root: Path = Path()) -> None:
+    def __init__(self, graph: Graph, specs: Sequence[Trial] = (), root: Path = Path()) -> None:
         self.graph, self._root = graph, root
         self._graph = dataclasses.replace(graph, outputs=graph.roots)
         # Where a person has listed some values, an input that they leave with no effect is their choice.
         is_listed = any(
             key in recipe
-            for trial in trials
-            for recipe in trial.data.values()
+            for spec in specs
+            for recipe in spec.data.values()
             for key in ("values", "choice", "file")
         )
-        self._self_test = SelfTest(self._graph, [value.name for value in graph.inputs] * is_listed)
+        exempt = [value.name for value in graph.inputs] if is_listed else []
+        self._self_test = SelfTest(self._graph, exempt)
         self._skips_self_test = False
 
-    def run(self, kernel: Kernel, trial: Trial, place: Placement = dict) -> CheckFailure | None:
+    def run(self, kernel: Kernel, spec: Trial, place: Placement = dict) -> CheckFailure | None:
         """`place` returns the inputs as memory will hold them, where their strides make elements overlap."""
-        self._skips_self_test |= trial.has_manual_expectations
-        if not (found := self._first_failure(kernel, trial, place)):
+        self._skips_self_test |= spec.has_manual_expectations
+        if not (found := self._first_failure(kernel, spec, place)):
             return None
         failure, where = found
         lines = [*failure.lines[:1], *filter(None, [where]), *failure.lines[1:]]
-        if suggested := self._suggest_numerics(kernel, trial, place, failure):
+        if suggested := self._suggest_numerics(kernel, spec, place, failure):
             lines.append(f"it would pass under numerics: {suggested}")
         return dataclasses.replace(failure, lines=list(map(report.clipped, lines)))
 
     def _first_failure(
-        self, kernel: Kernel, trial: Trial, place: Placement
+        self, kernel: Kernel, spec: Trial, place: Placement
     ) -> tuple[CheckFailure, str] | None:
         """Return it with a line that says on which sort of data it is."""
-        sets = DataSets(self._input_generator(trial, trial.seed))
+        sets = DataSets(self._input_generator(spec, spec.seed))
 
         def attempt(data_set: DataSet) -> CheckFailure | None:
-            return self._check_run(kernel, trial, place(data_set.inputs))
+            return self._check_run(kernel, spec, place(data_set.inputs))
 
         if failure := attempt(sets.ordinary()):
             return failure, ""
-        for data_set in () if trial.has_manual_expectations else self._further_data_sets(sets, trial):
+        if spec.has_manual_expectations:
+            return None
+        for data_set in self._further_data_sets(sets, spec):
             if failure := attempt(data_set):
                 others = [sets.with_rows([name]) for name in data_set.mixed_patterns]
                 failures = {each.description: own for each in others if (own := attempt(each))}
@@ -116,21 +119,18 @@ class Examination:
         return None
 
     def _suggest_numerics(
-        self, kernel: Kernel, trial: Trial, place: Placement, failure: CheckFailure
+        self, kernel: Kernel, spec: Trial, place: Placement, failure: CheckFailure
     ) -> Numerics | None:
         """Return the numerics with as few allowances added as pass the kernel on all the data, if any do."""
-        if (
-            trial.has_manual_expectations
-            or estimate_work(self._graph, trial.sizes) > _MAX_WORK_FOR_SUGGESTION
-        ):
+        if spec.has_manual_expectations or estimate_work(self._graph, spec.sizes) > _MAX_WORK_FOR_SUGGESTION:
             return None
         while failure.mismatches and all(each.has_values for each in failure.mismatches):
             results = {name: np.asarray(array) for name, array in failure.results.items()}
-            numerics = _find_allowances(self._graph, failure.inputs, results, trial.numerics)
-            if numerics is None or numerics == trial.numerics:
+            numerics = _find_allowances(self._graph, failure.inputs, results, spec.numerics)
+            if numerics is None or numerics == spec.numerics:
                 break
-            trial = dataclasses.replace(trial, numerics=numerics)
-            if not (found := Examination(self.graph, root=self._root)._first_failure(kernel, trial, place)):
+            spec = dataclasses.replace(spec, numerics=numerics)
+            if not (found := Examination(self.graph, root=self._root)._first_failure(kernel, spec, place)):
                 return numerics
             failure = found[0]
         return None
@@ -143,40 +143,40 @@ class Examination:
         )
         return [*map(report.clipped, lines[:5]), advice] if lines else []
 
-    def _input_generator(self, trial: Trial, seed: int) -> InputGenerator:
-        return InputGenerator(self._graph, trial.sizes, trial.data, seed, self._root, trial.numerics)
+    def _input_generator(self, spec: Trial, seed: int) -> InputGenerator:
+        return InputGenerator(self._graph, spec.sizes, spec.data, seed, self._root, spec.numerics)
 
-    def _further_data_sets(self, sets: DataSets, trial: Trial) -> Iterator[DataSet]:
-        yield from sets.special(is_frugal=trial.is_frugal)
+    def _further_data_sets(self, sets: DataSets, spec: Trial) -> Iterator[DataSet]:
+        yield from sets.special(is_frugal=spec.is_frugal)
         for number in range(1, _MAX_RESCALED_RUNS + 1):
             if self._self_test.doubts():
-                generator = self._input_generator(trial, trial.seed + 1000 * number)
+                generator = self._input_generator(spec, spec.seed + 1000 * number)
                 yield DataSet("on data of another size", generator.rescaled(number))
 
-    def _check_run(self, kernel: Kernel, trial: Trial, inputs: Arrays) -> CheckFailure | None:
+    def _check_run(self, kernel: Kernel, spec: Trial, inputs: Arrays) -> CheckFailure | None:
         try:
             results, after = kernel(inputs)
         except KernelRunError as error:
-            lines = [*str(error).splitlines()[:5], *self._division_hint(trial)]
+            lines = [*str(error).splitlines()[:5], *self._division_hint(spec)]
             return CheckFailure(lines, inputs, {}, (), cause=error.__cause__)
         except Exception as error:
-            for line in self._division_hint(trial):
+            for line in self._division_hint(spec):
                 error.add_note(line)
             raise
-        values, acceptance = trial.expect.get("values"), None
-        if trial.tolerance is None:
+        values, acceptance = spec.expect.get("values"), None
+        if spec.tolerance is None:
             # Listed values are held to the bound around the reference, not around this run's.
-            acceptance = Acceptance(self._graph, inputs, trial.numerics, None if values else results)
+            acceptance = Acceptance(self._graph, inputs, spec.numerics, None if values else results)
         mismatches = compare(
             self._graph,
             inputs,
             results,
-            trial.tolerance,
+            spec.tolerance,
             values,
-            allow_all_nan=_lists_nan(trial.data),
+            allow_all_nan=_lists_nan(spec.data),
             acceptance=acceptance,
         )
-        mismatches = [each for each in mismatches if trial.has_manual_expectations or not each.inconclusive]
+        mismatches = [each for each in mismatches if spec.has_manual_expectations or not each.inconclusive]
         lines = [line for each in mismatches for line in each.lines]
         changes = [
             line for name, array in after.items() if (line := _describe_change(name, inputs[name], array))
@@ -184,15 +184,15 @@ class Examination:
         if lines or changes:
             is_inconclusive = not changes and all(each.inconclusive for each in mismatches)
             return CheckFailure([*changes, *lines], inputs, results, mismatches, is_inconclusive)
-        self._skips_self_test |= _lists_nan(trial.data)
+        self._skips_self_test |= _lists_nan(spec.data)
         if acceptance and not self._skips_self_test:
             self._self_test.record(acceptance)
         return None
 
-    def _division_hint(self, trial: Trial) -> list[str]:
+    def _division_hint(self, spec: Trial) -> list[str]:
         divides = any(each.op in DIVISIONS and each.result.dtype.is_integer for each in self._graph)
         hint = "if it cannot divide integers by zero, add to its numerics: {division_by_zero: true}"
-        return [hint] * (divides and not trial.numerics.division_by_zero)
+        return [hint] if divides and not spec.numerics.division_by_zero else []
 
 
 def _describe_failing_data(descriptions: Sequence[str]) -> str:
@@ -200,7 +200,7 @@ def _describe_failing_data(descriptions: Sequence[str]) -> str:
         descriptions[0],
         *(each.removeprefix("in rows that ") for each in descriptions[1:_MAX_PATTERNS_NAMED]),
     ]
-    more = ", among others" * (len(descriptions) > len(shown))
+    more = ", among others" if len(descriptions) > len(shown) else ""
     return f"right on ordinary data; wrong only {', or '.join(shown)}{more}"
 
 

@@ -32,7 +32,8 @@ def propagate_taint(
     elif op in PRODUCTS:
         a, b = (mask.astype(np.float32) for mask in masks)
         found = contract(instruction, a, np.ones_like(b)) > 0 if a.any() else np.array(False)
-        found = found | (contract(instruction, np.ones_like(a), b) > 0) if b.any() else found
+        if b.any():
+            found = found | (contract(instruction, np.ones_like(a), b) > 0)
     elif OPS[op].family == "composed":
         axis = instruction.attributes.get("axis", -1)
         found = functools.reduce(np.logical_or, masks[1:], masks[0].any(axis, keepdims=True))

@@ -26,16 +26,8 @@ from kernels.ir.graph import Graph, Instruction, Literal, Operand
 from kernels.ir.ops import OPS
 
 _DISCONTINUOUS = (
-    "floor",
-    "ceil",
-    "round",
-    "trunc",
-    "sign",
-    "copysign",
-    "floor_div",
-    "remainder",
-    "fmod",
-    "atan2",
+    *("floor", "ceil", "round", "trunc", "sign", "copysign"),
+    *("floor_div", "remainder", "fmod", "atan2"),
 )
 _MAX_MASK_VALUE = 256
 

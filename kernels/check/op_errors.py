@@ -98,12 +98,14 @@ class ErrorModel:
                 # The size of a typical result, as opposed to one in which the terms happen to cancel.
                 count = max(contraction_length(step, operands[0], operands[1]), 1)
                 typical = deviation / (0.7 * initial_value_deviation(count, accumulator_dtype(step)))
-                y = y + noise.uniform_error(spacing(typical, dtype.wide) * ulps) if ulps else y
+                if ulps:
+                    y = y + noise.uniform_error(spacing(typical, dtype.wide) * ulps)
                 # A factor that follows may have been applied to an operand instead.
                 size = typical if self._is_relaxed and self._readers[step.result] & {"mul", "div"} else None
             y = noise.add_sum_error(y, deviation, may_lose_infinity=self._is_relaxed)
         elif step.op in _ROUNDING_OPS:
-            y, size = self._add_reordering_error(step, operands, y, noise) if self._is_relaxed else (y, None)
+            if self._is_relaxed:
+                y, size = self._add_reordering_error(step, operands, y, noise)
         elif not (ulps or (step.op == "cast" and _may_round(step.operands[0].dtype, dtype))):
             return y
         if ulps:
@@ -144,14 +146,14 @@ class ErrorModel:
             return y, None
         largest = np.maximum(np.abs(operands[-1 if step.op == "fma" else 0]), np.abs(y))
         if step.op == "sub":  # As in Welford's method, where a running mean stands in for the mean.
-            y = np.where(
-                np.isfinite(y), y + np.sign(y) * noise.systematic_error(spacing(largest, dtype.wide) / 2), y
-            )
-        for operand, other in zip(step.operands, operands[::-1], strict=True) if step.op != "fma" else ():
-            if share := self._start_deviations.get(operand):  # A bias may be where the accumulator starts.
-                y = noise.add_sum_error(
-                    y, np.where(np.isfinite(other), share * np.abs(other), 0), may_lose_infinity=False
-                )
+            error = noise.systematic_error(spacing(largest, dtype.wide) / 2)
+            y = np.where(np.isfinite(y), y + np.sign(y) * error, y)
+        if step.op != "fma":
+            # A bias that is added to a product may be where the product's accumulator starts.
+            for operand, other in zip(step.operands, operands[::-1], strict=True):
+                if share := self._start_deviations.get(operand):
+                    deviation = np.where(np.isfinite(other), share * np.abs(other), 0)
+                    y = noise.add_sum_error(y, deviation, may_lose_infinity=False)
         return y, largest if dtype is dtype.wide or readers & {"add", "sub"} else None
 
 
@@ -160,7 +162,8 @@ def _is_never_rounded(step: Instruction, operands: Sequence[Array], y: Array) ->
     dtype = step.result.dtype
     if step.op == "cast":
         return step.operands[0].dtype.is_integer and np.abs(y) <= 2.0**dtype.precision
-    if step.op in ("mul", "div") and any(map(_is_power_of_two, step.operands[step.op == "div" :])):
+    scales = step.operands[1:] if step.op == "div" else step.operands
+    if step.op in ("mul", "div") and any(map(_is_power_of_two, scales)):
         return np.asarray(np.abs(y) >= float_info(dtype).smallest_normal)
     return step.op in ("add", "mul") and (y == operands[0]) | (y == operands[-1])
 

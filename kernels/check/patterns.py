@@ -57,7 +57,8 @@ def row_patterns(rows: Rows, dtype: DType, is_centred: bool, numerics: Numerics)
         hidden = np.arange(length) < length - max(length // 8, 1)
         found.append(RowPattern("start with a long run of -inf", lambda x: np.where(hidden, -np.inf, x)))
         found.append(RowPattern("end in a long run of -inf", lambda x: np.where(hidden[::-1], -np.inf, x)))
-        found += [RowPattern("are all -inf", lambda x: np.full_like(x, -np.inf))] * (not rows.feeds_sum)
+        if not rows.feeds_sum:
+            found.append(RowPattern("are all -inf", lambda x: np.full_like(x, -np.inf)))
     if rows.is_direct and not numerics.finite_only:
         found.append(
             RowPattern("hold one NaN", lambda x: np.where(np.arange(length) == length * 2 // 3, np.nan, x))
@@ -97,7 +98,8 @@ def _magnitude_patterns(rows: Rows, dtype: DType) -> list[RowPattern]:
             RowPattern("are nearly constant", lambda x: 100 + x * (0.01 if dtype.bytes > 2 else 0.2))
         )
         found.append(RowPattern("are all zero", np.zeros_like))
-    found += [RowPattern("are around a millionth", lambda x: 1e-6 * x)] * (dtype is not F16)
+    if dtype is not F16:
+        found.append(RowPattern("are around a millionth", lambda x: 1e-6 * x))
     if rows.feeds_extreme:
         # Before a softmax, any lower and the usual way to scale by log2(e) would lose every digit.
         level = min(7e4 if rows.feeds_sum else np.inf, float(float_info(dtype).max) / 1.01)
@@ -108,7 +110,7 @@ def _magnitude_patterns(rows: Rows, dtype: DType) -> list[RowPattern]:
 def _tile_edges(length: int) -> list[tuple[str, int]]:
     """Return the ends, and both sides of each power of two. The largest is an edge of every smaller tile."""
     places = {length - 1: "last", 0: "first"}
-    edge = largest = 1 << (length - 1).bit_length() - 1
+    edge = largest = 1 << ((length - 1).bit_length() - 1)
     while edge >= min(largest, _SMALLEST_TILE):
         places |= {each: f"at {each}" for each in (edge - 1, edge) if each not in places}
         edge //= 2

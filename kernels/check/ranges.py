@@ -55,16 +55,17 @@ def candidate_ranges(
     if dtype is BOOL:
         return [(0, 1)]
     ranges: list[Range] = []
-    for extent in sorted(usage.gather_extents)[:1]:
-        ranges += [(-extent, extent - 1)] * allow_negative_indices + [
-            (0, extent - 1),
-            (0, extent - 2),
-            (1, extent - 1),
-        ]
+    if usage.gather_extents:
+        extent = min(usage.gather_extents)
+        if allow_negative_indices:
+            ranges.append((-extent, extent - 1))
+        # The narrower ones leave room for an offset, as in gather(x, i + 1).
+        ranges += [(0, extent - 1), (0, extent - 2), (1, extent - 1)]
         # A label is added to its row's offset, in a tensor that has been flattened.
         ranges += [(0, own - 1) for own in sorted(extents, reverse=True) if 1 < own < extent][:3]
         ranges.append((0, extent // 4))
-    ranges += [(0, limit - 1) for limit in sorted(usage.count_limits)[:1]]
+    if usage.count_limits:
+        ranges.append((0, min(usage.count_limits) - 1))
     if dtype.is_integer and not usage.sum_length:
         ranges.append((dtype.lowest, dtype.highest))
     ranges += _FLOAT_RANGES if dtype.is_float else _INTEGER_RANGES

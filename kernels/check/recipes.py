@@ -81,9 +81,8 @@ def _draw_unique(
         raise GraphError(
             f"unique needs {length} different values for a row, but {name} gives only {options.size}"
         )
-    return np.stack([random.choice(options, length, replace=False) for _ in range(size // length)]).reshape(
-        shape
-    )
+    rows = [random.choice(options, length, replace=False) for _ in range(size // length)]
+    return np.stack(rows).reshape(shape)
 
 
 def _integer_ends(argument: Any, dtype: DType) -> list[int]:

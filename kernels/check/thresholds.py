@@ -28,7 +28,7 @@ def thresholds(
         if not is_exact(each) or any(value.name in inexact for value in each.reads):
             inexact.add(each.result.name)
     cap = _MAX_THRESHOLD_BF16 if any(value.dtype is BF16 for value in graph.values) else _MAX_THRESHOLD
-    limits = {value.name: (cap * (value.name in inexact),) * 2 for value in graph.outputs}
+    limits = {value.name: (cap, cap) if value.name in inexact else (0.0, 0.0) for value in graph.outputs}
     if not inexact or sum(math.prod(concrete(value.shape, sizes)) for value in graph.values) > _MAX_ELEMENTS:
         return limits
     try:

@@ -39,7 +39,9 @@ class Surrogate:
                     is_out_of_domain = is_out_of_domain & np.isfinite(operand)
                 share = is_out_of_domain.mean(-1)
                 total = total + 4 * share + np.minimum(share * self.usages[instruction.result.name].fan_in, 1)
-            if instruction.op not in ("eq", "ne", "arange", *CLASSIFIERS) and not truth_operands(instruction):
+            # An equality, a classifier or a logical op gets its variety from boundary values instead.
+            is_test = instruction.op in ("eq", "ne", *CLASSIFIERS) or truth_operands(instruction)
+            if not is_test and instruction.op != "arange":
                 repeats = (result[:, 1:] == result[:, :-1]).mean(-1)
                 total = total + 2 * np.maximum(repeats - 0.7, 0) * (instruction.operands[0].dtype is not BOOL)
         return total

@@ -56,8 +56,10 @@ def choose_ranges(
         rows = np.arange(max(map(len, tables.values())))
         together = best_row({name: table[rows % len(table)] for name, table in tables.items()})
         chosen = {name: together % len(table) for name, table in tables.items()}
-        for name in [*tables, *tables] if len(tables) > 1 else []:
-            chosen[name] = best_row({name: tables[name]})
+        if len(tables) > 1:
+            # Then two rounds of coordinate descent.
+            for name in [*tables, *tables]:
+                chosen[name] = best_row({name: tables[name]})
     return {name: options[name][row] for name, row in chosen.items()}, samples()
 
 

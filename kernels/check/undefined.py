@@ -15,17 +15,8 @@ from kernels.ir.graph import Graph, Instruction
 from kernels.ir.ops import MAX_POOLS
 
 _ORDERINGS = (
-    "maximum",
-    "minimum",
-    "max",
-    "min",
-    "clip",
-    "relu",
-    "relu6",
-    "sign",
-    "argmax",
-    "argmin",
-    *MAX_POOLS,
+    *("maximum", "minimum", "clip", "relu", "relu6", "sign"),
+    *("max", "min", "argmax", "argmin", *MAX_POOLS),
 )
 
 
@@ -34,9 +25,10 @@ def undefined_outputs(
 ) -> tuple[dict[str, Array], dict[str, Array]]:
     """Return the reference's outputs, and a mask for each that has undefined elements."""
     values, marks = dict(inputs), dict[str, Array]()
-    for value in graph.inputs if numerics.finite_only else ():
-        if value.dtype.is_float and value.name not in graph.constants:
-            marks[value.name] = ~np.isfinite(values[value.name])
+    if numerics.finite_only:
+        for value in graph.inputs:
+            if value.dtype.is_float and value.name not in graph.constants:
+                marks[value.name] = ~np.isfinite(values[value.name])
     marks = {name: mask for name, mask in marks.items() if mask.any()}
     for instruction in graph.live_instructions():
         name, operands = instruction.result.name, operand_arrays(instruction, values)

@@ -27,18 +27,24 @@ class ReducedAxes:
 class Usage:
     """Everything that happens to a value on its ways to the outputs."""
 
-    fan_in: int = 1  # how many of its elements can meet in one element of an output
-    sum_length: int = 0  # the terms of the longest float sum
-    product_length: int = 0  # the factors of the longest product
-    is_tested: bool = False  # it is compared, classified or taken as a truth
-    comparison_size: int = 0  # the elements of its largest comparison with another tensor
-    gather_extents: frozenset[int] = frozenset()  # the extents of the axes that it gathers from
-    count_limits: frozenset[int] = (
-        frozenset()
-    )  # the limits of the shift counts and integer exponents that it sets
+    # How many of its elements can meet in one element of an output.
+    fan_in: int = 1
+    # The number of terms in the longest float sum that it feeds, and of factors in the longest `prod`.
+    sum_length: int = 0
+    product_length: int = 0
+    # Whether it is compared, classified (as by `isnan`) or used as a truth value.
+    is_tested: bool = False
+    # The number of elements in its largest comparison with another tensor.
+    comparison_size: int = 0
+    # If it gives a gather's indices, the extents of the axes that they index.
+    gather_extents: frozenset[int] = frozenset()
+    # If it gives shift counts or integer exponents, the limits below which those are useful.
+    count_limits: frozenset[int] = frozenset()
     cast_targets: frozenset[DType] = frozenset()
-    arg_reductions: frozenset[ReducedAxes] = frozenset()  # by argmax or argmin
-    truth_reductions: frozenset[ReducedAxes] = frozenset()  # by any or all
+    # The `argmax` and `argmin` reductions that it feeds.
+    arg_reductions: frozenset[ReducedAxes] = frozenset()
+    # The `any` and `all` reductions that it feeds.
+    truth_reductions: frozenset[ReducedAxes] = frozenset()
 
     def __or__(self, other: Usage) -> Usage:
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)

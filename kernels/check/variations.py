@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kernels.check.data import InputGenerator
+from kernels.check.generator import InputGenerator
 from kernels.check.products import PRODUCTS
 from kernels.check.roles import Mask, Position
 from kernels.check.rounding import narrow
@@ -38,7 +38,7 @@ def _positions_at_edges(generator: InputGenerator) -> Iterator[Variation]:
     """Give each length or label its ends and a tile's edges, in as many data sets as that takes."""
     for value, role in generator.roles.items():
         if isinstance(role, Position) and (array := generator.plain[value.name]).size:
-            edge = 1 << max(role.high - 1, 1).bit_length() - 1
+            edge = 1 << (max(role.high - 1, 1).bit_length() - 1)
             wanted = (edge, edge + 1, edge - 1, role.high, role.low, edge // 2)
             numbers = [each for each in dict.fromkeys(wanted) if role.low <= each <= role.high]
             for start in range(0, len(numbers), array.size):
@@ -64,7 +64,8 @@ def _signed_scores(generator: InputGenerator) -> Iterator[Variation]:
             factor = 220 / max(count_terms(product, generator.sizes), 1) ** 0.5 if generator.is_network else 1
             levels = {"far below zero": -1, "far above zero": 1}
             # That is below -10,000, which some kernels take for -inf.
-            levels |= {"hugely negative": -100} if F16 not in (first.dtype, product.result.dtype) else {}
+            if F16 not in (first.dtype, product.result.dtype):
+                levels["hugely negative"] = -100
             for words, level in levels.items():
                 changes = {
                     first.name: narrow(level * factor * a, first.dtype),
@@ -94,7 +95,9 @@ def _integers_at_limits(generator: InputGenerator) -> Iterator[Variation]:
         for value in generator.activations
         if value.dtype.is_integer and generator.is_centred(value) and generator.flow.reaches(value, SUMS)
     ]
-    for word in ("highest", "lowest") if summed else ():
+    if not summed:
+        return
+    for word in ("highest", "lowest"):
         changes = {}
         for value in summed:
             array = generator.plain[value.name]
@@ -133,8 +136,10 @@ def _rounding_ties(generator: InputGenerator) -> Iterator[Variation]:
 
 def _wide_arguments(generator: InputGenerator) -> Iterator[Variation]:
     """Kernels switch from one formula of a function to another, often between 5 and 100."""
+    if generator.is_network:
+        return
     changes = {}
-    for value in generator.activations if not generator.is_network else ():
+    for value in generator.activations:
         if value.dtype.is_float and generator.is_centred(value) and generator.flow.reaches(value, _FUNCTIONS):
             array = generator.plain[value.name]
             factors = np.exp(generator.rng(value.name).uniform(math.log(0.01), math.log(40), array.shape))

@@ -43,22 +43,23 @@ def verify(
                 f"each entry of sizes maps names to numbers, as in {{'n': 64}}, but one is {entry!r}"
             )
         check_sizes(graph, entry)
-    trials = [
+    specs = [
         Trial(entry, data or {}, seed=seed + number, numerics=rules) for number, entry in enumerate(entries)
     ]
-    examination, kernel = Examination(graph, trials), _FunctionKernel(function, graph)
-    for trial in trials:
-        if failure := examination.run(kernel, trial):
-            _fail(function, trial.sizes, failure.lines, failure.cause)
-    if doubts := examination.doubts():
-        _fail(function, {}, doubts, None)
+    checker, kernel = Examination(graph, specs), _FunctionKernel(function, graph)
+    for spec in specs:
+        if failure := checker.run(kernel, spec):
+            _fail(function, spec.sizes, failure.lines, failure.cause)
+    if reasons := checker.doubts():
+        _fail(function, {}, reasons, None)
 
 
 def _fail(function: object, sizes: Sizes, lines: Iterable[str], cause: BaseException | None) -> NoReturn:
     __tracebackhide__ = True
-    heading = " ".join(
-        filter(None, ["the function", getattr(function, "__name__", ""), "fails"])
-    ) + f" with {sizes_text(sizes)}" * bool(sizes)
+    name = getattr(function, "__name__", "")
+    heading = f"the function {name} fails" if name else "the function fails"
+    if sizes:
+        heading += f" with {sizes_text(sizes)}"
     raise AssertionError("\n  ".join([report.clipped(heading), *lines])) from cause
 
 

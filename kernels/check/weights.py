@@ -30,7 +30,9 @@ class WeightInitialiser:
         self._weights: dict[Instruction, Value] = {}
         self.ranges: dict[str, Range] = {}
         self.is_network = any(flow.reaches(each.result, (*PRODUCTS, *_SATURATING)) for each in products)
-        for product in products if self.is_network else ():
+        if not self.is_network:
+            return
+        for product in products:
             first, second = map(flow.origin, product.operands)
             # A first operand is a weight only if it meets something that was computed.
             weight = second if second in free or not isinstance(second, Instruction) else first
@@ -42,7 +44,9 @@ class WeightInitialiser:
             ):
                 self._weights[product], limit = weight, math.sqrt(3 / max(count_terms(product, sizes), 1))
                 self.ranges[weight.name] = (-limit, limit)
-        for value in free if self._weights else ():
+        if not self._weights:
+            return
+        for value in free:
             if (
                 value.dtype.is_float
                 and value.name not in self.ranges
@@ -63,8 +67,10 @@ class WeightInitialiser:
 
     def calibrate(self, inputs: MutableMapping[str, Array]) -> None:
         """Run the graph, and scale each weight so that its product comes out at a typical size."""
+        if not self._weights:
+            return
         values = dict(inputs)
-        for instruction in self._flow.instructions if self._weights else ():
+        for instruction in self._flow.instructions:
             try:
                 result = evaluate(instruction, operand_arrays(instruction, values), self._sizes)
             except GraphError:  # An index is out of range, which the run itself will report.
@@ -75,16 +81,16 @@ class WeightInitialiser:
                 factor = _TARGET_RMS / self._later_factor(instruction) / size if size else 1
                 is_squared = len(set(map(self._flow.origin, instruction.operands))) == 1
                 scaled = inputs[weight.name].astype(np.float64) * (factor**0.5 if is_squared else factor)
-                inputs[weight.name], result = (
-                    narrow(scaled, weight.dtype),
-                    narrow(wide * factor, instruction.result.dtype),
-                )
+                inputs[weight.name] = narrow(scaled, weight.dtype)
+                result = narrow(wide * factor, instruction.result.dtype)
             values[instruction.result.name] = result
 
     def _later_factor(self, product: Instruction) -> float:
         """Return the literal that scales the product next, as it does attention's scores, or else 1."""
         for instruction, _ in self._flow.first_uses(product.result):
-            for operand in instruction.operands if instruction.op in ("mul", "div") else ():
+            if instruction.op not in ("mul", "div"):
+                continue
+            for operand in instruction.operands:
                 if isinstance(operand, Literal) and 1e-3 < abs(operand.number) < 1e3:
                     return abs(operand.number) ** (1 if instruction.op == "mul" else -1)
         return 1.0

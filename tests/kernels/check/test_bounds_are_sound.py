@@ -10,7 +10,7 @@ from kernels.check.bounds import expect_outputs
 from kernels.check.compare import compare
 from kernels.check.corners import evaluate_at_point, propagate_elementwise
 from kernels.check.data import make_inputs
-from kernels.check.fused import fma
+from kernels.check.exact import fma
 from kernels.check.reference import evaluate, is_approximate, operand_arrays
 from kernels.check.rounding import narrow, widen
 from kernels.check.spans import Interval

@@ -1,0 +1,263 @@
+"""Makes a graph's inputs: from a case's recipes, or else data chosen to expose faults in that graph."""
+
+import math
+import zlib
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kernels.check.dataflow import Dataflow
+from kernels.check.edges import edge_values
+from kernels.check.exact import DIVISIONS
+from kernels.check.numerics import Numerics
+from kernels.check.planting import (
+    insert_boundary_values,
+    insert_edge_combinations,
+    insert_edge_values,
+    insert_equal_values,
+    make_rows_uniform,
+    tie_row_extremes,
+)
+from kernels.check.products import PRODUCTS
+from kernels.check.ranges import LONG_SUM, Range, draw_values
+from kernels.check.recipes import follow
+from kernels.check.roles import Mask, Position, draw_mask, draw_position, infer_role
+from kernels.check.rounding import narrow
+from kernels.check.trial import SAMPLES, Surrogate
+from kernels.check.tuning import choose_ranges, find_boundary_values
+from kernels.check.uses import Usage, analyse_usage
+from kernels.check.weights import BIAS_RANGE, WeightInitialiser
+from kernels.ir.binding import Array, Sizes, check_sizes, concrete
+from kernels.ir.constants import array_of
+from kernels.ir.dtypes import BOOL
+from kernels.ir.errors import GraphError, suggestion_or_list
+from kernels.ir.graph import Graph, Value
+
+_RESCALE_FACTORS = (0.013, 970.0, 31.0)
+
+
+class InputGenerator:
+    """Makes a graph's ordinary data, and the plain data from which the special sets are derived."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        sizes: Sizes,
+        recipes: Mapping[str, Any],
+        seed: int,
+        root: Path,
+        numerics: Numerics,
+    ) -> None:
+        check_sizes(graph, sizes)
+        if isinstance(seed, bool) or not isinstance(seed, int) or seed < 0:
+            raise GraphError(f"the seed must be a whole number, 0 or more, not {seed!r}")
+        self.graph, self.sizes, self.numerics, self._seed = graph, sizes, numerics, seed
+        self.flow = Dataflow(graph)
+        self._usages = {value.name: Usage() for value in graph.inputs} | analyse_usage(graph, sizes)
+        self._surrogate = Surrogate(self.flow.instructions, sizes, self._usages)
+        with np.errstate(all="ignore"):
+            # The inputs whose arrays are the same in the ordinary and the plain data.
+            self._given = _from_recipes(graph, sizes, recipes, seed, root) | _constants(graph)
+            self.roles: dict[Value, Mask | Position] = {}
+            for value in graph.inputs:
+                if value.name not in self._given and (role := infer_role(graph, self.flow, value, sizes)):
+                    self.roles[value] = role
+                    self._given[value.name] = self._draw_for_role(value, role)
+            # The rest are drawn from a range. The initialiser picks it, or else a search does.
+            self._free = [value for value in graph.inputs if value.name not in self._given]
+            self._initialiser = WeightInitialiser(self.flow, self._free, sizes)
+            self._searched = [value for value in self._free if value.name not in self._initialiser.ranges]
+            # Few kernels that people write take a negative index.
+            allow_negative_indices = not numerics.is_relaxed
+            ranges, self._samples = choose_ranges(
+                self._surrogate, self._searched, self._fixed_samples(), allow_negative_indices
+            )
+        self.ranges = ranges | self._initialiser.ranges
+
+    @property
+    def is_network(self) -> bool:
+        return self._initialiser.is_network
+
+    @property
+    def activations(self) -> list[Value]:
+        """The inputs whose rows may be given any pattern."""
+        found = []
+        for value in self._searched:
+            usage = self._usages[value.name]
+            is_constrained = usage.gather_extents or usage.count_limits or usage.product_length
+            if value.dtype is not BOOL and not is_constrained:
+                found.append(value)
+        return found
+
+    @property
+    def biases(self) -> list[Value]:
+        return [value for value in self._free if self._initialiser.ranges.get(value.name) == BIAS_RANGE]
+
+    @property
+    def has_short_mantissas(self) -> bool:
+        """Whether the ordinary data has been coarsened, so that a long sum of it is exact."""
+        return not self.is_network and any(
+            self._usages[value.name].sum_length > LONG_SUM for value in self._searched
+        )
+
+    def is_centred(self, value: Value) -> bool:
+        """Whether its range is the usual one, and has not been fitted to some op's domain."""
+        low, high = self.ranges[value.name]
+        if not value.dtype.is_float:
+            return high > 1 and (low < -1 or low == value.dtype.lowest)
+        return low < -1 < 1 < high < 5
+
+    def rng(self, name: str = "") -> np.random.Generator:
+        return _rng(self._seed, name)
+
+    @cached_property
+    def plain(self) -> dict[str, Array]:
+        """Full mantissas, and no edge values."""
+        arrays = dict(self._given)
+        with np.errstate(all="ignore"):
+            for value in self._free:
+                shape, usage = concrete(value.shape, self.sizes), self._usages[value.name]
+                value_range, random = self.ranges[value.name], self.rng(value.name)
+                data = draw_values(
+                    value_range, value.dtype, usage, math.prod(shape), random, exact_sums=False
+                )
+                arrays[value.name] = self.sanitise(value, data.reshape(shape))
+            self._initialiser.calibrate(arrays)
+        return {value.name: arrays[value.name] for value in self.graph.inputs}
+
+    @cached_property
+    def ordinary(self) -> dict[str, Array]:
+        """With edge values, ties and the values at which tests turn; but those would swamp a network."""
+        if self.is_network:
+            return self.plain
+        arrays, usages = dict(self._given), self._usages
+        with np.errstate(all="ignore"):
+            for value in self._searched:
+                arrays[value.name] = _draw_ordinary(
+                    self._surrogate, value, self.ranges[value.name], self._samples, self._seed
+                )
+            for peers in _group_by_size(self._searched, arrays, usages):
+                edges = [edge_values(each.dtype, usages[each.name], self.ranges[each.name]) for each in peers]
+                insert_edge_combinations([arrays[each.name] for each in peers], edges, self.rng())
+            arrays |= {
+                value.name: self._sanitise_edge_values(value, arrays[value.name]) for value in self._searched
+            }
+        return {value.name: arrays[value.name] for value in self.graph.inputs}
+
+    def rescaled(self, number: int) -> dict[str, Array]:
+        """Return the plain data with its floats at the `number`th of some other sizes."""
+        arrays, factor = dict(self.plain), _RESCALE_FACTORS[number % len(_RESCALE_FACTORS)]
+        with np.errstate(all="ignore"):
+            for value in self.activations:
+                if value.dtype.is_float:
+                    scaled = narrow(arrays[value.name].astype(np.float64) * factor, value.dtype)
+                    arrays[value.name] = self.sanitise(value, scaled)
+        return arrays
+
+    def sanitise(self, value: Value, array: Array) -> Array:
+        """Replace the values that the numerics leave undefined, and on which a target may raise an error."""
+        numerics, dtype = self.numerics, value.dtype
+        if numerics.finite_only and dtype.is_float:
+            # An added mask still hides what it did.
+            array = np.where(np.isfinite(array), array, narrow(np.where(array < 0, -3e4, 1), dtype))
+        if not (numerics.division_by_zero and dtype.is_integer):
+            return array
+        for instruction, position in self.flow.first_uses(value):
+            if instruction.op in DIVISIONS and instruction.result.dtype.is_integer:
+                array = np.where(array == (0 if position else dtype.lowest), 1, array).astype(array.dtype)
+            elif instruction.op == "pow" and position:
+                array = np.where(array < 0, 1, array).astype(array.dtype)
+        return array
+
+    def _fixed_samples(self) -> dict[str, Array]:
+        samples = {name: _sample(array, self._seed, name) for name, array in self._given.items()}
+        for value in self._free:
+            if value_range := self._initialiser.ranges.get(value.name):
+                row = draw_values(value_range, value.dtype, Usage(), SAMPLES, self.rng(value.name))
+                samples[value.name] = row[None]
+        return samples
+
+    def _sanitise_edge_values(self, value: Value, array: Array) -> Array:
+        """Under `relaxed`, a target may skip a product with zero, so no factor is NaN or infinite."""
+        if self.numerics.is_relaxed and value.dtype.is_float and self.flow.reaches(value, PRODUCTS):
+            array = np.where(np.isfinite(array), array, np.ones((), array.dtype))
+        return self.sanitise(value, array)
+
+    def _draw_for_role(self, value: Value, role: Mask | Position) -> Array:
+        shape, random = concrete(value.shape, self.sizes), self.rng(value.name)
+        if isinstance(role, Position):
+            return draw_position(role, value.dtype, shape, random)
+        return self.sanitise(value, draw_mask(role, value.dtype, shape, "scattered", random))
+
+
+def _rng(seed: int, name: str = "") -> np.random.Generator:
+    """An input's own stream, or with no name the one that all inputs share."""
+    return np.random.default_rng([seed, zlib.crc32(name.encode())])
+
+
+def _from_recipes(
+    graph: Graph, sizes: Sizes, recipes: Mapping[str, Any], seed: int, root: Path
+) -> dict[str, Array]:
+    inputs = {value.name: value for value in graph.inputs if value.name not in graph.constants}
+    arrays = {}
+    for name, recipe in recipes.items():
+        if name not in inputs:
+            hint = suggestion_or_list(name, inputs, "inputs")
+            raise GraphError(f"there is data for '{name}', which is not an input.{hint}")
+        shape = concrete(inputs[name].shape, sizes)
+        try:
+            arrays[name] = follow(recipe, inputs[name].dtype, shape, _rng(seed, name), root, sizes)
+        except GraphError as error:
+            raise GraphError(f"the data for '{name}': {error.message}") from None
+    return arrays
+
+
+def _constants(graph: Graph) -> dict[str, Array]:
+    return {
+        value.name: array_of(graph.constants[value.name], value.dtype, concrete(value.shape, {}))
+        for value in graph.inputs
+        if value.name in graph.constants
+    }
+
+
+def _group_by_size(
+    inputs: Sequence[Value], arrays: Mapping[str, Array], usages: Mapping[str, Usage]
+) -> list[list[Value]]:
+    """The sets of inputs of one size. Edges would swamp a reduction, so those that are reduced stay out."""
+    by_size: dict[int, list[Value]] = {}
+    for value in inputs:
+        if usages[value.name].fan_in <= 1:
+            by_size.setdefault(arrays[value.name].size, []).append(value)
+    return [peers for peers in by_size.values() if len(peers) > 1]
+
+
+def _sample(array: Array, seed: int, name: str) -> Array:
+    if not array.size:
+        return np.ones((1, SAMPLES), array.dtype)
+    return np.asarray(array.ravel()[_rng(seed, name).integers(0, array.size, (1, SAMPLES))])
+
+
+def _draw_ordinary(
+    surrogate: Surrogate, value: Value, value_range: Range, samples: Mapping[str, Array], seed: int
+) -> Array:
+    dtype, usage, own = value.dtype, surrogate.usages[value.name], _rng(seed, value.name)
+    shape = concrete(value.shape, surrogate.sizes)
+    data = draw_values(value_range, dtype, usage, math.prod(shape), own)
+    if not data.size:
+        return data.reshape(shape)
+    if dtype is not BOOL:
+        if usage.is_tested and not usage.gather_extents:
+            insert_boundary_values(data, find_boundary_values(surrogate, value, samples), own)
+        insert_edge_values(data, dtype, usage, value_range, _rng(seed), own)
+        if usage.comparison_size > 1:
+            insert_equal_values(data, dtype, value_range, _rng(seed), own)
+    for rows in sorted(usage.truth_reductions):
+        if math.prod(rows.shape) == data.size:
+            data = make_rows_uniform(data, rows, _rng(seed))
+    for rows in sorted(usage.arg_reductions):
+        if math.prod(rows.shape) == data.size:
+            data = tie_row_extremes(data, rows)
+    return data.reshape(shape)
