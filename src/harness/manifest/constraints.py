@@ -1,16 +1,17 @@
 """Checks typed data against the rest of its schema (ranges, choices, required keys), with jsonschema."""
 
+import re
+import warnings
 from collections.abc import Iterator, Set
 from typing import Any
 
 from jsonschema import Draft202012Validator, FormatChecker, ValidationError
 
 from harness.errors import choices
-from harness.manifest.acceptance import regex_fault
 from harness.model import Schema
 
 _FORMATS = FormatChecker([])
-_FORMATS.checks("regex")(lambda value: not regex_fault(value))
+_FORMATS.checks("regex")(lambda value: not _regex_error(value))
 
 
 def violations(
@@ -45,5 +46,17 @@ def _explain(error: ValidationError, label: str) -> str:
         advice = choices(str(value), map(str, allowed)).strip(" .")
         return f"{label} cannot be {value!r} ({advice[0].lower()}{advice[1:]})"
     if error.validator == "format":
-        return f"{label} is not a valid regular expression ({regex_fault(value)})"
+        return f"{label} is not a valid regular expression ({_regex_error(value)})"
     return f"invalid {label}: {error.message[:200]}"
+
+
+def _regex_error(value: object) -> str:
+    """Why a text is no regular expression, if it is none."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            re.compile(value if isinstance(value, str) else "")
+    except (re.error, OverflowError, ValueError) as error:
+        return str(error)
+    except RecursionError:
+        return "it is nested too deeply"
+    return ""

@@ -118,9 +118,9 @@ class Loader:
 
     def _parse(self, file: str) -> dict[str, Node]:
         if file not in self._parsed:
-            from harness.manifest import documents
+            from harness.manifest import reader
 
-            self._parsed[file] = documents.parse(file, self._contents[file], self._problems)
+            self._parsed[file] = reader.parse(file, self._contents[file], self._problems)
             kind = self._parsed[file].get("kind")
             if kind and kind.value in self._catalog.names():
                 self._announce(str(kind.value))

@@ -1,12 +1,15 @@
 """Turns the bytes of a manifest into nodes. It works on the parser's events, so no tag can run code."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import yaml
 
+from harness.errors import choices
 from harness.manifest.extent import TOO_DEEP, Unreadable, check_extent, may_be_too_large
 from harness.manifest.nodes import MOST_BYTES, MOST_LEVELS, Node, Problems, Style
+from harness.manifest.schema import FILE_KEYS, VERSION
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _STYLES = {"": Style.PLAIN, None: Style.PLAIN, "|": Style.BLOCK, ">": Style.BLOCK}
@@ -14,6 +17,27 @@ _STYLES |= dict.fromkeys("'\"", Style.QUOTED)
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
 _IDLE_TAGS = tuple(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "seq", "map"))
 _QUOTE_STAR = " A value that starts with * needs quotes."
+
+
+def parse(file: str, content: bytes, problems: Problems) -> dict[str, Node]:
+    """The known top-level keys of a manifest."""
+    document = read(file, content, problems)
+    if document is None:
+        return {}
+    if not isinstance(document.value, dict):
+        problems.add(document.place, "a manifest must be a mapping", " It starts with keys such as `suite:`.")
+        return {}
+    version = document.value.get("version")
+    if version and version.value != str(VERSION):
+        advice = f" This harness reads version {VERSION}: a higher one needs a newer harness."
+        shown = version.value if isinstance(version.value, str) else "?"
+        problems.add(version.place, f"unsupported manifest version {shown}", advice)
+        problems.knows_all_names = False
+        return {}
+    for key, node in document.value.items():
+        if key not in FILE_KEYS:
+            problems.add(node.key_place, f"unknown key '{key}'", partial(choices, key, FILE_KEYS))
+    return {key: node for key, node in document.value.items() if key in FILE_KEYS}
 
 
 def read(file: str, content: bytes, problems: Problems) -> Node | None:

@@ -5,9 +5,9 @@ from functools import partial
 from typing import Any
 
 from harness.errors import choices
-from harness.manifest.acceptance import is_surely_valid
 from harness.manifest.allowance import OverLimit
 from harness.manifest.blanks import StrayBlank, trimmed, trimmed_script
+from harness.manifest.constraints import violations
 from harness.manifest.nodes import Advice, Node, Problems, Style
 from harness.manifest.references import BadReference, Scope, has_references
 from harness.manifest.scalars import read_scalar
@@ -76,13 +76,10 @@ class Converter:
         data = self._convert(node, shape, (), label, None)
         if data is _INVALID:
             return default
-        if not is_surely_valid(data, shape.schema):
-            from harness.manifest.constraints import violations
-
-            for path, what in violations(data, shape.schema, label, self._incomplete):
-                while path and path not in self._nodes:
-                    path = path[:-1]
-                self.report(self._nodes.get(path, node).place, what)
+        for path, what in violations(data, shape.schema, label, self._incomplete):
+            while path and path not in self._nodes:
+                path = path[:-1]
+            self.report(self._nodes.get(path, node).place, what)
         return data
 
     def places(self) -> str:

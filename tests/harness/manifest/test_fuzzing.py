@@ -7,12 +7,10 @@ import re
 
 import pytest
 import yaml
-from jsonschema import Draft202012Validator
 
 from harness.errors import HarnessError
 from harness.kinds.registry import Kinds
-from harness.manifest import documents, typed
-from harness.manifest.acceptance import is_surely_valid
+from harness.manifest import documents
 from harness.manifest.census import check_count
 from harness.manifest.loading import Loader
 from harness.manifest.nodes import MOST_CASES, Problems
@@ -165,16 +163,10 @@ def restructured(document, chance):
 
 @pytest.fixture
 def outcome(project, monkeypatch):
-    """Loads a manifest, while checking the two shortcuts of loading against the long ways."""
+    """Loads a manifest, while checking that the early count of its cases is never too high."""
     root, counted = str(project.root), []
     kinds = Kinds(root)
 
-    def judge(data, schema):
-        is_valid = is_surely_valid(data, schema)
-        assert not is_valid or Draft202012Validator(schema).is_valid(data)
-        return is_valid
-
-    monkeypatch.setattr(typed, "is_surely_valid", judge)
     monkeypatch.setattr(documents, "check_count", lambda *given: counted.append(given) or check_count(*given))
     monkeypatch.setattr("harness.storage.save", lambda *_: None)
 

@@ -121,10 +121,18 @@ def test_a_name_is_suggested_among_thousands(typo):
     assert suggestion(typo, names) == " Did you mean 'st:op17-f32-n9'?"
 
 
-def test_a_good_manifest_loads_without_importing_jsonschema(project):
+def test_cached_manifests_load_without_importing_the_parser_or_the_validator(project):
     project.cases("a: {run: x, timeout: 1.5, env: {A: b}, expect: {exit: 1, stdout: {matches: [a+]}}}")
     code = (
         "import sys; from harness.engine.workspace import Workspace; root = sys.argv[1];"
-        "print(*Workspace(root, root).load({}).tasks, 'jsonschema' in sys.modules)"
+        "print(*Workspace(root, root).load({}).tasks, *sys.modules)"
     )
-    assert subprocess.check_output([sys.executable, "-c", code, project.root], text=True) == "s:a False\n"
+    command = [sys.executable, "-c", code, project.root]
+    first, second = (set(subprocess.check_output(command, text=True).split()) for _ in range(2))
+    assert "s:a" in second
+    assert first - second >= {
+        "yaml",
+        "jsonschema",
+        "harness.manifest.expansion",
+        "harness.manifest.references",
+    }
