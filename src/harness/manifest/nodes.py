@@ -1,5 +1,6 @@
 """YAML as it was typed, with the place of every value, and the list of what is wrong with it."""
 
+import time
 from collections.abc import Callable
 from enum import StrEnum
 from typing import NamedTuple, NoReturn
@@ -16,6 +17,8 @@ MOST_TEXT = 256 << 20
 _MOST_SHOWN = 200
 _MOST_GATHERED = 500
 _LONGEST_PART = 1000
+# One suggestion among 10,000 names takes 0.2 s. After this much CPU time, further errors go without.
+_MAX_SUGGESTION_SECONDS = 2.0
 
 # A function is called only if its error is shown.
 Advice = str | Callable[[], str]
@@ -88,18 +91,20 @@ class Problems:
             file, _, line = key[0].rpartition(":")
             return file, len(line), line
 
-        messages = [self._message(*key) for key in sorted(self._found, key=position)[:_MOST_SHOWN]]
+        deadline = time.process_time() + _MAX_SUGGESTION_SECONDS
+        messages = [self._message(*key, deadline) for key in sorted(self._found, key=position)[:_MOST_SHOWN]]
         if len(self._found) > _MOST_GATHERED:
             messages.append(f"and over {_MOST_GATHERED - _MOST_SHOWN} more errors")
         elif len(self._found) > _MOST_SHOWN:
             messages.append(f"and {len(self._found) - _MOST_SHOWN} more errors")
         return HarnessError("\n".join(messages))
 
-    def _message(self, place: str, what: str) -> str:
+    def _message(self, place: str, what: str, deadline: float) -> str:
         """One line, in which a character that cannot be seen is spelled out."""
         within, advice = self._found[place, what]
-        advice = _clipped(advice if isinstance(advice, str) else advice())
-        text = f"{what}{f' in {within}' if within else ''}.{advice}"
+        if callable(advice):
+            advice = advice() if time.process_time() < deadline else ""
+        text = f"{what}{f' in {within}' if within else ''}.{_clipped(advice)}"
         return f"{place}: " + "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -112,7 +113,17 @@ def test_a_flood_of_errors_is_cut_short(project, count, last):
     project.cases(lines("c#: {run: 'x ${{ valeu_# }}'}", count), "values:\n" + lines("  value_#: 1", count))
     errors = errors_of(project)
     assert (len(errors), errors[-1]) == (201, last)
-    assert errors[123].endswith("Did you mean 'value_123'?")
+    assert errors[12].endswith("Did you mean 'value_12'?")
+
+
+def test_many_errors_among_many_names_get_suggestions_only_for_a_while(project, monkeypatch):
+    monkeypatch.setattr("harness.manifest.nodes._MAX_SUGGESTION_SECONDS", 0.1)
+    project.cases(lines("c#: {run: 'x ${{ valeu_# }}'}", 200), "values:\n" + lines("  value_#: 1", 10_000))
+    started = time.process_time()
+    errors = errors_of(project)
+    assert time.process_time() - started < 10
+    assert errors[0].endswith("Did you mean 'value_0'?")
+    assert errors[-1].endswith("unknown reference 'valeu_199' in case 'c199'.")
 
 
 @pytest.mark.parametrize("typo", ["ts:op17-f32-n9", "st:op17-f32-9", "st:op17-f3-n9", "ST:OP17-F32-N9"])
