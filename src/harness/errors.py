@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 # difflib's time grows with the square of a name's length, so a longer word gets no suggestion.
-_LONGEST_COMPARED = 200
-_MOST_LISTED = 30
+_MAX_WORD_LENGTH = 200
+_MAX_LISTED_NAMES = 30
 
 
 class HarnessError(Exception):
@@ -24,7 +24,7 @@ def suggestion(word: str, known: Iterable[str], otherwise: str = "") -> str:
     import difflib
 
     names = list(known)
-    for spelling in dict.fromkeys((word, word.lower())) if len(word) <= _LONGEST_COMPARED else ():
+    for spelling in dict.fromkeys((word, word.lower())) if len(word) <= _MAX_WORD_LENGTH else ():
         if close := difflib.get_close_matches(spelling, names, n=1):
             return f" Did you mean '{close[0]}'?"
     return f" {otherwise}" if otherwise else ""
@@ -33,5 +33,5 @@ def suggestion(word: str, known: Iterable[str], otherwise: str = "") -> str:
 def choices(word: str, known: Iterable[str]) -> str:
     """Like `suggestion`, but lists the known words when none is close."""
     names = sorted(known)
-    listing = ", ".join(names[:_MOST_LISTED]) + (", ..." if len(names) > _MOST_LISTED else "")
+    listing = ", ".join(names[:_MAX_LISTED_NAMES]) + (", ..." if len(names) > _MAX_LISTED_NAMES else "")
     return suggestion(word, names, f"Known: {listing}." if names else "None is declared.")

@@ -1,38 +1,38 @@
 """Drops the blanks that editors leave at the ends of a block's lines, where they can mean nothing."""
 
-from harness.manifest.shell import Script
+from harness.manifest.shell import ScriptBuilder
 
 # No system passes a longer argument to the shell.
-_LONGEST_SCRIPT = 1 << 20
+_MAX_SCRIPT_LENGTH = 1 << 20
 
 
-class StrayBlank(Exception):
+class ContinuationError(Exception):
     """A blank keeps a backslash from continuing a line. `line` counts from 1 within the script."""
 
     def __init__(self, line: int) -> None:
         self.line = line
 
 
-def trimmed(text: str) -> str:
+def trim_lines(text: str) -> str:
     return "\n".join(line.rstrip(" \t") for line in text.split("\n"))
 
 
-def trimmed_script(text: str) -> str:
+def trim_script(text: str) -> str:
     """Blanks in quotes stay, as do all from the start of a here-document on."""
-    if len(text) > _LONGEST_SCRIPT or trimmed(text) == text:
+    if len(text) > _MAX_SCRIPT_LENGTH or trim_lines(text) == text:
         return text
-    script, lines = Script(), []
+    script, lines = ScriptBuilder(), []
     for number, line in enumerate(text.split("\n"), 1):
-        bare = line.rstrip(" \t")
-        backslashes = len(bare) - len(bare.rstrip("\\"))
-        if backslashes % 2 and bare == line:
+        stripped = line.rstrip(" \t")
+        backslashes = len(stripped) - len(stripped.rstrip("\\"))
+        if backslashes % 2 and stripped == line:
             script.add_text(line + "\n")
         else:
             script.add_text(line)
             escapes_a_blank = backslashes % 2 and not script.is_in_comment
-            if script.is_unquoted and escapes_a_blank and bare[-2:-1] in ("", " ", "\t"):
-                raise StrayBlank(number)
-            line = bare if script.is_unquoted and not escapes_a_blank else line
+            if script.is_unquoted and escapes_a_blank and stripped[-2:-1] in ("", " ", "\t"):
+                raise ContinuationError(number)
+            line = stripped if script.is_unquoted and not escapes_a_blank else line
             script.add_text("\n")
         lines.append(line)
     return "\n".join(lines)

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from harness.layout import relative
 from harness.manifest import schema
 from harness.manifest.builds import instrumented_folder
-from harness.manifest.families import names_for, with_members
-from harness.manifest.globs import Globs
-from harness.manifest.matrix import Combination, combinations_of, read_matrix, report_unmatched, size_of
+from harness.manifest.families import bind_matrix_builds, expand_matrix_needs
+from harness.manifest.globs import GlobMatcher
+from harness.manifest.matrix import Combination, iter_combinations, matrix_size, read_matrix, report_unmatched
 from harness.manifest.nodes import Node, Problems
 from harness.manifest.references import Scope, literal
 from harness.manifest.shapes import Shape
@@ -21,11 +21,11 @@ _CONFIGURED_TIMEOUT = 3600.0
 _MAX_BUILDS = 10_000
 
 
-class _Declared(NamedTuple):
+class _DeclaredBuild(NamedTuple):
     name: str
     # Without its matrix.
     node: Node
-    chosen: Combination
+    combination: Combination
 
 
 class BuildDeclarations:
@@ -44,76 +44,78 @@ class BuildDeclarations:
         self._root, self._names, self._scope = root, names, scope
         self._coverage_flags, self._problems = coverage_flags, problems
         self._systems = systems
-        self.globs = Globs(root)
-        self.families: dict[str, dict[str, Mapping[str, str]]] = {}
-        self._referable: dict[str, Node] = {}
-        self._declared = [each for name, node in entries.items() for each in self._multiplied(name, node)]
-        self._folders = {each.name: self._folder(each) for each in self._declared}
-        for name, folder in self._folders.items():
-            if folder:
-                own = {"dir": literal(os.path.join(root, self._in_use(folder)))}
-                self._referable[name] = Node(own, expanded=True)
-        names["builds"] = Node(self._referable, expanded=True)
+        self.globs = GlobMatcher(root)
+        self.matrix_builds: dict[str, dict[str, Mapping[str, str]]] = {}
+        self._references: dict[str, Node] = {}
+        self._declared = [each for name, node in entries.items() for each in self._expand_matrix(name, node)]
+        self._directories = {each.name: self._plain_directory(each) for each in self._declared}
+        for name, directory in self._directories.items():
+            if directory:
+                own = {"dir": literal(os.path.join(root, self._active_directory(directory)))}
+                self._references[name] = Node(own, expanded=True)
+        names["builds"] = Node(self._references, expanded=True)
 
     def tasks(self, command: Schema, env: Mapping[str, object]) -> tuple[Case, ...]:
         """`command` is the command kind's schema, and `env` what the manifests set for every task."""
         shape = Shape(schema.build_schema(command, self._systems))
-        return tuple(self._task(each, shape, env) for each in self._declared)
+        return tuple(self._make_task(each, shape, env) for each in self._declared)
 
-    def _multiplied(self, name: str, node: Node) -> Iterator[_Declared]:
+    def _expand_matrix(self, name: str, node: Node) -> Iterator[_DeclaredBuild]:
         check_name(name, node.key_place, self._problems)
-        converter = Converter(self._scope.within({"name": literal(name)}), self._problems, f"build '{name}'")
+        converter = Converter(self._scope.child({"name": literal(name)}), self._problems, f"build '{name}'")
         whole = converter.peek(node).value
         keys = whole if isinstance(whole, dict) else {}
         matrix = read_matrix(keys.get("matrix"), converter, self.globs)
-        if size_of(matrix) > _MAX_BUILDS:
-            self._problems.stop(node.key_place, f"the matrix is over the limit of {_MAX_BUILDS:,} builds")
+        if matrix_size(matrix) > _MAX_BUILDS:
+            self._problems.abort(node.key_place, f"the matrix is over the limit of {_MAX_BUILDS:,} builds")
         if "when" not in keys:
             report_unmatched(matrix, converter)
         if matrix:
-            self._referable[name] = Node({"matrix": keys["matrix"]}, node.file, node.line)
+            self._references[name] = Node({"matrix": keys["matrix"]}, node.file, node.line)
         if "matrix" in keys:
             node = node._replace(value={key: own for key, own in keys.items() if key != "matrix"})
-        for chosen in combinations_of(matrix, converter):
+        for combination in iter_combinations(matrix, converter):
             if matrix:
-                self.families.setdefault(name, {})[name + chosen.suffix] = chosen.labels
-            yield _Declared(name + chosen.suffix, node, chosen)
+                self.matrix_builds.setdefault(name, {})[name + combination.suffix] = combination.labels
+            yield _DeclaredBuild(name + combination.suffix, node, combination)
 
-    def _own_scope(self, build: _Declared) -> Scope:
-        builds = names_for(self.families, self._names, build.chosen.labels)
-        return self._scope.within({**build.chosen.values, **builds, "name": literal(build.name)})
+    def _build_scope(self, build: _DeclaredBuild) -> Scope:
+        builds = bind_matrix_builds(self.matrix_builds, self._names, build.combination.labels)
+        return self._scope.child({**build.combination.values, **builds, "name": literal(build.name)})
 
-    def _folder(self, build: _Declared) -> str:
+    def _plain_directory(self, build: _DeclaredBuild) -> str:
         """Return the plain folder of a build that has one. `_task` reports any mistake in it."""
-        converter = Converter(self._own_scope(build), Problems())
+        converter = Converter(self._build_scope(build), Problems())
         keys = converter.mapping(converter.peek(build.node), "")
         for system in filter(keys.__contains__, self._systems):
             written = converter.mapping(converter.peek(keys[system]), "").get("build")
-            folder = written and converter.convert(written, schema.TEXT, "")
-            return relative(self._root, folder or f"build/{build.name}")
+            directory = written and converter.convert(written, schema.TEXT, "")
+            return relative(self._root, directory or f"build/{build.name}")
         return ""
 
-    def _in_use(self, folder: str) -> str:
-        return instrumented_folder(folder) if self._coverage_flags else folder
+    def _active_directory(self, directory: str) -> str:
+        return instrumented_folder(directory) if self._coverage_flags else directory
 
-    def _task(self, build: _Declared, shape: Shape, env: Mapping[str, object]) -> Case:
-        name, node, chosen = build
-        converter = Converter(self._own_scope(build), self._problems, f"build '{name}'")
-        before = self._problems.count
+    def _make_task(self, build: _DeclaredBuild, shape: Shape, env: Mapping[str, object]) -> Case:
+        name, node, combination = build
+        converter = Converter(self._build_scope(build), self._problems, f"build '{name}'")
+        errors_before = self._problems.count
         keys = converter.convert(node._replace(line=node.key_line), shape, "a build", {})
-        ways = [key for key in ("run", *self._systems) if key in keys]
-        if len(ways) != 1 and self._problems.count == before:
-            what = f"'{ways[0]}' and '{ways[1]}' exclude each other" if ways else "missing key 'run'"
+        methods = [key for key in ("run", *self._systems) if key in keys]
+        if len(methods) != 1 and self._problems.count == errors_before:
+            message = (
+                f"'{methods[0]}' and '{methods[1]}' exclude each other" if methods else "missing key 'run'"
+            )
             known = ", ".join(f"`{key}`" for key in ("run", *self._systems))
-            converter.report(node.key_place, what, f" A build has one of {known}.")
+            converter.report(node.key_place, message, f" A build has one of {known}.")
         kind = next((key for key in self._systems if key in keys), "command")
         if kind in self._systems:
-            own, folder = keys.pop(kind), self._folders[name]
+            own, directory = keys.pop(kind), self._directories[name]
             source = relative(self._root, own.get("source", "."))
-            keys |= own | {"source": source, "build": self._in_use(folder), "plain": folder}
+            keys |= own | {"source": source, "build": self._active_directory(directory), "plain": directory}
             keys.setdefault("timeout", _CONFIGURED_TIMEOUT)
         return make_case(
-            with_members(keys, self.families, chosen.labels),
+            expand_matrix_needs(keys, self.matrix_builds, combination.labels),
             env,
             self._root,
             id=BUILD_PREFIX + name,

@@ -10,7 +10,7 @@ from harness.manifest.nodes import Problems
 from harness.model import BUILD_PREFIX, Case
 
 # The keys that name what a build made, by kind.
-_BUILT = {"gtest": "binary", "ctest": "dir", "meson": "dir"}
+_BUILT_PATH_KEYS = {"gtest": "binary", "ctest": "dir", "meson": "dir"}
 
 
 def instrumented_folder(plain: str) -> str:
@@ -18,28 +18,34 @@ def instrumented_folder(plain: str) -> str:
     return f"{plain}/cov" if plain == os.path.dirname(STATE) else f"{plain}-cov"
 
 
-def check_folders(builds: Iterable[Case], problems: Problems) -> None:
+def check_build_directories(builds: Iterable[Case], problems: Problems) -> None:
     first: dict[str, Case] = {}
     for build in builds:
-        folder, source = build.settings["plain"], build.settings["source"]
-        other, system = first.setdefault(folder, build), build.kind.removeprefix(BUILD_PREFIX)
-        if (source + "/").startswith(folder + "/") or folder == ".":
-            what = f"the build folder '{folder}' holds the sources"
-            problems.add(build.locate(system, "build"), what, f" Choose another, such as build/{build.name}.")
-        if own := next((path for path in OWN_PATHS if f"{folder}/".startswith(f"{path}/")), None):
-            what = f"the build folder '{folder}' is in {own}, which is the harness's own"
-            problems.add(build.locate(system, "build"), what, " Choose another.")
+        directory, source = build.settings["plain"], build.settings["source"]
+        other, system = first.setdefault(directory, build), build.kind.removeprefix(BUILD_PREFIX)
+        if (source + "/").startswith(directory + "/") or directory == ".":
+            message = f"the build folder '{directory}' holds the sources"
+            problems.add(
+                build.locate(system, "build"), message, f" Choose another, such as build/{build.name}."
+            )
+        if own := next((path for path in OWN_PATHS if f"{directory}/".startswith(f"{path}/")), None):
+            message = f"the build folder '{directory}' is in {own}, which is the harness's own"
+            problems.add(build.locate(system, "build"), message, " Choose another.")
         # Builds that share a folder may differ only in their targets.
         for key in (system, *sorted({*build.settings, *other.settings} - {"build", "targets"})):
             is_other_system = key == system and build.kind != other.kind
             if is_other_system or (build.settings.get(key) or None) != (other.settings.get(key) or None):
-                what = f"the builds '{other.name}' and '{build.name}' share {folder}, but differ in '{key}'"
+                message = (
+                    f"the builds '{other.name}' and '{build.name}' share {directory}, but differ in '{key}'"
+                )
                 problems.add(
-                    build.locate(system, key), what, f" Make it as at {other.locate()}, or use two folders."
+                    build.locate(system, key),
+                    message,
+                    f" Make it as at {other.locate()}, or use two folders.",
                 )
 
 
-def with_targets(case: Case, tasks: Mapping[str, Case]) -> Case:
+def resolve_target_needs(case: Case, tasks: Mapping[str, Case]) -> Case:
     """Each need of a target becomes a need of its build. The empty target stands for the whole build."""
     needs, targets = [], []
     for need in case.needs:
@@ -53,18 +59,18 @@ def with_targets(case: Case, tasks: Mapping[str, Case]) -> Case:
 
 def built_path(case: Case, root: str) -> str | None:
     """The program or folder that a test case runs. Whatever makes it is needed."""
-    key = _BUILT.get(case.kind)
+    key = _BUILT_PATH_KEYS.get(case.kind)
     return relative(root, case.settings[key]) if key and key in case.settings else None
 
 
-def moved_for_coverage(case: Case, builds: Iterable[Case], root: str, problems: Problems) -> Case:
+def redirect_for_coverage(case: Case, builds: Iterable[Case], root: str, problems: Problems) -> Case:
     """Under --cov nothing keeps a plain folder up to date, so no case may run what is in it."""
     for build in builds:
         plain, instrumented = build.settings["plain"], build.settings["build"]
         path = (built_path(case, root) or "") + "/"
         if path.startswith(plain + "/") and not path.startswith(instrumented + "/"):
             moved = instrumented + path.removeprefix(plain)[:-1]
-            case = replace(case, settings={**case.settings, _BUILT[case.kind]: moved})
+            case = replace(case, settings={**case.settings, _BUILT_PATH_KEYS[case.kind]: moved})
         written = json.dumps(
             [case.settings, case.env, case.prepend, case.cwd, case.tools], ensure_ascii=False
         )

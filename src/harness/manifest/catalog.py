@@ -6,7 +6,7 @@ from typing import Protocol
 from harness.model import Case, Kind, Schema
 
 
-class Catalog(Protocol):
+class KindCatalog(Protocol):
     def names(self) -> list[str]: ...
     def schema(self, name: str) -> Schema: ...
     def build_systems(self) -> dict[str, Schema]:

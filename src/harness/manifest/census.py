@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple, NoReturn
 
 from harness.manifest.matrix import count_combinations
-from harness.manifest.nodes import MOST_CASES, Node, Problems
+from harness.manifest.nodes import MAX_CASES, Node, Problems
 from harness.manifest.references import Scope, literal
 from harness.manifest.shared import Shared
 from harness.manifest.typed import Converter
@@ -13,46 +13,50 @@ from harness.manifest.typed import Converter
 _Lengths = dict[str, int]
 
 
-class _Chosen(NamedTuple):
+class _VariantCounts(NamedTuple):
     """A case's variants: how many leave its matrix alone, and what each of the others lays over it."""
 
     plain: int
     overlays: list[_Lengths]
 
 
-def refuse_count(place: str, problems: Problems) -> NoReturn:
-    problems.stop(place, "the project is over the limit of a million cases")
+def reject_too_many_cases(place: str, problems: Problems) -> NoReturn:
+    problems.abort(place, "the project is over the limit of a million cases")
 
 
-def check_count(tops: Iterable[Mapping[str, Node]], shared: Shared, count: int, problems: Problems) -> None:
+def check_case_count(
+    documents: Iterable[Mapping[str, Node]], shared: Shared, count: int, problems: Problems
+) -> None:
     """`tops` holds the top-level keys of manifests, and `count` is the number of cases in the others."""
-    census = _Census(shared, problems)
-    for top in tops:
-        defaults = _entries(top.get("defaults"))
-        usual = census.size(defaults, {})
-        for node in _entries(top.get("cases")).values():
+    counter = _CaseCounter(shared, problems)
+    for document in documents:
+        defaults = _entries(document.get("defaults"))
+        default_count = counter.count(defaults, {})
+        for node in _entries(document.get("cases")).values():
             keys = _entries(node)
-            count += census.size(defaults, keys) if "matrix" in keys or "variants" in keys else usual
-            if count > MOST_CASES:
-                refuse_count(node.key_place, problems)
+            count += (
+                counter.count(defaults, keys) if "matrix" in keys or "variants" in keys else default_count
+            )
+            if count > MAX_CASES:
+                reject_too_many_cases(node.key_place, problems)
 
 
 def _entries(node: Node | None) -> Mapping[str, Node]:
     return node.value if node and isinstance(node.value, dict) else {}
 
 
-class _Census:
+class _CaseCounter:
     def __init__(self, shared: Shared, problems: Problems) -> None:
         # No case is at hand, so a variant that is named after its case goes uncounted.
-        scope = Scope(shared.names).within({"name": literal(""), "suffix": literal("")})
+        scope = Scope(shared.names).child({"name": literal(""), "suffix": literal("")})
         self._peek = Converter(scope, problems).peek
-        self._variants = {name: self._lengths(_entries(own.keys)) for name, own in shared.variants.items()}
+        self._variants = {name: self._lengths(_entries(own.overlay)) for name, own in shared.variants.items()}
         # By the identity of values, which are held so that no others get their ids.
-        self._chosen: dict[tuple[int, int], tuple[_Chosen, list[Node]]] = {}
+        self._memo: dict[tuple[int, int], tuple[_VariantCounts, list[Node]]] = {}
 
-    def size(self, defaults: Mapping[str, Node], keys: Mapping[str, Node]) -> int:
+    def count(self, defaults: Mapping[str, Node], keys: Mapping[str, Node]) -> int:
         lengths = self._lengths(defaults) | self._lengths(keys)
-        plain, overlays = self._choose(defaults.get("variants"), keys.get("variants"))
+        plain, overlays = self._variant_counts(defaults.get("variants"), keys.get("variants"))
         overlaid = sum(count_combinations((lengths | overlay).values()) for overlay in overlays)
         return plain * count_combinations(lengths.values()) + overlaid
 
@@ -61,31 +65,31 @@ class _Census:
         lists = {key: self._peek(node).value for key, node in matrix.items()}
         return {key: len(values) if isinstance(values, list) else 0 for key, values in lists.items()}
 
-    def _choose(self, below: Node | None, above: Node | None) -> _Chosen:
+    def _variant_counts(self, below: Node | None, above: Node | None) -> _VariantCounts:
         layers = [self._peek(node) for node in (below, above) if node]
         if not layers:
-            return _Chosen(1, [])
+            return _VariantCounts(1, [])
         key = id(layers[0].value), id(layers[-1].value)
-        if key not in self._chosen:
+        if key not in self._memo:
             overlays = self._overlays(layers)
-            self._chosen[key] = _Chosen(overlays.count({}), list(filter(None, overlays))), layers
-        return self._chosen[key][0]
+            self._memo[key] = _VariantCounts(overlays.count({}), list(filter(None, overlays))), layers
+        return self._memo[key][0]
 
     def _overlays(self, layers: list[Node]) -> list[_Lengths]:
         if isinstance(last := layers[-1].value, list):
             values = (self._peek(node).value if "${{" in node.value else node.value for node in last)
             names = (
-                own for value in values for own in ([value] if isinstance(value, str) else _texts(value))
+                own for value in values for own in ([value] if isinstance(value, str) else _strings(value))
             )
             return [self._variants[name] for name in dict.fromkeys(names) if name in self._variants]
         found: dict[str, _Lengths] = {}
         for layer in layers if isinstance(last, dict) else ():
-            for name, further in _entries(layer).items():
+            for name, overrides in _entries(layer).items():
                 if name in self._variants:
-                    lengths = self._lengths(_entries(self._peek(further))) if further.value else {}
+                    lengths = self._lengths(_entries(self._peek(overrides))) if overrides.value else {}
                     found[name] = found.get(name, self._variants[name]) | lengths
         return list(found.values())
 
 
-def _texts(nodes: Iterable[Node | str]) -> list[str]:
+def _strings(nodes: Iterable[Node | str]) -> list[str]:
     return [node.value for node in nodes if isinstance(node, Node) and isinstance(node.value, str)]

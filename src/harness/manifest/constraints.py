@@ -14,7 +14,7 @@ _FORMATS = FormatChecker([])
 _FORMATS.checks("regex")(lambda value: not _regex_error(value))
 
 
-def violations(
+def find_violations(
     data: Any, schema: Schema, label: str, incomplete: Set[tuple[str | int, ...]]
 ) -> Iterator[tuple[tuple[str | int, ...], str]]:
     """Yields key paths and messages. A value that lost a part to an earlier error is not blamed again."""

@@ -9,7 +9,7 @@ from harness.errors import HarnessError, suggestion
 from harness.layout import relative
 from harness.manifest import schema
 from harness.manifest.build_declarations import BuildDeclarations
-from harness.manifest.catalog import Catalog
+from harness.manifest.catalog import KindCatalog
 from harness.manifest.fingerprint import fingerprint
 from harness.manifest.nodes import Node, Problems
 from harness.manifest.old_params import OLD_PARAMS
@@ -19,7 +19,7 @@ from harness.manifest.tasks import check_name, check_suite
 from harness.manifest.typed import Converter
 from harness.model import CoverageSettings
 
-_REFERABLE = re.compile(r"[A-Za-z_][\w-]*")
+_VALID_NAME = re.compile(r"[A-Za-z_][\w-]*")
 # Without a seed, two builds of one source would differ.
 _COVERAGE_FLAGS = ("--coverage", "-frandom-seed=0")
 
@@ -41,12 +41,12 @@ class Declarations:
         self._sections: dict[str, dict[str, Node]] = {section: {} for section in schema.SHARED_KEYS}
         for header in headers:
             for section, node in header.items():
-                self._gather(section, node)
+                self._collect(section, node)
 
-    def _converter(self, within: str = "", **names: Node) -> Converter:
-        return Converter(self._scope.within(names), self._problems, within)
+    def _converter(self, context: str = "", **names: Node) -> Converter:
+        return Converter(self._scope.child(names), self._problems, context)
 
-    def _gather(self, section: str, node: Node) -> None:
+    def _collect(self, section: str, node: Node) -> None:
         known = self._sections[section]
         for name, child in self._converter().mapping(node, f"'{section}'").items():
             if name in known:
@@ -57,7 +57,7 @@ class Declarations:
             else:
                 known[name] = child
 
-    def resolve(self, given: Mapping[str, str], started_in: str, catalog: Catalog) -> Shared:
+    def resolve(self, given: Mapping[str, str], started_in: str, catalog: KindCatalog) -> Shared:
         """`given` holds the params of the command line, and `command` is the command kind's schema."""
         params = self._sections["params"]
         params |= {
@@ -112,13 +112,13 @@ class Declarations:
             variants,
             resources,
             builds.tasks(catalog.schema("command"), env),
-            builds.families,
-            builds.globs.found,
+            builds.matrix_builds,
+            builds.globs.matches,
             groups,
             self._coverage(),
             gate.place if gate else "",
             self._coverage_flags,
-            fingerprint(self._names, env, variants, builds.families),
+            fingerprint(self._names, env, variants, builds.matrix_builds),
         )
 
     def _coverage(self) -> CoverageSettings:
@@ -138,7 +138,7 @@ class Declarations:
         elif name in self._names:
             first = self._sections["values"][name].key_place
             self._problems.add(at.key_place, f"duplicate key '{name}'", f" It is also a value, at {first}.")
-        elif not _REFERABLE.fullmatch(name):
+        elif not _VALID_NAME.fullmatch(name):
             self._problems.add(at.key_place, f"invalid name '{name}'", " Use letters, digits, _ and -.")
         else:
             self._names[name] = value

@@ -4,38 +4,38 @@ from collections.abc import Mapping
 from functools import partial
 
 from harness.errors import choices
-from harness.manifest.catalog import Catalog
-from harness.manifest.census import check_count, refuse_count
-from harness.manifest.expansion import expand
-from harness.manifest.globs import Globs, Matches
-from harness.manifest.nodes import MOST_CASES, Node, Problems
+from harness.manifest.catalog import KindCatalog
+from harness.manifest.census import check_case_count, reject_too_many_cases
+from harness.manifest.expansion import expand_template
+from harness.manifest.globs import GlobMatcher, GlobMatches
+from harness.manifest.nodes import MAX_CASES, Node, Problems
 from harness.manifest.schema import case_schema
 from harness.manifest.shapes import Shape
 from harness.manifest.shared import Shared
-from harness.manifest.templates import templates_of
+from harness.manifest.templates import read_templates
 from harness.model import Case
 
 
 def expand_files(
-    tops: Mapping[str, Mapping[str, Node]],
+    documents: Mapping[str, Mapping[str, Node]],
     shared: Shared,
-    catalog: Catalog,
+    catalog: KindCatalog,
     root: str,
-    already: int,
+    case_count: int,
     problems: Problems,
-) -> dict[str, tuple[tuple[Case, ...], Matches]]:
+) -> dict[str, tuple[tuple[Case, ...], GlobMatches]]:
     """Return each file's cases, and what its globs came to. `already` counts those of the other files."""
-    check_count(tops.values(), shared, already, problems)
+    check_case_count(documents.values(), shared, case_count, problems)
     kinds = catalog.names()
     shapes: dict[str, Shape] = {}
-    expanded: dict[str, tuple[tuple[Case, ...], Matches]] = {}
-    for file, top in tops.items():
+    expanded: dict[str, tuple[tuple[Case, ...], GlobMatches]] = {}
+    for file, document in documents.items():
         cases: list[Case] = []
-        globs = Globs(root)
-        for template in templates_of(top, shared, globs, problems):
-            already += template.size
-            if already > MOST_CASES:
-                refuse_count(template.body.place, problems)
+        globs = GlobMatcher(root)
+        for template in read_templates(document, shared, globs, problems):
+            case_count += template.size
+            if case_count > MAX_CASES:
+                reject_too_many_cases(template.body.place, problems)
             kind = template.kind.value
             if isinstance(kind, str) and kind in kinds:
                 if kind not in shapes:
@@ -43,9 +43,9 @@ def expand_files(
                 template = template.without_keys_of_other_kinds(
                     shapes[kind].schema, lambda: (own.schema for own in catalog.loadable().values())
                 )
-                cases += expand(template, shapes[kind], shared, root, problems)
+                cases += expand_template(template, shapes[kind], shared, root, problems)
             else:
                 shown = kind if isinstance(kind, str) else "?"
                 problems.add(template.kind.place, f"unknown kind '{shown}'", partial(choices, shown, kinds))
-        expanded[file] = tuple(cases), globs.found
+        expanded[file] = tuple(cases), globs.matches
     return expanded

@@ -14,8 +14,8 @@ _MATRIX: Schema = {
     "type": "object",
     "additionalProperties": {"anyOf": [{"type": "array"}, schema.MATRIX_GLOB]},
 }
-_MAPS = ("properties", "patternProperties")
-_CHILDREN = ("items", "additionalProperties", "anyOf", "oneOf", "prefixItems")
+_SCHEMA_MAP_KEYWORDS = ("properties", "patternProperties")
+_SUBSCHEMA_KEYWORDS = ("items", "additionalProperties", "anyOf", "oneOf", "prefixItems")
 
 
 def editor_schema(kinds: Mapping[str, Schema], build_systems: Mapping[str, Schema]) -> Schema:
@@ -23,14 +23,16 @@ def editor_schema(kinds: Mapping[str, Schema], build_systems: Mapping[str, Schem
     kind = {**schema.CASE_KEYS["kind"], "enum": sorted(kinds)}
     common = schema.CASE_KEYS | {
         "kind": kind,
-        "matrix": _later(schema.CASE_KEYS["matrix"], _MATRIX),
-        "variants": _later(schema.CASE_KEYS["variants"], {"anyOf": [schema.TEXTS, _named(_CASE)]}),
+        "matrix": _described_like(schema.CASE_KEYS["matrix"], _MATRIX),
+        "variants": _described_like(
+            schema.CASE_KEYS["variants"], {"anyOf": [schema.TEXTS, _nullable_mapping_of(_CASE)]}
+        ),
     }
-    meanings: dict[str, list[Schema]] = {}
+    declarations: dict[str, list[Schema]] = {}
     for own in kinds.values():
-        for key, meaning in own.get("properties", {}).items():
-            meanings.setdefault(key, []).append(meaning)
-    keys = {key: own[0] if len(own) == 1 else {"anyOf": own} for key, own in meanings.items()}
+        for key, declaration in own.get("properties", {}).items():
+            declarations.setdefault(key, []).append(declaration)
+    keys = {key: own[0] if len(own) == 1 else {"anyOf": own} for key, own in declarations.items()}
     variant = {
         **schema.VARIANT,
         "properties": {**schema.VARIANT["properties"], "when": schema.WHEN, "with": _CASE},
@@ -38,44 +40,49 @@ def editor_schema(kinds: Mapping[str, Schema], build_systems: Mapping[str, Schem
     build = schema.build_schema(kinds["command"], build_systems)
     build = {
         **build,
-        "properties": {**build["properties"], "matrix": _later(build["properties"]["matrix"], _MATRIX)},
+        "properties": {
+            **build["properties"],
+            "matrix": _described_like(build["properties"]["matrix"], _MATRIX),
+        },
     }
     top = schema.FILE_KEYS | {
         "version": {"type": "integer", "enum": [schema.VERSION]},
         "kind": kind,
-        "params": _later(schema.FILE_KEYS["params"], _named(_or_nothing(schema.PARAM))),
-        "variants": _later(schema.FILE_KEYS["variants"], _named(_or_nothing(variant))),
-        "builds": _later(schema.FILE_KEYS["builds"], _named(build)),
-        "defaults": _later(schema.FILE_KEYS["defaults"], _CASE),
-        "cases": _later(schema.FILE_KEYS["cases"], _named(_CASE)),
+        "params": _described_like(schema.FILE_KEYS["params"], _nullable_mapping_of(_nullable(schema.PARAM))),
+        "variants": _described_like(schema.FILE_KEYS["variants"], _nullable_mapping_of(_nullable(variant))),
+        "builds": _described_like(schema.FILE_KEYS["builds"], _nullable_mapping_of(build)),
+        "defaults": _described_like(schema.FILE_KEYS["defaults"], _CASE),
+        "cases": _described_like(schema.FILE_KEYS["cases"], _nullable_mapping_of(_CASE)),
     }
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "A harness manifest",
-        **_as_typed({"type": ["object", "null"], "properties": top}),
-        "$defs": {"case": _as_typed(_or_nothing({"type": "object", "properties": keys | common}))},
+        **_loosen({"type": ["object", "null"], "properties": top}),
+        "$defs": {"case": _loosen(_nullable({"type": "object", "properties": keys | common}))},
     }
 
 
-def _named(entry: Schema) -> Schema:
+def _nullable_mapping_of(entry: Schema) -> Schema:
     return {"type": ["object", "null"], "additionalProperties": entry}
 
 
-def _or_nothing(mapping: Schema) -> Schema:
+def _nullable(mapping: Schema) -> Schema:
     return {**mapping, "type": ["object", "null"]}
 
 
-def _later(declared: Schema, shape: Schema) -> Schema:
+def _described_like(declared: Schema, shape: Schema) -> Schema:
     return {"description": declared["description"], **shape}
 
 
-def _as_typed(strict: Schema) -> Schema:
+def _loosen(strict: Schema) -> Schema:
     """As an editor's YAML sees it: `ON` and `1.10` are not text there, and defaults have not been merged."""
     loose = {key: value for key, value in strict.items() if key != "required" and not key.startswith("x-")}
     loose |= {
-        key: {name: _or_reference(own) for name, own in strict[key].items()} for key in _MAPS if key in strict
+        key: {name: _or_reference(own) for name, own in strict[key].items()}
+        for key in _SCHEMA_MAP_KEYWORDS
+        if key in strict
     }
-    loose |= {key: _or_reference(strict[key]) for key in _CHILDREN if key in strict}
+    loose |= {key: _or_reference(strict[key]) for key in _SUBSCHEMA_KEYWORDS if key in strict}
     if "properties" in strict:
         loose.setdefault("additionalProperties", False)
     types = strict.get("type", [])
@@ -87,9 +94,9 @@ def _as_typed(strict: Schema) -> Schema:
 
 def _or_reference(child: Any) -> Any:
     if isinstance(child, list):
-        return list(map(_as_typed, child))
+        return list(map(_loosen, child))
     if not isinstance(child, Mapping):
         return child
     about = {"description": child["description"]} if child.get("description") else {}
     number = [_NUMBER_AS_TEXT] * ("number" in str(child.get("type")))
-    return {**about, "anyOf": [_as_typed(child), _REFERENCE, *number]}
+    return {**about, "anyOf": [_loosen(child), _REFERENCE, *number]}

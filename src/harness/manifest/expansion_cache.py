@@ -23,35 +23,39 @@ class ExpansionCache:
     """`version` is the digest of the harness's code, and `params` are those of the command line."""
 
     def __init__(self, root: str, version: str, params: Mapping[str, str]) -> None:
-        self._folder, self._version, self._params = f"{root}/{STATE}/manifests", version, params
-        self._variables = storage.load(f"{self._folder}/variables", version) or []
+        self._directory, self._version, self._params = f"{root}/{STATE}/manifests", version, params
+        self._variables = storage.load(f"{self._directory}/variables", version) or []
 
-    def note_variables(self, names: Collection[str]) -> None:
+    def set_variables(self, names: Collection[str]) -> None:
         """Say which variables the params are read from. It must come before `save`."""
         if sorted(names) != self._variables:
             self._variables = sorted(names)
             with suppress(OSError):
-                storage.save(f"{self._folder}/variables", self._version, self._variables)
+                storage.save(f"{self._directory}/variables", self._version, self._variables)
 
     def load(self, name: str) -> Any:
-        values = self._values()
-        stored = storage.load(f"{self._folder}/{name}", f"{self._version} {digest_data(values)}")
-        return pickle.loads(_ciphered(stored[1], stored[0], values)) if stored and values else stored
+        values = self._param_values()
+        stored = storage.load(f"{self._directory}/{name}", f"{self._version} {digest_data(values)}")
+        return pickle.loads(_xor_cipher(stored[1], stored[0], values)) if stored and values else stored
 
     def save(self, name: str, entry: object) -> None:
         """It only saves time, so a project that cannot be written to goes without."""
-        if values := self._values():
+        if values := self._param_values():
             nonce = os.urandom(_NONCE_BYTES)
-            entry = nonce, _ciphered(pickle.dumps(entry, pickle.HIGHEST_PROTOCOL), nonce, values)
+            entry = nonce, _xor_cipher(pickle.dumps(entry, pickle.HIGHEST_PROTOCOL), nonce, values)
         with suppress(OSError):
-            storage.save(f"{self._folder}/{name}", f"{self._version} {digest_data(values)}", entry)
+            storage.save(f"{self._directory}/{name}", f"{self._version} {digest_data(values)}", entry)
 
-    def _values(self) -> list[str]:
-        read = (os.environ.get(name) for name in self._variables)
-        return [value for value in (*read, *(self._params[name] for name in sorted(self._params))) if value]
+    def _param_values(self) -> list[str]:
+        from_environment = (os.environ.get(name) for name in self._variables)
+        return [
+            value
+            for value in (*from_environment, *(self._params[name] for name in sorted(self._params)))
+            if value
+        ]
 
 
-def _ciphered(content: bytes, nonce: bytes, values: list[str]) -> bytes:
+def _xor_cipher(content: bytes, nonce: bytes, values: list[str]) -> bytes:
     """Encrypt, or decrypt."""
     stream = hashlib.shake_256(nonce + os.fsencode("\0".join(values))).digest(len(content))
     return (int.from_bytes(content) ^ int.from_bytes(stream)).to_bytes(len(content))

@@ -5,28 +5,28 @@ from typing import Any
 
 import yaml
 
-from harness.manifest.nodes import MOST_LEVELS, MOST_NODES, MOST_TEXT
+from harness.manifest.nodes import MAX_DEPTH, MAX_NODES, MAX_TEXT_BYTES
 
-TOO_DEEP = f"the file is over the limit of {MOST_LEVELS} levels of nesting"
+TOO_DEEP = f"the file is over the limit of {MAX_DEPTH} levels of nesting"
 _TOO_MANY = "with aliases expanded, the file is over the limit of two million nodes"
-_TOO_LONG = f"with aliases expanded, the file is over the limit of {MOST_TEXT >> 20} MB of text"
+_TOO_LONG = f"with aliases expanded, the file is over the limit of {MAX_TEXT_BYTES >> 20} MB of text"
 _STARTS = (yaml.SequenceStartEvent, yaml.MappingStartEvent)
 _ENDS = (yaml.SequenceEndEvent, yaml.MappingEndEvent)
 
 
-class Unreadable(Exception):
+class ReadError(Exception):
     """Its arguments are the line, what is wrong, and advice."""
 
 
-def may_be_too_large(content: bytes) -> bool:
+def may_exceed_limits(content: bytes) -> bool:
     """Without aliases, every node but the first follows some sign, and no sign brings more than two."""
     if b"&" in content and b"*" in content:
         return True
-    bring_two, bring_one = (b":?{,", b"-[") if b"{" in content else (b":?", b"-[,")
-    return 2 * sum(map(content.count, bring_two)) + sum(map(content.count, bring_one)) >= MOST_NODES
+    starts_two, starts_one = (b":?{,", b"-[") if b"{" in content else (b":?", b"-[,")
+    return 2 * sum(map(content.count, starts_two)) + sum(map(content.count, starts_one)) >= MAX_NODES
 
 
-def check_extent(next_event: Callable[[], Any], *, has_aliases: bool) -> None:
+def check_limits(next_event: Callable[[], Any], *, has_aliases: bool) -> None:
     # Further documents count as nodes, even empty ones.
     nodes, text, deepest = -1, 0, 0
     anchors: dict[str, tuple[int, int, int]] = {}
@@ -44,8 +44,8 @@ def check_extent(next_event: Callable[[], Any], *, has_aliases: bool) -> None:
             opened.append((event.anchor, nodes, text, deepest))
             nodes += 1
             deepest = len(opened)
-            if deepest > MOST_LEVELS:
-                raise Unreadable(event.start_mark.line + 1, TOO_DEEP, "")
+            if deepest > MAX_DEPTH:
+                raise ReadError(event.start_mark.line + 1, TOO_DEEP, "")
         elif kind in _ENDS:
             anchor, nodes_before, text_before, deepest_before = opened.pop()
             if has_aliases and anchor:
@@ -58,9 +58,11 @@ def check_extent(next_event: Callable[[], Any], *, has_aliases: bool) -> None:
             text += own_text
             if len(opened) + height > deepest:
                 deepest = len(opened) + height
-            if deepest > MOST_LEVELS or text > MOST_TEXT:
-                raise Unreadable(event.start_mark.line + 1, _TOO_LONG if text > MOST_TEXT else TOO_DEEP, "")
+            if deepest > MAX_DEPTH or text > MAX_TEXT_BYTES:
+                raise ReadError(
+                    event.start_mark.line + 1, _TOO_LONG if text > MAX_TEXT_BYTES else TOO_DEEP, ""
+                )
         elif kind is yaml.DocumentStartEvent:
             nodes += 1
-        if nodes > MOST_NODES:
-            raise Unreadable(event.start_mark.line + 1, _TOO_MANY, "")
+        if nodes > MAX_NODES:
+            raise ReadError(event.start_mark.line + 1, _TOO_MANY, "")

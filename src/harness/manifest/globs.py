@@ -15,27 +15,27 @@ class Glob(NamedTuple):
     excluded: tuple[str, ...]
 
 
-Matches = Mapping[Glob, tuple[str, ...]]
+GlobMatches = Mapping[Glob, tuple[str, ...]]
 
 
-class Globs:
+class GlobMatcher:
     """Keeps what each glob came to. An expansion holds only while they come to the same."""
 
     def __init__(self, root: str) -> None:
         self._root = root
-        self.found: dict[Glob, tuple[str, ...]] = {}
+        self.matches: dict[Glob, tuple[str, ...]] = {}
 
     def paths(self, glob: Glob) -> tuple[str, ...]:
         """Return the files that match. A pattern that ends in a slash matches directories instead."""
-        if glob not in self.found:
+        if glob not in self.matches:
             excluded = [relative(self._root, each) for each in glob.excluded]
             paths = {path for pattern in glob.patterns for path in self._match(pattern)}
-            self.found[glob] = tuple(
+            self.matches[glob] = tuple(
                 sorted(p for p in paths if not any(could_match(each, p) for each in excluded))
             )
-        return self.found[glob]
+        return self.matches[glob]
 
-    def still_give(self, earlier: Matches) -> bool:
+    def still_match(self, earlier: GlobMatches) -> bool:
         """A glob that matched nothing is judged anew, since that is an error unless its case is skipped."""
         return all(paths and self.paths(glob) == paths for glob, paths in earlier.items())
 

@@ -8,28 +8,28 @@ from typing import NamedTuple
 
 from harness.deps.digests import digest_bytes, digest_data
 from harness.layout import SUITES
-from harness.manifest.catalog import Catalog
+from harness.manifest.catalog import KindCatalog
 from harness.manifest.expansion_cache import ExpansionCache
-from harness.manifest.globs import Globs, Matches
-from harness.manifest.nodes import MOST_BYTES, Node, Problems
-from harness.manifest.per_file import spread
+from harness.manifest.globs import GlobMatcher, GlobMatches
+from harness.manifest.nodes import MAX_FILE_BYTES, Node, Problems
+from harness.manifest.per_file import expand_per_file
 from harness.manifest.project import Project, link
 from harness.manifest.shared import Shared
 from harness.model import Case
 
 
-class _Entry(NamedTuple):
+class _CachedManifest(NamedTuple):
     """A manifest that was found faultless, and all that this finding rests on."""
 
     digest: str
     header: Mapping[str, Node]
     shared_fingerprint: str
     schemas: Mapping[str, str]
-    matches: Matches
+    matches: GlobMatches
     cases: tuple[Case, ...]
 
 
-def _compacted(cases: Iterable[Case]) -> tuple[Case, ...]:
+def _deduplicate_settings(cases: Iterable[Case]) -> tuple[Case, ...]:
     """Equal settings become one object, which is stored, and loaded on each run, only once."""
     known: dict[str, object] = {}
 
@@ -43,15 +43,15 @@ class Loader:
     """`version` is the digest of the harness's code. `announce` hears early of the kinds of changed files."""
 
     def __init__(
-        self, root: str, version: str, catalog: Catalog, announce: Callable[[str], None], covered: bool
+        self, root: str, version: str, catalog: KindCatalog, warm_up: Callable[[str], None], covered: bool
     ) -> None:
         self._covered = covered
         self._root = root
         self._version = version
         self._catalog = catalog
-        self._announce = announce
+        self._warm_up = warm_up
         self._problems = Problems()
-        self._globs = Globs(root)
+        self._globs = GlobMatcher(root)
         self._contents: dict[str, bytes] = {}
         self._parsed: dict[str, dict[str, Node]] = {}
         self._schemas: dict[str, str] = {}
@@ -60,7 +60,7 @@ class Loader:
         self._read_files()
         cache = ExpansionCache(self._root, self._version, params)
         digests = {file: digest_bytes(content) for file, content in self._contents.items()}
-        entries: dict[str, _Entry] = {}
+        entries: dict[str, _CachedManifest] = {}
         for file, digest in digests.items():
             entry = cache.load(self._cache_name(file))
             if entry and entry.digest == digest:
@@ -68,43 +68,50 @@ class Loader:
         headers = {file: entries[file].header if file in entries else self._header(file) for file in digests}
         sources = {file: digests[file] for file, header in headers.items() if header}
         shared_key = digest_data([sources, params, self._root, started_in, os.uname().machine])
-        shared, is_new = self._shared(cache, shared_key, headers, params, started_in)
+        shared, is_new = self._load_shared(cache, shared_key, headers, params, started_in)
 
-        cases = {file: entry.cases for file, entry in entries.items() if self._holds(entry, shared)}
+        cases = {file: entry.cases for file, entry in entries.items() if self._is_up_to_date(entry, shared)}
         fresh = self._expand([file for file in digests if file not in cases], shared, cases)
         if not self._problems.count:
-            cache.note_variables(shared.variables)
+            cache.set_variables(shared.variables)
             if is_new:
                 cache.save(self._cache_name(""), (shared_key, shared))
             for file, (expanded, matches) in fresh.items():
                 schemas = {case.kind: self._schema_digest(case.kind) for case in expanded}
-                entry = _Entry(
-                    digests[file], headers[file], shared.fingerprint, schemas, matches, _compacted(expanded)
+                entry = _CachedManifest(
+                    digests[file],
+                    headers[file],
+                    shared.fingerprint,
+                    schemas,
+                    matches,
+                    _deduplicate_settings(expanded),
                 )
                 cache.save(self._cache_name(file), entry)
         cases |= {file: expanded for file, (expanded, _) in fresh.items()}
         ordered = [case for file in digests for case in cases[file]]
-        ordered = spread(self._root, ordered, self._catalog, self._problems)
+        ordered = expand_per_file(self._root, ordered, self._catalog, self._problems)
         project = link(self._root, shared, ordered, self._catalog, self._problems)
         return project._replace(digest=digest_data(digests))
 
     def _read_files(self) -> None:
         seen = set()
-        for folder, folders, names in os.walk(
+        for directory, directories, names in os.walk(
             f"{self._root}/{SUITES}", onerror=self._report_unreadable, followlinks=True
         ):
-            seen.add(os.path.realpath(folder))
+            seen.add(os.path.realpath(directory))
             # Names with a leading dot are editors' lock files, checkpoints and the like.
-            visible = (name for name in folders if not name.startswith("."))
-            folders[:] = sorted(name for name in visible if os.path.realpath(f"{folder}/{name}") not in seen)
+            visible = (name for name in directories if not name.startswith("."))
+            directories[:] = sorted(
+                name for name in visible if os.path.realpath(f"{directory}/{name}") not in seen
+            )
             for name in sorted(names):
                 if name.lower().endswith((".yaml", ".yml")) and not name.startswith("."):
-                    self._read_file(f"{folder}/{name}")
+                    self._read_file(f"{directory}/{name}")
 
     def _read_file(self, path: str) -> None:
         try:
             with open(path, "rb") as file:
-                size = min(os.fstat(file.fileno()).st_size, MOST_BYTES) + 1
+                size = min(os.fstat(file.fileno()).st_size, MAX_FILE_BYTES) + 1
                 self._contents[path.removeprefix(self._root + "/")] = file.read(size)
         except OSError as error:
             self._report_unreadable(error)
@@ -120,10 +127,10 @@ class Loader:
         if file not in self._parsed:
             from harness.manifest import reader
 
-            self._parsed[file] = reader.parse(file, self._contents[file], self._problems)
+            self._parsed[file] = reader.parse_manifest(file, self._contents[file], self._problems)
             kind = self._parsed[file].get("kind")
             if kind and kind.value in self._catalog.names():
-                self._announce(str(kind.value))
+                self._warm_up(str(kind.value))
         return self._parsed[file]
 
     def _header(self, file: str) -> dict[str, Node]:
@@ -131,7 +138,7 @@ class Loader:
 
         return {key: node for key, node in self._parse(file).items() if key in SHARED_KEYS}
 
-    def _shared(
+    def _load_shared(
         self,
         cache: ExpansionCache,
         key: str,
@@ -143,7 +150,7 @@ class Loader:
         if (
             shared
             and stored_key == key
-            and self._globs.still_give(shared.matches)
+            and self._globs.still_match(shared.matches)
             and all(os.environ.get(name) == value for name, value in shared.variables.items())
         ):
             return shared, False
@@ -159,20 +166,20 @@ class Loader:
             )
         return self._schemas[kind]
 
-    def _holds(self, entry: _Entry, shared: Shared) -> bool:
+    def _is_up_to_date(self, entry: _CachedManifest, shared: Shared) -> bool:
         return (
             entry.shared_fingerprint == shared.fingerprint
-            and self._globs.still_give(entry.matches)
+            and self._globs.still_match(entry.matches)
             and all(self._schema_digest(kind) == digest for kind, digest in entry.schemas.items())
         )
 
     def _expand(
         self, files: list[str], shared: Shared, others: Mapping[str, tuple[Case, ...]]
-    ) -> dict[str, tuple[tuple[Case, ...], Matches]]:
+    ) -> dict[str, tuple[tuple[Case, ...], GlobMatches]]:
         if not files:
             return {}
         from harness.manifest.documents import expand_files
 
-        tops = {file: self._parse(file) for file in files}
-        already = sum(map(len, others.values()))
-        return expand_files(tops, shared, self._catalog, self._root, already, self._problems)
+        documents = {file: self._parse(file) for file in files}
+        case_count = sum(map(len, others.values()))
+        return expand_files(documents, shared, self._catalog, self._root, case_count, self._problems)

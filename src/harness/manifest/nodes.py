@@ -7,16 +7,16 @@ from typing import NamedTuple, NoReturn
 
 from harness.errors import HarnessError
 
-MOST_BYTES = 32 << 20
-MOST_LEVELS = 100
-MOST_NODES = 2_000_000
-MOST_CASES = 1_000_000
+MAX_FILE_BYTES = 32 << 20
+MAX_DEPTH = 100
+MAX_NODES = 2_000_000
+MAX_CASES = 1_000_000
 # Of text in a file, with aliases or references expanded.
-MOST_TEXT = 256 << 20
+MAX_TEXT_BYTES = 256 << 20
 
-_MOST_SHOWN = 200
-_MOST_GATHERED = 500
-_LONGEST_PART = 1000
+_MAX_SHOWN_ERRORS = 200
+_MAX_ERRORS = 500
+_MAX_MESSAGE_PART_LENGTH = 1000
 # One suggestion among 10,000 names takes 0.2 s. After this much CPU time, further errors go without.
 _MAX_SUGGESTION_SECONDS = 2.0
 
@@ -60,30 +60,30 @@ class Problems:
     """Gathers errors so that they are reported in one go, and a mistake that many cases share only once."""
 
     def __init__(self) -> None:
-        self._found: dict[tuple[str, str], tuple[str, Advice]] = {}
+        self._errors: dict[tuple[str, str], tuple[str, Advice]] = {}
         self.count = 0
         # Once a file is unreadable, any name may be one that it declares.
         self.knows_all_names = True
 
-    def add(self, place: str, what: str, advice: Advice = "", within: str = "") -> None:
+    def add(self, place: str, message: str, advice: Advice = "", context: str = "") -> None:
         """Raises all the errors once there are more than anyone would read."""
         self.count += 1
-        self._found.setdefault((place, _clipped(what)), (_clipped(within), advice))
-        if len(self._found) > _MOST_GATHERED:
+        self._errors.setdefault((place, _truncate(message)), (_truncate(context), advice))
+        if len(self._errors) > _MAX_ERRORS:
             raise self._error()
 
-    def add_unknown(self, place: str, what: str, advice: Advice = "", within: str = "") -> None:
+    def add_unknown_name(self, place: str, message: str, advice: Advice = "", context: str = "") -> None:
         if self.knows_all_names:
-            self.add(place, what, advice, within)
+            self.add(place, message, advice, context)
 
-    def stop(self, place: str, what: str, advice: Advice = "", within: str = "") -> NoReturn:
+    def abort(self, place: str, message: str, advice: Advice = "", context: str = "") -> NoReturn:
         """For a limit: to look for further errors would take the time that it is there to save."""
-        self._found = dict(list(self._found.items())[: _MOST_SHOWN - 1])
-        self.add(place, what, advice, within)
+        self._errors = dict(list(self._errors.items())[: _MAX_SHOWN_ERRORS - 1])
+        self.add(place, message, advice, context)
         raise self._error()
 
-    def raise_any(self) -> None:
-        if self._found:
+    def raise_if_any(self) -> None:
+        if self._errors:
             raise self._error()
 
     def _error(self) -> HarnessError:
@@ -92,22 +92,24 @@ class Problems:
             return file, len(line), line
 
         deadline = time.process_time() + _MAX_SUGGESTION_SECONDS
-        messages = [self._message(*key, deadline) for key in sorted(self._found, key=position)[:_MOST_SHOWN]]
-        if len(self._found) > _MOST_GATHERED:
-            messages.append(f"and over {_MOST_GATHERED - _MOST_SHOWN} more errors")
-        elif len(self._found) > _MOST_SHOWN:
-            messages.append(f"and {len(self._found) - _MOST_SHOWN} more errors")
+        messages = [
+            self._format(*key, deadline) for key in sorted(self._errors, key=position)[:_MAX_SHOWN_ERRORS]
+        ]
+        if len(self._errors) > _MAX_ERRORS:
+            messages.append(f"and over {_MAX_ERRORS - _MAX_SHOWN_ERRORS} more errors")
+        elif len(self._errors) > _MAX_SHOWN_ERRORS:
+            messages.append(f"and {len(self._errors) - _MAX_SHOWN_ERRORS} more errors")
         return HarnessError("\n".join(messages))
 
-    def _message(self, place: str, what: str, deadline: float) -> str:
+    def _format(self, place: str, message: str, deadline: float) -> str:
         """One line, in which a character that cannot be seen is spelled out."""
-        within, advice = self._found[place, what]
+        context, advice = self._errors[place, message]
         if callable(advice):
             advice = advice() if time.process_time() < deadline else ""
-        text = f"{what}{f' in {within}' if within else ''}.{_clipped(advice)}"
+        text = f"{message}{f' in {context}' if context else ''}.{_truncate(advice)}"
         return f"{place}: " + "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
-def _clipped(text: str) -> str:
-    half = _LONGEST_PART // 2
-    return text if len(text) <= _LONGEST_PART else f"{text[:half]}...{text[-half:]}"
+def _truncate(text: str) -> str:
+    half = _MAX_MESSAGE_PART_LENGTH // 2
+    return text if len(text) <= _MAX_MESSAGE_PART_LENGTH else f"{text[:half]}...{text[-half:]}"

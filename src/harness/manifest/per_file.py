@@ -8,49 +8,56 @@ from dataclasses import replace
 
 from harness.deps.globs import Search, is_glob
 from harness.layout import UNFIT_FOR_IDS, relative
-from harness.manifest.catalog import Catalog
+from harness.manifest.catalog import KindCatalog
 from harness.manifest.nodes import Problems
-from harness.manifest.project import require_short, unmet_condition
+from harness.manifest.project import check_path_depth, unmet_condition
 from harness.model import Case
 
 
-def spread(root: str, cases: list[Case], catalog: Catalog, problems: Problems) -> list[Case]:
+def expand_per_file(root: str, cases: list[Case], catalog: KindCatalog, problems: Problems) -> list[Case]:
     """A need of a case that was spread is a need of all that it became."""
-    asked = {kind: wish for kind in {case.kind for case in cases} if (wish := catalog.per_file(kind))}
+    per_file_kinds = {
+        kind: key_and_suffix
+        for kind in {case.kind for case in cases}
+        if (key_and_suffix := catalog.per_file(kind))
+    }
     # After an error, a case's settings may be anything.
-    if not asked or problems.count:
+    if not per_file_kinds or problems.count:
         return cases
-    made = [
-        _cases(root, case, *asked[case.kind], problems) if case.kind in asked else [case] for case in cases
+    expanded = [
+        _per_file_cases(root, case, *per_file_kinds[case.kind], problems)
+        if case.kind in per_file_kinds
+        else [case]
+        for case in cases
     ]
-    ids = {case.id: [each.id for each in own] for case, own in zip(cases, made, strict=True)}
+    ids = {case.id: [each.id for each in own] for case, own in zip(cases, expanded, strict=True)}
     return [
         replace(case, needs=tuple(each for need in case.needs for each in ids.get(need, [need])))
         if case.needs
         else case
-        for own in made
+        for own in expanded
         for case in own
     ]
 
 
-def _cases(root: str, case: Case, key: str, suffix: str, problems: Problems) -> Sequence[Case]:
+def _per_file_cases(root: str, case: Case, key: str, suffix: str, problems: Problems) -> Sequence[Case]:
     labels: dict[str, str] = {}
-    require_short(case, key, case.settings.get(key, ()), problems)
+    check_path_depth(case, key, case.settings.get(key, ()), problems)
     for index, written in enumerate(case.settings.get(key, ())):
         pattern = relative(root, written)
         search = Search(root, pattern)
         paths = [p for p in search.paths if p.endswith(suffix) and not os.path.isdir(os.path.join(root, p))]
         if not paths and not case.skip and not unmet_condition(root, case):
-            what = f"'{written}' matches no {suffix} file"
+            message = f"'{written}' matches no {suffix} file"
             problems.add(
-                case.locate(key, index), what, " Paths are from the project's root.", f"case '{case.name}'"
+                case.locate(key, index), message, " Paths are from the project's root.", f"case '{case.name}'"
             )
         # A label starts where the pattern stops being a plain path, so that no other file can change it.
-        folder = pattern
-        while (is_glob(folder) and not search.is_literal) or folder in paths:
-            folder = os.path.dirname(folder)
+        directory = pattern
+        while (is_glob(directory) and not search.is_literal) or directory in paths:
+            directory = os.path.dirname(directory)
         for path in paths:
-            label = os.path.relpath(path, folder or ".").removesuffix(suffix)
+            label = os.path.relpath(path, directory or ".").removesuffix(suffix)
             labels.setdefault(path, UNFIT_FOR_IDS.sub("_", label))
     head, uses = f"{case.suite}:{case.name}", Counter(labels.values())
     for path in (path for path, label in labels.items() if uses[label] > 1):

@@ -7,21 +7,21 @@ from typing import Any
 import yaml
 
 from harness.errors import choices
-from harness.manifest.extent import TOO_DEEP, Unreadable, check_extent, may_be_too_large
-from harness.manifest.nodes import MOST_BYTES, MOST_LEVELS, Node, Problems, Style
+from harness.manifest.extent import TOO_DEEP, ReadError, check_limits, may_exceed_limits
+from harness.manifest.nodes import MAX_DEPTH, MAX_FILE_BYTES, Node, Problems, Style
 from harness.manifest.schema import FILE_KEYS, VERSION
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _STYLES = {"": Style.PLAIN, None: Style.PLAIN, "|": Style.BLOCK, ">": Style.BLOCK}
 _STYLES |= dict.fromkeys("'\"", Style.QUOTED)
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
-_IDLE_TAGS = tuple(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "seq", "map"))
+_IGNORED_TAGS = tuple(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "seq", "map"))
 _QUOTE_STAR = " A value that starts with * needs quotes."
 
 
-def parse(file: str, content: bytes, problems: Problems) -> dict[str, Node]:
+def parse_manifest(file: str, content: bytes, problems: Problems) -> dict[str, Node]:
     """The known top-level keys of a manifest."""
-    document = read(file, content, problems)
+    document = read_document(file, content, problems)
     if document is None:
         return {}
     if not isinstance(document.value, dict):
@@ -40,34 +40,34 @@ def parse(file: str, content: bytes, problems: Problems) -> dict[str, Node]:
     return {key: node for key, node in document.value.items() if key in FILE_KEYS}
 
 
-def read(file: str, content: bytes, problems: Problems) -> Node | None:
+def read_document(file: str, content: bytes, problems: Problems) -> Node | None:
     """The file's one document, or None if it is empty or cannot be read."""
     try:
-        if len(content) > MOST_BYTES:
-            raise Unreadable(1, f"the file is over the limit of {MOST_BYTES >> 20} MB", " Split it.")
+        if len(content) > MAX_FILE_BYTES:
+            raise ReadError(1, f"the file is over the limit of {MAX_FILE_BYTES >> 20} MB", " Split it.")
         # Without a final newline, a `|` block at the end of the file would be a different string.
         newline = "\n".encode(_encoding(content))
         content = content.removesuffix(newline) + newline
-        if may_be_too_large(content):
-            check_extent(_LOADER(content).get_event, has_aliases=b"*" in content)
+        if may_exceed_limits(content):
+            check_limits(_LOADER(content).get_event, has_aliases=b"*" in content)
         return _Composer(file, _LOADER(content).get_event, problems).document()
-    except Unreadable as error:
-        line, what, advice = error.args
+    except ReadError as error:
+        line, message, advice = error.args
     except yaml.reader.ReaderError as error:
         # The dot stands for the bad character, which may be the first of its line.
         line = len((_decode(content[: error.position]) + ".").splitlines())
-        what, advice = f"this is not plain text ({error.reason})", " Save the file as UTF-8."
+        message, advice = f"this is not plain text ({error.reason})", " Save the file as UTF-8."
         if "control" in error.reason and error.character:
             advice = f' Delete it, or write "\\u{error.character:04x}" in double quotes.'
     except yaml.MarkedYAMLError as error:
-        line, what, advice = _explain(error, _decode(content).splitlines())
+        line, message, advice = _explain(error, _decode(content).splitlines())
     except UnicodeDecodeError:
-        line, what, advice = (
+        line, message, advice = (
             1,
             "a tag holds % escapes that are not UTF-8",
             " A value that starts with ! needs quotes.",
         )
-    problems.add(f"{file}:{line}", what, advice)
+    problems.add(f"{file}:{line}", message, advice)
     problems.knows_all_names = False
     return None
 
@@ -127,7 +127,7 @@ class _Composer:
         while not isinstance(event := self._next(), yaml.StreamEndEvent):
             if isinstance(event, yaml.NodeEvent) and not (node := self._node(event, 1)).is_null:
                 if found:
-                    raise Unreadable(node.line, "a second YAML document", " Give it a file of its own.")
+                    raise ReadError(node.line, "a second YAML document", " Give it a file of its own.")
                 found = node
         return found
 
@@ -136,18 +136,18 @@ class _Composer:
         if kind is yaml.AliasEvent:
             node = self._anchors.get(event.anchor)
             if node is None:
-                what = f"the alias *{event.anchor} has no anchor that ends before it"
-                raise Unreadable(line, what, _QUOTE_STAR)
+                message = f"the alias *{event.anchor} has no anchor that ends before it"
+                raise ReadError(line, message, _QUOTE_STAR)
             return node if node.key_line == key_line else node._replace(key_line=key_line)
-        if event.tag and event.tag not in _TEXT_TAGS + _IDLE_TAGS:
+        if event.tag and event.tag not in _TEXT_TAGS + _IGNORED_TAGS:
             advice = " A value that starts with ! needs quotes."
             self._problems.add(f"{self._file}:{line}", f"unsupported tag '{event.tag}'", advice)
         if kind is yaml.ScalarEvent:
             style = Style.QUOTED if event.tag in _TEXT_TAGS else _STYLES[event.style]
             # Twice as fast as the class's own constructor.
             node = tuple.__new__(Node, (event.value, self._file, line, style, key_line, False))
-        elif level > MOST_LEVELS:
-            raise Unreadable(line, TOO_DEEP, "")
+        elif level > MAX_DEPTH:
+            raise ReadError(line, TOO_DEEP, "")
         else:
             children = self._list(level + 1) if kind is yaml.SequenceStartEvent else self._mapping(level + 1)
             node = Node(children, self._file, line, Style.COMPUTED, key_line)

@@ -9,17 +9,17 @@ from itertools import chain
 from typing import NamedTuple
 
 from harness.errors import choices
-from harness.manifest.allowance import FREE_NODES, Allowance, OverLimit, check_extent, weight
-from harness.manifest.nodes import MOST_BYTES, MOST_LEVELS, Advice, Node, Style
-from harness.manifest.shell import Script, Unquotable
+from harness.manifest.allowance import FREE_NODES_PER_SCOPE, Budget, LimitError, check_size, max_byte_size
+from harness.manifest.nodes import MAX_DEPTH, MAX_FILE_BYTES, Advice, Node, Style
+from harness.manifest.shell import QuotingError, ScriptBuilder
 
 _REFERENCE = re.compile(r"\$\{\{([^{}]*+)\}\}")
 _NO_NAMES: Set[str] = frozenset()
 
 
 class BadReference(Exception):
-    def __init__(self, node: Node, what: str, advice: Advice = "", *, unknown: bool = False) -> None:
-        super().__init__(what)
+    def __init__(self, node: Node, message: str, advice: Advice = "", *, unknown: bool = False) -> None:
+        super().__init__(message)
         self.place = node.place
         self.advice = advice
         self.unknown = unknown
@@ -36,7 +36,7 @@ class _Expanded(NamedTuple):
 
 
 # By the identity of a node's value, which aliases share. The node is held so that no other gets its id.
-_Known = dict[int, tuple[Node, _Expanded]]
+_Memo = dict[int, tuple[Node, _Expanded]]
 
 
 def has_references(node: Node) -> bool:
@@ -54,80 +54,84 @@ class Scope:
     """
 
     def __init__(self, names: Mapping[str, Node | None], outer: "Scope | None" = None) -> None:
-        self._names: Mapping[str, Node | None] = outer._names if outer else names
-        self._own: dict[str, Node | None] = {**outer._own, **names} if outer else {}
-        self._known_to_all: _Known = outer._known_to_all if outer else {}
-        self._known: _Known = {}
+        self._globals: Mapping[str, Node | None] = outer._globals if outer else names
+        self._locals: dict[str, Node | None] = {**outer._locals, **names} if outer else {}
+        self._global_memo: _Memo = outer._global_memo if outer else {}
+        self._local_memo: _Memo = {}
         self._active: list[str] = []
-        self._free = FREE_NODES
-        self.allowance: Allowance = outer.allowance if outer else Allowance()
+        self._free_nodes = FREE_NODES_PER_SCOPE
+        self.budget: Budget = outer.budget if outer else Budget()
 
-    def within(self, names: Mapping[str, Node]) -> "Scope":
+    def child(self, names: Mapping[str, Node]) -> "Scope":
         return Scope(names, self)
 
     def resolve(self, node: Node, *, shell: bool = False) -> Node:
         """A scalar that is one reference becomes the thing named. In a longer text it is spelled out."""
         if not has_references(node):
             return node
-        found = self._whole(node, 0)
+        found = self._resolve_whole(node, 0)
         if not found or (shell and isinstance(found.node.value, str)):
-            return self._spell(node, 0, shell).node
+            return self._interpolate(node, 0, shell).node
         self._spend(node, found.nodes, found.text)
         return found.node
 
     def peek(self, node: Node) -> Node:
         """Like `resolve`, but it spells out no text, and what it finds does not count towards a limit."""
-        found = self._whole(node, 0) if has_references(node) else None
+        found = self._resolve_whole(node, 0) if has_references(node) else None
         return found.node if found else node
 
     def _spend(self, at: Node, nodes: int, text: int) -> None:
-        self.allowance.spend(at, max(0, nodes - self._free), text)
-        self._free = max(0, self._free - nodes)
+        self.budget.spend(at, max(0, nodes - self._free_nodes), text)
+        self._free_nodes = max(0, self._free_nodes - nodes)
 
-    def _whole(self, node: Node, level: int) -> _Expanded | None:
+    def _resolve_whole(self, node: Node, level: int) -> _Expanded | None:
         reference = _REFERENCE.fullmatch(str(node.value))
         if not reference:
             return None
         found = self._look_up(reference[1], node, level)
-        return found if found.node.file else found._replace(node=_placed(found.node, node))
+        return found if found.node.file else found._replace(node=_with_place(found.node, node))
 
-    def _spell(self, node: Node, level: int, shell: bool) -> _Expanded:
+    def _interpolate(self, node: Node, level: int, shell: bool) -> _Expanded:
         assert isinstance(node.value, str)
         count = node.value.count("${{")
-        check_extent(node, count, 0)
-        pieces = _REFERENCE.split(node.value)
-        texts, references = pieces[::2], pieces[1::2]
+        check_size(node, count, 0)
+        parts = _REFERENCE.split(node.value)
+        texts, references = parts[::2], parts[1::2]
         if len(references) < count:
             raise BadReference(node, "a ${{ is not closed", " Write ${{ name }}.")
-        nodes, size, height, names = 0, weight(node.value), 0, set[str]()
+        nodes, size, height, names = 0, max_byte_size(node.value), 0, set[str]()
         words = {}
         for reference, times in Counter(references).items():
             found = self._look_up(reference, node, level)
             nodes, size = nodes + times * found.nodes, size + times * (found.text + found.nodes)
-            if size > MOST_BYTES:
-                raise OverLimit(node, f"the text grows over the limit of {MOST_BYTES >> 20} MB")
-            check_extent(node, nodes, 0)
+            if size > MAX_FILE_BYTES:
+                raise LimitError(node, f"the text grows over the limit of {MAX_FILE_BYTES >> 20} MB")
+            check_size(node, nodes, 0)
             words[reference], height = _words(found.node, reference, node), max(height, found.height)
             names |= found.names
         self._spend(node, nodes, size)
         if shell:
-            text = _script(texts, references, words, node)
+            text = _interpolate_script(texts, references, words, node)
         else:
-            spelled = {reference: " ".join(own) for reference, own in words.items()}
-            pieces[1::2] = map(spelled.__getitem__, references)
-            text = "".join(pieces)
-        self._spend(node, 0, max(0, weight(text) - size))
+            joined = {reference: " ".join(own) for reference, own in words.items()}
+            parts[1::2] = map(joined.__getitem__, references)
+            text = "".join(parts)
+        self._spend(node, 0, max(0, max_byte_size(text) - size))
         style = Style.BLOCK if node.style is Style.BLOCK else Style.COMPUTED
         return _Expanded(
-            Node(text, node.file, node.line, style, node.key_line, True), 1, weight(text), height, names
+            Node(text, node.file, node.line, style, node.key_line, True),
+            1,
+            max_byte_size(text),
+            height,
+            names,
         )
 
     def _look_up(self, written: str, at: Node, level: int) -> _Expanded:
         reference = written.strip()
-        name, *keys = reference.split(".", MOST_LEVELS + 1)
-        names = self._own if name in self._own else self._names
+        name, *keys = reference.split(".", MAX_DEPTH + 1)
+        names = self._locals if name in self._locals else self._globals
         if name not in names:
-            advice = partial(choices, name, chain(self._own, self._names))
+            advice = partial(choices, name, chain(self._locals, self._globals))
             raise BadReference(at, f"unknown reference '{reference}'", advice, unknown=True)
         if (node := names[name]) is None:
             raise BadReference(at, f"the param '{name}' has no value", f" Pass --{name}=VALUE.")
@@ -141,7 +145,7 @@ class Scope:
             self._active.pop()
         node = whole.node
         for key in keys:
-            known = node.value if isinstance(node.value, dict) else _parts_of_path(node)
+            known = node.value if isinstance(node.value, dict) else _path_parts(node)
             if key not in known:
                 raise BadReference(at, f"unknown reference '{reference}'", partial(choices, key, known))
             node = known[key]
@@ -150,28 +154,28 @@ class Scope:
 
     def _expand(self, node: Node, level: int) -> _Expanded:
         if isinstance(node.value, str) and not has_references(node):
-            return _Expanded(node, 1, weight(node.value), 0, _NO_NAMES)
-        known = self._known.get(id(node.value)) or self._known_to_all.get(id(node.value))
-        if known and (id(node.value) in self._known or known[1].names.isdisjoint(self._own)):
+            return _Expanded(node, 1, max_byte_size(node.value), 0, _NO_NAMES)
+        known = self._local_memo.get(id(node.value)) or self._global_memo.get(id(node.value))
+        if known and (id(node.value) in self._local_memo or known[1].names.isdisjoint(self._locals)):
             found = known[1]
         else:
             self._check_level(node, level + 1)
-            found = self._expand_anew(node, level + 1)
+            found = self._expand_uncached(node, level + 1)
             found = found._replace(height=found.height + 1)
-            keep = self._known_to_all if found.names.isdisjoint(self._own) else self._known
-            keep[id(node.value)] = node, found
+            memo = self._global_memo if found.names.isdisjoint(self._locals) else self._local_memo
+            memo[id(node.value)] = node, found
         self._check_level(node, level + found.height)
         if found.node.key_line == node.key_line:
             return found
         return found._replace(node=found.node._replace(key_line=node.key_line))
 
     def _check_level(self, at: Node, level: int) -> None:
-        if level > MOST_LEVELS:
-            raise OverLimit(at, f"'{self._active[-1]}' is over the limit of {MOST_LEVELS} levels of nesting")
+        if level > MAX_DEPTH:
+            raise LimitError(at, f"'{self._active[-1]}' is over the limit of {MAX_DEPTH} levels of nesting")
 
-    def _expand_anew(self, node: Node, level: int) -> _Expanded:
+    def _expand_uncached(self, node: Node, level: int) -> _Expanded:
         if isinstance(node.value, str):
-            return self._whole(node, level) or self._spell(node, level, False)
+            return self._resolve_whole(node, level) or self._interpolate(node, level, False)
         nodes, text, height, names = 1, 0, 0, set[str]()
         children = []
         for child in node.value.values() if isinstance(node.value, dict) else node.value:
@@ -181,7 +185,7 @@ class Scope:
                 child, own_nodes, own_text, own_height, own_names = self._expand(child, level)
                 nodes, text, height = nodes + own_nodes, text + own_text, max(height, own_height)
                 names |= own_names
-                check_extent(node, nodes, text)
+                check_size(node, nodes, text)
             children.append(child)
         if isinstance(node.value, list):
             return _Expanded(node._replace(value=children, expanded=True), nodes, text, height, names)
@@ -194,7 +198,7 @@ class Scope:
         return _Expanded(node._replace(value=entries, expanded=True), nodes, text, height, names)
 
 
-def _parts_of_path(node: Node) -> dict[str, Node]:
+def _path_parts(node: Node) -> dict[str, Node]:
     """Return the keys of a text: for `test/a.c`, `dir` is `test`, `name` is `a.c` and `stem` is `a`."""
     if not isinstance(node.value, str):
         return {}
@@ -203,13 +207,13 @@ def _parts_of_path(node: Node) -> dict[str, Node]:
     return {key: node._replace(value=text, expanded=True) for key, text in parts.items()}
 
 
-def _placed(node: Node, at: Node) -> Node:
+def _with_place(node: Node, at: Node) -> Node:
     """A built-in value or a param was written nowhere, so all of it takes the place of its reference."""
     value = node.value
     if isinstance(value, list):
-        value = [_placed(each, at) for each in value]
+        value = [_with_place(each, at) for each in value]
     elif isinstance(value, dict):
-        value = {key: _placed(each, at) for key, each in value.items()}
+        value = {key: _with_place(each, at) for key, each in value.items()}
     return node._replace(value=value, file=at.file, line=at.line)
 
 
@@ -222,13 +226,15 @@ def _words(found: Node, reference: str, at: Node) -> list[str]:
     return words
 
 
-def _script(texts: list[str], references: list[str], words: Mapping[str, list[str]], at: Node) -> str:
-    script = Script()
+def _interpolate_script(
+    texts: list[str], references: list[str], words: Mapping[str, list[str]], at: Node
+) -> str:
+    script = ScriptBuilder()
     for text, reference in zip(texts, references, strict=False):
         script.add_text(text)
         try:
             script.add_words(words[reference])
-        except Unquotable as where:
-            what = f"the value of '{reference.strip()}' cannot be quoted safely {where}"
-            raise BadReference(at, what, " Put it in `env`, and use that variable.") from None
+        except QuotingError as where:
+            message = f"the value of '{reference.strip()}' cannot be quoted safely {where}"
+            raise BadReference(at, message, " Put it in `env`, and use that variable.") from None
     return script.text + texts[-1]

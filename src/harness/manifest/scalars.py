@@ -11,14 +11,14 @@ from harness.manifest.nodes import Node, Style
 _INTEGER = re.compile(r"[-+]?(?:[0-9]{1,400}|0x[0-9a-fA-F]{1,400}|0o[0-7]{1,400})")
 _FLOAT = re.compile(r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?")
 _LEADING_ZERO = re.compile(r"[-+]?0[0-9]")
-_SPECIAL = {".inf": math.inf, "+.inf": math.inf, "-.inf": -math.inf, ".nan": math.nan}
+_NON_FINITE = {".inf": math.inf, "+.inf": math.inf, "-.inf": -math.inf, ".nan": math.nan}
 # As most languages spell them. They are words where text would do too.
-_LOOSE_SPECIAL = _SPECIAL | {word.replace(".", ""): number for word, number in _SPECIAL.items()}
+_LOOSE_NON_FINITE = _NON_FINITE | {word.replace(".", ""): number for word, number in _NON_FINITE.items()}
 _BOOLEANS = {"true": True, "false": False}
 _LOOSE_BOOLEANS = _BOOLEANS | {"yes": True, "no": False, "on": True, "off": False}
 
 
-def read_scalar(node: Node, types: Set[str]) -> Any:
+def parse_scalar(node: Node, types: Set[str]) -> Any:
     """Raises ValueError if the scalar can be none of these JSON types."""
     text = node.value
     assert isinstance(text, str)
@@ -31,22 +31,25 @@ def read_scalar(node: Node, types: Set[str]) -> Any:
         booleans = _BOOLEANS if takes_text else _LOOSE_BOOLEANS
         if "boolean" in types and text.lower() in booleans:
             return booleans[text.lower()]
-        if not (takes_text and _LEADING_ZERO.match(text)) and (number := _number(text, types)) is not None:
+        if (
+            not (takes_text and _LEADING_ZERO.match(text))
+            and (number := _parse_number(text, types)) is not None
+        ):
             return number
     if takes_text and (text or node.style is not Style.PLAIN):
         return text
     raise ValueError(text)
 
 
-def _number(text: str, types: Set[str]) -> float | None:
+def _parse_number(text: str, types: Set[str]) -> float | None:
     if "integer" not in types and "number" not in types:
         return None
     if _INTEGER.fullmatch(text):
-        whole = int(text, 0 if "x" in text or "o" in text else 10)
+        integer = int(text, 0 if "x" in text or "o" in text else 10)
         # Whatever takes a number may turn it into a float.
-        return whole if abs(whole) <= sys.float_info.max else None
+        return integer if abs(integer) <= sys.float_info.max else None
     if "number" not in types:
         return None
     if _FLOAT.fullmatch(text) and math.isfinite(float(text)):
         return float(text)
-    return (_SPECIAL if "string" in types else _LOOSE_SPECIAL).get(text.lower())
+    return (_NON_FINITE if "string" in types else _LOOSE_NON_FINITE).get(text.lower())

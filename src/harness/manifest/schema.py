@@ -27,71 +27,71 @@ OPTION_NAMES = (
 TEXT: Schema = {"type": "string", "minLength": 1}
 TEXTS: Schema = {"type": "array", "items": TEXT}
 # A value that is kept as it was typed until it is used, when its type becomes known.
-LATER: Schema = {"x-later": True}
+DEFERRED: Schema = {"x-deferred": True}
 
 
-def _keys(properties: dict[str, Schema], description: str = "") -> Schema:
+def _object(properties: dict[str, Schema], description: str = "") -> Schema:
     return {"type": "object", "properties": properties, "description": description}
 
 
-def _named(entry: Schema, description: str) -> Schema:
+def _mapping_of(entry: Schema, description: str) -> Schema:
     return {"type": "object", "additionalProperties": entry, "description": description}
 
 
-def _about(schema: Schema, description: str) -> Schema:
+def _described(schema: Schema, description: str) -> Schema:
     return {**schema, "description": description}
 
 
 ENV: Schema = {
-    **_named(
-        {"anyOf": [{"type": ["string", "null"]}, {**_keys({"prepend": TEXTS}), "required": ["prepend"]}]},
+    **_mapping_of(
+        {"anyOf": [{"type": ["string", "null"]}, {**_object({"prepend": TEXTS}), "required": ["prepend"]}]},
         "Variables to set. null unsets one, and {prepend: [...]} extends a path list.",
     ),
     "propertyNames": {"pattern": "^[^=]+$"},
 }
 WHEN: Schema = {
-    **_keys({"exists": {"anyOf": [TEXT, TEXTS]}}, "Skips unless these paths exist."),
+    **_object({"exists": {"anyOf": [TEXT, TEXTS]}}, "Skips unless these paths exist."),
     "required": ["exists"],
 }
 
 _PATTERNS: Schema = {"anyOf": [TEXT, {**TEXTS, "minItems": 1}]}
 MATRIX_GLOB: Schema = {
-    **_keys({"glob": _PATTERNS, "exclude": _PATTERNS}, "A value for each file that matches."),
+    **_object({"glob": _PATTERNS, "exclude": _PATTERNS}, "A value for each file that matches."),
     "required": ["glob"],
 }
 
 TASK_KEYS: dict[str, Schema] = {
-    "needs": _about(TEXTS, "Builds, BUILD:TARGET and case ids that must succeed first."),
-    "inputs": _about(TEXTS, "Files, folders and globs that count, beside what it is seen to read."),
-    "outputs": _about(TEXTS, "The files, folders and globs that it makes."),
-    "tools": _about(TEXTS, "Programs that it starts."),
-    "ignore": _about(TEXTS, "Path globs, `network` and `devices` that do not affect its result."),
+    "needs": _described(TEXTS, "Builds, BUILD:TARGET and case ids that must succeed first."),
+    "inputs": _described(TEXTS, "Files, folders and globs that count, beside what it is seen to read."),
+    "outputs": _described(TEXTS, "The files, folders and globs that it makes."),
+    "tools": _described(TEXTS, "Programs that it starts."),
+    "ignore": _described(TEXTS, "Path globs, `network` and `devices` that do not affect its result."),
     "cache": {"type": "boolean", "description": "False always runs it. True remembers it without `inputs`."},
     "observe": {"type": "boolean", "description": "False runs it unobserved. Then only `inputs` count."},
-    "cwd": _about(TEXT, "The folder that it starts in."),
+    "cwd": _described(TEXT, "The folder that it starts in."),
     "env": ENV,
-    "pass_env": _about(TEXTS, "The caller's variables that it may see."),
+    "pass_env": _described(TEXTS, "The caller's variables that it may see."),
     "when": WHEN,
     "timeout": {"type": "number", "exclusiveMinimum": 0, "description": "In seconds."},
 }
 CASE_KEYS: dict[str, Schema] = TASK_KEYS | {
-    "kind": _about(TEXT, "The kind of case."),
-    "matrix": _about(LATER, "Lists of values, or globs. There is a case for each combination."),
-    "sequence": _about(TEXT, "A matrix key. Each value's case waits for the one before."),
-    "variants": _about(LATER, "A list of variants, or a mapping from variant to further keys."),
-    "tags": _about(TEXTS, "Labels for --tag."),
+    "kind": _described(TEXT, "The kind of case."),
+    "matrix": _described(DEFERRED, "Lists of values, or globs. There is a case for each combination."),
+    "sequence": _described(TEXT, "A matrix key. Each value's case waits for the one before."),
+    "variants": _described(DEFERRED, "A list of variants, or a mapping from variant to further keys."),
+    "tags": _described(TEXTS, "Labels for --tag."),
     "retries": {"type": "integer", "minimum": 0, "description": "Further tries after a failure."},
-    "uses": _about(TEXTS, "Resources that it holds while it runs."),
-    "skip": _about(TEXT, "Why it is not run."),
-    "xfail": _about(TEXT, "Why a check is expected to fail."),
+    "uses": _described(TEXTS, "Resources that it holds while it runs."),
+    "skip": _described(TEXT, "Why it is not run."),
+    "xfail": _described(TEXT, "Why a check is expected to fail."),
 }
 
-PARAM = _keys({"default": {"type": "string"}, "env": TEXT, "path": {"type": "boolean"}})
-VARIANT = _keys(
+PARAM = _object({"default": {"type": "string"}, "env": TEXT, "path": {"type": "boolean"}})
+VARIANT = _object(
     {
         "suffix": {"type": "string", "pattern": "^[A-Za-z0-9_.+-]*$"},
-        "when": LATER,
-        "with": LATER,
+        "when": DEFERRED,
+        "with": DEFERRED,
         "suite": TEXT,
     }
 )
@@ -100,37 +100,43 @@ GROUP: Schema = {**TEXTS, "minItems": 1}
 
 # The keys that every build system takes.
 _BUILD_SYSTEM_KEYS: dict[str, Schema] = {
-    "source": _about(TEXT, "The folder of the top build script. The project's root by default."),
-    "build": _about(TEXT, "The build folder. build/NAME by default."),
+    "source": _described(TEXT, "The folder of the top build script. The project's root by default."),
+    "build": _described(TEXT, "The build folder. build/NAME by default."),
     "targets": {**TEXTS, "minItems": 1, "description": "What a need of the whole build makes."},
 }
-COVERAGE = _keys(
+COVERAGE = _object(
     {
-        "include": _about(TEXTS, "The files, folders and globs to report on. The whole project by default."),
-        "exclude": _about(TEXTS, "Folders and patterns to leave out. A * also matches a slash."),
+        "include": _described(
+            TEXTS, "The files, folders and globs to report on. The whole project by default."
+        ),
+        "exclude": _described(TEXTS, "Folders and patterns to leave out. A * also matches a slash."),
         "fail_under": {"type": "number", "minimum": 0, "maximum": 100, "description": "In percent of lines."},
-        "gate": _about(TEXTS, "Selectors. fail_under is judged only in a run that holds all their cases."),
+        "gate": _described(
+            TEXTS, "Selectors. fail_under is judged only in a run that holds all their cases."
+        ),
     },
     "What --cov reports on.",
 )
 
 # What these declare is seen by every manifest.
 SHARED_KEYS: dict[str, Schema] = {
-    "params": _named(PARAM, "Set with --NAME=VALUE, else by a variable, else by the default."),
-    "values": _named(LATER, "Named data for ${{ }}."),
+    "params": _mapping_of(PARAM, "Set with --NAME=VALUE, else by a variable, else by the default."),
+    "values": _mapping_of(DEFERRED, "Named data for ${{ }}."),
     "env": ENV,
-    "variants": _named(VARIANT, "Ways to run a case again with other keys."),
-    "resources": _named(RESOURCE, "How many cases may use each at once."),
-    "builds": _named(LATER, "Commands, and builds that a build system configures, whose outputs cases need."),
-    "groups": _named(GROUP, "Named lists of selectors."),
+    "variants": _mapping_of(VARIANT, "Ways to run a case again with other keys."),
+    "resources": _mapping_of(RESOURCE, "How many cases may use each at once."),
+    "builds": _mapping_of(
+        DEFERRED, "Commands, and builds that a build system configures, whose outputs cases need."
+    ),
+    "groups": _mapping_of(GROUP, "Named lists of selectors."),
     "coverage": COVERAGE,
 }
 FILE_KEYS: dict[str, Schema] = SHARED_KEYS | {
     "version": {"type": "integer", "minimum": 1},
-    "suite": _about(TEXT, "The suite that this file's cases belong to."),
+    "suite": _described(TEXT, "The suite that this file's cases belong to."),
     "kind": CASE_KEYS["kind"],
-    "defaults": _about(LATER, "Keys for all of this file's cases."),
-    "cases": _named(LATER, "The cases, by name."),
+    "defaults": _described(DEFERRED, "Keys for all of this file's cases."),
+    "cases": _mapping_of(DEFERRED, "The cases, by name."),
 }
 
 
@@ -139,11 +145,11 @@ def case_schema(kind: Schema) -> Schema:
     return {
         **kind,
         "type": "object",
-        "properties": {**own, **CASE_KEYS, **{key: own[key] for key in taken_keys(kind)}},
+        "properties": {**own, **CASE_KEYS, **{key: own[key] for key in overridden_keys(kind)}},
     }
 
 
-def taken_keys(schema: Schema) -> list[str]:
+def overridden_keys(schema: Schema) -> list[str]:
     """Return the common keys that a kind uses for a purpose of its own, as it may these plain words."""
     own = schema.get("properties", {})
     return [key for key in ("ignore", "cache", "observe") if own.get(key, CASE_KEYS[key]) != CASE_KEYS[key]]
@@ -152,8 +158,8 @@ def taken_keys(schema: Schema) -> list[str]:
 def build_schema(command: Schema, systems: Mapping[str, Schema]) -> Schema:
     """Return the schema of a build, from those of the `command` kind and of each build system's own keys."""
     configured = {
-        name: _keys({**_BUILD_SYSTEM_KEYS, **own["properties"]}, own["description"])
+        name: _object({**_BUILD_SYSTEM_KEYS, **own["properties"]}, own["description"])
         for name, own in systems.items()
     }
-    matrix = _about(LATER, "Lists of values, or globs. There is a build for each combination.")
-    return _keys({"run": command["properties"]["run"], **configured, "matrix": matrix, **TASK_KEYS})
+    matrix = _described(DEFERRED, "Lists of values, or globs. There is a build for each combination.")
+    return _object({"run": command["properties"]["run"], **configured, "matrix": matrix, **TASK_KEYS})

@@ -8,7 +8,7 @@ from operator import attrgetter
 
 from harness.deps.globs import is_glob
 from harness.errors import HarnessError, suggestion
-from harness.manifest.families import Families
+from harness.manifest.families import MatrixBuilds
 from harness.manifest.graph import Cycle, in_dependency_order
 from harness.manifest.nodes import Problems
 from harness.manifest.shared import Group
@@ -28,13 +28,13 @@ class Selectors:
         self,
         tasks: Mapping[str, Case],
         groups: Mapping[str, Group],
-        families: Families,
-        contributed: Callable[[], Mapping[str, Case]],
+        matrix_builds: MatrixBuilds,
+        kind_builds: Callable[[], Mapping[str, Case]],
     ) -> None:
         self._tasks = tasks
         self._groups = groups
-        self._families = families
-        self._contributed = contributed
+        self._matrix_builds = matrix_builds
+        self._kind_builds = kind_builds
         self.suites: dict[str, list[Case]] = {}
         for suite, group in groupby(tasks.values(), attrgetter("suite")):
             cases = list(group)
@@ -43,7 +43,7 @@ class Selectors:
 
     @cached_property
     def builds(self) -> dict[str, Case]:
-        return {name: case for name, case in self._tasks.items() if case.is_build} | dict(self._contributed())
+        return {name: case for name, case in self._tasks.items() if case.is_build} | dict(self._kind_builds())
 
     @cached_property
     def _by_bare_name(self) -> dict[str, list[Case]]:
@@ -80,12 +80,12 @@ class Selectors:
         except Cycle as cycle:
             problems.add(self._groups[cycle.names[0]].place, f"a cycle of groups: {cycle}")
 
-    def check_members(self, members: Iterable[str], place: str, within: str, problems: Problems) -> None:
+    def check_members(self, members: Iterable[str], place: str, context: str, problems: Problems) -> None:
         for member in members:
-            unknowable = problems.count and member.startswith(BUILD_PREFIX)
-            if member not in self._groups and not unknowable and not self._match(member):
-                problems.add_unknown(
-                    place, f"the selector '{member}' matches nothing", partial(self._advice, member), within
+            cannot_check = problems.count and member.startswith(BUILD_PREFIX)
+            if member not in self._groups and not cannot_check and not self._match(member):
+                problems.add_unknown_name(
+                    place, f"the selector '{member}' matches nothing", partial(self._advice, member), context
                 )
 
     def _members(self, name: str) -> tuple[str, ...]:
@@ -97,7 +97,7 @@ class Selectors:
         if selector in self.suites:
             return self.suites[selector]
         if selector.startswith(BUILD_PREFIX):
-            if members := self._families.get(selector.removeprefix(BUILD_PREFIX)):
+            if members := self._matrix_builds.get(selector.removeprefix(BUILD_PREFIX)):
                 return [self._tasks[BUILD_PREFIX + name] for name in members]
             return [case for name, case in self.builds.items() if fnmatchcase(name, selector)]
         if selector in self._by_bare_name:

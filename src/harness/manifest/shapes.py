@@ -6,7 +6,7 @@ from collections.abc import Sequence, Set
 from harness.manifest.nodes import Node, Style
 from harness.model import Schema
 
-_WORDS = {
+_TYPE_NAMES = {
     "string": "text",
     "integer": "a whole number",
     "number": "a number",
@@ -25,32 +25,32 @@ class Shape:
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
         options = _alternatives(schema)
-        self.types = frozenset(name for option in options for name in _types_of(option))
-        self.is_later = bool(schema.get("x-later"))
+        self.types = frozenset(name for option in options for name in _allowed_types(option))
+        self.is_deferred = bool(schema.get("x-deferred"))
         self.is_shell = any(option.get("x-shell") for option in options)
         self.is_trimmed = any(option.get("x-trim") for option in options)
         self.is_bounded = any(key in option for option in options for key in _BOUNDS)
-        self._mappings = [option for option in options if "object" in _types_of(option)]
-        self._lists = [option for option in options if "array" in _types_of(option)]
-        self._leading = max((len(option.get("prefixItems", ())) for option in self._lists), default=0)
-        self.is_uniform = not self._leading
-        self._of_keys: dict[str, Shape | None] = {}
-        self._of_items: dict[int, Shape] = {}
+        self._mappings = [option for option in options if "object" in _allowed_types(option)]
+        self._lists = [option for option in options if "array" in _allowed_types(option)]
+        self._prefix_length = max((len(option.get("prefixItems", ())) for option in self._lists), default=0)
+        self.is_uniform = not self._prefix_length
+        self._key_shapes: dict[str, Shape | None] = {}
+        self._item_shapes: dict[int, Shape] = {}
 
     def known_keys(self) -> set[str]:
         return {name for option in self._mappings for name in option.get("properties", {})}
 
-    def of_key(self, key: str) -> "Shape | None":
-        if key not in self._of_keys:
+    def for_key(self, key: str) -> "Shape | None":
+        if key not in self._key_shapes:
             schema = _property_schema(self._mappings, key)
-            self._of_keys[key] = None if schema is None else Shape(schema)
-        return self._of_keys[key]
+            self._key_shapes[key] = None if schema is None else Shape(schema)
+        return self._key_shapes[key]
 
-    def of_item(self, index: int) -> "Shape":
-        index = index if index < self._leading else self._leading
-        if index not in self._of_items:
-            self._of_items[index] = Shape(_item_schema(self._lists, index))
-        return self._of_items[index]
+    def for_item(self, index: int) -> "Shape":
+        index = index if index < self._prefix_length else self._prefix_length
+        if index not in self._item_shapes:
+            self._item_shapes[index] = Shape(_item_schema(self._lists, index))
+        return self._item_shapes[index]
 
 
 def _alternatives(schema: Schema) -> list[Schema]:
@@ -67,20 +67,20 @@ def _alternatives(schema: Schema) -> list[Schema]:
     return options
 
 
-def _types_of(option: Schema) -> Sequence[str]:
+def _allowed_types(option: Schema) -> Sequence[str]:
     if declared := option.get("type"):
         return [declared] if isinstance(declared, str) else list(declared)
     if "enum" in option or "const" in option:
         return [_PYTHON_TYPES.get(type(each), "array") for each in option.get("enum", [option.get("const")])]
     if "properties" in option:
         return ["object"]
-    return ["array"] if "items" in option else list(_WORDS)
+    return ["array"] if "items" in option else list(_TYPE_NAMES)
 
 
-def _either(schemas: Sequence[Schema | bool]) -> Schema:
+def _any_of(schemas: Sequence[Schema | bool]) -> Schema:
     """`true` allows anything."""
-    spelled = [{} if isinstance(each, bool) else each for each in schemas]
-    return spelled[0] if len(spelled) == 1 else {"anyOf": spelled}
+    explicit = [{} if isinstance(each, bool) else each for each in schemas]
+    return explicit[0] if len(explicit) == 1 else {"anyOf": explicit}
 
 
 def _property_schema(options: Sequence[Schema], key: str) -> Schema | None:
@@ -93,20 +93,20 @@ def _property_schema(options: Sequence[Schema], key: str) -> Schema | None:
         schema = option.get("properties", {}).get(key, matching[0] if matching else others)
         if schema is not False:
             found.append(schema)
-    return _either(found) if found else None
+    return _any_of(found) if found else None
 
 
 def _item_schema(options: Sequence[Schema], index: int) -> Schema:
     found = []
     for option in options:
-        leading = option.get("prefixItems", ())
-        found.append(leading[index] if index < len(leading) else option.get("items", True))
-    return _either(found)
+        prefix = option.get("prefixItems", ())
+        found.append(prefix[index] if index < len(prefix) else option.get("items", True))
+    return _any_of(found)
 
 
-def describe(node: Node, types: Set[str]) -> tuple[str, str]:
+def describe_mismatch(node: Node, types: Set[str]) -> tuple[str, str]:
     """For a node that has none of these types: "X, not Y", and advice."""
-    wanted = " or ".join(word for name, word in _WORDS.items() if name in types)
+    wanted = " or ".join(word for name, word in _TYPE_NAMES.items() if name in types)
     if isinstance(node.value, list):
         return f"{wanted}, not a list", ""
     if isinstance(node.value, dict):

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from harness.manifest.families import Families
-from harness.manifest.globs import Matches
+from harness.manifest.families import MatrixBuilds
+from harness.manifest.globs import GlobMatches
 from harness.manifest.nodes import Node
 from harness.model import Case, CoverageSettings
 
@@ -12,7 +12,7 @@ from harness.model import Case, CoverageSettings
 class Variant(NamedTuple):
     suffix: str
     when: Node | None
-    keys: Node | None
+    overlay: Node | None
     suite: str = ""
 
 
@@ -31,9 +31,9 @@ class Shared(NamedTuple):
     variants: Mapping[str, Variant]
     resources: Mapping[str, int]
     builds: tuple[Case, ...]
-    families: Families
+    matrix_builds: MatrixBuilds
     # What the globs in the builds' matrices came to.
-    matches: Matches
+    matches: GlobMatches
     groups: Mapping[str, Group]
     coverage: CoverageSettings
     gate_place: str

@@ -3,28 +3,28 @@
 import re
 from collections.abc import Sequence
 
-from harness.manifest.nodes import MOST_LEVELS
+from harness.manifest.nodes import MAX_DEPTH
 
-_HARMLESS = re.compile(r"[\w.,:/+=@%-]+", re.ASCII)
-_SIGN = r"""\\.|\$\(\(|\$[({']|<<|\bcase\b|[\\$<'"`()#}\n]"""
-_TOKEN = re.compile(rf"""({_SIGN})|(?:[^\\$<'"`()#}}\nc]++|(?!\bcase\b)c)++""", re.DOTALL)
+_SAFE_WORD = re.compile(r"[\w.,:/+=@%-]+", re.ASCII)
+_SYNTAX = r"""\\.|\$\(\(|\$[({']|<<|\bcase\b|[\\$<'"`()#}\n]"""
+_TOKEN = re.compile(rf"""({_SYNTAX})|(?:[^\\$<'"`()#}}\nc]++|(?!\bcase\b)c)++""", re.DOTALL)
 _CLOSERS = {"'": "'", '"': '"', "`": "`", "$(": ")", "(": ")", "${": "}", "#": "\n", "$((": ")"}
 # No one way of quoting is right in these.
 _UNQUOTABLE = {"`": "inside backquotes", "${": "inside ${ }", "$((": "inside $(( ))"}
 
 
-class Unquotable(Exception):
+class QuotingError(Exception):
     """The message says where in the script the value stood."""
 
 
-class Script:
+class ScriptBuilder:
     """A script under construction, which follows the shell's quoting as text is added."""
 
     def __init__(self) -> None:
         self._parts: list[str] = []
         self._open: list[str] = []
         self._previous = "\n"
-        self._lost = ""
+        self._untracked = ""
 
     @property
     def text(self) -> str:
@@ -33,7 +33,7 @@ class Script:
     @property
     def is_unquoted(self) -> bool:
         """Whether a blank at this point surely does no more than part words."""
-        return not self._lost and all(each in ("(", "$(", "#") for each in self._open)
+        return not self._untracked and all(each in ("(", "$(", "#") for each in self._open)
 
     @property
     def is_in_comment(self) -> bool:
@@ -42,20 +42,22 @@ class Script:
     def add_text(self, text: str) -> None:
         self._parts.append(text)
         for found in _TOKEN.finditer(text):
-            if sign := found[1]:
-                self._follow(sign)
-            self._previous = sign or text[found.end() - 1]
+            if syntax := found[1]:
+                self._track(syntax)
+            self._previous = syntax or text[found.end() - 1]
 
     def add_words(self, words: Sequence[str]) -> None:
         inside = self._open[-1] if self._open else ""
-        if inside == "#" and not self._lost:
+        if inside == "#" and not self._untracked:
             return
         if inside != "'" and self._previous in ("\\", "$"):
-            raise Unquotable(f"straight after {self._previous}")
-        fragile = self._lost or next((_UNQUOTABLE[each] for each in self._open if each in _UNQUOTABLE), "")
-        if fragile:
-            if not all(map(_HARMLESS.fullmatch, words)):
-                raise Unquotable(fragile)
+            raise QuotingError(f"straight after {self._previous}")
+        unsafe_context = self._untracked or next(
+            (_UNQUOTABLE[each] for each in self._open if each in _UNQUOTABLE), ""
+        )
+        if unsafe_context:
+            if not all(map(_SAFE_WORD.fullmatch, words)):
+                raise QuotingError(unsafe_context)
             self._parts.append(" ".join(words))
         elif inside in ("'", '"'):
             self._parts.append(inside + _quote(" ".join(words)) + inside)
@@ -64,10 +66,10 @@ class Script:
         if words:
             self._previous = "word"
 
-    def _follow(self, token: str) -> None:
+    def _track(self, token: str) -> None:
         inside = self._open[-1] if self._open else ""
-        if len(self._open) > MOST_LEVELS:
-            self._lost = f"after {MOST_LEVELS} levels of nesting"
+        if len(self._open) > MAX_DEPTH:
+            self._untracked = f"after {MAX_DEPTH} levels of nesting"
         elif inside in ("'", "#"):
             # A backslash escapes nothing here, so the closer may be the end of a longer token.
             if token.endswith(_CLOSERS[inside]):
@@ -85,9 +87,9 @@ class Script:
         elif token in ("'", '"', "(") or (token == "#" and self._previous in set(" \t\n;&|(")):
             self._open.append(token)
         elif token == "<<" and "$((" not in self._open:
-            self._lost = "in or after a here-document"
+            self._untracked = "in or after a here-document"
         elif token == "$'" or (token == "case" and "$(" in self._open):
-            self._lost = f"after {token}"
+            self._untracked = f"after {token}"
 
 
 def _quote(word: str) -> str:

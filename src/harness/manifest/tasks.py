@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from harness.layout import IN_TMPDIR, relative
-from harness.manifest.nodes import MOST_LEVELS, Problems
+from harness.manifest.nodes import MAX_DEPTH, Problems
 from harness.manifest.schema import CASE_KEYS
 from harness.model import BUILD_PREFIX, DEFAULT_TIMEOUT, Case
 
@@ -16,8 +16,8 @@ def check_name(name: str, place: str, problems: Problems) -> None:
 
 
 def check_suite(suite: str, place: str, problems: Problems) -> None:
-    if suite.count(":") >= MOST_LEVELS:
-        problems.stop(place, f"the suite's name is over the limit of {MOST_LEVELS} levels of nesting")
+    if suite.count(":") >= MAX_DEPTH:
+        problems.abort(place, f"the suite's name is over the limit of {MAX_DEPTH} levels of nesting")
     for part in suite.split(":"):
         check_name(part, place, problems)
     if f"{suite}:".startswith(BUILD_PREFIX):
@@ -36,20 +36,20 @@ def make_case(
     *,
     after: tuple[str, ...] = (),
     when_exists: tuple[str, ...] = (),
-    kinds_own: Collection[str] = (),
+    overridden: Collection[str] = (),
     **fields: Any,
 ) -> Case:
     """`after` and `when_exists` add needs and conditions. `fields` are those that no key gives.
 
     `kinds_own` are common keys that the case's kind has taken for itself.
     """
-    settings = {key: value for key, value in keys.items() if key not in CASE_KEYS or key in kinds_own}
-    keys = {key: value for key, value in keys.items() if key not in kinds_own} if kinds_own else keys
+    settings = {key: value for key, value in keys.items() if key not in CASE_KEYS or key in overridden}
+    keys = {key: value for key, value in keys.items() if key not in overridden} if overridden else keys
 
     def paths(key: str) -> tuple[str, ...]:
         return tuple([relative(root, path) for path in keys.get(key, ())])
 
-    env, prepend = _layer_variables(root, shared_env, keys.get("env", {}))
+    env, prepend = _merge_env(root, shared_env, keys.get("env", {}))
     needs = [need if ":" in need else BUILD_PREFIX + need for need in keys.get("needs", ())]
     return Case(
         **fields,
@@ -83,7 +83,7 @@ def _expected_files(keys: Mapping[str, Any], root: str) -> list[str]:
     return [relative(root, name) for name in names if not name.startswith(IN_TMPDIR)]
 
 
-def _layer_variables(
+def _merge_env(
     root: str, *layers: Mapping[str, Any]
 ) -> tuple[dict[str, str | None], dict[str, tuple[str, ...]]]:
     env: dict[str, str | None] = {}
@@ -91,8 +91,8 @@ def _layer_variables(
     for layer in layers:
         for name, value in layer.items():
             if isinstance(value, dict):
-                folders = [os.path.join(root, folder) for folder in value.get("prepend", ())]
-                prepend[name] = (*folders, *prepend.get(name, ()))
+                directories = [os.path.join(root, directory) for directory in value.get("prepend", ())]
+                prepend[name] = (*directories, *prepend.get(name, ()))
             else:
                 env[name] = value
                 prepend.pop(name, None)

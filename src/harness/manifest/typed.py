@@ -5,13 +5,13 @@ from functools import partial
 from typing import Any
 
 from harness.errors import choices
-from harness.manifest.allowance import OverLimit
-from harness.manifest.blanks import StrayBlank, trimmed, trimmed_script
-from harness.manifest.constraints import violations
+from harness.manifest.allowance import LimitError
+from harness.manifest.blanks import ContinuationError, trim_lines, trim_script
+from harness.manifest.constraints import find_violations
 from harness.manifest.nodes import Advice, Node, Problems, Style
 from harness.manifest.references import BadReference, Scope, has_references
-from harness.manifest.scalars import read_scalar
-from harness.manifest.shapes import Shape, describe
+from harness.manifest.scalars import parse_scalar
+from harness.manifest.shapes import Shape, describe_mismatch
 from harness.model import Schema
 
 KeyPath = tuple[str | int, ...]
@@ -23,27 +23,27 @@ _PLAIN, _BLOCK = Style.PLAIN, Style.BLOCK
 class Converter:
     """Converts one thing, such as a case. What is invalid is reported and left out."""
 
-    def __init__(self, scope: Scope, problems: Problems, within: str = "") -> None:
+    def __init__(self, scope: Scope, problems: Problems, context: str = "") -> None:
         self._scope = scope
         self._problems = problems
-        self._within = within
+        self._context = context
         # A value on its parent's line is not among them.
         self._nodes: dict[KeyPath, Node] = {}
         # The values that were left out, and all that hold them.
         self._incomplete: set[KeyPath] = set()
 
-    def report(self, place: str, what: str, advice: Advice = "") -> None:
-        self._problems.add(place, what, advice, self._within)
+    def report(self, place: str, message: str, advice: Advice = "") -> None:
+        self._problems.add(place, message, advice, self._context)
 
     def resolve(self, node: Node, *, shell: bool = False) -> Node | None:
         try:
             return self._scope.resolve(node, shell=shell)
         except BadReference as error:
-            add = self._problems.add_unknown if error.unknown else self._problems.add
-            add(error.place, str(error), error.advice, self._within)
+            add = self._problems.add_unknown_name if error.unknown else self._problems.add
+            add(error.place, str(error), error.advice, self._context)
             return None
-        except OverLimit as error:
-            self._problems.stop(error.place, str(error), within=self._within)
+        except LimitError as error:
+            self._problems.abort(error.place, str(error), context=self._context)
 
     def peek(self, node: Node) -> Node:
         """What a whole reference stands for, or else the node. A bad one is reported when it is resolved."""
@@ -51,15 +51,15 @@ class Converter:
             return self._scope.peek(node)
         except BadReference:
             return node
-        except OverLimit as error:
-            self._problems.stop(error.place, str(error), within=self._within)
+        except LimitError as error:
+            self._problems.abort(error.place, str(error), context=self._context)
 
     def spend(self, text: str, at: Node) -> None:
         """Counts a text that was put together from values towards the file's limit."""
         try:
-            self._scope.allowance.spend(at, 0, len(text))
-        except OverLimit as error:
-            self._problems.stop(error.place, str(error), within=self._within)
+            self._scope.budget.spend(at, 0, len(text))
+        except LimitError as error:
+            self._problems.abort(error.place, str(error), context=self._context)
 
     def mapping(self, node: Node | None, label: str) -> dict[str, Node]:
         """The entries of a mapping, untouched. Nothing counts as an empty one."""
@@ -76,10 +76,10 @@ class Converter:
         data = self._convert(node, shape, (), label, None)
         if data is _INVALID:
             return default
-        for path, what in violations(data, shape.schema, label, self._incomplete):
+        for path, message in find_violations(data, shape.schema, label, self._incomplete):
             while path and path not in self._nodes:
                 path = path[:-1]
-            self.report(self._nodes.get(path, node).place, what)
+            self.report(self._nodes.get(path, node).place, message)
         return data
 
     def places(self) -> str:
@@ -88,27 +88,27 @@ class Converter:
             [[path, node.file, node.line, node.style is _BLOCK] for path, node in self._nodes.items()]
         )
 
-    def _leave_out(self, path: KeyPath) -> object:
+    def _drop(self, path: KeyPath) -> object:
         self._incomplete.update(path[:length] for length in range(len(path) + 1))
         return _INVALID
 
     def _convert(self, written: Node, shape: Shape, path: KeyPath, label: str, parent: Node | None) -> Any:
-        if shape.is_later:
+        if shape.is_deferred:
             return written
         is_block = written.style is _BLOCK
         node = self._trim(written, shape) if is_block else written
         if node and has_references(node):
             node = self.resolve(node, shell=shape.is_shell)
         if node is None:
-            return self._leave_out(path)
+            return self._drop(path)
         if not parent or node.line != parent.line or node.file != parent.file or node.style is _BLOCK:
             self._nodes[path] = node
         if isinstance(node.value, str):
             if "\0" in node.value:
                 self.report(node.place, f"{label} holds a NUL character")
-                return self._leave_out(path)
+                return self._drop(path)
             try:
-                value = read_scalar(node, shape.types)
+                value = parse_scalar(node, shape.types)
                 # NaN passes every bound.
                 if value == value or not shape.is_bounded:
                     return value
@@ -119,20 +119,22 @@ class Converter:
                 return self._convert_mapping(node, node.value, shape, path)
         elif "array" in shape.types:
             return self._convert_list(node, node.value, shape, path, f"each item of {label}")
-        what, advice = describe(node, shape.types)
-        self.report(node.place, f"{label} must be {what}", advice)
-        return self._leave_out(path)
+        message, advice = describe_mismatch(node, shape.types)
+        self.report(node.place, f"{label} must be {message}", advice)
+        return self._drop(path)
 
     def _trim(self, block: Node, shape: Shape) -> Node | None:
         assert isinstance(block.value, str)
         try:
             if shape.is_shell:
-                return block._replace(value=trimmed_script(block.value))
-        except StrayBlank as error:
-            what = "a blank follows the \\ that should continue this line"
-            self.report(f"{block.file}:{block.line + error.line}", what, " Delete it, or put it in quotes.")
+                return block._replace(value=trim_script(block.value))
+        except ContinuationError as error:
+            message = "a blank follows the \\ that should continue this line"
+            self.report(
+                f"{block.file}:{block.line + error.line}", message, " Delete it, or put it in quotes."
+            )
             return None
-        return block._replace(value=trimmed(block.value)) if shape.is_trimmed else block
+        return block._replace(value=trim_lines(block.value)) if shape.is_trimmed else block
 
     def _convert_mapping(self, node: Node, children: dict[str, Node], shape: Shape, path: KeyPath) -> Any:
         data = {}
@@ -141,43 +143,43 @@ class Converter:
             if "${{" in written and not child.expanded:
                 resolved = self.resolve(Node(written, child.file, child.key_line))
                 key = resolved.value if resolved and isinstance(resolved.value, str) else written
-            inner = shape.of_key(key)
+            inner = shape.for_key(key)
             if key in data:
                 self.report(child.key_place, f"duplicate key '{key}'")
             elif inner is None:
                 self.report(
                     child.key_place, f"unknown key '{key}'", partial(choices, key, shape.known_keys())
                 )
-                self._leave_out((*path, key))
+                self._drop((*path, key))
             elif "\0" in key:
                 self.report(child.key_place, f"the key '{key}' holds a NUL character")
-                self._leave_out((*path, key))
+                self._drop((*path, key))
             elif (value := self._convert(child, inner, (*path, key), f"'{key}'", node)) is not _INVALID:
                 data[key] = value
         return data
 
     def _convert_list(self, node: Node, children: list[Node], shape: Shape, path: KeyPath, label: str) -> Any:
         data: list[Any] = []
-        only_texts = shape.is_uniform and shape.of_item(0).types == {"string"}
+        only_strings = shape.is_uniform and shape.for_item(0).types == {"string"}
         for child in children:
             items = [child]
-            if has_references(child) and "array" not in shape.of_item(len(data)).types:
+            if has_references(child) and "array" not in shape.for_item(len(data)).types:
                 resolved = self.resolve(child)
                 if resolved is None:
-                    self._leave_out((*path, len(data)))
+                    self._drop((*path, len(data)))
                     continue
                 items = resolved.value if isinstance(resolved.value, list) else [resolved]
             for item in items:
-                if only_texts and _is_word_beside(item, node):
+                if only_strings and _is_simple_string(item, node):
                     data.append(item.value)
                     continue
-                value = self._convert(item, shape.of_item(len(data)), (*path, len(data)), label, node)
+                value = self._convert(item, shape.for_item(len(data)), (*path, len(data)), label, node)
                 if value is not _INVALID:
                     data.append(value)
         return data
 
 
-def _is_word_beside(item: Node, parent: Node) -> bool:
+def _is_simple_string(item: Node, parent: Node) -> bool:
     """Whether it is a text that has nothing to resolve or to refuse, and needs no place of its own."""
     text, file, line, style, _, _ = item
     is_word = isinstance(text, str) and text != "" and "$" not in text and "\0" not in text

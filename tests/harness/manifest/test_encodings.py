@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from harness.errors import HarnessError
-from harness.manifest.blanks import trimmed_script
+from harness.manifest.blanks import trim_script
 from tests.savings import SAVINGS, YAML_SAVINGS
 
 MANIFEST = """\
@@ -125,7 +125,7 @@ def test_what_cannot_be_read_is_located_with_advice(project, content, line, advi
     ],
 )
 def test_a_script_loses_only_the_trailing_blanks_that_the_shell_ignores(script, expected):
-    assert trimmed_script(script) == expected
+    assert trim_script(script) == expected
     assert subprocess.check_output(["sh", "-c", expected]) == subprocess.check_output(["sh", "-c", script])
 
 

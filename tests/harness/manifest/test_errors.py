@@ -126,7 +126,7 @@ def tenfold(item):
         ),
     ],
 )
-def test_limits_are_refused_by_name(project, cases, rest, limit):
+def test_limits_are_rejected_by_name(project, cases, rest, limit):
     project.cases(cases, rest(), kind="typed")
     assert f"limit of {limit}" in errors_of(project)[0]
 

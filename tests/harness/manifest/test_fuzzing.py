@@ -11,9 +11,9 @@ import yaml
 from harness.errors import HarnessError
 from harness.kinds.registry import Kinds
 from harness.manifest import documents
-from harness.manifest.census import check_count
+from harness.manifest.census import check_case_count
 from harness.manifest.loading import Loader
-from harness.manifest.nodes import MOST_CASES, Problems
+from harness.manifest.nodes import MAX_CASES, Problems
 from harness.manifest.schema import CASE_KEYS, FILE_KEYS
 from tests.savings import ROUNDS, mutated
 
@@ -61,7 +61,7 @@ cases:
     tolerance: {rtol: 1e-5}
     data: {a: {uniform: [0, 1]}}
 """
-PIECES = [
+FRAGMENTS = [
     *"[]{}:,-?&*!|>'\"#%@`\\\t\n\r\0\x1a\x85\xa0\u2028\ufeff",
     *("\n  ", ": ", "- ", "---\n", "...\n", "<<: ", "*formats", "*defaults", "&formats ", "!!str ", "!%ff "),
     *("${{", "}}", "${{ shape }}", "|+9\n", '"\\ud800"', '"\\U99999999"', "%YAML 9.9\n", "%TAG ! !\n"),
@@ -140,17 +140,15 @@ def slots(value):
             yield from slots(value[key])
 
 
-def restructured(document, chance):
+def restructured(document, rng):
     """The text of the document, with a few values or keys replaced, wrapped, moved or dropped."""
     document = copy.deepcopy(document)
-    for _ in range(chance.randint(1, 3)):
-        (parent, key), (source, other) = chance.choices(list(slots(document)), k=2)
-        new = copy.deepcopy(
-            chance.choice([*chance.choices(WORDS, k=3), chance.choice(OTHERS), source[other]])
-        )
-        new_key = chance.choice(chance.choice([KEYS, KEYS, WORDS]))
-        new = chance.choice([new, new, new, [new], [new, new], {new_key: new}])
-        action = chance.random()
+    for _ in range(rng.randint(1, 3)):
+        (parent, key), (source, other) = rng.choices(list(slots(document)), k=2)
+        new = copy.deepcopy(rng.choice([*rng.choices(WORDS, k=3), rng.choice(OTHERS), source[other]]))
+        new_key = rng.choice(rng.choice([KEYS, KEYS, WORDS]))
+        new = rng.choice([new, new, new, [new], [new, new], {new_key: new}])
+        action = rng.random()
         if action < 0.1:
             del parent[key]
         elif action < 0.35 and isinstance(parent, dict):
@@ -167,7 +165,9 @@ def outcome(project, monkeypatch):
     root, counted = str(project.root), []
     kinds = Kinds(root)
 
-    monkeypatch.setattr(documents, "check_count", lambda *given: counted.append(given) or check_count(*given))
+    monkeypatch.setattr(
+        documents, "check_case_count", lambda *given: counted.append(given) or check_case_count(*given)
+    )
     monkeypatch.setattr("harness.storage.save", lambda *_: None)
 
     def load(content, covered=False):
@@ -177,12 +177,12 @@ def outcome(project, monkeypatch):
         except HarnessError as error:
             for line in str(error).splitlines():
                 assert re.match(r"suites/s\.yaml:[1-9]\d*: ", line), content
-            return "refused"
+            return "rejected"
         except Exception as error:
             error.add_note(repr(content))
             raise
-        tops, shared, _, _ = counted.pop()
-        check_count(tops, shared, MOST_CASES - sum(not task.is_build for task in tasks), Problems())
+        parsed, shared, _, _ = counted.pop()
+        check_case_count(parsed, shared, MAX_CASES - sum(not task.is_build for task in tasks), Problems())
         assert all(json.loads(task.places) for task in tasks)
         return "loaded"
 
@@ -190,17 +190,17 @@ def outcome(project, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", ROUNDS)
-def test_slips_in_the_text_load_or_get_located_errors(outcome, seed):
-    chance = random.Random(seed)
+def test_typos_in_the_text_load_or_get_located_errors(outcome, seed):
+    rng = random.Random(seed)
     assert outcome(MANIFEST.encode()) == "loaded"
-    assert {outcome(mutated(MANIFEST.encode(), chance, PIECES)) for _ in range(400)} == {"loaded", "refused"}
+    assert {outcome(mutated(MANIFEST.encode(), rng, FRAGMENTS)) for _ in range(400)} == {"loaded", "rejected"}
 
 
 @pytest.mark.parametrize("seed", ROUNDS)
 def test_wrong_structures_load_or_get_located_errors(outcome, seed):
-    chance, document = random.Random(seed), yaml.safe_load(MANIFEST)
-    outcomes = {outcome(restructured(document, chance), covered=turn % 3 == 0) for turn in range(200)}
-    assert outcomes == {"loaded", "refused"}
+    rng, document = random.Random(seed), yaml.safe_load(MANIFEST)
+    outcomes = {outcome(restructured(document, rng), covered=turn % 3 == 0) for turn in range(200)}
+    assert outcomes == {"loaded", "rejected"}
 
 
 @pytest.mark.parametrize(

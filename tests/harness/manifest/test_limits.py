@@ -1,4 +1,4 @@
-"""Each limit is refused by name, in whatever shape it is passed, and what is within it loads."""
+"""Each limit is rejected by name, in whatever shape it is passed, and what is within it loads."""
 
 import subprocess
 import sys
@@ -55,7 +55,7 @@ def errors_of(project):
     ],
     ids=lambda value: str(value)[:15] if isinstance(value, str) else "",
 )
-def test_what_multiplies_is_refused_by_name(project, cases, rest, limit):
+def test_what_multiplies_is_rejected_by_name(project, cases, rest, limit):
     project.cases(cases, rest())
     (error,) = errors_of(project)
     assert error.startswith("suites/s.yaml:")
@@ -85,14 +85,14 @@ def test_a_matrix_that_a_variant_shrinks_counts_as_shrunk(project):
 )
 def test_the_limit_of_nodes_is_exact_without_aliases(project, monkeypatch, item, size):
     project.write("suites/s.yaml", f"values:\n  a: [{', '.join([item] * 100)}]")
-    monkeypatch.setattr("harness.manifest.extent.MOST_NODES", 4 + 100 * size)
+    monkeypatch.setattr("harness.manifest.extent.MAX_NODES", 4 + 100 * size)
     assert "suites/s.yaml:2: with aliases expanded, the file is over the limit" in errors_of(project)[0]
-    monkeypatch.setattr("harness.manifest.extent.MOST_NODES", 5 + 100 * size)
+    monkeypatch.setattr("harness.manifest.extent.MAX_NODES", 5 + 100 * size)
     assert project.load() == {}
 
 
 def test_references_add_up_over_a_file_but_for_a_small_share_of_each_case(project, monkeypatch):
-    monkeypatch.setattr("harness.manifest.allowance.MOST_NODES", 5000)
+    monkeypatch.setattr("harness.manifest.allowance.MAX_NODES", 5000)
     case = f"a: {{run: '${{{{ table.words }}}}', matrix: {{n: {numbers(10)}}}}}"
     project.cases(case, f"values: {{table: {{words: {numbers(900)}, unused: {numbers(3000)}}}}}")
     assert len(project.load()) == 10

@@ -137,13 +137,13 @@ def test_a_value_is_located_where_it_was_written(project):
     assert case.locate("tolerance") == "suites/project.yaml:4"
 
 
-def test_a_manifest_is_parsed_again_only_if_it_or_what_it_rests_on_changed(project, monkeypatch):
+def test_a_manifest_is_parsed_again_only_if_it_or_its_dependencies_changed(project, monkeypatch):
     project.cases("a: {text: '${{ word }}'}", kind="typed")
     project.write("suites/t.yaml", "suite: t\nkind: command\ncases: {b: {run: one}}")
     project.write("suites/project.yaml", "values: {word: old}")
     project.load()
-    parsed, read = [], reader.read
-    monkeypatch.setattr(reader, "read", lambda file, *rest: parsed.append(file) or read(file, *rest))
+    parsed, read = [], reader.read_document
+    monkeypatch.setattr(reader, "read_document", lambda file, *rest: parsed.append(file) or read(file, *rest))
 
     project.edit_in_secret("suites/t.yaml", "one", "two")
     assert project.load()["t:b"].settings["run"] == "two"
@@ -157,7 +157,7 @@ def test_a_manifest_is_parsed_again_only_if_it_or_what_it_rests_on_changed(proje
     assert project.load()["s:a"].settings["text"] == "new"
 
 
-def test_a_variant_serves_kinds_that_lack_its_keys_but_a_misspelt_key_is_refused(project):
+def test_a_variant_serves_kinds_that_lack_its_keys_but_a_misspelt_key_is_rejected(project):
     project.cases("a: {run: x, variants: [v]}", "variants: {v: {with: {target: v35, timeout: 7}}}")
     case = project.load()["s:a-v"]
     assert (case.settings, case.timeout) == ({"run": "x"}, 7)

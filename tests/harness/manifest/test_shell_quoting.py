@@ -6,14 +6,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness.manifest.shell import Script, Unquotable
+from harness.manifest.shell import QuotingError, ScriptBuilder
 
 NASTY = st.text(alphabet="a '\"\\$`(){};#*\n~=", max_size=8)
 
 
 def script_of(template, words):
     before, after = template.split("@")
-    script = Script()
+    script = ScriptBuilder()
     script.add_text(before)
     script.add_words(words)
     script.add_text(after)
@@ -52,7 +52,7 @@ def test_a_value_cannot_leave_a_comment():
 @pytest.mark.parametrize("template", ["echo `echo @`", "cat <<E\n@\nE", "echo ${X:-@}", "echo $((@))"])
 def test_where_quoting_is_unsafe_only_harmless_values_go(template):
     assert output_of(script_of(template, ["12"])) == "12\n"
-    with pytest.raises(Unquotable):
+    with pytest.raises(QuotingError):
         script_of(template, ["1 $(2)"])
 
 
