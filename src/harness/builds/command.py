@@ -17,12 +17,14 @@ def run_build(case: Case, context: JobContext, program: Program) -> Completed:
     recorder, root, arguments = context.recorder, context.job.root, program.arguments
     if recorder is None or recorder.obstacle:
         return _run_unobserved(case, context, program)
-    build = IncrementalBuild(case, context, recorder, digest_data([context.job.setup, arguments, case.cwd]))
+    build = IncrementalBuild(
+        case, context, recorder, digest_data([context.job.setup_digest, arguments, case.cwd])
+    )
     build.remove_stale()
-    ended, call = build.build(lambda variables: context.run(_with(program, variables)))
+    ended, call = build.build(lambda variables: context.run(_with_variables(program, variables)))
     if call:
         products = build.state.products()
-        recorder.add(build.state.dependencies_of(call), written=[*products, *build.state.directories])
+        recorder.add(build.state.call_dependencies(call), written=[*products, *build.state.directories])
         # In a copy of the project, such a product would lead back to the original's files.
         if any(file_mentions(recorder.translator.files.absolute(path), root) for path in products):
             recorder.add([Dependency("root", "", root)])
@@ -35,8 +37,8 @@ def _run_unobserved(case: Case, context: JobContext, program: Program) -> Comple
     if products := load_state(root, case).products():
         remove_products(context, products, DependencyCheck(FileDigests(root), {}))
         save_state(root, case, BuildState())
-    return context.run(_with(program, with_make_flag(context.environment, "--always-make")))
+    return context.run(_with_variables(program, with_make_flag(context.environment, "--always-make")))
 
 
-def _with(program: Program, variables: Mapping[str, str]) -> Program:
+def _with_variables(program: Program, variables: Mapping[str, str]) -> Program:
     return program._replace(environment={**program.environment, **variables})

@@ -8,14 +8,14 @@ from functools import cache, cached_property
 
 from harness.builds.staleness import (
     changed_steps,
-    forget,
+    drop_steps,
     remove_products,
-    steps_with_other_commands,
-    with_affected,
+    steps_with_changed_commands,
+    with_downstream,
 )
 from harness.builds.state import BuildState, Call, load_state, product_dependencies, save_state
-from harness.builds.steps import Divider, Run
-from harness.builds.tools import concealed, dry_run
+from harness.builds.steps import ObservedRun, StepExtractor
+from harness.builds.tools import dry_run, hide_private_values
 from harness.deps.dependencies import always
 from harness.deps.observer.trace import TARGET_VARIABLE
 from harness.deps.recorder import Recorder
@@ -27,7 +27,7 @@ Start = Callable[[Mapping[str, str]], Completed]
 
 _MAX_ROUNDS = 4
 # Autotools ships these, and has rules for them that need programs which few machines have.
-_SHIPPED = re.compile(r".*/(configure|aclocal\.m4|[^/]*\.in)")
+_AUTOTOOLS_DISTRIBUTED = re.compile(r".*/(configure|aclocal\.m4|[^/]*\.in)")
 
 
 def with_make_flag(environment: Mapping[str, str], flag: str) -> dict[str, str]:
@@ -41,16 +41,16 @@ class IncrementalBuild:
     """One observed build. `setup` is a digest of all that no step would notice a change of."""
 
     def __init__(
-        self, case: Case, context: JobContext, recorder: Recorder, setup: str, folder: str = ""
+        self, case: Case, context: JobContext, recorder: Recorder, setup: str, build_dir: str = ""
     ) -> None:
-        self._case, self._context, self._recorder, self._folder = case, context, recorder, folder
+        self._case, self._context, self._recorder, self._build_dir = case, context, recorder, build_dir
         self._root, self._translator = context.job.root, recorder.translator
         self.state = load_state(self._root, case)
         # Products that are out of date and not ours to remove, as absolute paths.
         self._unremoved: set[str] = set()
         # Those of them that hold just what a step wrote.
         self._unaltered: set[str] = set()
-        self.has_made_something = False
+        self.has_built = False
         if self.state.setup != setup:
             self._discard(set(self.state.steps))
             self.state = BuildState(
@@ -66,22 +66,22 @@ class IncrementalBuild:
     def remove_stale(self) -> None:
         state, check = self.state, self._translator.check()
         stale = changed_steps(state, state.steps, check)
-        ask = cache(lambda name: dry_run(state.invocations[name], self._context))
-        stale |= steps_with_other_commands(
-            state, state.steps.keys() - with_affected(state, stale), check, ask
+        cached_dry_run = cache(lambda name: dry_run(state.invocations[name], self._context))
+        stale |= steps_with_changed_commands(
+            state, state.steps.keys() - with_downstream(state, stale), check, cached_dry_run
         )
         for reason in sorted(set(stale.values()))[:10]:
             self._context.log(f"out of date: {reason}")
         state.calls = [call for call in state.calls if not any(check.changes(call.dependencies))]
-        self._discard(with_affected(state, stale))
+        self._discard(with_downstream(state, stale))
 
     def _discard(self, names: Collection[str]) -> None:
         products = self.state.products(names)
         check = self._translator.check()
-        self._unremoved |= remove_products(self._context, products, check, self._folder)
+        self._unremoved |= remove_products(self._context, products, check, self._build_dir)
         unaltered = (each.path for each in product_dependencies(products) if not check.change(each))
         self._unaltered.update(os.path.join(self._root, path) for path in unaltered)
-        forget(self.state, names)
+        drop_steps(self.state, names)
         if names and not self.state.steps:
             for directory in sorted(self.state.directories, reverse=True):
                 with suppress(OSError):
@@ -95,16 +95,16 @@ class IncrementalBuild:
         hidden: set[str] = set()
         tried: set[str] = set()
         for _ in range(_MAX_ROUNDS):
-            ended, run = self._round(start, hidden)
+            ended, run = self._run_once(start, hidden)
             state = self.state
-            names = state.steps_behind(run.used) if self._case.is_configured else set(state.steps)
+            names = state.upstream_steps(run.used) if self._case.is_configured else set(state.steps)
             tried |= hidden
-            hidden = self._trusted_in_vain(run, has_failed=bool(ended.status)) - tried
+            hidden = self._untracked_targets(run, has_failed=bool(ended.status)) - tried
             # A step that did not run may have read what another has now made anew.
-            overtaken = not ended.status and changed_steps(
+            outdated = not ended.status and changed_steps(
                 state, names - run.steps.keys(), self._translator.check()
             )
-            if not (hidden or overtaken):
+            if not (hidden or outdated):
                 call = None if ended.status else Call(frozenset(targets), frozenset(names), run.dependencies)
                 break
             named = sorted(map(self._translator.name, hidden)) or ["what read the files that have changed"]
@@ -123,7 +123,7 @@ class IncrementalBuild:
         self.save()
         return ended, call
 
-    def _round(self, start: Start, hidden: Collection[str]) -> tuple[Completed, Run]:
+    def _run_once(self, start: Start, hidden: Collection[str]) -> tuple[Completed, ObservedRun]:
         self.save()
         for path in set(hidden) - self._unaltered:  # Left to itself, the tool would not write over it.
             self._context.set_aside.take(path, leaves_it=True)
@@ -133,26 +133,26 @@ class IncrementalBuild:
         finally:
             # Even after an interrupt, what was built stays built.
             self._recorder.hidden = ()
-            run = self._take_in(hidden)
+            run = self._record_run(hidden)
             self.save()
         return ended, run
 
-    def _take_in(self, hidden: Collection[str]) -> Run:
+    def _record_run(self, hidden: Collection[str]) -> ObservedRun:
         state, observed = self.state, self._recorder.take()
         if not observed.scopes:
-            return Run({}, {}, [always("it could not be observed")], set(), set(), {})
-        divider = Divider(
+            return ObservedRun({}, {}, [always("it could not be observed")], set(), set(), {})
+        extractor = StepExtractor(
             observed,
             self._translator,
             state,
             self._context.environment,
-            folder=self._folder,
+            build_dir=self._build_dir,
             outputs=self._case.outputs,
             hidden=hidden,
         )
-        run = divider.run()
+        run = extractor.extract()
         made = {path: product for step in run.steps.values() for path, product in step.products.items()}
-        self.has_made_something |= bool(made)
+        self.has_built |= bool(made)
         self._unremoved -= {os.path.join(self._root, path) for path in made}
         # Two steps may write one file, and a step may write what CMake had only put a placeholder for.
         for name, step in state.steps.items():
@@ -161,7 +161,7 @@ class IncrementalBuild:
                     products={**step.products, **{path: made[path] for path in shared}}
                 )
         if state.configure:
-            rest = {path: own for path, own in state.configure.products.items() if path not in made}
+            rest = {path: item for path, item in state.configure.products.items() if path not in made}
             # If it looked for what a step has now made, it would not find that in a new folder either.
             read = [
                 each
@@ -173,11 +173,14 @@ class IncrementalBuild:
         state.directories |= run.directories
         private = self._context.job.private
         state.invocations |= {
-            name: own._replace(
-                arguments=[concealed(word, private) for word in own.arguments],
-                variables={variable: concealed(value, private) for variable, value in own.variables.items()},
+            name: item._replace(
+                arguments=[hide_private_values(word, private) for word in item.arguments],
+                variables={
+                    variable: hide_private_values(value, private)
+                    for variable, value in item.variables.items()
+                },
             )
-            for name, own in run.invocations.items()
+            for name, item in run.invocations.items()
         }
         return run
 
@@ -187,15 +190,17 @@ class IncrementalBuild:
         needs = (Case(need, "command", {}) for need in self._case.needs if need.startswith(BUILD_PREFIX))
         return {path for need in needs for path in load_state(self._root, need).products()}
 
-    def _trusted_in_vain(self, run: Run, has_failed: bool) -> set[str]:
+    def _untracked_targets(self, run: ObservedRun, has_failed: bool) -> set[str]:
         """Return the files that the build took for up to date, though no step that is on record made them."""
         state, found = self.state, set()
         known = {*state.sources, *state.products(), *self._made_by_needs}
         for name, paths in run.unknown.items():
             if unknown := {path for path in paths if self._translator.name(path) not in known}:
-                made = dry_run(run.invocations[name], self._context).made_among(unknown)
+                targets = dry_run(run.invocations[name], self._context).targets_among(unknown)
                 found |= {
-                    path for path in made - set(run.invocations[name].scripts) if not _SHIPPED.fullmatch(path)
+                    path
+                    for path in targets - set(run.invocations[name].scripts)
+                    if not _AUTOTOOLS_DISTRIBUTED.fullmatch(path)
                 }
                 state.sources |= set(map(self._translator.name, unknown - found))
         if not self._case.is_configured and not has_failed:

@@ -11,12 +11,12 @@ from functools import cached_property
 from harness.builds.accesses import BuildAccesses
 from harness.builds.scopes import Script, Tool, all_accesses
 from harness.builds.state import Invocation, Recipe
-from harness.builds.tools import digest_of_commands, without_job_options
+from harness.builds.tools import digest_commands, without_job_options
 from harness.deps.digests import digest_data
 from harness.deps.observer import trace
 from harness.deps.translation import Translator
 
-_MAKES_OWN = (
+_MAKE_VARIABLES = (
     "MAKEFLAGS",
     "MAKELEVEL",
     "MAKEOVERRIDES",
@@ -25,101 +25,101 @@ _MAKES_OWN = (
     "MAKE_TERMERR",
     "GNUMAKEFLAGS",
 )
-_LIBRARY = re.compile(r"\.so(\.[\w.]+)?$")
+_SHARED_LIBRARY = re.compile(r"\.so(\.[\w.]+)?$")
 
 
 class _Origin(Enum):
     # A hand-written makefile, or the tool's own program. It counts for every recipe.
-    PERSON = 1
+    HAND_WRITTEN = 1
     # A file of CMake's or Ninja's. All that it can change is commands, which a dry run shows.
-    GENERATOR = 2
+    GENERATED = 2
     # A compiler's list of prerequisites, which can change no command.
     DEPFILE = 3
 
 
-class ToolAccesses:
+class InvocationAnalysis:
     """Accesses go by their indices. `environment` is the build's own."""
 
     def __init__(
         self, tool: Tool, accesses: BuildAccesses, translator: Translator, environment: Mapping[str, str]
     ) -> None:
         self._scope, self._accesses, self._translator = tool.scope, accesses, translator
-        self.own = list(dict.fromkeys(tool.scope.indices))
-        self.helpers = list(dict.fromkeys(all_accesses(tool.helpers)))
+        self.indices = list(dict.fromkeys(tool.scope.indices))
+        self.side_commands = list(dict.fromkeys(all_accesses(tool.side_commands)))
         read = (
             index
-            for index in self.own
-            if accesses.operation(index) == trace.READ and accesses.was_there(index)
+            for index in self.indices
+            if accesses.operation(index) == trace.READ and accesses.existed(index)
         )
-        origins = {index: self._origin_of(accesses.path(index)) for index in read}
-        generated = [index for index, origin in origins.items() if origin is _Origin.GENERATOR]
-        self.hand_written = [index for index, origin in origins.items() if origin is _Origin.PERSON]
+        origins = {index: self._classify(accesses.path(index)) for index in read}
+        generated = [index for index, origin in origins.items() if origin is _Origin.GENERATED]
+        self.hand_written = [index for index, origin in origins.items() if origin is _Origin.HAND_WRITTEN]
         # CMake's makefiles have no wildcards, and Ninja has none at all.
         has_wildcards = tool.scope.role == trace.MAKE and not generated
-        self.looks = [
+        self.lookups = [
             index
-            for index in self.own
+            for index in self.indices
             if index not in origins and (has_wildcards or accesses.operation(index) != trace.LIST)
         ]
-        shaping = [*generated, *self.looks * has_wildcards, *self.helpers]
-        self.invocation = self._invocation(list(origins), shaping, environment)
+        command_inputs = [*generated, *self.lookups * has_wildcards, *self.side_commands]
+        self.invocation = self._invocation(list(origins), command_inputs, environment)
         arguments = without_job_options(" ".join(tool.scope.arguments))
         self.name = digest_data([tool.scope.cwd, arguments, self.invocation.variables])
 
-    def _origin_of(self, path: str) -> _Origin:
+    def _classify(self, path: str) -> _Origin:
         if self._scope.role == trace.NINJA:
             is_manifest = path.endswith(".ninja") or self._translator.name(path)[0] != "/"
-            return _Origin.GENERATOR if is_manifest else _Origin.PERSON
+            return _Origin.GENERATED if is_manifest else _Origin.HAND_WRITTEN
         if "/CMakeFiles/" in path:
-            return _Origin.GENERATOR
+            return _Origin.GENERATED
         with suppress(OSError), open(path, "rb") as file:
             if file.read(22) == b"# CMAKE generated file":
-                return _Origin.GENERATOR
-            if path in self._accesses.own:
+                return _Origin.GENERATED
+            if path in self._accesses.own_paths:
                 file.seek(0)
                 text = file.read()
                 if not any(mark in text for mark in (b"=", b"$", b"\n\t", b";", b"include ")):
                     return _Origin.DEPFILE
-        return _Origin.PERSON
+        return _Origin.HAND_WRITTEN
 
     def _invocation(
-        self, read: Sequence[int], shaping: Sequence[int], environment: Mapping[str, str]
+        self, read: Sequence[int], command_inputs: Sequence[int], environment: Mapping[str, str]
     ) -> Invocation:
         scope, accesses = self._scope, self._accesses
         variables = {
-            name: without_job_options(value) if name in _MAKES_OWN else value
+            name: without_job_options(value) if name in _MAKE_VARIABLES else value
             for name, _, value in (each.partition("=") for each in scope.environment)
             if value != environment.get(name) and name != trace.TARGET_VARIABLE
         }
         # The first access of a tool's scope is to its program.
         program, *others = map(accesses.path, read)
-        scripts = [path for path in others if not _LIBRARY.search(path)]
-        dependencies = self._translator.completed(accesses.dependencies(shaping, stat_as=trace.TYPE))
+        scripts = [path for path in others if not _SHARED_LIBRARY.search(path)]
+        dependencies = self._translator.completed(accesses.dependencies(command_inputs, stat_as=trace.TYPE))
         return Invocation(scope.role, program, scope.cwd, scope.arguments, variables, scripts, dependencies)
 
     def unknown_files(self) -> set[str]:
         """Return the files whose times the tool looked at, and that no step is known to make."""
         accesses = self._accesses
         return {
-            accesses.path(index) for index in self.looks if accesses.operation(index) == trace.TIME
-        } - accesses.own
+            accesses.path(index) for index in self.lookups if accesses.operation(index) == trace.TIME
+        } - accesses.own_paths
 
     def recipe(self, script: Script) -> Recipe:
         # A variable of the command line is not the makefile's.
         flags = (each for each in self._scope.environment if each.startswith("MAKEFLAGS="))
         given = set(re.findall(r"([\w.-]+):?=", " ".join([*self._scope.arguments, *flags])))
         names = {each.partition("=")[0] for scope in script.scopes for each in scope.environment}
-        has_exports = bool(names.difference(given, _MAKES_OWN, [trace.TARGET_VARIABLE]))
-        return Recipe(self.name, script.target, digest_of_commands(script.commands()), has_exports)
+        has_exports = bool(names.difference(given, _MAKE_VARIABLES, [trace.TARGET_VARIABLE]))
+        return Recipe(self.name, script.target, digest_commands(script.commands()), has_exports)
 
-    def searches_for(self, script: Script) -> list[int]:
+    def path_searches(self, script: Script) -> list[int]:
         """Return Make's searches of PATH for a recipe's programs, which it may start with no shell."""
         programs = (scope.arguments[0] for scope in script.scopes if scope.arguments)
-        return [index for program in programs for index in self._looks_by_name.get(program, ())]
+        return [index for program in programs for index in self._lookups_by_name.get(program, ())]
 
     @cached_property
-    def _looks_by_name(self) -> dict[str, list[int]]:
+    def _lookups_by_name(self) -> dict[str, list[int]]:
         found = defaultdict(list)
-        for index in self.looks if self._scope.role == trace.MAKE else ():
+        for index in self.lookups if self._scope.role == trace.MAKE else ():
             found[os.path.basename(self._accesses.path(index))].append(index)
         return found

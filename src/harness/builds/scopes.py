@@ -26,17 +26,17 @@ class Script:
     def accesses(self) -> list[int]:
         return _distinct(item for item in self.timeline if not isinstance(item, Script | Tool))
 
-    def parts(self) -> "list[tuple[list[int], Script | Tool | None]]":
+    def segments(self) -> "list[tuple[list[int], Script | Tool | None]]":
         """Return each tool or compiler with the accesses since the one before, and last the rest."""
-        parts: list[tuple[list[int], Script | Tool | None]] = []
+        segments: list[tuple[list[int], Script | Tool | None]] = []
         runs: list[Sequence[int]] = []
         for item in self.timeline:
             if isinstance(item, Script | Tool):
-                parts.append((_distinct(runs), item))
+                segments.append((_distinct(runs), item))
                 runs = []
             else:
                 runs.append(item)
-        return [*parts, (_distinct(runs), None)]
+        return [*segments, (_distinct(runs), None)]
 
     def commands(self) -> list[str]:
         return [command_text(scope.arguments) for scope in self.scopes]
@@ -49,7 +49,7 @@ class Tool:
     scope: Scope
     recipes: list[Script]
     # What ran under it outside any recipe, as by `$(shell)`. So does all, if MAKEFLAGS did not reach it.
-    helpers: Script
+    side_commands: Script
 
 
 def _distinct(runs: Iterable[Sequence[int]]) -> list[int]:
@@ -60,15 +60,15 @@ def all_accesses(node: Script | Tool) -> Iterator[int]:
     """Yield those of everything inside it too, perhaps more than once."""
     if isinstance(node, Tool):
         yield from node.scope.indices
-    for item in node.timeline if isinstance(node, Script) else [node.helpers, *node.recipes]:
+    for item in node.timeline if isinstance(node, Script) else [node.side_commands, *node.recipes]:
         yield from all_accesses(item) if isinstance(item, Script | Tool) else item
 
 
-def tree_of(observed: Trace) -> Script:
-    return _Arranger(observed).root()
+def make_process_tree(observed: Trace) -> Script:
+    return _TreeBuilder(observed).root()
 
 
-class _Arranger:
+class _TreeBuilder:
     def __init__(self, observed: Trace) -> None:
         self._observed = observed
         self._children: dict[int, list[int]] = defaultdict(list)
@@ -109,7 +109,7 @@ class _Arranger:
     def _tool(self, number: int) -> Tool:
         scopes = self._observed.scopes
         recipes: dict[str | int, Script] = {}
-        helpers = Script()
+        side_commands = Script()
         for child in self._children[number]:
             scope = scopes[child]
             if is_bookkeeping(command_text(scope.arguments)):
@@ -120,6 +120,6 @@ class _Arranger:
                 script = recipes.setdefault(target or child, Script(target=target))
                 script.scopes.append(scope)
             else:
-                script = helpers
+                script = side_commands
             self._add(child, script)
-        return Tool(scopes[number], list(recipes.values()), helpers)
+        return Tool(scopes[number], list(recipes.values()), side_commands)

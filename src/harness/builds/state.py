@@ -19,7 +19,7 @@ class Product(NamedTuple):
     # That of a `product` dependency.
     fingerprint: str
     # The build created it, so the harness may remove it while it is unaltered.
-    is_ours: bool
+    is_removable: bool
 
 
 class Invocation(NamedTuple):
@@ -109,30 +109,30 @@ class BuildState:
                 found[path].append(name)
         return found
 
-    def steps_behind(self, paths: Iterable[str]) -> set[str]:
+    def upstream_steps(self, paths: Iterable[str]) -> set[str]:
         """Return the steps that made these files, those inside them, and those that made what they read."""
-        makers, inner = self.makers(), defaultdict(list)
+        producers, inner = self.makers(), defaultdict(list)
         for name, step in self.steps.items():
             for outer in step.within[1:]:
                 inner[outer].append(name)
 
-        def before(name: str) -> Iterator[str]:
+        def predecessors(name: str) -> Iterator[str]:
             yield from inner[name]
-            for path in makers.keys() & paths_of(self.steps[name]):
-                yield from makers[path]
+            for path in producers.keys() & input_paths(self.steps[name]):
+                yield from producers[path]
 
-        return reachable((name for path in paths for name in makers.get(path, ())), before)
+        return reachable((name for path in paths for name in producers.get(path, ())), predecessors)
 
     def products_for(self, targets: Collection[str]) -> dict[str, Product]:
         """Return all that went into these targets, and for some of them perhaps more."""
-        names = self.steps_behind(path for target in targets for path in self.artifacts.get(target, ()))
-        if vague := set(targets) - self.artifacts.keys():
-            calls = [call for call in self.calls if not vague.isdisjoint(call.targets)]
-            is_known = vague <= {target for call in calls for target in call.targets}
+        names = self.upstream_steps(path for target in targets for path in self.artifacts.get(target, ()))
+        if opaque := set(targets) - self.artifacts.keys():
+            calls = [call for call in self.calls if not opaque.isdisjoint(call.targets)]
+            is_known = opaque <= {target for call in calls for target in call.targets}
             names.update(*([call.steps for call in calls] if is_known else [self.steps]))
         return self.products(sorted(names & self.steps.keys()))
 
-    def dependencies_of(self, call: Call) -> set[Dependency]:
+    def call_dependencies(self, call: Call) -> set[Dependency]:
         """Return all that must hold for the call to have nothing to do."""
         steps = [self.steps[name] for name in call.steps]
         lists = {id(each): each for step in steps for each in (step.dependencies, step.inherited)}
@@ -144,7 +144,7 @@ class BuildState:
         )
 
 
-def paths_of(step: Step) -> set[str]:
+def input_paths(step: Step) -> set[str]:
     return {each.path for each in (*step.dependencies, *step.inherited)}
 
 

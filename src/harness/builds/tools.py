@@ -21,7 +21,7 @@ _BOOKKEEPING = re.compile(
     r"|-P .*/VerifyGlobs\.cmake)|meson\S* --internal regenerate"
 )
 _JOB_OPTIONS = re.compile(r"(^| )(-j\d*|--jobserver-\w+=\S+)(?= |$)")
-_MAKE_DRY_RUN = (
+_MAKE_DRY_RUN_ARGUMENTS = (
     *(
         "--just-print",
         "--always-make",
@@ -52,18 +52,18 @@ def is_bookkeeping(command: str) -> bool:
     return _BOOKKEEPING.search(command) is not None
 
 
-def digest_of_commands(commands: Iterable[str]) -> str:
+def digest_commands(commands: Iterable[str]) -> str:
     """Return a digest that does not depend on how they are quoted. Their text may hold a secret."""
-    return digest_data(_words(commands))
+    return digest_data(_normalize(commands))
 
 
-def concealed(text: str, private: Collection[str]) -> str:
+def hide_private_values(text: str, private: Collection[str]) -> str:
     for value in sorted(private, key=len, reverse=True):
         text = text.replace(value, _placeholder(value))
     return text
 
 
-def _revealed(text: str, private: Collection[str]) -> str:
+def _restore_private_values(text: str, private: Collection[str]) -> str:
     for value in private:
         text = text.replace(_placeholder(value), value)
     return text
@@ -82,77 +82,79 @@ class DryRun(Protocol):
 
     def would_run(self, recipe: Recipe) -> bool: ...
 
-    def made_among(self, paths: Collection[str]) -> set[str]:
+    def targets_among(self, paths: Collection[str]) -> set[str]:
         """Return those of the absolute paths that a command makes."""
 
 
 def dry_run(invocation: Invocation, context: JobContext) -> DryRun:
     private = context.job.private
     invocation = invocation._replace(
-        arguments=[_revealed(word, private) for word in invocation.arguments],
-        variables={name: _revealed(value, private) for name, value in invocation.variables.items()},
+        arguments=[_restore_private_values(word, private) for word in invocation.arguments],
+        variables={
+            name: _restore_private_values(value, private) for name, value in invocation.variables.items()
+        },
     )
     return (_MakeDryRun if invocation.role == trace.MAKE else _NinjaDryRun)(invocation, context)
 
 
 class _MakeDryRun:
     def __init__(self, invocation: Invocation, context: JobContext) -> None:
-        self._directory, (name, *arguments) = _directory_of(invocation), invocation.arguments
-        output = _output_of(invocation, context, [*arguments, *_MAKE_DRY_RUN, f"MAKE={name}"])
+        self._directory, (name, *arguments) = _working_directory(invocation), invocation.arguments
+        output = _run_tool(invocation, context, [*arguments, *_MAKE_DRY_RUN_ARGUMENTS, f"MAKE={name}"])
         self._commands: dict[str, str] = defaultdict(str)
         for target, text in _MAKE_SECTION.findall(output):
-            self._commands[target] += _words(text.replace("\\\n", "").splitlines())
+            self._commands[target] += _normalize(text.replace("\\\n", "").splitlines())
 
     def would_run(self, recipe: Recipe) -> bool:
         return not recipe.has_exports and digest_data(self._commands.get(recipe.target)) == recipe.commands
 
-    def made_among(self, paths: Collection[str]) -> set[str]:
-        return {_real(self._directory, name) for name, own in self._commands.items() if own}.intersection(
-            paths
-        )
+    def targets_among(self, paths: Collection[str]) -> set[str]:
+        return {
+            _resolve(self._directory, name) for name, words in self._commands.items() if words
+        }.intersection(paths)
 
 
 class _NinjaDryRun:
     def __init__(self, invocation: Invocation, context: JobContext) -> None:
-        self._invocation, self._context, self._directory = invocation, context, _directory_of(invocation)
-        rows = (line.rpartition(": ") for line in self._ask("targets", "all").splitlines())
+        self._invocation, self._context, self._directory = invocation, context, _working_directory(invocation)
+        rows = (line.rpartition(": ") for line in self._query("targets", "all").splitlines())
         self._outputs = [name for name, _, rule in rows if name and rule != "phony"]
 
-    def _ask(self, *tool: str) -> str:
-        manifest = [word for name in _values_of(self._invocation, "-f") for word in ("-f", name)]
-        return _output_of(self._invocation, self._context, ["-C", self._directory, *manifest, "-t", *tool])
+    def _query(self, *tool: str) -> str:
+        manifest = [word for name in _option_values(self._invocation, "-f") for word in ("-f", name)]
+        return _run_tool(self._invocation, self._context, ["-C", self._directory, *manifest, "-t", *tool])
 
     @cached_property
     def _commands(self) -> set[str]:
-        parts = (
+        batches = (
             self._outputs[start : start + _MAX_TARGETS]
             for start in range(0, len(self._outputs), _MAX_TARGETS)
         )
         return {
-            digest_of_commands([line])
-            for part in parts
-            for line in self._ask("commands", "-s", *part).splitlines()
+            digest_commands([line])
+            for batch in batches
+            for line in self._query("commands", "-s", *batch).splitlines()
         }
 
     def would_run(self, recipe: Recipe) -> bool:
         return recipe.commands in self._commands
 
-    def made_among(self, paths: Collection[str]) -> set[str]:
+    def targets_among(self, paths: Collection[str]) -> set[str]:
         """A source that is only marked GENERATED has a rule, whose command is empty."""
-        names = {path: name for name in self._outputs if (path := _real(self._directory, name)) in paths}
+        names = {path: name for name in self._outputs if (path := _resolve(self._directory, name)) in paths}
         return {
             path
             for path, name in names.items()
-            if path.endswith(".o") or self._ask("commands", "-s", name).strip()
+            if path.endswith(".o") or self._query("commands", "-s", name).strip()
         }
 
 
-def _real(directory: str, name: str) -> str:
+def _resolve(directory: str, name: str) -> str:
     directory, name = os.path.split(os.path.join(directory, name))
     return os.path.join(os.path.realpath(directory), name)
 
 
-def _words(commands: Iterable[str]) -> str:
+def _normalize(commands: Iterable[str]) -> str:
     """Return the words of the commands, each followed by NUL."""
     words = []
     for command in commands:
@@ -164,17 +166,17 @@ def _words(commands: Iterable[str]) -> str:
     return "".join(f"{word}\0" for word in words)
 
 
-def _values_of(invocation: Invocation, short: str, long: str = "\0") -> list[str]:
+def _option_values(invocation: Invocation, short: str, long: str = "\0") -> list[str]:
     """Return the values of an option, written as `-C x`, `-Cx`, `--directory x` or `--directory=x`."""
     words = [word.replace(f"{long}=", short, 1) if word != long else short for word in invocation.arguments]
     return [word[2:] or following for word, following in pairwise([*words, ""]) if word.startswith(short)]
 
 
-def _directory_of(invocation: Invocation) -> str:
-    return os.path.join(invocation.cwd, *_values_of(invocation, "-C", "--directory"))
+def _working_directory(invocation: Invocation) -> str:
+    return os.path.join(invocation.cwd, *_option_values(invocation, "-C", "--directory"))
 
 
-def _output_of(invocation: Invocation, context: JobContext, arguments: Sequence[str]) -> str:
+def _run_tool(invocation: Invocation, context: JobContext, arguments: Sequence[str]) -> str:
     environment = {**context.environment, **invocation.variables, "LANGUAGE": "C"}
     command = [invocation.program, *arguments]
     program = Program(command, environment, capture=True, quiet=True, cwd=invocation.cwd, is_observed=False)

@@ -12,16 +12,16 @@ _TOKEN = re.compile(r"\)[\s\w]*(?:->[^;{}]*)?\{|[{};]|\b(?:if|for|while|switch)\
 
 def excluded_lines(text: str) -> set[int]:
     """Those that lcov's or gcovr's markers leave out."""
-    found, is_off = set(), False
+    found, is_excluded = set(), False
     for number, line in enumerate(text.split("\n"), 1) if "_EXCL_" in text else ():
         markers = _MARKER.findall(line)
-        is_off = "START" in markers or (is_off and "STOP" not in markers)
-        if is_off or "LINE" in markers:
+        is_excluded = "START" in markers or (is_excluded and "STOP" not in markers)
+        if is_excluded or "LINE" in markers:
             found.add(number)
     return found
 
 
-def likely_statements(text: str) -> list[int]:
+def estimate_executable_lines(text: str) -> list[int]:
     """For a file that was never compiled: the lines where a function opens, branches or has a statement."""
     code = _NOT_CODE.sub(lambda found: "\n" * found[0].count("\n"), text)
     lines: dict[int, None] = {}

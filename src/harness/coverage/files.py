@@ -34,8 +34,8 @@ class FileCoverage:
         join: Callable[[int, int], int] = add if self.source == "gcov" else max
         for number, count in other.lines.items():
             self.lines[number] = join(self.lines.get(number, 0), count)
-        for number, ways in other.branches.items():
-            pairs = zip_longest(self.branches.get(number, ()), ways, fillvalue=0)
+        for number, counts in other.branches.items():
+            pairs = zip_longest(self.branches.get(number, ()), counts, fillvalue=0)
             self.branches[number] = list(starmap(join, pairs))
         if other.functions:
             self._add_functions(other, join)
@@ -44,10 +44,10 @@ class FileCoverage:
         """A constructor or a destructor has several symbols, but is one function to its reader."""
         known = {(function.name, function.line): function for function in self.functions.values()}
         for key, function in other.functions.items():
-            place = function.name, function.line
-            if place not in known:
-                known[place] = self.functions.setdefault(key, Function(*place))
-            known[place].calls = join(known[place].calls, function.calls)
+            identity = function.name, function.line
+            if identity not in known:
+                known[identity] = self.functions.setdefault(key, Function(*identity))
+            known[identity].calls = join(known[identity].calls, function.calls)
 
 
 class Ratio(NamedTuple):

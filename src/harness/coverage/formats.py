@@ -20,40 +20,42 @@ from harness.temporary import TemporaryFolder
 Files = Mapping[str, FileCoverage]
 
 
-def write_reports(root: str, files: Files) -> None:
+def write_formats(root: str, files: Files) -> None:
     lcov = "".join(
-        f"{line}\n" for path in sorted(files) for line in _lcov(os.path.join(root, path), files[path])
+        f"{line}\n" for path in sorted(files) for line in _lcov_record(os.path.join(root, path), files[path])
     )
     converter = LcovCobertura(lcov, base_dir=root)
-    converter.format = {key: own.name for file in files.values() for key, own in file.functions.items()}.get
+    converter.format = {
+        key: function.name for file in files.values() for key, function in file.functions.items()
+    }.get
     with ReportFolder(root, COVERAGE_PAGES) as folder:
         folder.write(LCOV, os.fsencode(lcov))
         folder.write(COBERTURA, converter.convert().encode(errors="backslashreplace"))
-        for name, content in _pages(root, files):
+        for name, content in _html_pages(root, files):
             folder.write(f"{COVERAGE_PAGES}/{name}", content)
 
 
-def _lcov(path: str, file: FileCoverage) -> Iterator[str]:
+def _lcov_record(path: str, file: FileCoverage) -> Iterator[str]:
     """In the form that lcov 1 and 2 both read: no end line for a function, and numbers for branches."""
     functions = sorted(file.functions.items(), key=lambda item: (item[1].line, item[0]))
     yield from ("TN:", f"SF:{path}")
     yield from (f"FN:{function.line},{key}" for key, function in functions)
     yield from (f"FNDA:{function.calls},{key}" for key, function in functions)
-    yield from _totals("FN", Ratio.of(function.calls for _, function in functions))
+    yield from _lcov_totals("FN", Ratio.of(function.calls for _, function in functions))
     for number, counts in sorted(file.branches.items()):
-        for way, count in enumerate(counts):
-            yield f"BRDA:{number},0,{way},{count if file.lines.get(number) or count else '-'}"
-    yield from _totals("BR", Ratio.of(count for counts in file.branches.values() for count in counts))
+        for branch, count in enumerate(counts):
+            yield f"BRDA:{number},0,{branch},{count if file.lines.get(number) or count else '-'}"
+    yield from _lcov_totals("BR", Ratio.of(count for counts in file.branches.values() for count in counts))
     yield from (f"DA:{number},{count}" for number, count in sorted(file.lines.items()))
-    yield from _totals("L", Ratio.of(file.lines.values()))
+    yield from _lcov_totals("L", Ratio.of(file.lines.values()))
     yield "end_of_record"
 
 
-def _totals(prefix: str, ratio: Ratio) -> tuple[str, str]:
+def _lcov_totals(prefix: str, ratio: Ratio) -> tuple[str, str]:
     return f"{prefix}F:{ratio.total}", f"{prefix}H:{ratio.hit}"
 
 
-def _pages(root: str, files: Files) -> Iterator[tuple[str, bytes]]:
+def _html_pages(root: str, files: Files) -> Iterator[tuple[str, bytes]]:
     """Yield the name and content of each file of the HTML report."""
     document = {
         "gcovr/format_version": _gcovr_format(),
@@ -88,15 +90,16 @@ def _gcovr_entry(path: str, file: FileCoverage) -> dict[str, Any]:
     def branches(number: int) -> list[dict[str, Any]]:
         counts = enumerate(file.branches.get(number, ()))
         return [
-            {"branchno": way, "count": count, "fallthrough": False, "throw": False} for way, count in counts
+            {"branchno": branch, "count": count, "fallthrough": False, "throw": False}
+            for branch, count in counts
         ]
 
     lines = [
         {"line_number": n, "count": count, "branches": branches(n)} for n, count in sorted(file.lines.items())
     ]
     functions = [
-        {"name": key, "lineno": own.line, "execution_count": own.calls}
-        | ({"demangled_name": own.name} if own.name != key else {})
-        for key, own in file.functions.items()
+        {"name": key, "lineno": function.line, "execution_count": function.calls}
+        | ({"demangled_name": function.name} if function.name != key else {})
+        for key, function in file.functions.items()
     ]
     return {"file": path, "lines": lines, "functions": functions}

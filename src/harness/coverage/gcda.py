@@ -16,51 +16,55 @@ def gcc_release(content: bytes) -> int:
     return (tens - ord("A")) * 10 + units - ord("0") if tens >= ord("A") else 0
 
 
-def summed(contents: Iterable[bytes]) -> list[bytes]:
+def sum_counters(contents: Iterable[bytes]) -> list[bytes]:
     """One sum for each program that the files are of."""
     sums: dict[tuple[bytes | int, ...], list[list[int]]] = {}
     for content in contents:
         try:
-            records = list(_records(content))
+            records = list(_parse(content))
         except struct.error:  # Its process was killed as it wrote.
             continue
-        outline = tuple(each if isinstance(each, bytes) else len(each) for each in records)
+        skeleton = tuple(each if isinstance(each, bytes) else len(each) for each in records)
         counters = [each for each in records if isinstance(each, list)]
-        for total, own in zip(
-            sums.setdefault(outline, [[0] * len(each) for each in counters]), counters, strict=True
+        for total, counts in zip(
+            sums.setdefault(skeleton, [[0] * len(each) for each in counters]), counters, strict=True
         ):
-            if any(own):
-                total[:] = map(int.__add__, total, own)
-    return [_joined(outline, iter(totals)) for outline, totals in sums.items()]
+            if any(counts):
+                total[:] = map(int.__add__, total, counts)
+    return [_serialize(skeleton, iter(totals)) for skeleton, totals in sums.items()]
 
 
-def functions_in(notes: bytes) -> list[bytes]:
+def function_ids(notes: bytes) -> list[bytes]:
     """How a .gcno file knows each function: a number, a checksum of its place, and one of its flow."""
     position, unit = _layout(notes)
     # Past the folder's name, and a flag.
     position += 4 + struct.unpack_from("=I", notes, position)[0] * unit + 4
-    return [notes[start : start + 12] for tag, start, _ in _spans(notes, position, unit) if tag == _FUNCTION]
+    return [
+        notes[start : start + 12]
+        for tag, start, _ in _record_ranges(notes, position, unit)
+        if tag == _FUNCTION
+    ]
 
 
-def fitted(content: bytes, theirs: Sequence[bytes], notes: bytes) -> bytes | None:
+def relocate_counters(content: bytes, theirs: Sequence[bytes], notes: bytes) -> bytes | None:
     """Counts from a build of the same source at another path, as if they were of the build of `notes`.
 
     A function's number and place depend on its file's path. None if the two builds differ in more.
     """
-    ours = functions_in(notes)
+    ours = function_ids(notes)
     if content[4:8] != notes[4:8] or [each[8:] for each in theirs] != [each[8:] for each in ours]:
         return None
-    names, result = dict(zip(theirs, ours, strict=True)), bytearray(content)
+    new_ids, result = dict(zip(theirs, ours, strict=True)), bytearray(content)
     result[8:12] = notes[8:12]
-    for tag, start, end in _spans(content, *_layout(content)):
+    for tag, start, end in _record_ranges(content, *_layout(content)):
         if tag == _FUNCTION and end > start:
-            if content[start:end] not in names:
+            if content[start:end] not in new_ids:
                 return None
-            result[start:end] = names[content[start:end]]
+            result[start:end] = new_ids[content[start:end]]
     return bytes(result)
 
 
-def _spans(content: bytes, position: int, unit: int) -> Iterator[tuple[int, int, int]]:
+def _record_ranges(content: bytes, position: int, unit: int) -> Iterator[tuple[int, int, int]]:
     """Each record's tag, and where its data starts and ends. A negative length stands for that many zeros."""
     while position + _RECORD.size <= len(content):
         tag, length = _RECORD.unpack_from(content, position)
@@ -74,12 +78,12 @@ def _layout(content: bytes) -> tuple[int, int]:
     return (16, 1) if gcc_release(content) >= 12 else (12, 4)
 
 
-def _records(content: bytes) -> Iterator[bytes | list[int]]:
+def _parse(content: bytes) -> Iterator[bytes | list[int]]:
     """The counts of each function, and as bytes all else but the number of runs."""
     header, unit = _layout(content)
     # The object's checksum, which gcov passes over, differs from one checkout to the next.
     yield content[:12].ljust(header, b"\0")
-    for tag, start, end in _spans(content, header, unit):
+    for tag, start, end in _record_ranges(content, header, unit):
         if tag == _ARCS:
             words = struct.unpack_from(f"={(end - start) // 4}I", content, start)
             counts = [low | high << 32 for low, high in zip(words[::2], words[1::2], strict=True)]
@@ -88,10 +92,10 @@ def _records(content: bytes) -> Iterator[bytes | list[int]]:
             yield content[start - _RECORD.size : end]
 
 
-def _joined(outline: tuple[bytes | int, ...], totals: Iterator[list[int]]) -> bytes:
-    assert isinstance(outline[0], bytes)
-    unit, parts = _layout(outline[0])[1], []
-    for each in outline:
+def _serialize(skeleton: tuple[bytes | int, ...], totals: Iterator[list[int]]) -> bytes:
+    assert isinstance(skeleton[0], bytes)
+    unit, parts = _layout(skeleton[0])[1], []
+    for each in skeleton:
         if isinstance(each, int):
             words = [word & 0xFFFFFFFF for count in next(totals) for word in (count, count >> 32)]
             each = _RECORD.pack(_ARCS, each * 8 // unit) + struct.pack(f"={len(words)}I", *words)

@@ -10,9 +10,9 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from harness.coverage.c_source import excluded_lines, likely_statements
+from harness.coverage.c_source import estimate_executable_lines, excluded_lines
 from harness.coverage.files import CoverageError, FileCoverage, Function
-from harness.coverage.gcda import gcc_release, summed
+from harness.coverage.gcda import gcc_release, sum_counters
 from harness.coverage.scope import Scope
 from harness.layout import relative
 from harness.temporary import TemporaryFolder
@@ -26,12 +26,12 @@ def native_coverage(
     with ThreadPoolExecutor(jobs) as pool:
         for entries in pool.map(partial(_read_object, scope), sorted(counters.items())):
             for path, entry in entries:
-                _add(files.setdefault(path, FileCoverage("gcov")), entry)
+                _add_entry(files.setdefault(path, FileCoverage("gcov")), entry)
     for path in {*sources, *files}:
         text = Path(scope.root, path).read_text(errors="replace")
         if path not in files:
-            files[path] = FileCoverage("estimate", dict.fromkeys(likely_statements(text), 0))
-        _drop(files[path], excluded_lines(text))
+            files[path] = FileCoverage("estimate", dict.fromkeys(estimate_executable_lines(text), 0))
+        _drop_lines(files[path], excluded_lines(text))
     return files
 
 
@@ -39,48 +39,50 @@ def _read_object(scope: Scope, item: tuple[str, Sequence[bytes]]) -> list[tuple[
     """gcov's entry for each source file of an object. One that a test built for itself is gone by now."""
     notes = Path(scope.root, item[0])
     found = []
-    for report in _reports(notes, summed(item[1])) if notes.is_file() else ():
+    for report in _run_gcov(notes, sum_counters(item[1])) if notes.is_file() else ():
         for entry in report["files"]:
             absolute = os.path.join(report.get("current_working_directory", scope.root), entry["file"])
             path = relative(scope.root, os.path.normpath(absolute))
-            if scope.holds(path) and os.path.isfile(absolute):
+            if scope.includes(path) and os.path.isfile(absolute):
                 found.append((path, entry))
     return found
 
 
-def _reports(notes: Path, sums: Sequence[bytes]) -> Iterator[Any]:
+def _run_gcov(notes: Path, sums: Sequence[bytes]) -> Iterator[Any]:
     content = notes.read_bytes()
-    program = _gcov(gcc_release(content))
+    program = _find_gcov(gcc_release(content))
     for counts in sums or [b""]:
-        with TemporaryFolder() as folder:
-            Path(folder, "object.gcno").write_bytes(content)
+        with TemporaryFolder() as directory:
+            Path(directory, "object.gcno").write_bytes(content)
             if counts:
-                Path(folder, "object.gcda").write_bytes(counts)
+                Path(directory, "object.gcda").write_bytes(counts)
             command = [program, "--branch-probabilities", "--json-format", "--stdout", "object.gcno"]
-            ended = subprocess.run(command, cwd=folder, capture_output=True, check=False)
-        complaint = ended.stderr.decode(errors="replace").strip()
-        if not ended.stdout.startswith(b"{") or ", prefer version" in complaint or "prefer '" in complaint:
+            ended = subprocess.run(command, cwd=directory, capture_output=True, check=False)
+        stderr = ended.stderr.decode(errors="replace").strip()
+        if not ended.stdout.startswith(b"{") or ", prefer version" in stderr or "prefer '" in stderr:
             advice = "Coverage needs gcc 9 or newer. Name its gcov in GCOV."
-            raise CoverageError(f"{program} cannot read {notes}: {complaint}\n{advice}")
+            raise CoverageError(f"{program} cannot read {notes}: {stderr}\n{advice}")
         yield json.loads(ended.stdout.decode(errors="surrogateescape"), strict=False)
 
 
 @cache
-def _gcov(release: int) -> str:
+def _find_gcov(release: int) -> str:
     names = [os.environ["GCOV"]] if os.environ.get("GCOV") else [f"gcov-{release}", "gcov"]
     if found := next(filter(None, map(shutil.which, names)), None):
         return os.path.abspath(found)
     raise CoverageError(f"{names[-1]} was not found. Install gcc's gcov, or name it in GCOV.")
 
 
-def _add(file: FileCoverage, entry: Any) -> None:
+def _add_entry(file: FileCoverage, entry: Any) -> None:
     """A line comes once for each instance of its template. Exceptions' ways out of it are left out."""
     for line in entry["lines"]:
         number, taken = line["line_number"], [max(branch["count"], 0) for branch in line["branches"]]
         throws = [branch["throw"] for branch in line["branches"]]
         # After a call that may throw, gcov lists the plain return and then the throw.
-        ways = [count for n, count in enumerate(taken) if not any(throws[n : n + 2])]
-        file.add(FileCoverage("gcov", {number: max(line["count"], 0)}, {number: ways} if ways else {}))
+        branches = [count for n, count in enumerate(taken) if not any(throws[n : n + 2])]
+        file.add(
+            FileCoverage("gcov", {number: max(line["count"], 0)}, {number: branches} if branches else {})
+        )
     functions = {
         each["name"]: Function(each["demangled_name"], each["start_line"], each["execution_count"])
         for each in entry["functions"]
@@ -88,8 +90,8 @@ def _add(file: FileCoverage, entry: Any) -> None:
     file.add(FileCoverage("gcov", functions=functions))
 
 
-def _drop(file: FileCoverage, lines: set[int]) -> None:
+def _drop_lines(file: FileCoverage, lines: set[int]) -> None:
     for number in lines:
         file.lines.pop(number, None)
         file.branches.pop(number, None)
-    file.functions = {key: own for key, own in file.functions.items() if own.line not in lines}
+    file.functions = {key: function for key, function in file.functions.items() if function.line not in lines}

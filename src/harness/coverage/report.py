@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 
 from harness.coverage.files import CoverageError, FileCoverage, Ratio
-from harness.coverage.formats import write_reports
+from harness.coverage.formats import write_formats
 from harness.coverage.native import native_coverage
 from harness.coverage.python import python_coverage
 from harness.coverage.scope import Scope
@@ -20,8 +20,8 @@ def measured_files(
     arcs: Arcs = {}
     counters: dict[str, list[bytes]] = {path: [] for path in notes}
     for measurement in measurements:
-        for path, own in measurement.arcs.items():
-            arcs.setdefault(path, set()).update(own)
+        for path, file_arcs in measurement.arcs.items():
+            arcs.setdefault(path, set()).update(file_arcs)
         for path, content in measurement.counters.items():
             counters.setdefault(path.removesuffix(".gcda") + ".gcno", []).append(content)
     sources = scope.sources()
@@ -32,7 +32,7 @@ def measured_files(
 
 
 def report(
-    root: str, files: Mapping[str, FileCoverage], least: float | None, is_whole: bool = True
+    root: str, files: Mapping[str, FileCoverage], fail_under: float | None, is_whole: bool = True
 ) -> CoverageSummary:
     """`least` is `fail_under` if it is judged. A shard's report is not whole, and may well be empty."""
     files = {path: file for path, file in files.items() if file.lines}
@@ -40,18 +40,22 @@ def report(
         empty = "the report is empty: no file of `coverage.include` holds Python, C or C++ code."
         return CoverageSummary("", empty * is_whole)
     try:
-        write_reports(root, files)
+        write_formats(root, files)
     except CoverageError as error:
         return CoverageSummary("", str(error))
     lines = Ratio.of(count for file in files.values() for count in file.lines.values())
-    branches = Ratio.of(count for file in files.values() for own in file.branches.values() for count in own)
-    return CoverageSummary(f"lines {lines}, branches {branches}", _objection(lines, least) * is_whole)
+    branches = Ratio.of(
+        count for file in files.values() for counts in file.branches.values() for count in counts
+    )
+    return CoverageSummary(
+        f"lines {lines}, branches {branches}", _failure_reason(lines, fail_under) * is_whole
+    )
 
 
-def _objection(lines: Ratio, least: float | None) -> str:
+def _failure_reason(lines: Ratio, fail_under: float | None) -> str:
     if not lines.hit:
         return "the report is empty: no line ran. Check `coverage.include`, and use ${{ coverage_flags }}."
-    if least is not None and 100 * lines.hit < least * lines.total:
-        needed = math.ceil(least * lines.total / 100)
-        return f"lines {lines} is under `fail_under`, which is {least:g}%: {needed} must run."
+    if fail_under is not None and 100 * lines.hit < fail_under * lines.total:
+        needed = math.ceil(fail_under * lines.total / 100)
+        return f"lines {lines} is under `fail_under`, which is {fail_under:g}%: {needed} must run."
     return ""

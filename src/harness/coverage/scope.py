@@ -11,43 +11,45 @@ from harness.layout import COVERAGE, STATE
 from harness.model import CoverageSettings
 
 SOURCE_SUFFIXES = (".py", ".c", ".cc", ".cpp", ".cxx")
-_NOT_OURS = re.compile(r"(^|/)(\.[^/]+|site-packages|dist-packages|CMakeFiles|node_modules|__pycache__)(/|$)")
+_THIRD_PARTY_OR_HIDDEN = re.compile(
+    r"(^|/)(\.[^/]+|site-packages|dist-packages|CMakeFiles|node_modules|__pycache__)(/|$)"
+)
 
 
 class Scope:
     """Paths are from the project's root, or absolute outside it."""
 
-    def __init__(self, root: str, settings: CoverageSettings, build_folders: Iterable[str]) -> None:
+    def __init__(self, root: str, settings: CoverageSettings, build_dirs: Iterable[str]) -> None:
         self.root = root
         self._include = settings.include or (".",)
         self._exclude = settings.exclude
-        self._made = (os.path.dirname(STATE), COVERAGE, *build_folders)
-        self.holds = cache(self._holds)
+        self._generated_dirs = (os.path.dirname(STATE), COVERAGE, *build_dirs)
+        self.includes = cache(self._includes)
 
     @property
     def bases(self) -> list[str]:
         """The files and folders in which all that is included lies."""
-        return list(dict.fromkeys(map(_base, self._include)))
+        return list(dict.fromkeys(map(_glob_base, self._include)))
 
     def sources(self) -> list[str]:
         """Headers are not among them: only the compiler can tell whether one holds code."""
         found = {path for base in self.bases for path in self._walk(base) if path.endswith(SOURCE_SUFFIXES)}
-        return sorted(filter(self.holds, found))
+        return sorted(filter(self.includes, found))
 
     def _walk(self, base: str) -> Iterator[str]:
         if os.path.isfile(os.path.join(self.root, base)):
             yield base
-        for folder, folders, files in os.walk(os.path.join(self.root, base)):
-            own = os.path.normpath(join(base, os.path.relpath(folder, os.path.join(self.root, base))))
-            if own != base and (self._is_passed_over(own, base) or "pyvenv.cfg" in files):
-                folders.clear()
+        for directory, subdirectories, files in os.walk(os.path.join(self.root, base)):
+            path = os.path.normpath(join(base, os.path.relpath(directory, os.path.join(self.root, base))))
+            if path != base and (self._is_skipped(path, base) or "pyvenv.cfg" in files):
+                subdirectories.clear()
             else:
-                yield from (join(own, name) for name in files)
+                yield from (join(path, name) for name in files)
 
-    def _holds(self, path: str) -> bool:
+    def _includes(self, path: str) -> bool:
         is_included = any(
             (not path.startswith(("/", "../")) if pattern == "." else could_match(pattern, path))
-            and not self._is_passed_over(path, _base(pattern))
+            and not self._is_skipped(path, _glob_base(pattern))
             for pattern in self._include
         )
         names = (path, os.path.join("/", path))
@@ -56,17 +58,22 @@ class Scope:
             for pattern in self._exclude
         )
 
-    def _is_passed_over(self, path: str, base: str) -> bool:
+    def _is_skipped(self, path: str, base: str) -> bool:
         """Hidden, installed and built files count only where `include` leads into their own folder."""
-        is_made = any(_lies_in(path, folder) and not _lies_in(base, folder) for folder in self._made)
-        return is_made or bool(_NOT_OURS.search(path if base == "." else path.removeprefix(base)))
+        is_generated = any(
+            _is_under(path, directory) and not _is_under(base, directory)
+            for directory in self._generated_dirs
+        )
+        return is_generated or bool(
+            _THIRD_PARTY_OR_HIDDEN.search(path if base == "." else path.removeprefix(base))
+        )
 
 
-def _lies_in(path: str, folder: str) -> bool:
-    return (path + "/").startswith(folder + "/")
+def _is_under(path: str, directory: str) -> bool:
+    return (path + "/").startswith(directory + "/")
 
 
-def _base(pattern: str) -> str:
+def _glob_base(pattern: str) -> str:
     while is_glob(pattern):
         pattern = os.path.dirname(pattern)
     return pattern or "."

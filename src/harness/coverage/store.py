@@ -12,11 +12,11 @@ from typing import NamedTuple
 from harness import storage
 from harness.coverage import gcda
 from harness.coverage.scope import Scope
-from harness.coverage.tracing import Arcs, arcs_in
+from harness.coverage.tracing import Arcs, read_arcs
 from harness.deps.digests import digest_bytes
 from harness.layout import STATE, relative
 
-_FOLDER = f"{STATE}/coverage"
+_DIRECTORY = f"{STATE}/coverage"
 
 
 class Measurement(NamedTuple):
@@ -42,29 +42,29 @@ class Store:
         self._root = root
         self._loaded: dict[str, Measurement | None] = {}
         # Every case of a worker hands in the same account of its loading.
-        self._seen: dict[bytes, Part] = {}
+        self._worker_arcs: dict[bytes, Part] = {}
 
     def load(self, digest: str) -> Measurement | None:
         if not self._loaded.get(digest):
-            self._loaded[digest] = storage.load(f"{self._root}/{_FOLDER}/{digest}", "1")
+            self._loaded[digest] = storage.load(f"{self._root}/{_DIRECTORY}/{digest}", "1")
         return self._loaded[digest]
 
-    def gather(self, folder: str, scope: Scope) -> dict[str, Part]:
+    def gather(self, directory: str, scope: Scope) -> dict[str, Part]:
         """Keep what was measured for each label, which names a subfolder or a context of coverage.py."""
         found: dict[str, list[Part]] = defaultdict(list)
         arcs: dict[str, Arcs] = defaultdict(dict)
         counters: dict[str, dict[str, bytes]] = {}
-        for label in os.listdir(folder) if os.path.isdir(folder) else ():
-            counters[label] = self._counters_in(f"{folder}/{label}/gcda")
-            for name in sorted(os.listdir(f"{folder}/{label}")):
+        for label in os.listdir(directory) if os.path.isdir(directory) else ():
+            counters[label] = self._read_counters(f"{directory}/{label}/gcda")
+            for name in sorted(os.listdir(f"{directory}/{label}")):
                 if name.endswith(".arcs"):
-                    found[label].append(self._workers_part(f"{folder}/{label}/{name}", scope))
+                    found[label].append(self._store_worker_arcs(f"{directory}/{label}/{name}", scope))
                 for context, path, own in (
-                    _read_database(f"{folder}/{label}/{name}") if name.startswith("python") else ()
+                    _read_database(f"{directory}/{label}/{name}") if name.startswith("python") else ()
                 ):
                     arcs[context or label].setdefault(path, set()).update(own)
         for label in arcs.keys() | counters.keys():
-            found[label].append(self._keep(arcs[label], counters.get(label, {}), scope))
+            found[label].append(self._store_included(arcs[label], counters.get(label, {}), scope))
         return {
             label: Part(*(sum(own, ()) for own in zip(*parts, strict=True))) for label, parts in found.items()
         }
@@ -73,27 +73,29 @@ class Store:
         """For `adopt` in another checkout. Its builds must be as they were when it was measured."""
         if (measurement := self.load(digest)) is None:
             return None
-        notes = {path: self._notes(path) for path in measurement.counters}
+        notes = {path: self._read_notes(path) for path in measurement.counters}
         arcs = {path: sorted(own) for path, own in measurement.arcs.items()}
         counters = {
-            path: (own, gcda.functions_in(notes[path]))
+            path: (own, gcda.function_ids(notes[path]))
             for path, own in measurement.counters.items()
             if notes[path]
         }
         return pickle.dumps((arcs, counters))
 
-    def adopt(self, exported: bytes) -> str | None:
+    def adopt(self, data: bytes) -> str | None:
         """Returns its digest here, or None if this checkout's builds are not of the same sources."""
-        arcs, theirs = pickle.loads(exported)
+        arcs, theirs = pickle.loads(data)
         counters = {}
         for path, (content, functions) in theirs.items():
-            if (notes := self._notes(path)) and (own := gcda.fitted(content, functions, notes)):
+            if (notes := self._read_notes(path)) and (
+                own := gcda.relocate_counters(content, functions, notes)
+            ):
                 counters[path] = own
             elif notes:
                 return None
         return self._save(Measurement({path: set(own) for path, own in arcs.items()}, counters))
 
-    def _notes(self, counters: str) -> bytes:
+    def _read_notes(self, counters: str) -> bytes:
         """Empty if a test built the object for itself, and removed it."""
         with suppress(OSError):
             return Path(self._root, counters.removesuffix(".gcda") + ".gcno").read_bytes()
@@ -101,32 +103,34 @@ class Store:
 
     def keep_only(self, digests: Collection[str]) -> None:
         with suppress(FileNotFoundError):
-            for name in set(os.listdir(f"{self._root}/{_FOLDER}")).difference(digests):
-                storage.remove_tree(f"{self._root}/{_FOLDER}/{name}")
+            for name in set(os.listdir(f"{self._root}/{_DIRECTORY}")).difference(digests):
+                storage.remove_tree(f"{self._root}/{_DIRECTORY}/{name}")
 
-    def _workers_part(self, path: str, scope: Scope) -> Part:
+    def _store_worker_arcs(self, path: str, scope: Scope) -> Part:
         content = Path(path).read_bytes()
-        if content not in self._seen:
-            self._seen[content] = self._keep(marshal.loads(content), {}, scope)
-        return self._seen[content]
+        if content not in self._worker_arcs:
+            self._worker_arcs[content] = self._store_included(marshal.loads(content), {}, scope)
+        return self._worker_arcs[content]
 
-    def _counters_in(self, prefix: str) -> dict[str, bytes]:
+    def _read_counters(self, prefix: str) -> dict[str, bytes]:
         counters = {}
-        for folder, _, names in os.walk(prefix):
+        for directory, _, names in os.walk(prefix):
             for name in (name for name in names if name.endswith(".gcda")):
-                with open(f"{folder}/{name}", "rb") as file:
-                    counters[relative(self._root, f"{folder.removeprefix(prefix)}/{name}")] = file.read()
+                with open(f"{directory}/{name}", "rb") as file:
+                    counters[relative(self._root, f"{directory.removeprefix(prefix)}/{name}")] = file.read()
         return counters
 
-    def _keep(self, arcs: Arcs, counters: Mapping[str, bytes], scope: Scope) -> Part:
-        named = {relative(self._root, path): own for path, own in arcs.items() if own}
-        measurement = Measurement({path: own for path, own in named.items() if scope.holds(path)}, counters)
+    def _store_included(self, arcs: Arcs, counters: Mapping[str, bytes], scope: Scope) -> Part:
+        named = {relative(self._root, path): file_arcs for path, file_arcs in arcs.items() if file_arcs}
+        measurement = Measurement(
+            {path: file_arcs for path, file_arcs in named.items() if scope.includes(path)}, counters
+        )
         return Part((self._save(measurement),), tuple(measurement.arcs)) if any(measurement) else Part()
 
     def _save(self, measurement: Measurement) -> str:
         digest = digest_bytes(pickle.dumps(measurement))
         if not self._loaded.get(digest):
-            storage.save(f"{self._root}/{_FOLDER}/{digest}", "1", measurement)
+            storage.save(f"{self._root}/{_DIRECTORY}/{digest}", "1", measurement)
             self._loaded[digest] = measurement
         return digest
 
@@ -140,7 +144,7 @@ def _read_database(path: str) -> Iterator[tuple[str, str, set[tuple[int, int]]]]
         data.read()
         for context in data.measured_contexts():
             data.set_query_context(context)
-            yield from ((context, file, arcs) for file, arcs in arcs_in(data).items())
+            yield from ((context, file, arcs) for file, arcs in read_arcs(data).items())
     except CoverageException:  # Its process was killed as it wrote.
         return
     finally:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from harness.masking import Masks
 
 
-def search_here(patterns: Sequence[str], content: bytes) -> list[bool]:
+def search_in_process(patterns: Sequence[str], content: bytes) -> list[bool]:
     """Return whether each regular expression is found. Nothing can interrupt this."""
     text = content.decode(errors="surrogateescape")
     return [re.search(pattern, text, re.MULTILINE) is not None for pattern in patterns]
@@ -17,10 +17,10 @@ def search_here(patterns: Sequence[str], content: bytes) -> list[bool]:
 
 class CheckContext(NamedTuple):
     # The folder where golden updates wait for the case's verdict. Without one they are applied at once.
-    proposals: str = ""
+    proposals_directory: str = ""
     # Masked in goldens, on both sides.
     secrets: Masks = Masks()
-    search: Callable[[Sequence[str], bytes], list[bool]] = search_here
+    search: Callable[[Sequence[str], bytes], list[bool]] = search_in_process
 
 
 _CURRENT: ContextVar[CheckContext | None] = ContextVar("check_context", default=None)
@@ -31,7 +31,7 @@ def current() -> CheckContext:
 
 
 @contextmanager
-def using(context: CheckContext) -> Iterator[None]:
+def use_context(context: CheckContext) -> Iterator[None]:
     token = _CURRENT.set(context)
     try:
         yield

@@ -3,13 +3,13 @@
 import re
 from itertools import islice
 
-_CONTEXT_LINES, _SHOWN_LINES, _SHOWN_WIDTH = 2, 30, 200
+_CONTEXT_LINES, _MAX_SHOWN_LINES, _MAX_SHOWN_WIDTH = 2, 30, 200
 # difflib can take cubic time, so it gets only this much of each side.
-_COMPARED_LINES, _COMPARED_BYTES = 200, 1 << 20
-_BLOCK = 1 << 16
+_MAX_COMPARED_LINES, _MAX_COMPARED_BYTES = 200, 1 << 20
+_BLOCK_BYTES = 1 << 16
 
 
-def difference(old: bytes, new: bytes, old_name: str, new_name: str) -> str:
+def describe_difference(old: bytes, new: bytes, old_name: str, new_name: str) -> str:
     """Return the start of a unified diff, or for binary contents an offset."""
     import difflib
 
@@ -17,36 +17,39 @@ def difference(old: bytes, new: bytes, old_name: str, new_name: str) -> str:
     if b"\0" in old or b"\0" in new:
         return f"they have {len(old)} and {len(new)} bytes, and first differ at offset {offset}"
     start = line_start = old.rfind(b"\n", 0, offset) + 1
-    if offset - line_start > _SHOWN_WIDTH // 2:
+    if offset - line_start > _MAX_SHOWN_WIDTH // 2:
         number = old.count(b"\n", 0, offset) + 1
-        ends = (_text(each[offset - 40 : offset + 60]).partition("\n")[0] for each in (old, new))
+        ends = (_decode(each[offset - 40 : offset + 60]).partition("\n")[0] for each in (old, new))
         where = f"in line {number}, at byte {offset - line_start + 1}"
         return f"they first differ {where}:\n-...{next(ends)}\n+...{next(ends)}"
     for _ in range(_CONTEXT_LINES):
         start = old.rfind(b"\n", 0, max(0, start - 1)) + 1
-    start = start if line_start - start < _BLOCK else line_start
+    start = start if line_start - start < _BLOCK_BYTES else line_start
     sides = [
-        _text(each[start : start + _COMPARED_BYTES]).splitlines()[:_COMPARED_LINES] for each in (old, new)
+        _decode(each[start : start + _MAX_COMPARED_BYTES]).splitlines()[:_MAX_COMPARED_LINES]
+        for each in (old, new)
     ]
     lines = difflib.unified_diff(sides[0], sides[1], old_name, new_name, n=_CONTEXT_LINES, lineterm="")
     skipped = old.count(b"\n", 0, start)
-    shown = (_renumbered(line, skipped) if line[:2] == "@@" else _clipped(line) for line in lines)
-    return "\n".join(islice(shown, _SHOWN_LINES)) or "only the line endings differ"
+    shown = (_shift_hunk_header(line, skipped) if line[:2] == "@@" else _truncate(line) for line in lines)
+    return "\n".join(islice(shown, _MAX_SHOWN_LINES)) or "only the line endings differ"
 
 
 def _first_difference(old: bytes, new: bytes) -> int:
     end = min(len(old), len(new))
-    blocks = (at for at in range(0, end, _BLOCK) if old[at : at + _BLOCK] != new[at : at + _BLOCK])
+    blocks = (
+        at for at in range(0, end, _BLOCK_BYTES) if old[at : at + _BLOCK_BYTES] != new[at : at + _BLOCK_BYTES]
+    )
     return next((at for at in range(next(blocks, end), end) if old[at] != new[at]), end)
 
 
-def _text(content: bytes) -> str:
+def _decode(content: bytes) -> str:
     return content.decode(errors="surrogateescape")
 
 
-def _renumbered(header: str, skipped: int) -> str:
+def _shift_hunk_header(header: str, skipped: int) -> str:
     return re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + skipped), header)
 
 
-def _clipped(line: str) -> str:
-    return line if len(line) <= _SHOWN_WIDTH else f"{line[:_SHOWN_WIDTH]}..."
+def _truncate(line: str) -> str:
+    return line if len(line) <= _MAX_SHOWN_WIDTH else f"{line[:_MAX_SHOWN_WIDTH]}..."

@@ -13,15 +13,15 @@ from typing import NamedTuple
 from harness import storage
 from harness.cache.set_aside import SetAside
 from harness.expect import context
-from harness.expect.diff import difference
+from harness.expect.diff import describe_difference
 from harness.layout import SUITES
 
 _MAX_FILES_SHOWN = 10
-_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-_ACCEPT = "If the change is right, accept it with --update"
+_BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_UPDATE_HINT = "If the change is right, accept it with --update"
 # A path may follow an option such as -I, or a colour's code, but is no part of a longer one.
-_PATH = rb"(?:(?<![\w.])|(?<=-[A-Za-z])|(?<=[\d\[]m))%s(?![\w-]|\.\w)"
-_VERSION = "1"
+_PATH_PATTERN = rb"(?:(?<![\w.])|(?<=-[A-Za-z])|(?<=[\d\[]m))%s(?![\w-]|\.\w)"
+_PROPOSAL_VERSION = "1"
 
 
 class Proposal(NamedTuple):
@@ -48,10 +48,10 @@ class Proposal(NamedTuple):
             storage.write_atomically(self.path, self.content, exact_mode=mode)
 
 
-def proposals_in(folder: str) -> list[Proposal]:
+def proposals_in(directory: str) -> list[Proposal]:
     """Return those that a case left there. Directories come first, as they make room for files."""
-    names = os.listdir(folder) if os.path.isdir(folder) else ()
-    found = filter(None, (storage.load(f"{folder}/{name}", _VERSION) for name in names))
+    names = os.listdir(directory) if os.path.isdir(directory) else ()
+    found = filter(None, (storage.load(f"{directory}/{name}", _PROPOSAL_VERSION) for name in names))
     return sorted(found, key=lambda each: (not each.is_directory, each.path))
 
 
@@ -66,21 +66,24 @@ class Goldens:
     def _masks(self) -> list[tuple[bytes, bytes]]:
         named = ((self._tmpdir, b"<tmpdir>"), (str(self._root), b"<root>"))
         masks = {
-            own: mask for path, mask in named if path for own in (os.path.realpath(path), path.rstrip("/"))
+            spelling: mask
+            for path, mask in named
+            if path
+            for spelling in (os.path.realpath(path), path.rstrip("/"))
         }
         paths = sorted(filter(os.path.isabs, masks.keys() - {"/"}), key=len, reverse=True)
         return [(os.fsencode(path), masks[path]) for path in paths]
 
-    def _masked(self, content: bytes) -> bytes:
+    def _mask(self, content: bytes) -> bytes:
         for path, mask in self._masks:
             if path in content:
-                content = re.sub(_PATH % re.escape(path), mask, content)
+                content = re.sub(_PATH_PATTERN % re.escape(path), mask, content)
         return self._context.secrets.masked_bytes(content)
 
     def check_bytes(self, content: bytes, name: str, label: str) -> Iterator[str]:
         """Yield a message if `content`, which is called `label`, differs from the golden file."""
-        path, actual = self._root / name, self._masked(content)
-        golden = self._masked(path.read_bytes()) if path.is_file() else None
+        path, actual = self._root / name, self._mask(content)
+        golden = self._mask(path.read_bytes()) if path.is_file() else None
         if golden is None and path.exists():
             what = "a directory" if path.is_dir() else "no plain file"
             yield f"the golden {name} is {what}, and {label} is not"
@@ -90,10 +93,11 @@ class Goldens:
             return
         elif golden is None:
             yield f"the golden file {name} does not exist. Write it with --update"
-        elif golden.startswith(_MARKS) and not actual.startswith(_MARKS):
+        elif golden.startswith(_BYTE_ORDER_MARKS) and not actual.startswith(_BYTE_ORDER_MARKS):
             yield f"the golden file {name} starts with a byte-order mark. Save it as UTF-8 without one"
         else:
-            yield f"{label} differs from {name}. {_ACCEPT}\n{difference(golden, actual, name, label)}"
+            diff = describe_difference(golden, actual, name, label)
+            yield f"{label} differs from {name}. {_UPDATE_HINT}\n{diff}"
 
     def check_directory(
         self, directory: Path, name: str, label: str, stale: Container[Path]
@@ -119,19 +123,19 @@ class Goldens:
     def _check_files(self, actual: Mapping[str, Path], golden: Path, name: str, label: str) -> Iterator[str]:
         expected = files_in(golden)
         for each in () if self._update else sorted(expected.keys() - actual.keys()):
-            yield f"{label} lacks {each}, which {name} has. {_ACCEPT}"
+            yield f"{label} lacks {each}, which {name} has. {_UPDATE_HINT}"
         for each, path in actual.items():
             content = path.read_bytes() if path.is_file() else b"link to " + os.fsencode(path.readlink())
             if self._update and not (each in expected and expected[each].is_file()):
-                self._propose(Proposal(str(golden.resolve() / each), self._masked(content)))
+                self._propose(Proposal(str(golden.resolve() / each), self._mask(content)))
             elif each in expected:
                 yield from self.check_bytes(content, f"{name}/{each}", f"{label}/{each}")
             else:
-                yield f"{label} has {each}, which {name} lacks. {_ACCEPT}"
+                yield f"{label} has {each}, which {name} lacks. {_UPDATE_HINT}"
 
     def _propose(self, proposal: Proposal) -> None:
-        if folder := self._context.proposals:
-            storage.save(f"{folder}/{os.urandom(8).hex()}", _VERSION, proposal)
+        if directory := self._context.proposals_directory:
+            storage.save(f"{directory}/{os.urandom(8).hex()}", _PROPOSAL_VERSION, proposal)
         else:
             proposal.apply(SetAside(str(self._root)))
 

@@ -39,7 +39,7 @@ def check_text(
     With `update`, the golden file is not compared, but rewritten once the case has passed. There, `root` and
     `tmpdir` are masked.
     """
-    return check_bytes(_bytes(text), expected, label, root, update, tmpdir)
+    return check_bytes(_encode(text), expected, label, root, update, tmpdir)
 
 
 def check_bytes(
@@ -52,12 +52,12 @@ def check_bytes(
         return [value] if isinstance(value, str) else list(value)
 
     problems = [
-        f"{label} does not contain {part!r}" for part in listed("contains") if _bytes(part) not in content
+        f"{label} does not contain {part!r}" for part in listed("contains") if _encode(part) not in content
     ]
     problems += [
         f"{label} contains {part!r}, which is excluded"
         for part in listed("excludes")
-        if _bytes(part) in content
+        if _encode(part) in content
     ]
     if patterns := listed("matches"):
         searched = zip(patterns, context.current().search(patterns, content), strict=True)
@@ -70,15 +70,15 @@ def check_bytes(
     return problems
 
 
-def _bytes(text: str) -> bytes:
+def _encode(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
 def _check_order(content: bytes, parts: list[str], label: str) -> Iterator[str]:
     position = 0
     for index, part in enumerate(parts):
-        found = content.find(_bytes(part), position)
+        found = content.find(_encode(part), position)
         if found < 0:
             yield f"{label} does not contain {part!r}" + (f" after {parts[index - 1]!r}" if index else "")
             return
-        position = found + len(_bytes(part))
+        position = found + len(_encode(part))

@@ -6,39 +6,41 @@ from typing import BinaryIO
 from harness.model import Status
 from harness.process.launcher import Aborted
 
-_MAX_BYTES = 64 << 20
-_MAX_IN_MEMORY = 1 << 20
+_MAX_CAPTURE_BYTES = 64 << 20
+_MAX_BYTES_IN_MEMORY = 1 << 20
 
 
 class Capture:
     """Long output waits in a file in `folder`, so that what turns out to be too long never fills memory."""
 
-    def __init__(self, folder: str) -> None:
-        self._folder, self._size = folder, 0
-        self._start = bytearray()
-        self._rest: BinaryIO | None = None
+    def __init__(self, directory: str) -> None:
+        self._directory, self._size = directory, 0
+        self._buffer = bytearray()
+        self._file: BinaryIO | None = None
 
     def write(self, content: bytes) -> None:
         self._size += len(content)
-        if self._size <= _MAX_IN_MEMORY:
-            self._start += content
-        elif self._size <= _MAX_BYTES:
-            if self._rest is None:
-                self._rest = open(path := f"{self._folder}/capture-{os.urandom(4).hex()}", "w+b")  # noqa: SIM115
+        if self._size <= _MAX_BYTES_IN_MEMORY:
+            self._buffer += content
+        elif self._size <= _MAX_CAPTURE_BYTES:
+            if self._file is None:
+                self._file = open(path := f"{self._directory}/capture-{os.urandom(4).hex()}", "w+b")  # noqa: SIM115
                 os.unlink(path)
-                self._rest.write(self._start)
-            self._rest.write(content)
+                self._file.write(self._buffer)
+            self._file.write(content)
 
-    def require_fit(self) -> None:
-        if self._size > _MAX_BYTES:
-            raise Aborted(Status.FAILED, f"(printed more than {_MAX_BYTES >> 20} MB, too much to check)")
+    def check_size(self) -> None:
+        if self._size > _MAX_CAPTURE_BYTES:
+            raise Aborted(
+                Status.FAILED, f"(printed more than {_MAX_CAPTURE_BYTES >> 20} MB, too much to check)"
+            )
 
     def content(self) -> bytes:
-        if self._rest is None:
-            return bytes(self._start)
-        self._rest.seek(0)
-        return self._rest.read()
+        if self._file is None:
+            return bytes(self._buffer)
+        self._file.seek(0)
+        return self._file.read()
 
     def close(self) -> None:
-        if self._rest:
-            self._rest.close()
+        if self._file:
+            self._file.close()

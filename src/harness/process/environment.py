@@ -8,7 +8,7 @@ from harness.masking import DISTINCTIVE_LENGTH, Masks, secrets_among
 from harness.model import Case
 
 # Cases see these, but they differ between machines and checkouts without changing a verdict.
-_UNCOUNTED = ("PATH", "HOME", "USER")
+_UNKEYED_VARIABLES = ("PATH", "HOME", "USER")
 
 
 def is_locale(name: str) -> bool:
@@ -23,7 +23,7 @@ class Environments:
         # Of the params, once the project is loaded: each value by name, and those read from variables.
         self.params: Mapping[str, str] = {}
         self.read_by_params: Collection[str] = ()
-        self.base = {name: outer[name] for name in _UNCOUNTED if name in outer} | self.locale
+        self.base = {name: outer[name] for name in _UNKEYED_VARIABLES if name in outer} | self.locale
 
     def masks_of(self, environment: Mapping[str, str]) -> Masks:
         """Return what to mask in the output of a task that has these variables.
@@ -62,15 +62,15 @@ class Environments:
 
     def of(self, case: Case, pass_env: Sequence[str]) -> tuple[Mapping[str, str], dict[str, str | None]]:
         """The case's variables, and the part of them that its key covers, where None stands for unset."""
-        counted: dict[str, str | None] = dict(self.locale)
+        keyed: dict[str, str | None] = dict(self.locale)
         if not (case.pass_env or pass_env or case.env or case.prepend):
-            return self.base, counted
-        counted |= {name: self.outer.get(name) for name in (*case.pass_env, *pass_env)}
-        counted |= case.env
-        merged = self.base | counted
-        for name, folders in case.prepend.items():
+            return self.base, keyed
+        keyed |= {name: self.outer.get(name) for name in (*case.pass_env, *pass_env)}
+        keyed |= case.env
+        merged = self.base | keyed
+        for name, directories in case.prepend.items():
             rest = case.env.get(name, self.outer.get(name))
-            merged[name] = os.pathsep.join([*folders, rest] if rest else folders)
-            counts_whole = name in counted or name not in _UNCOUNTED
-            counted[name] = merged[name] if counts_whole else os.pathsep.join(folders)
-        return {name: value for name, value in merged.items() if value is not None}, counted
+            merged[name] = os.pathsep.join([*directories, rest] if rest else directories)
+            is_fully_keyed = name in keyed or name not in _UNKEYED_VARIABLES
+            keyed[name] = merged[name] if is_fully_keyed else os.pathsep.join(directories)
+        return {name: value for name, value in merged.items() if value is not None}, keyed

@@ -50,18 +50,24 @@ class Job(NamedTuple):
 
     @property
     def code(self) -> dict[str, str]:
-        return {label: own for label, own in self.parts.items() if label.startswith(("code ", "package "))}
+        return {
+            label: digest for label, digest in self.parts.items() if label.startswith(("code ", "package "))
+        }
 
     @property
-    def setup(self) -> str:
+    def setup_digest(self) -> str:
         """A digest of the variables and tools, which a build tool would not notice a change of."""
-        parts = {label: own for label, own in self.parts.items() if label.startswith(("variable ", "tool "))}
+        parts = {
+            label: digest for label, digest in self.parts.items() if label.startswith(("variable ", "tool "))
+        }
         return digest_data([parts, self.root, self.case.ignore, self.case.coverage_flags])
 
     @property
     def digests(self) -> dict[str, str]:
         files = {
-            label.removeprefix("file "): own for label, own in self.parts.items() if label[:5] == "file "
+            label.removeprefix("file "): digest
+            for label, digest in self.parts.items()
+            if label[:5] == "file "
         }
         return files | {name: self.parts.get(label, MISSING) for name, label in self.labels.items()}
 
@@ -69,13 +75,13 @@ class Job(NamedTuple):
     def stages(self) -> Stages:
         """A stage's own key covers the settings and the code that matter to it. All else is in the salts."""
         case, covered = self.case, {*self.code, "settings"}
-        around = sorted((label, own) for label, own in self.parts.items() if label not in covered)
-        unseen = [(label, own) for label, own in around if label not in self.labels.values()]
+        uncovered = sorted((label, digest) for label, digest in self.parts.items() if label not in covered)
+        unnamed = [(label, digest) for label, digest in uncovered if label not in self.labels.values()]
         return Stages(
             self.root,
             f"{self.scratch}/stages",
-            salt=[case.kind, case.cwd, unseen],
-            verdict_salt=[case.kind, case.cwd, around, case.timeout, self.epoch],
+            salt=[case.kind, case.cwd, unnamed],
+            verdict_salt=[case.kind, case.cwd, uncovered, case.timeout, self.epoch],
             reuse=self.reuses_stages,
             cache=self.cache,
             secrets=self.secrets,
@@ -116,7 +122,7 @@ class Program(NamedTuple):
 class Memory(NamedTuple):
     """The pieces of a case: those whose passes still hold, and those that this run has made."""
 
-    held: Mapping[str, InnerResult]
+    valid: Mapping[str, InnerResult]
     fresh: dict[str, InnerResult]
 
 
@@ -134,7 +140,7 @@ class JobContext:
         execute: Callable[[Program, "Recorder | None"], Completed],
         recorder: "Recorder | None" = None,
         workers: Workers | None = None,
-        memory: Memory | None = None,
+        inner_cache: Memory | None = None,
         set_aside: SetAside | None = None,
     ) -> None:
         self.job = job
@@ -142,7 +148,7 @@ class JobContext:
         self.log = log
         self._execute = execute
         self.workers = workers or _NO_WORKERS
-        self._memory = memory or Memory({}, {})
+        self._inner_cache = inner_cache or Memory({}, {})
         self.set_aside = set_aside or SetAside(job.root)
         self.environment = job.environment
         self.jobs = job.jobs
@@ -153,7 +159,7 @@ class JobContext:
     @cached_property
     def remembered(self) -> Mapping[str, Any]:
         """The value of each piece whose pass still holds, by name."""
-        return {name: piece.value for name, piece in self._memory.held.items() if not piece.doubt}
+        return {name: result.value for name, result in self._inner_cache.valid.items() if not result.doubt}
 
     @cached_property
     def root(self) -> Path:
@@ -180,15 +186,15 @@ class JobContext:
     def stage(self, name: str, key: Any, produce: Produce, *, verdict: bool = False) -> Stage:
         return self.job.stages.get(name, key, produce, verdict, self.log)
 
-    def remember(self, name: str, piece: InnerResult) -> None:
+    def remember(self, name: str, result: InnerResult) -> None:
         """Keep the pass of a piece, even if the case as a whole goes on to fail."""
-        self._memory.fresh[name] = piece
+        self._inner_cache.fresh[name] = result
 
     def forget(self, name: str) -> None:
         self.remember(name, InnerResult(None, (), doubt=f"{name.strip(chr(0))} did not pass"))
 
     def piece(self, name: str) -> InnerResult | None:
-        return self._memory.fresh.get(name) or self._memory.held.get(name)
+        return self._inner_cache.fresh.get(name) or self._inner_cache.valid.get(name)
 
     def measuring(self, name: str) -> Mapping[str, str]:
         return variables_for_part(self.job.coverage_folder, name) if self.job.case.coverage_flags else {}
@@ -214,7 +220,7 @@ class JobContext:
         return self.run(Program(arguments, {**self.environment, **(env or {})}, capture, quiet))
 
 
-def outcome_of_exception(log: Callable[[str], None], doing: str = "") -> Outcome:
+def failure_from_exception(log: Callable[[str], None], doing: str = "") -> Outcome:
     """Turns the exception being handled into a failure, with its traceback in the log."""
     log(traceback.format_exc().rstrip())
     summary = "".join(traceback.format_exception_only(sys.exception())).strip()

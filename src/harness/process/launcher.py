@@ -14,11 +14,11 @@ from typing import NamedTuple
 
 from harness.model import InnerTest, Status
 from harness.process.clock import Clock
-from harness.process.server import NUMBER, START, kill_group
+from harness.process.server import INTEGER, START_NOTICE, kill_group
 
 _GRACE_SECONDS = 1.0
-_LOOK_SECONDS = 0.01
-_START_SECONDS = 60.0
+_POLL_SECONDS = 0.01
+_MAX_START_SECONDS = 60.0
 _PIPE_CAPACITY = 1 << 20
 
 Sink = Callable[[bytes], None]
@@ -43,7 +43,7 @@ class _Channels(NamedTuple):
         self.starts.close()
 
 
-class Server:
+class ServerProcess:
     """A running `server.serve`. Any number of threads may run jobs on it at once."""
 
     def __init__(
@@ -98,8 +98,8 @@ class Server:
         outputs = {reader: sink for (reader, _), sink in zip(pipes, sinks, strict=True)}
         self._has_children = True
         try:
-            watch = _Watch(channels, outputs, interrupt, self._kill, self._clock)
-            status = watch.until_ended(job, [writer for _, writer in pipes], deadline)
+            monitor = _JobMonitor(channels, outputs, interrupt, self._kill, self._clock)
+            status = monitor.run(job, [writer for _, writer in pipes], deadline)
         except BaseException:
             # A reply may yet come, which is not for the next job.
             channels.close()
@@ -126,7 +126,7 @@ class Server:
         return ours
 
 
-class _Watch:
+class _JobMonitor:
     """Follows one job from its request to its status."""
 
     def __init__(
@@ -147,17 +147,19 @@ class _Watch:
         for descriptor in (self._channel.fileno(), interrupt, *outputs):
             self._poll.register(descriptor, select.POLLIN)
 
-    def until_ended(self, job: bytes, writers: Sequence[int], deadline: float) -> int:
+    def run(self, job: bytes, writers: Sequence[int], deadline: float) -> int:
         allowed = deadline - self._now()
-        started_by = max(deadline, self._now() + _START_SECONDS)
+        start_deadline = max(deadline, self._now() + _MAX_START_SECONDS)
         try:
-            self._send(NUMBER.pack(len(job)) + job, writers, started_by)
-            while (status := self._status(deadline)) is None:
+            self._send(INTEGER.pack(len(job)) + job, writers, start_deadline)
+            while (status := self._await_status(deadline)) is None:
                 # The time that the server takes to start is not the case's.
                 if self._has_started():
                     deadline = self._started - self._lag + allowed
                 else:
-                    deadline = min(self._now() + min(max(allowed, _LOOK_SECONDS), _GRACE_SECONDS), started_by)
+                    deadline = min(
+                        self._now() + min(max(allowed, _POLL_SECONDS), _GRACE_SECONDS), start_deadline
+                    )
                 if deadline <= self._now():
                     raise Aborted(Status.TIMEOUT, "")
         except BaseException:
@@ -187,15 +189,15 @@ class _Watch:
     def _has_started(self) -> bool:
         if not self._pid:
             with suppress(OSError, struct.error):
-                self._pid, self._started = START.unpack(self._starts.recv(START.size))
+                self._pid, self._started = START_NOTICE.unpack(self._starts.recv(START_NOTICE.size))
         return self._pid > 0
 
-    def _status(self, deadline: float) -> int | None:
+    def _await_status(self, deadline: float) -> int | None:
         """None if it has not come by then."""
         if not self._await_channel(deadline):
             return None
         try:
-            return int(NUMBER.unpack(self._channel.recv(NUMBER.size))[0])
+            return int(INTEGER.unpack(self._channel.recv(INTEGER.size))[0])
         except (ConnectionError, struct.error):
             raise Aborted(Status.CRASHED, "(the worker that started it died)") from None
 
@@ -224,7 +226,7 @@ class _Watch:
             for number in (signal.SIGTERM, signal.SIGKILL):
                 kill_group(self._pid, number)
                 with suppress(Aborted):
-                    if self._status(self._now() + _GRACE_SECONDS) is not None:
+                    if self._await_status(self._now() + _GRACE_SECONDS) is not None:
                         return
         elif not self._pid:
             self._kill_server()  # It hangs in `preload`, or is dead already.

@@ -6,7 +6,7 @@ import threading
 from harness.masking import MaskedStream, Masks
 from harness.storage import open_new, write_atomically
 
-_KEPT_AT_EACH_END = 1 << 20
+_BYTES_KEPT_AT_EACH_END = 1 << 20
 _EXCERPT_LINES = 20
 _EXCERPT_BYTES = 4000
 
@@ -14,12 +14,12 @@ _EXCERPT_BYTES = 4000
 class Tail:
     """Keeps the end of a program's output."""
 
-    def __init__(self, most_bytes: int) -> None:
-        self._most_bytes, self._content = most_bytes, bytearray()
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes, self._content = max_bytes, bytearray()
 
     def write(self, content: bytes) -> None:
         self._content += content
-        del self._content[: -self._most_bytes]
+        del self._content[: -self._max_bytes]
 
     @property
     def text(self) -> str:
@@ -33,7 +33,7 @@ class Log:
         self._path, self.masks = path, masks
         self._lock = threading.Lock()
         self._file = open_new(path)
-        self._room = _KEPT_AT_EACH_END
+        self._head_room = _BYTES_KEPT_AT_EACH_END
         self._overflow = 0
         self._tail = bytearray()
         self._error: OSError | None = None
@@ -49,12 +49,12 @@ class Log:
 
     def _write(self, content: bytes) -> None:
         with self._lock:  # A case's inner tests may run on several threads.
-            head = content[: self._room]
-            self._put(head)
-            self._room -= len(head)
+            head = content[: self._head_room]
+            self._write_to_file(head)
+            self._head_room -= len(head)
             self._overflow += len(content) - len(head)
             self._tail += content
-            del self._tail[:-_KEPT_AT_EACH_END]
+            del self._tail[:-_BYTES_KEPT_AT_EACH_END]
 
     def note(self, line: str) -> None:
         start = b"\n" if self._tail and not self._tail.endswith(b"\n") else b""
@@ -65,10 +65,10 @@ class Log:
         return "\n".join(lines[-_EXCERPT_LINES:])
 
     def close(self) -> None:
-        if self._overflow > _KEPT_AT_EACH_END:
-            self._put(b"\n[%d bytes left out]\n" % (self._overflow - _KEPT_AT_EACH_END))
+        if self._overflow > _BYTES_KEPT_AT_EACH_END:
+            self._write_to_file(b"\n[%d bytes left out]\n" % (self._overflow - _BYTES_KEPT_AT_EACH_END))
         if self._overflow:
-            self._put(bytes(self._tail[-self._overflow :]))
+            self._write_to_file(bytes(self._tail[-self._overflow :]))
         try:
             status = os.fstat(self._file)
             if not status.st_nlink or not os.path.exists(self._path):  # The task has removed `build/`.
@@ -79,7 +79,7 @@ class Log:
         if self._error:
             raise OSError(self._error.errno, self._error.strerror, self._path)
 
-    def _put(self, content: bytes) -> None:
+    def _write_to_file(self, content: bytes) -> None:
         try:
             while content and not self._error:
                 content = content[os.write(self._file, content) :]

@@ -14,14 +14,14 @@ from harness.cache.set_aside import SetAside
 from harness.coverage import tracing
 from harness.deps.installed import find_program
 from harness.deps.recorder import Recorder
-from harness.expect.context import CheckContext, using
+from harness.expect.context import CheckContext, use_context
 from harness.model import Completed, Kind, Outcome, Signalled, Status
 from harness.process import server
 from harness.process.capture import Capture
 from harness.process.clock import Clock
 from harness.process.environment import Environments
-from harness.process.job import Job, JobContext, Memory, Program, outcome_of_exception, signal_name
-from harness.process.launcher import Aborted, Server, Sink
+from harness.process.job import Job, JobContext, Memory, Program, failure_from_exception, signal_name
+from harness.process.launcher import Aborted, ServerProcess, Sink
 from harness.process.log import Log
 from harness.process.slots import Slot, Unobservable
 from harness.process.workers import Workers
@@ -49,7 +49,7 @@ from harness.process import server
 fork_observed(int(channel), int(control), root, temporary)
 server.main(int(control))
 """
-_SEARCH_SCRIPT = """\
+_REGEX_SCRIPT = """\
 import sys
 root, home, control = sys.argv[1:]
 sys.path.append(home)
@@ -63,7 +63,7 @@ _ONE_THREAD = dict.fromkeys(
     ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
 # These act when a process starts, so cases that differ in them cannot share a worker.
-_READ_AT_START = ("LD_", "DYLD_", "PYTHON", tracing.SETTINGS)
+_READ_AT_START = ("LD_", "DYLD_", "PYTHON", tracing.SETTINGS_VARIABLE)
 _NEEDED_TO_START = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "PYTHONHOME")
 
 
@@ -72,14 +72,14 @@ class Pool:
         self._root, self._temporary = root, temporary
         self.clock = Clock()
         self._environments = environments
-        self._servers: dict[tuple[str, ...], Server] = {}
+        self._servers: dict[tuple[str, ...], ServerProcess] = {}
         self._idle: dict[tuple[str, ...], list[Slot]] = defaultdict(list)
         self._slots: list[Slot] = []
         self._obstacle: str | None = None
         self._lock = threading.Lock()
-        home = os.path.dirname(os.path.dirname(os.path.dirname(server.__file__)))
-        self._slot_arguments = ["-I", "-S", "-B", "-c", _SLOT_SCRIPT, root, temporary, home]
-        self._search_arguments = ["-I", "-S", "-B", "-c", _SEARCH_SCRIPT, root, home]
+        package_parent = os.path.dirname(os.path.dirname(os.path.dirname(server.__file__)))
+        self._slot_arguments = ["-I", "-S", "-B", "-c", _SLOT_SCRIPT, root, temporary, package_parent]
+        self._regex_arguments = ["-I", "-S", "-B", "-c", _REGEX_SCRIPT, root, package_parent]
         self._interrupt, self._interrupter = os.pipe()
 
     def interrupt(self) -> None:
@@ -107,7 +107,7 @@ class Pool:
                 self._obstacle = str(error)
         return self._obstacle
 
-    def worker(self, entry_point: str, environment: Mapping[str, str]) -> Server:
+    def worker(self, entry_point: str, environment: Mapping[str, str]) -> ServerProcess:
         """Returns at once: the worker loads while the caller goes on."""
         return self._server(*self._worker_command(entry_point, environment))
 
@@ -119,25 +119,25 @@ class Pool:
         at_start = {name: value for name, value in environment.items() if name.startswith(_READ_AT_START)}
         return [*options, "-c", _WORKER_SCRIPT, self._root, self._temporary, entry_point, path], at_start
 
-    def _server(self, arguments: list[str], variables: dict[str, str]) -> Server:
-        key = _key(arguments, variables)
+    def _server(self, arguments: list[str], variables: dict[str, str]) -> ServerProcess:
+        key = _server_key(arguments, variables)
         with self._lock:
             if key in self._servers and not self._servers[key].is_alive:
                 self._servers.pop(key).close()
             if key not in self._servers:
-                self._servers[key] = Server(
+                self._servers[key] = ServerProcess(
                     [sys.executable, *arguments], self._variables(variables), self._root, self.clock
                 )
             return self._servers[key]
 
-    def _variables(self, own: Mapping[str, str]) -> dict[str, str]:
+    def _variables(self, extra: Mapping[str, str]) -> dict[str, str]:
         outer = self._environments.outer
         needed = {name: outer[name] for name in _NEEDED_TO_START if name in outer}
-        return {**self._environments.base, **needed, **_ONE_THREAD, **own}
+        return {**self._environments.base, **needed, **_ONE_THREAD, **extra}
 
     def _take_slot(self, arguments: list[str], variables: dict[str, str]) -> tuple[tuple[str, ...], Slot]:
         """Return an idle slot or a new one, and the key under which to give it back."""
-        key = _key(arguments, variables)
+        key = _server_key(arguments, variables)
         with suppress(IndexError):
             while not (slot := self._idle[key].pop()).is_usable:
                 pass
@@ -178,7 +178,7 @@ class Pool:
         log: Log,
         recorder: Recorder | None,
         workers: Workers,
-        memory: Memory,
+        inner_cache: Memory,
         set_aside: SetAside,
     ) -> Outcome:
         """Raises Aborted if the case does not get as far as an outcome."""
@@ -187,16 +187,18 @@ class Pool:
             return self._run_forked(entry_point, job, log, deadline, recorder)
         execute = partial(self._execute, job, log, deadline)
         try:
-            with using(CheckContext(job.proposals_folder, job.secrets, partial(self._search, job, deadline))):
+            with use_context(
+                CheckContext(job.proposals_folder, job.secrets, partial(self._search, job, deadline))
+            ):
                 return kind.run(
-                    job.case, JobContext(job, log.note, execute, recorder, workers, memory, set_aside)
+                    job.case, JobContext(job, log.note, execute, recorder, workers, inner_cache, set_aside)
                 )
         except Aborted:
             raise
         except Signalled as died:
             raise Aborted(Status.CRASHED, f"({signal_name(*died.args)})") from None
         except (Exception, SystemExit):
-            return outcome_of_exception(log.note)
+            return failure_from_exception(log.note)
 
     def _run_forked(
         self, entry_point: str, job: Job, log: Log, deadline: float, recorder: Recorder | None
@@ -234,10 +236,10 @@ class Pool:
                 readers: list[Sink] = [*own, *filter(None, [program.listener])]
                 if not program.quiet:
                     readers.append(stack.enter_context(closing(log.stream())).write)
-                sinks.append(partial(_to_each, readers))
+                sinks.append(partial(_fan_out, readers))
             status = self._submit(None, request, sinks, deadline, recorder)
             for capture in captures:
-                capture.require_fit()
+                capture.check_size()
             return Completed(status, *([each.content() for each in captures] or [b"", b""]))
 
     def _search(self, job: Job, deadline: float, patterns: Sequence[str], content: bytes) -> list[bool]:
@@ -247,7 +249,7 @@ class Pool:
             file.write(content)
         try:
             request = marshal.dumps((list(patterns), path))
-            self._server(self._search_arguments, {}).run(request, [reply.extend], deadline, self._interrupt)
+            self._server(self._regex_arguments, {}).run(request, [reply.extend], deadline, self._interrupt)
         except Aborted as aborted:
             if aborted.status is Status.TIMEOUT:
                 message = f"(its {job.case.timeout:g} s ran out in the search for a regular expression)"
@@ -260,10 +262,10 @@ class Pool:
         return list(map(bool, reply))
 
 
-def _key(arguments: Sequence[str], variables: Mapping[str, str]) -> tuple[str, ...]:
+def _server_key(arguments: Sequence[str], variables: Mapping[str, str]) -> tuple[str, ...]:
     return (*arguments, *(f"{name}={value}" for name, value in sorted(variables.items())))
 
 
-def _to_each(sinks: Sequence[Sink], content: bytes) -> None:
+def _fan_out(sinks: Sequence[Sink], content: bytes) -> None:
     for sink in sinks:
         sink(content)

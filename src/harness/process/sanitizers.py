@@ -17,9 +17,9 @@ _REPORT = re.compile(
 REPORTED = f"UndefinedBehaviorSanitizer reported an error. To allow that, set halt_on_error=0 in {_VARIABLE}"
 
 
-def with_defaults(environment: Mapping[str, str], written: Mapping[str, str | None]) -> dict[str, str]:
+def with_defaults(environment: Mapping[str, str], case_env: Mapping[str, str | None]) -> dict[str, str]:
     """Put the case's own options after ours, where they win. `written` is its `env`, which may unset them."""
-    if written.get(_VARIABLE, "") is None:
+    if case_env.get(_VARIABLE, "") is None:
         return dict(environment)
     return {**environment, _VARIABLE: ":".join(filter(None, (_DEFAULTS, environment.get(_VARIABLE))))}
 
@@ -34,17 +34,17 @@ class ReportFinder:
     """Searches a test's output, since a script may ignore an exit status, or expect a failure."""
 
     def __init__(self, environment: Mapping[str, str]) -> None:
-        self._options, self._end = environment.get(_VARIABLE, ""), b""
-        self._has_seen = False
+        self._options, self._tail = environment.get(_VARIABLE, ""), b""
+        self._has_report = False
 
     def feed(self, content: bytes) -> None:
-        content = self._end + content
-        self._has_seen |= _SUMMARY in content or (
+        content = self._tail + content
+        self._has_report |= _SUMMARY in content or (
             b": runtime error: " in content and bool(_REPORT.search(content))
         )
-        self._end = content[-100:]
+        self._tail = content[-100:]
 
     @property
     def has_fatal_report(self) -> bool:
-        values = re.findall(r"\bhalt_on_error=(\w+)", self._options) if self._has_seen else []
+        values = re.findall(r"\bhalt_on_error=(\w+)", self._options) if self._has_report else []
         return values[-1:] in (["1"], ["true"], ["yes"])

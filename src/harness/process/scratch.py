@@ -12,15 +12,15 @@ TEMPORARY = "tmp"
 class Scratches:
     """A folder that comes back empty is renamed for the next case: making one costs ten times as much."""
 
-    def __init__(self, folder: str) -> None:
-        self._folder = folder
+    def __init__(self, parent: str) -> None:
+        self._parent = parent
         self._spare: list[str] = []
         self._mode = 0
         self._numbers = itertools.count()
 
     def take(self) -> str:
         """It holds only an empty `TEMPORARY`."""
-        path = f"{self._folder}/{next(self._numbers):x}"
+        path = f"{self._parent}/{next(self._numbers):x}"
         try:
             os.rename(self._spare.pop(), path)
         except (IndexError, OSError):

@@ -7,7 +7,7 @@ import marshal
 import os
 from contextlib import suppress
 
-from harness.expect.context import search_here
+from harness.expect.context import search_in_process
 from harness.process.server import serve
 
 
@@ -24,6 +24,6 @@ def _fork(job: bytes, stdout: int, stderr: int) -> int:
     try:
         patterns, path = marshal.loads(job)
         with open(path, "rb") as file:
-            os.write(stdout, bytes(search_here(patterns, file.read())))
+            os.write(stdout, bytes(search_in_process(patterns, file.read())))
     finally:
         os._exit(0)

@@ -20,11 +20,11 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-NUMBER = struct.Struct("q")
-START = struct.Struct("qd")
+INTEGER = struct.Struct("q")
+START_NOTICE = struct.Struct("qd")
 
 _PR_SET_CHILD_SUBREAPER = 36
-_IGNORED_BY_US = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)
+_SIGNALS_TO_RESET = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)
 
 
 def kill_group(pid: int, number: int = signal.SIGKILL) -> None:
@@ -42,7 +42,7 @@ def spawn(job: bytes, stdout: int, stderr: int) -> int:
     ]
     # Not every Python has `setsid` here: conda-forge's lacks it. Our own session has no terminal anyway.
     return os.posix_spawn(
-        program, arguments, environment, file_actions=actions, setpgroup=0, setsigdef=_IGNORED_BY_US
+        program, arguments, environment, file_actions=actions, setpgroup=0, setsigdef=_SIGNALS_TO_RESET
     )
 
 
@@ -53,15 +53,15 @@ def serve(descriptor: int, start: Callable[[bytes, int, int], int]) -> None:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     server = _Server(descriptor, start)
     try:
-        while server.attend():
+        while server.serve_once():
             pass
     finally:
         server.end_children()
 
 
-def _receive(connection: socket.socket, most: int) -> tuple[bytes, list[int]]:
+def _receive(connection: socket.socket, max_bytes: int) -> tuple[bytes, list[int]]:
     try:
-        content, descriptors, *_ = socket.recv_fds(connection, most, 2)
+        content, descriptors, *_ = socket.recv_fds(connection, max_bytes, 2)
     except ConnectionError:
         return b"", []
     for descriptor in descriptors:
@@ -74,21 +74,21 @@ class _Server:
         self._start = start
         self._control = socket.socket(fileno=descriptor)
         self._control.set_inheritable(False)
-        self._woken, wake = os.pipe()
-        os.set_blocking(wake, False)
-        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+        self._wakeup_reader, wakeup_writer = os.pipe()
+        os.set_blocking(wakeup_writer, False)
+        signal.set_wakeup_fd(wakeup_writer, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.siginterrupt(signal.SIGCHLD, False)  # Under the observer, `chdir` can be interrupted.
         self._channels: dict[int, tuple[socket.socket, socket.socket]] = {}
         self._children: dict[int, socket.socket] = {}
         self._poll = select.poll()
         self._poll.register(descriptor, select.POLLIN)
-        self._poll.register(self._woken, select.POLLIN)
+        self._poll.register(self._wakeup_reader, select.POLLIN)
 
-    def attend(self) -> bool:
+    def serve_once(self) -> bool:
         """Waits for something to do, and does it. False once the harness is gone."""
         for descriptor, _ in self._poll.poll():
-            if descriptor == self._woken:
+            if descriptor == self._wakeup_reader:
                 os.read(descriptor, 4096)
                 self._reap()
             elif descriptor in self._channels:
@@ -102,8 +102,8 @@ class _Server:
 
     def _take_job(self, channel: socket.socket, starts: socket.socket) -> None:
         content, outputs = _receive(channel, 1 << 16)
-        length = NUMBER.unpack_from(content)[0] if outputs else -1
-        job = content[NUMBER.size :]
+        length = INTEGER.unpack_from(content)[0] if outputs else -1
+        job = content[INTEGER.size :]
         with suppress(ConnectionError):
             while len(job) < length and (more := channel.recv(length - len(job), socket.MSG_WAITALL)):
                 job += more
@@ -113,9 +113,9 @@ class _Server:
                 self._children[pid] = channel
             except OSError as error:
                 pid = -(error.errno or 1)
-            _reply(starts, START.pack(pid, time.monotonic()))
+            _reply(starts, START_NOTICE.pack(pid, time.monotonic()))
             if pid < 0:
-                _reply(channel, NUMBER.pack(0))
+                _reply(channel, INTEGER.pack(0))
         else:
             self._poll.unregister(channel)
             for each in self._channels.pop(channel.fileno()):
@@ -131,7 +131,7 @@ class _Server:
                         # An observer notices an interrupted call only at the next one, so make one.
                         os.access("/", os.F_OK)
                     kill_group(ended[0])
-                    _reply(channel, NUMBER.pack(os.waitstatus_to_exitcode(ended[1])))
+                    _reply(channel, INTEGER.pack(os.waitstatus_to_exitcode(ended[1])))
 
     def end_children(self) -> None:
         """The children of each that ends become ours in turn."""

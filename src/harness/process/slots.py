@@ -9,7 +9,7 @@ from harness.deps.observer.messages import receive_message, send_message
 from harness.deps.observer.trace import Scope, Trace
 from harness.deps.recorder import Recorder
 from harness.process.clock import Clock
-from harness.process.launcher import Server, Sink
+from harness.process.launcher import ServerProcess, Sink
 
 
 class Unobservable(Exception):
@@ -25,7 +25,7 @@ class Slot:
         self._channel, theirs = socket.socketpair()
         self._has_supervisor = True
         with theirs:
-            self._server = Server(
+            self._server = ServerProcess(
                 [*arguments, str(theirs.fileno())], environment, root, clock, [theirs.fileno()]
             )
         try:

@@ -19,10 +19,10 @@ from pkgutil import resolve_name
 from harness import bytecode
 from harness.coverage import tracing
 from harness.deps.observer.trace import END_OF_LOADING
-from harness.expect.context import CheckContext, using
+from harness.expect.context import CheckContext, use_context
 from harness.model import Completed, Kind, Outcome, Signalled
 from harness.process.capture import Capture
-from harness.process.job import Job, JobContext, Program, outcome_of_exception
+from harness.process.job import Job, JobContext, Program, failure_from_exception
 from harness.process.launcher import Aborted
 from harness.process.server import serve
 from harness.storage import write_atomically
@@ -37,7 +37,7 @@ def main(entry_point: str, control: int) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     gc.disable()
-    tracer = tracing.WorkerTracer() if tracing.SETTINGS in os.environ else None
+    tracer = tracing.WorkerTracer() if tracing.SETTINGS_VARIABLE in os.environ else None
     if tracer:
         tracer.start()
     loaded = _load(entry_point)
@@ -72,7 +72,7 @@ def _load(entry_point: str) -> Kind | tuple[Outcome, list[str]]:
         kind: Kind = resolve_name(entry_point)()
         getattr(kind, "preload", lambda: None)()
     except (Exception, SystemExit):
-        return outcome_of_exception(log.append, " in preload"), log
+        return failure_from_exception(log.append, " in preload"), log
     finally:
         sys.stdout.flush()
     return kind
@@ -96,7 +96,7 @@ def _fork(
             tracer.start()
         write_atomically(job.outcome_path, pickle.dumps(_run(loaded, job)))
         if tracer:
-            tracer.end_case(job.environment[tracing.FOLDER])
+            tracer.end_case(job.environment[tracing.DIRECTORY_VARIABLE])
         status = 0
     except BaseException:
         traceback.print_exc()
@@ -126,7 +126,7 @@ def _run(loaded: Kind | tuple[Outcome, list[str]], job: Job) -> Outcome:
     tempfile.tempdir = None
     try:
         os.chdir(job.cwd)
-        with using(CheckContext(job.proposals_folder, job.secrets)):
+        with use_context(CheckContext(job.proposals_folder, job.secrets)):
             return loaded.run(job.case, JobContext(job, print, partial(execute, ".")))
     except Aborted as aborted:
         return Outcome(False, str(aborted), broken=True)
@@ -138,7 +138,7 @@ def _run(loaded: Kind | tuple[Outcome, list[str]], job: Job) -> Outcome:
         signal.raise_signal(*died.args)
         raise
     except (Exception, SystemExit):
-        return outcome_of_exception(print)
+        return failure_from_exception(print)
 
 
 def execute(cwd: str, program: Program, recorder: object = None) -> Completed:
@@ -146,23 +146,23 @@ def execute(cwd: str, program: Program, recorder: object = None) -> Completed:
     command = partial(subprocess.Popen, program.arguments, env=program.environment, cwd=program.cwd or cwd)
     if not (program.capture or program.quiet or program.listener):
         return Completed(command().wait(), b"", b"")
-    folder = tempfile.gettempdir()
-    with closing(Capture(folder)) as stdout, closing(Capture(folder)) as stderr:
+    directory = tempfile.gettempdir()
+    with closing(Capture(directory)) as stdout, closing(Capture(directory)) as stderr:
         with command(stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
             assert process.stdout and process.stderr
             captures = {process.stdout.fileno(): stdout, process.stderr.fileno(): stderr}
             while captures:
                 for descriptor in select.select(list(captures), [], [])[0]:
                     if content := os.read(descriptor, 1 << 16):
-                        _pass_on(content, program, captures[descriptor])
+                        _forward_output(content, program, captures[descriptor])
                     else:
                         del captures[descriptor]
-        stdout.require_fit()
-        stderr.require_fit()
+        stdout.check_size()
+        stderr.check_size()
         return Completed(process.returncode, stdout.content(), stderr.content())
 
 
-def _pass_on(content: bytes, program: Program, capture: Capture) -> None:
+def _forward_output(content: bytes, program: Program, capture: Capture) -> None:
     if program.capture:
         capture.write(content)
     if program.listener:

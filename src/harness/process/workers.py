@@ -16,17 +16,19 @@ class Workers:
     def __exit__(self, *exception: object) -> None:
         self._idle.release()
 
-    def borrow(self, most: int) -> int:
+    def borrow(self, limit: int) -> int:
         """Take up to so many, without waiting, and return how many that was."""
-        return next((taken for taken in range(most) if not self._idle.acquire(blocking=False)), max(most, 0))
+        return next(
+            (taken for taken in range(limit) if not self._idle.acquire(blocking=False)), max(limit, 0)
+        )
 
     def give_back(self, count: int) -> None:
         if count:
             self._idle.release(count)
 
     @contextmanager
-    def borrowed(self, most: int) -> Iterator[int]:
-        count = self.borrow(most)
+    def borrowed(self, limit: int) -> Iterator[int]:
+        count = self.borrow(limit)
         try:
             yield count
         finally:

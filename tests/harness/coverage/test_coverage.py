@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness.coverage.c_source import likely_statements
-from harness.coverage.gcda import summed
+from harness.coverage.c_source import estimate_executable_lines
+from harness.coverage.gcda import sum_counters
 from tests.harness.native import cmake_project, gtest_cases
 from tests.kernels.programs import needs_programs
 
@@ -257,7 +257,7 @@ def test_summed_counters_are_those_that_a_program_adds_up_itself(tmp_path):
         output("./tool", word)
     expected = output("gcov", "-bjt", "tool.gcno")
     assert b'"count": 4' in expected
-    (total,) = summed(singles)
+    (total,) = sum_counters(singles)
     counters.write_bytes(total)
     assert output("gcov", "-bjt", "tool.gcno") == expected
 
@@ -266,4 +266,4 @@ def test_a_file_that_was_never_compiled_is_given_its_likely_lines():
     text = (
         '#define A {;}\nint g;\nstruct S { int a; };\nint f() {\n  // a;\n  if (g)\n    h("};");\n}\nint k();'
     )
-    assert likely_statements(text) == [4, 6, 7]
+    assert estimate_executable_lines(text) == [4, 6, 7]

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from harness.builds.configured.configuring import Configuration
-from harness.builds.configured.settings import ConfiguredByHand
-from harness.builds.configured.unobserved import UnobservedBuild
+from harness.builds.configured.settings import ManualSettingsError
+from harness.builds.configured.unobserved import UnobservedBuilder
 from harness.builds.incremental import IncrementalBuild
 from harness.builds.state import Call
 from harness.builds.systems.system import BuildSystem
@@ -17,44 +17,46 @@ from harness.model import ALL_TARGETS, Case, Completed, InnerTest, Outcome
 from harness.process.job import JobContext
 
 # Progress, and the tools' own remarks on a failure, which bury the compiler's.
-_CHATTER = re.compile(
+_NOISE = re.compile(
     r"\[ *\d+(%|/\d+)\] |-- |g?make(\[\d+\])?: (?!\*\*\* No rule)|ninja: (?!error)|FAILED: |$"
 )
-_MOST_LINES = 60
+_MAX_ERROR_LINES = 60
 
 
-def build(system: BuildSystem, case: Case, context: JobContext, in_use: set[str]) -> Outcome:
-    folder = os.path.realpath(context.root / case.settings["build"])
+def run_configured_build(
+    system: BuildSystem, case: Case, context: JobContext, used_dirs: set[str]
+) -> Outcome:
+    build_dir = os.path.realpath(context.root / case.settings["build"])
     targets, recorder = case.settings.get("targets", [ALL_TARGETS]), context.recorder
-    is_first = folder not in in_use
-    in_use.add(folder)
+    is_first = build_dir not in used_dirs
+    used_dirs.add(build_dir)
     try:
         builder = (
-            _ObservedBuild(system, case, context, recorder, folder, is_first)
+            _ObservedBuilder(system, case, context, recorder, build_dir, is_first)
             if recorder and not recorder.obstacle
-            else UnobservedBuild(system, case, context, folder, is_first)
+            else UnobservedBuilder(system, case, context, build_dir, is_first)
         )
         ended = builder.configure()
-    except ConfiguredByHand as refusal:
-        return _broken(str(refusal))
+    except ManualSettingsError as error:
+        return _failure(str(error))
     except OSError as error:
-        return _broken(f"(cannot configure in {case.settings['build']}: {error.strerror})")
+        return _failure(f"(cannot configure in {case.settings['build']}: {error.strerror})")
     if ended and ended.status:
-        return _broken(f"({system.title} could not configure)\n{_complaint(ended)}")
-    if objection := system.objection(folder):
-        return _broken(f"({objection})")
+        return _failure(f"({system.display_name} could not configure)\n{_error_excerpt(ended)}")
+    if reason := system.unsupported_reason(build_dir):
+        return _failure(f"({reason})")
 
     def make(names: Sequence[str], quiet: bool = True) -> Completed:
         def start(wanted: Sequence[str], variables: Mapping[str, str]) -> Completed:
-            command = system.build_command(folder, wanted, context.jobs)
+            command = system.build_command(build_dir, wanted, context.jobs)
             return context.execute(command, capture=True, quiet=quiet, env=variables)
 
         return builder.build(names, start)
 
     if not (ended := make(targets, quiet=False)).status:
-        return Outcome(True, reused=not builder.has_made_something)
-    known = system.target_names(folder)
-    failed = _culprits(targets, lambda names: not make(names).status, builder.lacks_an_artifact)
+        return Outcome(True, reused=not builder.has_built)
+    known = system.target_names(build_dir)
+    failed = _find_failed_targets(targets, lambda names: not make(names).status, builder.is_missing_artifact)
     unknown = [
         f"there is no target '{n}'.{suggestion(n, known)}"
         for n in failed
@@ -62,32 +64,32 @@ def build(system: BuildSystem, case: Case, context: JobContext, in_use: set[str]
     ]
     title = f"(could not build {', '.join(sorted(failed)) or 'everything in one call'})"
     tests = [InnerTest(target, "failed" if target in failed else "passed") for target in targets]
-    return _broken("\n".join([title, *unknown, _complaint(ended)]), tests)
+    return _failure("\n".join([title, *unknown, _error_excerpt(ended)]), tests)
 
 
-def _broken(message: str, tests: Sequence[InnerTest] = ()) -> Outcome:
+def _failure(message: str, tests: Sequence[InnerTest] = ()) -> Outcome:
     return Outcome(False, message, tests=tests, broken=True, explained=True)
 
 
-class _ObservedBuild:
+class _ObservedBuilder:
     def __init__(
         self,
         system: BuildSystem,
         case: Case,
         context: JobContext,
         recorder: Recorder,
-        folder: str,
+        build_dir: str,
         is_first: bool,
     ) -> None:
-        self._context, self._recorder, self._folder = context, recorder, folder
+        self._context, self._recorder, self._build_dir = context, recorder, build_dir
         self._system = system
         self._is_first, self._is_forced = is_first, context.job.force or case.cache is False
-        self._build = IncrementalBuild(case, context, recorder, context.job.setup, folder)
-        self._configuration = Configuration(system, case, context, recorder, self._build.state, folder)
+        self._build = IncrementalBuild(case, context, recorder, context.job.setup_digest, build_dir)
+        self._configuration = Configuration(system, case, context, recorder, self._build.state, build_dir)
 
     @property
-    def has_made_something(self) -> bool:
-        return self._build.has_made_something
+    def has_built(self) -> bool:
+        return self._build.has_built
 
     def configure(self) -> Completed | None:
         """Return None if there is no need."""
@@ -95,7 +97,11 @@ class _ObservedBuild:
         if reason or (self._is_forced and self._is_first):
             self._context.log(f"configuring: {reason or 'it was asked to run'}")
             try:
-                return self._configuration.run() if self._is_first else self._configuration.update()
+                return (
+                    self._configuration.configure_afresh()
+                    if self._is_first
+                    else self._configuration.reconfigure_in_place()
+                )
             finally:
                 self._build.save()
         return None
@@ -107,40 +113,40 @@ class _ObservedBuild:
         state, ended = self._build.state, Completed(0, b"", b"")
         self._build.remove_stale()
         built = {target for call in state.calls for target in call.targets}
-        intact = self._intact([target for target in targets if target not in built])
-        if wanted := [target for target in targets if target not in built and target not in intact]:
+        already_built = self._already_built([target for target in targets if target not in built])
+        if wanted := [target for target in targets if target not in built and target not in already_built]:
             ended = self._build.build(partial(start, wanted), wanted)[0]
         # Building the others may have made some of these stale after all.
-        if wanted and not ended.status and self._intact(intact) != intact:
+        if wanted and not ended.status and self._already_built(already_built) != already_built:
             return self.build(targets, start)
-        if intact and not ended.status:
-            paths = (path for target in intact for path in state.artifacts[target])
-            state.calls.append(Call(frozenset(intact), frozenset(state.steps_behind(paths)), ()))
+        if already_built and not ended.status:
+            paths = (path for target in already_built for path in state.artifacts[target])
+            state.calls.append(Call(frozenset(already_built), frozenset(state.upstream_steps(paths)), ()))
         self._build.save()
         calls = [call for call in state.calls if not call.targets.isdisjoint(targets)]
         self._recorder.add(self._configuration.dependencies())
         for call in calls:
-            self._recorder.add(state.dependencies_of(call), written=state.products(call.steps))
+            self._recorder.add(state.call_dependencies(call), written=state.products(call.steps))
         return ended
 
-    def _intact(self, targets: Sequence[str]) -> list[str]:
+    def _already_built(self, targets: Sequence[str]) -> list[str]:
         """Return those whose files are all there, if the build tool is slow enough to be spared them."""
         state = self._build.state
-        if not targets or self._is_forced or self._system.is_quick(self._folder):
+        if not targets or self._is_forced or not self._system.can_skip_built_targets(self._build_dir):
             return []
         products = state.products().keys()
         return [
             name for name in targets if name in state.artifacts and products >= set(state.artifacts[name])
         ]
 
-    def lacks_an_artifact(self, target: str) -> bool:
+    def is_missing_artifact(self, target: str) -> bool:
         """Ninja builds nothing at all if it does not know one name, and then this proves nothing."""
-        paths = self._build.state.artifacts.get(target, ()) if self.has_made_something else ()
+        paths = self._build.state.artifacts.get(target, ()) if self.has_built else ()
         return not all(os.path.exists(self._context.root / path) for path in paths)
 
 
-def _culprits(
-    targets: Sequence[str], succeeds: Callable[[Sequence[str]], bool], has_failed: Callable[[str], bool]
+def _find_failed_targets(
+    targets: Sequence[str], succeeds: Callable[[Sequence[str]], bool], is_known_to_fail: Callable[[str], bool]
 ) -> set[str]:
     """Return the targets at fault, after a call for them all has failed.
 
@@ -148,24 +154,24 @@ def _culprits(
     """
     if len(targets) == 1:
         return set(targets)
-    failed = set(filter(has_failed, targets))
+    failed = set(filter(is_known_to_fail, targets))
     rest = [target for target in targets if target not in failed]
     for part in [rest] if failed else [rest[: len(rest) // 2], rest[len(rest) // 2 :]]:
         if part and not succeeds(part):
-            failed |= _culprits(part, succeeds, lambda _: False)
+            failed |= _find_failed_targets(part, succeeds, lambda _: False)
     return failed
 
 
-def _complaint(ended: Completed) -> str:
+def _error_excerpt(ended: Completed) -> str:
     """The first errors, which are the ones that matter."""
     lines = (ended.stdout + ended.stderr).decode(errors="surrogateescape").splitlines()
     # Ninja repeats the command after each FAILED.
     kept = [
         line
         for line, above in zip(lines, ["", *lines], strict=False)
-        if not _CHATTER.match(line) and not above.startswith("FAILED: ")
+        if not _NOISE.match(line) and not above.startswith("FAILED: ")
     ]
     first = next((number for number, line in enumerate(kept) if re.search(r"\b[Ee]rror\b", line)), 0)
-    kept = kept[max(0, first - _MOST_LINES // 4) :]
-    more = [f"[{len(kept) - _MOST_LINES} more lines. See the log.]"] * (len(kept) > _MOST_LINES)
-    return "\n".join([*kept[:_MOST_LINES], *more] or lines[-_MOST_LINES:])
+    kept = kept[max(0, first - _MAX_ERROR_LINES // 4) :]
+    more = [f"[{len(kept) - _MAX_ERROR_LINES} more lines. See the log.]"] * (len(kept) > _MAX_ERROR_LINES)
+    return "\n".join([*kept[:_MAX_ERROR_LINES], *more] or lines[-_MAX_ERROR_LINES:])

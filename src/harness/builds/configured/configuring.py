@@ -4,7 +4,7 @@ import os
 from functools import partial
 
 from harness.builds.accesses import BuildAccesses
-from harness.builds.configured.settings import digests_of_settings, require_no_hand_settings, source_of
+from harness.builds.configured.settings import check_no_manual_settings, digest_settings, source_directory
 from harness.builds.staleness import remove_products
 from harness.builds.state import BuildState, Step, product_dependencies
 from harness.builds.systems.system import BuildSystem
@@ -17,8 +17,8 @@ from harness.model import Case, Completed, Dependency
 from harness.process.job import JobContext
 
 # The build tool configures again if these are older than the project's build scripts.
-_KEPT_NEW = ("Makefile", "build.ninja")
-_LOOKS = (*STAT_KINDS, "names")
+_BUILD_TOOL_FILES = ("Makefile", "build.ninja")
+_LOOKUP_KINDS = (*STAT_KINDS, "names")
 
 
 class Configuration:
@@ -31,12 +31,12 @@ class Configuration:
         context: JobContext,
         recorder: Recorder,
         state: BuildState,
-        folder: str,
+        build_dir: str,
     ) -> None:
-        self._context, self._recorder, self._state, self._folder = context, recorder, state, folder
+        self._context, self._recorder, self._state, self._build_dir = context, recorder, state, build_dir
         self._system, self._case, self._root = system, case, context.job.root
-        self._command = partial(system.configure_command, case, source_of(case, context), folder)
-        self._signature = digest_data([self._command(False), context.job.setup])
+        self._command = partial(system.configure_command, case, source_directory(case, context), build_dir)
+        self._signature = digest_data([self._command(False), context.job.setup_digest])
 
     def dependencies(self) -> list[Dependency]:
         step = self._state.configure
@@ -53,7 +53,7 @@ class Configuration:
         counted = (each for each in self.dependencies() if is_first or each.kind != "always")
         return next(self._recorder.translator.check().changes(counted), "")
 
-    def update(self) -> Completed:
+    def reconfigure_in_place(self) -> Completed:
         """Configure again and remove nothing, since cases are running. The next run starts from nothing."""
         earlier = self._state.configure.products if self._state.configure else {}
         self._state.calls = []
@@ -64,28 +64,30 @@ class Configuration:
             dependencies = [*step.dependencies, always("it was configured again in the middle of a run")]
             current = self._recorder.translator.current
             products = {
-                path: own._replace(fingerprint=current("product", path).fingerprint)
-                for path, own in {**step.products, **earlier}.items()
+                path: product._replace(fingerprint=current("product", path).fingerprint)
+                for path, product in {**step.products, **earlier}.items()
                 if os.path.lexists(os.path.join(self._root, path))
             }
             self._state.configure = step._replace(dependencies=dependencies, products=products)
 
-    def run(self) -> Completed:
+    def configure_afresh(self) -> Completed:
         """All that the last run wrote is removed first. What comes out the same gets its old time back."""
         state, check = self._state, self._recorder.translator.check()
-        if ended := require_no_hand_settings(
-            self._system, self._case, self._context, self._folder, state.settings
+        if ended := check_no_manual_settings(
+            self._system, self._case, self._context, self._build_dir, state.settings
         ):
             return ended
         earlier = state.configure.products if state.configure else {}
         times = {
             each: os.stat(os.path.join(self._root, each.path), follow_symlinks=False).st_mtime_ns
             for each in product_dependencies(earlier)
-            if not check.change(each) and os.path.basename(each.path) not in _KEPT_NEW
+            if not check.change(each) and os.path.basename(each.path) not in _BUILD_TOOL_FILES
         }
-        remove_products(self._context, earlier, check, self._folder)
-        is_known = state.configure is not None
-        self._recorder.note_created(self._system.prepare(self._folder, is_known, self._context.set_aside))
+        remove_products(self._context, earlier, check, self._build_dir)
+        has_record = state.configure is not None
+        self._recorder.note_created(
+            self._system.reset_configuration(self._build_dir, has_record, self._context.set_aside)
+        )
         state.configure, state.calls, status = None, [], 1
         try:
             ended = self._context.execute(self._command(False), capture=True)
@@ -100,29 +102,29 @@ class Configuration:
 
     def _record(self, has_failed: bool) -> Step:
         observed, translator = self._recorder.take(), self._recorder.translator
-        accesses = BuildAccesses(observed, translator, BuildState(steps=self._state.steps), self._folder)
+        accesses = BuildAccesses(observed, translator, BuildState(steps=self._state.steps), self._build_dir)
         indices = range(len(observed.accesses))
-        system, used_the_network = self._system, any(each[0] == trace.NETWORK for each in observed.accesses)
+        system, used_network = self._system, any(each[0] == trace.NETWORK for each in observed.accesses)
         products = {
-            path: own
-            for path, own in accesses.products(indices).items()
-            if not system.keeps_track_of(path, used_the_network)
+            path: product
+            for path, product in accesses.products(indices).items()
+            if not system.is_download(path, used_network)
         }
         # It looks at what is in its own directories, which in a new folder is nothing.
         found = [
             each
             for each in accesses.dependencies(indices)
             if each.path not in products
-            and not (each.kind in _LOOKS and f"/{system.private_directory}/" in f"{each.path}/")
-            if system.has_globs or each[:2] != ("names", translator.name(self._folder))
+            and not (each.kind in _LOOKUP_KINDS and f"/{system.private_directory}/" in f"{each.path}/")
+            if system.supports_globs or each[:2] != ("names", translator.name(self._build_dir))
         ]
         # CMake derives prefixes from PATH, so a new directory there may change what `find_package` finds.
         found.append(on_search_path(self._context.environment.get("PATH", os.defpath), self._root))
         if has_failed or observed.interruptions:
             found.append(always("it could not configure"))
         self._state.configure = Step(translator.completed(found), products, signature=self._signature)
-        self._state.settings = digests_of_settings(system, self._folder)
-        artifacts = {} if has_failed else system.artifacts(self._folder)
+        self._state.settings = digest_settings(system, self._build_dir)
+        artifacts = {} if has_failed else system.artifacts(self._build_dir)
         self._state.artifacts = {
             name: sorted(relative(self._root, path) for path in paths) for name, paths in artifacts.items()
         }

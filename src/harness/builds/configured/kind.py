@@ -17,12 +17,14 @@ class ConfiguredBuildKind:
     def __init__(self, kind: str) -> None:
         self._system = system_of(kind)
         # The folders that this run has built in. Cases may be using what is there.
-        self._in_use: set[str] = set()
+        self._used_dirs: set[str] = set()
 
     def requirements(self, case: Case) -> Requirements:
-        return Requirements(tools=self._system.tools(), exclusive=[f"the folder {case.settings['build']}"])
+        return Requirements(
+            tools=self._system.required_tools(), exclusive=[f"the folder {case.settings['build']}"]
+        )
 
     def run(self, case: Case, context: Context) -> Outcome:
-        from harness.builds.configured.building import build
+        from harness.builds.configured.building import run_configured_build
 
-        return build(self._system, case, cast("JobContext", context), self._in_use)
+        return run_configured_build(self._system, case, cast("JobContext", context), self._used_dirs)

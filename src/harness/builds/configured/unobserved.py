@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 
-from harness.builds.configured.settings import digests_of_settings, require_no_hand_settings, source_of
+from harness.builds.configured.settings import check_no_manual_settings, digest_settings, source_directory
 from harness.builds.staleness import remove_products
 from harness.builds.state import BuildState, Product, Step, load_state, save_state
 from harness.builds.systems.system import BuildSystem
@@ -13,18 +13,18 @@ from harness.layout import relative
 from harness.model import Case, Completed, Dependency
 from harness.process.job import JobContext
 
-_STEP = "unobserved"
+_UNOBSERVED_STEP = "unobserved"
 
 
-class UnobservedBuild:
+class UnobservedBuilder:
     """A file that appears in the folder while it runs may be a person's, so it is only ever set aside."""
 
-    has_made_something = True
+    has_built = True
 
     def __init__(
-        self, system: BuildSystem, case: Case, context: JobContext, folder: str, is_first: bool
+        self, system: BuildSystem, case: Case, context: JobContext, build_dir: str, is_first: bool
     ) -> None:
-        self._case, self._context, self._folder = case, context, folder
+        self._case, self._context, self._build_dir = case, context, build_dir
         self._system, self._root = system, context.job.root
         self._is_first = is_first
         self._must_clean = False
@@ -34,20 +34,20 @@ class UnobservedBuild:
         if not self._is_first:
             return None
         state = load_state(self._root, self._case)
-        if ended := require_no_hand_settings(
-            self._system, self._case, self._context, self._folder, state.settings
+        if ended := check_no_manual_settings(
+            self._system, self._case, self._context, self._build_dir, state.settings
         ):
             return ended
         remove_products(
-            self._context, state.all_products(), DependencyCheck(FileDigests(self._root), {}), self._folder
+            self._context, state.all_products(), DependencyCheck(FileDigests(self._root), {}), self._build_dir
         )
-        self._must_clean = os.path.exists(f"{self._folder}/{self._system.cache_file}")
-        self._system.prepare(self._folder, not self._must_clean, self._context.set_aside)
+        self._must_clean = os.path.exists(f"{self._build_dir}/{self._system.cache_file}")
+        self._system.reset_configuration(self._build_dir, not self._must_clean, self._context.set_aside)
         save_state(self._root, self._case, BuildState())
         command = self._system.configure_command(
-            self._case, source_of(self._case, self._context), self._folder, False
+            self._case, source_directory(self._case, self._context), self._build_dir, False
         )
-        return self._noting_products(lambda: self._context.execute(command, capture=True))
+        return self._run_and_record(lambda: self._context.execute(command, capture=True))
 
     def build(
         self, targets: Sequence[str], start: Callable[[Sequence[str], Mapping[str, str]], Completed]
@@ -55,29 +55,31 @@ class UnobservedBuild:
         if self._must_clean:
             self._must_clean = False
             if (
-                ended := self._context.execute(self._system.clean_command(self._folder), capture=True)
+                ended := self._context.execute(self._system.clean_command(self._build_dir), capture=True)
             ).status:
                 return ended
-        return self._noting_products(lambda: start(targets, {}))
+        return self._run_and_record(lambda: start(targets, {}))
 
-    def lacks_an_artifact(self, target: str) -> bool:
+    def is_missing_artifact(self, target: str) -> bool:
         return False
 
-    def _noting_products(self, work: Callable[[], Completed]) -> Completed:
-        before = self._files()
+    def _run_and_record(self, work: Callable[[], Completed]) -> Completed:
+        before = self._list_files()
         try:
             return work()
         finally:
             state, check = load_state(self._root, self._case), DependencyCheck(FileDigests(self._root), {})
-            paths = {*state.products(), *(self._files() - before)}
+            paths = {*state.products(), *(self._list_files() - before)}
             products = {
                 path: Product(check.fingerprint(Dependency("product", path, "")), False) for path in paths
             }
-            settings = digests_of_settings(self._system, self._folder)
+            settings = digest_settings(self._system, self._build_dir)
             save_state(
-                self._root, self._case, BuildState(steps={_STEP: Step((), products)}, settings=settings)
+                self._root,
+                self._case,
+                BuildState(steps={_UNOBSERVED_STEP: Step((), products)}, settings=settings),
             )
 
-    def _files(self) -> set[str]:
-        walk = os.walk(self._folder)
+    def _list_files(self) -> set[str]:
+        walk = os.walk(self._build_dir)
         return {relative(self._root, f"{directory}/{name}") for directory, _, names in walk for name in names}
