@@ -16,7 +16,7 @@ from harness.deps.footprint import (
     names_by_directory,
 )
 from harness.deps.observer import trace
-from harness.deps.observer.trace import Trace, is_a
+from harness.deps.observer.trace import Stamp, Trace, is_a
 from harness.deps.translation import Translator
 from harness.model import Dependency
 
@@ -28,6 +28,11 @@ def is_externally_managed(path: str) -> bool:
     return _EXTERNALLY_MANAGED.search(path) is not None
 
 
+def _identity(stamp: Stamp) -> Stamp:
+    """Return a file's mtime, size and inode: the part of its stamp that a rename keeps."""
+    return stamp[1:4]
+
+
 class BuildAccesses:
     """Accesses go by their indices in the trace.
 
@@ -36,38 +41,41 @@ class BuildAccesses:
     """
 
     def __init__(self, observed: Trace, translator: Translator, state: BuildState, build_dir: str) -> None:
-        self._accesses, self._translator = despite_retouches(observed.accesses), translator
-        self._build_dir = build_dir and build_dir + "/"
+        self._accesses = despite_retouches(observed.accesses)
+        self._translator = translator
         self._check = translator.check()
-        is_tool_state = translator.ignored.is_tool_state
-        self.changes = {
-            path: change for path, change in changes_in(self._accesses).items() if not is_tool_state(path)
-        }
-        self._earlier_products = state.all_products()
-        absolute = translator.files.absolute
-        self.own_paths = {
-            *self.changes,
-            *map(absolute, self._earlier_products),
-            *map(absolute, state.directories),
-        }
-        self._own_names = names_by_directory(self.own_paths)
-        self._looked_at = {path for operation, path, _, _ in self._accesses if operation not in WRITES}
-        # The mtime, size and inode of each file of someone else's that was changed, which a rename keeps.
-        self._user_files = {
-            change.before[1:4]
-            for path, change in self.changes.items()
-            if change.before and not self._was_removable(translator.name(path))
-        }
-        gone = (
-            path for path in consumed_in(self._accesses) & self.changes.keys() if not self.changes[path].after
-        )
-        # Any product may hold what is left of someone else's file.
-        self._consumed_user_file = any(self.changes[path].before[1:4] in self._user_files for path in gone)
+        self._translated: dict[tuple[int, str], Dependency | None] = {}
+        self._build_dir = f"{build_dir}/" if build_dir else ""
+        # `build` is listed apart because it may be a link to another disk.
         self._project_dirs = tuple(
             os.path.realpath(f"{translator.root}/{each}") + "/" for each in (".", "build")
         )
         self._is_in_clone = cache(self._find_clone_above)
-        self._translated: dict[tuple[int, str], Dependency | None] = {}
+
+        # What became of each path that this run changed, apart from tools' caches and logs.
+        self.changes = {
+            path: change
+            for path, change in changes_in(self._accesses).items()
+            if not translator.ignored.is_tool_state(path)
+        }
+        self._earlier_products = state.all_products()
+        # The absolute paths that the build has written, in this run or a recorded one.
+        recorded = map(translator.files.absolute, [*self._earlier_products, *state.directories])
+        self.own_paths = {*self.changes, *recorded}
+        self._own_names = names_by_directory(self.own_paths)
+        self._looked_at = {path for operation, path, _, _ in self._accesses if operation not in WRITES}
+
+        # The user's files that this run changed. One that was renamed is still recognised.
+        self._user_files = {
+            _identity(change.before)
+            for path, change in self.changes.items()
+            if change.before and not self._was_removable(translator.name(path))
+        }
+        # If it read and deleted one of those, as gzip does, any product may hold the only copy.
+        consumed = (self.changes[path] for path in consumed_in(self._accesses) & self.changes.keys())
+        self._consumed_user_file = any(
+            not change.after and _identity(change.before) in self._user_files for change in consumed
+        )
 
     def is_own_path(self, name: str) -> bool:
         return self._translator.files.absolute(name) in self.own_paths
@@ -100,14 +108,19 @@ class BuildAccesses:
     def _dependency(self, index: int, stat_as: str) -> Dependency | None:
         access = operation, path, detail, _ = self._accesses[index]
         if operation in (trace.LIST, trace.IMPORTS):
-            is_gone = path in self.changes and not self.changes[path].after
-            return None if is_gone else self._translator.dependency(access, self._own_names.get(path, ()))
+            if path in self.changes and not self.changes[path].after:
+                return None
+            # A listing may or may not hold the build's own files.
+            return self._translator.dependency(access, self._own_names.get(path, ()))
         if path in self.own_paths:
             is_used = operation in (trace.READ, trace.LINK) and detail and os.path.lexists(path)
-            if not is_used or path in self._translator.ignored or os.path.isdir(path) > os.path.islink(path):
+            if not is_used or path in self._translator.ignored:
                 return None
-            return self._current("link" if os.path.islink(path) else "content", self._translator.name(path))
+            if os.path.islink(path):
+                return self._current("link", self._translator.name(path))
+            return None if os.path.isdir(path) else self._current("content", self._translator.name(path))
         if stat_as and operation in (trace.MODE, trace.STATUS, trace.TIME) and is_a(stat.S_IFREG, detail):
+            # Outside the project, a `stat` counts as a read only if the program goes by time stamps.
             is_inside = self._translator.name(path)[0] != "/"
             if stat_as != trace.READ or is_inside or operation == trace.TIME:
                 access = (stat_as, path, detail, False)
@@ -134,18 +147,16 @@ class BuildAccesses:
         return products
 
     def _is_removable(self, name: str, path: str, change: Change) -> bool:
-        """Whether removing a product can lose nobody anything."""
-        if (
-            change.after[1:4] in self._user_files
-            or change.is_shared
-            or self._consumed_user_file
-            or is_externally_managed(name)
-        ):
+        """Say whether a product can be removed without anyone losing data."""
+        if _identity(change.after) in self._user_files or self._consumed_user_file:
+            return False
+        if change.is_shared or is_externally_managed(name):
+            return False
+        if not (change.is_new or self._was_removable(name)):
             return False
         if self._build_dir and path.startswith(self._build_dir):  # It may lie outside the project.
-            return change.is_new or self._was_removable(name)
-        is_inside = path.startswith(self._project_dirs) and not self._is_in_clone(os.path.dirname(path))
-        return is_inside and (change.is_new or self._was_removable(name))
+            return True
+        return path.startswith(self._project_dirs) and not self._is_in_clone(os.path.dirname(path))
 
     def _was_removable(self, name: str) -> bool:
         return name in self._earlier_products and self._earlier_products[name].is_removable

@@ -13,7 +13,7 @@ from harness.builds.staleness import (
     steps_with_changed_commands,
     with_downstream,
 )
-from harness.builds.state import BuildState, Call, load_state, product_dependencies, save_state
+from harness.builds.state import BuildState, Call, Product, load_state, product_dependencies, save_state
 from harness.builds.steps import ObservedRun, StepExtractor
 from harness.builds.tools import dry_run, hide_private_values
 from harness.deps.dependencies import always
@@ -26,14 +26,19 @@ from harness.process.job import JobContext
 Start = Callable[[Mapping[str, str]], Completed]
 
 _MAX_ROUNDS = 4
+_MAX_REASONS_SHOWN = 10
+_MAX_FILES_SHOWN = 5
 # Autotools ships these, and has rules for them that need programs which few machines have.
 _AUTOTOOLS_DISTRIBUTED = re.compile(r".*/(configure|aclocal\.m4|[^/]*\.in)")
 
 
 def with_make_flag(environment: Mapping[str, str], flag: str) -> dict[str, str]:
-    """A variable goes last in MAKEFLAGS, and an option before any variable."""
+    # MAKEFLAGS has the form `OPTIONS -- VARIABLES`.
     options, _, variables = f" {environment.get('MAKEFLAGS', '')} ".partition(" -- ")
-    options, variables = (options, f"{variables} {flag}") if "=" in flag else (f"{options} {flag}", variables)
+    if "=" in flag:
+        variables += f" {flag}"
+    else:
+        options += f" {flag}"
     return {"MAKEFLAGS": f"{options.strip()} -- {variables.strip()}".strip().removesuffix(" --")}
 
 
@@ -70,7 +75,7 @@ class IncrementalBuild:
         stale |= steps_with_changed_commands(
             state, state.steps.keys() - with_downstream(state, stale), check, cached_dry_run
         )
-        for reason in sorted(set(stale.values()))[:10]:
+        for reason in sorted(set(stale.values()))[:_MAX_REASONS_SHOWN]:
             self._context.log(f"out of date: {reason}")
         state.calls = [call for call in state.calls if not any(check.changes(call.dependencies))]
         self._discard(with_downstream(state, stale))
@@ -108,9 +113,9 @@ class IncrementalBuild:
                 call = None if ended.status else Call(frozenset(targets), frozenset(names), run.dependencies)
                 break
             named = sorted(map(self._translator.name, hidden)) or ["what read the files that have changed"]
-            self._context.log(
-                f"--- Once more, to make {', '.join(named[:5])}{', ...' * (len(named) > 5)} ---"
-            )
+            if len(named) > _MAX_FILES_SHOWN:
+                named[_MAX_FILES_SHOWN:] = ["..."]
+            self._context.log(f"--- Once more, to make {', '.join(named)} ---")
             self.remove_stale()
         else:
             call = Call(frozenset(), frozenset(), [always("its products did not settle when it last ran")])
@@ -138,10 +143,11 @@ class IncrementalBuild:
         return ended, run
 
     def _record_run(self, hidden: Collection[str]) -> ObservedRun:
+        """Divide the trace of the command that has just ended into steps, and add them to the state."""
         state, observed = self.state, self._recorder.take()
         if not observed.scopes:
             return ObservedRun({}, {}, [always("it could not be observed")], set(), set(), {})
-        extractor = StepExtractor(
+        run = StepExtractor(
             observed,
             self._translator,
             state,
@@ -149,40 +155,32 @@ class IncrementalBuild:
             build_dir=self._build_dir,
             outputs=self._case.outputs,
             hidden=hidden,
-        )
-        run = extractor.extract()
+        ).extract()
         made = {path: product for step in run.steps.values() for path, product in step.products.items()}
         self.has_built |= bool(made)
         self._unremoved -= {os.path.join(self._root, path) for path in made}
-        # Two steps may write one file, and a step may write what CMake had only put a placeholder for.
-        for name, step in state.steps.items():
-            if shared := step.products.keys() & made.keys():
-                state.steps[name] = step._replace(
-                    products={**step.products, **{path: made[path] for path in shared}}
-                )
-        if state.configure:
-            rest = {path: item for path, item in state.configure.products.items() if path not in made}
-            # If it looked for what a step has now made, it would not find that in a new folder either.
-            read = [
-                each
-                for each in state.configure.dependencies
-                if each.kind == "content" or each.path not in made
-            ]
-            state.configure = state.configure._replace(dependencies=read, products=rest)
+        self._update_earlier_writers(made)
         state.steps |= run.steps
         state.directories |= run.directories
-        private = self._context.job.private
-        state.invocations |= {
-            name: item._replace(
-                arguments=[hide_private_values(word, private) for word in item.arguments],
-                variables={
-                    variable: hide_private_values(value, private)
-                    for variable, value in item.variables.items()
-                },
-            )
-            for name, item in run.invocations.items()
-        }
+        for name, invocation in run.invocations.items():
+            state.invocations[name] = hide_private_values(invocation, self._context.job.private)
         return run
+
+    def _update_earlier_writers(self, made: Mapping[str, Product]) -> None:
+        """Keep the steps that wrote these files before from looking stale, now that they were rewritten."""
+        state = self.state
+        # Two steps may write one file.
+        for name, step in state.steps.items():
+            if rewritten := {path: made[path] for path in step.products.keys() & made.keys()}:
+                state.steps[name] = step._replace(products={**step.products, **rewritten})
+        if configure := state.configure:
+            # A step may write a file for which configuring had only left a placeholder.
+            products = {path: product for path, product in configure.products.items() if path not in made}
+            # If configuring looked for such a file, it would not find it in a new directory either.
+            read = [
+                each for each in configure.dependencies if each.kind == "content" or each.path not in made
+            ]
+            state.configure = configure._replace(dependencies=read, products=products)
 
     @cached_property
     def _made_by_needs(self) -> set[str]:

@@ -61,7 +61,7 @@ class InvocationAnalysis:
             for index in self.indices
             if index not in origins and (has_wildcards or accesses.operation(index) != trace.LIST)
         ]
-        command_inputs = [*generated, *self.lookups * has_wildcards, *self.side_commands]
+        command_inputs = [*generated, *(self.lookups if has_wildcards else ()), *self.side_commands]
         self.invocation = self._invocation(list(origins), command_inputs, environment)
         arguments = without_job_options(" ".join(tool.scope.arguments))
         self.name = digest_data([tool.scope.cwd, arguments, self.invocation.variables])

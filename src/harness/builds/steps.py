@@ -77,10 +77,8 @@ class StepExtractor:
         unattributed = self._record_script(self._root_script, _ROOT_STEP, _Enclosing())
         indices = self._root_script.accesses()
         # The build's script may go by time stamps too.
-        unattributed += [
-            *accesses.dependencies(indices, stat_as=trace.READ),
-            *accesses.timestamp_dependencies(indices),
-        ]
+        unattributed += accesses.dependencies(indices, stat_as=trace.READ)
+        unattributed += accesses.timestamp_dependencies(indices)
         self._run.dependencies.extend(self._translator.completed(unattributed))
         paths = {accesses.path(index) for index in set(all_accesses(self._root_script))}
         self._run.used.update(map(name, paths & accesses.own_paths))
@@ -104,26 +102,22 @@ class StepExtractor:
     def _record_inner_steps(
         self, script: Script, name: str, enclosing: _Enclosing, products: dict[str, Product]
     ) -> list[Dependency]:
-        """Record the steps of the tools that a script starts, and of what it finished writing before each.
-
-        Those are taken out of its `products`, so that an edit to a source does not undo `./configure`.
-        """
         accesses, segments = self._accesses, script.segments()
         if len(segments) == 1:
             return []
+        # For each product, the number of the segment that wrote it last.
         last_writes = {
             path: number
             for number, (indices, _) in enumerate(segments)
             for path in accesses.products(indices, self._outputs)
         }
-        # This time it may read less, because of what it left before.
-        earlier = (
-            step for other, step in self._state.steps.items() if other.startswith(name + _SEGMENT_SEPARATOR)
-        )
+        prefix, known_steps = name + _SEGMENT_SEPARATOR, len(self._run.steps)
+        # The script may read less this time, because of what it left before. So its earlier reads still count.
+        earlier = (step for other, step in self._state.steps.items() if other.startswith(prefix))
         found = [
             each for step in earlier for each in step.dependencies if not accesses.is_own_path(each.path)
         ]
-        inside, known_steps = enclosing._replace(within=(*enclosing.within, name)), len(self._run.steps)
+        inside = enclosing._replace(within=(*enclosing.within, name))
         so_far: list[int] = []
         unattributed: list[Dependency] = []
         for number, (indices, inner) in enumerate(segments):
@@ -131,39 +125,24 @@ class StepExtractor:
                 break
             so_far += indices
             if finished := {path: products.pop(path) for path, last in last_writes.items() if last == number}:
-                made = {
-                    path: each
-                    for step in list(self._run.steps.values())[known_steps:]
-                    for path, each in step.products.items()
-                }
-                dependencies = [
-                    *self._direct_dependencies(so_far),
-                    *unattributed,
-                    *product_dependencies(made),
-                ]
-                self._record_step(
-                    name + _SEGMENT_SEPARATOR + min(finished),
-                    dependencies,
-                    finished,
-                    enclosing,
-                    not script.interrupted,
-                )
+                # These products may depend on all that the script read, or had its tools make, until now.
+                steps = list(self._run.steps.values())[known_steps:]
+                made = {path: product for step in steps for path, product in step.products.items()}
+                read = [*self._direct_dependencies(so_far), *unattributed, *product_dependencies(made)]
+                self._record_step(prefix + min(finished), read, finished, enclosing, not script.interrupted)
             if isinstance(inner, Tool):
                 # `cmake --build` reads this only to find the tool, whose commands are checked by themselves.
-                indices = [
-                    index for index in indices if accesses.path(index) != f"{inner.scope.cwd}/CMakeCache.txt"
-                ]
-            # Only its own step depends on a file's size, or an edit to one source would spoil them all.
-            found += [
-                *accesses.dependencies(indices, stat_as=trace.MODE),
-                *[_INCOMPLETE] * script.interrupted,
-            ]
+                cmake_cache = f"{inner.scope.cwd}/CMakeCache.txt"
+                indices = [index for index in indices if accesses.path(index) != cmake_cache]
+            # File sizes are not inherited, or an edit to one source would make every inner step stale.
+            found += accesses.dependencies(indices, stat_as=trace.MODE)
+            if script.interrupted:
+                found.append(_INCOMPLETE)
             inside, found = self._inherit(inside, found), []
-            unattributed += (
-                self._record_tool(inner, inside)
-                if isinstance(inner, Tool)
-                else self._record_compiler(inner, inside)
-            )
+            if isinstance(inner, Tool):
+                unattributed += self._record_tool(inner, inside)
+            else:
+                unattributed += self._record_compiler(inner, inside)
         return unattributed
 
     def _is_complete(self, script: Script) -> bool:
@@ -220,47 +199,33 @@ class StepExtractor:
         return self._record_script(script, enclosing.signature, enclosing)
 
     def _record_tool(self, tool: Tool, enclosing: _Enclosing) -> list[Dependency]:
-        """Record the steps of its recipes, and return what it read that none of their products stands for."""
-        accesses, analysis = (
-            self._accesses,
-            InvocationAnalysis(tool, self._accesses, self._translator, self._environment),
-        )
+        accesses, interrupted = self._accesses, tool.side_commands.interrupted
+        analysis = InvocationAnalysis(tool, accesses, self._translator, self._environment)
         self._run.invocations[analysis.name] = analysis.invocation
         self._run.unknown[analysis.name] |= analysis.unknown_files()
         if tool.scope.role == trace.MAKE:
-            found = [
-                *accesses.dependencies(analysis.hand_written),
-                *[_INCOMPLETE] * tool.side_commands.interrupted,
-            ]
-            enclosing = self._inherit(enclosing, found)
-        # What it writes outside any recipe, as by `$(shell)`, is a step of its own.
-        found = [*accesses.dependencies(analysis.lookups + analysis.hand_written, stat_as=trace.TYPE)]
-        products = accesses.products(analysis.indices + analysis.side_commands, self._outputs)
-        is_complete = self._is_complete(Script([tool.scope], interrupted=tool.side_commands.interrupted))
-        self._record_step(
-            analysis.name,
-            found + self._direct_dependencies(analysis.side_commands),
-            products,
-            enclosing,
-            is_complete,
-        )
+            makefiles = list(accesses.dependencies(analysis.hand_written))
+            enclosing = self._inherit(enclosing, [*makefiles, _INCOMPLETE] if interrupted else makefiles)
 
-        unattributed = [
-            *accesses.dependencies(analysis.lookups + analysis.hand_written),
-            *analysis.invocation.dependencies,
-        ]
+        # What the tool writes outside any recipe, as by `$(shell)`, is a step of its own.
+        read = analysis.lookups + analysis.hand_written
+        found = [*accesses.dependencies(read, stat_as=trace.TYPE)]
+        products = accesses.products(analysis.indices + analysis.side_commands, self._outputs)
+        found += self._direct_dependencies(analysis.side_commands)
+        is_complete = self._is_complete(Script([tool.scope], interrupted=interrupted))
+        self._record_step(analysis.name, found, products, enclosing, is_complete)
+
+        unattributed = [*accesses.dependencies(read), *analysis.invocation.dependencies]
         for script in tool.recipes:
-            recipe = analysis.recipe(script)
-            inside = self._with_signature(enclosing, script)._replace(recipes=(*enclosing.recipes, recipe))
+            recipes = (*enclosing.recipes, analysis.recipe(script))
+            inside = self._with_signature(enclosing, script)._replace(recipes=recipes)
             name = digest_data([script.scopes[0].cwd, script.target or script.commands()])
             unattributed += self._record_script(script, name, inside, analysis.path_searches(script))
         return unattributed
 
     def _inherit(self, enclosing: _Enclosing, found: Iterable[Dependency]) -> _Enclosing:
-        """Steps go on sharing one object for as long as nothing is added."""
         inherited = tuple(dict.fromkeys([*enclosing.inherited, *self._translator.completed(found)]))
-        return (
-            enclosing._replace(inherited=inherited)
-            if len(inherited) > len(enclosing.inherited)
-            else enclosing
-        )
+        if len(inherited) == len(enclosing.inherited):
+            # Steps go on sharing one tuple, which is then stored and checked only once.
+            return enclosing
+        return enclosing._replace(inherited=inherited)

@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
@@ -22,14 +22,12 @@ _BOOKKEEPING = re.compile(
 )
 _JOB_OPTIONS = re.compile(r"(^| )(-j\d*|--jobserver-\w+=\S+)(?= |$)")
 _MAKE_DRY_RUN_ARGUMENTS = (
-    *(
-        "--just-print",
-        "--always-make",
-        "--keep-going",
-        "--jobs=1",
-        "--debug=b",
-        f"{trace.TARGET_VARIABLE}=$@",
-    ),
+    "--just-print",
+    "--always-make",
+    "--keep-going",
+    "--jobs=1",
+    "--debug=b",
+    f"{trace.TARGET_VARIABLE}=$@",
     # Even a dry run starts the recipes of makefiles, and lines with `+` or $(MAKE). This runs only $(shell).
     f""".SHELLFLAGS=-c 'test -n "$${trace.TARGET_VARIABLE}" || eval "$$0"'""",
 )
@@ -57,16 +55,26 @@ def digest_commands(commands: Iterable[str]) -> str:
     return digest_data(_normalize(commands))
 
 
-def hide_private_values(text: str, private: Collection[str]) -> str:
-    for value in sorted(private, key=len, reverse=True):
-        text = text.replace(value, _placeholder(value))
-    return text
+def hide_private_values(invocation: Invocation, private: Collection[str]) -> Invocation:
+    # The longest first, since one value may be part of another.
+    values = sorted(private, key=len, reverse=True)
+    return _substitute(invocation, {value: _placeholder(value) for value in values})
 
 
-def _restore_private_values(text: str, private: Collection[str]) -> str:
-    for value in private:
-        text = text.replace(_placeholder(value), value)
-    return text
+def _restore_private_values(invocation: Invocation, private: Collection[str]) -> Invocation:
+    return _substitute(invocation, {_placeholder(value): value for value in private})
+
+
+def _substitute(invocation: Invocation, replacements: Mapping[str, str]) -> Invocation:
+    def replace(text: str) -> str:
+        for old, new in replacements.items():
+            text = text.replace(old, new)
+        return text
+
+    return invocation._replace(
+        arguments=[replace(word) for word in invocation.arguments],
+        variables={name: replace(value) for name, value in invocation.variables.items()},
+    )
 
 
 def _placeholder(value: str) -> str:
@@ -87,19 +95,16 @@ class DryRun(Protocol):
 
 
 def dry_run(invocation: Invocation, context: JobContext) -> DryRun:
-    private = context.job.private
-    invocation = invocation._replace(
-        arguments=[_restore_private_values(word, private) for word in invocation.arguments],
-        variables={
-            name: _restore_private_values(value, private) for name, value in invocation.variables.items()
-        },
-    )
-    return (_MakeDryRun if invocation.role == trace.MAKE else _NinjaDryRun)(invocation, context)
+    invocation = _restore_private_values(invocation, context.job.private)
+    if invocation.role == trace.MAKE:
+        return _MakeDryRun(invocation, context)
+    return _NinjaDryRun(invocation, context)
 
 
 class _MakeDryRun:
     def __init__(self, invocation: Invocation, context: JobContext) -> None:
-        self._directory, (name, *arguments) = _working_directory(invocation), invocation.arguments
+        self._directory = _working_directory(invocation)
+        name, *arguments = invocation.arguments
         output = _run_tool(invocation, context, [*arguments, *_MAKE_DRY_RUN_ARGUMENTS, f"MAKE={name}"])
         self._commands: dict[str, str] = defaultdict(str)
         for target, text in _MAKE_SECTION.findall(output):
@@ -109,9 +114,8 @@ class _MakeDryRun:
         return not recipe.has_exports and digest_data(self._commands.get(recipe.target)) == recipe.commands
 
     def targets_among(self, paths: Collection[str]) -> set[str]:
-        return {
-            _resolve(self._directory, name) for name, words in self._commands.items() if words
-        }.intersection(paths)
+        targets = {_resolve(self._directory, name) for name, words in self._commands.items() if words}
+        return targets.intersection(paths)
 
 
 class _NinjaDryRun:

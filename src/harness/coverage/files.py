@@ -62,4 +62,5 @@ class Ratio(NamedTuple):
     def __str__(self) -> str:
         # As gcovr rounds: only all is 100%.
         percent = min(100 * self.hit / max(self.total, 1), 100 if self.hit == self.total else 99.9)
-        return f"{self.hit} of {self.total}" + f" ({percent:.1f}%)" * bool(self.total)
+        counts = f"{self.hit} of {self.total}"
+        return f"{counts} ({percent:.1f}%)" if self.total else counts

@@ -6,7 +6,10 @@ gcov-tool would take a process and a folder for each case. The format is that of
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 
-_FUNCTION, _ARCS, _SUMMARY = 0x01000000, 0x01A10000, 0xA1000000
+# The tags of records.
+_FUNCTION = 0x01000000
+_ARCS = 0x01A10000
+_SUMMARY = 0xA1000000
 _RECORD = struct.Struct("=Ii")
 
 
@@ -17,18 +20,17 @@ def gcc_release(content: bytes) -> int:
 
 
 def sum_counters(contents: Iterable[bytes]) -> list[bytes]:
-    """One sum for each program that the files are of."""
     sums: dict[tuple[bytes | int, ...], list[list[int]]] = {}
     for content in contents:
         try:
             records = list(_parse(content))
         except struct.error:  # Its process was killed as it wrote.
             continue
+        # The file with each list of counters replaced by its length. It is equal for runs of one build.
         skeleton = tuple(each if isinstance(each, bytes) else len(each) for each in records)
         counters = [each for each in records if isinstance(each, list)]
-        for total, counts in zip(
-            sums.setdefault(skeleton, [[0] * len(each) for each in counters]), counters, strict=True
-        ):
+        totals = sums.setdefault(skeleton, [[0] * len(each) for each in counters])
+        for total, counts in zip(totals, counters, strict=True):
             if any(counts):
                 total[:] = map(int.__add__, total, counts)
     return [_serialize(skeleton, iter(totals)) for skeleton, totals in sums.items()]

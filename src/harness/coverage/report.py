@@ -38,7 +38,7 @@ def report(
     files = {path: file for path, file in files.items() if file.lines}
     if not files:
         empty = "the report is empty: no file of `coverage.include` holds Python, C or C++ code."
-        return CoverageSummary("", empty * is_whole)
+        return CoverageSummary("", empty if is_whole else "")
     try:
         write_formats(root, files)
     except CoverageError as error:
@@ -47,9 +47,8 @@ def report(
     branches = Ratio.of(
         count for file in files.values() for counts in file.branches.values() for count in counts
     )
-    return CoverageSummary(
-        f"lines {lines}, branches {branches}", _failure_reason(lines, fail_under) * is_whole
-    )
+    reason = _failure_reason(lines, fail_under) if is_whole else ""
+    return CoverageSummary(f"lines {lines}, branches {branches}", reason)
 
 
 def _failure_reason(lines: Ratio, fail_under: float | None) -> str:

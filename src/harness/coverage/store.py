@@ -17,6 +17,7 @@ from harness.deps.digests import digest_bytes
 from harness.layout import STATE, relative
 
 _DIRECTORY = f"{STATE}/coverage"
+_VERSION = "1"
 
 
 class Measurement(NamedTuple):
@@ -46,54 +47,52 @@ class Store:
 
     def load(self, digest: str) -> Measurement | None:
         if not self._loaded.get(digest):
-            self._loaded[digest] = storage.load(f"{self._root}/{_DIRECTORY}/{digest}", "1")
+            self._loaded[digest] = storage.load(f"{self._root}/{_DIRECTORY}/{digest}", _VERSION)
         return self._loaded[digest]
 
     def gather(self, directory: str, scope: Scope) -> dict[str, Part]:
-        """Keep what was measured for each label, which names a subfolder or a context of coverage.py."""
         found: dict[str, list[Part]] = defaultdict(list)
         arcs: dict[str, Arcs] = defaultdict(dict)
         counters: dict[str, dict[str, bytes]] = {}
         for label in os.listdir(directory) if os.path.isdir(directory) else ():
             counters[label] = self._read_counters(f"{directory}/{label}/gcda")
             for name in sorted(os.listdir(f"{directory}/{label}")):
+                path = f"{directory}/{label}/{name}"
                 if name.endswith(".arcs"):
-                    found[label].append(self._store_worker_arcs(f"{directory}/{label}/{name}", scope))
-                for context, path, own in (
-                    _read_database(f"{directory}/{label}/{name}") if name.startswith("python") else ()
-                ):
-                    arcs[context or label].setdefault(path, set()).update(own)
+                    found[label].append(self._store_worker_arcs(path, scope))
+                elif name.startswith("python"):
+                    for context, source, file_arcs in _read_database(path):
+                        arcs[context or label].setdefault(source, set()).update(file_arcs)
         for label in arcs.keys() | counters.keys():
             found[label].append(self._store_included(arcs[label], counters.get(label, {}), scope))
         return {
-            label: Part(*(sum(own, ()) for own in zip(*parts, strict=True))) for label, parts in found.items()
+            label: Part(
+                tuple(digest for part in parts for digest in part.digests),
+                tuple(source for part in parts for source in part.sources),
+            )
+            for label, parts in found.items()
         }
 
     def exported(self, digest: str) -> bytes | None:
-        """For `adopt` in another checkout. Its builds must be as they were when it was measured."""
         if (measurement := self.load(digest)) is None:
             return None
-        notes = {path: self._read_notes(path) for path in measurement.counters}
-        arcs = {path: sorted(own) for path, own in measurement.arcs.items()}
+        arcs = {path: sorted(file_arcs) for path, file_arcs in measurement.arcs.items()}
         counters = {
-            path: (own, gcda.function_ids(notes[path]))
-            for path, own in measurement.counters.items()
-            if notes[path]
+            path: (content, gcda.function_ids(notes))
+            for path, content in measurement.counters.items()
+            if (notes := self._read_notes(path))
         }
         return pickle.dumps((arcs, counters))
 
     def adopt(self, data: bytes) -> str | None:
-        """Returns its digest here, or None if this checkout's builds are not of the same sources."""
         arcs, theirs = pickle.loads(data)
         counters = {}
         for path, (content, functions) in theirs.items():
-            if (notes := self._read_notes(path)) and (
-                own := gcda.relocate_counters(content, functions, notes)
-            ):
-                counters[path] = own
-            elif notes:
-                return None
-        return self._save(Measurement({path: set(own) for path, own in arcs.items()}, counters))
+            if notes := self._read_notes(path):
+                if not (relocated := gcda.relocate_counters(content, functions, notes)):
+                    return None
+                counters[path] = relocated
+        return self._save(Measurement({path: set(file_arcs) for path, file_arcs in arcs.items()}, counters))
 
     def _read_notes(self, counters: str) -> bytes:
         """Empty if a test built the object for itself, and removed it."""
@@ -130,7 +129,7 @@ class Store:
     def _save(self, measurement: Measurement) -> str:
         digest = digest_bytes(pickle.dumps(measurement))
         if not self._loaded.get(digest):
-            storage.save(f"{self._root}/{_DIRECTORY}/{digest}", "1", measurement)
+            storage.save(f"{self._root}/{_DIRECTORY}/{digest}", _VERSION, measurement)
             self._loaded[digest] = measurement
         return digest
 

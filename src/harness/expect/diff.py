@@ -3,9 +3,12 @@
 import re
 from itertools import islice
 
-_CONTEXT_LINES, _MAX_SHOWN_LINES, _MAX_SHOWN_WIDTH = 2, 30, 200
+_CONTEXT_LINES = 2
+_MAX_SHOWN_LINES = 30
+_MAX_SHOWN_WIDTH = 200
 # difflib can take cubic time, so it gets only this much of each side.
-_MAX_COMPARED_LINES, _MAX_COMPARED_BYTES = 200, 1 << 20
+_MAX_COMPARED_LINES = 200
+_MAX_COMPARED_BYTES = 1 << 20
 _BLOCK_BYTES = 1 << 16
 
 

@@ -104,8 +104,8 @@ class Goldens:
     ) -> Iterator[str]:
         """Compare the names and contents of the files below, but for Git's own and the `stale` ones."""
         golden = self._root / name
-        real, others = golden.resolve(), ((self._root / SUITES).resolve(), directory.resolve())
-        if real.is_relative_to(others[1]) or any(other.is_relative_to(real) for other in others):
+        real, output, suites = golden.resolve(), directory.resolve(), (self._root / SUITES).resolve()
+        if real.is_relative_to(output) or output.is_relative_to(real) or suites.is_relative_to(real):
             yield f"the golden {name} overlaps {label} or holds the manifests. Give it a directory of its own"
         elif golden.is_file():
             yield f"{label} is a directory, and the golden {name} is not"

@@ -67,7 +67,7 @@ class Job(NamedTuple):
         files = {
             label.removeprefix("file "): digest
             for label, digest in self.parts.items()
-            if label[:5] == "file "
+            if label.startswith("file ")
         }
         return files | {name: self.parts.get(label, MISSING) for name, label in self.labels.items()}
 

@@ -1,5 +1,6 @@
 """Starts the servers that a run turns out to need, and runs kinds on them."""
 
+import errno
 import marshal
 import os
 import pickle
@@ -35,8 +36,8 @@ bytecode.install(root, entry_point.replace(":", ".").partition(".")[0])
 if channel:
     from harness.deps.observer.supervisor import fork_observed
     fork_observed(int(*channel), int(control), root, temporary)
-from harness.process import worker
-worker.main(entry_point, int(control))
+from harness.process.worker import main
+main(entry_point, int(control))
 """
 _SLOT_SCRIPT = """\
 import sys
@@ -55,8 +56,8 @@ root, home, control = sys.argv[1:]
 sys.path.append(home)
 from harness import bytecode
 bytecode.install(root, "harness")
-from harness.process import searching
-searching.main(int(control))
+from harness.process.searching import main
+main(int(control))
 """
 # Threads do not survive a fork, and the cases already use every core.
 _ONE_THREAD = dict.fromkeys(
@@ -138,10 +139,10 @@ class Pool:
     def _take_slot(self, arguments: list[str], variables: dict[str, str]) -> tuple[tuple[str, ...], Slot]:
         """Return an idle slot or a new one, and the key under which to give it back."""
         key = _server_key(arguments, variables)
-        with suppress(IndexError):
-            while not (slot := self._idle[key].pop()).is_usable:
-                pass
-            return key, slot
+        with suppress(IndexError):  # `pop` is atomic, so this needs no lock.
+            while True:
+                if (slot := self._idle[key].pop()).is_usable:
+                    return key, slot
         slot = Slot([sys.executable, *arguments], self._variables(variables), self._root, self.clock)
         self._slots.append(slot)
         return key, slot
@@ -225,22 +226,27 @@ class Pool:
         if recorder and "/" not in name:
             recorder.add(recorder.translator.look_up(name, search_path, cwd))
         if path is None:
-            raise FileNotFoundError(2, "it is not on PATH")
+            raise FileNotFoundError(errno.ENOENT, "it is not on PATH")
         request = marshal.dumps((path, list(program.arguments), environment, cwd))
         with ExitStack() as stack:
-            captures = [
-                stack.enter_context(closing(Capture(job.scratch))) for _ in range(2 * program.capture)
-            ]
-            sinks = []
-            for own in [[capture.write] for capture in captures] or [[]]:
-                readers: list[Sink] = [*own, *filter(None, [program.listener])]
+
+            def make_sink(capture: Capture | None) -> Sink:
+                readers: list[Sink] = [capture.write] if capture else []
+                if program.listener:
+                    readers.append(program.listener)
                 if not program.quiet:
                     readers.append(stack.enter_context(closing(log.stream())).write)
-                sinks.append(partial(_fan_out, readers))
-            status = self._submit(None, request, sinks, deadline, recorder)
-            for capture in captures:
-                capture.check_size()
-            return Completed(status, *([each.content() for each in captures] or [b"", b""]))
+                return partial(_fan_out, readers)
+
+            if not program.capture:
+                # One pipe for both streams keeps the log in order.
+                return Completed(self._submit(None, request, [make_sink(None)], deadline, recorder), b"", b"")
+            stdout = stack.enter_context(closing(Capture(job.scratch)))
+            stderr = stack.enter_context(closing(Capture(job.scratch)))
+            status = self._submit(None, request, [make_sink(stdout), make_sink(stderr)], deadline, recorder)
+            stdout.check_size()
+            stderr.check_size()
+            return Completed(status, stdout.content(), stderr.content())
 
     def _search(self, job: Job, deadline: float, patterns: Sequence[str], content: bytes) -> list[bool]:
         """Search in another process, since no thread can be stopped in the middle of a regular expression."""

@@ -17,10 +17,10 @@ class Workers:
         self._idle.release()
 
     def borrow(self, limit: int) -> int:
-        """Take up to so many, without waiting, and return how many that was."""
-        return next(
-            (taken for taken in range(limit) if not self._idle.acquire(blocking=False)), max(limit, 0)
-        )
+        taken = 0
+        while taken < limit and self._idle.acquire(blocking=False):
+            taken += 1
+        return taken
 
     def give_back(self, count: int) -> None:
         if count:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import Protocol
 
 from harness.builds.configured.configuring import Configuration
 from harness.builds.configured.settings import ManualSettingsError
@@ -30,12 +31,12 @@ def run_configured_build(
     targets, recorder = case.settings.get("targets", [ALL_TARGETS]), context.recorder
     is_first = build_dir not in used_dirs
     used_dirs.add(build_dir)
+    builder: _Builder
     try:
-        builder = (
-            _ObservedBuilder(system, case, context, recorder, build_dir, is_first)
-            if recorder and not recorder.obstacle
-            else UnobservedBuilder(system, case, context, build_dir, is_first)
-        )
+        if recorder and not recorder.obstacle:
+            builder = _ObservedBuilder(system, case, context, recorder, build_dir, is_first)
+        else:
+            builder = UnobservedBuilder(system, case, context, build_dir, is_first)
         ended = builder.configure()
     except ManualSettingsError as error:
         return _failure(str(error))
@@ -46,21 +47,22 @@ def run_configured_build(
     if reason := system.unsupported_reason(build_dir):
         return _failure(f"({reason})")
 
-    def make(names: Sequence[str], quiet: bool = True) -> Completed:
+    def build(names: Sequence[str], quiet: bool = True) -> Completed:
         def start(wanted: Sequence[str], variables: Mapping[str, str]) -> Completed:
             command = system.build_command(build_dir, wanted, context.jobs)
             return context.execute(command, capture=True, quiet=quiet, env=variables)
 
         return builder.build(names, start)
 
-    if not (ended := make(targets, quiet=False)).status:
+    ended = build(targets, quiet=False)
+    if not ended.status:
         return Outcome(True, reused=not builder.has_built)
     known = system.target_names(build_dir)
-    failed = _find_failed_targets(targets, lambda names: not make(names).status, builder.is_missing_artifact)
+    failed = _find_failed_targets(targets, lambda names: not build(names).status, builder.is_missing_artifact)
     unknown = [
-        f"there is no target '{n}'.{suggestion(n, known)}"
-        for n in failed
-        if known and n not in (ALL_TARGETS, *known)
+        f"there is no target '{name}'.{suggestion(name, known)}"
+        for name in failed
+        if known and name not in (ALL_TARGETS, *known)
     ]
     title = f"(could not build {', '.join(sorted(failed)) or 'everything in one call'})"
     tests = [InnerTest(target, "failed" if target in failed else "passed") for target in targets]
@@ -69,6 +71,25 @@ def run_configured_build(
 
 def _failure(message: str, tests: Sequence[InnerTest] = ()) -> Outcome:
     return Outcome(False, message, tests=tests, broken=True, explained=True)
+
+
+class _Builder(Protocol):
+    """The two phases of a configured build, which differ with and without the observer."""
+
+    @property
+    def has_built(self) -> bool:
+        """Whether any file may have been built. If none was, the build is reported as cached."""
+
+    def configure(self) -> Completed | None:
+        """Configure the directory if that is needed, and return how it ended, or else None."""
+
+    def build(
+        self, targets: Sequence[str], start: Callable[[Sequence[str], Mapping[str, str]], Completed]
+    ) -> Completed:
+        """Bring the targets up to date. `start` runs the build tool on targets, with variables added."""
+
+    def is_missing_artifact(self, target: str) -> bool:
+        """Say whether a missing file proves that a target has failed, without building it again."""
 
 
 class _ObservedBuilder:
@@ -92,19 +113,16 @@ class _ObservedBuilder:
         return self._build.has_built
 
     def configure(self) -> Completed | None:
-        """Return None if there is no need."""
         reason = self._configuration.reason_to_run(self._is_first)
-        if reason or (self._is_forced and self._is_first):
-            self._context.log(f"configuring: {reason or 'it was asked to run'}")
-            try:
-                return (
-                    self._configuration.configure_afresh()
-                    if self._is_first
-                    else self._configuration.reconfigure_in_place()
-                )
-            finally:
-                self._build.save()
-        return None
+        if not reason and not (self._is_forced and self._is_first):
+            return None
+        self._context.log(f"configuring: {reason or 'it was asked to run'}")
+        try:
+            if self._is_first:
+                return self._configuration.configure_afresh()
+            return self._configuration.reconfigure_in_place()
+        finally:
+            self._build.save()
 
     def build(
         self, targets: Sequence[str], start: Callable[[Sequence[str], Mapping[str, str]], Completed]
@@ -163,7 +181,6 @@ def _find_failed_targets(
 
 
 def _error_excerpt(ended: Completed) -> str:
-    """The first errors, which are the ones that matter."""
     lines = (ended.stdout + ended.stderr).decode(errors="surrogateescape").splitlines()
     # Ninja repeats the command after each FAILED.
     kept = [
@@ -172,6 +189,8 @@ def _error_excerpt(ended: Completed) -> str:
         if not _NOISE.match(line) and not above.startswith("FAILED: ")
     ]
     first = next((number for number, line in enumerate(kept) if re.search(r"\b[Ee]rror\b", line)), 0)
+    # The lines before an error often say where it was included or instantiated from.
     kept = kept[max(0, first - _MAX_ERROR_LINES // 4) :]
-    more = [f"[{len(kept) - _MAX_ERROR_LINES} more lines. See the log.]"] * (len(kept) > _MAX_ERROR_LINES)
-    return "\n".join([*kept[:_MAX_ERROR_LINES], *more] or lines[-_MAX_ERROR_LINES:])
+    if len(kept) > _MAX_ERROR_LINES:
+        kept[_MAX_ERROR_LINES:] = [f"[{len(kept) - _MAX_ERROR_LINES} more lines. See the log.]"]
+    return "\n".join(kept or lines[-_MAX_ERROR_LINES:])

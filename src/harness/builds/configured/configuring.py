@@ -39,12 +39,9 @@ class Configuration:
         self._signature = digest_data([self._command(False), context.job.setup_digest])
 
     def dependencies(self) -> list[Dependency]:
-        step = self._state.configure
-        return (
-            [*step.dependencies, *product_dependencies(step.products)]
-            if step
-            else [always("it is not configured")]
-        )
+        if step := self._state.configure:
+            return [*step.dependencies, *product_dependencies(step.products)]
+        return [always("it is not configured")]
 
     def reason_to_run(self, is_first: bool) -> str:
         """A reason that always holds counts only for the first call of a run."""
@@ -104,19 +101,17 @@ class Configuration:
         observed, translator = self._recorder.take(), self._recorder.translator
         accesses = BuildAccesses(observed, translator, BuildState(steps=self._state.steps), self._build_dir)
         indices = range(len(observed.accesses))
-        system, used_network = self._system, any(each[0] == trace.NETWORK for each in observed.accesses)
+        system = self._system
+        used_network = any(each[0] == trace.NETWORK for each in observed.accesses)
         products = {
             path: product
             for path, product in accesses.products(indices).items()
             if not system.is_download(path, used_network)
         }
-        # It looks at what is in its own directories, which in a new folder is nothing.
         found = [
             each
             for each in accesses.dependencies(indices)
-            if each.path not in products
-            and not (each.kind in _LOOKUP_KINDS and f"/{system.private_directory}/" in f"{each.path}/")
-            if system.supports_globs or each[:2] != ("names", translator.name(self._build_dir))
+            if each.path not in products and not self._is_self_inspection(each)
         ]
         # CMake derives prefixes from PATH, so a new directory there may change what `find_package` finds.
         found.append(on_search_path(self._context.environment.get("PATH", os.defpath), self._root))
@@ -129,3 +124,11 @@ class Configuration:
             name: sorted(relative(self._root, path) for path in paths) for name, paths in artifacts.items()
         }
         return self._state.configure
+
+    def _is_self_inspection(self, dependency: Dependency) -> bool:
+        """Say whether the build system only looked for its own files, of which a new directory has none."""
+        kind, path, _ = dependency
+        if kind in _LOOKUP_KINDS and f"/{self._system.private_directory}/" in f"{path}/":
+            return True
+        lists_build_dir = kind == "names" and path == self._recorder.translator.name(self._build_dir)
+        return lists_build_dir and not self._system.supports_globs

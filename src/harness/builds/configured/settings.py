@@ -43,10 +43,11 @@ def check_no_manual_settings(
         name: value.replace(fresh_dir, build_dir) for name, value in system.read_settings(fresh_dir).items()
     }
     if names := sorted(name for name, value in unknown.items() if fresh.get(name) != value):
-        listed = ", ".join(names[:_MAX_SETTINGS_SHOWN]) + ", ..." * (len(names) > _MAX_SETTINGS_SHOWN)
+        if len(names) > _MAX_SETTINGS_SHOWN:
+            names[_MAX_SETTINGS_SHOWN:] = ["..."]
         build = case.settings["build"]
         raise ManualSettingsError(
-            f"({build} has settings that were made by hand: {listed})\n"
+            f"({build} has settings that were made by hand: {', '.join(names)})\n"
             f"The harness would lose them. Put them in the manifest, or give the build another folder. "
             f"To give them up, delete {build}/{system.cache_file}."
         )

@@ -54,9 +54,8 @@ class UnobservedBuilder:
     ) -> Completed:
         if self._must_clean:
             self._must_clean = False
-            if (
-                ended := self._context.execute(self._system.clean_command(self._build_dir), capture=True)
-            ).status:
+            ended = self._context.execute(self._system.clean_command(self._build_dir), capture=True)
+            if ended.status:
                 return ended
         return self._run_and_record(lambda: start(targets, {}))
 
@@ -74,11 +73,8 @@ class UnobservedBuilder:
                 path: Product(check.fingerprint(Dependency("product", path, "")), False) for path in paths
             }
             settings = digest_settings(self._system, self._build_dir)
-            save_state(
-                self._root,
-                self._case,
-                BuildState(steps={_UNOBSERVED_STEP: Step((), products)}, settings=settings),
-            )
+            steps = {_UNOBSERVED_STEP: Step((), products)}
+            save_state(self._root, self._case, BuildState(steps=steps, settings=settings))
 
     def _list_files(self) -> set[str]:
         walk = os.walk(self._build_dir)

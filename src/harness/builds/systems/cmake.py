@@ -100,11 +100,9 @@ class CMake(BuildSystem):
 
     def unsupported_reason(self, build_dir: str) -> str:
         generator = _read_generator(build_dir)
-        return (
-            ""
-            if generator in _KEEP_GOING
-            else f"the generator {generator} is not supported. Set `generator: Ninja`"
-        )
+        if generator in _KEEP_GOING:
+            return ""
+        return f"the generator {generator} is not supported. Set `generator: Ninja`"
 
     def build_command(self, build_dir: str, targets: Sequence[str], jobs: int) -> list[str]:
         keep_going = _KEEP_GOING[_read_generator(build_dir)]

@@ -58,16 +58,13 @@ class Meson(BuildSystem):
         return []
 
     def configure_command(self, case: Case, source_dir: str, build_dir: str, reconfigure: bool) -> list[str]:
-        options = {
-            **case.settings.get("options", {}),
-            **({"b_coverage": "true"} if case.coverage_flags else {}),
-        }
-        command = [
-            beside_own_python("meson"),
-            "setup",
-            *["--reconfigure"] * reconfigure,
-            *case.settings.get("args", ()),
-        ]
+        options = dict(case.settings.get("options", {}))
+        if case.coverage_flags:
+            options["b_coverage"] = "true"
+        command = [beside_own_python("meson"), "setup"]
+        if reconfigure:
+            command.append("--reconfigure")
+        command += case.settings.get("args", ())
         return [*command, *(f"-D{name}={value}" for name, value in options.items()), build_dir, source_dir]
 
     def is_download(self, path: str, used_network: bool) -> bool:
