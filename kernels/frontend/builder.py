@@ -1,4 +1,8 @@
-"""Builds a program from Python, one checked call at a time."""
+"""`kernels.Builder`: builds a program from Python, checking each call as it is made.
+
+The Builder converts Python and NumPy arguments to the IR's types, and leaves the type checking to
+`IRBuilder`. Its methods return a `Handle`, which overloads Python's operators to add further instructions.
+"""
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
@@ -19,9 +23,10 @@ from kernels.ir.syntax import parse_size
 
 
 class Builder:
-    """Every op is a method, with the arguments of the text form and an optional `name`.
+    """A builder of one program, with a method for every op.
 
-    A call that is refused leaves the program as it was.
+    An op's method takes the arguments of the text form, and an optional `name` for its result. A call that
+    raises `GraphError` leaves the program as it was.
     """
 
     def __init__(self, name: str = "graph") -> None:
@@ -30,7 +35,10 @@ class Builder:
         self._symbols: set[str] = set()
 
     def input(self, name: str, dtype: Any, shape: Sequence[int | str] = ()) -> Handle:
-        """A size may be a name, such as "n", or an expression of earlier names."""
+        """Add an input that each run supplies.
+
+        A size in `shape` is an int, a symbol such as "n", or an expression of symbols such as "2 * n".
+        """
         with self._draft.attempt(f"input '{name}'"):
             entries = attributes.sequence("shape", _plain(shape))
             symbols = self._symbols | {
@@ -41,7 +49,7 @@ class Builder:
         return Handle(value, self._apply)
 
     def constant(self, array: Any, name: str | None = None) -> Handle:
-        """A tensor that is part of the program. It keeps a copy of the array."""
+        """Add a constant that holds a copy of a NumPy array."""
         if not isinstance(array, np.ndarray | np.generic):
             raise GraphError(f"a constant is a NumPy array, which has a dtype, not a {type(array).__name__}")
         shape: Shape = tuple(map(Size.of, array.shape))
@@ -50,18 +58,24 @@ class Builder:
         )
 
     def variable(self, name: str, dtype: Any, shape: Sequence[int] = (), memory: str = "hbm") -> Handle:
-        """A tensor that a Session keeps. Reading it gives its value at the start of the run."""
+        """Add a variable: a tensor that a `Session` keeps from run to run.
+
+        Reading it gives its value at the start of the run.
+        """
         with self._draft.attempt(f"variable '{name}'"):
             sizes = attributes.shape_of(_sizes(attributes.sequence("shape", _plain(shape)), None))
             return Handle(self._draft.variable(name, _dtype(dtype), sizes, memory), self._apply)
 
     def assign(self, variable: Handle, value: Any) -> None:
-        """Gives the variable this value at the end of each run."""
+        """Set the value that a variable takes at the end of each run."""
         with self._draft.attempt():
             self._draft.assign(self._value(variable), self._term(value))
 
     def build(self, outputs: Handle | str | Iterable[Handle | str] | None = None) -> Graph:
-        """The program so far. The outputs default to the values that nothing reads."""
+        """Return the program built so far.
+
+        The outputs default to the results that no instruction reads and no variable is assigned.
+        """
         graph = self._draft.finish((), self.name)
         if outputs is None:
             read = {*graph.roots, *(value for instruction in graph for value in instruction.reads)}
@@ -83,6 +97,7 @@ class Builder:
         return [*super().__dir__(), *OPS]
 
     def _apply(self, op_name: str, /, *arguments: Any, name: str | None = None, **keywords: Any) -> Handle:
+        """Add one instruction. Every op method and every operator of a `Handle` comes here."""
         op = find_op(op_name)
         operands, given = bind_arguments(op, arguments, keywords.items())
         if op.variadic:
@@ -90,6 +105,7 @@ class Builder:
                 raise GraphError(f"{op.name} takes a list of values, as in {op.name}([a, b])")
             operands = list(operands[0])
         with self._draft.attempt():
+            # Errors from `apply` already name the op, so only the conversions need the prefix.
             with self._draft.attempt(op.name):
                 terms = list(map(self._term, operands))
                 settings = {key: self._attribute(key, value) for key, value in given.items()}
@@ -98,6 +114,7 @@ class Builder:
         return Handle(result, self._apply)
 
     def _value(self, handle: Any) -> Value:
+        """Return the value behind a handle, after checking that this builder made it."""
         if not isinstance(handle, Handle):
             raise GraphError(f"expected a value that this builder made, not {handle!r}")
         if handle.apply != self._apply:
@@ -105,7 +122,7 @@ class Builder:
         return handle.value
 
     def _term(self, operand: Any) -> Term:
-        """A NumPy scalar is a literal of its own dtype, and an array a constant."""
+        """Convert an operand. A NumPy scalar becomes a literal of its own dtype, and an array a constant."""
         if isinstance(operand, np.generic):
             return attributes.literal(operand.item(), dtype_of_array(np.asarray(operand)))
         if isinstance(operand, np.ndarray):
@@ -113,6 +130,7 @@ class Builder:
         return operand if isinstance(operand, bool | int | float) else self._value(operand)
 
     def _attribute(self, key: str, value: Any) -> Any:
+        """Convert an attribute's value, parsing any sizes in it that are given as strings."""
         if isinstance(value, Handle):
             raise GraphError(f"{key} must be fixed when the program is built, not the value '{value.name}'")
         if key == "dtype":
@@ -126,18 +144,19 @@ class Builder:
 
 
 def _plain(value: Any) -> Any:
-    """With NumPy's numbers and arrays as Python's own."""
+    """Convert NumPy scalars and arrays to Python numbers and lists, at any depth."""
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     return type(value)(map(_plain, value)) if type(value) in (list, tuple) else value
 
 
 def _sizes(entries: Iterable[Any], symbols: set[str] | None) -> list[Any]:
+    """Parse the entries that are strings as sizes, and leave the others unchanged."""
     return [parse_size(entry, symbols) if isinstance(entry, str) else entry for entry in entries]
 
 
 def _dtype(given: Any) -> DType:
-    """By its name here, or as NumPy has it."""
+    """Convert one of our dtype names, a NumPy dtype or a NumPy scalar type to a `DType`."""
     if isinstance(given, np.dtype) or (isinstance(given, type) and issubclass(given, np.generic)):
         return dtype_of_array(np.empty(0, given))
     return attributes.dtype_of(given)

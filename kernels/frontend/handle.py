@@ -1,4 +1,4 @@
-"""What a Builder's methods return: a value of its program, which takes Python's operators."""
+"""The values that a Builder returns."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from kernels.ir.graph import Value
 
 
 def _operator(op: str, reflected: bool = False) -> Callable[..., Any]:
+    """Return a `Handle` method that applies `op`, with `self` as its last operand if `reflected`."""
+
     def method(self: Handle, *others: Any) -> Handle:
         return self.apply(op, *((*others, self) if reflected else (self, *others)))
 
@@ -18,9 +20,12 @@ def _operator(op: str, reflected: bool = False) -> Callable[..., Any]:
 
 
 class Handle:
-    """`apply` adds an instruction to the builder that made it."""
+    """A value of a program under construction, on which Python's operators add instructions.
 
-    # Otherwise `array + handle` would be tried element by element.
+    `apply` adds an instruction to the builder that made the value.
+    """
+
+    # This makes NumPy hand `array + handle` to `__radd__`, rather than try it element by element.
     __array_ufunc__ = None
 
     def __init__(self, value: Value, apply: Callable[..., Handle]) -> None:
@@ -37,7 +42,7 @@ class Handle:
 
     @property
     def shape(self) -> tuple[int | str, ...]:
-        """A size that only a run will know is text, which can be given back to any op."""
+        """The shape, with each symbolic size as a string that can be passed back to any op."""
         return tuple(str(size) if size.constant is None else size.constant for size in self.value.shape)
 
     def __repr__(self) -> str:
@@ -47,6 +52,7 @@ class Handle:
         raise GraphError(f"'{self.name}' has no elements until the program runs; use where, &, | or ~")
 
     def __iter__(self) -> Any:
+        # Python would otherwise iterate through `__getitem__`, adding a slice at each step.
         raise TypeError(f"'{self.name}' is one value, not a sequence of them")
 
     def __getitem__(self, index: Any) -> Handle:
@@ -57,6 +63,7 @@ class Handle:
             "slice", self, [(e.start, e.stop, e.step) if isinstance(e, slice) else e for e in entries]
         )
 
+    # `==` adds an instruction, so a handle hashes by identity.
     __hash__ = object.__hash__
     __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
     __sub__, __rsub__ = _operator("sub"), _operator("sub", reflected=True)
@@ -77,5 +84,5 @@ class Handle:
 
 
 def one_or_many(given: Any) -> list[Any]:
-    """A name or a value stands for a list of one, though both look iterable."""
+    """Return a list of the given items. A single name or handle gives a list of one item."""
     return [given] if isinstance(given, Handle | str) or not isinstance(given, Iterable) else list(given)

@@ -1,4 +1,9 @@
-"""Checks the attributes that users write, and puts them in normal form."""
+"""Validates the attribute values that users write, and converts them to normal form.
+
+Each function takes a value as it came from the text form, the Builder or an ONNX node. It returns the
+converted value or raises `GraphError`. A `name` argument is what the error message calls the value.
+`shapes.py` describes the normal form.
+"""
 
 from typing import Any
 
@@ -12,6 +17,7 @@ LARGEST_SIZE = 1 << 56
 
 
 def dtype_of(value: object) -> DType:
+    """Convert a `DType` or its name, such as "f32", to a `DType`."""
     if isinstance(value, DType):
         return value
     if isinstance(value, str) and value in DTYPES:
@@ -21,11 +27,15 @@ def dtype_of(value: object) -> DType:
 
 
 def literal(number: object, dtype: DType) -> Literal:
-    """`number` as a constant of `dtype`. It must fit an integer dtype exactly."""
+    """Convert a number to a literal of `dtype`.
+
+    For an integer or bool dtype, the number must fit exactly. For a float dtype, it is not yet rounded.
+    """
     value = number_of("a literal", number)
     if dtype.is_float:
         if isinstance(value, int) and abs(value) >= 1 << 1024:
             raise GraphError(f"a literal is too large for {dtype}; write inf if that is meant")
+        # Converting a larger integer to a float would round it here, and then again to its dtype.
         return Literal(value if abs(value) > 1 << 53 else float(value), dtype)
     if not (dtype.lowest <= value <= dtype.highest and value == int(value)):
         raise GraphError(
@@ -35,12 +45,14 @@ def literal(number: object, dtype: DType) -> Literal:
 
 
 def number_of(name: str, value: object) -> Number:
+    """Return `value` if it is a bool, an int or a float."""
     if not isinstance(value, bool | int | float):
         raise GraphError(f"{name} must be a number, not {value!r}")
     return value
 
 
 def integer(name: str, value: object, least: int = -LARGEST_SIZE) -> int:
+    """Return `value` if it is an int, not a bool, between `min_value` and `MAX_SIZE`."""
     if isinstance(value, bool) or not isinstance(value, int):
         raise GraphError(f"{name} must be a whole number, not {value!r}")
     if not least <= value <= LARGEST_SIZE:
@@ -51,18 +63,21 @@ def integer(name: str, value: object, least: int = -LARGEST_SIZE) -> int:
 
 
 def flag(name: str, value: object) -> bool:
+    """Return `value` if it is True or False."""
     if not isinstance(value, bool):
         raise GraphError(f"{name} must be True or False, not {value!r}")
     return value
 
 
 def sequence(name: str, value: object, length: int | None = None) -> tuple[Any, ...]:
+    """Convert a list or a tuple to a tuple, and check its `length` if one is given."""
     if not isinstance(value, list | tuple) or length not in (None, len(value)):
         raise GraphError(f"{name} must be a list{'' if length is None else f' of {length}'}, not {value!r}")
     return tuple(value)
 
 
 def axis_of(value: object, rank: int) -> int:
+    """Return an axis as a number from 0 to `rank` - 1. A negative axis counts from the end."""
     axis = integer("axis", value)
     if not -rank <= axis < rank:
         raise GraphError(f"axis {axis} is out of range for rank {rank}")
@@ -70,7 +85,7 @@ def axis_of(value: object, rank: int) -> int:
 
 
 def axes_of(value: object, rank: int) -> tuple[int, ...]:
-    """Sorted axes, from None (all), one number or a list."""
+    """Return distinct axes as a sorted tuple, given one axis, a list of axes, or None for all."""
     if value is None:
         return tuple(range(rank))
     axes = sorted(axis_of(axis, rank) for axis in (value if isinstance(value, list | tuple) else [value]))
@@ -80,22 +95,26 @@ def axes_of(value: object, rank: int) -> tuple[int, ...]:
 
 
 def size_of(value: object, least: int = 0) -> Size:
+    """Convert an int or a `Size` to a `Size`. Only a constant is checked against `min_value`."""
     if isinstance(value, Size) and value.constant is None:
         return value
     return Size.of(integer("a size", value.constant if isinstance(value, Size) else value, least))
 
 
 def check_rank(rank: int) -> None:
+    """Check that a tensor has at most `MAX_RANK` axes."""
     if rank > MAX_RANK:
         raise GraphError(f"rank {rank} is past the limit of {MAX_RANK}")
 
 
 def shape_of(value: object, least: int = 0) -> Shape:
+    """Convert a list of ints and sizes to a shape."""
     check_rank(len(sequence("shape", value)))
     return tuple(size_of(size, least) for size in sequence("shape", value))
 
 
 def fixed(shape: Shape, subject: str) -> tuple[int, ...]:
+    """Return a shape as plain ints, or raise an error about `subject` if the shape has a symbol."""
     extents = tuple(size.constant for size in shape if size.constant is not None)
     if len(extents) != len(shape):
         raise GraphError(f"{subject} needs fixed sizes, not {shape_text(shape)}")
@@ -103,23 +122,30 @@ def fixed(shape: Shape, subject: str) -> tuple[int, ...]:
 
 
 def per_side(name: str, value: object, least: int, sides: int) -> tuple[int, ...]:
-    """A number for each side, from one or from a list."""
+    """Return `count` integers, given a list of that length or one integer to repeat."""
     entries = sequence(name, value, sides) if isinstance(value, list | tuple) else (value,) * sides
     return tuple(integer(name, entry, least) for entry in entries)
 
 
 def padding_of(name: str, value: object, rank: int) -> tuple[tuple[int, ...], ...]:
-    """Before and after for each axis, from one number, a number for each axis or a pair for each."""
+    """Return a (before, after) pair of widths for each axis.
+
+    `value` is one number for all axes, or a list with a number or a pair for each axis.
+    """
     entries = sequence(name, value, rank) if isinstance(value, list | tuple) else (value,) * rank
     return tuple(per_side(name, entry, 0, 2) for entry in entries)
 
 
 def real(name: str, value: object) -> float:
+    """Convert a number to a float."""
     return float(literal(number_of(name, value), DTYPES["f64"]).number)
 
 
 def subscript(value: object, rank: int) -> tuple[Any, ...]:
-    """What stands between square brackets, with `...` and the missing axes spelt out."""
+    """Return the entries of a subscript, with `...` and any omitted axes expanded to full slices.
+
+    An entry is an int, a (start, stop, step) triple, or None for a new axis.
+    """
     entries = list(sequence("index", value))
     spare = rank - sum(entry is not None and entry is not Ellipsis for entry in entries)
     if spare < 0 or entries.count(Ellipsis) > 1:
@@ -139,6 +165,7 @@ def _subscript_entry(entry: object) -> object:
 
 
 def _bound(bound: object) -> int | Size | None:
+    """Return a slice's start or stop as None, an int, or a `Size` that has a symbol."""
     if isinstance(bound, Size):
         return bound if bound.constant is None else _bound(bound.constant)
     return None if bound is None else integer("a slice's bound", bound)

@@ -1,4 +1,8 @@
-"""Matches a run's arrays or sizes to a graph's inputs, and gives each size symbol its value."""
+"""Matches a run's arrays to a graph's inputs, and finds and checks the value of each size symbol.
+
+A graph is compiled once for all sizes. Whatever shape inference could not prove about its symbols is checked
+here, before any kernel runs.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,17 +19,20 @@ from kernels.ir.sizes import Shape, shape_text
 
 __all__ = ["Array", "Sizes", "bind", "check_sizes", "checked_array", "concrete", "numpy_dtype", "sizes_text"]
 
+# The value of each symbol in one run.
 Sizes = Mapping[str, int]
 
 
 def concrete(shape: Shape, sizes: Sizes) -> tuple[int, ...]:
+    """Return a shape as plain ints, given the value of each of its symbols."""
     return tuple(size.evaluate(sizes) for size in shape)
 
 
 def bind(graph: Graph, inputs: Mapping[str, Any]) -> tuple[dict[str, Array], dict[str, int]]:
-    """The inputs as arrays, and the sizes that their shapes give. A wrong one is refused by name.
+    """Return an array for each of the graph's inputs, and the value of each symbol that their shapes give.
 
-    A constant that is not given has its own elements, and a variable zeros.
+    A constant that is not in `inputs` gets its own elements, and a variable gets zeros. An input that is
+    unknown, missing or of the wrong type raises `GraphError` with its name.
     """
     if not isinstance(inputs, Mapping):
         raise GraphError(f"inputs must map names to arrays, not be a {type(inputs).__name__}")
@@ -39,6 +46,7 @@ def bind(graph: Graph, inputs: Mapping[str, Any]) -> tuple[dict[str, Array], dic
     for value in graph.inputs:
         shape = arrays[value.name].shape
         for size, extent in zip(value.shape, shape, strict=False):
+            # A symbol takes its value from the first axis where it stands alone.
             if size.name:
                 sizes.setdefault(size.name, extent)
         if shape != concrete(value.shape, sizes):
@@ -53,7 +61,10 @@ def bind(graph: Graph, inputs: Mapping[str, Any]) -> tuple[dict[str, Array], dic
 
 
 def check_sizes(graph: Graph, sizes: Sizes) -> None:
-    """Refuses sizes that are missing, unknown, or that some instruction cannot work with."""
+    """Check that `sizes` has a valid value for each of the graph's symbols, and for nothing else.
+
+    The values must meet the conditions of every instruction, and make no tensor too large to address.
+    """
     for name, extent in sizes.items():
         if name not in graph.symbols:
             raise GraphError(f"the graph has no size '{name}'.{suggestion(name, graph.symbols)}")
@@ -68,17 +79,23 @@ def check_sizes(graph: Graph, sizes: Sizes) -> None:
     for value in graph.values:
         elements = 1
         for extent in concrete(value.shape, sizes):
+            # An empty axis counts as 1, because the strides of the other axes must still fit.
             elements *= extent or 1
             if not 0 <= elements <= LARGEST_SIZE:
                 raise GraphError(f"'{value.name}' cannot have the shape {shape_text(value.shape)}{where}")
 
 
 def sizes_text(sizes: Sizes) -> str:
+    """Format the values of symbols, as in `n=3, m=4`."""
     return ", ".join(f"{name}={extent}" for name, extent in sizes.items())
 
 
 def checked_array(role: str, value: Value, given: Any) -> Array:
-    """Refuses a wrong dtype, rank or fixed size. Named sizes are checked when all the inputs are at hand."""
+    """Return `given` as an array, after checking its dtype, rank and fixed sizes against `value`.
+
+    `role` is what an error calls it, such as "input". Symbolic sizes need all the inputs, so `bind` checks
+    them.
+    """
     subject = f"{role} '{value.name}'"
     if not isinstance(given, np.ndarray | np.generic):
         raise GraphError(f"{subject} must be a NumPy array, not a {type(given).__name__}")
@@ -95,6 +112,7 @@ def checked_array(role: str, value: Value, given: Any) -> Array:
 
 
 def _array(graph: Graph, value: Value, inputs: Mapping[str, Any]) -> Array:
+    """Return the array for one input: the one that was given, or the default of a constant or a variable."""
     if value.name in inputs:
         return checked_array("input", value, inputs[value.name])
     if value.name in graph.constants:
@@ -105,4 +123,5 @@ def _array(graph: Graph, value: Value, inputs: Mapping[str, Any]) -> Array:
 
 
 def scalar_array(number: Number, dtype: DType) -> Array:
+    """Return a 0-d array that holds `number`, rounded once to `dtype`."""
     return np.array(bits_of(number, dtype), f"u{dtype.bytes}").view(numpy_dtype(dtype))

@@ -1,4 +1,20 @@
-"""A constant's elements: as bytes in a graph, and in its text as a list or the name of a side file."""
+"""Converts the elements of constants between bytes, NumPy arrays, graph text and side files.
+
+A graph holds a constant as bytes, in row-major order and the machine's byte order. The text form lists the
+elements if there are at most 64 and decimals can reproduce their bits. Otherwise it names a side file:
+
+    w: f32[2, 2] = [1.0, 0.0, 0.0, 1.0]
+    big: f32[30, 30] = file("5f1d09c3a27be846.npy")
+
+A side file is a NumPy `.npy` file, and has no version apart from that format's own.
+
+- Its path is relative to the graph's directory, and must not lead out of it, even through a symbolic link.
+- The writer names it by the first 16 hex digits of the SHA-256 of its elements, and stores them as a flat
+  array, so that constants with equal bytes share a file. It stores bf16, which `.npy` lacks, as uint16.
+- The reader accepts any name, shape and native-endian dtype. It uses only the bytes: the declaration in the
+  text gives the dtype and the shape.
+- A file that is missing, truncated or of the wrong size raises `GraphError`. The hash is not checked.
+"""
 
 import hashlib
 import warnings
@@ -18,10 +34,12 @@ _MOST_PRINTED = 64
 
 
 def numpy_dtype(dtype: DType) -> np.dtype[Any]:
+    """Return the NumPy dtype for one of ours. NumPy has no bf16, so that comes from `ml_dtypes`."""
     return np.dtype(ml_dtypes.bfloat16 if dtype is BF16 else dtype.numpy_name)
 
 
 def dtype_of_array(array: Array) -> DType:
+    """Return our dtype for an array's elements, or raise `GraphError` if there is none."""
     for dtype in DTYPES.values():
         if array.dtype == numpy_dtype(dtype):
             return dtype
@@ -29,29 +47,34 @@ def dtype_of_array(array: Array) -> DType:
 
 
 def array_of(data: bytes, dtype: DType, shape: tuple[int, ...]) -> Array:
-    """A read-only view."""
+    """Return a read-only array that views `data` without copying it."""
     return np.frombuffer(data, numpy_dtype(dtype)).reshape(shape)
 
 
 def printed_numbers(data: bytes, dtype: DType) -> list[Any] | None:
-    """The elements, if they are few and text can hold their very bits, as it cannot a NaN's."""
+    """Return the numbers that the text form lists for a constant, or None if it needs a side file.
+
+    It needs one if it is large, or if the text would lose bits, such as a NaN's sign or payload.
+    """
     if len(data) > _MOST_PRINTED * dtype.bytes:
         return None
     array = np.frombuffer(data, numpy_dtype(dtype))
     if not dtype.is_float:
         return list(array.tolist())
     with np.errstate(all="ignore"):
+        # Going through str gives the shortest digits for the dtype: 0.1 rather than 0.10000000149011612.
         numbers = [float(str(each)) for each in array.astype(numpy_dtype(dtype.wide))]
         exact = np.array(numbers, numpy_dtype(dtype)).tobytes() == data
     return numbers if exact and not any(np.isnan(numbers) & np.signbit(numbers)) else None
 
 
 def side_file_name(data: bytes) -> str:
+    """Return the name of a constant's side file, which is a hash of its bytes."""
     return f"{hashlib.sha256(data).hexdigest()[:16]}.npy"
 
 
 def write_side_file(folder: Path, data: bytes, dtype: DType) -> None:
-    """It holds the elements flat, so that constants of equal bytes can share it."""
+    """Write a constant's side file into `folder`."""
     np.save(
         folder / side_file_name(data),
         np.frombuffer(data, f"u{dtype.bytes}" if dtype is BF16 else numpy_dtype(dtype)),
@@ -59,7 +82,7 @@ def write_side_file(folder: Path, data: bytes, dtype: DType) -> None:
 
 
 def read_side_file(folder: Path, name: str, size: int) -> bytes:
-    """`size` is in bytes. The declaration gives the dtype and the shape."""
+    """Return the bytes of a side file's elements, and check that there are `size` bytes."""
     try:
         path = (folder / name).resolve()
     except (OSError, ValueError, RuntimeError):
@@ -67,6 +90,7 @@ def read_side_file(folder: Path, name: str, size: int) -> bytes:
     if not path.is_relative_to(folder.resolve()):
         raise GraphError(f"the side file {name} lies outside the graph's folder")
     try:
+        # Mapping the file lets its size be checked before any elements are read.
         with warnings.catch_warnings(action="ignore"):
             array = np.lib.format.open_memmap(path, "r")
     except Exception as error:  # NumPy reads the header as Python, so a damaged one can raise anything.

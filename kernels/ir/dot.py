@@ -1,4 +1,8 @@
-"""A graph in Graphviz's DOT language."""
+"""Draws a graph in Graphviz's DOT language.
+
+Each value is a node, labelled with its type. An instruction's result is a box, a run input an ellipse, a
+constant a note and a variable a cylinder. An output has a double border, and a dashed edge is an assignment.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -7,7 +11,11 @@ from kernels.ir.printer import type_text
 
 
 def dot_text(graph: Graph, clusters: Mapping[str, Sequence[Instruction]] | None = None) -> str:
-    """Each value is a node with its type. `clusters` are boxed under their titles."""
+    """Return the DOT text of a graph.
+
+    `clusters` maps titles to groups of instructions, and each group is drawn in a frame. If it is given, it
+    must cover all the instructions.
+    """
     nodes = {value.name: f"n{number}" for number, value in enumerate(graph.values)}
     outputs = set(graph.outputs)
 
@@ -50,7 +58,10 @@ def dot_text(graph: Graph, clusters: Mapping[str, Sequence[Instruction]] | None 
 
 
 def _quoted(*lines: str) -> str:
-    """Graphviz reads backslash escapes and HTML entities even in a plain string."""
+    """Return lines of text as one DOT string.
+
+    Graphviz interprets backslashes and HTML entities even in a plain string, so both are escaped.
+    """
     plain = ("".join(c if c.isprintable() else repr(c)[1:-1] for c in line) for line in lines)
     return (
         '"'

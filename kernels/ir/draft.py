@@ -1,4 +1,12 @@
-"""A graph under construction: applies ops one at a time, checking dtypes and giving literals theirs."""
+"""Builds a graph one instruction at a time, checking dtypes and inferring each result's type.
+
+The parser, `kernels.Builder`, the ONNX importer and the verifier all apply ops through `IRBuilder`, so the
+typing rules are written once.
+
+Operands are never promoted, but a bare number has no dtype until it meets a typed operand: in `x + 1`, the 1
+takes the dtype of `x`. The same holds for an expression of bare numbers, as in `x * (1 / 3)`, so such an
+expression is held back as `Untyped` until its dtype is known.
+"""
 
 from __future__ import annotations
 
@@ -20,19 +28,23 @@ from kernels.ir.sizes import Shape
 
 @dataclass(frozen=True)
 class Untyped:
-    """An op on bare literals. It waits for the dtype of whatever it meets."""
+    """An elementwise op on bare numbers, which is not emitted until its context gives it a dtype."""
 
     op: Op
     operands: tuple[Term, ...]
     attributes: Mapping[str, Any]
 
 
+# Anything that may be passed as an operand, whether or not it has a dtype yet.
 Term = Operand | Untyped | Number
 _Argument = TypeVar("_Argument")
 
 
 class Draft:
-    """Collects inputs and instructions. Made-up names avoid those in `reserved`."""
+    """A graph under construction. Each method checks its arguments, and raises `GraphError`.
+
+    Generated names avoid those in `reserved`. The caller may set `line`, which each new instruction records.
+    """
 
     def __init__(self, reserved: Iterable[str] = ()) -> None:
         self.line: int | None = None
@@ -46,7 +58,10 @@ class Draft:
 
     @contextlib.contextmanager
     def attempt(self, subject: str = "") -> Iterator[None]:
-        """If the block is refused, takes back what it added, and puts `subject` before the complaint."""
+        """Remove the inputs and instructions that the block added, if it raises `GraphError`.
+
+        The error is raised again, with `subject` before its message.
+        """
         inputs, instructions = len(self._inputs), len(self._instructions)
         try:
             yield
@@ -61,10 +76,12 @@ class Draft:
             raise GraphError(f"{subject}: {error.message}" if subject else error.message) from None
 
     def input(self, name: str, dtype: DType, shape: Shape) -> Value:
+        """Add an input, and return its value."""
         self._inputs.append(self._value(name, dtype, shape))
         return self._inputs[-1]
 
     def constant(self, name: str | None, dtype: DType, shape: Shape, data: bytes) -> Value:
+        """Add a constant whose elements are `data`. If `name` is None, a name is generated."""
         value = self.input(
             self._fresh(f"constant_{len(self._constants)}") if name is None else name, dtype, shape
         )
@@ -72,6 +89,7 @@ class Draft:
         return value
 
     def variable(self, name: str, dtype: DType, shape: Shape, memory: object) -> Value:
+        """Add a variable: an input of fixed shape that keeps its value from run to run."""
         if memory not in ("hbm", "rdma"):
             raise GraphError(f'its memory must be "hbm" or "rdma", not {memory!r}')
         read.fixed(shape, "a variable")
@@ -80,6 +98,7 @@ class Draft:
         return value
 
     def assign(self, variable: Value, term: Term) -> None:
+        """Set the value that a variable takes at the end of each run. A literal is broadcast to its shape."""
         if variable.name not in self._variables:
             raise GraphError(f"assign({describe(variable)}): only a variable can be assigned")
         value = self.typed(term, variable.dtype)
@@ -96,7 +115,11 @@ class Draft:
     def apply(
         self, op_name: str, operands: Sequence[Term], attributes: Mapping[str, Any], name: str | None = None
     ) -> Value | Untyped:
-        """Adds one instruction, unless it is an unnamed expression of bare literals."""
+        """Add an instruction, and return its result.
+
+        An unnamed elementwise op on bare numbers returns `Untyped` instead, unless the op fixes its result's
+        dtype. Pass the result to `to_operand` to be sure of a value.
+        """
         op = find_op(op_name)
         bare = not any(isinstance(operand, Value | Literal) for operand in operands)
         keeps_dtype = op.family == "elementwise" and not op.gives_bool and "dtype" not in op.attributes
@@ -105,6 +128,7 @@ class Draft:
         return self._emit(op, operands, attributes, name, None)
 
     def finish(self, outputs: Sequence[Value], name: str = "graph") -> Graph:
+        """Return the graph built so far, with these outputs. The builder stays usable."""
         return Graph(
             tuple(self._inputs),
             tuple(self._instructions),
@@ -116,7 +140,10 @@ class Draft:
         )
 
     def typed(self, term: Term, dtype: DType | None = None) -> Operand:
-        """`term` as an operand. Bare literals take `dtype`, or else their own."""
+        """Convert a term to a typed operand, emitting any instructions that were held back.
+
+        Bare numbers take `dtype`, or their default dtype if it is None. A typed term is returned unchanged.
+        """
         if isinstance(term, Value | Literal):
             return term
         if isinstance(term, Untyped):
@@ -126,9 +153,11 @@ class Draft:
     def _emit(
         self, op: Op, terms: Sequence[Term], given: Mapping[str, Any], name: str | None, dtype: DType | None
     ) -> Value:
+        """Type-check an op and append its instruction. `dtype` is used only if no operand gives one."""
         roles = op.roles(len(terms))
         alike = [term for term, role in zip(terms, roles, strict=True) if role == "data"]
         typed = [term for term in alike if isinstance(term, Value | Literal)]
+        # In `1 << count`, the bare 1 takes the dtype of the count.
         counts = [term for term, role in zip(terms, roles, strict=True) if role == "count"]
         typed += [term for term in counts if isinstance(term, Value | Literal)]
         dtype = typed[0].dtype if typed else dtype or _own_dtype(alike)
@@ -150,12 +179,14 @@ class Draft:
 
     @contextlib.contextmanager
     def _blaming(self, op: Op, terms: Sequence[Term]) -> Iterator[None]:
+        """Prefix the message of a `GraphError` with the call, as in `add(x: f32[n], 1): `."""
         try:
             yield
         except GraphError as error:
             raise GraphError(f"{op.name}({', '.join(map(describe, terms))}): {error.message}") from None
 
     def _value(self, name: str, dtype: DType, shape: Shape) -> Value:
+        """Claim a name, and return a value that has it."""
         if not isinstance(name, str) or not name:
             raise GraphError(f"a name must be some text, not {name!r}")
         if name in self._names:
@@ -169,6 +200,7 @@ class Draft:
 
 
 def find_op(name: str) -> Op:
+    """Return the op called `name`, or raise `GraphError` with a suggestion."""
     if name not in OPS:
         raise GraphError(f"unknown op '{name}'.{suggestion(name, OPS)}")
     return OPS[name]
@@ -177,7 +209,10 @@ def find_op(name: str) -> Op:
 def bind_arguments(
     op: Op, positional: Sequence[_Argument], keywords: Iterable[tuple[str | None, _Argument]]
 ) -> tuple[list[_Argument], dict[str, _Argument]]:
-    """Sorts a call's arguments into its operands and the attributes that it gives."""
+    """Match a call's positional and keyword arguments to an op's parameters, as Python would.
+
+    Return the operands in order, and the attributes that the call gives, by name.
+    """
     parameters = [*op.operands, *op.attributes]
     usage = f"{op.name}({', '.join(parameters)})"
     if len(positional) > len(parameters):
@@ -195,12 +230,14 @@ def bind_arguments(
 
 
 def describe(operand: Term) -> str:
+    """Format a term for an error message, as in `x: f32[n]`."""
     if not isinstance(operand, Value):
         return f"{operand.op.name}(...)" if isinstance(operand, Untyped) else repr(operand)
     return f"{operand.name}: {type_text(operand)}"
 
 
 def _own_dtype(terms: Iterable[Term]) -> DType:
+    """Return the dtype of bare numbers that meet no typed operand: f32, else i64, else bool."""
     numbers: set[type] = set()
     pending = list(terms)
     while pending:

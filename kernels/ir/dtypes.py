@@ -1,4 +1,7 @@
-"""The element types."""
+"""The element types of tensors, and the rounding of a Python number to one of them.
+
+There is one `DType` object for each type, so dtypes are compared with `is`.
+"""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -8,7 +11,10 @@ Kind = Literal["bool", "signed", "unsigned", "float"]
 
 @dataclass(frozen=True, eq=False)
 class DType:
-    """An element type. `precision` counts a float's significant bits, the hidden one included."""
+    """An element type.
+
+    `precision` is the number of bits in a float's significand, the implicit leading bit included.
+    """
 
     name: str
     kind: Kind
@@ -21,6 +27,7 @@ class DType:
 
     def __reduce__(self) -> str:
         # Dtypes compare by identity, so a copy or a pickle must give back the same object.
+        # Returning a string tells pickle to look up the global of that name in this module.
         return self.name.upper()
 
     @property
@@ -37,17 +44,19 @@ class DType:
 
     @property
     def wide(self) -> "DType":
-        """The type that arithmetic is done in: f32 for the 16-bit floats, else this one."""
+        """The dtype that arithmetic is done in: f32 for the 16-bit floats, and otherwise this dtype."""
         return F32 if self.is_float and self.bytes == 2 else self
 
     @property
     def lowest(self) -> int | float:
+        """The smallest value, which for a float is -inf."""
         if self.is_float:
             return float("-inf")
         return -(1 << self.bits - 1) if self.kind == "signed" else 0
 
     @property
     def highest(self) -> int | float:
+        """The largest value, which for a float is inf."""
         if self.is_float:
             return float("inf")
         return 1 if self.kind == "bool" else (1 << self.bits - (self.kind == "signed")) - 1
@@ -69,5 +78,5 @@ F64 = DType("f64", "float", 8, "float64", precision=53)
 
 DTYPES = {dtype.name: dtype for dtype in (BOOL, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64)}
 
-# The floats that the text form spells as names.
+# The float literals that the text form writes as names.
 NAMED_NUMBERS = {"inf": float("inf"), "nan": float("nan")}

@@ -1,17 +1,24 @@
-"""The errors that the package raises."""
+"""The exceptions of the `kernels` package, and "Did you mean" hints for their messages.
+
+The harness imports this module on every run, so it must not import NumPy.
+"""
 
 import difflib
 from collections.abc import Iterable
 
+# difflib is slow on long strings, and a misspelt word comes straight from the user's file.
 _LONGEST_COMPARED = 1000
 
 
 class KernelsError(Exception):
-    """The base of every error that is about the user's graph, data or machine."""
+    """The base class of every error that is caused by the user's graph, data or machine."""
 
 
 class GraphError(KernelsError):
-    """A graph, or the data given to it, is wrong. `line` is its line in the text, when it has one."""
+    """An invalid graph, or invalid data for a graph.
+
+    `line` is the line of the graph's text, if it is known. `message` is the error without that line number.
+    """
 
     def __init__(self, message: str, line: int | None = None) -> None:
         super().__init__(message if line is None else f"line {line}: {message}")
@@ -20,26 +27,33 @@ class GraphError(KernelsError):
 
 
 class UnknownName(GraphError, KeyError):
-    """A scope or a session holds nothing by that name."""
+    """A lookup of a name that a `Scope` or a `Session` does not hold."""
 
+    # KeyError would print the message in quotes.
     __str__ = Exception.__str__
 
 
 class UnsupportedError(KernelsError):
-    """A valid graph needs something that the target lacks."""
+    """A valid graph or model that needs a feature which the target or the importer lacks."""
 
 
 class DeviceFault(KernelsError):
-    """A running kernel broke one of the device's rules."""
+    """A violation of the device's rules by a running kernel, such as an access out of bounds."""
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known word, or nothing."""
+    """Return " Did you mean 'x'?" for the known word closest to `word`, or "" if none is close.
+
+    The leading space lets the caller append the result to a finished sentence.
+    """
     matches = difflib.get_close_matches(word[:_LONGEST_COMPARED], list(known), n=1)
     return f" Did you mean '{matches[0]}'?" if matches else ""
 
 
 def suggestion_or_list(word: object, known: Iterable[str], what: str) -> str:
-    """A sentence that offers the nearest known word, or else names them all as `what`, such as "inputs"."""
+    """Return a "Did you mean" hint, or if no word is close, a sentence that lists all the known words.
+
+    `what` is their plural noun, such as "inputs".
+    """
     known = list(known)
     return suggestion(str(word), known) or f" The {what} are {', '.join(known) or 'none'}."

@@ -1,7 +1,8 @@
 """The constant folder: evaluates an instruction whose operands are all known, by the number rules.
 
-The optimiser and the importers both use it. It shares nothing with the checker's reference, so that a
-mistake here shows as a wrong result.
+The optimiser and the ONNX importer both use it. An op or a case that is not handled here is left for a kernel
+to compute. The folder shares no code with the checker's reference, so that a mistake here shows as a wrong
+result.
 """
 
 import functools
@@ -48,6 +49,7 @@ _FOR_ALL: Mapping[str, _Function] = {
 }
 _FOR_INTEGERS: Mapping[str, _Function] = {
     **_FOR_ALL,
+    # Integer division rounds towards zero. NumPy raises an error for a negative integer exponent.
     "div": lambda a, b: (a - np.fmod(a, b)) // b,
     "pow": lambda a, b: None if (b < 0).any() else np.power(a, b),
     "relu": lambda x: np.maximum(x, 0),
@@ -89,7 +91,10 @@ def fold(instruction: Instruction, operands: Sequence[Array]) -> Array | None:
 
 
 def move_elements(instruction: Instruction, operands: Sequence[Array], shape: tuple[int, ...]) -> Any:
-    """Apply an op that only rearranges elements, which may be any objects. Return None if it cannot."""
+    """Apply an op that only rearranges elements, or return None if it cannot be folded.
+
+    The elements may be any objects, so the ONNX importer uses this on arrays of `Size` too.
+    """
     attributes = instruction.attributes
     match instruction.op:
         case "arange":
@@ -110,12 +115,12 @@ def move_elements(instruction: Instruction, operands: Sequence[Array], shape: tu
 
 
 def out_of_range(indices: Array, extent: int) -> Array:
-    """Return those of a gather's indices that lie outside an axis. Negative ones count from its end."""
+    """Return those of a gather's indices that lie outside an axis. Negative indices count from its end."""
     return np.extract((indices < -extent) | (indices >= extent), indices)
 
 
 def reduce_axes(function: Any, array: Array, axes: Sequence[int]) -> Any:
-    """Reduce along each axis with a ufunc, and keep the axes."""
+    """Reduce an array along each of `axes` with a ufunc, keeping those axes with length 1."""
     return functools.reduce(lambda rest, axis: function.reduce(rest, axis, keepdims=True), axes, array)
 
 
@@ -126,7 +131,7 @@ def _has_symbols(value: object) -> bool:
 
 
 def _cast(x: Array, source: DType, target: DType) -> Array | None:
-    """Return what NumPy converts to `target` as the number rules do, or None if there is no such array."""
+    """Return an array that NumPy will convert to `target` as the number rules require, or None."""
     if target.is_integer and source.is_float:
         # NumPy does not saturate.
         whole = np.trunc(x.astype(np.float64))
@@ -139,12 +144,13 @@ def _cast(x: Array, source: DType, target: DType) -> Array | None:
 
 
 def _compute(instruction: Instruction, operands: Sequence[Array]) -> Any:
+    """Evaluate an elementwise op or an integer reduction, or return None if it is not supported."""
     op, is_float = instruction.op, instruction.operands[-1].dtype.is_float
     function = (_FOR_FLOATS if is_float else _FOR_INTEGERS).get(REDUCTION_STEPS.get(op, op))
     if function is None:
         return None
     if op in REDUCTION_STEPS:
-        # A float result would depend on the order.
+        # A float result would depend on the order of the terms.
         is_foldable = not is_float and operands[0].size
         return reduce_axes(function, operands[0], instruction.attributes["axis"]) if is_foldable else None
     if not is_float:

@@ -1,4 +1,9 @@
-"""A graph: typed values, and the instructions that make them, in order."""
+"""The graph data structure: typed values, and the list of instructions that compute them.
+
+A graph is in static single assignment form: every value is an input or the result of exactly one instruction.
+Graphs are immutable, so a pass returns a new one. The classes here check nothing; `IRBuilder` in `builder.py`
+makes graphs that are well typed.
+"""
 
 from __future__ import annotations
 
@@ -33,14 +38,18 @@ class Value:
 
 @dataclass(frozen=True, eq=False)
 class Literal:
-    """A scalar constant. A float dtype keeps the number as written: whoever uses it rounds it, once."""
+    """A scalar operand that is written in the instruction itself.
+
+    A float literal keeps its number unrounded. The code that uses it rounds it to `dtype`, so that it is
+    rounded only once.
+    """
 
     number: Number
     dtype: DType
     shape: Shape = ()
 
     def __eq__(self, other: object) -> bool:
-        # By spelling, so that NaN equals NaN and -0.0 differs from 0.0.
+        # Compare the printed forms, so that NaN equals NaN and -0.0 differs from 0.0.
         return isinstance(other, Literal) and repr(self) == repr(other)
 
     def __hash__(self) -> int:
@@ -55,7 +64,10 @@ Operand = Value | Literal
 
 @dataclass(frozen=True)
 class Condition:
-    """Something that only the run's sizes can settle: `size` must not be negative."""
+    """A run-time check that `size` is not negative, with the message to raise if it is.
+
+    A shape rule adds one when a requirement depends on symbols. `binding.check_sizes` evaluates it.
+    """
 
     size: Size
     complaint: str
@@ -63,7 +75,11 @@ class Condition:
 
 @dataclass(frozen=True)
 class Instruction:
-    """One op applied to operands. `attributes` are in the normal form that `shapes.py` describes."""
+    """One application of an op to its operands.
+
+    `attributes` are in the normal form that `shapes.py` describes. `line` is the line of the graph's text
+    that the instruction came from, if any.
+    """
 
     op: str
     operands: tuple[Operand, ...]
@@ -80,10 +96,11 @@ class Instruction:
 
     @staticmethod
     def copy(source: Operand, result: Value) -> Instruction:
+        """Return an instruction that copies `source` to `result`."""
         return Instruction("copy", (source,), {}, result)
 
     def reading(self, replacements: Mapping[Operand, Operand]) -> Instruction:
-        """The same instruction with some operands replaced."""
+        """Return this instruction with each operand that is in `replacements` replaced."""
         if replacements.keys().isdisjoint(self.operands):
             return self
         return dataclasses.replace(
@@ -98,12 +115,18 @@ class Instruction:
 
 @dataclass(frozen=True)
 class Graph:
-    """A whole program. Names are unique, and an instruction follows those that it reads.
+    """A whole program: its inputs, its instructions in execution order, and its outputs.
 
-    `inputs` are all the values that no instruction makes. Those named in `constants` have their elements
-    there, and those in `variables` their memory. `assignments` pairs a variable with its next value.
+    Names are unique, and an instruction comes after those whose results it reads. `inputs` holds every value
+    that no instruction computes. There are three kinds:
 
-    An imported model has many names that its outputs do not need. They can be fetched from `unabridged`.
+    - A constant has its elements, as bytes, under its name in `constants`.
+    - A variable keeps its value from run to run. `variables` maps its name to its memory, "hbm" or "rdma",
+      and `assignments` pairs it with the value that it takes at the end of a run.
+    - Any other input is supplied by each run: see `run_inputs`.
+
+    `unpruned` is the graph as it was before `pruned` removed dead code. An imported model has many named
+    values that its outputs do not need, and this keeps them available to `with_outputs`.
     """
 
     inputs: tuple[Value, ...]
@@ -129,12 +152,12 @@ class Graph:
 
     @property
     def values(self) -> tuple[Value, ...]:
-        """The inputs, and then every result."""
+        """All the values: the inputs, followed by the result of each instruction."""
         return (*self.inputs, *(instruction.result for instruction in self))
 
     @property
     def fed(self) -> tuple[Value, ...]:
-        """The inputs that each run is given."""
+        """The inputs that each run must supply: those that are neither constants nor variables."""
         return tuple(
             each
             for each in self.inputs
@@ -143,11 +166,14 @@ class Graph:
 
     @property
     def roots(self) -> tuple[Value, ...]:
-        """The values that a run is for: the outputs, and the variables' next values."""
+        """The values that a run must compute: the outputs, and the values assigned to variables."""
         return tuple(dict.fromkeys([*self.outputs, *(value for _, value in self.assignments)]))
 
     def fetching(self, names: Iterable[str]) -> Graph:
-        """The same program with these outputs."""
+        """Return this program with the named values as its outputs.
+
+        A value that was removed as dead code is recovered from `unpruned`.
+        """
         values = {value.name: value for value in self.values}
         names, outputs = dict.fromkeys(names), []
         if self.unabridged is not None and not names.keys() <= values.keys():
@@ -163,7 +189,10 @@ class Graph:
         return dataclasses.replace(self, outputs=tuple(outputs))
 
     def abridged(self) -> Graph:
-        """Without the instructions and the constants that no output depends on."""
+        """Return this program without the instructions and constants that no root depends on.
+
+        Other inputs stay even if they are unused, so that a run takes the same arguments.
+        """
         live = self.live_instructions()
         read = {*self.roots, *(value for instruction in live for value in instruction.reads)}
         inputs = tuple(value for value in self.inputs if value in read or value.name not in self.constants)
@@ -176,16 +205,16 @@ class Graph:
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the text, and beside it the side files of the large constants."""
+        """Write the graph's text to `path`, and the side files of its large constants beside it."""
         save_graph(self, Path(path))
 
     @property
     def symbols(self) -> tuple[str, ...]:
-        """The sizes that a run must give, in the order in which the inputs name them."""
+        """The symbols whose values a run must supply, in order of first appearance in the inputs' shapes."""
         return tuple(dict.fromkeys(size.name for value in self.inputs for size in value.shape if size.name))
 
     def live_instructions(self) -> list[Instruction]:
-        """The instructions that an output depends on."""
+        """Return the instructions that some root depends on, in execution order."""
         wanted = set(self.roots)
         live = []
         for instruction in reversed(self.instructions):
@@ -196,5 +225,5 @@ class Graph:
 
 
 def uses_in(graph: Graph) -> Counter[Value]:
-    """How often each value is read. To be a root counts once."""
+    """Count how many times each value is used as an operand. Being a root counts as one more use."""
     return Counter([*graph.roots, *(value for instruction in graph for value in instruction.reads)])

@@ -1,4 +1,14 @@
-"""The op table: each op's operands, attributes, dtypes and accuracy. It holds no arithmetic."""
+"""The op table: the operands, attributes, dtypes and accuracy of every op.
+
+The parser, the printer, `kernels.Builder` and the fuzzer are all driven by this table. It holds no
+arithmetic. To add an op, add a row to `_TABLE`, and then:
+
+- For an elementwise op, write its C in `codegen/ops/`.
+- For any other op, write a shape rule in `ir/shapes.py` and a lowering rule in `schedule/rules/`.
+- Write its reference in `check/`, add a test case, and list it in docs/graphs.md.
+
+CONTRIBUTING.md shows the whole change for an elementwise op.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -6,13 +16,14 @@ from typing import Literal
 
 from kernels.ir.dtypes import Kind
 
+# "matrix" covers matrix products, convolutions and pools. A "composed" op is made of several simpler ones.
 Family = Literal["elementwise", "reduction", "movement", "matrix", "composed"]
 
-# What an operand is for. All of an op's `data` operands have one dtype; a `truth` may have any; a
-# `count` or an `index` may have any integer dtype.
+# What an operand is for. All the `data` operands of an op have the same dtype. A `truth` is tested against
+# zero, and may have any dtype. A shift's `count` and a gather's `index` may have any integer dtype.
 Role = Literal["data", "truth", "count", "index"]
 
-# How long a vector unit takes over an op. A chip's file gives the rate of each class.
+# The op's cost class on a vector unit. A chip file gives the rate of each class.
 Cost = Literal["basic", "divide", "special"]
 
 FLOATS: tuple[Kind, ...] = ("float",)
@@ -21,16 +32,20 @@ BITS: tuple[Kind, ...] = ("bool", *INTEGERS)
 NUMBERS: tuple[Kind, ...] = (*INTEGERS, *FLOATS)
 ANY: tuple[Kind, ...] = ("bool", *NUMBERS)
 
+# The default of an attribute that every call must give.
 REQUIRED = object()
 
 
 @dataclass(frozen=True)
 class Op:
-    """One row of the table.
+    """The definition of one op: a row of the table.
 
-    `operands` maps each operand's name to its role, and `attributes` each attribute to its default.
-    `ulps` bounds the error of a float result, in units in the last place of the dtype that it is
-    computed in. Zero means exact: correctly rounded, or bit for bit what the number rules say.
+    `operands` maps each operand's name to its role, in call order, and `attributes` maps each attribute to
+    its default. `takes` lists the kinds of dtype that the `data` operands may have. A `variadic` op takes one
+    list of any number of `data` operands.
+
+    `ulps` bounds the error of a float result, in units in the last place of the dtype that it is computed in.
+    Zero means exact: correctly rounded, or bit for bit what the number rules say.
     """
 
     name: str
@@ -44,10 +59,11 @@ class Op:
     variadic: bool = False
 
     def roles(self, count: int) -> list[Role]:
-        """The role of each of `count` operands."""
+        """Return the role of each operand, for a call with `count` operands."""
         return ["data"] * count if self.variadic else list(self.operands.values())
 
 
+# Operands and attributes that several rows share.
 _X: Mapping[str, Role] = {"x": "data"}
 _AB: Mapping[str, Role] = {"a": "data", "b": "data"}
 _AXES = {"axis": None, "keepdims": False}
@@ -58,14 +74,17 @@ _CONVOLUTION = {"stride": 1, "padding": 0, "dilation": 1, "groups": 1}
 def _rows(
     names: str, family: Family, operands: Mapping[str, Role], takes: tuple[Kind, ...], **rest: object
 ) -> list[Op]:
+    """Return an op for each of the space-separated `names`, all with the same signature."""
     return [Op(name, family, operands, takes, **rest) for name in names.split()]  # type: ignore[arg-type]
 
 
 def _maps(names: str, operands: Mapping[str, Role], takes: tuple[Kind, ...], **rest: object) -> list[Op]:
+    """Return an elementwise op for each of the space-separated `names`, all with the same signature."""
     return _rows(names, "elementwise", operands, takes, **rest)
 
 
 _TABLE = [
+    # Elementwise arithmetic and functions of one operand.
     *_maps("abs copy", _X, ANY),
     *_maps("neg sign floor ceil round trunc relu relu6", _X, NUMBERS),
     *_maps("reciprocal sqrt", _X, FLOATS, cost="divide"),
@@ -77,6 +96,7 @@ _TABLE = [
     *_maps("erfc erfcx lgamma digamma", _X, FLOATS, ulps=8, cost="special"),
     *_maps("leaky_relu", _X, FLOATS, attributes={"alpha": 0.01}),
     *_maps("gelu", _X, FLOATS, attributes={"approximate": "none"}, ulps=4, cost="special"),
+    # Elementwise ops of several operands, which broadcast.
     *_maps("add mul maximum minimum", _AB, ANY),
     *_maps("sub", _AB, NUMBERS),
     *_maps("div floor_div remainder fmod", _AB, NUMBERS, cost="divide"),
@@ -88,6 +108,7 @@ _TABLE = [
     *_maps("fma", {"a": "data", "b": "data", "c": "data"}, FLOATS),
     *_maps("clip", {"x": "data", "low": "data", "high": "data"}, ANY),
     *_maps("where", {"condition": "truth", "a": "data", "b": "data"}, ANY),
+    # Comparisons, logic, bits and casts.
     *_maps("eq ne lt le gt ge", _AB, ANY, gives_bool=True),
     *_maps("isnan isinf isfinite signbit", _X, NUMBERS, gives_bool=True),
     *_maps("logical_and logical_or logical_xor", {"a": "truth", "b": "truth"}, ANY, gives_bool=True),
@@ -96,11 +117,13 @@ _TABLE = [
     *_maps("bitwise_not", _X, BITS),
     *_maps("shift_left shift_right", {"x": "data", "count": "count"}, INTEGERS),
     *_maps("cast", _X, ANY, attributes={"dtype": REQUIRED}),
+    # Reductions.
     *_rows("sum prod", "reduction", _X, NUMBERS, attributes=_AXES),
     *_rows("mean", "reduction", _X, FLOATS, attributes=_AXES),
     *_rows("max min argmax argmin", "reduction", _X, ANY, attributes=_AXES),
     *_rows("any all", "reduction", {"x": "truth"}, ANY, attributes=_AXES, gives_bool=True),
     Op("segment_sum", "reduction", _X, NUMBERS, {"ids": REQUIRED, "axis": -1}),
+    # Ops that generate or rearrange elements.
     Op("arange", "movement", {}, ANY, {"length": REQUIRED, "start": 0, "step": 1}),
     *_rows("broadcast reshape as_shape", "movement", _X, ANY, attributes={"shape": REQUIRED}),
     Op("transpose", "movement", _X, ANY, {"axes": None}),
@@ -108,10 +131,12 @@ _TABLE = [
     Op("concat", "movement", {"values": "data"}, ANY, {"axis": 0}, variadic=True),
     Op("pad", "movement", _X, ANY, {"widths": REQUIRED, "value": 0}),
     Op("gather", "movement", {"x": "data", "indices": "index"}, ANY, {"axis": 0}),
+    # Matrix products and sliding windows.
     Op("matmul", "matrix", _AB, NUMBERS, {"dtype": None}),
     *_rows("conv2d conv3d", "matrix", {"x": "data", "w": "data"}, NUMBERS, attributes=_CONVOLUTION),
     *_rows("max_pool2d max_pool3d", "matrix", _X, NUMBERS, attributes=_POOL),
     *_rows("avg_pool2d avg_pool3d", "matrix", _X, FLOATS, attributes=_POOL),
+    # Normalisations.
     Op("softmax", "composed", _X, FLOATS, {"axis": -1}),
     Op("layer_norm", "composed", {"x": "data", "scale": "data", "bias": "data"}, FLOATS, {"epsilon": 1e-5}),
 ]
@@ -124,5 +149,5 @@ AVERAGE_POOLS = ("avg_pool2d", "avg_pool3d")
 
 
 def sides_of(op_name: str) -> int:
-    """How many axes the window of a convolution or a pool slides along."""
+    """Return the number of axes that a convolution's or a pool's window slides along: 2 for `conv2d`."""
     return int(op_name[-2])

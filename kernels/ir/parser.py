@@ -1,4 +1,15 @@
-"""Text to graph. The text is a subset of Python's syntax, read with `ast` and never evaluated."""
+"""Parses the text form into a graph.
+
+The text is a subset of Python's syntax, which is read with `ast` and never executed. docs/graphs.md is its
+reference. There are four kinds of statement:
+
+    x: f32[n, 4]        an input; with `= [...]` or `= file(...)` a constant; with `= variable()` a variable
+    y = relu(x) + 1     one instruction for each op in the expression
+    assign(state, y)    the next value of a variable
+    return y            the outputs, on the last line
+
+A name that is not an identifier is written `v["gpu_0/data"]`. `constants.py` describes side files.
+"""
 
 import ast
 import math
@@ -45,14 +56,17 @@ _OPERATORS: dict[type, str] = {
 
 
 def parse(text: str, folder: str | os.PathLike[str] = ".") -> Graph:
-    """The graph that `text` describes, with its side files in `folder`. A `GraphError` gives its line."""
+    """Return the graph that `text` describes. Its side files are read from `folder`.
+
+    A mistake in the text raises `GraphError` with its line number.
+    """
     if not isinstance(text, str):
         raise GraphError(f"a graph's text must be a string, not {type(text).__name__}")
     return _Parser(syntax.syntax_tree(clean(text)).body, Path(folder)).graph()
 
 
 def as_graph(program: object) -> Graph:
-    """For the calls that take a program or its text."""
+    """Return a graph unchanged, or parse a string, for the API functions that accept either."""
     if not isinstance(program, Graph | str):
         advice = "; call its build()" * hasattr(type(program), "build")
         raise GraphError(f"expected a program or its text, not a {type(program).__name__}{advice}")
@@ -60,6 +74,7 @@ def as_graph(program: object) -> Graph:
 
 
 def _name_of(node: ast.expr) -> str | None:
+    """Return the name in `x` or `v["x"]`, or None if the node is neither."""
     match node:
         case ast.Name(id=name):
             return name
@@ -69,18 +84,23 @@ def _name_of(node: ast.expr) -> str | None:
 
 
 class _Parser:
+    """The state of one parse, which feeds the statements in order to an `IRBuilder`."""
+
     def __init__(self, statements: list[ast.stmt], folder: Path) -> None:
         self.folder = folder
         self.statements = statements
         targets: list[ast.expr] = [node.target for node in statements if isinstance(node, ast.AnnAssign)]
         targets += [node.targets[0] for node in statements if isinstance(node, ast.Assign)]
+        # How many definitions of each name are still to come.
         self.bindings_left = Counter(filter(None, map(_name_of, targets)))
         self.draft = Draft(reserved=self.bindings_left)
         self.values: dict[str, Value] = {}
         self.inputs: set[str] = set()
+        # The symbols declared so far, as an ordered set.
         self.symbols: dict[str, None] = {}
 
     def graph(self) -> Graph:
+        """Parse all the statements, and give any error the line number of its statement."""
         for statement in self.statements:
             self.draft.line = statement.lineno
             try:
@@ -97,8 +117,10 @@ class _Parser:
         )
 
     def finish(self, statement: ast.Return) -> Graph:
+        """Parse the `return` statement, and return the finished graph."""
         if statement is not self.statements[-1]:
             raise GraphError("'return' must be the last line")
+        # A program that assigns a variable needs no outputs.
         if statement.value is None and (graph := self.draft.finish(())).assignments:
             return graph
         nodes = statement.value.elts if isinstance(statement.value, ast.Tuple) else [statement.value]
@@ -117,9 +139,11 @@ class _Parser:
                 self.inputs.add(name)
             case ast.Assign(targets=[target], value=node):
                 name = self.target(target)
-                # When a name is assigned more than once, its last value is the one that keeps it.
+                # Names in a graph are unique. If the text assigns one several times, only the last value
+                # gets it, and the earlier values get generated names.
                 own_name = None if self.bindings_left[name] else name
                 term = self.expression(node, own_name)
+                # `y = 1` and `y = x` apply no op, so they need a copy to define `y`.
                 if not isinstance(term, Value) or own_name not in (None, term.name):
                     term = self.draft.typed(self.draft.apply("copy", [term], {}, own_name))
                 assert isinstance(term, Value)
@@ -131,6 +155,7 @@ class _Parser:
                 raise GraphError(f"cannot read '{excerpt(statement)}'; a line is {expected}")
 
     def target(self, node: ast.expr) -> str:
+        """Return the name that a statement defines, and count that definition as seen."""
         name = _name_of(node)
         if name is None:
             raise GraphError(f"'{excerpt(node)}' is not a name")
@@ -142,10 +167,12 @@ class _Parser:
         return name
 
     def declare(self, name: str, annotation: ast.expr, origin: ast.expr | None) -> Value:
+        """Add the input, constant or variable that `name: annotation = initialiser` declares."""
         shape: Shape = ()
         if isinstance(annotation, ast.Subscript):
             nodes = annotation.slice.elts if isinstance(annotation.slice, ast.Tuple) else [annotation.slice]
             attributes.check_rank(len(nodes))
+            # A name that stands alone in a shape declares a symbol.
             self.symbols |= {node.id: None for node in nodes if isinstance(node, ast.Name)}
             shape = attributes.shape_of([syntax.read_size(node, self.symbols) for node in nodes])
             annotation = annotation.value
@@ -163,6 +190,7 @@ class _Parser:
         return self.draft.constant(name, dtype, shape, self.elements(origin, dtype, count))
 
     def elements(self, origin: ast.expr, dtype: DType, count: int) -> bytes:
+        """Return the bytes of a constant, from its list of numbers or its side file."""
         match origin:
             case ast.Call(func=ast.Name(id="file"), args=[ast.Constant(value=str(file))], keywords=[]):
                 return read_side_file(self.folder, file, count * dtype.bytes)
@@ -183,6 +211,7 @@ class _Parser:
         return self.values[name]
 
     def expression(self, node: ast.expr, name: str | None = None) -> Term:
+        """Add the instructions for an expression. The outermost one's result is called `name`."""
         number = syntax.read_number(node)
         if number is not None:
             return number

@@ -1,4 +1,7 @@
-"""Graph to text, one instruction a line. What is printed parses back to an equal graph."""
+"""Prints a graph in the text form, with one instruction on each line.
+
+The printed text parses back to an equal graph, given the side files that `save_graph` writes.
+"""
 
 from __future__ import annotations
 
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
 
 
 def graph_text(graph: Graph) -> str:
+    """Return the text of a graph. It names the side files of large constants, but does not write them."""
     lines = [
         f"{name_text(value.name)}: {type_text(value)}{_origin_text(graph, value)}" for value in graph.inputs
     ]
@@ -31,6 +35,7 @@ def graph_text(graph: Graph) -> str:
 
 
 def save_graph(graph: Graph, path: Path) -> None:
+    """Write a graph's text to `path`, and its side files into the same directory."""
     try:
         for value in (value for value in graph.inputs if value.name in graph.constants):
             if constants.printed_numbers(graph.constants[value.name], value.dtype) is None:
@@ -41,6 +46,7 @@ def save_graph(graph: Graph, path: Path) -> None:
 
 
 def _origin_text(graph: Graph, value: Value) -> str:
+    """Return the ` = ...` that follows the type of a constant or a variable, or "" for a run input."""
     if value.name in graph.variables:
         return f" = variable({_quoted(graph.variables[value.name])})"
     if value.name not in graph.constants:
@@ -51,17 +57,25 @@ def _origin_text(graph: Graph, value: Value) -> str:
 
 
 def type_text(value: Value) -> str:
+    """Format a value's dtype and shape, as in `f32[n, 4]`."""
     return f"{value.dtype}{shape_text(value.shape) if value.shape else ''}"
 
 
 def name_text(name: str) -> str:
+    """Format a name: bare if it is a plain identifier, and otherwise as `v["..."]`."""
     # Python folds some non-ASCII identifiers together, so only ASCII ones are safe to print bare.
     plain = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
     return name if plain and name not in NAMED_NUMBERS else f"v[{_quoted(name)}]"
 
 
 def instruction_text(instruction: Instruction, rename: Callable[[str], str] = name_text) -> str:
+    """Format an instruction, leaving out attributes that print as their defaults do.
+
+    `rename` gives the text for the name of each value.
+    """
+
     def operand_text(operand: Operand) -> str:
+        # graph.py imports this module, so `Value` is not available here for isinstance.
         return rename(operand.name) if hasattr(operand, "name") else repr(operand)
 
     op = OPS[instruction.op]

@@ -1,10 +1,16 @@
-"""Each op's result shape, and the normal form of its attributes.
+"""Shape inference: computes each op's result shape, and converts its attributes to normal form.
 
-In normal form every attribute is present. An `axis` is counted from the front; a reduction's or a
-softmax's is a sorted tuple. A `shape` holds sizes and no -1. `stride`, `dilation` and `window` have a
-number for each side, and `padding` and `widths` a (before, after) pair for each axis. A slice's `index` has,
-for each axis in turn, a (start, stop, step) triple as Python takes it or one number, and None for each new
-axis. A start or a stop is a `Size` only if it has a symbol.
+A rule is a function from an `OpCall` to a shape, listed in `_RULES` at the end of this file. Elementwise ops
+and plain reductions share one rule each, so a new op of those kinds needs none.
+
+Later stages rely on the normal form, in which every attribute is present:
+
+- An `axis` is never negative. For a reduction or a softmax it is a sorted tuple, except for `segment_sum`.
+- A `shape` holds `Size` objects, and no -1.
+- `stride`, `dilation` and `window` have a number for each spatial axis.
+- `padding` has a (before, after) pair for each spatial axis, and `widths` has one for every axis.
+- A slice's `index` has an entry for each axis in turn: an int, or a (start, stop, step) triple as Python
+  takes it. None adds a new axis. A start or a stop is a `Size` only if it has a symbol.
 """
 
 from collections.abc import Callable, Sequence
@@ -22,7 +28,10 @@ _Bound = int | Size | None
 
 @dataclass
 class Call:
-    """An op being applied. A rule rewrites `attributes` in place, and adds to `conditions`."""
+    """An op application whose shape is being inferred.
+
+    Its rule rewrites `attributes` to normal form in place, and appends run-time checks to `conditions`.
+    """
 
     op: Op
     operands: Sequence[Operand]
@@ -31,14 +40,19 @@ class Call:
 
     @property
     def shape(self) -> Shape:
+        """The shape of the first operand."""
         return self.operands[0].shape
 
     def normalise(self, name: str, function: Callable[[Any], Any]) -> Any:
+        """Replace an attribute with `function` of its value, and return the new value."""
         self.attributes[name] = function(self.attributes[name])
         return self.attributes[name]
 
     def require(self, size: Size, complaint: str) -> None:
-        """`size` must not be negative: checked now if it is known, else when the run gives the sizes."""
+        """Require that `size` is not negative: now if it is a constant, and otherwise at run time.
+
+        To require that two sizes are equal, call this with their difference in both directions.
+        """
         if size.constant is not None and size.constant < 0:
             raise GraphError(complaint)
         if not size.never_negative:
@@ -46,10 +60,15 @@ class Call:
 
 
 def result_shape(call: Call) -> Shape:
+    """Return the shape of a call's result, and normalise its attributes in place."""
     return _RULES.get(call.op.name, _RULES_BY_FAMILY.get(call.op.family, _elementwise))(call)
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
+    """Return the shape that `shapes` broadcast to, by NumPy's rules.
+
+    A symbolic size matches only itself or a constant 1, whatever its value at run time.
+    """
     rank = max(map(len, shapes))
     result = []
     for sizes in zip(*((ONE,) * (rank - len(shape)) + shape for shape in shapes), strict=True):
@@ -63,7 +82,7 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
 
 
 def slice_range(entry: tuple[_Bound, _Bound, int], extent: Size) -> tuple[Size, Size]:
-    """The first position and the length of a slice of an axis, by Python's rules."""
+    """Return the first position and the length of a slice of an axis, by Python's rules."""
     start, stop, step = entry
     low, high = (Size.of(0), extent) if step > 0 else (Size.of(-1), extent - 1)
 
@@ -74,24 +93,27 @@ def slice_range(entry: tuple[_Bound, _Bound, int], extent: Size) -> tuple[Size, 
             return minimum(position, high)
         if _counts_back(position):
             return maximum(extent + position, low)
+        # The sign is unknown until run time. This is 1 for a negative position, and otherwise 0.
         is_negative = minimum(maximum(-position, 0), 1)
         return minimum(maximum(is_negative * extent + position, low), high)
 
     first = clamp(start, low if step > 0 else high)
-    # A bound past the far end already makes the span negative. Leaving it unclamped gives x[1:] and
-    # x[:-1] the same size, so that they can be combined.
+    # A bound past the opposite end of the axis already makes the distance negative, so it needs no clamp.
+    # That gives x[1:] and x[:-1] the same length expression, so that they broadcast together.
     near, far = (start, stop) if step > 0 else (stop, start)
     bottom = Size.of(near) if near is not None and _counts_forward(near) else clamp(near, low)
     span = (extent + far if far is not None and _counts_back(far) else clamp(far, high)) - bottom
-    # An axis is never negative, whether or not its size shows that.
+    # An extent is never negative, even if its expression does not prove it, so a full slice needs no max.
     return first, (span if span == extent else maximum(span, 0)).ceil_divide(abs(step))
 
 
 def _counts_forward(position: int | Size) -> bool:
+    """Return whether a slice bound is provably not negative, so that it counts from the start."""
     return Size.of(position).never_negative
 
 
 def _counts_back(position: int | Size) -> bool:
+    """Return whether a slice bound is provably negative, so that it counts from the end."""
     return (-Size.of(position) - 1).never_negative
 
 
@@ -119,6 +141,7 @@ def _position_of_extreme(call: Call) -> Shape:
 
 
 def _axis(call: Call) -> int:
+    """Normalise and return the `axis` attribute of an op that takes a single axis."""
     return int(call.normalise("axis", lambda axis: read.axis_of(axis, len(call.shape))))
 
 
@@ -223,6 +246,7 @@ def _matmul(call: Call) -> Shape:
     left, right = (operand.shape for operand in call.operands)
     if not left or not right:
         raise GraphError("a scalar is not a matrix; use * to scale")
+    # As in NumPy, either operand may be a vector, which contributes no axis to the result.
     depth = right[-2] if len(right) > 1 else right[0]
     if left[-1] != depth:
         raise GraphError(f"the inner sizes {left[-1]} and {depth} differ")
@@ -230,11 +254,12 @@ def _matmul(call: Call) -> Shape:
 
 
 def _windows(call: Call, window: Sequence[Size]) -> Shape:
-    """The sides of the result of sliding `window` over the first operand."""
+    """Return the spatial sizes of the result of sliding `window` over the first operand."""
     stride, dilation = _per_side(call, "stride"), _per_side(call, "dilation")
     padding = call.normalise("padding", lambda padding: read.padding_of("padding", padding, len(window)))
     sizes = []
     for side, extent in enumerate(call.shape[2:]):
+        # The last position of the padded axis at which the dilated window can start.
         room = extent + sum(padding[side]) - (window[side] - 1) * dilation[side] - 1
         call.require(room, f"a window of {window[side]} does not fit an axis of {extent}")
         sizes.append(room // stride[side] + 1)
@@ -242,6 +267,7 @@ def _windows(call: Call, window: Sequence[Size]) -> Shape:
 
 
 def _per_side(call: Call, name: str) -> tuple[int, ...]:
+    """Normalise and return an attribute that has a positive number for each spatial axis."""
     return tuple(call.normalise(name, lambda value: read.per_side(name, value, 1, sides_of(call.op.name))))
 
 

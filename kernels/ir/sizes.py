@@ -1,7 +1,11 @@
-"""Symbolic sizes: canonical polynomials over symbols, with opaque floor division, min and max.
+"""Symbolic sizes: integer expressions over symbols, such as `2 * n + 1`, for shapes and index arithmetic.
 
-Symbols are never negative. Two sizes are equal only when that is proved by their canonical form, so
-`!=` means "not known to be equal". There is no general simplifier.
+A `Size` is a polynomial with integer coefficients, in a canonical form. Its variables are atoms. An atom is a
+symbol, or a floor division, `min` or `max` of two sizes, which the algebra treats as opaque. Symbols are
+never negative, though a size may be.
+
+There is no general simplifier. Two sizes are equal only if their canonical forms are, so `!=` means "not
+known to be equal".
 """
 
 from __future__ import annotations
@@ -13,7 +17,8 @@ from typing import Any, NamedTuple
 
 from kernels.ir.errors import GraphError
 
-# A size can double in length with each line of a graph. No real one comes near these.
+# An expression can double in length with each line of a graph. These limits, which no real size comes near,
+# turn that into an error before it exhausts time or memory.
 _MOST_FACTORS = 20_000
 _MOST_BITS = 8192
 _LONGEST_ATOM = 20_000
@@ -22,17 +27,22 @@ _TOO_INVOLVED = "a size has grown too involved; give it a name with as_shape"
 
 
 class Atom(NamedTuple):
-    """A symbol (no `function`), or a function of sizes that the algebra does not look into."""
+    """A variable of a polynomial: a symbol, or an opaque function of two sizes.
+
+    `function` is "//", "min" or "max", and empty for a symbol. `text` is how the atom prints.
+    """
 
     text: str
     function: str = ""
     arguments: tuple[Size, ...] = ()
 
 
+# A product of atoms, sorted, with an atom repeated for each power. The constant term's is empty.
 Monomial = tuple[Atom, ...]
 
 
 def _floor_divide(dividend: Any, divisor: Any) -> Any:
+    """Divide and round down, with x // 0 = 0. There is no branch, so this works on arrays too."""
     return dividend // (divisor + (divisor == 0)) * (divisor != 0)
 
 
@@ -40,7 +50,11 @@ INTEGER_FUNCTIONS: Mapping[str, Callable[[Any, Any], Any]] = {"//": _floor_divid
 
 
 class Size:
-    """An integer that may depend on symbols. Build one with `Size.of`, `Size.symbol` and the operators."""
+    """An immutable integer expression that may depend on symbols.
+
+    Build one with `Size.of`, `Size.symbol` and the arithmetic operators. `terms` holds the (monomial,
+    coefficient) pairs whose coefficient is not zero, sorted so that the constant term is last.
+    """
 
     __slots__ = ("_hash", "terms")
     terms: tuple[tuple[Monomial, int], ...]
@@ -51,14 +65,17 @@ class Size:
 
     @staticmethod
     def of(value: int | Size) -> Size:
+        """Convert an int to a constant size. A `Size` is returned unchanged."""
         return value if isinstance(value, Size) else _constant(value)
 
     @staticmethod
     @functools.lru_cache(maxsize=1024)
     def symbol(name: str) -> Size:
+        """Return the size that consists of just the symbol `name`."""
         return Size({(Atom(name),): 1})
 
     def __reduce__(self) -> tuple[Any, ...]:
+        # String hashes differ between processes, so a pickle must not keep the cached hash.
         return Size, (dict(self.terms),)
 
     def __hash__(self) -> int:
@@ -83,24 +100,31 @@ class Size:
         return self + Size.of(other) * -1
 
     def __floordiv__(self, other: int | Size) -> Size:
-        """Rounds down. Dividing by zero gives zero."""
+        """Divide and round down. Dividing by zero gives zero."""
         divisor = Size.of(other)
         if self.constant is not None and divisor.constant is not None:
             return Size.of(_floor_divide(self.constant, divisor.constant))
+        # A symbolic divisor is never cancelled: it may be zero, and then n * m // m is 0 rather than n.
         quotient = self.divide_exactly(divisor) if divisor.constant else None
         return quotient or _opaque(f"({_grouped(self)} // {_grouped(divisor)})", "//", self, divisor)
 
     def ceil_divide(self, divisor: int | Size) -> Size:
+        """Divide by a positive divisor and round up."""
         return (self + divisor - 1) // divisor
 
     def round_up(self, multiple: int) -> Size:
+        """Round up to a multiple of `multiple`."""
         return self if self.is_multiple_of(multiple) else _rounded_up(self, multiple)
 
     def is_multiple_of(self, number: int) -> bool:
+        """Return whether `number` divides every coefficient, which proves that it divides the size."""
         return all(factor % number == 0 for _, factor in self.terms)
 
     def divide_exactly(self, divisor: Size) -> Size | None:
-        """The size that gives this one when multiplied by `divisor`, if there plainly is one."""
+        """Return the quotient by polynomial long division, or None if there is a remainder.
+
+        It also returns None for a divisor of zero, and if the division grows too long.
+        """
         if not divisor.terms:
             return None
         lead, lead_factor = max(divisor.terms, key=_degree_order)
@@ -120,13 +144,14 @@ class Size:
 
     @property
     def constant(self) -> int | None:
+        """The size as an int, or None if it depends on a symbol."""
         if not self.terms:
             return 0
         return None if self.terms[0][0] else self.terms[0][1]
 
     @property
     def name(self) -> str | None:
-        """The symbol's name, if this is a bare symbol."""
+        """The symbol's name if the size is a bare symbol, and otherwise None."""
         match self.terms:
             case (((Atom(text, ""),), 1),):
                 return text
@@ -134,10 +159,12 @@ class Size:
 
     @property
     def never_negative(self) -> bool:
+        """Whether the size is provably at least zero. False means "not proved"."""
         return all(factor > 0 and all(map(_never_negative, atoms)) for atoms, factor in self.terms)
 
     @property
     def symbols(self) -> tuple[str, ...]:
+        """The names of the symbols that the size depends on, including those inside atoms."""
         names: list[str] = []
         for monomial, _ in self.terms:
             for atom in monomial:
@@ -151,7 +178,10 @@ class Size:
         values: Mapping[str, Any],
         functions: Mapping[str, Callable[[Any, Any], Any]] = INTEGER_FUNCTIONS,
     ) -> Any:
-        """The value for these symbols. With other `functions` they may be arrays, or sizes."""
+        """Return the size's value, given the value of each symbol.
+
+        The values may also be arrays or sizes, if `functions` implements `//`, `min` and `max` for them.
+        """
         total = None
         for monomial, factor in self.terms:
             term: Any = None if factor == 1 and monomial else factor
@@ -168,8 +198,9 @@ class Size:
         return 0 if total is None else total
 
     def spell(self, atom_text: Callable[[Atom], str]) -> str:
-        """The polynomial as text, in the notation that Python and C share."""
+        """Format the polynomial in the notation that Python and C share, with `atom_text` for each atom."""
         text = ""
+        # Subtracted terms go last, and a constant after the other terms of its sign.
         for monomial, factor in sorted(self.terms, key=lambda term: (term[1] < 0, not term[0], term[0])):
             factors = [str(abs(factor))] * (abs(factor) != 1 or not monomial) + list(map(atom_text, monomial))
             sign = (" - " if text else "-") if factor < 0 else (" + " if text else "")
@@ -218,28 +249,32 @@ Shape = tuple[Size, ...]
 
 
 def minimum(left: int | Size, right: int | Size) -> Size:
+    """Return the smaller of two sizes: one of them if that can be proved, and otherwise an opaque `min`."""
     return _extreme("min", Size.of(left), Size.of(right))
 
 
 def maximum(left: int | Size, right: int | Size) -> Size:
+    """Return the larger of two sizes: one of them if that can be proved, and otherwise an opaque `max`."""
     return _extreme("max", Size.of(left), Size.of(right))
 
 
 def product(sizes: Iterable[Size]) -> Size:
+    """Return the product of some sizes, such as the number of elements in a shape."""
     return functools.reduce(Size.__mul__, sizes, ONE)
 
 
 def span_of(shape: Sequence[int], strides: Sequence[int]) -> int:
-    """The elements from a tensor's first to its last, gaps included."""
+    """Return the number of elements from a strided tensor's first to its last, gaps included."""
     return 0 if 0 in shape else 1 + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
 
 
 def dense_strides(shape: Shape) -> Shape:
-    """The element strides of a row-major tensor with no gaps."""
+    """Return the strides, in elements, of a row-major tensor with no gaps."""
     return tuple(product(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 def shape_text(shape: Iterable[object]) -> str:
+    """Format a shape, or any other sequence, as in `[n, 4]`."""
     return f"[{', '.join(map(str, shape))}]"
 
 
@@ -247,24 +282,29 @@ def _extreme(function: str, left: Size, right: Size) -> Size:
     for low, high in ((left, right), (right, left)):
         if (high - low).never_negative:
             return low if function == "min" else high
+    # Order the arguments, so that min(n, m) and min(m, n) are the same atom.
     left, right = sorted((left, right), key=str)
     return _opaque(f"{function}({left}, {right})", function, left, right)
 
 
 def _opaque(text: str, function: str, left: Size, right: Size) -> Size:
+    """Return a size that consists of one function atom."""
     if len(text) > _LONGEST_ATOM:
         raise GraphError(_TOO_INVOLVED)
     return Size({(Atom(text, function, (left, right)),): 1})
 
 
 def _never_negative(atom: Atom) -> bool:
+    """Return whether an atom is provably at least zero. A symbol has no arguments, so it always is."""
     enough = any if atom.function == "max" else all
     return enough(argument.never_negative for argument in atom.arguments)
 
 
 def _grouped(size: Size) -> str:
+    """Format a size as an operand: in parentheses, unless it is a symbol or a constant."""
     return str(size) if size.name or size.constant is not None else f"({size})"
 
 
 def _degree_order(term: tuple[Monomial, int]) -> tuple[int, Monomial]:
+    """Return the sort key under which long division finds the leading term: highest degree first."""
     return len(term[0]), term[0]

@@ -1,4 +1,8 @@
-"""Reads the constant parts of the text form: numbers, sizes and attribute values. Nothing is evaluated."""
+"""Parses the compile-time parts of the text form: numbers, sizes, attribute values and subscripts.
+
+The text is a subset of Python, so Python's `ast` module makes the syntax tree. The functions here match
+patterns in that tree, and never execute it. `parser.py` handles statements and tensor expressions.
+"""
 
 import ast
 import operator
@@ -26,6 +30,8 @@ _SIZE_OPERATORS: Mapping[type, Callable[[Size, Size], Size]] = {
 
 
 def syntax_tree(text: str) -> ast.Module:
+    """Parse text as Python, and turn every failure into a `GraphError` with a line number."""
+    # A lone surrogate stands for a byte that could not be decoded.
     if odd := re.search("[\0\ud800-\udfff]", text):
         what = "null bytes" if odd[0] == "\0" else "bytes that are not UTF-8"
         line = text.count("\n", 0, odd.start()) + 1
@@ -38,13 +44,14 @@ def syntax_tree(text: str) -> ast.Module:
     except ValueError as error:
         raise GraphError(f"this is not graph text: {error}", 1) from None
     except (RecursionError, MemoryError):
-        # Python does not say where. Such an expression takes thousands of characters.
+        # Python gives no position. Such an expression has thousands of characters, so blame the longest line.
         lengths = [len(line.partition("#")[0]) for line in text.split("\n")]
         line = lengths.index(max(lengths)) + 1
         raise GraphError("an expression is nested too deeply; name some of its parts", line) from None
 
 
 def _explain(error: SyntaxError) -> str:
+    """Return the message for a Python syntax error, with the offending line."""
     line = (error.text or "").strip(" \t\n")
     if error.msg.startswith("Exceeds the limit"):
         return _TOO_LONG
@@ -53,15 +60,16 @@ def _explain(error: SyntaxError) -> str:
 
 
 def excerpt(node: ast.AST) -> str:
+    """Return the source text of a node, shortened to one line of 60 characters for an error message."""
     try:
         text = ast.unparse(node).splitlines()[0]
-    except ValueError:  # Python prints no number of thousands of digits, nor every f-string.
+    except ValueError:  # Python cannot print a number of thousands of digits, nor some f-strings.
         return "..."
     return text if len(text) <= 60 else f"{text[:57]}..."
 
 
 def read_number(node: ast.expr) -> Number | None:
-    """The number that `node` spells, sign included, if it is one."""
+    """Return the number that `node` stands for, sign included, or None if it is not a number."""
     match node:
         case ast.Constant(value=bool() | int() | float() as number):
             if isinstance(number, int) and number.bit_length() > _MOST_BITS:
@@ -76,7 +84,10 @@ def read_number(node: ast.expr) -> Number | None:
 
 
 def read_size(node: ast.expr, symbols: Collection[str] | None) -> Size:
-    """A size over `symbols`, or over any names if that is None."""
+    """Return the size that `node` stands for.
+
+    It may use the names in `symbols`, or any names if that is None.
+    """
     match node:
         case ast.Name(id=name) if name not in NAMED_NUMBERS and name not in DTYPES:
             if symbols is not None and name not in symbols:
@@ -99,7 +110,10 @@ def read_size(node: ast.expr, symbols: Collection[str] | None) -> Size:
 
 
 def parse_size(text: str | int, symbols: Collection[str] | None = None) -> Size:
-    """A size such as `2*n*m`, written on its own."""
+    """Parse a size expression on its own, such as `2*n*m`.
+
+    It may use the names in `symbols`, or any names if that is None.
+    """
     match syntax_tree(str(text).strip()).body:
         case [ast.Expr(value=node)]:
             return read_size(node, symbols)
@@ -107,7 +121,7 @@ def parse_size(text: str | int, symbols: Collection[str] | None = None) -> Size:
 
 
 def read_attribute(node: ast.expr, symbols: Collection[str]) -> Any:
-    """A number, word, dtype or size, or a list of them."""
+    """Return an attribute's value: None, a number, a string, a dtype, a size, or a list of these."""
     match node:
         case ast.Constant(value=None | str() as word):
             return word
@@ -127,6 +141,11 @@ def read_attribute(node: ast.expr, symbols: Collection[str]) -> Any:
 
 
 def read_subscript(node: ast.expr, symbols: Collection[str]) -> list[Any]:
+    """Return the entries between square brackets, with each slice as a (start, stop, step) triple.
+
+    Only the start and the stop of a slice may use symbols.
+    """
+
     def bound(item: ast.expr | None) -> Any:
         is_size = item and any(isinstance(part, ast.Name) and part.id in symbols for part in ast.walk(item))
         return read_size(item, symbols) if item and is_size else entry(item)

@@ -1,18 +1,29 @@
-"""Gives a graph's text one form, however an editor saved it."""
+"""Normalises a graph's text, and lists the side files that it names, without building the graph.
+
+The harness calls `side_files` on every run to find a case's dependencies, so this module must not import
+NumPy. `constants.py` describes side files.
+"""
 
 import ast
 import textwrap
 
 
 def clean(text: str) -> str:
-    """Every line keeps its number."""
+    """Remove a BOM, trailing blanks and common indentation, and convert every line ending to LF.
+
+    Every line keeps its number, so that errors point to the original text.
+    """
     lines = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     lines = "\n".join(line.rstrip(" \t") for line in lines.split("\n")).rstrip("\n")
     return textwrap.dedent(lines) + "\n"
 
 
 def side_files(text: str) -> list[str]:
-    """Those that the graph's constants name. Text that does not parse fails the case anyway."""
+    """Return the paths that the text's `file("...")` constants name.
+
+    Text with a syntax error gives an empty list: the parser reports the error when the case runs.
+    """
+    # Most graphs need no parsing. Python folds some non-ASCII letters to ASCII, so they could spell `file`.
     if "file" not in text and text.isascii():
         return []
     try:

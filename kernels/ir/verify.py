@@ -1,4 +1,7 @@
-"""Checks that a graph which a pass has rewritten is still sound."""
+"""The verifier: checks that an optimiser pass or a fusion policy has left the graph well formed.
+
+A failure here is a bug in the compiler. Its message names the pass and the offending instruction.
+"""
 
 from collections.abc import Iterable, Sequence
 
@@ -8,11 +11,15 @@ from kernels.ir.graph import Graph, Instruction, Value
 
 
 class BrokenGraph(AssertionError):
-    """A fault of the compiler, never of the user's graph."""
+    """A malformed graph that the compiler produced. It is never the user's mistake."""
 
 
 def verify(graph: Graph, before: Graph, after_pass: str) -> None:
-    """Types each instruction afresh. `before` is the graph that the pass was given."""
+    """Check the graph that the pass `after_pass` made from the graph `before`.
+
+    Every value must be defined before it is used, every result must have the type that its op infers, and the
+    run inputs and the roots must be unchanged.
+    """
     draft = Draft()
     known = {value.name: draft.input(value.name, value.dtype, value.shape) for value in graph.inputs}
 
@@ -48,7 +55,10 @@ def verify(graph: Graph, before: Graph, after_pass: str) -> None:
 
 
 def verify_order(graph: Graph, groups: Iterable[Sequence[Instruction]]) -> None:
-    """The groups must hold each instruction once, after all that it reads. So they have no cycle."""
+    """Check that the fusion groups hold each instruction once, after everything that it reads.
+
+    This also proves that there is no cycle between the groups.
+    """
     made = set(graph.inputs)
     for instruction in (instruction for group in groups for instruction in group):
         if instruction.result in made or not made.issuperset(instruction.reads):

@@ -1,4 +1,4 @@
-"""One call's case, gathered piece by piece and then saved."""
+"""Collects and saves the case of one call."""
 
 import re
 import sys
@@ -20,14 +20,19 @@ from kernels.record.writer import Layout, field_lines
 
 
 class Draft:
-    """`params` go in the block `BLOCK_param`. `criteria` pair a name with its one or two thresholds."""
+    """The case of one call, which is collected step by step and may be saved after any step.
+
+    The caller fills in `params`, which are written as the block `<block>_param`, and `criteria`, each of
+    which is a name, a threshold and an optional imaginary threshold.
+    """
 
     def __init__(self, op_name: str, block: str, mode: int, settings: Settings) -> None:
         self.op_name, self.mode, self._settings = op_name, mode, settings
         self.params: dict[str, Any] = {}
         self.criteria: list[tuple[str, float, float | None]] = []
-        # The outputs, by position, that have limits of their own.
+        # The thresholds of the outputs that have their own, by position.
         self.thresholds: dict[int, Sequence[float]] = {}
+        # Make the name a valid key, and keep it from clashing with `test_param` and `handle_param`.
         block = re.sub(r"\W|^(?=[0-9]|$|test$|handle$)", "_", block, flags=re.ASCII)
         self._block = f"{block}_param"
         self._inputs: list[tuple[Layout | None, Recipe | None]] = []
@@ -37,14 +42,24 @@ class Draft:
 
     @cached_property
     def stem(self) -> Path:
+        """The path of the case file without its suffix. The first use creates its directory."""
         return new_stem(self._settings.dir, self.op_name)
 
     @property
     def keeps_outputs(self) -> bool:
+        """Whether the outputs are to be saved after the call.
+
+        They never are if an input is a recipe, since a replay would then compute from other data.
+        """
         is_real = all(not (layout and recipe and layout.count) for layout, recipe in self._inputs)
         return self.mode == 2 and bool(self._settings.dump_data_output) and is_real
 
     def add_input(self, name: str, array: Array | None, matters: bool) -> None:
+        """Add an input, with its real data or a recipe as the settings say. None is an absent input.
+
+        The data is captured now, before the call can change it. Mode 2 always keeps the real data of an input
+        that `matters`.
+        """
         if array is None:
             self._inputs.append((None, None))
             self._input_text.append(f'input {{\n  id: "{ABSENT}"\n}}\n'.encode())
@@ -54,7 +69,7 @@ class Draft:
             source: list[str] = []
         elif not (self.mode == 2 and (matters or self._settings.dump_data) and array.size):
             numbers = array.ravel().view(array.real.dtype) if layout.element.is_complex else array
-            # Seeds that are close would start their streams alike.
+            # Consecutive seeds would give streams that start alike, so hash the input's number.
             seed = zlib.crc32(f"input {number}".encode()) >> 1
             source = [(recipe := Recipe.like(numbers, layout.element.dtype, seed)).text()]
         elif self._settings.dump_data_file:
@@ -65,17 +80,18 @@ class Draft:
         self._input_text += (text.encode() for text in (layout.opening("input"), *source, "}\n"))
 
     def as_replayed(self, number: int, array: Array) -> Array:
-        """What a replay will have in place of this input."""
+        """Return the data that a replay will have for input `number`: its recipe's draws, or else `array`."""
         layout, recipe = self._inputs[number]
         if layout is None or recipe is None:
             return array
         return strided(recipe.draw(layout.count, layout.element.dtype), layout.shape, layout.strides)
 
     def add_output(self, layout: Layout) -> None:
+        """Add an output, without its data."""
         self._outputs.append(layout)
 
     def announce(self) -> None:
-        """Mode 3's line."""
+        """Print the call's signature on stderr, which is all that mode 3 does."""
         sides = ([layout for layout, _ in self._inputs], self._outputs)
         inputs, outputs = (
             ", ".join(
@@ -87,12 +103,13 @@ class Draft:
         sys.stderr.write("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) + "\n")
 
     def save(self) -> None:
+        """Write the case file with everything collected so far, replacing any earlier version."""
         opening = f"{HEADER}op_name: {quoted(self.op_name)}\n".encode()
         ending = "".join(self._ending()).encode()
         write_whole(Path(f"{self.stem}{SUFFIX}"), [opening, *self._input_text, ending])
 
     def save_outputs(self, arrays: Sequence[Array]) -> None:
-        """The case names its side files only once they are all there."""
+        """Write the outputs as side files, and only then rewrite the case file to name them."""
         self._output_paths = {
             number: self._side_file(number, "output", layout, array)
             for number, (layout, array) in enumerate(zip(self._outputs, arrays, strict=True))
@@ -100,11 +117,13 @@ class Draft:
         self.save()
 
     def _side_file(self, number: int, role: str, layout: Layout, array: Array) -> str:
+        """Write a tensor's side file, and return the `path` line that names it."""
         path = Path(f"{self.stem}_data{number}_{role}")
         write_whole(path, [layout.span(array).view("u1").data])
         return f"  path: {quoted(path.name)}\n"
 
     def _ending(self) -> Iterator[str]:
+        """Yield the text after the inputs. `test_param` must be last: the reader detects truncation by it."""
         for number, layout in enumerate(self._outputs):
             yield layout.opening("output") + self._output_paths.get(number, "")
             if number in self.thresholds:

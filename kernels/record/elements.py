@@ -1,4 +1,15 @@
-"""The format's element types, and how a tensor's listed values stand for them."""
+"""The case format's element types, and the encoding of a tensor's values as `value_*` entries.
+
+A tensor repeats one of these keys for each stored number:
+
+    value_h                   the bits, as a quoted hex string
+    value_f                   a decimal number
+    value_i, value_l          a signed integer of 32 or 64 bits
+    value_ui, value_ul        an unsigned integer of 32 or 64 bits
+
+For a float tensor, an entry under an integer key holds the float's bits. A complex element is two numbers,
+the real part first. INT31 is a fixed-point type that is only ever read: see `decode_int31`.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,7 +23,10 @@ from kernels.ir.dtypes import DType
 
 @dataclass(frozen=True)
 class Element:
-    """An element is stored as `parts` numbers of `dtype`. They are written under `key`, unless as hex."""
+    """One of the format's dtypes, each element of which is stored as `parts` numbers of `dtype`.
+
+    `key` is the `value_*` key that the writer lists them under, unless it writes hex.
+    """
 
     name: str
     dtype: DType
@@ -53,6 +67,7 @@ _PIECE = 1 << 14
 
 
 def element_of(array: Array) -> Element:
+    """Return the element type for an array, or raise `ValueError` if the format has none."""
     if array.dtype == np.complex64:
         return ELEMENTS["DTYPE_COMPLEX_FLOAT"]
     for element in ELEMENTS.values():
@@ -62,7 +77,10 @@ def element_of(array: Array) -> Element:
 
 
 def decoded(key: str, numbers: Array, dtype: DType) -> Array:
-    """Listed numbers in their dtype. Raises ValueError, with the first that does not fit."""
+    """Convert the numbers that were listed under `key` to `dtype`.
+
+    If some do not fit, raise `ValueError` with the first of them as its argument.
+    """
     if key == "value_f" and dtype.is_float:
         with np.errstate(all="ignore"):
             return numbers.astype(numpy_dtype(dtype))
@@ -82,7 +100,10 @@ def decoded(key: str, numbers: Array, dtype: DType) -> Array:
 
 
 def listed(numbers: Array, element: Element, as_hex: bool) -> Iterator[str]:
-    """The lines that hold a flat array of `element.dtype`, many at a time."""
+    """Yield the `value_*` lines for a flat array of `element.dtype`, many lines in each string.
+
+    `as_hex` writes floats as their bits, which preserves the payloads of NaNs.
+    """
     dtype = element.dtype
     key = "value_h" if as_hex and dtype.is_float else element.key
     for start in range(0, numbers.size, _PIECE):
@@ -98,6 +119,7 @@ def listed(numbers: Array, element: Element, as_hex: bool) -> Iterator[str]:
 
 
 def _decimals(floats: Array) -> list[str]:
+    """Return a short decimal for each float, which reads back as the same number."""
     words = list(map(repr, floats.tolist()) if floats.itemsize == 8 else map(str, floats))
     # The shortest digits of an f32 can round to its neighbour on the way back through f64.
     back = np.array(list(map(float, words))).astype(floats.dtype)

@@ -1,4 +1,4 @@
-"""Where a case's files go. Each appears whole or not at all."""
+"""Names and writes a case's files."""
 
 import os
 import re
@@ -11,13 +11,13 @@ from kernels.record.reader import SUFFIX
 
 _LONGEST_NAME = 100
 
-# Each thread's last time stamp. A clock may be coarse or be set back, but these only grow.
+# Each thread's last timestamp. The clock may be coarse or be set back, but these always increase.
 _latest = threading.local()
 
 
 def new_stem(root: str, op_name: str) -> Path:
-    """A path, less its suffix, that no other case has. Its folder is made."""
-    # The name is anyone's text, so it keeps nothing that a path would read as a way up or down.
+    """Return a path, without its suffix, that no other case has, and create its directory."""
+    # The name is arbitrary text, so replace whatever could leave the directory, such as "/" and "..".
     name = re.sub(r"[^\w.+-]|^\.", "_", op_name).encode()[:_LONGEST_NAME].decode(errors="ignore") or "_"
     folder = Path(root.replace("{pid}", str(os.getpid())), "gen_case", name).absolute()
     folder.mkdir(parents=True, exist_ok=True)
@@ -30,6 +30,7 @@ def new_stem(root: str, op_name: str) -> Path:
 
 
 def write_whole(path: Path, pieces: Iterable[bytes | memoryview]) -> None:
+    """Write a file under a temporary name and rename it into place, so that it is never seen incomplete."""
     partial = path.with_name(f".{os.getpid()}-{threading.get_native_id()}.partial")
     try:
         with partial.open("wb") as file:

@@ -1,14 +1,19 @@
-"""INT31, a fixed-point type that is only ever read."""
+"""Decodes the fixed-point type INT31."""
 
 import numpy as np
 
 from kernels.ir.constants import Array
 
 NAME = "DTYPE_INT31"
+# The scaling exponents that are accepted. At each of them, an f64 holds every INT31 value exactly.
 POSITIONS = range(-1024, 993)
 
 
 def joined(planes: Array, position: int) -> Array:
-    """The numbers that a plane of high parts and a plane of low parts stand for, exactly, in f64."""
+    """Return the exact values of an INT31 tensor, in f64.
+
+    `planes` holds all the high halves and then all the low halves, as i16. An element's value is (high *
+    2**15 + low) * 2**position.
+    """
     high, low = planes.astype(np.float64).reshape(2, planes.size // 2)
     return np.asarray(np.ldexp(high * (1 << 15) + low, position))

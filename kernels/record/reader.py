@@ -1,4 +1,31 @@
-"""Loads a case file, whatever its operator."""
+"""Loads a case file of any operator, and optionally checks it for misspelt keys.
+
+A case file is protobuf text, named `*.prototxt`. Version 1 of our recordings looks like this:
+
+    # kernels recording, version 1
+    op_name: "graph"
+    input {                                   # one block for each input, in order
+      id: "x"                                 # "NULL" marks an absent input
+      shape { dims: 2 }                       # with a dim_stride for each axis, unless it is dense
+      layout: LAYOUT_ARRAY                    # not read
+      dtype: DTYPE_FLOAT
+      value_f: 1.5  value_f: -2               # or a path, or random_data: see tensors.py
+    }
+    output { ... }                            # like an input, but its data is optional
+    graph_param { text: "x: f32[n] ..." }     # our programs' text; other operators have a NAME_param block
+    handle_param { ... }                      # not read
+    test_param { error_func: DIFF1  error_threshold: 0.003  baseline_device: CPU }
+
+`error_func` repeats for each criterion, with an `error_threshold` and optionally an `error_threshold_imag`.
+Newer mlu-ops files have `evaluation_criterion` and `evaluation_threshold` at the top level instead. An output
+may override the limits with a block `thresholds { evaluation_threshold: ... }`.
+
+The header is a comment, which mlu-ops' own files lack. A file of a newer version raises `RecordError`, as
+does one that is malformed or truncated. Every later release must still read version 1.
+
+Unknown keys are legal, because the format has many that a replay does not need. A typo could then silently
+change a case, so a strict load rejects a key that is nearly the same as one that a replay reads.
+"""
 
 import os
 import re
@@ -14,14 +41,19 @@ from kernels.record.tensors import Tensor, read_tensor
 
 SUFFIX = ".prototxt"
 VERSION = 1
-# A comment, which the format's other readers pass over.
+# The version is in a comment, so that other readers of the format ignore it.
 HEADER = f"# kernels recording, version {VERSION}\n"
+# The header may follow a BOM, blank lines and other comments.
 _HEADER = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s++|#[^\n]*+)*?# kernels recording, version ([0-9]{1,9})")
 
 
 @dataclass(frozen=True)
 class Criterion:
-    """`name` is as the file has it, such as DIFF1. A negative threshold turns it off."""
+    """An error metric, such as DIFF1, and the largest value of it that passes.
+
+    A negative threshold turns the criterion off. `threshold_imag` is for the imaginary part of a complex
+    output.
+    """
 
     name: str
     threshold: float
@@ -30,7 +62,10 @@ class Criterion:
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """`param` is the operator's own block, and `block` the whole file."""
+    """A case file that has been loaded.
+
+    `param` is the block of the operator's parameters, and `block` is the tree of the whole file.
+    """
 
     path: Path
     op_name: str
@@ -41,10 +76,15 @@ class Recording:
 
     @property
     def params(self) -> dict[str, Any]:
+        """The operator's parameters as a dictionary, in which a repeated key gives a list."""
         return self.param.plain()
 
     def criteria(self, output: Tensor | None = None) -> list[Criterion]:
-        """Those of `test_param`, or else of the newer keys at the top. An output may have its own limits."""
+        """Return the case's criteria, with the thresholds of `output` if it has its own.
+
+        They come from `test_param`, or else from the newer top-level keys. An imaginary threshold defaults to
+        the real one.
+        """
         block, key, limits = self.block.child("test_param"), "error_func", "error_threshold"
         if key not in block.fields:
             block, key, limits = self.block, "evaluation_criterion", "evaluation_threshold"
@@ -53,14 +93,17 @@ class Recording:
             block, limits = output.block.child("thresholds"), "evaluation_threshold"
         real, imaginary = block.all(limits, float), block.all(f"{limits}_imag", float)
         if names[-1:] == ["DIFF4"] and len(real) == len(names) - 1:
-            real.append(0)  # Its threshold means nothing, and some files leave it out.
+            real.append(0)  # DIFF4's threshold means nothing, and some files leave it out.
         if len(real) < len(names):
             raise block.error(f"there are {len(names)} criteria, but {len(real)} of '{limits}'", key)
         return list(map(Criterion, names, real, [*imaginary, *real[len(imaginary) :]]))
 
 
 def load(path: str | os.PathLike[str], *, strict: bool = False) -> Recording:
-    """Raises `RecordError`, which gives the file and the line. If `strict`, a misspelt key is one too."""
+    """Load a case file, or raise `RecordError` with the file and the line of the problem.
+
+    If `strict` is true, a key that looks misspelt is an error too.
+    """
     path = Path(path)
     try:
         top = _parsed(path, strict)
@@ -72,11 +115,13 @@ def load(path: str | os.PathLike[str], *, strict: bool = False) -> Recording:
         raise RecordError(str(path), f"cannot be read: {error.strerror}") from None
     except MemoryError:
         raise RecordError(str(path), "it is too large for the free memory") from None
+    # A parameter block is not always named after its operator, so take all but the two general ones.
     keys = [key for key in top.fields if key.endswith("_param") and key not in ("handle_param", "test_param")]
     return Recording(path, name, inputs, outputs, _merged(top, keys), top)
 
 
 def _parsed(path: Path, strict: bool) -> Block:
+    """Parse a case file, and check its version and that it is complete."""
     content = path.read_bytes()
     header = _HEADER.match(content)
     if header and int(header[1]) > VERSION:
@@ -88,7 +133,7 @@ def _parsed(path: Path, strict: bool) -> Block:
     top = parse(content, str(path))
     if strict:
         check_spelling(top)
-    # Ours end with that block, so here even a cut between two blocks shows.
+    # Our recordings end with `test_param`, so this detects even a file that was cut between two blocks.
     if header and "test_param" not in top.fields:
         end = 1 + content.rstrip().count(10)
         raise RecordError(f"{path}:{end}", "the file ends before its test_param; it may have been cut short")
@@ -96,6 +141,7 @@ def _parsed(path: Path, strict: bool) -> Block:
 
 
 def _merged(top: Block, keys: Sequence[str]) -> Block:
+    """Return one block with the fields of all the parameter blocks that `keys` names."""
     blocks = [block for key in keys for block in top.all(key, Block)]
     if len(blocks) == 1:
         return blocks[0]

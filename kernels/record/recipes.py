@@ -1,4 +1,13 @@
-"""`random_data`: the format's generator, and the recipe that imitates an array."""
+"""Recipes: the `random_data` blocks that stand in for a tensor's real data.
+
+    random_data { seed: 23  lower_bound: -1  upper_bound: 1  distribution: UNIFORM }
+
+GAUSSIAN has `mu` and `sigma` in place of the bounds. Those four keys are f32 in mlu-ops, and each has a
+`_double` form that takes precedence. The seed defaults to 23, and the distribution to UNIFORM.
+
+The numbers come from the format's generator, MINSTD: state = state * 16807 mod (2**31 - 1). Uniform f32 draws
+follow the format exactly. Other dtypes and GAUSSIAN use the same states, but may differ from mlu-ops.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +30,10 @@ _KEYS = {"UNIFORM": ("lower_bound", "upper_bound"), "GAUSSIAN": ("mu", "sigma")}
 
 @dataclass(frozen=True)
 class Recipe:
-    """`first` and `second` are the lower and the upper bound, or else mu and sigma."""
+    """A seeded random distribution from which a tensor's data is drawn.
+
+    `first` and `second` are the lower and upper bounds for UNIFORM, or mu and sigma for GAUSSIAN.
+    """
 
     distribution: str
     first: float
@@ -30,6 +42,7 @@ class Recipe:
 
     @staticmethod
     def read(block: Block) -> Recipe:
+        """Read a `random_data` block."""
         distribution = block.get("distribution", str, "UNIFORM")
         if distribution not in _KEYS:
             raise block.error(f"unknown distribution {distribution}; use UNIFORM or GAUSSIAN", "distribution")
@@ -41,7 +54,7 @@ class Recipe:
 
     @staticmethod
     def like(numbers: Array, dtype: DType, seed: int) -> Recipe:
-        """Uniform over the range of the finite numbers."""
+        """Return a recipe that is uniform over the range of the finite elements of `numbers`."""
         if dtype.is_float:
             numbers = numbers.astype(numpy_dtype(dtype.wide), copy=False)
             numbers = numbers[np.isfinite(numbers)]
@@ -50,10 +63,12 @@ class Recipe:
             # Draws stay below the upper bound, and are floored.
             return Recipe("UNIFORM", low, high + (low != high), seed)
         if high - low > float(np.finfo(numpy_dtype(dtype.wide)).max):
+            # The width of the range would overflow when numbers are drawn.
             low, high = low / 2, high / 2
         return Recipe("UNIFORM", low, high, seed)
 
     def text(self) -> str:
+        """Format the recipe as a `random_data` block, indented to go inside a tensor's block."""
         lines = [f"seed: {self.seed}"]
         for key, number in zip(_KEYS[self.distribution], (self.first, self.second), strict=True):
             lines.append(f"{key}: {number!r}")
@@ -63,8 +78,9 @@ class Recipe:
         return "  random_data {\n" + "".join(f"    {line}\n" for line in lines) + "  }\n"
 
     def draw(self, count: int, dtype: DType) -> Array:
+        """Return the first `count` numbers of the recipe, as a flat array of `dtype`."""
         drawn = np.empty(count, numpy_dtype(dtype))
-        # Past 2^24 an f32 misses whole numbers.
+        # Above 2**24, an f32 cannot represent every integer.
         is_wide = dtype is F64 or (not dtype.is_float and max(abs(self.first), abs(self.second)) > 1 << 24)
         states = _states(self.seed)
         with np.errstate(all="ignore"):
@@ -74,19 +90,23 @@ class Recipe:
         return drawn
 
     def _piece(self, states: Iterator[Array], real: Any) -> Array:
+        """Draw the next chunk of numbers, in the NumPy float type `real`."""
         if self.distribution == "GAUSSIAN":
+            # The Box-Muller transform, which uses two states for each number.
             radii, turns = np.concatenate([next(states), next(states)]).reshape(-1, 2).T / _MODULUS
             normal = np.sqrt(-2 * np.log(radii)) * np.cos(2 * np.pi * turns)
             return np.asarray(self.first + self.second * normal, real)
         lower, upper = real(self.first), real(self.second)
         if lower == upper:
             return np.full(_PIECE, lower)
+        # In f32, the order and the precision of these steps match the format's generator, bit for bit.
         shares = np.minimum((next(states) - 1).astype(real) / real(1 << 31), np.nextafter(real(1), real(0)))
         return np.asarray(shares * (np.nextafter(upper, real(-np.inf)) - lower) + lower)
 
 
 @functools.cache
 def _powers() -> Array:
+    """Return the multiplier's first powers, with which one multiplication gives a whole chunk of states."""
     powers = np.array([_MULTIPLIER], np.int64)
     while powers.size < _PIECE:
         powers = np.concatenate([powers, powers * powers[-1] % _MODULUS])
@@ -94,6 +114,7 @@ def _powers() -> Array:
 
 
 def _states(seed: int) -> Iterator[Array]:
+    """Yield the generator's successive states, a chunk at a time."""
     state = seed % _MODULUS or 1
     while True:
         yield (states := _powers() * state % _MODULUS)
@@ -101,7 +122,10 @@ def _states(seed: int) -> Iterator[Array]:
 
 
 def _floored(numbers: Array, dtype: DType) -> Array:
-    """They wrap in a narrow dtype, since public files give unsigned tensors negative bounds."""
+    """Round draws down to an integer or bool dtype.
+
+    Integers that are out of range wrap, because public cases give unsigned tensors negative bounds.
+    """
     numbers = np.floor(np.nan_to_num(numbers.astype(np.float64)))
     signed = np.clip(numbers, -(2.0**63), np.nextafter(2.0**63, 0)).astype(np.int64)
     if dtype.highest < 1 << 63:

@@ -1,4 +1,8 @@
-"""Records anyone's operator, and keeps a recording's troubles away from the call."""
+"""`kernels.record.case`, which records a user's own operator, and the guards that all recording shares.
+
+Recording must never break the call that it records, so `GuardedWriter` turns its errors into warnings. A call
+inside another recorded call is skipped unless `dump_internal` is set, and `is_nested` detects that.
+"""
 
 import contextlib
 import threading
@@ -17,12 +21,16 @@ _thread = threading.local()
 
 
 class Attempt:
-    """The recording of one call. With no `draft` its steps do nothing; one that fails warns, and ends it."""
+    """A `CaseWriter` whose errors become warnings.
+
+    `writer` is None if the call is not being recorded, or once a step has failed.
+    """
 
     def __init__(self, draft: Draft | None) -> None:
         self.draft = draft
 
     def step(self, action: Callable[[Draft], object]) -> None:
+        """Call `action` with the writer, if there is one. An error gives a warning and ends the recording."""
         if (draft := self.draft) is None:
             return
         try:
@@ -35,12 +43,13 @@ class Attempt:
 
 
 def is_nested() -> bool:
-    """Whether this thread is inside a call that is being recorded."""
+    """Return whether this thread is inside a call that is being recorded."""
     return bool(getattr(_thread, "is_inside", False))
 
 
 @contextlib.contextmanager
 def inside(is_recorded: bool) -> Iterator[None]:
+    """Make `is_nested` true in this thread for the length of a block, if `is_recorded` is true."""
     before = is_nested()
     _thread.is_inside = before or is_recorded
     try:
@@ -50,28 +59,39 @@ def inside(is_recorded: bool) -> Iterator[None]:
 
 
 class Case:
-    """The file is brought up to date by each method, since the kernel may start after any of them."""
+    """The recording of one call of a user's operator, as `case` yields it.
+
+    Each method rewrites the case file, because the operator may start, and crash, after any of them.
+    """
 
     def __init__(self, draft: Draft | None) -> None:
         self._attempt = Attempt(draft)
         self._outputs: list[Any] = []
 
     def input(self, name: str, array: Any, matters: bool = False) -> None:
-        """None is an absent input. One that `matters`, as indices do, keeps its real values in mode 2."""
+        """Add an input, or an absent input if `array` is None.
+
+        Set `matters` if random values would not do, as for indices. Mode 2 then always keeps the real values.
+        """
         self._change(
             lambda draft: draft.add_input(name, None if array is None else np.asarray(array), matters)
         )
 
     def output(self, name: str, array: Any) -> None:
-        """Its values are read when the block ends, so it may be an array that is yet to be filled."""
+        """Add an output. Its values are read when the block ends, so it may be filled in later."""
         self._outputs.append(array)
         self._change(lambda draft: draft.add_output(Layout.of(name, np.asarray(array))))
 
     def param(self, name: str | None = None, value: Any = None, /, **params: Any) -> None:
-        """`param("axis", 1)` or `param(axis=1)`. A list repeats its key, and a mapping nests."""
+        """Set parameters of the operator, as in `param("axis", 1)` or `param(axis=1)`.
+
+        A list is written as a repeated key, and a mapping as a nested block.
+        """
         self._change(lambda draft: draft.params.update(params if name is None else {name: value, **params}))
 
     def criterion(self, name: str, threshold: float = 0, threshold_imag: float | None = None) -> None:
+        """Add a criterion that a replay must meet: an error metric, such as DIFF1, and its threshold."""
+
         def add(draft: Draft) -> None:
             if name.upper() not in CRITERIA:
                 raise ValueError(f"unknown criterion {name!r}; use one of {', '.join(CRITERIA)}")
@@ -80,11 +100,14 @@ class Case:
         self._change(add)
 
     def _change(self, action: Callable[[Draft], object]) -> None:
+        """Apply `action` to the writer, and rewrite the case file."""
         self._attempt.step(action)
         if self._attempt.draft and self._attempt.draft.mode != 3:
             self._attempt.step(Draft.save)
 
     def _finish(self, has_run: bool) -> None:
+        """Print the line of mode 3, or save the outputs if the block ended without an exception."""
+
         def finish(draft: Draft) -> None:
             if draft.mode == 3:
                 draft.announce()
@@ -96,7 +119,10 @@ class Case:
 
 @contextlib.contextmanager
 def case(op_name: str) -> Iterator[Case]:
-    """One call of an operator. While recording is off, the methods of what it gives do nothing."""
+    """Record one call of an operator, which the `with` block describes and makes.
+
+    While recording is off, the methods of the `Case` do nothing.
+    """
     chosen = settings.current() if settings.may_be_on() else None
     mode = chosen.mode_of(op_name) if chosen and (chosen.dump_internal or not is_nested()) else 0
     if not chosen or not mode:

@@ -1,4 +1,13 @@
-"""What is recorded, and where: from the environment, or from a `recording` block."""
+"""Decides which calls are recorded, how and where.
+
+The settings come from the `KERNELS_GEN_CASE*` environment variables, which a `with recording(...)` block
+overrides. They are read again for each call. docs/recording.md lists their values. The modes are:
+
+    0   record nothing
+    1   record shapes, with a recipe in place of each input's data
+    2   record real inputs, as far as `dump_data` asks for them
+    3   print a line on stderr for each call, and write no file
+"""
 
 import contextlib
 import dataclasses
@@ -12,24 +21,28 @@ from typing import Any
 from kernels.ir.errors import KernelsError, suggestion_or_list
 
 _PREFIX = "KERNELS_GEN_CASE"
+# The largest value of each numeric setting. The other settings are strings.
 _HIGHEST = {"mode": 3, "dump_data": 2, "dump_data_file": 1, "dump_data_output": 1, "dump_internal": 1}
 
-# `os.environ` raises and catches an error for a missing name, which takes a third as long as a small kernel.
-# The dictionary behind it does not.
+# For a missing name, `os.environ.get` raises and catches an exception, which takes a third as long as a small
+# kernel. So `may_be_on` reads the dictionary behind it.
 _ENVIRONMENT: dict[bytes, bytes] = vars(os.environ)["_data"]
 _SWITCH = _PREFIX.encode()
 
-# The open blocks of each thread that has any, the innermost last.
+# The settings of each open `recording` block, by thread id, with the innermost block last.
 _BLOCKS: dict[int | None, list[dict[str, Any]]] = {}
 
 
 class RecordingWarning(RuntimeWarning):
-    """A call was not recorded as asked. It ran all the same."""
+    """A warning that a call was not recorded as requested. The call itself still ran."""
 
 
 @dataclass(frozen=True)
 class Settings:
-    """A field is named as its variable is, after the prefix."""
+    """The recording settings for one call.
+
+    `mode` comes from `KERNELS_GEN_CASE`, and a field such as `dump_data` from `KERNELS_GEN_CASE_DUMP_DATA`.
+    """
 
     mode: int = 0
     dump_data: int = 0
@@ -40,7 +53,11 @@ class Settings:
     dir: str = "."
 
     def mode_of(self, name: str, caller: int | None = None) -> int:
-        """A kernel that is not listed takes the mode of its `caller`."""
+        """Return the mode in which to record the program or the operator `name`, by the `op_name` filter.
+
+        In the filter, `-name` is never recorded and `+name` is recorded in mode 2. For a kernel, `caller` is
+        the mode of its program, which applies if the filter does not list the kernel.
+        """
         names = {each.strip() for each in self.op_name.split(";")} - {""}
         if not self.mode or f"-{name}" in names:
             return 0
@@ -53,12 +70,16 @@ class Settings:
 
 
 def may_be_on() -> bool:
-    """All that a call pays while recording is off."""
+    """Return False if recording is certainly off. This is all that a call pays for in that case."""
     return _ENVIRONMENT.get(_SWITCH, b"0") != b"0" or bool(_BLOCKS)
 
 
 def current() -> Settings:
-    """A thread follows its own blocks, or else the main thread's. They are laid over the environment."""
+    """Return the settings for this thread: the environment, overridden by its open `recording` blocks.
+
+    A thread with no blocks of its own follows those of the main thread. An environment variable with an
+    invalid number gives a warning, and counts as 0.
+    """
     chosen: dict[str, Any] = {}
     for block in list(_BLOCKS.get(threading.get_ident()) or _BLOCKS.get(threading.main_thread().ident) or ()):
         chosen |= block
@@ -79,7 +100,11 @@ def current() -> Settings:
 def recording(
     mode: int = 1, dir: str | os.PathLike[str] | None = None, **others: int | str
 ) -> Iterator[None]:
-    """Records the calls in a block. `others` stand for the remaining variables, as in `dump_data=2`."""
+    """Record the calls that are made inside a `with` block.
+
+    The keywords are the fields of `Settings`, as in `dump_data=2`. Those that are left out come from an
+    enclosing block or from the environment.
+    """
     chosen: dict[str, Any] = {"mode": mode, **others} | ({} if dir is None else {"dir": os.fspath(dir)})
     known = [field.name for field in dataclasses.fields(Settings)]
     for key, value in chosen.items():
@@ -102,4 +127,5 @@ def recording(
 
 
 def warn(message: str) -> None:
+    """Issue a `RecordingWarning`."""
     warnings.warn(message, RecordingWarning, stacklevel=2)

@@ -1,4 +1,4 @@
-"""Refuses a key that is nearly one that a replay reads. Any other unknown key is legal in this format."""
+"""Finds misspelt keys in a case file."""
 
 from collections.abc import Iterator, Sequence
 
@@ -13,7 +13,7 @@ _TENSOR = (
     *("id", "shape", "dtype", "position", "scale", "offset", "path", "random_data", "thresholds"),
     *sorted(VALUE_KEYS),
 )
-# The keys that are read, by the block that they stand in. An operator checks its own parameters.
+# The keys that a replay reads in each kind of block. An operator's parameters are checked in `replay/`.
 _READ = {
     "input": _TENSOR,
     "output": _TENSOR,
@@ -22,13 +22,14 @@ _READ = {
     "thresholds": _LIMITS,
     "test_param": ("error_func", "error_threshold", "error_threshold_imag"),
 }
-# Too far from the key for a slip of the fingers, but what one would guess.
+# Keys that are too far from the right one to be typos, but that a user might guess.
 _GUESSES = {("shape", "stride"): "dim_stride", ("shape", "strides"): "dim_stride"}
+# A longer key is matched within two edits. For a short one, that would match unrelated keys.
 _LONGEST_WITH_ONE_SLIP = 6
 
 
 def check_spelling(top: Block) -> None:
-    """Raises `RecordError` for the first near miss in the file."""
+    """Raise `RecordError` for the first key in the file that is nearly one that a replay reads."""
     names = [str(value) for value, _ in top.fields.get("op_name", ()) if isinstance(value, str)]
     own = [f"{stem}{_PARAM}" for name in names[:1] for stem in (name, name.replace("_", ""))]
     if misses := list(_misses(top, [*_TOP, *own])):
@@ -37,6 +38,7 @@ def check_spelling(top: Block) -> None:
 
 
 def _misses(block: Block, read: Sequence[str]) -> Iterator[tuple[Block, str, str]]:
+    """Yield the block, the key and the intended key for each likely typo in and below `block`."""
     for key, fields in block.fields.items():
         if key not in read:
             if fields and (meant := _meant(key, read) or _GUESSES.get((block.name, key))):
@@ -47,8 +49,9 @@ def _misses(block: Block, read: Sequence[str]) -> Iterator[tuple[Block, str, str
 
 
 def _meant(key: str, read: Sequence[str]) -> str:
+    """Return the known key that `key` is probably a typo of, or "". Case is ignored."""
     if key.endswith(_PARAM):
-        # Any such block is taken for the operator's, so only those with another job can be missed.
+        # Any NAME_param block is read as the operator's, so a typo matters only in these two.
         known = [each for each in ("test_param", "graph_param") if each in read]
         return next((each for each in known if _is_within(key.lower(), each, 1)), "")
     for slips in (0, 1, 2):
@@ -59,7 +62,10 @@ def _meant(key: str, read: Sequence[str]) -> str:
 
 
 def _is_within(a: str, b: str, slips: int) -> bool:
-    """A slip adds, drops or changes a letter, or swaps two neighbours."""
+    """Return whether at most `edits` edits turn `a` into `b`.
+
+    An edit inserts, deletes or changes a character, or swaps two adjacent ones.
+    """
     if a == b or not slips or abs(len(a) - len(b)) > slips:
         return a == b
     same = next((n for n, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))

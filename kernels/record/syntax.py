@@ -1,4 +1,15 @@
-"""Reads protobuf text into Blocks, with no schema, in time and memory that are linear in its length."""
+"""Parses protobuf text into a tree of blocks, with no schema.
+
+    op_name: "abs"                # a field: a key and a scalar
+    input {                       # a field whose value is a block
+      shape { dims: 2 dims: 3 }   # a repeated key, which may also be written dims: [2, 3]
+    }
+
+Every field keeps its line number for error messages. A syntax error raises `RecordError`.
+
+Time and memory are linear in the length of the text. Nearly all of a large file is the `value_*` entries of
+its tensors, so those are converted to NumPy arrays in chunks, with no Python object kept for each entry.
+"""
 
 import re
 from collections.abc import Iterator
@@ -8,13 +19,14 @@ from kernels.record.words import VALUE_KEYS, numbers_of, scalar_of, text_of, unq
 
 _DEEPEST = 64
 _PIECE = 4096
+# The quantifiers are possessive (`++`, `*+`), so that damaged text cannot cause backtracking.
 _BLANKS = rb"(?:\s++|#[^\n]*+)*+"
 _STRING = rb""""(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+'"""
 _TOKEN = re.compile(_BLANKS + rb"([\w.+-]++|" + _STRING + rb"|.|\Z)", re.S)
 _KEY = re.compile(rb"[A-Za-z_]\w*")
 _CLOSERS = {b"{": b"}", b"<": b">"}
 _QUOTES = (b'"', b"'")
-# Nearly all of a large file is such runs, which are cut up without a step of Python for each entry.
+# The fast path: each pattern matches a whole chunk of consecutive entries with the same `value_*` key.
 _RUNS = {
     key: re.compile(rb'(?:%b: *+(?:[\w.+-]++|"\w++")\s++){1,%d}+' % (key.encode(), _PIECE))
     for key in VALUE_KEYS
@@ -22,13 +34,18 @@ _RUNS = {
 
 
 def parse(content: bytes, file: str) -> Block:
+    """Parse a file's bytes, and return its top-level block. `file` is its name in error messages."""
     top = Block("the case", file, 1)
     _Parser(content.removeprefix(b"\xef\xbb\xbf"), file).fill(top, b"", 0)
     return top
 
 
 class _Parser:
-    """`token` is the next one to be read. It lies from `start` to `end`, on `line`."""
+    """A recursive-descent parser with one token of lookahead.
+
+    `token` is the next token, which is empty at the end of the file. It lies from `start` to `end`, on
+    `line`.
+    """
 
     def __init__(self, content: bytes, file: str) -> None:
         self.content, self.file = content, file
@@ -37,6 +54,7 @@ class _Parser:
         self.take()
 
     def take(self) -> bytes:
+        """Return the current token, and advance to the next."""
         taken, match = self.token, _TOKEN.match(self.content, self.end)
         assert match
         # The end of the file counts as being on its last line of text.
@@ -46,9 +64,11 @@ class _Parser:
         return taken
 
     def accept(self, *tokens: bytes) -> bool:
+        """Advance if the current token is one of `tokens`, and return whether it was."""
         return self.token in tokens and bool(self.take())
 
     def unexpected(self, wanted: str) -> RecordError:
+        """Return the error for finding the current token in place of `wanted`."""
         if not self.token:
             message = f"the file ends where {wanted} should be; it may have been cut short"
         elif self.token in _QUOTES:
@@ -58,6 +78,7 @@ class _Parser:
         return RecordError(f"{self.file}:{self.line}", message)
 
     def fill(self, block: Block, closer: bytes, depth: int) -> None:
+        """Parse fields into `block`, up to and including the token `closer`."""
         if depth > _DEEPEST:
             raise block.error(f"blocks nest more than {_DEEPEST} deep")
         is_tensor = depth == 1 and block.name in ("input", "output")
@@ -67,6 +88,7 @@ class _Parser:
                 raise self.unexpected(f"a key{closing}")
             key, line = self.token.decode(), self.line
             if is_tensor and key in VALUE_KEYS:
+                # A placeholder field records the line of the first entry.
                 block.fields.setdefault(key, [Field("", line)])
                 self.values(block, key)
             else:
@@ -77,7 +99,10 @@ class _Parser:
         self.take()
 
     def entries(self, key: str) -> Iterator[None]:
-        """Stops before each of a key's values: the one, or those of a list in brackets."""
+        """Yield once before each of a key's values, which the caller must then consume.
+
+        A key has a single value, or a list of them in square brackets.
+        """
         if not self.accept(b":") and self.token not in (*_CLOSERS, b"["):
             raise self.unexpected(f"':' or '{{' after '{key[:40]}'")
         if not self.accept(b"["):
@@ -89,6 +114,7 @@ class _Parser:
                 raise self.unexpected("',' or ']'")
 
     def value(self, key: str, line: int, depth: int) -> Scalar | Block:
+        """Parse a scalar or a nested block. Adjacent quoted strings are joined."""
         if self.token in _CLOSERS:
             block = Block(key, self.file, line)
             self.fill(block, _CLOSERS[self.take()], depth + 1)
@@ -107,13 +133,14 @@ class _Parser:
         return scalar
 
     def values(self, block: Block, key: str) -> None:
-        """Reads one piece of a tensor's listed values."""
+        """Parse one chunk of a tensor's `value_*` entries into an array."""
         start, line, name = self.start, self.line, key.encode()
         words: list[bytes] = []
         if run := _RUNS[key].match(self.content, start):
             words = run[0].replace(name + b":", b" ").split()
             self.end = run.end()
             self.take()
+        # The slow path takes what the pattern does not: lists, comments and separators.
         while self.token == name and len(words) < _PIECE:
             self.take()
             for _ in self.entries(key):
@@ -124,12 +151,14 @@ class _Parser:
         try:
             block.runs.setdefault(key, []).append(numbers_of(key, words))
         except (ValueError, OverflowError):
+            # Rewind to the start of the chunk, to find the line of the bad entry.
             self.end = self.start = start
             self.line = line
             self.take()
             raise self.first_misfit(key, words) from None
 
     def first_misfit(self, key: str, words: list[bytes]) -> RecordError:
+        """Advance to the first of `words` that is not a valid number for `key`, and return its error."""
         for word in words:
             while self.token not in (word, b""):
                 self.take()

@@ -1,4 +1,15 @@
-"""A case's tensor: its layout, and its data from whichever source it has."""
+"""Reads an `input` or `output` block of a case: the tensor's layout and its data.
+
+The data comes from the first of these that the block has:
+
+- `value_*` entries, as `elements.py` describes them.
+- `path`: a side file of raw numbers in the machine's byte order, with no header. The path is relative to the
+  case's directory, and must not lead out of it, even through a symbolic link.
+- `random_data`: a recipe, as `recipes.py` describes it.
+
+The data covers the tensor's storage: every position from its first element to its last, including any gaps
+that the strides leave. A missing side file or a wrong number of values raises `RecordError`.
+"""
 
 import math
 import os
@@ -20,13 +31,17 @@ from kernels.record.elements import ELEMENTS, Element, decoded
 from kernels.record.recipes import Recipe
 from kernels.record.words import VALUE_KEYS
 
+# The id of an optional tensor that the call did not pass.
 ABSENT = "NULL"
 _MOST_AXES = 31
 
 
 @dataclass(frozen=True, eq=False)
 class Tensor:
-    """Strides count elements. `stored` is the whole span, if the case lists it or has a `side_file`."""
+    """An input or an output of a case.
+
+    `strides` count elements. `stored` is the flat storage, if the case lists the values or has a `side_file`.
+    """
 
     id: str
     element: Element
@@ -38,19 +53,22 @@ class Tensor:
 
     @property
     def dtype(self) -> DType:
-        """That of its `parts`."""
+        """The dtype of the arrays in `parts`."""
         return F64 if self.element.name == int31.NAME else self.element.dtype
 
     @cached_property
     def recipe(self) -> Recipe | None:
-        """It is read only when asked for, since public files leave half-filled ones on their outputs."""
+        """The recipe that generates the data, or None if the data is stored or has no source.
+
+        It is read only on demand, because public cases leave incomplete recipes on their outputs.
+        """
         if self.stored is not None or self.id == ABSENT or "random_data" not in self.block.fields:
             return None
         return Recipe.read(self.block.child("random_data"))
 
     @cached_property
     def parts(self) -> list[Array] | None:
-        """One array, or for a complex tensor the real and the imaginary one."""
+        """The data as one array, or as a real and an imaginary array. It is None if there is no source."""
         count, flat = 1 + self.element.is_complex, self.stored
         if flat is None:
             if self.recipe is None:
@@ -63,7 +81,10 @@ class Tensor:
 
     @cached_property
     def data(self) -> Array | None:
-        """An array of the logical shape, or None without a source. Both complex types give complex64."""
+        """The data as an array of the tensor's shape, or None if there is no source.
+
+        Both complex types give complex64.
+        """
         if self.parts is None or len(self.parts) == 1:
             return self.parts[0] if self.parts else None
         with np.errstate(all="ignore"):
@@ -71,18 +92,24 @@ class Tensor:
 
 
 def dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
+    """Return the strides, in elements, of a row-major tensor with no gaps."""
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 def strided(flat: Array, shape: Sequence[int], strides: Sequence[int]) -> Array:
+    """Return a view of a flat array with this shape and these strides, which count elements.
+
+    The caller must ensure that `flat` covers the whole storage.
+    """
     if not flat.size:
         return flat.reshape(shape)
     steps = [stride * flat.strides[0] * (n > 1) for n, stride in zip(shape, strides, strict=True)]
-    # NumPy cannot describe bf16 to itself in the way that as_strided needs.
+    # `as_strided` goes through NumPy's array interface, which cannot describe bf16, so view the bits.
     return np.lib.stride_tricks.as_strided(flat.view(f"u{flat.itemsize}"), shape, steps).view(flat.dtype)
 
 
 def read_tensor(block: Block, folder: Path) -> Tensor:
+    """Read an `input` or `output` block. Its side file, if it has one, is read from `folder`."""
     name = block.get("id", str, "")
     if name == ABSENT:
         return Tensor(name, ELEMENTS["DTYPE_FLOAT"], (0,), (1,), block)
@@ -105,6 +132,7 @@ def read_tensor(block: Block, folder: Path) -> Tensor:
 
 
 def _layout(block: Block, element: Element) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Return the shape and the strides in a `shape` block, and check that the tensor can fit in memory."""
     shape, strides = block.all("dims", int), block.all("dim_stride", int)
     if len(shape) > _MOST_AXES:
         raise block.error(f"the shape has {len(shape)} dims, and the most is {_MOST_AXES}")
@@ -114,19 +142,23 @@ def _layout(block: Block, element: Element) -> tuple[tuple[int, ...], tuple[int,
         raise block.error("a dim or a stride is negative")
     steps = tuple(strides) or dense_strides(shape)
     needed, memory = max(span_of(shape, steps), math.prod(shape)) * element.bytes, _memory_bytes()
+    # NumPy also rejects an empty array whose other axes are too large to address.
     if needed > memory or math.prod(n or 1 for n in shape) >= 1 << 59:
         raise block.error(f"the shape {shape} is too large for this machine's {memory} bytes of memory")
     return tuple(shape), steps
 
 
 def _memory_bytes() -> int:
+    """Return the physical memory, or the process's address space limit if that is lower."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
     return min(limit for limit in limits if limit > 0)
 
 
 def _listed(block: Block, key: str, element: Element, count: int) -> Array:
+    """Return the `count` numbers that the block lists under `key`."""
     pieces = block.runs[key]
+    # The `Tensor` keeps the block, so release the 64-bit copies of its values.
     block.runs = {}
     if (found := sum(piece.size for piece in pieces)) != count:
         raise block.error(f"there are {found} {key} entries, but the shape and strides need {count}", key)
@@ -137,6 +169,7 @@ def _listed(block: Block, key: str, element: Element, count: int) -> Array:
 
 
 def _side_file(block: Block, folder: Path, element: Element, count: int) -> tuple[Path, Array]:
+    """Return the path of the block's side file, and the `count` numbers in it."""
     name, wanted = block.need("path", str), count * element.dtype.bytes
     try:
         path = Path(os.path.realpath(folder / name))

@@ -1,4 +1,4 @@
-"""The scalars of protobuf text: numbers, words and quoted strings, in both directions."""
+"""The scalars of protobuf text."""
 
 import re
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ import numpy as np
 from kernels.ir.constants import Array
 from kernels.record.blocks import Scalar
 
-# A tensor's keys for listed values, in the order in which they are looked for.
+# The keys under which a tensor lists its values. If it has several, the first in this order is used.
 VALUE_KEYS = ("value_h", "value_f", "value_i", "value_l", "value_ui", "value_ul")
 
 _INTEGER = re.compile(rb"[-+]?(?:0[xX][0-9a-fA-F]{1,32}|(0[0-7]{1,32})|[0-9]{1,40})")
@@ -24,7 +24,7 @@ _SPELLINGS |= {10: "\\n", 34: '\\"', 92: "\\\\"}
 
 
 def scalar_of(word: bytes) -> Scalar:
-    """Raises ValueError for what is no number and no name."""
+    """Convert an unquoted token to an int, a float, a bool or an enum's name, or raise `ValueError`."""
     if match := _INTEGER.fullmatch(word):
         return int(word, 8 if match[1] else 16 if b"x" in word.lower() else 10)
     if match := _FLOAT.fullmatch(word):
@@ -35,14 +35,18 @@ def scalar_of(word: bytes) -> Scalar:
 
 
 def numbers_of(key: str, words: Sequence[bytes]) -> Array:
-    """A run of one `value_*` key. Raises ValueError or OverflowError if a word does not belong in it."""
+    """Convert the tokens of one `value_*` key to an array of 64-bit numbers.
+
+    A token that is not valid for the key raises `ValueError` or `OverflowError`.
+    """
     joined = b" " + b" ".join(words)
+    # Python would accept 1_000, which protobuf does not.
     if b"_" in joined:
         raise ValueError(key)
     if key == "value_h":
         return np.array([int(word.strip(b"\"'"), 16) for word in words], np.uint64)
     dtype = np.float64 if key == "value_f" else np.uint64 if key.startswith("value_u") else np.int64
-    # Python's own conversions are the fast way, but they know neither octal nor a float's suffix.
+    # Try Python's own conversions first. They are fast, but know neither octal nor a float's `f` suffix.
     try:
         if key == "value_f" or not re.search(rb"[ -]0[0-9]", joined):
             return np.array(list(map(float if key == "value_f" else int, words)), dtype)
@@ -55,7 +59,7 @@ def numbers_of(key: str, words: Sequence[bytes]) -> Array:
 
 
 def unquoted(word: bytes) -> bytes:
-    """Raises ValueError for an escape that means nothing."""
+    """Return the bytes of a quoted string, with its escapes decoded. A bad escape raises `ValueError`."""
 
     def meaning(match: re.Match[bytes]) -> bytes:
         octal, hexadecimal, wide, letter = match.groups()
@@ -69,6 +73,7 @@ def unquoted(word: bytes) -> bytes:
 
 
 def text_of(content: bytes) -> str:
+    """Decode UTF-8, keeping any lone surrogates that `quote` wrote, and replacing invalid bytes."""
     try:
         return content.decode("utf-8", "surrogatepass")
     except UnicodeDecodeError:
@@ -76,4 +81,5 @@ def text_of(content: bytes) -> str:
 
 
 def quoted(text: str) -> str:
+    """Return `text` as a protobuf string, with octal escapes for the bytes that are not printable ASCII."""
     return '"' + text.encode("utf-8", "surrogatepass").decode("latin-1").translate(_SPELLINGS) + '"'

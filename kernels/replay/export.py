@@ -1,4 +1,8 @@
-"""A recorded case as the keys of a kernel case."""
+"""Converts a case file to the settings of a `kernel` case, for `kernels replay --to-yaml`.
+
+Large inputs and constants do not fit in a manifest. They are saved as `.npy` files in `recorded_data/`, under
+the current directory, and are named by a hash of their content.
+"""
 
 import hashlib
 import math
@@ -20,7 +24,7 @@ _MOST_LISTED = 1024
 
 
 def settings_of(case: Replayable, target: str) -> tuple[dict[str, Any], dict[str, Array]]:
-    """The keys, and the arrays that are too long to list, by the paths that the keys give them."""
+    """Return the manifest keys of an equivalent `kernel` case, and the arrays to save for it by path."""
     graph, text, files = case.graph, str(case.graph), {}
     for value in (value for value in graph.inputs if value.name in graph.constants):
         if constants.printed_numbers(content := graph.constants[value.name], value.dtype) is None:
@@ -45,7 +49,8 @@ def settings_of(case: Replayable, target: str) -> tuple[dict[str, Any], dict[str
         for value, (tensor, part) in case.outputs[: len(graph.outputs)]
         if tensor.stored is not None and tensor.parts and 0 < math.prod(tensor.shape) <= _MOST_LISTED
     }
-    # A kernel case draws other random numbers, which neither stored outputs nor our own limits would fit.
+    # A kernel case draws different random numbers. Stored outputs would not match those, and neither would
+    # the thresholds of our own recordings, which were computed for the recorded data.
     is_real = not any(case.inputs[name][0].recipe for name in data)
     settings: dict[str, Any] = {
         "target": target != "base" and target,
@@ -60,6 +65,7 @@ def settings_of(case: Replayable, target: str) -> tuple[dict[str, Any], dict[str
 
 
 def save(files: dict[str, Array]) -> None:
+    """Write each array as a `.npy` file at its path."""
     for name, array in files.items():
         try:
             Path(name).parent.mkdir(exist_ok=True)
@@ -69,26 +75,28 @@ def save(files: dict[str, Array]) -> None:
 
 
 def _tolerance(case: Replayable) -> Any:
-    """One serves all the outputs, so each limit is their loosest."""
+    """Return the `tolerance` setting. It covers all the outputs, so each limit is the loosest of theirs."""
     rows = [limits_of(case, source) for _, source in case.outputs]
     limits = {name: max(row.get(name, 0) for row in rows) for row in rows for name in row}
     return "exact" if is_exact(case, limits) else limits
 
 
 def _numbers(array: Array, dtype: DType) -> list[Any]:
+    """Return an array's elements as a flat list of Python numbers."""
     with np.errstate(all="ignore"):
         return list((array.astype(np.float64) if dtype.is_float else array).ravel().tolist())
 
 
 def _recipe(recipe: Recipe, drawn: Array, dtype: DType) -> dict[str, Any]:
+    """Return the `data` entry that has the same distribution as a recipe, though not the same numbers."""
     if recipe.distribution == "GAUSSIAN":
         return {"normal": [recipe.first, abs(recipe.second)]}
     if dtype.is_float:
         return {"uniform": sorted([recipe.first, recipe.second])}
-    # Draws stay below the upper bound and are floored, but a case's range holds both its ends.
+    # Draws stay below the upper bound and are floored, whereas a kernel case's range includes both ends.
     lower, upper = sorted([recipe.first, recipe.second])
     ends = [math.floor(lower), max(math.floor(lower), math.ceil(upper) - 1)]
     if ends[0] < dtype.lowest or ends[1] > dtype.highest:
-        # The numbers have wrapped, so only they can tell.
+        # The draws have wrapped around, so take the range from the draws themselves.
         ends = [drawn.min().item(), drawn.max().item()]
     return {"uniform": ends} if dtype.is_integer else {"choice": sorted(set(map(bool, ends)))}

@@ -1,4 +1,4 @@
-"""The mlu-ops operators that only move elements, each as an expression of a graph."""
+"""The mlu-ops operators that only move elements."""
 
 import numpy as np
 
@@ -35,6 +35,7 @@ def transpose(call: Call) -> str:
 
 
 def strided_slice(call: Call) -> str:
+    """Translate `strided_slice`. As in TensorFlow, bit i of each mask modifies subscript entry i."""
     begins, ends = call.all("begin", int), call.all("end", int)
     steps = call.all("stride", int) or [1] * len(begins)
     if not len(begins) == len(ends) == len(steps) or (call.inputs[0].shape and not begins):
@@ -48,6 +49,7 @@ def strided_slice(call: Call) -> str:
 
 
 def pad(call: Call) -> str:
+    """Translate `pad`, whose second input holds the widths before and after each axis."""
     shape, table = call.inputs[0].shape, call.inputs[1]
     if table.data is None or not table.dtype.is_integer or table.data.size != 2 * len(shape):
         raise table.block.error(f"pad: this must hold {2 * len(shape)} integers: before and after each axis")
@@ -60,6 +62,7 @@ def pad(call: Call) -> str:
 
 
 def _padding_value(call: Call) -> object:
+    """Return the fill value of the current part, from `padding_value_hex` or else `padding_value`."""
     dtype, element = call.inputs[0].dtype, call.inputs[0].element
     number, text = call.get("padding_value", float, 0.0), call.get("padding_value_hex", str, "")
     if not text:

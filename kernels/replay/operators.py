@@ -1,4 +1,11 @@
-"""The mlu-ops operators that can be replayed, and those among them that compute."""
+"""Translates the mlu-ops operators that can be replayed into expressions in the graph's text form.
+
+Each operator is a function from an `OperatorCall` to an expression, such as `log2(x0)`. To add one, write
+that function, add a row to `OPERATORS` at the end of this file, and list it in docs/recording.md. The
+function must read every parameter that it supports, because a case with any other is rejected.
+
+`translation.py` casts and reshapes each result to the type of the case's output.
+"""
 
 import math
 from collections.abc import Callable
@@ -13,13 +20,18 @@ _MODES = {"ADD": "sum", "MUL": "prod", "AVG": "mean", "MAX": "max", "MIN": "min"
 _REDUCTIONS = {f"REDUCE_TENSOR_{mode}": op for mode, op in _MODES.items()}
 _INDICES = tuple(f"REDUCE_TENSOR_{word}_INDICES" for word in ("NO", "FLATTENED", "ONLY"))
 
-# These choose how the library goes about a result, not what it should be.
+# Parameters that are ignored: they choose how the library computes a result, not what it should be.
 HINTS = ("prefer", "computation_preference", "algo", "allow_tf32", "atomics_allowed", "compute_dtype")
 
 
 @dataclass(frozen=True)
 class Operator:
-    """`expression` gives one for each output. One that is `by_parts` is called for each part of a complex."""
+    """An operator that can be replayed: a row of `OPERATORS`.
+
+    `expression` returns the graph text of its output, or a list of them for several outputs. If
+    `splits_complex` is set and the input is complex, it is called once for the real parts and once for the
+    imaginary parts.
+    """
 
     expression: Callable[[Call], str | list[str]]
     least_inputs: int = 1
@@ -36,13 +48,14 @@ def _abs(call: Call) -> str:
 def _add_n(call: Call) -> str:
     call.require("num", len(call.inputs))
     terms = [call.operand(number, call.working().wide) for number in range(len(call.inputs))]
-    # In pairs, so that thousands of terms do not nest thousands deep.
+    # Add in pairs, so that thousands of terms do not nest too deeply for the parser.
     while len(terms) > 2:
         terms = [f"({' + '.join(terms[start : start + 2])})" for start in range(0, len(terms), 2)]
     return " + ".join(terms)
 
 
 def _function(name: str) -> Callable[[Call], str]:
+    """Make the translation of an operator that applies the float op `name` to its input."""
     return lambda call: f"{name}({call.operand(0, call.working(as_float=True))})"
 
 
@@ -55,11 +68,13 @@ def _div(call: Call) -> str:
 
 
 def _sqrt_backward(call: Call) -> str:
+    """Translate the gradient of y = sqrt(x), whose inputs are y and the gradient of y."""
     dtype = call.working(as_float=True).wide
     return f"0.5 * {call.operand(1, dtype)} / {call.operand(0, dtype)}"
 
 
 def _matmul(call: Call) -> str:
+    """Translate alpha * (a @ b) + beta * c, with a and b optionally transposed."""
     a, b = call.inputs[:2]
     for tensor in (tensor for tensor in (*call.inputs, *call.outputs) if tensor.dtype.is_integer):
         for key, neutral in (("position", 0), ("scale", 1), ("offset", 0)):
@@ -79,10 +94,11 @@ def _matmul(call: Call) -> str:
 
 
 def _reduce(call: Call) -> list[str]:
+    """Translate `reduce`. A maximum or a minimum may give its indices too, or only its indices."""
     op, source = _REDUCTIONS[call.choice("mode", list(_REDUCTIONS))], call.inputs[0]
     call.require("alpha", 1)
     call.require("beta", 0)
-    # The output's own dtype says how wide indices are, and `p` belongs to the norms.
+    # Both can be ignored: the output's dtype gives the width of the indices, and only norms use `p`.
     call.read |= {"indices_type", "p"}
     several, one = call.all("axises", int), call.all("axis", int)
     axes = several or one

@@ -1,4 +1,7 @@
-"""Runs a recorded case on a target, and judges it by the case's own criteria."""
+"""Runs a case on a target, and checks its outputs against the case's own criteria.
+
+Each output is compared with a baseline: the output stored in the case file, or else the reference's result.
+"""
 
 import dataclasses
 import math
@@ -23,7 +26,10 @@ from kernels.runtime.session import Session
 
 
 def problems_of(case: Replayable, target: str) -> list[str]:
-    """Empty if it passes. A case that cannot be run or judged raises `RecordError`."""
+    """Run a case and return the lines that describe its failures, or an empty list if it passes.
+
+    A device fault is a failure. A case that cannot be run or checked raises `RecordError`.
+    """
     limits = [limits_of(case, source) for _, source in case.outputs]
     arrays, graph = case.arrays, case.graph
     roots = [*graph.outputs, *(value for _, value in graph.assignments)]
@@ -46,9 +52,9 @@ def problems_of(case: Replayable, target: str) -> list[str]:
 
 
 def results_of(case: Replayable, target: str) -> list[Array]:
-    """One for each of `case.outputs`."""
+    """Compile and run a case, and return an array for each entry of `case.outputs`."""
     graph, arrays = case.graph, case.arrays
-    # A replay that recorded itself would add to the very folder that is being replayed.
+    # Turn recording off, or the replay would add cases to the directory that is being replayed.
     with Session() as session, recording(0):
         executable = _compiled(case, target, session)
         for name in graph.variables:
@@ -59,7 +65,11 @@ def results_of(case: Replayable, target: str) -> list[Array]:
 
 
 def limits_of(case: Replayable, source: Source) -> dict[str, float]:
-    """An output's criteria, as the keys of a tolerance."""
+    """Return an output's thresholds by lower-case criterion name, as the arguments of a `Tolerance`.
+
+    Criteria that are turned off are left out. If none remains, the case could never fail, and this raises
+    `RecordError`.
+    """
     (tensor, part), top, limits = source, case.recording.block, dict[str, float]()
     place = top.place("test_param" if "test_param" in top.fields else "op_name")
     for criterion in case.recording.criteria(tensor):
@@ -77,12 +87,15 @@ def limits_of(case: Replayable, source: Source) -> dict[str, float]:
 
 
 def is_exact(case: Replayable, limits: Mapping[str, float]) -> bool:
-    """Whether the bits must be the same. No criterion can tell -0 from 0, but the number rules do."""
+    """Return whether an output must match bit for bit, as it must if we recorded a threshold of 0.
+
+    No criterion can tell -0 from +0, but the number rules do.
+    """
     return case.is_ours and any(limit == 0 for name, limit in limits.items() if name != "diff4")
 
 
 def _compiled(case: Replayable, target: str, session: Session) -> Executable:
-    # The run that we recorded was handed its strided arrays, and its kernels were dense.
+    # A run that we recorded was passed strided arrays, but its kernels were compiled for dense ones.
     strides = {} if case.is_ours else read_strides(case.graph, case.strides)
     return api.compile_for(find_target(target), case.graph, session, strides=strides)
 
@@ -90,6 +103,7 @@ def _compiled(case: Replayable, target: str, session: Session) -> Executable:
 def _differences(
     case: Replayable, value: Value, result: Array, baseline: Array, limits: Mapping[str, float]
 ) -> Iterator[str]:
+    """Yield lines that describe how one output fails its criteria, or nothing if it passes."""
     tolerance = Tolerance(**limits)
     if (result.dtype, result.shape) != (baseline.dtype, baseline.shape):
         wanted = f"{baseline.dtype}{list(baseline.shape)}"
@@ -97,6 +111,8 @@ def _differences(
         return
     broken = tolerance.broken_criteria(result, baseline, value.dtype)
     yield from (f"{value.name}: {text}" for text in broken)
+    # If a criterion failed or the match must be exact, report every element that differs. Otherwise
+    # report only what the tolerance rejects by itself, such as a NaN in the wrong place.
     wrong = ~Expected(baseline, value.dtype).admits(result)
     if not broken and not is_exact(case, limits):
         wrong = ~tolerance.admits(result, baseline, value.dtype)

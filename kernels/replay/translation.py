@@ -1,4 +1,9 @@
-"""Turns a loaded case into a graph, and binds the case's tensors to it."""
+"""Turns a loaded case file into a graph, and matches the file's tensors to the graph's values.
+
+One of our own recordings has its graph's text in `graph_param`. For an mlu-ops operator, the text is
+assembled from the expressions that `operators.py` gives, with inputs named `x0`, `x1`, ... and outputs `y0`,
+`y1`, ...
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -18,15 +23,16 @@ from kernels.replay.operator_call import Call, part_name
 from kernels.replay.operators import HINTS, OPERATORS, Operator
 from kernels.runtime.recorded import tensors_of
 
-# A tensor of the case, and which of its parts.
+# A tensor of the case, and the index of one of its `parts`.
 Source = tuple[Tensor, int]
 
 
 @dataclass(frozen=True)
 class Replayable:
-    """`outputs` has a row for each of the graph's outputs and then for each variable that it assigns.
+    """A case that is ready to run: a graph, with the file's tensor for each input and output.
 
-    `is_ours` if the case brought its own graph.
+    `outputs` has an entry for each of the graph's outputs, and then for each variable that it assigns.
+    `has_own_graph` is true for our own recordings, and false for translated mlu-ops operators.
     """
 
     recording: Recording
@@ -37,18 +43,24 @@ class Replayable:
 
     @property
     def arrays(self) -> dict[str, Array]:
+        """A new dictionary of the input arrays, by name."""
         return {name: _array(*source) for name, source in self.inputs.items()}
 
     @property
     def sizes(self) -> Sizes:
+        """The value of each of the graph's symbols, from the shapes of the inputs."""
         return bind(self.graph, self.arrays)[1]
 
     @property
     def strides(self) -> dict[str, list[int]]:
-        """Those that are not dense. A run of ours lays out its own variables and outputs."""
+        """The strides of the inputs and outputs that are not dense, by name.
+
+        They count elements of the graph's dtype, so those of a complex tensor are doubled. Variables and the
+        outputs of our own recordings are left out, because the runtime lays those out itself.
+        """
         sources = {name: source for name, source in self.inputs.items() if name not in self.graph.variables}
         for value, (tensor, part) in () if self.is_ours else self.outputs:
-            # No kernel can write an output that overlaps itself, so such a one is made dense.
+            # No kernel can write an output that overlaps itself, so such an output is made dense.
             if span_of(tensor.shape, tensor.strides) >= math.prod(tensor.shape):
                 sources[value.name] = tensor, part
         return {
@@ -59,6 +71,7 @@ class Replayable:
 
 
 def replayable(recording: Recording) -> Replayable:
+    """Return the runnable form of a loaded case file, or raise `RecordError` if it cannot be replayed."""
     top, name = recording.block, recording.op_name
     is_ours = "graph_param" in top.fields
     if not is_ours and name not in OPERATORS:
@@ -76,6 +89,7 @@ def replayable(recording: Recording) -> Replayable:
 
 
 def _array(tensor: Tensor, part: int) -> Array:
+    """Return the data of one part of an input. Only an empty input may lack a source."""
     if tensor.parts is not None:
         return tensor.parts[part]
     if 0 not in tensor.shape:
@@ -86,6 +100,7 @@ def _array(tensor: Tensor, part: int) -> Array:
 
 
 def _ours(call: Call) -> Replayable:
+    """Parse the graph in one of our own recordings, and check that the file's tensors fit it."""
     recording, text = call.recording, call.get("text", str, "")
     try:
         graph = parse(text, recording.path.parent)
@@ -110,6 +125,7 @@ def _ours(call: Call) -> Replayable:
 
 
 def _translated(call: Call, operator: Operator) -> Replayable:
+    """Build the graph for a call of an mlu-ops operator."""
     count, outputs = len(call.inputs), call.outputs
     if not operator.least_inputs <= count <= operator.most_inputs:
         raise call.error(f"it cannot take {count} inputs; it needs {operator.least_inputs}")
@@ -121,12 +137,13 @@ def _translated(call: Call, operator: Operator) -> Replayable:
             raise call.error(f"it gives {len(expressions)} outputs, but the case has {len(outputs)}")
         for number, (text, tensor) in enumerate(zip(expressions, outputs, strict=False)):
             rows.append((part_name("y", number, tensor, call.part), text, tensor, call.part))
-    # A complex input of which one part went unread was taken for a real one.
+    # Reject complex tensors that the operator treated as real, and real ones that it treated as complex.
     sources = list(call.used.values())
     misfits = [t for t, _ in sources if t.element.is_complex and (t, 1) not in sources]
     misfits += [t for t, part in sources if part and not t.element.is_complex]
     for tensor in misfits + [t for _, _, t, _ in rows if t.element.is_complex != is_complex]:
         raise tensor.block.error(f"{call.recording.op_name} cannot have {tensor.element.name} here", "dtype")
+    # Parse once to infer the type of each expression, and again after converting it to its output's type.
     first = _graph(call, {name: text for name, text, _, _ in rows})
     fitted = {
         name: _fitted(call, text, value, tensor)
@@ -138,6 +155,7 @@ def _translated(call: Call, operator: Operator) -> Replayable:
 
 
 def _graph(call: Call, results: Mapping[str, str]) -> Graph:
+    """Parse a graph that declares the inputs used so far, and returns these named expressions."""
     lines = [f"{name}: {t.dtype}{list(t.shape) or ''}" for name, (t, _) in sorted(call.used.items())]
     lines += [f"{name} = {text}" for name, text in results.items()]
     try:
@@ -147,7 +165,11 @@ def _graph(call: Call, results: Mapping[str, str]) -> Graph:
 
 
 def _fitted(call: Call, text: str, value: Value, tensor: Tensor) -> str:
-    """Public cases keep or drop axes of length 1 as they please, and `copy` may change the shape."""
+    """Wrap an expression in the reshape and the cast that give it the type of the case's output.
+
+    Public cases keep or drop axes of length 1 freely, and `copy` may change the shape. Any other difference
+    in shape is an error.
+    """
     shape = concrete(value.shape, {})
     if shape != tensor.shape:
         same = [n for n in shape if n != 1] == [n for n in tensor.shape if n != 1]

@@ -1,22 +1,24 @@
-"""Decides what sizes that ONNX lets meet must be, where no proof says that they are equal.
-
-Each decision becomes an `as_shape`, which a run checks. So a bad guess is a refusal, never a wrong result.
-"""
+"""Unifies sizes that ONNX requires to be equal."""
 
 from collections.abc import Iterable, Sequence
 
 from kernels.ir.sizes import ONE, Shape, Size
 
+# Arbitrary values for symbols, at which a size is sampled to guess whether it is 1.
 _PROBES = (6, 24, 35)
 
 
 def plainest(sizes: Iterable[Size]) -> Size:
-    """The one to keep, of sizes that must be equal."""
+    """Choose the size to keep among some that must be equal: a constant, else a symbol, else the shortest."""
     return min(sizes, key=lambda size: (size.constant is None, size.name is None, len(str(size))))
 
 
 def broadcastable(shapes: Sequence[Shape]) -> list[Shape]:
-    """The shapes, with the sizes on each axis made one size or 1."""
+    """Return the shapes with their symbolic sizes rewritten so that they broadcast in the IR.
+
+    On each axis, a symbolic size becomes 1 or the simplest size on that axis. Constants never change, so a
+    real mismatch is still an error. The caller applies each new shape with `Emitter.ensure_shape`.
+    """
     columns = []
     for axis in range(-max(map(len, shapes), default=0), 0):
         sizes = [shape[axis] if len(shape) >= -axis else ONE for shape in shapes]
@@ -32,5 +34,5 @@ def broadcastable(shapes: Sequence[Shape]) -> list[Shape]:
 
 
 def _looks_like_one(size: Size) -> bool:
-    """As the length of x[-1:] does, though it is 0 if x is empty."""
+    """Guess whether a size is meant to be 1, as the length of `x[-1:]` is unless `x` is empty."""
     return all(size.evaluate(dict.fromkeys(size.symbols, probe)) == 1 for probe in _PROBES)

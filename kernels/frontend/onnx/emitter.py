@@ -1,4 +1,10 @@
-"""Applies our ops to a converter's tensors: at once if they are known, and otherwise as instructions."""
+"""Applies IR ops for the converters, folding them if their operands are known and emitting them if not.
+
+The emitter also bridges a difference between the two languages. ONNX lets an `[n]` meet an `[m]`, and trusts
+that they are equal at run time, whereas the IR needs the same size on both sides. `unify_shapes` guesses what
+each size must be, and each guess becomes an `as_shape` instruction, which every run checks. So a bad guess
+gives an error, never a wrong result.
+"""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -17,15 +23,17 @@ from kernels.ir.graph import MAX_RANK, Instruction, Literal, Number, Operand, Va
 from kernels.ir.ops import OPS
 from kernels.ir.sizes import Size
 
+# The subscript entry `:`.
 WHOLE = (None, None, 1)
 
 _LONGEST_SIZE = 2000
 
 
 class Emitter:
-    """Every op is a method, with its operands by position and its attributes by name.
+    """The `emit` argument of a converter, with a method for every IR op.
 
-    A bare number or `Size` takes the dtype of the other operands. An op that changes nothing is left out.
+    A method takes operands by position and attributes by keyword. A bare number or `Size` takes the dtype of
+    the other operands. An op that would change nothing, such as a cast to the same dtype, is left out.
     """
 
     def __init__(self, ledger: Ledger) -> None:
@@ -38,6 +46,7 @@ class Emitter:
         return functools.partial(self.apply, op)
 
     def apply(self, op: str, *terms: Tensor | Size | Number, **given: Any) -> Tensor:
+        """Apply an op, and return a `KnownTensor` if it could be folded, or else the new `Value`."""
         tensors = self._typed(op, terms)
         is_elementwise = OPS[op].family == "elementwise"
         if is_elementwise:
@@ -51,18 +60,24 @@ class Emitter:
         if len(known) == len(tensors) and (folded := fold(instruction, known)):
             _require_simple(folded.sizes if folded.is_symbolic else ())
             return folded
-        # A lone number needs its axes only if no other operand gives the result as many.
+        # A known tensor of one element becomes a literal, which has no axes. That is allowed only if
+        # another operand, or the shape of a `broadcast`, still gives the result that many axes.
         ranks = [len(tensor.shape) for tensor in tensors if _literal(tensor) is None]
         spare = len(instruction.result.shape) if op == "broadcast" else max(ranks, default=0) * is_elementwise
         operands = [(len(each.shape) <= spare and _literal(each)) or self.value(each) for each in tensors]
         return self.ledger.add(instruction, operands)
 
     def value(self, tensor: Tensor) -> Value:
+        """Return a tensor as a value of the graph.
+
+        Known numbers become a constant. Symbolic sizes become instructions that compute them in each run.
+        """
         if isinstance(tensor, Value):
             return tensor
         if not tensor.is_symbolic:
             return self.ledger.constant(tensor)
         if tensor not in self._spelt:
+            # An `arange` of length 1 is how the IR turns a size into an element.
             pieces = [self.arange(length=1, start=size) for size in tensor.sizes]
             self._spelt[tensor] = self.value(
                 self.to(self.reshape(self.concat(*pieces), shape=tensor.shape), tensor.dtype)
@@ -70,27 +85,31 @@ class Emitter:
         return self._spelt[tensor]
 
     def having_shape(self, x: Tensor, shape: Sequence[Size]) -> Tensor:
+        """Return `x` with the given shape, adding a run-time check if its own is not known to be equal."""
         return x if x.shape == tuple(shape) else self.as_shape(x, shape=shape)
 
     def having_size(self, x: Tensor, axis: int, size: Size) -> Tensor:
+        """Return `x` with the given size on one axis, as `ensure_shape` does for all axes."""
         return self.having_shape(x, [size if n == axis % len(x.shape) else s for n, s in enumerate(x.shape)])
 
     def to(self, x: Tensor, dtype: DType) -> Tensor:
+        """Cast `x` to `dtype`."""
         return self.cast(x, dtype=dtype)
 
     def wide(self, x: Tensor) -> Tensor:
-        """In the dtype that its arithmetic is done in, so that a chain of ops rounds once."""
+        """Cast a 16-bit float to f32, so that a chain of ops on it is rounded to 16 bits only once."""
         return self.to(x, x.dtype.wide)
 
     def along(self, x: Tensor, axis: int, entry: object) -> Tensor:
-        """One subscript, on one axis."""
+        """Apply one subscript at `axis`: an int, a (start, stop, step) triple, or None for a new axis."""
         return self.slice(x, index=[*[WHOLE] * axis, entry])
 
     def placed(self, x: Tensor, axis: int, rank: int) -> Tensor:
-        """With axes of 1 after it, so that against a tensor of `rank` its first axis lies along `axis`."""
+        """Append axes of length 1, so that `x` starts at `axis` when it is broadcast to `rank` axes."""
         return self.slice(x, index=[..., *[None] * (rank - axis - len(x.shape))])
 
     def _typed(self, op: str, terms: Sequence[Tensor | Size | Number]) -> list[Tensor]:
+        """Convert bare numbers and sizes to known tensors, and check that the op supports the dtype."""
         roles = OPS[op].roles(len(terms))
         data = [term for term, role in zip(terms, roles, strict=True) if role == "data"]
         dtype = next((term.dtype for term in data if isinstance(term, Tensor)), I64)
@@ -108,7 +127,10 @@ class Emitter:
 
 
 def _checked(op: str, tensors: Sequence[Tensor], given: dict[str, Any]) -> Instruction:
-    """The instruction with its result's type and its attributes in normal form, on stand-in operands."""
+    """Type-check an op, and return its instruction with normalised attributes and the result's type.
+
+    The instruction is only a template: its result and its known operands are placeholders.
+    """
     operands: list[Operand] = [
         each if isinstance(each, Value) else Value("constant", each.dtype, each.shape) for each in tensors
     ]
@@ -116,6 +138,7 @@ def _checked(op: str, tensors: Sequence[Tensor], given: dict[str, Any]) -> Instr
     try:
         draft.apply(op, operands, given, "result")
     except GraphError as error:
+        # Such a rank is valid in ONNX, so it is our limitation rather than a mistake in the model.
         if f"past the limit of {MAX_RANK}" in error.message:
             raise UnsupportedError(error.message) from None
         raise
@@ -123,17 +146,22 @@ def _checked(op: str, tensors: Sequence[Tensor], given: dict[str, Any]) -> Instr
 
 
 def _require_simple(sizes: Sequence[Size]) -> None:
-    """Each op on a size of unknown sign repeats its text, so a chain of them grows exponentially."""
+    """Raise `NeedsShapes` if the expression of a size has grown too long.
+
+    Each op on a size of unknown sign repeats that expression, so a chain of such ops grows exponentially.
+    """
     if any(len(str(size)) > _LONGEST_SIZE for size in sizes if size.constant is None):
         raise NeedsShapes(f"a size depends on the inputs' in too intricate a way. {NeedsShapes.ADVICE}")
 
 
 def _literal(tensor: Tensor) -> Literal | None:
+    """Return a tensor as a literal if it is a single known number, and otherwise None."""
     number = tensor.number if isinstance(tensor, Known) else None
     return None if number is None else Literal(number, tensor.dtype)
 
 
 def _changes_nothing(instruction: Instruction) -> bool:
+    """Return whether an instruction's result is always the same as its first operand."""
     result, given = instruction.result, instruction.attributes
     if not any((each.dtype, each.shape) == (result.dtype, result.shape) for each in instruction.operands[:1]):
         return False

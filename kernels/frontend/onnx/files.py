@@ -1,4 +1,13 @@
-"""Reads a model's file and its external data, and refuses what is damaged or lies outside its folder."""
+"""Provides the `ModelProto` to import: read from a file with its external data, or built around one node.
+
+A model file is ONNX's protobuf format. A tensor in it may keep its elements in an external file, and then its
+`external_data` has these entries:
+
+- `location`: a relative path, which must not lead out of the model's directory, even through a symbolic link.
+- `offset` and `length`: optional decimal byte counts. By default the whole file is read.
+
+A model or an external file that is missing, truncated or not ONNX raises `GraphError`, which names the file.
+"""
 
 import os
 from collections.abc import Iterator
@@ -18,14 +27,21 @@ _DAMAGED = "it is cut short, or is not an ONNX model. Export or download it agai
 
 @dataclass(frozen=True)
 class Model:
-    """`proto` holds all its tensors' elements, the external ones too. Errors start with `label`."""
+    """A model that has been read, with all its external data loaded into `proto`.
+
+    `label` is what error messages call the model: its path, if it has one.
+    """
 
     proto: ModelProto
     label: str
 
 
 def read_model(source: Source, consulted: list[Path] | None = None) -> Model:
-    """Each external file is added to `consulted` as it is looked for."""
+    """Read a model and its external data.
+
+    The path of each external file is appended to `consulted` before it is opened, so that the caller learns
+    of the dependency even if the file is missing.
+    """
     if isinstance(source, str | os.PathLike):
         label, folder = os.fspath(source), Path(source).parent
     elif isinstance(source, bytes | ModelProto):
@@ -37,6 +53,7 @@ def read_model(source: Source, consulted: list[Path] | None = None) -> Model:
     with blaming(label):
         proto = source if isinstance(source, ModelProto) else _parsed(source)
         tensors = list(_external_tensors(proto))
+        # A file that is cut between two fields still parses, so check for the fields that must be there.
         if not (proto.graph.output and proto.opset_import):
             raise GraphError(f"it has no {'opset' if proto.graph.output else 'outputs'}, so {_DAMAGED}")
         for tensor in tensors:
@@ -60,7 +77,10 @@ def _parsed(source: str | os.PathLike[str] | bytes) -> ModelProto:
 
 
 def _external_tensors(message: Message) -> Iterator[TensorProto]:
-    """Wherever they are. On the way it refuses names that are not UTF-8, which protobuf gives as bytes."""
+    """Yield every tensor in `message`, at any depth, whose elements are in an external file.
+
+    This walk also rejects any string that is not UTF-8, which protobuf returns as bytes.
+    """
     if isinstance(message, TensorProto) and message.data_location != TensorProto.EXTERNAL:
         # Listing its fields would copy its elements.
         if not isinstance(message.name, str):
@@ -77,6 +97,7 @@ def _external_tensors(message: Message) -> Iterator[TensorProto]:
 
 
 def _inline(tensor: TensorProto, folder: Path | None, consulted: list[Path]) -> None:
+    """Load a tensor's external data into the tensor itself."""
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location = entries.get("location", "")
     with blaming(f"the external data {location!r} of '{tensor.name}'"):
@@ -97,6 +118,7 @@ def _inline(tensor: TensorProto, folder: Path | None, consulted: list[Path]) -> 
 
 
 def _count(entries: dict[str, str], key: str) -> int | None:
+    """Return the `offset` or the `length` of external data, or None if it is not given."""
     text = entries.get(key)
     if text is not None and not (text.isascii() and text.isdigit() and len(text) < 20):
         raise GraphError(f"its {key} is {text!r}, not a number of bytes. Export the model again")
@@ -104,6 +126,7 @@ def _count(entries: dict[str, str], key: str) -> int | None:
 
 
 def _part_of(path: Path, offset: int, length: int | None) -> bytes:
+    """Read `length` bytes from `offset`, or up to the end of the file if `length` is None."""
     try:
         if not path.is_file():
             raise GraphError("there is no such file. Put it beside the model")

@@ -1,4 +1,11 @@
-"""Folds an instruction while a model is imported, when its operands may hold symbolic sizes."""
+"""Folds instructions during an import, including those whose operands hold symbolic sizes.
+
+Operands that hold only numbers go to the shared constant folder, `ir/folding.py`. This module adds integer
+arithmetic on `Size` elements, which keeps a model's shape computations symbolic.
+
+A `Size` has no comparisons or branches, so they are written with `min` and `max`, and a boolean is 0 or 1.
+Each formula is exact for all values of the symbols, and simplifies when its outcome can be proved.
+"""
 
 import math
 from collections.abc import Sequence
@@ -19,7 +26,10 @@ _MAX_NEW_ELEMENTS = 1024
 
 
 def fold(instruction: Instruction, operands: Sequence[Known]) -> Known | None:
-    """Return an instruction's result, or None if it is left to a kernel."""
+    """Return an instruction's result, or None if it must be left to a kernel.
+
+    A `gather` with a known index that is out of range raises `GraphError`.
+    """
     shape = folding.fixed_result_shape(instruction)
     if shape is None or math.prod(shape) > max(_MAX_NEW_ELEMENTS, sum(each.array.size for each in operands)):
         return None
@@ -37,7 +47,7 @@ def fold(instruction: Instruction, operands: Sequence[Known]) -> Known | None:
 
 
 def _fold_sizes(instruction: Instruction, operands: Sequence[Known], shape: tuple[int, ...]) -> Any:
-    """Return the result as an array of `Size` objects, or None."""
+    """Evaluate an instruction on arrays of `Size` objects, or return None if the op is not supported."""
     op, dtype = instruction.op, instruction.result.dtype
     if any(operand.dtype.is_float for operand in operands):
         return None

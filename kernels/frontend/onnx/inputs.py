@@ -1,4 +1,7 @@
-"""A model's inputs: their dtypes, and a symbol for each size that the model leaves open."""
+"""Converts a model's declared inputs to tensors, with a symbol for each size that the model leaves open.
+
+The `shapes` and `values` arguments of `load_onnx` take effect here.
+"""
 
 import keyword
 import re
@@ -21,11 +24,15 @@ from kernels.ir.sizes import Size, shape_text
 # What exporters write for a size that has no name. Two of them need not be equal.
 _NO_NAME = ("", "?", "*", "-1", "None")
 
+# A fixed length, or the name of a dimension.
 _Extent = int | str | None
 
 
 def fed_inputs(graph: GraphProto) -> list[ValueInfoProto]:
-    """Old models list their initialisers as inputs too."""
+    """Return the inputs that a run must supply.
+
+    Old models also list their initialisers as inputs, and those are left out.
+    """
     stored = {tensor.name for tensor in graph.initializer}
     return [declared for declared in graph.input if declared.name not in stored]
 
@@ -33,6 +40,11 @@ def fed_inputs(graph: GraphProto) -> list[ValueInfoProto]:
 def read_inputs(
     graph: GraphProto, shapes: Mapping[str, Sequence[int | str]], values: Mapping[str, Any]
 ) -> Iterator[tuple[str, Tensor]]:
+    """Yield the name and the tensor of each run input.
+
+    An input that is in `values` gives a `KnownTensor`. Any other gives a `Value`, whose shape comes from
+    `shapes` or else from the model.
+    """
     inputs = fed_inputs(graph)
     names = [declared.name for declared in inputs]
     for key, given in (("shapes", shapes), ("values", values)):
@@ -61,7 +73,7 @@ def read_inputs(
 
 
 def _extents(declared: ValueInfoProto, given: Sequence[int | str] | None) -> Sequence[_Extent]:
-    """As given, if that fits what is declared."""
+    """Return an input's extents: `given`, which must fit the declared shape, or else the declared ones."""
     extents: Sequence[_Extent] | None = None
     if declared.type.tensor_type.HasField("shape"):
         extents = [
@@ -87,7 +99,7 @@ def _extents(declared: ValueInfoProto, given: Sequence[int | str] | None) -> Seq
 
 
 def _constant(given: Any, dtype: DType) -> Known:
-    """Plain numbers take the input's dtype. An array must have it."""
+    """Convert an entry of `values`. Python numbers take the input's dtype, and an array must have it."""
     if isinstance(given, np.ndarray | np.generic):
         if given.dtype != numpy_dtype(dtype):
             raise GraphError(f"it has dtype {given.dtype}, but the model takes {dtype}")
@@ -99,13 +111,18 @@ def _constant(given: Any, dtype: DType) -> Known:
 
 
 class _Symbols:
-    """A name that the text form cannot spell gets one that it can, which none of the model's `own` has."""
+    """The symbols for a model's dimensions.
+
+    A dimension name that the text form cannot use is rewritten, as `past + 1` is to `past_1`. A new name
+    never collides with one of `model_names`.
+    """
 
     def __init__(self, own: Sequence[str]) -> None:
         self._symbols = {name: name for name in own if _is_symbol(name)}
         self._taken = set(self._symbols)
 
     def size(self, extent: _Extent, place: str) -> Size:
+        """Return the size for one extent. An unnamed one gets a new symbol, based on `default_name`."""
         if not isinstance(extent, str):
             return attributes.size_of(extent)
         if extent in _NO_NAME:
@@ -124,5 +141,6 @@ class _Symbols:
 
 
 def _is_symbol(name: str) -> bool:
+    """Return whether the text form would read `name` as a symbol."""
     is_word = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
     return is_word and name not in DTYPES and name not in NAMED_NUMBERS

@@ -1,4 +1,4 @@
-"""Tensors whose elements are known while a model is imported: as numbers, or as symbolic sizes."""
+"""Tensors whose elements are known during an import."""
 
 from __future__ import annotations
 
@@ -17,23 +17,30 @@ from kernels.ir.sizes import Shape, Size
 
 @dataclass(frozen=True, eq=False)
 class Known:
-    """If any element has a symbol, `array` holds a `Size` for each. A truth is then 0 or 1."""
+    """A tensor whose elements are known during the import, as numbers or as symbolic sizes.
+
+    If any element depends on a symbol, `array` is an object array with a `Size` for every element, and a
+    boolean is 0 or 1. Known tensors compare by identity.
+    """
 
     array: Array
     dtype: DType
 
     @staticmethod
     def of(elements: Any, dtype: DType) -> Known:
+        """Make a known tensor from numbers or sizes. Sizes that are all constant become plain numbers."""
         array = np.asarray(elements)
         if array.dtype == object:
             sizes = [Size.of(each) for each in array.flat]
             if any(size.constant is None for size in sizes):
                 return Known(np.array(sizes, object).reshape(array.shape), dtype)
+            # Going through uint64 makes a constant that is out of range wrap, as it would in a kernel.
             array = np.array([size.constant % 2**64 for size in sizes], np.uint64).reshape(array.shape)  # type: ignore[operator]
         return Known(array.astype(numpy_dtype(dtype), copy=False), dtype)
 
     @staticmethod
     def scalar(number: Number, dtype: DType) -> Known:
+        """Make a known tensor of no axes, rounding `number` once to `dtype`."""
         return Known(scalar_array(number, dtype), dtype)
 
     @cached_property
@@ -42,20 +49,22 @@ class Known:
 
     @property
     def is_symbolic(self) -> bool:
+        """Whether any element depends on a symbol."""
         return bool(self.array.dtype == object)
 
     @property
     def sizes(self) -> list[Size]:
-        """The elements, flat. They must be integers or truths."""
+        """The elements as a flat list of sizes. The dtype must be an integer or bool."""
         return [each if isinstance(each, Size) else Size.of(int(each)) for each in self.array.flat]
 
     @property
     def number(self) -> Number | None:
-        """The only element, if there is just one and it is a number."""
+        """The tensor's single element, or None if it is symbolic or there is not exactly one."""
         if self.array.size != 1 or self.is_symbolic:
             return None
         element = self.array.reshape(())
         return float(element) if self.dtype.is_float else element.item()
 
 
+# What a converter works with: a value that a run computes, or a tensor that is already known.
 Tensor = Value | Known

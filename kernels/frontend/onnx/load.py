@@ -1,4 +1,8 @@
-"""ONNX models as programs. This module loads without the `onnx` package; the others here need it."""
+"""`kernels.load_onnx`: the entry point of the ONNX importer.
+
+The harness imports this module on every run, and onnx may not be installed. So onnx, NumPy and the rest of
+the importer are imported only when a model is loaded.
+"""
 
 from __future__ import annotations
 
@@ -17,6 +21,7 @@ NEEDS_ONNX = "ONNX models need the onnx package. Install it with: pip install 'f
 
 
 def require_onnx() -> None:
+    """Check that the onnx package is installed, or raise an error that says how to install it."""
     try:
         importlib.import_module("onnx")
     except ImportError:
@@ -29,10 +34,10 @@ def load_onnx(
     shapes: Mapping[str, Sequence[int | str]] | None = None,
     values: Mapping[str, Any] | None = None,
 ) -> Graph:
-    """The program for an ONNX file, its bytes or a `ModelProto`.
+    """Return the program for an ONNX model, given as a path, as bytes or as a `ModelProto`.
 
-    `shapes` narrows what inputs declare. `values` turns inputs into constants, as those that hold a shape or
-    axes must be.
+    `shapes` gives inputs more specific shapes than the model declares. `values` turns inputs into constants,
+    which is required for an input whose elements are a shape, axes or the like.
     """
     require_onnx()
     from kernels.frontend.onnx.files import read_model

@@ -1,4 +1,8 @@
-"""One node, as its converter sees it."""
+"""The view of an ONNX node that its converter gets: input tensors and typed attributes.
+
+`Node` hides the differences between opsets where it can. For example, `sizes` reads a list whether the opset
+gives it as an attribute or as an input.
+"""
 
 from __future__ import annotations
 
@@ -17,9 +21,11 @@ from kernels.ir.sizes import Size, shape_text
 
 
 class Node:
-    """`version` is the opset in which the op last changed. `outputs` says which are asked for.
+    """One node that is being converted. `node[i]` is its input `i`, which must be present.
 
-    It notes the attributes that are read, so that one which no converter knows is never passed over.
+    `version` is the opset in which the op last changed. `outputs` has a flag for each output, which is true
+    if the model uses it. `unread` holds the attributes that the converter has not read. The importer rejects
+    any that remain, so an unknown attribute is never silently ignored.
     """
 
     def __init__(
@@ -46,16 +52,19 @@ class Node:
 
     @property
     def inputs(self) -> list[Tensor]:
+        """All the inputs, none of which may be omitted."""
         return [self[position] for position in range(len(self._inputs))]
 
     def optional(self, position: int) -> Tensor | None:
+        """Return an input, or None if it is omitted."""
         return self._inputs[position] if position < len(self._inputs) else None
 
     def wants(self, output: int) -> bool:
+        """Return whether the model uses an optional output."""
         return any(self.outputs[output : output + 1])
 
     def attribute(self, name: str, default: Any = None) -> Any:
-        """As given, or else ONNX's default for this version, or else `default`."""
+        """Return an attribute's value, or else ONNX's default in this opset, or else `default`."""
         self.unread.pop(name, None)
         declared = self._schema.attributes.get(name)
         proto = self._attributes.get(name, declared.default_value if declared else None)
@@ -65,26 +74,31 @@ class Node:
         return value.decode(errors="replace") if isinstance(value, bytes) else value
 
     def choice(self, name: str, *known: Any) -> Any:
-        """An attribute that must be one of `known`. The first is its default."""
+        """Return an attribute that must be one of `supported`, the first of which is the fallback default."""
         value = self.attribute(name, known[0])
         if value not in known:
             raise UnsupportedError(f"{name}={value!r} is not supported, only {', '.join(map(repr, known))}")
         return value
 
     def flag(self, name: str) -> bool:
+        """Return an attribute that must be 0 or 1, as a bool."""
         return bool(self.choice(name, 0, 1))
 
     def ignore(self, *names: str) -> None:
-        """For attributes that cannot change the result."""
+        """Mark attributes as read. Use this only for those that cannot change the result."""
         for name in names:
             self.unread.pop(name, None)
 
     def axis(self, default: int | None = None) -> int:
-        """The `axis` attribute, counted from the front of the first input."""
+        """Return the `axis` attribute as a non-negative axis of the first input."""
         return axis_of(self.attribute("axis", default), len(self[0].shape))
 
     def known(self, position: int) -> Known:
-        """An input whose elements are needed now."""
+        """Return an input whose elements must be known during the import.
+
+        If they are not, the error says what would help: `NeedsValues` if they come from the elements of a run
+        input, or `NeedsShapes` if they may come from a symbolic size.
+        """
         tensor = self[position]
         if isinstance(tensor, Known):
             return tensor
@@ -100,7 +114,7 @@ class Node:
         )
 
     def sizes(self, name: str) -> list[Size] | None:
-        """A list that some opsets give as an attribute and others as an input, or None if it is left out."""
+        """Return a list of sizes from the attribute or the input called `name`, or None if it is omitted."""
         if name in self._attributes:
             return list(map(Size.of, self.attribute(name)))
         positions = [number for number, formal in enumerate(self._schema.inputs) if formal.name == name]
@@ -110,18 +124,22 @@ class Node:
             raise GraphError(
                 f"'{name}' must be a list of integers, not {tensor.dtype}{shape_text(tensor.shape)}"
             )
+        # An empty tensor has no elements to know, even if it is a run input.
         return [] if tensor.shape == (Size.of(0),) else self.known(positions[0]).sizes
 
     def integers(self, name: str) -> list[int] | None:
+        """Return a list as `sizes` does, but as plain ints. A symbolic entry raises `NeedsShapes`."""
         sizes = self.sizes(name)
         return None if sizes is None else fixed(f"'{name}'", sizes)
 
 
 def fixed(subject: str, sizes: Sequence[Size]) -> list[int]:
+    """Return sizes as plain ints, or raise `NeedsShapes` about `subject` if one is symbolic."""
     numbers = [size.constant for size in sizes if size.constant is not None]
     if len(numbers) < len(sizes):
         raise NeedsShapes(f"{subject} must be fixed, but is {shape_text(sizes)}. {NeedsShapes.ADVICE}")
     return numbers
 
 
+# Translates one node. It returns the node's output, or all its outputs with None for any that it lacks.
 Converter = Callable[[Emitter, Node], Tensor | Sequence[Tensor | None]]

@@ -1,4 +1,8 @@
-"""The refusals that loading the model again, with more of it fixed, can overcome."""
+"""The importer's exceptions, and the context that is added to their messages.
+
+A caller can recover from both exceptions by importing the model again with more of its inputs fixed, as
+`kernels.onnx_backend` does. This module must load without onnx.
+"""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -7,7 +11,7 @@ from kernels.ir.errors import GraphError, KernelsError, UnsupportedError
 
 
 class NeedsValues(UnsupportedError):
-    """The elements of these `inputs` decide a shape."""
+    """An import that failed because a shape depends on the elements of the model's `inputs`."""
 
     def __init__(self, subject: str, inputs: Sequence[str]) -> None:
         listed = ", ".join(f"{name!r}: ..." for name in inputs)
@@ -17,18 +21,22 @@ class NeedsValues(UnsupportedError):
 
     @property
     def reason(self) -> str:
+        """The message without its advice, for a caller that gives different advice."""
         return str(self).removesuffix(self._advice)
 
 
 class NeedsShapes(UnsupportedError):
-    """Sizes that are only known at run time cannot be carried through some op."""
+    """An import that failed because an op cannot be translated while the inputs' sizes are symbolic."""
 
     ADVICE = "Fix the inputs' sizes with load_onnx(model, shapes={NAME: [...]}), or use kernels.onnx_backend"
 
 
 @contextlib.contextmanager
 def blaming(place: str) -> Iterator[None]:
-    """Puts `place` before the message of an error, and keeps its class."""
+    """Prefix the message of any `KernelsError` from the block with `place`.
+
+    The exception is changed in place, so it keeps its class and its fields.
+    """
     try:
         yield
     except KernelsError as error:

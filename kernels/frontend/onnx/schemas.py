@@ -1,4 +1,8 @@
-"""What ONNX itself says of an op: its signature in an opset, and the body that defines it, if it has one."""
+"""Looks up ONNX's own definition of an op: its signature in an opset, and its function body if it has one.
+
+An opset is a numbered version of a domain's ops. ONNX defines some ops by a body of simpler ops, and the
+importer inlines that body if the op has no converter.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
@@ -18,14 +22,17 @@ OpSchema: TypeAlias = Any
 
 
 def domain_of(name: str) -> str:
+    """Return the canonical name of a domain: ONNX's own is called both "" and "ai.onnx"."""
     return "" if name == "ai.onnx" else name
 
 
 def opsets_of(imports: Sequence[OperatorSetIdProto]) -> dict[str, int]:
+    """Return the opset that a model or a function imports for each domain."""
     return {domain_of(each.domain): each.version for each in imports}
 
 
 def schema_of(node: NodeProto, opsets: Mapping[str, int]) -> OpSchema:
+    """Return the schema of a node's op in the imported opset, or raise an error if there is none."""
     domain = domain_of(node.domain)
     if not defs.has(node.op_type, domain):
         raise UnsupportedError(f"the op {domain}{'.' * bool(domain)}{node.op_type} is not supported")
@@ -40,6 +47,7 @@ def schema_of(node: NodeProto, opsets: Mapping[str, int]) -> OpSchema:
 
 
 def check_signature(node: NodeProto, attributes: Mapping[str, AttributeProto], schema: OpSchema) -> None:
+    """Check a node's inputs, outputs and attributes against its op's schema."""
     for word, count, least, most in (
         ("input", len(node.input), schema.min_input, schema.max_input),
         ("output", len(node.output), schema.min_output, schema.max_output),
@@ -61,13 +69,19 @@ def check_signature(node: NodeProto, attributes: Mapping[str, AttributeProto], s
 
 
 def has_body(schema: OpSchema) -> bool:
+    """Return whether ONNX defines the op as a function of other ops."""
     return bool(schema.has_function or schema.has_context_dependent_function)
 
 
 def body_of(schema: OpSchema, opset: int, node: NodeProto, inputs: Sequence[Tensor | None]) -> FunctionProto:
-    """`node` has its attributes' own values, not references to a caller's."""
+    """Return the function that defines an op, with the defaults of its attributes filled in.
+
+    Some bodies are generated from the node's attributes and input types. So `node` must hold the attributes'
+    values, not references to those of an enclosing function.
+    """
     plain, special = schema.function_opset_versions, schema.context_dependent_function_opset_versions
     versions = sorted({*plain, *special})
+    # Take the newest body that the opset allows, or failing that the oldest.
     version = max((each for each in versions if each <= opset), default=versions[0])
     if version in plain:
         text = schema.get_function_with_opset_version(version)

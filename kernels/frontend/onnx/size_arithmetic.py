@@ -1,4 +1,4 @@
-"""Integer ops on symbolic sizes. Each is exact at every size, and plain where its outcome can be proved."""
+"""Integer ops on symbolic sizes."""
 
 import operator
 from collections.abc import Callable, Mapping
@@ -7,10 +7,12 @@ from kernels.ir.sizes import ONE, ZERO, Size, maximum, minimum
 
 
 def is_positive(x: Size) -> Size:
+    """Return a size that is 1 where `x` > 0, and otherwise 0."""
     return ZERO if (-x).never_negative else minimum(maximum(x, 0), 1)
 
 
 def is_nonzero(x: Size) -> Size:
+    """Return a size that is 1 where `x` != 0, and otherwise 0."""
     return is_positive(x) + is_positive(-x)
 
 
@@ -19,7 +21,7 @@ def _magnitude(x: Size) -> Size:
 
 
 def _divide(a: Size, b: Size) -> Size:
-    """Towards zero."""
+    """Divide and round towards zero, as the IR's `div` does. `Size`'s own `//` rounds down."""
     if b.constant and (exact := a.divide_exactly(b)) is not None:
         return exact
     divisor = _magnitude(b)
@@ -31,6 +33,7 @@ def _where(condition: Size, a: Size, b: Size) -> Size:
     return b + condition * (a - b)
 
 
+# The elementwise IR ops that can be applied to sizes. By the number rules, a remainder by zero is zero.
 SIZE_FUNCTIONS: Mapping[str, Callable[..., Size]] = {
     "add": operator.add,
     "sub": operator.sub,

@@ -1,4 +1,4 @@
-"""ONNX's element types and tensors, as ours."""
+"""The importer's tensors, and the conversion of ONNX's element types and stored tensors to them."""
 
 import math
 
@@ -28,6 +28,7 @@ CODES = {dtype: code for code, dtype in DTYPES.items()}
 
 
 def dtype_of(code: int) -> DType:
+    """Return our dtype for an ONNX element type code, or raise `UnsupportedError`."""
     if code not in DTYPES:
         names = {number: name for name, number in TensorProto.DataType.items()}
         name = names.get(code, str(code))
@@ -36,7 +37,7 @@ def dtype_of(code: int) -> DType:
 
 
 def declared_dtype(declared: TypeProto) -> DType | None:
-    """None if nothing is declared."""
+    """Return the dtype that an input or an output declares, or None if it declares none."""
     kind = declared.WhichOneof("value")
     if kind not in (None, "tensor_type"):
         raise UnsupportedError(f"only tensors are supported, not the type {kind.removesuffix('_type')}")
@@ -44,6 +45,7 @@ def declared_dtype(declared: TypeProto) -> DType | None:
 
 
 def constant_of(tensor: TensorProto) -> Known:
+    """Convert a `TensorProto`, such as an initialiser, and check that it has all its elements."""
     dtype = dtype_of(tensor.data_type)
     if tensor.HasField("segment"):
         raise UnsupportedError("a tensor in segments is not supported")
@@ -56,5 +58,5 @@ def constant_of(tensor: TensorProto) -> Known:
             f"its data is not the {math.prod(tensor.dims)} elements of {dtype}{list(tensor.dims)}."
             " The model or its external data is cut short or damaged. Export or download it again"
         )
-    # Any byte but 0 is true in a file, and only 1 in a kernel.
+    # In a file any byte but 0 is true, whereas kernels rely on a bool being 0 or 1.
     return Known.of(array.view("u1") != 0 if dtype is dtypes.BOOL else array, dtype)

@@ -1,4 +1,9 @@
-"""Goes through a model's nodes in order: converts each, or inlines the function that defines it."""
+"""Translates a model node by node, by calling each op's converter or inlining the function that defines it.
+
+A node is handled by the first of these that exists: a function of the model's own, a converter from `ops/`,
+or the body by which ONNX defines the op. Only the names of the top-level graph are kept in the result. Values
+inside an inlined function get generated names.
+"""
 
 import contextlib
 import graphlib
@@ -27,7 +32,10 @@ _DEEPEST_CALL = 64
 
 @dataclass(frozen=True)
 class _Scope:
-    """The graph, or one call of a function. A name for None is an optional input that the caller left out."""
+    """The names that are visible in the top-level graph, or in one call of a function.
+
+    In `tensors`, None marks an optional input that the caller omitted. `attributes` are those of the call.
+    """
 
     opsets: Mapping[str, int]
     tensors: dict[str, Tensor | None] = field(default_factory=dict)
@@ -35,17 +43,21 @@ class _Scope:
     depth: int = 0
 
     def find(self, name: str) -> Tensor | None:
+        """Return the tensor called `name`, or None for an omitted input, whose name may be empty."""
         if name and name not in self.tensors:
             raise GraphError(f"nothing makes '{name}'")
         return self.tensors.get(name)
 
 
 def import_model(model: Model, shapes: Mapping[str, Sequence[int | str]], values: Mapping[str, Any]) -> Graph:
+    """Translate a model that has been read. `shapes` and `values` are as for `load_onnx`."""
     with blaming(model.label):
         return _Walk(model.proto).graph(shapes, values)
 
 
 class _Walk:
+    """The state of one import."""
+
     def __init__(self, model: ModelProto) -> None:
         self.source = graph = model.graph
         self.functions = {(each.domain, each.name, each.overload): each for each in model.functions}
@@ -55,8 +67,9 @@ class _Walk:
         self.emit = Emitter(self.ledger)
 
     def graph(self, shapes: Mapping[str, Sequence[int | str]], values: Mapping[str, Any]) -> Graph:
+        """Translate the inputs, the initialisers and the nodes, and return the finished graph."""
         source, nodes = self.source, _in_order(self.source)
-        # An op that we lack is the thing to hear of first, since no shape or value would help.
+        # Report an unsupported op first: otherwise the user may be asked for shapes or values in vain.
         for node in (node for node in nodes if self.function_of(node) is None):
             with _blaming(node):
                 self.schema_of(node, self.top)
@@ -70,6 +83,7 @@ class _Walk:
         for node in nodes:
             self.ledger.stem = next(filter(None, node.output), node.op_type)
             start, results = len(self.ledger.instructions), self.call(node, self.top)
+            # A node may return one tensor as several outputs. The first renames it, and the others copy it.
             renamed: dict[Tensor, Tensor] = {}
             for name, result in results.items():
                 is_repeat = result in renamed
@@ -82,14 +96,19 @@ class _Walk:
         return self.ledger.graph(source.name or "graph", (output.name for output in source.output))
 
     def define(self, name: str, tensor: Tensor, start: int | None = None) -> Tensor:
-        """Gives a tensor one of the model's names. Instructions from `start` on have only made-up ones."""
+        """Give a tensor one of the model's top-level names, and return the tensor that later nodes read.
+
+        The instructions from index `start` on have only generated names, so their results may be renamed.
+        """
         if not name or name in self.top.tensors:
             raise GraphError(f"the name '{name}' is given twice" if name else "an input has no name")
         if isinstance(tensor, Known) and not tensor.is_symbolic:
             self.ledger.name_constant(tensor, name)
         elif isinstance(tensor, Known):
+            # Later nodes go on reading the symbolic elements. This value exists only to be fetched.
             self.ledger.name_value(self.emit.value(tensor), name)
         elif tensor.name == name:
+            # Only a run input arrives with the model's name, since generated names avoid those.
             self.ledger.fed.append(tensor)
         else:
             tensor = self.ledger.name_value(tensor, name, start)
@@ -97,9 +116,11 @@ class _Walk:
         return tensor
 
     def function_of(self, node: NodeProto) -> FunctionProto | None:
+        """Return the model's own function that a node calls, or None."""
         return self.functions.get((node.domain, node.op_type, node.overload))
 
     def schema_of(self, node: NodeProto, scope: _Scope) -> OpSchema:
+        """Return a node's schema, or raise `UnsupportedError` if its op has no converter and no body."""
         schema = schemas.schema_of(node, scope.opsets)
         if not _has_converter(schema) and not schemas.has_body(schema):
             known = not schema.domain and schema.name in CONVERTERS
@@ -108,7 +129,7 @@ class _Walk:
         return schema
 
     def call(self, node: NodeProto, scope: _Scope) -> dict[str, Tensor]:
-        """The node's outputs, by name."""
+        """Translate one node, and return its outputs by name."""
         with _blaming(node):
             inputs, attributes = list(map(scope.find, node.input)), _attributes(node, scope)
             if function := self.function_of(node):
@@ -130,6 +151,7 @@ class _Walk:
         attributes: Mapping[str, AttributeProto],
         scope: _Scope,
     ) -> Sequence[Tensor | None]:
+        """Translate a standard op with its converter, or else by inlining the body that ONNX gives it."""
         schema = self.schema_of(proto, scope)
         schemas.check_signature(proto, attributes, schema)
         if not _has_converter(schema):
@@ -140,7 +162,7 @@ class _Walk:
             body = schemas.body_of(schema, scope.opsets[schema.domain], call, inputs)
             return self.inline(body, inputs, attributes, scope)
         node = Node(self.emit, schema, inputs, attributes, list(map(bool, proto.output)))
-        # A hint about memory, in the first opsets.
+        # The first opsets have this hint about memory reuse.
         node.ignore("consumed_inputs")
         results = CONVERTERS[schema.name](self.emit, node)
         for name in node.unread:
@@ -154,6 +176,7 @@ class _Walk:
         attributes: Mapping[str, AttributeProto],
         caller: _Scope,
     ) -> Sequence[Tensor | None]:
+        """Translate a function's nodes in a new scope, and return the function's outputs."""
         if caller.depth == _DEEPEST_CALL:
             raise GraphError("functions call each other without end")
         if len(inputs) > len(function.input):
@@ -170,12 +193,16 @@ class _Walk:
 
 
 def _has_converter(schema: OpSchema) -> bool:
+    """Return whether a converter implements this version of the op."""
     versions = range(OLDEST_VERSIONS.get(schema.name, 1), schemas.NEWEST_OPSET + 1)
     return not schema.domain and schema.name in CONVERTERS and schema.since_version in versions
 
 
 def _attributes(node: NodeProto, scope: _Scope) -> dict[str, AttributeProto]:
-    """Inside a function, an attribute may stand for one of the caller's, which may be absent."""
+    """Return a node's attributes by name, with references to the enclosing call's attributes resolved.
+
+    A reference to an attribute that the call does not have is dropped.
+    """
     attributes = {}
     for attribute in node.attribute:
         if not attribute.ref_attr_name:
@@ -188,7 +215,10 @@ def _attributes(node: NodeProto, scope: _Scope) -> dict[str, AttributeProto]:
 
 
 def _in_order(graph: GraphProto) -> Sequence[NodeProto]:
-    """ONNX asks for nodes to follow those that they read, but edited models often do not."""
+    """Return the graph's nodes in topological order.
+
+    ONNX requires that order already, but edited models often break it.
+    """
     makers = {name: number for number, node in enumerate(graph.node) for name in node.output if name}
     reads = {n: [makers[name] for name in node.input if name in makers] for n, node in enumerate(graph.node)}
     if all(maker < number for number, own in reads.items() for maker in own):
@@ -201,4 +231,5 @@ def _in_order(graph: GraphProto) -> Sequence[NodeProto]:
 
 
 def _blaming(node: NodeProto) -> contextlib.AbstractContextManager[None]:
+    """Prefix error messages with the node's op, and its name or else its first output's."""
     return blaming(f"{node.op_type} node '{node.name or next(filter(None, node.output), '')}'")

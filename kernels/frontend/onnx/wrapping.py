@@ -1,4 +1,4 @@
-"""A model of one node."""
+"""Builds a model around a single node."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,7 +14,10 @@ from kernels.ir.errors import GraphError, UnsupportedError
 def model_around(
     node: NodeProto, inputs: Sequence[Any] | Mapping[str, Any], opset: int | None
 ) -> tuple[ModelProto, dict[str, Array]]:
-    """The model that takes just these inputs, and the inputs by name."""
+    """Return a model that runs just `node`, and its input arrays by name.
+
+    The model declares the exact dtypes and shapes of these arrays. `onnx_backend.run_node` uses it.
+    """
     names = [name for name in node.input if name]
     if not isinstance(inputs, Mapping):
         if len(inputs) != len(names):

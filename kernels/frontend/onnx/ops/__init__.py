@@ -1,4 +1,13 @@
-"""The converters, by the name of the ONNX op: a file for each family."""
+"""The converters, which translate ONNX ops to IR ops. There is one file for each family of ops.
+
+A converter is a function of an `Emitter` and a `Node` that returns the node's output, as in:
+
+    "LeakyRelu": lambda emit, node: emit.leaky_relu(node[0], alpha=node.attribute("alpha")),
+
+To add an op, add such a row to `CONVERTERS` in its family's file, and its name to suites/onnx/claims.py and
+docs/onnx.md. `activations.py` has the simplest examples. A converter must read or `ignore` every attribute
+that it supports, because the importer rejects a node that has any other.
+"""
 
 from collections.abc import Mapping
 
@@ -29,5 +38,6 @@ _FAMILIES = (
 
 CONVERTERS: Mapping[str, Converter] = {name: row for family in _FAMILIES for name, row in family.ROWS.items()}
 
-# Before these versions the op meant something else. Other old forms are told by attributes that no row reads.
+# The oldest version of an op that its converter implements, where earlier versions meant something else.
+# Old forms of other ops are rejected by their attributes, which no converter reads.
 OLDEST_VERSIONS = {"Cast": 6, "Pad": 2, "PRelu": 7, "Split": 2, "Tile": 6}

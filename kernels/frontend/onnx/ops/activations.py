@@ -1,4 +1,7 @@
-"""Activations. One that takes several of our ops is worked in f32 for a 16-bit input, and rounded once."""
+"""Converters for activation functions.
+
+An activation that takes several IR ops is computed in f32 for a 16-bit input, and rounded once at the end.
+"""
 
 from collections.abc import Callable, Mapping
 
@@ -9,7 +12,10 @@ from kernels.ir.dtypes import F64
 
 
 def in_floats(formula: Callable[[Emitter, Node, Tensor], Tensor]) -> Converter:
-    """`formula` is given the first input as f32 or f64, and its result is cast back."""
+    """Make a converter that runs `formula` in f32 or f64, and casts the result to the input's dtype.
+
+    `formula` gets the first input as its third argument: a 16-bit float as f32, and an integer as f64.
+    """
 
     def convert(emit: Emitter, node: Node) -> Tensor:
         dtype = node[0].dtype
@@ -32,12 +38,12 @@ def _celu(emit: Emitter, node: Node, x: Tensor) -> Tensor:
 
 
 def _hard_sigmoid(emit: Emitter, node: Node, x: Tensor) -> Tensor:
-    """HardSwish has no attributes, and takes the defaults given here."""
+    """Emit clip(alpha * x + beta, 0, 1). The defaults here are for HardSwish, which has no attributes."""
     return emit.clip(emit.add(emit.mul(x, node.attribute("alpha", 1 / 6)), node.attribute("beta", 0.5)), 0, 1)
 
 
 def _softplus(emit: Emitter, node: Node, x: Tensor) -> Tensor:
-    """In the form that cannot overflow."""
+    """Emit log(1 + exp(x)) as relu(x) + log1p(exp(-|x|)), which cannot overflow."""
     return emit.add(emit.relu(x), emit.log1p(emit.exp(emit.neg(emit.abs(x)))))
 
 

@@ -1,4 +1,4 @@
-"""Arithmetic, comparisons, logic, bits and casts."""
+"""Converters for arithmetic, comparisons, logic, bitwise ops, casts, Identity and Dropout."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -10,6 +10,7 @@ from kernels.frontend.onnx.tensors import dtype_of
 from kernels.ir.dtypes import BOOL, F32, F64, I64
 from kernels.ir.errors import UnsupportedError
 
+# The ops whose IR name is their ONNX name in lower case.
 _SAME_NAME = (
     "Abs Neg Sign Reciprocal Sqrt Exp Expm1 Log Log1p Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh"
     " Atanh Erf Floor Ceil Round IsNaN Add Sub Mul Div Where"
@@ -26,8 +27,10 @@ _RENAMED = {
 
 
 def _direct(op: str) -> Converter:
+    """Make a converter that applies one IR op to the node's inputs."""
+
     def convert(emit: Emitter, node: Node) -> Tensor:
-        # Before opset 7 it had to be asked for. Without an `axis`, it is today's broadcasting.
+        # Before opset 7, a node had to ask for broadcasting. Without an `axis`, that means NumPy's rules.
         node.ignore("broadcast")
         return emit.apply(op, *node.inputs)
 
@@ -35,10 +38,12 @@ def _direct(op: str) -> Converter:
 
 
 def _chained(op: str) -> Converter:
+    """Make a converter that combines any number of inputs with a binary IR op, from left to right."""
     return lambda emit, node: functools.reduce(getattr(emit, op), node.inputs)
 
 
 def _total(emit: Emitter, node: Node) -> Tensor:
+    """Add up the inputs, in f32 if they are 16-bit floats."""
     return functools.reduce(emit.add, map(emit.wide, node.inputs))
 
 
@@ -51,14 +56,16 @@ def _mean(emit: Emitter, node: Node) -> Tensor:
 
 
 def _pow(emit: Emitter, node: Node) -> Tensor:
-    """The exponent may have any dtype. The result has the base's."""
+    """Convert Pow, whose exponent may have any dtype. The result has the dtype of the base."""
     node.ignore("broadcast")
     x, y = node.inputs
+    # An exponent with more axes than the base would change the result's shape, so it is no plain number.
     number = y.number if isinstance(y, Known) and len(y.shape) <= len(x.shape) else None
     if number == 2:
         return emit.mul(x, x)
     if x.dtype is y.dtype:
         return emit.pow(x, y)
+    # The IR needs one dtype, so choose one that is wide enough for both operands.
     if x.dtype.is_integer and y.dtype.is_integer:
         work = I64
     elif x.dtype.wide is F32 and (y.dtype.wide is F32 or (isinstance(number, int) and abs(number) < 2**24)):
@@ -82,24 +89,28 @@ def _clip(emit: Emitter, node: Node) -> Tensor:
     else:
         low, high = (each and emit.reshape(each, shape=[]) for each in (node.optional(1), node.optional(2)))
     if low is not None and high is not None:
+        # `maximum` and `minimum` can be folded, and `clip` cannot.
         return emit.minimum(emit.maximum(x, low), high) if isinstance(x, Known) else emit.clip(x, low, high)
     x = x if low is None else emit.maximum(x, low)
     return x if high is None else emit.minimum(x, high)
 
 
 def _cast(emit: Emitter, node: Node) -> Tensor:
-    # They bear only on the 8-bit floats, which are refused.
+    # These attributes affect only the 8-bit floats, which are not supported.
     node.ignore("saturate", "round_mode")
+    # CastLike takes its dtype from a second input.
     like = node.optional(1)
     return emit.to(node[0], like.dtype if like else dtype_of(node.attribute("to")))
 
 
 def _dropout(emit: Emitter, node: Node) -> Sequence[Tensor | None]:
+    """Convert Dropout for inference: the input is unchanged, and the mask keeps everything."""
     x, ratio = node[0], node.attribute("ratio", 0.5)
     node.ignore("seed")
     trains = not node.flag("is_test") if node.version < 7 else node.optional(2) and node.known(2).number != 0
     if trains and (node.known(1).number if node.optional(1) else ratio) != 0:
         raise UnsupportedError("training mode is not supported. Export the model for inference")
+    # Before opset 10, the mask has the dtype of the input.
     kept = Known.scalar(True, BOOL) if node.version >= 10 else Known.scalar(1, x.dtype)
     return x, emit.broadcast(kept, shape=x.shape) if node.wants(1) else None
 

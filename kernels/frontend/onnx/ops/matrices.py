@@ -1,4 +1,4 @@
-"""MatMul and Gemm."""
+"""Converters for the matrix products, MatMul and Gemm."""
 
 from collections.abc import Mapping
 
@@ -12,6 +12,7 @@ from kernels.ir.sizes import shape_text
 
 
 def _product(emit: Emitter, a: Tensor, b: Tensor, dtype: DType) -> Tensor:
+    """Emit a `matmul`, after unifying the operands' inner sizes and their batch shapes."""
     if a.shape and b.shape:
         inner = -2 if len(b.shape) > 1 else -1
         if None in (a.shape[-1].constant, b.shape[inner].constant):
@@ -25,17 +26,20 @@ def _product(emit: Emitter, a: Tensor, b: Tensor, dtype: DType) -> Tensor:
 
 
 def _swapped(emit: Emitter, x: Tensor) -> Tensor:
+    """Transpose the last two axes."""
     rank = len(x.shape)
     return emit.transpose(x, axes=[*range(rank - 2), rank - 1, rank - 2]) if rank > 1 else x
 
 
 def _gemm(emit: Emitter, node: Node) -> Tensor:
+    """Convert Gemm, which is alpha * (A @ B) + beta * C, with A and B optionally transposed."""
     a, b, c, dtype = node[0], node[1], node.optional(2), node[0].dtype
     alpha, beta = node.attribute("alpha"), node.attribute("beta")
     node.ignore("broadcast")
     if len(b.shape) != 2:
         raise GraphError(f"B must be a matrix, not of shape {shape_text(b.shape)}")
     a, b = (_swapped(emit, x) if node.attribute(name) else x for x, name in ((a, "transA"), (b, "transB")))
+    # Integers are scaled in f64, unless both factors are whole numbers that their dtype can hold.
     stays_whole = all(factor.is_integer() and 0 <= factor <= dtype.highest for factor in (alpha, beta))
     work = dtype.wide if dtype.is_float or stays_whole else F64
 

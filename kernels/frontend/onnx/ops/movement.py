@@ -1,4 +1,4 @@
-"""Ops that pick, join and repeat elements."""
+"""Converters for the ops that select, join, reorder and repeat elements."""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -19,6 +19,7 @@ def _concat(emit: Emitter, node: Node) -> Tensor:
     axis, rank = node.axis(default=1), len(node[0].shape)
     if any(len(each.shape) != rank for each in node.inputs):
         raise GraphError("its inputs differ in rank")
+    # Empty inputs are dropped, so that their other axes need not match.
     pieces = [each for each in node.inputs if each.shape[axis] != ZERO] or [node[0]]
     common = [plainest(sizes) for sizes in zip(*(piece.shape for piece in pieces), strict=True)]
     pieces = [emit.having_shape(p, [*common[:axis], p.shape[axis], *common[axis + 1 :]]) for p in pieces]
@@ -31,11 +32,13 @@ def _split(emit: Emitter, node: Node) -> Sequence[Tensor]:
     if not lengths and stated is None:
         lengths = [extent // count] * count
     elif not lengths:
+        # With `num_outputs` the split may be uneven, and the last part is the short one.
         lengths = [extent.ceil_divide(count)] * (count - 1)
         lengths.append(extent - sum(lengths, ZERO))
     if len(lengths) != count or stated not in (None, count) or any((n.constant or 0) < 0 for n in lengths):
         raise GraphError(f"an axis of {extent} cannot be split as {shape_text(lengths)} for {count} outputs")
     edges = [ZERO, *itertools.accumulate(lengths)]
+    # This checks that the lengths add up to the axis.
     x = emit.having_size(x, axis, edges[-1])
     return [
         emit.having_size(emit.along(x, axis, (start, start + length, 1)), axis, length)
@@ -56,6 +59,11 @@ def _slice(emit: Emitter, node: Node) -> Tensor:
 
 
 def _subscript(start: Size, end: Size, step: int, extent: Size) -> tuple[object, object, int]:
+    """Convert one axis of a Slice to a (start, stop, step) triple.
+
+    A bound that reaches the end of the axis becomes None, which keeps the length's expression simple.
+    """
+
     def near(bound: Size) -> Size:
         return bound if bound.constant is None else Size.of(max(-_FAR, min(bound.constant, _FAR)))
 
@@ -68,6 +76,7 @@ def _subscript(start: Size, end: Size, step: int, extent: Size) -> tuple[object,
 
 
 def _tile(emit: Emitter, node: Node) -> Tensor:
+    """Convert Tile one axis at a time: insert an axis, broadcast along it, and merge the two."""
     x, repeats = node[0], node.sizes("repeats") or []
     if len(repeats) != len(x.shape):
         raise GraphError(f"it has {len(repeats)} repeats for {len(x.shape)} axes")
@@ -83,6 +92,7 @@ def _tile(emit: Emitter, node: Node) -> Tensor:
 
 def _gather(emit: Emitter, node: Node) -> Tensor:
     x, indices, axis = node[0], node[1], node.axis()
+    # A single known index is a plain subscript, which needs no index tensor.
     if isinstance(indices, Known) and indices.dtype.is_integer and indices.number is not None:
         return emit.slice(x, index=[*[WHOLE] * axis, indices.number, *[None] * len(indices.shape)])
     return emit.gather(x, indices, axis=axis)

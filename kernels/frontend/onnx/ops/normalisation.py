@@ -1,4 +1,4 @@
-"""Softmax and its kin, and the normalisations."""
+"""Converters for Softmax, LogSoftmax, Hardmax and the normalisation layers."""
 
 from collections.abc import Mapping, Sequence
 
@@ -15,13 +15,17 @@ from kernels.ir.sizes import product
 
 
 def _axes(node: Node) -> list[int]:
-    """Before opset 13, everything from the axis on is one row."""
+    """Return the axes that a softmax runs over. Before opset 13, they are `axis` and all later ones."""
     axis = node.axis()
     return [axis] if node.version >= 13 else list(range(axis, len(node[0].shape)))
 
 
 def _softmax(emit: Emitter, node: Node) -> Tensor:
-    """ONNX holds the powers and their sum in the input's dtype, and its f16 results depend on that."""
+    """Convert Softmax.
+
+    ONNX rounds the exponentials and their sum to the input's dtype, and its expected f16 results depend on
+    that. The IR's `softmax` rounds only once, so f16 is written out in simpler ops.
+    """
     x, axes = node[0], _axes(node)
     if x.dtype is not F16:
         return emit.softmax(x, axis=axes)
@@ -31,7 +35,11 @@ def _softmax(emit: Emitter, node: Node) -> Tensor:
 
 
 def _log_softmax(emit: Emitter, node: Node, x: Tensor) -> Tensor:
-    """The largest element's power is 1. Left out of the sum, it cannot swamp the small ones."""
+    """Convert LogSoftmax, keeping results near zero accurate.
+
+    After the shift, the largest element's exponential is 1, which would swamp small terms in the sum. So it
+    is left out of the sum, and `log1p` adds it back.
+    """
     over = {"axis": _axes(node), "keepdims": True}
     shifted = emit.sub(x, emit.max(x, **over))
     is_peak = emit.eq(shifted, 0)
@@ -50,9 +58,14 @@ def _hardmax(emit: Emitter, node: Node) -> Tensor:
 
 
 def _layer_normalization(emit: Emitter, node: Node) -> Sequence[Tensor]:
+    """Convert LayerNormalization.
+
+    The IR's `layer_norm` covers the last axis alone. Other axes, a wider stash type and the optional outputs
+    (the mean and the inverse standard deviation) need the formula written out.
+    """
     x, epsilon, stash = node[0], node.attribute("epsilon"), dtype_of(node.attribute("stash_type"))
     axes = list(range(node.axis(), len(x.shape)))
-    # Adding -0 changes nothing, not even a zero.
+    # The default bias is -0, because adding +0 would turn a result of -0 into +0.
     scale, bias = node[1], node.optional(2) or Known.scalar(-0.0, x.dtype)
     # The statistics are at least as precise as the stash type.
     work = F64 if stash is F64 else x.dtype.wide
@@ -70,7 +83,7 @@ def _layer_normalization(emit: Emitter, node: Node) -> Sequence[Tensor]:
 def _batch_normalization(emit: Emitter, node: Node) -> Tensor:
     if node.flag("training_mode") or any(node.outputs[1:]) or (node.version < 7 and not node.flag("is_test")):
         raise UnsupportedError("training mode is not supported. Export the model for inference")
-    # They say how statistics are gathered. The statistics' own shape says where they apply.
+    # These attributes say how training gathers statistics. The statistics' shape shows where they apply.
     node.ignore("momentum", "spatial")
     rank, work = len(node[0].shape), F64 if any(each.dtype is F64 for each in node.inputs) else F32
     x, *statistics = (emit.to(each, work) for each in node.inputs)
@@ -80,7 +93,7 @@ def _batch_normalization(emit: Emitter, node: Node) -> Tensor:
 
 
 def _lrn(emit: Emitter, node: Node, x: Tensor) -> Tensor:
-    """The mean of the squares is a pool that slides along the channels."""
+    """Convert LRN, with the mean of the squares as an average pool that slides along the channels."""
     size = integer("size", node.attribute("size"), 1)
     if len(x.shape) < 2:
         raise GraphError("its input needs an axis of channels")

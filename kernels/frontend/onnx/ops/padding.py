@@ -1,4 +1,4 @@
-"""Pad, in all its modes. A negative width crops."""
+"""The converter for Pad, in all its modes. A negative width crops."""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,11 +9,16 @@ from kernels.ir.attributes import axes_of
 from kernels.ir.errors import GraphError
 from kernels.ir.sizes import ZERO, Size, maximum
 
+# A (before, after) pair for each axis.
 Widths = Sequence[tuple[Size, Size]]
 
 
 def filled(emit: Emitter, x: Tensor, widths: Widths, fill: Tensor) -> Tensor:
-    """Our `pad` takes numbers. Widths or a fill that only a run knows are joined on instead."""
+    """Pad `x` with the scalar `fill`.
+
+    The IR's `pad` takes only fixed numbers. If a width or the fill is not known until run time, the padding
+    is broadcast and concatenated instead.
+    """
     numbers = [[width.constant for width in pair] for pair in widths]
     if isinstance(fill, Known) and fill.number is not None and not any(None in pair for pair in numbers):
         return emit.pad(x, widths=numbers, value=fill.number)
@@ -29,7 +34,10 @@ def filled(emit: Emitter, x: Tensor, widths: Widths, fill: Tensor) -> Tensor:
 
 
 def _continued(emit: Emitter, x: Tensor, axis: int, before: Size, after: Size, mode: str) -> Tensor:
-    """The padding repeats elements, however many times it is as wide as the axis."""
+    """Pad one axis in the mode "edge", "wrap" or "reflect", by gathering each position's source element.
+
+    The padding may be many times wider than the axis.
+    """
     extent = x.shape[axis]
     if extent == ZERO:
         raise GraphError(f"an empty axis cannot be padded in the mode '{mode}'")
@@ -39,11 +47,13 @@ def _continued(emit: Emitter, x: Tensor, axis: int, before: Size, after: Size, m
     elif mode == "wrap":
         at = emit.remainder(at, extent)
     else:
+        # Reflection is a triangle wave with a period of 2 * (extent - 1).
         at = emit.sub(extent - 1, emit.abs(emit.sub(emit.remainder(at, 2 * (extent - 1)), extent - 1)))
     return emit.gather(x, at, axis=axis)
 
 
 def _cropped(emit: Emitter, x: Tensor, widths: Widths) -> Tensor:
+    """Remove the elements that negative widths crop. Positive widths are ignored."""
     for axis, (before, after) in enumerate(widths):
         start = maximum(-before, 0)
         length = x.shape[axis] - start - maximum(-after, 0)
@@ -59,6 +69,7 @@ def _pad(emit: Emitter, node: Node) -> Tensor:
     axes = range(rank) if given is None else given
     if len(pads) != 2 * len(axes_of(given, rank)):
         raise GraphError(f"it has {len(pads)} pads for {len(axes)} axes")
+    # ONNX lists all the widths before the axes, and then all the widths after them.
     signed = [(ZERO, ZERO)] * rank
     for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
         signed[axis] = before, after

@@ -1,4 +1,4 @@
-"""The Reduce family, ArgMax and ArgMin, and the global pools."""
+"""Converters for the Reduce ops, ArgMax, ArgMin and the global pools."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -11,11 +11,12 @@ from kernels.ir.dtypes import F64, I64, U64
 from kernels.ir.errors import GraphError
 from kernels.ir.sizes import product
 
-# Reduces a tensor over some axes, which it keeps or not.
+# Emits a reduction, given the tensor, the axes and `keepdims`.
 _Formula = Callable[[Emitter, Tensor, Sequence[int], bool], Tensor]
 
 
 def _plain(op: str) -> _Formula:
+    """Make a formula from one IR reduction. With no axes, it returns its input."""
     return lambda emit, x, axes, keep: emit.apply(op, x, axis=axes, keepdims=keep) if axes else x
 
 
@@ -23,6 +24,7 @@ _sum = _plain("sum")
 
 
 def _mean(emit: Emitter, x: Tensor, axes: Sequence[int], keep: bool) -> Tensor:
+    """Emit a mean. The IR's takes only floats, so integers are summed in 64 bits and then divided."""
     if x.dtype.is_float:
         return _plain("mean")(emit, x, axes, keep)
     total = _sum(emit, emit.to(x, I64 if x.dtype.kind == "signed" else U64), axes, keep)
@@ -30,6 +32,7 @@ def _mean(emit: Emitter, x: Tensor, axes: Sequence[int], keep: bool) -> Tensor:
 
 
 def _floats(emit: Emitter, x: Tensor) -> Tensor:
+    """Cast a 16-bit float to f32, and an integer to f64."""
     return emit.wide(x) if x.dtype.is_float else emit.to(x, F64)
 
 
@@ -39,7 +42,7 @@ def _sum_of_squares(emit: Emitter, x: Tensor, axes: Sequence[int], keep: bool) -
 
 
 def _log_sum_exp(emit: Emitter, x: Tensor, axes: Sequence[int], keep: bool) -> Tensor:
-    """Shifted by the largest element, unless that is infinite."""
+    """Emit log(sum(exp(x))). To avoid overflow, x is shifted by its maximum if that is finite."""
     x = _floats(emit, x)
     peak = _plain("max")(emit, x, axes, True)
     shift = emit.where(emit.isfinite(peak), peak, 0)
@@ -62,6 +65,8 @@ _FORMULAS: Mapping[str, _Formula] = {
 
 
 def _reduce(formula: _Formula) -> Converter:
+    """Make the converter for a Reduce op. No axes means all, unless `noop_with_empty_axes` is set."""
+
     def convert(emit: Emitter, node: Node) -> Tensor:
         x, given, leaves_all = node[0], node.integers("axes"), node.flag("noop_with_empty_axes")
         axes = axes_of(given or ([] if leaves_all else None), len(x.shape))
@@ -71,10 +76,13 @@ def _reduce(formula: _Formula) -> Converter:
 
 
 def _position(op: str) -> Converter:
+    """Make the converter for ArgMax or ArgMin."""
+
     def convert(emit: Emitter, node: Node) -> Tensor:
         x, axis, keep = node[0], node.axis(), node.flag("keepdims")
         if not node.flag("select_last_index"):
             return emit.apply(op, x, axis=axis, keepdims=keep)
+        # The IR finds the first extreme, so search the reversed axis for the last.
         from_end = emit.apply(op, emit.along(x, axis, (None, None, -1)), axis=axis, keepdims=keep)
         return emit.sub(x.shape[axis] - 1, from_end)
 
@@ -82,10 +90,12 @@ def _position(op: str) -> Converter:
 
 
 def _global(formula: _Formula) -> Converter:
+    """Make the converter for a global pool, which reduces all the spatial axes."""
     return lambda emit, node: formula(emit, node[0], list(range(2, len(node[0].shape))), True)
 
 
 def lp_norm(emit: Emitter, node: Node, x: Tensor, total: Callable[[Tensor], Tensor]) -> Tensor:
+    """Emit sum(|x| ** p) ** (1 / p) for the node's `p`, with `total` as the function that sums."""
     p = node.attribute("p")
     if p <= 0:
         raise GraphError(f"p must be positive, not {p}")

@@ -1,4 +1,4 @@
-"""Ops that make a tensor from attributes or sizes, and ops that only give one another shape."""
+"""Converters for the ops that make a tensor from attributes or sizes, or that only change its shape."""
 
 import math
 from collections.abc import Mapping
@@ -41,6 +41,7 @@ def _shape(emit: Emitter, node: Node) -> Tensor:
 
 
 def _range(emit: Emitter, node: Node) -> Tensor:
+    """Convert Range. For integers, the start and the limit may be symbolic."""
     dtype, stash = node[0].dtype, node.attribute("stash_type")
     if any(each.dtype is not dtype or product(each.shape) != ONE for each in node.inputs):
         raise GraphError("it takes three scalars of one dtype")
@@ -61,6 +62,7 @@ def _range(emit: Emitter, node: Node) -> Tensor:
 
 
 def _reshape(emit: Emitter, node: Node) -> Tensor:
+    """Convert Reshape. Unless `allowzero` is set, a 0 stands for the input's size on that axis."""
     x, shape = node[0], node.sizes("shape")
     if shape is not None and not node.flag("allowzero"):
         if ZERO in shape[len(x.shape) :]:
@@ -82,6 +84,7 @@ def _squeeze(emit: Emitter, node: Node) -> Tensor:
     if given is None:
         given = [n for n, size in enumerate(fixed("without axes, its input's shape", x.shape)) if size == 1]
     axes = axes_of(given, len(x.shape))
+    # This checks that the squeezed axes have length 1.
     x = emit.having_shape(x, [ONE if axis in axes else size for axis, size in enumerate(x.shape)])
     return emit.slice(x, index=[0 if axis in axes else WHOLE for axis in range(len(x.shape))])
 
@@ -94,6 +97,7 @@ def _unsqueeze(emit: Emitter, node: Node) -> Tensor:
 
 
 def _expand(emit: Emitter, node: Node) -> Tensor:
+    """Convert Expand, which broadcasts both ways: a 1 in the new shape keeps the input's size."""
     own, wanted = broadcastable([node[0].shape, tuple(node.sizes("shape") or ())])
     return emit.broadcast(emit.having_shape(node[0], own), shape=broadcast_shapes(own, wanted))
 

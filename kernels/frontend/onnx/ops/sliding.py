@@ -1,4 +1,4 @@
-"""How a convolution's or a pool's window slides along each axis, from the node's attributes."""
+"""The geometry of a sliding window."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +16,11 @@ from kernels.ir.sizes import ZERO, Size, maximum
 
 @dataclass(frozen=True)
 class Side:
-    """One axis. `after` includes the padding that `ceil_mode` adds for the last window."""
+    """How a window slides along one spatial axis.
+
+    `extent` is the input's length, and `before` and `after` are the widths of its padding. `after` includes
+    what `ceil_mode` adds for the last window.
+    """
 
     extent: Size
     window: int
@@ -27,16 +31,21 @@ class Side:
 
     @property
     def count(self) -> Size:
+        """The number of windows, which is the length of this axis in the output."""
         room = self.extent + self.before + self.after - (self.window - 1) * self.dilation - 1
         return room // self.stride + 1
 
     def positions(self, emit: Emitter) -> Tensor:
-        """Where each element of each window lies, as [count, window]. Padding is outside 0..extent-1."""
+        """Return the input position of each element of each window, as a [count, window] tensor.
+
+        Positions in the padding are negative, or at least `extent`.
+        """
         starts = emit.arange(length=self.count, start=-self.before, step=self.stride)
         return emit.add(emit.placed(starts, 0, 2), emit.arange(length=self.window, step=self.dilation))
 
 
 def spatial_rank(x: Tensor) -> int:
+    """Return the number of axes after the batch and the channels, which must be 1 to 3."""
     if not 1 <= len(x.shape) - 2 <= 3:
         raise UnsupportedError(
             f"it is supported in 1 to 3 dimensions, not on an input of rank {len(x.shape)}"
@@ -45,6 +54,7 @@ def spatial_rank(x: Tensor) -> int:
 
 
 def read_sides(node: Node, window: Sequence[int]) -> list[Side]:
+    """Read a node's strides, dilations and padding for each spatial axis, given the window's size."""
     rank = spatial_rank(node[0])
     window = attributes.per_side("kernel_shape", window, 1, rank)
     strides, dilations = (
@@ -59,11 +69,13 @@ def read_sides(node: Node, window: Sequence[int]) -> list[Side]:
         stride, reach = strides[side], (window[side] - 1) * dilations[side] + 1
         before, after = Size.of(pads[side]), Size.of(pads[rank + side])
         if mode.startswith("SAME"):
+            # Pad for ceil(extent / stride) windows. An odd element goes after for UPPER, before for LOWER.
             total = maximum((extent.ceil_divide(stride) - 1) * stride + reach - extent, 0)
             before = total // 2 if mode == "SAME_UPPER" else total - total // 2
             after = total - before
         elif rounds_up:
-            # No window may start beyond the input, and a fixed size needs only what its last window takes.
+            # `ceil_mode` becomes extra padding at the end. No window may start beyond the input, and a
+            # fixed extent needs only as much as its last window takes.
             overhang = max(min(stride - 1, reach - 1 - pads[rank + side]), 0)
             if (room := (extent + before + after - reach).constant) is not None:
                 overhang = -room % stride if -room % stride <= overhang else 0
@@ -75,7 +87,11 @@ def read_sides(node: Node, window: Sequence[int]) -> list[Side]:
 def slide(
     emit: Emitter, op: str, operands: Sequence[Tensor], sides: Sequence[Side], fill: Number, **more: Any
 ) -> Tensor:
-    """Applies `conv`, `max_pool` or `avg_pool`. One dimension is two, of which the first is 1 long."""
+    """Emit the 2D or 3D form of `op`, which is "conv", "max_pool" or "avg_pool".
+
+    The IR has no 1D forms, so a 1D input gets an extra axis of length 1. Symbolic padding cannot be an
+    attribute, so it is applied to the input first, with the value `fill`.
+    """
     x, *weights = operands
     widths = [(side.before, side.after) for side in sides]
     padding: list[Any] = [[width.constant for width in pair] for pair in widths]

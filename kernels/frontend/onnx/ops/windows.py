@@ -1,4 +1,8 @@
-"""Convolution and pooling."""
+"""Converters for convolution and pooling, the ops that slide a window over an image.
+
+Inputs have a batch axis, a channel axis and 1 to 3 spatial axes. `read_window_axes` resolves ONNX's
+`auto_pad` and `ceil_mode` to explicit padding, and `apply_window_op` then emits the IR op.
+"""
 
 import functools
 import math
@@ -31,7 +35,11 @@ def _conv(emit: Emitter, node: Node) -> Tensor:
 
 
 def _average_pool(emit: Emitter, node: Node, x: Tensor) -> Tensor:
-    """Ours divides by the whole window, so windows with places that do not count are scaled up."""
+    """Convert AveragePool.
+
+    The IR's pool divides by the whole window. Unless `count_include_pad` is set, a window that overlaps the
+    padding is then scaled up by its size over its number of real elements.
+    """
     sides, counts_padding = read_sides(node, node.attribute("kernel_shape")), node.flag("count_include_pad")
     y, factors = slide(emit, "avg_pool", [x], sides, 0), []
     for number, side in enumerate(sides):
@@ -46,12 +54,14 @@ def _average_pool(emit: Emitter, node: Node, x: Tensor) -> Tensor:
 
 
 def _lp_pool(emit: Emitter, node: Node, x: Tensor) -> Tensor:
+    """Convert LpPool, with each window's sum computed as its average times its size."""
     sides = read_sides(node, node.attribute("kernel_shape"))
     terms = math.prod(side.window for side in sides)
     return lp_norm(emit, node, x, lambda powers: emit.mul(slide(emit, "avg_pool", [powers], sides, 0), terms))
 
 
 def _max_pool(emit: Emitter, node: Node) -> Sequence[Tensor | None]:
+    """Convert MaxPool. Its optional second output is the index of each maximum in the flattened input."""
     x, sides, by_columns = (
         node[0],
         read_sides(node, node.attribute("kernel_shape")),
@@ -62,6 +72,7 @@ def _max_pool(emit: Emitter, node: Node) -> Sequence[Tensor | None]:
         return y, None
     at, image = _first_maxima(emit, x, y, sides), x.shape[2:]
     if by_columns:
+        # Convert the positions from row-major to column-major order.
         strides = zip(image, dense_strides(image), dense_strides(image[::-1])[::-1], strict=True)
         terms = [emit.mul(emit.remainder(emit.div(at, old), size), new) for size, old, new in strides]
         at = functools.reduce(emit.add, terms)
@@ -70,7 +81,11 @@ def _max_pool(emit: Emitter, node: Node) -> Sequence[Tensor | None]:
 
 
 def _first_maxima(emit: Emitter, x: Tensor, y: Tensor, sides: Sequence[Side]) -> Tensor:
-    """The row-major position, within its image, of the first element of each window that equals `y`."""
+    """Return the row-major position, within its image, of the first maximum of each window.
+
+    Each spatial axis is gathered into a [count, window] pair of axes. The result is the smallest position
+    that is not padding, and whose element equals the maximum `y` or is NaN.
+    """
     windows, tests, offsets = x, [], []
     for number, (side, stride) in enumerate(zip(sides, dense_strides(x.shape[2:]), strict=True)):
         at = side.positions(emit)
