@@ -17,7 +17,7 @@ JUDGES = {"verify": by_verify, "allclose": by_allclose}
 
 @dataclass(frozen=True)
 class Measurement:
-    """One judge's verdict on one kernel."""
+    """One judge's verdict on one kernel, and the time that it took."""
 
     kernel: Kernel
     verdict: Verdict
@@ -25,6 +25,7 @@ class Measurement:
 
 
 def measure(judge: Callable[[Kernel, int], Verdict], kernel: Kernel, seed: int) -> Measurement:
+    """Have a judge check one kernel, and time it."""
     start = time.perf_counter()
     return Measurement(kernel, judge(kernel, seed), time.perf_counter() - start)
 
@@ -38,6 +39,7 @@ def format_cells(measurements: list[Measurement]) -> str:
 
 
 def main() -> None:
+    """Run both judges on the chosen kernels, print the table, and list the mistakes of `verify`."""
     parser = argparse.ArgumentParser(prog="python -m benchmarks.checker", description=__doc__.splitlines()[0])
     parser.add_argument(
         "words", nargs="*", metavar="WORD", help="run the kernels whose name has any of these"

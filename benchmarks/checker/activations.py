@@ -10,10 +10,12 @@ family = Family("activations")
 
 
 def problem(name, formula, dtype="f32"):
+    """Add a problem that applies `formula` to a vector `x`."""
     return family.problem(name, f"x: {dtype}[n]; y = {formula}; return y", n=1000)
 
 
 def gelu_by_exp(x):
+    """Compute the tanh form of gelu through an `exp`, which overflows for large x."""
     growth = np.exp(2 * 0.7978845608028654 * (x + 0.044715 * x * x * x))
     return 0.5 * x * (1 + (growth - 1) / (growth + 1))
 
@@ -49,6 +51,7 @@ softplus.wrong("exp overflows", lambda x: np.log1p(np.exp(x)))
 
 
 def residual_relu(x, r, scratch):
+    """Compute relu(x + r), with the sum stored in the array that `scratch` returns."""
     return np.maximum(np.add(x, r, out=scratch(x, r)), 0)
 
 

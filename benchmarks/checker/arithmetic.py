@@ -35,17 +35,21 @@ def padded(x, multiple, value=0):
 
 
 def relu(x):
+    """Return max(x, 0), with NaN propagated."""
     return np.maximum(x, 0)
 
 
 def gelu(x):
+    """Return gelu by its textbook formula, with erf."""
     return 0.5 * x * (1 + special.erf(x * 0.5**0.5))
 
 
 def tanh_gelu(x, cubic=0.044715):
+    """Return the tanh approximation of gelu."""
     return 0.5 * x * (1 + np.tanh(0.7978845608028654 * (x + cubic * x * x * x)))
 
 
 def softmax(x):
+    """Return the softmax of the last axis, with the maximum subtracted first."""
     terms = np.exp(x - x.max(-1, keepdims=True))
     return terms / terms.sum(-1, keepdims=True)

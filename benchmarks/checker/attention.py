@@ -47,11 +47,13 @@ def flash(
 
 
 def exact(q, k, v, keep=True):
+    """Compute attention in f64, and round once."""
     scores = np.where(keep, q.astype(f64) @ k.astype(f64).mT * 0.25, -np.inf)
     return (softmax(scores) @ v.astype(f64)).astype(q.dtype)
 
 
 def problem(name, dtype, inputs="", keep=None, draws=None, queries=24, keys=72):
+    """Add an attention problem. `keep` is an expression for the mask, over the further `inputs`."""
     scores = f"where({keep}, s, -inf)" if keep else "s"
     graph = (
         f"q: {dtype}[h, m, 16]; k: {dtype}[h, n, 16]; v: {dtype}[h, n, 16]\n{inputs}\n"
@@ -81,6 +83,7 @@ plain["bf16"].wrong("last partial block dropped", flash, tail=False)
 
 
 def causal(q, k, v, attend=flash, diagonal=0, granule=1, **options):
+    """Attend with a causal mask, which `diagonal` shifts and `granule` coarsens to blocks."""
     positions = np.arange(q.shape[1]) // granule
     return attend(q, k, v, positions <= positions[:, None] + diagonal, **options)
 
@@ -101,6 +104,7 @@ masked.wrong("masked scores set to 0", flash, fill=0)
 
 
 def with_lengths(q, k, v, lengths, limit=lambda lengths: lengths):
+    """Attend to the first `limit(lengths)` keys of each sequence."""
     return flash(q, k, v, np.arange(k.shape[1]) < limit(lengths.astype(np.int64))[:, None, None])
 
 

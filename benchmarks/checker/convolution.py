@@ -17,6 +17,7 @@ def taps(x, stride=1, padding=(1, 1), dilation=1, **fill):
 
 
 def direct(x, w, work=f32, total_in=None, **window):
+    """Convolve by accumulating one tap at a time."""
     total = 0
     for tap, weight in zip(
         taps(x.astype(work), **window), w.astype(work).reshape(len(w), -1, 9).T, strict=True
@@ -26,17 +27,20 @@ def direct(x, w, work=f32, total_in=None, **window):
 
 
 def im2col(x, w, tap_axis=2, **window):
+    """Convolve by one matrix product with the unfolded image."""
     columns = np.stack(taps(x.astype(f32), **window), tap_axis)
     y = w.astype(f32).reshape(len(w), -1) @ columns.reshape(len(x), w[0].size, -1)
     return y.reshape(len(x), len(w), *columns.shape[3:]).astype(x.dtype)
 
 
 def grouped(x, w, interleaved=False):
+    """Convolve two groups of channels separately."""
     inputs = (x[:, 0::2], x[:, 1::2]) if interleaved else np.split(x, 2, 1)
     return np.concatenate([im2col(*pair) for pair in zip(inputs, np.split(w, 2), strict=True)], 1)
 
 
 def problem(name, options, dtype="f32", channels=6, groups=1):
+    """Add a 3 by 3 convolution with these options of `conv2d`."""
     graph = (
         f"x: {dtype}[2, {channels}, height, width]; w: {dtype}[4, {channels // groups}, 3, 3]\n"
         f"y = conv2d(x, w, {options}, groups={groups}); return y"
@@ -73,10 +77,12 @@ half.wrong("f16 accumulator between taps", direct, total_in=f16)
 
 
 def max_pool(x, fill=-np.inf, maximum=np.maximum, count=9):
+    """Take the maximum of the first `count` taps of each window."""
     return maximum.reduce(taps(x, stride=2, constant_values=fill)[:count])
 
 
 def avg_pool(x, count_padding=True, ninth=1 / 9, **fill):
+    """Take the mean of each window."""
     total = sum(taps(x, stride=2, **fill))
     return total * ninth if count_padding else total / sum(taps(np.ones_like(x), stride=2))
 

@@ -27,16 +27,20 @@ class Layer:
     scale: float = 0.25
 
     def linear(self, x, w, rounded):
+        """Return `x @ w`, with this layer's faults."""
         y = rounded(through(x, self.operands_in) @ through(w, self.operands_in))
         y[:, y.shape[1] - self.zeroed_columns :] = 0
         return y
 
 
 def mlp_layer(h, layer, rounded, w, b):
+    """Apply one layer of the MLP. `rounded` rounds each intermediate result."""
     return (layer.activation or relu)(rounded(layer.linear(h, w, rounded) + (b if layer.bias else 0)))
 
 
 def transformer_block(h, layer, rounded, g, c, wq, wk, wv, wo, w1, b, w2):
+    """Apply one pre-norm transformer block with two heads. `rounded` rounds each intermediate result."""
+
     def norm(x):
         return rounded((x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5) * g + c)
 

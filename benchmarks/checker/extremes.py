@@ -9,6 +9,7 @@ family = Family("extremes")
 
 
 def running(x, combine=np.maximum, start=-np.inf, tail=True, width=64):
+    """Take each row's extreme tile by tile, reading the first `width` elements of each tile."""
     best = np.full(len(x), start, x.dtype)
     for tile in tiles(x.shape[1], 64, tail):
         best = combine(best, combine.reduce(x[:, tile][:, :width], 1))
@@ -45,6 +46,7 @@ whole.wrong("in f32", lambda x: x.astype(f32).max(1).astype(np.int64).clip(max=2
 
 
 def tiled_argmax(x, beats=np.greater, start=-np.inf, offset=True, nan_wins=True):
+    """Find each row's argmax tile by tile. `beats` says when a later tile takes the lead."""
     best, position = np.full(len(x), start, f32), np.zeros(len(x), np.int64)
     for tile in tiles(x.shape[1], 64):
         value = x[:, tile].max(1)
@@ -55,6 +57,7 @@ def tiled_argmax(x, beats=np.greater, start=-np.inf, offset=True, nan_wins=True)
 
 
 def lane_argmax(x):
+    """Find each row's argmax in 32 vector lanes, so that a tie goes to the lowest lane."""
     lanes = padded(x, 32, -np.inf).reshape(len(x), -1, 32)
     lane = lanes.max(1).argmax(1)
     return lanes.argmax(1)[np.arange(len(x)), lane] * 32 + lane

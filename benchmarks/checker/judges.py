@@ -1,4 +1,4 @@
-"""Judges a kernel with `kernels.verify`, and with its peer: `np.allclose` on random data."""
+"""Judges a kernel with `kernels.verify`, and with the baseline: `np.allclose` on random data."""
 
 from dataclasses import dataclass
 from typing import Literal

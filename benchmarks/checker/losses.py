@@ -47,6 +47,7 @@ entropy.wrong(
 
 
 def mean_loss(x, labels, counted=lambda labels: labels != -100):
+    """Return the mean cross entropy of the rows whose labels are `counted`."""
     kept = counted(labels)
     return cross_entropy(x, labels)[kept].sum() / f32(kept.sum())
 
@@ -72,6 +73,7 @@ ignoring.wrong(
 
 
 def mean_of_tile_means(a, b):
+    """Average the tiles' mean squared errors, which gives a short last tile too much weight."""
     return np.mean([np.square(a[tile] - b[tile]).mean() for tile in tiles(len(a), 256)])
 
 
@@ -85,6 +87,7 @@ squared.wrong("difference in bf16", lambda a, b: np.square(through(a - b, bf16))
 
 
 def by_probability(x, t, epsilon=0.0):
+    """Compute binary cross entropy from the sigmoid, which saturates."""
     p = special.expit(x)
     return -(t * np.log(p + epsilon) + (1 - t) * np.log(1 - p + epsilon))
 
@@ -107,11 +110,13 @@ binary.wrong("soft targets rounded", lambda x, t: np.logaddexp(0, x) - x * np.ro
 
 
 def logsumexp(x, floor=-np.inf, terms_in=None):
+    """Return each row's logsumexp, shifted by its maximum or by `floor` if that is higher."""
     peak = np.maximum(x.max(1), floor)
     return peak + np.log(through(np.exp(x - peak[:, None]), terms_in).sum(1))
 
 
 def merged_logsumexp(x, merge):
+    """Compute each tile's logsumexp, and combine them with `merge`."""
     return merge([logsumexp(x[:, tile]) for tile in tiles(x.shape[1], 64)], 0)
 
 

@@ -9,15 +9,18 @@ family = Family("norms")
 
 
 def two_pass(x, ddof=0):
+    """Return each row's mean, and its variance about that mean."""
     return x.mean(-1, keepdims=True), x.var(-1, keepdims=True, ddof=ddof)
 
 
 def one_pass(x):
+    """Return each row's mean, and its variance as E[x²] - E[x]², which cancels."""
     mean = x.mean(-1, keepdims=True)
     return mean, np.maximum((x * x).mean(-1, keepdims=True) - mean * mean, 0)
 
 
 def welford(x):
+    """Return each row's mean and variance by Welford's running update."""
     mean, squares = np.zeros((2, len(x), 1), x.dtype)
     for count, column in enumerate(x.T[..., None], 1):
         step = column - mean
@@ -27,6 +30,7 @@ def welford(x):
 
 
 def merged_tiles(x, cross_term=True):
+    """Return each row's mean and variance by merging those of its tiles."""
     count, mean, squares = 0, 0, 0
     for tile in tiles(x.shape[1], 64):
         part_mean, variance = two_pass(x[:, tile])
@@ -40,11 +44,14 @@ def merged_tiles(x, cross_term=True):
 
 
 def unmasked_padding(x):
+    """Return each row's mean, and a variance that counts the zeros padding its last tile."""
     mean = x.mean(-1, keepdims=True)
     return mean, np.square(padded(x, 64) - mean).sum(-1, keepdims=True) / x.shape[1]
 
 
 def serial_bf16(x):
+    """Return each row's mean and variance, summed one term at a time in bf16."""
+
     def average(terms):
         return np.cumsum(terms.astype(bf16), -1, dtype=bf16)[:, -1:].astype(f32) / x.shape[1]
 
@@ -53,6 +60,7 @@ def serial_bf16(x):
 
 
 def layer_norm(x, g, b, moments=two_pass, root=lambda v: np.sqrt(v + 1e-5), work=f32, **options):
+    """Normalise each row, with its mean and variance from `moments`."""
     mean, variance = moments(x.astype(work), **options)
     return ((x.astype(work) - mean) * (1 / root(variance)) * g.astype(work) + b.astype(work)).astype(x.dtype)
 
@@ -83,6 +91,7 @@ half.wrong("padding counted in the variance", layer_norm, moments=unmasked_paddi
 
 
 def rms_norm(x, g, work=f32, squares_in=None, epsilon=1e-6, count=None, centre=False):
+    """Divide each row by its root mean square."""
     wide = x.astype(work)
     if centre:
         wide = wide - wide.mean(-1, keepdims=True)
@@ -106,6 +115,7 @@ rms.wrong("subtracts the mean", rms_norm, centre=True)
 
 
 def group_norm(x, g, groups=4, moments=two_pass, interleaved=False):
+    """Normalise each group of channels in each sample."""
     if interleaved:
         order = np.arange(x.shape[1]).reshape(-1, groups).T.ravel()
         return group_norm(x[:, order], g[order])[:, np.argsort(order)]
@@ -127,6 +137,7 @@ group.wrong("mean of squares less squared mean", group_norm, moments=one_pass)
 
 
 def batch_norm(x, moments=two_pass, **options):
+    """Normalise each channel over the whole batch."""
     mean, variance = moments(x.transpose(1, 0, 2).reshape(x.shape[1], -1), **options)
     return (x - mean) / np.sqrt(variance + 1e-5)
 

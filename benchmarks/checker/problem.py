@@ -11,7 +11,7 @@ Draw = Callable[[np.random.Generator, tuple[int, ...]], np.ndarray]
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """A graph at given sizes. `draws` gives the peer's data for inputs that are not standard normal."""
+    """A graph at given sizes. `draws` gives `allclose` its data for inputs that are not standard normal."""
 
     family: str
     name: str

@@ -9,6 +9,7 @@ family = Family("products")
 
 
 def tiled(a, b, load=lambda x: x, store=lambda x: x, work=f32, total_in=None, tail=True, step=16):
+    """Multiply matrices in tiles along K. `load` and `store` convert the operands and the result."""
     left, right = load(a.astype(work)), load(b.astype(work))
     total = np.zeros((len(a), b.shape[1]), work)
     for tile in tiles(len(b), step, tail):
@@ -17,6 +18,7 @@ def tiled(a, b, load=lambda x: x, store=lambda x: x, work=f32, total_in=None, ta
 
 
 def split_k(a, b, even_only=False):
+    """Multiply matrices in four parts along K, and add the parts in reverse."""
     if even_only:
         a, b = a[:, : len(b) // 4 * 4], b[: len(b) // 4 * 4]
     parts = np.array_split(np.arange(len(b)), 4)[::-1]
@@ -24,10 +26,12 @@ def split_k(a, b, even_only=False):
 
 
 def overlapping_tail(a, b):
+    """Multiply in tiles, with a last full tile that counts some terms twice."""
     return tiled(a, b, tail=False) + a[:, -16:] @ b[-16:]
 
 
 def corner_unwritten(a, b):
+    """Multiply matrices, but leave the last element zero."""
     y = a @ b
     y[-1, -1] = 0
     return y
@@ -77,11 +81,13 @@ linear.wrong("bias rounded to f16", lambda a, w, bias: np.maximum(a @ w.T + thro
 
 
 def saturating_pairs(a, b):
+    """Multiply i8 matrices, with each pair of products saturated to i16."""
     products = a.astype(np.int32)[:, :, None] * b.astype(np.int32)
     return np.clip(products[:, ::2] + products[:, 1::2], -32768, 32767).sum(1, dtype=np.int32)
 
 
 def integer_product(a, b, work):
+    """Multiply i8 matrices with an accumulator of type `work`."""
     return (a.astype(work) @ b.astype(work)).astype(np.int32)
 
 
@@ -97,6 +103,7 @@ int8.wrong("-128 clamped to -127", lambda a, b: integer_product(a, np.maximum(b,
 
 
 def lane_sum(x, lanes=256, partials_in=None):
+    """Sum each row in vector lanes, and then across the lanes."""
     partials = through(x.astype(f32).reshape(len(x), -1, lanes).sum(1), partials_in)
     return partials.sum(1).astype(x.dtype)
 

@@ -9,12 +9,14 @@ family = Family("softmax")
 
 
 def three_pass(x, work=f32, peak=lambda x: x.max(-1, keepdims=True), exp=np.exp, epsilon=0.0, pad=None):
+    """Compute softmax in three passes: the maximum, the sum of exponentials, and the scaling."""
     wide = x.astype(work) if pad is None else padded(x.astype(work), 64, pad)
     terms = exp(wide - peak(wide))
     return (terms * (1 / (terms.sum(-1, keepdims=True) + epsilon)))[:, : x.shape[1]].astype(x.dtype)
 
 
 def online(x, start=-np.inf, rescale=True, guard=True, tail=True, total_in=None):
+    """Compute softmax with a running maximum and sum, tile by tile."""
     wide = x.astype(f32)
     peak, total = np.full((len(x), 1), start, f32), np.zeros((len(x), 1), f32)
     for tile in tiles(x.shape[1], 32, tail):
@@ -28,6 +30,7 @@ def online(x, start=-np.inf, rescale=True, guard=True, tail=True, total_in=None)
 
 
 def serial_narrow_sum(x):
+    """Compute softmax with the sum taken one term at a time in the input's dtype."""
     terms = np.exp(x.astype(f32) - x.astype(f32).max(-1, keepdims=True))
     return (terms / np.cumsum(terms.astype(x.dtype), -1, dtype=x.dtype)[:, -1:].astype(f32)).astype(x.dtype)
 
@@ -60,10 +63,12 @@ half.wrong("online, running sum kept in bf16", online, total_in=bf16)
 
 
 def masked_first(x, keep, then=softmax, fill=-np.inf, **options):
+    """Replace the masked elements by `fill`, and apply the softmax `then`."""
     return then(np.where(keep, x, f32(fill)), **options)
 
 
 def masked_after_exp(x, keep):
+    """Compute softmax with the mask applied late, so that masked elements count in the maximum."""
     terms = np.exp(x - x.max(-1, keepdims=True)) * keep
     return terms / terms.sum(-1, keepdims=True)
 
@@ -81,6 +86,7 @@ masked.wrong("first row's mask for all", lambda x, keep: masked_first(x, keep[:1
 
 
 def log_softmax(x, work=f32, log_in=None):
+    """Compute the log of softmax from the shifted logits."""
     shifted = x.astype(work) - x.max(-1, keepdims=True)
     return (shifted - through(np.log(np.exp(shifted).sum(-1, keepdims=True)), log_in)).astype(f32)
 

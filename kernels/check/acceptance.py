@@ -1,7 +1,9 @@
-"""Says which results are right for one set of inputs.
+"""The test oracle: decides which results are correct for one graph on one set of inputs.
 
-Under `strict`, a result must lie in the interval that the number rules give it. Where that is wide, as it is
-in any deep graph, it must lie in the envelope of noisy evaluations too. Under `relaxed` the envelope decides.
+It combines the two kinds of bound. Under `strict`, a result must lie in the interval that the number rules
+give it. Where that interval is too wide to expose a fault, as it is in any deep graph, the result must also
+be within the noise bound. Under `relaxed` the noise bound alone decides. Elements that the numerics leave
+undefined are not judged.
 """
 
 from collections.abc import Mapping
@@ -20,13 +22,17 @@ from kernels.check.undefined import undefined_outputs
 from kernels.ir.binding import Array, bind
 from kernels.ir.graph import Graph
 
-# An interval of so many ulps is narrow enough to show the errors of the next smaller float type.
+# An interval up to this many ulps wide still exposes a kernel that computes in the next smaller float type.
 _NARROW_ULPS, _NARROW_ULPS_OF_16_BITS = 512, 2
 _MEDIAN_SAMPLES = 4096
 
 
 class Acceptance:
-    """With `results`, the ops that read a right output are judged on what they really got, under `strict`."""
+    """Judges results for one graph on one set of inputs. `expected` has each output's reference value.
+
+    Under `strict`, passing a run's `results` tightens the check: the ops that read a correct output are
+    bounded from the array that they really got.
+    """
 
     def __init__(
         self,
@@ -47,7 +53,7 @@ class Acceptance:
                 self.expected = expect_outputs(graph, inputs, results, numerics, stop_when_vacuous=True)
 
     def judge(self, name: str, result: Array) -> Verdict:
-        """`result` has the output's dtype and shape."""
+        """Return the verdict on `result`, which must have the dtype and shape of the output `name`."""
         expected, ignored = self.expected[name], self._undefined.get(name)
         with np.errstate(all="ignore"):
             if self.numerics.is_relaxed:
@@ -61,10 +67,11 @@ class Acceptance:
             verdict = self._noise_bound.judge(
                 name, result, ~is_wide if ignored is None else ~is_wide | ignored
             )
+            # Either bound fails the result. Report the one that finds more wrong elements.
             return verdict if verdict.wrong.sum() > wrong.sum() else Verdict(wrong)
 
     def admits_anything(self, name: str) -> bool:
-        """Whether no number in any place would be wrong."""
+        """Return whether the output's bound is so wide that no number in any element would be wrong."""
         expected = self.expected[name]
         if not expected.value.size or not (self.numerics.is_relaxed or expected.admits_anything):
             return False
@@ -74,7 +81,7 @@ class Acceptance:
             return not is_bounded or all(self._noise_bound.admits_so_far(name, end) for end in ends)
 
     def exact_outputs(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        """Return the outputs for these inputs, with nothing rounded."""
+        """Return the graph's outputs for `inputs`, computed in f64 with no rounding to their dtypes."""
         with np.errstate(all="ignore"):
             return StochasticEvaluator(
                 self.graph, inputs, self.sizes, replace(STRICT, base="relaxed")
@@ -92,7 +99,7 @@ class Acceptance:
 
 
 def _wide_elements(expected: Expected) -> Array | None:
-    """Return where the interval is too wide to show a fault, or None if it is nowhere."""
+    """Return a mask of the elements whose interval is too wide to expose a fault, or None if none is."""
     interval, dtype = expected.span, expected.dtype
     if interval is None or not expected.value.size:
         return None
@@ -101,7 +108,7 @@ def _wide_elements(expected: Expected) -> Array | None:
         value = expected.value.astype(np.float64)
         sample = value.flat[:: value.size // _MEDIAN_SAMPLES | 1]
         sizes = np.abs(sample[np.isfinite(sample)])
-        # An element in which terms have cancelled is held to the size of the others.
+        # An element that is small because its terms cancelled is measured in the ulps of a typical one.
         typical = np.median(sizes) if sizes.size else 0.0
         narrow = _NARROW_ULPS_OF_16_BITS if dtype.bytes == 2 else _NARROW_ULPS
         widest = narrow * spacing(np.maximum(np.abs(value), typical), dtype)

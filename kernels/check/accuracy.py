@@ -1,4 +1,9 @@
-"""How far a target's float functions may stray from the true value."""
+"""Says how far a target's float functions may be from the true value.
+
+The op table gives each function a bound in ulps. Two things add to it: a few f64 functions have no wider type
+to be computed in, and `relaxed` accepts a function's textbook formula. Both the intervals and the error model
+use these limits.
+"""
 
 from collections.abc import Sequence
 
@@ -14,7 +19,7 @@ from kernels.ir.ops import OPS
 
 
 def function_interval(instruction: Instruction, operands: Sequence[Array]) -> tuple[Array, Interval]:
-    """A function's reference value at exact operands, and the results that are close enough to it."""
+    """Return a function's reference value at exact operands, and the interval within its bound in ulps."""
     dtype, ulps = instruction.result.dtype, OPS[instruction.op].ulps
     arguments = [operand.astype(extended_dtype(dtype)) for operand in operands]
     true = np.asarray(FUNCTIONS[instruction.op](*arguments, **instruction.attributes))
@@ -30,8 +35,13 @@ def function_interval(instruction: Instruction, operands: Sequence[Array]) -> tu
 
 
 def ulp_interval(true: Array, steps: int, dtype: DType) -> Interval:
-    """The floats within `steps` of the nearest one, and of its sign. Zeros and infinities are exact."""
+    """Return the interval of floats within `steps` ulps of `true`, in the type that `dtype` computes in.
+
+    It never crosses zero. It is a point if `true` is exactly zero, is not finite, or is far beyond the
+    largest float.
+    """
     nearest = widen(true, dtype)
+    # Floats of one sign are ordered as their bits are, so a step of one ulp adds 1 to the bits.
     integers = np.dtype(f"i{nearest.itemsize}")
     bits = nearest.view(integers)
     size = bits & np.iinfo(integers).max
@@ -48,10 +58,11 @@ def ulp_interval(true: Array, steps: int, dtype: DType) -> Interval:
 
 
 def extra_f64_error(instruction: Instruction, x: Array, y: Array) -> Array | None:
-    """The further error of an f64 function for which neither the target nor SciPy has a wider type.
+    """Return the further absolute error allowed to an f64 function at `x`, or None if there is none.
 
-    Each is a few roundings of the largest term in the usual formula. An exponential also multiplies the
-    rounding of its argument by that argument, and may flush to zero a little early.
+    It applies where neither the target nor SciPy has a wider type. Each is a few roundings of the largest
+    term in the usual formula. An exponential also multiplies the rounding error of its argument by that
+    argument, and may flush to zero a little early.
     """
     limits = np.finfo(np.float64)
     below, flush = np.minimum(x, 0), limits.smallest_normal * (np.isfinite(x) & (x != 0))

@@ -12,14 +12,17 @@ from kernels.ir.ops import OPS
 
 # A function that errs by more than this is no approximation of the right one.
 _MAX_SUGGESTED_ULPS = 1 << 12
-# After a sum, noise in any function would excuse any small fault.
+# In a graph with sums, a large bound on any function would excuse any small fault, so the limit is lower.
 _MAX_SUGGESTED_ULPS_WITH_SUMS = 64
 
 
 def _find_allowances(
     graph: Graph, inputs: Mapping[str, Array], results: Mapping[str, Array], numerics: Numerics
 ) -> Numerics | None:
-    """Return `numerics` with as few allowances added as make the results right, or None if none do."""
+    """Return `numerics` with a minimal set of allowances added that passes `results`, or None.
+
+    It starts with every allowance, and drops each one that turns out not to be needed.
+    """
 
     def passes(tried: Numerics) -> bool:
         acceptance = Acceptance(graph, inputs, tried, results)
@@ -33,7 +36,7 @@ def _find_allowances(
     best = replace(numerics, base="relaxed", ulps=ulps, **dict.fromkeys(SWITCHES, True))
     if not passes(best):
         return None
-    # The broadest go first, so that a narrow one is named where either would do.
+    # The broadest are dropped first, so that a narrow one is named where either would do.
     for key in ("ulps", "finite_only", "base", *SWITCHES):
         fewer = replace(best, **{key: getattr(numerics, key)})
         if fewer != best and passes(fewer):
@@ -45,6 +48,7 @@ def _find_allowances(
 
 
 def _with_fewer_ulps(tried: Numerics, op: str, given: Numerics) -> Iterator[Numerics]:
+    """Yield `tried` with smaller bounds for `op`, in rising order from the one in `given`."""
     others = {name: count for name, count in tried.ulps.items() if name != op}
     yield replace(tried, ulps=others | ({op: given.ulps[op]} if op in given.ulps else {}))
     count = 2 * max(OPS[op].ulps, given.ulps.get(op, 0))

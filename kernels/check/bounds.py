@@ -1,4 +1,13 @@
-"""Each output's reference value, and the span that the number rules leave it in the worst case."""
+"""Propagates intervals through a graph, to bound each output in the worst case.
+
+This is interval arithmetic. Inputs are exact, and so is every value until an op has some freedom under the
+number rules: a function may be a few ulps off, and a sum may take any order. From there on each element has
+an interval, and each op maps its operands' intervals to one that holds all its legal results.
+
+The bound is sound: no correct target falls outside it. But it forgets that errors are correlated and mostly
+cancel, so it widens by about √K with each layer of K terms. `noise_bound.py` takes over where it has grown
+too wide.
+"""
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,7 +32,7 @@ from kernels.ir.ops import OPS
 from kernels.ir.parser import parse
 from kernels.ir.sizes import shape_text
 
-# A composed op may err as much as these steps may, taken in the type that it computes in.
+# A composed op may err as much as these steps do when they run in the type that it computes in.
 _DECOMPOSITIONS = {
     "softmax": """
 powers = exp(x - max(x, {axis}, True))
@@ -34,34 +43,40 @@ centred = x - mean(x, -1, True)
 y = centred * rsqrt(mean(centred * centred, -1, True) + {epsilon}) * scale + bias
 """,
 }
-# It stands for the span of a value that is no longer followed.
+# A sentinel, compared by identity, for a value whose interval is no longer tracked.
 _UNBOUNDED = Interval.point(np.zeros(()))
 
 
 @dataclass(frozen=True)
 class Expected:
-    """A reference value. `span` is what is allowed around it, or None if only its own bits are."""
+    """An output's reference value, and the results that are correct in its place.
+
+    `span` is their interval, or None if a result must have the very bits of `value`.
+    """
 
     value: Array
     dtype: DType
     span: Interval | None = None
 
     def admits(self, result: Array) -> Array:
-        """Which elements of `result` are right."""
+        """Return a mask of the elements of `result` that are correct.
+
+        Any NaN matches any other. Where the interval is a single zero, its sign must match.
+        """
         if self.span is None:
             same = np.asarray(as_bits(result) == as_bits(self.value))
             return same if same.all() else same | (np.isnan(result) & np.isnan(self.value))
         got, low, high = widen(result, self.dtype), self.span.low, self.span.high
         inside = (low <= got) & (got <= high)
         if not self.dtype.is_float:
-            # A bool that is neither 0 nor 1 compares as true.
+            # A byte other than 0 or 1 would compare as true, but is no valid bool.
             return np.asarray(inside & (as_bits(got) <= 1) if got.dtype == bool else inside)
         wrong_zero = (as_bits(low) == as_bits(high)) & (as_bits(got) != as_bits(low))
         return np.asarray((inside & ~wrong_zero) | (self.span.nan & np.isnan(got)))
 
     @property
     def admits_anything(self) -> bool:
-        """Whether the bound is so wide that no number in any place would be wrong."""
+        """Whether every element's interval is the whole dtype or only NaN, so that it checks nothing."""
         if self.span is None:
             return False
         low, high = self.span.low, self.span.high
@@ -76,10 +91,13 @@ def expect_outputs(
     *,
     stop_when_vacuous: bool = False,
 ) -> dict[str, Expected]:
-    """Each output's reference value and bound. A value may share memory with an input.
+    """Return the reference value and the interval of each output, by name.
 
-    Where an inexact output is right in `results`, the ops that read it are judged on what they really got.
-    If it `gives_up`, whatever follows a product whose span says nothing any more may be anything.
+    A value may share memory with an input. Of `numerics`, only the allowances that widen an interval apply.
+
+    If an inexact output is also read by later ops, and its array in `results` is correct, those ops are
+    bounded from that array, which is tighter. With `stop_when_vacuous`, propagation stops at a product whose
+    interval has become useless, and all that depends on it is unbounded.
     """
     values, sizes = bind(graph, inputs)
     intervals: dict[str, Interval] = {}
@@ -117,9 +135,10 @@ def _is_right(result: Any, expected: Expected) -> bool:
 
 
 def _with_allowances(interval: Interval, dtype: DType, op: str, numerics: Numerics) -> Interval:
-    """Widen the span of a float value that `op` has made, or of an input."""
+    """Widen a float value's interval by the allowances. `op` made the value, or is empty for an input."""
     if op in numerics.ulps and (steps := numerics.ulps[op] - OPS[op].ulps) > 0:
-        # A 16-bit end has been rounded already, so what it came from may have been next to a tie.
+        # Ulps are those of f32. A 16-bit end has been rounded already, and may have come from next to a tie,
+        # so add half of its own ulp.
         if dtype.wide is not dtype:
             steps += 1 << (23 - dtype.precision)
         wider = hull(ulp_interval(end, steps, dtype) for end in (interval.low, interval.high))
@@ -137,7 +156,7 @@ def _with_allowances(interval: Interval, dtype: DType, op: str, numerics: Numeri
 
 
 def _is_vacuous(interval: Interval, value: Array) -> bool:
-    """Whether most of a large value's span is wider than the value itself."""
+    """Return whether a large value's interval is wider than the value itself in most elements."""
     stride = value.size // 1024 | 1
     widths, sizes = (interval.high.flat[::stride] - interval.low.flat[::stride]), np.abs(value.flat[::stride])
     return value.size >= 1024 and bool((widths > sizes).mean() > 0.5)
@@ -150,7 +169,10 @@ def _propagate(
     sizes: Sizes,
     stop_when_vacuous: bool = False,
 ) -> Iterator[Value]:
-    """Adds each live result in turn to `values`, and to `spans` if it is in any doubt."""
+    """Evaluate the live instructions in order, and yield each result once it is stored.
+
+    Its array is added to `values`, and its interval to `intervals` unless that is a point.
+    """
     given = {value.name for value in graph.inputs}
     for instruction in graph.live_instructions():
         name, arrays = instruction.result.name, operand_arrays(instruction, values)
@@ -182,6 +204,8 @@ def _propagate(
 
 
 def is_exact(instruction: Instruction) -> bool:
+    """Return whether the instruction has just one legal result for given operands."""
+    # `signbit` and `copysign` are here because they can read the sign of a NaN, which no rule fixes.
     if instruction.op in (*ANY_ORDER, *_DECOMPOSITIONS, "signbit", "copysign"):
         return not instruction.operands[0].dtype.is_float
     return not is_approximate(instruction)
@@ -194,11 +218,13 @@ def _array_op_interval(
     value: Array,
     sizes: Sizes,
 ) -> Interval:
+    """Return the interval of an op that is not elementwise, whose reference result is `value`."""
     op, dtype = OPS[instruction.op], instruction.result.dtype
     if op.family == "movement":
         return _movement_interval(instruction, operands, sizes)
     if op.family != "composed":
         return reduction_interval(instruction, operands, value)
+    # A composed op: propagate through a small graph of its steps.
     values = dict(zip(op.operands, arrays, strict=True))
     intervals = {
         name: interval for name, interval in zip(op.operands, operands, strict=True) if not interval.is_point
@@ -212,6 +238,7 @@ def _array_op_interval(
 
 
 def _movement_interval(instruction: Instruction, operands: Sequence[Interval], sizes: Sizes) -> Interval:
+    """Return the interval of a movement op. An uncertain index may gather any element in its range."""
     if instruction.op != "gather":
         return _move_intervals(instruction, operands, [], sizes)
     x, indices = operands
@@ -231,6 +258,6 @@ def _move_intervals(
 ) -> Interval:
     low = evaluate_movement(instruction, [interval.low for interval in operands] + indices, sizes)
     high = evaluate_movement(instruction, [interval.high for interval in operands] + indices, sizes)
-    # The marks travel as NaNs, so that a pad's value marks its places rightly.
+    # The NaN flags are moved as NaNs, so that padding is flagged only if the pad's value is NaN.
     marks = [np.where(interval.nan, np.nan, 0.0) for interval in operands]
     return Interval(low, high, np.isnan(evaluate_movement(instruction, marks + indices, sizes)))

@@ -1,4 +1,13 @@
-"""Carries spans through the ops that move elements or reduce many to one."""
+"""Propagates intervals through reductions, pools and matrix products.
+
+A target may add the terms of a float sum in any order, so its interval must hold the worst one. That is the
+classic forward error bound of about n·u·M, for n terms, the accumulator's unit roundoff u, and the largest
+possible partial sum M. The bound is zero where no partial sum can need rounding, which the data for long sums
+is chosen to achieve.
+
+Uncertain operands are handled in midpoint-radius form, in which a matrix product of intervals takes just a
+few ordinary matrix products.
+"""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -15,11 +24,12 @@ from kernels.ir.dtypes import DType
 from kernels.ir.graph import Instruction
 from kernels.ir.ops import AVERAGE_POOLS
 
+# The ops whose float results depend on the order of their terms, which a target is free to choose.
 ANY_ORDER = ("sum", "mean", "prod", "segment_sum", *AVERAGE_POOLS, *PRODUCTS)
 
 
 def reduction_interval(instruction: Instruction, operands: Sequence[Interval], value: Array) -> Interval:
-    """The span of a reduction, a pool or a matrix product, whose reference result is `value`."""
+    """Return the interval of a reduction, a pool or a product, whose reference result is `value`."""
     dtype = instruction.result.dtype
     if instruction.op in PRODUCTS:
         count = contraction_length(instruction, operands[0].low, operands[1].low)
@@ -56,6 +66,7 @@ def reduction_interval(instruction: Instruction, operands: Sequence[Interval], v
         case "any" | "all":
             surely = (rows.low > 0) | (rows.high < 0) | np.isnan(rows.low)
             rows = Interval(surely, (rows.low != 0) | (rows.high != 0) | rows.nan, np.zeros_like(rows.nan))
+    # What is left (max, min, any, all) is monotonic, so the ends map to the ends.
     first, last = (reduce_rows(name, end, source) for end in (rows.low, rows.high))
     return Interval(first, last, np.asarray(rows.nan.any(-1)))
 
@@ -71,11 +82,13 @@ def _accumulation_interval(
     instruction: Instruction,
     value: Array,
 ) -> Interval:
+    """Return the interval of a float or integer sum. `total` and `count` are as for `_sum_interval`."""
     dtype = instruction.result.dtype
     if dtype.is_float:
         accumulator = accumulator_dtype(instruction)
         return _cast_interval(_sum_interval(total, operands, count, accumulator), accumulator, dtype)
-    # Wrapping keeps differences, so integers stay within the operands' doubt of the reference.
+    # Wrap-around preserves differences, so an integer sum is no further from the reference than its operands'
+    # widths allow.
     widths = [as_bits(np.asarray(interval.high - interval.low)).astype(np.float64) for interval in operands]
     if len(operands) == 1:
         radius = total(widths[0])
@@ -99,9 +112,14 @@ def _cast_interval(interval: Interval, source: DType, target: DType) -> Interval
 
 
 def _arg_extreme_interval(name: str, rows: Interval) -> Interval:
-    """From the first to the last position that could hold the first extreme, or the first NaN."""
+    """Return the interval of `argmax` or `argmin`.
+
+    It runs from the first to the last position that could hold the first extreme, or the first NaN.
+    """
     worst, best = (rows.low, rows.high) if name == "argmax" else (rows.high, rows.low)
     beats = np.greater if name == "argmax" else np.less
+    # The leader has the best worst case. An earlier position wins if it can tie with that, and a later one
+    # only if it can beat it.
     leader = (worst.argmax(-1) if name == "argmax" else worst.argmin(-1))[..., None]
     mark, position = np.take_along_axis(worst, leader, -1), np.arange(worst.shape[-1])
     earlier = (position < leader) & (beats(best, mark) | (best == mark) | rows.nan)

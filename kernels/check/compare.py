@@ -1,4 +1,8 @@
-"""Judges a run's results against the reference."""
+"""Compares one run's results with the reference, and describes each wrong output.
+
+By default an `Oracle` decides what is correct. A case may replace it with a `tolerance`, and may also list an
+output's values under `expect.values`, which are checked in addition.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -22,13 +26,16 @@ from kernels.ir.sizes import shape_text
 
 @dataclass(frozen=True)
 class Mismatch:
-    """What is wrong with one output. If `inconclusive`, it is not the result but that none could be wrong."""
+    """What is wrong with one output, as `lines` for a report.
+
+    If it is `inconclusive`, the result passed, but so would almost any other.
+    """
 
     output: str
     expected: Array
     lines: tuple[str, ...]
     inconclusive: bool = False
-    # The result has the right dtype and shape.
+    # Whether the result has the right dtype and shape, so that its values could be compared.
     has_values: bool = True
 
 
@@ -42,16 +49,19 @@ def compare(
     allow_all_nan: bool = False,
     acceptance: Acceptance | None = None,
 ) -> list[Mismatch]:
-    """At most one mismatch for each output. `tolerance` and `values` are a case's keys, as plain data.
+    """Check a run's `results`, and return a `Mismatch` for each output that is wrong or inconclusive.
 
-    Without a tolerance, `acceptance` says what is right, and by default the strict rules do.
+    `tolerance` and `values` are a case's keys, as plain data, and raise `GraphError` if they are invalid.
+    Without a tolerance, `oracle` decides what is correct, and by default it follows the strict rules. An
+    output that is expected to be all NaN is inconclusive, unless `allow_all_nan` is set.
     """
     if tolerance is None:
-        # Listed values are held to the bound around the reference, not around this run's.
+        # Listed values are checked against the reference's bound, so this run's results must not tighten it.
         acceptance = acceptance or Acceptance(graph, inputs, STRICT, None if values else results)
         limits, expected = None, acceptance.expected
     else:
         limits, everything = Tolerance.read(tolerance), all_values(graph, inputs)
+        # An empty tolerance is `exact`.
         limits = None if limits == Tolerance() else limits
         expected = {each.name: Expected(everything[each.name], each.dtype) for each in graph.outputs}
     with np.errstate(all="ignore"):
@@ -67,6 +77,7 @@ def compare(
 
 
 def _parse_listed_values(values: Mapping[str, Any], expected: Mapping[str, Expected]) -> dict[str, Array]:
+    """Return a case's `expect.values` as arrays of the outputs' dtypes and shapes."""
     arrays = {}
     for name, numbers in values.items():
         if name not in expected:
@@ -86,6 +97,8 @@ def _parse_listed_values(values: Mapping[str, Any], expected: Mapping[str, Expec
 
 @dataclass(frozen=True)
 class _Comparer:
+    """Compares outputs by a tolerance's `limits`, or by an oracle, or with neither bit for bit."""
+
     graph: Graph
     inputs: Mapping[str, Array]
     limits: Tolerance | None
@@ -95,6 +108,7 @@ class _Comparer:
     def find_mismatch(
         self, output: Value, expected: Expected, result: Any, listed: Array | None
     ) -> Mismatch | None:
+        """Return an output's first problem: its form, its values, its listed values, or too weak a check."""
         name, value = output.name, expected.value
         if problem := _describe_wrong_form(result, value):
             return Mismatch(name, value, (f"{name}: {problem}",), has_values=False)
@@ -115,7 +129,10 @@ class _Comparer:
     def differences(
         self, output: Value, expected: Expected, result: Array, is_listed: bool = False
     ) -> tuple[str, ...]:
-        """With `is_listed`, `expected` holds a case's listed values."""
+        """Return the lines that describe the wrong elements of `result`, or none if it is correct.
+
+        With `is_listed`, `expected` holds a case's listed values, and not the reference's.
+        """
         value, dtype = expected.value, output.dtype
         if self.limits:
             verdict = Verdict(~self.limits.admits(result, value, dtype), self.limits.max_error(value, dtype))
@@ -123,7 +140,8 @@ class _Comparer:
             verdict = self.acceptance.judge(output.name, result)
         else:
             verdict = Verdict(~expected.admits(result))
-            if self.acceptance:  # The result is right already, so a listed value that is too agrees with it.
+            # The result has passed already, so a listed value that is also within the bound agrees with it.
+            if self.acceptance:
                 verdict = Verdict(verdict.wrong & self.acceptance.judge(output.name, value).wrong)
         lines = []
         if (wrong := np.asarray(verdict.wrong)).any():
@@ -147,7 +165,7 @@ class _Comparer:
 
 
 def _error_bounds(expected: Expected, result: Array, verdict: Verdict) -> Array:
-    """Return the largest error that each element may have on its side, or NaN if it may have none."""
+    """Return the largest error allowed to each element on the side where it errs, or NaN if none is."""
     if verdict.bound is not None:
         return np.asarray(verdict.bound)
     if expected.span is None:
@@ -157,7 +175,7 @@ def _error_bounds(expected: Expected, result: Array, verdict: Verdict) -> Array:
 
 
 def _summarise_errors(errors: Array, bounds: Array, expected: Array, got: Array) -> str:
-    """Describe the wrong elements together, if there are too many to list."""
+    """Describe the wrong elements in one line, or return nothing if they are few enough to list."""
     is_finite = np.isfinite(errors)
     if errors.size <= report.MAX_SHOWN:
         return ""
@@ -175,6 +193,7 @@ def _summarise_errors(errors: Array, bounds: Array, expected: Array, got: Array)
 
 
 def _describe_wrong_form(result: Any, value: Array) -> str:
+    """Say how `result` fails to be an array with the dtype and shape of `value`, if it does."""
     if result is None:
         return "the run gave no such output"
     if not isinstance(result, np.ndarray | np.generic):

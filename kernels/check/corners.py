@@ -1,4 +1,12 @@
-"""Carries spans through an elementwise op, by trying it at their ends and wherever it turns between them."""
+"""Propagates intervals through elementwise ops.
+
+An op that is monotonic in each operand takes its extremes at the corners of the box that the operands'
+intervals form. So the op is evaluated at every combination of their ends, and the results' hull is taken.
+
+Non-monotonic ops need more, in two stages. An interval that contains a *critical point*, such as zero, a
+turning point or the end of a domain, is sampled there too. Then `_cover_non_monotonic` handles what no fixed
+list of points can: periodic functions, poles, equality, remainders and integer wrap-around.
+"""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -14,7 +22,8 @@ from kernels.check.spans import Interval, hull
 from kernels.ir.binding import Array
 from kernels.ir.graph import Instruction
 
-# Where a function turns or its domain ends, apart from zero and the largest floats, which all are tried at.
+# Where a function turns or its domain ends. Every op is also sampled at both zeros and at the largest floats.
+# gelu's two points are the minima of its two forms.
 _CRITICAL_POINTS: Mapping[str, tuple[float, ...]] = {
     "asin": (-1, 1),
     "acos": (-1, 1),
@@ -28,7 +37,7 @@ _CRITICAL_POINTS: Mapping[str, tuple[float, ...]] = {
 
 
 def evaluate_at_point(instruction: Instruction, operands: Sequence[Array]) -> tuple[Array, Interval]:
-    """The reference value at exact operands, and the span of correct results."""
+    """Return the reference value at exact operands, and the interval of correct results there."""
     if is_approximate(instruction):
         return function_interval(instruction, operands)
     value = evaluate(instruction, operands, {})
@@ -38,7 +47,10 @@ def evaluate_at_point(instruction: Instruction, operands: Sequence[Array]) -> tu
 def propagate_elementwise(
     instruction: Instruction, operands: Sequence[Interval], start: Interval
 ) -> Interval:
-    """Widens `start`, the span at the reference's operands, wherever an operand is in doubt."""
+    """Return the interval of an elementwise op whose operands are uncertain.
+
+    `start` is its interval at the reference's operands, which stands for the elements that are certain.
+    """
     shape, critical_points = start.low.shape, _CRITICAL_POINTS.get(instruction.op, ())
     is_uncertain, needs_interior = np.zeros(shape, bool), np.zeros(shape, bool)
     for interval in operands:
@@ -46,6 +58,7 @@ def propagate_elementwise(
             is_uncertain |= interval.is_uncertain
             needs_interior |= _needs_interior_points(interval, critical_points)
     result = [np.array(part) for part in (start.low, start.high, start.nan)]
+    # Most elements need only their ends. The few that need more are evaluated apart.
     for places, with_interior in ((is_uncertain & ~needs_interior, False), (needs_interior, True)):
         if places.any():
             # Picking elements out costs more than it saves when most are wanted.
@@ -61,7 +74,11 @@ def propagate_elementwise(
 def allow_either_nan_sign(
     instruction: Instruction, operands: Sequence[Interval], interval: Interval
 ) -> Interval:
-    """The rules do not fix the sign of a NaN that an op made, so reading that sign may go either way."""
+    """Widen the interval of `signbit` or `copysign` where the operand whose sign it reads may be NaN.
+
+    The number rules do not fix the sign of a NaN that an op made. Other ops' intervals are returned as they
+    are.
+    """
     if instruction.op not in ("signbit", "copysign"):
         return interval
     unsigned = np.broadcast_to(operands[-1].nan, interval.low.shape)
@@ -72,10 +89,12 @@ def allow_either_nan_sign(
 
 
 def _pick(interval: Interval, shape: tuple[int, ...], index: object) -> Interval:
+    """Return the elements `index` of an interval that is first broadcast to `shape`."""
     return interval.map(lambda array: np.broadcast_to(array, shape)[index])  # type: ignore[call-overload]
 
 
 def _needs_interior_points(interval: Interval, critical_points: Sequence[float]) -> Array:
+    """Return where the ends are not enough: around a critical point, an infinity or a possible NaN."""
     low, high = interval.low, interval.high
     inside = ((low <= 0) & (high >= 0)) | np.isinf(low) | np.isinf(high)
     for point in critical_points:
@@ -86,6 +105,7 @@ def _needs_interior_points(interval: Interval, critical_points: Sequence[float])
 def _hull_over_samples(
     instruction: Instruction, operands: Sequence[Interval], with_interior: bool
 ) -> Interval:
+    """Return the hull of the op's intervals at every combination of its operands' sample points."""
     critical_points = _CRITICAL_POINTS.get(instruction.op, ())
     points = [_sample_points(interval, critical_points, with_interior) for interval in operands]
     interval = hull(evaluate_at_point(instruction, corner)[1] for corner in itertools.product(*points))
@@ -93,6 +113,10 @@ def _hull_over_samples(
 
 
 def _sample_points(interval: Interval, critical_points: Sequence[float], with_interior: bool) -> list[Array]:
+    """Return the arrays at which to evaluate an op: the ends and, `with_interior`, the critical points.
+
+    A critical point is clamped into each element's interval, so it repeats an end where it lies outside.
+    """
     if interval.is_point:
         return [interval.low]
     points = [interval.low, interval.high]

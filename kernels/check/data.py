@@ -1,4 +1,12 @@
-"""The data sets on which a graph is tested: ordinary data, and then the sorts of row that expose faults."""
+"""Makes the data sets on which a graph is tested.
+
+Every check starts on the *ordinary* data: random values that suit the graph's ops, with edge values among
+them. Many faults survive that, such as a softmax that subtracts no maximum. So *special* data sets follow,
+each aimed at one class of fault. They either change whole inputs, or give a pattern to the rows that a
+reduction reads. docs/kernels/data.md lists them.
+
+This module is the front of the `inputs` package, which has the parts.
+"""
 
 import itertools
 import math
@@ -22,29 +30,35 @@ from kernels.check.variations import input_variations
 from kernels.ir.binding import Array, Sizes, concrete
 from kernels.ir.graph import Graph, Value
 
-# In elements, as `work_of` counts them. It takes a few seconds.
+# The work that all the special data sets may take, as `estimate_work` counts it: a few seconds.
 _WORK_BUDGET = 20_000_000
-# A sum of products costs about as much as an elementwise op for every so many of its terms.
+# This many terms of a matrix product cost about as much as one element of an elementwise op.
 _PRODUCT_TERMS_PER_ELEMENT = 20
 
 
 def make_inputs(
     graph: Graph, sizes: Sizes, recipes: Mapping[str, Any] | None = None, seed: int = 0, root: Path = Path()
 ) -> dict[str, Array]:
-    """Return an ordinary array for each input. A recipe's `file` is looked for under `root`."""
+    """Return the ordinary data for a graph: an array for each input, by name.
+
+    `recipes` is a case's `data`, and a recipe's `file` is relative to `root`. The same arguments always give
+    the same arrays.
+    """
     return InputGenerator(graph, sizes, recipes or {}, seed, root, STRICT).ordinary
 
 
 class DataSet(NamedTuple):
-    # It follows "wrong", in a report.
+    """The inputs for one run, and the words by which a report names them."""
+
+    # It completes "wrong only ..." in a report.
     description: str
     inputs: Mapping[str, Array]
-    # If its rows are of several sorts, those.
+    # If its rows have several patterns, their descriptions, so that a failure can be retried with each alone.
     mixed_patterns: Sequence[str] = ()
 
 
 def estimate_work(graph: Graph, sizes: Sizes) -> int:
-    """Return a measure of how long one evaluation takes."""
+    """Estimate the cost of evaluating a graph once, in elements of an elementwise op."""
     work = 0
     for each in graph.live_instructions():
         size, terms = math.prod(concrete(each.result.shape, sizes)), count_terms(each, sizes)
@@ -58,16 +72,20 @@ def estimate_work(graph: Graph, sizes: Sizes) -> int:
 
 
 class DataSets:
+    """The ordinary and the special data sets for one graph at one set of sizes."""
+
     def __init__(self, generator: InputGenerator) -> None:
         self._generator, self._graph, self._sizes = generator, generator.graph, generator.sizes
 
     def ordinary(self) -> DataSet:
+        """Return the data set that is run first."""
         return DataSet("on ordinary data", self._generator.ordinary)
 
     def special(self, *, is_frugal: bool) -> Iterator[DataSet]:
-        """Yield the others, the likeliest to show a fault first. A large graph gets only the first few.
+        """Yield the special data sets, the likeliest to expose a fault first.
 
-        If it `is_frugal`, as many sorts of row share a data set as can.
+        A large graph gets only the first few. With `minimise_runs`, row patterns share a data set wherever
+        they can, and the sets that test only the accuracy of single ops are left out.
         """
         count = max(1, _WORK_BUDGET // max(estimate_work(self._graph, self._sizes), 1))
         mixes_rows = is_frugal or 2 * len(self._patterns) > count
@@ -82,14 +100,14 @@ class DataSets:
             yield DataSet("with a mask that hides the start of each row", self._with_masks("last"))
         for description, changes in input_variations(generator, is_frugal):
             yield DataSet(description, {**generator.plain, **changes})
-        # Rows that never meet can each be of another sort.
+        # Only independent rows can have different patterns. Otherwise one row's NaN would hide the others.
         mixes_rows = mixes_rows and bool(names) and self._are_rows_independent()
         count = min(len(rows.table) for rows in self._rows.values()) if mixes_rows else 1
         for start in range(0, len(names), count):
             yield self.with_rows(names[start : start + count])
 
     def with_rows(self, names: Sequence[str]) -> DataSet:
-        """Return data whose rows are of these sorts in turn."""
+        """Return the plain data, with the named patterns applied to its rows in rotation."""
         inputs = dict(self._generator.plain)
         for value, rows in self._rows.items():
             array = inputs[value.name].astype(
@@ -107,6 +125,7 @@ class DataSets:
 
     @cached_property
     def _rows(self) -> dict[Value, Rows]:
+        """The rows of each input that feeds a reduction and may be given a pattern."""
         generator = self._generator
         found = {
             value: find_rows(generator.flow, value, self._sizes, generator.is_network)
@@ -116,7 +135,7 @@ class DataSets:
 
     @cached_property
     def _patterns(self) -> dict[str, dict[Value, RowPattern]]:
-        """Each sort of row, with its pattern for each input that takes it."""
+        """The row patterns by description, each with its form for every input that takes it."""
         found: dict[str, dict[Value, RowPattern]] = {}
         for value, rows in self._rows.items():
             is_centred = self._generator.is_centred(value)
@@ -125,7 +144,7 @@ class DataSets:
         return found
 
     def _are_rows_independent(self) -> bool:
-        """Whether one row affects no more than its share of any output."""
+        """Return whether a row from the middle affects little more than its own share of each output."""
         count = min(len(rows.table) for rows in self._rows.values())
         marks = {}
         for value, rows in self._rows.items():

@@ -1,7 +1,12 @@
-"""Judges results by the spread of noisy evaluations around the exact one.
+"""Bounds each output by the spread of its stochastic evaluations around the exact one.
 
-A few evaluations are enough to pass most right results. More are made only while a result does not pass, so
-no right one fails because some element's errors happened to cancel in the first few.
+A result must pass three tests against the samples. Each element must be close to the exact value. The errors
+of a row, or of the tensor, must not be too large together. And 16-bit errors must not be biased to one side,
+as truncation makes them. The last two catch faults that are too small to see in any one element.
+
+Sampling is adaptive. Two samples pass most correct results, and more are drawn only while a result fails. So
+no correct result fails just because an element's errors happened to cancel in the first few. Samples are
+seeded by their number, so the same calls give the same verdicts.
 """
 
 from collections.abc import Mapping
@@ -16,20 +21,25 @@ from kernels.ir.binding import Array
 from kernels.ir.dtypes import DType
 from kernels.ir.graph import Value
 
-# Errors are taken three times as large as real ones, so that a comparison that a target may turn is turned.
+# Errors are injected at three times their real size, so that a comparison that could flip on a target flips
+# in some sample.
 _AMPLITUDE = 3.0
-# Deviations are scaled to that amplitude. Those at 1 show where a result saturates, and those at 6 reach the
-# comparisons that only an unlucky target turns.
+# The amplitude of each sample in turn. Its deviations are then rescaled to `_AMPLITUDE`. Samples at 1 show
+# where a result saturates, and those at 6 reach comparisons that flip only on an unlucky target.
 _AMPLITUDES = (*[_AMPLITUDE] * 32, *[1.0] * 16, *[6.0] * 32)
+# A result is judged after each of these numbers of samples.
 _SAMPLE_COUNTS = (2, 4, 8, 16, 32, len(_AMPLITUDES))
-# An element may be twice as far out as any evaluation, which comes to about 15 standard deviations.
+# An element may be twice as far out as any sample, which comes to about 15 standard deviations.
 _ELEMENT_MARGIN = 2.0
 # Over a row or a tensor, errors may be 2.5 times as large as those of the graph as written.
 _GROUP_MARGIN = 2.5 / _AMPLITUDE
+# The aggregate tests need this many elements to be meaningful.
 _MIN_GROUP_SIZE, _MIN_BIAS_TEST_SIZE = 16, 64
 
 
 class Verdict(NamedTuple):
+    """The judgement of one output. `wrong` is a mask of its wrong elements."""
+
     wrong: Array
     # The largest error that each element may have, if that is known.
     bound: Array | None = None
@@ -38,7 +48,11 @@ class Verdict(NamedTuple):
 
 
 class NoiseBound:
-    """`as_written` are the reference's outputs, which are right by definition."""
+    """Judges results against the samples of one graph on one set of inputs.
+
+    `reference` has the reference's outputs, which are correct by definition and so count as a sample.
+    `flushes` says that a target may flush subnormals.
+    """
 
     def __init__(
         self, evaluator: StochasticEvaluator, reference: Mapping[Value, Array], flushes: bool
@@ -53,7 +67,10 @@ class NoiseBound:
         }
 
     def judge(self, name: str, result: Array, ignored: Array | None = None) -> Verdict:
-        """The `ignored` elements may hold anything."""
+        """Judge a result for the output `name`, drawing more samples while it fails and is not grossly wrong.
+
+        The `ignored` elements may hold anything.
+        """
         spread = self._spreads[name]
         for count in _SAMPLE_COUNTS:
             if count >= self._count:
@@ -64,10 +81,12 @@ class NoiseBound:
         return verdict
 
     def admits_so_far(self, name: str, result: Array) -> bool:
-        """Whether the evaluations that have been made are enough to pass it."""
+        """Return whether the samples that have been drawn already are enough to pass `result`."""
         return not self._spreads[name].judge(result, None).wrong.any()
 
     def _extend(self, count: int) -> None:
+        """Draw samples until there are `count`."""
+        # Simulating the sums is slow, so it waits until a result has failed on several rounds of samples.
         if self._count < count == _SAMPLE_COUNTS[-2]:
             self._evaluator.exact(simulate_sums=True)
         for number in range(self._count, count):
@@ -78,7 +97,7 @@ class NoiseBound:
 
 
 class _IntegerSpread:
-    """An integer or a truth may lie anywhere between the values that it has been seen to take."""
+    """The samples of an integer or bool output, which may lie anywhere between the values that they take."""
 
     def __init__(self, centre: Array, reference: Array) -> None:
         self.centre = self._low = self._high = centre
@@ -93,11 +112,16 @@ class _IntegerSpread:
         return Verdict(wrong if ignored is None else wrong & ~ignored)
 
     def is_gross(self, result: Array, verdict: Verdict) -> bool:
+        """Return whether so many elements are wrong that more samples would change nothing."""
         return bool(verdict.wrong.sum() >= max(8, verdict.wrong.size / 4))
 
 
 class _FloatSpread:
-    """An element that is finite in some evaluations and not in others may hold anything."""
+    """The samples of a float output, as deviations from its exact value, `centre`.
+
+    An element that is finite in some samples and not in others is unbounded. The aggregate tests apply only
+    if the graph `is_smooth`, since one legal jump would dominate them.
+    """
 
     def __init__(self, centre: Array, reference: Array, dtype: DType, is_smooth: bool) -> None:
         self._dtype, self._is_smooth = dtype, is_smooth
@@ -111,6 +135,7 @@ class _FloatSpread:
         self.add(reference.astype(np.float64), _AMPLITUDE)
 
     def add(self, sample: Array, scale: float) -> None:
+        """Record a sample. `scale` converts its deviations to the standard amplitude."""
         error, differs_in_kind = self._errors_in_ulps(sample)
         self._is_unbounded |= differs_in_kind
         self._deviations.append(error * scale)
@@ -118,27 +143,33 @@ class _FloatSpread:
         self._squares = self._squares + self._deviations[-1] ** 2
 
     def _errors_in_ulps(self, values: Array) -> tuple[Array, Array]:
-        """Return the errors in ulps, and where just one of the two is finite or they differ otherwise."""
+        """Return the errors in ulps, and a mask of the mismatches that involve an infinity or a NaN."""
         are_finite = self._is_finite & np.isfinite(values)
         is_same = (values == self.centre) | (np.isnan(values) & np.isnan(self.centre))
         error = np.clip((values - self.centre) / self._ulp, -1e150, 1e150)
         return np.where(are_finite, error, 0), np.asarray(~are_finite & ~is_same)
 
     def judge(self, result: Array, ignored: Array | None) -> Verdict:
+        """Test each element, and if all pass, test the errors together."""
         error, differs_in_kind = self._errors_in_ulps(result.astype(np.float64))
         is_judged = ~self._is_unbounded if ignored is None else ~self._is_unbounded & ~ignored
+        # An element with any noise may be at least one ulp off. One with none must be exact.
         radius = np.maximum(_ELEMENT_MARGIN * self._largest, self._largest > 0)
         wrong = np.asarray(is_judged & (differs_in_kind | (np.abs(error) > radius)))
         bound = radius * self._ulp
         if wrong.any() or not self._is_smooth or error.size < _MIN_GROUP_SIZE:
             return Verdict(wrong, bound)
-        # No scale is less than that of rounding the result itself.
+        # No scale is less than the standard deviation of rounding the result itself, 1/√12 ulp.
         scale = np.maximum(np.sqrt(self._squares / len(self._deviations)), 0.29 * _AMPLITUDE)
         wrong, note = self._judge_aggregate(error, np.where(is_judged & (radius > 0), 1 / scale, 0))
         return Verdict(wrong & (error != 0), bound, note)
 
     def _judge_aggregate(self, error: Array, weights: Array) -> tuple[Array, str]:
-        """Hold the sizes of the errors, and their lean to one side, against those of the evaluations."""
+        """Compare the norm of the errors, and their bias, with those of the samples.
+
+        `weights` puts all the elements on one scale, and is 0 for those that do not count. Return a mask of
+        the elements that fail, and a note for the report.
+        """
         own, others = error * weights, [each * weights for each in self._deviations]
         for axis in (None, -1) if error.shape[-1] >= _MIN_GROUP_SIZE else (None,):
             size, *sizes = (np.sqrt((each * each).sum(axis, keepdims=True)) for each in (own, *others))
@@ -159,7 +190,7 @@ class _FloatSpread:
         return np.zeros(error.shape, bool), ""
 
     def is_gross(self, result: Array, verdict: Verdict) -> bool:
-        """Whether so many are so far out that more evaluations would change nothing."""
+        """Return whether so many elements are so far out that more samples would change nothing."""
         assert verdict.bound is not None
         distance = np.abs(result.astype(np.float64) - self.centre)
         is_far = verdict.wrong & ~(distance <= np.maximum(4 * verdict.bound, 1e-3 * np.abs(self.centre)))

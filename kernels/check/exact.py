@@ -1,4 +1,9 @@
-"""The elementwise ops whose every bit the number rules fix. Operands arrive in the type they compute in."""
+"""Defines the elementwise ops for which the number rules fix every bit of the result.
+
+Operands arrive in the type that the op computes in. Most ops are NumPy's own. The functions here cover the
+cases where NumPy differs from the rules or lacks the op: signed zeros, integer division and powers, shifts
+out of range, and the fused multiply-add.
+"""
 
 import math
 from collections.abc import Callable, Mapping
@@ -13,14 +18,20 @@ DIVISIONS = ("div", "floor_div", "remainder", "fmod")
 
 
 def maximum(a: Array, b: Array) -> Array:
+    """Return the elementwise maximum. NaN propagates, and +0 is above -0."""
     return signed_extreme(np.maximum, np.bitwise_and, a, b)
 
 
 def minimum(a: Array, b: Array) -> Array:
+    """Return the elementwise minimum. NaN propagates, and -0 is below +0."""
     return signed_extreme(np.minimum, np.bitwise_or, a, b)
 
 
 def signed_extreme(choose: np.ufunc, merge_signs: np.ufunc, a: Array, b: Array) -> Array:
+    """Return `choose(a, b)`, with a definite sign where the operands are +0 and -0.
+
+    `merge_signs` combines the bits of equal operands: `bitwise_and` prefers +0, and `bitwise_or` prefers -0.
+    """
     result = np.asarray(choose(a, b))
     if result.dtype.kind == "f":
         # Equal floats differ at most in the sign of a zero, which NumPy leaves to the processor.
@@ -41,20 +52,24 @@ def _scalar_like(x: Array, number: float) -> Array:
 
 
 def _unless_integer(function: np.ufunc) -> Callable[[Array], Array]:
+    """Return a rounding function that leaves integers alone, since NumPy may turn them into floats."""
     return lambda x: function(x) if x.dtype.kind == "f" else x
 
 
 def _divide(a: Array, b: Array) -> Array:
+    """Divide floats as usual, and integers with truncation towards zero."""
     return np.asarray(a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b)
 
 
 def _integer_power(base: Array, exponent: Array) -> Array:
+    """Return the wrapping integer power. A negative exponent gives the reciprocal, truncated."""
     # The bases 1 and -1 are their own reciprocals, so only the exponent's parity matters to them.
     power = np.power(base, np.where(exponent < 0, exponent & 1, exponent))
     return np.where((exponent < 0) & (np.abs(base) != 1), 0, power)
 
 
 def _shift(function: np.ufunc, x: Array, count: Array, beyond: Array) -> Array:
+    """Shift `x` by `count`, or give `beyond` where the count is negative or at least the width."""
     valid = (count >= 0) & (count < 8 * x.itemsize)
     return np.where(valid, function(x, (count * valid).astype(x.dtype)), beyond)
 
@@ -64,17 +79,19 @@ def _logical(function: np.ufunc) -> Callable[..., Array]:
 
 
 def fma(a: Array, b: Array, c: Array) -> Array:
-    """`a * b + c` for f32 or f64 operands."""
+    """Return `a * b + c` with a single rounding, for f32 or f64 operands."""
     if a.dtype == np.float32:
+        # The product of two f32 is exact in f64, and rounding the sum to odd avoids double rounding.
         return _sum_rounded_to_odd(a.astype(np.float64) * b, c.astype(np.float64)).astype(np.float32)
     a, b, c = np.broadcast_arrays(a, b, c)
     finite_factors = np.isfinite(a) & np.isfinite(b)
     ordinary = finite_factors & np.isfinite(c) & (a != 0) & (b != 0)
-    # Boldo and Melquiond's emulation. It holds while no step overflows or underflows.
+    # Boldo and Melquiond's emulation, which is valid while no step overflows or underflows.
     product, product_error = _two_product(a, b)
     total, total_error = _two_sum(c, product)
     emulated = total + _sum_rounded_to_odd(total_error, product_error)
     result = np.where(ordinary, emulated, np.where(finite_factors & np.isinf(c), c, product + c))
+    # The few elements for which a step might do so take slow, exact rational arithmetic.
     extreme = ordinary & ~(_has_moderate_exponent(a) & _has_moderate_exponent(b) & _has_moderate_exponent(c))
     result[extreme] = [
         _fma_by_fractions(*row) for row in zip(a[extreme], b[extreme], c[extreme], strict=True)
@@ -87,6 +104,7 @@ def _has_moderate_exponent(x: Array) -> Array:
 
 
 def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
+    """Return the rounded sum and its exact rounding error (Knuth's TwoSum)."""
     total = a + b
     share = total - a
     return total, (a - (total - share)) + (b - share)
@@ -97,12 +115,14 @@ def _sum_rounded_to_odd(a: Array, b: Array) -> Array:
 
 
 def _split(x: Array) -> tuple[Array, Array]:
+    """Split each f64 into two halves whose products are exact (Veltkamp's splitting)."""
     scaled = x * (2.0**27 + 1)
     high = scaled - (scaled - x)
     return high, x - high
 
 
 def _two_product(a: Array, b: Array) -> tuple[Array, Array]:
+    """Return the rounded product and its exact rounding error (Dekker's TwoProduct)."""
     (a_high, a_low), (b_high, b_low), product = _split(a), _split(b), a * b
     return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
 
@@ -115,6 +135,7 @@ def _fma_by_fractions(a: float, b: float, c: float) -> float:
         return math.inf if exact > 0 else -math.inf
 
 
+# Each takes the op's operands by position and its attributes by name.
 EXACT_OPS: Mapping[str, Callable[..., Array]] = {
     "abs": np.abs,
     "copy": lambda x: x,

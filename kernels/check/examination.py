@@ -1,4 +1,10 @@
-"""Runs a kernel on each data set for some sizes, and reports the first on which it is wrong."""
+"""The checking loop: runs a kernel on each data set, and reports the first on which it is wrong.
+
+A caller makes one `Checker` for a graph, and calls `run` with a `CheckSpec` for each set of sizes. Each call
+tries the ordinary data and then the special data sets. After a failure, it narrows down which data exposes
+the fault, and searches for allowances under which the kernel would pass. If every call passes, the caller
+must still ask for `inconclusive_reasons`, since a check that could not have failed counts as a failure.
+"""
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -22,7 +28,7 @@ from kernels.ir.binding import Array, Sizes
 from kernels.ir.graph import Graph
 
 Arrays = Mapping[str, Array]
-# It returns the results, and what each input that it was given holds afterwards.
+# The code under test. It takes the inputs, and returns its results and what the inputs hold afterwards.
 Kernel = Callable[[Arrays], tuple[Mapping[str, Any], Arrays]]
 Placement = Callable[[Arrays], Arrays]
 
@@ -34,9 +40,10 @@ _MAX_PATTERNS_NAMED = 3
 
 @dataclass(frozen=True)
 class Trial:
-    """One entry of a case's `sizes`. `data`, `tolerance` and `expect` are as the manifest has them.
+    """The settings for checking a graph at one set of sizes: one entry of a case's `sizes`.
 
-    One that `is_frugal` gets every sort of row in as few runs as can be.
+    `data`, `tolerance` and `expect` are plain data, as the manifest has them. `minimise_runs` packs the
+    special data into as few runs as possible.
     """
 
     sizes: Sizes
@@ -49,13 +56,20 @@ class Trial:
 
     @property
     def has_manual_expectations(self) -> bool:
-        """Whether a person has said what is right. That holds for just the data that they saw."""
+        """Whether the case gives its own tolerance or expected values.
+
+        Those hold only for the data that their author saw, so no special data is run.
+        """
         return self.tolerance is not None or "values" in self.expect
 
 
 @dataclass(frozen=True)
 class CheckFailure:
-    """If it `is_inconclusive`, nothing is wrong, but nothing could have been."""
+    """A failed run: the `lines` of its report, and the data on which it failed.
+
+    If it `is_inconclusive`, no result was wrong, but none could have been. `cause` is the exception that the
+    kernel raised, if any.
+    """
 
     lines: Sequence[str]
     inputs: Arrays
@@ -66,16 +80,20 @@ class CheckFailure:
 
 
 class KernelRunError(Exception):
-    """A `Kernel` raises it to fail on one data set. The message says why."""
+    """Raised by a `Kernel` that has no results for a data set. Its message goes into the report."""
 
 
 class Examination:
-    """All the runs of one graph. A variable starts with test data, and its next value is an output."""
+    """Checks kernels against one graph, and keeps the self-test's findings over all the runs.
+
+    A variable is treated as an input that starts with test data, and its next value as an output. `specs` are
+    all that will be run, and a recipe's `file` is relative to `root`.
+    """
 
     def __init__(self, graph: Graph, specs: Sequence[Trial] = (), root: Path = Path()) -> None:
         self.graph, self._root = graph, root
         self._graph = dataclasses.replace(graph, outputs=graph.roots)
-        # Where a person has listed some values, an input that they leave with no effect is their choice.
+        # If a case lists its own data, an input that this leaves without effect is taken to be intended.
         is_listed = any(
             key in recipe
             for spec in specs
@@ -87,7 +105,11 @@ class Examination:
         self._skips_self_test = False
 
     def run(self, kernel: Kernel, spec: Trial, place: Placement = dict) -> CheckFailure | None:
-        """`place` returns the inputs as memory will hold them, where their strides make elements overlap."""
+        """Run `kernel` on each data set for `spec`, and return the first failure, or None.
+
+        `place` is applied to each data set first. It returns the inputs as memory will hold them, which
+        differs where their strides make elements overlap.
+        """
         self._skips_self_test |= spec.has_manual_expectations
         if not (found := self._first_failure(kernel, spec, place)):
             return None
@@ -100,7 +122,7 @@ class Examination:
     def _first_failure(
         self, kernel: Kernel, spec: Trial, place: Placement
     ) -> tuple[CheckFailure, str] | None:
-        """Return it with a line that says on which sort of data it is."""
+        """Return the first failure, with a line that names the data if it is not the ordinary data."""
         sets = DataSets(self._input_generator(spec, spec.seed))
 
         def attempt(data_set: DataSet) -> CheckFailure | None:
@@ -112,6 +134,7 @@ class Examination:
             return None
         for data_set in self._further_data_sets(sets, spec):
             if failure := attempt(data_set):
+                # If the rows had several patterns, try each alone to learn which expose the fault.
                 others = [sets.with_rows([name]) for name in data_set.mixed_patterns]
                 failures = {each.description: own for each in others if (own := attempt(each))}
                 failures = failures or {data_set.description: failure}
@@ -121,9 +144,10 @@ class Examination:
     def _suggest_numerics(
         self, kernel: Kernel, spec: Trial, place: Placement, failure: CheckFailure
     ) -> Numerics | None:
-        """Return the numerics with as few allowances added as pass the kernel on all the data, if any do."""
+        """Return the numerics with a minimal set of allowances added that passes all the data, or None."""
         if spec.has_manual_expectations or estimate_work(self._graph, spec.sizes) > _MAX_WORK_FOR_SUGGESTION:
             return None
+        # Allowances that excuse one data set may not excuse the next, so repeat until all pass.
         while failure.mismatches and all(each.has_values for each in failure.mismatches):
             results = {name: np.asarray(array) for name, array in failure.results.items()}
             numerics = _find_allowances(self._graph, failure.inputs, results, spec.numerics)
@@ -136,7 +160,7 @@ class Examination:
         return None
 
     def doubts(self) -> list[str]:
-        """Return why the runs so far, which have all passed, show too little. It is empty if they do not."""
+        """Return report lines on why the passing runs so far prove too little, or none if they suffice."""
         lines = [] if self._skips_self_test else self._self_test.doubts()
         advice = (
             "inconclusive on all the data that was tried. Give `data` that suits the graph, or a `tolerance`"
@@ -147,6 +171,7 @@ class Examination:
         return InputGenerator(self._graph, spec.sizes, spec.data, seed, self._root, spec.numerics)
 
     def _further_data_sets(self, sets: DataSets, spec: Trial) -> Iterator[DataSet]:
+        """Yield the special data sets, and then rescaled data for as long as the self-test is unsatisfied."""
         yield from sets.special(is_frugal=spec.is_frugal)
         for number in range(1, _MAX_RESCALED_RUNS + 1):
             if self._self_test.doubts():
@@ -154,6 +179,7 @@ class Examination:
                 yield DataSet("on data of another size", generator.rescaled(number))
 
     def _check_run(self, kernel: Kernel, spec: Trial, inputs: Arrays) -> CheckFailure | None:
+        """Run the kernel once and compare its results. A run that passes goes on to the self-test."""
         try:
             results, after = kernel(inputs)
         except KernelRunError as error:
@@ -165,7 +191,8 @@ class Examination:
             raise
         values, acceptance = spec.expect.get("values"), None
         if spec.tolerance is None:
-            # Listed values are held to the bound around the reference, not around this run's.
+            # Listed values are checked against the reference's bound, so this run's results must not tighten
+            # it.
             acceptance = Acceptance(self._graph, inputs, spec.numerics, None if values else results)
         mismatches = compare(
             self._graph,
@@ -176,6 +203,7 @@ class Examination:
             allow_all_nan=_lists_nan(spec.data),
             acceptance=acceptance,
         )
+        # One inconclusive data set is no failure if others follow. The self-test judges them together.
         mismatches = [each for each in mismatches if spec.has_manual_expectations or not each.inconclusive]
         lines = [line for each in mismatches for line in each.lines]
         changes = [
@@ -190,12 +218,14 @@ class Examination:
         return None
 
     def _division_hint(self, spec: Trial) -> list[str]:
+        """Return advice for a kernel that raised an error, if an integer division by zero may be why."""
         divides = any(each.op in DIVISIONS and each.result.dtype.is_integer for each in self._graph)
         hint = "if it cannot divide integers by zero, add to its numerics: {division_by_zero: true}"
         return [hint] if divides and not spec.numerics.division_by_zero else []
 
 
 def _describe_failing_data(descriptions: Sequence[str]) -> str:
+    """Return the line of a report that names the special data on which a kernel fails."""
     shown = [
         descriptions[0],
         *(each.removeprefix("in rows that ") for each in descriptions[1:_MAX_PATTERNS_NAMED]),
@@ -205,6 +235,7 @@ def _describe_failing_data(descriptions: Sequence[str]) -> str:
 
 
 def _describe_change(name: str, before: Array, after: Array) -> str:
+    """Say how a run changed its input `name`, or return nothing if it did not."""
     if after.shape != before.shape or after.dtype != before.dtype:
         return f"the run changed the shape or the dtype of its input '{name}'"
     if after.tobytes() == before.tobytes():
@@ -214,5 +245,6 @@ def _describe_change(name: str, before: Array, after: Array) -> str:
 
 
 def _lists_nan(data: Mapping[str, Any]) -> bool:
+    """Return whether a recipe lists NaN, in which case outputs that are all NaN are intended."""
     lists = (numbers for recipe in data.values() for numbers in recipe.values() if isinstance(numbers, list))
     return any(str(number).lower() == "nan" for numbers in lists for number in numbers)

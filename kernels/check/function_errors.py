@@ -13,7 +13,11 @@ from kernels.ir.dtypes import DType
 
 
 def textbook_formula_error(op: str, operands: Sequence[Array], y: Array, dtype: DType) -> Array | float:
-    """Return a bound on the absolute error of the result `y`, for a function that works in `dtype`."""
+    """Return a bound on the further absolute error of `y`, if `op` uses its textbook formula in `dtype`.
+
+    Only `relaxed` accepts this error. `expm1`, `log1p`, `hypot` and `erfc` near 0 get no room for the
+    cancellation or overflow of the naive formula, since they exist to avoid it.
+    """
     limits, x = float_info(dtype), np.abs(operands[0])
     epsilon, flushed = float(limits.eps), 2 * float(limits.smallest_normal)
     match op:

@@ -1,4 +1,8 @@
-"""The float functions that a target only approximates. Operands arrive in a type with digits to spare."""
+"""Defines the float functions that a target only approximates, such as `exp` and `erf`.
+
+Operands arrive in extended precision, so that the result can stand for the true value. Each formula is chosen
+to avoid cancellation and early overflow, which the textbook one often does not.
+"""
 
 from collections.abc import Callable, Mapping
 
@@ -8,7 +12,10 @@ from kernels.ir.binding import Array
 
 
 def scipy_special(name: str, x: Array) -> Array:
-    """One of SciPy's functions. They stop at f64, and take 0.4 s to import, so few cases should pay."""
+    """Apply the function `name` of `scipy.special`, which computes in f64 at most.
+
+    SciPy takes 0.4 s to import, so only the graphs that need it import it.
+    """
     import scipy.special
 
     return np.asarray(getattr(scipy.special, name)(x.astype(np.float64, copy=False)), x.dtype)
@@ -20,7 +27,7 @@ def _sigmoid(x: Array) -> Array:
 
 
 def gelu_exponent(x: Array) -> Array:
-    """The u for which the tanh form of gelu is x * sigmoid(u)."""
+    """Return the u for which the tanh form of gelu is x * sigmoid(u)."""
     number = x.dtype.type
     return np.asarray(np.sqrt(2 / np.arctan(number(1))) * x * (1 + number("0.044715") * x * x))
 
@@ -31,6 +38,7 @@ def _gelu(x: Array, approximate: str) -> Array:
         share = _sigmoid(gelu_exponent(x))
     else:
         share = scipy_special("erfc", -x / np.sqrt(x.dtype.type(2))) / 2
+    # Clamping x makes the result at -inf the limit, -0, and not NaN.
     return np.asarray(np.maximum(x, np.finfo(x.dtype).min) * share)
 
 
@@ -52,6 +60,7 @@ def _digamma(x: Array) -> Array:
     )
 
 
+# Each takes the op's operands by position and its attributes by name.
 FUNCTIONS: Mapping[str, Callable[..., Array]] = {
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "exp": np.exp,

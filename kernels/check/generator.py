@@ -1,4 +1,14 @@
-"""Makes a graph's inputs: from a case's recipes, or else data chosen to expose faults in that graph."""
+"""Generates a graph's ordinary data, and the plain data from which the special data sets are derived.
+
+Each input gets its values from the first of these that applies:
+
+1. a recipe from the case, or the graph's own constant;
+2. its role, if it is a mask, a length or a label;
+3. weight initialisation, if it is a parameter of a network;
+4. a range that is searched for, so that the ops stay in their domains.
+
+Only the last kind gets edge values. Each input has its own random stream, seeded by its name.
+"""
 
 import math
 import zlib
@@ -40,7 +50,11 @@ _RESCALE_FACTORS = (0.013, 970.0, 31.0)
 
 
 class InputGenerator:
-    """Makes a graph's ordinary data, and the plain data from which the special sets are derived."""
+    """The source of test data for one graph, with one set of sizes and one seed.
+
+    Creating it decides how each input is drawn: `roles` has the masks, lengths and labels, and `ranges` the
+    range of each input that is drawn from one. Raises `GraphError` for bad sizes, recipes or a bad seed.
+    """
 
     def __init__(
         self,
@@ -79,11 +93,16 @@ class InputGenerator:
 
     @property
     def is_network(self) -> bool:
+        """Whether the graph is deep enough to need scaled weights. See `WeightInitialiser`."""
         return self._initialiser.is_network
 
     @property
     def activations(self) -> list[Value]:
-        """The inputs whose rows may be given any pattern."""
+        """The inputs that the special data sets may change freely.
+
+        That leaves out parameters, booleans, indices, shift counts, the factors of a `prod`, and inputs with
+        a recipe or a role.
+        """
         found = []
         for value in self._searched:
             usage = self._usages[value.name]
@@ -94,6 +113,7 @@ class InputGenerator:
 
     @property
     def biases(self) -> list[Value]:
+        """The inputs that were recognised as a network's biases."""
         return [value for value in self._free if self._initialiser.ranges.get(value.name) == BIAS_RANGE]
 
     @property
@@ -104,18 +124,19 @@ class InputGenerator:
         )
 
     def is_centred(self, value: Value) -> bool:
-        """Whether its range is the usual one, and has not been fitted to some op's domain."""
+        """Return whether an input has the default range around zero, and not one fitted to a domain."""
         low, high = self.ranges[value.name]
         if not value.dtype.is_float:
             return high > 1 and (low < -1 or low == value.dtype.lowest)
         return low < -1 < 1 < high < 5
 
     def rng(self, name: str = "") -> np.random.Generator:
+        """Return a fresh random stream for the input `name`, or by default the one that all inputs share."""
         return _rng(self._seed, name)
 
     @cached_property
     def plain(self) -> dict[str, Array]:
-        """Full mantissas, and no edge values."""
+        """The plain data: random values with full mantissas and no edge values."""
         arrays = dict(self._given)
         with np.errstate(all="ignore"):
             for value in self._free:
@@ -130,7 +151,10 @@ class InputGenerator:
 
     @cached_property
     def ordinary(self) -> dict[str, Array]:
-        """With edge values, ties and the values at which tests turn; but those would swamp a network."""
+        """The ordinary data: random values with edge values, boundary values and ties among them.
+
+        A network gets the plain data instead, since one NaN or huge value would spread to all its outputs.
+        """
         if self.is_network:
             return self.plain
         arrays, usages = dict(self._given), self._usages
@@ -148,7 +172,7 @@ class InputGenerator:
         return {value.name: arrays[value.name] for value in self.graph.inputs}
 
     def rescaled(self, number: int) -> dict[str, Array]:
-        """Return the plain data with its floats at the `number`th of some other sizes."""
+        """Return the plain data with its float activations scaled by the factor that `number` selects."""
         arrays, factor = dict(self.plain), _RESCALE_FACTORS[number % len(_RESCALE_FACTORS)]
         with np.errstate(all="ignore"):
             for value in self.activations:
@@ -158,21 +182,26 @@ class InputGenerator:
         return arrays
 
     def sanitise(self, value: Value, array: Array) -> Array:
-        """Replace the values that the numerics leave undefined, and on which a target may raise an error."""
+        """Return an input's array without the values that the numerics leave undefined.
+
+        A target may raise an error on those, as on an integer division by zero.
+        """
         numerics, dtype = self.numerics, value.dtype
         if numerics.finite_only and dtype.is_float:
-            # An added mask still hides what it did.
+            # -inf becomes -30,000, which fits f16 and still masks a score that it is added to.
             array = np.where(np.isfinite(array), array, narrow(np.where(array < 0, -3e4, 1), dtype))
         if not (numerics.division_by_zero and dtype.is_integer):
             return array
         for instruction, position in self.flow.first_uses(value):
             if instruction.op in DIVISIONS and instruction.result.dtype.is_integer:
+                # No divisor is 0, and no dividend is the lowest integer, which overflows when divided by -1.
                 array = np.where(array == (0 if position else dtype.lowest), 1, array).astype(array.dtype)
             elif instruction.op == "pow" and position:
                 array = np.where(array < 0, 1, array).astype(array.dtype)
         return array
 
     def _fixed_samples(self) -> dict[str, Array]:
+        """Return a row of samples, for the surrogate, of each input whose range is not searched for."""
         samples = {name: _sample(array, self._seed, name) for name, array in self._given.items()}
         for value in self._free:
             if value_range := self._initialiser.ranges.get(value.name):
@@ -181,7 +210,10 @@ class InputGenerator:
         return samples
 
     def _sanitise_edge_values(self, value: Value, array: Array) -> Array:
-        """Under `relaxed`, a target may skip a product with zero, so no factor is NaN or infinite."""
+        """Sanitise an array, and under `relaxed` also remove NaNs and infinities that feed a product.
+
+        A relaxed target may skip a multiplication by zero, and would then lose them.
+        """
         if self.numerics.is_relaxed and value.dtype.is_float and self.flow.reaches(value, PRODUCTS):
             array = np.where(np.isfinite(array), array, np.ones((), array.dtype))
         return self.sanitise(value, array)
@@ -194,7 +226,7 @@ class InputGenerator:
 
 
 def _rng(seed: int, name: str = "") -> np.random.Generator:
-    """An input's own stream, or with no name the one that all inputs share."""
+    # Python's own hash of a string changes from one process to the next.
     return np.random.default_rng([seed, zlib.crc32(name.encode())])
 
 
@@ -226,7 +258,10 @@ def _constants(graph: Graph) -> dict[str, Array]:
 def _group_by_size(
     inputs: Sequence[Value], arrays: Mapping[str, Array], usages: Mapping[str, Usage]
 ) -> list[list[Value]]:
-    """The sets of inputs of one size. Edges would swamp a reduction, so those that are reduced stay out."""
+    """Return the groups of two or more inputs of equal size, whose edge values can be combined.
+
+    Inputs that are reduced are left out, since so many edge values would dominate the reduction.
+    """
     by_size: dict[int, list[Value]] = {}
     for value in inputs:
         if usages[value.name].fan_in <= 1:
@@ -235,6 +270,7 @@ def _group_by_size(
 
 
 def _sample(array: Array, seed: int, name: str) -> Array:
+    """Return one row of samples from an array, for the surrogate."""
     if not array.size:
         return np.ones((1, SAMPLES), array.dtype)
     return np.asarray(array.ravel()[_rng(seed, name).integers(0, array.size, (1, SAMPLES))])
@@ -243,6 +279,7 @@ def _sample(array: Array, seed: int, name: str) -> Array:
 def _draw_ordinary(
     surrogate: Surrogate, value: Value, value_range: Range, samples: Mapping[str, Array], seed: int
 ) -> Array:
+    """Draw one input from its range, and insert the special values that its usage calls for."""
     dtype, usage, own = value.dtype, surrogate.usages[value.name], _rng(seed, value.name)
     shape = concrete(value.shape, surrogate.sizes)
     data = draw_values(value_range, dtype, usage, math.prod(shape), own)
@@ -254,6 +291,7 @@ def _draw_ordinary(
         insert_edge_values(data, dtype, usage, value_range, _rng(seed), own)
         if usage.comparison_size > 1:
             insert_equal_values(data, dtype, value_range, _rng(seed), own)
+    # Rows can be arranged only where the reduction's operand has as many elements as the input.
     for rows in sorted(usage.truth_reductions):
         if math.prod(rows.shape) == data.size:
             data = make_rows_uniform(data, rows, _rng(seed))

@@ -1,4 +1,8 @@
-"""Follows marked elements through a graph, to the elements that depend on them."""
+"""Tracks taint: which elements of a result depend on some marked elements of the operands.
+
+The checker uses it to spread "undefined" from an op to the outputs, and to learn whether the rows of an input
+are independent. Marks are boolean arrays in the shape of their value.
+"""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -16,9 +20,10 @@ from kernels.ir.ops import OPS
 def propagate_taint(
     instruction: Instruction, marks: Sequence[Array | None], operands: Sequence[Array] | None, sizes: Sizes
 ) -> Array:
-    """Return where the result depends on a marked element. None stands for an operand with no mark.
+    """Return where the instruction's result depends on a marked element.
 
-    With the `operands` themselves, what a `where` or a `gather` does not choose has no influence.
+    `marks` has an entry for each operand, which is None if it has no mark. If the `operands` themselves are
+    given, an element that a `where` or a `gather` does not select taints nothing.
     """
     op, shape = instruction.op, concrete(instruction.result.shape, sizes)
     masks = [
@@ -45,7 +50,7 @@ def propagate_taint(
         )
         found = chosen | masks[1].reshape(masks[1].shape + after)
     else:
-        # The marks travel as NaNs, which no padding can be taken for.
+        # Marks are encoded as NaNs here, so that padding with a number is not mistaken for one.
         arrays = [np.where(mask, np.float32("nan"), np.float32(0)) for mask in masks]
         if OPS[op].family == "movement":
             found = np.isnan(evaluate_movement(instruction, arrays, sizes))
@@ -57,7 +62,7 @@ def propagate_taint(
 
 
 def tainted_outputs(graph: Graph, marks: Mapping[str, Array], sizes: Sizes) -> list[Array]:
-    """Return a mask for each output that may depend on the marked elements of some inputs."""
+    """Return the marks of each output that a path from the marked inputs reaches."""
     marks = dict(marks)
     for instruction in graph.live_instructions():
         given = [marks.get(getattr(each, "name", "")) for each in instruction.operands]

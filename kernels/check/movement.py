@@ -1,4 +1,8 @@
-"""The ops that move elements and change none, and the windows that convolution and pooling read."""
+"""Evaluates the ops that rearrange elements and change none, and cuts images into sliding windows.
+
+These work on arrays of any dtype. So the rest of the checker also uses them to move interval ends, taint
+marks and element positions exactly as the graph moves its data.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,12 +18,16 @@ from kernels.ir.sizes import Size
 
 
 def is_rearrangement(instruction: Instruction, position: int = 0) -> bool:
-    """Whether it passes the operand's elements on as they are, but perhaps for their dtype."""
+    """Return whether the op passes on its operand at `position` unchanged, but perhaps for the dtype."""
     is_index = instruction.op == "gather" and position == 1
     return not is_index and (OPS[instruction.op].family == "movement" or instruction.op in ("cast", "copy"))
 
 
 def evaluate_movement(instruction: Instruction, operands: Sequence[Array], sizes: Sizes) -> Array:
+    """Return the result of an op of the movement family. It may be a view of an operand.
+
+    Raises `GraphError` if an index of a gather is out of range.
+    """
     attributes = instruction.attributes
     if instruction.op == "arange":
         length, start, step = concrete((attributes["length"], attributes["start"], attributes["step"]), sizes)
@@ -52,6 +60,7 @@ def _subscript(entry: Any, sizes: Sizes) -> Any:
 
 
 def pad(x: Array, widths: Sequence[tuple[int, int]], fill: Array | float) -> Array:
+    """Return `x` padded with `fill`. `widths` has a (before, after) pair for each axis."""
     sides = list(zip(x.shape, widths, strict=True))
     result = np.full([before + extent + after for extent, (before, after) in sides], fill, x.dtype)
     result[tuple(slice(before, before + extent) for extent, (before, _) in sides)] = x
@@ -59,7 +68,10 @@ def pad(x: Array, widths: Sequence[tuple[int, int]], fill: Array | float) -> Arr
 
 
 def sliding_windows(x: Array, window: Sequence[int], attributes: Mapping[str, Any], fill: float) -> Array:
-    """Images as [N, C, the result's sides..., the window's sides...]."""
+    """Return the windows that a convolution or a pool reads from the images `x`, padded with `fill`.
+
+    The shape is [N, C, the result's sides..., the window's sides...].
+    """
     padded = pad(x, [(0, 0), (0, 0), *attributes["padding"]], fill)
     positions = []
     for side, dilation in enumerate(attributes["dilation"]):

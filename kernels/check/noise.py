@@ -1,7 +1,9 @@
-"""Evaluates a graph in f64: exactly, or with a random error wherever a right target may have one.
+"""Evaluates a graph in stochastic arithmetic: in f64, with a random error wherever a target may have one.
 
-This is Monte Carlo arithmetic. The spread of such evaluations shows how far each output of a right target can
-be off, at any depth, since errors that cancel in a real run cancel here too.
+The technique is also called Monte Carlo arithmetic. Each op is computed in f64, which stands for the exact
+result, and `ErrorModel` then adds an error like that of a correct target. One run is a *sample*, and the
+spread of several samples shows how far a correct output can be from the exact one. Errors that cancel in a
+real run cancel here too, so unlike an interval the spread stays tight at any depth.
 """
 
 from collections.abc import Mapping, Sequence
@@ -33,9 +35,13 @@ _MAX_MASK_VALUE = 256
 
 
 class StochasticEvaluator:
-    """Floats are held as f64, and other values in their own dtypes. Call `exact` first.
+    """Evaluates one graph on one set of inputs, either exactly or with random errors.
 
-    Under `strict`, what the number rules fix bit for bit is taken as they give it.
+    Call `exact` before `sample`, since the error model takes the sizes of its errors from that run. Floats
+    are held as f64, and other values in their own dtypes.
+
+    A value that every correct target computes alike is *fixed*: it is taken from the reference, once, and
+    gets no error. Under `strict`, that covers all that the number rules fix bit for bit.
     """
 
     def __init__(self, graph: Graph, inputs: Mapping[str, Array], sizes: Sizes, numerics: Numerics) -> None:
@@ -57,7 +63,7 @@ class StochasticEvaluator:
 
     @property
     def has_discontinuities(self) -> bool:
-        """Whether an error, however small, can change a value by a whole step."""
+        """Whether an error, however small, can make some value jump, as before `floor` or a comparison."""
         return any(
             step.op in _DISCONTINUOUS or not step.result.dtype.is_float
             for step in self._steps
@@ -65,13 +71,18 @@ class StochasticEvaluator:
         )
 
     def exact(self, *, simulate_sums: bool = False) -> dict[str, Array]:
-        """Return the outputs with nothing rounded. If it `measures`, the errors of sums are measured too."""
+        """Return the outputs with no errors added, and calibrate the error model.
+
+        With `simulate_sums`, the model also runs real orders of each sum, which is slow.
+        """
         return self._run(None, simulate_sums)
 
     def sample(self, perturbation: Perturbation) -> dict[str, Array]:
+        """Return the outputs of one evaluation with random errors."""
         return self._run(perturbation, False)
 
     def _is_fixed(self, step: Instruction) -> bool:
+        """Return whether every correct target gives the same result for this step."""
         if not all(value.name in self._fixed for value in step.reads):
             return False
         dtypes = [step.result.dtype, *(each.dtype for each in step.operands)]
@@ -83,7 +94,7 @@ class StochasticEvaluator:
         return is_strict or (OPS[step.op].family == "elementwise" and self._is_mask_arithmetic(step))
 
     def _is_mask_arithmetic(self, step: Instruction) -> bool:
-        """Whether it has only small whole numbers to work on, as in `1 - mask`. No target rounds those."""
+        """Return whether the step is exact arithmetic on small integers, as `1 - mask` is on any target."""
         operands = [self._operand(each, self._fixed, None) for each in step.operands]
         if not all(((each == np.rint(each)) & (np.abs(each) <= _MAX_MASK_VALUE)).all() for each in operands):
             return False
@@ -110,22 +121,26 @@ class StochasticEvaluator:
             elif step.result.dtype.is_float:
                 result = self._error_model.perturb(step, operands, result, noise)
             values[step.result.name] = np.asarray(result)
+            # Free each value after its last use, since a large model would not fit in memory as f64.
             for value in set(step.reads):
                 if self._last_reads[value.name] is step and value.name not in kept:
                     del values[value.name]
         return {name: values[name] for name in kept}
 
     def _operand(self, operand: Operand, values: Mapping[str, Array], noise: Perturbation | None) -> Array:
+        """Return an operand as a target may see it, which for a subnormal or a literal can vary."""
         if not isinstance(operand, Literal):
             value = values[operand.name]
             return noise.flush_subnormals(value, operand.dtype) if noise and operand.dtype.is_float else value
         rounded = _floats_as_f64(constant(operand.number, operand.dtype), operand.dtype)
         if not (operand.dtype.is_float and self._numerics.is_relaxed and np.isfinite(rounded)):
             return rounded
+        # A relaxed target may use a literal as it was written, or rounded to its dtype.
         written = constant(operand.number, F64)
         return np.asarray(written + noise.systematic_error(rounded - written)) if noise else written
 
     def _evaluate_exactly(self, step: Instruction, operands: Sequence[Array]) -> Array:
+        """Return a step's result with floats computed in f64, and not rounded to their dtype."""
         op, dtype, source = step.op, step.result.dtype, step.operands[0].dtype
         if op == "gather":  # An index that depends on a float may have been pushed out of range.
             extent = operands[0].shape[step.attributes["axis"]]

@@ -1,4 +1,9 @@
-"""What counts as a right result: the strict number rules or the relaxed ones, and allowances on top."""
+"""Defines `Numerics`, the setting that says what counts as a correct result.
+
+The base is `strict`, which follows the number rules op by op, or `relaxed`, which accepts any evaluation of
+the same mathematics that is about as accurate. An *allowance* accepts one further deviation, such as flushing
+subnormals. docs/kernels/numerics.md describes each.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +25,7 @@ _MAX_ULPS = 1 << 20
 
 @dataclass(frozen=True)
 class Numerics:
-    """docs/numerics.md says what each field allows."""
+    """A base and its allowances. The fields are the keys of `numerics` in a manifest."""
 
     base: str = "strict"
     flush_subnormals: bool = False
@@ -39,7 +44,7 @@ class Numerics:
 
     @staticmethod
     def read(given: Any) -> Numerics:
-        """Return the numerics for a word or a mapping, as a user writes them."""
+        """Parse a base's name or a mapping, as a user writes them. Raises `GraphError` if it is invalid."""
         keys = {"base": given} if isinstance(given, str) else given
         if not isinstance(keys, Mapping):
             raise GraphError(f"numerics is 'strict', 'relaxed' or a mapping of allowances, not {given!r}")
@@ -55,13 +60,14 @@ class Numerics:
         return Numerics(**keys)
 
     def __str__(self) -> str:
-        """Return it as YAML."""
+        """Return the YAML that a user would write for these numerics."""
         entries = [f"{name}: true" for name in SWITCHES if getattr(self, name)]
         if self.ulps:
             entries.append(f"ulps: {{{', '.join(f'{op}: {count}' for op, count in self.ulps.items())}}}")
         return f"{{{', '.join([f'base: {self.base}', *entries])}}}" if entries else self.base
 
 
+# The allowances that are either on or off.
 SWITCHES = tuple(each.name for each in fields(Numerics) if each.default is False)
 STRICT = Numerics()
 

@@ -1,4 +1,15 @@
-"""The error that a right target may make in each op of a noisy evaluation. Floats are held as f64."""
+"""Models the error that a correct target may make in each op, for stochastic evaluation.
+
+An op can err in up to four ways:
+
+- a sum errs by its order of addition (`sum_errors.py`);
+- a function errs by its approximation (`function_errors.py`);
+- under `relaxed`, arithmetic may be reassociated or fused, and so round at another magnitude;
+- the result is rounded to its dtype.
+
+This module decides which apply and how large they are. `Perturbation` draws the random numbers. All floats
+are f64, and a *deviation* is the standard deviation of an error.
+"""
 
 from collections import defaultdict
 from collections.abc import Container, Sequence
@@ -33,7 +44,11 @@ _ROUNDING_OPS = (*_ADDITIONS, "mul", "div", "reciprocal", "sqrt", "leaky_relu", 
 
 
 class ErrorModel:
-    """`steps` are the graph's ops, spelt out. The `fixed` values are the same in every evaluation."""
+    """The errors of one graph's ops on one set of inputs.
+
+    `steps` are the graph's instructions, with composed ops decomposed. `fixed` names the values that are the
+    same in every evaluation.
+    """
 
     def __init__(
         self, graph: Graph, steps: Sequence[Instruction], fixed: Container[str], numerics: Numerics
@@ -43,15 +58,19 @@ class ErrorModel:
         for step in steps:
             for operand in step.operands:
                 self._readers[operand].add(step.op)
-        # A composed op's go to its last step.
+        # The ulps that the numerics allow each op. Those of a composed op go to its last step.
         self._extra_ulps = {each.result: numerics.ulps.get(each.op, 0) for each in graph}
         # The standard deviation of each sum's error.
         self._deviations: dict[Operand, Array] = {}
-        # For a product, that of what its accumulator starts with, as a share of it.
+        # For each product, the relative deviation of a value that its accumulator starts with, such as a
+        # bias.
         self._start_deviations: dict[Operand, float] = {}
 
     def prepare(self, step: Instruction, operands: Sequence[Array], y: Array, *, simulate_sums: bool) -> None:
-        """Take in a step of the exact evaluation. If it `measures`, real orders of a sum are tried too."""
+        """Record the deviation of a step that sums, from its operands and result `y` in the exact evaluation.
+
+        With `simulate_sums`, real orders of addition are run too, and the larger figure is kept.
+        """
         if not step.result.dtype.is_float:
             return
         deviation = None
@@ -70,11 +89,13 @@ class ErrorModel:
             and step.reads[0] in self._start_deviations
             and (is_rearrangement(step) or step.op == "mul")
         ):
+            # A product may be reshaped or scaled before its bias is added.
             self._start_deviations[step.result] = self._start_deviations[step.reads[0]]
         if deviation is not None:
             self._deviations[step.result] = np.where(np.isfinite(y), deviation, 0)
 
     def _reduction_deviation(self, step: Instruction, x: Array, simulate_sums: bool) -> Array | None:
+        """Return the deviation of a reduction or a pool of `x`, or None if it is exact."""
         wide = step.result.dtype.wide
         if step.op == "segment_sum":
             sizes, ids = segment_sum(step, np.abs(x)), step.attributes["ids"]
@@ -90,7 +111,7 @@ class ErrorModel:
         return deviation / max(rows.shape[-1], 1) if name == "mean" else deviation
 
     def perturb(self, step: Instruction, operands: Sequence[Array], y: Array, noise: Perturbation) -> Array:
-        """Return the exact float result `y` with its errors."""
+        """Return `y`, the exact float result of a step, with random errors added."""
         dtype = step.result.dtype
         ulps, size = max(OPS[step.op].ulps, self._extra_ulps.get(step.result, 0)), None
         if (deviation := self._deviations.get(step.result)) is not None:
@@ -115,6 +136,7 @@ class ErrorModel:
     def _add_function_error(
         self, step: Instruction, operands: Sequence[Array], y: Array, ulps: int, noise: Perturbation
     ) -> Array:
+        """Return `y` with the error of an approximation that is good to `ulps`."""
         wide, x = step.result.dtype.wide, operands[0]
         error = noise.function_error(y, ulps, wide)
         if self._is_relaxed:
@@ -132,9 +154,14 @@ class ErrorModel:
     def _add_reordering_error(
         self, step: Instruction, operands: Sequence[Array], y: Array, noise: Perturbation
     ) -> tuple[Array, Array | None]:
-        """Return the result as another order may have it, and the size of what that order would round."""
+        """Return `y` as reassociated arithmetic may give it, and the magnitude at which to round it.
+
+        In another order a sum may be rounded while it is as large as its largest term. The magnitude is None
+        if that of `y` itself will do.
+        """
         dtype, readers = step.result.dtype, self._readers[step.result]
         if step.op in ("mul", "div"):
+            # In a chain of factors, another order may overflow or underflow where this one does not.
             is_input = [getattr(each, "name", "") in self._fixed for each in step.operands]
             is_chained = step.op == "div" or not all(is_input) or readers & {"mul", "div"}
             given = [array for array, own in zip(operands, is_input, strict=True) if own and is_chained]
@@ -158,7 +185,10 @@ class ErrorModel:
 
 
 def _is_never_rounded(step: Instruction, operands: Sequence[Array], y: Array) -> Array | bool:
-    """Return where no target rounds the result. Masks depend on that, and so do the ties of a quantiser."""
+    """Return where no target rounds the result, as when scaling by a power of two or adding zero.
+
+    Masks rely on that, and so do the ties of a quantiser.
+    """
     dtype = step.result.dtype
     if step.op == "cast":
         return step.operands[0].dtype.is_integer and np.abs(y) <= 2.0**dtype.precision
@@ -173,6 +203,7 @@ def _is_power_of_two(operand: Operand) -> bool:
 
 
 def _may_round(source: DType, target: DType) -> bool:
+    """Return whether a cast from `source` to the float dtype `target` can lose precision."""
     if source.is_float:
         return source is not target and source.bytes >= target.bytes
     return source.is_integer and source.bits > target.precision

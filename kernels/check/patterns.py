@@ -12,20 +12,24 @@ from kernels.check.rows import Rows
 from kernels.ir.binding import Array
 from kernels.ir.dtypes import F16, DType
 
+# Patterns for the first few tile edges are tried early, and those for the rest last of all.
 _MAIN_EDGES, _SMALLEST_TILE = 4, 16
 
 
 class RowPattern(NamedTuple):
-    # It follows "in rows that", in a report.
+    """A transformation of ordinary rows into rows that expose one class of fault."""
+
+    # It completes "in rows that ..." in a report, and identifies the pattern.
     description: str
-    # It is given ordinary rows, as a table that it may change.
+    # It takes a matrix of ordinary rows, which it may change, and returns the new rows.
     apply: Callable[[Array], Array]
 
 
 def row_patterns(rows: Rows, dtype: DType, is_centred: bool, numerics: Numerics) -> list[RowPattern]:
-    """Return those that could show a fault, the likeliest first.
+    """Return the patterns that could expose a fault in these rows' reduction, the likeliest first.
 
-    Data that is not centred on zero has been fitted to some op's domain, and must stay within its range.
+    An input that is not centred on zero has been fitted to some op's domain, so it gets no pattern that would
+    take its numbers out of their range.
     """
     length, found = rows.table.shape[1], list[RowPattern]()
     edges = _tile_edges(length)
@@ -49,7 +53,8 @@ def row_patterns(rows: Rows, dtype: DType, is_centred: bool, numerics: Numerics)
         found.append(RowPattern("rise from first to last", lambda x: np.sort(x, -1)))
     if not dtype.is_float:
         return found + last
-    # Winograd's convolution errs by the size of a pixel's neighbours, and an image has no such edges.
+    # Images are left out: they have no such edges, and the error of Winograd's convolution scales with a
+    # pixel's neighbours.
     if rows.feeds_sum and is_centred and not rows.feeds_convolution:
         is_edge = np.isin(np.arange(length), [position for _, position in edges])
         found.insert(1, RowPattern("are zero but at their ends and at tiles' edges", lambda x: x * is_edge))
@@ -67,7 +72,7 @@ def row_patterns(rows: Rows, dtype: DType, is_centred: bool, numerics: Numerics)
 
 
 def _magnitude_patterns(rows: Rows, dtype: DType) -> list[RowPattern]:
-    """The ordinary values lie within 5 of zero."""
+    """Return the patterns that scale or shift rows, whose ordinary values lie within 5 of zero."""
     found = [
         RowPattern("are large", lambda x: 61 * x),
         RowPattern("are all negative", lambda x: -0.3 - np.abs(x)),
@@ -108,7 +113,11 @@ def _magnitude_patterns(rows: Rows, dtype: DType) -> list[RowPattern]:
 
 
 def _tile_edges(length: int) -> list[tuple[str, int]]:
-    """Return the ends, and both sides of each power of two. The largest is an edge of every smaller tile."""
+    """Return the positions where a tiled loop may lose an element, each with its words for a report.
+
+    They are the row's ends, and both sides of each power of two. The largest power comes first, since it is
+    also an edge of every smaller tile.
+    """
     places = {length - 1: "last", 0: "first"}
     edge = largest = 1 << ((length - 1).bit_length() - 1)
     while edge >= min(largest, _SMALLEST_TILE):
@@ -118,12 +127,17 @@ def _tile_edges(length: int) -> list[tuple[str, int]]:
 
 
 def _extremes_at(high: int, low: int) -> Callable[[Array], Array]:
-    """Floats get values well clear of the rest, and integers have their own extremes moved there."""
+    """Return a transformation that puts each row's maximum at `high` and its minimum at `low`.
+
+    Float rows get extremes that stand well clear of the rest. Integer rows have their own extremes swapped
+    into place.
+    """
 
     def apply(x: Array) -> Array:
         numbers, (least, most) = np.arange(len(x)), (x.min(-1), x.max(-1))
         if x.dtype.kind == "f":
             reach = (most - least) * (least < 0) * (most > 0) * (most > 1)
+            # A row in a fitted range may not leave it, so its other values shrink towards the middle instead.
             x[:] = np.where(reach[:, None] > 0, x, 0.8 * x + 0.1 * (least + most)[:, None])
             x[:, low], x[:, high] = least - reach, most + reach
             return x

@@ -12,14 +12,18 @@ from kernels.check.uses import ReducedAxes, Usage
 from kernels.ir.binding import Array
 from kernels.ir.dtypes import DType
 
-# Places repeat with this period, which is cheap. It is prime, so that it never falls in step with a tile.
+# Positions repeat with this period, which saves shuffling a large tensor. It is prime, so that it never lines
+# up with a tile.
 _PERIOD = 4099
 _MAX_EDGE_VALUES = 4096
 _ROUND_NUMBERS = (1, 2, 3, 0.5, 0.25, -1, -2, -0.5, 16, 32, 2**-6, 2**-7, 0)
 
 
 def _choose_positions(size: int, start: float, stop: float, random: np.random.Generator) -> Array:
-    """The positions that lie between two shares of a shuffle. Equal generators give equal shuffles."""
+    """Return the flat positions that lie between the fractions `start` and `stop` of a random shuffle.
+
+    Streams in the same state give the same shuffle, so disjoint fractions then give disjoint positions.
+    """
     period = min(size, _PERIOD)
     order = random.permutation(period)[round(start * period) : round(stop * period)]
     positions = (order[:, None] + np.arange(0, size, _PERIOD)).ravel()
@@ -27,6 +31,7 @@ def _choose_positions(size: int, start: float, stop: float, random: np.random.Ge
 
 
 def insert_boundary_values(data: Array, boundary_values: Array, random: np.random.Generator) -> None:
+    """Overwrite 40% of `data` with the boundary values."""
     if boundary_values.size and data.size > 1:
         positions = _choose_positions(data.size, 0, 0.4, random)
         data[positions] = _sample_covering(boundary_values, positions.size, random)
@@ -40,7 +45,10 @@ def insert_edge_values(
     shared: np.random.Generator,
     own: np.random.Generator,
 ) -> None:
-    """Inputs of one size get their edges in the same places, so that the edges meet one another."""
+    """Overwrite about a sixteenth of `data` with edge values, or up to a quarter if it is small.
+
+    An input that is reduced gets so few that only about one result in sixteen meets one.
+    """
     edges = edge_values(dtype, usage, value_range)
     count = min(data.size // 4, max(edges.size, data.size // 16), _MAX_EDGE_VALUES)
     if usage.fan_in > 1:
@@ -50,6 +58,7 @@ def insert_edge_values(
         positions = positions[np.arange(min(count, positions.size)) * max(positions.size // count, 1)]
         values = _sample_covering(edges, positions.size, own)
         if dtype.is_float and not (usage.sum_length or usage.product_length or usage.gather_extents):
+            # Once each edge value has appeared, up to half of the positions go to values of all magnitudes.
             rest = values[max(edges.size, values.size // 2) :]
             rest[:] = wide_range_values(dtype, rest.size, own)
         data[positions] = values
@@ -58,10 +67,12 @@ def insert_edge_values(
 def insert_edge_combinations(
     arrays: Sequence[Array], edges: Sequence[Array], shared: np.random.Generator
 ) -> None:
-    """Makes every edge of each array meet every edge of any other, or of any two others, as room allows.
+    """Insert every pair of edge values from any two arrays, or every triple from any three if there is room.
 
-    Each place stands for a polynomial modulo a prime, whose value at k picks the edge of array k. Any two
-    values are met by one line and any three by one parabola, so more arrays need no more room.
+    This is pairwise testing with an orthogonal array. Each position stands for a polynomial modulo a prime,
+    whose value at k selects the edge value of array k. One line passes through any two points and one
+    parabola through any three, so more arrays need no more positions. Nothing is inserted if even the pairs
+    would take over a sixteenth of the positions.
     """
     size, minimum = arrays[0].size, max(len(arrays), *(each.size for each in edges))
     prime = next(n for n in itertools.count(minimum) if all(n % factor for factor in range(2, n)))
@@ -76,7 +87,10 @@ def insert_edge_combinations(
 def insert_equal_values(
     data: Array, dtype: DType, value_range: Range, shared: np.random.Generator, own: np.random.Generator
 ) -> None:
-    """Puts a few round numbers in the same places of each input. Half of them are the same number too."""
+    """Insert a few round numbers, so that a comparison of two inputs sometimes finds them equal.
+
+    Every input gets them at the same positions, and in half of those the same number too.
+    """
     low, high = value_range
     pool = [
         number for number in _ROUND_NUMBERS if low <= number <= high and (dtype.is_float or number % 1 == 0)
@@ -89,7 +103,10 @@ def insert_equal_values(
 
 
 def tie_row_extremes(data: Array, rows: ReducedAxes) -> Array:
-    """Every other row ends as it begins, so its extreme comes twice, whatever is computed from it first."""
+    """Return `data` with the first half of every other row repeated in its second half.
+
+    The row's extreme then occurs twice, whatever elementwise ops come before the `argmax` or `argmin`.
+    """
     table = _to_table(data, rows)
     half = table.shape[1] // 2
     table[::2, table.shape[1] - half :] = table[::2, :half]
@@ -97,9 +114,13 @@ def tie_row_extremes(data: Array, rows: ReducedAxes) -> Array:
 
 
 def make_rows_uniform(data: Array, rows: ReducedAxes, shared: np.random.Generator) -> Array:
-    """Makes most rows one value throughout, or but for one element. Else `any` is never false."""
+    """Return `data` with most rows holding one value throughout, or in all but one element.
+
+    On random rows `any` would always be true, and `all` always false.
+    """
     table = _to_table(data, rows)
     uniform = np.where((np.arange(len(table)) % 4 == 3)[:, None], table, table[:, :1])
+    # Of every four rows, the first keeps one random element, two are uniform, and the last stays random.
     odd_rows = np.arange(0, len(table), 4)
     odd_ones = odd_rows, shared.integers(0, table.shape[1], odd_rows.size)
     uniform[odd_ones] = table[odd_ones]
@@ -107,6 +128,7 @@ def make_rows_uniform(data: Array, rows: ReducedAxes, shared: np.random.Generato
 
 
 def _sample_covering(options: Array, count: int, random: np.random.Generator) -> Array:
+    """Return `count` random picks from `options`, starting with each option once."""
     picks = random.integers(0, options.size, count)
     picks[: options.size] = random.permutation(options.size)[:count]
     return options[picks]
@@ -117,10 +139,12 @@ def _axis_order(rows: ReducedAxes) -> list[int]:
 
 
 def _to_table(data: Array, rows: ReducedAxes) -> Array:
+    """Return a copy of flat `data` as a matrix with one row for each result of the reduction."""
     length = math.prod(rows.shape[axis] for axis in rows.axes)
     return data.reshape(rows.shape).transpose(_axis_order(rows)).reshape(-1, length).copy()
 
 
 def _from_table(table: Array, rows: ReducedAxes) -> Array:
+    """Undo `_to_table`."""
     order = _axis_order(rows)
     return table.reshape([rows.shape[axis] for axis in order]).transpose(np.argsort(order).tolist()).ravel()

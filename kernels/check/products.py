@@ -11,10 +11,12 @@ from kernels.ir.dtypes import F32, F64, DType
 from kernels.ir.graph import Instruction
 from kernels.ir.ops import CONVOLUTIONS
 
+# The ops that are sums of products. Throughout the checker, a "product" is one of these, and not `prod`.
 PRODUCTS = ("matmul", *CONVOLUTIONS)
 
 
 def accumulator_dtype(instruction: Instruction) -> DType:
+    """Return the dtype in which a sum or a matrix product accumulates: f32 at least, for floats."""
     dtype = instruction.result.dtype
     if not dtype.is_float:
         return dtype
@@ -22,15 +24,19 @@ def accumulator_dtype(instruction: Instruction) -> DType:
 
 
 def contraction_length(instruction: Instruction, a: Array, b: Array) -> int:
-    """How many products each element of the result adds up."""
+    """Return how many products each element of the result adds up: the K of a matrix product."""
     return int(a.shape[-1]) if instruction.op == "matmul" else math.prod(b.shape[1:])
 
 
 def contract(
     instruction: Instruction, a: Array, b: Array, matmul: Callable[[Array, Array], Array] = np.matmul
 ) -> Array:
-    """The sums of products, in the type of `a` and `b`. Adding 0 stands for starting from +0."""
+    """Return the matrix product or the convolution of `a` and `b`, in their own type.
+
+    A convolution is lowered to one call of `matmul` (im2col).
+    """
     if instruction.op == "matmul":
+        # Adding 0 turns -0 into +0, as an accumulator that starts from +0 does.
         return np.asarray(matmul(a, b) + 0)
     groups, filters, length = (
         instruction.attributes["groups"],

@@ -1,4 +1,7 @@
-"""The ranges that the bulk of an input's default data may come from, and drawing from one."""
+"""Lists the ranges that most of an input's values may come from, and draws values from a range.
+
+`range_search.py` picks one of the candidates for each input.
+"""
 
 import math
 from collections.abc import Iterable
@@ -10,6 +13,7 @@ from kernels.check.uses import Usage
 from kernels.ir.binding import Array, numpy_dtype
 from kernels.ir.dtypes import BOOL, DType
 
+# The lowest and the highest value. For integers both are included.
 Range = tuple[float, float]
 
 # No width is a power of two, so that draws fill the significand and their sums need rounding.
@@ -48,9 +52,10 @@ def candidate_ranges(
     extents: Iterable[int] = (),
     allow_negative_indices: bool = True,
 ) -> list[Range]:
-    """The ranges worth trying, best first.
+    """Return the ranges worth trying for an input, the preferred one first.
 
-    An index may be one along any of `extents`. If it `counts_back`, it may be negative.
+    Ranges around the graph's `literals` come last, for graphs such as `log(x - 5)`. `extents` are those of
+    the graph's axes, any of which an index may run along.
     """
     if dtype is BOOL:
         return [(0, 1)]
@@ -89,7 +94,12 @@ def draw_values(
     random: np.random.Generator,
     exact_sums: bool = True,
 ) -> Array:
-    """With `few_digits`, the terms of a long sum add up exactly."""
+    """Return a flat array of `size` random values from a range.
+
+    With `exact_sums`, the terms of a long sum get so few significant bits that no order of addition rounds.
+    The sum's interval is then one value, and a single lost term shows. The factors of a long `prod` keep only
+    the signs of the range.
+    """
     if dtype is BOOL:
         return np.asarray(_unit_samples(size, np.dtype(np.float32), random) < 0.5)
     if dtype.is_integer:
@@ -111,7 +121,10 @@ def draw_values(
 
 
 def _unit_samples(size: int, dtype: np.dtype[np.float32], random: np.random.Generator) -> Array:
-    """Numbers from 0 to 1. A few are spread evenly, and a lone one stays off the ends."""
+    """Return random numbers from 0 to 1.
+
+    A small sample is stratified, so that it covers the range, and a single number stays away from the ends.
+    """
     shares = random.random(size, dtype)
     if size == 1:
         return np.asarray(0.25 + shares / 2)
@@ -124,7 +137,7 @@ def _draw_integers(
     low, high = map(int, value_range)
     values: Array = random.integers(low, high, size, numpy_dtype(dtype), endpoint=True)
     if (low, high) == (dtype.lowest, dtype.highest) and dtype.bytes > 1 and not usage.gather_extents:
-        # Uniform draws are nearly all huge. This gives every magnitude its turn.
+        # Uniform draws are nearly all huge. A random shift makes every magnitude about equally likely.
         values >>= random.integers(0, dtype.bits - 3, size, np.uint8).astype(values.dtype)
     if usage.product_length > 8:
         # A few even factors would wrap a product to zero.

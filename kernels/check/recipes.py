@@ -1,4 +1,9 @@
-"""The `data` recipes that a case may give for an input."""
+"""Draws an input's data from a recipe: an entry under `data` in a case, such as `{uniform: [0, 9]}`.
+
+A recipe has exactly one of the keys in `RECIPES`, and may add `unique` and `sorted`. docs/kernels/data.md
+describes them. A `file` is in NumPy's .npy format, with the input's dtype and shape, in either byte order.
+One that is missing, truncated or of another type raises `GraphError`, as any invalid recipe does.
+"""
 
 import math
 from collections.abc import Mapping
@@ -26,7 +31,10 @@ _MAX_REDRAWS = 100
 def follow(
     recipe: Any, dtype: DType, shape: tuple[int, ...], random: np.random.Generator, root: Path, sizes: Sizes
 ) -> Array:
-    """Return the data that a recipe asks for. `unique` and `sorted` go by the last axis."""
+    """Return an array of `dtype` and `shape` as the recipe describes it.
+
+    A `file` is relative to `root`, and a formula may use `sizes`. `sorted` sorts along the last axis.
+    """
     names = [key for key in recipe if key not in _MODIFIERS] if isinstance(recipe, Mapping) else []
     if len(names) != 1:
         raise GraphError(f"a recipe has exactly one of the keys {', '.join(RECIPES)}, but this is {recipe!r}")
@@ -44,7 +52,7 @@ def follow(
 
 
 def _parse_entry(entry: Any, sizes: Sizes) -> Any:
-    """A text is a number or a truth as people type them in YAML, or a formula of the graph's sizes."""
+    """Parse a string in a recipe's list: a YAML boolean, a number, or a formula of the graph's sizes."""
     if not isinstance(entry, str):
         return entry
     if entry.lower() in _YAML_BOOLEANS and entry not in sizes:
@@ -58,7 +66,7 @@ def _parse_entry(entry: Any, sizes: Sizes) -> Any:
 def _draw_unique(
     name: str, argument: Any, dtype: DType, shape: tuple[int, ...], random: np.random.Generator, root: Path
 ) -> Array:
-    """No value comes twice in the tensor if there are enough of them, and otherwise none in a row."""
+    """Draw with no value twice in the tensor or, if there are too few values for that, in a row."""
     size, length = math.prod(shape), shape[-1] if shape else 1
     if name in ("values", "file"):
         raise GraphError(f"unique goes with uniform, normal or choice, and not with {name}")
@@ -108,7 +116,7 @@ def _draw(
             options = _parse_nonempty(name, argument, dtype)
             picks = random.integers(0, options.size, size)
             if size >= options.size:
-                # An option that chance left out would be a promise of the case that nothing keeps.
+                # Make sure that every option appears, since the case relies on testing each.
                 picks[random.choice(size, options.size, replace=False)] = np.arange(options.size)
             return options[picks].reshape(shape)
         case "values":
@@ -121,7 +129,7 @@ def _draw(
 
 
 def parse_numbers(numbers: Any, dtype: DType) -> Array:
-    """A list from a manifest as an array. Each number must fit `dtype` as a literal must."""
+    """Return a list from a manifest as an array. Each number must fit `dtype`, as a literal must."""
     if not isinstance(numbers, list | tuple):
         raise GraphError(f"expected a list of numbers, not {numbers!r}")
     items = [constant(literal(_parse_number(number), dtype).number, dtype) for number in numbers]
@@ -155,6 +163,7 @@ def _draw_uniform(low: Number, high: Number, dtype: DType, size: int, random: np
         raise GraphError(f"uniform takes [low, high], but {low} is above {high}")
     if dtype.is_float:
         share = random.random(size)
+        # Interpolate, since high - low may overflow.
         return cast(np.clip(float(low) * (1 - share) + float(high) * share, low, high), F64, dtype)
     first, last = (int(literal(number, dtype).number) for number in (low, high))
     return np.asarray(random.integers(first, last, size, numpy_dtype(dtype), endpoint=True))

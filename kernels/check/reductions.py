@@ -1,4 +1,10 @@
-"""Reductions, pooling, and the ops composed of them. Operands arrive in the type they compute in."""
+"""Evaluates the ops that combine many elements: reductions, pools, matrix products and convolutions.
+
+They come down to two forms, which the intervals and the error model use too. `as_rows` turns a reduction or a
+pool into a reduction of the last axis, and `contract` turns a convolution into a matrix product. `softmax`
+and `layer_norm`, which are composed of reductions, are here as well. Operands arrive in the type that they
+compute in.
+"""
 
 import math
 from collections.abc import Sequence
@@ -16,7 +22,10 @@ _POOLS = dict.fromkeys(MAX_POOLS, "max") | dict.fromkeys(AVERAGE_POOLS, "mean")
 
 
 def as_rows(instruction: Instruction, x: Array) -> tuple[str, Array]:
-    """A reduction or a pool as a plain reduction of the last axis of the array returned."""
+    """Rewrite a reduction or a pool of `x` as a reduction of the last axis.
+
+    Return the name of that reduction and its operand, whose other axes have the shape of the result.
+    """
     attributes = instruction.attributes
     if instruction.op in _POOLS:
         fill = instruction.result.dtype.lowest if instruction.op in MAX_POOLS else 0
@@ -26,14 +35,17 @@ def as_rows(instruction: Instruction, x: Array) -> tuple[str, Array]:
 
 
 def merge_axes(x: Array, axes: Sequence[int], keepdims: bool) -> Array:
-    """Return `x` with these axes made one, which comes last."""
+    """Return `x` with `axes` merged into one last axis. With `keepdims`, each leaves an extent of 1."""
     kept = [axis for axis in range(x.ndim) if axis not in axes]
     shape = [1 if axis in axes else x.shape[axis] for axis in (range(x.ndim) if keepdims else kept)]
     return x.transpose(*kept, *axes).reshape(*shape, math.prod(x.shape[axis] for axis in axes))
 
 
 def reduce_rows(name: str, rows: Array, dtype: DType) -> Array:
-    """`dtype` is that of the rows' elements."""
+    """Apply the reduction `name` to the last axis of `rows`, whose elements are of `dtype`.
+
+    Float sums and products are accumulated, and returned, in extended precision.
+    """
     accumulator = extended_dtype(dtype) if dtype.is_float else rows.dtype
     match name:
         case "sum":
@@ -57,6 +69,7 @@ def reduce_rows(name: str, rows: Array, dtype: DType) -> Array:
 
 
 def _row_extremes(name: str, rows: Array, dtype: DType) -> Array:
+    """Return the maximum or the minimum of each row, with -0 below +0."""
     largest = name == "max"
     result = np.asarray(
         rows.max(-1, initial=dtype.lowest) if largest else rows.min(-1, initial=dtype.highest)
@@ -69,7 +82,7 @@ def _row_extremes(name: str, rows: Array, dtype: DType) -> Array:
 
 
 def segment_sum(instruction: Instruction, x: Array) -> Array:
-    """Sums in the type of `x`."""
+    """Add up the slices of `x` that share a segment id, in the type of `x`."""
     ids, axis = instruction.attributes["ids"], instruction.attributes["axis"]
     terms = np.moveaxis(x, axis, 0)
     totals = np.zeros((max(ids, default=-1) + 1, *terms.shape[1:]), x.dtype)
@@ -78,11 +91,13 @@ def segment_sum(instruction: Instruction, x: Array) -> Array:
 
 
 def softmax(x: Array, axis: tuple[int, ...]) -> Array:
+    """Return the softmax of `x` along `axis`, in the type of `x`."""
     powers = np.exp(x - x.max(axis, keepdims=True, initial=-np.inf))
     return np.asarray(powers / powers.sum(axis, keepdims=True))
 
 
 def layer_norm(x: Array, scale: Array, bias: Array, epsilon: Array) -> Array:
+    """Normalise the last axis of `x`, with the variance taken in two passes."""
     centred = x - x.sum(-1, keepdims=True) / x.shape[-1]
     variance = (centred * centred).sum(-1, keepdims=True) / x.shape[-1]
     return np.asarray(centred / np.sqrt(variance + epsilon) * scale + bias)

@@ -1,4 +1,4 @@
-"""Words for wrong elements: how many, where they cluster, and the first few with their inputs."""
+"""Formats the lines of a failure report: how many elements are wrong, where, and the first few in full."""
 
 from collections.abc import Callable, Mapping
 
@@ -15,11 +15,18 @@ _MAX_OPERANDS, _MAX_NAME_LENGTH, _MAX_LINE_LENGTH = 4, 24, 180
 
 
 def clipped(line: str) -> str:
-    """Return a line that stays under 200 characters when it is indented. A name may be of any length."""
+    """Cut the middle out of a long line, so that it stays under 200 characters when indented.
+
+    Any line with a name in it may need this, since names can be of any length.
+    """
     return line if len(line) <= _MAX_LINE_LENGTH else f"{line[:70]}...{line[73 - _MAX_LINE_LENGTH :]}"
 
 
 def summary(output: Value, wrong: Array, against: str = "") -> str:
+    """Return a report's first line: how many elements are wrong, and the region that holds them all.
+
+    A region such as `m >= 16` often points at a tail or a core. `against` is appended to "values differ".
+    """
     count = int(wrong.sum())
     text = f"{output.name}: {count} of {wrong.size} values differ{against}"
     names = [size.name for size in output.shape]
@@ -40,6 +47,10 @@ def summary(output: Value, wrong: Array, against: str = "") -> str:
 def first_few(
     graph: Graph, inputs: Mapping[str, Array], output: Value, wrong: Array, describe: Callable[[Index], str]
 ) -> list[str]:
+    """Return a line for each of the first few wrong elements, with the inputs at its position.
+
+    `describe` gives the text for one element from its index.
+    """
     sources = {name: np.broadcast_to(inputs[name], wrong.shape) for name in _aligned_inputs(graph, output)}
     lines = []
     for position in np.flatnonzero(wrong)[:MAX_SHOWN]:
@@ -53,11 +64,12 @@ def first_few(
 
 
 def _shorten_name(name: str) -> str:
-    """The long names of a model's values differ at their ends."""
+    """Keep only the end of a long name, which is where the names of a model's values differ."""
     return name if len(name) <= _MAX_NAME_LENGTH else f"...{name[3 - _MAX_NAME_LENGTH :]}"
 
 
 def number_text(array: Array, index: Index) -> str:
+    """Format one element. A bool that is neither 0 nor 1 is shown as its byte."""
     element = np.asarray(array[index])
     if element.dtype == bool and (byte := int(array.view(np.uint8)[index])) > 1:
         return f"the byte {byte}"
@@ -70,7 +82,7 @@ def number_text(array: Array, index: Index) -> str:
 
 
 def _aligned_inputs(graph: Graph, output: Value) -> list[str]:
-    """The inputs that reach an element of the output from the same position."""
+    """Return the names of a few inputs that feed each element of `output` from the same position."""
     reached = {output}
     for instruction in reversed(graph.instructions):
         in_place = OPS[instruction.op].family in ("elementwise", "composed") or instruction.op == "broadcast"

@@ -1,4 +1,9 @@
-"""Recognises masks, lengths and labels among a graph's inputs, and draws values that mean something."""
+"""Recognises masks, lengths and labels among a graph's inputs, and draws meaningful values for them.
+
+Random numbers make poor values for these. A mask that holds a 2 can drown the scores that it is applied to,
+and a random length is nearly always out of range. The graph does not declare such *roles*, so they are
+inferred from how an input is used, and from its name.
+"""
 
 import math
 from typing import NamedTuple
@@ -12,18 +17,24 @@ from kernels.ir.binding import Array, Sizes, concrete, numpy_dtype
 from kernels.ir.dtypes import BOOL, F64, DType
 from kernels.ir.graph import Graph, Instruction, Literal, Value
 
-# So low a factor makes a mask of what it multiplies.
+# Multiplying by this or less turns a value into an additive mask, as in (1 - mask) * -10000.
 _MAX_MASKING_FACTOR = -1000
 
 
 class Mask(NamedTuple):
-    """It holds 1 for what is kept and 0 for the rest, or if it `is_added` to scores, 0 and -inf."""
+    """The role of a mask: 1 for an element that is kept, and 0 for one that is hidden.
+
+    A mask that `is_added` to scores holds 0 and -inf instead.
+    """
 
     is_added: bool = False
 
 
 class Position(NamedTuple):
-    """A length or a label, from `low` to `high`. The graph also compares it with the `special` numbers."""
+    """The role of a length or a label, which runs from `low` to `high` inclusive.
+
+    `special` has the literals that the graph also compares it with, such as an ignored label.
+    """
 
     low: int
     high: int
@@ -31,6 +42,11 @@ class Position(NamedTuple):
 
 
 def infer_role(graph: Graph, flow: Dataflow, value: Value, sizes: Sizes) -> Mask | Position | None:
+    """Return the role of an input, or None if it is ordinary data.
+
+    A mask must feed a sum, and is one of: a bool; an input with "mask" in its name; an integer that is used
+    as a truth value or in `1 - x`; or an input whose `1 - x` is multiplied by a large negative number.
+    """
     uses = list(flow.first_uses(value))
     if value.dtype.is_integer and (position := _infer_position(flow, value, uses, sizes)):
         return position
@@ -59,7 +75,7 @@ def infer_role(graph: Graph, flow: Dataflow, value: Value, sizes: Sizes) -> Mask
 
 
 def _constant_operands(graph: Graph, flow: Dataflow, instruction: Instruction) -> list[float]:
-    """Return those of its operands that are literals, or constants of one element."""
+    """Return the values of those operands that are literals, or constants of one element."""
     numbers = []
     for origin in map(flow.origin, instruction.operands):
         if isinstance(origin, Literal):
@@ -76,7 +92,10 @@ def _has_constant(graph: Graph, flow: Dataflow, instruction: Instruction, number
 def _infer_position(
     flow: Dataflow, value: Value, uses: list[tuple[Instruction, int]], sizes: Sizes
 ) -> Position | None:
-    """An integer that is compared with an `arange` is a label if by `==`, and otherwise a length."""
+    """Return the role of an integer input that is compared with an `arange`, or else None.
+
+    It is a label if the comparison is for equality, and otherwise a length.
+    """
     compared = [
         (each, own, flow.origin(each.operands[1 - own])) for each, own in uses if each.op in COMPARISONS
     ]
@@ -89,7 +108,7 @@ def _infer_position(
                 tuple(other.attributes[key] for key in ("length", "start", "step")), sizes
             )
             ends = sorted((start, start + step * max(length - 1, 0)))
-            # `arange(n) < length` and `length <= arange(n)` turn one later than the others.
+            # `arange(n) < length` and `length <= arange(n)` change their outcome one later than the others.
             shift = int(instruction.op in (("lt", "ge") if position else ("gt", "le")))
             low, high = (int(min(max(end + shift, lowest), highest)) for end in ends)
             return Position(low, high, special)
@@ -97,7 +116,10 @@ def _infer_position(
 
 
 def draw_position(role: Position, dtype: DType, shape: tuple[int, ...], random: np.random.Generator) -> Array:
-    """Both ends are among them if there is room, after one value from between."""
+    """Draw lengths or labels, with both ends and the special values among them if there is room.
+
+    One element is always left as it was drawn, and a single element gets a value two thirds of the way up.
+    """
     size = math.prod(shape)
     values = random.integers(role.low, role.high, size, endpoint=True)
     if size == 1:
@@ -110,9 +132,10 @@ def draw_position(role: Position, dtype: DType, shape: tuple[int, ...], random: 
 def draw_mask(
     role: Mask, dtype: DType, shape: tuple[int, ...], layout: str, random: np.random.Generator
 ) -> Array:
-    """`layout` is `scattered`, or `first` or `last` for the end of each row that is kept.
+    """Draw a mask. `layout` is `scattered`, or `first` or `last` for the end of each row that is kept.
 
-    Each row has both values, whichever of them the graph takes for kept.
+    A row is the last axis longer than 1. Each row holds both values, so none is wholly hidden, whichever
+    value the graph takes to mean hidden.
     """
     length = next((extent for extent in reversed(shape) if extent > 1), 1)
     count, places = math.prod(shape) // length, np.arange(length)

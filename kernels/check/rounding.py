@@ -1,4 +1,12 @@
-"""Conversions between dtypes. Each rounds once."""
+"""Converts between dtypes with correct rounding, and describes the float formats.
+
+Three types matter for an op. Its *dtype* is what its result is stored in. It *computes in* `dtype.wide`,
+which is f32 for the 16-bit floats and otherwise the dtype itself. The reference may use an *extended* type
+beyond that.
+
+A cast must round once, but the way to a 16-bit float leads through f32, and rounding twice can turn a near
+tie into a tie. So the first step rounds to odd: it truncates, and sets the last bit if anything was lost.
+"""
 
 import functools
 import math
@@ -15,23 +23,30 @@ _EXPONENT_BITS = np.int64(0x7FF << 52)
 
 
 def widen(array: Array, dtype: DType) -> Array:
-    """`array`, of `dtype`, in the type that its arithmetic is done in."""
+    """Convert `array` to the type that `dtype` computes in. It is not copied if it has that type."""
     return array.astype(numpy_dtype(dtype.wide), copy=False)
 
 
 def extended_dtype(dtype: DType) -> np.dtype[Any]:
-    """A float type with digits to spare over the one that `dtype` computes in, where the machine has one."""
+    """Return a float type with more precision than the one that `dtype` computes in.
+
+    For f64 it is `long double`, which on some machines is no wider.
+    """
     return np.dtype(np.longdouble if dtype is F64 else np.float64)
 
 
 @functools.cache
 def float_info(dtype: DType) -> "np.finfo[Any]":
+    """Return the `finfo` of a float dtype, bf16 included."""
     limits: np.finfo[Any] = ml_dtypes.finfo(numpy_dtype(dtype))  # type: ignore[no-untyped-call]
     return limits
 
 
 def spacing(x: Array, dtype: DType) -> Array:
-    """Return the distance between the floats of `dtype` around each f64 element: one ulp."""
+    """Return one ulp of `dtype` at each element of `x`: the distance between its floats there.
+
+    The result is f64.
+    """
     binade = (np.asarray(x, np.float64).view(np.int64) & _EXPONENT_BITS).view(np.float64)
     return np.asarray(
         np.maximum(binade, float(float_info(dtype).smallest_normal)) * 2.0 ** (1 - dtype.precision)
@@ -39,15 +54,20 @@ def spacing(x: Array, dtype: DType) -> Array:
 
 
 def narrow(array: Array, dtype: DType) -> Array:
-    """The result of an op: rounded to the type that it computes in, and from there to `dtype`."""
+    """Round an op's result as a target does: to the type that `dtype` computes in, and then to `dtype`."""
     return widen(np.asarray(array), dtype).astype(numpy_dtype(dtype), copy=False)
 
 
 def as_bits(array: Array) -> Array:
+    """Return a view of `array` as unsigned integers of the same width."""
     return array.view(f"u{array.itemsize}")
 
 
 def cast(array: Array, source: DType, target: DType) -> Array:
+    """Convert `array` from `source` to `target` as the `cast` op does, with one rounding.
+
+    Floats become integers by truncation and saturate, and NaN becomes 0. Integers wrap.
+    """
     if source is target:
         return array
     array = widen(array, source)
@@ -62,7 +82,10 @@ def cast(array: Array, source: DType, target: DType) -> Array:
 
 
 def constant(number: Number, dtype: DType) -> Array:
-    """A Python number as a 0-d array. If `dtype` is not a float, the number fits it."""
+    """Return a Python number as a 0-d array of `dtype`, correctly rounded.
+
+    If `dtype` is not a float, the number must fit it.
+    """
     if not dtype.is_float:
         return np.array(number, numpy_dtype(dtype))
     if isinstance(number, int):
@@ -79,7 +102,7 @@ def constant(number: Number, dtype: DType) -> Array:
 
 
 def round_to_odd(nearest: Array, error: Array) -> Array:
-    """`nearest + error` rounded to odd, given that `nearest` is that sum rounded to nearest."""
+    """Return `nearest + error` rounded to odd, given that `nearest` is that sum rounded to nearest."""
     inexact = (error > 0) | (error < 0)
     too_far = inexact & (np.signbit(error) != np.signbit(nearest))
     return np.asarray((as_bits(np.asarray(nearest)) - too_far) | inexact).view(nearest.dtype)
@@ -91,6 +114,7 @@ def _to_odd_f32(array: Array) -> Array:
 
 
 def _to_odd_f64(integers: Array) -> Array:
+    """Convert integers to f64, with any bits that do not fit folded into a sticky bit."""
     if integers.itemsize < 8:
         return integers.astype(np.float64)
     magnitude = np.abs(integers).astype(np.uint64)
@@ -101,6 +125,7 @@ def _to_odd_f64(integers: Array) -> Array:
 
 
 def _saturate(array: Array, target: DType) -> Array:
+    """Truncate floats to an integer dtype, clamping at its limits. NaN becomes 0."""
     # Both limits are zero or powers of two, so every float type holds them exactly.
     above, below = array >= float(target.highest + 1), array <= float(target.lowest)
     result = np.where(above | below | np.isnan(array), 0, array).astype(numpy_dtype(target))

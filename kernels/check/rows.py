@@ -1,4 +1,10 @@
-"""Finds the rows of an input: the sets of its elements that the graph's first reduction takes together."""
+"""Finds the rows of an input, and the patterns of row that expose faults in reductions.
+
+A *row* is a set of an input's elements that its first reduction takes together: the axis of a softmax, or an
+image of a convolution. Many wrong reductions are correct on random rows. A maximum that starts at 0 fails
+only if a whole row is negative, and a one-pass variance only if the mean dwarfs the spread. Each *pattern*
+turns ordinary rows into rows of one such kind.
+"""
 
 import math
 from typing import NamedTuple
@@ -14,17 +20,20 @@ from kernels.ir.binding import Array, Sizes, concrete
 from kernels.ir.graph import Instruction, Value
 from kernels.ir.ops import CONVOLUTIONS, MAX_POOLS, OPS
 
+# The ops that look for the largest or the smallest element.
 EXTREMES = ("max", "min", "argmax", "argmin", "softmax", *MAX_POOLS)
 _REDUCING = frozenset({*SUMS, *EXTREMES})
 _VIEW_OPS = ("reshape", "as_shape", "transpose", "slice")
 
 
 class Rows(NamedTuple):
-    # The flat positions of each row's elements.
+    """The rows of one input, and the kinds of op that they feed."""
+
+    # The flat position in the input of each row's elements, with shape [rows, length].
     table: Array
-    # Some path leads to a reduction that is no product, before any that is.
+    # Whether some path reaches a reduction without first passing through a product.
     is_direct: bool
-    # One leads so to an extreme or a softmax.
+    # Whether some path reaches one of `EXTREMES`, with no product or layer norm before it.
     feeds_extreme: bool
     feeds_sum: bool
     is_in_network: bool
@@ -32,7 +41,11 @@ class Rows(NamedTuple):
 
 
 def find_rows(flow: Dataflow, value: Value, sizes: Sizes, is_network: bool) -> Rows | None:
-    """Return None for an input that is not reduced, or only as a gain, a bias or a weight."""
+    """Return the rows of an input, or None if it is not reduced, or only as a gain, a bias or a weight.
+
+    An array of the input's flat positions is pushed through views and elementwise ops until it meets a
+    reduction. If it meets several, one that is not a product is preferred.
+    """
     shape = concrete(value.shape, sizes)
     if not math.prod(shape):
         return None
@@ -51,6 +64,7 @@ def find_rows(flow: Dataflow, value: Value, sizes: Sizes, is_network: bool) -> R
                 OPS[op].family == "elementwise" and math.prod(concrete(result.shape, sizes)) == positions.size
             ):
                 pending.append((result, positions.reshape(concrete(result.shape, sizes))))
+            # Positions cannot be followed through these, so guess that the rows lie along the last axis.
             elif op in ("pad", "concat") and positions.ndim and flow.reaches(result, _REDUCING):
                 tables.append(
                     (flow.reaches(result, PRODUCTS), positions.reshape(-1, max(positions.shape[-1], 1)))
@@ -71,7 +85,10 @@ def find_rows(flow: Dataflow, value: Value, sizes: Sizes, is_network: bool) -> R
 
 
 def _row_positions(instruction: Instruction, positions: Array) -> Array:
-    """The rows of a convolution are whole images, and those of a pool are their channels."""
+    """Arrange `positions`, the operand of a reducing instruction, as a matrix of rows.
+
+    The rows of a convolution are whole images, and those of a pool are single channels.
+    """
     if not positions.size:
         return positions.reshape(0, 0)
     if OPS[instruction.op].family == "matrix" and instruction.op != "matmul":

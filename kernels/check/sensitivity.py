@@ -1,4 +1,10 @@
-"""Tests the check itself: would a plainly wrong result fail, and does each input matter?"""
+"""Tests the check itself, since a pass means nothing if the check could not have failed.
+
+This is mutation testing, applied to results. After a kernel passes on a data set, the oracle is given plainly
+wrong results: zeros, the negated reference, and the reference scaled a little. It must reject each *mutation*
+on at least one data set. Each input is changed too, and must move some output out of its bound. Whatever has
+not been shown by the last run makes the case inconclusive.
+"""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 
@@ -13,12 +19,16 @@ from kernels.ir.dtypes import DType
 from kernels.ir.errors import GraphError
 from kernels.ir.graph import Graph, Instruction, Value
 
-# An input has cancelled out, as the bias of attention's keys does, if it changes the exact result by less.
+# An input cancels out, as the bias of attention's keys does, if its relative effect on the exact result is
+# below this.
 _MAX_CANCELLED_CHANGE = 1e-11
 
 
 class SelfTest:
-    """Gathers what all the runs of one case have shown. The inputs that are `vouched` for need not matter."""
+    """Collects, over all the runs of one case, evidence that its check can fail.
+
+    The inputs named in `exempt` need not have any effect.
+    """
 
     def __init__(self, graph: Graph, exempt: Collection[str] = ()) -> None:
         self._graph = graph
@@ -41,12 +51,13 @@ class SelfTest:
             ),
         }
         self._surviving = {value: set(self._mutations) for value in graph.roots}
-        # What has had its chance: an input or a corruption that was tried, or an output that was all NaN.
+        # What there was data to try: inputs, outputs, and pairs of an output and a mutation.
         self._tried: set[object] = set()
+        # The outputs that were not all NaN on some data set.
         self._has_numbers: set[Value] = set()
 
     def record(self, acceptance: Acceptance) -> None:
-        """Note what one data set, on which the target has passed, would have caught."""
+        """Try the surviving mutations, and the inputs without effect so far, on a data set that passed."""
         with np.errstate(all="ignore"):
             for output, surviving in self._surviving.items():
                 self._try_mutations(acceptance, output, surviving)
@@ -56,7 +67,10 @@ class SelfTest:
                 ]
 
     def doubts(self) -> list[str]:
-        """Return what has not been shown, though there was data for it."""
+        """Return a line for each weakness of the check that remains.
+
+        Only what could be tried counts. An empty output, or a mutation that changes nothing, is no weakness.
+        """
         lines = []
         for output, surviving in self._surviving.items():
             if passing := [
@@ -72,6 +86,7 @@ class SelfTest:
         ]
 
     def _try_mutations(self, acceptance: Acceptance, output: Value, surviving: set[str]) -> None:
+        """Remove from `surviving` each mutation of `output` that the oracle rejects."""
         value = acceptance.expected[output.name].value
         if not value.size or (output in self._has_numbers and not surviving):
             return
@@ -86,6 +101,7 @@ class SelfTest:
                     surviving.remove(name)
 
     def _has_effect(self, acceptance: Acceptance, value: Value) -> bool:
+        """Return whether changing an input makes some output wrong, or else the input cancels exactly."""
         array = acceptance.inputs[value.name]
         if not array.size:
             return False
@@ -94,7 +110,8 @@ class SelfTest:
             inputs = {**acceptance.inputs, value.name: changed}
             try:
                 results = all_values(self._graph, inputs)
-            except GraphError:  # It has sent an index out of range.
+            # The change sent an index out of range, which is an effect.
+            except GraphError:
                 return True
             if any(acceptance.judge(name, results[name]).wrong.any() for name in acceptance.expected):
                 return True
@@ -104,13 +121,14 @@ class SelfTest:
 
 
 def _is_constant(instruction: Instruction) -> bool:
-    """Whether its operand's dtype alone gives its result, as for `isnan` of an integer."""
+    """Return whether the operand's dtype alone decides the result, as for `isnan` of an integer."""
     if instruction.op == "signbit":
         return instruction.operands[0].dtype.kind in ("unsigned", "bool")
     return instruction.op in CLASSIFIERS and not instruction.operands[0].dtype.is_float
 
 
 def _variants(array: Array) -> Iterator[Array]:
+    """Yield changed copies of an input."""
     yield np.zeros_like(array)
     yield np.ones_like(array)
     yield np.roll(array, 1)
@@ -118,7 +136,7 @@ def _variants(array: Array) -> Iterator[Array]:
 
 
 def _has_cancelled(acceptance: Acceptance, changed: Mapping[str, Array]) -> bool:
-    """Whether the change gets as far as the outputs, and only as the rounding errors of f64."""
+    """Return whether the `changed` inputs alter the exact outputs, but only by the rounding errors of f64."""
     before, after = acceptance.exact_outputs(acceptance.inputs), acceptance.exact_outputs(changed)
     pairs = [
         (before[name], after[name]) for name in before if before[name].dtype.kind == "f" and before[name].size

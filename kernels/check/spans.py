@@ -1,4 +1,8 @@
-"""The set of results that a correct target may give for each element of a value."""
+"""Defines `Interval`: for each element of a value, the results that a correct target may give.
+
+It differs from a textbook interval in the ways that floats need. The zeros are distinct, with -0 below +0,
+and a separate flag says that NaN is possible too.
+"""
 
 from __future__ import annotations
 
@@ -16,10 +20,10 @@ from kernels.ir.dtypes import DType
 
 @dataclass(frozen=True)
 class Interval:
-    """Each element lies from `low` to `high`, with -0 below +0, or is NaN where `nan` says that it may be.
+    """An array of closed intervals. Each element lies from `low` to `high`, or is NaN if `nan` allows it.
 
-    Both ends are NaN where nothing else is possible. They are held in the type that the value's dtype
-    computes in. A value with no doubt in it has one array for both.
+    Both ends are NaN where nothing but NaN is possible. The ends are held in the type that the value's dtype
+    computes in. A *point* interval, which has no uncertainty, uses one array for both.
     """
 
     low: Array
@@ -28,34 +32,37 @@ class Interval:
 
     @staticmethod
     def point(array: Array) -> Interval:
+        """Return the interval that holds only `array`."""
         return Interval(array, array, np.isnan(array))
 
     @property
     def is_point(self) -> bool:
+        """Whether both ends are the same array. `simplified` makes them so wherever it can."""
         return self.low is self.high
 
     @property
     def has_width(self) -> Array:
-        """Where more than one number is possible."""
+        """A mask of the elements for which more than one number is possible."""
+        # Comparing bits tells the zeros apart, and `low == low` is false for NaN.
         return np.asarray((as_bits(self.low) != as_bits(self.high)) & (self.low == self.low))
 
     @property
     def is_uncertain(self) -> Array:
-        """Where more than one result is possible."""
+        """A mask of the elements for which more than one result is possible, counting NaN."""
         return np.asarray(self.has_width | (self.nan & (self.low == self.low)))
 
     def map(self, function: Callable[[Array], Array]) -> Interval:
-        """Rearranges the elements."""
+        """Apply a function that only rearranges elements to both ends and to the NaN flags."""
         low = function(self.low)
         return Interval(low, low if self.is_point else function(self.high), function(self.nan))
 
     def simplified(self) -> Interval:
-        """The same span, as a point if it is one."""
+        """Return an equal interval, which is a point if no element is uncertain."""
         interval = Interval(np.asarray(self.low), np.asarray(self.high), np.asarray(self.nan))
         return interval if interval.is_uncertain.any() else Interval(interval.low, interval.low, interval.nan)
 
     def including(self, where: Array, low: Array | float, high: Array | float, nan: bool = False) -> Interval:
-        """This span, stretched to take in `low` and `high` in some places."""
+        """Return this interval extended to `low` and `high`, and to NaN if `nan`, at the elements `where`."""
         if not np.any(where):
             return self
         ends = (np.asarray(end).astype(self.low.dtype) for end in (low, high))
@@ -64,11 +71,12 @@ class Interval:
         return Interval(*stretched, self.nan | (where & nan))
 
     def unbounded_where(self, where: Array, dtype: DType) -> Interval:
+        """Return this interval extended to every value of `dtype` at the elements `where`."""
         return self.including(where, dtype.lowest, dtype.highest, dtype.is_float)
 
 
 def hull(intervals: Iterable[Interval]) -> Interval:
-    """The least span that holds them all."""
+    """Return the smallest interval that contains all of `intervals`."""
     return functools.reduce(_join, intervals)
 
 

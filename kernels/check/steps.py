@@ -8,7 +8,11 @@ from kernels.ir.graph import Instruction, Literal, Operand, Value
 
 
 def _decompose(instructions: Iterable[Instruction]) -> Iterator[Instruction]:
-    """The steps work in the type that the op computes in. Their values have no shapes."""
+    """Yield the instructions, with `softmax` and `layer_norm` replaced by their primitive steps.
+
+    Each step then gets its own error. The steps work in the type that the op computes in, and their values
+    have no shapes.
+    """
     for instruction in instructions:
         if instruction.op in ("softmax", "layer_norm"):
             yield from _composed_op_steps(instruction)
@@ -21,6 +25,7 @@ def _composed_op_steps(instruction: Instruction) -> list[Instruction]:
     wide: DType = result.dtype.wide
 
     def emit(op: str, *operands: Operand, **attributes: Any) -> Value:
+        # The NUL keeps the name apart from any that a graph can have.
         steps.append(Instruction(op, operands, attributes, Value(f"{result.name}\0{len(steps)}", wide, ())))
         return steps[-1].result
 

@@ -13,7 +13,11 @@ from kernels.ir.dtypes import DType
 
 @dataclass(frozen=True)
 class _Terms:
-    """An operand's finite elements as centres and radii. The others count as zero."""
+    """An operand of a sum in midpoint-radius form, with its non-finite elements taken as zero.
+
+    `radius` is None for an exact operand. `size` bounds each magnitude, and `finite` says that no element had
+    to be replaced.
+    """
 
     centre: Array
     radius: Array | None
@@ -38,7 +42,11 @@ class _Terms:
 def _sum_interval(
     total: Callable[..., Array], operands: Sequence[Interval], count: int, accumulator: DType
 ) -> Interval:
-    """`total` adds up at most `count` elements of one operand, or products of the elements of two."""
+    """Return the interval of a float sum over all orders, in the accumulator's dtype.
+
+    `total` computes the sum from plain arrays. It adds up at most `count` elements of one operand, or
+    products of the elements of two.
+    """
     limits = np.finfo(numpy_dtype(accumulator))
     terms = [_Terms.of(interval, accumulator) for interval in operands]
     centre, size = total(*(term.centre for term in terms)), total(*(term.size for term in terms))
@@ -47,11 +55,12 @@ def _sum_interval(
         if term.radius is not None:
             before = [np.abs(other.centre) for other in terms[:position]]
             radius = radius + total(*before, term.radius, *(other.size for other in terms[position + 1 :]))
-    # No partial sum passes the total of the positive terms or that of the negative ones, and each
-    # addition rounds a partial sum. Rounding the products costs as much as two more additions.
+    # No partial sum exceeds the total of the positive terms (`rise`) or of the negative ones (`fall`), and
+    # each addition rounds a partial sum. Rounding the products costs as much as two more additions.
     rise, fall = (size + radius + centre) / 2, (size + radius - centre) / 2
     steps = max(count - 1, 0) + 2 * (len(terms) - 1)
     error = np.maximum(rise, fall) * np.expm1(steps * float(limits.eps) / 2)
+    # Add the rounding error of this very calculation, and then what products lose by underflow.
     error = error + size * (count + 2) * np.finfo(size.dtype).eps
     error = error + (size > 0) * (len(terms) - 1) * count * size.dtype.type(limits.smallest_subnormal)
     error = np.where((radius == 0) & _never_rounds(terms, np.maximum(rise, fall), accumulator), 0, error)
@@ -71,6 +80,11 @@ def _with_non_finite(
     down: Array,
     dtype: DType,
 ) -> Interval:
+    """Correct a sum's interval for its infinite and NaN terms, which `interval` counted as zero.
+
+    `up` and `down` mark where the finite terms may overflow in that direction.
+    """
+
     def reached(marks: Iterable[Array]) -> Array:
         # NaN survives a zero partner, such as a convolution's padding, where a count would not.
         return np.isnan(total(*(np.where(mark, np.nan, 0.0) for mark in marks)))
@@ -93,17 +107,21 @@ def _with_non_finite(
 
 
 def _lowest_bits(x: Array) -> Array:
-    """The largest power of two that divides each element, or inf for a zero."""
+    """Return the largest power of two that divides each element, or inf for a zero."""
     fraction, exponent = np.frexp(x.astype(np.float64))
     digits = np.ldexp(fraction, 53).astype(np.int64)
     return np.where(x == 0, np.inf, np.ldexp((digits & -digits).astype(np.float64), exponent - 53))
 
 
 def _never_rounds(terms: Sequence[_Terms], reach: Array, accumulator: DType) -> Array:
-    """Where every partial sum is a multiple of one power of two, and small enough to be held exactly."""
+    """Return where a sum is exact in any order.
+
+    It is if all its terms are multiples of one power of two, and `reach`, the largest partial sum, is a small
+    enough multiple for the accumulator to hold.
+    """
     smallest = np.finfo(numpy_dtype(accumulator)).smallest_subnormal
     exact = np.zeros(reach.shape, bool)
-    # A glance at a few elements rules most data out, and saves going through it all.
+    # Checking a few elements first rules most data out, and saves a pass over all of it.
     for stop in (64, None):
         grains = [_lowest_bits(term.centre.ravel()[:stop]).min(initial=np.inf) for term in terms]
         grain = np.prod(grains, dtype=reach.dtype)
@@ -114,12 +132,13 @@ def _never_rounds(terms: Sequence[_Terms], reach: Array, accumulator: DType) -> 
 
 
 def _product_interval(rows: Interval, dtype: DType) -> Interval:
-    """The product of the last axis, in `dtype`."""
+    """Return the interval of the product of the last axis over all orders, computed in `dtype`."""
     limits, count = np.finfo(numpy_dtype(dtype)), rows.low.shape[-1]
     low, high = rows.low.astype(extended_dtype(dtype)), rows.high.astype(extended_dtype(dtype))
     crossing = np.signbit(low) != np.signbit(high)
     smallest = np.where(crossing, 0, np.minimum(np.abs(low), np.abs(high)))
     largest = np.maximum(np.abs(low), np.abs(high))
+    # No order rounds if the product of the factors' odd parts fits the significand.
     digits = np.where((largest > 0) & np.isfinite(largest), largest / _lowest_bits(largest), 1).prod(-1)
     exact = ~rows.has_width.any(-1) & (digits <= 2.0**dtype.precision)
     error = np.where(exact, 0, np.expm1(count * (float(limits.eps) / 2 + np.finfo(low.dtype).eps)))

@@ -1,4 +1,8 @@
-"""A case's own tolerance, which takes the place of the default bound."""
+"""Implements a case's own `tolerance`, which replaces the default bounds.
+
+`atol`, `rtol` and `ulp` limit the error of each element. The *criteria*, diff1 to diff4, each measure a whole
+tensor, and are also what recorded cases are replayed with. docs/kernels/checking.md gives their formulas.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +25,10 @@ _MIN_DIFF4_PAIRS = 100
 
 @dataclass(frozen=True)
 class Tolerance:
-    """Limits on each element, which add up, and limits on the criteria. With none it asks for equal bits."""
+    """Limits on each element's error, which add up, and limits on the criteria.
+
+    One with no limits stands for `exact`, and its caller must then compare bits.
+    """
 
     rtol: float | None = None
     atol: float | None = None
@@ -34,6 +41,7 @@ class Tolerance:
 
     @staticmethod
     def read(given: Any) -> Tolerance:
+        """Parse `exact` or a mapping of limits. Raises `GraphError` if it is invalid."""
         if given == "exact":
             return Tolerance()
         keys = [field.name for field in fields(Tolerance)]
@@ -47,7 +55,7 @@ class Tolerance:
         return Tolerance(**given)
 
     def max_error(self, expected: Array, dtype: DType) -> Array:
-        """The largest error of each element. It has no limit if only criteria are given."""
+        """Return the largest error allowed to each element, which is inf if only criteria are given."""
         size = np.abs(expected.astype(np.float64))
         if self.rtol is None and self.atol is None and self.ulp is None:
             return np.full(size.shape, np.inf)
@@ -58,12 +66,13 @@ class Tolerance:
         return np.asarray((self.atol or 0) + (self.rtol or 0) * size + (self.ulp or 0) * spacing)
 
     def admits(self, result: Array, expected: Array, dtype: DType) -> Array:
-        """Which elements are right. NaNs and infinities must match place for place."""
+        """Return a mask of the correct elements. NaNs and infinities must match in position."""
         close = distance(result, expected, dtype) <= self.max_error(expected, dtype)
         same = (result == expected) | (np.isnan(result) & np.isnan(expected))
         return np.where(np.isfinite(result) & np.isfinite(expected), close, same)
 
     def broken_criteria(self, result: Array, expected: Array, dtype: DType) -> list[str]:
+        """Return a line for each criterion that `result` fails."""
         complaints = []
         for name in CRITERIA:
             if (limit := getattr(self, name)) is not None:
@@ -76,14 +85,18 @@ class Tolerance:
 
 
 def distance(a: Array, b: Array, dtype: DType) -> Array:
-    """How far apart the elements are, in f64. Integers are subtracted first, so that no digit is lost."""
+    """Return the absolute differences as f64. Integers are subtracted first, so that no digit is lost."""
     if dtype.is_integer:
         return as_bits(np.asarray(np.maximum(a, b) - np.minimum(a, b))).astype(np.float64)
     return np.asarray(np.abs(a.astype(np.float64) - b.astype(np.float64)))
 
 
 def score(criterion: str, result: Array, baseline: Array, dtype: DType) -> float:
-    """One criterion, over the places where both are finite. diff4 is NaN if there are too few pairs."""
+    """Return the value of one criterion, over the elements where both arrays are finite.
+
+    diff4 is the fraction of the distinct unequal pairs in which the result is the lower. It is NaN if there
+    are too few pairs.
+    """
     finite = np.isfinite(result) & np.isfinite(baseline)
     result, baseline = result[finite], baseline[finite]
     error, size = distance(result, baseline, dtype), np.abs(baseline.astype(np.float64))

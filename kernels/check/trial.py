@@ -1,7 +1,12 @@
-"""Tries data on a miniature of the graph, to find the ranges and the single values that exercise it.
+"""Searches for the input ranges and the boundary values that exercise a graph.
 
-In the miniature every value is a table with a row for each thing tried and a column for each sample.
-Elementwise ops are the real ones. The others only give results of about the right size and spread.
+A default range fails many graphs: `asin(a + b)` would be mostly NaN, and `relu(x - 10)` all zero. Trying each
+candidate on the real graph would be slow, so candidates are scored on a *surrogate*, a cheap model of the
+graph whose cost does not depend on the tensors' sizes.
+
+In the surrogate every value is a table, with a row for each candidate and a column for each of `SAMPLES`
+random elements. Elementwise ops are the real ones. The other ops only give results of about the right
+magnitude and spread.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,12 +27,18 @@ SAMPLES = 96
 
 @dataclass(frozen=True)
 class Surrogate:
+    """A cheap model of a graph, which evaluates many candidate inputs at once."""
+
     instructions: Sequence[Instruction]
     sizes: Sizes
     usages: Mapping[str, Usage]
 
     def penalties(self, inputs: Mapping[str, Array]) -> Array:
-        """How badly each row does: 0 if it stays in every domain and no result is stuck on one value."""
+        """Return a penalty for each candidate: 0 if every op stays in its domain and has varied results.
+
+        An index out of range costs the most. Next come NaNs and infinities made from finite operands, the
+        more so if a reduction spreads them, and then results that are mostly one value.
+        """
         total = np.zeros(1)
         for instruction, operands, result in self._run(inputs):
             if instruction.op == "gather":
@@ -47,7 +58,11 @@ class Surrogate:
         return total
 
     def boundary_hits(self, inputs: Mapping[str, Array]) -> tuple[Array, Array]:
-        """For each row, whether it sits right on the edge of some test, and whether its sums stay finite."""
+        """Return which candidates are on the boundary of some condition, and which keep all sums finite.
+
+        A boundary is where a comparison's sides are equal, a truth value is zero, or a classifier such as
+        `isnan` finds a special value.
+        """
         on_boundary, finite = np.zeros(1, bool), np.ones(1, bool)
         for instruction, operands, result in self._run(inputs):
             truths = [operands[position] for position in truth_operands(instruction)]
@@ -58,13 +73,14 @@ class Surrogate:
                 hits.append(result != (instruction.op == "isfinite"))
             for hit in hits:
                 rows = hit.mean(-1) > 0.5
-                # A test that most rows pass says nothing about any one of them.
+                # A condition that most candidates meet does not single out any of them.
                 on_boundary = on_boundary | (rows & (rows.mean() < 0.3))
             if count_terms(instruction, self.sizes) > 1:
                 finite = finite & np.isfinite(result).all(-1)
         return on_boundary, finite
 
     def _run(self, inputs: Mapping[str, Array]) -> Iterator[tuple[Instruction, list[Array], Array]]:
+        """Yield each instruction with the tables of its operands and of its result."""
         values = dict(inputs)
         for instruction in self.instructions:
             arrays = zip(operand_arrays(instruction, values), instruction.operands, strict=True)
@@ -85,13 +101,13 @@ class Surrogate:
 
 
 def _sample_evenly(numbers: Array) -> Array:
-    """One row of samples from all over a list, its two ends among them."""
+    """Return one row of evenly spaced samples from `numbers`, both ends included."""
     picks = np.linspace(0, len(numbers) - 1, SAMPLES).round().astype(np.intp)
     return numbers[None, picks] if len(numbers) else np.zeros((1, SAMPLES), numbers.dtype)
 
 
 def _with_zeros(instruction: Instruction, operands: Sequence[Array]) -> list[Array]:
-    """A number taken as a truth will have zeros planted in it, whatever its range."""
+    """Return the operands with zeros among the truth values, as the real data will have in any range."""
     arrays = list(operands)
     for position in truth_operands(instruction):
         if arrays[position].dtype != bool:
@@ -100,6 +116,7 @@ def _with_zeros(instruction: Instruction, operands: Sequence[Array]) -> list[Arr
 
 
 def _approximate_op(instruction: Instruction, operands: Sequence[Array], terms: int) -> Array:
+    """Return samples that are distributed roughly like the results of an op that is not elementwise."""
     # Rolling stands for reading other elements, so that x[1:] - x[:-1] is not all zero.
     x = np.roll(operands[0], 1 + sum(instruction.result.name.encode()) % (SAMPLES - 1), -1)
     match instruction.op:
@@ -127,6 +144,7 @@ def _approximate_op(instruction: Instruction, operands: Sequence[Array], terms: 
 
 
 def _approximate_sum(x: Array, terms: int) -> Array:
+    """Return samples of a sum of `terms` values like `x`: the mean grows by n, and the spread by √n."""
     centre = x.mean(-1, keepdims=True)
     # The mean of a few samples is off by chance, and a long sum would blow that up into a drift.
     drift = np.where(np.abs(centre) < 3 * x.std(-1, keepdims=True) / SAMPLES**0.5, 0, centre)

@@ -13,7 +13,7 @@ from kernels.ir.binding import Array, concrete
 from kernels.ir.dtypes import F64
 from kernels.ir.graph import Literal, Number, Value
 
-# A later candidate must do better than an earlier one by more than the luck of the samples.
+# The penalty for each place down the list of candidates, so that a later one does not win by sampling noise.
 _RANK_PENALTY = 0.01
 _MAX_LITERALS = 8
 
@@ -21,7 +21,11 @@ _MAX_LITERALS = 8
 def choose_ranges(
     surrogate: Surrogate, free: Sequence[Value], fixed: Mapping[str, Array], allow_negative_indices: bool
 ) -> tuple[dict[str, Range], dict[str, Array]]:
-    """A range for each of the `free` inputs, and samples of all inputs. `fixed` has those of the others."""
+    """Return a range for each of the `free` inputs, and a row of samples of every input.
+
+    `fixed` has the samples of the other inputs. Each free input keeps its preferred range unless the
+    surrogate finds fault with those.
+    """
     random = np.random.default_rng(0)
     literals = [float(number) for number in _literals(surrogate) if 1e-30 < abs(number) < 1e30]
     extents = {
@@ -52,7 +56,7 @@ def choose_ranges(
 
     if free and surrogate.penalties(samples())[0] > 0:
         tables = {value.name: _sample_table(surrogate, value, options[value.name], random) for value in free}
-        # All move together first: asin(a + b) gains nothing from narrowing just one of them.
+        # First change all the ranges together: asin(a + b) gains nothing from narrowing just one of them.
         rows = np.arange(max(map(len, tables.values())))
         together = best_row({name: table[rows % len(table)] for name, table in tables.items()})
         chosen = {name: together % len(table) for name, table in tables.items()}
@@ -64,7 +68,11 @@ def choose_ranges(
 
 
 def find_boundary_values(surrogate: Surrogate, value: Value, samples: Mapping[str, Array]) -> Array:
-    """The values of an input that make a comparison's sides equal, a truth zero, or a float special."""
+    """Return the values of an input that put one of the graph's conditions on its boundary.
+
+    They are found by guessing: small halves, NaN, the infinities, and simple combinations of the graph's
+    literals. A value that would make a sum non-finite is left out.
+    """
     literals = _literals(surrogate)[:_MAX_LITERALS]
     guesses = [half / 2 for half in range(-16, 17)] + [math.nan, math.inf, -math.inf]
     for a, b in itertools.product([float(number) for number in literals if abs(number) < 1e30], repeat=2):
@@ -74,6 +82,7 @@ def find_boundary_values(surrogate: Surrogate, value: Value, samples: Mapping[st
         constant(number, dtype)[None] for number in literals if dtype.lowest <= number <= dtype.highest
     ]
     tried = np.concatenate([cast(np.array(guesses), F64, dtype), *fitting])
+    # Compare bits, so that both zeros stay.
     tried = np.unique(tried.view(f"u{dtype.bytes}")).view(tried.dtype)
     on_boundary, finite = surrogate.boundary_hits(
         {**samples, value.name: np.repeat(tried[:, None], SAMPLES, 1)}
@@ -91,11 +100,12 @@ def _literals(surrogate: Surrogate) -> list[Number]:
 def _sample_table(
     surrogate: Surrogate, value: Value, ranges: Sequence[Range], random: np.random.Generator
 ) -> Array:
+    """Return a table for the surrogate, with a row of samples from each of `ranges`."""
     usage = surrogate.usages[value.name]
     table = np.stack(
         [draw_values(value_range, value.dtype, usage, SAMPLES, random) for value_range in ranges]
     )
     if usage.gather_extents:
-        # One index out of range is one too many, and the ends of a range are the likeliest.
+        # A single index out of range is an error, and the ends of a range are the likeliest to give one.
         table[:, :2] = np.array(ranges, table.dtype)
     return table

@@ -1,4 +1,8 @@
-"""Finds the elements of the outputs that the numerics leave undefined, and that may so hold anything."""
+"""Finds the output elements that the numerics leave undefined, and which may therefore hold anything.
+
+Most allowances declare some results of an op undefined, such as an integer divided by zero. Those elements
+are marked, and the marks spread as taint to all that depends on them. Every other element is still checked.
+"""
 
 from collections.abc import Mapping, Sequence
 
@@ -14,6 +18,7 @@ from kernels.ir.binding import Array, Sizes
 from kernels.ir.graph import Graph, Instruction
 from kernels.ir.ops import MAX_POOLS
 
+# The ops that compare their operands, and whose handling of NaN `ignore_nan` leaves open.
 _ORDERINGS = (
     *("maximum", "minimum", "clip", "relu", "relu6", "sign"),
     *("max", "min", "argmax", "argmin", *MAX_POOLS),
@@ -23,7 +28,7 @@ _ORDERINGS = (
 def undefined_outputs(
     graph: Graph, inputs: Mapping[str, Array], sizes: Sizes, numerics: Numerics
 ) -> tuple[dict[str, Array], dict[str, Array]]:
-    """Return the reference's outputs, and a mask for each that has undefined elements."""
+    """Return the reference's outputs, and a mask for each output that has undefined elements."""
     values, marks = dict(inputs), dict[str, Array]()
     if numerics.finite_only:
         for value in graph.inputs:
@@ -46,7 +51,7 @@ def undefined_outputs(
 def _undefined_elements(
     instruction: Instruction, operands: Sequence[Array], result: Array, sizes: Sizes, numerics: Numerics
 ) -> Array:
-    """Return where this one op's result is undefined."""
+    """Return where this op's own result is undefined, whether or not its operands are."""
     op, dtype, found = instruction.op, instruction.result.dtype, np.array(False)
     if not operands:
         return found
@@ -54,13 +59,15 @@ def _undefined_elements(
     source = instruction.operands[0].dtype
 
     def depends_on(test: np.ufunc) -> Array:
+        """Return where the result depends on an operand's element for which `test` is true."""
         return propagate_taint(instruction, [np.asarray(test(each)) for each in wide], operands, sizes)
 
     if dtype.is_float and (numerics.finite_only or numerics.is_relaxed) and not np.isfinite(result).all():
+        # A NaN that this op made, as opposed to one that it passed on.
         is_made = np.isnan(result) & ~depends_on(np.isnan)
         if numerics.finite_only:
             found = found | is_made | (np.isinf(result) & ~depends_on(np.isinf))
-        # Mathematics has no answer for these, such as 0 * inf. It has one for log(-1).
+        # Mathematics has no answer for 0 * inf or 0 / 0, so any will do. log(-1) must still be NaN.
         found = found | (is_made & (depends_on(np.isinf) | (op == "div")))
     if numerics.ignore_nan and op in _ORDERINGS and source.is_float:
         found = found | depends_on(np.isnan)

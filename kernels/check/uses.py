@@ -12,6 +12,7 @@ from kernels.ir.ops import AVERAGE_POOLS, CONVOLUTIONS, OPS
 
 COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 CLASSIFIERS = ("isnan", "isinf", "isfinite")
+# The ops that add up many terms.
 SUMS = ("sum", "mean", "segment_sum", "matmul", "softmax", "layer_norm", *CONVOLUTIONS, *AVERAGE_POOLS)
 
 
@@ -25,7 +26,7 @@ class ReducedAxes:
 
 @dataclass(frozen=True)
 class Usage:
-    """Everything that happens to a value on its ways to the outputs."""
+    """A summary of what happens to a value on all its paths to the outputs."""
 
     # How many of its elements can meet in one element of an output.
     fan_in: int = 1
@@ -47,12 +48,13 @@ class Usage:
     truth_reductions: frozenset[ReducedAxes] = frozenset()
 
     def __or__(self, other: Usage) -> Usage:
+        """Join the usages of two paths: take the maximum of each number, and the union of each set."""
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
         return Usage(*(max(a, b) if isinstance(a, int) else a | b for a, b in pairs))  # type: ignore[arg-type]
 
 
 def analyse_usage(graph: Graph, sizes: Sizes) -> dict[str, Usage]:
-    """The use of each value that an output depends on."""
+    """Return the usage of each value that an output depends on, by name."""
     usages = {output.name: Usage() for output in graph.roots}
     for instruction in reversed(graph.live_instructions()):
         for position, operand in enumerate(instruction.operands):
@@ -63,7 +65,7 @@ def analyse_usage(graph: Graph, sizes: Sizes) -> dict[str, Usage]:
 
 
 def count_terms(instruction: Instruction, sizes: Sizes) -> int:
-    """How many elements of an operand one element of the result depends on."""
+    """Return how many elements of the first operand one element of the result depends on."""
     attributes, op = instruction.attributes, OPS[instruction.op]
     if op.family in ("elementwise", "movement"):
         return 1
@@ -81,13 +83,14 @@ def count_terms(instruction: Instruction, sizes: Sizes) -> int:
 
 
 def truth_operands(instruction: Instruction) -> list[int]:
-    """The operands of which only being zero or not matters."""
+    """Return the positions of the operands that are used as truth values: zero or not zero."""
     roles = OPS[instruction.op].roles(len(instruction.operands))
     to_bool = instruction.op == "cast" and instruction.result.dtype is BOOL
     return [position for position, role in enumerate(roles) if role == "truth" or to_bool]
 
 
 def _operand_usage(instruction: Instruction, position: int, later: Usage, sizes: Sizes) -> Usage:
+    """Return the usage of the operand at `position`, given the `later` usage of the result."""
     name, dtype = instruction.op, instruction.result.dtype
     first = instruction.operands[0]
     if name == "gather" and position == 1:
@@ -98,7 +101,7 @@ def _operand_usage(instruction: Instruction, position: int, later: Usage, sizes:
             return Usage(is_tested=True, truth_reductions=rows)
         return Usage(fan_in=max(count_terms(instruction, sizes), 1), arg_reductions=rows)
     if name in (*COMPARISONS, *CLASSIFIERS) or position in truth_operands(instruction):
-        # Only a truth goes on from here, so no value can swamp a sum or leave a range.
+        # Only a truth value goes on from here, so the operand cannot dominate a later sum or leave a domain.
         is_paired = name in COMPARISONS and len(instruction.reads) == 2
         size = math.prod(concrete(instruction.result.shape, sizes))
         return Usage(

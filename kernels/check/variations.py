@@ -1,4 +1,8 @@
-"""Special data sets that change whole inputs, and not single rows. Each gives the arrays that it changes."""
+"""Makes the special data sets that change whole inputs, where `row_patterns.py` changes single rows.
+
+Each function looks for one feature of the graph, such as attention's scores or a length, and yields nothing
+if it is absent. A variation holds only the arrays that differ from the plain data.
+"""
 
 import math
 from collections.abc import Iterator
@@ -16,7 +20,7 @@ from kernels.ir.dtypes import F16
 from kernels.ir.graph import Value
 from kernels.ir.ops import OPS
 
-# Its description follows "wrong", in a report.
+# A description, which completes "wrong only ..." in a report, and the changed inputs.
 Variation = tuple[str, dict[str, Array]]
 
 _FUNCTIONS = frozenset(name for name, op in OPS.items() if op.ulps)
@@ -24,6 +28,10 @@ _ACTIVATIONS = frozenset({"relu", "relu6", "leaky_relu", "gelu", "sigmoid", "tan
 
 
 def input_variations(generator: InputGenerator, is_frugal: bool) -> Iterator[Variation]:
+    """Yield every variation that applies to the generator's graph.
+
+    `minimise_runs` leaves out the two that test only the accuracy of single ops.
+    """
     yield from _positions_at_edges(generator)
     yield from _signed_scores(generator)
     yield from _extreme_biases(generator)
@@ -48,7 +56,7 @@ def _positions_at_edges(generator: InputGenerator) -> Iterator[Variation]:
 
 
 def _signed_scores(generator: InputGenerator) -> Iterator[Variation]:
-    """Give one sign to all of a product of two inputs, if it goes on to a softmax or the like."""
+    """Push all of a product of two inputs far to one side of zero, if it feeds a softmax or the like."""
     flow, plain = generator.flow, generator.plain
     for product in (each for each in flow.instructions if each.op in PRODUCTS and each.result.dtype.is_float):
         first, second = map(flow.origin, product.operands)
@@ -76,7 +84,7 @@ def _signed_scores(generator: InputGenerator) -> Iterator[Variation]:
 
 
 def _extreme_biases(generator: InputGenerator) -> Iterator[Variation]:
-    """Take some of a network's units far out along the lower tails of their activations."""
+    """Push a quarter of a network's units far into the lower tails of their activations."""
     changes = {}
     for value in generator.biases:
         sums = (each.result for each, _ in generator.flow.first_uses(value))
@@ -89,7 +97,7 @@ def _extreme_biases(generator: InputGenerator) -> Iterator[Variation]:
 
 
 def _integers_at_limits(generator: InputGenerator) -> Iterator[Variation]:
-    """An accumulator that is too narrow shows when all the terms are large and of one sign."""
+    """Make all the terms of integer sums large and of one sign, to overflow a narrow accumulator."""
     summed = [
         value
         for value in generator.activations
@@ -110,7 +118,7 @@ def _integers_at_limits(generator: InputGenerator) -> Iterator[Variation]:
 
 
 def _finite_masks(generator: InputGenerator) -> Iterator[Variation]:
-    """A mask that is added may also be a bias, as in ALiBi."""
+    """Fill additive masks with finite values, since such a mask may also be a bias, as in ALiBi."""
     changes = {
         value.name: narrow(
             generator.rng(value.name).uniform(-4, 1, generator.plain[value.name].shape), value.dtype
@@ -123,7 +131,10 @@ def _finite_masks(generator: InputGenerator) -> Iterator[Variation]:
 
 
 def _rounding_ties(generator: InputGenerator) -> Iterator[Variation]:
-    """With 1 to 10 bits after the point, some values are halves after any small power of two scales them."""
+    """Give the inputs of `round` values that are ties.
+
+    They have 1 to 10 bits after the point, so some are still ties after scaling by a small power of two.
+    """
     changes = {}
     for value in generator.activations:
         if value.dtype.is_float and generator.is_centred(value) and generator.flow.reaches(value, ("round",)):
@@ -135,7 +146,10 @@ def _rounding_ties(generator: InputGenerator) -> Iterator[Variation]:
 
 
 def _wide_arguments(generator: InputGenerator) -> Iterator[Variation]:
-    """Kernels switch from one formula of a function to another, often between 5 and 100."""
+    """Spread the arguments of functions over all magnitudes up to about 200.
+
+    Kernels switch from one formula to another, often between 5 and 100.
+    """
     if generator.is_network:
         return
     changes = {}

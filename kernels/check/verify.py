@@ -1,4 +1,4 @@
-"""`kernels.verify`: checks anyone's function against a graph, in one line of a test."""
+"""Implements `kernels.verify`, which checks any Python function against a graph in one line of a test."""
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
@@ -25,10 +25,15 @@ def verify(
     data: Mapping[str, Any] | None = None,
     seed: int = 0,
 ) -> None:
-    """Raise AssertionError, with a report, unless the function computes what the graph does.
+    """Check that `function` computes what `graph` does, and raise `AssertionError` with a report if not.
 
-    It gets the graph's inputs as keyword arguments, and those constants that it has parameters for.
-    It returns an array, a tuple in the order of the outputs, or a mapping by their names.
+    The function is called once for each data set, at each entry of `sizes`. It gets the graph's inputs as
+    keyword arguments, and those constants that it has parameters for. It returns an array, a tuple in the
+    order of the outputs, or a mapping by their names.
+
+    It also fails if it raises an error or changes an input, or if the check is inconclusive. `numerics` says
+    what counts as correct, `data` has recipes for inputs, and another `seed` gives other data. Invalid
+    arguments raise `GraphError`.
     """
     __tracebackhide__ = True  # pytest then shows the caller's line.
     entries = [sizes or {}] if sizes is None or isinstance(sizes, Mapping) else list(sizes)
@@ -64,7 +69,7 @@ def _fail(function: object, sizes: Sizes, lines: Iterable[str], cause: BaseExcep
 
 
 class _FunctionKernel:
-    """Makes an `examination.Kernel` of a user's function."""
+    """Adapts a user's function to the `Kernel` interface of the checking loop."""
 
     def __init__(self, function: Callable[..., Any], graph: Graph) -> None:
         self._function, self._outputs = function, [value.name for value in graph.roots]
@@ -74,6 +79,7 @@ class _FunctionKernel:
         self._withheld = graph.constants.keys() - named
 
     def __call__(self, inputs: Arrays) -> tuple[Mapping[str, Any], Arrays]:
+        # The function gets copies, so that a change to an input can be detected.
         given = {name: array.copy() for name, array in inputs.items() if name not in self._withheld}
         try:
             with np.errstate(all="ignore"):
@@ -84,6 +90,7 @@ class _FunctionKernel:
             raise KernelRunError(f"it raised {type(error).__name__}: {error}") from error
 
     def _by_name(self, returned: Any) -> dict[str, Any]:
+        """Return what the function returned as a mapping from the outputs' names."""
         if not isinstance(returned, Mapping):
             arrays = returned if isinstance(returned, tuple | list) else [returned]
             if len(arrays) != len(self._outputs):

@@ -1,4 +1,10 @@
-"""Chooses the weights, gains and biases of a network, so that its values neither explode nor die out."""
+"""Initialises the weights, gains and biases of a network, so that its values neither explode nor vanish.
+
+With unscaled weights, values grow by about √K in each layer of K terms, until every activation saturates and
+faults no longer reach the outputs. So weights start with a variance of 1/K. The graph is then run once, and
+each weight is rescaled until its product has a set magnitude, as in layer-sequential unit-variance (LSUV)
+initialisation.
+"""
 
 import math
 from collections.abc import Collection, MutableMapping
@@ -15,14 +21,18 @@ from kernels.ir.binding import Array, Sizes, concrete
 from kernels.ir.errors import GraphError
 from kernels.ir.graph import Instruction, Literal, Value
 
-# The size that a layer's results get. It shows an activation's bend, and does not saturate it.
+# The root mean square of a layer's results. It reaches an activation's curved part, and does not saturate it.
 _TARGET_RMS = 1.5
 _GAIN_RANGE, BIAS_RANGE = (0.55, 1.45), (-0.9, 0.9)
 _SATURATING = ("exp", "softmax", "tanh", "sigmoid", "gelu", "erf", "relu6")
 
 
 class WeightInitialiser:
-    """A graph `is_one` if a product feeds another product, or a function that saturates."""
+    """Finds the parameters among a graph's `free` inputs, and gives each a range in `ranges`.
+
+    The graph `is_network` if a float product feeds another product or a function that saturates. Any other
+    graph has no parameters.
+    """
 
     def __init__(self, flow: Dataflow, free: Collection[Value], sizes: Sizes) -> None:
         self._flow, self._sizes = flow, sizes
@@ -34,7 +44,7 @@ class WeightInitialiser:
             return
         for product in products:
             first, second = map(flow.origin, product.operands)
-            # A first operand is a weight only if it meets something that was computed.
+            # The second operand is the weight, unless it was computed.
             weight = second if second in free or not isinstance(second, Instruction) else first
             if (
                 isinstance(weight, Value)
@@ -55,7 +65,7 @@ class WeightInitialiser:
                 self.ranges[value.name] = own
 
     def _gain_or_bias_range(self, value: Value) -> Range | None:
-        """Return that of a gain or a bias: an input that is broadcast over a layer's results."""
+        """Return the range for a gain or a bias, which is broadcast over a layer's results, or else None."""
         size = math.prod(concrete(value.shape, self._sizes))
         for instruction, position in self._flow.first_uses(value):
             is_broadcast = size < math.prod(concrete(instruction.result.shape, self._sizes))
@@ -66,7 +76,7 @@ class WeightInitialiser:
         return None
 
     def calibrate(self, inputs: MutableMapping[str, Array]) -> None:
-        """Run the graph, and scale each weight so that its product comes out at a typical size."""
+        """Run the graph, and rescale each weight in `inputs` so that its product has the target magnitude."""
         if not self._weights:
             return
         values = dict(inputs)
@@ -79,6 +89,7 @@ class WeightInitialiser:
                 wide = result.astype(np.float64)
                 size = math.sqrt(np.mean(wide[np.isfinite(wide)] ** 2)) if np.isfinite(wide).any() else 0
                 factor = _TARGET_RMS / self._later_factor(instruction) / size if size else 1
+                # In w @ transpose(w), the factor would apply twice.
                 is_squared = len(set(map(self._flow.origin, instruction.operands))) == 1
                 scaled = inputs[weight.name].astype(np.float64) * (factor**0.5 if is_squared else factor)
                 inputs[weight.name] = narrow(scaled, weight.dtype)
@@ -86,7 +97,7 @@ class WeightInitialiser:
             values[instruction.result.name] = result
 
     def _later_factor(self, product: Instruction) -> float:
-        """Return the literal that scales the product next, as it does attention's scores, or else 1."""
+        """Return the literal that scales the product next, as for attention's scores, or else 1."""
         for instruction, _ in self._flow.first_uses(product.result):
             if instruction.op not in ("mul", "div"):
                 continue

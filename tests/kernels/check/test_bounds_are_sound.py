@@ -1,4 +1,4 @@
-"""No correct target is ever blamed: every legal way to evaluate a graph stays inside its bound."""
+"""The intervals are sound: every legal way to evaluate a graph stays inside them."""
 
 import functools
 import random
@@ -22,7 +22,7 @@ from kernels.ir.parser import parse
 
 
 def nudge(array, ulps, rng):
-    """Moves each finite, non-zero float by the most that is allowed, up or down, or not at all."""
+    """Move each finite, non-zero float by `ulps` up or down, or not at all."""
     direction = rng.integers(-1, 2, array.shape) * (np.isfinite(array) & (array != 0))
     goal = np.copysign(np.where(direction > 0, np.inf, 0), array).astype(array.dtype)
     for _ in range(ulps):
@@ -31,7 +31,7 @@ def nudge(array, ulps, rng):
 
 
 def fold(operation, terms, start, rng):
-    """Combines the last axis in its own dtype, in one of several orders."""
+    """Reduce the last axis in its own dtype, in one of several orders."""
     # np.sort itself may change the sign of a zero.
     rising = np.take_along_axis(terms, np.argsort(terms, kind="stable"), -1)
     terms = [terms, rising, rising[..., ::-1], rng.permuted(terms, axis=-1)][rng.integers(4)]
@@ -42,6 +42,7 @@ def fold(operation, terms, start, rng):
 
 
 def legal_result(instruction, operands, sizes, rng):
+    """Evaluate one instruction in a random way that the number rules allow."""
     name, dtype, attributes = instruction.op, instruction.result.dtype, instruction.attributes
     if not dtype.is_float or name == "cast":
         return evaluate(instruction, operands, sizes)
@@ -90,7 +91,7 @@ def legal_run(graph, inputs, rng):
     return {output.name: values[output.name] for output in graph.outputs}
 
 
-def assert_never_blamed(text, inputs=None, seed=0, runs=4):
+def assert_no_false_alarm(text, inputs=None, seed=0, runs=4):
     graph = parse(text)
     inputs = inputs or make_inputs(graph, {}, seed=seed)
     expected, rng = expect_outputs(graph, inputs), np.random.default_rng(seed)
@@ -136,7 +137,7 @@ STEPS = [
 
 
 def random_graph(seed):
-    """Chains that start inexact. Values that should be whole numbers, or zero, find every jump."""
+    """Return a chain of random ops on inexact values. Some are nearly whole or zero, to reach every jump."""
     rng = random.Random(seed)
     lines = [
         "a: FLOAT[12, 12]",
@@ -157,7 +158,7 @@ def random_graph(seed):
 @pytest.mark.parametrize("batch", range(10))
 def test_random_graphs_raise_no_false_alarm(batch):
     for seed in range(15 * batch, 15 * batch + 15):
-        assert_never_blamed(random_graph(seed), seed=seed, runs=3)
+        assert_no_false_alarm(random_graph(seed), seed=seed, runs=3)
 
 
 @pytest.mark.parametrize("dtype", ["f16", "bf16", "f32", "f64"])
@@ -166,14 +167,14 @@ def test_random_graphs_raise_no_false_alarm(batch):
     ["sum(x, 1, True)", "mean(exp(x), 1, True)", "prod(x, 1, True)", "x @ transpose(x)", "softmax(x)"],
 )
 def test_long_reductions_may_take_any_order(dtype, expression):
-    assert_never_blamed(f"x: {dtype}[9, 200]\ny = {expression}\nreturn y")
+    assert_no_false_alarm(f"x: {dtype}[9, 200]\ny = {expression}\nreturn y")
 
 
 @pytest.mark.parametrize("expression", ["sum(x, 1, True)", "prod(x, 1, True)", "x @ transpose(x)"])
 def test_an_order_may_overflow_underflow_or_cancel_where_another_does_not(expression):
     pool = np.array([3e38, -3e38, 2e38, 1e-30, -1e-30, 1e-44, 1e20, 1, -1, 0, -0.0, np.inf, -np.inf], "f4")
     x = np.random.default_rng(1).choice(pool, (150, 4))
-    assert_never_blamed(f"x: f32[150, 4]\ny = {expression}\nreturn y", {"x": x}, runs=12)
+    assert_no_false_alarm(f"x: f32[150, 4]\ny = {expression}\nreturn y", {"x": x}, runs=12)
 
 
 @pytest.mark.parametrize(
@@ -181,7 +182,7 @@ def test_an_order_may_overflow_underflow_or_cancel_where_another_does_not(expres
     [(op.name, dtype) for op in ELEMENTWISE for dtype in (F32, I8) if dtype.kind in op.takes],
     ids=str,
 )
-def test_a_span_holds_the_results_at_all_points_inside_the_operands(op, dtype):
+def test_an_interval_holds_the_results_at_all_points_inside_the_operands(op, dtype):
     rng, count = np.random.default_rng(0), len(OPS[op].operands)
     names = "abc"[:count]
     [instruction] = parse(
@@ -236,4 +237,4 @@ def test_a_span_holds_the_results_at_all_points_inside_the_operands(op, dtype):
 
 def test_a_base_that_may_be_one_may_escape_a_nan_exponent():
     inputs = {"x": np.zeros(50, "f4")}
-    assert_never_blamed("x: f32[50]\ny = exp(x) ** nan\nreturn y", inputs)
+    assert_no_false_alarm("x: f32[50]\ny = exp(x) ** nan\nreturn y", inputs)

@@ -18,16 +18,18 @@ def floats(*numbers):
 
 
 def lines(expression, x, y, dtype="f32", **options):
+    """Return the report on `y` as the result of `expression` for `x`."""
     graph = parse(f"x: {dtype}[n]\ny = {expression}\nreturn y")
     return [line for mismatch in compare(graph, {"x": x}, {"y": y}, **options) for line in mismatch.lines]
 
 
 def steps(array, count):
+    """Return `array` moved away from zero by `count` ulps."""
     return (array.view(f"i{array.itemsize}") + count).view(array.dtype)
 
 
 def share_caught(dtype, right, wrong, shape="[40, 300]"):
-    """The share of the finite results of `right` that `wrong` fails to pass for."""
+    """Return the share of the finite results of `right` whose intervals reject those of `wrong`."""
     graph, faulty = (
         parse(f"a: {dtype}{shape}\nb: {dtype}{shape}\ny = {y}\nreturn y") for y in (right, wrong)
     )
@@ -147,7 +149,7 @@ def test_an_inexact_bf16_result_is_nearly_always_one_value(expression):
         ("bf16", "exp(a + b)", "cast(exp(cast(a, f32) + cast(b, f32)), bf16)", 0.1),
     ],
 )
-def test_a_planted_fault_is_caught(dtype, right, wrong, least):
+def test_an_injected_fault_is_caught(dtype, right, wrong, least):
     assert share_caught(dtype, right, wrong) >= least
 
 
@@ -160,7 +162,7 @@ def test_sums_of_small_integers_are_exact():
     assert expect_outputs(graph, make_inputs(graph, {"n": 50000}))["y"].span is None
 
 
-def test_doubt_stays_with_the_elements_that_have_it():
+def test_uncertainty_stays_with_the_elements_that_have_it():
     assert not lines("floor(exp(x))", floats(0, 1), floats(0, 2))
     assert lines("floor(exp(x))", floats(0, 1), floats(1, 1))[1].startswith("y[1]: got 1.0, expected 2.0")
 
@@ -250,7 +252,7 @@ def test_diff4_fails_only_when_a_hundred_distinct_errors_all_lean_one_way():
         ({"values": {"y": ["one"]}}, "the values for 'y'"),
     ],
 )
-def test_bad_settings_are_refused(options, complaint):
+def test_bad_settings_are_rejected(options, complaint):
     with pytest.raises(GraphError, match=complaint):
         lines("x", floats(1), floats(1), **options)
 

@@ -1,4 +1,4 @@
-"""What default data promises, and the recipes."""
+"""The ordinary data keeps its promises, and recipes give what they describe."""
 
 import itertools
 
@@ -50,7 +50,7 @@ def test_integers_have_the_edges_and_every_magnitude(dtype):
     assert {abs(value).bit_length() for value in values} >= set(range(dtype.bits))
 
 
-def test_edges_meet_edges():
+def test_edge_values_of_two_inputs_coincide():
     inputs, _ = data_and_result("a + b", n=600)
     assert ((inputs["a"] == np.inf) & (inputs["b"] == -np.inf)).any()
 
@@ -87,7 +87,7 @@ def test_even_a_small_tensor_comes_out_both_ways(expression, seed):
     assert set(data_and_result(expression, n=2, m=8, seed=seed)[1].ravel()) == {False, True}
 
 
-def test_a_comparison_is_tried_on_its_very_edge():
+def test_a_comparison_is_tried_on_its_boundary():
     assert (data_and_result("a >= 0.3")[0]["a"] == np.float32(0.3)).any()
 
 
@@ -226,7 +226,7 @@ def test_default_data_fits_around_a_recipe():
         ({"file": "other.npy"}, r"holds float64\[50\], but the graph takes u8\[1000\]"),
     ],
 )
-def test_a_bad_recipe_is_refused_by_name(recipe, complaint, tmp_path):
+def test_a_bad_recipe_is_rejected_by_name(recipe, complaint, tmp_path):
     np.save(tmp_path / "other.npy", np.zeros(50))
     (tmp_path / "cut.npy").write_bytes((tmp_path / "other.npy").read_bytes()[:-9])
     (tmp_path / "empty.npy").touch()
@@ -234,7 +234,7 @@ def test_a_bad_recipe_is_refused_by_name(recipe, complaint, tmp_path):
         from_recipe(recipe, "u8", root=tmp_path)
 
 
-def test_data_for_an_unknown_input_is_refused():
+def test_data_for_an_unknown_input_is_rejected():
     with pytest.raises(GraphError, match=r"'bais', which is not an input\. Did you mean 'bias'"):
         make_inputs(parse("bias: f32\nreturn bias"), {}, {"bais": {"values": [1]}})
 

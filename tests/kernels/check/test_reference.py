@@ -1,4 +1,4 @@
-"""The number rules, against values worked out by hand."""
+"""The reference follows the number rules, as checked against values worked out separately."""
 
 import math
 import subprocess
@@ -17,7 +17,7 @@ from kernels.ir.parser import parse
 
 
 def run(expression, dtype="f32", **operands):
-    """An operand is a list of `dtype`, or a (dtype, list) pair."""
+    """Evaluate `expression`. An operand is a list of `dtype`, or a (dtype, list) pair."""
     typed = {name: data if isinstance(data, tuple) else (dtype, data) for name, data in operands.items()}
     arrays = {name: np.array(data, numpy_dtype(DTYPES[of])) for name, (of, data) in typed.items()}
     inputs = "".join(f"{name}: {typed[name][0]}{list(x.shape) or ''}\n" for name, x in arrays.items())
@@ -25,7 +25,7 @@ def run(expression, dtype="f32", **operands):
 
 
 def assert_gives(result, expected):
-    """Compared as text, which tells the zeros apart and takes any NaN for any other."""
+    """Compare as text, which tells the zeros apart and takes any NaN for any other."""
     kind = float if result.dtype.kind in "fV" else object
     assert str(result.astype(kind).tolist()) == str(np.array(expected, kind).tolist())
 
@@ -196,7 +196,7 @@ def test_elements_come_from_the_right_places(expression, expected):
 
 
 @pytest.mark.parametrize("index", [("i32", [3]), ("i8", [-4]), ("u64", [2**64 - 1])])
-def test_an_index_out_of_range_is_refused(index):
+def test_an_index_out_of_range_is_rejected(index):
     with pytest.raises(GraphError, match=f"line 3: gather: the index {index[1][0]} is out of range"):
         run("gather(x, i)", x=GRID, i=index)
 

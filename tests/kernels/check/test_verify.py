@@ -16,7 +16,7 @@ ROWS = [{"n": 12, "m": 70}]
 
 
 def report(function, graph, sizes=ROWS, numerics="relaxed", **options):
-    """Empty if the function passes."""
+    """Return the report of `verify`, which is empty if the function passes."""
     try:
         kernels.verify(function, graph.replace("; ", "\n"), sizes, numerics, **options)
     except AssertionError as error:
@@ -192,7 +192,7 @@ def test_ties_and_finite_masks_are_tried():
     assert "finite values in the mask" in report(lambda x, mask: softmax(x + 2 * mask), graph)
 
 
-def test_a_few_deep_elements_among_many_exact_ones_are_not_let_off():
+def test_a_few_deep_elements_among_many_exact_ones_are_still_checked():
     text = mlp("f32", 12).replace(
         "return h", "z: f32[99999]; y = concat([reshape(h, [384]), z], axis=0); return y"
     )
@@ -244,7 +244,7 @@ def test_an_input_whose_dtype_alone_gives_the_result_need_not_matter():
 
 
 def seen(graph, sizes=ROWS, **options):
-    """The inputs of each run of a right function."""
+    """Return the inputs of each run of a correct function."""
     runs, parsed = [], kernels.parse(graph.replace("; ", "\n"))
     assert not report(lambda **x: runs.append(x) or kernels.reference(parsed, x), graph, sizes, **options)
     return runs
