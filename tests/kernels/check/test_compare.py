@@ -1,5 +1,7 @@
 """Wrong results are caught, and the report says where."""
 
+from importlib import import_module
+
 import numpy as np
 import pytest
 
@@ -36,6 +38,19 @@ def share_caught(dtype, right, wrong, shape="[40, 300]"):
     inputs = make_inputs(graph, {})
     expected = expect_outputs(graph, inputs)["y"]
     return 1 - expected.admits(reference(faulty, inputs)["y"])[np.isfinite(expected.value)].mean()
+
+
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [
+        ("data", "make_inputs"),
+        ("reference", "reference"),
+        ("bounds", "expect_outputs"),
+        ("compare", "compare"),
+    ],
+)
+def test_a_documented_function_is_where_the_manual_says(module, name):
+    assert callable(getattr(import_module(f"kernels.check.{module}"), name))
 
 
 def test_the_report_says_how_many_where_and_from_what():
