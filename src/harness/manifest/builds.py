@@ -53,7 +53,8 @@ def resolve_target_needs(case: Case, tasks: Mapping[str, Case]) -> Case:
         build = tasks.get(BUILD_PREFIX + name)
         is_target = build is not None and build.is_configured and (need == build.id or need not in tasks)
         needs.append(BUILD_PREFIX + name if is_target else need)
-        targets += [(needs[-1], target)] * is_target
+        if is_target:
+            targets.append((needs[-1], target))
     return replace(case, needs=tuple(needs), targets=tuple(targets)) if targets else case
 
 

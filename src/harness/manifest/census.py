@@ -34,9 +34,8 @@ def check_case_count(
         default_count = counter.count(defaults, {})
         for node in _entries(document.get("cases")).values():
             keys = _entries(node)
-            count += (
-                counter.count(defaults, keys) if "matrix" in keys or "variants" in keys else default_count
-            )
+            is_multiplied = "matrix" in keys or "variants" in keys
+            count += counter.count(defaults, keys) if is_multiplied else default_count
             if count > MAX_CASES:
                 reject_too_many_cases(node.key_place, problems)
 
@@ -77,10 +76,10 @@ class _CaseCounter:
 
     def _overlays(self, layers: list[Node]) -> list[_Lengths]:
         if isinstance(last := layers[-1].value, list):
-            values = (self._peek(node).value if "${{" in node.value else node.value for node in last)
-            names = (
-                own for value in values for own in ([value] if isinstance(value, str) else _strings(value))
-            )
+            names: list[str] = []
+            for node in last:
+                value = self._peek(node).value if "${{" in node.value else node.value
+                names += [value] if isinstance(value, str) else _strings(value)
             return [self._variants[name] for name in dict.fromkeys(names) if name in self._variants]
         found: dict[str, _Lengths] = {}
         for layer in layers if isinstance(last, dict) else ():

@@ -43,8 +43,8 @@ class Declarations:
             for section, node in header.items():
                 self._collect(section, node)
 
-    def _converter(self, context: str = "", **names: Node) -> Converter:
-        return Converter(self._scope.child(names), self._problems, context)
+    def _converter(self, context: str = "") -> Converter:
+        return Converter(self._scope.child({}), self._problems, context)
 
     def _collect(self, section: str, node: Node) -> None:
         known = self._sections[section]
@@ -60,11 +60,9 @@ class Declarations:
     def resolve(self, given: Mapping[str, str], started_in: str, catalog: KindCatalog) -> Shared:
         """`given` holds the params of the command line, and `command` is the command kind's schema."""
         params = self._sections["params"]
-        params |= {
-            name: node
-            for name, node in OLD_PARAMS.items()
-            if name not in (*params, *self._sections["values"])
-        }
+        for name in OLD_PARAMS:
+            if name not in params and name not in self._sections["values"]:
+                params[name] = Node({"env": Node(name.upper()), "path": Node("true")})
         for name in given:
             if name not in params and self._problems.knows_all_names:
                 options = [f"--{each}" for each in (*params, *schema.OPTION_NAMES)]
@@ -105,20 +103,20 @@ class Declarations:
         }
         gate = self._sections["coverage"].get("gate")
         return Shared(
-            self._variables,
-            {name: str(value.value) for name in params if (value := self._names.get(name))},
-            self._names,
-            env,
-            variants,
-            resources,
-            builds.tasks(catalog.schema("command"), env),
-            builds.matrix_builds,
-            builds.globs.matches,
-            groups,
-            self._coverage(),
-            gate.place if gate else "",
-            self._coverage_flags,
-            fingerprint(self._names, env, variants, builds.matrix_builds),
+            variables=self._variables,
+            params={name: str(value.value) for name in params if (value := self._names.get(name))},
+            names=self._names,
+            env=env,
+            variants=variants,
+            resources=resources,
+            builds=builds.tasks(catalog.schema("command"), env),
+            matrix_builds=builds.matrix_builds,
+            matches=builds.globs.matches,
+            groups=groups,
+            coverage=self._coverage(),
+            gate_place=gate.place if gate else "",
+            coverage_flags=self._coverage_flags,
+            fingerprint=fingerprint(self._names, env, variants, builds.matrix_builds),
         )
 
     def _coverage(self) -> CoverageSettings:
@@ -144,11 +142,8 @@ class Declarations:
             self._names[name] = value
 
     def _param(self, name: str, node: Node, given: str | None, started_in: str) -> Node | None:
-        keys = (
-            {}
-            if node.is_null
-            else self._converter(f"param '{name}'").convert(node, schema.PARAM, "a param", {})
-        )
+        converter = self._converter(f"param '{name}'")
+        keys = {} if node.is_null else converter.convert(node, schema.PARAM, "a param", {})
         if "env" in keys:
             self._variables[keys["env"]] = os.environ.get(keys["env"])
             if given is None:

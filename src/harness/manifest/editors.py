@@ -98,5 +98,5 @@ def _or_reference(child: Any) -> Any:
     if not isinstance(child, Mapping):
         return child
     about = {"description": child["description"]} if child.get("description") else {}
-    number = [_NUMBER_AS_TEXT] * ("number" in str(child.get("type")))
+    number = [_NUMBER_AS_TEXT] if "number" in str(child.get("type")) else []
     return {**about, "anyOf": [_loosen(child), _REFERENCE, *number]}

@@ -4,10 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from harness.manifest.nodes import Node
+from harness.manifest.shared import MatrixBuilds
 from harness.model import BUILD_PREFIX
-
-# For each build with a matrix, the builds that it became, each with the labels of its values.
-MatrixBuilds = Mapping[str, Mapping[str, Mapping[str, str]]]
 
 
 def _matching_builds(members: Mapping[str, Mapping[str, str]], labels: Mapping[str, str]) -> list[str]:
@@ -37,11 +35,9 @@ def expand_matrix_needs(
     keys: Mapping[str, Any], matrix_builds: MatrixBuilds, labels: Mapping[str, str]
 ) -> Mapping[str, Any]:
     """Return a task's keys with each need of a family replaced by needs of its builds that agree."""
-    return (
-        {**keys, "needs": list(_expand_needs(keys["needs"], matrix_builds, labels))}
-        if matrix_builds and "needs" in keys
-        else keys
-    )
+    if not matrix_builds or "needs" not in keys:
+        return keys
+    return {**keys, "needs": list(_expand_needs(keys["needs"], matrix_builds, labels))}
 
 
 def _expand_needs(

@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 
 from harness.deps.digests import digest_bytes
-from harness.manifest.families import MatrixBuilds
 from harness.manifest.nodes import Node
-from harness.manifest.shared import Variant
+from harness.manifest.shared import MatrixBuilds, Variant
 
 
 def fingerprint(

@@ -40,7 +40,9 @@ class GlobMatcher:
         return all(paths and self.paths(glob) == paths for glob, paths in earlier.items())
 
     def _match(self, written: str) -> list[str]:
-        pattern = relative(self._root, written) + "/*" * written.endswith("**")
+        pattern = relative(self._root, written)
+        if written.endswith("**"):
+            pattern += "/*"
         paths = Search(self._root, pattern, enters_matches=False).paths
         return [
             path for path in paths if os.path.isdir(os.path.join(self._root, path)) == written.endswith("/")

@@ -1,8 +1,5 @@
-"""The two paths that the old test script took. They are params, unless a project declares its own."""
+"""Name the params that every project has."""
 
-from harness.manifest.nodes import Node
-
-OLD_PARAMS = {
-    name: Node({"env": Node(name.upper()), "path": Node("true")})
-    for name in ("ascend_install_path", "ascend_3rd_lib_path")
-}
+# The paths that the test script takes as flags. Each is a param, read from the environment variable of the
+# same name in capitals, unless the project declares that name itself.
+OLD_PARAMS = ("ascend_install_path", "ascend_3rd_lib_path")

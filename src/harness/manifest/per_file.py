@@ -16,28 +16,22 @@ from harness.model import Case
 
 def expand_per_file(root: str, cases: list[Case], catalog: KindCatalog, problems: Problems) -> list[Case]:
     """A need of a case that was spread is a need of all that it became."""
-    per_file_kinds = {
-        kind: key_and_suffix
-        for kind in {case.kind for case in cases}
-        if (key_and_suffix := catalog.per_file(kind))
-    }
-    # After an error, a case's settings may be anything.
-    if not per_file_kinds or problems.count:
+    kinds = {case.kind for case in cases}
+    per_file = {kind: key_and_suffix for kind in kinds if (key_and_suffix := catalog.per_file(kind))}
+    # After an error, a case's settings may be invalid.
+    if not per_file or problems.count:
         return cases
-    expanded = [
-        _per_file_cases(root, case, *per_file_kinds[case.kind], problems)
-        if case.kind in per_file_kinds
-        else [case]
-        for case in cases
-    ]
-    ids = {case.id: [each.id for each in own] for case, own in zip(cases, expanded, strict=True)}
-    return [
-        replace(case, needs=tuple(each for need in case.needs for each in ids.get(need, [need])))
-        if case.needs
-        else case
-        for own in expanded
-        for case in own
-    ]
+    expanded: list[Case] = []
+    ids: dict[str, list[str]] = {}
+    for case in cases:
+        own = _per_file_cases(root, case, *per_file[case.kind], problems) if case.kind in per_file else [case]
+        expanded += own
+        ids[case.id] = [each.id for each in own]
+    for index, case in enumerate(expanded):
+        if case.needs:
+            needs = tuple(each for need in case.needs for each in ids.get(need, [need]))
+            expanded[index] = replace(case, needs=needs)
+    return expanded
 
 
 def _per_file_cases(root: str, case: Case, key: str, suffix: str, problems: Problems) -> Sequence[Case]:

@@ -92,9 +92,8 @@ def _add_implied_needs(tasks: dict[str, Case], implied: Iterable[tuple[str, str]
     """Have each reader need each maker, unless the maker has to wait for the reader."""
     order = {name: position for position, name in enumerate(tasks)} if implied else {}
     # Where two tasks read each other's outputs, the one that is declared first runs first.
-    for consumer, pairs in groupby(
-        sorted(implied, key=lambda pair: (-order[pair[0]], order[pair[1]])), itemgetter(0)
-    ):
+    ordered = sorted(implied, key=lambda pair: (-order[pair[0]], order[pair[1]]))
+    for consumer, pairs in groupby(ordered, itemgetter(0)):
         needs = dict.fromkeys(tasks[consumer].needs)
         for _, producer in pairs:
             if consumer not in reachable([producer], lambda name: tasks[name].needs if name in tasks else ()):

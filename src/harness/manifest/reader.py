@@ -17,6 +17,7 @@ _STYLES |= dict.fromkeys("'\"", Style.QUOTED)
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
 _IGNORED_TAGS = tuple(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "seq", "map"))
 _QUOTE_STAR = " A value that starts with * needs quotes."
+_QUOTE_BANG = " A value that starts with ! needs quotes."
 
 
 def parse_manifest(file: str, content: bytes, problems: Problems) -> dict[str, Node]:
@@ -62,11 +63,7 @@ def read_document(file: str, content: bytes, problems: Problems) -> Node | None:
     except yaml.MarkedYAMLError as error:
         line, message, advice = _explain(error, _decode(content).splitlines())
     except UnicodeDecodeError:
-        line, message, advice = (
-            1,
-            "a tag holds % escapes that are not UTF-8",
-            " A value that starts with ! needs quotes.",
-        )
+        line, message, advice = 1, "a tag holds % escapes that are not UTF-8", _QUOTE_BANG
     problems.add(f"{file}:{line}", message, advice)
     problems.knows_all_names = False
     return None
@@ -140,8 +137,7 @@ class _Composer:
                 raise ReadError(line, message, _QUOTE_STAR)
             return node if node.key_line == key_line else node._replace(key_line=key_line)
         if event.tag and event.tag not in _TEXT_TAGS + _IGNORED_TAGS:
-            advice = " A value that starts with ! needs quotes."
-            self._problems.add(f"{self._file}:{line}", f"unsupported tag '{event.tag}'", advice)
+            self._problems.add(f"{self._file}:{line}", f"unsupported tag '{event.tag}'", _QUOTE_BANG)
         if kind is yaml.ScalarEvent:
             style = Style.QUOTED if event.tag in _TEXT_TAGS else _STYLES[event.style]
             # Twice as fast as the class's own constructor.

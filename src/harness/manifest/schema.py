@@ -45,7 +45,7 @@ def _described(schema: Schema, description: str) -> Schema:
 ENV: Schema = {
     **_mapping_of(
         {"anyOf": [{"type": ["string", "null"]}, {**_object({"prepend": TEXTS}), "required": ["prepend"]}]},
-        "Variables to set. null unsets one, and {prepend: [...]} extends a path list.",
+        "Environment variables to set. null unsets one, and {prepend: [...]} extends a path list.",
     ),
     "propertyNames": {"pattern": "^[^=]+$"},
 }
@@ -62,15 +62,15 @@ MATRIX_GLOB: Schema = {
 
 TASK_KEYS: dict[str, Schema] = {
     "needs": _described(TEXTS, "Builds, BUILD:TARGET and case ids that must succeed first."),
-    "inputs": _described(TEXTS, "Files, folders and globs that count, beside what it is seen to read."),
-    "outputs": _described(TEXTS, "The files, folders and globs that it makes."),
+    "inputs": _described(TEXTS, "Files, directories and globs that it depends on, beside those observed."),
+    "outputs": _described(TEXTS, "The files, directories and globs that it makes."),
     "tools": _described(TEXTS, "Programs that it starts."),
     "ignore": _described(TEXTS, "Path globs, `network` and `devices` that do not affect its result."),
-    "cache": {"type": "boolean", "description": "False always runs it. True remembers it without `inputs`."},
+    "cache": {"type": "boolean", "description": "False always runs it. True caches it without `inputs`."},
     "observe": {"type": "boolean", "description": "False runs it unobserved. Then only `inputs` count."},
-    "cwd": _described(TEXT, "The folder that it starts in."),
+    "cwd": _described(TEXT, "Its working directory."),
     "env": ENV,
-    "pass_env": _described(TEXTS, "The caller's variables that it may see."),
+    "pass_env": _described(TEXTS, "The caller's environment variables that it may see."),
     "when": WHEN,
     "timeout": {"type": "number", "exclusiveMinimum": 0, "description": "In seconds."},
 }
@@ -100,16 +100,16 @@ GROUP: Schema = {**TEXTS, "minItems": 1}
 
 # The keys that every build system takes.
 _BUILD_SYSTEM_KEYS: dict[str, Schema] = {
-    "source": _described(TEXT, "The folder of the top build script. The project's root by default."),
-    "build": _described(TEXT, "The build folder. build/NAME by default."),
+    "source": _described(TEXT, "The top build script's directory. The project's root by default."),
+    "build": _described(TEXT, "The build directory. build/NAME by default."),
     "targets": {**TEXTS, "minItems": 1, "description": "What a need of the whole build makes."},
 }
 COVERAGE = _object(
     {
         "include": _described(
-            TEXTS, "The files, folders and globs to report on. The whole project by default."
+            TEXTS, "Files, directories and globs to report on. The whole project by default."
         ),
-        "exclude": _described(TEXTS, "Folders and patterns to leave out. A * also matches a slash."),
+        "exclude": _described(TEXTS, "Directories and patterns to leave out. A * also matches a slash."),
         "fail_under": {"type": "number", "minimum": 0, "maximum": 100, "description": "In percent of lines."},
         "gate": _described(
             TEXTS, "Selectors. fail_under is judged only in a run that holds all their cases."
@@ -120,7 +120,9 @@ COVERAGE = _object(
 
 # What these declare is seen by every manifest.
 SHARED_KEYS: dict[str, Schema] = {
-    "params": _mapping_of(PARAM, "Set with --NAME=VALUE, else by a variable, else by the default."),
+    "params": _mapping_of(
+        PARAM, "Set with --NAME=VALUE, else by an environment variable, else by the default."
+    ),
     "values": _mapping_of(DEFERRED, "Named data for ${{ }}."),
     "env": ENV,
     "variants": _mapping_of(VARIANT, "Ways to run a case again with other keys."),

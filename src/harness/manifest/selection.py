@@ -8,10 +8,9 @@ from operator import attrgetter
 
 from harness.deps.globs import is_glob
 from harness.errors import HarnessError, suggestion
-from harness.manifest.families import MatrixBuilds
 from harness.manifest.graph import Cycle, in_dependency_order
 from harness.manifest.nodes import Problems
-from harness.manifest.shared import Group
+from harness.manifest.shared import Group, MatrixBuilds
 from harness.model import BUILD_PREFIX, Case
 
 

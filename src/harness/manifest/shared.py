@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from harness.manifest.families import MatrixBuilds
 from harness.manifest.globs import GlobMatches
 from harness.manifest.nodes import Node
 from harness.model import Case, CoverageSettings
+
+# For each build that has a matrix: the name of each build that it expands to, with that build's labels.
+MatrixBuilds = Mapping[str, Mapping[str, Mapping[str, str]]]
 
 
 class Variant(NamedTuple):

@@ -51,14 +51,15 @@ def make_case(
 
     env, prepend = _merge_env(root, shared_env, keys.get("env", {}))
     needs = [need if ":" in need else BUILD_PREFIX + need for need in keys.get("needs", ())]
+    outputs = paths("outputs")
+    if fields["kind"] == "command":
+        outputs += tuple(_expected_files(keys, root))
     return Case(
         **fields,
         settings=settings,
         needs=(*needs, *after),
         inputs=paths("inputs") if "inputs" in keys else None,
-        outputs=(*paths("outputs"), *_expected_files(keys, root))
-        if fields["kind"] == "command"
-        else paths("outputs"),
+        outputs=outputs,
         tools=tuple(keys.get("tools", ())),
         ignore=tuple(keys.get("ignore", ())),
         cache=keys.get("cache"),

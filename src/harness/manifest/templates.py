@@ -107,16 +107,16 @@ def _case_templates(
             body = Node(keys, node.file, node.key_line)
             variant_only_keys = frozenset(keys.keys() - written.keys() - overrides.keys())
             yield Template(
-                variant.suite or suite,
-                name,
-                variant_name,
-                variant,
-                kind,
-                body,
-                matrix,
-                sequence,
-                variant_scope,
-                variant_only_keys,
+                suite=variant.suite or suite,
+                name=name,
+                variant_name=variant_name,
+                variant=variant,
+                kind=kind,
+                body=body,
+                matrix=matrix,
+                sequence=sequence,
+                scope=variant_scope,
+                variant_only_keys=variant_only_keys,
             )
 
 
