@@ -1,4 +1,4 @@
-"""Turns the entries of `builds` into tasks, one for each combination of an entry's matrix."""
+"""Turn the entries of `builds` into tasks."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -17,19 +17,27 @@ from harness.manifest.tasks import check_name, make_case
 from harness.manifest.typed import Converter
 from harness.model import BUILD_PREFIX, Case, Schema
 
+# The default timeout of a configured build, in seconds.
 _CONFIGURED_TIMEOUT = 3600.0
 _MAX_BUILDS = 10_000
 
 
 class _DeclaredBuild(NamedTuple):
+    """One build: an entry of `builds`, with one combination of its matrix."""
+
     name: str
-    # Without its matrix.
+    # The entry's keys, without `matrix`.
     node: Node
     combination: Combination
 
 
 class BuildDeclarations:
-    """`names` are those that references may use. This adds `builds` to them."""
+    """The entries of `builds`, expanded to one build for each combination of an entry's matrix.
+
+    It works in two steps, because any declaration may refer to a build. The constructor finds the builds'
+    names and directories, and adds `builds` to `names`, the global names that references may use. `tasks`
+    then converts their other keys. `systems` holds the schema of each build system's own keys.
+    """
 
     def __init__(
         self,
@@ -46,6 +54,7 @@ class BuildDeclarations:
         self._systems = systems
         self.globs = GlobMatcher(root)
         self.matrix_builds: dict[str, dict[str, Mapping[str, str]]] = {}
+        # What `${{ builds.NAME }}` gives: a configured build's `dir`, or a matrix build's `matrix`.
         self._references: dict[str, Node] = {}
         self._declared = [each for name, node in entries.items() for each in self._expand_matrix(name, node)]
         self._directories = {each.name: self._plain_directory(each) for each in self._declared}
@@ -56,11 +65,12 @@ class BuildDeclarations:
         names["builds"] = Node(self._references, expanded=True)
 
     def tasks(self, command: Schema, env: Mapping[str, object]) -> tuple[Case, ...]:
-        """`command` is the command kind's schema, and `env` what the manifests set for every task."""
+        """Return the builds as tasks, given the `command` kind's schema and the top-level `env`."""
         shape = Shape(schema.build_schema(command, self._systems))
         return tuple(self._make_task(each, shape, env) for each in self._declared)
 
     def _expand_matrix(self, name: str, node: Node) -> Iterator[_DeclaredBuild]:
+        """Yield the builds of one entry. If it has a matrix, record its members in `matrix_builds`."""
         check_name(name, node.key_place, self._problems)
         converter = Converter(self._scope.child({"name": literal(name)}), self._problems, f"build '{name}'")
         whole = converter.peek(node).value
@@ -84,7 +94,10 @@ class BuildDeclarations:
         return self._scope.child({**build.combination.values, **builds, "name": literal(build.name)})
 
     def _plain_directory(self, build: _DeclaredBuild) -> str:
-        """Return the plain folder of a build that has one. `_task` reports any mistake in it."""
+        """Return a configured build's directory without --cov, or "" for a command build.
+
+        Errors are discarded here, because `_make_task` reports them.
+        """
         converter = Converter(self._build_scope(build), Problems())
         keys = converter.mapping(converter.peek(build.node), "")
         for system in filter(keys.__contains__, self._systems):
@@ -94,6 +107,7 @@ class BuildDeclarations:
         return ""
 
     def _active_directory(self, directory: str) -> str:
+        """Return the directory that this run builds in: the instrumented one under --cov."""
         return instrumented_folder(directory) if self._coverage_flags else directory
 
     def _make_task(self, build: _DeclaredBuild, shape: Shape, env: Mapping[str, object]) -> Case:
@@ -112,6 +126,7 @@ class BuildDeclarations:
         if kind in self._systems:
             own, directory = keys.pop(kind), self._directories[name]
             source = relative(self._root, own.get("source", "."))
+            # The build system's keys become the task's settings. `plain` is its directory without --cov.
             keys |= own | {"source": source, "build": self._active_directory(directory), "plain": directory}
             keys.setdefault("timeout", _CONFIGURED_TIMEOUT)
         return make_case(

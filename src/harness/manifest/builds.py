@@ -1,4 +1,4 @@
-"""Ties cases to builds: reads needs of the form BUILD:TARGET, and keeps instrumented folders apart."""
+"""Tie cases to configured builds."""
 
 import json
 import os
@@ -9,16 +9,24 @@ from harness.layout import OWN_PATHS, STATE, relative
 from harness.manifest.nodes import Problems
 from harness.model import BUILD_PREFIX, Case
 
-# The keys that name what a build made, by kind.
+# For each kind that runs what a build made, the key that names it.
 _BUILT_PATH_KEYS = {"gtest": "binary", "ctest": "dir", "meson": "dir"}
 
 
 def instrumented_folder(plain: str) -> str:
-    """Beside the plain one, so that relative paths out of it still hold."""
+    """Return the directory that a build uses under --cov, given its plain one.
+
+    It lies beside the plain one, so that relative paths out of it stay valid. The exception is `build`, whose
+    instrumented directory is `build/cov`.
+    """
     return f"{plain}/cov" if plain == os.path.dirname(STATE) else f"{plain}-cov"
 
 
 def check_build_directories(builds: Iterable[Case], problems: Problems) -> None:
+    """Report each configured build whose directory is unsafe or is shared with a different build.
+
+    A directory is unsafe if it contains the sources or lies among the harness's own files.
+    """
     first: dict[str, Case] = {}
     for build in builds:
         directory, source = build.settings["plain"], build.settings["source"]
@@ -31,7 +39,7 @@ def check_build_directories(builds: Iterable[Case], problems: Problems) -> None:
         if own := next((path for path in OWN_PATHS if f"{directory}/".startswith(f"{path}/")), None):
             message = f"the build folder '{directory}' is in {own}, which is the harness's own"
             problems.add(build.locate(system, "build"), message, " Choose another.")
-        # Builds that share a folder may differ only in their targets.
+        # Builds that share a directory may differ only in their targets.
         for key in (system, *sorted({*build.settings, *other.settings} - {"build", "targets"})):
             is_other_system = key == system and build.kind != other.kind
             if is_other_system or (build.settings.get(key) or None) != (other.settings.get(key) or None):
@@ -46,7 +54,10 @@ def check_build_directories(builds: Iterable[Case], problems: Problems) -> None:
 
 
 def resolve_target_needs(case: Case, tasks: Mapping[str, Case]) -> Case:
-    """Each need of a target becomes a need of its build. The empty target stands for the whole build."""
+    """Return the case with each need of `BUILD:TARGET` split into a need of the build and a target.
+
+    A need of a whole configured build gets the empty target.
+    """
     needs, targets = [], []
     for need in case.needs:
         name, _, target = need.removeprefix(BUILD_PREFIX).partition(":")
@@ -59,19 +70,25 @@ def resolve_target_needs(case: Case, tasks: Mapping[str, Case]) -> Case:
 
 
 def built_path(case: Case, root: str) -> str | None:
-    """The program or folder that a test case runs. Whatever makes it is needed."""
+    """Return the program or directory that a test runner's case runs, or None for other kinds."""
     key = _BUILT_PATH_KEYS.get(case.kind)
     return relative(root, case.settings[key]) if key and key in case.settings else None
 
 
 def redirect_for_coverage(case: Case, builds: Iterable[Case], root: str, problems: Problems) -> Case:
-    """Under --cov nothing keeps a plain folder up to date, so no case may run what is in it."""
+    """Return the case with its `built_path` moved into the instrumented build directory.
+
+    Under --cov nothing keeps a plain directory up to date, so no case may run what is in it. A case that
+    needs a build and names its plain directory in any other way is reported.
+    """
     for build in builds:
         plain, instrumented = build.settings["plain"], build.settings["build"]
         path = (built_path(case, root) or "") + "/"
         if path.startswith(plain + "/") and not path.startswith(instrumented + "/"):
             moved = instrumented + path.removeprefix(plain)[:-1]
             case = replace(case, settings={**case.settings, _BUILT_PATH_KEYS[case.kind]: moved})
+        # As JSON, all of its strings can be searched at once. In it a path ends in /, a quote, a space or a
+        # colon.
         written = json.dumps(
             [case.settings, case.env, case.prepend, case.cwd, case.tools], ensure_ascii=False
         )

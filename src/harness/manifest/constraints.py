@@ -1,4 +1,4 @@
-"""Checks typed data against the rest of its schema (ranges, choices, required keys), with jsonschema."""
+"""Check typed data against its schema with jsonschema."""
 
 import re
 import warnings
@@ -10,6 +10,7 @@ from jsonschema import Draft202012Validator, FormatChecker, ValidationError
 from harness.errors import choices
 from harness.model import Schema
 
+# Only the `regex` format is checked. jsonschema's own check of it lets warnings and some errors escape.
 _FORMATS = FormatChecker([])
 _FORMATS.checks("regex")(lambda value: not _regex_error(value))
 
@@ -17,7 +18,11 @@ _FORMATS.checks("regex")(lambda value: not _regex_error(value))
 def find_violations(
     data: Any, schema: Schema, label: str, incomplete: Set[tuple[str | int, ...]]
 ) -> Iterator[tuple[tuple[str | int, ...], str]]:
-    """Yields key paths and messages. A value that lost a part to an earlier error is not blamed again."""
+    """Yield the key path and a message for each way in which typed data breaks its schema.
+
+    `label` names the data as a whole in messages. `incomplete` holds the paths of values that lost a part to
+    an earlier error. Those are not reported again.
+    """
     for found in Draft202012Validator(schema, format_checker=_FORMATS).iter_errors(data):
         error = _most_specific(found)
         path = tuple(error.absolute_path)
@@ -27,13 +32,14 @@ def find_violations(
 
 
 def _most_specific(error: ValidationError) -> ValidationError:
-    """Of the branches of an `anyOf`, those of another type say nothing of use."""
+    """Return the deepest error among the branches of an `anyOf`, ignoring branches of another type."""
     while relevant := [each for each in error.context if each.validator != "type" or each.path]:
         error = max(relevant, key=lambda each: len(each.path))
     return error
 
 
 def _explain(error: ValidationError, label: str) -> str:
+    """Return a message in a manifest's terms for the common errors, and jsonschema's own for the rest."""
     allowed: Any = error.validator_value
     value: Any = error.instance
     if error.validator == "required":
@@ -51,7 +57,7 @@ def _explain(error: ValidationError, label: str) -> str:
 
 
 def _regex_error(value: object) -> str:
-    """Why a text is no regular expression, if it is none."""
+    """Return why a string is not a valid regular expression, or "" if it is one or is not a string."""
     try:
         with warnings.catch_warnings(action="ignore"):
             re.compile(value if isinstance(value, str) else "")

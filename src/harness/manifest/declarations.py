@@ -1,4 +1,9 @@
-"""Gathers what the manifests declare for one another: params, values, variants, builds, groups and more."""
+"""Collect what the manifests declare for the whole project, and resolve it into a `Shared`.
+
+That is their params, values, environment variables, variants, resources, builds, groups and coverage
+settings. Any manifest may declare these, and each name may be declared only once. Params and values are
+resolved first and then the builds' directories, because references in everything else may name them.
+"""
 
 import os
 import re
@@ -20,23 +25,27 @@ from harness.manifest.typed import Converter
 from harness.model import CoverageSettings
 
 _VALID_NAME = re.compile(r"[A-Za-z_][\w-]*")
-# Without a seed, two builds of one source would differ.
+# Without a fixed seed, two instrumented builds of one source would differ.
 _COVERAGE_FLAGS = ("--coverage", "-frandom-seed=0")
 
 
 class Declarations:
+    """The entries of all the manifests' headers, merged section by section. `covered` is True under --cov."""
+
     def __init__(
         self, root: str, headers: Iterable[Mapping[str, Node]], covered: bool, problems: Problems
     ) -> None:
         self._coverage_flags = _COVERAGE_FLAGS if covered else ()
         self._root = root
         self._problems = problems
+        # The environment variables that params were read from, with their values.
         self._variables: dict[str, str | None] = {}
         self._names: dict[str, Node | None] = {
             "root": literal(root),
             "arch": literal(os.uname().machine),
             "coverage_flags": Node(list(map(literal, self._coverage_flags)), expanded=True),
         }
+        # The scope does not copy `_names`, so it sees the names that are added later.
         self._scope = Scope(self._names)
         self._sections: dict[str, dict[str, Node]] = {section: {} for section in schema.SHARED_KEYS}
         for header in headers:
@@ -47,6 +56,7 @@ class Declarations:
         return Converter(self._scope.child({}), self._problems, context)
 
     def _collect(self, section: str, node: Node) -> None:
+        """Add one manifest's entries to a section, reporting those that are already declared."""
         known = self._sections[section]
         for name, child in self._converter().mapping(node, f"'{section}'").items():
             if name in known:
@@ -58,7 +68,11 @@ class Declarations:
                 known[name] = child
 
     def resolve(self, given: Mapping[str, str], started_in: str, catalog: KindCatalog) -> Shared:
-        """`given` holds the params of the command line, and `command` is the command kind's schema."""
+        """Convert and check all the declarations, and return them as a `Shared`.
+
+        `given` holds the params of the command line. One that no manifest declares raises `HarnessError`.
+        `started_in` is the user's working directory.
+        """
         params = self._sections["params"]
         for name in OLD_PARAMS:
             if name not in params and name not in self._sections["values"]:
@@ -87,6 +101,7 @@ class Declarations:
             self._problems,
         )
 
+        # Convert each entry by itself, since the entries may come from different files.
         env: dict[str, object] = {}
         for name, node in self._sections["env"].items():
             env |= self._converter("env").convert(node._replace(value={name: node}), schema.ENV, "'env'", {})
@@ -131,6 +146,7 @@ class Declarations:
         return CoverageSettings(include, exclude, keys.get("fail_under"), tuple(keys.get("gate", ())))
 
     def _declare(self, name: str, at: Node, value: Node | None) -> None:
+        """Make a param or a value available to references, or report why its name cannot be used."""
         if name in schema.BUILT_IN_NAMES:
             self._problems.add(at.key_place, f"'{name}' is a built-in name", " Choose another.")
         elif name in self._names:
@@ -142,6 +158,11 @@ class Declarations:
             self._names[name] = value
 
     def _param(self, name: str, node: Node, given: str | None, started_in: str) -> Node | None:
+        """Return a param's value from the command line, else its environment variable, else its default.
+
+        Return None if it has none. With `path`, a default is made absolute from the root, and any other value
+        from `started_in`.
+        """
         converter = self._converter(f"param '{name}'")
         keys = {} if node.is_null else converter.convert(node, schema.PARAM, "a param", {})
         if "env" in keys:

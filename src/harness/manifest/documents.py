@@ -1,4 +1,4 @@
-"""The slow path of loading: parses and expands the manifests that the cache does not hold."""
+"""Expand the manifests that are not cached."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -24,7 +24,11 @@ def expand_files(
     case_count: int,
     problems: Problems,
 ) -> dict[str, tuple[tuple[Case, ...], GlobMatches]]:
-    """Return each file's cases, and what its globs came to. `already` counts those of the other files."""
+    """Return the cases of each file, and what the globs in its matrices matched.
+
+    `documents` holds each file's top-level keys. `case_count` is the number of cases in the project's other
+    files, which count towards the limit.
+    """
     check_case_count(documents.values(), shared, case_count, problems)
     kinds = catalog.names()
     shapes: dict[str, Shape] = {}
@@ -33,6 +37,7 @@ def expand_files(
         cases: list[Case] = []
         globs = GlobMatcher(root)
         for template in read_templates(document, shared, globs, problems):
+            # The early count leaves some cases out, such as those from globs.
             case_count += template.size
             if case_count > MAX_CASES:
                 reject_too_many_cases(template.body.place, problems)

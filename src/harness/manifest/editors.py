@@ -1,4 +1,4 @@
-"""The JSON Schema of a whole manifest, for editors, from the same declarations that loading checks."""
+"""Derive the JSON Schema of a whole manifest, for editors."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,8 +6,9 @@ from typing import Any
 from harness.manifest import schema
 from harness.model import Schema
 
+# A string with a reference in it, which may turn out to have any type.
 _REFERENCE: Schema = {"type": "string", "pattern": r"\$\{\{"}
-# As YAML 1.1 reads `1e-5` and `inf`.
+# Numbers that YAML 1.1 reads as strings, such as `1e-5` and `inf`.
 _NUMBER_AS_TEXT: Schema = {"type": "string", "pattern": r"^[-+]?([\d.]+[eE][-+]?\d+|inf|nan)$"}
 _CASE: Schema = {"$ref": "#/$defs/case"}
 _MATRIX: Schema = {
@@ -19,7 +20,11 @@ _SUBSCHEMA_KEYWORDS = ("items", "additionalProperties", "anyOf", "oneOf", "prefi
 
 
 def editor_schema(kinds: Mapping[str, Schema], build_systems: Mapping[str, Schema]) -> Schema:
-    """`kinds` holds each kind's own schema. A case may be given any kind's keys, and none is required."""
+    """Return the JSON Schema of a whole manifest, for completion and checking in an editor.
+
+    `kinds` and `build_systems` give the schema of each one's own keys. The result is looser than the loader:
+    a case may have any kind's keys, none is required, and a reference may stand for any value.
+    """
     kind = {**schema.CASE_KEYS["kind"], "enum": sorted(kinds)}
     common = schema.CASE_KEYS | {
         "kind": kind,
@@ -28,6 +33,7 @@ def editor_schema(kinds: Mapping[str, Schema], build_systems: Mapping[str, Schem
             schema.CASE_KEYS["variants"], {"anyOf": [schema.TEXTS, _nullable_mapping_of(_CASE)]}
         ),
     }
+    # Several kinds may declare one key, each in its own way.
     declarations: dict[str, list[Schema]] = {}
     for own in kinds.values():
         for key, declaration in own.get("properties", {}).items():
@@ -71,11 +77,16 @@ def _nullable(mapping: Schema) -> Schema:
 
 
 def _described_like(declared: Schema, shape: Schema) -> Schema:
+    """Return `shape` with the description of `declared`, whose deferred value it spells out."""
     return {"description": declared["description"], **shape}
 
 
 def _loosen(strict: Schema) -> Schema:
-    """As an editor's YAML sees it: `ON` and `1.10` are not text there, and defaults have not been merged."""
+    """Adapt a schema to a manifest as an editor sees it.
+
+    An editor's YAML parser does not read `ON` or `1.10` as a string, and defaults have not been merged, so a
+    required key may be absent.
+    """
     loose = {key: value for key, value in strict.items() if key != "required" and not key.startswith("x-")}
     loose |= {
         key: {name: _or_reference(own) for name, own in strict[key].items()}
@@ -93,6 +104,7 @@ def _loosen(strict: Schema) -> Schema:
 
 
 def _or_reference(child: Any) -> Any:
+    """Loosen a subschema, and let a `${{ }}` reference stand for its value."""
     if isinstance(child, list):
         return list(map(_loosen, child))
     if not isinstance(child, Mapping):

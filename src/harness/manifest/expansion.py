@@ -1,4 +1,12 @@
-"""Multiplies a template out into cases, each typed and checked against its kind's schema."""
+"""Expand the `cases` of a manifest into `Case` objects.
+
+Each entry of `cases` becomes one `Template` for each of its variants, by merging in this order: the file's
+`defaults`, the case, the variant's `with`, and the case's own keys for that variant. Each template then
+becomes one case for each combination of its matrix.
+
+Before any of that, `check_case_count` counts the cases without making them, so that a project with too many
+is rejected at once.
+"""
 
 import sys
 from collections.abc import Iterator
@@ -19,6 +27,7 @@ from harness.model import Case
 def expand_template(
     template: Template, shape: Shape, shared: Shared, root: str, problems: Problems
 ) -> Iterator[Case]:
+    """Yield a case for each combination of a template's matrix, typed and checked against `shape`."""
     context = f"case '{template.name}'"
     outer = Converter(template.scope, problems, context)
     overridden = overridden_keys(shape.schema)
@@ -51,9 +60,10 @@ def expand_template(
             variant=template.variant_name,
             files=combination.files,
             coverage_flags=shared.coverage_flags,
-            # One object for a whole matrix is stored, and loaded on each run, only once.
+            # Interned, so that the cases of a matrix share one string, which is stored and loaded once.
             places=sys.intern(converter.places()),
         )
+        # A glob may match nothing if its case is skipped.
         if has_unmatched and not case.skip and not unmet_condition(root, case):
             report_unmatched(template.matrix, outer)
         yield case

@@ -1,4 +1,4 @@
-"""Measures a YAML stream against the limits before any node is made, which would take far more."""
+"""Check a YAML stream against the limits."""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,22 +15,32 @@ _ENDS = (yaml.SequenceEndEvent, yaml.MappingEndEvent)
 
 
 class ReadError(Exception):
-    """Its arguments are the line, what is wrong, and advice."""
+    """An error that ends the reading of a file. Its arguments are the line, the message and the advice."""
 
 
 def may_exceed_limits(content: bytes) -> bool:
-    """Without aliases, every node but the first follows some sign, and no sign brings more than two."""
+    """Return False if a quick look shows that the file is within the limits on nodes and text.
+
+    This saves nearly every file the extra pass of `check_limits`. Without aliases, every node but the first
+    follows a punctuation character, and no such character starts more than two.
+    """
     if b"&" in content and b"*" in content:
         return True
+    # In `{a, b}`, a comma or the brace starts both a key and an empty value.
     starts_two, starts_one = (b":?{,", b"-[") if b"{" in content else (b":?", b"-[,")
     return 2 * sum(map(content.count, starts_two)) + sum(map(content.count, starts_one)) >= MAX_NODES
 
 
 def check_limits(next_event: Callable[[], Any], *, has_aliases: bool) -> None:
-    # Further documents count as nodes, even empty ones.
+    """Raise `ReadError` if a stream of parser events, with its aliases expanded, exceeds a limit.
+
+    This runs before any node is made, because the nodes would take far more time and memory.
+    """
+    # Each document after the first counts as a node, even an empty one.
     nodes, text, deepest = -1, 0, 0
+    # The nodes, text length and height of each anchor's value.
     anchors: dict[str, tuple[int, int, int]] = {}
-    # For each open collection: its anchor, and the figures before it.
+    # For each open list or mapping: its anchor, and the three counts before it began.
     opened: list[tuple[str | None, int, int, int]] = []
     scalar = yaml.ScalarEvent
     for event in iter(next_event, None):

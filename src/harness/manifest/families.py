@@ -1,4 +1,4 @@
-"""Lets a task name a build that has a matrix, and get those of its builds that agree with the task's own."""
+"""Resolve the name of a build that has a matrix."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -9,6 +9,7 @@ from harness.model import BUILD_PREFIX
 
 
 def _matching_builds(members: Mapping[str, Mapping[str, str]], labels: Mapping[str, str]) -> list[str]:
+    """Return the members whose labels equal these on every key that both have."""
     return [
         name for name, own in members.items() if all(labels.get(key, own[key]) == own[key] for key in own)
     ]
@@ -17,7 +18,10 @@ def _matching_builds(members: Mapping[str, Mapping[str, str]], labels: Mapping[s
 def bind_matrix_builds(
     matrix_builds: MatrixBuilds, names: Mapping[str, Node | None], labels: Mapping[str, str]
 ) -> dict[str, Node]:
-    """Return `builds` with a `dir` for each family of which just one build agrees with these labels."""
+    """Return a local `builds` name in which `builds.NAME.dir` works for a build with a matrix.
+
+    It works where exactly one member matches these labels. If no build has a matrix, return no names.
+    """
     builds = names.get("builds")
     if not (matrix_builds and builds and isinstance(builds.value, dict)):
         return {}
@@ -34,7 +38,7 @@ def bind_matrix_builds(
 def expand_matrix_needs(
     keys: Mapping[str, Any], matrix_builds: MatrixBuilds, labels: Mapping[str, str]
 ) -> Mapping[str, Any]:
-    """Return a task's keys with each need of a family replaced by needs of its builds that agree."""
+    """Return a task's keys with each need of a matrix build replaced by its matching members."""
     if not matrix_builds or "needs" not in keys:
         return keys
     return {**keys, "needs": list(_expand_needs(keys["needs"], matrix_builds, labels))}
@@ -46,7 +50,7 @@ def _expand_needs(
     for need in needs:
         build, colon, target = need.removeprefix(BUILD_PREFIX).partition(":")
         if members := matrix_builds.get(build):
-            # With a value that the family lacks, the need names no build, and is reported as unknown.
+            # If no member matches, make up the name that it would have, to be reported as unknown.
             first = next(iter(members.values()))
             missing = build + "".join(f"-{labels.get(key, label)}" for key, label in first.items())
             yield from (

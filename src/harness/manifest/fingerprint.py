@@ -1,4 +1,4 @@
-"""Digests what manifests share, in time that does not grow with what aliases repeat."""
+"""Digest what manifests share."""
 
 from collections.abc import Mapping
 
@@ -13,8 +13,11 @@ def fingerprint(
     variants: Mapping[str, Variant],
     matrix_builds: MatrixBuilds,
 ) -> str:
-    """Places count too, since cases record them."""
-    # Each distinct value is a row, and is known by its number.
+    """Return a digest of the shared declarations that the expansion of cases reads.
+
+    Places count too, since cases record them. A value that aliases repeat is visited only once.
+    """
+    # Each distinct list or mapping is a row with a positive number. Strings get negative numbers.
     numbers: dict[int, int] = {}
     texts: dict[str, int] = {}
     rows: list[object] = []

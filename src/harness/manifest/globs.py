@@ -1,4 +1,4 @@
-"""Matches the globs of matrices. Every run does, so that a new file is a new case at once."""
+"""Match the globs of matrices."""
 
 import os
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from harness.layout import relative
 
 
 class Glob(NamedTuple):
-    """The patterns of a matrix key, and those that it leaves out."""
+    """The `glob` and `exclude` patterns of a matrix key."""
 
     patterns: tuple[str, ...]
     excluded: tuple[str, ...]
@@ -19,14 +19,18 @@ GlobMatches = Mapping[Glob, tuple[str, ...]]
 
 
 class GlobMatcher:
-    """Keeps what each glob came to. An expansion holds only while they come to the same."""
+    """A matcher of matrix globs, which records what each one matched.
+
+    A cached expansion is valid only while its globs match the same paths. Every run checks that, so a new
+    file becomes a new case at once.
+    """
 
     def __init__(self, root: str) -> None:
         self._root = root
         self.matches: dict[Glob, tuple[str, ...]] = {}
 
     def paths(self, glob: Glob) -> tuple[str, ...]:
-        """Return the files that match. A pattern that ends in a slash matches directories instead."""
+        """Return the matching files, sorted. A pattern that ends in a slash matches directories instead."""
         if glob not in self.matches:
             excluded = [relative(self._root, each) for each in glob.excluded]
             paths = {path for pattern in glob.patterns for path in self._match(pattern)}
@@ -36,11 +40,17 @@ class GlobMatcher:
         return self.matches[glob]
 
     def still_match(self, earlier: GlobMatches) -> bool:
-        """A glob that matched nothing is judged anew, since that is an error unless its case is skipped."""
+        """Return whether each glob still matches the paths that it matched earlier.
+
+        A glob that matched nothing always counts as changed. That is an error unless its case is skipped, and
+        the case may no longer be.
+        """
         return all(paths and self.paths(glob) == paths for glob, paths in earlier.items())
 
     def _match(self, written: str) -> list[str]:
         pattern = relative(self._root, written)
+        # A bare `**` would match only the top level, since the search does not enter the directories that it
+        # matches.
         if written.endswith("**"):
             pattern += "/*"
         paths = Search(self._root, pattern, enters_matches=False).paths

@@ -1,24 +1,30 @@
-"""Orders names so that each comes after those that it depends on."""
+"""Sort names topologically, so that each comes after its dependencies."""
 
 from collections.abc import Callable, Iterable
 
 
 class Cycle(Exception):
+    """A cycle of dependencies. `names` lists it, starting and ending with the same name."""
+
     def __init__(self, names: list[str]) -> None:
         super().__init__(" -> ".join(names))
         self.names = names
 
 
 def in_dependency_order(wanted: Iterable[str], depends_on: Callable[[str], Iterable[str]]) -> list[str]:
-    """The wanted names and all that they depend on.
+    """Return the wanted names and their transitive dependencies, each after its own dependencies.
 
-    Unlike graphlib, it keeps the given order where it can, and visits only what is wanted.
+    Raise `CycleError` if there is no such order. Unlike graphlib, this keeps the given order where it can,
+    and visits only what is wanted.
     """
+    # A dictionary serves as an ordered set.
     done: dict[str, None] = {}
     for start in wanted:
         if start in done or not (needs := depends_on(start)):
             done.setdefault(start)
             continue
+        # The stack of a depth-first search: each name, with the dependencies that it has yet to visit.
+        # Recursion would overflow on a long chain.
         path = {start: iter(needs)}
         while path:
             name = next(path[next(reversed(path))], None)

@@ -1,4 +1,18 @@
-"""Loads a project's manifests, parsing only those whose expansion is not in the cache."""
+"""Load a project's manifests, parsing and expanding only those that are not in the cache.
+
+The modules that parse and expand are imported only on a cache miss, to keep start-up fast.
+
+The cache is `build/harness/manifests/`. Each file is a pickle in the envelope of `storage.save`:
+
+- `variables` lists the environment variables that params are read from.
+- One file holds the project's `Shared`, with a digest of what it was made from.
+- One file for each manifest holds its `_CachedManifest`.
+
+The last two are named by a digest of the manifest's path ("" for `Shared`) and of whether --cov is on. Their
+version is the digest of the harness's code and of the params' values. A file of another version is a cache
+miss. So is a damaged file, which is removed with a warning. Nothing is saved if parsing or expansion found an
+error.
+"""
 
 import os
 import sys
@@ -19,18 +33,21 @@ from harness.model import Case
 
 
 class _CachedManifest(NamedTuple):
-    """A manifest that was found faultless, and all that this finding rests on."""
+    """The cases of a manifest that had no errors, and everything that they depend on."""
 
+    # The digest of the manifest's bytes.
     digest: str
+    # It is kept so that `Shared` can be made again without parsing this manifest.
     header: Mapping[str, Node]
     shared_fingerprint: str
+    # The digest of the schema of each kind that the cases have.
     schemas: Mapping[str, str]
     matches: GlobMatches
     cases: tuple[Case, ...]
 
 
 def _deduplicate_settings(cases: Iterable[Case]) -> tuple[Case, ...]:
-    """Equal settings become one object, which is stored, and loaded on each run, only once."""
+    """Make equal settings one object, which is then stored once and loaded once on each run."""
     known: dict[str, object] = {}
 
     def shared(settings: Mapping[str, object]) -> dict[str, object]:
@@ -40,7 +57,12 @@ def _deduplicate_settings(cases: Iterable[Case]) -> tuple[Case, ...]:
 
 
 class Loader:
-    """`version` is the digest of the harness's code. `announce` hears early of the kinds of changed files."""
+    """One load of a project's manifests.
+
+    `version` is the digest of the harness's code, and `covered` says whether --cov is on. `warm_up` is called
+    with the `kind` of each manifest as soon as it is parsed, so that the kind's worker can start while the
+    cases are expanded.
+    """
 
     def __init__(
         self, root: str, version: str, catalog: KindCatalog, warm_up: Callable[[str], None], covered: bool
@@ -57,6 +79,11 @@ class Loader:
         self._schemas: dict[str, str] = {}
 
     def load(self, params: Mapping[str, str], started_in: str) -> Project:
+        """Return the project, or raise one `HarnessError` that lists every mistake in its manifests.
+
+        `params` are those of the command line. `started_in` is the user's working directory, from which a
+        relative path in a param starts.
+        """
         self._read_files()
         cache = ExpansionCache(self._root, self._version, params)
         digests = {file: digest_bytes(content) for file, content in self._contents.items()}
@@ -66,6 +93,7 @@ class Loader:
             if entry and entry.digest == digest:
                 entries[file] = entry
         headers = {file: entries[file].header if file in entries else self._header(file) for file in digests}
+        # Only manifests with a header go into `Shared`, so editing any other leaves it cached.
         sources = {file: digests[file] for file, header in headers.items() if header}
         shared_key = digest_data([sources, params, self._root, started_in, os.uname().machine])
         shared, is_new = self._load_shared(cache, shared_key, headers, params, started_in)
@@ -88,12 +116,14 @@ class Loader:
                 )
                 cache.save(self._cache_name(file), entry)
         cases |= {file: expanded for file, (expanded, _) in fresh.items()}
+        # The rest depends on the file system or on all the manifests, so it is never cached.
         ordered = [case for file in digests for case in cases[file]]
         ordered = expand_per_file(self._root, ordered, self._catalog, self._problems)
         project = link(self._root, shared, ordered, self._catalog, self._problems)
         return project._replace(digest=digest_data(digests))
 
     def _read_files(self) -> None:
+        """Read every manifest under `suites/`, in sorted order. Links are followed, but not in a cycle."""
         seen = set()
         for directory, directories, names in os.walk(
             f"{self._root}/{SUITES}", onerror=self._report_unreadable, followlinks=True
@@ -111,6 +141,7 @@ class Loader:
     def _read_file(self, path: str) -> None:
         try:
             with open(path, "rb") as file:
+                # One byte over the limit is enough for the reader to reject the file.
                 size = min(os.fstat(file.fileno()).st_size, MAX_FILE_BYTES) + 1
                 self._contents[path.removeprefix(self._root + "/")] = file.read(size)
         except OSError as error:
@@ -124,6 +155,7 @@ class Loader:
         return digest_data([file, self._covered])
 
     def _parse(self, file: str) -> dict[str, Node]:
+        """Return a manifest's top-level keys, parsing it at most once."""
         if file not in self._parsed:
             from harness.manifest import reader
 
@@ -146,6 +178,7 @@ class Loader:
         params: Mapping[str, str],
         started_in: str,
     ) -> tuple[Shared, bool]:
+        """Return the shared declarations, and whether they were made anew and so need saving."""
         stored_key, shared = cache.load(self._cache_name("")) or ("", None)
         if (
             shared
@@ -167,6 +200,7 @@ class Loader:
         return self._schemas[kind]
 
     def _is_up_to_date(self, entry: _CachedManifest, shared: Shared) -> bool:
+        """Return whether the cached cases of an unchanged manifest are still valid."""
         return (
             entry.shared_fingerprint == shared.fingerprint
             and self._globs.still_match(entry.matches)
@@ -176,6 +210,7 @@ class Loader:
     def _expand(
         self, files: list[str], shared: Shared, others: Mapping[str, tuple[Case, ...]]
     ) -> dict[str, tuple[tuple[Case, ...], GlobMatches]]:
+        """Return each file's cases and glob matches. `others` holds the cases that came from the cache."""
         if not files:
             return {}
         from harness.manifest.documents import expand_files

@@ -1,4 +1,11 @@
-"""Reads the `matrix` of a case or a build, and multiplies it out."""
+"""Read the `matrix` of a case or a build, and enumerate the combinations of its values.
+
+Each matrix key is an axis, whose values come from a list or from the files that a glob matches. Each
+combination becomes a task, whose id ends in the labels of its values.
+
+A build with a matrix expands to several builds, its members. When another task names such a build, it gets
+the members that match its own labels on the keys that both matrices have.
+"""
 
 import itertools
 import os
@@ -16,11 +23,14 @@ from harness.manifest.typed import Converter
 
 
 class Axis(NamedTuple):
-    """The values of one matrix key. A glob that matches nothing has its pattern for its one value."""
+    """The values of one matrix key.
+
+    A glob that matches nothing has its first pattern as its only value, so that a skipped case still exists.
+    """
 
     values: Sequence[Node]
     glob: Glob | None = None
-    # Where it was written, if it is a glob that matches nothing.
+    # The glob's place if it matches nothing, or else empty.
     unmatched_at: str = ""
 
 
@@ -28,21 +38,24 @@ Matrix = Mapping[str, Axis]
 
 
 class Combination(NamedTuple):
+    """A choice of one value for each matrix key."""
+
     values: Mapping[str, Node]
     # Each value as it is spelled in an id.
     labels: Mapping[str, str]
     # The values that are paths from a glob.
     files: tuple[str, ...]
-    # The suffix of the combination that has the previous value of the `sequence` key, if there is one.
+    # The suffix of the combination with the previous value of the `sequence` key, if there is one.
     previous: str | None
 
     @property
     def suffix(self) -> str:
+        """The end of the task's id, such as `-gcc-address`."""
         return "".join(f"-{label}" for label in self.labels.values())
 
 
 def count_combinations(lengths: Iterable[int]) -> int:
-    """Return their product, or just over the limit of cases if it is more."""
+    """Return the product of the lengths, capped just above the limit on cases."""
     product = 1
     for length in lengths:
         product = min(product * length, MAX_CASES + 1)
@@ -50,11 +63,12 @@ def count_combinations(lengths: Iterable[int]) -> int:
 
 
 def matrix_size(matrix: Matrix) -> int:
+    """Return the number of a matrix's combinations, capped just above the limit on cases."""
     return count_combinations(len(axis.values) for axis in matrix.values())
 
 
 def read_matrix(written: Node | None, converter: Converter, globs: GlobMatcher) -> Matrix:
-    """A key with a mistake is reported, and has no values."""
+    """Return the axes of a `matrix` key, if there is one. An invalid axis is reported and has no values."""
     matrix = {}
     for key, listed in converter.mapping(written and converter.resolve(written), "'matrix'").items():
         node = converter.resolve(listed)
@@ -87,6 +101,7 @@ def _glob_axis(key: str, node: Node, converter: Converter, globs: GlobMatcher) -
 
 
 def report_unmatched(matrix: Matrix, converter: Converter) -> None:
+    """Report each glob of the matrix that matches nothing."""
     for axis in matrix.values():
         if axis.glob and axis.unmatched_at:
             message = f"the glob '{', '.join(axis.glob.patterns)}' matches no file"
@@ -96,7 +111,11 @@ def report_unmatched(matrix: Matrix, converter: Converter) -> None:
 def iter_combinations(
     matrix: Matrix, converter: Converter, sequence: str | None = None
 ) -> Iterator[Combination]:
-    """`converter` is of the scope around the matrix, so that a key may take its values from a namesake."""
+    """Yield each combination, with the last key varying fastest. An empty matrix has one combination.
+
+    `converter` has the scope around the matrix, so that a key can take its values from a value of the same
+    name, as in `n: ${{ n }}`. `sequence` is the key whose values run one after another.
+    """
     axes = [[_resolve_or_keep(node, converter) for node in axis.values] for axis in matrix.values()]
     labels = [_labels(nodes, axis, converter) for nodes, axis in zip(axes, matrix.values(), strict=True)]
     globbed = [key for key, axis in matrix.items() if axis.glob]
@@ -114,7 +133,7 @@ def iter_combinations(
 
 
 def _labels(nodes: Sequence[Node], axis: Axis, converter: Converter) -> list[str]:
-    """Files whose paths come to one label are told apart by a checksum."""
+    """Return the label of each value. Files whose paths give one label are told apart by a checksum."""
     texts = [_label_text(node, converter) for node in nodes]
     labels = [UNFIT_FOR_IDS.sub("_", text) for text in texts]
     uses = Counter(labels if axis.glob else ())
@@ -129,6 +148,7 @@ def _resolve_or_keep(node: Node, converter: Converter) -> Node:
 
 
 def _label_text(node: Node, converter: Converter) -> str:
+    """Return a value's text, with the items of a list or a mapping joined by `_`."""
     value = _resolve_or_keep(node, converter).value
     if isinstance(value, str):
         return value

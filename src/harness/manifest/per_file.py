@@ -1,4 +1,4 @@
-"""Makes a case for each file, for the kinds that ask. It is never cached, since files come and go."""
+"""Make a case for each file, for the kinds that ask for that."""
 
 import os
 import zlib
@@ -15,7 +15,10 @@ from harness.model import Case
 
 
 def expand_per_file(root: str, cases: list[Case], catalog: KindCatalog, problems: Problems) -> list[Case]:
-    """A need of a case that was spread is a need of all that it became."""
+    """Return the cases, with each one whose kind has `per_file` replaced by a case for each file.
+
+    A need of a replaced case becomes a need of all its replacements.
+    """
     kinds = {case.kind for case in cases}
     per_file = {kind: key_and_suffix for kind in kinds if (key_and_suffix := catalog.per_file(kind))}
     # After an error, a case's settings may be invalid.
@@ -35,6 +38,7 @@ def expand_per_file(root: str, cases: list[Case], catalog: KindCatalog, problems
 
 
 def _per_file_cases(root: str, case: Case, key: str, suffix: str, problems: Problems) -> Sequence[Case]:
+    """Return a case for each file that the globs under `key` match, or the case itself if none does."""
     labels: dict[str, str] = {}
     check_path_depth(case, key, case.settings.get(key, ()), problems)
     for index, written in enumerate(case.settings.get(key, ())):
@@ -46,7 +50,8 @@ def _per_file_cases(root: str, case: Case, key: str, suffix: str, problems: Prob
             problems.add(
                 case.locate(key, index), message, " Paths are from the project's root.", f"case '{case.name}'"
             )
-        # A label starts where the pattern stops being a plain path, so that no other file can change it.
+        # A label is the path below the pattern's last literal directory, so it does not change when other
+        # files come or go.
         directory = pattern
         while (is_glob(directory) and not search.is_literal) or directory in paths:
             directory = os.path.dirname(directory)
@@ -54,6 +59,7 @@ def _per_file_cases(root: str, case: Case, key: str, suffix: str, problems: Prob
             label = os.path.relpath(path, directory or ".").removesuffix(suffix)
             labels.setdefault(path, UNFIT_FOR_IDS.sub("_", label))
     head, uses = f"{case.suite}:{case.name}", Counter(labels.values())
+    # Paths that come to the same label are told apart by a checksum.
     for path in (path for path, label in labels.items() if uses[label] > 1):
         labels[path] += f"-{zlib.crc32(os.fsencode(path)):08x}"
     return [

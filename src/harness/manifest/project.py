@@ -1,4 +1,9 @@
-"""All the builds and cases of a project, and the checks that span files."""
+"""Link the builds and cases of all manifests into a `Project`, and run the checks that span files.
+
+Nothing here is cached, because it depends on all the manifests or on which files exist. Besides checking,
+linking adds needs: a task that reads another's output (a consumer) needs the task that makes it (its
+producer).
+"""
 
 import os
 from bisect import bisect_left
@@ -34,24 +39,29 @@ from harness_hooks.reachability import reachable
 
 
 class Project(NamedTuple):
+    """A project's tasks and shared declarations, fully loaded and checked."""
+
     root: str
     shared: Shared
     # Builds and cases, by id.
     tasks: Mapping[str, Case]
     selectors: Selectors
-    # Of the manifests as they are saved.
+    # The digest of the bytes of all the manifests.
     digest: str = ""
 
 
 def unmet_condition(root: str, case: Case) -> str | None:
-    """The first path that the case's `when` asks for in vain."""
+    """Return the first path in the task's `when` that does not exist, or None if all do."""
     return next((path for path in case.when_exists if not os.path.exists(os.path.join(root, path))), None)
 
 
 def link(
     root: str, shared: Shared, cases: Sequence[Case], catalog: KindCatalog, problems: Problems
 ) -> Project:
-    """Raises every error found so far, if there is any."""
+    """Check the tasks against one another, add the needs that their inputs imply, and return the project.
+
+    If any error has been found, here or in an earlier step, raise them all.
+    """
     tasks: dict[str, Case] = {}
     for case in (*shared.builds, *cases):
         if (first := tasks.setdefault(case.id, case)) is not case:
@@ -78,7 +88,7 @@ def link(
         in_dependency_order(dependents, lambda name: [need for need in tasks[name].needs if need in tasks])
     except Cycle as cycle:
         problems.add(tasks[cycle.names[0]].locate("needs"), f"a cycle of needs: {cycle}")
-    # Kinds must never see a case that is invalid.
+    # A kind must never see an invalid case, so after an error none is asked for its builds.
     selectors = Selectors(
         tasks, shared.groups, shared.matrix_builds, lambda: {} if problems.count else catalog.builds(cases)
     )
@@ -89,7 +99,7 @@ def link(
 
 
 def _add_implied_needs(tasks: dict[str, Case], implied: Iterable[tuple[str, str]]) -> None:
-    """Have each reader need each maker, unless the maker has to wait for the reader."""
+    """Make each consumer need each of its producers, unless that would create a cycle."""
     order = {name: position for position, name in enumerate(tasks)} if implied else {}
     # Where two tasks read each other's outputs, the one that is declared first runs first.
     ordered = sorted(implied, key=lambda pair: (-order[pair[0]], order[pair[1]]))
@@ -102,7 +112,10 @@ def _add_implied_needs(tasks: dict[str, Case], implied: Iterable[tuple[str, str]
 
 
 def check_outputs(root: str, tasks: Iterable[Case], problems: Problems) -> None:
-    """Refuse an output that two tasks name: a case that needs the one could be given the other's."""
+    """Report an output that two tasks name, since a case that needs one could get the other's file.
+
+    Skipped tasks do not count. Links among the parent directories are resolved.
+    """
     producers, real = dict[str, Case](), cache(os.path.realpath)
     for case in tasks:
         if not case.outputs or case.skip or unmet_condition(root, case):
@@ -117,6 +130,7 @@ def check_outputs(root: str, tasks: Iterable[Case], problems: Problems) -> None:
 
 
 def check_path_depth(case: Case, key: str, patterns: Sequence[str], problems: Problems) -> None:
+    """Abort loading if one of a key's patterns has too many levels for the recursive glob matcher."""
     for index, pattern in enumerate(patterns):
         if pattern.count("/") > MAX_DEPTH:
             problems.abort(case.locate(key, index), f"the path is over the limit of {MAX_DEPTH} levels")
@@ -127,6 +141,7 @@ def _describe(case: Case) -> str:
 
 
 def _check_references(case: Case, tasks: Mapping[str, Case], shared: Shared, problems: Problems) -> None:
+    """Report the task's needs and resources that are not declared."""
     for index, need in enumerate(case.needs):
         if need not in tasks:
             name = need.removeprefix(BUILD_PREFIX)
@@ -145,24 +160,29 @@ def _check_references(case: Case, tasks: Mapping[str, Case], shared: Shared, pro
 
 
 class _InputChecker:
-    """Checks that every input is there or is made by something."""
+    """A check that every input exists or is produced by some task, which also finds those tasks."""
 
     def __init__(
         self, root: str, tasks: Mapping[str, Case], configured: Sequence[Case], problems: Problems
     ) -> None:
         self._root = root
         self._problems = problems
+        # The id of the task that names each output.
         self._producers = {output: case.id for case in tasks.values() for output in case.outputs}
         self._configured = configured
         self._outputs = PatternSet(self._producers)
         self._sorted_outputs = sorted(self._producers)
         self._has_match_cache: dict[str, bool] = {}
+        # For each pattern: the producer of an output that contains it, and the outputs that overlap it.
         self._overlap_cache: dict[str, tuple[list[str], list[str]]] = {}
-        # Each reader, with a task that makes a file in one of its input folders or globs.
+        # Pairs of a consumer and a task that produces a file in one of its input directories or globs.
         self.implied: set[tuple[str, str]] = set()
 
     def check(self, case: Case) -> list[str]:
-        """Returns the tasks that make one of the case's inputs and are not yet among its needs."""
+        """Report the task's missing inputs, and return the producers that it must also need.
+
+        What a test runner's case runs (see `built_path`) counts as an input, but may be missing.
+        """
         built = built_path(case, self._root)
         producers = self._find_producers(built, case) if built else []
         for index, pattern in enumerate(case.inputs or ()):
@@ -180,7 +200,10 @@ class _InputChecker:
         ]
 
     def _find_producers(self, pattern: str, consumer: Case) -> list[str]:
-        """Return the tasks whose output holds the pattern, and those that make a file which it stands for."""
+        """Return the task, if any, whose output or build directory contains all of the pattern.
+
+        Tasks that produce only some of the pattern's files are added to `implied`.
+        """
         if not self._producers and not self._configured:
             return []
         if pattern not in self._overlap_cache:
@@ -194,10 +217,12 @@ class _InputChecker:
             owners = [
                 build.id for build in self._configured if build.settings["build"] in with_parents(pattern)
             ]
+            # Several builds may share a directory. Prefer one that the consumer already is or needs.
             enclosing = sorted(owners, key=lambda name: name != consumer.id and name not in consumer.needs)[
                 :1
             ]
-        # A wide input such as `.` may hold the outputs of tasks that come after the reader, or beside it.
+        # These become needs only where no cycle results: a wide input such as `.` may contain the outputs of
+        # tasks that run after the consumer, or beside it.
         self.implied.update((consumer.id, self._producers[output]) for output in overlapping)
         self.implied.update(
             (consumer.id, build.id)
@@ -207,7 +232,7 @@ class _InputChecker:
         return enclosing
 
     def _candidate_outputs(self, pattern: str) -> list[str]:
-        """Return the outputs that agree with the pattern as far as neither has a wildcard."""
+        """Return the outputs that agree with the pattern up to the first wildcard of either."""
         start = "" if pattern == "." else literal_start(pattern)
         later = map(
             self._sorted_outputs.__getitem__,
@@ -218,6 +243,7 @@ class _InputChecker:
         return [*below, *self._outputs.globs_starting_like(start), *above]
 
     def _has_match(self, pattern: str) -> bool:
+        """Return whether the pattern matches an existing path, or could match a task's output."""
         if pattern not in self._has_match_cache:
             self._has_match_cache[pattern] = (
                 os.path.exists(os.path.join(self._root, pattern))
@@ -227,5 +253,6 @@ class _InputChecker:
         return self._has_match_cache[pattern]
 
     def _advice(self, pattern: str) -> str:
+        """Suggest a similar name in the same directory."""
         siblings = Search(self._root, os.path.join(os.path.dirname(pattern), "*")).paths
         return suggestion(pattern, siblings[:1000], "Paths are from the project's root.")

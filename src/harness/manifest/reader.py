@@ -1,4 +1,10 @@
-"""Turns the bytes of a manifest into nodes. It works on the parser's events, so no tag can run code."""
+"""Parse the bytes of a manifest into nodes that know their file and line.
+
+The tree is built from the parser's events, not by PyYAML's constructors. So no tag can run code, a duplicate
+key is noticed, and every scalar stays a string until a schema gives it a type.
+
+PyYAML decodes the bytes: UTF-8, or UTF-16 with a byte-order mark, with any line ending.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -11,17 +17,23 @@ from harness.manifest.extent import TOO_DEEP, ReadError, check_limits, may_excee
 from harness.manifest.nodes import MAX_DEPTH, MAX_FILE_BYTES, Node, Problems, Style
 from harness.manifest.schema import FILE_KEYS, VERSION
 
+# libyaml is much faster, but PyYAML may be built without it.
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _STYLES = {"": Style.PLAIN, None: Style.PLAIN, "|": Style.BLOCK, ">": Style.BLOCK}
 _STYLES |= dict.fromkeys("'\"", Style.QUOTED)
+# These tags make a scalar a string, as quotes do.
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
+# These are allowed and have no effect, since the schema decides a value's type.
 _IGNORED_TAGS = tuple(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "seq", "map"))
 _QUOTE_STAR = " A value that starts with * needs quotes."
 _QUOTE_BANG = " A value that starts with ! needs quotes."
 
 
 def parse_manifest(file: str, content: bytes, problems: Problems) -> dict[str, Node]:
-    """The known top-level keys of a manifest."""
+    """Return a manifest's top-level keys, reporting and dropping those that are unknown.
+
+    A file that is empty, unreadable or of another `version` has no keys.
+    """
     document = read_document(file, content, problems)
     if document is None:
         return {}
@@ -42,7 +54,7 @@ def parse_manifest(file: str, content: bytes, problems: Problems) -> dict[str, N
 
 
 def read_document(file: str, content: bytes, problems: Problems) -> Node | None:
-    """The file's one document, or None if it is empty or cannot be read."""
+    """Return the file's one YAML document, or None if it is empty or an error had to be reported."""
     try:
         if len(content) > MAX_FILE_BYTES:
             raise ReadError(1, f"the file is over the limit of {MAX_FILE_BYTES >> 20} MB", " Split it.")
@@ -84,6 +96,8 @@ def _decode(content: bytes) -> str:
 
 
 def _explain(error: yaml.MarkedYAMLError, lines: list[str]) -> tuple[int, str, str]:
+    """Return the line, message and advice for a syntax error, guessing its cause from the text."""
+    # An error at the end of the file is marked after its last line.
     line = min(error.problem_mark.line + 1 if error.problem_mark else 1, len(lines))
     if "nesting depth" in (error.problem or ""):
         return line, TOO_DEEP, ""
@@ -113,6 +127,8 @@ def _explain(error: yaml.MarkedYAMLError, lines: list[str]) -> tuple[int, str, s
 
 
 class _Composer:
+    """A builder of nodes from the events of one file, which resolves aliases and `<<` merge keys."""
+
     def __init__(self, file: str, next_event: Callable[[], Any], problems: Problems) -> None:
         self._file = file
         self._next = next_event
@@ -120,6 +136,7 @@ class _Composer:
         self._anchors: dict[str, Node] = {}
 
     def document(self) -> Node | None:
+        """Return the only document that is not empty, or None if there is none."""
         found = None
         while not isinstance(event := self._next(), yaml.StreamEndEvent):
             if isinstance(event, yaml.NodeEvent) and not (node := self._node(event, 1)).is_null:
@@ -140,7 +157,7 @@ class _Composer:
             self._problems.add(f"{self._file}:{line}", f"unsupported tag '{event.tag}'", _QUOTE_BANG)
         if kind is yaml.ScalarEvent:
             style = Style.QUOTED if event.tag in _TEXT_TAGS else _STYLES[event.style]
-            # Twice as fast as the class's own constructor.
+            # This is twice as fast as the class's own constructor.
             node = tuple.__new__(Node, (event.value, self._file, line, style, key_line, False))
         elif level > MAX_DEPTH:
             raise ReadError(line, TOO_DEEP, "")
@@ -161,7 +178,7 @@ class _Composer:
         own: dict[str, Node] = {}
         sources: list[dict[str, Node]] = []
         while type(event := self._next()) is not yaml.MappingEndEvent:
-            # Nearly every key is a new word, which needs no node.
+            # Fast path: nearly every key is a plain string that is not a duplicate, and needs no node.
             is_bare = type(event) is yaml.ScalarEvent and not event.anchor and not event.tag
             if is_bare and event.value != "<<" and event.value not in own:
                 own[event.value] = self._node(self._next(), level, event.start_mark.line + 1)
@@ -183,4 +200,5 @@ class _Composer:
                 own[key.value] = value
         if not sources:
             return own
+        # The mapping's own keys win over merged ones, and an earlier source wins over a later one.
         return {key: node for source in (*reversed(sources), own) for key, node in source.items()}

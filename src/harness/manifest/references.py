@@ -1,4 +1,12 @@
-"""Replaces `${{ name }}` by what it names."""
+"""Substitute `${{ name }}` references, within limits on how much they may expand to.
+
+A string that is exactly one reference becomes the value named, which may be a list or a mapping. In a longer
+string a reference is interpolated, and in a shell script it is also quoted. A named value may contain
+references itself.
+
+Values that refer to one another can grow exponentially. So each is expanded once and memoized along with its
+size, and the size is checked before the value is copied into a case.
+"""
 
 import os
 import re
@@ -18,6 +26,8 @@ _NO_NAMES: Set[str] = frozenset()
 
 
 class BadReference(Exception):
+    """A reference that cannot be substituted. `unknown` is set if its name is not declared."""
+
     def __init__(self, node: Node, message: str, advice: Advice = "", *, unknown: bool = False) -> None:
         super().__init__(message)
         self.place = node.place
@@ -26,47 +36,60 @@ class BadReference(Exception):
 
 
 class _Expanded(NamedTuple):
-    """A value with no references left, its extent, and the names that went into it."""
+    """A value with no references left, its size, and the names that it depends on."""
 
     node: Node
+    # Its size: the number of nodes, the bytes of text, and the levels of nesting.
     nodes: int
     text: int
     height: int
     names: Set[str]
 
 
-# By the identity of a node's value, which aliases share. The node is held so that no other gets its id.
+# Expansions by the `id` of a node's value, which aliases share. The node is kept alive so that its `id` is
+# not reused.
 _Memo = dict[int, tuple[Node, _Expanded]]
 
 
 def has_references(node: Node) -> bool:
+    """Return whether the node is a string with references still to substitute."""
     return isinstance(node.value, str) and not node.expanded and "${{" in node.value
 
 
 def literal(text: str) -> Node:
+    """Return a node for a string that is taken as it is, even if it contains `${{`."""
     return Node(text, expanded=True)
 
 
 class Scope:
     """The names that references may use. A param that has no value maps to None.
 
-    A value is expanded once for a scope and all those within it, unless it uses a name of their own.
+    The outermost scope holds the project's global names. A child adds local names, such as a case's `name`
+    and its matrix keys, which hide global ones. A value is expanded once for the outermost scope and all its
+    children, unless it uses a local name.
     """
 
     def __init__(self, names: Mapping[str, Node | None], outer: "Scope | None" = None) -> None:
         self._globals: Mapping[str, Node | None] = outer._globals if outer else names
         self._locals: dict[str, Node | None] = {**outer._locals, **names} if outer else {}
+        # Expansions that use no local name are shared with all related scopes.
         self._global_memo: _Memo = outer._global_memo if outer else {}
         self._local_memo: _Memo = {}
+        # The names being expanded, outermost first, to detect a cycle.
         self._active: list[str] = []
         self._free_nodes = FREE_NODES_PER_SCOPE
         self.budget: Budget = outer.budget if outer else Budget()
 
     def child(self, names: Mapping[str, Node]) -> "Scope":
+        """Return a scope that adds these local names, and shares this scope's budget."""
         return Scope(names, self)
 
     def resolve(self, node: Node, *, shell: bool = False) -> Node:
-        """A scalar that is one reference becomes the thing named. In a longer text it is spelled out."""
+        """Return the node with its references substituted, and charge their size to the budget.
+
+        A list or a mapping is returned as it is: the converter resolves each item. With `shell`, a string is
+        treated as a script, and values are quoted. Raise `BadReference` or `LimitError`.
+        """
         if not has_references(node):
             return node
         found = self._resolve_whole(node, 0)
@@ -76,15 +99,20 @@ class Scope:
         return found.node
 
     def peek(self, node: Node) -> Node:
-        """Like `resolve`, but it spells out no text, and what it finds does not count towards a limit."""
+        """Return the value that the node names if it is exactly one reference, or else the node.
+
+        Unlike `resolve`, this does not interpolate the node, and does not charge the value to the budget.
+        """
         found = self._resolve_whole(node, 0) if has_references(node) else None
         return found.node if found else node
 
     def _spend(self, at: Node, nodes: int, text: int) -> None:
+        """Charge the budget, using up this scope's free nodes first."""
         self.budget.spend(at, max(0, nodes - self._free_nodes), text)
         self._free_nodes = max(0, self._free_nodes - nodes)
 
     def _resolve_whole(self, node: Node, level: int) -> _Expanded | None:
+        """Return the value named, or None if the string is not exactly one reference."""
         reference = _REFERENCE.fullmatch(str(node.value))
         if not reference:
             return None
@@ -92,6 +120,7 @@ class Scope:
         return found if found.node.file else found._replace(node=_with_place(found.node, node))
 
     def _interpolate(self, node: Node, level: int, shell: bool) -> _Expanded:
+        """Replace each reference in a string by the text of its value."""
         assert isinstance(node.value, str)
         count = node.value.count("${{")
         check_size(node, count, 0)
@@ -99,6 +128,7 @@ class Scope:
         texts, references = parts[::2], parts[1::2]
         if len(references) < count:
             raise BadReference(node, "a ${{ is not closed", " Write ${{ name }}.")
+        # Work out the size before building the string, which may be huge.
         nodes, size, height, names = 0, max_byte_size(node.value), 0, set[str]()
         words = {}
         for reference, times in Counter(references).items():
@@ -116,6 +146,7 @@ class Scope:
             joined = {reference: " ".join(own) for reference, own in words.items()}
             parts[1::2] = map(joined.__getitem__, references)
             text = "".join(parts)
+        # Quoting may have made it longer than estimated.
         self._spend(node, 0, max(0, max_byte_size(text) - size))
         style = Style.BLOCK if node.style is Style.BLOCK else Style.COMPUTED
         return _Expanded(
@@ -127,6 +158,7 @@ class Scope:
         )
 
     def _look_up(self, written: str, at: Node, level: int) -> _Expanded:
+        """Return the expanded value of a dotted reference such as `shape.n`, written in the node `at`."""
         reference = written.strip()
         name, *keys = reference.split(".", MAX_DEPTH + 1)
         names = self._locals if name in self._locals else self._globals
@@ -153,9 +185,11 @@ class Scope:
         return _Expanded(part.node, part.nodes, part.text, whole.height, {name, *whole.names})
 
     def _expand(self, node: Node, level: int) -> _Expanded:
+        """Return a value with all the references in it substituted, from the memo if possible."""
         if isinstance(node.value, str) and not has_references(node):
             return _Expanded(node, 1, max_byte_size(node.value), 0, _NO_NAMES)
         known = self._local_memo.get(id(node.value)) or self._global_memo.get(id(node.value))
+        # A global expansion is wrong here if this scope hides one of the names that it used.
         if known and (id(node.value) in self._local_memo or known[1].names.isdisjoint(self._locals)):
             found = known[1]
         else:
@@ -189,7 +223,7 @@ class Scope:
             children.append(child)
         if isinstance(node.value, list):
             return _Expanded(node._replace(value=children, expanded=True), nodes, text, height, names)
-        # In a value, a key is data.
+        # A `${{` in a key of a named value is data. Marking the entry tells the converter so.
         entries = {
             key: child._replace(expanded=True) if "${{" in key else child
             for key, child in zip(node.value, children, strict=True)
@@ -199,7 +233,7 @@ class Scope:
 
 
 def _path_parts(node: Node) -> dict[str, Node]:
-    """Return the keys of a text: for `test/a.c`, `dir` is `test`, `name` is `a.c` and `stem` is `a`."""
+    """Return a string's keys as a path: for `test/a.c`, `dir` is `test`, `name` is `a.c`, `stem` is `a`."""
     if not isinstance(node.value, str):
         return {}
     directory, name = os.path.split(node.value)
@@ -208,7 +242,7 @@ def _path_parts(node: Node) -> dict[str, Node]:
 
 
 def _with_place(node: Node, at: Node) -> Node:
-    """A built-in value or a param was written nowhere, so all of it takes the place of its reference."""
+    """Give a built-in value or a param, which was written nowhere, the place of its reference."""
     value = node.value
     if isinstance(value, list):
         value = [_with_place(each, at) for each in value]
@@ -218,6 +252,7 @@ def _with_place(node: Node, at: Node) -> Node:
 
 
 def _words(found: Node, reference: str, at: Node) -> list[str]:
+    """Return the strings of a scalar or of a flat list. Nothing else can be interpolated."""
     items = found.value if isinstance(found.value, list) else [found]
     words = [item.value for item in items if isinstance(item.value, str)]
     if len(words) < len(items):
@@ -229,6 +264,7 @@ def _words(found: Node, reference: str, at: Node) -> list[str]:
 def _interpolate_script(
     texts: list[str], references: list[str], words: Mapping[str, list[str]], at: Node
 ) -> str:
+    """Join a script's literal texts with the quoted words of the references between them."""
     script = ScriptBuilder()
     for text, reference in zip(texts, references, strict=False):
         script.add_text(text)

@@ -1,10 +1,23 @@
-"""Every key of a manifest, declared once as JSON Schema. Kinds add their own keys to a case's."""
+"""Declare every key of a manifest once, as JSON Schema, for both the loader and editors.
+
+Kinds and build systems add their own keys (`case_schema`, `build_schema`). `editor_schema` derives the schema
+that `harness schema` prints.
+
+A mapping that lists `properties` takes no other keys unless it says so. The loader also reads three keywords
+of its own:
+
+- `x-deferred`: leave the value as a node, to be converted when it is used.
+- `x-shell`: the string is a shell script, so quote what `${{ }}` puts into it.
+- `x-trim`: drop the blanks at the ends of a block's lines.
+"""
 
 from collections.abc import Mapping
 
 from harness.model import Schema
 
+# The only value that a manifest's `version` may have.
 VERSION = 1
+# The names that `${{ }}` provides itself. No param, value or matrix key may take one.
 BUILT_IN_NAMES = ("name", "suffix", "root", "arch", "coverage_flags", "builds")
 # A param is set with --NAME=VALUE, so it cannot be named after an option.
 OPTION_NAMES = (
@@ -26,15 +39,17 @@ OPTION_NAMES = (
 
 TEXT: Schema = {"type": "string", "minLength": 1}
 TEXTS: Schema = {"type": "array", "items": TEXT}
-# A value that is kept as it was typed until it is used, when its type becomes known.
+# A value that stays a node until it is used, when its type and the names in scope are known.
 DEFERRED: Schema = {"x-deferred": True}
 
 
 def _object(properties: dict[str, Schema], description: str = "") -> Schema:
+    """Return the schema of a mapping with these keys."""
     return {"type": "object", "properties": properties, "description": description}
 
 
 def _mapping_of(entry: Schema, description: str) -> Schema:
+    """Return the schema of a mapping from any names to values of one schema."""
     return {"type": "object", "additionalProperties": entry, "description": description}
 
 
@@ -60,6 +75,7 @@ MATRIX_GLOB: Schema = {
     "required": ["glob"],
 }
 
+# The keys of both builds and cases.
 TASK_KEYS: dict[str, Schema] = {
     "needs": _described(TEXTS, "Builds, BUILD:TARGET and case ids that must succeed first."),
     "inputs": _described(TEXTS, "Files, directories and globs that it depends on, beside those observed."),
@@ -74,6 +90,7 @@ TASK_KEYS: dict[str, Schema] = {
     "when": WHEN,
     "timeout": {"type": "number", "exclusiveMinimum": 0, "description": "In seconds."},
 }
+# The keys of a case of any kind.
 CASE_KEYS: dict[str, Schema] = TASK_KEYS | {
     "kind": _described(TEXT, "The kind of case."),
     "matrix": _described(DEFERRED, "Lists of values, or globs. There is a case for each combination."),
@@ -86,6 +103,7 @@ CASE_KEYS: dict[str, Schema] = TASK_KEYS | {
     "xfail": _described(TEXT, "Why a check is expected to fail."),
 }
 
+# An entry of `params`, `variants`, `resources` and `groups`.
 PARAM = _object({"default": {"type": "string"}, "env": TEXT, "path": {"type": "boolean"}})
 VARIANT = _object(
     {
@@ -118,7 +136,7 @@ COVERAGE = _object(
     "What --cov reports on.",
 )
 
-# What these declare is seen by every manifest.
+# The top-level keys that declare things for all manifests: a manifest's header.
 SHARED_KEYS: dict[str, Schema] = {
     "params": _mapping_of(
         PARAM, "Set with --NAME=VALUE, else by an environment variable, else by the default."
@@ -133,6 +151,7 @@ SHARED_KEYS: dict[str, Schema] = {
     "groups": _mapping_of(GROUP, "Named lists of selectors."),
     "coverage": COVERAGE,
 }
+# All top-level keys.
 FILE_KEYS: dict[str, Schema] = SHARED_KEYS | {
     "version": {"type": "integer", "minimum": 1},
     "suite": _described(TEXT, "The suite that this file's cases belong to."),
@@ -143,6 +162,7 @@ FILE_KEYS: dict[str, Schema] = SHARED_KEYS | {
 
 
 def case_schema(kind: Schema) -> Schema:
+    """Return the schema of a case: the kind's own keys, and those that every case takes."""
     own = kind.get("properties", {})
     return {
         **kind,
@@ -152,13 +172,16 @@ def case_schema(kind: Schema) -> Schema:
 
 
 def overridden_keys(schema: Schema) -> list[str]:
-    """Return the common keys that a kind uses for a purpose of its own, as it may these plain words."""
+    """Return the common keys that a kind declares for a purpose of its own.
+
+    A kind may do so only for `ignore`, `cache` and `observe`. The key then goes to its settings.
+    """
     own = schema.get("properties", {})
     return [key for key in ("ignore", "cache", "observe") if own.get(key, CASE_KEYS[key]) != CASE_KEYS[key]]
 
 
 def build_schema(command: Schema, systems: Mapping[str, Schema]) -> Schema:
-    """Return the schema of a build, from those of the `command` kind and of each build system's own keys."""
+    """Return the schema of a build, given those of the `command` kind and of each build system."""
     configured = {
         name: _object({**_BUILD_SYSTEM_KEYS, **own["properties"]}, own["description"])
         for name, own in systems.items()

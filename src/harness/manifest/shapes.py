@@ -1,4 +1,9 @@
-"""Asks a JSON Schema which types and keys it allows, through `anyOf` and `oneOf`."""
+"""Apply a JSON Schema to a manifest's values: which types it allows, and whether the result is valid.
+
+The converter uses a schema twice. Before conversion, `Shape` says which types and keys are allowed in each
+position, since a scalar has no type until then. After it, `find_violations` has jsonschema check the rest,
+such as ranges, choices and required keys, and rewords its messages.
+"""
 
 import re
 from collections.abc import Sequence, Set
@@ -20,12 +25,16 @@ _PYTHON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"
 
 
 class Shape:
-    """What a schema allows in one place. It is worked out once, however many values are read by it."""
+    """The types and keys that a schema allows in one position, over all its `anyOf` or `oneOf` branches.
+
+    The shapes of keys and items are worked out on first use and kept, so reuse one shape for many values.
+    """
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
         options = _alternatives(schema)
         self.types = frozenset(name for option in options for name in _allowed_types(option))
+        # `schema.py` describes the `x-` keywords.
         self.is_deferred = bool(schema.get("x-deferred"))
         self.is_shell = any(option.get("x-shell") for option in options)
         self.is_trimmed = any(option.get("x-trim") for option in options)
@@ -33,20 +42,25 @@ class Shape:
         self._mappings = [option for option in options if "object" in _allowed_types(option)]
         self._lists = [option for option in options if "array" in _allowed_types(option)]
         self._prefix_length = max((len(option.get("prefixItems", ())) for option in self._lists), default=0)
+        # Whether all the items of a list have one shape.
         self.is_uniform = not self._prefix_length
         self._key_shapes: dict[str, Shape | None] = {}
         self._item_shapes: dict[int, Shape] = {}
 
     def known_keys(self) -> set[str]:
+        """Return the keys that the schema lists by name."""
         return {name for option in self._mappings for name in option.get("properties", {})}
 
     def for_key(self, key: str) -> "Shape | None":
+        """Return the shape of a mapping's value under this key, or None if the key is not allowed."""
         if key not in self._key_shapes:
             schema = _property_schema(self._mappings, key)
             self._key_shapes[key] = None if schema is None else Shape(schema)
         return self._key_shapes[key]
 
     def for_item(self, index: int) -> "Shape":
+        """Return the shape of a list's item at this index."""
+        # All the items after `prefixItems` share one shape.
         index = index if index < self._prefix_length else self._prefix_length
         if index not in self._item_shapes:
             self._item_shapes[index] = Shape(_item_schema(self._lists, index))
@@ -54,6 +68,7 @@ class Shape:
 
 
 def _alternatives(schema: Schema) -> list[Schema]:
+    """Flatten nested `anyOf` and `oneOf` into branches that each include the keywords around them."""
     branches = schema.get("anyOf") or schema.get("oneOf")
     if not branches:
         return [schema]
@@ -68,6 +83,7 @@ def _alternatives(schema: Schema) -> list[Schema]:
 
 
 def _allowed_types(option: Schema) -> Sequence[str]:
+    """Return a branch's `type`, or else the types that its other keywords imply."""
     if declared := option.get("type"):
         return [declared] if isinstance(declared, str) else list(declared)
     if "enum" in option or "const" in option:
@@ -78,13 +94,16 @@ def _allowed_types(option: Schema) -> Sequence[str]:
 
 
 def _any_of(schemas: Sequence[Schema | bool]) -> Schema:
-    """`true` allows anything."""
+    """Return a schema that allows what any of these does. The schema `true` allows anything."""
     explicit = [{} if isinstance(each, bool) else each for each in schemas]
     return explicit[0] if len(explicit) == 1 else {"anyOf": explicit}
 
 
 def _property_schema(options: Sequence[Schema], key: str) -> Schema | None:
-    """None for an unknown key. Unlike in JSON Schema, listing `properties` closes a mapping by default."""
+    """Return the schema of a key's value, or None for an unknown key.
+
+    Unlike in JSON Schema, a mapping that lists `properties` takes no other keys by default.
+    """
     found = []
     for option in options:
         patterns = option.get("patternProperties", {})
@@ -105,7 +124,7 @@ def _item_schema(options: Sequence[Schema], index: int) -> Schema:
 
 
 def describe_mismatch(node: Node, types: Set[str]) -> tuple[str, str]:
-    """For a node that has none of these types: "X, not Y", and advice."""
+    """Return words such as "a list, not a mapping", and advice, for a node that has none of the types."""
     wanted = " or ".join(word for name, word in _TYPE_NAMES.items() if name in types)
     if isinstance(node.value, list):
         return f"{wanted}, not a list", ""

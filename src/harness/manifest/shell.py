@@ -1,29 +1,40 @@
-"""Puts values into a shell script so that each stays one word, whatever it holds."""
+"""Track the quoting in a shell script, to insert values safely and to trim trailing blanks.
+
+An inserted value must stay one word, whatever it contains, and how to quote it depends on what surrounds it.
+`ScriptBuilder` is not a full parser: it follows quotes, substitutions and comments. After syntax that it
+cannot follow, such as a here-document, it accepts only values that need no quoting.
+"""
 
 import re
 from collections.abc import Sequence
 
 from harness.manifest.nodes import MAX_DEPTH
 
+# A word that needs no quoting anywhere.
 _SAFE_WORD = re.compile(r"[\w.,:/+=@%-]+", re.ASCII)
+# The tokens that can change how the text after them is quoted.
 _SYNTAX = r"""\\.|\$\(\(|\$[({']|<<|\bcase\b|[\\$<'"`()#}\n]"""
+# One token of syntax, in group 1, or a run of other characters.
 _TOKEN = re.compile(rf"""({_SYNTAX})|(?:[^\\$<'"`()#}}\nc]++|(?!\bcase\b)c)++""", re.DOTALL)
 _CLOSERS = {"'": "'", '"': '"', "`": "`", "$(": ")", "(": ")", "${": "}", "#": "\n", "$((": ")"}
-# No one way of quoting is right in these.
+# No single way of quoting is right inside these.
 _UNQUOTABLE = {"`": "inside backquotes", "${": "inside ${ }", "$((": "inside $(( ))"}
 
 
 class QuotingError(Exception):
-    """The message says where in the script the value stood."""
+    """An error for a value that cannot be quoted safely. The message says where in the script it stands."""
 
 
 class ScriptBuilder:
-    """A script under construction, which follows the shell's quoting as text is added."""
+    """A shell script under construction, which tracks the open quotes as text is added."""
 
     def __init__(self) -> None:
         self._parts: list[str] = []
+        # The opening tokens of the constructs that are not yet closed, innermost last.
         self._open: list[str] = []
+        # The last token or character, since `#` starts a comment only at the start of a word.
         self._previous = "\n"
+        # Once the quoting can no longer be tracked, this says after what, for the error message.
         self._untracked = ""
 
     @property
@@ -32,7 +43,7 @@ class ScriptBuilder:
 
     @property
     def is_unquoted(self) -> bool:
-        """Whether a blank at this point surely does no more than part words."""
+        """Whether a blank at this point is certain to do no more than separate words."""
         return not self._untracked and all(each in ("(", "$(", "#") for each in self._open)
 
     @property
@@ -40,6 +51,7 @@ class ScriptBuilder:
         return self._open[-1:] == ["#"]
 
     def add_text(self, text: str) -> None:
+        """Append shell code as it is."""
         self._parts.append(text)
         for found in _TOKEN.finditer(text):
             if syntax := found[1]:
@@ -47,6 +59,11 @@ class ScriptBuilder:
             self._previous = syntax or text[found.end() - 1]
 
     def add_words(self, words: Sequence[str]) -> None:
+        """Append values, quoted so that the shell reads each as one literal word.
+
+        Inside quotes they are joined by spaces, and in a comment they are dropped. Raise `QuotingError` where
+        no quoting would be safe.
+        """
         inside = self._open[-1] if self._open else ""
         if inside == "#" and not self._untracked:
             return
@@ -60,6 +77,7 @@ class ScriptBuilder:
                 raise QuotingError(unsafe_context)
             self._parts.append(" ".join(words))
         elif inside in ("'", '"'):
+            # Close the open quote, add the value in quotes of its own, and open the quote again.
             self._parts.append(inside + _quote(" ".join(words)) + inside)
         else:
             self._parts.append(" ".join(map(_quote, words)))
@@ -67,6 +85,7 @@ class ScriptBuilder:
             self._previous = "word"
 
     def _track(self, token: str) -> None:
+        """Open or close a construct for one token of syntax."""
         inside = self._open[-1] if self._open else ""
         if len(self._open) > MAX_DEPTH:
             self._untracked = f"after {MAX_DEPTH} levels of nesting"
@@ -79,6 +98,7 @@ class ScriptBuilder:
         elif inside == "`":
             return
         elif token == "$((":
+            # It takes two `)` to close.
             self._open += [token, "("]
         elif token in ("`", "$(", "${"):
             self._open.append(token)
@@ -89,9 +109,10 @@ class ScriptBuilder:
         elif token == "<<" and "$((" not in self._open:
             self._untracked = "in or after a here-document"
         elif token == "$'" or (token == "case" and "$(" in self._open):
+            # `$'` has escapes of its own, and the `)` of a `case` pattern would seem to close `$(`.
             self._untracked = f"after {token}"
 
 
 def _quote(word: str) -> str:
-    # Unlike shlex.quote, always: a bare `a=b`, `if` or `2` can mean something to the shell.
+    # Unlike shlex.quote, always quote: a bare `a=b`, `if` or `2` can mean something to the shell.
     return "'" + word.replace("'", "'\\''") + "'"

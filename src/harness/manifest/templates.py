@@ -1,4 +1,4 @@
-"""Lays defaults, case and variant over one another, and reads the matrix. What is left is to multiply out."""
+"""Merge defaults, case and variant into templates."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -20,13 +20,14 @@ _NO_VARIANT = Variant("", None, None)
 
 @dataclass(frozen=True)
 class Template:
-    """A case in one variant."""
+    """A case in one variant, with its keys merged but its matrix not yet multiplied out."""
 
     suite: str
     name: str
     variant_name: str
     variant: Variant
     kind: Node
+    # The merged keys, without `kind`, `matrix`, `sequence` and `variants`.
     body: Node
     matrix: Matrix
     sequence: str | None
@@ -36,10 +37,15 @@ class Template:
 
     @property
     def size(self) -> int:
+        """The number of cases that it expands to."""
         return matrix_size(self.matrix)
 
     def without_keys_of_other_kinds(self, own: Schema, others: Callable[[], Iterable[Schema]]) -> "Template":
-        """One variant may serve cases of several kinds. A key that no kind has stays, and is an error."""
+        """Return the template without the variant's keys that belong only to other kinds.
+
+        This lets one variant serve cases of several kinds. A key that no kind has stays, and is reported
+        later. `others` loads every kind, so it is called only if the variant has a key that `own` lacks.
+        """
         unknown = self.variant_only_keys - own["properties"].keys()
         if not unknown or not isinstance(self.body.value, dict):
             return self
@@ -51,7 +57,7 @@ class Template:
 def read_templates(
     document: Mapping[str, Node], shared: Shared, globs: GlobMatcher, problems: Problems
 ) -> Iterator[Template]:
-    """`top` holds the top-level keys of one manifest."""
+    """Yield a template for each variant of each case, given the top-level keys of one manifest."""
     scope = Scope(shared.names)
     converter = Converter(scope, problems)
     cases = converter.mapping(document.get("cases"), "'cases'")
@@ -121,7 +127,10 @@ def _case_templates(
 
 
 def _merge(base: dict[str, Node], overlay: dict[str, Node], converter: Converter) -> dict[str, Node]:
-    """A reference may stand for a mapping, which must merge like one."""
+    """Merge two mappings recursively. Where two values are not both mappings, the overlay's wins.
+
+    A reference that stands for a mapping merges like one.
+    """
     merged = base | overlay
     for key in base.keys() & overlay.keys():
         lower, upper = converter.peek(base[key]), converter.peek(overlay[key])
@@ -131,7 +140,10 @@ def _merge(base: dict[str, Node], overlay: dict[str, Node], converter: Converter
 
 
 def _read_variants(written: Node | None, converter: Converter) -> dict[str, tuple[Node, dict[str, Node]]]:
-    """Each variant's place and further keys. The empty name stands for the case as written."""
+    """Return the variants that a case lists, each with a node that locates it and the case's keys for it.
+
+    A case without `variants` has one, whose name is empty.
+    """
     if written is None:
         return {"": (Node(""), {})}
     node = converter.resolve(written)
@@ -151,6 +163,7 @@ def _read_variants(written: Node | None, converter: Converter) -> dict[str, tupl
 
 
 def _read_sequence(written: Node | None, matrix: Mapping[str, object], converter: Converter) -> str | None:
+    """Return the matrix key that `sequence` names, or None if it is absent or invalid."""
     key: str | None = written and converter.convert(written, TEXT, "'sequence'")
     if written and key and key not in matrix:
         converter.report(

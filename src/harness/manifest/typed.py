@@ -1,4 +1,9 @@
-"""Turns nodes into plain data, led by a JSON Schema: substitutes, gives types, and locates what is wrong."""
+"""Convert nodes into plain typed data as a JSON Schema directs, reporting each error at its place.
+
+One walk over the nodes substitutes references, gives each scalar the type that its key wants, and rejects
+unknown keys. So `010` or `ON` stays as it was written where a string is wanted. The result is then validated
+against the schema.
+"""
 
 import json
 from functools import partial
@@ -14,28 +19,36 @@ from harness.manifest.scalars import parse_scalar
 from harness.manifest.shapes import Shape, describe_mismatch
 from harness.model import Schema
 
+# The keys and list indices that lead to a value.
 KeyPath = tuple[str | int, ...]
+# The result for a value that was left out. None will not do, since null is a valid value.
 _INVALID = object()
-# An enum's members are slow to look up.
+# Looking up an enum's member is slow, and these are needed for every node.
 _PLAIN, _BLOCK = Style.PLAIN, Style.BLOCK
 
 
 class Converter:
-    """Converts one thing, such as a case. What is invalid is reported and left out."""
+    """A converter for the nodes of one thing, such as a case, in one scope.
+
+    An invalid value is reported and left out, so that loading can go on to find further errors. `context`
+    names the thing in messages, as in "case 'a'".
+    """
 
     def __init__(self, scope: Scope, problems: Problems, context: str = "") -> None:
         self._scope = scope
         self._problems = problems
         self._context = context
-        # A value on its parent's line is not among them.
+        # The node at each path, to locate errors. One on its parent's line is left out to save space.
         self._nodes: dict[KeyPath, Node] = {}
-        # The values that were left out, and all that hold them.
+        # The paths of the values that were left out, and of all that contain them.
         self._incomplete: set[KeyPath] = set()
 
     def report(self, place: str, message: str, advice: Advice = "") -> None:
+        """Record an error in this converter's context."""
         self._problems.add(place, message, advice, self._context)
 
     def resolve(self, node: Node, *, shell: bool = False) -> Node | None:
+        """Return the node with its references substituted, or report a bad reference and return None."""
         try:
             return self._scope.resolve(node, shell=shell)
         except BadReference as error:
@@ -46,7 +59,10 @@ class Converter:
             self._problems.abort(error.place, str(error), context=self._context)
 
     def peek(self, node: Node) -> Node:
-        """What a whole reference stands for, or else the node. A bad one is reported when it is resolved."""
+        """Return the value that the node names if it is exactly one reference, or else the node.
+
+        A bad reference is not reported here, but later when it is resolved.
+        """
         try:
             return self._scope.peek(node)
         except BadReference:
@@ -55,14 +71,17 @@ class Converter:
             self._problems.abort(error.place, str(error), context=self._context)
 
     def spend(self, text: str, at: Node) -> None:
-        """Counts a text that was put together from values towards the file's limit."""
+        """Charge a string that was built from values, such as an id, to the file's budget."""
         try:
             self._scope.budget.spend(at, 0, len(text))
         except LimitError as error:
             self._problems.abort(error.place, str(error), context=self._context)
 
     def mapping(self, node: Node | None, label: str) -> dict[str, Node]:
-        """The entries of a mapping, untouched. Nothing counts as an empty one."""
+        """Return a copy of a mapping's entries, unconverted.
+
+        A missing or null node counts as an empty mapping. So does any other value, which is reported.
+        """
         if node is None or node.is_null:
             return {}
         if not isinstance(node.value, dict):
@@ -71,6 +90,11 @@ class Converter:
         return dict(node.value)
 
     def convert(self, node: Node, schema: Schema | Shape, label: str, default: Any = None) -> Any:
+        """Return a node as typed data, or `default` if it cannot have any type that the schema allows.
+
+        `label` names the value in messages. A value that only breaks a constraint, such as a range, is
+        reported but still returned.
+        """
         shape = schema if isinstance(schema, Shape) else Shape(schema)
         self._nodes, self._incomplete = {}, set()
         data = self._convert(node, shape, (), label, None)
@@ -83,12 +107,16 @@ class Converter:
         return data
 
     def places(self) -> str:
-        """For `Case.places`, after `convert`."""
+        """Return where the values of the last `convert` were written, for `Case.places`.
+
+        The format is a JSON list of rows, each `[key path, file, line, is a block]`.
+        """
         return json.dumps(
             [[path, node.file, node.line, node.style is _BLOCK] for path, node in self._nodes.items()]
         )
 
     def _drop(self, path: KeyPath) -> object:
+        """Mark the value at this path, and all that contain it, as incomplete, and return `_INVALID`."""
         self._incomplete.update(path[:length] for length in range(len(path) + 1))
         return _INVALID
 
@@ -109,7 +137,7 @@ class Converter:
                 return self._drop(path)
             try:
                 value = parse_scalar(node, shape.types)
-                # NaN passes every bound.
+                # jsonschema would let NaN pass every bound, so reject it here.
                 if value == value or not shape.is_bounded:
                     return value
             except ValueError:
@@ -124,6 +152,7 @@ class Converter:
         return self._drop(path)
 
     def _trim(self, block: Node, shape: Shape) -> Node | None:
+        """Return a block without trailing blanks if its schema asks for that, or None after an error."""
         assert isinstance(block.value, str)
         try:
             if shape.is_shell:
@@ -163,6 +192,7 @@ class Converter:
         only_strings = shape.is_uniform and shape.for_item(0).types == {"string"}
         for child in children:
             items = [child]
+            # A reference to a list is spliced in, unless the item may itself be a list.
             if has_references(child) and "array" not in shape.for_item(len(data)).types:
                 resolved = self.resolve(child)
                 if resolved is None:
@@ -180,7 +210,7 @@ class Converter:
 
 
 def _is_simple_string(item: Node, parent: Node) -> bool:
-    """Whether it is a text that has nothing to resolve or to refuse, and needs no place of its own."""
+    """Return whether a list item is a plain string that needs no substitution, check or place of its own."""
     text, file, line, style, _, _ = item
     is_word = isinstance(text, str) and text != "" and "$" not in text and "\0" not in text
     return is_word and line == parent.line and file == parent.file and style is _PLAIN
