@@ -40,9 +40,9 @@ class Run(Command):  # type: ignore[misc]
         return doit_run(root, file, _as_typed(in_args))
 
     def help(self) -> str:
-        from harness.commands.help import help_text
+        from harness.commands.parser import doit_run_help
 
-        return help_text("doit")
+        return doit_run_help()
 
 
 class _WithManifests:

@@ -1,19 +1,70 @@
-"""Opens the project and hands a command line to its command. Each imports only what it needs."""
+"""Hands a command line of `harness` or `doit` to the function that carries out its command.
+
+Each handler imports its command's module only when it is called, so that a command loads only what it needs.
+"""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from itertools import takewhile
 from typing import Any
 
 from harness.commands.exits import SUCCESS, guarded
 from harness.engine.workspace import Workspace
-from harness.errors import HarnessError, choices
+from harness.errors import HarnessError
 from harness.layout import SUITES
 from harness.reports.files import withdraw_reports
 
+_SCRIPT_HELP = """\
+Without a command, it takes the flags of a test script:
 
-def _in_project(root: str | None, command: Callable[[Workspace], int]) -> int:
+  harness [-u|--ut] [-s|--st] [-m|--module NAME] [-jN] [-c|--cov] [-v]
+          [--ascend_install_path=PATH] [--ascend_3rd_lib_path=PATH]
+
+The module is `all` by default, and the level both.
+
+example: harness run st:backend, or harness -s -m backend"""
+
+
+def harness_command(root: str | None, arguments: Sequence[str]) -> int:
+    """Run `harness ARGUMENTS...` and return its exit status. `root` is None outside a project."""
+    return guarded(lambda: _dispatch(root, arguments))
+
+
+def doit_run(root: str | None, dodo_file: str, arguments: Sequence[str]) -> int:
+    """Run `doit SELECTOR...` and return its exit status."""
+    return guarded(lambda: _run(root, arguments, "doit", dodo_file))
+
+
+def doit_command(root: str | None, dodo_file: str, name: str, params: Any, words: Sequence[str]) -> int:
+    """Run another command of doit's, such as `list`. doit has already parsed its options into `params`."""
+    from harness.commands import doit_commands
+    from harness.commands.dodo import Dodo
+
+    def call() -> int:
+        with _open_project(root) as workspace:
+            return doit_commands.run(name, workspace, Dodo(workspace.root, dodo_file), params, words)
+
+    return guarded(call)
+
+
+def _dispatch(root: str | None, arguments: Sequence[str]) -> int:
+    from harness.commands.parser import parse_command
+
+    try:
+        name = parse_command(arguments, _SCRIPT_HELP)
+    except SystemExit:  # argparse has printed the help.
+        return SUCCESS
+    if name is None:
+        from harness.commands.run import run_old_flags
+
+        with _remove_reports_on_error(root), _open_project(root) as workspace:
+            return run_old_flags(workspace, arguments)
+    return _HANDLERS[name](root, arguments[1:])
+
+
+@contextmanager
+def _open_project(root: str | None) -> Iterator[Workspace]:
+    """Change to the project's root and yield its workspace, or raise if there is no project."""
     started_in = os.getcwd()
     if root is None:
         raise HarnessError(
@@ -21,84 +72,15 @@ def _in_project(root: str | None, command: Callable[[Workspace], int]) -> int:
         )
     os.chdir(root)
     with closing(Workspace(root, started_in)) as workspace:
-        return command(workspace)
-
-
-def harness_command(root: str | None, arguments: Sequence[str]) -> int:
-    return guarded(lambda: _harness_command(root, arguments))
-
-
-def _harness_command(root: str | None, arguments: Sequence[str]) -> int:
-    from harness.commands.help import COMMANDS, OVERVIEW, help_text
-
-    if not arguments:
-        raise HarnessError(OVERVIEW)
-    name, *rest = arguments
-    if not {"-h", "--help"}.isdisjoint(takewhile("--".__ne__, arguments)):
-        print(help_text(f"harness {name}") if name in COMMANDS else OVERVIEW)
-        return SUCCESS
-    if name.startswith("-"):
-        from harness.commands.run import run_old_flags
-
-        with _withdrawing_reports_on_error(root):
-            return _in_project(root, lambda workspace: run_old_flags(workspace, arguments))
-    if name not in COMMANDS:
-        raise HarnessError(f"unknown command '{name}'.{choices(name, COMMANDS)}")
-    if name == "run":
-        return _run(root, "dodo.py", "harness run", rest)
-    if name == "clean":
-        return _in_project(root, lambda workspace: _clean(workspace, rest))
-    if name == "exec":
-        from harness.commands.exec import execute
-
-        return _in_project(root, lambda workspace: execute(workspace, rest))
-    if name == "watch":
-        from harness.commands.watch import watch
-
-        return _in_project(root, lambda workspace: watch(workspace, rest))
-    if name == "merge":
-        from harness.commands.merge import merge
-
-        with _withdrawing_reports_on_error(root or os.getcwd()):
-            return merge(root or os.getcwd(), rest)
-    if name in ("init", "schema") and rest:
-        raise HarnessError(f"`harness {name}` takes no arguments.")
-    if name == "init":
-        from harness.commands.init import init
-
-        return init(os.getcwd())
-    from harness.commands import inspection
-
-    if name == "schema":
-        return inspection.print_schema()
-    command = {"list": inspection.list_cases, "why": inspection.why, "lint": inspection.lint}[name]
-    return _in_project(root, lambda workspace: command(workspace, rest))
-
-
-def _clean(workspace: Workspace, arguments: Sequence[str]) -> int:
-    from harness.commands.clean import clean
-
-    if arguments:
-        raise HarnessError(
-            "`harness clean` takes no arguments. To clean some tasks, use `doit clean SELECTOR`."
-        )
-    clean(workspace)
-    return SUCCESS
-
-
-def _run(root: str | None, dodo_file: str, program: str, arguments: Sequence[str]) -> int:
-    from harness.commands.dodo import Dodo
-    from harness.commands.run import run
-
-    with _withdrawing_reports_on_error(root):
-        return _in_project(
-            root, lambda workspace: run(workspace, Dodo(workspace.root, dodo_file), program, arguments)
-        )
+        yield workspace
 
 
 @contextmanager
-def _withdrawing_reports_on_error(root: str | None) -> Iterator[None]:
-    """CI publishes the reports after a failure too, and must not find green ones of an earlier run."""
+def _remove_reports_on_error(root: str | None) -> Iterator[None]:
+    """Remove the reports if the block raises.
+
+    CI publishes the reports after a failure too, and must not find the green ones of an earlier run.
+    """
     try:
         yield
     except BaseException:
@@ -108,15 +90,97 @@ def _withdrawing_reports_on_error(root: str | None) -> Iterator[None]:
         raise
 
 
-def doit_run(root: str | None, dodo_file: str, arguments: Sequence[str]) -> int:
-    return guarded(lambda: _run(root, dodo_file, "doit run", arguments))
-
-
-def doit_command(root: str | None, dodo_file: str, name: str, params: Any, words: Sequence[str]) -> int:
-    from harness.commands import doit_commands
+def _run(
+    root: str | None, arguments: Sequence[str], program: str = "harness", dodo_file: str = "dodo.py"
+) -> int:
     from harness.commands.dodo import Dodo
+    from harness.commands.run import run
 
-    def call(workspace: Workspace) -> int:
-        return doit_commands.run(name, workspace, Dodo(workspace.root, dodo_file), params, words)
+    with _remove_reports_on_error(root), _open_project(root) as workspace:
+        return run(workspace, Dodo(workspace.root, dodo_file), program, arguments)
 
-    return guarded(lambda: _in_project(root, call))
+
+def _list(root: str | None, arguments: Sequence[str]) -> int:
+    from harness.commands.inspection import list_cases
+
+    with _open_project(root) as workspace:
+        return list_cases(workspace, arguments)
+
+
+def _why(root: str | None, arguments: Sequence[str]) -> int:
+    from harness.commands.inspection import why
+
+    with _open_project(root) as workspace:
+        return why(workspace, arguments)
+
+
+def _exec(root: str | None, arguments: Sequence[str]) -> int:
+    from harness.commands.exec import execute
+
+    with _open_project(root) as workspace:
+        return execute(workspace, arguments)
+
+
+def _watch(root: str | None, arguments: Sequence[str]) -> int:
+    from harness.commands.watch import watch
+
+    with _open_project(root) as workspace:
+        return watch(workspace, arguments)
+
+
+def _merge(root: str | None, arguments: Sequence[str]) -> int:
+    from harness.commands.merge import merge
+
+    root = root or os.getcwd()  # Shards can be merged outside any project.
+    with _remove_reports_on_error(root):
+        return merge(root, arguments)
+
+
+def _lint(root: str | None, arguments: Sequence[str]) -> int:
+    from harness.commands.inspection import lint
+
+    with _open_project(root) as workspace:
+        return lint(workspace, arguments)
+
+
+def _schema(root: str | None, arguments: Sequence[str]) -> int:
+    from harness.commands.inspection import print_schema
+
+    _reject_arguments("schema", arguments)
+    return print_schema()
+
+
+def _init(root: str | None, arguments: Sequence[str]) -> int:
+    from harness.commands.init import init
+
+    _reject_arguments("init", arguments)
+    return init(os.getcwd())
+
+
+def _clean(root: str | None, arguments: Sequence[str]) -> int:
+    from harness.commands.clean import clean
+
+    with _open_project(root) as workspace:
+        _reject_arguments("clean", arguments, " To clean some tasks, use `doit clean SELECTOR`.")
+        clean(workspace)
+    return SUCCESS
+
+
+def _reject_arguments(name: str, arguments: Sequence[str], advice: str = "") -> None:
+    if arguments:
+        raise HarnessError(f"`harness {name}` takes no arguments.{advice}")
+
+
+# One for each of `parser.COMMANDS`. It takes the project's root and the words after the command's name.
+_HANDLERS: dict[str, Callable[[str | None, Sequence[str]], int]] = {
+    "run": _run,
+    "list": _list,
+    "why": _why,
+    "exec": _exec,
+    "watch": _watch,
+    "merge": _merge,
+    "lint": _lint,
+    "schema": _schema,
+    "init": _init,
+    "clean": _clean,
+}

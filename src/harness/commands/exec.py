@@ -9,9 +9,10 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from harness.commands.arguments import Request, parse
+from harness.commands.arguments import Request
 from harness.commands.choosing import select
 from harness.commands.exits import FAILURE, INTERRUPTED
+from harness.commands.parser import parse_request, split_at_dashes
 from harness.commands.signals import stopping_on_signals
 from harness.engine.execution import Execution
 from harness.engine.jobs import make_job
@@ -35,8 +36,8 @@ _ALONE = "from harness.process.worker import run_alone; run_alone()"
 
 
 def execute(workspace: Workspace, arguments: Sequence[str]) -> int:
-    end = arguments.index("--") if "--" in arguments else len(arguments)
-    request, wrapper = parse("harness exec", arguments[:end]), arguments[end + 1 :]
+    words, wrapper = split_at_dashes(arguments)
+    request = parse_request("harness", "exec", words)
     if request.options.covered:
         raise HarnessError("`harness exec` collects no coverage. Use `harness run CASE --cov`.")
     if request.shard:

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from harness.commands.arguments import parse
 from harness.commands.choosing import choose_with_shard
 from harness.commands.exits import SUCCESS
+from harness.commands.parser import parse_request
 from harness.engine.forecast import forecast
 from harness.engine.plan import make_plan
 from harness.engine.workspace import Workspace
@@ -16,7 +16,7 @@ from harness.model import Case
 
 
 def list_cases(workspace: Workspace, arguments: Sequence[str]) -> int:
-    request = parse("harness list", arguments)
+    request = parse_request("harness", "list", arguments)
     project = workspace.load(request.params)
     for case in choose_with_shard(workspace, project, request):
         if request.selectors or not case.is_build:
@@ -25,7 +25,7 @@ def list_cases(workspace: Workspace, arguments: Sequence[str]) -> int:
 
 
 def why(workspace: Workspace, arguments: Sequence[str]) -> int:
-    request = parse("harness why", arguments)
+    request = parse_request("harness", "why", arguments)
     project = workspace.load(request.params, covered=request.options.covered)
     for each in forecast(
         workspace, make_plan(project, workspace.kinds, choose_with_shard(workspace, project, request))
@@ -35,7 +35,10 @@ def why(workspace: Workspace, arguments: Sequence[str]) -> int:
 
 
 def lint(workspace: Workspace, arguments: Sequence[str]) -> int:
-    project = workspace.load(parse("harness lint", arguments, selects=False).params)
+    request = parse_request("harness", "lint", arguments)
+    if request.selectors:
+        raise HarnessError(f"`harness lint` takes no selector, but got '{request.selectors[0]}'.")
+    project = workspace.load(request.params)
     make_plan(project, workspace.kinds, project.tasks.values())
     cases = [case for case in project.tasks.values() if not case.is_build]
     if errors := dict.fromkeys(error for case in cases for error in _ask_kind(workspace, case)):

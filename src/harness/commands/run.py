@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-from harness.commands.arguments import Request, parse
+from harness.commands.arguments import Request
 from harness.commands.choosing import select
 from harness.commands.conclusion import Conclusion
 from harness.commands.dodo import Dodo
 from harness.commands.exits import FAILURE, INTERRUPTED, SUCCESS
 from harness.commands.running import run_selection
 from harness.commands.words import Words, split
+from harness.engine.options import Options, cores
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError
 from harness.model import Status
@@ -18,7 +19,7 @@ from harness.reports.files import withdraw_reports, write_reports
 def run(workspace: Workspace, dodo: Dodo, program: str, arguments: Sequence[str]) -> int:
     """The manifests' tasks go first. Then doit runs the ordinary tasks of dodo.py in its usual way."""
     ours, options = split(arguments, dodo)
-    request, is_doit = parse(program, ours, runs=True), program.startswith("doit")
+    request, is_doit = _parse(program, ours), program == "doit"
     words = Words(workspace, dodo, request.params)
     named = [word for word in request.selectors if not (is_doit and words.is_variable(word))]
     ordinary, is_everything = list(filter(dodo.has, named)), False
@@ -45,6 +46,15 @@ def run(workspace: Workspace, dodo: Dodo, program: str, arguments: Sequence[str]
     if dodo.run([*request.for_doit, *tasks], selections.require):
         return selections.conclusion.status
     return selections.fail("A task of dodo.py failed")
+
+
+def _parse(program: str, arguments: Sequence[str]) -> Request:
+    if not any(word.startswith("-") for word in arguments):
+        # Importing argparse would take a twentieth of a `doit SELECTOR` that has nothing to do.
+        return Request(arguments, {}, options=Options(jobs=cores()))
+    from harness.commands.parser import parse_request
+
+    return parse_request(program, "run", arguments)
 
 
 class _Selections:
@@ -106,7 +116,7 @@ def run_old_flags(workspace: Workspace, arguments: Sequence[str]) -> int:
     from harness.commands.script_flags import ScriptFlags
 
     flags = ScriptFlags(arguments)
-    request = parse("harness", flags.arguments, runs=True)
+    request = _parse("harness", flags.arguments)
     if request.selectors:
         raise HarnessError(
             f"unexpected '{request.selectors[0]}'. Name a module with -m, or use `harness run SELECTOR`."

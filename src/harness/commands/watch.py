@@ -8,8 +8,8 @@ from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any
 
-from harness.commands.arguments import parse
 from harness.commands.exits import INTERRUPTED
+from harness.commands.parser import parse_request
 from harness.commands.signals import stopping_on_signals
 from harness.deps.file_digests import FileDigests, Stamp, stamp_of
 from harness.deps.globs import Search, is_glob
@@ -27,7 +27,7 @@ _PATIENCE, _PATIENCE_WITH_INPUTS = 2, 10
 
 
 def watch(workspace: Workspace, arguments: Sequence[str]) -> int:
-    params = parse("harness watch", arguments, runs=True).params
+    params = parse_request("harness", "watch", arguments).params
     if find_spec("watchfiles") is None:
         raise missing_extra("`harness watch`", "watch")
     watcher = _Watcher(workspace.root, workspace.started_in, params, arguments)

@@ -36,6 +36,7 @@ def suites(project):
         ("st:a", "st:a:one st:a:two st:a:two_v2"),
         ("st:a:two st:a:two stx:one", "st:a:two stx:one"),
         ("st --tag quick", "st:a:one st:b:one"),
+        ("st:a --tag quick stx --toolkit=x st:b", "st:a:one st:b:one stx:one"),
         ("--variant v35 st", "st:a:two_v2 st:b:two_v2"),
         ("st:*:one", "st:a:one st:b:one"),
         ("two_v2", "st:a:two_v2 st:b:two_v2 stx:two_v2"),
@@ -56,12 +57,34 @@ def test_selectors_and_options_choose_cases(suites, arguments, expected):
         ("run --tolkit=x", "Did you mean '--toolkit'?"),
         ("run -j0", "1 or more"),
         ("lsit", "Did you mean 'list'?"),
+        ("list --force", "unknown option --force"),
+        ("why -- x", "takes no arguments after `--`"),
+        ("lint st", "takes no selector"),
+        ("exec st:a:one --cov", "collects no coverage"),
+        ("clean st", "use `doit clean SELECTOR`"),
     ],
 )
 def test_bad_usage_gets_one_line_and_status_2(suites, arguments, expected):
     report = suites.harness(*arguments.split())
     assert (report.status, report.output.count("\n")) == (2, 1)
     assert expected in report.output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "usage"),
+    [("-h", "COMMAND"), ("-u --help", "COMMAND"), ("run st -j0 --help", "run"), ("merge -h", "merge")],
+)
+def test_help_comes_before_any_error_and_leaves_the_reports(suites, arguments, usage):
+    before = suites.run("stx:one").cases
+    suites.write("dodo.py", "raise SystemExit")
+    report = suites.harness(*arguments.split())
+    assert (report.status, report.cases) == (0, before)
+    assert report.output.startswith(f"usage: harness {usage} ")
+
+
+def test_with_no_arguments_the_commands_are_listed_as_bad_usage(project):
+    report = project.harness()
+    assert (report.status, report.output) == (2, project.harness("--help").output)
 
 
 def test_failed_runs_only_the_last_failures(project):
@@ -135,7 +158,15 @@ def test_a_run_with_nothing_to_do_imports_nothing_heavy(project, monkeypatch):
     imported = {line.rpartition("|")[2].strip() for line in report.output.splitlines()}
     assert report.cases["a"]["cached"]
     assert "harness.engine.keys" in imported
-    assert not imported & {"yaml", "jsonschema", "rich", "numpy", "kernels", "harness.process.pool"}
+    assert not imported & {
+        "argparse",
+        "yaml",
+        "jsonschema",
+        "rich",
+        "numpy",
+        "kernels",
+        "harness.process.pool",
+    }
 
 
 def test_doit_forgets_and_cleans_ordinary_tasks_too(project):
