@@ -14,16 +14,6 @@ from harness.errors import HarnessError
 from harness.layout import SUITES
 from harness.reports.files import withdraw_reports
 
-_SCRIPT_HELP = """\
-Without a command, it takes the flags of a test script:
-
-  harness [-u|--ut] [-s|--st] [-m|--module NAME] [-jN] [-c|--cov] [-v]
-          [--ascend_install_path=PATH] [--ascend_3rd_lib_path=PATH]
-
-The module is `all` by default, and the level both.
-
-example: harness run st:backend, or harness -s -m backend"""
-
 
 def harness_command(root: str | None, arguments: Sequence[str]) -> int:
     """Run `harness ARGUMENTS...` and return its exit status. `root` is None outside a project."""
@@ -48,17 +38,16 @@ def doit_command(root: str | None, dodo_file: str, name: str, params: Any, words
 
 
 def _dispatch(root: str | None, arguments: Sequence[str]) -> int:
+    from harness.commands import script_flags
     from harness.commands.parser import parse_command
 
     try:
-        name = parse_command(arguments, _SCRIPT_HELP)
+        name = parse_command(arguments, script_flags.HELP)
     except SystemExit:  # argparse has printed the help.
         return SUCCESS
     if name is None:
-        from harness.commands.run import run_old_flags
-
         with _remove_reports_on_error(root), _open_project(root) as workspace:
-            return run_old_flags(workspace, arguments)
+            return script_flags.run(workspace, arguments)
     return _HANDLERS[name](root, arguments[1:])
 
 

@@ -110,16 +110,3 @@ class _Selections:
             else:
                 withdraw_reports(self._workspace.root, whole=False)
         return status or FAILURE
-
-
-def run_old_flags(workspace: Workspace, arguments: Sequence[str]) -> int:
-    from harness.commands.script_flags import ScriptFlags
-
-    flags = ScriptFlags(arguments)
-    request = _parse("harness", flags.arguments)
-    if request.selectors:
-        raise HarnessError(
-            f"unexpected '{request.selectors[0]}'. Name a module with -m, or use `harness run SELECTOR`."
-        )
-    project = workspace.load(request.params, covered=request.options.covered)
-    return run_selection(workspace, request._replace(selectors=flags.selectors(project))).status

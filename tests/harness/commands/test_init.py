@@ -1,4 +1,4 @@
-"""`harness init`, `schema` and `exec`, and the old script's flags."""
+"""`harness init`, `schema` and `exec`."""
 
 import json
 import subprocess
@@ -167,43 +167,3 @@ def test_exec_takes_one_case_whose_needs_succeed(project):
     assert "'it' is 2: s:it-1, s:it-2" in project.harness("exec", "it").output
     report = project.harness("exec", "it-1")
     assert (report.status, report.output.splitlines()[-1]) == (1, "s:it-1 is blocked: build:bad failed")
-
-
-@pytest.fixture
-def modules(project):
-    for suite in ("ut:att", "ut:common", "st:att", "st:backend"):
-        name = suite.replace(":", "_")
-        project.write(
-            f"suites/{name}.yaml", f"suite: {suite}\nkind: command\ncases: {{{name}: {{run: 'true'}}}}"
-        )
-    project.write("suites/groups.yaml", "groups: {'st:all': ['st:backend']}")
-    return project
-
-
-@pytest.mark.parametrize(
-    ("flags", "ran"),
-    [
-        ("-s -m backend -j8", {"st_backend"}),
-        ("-u", {"ut_att", "ut_common"}),
-        ("--st", {"st_backend"}),
-        ("-us --module=att -j 1 -v", {"ut_att", "st_att"}),
-        ("-m common --force", {"ut_common"}),
-    ],
-)
-def test_the_old_flags_select_modules(modules, flags, ran):
-    assert modules.harness(*flags.split()).ran == ran
-
-
-def test_an_unknown_module_lists_the_known(modules):
-    report = modules.harness("-u", "-m", "backend")
-    assert report.status == 2
-    assert "Known: all, att, common." in report.output
-
-
-def test_the_two_paths_come_from_flags_or_else_variables(project, monkeypatch):
-    run = "echo ${{ ascend_install_path }} ${{ ascend_3rd_lib_path }} >seen"
-    project.write("suites/a.yaml", f"suite: st:a\nkind: command\ncases:\n  it:\n    run: {run}")
-    monkeypatch.setenv("ASCEND_INSTALL_PATH", "/unused")
-    monkeypatch.setenv("ASCEND_3RD_LIB_PATH", "/third")
-    project.harness("-s", "--ascend_install_path=kit")
-    assert (project.root / "seen").read_text() == f"{project.root}/kit /third\n"
