@@ -18,10 +18,10 @@ class Request(NamedTuple):
     shard: Shard | None = None
     cluster: str = ""
     # The options that doit is to get for the ordinary tasks.
-    for_doit: Sequence[str] = ()
+    doit_options: Sequence[str] = ()
 
     @property
-    def narrowed_by(self) -> str:
+    def narrowing_option(self) -> str:
         """An option by which less may run than the selectors stand for, if there is one."""
         given = {
             "--tag": self.tags,

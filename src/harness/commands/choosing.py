@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.commands.arguments import Request
-from harness.commands.failures import last_failures
+from harness.commands.failures import load_failures
 from harness.engine.plan import make_plan
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError, choices
@@ -14,42 +14,46 @@ from harness.kinds.inner.runner import is_within
 from harness.layout import SUITES, relative
 from harness.manifest.project import Project
 from harness.model import Case
-from harness.remote.shards import share_of
+from harness.remote.shards import select_shard
 
 
-def choose(workspace: Workspace, project: Project, request: Request) -> list[Case]:
+def select_tasks(workspace: Workspace, project: Project, request: Request) -> list[Case]:
     """Only --failed can leave the choice empty."""
-    found = [case for selector in request.selectors for case in select(workspace, project, selector)]
-    chosen = _joined(found) if found else list(project.tasks.values())
-    if not chosen:
+    found = [
+        case for selector in request.selectors for case in resolve_selector(workspace, project, selector)
+    ]
+    selected = _merge_duplicates(found) if found else list(project.tasks.values())
+    if not selected:
         raise HarnessError(f"there is nothing to select: no manifest in {SUITES}/ has a case or a build.")
     for tag in request.tags:
-        _require("--tag", tag, {each for case in chosen for each in case.tags})
+        _check_present("--tag", tag, {each for case in selected for each in case.tags})
     if request.tags:
-        chosen = [case for case in chosen if set(case.tags) & set(request.tags)]
+        selected = [case for case in selected if set(case.tags) & set(request.tags)]
     for variant in request.variants:
-        _require("--variant", variant, {case.variant for case in chosen if case.variant})
+        _check_present("--variant", variant, {case.variant for case in selected if case.variant})
     if request.variants:
-        chosen = [case for case in chosen if case.variant in request.variants]
-    if request.failed_only and (failures := last_failures(project.root)) is not None:
-        failed = (case for case in chosen if case.id in failures)
-        chosen = [replace(case, tests=case.tests or tuple(failures[case.id])) for case in failed]
-    if any(case.tests for case in chosen):
+        selected = [case for case in selected if case.variant in request.variants]
+    if request.failed_only and (failures := load_failures(project.root)) is not None:
+        failed = (case for case in selected if case.id in failures)
+        selected = [replace(case, tests=case.tests or tuple(failures[case.id])) for case in failed]
+    if any(case.tests for case in selected):
         # Another task counts on all that a case does.
-        needed = {name for own in make_plan(project, workspace.kinds, chosen).needs.values() for name in own}
-        chosen = [replace(case, tests=()) if case.id in needed else case for case in chosen]
-    return chosen
+        needed = {
+            name for own in make_plan(project, workspace.kinds, selected).needs.values() for name in own
+        }
+        selected = [replace(case, tests=()) if case.id in needed else case for case in selected]
+    return selected
 
 
-def choose_with_shard(workspace: Workspace, project: Project, request: Request) -> list[Case]:
-    chosen = choose(workspace, project, request)
+def select_tasks_of_shard(workspace: Workspace, project: Project, request: Request) -> list[Case]:
+    selected = select_tasks(workspace, project, request)
     if request.shard is None:
-        return chosen
-    plan = make_plan(project, workspace.kinds, chosen)
-    return share_of(plan, chosen, request.shard, workspace.kinds, request.options)
+        return selected
+    plan = make_plan(project, workspace.kinds, selected)
+    return select_shard(plan, selected, request.shard, workspace.kinds, request.options)
 
 
-def select(workspace: Workspace, project: Project, selector: str) -> list[Case]:
+def resolve_selector(workspace: Workspace, project: Project, selector: str) -> list[Case]:
     """Return the tasks that a selector stands for. For `CASES::NAME` or a path, they have `tests`."""
     if found := project.selectors.find(selector):
         return found
@@ -77,7 +81,7 @@ def select(workspace: Workspace, project: Project, selector: str) -> list[Case]:
     return found
 
 
-def _joined(cases: Iterable[Case]) -> list[Case]:
+def _merge_duplicates(cases: Iterable[Case]) -> list[Case]:
     """Return each once, with all the tests that were asked of it."""
     joined: dict[str, Case] = {}
     for case in cases:
@@ -88,6 +92,6 @@ def _joined(cases: Iterable[Case]) -> list[Case]:
     return list(joined.values())
 
 
-def _require(option: str, value: str, present: set[str]) -> None:
+def _check_present(option: str, value: str, present: set[str]) -> None:
     if value not in present:
         raise HarnessError(f"{option} {value} matches no selected case.{choices(value, present)}")

@@ -20,7 +20,7 @@ def _slots(journal: Journal, ids: Collection[str] | None) -> list[str]:
     return [slot for slot in journal.records if slot in wanted]
 
 
-def made_by(workspace: Workspace, ids: Collection[str] | None) -> list[str]:
+def removable_paths(workspace: Workspace, ids: Collection[str] | None) -> list[str]:
     """Return the paths that cleaning these tasks, or all, would remove."""
     return sorted(workspace.ownership.removable(workspace.ownership.paths_of(ids)))
 
@@ -30,7 +30,7 @@ def clean(workspace: Workspace, ids: Collection[str] | None = None) -> None:
     root = workspace.root
     with workspace.locked() as journal:
         workspace.ownership.remove(paths := workspace.ownership.paths_of(ids))
-        _say_what_is_kept(root, paths)
+        _report_kept_files(root, paths)
         for slot in _slots(journal, ids or ()):
             journal.forget(slot)
         for name in ids or ():
@@ -49,7 +49,7 @@ def clean(workspace: Workspace, ids: Collection[str] | None = None) -> None:
                     os.rmdir(f"{root}/{folder}")
 
 
-def _say_what_is_kept(root: str, paths: Collection[str]) -> None:
+def _report_kept_files(root: str, paths: Collection[str]) -> None:
     if kept := sorted(path for path in paths if os.path.isfile(os.path.join(root, path))):
         more = f" and {len(kept) - 1} more files" * (len(kept) > 1)
         print(f"kept {kept[0]}{more}: not known to hold just what a task wrote")

@@ -8,19 +8,19 @@ from harness.commands.exits import FAILURE, INTERRUPTED, SUCCESS
 from harness.model import CoverageSummary, Ended, Result, Status
 
 
-class Conclusion(NamedTuple):
+class RunResult(NamedTuple):
     status: int
     results: Sequence[Result] = ()
     ended: Ended = Ended(0.0)
 
 
-def conclude(
+def judge_run(
     results: Sequence[Result],
     seconds: float,
     coverage: CoverageSummary | None,
     problems: Sequence[str],
     is_interrupted: bool,
-) -> Conclusion:
+) -> RunResult:
     """Print the `problems`, and add those that the terminal has shown in its own way."""
     for problem in problems:
         print(f"{problem}, so the run fails.", file=sys.stderr)
@@ -32,12 +32,10 @@ def conclude(
     if coverage and coverage.objection:
         problems.append(f"Coverage: {coverage.objection}")
     status = INTERRUPTED if is_interrupted else FAILURE if failed or problems else SUCCESS
-    return Conclusion(status, results, Ended(seconds, coverage, problems))
+    return RunResult(status, results, Ended(seconds, coverage, problems))
 
 
-def problems_of_selection(
-    results: Sequence[Result], arguments: Sequence[str], may_all_skip: bool
-) -> list[str]:
+def selection_problems(results: Sequence[Result], arguments: Sequence[str], may_all_skip: bool) -> list[str]:
     """Say what was asked for and did not run. `arguments` are those after `--`."""
     if unmatched := _unmatched(results, arguments):
         return [f"'{unmatched[0]}' selects no test"]

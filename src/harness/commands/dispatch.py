@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
-from harness.commands.exits import SUCCESS, guarded
+from harness.commands.exits import SUCCESS, run_reporting_errors
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError
 from harness.layout import SUITES
@@ -17,12 +17,12 @@ from harness.reports.files import withdraw_reports
 
 def harness_command(root: str | None, arguments: Sequence[str]) -> int:
     """Run `harness ARGUMENTS...` and return its exit status. `root` is None outside a project."""
-    return guarded(lambda: _dispatch(root, arguments))
+    return run_reporting_errors(lambda: _dispatch(root, arguments))
 
 
 def doit_run(root: str | None, dodo_file: str, arguments: Sequence[str]) -> int:
     """Run `doit SELECTOR...` and return its exit status."""
-    return guarded(lambda: _run(root, arguments, "doit", dodo_file))
+    return run_reporting_errors(lambda: _run(root, arguments, "doit", dodo_file))
 
 
 def doit_command(root: str | None, dodo_file: str, name: str, params: Any, words: Sequence[str]) -> int:
@@ -34,7 +34,7 @@ def doit_command(root: str | None, dodo_file: str, name: str, params: Any, words
         with _open_project(root) as workspace:
             return doit_commands.run(name, workspace, Dodo(workspace.root, dodo_file), params, words)
 
-    return guarded(call)
+    return run_reporting_errors(call)
 
 
 def _dispatch(root: str | None, arguments: Sequence[str]) -> int:
@@ -104,10 +104,10 @@ def _why(root: str | None, arguments: Sequence[str]) -> int:
 
 
 def _exec(root: str | None, arguments: Sequence[str]) -> int:
-    from harness.commands.exec import execute
+    from harness.commands.exec import exec_case
 
     with _open_project(root) as workspace:
-        return execute(workspace, arguments)
+        return exec_case(workspace, arguments)
 
 
 def _watch(root: str | None, arguments: Sequence[str]) -> int:

@@ -35,30 +35,30 @@ class Dodo:
             self._namespace.get("DOIT_CONFIG", {}).get("default_tasks") or ()
         )
         self.names = [name for name, task in self.tasks.items() if not task.subtask_of]
-        self._makers = {target: name for name, task in self.tasks.items() for target in task.targets}
+        self._producers = {target: name for name, task in self.tasks.items() for target in task.targets}
 
     def has(self, word: str) -> bool:
-        return bool(self._named_by(word))
+        return bool(self._matching_tasks(word))
 
-    def _named_by(self, word: str) -> list[str]:
+    def _matching_tasks(self, word: str) -> list[str]:
         """doit also selects a task by a target, by a wildcard, and by a subtask that is yet to be made."""
         base = word.partition(":")[0]
         if word in self.tasks:
             return [word]
-        if word in self._makers:
-            return [self._makers[word]]
+        if word in self._producers:
+            return [self._producers[word]]
         if "*" in word:
             return [name for name in self.tasks if fnmatchcase(name, word)]
         return [base] if base in self.tasks and self.tasks[base].loader else []
 
-    def needs_of(self, words: Sequence[str]) -> list[str]:
+    def transitive_dependencies(self, words: Sequence[str]) -> list[str]:
         """Return these tasks' direct and indirect dependencies, as far as they are known before any runs."""
 
         def depends_on(word: str) -> Iterable[str]:
             if (task := self.tasks.get(word)) is None:
-                return self._named_by(word)
-            makers = filter(None, map(self._makers.get, sorted(task.file_dep)))
-            return [*task.task_dep, *task.setup_tasks, *task.wild_dep, *sorted(task.calc_dep), *makers]
+                return self._matching_tasks(word)
+            producers = filter(None, map(self._producers.get, sorted(task.file_dep)))
+            return [*task.task_dep, *task.setup_tasks, *task.wild_dep, *sorted(task.calc_dep), *producers]
 
         try:
             reached = in_dependency_order(words, depends_on)
@@ -76,7 +76,7 @@ class Dodo:
         """Run ordinary tasks, each after `require` has passed for it. Return whether all succeeded."""
         errors: list[BaseException] = []
 
-        def guarded(name: str, is_dependency: bool) -> bool:
+        def require_catching_errors(name: str, is_dependency: bool) -> bool:
             # An exception inside doit's dispatcher would leave its worker processes waiting for ever.
             try:
                 return not errors and require(name, is_dependency)
@@ -85,7 +85,9 @@ class Dodo:
                 return False
 
         try:
-            has_succeeded = DodoLoader(self._namespace, self._default_config()).run(arguments, guarded)
+            has_succeeded = DodoLoader(self._namespace, self._default_config()).run(
+                arguments, require_catching_errors
+            )
         except SystemExit as ending:
             what = f"A task of dodo.py called sys.exit({ending.code!r})"
             print(f"{what}, which cut the run short.", file=sys.stderr)

@@ -9,9 +9,9 @@ from harness.cache.lock import project_lock
 from harness.commands import clean
 from harness.commands.dodo import Dodo
 from harness.commands.exits import SUCCESS
-from harness.commands.words import Words
+from harness.commands.words import WordClassifier
 from harness.engine.doit_adapter import listed_task, task_name
-from harness.engine.forecast import Forecast, forecast
+from harness.engine.forecast import Prediction, dry_run
 from harness.engine.plan import make_plan
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError
@@ -22,15 +22,17 @@ from harness.model import BUILD_PREFIX
 class _UpToDate:
     """An `uptodate` check. `doit info` prints it when it fails."""
 
-    def __init__(self, forecasts: Callable[[], dict[str, Forecast]], ids: Sequence[str]) -> None:
-        self._forecasts = forecasts
+    def __init__(self, predictions: Callable[[], dict[str, Prediction]], ids: Sequence[str]) -> None:
+        self._predictions = predictions
         self._ids = ids
 
     def __call__(self) -> bool:
-        return all(self._forecasts()[name].is_up_to_date for name in self._ids)
+        return all(self._predictions()[name].is_up_to_date for name in self._ids)
 
     def __repr__(self) -> str:
-        stale = [self._forecasts()[name] for name in self._ids if not self._forecasts()[name].is_up_to_date]
+        stale = [
+            self._predictions()[name] for name in self._ids if not self._predictions()[name].is_up_to_date
+        ]
         return "; ".join(f"{each.case.id}: {each.text}" for each in stale[:10])
 
 
@@ -38,7 +40,7 @@ def _manifest_tasks(workspace: Workspace, selectors: Sequence[str]) -> list[Any]
     """A task for each build, case, suite and group, and for each of `selectors` that is none of those."""
     project = workspace.load({})
     plan = make_plan(project, workspace.kinds, project.tasks.values())
-    forecasts = cache(lambda: {each.case.id: each for each in forecast(workspace, plan)})
+    predictions = cache(lambda: {each.case.id: each for each in dry_run(workspace, plan)})
     tasks = []
     for name, case in plan.tasks.items():
         doc = (
@@ -47,7 +49,9 @@ def _manifest_tasks(workspace: Workspace, selectors: Sequence[str]) -> list[Any]
             else "needed by a kind"
         )
         tasks.append(
-            listed_task(name, plan.needs[name], _UpToDate(forecasts, [name]), subtask_of=case.suite, doc=doc)
+            listed_task(
+                name, plan.needs[name], _UpToDate(predictions, [name]), subtask_of=case.suite, doc=doc
+            )
         )
     for name in dict.fromkeys([*project.selectors.suites, *project.shared.groups, *selectors]):
         if name not in plan.tasks:
@@ -55,7 +59,7 @@ def _manifest_tasks(workspace: Workspace, selectors: Sequence[str]) -> list[Any]
                 dict.fromkeys(case.id for case in project.selectors.select(name) if case.id in plan.tasks)
             )
             doc = f"{len(ids)} case{'s' * (len(ids) != 1)}"
-            tasks.append(listed_task(name, ids, _UpToDate(forecasts, ids), has_subtask=True, doc=doc))
+            tasks.append(listed_task(name, ids, _UpToDate(predictions, ids), has_subtask=True, doc=doc))
     return tasks
 
 
@@ -65,17 +69,17 @@ def _show(command: str, workspace: Workspace, dodo: Dodo, params: Any, words: Se
     return dodo.execute(command, params, names, tasks)
 
 
-def _hand_over(
+def _delegate_to_doit(
     command: str, workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str], everything: bool
 ) -> list[str] | None:
     """Lets doit's own command deal with the ordinary tasks. Returns the selectors left, or None for all."""
-    ordinary = dodo.names if everything else [word for word in words if dodo.has(word)]
-    if ordinary:
-        dodo.execute(command, params, ordinary)
-    return None if everything else list(filter(Words(workspace, dodo, {}).is_selector, words))
+    dodo_tasks = dodo.names if everything else [word for word in words if dodo.has(word)]
+    if dodo_tasks:
+        dodo.execute(command, params, dodo_tasks)
+    return None if everything else list(filter(WordClassifier(workspace, dodo, {}).is_selector, words))
 
 
-def _ids_of(workspace: Workspace, selectors: Sequence[str] | None, with_needs: bool) -> set[str] | None:
+def _resolve_ids(workspace: Workspace, selectors: Sequence[str] | None, with_needs: bool) -> set[str] | None:
     if not selectors:
         return None if selectors is None else set()
     project = workspace.load({})
@@ -86,10 +90,10 @@ def _ids_of(workspace: Workspace, selectors: Sequence[str] | None, with_needs: b
 
 
 def _clean(workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str]) -> int:
-    selectors = _hand_over("clean", workspace, dodo, params, words, params["cleanall"] or not words)
-    ids = _ids_of(workspace, selectors, params["cleandep"])
+    selectors = _delegate_to_doit("clean", workspace, dodo, params, words, params["cleanall"] or not words)
+    ids = _resolve_ids(workspace, selectors, params["cleandep"])
     if params["dryrun"]:
-        for path in clean.made_by(workspace, ids) + ([STATE, REPORTS] if ids is None else []):
+        for path in clean.removable_paths(workspace, ids) + ([STATE, REPORTS] if ids is None else []):
             print(f"would remove {path}")
     else:
         clean.clean(workspace, ids)
@@ -97,9 +101,9 @@ def _clean(workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str]) 
 
 
 def _forget(workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str]) -> int:
-    selectors = _hand_over("forget", workspace, dodo, params, words, params["forget_all"] or not words)
+    selectors = _delegate_to_doit("forget", workspace, dodo, params, words, params["forget_all"] or not words)
     if selectors != []:
-        count = clean.forget(workspace.root, _ids_of(workspace, selectors, params["forget_sub"]))
+        count = clean.forget(workspace.root, _resolve_ids(workspace, selectors, params["forget_sub"]))
         print(f"forgot {count} pass{'es' * (count != 1)}")
     return SUCCESS
 
@@ -107,7 +111,7 @@ def _forget(workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str])
 def _ignore(workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str]) -> int:
     if not words:
         raise HarnessError("`doit ignore` takes the tasks to skip: doit ignore SELECTOR...")
-    ids = _ids_of(workspace, _hand_over("ignore", workspace, dodo, params, words, False), False)
+    ids = _resolve_ids(workspace, _delegate_to_doit("ignore", workspace, dodo, params, words, False), False)
     if ids:
         with project_lock(workspace.root):
             save_ignored(workspace.root, load_ignored(workspace.root) | ids)
@@ -125,7 +129,7 @@ _COMMANDS: dict[str, Callable[[Workspace, Dodo, Any, Sequence[str]], int]] = {
 
 
 def run(name: str, workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str]) -> int:
-    is_variable = Words(workspace, dodo, {}).is_variable
+    is_variable = WordClassifier(workspace, dodo, {}).is_variable
     return _COMMANDS[name](
         workspace, dodo, params, [word for word in words if word != "--" and not is_variable(word)]
     )

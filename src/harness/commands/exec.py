@@ -10,10 +10,10 @@ from functools import partial
 from pathlib import Path
 
 from harness.commands.arguments import Request
-from harness.commands.choosing import select
+from harness.commands.choosing import resolve_selector
 from harness.commands.exits import FAILURE, INTERRUPTED
 from harness.commands.parser import parse_request, split_at_dashes
-from harness.commands.signals import stopping_on_signals
+from harness.commands.signals import stop_on_signals
 from harness.engine.execution import Execution
 from harness.engine.jobs import make_job
 from harness.engine.options import Options
@@ -31,11 +31,11 @@ from harness.process.job import Job, JobContext
 from harness.reports.terminal import Terminal
 from harness.temporary import TemporaryFolder
 
-_OF_THE_TERMINAL = ("TERM", "COLORTERM", "COLUMNS", "LINES")
-_ALONE = "from harness.process.worker import run_alone; run_alone()"
+_TERMINAL_VARIABLES = ("TERM", "COLORTERM", "COLUMNS", "LINES")
+_RUN_JOB_SCRIPT = "from harness.process.worker import run_alone; run_alone()"
 
 
-def execute(workspace: Workspace, arguments: Sequence[str]) -> int:
+def exec_case(workspace: Workspace, arguments: Sequence[str]) -> int:
     words, wrapper = split_at_dashes(arguments)
     request = parse_request("harness", "exec", words)
     if request.options.covered:
@@ -43,24 +43,28 @@ def execute(workspace: Workspace, arguments: Sequence[str]) -> int:
     if request.shard:
         raise HarnessError("`harness exec` runs one case, so it takes no --shard.")
     project = workspace.load(request.params)
-    work = _prepare(workspace, project, _one_case(workspace, project, request), request.options)
-    if isinstance(work, int):
-        return work
-    drop_stale_bytecode(workspace.root, (path for each in work.key.snapshots.values() for path in each.files))
-    make_parents(workspace.root, work.case.outputs)
+    task = _run_dependencies(
+        workspace, project, _select_one_case(workspace, project, request), request.options
+    )
+    if isinstance(task, int):
+        return task
+    drop_stale_bytecode(workspace.root, (path for each in task.key.snapshots.values() for path in each.files))
+    make_parents(workspace.root, task.case.outputs)
     with TemporaryFolder() as scratch:
         Path(scratch, "tmp").mkdir()
-        job = make_job(workspace, request.options._replace(force=True), work.case, work.key, "", scratch)
+        job = make_job(workspace, request.options._replace(force=True), task.case, task.key, "", scratch)
         outer = workspace.environments.outer
-        environment = {name: outer[name] for name in _OF_THE_TERMINAL if name in outer} | {**job.environment}
-        launch = _launch(workspace, job, wrapper)
-        return _on_the_terminal(launch.arguments, environment | {**launch.env}, launch.cwd or job.cwd)
+        environment = {name: outer[name] for name in _TERMINAL_VARIABLES if name in outer} | {
+            **job.environment
+        }
+        launch = _make_launch(workspace, job, wrapper)
+        return _run_on_terminal(launch.arguments, environment | {**launch.env}, launch.cwd or job.cwd)
 
 
-def _one_case(workspace: Workspace, project: Project, request: Request) -> Case:
+def _select_one_case(workspace: Workspace, project: Project, request: Request) -> Case:
     if len(request.selectors) != 1:
         raise HarnessError("`harness exec` takes one case: harness exec CASE [-- PROGRAM...]")
-    found = {case.id: case for case in select(workspace, project, request.selectors[0])}
+    found = {case.id: case for case in resolve_selector(workspace, project, request.selectors[0])}
     found = {
         name: case for name, case in found.items() if case.variant in (request.variants or [case.variant])
     }
@@ -77,18 +81,20 @@ def _one_case(workspace: Workspace, project: Project, request: Request) -> Case:
     return case
 
 
-def _prepare(workspace: Workspace, project: Project, case: Case, options: Options) -> PendingTask | int:
+def _run_dependencies(
+    workspace: Workspace, project: Project, case: Case, options: Options
+) -> PendingTask | int:
     """The case, once what it needs is done. Or else the exit status."""
     plan = make_plan(project, workspace.kinds, [case])
     needed = [name for name in plan.tasks if name != case.id]
     with workspace.locked() as journal:
         with closing(Terminal(workspace.root, len(needed), False, [case.id], ())) as terminal:
             execution = Execution(workspace, plan, journal, options, [terminal])
-            with stopping_on_signals(execution.interrupt):
+            with stop_on_signals(execution.interrupt):
                 execution.run(needed)
         if execution.interrupted:
             return INTERRUPTED
-        found = UpToDateCheck(workspace, plan, journal, options._replace(force=True)).examine(
+        found = UpToDateCheck(workspace, plan, journal, options._replace(force=True)).check(
             case, execution.results
         )
     if isinstance(found, PendingTask):
@@ -97,7 +103,7 @@ def _prepare(workspace: Workspace, project: Project, case: Case, options: Option
     return FAILURE
 
 
-def _launch(workspace: Workspace, job: Job, wrapper: Sequence[str]) -> Launch:
+def _make_launch(workspace: Workspace, job: Job, wrapper: Sequence[str]) -> Launch:
     runner, context = (
         workspace.kinds.runner(job.case),
         JobContext(job, print, partial(worker.execute, job.cwd)),
@@ -116,18 +122,18 @@ def _command(workspace: Workspace, job: Job) -> Sequence[str]:
         return list(command(case, Path(job.root)))
     request = Path(job.scratch, "job")
     request.write_bytes(pickle.dumps((kinds.entry_points[case.kind], sys.path, job)))
-    return [sys.executable, "-P", "-X", "faulthandler", "-c", _ALONE, str(request)]
+    return [sys.executable, "-P", "-X", "faulthandler", "-c", _RUN_JOB_SCRIPT, str(request)]
 
 
-def _on_the_terminal(command: Sequence[str], environment: dict[str, str], cwd: str) -> int:
+def _run_on_terminal(command: Sequence[str], environment: dict[str, str], cwd: str) -> int:
     sys.stdout.flush()
     # Ctrl-C is the program's to act on. A debugger lives through it.
-    usual = signal.signal(signal.SIGINT, lambda *_: None)
+    previous = signal.signal(signal.SIGINT, lambda *_: None)
     try:
         status = subprocess.run(command, env=environment, cwd=cwd, check=False).returncode
     except OSError as error:
         print(f"cannot start {command[0]}: {error.strerror}", file=sys.stderr)
         return FAILURE
     finally:
-        signal.signal(signal.SIGINT, usual)
+        signal.signal(signal.SIGINT, previous)
     return status if status >= 0 else 128 - status

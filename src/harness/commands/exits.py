@@ -15,7 +15,7 @@ BAD_USAGE = 2
 INTERRUPTED = 130
 
 
-def guarded(command: Callable[[], int]) -> int:
+def run_reporting_errors(command: Callable[[], int]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -36,12 +36,12 @@ def guarded(command: Callable[[], int]) -> int:
         return BAD_USAGE
     except OSError as error:
         with suppress(OSError):  # That may be the very file that is full.
-            print(_account_of(error), file=sys.stderr)
+            print(_describe_os_error(error), file=sys.stderr)
         return FAILURE
     return status
 
 
-def _account_of(error: OSError) -> str:
+def _describe_os_error(error: OSError) -> str:
     if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return f"the harness cannot go on: {error}"
     what = f"cannot write {error.filename or 'its output'}: {error.strerror}"

@@ -17,7 +17,7 @@ from harness.storage import write_atomically
 _FAILURES = f"{STATE}/failures"
 
 
-def last_failures(root: str) -> Mapping[str, Sequence[str]] | None:
+def load_failures(root: str) -> Mapping[str, Sequence[str]] | None:
     """Return the failed tests of each task that is to run again, or None if that is not on record."""
     try:
         with open(f"{root}/{_FAILURES}", "rb") as file:
@@ -35,7 +35,7 @@ class FailureLog:
 
     def __init__(self, root: str, ids: Iterable[str], is_partial: bool = False) -> None:
         self._path, self._is_partial = f"{root}/{_FAILURES}", is_partial
-        self._earlier, self._pending = last_failures(root) or {}, dict.fromkeys(ids, ())
+        self._earlier, self._pending = load_failures(root) or {}, dict.fromkeys(ids, ())
         self._failures = {**self._earlier, **self._pending}
         self._save()
 
@@ -43,7 +43,7 @@ class FailureLog:
         if isinstance(event, Ended):
             self._save()
         elif isinstance(event, Result) and (name := event.case.id) in self._pending:
-            if (left := self._left_of(event)) is None:
+            if (left := self._tests_to_rerun(event)) is None:
                 del self._failures[name]
             else:
                 self._failures[name] = left
@@ -52,7 +52,7 @@ class FailureLog:
                     file.seek(0, os.SEEK_END)
                     file.write(_line({name: self._failures.get(name)}))
 
-    def _left_of(self, result: Result) -> Sequence[str] | None:
+    def _tests_to_rerun(self, result: Result) -> Sequence[str] | None:
         failed = [test.name for test in result.tests if test.status == "failed" and result.status.fails_run]
         if result.status.fails_run and not (failed and result.is_complete):
             return ()

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harness.commands.exits import SUCCESS
-from harness.commands.recognition import Recognition
+from harness.commands.recognition import ProjectScanner
 from harness.kinds.registry import Kinds
 from harness.layout import SUITES
 
@@ -22,9 +22,11 @@ def init(root: str) -> int:
     has_manifests = any(path.suffix.lower() in (".yaml", ".yml") for path in (folder / SUITES).rglob("*"))
     if has_manifests:
         print(f"kept {SUITES}/, which has manifests")
-    files = {} if has_manifests else _manifests(folder)
+    files = {} if has_manifests else _first_manifests(folder)
     files["dodo.py"] = _DODO
-    if "harness.doit" not in _text(folder / "pyproject.toml") + _text(folder / "doit.cfg"):
+    if "harness.doit" not in _read_if_present(folder / "pyproject.toml") + _read_if_present(
+        folder / "doit.cfg"
+    ):
         files["doit.cfg"] = _DOIT_SETTINGS
     for name, text in files.items():
         if os.path.lexists(folder / name):
@@ -42,11 +44,11 @@ def init(root: str) -> int:
     return SUCCESS
 
 
-def _manifests(folder: Path) -> dict[str, str]:
+def _first_manifests(folder: Path) -> dict[str, str]:
     """Only a folder with no build system gets samples, which in a real project would pass for its tests."""
-    recognition = Recognition(folder)
-    drafts = recognition.drafts()
-    for note in recognition.notes:
+    scanner = ProjectScanner(folder)
+    drafts = scanner.drafts()
+    for note in scanner.notes:
         print(note)
     if any(draft.has_tests for draft in drafts):
         return {
@@ -57,10 +59,10 @@ def _manifests(folder: Path) -> dict[str, str]:
         print(f"Add a case for each of your tests to a manifest in {SUITES}/.")
         return {f"{SUITES}/{draft.name}.yaml": draft.text() for draft in drafts if draft.cases}
     print("The manifests are samples, to be replaced with your own cases.")
-    return dict(_samples(folder))
+    return dict(_sample_manifests(folder))
 
 
-def _samples(folder: Path) -> Iterator[tuple[str, str]]:
+def _sample_manifests(folder: Path) -> Iterator[tuple[str, str]]:
     for name, kind in Kinds(str(folder)).loadable().items():
         if sample := getattr(kind, "sample", ""):
             yield (
@@ -69,5 +71,5 @@ def _samples(folder: Path) -> Iterator[tuple[str, str]]:
             )
 
 
-def _text(path: Path) -> str:
+def _read_if_present(path: Path) -> str:
     return path.read_text(errors="replace") if path.is_file() else ""

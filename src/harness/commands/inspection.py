@@ -3,10 +3,10 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from harness.commands.choosing import choose_with_shard
+from harness.commands.choosing import select_tasks_of_shard
 from harness.commands.exits import SUCCESS
 from harness.commands.parser import parse_request
-from harness.engine.forecast import forecast
+from harness.engine.forecast import dry_run
 from harness.engine.plan import make_plan
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError, summary
@@ -18,7 +18,7 @@ from harness.model import Case
 def list_cases(workspace: Workspace, arguments: Sequence[str]) -> int:
     request = parse_request("harness", "list", arguments)
     project = workspace.load(request.params)
-    for case in choose_with_shard(workspace, project, request):
+    for case in select_tasks_of_shard(workspace, project, request):
         if request.selectors or not case.is_build:
             print(case.id)
     return SUCCESS
@@ -27,8 +27,8 @@ def list_cases(workspace: Workspace, arguments: Sequence[str]) -> int:
 def why(workspace: Workspace, arguments: Sequence[str]) -> int:
     request = parse_request("harness", "why", arguments)
     project = workspace.load(request.params, covered=request.options.covered)
-    for each in forecast(
-        workspace, make_plan(project, workspace.kinds, choose_with_shard(workspace, project, request))
+    for each in dry_run(
+        workspace, make_plan(project, workspace.kinds, select_tasks_of_shard(workspace, project, request))
     ):
         print(f"{each.case.id}: {each.text}")
     return SUCCESS
@@ -41,7 +41,7 @@ def lint(workspace: Workspace, arguments: Sequence[str]) -> int:
     project = workspace.load(request.params)
     make_plan(project, workspace.kinds, project.tasks.values())
     cases = [case for case in project.tasks.values() if not case.is_build]
-    if errors := dict.fromkeys(error for case in cases for error in _ask_kind(workspace, case)):
+    if errors := dict.fromkeys(error for case in cases for error in _lint_case(workspace, case)):
         raise HarnessError("\n".join(errors))
     print(f"No errors in {len(cases)} case{'s' * (len(cases) != 1)}.")
     return SUCCESS
@@ -54,7 +54,7 @@ def print_schema() -> int:
     return SUCCESS
 
 
-def _ask_kind(workspace: Workspace, case: Case) -> Iterator[str]:
+def _lint_case(workspace: Workspace, case: Case) -> Iterator[str]:
     check = getattr(workspace.kinds[case.kind], "lint", None)
     try:
         yield from check(case) if check else ()

@@ -15,7 +15,7 @@ from functools import cache
 from typing import NamedTuple, NoReturn
 
 from harness.commands.arguments import Request
-from harness.engine.options import Options, cores
+from harness.engine.options import Options, available_cores
 from harness.errors import HarnessError, choices, suggestion
 from harness.layout import REPORTS, SUITES
 from harness.model import Shard
@@ -232,7 +232,7 @@ def _make_request(
         raise HarnessError("--update would rewrite the workers' golden files. Leave out --cluster.")
     options = Options(
         # To doit, `-n 0` means no worker processes, and so one task at a time.
-        jobs=given.j or (cores() if given.process is None else max(given.process, 1)),
+        jobs=given.j or (available_cores() if given.process is None else max(given.process, 1)),
         force=given.force or given.always_execute,
         stop_at_failure=given.x,
         repeat=given.repeat,
@@ -244,13 +244,13 @@ def _make_request(
         cache=given.cache or "",
         cache_bytes=given.cache_size,
     )
-    for_doit = []
+    doit_options = []
     if options.force:
-        for_doit.append("--always-execute")
+        doit_options.append("--always-execute")
     if getattr(given, "continue"):
-        for_doit.append("--continue")
+        doit_options.append("--continue")
     if given.process is not None:
-        for_doit.append(f"--process={given.process}")
+        doit_options.append(f"--process={given.process}")
     return Request(
         selectors,
         params,
@@ -261,7 +261,7 @@ def _make_request(
         options=options,
         shard=given.shard,
         cluster=given.cluster or "",
-        for_doit=for_doit,
+        doit_options=doit_options,
     )
 
 

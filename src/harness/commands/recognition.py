@@ -9,9 +9,11 @@ from pathlib import Path
 
 from harness.layout import SUITES
 
-_NOT_SOURCES = ("build", "cov", "dist", "node_modules", "site-packages", "venv", SUITES)
+_SKIPPED_DIRECTORIES = ("build", "cov", "dist", "node_modules", "site-packages", "venv", SUITES)
 # A build file in one of these is not the project's own.
-_OTHER_PEOPLES = re.compile(r"(?i)docs?|examples?|extern(al)?|samples?|subprojects|third.?party|vendor")
+_THIRD_PARTY_DIRECTORY = re.compile(
+    r"(?i)docs?|examples?|extern(al)?|samples?|subprojects|third.?party|vendor"
+)
 _PYTEST_SETTINGS = {
     **dict.fromkeys(("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "conftest.py"), ""),
     "pyproject.toml": "[tool.pytest",
@@ -25,18 +27,23 @@ _CMAKE_TESTS = re.compile(
 )
 _CMAKE_OPTION = re.compile(r'(?i)\boption\s*\(\s*(\w+)\s+"[^"]*"\s*(?:OFF\s*)?\)')
 _MESON_OPTION = re.compile(r"\boption\s*\(\s*'([\w-]+)'[^()]*?\bvalue\s*:\s*(false|'disabled')")
-_ABOUT_TESTS = re.compile(r"(?i)(^|[_-])test(s|ing)?($|[_-])")
+_TEST_OPTION = re.compile(r"(?i)(^|[_-])test(s|ing)?($|[_-])")
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _MAKE_RULE = re.compile(r"^([^\s:=][^:=\n]*)::?(?![:=])", re.MULTILINE)
 _MAKE_TARGETS = ("check", "test", "tests")
-_COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".f90", ".S")
+_COMPILED_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".f90", ".S")
 # The words by which a Makefile starts the runner of each other kind.
-_COMMANDS = {"ctest": r"\b(cmake|ctest)\b", "meson": r"\bmeson\b", "lit": r"\blit\b", "pytest": r"\bpytest\b"}
+_RUNNER_COMMANDS = {
+    "ctest": r"\b(cmake|ctest)\b",
+    "meson": r"\bmeson\b",
+    "lit": r"\blit\b",
+    "pytest": r"\bpytest\b",
+}
 _TIMEOUT = "timeout: 3600"
 
 
 @dataclass
-class Draft:
+class ManifestDraft:
     """A manifest. Its builds and cases are lines of YAML, by name."""
 
     name: str
@@ -63,7 +70,7 @@ class Draft:
         return "\n\n".join("\n".join(part) for part in (section("builds", self.builds), cases) if part) + "\n"
 
 
-class Recognition:
+class ProjectScanner:
     """`notes` say what was found and left out."""
 
     def __init__(self, root: Path) -> None:
@@ -75,7 +82,7 @@ class Recognition:
         self._sources: dict[str, str] = {}
         self._builds: list[str] = []
 
-    def drafts(self) -> list[Draft]:
+    def drafts(self) -> list[ManifestDraft]:
         """Return the manifests. A build with no tests keeps its case only if there are no others.
 
         A run then fails and says so, where it would otherwise be green.
@@ -89,22 +96,26 @@ class Recognition:
         }
         drafts += self._make(kinds)
         if self._lit_suites:
-            drafts.append(Draft("lit", "st:lit", "lit", {"lit": self._lit_case()}))
+            drafts.append(ManifestDraft("lit", "st:lit", "lit", {"lit": self._lit_case()}))
         if has_pytest:
-            drafts.append(Draft("python", "ut:python", "pytest", {"pytest": [*self._needs(), _TIMEOUT]}))
+            drafts.append(
+                ManifestDraft("python", "ut:python", "pytest", {"pytest": [*self._needs(), _TIMEOUT]})
+            )
         for draft in drafts if any(draft.has_tests for draft in drafts) else ():
             draft.cases = draft.cases if draft.has_tests else {}
         return drafts
 
-    def _cmake(self) -> Iterator[Draft]:
-        for name, source in self._tops("CMakeLists.txt", "native"):
+    def _cmake(self) -> Iterator[ManifestDraft]:
+        for name, source in self._top_build_files("CMakeLists.txt", "native"):
             texts = self._texts(source, r"CMakeLists\.txt|.*\.cmake")
             options = {each: "ON" for text in texts for each in _CMAKE_OPTION.findall(text)}
             has_tests = any(map(_CMAKE_TESTS.search, texts))
-            yield self._configured(name, source, "cmake", "ctest", _hint("defines", options), has_tests)
+            yield self._configured(
+                name, source, "cmake", "ctest", _test_options_comment("defines", options), has_tests
+            )
 
-    def _meson(self) -> Iterator[Draft]:
-        for name, source in self._tops("meson.build", "meson"):
+    def _meson(self) -> Iterator[ManifestDraft]:
+        for name, source in self._top_build_files("meson.build", "meson"):
             found = (
                 each
                 for text in self._texts(source, r"meson_options\.txt|meson\.options")
@@ -112,29 +123,33 @@ class Recognition:
             )
             options = {option: "true" if value == "false" else "enabled" for option, value in found}
             has_tests = any(re.search(r"\btest\s*\(", text) for text in self._texts(source, r"meson\.build"))
-            yield self._configured(name, source, "meson", "meson", _hint("options", options), has_tests)
+            yield self._configured(
+                name, source, "meson", "meson", _test_options_comment("options", options), has_tests
+            )
 
     def _configured(
         self, name: str, source: str, system: str, kind: str, hint: list[str], has_tests: bool
-    ) -> Draft:
+    ) -> ManifestDraft:
         self._sources[name] = source
         self._builds.append(name)
         build = [f"{system}:", f"  source: {_quoted(source)}", f"  build: build/{name}", *hint]
         case = [f"needs: [{name}]", f"dir: ${{{{ builds.{name}.dir }}}}", _TIMEOUT]
-        return Draft(name, f"ut:{name}", kind, {kind: case}, {name: build}, has_tests)
+        return ManifestDraft(name, f"ut:{name}", kind, {kind: case}, {name: build}, has_tests)
 
-    def _tops(self, file_name: str, name: str) -> Iterator[tuple[str, str]]:
+    def _top_build_files(self, file_name: str, name: str) -> Iterator[tuple[str, str]]:
         """Yield a name and a directory for the root's build file, or else for each that lies just below."""
         if file_name in self._files:
             yield name, "."
             return
         for path in self._files:
             directory, own = os.path.split(path)
-            is_top = own == file_name and "/" not in directory and not _OTHER_PEOPLES.fullmatch(directory)
+            is_top = (
+                own == file_name and "/" not in directory and not _THIRD_PARTY_DIRECTORY.fullmatch(directory)
+            )
             if is_top and re.search(r"(?i)\bproject\s*\(", self._text(path)):
                 yield f"{name}-{re.sub(r'[^A-Za-z0-9_]', '_', directory)}", directory
 
-    def _make(self, other_tools: set[str]) -> Iterator[Draft]:
+    def _make(self, other_tools: set[str]) -> Iterator[ManifestDraft]:
         """The default goal becomes a build if it compiles something, and no other build system does."""
         name = next((each for each in _MAKEFILES if each in self._files), None)
         if name is None:
@@ -142,7 +157,9 @@ class Recognition:
         text = re.sub(r"(?m)^#.*", "", self._text(name).replace("\\\n", " "))
         targets = [target for rule in _MAKE_RULE.findall(text) for target in rule.split()]
         goal = next((each for each in targets if each[0] != "." and "%" not in each), "")
-        is_compiled = any(path.endswith(_COMPILED) and not self._is_lit_input(path) for path in self._files)
+        is_compiled = any(
+            path.endswith(_COMPILED_SUFFIXES) and not self._is_lit_input(path) for path in self._files
+        )
         builds = {}
         if is_compiled and not self._builds and goal not in _MAKE_TARGETS:
             self._builds.append("make")
@@ -150,13 +167,15 @@ class Recognition:
 
         cases = {}
         target = next((each for each in _MAKE_TARGETS if each in targets), "")
-        started = " and ".join(tool for tool in sorted(other_tools) if re.search(_COMMANDS[tool], text))
+        started = " and ".join(
+            tool for tool in sorted(other_tools) if re.search(_RUNNER_COMMANDS[tool], text)
+        )
         if target and started:
             self.notes.append(f"left out `make {target}`, since the {name} seems to run {started}")
         elif target:
             needs = self._needs() if builds else []
             cases[target] = [*needs, f"run: make {target}", "incremental: true", "cache: true", _TIMEOUT]
-        yield Draft("make", "ut:make", "command", cases, builds, has_tests=bool(cases))
+        yield ManifestDraft("make", "ut:make", "command", cases, builds, has_tests=bool(cases))
 
     def _find_lit_suites(self) -> list[str]:
         """lit finds the suites that lie inside another by itself."""
@@ -203,9 +222,9 @@ class Recognition:
         return (self._root / path).read_text("utf-8-sig", errors="replace")
 
 
-def _hint(key: str, options: dict[str, str]) -> list[str]:
+def _test_options_comment(key: str, options: dict[str, str]) -> list[str]:
     """Return a comment that turns on those of the options which are about tests."""
-    entries = [f"{name}: {value}" for name, value in options.items() if _ABOUT_TESTS.search(name)]
+    entries = [f"{name}: {value}" for name, value in options.items() if _TEST_OPTION.search(name)]
     return [f"  # {key}: {{{', '.join(entries)}}}"] if entries else []
 
 
@@ -229,7 +248,7 @@ def _files_below(root: Path) -> Iterator[str]:
             directories.clear()
             continue
         directories[:] = sorted(
-            name for name in directories if not name.startswith(".") and name not in _NOT_SOURCES
+            name for name in directories if not name.startswith(".") and name not in _SKIPPED_DIRECTORIES
         )
         paths = (os.path.join(parent, name) for name in sorted(names))
         yield from (os.path.relpath(path, root) for path in paths if os.path.isfile(path))

@@ -7,11 +7,11 @@ from contextlib import ExitStack, closing
 
 from harness.cache.journal import Journal
 from harness.commands.arguments import Request
-from harness.commands.choosing import choose
-from harness.commands.conclusion import Conclusion, conclude, problems_of_selection
+from harness.commands.choosing import select_tasks
+from harness.commands.conclusion import RunResult, judge_run, selection_problems
 from harness.commands.exits import SUCCESS
 from harness.commands.failures import FailureLog
-from harness.commands.signals import stopping_on_signals
+from harness.commands.signals import stop_on_signals
 from harness.deps.digests import data_text, digest_data
 from harness.engine.execution import Execution
 from harness.engine.plan import Plan, make_plan
@@ -19,12 +19,12 @@ from harness.engine.workspace import Workspace
 from harness.errors import HarnessError
 from harness.layout import COVERAGE, STATE
 from harness.model import CoverageSummary, Ended, Reporter, Result
-from harness.remote.shards import share_of
+from harness.remote.shards import select_shard
 from harness.reports.files import ReportFiles, withdraw_coverage_reports, withdraw_reports
 from harness.reports.terminal import Terminal
 
 
-def run_selection(workspace: Workspace, request: Request, earlier: Sequence[Result] = ()) -> Conclusion:
+def run_selection(workspace: Workspace, request: Request, earlier: Sequence[Result] = ()) -> RunResult:
     """`earlier` are verdicts that the same command has reached before. Their cases do not run again."""
     request = request._replace(options=request.options._replace(cache=_cache_folder(workspace, request)))
     with workspace.locked() as journal:
@@ -52,24 +52,26 @@ class _Run:
         self._project = workspace.load(
             request.params, warm_up=not request.cluster, covered=self._options.covered
         )
-        self._chosen = choose(workspace, self._project, request)
-        self._whole = self._plan = make_plan(self._project, workspace.kinds, self._chosen)
+        self._selected = select_tasks(workspace, self._project, request)
+        self._full_plan = self._plan = make_plan(self._project, workspace.kinds, self._selected)
         self._reported: Collection[str] = self._plan.tasks
         if request.shard:
-            from harness.remote.shard_sources import Sources
+            from harness.remote.shard_sources import SourceSnapshot
 
-            self._sources = Sources(workspace, self._project)
-            self._chosen = share_of(self._whole, self._chosen, request.shard, workspace.kinds, self._options)
-            self._plan = make_plan(self._project, workspace.kinds, self._chosen)
+            self._sources = SourceSnapshot(workspace, self._project)
+            self._selected = select_shard(
+                self._full_plan, self._selected, request.shard, workspace.kinds, self._options
+            )
+            self._plan = make_plan(self._project, workspace.kinds, self._selected)
             # A case of another shard that ours need runs here too, but is that shard's to report.
-            own = {case.id for case in self._chosen}
+            own = {case.id for case in self._selected}
             self._reported = [name for name, case in self._plan.tasks.items() if case.is_build or name in own]
 
-    def run(self, earlier: Sequence[Result]) -> Conclusion:
+    def run(self, earlier: Sequence[Result]) -> RunResult:
         root, request = self._root, self._request
-        if not self._whole.tasks:
+        if not self._full_plan.tasks:
             print("Nothing that is selected failed when it last ran.")
-            return Conclusion(SUCCESS)
+            return RunResult(SUCCESS)
         if self._journal.damaged:
             print(
                 f"warning: {STATE}/journal is damaged or of another version. Its cases will run again.",
@@ -78,12 +80,12 @@ class _Run:
         if self._options.covered:  # It comes before a test lists the root.
             os.makedirs(f"{root}/{COVERAGE}", exist_ok=True)
         masks = self._workspace.environments.masks_of({})
-        again = [
+        rerun_options = [
             *["--cov"] * self._options.covered,
             *(f"--{name}={masks.masked(value)}" for name, value in request.params.items()),
         ]
         with closing(
-            Terminal(root, len(self._plan.tasks), request.verbose, request.selectors, again)
+            Terminal(root, len(self._plan.tasks), request.verbose, request.selectors, rerun_options)
         ) as terminal:
             reporters: list[Reporter] = [
                 FailureLog(root, self._reported, self._options.build_only or bool(self._options.arguments)),
@@ -91,7 +93,7 @@ class _Run:
                 terminal,
             ]
             execution = Execution(self._workspace, self._plan, self._journal, self._options, reporters)
-            execution.adopt(earlier)
+            execution.reuse_results(earlier)
             self._execute(execution)
             results = [execution.results[name] for name in self._reported]
             try:
@@ -102,10 +104,12 @@ class _Run:
             terminal.close()
             # `harness merge` judges what only all the shards together can show.
             options, is_judged = self._options, not (request.shard or execution.interrupted)
-            problems = problems_of_selection(results, options.arguments, options.build_only) * is_judged
-            conclusion = conclude(results, self._workspace.seconds, coverage, problems, execution.interrupted)
-            execution.end(conclusion.ended)
-        return conclusion
+            problems = selection_problems(results, options.arguments, options.build_only) * is_judged
+            run_result = judge_run(
+                results, self._workspace.seconds, coverage, problems, execution.interrupted
+            )
+            execution.end(run_result.ended)
+        return run_result
 
     def _execute(self, execution: Execution) -> None:
         if self._options.cache:
@@ -115,51 +119,57 @@ class _Run:
         with ExitStack() as stack:
             if self._request.cluster and not self._options.build_only:
                 from harness.remote.cluster.dispatcher import Dispatcher
-                from harness.remote.cluster.messages import greeting_of
+                from harness.remote.cluster.messages import make_run_spec
 
-                greeting = greeting_of(execution, self._project, self._chosen, self._request.params)
-                dispatcher = Dispatcher(self._request.cluster, greeting, execution)
+                spec = make_run_spec(execution, self._project, self._selected, self._request.params)
+                dispatcher = Dispatcher(self._request.cluster, spec, execution)
                 execution.remote = stack.enter_context(closing(dispatcher))
-            stack.enter_context(stopping_on_signals(execution.interrupt))
+            stack.enter_context(stop_on_signals(execution.interrupt))
             execution.run()
 
     def _write_extras(self, results: list[Result], execution: Execution) -> CoverageSummary | None:
         """Write the coverage reports, and what a shard hands in."""
-        measuring, shard, options = self._workspace.measuring, self._request.shard, self._options
-        files, least, summary = None, None, None
-        if measuring and not execution.interrupted and not options.build_only:
+        coverage_collector, shard, options = (
+            self._workspace.coverage_collector,
+            self._request.shard,
+            self._options,
+        )
+        files, threshold, summary = None, None, None
+        if coverage_collector and not execution.interrupted and not options.build_only:
             from harness.coverage.files import CoverageError
             from harness.coverage.report import report
 
             try:
-                files, least = (
-                    measuring.files(results, self._journal, options.jobs),
-                    measuring.least(self._whole, options),
+                files, threshold = (
+                    coverage_collector.files(results, self._journal, options.jobs),
+                    coverage_collector.threshold(self._full_plan, options),
                 )
-                summary = report(self._root, files, least, is_whole=shard is None)
+                summary = report(self._root, files, threshold, is_whole=shard is None)
             except CoverageError as error:
                 summary = CoverageSummary("", str(error))
         if shard:
-            from harness.remote.shard_report import Part, save_part
+            from harness.remote.shard_report import ShardReport, save_shard_report
 
-            order = _positions(self._whole)
-            part = Part(
+            order = _positions(self._full_plan)
+            shard_report = ShardReport(
                 shard,
                 self._fingerprint(order),
                 self._sources.tree,
                 self._sources.digests,
-                self._sources.used_by(execution.results.values(), execution.up_to_date.keys, self._journal),
-                sum(not case.is_build for case in self._whole.tasks.values()),
+                self._sources.used_digests(
+                    execution.results.values(), execution.up_to_date.keys, self._journal
+                ),
+                sum(not case.is_build for case in self._full_plan.tasks.values()),
                 [(order.get(result.case.id, -1), result) for result in results],
                 self._workspace.seconds,
                 execution.interrupted,
                 options.build_only,
                 list(map(self._workspace.environments.masks_of({}).masked, options.arguments)),
                 files,
-                least,
+                threshold,
                 summary.objection if summary else "",
             )
-            save_part(self._root, part)
+            save_shard_report(self._root, shard_report)
         return summary
 
     def _fingerprint(self, order: Collection[str]) -> str:
@@ -168,11 +178,13 @@ class _Run:
         return digest_data(
             [
                 list(order),
-                [case.tests for case in self._whole.tasks.values()],
+                [case.tests for case in self._full_plan.tasks.values()],
                 self._project.digest,
                 # A secret, such as a CI job's token, may differ.
                 masks.masked(
-                    data_text([[case.settings, case.env] for case in self._whole.tasks.values()], self._root)
+                    data_text(
+                        [[case.settings, case.env] for case in self._full_plan.tasks.values()], self._root
+                    )
                 ),
                 options.covered,
                 options.build_only,

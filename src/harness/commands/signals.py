@@ -6,21 +6,21 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def stopping_on_signals(stop: Callable[[], None]) -> Iterator[None]:
+def stop_on_signals(stop: Callable[[], None]) -> Iterator[None]:
     """The first signal calls `stop`, so that the reports can still be written. A second acts as usual."""
-    usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
-    if usual[signal.SIGHUP] == signal.SIG_IGN:  # Under nohup.
-        del usual[signal.SIGHUP]
+    previous = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
+    if previous[signal.SIGHUP] == signal.SIG_IGN:  # Under nohup.
+        del previous[signal.SIGHUP]
 
     def restore() -> None:
-        for number, handler in usual.items():
+        for number, handler in previous.items():
             signal.signal(number, handler)
 
     def handle(*_: object) -> None:
         restore()
         stop()
 
-    for number in usual:
+    for number in previous:
         signal.signal(number, handle)
     try:
         yield

@@ -10,20 +10,20 @@ from typing import Any
 
 from harness.commands.exits import INTERRUPTED
 from harness.commands.parser import parse_request
-from harness.commands.signals import stopping_on_signals
+from harness.commands.signals import stop_on_signals
 from harness.deps.file_digests import FileDigests, Stamp, stamp_of
 from harness.deps.globs import Search, is_glob
-from harness.engine.checkout import own_files
+from harness.engine.checkout import source_files
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError, missing_extra
 from harness.layout import SUITES
 from harness.manifest.project import Project
 
 # Each run is a new process, so that it has the kinds' code as it is now.
-_RUN = (sys.executable, "-P", "-c", "from harness.cli import main; raise SystemExit(main())", "run")
+_RUN_COMMAND = (sys.executable, "-P", "-c", "from harness.cli import main; raise SystemExit(main())", "run")
 _POLL_MS = 200
 # A file that changes during this many runs in a row is taken to be written by a case.
-_PATIENCE, _PATIENCE_WITH_INPUTS = 2, 10
+_MAX_RUNS_IN_A_ROW, _MAX_RUNS_IN_A_ROW_FOR_INPUTS = 2, 10
 
 
 def watch(workspace: Workspace, arguments: Sequence[str]) -> int:
@@ -31,7 +31,7 @@ def watch(workspace: Workspace, arguments: Sequence[str]) -> int:
     if find_spec("watchfiles") is None:
         raise missing_extra("`harness watch`", "watch")
     watcher = _Watcher(workspace.root, workspace.started_in, params, arguments)
-    with stopping_on_signals(watcher.stop):
+    with stop_on_signals(watcher.stop):
         watcher.loop()
     return INTERRUPTED
 
@@ -45,7 +45,7 @@ class _Watcher:
         self._root, self._started_in, self._params, self._arguments = root, started_in, params, arguments
         self._project: Project | None = None
         self._process: subprocess.Popen[bytes] | None = None
-        self._strikes: dict[str, int] = {}
+        self._runs_in_a_row: dict[str, int] = {}
         self._is_stopped = False
 
     def stop(self) -> None:
@@ -63,12 +63,12 @@ class _Watcher:
             after = self._stamps()
             if self._is_stopped:
                 return
-            if saved := self._saved_meanwhile(before, after) or self._await_change(after):
+            if saved := self._saved_during_run(before, after) or self._await_change(after):
                 print(f"\n{saved[0]}{f' and {len(saved) - 1} more' * (len(saved) > 1)} changed.", flush=True)
 
     def _run(self) -> None:
         # In a session of its own, it gets Ctrl-C only once, through `stop`.
-        command = [*_RUN, *self._arguments]
+        command = [*_RUN_COMMAND, *self._arguments]
         self._process = subprocess.Popen(
             command, cwd=self._started_in, stdin=subprocess.DEVNULL, start_new_session=True
         )
@@ -76,15 +76,15 @@ class _Watcher:
             self._process.terminate()
         self._process.wait()
 
-    def _saved_meanwhile(self, before: Mapping[str, Stamp], after: Mapping[str, Stamp]) -> list[str]:
+    def _saved_during_run(self, before: Mapping[str, Stamp], after: Mapping[str, Stamp]) -> list[str]:
         """A new file that no task is known to read is taken to be a case's at once."""
-        hashed, saved, strikes = FileDigests(self._root), [], {}
+        hashed, saved, runs_in_a_row = FileDigests(self._root), [], {}
         for path in _differences(before, after):
             is_input = hashed.knows(path) or path.startswith(f"{SUITES}/") or path.endswith(".py")
-            strikes[path] = self._strikes.get(path, 0 if path in before else 1) + 1
-            if strikes[path] < (_PATIENCE_WITH_INPUTS if is_input else _PATIENCE):
+            runs_in_a_row[path] = self._runs_in_a_row.get(path, 0 if path in before else 1) + 1
+            if runs_in_a_row[path] < (_MAX_RUNS_IN_A_ROW_FOR_INPUTS if is_input else _MAX_RUNS_IN_A_ROW):
                 saved.append(path)
-        self._strikes = strikes
+        self._runs_in_a_row = runs_in_a_row
         return saved
 
     def _await_change(self, stamps: Mapping[str, Stamp]) -> list[str]:
@@ -103,7 +103,7 @@ class _Watcher:
 
         folders = {
             self._root,
-            *(_existing_folder(os.path.join(self._root, each)) for each in self._outside()),
+            *(_existing_folder(os.path.join(self._root, each)) for each in self._external_inputs()),
         }
         return watchfiles.watch(
             *folders,
@@ -113,14 +113,14 @@ class _Watcher:
             ignore_permission_denied=True,
         )
 
-    def _outside(self) -> set[str]:
+    def _external_inputs(self) -> set[str]:
         """The declared inputs that lie outside the project."""
         tasks = self._project.tasks.values() if self._project else ()
         return {each for task in tasks for each in task.inputs or () if each.startswith(("/", "../"))}
 
     def _stamps(self) -> dict[str, Stamp]:
-        paths = list(own_files(self._root, self._project))
-        paths += [path for each in self._outside() for path in Search(self._root, each).paths]
+        paths = list(source_files(self._root, self._project))
+        paths += [path for each in self._external_inputs() for path in Search(self._root, each).paths]
         return {path: stamp_of(os.path.join(self._root, path)) for path in paths}
 
 

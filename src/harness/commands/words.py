@@ -14,7 +14,7 @@ from harness.layout import SUITES
 from harness.manifest.project import Project
 
 
-class Words:
+class WordClassifier:
     """A word may name both an ordinary task and something of the manifests. It then stands for both."""
 
     def __init__(self, workspace: Workspace, dodo: Dodo, params: Mapping[str, str]) -> None:
@@ -49,20 +49,20 @@ class Words:
             return error
 
 
-class Split(NamedTuple):
+class SplitArguments(NamedTuple):
     # The harness's own options, and every word that is neither an option of a task nor its value.
-    ours: list[str]
+    harness_words: list[str]
     # The options of each ordinary task that is named.
     options: dict[str, list[str]]
 
 
-def split(arguments: Sequence[str], dodo: Dodo) -> Split:
+def split_task_options(arguments: Sequence[str], dodo: Dodo) -> SplitArguments:
     """An option goes to the ordinary task before it, if that declares it. A `pos_arg` takes all the rest."""
-    ours, options, rest, task = list[str](), dict[str, list[str]](), list(arguments), None
+    harness_words, options, rest, task = list[str](), dict[str, list[str]](), list(arguments), None
     while rest and rest[0] != "--":
         if not rest[0].startswith("-"):
-            ours.append(rest.pop(0))
-            if task := dodo.tasks.get(ours[-1]):
+            harness_words.append(rest.pop(0))
+            if task := dodo.tasks.get(harness_words[-1]):
                 options.setdefault(task.name, [])
             if task and task.pos_arg:
                 options[task.name], rest = rest, []
@@ -73,6 +73,6 @@ def split(arguments: Sequence[str], dodo: Dodo) -> Split:
             from harness.commands.parser import takes_value
 
             count = 1 + takes_value(rest[0])
-            ours += rest[:count]
+            harness_words += rest[:count]
             del rest[:count]
-    return Split(ours + rest, options)
+    return SplitArguments(harness_words + rest, options)

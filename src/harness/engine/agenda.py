@@ -8,19 +8,19 @@ from harness.model import Case, Result
 from harness_hooks.reachability import reachable
 
 
-def settled_at_once(
+def resolve_without_running(
     plan: Plan,
     names: Iterable[str],
     journal: Journal,
     done: Mapping[str, Result],
-    settle: Callable[[Case, Mapping[str, Result]], Result | None],
+    resolve: Callable[[Case, Mapping[str, Result]], Result | None],
 ) -> dict[str, Result]:
     """The verdicts that are known without running anything. doit's graph need not hold their tasks."""
     known, pending = dict(done), []
     for name in names:
-        waits = plan.waits(name)
-        if (not waits or all(each in known for each in waits)) and (
-            result := settle(plan.tasks[name], known)
+        prerequisites = plan.prerequisites(name)
+        if (not prerequisites or all(each in known for each in prerequisites)) and (
+            result := resolve(plan.tasks[name], known)
         ):
             known[name] = result
         else:
@@ -28,28 +28,30 @@ def settled_at_once(
     if len(known) + len(pending) < len(plan.tasks):
         pending = [name for name in plan.tasks if name not in known]
     # A pass from another checkout that left nothing here is good only if nothing after it has to run.
-    while hollow := [
-        name for name in _awaited(plan, pending) if name in known and _is_hollow(known[name], journal)
+    while remote_only := [
+        name
+        for name in _transitive_prerequisites(plan, pending)
+        if name in known and _has_no_local_effects(known[name], journal)
     ]:
-        unsettled = set(hollow)
+        unresolved = set(remote_only)
         for name in known:
-            if not unsettled.isdisjoint(plan.waits(name)):
-                unsettled.add(name)
-        pending += unsettled
-        known = {name: result for name, result in known.items() if name not in unsettled}
+            if not unresolved.isdisjoint(plan.prerequisites(name)):
+                unresolved.add(name)
+        pending += unresolved
+        known = {name: result for name, result in known.items() if name not in unresolved}
     return {name: result for name, result in known.items() if name not in done}
 
 
-def _awaited(plan: Plan, names: Iterable[str]) -> set[str]:
+def _transitive_prerequisites(plan: Plan, names: Iterable[str]) -> set[str]:
     """Return the tasks that these wait for, directly or not."""
-    return reachable((each for name in names for each in plan.waits(name)), plan.waits)
+    return reachable((each for name in names for each in plan.prerequisites(name)), plan.prerequisites)
 
 
-def _is_hollow(result: Result, journal: Journal) -> bool:
+def _has_no_local_effects(result: Result, journal: Journal) -> bool:
     return result.cached and journal.records[result.case.slot].is_hollow
 
 
-def by_urgency(plan: Plan, names: Iterable[str], journal: Journal) -> list[str]:
+def sort_by_priority(plan: Plan, names: Iterable[str], journal: Journal) -> list[str]:
     """What failed last time comes first, then what has never been timed, then the slowest."""
 
     def rank(name: str) -> tuple[int, float]:

@@ -36,12 +36,12 @@ from harness.storage import remove_tree
 CLOCK_LAG_NS = 20_000_000
 
 
-class Start(NamedTuple):
+class AttemptSetup(NamedTuple):
     """What an attempt may reuse, and how it is to be run."""
 
     # If it is empty, no verdict stage of an earlier run is reused.
     epoch: str
-    held: Pieces
+    cached_results: Pieces
     reuses_stages: bool = True
     # Why it is not to be observed, though it would be otherwise.
     obstacle: str = ""
@@ -51,13 +51,13 @@ class Attempt(NamedTuple):
     status: Status
     outcome: Outcome
     # An input that changed while the task ran. Nothing of such an attempt may be remembered.
-    disturbed: str | None
+    changed_input: str | None
     # Those that its key does not cover, but for its pieces'.
     dependencies: list[Dependency]
     written: set[str]
     # Empty if there is no verdict stage under it.
     epoch: str
-    pieces: Pieces
+    inner_results: Pieces
     coverage: Sequence[str]
     # With any of these, the outcome is not to be believed.
     interruptions: int
@@ -66,7 +66,7 @@ class Attempt(NamedTuple):
     proposals: Sequence[Proposal]
 
 
-class Attempts:
+class AttemptRunner:
     def __init__(
         self, workspace: Workspace, plan: Plan, keys: Keys, options: Options, workers: Workers
     ) -> None:
@@ -79,14 +79,14 @@ class Attempts:
         self._busy_folders = plan.output_folders()
         self._footprints = KnownFootprints()
         # The files of the snapshots whose stale bytecode is gone, by identity. Many cases may share one.
-        self._swept: dict[int, object] = {}
+        self._bytecode_checked: dict[int, object] = {}
         self._scratches = workspace.scratches
 
-    def run(self, case: Case, key: Key, start: Start, outputs: Outputs, log: Log) -> Attempt:
-        epoch, held = start.epoch, start.held
-        lineage, scratch = epoch or os.urandom(8).hex(), self._scratches.take()
-        job = make_job(self._workspace, self._options, case, key, lineage, scratch)
-        job = job if start.reuses_stages else job._replace(reuses_stages=False)
+    def run(self, case: Case, key: Key, setup: AttemptSetup, outputs: Outputs, log: Log) -> Attempt:
+        epoch, cached_results = setup.epoch, setup.cached_results
+        job_epoch, scratch = epoch or os.urandom(8).hex(), self._scratches.take()
+        job = make_job(self._workspace, self._options, case, key, job_epoch, scratch)
+        job = job if setup.reuses_stages else job._replace(reuses_stages=False)
         remove_tree(f"{self._root}/{folder_of(case.id)}")
         started_ns = time.time_ns() - CLOCK_LAG_NS
         translator, recorder = Translator(self._workspace.files, case, key.environment), None
@@ -94,15 +94,15 @@ class Attempts:
             recorder = Recorder(
                 translator,
                 PatternSet(map(os.path.normpath, case.outputs)),
-                start.obstacle or self._pool.obstacle,
+                setup.obstacle or self._pool.obstacle,
                 self._footprints,
             )
         if recorder is None or recorder.obstacle:  # The observer does not let Python open such a file.
             for files in key.input_files.maps:
-                if self._swept.get(id(files)) is not files:
+                if self._bytecode_checked.get(id(files)) is not files:
                     drop_stale_bytecode(self._root, files)
-                    self._swept[id(files)] = files
-        memory = Memory(held, {})
+                    self._bytecode_checked[id(files)] = files
+        memory = Memory(cached_results, {})
         status, outcome = self._run_kind(job, outputs, log, recorder, memory)
         found, written = recorder.finish() if recorder else ([], set())
         masks = Masks(job.private | log.masks.values)
@@ -116,23 +116,26 @@ class Attempts:
                 recorder.changes() if recorder else {}, recorder.consumed if recorder else (), has_blind_spot
             )
         if status is Status.PASSED:
-            status, outcome = _judge_pass(job, outcome, outputs.complaint(written, has_blind_spot))
+            status, outcome = _check_pass(job, outcome, outputs.check_written(written, has_blind_spot))
 
         is_untouched = self._scratches.is_untouched(scratch)
         fresh: Pieces = memory.fresh
         read, coverage = list(outcome.discovered), list[str]()
         # What a build runs is no test of it.
-        if self._workspace.measuring and not case.is_build:
-            coverage, measured, fresh = self._workspace.measuring.take_in(job.coverage_folder, fresh)
+        if self._workspace.coverage_collector and not case.is_build:
+            coverage, measured, fresh = self._workspace.coverage_collector.collect(job.coverage_folder, fresh)
             coverage += [
-                digest for name in outcome.kept for digest in held[name].coverage if name not in fresh
+                digest
+                for name in outcome.kept
+                for digest in cached_results[name].coverage
+                if name not in fresh
             ]
             read += dict.fromkeys(path for path in measured if not key.covers(path))
         inherited = [] if is_untouched else job.stages.inherited()
         has_stale_stage = bool(inherited) and any(translator.check().changes(inherited))
-        observed = key.not_implied([*found, *inherited])
+        observed = key.not_covered([*found, *inherited])
         if job.secrets and job.secrets.are_in(pickle.dumps((observed, fresh))):
-            observed, held, fresh = (
+            observed, cached_results, fresh = (
                 [always("a secret is in a path that it used, or in a test's name")],
                 {},
                 {},
@@ -144,34 +147,34 @@ class Attempts:
             for path, state in each.files.items()
             if state.changed_since(started_ns)
         )
-        disturbed = self._keys.disturbed(case, key, self._busy_folders) or next(edited, None)
+        changed_input = self._keys.changed_input(case, key, self._busy_folders) or next(edited, None)
         interruptions, has_lost_privileges = (
             (recorder.interruptions, recorder.has_lost_privileges) if recorder else (0, False)
         )
-        is_sound = not (
-            disturbed
+        is_cacheable = not (
+            changed_input
             or interruptions
             or has_lost_privileges
             or has_stale_stage
             or reason_not_to_cache(observed)
         )
-        remembers = status is Status.PASSED and self._options.stores_verdicts
-        if not is_untouched and is_sound and job.stages.commit(observed, verdicts=remembers):
-            epoch = lineage
+        caches_verdict = status is Status.PASSED and self._options.stores_verdicts
+        if not is_untouched and is_cacheable and job.stages.commit(observed, verdicts=caches_verdict):
+            epoch = job_epoch
         proposals = proposals_in(job.proposals_folder) if job.update else []
         self._scratches.give_back(scratch, is_untouched)
         dependencies = observed + [
             each for snapshot in snapshots for each in _dependencies_in(snapshot, translator)
         ]
-        pieces = {} if disturbed else {**held, **fresh}
+        inner_results = {} if changed_input else {**cached_results, **fresh}
         return Attempt(
             status,
             outcome,
-            disturbed,
+            changed_input,
             dependencies,
             written,
             epoch,
-            pieces,
+            inner_results,
             coverage,
             interruptions,
             has_lost_privileges,
@@ -215,12 +218,12 @@ class Attempts:
         return Status.SKIPPED if outcome.skipped else Status.PASSED, outcome
 
 
-def _judge_pass(job: Job, outcome: Outcome, complaint: str) -> tuple[Status, Outcome]:
+def _check_pass(job: Job, outcome: Outcome, output_error: str) -> tuple[Status, Outcome]:
     """`complaint` is about its outputs."""
     if job.case.tests:  # Neither its outputs nor `xfail` speak of some tests alone.
         return Status.PASSED, outcome
-    if complaint:
-        return Status.FAILED, Outcome(False, complaint)
+    if output_error:
+        return Status.FAILED, Outcome(False, output_error)
     if job.case.xfail:
         return Status.XPASSED, replace(outcome, message=f"(passed, but is marked xfail: {job.case.xfail})")
     return Status.PASSED, outcome

@@ -10,10 +10,10 @@ from harness.manifest.builds import instrumented_folder
 from harness.manifest.project import Project
 
 # Version control, tools' caches, and editors' swap and backup files.
-_NOBODYS = re.compile(r"\.(git|hg|svn|hypothesis|\w+_cache|#.*|.*\.sw.|doit\.db.*)|__pycache__|.*~|#.*#")
+_TOOL_FILES = re.compile(r"\.(git|hg|svn|hypothesis|\w+_cache|#.*|.*\.sw.|doit\.db.*)|__pycache__|.*~|#.*#")
 
 
-def own_files(root: str, project: Project | None) -> Iterator[str]:
+def source_files(root: str, project: Project | None) -> Iterator[str]:
     """Not what tasks are declared to make, nor a virtual environment. Links to folders are not followed."""
     made = set(OWN_PATHS)
     for task in project.tasks.values() if project else ():
@@ -22,14 +22,14 @@ def own_files(root: str, project: Project | None) -> Iterator[str]:
             made |= {task.settings["plain"], instrumented_folder(task.settings["plain"])}
     outputs = PatternSet(made)
 
-    def is_own(path: str) -> bool:
+    def is_source(path: str) -> bool:
         is_made = outputs.covers(path) or path.endswith((".gcno", ".gcda"))
-        return not is_made and not _NOBODYS.fullmatch(os.path.basename(path))
+        return not is_made and not _TOOL_FILES.fullmatch(os.path.basename(path))
 
     for folder, folders, names in os.walk(root):
-        own = os.path.relpath(folder, root)
-        if "pyvenv.cfg" in names and own != ".":
+        directory = os.path.relpath(folder, root)
+        if "pyvenv.cfg" in names and directory != ".":
             folders.clear()
             continue
-        folders[:] = [name for name in folders if is_own(join(own, name))]
-        yield from filter(is_own, (join(own, name) for name in names))
+        folders[:] = [name for name in folders if is_source(join(directory, name))]
+        yield from filter(is_source, (join(directory, name) for name in names))

@@ -159,9 +159,11 @@ class _Run(Run):  # type: ignore[misc]
     def __init__(self, require: Require, **options: Any) -> None:
         super().__init__(**options)
         self._require, self.has_failed_teardown = require, False
-        self.reporters: dict[str, Any] = {name: self._watched(own) for name, own in self.reporters.items()}
+        self.reporters: dict[str, Any] = {
+            name: self._noting_teardown_errors(own) for name, own in self.reporters.items()
+        }
 
-    def _watched(self, reporter: Any) -> Any:
+    def _noting_teardown_errors(self, reporter: Any) -> Any:
         """Extend a reporter class, because doit tells only its reporter of a teardown that has failed."""
 
         def cleanup_error(own: Any, error: Any) -> None:

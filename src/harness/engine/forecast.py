@@ -11,32 +11,32 @@ from harness.engine.workspace import Workspace
 from harness.model import Case, Result, Status
 
 
-class Forecast(NamedTuple):
+class Prediction(NamedTuple):
     case: Case
     is_up_to_date: bool
     text: str
 
 
-def forecast(workspace: Workspace, plan: Plan) -> Iterator[Forecast]:
+def dry_run(workspace: Workspace, plan: Plan) -> Iterator[Prediction]:
     up_to_date = UpToDateCheck(workspace, plan, Journal(workspace.root), Options())
-    settled: dict[str, Result] = {}
+    resolved: dict[str, Result] = {}
     for name, case in plan.tasks.items():
-        found = up_to_date.examine(case, settled)
-        pending = [need for need in (*plan.needs[name], *plan.after.get(name, ())) if need not in settled]
+        found = up_to_date.check(case, resolved)
+        pending = [need for need in (*plan.needs[name], *plan.after.get(name, ())) if need not in resolved]
         if isinstance(found, PendingTask) and not (pending and _only_needs_changed(found, plan, up_to_date)):
-            yield Forecast(case, False, f"would run: {found.reason}")
+            yield Prediction(case, False, f"would run: {found.reason}")
         elif isinstance(found, PendingTask) or (pending and found.status is not Status.SKIPPED):
-            yield Forecast(case, False, f"may run: it needs {pending[0]}, whose outputs may change")
+            yield Prediction(case, False, f"may run: it needs {pending[0]}, whose outputs may change")
         else:
-            settled[name] = found
-            yield Forecast(
+            resolved[name] = found
+            yield Prediction(
                 case, found.cached, "up to date" if found.cached else f"{found.status}: {found.message}"
             )
 
 
-def _only_needs_changed(work: PendingTask, plan: Plan, up_to_date: UpToDateCheck) -> bool:
+def _only_needs_changed(task: PendingTask, plan: Plan, up_to_date: UpToDateCheck) -> bool:
     """Then the task's pass may hold again once they have been made anew."""
-    old, new = work.record.parts, up_to_date.keys.detailed_parts(work.case, work.key)
+    old, new = task.record.parts, up_to_date.keys.detailed_parts(task.case, task.key)
     changed = {label for label in {*old, *new} if old.get(label) != new.get(label)}
-    outputs = {f"file {output}" for task in plan.upstream(work.case) for output in task.outputs}
+    outputs = {f"file {output}" for need in plan.upstream(task.case) for output in need.outputs}
     return bool(changed) and changed <= outputs

@@ -6,12 +6,12 @@ from harness.engine.plan import Plan
 from harness.model import Result, Status
 
 
-def note_generated(plan: Plan, call: Result, journal: Journal, keys: Keys) -> None:
+def record_generated_sources(plan: Plan, call: Result, journal: Journal, keys: Keys) -> None:
     """Make each file that a case wrote, and that the build after it read, an output of that case."""
     read = None
     has_built = {name for name, status in call.tests if status == "passed"}
     for target, name in {
-        (order.target, name) for order in plan.orders[call.case.id] for name in order.waits_for
+        (request.target, name) for request in plan.target_requests[call.case.id] for name in request.waits_for
     }:
         slot = plan.tasks[name].slot
         if (record := journal.records.get(slot)) is None:

@@ -18,7 +18,7 @@ class GoldenUpdates:
         self._workspace = workspace
         self._proposals: dict[str, list[Proposal]] = {}
         # For each golden, the cases that would give it each content, by its digest.
-        self._votes: dict[str, dict[str, str]] = defaultdict(dict)
+        self._proposers: dict[str, dict[str, str]] = defaultdict(dict)
         users = defaultdict(set)
         for name, case in plan.tasks.items():
             for path in () if case.skip or name in plan.unmet else workspace.kinds.requirements(case).files:
@@ -27,20 +27,20 @@ class GoldenUpdates:
             for directory in filter(users.__contains__, with_parents(os.path.dirname(path))):
                 names |= users[directory]
         # These name a file that another case names too. Each must run, and wait for the others' results.
-        self.sharers = {name for names in users.values() if len(names) > 1 for name in names}
+        self.golden_sharers = {name for names in users.values() if len(names) > 1 for name in names}
 
     def propose(self, case_id: str, proposals: Iterable[Proposal]) -> None:
         own = self._proposals[case_id] = list(proposals)
         for each in own:
-            self._votes[each.path].setdefault(digest_bytes(each.content), case_id)
+            self._proposers[each.path].setdefault(digest_bytes(each.content), case_id)
 
-    def conclude(self, result: Result) -> Result:
+    def apply(self, result: Result) -> Result:
         """Update the case's goldens, or else return its failure."""
         proposals, root = self._proposals.pop(result.case.id), self._workspace.root
         for each in proposals:
-            votes = dict(self._votes[each.path])
-            del votes[digest_bytes(each.content)]
-            if other := next(iter(votes.values()), ""):
+            proposers = dict(self._proposers[each.path])
+            del proposers[digest_bytes(each.content)]
+            if other := next(iter(proposers.values()), ""):
                 who = "another of its checks or runs" if other == result.case.id else other
                 what = f"(it and {who} disagree over the golden {relative(root, each.path)})"
                 return _failed(result, f"{what}\nGive each a golden of its own, or make them agree.")

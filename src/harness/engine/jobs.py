@@ -40,8 +40,8 @@ def make_job(workspace: Workspace, options: Options, case: Case, key: Key, epoch
         private=workspace.environments.private_values(case, required.pass_env),
         secrets=workspace.environments.secrets_of(key.environment),
     )
-    if workspace.measuring:
+    if workspace.coverage_collector:
         # Builds too, or a program that one runs would leave its counters in the build folder.
-        variables = workspace.measuring.variables(job.coverage_folder, job.environment)
+        variables = workspace.coverage_collector.variables(job.coverage_folder, job.environment)
         return job._replace(environment={**job.environment, **variables})
     return job

@@ -20,7 +20,7 @@ from harness.model import Case, Dependency, Requirements
 if TYPE_CHECKING:
     from harness.builds.state import BuildState
 
-_COUNTED_KEYS = (
+_KEY_FIELDS = (
     "kind",
     "needs",
     "inputs",
@@ -34,11 +34,11 @@ _COUNTED_KEYS = (
     "retries",
     "xfail",
 )
-_OF_A_FILE = ("content", "status", "mode", "type")
-_counted_values = attrgetter(*_COUNTED_KEYS)
+_FILE_STATE_KINDS = ("content", "status", "mode", "type")
+_key_field_values = attrgetter(*_KEY_FIELDS)
 
 
-def _counted_settings(case: Case) -> Mapping[str, Any]:
+def _key_settings(case: Case) -> Mapping[str, Any]:
     """A configured build's targets follow the selection, and a call for more targets serves one for fewer."""
     return {**case.settings, "targets": None} if case.is_configured else case.settings
 
@@ -53,7 +53,7 @@ class Key(NamedTuple):
     environment: Mapping[str, str]
     missing_tools: Sequence[str]
     # Why no pass of it is remembered. It is empty if one may be.
-    always_runs: str
+    always_run_reason: str
     is_observed: bool
 
     @property
@@ -64,11 +64,11 @@ class Key(NamedTuple):
     def covers(self, path: str) -> bool:
         return any(path in snapshot.files for snapshot in self.snapshots.values())
 
-    def not_implied(self, dependencies: list[Dependency]) -> list[Dependency]:
+    def not_covered(self, dependencies: list[Dependency]) -> list[Dependency]:
         """Leave out those that hold for as long as the key does."""
         for files in (snapshot.files for snapshot in self.snapshots.values()):
             dependencies = [
-                each for each in dependencies if each.path not in files or each.kind not in _OF_A_FILE
+                each for each in dependencies if each.path not in files or each.kind not in _FILE_STATE_KINDS
             ]
         return dependencies
 
@@ -92,7 +92,7 @@ class Keys:
         self._digests: dict[tuple[Any, ...], str] = {}
         self._builds: dict[str, str] = {}
         self._states: dict[str, BuildState] = {}
-        self.awaited = {
+        self.source_generators = {
             name for names in plan.after.values() for name in names if not plan.tasks[name].is_build
         }
 
@@ -102,20 +102,20 @@ class Keys:
         self._tools = {}
         self._states = {}
 
-    def of(self, case: Case) -> Key:
+    def compute(self, case: Case) -> Key:
         """To be called once all that the task needs is done."""
         workspace = self._workspace
         required = workspace.kinds.requirements(case)
         environment, variables = workspace.environments.of(case, required.pass_env)
         upstream, is_observed = self._plan.upstream(case), case.observe and required.observe
 
-        snapshots = {"harness": workspace.own_code}
-        parts = {"harness": workspace.own_code.digest, "platform": self._platform}
+        snapshots = {"harness": workspace.harness_code}
+        parts = {"harness": workspace.harness_code.digest, "platform": self._platform}
         for pattern in self._patterns(case, required, upstream, is_observed):
             snapshots[f"file {pattern}"] = snapshot = workspace.snapshots.recent(pattern)
             parts[f"file {pattern}"] = snapshot.digest
         for index, path in enumerate(required.code):
-            snapshots[f"code {index}"] = snapshot = self._pinned(path)
+            snapshots[f"code {index}"] = snapshot = self._code_snapshot(path)
             parts[f"code {index}"] = snapshot.digest
 
         programs, missing = {}, []
@@ -134,18 +134,27 @@ class Keys:
             # What a build without `outputs` makes is unknown, so all that goes into it counts.
             if task.id in self._builds:
                 parts[f"need {task.id}"] = self._builds[task.id]
-        if measuring := workspace.measuring:
-            parts["coverage"] = self._digest(measuring.settings[:2], self._packages.version("coverage"))
-        parts["settings"] = data_text(_counted_settings(case), self._root) + self._digest(
-            *_counted_values(case)
+        if coverage_collector := workspace.coverage_collector:
+            parts["coverage"] = self._digest(
+                coverage_collector.settings[:2], self._packages.version("coverage")
+            )
+        parts["settings"] = data_text(_key_settings(case), self._root) + self._digest(
+            *_key_field_values(case)
         )
 
         if case.is_configured:
             parts["folder"] = digest_data(self._root)  # A build folder cannot be moved.
 
-        always_runs = self._reason_to_always_run(case, required, is_observed)
+        always_run_reason = self._reason_to_always_run(case, required, is_observed)
         key = Key(
-            digest_parts(parts), parts, snapshots, programs, environment, missing, always_runs, is_observed
+            digest_parts(parts),
+            parts,
+            snapshots,
+            programs,
+            environment,
+            missing,
+            always_run_reason,
+            is_observed,
         )
         if not case.outputs and case.is_build and not case.is_configured:
             self._builds[case.id] = key.digest
@@ -162,7 +171,7 @@ class Keys:
                 if is_observed
                 else "it has no `inputs` key"
             )
-        if not is_observed and not case.outputs and case.id in self.awaited:
+        if not is_observed and not case.outputs and case.id in self.source_generators:
             return "it is not observed, has no `outputs`, and may write sources for a target of a build"
         return ""
 
@@ -199,9 +208,9 @@ class Keys:
     def detailed_parts(self, case: Case, key: Key) -> dict[str, str]:
         """The parts with one for each setting, which is slower but can say which one changed."""
         parts = {label: digest for label, digest in key.parts.items() if label != "settings"}
-        for name, value in _counted_settings(case).items():
+        for name, value in _key_settings(case).items():
             parts[f"setting {name}"] = digest_data(value, self._root)[:8]
-        for name, value in zip(_COUNTED_KEYS, _counted_values(case), strict=True):
+        for name, value in zip(_KEY_FIELDS, _key_field_values(case), strict=True):
             if value != getattr(Case, name, None):
                 parts[f"setting {name}"] = self._digest(value)[:8]
         return parts
@@ -212,7 +221,7 @@ class Keys:
         files = [each for label, each in key.snapshots.items() if label.startswith("file ")]
         return all(recent(each.pattern) == each for each in files)
 
-    def disturbed(self, case: Case, key: Key, busy_folders: Container[str]) -> str | None:
+    def changed_input(self, case: Case, key: Key, busy_folders: Container[str]) -> str | None:
         """Names something in the key that has not held still since the key was made."""
         for label, snapshot in key.snapshots.items():
             if label != "harness" and (path := self._workspace.snapshots.disturbed(snapshot, busy_folders)):
@@ -227,20 +236,20 @@ class Keys:
         )
         return next(moved, None)
 
-    def _pinned(self, path: str | os.PathLike[str]) -> Snapshot:
+    def _code_snapshot(self, path: str | os.PathLike[str]) -> Snapshot:
         if path not in self._code:
             self._code[path] = self._workspace.snapshots.take(relative(self._root, path))
         return self._code[path]
 
     def _tool(self, name: str, case: Case, environment: Mapping[str, str]) -> _Tool:
-        question = (name, case.cwd, environment.get("PATH", os.defpath))
-        if (tool := self._tools.get(question)) is None:
+        lookup = (name, case.cwd, environment.get("PATH", os.defpath))
+        if (tool := self._tools.get(lookup)) is None:
             tool = _Tool(None, None, MISSING)
             if path := self._search(name, case, environment):
                 snapshot = self._workspace.snapshots.recent(path)
                 # One file can act differently from another place, as a virtual environment's Python does.
                 tool = _Tool(path, snapshot, self._digest(path, snapshot.digest))
-            self._tools[question] = tool
+            self._tools[lookup] = tool
         return tool
 
     def _search(self, name: str, case: Case, environment: Mapping[str, str]) -> str | None:

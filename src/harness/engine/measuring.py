@@ -20,7 +20,7 @@ from harness.model import ALL_TARGETS, Case, Dependency, Result
 from harness_hooks.channel import COMMON, LISTING, label_of
 
 
-class Measuring:
+class CoverageCollector:
     def __init__(self, project: Project, snapshots: Snapshots, temporary: str) -> None:
         self._temporary = temporary
         self._project = project
@@ -44,22 +44,22 @@ class Measuring:
     def is_intact(self, digests: Iterable[str]) -> bool:
         return all(map(self.store.load, digests))
 
-    def take_in(self, folder: str, fresh: Pieces) -> tuple[list[str], tuple[str, ...], Pieces]:
+    def collect(self, folder: str, fresh: Pieces) -> tuple[list[str], tuple[str, ...], Pieces]:
         """All that was measured; the Python files measured outside any piece; the pieces with their own."""
         parts = self.store.gather(folder, self._scope)
-        pieces, rest = {}, parts.get(label_of(COMMON), Part())
-        for name, piece in fresh.items():
+        inner_results, rest = {}, parts.get(label_of(COMMON), Part())
+        for name, inner in fresh.items():
             part = parts.get(label_of(name), Part())
             seen = [Dependency("content", path, self._files.state(path).digest) for path in part.sources]
-            pieces[name] = piece._replace(coverage=part.digests, seen=[*piece.seen, *seen])
+            inner_results[name] = inner._replace(coverage=part.digests, seen=[*inner.seen, *seen])
         is_tied = any(each and each.counters for each in map(self.store.load, rest.digests))
         return (
             [digest for part in parts.values() for digest in part.digests],
             rest.sources,
-            _tied(pieces, rest.digests) if is_tied else pieces,
+            _tie_together(inner_results, rest.digests) if is_tied else inner_results,
         )
 
-    def notes_beside(self, outputs: Iterable[str]) -> list[str]:
+    def gcno_files(self, outputs: Iterable[str]) -> list[str]:
         """The .gcno files of outputs: `tool.gcno`, `tool-main.gcno`, or those in a folder."""
         stems = {glob.escape(stem) for output in outputs for stem in (output, os.path.splitext(output)[0])}
         patterns = (stem + ending for stem in stems for ending in (".gcno", "-*.gcno", "/**/*.gcno"))
@@ -73,39 +73,41 @@ class Measuring:
 
         loaded = (self.store.load(digest) for result in results for digest in result.coverage)
         builds = [result.case for result in results if result.case.is_build and result.status == "passed"]
-        notes = [path for build in builds for path in self._notes_of(build)]
+        notes = [path for build in builds for path in self._gcno_files_of_build(build)]
         files = measured_files(self._scope, filter(None, loaded), notes, jobs)
         self.store.keep_only({digest for record in journal.records.values() for digest in record.coverage})
         return files
 
-    def least(self, plan: Plan, options: Options) -> float | None:
+    def threshold(self, plan: Plan, options: Options) -> float | None:
         """`fail_under`, if a run of the plan is judged by it. Arguments after `--` may leave any test out."""
         whole = {name for name, case in plan.tasks.items() if not case.tests}
-        return self.settings.fail_under if self._gate() <= whole and not options.arguments else None
+        return self.settings.fail_under if self._gate_cases() <= whole and not options.arguments else None
 
-    def _notes_of(self, build: Case) -> list[str]:
+    def _gcno_files_of_build(self, build: Case) -> list[str]:
         if not build.is_configured:
-            return self.notes_beside(build.outputs)
+            return self.gcno_files(build.outputs)
         products = load_state(self._root, build).products_for(build.settings.get("targets", [ALL_TARGETS]))
         return [path for path in products if path.endswith(".gcno")]
 
-    def _gate(self) -> set[str]:
+    def _gate_cases(self) -> set[str]:
         project = self._project
         gate = [case for selector in self.settings.gate for case in project.selectors.select(selector)]
         return {case.id for case in gate or project.tasks.values() if not case.is_build}
 
 
-def _tied(pieces: Pieces, digests: Sequence[str]) -> Pieces:
+def _tie_together(inner_results: Pieces, digests: Sequence[str]) -> Pieces:
     """Make the pieces hold or rerun together: a library in their runner counts lines for all at once."""
-    shared = sorted(dependencies_of(pieces.values()))
-    doubt = next((piece.doubt for piece in pieces.values() if piece.doubt), "")
-    holder = next((name for name, piece in pieces.items() if piece.value and name[0] != LISTING[0]), None)
+    shared = sorted(dependencies_of(inner_results.values()))
+    doubt = next((inner.doubt for inner in inner_results.values() if inner.doubt), "")
+    holder = next(
+        (name for name, inner in inner_results.items() if inner.value and name[0] != LISTING[0]), None
+    )
     return {
-        name: piece._replace(
+        name: inner._replace(
             seen=(),
             shared=shared,
             doubt=doubt,
-            coverage=[*piece.coverage, *(digests if name == holder else ())],
+            coverage=[*inner.coverage, *(digests if name == holder else ())],
         )
-        for name, piece in pieces.items()
+        for name, inner in inner_results.items()
     }

@@ -87,16 +87,16 @@ class Outputs:
     def claim(self, changes: Mapping[str, Change], consumed: Container[str], has_blind_spot: bool) -> None:
         """Claim what the task was seen to create. With a blind spot, what has appeared may be its too."""
         ownership, present = self._ownership, self._present()
-        ours, left = self._created(changes, consumed), {name for name, own in changes.items() if own.after}
+        created, left = self._created(changes, consumed), {name for name, own in changes.items() if own.after}
         ownership.release(changes.keys() - left)
         for folder, owner in self._folders.items():
-            ownership.claim(owner, [name for name in ours if name.startswith(f"{folder}/")])
+            ownership.claim(owner, [name for name in created if name.startswith(f"{folder}/")])
         if self._case.is_configured:
             ownership.claim(
                 f"build:{self._case.name}", [ownership.name_of(state_path(self._root, self._case))]
             )
         outputs = {path: name for path, name in present.items() if path not in self._inputs}
-        ownership.claim(self._case.id, ours.intersection(outputs.values()))
+        ownership.claim(self._case.id, created.intersection(outputs.values()))
         if has_blind_spot:
             new = {
                 path: name for path, name in outputs.items() if path not in self._before and name not in left
@@ -109,11 +109,11 @@ class Outputs:
     def _created(self, changes: Mapping[str, Change], consumed: Container[str]) -> set[str]:
         """Return the paths that hold nothing but what tasks wrote."""
 
-        def was_ours(name: str, change: Change) -> bool:
+        def was_claimed(name: str, change: Change) -> bool:
             claim = self._ownership.get(name)
             return bool(claim and claim.is_certain and tuple(claim.version) == change.before[1:3])
 
-        kept = {name for name, own in changes.items() if not own.is_new and was_ours(name, own)}
+        kept = {name for name, own in changes.items() if not own.is_new and was_claimed(name, own)}
         if any(
             own.before and not own.after and name in consumed and name not in kept
             for name, own in changes.items()
@@ -130,7 +130,7 @@ class Outputs:
             and (is_a(stat.S_IFDIR, own.after) or own.after[1:3] not in moved)
         }
 
-    def complaint(self, written: Container[str], has_blind_spot: bool) -> str:
+    def check_written(self, written: Container[str], has_blind_spot: bool) -> str:
         """Say which outputs the task did not write. With a blind spot, any that changed count as written."""
         missing, old = [], []
         for pattern in self._patterns:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from harness.engine.calls import Calls, Order, split_into_calls, targets_needed
+from harness.engine.calls import BuildCalls, TargetRequest, split_into_calls, targets_needed
 from harness.errors import HarnessError
 from harness.kinds.registry import Kinds
 from harness.manifest.graph import in_dependency_order
@@ -23,7 +23,7 @@ class Plan(NamedTuple):
     uses: Mapping[str, frozenset[str]]
     # For each call of a configured build: the tasks that must have ended in any way, and what it is for.
     after: Mapping[str, tuple[str, ...]]
-    orders: Mapping[str, Sequence[Order]]
+    target_requests: Mapping[str, Sequence[TargetRequest]]
     # The configured builds, as the manifests have them.
     configured: Mapping[str, Case]
 
@@ -31,7 +31,7 @@ class Plan(NamedTuple):
         """What a task needs of a call."""
         return targets_needed(case, self.configured[call.name])
 
-    def waits(self, name: str) -> tuple[str, ...]:
+    def prerequisites(self, name: str) -> tuple[str, ...]:
         """The tasks that must have ended before this one starts."""
         return self.needs[name] + self.after[name] if name in self.after else self.needs[name]
 
@@ -76,7 +76,7 @@ def make_plan(project: Project, kinds: Kinds, selected: Iterable[Case]) -> Plan:
 
     tasks = {name: known[name] for name in in_dependency_order(wanted, needs_of)}
     configured = {build.name: build for build in project.shared.builds if build.is_configured}
-    calls = split_into_calls(tasks, needs, wanted) if configured else Calls(tasks, needs, {}, {})
+    calls = split_into_calls(tasks, needs, wanted) if configured else BuildCalls(tasks, needs, {}, {})
     if calls.after:
         order = in_dependency_order(tasks, lambda name: (*calls.needs[name], *calls.after.get(name, ())))
         tasks = {name: calls.tasks[name] for name in order}
@@ -92,4 +92,4 @@ def make_plan(project: Project, kinds: Kinds, selected: Iterable[Case]) -> Plan:
         if case.uses or exclusive:
             resources |= dict.fromkeys(exclusive, 1)
             uses[name] = frozenset((*case.uses, *exclusive))
-    return Plan(tasks, calls.needs, unmet, resources, uses, calls.after, calls.orders, configured)
+    return Plan(tasks, calls.needs, unmet, resources, uses, calls.after, calls.target_requests, configured)

@@ -3,7 +3,7 @@
 from harness.cache.journal import Record
 from harness.deps.dependencies import DISTURBED, reason_not_to_cache
 from harness.engine.attempts import Attempt
-from harness.engine.interruptions import INTERRUPTED
+from harness.engine.interruptions import SIGNALS_INTERRUPT_CALLS
 from harness.engine.keys import Keys
 from harness.engine.options import Options
 from harness.engine.up_to_date import PendingTask
@@ -11,26 +11,28 @@ from harness.engine.workspace import Workspace
 from harness.model import Dependency, Result, Status
 
 
-def record_of(
-    workspace: Workspace, keys: Keys, options: Options, work: PendingTask, attempt: Attempt, result: Result
+def make_record(
+    workspace: Workspace, keys: Keys, options: Options, task: PendingTask, attempt: Attempt, result: Result
 ) -> Record:
     """Return the task's old record itself if this run says nothing new."""
-    case, key = work.case, work.key
+    case, key = task.case, task.key
     is_unrecorded = result.status is Status.PASSED and not options.stores_verdicts and not case.is_build
     if is_unrecorded or result.status in (Status.NOT_RUN, Status.SKIPPED):
-        return work.record
-    dependencies = _dependencies(workspace, work, attempt, result)
+        return task.record
+    dependencies = _dependencies(workspace, task, attempt, result)
     # Even what is not to be reused keeps these: a cluster and a shared cache ask what it read.
     record = Record(dependencies=workspace.dependencies.pack(dependencies))
     if result.status is not Status.PASSED:
         return record._replace(note=f"its last verdict was {result.status}", refuted=key.digest)
-    if case.id in keys.awaited:
+    if case.id in keys.source_generators:
         states = {path: workspace.files.state(path) for path in attempt.written}
         record = record._replace(written={path: own.digest for path, own in states.items() if own.stamp})
-    note = f"{attempt.disturbed} {DISTURBED}" if attempt.disturbed else reason_not_to_cache(dependencies)
+    note = (
+        f"{attempt.changed_input} {DISTURBED}" if attempt.changed_input else reason_not_to_cache(dependencies)
+    )
     note = note or "only some of its tests last ran" * bool(case.tests)
-    if note or key.always_runs:
-        unobservable = key.digest if note.endswith(INTERRUPTED) else ""
+    if note or key.always_run_reason:
+        unobservable = key.digest if note.endswith(SIGNALS_INTERRUPT_CALLS) else ""
         return record._replace(
             note=note or "it was not remembered when it last ran", unobservable=unobservable
         )
@@ -39,7 +41,9 @@ def record_of(
     return record._replace(
         key=key.digest,
         parts=keys.detailed_parts(case, key),
-        outputs={pattern: workspace.snapshots.take(pattern).digest for pattern in _outputs(workspace, work)},
+        outputs={
+            pattern: workspace.snapshots.take(pattern).digest for pattern in _output_patterns(workspace, task)
+        },
         epoch=attempt.epoch,
         targets=case.settings.get("targets", ()) if case.is_configured else (),
         tests=result.tests,
@@ -48,25 +52,25 @@ def record_of(
 
 
 def _dependencies(
-    workspace: Workspace, work: PendingTask, attempt: Attempt, result: Result
+    workspace: Workspace, task: PendingTask, attempt: Attempt, result: Result
 ) -> list[Dependency]:
-    if work.case.is_configured and not work.key.is_observed:
+    if task.case.is_configured and not task.key.is_observed:
         from harness.builds.state import load_state, product_dependencies
         from harness.builds.systems.registry import system_of
 
-        products = product_dependencies(load_state(workspace.root, work.case).products())
-        return [each for each in products if not system_of(work.case.kind).is_internal(each.path)]
-    if result.cached and not work.case.is_build:  # What it reused was not read again.
-        return [*workspace.dependencies.unpack(work.record.dependencies), *attempt.dependencies]
+        products = product_dependencies(load_state(workspace.root, task.case).products())
+        return [each for each in products if not system_of(task.case.kind).is_internal(each.path)]
+    if result.cached and not task.case.is_build:  # What it reused was not read again.
+        return [*workspace.dependencies.unpack(task.record.dependencies), *attempt.dependencies]
     return attempt.dependencies
 
 
-def _outputs(workspace: Workspace, work: PendingTask) -> list[str]:
+def _output_patterns(workspace: Workspace, task: PendingTask) -> list[str]:
     """Return those that it lists, the sources that it was found to write, and gcc's notes for coverage."""
-    case = work.case
+    case = task.case
     outputs = list(case.outputs) or [
-        path for path in work.record.outputs if workspace.snapshots.take(path).files
+        path for path in task.record.outputs if workspace.snapshots.take(path).files
     ]
-    if workspace.measuring and case.is_build:
-        outputs += workspace.measuring.notes_beside(case.outputs)
+    if workspace.coverage_collector and case.is_build:
+        outputs += workspace.coverage_collector.gcno_files(case.outputs)
     return outputs

@@ -12,7 +12,7 @@ from harness.engine.plan import Plan
 class Steps(Protocol):
     """What to do with a task, by id. Only calls of `perform` and `interrupt` overlap with others."""
 
-    def settle(self, name: str) -> bool:
+    def resolve(self, name: str) -> bool:
         """Whether the task got its verdict without running."""
 
     def begin(self, name: str) -> None: ...
@@ -26,7 +26,9 @@ class Steps(Protocol):
 def schedule(plan: Plan, names: Sequence[str], steps: Steps, jobs: int) -> None:
     """Of the tasks that are ready, the first in `names` goes first. Any that are not named must be done."""
     pending = set(names)
-    graph = TaskGraph({name: [each for each in plan.waits(name) if each in pending] for name in names})
+    graph = TaskGraph(
+        {name: [each for each in plan.prerequisites(name) if each in pending] for name in names}
+    )
     _Runner(plan, steps, graph).run(min(jobs, len(names)))
 
 
@@ -50,7 +52,7 @@ class _Runner:
         self._ended = threading.Event()
 
     def run(self, jobs: int) -> None:
-        threads = [threading.Thread(target=self._work, daemon=True) for _ in range(jobs)]
+        threads = [threading.Thread(target=self._thread_loop, daemon=True) for _ in range(jobs)]
         for thread in threads:
             thread.start()
         try:
@@ -68,16 +70,16 @@ class _Runner:
                 thread.join()
             raise self._error
 
-    def _work(self) -> None:
+    def _thread_loop(self) -> None:
         name = None
         try:
-            while name := self._exchange(name):
+            while name := self._finish_and_take_next(name):
                 self._steps.perform(name)
         except BaseException as error:
             self._error = self._error or error
         self._ended.set()
 
-    def _exchange(self, done: str | None) -> str | None:
+    def _finish_and_take_next(self, done: str | None) -> str | None:
         """Hands in a task, and waits for the next. None once all are done."""
         with self._change:
             if done and not self._ended.is_set():
@@ -106,7 +108,7 @@ class _Runner:
             name = self._graph.next(done)
             if name is None:
                 return self._take_ready()
-            done = name if self._steps.settle(name) else None
+            done = name if self._steps.resolve(name) else None
             if not done:
                 self._waiting.setdefault(self._uses(name), deque()).append(name)
         return ready

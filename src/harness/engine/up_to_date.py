@@ -8,7 +8,7 @@ from harness.cache.journal import Journal, Record
 from harness.deps.dependencies import HOME
 from harness.deps.file_digests import MISSING
 from harness.deps.snapshots import Snapshots
-from harness.engine.calls import with_orders
+from harness.engine.calls import with_targets
 from harness.engine.keys import Key, Keys
 from harness.engine.options import Options
 from harness.engine.plan import Plan
@@ -16,7 +16,7 @@ from harness.engine.workspace import Workspace
 from harness.layout import log_of
 from harness.model import Case, InnerTest, Result, Status
 
-_MOST_NAMED = 3
+_MAX_REASONS = 3
 _PHRASES = {
     "file": "{} changed",
     "code": "the kind's code changed",
@@ -40,40 +40,40 @@ class PendingTask(NamedTuple):
     reason: str
     record: Record
     # Others count on whatever it does, so no part of an earlier pass will do.
-    must_happen: bool = False
+    must_run_whole: bool = False
 
 
 class UpToDateCheck:
     def __init__(self, workspace: Workspace, plan: Plan, journal: Journal, options: Options) -> None:
         self.keys = Keys(workspace, plan)
         self._workspace = workspace
-        self._measuring = workspace.measuring
+        self._coverage_collector = workspace.coverage_collector
         self._kinds = workspace.kinds
         self._plan = plan
         self._journal = journal
         self._options = options
         self._ignored = frozenset() if options.no_skips else load_ignored(workspace.root)
         # Under --update, the cases whose goldens another case may change.
-        self.sharers: Container[str] = ()
+        self.golden_sharers: Container[str] = ()
 
-    def examine(
+    def check(
         self, case: Case, results: Mapping[str, Result], is_needed: bool = False
     ) -> Result | PendingTask:
         """`results` holds those of the tasks that this one needs. It `is_needed` by a task that may run."""
-        if held_back := self._held_back(case, results):
-            return held_back
-        if case.id in self._plan.orders:
-            orders = [
-                order
-                for order in self._plan.orders[case.id]
-                if all(_has_passed(results.get(name)) for name in order.waits_for)
+        if result := self._skip_or_block(case, results):
+            return result
+        if case.id in self._plan.target_requests:
+            target_requests = [
+                request
+                for request in self._plan.target_requests[case.id]
+                if all(_has_passed(results.get(name)) for name in request.waits_for)
             ]
-            if not orders:
+            if not target_requests:
                 return Result(case, Status.SKIPPED, "no case that its targets wait for has passed")
-            case = with_orders(case, orders)
+            case = with_targets(case, target_requests)
         if lacking := self._kinds.requirements(case).lacking:
             return Result(case, Status.BLOCKED, lacking)
-        key = self.keys.of(case)
+        key = self.keys.compute(case)
         if key.missing_tools:
             name = key.missing_tools[0]
             where = "or is not executable" if "/" in name else "on PATH"
@@ -89,16 +89,24 @@ class UpToDateCheck:
             reason = "some of its tests were asked for"
         else:
             reason = reason_to_run(case, key, record, self.keys, self._workspace)
-        if not reason and record and self._measuring and not self._measuring.is_intact(record.coverage):
+        if (
+            not reason
+            and record
+            and self._coverage_collector
+            and not self._coverage_collector.is_intact(record.coverage)
+        ):
             reason = "its coverage is lost"
-        must_happen = is_needed and record is not None and record.is_hollow
-        if not reason and must_happen:
+        must_run_whole = is_needed and record is not None and record.is_hollow
+        if not reason and must_run_whole:
             reason = "it passed in another checkout, and a case here needs whatever it does"
-        if case.id in self.sharers:
-            reason, must_happen = reason or "--update was given, and it shares a file with another case", True
+        if case.id in self.golden_sharers:
+            reason, must_run_whole = (
+                reason or "--update was given, and it shares a file with another case",
+                True,
+            )
         if reason or record is None:
             record = record or Record("it has not run to its end before")
-            return PendingTask(case, key, reason, record, must_happen)
+            return PendingTask(case, key, reason, record, must_run_whole)
         tests = tuple(map(InnerTest._make, record.tests))
         return Result(
             case,
@@ -111,7 +119,7 @@ class UpToDateCheck:
             coverage=record.coverage,
         )
 
-    def _held_back(self, case: Case, results: Mapping[str, Result]) -> Result | None:
+    def _skip_or_block(self, case: Case, results: Mapping[str, Result]) -> Result | None:
         if case.skip:
             return Result(case, Status.SKIPPED, case.skip)
         if case.id in self._ignored:
@@ -164,8 +172,8 @@ def _has_passed(result: Result | None) -> bool:
 def reason_to_run(case: Case, key: Key, record: Record | None, keys: Keys, workspace: Workspace) -> str:
     """Empty if the record is a pass that may be reused."""
     snapshots = workspace.snapshots
-    if key.always_runs:
-        return f"{key.always_runs}, so it always runs"
+    if key.always_run_reason:
+        return f"{key.always_run_reason}, so it always runs"
     if record is None:
         return "it has not run before"
     if not record.key:
@@ -182,22 +190,22 @@ def reason_to_run(case: Case, key: Key, record: Record | None, keys: Keys, works
         if (now := snapshots.recent(pattern).digest) != digest:
             reasons.append(f"its output {pattern} {'is missing' if now == MISSING else 'was altered'}")
     if record.dependencies:
-        reasons += _most_telling(changed_dependencies(key, record, workspace))
+        reasons += _most_relevant_first(changed_dependencies(key, record, workspace))
     if record.ticket:
-        reasons += _most_telling(_changed_pieces(case, key, record, workspace))
+        reasons += _most_relevant_first(_changed_inner_results(case, key, record, workspace))
     if not reasons:
         return ""
     named = list(dict.fromkeys(reasons))
-    if len(named) > _MOST_NAMED:
-        named[_MOST_NAMED:] = [f"and {len(named) - _MOST_NAMED} more"]
+    if len(named) > _MAX_REASONS:
+        named[_MAX_REASONS:] = [f"and {len(named) - _MAX_REASONS} more"]
     return ", ".join(named)
 
 
 def changed_dependencies(key: Key, record: Record, workspace: Workspace) -> list[str]:
-    return workspace.dependencies.changes(record.dependencies, workspace.recent_check(key.environment))
+    return workspace.dependencies.changes(record.dependencies, workspace.dependency_check(key.environment))
 
 
-def _most_telling(changes: list[str]) -> list[str]:
+def _most_relevant_first(changes: list[str]) -> list[str]:
     """Put the project's own files first, and drop what is said again of a path through HOME."""
     plain = [change for change in changes if not change.startswith(HOME)]
     said = {change.rpartition("/")[2] for change in plain}
@@ -205,14 +213,14 @@ def _most_telling(changes: list[str]) -> list[str]:
     return sorted(plain, key=lambda change: (change.startswith("/"), change)) + through_home
 
 
-def _changed_pieces(case: Case, key: Key, record: Record, workspace: Workspace) -> list[str]:
+def _changed_inner_results(case: Case, key: Key, record: Record, workspace: Workspace) -> list[str]:
     from harness.cache.inner_results import load_pieces, objections
 
-    pieces = load_pieces(workspace.root, case.slot, record.key, record.ticket)
-    if pieces is None:
+    inner_results = load_pieces(workspace.root, case.slot, record.key, record.ticket)
+    if inner_results is None:
         return ["the record of what it read is lost"]
-    check = workspace.recent_check(key.environment)
-    return list({reason for piece in pieces.values() for reason in objections(piece, check)})
+    check = workspace.dependency_check(key.environment)
+    return list({reason for inner in inner_results.values() for reason in objections(inner, check)})
 
 
 def _changed_parts(
@@ -221,8 +229,8 @@ def _changed_parts(
     changed = [label for label in {**new, **old} if old.get(label) != new.get(label)]
     # A part that came or went follows from a changed setting, which is the better thing to name.
     for label in sorted(changed, key=lambda label: label not in old or label not in new):
-        sort, _, name = label.partition(" ")
-        if sort in ("file", "code") and label in old and label in new:
+        category, _, name = label.partition(" ")
+        if category in ("file", "code") and label in old and label in new:
             yield from snapshots.differences(old[label], key.snapshots[label])
-        elif sort not in ("file", "tool") or (label in old and label in new):
-            yield _PHRASES[sort].format(name)
+        elif category not in ("file", "tool") or (label in old and label in new):
+            yield _PHRASES[category].format(name)

@@ -8,13 +8,13 @@ from dataclasses import replace
 from harness.cache.inner_results import Pieces, load_pieces, objections, save_pieces
 from harness.cache.journal import Record
 from harness.deps.check import DependencyCheck
-from harness.engine.attempts import CLOCK_LAG_NS, Attempt, Attempts, Start
-from harness.engine.interruptions import INTERRUPTED, obstacle_after
+from harness.engine.attempts import CLOCK_LAG_NS, Attempt, AttemptRunner, AttemptSetup
+from harness.engine.interruptions import SIGNALS_INTERRUPT_CALLS, reason_to_stop_observing
 from harness.engine.keys import Keys
 from harness.engine.options import Options
 from harness.engine.outputs import Outputs
 from harness.engine.plan import Plan
-from harness.engine.records import record_of
+from harness.engine.records import make_record
 from harness.engine.up_to_date import PendingTask
 from harness.engine.workspace import Workspace
 from harness.expect.goldens import Proposal
@@ -24,14 +24,14 @@ from harness.process.log import Log
 from harness.reports.details import save_details
 from harness.reports.text import bounded
 
-_WORTH_A_RETRY = (Status.FAILED, Status.CRASHED, Status.TIMEOUT)
+_RETRYABLE = (Status.FAILED, Status.CRASHED, Status.TIMEOUT)
 
 
-class Verdicts:
+class TaskRunner:
     """Called from several threads at once."""
 
     def __init__(
-        self, workspace: Workspace, plan: Plan, keys: Keys, attempts: Attempts, options: Options
+        self, workspace: Workspace, plan: Plan, keys: Keys, attempts: AttemptRunner, options: Options
     ) -> None:
         self._workspace = workspace
         self._keys = keys
@@ -44,18 +44,18 @@ class Verdicts:
             for build in plan.configured.values()
         }
 
-    def reach(self, work: PendingTask) -> tuple[Result, Record]:
-        case, root = work.case, self._workspace.root
+    def run_task(self, task: PendingTask) -> tuple[Result, Record]:
+        case, root = task.case, self._workspace.root
         now = self._workspace.pool.clock.now
         started, started_ns = now(), time.time_ns() - CLOCK_LAG_NS
-        self._remove_generated(work)
+        self._remove_generated(task)
         outputs = Outputs(
-            self._workspace, case, work.key.input_files, self._intact_products(work), self._folders
+            self._workspace, case, task.key.input_files, self._intact_products(task), self._folders
         )
-        masks = self._workspace.environments.masks_of(work.key.environment)
+        masks = self._workspace.environments.masks_of(task.key.environment)
         log = Log(f"{root}/{log_of(case.id)}", masks)
         try:
-            attempt = self._repeat(work, outputs, log)
+            attempt = self._repeat(task, outputs, log)
         finally:
             log.close()
         if log.was_removed:
@@ -72,12 +72,12 @@ class Verdicts:
             status,
             bounded(masks.masked(outcome.message)),
             cached=outcome.reused and status is Status.PASSED,
-            reason=masks.masked(work.reason),
+            reason=masks.masked(task.reason),
             seconds=now() - started,
             log=log_of(case.id),
             tests=tests,
             attachments=tuple((label, relative(root, path)) for label, path in outcome.attachments.items()),
-            excerpt=log.excerpt() if status in _WORTH_A_RETRY and not explained else "",
+            excerpt=log.excerpt() if status in _RETRYABLE and not explained else "",
             coverage=attempt.coverage,
             # A name that is masked selects no test.
             is_complete=outcome.is_complete and tests == tuple(outcome.tests),
@@ -87,9 +87,9 @@ class Verdicts:
             result = result._replace(details=save_details(root, result, masks))
         if status is Status.PASSED and attempt.proposals:
             self.proposals[case.id] = attempt.proposals
-        record = record_of(self._workspace, self._keys, self._options, work, attempt, result)
-        if record is not work.record:
-            ticket, ran = self._keep_pieces(work, attempt), (started_ns, time.time_ns())
+        record = make_record(self._workspace, self._keys, self._options, task, attempt, result)
+        if record is not task.record:
+            ticket, ran = self._save_inner_results(task, attempt), (started_ns, time.time_ns())
             record = record._replace(
                 ticket=ticket,
                 details=result.details,
@@ -99,31 +99,31 @@ class Verdicts:
             )
         return result, record
 
-    def _intact_products(self, work: PendingTask) -> set[str]:
-        if not (work.case.is_build and work.case.outputs and work.key.is_observed):
+    def _intact_products(self, task: PendingTask) -> set[str]:
+        if not (task.case.is_build and task.case.outputs and task.key.is_observed):
             return set()
         from harness.builds.state import load_state, product_dependencies
 
-        products, check = load_state(self._workspace.root, work.case).products(), self._check(work)
+        products, check = load_state(self._workspace.root, task.case).products(), self._fresh_check(task)
         return {each.path for each in product_dependencies(products) if not check.change(each)}
 
-    def _check(self, work: PendingTask) -> DependencyCheck:
-        return DependencyCheck(self._workspace.files, work.key.environment)
+    def _fresh_check(self, task: PendingTask) -> DependencyCheck:
+        return DependencyCheck(self._workspace.files, task.key.environment)
 
-    def _remove_generated(self, work: PendingTask) -> None:
+    def _remove_generated(self, task: PendingTask) -> None:
         """A source that it last wrote into a build folder could pass for one that it no longer writes."""
-        if work.record.outputs and not (self._options.build_only or work.case.outputs):
+        if task.record.outputs and not (self._options.build_only or task.case.outputs):
             folders = tuple(f"{folder}/" for folder in self._folders)
-            paths = [path for path in work.record.outputs if path.startswith(folders)]
+            paths = [path for path in task.record.outputs if path.startswith(folders)]
             self._workspace.ownership.remove(paths)
             for path in paths:
                 self._workspace.set_aside.take(path)
 
-    def _repeat(self, work: PendingTask, outputs: Outputs, log: Log) -> Attempt:
-        times = 1 if work.case.is_build else self._options.repeat or 1
-        worst = self._retry(work, outputs, log)
+    def _repeat(self, task: PendingTask, outputs: Outputs, log: Log) -> Attempt:
+        times = 1 if task.case.is_build else self._options.repeat or 1
+        worst = self._retry(task, outputs, log)
         for number in range(1, times + 1):
-            attempt = worst if number == 1 else self._retry(work, outputs, log)
+            attempt = worst if number == 1 else self._retry(task, outputs, log)
             if attempt.status.fails_run:
                 note = f"\nin run {number} of {times}" if times > 1 else ""
                 return attempt._replace(
@@ -131,21 +131,27 @@ class Verdicts:
                 )
             if worst.status is Status.PASSED:
                 proposals = list(dict.fromkeys([*worst.proposals, *attempt.proposals]))
-                worst = attempt._replace(disturbed=worst.disturbed or attempt.disturbed, proposals=proposals)
+                worst = attempt._replace(
+                    changed_input=worst.changed_input or attempt.changed_input, proposals=proposals
+                )
         return worst
 
-    def _retry(self, work: PendingTask, outputs: Outputs, log: Log) -> Attempt:
-        is_whole = not (work.record.epoch or work.record.ticket) or self._must_run_whole(work)
-        start = Start("", {}) if is_whole else Start(work.record.epoch, self._held(work))
-        first = attempt = self._believable(work, start, outputs, log)
-        for number in range(2, work.case.retries + 2):
-            if attempt.status not in _WORTH_A_RETRY:
+    def _retry(self, task: PendingTask, outputs: Outputs, log: Log) -> Attempt:
+        is_whole = not (task.record.epoch or task.record.ticket) or self._must_run_whole(task)
+        setup = (
+            AttemptSetup("", {})
+            if is_whole
+            else AttemptSetup(task.record.epoch, self._load_valid_inner_results(task))
+        )
+        first = attempt = self._attempt_until_reliable(task, setup, outputs, log)
+        for number in range(2, task.case.retries + 2):
+            if attempt.status not in _RETRYABLE:
                 break
-            log.note(f"--- {attempt.status}. Try {number} of {work.case.retries + 1} ---")
+            log.note(f"--- {attempt.status}. Try {number} of {task.case.retries + 1} ---")
             # Only what failed is tried again, and a pass on a later try is not remembered.
-            passed = {} if work.case.outputs else first.pieces
-            attempt = self._believable(work, Start("", passed), outputs, log)
-            attempt = attempt._replace(pieces=first.pieces)
+            passed = {} if task.case.outputs else first.inner_results
+            attempt = self._attempt_until_reliable(task, AttemptSetup("", passed), outputs, log)
+            attempt = attempt._replace(inner_results=first.inner_results)
             if attempt.status is Status.PASSED:
                 message = f"(passed on try {number})\nat first: {first.status} {first.outcome.message}"
                 return attempt._replace(
@@ -153,31 +159,35 @@ class Verdicts:
                 )
         return attempt
 
-    def _believable(self, work: PendingTask, start: Start, outputs: Outputs, log: Log) -> Attempt:
+    def _attempt_until_reliable(
+        self, task: PendingTask, setup: AttemptSetup, outputs: Outputs, log: Log
+    ) -> Attempt:
         """Attempt the task until neither the observer nor anything reused can have changed the outcome."""
-        case, ran = work.case, set[str]()
-        if work.record.unobservable == work.key.digest and not self._options.force and not case.is_build:
-            start = start._replace(obstacle=INTERRUPTED)
+        case, ran = task.case, set[str]()
+        if task.record.unobservable == task.key.digest and not self._options.force and not case.is_build:
+            setup = setup._replace(obstacle=SIGNALS_INTERRUPT_CALLS)
         for number in itertools.count(1):
-            attempt = self._attempts.run(case, work.key, start, outputs, log)
-            ran |= attempt.pieces.keys() - attempt.outcome.kept
-            holding = (
-                self._holding(work, attempt.pieces)
-                if work.key.is_observed and attempt.pieces
-                else attempt.pieces
+            attempt = self._attempts.run(case, task.key, setup, outputs, log)
+            ran |= attempt.inner_results.keys() - attempt.outcome.kept
+            valid = (
+                self._valid_inner_results(task, attempt.inner_results)
+                if task.key.is_observed and attempt.inner_results
+                else attempt.inner_results
             )
             # A test that ran may have rewritten what another, whose pass was reused, had read.
-            is_overtaken = bool(set(attempt.outcome.kept) - holding.keys() - ran) and not attempt.disturbed
-            is_doubted = (
+            has_stale_inner_result = (
+                bool(set(attempt.outcome.kept) - valid.keys() - ran) and not attempt.changed_input
+            )
+            is_unreliable = (
                 attempt.interruptions
                 or attempt.has_lost_privileges
                 or attempt.has_stale_stage
-                or is_overtaken
+                or has_stale_inner_result
             )
-            if attempt.status is Status.NOT_RUN or not is_doubted:
+            if attempt.status is Status.NOT_RUN or not is_unreliable:
                 break
-            obstacle = start.obstacle or obstacle_after(case, attempt, number)
-            start = Start("", {} if case.outputs else holding, reuses_stages=False, obstacle=obstacle)
+            obstacle = setup.obstacle or reason_to_stop_observing(case, attempt, number)
+            setup = AttemptSetup("", {} if case.outputs else valid, reuses_stages=False, obstacle=obstacle)
             why = (
                 "a signal interrupted a call under the observer"
                 if attempt.interruptions
@@ -186,40 +196,41 @@ class Verdicts:
             log.note(f"--- Once more{', unobserved' * bool(obstacle)}: {obstacle or why} ---")
         return attempt._replace(outcome=replace(attempt.outcome, reused=False)) if number > 1 else attempt
 
-    def _must_run_whole(self, work: PendingTask) -> bool:
+    def _must_run_whole(self, task: PendingTask) -> bool:
         """A reused verdict makes no outputs, for one."""
-        forced = not self._options.reuses_verdicts or work.key.always_runs or work.must_happen
+        forced = not self._options.reuses_verdicts or task.key.always_run_reason or task.must_run_whole
         lost = (
             path
-            for path, digest in work.record.outputs.items()
+            for path, digest in task.record.outputs.items()
             if self._workspace.snapshots.take(path).digest != digest
         )
         return bool(
             forced
-            or work.case.outputs
+            or task.case.outputs
             or any(lost)
-            or self._workspace.dependencies.changes(work.record.dependencies, self._check(work))
+            or self._workspace.dependencies.changes(task.record.dependencies, self._fresh_check(task))
         )
 
-    def _held(self, work: PendingTask) -> Pieces:
-        ticket = work.record.ticket
-        return self._holding(
-            work,
-            (ticket and load_pieces(self._workspace.root, work.case.slot, work.key.digest, ticket)) or {},
+    def _load_valid_inner_results(self, task: PendingTask) -> Pieces:
+        ticket = task.record.ticket
+        return self._valid_inner_results(
+            task,
+            (ticket and load_pieces(self._workspace.root, task.case.slot, task.key.digest, ticket)) or {},
         )
 
-    def _holding(self, work: PendingTask, pieces: Pieces) -> Pieces:
+    def _valid_inner_results(self, task: PendingTask, inner_results: Pieces) -> Pieces:
         """Return the pieces whose passes still hold."""
-        check, measuring = self._check(work), self._workspace.measuring
+        check, coverage_collector = self._fresh_check(task), self._workspace.coverage_collector
         return {
-            name: piece
-            for name, piece in pieces.items()
-            if not any(objections(piece, check)) and (not measuring or measuring.is_intact(piece.coverage))
+            name: inner
+            for name, inner in inner_results.items()
+            if not any(objections(inner, check))
+            and (not coverage_collector or coverage_collector.is_intact(inner.coverage))
         }
 
-    def _keep_pieces(self, work: PendingTask, attempt: Attempt) -> str:
+    def _save_inner_results(self, task: PendingTask, attempt: Attempt) -> str:
         # One attempt of several cannot speak for the pieces that failed in another.
         uneven = self._options.repeat is not None and attempt.status is not Status.PASSED
-        if not attempt.pieces or attempt.disturbed or uneven or not self._options.stores_verdicts:
+        if not attempt.inner_results or attempt.changed_input or uneven or not self._options.stores_verdicts:
             return ""
-        return save_pieces(self._workspace.root, work.case.slot, work.key.digest, attempt.pieces)
+        return save_pieces(self._workspace.root, task.case.slot, task.key.digest, attempt.inner_results)

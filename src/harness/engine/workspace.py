@@ -25,7 +25,7 @@ from harness.temporary import TemporaryFolder, default_parent, remove_abandoned
 
 if TYPE_CHECKING:
     from harness.cache.ownership import Ownership
-    from harness.engine.measuring import Measuring
+    from harness.engine.measuring import CoverageCollector
     from harness.process.pool import Pool
 
 
@@ -40,9 +40,9 @@ class Workspace:
         self.set_aside = SetAside(root)
         self.kinds = Kinds(root)
         self.environments = Environments(os.environ)
-        self.own_code = self.snapshots.take(relative(root, os.path.dirname(harness.__file__)))
+        self.harness_code = self.snapshots.take(relative(root, os.path.dirname(harness.__file__)))
         # Set when the project is loaded for --cov.
-        self.measuring: Measuring | None = None
+        self.coverage_collector: CoverageCollector | None = None
         self.started_in = started_in
 
     @cached_property
@@ -80,7 +80,7 @@ class Workspace:
 
         return Pool(self.root, self.temporary.path, self.environments)
 
-    def recent_check(self, environment: Mapping[str, str]) -> DependencyCheck:
+    def dependency_check(self, environment: Mapping[str, str]) -> DependencyCheck:
         """Return a check that tasks with the same PATH and HOME share, until something has run."""
         key = environment.get("PATH"), environment.get("HOME")
         return self._checks.get(key) or self._checks.setdefault(key, DependencyCheck(self.files, environment))
@@ -98,14 +98,14 @@ class Workspace:
     def load(self, params: Mapping[str, str], *, warm_up: bool = False, covered: bool = False) -> Project:
         """With `warm_up`, the worker for the kind of a changed manifest starts while that is checked."""
         announce = self._warm_up if warm_up and not covered else lambda kind: None
-        loader = Loader(self.root, self.own_code.digest, self.kinds, announce, covered)
+        loader = Loader(self.root, self.harness_code.digest, self.kinds, announce, covered)
         project = loader.load(params, self.started_in)
         self.environments.params = project.shared.params
         self.environments.read_by_params = project.shared.variables.keys()
         if covered:
-            from harness.engine.measuring import Measuring
+            from harness.engine.measuring import CoverageCollector
 
-            self.measuring = Measuring(project, self.snapshots, self.temporary.path)
+            self.coverage_collector = CoverageCollector(project, self.snapshots, self.temporary.path)
         return project
 
     def _warm_up(self, kind: str) -> None:

@@ -21,12 +21,12 @@ from harness.engine.workspace import Workspace
 from harness.layout import log_of
 from harness.masking import Masks
 from harness.model import Case, Dependency, InnerResult
-from harness.remote.portable import Portable, Translate
-from harness.remote.relocation import counterparts
+from harness.remote.portable import RelocatableKeys, Translate
+from harness.remote.relocation import relocate_dependency
 from harness.storage import write_atomically
 
 # A file passes through memory whole.
-_LARGEST_FILE = 1 << 30
+_MAX_FILE_BYTES = 1 << 30
 
 
 class NotCacheable(Exception):
@@ -47,57 +47,57 @@ class CacheEntry(NamedTuple):
     root: str
     record: Record
     dependencies: Sequence[Dependency]
-    pieces: Pieces
+    inner_results: Pieces
     outputs: Mapping[str, _File]
-    papers: Mapping[str, _File]
+    logs: Mapping[str, _File]
 
 
-def identity(record: Record) -> str:
+def pass_id(record: Record) -> str:
     """Tells one run of a task from any other, in whichever checkout its record now is."""
     return record.borrowed or "-".join(map(str, record.ran))
 
 
 class EntryPacker:
-    def __init__(self, workspace: Workspace, keys: Keys, portable: Portable) -> None:
+    def __init__(self, workspace: Workspace, keys: Keys, relocatable: RelocatableKeys) -> None:
         self._workspace = workspace
         self._root = workspace.root
         self._keys = keys
-        self._portable = portable
+        self._relocatable = relocatable
 
     def pack(
-        self, case: Case, key: Key, record: Record, blobs: Blobs, papers: Iterable[str] = ()
+        self, case: Case, key: Key, record: Record, blobs: Blobs, logs: Iterable[str] = ()
     ) -> CacheEntry:
-        translate = self._portable.translator(case)
-        pieces = load_pieces(self._root, case.slot, key.digest, record.ticket) if record.ticket else {}
-        if pieces is None:
+        translate = self._relocatable.translator(case)
+        inner_results = load_pieces(self._root, case.slot, key.digest, record.ticket) if record.ticket else {}
+        if inner_results is None:
             raise NotCacheable
         outputs: dict[str, _File] = {}
         secrets = self._workspace.environments.masks_of(key.environment)
-        for path in self._made(record):
+        for path in self._created_outputs(record):
             # Its copy is no more open than a folder around it.
             modes = (outputs[str(each)].mode for each in Path(path).parents if str(each) in outputs)
-            closed = _closed_by(reduce(and_, modes, 0o777))
-            outputs[path] = self._file(path, blobs, secrets, closed, is_output=True)
-        papers = [path for path in (log_of(case.id), record.details, *papers) if self._is_file(path)]
-        travelling = record._replace(
+            denied = _denied_permissions(reduce(and_, modes, 0o777))
+            outputs[path] = self._pack_file(path, blobs, secrets, denied, is_output=True)
+        logs = [path for path in (log_of(case.id), record.details, *logs) if self._is_file(path)]
+        packed = record._replace(
             parts={},
             outputs=dict(record.outputs),
             dependencies=(),
             written={},
-            coverage=self._sent(record.coverage, blobs),
-            borrowed=identity(record),
+            coverage=self._export_coverage(record.coverage, blobs),
+            borrowed=pass_id(record),
         )
-        pieces = {
-            name: piece._replace(coverage=self._sent(piece.coverage, blobs))
-            for name, piece in mapped(pieces, lambda each: [_translated(each, translate)]).items()
+        inner_results = {
+            name: inner._replace(coverage=self._export_coverage(inner.coverage, blobs))
+            for name, inner in mapped(inner_results, lambda each: [_translated(each, translate)]).items()
         }
         return CacheEntry(
             self._root,
-            travelling,
+            packed,
             [_translated(each, translate) for each in self.dependencies(record)],
-            pieces,
+            inner_results,
             outputs,
-            {path: self._file(path, blobs, secrets) for path in papers},
+            {path: self._pack_file(path, blobs, secrets) for path in logs},
         )
 
     def dependencies(self, record: Record) -> list[Dependency]:
@@ -106,74 +106,76 @@ class EntryPacker:
         products = {each.path for each in found if each.kind == "product"}
         return [each for each in found if each.path not in products and each.kind != "root"]
 
-    def localised(self, case: Case, parcel: CacheEntry) -> CacheEntry:
+    def relocate(self, case: Case, entry: CacheEntry) -> CacheEntry:
         """With this checkout's digests in the place of the portable ones that they match."""
-        translate = self._portable.translator(case)
+        translate = self._relocatable.translator(case)
 
-        def seen_here(dependency: Dependency) -> Iterator[Dependency]:
-            for each in counterparts(dependency, parcel.root, self._root):
+        def relocated(dependency: Dependency) -> Iterator[Dependency]:
+            for each in relocate_dependency(dependency, entry.root, self._root):
                 is_file = each.kind == "content" and names_a_path(each)
                 digest = self._workspace.files.state(each.path).digest if is_file else ""
                 is_alike = is_file and translate(each.path, digest) == each.fingerprint
                 yield each._replace(fingerprint=digest) if is_alike else each
 
-        return parcel._replace(
-            dependencies=[own for each in parcel.dependencies for own in seen_here(each)],
-            pieces=mapped(parcel.pieces, seen_here),
+        return entry._replace(
+            dependencies=[own for each in entry.dependencies for own in relocated(each)],
+            inner_results=mapped(entry.inner_results, relocated),
         )
 
-    def objections(self, parcel: CacheEntry, key: Key) -> Iterator[str]:
+    def stale_reasons(self, entry: CacheEntry, key: Key) -> Iterator[str]:
         """How this checkout differs in what a `localised` parcel's task was found to read."""
-        check = self._workspace.recent_check(key.environment)
-        for dependencies in (parcel.dependencies, sorted(dependencies_of(parcel.pieces.values()))):
+        check = self._workspace.dependency_check(key.environment)
+        for dependencies in (entry.dependencies, sorted(dependencies_of(entry.inner_results.values()))):
             yield from check.changes(each for each in dependencies if each.kind != "always")
 
-    def unpack_pieces(self, work: PendingTask, parcel: CacheEntry, blobs: Blobs) -> str:
+    def unpack_inner_results(self, task: PendingTask, entry: CacheEntry, blobs: Blobs) -> str:
         """Returns their ticket."""
-        pieces: dict[str, InnerResult] = {
-            name: piece._replace(coverage=self._received(piece.coverage, blobs))
-            for name, piece in parcel.pieces.items()
+        inner_results: dict[str, InnerResult] = {
+            name: inner._replace(coverage=self._import_coverage(inner.coverage, blobs))
+            for name, inner in entry.inner_results.items()
         }
-        return save_pieces(self._root, work.case.slot, work.key.digest, pieces) if pieces else ""
+        return (
+            save_pieces(self._root, task.case.slot, task.key.digest, inner_results) if inner_results else ""
+        )
 
-    def unpack(self, work: PendingTask, parcel: CacheEntry, blobs: Blobs) -> Record:
+    def unpack(self, task: PendingTask, entry: CacheEntry, blobs: Blobs) -> Record:
         """Writes a `localised` parcel's files. If the outputs come out wrong, the record is no pass."""
-        case, key, record = work.case, work.key, parcel.record
+        case, key, record = task.case, task.key, entry.record
         record = record._replace(
             key=record.key and key.digest,
             refuted=record.refuted and key.digest,
             parts=self._keys.detailed_parts(case, key) if record.key else {},
-            coverage=self._received(record.coverage, blobs),
-            ticket=self.unpack_pieces(work, parcel, blobs),
+            coverage=self._import_coverage(record.coverage, blobs),
+            ticket=self.unpack_inner_results(task, entry, blobs),
             ran=(0, 0),
-            dependencies=self._workspace.dependencies.pack(parcel.dependencies),
+            dependencies=self._workspace.dependencies.pack(entry.dependencies),
         )
-        for path, file in parcel.papers.items():
-            self._write(path, file, blobs)
+        for path, file in entry.logs.items():
+            self._unpack_file(path, file, blobs)
         for snapshot in key.snapshots.values():
             self._workspace.snapshots.keep(snapshot)
-        return self._with_outputs(work, record, parcel, blobs) if record.outputs else record
+        return self._restore_outputs(task, record, entry, blobs) if record.outputs else record
 
-    def _with_outputs(self, work: PendingTask, record: Record, parcel: CacheEntry, blobs: Blobs) -> Record:
-        outputs = Outputs(self._workspace, work.case, work.key.input_files)
+    def _restore_outputs(self, task: PendingTask, record: Record, entry: CacheEntry, blobs: Blobs) -> Record:
+        outputs = Outputs(self._workspace, task.case, task.key.input_files)
         outputs.prepare()
         ownership, written = self._workspace.ownership, []
         with suppress(NotCacheable):
             # A file that is still there is a person's. If it differs, the task itself must deal with it.
-            for path, file in sorted(parcel.outputs.items()):
+            for path, file in sorted(entry.outputs.items()):
                 if not os.path.lexists(f"{self._root}/{path}"):
-                    self._write(path, file, blobs)
+                    self._unpack_file(path, file, blobs)
                     written.append(path)
         for path in reversed(written):
-            if not parcel.outputs[path].link:
-                os.chmod(f"{self._root}/{path}", parcel.outputs[path].mode)
-        ownership.claim(work.case.id, map(ownership.name_of, written))
+            if not entry.outputs[path].link:
+                os.chmod(f"{self._root}/{path}", entry.outputs[path].mode)
+        ownership.claim(task.case.id, map(ownership.name_of, written))
         self._keys.expire()
         if any(self._workspace.snapshots.take(path).digest != own for path, own in record.outputs.items()):
             return Record("its outputs could not be taken from the shared cache")
         return record
 
-    def _made(self, record: Record) -> list[str]:
+    def _created_outputs(self, record: Record) -> list[str]:
         """Any other file among its outputs is somebody's own, and must be the same where the parcel goes."""
         snapshots = [self._workspace.snapshots.take(pattern) for pattern in record.outputs]
         if [snapshot.digest for snapshot in snapshots] != list(record.outputs.values()):
@@ -186,8 +188,8 @@ class EntryPacker:
     def _is_file(self, path: str) -> bool:
         return bool(path) and os.path.isfile(f"{self._root}/{path}")
 
-    def _file(
-        self, name: str, blobs: Blobs, secrets: Masks, closed: int = 0, is_output: bool = False
+    def _pack_file(
+        self, name: str, blobs: Blobs, secrets: Masks, denied: int = 0, is_output: bool = False
     ) -> _File:
         """`closed` are permissions that its blob must not have."""
         path = Path(self._root, name)
@@ -197,7 +199,7 @@ class EntryPacker:
             content, file = os.fsencode(os.readlink(path)), _File(link=os.readlink(path))
         elif path.is_dir():
             return _File(mode=path.stat().st_mode & 0o777)
-        elif path.is_file() and path.stat().st_size <= _LARGEST_FILE:
+        elif path.is_file() and path.stat().st_size <= _MAX_FILE_BYTES:
             content, file = path.read_bytes(), _File(mode=path.stat().st_mode & 0o777)
         else:
             raise NotCacheable
@@ -206,10 +208,10 @@ class EntryPacker:
         return (
             file
             if file.link
-            else file._replace(blob=blobs.put(content, (file.mode & 0o666 & ~closed) | 0o600))
+            else file._replace(blob=blobs.put(content, (file.mode & 0o666 & ~denied) | 0o600))
         )
 
-    def _write(self, name: str, file: _File, blobs: Blobs) -> None:
+    def _unpack_file(self, name: str, file: _File, blobs: Blobs) -> None:
         path = Path(self._root, name)
         if file.blob:
             if (content := blobs.get(file.blob)) is None:
@@ -221,24 +223,24 @@ class EntryPacker:
         else:
             path.mkdir(parents=True, exist_ok=True)
 
-    def _sent(self, digests: Iterable[str], blobs: Blobs) -> list[str]:
-        return [blobs.put(_present(self._store.exported(digest))) for digest in digests]
+    def _export_coverage(self, digests: Iterable[str], blobs: Blobs) -> list[str]:
+        return [blobs.put(_require(self._coverage_store.exported(digest))) for digest in digests]
 
-    def _received(self, names: Iterable[str], blobs: Blobs) -> list[str]:
-        return [_present(self._store.adopt(_present(blobs.get(name)))) for name in names]
+    def _import_coverage(self, names: Iterable[str], blobs: Blobs) -> list[str]:
+        return [_require(self._coverage_store.adopt(_require(blobs.get(name)))) for name in names]
 
     @property
-    def _store(self) -> Store:
-        assert self._workspace.measuring, "only a run with --cov has a key that coverage goes with"
-        return self._workspace.measuring.store
+    def _coverage_store(self) -> Store:
+        assert self._workspace.coverage_collector, "only a run with --cov has a key that coverage goes with"
+        return self._workspace.coverage_collector.store
 
 
-def _closed_by(mode: int) -> int:
+def _denied_permissions(mode: int) -> int:
     """Return all the permissions of the group, and of others, if a folder of this mode keeps them out."""
     return (0 if mode & 0o010 else 0o070) | (0 if mode & 0o001 else 0o007)
 
 
-def _present(value: AnyStr | None) -> AnyStr:
+def _require(value: AnyStr | None) -> AnyStr:
     if value is None:
         raise NotCacheable
     return value

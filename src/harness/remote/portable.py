@@ -14,33 +14,33 @@ from harness.deps.digests import digest_data, digest_parts
 from harness.engine.execution import Execution
 from harness.engine.keys import Key
 from harness.model import Case
-from harness.remote.origins import Origins
+from harness.remote.origins import ProductDigests
 
 # From a path and its digest here to its digest anywhere.
 Translate = Callable[[str, str], str]
 
 
-class Portable:
+class RelocatableKeys:
     def __init__(self, execution: Execution) -> None:
         self._workspace = workspace = execution.workspace
         self._plan = execution.plan
         self._keys = execution.up_to_date.keys
         self._journal = execution.journal
-        self._origins: dict[int, tuple[BuildState, Origins]] = {}
+        self._product_digests: dict[int, tuple[BuildState, ProductDigests]] = {}
         self._without_root = cache(
             lambda path, digest: digest_without_root(workspace.files.absolute(path), workspace.root, digest)
         )
 
-    def digest(self, case: Case, key: Key) -> str:
-        return digest_parts({**self.parts(case, key), "case": case.slot})
+    def key_digest(self, case: Case, key: Key) -> str:
+        return digest_parts({**self.key_parts(case, key), "case": case.slot})
 
-    def parts(self, case: Case, key: Key) -> dict[str, str]:
+    def key_parts(self, case: Case, key: Key) -> dict[str, str]:
         parts, translate = dict(key.parts), self.translator(case)
         for label, snapshot in key.snapshots.items() if self._plan.needs[case.id] else ():
             own = {path: state.digest for path, state in snapshot.files.items()}
             if label.startswith(("file ", "tool ")):
-                anywhere = {path: translate(path, digest) for path, digest in own.items()}
-                parts[label] = parts[label] if anywhere == own else digest_parts(anywhere)
+                translated = {path: translate(path, digest) for path, digest in own.items()}
+                parts[label] = parts[label] if translated == own else digest_parts(translated)
         return {self.label(label): digest for label, digest in parts.items()}
 
     def label(self, label: str) -> str:
@@ -50,39 +50,39 @@ class Portable:
         """For the files that the case may read. All that it needs must be done."""
         upstream = self._plan.upstream(case)
         recent = self._workspace.snapshots.recent
-        makers = {
+        producers = {
             path: task
             for task in upstream
             for pattern in self._outputs(task)
             for path in recent(pattern).files
         }
-        return partial(self._translate, makers, [task for task in upstream if task.is_configured])
+        return partial(self._translate, producers, [task for task in upstream if task.is_configured])
 
     def _outputs(self, task: Case) -> list[str]:
         record = self._journal.records.get(task.slot)
         return [*task.outputs, *(record.outputs if record else ())]
 
-    def _translate(self, makers: Mapping[str, Case], calls: list[Case], path: str, digest: str) -> str:
-        if path in makers and not makers[path].is_configured:
-            return self._without_root(path, digest) or self._by_maker(makers[path], path, digest)
+    def _translate(self, producers: Mapping[str, Case], calls: list[Case], path: str, digest: str) -> str:
+        if path in producers and not producers[path].is_configured:
+            return self._without_root(path, digest) or self._digest_by_producer(producers[path], path, digest)
         for call in calls:
             if path.startswith(call.settings["build"] + "/"):
                 state = self._keys.build_state(call)
-                if id(state) not in self._origins:
-                    self._origins = {id(state): (state, Origins(state, self._without_root))}
-                return self._origins[id(state)][1].of(path, digest)
+                if id(state) not in self._product_digests:
+                    self._product_digests = {id(state): (state, ProductDigests(state, self._without_root))}
+                return self._product_digests[id(state)][1].digest_of(path, digest)
         return digest
 
-    def _by_maker(self, maker: Case, path: str, digest: str) -> str:
+    def _digest_by_producer(self, producer: Case, path: str, digest: str) -> str:
         """Only if it is on record that the maker's inputs, as they are now, gave just these bytes."""
-        record, key = self._journal.records.get(maker.slot), self._keys.of(maker)
+        record, key = self._journal.records.get(producer.slot), self._keys.compute(producer)
         if record is None or record.key != key.digest:
             return digest
         for pattern, made in record.outputs.items():
             snapshot = self._workspace.snapshots.recent(pattern)
             if snapshot.digest == made and path in snapshot.files and snapshot.files[path].digest == digest:
                 translate, read = (
-                    self.translator(maker),
+                    self.translator(producer),
                     self._workspace.dependencies.unpack(record.dependencies),
                 )
                 own = {each.path for each in read if each.kind == "product"}
@@ -93,5 +93,5 @@ class Portable:
                     and each.path not in own
                     and names_a_path(each)
                 }
-                return digest_data([self.digest(maker, key), sources, path])
+                return digest_data([self.key_digest(producer, key), sources, path])
         return digest

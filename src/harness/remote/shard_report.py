@@ -19,7 +19,7 @@ from harness.storage import write_atomically
 _VERSION = 2
 
 
-class Part(NamedTuple):
+class ShardReport(NamedTuple):
     shard: Shard
     # Equal for the shards of one run.
     fingerprint: str
@@ -42,20 +42,20 @@ class Part(NamedTuple):
     objection: str
 
 
-def save_part(root: str, part: Part) -> None:
+def save_shard_report(root: str, report: ShardReport) -> None:
     files = FileDigests(root)
-    coverage = {path: astuple(file) for path, file in (part.coverage or {}).items()}
-    document = part._asdict() | {
+    coverage = {path: astuple(file) for path, file in (report.coverage or {}).items()}
+    document = report._asdict() | {
         "version": _VERSION,
-        "results": [_entry(root, position, result) for position, result in part.results],
-        "coverage": None if part.coverage is None else coverage,
+        "results": [_encode_result(root, position, result) for position, result in report.results],
+        "coverage": None if report.coverage is None else coverage,
         "sources": {path: files.state(path).digest.rstrip("x") for path in coverage},
     }
     with ReportFolder(root, REPORTS) as folder:
         folder.write(f"{REPORTS}/{SHARD_FILE}", json.dumps(document).encode())
 
 
-def _entry(root: str, position: int, result: Result) -> dict[str, Any]:
+def _encode_result(root: str, position: int, result: Result) -> dict[str, Any]:
     case = result.case
     names: dict[str, object] = {
         "id": case.id,
@@ -68,7 +68,7 @@ def _entry(root: str, position: int, result: Result) -> dict[str, Any]:
     return result._asdict() | {"case": names, "details": details, "coverage": (), "position": position}
 
 
-class Delivery:
+class ShardFolder:
     """One folder that was given to `harness merge`. Reading it changes nothing here."""
 
     def __init__(self, folder: str) -> None:
@@ -87,7 +87,7 @@ class Delivery:
                 )
             self.sources: dict[str, str] = dict(document.pop("sources"))
             self.details = {entry["case"]["id"]: entry["details"] for entry in document["results"]}
-            self.part = _part(document)
+            self.report = _decode_report(document)
         except OSError as error:
             advice = f"Give the {REPORTS}/ folder of a run with --shard I/N that ended."
             raise HarnessError(f"cannot read {path}: {error.strerror}. {advice}") from None
@@ -95,20 +95,22 @@ class Delivery:
             raise HarnessError(f"{path} is damaged. Fetch it again, or run its shard again.") from None
 
 
-def taken_in(root: str, result: Result, deliveries: Sequence[Delivery]) -> Result:
+def import_result(root: str, result: Result, shards: Sequence[ShardFolder]) -> Result:
     """Put the details that these shards have of a result, and a failure's logs, where the reports look."""
     if result.status.fails_run and result.log == log_of(result.case.id):
-        logs = (Path(each.folder + result.log.removeprefix(STATE)) for each in deliveries)
+        logs = (Path(each.folder + result.log.removeprefix(STATE)) for each in shards)
         write_atomically(f"{root}/{result.log}", b"".join(log.read_bytes() for log in logs if log.is_file()))
-    details = [section for each in deliveries for section in each.details[result.case.id]]
+    details = [section for each in shards for section in each.details[result.case.id]]
     return result._replace(details=keep_details(root, f"{result.case.id}:merged", details) if details else "")
 
 
-def _part(document: dict[str, Any]) -> Part:
-    coverage = document["coverage"] and {path: _coverage(*row) for path, row in document["coverage"].items()}
-    results = [(int(entry.pop("position")), _result(entry)) for entry in document["results"]]
+def _decode_report(document: dict[str, Any]) -> ShardReport:
+    coverage = document["coverage"] and {
+        path: _decode_coverage(*row) for path, row in document["coverage"].items()
+    }
+    results = [(int(entry.pop("position")), _decode_result(entry)) for entry in document["results"]]
     shard = Shard(*map(int, document["shard"]))
-    return Part(**document)._replace(
+    return ShardReport(**document)._replace(
         shard=shard,
         digests=dict(document["digests"]),
         used=dict(document["used"]),
@@ -117,7 +119,7 @@ def _part(document: dict[str, Any]) -> Part:
     )
 
 
-def _result(entry: dict[str, Any]) -> Result:
+def _decode_result(entry: dict[str, Any]) -> Result:
     log = entry["log"]
     # It is read and copied, so it may name nothing but a log.
     is_log = log.startswith(f"{STATE}/logs/") and ".." not in log.split("/")
@@ -131,7 +133,7 @@ def _result(entry: dict[str, Any]) -> Result:
     return Result(**entry | typed)
 
 
-def _coverage(
+def _decode_coverage(
     source: Any, lines: dict[str, Any], branches: dict[str, Any], functions: dict[str, Any]
 ) -> FileCoverage:
     return FileCoverage(

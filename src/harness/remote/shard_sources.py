@@ -9,46 +9,46 @@ from harness.cache.inner_results import dependencies_of, load_pieces
 from harness.cache.journal import Journal
 from harness.deps.file_digests import stamp_of
 from harness.deps.globs import PatternSet
-from harness.engine.checkout import own_files
+from harness.engine.checkout import source_files
 from harness.engine.keys import Keys
 from harness.engine.workspace import Workspace
 from harness.manifest.project import Project
 from harness.model import Dependency, Result, Status
 
 
-def committed_tree(root: str) -> str:
+def git_tree_hash(root: str) -> str:
     """Return Git's name for the committed files. It is empty outside a checkout."""
     return "".join(_git(root, "rev-parse", "--verify", "HEAD^{tree}")).strip()
 
 
-class Sources:
+class SourceSnapshot:
     """The project's own files, as they were before anything ran."""
 
     def __init__(self, workspace: Workspace, project: Project) -> None:
         self._workspace, root = workspace, workspace.root
-        self.tree = committed_tree(root)
+        self.tree = git_tree_hash(root)
         listed = _git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
         ignored = PatternSet(paths=[path.rstrip("/") for path in listed])
-        paths = [path for path in own_files(root, project) if not path.startswith("build/")]
+        paths = [path for path in source_files(root, project) if not path.startswith("build/")]
         self._stamps = {path: stamp_of(workspace.files.absolute(path)) for path in paths}
         # Of all that Git does not ignore.
         self.digests = {path: self._digest(path) for path in paths if not ignored.covers(path)}
 
-    def used_by(self, results: Iterable[Result], keys: Keys, journal: Journal) -> dict[str, str]:
+    def used_digests(self, results: Iterable[Result], keys: Keys, journal: Journal) -> dict[str, str]:
         """Return the digests of those that these verdicts rest on, and that no task has made or changed."""
-        found, patterns, is_blind = set[Dependency](), dict[str, Iterable[str]](), False
+        found, patterns, has_unknown_inputs = set[Dependency](), dict[str, Iterable[str]](), False
         for case in (result.case for result in results if result.status is not Status.SKIPPED):
             if record := journal.records.get(case.slot):
-                key, root = keys.of(case), self._workspace.root
-                pieces = record.ticket and load_pieces(
+                key, root = keys.compute(case), self._workspace.root
+                inner_results = record.ticket and load_pieces(
                     root, case.slot, record.key or record.refuted, record.ticket
                 )
-                found |= dependencies_of((pieces or {}).values())
+                found |= dependencies_of((inner_results or {}).values())
                 found.update(self._workspace.dependencies.unpack(record.dependencies))
                 patterns |= {each.pattern: each.files for each in key.snapshots.values()}
-                is_blind |= bool(key.always_runs) and not key.is_observed
+                has_unknown_inputs |= bool(key.always_run_reason) and not key.is_observed
         used = {each.path for each in found if each.kind == "content"}.union(*patterns.values())
-        if is_blind:
+        if has_unknown_inputs:
             used.update(_git(self._workspace.root, "ls-files", "-z"))
         used -= {each.path for each in found if each.kind == "product"}
         return {

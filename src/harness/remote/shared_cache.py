@@ -11,126 +11,130 @@ from harness.engine.execution import Execution
 from harness.engine.keys import Key
 from harness.engine.up_to_date import PendingTask
 from harness.model import Case
-from harness.remote.entries import CacheEntry, EntryPacker, NotCacheable, identity
-from harness.remote.portable import Portable
+from harness.remote.entries import CacheEntry, EntryPacker, NotCacheable, pass_id
+from harness.remote.portable import RelocatableKeys
 
 # One key has several passes where checkouts differ in what the task was found to read.
-_MOST_TRIED = 32
+_MAX_ENTRIES_TRIED = 32
 _EPOCH = "epoch"
 # It stays in the place of a pass, so that no checkout lends that pass again.
-_WITHDRAWN = "withdrawn"
+_TOMBSTONE = "withdrawn"
 
 
 class SharedCache:
     """Implements `execution.RemoteCache`."""
 
     def __init__(self, execution: Execution) -> None:
-        workspace, options, portable = execution.workspace, execution.options, Portable(execution)
-        self._cache = ContentStore(options.cache)
-        self._portable = portable
-        self._store = workspace.dependencies
-        self._parcels = EntryPacker(workspace, execution.up_to_date.keys, portable)
+        workspace, options, relocatable = execution.workspace, execution.options, RelocatableKeys(execution)
+        self._store = ContentStore(options.cache)
+        self._relocatable = relocatable
+        self._dependency_store = workspace.dependencies
+        self._packer = EntryPacker(workspace, execution.up_to_date.keys, relocatable)
         self._journal = execution.journal
         self._options = options
         self._has_grown = False
         self._is_writable = True
 
-    def fetch(self, work: PendingTask, is_needed: bool) -> bool:
+    def fetch(self, task: PendingTask, is_needed: bool) -> bool:
         """Returns whether the journal has a new record for the task."""
-        if not self._may_borrow(work):
+        if not self._may_fetch(task):
             return False
-        for _, parcel in self._passes(work.case, work.key):
-            is_doubted = any(piece.doubt for piece in parcel.pieces.values())
+        for _, entry in self._entries(task.case, task.key):
+            has_uncacheable_test = any(inner.doubt for inner in entry.inner_results.values())
             if (
-                is_doubted
-                or parcel.record.part != work.case.part
-                or (is_needed and parcel.record.is_hollow)
-                or any(self._parcels.objections(parcel, work.key))
+                has_uncacheable_test
+                or entry.record.part != task.case.part
+                or (is_needed and entry.record.is_hollow)
+                or any(self._packer.stale_reasons(entry, task.key))
             ):
                 continue
             with suppress(NotCacheable):
-                record = self._parcels.unpack(work, parcel, self._cache)
-                self._journal.put(work.case.slot, record)
+                record = self._packer.unpack(task, entry, self._store)
+                self._journal.put(task.case.slot, record)
                 return True
         return False
 
-    def head_start(self, work: PendingTask) -> PendingTask:
+    def fetch_partial(self, task: PendingTask) -> PendingTask:
         """For a task that has to run: another checkout's pieces or verdict stages, if it has none."""
-        record = work.record
-        has_its_own = record.epoch or (record.ticket and record.key == work.key.digest)
-        if has_its_own or record.refuted or not self._may_borrow(work):
-            return work
-        start = Record(work.reason, outputs=record.outputs, borrowed=record.borrowed)
-        parcels = (parcel for _, parcel in self._passes(work.case, work.key))
-        for parcel in sorted(parcels, key=lambda each: each.record.part not in (work.case.part, "")):
+        record = task.record
+        has_its_own = record.epoch or (record.ticket and record.key == task.key.digest)
+        if has_its_own or record.refuted or not self._may_fetch(task):
+            return task
+        start = Record(task.reason, outputs=record.outputs, borrowed=record.borrowed)
+        entries = (entry for _, entry in self._entries(task.case, task.key))
+        for entry in sorted(entries, key=lambda each: each.record.part not in (task.case.part, "")):
             with suppress(NotCacheable):
-                if ticket := self._parcels.unpack_pieces(work, parcel, self._cache):
-                    return work._replace(
+                if ticket := self._packer.unpack_inner_results(task, entry, self._store):
+                    return task._replace(
                         record=start._replace(
-                            ticket=ticket, dependencies=self._store.pack(parcel.dependencies)
+                            ticket=ticket, dependencies=self._dependency_store.pack(entry.dependencies)
                         )
                     )
-        epoch, dependencies = self._cache.load(digest_data(work.case.slot), _EPOCH) or ("", ())
+        epoch, dependencies = self._store.load(digest_data(task.case.slot), _EPOCH) or ("", ())
         return (
-            work._replace(record=start._replace(epoch=epoch, dependencies=self._store.pack(dependencies)))
+            task._replace(
+                record=start._replace(epoch=epoch, dependencies=self._dependency_store.pack(dependencies))
+            )
             if epoch
-            else work
+            else task
         )
 
-    def tell(self, work: PendingTask, record: Record) -> None:
+    def update(self, task: PendingTask, record: Record) -> None:
         """What became of a task that ran."""
-        if identity(record) == identity(work.record):
+        if pass_id(record) == pass_id(task.record):
             return
-        if record.refuted == work.key.digest:
-            self._invalidate(work.case, work.key)
+        if record.refuted == task.key.digest:
+            self._invalidate(task.case, task.key)
         else:
-            self.store(work.case, work.key, record, is_new=True)
+            self.store(task.case, task.key, record, is_new=True)
 
     def store(self, case: Case, key: Key, record: Record, is_new: bool = False) -> None:
         if record.key != key.digest or not self._is_writable or _has_unknown_effects(case):
             return
-        shared_key = self._portable.digest(case, key)
+        shared_key = self._relocatable.key_digest(case, key)
         name = digest_data(
-            [sorted(record.outputs), record.part, identity(record) if record.ticket else record.dependencies]
+            [sorted(record.outputs), record.part, pass_id(record) if record.ticket else record.dependencies]
         )
-        if not is_new and self._cache.has(shared_key, name):
+        if not is_new and self._store.has(shared_key, name):
             return
         with self._writing(), suppress(NotCacheable):
-            self._cache.save(shared_key, name, self._parcels.pack(case, key, record, self._cache))
+            self._store.save(shared_key, name, self._packer.pack(case, key, record, self._store))
             if record.epoch:
-                self._cache.save(
-                    digest_data(case.slot), _EPOCH, (record.epoch, self._parcels.dependencies(record))
+                self._store.save(
+                    digest_data(case.slot), _EPOCH, (record.epoch, self._packer.dependencies(record))
                 )
 
     def close(self) -> None:
         if self._has_grown or self._options.cache_bytes is not None:
-            self._cache.trim(
+            self._store.trim(
                 DEFAULT_BYTES if self._options.cache_bytes is None else self._options.cache_bytes
             )
 
-    def _may_borrow(self, work: PendingTask) -> bool:
-        case, key, options = work.case, work.key, self._options
+    def _may_fetch(self, task: PendingTask) -> bool:
+        case, key, options = task.case, task.key, self._options
         is_wanted = (
             not options.force if case.is_build else options.reuses_verdicts and options.stores_verdicts
         )
-        is_refuted = work.record.refuted == key.digest
-        return is_wanted and not (key.always_runs or case.tests or is_refuted or _has_unknown_effects(case))
+        has_failed = task.record.refuted == key.digest
+        return is_wanted and not (
+            key.always_run_reason or case.tests or has_failed or _has_unknown_effects(case)
+        )
 
-    def _passes(
-        self, case: Case, key: Key, most: int | None = _MOST_TRIED
+    def _entries(
+        self, case: Case, key: Key, limit: int | None = _MAX_ENTRIES_TRIED
     ) -> Iterator[tuple[str, CacheEntry]]:
-        shared_key = self._portable.digest(case, key)
-        for name in self._cache.names(shared_key)[:most]:
-            if isinstance(parcel := self._cache.load(shared_key, name), CacheEntry):
-                yield name, self._parcels.localised(case, parcel)
+        shared_key = self._relocatable.key_digest(case, key)
+        for name in self._store.names(shared_key)[:limit]:
+            if isinstance(entry := self._store.load(shared_key, name), CacheEntry):
+                yield name, self._packer.relocate(case, entry)
 
     def _invalidate(self, case: Case, key: Key) -> None:
         """A pass that was made with other files than we have is not refuted."""
         with self._writing():
-            self._cache.remove(digest_data(case.slot), _EPOCH)
-            for name, parcel in self._passes(case, key, most=None):
-                if not any(self._parcels.objections(parcel, key)):
-                    self._cache.save(self._portable.digest(case, key), name, _WITHDRAWN)
+            self._store.remove(digest_data(case.slot), _EPOCH)
+            for name, entry in self._entries(case, key, limit=None):
+                if not any(self._packer.stale_reasons(entry, key)):
+                    self._store.save(self._relocatable.key_digest(case, key), name, _TOMBSTONE)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

@@ -129,11 +129,11 @@ def test_the_schema_takes_this_project_s_manifests(validator):
         "coverage: {fail_under: 101}",
     ],
 )
-def test_the_schema_refuses_a_mistake(validator, text):
+def test_the_schema_rejects_a_mistake(validator, text):
     assert not validator.is_valid(yaml.safe_load(text))
 
 
-def test_exec_runs_a_case_on_the_terminal_after_its_needs_and_remembers_nothing(project, monkeypatch):
+def test_exec_runs_a_case_on_the_terminal_after_its_needs_and_caches_nothing(project, monkeypatch):
     monkeypatch.setenv("SECRET", "leaked")
     build = "builds:\n  made: {run: echo built >made, inputs: [], outputs: [made]}"
     project.cases(

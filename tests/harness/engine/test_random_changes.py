@@ -373,7 +373,7 @@ def without_outputs(reason):
         (file_digests.FileDigests, "state", without_executable_bit),
         (environment.Environments, "of", without_variables),
         (up_to_date, "reason_to_run", without_outputs),
-        (keys.Keys, "disturbed", lambda _: lambda *_: None),
+        (keys.Keys, "changed_input", lambda _: lambda *_: None),
     ],
     ids=["trusts mtime", "ignores the executable bit", "ignores variables", "trusts outputs", "misses races"],
 )

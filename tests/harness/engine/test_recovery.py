@@ -152,8 +152,8 @@ def test_state_of_another_version_is_rebuilt_and_never_read(project, monkeypatch
     assert "of another version" in report.output
 
 
-@pytest.mark.parametrize("most", [0, 300, 3000, 30_000])
-def test_running_out_of_room_anywhere_is_a_clear_error_and_remembers_no_false_pass(project, most):
+@pytest.mark.parametrize("max_bytes", [0, 300, 3000, 30_000])
+def test_running_out_of_room_anywhere_is_a_clear_error_and_caches_no_false_pass(project, max_bytes):
     project.cases(
         f"a: {{matrix: {{n: {list(range(30))}}}, run: 'yes | head -c 2000; cat word', inputs: [word]}}"
     )
@@ -161,7 +161,7 @@ def test_running_out_of_room_anywhere_is_a_clear_error_and_remembers_no_false_pa
     project.program("harness", "lint")
 
     def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (most, most))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (max_bytes, max_bytes))
 
     report = project.finish(project.start("harness", "run", preexec_fn=limit))
     assert report.status == 1

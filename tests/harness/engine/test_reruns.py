@@ -11,7 +11,7 @@ from harness.deps import file_digests
 
 
 @pytest.fixture
-def remembered(project, monkeypatch):
+def cached(project, monkeypatch):
     monkeypatch.setenv("PATH", f"{project.root}/early:{project.root}/bin:{os.environ['PATH']}")
     project.write("data/a.txt", "one")
     project.write("data/deep/b.txt", "one")
@@ -51,27 +51,27 @@ def remembered(project, monkeypatch):
         ),
     ],
 )
-def test_a_change_reruns_only_its_case_and_is_named(remembered, monkeypatch, change, reason):
-    change(remembered, monkeypatch)
-    assert remembered.harness("why").output == f"s:a: would run: {reason}\ns:other: up to date\n"
-    report = remembered.run()
+def test_a_change_reruns_only_its_case_and_is_named(cached, monkeypatch, change, reason):
+    change(cached, monkeypatch)
+    assert cached.harness("why").output == f"s:a: would run: {reason}\ns:other: up to date\n"
+    report = cached.run()
     assert (report.ran, report.cases["a"]["reason"]) == ({"a"}, reason)
-    assert remembered.run().ran == set()
+    assert cached.run().ran == set()
 
 
-def test_what_cannot_affect_a_case_reruns_nothing(remembered, monkeypatch):
-    manifest = remembered.root / "suites/s.yaml"
+def test_what_cannot_affect_a_case_reruns_nothing(cached, monkeypatch):
+    manifest = cached.root / "suites/s.yaml"
     manifest.write_text(f"# A comment\n{manifest.read_text()}  new: {{run: 'true', inputs: []}}\n")
-    remembered.write("data/a.txt", "one")
-    remembered.write("data/notes.md", "")
+    cached.write("data/a.txt", "one")
+    cached.write("data/notes.md", "")
     monkeypatch.setenv("UNRELATED", "1")
     monkeypatch.setenv("PATH", f"/nowhere:{os.environ['PATH']}")
-    assert remembered.run().ran == {"new"}
+    assert cached.run().ran == {"new"}
 
 
-def test_the_locale_counts(remembered, monkeypatch):
+def test_the_locale_counts(cached, monkeypatch):
     monkeypatch.setenv("LC_TIME", "POSIX")
-    assert remembered.run().ran == {"a", "other"}
+    assert cached.run().ran == {"a", "other"}
 
 
 def test_a_moved_project_reruns_nothing(project, make_project):
@@ -172,7 +172,7 @@ def test_an_input_that_a_build_makes_waits_for_that_build(project):
         "touch data/b.txt; rm data/b.txt",
     ],
 )
-def test_a_pass_is_not_remembered_if_an_input_changed_meanwhile(project, meddling):
+def test_a_pass_is_not_cached_if_an_input_changed_meanwhile(project, meddling):
     project.write("data/a.txt", "old")
     project.cases(f"a: {{run: 'sleep 0.02; {meddling}', inputs: [data/*.txt]}}")
     project.run()
@@ -213,11 +213,11 @@ def test_two_edits_within_one_tick_of_the_file_clock_are_told_apart(project, mon
 @pytest.mark.parametrize(
     "damage", [lambda content: content[:-9], lambda content: content.replace(b"a", b"b")]
 )
-def test_damaged_state_costs_a_warning_and_a_rerun(remembered, damage):
-    for path in (remembered.root / "build/harness").rglob("*"):
+def test_damaged_state_costs_a_warning_and_a_rerun(cached, damage):
+    for path in (cached.root / "build/harness").rglob("*"):
         if path.is_file():
             path.write_bytes(damage(path.read_bytes()))
-    report = remembered.run()
+    report = cached.run()
     assert (report.status, report.ran) == (0, {"a", "other"})
     assert "damaged" in report.output
-    assert "damaged" not in remembered.run().output
+    assert "damaged" not in cached.run().output

@@ -19,19 +19,19 @@ TASK = st.tuples(
 
 
 class Recorder:
-    def __init__(self, plan, remembered, jobs):
+    def __init__(self, plan, cached, jobs):
         self.plan = plan
-        self.remembered = remembered
+        self.cached = cached
         self.jobs = jobs
         self.running = set()
         self.performed = []
         self.done = []
 
-    def settle(self, name):
+    def resolve(self, name):
         assert set(self.plan.needs[name]) <= set(self.done)
-        if name in self.remembered:
+        if name in self.cached:
             self.done.append(name)
-        return name in self.remembered
+        return name in self.cached
 
     def begin(self, name):
         self.running.add(name)
@@ -50,19 +50,19 @@ class Recorder:
 @settings(max_examples=200, derandomize=True, deadline=None, database=None)
 @given(st.lists(TASK, min_size=1, max_size=12), st.integers(1, 4))
 def test_each_task_is_done_once_after_its_needs_and_within_the_limits(drawn, jobs):
-    tasks, needs, remembered = {}, {}, set()
-    for index, (earlier, uses, is_remembered) in enumerate(drawn):
+    tasks, needs, cached = {}, {}, set()
+    for index, (earlier, uses, is_cached) in enumerate(drawn):
         name = f"s:*={index}"
         tasks[name] = Case(name, "command", {}, uses=tuple(uses))
         needs[name] = tuple(f"s:*={each}" for each in earlier if each < index)
-        if is_remembered:
-            remembered.add(name)
+        if is_cached:
+            cached.add(name)
     uses = {name: frozenset(case.uses) for name, case in tasks.items()}
     plan = Plan(tasks, needs, {}, RESOURCES, uses, {}, {}, {})
-    recorder = Recorder(plan, remembered, jobs)
+    recorder = Recorder(plan, cached, jobs)
     schedule(plan, list(tasks)[::-1], recorder, jobs)
     assert sorted(recorder.done) == sorted(tasks)
-    assert sorted(recorder.performed) == sorted(tasks.keys() - remembered)
+    assert sorted(recorder.performed) == sorted(tasks.keys() - cached)
 
 
 def test_an_error_stops_the_other_tasks_and_lets_them_tidy_up():

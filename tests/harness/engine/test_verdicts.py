@@ -79,7 +79,7 @@ def test_x_stops_at_the_first_failure(project):
     assert project.harness("run", "-j1", "-x").verdicts == {"a": "failed", "b": "not_run"}
 
 
-def test_repeat_runs_a_remembered_case_and_fails_if_any_run_does(project):
+def test_repeat_runs_a_cached_case_and_fails_if_any_run_does(project):
     project.cases("a: {run: 'echo >> count; test $(wc -l < count) != 3', inputs: []}")
     assert project.run().status == 0
     report = project.run("--repeat", "5")

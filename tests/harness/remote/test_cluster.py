@@ -34,7 +34,7 @@ class Cluster:
         # To the test's own stderr, which pytest shows if it fails.
         return project.start("dask", role, *arguments, *LOOPBACK, stdout=None, stderr=None)
 
-    def take(self, project):
+    def distribute(self, project):
         """Gives each worker a copy of the project."""
         from distributed import Client
 
@@ -71,11 +71,11 @@ def places(project, names):
 
 
 @pytest.mark.slow
-def test_verdicts_logs_and_coverage_come_back_and_are_remembered(make_project, cluster):
+def test_verdicts_logs_and_coverage_come_back_and_are_cached(make_project, cluster):
     needs_programs("cmake", "ninja", "cc")
     project = fill(make_project("a b"))
     alone = copied(project, make_project("alone"))
-    cluster.take(project)
+    cluster.distribute(project)
     report = run(project, cluster, "--cov")
     assert (report.status, report.ran) == (0, CASES), report.output
     assert "refused" not in report.output
@@ -100,7 +100,7 @@ def test_every_way_to_end_comes_back_and_cases_get_the_runs_variables(project, c
         """,
         "params: {word: {default: unset}}",
     )
-    cluster.take(project)
+    cluster.distribute(project)
     monkeypatch.setenv("MOOD", "good")
     report = run(project, cluster, "--word=given")
     assert all(name == verdict for name, verdict in report.verdicts.items()), report.output
@@ -109,10 +109,10 @@ def test_every_way_to_end_comes_back_and_cases_get_the_runs_variables(project, c
 
 
 @pytest.mark.parametrize("keys", ["inputs: [data]", "cache: true"])
-def test_a_worker_is_refused_where_its_inputs_differ(project, cluster, keys):
+def test_a_worker_is_rejected_where_its_inputs_differ(project, cluster, keys):
     project.cases(f"a: {{matrix: {{n: [1, 2, 3, 4, 5, 6]}}, run: 'pwd; grep good data/word', {keys}}}")
     project.write("data/word", "evil")
-    cluster.take(project)
+    cluster.distribute(project)
     cluster.checkouts[0].write("data/word", "good")
     report = run(project, cluster)
     assert set(report.verdicts.values()) == {"failed"}
@@ -134,7 +134,7 @@ def test_a_stale_checkout_passes_nothing_whose_inputs_are_not_declared(project, 
     )
     project.write("word", "good")
     project.write("tests/test_it.py", "def test_it(): assert 'good' != 'evil'")
-    cluster.take(project)
+    cluster.distribute(project)
     project.write("word", "evil")
     project.edit_in_secret("tests/test_it.py", "good", "evil")
     report = run(project, cluster)
@@ -143,12 +143,12 @@ def test_a_stale_checkout_passes_nothing_whose_inputs_are_not_declared(project, 
     assert places(project, ["blind"]) == {str(project.root)}
 
 
-def test_a_reply_may_take_longer_to_come_than_the_run_waits_between_looks(project, cluster, monkeypatch):
+def test_a_reply_may_take_longer_to_come_than_the_run_waits_between_polls(project, cluster, monkeypatch):
     from harness.remote.cluster import connection
 
-    monkeypatch.setattr(connection, "_LOOK_SECONDS", 0.001)
+    monkeypatch.setattr(connection, "_POLL_SECONDS", 0.001)
     project.cases(f"a: {{matrix: {{n: {list(range(12))}}}, run: seq 100000, inputs: []}}")
-    cluster.take(project)
+    cluster.distribute(project)
     report = project.run(*cluster.option)
     assert (report.status, len(report.ran)) == (0, 12), report.output
 
@@ -158,7 +158,7 @@ HANG = "pwd; if test -e ../trap; then sleep 600 & echo $! > ../child.tmp; mv ../
 
 def test_a_killed_workers_cases_go_to_the_other(project, cluster, wait_until, is_running):
     project.cases(f"a: {{matrix: {{n: {list(range(12))}}}, run: '{HANG}; sleep 0.1', inputs: []}}")
-    cluster.take(project)
+    cluster.distribute(project)
     beside = cluster.checkouts[0].root.parent
     (beside / "trap").touch()
     process = project.start("harness", "run", *cluster.option)
@@ -177,7 +177,7 @@ def test_an_interrupt_ends_the_workers_cases(project, cluster, wait_until, is_ru
     project.cases(
         f"a: {{run: 'sleep 600 & echo $! > {tmp_path}/new; mv {tmp_path}/new {tmp_path}/child; wait'}}"
     )
-    cluster.take(project)
+    cluster.distribute(project)
     process = project.start("harness", "run", *cluster.option)
     wait_until((tmp_path / "child").exists)
     process.send_signal(signal.SIGINT)
@@ -186,9 +186,9 @@ def test_an_interrupt_ends_the_workers_cases(project, cluster, wait_until, is_ru
     wait_until(lambda: not is_running((tmp_path / "child").read_text()))
 
 
-def test_a_worker_in_the_runs_own_checkout_is_refused(project, cluster):
+def test_a_worker_in_the_runs_own_checkout_is_rejected(project, cluster):
     project.cases("a: {matrix: {n: [1, 2, 3, 4]}, run: pwd, inputs: []}")
-    cluster.take(project)
+    cluster.distribute(project)
     report = run(cluster.checkouts[0], cluster)
     assert report.status == 0
     assert "it has no checkout of its own" in report.output

@@ -17,7 +17,7 @@ from tests.kernels.programs import needs_programs
 
 SEED = int(os.environ.get("RANDOM_CHANGES_SEED", "1"))
 STEPS = int(os.environ.get("RANDOM_CHANGES_STEPS", "16"))
-LONGEST_EXAMPLE = 250
+MAX_EXAMPLE_STEPS = 250
 
 COMPILER_CASES = """
 suite: s
@@ -50,7 +50,7 @@ SWITCHES = {
     "recorded/stored": ["replay-copy"],
 }
 CASES = sorted({*everything.CASES, "kernel", "replay-copy"})
-REMARKS = {
+COMMENTS = {
     "src/tool.c": "/* */\n",
     "src/shared.c": "/* */\n",
     "lib/words.py": "#\n",
@@ -58,7 +58,7 @@ REMARKS = {
 }
 CHANGES = [
     *["flip"] * 6,
-    "remark",
+    "comment",
     "pull",
     "revert",
     "wipe",
@@ -80,12 +80,12 @@ def fill(project, generator):
     return project
 
 
-def spoilt(project):
+def evil_files(project):
     return [name for name in SWITCHES if b"evil" in (project.root / name).read_bytes()]
 
 
 def expected(project, names):
-    evil = spoilt(project)
+    evil = evil_files(project)
     return {name: "failed" if any(name in SWITCHES[path] for path in evil) else "passed" for name in names}
 
 
@@ -97,8 +97,8 @@ def rewrite(path, content, keeps_mtime):
 
 
 class Checkouts:
-    def __init__(self, make_project, tally, generator):
-        self.tally = tally
+    def __init__(self, make_project, counts, generator):
+        self.counts = counts
         self.projects = [fill(make_project(name), generator) for name in ("one", "a longer/päth")]
         self.cache = self.projects[0].root.parent / "cache"
 
@@ -114,9 +114,9 @@ class Checkouts:
             merged = everything.lcov(project)
             self.check(project, names, ["--cov", "--force"], change)
             assert merged == everything.lcov(project), "the cache is wrong"
-            self.tally["coverage compared"] += 1
-        self.tally.update(["steps", change, *(word for word in options if word.startswith("--"))])
-        self.tally.update(
+            self.counts["coverage compared"] += 1
+        self.counts.update(["steps", change, *(word for word in options if word.startswith("--"))])
+        self.counts.update(
             f"{'reused' if case['cached'] else case['status']} verdicts" for case in report.cases.values()
         )
 
@@ -129,27 +129,27 @@ class Checkouts:
 
     def flip(self, project, other, draw):
         """More often than not it mends, since only a pass can be wrongly reused."""
-        name = draw.choice(list(SWITCHES) + spoilt(project) * 4)
+        name = draw.choice(list(SWITCHES) + evil_files(project) * 4)
         content = (project.root / name).read_bytes()
         old, new = (b"good", b"evil") if b"good" in content else (b"evil", b"good")
         rewrite(project.root / name, content.replace(old, new), draw.random() < 0.5)
         return SWITCHES[name]
 
-    def remark(self, project, other, draw):
+    def comment(self, project, other, draw):
         """It moves every line, and changes no verdict."""
-        name = draw.choice(list(REMARKS))
-        remark, text = REMARKS[name], (project.root / name).read_text()
-        project.write(name, text.removeprefix(remark) if text.startswith(remark) else remark + text)
+        name = draw.choice(list(COMMENTS))
+        comment, text = COMMENTS[name], (project.root / name).read_text()
+        project.write(name, text.removeprefix(comment) if text.startswith(comment) else comment + text)
         return SWITCHES.get(name, ["staged"])
 
     def pull(self, project, other, draw):
         """The other checkout's files, with their old time stamps."""
-        for name in {*SWITCHES, *REMARKS}:
+        for name in {*SWITCHES, *COMMENTS}:
             shutil.copy2(other.root / name, project.root / name)
         return draw.sample(CASES, 5)
 
     def revert(self, project, other, draw):
-        evil = spoilt(project)
+        evil = evil_files(project)
         for path in (project.root / name for name in evil):
             rewrite(path, path.read_bytes().replace(b"evil", b"good"), True)
         return sorted({case for name in evil for case in SWITCHES[name]})
@@ -187,17 +187,17 @@ class Checkouts:
 
 def explore(make_project, steps):
     needs_programs("cmake", "make", "ninja", "cc")
-    tally = Counter()
-    for number, start in enumerate(range(0, steps, LONGEST_EXAMPLE)):
-        machine = Checkouts(make_project, tally, ("Ninja", "Unix Makefiles")[number % 2])
-        for step in range(start, min(steps, start + LONGEST_EXAMPLE)):
+    counts = Counter()
+    for number, start in enumerate(range(0, steps, MAX_EXAMPLE_STEPS)):
+        machine = Checkouts(make_project, counts, ("Ninja", "Unix Makefiles")[number % 2])
+        for step in range(start, min(steps, start + MAX_EXAMPLE_STEPS)):
             machine.step(random.Random(f"{SEED} {step}"))
-    return machine, tally
+    return machine, counts
 
 
 def test_no_run_of_changes_gives_a_wrong_verdict(make_project):
-    machine, tally = explore(make_project, STEPS)
-    print(dict(sorted(tally.items())))
-    assert all(tally[word] for word in ("--cov", "--cache", "reused verdicts", "failed verdicts"))
+    machine, counts = explore(make_project, STEPS)
+    print(dict(sorted(counts.items())))
+    assert all(counts[word] for word in ("--cov", "--cache", "reused verdicts", "failed verdicts"))
     clean = everything.copied(machine.projects[0], make_project("clean"))
     assert clean.run().verdicts == expected(clean, CASES)

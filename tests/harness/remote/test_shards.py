@@ -140,7 +140,7 @@ def test_shards_of_different_commits_do_not_merge(project, make_project):
     assert "they differ in their commits" in merged("one", "another").output
 
 
-def test_a_shard_whose_manifest_is_refused_leaves_nothing_to_merge(project):
+def test_a_shard_whose_manifest_is_rejected_leaves_nothing_to_merge(project):
     project.cases("a: {run: 'true'}")
     project.run("--shard=1/1")
     project.write("suites/bad.yaml", "x: [")
@@ -177,7 +177,7 @@ def test_only_the_shards_of_one_whole_run_merge(project, make_project, tmp_path)
 
 
 @pytest.mark.parametrize("text", ["0/4", "5/4", "1", "1/0", "a/b", "-1/2"])
-def test_a_shard_that_does_not_exist_is_refused(project, text):
+def test_a_shard_that_does_not_exist_is_rejected(project, text):
     project.cases("a: {run: 'true'}")
     report = project.run(f"--shard={text}")
     assert report.status == 2

@@ -105,7 +105,7 @@ def test_a_case_that_brought_no_outputs_runs_here_once_another_needs_it_to(proje
     assert (report.status, report.ran) == (0, {"first", "second"})
 
 
-def test_a_build_with_no_outputs_is_never_borrowed(project, clone, cache):
+def test_a_build_with_no_outputs_is_never_fetched(project, clone, cache):
     project.cases("a: {run: 'true', needs: [b], inputs: []}", "builds: {b: {run: touch made, inputs: []}}")
     other = clone(project)
     project.run(*cache)
@@ -114,7 +114,7 @@ def test_a_build_with_no_outputs_is_never_borrowed(project, clone, cache):
 
 
 @pytest.mark.parametrize("kind", ["command", "toy"])
-def test_a_failure_withdraws_the_pass_for_every_checkout(project, clone, cache, kind):
+def test_a_failure_invalidates_the_pass_for_every_checkout(project, clone, cache, kind):
     keys = "" if kind == "toy" else "kind: command, run: test ! -e sabotage, inputs: []"
     project.toy_cases(f"a: {{ignore: [sabotage], {keys}}}")
     project.run(*cache)
@@ -129,20 +129,20 @@ def test_a_failure_withdraws_the_pass_for_every_checkout(project, clone, cache, 
 
 
 @pytest.mark.parametrize("options", [["--update"], ["--build-only"], ["--", "x"]])
-def test_a_run_that_stores_no_verdict_lends_none(project, clone, cache, options):
+def test_a_run_that_stores_no_verdict_shares_none(project, clone, cache, options):
     project.cases("a: {run: 'true', inputs: []}")
     project.run(*cache, *options)
     assert clone(project).run(*cache).ran == {"a"}
 
 
 @pytest.mark.parametrize("options", [["--force"], ["--repeat", "1"]])
-def test_a_forced_run_borrows_nothing(project, clone, cache, options):
+def test_a_forced_run_fetches_nothing(project, clone, cache, options):
     project.toy_cases("a:\nb: {kind: command, run: 'true', inputs: []}")
     project.run(*cache)
     assert clone(project).run(*cache, *options).ran == {"a", "b"}
 
 
-def test_passes_from_before_the_cache_was_given_are_lent_too(project, clone, cache):
+def test_passes_from_before_the_cache_was_given_are_shared_too(project, clone, cache):
     project.cases("a: {run: 'true', inputs: []}\nalways: {run: 'true'}")
     project.run()
     project.run(*cache)
@@ -267,7 +267,7 @@ def test_a_cache_that_cannot_be_written_is_one_warning(project, cache):
         (["--cache", "c", "--cache-size", "lots"], "'lots' is no size"),
     ],
 )
-def test_bad_options_are_refused(project, options, message):
+def test_bad_options_are_rejected(project, options, message):
     project.cases("a: {run: 'true'}")
     report = project.run(*options)
     assert report.status == 2

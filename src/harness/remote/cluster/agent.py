@@ -15,7 +15,7 @@ from functools import partial
 
 from harness.deps.globs import Search
 from harness.engine.execution import Execution
-from harness.engine.options import Options, cores
+from harness.engine.options import Options, available_cores
 from harness.engine.plan import make_plan
 from harness.engine.up_to_date import PendingTask
 from harness.engine.workspace import Workspace
@@ -25,21 +25,21 @@ from harness.manifest.graph import in_dependency_order
 from harness.model import Result, Shard
 from harness.process.environment import is_locale
 from harness.remote.cluster.messages import (
-    Answer,
-    Bundle,
-    Greeting,
-    Refusal,
-    Request,
+    CaseReply,
+    CaseRequest,
+    InMemoryBlobs,
+    Rejection,
+    RunSpec,
     checkout_digest,
-    claim,
-    is_claimed,
+    is_marked_by,
+    mark_checkout,
 )
 from harness.remote.entries import EntryPacker, NotCacheable
-from harness.remote.portable import Portable
+from harness.remote.portable import RelocatableKeys
 
-_SILENCE_SECONDS = 15
+_HEARTBEAT_TIMEOUT_SECONDS = 15
 # Long enough for the agent of a run that was killed to give up.
-_LOCK_SECONDS = 2 * _SILENCE_SECONDS
+_LOCK_SECONDS = 2 * _HEARTBEAT_TIMEOUT_SECONDS
 
 
 def main(root: str | None, descriptor: int) -> None:
@@ -48,38 +48,40 @@ def main(root: str | None, descriptor: int) -> None:
             agent = _Agent(root, json.load(sys.stdin), stack)
         except (HarnessError, OSError) as error:
             stack.close()
-            refusal = Refusal(str(error).partition("\n")[0].rstrip("."), is_final=True)
-            _serve(descriptor, lambda request: refusal, lambda: None)
+            rejection = Rejection(str(error).partition("\n")[0].rstrip("."), is_final=True)
+            _serve(descriptor, lambda request: rejection, lambda: None)
         else:
-            _serve(descriptor, agent.answer, agent.execution.interrupt)
+            _serve(descriptor, agent.handle, agent.execution.interrupt)
 
 
-def _serve(descriptor: int, answer: Callable[[Request], Answer | Refusal], stop: Callable[[], None]) -> None:
+def _serve(
+    descriptor: int, handle: Callable[[CaseRequest], CaseReply | Rejection], stop: Callable[[], None]
+) -> None:
     """Until the worker closes the control socket, or the run falls silent."""
     threads: list[threading.Thread] = []
     with socket.socket(fileno=descriptor) as control, suppress(ConnectionError):
-        while select.select([control], [], [], _SILENCE_SECONDS)[0]:
+        while select.select([control], [], [], _HEARTBEAT_TIMEOUT_SECONDS)[0]:
             word, channels, *_ = socket.recv_fds(control, 1, 1)
             if not word:
                 break
             threads = [thread for thread in threads if thread.is_alive()]
             for channel in channels:
-                threads.append(threading.Thread(target=partial(_attend, channel, answer)))
+                threads.append(threading.Thread(target=partial(_serve_request, channel, handle)))
                 threads[-1].start()
     stop()
     for thread in threads:
         thread.join()
 
 
-def _attend(descriptor: int, answer: Callable[[Request], Answer | Refusal]) -> None:
+def _serve_request(descriptor: int, handle: Callable[[CaseRequest], CaseReply | Rejection]) -> None:
     with socket.socket(fileno=descriptor) as channel, channel.makefile("rb") as stream:
         try:
-            reply = answer(Request(**json.load(stream)))
+            reply = handle(CaseRequest(**json.load(stream)))
         except Exception as error:
-            reply = Refusal(summary(error))
+            reply = Rejection(summary(error))
         # A refusal goes as plain data, since the run's harness may be another version.
         with suppress(OSError):
-            channel.sendall(pickle.dumps(tuple(reply) if isinstance(reply, Refusal) else reply))
+            channel.sendall(pickle.dumps(tuple(reply) if isinstance(reply, Rejection) else reply))
 
 
 class _Agent:
@@ -88,77 +90,80 @@ class _Agent:
             raise HarnessError(
                 f"it was started in {os.getcwd()}, which has no {SUITES}/ folder in it or above it"
             )
-        if fields.get("harness") != Workspace(root, root).own_code.digest:
+        if fields.get("harness") != Workspace(root, root).harness_code.digest:
             raise HarnessError("its harness is another version")
-        greeting = Greeting(**fields)  # type: ignore[arg-type]
+        spec = RunSpec(**fields)  # type: ignore[arg-type]
         deadline = time.monotonic() + _LOCK_SECONDS
 
         def gives_up() -> bool:
-            if is_claimed(root, greeting.run):
+            if is_marked_by(root, spec.run):
                 raise HarnessError(f"it has no checkout of its own: this run is already using {root}")
             return time.monotonic() > deadline
 
         os.chdir(root)
 
-        def moved(text: str) -> str:
-            return text.replace(greeting.root, root)
+        def relocate(text: str) -> str:
+            return text.replace(spec.root, root)
 
-        for name in {*filter(is_locale, os.environ), *greeting.variables}:
+        for name in {*filter(is_locale, os.environ), *spec.variables}:
             os.environ.pop(name, None)
         os.environ.update(
-            {name: moved(value) for name, value in greeting.variables.items() if value is not None}
+            {name: relocate(value) for name, value in spec.variables.items() if value is not None}
         )
-        options = Options(**{**greeting.options, "jobs": cores()})
-        workspace = stack.enter_context(closing(Workspace(root, moved(greeting.started_in))))
+        options = Options(**{**spec.options, "jobs": available_cores()})
+        workspace = stack.enter_context(closing(Workspace(root, relocate(spec.started_in))))
         self._journal = stack.enter_context(workspace.locked(gives_up))
-        claim(root, greeting.run)
+        mark_checkout(root, spec.run)
         project = workspace.load(
-            {name: moved(value) for name, value in greeting.params.items()}, covered=options.covered
+            {name: relocate(value) for name, value in spec.params.items()}, covered=options.covered
         )
-        plan = make_plan(project, workspace.kinds, filter(None, map(project.tasks.get, greeting.selection)))
-        self._is_alike = checkout_digest(workspace, project) == greeting.checkout
+        plan = make_plan(project, workspace.kinds, filter(None, map(project.tasks.get, spec.selection)))
+        self._has_same_checkout = checkout_digest(workspace, project) == spec.checkout
         self.execution = Execution(workspace, plan, self._journal, options, [])
-        self._portable = Portable(self.execution)
-        self._parcels = EntryPacker(workspace, self.execution.up_to_date.keys, self._portable)
-        self._turn = threading.Lock()
+        self._relocatable = RelocatableKeys(self.execution)
+        self._packer = EntryPacker(workspace, self.execution.up_to_date.keys, self._relocatable)
+        self._lock = threading.Lock()
 
-    def answer(self, request: Request) -> Answer | Refusal:
-        with self._turn:
-            work, verdicts = self._prepare(request), self.execution.verdicts
-        if isinstance(work, Refusal):
-            return work
-        result, record = verdicts.reach(work)
-        with self._turn:
-            self._journal.put(work.case.slot, record)
-            blobs, papers = Bundle(), Search(self.execution.workspace.root, folder_of(work.case.id)).paths
+    def handle(self, request: CaseRequest) -> CaseReply | Rejection:
+        with self._lock:
+            task, task_runner = self._prepare(request), self.execution.task_runner
+        if isinstance(task, Rejection):
+            return task
+        result, record = task_runner.run_task(task)
+        with self._lock:
+            self._journal.put(task.case.slot, record)
+            blobs, logs = (
+                InMemoryBlobs(),
+                Search(self.execution.workspace.root, folder_of(task.case.id)).paths,
+            )
             whole = record._replace(coverage=result.coverage, details=result.details)
             try:
-                parcel = self._parcels.pack(work.case, work.key, whole, blobs, papers)
+                entry = self._packer.pack(task.case, task.key, whole, blobs, logs)
             except NotCacheable:
-                return Refusal("what the case left could not be sent")
-        return Answer(result, parcel, blobs, record.ran != work.record.ran, self._is_alike)
+                return Rejection("what the case left could not be sent")
+        return CaseReply(result, entry, blobs, record.ran != task.record.ran, self._has_same_checkout)
 
-    def _prepare(self, request: Request) -> PendingTask | Refusal:
+    def _prepare(self, request: CaseRequest) -> PendingTask | Rejection:
         execution, plan = self.execution, self.execution.plan
         if (case := plan.tasks.get(request.case)) is None:
-            return Refusal("its manifests lack the case")
+            return Rejection("its manifests lack the case")
         case = replace(
             case, tests=tuple(request.tests), shard=Shard(*request.shard) if request.shard else None
         )
-        execution.run(in_dependency_order(plan.waits(case.id), plan.waits))
+        execution.run(in_dependency_order(plan.prerequisites(case.id), plan.prerequisites))
         if execution.interrupted:
-            return Refusal("it lost touch with the run", is_final=True)
+            return Rejection("it lost touch with the run", is_final=True)
         execution.up_to_date.keys.expire()
         # The run wants it done, whatever this checkout remembers.
         self._journal.forget(case.slot)
-        work = execution.up_to_date.examine(case, execution.results)
-        if isinstance(work, Result):
-            return Refusal(f"the case is {work.status} there: {work.message.rstrip('.')}")
-        own = self._portable.parts(case, work.key)
-        snapshots = {self._portable.label(label): each for label, each in work.key.snapshots.items()}
+        task = execution.up_to_date.check(case, execution.results)
+        if isinstance(task, Result):
+            return Rejection(f"the case is {task.status} there: {task.message.rstrip('.')}")
+        own = self._relocatable.key_parts(case, task.key)
+        snapshots = {self._relocatable.label(label): each for label, each in task.key.snapshots.items()}
         for label in sorted(own.keys() | request.parts.keys()):
             if own.get(label) != request.parts.get(label):
-                return Refusal(
+                return Rejection(
                     "", label=label, contents=snapshots[label].contents() if label in snapshots else {}
                 )
-        return work
+        return task

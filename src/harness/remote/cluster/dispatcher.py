@@ -12,15 +12,15 @@ from harness.engine.up_to_date import PendingTask
 from harness.errors import HarnessError
 from harness.layout import folder_of
 from harness.model import Result, Status
-from harness.remote.cluster.connection import PATIENCE_SECONDS, Connection, Lost
-from harness.remote.cluster.messages import Answer, Greeting, Refusal, Request, encoded
+from harness.remote.cluster.connection import WORKER_WAIT_SECONDS, Connection, RequestLost
+from harness.remote.cluster.messages import CaseReply, CaseRequest, Rejection, RunSpec, encode_message
 from harness.remote.entries import EntryPacker, NotCacheable
-from harness.remote.portable import Portable
+from harness.remote.portable import RelocatableKeys
 from harness.storage import remove_tree
 
-Reached = tuple[Result, Record]
+_Finished = tuple[Result, Record]
 
-_UNLIKE = "its checkout differs from this one, and a case does not say what it reads"
+_CHECKOUT_DIFFERS = "its checkout differs from this one, and a case does not say what it reads"
 _PHRASES = {
     "code": "the kind's code differs",
     "settings": "the case's settings differ",
@@ -33,16 +33,16 @@ _PHRASES = {
 class Dispatcher:
     """Implements `Elsewhere`. Called from several threads at once."""
 
-    def __init__(self, address: str, greeting: Greeting, execution: Execution) -> None:
+    def __init__(self, address: str, spec: RunSpec, execution: Execution) -> None:
         self._address = address
         self._execution = execution
-        self._connection = Connection(address, greeting.run, encoded(greeting))
-        self._portable = Portable(execution)
-        self._parcels = EntryPacker(execution.workspace, execution.up_to_date.keys, self._portable)
+        self._connection = Connection(address, spec.run, encode_message(spec))
+        self._relocatable = RelocatableKeys(execution)
+        self._packer = EntryPacker(execution.workspace, execution.up_to_date.keys, self._relocatable)
         # Why a worker takes no case; why it takes none whose inputs are unknown.
-        self._barred: dict[str, str] = {}
-        self._unlike: dict[str, str] = {}
-        self._said: set[tuple[str, str]] = set()
+        self._always_rejected: dict[str, str] = {}
+        self._other_checkouts: dict[str, str] = {}
+        self._warned: set[tuple[str, str]] = set()
 
     @property
     def slots(self) -> int:
@@ -59,97 +59,99 @@ class Dispatcher:
     def close(self) -> None:
         self._connection.close()
 
-    def reach(self, work: PendingTask) -> Reached:
+    def run_task(self, task: PendingTask) -> _Finished:
         """What leaves files for others runs here, since those files go into keys."""
-        case = work.case
+        case = task.case
         if not (case.is_build or case.outputs or case.id in self._execution.needed):
             try:
-                if reached := self._on_a_worker(work):
-                    return reached
-            except Lost as error:
-                return self._unreached(work, f"the cluster lost it: {error}")
-        return self._execution.reach_here(work)
+                if finished := self._run_on_worker(task):
+                    return finished
+            except RequestLost as error:
+                return self._not_run(task, f"the cluster lost it: {error}")
+        return self._execution.run_locally(task)
 
-    def _on_a_worker(self, work: PendingTask) -> Reached | None:
+    def _run_on_worker(self, task: PendingTask) -> _Finished | None:
         """None if it has to run here, because no worker's word for it can be checked."""
-        case = work.case
-        request = encoded(Request(case.id, self._portable.parts(case, work.key), case.tests, case.shard))
-        refused = dict(self._unlike) if work.key.always_runs else {}
+        case = task.case
+        request = encode_message(
+            CaseRequest(case.id, self._relocatable.key_parts(case, task.key), case.tests, case.shard)
+        )
+        rejected = dict(self._other_checkouts) if task.key.always_run_reason else {}
         while not self._execution.interrupted:
-            refused |= self._barred
+            rejected |= self._always_rejected
             workers = self._connection.await_workers()
             if not workers:
                 break
-            willing = {worker: threads for worker, threads in workers.items() if worker not in refused}
-            reasons = sorted({refused[worker] for worker in workers.keys() - willing.keys()})
-            if not willing and _UNLIKE in reasons:
+            eligible = {worker: threads for worker, threads in workers.items() if worker not in rejected}
+            reasons = sorted({rejected[worker] for worker in workers.keys() - eligible.keys()})
+            if not eligible and _CHECKOUT_DIFFERS in reasons:
                 return None
-            if not willing:
-                return self._unreached(work, f"every worker was refused: {'; '.join(reasons)}")
-            if asked := self._connection.ask(request, willing):
-                worker, reply = asked
-                taken = self._taken(work, worker, reply)
-                if not isinstance(taken, str):
-                    return taken
-                refused[worker] = taken
-                self._say(worker, taken)
-        return self._unreached(work, f"the cluster has had no worker for {PATIENCE_SECONDS} s")
+            if not eligible:
+                return self._not_run(task, f"every worker was refused: {'; '.join(reasons)}")
+            if answered := self._connection.send_request(request, eligible):
+                worker, pickled = answered
+                accepted = self._accept_reply(task, worker, pickled)
+                if not isinstance(accepted, str):
+                    return accepted
+                rejected[worker] = accepted
+                self._warn(worker, accepted)
+        return self._not_run(task, f"the cluster has had no worker for {WORKER_WAIT_SECONDS} s")
 
-    def _taken(self, work: PendingTask, worker: str, reply: bytes) -> Reached | str:
+    def _accept_reply(self, task: PendingTask, worker: str, pickled: bytes) -> _Finished | str:
         """The worker's verdict, or else why it is refused."""
-        answer = pickle.loads(reply) if reply else ("its agent died. See the worker's output", True)
-        if not isinstance(answer, Answer):
-            refusal = Refusal(*answer)
-            if refusal.is_final:
-                self._barred[worker] = refusal.reason
-            return refusal.reason or self._difference(work, refusal)
-        if answer.result.status is Status.NOT_RUN:
+        reply = pickle.loads(pickled) if pickled else ("its agent died. See the worker's output", True)
+        if not isinstance(reply, CaseReply):
+            rejection = Rejection(*reply)
+            if rejection.is_final:
+                self._always_rejected[worker] = rejection.reason
+            return rejection.reason or self._describe_difference(task, rejection)
+        if reply.result.status is Status.NOT_RUN:
             return "it lost touch with the run"
-        if work.key.always_runs and not answer.is_alike:
-            self._unlike[worker] = _UNLIKE
-            return _UNLIKE
-        parcel = self._parcels.localised(work.case, answer.parcel)
-        if objection := next(self._parcels.objections(parcel, work.key), ""):
-            return re.sub(r" (changed|was added|was removed)$", " differs", objection)
-        if not answer.is_alike and not _is_accounted_for(work, answer):
-            self._unlike[worker] = _UNLIKE
-            return _UNLIKE
-        remove_tree(f"{self._execution.workspace.root}/{folder_of(work.case.id)}")
+        if task.key.always_run_reason and not reply.has_same_checkout:
+            self._other_checkouts[worker] = _CHECKOUT_DIFFERS
+            return _CHECKOUT_DIFFERS
+        entry = self._packer.relocate(task.case, reply.entry)
+        if reason := next(self._packer.stale_reasons(entry, task.key), ""):
+            return re.sub(r" (changed|was added|was removed)$", " differs", reason)
+        if not reply.has_same_checkout and not _has_complete_dependencies(task, reply):
+            self._other_checkouts[worker] = _CHECKOUT_DIFFERS
+            return _CHECKOUT_DIFFERS
+        remove_tree(f"{self._execution.workspace.root}/{folder_of(task.case.id)}")
         try:
-            record = self._parcels.unpack(work, parcel, answer.blobs)
+            record = self._packer.unpack(task, entry, reply.blobs)
         except NotCacheable:
             return "its coverage is of other builds than ours"
-        result = answer.result._replace(case=work.case, reason=work.reason, coverage=record.coverage)
+        result = reply.result._replace(case=task.case, reason=task.reason, coverage=record.coverage)
         if result.status.fails_run:
             result = result._replace(message=f"{result.message}\nworker: {worker}".lstrip())
-        return result, record if answer.is_new else work.record
+        return result, record if reply.is_new else task.record
 
-    def _difference(self, work: PendingTask, refusal: Refusal) -> str:
-        sort, _, name = refusal.label.partition(" ")
-        label_of = self._portable.label
+    def _describe_difference(self, task: PendingTask, rejection: Rejection) -> str:
+        category, _, name = rejection.label.partition(" ")
+        label_of = self._relocatable.label
         own = next(
-            (each for label, each in work.key.snapshots.items() if label_of(label) == refusal.label), None
+            (each for label, each in task.key.snapshots.items() if label_of(label) == rejection.label), None
         )
-        if own and sort in ("file", "code"):
-            ours, theirs = own.contents(), refusal.contents
+        if own and category in ("file", "code"):
+            ours, theirs = own.contents(), rejection.contents
             paths = [path for path in ours.keys() | theirs.keys() if ours.get(path) != theirs.get(path)]
             return f"{join(own.base, min(paths)) if paths else own.pattern} differs"
-        return _PHRASES.get(sort, f"the {sort} {{}} differs").format(name)
+        return _PHRASES.get(category, f"the {category} {{}} differs").format(name)
 
-    def _unreached(self, work: PendingTask, why: str) -> Reached:
+    def _not_run(self, task: PendingTask, why: str) -> _Finished:
         if self._execution.interrupted:
-            return Result(work.case, Status.NOT_RUN, "interrupted"), work.record
-        return Result(work.case, Status.BLOCKED, why), work.record
+            return Result(task.case, Status.NOT_RUN, "interrupted"), task.record
+        return Result(task.case, Status.BLOCKED, why), task.record
 
-    def _say(self, worker: str, reason: str) -> None:
-        if (worker, reason) not in self._said:
-            self._said.add((worker, reason))
+    def _warn(self, worker: str, reason: str) -> None:
+        if (worker, reason) not in self._warned:
+            self._warned.add((worker, reason))
             sys.stderr.write(f"warning: the worker {worker} is refused: {reason}.\n")
 
 
-def _is_accounted_for(work: PendingTask, answer: Answer) -> bool:
+def _has_complete_dependencies(task: PendingTask, reply: CaseReply) -> bool:
     """Whether the key and the parcel name all that the verdict rests on. A failed piece names nothing."""
-    record, pieces = answer.parcel.record, answer.parcel.pieces.values()
-    if answer.result.status is Status.PASSED:
-        return answer.is_new and bool(record.key) and not any(piece.doubt for piece in pieces)
-    return not pieces and not reason_not_to_cache(answer.parcel.dependencies)
+    record, inner_results = reply.entry.record, reply.entry.inner_results.values()
+    if reply.result.status is Status.PASSED:
+        return reply.is_new and bool(record.key) and not any(inner.doubt for inner in inner_results)
+    return not inner_results and not reason_not_to_cache(reply.entry.dependencies)

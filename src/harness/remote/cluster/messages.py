@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from harness.deps.digests import digest_bytes, digest_parts
-from harness.engine.checkout import own_files
+from harness.engine.checkout import source_files
 from harness.engine.execution import Execution
 from harness.engine.workspace import Workspace
 from harness.layout import STATE
@@ -18,7 +18,7 @@ from harness.storage import write_atomically
 _RUN_FILE = f"{STATE}/cluster-run"
 
 
-class Greeting(NamedTuple):
+class RunSpec(NamedTuple):
     """All that a worker needs to make the same plan as the run has."""
 
     run: str
@@ -33,7 +33,7 @@ class Greeting(NamedTuple):
     checkout: str
 
 
-class Request(NamedTuple):
+class CaseRequest(NamedTuple):
     case: str
     # Those of its portable key.
     parts: Mapping[str, str]
@@ -42,7 +42,7 @@ class Request(NamedTuple):
     shard: Sequence[int] | None
 
 
-class Refusal(NamedTuple):
+class Rejection(NamedTuple):
     reason: str
     # Whether it holds for every case.
     is_final: bool = False
@@ -51,17 +51,17 @@ class Refusal(NamedTuple):
     contents: Mapping[str, str] = {}
 
 
-class Answer(NamedTuple):
+class CaseReply(NamedTuple):
     result: Result
-    parcel: CacheEntry
-    blobs: "Bundle"
+    entry: CacheEntry
+    blobs: "InMemoryBlobs"
     # Whether the parcel's record is to take the place of the last.
     is_new: bool
     # Whether the worker's checkout was, in every file, the same as the run's.
-    is_alike: bool
+    has_same_checkout: bool
 
 
-class Bundle(dict[str, bytes]):
+class InMemoryBlobs(dict[str, bytes]):
     """Implements `Blobs`."""
 
     def put(self, content: bytes, mode: int = 0o666) -> str:
@@ -69,13 +69,13 @@ class Bundle(dict[str, bytes]):
         return digest
 
 
-def encoded(message: Greeting | Request) -> bytes:
+def encode_message(message: RunSpec | CaseRequest) -> bytes:
     return json.dumps(message._asdict()).encode()
 
 
-def greeting_of(
-    execution: Execution, project: Project, chosen: Iterable[Case], params: Mapping[str, str]
-) -> Greeting:
+def make_run_spec(
+    execution: Execution, project: Project, selected: Iterable[Case], params: Mapping[str, str]
+) -> RunSpec:
     workspace = execution.workspace
     names = {*project.shared.variables, *workspace.environments.locale}
     for case in execution.plan.tasks.values():
@@ -83,33 +83,33 @@ def greeting_of(
             names.update(
                 case.pass_env, workspace.kinds.requirements(case).pass_env, case.prepend.keys() - {"PATH"}
             )
-    greeting = Greeting(
+    spec = RunSpec(
         os.urandom(8).hex(),
-        workspace.own_code.digest,
+        workspace.harness_code.digest,
         workspace.root,
         workspace.started_in,
-        [case.id for case in chosen],
+        [case.id for case in selected],
         params,
         {name: workspace.environments.outer.get(name) for name in sorted(names)},
         execution.options._replace(cache="", cache_bytes=None, stop_at_failure=False)._asdict(),
         checkout_digest(workspace, project),
     )
-    claim(workspace.root, greeting.run)
-    return greeting
+    mark_checkout(workspace.root, spec.run)
+    return spec
 
 
 def checkout_digest(workspace: Workspace, project: Project) -> str:
     return digest_parts(
-        {path: workspace.files.state(path).digest for path in own_files(workspace.root, project)}
+        {path: workspace.files.state(path).digest for path in source_files(workspace.root, project)}
     )
 
 
-def claim(root: str, run: str) -> None:
+def mark_checkout(root: str, run: str) -> None:
     """Says which run holds the checkout's lock, so that no worker of that very run waits for it."""
     write_atomically(f"{root}/{_RUN_FILE}", run.encode())
 
 
-def is_claimed(root: str, run: str) -> bool:
+def is_marked_by(root: str, run: str) -> bool:
     try:
         with open(f"{root}/{_RUN_FILE}", "rb") as file:
             return file.read() == run.encode()

@@ -9,9 +9,9 @@ import sys
 import threading
 from contextlib import suppress
 
-REQUEST, BEAT = b"r", b"b"
+_REQUEST, _HEARTBEAT = b"r", b"b"
 
-_AGENT = """\
+_AGENT_SCRIPT = """\
 import os, sys
 from harness import bytecode
 root = bytecode.start_in(os.getcwd())
@@ -24,15 +24,15 @@ _agents: dict[str, tuple[subprocess.Popen[bytes], socket.socket]] = {}
 _lock = threading.Lock()
 
 
-def ask(run: str, greeting: bytes, request: bytes) -> bytes:
+def send_request(run: str, spec: bytes, request: bytes) -> bytes:
     """The agent's reply, which is empty if it died."""
-    channel, theirs = socket.socketpair()
+    channel, agent_end = socket.socketpair()
     reply = b""
     with channel, suppress(OSError):
-        with theirs, _lock:
+        with agent_end, _lock:
             if run not in _agents:
-                _agents[run] = _start(greeting)
-            socket.send_fds(_agents[run][1], [REQUEST], [theirs.fileno()])
+                _agents[run] = _start_agent(spec)
+            socket.send_fds(_agents[run][1], [_REQUEST], [agent_end.fileno()])
         channel.sendall(request)
         channel.shutdown(socket.SHUT_WR)
         with channel.makefile("rb") as stream:
@@ -40,13 +40,13 @@ def ask(run: str, greeting: bytes, request: bytes) -> bytes:
     return reply
 
 
-def beat(run: str) -> None:
+def heartbeat(run: str) -> None:
     """An agent that hears nothing for long takes its run to be dead."""
     with suppress(KeyError, OSError):
-        _agents[run][1].send(BEAT, socket.MSG_DONTWAIT)
+        _agents[run][1].send(_HEARTBEAT, socket.MSG_DONTWAIT)
 
 
-def dismiss(run: str) -> None:
+def stop_agent(run: str) -> None:
     with _lock:
         for name, (process, control) in list(_agents.items()):
             if name == run:
@@ -56,17 +56,17 @@ def dismiss(run: str) -> None:
                 del _agents[name]
 
 
-def _start(greeting: bytes) -> tuple[subprocess.Popen[bytes], socket.socket]:
-    control, theirs = socket.socketpair()
-    with theirs:
+def _start_agent(spec: bytes) -> tuple[subprocess.Popen[bytes], socket.socket]:
+    control, agent_end = socket.socketpair()
+    with agent_end:
         # In its own session it outlives a signal to the worker, and can then end its cases.
         process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _AGENT, str(theirs.fileno())],
+            [sys.executable, "-P", "-c", _AGENT_SCRIPT, str(agent_end.fileno())],
             stdin=subprocess.PIPE,
-            pass_fds=[theirs.fileno()],
+            pass_fds=[agent_end.fileno()],
             start_new_session=True,
         )
     assert process.stdin
     with suppress(OSError), process.stdin:
-        process.stdin.write(greeting)
+        process.stdin.write(spec)
     return process, control
