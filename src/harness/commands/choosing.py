@@ -86,9 +86,8 @@ def _merge_duplicates(cases: Iterable[Case]) -> list[Case]:
     joined: dict[str, Case] = {}
     for case in cases:
         if (first := joined.setdefault(case.id, case)) is not case and first.tests:
-            joined[case.id] = replace(
-                case, tests=tuple(dict.fromkeys(first.tests + case.tests)) * bool(case.tests)
-            )
+            tests = tuple(dict.fromkeys(first.tests + case.tests)) if case.tests else ()
+            joined[case.id] = replace(case, tests=tests)
     return list(joined.values())
 
 

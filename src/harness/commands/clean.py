@@ -51,7 +51,7 @@ def clean(workspace: Workspace, ids: Collection[str] | None = None) -> None:
 
 def _report_kept_files(root: str, paths: Collection[str]) -> None:
     if kept := sorted(path for path in paths if os.path.isfile(os.path.join(root, path))):
-        more = f" and {len(kept) - 1} more files" * (len(kept) > 1)
+        more = f" and {len(kept) - 1} more files" if len(kept) > 1 else ""
         print(f"kept {kept[0]}{more}: not known to hold just what a task wrote")
 
 

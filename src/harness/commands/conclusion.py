@@ -28,11 +28,12 @@ def judge_run(
     problems = list(problems)
     if all(result.case.is_build for result in failed):
         problems += [f"{result.case.id} is {result.status}: {result.message}" for result in failed]
-        problems += ["The run was interrupted"] * is_interrupted
+        if is_interrupted:
+            problems.append("The run was interrupted")
     if coverage and coverage.objection:
         problems.append(f"Coverage: {coverage.objection}")
-    status = INTERRUPTED if is_interrupted else FAILURE if failed or problems else SUCCESS
-    return RunResult(status, results, Ended(seconds, coverage, problems))
+    status = FAILURE if failed or problems else SUCCESS
+    return RunResult(INTERRUPTED if is_interrupted else status, results, Ended(seconds, coverage, problems))
 
 
 def selection_problems(results: Sequence[Result], arguments: Sequence[str], may_all_skip: bool) -> list[str]:
@@ -49,6 +50,6 @@ def _unmatched(results: Sequence[Result], arguments: Sequence[str]) -> list[str]
     """Return the names that were asked for, and the runners' arguments, that select no test of any case."""
     missed = {name for result in results for name in result.unmatched}
     for result in results if missed else ():
-        asked = [*result.case.tests, *[" ".join(arguments)] * bool(result.tests)]
+        asked = [*result.case.tests, " ".join(arguments)] if result.tests else result.case.tests
         missed -= set(asked).difference(result.unmatched)
     return sorted(missed)

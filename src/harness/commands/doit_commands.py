@@ -58,7 +58,7 @@ def _manifest_tasks(workspace: Workspace, selectors: Sequence[str]) -> list[Any]
             ids = list(
                 dict.fromkeys(case.id for case in project.selectors.select(name) if case.id in plan.tasks)
             )
-            doc = f"{len(ids)} case{'s' * (len(ids) != 1)}"
+            doc = f"{len(ids)} case{'' if len(ids) == 1 else 's'}"
             tasks.append(listed_task(name, ids, _UpToDate(predictions, ids), has_subtask=True, doc=doc))
     return tasks
 
@@ -104,7 +104,7 @@ def _forget(workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str])
     selectors = _delegate_to_doit("forget", workspace, dodo, params, words, params["forget_all"] or not words)
     if selectors != []:
         count = clean.forget(workspace.root, _resolve_ids(workspace, selectors, params["forget_sub"]))
-        print(f"forgot {count} pass{'es' * (count != 1)}")
+        print(f"forgot {count} pass{'' if count == 1 else 'es'}")
     return SUCCESS
 
 
@@ -115,7 +115,7 @@ def _ignore(workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str])
     if ids:
         with project_lock(workspace.root):
             save_ignored(workspace.root, load_ignored(workspace.root) | ids)
-        print(f"ignoring {len(ids)} task{'s' * (len(ids) != 1)}, until `doit forget`")
+        print(f"ignoring {len(ids)} task{'' if len(ids) == 1 else 's'}, until `doit forget`")
     return SUCCESS
 
 

@@ -69,7 +69,7 @@ def _select_one_case(workspace: Workspace, project: Project, request: Request) -
         name: case for name, case in found.items() if case.variant in (request.variants or [case.variant])
     }
     if len(found) != 1:
-        listed = ", ".join([*found][:10]) + ", ..." * (len(found) > 10)
+        listed = ", ".join([*found][:10]) + (", ..." if len(found) > 10 else "")
         raise HarnessError(
             f"`harness exec` takes one case, but '{request.selectors[0]}' is {len(found)}: {listed}"
         )
@@ -104,10 +104,8 @@ def _run_dependencies(
 
 
 def _make_launch(workspace: Workspace, job: Job, wrapper: Sequence[str]) -> Launch:
-    runner, context = (
-        workspace.kinds.runner(job.case),
-        JobContext(job, print, partial(worker.execute, job.cwd)),
-    )
+    runner = workspace.kinds.runner(job.case)
+    context = JobContext(job, print, partial(worker.execute, job.cwd))
     if not (runner and job.case.tests):
         return Launch([*wrapper, *_command(workspace, job)])
     try:

@@ -43,7 +43,7 @@ def lint(workspace: Workspace, arguments: Sequence[str]) -> int:
     cases = [case for case in project.tasks.values() if not case.is_build]
     if errors := dict.fromkeys(error for case in cases for error in _lint_case(workspace, case)):
         raise HarnessError("\n".join(errors))
-    print(f"No errors in {len(cases)} case{'s' * (len(cases) != 1)}.")
+    print(f"No errors in {len(cases)} case{'' if len(cases) == 1 else 's'}.")
     return SUCCESS
 
 

@@ -46,7 +46,7 @@ def merge(root: str, folders: Sequence[str]) -> int:
             results, max(report.seconds for report in reports), coverage, problems, interrupted
         )
         ids = [result.case.id for result in results]
-        with closing(Terminal(root, len(results), False, (), ["--cov"] * bool(coverage))) as terminal:
+        with closing(Terminal(root, len(results), False, (), ["--cov"] if coverage else [])) as terminal:
             reporters: list[Reporter] = [FailureLog(root, ids), ReportFiles(root, ids), terminal]
             events: list[Event] = [*results, run_result.ended]
             for event, reporter in product(events, reporters):
@@ -76,7 +76,7 @@ def _check_one_whole_run(shards: Sequence[ShardFolder]) -> None:
         missing = [
             f"{number}/{count}" for number in range(1, min(count, len(seen) + 10) + 1) if number not in seen
         ]
-        listed = ", ".join(missing) + ", ..." * (len(missing) + len(seen) < count)
+        listed = ", ".join(missing) + (", ..." if len(missing) + len(seen) < count else "")
         raise HarnessError(f"missing shard: {listed}. Give the {REPORTS}/ folder of every shard.")
     cases = [result.case for each in shards for _, result in each.report.results if not result.case.is_build]
     counts = Counter(case.id for case in cases)

@@ -89,11 +89,11 @@ class ProjectScanner:
         """
         has_pytest = self._has_pytest()
         drafts = [*self._cmake(), *self._meson()]
-        kinds = {
-            *(draft.kind for draft in drafts),
-            *["lit"] * bool(self._lit_suites),
-            *["pytest"] * has_pytest,
-        }
+        kinds = {draft.kind for draft in drafts}
+        if self._lit_suites:
+            kinds.add("lit")
+        if has_pytest:
+            kinds.add("pytest")
         drafts += self._make(kinds)
         if self._lit_suites:
             drafts.append(ManifestDraft("lit", "st:lit", "lit", {"lit": self._lit_case()}))
@@ -101,8 +101,10 @@ class ProjectScanner:
             drafts.append(
                 ManifestDraft("python", "ut:python", "pytest", {"pytest": [*self._needs(), _TIMEOUT]})
             )
-        for draft in drafts if any(draft.has_tests for draft in drafts) else ():
-            draft.cases = draft.cases if draft.has_tests else {}
+        if any(draft.has_tests for draft in drafts):
+            for draft in drafts:
+                if not draft.has_tests:
+                    draft.cases = {}
         return drafts
 
     def _cmake(self) -> Iterator[ManifestDraft]:

@@ -26,9 +26,8 @@ def run(workspace: Workspace, dodo: Dodo, program: str, arguments: Sequence[str]
     if not named:
         named, options = split_task_options(dodo.default_tasks, dodo)
         is_everything = not (is_doit and any(map(classifier.is_selector, named)))
-        dodo_tasks = (
-            [] if request.narrowing_option else list(filter(dodo.has, named)) if named else dodo.names
-        )
+        if not request.narrowing_option:
+            dodo_tasks = list(filter(dodo.has, named)) if named else dodo.names
 
     runs = _ManifestRuns(workspace, request, classifier)
     needed = list(filter(classifier.is_selector, dodo.transitive_dependencies(dodo_tasks)))
@@ -42,7 +41,8 @@ def run(workspace: Workspace, dodo: Dodo, program: str, arguments: Sequence[str]
         workspace.load(request.params)  # It refuses a mistyped option.
 
     status = runs.run_result.status
-    if not dodo_tasks or (status and not (status == FAILURE and "--continue" in request.doit_options)):
+    may_go_on = status == SUCCESS or (status == FAILURE and "--continue" in request.doit_options)
+    if not (dodo_tasks and may_go_on):
         return status
     tasks = [word for name in dict.fromkeys(dodo_tasks) for word in (name, *options.get(name, ()))]
     if dodo.run([*request.doit_options, *tasks], runs.require):
@@ -84,8 +84,10 @@ class _ManifestRuns:
 
     def require(self, word: str, is_dependency: bool) -> bool:
         """Implements `doit_adapter.Require`."""
-        if self.run_result.status == INTERRUPTED or not self._classifier.is_selector(word):
-            return self.run_result.status != INTERRUPTED
+        if self.run_result.status == INTERRUPTED:
+            return False
+        if not self._classifier.is_selector(word):
+            return True
         if is_dependency:
             self.check_not_narrowed(word)
         if not self._is_everything and word not in self._selectors:

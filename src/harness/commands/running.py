@@ -14,7 +14,7 @@ from harness.commands.failures import FailureLog
 from harness.commands.signals import stop_on_signals
 from harness.deps.digests import data_text, digest_data
 from harness.engine.execution import Execution
-from harness.engine.plan import Plan, make_plan
+from harness.engine.plan import make_plan
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError
 from harness.layout import COVERAGE, STATE
@@ -80,10 +80,8 @@ class _Run:
         if self._options.covered:  # It comes before a test lists the root.
             os.makedirs(f"{root}/{COVERAGE}", exist_ok=True)
         masks = self._workspace.environments.masks_of({})
-        rerun_options = [
-            *["--cov"] * self._options.covered,
-            *(f"--{name}={masks.masked(value)}" for name, value in request.params.items()),
-        ]
+        rerun_options = ["--cov"] if self._options.covered else []
+        rerun_options += [f"--{name}={masks.masked(value)}" for name, value in request.params.items()]
         with closing(
             Terminal(root, len(self._plan.tasks), request.verbose, request.selectors, rerun_options)
         ) as terminal:
@@ -97,14 +95,15 @@ class _Run:
             self._execute(execution)
             results = [execution.results[name] for name in self._reported]
             try:
-                coverage = self._write_extras(results, execution)
+                coverage = self._write_coverage_and_shard_report(results, execution)
             except BaseException:
                 execution.end(Ended(self._workspace.seconds, None, ["The run did not get to its end"]))
                 raise
             terminal.close()
             # `harness merge` judges what only all the shards together can show.
-            options, is_judged = self._options, not (request.shard or execution.interrupted)
-            problems = selection_problems(results, options.arguments, options.build_only) * is_judged
+            problems = []
+            if not (request.shard or execution.interrupted):
+                problems = selection_problems(results, self._options.arguments, self._options.build_only)
             run_result = judge_run(
                 results, self._workspace.seconds, coverage, problems, execution.interrupted
             )
@@ -127,57 +126,52 @@ class _Run:
             stack.enter_context(stop_on_signals(execution.interrupt))
             execution.run()
 
-    def _write_extras(self, results: list[Result], execution: Execution) -> CoverageSummary | None:
+    def _write_coverage_and_shard_report(
+        self, results: list[Result], execution: Execution
+    ) -> CoverageSummary | None:
         """Write the coverage reports, and what a shard hands in."""
-        coverage_collector, shard, options = (
-            self._workspace.coverage_collector,
-            self._request.shard,
-            self._options,
-        )
+        collector, shard, options = self._workspace.coverage_collector, self._request.shard, self._options
         files, threshold, summary = None, None, None
-        if coverage_collector and not execution.interrupted and not options.build_only:
+        if collector and not execution.interrupted and not options.build_only:
             from harness.coverage.files import CoverageError
             from harness.coverage.report import report
 
             try:
-                files, threshold = (
-                    coverage_collector.files(results, self._journal, options.jobs),
-                    coverage_collector.threshold(self._full_plan, options),
-                )
+                files = collector.files(results, self._journal, options.jobs)
+                threshold = collector.threshold(self._full_plan, options)
                 summary = report(self._root, files, threshold, is_whole=shard is None)
             except CoverageError as error:
                 summary = CoverageSummary("", str(error))
         if shard:
             from harness.remote.shard_report import ShardReport, save_shard_report
 
-            order = _positions(self._full_plan)
+            positions = {name: position for position, name in enumerate(self._full_plan.tasks)}
+            keys, masks = execution.up_to_date.keys, self._workspace.environments.masks_of({})
             shard_report = ShardReport(
-                shard,
-                self._fingerprint(order),
-                self._sources.tree,
-                self._sources.digests,
-                self._sources.used_digests(
-                    execution.results.values(), execution.up_to_date.keys, self._journal
-                ),
-                sum(not case.is_build for case in self._full_plan.tasks.values()),
-                [(order.get(result.case.id, -1), result) for result in results],
-                self._workspace.seconds,
-                execution.interrupted,
-                options.build_only,
-                list(map(self._workspace.environments.masks_of({}).masked, options.arguments)),
-                files,
-                threshold,
-                summary.objection if summary else "",
+                shard=shard,
+                fingerprint=self._fingerprint(),
+                tree=self._sources.tree,
+                digests=self._sources.digests,
+                used=self._sources.used_digests(execution.results.values(), keys, self._journal),
+                cases=sum(not case.is_build for case in self._full_plan.tasks.values()),
+                results=[(positions.get(result.case.id, -1), result) for result in results],
+                seconds=self._workspace.seconds,
+                interrupted=execution.interrupted,
+                build_only=options.build_only,
+                arguments=list(map(masks.masked, options.arguments)),
+                coverage=files,
+                fail_under=threshold,
+                objection=summary.objection if summary else "",
             )
             save_shard_report(self._root, shard_report)
         return summary
 
-    def _fingerprint(self, order: Collection[str]) -> str:
+    def _fingerprint(self) -> str:
         """Equal for the shards of one run."""
         options, masks = self._options, self._workspace.environments.masks_of({})
         return digest_data(
             [
-                list(order),
+                list(self._full_plan.tasks),
                 [case.tests for case in self._full_plan.tasks.values()],
                 self._project.digest,
                 # A secret, such as a CI job's token, may differ.
@@ -191,7 +185,3 @@ class _Run:
                 options.arguments,
             ]
         )
-
-
-def _positions(plan: Plan) -> dict[str, int]:
-    return {name: position for position, name in enumerate(plan.tasks)}

@@ -64,7 +64,8 @@ class _Watcher:
             if self._is_stopped:
                 return
             if saved := self._saved_during_run(before, after) or self._await_change(after):
-                print(f"\n{saved[0]}{f' and {len(saved) - 1} more' * (len(saved) > 1)} changed.", flush=True)
+                more = f" and {len(saved) - 1} more" if len(saved) > 1 else ""
+                print(f"\n{saved[0]}{more} changed.", flush=True)
 
     def _run(self) -> None:
         # In a session of its own, it gets Ctrl-C only once, through `stop`.

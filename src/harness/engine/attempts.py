@@ -98,10 +98,7 @@ class AttemptRunner:
                 self._footprints,
             )
         if recorder is None or recorder.obstacle:  # The observer does not let Python open such a file.
-            for files in key.input_files.maps:
-                if self._bytecode_checked.get(id(files)) is not files:
-                    drop_stale_bytecode(self._root, files)
-                    self._bytecode_checked[id(files)] = files
+            self._drop_stale_bytecode(key)
         memory = Memory(cached_results, {})
         status, outcome = self._run_kind(job, outputs, log, recorder, memory)
         found, written = recorder.finish() if recorder else ([], set())
@@ -135,11 +132,8 @@ class AttemptRunner:
         has_stale_stage = bool(inherited) and any(translator.check().changes(inherited))
         observed = key.not_covered([*found, *inherited])
         if job.secrets and job.secrets.are_in(pickle.dumps((observed, fresh))):
-            observed, cached_results, fresh = (
-                [always("a secret is in a path that it used, or in a test's name")],
-                {},
-                {},
-            )
+            observed = [always("a secret is in a path that it used, or in a test's name")]
+            cached_results, fresh = {}, {}
         snapshots = [self._workspace.snapshots.take(relative(self._root, path)) for path in read]
         edited = (
             path
@@ -181,6 +175,12 @@ class AttemptRunner:
             has_stale_stage,
             proposals,
         )
+
+    def _drop_stale_bytecode(self, key: Key) -> None:
+        for files in key.input_files.maps:
+            if self._bytecode_checked.get(id(files)) is not files:
+                drop_stale_bytecode(self._root, files)
+                self._bytecode_checked[id(files)] = files
 
     def _run_kind(
         self, job: Job, outputs: Outputs, log: Log, recorder: Recorder | None, memory: Memory

@@ -30,7 +30,8 @@ def make_record(
     note = (
         f"{attempt.changed_input} {DISTURBED}" if attempt.changed_input else reason_not_to_cache(dependencies)
     )
-    note = note or "only some of its tests last ran" * bool(case.tests)
+    if not note and case.tests:
+        note = "only some of its tests last ran"
     if note or key.always_run_reason:
         unobservable = key.digest if note.endswith(SIGNALS_INTERRUPT_CALLS) else ""
         return record._replace(

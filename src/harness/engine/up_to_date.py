@@ -152,10 +152,10 @@ class UpToDateCheck:
         return None
 
     def _was_built(self, case: Case, call: Result) -> bool:
-        built = (
-            {name for name, status in call.tests if status == "passed"} if call.case.is_configured else None
-        )
-        return built is not None and built.issuperset(self._plan.targets(case, call.case))
+        if not call.case.is_configured:
+            return False
+        built = {name for name, status in call.tests if status == "passed"}
+        return built.issuperset(self._plan.targets(case, call.case))
 
 
 def _first_error(need: Result) -> str:

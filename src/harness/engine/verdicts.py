@@ -193,7 +193,9 @@ class TaskRunner:
                 if attempt.interruptions
                 else "what it reused is stale"
             )
-            log.note(f"--- Once more{', unobserved' * bool(obstacle)}: {obstacle or why} ---")
+            log.note(
+                f"--- Once more, unobserved: {obstacle} ---" if obstacle else f"--- Once more: {why} ---"
+            )
         return attempt._replace(outcome=replace(attempt.outcome, reused=False)) if number > 1 else attempt
 
     def _must_run_whole(self, task: PendingTask) -> bool:
@@ -213,10 +215,8 @@ class TaskRunner:
 
     def _load_valid_inner_results(self, task: PendingTask) -> Pieces:
         ticket = task.record.ticket
-        return self._valid_inner_results(
-            task,
-            (ticket and load_pieces(self._workspace.root, task.case.slot, task.key.digest, ticket)) or {},
-        )
+        stored = ticket and load_pieces(self._workspace.root, task.case.slot, task.key.digest, ticket)
+        return self._valid_inner_results(task, stored or {})
 
     def _valid_inner_results(self, task: PendingTask, inner_results: Pieces) -> Pieces:
         """Return the pieces whose passes still hold."""

@@ -205,11 +205,9 @@ class EntryPacker:
             raise NotCacheable
         if is_output and (mentions(content, self._root) or secrets.are_in(content)):
             raise NotCacheable
-        return (
-            file
-            if file.link
-            else file._replace(blob=blobs.put(content, (file.mode & 0o666 & ~denied) | 0o600))
-        )
+        if file.link:
+            return file
+        return file._replace(blob=blobs.put(content, (file.mode & 0o666 & ~denied) | 0o600))
 
     def _unpack_file(self, name: str, file: _File, blobs: Blobs) -> None:
         path = Path(self._root, name)

@@ -81,10 +81,8 @@ class RelocatableKeys:
         for pattern, made in record.outputs.items():
             snapshot = self._workspace.snapshots.recent(pattern)
             if snapshot.digest == made and path in snapshot.files and snapshot.files[path].digest == digest:
-                translate, read = (
-                    self.translator(producer),
-                    self._workspace.dependencies.unpack(record.dependencies),
-                )
+                translate = self.translator(producer)
+                read = self._workspace.dependencies.unpack(record.dependencies)
                 own = {each.path for each in read if each.kind == "product"}
                 sources = {
                     each.path: translate(each.path, each.fingerprint)

@@ -71,13 +71,10 @@ class SharedCache:
                         )
                     )
         epoch, dependencies = self._store.load(digest_data(task.case.slot), _EPOCH) or ("", ())
-        return (
-            task._replace(
-                record=start._replace(epoch=epoch, dependencies=self._dependency_store.pack(dependencies))
-            )
-            if epoch
-            else task
-        )
+        if not epoch:
+            return task
+        packed = self._dependency_store.pack(dependencies)
+        return task._replace(record=start._replace(epoch=epoch, dependencies=packed))
 
     def update(self, task: PendingTask, record: Record) -> None:
         """What became of a task that ran."""
