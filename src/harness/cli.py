@@ -1,4 +1,4 @@
-"""The `harness` program."""
+"""The entry point of the `harness` program."""
 
 import os
 import sys
@@ -7,7 +7,9 @@ from harness import bytecode
 
 
 def main() -> int:
+    """Run the command in `sys.argv`, and return its exit status."""
     root = bytecode.start_in(os.getcwd())
+    # Imported only now, so that it loads through the bytecode cache that has just been installed.
     from harness.commands.dispatch import harness_command
 
     return harness_command(root, sys.argv[1:])

@@ -1,4 +1,8 @@
-"""The commands that `[tool.doit.plugins.command]` puts in the place of doit's own."""
+"""The doit plug-ins that replace doit's own commands, so that they work on the manifests' tasks too.
+
+A project names them in `[tool.doit.plugins.command]` or in doit.cfg. Each installs the bytecode cache before
+it imports `harness.commands`, where the work is done.
+"""
 
 import os
 import sys
@@ -11,14 +15,17 @@ from harness import bytecode
 
 
 def _start(loader_options: Any) -> tuple[str | None, str]:
-    """The project's root and its dodo file, by doit's `-f` and `-d`."""
+    """Prepare the process, and return the project's root and dodo file, by doit's `-f` and `-d`."""
     file = loader_options.get("dodoFile")
     root = bytecode.start_in(os.path.realpath(loader_options.get("cwdPath") or os.path.dirname(file or "")))
     return root, os.path.abspath(file) if file and file != "dodo.py" else "dodo.py"
 
 
 def _as_typed(words: list[str]) -> list[str]:
-    """Put back what doit has dropped: a leading `--`, and each word that it took for a NAME=VALUE."""
+    """Restore the words that doit has dropped: a leading `--`, and each that it took for a NAME=VALUE.
+
+    It matches `words` against the end of `sys.argv`, and returns them unchanged if they are not there.
+    """
     left, start = list(words), len(sys.argv)
     while start > 1:
         word = sys.argv[start - 1]
@@ -31,6 +38,8 @@ def _as_typed(words: list[str]) -> list[str]:
 
 
 class Run(Command):  # type: ignore[misc]
+    """`doit run`, which is also plain `doit SELECTOR...`. The harness parses its arguments itself."""
+
     doc_purpose = "run the selected builds, cases and tasks"
 
     def parse_execute(self, in_args: list[str]) -> int:
@@ -46,6 +55,8 @@ class Run(Command):  # type: ignore[misc]
 
 
 class _WithManifests:
+    """A mixin that lets doit parse a command's options, and then hands the command to the harness."""
+
     name: str
     example: str
 
@@ -66,20 +77,30 @@ class _WithManifests:
 
 
 class List(_WithManifests, cmd_list.List):  # type: ignore[misc]
+    """`doit list`: lists the suites, groups and builds beside the tasks of dodo.py."""
+
     example = "--all --status"
 
 
 class Info(_WithManifests, cmd_info.Info):  # type: ignore[misc]
+    """`doit info`: shows a task's dependencies, and why it would run."""
+
     example = "st:backend"
 
 
 class Clean(_WithManifests, cmd_clean.Clean):  # type: ignore[misc]
+    """`doit clean`: removes what tasks made."""
+
     example = "build:tool"
 
 
 class Forget(_WithManifests, cmd_forget.Forget):  # type: ignore[misc]
+    """`doit forget`: drops cached passes, and undoes `doit ignore`."""
+
     example = "st:backend"
 
 
 class Ignore(_WithManifests, cmd_ignore.Ignore):  # type: ignore[misc]
+    """`doit ignore`: has tasks skipped from now on."""
+
     example = "st:backend:add_abs_test_e2e_v2"

@@ -1,4 +1,7 @@
-"""Reads the selectors, options and params of a command line."""
+"""Defines `Request`, a parsed command line.
+
+It is apart from `parser.py` so that `doit SELECTOR` with no options can make one without importing argparse.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -8,6 +11,8 @@ from harness.model import Shard
 
 
 class Request(NamedTuple):
+    """What a command is asked to select, and how to run it."""
+
     selectors: Sequence[str]
     params: Mapping[str, str]
     tags: Sequence[str] = ()
@@ -16,13 +21,14 @@ class Request(NamedTuple):
     verbose: bool = False
     options: Options = Options()
     shard: Shard | None = None
+    # The address of a Dask scheduler.
     cluster: str = ""
-    # The options that doit is to get for the ordinary tasks.
+    # The options to pass on to doit for the tasks of dodo.py.
     doit_options: Sequence[str] = ()
 
     @property
     def narrowing_option(self) -> str:
-        """An option by which less may run than the selectors stand for, if there is one."""
+        """The name of an option that may run less than the selectors stand for, or an empty text."""
         given = {
             "--tag": self.tags,
             "--variant": self.variants,

@@ -1,4 +1,4 @@
-"""Picks the builds, cases and inner tests that a request asks for."""
+"""Turns a request's selectors and filters into the builds, cases and inner tests that it asks for."""
 
 import os
 from collections.abc import Iterable
@@ -18,7 +18,11 @@ from harness.remote.shards import select_shard
 
 
 def select_tasks(workspace: Workspace, project: Project, request: Request) -> list[Case]:
-    """Only --failed can leave the choice empty."""
+    """Return the tasks that a request selects, without their dependencies and whatever its --shard.
+
+    No selector selects everything. A selector, tag or variant that matches nothing is an error, so only
+    --failed can leave the list empty.
+    """
     found = [
         case for selector in request.selectors for case in resolve_selector(workspace, project, selector)
     ]
@@ -37,7 +41,7 @@ def select_tasks(workspace: Workspace, project: Project, request: Request) -> li
         failed = (case for case in selected if case.id in failures)
         selected = [replace(case, tests=case.tests or tuple(failures[case.id])) for case in failed]
     if any(case.tests for case in selected):
-        # Another task counts on all that a case does.
+        # A case that another task depends on must run whole.
         needed = {
             name for own in make_plan(project, workspace.kinds, selected).needs.values() for name in own
         }
@@ -46,6 +50,7 @@ def select_tasks(workspace: Workspace, project: Project, request: Request) -> li
 
 
 def select_tasks_of_shard(workspace: Workspace, project: Project, request: Request) -> list[Case]:
+    """Return the tasks that a request selects, narrowed to its --shard if it has one."""
     selected = select_tasks(workspace, project, request)
     if request.shard is None:
         return selected
@@ -54,7 +59,11 @@ def select_tasks_of_shard(workspace: Workspace, project: Project, request: Reque
 
 
 def resolve_selector(workspace: Workspace, project: Project, selector: str) -> list[Case]:
-    """Return the tasks that a selector stands for. For `CASES::NAME` or a path, they have `tests`."""
+    """Return the tasks that one selector stands for, or raise `HarnessError` if there are none.
+
+    It is tried as a name, as `CASES::TEST`, and then as a path from the current directory or the root. A case
+    of which only some inner tests are selected has them in `tests`.
+    """
     if found := project.selectors.find(selector):
         return found
     head, separator, name = selector.partition("::")
@@ -63,6 +72,7 @@ def resolve_selector(workspace: Workspace, project: Project, selector: str) -> l
             return runners
         raise HarnessError(f"'{head}' has no tests inside it, so it takes no '::{name}'.")
     places = (os.path.normpath(os.path.join(start, head)) for start in (workspace.started_in, project.root))
+    # The selector matches nothing, and `select` raises the error that suggests a close name.
     if not head or (place := next(filter(os.path.exists, places), None)) is None:
         return project.selectors.select(head if name else selector)
     path, root = relative(project.root, place), Path(project.root)
@@ -82,7 +92,7 @@ def resolve_selector(workspace: Workspace, project: Project, selector: str) -> l
 
 
 def _merge_duplicates(cases: Iterable[Case]) -> list[Case]:
-    """Return each once, with all the tests that were asked of it."""
+    """Return each case once, with all the inner tests that were asked of it. No `tests` means all."""
     joined: dict[str, Case] = {}
     for case in cases:
         if (first := joined.setdefault(case.id, case)) is not case and first.tests:

@@ -1,4 +1,4 @@
-"""Removes what the harness made, or makes it forget passes."""
+"""`harness clean`, `doit clean` and `doit forget`: remove what the harness made, or drop cached passes."""
 
 import os
 from collections.abc import Collection
@@ -15,7 +15,7 @@ from harness.storage import remove_tree
 
 
 def _slots(journal: Journal, ids: Collection[str] | None) -> list[str]:
-    """The names of these tasks' records, with and without --cov, or else of all."""
+    """Return the names of these tasks' journal records, with and without --cov. None selects all."""
     wanted = journal.records if ids is None else {*ids, *map(covered_slot, ids)}
     return [slot for slot in journal.records if slot in wanted]
 
@@ -26,7 +26,10 @@ def removable_paths(workspace: Workspace, ids: Collection[str] | None) -> list[s
 
 
 def clean(workspace: Workspace, ids: Collection[str] | None = None) -> None:
-    """Clean up after these tasks, or else after all, state and reports included."""
+    """Remove these tasks' outputs, logs and passes. With None, remove all the state and the reports too.
+
+    A file is removed only if it still holds what a task wrote.
+    """
     root = workspace.root
     with workspace.locked() as journal:
         workspace.ownership.remove(paths := workspace.ownership.paths_of(ids))
@@ -36,7 +39,7 @@ def clean(workspace: Workspace, ids: Collection[str] | None = None) -> None:
         for name in ids or ():
             remove_tree(f"{root}/{folder_of(name)}")
             remove_tree(f"{root}/{log_of(name)}")
-    # Now, or closing the workspace would bring the state folder back.
+    # Save now, or closing the workspace would create the state directory again.
     workspace.files.save()
     if ids is None:
         with project_lock(root):
@@ -56,7 +59,7 @@ def _report_kept_files(root: str, paths: Collection[str]) -> None:
 
 
 def forget(root: str, ids: Collection[str] | None = None) -> int:
-    """Forget the passes of these tasks, or of all, and that they are ignored. Return the number of passes."""
+    """Drop the passes of these tasks, or of all, and undo `doit ignore`. Return the number of passes."""
     with project_lock(root), closing(Journal(root)) as journal:
         save_ignored(root, frozenset() if ids is None else load_ignored(root).difference(ids))
         passes = [slot for slot in _slots(journal, ids) if journal.records[slot].key]

@@ -9,6 +9,8 @@ from harness.model import CoverageSummary, Ended, Result, Status
 
 
 class RunResult(NamedTuple):
+    """How a run ended: its exit status, its tasks' results, and the last event for the reporters."""
+
     status: int
     results: Sequence[Result] = ()
     ended: Ended = Ended(0.0)
@@ -21,7 +23,11 @@ def judge_run(
     problems: Sequence[str],
     is_interrupted: bool,
 ) -> RunResult:
-    """Print the `problems`, and add those that the terminal has shown in its own way."""
+    """Print the `problems`, and return the run's exit status and its last event.
+
+    The event also lists the problems that the terminal has shown in its own way, but that no case would show
+    in the report files: a failed build, an interrupt, or a coverage failure.
+    """
     for problem in problems:
         print(f"{problem}, so the run fails.", file=sys.stderr)
     failed = [result for result in results if result.status.fails_run]
@@ -37,7 +43,10 @@ def judge_run(
 
 
 def selection_problems(results: Sequence[Result], arguments: Sequence[str], may_all_skip: bool) -> list[str]:
-    """Say what was asked for and did not run. `arguments` are those after `--`."""
+    """Return the reasons to fail a run that did not test what was asked: nothing matched, or all was skipped.
+
+    `arguments` are those after `--`.
+    """
     if unmatched := _unmatched(results, arguments):
         return [f"'{unmatched[0]}' selects no test"]
     judged = [result for result in results if not result.case.is_build] or results
@@ -47,8 +56,9 @@ def selection_problems(results: Sequence[Result], arguments: Sequence[str], may_
 
 
 def _unmatched(results: Sequence[Result], arguments: Sequence[str]) -> list[str]:
-    """Return the names that were asked for, and the runners' arguments, that select no test of any case."""
+    """Return the test names, and the runners' arguments, that select no test in any case."""
     missed = {name for result in results for name in result.unmatched}
+    # A name that one case lacks is fine if another case has it.
     for result in results if missed else ():
         asked = [*result.case.tests, " ".join(arguments)] if result.tests else result.case.tests
         missed -= set(asked).difference(result.unmatched)

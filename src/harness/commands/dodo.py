@@ -1,4 +1,9 @@
-"""The ordinary `task_*` functions of dodo.py, which doit handles in its usual way."""
+"""Loads and runs the dodo tasks, and sorts a command line's words between them and the manifests.
+
+Dodo tasks are the ordinary `task_*` functions of a project's dodo.py, which doit handles in its usual way.
+Unless `DOIT_CONFIG` says otherwise, doit keeps their state as JSON in `build/harness/doit.db.json`. If that
+file is damaged it is removed with a warning, and the tasks run again.
+"""
 
 import json
 import os
@@ -16,7 +21,7 @@ from harness.storage import warn_of_damage
 
 
 class Dodo:
-    """A project without the file has no ordinary tasks."""
+    """A project's dodo file, imported. A project without a dodo.py simply has no dodo tasks."""
 
     def __init__(self, root: str, file: str = "dodo.py") -> None:
         self._root = root
@@ -34,14 +39,16 @@ class Dodo:
         self.default_tasks: list[str] = list(
             self._namespace.get("DOIT_CONFIG", {}).get("default_tasks") or ()
         )
+        # The top-level tasks, without subtasks.
         self.names = [name for name, task in self.tasks.items() if not task.subtask_of]
         self._producers = {target: name for name, task in self.tasks.items() for target in task.targets}
 
     def has(self, word: str) -> bool:
+        """Return whether a word selects any dodo task."""
         return bool(self._matching_tasks(word))
 
     def _matching_tasks(self, word: str) -> list[str]:
-        """doit also selects a task by a target, by a wildcard, and by a subtask that is yet to be made."""
+        """Return the tasks that a word selects: by name, target or wildcard, or as a future subtask."""
         base = word.partition(":")[0]
         if word in self.tasks:
             return [word]
@@ -52,7 +59,10 @@ class Dodo:
         return [base] if base in self.tasks and self.tasks[base].loader else []
 
     def transitive_dependencies(self, words: Sequence[str]) -> list[str]:
-        """Return these tasks' direct and indirect dependencies, as far as they are known before any runs."""
+        """Return the transitive dependencies of these tasks, as far as they are known before any runs.
+
+        They include the selectors that a `task_dep` names.
+        """
 
         def depends_on(word: str) -> Iterable[str]:
             if (task := self.tasks.get(word)) is None:
@@ -69,11 +79,11 @@ class Dodo:
         )
 
     def execute(self, command: str, params: Any, words: Sequence[str], extra: Sequence[Any] = ()) -> int:
-        """Run one of doit's own commands, such as `list`, on the ordinary tasks and the `extra` ones."""
+        """Run one of doit's own commands, such as `list`, on the dodo tasks and the `extra` ones."""
         return DodoLoader(self._namespace, self._default_config(), extra).execute(command, params, words)
 
     def run(self, arguments: Sequence[str], require: Require) -> bool:
-        """Run ordinary tasks, each after `require` has passed for it. Return whether all succeeded."""
+        """Run dodo tasks, each after `require` has passed for it, and return whether all succeeded."""
         errors: list[BaseException] = []
 
         def require_catching_errors(name: str, is_dependency: bool) -> bool:
@@ -103,7 +113,7 @@ class Dodo:
         database = f"{self._root}/{STATE}/doit.db"
         if {"dep_file", "backend"} & self._namespace.get("DOIT_CONFIG", {}).keys():
             return {"dep_file": database}
-        # JSON, since damage to it can be seen.
+        # Use JSON, because damage to it can be detected.
         path = f"{database}.json"
         try:
             with suppress(FileNotFoundError), open(path, "rb") as file:

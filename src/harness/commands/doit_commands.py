@@ -1,4 +1,8 @@
-"""Makes doit's own `list`, `info`, `clean`, `forget` and `ignore` work on the manifests' tasks too."""
+"""Makes doit's `list`, `info`, `clean`, `forget` and `ignore` work on the manifests' tasks too.
+
+For `list` and `info`, doit is given a stand-in task for each of them. For the others, doit's own command
+handles the dodo tasks and the harness handles the rest. `params` are the options as doit has parsed them.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -20,7 +24,7 @@ from harness.model import BUILD_PREFIX
 
 
 class _UpToDate:
-    """An `uptodate` check. `doit info` prints it when it fails."""
+    """An `uptodate` check for doit, over some tasks of the manifests. `doit info` prints it when it fails."""
 
     def __init__(self, predictions: Callable[[], dict[str, Prediction]], ids: Sequence[str]) -> None:
         self._predictions = predictions
@@ -37,9 +41,10 @@ class _UpToDate:
 
 
 def _manifest_tasks(workspace: Workspace, selectors: Sequence[str]) -> list[Any]:
-    """A task for each build, case, suite and group, and for each of `selectors` that is none of those."""
+    """Return a stand-in doit task for each build, case, suite and group, and for any other of `selectors`."""
     project = workspace.load({})
     plan = make_plan(project, workspace.kinds, project.tasks.values())
+    # A dry run is slow, and `doit list` without `--status` needs none.
     predictions = cache(lambda: {each.case.id: each for each in dry_run(workspace, plan)})
     tasks = []
     for name, case in plan.tasks.items():
@@ -72,7 +77,7 @@ def _show(command: str, workspace: Workspace, dodo: Dodo, params: Any, words: Se
 def _delegate_to_doit(
     command: str, workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str], everything: bool
 ) -> list[str] | None:
-    """Lets doit's own command deal with the ordinary tasks. Returns the selectors left, or None for all."""
+    """Run doit's own command on the dodo tasks. Return the selectors among `words`, or None for all."""
     dodo_tasks = dodo.names if everything else [word for word in words if dodo.has(word)]
     if dodo_tasks:
         dodo.execute(command, params, dodo_tasks)
@@ -80,6 +85,7 @@ def _delegate_to_doit(
 
 
 def _resolve_ids(workspace: Workspace, selectors: Sequence[str] | None, with_needs: bool) -> set[str] | None:
+    """Return the ids of the tasks that the selectors stand for. None, for everything, stays None."""
     if not selectors:
         return None if selectors is None else set()
     project = workspace.load({})
@@ -129,6 +135,7 @@ _COMMANDS: dict[str, Callable[[Workspace, Dodo, Any, Sequence[str]], int]] = {
 
 
 def run(name: str, workspace: Workspace, dodo: Dodo, params: Any, words: Sequence[str]) -> int:
+    """Run the doit command `name` on these words, and return its exit status."""
     is_variable = WordClassifier(workspace, dodo, {}).is_variable
     return _COMMANDS[name](
         workspace, dodo, params, [word for word in words if word != "--" and not is_variable(word)]

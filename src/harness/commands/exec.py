@@ -1,4 +1,7 @@
-"""`harness exec`: runs one case on the terminal, after all that it needs. Nothing of it is remembered."""
+"""`harness exec`: runs one case on the terminal, after its dependencies.
+
+The case gets its usual environment, but it is not observed, judged or cached.
+"""
 
 import pickle
 import signal
@@ -36,6 +39,7 @@ _RUN_JOB_SCRIPT = "from harness.process.worker import run_alone; run_alone()"
 
 
 def exec_case(workspace: Workspace, arguments: Sequence[str]) -> int:
+    """Run the case, under the program after `--` if one is given, and return its exit status."""
     words, wrapper = split_at_dashes(arguments)
     request = parse_request("harness", "exec", words)
     if request.options.covered:
@@ -84,7 +88,7 @@ def _select_one_case(workspace: Workspace, project: Project, request: Request) -
 def _run_dependencies(
     workspace: Workspace, project: Project, case: Case, options: Options
 ) -> PendingTask | int:
-    """The case, once what it needs is done. Or else the exit status."""
+    """Run the case's dependencies. Return the case ready to run, or an exit status if it cannot run."""
     plan = make_plan(project, workspace.kinds, [case])
     needed = [name for name in plan.tasks if name != case.id]
     with workspace.locked() as journal:
@@ -104,6 +108,7 @@ def _run_dependencies(
 
 
 def _make_launch(workspace: Workspace, job: Job, wrapper: Sequence[str]) -> Launch:
+    """Return how to start the case, or the one inner test that was selected, under `wrapper`."""
     runner = workspace.kinds.runner(job.case)
     context = JobContext(job, print, partial(worker.execute, job.cwd))
     if not (runner and job.case.tests):
@@ -115,6 +120,7 @@ def _make_launch(workspace: Workspace, job: Job, wrapper: Sequence[str]) -> Laun
 
 
 def _command(workspace: Workspace, job: Job) -> Sequence[str]:
+    """Return the command that the case's kind offers, or else one that runs the job in a new Python."""
     kinds, case = workspace.kinds, job.case
     if command := getattr(kinds[case.kind], "command", None):
         return list(command(case, Path(job.root)))
@@ -124,8 +130,9 @@ def _command(workspace: Workspace, job: Job) -> Sequence[str]:
 
 
 def _run_on_terminal(command: Sequence[str], environment: dict[str, str], cwd: str) -> int:
+    """Run a program on our own standard streams, and return its exit status as a shell would."""
     sys.stdout.flush()
-    # Ctrl-C is the program's to act on. A debugger lives through it.
+    # Leave Ctrl-C to the program, since a debugger survives it. Unlike SIG_IGN, a handler is not inherited.
     previous = signal.signal(signal.SIGINT, lambda *_: None)
     try:
         status = subprocess.run(command, env=environment, cwd=cwd, check=False).returncode

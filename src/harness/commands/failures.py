@@ -1,8 +1,12 @@
-"""Keeps what `--failed` is to run: each task that has been run, and is not known to have ended well since.
+"""Records what `--failed` selects: each task that was to run and is not known to have succeeded since.
 
-The file has lines of JSON objects, each of which updates those before it. A task's value lists its failed
-tests, is empty if all of it is to run again, and is null once it has ended well. The first line names every
-task, so a run that is killed leaves those that it had not finished.
+`build/harness/failures` has one JSON object on each line, which maps task ids to values and overrides the
+lines before it. A value lists the task's failed inner tests, is empty if the whole task is to run again, and
+is null once it has succeeded. The first line names every task of the run, so a run that is killed leaves
+those that it had not finished.
+
+The file has no version. A damaged later line is skipped. If the file is missing or its first line is damaged,
+`--failed` selects everything.
 """
 
 import json
@@ -18,7 +22,7 @@ _FAILURES = f"{STATE}/failures"
 
 
 def load_failures(root: str) -> Mapping[str, Sequence[str]] | None:
-    """Return the failed tests of each task that is to run again, or None if that is not on record."""
+    """Return the failed inner tests of each task that is to run again, or None if there is no record."""
     try:
         with open(f"{root}/{_FAILURES}", "rb") as file:
             failures = dict(json.loads(file.readline()))
@@ -31,7 +35,10 @@ def load_failures(root: str) -> Mapping[str, Sequence[str]] | None:
 
 
 class FailureLog:
-    """A reporter for a run of these tasks. It `is_partial` if it may run only a part of each."""
+    """The reporter that keeps the file up to date during a run of the tasks `ids`.
+
+    `is_partial` says that the run may do only a part of each task, so that a pass does not clear a failure.
+    """
 
     def __init__(self, root: str, ids: Iterable[str], is_partial: bool = False) -> None:
         self._path, self._is_partial = f"{root}/{_FAILURES}", is_partial
@@ -47,15 +54,17 @@ class FailureLog:
                 del self._failures[name]
             else:
                 self._failures[name] = left
-            if event.reason:  # One that did not run costs nothing to select again.
+            if event.reason:  # A task that did not run costs nothing to select again.
                 with suppress(OSError), open(self._path, "r+b") as file:
                     file.seek(0, os.SEEK_END)
                     file.write(_line({name: self._failures.get(name)}))
 
     def _tests_to_rerun(self, result: Result) -> Sequence[str] | None:
+        """Return a task's new value in the file: the tests to rerun, () for the whole task, or None."""
         failed = [test.name for test in result.tests if test.status == "failed" and result.status.fails_run]
         if result.status.fails_run and not (failed and result.is_complete):
             return ()
+        # After a partial run, the earlier failures that it did not repeat still stand.
         earlier = self._earlier.get(result.case.id) if self._is_partial or result.case.part else None
         if earlier is not None and not earlier:
             return ()

@@ -1,4 +1,8 @@
-"""`harness init`: writes the first files of a project, from what it finds in the folder."""
+"""`harness init`: writes a project's first manifests, dodo.py and doit.cfg.
+
+`ProjectScanner` looks for CMake, Meson, Make, lit and pytest by the names and the text of files, and drafts a
+manifest for each that it finds. Nothing is run, and no file is overwritten.
+"""
 
 import os
 import textwrap
@@ -18,6 +22,7 @@ _NO_TESTS = "found no tests. It looks for those of CMake, Meson, `make check`, `
 
 
 def init(root: str) -> int:
+    """Write those of a project's first files that `root` lacks, and say what was done."""
     folder = Path(root)
     has_manifests = any(path.suffix.lower() in (".yaml", ".yml") for path in (folder / SUITES).rglob("*"))
     if has_manifests:
@@ -45,7 +50,10 @@ def init(root: str) -> int:
 
 
 def _first_manifests(folder: Path) -> dict[str, str]:
-    """Only a folder with no build system gets samples, which in a real project would pass for its tests."""
+    """Return the text of each manifest to write, by path.
+
+    Only a directory with no build system gets samples, since in a real project they would pass for its tests.
+    """
     scanner = ProjectScanner(folder)
     drafts = scanner.drafts()
     for note in scanner.notes:

@@ -1,4 +1,4 @@
-"""`harness list`, `why`, `lint` and `schema`: the commands that run nothing."""
+"""`harness list`, `why`, `lint` and `schema`: the commands that run nothing, and work in a read-only tree."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -16,6 +16,7 @@ from harness.model import Case
 
 
 def list_cases(workspace: Workspace, arguments: Sequence[str]) -> int:
+    """Print the id of each selected task. Without a selector, builds are left out."""
     request = parse_request("harness", "list", arguments)
     project = workspace.load(request.params)
     for case in select_tasks_of_shard(workspace, project, request):
@@ -25,6 +26,7 @@ def list_cases(workspace: Workspace, arguments: Sequence[str]) -> int:
 
 
 def why(workspace: Workspace, arguments: Sequence[str]) -> int:
+    """Print for each selected task, and each of its dependencies, whether it would run and why."""
     request = parse_request("harness", "why", arguments)
     project = workspace.load(request.params, covered=request.options.covered)
     for each in dry_run(
@@ -35,6 +37,7 @@ def why(workspace: Workspace, arguments: Sequence[str]) -> int:
 
 
 def lint(workspace: Workspace, arguments: Sequence[str]) -> int:
+    """Load the manifests, plan every task, and have each kind check its cases."""
     request = parse_request("harness", "lint", arguments)
     if request.selectors:
         raise HarnessError(f"`harness lint` takes no selector, but got '{request.selectors[0]}'.")
@@ -48,6 +51,7 @@ def lint(workspace: Workspace, arguments: Sequence[str]) -> int:
 
 
 def print_schema() -> int:
+    """Print the JSON Schema of manifests, with the keys of every kind that can be loaded."""
     kinds = Kinds("")
     schemas = {name: kind.schema for name, kind in kinds.loadable().items()}
     print(json.dumps(editor_schema(schemas, kinds.build_systems()), indent=2))
@@ -55,6 +59,7 @@ def print_schema() -> int:
 
 
 def _lint_case(workspace: Workspace, case: Case) -> Iterator[str]:
+    """Yield the errors that a case's kind finds in it, if the kind has a `lint` method."""
     check = getattr(workspace.kinds[case.kind], "lint", None)
     try:
         yield from check(case) if check else ()

@@ -1,4 +1,8 @@
-"""`harness merge`: joins the reports of shards, and writes and exits as one run would."""
+"""`harness merge`: joins the reports of shards, then writes reports and exits as one whole run would.
+
+It first checks that the shards are all the parts of one run, on the same sources. `remote/shard_report.py`
+describes the file that each shard provides.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -18,11 +22,12 @@ from harness.remote.shard_sources import git_tree_hash
 from harness.reports.files import ReportFiles, withdraw_coverage_reports
 from harness.reports.terminal import Terminal
 
-# A status that fails the run comes before all of these.
+# Orders statuses from worst to best. One that fails the run has rank 0.
 _RANKS = {Status.FLAKY: 1, Status.PASSED: 2, Status.XFAILED: 2, Status.SKIPPED: 3}
 
 
 def merge(root: str, folders: Sequence[str]) -> int:
+    """Merge the shards' reports in `folders` into those of `root`, and return the run's exit status."""
     if not folders or any(folder.startswith("-") for folder in folders):
         raise HarnessError(
             f"`harness merge` takes the {REPORTS}/ folder of each shard: harness merge FOLDER..."
@@ -55,6 +60,7 @@ def merge(root: str, folders: Sequence[str]) -> int:
 
 
 def _check_one_whole_run(shards: Sequence[ShardFolder]) -> None:
+    """Check that the shards belong to one run, that each is given once, and that they hold every case."""
     first, seen = shards[0], dict[int, str]()
     for each in shards:
         shard = each.report.shard
@@ -73,6 +79,7 @@ def _check_one_whole_run(shards: Sequence[ShardFolder]) -> None:
         seen[shard.number] = each.folder
     count = first.report.shard.of
     if len(seen) < count:
+        # N may be huge, so only the first few missing shards are listed.
         missing = [
             f"{number}/{count}" for number in range(1, min(count, len(seen) + 10) + 1) if number not in seen
         ]
@@ -89,6 +96,7 @@ def _check_one_whole_run(shards: Sequence[ShardFolder]) -> None:
 
 
 def _check_same_sources(shards: Sequence[ShardFolder]) -> None:
+    """Check that no shard used a source file that another had in a different version."""
     for one, other in permutations(shards, 2):
         if name := next(_differences(one.report, other.report), ""):
             raise HarnessError(
@@ -98,7 +106,7 @@ def _check_same_sources(shards: Sequence[ShardFolder]) -> None:
 
 
 def _differences(one: ShardReport, other: ShardReport) -> Iterator[str]:
-    """Yield what the one shard used, and the other did not have. It may lack a file that Git ignores."""
+    """Yield the files that one shard used and the other did not have. It may lack a file that Git ignores."""
     if one.tree and other.tree and one.tree != other.tree:
         yield "their commits"
     for path, digest in sorted(one.used.items()):
@@ -108,7 +116,10 @@ def _differences(one: ShardReport, other: ShardReport) -> Iterator[str]:
 
 
 def _check_no_uncommitted_edit(root: str, shards: Sequence[ShardFolder]) -> None:
-    """In a checkout of the shards' commit, the report will be taken to speak of the files that are here."""
+    """Check that the shards used the files that are here, if this is a checkout of their commit.
+
+    A reader will take the merged report to be about these files.
+    """
     tree, files = git_tree_hash(root), FileDigests(root)
     for each in (each for each in shards if tree and each.report.tree == tree):
         for path in sorted(each.report.used.keys() & each.report.digests.keys()):
@@ -120,7 +131,10 @@ def _check_no_uncommitted_edit(root: str, shards: Sequence[ShardFolder]) -> None
 
 
 def _join_results(shards: Sequence[ShardFolder]) -> Iterator[tuple[Result, list[ShardFolder]]]:
-    """Yield each task's result, with the shards that it is from. Of a build's verdicts, the worst stands."""
+    """Yield each task's result in the order of the whole run, with the shards that it comes from.
+
+    A build may have run in several shards, and its worst result counts.
+    """
     rows = [(position, each, result) for each in shards for position, result in each.report.results]
     rows.sort(key=lambda row: (row[0], _RANKS.get(row[2].status, 0)))
     by_id: dict[str, list[tuple[ShardFolder, Result]]] = defaultdict(list)
@@ -134,13 +148,13 @@ def _join_results(shards: Sequence[ShardFolder]) -> Iterator[tuple[Result, list[
 
 
 def _join_split_case(results: Sequence[Result]) -> Result:
-    """Return the result of a case from those of its shares of tests, which come worst first."""
+    """Return the result of a case whose inner tests were divided among shards. `results` come worst first."""
     worst, failures = results[0], [each for each in results if each.status.fails_run]
     whole = worst._replace(
         message="\n".join(dict.fromkeys(each.message for each in failures or [worst])),
         cached=not failures and all(each.cached for each in results if each.status is not Status.SKIPPED),
         seconds=sum(each.seconds for each in results),
-        # A file's tests keep their order.
+        # Sorted by file alone, so that a file's tests keep their order.
         tests=tuple(
             sorted(
                 (test for each in results for test in each.tests),
@@ -149,12 +163,14 @@ def _join_split_case(results: Sequence[Result]) -> Result:
         ),
         is_complete=all(each.is_complete for each in failures),
     )
+    # One shard may have none of a case's tests, but not all of them.
     if worst.status is Status.SKIPPED and worst.is_complete:
         return whole._replace(status=Status.FAILED, cached=False, message="(no test ran in any shard)")
     return whole._replace(cached=False) if worst.status is Status.SKIPPED else whole
 
 
 def _merge_coverage(root: str, shards: Sequence[ShardFolder]) -> CoverageSummary:
+    """Add up the shards' coverage, write the coverage reports, and return their summary."""
     from harness.coverage.report import report
 
     digests, files = FileDigests(root), dict[str, FileCoverage]()
@@ -167,6 +183,7 @@ def _merge_coverage(root: str, shards: Sequence[ShardFolder]) -> CoverageSummary
                 return CoverageSummary(
                     "", f"{path} is not here as shard {each.report.shard} had it. {advice}"
                 )
+            # A shard that never ran a file has only an estimate for it, which any measurement replaces.
             if path not in files or files[path].source == "estimate":
                 files[path] = file
             elif file.source != "estimate":

@@ -14,6 +14,7 @@ _SKIPPED_DIRECTORIES = ("build", "cov", "dist", "node_modules", "site-packages",
 _THIRD_PARTY_DIRECTORY = re.compile(
     r"(?i)docs?|examples?|extern(al)?|samples?|subprojects|third.?party|vendor"
 )
+# Each file that may configure pytest, with the text that it must hold to do so.
 _PYTEST_SETTINGS = {
     **dict.fromkeys(("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "conftest.py"), ""),
     "pyproject.toml": "[tool.pytest",
@@ -25,6 +26,7 @@ _PYTEST_TEST = re.compile(r"^\s*((async )?def test|class Test|class .*TestCase)"
 _CMAKE_TESTS = re.compile(
     r"(?i)\b(add_test|\w+_discover_tests|gtest_add_tests|enable_testing)\s*\(|\(\s*CTest\s*\)"
 )
+# These two match the build options that are off by default.
 _CMAKE_OPTION = re.compile(r'(?i)\boption\s*\(\s*(\w+)\s+"[^"]*"\s*(?:OFF\s*)?\)')
 _MESON_OPTION = re.compile(r"\boption\s*\(\s*'([\w-]+)'[^()]*?\bvalue\s*:\s*(false|'disabled')")
 _TEST_OPTION = re.compile(r"(?i)(^|[_-])test(s|ing)?($|[_-])")
@@ -44,7 +46,7 @@ _TIMEOUT = "timeout: 3600"
 
 @dataclass
 class ManifestDraft:
-    """A manifest. Its builds and cases are lines of YAML, by name."""
+    """A manifest to write. Each of its builds and cases is a list of YAML lines, by name."""
 
     name: str
     suite: str
@@ -54,6 +56,8 @@ class ManifestDraft:
     has_tests: bool = True
 
     def text(self) -> str:
+        """Return the manifest as YAML."""
+
         def section(key: str, entries: dict[str, list[str]]) -> list[str]:
             lines = (
                 line
@@ -71,7 +75,7 @@ class ManifestDraft:
 
 
 class ProjectScanner:
-    """`notes` say what was found and left out."""
+    """Finds the build systems and test runners of a project. `notes` say what it found but left out."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
@@ -83,9 +87,10 @@ class ProjectScanner:
         self._builds: list[str] = []
 
     def drafts(self) -> list[ManifestDraft]:
-        """Return the manifests. A build with no tests keeps its case only if there are no others.
+        """Return a manifest for each build system and test runner that was found.
 
-        A run then fails and says so, where it would otherwise be green.
+        A build with no tests keeps its case only if no tests were found at all. A run then fails and says so,
+        where it would otherwise be green.
         """
         has_pytest = self._has_pytest()
         drafts = [*self._cmake(), *self._meson()]
@@ -132,6 +137,7 @@ class ProjectScanner:
     def _configured(
         self, name: str, source: str, system: str, kind: str, hint: list[str], has_tests: bool
     ) -> ManifestDraft:
+        """Draft a CMake or Meson build, with one case that runs its tests."""
         self._sources[name] = source
         self._builds.append(name)
         build = [f"{system}:", f"  source: {_quoted(source)}", f"  build: build/{name}", *hint]
@@ -139,7 +145,7 @@ class ProjectScanner:
         return ManifestDraft(name, f"ut:{name}", kind, {kind: case}, {name: build}, has_tests)
 
     def _top_build_files(self, file_name: str, name: str) -> Iterator[tuple[str, str]]:
-        """Yield a name and a directory for the root's build file, or else for each that lies just below."""
+        """Yield a build's name and directory for the root's build file, or else for each one level below."""
         if file_name in self._files:
             yield name, "."
             return
@@ -152,7 +158,10 @@ class ProjectScanner:
                 yield f"{name}-{re.sub(r'[^A-Za-z0-9_]', '_', directory)}", directory
 
     def _make(self, other_tools: set[str]) -> Iterator[ManifestDraft]:
-        """The default goal becomes a build if it compiles something, and no other build system does."""
+        """Draft a case for the Makefile's test target, unless that seems to start one of `other_tools`.
+
+        The default goal becomes a build if it compiles something, and no other build system does.
+        """
         name = next((each for each in _MAKEFILES if each in self._files), None)
         if name is None:
             return
@@ -180,7 +189,7 @@ class ProjectScanner:
         yield ManifestDraft("make", "ut:make", "command", cases, builds, has_tests=bool(cases))
 
     def _find_lit_suites(self) -> list[str]:
-        """lit finds the suites that lie inside another by itself."""
+        """Return the outermost directories with a lit config. lit finds the suites inside them by itself."""
         found = {
             os.path.dirname(path)
             for path in self._files
@@ -192,7 +201,7 @@ class ProjectScanner:
         return any(path.startswith(f"{suite}/") for suite in self._lit_suites)
 
     def _lit_case(self) -> list[str]:
-        """A suite whose site config a build writes is run from that build's folder."""
+        """Return the lit case's lines. A suite whose site config is generated runs from its build."""
         paths = []
         for suite in self._lit_suites:
             builds = (
@@ -207,7 +216,10 @@ class ProjectScanner:
         return [*self._needs(), f"paths: [{', '.join(paths)}]", _TIMEOUT]
 
     def _has_pytest(self) -> bool:
-        """A script that is only named like a test may well be another runner's."""
+        """Return whether the project has pytest's settings, or a file that holds pytest tests.
+
+        A file's name is not enough: a script that is only named like a test may well be another runner's.
+        """
         if any(name in self._files and mark in self._text(name) for name, mark in _PYTEST_SETTINGS.items()):
             return True
         named = (path for path in self._files if _PYTEST_FILE.fullmatch(os.path.basename(path)))
@@ -217,6 +229,7 @@ class ProjectScanner:
         return [f"needs: [{', '.join(self._builds)}]"] if self._builds else []
 
     def _texts(self, directory: str, pattern: str) -> list[str]:
+        """Return the text of each file below a directory whose name matches a regular expression."""
         inside = (path for path in self._files if directory in (".", *_parents(path)))
         return [self._text(path) for path in inside if re.fullmatch(pattern, os.path.basename(path))]
 
@@ -225,12 +238,13 @@ class ProjectScanner:
 
 
 def _test_options_comment(key: str, options: dict[str, str]) -> list[str]:
-    """Return a comment that turns on those of the options which are about tests."""
+    """Return a YAML comment that, once uncommented, turns on the build options that are about tests."""
     entries = [f"{name}: {value}" for name, value in options.items() if _TEST_OPTION.search(name)]
     return [f"  # {key}: {{{', '.join(entries)}}}"] if entries else []
 
 
 def _quoted(text: str) -> str:
+    """Return a path as a YAML scalar, quoted only if it has to be."""
     return (
         text
         if re.fullmatch(r"[A-Za-z._][\w./-]*", text) and text.lower() != "null"
@@ -244,7 +258,7 @@ def _parents(path: str) -> Iterator[str]:
 
 
 def _files_below(root: Path) -> Iterator[str]:
-    """Build folders and virtual environments are left out."""
+    """Yield the files below the root, outside hidden and build directories and virtual environments."""
     for parent, directories, names in os.walk(root):
         if parent != str(root) and not {"pyvenv.cfg", "CMakeCache.txt", "build.ninja"}.isdisjoint(names):
             directories.clear()

@@ -1,4 +1,8 @@
-"""`harness run`, `doit SELECTOR...`, and `harness` with the old script's flags."""
+"""`harness run` and `doit SELECTOR...`: runs the selected tasks of the manifests, and then those of dodo.py.
+
+This file decides which tasks of each sort the command line asks for. `run_selection.py` runs the former, and
+doit runs the latter.
+"""
 
 from collections.abc import Sequence
 
@@ -17,18 +21,21 @@ from harness.reports.files import withdraw_reports, write_reports
 
 
 def run(workspace: Workspace, dodo: Dodo, program: str, arguments: Sequence[str]) -> int:
-    """The manifests' tasks go first. Then doit runs the ordinary tasks of dodo.py in its usual way."""
+    """Run what the arguments select, and return the exit status. `program` is `harness` or `doit`."""
     harness_words, options = split_task_options(arguments, dodo)
     request, is_doit = _parse(program, harness_words), program == "doit"
     classifier = WordClassifier(workspace, dodo, request.params)
     named = [word for word in request.selectors if not (is_doit and classifier.is_variable(word))]
     dodo_tasks, is_everything = list(filter(dodo.has, named)), False
+    # With no selector, every case runs, and `default_tasks` chooses among the dodo tasks. Only under `doit`
+    # can it narrow the cases too.
     if not named:
         named, options = split_task_options(dodo.default_tasks, dodo)
         is_everything = not (is_doit and any(map(classifier.is_selector, named)))
         if not request.narrowing_option:
             dodo_tasks = list(filter(dodo.has, named)) if named else dodo.names
 
+    # The manifests' tasks go first, with those that the dodo tasks are known to depend on.
     runs = _ManifestRuns(workspace, request, classifier)
     needed = list(filter(classifier.is_selector, dodo.transitive_dependencies(dodo_tasks)))
     for selector in needed:
@@ -38,7 +45,7 @@ def run(workspace: Workspace, dodo: Dodo, program: str, arguments: Sequence[str]
     elif selectors := [*filter(classifier.is_selector, named), *needed]:
         runs.run(selectors)
     elif request.params:
-        workspace.load(request.params)  # It refuses a mistyped option.
+        workspace.load(request.params)  # This rejects a mistyped option, which was read as a param.
 
     status = runs.run_result.status
     may_go_on = status == SUCCESS or (status == FAILURE and "--continue" in request.doit_options)
@@ -69,13 +76,14 @@ class _ManifestRuns:
         self.run_result = RunResult(SUCCESS)
 
     def run(self, selectors: Sequence[str]) -> None:
-        """With none, everything runs."""
+        """Run these selectors and all earlier ones, whose results are reused. An empty list selects all."""
         self._is_everything = not selectors
         self._selectors |= dict.fromkeys(selectors)
         request = self._request._replace(selectors=list(self._selectors))
         self.run_result = run_selection(self._workspace, request, self.run_result.results)
 
     def check_not_narrowed(self, selector: str) -> None:
+        """Check that no option runs only a part of a selector that a dodo task depends on."""
         if option := self._request.narrowing_option:
             raise HarnessError(
                 f"a task of dodo.py depends on all of '{selector}', and {option} runs only a part of it. "
@@ -83,7 +91,7 @@ class _ManifestRuns:
             )
 
     def require(self, word: str, is_dependency: bool) -> bool:
-        """Implements `doit_adapter.Require`."""
+        """Run what a word selects, unless that has run, and return whether it passed. See `Require`."""
         if self.run_result.status == INTERRUPTED:
             return False
         if not self._classifier.is_selector(word):
@@ -91,11 +99,13 @@ class _ManifestRuns:
         if is_dependency:
             self.check_not_narrowed(word)
         if not self._is_everything and word not in self._selectors:
+            # A dodo task may have changed any file since the last selection ran.
             self._workspace.expire()
             self.run([word])
         return self._has_passed(word)
 
     def _has_passed(self, selector: str) -> bool:
+        """Return whether a selector's tasks passed, even if the run as a whole failed."""
         status, results, ended = self.run_result
         project = self._workspace.load(self._request.params)
         ids = {case.id for case in resolve_selector(self._workspace, project, selector)}
@@ -104,7 +114,7 @@ class _ManifestRuns:
         return status == SUCCESS or not (has_failed or (ended.coverage and ended.coverage.objection))
 
     def fail(self, problem: str) -> int:
-        """Put a problem into the reports, and return the exit status."""
+        """Add a problem to the reports so that they are not green, and return the exit status."""
         status, results, ended = self.run_result
         with self._workspace.locked():
             if results:

@@ -1,4 +1,7 @@
-"""Runs a selection of the manifests' tasks, or one shard of it, and reports."""
+"""Runs a selection of the manifests' tasks, or one shard of it, and writes the reports.
+
+This is where the engine is put together with its reporters, and with the shared cache and the cluster.
+"""
 
 import os
 import sys
@@ -25,7 +28,10 @@ from harness.reports.terminal import Terminal
 
 
 def run_selection(workspace: Workspace, request: Request, earlier: Sequence[Result] = ()) -> RunResult:
-    """`earlier` are verdicts that the same command has reached before. Their cases do not run again."""
+    """Run what a request selects under the project's lock, and return how the run ended.
+
+    `earlier` are results that the same command already has. Their cases do not run again.
+    """
     request = request._replace(options=request.options._replace(cache=_cache_folder(workspace, request)))
     with workspace.locked() as journal:
         # However this run ends, the last one's reports must not pass for its own.
@@ -37,6 +43,7 @@ def run_selection(workspace: Workspace, request: Request, earlier: Sequence[Resu
 
 
 def _cache_folder(workspace: Workspace, request: Request) -> str:
+    """Return the absolute path of --cache, or an empty text if it was not given."""
     folder = request.options.cache and os.path.join(
         workspace.started_in, os.path.expanduser(request.options.cache)
     )
@@ -46,6 +53,8 @@ def _cache_folder(workspace: Workspace, request: Request) -> str:
 
 
 class _Run:
+    """One run of a selection. Under --shard, `_plan` is this shard's part of `_full_plan`."""
+
     def __init__(self, workspace: Workspace, request: Request, journal: Journal) -> None:
         self._workspace, self._request, self._journal = workspace, request, journal
         self._root, self._options = workspace.root, request.options
@@ -63,7 +72,8 @@ class _Run:
                 self._full_plan, self._selected, request.shard, workspace.kinds, self._options
             )
             self._plan = make_plan(self._project, workspace.kinds, self._selected)
-            # A case of another shard that ours need runs here too, but is that shard's to report.
+            # A case of another shard that this one depends on runs here too, but only its own shard reports
+            # it.
             own = {case.id for case in self._selected}
             self._reported = [name for name, case in self._plan.tasks.items() if case.is_build or name in own]
 
@@ -77,9 +87,11 @@ class _Run:
                 f"warning: {STATE}/journal is damaged or of another version. Its cases will run again.",
                 file=sys.stderr,
             )
-        if self._options.covered:  # It comes before a test lists the root.
+        # Create it now, or its appearing later would rerun a test that listed the root.
+        if self._options.covered:
             os.makedirs(f"{root}/{COVERAGE}", exist_ok=True)
         masks = self._workspace.environments.masks_of({})
+        # The options that the terminal adds to the command which it suggests for rerunning a failure.
         rerun_options = ["--cov"] if self._options.covered else []
         rerun_options += [f"--{name}={masks.masked(value)}" for name, value in request.params.items()]
         with closing(
@@ -111,6 +123,7 @@ class _Run:
         return run_result
 
     def _execute(self, execution: Execution) -> None:
+        """Run the plan, with the shared cache and the cluster if they were asked for."""
         if self._options.cache:
             from harness.remote.shared_cache import SharedCache
 
@@ -129,7 +142,7 @@ class _Run:
     def _write_coverage_and_shard_report(
         self, results: list[Result], execution: Execution
     ) -> CoverageSummary | None:
-        """Write the coverage reports, and what a shard hands in."""
+        """Write the coverage reports and shard.json where they apply, and return the coverage summary."""
         collector, shard, options = self._workspace.coverage_collector, self._request.shard, self._options
         files, threshold, summary = None, None, None
         if collector and not execution.interrupted and not options.build_only:
@@ -167,14 +180,14 @@ class _Run:
         return summary
 
     def _fingerprint(self) -> str:
-        """Equal for the shards of one run."""
+        """Return a digest of the full plan and the options, which is equal for the shards of one run."""
         options, masks = self._options, self._workspace.environments.masks_of({})
         return digest_data(
             [
                 list(self._full_plan.tasks),
                 [case.tests for case in self._full_plan.tasks.values()],
                 self._project.digest,
-                # A secret, such as a CI job's token, may differ.
+                # Secrets are masked, since one such as a CI job's token may differ between shards.
                 masks.masked(
                     data_text(
                         [[case.settings, case.env] for case in self._full_plan.tasks.values()], self._root

@@ -7,7 +7,10 @@ from contextlib import contextmanager
 
 @contextmanager
 def stop_on_signals(stop: Callable[[], None]) -> Iterator[None]:
-    """The first signal calls `stop`, so that the reports can still be written. A second acts as usual."""
+    """Call `stop` on the first Ctrl-C, SIGTERM or SIGHUP, so that the reports can still be written.
+
+    A second signal has its usual effect.
+    """
     previous = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
     if previous[signal.SIGHUP] == signal.SIG_IGN:  # Under nohup.
         del previous[signal.SIGHUP]

@@ -1,4 +1,4 @@
-"""`harness watch`: runs the selection, and again whenever a file is saved."""
+"""`harness watch`: runs the selection, and runs it again whenever a file is saved."""
 
 import os
 import subprocess
@@ -22,11 +22,13 @@ from harness.manifest.project import Project
 # Each run is a new process, so that it has the kinds' code as it is now.
 _RUN_COMMAND = (sys.executable, "-P", "-c", "from harness.cli import main; raise SystemExit(main())", "run")
 _POLL_MS = 200
-# A file that changes during this many runs in a row is taken to be written by a case.
+# A file that changes during this many runs in a row is taken to be written by a case. A known input gets the
+# higher limit.
 _MAX_RUNS_IN_A_ROW, _MAX_RUNS_IN_A_ROW_FOR_INPUTS = 2, 10
 
 
 def watch(workspace: Workspace, arguments: Sequence[str]) -> int:
+    """Run and rerun the selection until a signal stops it. The arguments are those of `harness run`."""
     params = parse_request("harness", "watch", arguments).params
     if find_spec("watchfiles") is None:
         raise missing_extra("`harness watch`", "watch")
@@ -37,7 +39,10 @@ def watch(workspace: Workspace, arguments: Sequence[str]) -> int:
 
 
 class _Watcher:
-    """Events only wake it. What has changed is found by comparing the files' stamps."""
+    """The loop of running and waiting.
+
+    File system events only wake it up. It finds what has changed by comparing the files' stamps.
+    """
 
     def __init__(
         self, root: str, started_in: str, params: Mapping[str, str], arguments: Sequence[str]
@@ -55,7 +60,7 @@ class _Watcher:
 
     def loop(self) -> None:
         while not self._is_stopped:
-            # While the manifests are broken, the last good ones say what is made.
+            # While the manifests are broken, the last valid ones say which files are outputs.
             with suppress(HarnessError):
                 self._project = Workspace(self._root, self._started_in).load(self._params)
             before = self._stamps()
@@ -68,7 +73,7 @@ class _Watcher:
                 print(f"\n{saved[0]}{more} changed.", flush=True)
 
     def _run(self) -> None:
-        # In a session of its own, it gets Ctrl-C only once, through `stop`.
+        # In its own session, the run is stopped only once: through `stop`, and not by Ctrl-C as well.
         command = [*_RUN_COMMAND, *self._arguments]
         self._process = subprocess.Popen(
             command, cwd=self._started_in, stdin=subprocess.DEVNULL, start_new_session=True
@@ -78,7 +83,11 @@ class _Watcher:
         self._process.wait()
 
     def _saved_during_run(self, before: Mapping[str, Stamp], after: Mapping[str, Stamp]) -> list[str]:
-        """A new file that no task is known to read is taken to be a case's at once."""
+        """Return the files that changed during a run, but for those that a case seems to write itself.
+
+        Otherwise such a case would trigger runs for ever. A new file that no task is known to read is taken
+        to be a case's at once.
+        """
         hashed, saved, runs_in_a_row = FileDigests(self._root), [], {}
         for path in _differences(before, after):
             is_input = hashed.knows(path) or path.startswith(f"{SUITES}/") or path.endswith(".py")
@@ -89,10 +98,11 @@ class _Watcher:
         return saved
 
     def _await_change(self, stamps: Mapping[str, Stamp]) -> list[str]:
+        """Wait until some files differ from `stamps`, and return them. Return none if stopped first."""
         for number, events in enumerate(self._events()):
             if self._is_stopped:
                 break
-            # The first look covers the moment before the watching began.
+            # The first comparison catches a change from just before the watching began.
             if (events or not number) and (changed := _differences(stamps, self._stamps())):
                 return changed
             if not number:
@@ -115,7 +125,7 @@ class _Watcher:
         )
 
     def _external_inputs(self) -> set[str]:
-        """The declared inputs that lie outside the project."""
+        """Return the declared inputs that lie outside the project."""
         tasks = self._project.tasks.values() if self._project else ()
         return {each for task in tasks for each in task.inputs or () if each.startswith(("/", "../"))}
 
@@ -130,6 +140,7 @@ def _differences(before: Mapping[str, Stamp], after: Mapping[str, Stamp]) -> lis
 
 
 def _existing_folder(pattern: str) -> str:
+    """Return the nearest existing directory at or above a path or glob."""
     while is_glob(pattern) or not os.path.isdir(pattern):
         pattern = os.path.dirname(pattern)
     return pattern

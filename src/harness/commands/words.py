@@ -15,23 +15,31 @@ from harness.manifest.project import Project
 
 
 class WordClassifier:
-    """A word may name both an ordinary task and something of the manifests. It then stands for both."""
+    """Tells selectors from the names of dodo tasks and from doit's variables.
+
+    A word may name both a dodo task and something in the manifests, and then it stands for both. The
+    manifests are loaded only if a word could be either.
+    """
 
     def __init__(self, workspace: Workspace, dodo: Dodo, params: Mapping[str, str]) -> None:
         self._workspace, self._dodo, self._params = workspace, dodo, params
 
     def is_selector(self, word: str) -> bool:
-        """One that names nothing counts as a selector, and is refused as one."""
+        """Return whether a word is for the manifests. One that names nothing is, so that they report it."""
         is_for_subtasks = "*" in word and word.partition(":")[0] in self._dodo.tasks
         return not (self._dodo.has(word) or is_for_subtasks) or self.selects(word)
 
     def is_variable(self, word: str) -> bool:
-        """Whether it is a NAME=VALUE for doit's `get_var`, and not an id that holds `=`."""
+        """Return whether a word is a NAME=VALUE for doit's `get_var`, and not an id that holds `=`."""
         name, equals, _ = word.partition("=")
         return bool(equals) and not re.search(r"^-|[:/*]", name) and not self.selects(word)
 
     def selects(self, word: str) -> bool:
-        """Broken manifests do not stop a task that they cannot mean. It may be the one that mends them."""
+        """Return whether a word selects anything in the manifests.
+
+        If they cannot be loaded, their error is raised only if their text seems to declare the word.
+        Otherwise the dodo task of that name may run, since it may be the one that repairs them.
+        """
         if isinstance(self._project, Project):
             return bool(self._project.selectors.find(word))
         name = re.escape(word.partition(":")[0]).replace(r"\*", r"[\w-]*")
@@ -50,14 +58,20 @@ class WordClassifier:
 
 
 class SplitArguments(NamedTuple):
+    """A command line, divided between the harness and the dodo tasks that it names."""
+
     # The harness's own options, and every word that is neither an option of a task nor its value.
     harness_words: list[str]
-    # The options of each ordinary task that is named.
+    # The options of each dodo task that is named.
     options: dict[str, list[str]]
 
 
 def split_task_options(arguments: Sequence[str], dodo: Dodo) -> SplitArguments:
-    """An option goes to the ordinary task before it, if that declares it. A `pos_arg` takes all the rest."""
+    """Take the options of dodo tasks out of a command line.
+
+    An option goes to the dodo task before it, if that task declares it. A task with a `pos_arg` takes all the
+    remaining words.
+    """
     harness_words, options, rest, task = list[str](), dict[str, list[str]](), list(arguments), None
     while rest and rest[0] != "--":
         if not rest[0].startswith("-"):
@@ -72,6 +86,7 @@ def split_task_options(arguments: Sequence[str], dodo: Dodo) -> SplitArguments:
         else:
             from harness.commands.parser import takes_value
 
+            # Keep an option's value with it, or the value could be taken for a task's name.
             count = 1 + takes_value(rest[0])
             harness_words += rest[:count]
             del rest[:count]

@@ -1,4 +1,4 @@
-"""Before anything runs: settles the tasks that need not, and puts the rest in order."""
+"""Resolves the tasks that need not run, and sorts the others by priority."""
 
 from collections.abc import Callable, Iterable, Mapping
 
@@ -15,7 +15,11 @@ def resolve_without_running(
     done: Mapping[str, Result],
     resolve: Callable[[Case, Mapping[str, Result]], Result | None],
 ) -> dict[str, Result]:
-    """The verdicts that are known without running anything. doit's graph need not hold their tasks."""
+    """Return the results of those of `names` that are known before anything runs.
+
+    `done` holds the results so far, and `resolve` returns None for a task that must run. The tasks that are
+    resolved here never enter doit's graph, which keeps a run with nothing to do fast.
+    """
     known, pending = dict(done), []
     for name in names:
         prerequisites = plan.prerequisites(name)
@@ -25,9 +29,11 @@ def resolve_without_running(
             known[name] = result
         else:
             pending.append(name)
+    # When only a part of the plan is run, as by a cluster's agent, the rest may still have to run later.
     if len(known) + len(pending) < len(plan.tasks):
         pending = [name for name in plan.tasks if name not in known]
-    # A pass from another checkout that left nothing here is good only if nothing after it has to run.
+    # A pass from another checkout that left no outputs here is valid only if nothing after it has to run.
+    # Otherwise that task goes back to pending, with every task that waits for it.
     while remote_only := [
         name
         for name in _transitive_prerequisites(plan, pending)
@@ -43,16 +49,19 @@ def resolve_without_running(
 
 
 def _transitive_prerequisites(plan: Plan, names: Iterable[str]) -> set[str]:
-    """Return the tasks that these wait for, directly or not."""
     return reachable((each for name in names for each in plan.prerequisites(name)), plan.prerequisites)
 
 
 def _has_no_local_effects(result: Result, journal: Journal) -> bool:
+    """Return whether a result is a cached pass from another checkout that brought no outputs along."""
     return result.cached and journal.records[result.case.slot].is_hollow
 
 
 def sort_by_priority(plan: Plan, names: Iterable[str], journal: Journal) -> list[str]:
-    """What failed last time comes first, then what has never been timed, then the slowest."""
+    """Sort tasks into the order in which to start them.
+
+    Those that failed last time come first, then those that have never been timed, then the slowest.
+    """
 
     def rank(name: str) -> tuple[int, float]:
         case = plan.tasks[name]

@@ -1,4 +1,8 @@
-"""Runs a task once, and turns what its kind says into a status."""
+"""Runs a task once, and collects its status and everything that it was observed to depend on.
+
+The caller decides what to do with the attempt: whether to try again, and what to cache. Only the task's new
+stages are committed here.
+"""
 
 import os
 import pickle
@@ -37,36 +41,43 @@ CLOCK_LAG_NS = 20_000_000
 
 
 class AttemptSetup(NamedTuple):
-    """What an attempt may reuse, and how it is to be run."""
+    """What an attempt may reuse, and whether it may be observed."""
 
-    # If it is empty, no verdict stage of an earlier run is reused.
+    # The epoch of the verdict stages to reuse. If it is empty, none is reused.
     epoch: str
+    # The inner results that are still valid, and whose tests need not run.
     cached_results: Pieces
     reuses_stages: bool = True
-    # Why it is not to be observed, though it would be otherwise.
+    # The reason to run unobserved a task that would otherwise be observed.
     obstacle: str = ""
 
 
 class Attempt(NamedTuple):
+    """The result of running a task once."""
+
     status: Status
     outcome: Outcome
-    # An input that changed while the task ran. Nothing of such an attempt may be remembered.
+    # An input that changed while the task ran. Nothing of such an attempt may be cached.
     changed_input: str | None
-    # Those that its key does not cover, but for its pieces'.
+    # The dependencies that the key does not cover. Those of inner tests are in `inner_results`.
     dependencies: list[Dependency]
     written: set[str]
-    # Empty if there is no verdict stage under it.
+    # The epoch to keep in the record. It is empty if no verdict stage is stored under it.
     epoch: str
     inner_results: Pieces
     coverage: Sequence[str]
-    # With any of these, the outcome is not to be believed.
+    # With any of these three the outcome is unreliable: signals interrupted calls that the observer held, a
+    # set-user-ID program ran without its privileges, or a reused stage turned out to be stale.
     interruptions: int
     has_lost_privileges: bool
     has_stale_stage: bool
+    # Under --update, the new contents of its golden files.
     proposals: Sequence[Proposal]
 
 
 class AttemptRunner:
+    """Runs single attempts. Several threads may use it at once."""
+
     def __init__(
         self, workspace: Workspace, plan: Plan, keys: Keys, options: Options, workers: Workers
     ) -> None:
@@ -78,11 +89,12 @@ class AttemptRunner:
         self._options = options
         self._busy_folders = plan.output_folders()
         self._footprints = KnownFootprints()
-        # The files of the snapshots whose stale bytecode is gone, by identity. Many cases may share one.
+        # The file lists whose stale bytecode has been deleted, by `id`. Many cases may share one list.
         self._bytecode_checked: dict[int, object] = {}
         self._scratches = workspace.scratches
 
     def run(self, case: Case, key: Key, setup: AttemptSetup, outputs: Outputs, log: Log) -> Attempt:
+        """Run the task once in a new scratch directory, and return what happened."""
         epoch, cached_results = setup.epoch, setup.cached_results
         job_epoch, scratch = epoch or os.urandom(8).hex(), self._scratches.take()
         job = make_job(self._workspace, self._options, case, key, job_epoch, scratch)
@@ -97,11 +109,13 @@ class AttemptRunner:
                 setup.obstacle or self._pool.obstacle,
                 self._footprints,
             )
-        if recorder is None or recorder.obstacle:  # The observer does not let Python open such a file.
+        # The observer itself keeps Python from opening a stale `.pyc`.
+        if recorder is None or recorder.obstacle:
             self._drop_stale_bytecode(key)
         memory = Memory(cached_results, {})
         status, outcome = self._run_kind(job, outputs, log, recorder, memory)
         found, written = recorder.finish() if recorder else ([], set())
+        # A `dir` setting is the build directory of a ctest or Meson case.
         masks = Masks(job.private | log.masks.values)
         if masks and ("dir" in case.settings or case.is_configured):
             mask_runner_logs(
@@ -115,10 +129,12 @@ class AttemptRunner:
         if status is Status.PASSED:
             status, outcome = _check_pass(job, outcome, outputs.check_written(written, has_blind_spot))
 
+        # Gather the dependencies: what was observed, what the kind reported, and those of reused stages.
+        # Stages lie in the scratch directory, so an untouched one has none.
         is_untouched = self._scratches.is_untouched(scratch)
         fresh: Pieces = memory.fresh
         read, coverage = list(outcome.discovered), list[str]()
-        # What a build runs is no test of it.
+        # Code that a build executes does not count as tested.
         if self._workspace.coverage_collector and not case.is_build:
             coverage, measured, fresh = self._workspace.coverage_collector.collect(job.coverage_folder, fresh)
             coverage += [
@@ -134,6 +150,7 @@ class AttemptRunner:
         if job.secrets and job.secrets.are_in(pickle.dumps((observed, fresh))):
             observed = [always("a secret is in a path that it used, or in a test's name")]
             cached_results, fresh = {}, {}
+        # Decide whether anything of this attempt may be cached.
         snapshots = [self._workspace.snapshots.take(relative(self._root, path)) for path in read]
         edited = (
             path
@@ -185,6 +202,7 @@ class AttemptRunner:
     def _run_kind(
         self, job: Job, outputs: Outputs, log: Log, recorder: Recorder | None, memory: Memory
     ) -> tuple[Status, Outcome]:
+        """Have the task's kind run the job, and turn its outcome into a status."""
         case, kinds = job.case, self._workspace.kinds
         if not job.build_only:
             outputs.prepare()
@@ -219,8 +237,8 @@ class AttemptRunner:
 
 
 def _check_pass(job: Job, outcome: Outcome, output_error: str) -> tuple[Status, Outcome]:
-    """`complaint` is about its outputs."""
-    if job.case.tests:  # Neither its outputs nor `xfail` speak of some tests alone.
+    """Return the final status of a task whose kind passed it, given its outputs and its `xfail`."""
+    if job.case.tests:  # `outputs` and `xfail` describe the whole case, not some of its tests.
         return Status.PASSED, outcome
     if output_error:
         return Status.FAILED, Outcome(False, output_error)
@@ -230,7 +248,7 @@ def _check_pass(job: Job, outcome: Outcome, output_error: str) -> tuple[Status, 
 
 
 def _dependencies_in(snapshot: Snapshot, translator: Translator) -> Iterator[Dependency]:
-    """Yield those of a path, folder or glob that a kind says it has read."""
+    """Yield the dependencies on a file, directory or glob that a kind reports having read."""
     if not snapshot.files:
         yield Dependency("content", snapshot.pattern, MISSING)
     yield from (Dependency("content", path, state.digest) for path, state in snapshot.files.items())

@@ -1,7 +1,8 @@
-"""Gathers the targets that tasks need of each configured build into as few calls as their order allows.
+"""Batches the targets that tasks need from each configured build into as few calls as possible.
 
-A task's targets wait for the cases that the task needs, since those may write their sources. So there is a
-call for each depth of such cases: `build:NAME`, then `build:NAME:2` and so on.
+A task's targets wait for the cases that the task depends on, since those may write the targets' sources. A
+task's depth is the length of the longest chain of such cases before it. Each depth gets one call of the build
+tool, which is a task of its own: `build:NAME`, then `build:NAME:2` and so on.
 """
 
 from collections import defaultdict
@@ -13,22 +14,28 @@ from harness.model import ALL_TARGETS, Case
 
 
 class TargetRequest(NamedTuple):
-    """One task's wish for a target."""
+    """A target that one task needs, with the cases that must end before it is built."""
 
     target: str
     waits_for: tuple[str, ...]
 
 
 class BuildCalls(NamedTuple):
+    """A task graph in which each configured build has been replaced by its calls. See `Plan`."""
+
     tasks: dict[str, Case]
     needs: dict[str, tuple[str, ...]]
-    # Tasks that must have ended first, however they did.
+    # For each call, the tasks that must have ended first, whether or not they passed.
     after: dict[str, tuple[str, ...]]
     target_requests: dict[str, list[TargetRequest]]
 
 
 def targets_needed(case: Case, build: Case) -> list[str]:
-    """`build` is as the manifest has it. A need of the whole build stands for the build's own targets."""
+    """Return the targets that a task needs from a configured build.
+
+    `build` must be as the manifest declares it, because a dependency on the whole build stands for that
+    build's own `targets`.
+    """
     named = [target for owner, target in case.targets if owner == build.id] or [""]
     return [
         each
@@ -40,7 +47,10 @@ def targets_needed(case: Case, build: Case) -> list[str]:
 def split_into_calls(
     tasks: Mapping[str, Case], needs: Mapping[str, tuple[str, ...]], selected: Collection[str]
 ) -> BuildCalls:
-    """`tasks` are in an order in which each comes after all that it needs."""
+    """Replace each configured build with one call for each depth at which it is needed.
+
+    `tasks` must be in dependency order. A build among `selected` also gets its own targets.
+    """
     depths: dict[str, int] = {}
     target_requests: dict[str, dict[int, list[TargetRequest]]] = defaultdict(lambda: defaultdict(list))
     for name, case in tasks.items():
@@ -62,6 +72,7 @@ def split_into_calls(
         for name, own in target_requests.items()
         for number, depth in enumerate(sorted(own), 1)
     }
+    # Point each task at the call for its own depth.
     renamed = {
         name: tuple(ids.get((need, depths[name]), need) for need in own) for name, own in needs.items()
     }
@@ -81,6 +92,7 @@ def split_into_calls(
 
 
 def with_targets(call: Case, target_requests: Collection[TargetRequest]) -> Case:
+    """Return a copy of the call that builds just the requested targets."""
     return replace(
         call,
         settings={**call.settings, "targets": list(dict.fromkeys(each.target for each in target_requests))},

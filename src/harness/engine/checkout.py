@@ -1,4 +1,4 @@
-"""Lists the files of a project that are people's own, for when a task's inputs are not known."""
+"""Lists a project's source files, for when the inputs of its tasks are not known."""
 
 import os
 import re
@@ -14,7 +14,11 @@ _TOOL_FILES = re.compile(r"\.(git|hg|svn|hypothesis|\w+_cache|#.*|.*\.sw.|doit\.
 
 
 def source_files(root: str, project: Project | None) -> Iterator[str]:
-    """Not what tasks are declared to make, nor a virtual environment. Links to folders are not followed."""
+    """Yield the paths of the project's own files, relative to its root.
+
+    Declared outputs, build directories, virtual environments and tools' files are left out. Links to
+    directories are not followed. Without a `project`, no outputs are known.
+    """
     made = set(OWN_PATHS)
     for task in project.tasks.values() if project else ():
         made.update(task.outputs)

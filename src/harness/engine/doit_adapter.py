@@ -1,7 +1,10 @@
-"""All that the harness assumes about doit's internals, which are not a stable interface.
+"""Holds everything that the harness assumes about doit's internals, which are not a stable interface.
 
 pyproject.toml pins doit's minor version, and tests/harness/engine/test_doit_adapter.py tests each assumption.
 No other module imports doit, except `harness.doit`, which holds the command plug-ins.
+
+doit is used in two ways. `TaskGraph` orders the manifests' tasks for our own scheduler. `DodoLoader` runs
+doit's own commands on the tasks of dodo.py.
 """
 
 import getopt
@@ -31,7 +34,7 @@ class TaskGraph:
     """Hands out tasks once their dependencies have finished, in doit's order. It is not thread-safe."""
 
     def __init__(self, dependencies: Mapping[str, Sequence[str]]) -> None:
-        """`dependencies` lists each task's. Of the tasks that are ready, the one listed first goes first."""
+        """Make the graph from each task's dependencies. Of the ready tasks, the first listed goes first."""
         control = TaskControl(
             [
                 Task(
@@ -55,6 +58,7 @@ class TaskGraph:
             node = self._generator.send(done)
         except StopIteration:
             return None
+        # "hold on" means that every remaining task waits for one that is running.
         if node == "hold on":
             return None
         node.run_status = "run"
@@ -74,7 +78,7 @@ class _RankedQueue(list[tuple[int, Any]]):
 
 
 def task_name(case_id: str) -> str:
-    """Return a case's name in doit, which refuses `=` in a name and reads `*` as a wildcard."""
+    """Return a task's name in doit, which rejects `=` in a name and reads `*` as a wildcard."""
     return case_id.replace("%", "%25").replace("=", "%3D").replace("*", "%2A")
 
 
@@ -87,7 +91,7 @@ def listed_task(case_id: str, needs: Sequence[str], is_up_to_date: Callable[[], 
 
 def load_dodo(path: str, root: str) -> tuple[dict[str, Any], list[Any]]:
     """Import a dodo file, and return its namespace and its tasks."""
-    if doit_cmd.get_var("", True) is None:  # Outside the `doit` program, it would not even give a default.
+    if doit_cmd.get_var("", True) is None:  # Outside the `doit` program, `get_var` ignores even its default.
         doit_cmd.reset_vars()
     namespace = vars(loader.get_module(path, root))
     return namespace, loader.load_tasks(namespace, allow_delayed=True)
@@ -135,6 +139,7 @@ class DodoLoader(ModuleTaskLoader):  # type: ignore[misc]
 
 
 def _status(command: Callable[[], int | None]) -> int:
+    """Call a doit command and return its exit status. Its usage errors become `HarnessError`."""
     try:
         return command() or 0
     except (CmdParseError, InvalidCommand, InvalidDodoFile, InvalidTask) as error:
@@ -147,7 +152,7 @@ def _placeholder(name: str, actions: Sequence[Any] = ()) -> Any:
     It is `DelayedLoaded`, so it is sent whole to doit's worker processes, which may have started before it.
     """
     task = Task("", list(actions), loader=DelayedLoaded)
-    task.name = name  # The constructor refuses `=`.
+    task.name = name  # The constructor rejects `=`.
     return task
 
 
@@ -184,7 +189,7 @@ class _Run(Run):  # type: ignore[misc]
 
 
 class _Dispatcher(TaskDispatcher):  # type: ignore[misc]
-    """Calls `require` as it reaches each task.
+    """doit's dispatcher, extended to call `require` as it reaches each task.
 
     `create_after` and `calc_dep` add dependencies while doit runs, so only the dispatcher sees them all.
     """
@@ -206,7 +211,7 @@ class _Dispatcher(TaskDispatcher):  # type: ignore[misc]
         wanted = [(task.name, len(node.ancestors) > 1), *((pattern, True) for pattern in task.wild_dep)]
         for name, is_dependency in wanted if not task.name.endswith(_FAILED_SUFFIX) else ():
             if not self._require(name, is_dependency):
-                # A dependency that fails has doit report the task, and skip it, in its usual way.
+                # Add a dependency that fails, so that doit reports and skips the task in its usual way.
                 failed = name + _FAILED_SUFFIX
                 self.tasks.setdefault(failed, _placeholder(failed, [_fail]))
                 node.task_dep.append(failed)

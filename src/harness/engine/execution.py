@@ -1,4 +1,9 @@
-"""One run of a plan: takes each task to its verdict, remembers it, and tells the reporters."""
+"""Runs a plan: takes each task to its result, writes its record to the journal, and tells the reporters.
+
+It works in two passes. The first resolves every task that needs no running, such as a cache hit. The second
+gives the remaining tasks to the scheduler, which calls back `resolve`, `begin`, `perform` and `finish`.
+`harness.remote` plugs in through `RemoteExecutor` and `RemoteCache`.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -21,36 +26,46 @@ if TYPE_CHECKING:
 
 
 class RemoteExecutor(Protocol):
-    """Other machines that take cases."""
+    """Runs tasks on other machines."""
 
     @property
     def slots(self) -> int:
-        """How many cases keep them busy."""
+        """The number of tasks to have in flight to keep those machines busy."""
 
-    def run_task(self, task: PendingTask) -> tuple[Result, Record]: ...
-    def interrupt(self) -> None: ...
+    def run_task(self, task: PendingTask) -> tuple[Result, Record]:
+        """Run a task, remotely or here, and return its result and its record."""
+
+    def interrupt(self) -> None:
+        """Make every call of `run_task` return soon."""
 
 
 class RemoteCache(Protocol):
     """A cache of passes that several checkouts share."""
 
     def fetch(self, task: PendingTask, is_needed: bool) -> bool:
-        """Copy another checkout's pass of a task into the journal. Return whether there was one."""
+        """Copy another checkout's pass of a task into the journal, and return whether there was one.
+
+        `is_needed` says that a task which depends on this one may have to run.
+        """
 
     def fetch_partial(self, task: PendingTask) -> PendingTask:
-        """For a task that has to run, take another checkout's inner results or stages if it has none."""
+        """Give a task that has to run another checkout's inner results or stages, if it has none."""
 
     def update(self, task: PendingTask, record: Record) -> None:
-        """Store the pass of a task that has run, or invalidate the entries that its failure refutes."""
+        """Store the pass of a task that has run, or invalidate the entries that its failure disproves."""
 
     def store(self, case: Case, key: Key, record: Record) -> None:
         """Store an earlier pass, unless the cache has it."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Trim the cache to its size limit."""
 
 
 class Execution:
-    """Implements `scheduler.Steps`. The caller holds the project's lock."""
+    """One run of a plan. It implements `scheduler.Steps`, and its caller holds the project's lock.
+
+    The caller may set `remote` and `shared_cache` before `run`.
+    """
 
     def __init__(
         self,
@@ -71,12 +86,15 @@ class Execution:
         self.workers = Workers(options.jobs)
         self.journal = journal
         self._reporters = reporters
+        # Why no further task may start. It is empty until `-x` or an interrupt stops the run.
         self._stop_reason = ""
+        # The tasks that the first pass found stale, kept to save checking them twice.
         self._checked_early: dict[str, PendingTask] = {}
+        # These two carry a task from `resolve` to `perform`, and from there to `finish`.
         self._pending: dict[str, PendingTask] = {}
         self._finished: dict[str, tuple[Result, Record]] = {}
         self._updates: GoldenUpdates | None = None
-        # The passes that stand only if no case that is yet to end disagrees over a golden.
+        # Passes to publish only at the end, since a later case may disagree over a shared golden file.
         self._deferred: list[Result] = []
         if options.update:
             from harness.engine import golden_updates
@@ -84,9 +102,9 @@ class Execution:
             self._updates = golden_updates.GoldenUpdates(workspace, plan)
             self.up_to_date.golden_sharers = self._updates.golden_sharers
 
-    # A run with nothing to do has no time to import this.
     @cached_property
     def task_runner(self) -> "TaskRunner":
+        """What runs tasks locally. It is imported on first use, to keep a run with nothing to do fast."""
         from harness.engine.attempts import AttemptRunner
         from harness.engine.verdicts import TaskRunner
 
@@ -96,11 +114,14 @@ class Execution:
 
     @cached_property
     def needed(self) -> set[str]:
-        """The tasks that others wait for."""
+        """The ids of the tasks that other tasks wait for."""
         return {each for name in self.plan.tasks for each in self.plan.prerequisites(name)}
 
     def run(self, names: Iterable[str] | None = None) -> None:
-        """Does these tasks, or all. Each comes after what it waits for, unless that is done."""
+        """Take these tasks, or all, to their results.
+
+        Each task's prerequisites must either have results already or come before it in `names`.
+        """
         names = [name for name in (self.plan.tasks if names is None else names) if name not in self.results]
         for result in resolve_without_running(
             self.plan, names, self.journal, self.results, self._resolve_early
@@ -109,6 +130,7 @@ class Execution:
         if pending := [name for name in names if name not in self.results]:
             from harness.engine.scheduler import schedule
 
+            # A check that saw a prerequisite's result which has since been dropped must be repeated.
             for name in pending:
                 if not all(each in self.results for each in self.plan.prerequisites(name)):
                     self._checked_early.pop(name, None)
@@ -120,21 +142,23 @@ class Execution:
             self._store_passes(self.shared_cache, () if self.interrupted else names)
 
     def interrupt(self) -> None:
-        """Stops the tasks that are running, and starts no more. Safe in a signal handler."""
+        """Stop the tasks that are running, and start no more. This is safe in a signal handler."""
         self.interrupted = True
         self._stop_reason = "interrupted"
+        # Until the first task starts there is no pool, and a signal handler should not make one.
         if "task_runner" in vars(self):
             self.workspace.pool.interrupt()
         if self.remote:
             self.remote.interrupt()
 
     def reuse_results(self, earlier: Iterable[Result]) -> None:
-        """Take these verdicts as given, where the plan has just the same case."""
+        """Publish earlier results of the same command, for the cases that are identical in this plan."""
         for result in earlier:
             if not result.case.is_build and self.plan.tasks.get(result.case.id) == result.case:
                 self._publish(result)
 
     def end(self, ended: Ended) -> None:
+        """Tell the reporters that the run is over."""
         self._emit(ended)
 
     def resolve(self, name: str) -> bool:
@@ -162,7 +186,10 @@ class Execution:
             self._finished[name] = self.remote.run_task(task) if self.remote else self.run_locally(task)
 
     def run_locally(self, task: PendingTask) -> tuple[Result, Record]:
-        """Wait for a worker, which another task's inner tests may have borrowed, and run the task on it."""
+        """Run a task on this machine, once one of the `-j` workers is free.
+
+        A scheduler thread may have to wait, since another task's inner tests can take idle workers.
+        """
         with self.workers:
             if self._stop_reason:
                 return Result(task.case, Status.NOT_RUN, self._stop_reason), task.record
@@ -172,6 +199,7 @@ class Execution:
         task, (result, record) = self._pending.pop(name), self._finished.pop(name)
         self.journal.put(result.case.slot, record)
         self.up_to_date.keys.expire()
+        # Files are changing under the run, so the early checks cannot be trusted.
         if record.note.endswith(DISTURBED):
             self._checked_early.clear()
         if self.shared_cache:
@@ -187,6 +215,7 @@ class Execution:
         self._publish(result)
 
     def _resolve_early(self, case: Case, results: Mapping[str, Result]) -> Result | None:
+        """Return a task's result if it is known before anything runs, or else None."""
         if self.interrupted:
             return None
         found = self._check(case, results, is_needed=False)
@@ -197,7 +226,10 @@ class Execution:
         return None if found.status is Status.BLOCKED else found
 
     def _is_check_current(self, task: PendingTask) -> bool:
-        """Examining a task again between two others costs several times what it did among all the rest."""
+        """Return whether the first pass's check of a task is still valid, now that others have run.
+
+        Checking a task again between two others costs several times what it did in the first pass.
+        """
         return (
             not self.shared_cache
             and not task.record.is_hollow
@@ -205,6 +237,7 @@ class Execution:
         )
 
     def _check(self, case: Case, results: Mapping[str, Result], is_needed: bool) -> Result | PendingTask:
+        """Check whether a task is up to date. On a miss, try the shared cache and check again."""
         found = self.up_to_date.check(case, results, is_needed)
         if (
             isinstance(found, PendingTask)
@@ -216,7 +249,11 @@ class Execution:
         return found
 
     def _store_passes(self, shared_cache: RemoteCache, names: Iterable[str]) -> None:
-        """The cache may lack older passes, and a case's outputs may have been learned since it ran."""
+        """Store in the shared cache the passes that `finish` may have missed, and close it.
+
+        Those are local cache hits, which it may lack, and the passes of tasks that others wait for, whose
+        outputs may have been discovered since they ran.
+        """
         for result in map(self.results.__getitem__, names):
             case = result.case
             if (
@@ -228,9 +265,11 @@ class Execution:
         shared_cache.close()
 
     def _publish(self, result: Result) -> None:
+        """Note a task's final result, and send it to the reporters."""
         if result.message:
             result = result._replace(message=self.workspace.environments.concealed(result.message))
         self.results[result.case.id] = result
+        # This is a call of a configured build, and cases before it may have written its sources.
         if self.plan.after.get(result.case.id) and result.status in (Status.PASSED, Status.FAILED):
             from harness.engine.generated import record_generated_sources
 

@@ -1,4 +1,4 @@
-"""Says what a run would do, without doing it."""
+"""Predicts what a run would do, without running anything."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,12 +12,18 @@ from harness.model import Case, Result, Status
 
 
 class Prediction(NamedTuple):
+    """What a run would do with one task. `text` says it in words, with the reason."""
+
     case: Case
     is_up_to_date: bool
     text: str
 
 
 def dry_run(workspace: Workspace, plan: Plan) -> Iterator[Prediction]:
+    """Yield a prediction for each task of the plan, in dependency order.
+
+    A task after one that would run only "may run", since its dependency may give the same outputs again.
+    """
     up_to_date = UpToDateCheck(workspace, plan, Journal(workspace.root), Options())
     resolved: dict[str, Result] = {}
     for name, case in plan.tasks.items():
@@ -35,7 +41,10 @@ def dry_run(workspace: Workspace, plan: Plan) -> Iterator[Prediction]:
 
 
 def _only_needs_changed(task: PendingTask, plan: Plan, up_to_date: UpToDateCheck) -> bool:
-    """Then the task's pass may hold again once they have been made anew."""
+    """Return whether the task's key differs only in the outputs of its dependencies.
+
+    Its pass may then be valid again once those have been rebuilt.
+    """
     old, new = task.record.parts, up_to_date.keys.detailed_parts(task.case, task.key)
     changed = {label for label in {*old, *new} if old.get(label) != new.get(label)}
     outputs = {f"file {output}" for need in plan.upstream(task.case) for output in need.outputs}

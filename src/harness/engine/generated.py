@@ -1,4 +1,4 @@
-"""Learns which sources a case wrote for the targets that wait for it, so that it need not list them."""
+"""Finds the sources that a case wrote for a configured build, so that the case need not declare them."""
 
 from harness.cache.journal import Journal
 from harness.engine.keys import Keys
@@ -7,7 +7,11 @@ from harness.model import Result, Status
 
 
 def record_generated_sources(plan: Plan, call: Result, journal: Journal, keys: Keys) -> None:
-    """Make each file that a case wrote, and that the build after it read, an output of that case."""
+    """Add to each case's recorded outputs the files that it wrote and that this call then read.
+
+    The case then reruns if such a file is lost or altered. If a target failed to build and the case before it
+    has no known outputs, that case's pass is dropped.
+    """
     read = None
     has_built = {name for name, status in call.tests if status == "passed"}
     for target, name in {
@@ -24,5 +28,5 @@ def record_generated_sources(plan: Plan, call: Result, journal: Journal, keys: K
                 outputs = {**record.outputs, **{path: record.written[path] for path in sources}}
                 journal.put(slot, record := record._replace(outputs=outputs))
         if call.status is Status.FAILED and target not in has_built and record.key and not record.outputs:
-            # What it wrote may be lost, and there is no telling.
+            # The build may have failed because a file that the case wrote is lost. Only a rerun can tell.
             journal.put(slot, record._replace(key="", note=f"{target}, which waits for it, did not build"))

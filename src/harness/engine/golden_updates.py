@@ -1,4 +1,7 @@
-"""Applies what passing cases propose under --update, unless two of them disagree over a golden."""
+"""Rewrites golden files under --update, unless two cases disagree over one.
+
+A case does not write its golden files itself. It proposes new contents, which are applied once it has passed.
+"""
 
 import os
 from collections import defaultdict
@@ -14,28 +17,36 @@ from harness.model import Result, Status
 
 
 class GoldenUpdates:
+    """The proposals of one run."""
+
     def __init__(self, workspace: Workspace, plan: Plan) -> None:
         self._workspace = workspace
         self._proposals: dict[str, list[Proposal]] = {}
-        # For each golden, the cases that would give it each content, by its digest.
+        # For each golden file and each proposed content's digest, the first case that proposed it.
         self._proposers: dict[str, dict[str, str]] = defaultdict(dict)
         users = defaultdict(set)
         for name, case in plan.tasks.items():
             for path in () if case.skip or name in plan.unmet else workspace.kinds.requirements(case).files:
                 users[os.path.realpath(os.path.join(workspace.root, path))].add(name)
+        # A case that names a directory also uses every file in it.
         for path, names in users.items():
             for directory in filter(users.__contains__, with_parents(os.path.dirname(path))):
                 names |= users[directory]
-        # These name a file that another case names too. Each must run, and wait for the others' results.
+        # The cases that name a file which another case names too. Each must run, and its update must wait for
+        # the others' results.
         self.golden_sharers = {name for names in users.values() if len(names) > 1 for name in names}
 
     def propose(self, case_id: str, proposals: Iterable[Proposal]) -> None:
+        """Note the contents that a case which has passed would give its golden files."""
         own = self._proposals[case_id] = list(proposals)
         for each in own:
             self._proposers[each.path].setdefault(digest_bytes(each.content), case_id)
 
     def apply(self, result: Result) -> Result:
-        """Update the case's goldens, or else return its failure."""
+        """Write a case's golden files, and return its result.
+
+        That becomes a failure if another proposal disagrees, or if a file cannot be written.
+        """
         proposals, root = self._proposals.pop(result.case.id), self._workspace.root
         for each in proposals:
             proposers = dict(self._proposers[each.path])

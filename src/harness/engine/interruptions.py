@@ -8,12 +8,15 @@ _NEEDS_PRIVILEGES = "it runs a set-user-ID program"
 
 # A build, or a case with inner tests, keeps most of its work from one observed attempt to the next.
 _MAX_ATTEMPTS, _MAX_INCREMENTAL_ATTEMPTS = 2, 5
-# More than this in one attempt is no accident.
+# With more interruptions than this in one attempt, a second would surely be interrupted too.
 _MAX_INTERRUPTIONS = 3
 
 
 def reason_to_stop_observing(case: Case, attempt: Attempt, number: int) -> str:
-    """Return why the attempt after the `number`th is to be unobserved, or nothing if it is not."""
+    """Return why the next attempt must run unobserved, or an empty text if it need not.
+
+    `number` counts the attempts so far, `attempt` included.
+    """
     if attempt.has_lost_privileges:
         return _NEEDS_PRIVILEGES
     if case.is_build or attempt.inner_results:

@@ -1,4 +1,7 @@
-"""Makes the job that a kind is handed, from a task's key."""
+"""Prepares one run of a task: makes the job that its kind is given, and deletes stale Python bytecode.
+
+Both a normal attempt and `harness exec` start this way.
+"""
 
 import os
 
@@ -13,6 +16,11 @@ from harness.process.scratch import TEMPORARY
 
 
 def make_job(workspace: Workspace, options: Options, case: Case, key: Key, epoch: str, scratch: str) -> Job:
+    """Return the job for one run of a task, with its whole environment.
+
+    `scratch` is a directory that the run has to itself. `epoch` goes into the keys of its verdict stages.
+    """
+    # `labels` lets the kind look up the digest of each thing that it required, by its own name for it.
     required, labels = workspace.kinds.requirements(case), {}
     for path in (*required.files, *(output for build in required.builds for output in build.outputs)):
         labels[os.fspath(path)] = f"file {relative(workspace.root, path)}"
@@ -28,7 +36,7 @@ def make_job(workspace: Workspace, options: Options, case: Case, key: Key, epoch
         key.parts,
         labels,
         epoch,
-        # The lines of a stage that was reused would not count as run.
+        # Under --cov, the lines of a reused stage would not count as run.
         reuses_stages=not options.force and options.repeat is None and not options.covered,
         cache=options.cache,
         build_only=options.build_only and not case.is_build,
@@ -41,7 +49,7 @@ def make_job(workspace: Workspace, options: Options, case: Case, key: Key, epoch
         secrets=workspace.environments.secrets_of(key.environment),
     )
     if workspace.coverage_collector:
-        # Builds too, or a program that one runs would leave its counters in the build folder.
+        # Builds get these too, or a program that one runs would leave its counters in the build directory.
         variables = workspace.coverage_collector.variables(job.coverage_folder, job.environment)
         return job._replace(environment={**job.environment, **variables})
     return job

@@ -1,4 +1,22 @@
-"""The key of a task: a digest of all that its verdict depends on."""
+"""Computes a task's key: a digest of everything that its result is declared to depend on.
+
+A key is made of parts, each a label and a digest. The journal keeps the parts of a pass, so that `harness
+why` can name the one that changed. What a task is only observed to read is checked apart from the key.
+
+| Label           | Covers                                                                              |
+|-----------------|-------------------------------------------------------------------------------------|
+| `harness`       | The harness's own code                                                              |
+| `platform`      | The operating system, the machine type and the version of Python                    |
+| `file PATTERN`  | An input, a file that the kind requires, or an output of a dependency               |
+| `code N`        | The kind's code                                                                     |
+| `tool NAME`     | A program's path and content                                                        |
+| `variable NAME` | An environment variable                                                             |
+| `package NAME`  | The version of a Python package                                                     |
+| `need ID`       | The key of a command build that it depends on, if that declares no `outputs`        |
+| `coverage`      | Under --cov, what is measured                                                       |
+| `settings`      | The task's settings. `Keys.detailed_parts` has a `setting NAME` for each instead    |
+| `folder`        | For a configured build, the project's root                                          |
+"""
 
 import os
 import sys
@@ -20,6 +38,7 @@ from harness.model import Case, Dependency, Requirements
 if TYPE_CHECKING:
     from harness.builds.state import BuildState
 
+# The fields of `Case` that go into the key, beside its settings.
 _KEY_FIELDS = (
     "kind",
     "needs",
@@ -34,38 +53,48 @@ _KEY_FIELDS = (
     "retries",
     "xfail",
 )
+# The kinds of observed dependency that a file's digest in the key makes redundant.
 _FILE_STATE_KINDS = ("content", "status", "mode", "type")
 _key_field_values = attrgetter(*_KEY_FIELDS)
 
 
 def _key_settings(case: Case) -> Mapping[str, Any]:
-    """A configured build's targets follow the selection, and a call for more targets serves one for fewer."""
+    """Return the settings that go into the key.
+
+    A configured build's targets do not. They follow the selection, and a call for more targets serves one for
+    fewer.
+    """
     return {**case.settings, "targets": None} if case.is_configured else case.settings
 
 
 class Key(NamedTuple):
-    """A part's label is its sort and its name, such as `file src/a.c` or `variable CC`."""
+    """A task's key, with everything that was looked up to compute it."""
 
     digest: str
     parts: Mapping[str, str]
+    # The files behind each part that has any, by label.
     snapshots: Mapping[str, Snapshot]
+    # Where each tool was found, or None.
     programs: Mapping[str, str | None]
     environment: Mapping[str, str]
+    # The required tools that were not found. They block the task.
     missing_tools: Sequence[str]
-    # Why no pass of it is remembered. It is empty if one may be.
+    # Why no pass of the task is cached. It is empty if one may be.
     always_run_reason: str
     is_observed: bool
 
     @property
     def input_files(self) -> ChainMap[str, FileState]:
+        """The state of each file that the `file` and `tool` parts cover, by path."""
         own = (each for label, each in self.snapshots.items() if label.startswith(("file ", "tool ")))
         return ChainMap(*(snapshot.files for snapshot in own))  # type: ignore[arg-type]
 
     def covers(self, path: str) -> bool:
+        """Return whether a change to this file changes the key."""
         return any(path in snapshot.files for snapshot in self.snapshots.values())
 
     def not_covered(self, dependencies: list[Dependency]) -> list[Dependency]:
-        """Leave out those that hold for as long as the key does."""
+        """Return the dependencies that could change while the key stays the same."""
         for files in (snapshot.files for snapshot in self.snapshots.values()):
             dependencies = [
                 each for each in dependencies if each.path not in files or each.kind not in _FILE_STATE_KINDS
@@ -80,6 +109,8 @@ class _Tool(NamedTuple):
 
 
 class Keys:
+    """Computes the keys of one plan's tasks, and shares the look-ups between them."""
+
     def __init__(self, workspace: Workspace, plan: Plan) -> None:
         self._workspace = workspace
         self._root = workspace.root
@@ -90,20 +121,22 @@ class Keys:
         self._code: dict[Any, Snapshot] = {}
         self._tools: dict[tuple[str, str, str], _Tool] = {}
         self._digests: dict[tuple[Any, ...], str] = {}
+        # The key of each command build that declares no `outputs`.
         self._builds: dict[str, str] = {}
         self._states: dict[str, BuildState] = {}
+        # The cases that a call of a configured build waits for, which may write its sources.
         self.source_generators = {
             name for names in plan.after.values() for name in names if not plan.tasks[name].is_build
         }
 
     def expire(self) -> None:
-        """Something has run, and may have changed any file."""
+        """Forget what was looked up, because a task has run and may have changed any file."""
         self._workspace.expire()
         self._tools = {}
         self._states = {}
 
     def compute(self, case: Case) -> Key:
-        """To be called once all that the task needs is done."""
+        """Return a task's key. All its dependencies must be done, since their outputs go into it."""
         workspace = self._workspace
         required = workspace.kinds.requirements(case)
         environment, variables = workspace.environments.of(case, required.pass_env)
@@ -143,7 +176,7 @@ class Keys:
         )
 
         if case.is_configured:
-            parts["folder"] = digest_data(self._root)  # A build folder cannot be moved.
+            parts["folder"] = digest_data(self._root)  # A build directory cannot be moved.
 
         always_run_reason = self._reason_to_always_run(case, required, is_observed)
         key = Key(
@@ -161,6 +194,7 @@ class Keys:
         return key
 
     def _reason_to_always_run(self, case: Case, required: Requirements, is_observed: bool) -> str:
+        """Return why the task's inputs cannot be known well enough to cache it, or an empty text."""
         if case.cache is False:
             return "it has `cache: false`"
         if case.inputs is None and not case.observe:
@@ -178,16 +212,19 @@ class Keys:
     def _patterns(
         self, case: Case, required: Requirements, upstream: Sequence[Case], is_observed: bool
     ) -> list[str]:
+        """Return the paths and globs whose files go into the key."""
         patterns = list(case.inputs or ())
         for path in required.files:
             patterns.append(relative(self._root, path))
         for task in upstream:
             patterns += task.outputs
+        # Without the observer, the task may have started or loaded anything that its builds made.
         if upstream and not is_observed and not required.finds_its_programs:
             patterns += [path for task in (case, *upstream) for path in self._artifacts(task)]
         return patterns
 
     def build_state(self, build: Case) -> "BuildState":
+        """Return what a build recorded of its steps and products. The calls of one build share it."""
         from harness.builds.state import load_state
 
         name = build.settings["build"] if build.is_configured else build.id
@@ -195,7 +232,7 @@ class Keys:
         return state
 
     def _artifacts(self, task: Case) -> Iterator[str]:
-        """Yield what the task's builds made and did not declare, since it may start or load any of that."""
+        """Yield the undeclared products of the builds that a task depends on directly."""
         for build in (self._plan.tasks[need] for need in self._plan.needs[task.id]):
             if build.is_configured:
                 from harness.builds.systems.registry import system_of
@@ -206,7 +243,7 @@ class Keys:
                 yield from self.build_state(build).products()
 
     def detailed_parts(self, case: Case, key: Key) -> dict[str, str]:
-        """The parts with one for each setting, which is slower but can say which one changed."""
+        """Return the key's parts with one for each setting. That is slower, but shows which one changed."""
         parts = {label: digest for label, digest in key.parts.items() if label != "settings"}
         for name, value in _key_settings(case).items():
             parts[f"setting {name}"] = digest_data(value, self._root)[:8]
@@ -216,13 +253,19 @@ class Keys:
         return parts
 
     def has_same_files(self, key: Key) -> bool:
-        """Tools and code seldom change in a run, and `disturbed` will notice if they have."""
+        """Return whether the key's `file` parts are unchanged.
+
+        Tools and code are not checked. They seldom change in a run, and `changed_input` notices if they have.
+        """
         recent = self._workspace.snapshots.recent
         files = [each for label, each in key.snapshots.items() if label.startswith("file ")]
         return all(recent(each.pattern) == each for each in files)
 
     def changed_input(self, case: Case, key: Key, busy_folders: Container[str]) -> str | None:
-        """Names something in the key that has not held still since the key was made."""
+        """Return a path or a tool that has changed since the key was computed, even if it was put back.
+
+        In `busy_folders`, where tasks write their outputs, files may come and go without counting.
+        """
         for label, snapshot in key.snapshots.items():
             if label != "harness" and (path := self._workspace.snapshots.disturbed(snapshot, busy_folders)):
                 return path
@@ -237,6 +280,7 @@ class Keys:
         return next(moved, None)
 
     def _code_snapshot(self, path: str | os.PathLike[str]) -> Snapshot:
+        """Return the snapshot of a kind's code as this run first saw it."""
         if path not in self._code:
             self._code[path] = self._workspace.snapshots.take(relative(self._root, path))
         return self._code[path]
@@ -247,18 +291,20 @@ class Keys:
             tool = _Tool(None, None, MISSING)
             if path := self._search(name, case, environment):
                 snapshot = self._workspace.snapshots.recent(path)
-                # One file can act differently from another place, as a virtual environment's Python does.
+                # The path counts too: one file can act differently from another place, as a virtual
+                # environment's Python does.
                 tool = _Tool(path, snapshot, self._digest(path, snapshot.digest))
             self._tools[lookup] = tool
         return tool
 
     def _search(self, name: str, case: Case, environment: Mapping[str, str]) -> str | None:
+        """Return the path at which the task would find a program, or None."""
         cwd = self._root if case.cwd == "." else os.path.join(self._root, case.cwd)
         found = find_program(name, environment.get("PATH", os.defpath), cwd)
         return found and relative(self._root, found)
 
     def _digest(self, *values: Any) -> str:
-        """For what many cases share."""
+        """Return the digest of some values. It is memoised, so use it for values that many cases share."""
         if values not in self._digests:
             self._digests[values] = digest_data(values, self._root)
         return self._digests[values]

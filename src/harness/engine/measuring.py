@@ -1,4 +1,9 @@
-"""Coverage as a run sees it: prepares for it, takes in each attempt's, and reports on them all."""
+"""Connects a run with --cov to `harness.coverage`.
+
+It gives each job the environment variables that turn measuring on, stores what each attempt measured, and at
+the end merges the measurements of all results, cached ones included. Records and results refer to a stored
+measurement by its digest.
+"""
 
 import glob
 import os
@@ -21,6 +26,8 @@ from harness_hooks.channel import COMMON, LISTING, label_of
 
 
 class CoverageCollector:
+    """The coverage state of one project, for one command."""
+
     def __init__(self, project: Project, snapshots: Snapshots, temporary: str) -> None:
         self._temporary = temporary
         self._project = project
@@ -37,19 +44,26 @@ class CoverageCollector:
         return tracing.write_settings(self._root, self._scope.bases, self._temporary)
 
     def variables(self, folder: str, environment: Mapping[str, str]) -> dict[str, str]:
+        """Return the environment variables that make a job's processes write their coverage to `folder`."""
         return tracing.variables(self._settings_path, environment) | tracing.variables_for_part(
             folder, COMMON
         )
 
     def is_intact(self, digests: Iterable[str]) -> bool:
+        """Return whether all these measurements can still be loaded."""
         return all(map(self.store.load, digests))
 
     def collect(self, folder: str, fresh: Pieces) -> tuple[list[str], tuple[str, ...], Pieces]:
-        """All that was measured; the Python files measured outside any piece; the pieces with their own."""
+        """Store what an attempt measured in `folder`.
+
+        Return the digests of all its measurements, the Python files that were measured outside any inner
+        test, and the inner results of `fresh` with their own coverage filled in.
+        """
         parts = self.store.gather(folder, self._scope)
         inner_results, rest = {}, parts.get(label_of(COMMON), Part())
         for name, inner in fresh.items():
             part = parts.get(label_of(name), Part())
+            # Python coverage is kept by line number, so it is stale once a measured file changes.
             seen = [Dependency("content", path, self._files.state(path).digest) for path in part.sources]
             inner_results[name] = inner._replace(coverage=part.digests, seen=[*inner.seen, *seen])
         is_tied = any(each and each.counters for each in map(self.store.load, rest.digests))
@@ -60,7 +74,10 @@ class CoverageCollector:
         )
 
     def gcno_files(self, outputs: Iterable[str]) -> list[str]:
-        """The .gcno files of outputs: `tool.gcno`, `tool-main.gcno`, or those in a folder."""
+        """Return the .gcno files that go with these outputs.
+
+        For `tool` those are `tool.gcno`, `tool-main.gcno` and, if it is a directory, any below it.
+        """
         stems = {glob.escape(stem) for output in outputs for stem in (output, os.path.splitext(output)[0])}
         patterns = (stem + ending for stem in stems for ending in (".gcno", "-*.gcno", "/**/*.gcno"))
         return sorted(
@@ -68,7 +85,10 @@ class CoverageCollector:
         )
 
     def files(self, results: Collection[Result], journal: Journal, jobs: int) -> dict[str, FileCoverage]:
-        """What these cases ran, of all the sources and these builds. Raises `CoverageError`."""
+        """Return the coverage of each source file over these results, or raise `CoverageError`.
+
+        It also deletes the stored measurements that no record in the journal refers to.
+        """
         from harness.coverage.report import measured_files
 
         loaded = (self.store.load(digest) for result in results for digest in result.coverage)
@@ -79,7 +99,10 @@ class CoverageCollector:
         return files
 
     def threshold(self, plan: Plan, options: Options) -> float | None:
-        """`fail_under`, if a run of the plan is judged by it. Arguments after `--` may leave any test out."""
+        """Return `fail_under` if it applies to a run of this plan, or else None.
+
+        It applies only if every case of the `gate` runs whole. Arguments after `--` may leave any test out.
+        """
         whole = {name for name, case in plan.tasks.items() if not case.tests}
         return self.settings.fail_under if self._gate_cases() <= whole and not options.arguments else None
 
@@ -96,9 +119,13 @@ class CoverageCollector:
 
 
 def _tie_together(inner_results: Pieces, digests: Sequence[str]) -> Pieces:
-    """Make the pieces hold or rerun together: a library in their runner counts lines for all at once."""
+    """Make inner results valid or stale all together, and give one of them the shared measurements.
+
+    This is for a native library that is loaded into their runner, which counts lines for all tests at once.
+    """
     shared = sorted(dependencies_of(inner_results.values()))
     doubt = next((inner.doubt for inner in inner_results.values() if inner.doubt), "")
+    # The holder must be the result of a test, and not of listing the tests.
     holder = next(
         (name for name, inner in inner_results.items() if inner.value and name[0] != LISTING[0]), None
     )

@@ -1,4 +1,9 @@
-"""Clears the way for a task's outputs, claims the files that it creates, and checks that it wrote them."""
+"""Removes a task's old outputs, claims its new ones, and checks that it wrote them.
+
+To claim a file is to record in `Ownership` that a task created it. Only a claimed file is ever deleted, so
+when in doubt a file is not claimed. Here a `path` is as the manifest spells it, and a `name` is that path in
+the form that `Ownership` and the observer use.
+"""
 
 import os
 import stat
@@ -20,7 +25,7 @@ _BUILD = os.path.dirname(STATE)
 
 
 def make_parents(root: str, patterns: Iterable[str]) -> list[str]:
-    """Make the directories above these paths and globs, and return those that were missing."""
+    """Create the directories above these paths and globs, and return those that were missing."""
     made = []
     for pattern in patterns:
         parents = list(takewhile(lambda part: not is_glob(part), pattern.split("/")[:-1]))
@@ -33,10 +38,11 @@ def make_parents(root: str, patterns: Iterable[str]) -> list[str]:
 
 
 class Outputs:
-    """The files of one task, around each run of it. What is among its `inputs` is never claimed.
+    """The output files of one task. Call `prepare` before each attempt, and `claim` after it.
 
-    `kept` are the products of an incremental build, which removes those that are out of date by itself.
-    `folders` are those of the configured builds, by real path. What any task creates there is that build's.
+    A file among `inputs` is never claimed. `kept` are the products of an incremental build, which removes
+    stale ones by itself. `folders` maps the real path of each configured build's directory to that build's
+    id: whatever any task creates there belongs to that build.
     """
 
     def __init__(
@@ -50,19 +56,24 @@ class Outputs:
         self._workspace, self._root, self._case = workspace, workspace.root, case
         self._patterns = dict.fromkeys(case.outputs)
         self._inputs, self._kept, self._folders = inputs, kept, folders or {}
+        # The stamp of each output that was left after `prepare`.
         self._before: dict[str, Stamp] = {}
 
     @property
     def may_claim(self) -> bool:
+        """Whether there is any place where the task's files could be claimed."""
         return bool(self._patterns or self._folders)
 
     @property
     def _ownership(self) -> Ownership:
-        """Not loaded for a task that makes nothing."""
+        """The record of claims. It is a property so that a task with no outputs never loads it."""
         return self._workspace.ownership
 
     def prepare(self) -> None:
-        """Remove what the last run made, since a leftover could pass for fresh, to us or to Make."""
+        """Remove the last run's outputs, and create the directories for the new ones.
+
+        A leftover could pass for a fresh output, to the harness or to Make.
+        """
         if self._case.is_configured:
             folder = self._case.settings["build"]
             self._claim_parents([f"{folder}/_"], f"build:{self._case.name}")
@@ -74,10 +85,11 @@ class Outputs:
             is_own = claim and (claim.owner == self._case.id or path in self._patterns)
             if is_own and name not in self._kept and path not in self._inputs:
                 old.append(name)
-        # Folders stay, since a task that is running now may count on them. A clone's go with the rest of it.
+        # Directories stay, since a running task may rely on them. Those of a Git clone go with the clone.
         clones = tuple(name.removesuffix(".git") for name in old if name.endswith("/.git"))
         files = [name for name in old if name.startswith(clones) or not self._is_folder(name)]
         ownership.remove(files)
+        # A file with an uncertain claim may be the user's, so it is moved aside and not deleted.
         for name in ownership.intact(files):
             if (claim := ownership.get(name)) and not claim.is_certain:
                 self._workspace.set_aside.take(name, is_replaceable=True)
@@ -85,7 +97,11 @@ class Outputs:
         self._before = {path: stamp_of(self._absolute(path)) for path in self._paths()}
 
     def claim(self, changes: Mapping[str, Change], consumed: Container[str], has_blind_spot: bool) -> None:
-        """Claim what the task was seen to create. With a blind spot, what has appeared may be its too."""
+        """Claim the files that the task was observed to create.
+
+        `consumed` are the files that it read and then removed. With a blind spot, outputs that have merely
+        appeared are claimed too, most of them as uncertain.
+        """
         ownership, present = self._ownership, self._present()
         created, left = self._created(changes, consumed), {name for name, own in changes.items() if own.after}
         ownership.release(changes.keys() - left)
@@ -101,25 +117,27 @@ class Outputs:
             new = {
                 path: name for path, name in outputs.items() if path not in self._before and name not in left
             }
-            # A task fails unless it makes a file that it names outright, and a folder goes only if empty.
+            # Two kinds of claim are safe: a file that is named outright, since the task fails unless it
+            # writes that, and a directory, since only an empty one is removed.
             sure = {name for path, name in new.items() if path in self._patterns or self._is_folder(name)}
             ownership.claim(self._case.id, sure)
             ownership.claim(self._case.id, set(new.values()) - sure, is_certain=False)
 
     def _created(self, changes: Mapping[str, Change], consumed: Container[str]) -> set[str]:
-        """Return the paths that hold nothing but what tasks wrote."""
+        """Return the changed paths that hold nothing but what tasks wrote."""
 
         def was_claimed(name: str, change: Change) -> bool:
             claim = self._ownership.get(name)
             return bool(claim and claim.is_certain and tuple(claim.version) == change.before[1:3])
 
         kept = {name for name, own in changes.items() if not own.is_new and was_claimed(name, own)}
+        # The task read and deleted a file of the user's, as gzip does. What it wrote may be the only copy.
         if any(
             own.before and not own.after and name in consumed and name not in kept
             for name, own in changes.items()
         ):
             return set()
-        # A rename keeps the mtime and size, and the content is still whoever's it was.
+        # A renamed file keeps its mtime and size, and its content still belongs to its old owner.
         moved = {own.before[1:3] for name, own in changes.items() if own.before and name not in kept}
         return {
             name
@@ -131,7 +149,10 @@ class Outputs:
         }
 
     def check_written(self, written: Container[str], has_blind_spot: bool) -> str:
-        """Say which outputs the task did not write. With a blind spot, any that changed count as written."""
+        """Return a message that names the outputs which the task did not write, or an empty text.
+
+        With a blind spot, any output that changed counts as written.
+        """
         missing, old = [], []
         for pattern in self._patterns:
             paths = Search(self._root, pattern).paths
@@ -147,7 +168,7 @@ class Outputs:
         absolute, name = self._absolute(path), self._ownership.name_of(path)
         if name in written or relative(self._root, os.path.realpath(absolute)) in written:
             return True
-        # A folder that it made before stays, and may be all that it makes.
+        # A directory from its last run was not removed, and may be all that the task makes.
         claim = self._ownership.get(name)
         is_own_folder = (
             claim and claim.fingerprint == FOLDER and self._is_folder(path) and not os.listdir(absolute)
@@ -167,9 +188,10 @@ class Outputs:
         return [path for pattern in self._patterns for path in Search(self._root, pattern).paths]
 
     def _present(self) -> dict[str, str]:
-        """Return the name that `Ownership` has for each output. What lies behind a link is someone else's.
+        """Return the `Ownership` name of each output that exists, by its path.
 
-        `build` itself may be a link, as to another disk.
+        A file behind a link belongs to someone else, and is left out. Only `build` itself may be a link, as
+        to another disk.
         """
         if not self._patterns:
             return {}

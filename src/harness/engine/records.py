@@ -1,4 +1,4 @@
-"""Says what the journal is to keep of a task that has run."""
+"""Makes the journal record of a task that has run."""
 
 from harness.cache.journal import Record
 from harness.deps.dependencies import DISTURBED, reason_not_to_cache
@@ -14,13 +14,17 @@ from harness.model import Dependency, Result, Status
 def make_record(
     workspace: Workspace, keys: Keys, options: Options, task: PendingTask, attempt: Attempt, result: Result
 ) -> Record:
-    """Return the task's old record itself if this run says nothing new."""
+    """Return the journal record for a task that has run.
+
+    Only a pass that may be reused gets a `key`. Any other record says in `note` why it has none. If this run
+    says nothing new, as when it was skipped or cut off, the task's old record itself is returned.
+    """
     case, key = task.case, task.key
     is_unrecorded = result.status is Status.PASSED and not options.stores_verdicts and not case.is_build
     if is_unrecorded or result.status in (Status.NOT_RUN, Status.SKIPPED):
         return task.record
     dependencies = _dependencies(workspace, task, attempt, result)
-    # Even what is not to be reused keeps these: a cluster and a shared cache ask what it read.
+    # Even a record that cannot be reused keeps these, since a cluster and a shared cache check them.
     record = Record(dependencies=workspace.dependencies.pack(dependencies))
     if result.status is not Status.PASSED:
         return record._replace(note=f"its last verdict was {result.status}", refuted=key.digest)
@@ -37,6 +41,7 @@ def make_record(
         return record._replace(
             note=note or "it was not remembered when it last ran", unobservable=unobservable
         )
+    # Keep the file lists, so that `harness why` can later name the very file that changed.
     for snapshot in key.snapshots.values():
         workspace.snapshots.keep(snapshot)
     return record._replace(
@@ -55,19 +60,21 @@ def make_record(
 def _dependencies(
     workspace: Workspace, task: PendingTask, attempt: Attempt, result: Result
 ) -> list[Dependency]:
+    """Return the dependencies to keep in the record, beyond those that the key covers."""
+    # What an unobserved build read is unknown, so it depends only on its products staying as they are.
     if task.case.is_configured and not task.key.is_observed:
         from harness.builds.state import load_state, product_dependencies
         from harness.builds.systems.registry import system_of
 
         products = product_dependencies(load_state(workspace.root, task.case).products())
         return [each for each in products if not system_of(task.case.kind).is_internal(each.path)]
-    if result.cached and not task.case.is_build:  # What it reused was not read again.
+    if result.cached and not task.case.is_build:  # The files behind a reused result were not read again.
         return [*workspace.dependencies.unpack(task.record.dependencies), *attempt.dependencies]
     return attempt.dependencies
 
 
 def _output_patterns(workspace: Workspace, task: PendingTask) -> list[str]:
-    """Return those that it lists, the sources that it was found to write, and gcc's notes for coverage."""
+    """Return the task's declared outputs or else its generated sources, and under --cov its .gcno files."""
     case = task.case
     outputs = list(case.outputs) or [
         path for path in task.record.outputs if workspace.snapshots.take(path).files

@@ -10,7 +10,11 @@ _LOGS = ("Testing/Temporary/*.log", "meson-logs/*")
 
 
 def mask_runner_logs(folder: str, masks: Masks) -> None:
-    """Each is rewritten in place, which works because no mask is longer than its value."""
+    """Mask private values in the logs that ctest and Meson keep in a build directory.
+
+    Meson's logs list every environment variable. Each log is rewritten in place, which works because no mask
+    is longer than its value.
+    """
     for name in (name for pattern in _LOGS for name in glob.glob(pattern, root_dir=folder)):
         path = os.path.join(folder, name)
         with suppress(OSError), open(path, "rb") as source, open(path, "r+b") as target:
@@ -19,5 +23,5 @@ def mask_runner_logs(folder: str, masks: Masks) -> None:
                 while block := source.read(1 << 20):
                     stream.write(block)
             target.truncate()
-            # The record of who created it goes by its time.
+            # Keep the mtime, since the record of who created the file goes by it.
             os.utime(target.fileno(), ns=(status.st_atime_ns, status.st_mtime_ns))

@@ -1,4 +1,8 @@
-"""Runs a plan on doit's task graph, with a thread for each job, within the limits of its resources."""
+"""Runs tasks on a pool of threads, in dependency order and within the limits of their resources.
+
+doit's graph says which tasks are ready. It is not asked which are up to date, because its `file_dep` check is
+not safe: `Steps.resolve` decides that.
+"""
 
 import threading
 from collections import deque
@@ -10,21 +14,30 @@ from harness.engine.plan import Plan
 
 
 class Steps(Protocol):
-    """What to do with a task, by id. Only calls of `perform` and `interrupt` overlap with others."""
+    """What the scheduler does with a task, by id. Only `perform` and `interrupt` overlap with other calls."""
 
     def resolve(self, name: str) -> bool:
-        """Whether the task got its verdict without running."""
+        """Try to give a task that is ready its result without running it, and return whether that worked."""
 
-    def begin(self, name: str) -> None: ...
-    def perform(self, name: str) -> None: ...
-    def finish(self, name: str) -> None: ...
+    def begin(self, name: str) -> None:
+        """Note that a task has got a thread and its resources."""
+
+    def perform(self, name: str) -> None:
+        """Run a task. The scheduler's lock is not held."""
+
+    def finish(self, name: str) -> None:
+        """Record the result of a task that has run."""
 
     def interrupt(self) -> None:
-        """Makes every call of `perform` return soon."""
+        """Make every call of `perform` return soon."""
 
 
 def schedule(plan: Plan, names: Sequence[str], steps: Steps, jobs: int) -> None:
-    """Of the tasks that are ready, the first in `names` goes first. Any that are not named must be done."""
+    """Run the named tasks on up to `jobs` threads, and return when all are done.
+
+    Of the tasks that are ready, the first in `names` goes first. A prerequisite that is not named must be
+    done already. An exception in one task interrupts the others, and is raised once they have stopped.
+    """
     pending = set(names)
     graph = TaskGraph(
         {name: [each for each in plan.prerequisites(name) if each in pending] for name in names}
@@ -33,10 +46,10 @@ def schedule(plan: Plan, names: Sequence[str], steps: Steps, jobs: int) -> None:
 
 
 class _Runner:
-    """doit orders the tasks. Its `file_dep` is not safe, so `Steps` decides which run.
+    """A pool of threads, each of which fetches its own next task.
 
-    Each thread fetches its own next task. doit's runner has the main thread do that, and for a quick
-    command the two changes of thread cost as much as all the rest.
+    doit's runner has the main thread hand tasks out, and for a quick command those two thread switches cost
+    as much as all the rest.
     """
 
     def __init__(self, plan: Plan, steps: Steps, graph: TaskGraph) -> None:
@@ -44,8 +57,9 @@ class _Runner:
         self._steps = steps
         self._graph = graph
         self._free = dict(plan.resources)
-        # Set aside until their resources are free, so that they do not hold up a thread.
+        # Ready tasks, by the resources that they use. They wait here so that they do not hold up a thread.
         self._waiting: dict[frozenset[str], deque[str]] = {}
+        # It guards the graph, the resources, and every call of `Steps` but `perform` and `interrupt`.
         self._change = threading.Condition()
         self._running = 0
         self._error: BaseException | None = None
@@ -64,7 +78,7 @@ class _Runner:
                 self._ended.set()
                 self._change.notify_all()
         if self._error:
-            # A thread that the exit cut off would leave a file half written.
+            # Wait for the other threads, since exiting under them could leave a file half written.
             self._steps.interrupt()
             for thread in threads:
                 thread.join()
@@ -80,7 +94,7 @@ class _Runner:
         self._ended.set()
 
     def _finish_and_take_next(self, done: str | None) -> str | None:
-        """Hands in a task, and waits for the next. None once all are done."""
+        """Finish the task `done`, if there is one, and wait for the next. Return None once all are done."""
         with self._change:
             if done and not self._ended.is_set():
                 self._finish(done)
@@ -108,6 +122,7 @@ class _Runner:
             name = self._graph.next(done)
             if name is None:
                 return self._take_ready()
+            # A task that is resolved without running is reported to the graph on the next turn.
             done = name if self._steps.resolve(name) else None
             if not done:
                 self._waiting.setdefault(self._uses(name), deque()).append(name)
@@ -117,6 +132,7 @@ class _Runner:
         return self._plan.uses.get(name, frozenset())
 
     def _take_ready(self) -> str | None:
+        """Take a waiting task whose resources are all free, and reserve them."""
         for resources, names in self._waiting.items():
             if names and all(self._free[resource] for resource in resources):
                 for resource in resources:

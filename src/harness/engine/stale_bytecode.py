@@ -8,7 +8,10 @@ from harness.deps.file_digests import stamp_of
 
 
 def drop_stale_bytecode(root: str, inputs: Iterable[str]) -> None:
-    """Python would run a `.pyc` of the old source after an edit that kept the size and mtime."""
+    """Delete each `.pyc` of these inputs that is no newer than the last change to its source.
+
+    Python trusts size and mtime, so it would run the old code after an edit that kept both.
+    """
     for path in inputs:
         if path.endswith(".py") and (stamp := stamp_of(os.path.join(root, path))):
             folder, name = os.path.split(os.path.join(root, path))

@@ -1,4 +1,8 @@
-"""Settles a task without running it where that is possible: skipped, blocked or remembered."""
+"""Decides whether a task has to run, and says why.
+
+A task need not run if it is skipped, if it is blocked, or if the journal has a pass of it that is still
+valid. A pass is valid while its key, its outputs and all its observed dependencies are unchanged.
+"""
 
 from collections.abc import Container, Iterator, Mapping
 from typing import NamedTuple
@@ -17,6 +21,7 @@ from harness.layout import log_of
 from harness.model import Case, InnerTest, Result, Status
 
 _MAX_REASONS = 3
+# How to word a change to a part of the key, by the first word of its label.
 _PHRASES = {
     "file": "{} changed",
     "code": "the kind's code changed",
@@ -33,17 +38,19 @@ _PHRASES = {
 
 
 class PendingTask(NamedTuple):
-    """A task that has to run, and what was last known of it."""
+    """A task that has to run, with the reason and its last record."""
 
     case: Case
     key: Key
     reason: str
     record: Record
-    # Others count on whatever it does, so no part of an earlier pass will do.
+    # Other tasks rely on its side effects, so no stage or inner result of an earlier pass may be reused.
     must_run_whole: bool = False
 
 
 class UpToDateCheck:
+    """Checks the tasks of one plan against the journal."""
+
     def __init__(self, workspace: Workspace, plan: Plan, journal: Journal, options: Options) -> None:
         self.keys = Keys(workspace, plan)
         self._workspace = workspace
@@ -59,9 +66,14 @@ class UpToDateCheck:
     def check(
         self, case: Case, results: Mapping[str, Result], is_needed: bool = False
     ) -> Result | PendingTask:
-        """`results` holds those of the tasks that this one needs. It `is_needed` by a task that may run."""
+        """Return a task's result if it is known without running the task, or else a `PendingTask`.
+
+        `results` holds those of its prerequisites. `is_needed` says that a task which depends on this one may
+        have to run.
+        """
         if result := self._skip_or_block(case, results):
             return result
+        # A call of a configured build leaves out the targets whose cases did not pass.
         if case.id in self._plan.target_requests:
             target_requests = [
                 request
@@ -96,6 +108,7 @@ class UpToDateCheck:
             and not self._coverage_collector.is_intact(record.coverage)
         ):
             reason = "its coverage is lost"
+        # A pass from another checkout that brought no outputs has had none of its side effects here.
         must_run_whole = is_needed and record is not None and record.is_hollow
         if not reason and must_run_whole:
             reason = "it passed in another checkout, and a case here needs whatever it does"
@@ -120,6 +133,7 @@ class UpToDateCheck:
         )
 
     def _skip_or_block(self, case: Case, results: Mapping[str, Result]) -> Result | None:
+        """Return the result of a task that cannot run, because of its own conditions or a dependency."""
         if case.skip:
             return Result(case, Status.SKIPPED, case.skip)
         if case.id in self._ignored:
@@ -133,7 +147,8 @@ class UpToDateCheck:
         if not self._plan.needs[case.id]:
             return None
         needs = [results[need] for need in self._plan.needs[case.id] if need in results]
-        # A call that failed may have built this task's targets. One that was skipped follows from the cases.
+        # A call that failed may still have built this task's targets. Calls are sorted last: one that was
+        # skipped only follows from a case that failed, and that case is the better one to name.
         needs = sorted(
             (need for need in needs if not self._was_built(case, need)),
             key=lambda need: need.case.is_configured,
@@ -152,6 +167,7 @@ class UpToDateCheck:
         return None
 
     def _was_built(self, case: Case, call: Result) -> bool:
+        """Return whether `call` is a call of a configured build that built all the targets of this task."""
         if not call.case.is_configured:
             return False
         built = {name for name, status in call.tests if status == "passed"}
@@ -159,18 +175,18 @@ class UpToDateCheck:
 
 
 def _first_error(need: Result) -> str:
-    """A compiler's, so that a blocked case says why wherever it is shown."""
+    """Return a failed build's first compiler error, so that a blocked case says why wherever it is shown."""
     lines = f"{need.message}\n{need.excerpt}".splitlines() if need.case.is_build else []
     return next((f": {line.strip()}" for line in lines if "error:" in line), "")
 
 
 def _has_passed(result: Result | None) -> bool:
-    """A forecast has no result for a task that would run."""
+    """Return whether a task passed, or has no result, as in a dry run if it would run."""
     return result is None or result.status in (Status.PASSED, Status.FLAKY, Status.XPASSED)
 
 
 def reason_to_run(case: Case, key: Key, record: Record | None, keys: Keys, workspace: Workspace) -> str:
-    """Empty if the record is a pass that may be reused."""
+    """Return why a task must run, in words, or an empty text if its record is a valid pass."""
     snapshots = workspace.snapshots
     if key.always_run_reason:
         return f"{key.always_run_reason}, so it always runs"
@@ -202,11 +218,12 @@ def reason_to_run(case: Case, key: Key, record: Record | None, keys: Keys, works
 
 
 def changed_dependencies(key: Key, record: Record, workspace: Workspace) -> list[str]:
+    """Describe each of a record's observed dependencies that has changed."""
     return workspace.dependencies.changes(record.dependencies, workspace.dependency_check(key.environment))
 
 
 def _most_relevant_first(changes: list[str]) -> list[str]:
-    """Put the project's own files first, and drop what is said again of a path through HOME."""
+    """Sort changes with the project's own files first, and drop those that only repeat one through HOME."""
     plain = [change for change in changes if not change.startswith(HOME)]
     said = {change.rpartition("/")[2] for change in plain}
     through_home = [each for each in changes if each.startswith(HOME) and each.rpartition("/")[2] not in said]
@@ -214,6 +231,7 @@ def _most_relevant_first(changes: list[str]) -> list[str]:
 
 
 def _changed_inner_results(case: Case, key: Key, record: Record, workspace: Workspace) -> list[str]:
+    """Return the reasons why any of a case's inner results is stale."""
     from harness.cache.inner_results import load_pieces, objections
 
     inner_results = load_pieces(workspace.root, case.slot, record.key, record.ticket)
@@ -226,6 +244,7 @@ def _changed_inner_results(case: Case, key: Key, record: Record, workspace: Work
 def _changed_parts(
     old: Mapping[str, str], new: Mapping[str, str], key: Key, snapshots: Snapshots
 ) -> Iterator[str]:
+    """Describe each part that differs between two keys, naming the very file where that is known."""
     changed = [label for label in {**new, **old} if old.get(label) != new.get(label)]
     # A part that came or went follows from a changed setting, which is the better thing to name.
     for label in sorted(changed, key=lambda label: label not in old or label not in new):

@@ -1,4 +1,12 @@
-"""Runs a task as often as its retries and --repeat ask, and says what to report and what to remember."""
+"""Runs a pending task to its final result, and makes its journal record.
+
+Three nested loops lie around a single attempt. From the outside in:
+
+- `_repeat` runs a case `--repeat` times, or until it fails.
+- `_retry` tries a failure again, up to the case's `retries`. A pass on a later try is `flaky`.
+- `_attempt_until_reliable` repeats an attempt whose outcome the observer or a stale cache may have changed.
+  That does not count as a retry.
+"""
 
 import itertools
 import time
@@ -28,7 +36,7 @@ _RETRYABLE = (Status.FAILED, Status.CRASHED, Status.TIMEOUT)
 
 
 class TaskRunner:
-    """Called from several threads at once."""
+    """Runs tasks on this machine. Several threads may use it at once."""
 
     def __init__(
         self, workspace: Workspace, plan: Plan, keys: Keys, attempts: AttemptRunner, options: Options
@@ -37,14 +45,16 @@ class TaskRunner:
         self._keys = keys
         self._attempts = attempts
         self._options = options
-        # The goldens that each case which has passed would update, until the caller takes them.
+        # The golden updates that each passed case proposes, until the caller takes them.
         self.proposals: dict[str, Sequence[Proposal]] = {}
+        # The id of each configured build, by the real path of its directory.
         self._folders = {
             workspace.ownership.name_of(f"{build.settings['build']}/_").removesuffix("/_"): build.id
             for build in plan.configured.values()
         }
 
     def run_task(self, task: PendingTask) -> tuple[Result, Record]:
+        """Run a task, and return its result and the record that the caller is to put in the journal."""
         case, root = task.case, self._workspace.root
         now = self._workspace.pool.clock.now
         started, started_ns = now(), time.time_ns() - CLOCK_LAG_NS
@@ -58,13 +68,14 @@ class TaskRunner:
             attempt = self._repeat(task, outputs, log)
         finally:
             log.close()
+        # The task deleted the state directory, and the stored dependencies with it.
         if log.was_removed:
             self._workspace.dependencies.forget_saved()
 
         status, outcome = attempt.status, attempt.outcome
-        # A kind in a worker writes its own account of a failed check. A program's account is its output.
+        # A failure shows the end of its log unless the message explains it. A kind that runs in a worker
+        # explains its own failed checks, and so does one that reads a test runner's report.
         in_worker = hasattr(self._workspace.kinds[case.kind], "preload")
-        # So does one that reads a test runner's report.
         explained = outcome.explained or (in_worker and status is Status.FAILED)
         tests = tuple(InnerTest(masks.masked(name), own) for name, own in outcome.tests)
         result = Result(
@@ -79,7 +90,7 @@ class TaskRunner:
             attachments=tuple((label, relative(root, path)) for label, path in outcome.attachments.items()),
             excerpt=log.excerpt() if status in _RETRYABLE and not explained else "",
             coverage=attempt.coverage,
-            # A name that is masked selects no test.
+            # A masked name selects no test, so `--failed` must then rerun the whole case.
             is_complete=outcome.is_complete and tests == tuple(outcome.tests),
             unmatched=outcome.unmatched,
         )
@@ -100,6 +111,7 @@ class TaskRunner:
         return result, record
 
     def _intact_products(self, task: PendingTask) -> set[str]:
+        """Return the unaltered products of an incremental command build, which need not be removed first."""
         if not (task.case.is_build and task.case.outputs and task.key.is_observed):
             return set()
         from harness.builds.state import load_state, product_dependencies
@@ -108,10 +120,14 @@ class TaskRunner:
         return {each.path for each in product_dependencies(products) if not check.change(each)}
 
     def _fresh_check(self, task: PendingTask) -> DependencyCheck:
+        """Return a dependency check that has seen no file yet, since other tasks may be changing them."""
         return DependencyCheck(self._workspace.files, task.key.environment)
 
     def _remove_generated(self, task: PendingTask) -> None:
-        """A source that it last wrote into a build folder could pass for one that it no longer writes."""
+        """Remove the sources that a case last generated in a build directory.
+
+        An old one could hide that the case no longer writes it.
+        """
         if task.record.outputs and not (self._options.build_only or task.case.outputs):
             folders = tuple(f"{folder}/" for folder in self._folders)
             paths = [path for path in task.record.outputs if path.startswith(folders)]
@@ -120,6 +136,7 @@ class TaskRunner:
                 self._workspace.set_aside.take(path)
 
     def _repeat(self, task: PendingTask, outputs: Outputs, log: Log) -> Attempt:
+        """Run the task `--repeat` times, and return the first failure or else the worst attempt."""
         times = 1 if task.case.is_build else self._options.repeat or 1
         worst = self._retry(task, outputs, log)
         for number in range(1, times + 1):
@@ -137,6 +154,7 @@ class TaskRunner:
         return worst
 
     def _retry(self, task: PendingTask, outputs: Outputs, log: Log) -> Attempt:
+        """Run the task, and try again after a failure as often as its `retries` allow."""
         is_whole = not (task.record.epoch or task.record.ticket) or self._must_run_whole(task)
         setup = (
             AttemptSetup("", {})
@@ -148,7 +166,7 @@ class TaskRunner:
             if attempt.status not in _RETRYABLE:
                 break
             log.note(f"--- {attempt.status}. Try {number} of {task.case.retries + 1} ---")
-            # Only what failed is tried again, and a pass on a later try is not remembered.
+            # Only the inner tests that failed are tried again, and a pass on a later try is not cached.
             passed = {} if task.case.outputs else first.inner_results
             attempt = self._attempt_until_reliable(task, AttemptSetup("", passed), outputs, log)
             attempt = attempt._replace(inner_results=first.inner_results)
@@ -164,6 +182,7 @@ class TaskRunner:
     ) -> Attempt:
         """Attempt the task until neither the observer nor anything reused can have changed the outcome."""
         case, ran = task.case, set[str]()
+        # Observing it under this key has failed before, and trying again would only run it twice.
         if task.record.unobservable == task.key.digest and not self._options.force and not case.is_build:
             setup = setup._replace(obstacle=SIGNALS_INTERRUPT_CALLS)
         for number in itertools.count(1):
@@ -199,7 +218,10 @@ class TaskRunner:
         return attempt._replace(outcome=replace(attempt.outcome, reused=False)) if number > 1 else attempt
 
     def _must_run_whole(self, task: PendingTask) -> bool:
-        """A reused verdict makes no outputs, for one."""
+        """Return whether the task may reuse no verdict stage and no inner result.
+
+        A reused result writes no outputs, and is stale if a dependency of the whole case has changed.
+        """
         forced = not self._options.reuses_verdicts or task.key.always_run_reason or task.must_run_whole
         lost = (
             path
@@ -219,7 +241,7 @@ class TaskRunner:
         return self._valid_inner_results(task, stored or {})
 
     def _valid_inner_results(self, task: PendingTask, inner_results: Pieces) -> Pieces:
-        """Return the pieces whose passes still hold."""
+        """Return the inner results whose dependencies are unchanged, and whose coverage is not lost."""
         check, coverage_collector = self._fresh_check(task), self._workspace.coverage_collector
         return {
             name: inner
@@ -229,7 +251,8 @@ class TaskRunner:
         }
 
     def _save_inner_results(self, task: PendingTask, attempt: Attempt) -> str:
-        # One attempt of several cannot speak for the pieces that failed in another.
+        """Store an attempt's inner results, and return the id that loads them, or else an empty text."""
+        # Under --repeat, a test that passed in this attempt may have failed in another.
         uneven = self._options.repeat is not None and attempt.status is not Status.PASSED
         if not attempt.inner_results or attempt.changed_input or uneven or not self._options.stores_verdicts:
             return ""

@@ -1,4 +1,4 @@
-"""A project's folder, with the caches and kinds that every command works through."""
+"""Opens a project for one command: its caches, its kinds, its lock and its process pool."""
 
 import os
 import time
@@ -30,6 +30,12 @@ if TYPE_CHECKING:
 
 
 class Workspace:
+    """The state that the parts of one command share. Close it to save the file digests.
+
+    `root` is the project's root, and `started_in` the directory where the command was typed. What only a run
+    of tasks needs is made on first use, so that a run with nothing to do does not import it.
+    """
+
     def __init__(self, root: str, started_in: str) -> None:
         self.root = root
         self.opened_ns = time.time_ns()
@@ -47,56 +53,65 @@ class Workspace:
 
     @cached_property
     def ownership(self) -> "Ownership":
-        """Only for use while it is `locked`."""
+        """The record of the files that tasks have created. Use it only inside `locked`."""
         from harness.cache.ownership import Ownership
 
         return Ownership(self.files, f"{STATE}/created")
 
     @contextmanager
     def locked(self, gives_up: Callable[[], bool] | None = None) -> Iterator[Journal]:
-        """Hold the project's lock, and give the journal."""
+        """Hold the project's lock, and yield the journal.
+
+        It waits for another run to end, or raises `HarnessError` once `gives_up` returns true.
+        """
         with project_lock(self.root, gives_up), closing(Journal(self.root)) as journal:
             remove_abandoned(default_parent())
             try:
                 yield journal
             finally:
+                # Once the lock is released another run may change the record, so it must be read anew.
                 if "ownership" in vars(self):
                     vars(self).pop("ownership").close()
                 self.set_aside.close()
 
     @cached_property
     def temporary(self) -> TemporaryFolder:
-        """It holds each task's TMPDIR. The observer records nothing in it."""
+        """The directory that holds each task's TMPDIR. The observer records nothing in it."""
         return TemporaryFolder()
 
     @cached_property
     def scratches(self) -> Scratches:
+        """The supply of scratch directories, one for each attempt."""
         return Scratches(self.temporary.path)
 
     @cached_property
     def pool(self) -> "Pool":
-        """Made on first use: a run with nothing to do has no time to import it."""
+        """The processes that run jobs."""
         from harness.process.pool import Pool
 
         return Pool(self.root, self.temporary.path, self.environments)
 
     def dependency_check(self, environment: Mapping[str, str]) -> DependencyCheck:
-        """Return a check that tasks with the same PATH and HOME share, until something has run."""
+        """Return a check that tasks with the same PATH and HOME share, until `expire` is called."""
         key = environment.get("PATH"), environment.get("HOME")
         return self._checks.get(key) or self._checks.setdefault(key, DependencyCheck(self.files, environment))
 
     def expire(self) -> None:
-        """Something has run, and may have changed any file."""
+        """Forget the recent state of files, because a task has run and may have changed any of them."""
         self.snapshots.expire()
         self._checks = {}
 
     @property
     def seconds(self) -> float:
-        """Since it was opened."""
+        """The time since the workspace was opened."""
         return (time.time_ns() - self.opened_ns) / 1e9
 
     def load(self, params: Mapping[str, str], *, warm_up: bool = False, covered: bool = False) -> Project:
-        """With `warm_up`, the worker for the kind of a changed manifest starts while that is checked."""
+        """Load the manifests with these params, and return the project.
+
+        With `warm_up`, the worker for a changed manifest's kind starts while that manifest is being
+        validated. `covered` loads the project for --cov.
+        """
         announce = self._warm_up if warm_up and not covered else lambda kind: None
         loader = Loader(self.root, self.harness_code.digest, self.kinds, announce, covered)
         project = loader.load(params, self.started_in)
@@ -113,6 +128,7 @@ class Workspace:
             self.pool.worker(self.kinds.entry_points[kind], {})
 
     def close(self) -> None:
+        """Stop the pool, remove the temporary directory, and save the file digests."""
         if "pool" in vars(self):
             self.pool.close()
         if "temporary" in vars(self):

@@ -1,4 +1,11 @@
-"""Packs a task's record, with all that it refers to, so that another checkout can take it as its own."""
+"""Packs a task's record and files into a cache entry, and unpacks an entry in another checkout.
+
+A `CacheEntry` is pickled: into the shared cache, or into a cluster worker's reply. It holds no file contents,
+only the digests of blobs that are stored or sent beside it. It needs no version of its own, because the
+harness's code is part of every key, so an entry is only ever read by the code that wrote it.
+
+To use an entry, `relocate` it, check that it has no `stale_reasons`, and `unpack` it.
+"""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -25,16 +32,16 @@ from harness.remote.portable import RelocatableKeys, Translate
 from harness.remote.relocation import relocate_dependency
 from harness.storage import write_atomically
 
-# A file passes through memory whole.
+# A file is read into memory whole.
 _MAX_FILE_BYTES = 1 << 30
 
 
 class NotCacheable(Exception):
-    """A parcel cannot be made, or cannot be taken in."""
+    """Raised when an entry cannot be packed, or cannot be unpacked here."""
 
 
 class _File(NamedTuple):
-    """A folder has neither a blob nor a link."""
+    """A file, a link or a directory in an entry. A directory has neither a `blob` nor a `link`."""
 
     blob: str = ""
     mode: int = 0o644
@@ -42,22 +49,28 @@ class _File(NamedTuple):
 
 
 class CacheEntry(NamedTuple):
-    """Its digests are portable, and those of coverage name blobs. `papers` are the log and the like."""
+    """One run of a task, in a form that any checkout can use. Paths of files are relative to the root."""
 
+    # The root of the checkout that ran the task.
     root: str
+    # Without its key's parts and its dependencies. Its `coverage` names blobs.
     record: Record
+    # What the task was observed to depend on, with relocatable digests, as in the inner results.
     dependencies: Sequence[Dependency]
     inner_results: Pieces
     outputs: Mapping[str, _File]
+    # The log, the details for the report page, and from a cluster the files of the case's own directory.
     logs: Mapping[str, _File]
 
 
 def pass_id(record: Record) -> str:
-    """Tells one run of a task from any other, in whichever checkout its record now is."""
+    """Return a text that identifies one run of a task, in whichever checkout its record now is."""
     return record.borrowed or "-".join(map(str, record.ran))
 
 
 class EntryPacker:
+    """Converts between this checkout's records and cache entries."""
+
     def __init__(self, workspace: Workspace, keys: Keys, relocatable: RelocatableKeys) -> None:
         self._workspace = workspace
         self._root = workspace.root
@@ -67,6 +80,11 @@ class EntryPacker:
     def pack(
         self, case: Case, key: Key, record: Record, blobs: Blobs, logs: Iterable[str] = ()
     ) -> CacheEntry:
+        """Make the entry for a record, and put its files into `blobs`. `logs` are further files to send.
+
+        Raises `NotCacheable` if something that the record refers to is lost or altered, or if an output lies
+        outside the project, is too large, or holds the root's path or a secret.
+        """
         translate = self._relocatable.translator(case)
         inner_results = load_pieces(self._root, case.slot, key.digest, record.ticket) if record.ticket else {}
         if inner_results is None:
@@ -74,7 +92,7 @@ class EntryPacker:
         outputs: dict[str, _File] = {}
         secrets = self._workspace.environments.masks_of(key.environment)
         for path in self._created_outputs(record):
-            # Its copy is no more open than a folder around it.
+            # A blob must not be readable by anyone whom a directory around its file keeps out.
             modes = (outputs[str(each)].mode for each in Path(path).parents if str(each) in outputs)
             denied = _denied_permissions(reduce(and_, modes, 0o777))
             outputs[path] = self._pack_file(path, blobs, secrets, denied, is_output=True)
@@ -101,13 +119,20 @@ class EntryPacker:
         )
 
     def dependencies(self, record: Record) -> list[Dependency]:
-        """Return those that count in another checkout, which gets no products but for the `outputs`."""
+        """Return those of a record's dependencies that apply in another checkout.
+
+        That checkout gets only the declared outputs, so dependencies on other products or on the root do not.
+        """
         found = self._workspace.dependencies.unpack(record.dependencies)
         products = {each.path for each in found if each.kind == "product"}
         return [each for each in found if each.path not in products and each.kind != "root"]
 
     def relocate(self, case: Case, entry: CacheEntry) -> CacheEntry:
-        """With this checkout's digests in the place of the portable ones that they match."""
+        """Return an entry whose dependencies can be checked against this checkout.
+
+        External paths are mapped to this root. A relocatable digest that matches the file here is replaced
+        with that file's plain digest.
+        """
         translate = self._relocatable.translator(case)
 
         def relocated(dependency: Dependency) -> Iterator[Dependency]:
@@ -123,13 +148,13 @@ class EntryPacker:
         )
 
     def stale_reasons(self, entry: CacheEntry, key: Key) -> Iterator[str]:
-        """How this checkout differs in what a `localised` parcel's task was found to read."""
+        """Yield each way in which this checkout differs from what a relocated entry's task read."""
         check = self._workspace.dependency_check(key.environment)
         for dependencies in (entry.dependencies, sorted(dependencies_of(entry.inner_results.values()))):
             yield from check.changes(each for each in dependencies if each.kind != "always")
 
     def unpack_inner_results(self, task: PendingTask, entry: CacheEntry, blobs: Blobs) -> str:
-        """Returns their ticket."""
+        """Store an entry's inner results here, and return the id that loads them, or else an empty text."""
         inner_results: dict[str, InnerResult] = {
             name: inner._replace(coverage=self._import_coverage(inner.coverage, blobs))
             for name, inner in entry.inner_results.items()
@@ -139,7 +164,11 @@ class EntryPacker:
         )
 
     def unpack(self, task: PendingTask, entry: CacheEntry, blobs: Blobs) -> Record:
-        """Writes a `localised` parcel's files. If the outputs come out wrong, the record is no pass."""
+        """Write a relocated entry's files, and return its record under this checkout's key.
+
+        If the outputs do not come out as recorded, the returned record is not a pass. Raises `NotCacheable`
+        if a log or its coverage cannot be restored.
+        """
         case, key, record = task.case, task.key, entry.record
         record = record._replace(
             key=record.key and key.digest,
@@ -161,11 +190,13 @@ class EntryPacker:
         outputs.prepare()
         ownership, written = self._workspace.ownership, []
         with suppress(NotCacheable):
-            # A file that is still there is a person's. If it differs, the task itself must deal with it.
+            # A file that is still there is the user's. If it differs, the check below fails and the task
+            # runs.
             for path, file in sorted(entry.outputs.items()):
                 if not os.path.lexists(f"{self._root}/{path}"):
                     self._unpack_file(path, file, blobs)
                     written.append(path)
+        # Deepest first, since a directory's mode may forbid changes inside it.
         for path in reversed(written):
             if not entry.outputs[path].link:
                 os.chmod(f"{self._root}/{path}", entry.outputs[path].mode)
@@ -176,7 +207,11 @@ class EntryPacker:
         return record
 
     def _created_outputs(self, record: Record) -> list[str]:
-        """Any other file among its outputs is somebody's own, and must be the same where the parcel goes."""
+        """Return the output files that tasks created.
+
+        Any other file among the outputs is the user's. It is not sent, and must be the same where the entry
+        is unpacked.
+        """
         snapshots = [self._workspace.snapshots.take(pattern) for pattern in record.outputs]
         if [snapshot.digest for snapshot in snapshots] != list(record.outputs.values()):
             raise NotCacheable
@@ -191,7 +226,7 @@ class EntryPacker:
     def _pack_file(
         self, name: str, blobs: Blobs, secrets: Masks, denied: int = 0, is_output: bool = False
     ) -> _File:
-        """`closed` are permissions that its blob must not have."""
+        """Put a file into `blobs` without the `denied` permissions, and return its description."""
         path = Path(self._root, name)
         if is_output and (os.path.isabs(name) or ".." in name.split("/")):
             raise NotCacheable
@@ -234,7 +269,7 @@ class EntryPacker:
 
 
 def _denied_permissions(mode: int) -> int:
-    """Return all the permissions of the group, and of others, if a folder of this mode keeps them out."""
+    """Return the permission bits of the group and of others, for each that this directory mode keeps out."""
     return (0 if mode & 0o010 else 0o070) | (0 if mode & 0o001 else 0o007)
 
 

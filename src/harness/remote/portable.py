@@ -1,8 +1,4 @@
-"""Keys and digests that are the same in every checkout, wherever it lies.
-
-Only what was built can differ. Text counts with the root left out of it, and a binary that has the root
-built in counts by what went into it.
-"""
+"""Computes keys and digests that are the same in every checkout."""
 
 from collections.abc import Callable, Mapping
 from functools import cache, partial
@@ -16,11 +12,13 @@ from harness.engine.keys import Key
 from harness.model import Case
 from harness.remote.origins import ProductDigests
 
-# From a path and its digest here to its digest anywhere.
+# Takes a path and its plain digest here, and returns its relocatable digest.
 Translate = Callable[[str, str], str]
 
 
 class RelocatableKeys:
+    """Computes the relocatable keys of one run's tasks."""
+
     def __init__(self, execution: Execution) -> None:
         self._workspace = workspace = execution.workspace
         self._plan = execution.plan
@@ -32,10 +30,13 @@ class RelocatableKeys:
         )
 
     def key_digest(self, case: Case, key: Key) -> str:
+        """Return the digest under which all checkouts file a task's passes."""
         return digest_parts({**self.key_parts(case, key), "case": case.slot})
 
     def key_parts(self, case: Case, key: Key) -> dict[str, str]:
+        """Return the parts of a key, with relocatable labels and digests."""
         parts, translate = dict(key.parts), self.translator(case)
+        # Only built files can differ, and a task with no dependencies has none in its key.
         for label, snapshot in key.snapshots.items() if self._plan.needs[case.id] else ():
             own = {path: state.digest for path, state in snapshot.files.items()}
             if label.startswith(("file ", "tool ")):
@@ -44,10 +45,14 @@ class RelocatableKeys:
         return {self.label(label): digest for label, digest in parts.items()}
 
     def label(self, label: str) -> str:
+        """Return a part's label with the root left out."""
         return label.replace(f" {self._workspace.root}/", " ./")
 
     def translator(self, case: Case) -> Translate:
-        """For the files that the case may read. All that it needs must be done."""
+        """Return a function that gives the relocatable digests of the files that a task may read.
+
+        All the task's dependencies must be done.
+        """
         upstream = self._plan.upstream(case)
         recent = self._workspace.snapshots.recent
         producers = {
@@ -74,7 +79,11 @@ class RelocatableKeys:
         return digest
 
     def _digest_by_producer(self, producer: Case, path: str, digest: str) -> str:
-        """Only if it is on record that the maker's inputs, as they are now, gave just these bytes."""
+        """Return a digest of what went into an output: its producer's key, and the files that it read.
+
+        That needs a record that the producer's current inputs gave exactly these bytes. Without one, the
+        plain digest is returned.
+        """
         record, key = self._journal.records.get(producer.slot), self._keys.compute(producer)
         if record is None or record.key != key.digest:
             return digest

@@ -1,4 +1,18 @@
-"""shard.json: all that one shard hands in to `harness merge`."""
+"""Writes and reads shard.json, in which one shard reports to `harness merge`.
+
+A run with --shard leaves it in `build/reports/`, beside the `logs/` of its failures. It is one JSON object
+with the fields of `ShardReport`, and two more:
+
+- `version`: 2.
+- `sources`: the digest of each file in `coverage`, which must be the same in the checkout that merges.
+
+`shard` is `[I, N]`. Each of `results` has the fields of `Result` and its `position` in the whole run. Its
+`case` is cut down to the fields that reports use, and its `details` are given in full. `coverage` maps a path
+to the fields of `FileCoverage`, as a list. Digests of source files leave out the executable bit.
+
+A file that is missing, damaged or of another version is a usage error, since a merge without it would not be
+the whole run.
+"""
 
 import json
 import os
@@ -20,29 +34,35 @@ _VERSION = 2
 
 
 class ShardReport(NamedTuple):
+    """The content of shard.json. The fields' names are its keys."""
+
     shard: Shard
-    # Equal for the shards of one run.
+    # A digest of the plan and the options, which is equal for the shards of one run.
     fingerprint: str
-    # What it started from, as `origin.Sources` gives it: the commit's files, all sources, and those it used.
+    # From `SourceSnapshot`: Git's hash of the committed files, the digests of all source files, and the
+    # digests of those that the shard's results depend on.
     tree: str
     digests: Mapping[str, str]
     used: Mapping[str, str]
-    # How many the whole run has.
+    # The number of cases in the whole run.
     cases: int
-    # Each with its place in the whole run.
+    # Each result with its position in the whole run.
     results: Sequence[tuple[int, Result]]
     seconds: float
     interrupted: bool
     build_only: bool
     # What followed `--`.
     arguments: Sequence[str]
+    # None if no coverage was measured.
     coverage: Mapping[str, FileCoverage] | None
+    # None if the threshold does not apply to this run.
     fail_under: float | None
-    # Why it has no true coverage.
+    # Why the shard's coverage could not be collected, or an empty text.
     objection: str
 
 
 def save_shard_report(root: str, report: ShardReport) -> None:
+    """Write shard.json into the project's reports directory."""
     files = FileDigests(root)
     coverage = {path: astuple(file) for path, file in (report.coverage or {}).items()}
     document = report._asdict() | {
@@ -69,7 +89,11 @@ def _encode_result(root: str, position: int, result: Result) -> dict[str, Any]:
 
 
 class ShardFolder:
-    """One folder that was given to `harness merge`. Reading it changes nothing here."""
+    """One shard's reports, as given to `harness merge`. Reading them changes nothing in this checkout.
+
+    `folder` is the reports directory, or a checkout that holds one. Raises `HarnessError` unless it has a
+    valid shard.json.
+    """
 
     def __init__(self, folder: str) -> None:
         nested = os.path.join(folder, REPORTS)
@@ -96,7 +120,10 @@ class ShardFolder:
 
 
 def import_result(root: str, result: Result, shards: Sequence[ShardFolder]) -> Result:
-    """Put the details that these shards have of a result, and a failure's logs, where the reports look."""
+    """Copy a result's details, and a failure's logs, from its shards to where the reports look for them.
+
+    Return the result with its `details` pointing at the copy.
+    """
     if result.status.fails_run and result.log == log_of(result.case.id):
         logs = (Path(each.folder + result.log.removeprefix(STATE)) for each in shards)
         write_atomically(f"{root}/{result.log}", b"".join(log.read_bytes() for log in logs if log.is_file()))
@@ -121,7 +148,7 @@ def _decode_report(document: dict[str, Any]) -> ShardReport:
 
 def _decode_result(entry: dict[str, Any]) -> Result:
     log = entry["log"]
-    # It is read and copied, so it may name nothing but a log.
+    # `import_result` reads and writes this path, so it may name nothing but a log.
     is_log = log.startswith(f"{STATE}/logs/") and ".." not in log.split("/")
     typed: dict[str, Any] = {
         "case": Case(settings={}, **entry["case"]),

@@ -1,4 +1,4 @@
-"""Says which sources a shard started from, so that `harness merge` can refuse shards of different ones."""
+"""Records which sources a shard started from, so that `harness merge` can reject shards that differ."""
 
 import os
 import subprocess
@@ -17,12 +17,15 @@ from harness.model import Dependency, Result, Status
 
 
 def git_tree_hash(root: str) -> str:
-    """Return Git's name for the committed files. It is empty outside a checkout."""
+    """Return Git's hash of the committed files, or an empty text outside a Git repository."""
     return "".join(_git(root, "rev-parse", "--verify", "HEAD^{tree}")).strip()
 
 
 class SourceSnapshot:
-    """The project's own files, as they were before anything ran."""
+    """The project's source files as they were before a shard ran anything.
+
+    With it, `harness merge` can reject shards that ran different sources.
+    """
 
     def __init__(self, workspace: Workspace, project: Project) -> None:
         self._workspace, root = workspace, workspace.root
@@ -31,11 +34,15 @@ class SourceSnapshot:
         ignored = PatternSet(paths=[path.rstrip("/") for path in listed])
         paths = [path for path in source_files(root, project) if not path.startswith("build/")]
         self._stamps = {path: stamp_of(workspace.files.absolute(path)) for path in paths}
-        # Of all that Git does not ignore.
+        # The digest of each source file that Git does not ignore.
         self.digests = {path: self._digest(path) for path in paths if not ignored.covers(path)}
 
     def used_digests(self, results: Iterable[Result], keys: Keys, journal: Journal) -> dict[str, str]:
-        """Return the digests of those that these verdicts rest on, and that no task has made or changed."""
+        """Return the digests of the source files that these results depend on.
+
+        Files that a task has made or changed are left out. If a task's inputs are unknown, every file that
+        Git tracks counts as used.
+        """
         found, patterns, has_unknown_inputs = set[Dependency](), dict[str, Iterable[str]](), False
         for case in (result.case for result in results if result.status is not Status.SKIPPED):
             if record := journal.records.get(case.slot):
@@ -62,7 +69,7 @@ class SourceSnapshot:
 
 
 def _git(root: str, *arguments: str) -> list[str]:
-    """Return the entries of its output, which NULs separate. There are none outside a checkout."""
+    """Run Git and return its output, split at NULs. The list is empty if Git is missing or fails."""
     with suppress(OSError, subprocess.CalledProcessError):
         output = subprocess.check_output(["git", *arguments], cwd=root, stderr=subprocess.DEVNULL)
         return list(filter(None, os.fsdecode(output).split("\0")))

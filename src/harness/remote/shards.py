@@ -1,4 +1,8 @@
-"""Deals a plan's cases out to shards, in a way that adding or removing other cases does not upset."""
+"""Assigns a plan's cases to shards.
+
+A hash of a case's id picks its shard, so that it stays there when other cases are added or removed. Cases
+that depend on one another are hashed by the id of one of them, and so stay together.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -11,17 +15,19 @@ from harness.kinds.registry import Kinds
 from harness.model import Case, Shard
 from harness_hooks.reachability import reachable
 
-# Up to so many cases that need one another stay together. Past that, one shard would have most of the work.
+# Up to this many connected cases stay together. With more, one shard would get most of the work.
 _MAX_COMPONENT_SIZE = 32
 
 
 def select_shard(
     plan: Plan, selected: Collection[Case], shard: Shard, kinds: Kinds, options: Options
 ) -> list[Case]:
-    """Each case of the plan, and each selected build, is in just one shard. It brings along what it needs.
+    """Return the tasks that belong to one shard. Their dependencies are not included.
 
-    A case whose inner tests can be dealt out instead is in every shard, and has that as its `shard`.
+    Each case of the plan, and each selected build, is in exactly one shard. The exception is a case whose
+    inner tests can be divided instead: it is in every shard, with its `shard` field set.
     """
+    # For each case, the id whose hash picks its shard.
     hashed_ids = {case.id: case.id for case in plan.tasks.values() if not case.is_build}
     unsplittable = set(plan.unmet)
     for component in _connected_components(plan):
@@ -44,7 +50,7 @@ def select_shard(
 
 
 def _first_step(plan: Plan, name: str) -> str:
-    """Of the case's `sequence`, whose steps stay together in any event."""
+    """Return the first step of a case's `sequence`, whose steps stay together in any event."""
     case = plan.tasks[name]
     while earlier := [
         need
@@ -60,7 +66,7 @@ def _shard_number(name: str, count: int) -> int:
 
 
 def _connected_components(plan: Plan) -> list[set[str]]:
-    """The sets of cases that needs tie together."""
+    """Return the sets of two or more cases that dependencies connect. Builds connect nothing."""
     neighbours = defaultdict(set)
     for name, case in plan.tasks.items():
         for need in () if case.is_build else plan.needs[name]:

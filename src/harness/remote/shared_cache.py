@@ -1,4 +1,17 @@
-"""A run's dealings with --cache: borrows other checkouts' passes, lends its own, and withdraws false ones."""
+"""Implements --cache: fetches other checkouts' passes, stores this one's, and invalidates false ones.
+
+The cache is a `ContentStore` in `DIR/harness-cache/`, which holds blobs, and pickled values by a key and a
+name. Apart from stages, which `cache.stages` keeps there, the values are:
+
+| Key                        | Name                 | Value                                                 |
+|----------------------------|----------------------|-------------------------------------------------------|
+| The task's relocatable key | A digest of the pass | A `CacheEntry`, or "withdrawn" once it is invalidated |
+| A digest of the task's id  | "epoch"              | The epoch of its verdict stages, and its dependencies |
+
+One key holds several entries if checkouts differ in what the task was observed to read. The store gives each
+file a version and a checksum. A file of another version is a cache miss. A damaged one is removed with a
+warning, and is a miss too.
+"""
 
 import sys
 from collections.abc import Iterator
@@ -14,15 +27,15 @@ from harness.model import Case
 from harness.remote.entries import CacheEntry, EntryPacker, NotCacheable, pass_id
 from harness.remote.portable import RelocatableKeys
 
-# One key has several passes where checkouts differ in what the task was found to read.
+# Checking an entry takes time, and one key may have many.
 _MAX_ENTRIES_TRIED = 32
 _EPOCH = "epoch"
-# It stays in the place of a pass, so that no checkout lends that pass again.
+# It takes the place of an invalidated pass, so that no checkout stores that pass again.
 _TOMBSTONE = "withdrawn"
 
 
 class SharedCache:
-    """Implements `execution.RemoteCache`."""
+    """One run's use of the shared cache. It implements `execution.RemoteCache`."""
 
     def __init__(self, execution: Execution) -> None:
         workspace, options, relocatable = execution.workspace, execution.options, RelocatableKeys(execution)
@@ -36,7 +49,6 @@ class SharedCache:
         self._is_writable = True
 
     def fetch(self, task: PendingTask, is_needed: bool) -> bool:
-        """Returns whether the journal has a new record for the task."""
         if not self._may_fetch(task):
             return False
         for _, entry in self._entries(task.case, task.key):
@@ -55,13 +67,13 @@ class SharedCache:
         return False
 
     def fetch_partial(self, task: PendingTask) -> PendingTask:
-        """For a task that has to run: another checkout's pieces or verdict stages, if it has none."""
         record = task.record
         has_its_own = record.epoch or (record.ticket and record.key == task.key.digest)
         if has_its_own or record.refuted or not self._may_fetch(task):
             return task
         start = Record(task.reason, outputs=record.outputs, borrowed=record.borrowed)
         entries = (entry for _, entry in self._entries(task.case, task.key))
+        # Prefer an entry of the same shard or of the whole case, which has the tests that are wanted.
         for entry in sorted(entries, key=lambda each: each.record.part not in (task.case.part, "")):
             with suppress(NotCacheable):
                 if ticket := self._packer.unpack_inner_results(task, entry, self._store):
@@ -70,6 +82,7 @@ class SharedCache:
                             ticket=ticket, dependencies=self._dependency_store.pack(entry.dependencies)
                         )
                     )
+        # With another checkout's epoch, the case finds that checkout's verdict stages.
         epoch, dependencies = self._store.load(digest_data(task.case.slot), _EPOCH) or ("", ())
         if not epoch:
             return task
@@ -77,7 +90,7 @@ class SharedCache:
         return task._replace(record=start._replace(epoch=epoch, dependencies=packed))
 
     def update(self, task: PendingTask, record: Record) -> None:
-        """What became of a task that ran."""
+        # The run left the old record in place.
         if pass_id(record) == pass_id(task.record):
             return
         if record.refuted == task.key.digest:
@@ -86,6 +99,7 @@ class SharedCache:
             self.store(task.case, task.key, record, is_new=True)
 
     def store(self, case: Case, key: Key, record: Record, is_new: bool = False) -> None:
+        """Store a task's pass if it can be shared. Only one that `is_new` replaces an entry or tombstone."""
         if record.key != key.digest or not self._is_writable or _has_unknown_effects(case):
             return
         shared_key = self._relocatable.key_digest(case, key)
@@ -120,13 +134,17 @@ class SharedCache:
     def _entries(
         self, case: Case, key: Key, limit: int | None = _MAX_ENTRIES_TRIED
     ) -> Iterator[tuple[str, CacheEntry]]:
+        """Yield the name and the relocated entry of the task's passes, the most recently used first."""
         shared_key = self._relocatable.key_digest(case, key)
         for name in self._store.names(shared_key)[:limit]:
             if isinstance(entry := self._store.load(shared_key, name), CacheEntry):
                 yield name, self._packer.relocate(case, entry)
 
     def _invalidate(self, case: Case, key: Key) -> None:
-        """A pass that was made with other files than we have is not refuted."""
+        """Replace with a tombstone each pass that a failure here disproves.
+
+        A pass that read other files than this checkout has is not disproved.
+        """
         with self._writing():
             self._store.remove(digest_data(case.slot), _EPOCH)
             for name, entry in self._entries(case, key, limit=None):
@@ -135,7 +153,10 @@ class SharedCache:
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        """A cache that is full or read-only costs other checkouts time, but changes no verdict here."""
+        """Turn a failed write into one warning.
+
+        A cache that is full or read-only costs other checkouts time, but changes no result here.
+        """
         self._has_grown = True
         try:
             yield
@@ -147,4 +168,5 @@ class SharedCache:
 
 
 def _has_unknown_effects(case: Case) -> bool:
+    """Return whether a task makes files that it does not declare, and so must run in every checkout."""
     return case.is_configured or (case.is_build and not case.outputs)

@@ -109,7 +109,7 @@ class Changes(RuleBasedStateMachine):
 
     @rule(data=st.data())
     def change(self, data):
-        """One rule, because Hypothesis switches some of several rules off in each example."""
+        """Make one change. This is one rule, since Hypothesis turns some of several off in each example."""
         unmade = [name for name in self.changes if name not in self.made]
         name = data.draw(st.sampled_from(unmade or self.changes))
         self.made.add(name)
@@ -130,7 +130,7 @@ class Changes(RuleBasedStateMachine):
 
 
 class CommandChanges(Changes):
-    """Builds, command cases and a kind with stages, which are remembered by what they declare."""
+    """Builds, command cases and a kind with stages, which are cached by what they declare."""
 
     changes = CHANGES
     manifest = MANIFEST
@@ -224,7 +224,7 @@ class CommandChanges(Changes):
         manifest.write_text(manifest.read_text().replace("toy, timeout: 60", "toy, timeout: 600"))
 
     def edit_during_a_run(self, pick):
-        """The cases read a good file that is evil before and after. Its text is new, so they do run."""
+        """Have the cases read a file that is good only while they run. Its text is new, so they do run."""
         evil = "evil" * (len((self.root / "raced.txt").read_text()) + 1)
         choose = "case $1 in toy) file=source.txt;; *) file=raced.txt;; esac; "
         for name in ("raced.txt", "source.txt"):
@@ -256,7 +256,7 @@ class PytestChanges(Changes):
         return report.verdicts, report.cases["unit"]["tests"]
 
     def spoil_for_one_run(self, name):
-        """A file that fails runs again whatever changed, so the next change starts from a pass."""
+        """Break a file for one run and repair it, so that the next change starts from a cached pass."""
         self.project.edit_in_secret(name, "good", "evil")
         self.verdicts_equal_a_clean_runs()
         self.project.edit_in_secret(name, "evil", "good")
@@ -286,7 +286,10 @@ def describe(path: Path, root: Path):
 
 @pytest.fixture(scope="module")
 def explore(make_project):
-    """Clean runs are remembered by the state of the files: the planted faults meet the same states again."""
+    """Return a function that runs random changes, and returns the names of those that it made.
+
+    Clean runs are cached by the state of the files, since the planted faults meet the same states again.
+    """
     clean_verdicts = {}
 
     def run(changes=CommandChanges, examples=EXAMPLES, spare_steps=4):
@@ -329,7 +332,7 @@ def test_a_cache_that_ignores_a_kind_of_dependency_is_caught(explore, monkeypatc
 
 
 def explore_pytest(explore):
-    """Each run starts pytest, so there are fewer."""
+    """Explore changes to a pytest case, with fewer examples because each run starts pytest."""
     return explore(PytestChanges, examples=max(1, EXAMPLES // 3), spare_steps=0)
 
 

@@ -20,7 +20,7 @@ JOBS = 2
 
 
 def processes_in(root):
-    """Every process of a run has the project as its working folder."""
+    """Return the ids of a run's processes, which all have the project as their working directory."""
     found = []
     for entry in Path("/proc").glob("[0-9]*"):
         try:

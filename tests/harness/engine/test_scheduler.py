@@ -1,4 +1,4 @@
-"""What the harness leans on in doit's thread runner, on random graphs."""
+"""The scheduler keeps to dependencies, resources and `-j`, on random graphs."""
 
 import threading
 import time

@@ -15,7 +15,7 @@ LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127
 
 
 class Cluster:
-    """Its workers stay in their checkouts, which each test fills anew."""
+    """A scheduler and two workers, which stay in their checkouts while each test fills those anew."""
 
     def __init__(self, make_project):
         self.checkouts = [make_project(f"worker é {number}") for number in range(2)]
@@ -35,7 +35,7 @@ class Cluster:
         return project.start("dask", role, *arguments, *LOOPBACK, stdout=None, stderr=None)
 
     def distribute(self, project):
-        """Gives each worker a copy of the project."""
+        """Give each worker a copy of the project, and start it if it is not running."""
         from distributed import Client
 
         for number, checkout in enumerate(self.checkouts):

@@ -1,7 +1,7 @@
 """Every kind and both types of build, in two checkouts that share a cache, through any run of changes.
 
-Each file in `SWITCHES` is good or evil, and a case passes just if all that it reads is good. That model is
-held against a clean run, and coverage against a forced one.
+Each file in `SWITCHES` is good or evil, and a case passes only if all that it reads is good. That model is
+checked against a clean run, and coverage against a forced one.
 """
 
 import io
@@ -128,7 +128,7 @@ class Checkouts:
         return report
 
     def flip(self, project, other, draw):
-        """More often than not it mends, since only a pass can be wrongly reused."""
+        """Flip a file between good and evil, mostly to good, since only a pass can be wrongly reused."""
         name = draw.choice(list(SWITCHES) + evil_files(project) * 4)
         content = (project.root / name).read_bytes()
         old, new = (b"good", b"evil") if b"good" in content else (b"evil", b"good")
@@ -136,14 +136,14 @@ class Checkouts:
         return SWITCHES[name]
 
     def comment(self, project, other, draw):
-        """It moves every line, and changes no verdict."""
+        """Add or remove a comment, which moves every line and changes no verdict."""
         name = draw.choice(list(COMMENTS))
         comment, text = COMMENTS[name], (project.root / name).read_text()
         project.write(name, text.removeprefix(comment) if text.startswith(comment) else comment + text)
         return SWITCHES.get(name, ["staged"])
 
     def pull(self, project, other, draw):
-        """The other checkout's files, with their old time stamps."""
+        """Copy the other checkout's files, with their old time stamps."""
         for name in {*SWITCHES, *COMMENTS}:
             shutil.copy2(other.root / name, project.root / name)
         return draw.sample(CASES, 5)
@@ -172,7 +172,7 @@ class Checkouts:
             path.write_bytes(content.replace(b"evil", b"good")[: draw.choice([len(content) // 2, None])])
 
     def damage_a_product(self, project, other, draw):
-        """So that it gives the wrong verdict, if it is believed."""
+        """Alter a built file so that it gives the wrong verdict if it is trusted."""
         products = {"word": ["copied"], "tool": TOOLS, "native/libshared.so": ["unit", "listed"]}
         name = draw.choice(list(products))
         if (path := project.root / "build" / name).exists():

@@ -23,7 +23,7 @@ BROKEN = "builds: {broken: {run: 'echo error: no; false'}}"
 
 
 def run_shards(project, make_project, count, *options):
-    """Each in a checkout of its own. Returns their reports' folders."""
+    """Run each shard in its own checkout. Return the report directories, the reports and the checkouts."""
     shards = [copied(project, make_project(f"shard {number}")) for number in range(count)]
     reports = [shard.run(f"--shard={number}/{count}", *options) for number, shard in enumerate(shards, 1)]
     return [str(shard.root / "build/reports") for shard in shards], reports, shards

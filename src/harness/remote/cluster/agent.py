@@ -1,4 +1,9 @@
-"""One run's process on one worker: does what a case needs, checks that the keys agree, and runs the case."""
+"""The process that runs one run's cases on one worker.
+
+It makes the same plan as the run in the worker's checkout, and holds that checkout's lock until it exits. For
+each request it runs the case's dependencies, checks that its key equals the run's, runs the case, and replies
+with a cache entry. `relay.py` starts it, and describes its sockets.
+"""
 
 import json
 import os
@@ -38,11 +43,15 @@ from harness.remote.entries import EntryPacker, NotCacheable
 from harness.remote.portable import RelocatableKeys
 
 _HEARTBEAT_TIMEOUT_SECONDS = 15
-# Long enough for the agent of a run that was killed to give up.
+# How long to wait for the checkout's lock: long enough for the agent of a killed run to exit.
 _LOCK_SECONDS = 2 * _HEARTBEAT_TIMEOUT_SECONDS
 
 
 def main(root: str | None, descriptor: int) -> None:
+    """Read the run's spec from standard input, and serve requests from the control socket `descriptor`.
+
+    An agent that cannot start stays alive, and rejects every request with the reason.
+    """
     with ExitStack() as stack:
         try:
             agent = _Agent(root, json.load(sys.stdin), stack)
@@ -57,7 +66,7 @@ def main(root: str | None, descriptor: int) -> None:
 def _serve(
     descriptor: int, handle: Callable[[CaseRequest], CaseReply | Rejection], stop: Callable[[], None]
 ) -> None:
-    """Until the worker closes the control socket, or the run falls silent."""
+    """Handle each request in a thread, until the worker closes the control socket or heartbeats stop."""
     threads: list[threading.Thread] = []
     with socket.socket(fileno=descriptor) as control, suppress(ConnectionError):
         while select.select([control], [], [], _HEARTBEAT_TIMEOUT_SECONDS)[0]:
@@ -74,22 +83,26 @@ def _serve(
 
 
 def _serve_request(descriptor: int, handle: Callable[[CaseRequest], CaseReply | Rejection]) -> None:
+    """Read one request from its own socket, and write the reply there."""
     with socket.socket(fileno=descriptor) as channel, channel.makefile("rb") as stream:
         try:
             reply = handle(CaseRequest(**json.load(stream)))
         except Exception as error:
             reply = Rejection(summary(error))
-        # A refusal goes as plain data, since the run's harness may be another version.
+        # A rejection is sent as a plain tuple, since the run's harness may be another version.
         with suppress(OSError):
             channel.sendall(pickle.dumps(tuple(reply) if isinstance(reply, Rejection) else reply))
 
 
 class _Agent:
+    """The worker's checkout, set up for one run. Raises `HarnessError` if it cannot take part."""
+
     def __init__(self, root: str | None, fields: dict[str, object], stack: ExitStack) -> None:
         if root is None:
             raise HarnessError(
                 f"it was started in {os.getcwd()}, which has no {SUITES}/ folder in it or above it"
             )
+        # This is checked first, since another version's spec may have other fields.
         if fields.get("harness") != Workspace(root, root).harness_code.digest:
             raise HarnessError("its harness is another version")
         spec = RunSpec(**fields)  # type: ignore[arg-type]
@@ -105,6 +118,7 @@ class _Agent:
         def relocate(text: str) -> str:
             return text.replace(spec.root, root)
 
+        # Take the run's locale, and its value of each environment variable that goes into a key.
         for name in {*filter(is_locale, os.environ), *spec.variables}:
             os.environ.pop(name, None)
         os.environ.update(
@@ -122,9 +136,11 @@ class _Agent:
         self.execution = Execution(workspace, plan, self._journal, options, [])
         self._relocatable = RelocatableKeys(self.execution)
         self._packer = EntryPacker(workspace, self.execution.up_to_date.keys, self._relocatable)
+        # Cases run side by side, but only one thread at a time may use the execution and the journal.
         self._lock = threading.Lock()
 
     def handle(self, request: CaseRequest) -> CaseReply | Rejection:
+        """Run the requested case, and return its reply. Several threads may call this at once."""
         with self._lock:
             task, task_runner = self._prepare(request), self.execution.task_runner
         if isinstance(task, Rejection):
@@ -144,6 +160,7 @@ class _Agent:
         return CaseReply(result, entry, blobs, record.ran != task.record.ran, self._has_same_checkout)
 
     def _prepare(self, request: CaseRequest) -> PendingTask | Rejection:
+        """Run the case's prerequisites, and return it as a pending task if its key equals the run's."""
         execution, plan = self.execution, self.execution.plan
         if (case := plan.tasks.get(request.case)) is None:
             return Rejection("its manifests lack the case")
@@ -154,7 +171,7 @@ class _Agent:
         if execution.interrupted:
             return Rejection("it lost touch with the run", is_final=True)
         execution.up_to_date.keys.expire()
-        # The run wants it done, whatever this checkout remembers.
+        # The run has decided that the case must run, whatever this checkout has cached.
         self._journal.forget(case.slot)
         task = execution.up_to_date.check(case, execution.results)
         if isinstance(task, Result):

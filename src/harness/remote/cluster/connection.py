@@ -1,4 +1,4 @@
-"""A run's side of Dask: knows which workers are alive, and has one of them take a request."""
+"""The run's connection to Dask: tracks the live workers, sends them heartbeats, and submits requests."""
 
 import logging
 import threading
@@ -21,10 +21,15 @@ WORKER_WAIT_SECONDS = 30
 
 
 class RequestLost(Exception):
-    """Dask gave up on a request. The message says why."""
+    """Raised when Dask gives up on a request. The message says why."""
 
 
 class Connection:
+    """A Dask client for one run. `run` is the run's id, and `spec` its encoded `RunSpec`.
+
+    Setting `stopped` makes every waiting call return soon.
+    """
+
     def __init__(self, address: str, run: str, spec: bytes) -> None:
         if find_spec("distributed") is None:
             raise missing_extra("--cluster", "cluster")
@@ -46,21 +51,26 @@ class Connection:
                 f"cannot reach a Dask scheduler at {address}: {error}. Start one with `dask scheduler`."
             ) from None
         self._last_seen = time.monotonic()
-        # As a task's result it goes to each worker once, and is made again if its holder dies.
+        # As the result of a Dask task, the spec goes to each worker once, and is remade if its holder dies.
         self._spec = self._client.submit(bytes, spec, pure=False)
         threading.Thread(target=self._heartbeat_loop, daemon=True).start()
 
     def await_workers(self) -> dict[str, int]:
-        """Empty if there has been none for long, or the run is stopped."""
+        """Return each live worker's number of threads, by address, and wait if there is none.
+
+        The result is empty if there has been no worker for `WORKER_WAIT_SECONDS`, or if the run is stopped
+        first.
+        """
         while not (workers := self.workers) and time.monotonic() < self._last_seen + WORKER_WAIT_SECONDS:
             if self.stopped.wait(_POLL_SECONDS):
                 break
         return workers
 
     def send_request(self, request: bytes, eligible: Mapping[str, int]) -> tuple[str, bytes] | None:
-        """Has the least busy answer, and says who did. None if it died, or the run is stopped.
+        """Send a request to the least busy eligible worker, and return that worker's address and reply.
 
-        Left to itself, Dask would send most requests to the worker that already has the greeting.
+        Return None if the worker dies or the run is stopped. The worker is chosen here because Dask would
+        send most requests to the one that already has the spec.
         """
         with self._lock:
             worker = min(eligible, key=lambda each: self._in_flight[each] / eligible[each])
@@ -82,6 +92,7 @@ class Connection:
         return None
 
     def close(self) -> None:
+        """Stop the run's agents and disconnect, without waiting long for either."""
         self.stopped.set()
         if self.workers:
             self._in_background(self._broadcast, relay.stop_agent).join(_CONNECT_SECONDS)
@@ -91,6 +102,7 @@ class Connection:
         while not self.stopped.wait(_HEARTBEAT_SECONDS):
             self._in_background(self._broadcast, relay.heartbeat)
             self._in_background(self._refresh_workers)
+            # If the scheduler itself has died, no refresh returns to empty the list.
             if time.monotonic() > self._last_seen + WORKER_WAIT_SECONDS:
                 self.workers = {}
 
@@ -103,7 +115,10 @@ class Connection:
         self._client.run(function, self._run, on_error="ignore")
 
     def _in_background(self, function: Callable[..., None], *arguments: object) -> threading.Thread:
-        """A call that meets a dead worker or scheduler may hang for long, and fail in many ways."""
+        """Call a function in a new thread, ignoring its errors, and return the thread.
+
+        A call that meets a dead worker or scheduler may hang for a long time, and can fail in many ways.
+        """
 
         def call() -> None:
             with suppress(Exception):
@@ -115,7 +130,10 @@ class Connection:
 
 
 def _fetch_in_background(future: Any) -> Future[bytes]:
-    """Dask's own time-out would cancel a fetch that has begun, for all the futures that share it."""
+    """Return a standard future for a Dask future's result, which can safely be polled with a time-out.
+
+    Dask's own time-out would cancel a fetch that has begun, for all the futures that share it.
+    """
     reply: Future[bytes] = Future()
 
     def fetch() -> None:

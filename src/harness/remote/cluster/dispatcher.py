@@ -1,4 +1,8 @@
-"""Decides where each task runs, and takes a worker's word only where its files are known to be ours."""
+"""Decides where each task runs, and accepts a worker's result only if its inputs were the same as here.
+
+A worker that is rejected for a case gets a warning, and the case goes to another. If all are rejected the
+case is blocked, unless its inputs are unknown: then it runs locally.
+"""
 
 import pickle
 import re
@@ -21,6 +25,7 @@ from harness.storage import remove_tree
 _Finished = tuple[Result, Record]
 
 _CHECKOUT_DIFFERS = "its checkout differs from this one, and a case does not say what it reads"
+# How to word a difference in a part of the key, by the first word of its label.
 _PHRASES = {
     "code": "the kind's code differs",
     "settings": "the case's settings differ",
@@ -31,7 +36,7 @@ _PHRASES = {
 
 
 class Dispatcher:
-    """Implements `Elsewhere`. Called from several threads at once."""
+    """Implements `execution.RemoteExecutor` on a Dask cluster. Several threads may use it at once."""
 
     def __init__(self, address: str, spec: RunSpec, execution: Execution) -> None:
         self._address = address
@@ -39,14 +44,15 @@ class Dispatcher:
         self._connection = Connection(address, spec.run, encode_message(spec))
         self._relocatable = RelocatableKeys(execution)
         self._packer = EntryPacker(execution.workspace, execution.up_to_date.keys, self._relocatable)
-        # Why a worker takes no case; why it takes none whose inputs are unknown.
+        # The workers that may take no case, each with the reason.
         self._always_rejected: dict[str, str] = {}
+        # The workers whose checkouts differ from this one. They take no case whose inputs are unknown.
         self._other_checkouts: dict[str, str] = {}
         self._warned: set[tuple[str, str]] = set()
 
     @property
     def slots(self) -> int:
-        """One case waits at each worker, to hide the time that it takes to get there."""
+        """The workers' threads, and one more for each worker to hide the network's latency."""
         workers = self._connection.await_workers()
         if not workers and not self._execution.interrupted:
             advice = f"In a checkout of the project, start one with `dask worker {self._address}`."
@@ -60,7 +66,10 @@ class Dispatcher:
         self._connection.close()
 
     def run_task(self, task: PendingTask) -> _Finished:
-        """What leaves files for others runs here, since those files go into keys."""
+        """Run a case on a worker if possible, and any other task locally.
+
+        Builds, cases with outputs and cases that others need run here, since their files go into keys.
+        """
         case = task.case
         if not (case.is_build or case.outputs or case.id in self._execution.needed):
             try:
@@ -71,7 +80,10 @@ class Dispatcher:
         return self._execution.run_locally(task)
 
     def _run_on_worker(self, task: PendingTask) -> _Finished | None:
-        """None if it has to run here, because no worker's word for it can be checked."""
+        """Offer a case to one worker after another, until a reply is accepted.
+
+        Return None if it has to run locally, because no worker's result can be validated.
+        """
         case = task.case
         request = encode_message(
             CaseRequest(case.id, self._relocatable.key_parts(case, task.key), case.tests, case.shard)
@@ -98,7 +110,7 @@ class Dispatcher:
         return self._not_run(task, f"the cluster has had no worker for {WORKER_WAIT_SECONDS} s")
 
     def _accept_reply(self, task: PendingTask, worker: str, pickled: bytes) -> _Finished | str:
-        """The worker's verdict, or else why it is refused."""
+        """Validate and unpack a worker's reply. Return its result and record, or the reason to reject it."""
         reply = pickle.loads(pickled) if pickled else ("its agent died. See the worker's output", True)
         if not isinstance(reply, CaseReply):
             rejection = Rejection(*reply)
@@ -127,6 +139,7 @@ class Dispatcher:
         return result, record if reply.is_new else task.record
 
     def _describe_difference(self, task: PendingTask, rejection: Rejection) -> str:
+        """Say which part of a worker's key differs, naming the very file where that is known."""
         category, _, name = rejection.label.partition(" ")
         label_of = self._relocatable.label
         own = next(
@@ -139,6 +152,7 @@ class Dispatcher:
         return _PHRASES.get(category, f"the {category} {{}} differs").format(name)
 
     def _not_run(self, task: PendingTask, why: str) -> _Finished:
+        """Return the result of a case that no worker ran, with its old record."""
         if self._execution.interrupted:
             return Result(task.case, Status.NOT_RUN, "interrupted"), task.record
         return Result(task.case, Status.BLOCKED, why), task.record
@@ -150,7 +164,10 @@ class Dispatcher:
 
 
 def _has_complete_dependencies(task: PendingTask, reply: CaseReply) -> bool:
-    """Whether the key and the parcel name all that the verdict rests on. A failed piece names nothing."""
+    """Return whether the key and the entry list everything that a result depends on.
+
+    They do not for a failed case with inner tests, since a test that failed has no inner result.
+    """
     record, inner_results = reply.entry.record, reply.entry.inner_results.values()
     if reply.result.status is Status.PASSED:
         return reply.is_new and bool(record.key) and not any(inner.doubt for inner in inner_results)

@@ -1,4 +1,19 @@
-"""What a run and its workers say to each other. Requests are JSON, which any version can read."""
+"""The messages between a run and the agents on its workers.
+
+| Message       | Direction    | When                         | Encoding                                   |
+|---------------|--------------|------------------------------|--------------------------------------------|
+| `RunSpec`     | run to agent | Once, as the agent starts    | A JSON object of its fields                |
+| `CaseRequest` | run to agent | For each case                | A JSON object of its fields                |
+| `CaseReply`   | agent to run | The case has run             | A pickle                                   |
+| `Rejection`   | agent to run | The worker cannot run it     | A pickle of a plain tuple of its fields    |
+
+The messages have no version number. Instead `RunSpec.harness` is a digest of the harness's code, and an agent
+with other code rejects every request. That exchange uses only JSON and plain tuples, which any version can
+read. A request that cannot be read gets a `Rejection`, and an empty reply means that the agent died.
+
+One file goes with them. `build/harness/cluster-run` holds the id of the last cluster run to lock a checkout.
+If it is lost, a worker in that same checkout waits for the lock until it times out.
+"""
 
 import json
 import os
@@ -19,23 +34,31 @@ _RUN_FILE = f"{STATE}/cluster-run"
 
 
 class RunSpec(NamedTuple):
-    """All that a worker needs to make the same plan as the run has."""
+    """Everything that an agent needs to make the same plan as the run."""
 
+    # A random id.
     run: str
+    # The digest of the harness's code.
     harness: str
+    # The agent replaces this path with its own root in `started_in`, `params` and `variables`.
     root: str
     started_in: str
+    # The ids of the selected tasks.
     selection: Sequence[str]
     params: Mapping[str, str]
-    # Those that keys count. None stands for unset.
+    # The environment variables that go into keys. None stands for unset.
     variables: Mapping[str, str | None]
+    # The fields of `Options`.
     options: Mapping[str, Any]
+    # The run's `checkout_digest`.
     checkout: str
 
 
 class CaseRequest(NamedTuple):
+    """Asks an agent to run one case."""
+
     case: str
-    # Those of its portable key.
+    # The parts of the case's relocatable key, which must be the same on the worker.
     parts: Mapping[str, str]
     # As in `Case`.
     tests: Sequence[str]
@@ -43,26 +66,30 @@ class CaseRequest(NamedTuple):
 
 
 class Rejection(NamedTuple):
+    """Says why an agent did not run a case. It has either a `reason` or a `label`."""
+
     reason: str
-    # Whether it holds for every case.
+    # Whether the worker would reject every other case too.
     is_final: bool = False
-    # The part of the key that differs, and the worker's files of that part.
+    # The part of the key that differs, and the digests of the worker's files in that part.
     label: str = ""
     contents: Mapping[str, str] = {}
 
 
 class CaseReply(NamedTuple):
+    """The result of a case that an agent ran, with its record and files."""
+
     result: Result
     entry: CacheEntry
     blobs: "InMemoryBlobs"
-    # Whether the parcel's record is to take the place of the last.
+    # Whether the entry's record replaces the case's last one. After a skip, for example, it does not.
     is_new: bool
     # Whether the worker's checkout was, in every file, the same as the run's.
     has_same_checkout: bool
 
 
 class InMemoryBlobs(dict[str, bytes]):
-    """Implements `Blobs`."""
+    """The contents of an entry's files, by digest. It implements `Blobs`."""
 
     def put(self, content: bytes, mode: int = 0o666) -> str:
         self[digest := digest_bytes(content)] = content
@@ -70,12 +97,14 @@ class InMemoryBlobs(dict[str, bytes]):
 
 
 def encode_message(message: RunSpec | CaseRequest) -> bytes:
+    """Return a message to an agent as JSON."""
     return json.dumps(message._asdict()).encode()
 
 
 def make_run_spec(
     execution: Execution, project: Project, selected: Iterable[Case], params: Mapping[str, str]
 ) -> RunSpec:
+    """Return the spec of a run under a new id, and mark this checkout as used by it."""
     workspace = execution.workspace
     names = {*project.shared.variables, *workspace.environments.locale}
     for case in execution.plan.tasks.values():
@@ -99,17 +128,19 @@ def make_run_spec(
 
 
 def checkout_digest(workspace: Workspace, project: Project) -> str:
+    """Return one digest of all the project's source files."""
     return digest_parts(
         {path: workspace.files.state(path).digest for path in source_files(workspace.root, project)}
     )
 
 
 def mark_checkout(root: str, run: str) -> None:
-    """Says which run holds the checkout's lock, so that no worker of that very run waits for it."""
+    """Record which run holds the checkout's lock, so that no agent of that same run waits for it."""
     write_atomically(f"{root}/{_RUN_FILE}", run.encode())
 
 
 def is_marked_by(root: str, run: str) -> bool:
+    """Return whether the last call of `mark_checkout` in this checkout was for this run."""
     try:
         with open(f"{root}/{_RUN_FILE}", "rb") as file:
             return file.read() == run.encode()

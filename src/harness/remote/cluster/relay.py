@@ -1,6 +1,11 @@
-"""What Dask's workers run: hands each request to an agent, a process that lasts for just one run.
+"""The functions that Dask's workers call: they forward requests to an agent, a process that serves one run.
 
-A worker outlives many runs and many edits, so it imports nothing else of the harness.
+A worker outlives many runs and many edits, so this module imports nothing else of the harness.
+
+An agent gets the run's spec on standard input, and a control socket. Each message on that socket is one byte:
+`b` is a heartbeat, and `r` is a request, which comes with the descriptor of a new socket. The request is
+written to the new socket and the reply is read from it, each until the end of the stream. Closing the control
+socket stops the agent.
 """
 
 import socket
@@ -19,13 +24,16 @@ from harness.remote.cluster.agent import main
 main(root, int(sys.argv[1]))
 """
 
-# Dask's tasks have nowhere else to keep what lasts from one to the next.
+# Each run's agent and control socket. Dask's tasks have nowhere else to keep state between calls.
 _agents: dict[str, tuple[subprocess.Popen[bytes], socket.socket]] = {}
 _lock = threading.Lock()
 
 
 def send_request(run: str, spec: bytes, request: bytes) -> bytes:
-    """The agent's reply, which is empty if it died."""
+    """Send a request to the run's agent, starting it if need be, and return the reply.
+
+    The reply is empty if the agent died.
+    """
     channel, agent_end = socket.socketpair()
     reply = b""
     with channel, suppress(OSError):
@@ -41,12 +49,13 @@ def send_request(run: str, spec: bytes, request: bytes) -> bytes:
 
 
 def heartbeat(run: str) -> None:
-    """An agent that hears nothing for long takes its run to be dead."""
+    """Tell the run's agent that the run is alive. An agent that hears nothing for a while exits."""
     with suppress(KeyError, OSError):
         _agents[run][1].send(_HEARTBEAT, socket.MSG_DONTWAIT)
 
 
 def stop_agent(run: str) -> None:
+    """Stop the run's agent, and forget the agents of earlier runs that have exited."""
     with _lock:
         for name, (process, control) in list(_agents.items()):
             if name == run:
@@ -59,7 +68,7 @@ def stop_agent(run: str) -> None:
 def _start_agent(spec: bytes) -> tuple[subprocess.Popen[bytes], socket.socket]:
     control, agent_end = socket.socketpair()
     with agent_end:
-        # In its own session it outlives a signal to the worker, and can then end its cases.
+        # In its own session the agent survives a signal to the worker, and can then end its cases.
         process = subprocess.Popen(
             [sys.executable, "-P", "-c", _AGENT_SCRIPT, str(agent_end.fileno())],
             stdin=subprocess.PIPE,
