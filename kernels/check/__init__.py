@@ -8,7 +8,7 @@ Start at `checker.py`. Each of these imports only those below it:
 
     verify.py      `kernels.verify`, for checking a Python function
     checker.py     the loop that runs a kernel on each data set
-    self_test.py   whether the check could have failed
+    selftest.py    whether the check could have failed
     compare.py     one run's results to mismatches, with `tolerance.py` and `report.py`
     oracle.py      which results are correct for given inputs
     data.py        the data sets, made by `inputs/`

@@ -56,7 +56,7 @@ def compare(
     output that is expected to be all NaN is inconclusive, unless `allow_all_nan` is set.
     """
     if tolerance is None:
-        # Listed values are checked against the reference's bound, so this run's results must not tighten it.
+        # Listed values need the bound around the reference, so the results must not tighten it.
         acceptance = acceptance or Acceptance(graph, inputs, STRICT, None if values else results)
         limits, expected = None, acceptance.expected
     else:

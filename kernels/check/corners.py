@@ -76,8 +76,7 @@ def allow_either_nan_sign(
 ) -> Interval:
     """Widen the interval of `signbit` or `copysign` where the operand whose sign it reads may be NaN.
 
-    The number rules do not fix the sign of a NaN that an op made. Other ops' intervals are returned as they
-    are.
+    The number rules do not fix the sign of a NaN that an op made. Other ops are left alone.
     """
     if instruction.op not in ("signbit", "copysign"):
         return interval

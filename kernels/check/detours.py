@@ -34,8 +34,7 @@ def _cover_non_monotonic(
     match name:
         case "sin" | "cos":
             rising = [np.cos(end) > 0 if name == "sin" else np.sin(end) < 0 for end in _ends(x)]
-            # An interval shorter than pi holds a peak or a trough only if the slope changes sign between its
-            # ends.
+            # An interval shorter than pi holds a peak or a trough only if the slope changes sign in it.
             long = x.high - x.low > 3
             # A peak is 1, give or take the function's own error.
             peak = 1 + 4 * float(np.finfo(x.low.dtype).eps) * (dtype.wide is dtype)

@@ -6,9 +6,8 @@ the fault, and searches for allowances under which the kernel would pass. If eve
 must still ask for `inconclusive_reasons`, since a check that could not have failed counts as a failure.
 """
 
-import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -92,7 +91,7 @@ class Examination:
 
     def __init__(self, graph: Graph, specs: Sequence[Trial] = (), root: Path = Path()) -> None:
         self.graph, self._root = graph, root
-        self._graph = dataclasses.replace(graph, outputs=graph.roots)
+        self._graph = replace(graph, outputs=graph.roots)
         # If a case lists its own data, an input that this leaves without effect is taken to be intended.
         is_listed = any(
             key in recipe
@@ -117,7 +116,7 @@ class Examination:
         lines = [*failure.lines[:1], *filter(None, [where]), *failure.lines[1:]]
         if suggested := self._suggest_numerics(kernel, spec, place, failure):
             lines.append(f"it would pass under numerics: {suggested}")
-        return dataclasses.replace(failure, lines=list(map(report.clipped, lines)))
+        return replace(failure, lines=list(map(report.clipped, lines)))
 
     def _first_failure(
         self, kernel: Kernel, spec: Trial, place: Placement
@@ -153,7 +152,7 @@ class Examination:
             numerics = _find_allowances(self._graph, failure.inputs, results, spec.numerics)
             if numerics is None or numerics == spec.numerics:
                 break
-            spec = dataclasses.replace(spec, numerics=numerics)
+            spec = replace(spec, numerics=numerics)
             if not (found := Examination(self.graph, root=self._root)._first_failure(kernel, spec, place)):
                 return numerics
             failure = found[0]
@@ -191,8 +190,7 @@ class Examination:
             raise
         values, acceptance = spec.expect.get("values"), None
         if spec.tolerance is None:
-            # Listed values are checked against the reference's bound, so this run's results must not tighten
-            # it.
+            # Listed values need the bound around the reference, so the results must not tighten it.
             acceptance = Acceptance(self._graph, inputs, spec.numerics, None if values else results)
         mismatches = compare(
             self._graph,
