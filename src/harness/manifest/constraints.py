@@ -12,7 +12,6 @@ from harness.model import Schema
 
 # Only the `regex` format is checked. jsonschema's own check of it lets warnings and some errors escape.
 _FORMATS = FormatChecker([])
-_FORMATS.checks("regex")(lambda value: not _regex_error(value))
 
 
 def find_violations(
@@ -54,6 +53,11 @@ def _explain(error: ValidationError, label: str) -> str:
     if error.validator == "format":
         return f"{label} is not a valid regular expression ({_regex_error(value)})"
     return f"invalid {label}: {error.message[:200]}"
+
+
+@_FORMATS.checks("regex")
+def _is_regex(value: object) -> bool:
+    return not _regex_error(value)
 
 
 def _regex_error(value: object) -> str:

@@ -2,7 +2,7 @@
 
 That is their params, values, environment variables, variants, resources, builds, groups and coverage
 settings. Any manifest may declare these, and each name may be declared only once. Params and values are
-resolved first and then the builds' directories, because references in everything else may name them.
+collected first and then the builds' directories, because references in everything else may use them.
 """
 
 import os

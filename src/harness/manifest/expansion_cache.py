@@ -52,11 +52,8 @@ class ExpansionCache:
     def _param_values(self) -> list[str]:
         """Return the values that params take from the environment and the command line."""
         from_environment = (os.environ.get(name) for name in self._variables)
-        return [
-            value
-            for value in (*from_environment, *(self._params[name] for name in sorted(self._params)))
-            if value
-        ]
+        from_command_line = (self._params[name] for name in sorted(self._params))
+        return [value for value in (*from_environment, *from_command_line) if value]
 
 
 def _xor_cipher(content: bytes, nonce: bytes, values: list[str]) -> bytes:

@@ -19,8 +19,14 @@ from harness.manifest.schema import FILE_KEYS, VERSION
 
 # libyaml is much faster, but PyYAML may be built without it.
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_STYLES = {"": Style.PLAIN, None: Style.PLAIN, "|": Style.BLOCK, ">": Style.BLOCK}
-_STYLES |= dict.fromkeys("'\"", Style.QUOTED)
+_STYLES = {
+    "": Style.PLAIN,
+    None: Style.PLAIN,
+    "'": Style.QUOTED,
+    '"': Style.QUOTED,
+    "|": Style.BLOCK,
+    ">": Style.BLOCK,
+}
 # These tags make a scalar a string, as quotes do.
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
 # These are allowed and have no effect, since the schema decides a value's type.

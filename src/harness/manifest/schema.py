@@ -103,7 +103,7 @@ CASE_KEYS: dict[str, Schema] = TASK_KEYS | {
     "xfail": _described(TEXT, "Why a check is expected to fail."),
 }
 
-# An entry of `params`, `variants`, `resources` and `groups`.
+# An entry of `params`, and one of `variants`.
 PARAM = _object({"default": {"type": "string"}, "env": TEXT, "path": {"type": "boolean"}})
 VARIANT = _object(
     {
@@ -113,6 +113,7 @@ VARIANT = _object(
         "suite": TEXT,
     }
 )
+# An entry of `resources`, and one of `groups`.
 RESOURCE: Schema = {"type": "integer", "minimum": 1}
 GROUP: Schema = {**TEXTS, "minItems": 1}
 
@@ -124,14 +125,10 @@ _BUILD_SYSTEM_KEYS: dict[str, Schema] = {
 }
 COVERAGE = _object(
     {
-        "include": _described(
-            TEXTS, "Files, directories and globs to report on. The whole project by default."
-        ),
+        "include": _described(TEXTS, "Files, directories and globs to report on. All by default."),
         "exclude": _described(TEXTS, "Directories and patterns to leave out. A * also matches a slash."),
         "fail_under": {"type": "number", "minimum": 0, "maximum": 100, "description": "In percent of lines."},
-        "gate": _described(
-            TEXTS, "Selectors. fail_under is judged only in a run that holds all their cases."
-        ),
+        "gate": _described(TEXTS, "Selectors. fail_under applies only to a run with all their cases."),
     },
     "What --cov reports on.",
 )
