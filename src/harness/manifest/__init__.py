@@ -12,7 +12,7 @@ Start at `loader.py`. A manifest that is not in its cache goes through these ste
 Every load then ends in `project.py`, which links the tasks of all files into a `Project`. `selection.py`
 finds tasks by selector, and `graph.py` sorts them by their dependencies. A run whose manifests are all cached
 must start fast, so it imports neither YAML, jsonschema nor the code of the five steps: only `loader.py`,
-`nodes.py`, `shared.py` and these last three.
+`nodes.py`, `shared.py` and these last three. The command line imports `schema.py`, so it stays light too.
 
 Terms:
 
