@@ -30,10 +30,10 @@ class Status(StrEnum):
 
     @property
     def fails_run(self) -> bool:
-        return self not in _HARMLESS
+        return self not in _NOT_FAILING
 
 
-_HARMLESS = frozenset({Status.PASSED, Status.FLAKY, Status.XFAILED, Status.SKIPPED})
+_NOT_FAILING = frozenset({Status.PASSED, Status.FLAKY, Status.XFAILED, Status.SKIPPED})
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ MARKER = "/proc/harness-mark-"
 # The names of what counts for every test, and of the search for tests. No test can have them.
 COMMON, LISTING = "\0common", "\0listing"
 UBSAN_SUMMARY = "SUMMARY: UndefinedBehaviorSanitizer"
-_KEPT_AT_EACH_END = 1 << 17
+_MAX_HALF_LENGTH = 1 << 17
 
 
 def label_of(name: str) -> str:
@@ -23,18 +23,18 @@ def label_of(name: str) -> str:
     return hashlib.blake2b(name.encode(errors="surrogatepass"), digest_size=12).hexdigest()
 
 
-def shard_of(name: str, count: int) -> int:
+def shard_number(name: str, count: int) -> int:
     return int(label_of(name), 16) % count + 1
 
 
-def clipped(output: str) -> str:
+def clip_output(output: str) -> str:
     """Return the start and the end of a test's output, and the first summary of UBSan's in between."""
-    if len(output) <= 2 * _KEPT_AT_EACH_END:
+    if len(output) <= 2 * _MAX_HALF_LENGTH:
         return output
-    found = output.find(UBSAN_SUMMARY, _KEPT_AT_EACH_END - len(UBSAN_SUMMARY))
+    found = output.find(UBSAN_SUMMARY, _MAX_HALF_LENGTH - len(UBSAN_SUMMARY))
     summary = output[found : found + 200].partition("\n")[0] + "\n" if found >= 0 else ""
-    note = f"\n[{len(output) - 2 * _KEPT_AT_EACH_END} characters left out]\n{summary}"
-    return output[:_KEPT_AT_EACH_END] + note + output[-_KEPT_AT_EACH_END:]
+    note = f"\n[{len(output) - 2 * _MAX_HALF_LENGTH} characters left out]\n{summary}"
+    return output[:_MAX_HALF_LENGTH] + note + output[-_MAX_HALF_LENGTH:]
 
 
 class Channel:
@@ -61,10 +61,10 @@ class Channel:
             return isinstance(error, FileExistsError)
         return False
 
-    def measuring(self, name: str) -> dict[str, str]:
+    def coverage_env(self, name: str) -> dict[str, str]:
         """Return the variables that send a program's coverage to a test. There are none without --cov."""
-        common, own = label_of(COMMON), label_of(name)
-        return {key: value.replace(common, own) for key, value in self.request["measuring"].items()}
+        common, label = label_of(COMMON), label_of(name)
+        return {key: value.replace(common, label) for key, value in self.request["coverage_env"].items()}
 
     def relative(self, path: str | os.PathLike[str]) -> str:
         """Return an absolute path from the project's root, if it lies within."""

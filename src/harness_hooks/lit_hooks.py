@@ -22,7 +22,7 @@ import lit.TestingConfig
 import lit.TestRunner
 import lit.worker
 
-from harness_hooks.channel import COMMON, LISTING, Channel, clipped
+from harness_hooks.channel import COMMON, LISTING, Channel, clip_output
 
 # What may stand before a RUN line's program: lit's note of the line, and words that only modify it.
 _PREFIX = re.compile(
@@ -45,12 +45,12 @@ def attach(main: Any) -> None:
         (lit.worker, "execute", hooks.execute),
         (lit.TestRunner, "_runShTest", hooks.run_script),
     ):
-        setattr(owner, name, _hooked(getattr(owner, name), hook))
+        setattr(owner, name, _patch(getattr(owner, name), hook))
     multiprocessing.set_start_method("fork")  # Any other would start lit's workers without the hooks.
 
 
-def _hooked(usual: Callable[..., Any], hook: Callable[..., Any]) -> Callable[..., Any]:
-    return functools.wraps(usual)(lambda *arguments, **options: hook(usual, *arguments, **options))
+def _patch(original: Callable[..., Any], hook: Callable[..., Any]) -> Callable[..., Any]:
+    return functools.wraps(original)(lambda *arguments, **options: hook(original, *arguments, **options))
 
 
 class _Hooks:
@@ -61,29 +61,29 @@ class _Hooks:
         self._configs: list[str] = []
         self._loading = [LISTING]
 
-    def discover(self, usual: Callable[..., Any], *arguments: Any) -> Any:
+    def discover(self, original: Callable[..., Any], *arguments: Any) -> Any:
         self._channel.mark(LISTING)
-        tests = usual(*arguments)
+        tests = original(*arguments)
         self._channel.mark(COMMON)
         paths = [self._channel.relative(test.getSourcePath()) for test in tests]
-        uses = Counter(paths)
+        occurrences = Counter(paths)
         for test, path in zip(tests, paths):  # noqa: B905 (Python 3.8)
-            test.harness_name = path if uses[path] == 1 else test.getFullName()
+            test.harness_name = path if occurrences[path] == 1 else test.getFullName()
         return tests
 
-    def load_config(self, usual: Callable[..., Any], config: Any, path: str, *rest: Any) -> Any:
+    def load_config(self, original: Callable[..., Any], config: Any, path: str, *rest: Any) -> Any:
         """A config notes the files that went into it. A directory's starts as a copy of its parent's."""
         name = f"\0{self._channel.relative(os.path.abspath(path))}"
         config.harness_files = [*getattr(config, "harness_files", ()), name]
         self._loading.append(name)
         self._channel.mark(name)
         try:
-            return usual(config, path, *rest)
+            return original(config, path, *rest)
         finally:
             self._loading.pop()
             self._channel.mark(self._loading[-1])
 
-    def run_tests(self, usual: Callable[..., Any], tests: list[Any], *rest: Any) -> Any:
+    def run_tests(self, original: Callable[..., Any], tests: list[Any], *rest: Any) -> Any:
         for directory in {os.path.dirname(test.getExecPath()) for test in tests}:
             self._channel.report("temporary", os.path.realpath(f"{directory}/Output"))
         if self._request["tests"] is None:
@@ -100,23 +100,23 @@ class _Hooks:
         # Otherwise the first test makes its directory, while the next finds that missing.
         for directory in {os.path.dirname(test.getExecPath()) for test in tests}:
             os.makedirs(directory, exist_ok=True)
-        return usual(tests, *rest) if tests else None
+        return original(tests, *rest) if tests else None
 
-    def execute(self, usual: Callable[..., Any], test: Any) -> Any:
+    def execute(self, original: Callable[..., Any], test: Any) -> Any:
         """This runs in one of lit's workers, on a copy of the test and its config."""
-        test.config.environment.update(self._channel.measuring(test.harness_name))
+        test.config.environment.update(self._channel.coverage_env(test.harness_name))
         self._channel.mark(test.harness_name)
-        done = usual(test)
+        done = original(test)
         self._channel.mark(COMMON)
         code, output = done.result.code, done.result.output
         # lit echoes each RUN line as it gets to it, so the last is the one that failed.
-        output = clipped(output[max(0, output.rfind("\n# RUN: at line ")) :]).strip()
+        output = clip_output(output[max(0, output.rfind("\n# RUN: at line ")) :]).strip()
         self._channel.report("result", test.harness_name, code.name, code.isFailure, output * code.isFailure)
         return done
 
     def run_script(
         self,
-        usual: Callable[..., Any],
+        original: Callable[..., Any],
         test: Any,
         config: Any,
         is_external: bool,
@@ -125,29 +125,29 @@ class _Hooks:
     ) -> Any:
         wrapper = self._request["wrapper"]
         if not self._request["script_only"]:
-            return usual(test, config, is_external, [_wrapped(line, wrapper) for line in script], base)
+            return original(test, config, is_external, [_wrap_line(line, wrapper) for line in script], base)
         os.makedirs(os.path.dirname(base), exist_ok=True)
-        lines = [_for_a_terminal(line, wrapper) for line in script]
+        lines = [_interactive_line(line, wrapper) for line in script]
         self._channel.report("script", lines, test.config.environment, os.path.dirname(test.getExecPath()))
         return lit.Test.Result(lit.Test.UNSUPPORTED, "")
 
 
-def _split(line: str) -> tuple[str, str, str]:
+def _split_line(line: str) -> tuple[str, str, str]:
     """Return lit's note, the modifiers, and the command of a RUN line."""
     found = _PREFIX.match(line)
     assert found, "every part of the pattern is optional"
     return found[1] or "", found[2], line[found.end() :]
 
 
-def _wrapped(line: str, wrapper: Sequence[str]) -> str:
-    note, modifiers, command = _split(line)
+def _wrap_line(line: str, wrapper: Sequence[str]) -> str:
+    note, modifiers, command = _split_line(line)
     is_wrapped = wrapper and command and not _UTILITIES.match(command)
     return f"{note} {modifiers}{shlex.join(wrapper)} {command}" if is_wrapped else line
 
 
-def _for_a_terminal(line: str, wrapper: Sequence[str]) -> str:
+def _interactive_line(line: str, wrapper: Sequence[str]) -> str:
     """Under a debugger the program needs the terminal, so the rest of its pipeline is left out."""
-    _, modifiers, command = _split(line)
+    _, modifiers, command = _split_line(line)
     if not wrapper or not command or _UTILITIES.match(command):
         return modifiers + command
     stage = _FIRST_STAGE.match(command)

@@ -10,7 +10,7 @@ import os
 from collections import Counter
 from typing import Any
 
-from harness_hooks.channel import COMMON, LISTING, Channel, clipped
+from harness_hooks.channel import COMMON, LISTING, Channel, clip_output
 
 # Meson gives it a random value.
 _RANDOM_VARIABLE = "MALLOC_PERTURB_"
@@ -25,22 +25,22 @@ def attach(mtest: Any) -> None:
     run_tests, process_result = harness.run_tests, harness.process_test_result
     start_process = asyncio.create_subprocess_exec
 
-    def run_some(self: Any, runners: list[Any]) -> None:
+    def run_selected(self: Any, runners: list[Any]) -> None:
         channel.mark(COMMON)
-        own_names = _names_of([runner.test for runner in runners])
-        wanted, chosen = set(channel.request["tests"] or ()), []
+        test_names = _unique_names([runner.test for runner in runners])
+        wanted, selected = set(channel.request["tests"] or ()), []
         for runner in runners:
             # A run and its process have only this in common.
-            name = names[id(runner.runobj.env)] = own_names[id(runner.test)]
+            name = names[id(runner.runobj.env)] = test_names[id(runner.test)]
             if channel.request["tests"] is None:
                 channel.report("test", name, _describe(runner))
             elif name in wanted:
                 runner.cmd = runner.cmd and [*channel.request["wrapper"], *runner.cmd]
-                runner.runobj.env.update(channel.measuring(name))
-                chosen.append(runner)
-        if chosen:
-            self.test_count = len(chosen)
-            run_tests(self, chosen)
+                runner.runobj.env.update(channel.coverage_env(name))
+                selected.append(runner)
+        if selected:
+            self.test_count = len(selected)
+            run_tests(self, selected)
 
     def start_marked(*arguments: Any, **options: Any) -> Any:
         name, prepare = names[id(options["env"])], options.get("preexec_fn")
@@ -54,31 +54,33 @@ def attach(mtest: Any) -> None:
 
     def report_result(self: Any, run: Any) -> None:
         process_result(self, run)
-        output = "".join(clipped(text or "") for text in (run.stdo, run.stde, run.additional_error))
+        output = "".join(clip_output(text or "") for text in (run.stdo, run.stde, run.additional_error))
         channel.report("result", names[id(run.env)], run.res.name, run.returncode, output)
 
-    harness.run_tests, harness.process_test_result = run_some, report_result
+    harness.run_tests, harness.process_test_result = run_selected, report_result
     asyncio.create_subprocess_exec = start_marked
 
 
-def _names_of(tests: list[Any]) -> dict[int, str]:
+def _unique_names(tests: list[Any]) -> dict[int, str]:
     """Return each test's name by its identity. The second to have a name is `name (2)`."""
-    uses: Counter[str] = Counter()
+    occurrences: Counter[str] = Counter()
     names = {}
     for identity, test in {id(test): test for test in tests}.items():
-        uses[test.name] += 1
-        names[identity] = test.name if uses[test.name] == 1 else f"{test.name} ({uses[test.name]})"
+        occurrences[test.name] += 1
+        names[identity] = (
+            test.name if occurrences[test.name] == 1 else f"{test.name} ({occurrences[test.name]})"
+        )
     return names
 
 
 def _describe(runner: Any) -> dict[str, Any]:
     test, variables = runner.test, runner.runobj.env
-    own = {name: value for name, value in variables.items() if os.environ.get(name) != value}
+    changed = {name: value for name, value in variables.items() if os.environ.get(name) != value}
     if _RANDOM_VARIABLE not in test.env.get_names():
-        own.pop(_RANDOM_VARIABLE, None)
+        changed.pop(_RANDOM_VARIABLE, None)
     return {
         "command": [*(runner.cmd or ()), *test.cmd_args, *runner.options.test_args],
-        "env": own,
+        "env": changed,
         "cwd": test.workdir or os.getcwd(),
         "aliases": [f"{test.project_name}:{test.name}", runner.visible_name],
         "properties": [str(getattr(test, name, None)) for name in _PROPERTIES],

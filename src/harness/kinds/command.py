@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import Any, ClassVar, cast
 
 from harness.expect.text import TEXT_SCHEMA, check_bytes, golden_files
-from harness.kinds.wrapper import WRAPPER, wrapper_of, wrapper_tools
+from harness.kinds.wrapper import WRAPPER_SCHEMA, wrapper_command, wrapper_tools
 from harness.model import Case, Completed, Context, Outcome, Requirements, Schema, Signalled
 from harness.process.job import JobContext, Program
 from harness.process.sanitizers import REPORTED, ReportFinder
 
 _SHELL = "/bin/sh"
 _STREAMS = ("stdout", "stderr")
-_PLAIN = Requirements(needs_inputs=True)
-_PLAIN_WORDS = re.compile(r"([\w./+-]|'[^'=]*')++( +([\w./+,:=@%-]|'[^']*')++)*+\s*")
-_OF_THE_SHELL = frozenset(
+_DEFAULT_REQUIREMENTS = Requirements(needs_inputs=True)
+_SIMPLE_COMMAND = re.compile(r"([\w./+-]|'[^'=]*')++( +([\w./+,:=@%-]|'[^']*')++)*+\s*")
+_SHELL_BUILTINS = frozenset(
     {".", "alias", "cd", "command", "eval", "exec", "exit", "export", "read", "return", "set", "trap", "type"}
     | {"ulimit", "umask", "unset", "wait"}
 )
@@ -58,7 +58,7 @@ class CommandKind:
                 "description": "It builds before it tests, as `make test` does. What is stale is made again.",
                 "type": "boolean",
             },
-            "wrapper": WRAPPER,
+            "wrapper": WRAPPER_SCHEMA,
         },
     }
 
@@ -67,7 +67,7 @@ class CommandKind:
     def requirements(self, case: Case) -> Requirements:
         expect = case.settings.get("expect", {})
         if not expect and "wrapper" not in case.settings:
-            return _PLAIN
+            return _DEFAULT_REQUIREMENTS
         checks = [*(expect.get(stream, {}) for stream in _STREAMS), *expect.get("files", {}).values()]
         files = [name for each in checks for name in golden_files(each)]
         return Requirements(files=files, tools=wrapper_tools(case), needs_inputs=True)
@@ -76,9 +76,11 @@ class CommandKind:
         """A script of plain words needs no shell, and a debugger or an emulator is better off without one."""
         run = case.settings["run"]
         if isinstance(run, str):
-            is_plain = _PLAIN_WORDS.fullmatch(run) and (words := shlex.split(run))[0] not in _OF_THE_SHELL
-            run = words if is_plain else _through_shell(run)
-        return [*wrapper_of(case, root), *run]
+            is_simple = (
+                _SIMPLE_COMMAND.fullmatch(run) and (words := shlex.split(run))[0] not in _SHELL_BUILTINS
+            )
+            run = words if is_simple else _shell_command(run)
+        return [*wrapper_command(case, root), *run]
 
     def run(self, case: Case, context: Context) -> Outcome:
         if context.build_only:
@@ -86,7 +88,7 @@ class CommandKind:
         run, expect = case.settings["run"], case.settings.get("expect", {})
         if "wrapper" in case.settings:
             run = self.command(case, context.root)
-        arguments = _through_shell(run) if isinstance(run, str) else run
+        arguments = _shell_command(run) if isinstance(run, str) else run
         capture, finder = not expect.keys().isdisjoint(_STREAMS), ReportFinder(context.environment)
         program = Program(arguments, context.environment, capture, listener=finder.feed)
         files = None
@@ -95,22 +97,22 @@ class CommandKind:
 
             files = ExpectedFiles(expect["files"], context, case.settings.get("incremental", False))
         try:
-            ended = _execute(case, cast("JobContext", context), program)
+            completed = _execute(case, cast("JobContext", context), program)
         except OSError as error:
             return Outcome(False, f"(cannot start {arguments[0]}: {error.strerror})", broken=True)
         if finder.has_fatal_report and not case.is_build:
             return Outcome(False, f"({REPORTED})")
-        if ended.status != expect.get("exit", 0):
-            return _unexpected_exit(case, ended.status, through_shell=arguments[0] == _SHELL)
-        problems = [*_problems(ended, expect, context), *(files.problems() if files else ())]
+        if completed.status != expect.get("exit", 0):
+            return _unexpected_exit(case, completed.status, through_shell=arguments[0] == _SHELL)
+        problems = [*_stream_problems(completed, expect, context), *(files.problems() if files else ())]
         return Outcome(not problems, "\n".join(problems))
 
 
-def _through_shell(script: str) -> list[str]:
+def _shell_command(script: str) -> list[str]:
     if "|" in script:
-        from harness.kinds.pipelines import with_failing_pipelines
+        from harness.kinds.pipelines import emulate_pipefail
 
-        script = with_failing_pipelines(script)
+        script = emulate_pipefail(script)
     return [_SHELL, "-e", "-c", script]
 
 
@@ -132,8 +134,8 @@ def _unexpected_exit(case: Case, status: int, through_shell: bool) -> Outcome:
     return Outcome(False, message, broken=through_shell and status in (126, 127))
 
 
-def _problems(ended: Completed, expect: Mapping[str, Any], context: Context) -> Iterator[str]:
-    for stream, content in zip(_STREAMS, (ended.stdout, ended.stderr), strict=True):
+def _stream_problems(completed: Completed, expect: Mapping[str, Any], context: Context) -> Iterator[str]:
+    for stream, content in zip(_STREAMS, (completed.stdout, completed.stderr), strict=True):
         if stream in expect:
             tmpdir = context.environment.get("TMPDIR", "")
             yield from check_bytes(content, expect[stream], stream, context.root, context.update, tmpdir)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 # Both start with the status of the command before, so that `$?` means in a stage what it did.
 # A death by a signal is the most telling status, and otherwise that of the last stage that failed.
-_FUNCTIONS = (
+_SHELL_FUNCTIONS = (
     'harness_stage() {{ trap "{{ echo $2 \\$? >&{reports}; }} 2>/dev/null" EXIT; return $1; }}; '
     "harness_judge() {{ n=0 at=0 worst=0; while IFS=' ' read -r stage status; do n=$((n + 1)); "
     "case $status in 0) continue;; 141) [ $stage = $1 ] || continue;; esac; "
@@ -28,10 +28,10 @@ _PLAIN = re.compile(r"""[^\s;&|()<>'"`\\$]+|[^\S \t\n]""")
 _BRACKETS = re.compile(r"\[\[\s.*?\s\]\]|\(\([^()]*(?:\([^()]*\)[^()]*)*\)\)", re.DOTALL)
 _CLOSERS = {"{": "}", "if": "fi", "while": "done", "until": "done", "for": "done", "select": "done"}
 _BETWEEN_COMMANDS = frozenset({"\n", ";", "&", "&&", "||", "!", "then", "else", "elif", "do"})
-_ENDS_OF_A_BRANCH = frozenset({";;", ";&", ";;&", "esac"})
+_BRANCH_ENDS = frozenset({";;", ";&", ";;&", "esac"})
 
 
-def with_failing_pipelines(script: str) -> str:
+def emulate_pipefail(script: str) -> str:
     """Return the script as it is if it has no pipeline."""
     if "|" not in script or not (pipelines := _Scanner(script).pipelines()):
         return script
@@ -48,7 +48,7 @@ def with_failing_pipelines(script: str) -> str:
                 closing = f" ) >&{output} {closed}; }}; }} {reports}>&1"
                 closing += f" | {{ harness_judge {number}; }} 2>/dev/null; }} {output}>&1"
             insertions += [(start, opening), (end, closing)]
-    parts, position = [_FUNCTIONS.format(reports=reports)], 0
+    parts, position = [_SHELL_FUNCTIONS.format(reports=reports)], 0
     for offset, text in sorted(insertions, key=lambda each: each[0]):
         parts += script[position:offset], text
         position = offset
@@ -71,14 +71,14 @@ class _Scanner:
 
     def __init__(self, script: str) -> None:
         self._script, self._position = script, 0
-        self._found: list[list[tuple[int, int]]] = []
+        self._pipelines: list[list[tuple[int, int]]] = []
         # The delimiter of each here-document that starts on the next line, and whether tabs may precede it.
-        self._documents: list[tuple[str, bool]] = []
+        self._here_documents: list[tuple[str, bool]] = []
         self._is_in_backquotes = False
 
     def pipelines(self) -> list[list[tuple[int, int]]]:
         self._commands(frozenset())
-        return self._found
+        return self._pipelines
 
     def _commands(self, closers: frozenset[str]) -> _Token:
         """Read up to one of the closers, where a command could start, and return that."""
@@ -96,10 +96,10 @@ class _Scanner:
             stages.append((start, end))
             if token.text != "|":
                 break
-            token = self._past_newlines()
+            token = self._next_after_newlines()
         # After `a | b &`, a `kill $!` must reach `b` itself.
         if len(stages) > 1 and not (token.text == "&" and re.search(r"\bkill\b", self._script)):
-            self._found.append(stages)
+            self._pipelines.append(stages)
         return token
 
     def _command(self, first: _Token) -> tuple[int, _Token]:
@@ -131,15 +131,15 @@ class _Scanner:
 
     def _case(self) -> _Token:
         self._next()
-        self._past_newlines()
-        while (token := self._past_newlines()).text not in ("esac", ""):
+        self._next_after_newlines()
+        while (token := self._next_after_newlines()).text not in ("esac", ""):
             while token.text not in (")", ""):
                 token = self._next()
-            if (token := self._commands(_ENDS_OF_A_BRANCH)).text in ("esac", ""):
+            if (token := self._commands(_BRANCH_ENDS)).text in ("esac", ""):
                 break
         return token
 
-    def _past_newlines(self) -> _Token:
+    def _next_after_newlines(self) -> _Token:
         while (token := self._next()).text == "\n":
             pass
         return token
@@ -153,7 +153,7 @@ class _Scanner:
             return _Token("`", start, self._position, True)
         if operator := self._skip(_OPERATOR):
             if operator == "\n":
-                self._skip_documents()
+                self._skip_here_documents()
             return _Token(operator, start, start + len(operator), True)
         if redirection := self._skip(_REDIRECTION):
             self._skip(_BLANKS)
@@ -161,7 +161,7 @@ class _Scanner:
         self._skip_word()
         if redirection.lstrip("0123456789") in ("<<", "<<-"):
             delimiter = re.sub(r"""['"\\]""", "", script[word_start : self._position])
-            self._documents.append((delimiter, redirection.endswith("-")))
+            self._here_documents.append((delimiter, redirection.endswith("-")))
         return _Token(script[start : self._position], start, self._position)
 
     def _skip(self, pattern: re.Pattern[str]) -> str:
@@ -169,12 +169,12 @@ class _Scanner:
         self._position += len(text)
         return text
 
-    def _skip_documents(self) -> None:
-        for delimiter, has_tabs in self._documents:
+    def _skip_here_documents(self) -> None:
+        for delimiter, has_tabs in self._here_documents:
             end = re.compile(rf"^{chr(9) + '*' if has_tabs else ''}{re.escape(delimiter)}$\n?", re.MULTILINE)
             found = end.search(self._script, self._position)
             self._position = found.end() if found else len(self._script)
-        self._documents = []
+        self._here_documents = []
 
     def _skip_word(self) -> None:
         while self._skip(_PLAIN) or self._skip_construct(is_quoted=False):

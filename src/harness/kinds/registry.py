@@ -10,7 +10,7 @@ from harness.kinds.inner.runner import Runner
 from harness.layout import relative
 from harness.model import BUILD_PREFIX, Build, Case, Kind, Requirements, Schema
 
-GROUP = "harness.kinds"
+_ENTRY_POINT_GROUP = "harness.kinds"
 
 
 class Kinds:
@@ -25,7 +25,9 @@ class Kinds:
         """Each kind's class, as `module:name`."""
         from importlib.metadata import entry_points
 
-        return {point.name: f"{point.module}:{point.attr}" for point in entry_points(group=GROUP)}
+        return {
+            point.name: f"{point.module}:{point.attr}" for point in entry_points(group=_ENTRY_POINT_GROUP)
+        }
 
     def names(self) -> list[str]:
         """Return the names of the kinds that a case may have."""
@@ -75,7 +77,7 @@ class Kinds:
         for case in cases:
             for build in self.requirements(case).builds:
                 if build.name not in self._builds:
-                    self._builds[build.name] = build, self._as_case(build, case.coverage_flags)
+                    self._builds[build.name] = build, self._build_task(build, case.coverage_flags)
                 first, task = self._builds[build.name]
                 if build != first:
                     raise HarnessError(
@@ -85,7 +87,7 @@ class Kinds:
                 found[task.id] = task
         return found
 
-    def _as_case(self, build: Build, coverage_flags: tuple[str, ...]) -> Case:
+    def _build_task(self, build: Build, coverage_flags: tuple[str, ...]) -> Case:
         return Case(
             BUILD_PREFIX + build.name,
             "command",

@@ -5,19 +5,19 @@ from pathlib import Path
 
 from harness.model import Case, Schema
 
-WRAPPER: Schema = {
+WRAPPER_SCHEMA: Schema = {
     "description": "A program, with its arguments, that each test is started through.",
     "anyOf": [{"type": "string", "x-shell": True}, {"type": "array", "items": {"type": "string"}}],
 }
 
 
-def wrapper_of(case: Case, root: Path) -> list[str]:
+def wrapper_command(case: Case, root: Path) -> list[str]:
     """A text is split as a shell would. A program with a slash in its name is from the project's root."""
-    written = case.settings.get("wrapper", ())
-    words = shlex.split(written) if isinstance(written, str) else list(written)
+    setting = case.settings.get("wrapper", ())
+    words = shlex.split(setting) if isinstance(setting, str) else list(setting)
     return [str(root / words[0]) if "/" in words[0] else words[0], *words[1:]] if words else []
 
 
 def wrapper_tools(case: Case) -> list[str]:
     """Return its program if that is looked for on PATH, so that a missing one blocks the case."""
-    return [word for word in wrapper_of(case, Path("/"))[:1] if "/" not in word]
+    return [word for word in wrapper_command(case, Path("/"))[:1] if "/" not in word]

@@ -10,10 +10,10 @@ from harness.masking import Masks
 from harness.model import Result
 from harness.reports.text import printable
 
-_MOST_BYTES = 64 << 10
+_MAX_FILE_BYTES = 64 << 10
 
 
-def script_data(value: Any) -> bytes:
+def script_json(value: Any) -> bytes:
     """JSON that is only data inside a <script> element, whatever its texts hold."""
     return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c").encode()
 
@@ -22,7 +22,7 @@ def save_details(root: str, result: Result, masks: Masks) -> str:
     """Returns where they are, or nothing if there are none."""
     files = [*result.attachments, ("log", result.log)]
     sections = [
-        (printable(label), printable(path), masks.masked(_ends(os.path.join(root, path))))
+        (printable(label), printable(path), masks.masked(_read_head_and_tail(os.path.join(root, path))))
         for label, path in files
     ]
     if not result.attachments and not sections[-1][-1]:
@@ -32,7 +32,7 @@ def save_details(root: str, result: Result, masks: Masks) -> str:
 
 def keep_details(root: str, slot: str, sections: Any) -> str:
     path = f"{STATE}/details/{path_of_id(slot)}.details"
-    storage.save(f"{root}/{path}", "1", script_data(sections))
+    storage.save(f"{root}/{path}", "1", script_json(sections))
     return path
 
 
@@ -41,15 +41,15 @@ def load_details(root: str, result: Result) -> bytes:
     return storage.load(f"{root}/{result.details}", "1") or b"" if result.details else b""
 
 
-def _ends(path: str) -> str:
+def _read_head_and_tail(path: str) -> str:
     """A long file's start and end. A folder has only its path to show."""
     try:
         with open(path, "rb") as file:
-            content = file.read(_MOST_BYTES // 2)
-            left_out = max(0, os.fstat(file.fileno()).st_size - _MOST_BYTES)
+            content = file.read(_MAX_FILE_BYTES // 2)
+            left_out = max(0, os.fstat(file.fileno()).st_size - _MAX_FILE_BYTES)
             file.seek(left_out, os.SEEK_CUR)
             content += (b"\n[%d bytes left out]\n" % left_out if left_out else b"") + file.read(
-                _MOST_BYTES // 2
+                _MAX_FILE_BYTES // 2
             )
     except OSError:
         return ""

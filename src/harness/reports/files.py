@@ -23,22 +23,22 @@ from harness.reports.text import printable
 from harness.storage import write_atomically
 
 _RESULTS_VERSION = 1
-_MAX_EVIDENCE_BYTES = 16 << 20
-_VERDICTS = ("results.json", "junit.xml", "index.html")
+_MAX_BACKUP_BYTES = 16 << 20
+_REPORT_NAMES = ("results.json", "junit.xml", "index.html")
 
 
 def withdraw_reports(root: str, *, whole: bool = True) -> None:
     """Take an earlier run's verdicts away. Unless `whole`, logs and a shard's file stay."""
-    with ReportFolder(root, REPORTS) as folder:
+    with ReportFolder(root, REPORTS) as directory:
         if whole:
-            folder.clear()
-        folder.vacate(f"{REPORTS}/{name}" for name in (*_VERDICTS, *[SHARD_FILE] * whole))
+            directory.clear()
+        directory.vacate(f"{REPORTS}/{name}" for name in (*_REPORT_NAMES, *[SHARD_FILE] * whole))
 
 
 def withdraw_coverage_reports(root: str) -> None:
-    with ReportFolder(root, COVERAGE_PAGES) as folder:
-        folder.clear()
-        folder.vacate([LCOV, COBERTURA, COVERAGE_PAGE])
+    with ReportFolder(root, COVERAGE_PAGES) as directory:
+        directory.clear()
+        directory.vacate([LCOV, COBERTURA, COVERAGE_PAGE])
 
 
 class ReportFiles:
@@ -48,8 +48,8 @@ class ReportFiles:
         self._root = root
         self._results: dict[str, Result | None] = dict.fromkeys(order)
         # The logs of the first failures, in case a later task removes `build/`.
-        self._evidence: dict[str, bytes] = {}
-        self._room = _MAX_EVIDENCE_BYTES
+        self._backups: dict[str, bytes] = {}
+        self._backup_budget = _MAX_BACKUP_BYTES
         withdraw_reports(root)
         # Now, or a test that lists `build/` would find it changed by the next run.
         os.makedirs(f"{root}/{REPORTS}", exist_ok=True)
@@ -59,11 +59,11 @@ class ReportFiles:
             self._results[event.case.id] = event
             for path in filter(None, (event.log, event.details)) if event.status.fails_run else ():
                 with suppress(OSError), open(f"{self._root}/{path}", "rb") as file:
-                    if self._room > 0 and path not in self._evidence:
-                        self._evidence[path] = content = file.read()
-                        self._room -= len(content)
+                    if self._backup_budget > 0 and path not in self._backups:
+                        self._backups[path] = content = file.read()
+                        self._backup_budget -= len(content)
         elif isinstance(event, Ended):
-            for path, content in self._evidence.items():
+            for path, content in self._backups.items():
                 if not os.path.exists(f"{self._root}/{path}"):
                     write_atomically(f"{self._root}/{path}", content)
             write_reports(self._root, [result for result in self._results.values() if result], event)
@@ -71,19 +71,19 @@ class ReportFiles:
 
 def write_reports(root: str, results: Sequence[Result], ended: Ended) -> None:
     cases = [result for result in results if not result.case.is_build]
-    document = {"version": _RESULTS_VERSION, "cases": list(map(_entry, cases))}
+    document = {"version": _RESULTS_VERSION, "cases": list(map(_json_entry, cases))}
     if ended.problems:
         document["problems"] = list(map(printable, ended.problems))
-    with ReportFolder(root, REPORTS) as folder:
-        folder.write(f"{REPORTS}/results.json", json.dumps(document).encode() + b"\n")
-        folder.write(f"{REPORTS}/junit.xml", junit_xml(root, cases, ended.problems))
-        folder.write(f"{REPORTS}/index.html", page_html(root, results, ended))
+    with ReportFolder(root, REPORTS) as directory:
+        directory.write(f"{REPORTS}/results.json", json.dumps(document).encode() + b"\n")
+        directory.write(f"{REPORTS}/junit.xml", junit_xml(root, cases, ended.problems))
+        directory.write(f"{REPORTS}/index.html", page_html(root, results, ended))
         for log in {result.log for result in results if result.status.fails_run and result.log}:
             with suppress(FileNotFoundError), open(f"{root}/{log}", "rb") as file:
-                folder.write(REPORTS + log.removeprefix(STATE), file.read())
+                directory.write(REPORTS + log.removeprefix(STATE), file.read())
 
 
-def _entry(result: Result) -> dict[str, Any]:
+def _json_entry(result: Result) -> dict[str, Any]:
     return {
         "id": result.case.id,
         "status": result.status,

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from harness.model import Result, Status
 from harness.reports.text import printable, read_log
 
-_LOG_BYTES = 64 << 10
+_MAX_LOG_BYTES = 64 << 10
 _TAGS = {
     Status.SKIPPED: "skipped",
     Status.XFAILED: "skipped",
@@ -61,4 +61,4 @@ def _add_case(suite: Element, root: str, result: Result) -> None:
         summary = message.partition("\n")[0]
         SubElement(test, _TAGS[result.status], type=result.status.value, message=summary).text = message
     if result.status.fails_run and result.log:
-        SubElement(test, "system-out").text = read_log(root, result.log, _LOG_BYTES)
+        SubElement(test, "system-out").text = read_log(root, result.log, _MAX_LOG_BYTES)

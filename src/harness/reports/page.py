@@ -9,12 +9,12 @@ from collections.abc import Iterator, Sequence
 
 from harness.layout import COVERAGE_PAGE, REPORTS
 from harness.model import Ended, Result, Status
-from harness.reports.details import load_details, script_data
+from harness.reports.details import load_details, script_json
 from harness.reports.text import printable
 
-_SLOT = b"<!-- data -->"
+_DATA_PLACEHOLDER = b"<!-- data -->"
 # Past this, a row has only the path of its log. Failures come first, so they are the last to lose theirs.
-_MOST_DETAIL_BYTES = 32 << 20
+_MAX_DETAIL_BYTES = 32 << 20
 # What is to blame comes before what follows from it.
 _ORDER = (
     *(Status.FAILED, Status.CRASHED, Status.TIMEOUT, Status.XPASSED, Status.BLOCKED, Status.NOT_RUN),
@@ -36,8 +36,10 @@ def page_html(root: str, results: Sequence[Result], ended: Ended) -> bytes:
         "rows": list(map(_row, ordered)),
     }
     with open(f"{os.path.dirname(__file__)}/page.html", "rb") as file:
-        before, _, after = file.read().partition(_SLOT)
-    return b"".join([before, _script(b"run", script_data(run)), *_details(root, ordered), after])
+        before, _, after = file.read().partition(_DATA_PLACEHOLDER)
+    return b"".join(
+        [before, _script_element(b"run", script_json(run)), *_detail_elements(root, ordered), after]
+    )
 
 
 def _row(result: Result) -> list[object]:
@@ -46,13 +48,13 @@ def _row(result: Result) -> list[object]:
     return [*texts, round(result.seconds, 2), result.cached, result.case.is_build, tests]
 
 
-def _script(name: bytes, data: bytes) -> bytes:
+def _script_element(name: bytes, data: bytes) -> bytes:
     return b'<script type="application/json" id="%s">%s</script>\n' % (name, data)
 
 
-def _details(root: str, results: Sequence[Result]) -> Iterator[bytes]:
-    room = _MOST_DETAIL_BYTES
+def _detail_elements(root: str, results: Sequence[Result]) -> Iterator[bytes]:
+    budget = _MAX_DETAIL_BYTES
     for number, result in enumerate(results):
-        if room > 0 and result.details and (data := load_details(root, result)):
-            room -= len(data)
-            yield _script(b"details-%d" % number, data)
+        if budget > 0 and result.details and (data := load_details(root, result)):
+            budget -= len(data)
+            yield _script_element(b"details-%d" % number, data)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 # A shorter run is over before rich has been imported.
 _BAR_DELAY_SECONDS = 0.3
-_SUMMED_UP = (Status.BLOCKED, Status.NOT_RUN, Status.SKIPPED)
+_GROUPED_STATUSES = (Status.BLOCKED, Status.NOT_RUN, Status.SKIPPED)
 
 
 class Terminal:
@@ -39,7 +39,9 @@ class Terminal:
     def __call__(self, event: Event) -> None:
         if isinstance(event, Ended):
             self.close()
-            self._print([*self._causes(), *_coverage(event.coverage), self._counts(event.seconds)])
+            self._print(
+                [*self._grouped_lines(), *_coverage_lines(event.coverage), self._summary_line(event.seconds)]
+            )
             return
         with self._lock:
             if isinstance(event, Started):
@@ -81,7 +83,7 @@ class Terminal:
             sys.stdout.flush()
 
     def _describe(self, result: Result) -> list[str]:
-        if result.status in _SUMMED_UP:
+        if result.status in _GROUPED_STATUSES:
             return []
         if result.status is Status.PASSED and not self._verbose and (result.cached or self._is_terminal):
             return []
@@ -97,36 +99,36 @@ class Terminal:
         if lines and lines[0].startswith("("):
             title += f"  {lines.pop(0)}"
         lines += [f"{label}: {path}" for label, path in result.attachments if path not in result.message]
-        return [title, *(f"  {line}" for line in lines), *shown, f"  rerun:  {self._rerun(result)}"]
+        return [title, *(f"  {line}" for line in lines), *shown, f"  rerun:  {self._rerun_command(result)}"]
 
-    def _rerun(self, result: Result) -> str:
+    def _rerun_command(self, result: Result) -> str:
         import shlex
 
         program = ["doit"] if os.path.exists(f"{self._root}/dodo.py") else ["harness", "run"]
         case = result.case
         # A call of a configured build is for the selection's targets, so only that selection repeats it.
-        chosen = self._selectors if case.is_configured else [case.id]
+        selectors = self._selectors if case.is_configured else [case.id]
         failed = [test.name for test in result.tests if test.status == "failed"]
         if len(failed) == 1 and result.is_complete:
-            chosen = [f"{case.id}::{failed[0]}"]
-        return shlex.join([*program, *chosen, "-v", *self._rerun_options])
+            selectors = [f"{case.id}::{failed[0]}"]
+        return shlex.join([*program, *selectors, "-v", *self._rerun_options])
 
-    def _causes(self) -> list[str]:
-        causes: dict[tuple[Status, str], list[Result]] = {}
+    def _grouped_lines(self) -> list[str]:
+        groups: dict[tuple[Status, str], list[Result]] = {}
         for result in self._results:
             # Why a call of a configured build is skipped shows in its cases.
-            if result.status in _SUMMED_UP and not (
+            if result.status in _GROUPED_STATUSES and not (
                 result.case.is_configured and result.status is Status.SKIPPED
             ):
-                causes.setdefault((result.status, result.message), []).append(result)
+                groups.setdefault((result.status, result.message), []).append(result)
         lines = []
-        for (status, message), results in causes.items():
+        for (status, message), results in groups.items():
             named = [result for result in results if not result.case.is_build] or results
             who = f"{len(named)} {'builds' if named[0].case.is_build else 'cases'}"
             lines.append(f"{status.upper()} {named[0].case.id if len(named) == 1 else who}: {message}")
         return lines
 
-    def _counts(self, seconds: float) -> str:
+    def _summary_line(self, seconds: float) -> str:
         cases = [result for result in self._results if not result.case.is_build]
         counts = Counter(result.status for result in cases)
         words = [f"{counts[status]} {status.replace('_', ' ')}" for status in Status if counts[status]]
@@ -143,7 +145,7 @@ class Terminal:
         return f"{', '.join(words) or 'no case'} in {seconds:.2f} s" + f"; inner tests: {inner}" * bool(tests)
 
 
-def _coverage(summary: CoverageSummary | None) -> list[str]:
-    totals, objection = summary or ("", "")
+def _coverage_lines(summary: CoverageSummary | None) -> list[str]:
+    totals, failure = summary or ("", "")
     lines = [f"coverage: {totals}, in {COVERAGE_PAGE}"] if totals else []
-    return [*lines, f"FAILED coverage: {objection}"] if objection else lines
+    return [*lines, f"FAILED coverage: {failure}"] if failure else lines

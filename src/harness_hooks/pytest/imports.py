@@ -15,14 +15,14 @@ from types import CodeType, ModuleType
 from typing import Any, TypeVar
 
 from harness_hooks.channel import COMMON, Channel
-from harness_hooks.pytest.owners import LIBRARIES, NATIVE_STATE, NOBODY, Owners
+from harness_hooks.pytest.owners import LIBRARIES, NATIVE_STATE, UNATTRIBUTED, OwnerGraph
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + "/"
 _TEMPORARY = os.environ.get("TMPDIR", "\0") + "/"
-_FOREIGN_FUNCTIONS = ("ctypes", "cffi")
-_OURS = ("pytest", "_pytest", "harness_hooks")
+_FFI_PACKAGES = ("ctypes", "cffi")
+_RUNNER_PACKAGES = ("pytest", "_pytest", "harness_hooks")
 
 
 def _is_installed(path: str) -> bool:
@@ -31,17 +31,17 @@ def _is_installed(path: str) -> bool:
     return (is_package and not path.startswith(_TEMPORARY)) or path.startswith(_STANDARD_LIBRARY)
 
 
-def namespace_of(module: object) -> dict[str, Any]:
+def module_namespace(module: object) -> dict[str, Any]:
     """Return a module's variables. Asking it for an attribute could set a lazy import off."""
     return object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
 
 
-def path_of(module: object) -> str:
-    path = namespace_of(module).get("__file__")
+def module_path(module: object) -> str:
+    path = module_namespace(module).get("__file__")
     return path if isinstance(path, str) else ""
 
 
-def _unlisted(function: Function) -> Function:
+def _hide_frames(function: Function) -> Function:
     """Have warnings and tracebacks treat its frames as the import system's own."""
     function.__code__ = function.__code__.replace(co_filename="<frozen importlib._bootstrap>")
     return function
@@ -52,76 +52,76 @@ def _drop_own_frame(error: BaseException) -> None:
     error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
 
 
-class Imports:
+class ImportTracker:
     """`on_load` is called with the name of each of the project's modules, once it has been executed."""
 
-    def __init__(self, channel: Channel, owners: Owners, on_load: Callable[[str], None]) -> None:
+    def __init__(self, channel: Channel, owners: OwnerGraph, on_load: Callable[[str], None]) -> None:
         self._channel, self._owners, self._on_load = channel, owners, on_load
         self._known = set(sys.modules)
         # The files of the modules that came before these hooks, and are not installed.
-        self.early = sorted(
-            {path for path in map(path_of, list(sys.modules.values())) if not _is_installed(path)}
+        self.preloaded_files = sorted(
+            {path for path in map(module_path, list(sys.modules.values())) if not _is_installed(path)}
         )
         self._count = len(sys.modules)
-        self._installed = {*sys.builtin_module_names, *_OURS}
+        self._installed = {*sys.builtin_module_names, *_RUNNER_PACKAGES}
         self._lookups: set[tuple[str, str]] = set()
         # An owner that holds a package in a variable reaches whatever others import into it. For each such
         # pair, these are the names and texts in the code that holds it.
-        self._holders: dict[tuple[str, str], set[str]] = {}
+        self._package_holders: dict[tuple[str, str], set[str]] = {}
         self._submodules: dict[str, set[str]] = {}
         # The statements that have been taken in, by owner and place. The code is held so that its id lasts.
         self._statements: dict[tuple[str, int, int, str], CodeType] = {}
-        owners.listeners.append(self._adopt_strays)
+        owners.listeners.append(self._record_injected_modules)
         self._hook_statements()
         self._hook_loading()
         self._hook_finders()
 
     def is_installed(self, name: str) -> bool:
         top = name.partition(".")[0]
-        if top not in self._installed and _is_installed(path_of(sys.modules.get(top))):
+        if top not in self._installed and _is_installed(module_path(sys.modules.get(top))):
             self._installed.add(top)
         return top in self._installed
 
-    def use(self, name: str, by_the_project: bool = True) -> None:
+    def record_use(self, name: str, by_project: bool = True) -> None:
         """Take in that the current owner uses a module."""
         owners, top = self._owners, name.partition(".")[0]
         if not self.is_installed(name):
             owners.link(owners.current, f"module {name}")
-        elif by_the_project and top in _FOREIGN_FUNCTIONS:
+        elif by_project and top in _FFI_PACKAGES:
             owners.link(owners.current, NATIVE_STATE)
             owners.link(owners.current, LIBRARIES)
-        elif by_the_project and top not in _OURS and top not in sys.stdlib_module_names:
+        elif by_project and top not in _RUNNER_PACKAGES and top not in sys.stdlib_module_names:
             owners.link(owners.current, LIBRARIES)  # It may load one on the project's behalf.
 
     def link_attributes(self) -> None:
         """Link code that says `package.part` to that module, though only another has imported it."""
-        for (owner, package), words in list(self._holders.items()):
+        for (owner, package), words in list(self._package_holders.items()):
             pending = [package]
             while pending:
                 parent = pending.pop()
-                for part in words.intersection(self._submodules.get(parent, ())):
-                    self._owners.borrow(owner, f"{parent}.{part}")
-                    pending.append(f"{parent}.{part}")
+                for child in words.intersection(self._submodules.get(parent, ())):
+                    self._owners.link_implicit_import(owner, f"{parent}.{child}")
+                    pending.append(f"{parent}.{child}")
 
     def _hook_statements(self) -> None:
-        usual, take = builtins.__import__, self._take_statement
+        original, record = builtins.__import__, self._record_statement
 
-        @_unlisted
+        @_hide_frames
         def __import__(
             name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
         ) -> Any:
             __tracebackhide__ = True
             try:
-                module = usual(name, globals, locals, fromlist, level)
+                module = original(name, globals, locals, fromlist, level)
             except BaseException as error:
                 _drop_own_frame(error)
                 raise
-            take(name, globals, fromlist, level, module)
+            record(name, globals, fromlist, level, module)
             return module
 
         builtins.__import__ = __import__
 
-    def _take_statement(self, name: str, namespace: Any, fromlist: Any, level: int, module: object) -> None:
+    def _record_statement(self, name: str, namespace: Any, fromlist: Any, level: int, module: object) -> None:
         frame = sys._getframe(1).f_back or sys._getframe(
             1
         )  # Native code may import with no frame of its own.
@@ -130,75 +130,77 @@ class Imports:
             return
         self._statements[statement] = frame.f_code
         importer = namespace.get("__name__") if isinstance(namespace, dict) else None
-        by_the_project = not (isinstance(importer, str) and self.is_installed(importer))
+        by_project = not (isinstance(importer, str) and self.is_installed(importer))
         if level:
-            name = namespace_of(module).get("__name__", name)
-        self.use(name, by_the_project)
+            name = module_namespace(module).get("__name__", name)
+        self.record_use(name, by_project)
         if self.is_installed(name):
             return
         named = [f"{name}.{each}" for each in fromlist or ()]
         if f"{name}.*" in named:
             named = [f"{name}.{each}" for each in self._submodules.get(name, ())]
         for each in (each for each in named if each in sys.modules):
-            self.use(each)
+            self.record_use(each)
         for each in named if fromlist else [name.partition(".")[0], name]:
-            if "__path__" in namespace_of(sys.modules.get(each)):
-                self._holders.setdefault((self._owners.current, each), set()).update(_words_in(frame.f_code))
+            if "__path__" in module_namespace(sys.modules.get(each)):
+                self._package_holders.setdefault((self._owners.current, each), set()).update(
+                    _names_and_strings(frame.f_code)
+                )
 
     def _hook_loading(self) -> None:
         """Both the import statement and `importlib.import_module` look this function up by its name."""
         bootstrap, owners = vars(importlib)["_bootstrap"], self._owners
-        usual = bootstrap._find_and_load
+        original = bootstrap._find_and_load
 
-        @_unlisted
+        @_hide_frames
         def find_and_load(name: str, import_: Any) -> Any:
             __tracebackhide__ = True
-            self.use(name, by_the_project=False)
+            self.record_use(name, by_project=False)
             if name in sys.modules:
-                return usual(name, import_)
+                return original(name, import_)
             owners.enter(owner := COMMON if self.is_installed(name) else f"module {name}")
             self._known.add(name)
             try:
-                return usual(name, import_)
+                return original(name, import_)
             except BaseException as error:
                 _drop_own_frame(error)
                 raise
             finally:
                 if owner != COMMON and name in sys.modules:
-                    self._take_module(name)
+                    self._record_module(name)
                 owners.leave(owner)
 
         bootstrap._find_and_load = find_and_load
 
-    def _take_module(self, name: str) -> None:
-        owner, path, link = f"module {name}", path_of(sys.modules.get(name)), self._owners.link
+    def _record_module(self, name: str) -> None:
+        owner, path, link = f"module {name}", module_path(sys.modules.get(name)), self._owners.link
         if _is_installed(path):
             link(COMMON, owner)
             return
-        parent, _, part = name.rpartition(".")
+        parent, _, child = name.rpartition(".")
         if parent:
             link(owner, f"module {parent}")
-            self._submodules.setdefault(parent, set()).add(part)
+            self._submodules.setdefault(parent, set()).add(child)
         if path.endswith(tuple(EXTENSION_SUFFIXES)):
             link(owner, NATIVE_STATE)
             link(owner, LIBRARIES)
         self._on_load(name)
 
-    def _adopt_strays(self, owner: str) -> None:
+    def _record_injected_modules(self, owner: str) -> None:
         """A module that was put in `sys.modules` by hand depends on the owner that loaded it."""
-        if len(sys.modules) == self._count or owner in (COMMON, NOBODY):
+        if len(sys.modules) == self._count or owner in (COMMON, UNATTRIBUTED):
             return
-        self._count, strays = len(sys.modules), sys.modules.keys() - self._known
-        self._known |= strays
-        for name in (name for name in strays if not self.is_installed(name)):
+        self._count, injected = len(sys.modules), sys.modules.keys() - self._known
+        self._known |= injected
+        for name in (name for name in injected if not self.is_installed(name)):
             # The owner that put it there may be one around this one.
             for each in (owner, self._owners.current):
                 self._owners.link(f"module {name}", each)
-            self._take_module(name)
+            self._record_module(name)
 
     def _hook_finders(self) -> None:
         finder_class: Any = FileFinder
-        usual_find, usual_fill, owners = finder_class.find_spec, finder_class._fill_cache, self._owners
+        original_find, original_fill, owners = finder_class.find_spec, finder_class._fill_cache, self._owners
 
         def find_spec(finder: FileFinder, name: str, target: ModuleType | None = None) -> Any:
             # An installed package gains no module without a new version.
@@ -207,14 +209,14 @@ class Imports:
                 if lookup not in self._lookups:
                     self._lookups.add(lookup)
                     self._channel.report("lookup", *lookup)
-            return usual_find(finder, name, target)
+            return original_find(finder, name, target)
 
         def fill_cache(finder: FileFinder) -> None:
-            owners.enter(NOBODY)
+            owners.enter(UNATTRIBUTED)
             try:
-                usual_fill(finder)
+                original_fill(finder)
             finally:
-                owners.leave(NOBODY)
+                owners.leave(UNATTRIBUTED)
 
         def note_entry(entry: str) -> Any:
             """A directory on `sys.path` that is missing gets no finder, and is not looked at again."""
@@ -226,10 +228,10 @@ class Imports:
         sys.path_hooks.insert(0, note_entry)
 
 
-def _words_in(code: CodeType) -> Iterator[str]:
+def _names_and_strings(code: CodeType) -> Iterator[str]:
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _words_in(constant)
+            yield from _names_and_strings(constant)
         elif isinstance(constant, str):
             yield constant

@@ -27,10 +27,10 @@ LIBRARIES = "libraries"
 # What native code holds in its own variables, which cannot be inspected.
 NATIVE_STATE = "native state"
 # The import system's own listings. The names that it looked up stand for them.
-NOBODY = "nobody"
+UNATTRIBUTED = "nobody"
 
 
-class Owners:
+class OwnerGraph:
     """Threads share one stack. What one reads during another's import goes to an owner that it depends on."""
 
     def __init__(self, channel: Channel) -> None:
@@ -40,7 +40,7 @@ class Owners:
         self._pid, self._get_pid = os.getpid(), os.getpid
         self.uses: dict[str, set[str]] = defaultdict(set)
         # For each owner, the modules that it uses and does not import. Another owner has.
-        self.borrowed: dict[str, set[str]] = defaultdict(set)
+        self.implicit_imports: dict[str, set[str]] = defaultdict(set)
         # Those that have read data or started a process.
         self.readers: set[str] = set()
         # Each is called with an owner that has just been left.
@@ -56,13 +56,13 @@ class Owners:
             self.uses[user].add(used)
             self._channel.report("uses", user, used)
 
-    def used_by(self, owner: str) -> set[str]:
+    def transitive_uses(self, owner: str) -> set[str]:
         """Return it and all that it uses, indirectly too."""
         return reachable([owner], lambda user: self.uses.get(user, ()))
 
-    def borrow(self, user: str, module: str) -> None:
+    def link_implicit_import(self, user: str, module: str) -> None:
         if f"module {module}" not in self.uses[user]:
-            self.borrowed[user].add(module)
+            self.implicit_imports[user].add(module)
             self.link(user, f"module {module}")
 
     def enter(self, owner: str) -> None:

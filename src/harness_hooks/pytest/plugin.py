@@ -30,8 +30,8 @@ from typing import Any
 
 import pytest
 
-from harness_hooks.channel import LISTING, Channel, clipped, label_of, shard_of
-from harness_hooks.pytest.tracking import Tracker, file_of
+from harness_hooks.channel import LISTING, Channel, clip_output, label_of, shard_number
+from harness_hooks.pytest.tracking import Tracker, containing_file
 
 Wrapper = Generator[None, Any, Any]
 
@@ -39,7 +39,7 @@ Wrapper = Generator[None, Any, Any]
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
     channel = Channel()
     # A new default, so that no session litters the project or learns of an earlier one.
-    parser.addini("cache_dir", "Cache directory path", default=channel.request["cache"])
+    parser.addini("cache_dir", "Cache directory path", default=channel.request["cache_dir"])
     pluginmanager.register(tracker := Tracker(channel), "harness-tracker")
     pluginmanager.register(_Selector(channel, tracker), "harness-selector")
     pluginmanager.register(_Reporter(channel), "harness-reporter")
@@ -69,31 +69,33 @@ class _Selector:
             "temporary", str(config.rootpath / os.path.expanduser(config.getini("cache_dir")))
         )
         # pytest would miss a node id's test in a file that is left out.
-        config.args[:] = [self._without_test(argument, config) for argument in config.args]
+        config.args[:] = [self._strip_node_id(argument, config) for argument in config.args]
         return (yield)
 
-    def _without_test(self, argument: str, config: pytest.Config) -> str:
+    def _strip_node_id(self, argument: str, config: pytest.Config) -> str:
         path = argument.partition("::")[0]
         name = self._channel.relative(config.invocation_params.dir / path)
-        return argument if config.option.pyargs or self._is_imported(name, config) else path
+        return argument if config.option.pyargs or self._should_import(name, config) else path
 
-    def _is_imported(self, name: str, config: pytest.Config) -> bool:
+    def _should_import(self, name: str, config: pytest.Config) -> bool:
         """A file is asked for by its path from the project's root, or from pytest's own."""
         paths = [each.partition("::")[0] for each in self._request["names"]]
-        own = name, os.path.relpath(os.path.join(self._request["root"], name), config.rootpath)
-        return name not in self._done and (not paths or any(_is_within(a, b) for a in own for b in paths))
+        spellings = name, os.path.relpath(os.path.join(self._request["root"], name), config.rootpath)
+        return name not in self._done and (
+            not paths or any(_is_within(a, b) for a in spellings for b in paths)
+        )
 
     @pytest.hookimpl(tryfirst=True, specname="pytest_make_collect_report")
-    def pytest_leave_file_out(self, collector: pytest.Collector) -> pytest.CollectReport | None:
-        name = file_of(collector, self._channel)
-        if name == LISTING or self._is_imported(name, collector.config):
+    def pytest_skip_file(self, collector: pytest.Collector) -> pytest.CollectReport | None:
+        name = containing_file(collector, self._channel)
+        if name == LISTING or self._should_import(name, collector.config):
             return None
         return pytest.CollectReport(collector.nodeid, "passed", None, [])
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Wrapper:
-        name = file_of(collector, self._channel)
-        if name != LISTING and not self._is_imported(name, collector.config):
+        name = containing_file(collector, self._channel)
+        if name != LISTING and not self._should_import(name, collector.config):
             return (yield)
         self._channel.report("collecting", name)
         report = yield
@@ -102,7 +104,7 @@ class _Selector:
         if not report.passed:
             self._collected[name].append(f"{report.nodeid} {report.outcome}")
             self._channel.report(
-                "uncollected", name, report.nodeid or ".", report.outcome, clipped(report.longreprtext)
+                "uncollected", name, report.nodeid or ".", report.outcome, clip_output(report.longreprtext)
             )
         return report
 
@@ -111,27 +113,32 @@ class _Selector:
         """This comes after the project's own hooks, which see every test."""
         result = yield
         by_file: dict[str, list[pytest.Item]] = defaultdict(list, {name: [] for name in self._collected})
-        files = [file_of(item, self._channel) for item in items]
+        files = [containing_file(item, self._channel) for item in items]
         for name, item in zip(files, items, strict=True):
             by_file[name].append(item)
-        setup, wanted, definitions = [*self._setup(config), *self._tracker.surroundings()], set(), {}
-        for name, own in by_file.items():
-            contents = sorted([*self._collected.get(name, ()), *(item.nodeid for item in own)])
-            parts = [*setup, *self._tracker.conftests_of(name), *self._tracker.modules_of(name), *contents]
+        setup, wanted, definitions = [*self._session_setup(config), *self._tracker.process_setup()], set(), {}
+        for name, file_items in by_file.items():
+            contents = sorted([*self._collected.get(name, ()), *(item.nodeid for item in file_items)])
+            parts = [
+                *setup,
+                *self._tracker.relevant_conftests(name),
+                *self._tracker.used_modules(name),
+                *contents,
+            ]
             definitions[name] = label_of("\0".join(parts).replace(self._request["root"], ""))
-        holding = {name for name, definition in definitions.items() if self._holds(name, definition)}
+        cached = {name for name, definition in definitions.items() if self._is_cached(name, definition)}
         # A file that runs must find what the files before it leave.
         order = list(dict.fromkeys(files))
         self._channel.report("order", "", order)
-        while order and order[-1] in holding:
+        while order and order[-1] in cached:
             order.pop()
-        holding -= set(order).intersection(self._request["leaking"])
-        for name, own in by_file.items():
-            chosen = [item for item in own if name not in holding and self._is_wanted(item, name)]
+        cached -= set(order).intersection(self._request["leaking"])
+        for name, file_items in by_file.items():
+            selected = [item for item in file_items if name not in cached and self._is_wanted(item, name)]
             self._channel.report(
-                "file", name, definitions[name], name in holding, [item.nodeid for item in chosen]
+                "file", name, definitions[name], name in cached, [item.nodeid for item in selected]
             )
-            wanted.update(chosen)
+            wanted.update(selected)
         if len(wanted) < len(items):
             config.hook.pytest_deselected(items=[item for item in items if item not in wanted])
             items[:] = [item for item in items if item in wanted]
@@ -141,11 +148,15 @@ class _Selector:
             config.option.file_or_dir = [os.path.join(self._request["root"], name) for name in paths]
         return result
 
-    def _holds(self, name: str, definition: str) -> bool:
-        earlier, borrowed = self._request["remembered"].get(name, ("", ()))
-        return name != LISTING and earlier == definition and all(map(sys.modules.__contains__, borrowed))
+    def _is_cached(self, name: str, definition: str) -> bool:
+        cached_definition, implicit_imports = self._request["cached"].get(name, ("", ()))
+        return (
+            name != LISTING
+            and cached_definition == definition
+            and all(map(sys.modules.__contains__, implicit_imports))
+        )
 
-    def _setup(self, config: pytest.Config) -> list[str]:
+    def _session_setup(self, config: pytest.Config) -> list[str]:
         """Return what pytest's own search at its start came to."""
         installed: set[str] = set()
         for directory in filter(os.path.isdir, [os.path.realpath(entry) for entry in sys.path]):
@@ -154,18 +165,20 @@ class _Selector:
                 installed.update(
                     name for name in os.listdir(directory) if name.endswith((".dist-info", ".egg-info"))
                 )
-        plugins = {own.project_name for _, own in config.pluginmanager.list_plugin_distinfo()}
+        plugins = {
+            distribution.project_name for _, distribution in config.pluginmanager.list_plugin_distinfo()
+        }
         return [str(config.rootpath), str(config.inipath), *sorted(installed | plugins)]
 
     def _is_wanted(self, item: pytest.Item, name: str) -> bool:
         request = self._request
         if request["shard"]:
             case, number, count = request["shard"]
-            if shard_of(f"{case}::{name}", count) != number:
+            if shard_number(f"{case}::{name}", count) != number:
                 return False
         if request["names"]:
-            own = item.nodeid, f"{name}::{item.nodeid.partition('::')[2]}"
-            matched = [each for each in request["names"] if any(_is_within(one, each) for one in own)]
+            spellings = item.nodeid, f"{name}::{item.nodeid.partition('::')[2]}"
+            matched = [each for each in request["names"] if any(_is_within(one, each) for one in spellings)]
             for each in matched:
                 self._channel.report("matched", each)
             return bool(matched) and item.nodeid not in self._done
@@ -194,9 +207,9 @@ class _Reporter:
         # A set-up that passed says nothing of the test, and nor does the skip of one subtest.
         is_subtest = type(report).__name__.lower() == "subtestreport"
         if report.failed:
-            sections = (f"--- {title} ---\n{clipped(text)}" for title, text in report.sections)
+            sections = (f"--- {title} ---\n{clip_output(text)}" for title, text in report.sections)
             self._report(
-                "outcome", report.nodeid, "failed", "\n".join([clipped(report.longreprtext), *sections])
+                "outcome", report.nodeid, "failed", "\n".join([clip_output(report.longreprtext), *sections])
             )
         elif not is_subtest and (report.skipped or (report.passed and report.when == "call")):
             self._report("outcome", report.nodeid, report.outcome, "")

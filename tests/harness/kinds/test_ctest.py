@@ -27,7 +27,7 @@ def statuses(case):
     return {test["name"]: test["status"] for test in case["tests"]}
 
 
-def test_each_test_is_reported_and_remembered_on_its_own(native):
+def test_each_test_is_reported_and_cached_on_its_own(native):
     add(native, "a")
     add(native, "b", "echo oops; false")
     add(native, "c", "exit 7", "SKIP_RETURN_CODE 7")
@@ -102,7 +102,7 @@ def test_a_file_that_a_test_only_writes_does_not_rerun_it(native):
     assert run(native)[0]["cached"]
 
 
-def test_tests_in_included_files_and_subfolders_are_noticed(native):
+def test_tests_in_included_files_and_subdirectories_are_noticed(native):
     native.write("dir/CTestTestfile.cmake", 'subdirs("sub")')
     native.write("dir/sub/CTestTestfile.cmake", 'include("more.cmake")')
     native.write("dir/sub/more.cmake", 'add_test(a "/bin/true" )')
@@ -134,17 +134,17 @@ def test_output_that_ctest_cut_short_is_not_taken_for_a_test_that_stopped(native
     assert run(native)[0]["status"] == "passed"
 
 
-def test_tests_of_one_name_in_different_folders_get_their_own_verdicts(native):
+def test_tests_of_one_name_in_different_directories_get_their_own_verdicts(native):
     native.write("dir/CTestTestfile.cmake", "add_test(a true)\nsubdirs(sub)")
     native.write("dir/sub/CTestTestfile.cmake", "add_test(a false)")
     assert statuses(run(native)[0]) == {"a": "passed", "a (2)": "failed"}
 
 
-def test_a_folder_with_no_tests_fails(native):
+def test_a_directory_with_no_tests_fails(native):
     assert run(native)[0]["status"] == "failed"
 
 
-def test_two_cases_never_run_in_one_folder_at_once(native):
+def test_two_cases_never_run_in_one_directory_at_once(native):
     for name in "ab":
         add(native, name, "mkdir lock && sleep 0.2 && rmdir lock", "RESOURCE_LOCK one")
     native.cases("a: {dir: dir, filter: a}\nb: {dir: dir, filter: b}", kind="ctest")
@@ -182,7 +182,7 @@ def test_a_test_is_rerun_when_another_rewrites_what_it_read(native):
     assert statuses(run(native, "args: [-j1]")[0]) == {"writer": "passed", "reader": "failed"}
 
 
-def test_only_the_test_that_cannot_be_known_always_runs(native):
+def test_only_the_test_that_opens_a_device_always_runs(native):
     add(native, "board", "exec 3<>pipe")
     add(native, "other")
     os.mkfifo(native.root / "dir/pipe")

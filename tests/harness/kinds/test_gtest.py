@@ -105,7 +105,7 @@ def test_the_tests_after_a_crash_get_their_verdicts(project, binary, isolate):
     assert [test["name"] for test in project.run("it::*.A*").cases["it"]["tests"]] == ["Crash.After"]
 
 
-def test_isolated_tests_are_remembered_one_by_one(project, binary):
+def test_isolated_tests_are_cached_one_by_one(project, binary):
     for name in "ab":
         project.write(f"{name}.txt", "")
     run(project, binary, "filter: Reads.*, isolate: true")

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness.kinds.pipelines import with_failing_pipelines
+from harness.kinds.pipelines import emulate_pipefail
 from tests.kernels.programs import needs_programs
 
 SCRIPTS = {
@@ -39,19 +39,19 @@ def test_a_build_fails_too(project):
     assert project.run().verdicts == {"it": "blocked"}
 
 
-def script(chance, depth):
+def script(rng, depth):
     """Each stage reads all its input, so none dies of SIGPIPE."""
 
     def inner():
-        return script(chance, depth - 1)
+        return script(rng, depth - 1)
 
     def stage():
-        return f"{{ cat; {inner()}; }}" if chance.randrange(2) else chance.choice(["cat", "sed 's/a|b/c/'"])
+        return f"{{ cat; {inner()}; }}" if rng.randrange(2) else rng.choice(["cat", "sed 's/a|b/c/'"])
 
     simple = ["true", "echo 'a|b'", 'echo "$? \\" |"', "(exit 3)", "false", "echo a\\|b", "echo $((1 | 2))"]
     compound = [
         lambda: f"{{ {inner()}; }} | {stage()}",
-        lambda: f"{chance.choice(simple)} |\n {stage()} | {stage()}",
+        lambda: f"{rng.choice(simple)} |\n {stage()} | {stage()}",
         lambda: f"{inner()} && {inner()}",
         lambda: f"{inner()} || {inner()}",
         lambda: f"{inner()} # a | 'b\n{inner()}",
@@ -60,22 +60,22 @@ def script(chance, depth):
         lambda: f"case a in b|a) {inner()};; esac",
         lambda: f"( {inner()} ) 2>&1",
         lambda: f'{{ x="$( {inner()} )"; echo "$? $x"; }}',
-        lambda: f"{{ cat <<E | {chance.choice(['cat', 'grep z'])}\n| a\nE\n}}",
+        lambda: f"{{ cat <<E | {rng.choice(['cat', 'grep z'])}\n| a\nE\n}}",
     ]
-    return chance.choice(compound)() if depth and chance.randrange(6) else chance.choice(simple)
+    return rng.choice(compound)() if depth and rng.randrange(6) else rng.choice(simple)
 
 
 @pytest.mark.parametrize("shell", ["/bin/sh", "bash"])
 def test_a_random_script_ends_as_under_pipefail(shell):
     needs_programs("bash")
 
-    def ending(*command):
+    def outcome(*command):
         ended = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
         return ended.returncode, ended.stdout, ended.stderr
 
-    chance = random.Random(0)
-    for text in (script(chance, 3) for _ in range(int(os.environ.get("PIPELINE_SCRIPTS", 60)))):
+    rng = random.Random(0)
+    for text in (script(rng, 3) for _ in range(int(os.environ.get("PIPELINE_SCRIPTS", 60)))):
         if "<<" in text and "$( " in text:  # Bash 5.2 garbles a here-document inside `$( )`.
             text = text.replace("<<E", "# <<E").replace("\n| a\nE\n", "\n")
-        expected = ending("bash", "-o", "pipefail", "-c", text)
-        assert ending(shell, "-c", with_failing_pipelines(text)) == expected, text
+        expected = outcome("bash", "-o", "pipefail", "-c", text)
+        assert outcome(shell, "-c", emulate_pipefail(text)) == expected, text

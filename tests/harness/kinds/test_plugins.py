@@ -3,7 +3,7 @@
 import pytest
 
 
-def stages_of(project, name="a"):
+def logged_stages(project, name="a"):
     return [line.removeprefix("stage ") for line in project.log(name).splitlines()]
 
 
@@ -18,14 +18,14 @@ def test_after_a_comment_in_the_code_only_the_first_stage_runs(project):
     comment_the_compiler(project)
     case = project.run().cases["a"]
     assert (case["cached"], case["reason"]) == (True, "compiler/rules.py changed")
-    assert stages_of(project) == ["generate: ran", "check: reused"]
+    assert logged_stages(project) == ["generate: ran", "check: reused"]
     assert project.harness("why").output == "s:a: up to date\n"
 
 
 def test_cases_share_stages_but_not_verdicts(project):
     project.toy_cases("a:\nb:")
     project.harness("run", "-j1")
-    assert stages_of(project, "b") == ["generate: reused", "check: ran"]
+    assert logged_stages(project, "b") == ["generate: reused", "check: ran"]
 
 
 def test_a_worker_runs_the_code_that_was_hashed(project):
@@ -40,7 +40,7 @@ def test_a_verdict_stage_is_not_reused_after_a_failure_under_force(project):
     project.run()
     project.write("sabotage", "")
     assert project.run("--force").status == 1
-    assert stages_of(project) == ["generate: ran", "check: ran"]
+    assert logged_stages(project) == ["generate: ran", "check: ran"]
     assert project.run().status == 1
 
 
@@ -49,7 +49,7 @@ def test_a_verdict_stage_is_not_reused_after_forget(project):
     project.run()
     assert project.program("doit", "forget", "a").output == "forgot 1 pass\n"
     project.run()
-    assert stages_of(project) == ["generate: reused", "check: ran"]
+    assert logged_stages(project) == ["generate: reused", "check: ran"]
 
 
 @pytest.mark.parametrize("option", ["--build-only", "--update"])
@@ -57,7 +57,7 @@ def test_some_options_keep_stages_but_no_verdict(project, option):
     project.toy_cases("a:")
     assert project.run(option).status == 0
     project.run()
-    assert stages_of(project) == ["generate: reused", "check: ran"]
+    assert logged_stages(project) == ["generate: reused", "check: ran"]
 
 
 def test_what_a_kind_cannot_see_still_reruns_its_stages(project):
@@ -65,7 +65,7 @@ def test_what_a_kind_cannot_see_still_reruns_its_stages(project):
     project.run()
     project.edit_in_secret("suites/s.yaml", "LEVEL: 1", "LEVEL: 2")
     project.run()
-    assert stages_of(project) == ["generate: ran", "check: ran"]
+    assert logged_stages(project) == ["generate: ran", "check: ran"]
 
 
 @pytest.mark.parametrize("folder", ["blobs", "stages"])
@@ -76,7 +76,7 @@ def test_a_damaged_stage_is_redone(project, folder):
         path.chmod(0o644)
         path.write_text("junk")
     assert project.run("b").status == 0
-    assert stages_of(project, "b") == ["generate: ran", "check: ran"]
+    assert logged_stages(project, "b") == ["generate: ran", "check: ran"]
 
 
 def test_a_case_that_crashes_hangs_raises_or_exits_fails_alone(project):
@@ -151,7 +151,7 @@ def test_a_missing_tool_gives_one_message(project):
     assert report.output.count("no-such-cc") == 1
 
 
-def test_discovered_files_count_and_inner_tests_are_remembered(project):
+def test_discovered_files_count_and_inner_tests_are_cached(project):
     project.toy_cases(
         "a: {python: \"outcome = Outcome(True, tests=[('t', 'passed')], discovered=['found'])\"}"
     )

@@ -225,7 +225,7 @@ def test_a_conftest_counts_only_for_the_files_below_it_unless_it_has_hooks(suite
     assert files_run(suite) == ["below", "bystander"]
 
 
-def test_what_a_file_writes_is_no_input_but_a_change_to_what_it_read_is_a_doubt(suite):
+def test_a_file_reruns_if_it_changed_what_it_read_but_not_for_what_it_only_wrote(suite):
     suite.write("counter", "")
     add_test(suite, "writes", "made = pathlib.Path('made'); made.write_text('x'); assert made.read_text()")
     add_test(suite, "temporary", "import tempfile; tempfile.TemporaryDirectory().cleanup()")
@@ -235,7 +235,7 @@ def test_what_a_file_writes_is_no_input_but_a_change_to_what_it_read_is_a_doubt(
     assert files_run(suite) == ["races"]
 
 
-def test_a_file_that_leans_on_a_neighbours_imports_passes_and_depends_on_that_neighbour(suite):
+def test_a_file_that_relies_on_a_neighbours_imports_passes_and_depends_on_that_neighbour(suite):
     suite.write("tests/package/__init__.py", "")
     suite.write("tests/package/part.py", "")
     suite.write("tests/test_thorough.py", f"import package.part\n{GOOD}")
@@ -291,7 +291,7 @@ def test_a_file_depends_on_the_one_that_wrote_what_it_reads_in_tmpdir(suite):
     assert files_run(suite, verdict="failed") == ["a_writer", "b_reader"]
 
 
-def test_a_file_that_another_harms_does_not_pass_by_running_alone(suite):
+def test_a_file_that_an_earlier_one_breaks_does_not_pass_by_running_alone(suite):
     suite.write("tests/shared.py", "STATE = []")
     add_test(suite, "a_harms", "import shared; shared.STATE.append(1)")
     add_test(suite, "b_harmed", "import shared; assert not shared.STATE")
@@ -350,12 +350,12 @@ def test_what_one_file_leaves_in_the_process_reaches_a_later_one_whichever_is_ed
         assert files_run(suite, verdict="failed") == ["a", "b"]
 
 
-def test_a_flaky_file_does_not_pass_for_one_that_leans_on_a_neighbour(suite):
+def test_a_flaky_file_is_not_retried_as_if_it_were_order_dependent(suite):
     add_test(suite, "flaky", f"{MARKER}; marker.exists() or marker.touch().no_such_attribute")
     assert suite.run().verdicts == {"unit": "failed"}
 
 
-def test_a_retry_runs_only_what_failed_and_does_not_remember_it(suite):
+def test_a_retry_runs_only_what_failed_and_does_not_cache_it(suite):
     suite.cases("unit: {paths: [tests], retries: 1}", kind="pytest")
     add_test(suite, "flaky", f"{MARKER}; marker.exists() or marker.touch() + 1")
     assert files_run(suite, verdict="flaky") == ["bystander", "flaky", "flaky"]

@@ -190,7 +190,7 @@ def test_a_failed_import_has_the_traceback_that_it_would_have_without_the_harnes
     assert plain.program("pytest").status == plain.run().status == 0
 
 
-def test_a_clash_of_names_is_pytests_error_even_with_a_file_whose_pass_holds(plain):
+def test_a_clash_of_names_is_pytests_error_even_with_a_cached_file(plain):
     plain.write("a/test_same.py", GOOD)
     plain.cases("unit:", kind="pytest")
     assert plain.run().status == 0
@@ -214,7 +214,7 @@ def test_a_crash_loses_only_the_test_that_crashed(plain, args):
     }
 
 
-def test_syrupy_keeps_the_snapshots_of_files_that_are_left_out(plain):
+def test_syrupy_keeps_the_snapshots_of_deselected_files(plain):
     for name in "ab":
         plain.write(f"test_{name}.py", "def test_it(snapshot): assert 1 == snapshot")
     plain.cases("unit: {args: [-p, syrupy, --snapshot-update]}", kind="pytest")

@@ -31,7 +31,7 @@ const opened = id => {
 
 
 @pytest.fixture
-def ask(project, tmp_path):
+def evaluate_in_page(project, tmp_path):
     """Gives the value of an expression in a copy of the page, which has no other file beside it."""
     needs_programs("chromium")
 
@@ -49,7 +49,7 @@ def ask(project, tmp_path):
     return evaluate
 
 
-def test_failures_come_first_and_the_filter_narrows(project, ask):
+def test_failures_come_first_and_the_filter_narrows(project, evaluate_in_page):
     cases = """
         good: {run: echo fine, inputs: []}
         off: {run: 'true', skip: not today}
@@ -59,7 +59,7 @@ def test_failures_come_first_and_the_filter_narrows(project, ask):
     project.cases(cases)
     project.run()
     project.run()
-    found = ask(
+    found = evaluate_in_page(
         "[ids(), opened('s:good'), opened('s:bad'), type('TODAY'), type(''), "
         "press('1 passed'), document.title]"
     )
@@ -69,14 +69,16 @@ def test_failures_come_first_and_the_filter_narrows(project, ask):
     assert found[3:] == [["s:off"], found[0], ["s:good"], "a [b] é: failed"]
 
 
-def test_any_name_and_any_bytes_are_shown_as_text(project, ask):
+def test_any_name_and_any_bytes_are_shown_as_text(project, evaluate_in_page):
     (project.root / "noise").write_bytes(MARKUP.encode() + bytes(range(256)) + b"\xef\xbf\xbe\xed\xa0\x80")
     project.write(
         "suites/s.yaml",
         json.dumps({"suite": "s", "kind": "command", "cases": {MARKUP: {"run": "cat noise; false"}}}),
     )
     project.run()
-    names, body, images, title = ask("[ids(), opened(ids()[0]), document.images.length, document.title]")
+    names, body, images, title = evaluate_in_page(
+        "[ids(), opened(ids()[0]), document.images.length, document.title]"
+    )
     assert (names, images, title) == ([f"s:{MARKUP}"], 0, "a [b] é: failed")
     assert MARKUP + r"\x00\x01" in body
     testcase = ElementTree.parse(project.root / "build/reports/junit.xml").find(".//testcase")
@@ -84,15 +86,19 @@ def test_any_name_and_any_bytes_are_shown_as_text(project, ask):
     assert testcase.findtext("system-out").startswith(MARKUP)
 
 
-def test_a_kernel_case_shows_its_graph_its_c_and_its_counters_also_when_cached(project, ask):
+def test_a_kernel_case_shows_its_graph_its_c_and_its_counters_also_when_cached(project, evaluate_in_page):
     project.cases('it: {graph: "a: f32[4]\\ny = abs(a)\\nreturn y"}', kind="kernel")
     project.run()
     assert project.run().ran == set()
-    body = ask("opened('s:it')")
+    body = evaluate_in_page("opened('s:it')")
     assert all(words in body for words in ("y = abs(a)", "#include", '"cycles"'))
 
 
-def test_many_rows_are_shown_a_part_at_a_time(project, ask):
+def test_many_rows_are_shown_a_part_at_a_time(project, evaluate_in_page):
     project.cases(f"it: {{run: 'true', skip: many, matrix: {{n: {list(range(600))}}}}}")
     project.run()
-    assert ask("[ids().length, press('Show more').length, type('it-599')]") == [500, 600, ["s:it-599"]]
+    assert evaluate_in_page("[ids().length, press('Show more').length, type('it-599')]") == [
+        500,
+        600,
+        ["s:it-599"],
+    ]

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, cast
 
 from harness.kinds.inner.runner import Item, Runner, Verdict
-from harness.kinds.wrapper import WRAPPER, wrapper_tools
+from harness.kinds.wrapper import WRAPPER_SCHEMA, wrapper_tools
 from harness.model import Case, Context, Requirements, Schema
 
 if TYPE_CHECKING:
-    from harness.kinds.ctest.calls import CTest
+    from harness.kinds.ctest.calls import CTestDriver
     from harness.process.job import JobContext
 
 _TEXT: Schema = {"type": "string", "minLength": 1}
@@ -25,7 +25,7 @@ class CTestKind(Runner):
             "labels": {"type": "array", "items": _TEXT, "description": "Whole labels. A test must have all."},
             "filter": {**_TEXT, "description": "A regular expression for the tests' names, as for -R."},
             "args": {"type": "array", "items": {"type": "string"}, "description": "Further arguments."},
-            "wrapper": WRAPPER,
+            "wrapper": WRAPPER_SCHEMA,
         },
     }
     advice = "Check `dir`, `labels` and `filter`"
@@ -47,12 +47,12 @@ class CTestKind(Runner):
         ]
 
     def list_tests(self, case: Case, context: Context) -> list[Item]:
-        return self._ctest(case, context).list_tests()
+        return self._driver(case, context).list_tests()
 
     def run_tests(self, case: Case, context: Context, tests: Sequence[Item]) -> Iterable[Verdict]:
-        return self._ctest(case, context).run(tests)
+        return self._driver(case, context).run(tests)
 
-    def _ctest(self, case: Case, context: Context) -> "CTest":
-        from harness.kinds.ctest.calls import CTest
+    def _driver(self, case: Case, context: Context) -> "CTestDriver":
+        from harness.kinds.ctest.calls import CTestDriver
 
-        return CTest(case, cast("JobContext", context), self.command(case, context.root))
+        return CTestDriver(case, cast("JobContext", context), self.command(case, context.root))

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from harness.kinds.inner.runner import Item
 from harness_hooks.reachability import reachable
 
-_FIXTURES = ("FIXTURES_REQUIRED", "FIXTURES_SETUP", "FIXTURES_CLEANUP")
+_FIXTURE_PROPERTIES = ("FIXTURES_REQUIRED", "FIXTURES_SETUP", "FIXTURES_CLEANUP")
 
 
-class Test(NamedTuple):
+class ListedTest(NamedTuple):
     """As `--show-only=json-v1` has it."""
 
     name: str
@@ -19,7 +19,7 @@ class Test(NamedTuple):
     properties: Mapping[str, Any]
 
     @classmethod
-    def of(cls, entry: Any) -> "Test":
+    def from_json(cls, entry: Any) -> "ListedTest":
         properties = {each["name"]: each["value"] for each in entry.get("properties", ())}
         return cls(entry["name"], entry.get("command", ()), properties)
 
@@ -27,11 +27,13 @@ class Test(NamedTuple):
     def cwd(self) -> str:
         return str(self.properties.get("WORKING_DIRECTORY", ""))
 
-    def listed(self, *names: str) -> list[str]:
+    def values(self, *names: str) -> list[str]:
         return [value for name in names for value in self.properties.get(name, ())]
 
 
-def items_of(tests: Sequence[Test], selected: Sequence[Test], environment: Mapping[str, str]) -> list[Item]:
+def make_items(
+    tests: Sequence[ListedTest], selected: Sequence[ListedTest], environment: Mapping[str, str]
+) -> list[Item]:
     """`selected` leaves out the fixtures that ctest adds by itself.
 
     Tests in different folders may share a name. The second is then `name (2)`.
@@ -39,60 +41,64 @@ def items_of(tests: Sequence[Test], selected: Sequence[Test], environment: Mappi
     numbers: dict[tuple[str, str], list[int]] = defaultdict(list)
     for number, test in enumerate(selected, 1):
         numbers[test.name, test.cwd].append(number)
-    uses, by_key = Counter[str](), {}
+    occurrences, by_key = Counter[str](), {}
     for test in tests:
-        uses[test.name] += 1
-        by_key[test.name if uses[test.name] == 1 else f"{test.name} ({uses[test.name]})"] = test
-    companions = _Companions(by_key)
+        occurrences[test.name] += 1
+        by_key[test.name if occurrences[test.name] == 1 else f"{test.name} ({occurrences[test.name]})"] = test
+    graph = _NeedsGraph(by_key)
     return [
         Item(
             key,
             # DEPENDS changes with the selection, and `needs` stands for it.
             {"name": test.name, "properties": {**test.properties, "DEPENDS": None}},
-            needs=companions.of(key),
+            needs=graph.needs(key),
             command=test.command,
             cwd=test.cwd,
-            env=_variables(test, environment),
+            env=_test_environment(test, environment),
             # Its place in the selection, as -I takes it. A fixture that ctest adds has none.
-            handle=own.pop(0) if (own := numbers[test.name, test.cwd]) else 0,
+            handle=free.pop(0) if (free := numbers[test.name, test.cwd]) else 0,
         )
         for key, test in by_key.items()
     ]
 
 
-def _variables(test: Test, environment: Mapping[str, str]) -> dict[str, str]:
+def _test_environment(test: ListedTest, environment: Mapping[str, str]) -> dict[str, str]:
     """Return those that the test's properties set. Only `harness exec` starts a test with them."""
-    own = {name: value for name, _, value in (each.partition("=") for each in test.listed("ENVIRONMENT"))}
-    for name, _, change in (each.partition("=") for each in test.listed("ENVIRONMENT_MODIFICATION")):
+    variables = {
+        name: value for name, _, value in (each.partition("=") for each in test.values("ENVIRONMENT"))
+    }
+    for name, _, change in (each.partition("=") for each in test.values("ENVIRONMENT_MODIFICATION")):
         operation, _, value = change.partition(":")
-        sort, _, end = operation.rpartition("_")
-        separator = {"string": "", "path_list": os.pathsep, "cmake_list": ";"}.get(sort)
+        value_type, _, end = operation.rpartition("_")
+        separator = {"string": "", "path_list": os.pathsep, "cmake_list": ";"}.get(value_type)
         if separator is None:
-            own[name] = environment.get(name, "") if operation == "reset" else value
+            variables[name] = environment.get(name, "") if operation == "reset" else value
         else:
-            parts = own.get(name, environment.get(name, "")), value
-            own[name] = separator.join(filter(None, parts if end == "append" else parts[::-1]))
-    return own
+            parts = variables.get(name, environment.get(name, "")), value
+            variables[name] = separator.join(filter(None, parts if end == "append" else parts[::-1]))
+    return variables
 
 
-class _Companions:
+class _NeedsGraph:
     """For each test, those that must run with it: its fixtures, and the tests that it DEPENDS on."""
 
-    def __init__(self, tests: Mapping[str, Test]) -> None:
+    def __init__(self, tests: Mapping[str, ListedTest]) -> None:
         self._tests = tests
-        self._named: dict[str, list[str]] = defaultdict(list)
+        self._keys_by_name: dict[str, list[str]] = defaultdict(list)
         self._fixtures: dict[str, list[str]] = defaultdict(list)
         for key, test in tests.items():
-            self._named[test.name].append(key)
-            for fixture in test.listed("FIXTURES_SETUP", "FIXTURES_CLEANUP"):
+            self._keys_by_name[test.name].append(key)
+            for fixture in test.values("FIXTURES_SETUP", "FIXTURES_CLEANUP"):
                 self._fixtures[fixture].append(key)
 
-    def of(self, key: str) -> list[str]:
-        return sorted(reachable([key], self._direct) - {key})
+    def needs(self, key: str) -> list[str]:
+        return sorted(reachable([key], self._direct_needs) - {key})
 
-    def _direct(self, key: str) -> list[str]:
+    def _direct_needs(self, key: str) -> list[str]:
         test = self._tests[key]
-        fixtures = [other for fixture in test.listed(*_FIXTURES) for other in self._fixtures[fixture]]
+        fixtures = [
+            other for fixture in test.values(*_FIXTURE_PROPERTIES) for other in self._fixtures[fixture]
+        ]
         # ctest has a clean-up depend on all the users of its fixture, only so that it comes last.
-        names = [] if "FIXTURES_CLEANUP" in test.properties else test.listed("DEPENDS")
-        return [*fixtures, *(other for name in names for other in self._named[name])]
+        names = [] if "FIXTURES_CLEANUP" in test.properties else test.values("DEPENDS")
+        return [*fixtures, *(other for name in names for other in self._keys_by_name[name])]

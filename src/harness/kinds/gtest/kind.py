@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, cast
 
 from harness.kinds.inner.runner import Item, Launch, Runner, Verdict
-from harness.kinds.wrapper import WRAPPER, wrapper_of, wrapper_tools
+from harness.kinds.wrapper import WRAPPER_SCHEMA, wrapper_command, wrapper_tools
 from harness.model import Case, Context, Outcome, Requirements, Schema
 
 if TYPE_CHECKING:
-    from harness.kinds.gtest.program import GTestProgram
+    from harness.kinds.gtest.program import GTestDriver
     from harness.process.job import JobContext
 
 
@@ -21,7 +21,7 @@ class GTestKind(Runner):
             "filter": {"type": "string", "minLength": 1, "description": "As for --gtest_filter."},
             "args": {"type": "array", "items": {"type": "string"}, "description": "Further arguments."},
             "isolate": {"type": "boolean", "description": "Gives each test a process of its own."},
-            "wrapper": WRAPPER,
+            "wrapper": WRAPPER_SCHEMA,
         },
     }
     advice = "Check `filter`"
@@ -31,14 +31,19 @@ class GTestKind(Runner):
 
     def command(self, case: Case, root: Path) -> list[str]:
         settings = case.settings
-        chosen = [f"--gtest_filter={settings['filter']}"] if "filter" in settings else []
-        return [*wrapper_of(case, root), str(root / settings["binary"]), *chosen, *settings.get("args", ())]
+        filters = [f"--gtest_filter={settings['filter']}"] if "filter" in settings else []
+        return [
+            *wrapper_command(case, root),
+            str(root / settings["binary"]),
+            *filters,
+            *settings.get("args", ()),
+        ]
 
     def list_tests(self, case: Case, context: Context) -> list[str]:
-        return self._program(case, context).list_tests()
+        return self._driver(case, context).list_tests()
 
     def run_test(self, case: Case, context: Context, test: Item) -> Verdict:
-        return self._program(case, context).run_alone(test.name)
+        return self._driver(case, context).run_isolated(test.name)
 
     def launch_test(self, case: Case, context: Context, name: str, wrapper: Sequence[str]) -> Launch:
         test = self.find_test(case, context, name)
@@ -47,9 +52,9 @@ class GTestKind(Runner):
     def run(self, case: Case, context: Context) -> Outcome:
         if context.build_only or case.settings.get("isolate"):
             return super().run(case, context)
-        return self._program(case, context).run_together(self.advice)
+        return self._driver(case, context).run_together(self.advice)
 
-    def _program(self, case: Case, context: Context) -> "GTestProgram":
-        from harness.kinds.gtest.program import GTestProgram
+    def _driver(self, case: Case, context: Context) -> "GTestDriver":
+        from harness.kinds.gtest.program import GTestDriver
 
-        return GTestProgram(case, cast("JobContext", context), self.command(case, context.root))
+        return GTestDriver(case, cast("JobContext", context), self.command(case, context.root))

@@ -5,17 +5,17 @@ import re
 from harness.kinds.inner.runner import Verdict
 from harness.model import TestStatus
 
-_START = re.compile(r"\[ RUN      \] (\S+)")
+_TEST_START = re.compile(r"\[ RUN      \] (\S+)")
 # The summary repeats the names, but without their times.
-_END = re.compile(r"\[ +(OK|FAILED|SKIPPED) +\] ([^\s,]+)(?:, where .*)?(?: \(\d+ ms\))?$")
-_MARKS = (b"[ RUN ", b" OK ]", b"[  FAILED", b"[  SKIPPED", b"[  PASSED")
+_TEST_END = re.compile(r"\[ +(OK|FAILED|SKIPPED) +\] ([^\s,]+)(?:, where .*)?(?: \(\d+ ms\))?$")
+_GTEST_TAGS = (b"[ RUN ", b" OK ]", b"[  FAILED", b"[  SKIPPED", b"[  PASSED")
 _BANNER = re.compile(r"\[==========\] Running \d+ tests? from")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _STATUSES: dict[str, TestStatus] = {"OK": "passed", "FAILED": "failed", "SKIPPED": "skipped"}
-_MAX_LINES, _MAX_WIDTH = 200, 4096
+_MAX_LINES, _MAX_LINE_BYTES = 200, 4096
 
 
-class Progress:
+class GTestOutputParser:
     """Is fed a program's output as it comes."""
 
     def __init__(self) -> None:
@@ -24,24 +24,24 @@ class Progress:
         self.running = ""
         self.has_ended = False
         self._lines: list[str] = []
-        self._rest = b""
+        self._partial_line = b""
 
     @property
     def output(self) -> str:
         """The end of what was printed since the latest test started."""
-        return "\n".join([*self._lines, self._rest.decode(errors="replace")])
+        return "\n".join([*self._lines, self._partial_line.decode(errors="replace")])
 
     def feed(self, content: bytes) -> None:
-        content, newline, rest = (self._rest + content).rpartition(b"\n")
-        self._rest = rest[-_MAX_WIDTH:]
+        content, newline, rest = (self._partial_line + content).rpartition(b"\n")
+        self._partial_line = rest[-_MAX_LINE_BYTES:]
         # Of a flood with none of GoogleTest's own lines in it, only the end is going to be kept.
-        is_flood = not any(mark in content for mark in _MARKS)
+        is_flood = not any(tag in content for tag in _GTEST_TAGS)
         lines = content.rsplit(b"\n", _MAX_LINES)[-_MAX_LINES:] if is_flood else content.split(b"\n")
-        lines = [line[-_MAX_WIDTH:] for line in lines] if newline else []
+        lines = [line[-_MAX_LINE_BYTES:] for line in lines] if newline else []
         for line in (_COLOUR.sub("", each.decode(errors="replace").rstrip()) for each in lines):
-            if start := _START.search(line):
+            if start := _TEST_START.search(line):
                 self.running, self._lines = start[1], []
-            elif (end := _END.search(line)) and end[2] == self.running:
+            elif (end := _TEST_END.search(line)) and end[2] == self.running:
                 self.verdicts.append(Verdict(end[2], _STATUSES[end[1]], self.output * (end[1] == "FAILED")))
                 self.running, self._lines = "", []
             else:
@@ -50,19 +50,19 @@ class Progress:
                 del self._lines[:-_MAX_LINES]
 
 
-def corrected(verdict: Verdict, output: str) -> Verdict:
+def correct_gtest_verdict(verdict: Verdict, output: str) -> Verdict:
     """Correct another runner's pass or skip, which goes by the exit status or a pattern alone.
 
     `output` is all that the test printed. That of any other program than GoogleTest's changes nothing.
     """
     if verdict.status not in ("passed", "skipped") or not ("[=======" in output or "[ RUN " in output):
         return verdict
-    progress = Progress()
-    progress.feed(f"{output}\n".encode(errors="surrogateescape"))
+    parser = GTestOutputParser()
+    parser.feed(f"{output}\n".encode(errors="surrogateescape"))
     if verdict.status == "skipped":  # As when SetUpTestSuite fails.
         return Verdict(verdict.name, "failed", output) if "[  FAILED  ]" in output else verdict
-    if progress.running:
+    if parser.running:
         why = "It exited with status 0 in the middle of a test."
         return Verdict(verdict.name, "failed", f"{output}\n{why}", broken=True)
-    has_run_none = all(each.status == "skipped" for each in progress.verdicts)
+    has_run_none = all(each.status == "skipped" for each in parser.verdicts)
     return verdict._replace(status="skipped") if has_run_none and _BANNER.search(output) else verdict

@@ -5,131 +5,138 @@ import re
 from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element
 
-from harness.kinds.gtest.output import Progress
-from harness.kinds.inner.junit import testcases_in
+from harness.kinds.gtest.output import GTestOutputParser
+from harness.kinds.inner.junit import read_testcases
 from harness.kinds.inner.runner import Item, RunnerError, Verdict
-from harness.kinds.inner.running import take_keywords
-from harness.kinds.inner.tally import Tally
+from harness.kinds.inner.running import pop_keywords
+from harness.kinds.inner.tally import VerdictCollector
 from harness.layout import relative
 from harness.model import Case, Outcome
 from harness.process.job import JobContext, Program, signal_name
 from harness.process.launcher import Aborted
 
-_LISTED = re.compile(r"^(?:(\S+\.)|  (\S+))(?:  #.*)?$", re.MULTILINE)
+_LISTING_LINE = re.compile(r"^(?:(\S+\.)|  (\S+))(?:  #.*)?$", re.MULTILINE)
 # Linux takes no longer argument than 128 KB.
-_MAX_FILTER = 100_000
+_MAX_FILTER_LENGTH = 100_000
 # So many runs may end with no test to blame before the rest are given up.
-_MAX_BLIND_RUNS = 40
-_OUTSIDE = "(outside any test)"
+_MAX_UNATTRIBUTED_EXITS = 40
+_OUTSIDE_TESTS = "(outside any test)"
 
 
-class _Stopped(RunnerError):
+class _EarlyExit(RunnerError):
     """The program ended before it had written its report. `is_blamed` on a test, which has its verdict."""
 
-    is_blamed = False
+    is_in_test = False
 
 
-class GTestProgram:
+class GTestDriver:
     def __init__(self, case: Case, context: JobContext, command: Sequence[str]) -> None:
         self._case, self._context, self._command = case, context, command
 
     def list_tests(self) -> list[str]:
-        status, output, errors = self._start(["--gtest_list_tests"], capture=True)
+        status, output, errors = self._execute(["--gtest_list_tests"], capture=True)
         if status:
-            ending = os.fsdecode(output + errors)[-2000:]
-            raise RunnerError(f"it could not list its tests: {_ending(status)}\n{ending}", max(0, -status))
+            tail = os.fsdecode(output + errors)[-2000:]
+            raise RunnerError(
+                f"it could not list its tests: {_describe_exit(status)}\n{tail}", max(0, -status)
+            )
         names, suite = [], ""
-        for found in _LISTED.finditer(os.fsdecode(output).replace("\r", "")):
+        for found in _LISTING_LINE.finditer(os.fsdecode(output).replace("\r", "")):
             suite = found[1] or suite
             names += [suite + found[2]] if suite and found[2] else []
         return list(dict.fromkeys(names))
 
-    def run_alone(self, name: str) -> Verdict:
+    def run_isolated(self, name: str) -> Verdict:
         verdicts: list[Verdict] = []
         try:
-            for verdict in self._run([name]):
+            for verdict in self._run_once([name]):
                 verdicts.append(verdict)
         except RunnerError as error:
             output = "\n".join(each.output for each in verdicts)
-            account = output if str(error) in output else f"{output}\n{error}"
-            return Verdict(name, "failed", account, True, signal=error.signal)
+            message = output if str(error) in output else f"{output}\n{error}"
+            return Verdict(name, "failed", message, True, signal=error.signal)
         if failures := [each.output for each in verdicts if each.status == "failed"]:
             return Verdict(name, "failed", "\n".join(failures))
         return next((each for each in verdicts if each.name == name), Verdict(name, "skipped"))
 
     def run_together(self, advice: str) -> Outcome:
         """The tests share a process, as they are written to, so the case is remembered as a whole."""
-        tally = Tally(self._case, self._context, advice)
-        tally.has_run, keywords = True, take_keywords(self._context)
-        with tally.guarded():
+        collector = VerdictCollector(self._case, self._context, advice)
+        collector.has_run, keywords = True, pop_keywords(self._context)
+        with collector.catching_errors():
             if not (self._case.part or keywords):
-                self._run_through(None, tally)
-            elif chosen := tally.choose(list(map(Item, self.list_tests())), keywords):
-                self._run_through([test.name for test in chosen], tally)
-        tally.is_complete = _OUTSIDE not in tally.verdicts
-        return tally.outcome()
+                self._run_to_completion(None, collector)
+            elif selected := collector.select(list(map(Item, self.list_tests())), keywords):
+                self._run_to_completion([test.name for test in selected], collector)
+        collector.is_complete = _OUTSIDE_TESTS not in collector.verdicts
+        return collector.outcome()
 
-    def _run_through(self, names: Sequence[str] | None, tally: Tally) -> None:
+    def _run_to_completion(self, names: Sequence[str] | None, collector: VerdictCollector) -> None:
         """After a crash, go on with the tests that are left. Halve them if none can be blamed."""
-        batches, blind_runs = [names], 0
+        batches, unattributed_exits = [names], 0
         while batches:
             batch = batches.pop()
-            if batch and len(batch) > 1 and sum(map(len, batch)) + len(batch) > _MAX_FILTER:
+            if batch and len(batch) > 1 and sum(map(len, batch)) + len(batch) > _MAX_FILTER_LENGTH:
                 batches += _halves(batch)
                 continue
             try:
-                for verdict in self._run(batch):
-                    tally.add(verdict)
-            except _Stopped as stop:
-                if not stop.is_blamed:
-                    tally.error, blind_runs = tally.error or stop, blind_runs + 1
-                left = [name for name in batch or self.list_tests() if name not in tally.verdicts]
-                if blind_runs > _MAX_BLIND_RUNS or (not stop.is_blamed and len(left) == 1):
-                    for name in left:
-                        tally.add(Verdict(name, "failed", f"It did not get to run: {stop}", True))
-                elif left:
-                    batches += [left] if stop.is_blamed else _halves(left)
+                for verdict in self._run_once(batch):
+                    collector.add(verdict)
+            except _EarlyExit as early_exit:
+                if not early_exit.is_in_test:
+                    collector.error, unattributed_exits = (
+                        collector.error or early_exit,
+                        unattributed_exits + 1,
+                    )
+                remaining = [name for name in batch or self.list_tests() if name not in collector.verdicts]
+                if unattributed_exits > _MAX_UNATTRIBUTED_EXITS or (
+                    not early_exit.is_in_test and len(remaining) == 1
+                ):
+                    for name in remaining:
+                        collector.add(Verdict(name, "failed", f"It did not get to run: {early_exit}", True))
+                elif remaining:
+                    batches += [remaining] if early_exit.is_in_test else _halves(remaining)
 
-    def _run(self, names: Sequence[str] | None) -> Iterator[Verdict]:
+    def _run_once(self, names: Sequence[str] | None) -> Iterator[Verdict]:
         # Under a name that is new for each run, so no earlier report can pass for this one.
-        report, progress = self._context.scratch / f"gtest-{os.urandom(4).hex()}.xml", Progress()
-        chosen = [f"--gtest_filter={':'.join(names)}"] if names else []
+        report, parser = self._context.scratch / f"gtest-{os.urandom(4).hex()}.xml", GTestOutputParser()
+        filters = [f"--gtest_filter={':'.join(names)}"] if names else []
         try:
-            status = self._start([*chosen, f"--gtest_output=xml:{report}"], progress=progress)[0]
+            status = self._execute([*filters, f"--gtest_output=xml:{report}"], parser=parser)[0]
         except Aborted:
-            yield from progress.verdicts
+            yield from parser.verdicts
             raise
-        if (testcases := testcases_in(report)) is not None:
+        if (testcases := read_testcases(report)) is not None:
             yield from (verdicts := list(map(_verdict, testcases)))
             if status < 0 or (status and all(each.status != "failed" for each in verdicts)):
-                raise RunnerError(f"{_ending(status)} after its last test", max(0, -status))
+                raise RunnerError(f"{_describe_exit(status)} after its last test", max(0, -status))
             return
-        yield from progress.verdicts
+        yield from parser.verdicts
         if (
-            not progress.running
+            not parser.running
             and self._case.settings.get("wrapper")
-            and progress.has_ended
+            and parser.has_ended
             and status in (0, 1)
         ):
             # On a board, it cannot write its report here.
-            if status and all(each.status != "failed" for each in progress.verdicts):
+            if status and all(each.status != "failed" for each in parser.verdicts):
                 raise RunnerError("exit status 1, though no test failed")
             return
-        stop = _Stopped(f"{_ending(status)} before it had written its report", max(0, -status))
-        if progress.running:
-            stop.is_blamed = True
+        early_exit = _EarlyExit(f"{_describe_exit(status)} before it had written its report", max(0, -status))
+        if parser.running:
+            early_exit.is_in_test = True
             yield Verdict(
-                progress.running, "failed", f"{progress.output}\n({stop})", True, signal=stop.signal
+                parser.running, "failed", f"{parser.output}\n({early_exit})", True, signal=early_exit.signal
             )
-        raise stop
+        raise early_exit
 
-    def _start(
-        self, arguments: Sequence[str], capture: bool = False, progress: Progress | None = None
+    def _execute(
+        self, arguments: Sequence[str], capture: bool = False, parser: GTestOutputParser | None = None
     ) -> tuple[int, bytes, bytes]:
         context = self._context
         command = [*self._command, *context.arguments, *arguments]
         program = Program(
-            command, context.environment, capture, capture, listener=progress.feed if progress else None
+            command, context.environment, capture, capture, listener=parser.feed if parser else None
         )
         try:
             return context.run(program)
@@ -143,13 +150,13 @@ def _halves(names: Sequence[str]) -> list[Sequence[str]]:
     return [names[len(names) // 2 :], names[: len(names) // 2]]
 
 
-def _ending(status: int) -> str:
+def _describe_exit(status: int) -> str:
     return f"it died of {signal_name(-status)}" if status < 0 else f"exit status {status}"
 
 
 def _verdict(testcase: Element) -> Verdict:
     # A failure outside any test, as in SetUpTestSuite, has no name.
-    name = ".".join(filter(None, (testcase.get("classname"), testcase.get("name")))) or _OUTSIDE
+    name = ".".join(filter(None, (testcase.get("classname"), testcase.get("name")))) or _OUTSIDE_TESTS
     if failures := [failure.text or "" for failure in testcase.iter("failure")]:
         return Verdict(name, "failed", "\n".join(failures))
     # When a global Environment skips or fails, each test is `completed`, and never got a start time.

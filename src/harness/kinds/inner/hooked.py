@@ -15,7 +15,7 @@ from harness.process.job import JobContext, Program
 from harness.process.log import Tail
 from harness_hooks.channel import COMMON, REPORTS_SUFFIX, REQUEST_VARIABLE
 
-_KEPT_BYTES = 16 << 10
+_MAX_OUTPUT_BYTES = 16 << 10
 
 
 class HookedCall:
@@ -25,14 +25,14 @@ class HookedCall:
         self._context = context
         self._path = f"{context.scratch}/request-{os.urandom(4).hex()}.json"
         with open(self._path, "w") as file:
-            json.dump({"root": context.job.root, "measuring": context.measuring(COMMON), **request}, file)
+            json.dump({"root": context.job.root, "coverage_env": context.measuring(COMMON), **request}, file)
         self.variables = {REQUEST_VARIABLE: self._path}
-        self._end = Tail(_KEPT_BYTES)
+        self._tail = Tail(_MAX_OUTPUT_BYTES)
 
     @property
     def output(self) -> str:
         """The end of what it printed."""
-        return self._end.text
+        return self._tail.text
 
     def run(
         self, arguments: Sequence[str], *, quiet: bool = False, env: Mapping[str, str] | None = None
@@ -40,7 +40,7 @@ class HookedCall:
         environment = {**self._context.environment, **(env or {}), **self.variables}
         try:
             return self._context.run(
-                Program(arguments, environment, quiet=quiet, listener=self._end.write)
+                Program(arguments, environment, quiet=quiet, listener=self._tail.write)
             ).status
         except OSError as error:
             raise RunnerError(f"cannot start {arguments[0]}: {error.strerror}") from None
@@ -59,19 +59,25 @@ class HookedCall:
             recorder.translator.ignored.add_caches(temporary)
 
 
-def script_with_hooks(context: JobContext, program: str, module: str, hooks: str) -> list[str]:
+def hooked_command(context: JobContext, program: str, module: str, hooks: str) -> list[str]:
     """Return the command that runs a Python script under its own interpreter, with hooks on `module`."""
     search_path, recorder = context.environment.get("PATH", os.defpath), context.recorder
     if recorder and "/" not in program:
         recorder.add(recorder.translator.look_up(program, search_path, context.job.cwd))
     if not (path := find_program(program, search_path, context.job.cwd)):
         raise RunnerError(f"cannot start {program}: it was not found")
-    if (script := _python_script(path)) is None:
+    if (interpreter := _python_interpreter(path)) is None:
         raise RunnerError(f"{path} is no Python script. Put the directory of the real {hooks} first on PATH")
-    return [*script, f"{os.path.dirname(harness_hooks.__file__)}/__main__.py", module, f"{hooks}_hooks", path]
+    return [
+        *interpreter,
+        f"{os.path.dirname(harness_hooks.__file__)}/__main__.py",
+        module,
+        f"{hooks}_hooks",
+        path,
+    ]
 
 
-def _python_script(path: str) -> list[str] | None:
+def _python_interpreter(path: str) -> list[str] | None:
     """Return the interpreter that it names."""
     with open(path, errors="replace") as file:
         first, second = file.readline(4096), file.readline(4096)

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
-def testcases_in(report: Path) -> list[ElementTree.Element] | None:
+def read_testcases(report: Path) -> list[ElementTree.Element] | None:
     """Return None if the report is missing or cut short. Runners pass on bytes that XML forbids."""
     try:
         text = _NOT_XML.sub("?", report.read_bytes().decode(errors="backslashreplace"))

@@ -28,7 +28,7 @@ class Item(NamedTuple):
     cwd: str = ""
     env: Mapping[str, str] = {}
     # Further names that the runner marks, whose accesses count for it.
-    marks: Sequence[str] = ()
+    markers: Sequence[str] = ()
     # Whatever else the kind needs to run it. A change reruns nothing.
     handle: Any = None
 
@@ -107,8 +107,8 @@ class Runner:
         return Launch([*wrapper, *test.command], test.cwd, test.env)
 
     def find_test(self, case: Case, context: Context, name: str) -> Item:
-        tests = items_of(self.list_tests(case, context))
-        found = named(tests, name)
+        tests = to_items(self.list_tests(case, context))
+        found = match_tests(tests, name)
         if len(found) != 1:
             what = f"has {len(found)} tests in '{name}'" if found else f"has no test '{name}'"
             raise HarnessError(f"{case.id} {what}.{choices(name, (test.name for test in found or tests))}")
@@ -122,11 +122,11 @@ class Runner:
         return run_inner_tests(self, case, cast("JobContext", context))
 
 
-def items_of(listed: Iterable[Item | str]) -> list[Item]:
+def to_items(listed: Iterable[Item | str]) -> list[Item]:
     return [Item(each) if isinstance(each, str) else each for each in listed]
 
 
-def named(tests: Sequence[Item], name: str) -> list[Item]:
+def match_tests(tests: Sequence[Item], name: str) -> list[Item]:
     """Return the test of that name, or else those with that alias, below that path or of that pattern."""
     return (
         [test for test in tests if test.name == name]

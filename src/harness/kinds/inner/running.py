@@ -11,8 +11,8 @@ from os.path import realpath
 from harness.deps.attribution import Attribution, Command
 from harness.deps.digests import digest_data
 from harness.deps.observer.trace import UNSEEN
-from harness.kinds.inner.runner import Item, Runner, RunnerError, Verdict, items_of
-from harness.kinds.inner.tally import Tally, groups_of
+from harness.kinds.inner.runner import Item, Runner, RunnerError, Verdict, to_items
+from harness.kinds.inner.tally import VerdictCollector, group_by_needs
 from harness.layout import relative
 from harness.masking import Masks
 from harness.model import Case, Dependency, Outcome
@@ -20,118 +20,120 @@ from harness.process.job import JobContext
 from harness_hooks.channel import COMMON, LISTING
 
 # While other tasks hold some of the workers, the first call has this many tests for each that it has got.
-_FIRST_BATCH = 4
-_LISTED_UNOBSERVED = "its kind lists the tests by itself"
+_FIRST_BATCH_PER_WORKER = 4
+_LISTED_IN_PROCESS = "its kind lists the tests by itself"
 
 
 def run_inner_tests(kind: Runner, case: Case, context: JobContext) -> Outcome:
-    tally = Tally(case, context, kind.advice)
-    with tally.guarded():
-        _Run(kind, case, context, tally).run(take_keywords(context))
-    return tally.outcome()
+    collector = VerdictCollector(case, context, kind.advice)
+    with collector.catching_errors():
+        _IncrementalRun(kind, case, context, collector).run(pop_keywords(context))
+    return collector.outcome()
 
 
-def take_keywords(context: JobContext) -> list[str]:
+def pop_keywords(context: JobContext) -> list[str]:
     """Take each `-k WORD` out of the command line's arguments. Only pytest knows that option itself."""
-    words, rest, arguments = [], [], iter(context.arguments)
+    keywords, rest, arguments = [], [], iter(context.arguments)
     for argument in arguments:
         if argument == "-k":
-            words.append(next(arguments, ""))
+            keywords.append(next(arguments, ""))
         else:
             rest.append(argument)
     context.arguments = rest
-    return words
+    return keywords
 
 
-class _Run:
-    def __init__(self, kind: Runner, case: Case, context: JobContext, tally: Tally) -> None:
-        self._kind, self._case, self._context, self._tally = kind, case, context, tally
+class _IncrementalRun:
+    def __init__(self, kind: Runner, case: Case, context: JobContext, collector: VerdictCollector) -> None:
+        self._kind, self._case, self._context, self._collector = kind, case, context, collector
         self._tests: dict[str, Item] = {}
         self._lock = threading.Lock()
 
     def run(self, keywords: Sequence[str]) -> None:
-        tally, remembered = self._tally, self._context.remembered
-        self._tests = {test.name: test for test in self._list()}
+        collector, cached = self._collector, self._context.remembered
+        self._tests = {test.name: test for test in self._list_tests()}
         stale: set[str] = set()
         try:
-            for test in tally.choose(list(self._tests.values()), keywords):
-                if self._case.tests or remembered.get(test.name, [""])[0] != self._definition(test):
+            for test in collector.select(list(self._tests.values()), keywords):
+                if self._case.tests or cached.get(test.name, [""])[0] != self._definition_digest(test):
                     stale.update((test.name, *test.needs))
                 else:
-                    tally.kept.add(test.name)
-            tally.kept -= stale
-            for name in tally.kept - {LISTING}:
-                statuses = remembered[name][1]
+                    collector.kept.add(test.name)
+            collector.kept -= stale
+            for name in collector.kept - {LISTING}:
+                statuses = cached[name][1]
                 for verdict in (Verdict(*each) for each in statuses.items() if each[0] not in stale):
-                    tally.add(verdict)
-            groups = groups_of([test for test in self._tests.values() if test.name in stale])
-            (self._in_batches if self._kind.runs_batches(self._case) else self._one_by_one)(deque(groups))
+                    collector.add(verdict)
+            groups = group_by_needs([test for test in self._tests.values() if test.name in stale])
+            (self._run_in_batches if self._kind.runs_batches(self._case) else self._run_one_by_one)(
+                deque(groups)
+            )
         finally:
-            tally.put_in_order(self._tests)
+            collector.reorder(self._tests)
 
-    def _list(self) -> list[Item]:
+    def _list_tests(self) -> list[Item]:
         context = self._context
         if context.remembered.get(LISTING):
             root, listed = context.remembered[LISTING]
             # Tests' commands hold the path of the checkout that listed them.
             if root == context.job.root:
-                self._tally.kept.add(LISTING)
+                self._collector.kept.add(LISTING)
                 return [Item(*fields) for fields in listed]
         branch = context.branch(LISTING)
-        tests = items_of(self._kind.list_tests(self._case, branch))
+        tests = to_items(self._kind.list_tests(self._case, branch))
         if len({test.name for test in tests}) < len(tests):
             raise RunnerError(f"the kind '{self._case.kind}' listed two tests under one name")
         attribution = Attribution(branch.recorder)
         everything = set(range(len(attribution.accesses)))
-        (piece,) = attribution.pieces({LISTING: ([COMMON, LISTING], everything)}, {}).values()
-        doubt = piece.doubt if attribution.accesses or not context.recorder else _LISTED_UNOBSERVED
+        (result,) = attribution.pieces({LISTING: ([COMMON, LISTING], everything)}, {}).values()
+        reason = result.doubt if attribution.accesses or not context.recorder else _LISTED_IN_PROCESS
         value: object = [context.job.root, list(map(tuple, tests))]
         # Its commands and variables may hold the caller's. Then only what it depends on is remembered.
         if Masks(context.job.private).are_in(os.fsencode(repr(value))):
             value = None
-        context.remember(LISTING, piece._replace(value=value, doubt=doubt))
+        context.remember(LISTING, result._replace(value=value, doubt=reason))
         return tests
 
-    def _definition(self, test: Item) -> str:
+    def _definition_digest(self, test: Item) -> str:
         group = [test, *(self._tests[name] for name in test.needs)]
-        parts = [[each.name, each.definition, each.marks, each.command, each.cwd] for each in group]
+        parts = [[each.name, each.definition, each.markers, each.command, each.cwd] for each in group]
         return digest_data(parts, self._context.job.root)
 
-    def _in_batches(self, groups: deque[list[Item]]) -> None:
+    def _run_in_batches(self, groups: deque[list[Item]]) -> None:
         """A runner keeps the workers that it starts with. While it lacks some, it gets only some tests."""
-        context, each = self._context, _FIRST_BATCH
+        context, per_worker = self._context, _FIRST_BATCH_PER_WORKER
         while count := sum(map(len, groups)):
-            with context.workers.borrowed(min(context.jobs, count) - 1) as others:
-                jobs, batch = 1 + others, list[Item]()
-                size = count if jobs == min(context.jobs, count) else jobs * each
+            with context.workers.borrowed(min(context.jobs, count) - 1) as extra:
+                jobs, batch = 1 + extra, list[Item]()
+                size = count if jobs == min(context.jobs, count) else jobs * per_worker
                 while groups and len(batch) < size:
                     batch += groups.popleft()
                 self._call(batch, jobs)
-            each = min(2 * each, max(_FIRST_BATCH, math.ceil(count / context.jobs)))
+            per_worker = min(2 * per_worker, max(_FIRST_BATCH_PER_WORKER, math.ceil(count / context.jobs)))
 
-    def _one_by_one(self, groups: deque[list[Item]]) -> None:
+    def _run_one_by_one(self, groups: deque[list[Item]]) -> None:
         """Each worker that is idle, or becomes so, joins in."""
-        workers, errors, helpers = self._context.workers, list[BaseException](), list[threading.Thread]()
+        workers, errors, threads = self._context.workers, list[BaseException](), list[threading.Thread]()
 
-        def work(is_helper: bool) -> None:
+        def work(is_extra: bool) -> None:
             try:
                 while groups and not errors:
                     with self._lock:
                         group = groups.popleft() if groups else []
-                        if groups and not is_helper:
+                        if groups and not is_extra:
                             for _ in range(workers.borrow(len(groups))):
-                                helpers.append(threading.Thread(target=copy_context().run, args=(work, True)))
-                                helpers[-1].start()
+                                threads.append(threading.Thread(target=copy_context().run, args=(work, True)))
+                                threads[-1].start()
                     if group:
                         self._call(group, 1)
             except BaseException as error:
                 errors.append(error)
             finally:
-                workers.give_back(int(is_helper))
+                workers.give_back(int(is_extra))
 
-        work(is_helper=False)
-        for helper in helpers:
-            helper.join()
+        work(is_extra=False)
+        for thread in threads:
+            thread.join()
         if errors:
             raise errors[0]
 
@@ -139,7 +141,7 @@ class _Run:
         is_batch = self._kind.runs_batches(self._case)
         branch = self._context.branch(COMMON if is_batch else tests[0].name, jobs)
         verdicts: dict[str, Verdict] = {}
-        self._tally.has_run, is_sound = True, True
+        self._collector.has_run, is_cacheable = True, True
         try:
             for verdict in self._kind.run_tests(self._case, branch, tests):
                 if verdict.status == "failed" or verdict.name not in verdicts:
@@ -147,45 +149,47 @@ class _Run:
             for test in tests:
                 verdicts.setdefault(test.name, Verdict(test.name, "failed", "It was not reported on.", True))
         except RunnerError:
-            is_sound = False
+            is_cacheable = False
             raise
         finally:  # Even after a time-out, the tests that had passed by then stay passed.
             with self._lock:
-                self._take_in(tests, verdicts, branch, is_sound)
+                self._record_call(tests, verdicts, branch, is_cacheable)
 
-    def _take_in(
-        self, tests: Sequence[Item], verdicts: dict[str, Verdict], branch: JobContext, is_sound: bool
+    def _record_call(
+        self, tests: Sequence[Item], verdicts: dict[str, Verdict], branch: JobContext, is_cacheable: bool
     ) -> None:
-        context, tally = self._context, self._tally
+        context, collector = self._context, self._collector
         for verdict in verdicts.values():
-            tally.add(verdict)
+            collector.add(verdict)
             if not context.recorder:
-                tally.discovered += verdict.discovered
+                collector.discovered += verdict.discovered
         commands: dict[Command, list[str]] = defaultdict(list)
         for test in tests:
             commands[tuple(test.command), realpath(test.cwd or context.job.cwd)].append(test.name)
         attribution = Attribution(branch.recorder, commands)
-        everyones = attribution.of(COMMON)
+        common = attribution.of(COMMON)
         # A runner reads of all its tests as it starts. For one with a process of its own, the listing
         # answers for that.
-        runners = self._unlisted(attribution, everyones)
-        shares, extra = {}, {}
+        common_unlisted = self._not_in_listing(attribution, common)
+        accesses_by_test, extra = {}, {}
         for test in tests:
             names = [test.name, *test.needs]
-            if is_sound and all(name in verdicts and not tally.has_failed(name) for name in names):
-                marks = [mark for name in names for mark in (name, *self._tests[name].marks)]
-                is_apart = all(self._tests[name].command and attribution.of(name) for name in names)
-                indices = (runners if is_apart else everyones).union(*map(attribution.of, marks))
-                shares[test.name] = [COMMON, *marks], indices
-                extra[test.name] = list(self._discovered(verdicts[name] for name in names))
+            if is_cacheable and all(name in verdicts and not collector.has_failed(name) for name in names):
+                markers = [marker for name in names for marker in (name, *self._tests[name].markers)]
+                has_own_process = all(self._tests[name].command and attribution.of(name) for name in names)
+                indices = (common_unlisted if has_own_process else common).union(
+                    *map(attribution.of, markers)
+                )
+                accesses_by_test[test.name] = [COMMON, *markers], indices
+                extra[test.name] = list(self._discovered_dependencies(verdicts[name] for name in names))
             else:
                 context.forget(test.name)
-        for name, piece in attribution.pieces(shares, extra).items():
+        for name, result in attribution.pieces(accesses_by_test, extra).items():
             test = self._tests[name]
             statuses = {each: verdicts[each].status for each in (name, *test.needs)}
-            context.remember(name, piece._replace(value=[self._definition(test), statuses]))
+            context.remember(name, result._replace(value=[self._definition_digest(test), statuses]))
 
-    def _unlisted(self, attribution: Attribution, indices: set[int]) -> set[int]:
+    def _not_in_listing(self, attribution: Attribution, indices: set[int]) -> set[int]:
         """Return those of the accesses whose paths the listing does not depend on."""
         recorder, listing = self._context.recorder, self._context.piece(LISTING)
         if not recorder or not listing:
@@ -198,7 +202,7 @@ class _Run:
             if accesses[index][0] == UNSEEN or name(accesses[index][1]) not in listed
         }
 
-    def _discovered(self, verdicts: Iterable[Verdict]) -> Iterable[Dependency]:
+    def _discovered_dependencies(self, verdicts: Iterable[Verdict]) -> Iterable[Dependency]:
         if recorder := self._context.recorder:
             paths = (relative(self._context.job.root, path) for each in verdicts for path in each.discovered)
             yield from (recorder.translator.current("content", path) for path in paths)

@@ -6,18 +6,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.errors import suggestion
-from harness.kinds.inner.runner import Item, RunnerError, Verdict, named
+from harness.kinds.inner.runner import Item, RunnerError, Verdict, match_tests
 from harness.model import Case, InnerTest, Outcome
 from harness.process.job import JobContext, signal_name
 from harness.process.launcher import Aborted
-from harness_hooks.channel import shard_of
+from harness_hooks.channel import shard_number
 
-_MAX_ACCOUNTS = 10
-_MAX_LINES = 60
+_MAX_FAILURES_SHOWN = 10
+_MAX_OUTPUT_LINES = 60
 _SEVERITY = ("skipped", "passed", "xfailed", "failed")
 
 
-class Tally:
+class VerdictCollector:
     """`advice` says what to check if the runner has no tests at all."""
 
     def __init__(self, case: Case, context: JobContext, advice: str = "") -> None:
@@ -35,24 +35,24 @@ class Tally:
         self.notes: list[str] = []
         # What the kind read for its tests, where that cannot be put down to each.
         self.discovered: list[str | Path] = []
-        self._known: list[str] = []
+        self._all_names: list[str] = []
 
-    def choose(self, tests: Sequence[Item], words: Sequence[str] = ()) -> list[Item]:
+    def select(self, tests: Sequence[Item], keywords: Sequence[str] = ()) -> list[Item]:
         """Return those that were asked for, have all the words in their names, and are this shard's."""
-        case, chosen = self._case, tests
-        self._known = [test.name for test in tests]
+        case, selected = self._case, tests
+        self._all_names = [test.name for test in tests]
         if case.tests:
-            found = {name: named(tests, name) for name in case.tests}
-            self.unmatched = [name for name, own in found.items() if not own]
-            wanted = {test.name for own in found.values() for test in own}
-            chosen = [test for test in tests if test.name in wanted]
+            found = {name: match_tests(tests, name) for name in case.tests}
+            self.unmatched = [name for name, matches in found.items() if not matches]
+            wanted = {test.name for matches in found.values() for test in matches}
+            selected = [test for test in tests if test.name in wanted]
         if case.shard:
-            leaders = {test.name: group[0].name for group in groups_of(tests) for test in group}
+            leaders = {test.name: group[0].name for group in group_by_needs(tests) for test in group}
             number, count = case.shard
-            chosen = [
-                test for test in chosen if shard_of(f"{case.id}::{leaders[test.name]}", count) == number
+            selected = [
+                test for test in selected if shard_number(f"{case.id}::{leaders[test.name]}", count) == number
             ]
-        return [test for test in chosen if all(word.lower() in test.name.lower() for word in words)]
+        return [test for test in selected if all(word.lower() in test.name.lower() for word in keywords)]
 
     def add(self, verdict: Verdict) -> None:
         """Of several verdicts on one test, the worst stands."""
@@ -63,32 +63,32 @@ class Tally:
     def has_failed(self, name: str) -> bool:
         return name in self.verdicts and self.verdicts[name].status == "failed"
 
-    def put_in_order(self, names: Iterable[str]) -> None:
+    def reorder(self, names: Iterable[str]) -> None:
         self.verdicts = {name: self.verdicts[name] for name in names if name in self.verdicts} | self.verdicts
 
     @contextmanager
-    def guarded(self) -> Iterator[None]:
+    def catching_errors(self) -> Iterator[None]:
         """Take a runner's error in. After a time-out, the tests that had ended are still reported."""
         try:
             yield
         except RunnerError as error:
             self.error = self.error or error
         except Aborted as aborted:
-            aborted.tests = self._tests()
+            aborted.tests = self._inner_tests()
             raise
 
     def outcome(self) -> Outcome:
-        return replace(self._judged(), kept=self.kept, discovered=self.discovered)
+        return replace(self._make_outcome(), kept=self.kept, discovered=self.discovered)
 
-    def _judged(self) -> Outcome:
-        tests, verdicts = self._tests(), self.verdicts.values()
+    def _make_outcome(self) -> Outcome:
+        tests, verdicts = self._inner_tests(), self.verdicts.values()
         failures = [verdict for verdict in verdicts if verdict.status == "failed"]
         unmatched = self.unmatched or ([" ".join(self._arguments)] if self._arguments and not tests else [])
         if failures or self.error:
             signal = next((each.signal for each in (*failures, self.error) if each and each.signal), 0)
             return Outcome(
                 False,
-                "\n".join(self._account(failures, signal)),
+                "\n".join(self._failure_message(failures, signal)),
                 tests=tests,
                 broken=bool(self.error) or any(each.broken for each in failures),
                 explained=bool(failures) or "\n" in str(self.error),
@@ -102,47 +102,47 @@ class Tally:
         if not (self._case.part or self._arguments):
             return Outcome(False, f"(no test ran: {why})", tests=tests, broken=True)
         if self.unmatched and not tests:
-            why = f"it has no test '{self.unmatched[0]}'.{suggestion(self.unmatched[0], self._known)}"
+            why = f"it has no test '{self.unmatched[0]}'.{suggestion(self.unmatched[0], self._all_names)}"
         elif not tests:
             why = "none of its tests is selected"
         return Outcome(True, why, tests=tests, skipped=True, is_complete=True, unmatched=unmatched)
 
-    def _tests(self) -> list[InnerTest]:
+    def _inner_tests(self) -> list[InnerTest]:
         return [InnerTest(each.name, each.status) for each in self.verdicts.values()]
 
-    def _account(self, failures: Sequence[Verdict], signal: int) -> Iterator[str]:
+    def _failure_message(self, failures: Sequence[Verdict], signal: int) -> Iterator[str]:
         problem, _, details = str(self.error or "").partition("\n")
         counts = f"{len(failures)} of {len(self.verdicts)} tests failed" if failures else ""
         yield f"({'; '.join(filter(None, (signal_name(signal) if signal else '', problem, counts)))})"
-        yield from _shortened(details)
-        for verdict in sorted(failures, key=lambda each: not each.signal)[:_MAX_ACCOUNTS]:
+        yield from _truncated_lines(details)
+        for verdict in sorted(failures, key=lambda each: not each.signal)[:_MAX_FAILURES_SHOWN]:
             yield verdict.name
-            yield from (f"  {line}" for line in _shortened(verdict.output))
-        if len(failures) > _MAX_ACCOUNTS:
-            yield f"{len(failures) - _MAX_ACCOUNTS} more failed. See the log."
+            yield from (f"  {line}" for line in _truncated_lines(verdict.output))
+        if len(failures) > _MAX_FAILURES_SHOWN:
+            yield f"{len(failures) - _MAX_FAILURES_SHOWN} more failed. See the log."
         yield from self.notes
 
 
-def groups_of(tests: Sequence[Item]) -> list[list[Item]]:
+def group_by_needs(tests: Sequence[Item]) -> list[list[Item]]:
     """Return the sets of tests that `needs` ties together. They and their members keep the tests' order."""
     leaders = {test.name: test.name for test in tests}
 
-    def leader_of(name: str) -> str:
+    def find_leader(name: str) -> str:
         while leaders[name] != name:
             name = leaders[name]
         return name
 
     for test in tests:
         for need in filter(leaders.__contains__, test.needs):
-            leaders[leader_of(test.name)] = leader_of(need)
+            leaders[find_leader(test.name)] = find_leader(need)
     groups: dict[str, list[Item]] = {}
     for test in tests:
-        groups.setdefault(leader_of(test.name), []).append(test)
+        groups.setdefault(find_leader(test.name), []).append(test)
     return list(groups.values())
 
 
-def _shortened(output: str) -> list[str]:
-    lines, half = output.strip().splitlines(), _MAX_LINES // 2
-    if len(lines) > _MAX_LINES:
-        lines[half:-half] = [f"[{len(lines) - _MAX_LINES} lines left out. See the log.]"]
+def _truncated_lines(output: str) -> list[str]:
+    lines, half = output.strip().splitlines(), _MAX_OUTPUT_LINES // 2
+    if len(lines) > _MAX_OUTPUT_LINES:
+        lines[half:-half] = [f"[{len(lines) - _MAX_OUTPUT_LINES} lines left out. See the log.]"]
     return lines

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from harness.errors import HarnessError
-from harness.kinds.inner.hooked import HookedCall, script_with_hooks
+from harness.kinds.inner.hooked import HookedCall, hooked_command
 from harness.kinds.inner.runner import Item, Launch, RunnerError, Verdict
-from harness.kinds.wrapper import wrapper_of
+from harness.kinds.wrapper import wrapper_command
 from harness.model import Case, TestStatus
 from harness.process.job import JobContext
 
@@ -19,15 +19,15 @@ _STATUSES: dict[str, TestStatus] = {
 _EXPLANATIONS = {"XPASS": "It passed, but is marked XFAIL."}
 _NO_TESTS = ("did not discover any tests", "filter did not match any tests")
 # lit's own shell knows this command.
-_BUILT_INS = """{ not() { [ "$1" != --crash ] || shift; ! "$@"; }; } 2>/dev/null"""
+_SHELL_PRELUDE = """{ not() { [ "$1" != --crash ] || shift; ! "$@"; }; } 2>/dev/null"""
 
 
-class Lit:
+class LitDriver:
     def __init__(self, case: Case, context: JobContext, command: Sequence[str]) -> None:
-        self._context, self._wrapper = context, wrapper_of(case, context.root)
+        self._context, self._wrapper = context, wrapper_command(case, context.root)
         # The case's own -j comes later, and wins.
         self._command = [
-            *script_with_hooks(context, command[0], "lit.main", "lit"),
+            *hooked_command(context, command[0], "lit.main", "lit"),
             f"-j{context.jobs}",
             *command[1:],
             *context.arguments,
@@ -38,7 +38,7 @@ class Lit:
         status = call.run(self._command, quiet=True)
         if status and not any(words in call.output for words in _NO_TESTS):
             raise RunnerError(f"lit could not list its tests\n{call.output}", max(0, -status))
-        return [Item(name, aliases=aliases, marks=configs) for _, name, aliases, configs in call.reports()]
+        return [Item(name, aliases=aliases, markers=configs) for _, name, aliases, configs in call.reports()]
 
     def run(self, tests: Sequence[Item]) -> Iterator[Verdict]:
         call = HookedCall(
@@ -61,12 +61,12 @@ class Lit:
             raise HarnessError(f"lit gave no RUN line for {test.name}:\n{call.output}")
         lines, variables, cwd = reports["script"]
         # lit has removed the temporary directory that these name.
-        own = {name: value for name, value in variables.items() if "/lit-tmp-" not in value}
-        return Launch(["bash", "-ex", "-o", "pipefail", "-c", "\n".join([_BUILT_INS, *lines])], cwd, own)
+        env = {name: value for name, value in variables.items() if "/lit-tmp-" not in value}
+        return Launch(["bash", "-ex", "-o", "pipefail", "-c", "\n".join([_SHELL_PRELUDE, *lines])], cwd, env)
 
 
 def _verdict(name: str, code: str, is_failure: bool, output: str) -> Verdict:
     if not is_failure:
         return Verdict(name, _STATUSES.get(code, "skipped"))
-    account = "\n".join(filter(None, (f"{code}. {_EXPLANATIONS.get(code, '')}".strip(), output)))
-    return Verdict(name, "failed", account, broken=code != "FAIL")
+    message = "\n".join(filter(None, (f"{code}. {_EXPLANATIONS.get(code, '')}".strip(), output)))
+    return Verdict(name, "failed", message, broken=code != "FAIL")

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, ClassVar, cast
 
 from harness.deps.installed import beside_own_python
 from harness.kinds.inner.runner import Item, Launch, Runner, Verdict, is_within
-from harness.kinds.wrapper import WRAPPER, wrapper_tools
+from harness.kinds.wrapper import WRAPPER_SCHEMA, wrapper_tools
 from harness.layout import relative
 from harness.model import Case, Context, Requirements, Schema
 
 if TYPE_CHECKING:
-    from harness.kinds.lit.calls import Lit
+    from harness.kinds.lit.calls import LitDriver
     from harness.process.job import JobContext
 
 _TEXT: Schema = {"type": "string", "minLength": 1}
@@ -35,7 +35,7 @@ class LitKind(Runner):
                 "description": "Further arguments for lit.",
             },
             "program": {**_TEXT, "description": "The lit to run, such as a build's llvm-lit."},
-            "wrapper": WRAPPER,
+            "wrapper": WRAPPER_SCHEMA,
         },
     }
     advice = "Check `paths` and `args`"
@@ -60,23 +60,23 @@ class LitKind(Runner):
 
     def may_hold(self, case: Case, path: str, root: Path) -> bool:
         """A suite that a build has configured, or is going to, has its tests elsewhere."""
-        own = [relative(str(root), each) for each in case.settings["paths"]]
+        paths = [relative(str(root), each) for each in case.settings["paths"]]
         is_elsewhere = any(
             not (root / each).exists() or any((root / each / name).exists() for name in _SITE_CONFIGS)
-            for each in own
+            for each in paths
         )
-        return is_elsewhere or any(is_within(path, each) or is_within(each, path) for each in own)
+        return is_elsewhere or any(is_within(path, each) or is_within(each, path) for each in paths)
 
     def list_tests(self, case: Case, context: Context) -> list[Item]:
-        return self._lit(case, context).list_tests()
+        return self._driver(case, context).list_tests()
 
     def run_tests(self, case: Case, context: Context, tests: Sequence[Item]) -> Iterable[Verdict]:
-        return self._lit(case, context).run(tests)
+        return self._driver(case, context).run(tests)
 
     def launch_test(self, case: Case, context: Context, name: str, wrapper: Sequence[str]) -> Launch:
-        return self._lit(case, context).launch(self.find_test(case, context, name), wrapper)
+        return self._driver(case, context).launch(self.find_test(case, context, name), wrapper)
 
-    def _lit(self, case: Case, context: Context) -> "Lit":
-        from harness.kinds.lit.calls import Lit
+    def _driver(self, case: Case, context: Context) -> "LitDriver":
+        from harness.kinds.lit.calls import LitDriver
 
-        return Lit(case, cast("JobContext", context), self.command(case, context.root))
+        return LitDriver(case, cast("JobContext", context), self.command(case, context.root))

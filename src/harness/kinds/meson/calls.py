@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from harness.kinds.gtest.output import corrected
-from harness.kinds.inner.hooked import HookedCall, script_with_hooks
+from harness.kinds.gtest.output import correct_gtest_verdict
+from harness.kinds.inner.hooked import HookedCall, hooked_command
 from harness.kinds.inner.runner import Item, RunnerError, Verdict
-from harness.kinds.wrapper import wrapper_of
+from harness.kinds.wrapper import wrapper_command
 from harness.model import Case, TestStatus
 from harness.process.job import JobContext, signal_name
 from harness.process.sanitizers import REPORTED, has_fatal_report
@@ -18,13 +18,13 @@ _STATUSES: dict[str, TestStatus] = {
 }
 
 
-class MesonTest:
+class MesonDriver:
     def __init__(self, case: Case, context: JobContext, command: Sequence[str]) -> None:
-        self._context, self._wrapper = context, wrapper_of(case, context.root)
+        self._context, self._wrapper = context, wrapper_command(case, context.root)
         program, verb, *options = command
         # The case's own number of processes comes later, and wins.
         self._command = [
-            *script_with_hooks(context, program, "mesonbuild.mtest", "meson"),
+            *hooked_command(context, program, "mesonbuild.mtest", "meson"),
             *(verb, "--num-processes", str(context.jobs)),
             *options,
             *context.arguments,
@@ -38,14 +38,14 @@ class MesonTest:
         return [
             Item(
                 name,
-                [own["properties"], own["env"]],
-                own["aliases"],
+                [fields["properties"], fields["env"]],
+                fields["aliases"],
                 (),
-                own["command"],
-                own["cwd"],
-                own["env"],
+                fields["command"],
+                fields["cwd"],
+                fields["env"],
             )
-            for name, own in tests.items()
+            for name, fields in tests.items()
         ]
 
     def run(self, tests: Sequence[Item]) -> Iterator[Verdict]:
@@ -67,7 +67,7 @@ def _verdict(
     if result in _STATUSES:
         if has_fatal_report(output, environment):
             return Verdict(name, "failed", f"{output}\n({REPORTED})")
-        return corrected(Verdict(name, _STATUSES[result]), output)
+        return correct_gtest_verdict(Verdict(name, _STATUSES[result]), output)
     has_died = status is not None and status < 0
     ending = signal_name(-status) if status and has_died else f"exit status {status}"
     return Verdict(name, "failed", f"{output}\n({result}, {ending})", broken=result != "FAIL" or has_died)

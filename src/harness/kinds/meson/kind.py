@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, ClassVar, cast
 
 from harness.deps.installed import beside_own_python
 from harness.kinds.inner.runner import Item, Launch, Runner, Verdict
-from harness.kinds.wrapper import WRAPPER, wrapper_of, wrapper_tools
+from harness.kinds.wrapper import WRAPPER_SCHEMA, wrapper_command, wrapper_tools
 from harness.model import Case, Context, Requirements, Schema
 
 if TYPE_CHECKING:
-    from harness.kinds.meson.calls import MesonTest
+    from harness.kinds.meson.calls import MesonDriver
     from harness.process.job import JobContext
 
 
@@ -25,7 +25,7 @@ class MesonKind(Runner):
                 "items": {"type": "string"},
                 "description": "Arguments for `meson test`.",
             },
-            "wrapper": WRAPPER,
+            "wrapper": WRAPPER_SCHEMA,
         },
     }
     advice = "Check `dir` and `args`"
@@ -36,20 +36,20 @@ class MesonKind(Runner):
         return Requirements(tools=[beside_own_python("meson"), *wrapper_tools(case)], exclusive=exclusive)
 
     def command(self, case: Case, root: Path) -> list[str]:
-        folder = os.path.normpath(root / case.settings["dir"])
-        options = ["-C", folder, "--no-rebuild", "--print-errorlogs"]
+        directory = os.path.normpath(root / case.settings["dir"])
+        options = ["-C", directory, "--no-rebuild", "--print-errorlogs"]
         return [beside_own_python("meson"), "test", *options, *case.settings.get("args", ())]
 
     def list_tests(self, case: Case, context: Context) -> list[Item]:
-        return self._meson(case, context).list_tests()
+        return self._driver(case, context).list_tests()
 
     def run_tests(self, case: Case, context: Context, tests: Sequence[Item]) -> Iterable[Verdict]:
-        return self._meson(case, context).run(tests)
+        return self._driver(case, context).run(tests)
 
     def launch_test(self, case: Case, context: Context, name: str, wrapper: Sequence[str]) -> Launch:
-        return super().launch_test(case, context, name, [*wrapper, *wrapper_of(case, context.root)])
+        return super().launch_test(case, context, name, [*wrapper, *wrapper_command(case, context.root)])
 
-    def _meson(self, case: Case, context: Context) -> "MesonTest":
-        from harness.kinds.meson.calls import MesonTest
+    def _driver(self, case: Case, context: Context) -> "MesonDriver":
+        from harness.kinds.meson.calls import MesonDriver
 
-        return MesonTest(case, cast("JobContext", context), self.command(case, context.root))
+        return MesonDriver(case, cast("JobContext", context), self.command(case, context.root))

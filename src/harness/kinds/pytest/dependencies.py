@@ -14,7 +14,7 @@ from harness.deps.file_digests import MISSING
 from harness.deps.globs import Search, is_glob
 from harness.deps.observer import trace
 from harness.deps.translation import Translator
-from harness.kinds.pytest.kind import written_paths
+from harness.kinds.pytest.kind import path_patterns
 from harness.kinds.pytest.session import Session
 from harness.layout import relative
 from harness.model import Dependency, InnerResult
@@ -22,49 +22,58 @@ from harness_hooks.channel import COMMON, LISTING
 from harness_hooks.pytest.owners import LIBRARIES, NATIVE_STATE
 from harness_hooks.reachability import reachable
 
-_LIBRARY = re.compile(r".*\.so(\.\d+)*")
+_SHARED_LIBRARY = re.compile(r".*\.so(\.\d+)*")
 _INSTALLED = re.compile(
     rf"/(usr/)?lib|{re.escape(os.path.realpath(sys.base_prefix))}/lib|.*/(site|dist)-packages/"
 )
-_SOURCES = (".py", ".pyc")
-_LOOKS = frozenset({*STAT_KINDS, trace.COMPARE})
+_PYTHON_SUFFIXES = (".py", ".pyc")
+_STAT_OPERATIONS = frozenset({*STAT_KINDS, trace.COMPARE})
 # Of pytest's search for plug-ins and tests, these count for every file. Each file's definition has the rest.
-_READS = frozenset({trace.READ, trace.UNSEEN, trace.NETWORK, trace.DEVICE})
+_READ_OPERATIONS = frozenset({trace.READ, trace.UNSEEN, trace.NETWORK, trace.DEVICE})
 
 
-def pieces_of(session: Session, names: Collection[str]) -> dict[str, InnerResult]:
+def file_dependencies(session: Session, names: Collection[str]) -> dict[str, InnerResult]:
     """Return a piece with no value for each of these files, and one for the listing."""
     recorder = session.context.recorder
     if recorder is None:
         return {name: InnerResult(None, ()) for name in (*names, LISTING)}
-    return _Analysis(session, Attribution(recorder), recorder.translator).pieces(names)
+    return _DependencyAnalysis(session, Attribution(recorder), recorder.translator).results(names)
 
 
-class _Analysis:
+class _DependencyAnalysis:
     def __init__(self, session: Session, attribution: Attribution, translator: Translator) -> None:
         self._session, self._attribution, self._translator = session, attribution, translator
         self._accesses = attribution.accesses
-        self._accesses_of, self._lookups_of = cache(self._find_accesses), cache(self._find_lookups)
+        self._owner_accesses, self._owner_lookups = cache(self._find_accesses), cache(self._find_lookups)
         self._check = translator.check()
         paths = (path for operation, path, stamp, _ in self._accesses if operation == trace.READ and stamp)
         # Importing ctypes alone leaves nothing of the project's in native variables.
-        self._has_native_code = any(_LIBRARY.fullmatch(path) and not _INSTALLED.match(path) for path in paths)
+        self._has_native_code = any(
+            _SHARED_LIBRARY.fullmatch(path) and not _INSTALLED.match(path) for path in paths
+        )
 
-    def pieces(self, names: Collection[str]) -> dict[str, InnerResult]:
+    def results(self, names: Collection[str]) -> dict[str, InnerResult]:
         self._link_through_temporary_files()
         ends = self._session.ends
-        common = self._used_by([COMMON])
-        everyones = self._union(common) | self._counted(LISTING, _READS)
+        common = self._transitive_uses([COMMON])
+        common_accesses = self._combined_accesses(common) | self._with_operations(LISTING, _READ_OPERATIONS)
         # Whatever changes a file's collection starts a session. Without tests, so must a conftest.py.
         conftests = [owner for owner in self._owners() if owner.startswith("conftest ")]
-        owners = {LISTING: self._used_by([LISTING, f"file {LISTING}", *conftests]) - common}
-        owners |= {name: self._used_by([f"file {name}"], ends.get(name, math.inf)) - common for name in names}
-        shares = {name: (own | common, everyones | self._union(own)) for name, own in owners.items()}
-        shares[LISTING][1].update(self._attribution.of(COMMON))
+        owners = {LISTING: self._transitive_uses([LISTING, f"file {LISTING}", *conftests]) - common}
+        owners |= {
+            name: self._transitive_uses([f"file {name}"], ends.get(name, math.inf)) - common for name in names
+        }
+        accesses_by_file = {
+            name: (own | common, common_accesses | self._combined_accesses(own))
+            for name, own in owners.items()
+        }
+        accesses_by_file[LISTING][1].update(self._attribution.of(COMMON))
         extra = {name: self._lookups(own) for name, own in owners.items()}
-        extra[LISTING] += self._globbed()
-        absent = [Dependency("type", self._translator.name(path), MISSING) for path in self._absent()]
-        return self._attribution.pieces(shares, extra, [*self._lookups(common), *absent])
+        extra[LISTING] += self._glob_dependencies()
+        absent = [
+            Dependency("type", self._translator.name(path), MISSING) for path in self._missing_path_entries()
+        ]
+        return self._attribution.pieces(accesses_by_file, extra, [*self._lookups(common), *absent])
 
     def _link_through_temporary_files(self) -> None:
         """Have whoever read a temporary file depend on those who wrote it."""
@@ -83,7 +92,7 @@ class _Analysis:
             for reader in readers[path]:
                 self._session.uses[reader].update(dict.fromkeys(writers[path], 0))
 
-    def _used_by(self, owners: Iterable[str], end: float = math.inf) -> set[str]:
+    def _transitive_uses(self, owners: Iterable[str], end: float = math.inf) -> set[str]:
         """Return these and all that they used by the report `end`, since nothing later can affect them."""
         uses, unused = self._session.uses, "" if self._has_native_code else NATIVE_STATE
         return reachable(
@@ -96,10 +105,10 @@ class _Analysis:
     def _owners(self) -> set[str]:
         return {LISTING, COMMON}.union(self._session.uses, *self._session.uses.values())
 
-    def _union(self, owners: Iterable[str]) -> set[int]:
-        return set[int]().union(*map(self._accesses_of, owners))
+    def _combined_accesses(self, owners: Iterable[str]) -> set[int]:
+        return set[int]().union(*map(self._owner_accesses, owners))
 
-    def _counted(self, owner: str, operations: Collection[str]) -> set[int]:
+    def _with_operations(self, owner: str, operations: Collection[str]) -> set[int]:
         return {index for index in self._attribution.of(owner) if self._accesses[index][0] in operations}
 
     def _find_accesses(self, owner: str) -> set[int]:
@@ -108,36 +117,36 @@ class _Analysis:
             # pytest looks at each file that it is given, and lists `sys.path` for modules and plug-ins.
             # The listing depends on that, and each file's definition has what it came to.
             files = {os.path.realpath(self._translator.files.absolute(name)) for name in self._test_files()}
-            looks = {i for i in self._counted(owner, _LOOKS) if accesses[i][1] in files}
+            stats = {i for i in self._with_operations(owner, _STAT_OPERATIONS) if accesses[i][1] in files}
             listings = {
                 i
-                for i in self._counted(owner, [trace.LIST, trace.IMPORTS])
+                for i in self._with_operations(owner, [trace.LIST, trace.IMPORTS])
                 if accesses[i][1] in self._session.searched
             }
-            return attribution.of(owner) - looks - listings
+            return attribution.of(owner) - stats - listings
         if owner == LIBRARIES:
             inside = set[int]().union(*map(attribution.inside, self._owners()))
             return {
                 i
                 for i in inside
-                if _LIBRARY.fullmatch(accesses[i][1]) and not self._is_module(accesses[i][1])
+                if _SHARED_LIBRARY.fullmatch(accesses[i][1]) and not self._is_extension_module(accesses[i][1])
             }
         if owner.startswith("data "):
             name = owner.removeprefix("data ")
             return attribution.of(name) - {
-                i for i in attribution.inside(name) if accesses[i][1].endswith(_SOURCES)
+                i for i in attribution.inside(name) if accesses[i][1].endswith(_PYTHON_SUFFIXES)
             }
         return attribution.of(owner)
 
     def _test_files(self) -> Iterator[str]:
         return (name for name in self._session.definitions if name != LISTING)
 
-    def _is_module(self, path: str) -> bool:
+    def _is_extension_module(self, path: str) -> bool:
         """An extension module is imported, which is followed more exactly."""
         return ".cpython-" in path or path.endswith(".abi3.so")
 
     def _lookups(self, owners: Iterable[str]) -> list[Dependency]:
-        return [each for owner in owners for each in self._lookups_of(owner)]
+        return [each for owner in owners for each in self._owner_lookups(owner)]
 
     def _find_lookups(self, owner: str) -> list[Dependency]:
         translator, found = self._translator, []
@@ -147,17 +156,19 @@ class _Analysis:
                 found.append(dependency._replace(fingerprint=self._check.fingerprint(dependency)))
         return found
 
-    def _absent(self) -> list[str]:
+    def _missing_path_entries(self) -> list[str]:
         return [
             path
             for path in self._session.absent
             if not os.path.lexists(path) and path not in self._translator.ignored
         ]
 
-    def _globbed(self) -> list[Dependency]:
+    def _glob_dependencies(self) -> list[Dependency]:
         """Return what the globs in `paths` depend on, since the harness has matched them for pytest."""
         root, case = self._translator.root, self._session.context.job.case
-        searches = (Search(root, relative(root, each)) for each in written_paths(case) if is_glob(each))
+        searches = (Search(root, relative(root, each)) for each in path_patterns(case) if is_glob(each))
         return [
-            self._translator.current("names", folder) for search in searches for folder in search.listings
+            self._translator.current("names", directory)
+            for search in searches
+            for directory in search.listings
         ]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, ClassVar, cast
 from harness.deps.globs import could_match, is_glob
 from harness.deps.installed import own_python
 from harness.kinds.inner.runner import Launch, Runner, is_within
-from harness.kinds.wrapper import WRAPPER, wrapper_of, wrapper_tools
+from harness.kinds.wrapper import WRAPPER_SCHEMA, wrapper_command, wrapper_tools
 from harness.layout import relative
 from harness.model import Case, Context, Outcome, Requirements, Schema
 
@@ -34,26 +34,26 @@ class PytestKind(Runner):
                 "type": "array",
                 "items": {"type": "string"},
             },
-            "wrapper": WRAPPER,
+            "wrapper": WRAPPER_SCHEMA,
         },
     }
     advice = "Check `paths` and `args`"
 
     def requirements(self, case: Case) -> Requirements:
-        files = () if case.observe else written_paths(case)
+        files = () if case.observe else path_patterns(case)
         return Requirements(files=files, tools=[own_python(), *wrapper_tools(case)], packages=["pytest"])
 
     def command(self, case: Case, root: Path) -> list[str]:
         """The paths are as a person in the case's `cwd` would type them."""
         paths = []
-        for written in case.settings.get("paths", ()):
-            pattern, separator, test = written.partition("::")
+        for entry in case.settings.get("paths", ()):
+            pattern, separator, test = entry.partition("::")
             is_pattern = is_glob(pattern) and not os.path.lexists(root / pattern)
             for match in (is_pattern and sorted(glob(pattern, root_dir=root, recursive=True))) or [pattern]:
                 path = os.path.relpath(root / match, root / case.cwd)
                 paths.append("./" * path.startswith(("-", "@")) + path + separator + test)
         return [
-            *wrapper_of(case, root),
+            *wrapper_command(case, root),
             sys.executable,
             "-P",
             "-m",
@@ -63,9 +63,9 @@ class PytestKind(Runner):
         ]
 
     def may_hold(self, case: Case, path: str, root: Path) -> bool:
-        own = [relative(str(root), each) for each in written_paths(case)]
-        return not own or any(
-            could_match(each, path) or is_within(path, each) or is_within(each, path) for each in own
+        patterns = [relative(str(root), each) for each in path_patterns(case)]
+        return not patterns or any(
+            could_match(each, path) or is_within(path, each) or is_within(each, path) for each in patterns
         )
 
     def launch_test(self, case: Case, context: Context, name: str, wrapper: Sequence[str]) -> Launch:
@@ -81,6 +81,6 @@ class PytestKind(Runner):
         return run_case(case, cast("JobContext", context), self.command(case, context.root), self.advice)
 
 
-def written_paths(case: Case) -> list[str]:
+def path_patterns(case: Case) -> list[str]:
     """Return the paths and globs of the key `paths`, without the names of tests."""
     return [each.partition("::")[0] for each in case.settings.get("paths", ())]

@@ -11,13 +11,13 @@ from harness.layout import relative
 from harness.model import InnerResult
 from harness.process.job import JobContext
 
-LEAKS = "\0leaks"
+LEAK_RECORD = "\0leaks"
 
 
 class Leak(NamedTuple):
     """As the hooks report it."""
 
-    place: str
+    location: str
     digest: str
     overwrites: bool
     # The file of the project's module that holds it. It is empty if any test file may be affected.
@@ -27,47 +27,47 @@ class Leak(NamedTuple):
 class LeakRecord:
     def __init__(self, context: JobContext) -> None:
         self._context = context
-        piece = context.piece(LEAKS)
+        result = context.piece(LEAK_RECORD)
         # Whether it overwrites something, for each leak of each file.
-        self._files: dict[str, Mapping[str, bool]] = dict(piece.value) if piece else {}
+        self._files: dict[str, Mapping[str, bool]] = dict(result.value) if result else {}
 
     @property
-    def overwriting(self) -> list[str]:
-        return [name for name, own in self._files.items() if any(own.values())]
+    def overwriting_files(self) -> list[str]:
+        return [name for name, leaks in self._files.items() if any(leaks.values())]
 
-    def doubt(
-        self, order: Sequence[str], left_out: Collection[str], found: Mapping[str, Sequence[Leak]]
+    def full_run_reason(
+        self, order: Sequence[str], deselected: Collection[str], found: Mapping[str, Sequence[Leak]]
     ) -> str:
         """Say why a file that was left out might not pass after those that ran, if there is a reason."""
-        if left_out and (gone := set(self.overwriting).difference(order)):
+        if deselected and (gone := set(self.overwriting_files).difference(order)):
             return f"{min(gone)} is gone, and had left something for later files"
         known = set[str]()
         for position, name in enumerate(order):
             earlier = self._files.get(name, {})
             known.update(earlier)
-            if name in found and (later := [each for each in order[position:] if each in left_out]):
+            if name in found and (later := [each for each in order[position:] if each in deselected]):
                 for leak in found[name]:
-                    if leak.digest not in known and any(self._may_reach(leak, each) for each in later):
-                        return f"{name} now leaves {leak.place} changed"
+                    if leak.digest not in known and any(self._may_affect(leak, each) for each in later):
+                        return f"{name} now leaves {leak.location} changed"
                 if {digest for digest, overwrites in earlier.items() if overwrites} - {
                     each.digest for each in found[name]
                 }:
                     return f"{name} no longer leaves what it did for later files"
         return ""
 
-    def _may_reach(self, leak: Leak, name: str) -> bool:
-        piece, source = (
+    def _may_affect(self, leak: Leak, name: str) -> bool:
+        result, source = (
             self._context.piece(name),
             relative(self._context.job.root, os.path.realpath(leak.source)),
         )
-        if not (leak.source and piece and self._context.recorder):
+        if not (leak.source and result and self._context.recorder):
             return True
-        return any(each.path == source for each in (*piece.seen, *piece.shared))
+        return any(each.path == source for each in (*result.seen, *result.shared))
 
     def update(self, order: Sequence[str], found: Mapping[str, Sequence[Leak]]) -> None:
         files = {name: self._files.get(name) for name in order}
-        for name, own in found.items():
-            files[name] = {leak.digest: leak.overwrites for leak in own}
-        if (kept := {name: own for name, own in files.items() if own}) != self._files:
-            self._files = kept
-            self._context.remember(LEAKS, InnerResult(kept, ()))
+        for name, leaks in found.items():
+            files[name] = {leak.digest: leak.overwrites for leak in leaks}
+        if (leaking := {name: leaks for name, leaks in files.items() if leaks}) != self._files:
+            self._files = leaking
+            self._context.remember(LEAK_RECORD, InnerResult(leaking, ()))

@@ -14,22 +14,22 @@ from harness_hooks.channel import LISTING
 
 _PLUGIN = ("-p", "harness_hooks.pytest.plugin")
 _SEVERITY: tuple[TestStatus, ...] = ("failed", "skipped", "passed")
-_CRASH_LINES = 20
+_MAX_TRACEBACK_LINES = 20
 
 
 def launch(context: JobContext, command: Sequence[str], name: str) -> Launch:
     """Return a session that runs one test in its own process, with its output on the terminal."""
-    call = _call(context, f"{context.scratch}/tmp", {}, (), [name], ())
-    alone = (
+    call = _make_call(context, f"{context.scratch}/tmp", {}, (), [name], ())
+    no_xdist = (
         ["-n0"] if find_spec("xdist") and "PYTEST_DISABLE_PLUGIN_AUTOLOAD" not in context.environment else []
     )
-    return Launch([*command, *_PLUGIN, *alone, "-s"], env=call.variables)
+    return Launch([*command, *_PLUGIN, *no_xdist, "-s"], env=call.variables)
 
 
-def _call(
+def _make_call(
     context: JobContext,
     temporary: str,
-    remembered: Mapping[str, object],
+    cached: Mapping[str, object],
     leaking: Sequence[str],
     names: Sequence[str],
     done: Collection[str],
@@ -38,13 +38,13 @@ def _call(
     with context.workers.borrowed(context.jobs - 1) as idle:
         return HookedCall(
             context,
-            remembered=remembered,
+            cached=cached,
             leaking=leaking,
             names=names,
             shard=case.shard and [case.id, *case.shard],
             done=list(done),
             workers=1 + idle,
-            cache=f"{temporary}/.pytest_cache",
+            cache_dir=f"{temporary}/.pytest_cache",
         )
 
 
@@ -55,25 +55,25 @@ class Session:
         self,
         context: JobContext,
         temporary: str,
-        remembered: Mapping[str, object],
+        cached: Mapping[str, object],
         leaking: Sequence[str],
         done: Collection[str],
     ) -> None:
         self.context, self.temporary = context, temporary
-        self._call = _call(context, temporary, remembered, leaking, context.job.case.tests, done)
+        self._call = _make_call(context, temporary, cached, leaking, context.job.case.tests, done)
         self.status = 0
         self.has_ended = False
         # For each file that was collected, its definition and the node ids that were to run.
         self.definitions: dict[str, str] = {}
-        self.chosen: dict[str, list[str]] = {}
+        self.selected: dict[str, list[str]] = {}
         # The files whose passes hold, and for each file that was run, the modules that it borrowed.
-        self.holding: set[str] = set()
-        self.borrowed: dict[str, set[str]] = {}
+        self.cached_files: set[str] = set()
+        self.implicit_imports: dict[str, set[str]] = {}
         # The files that have tests, in the order of those, and what each that ran has left changed.
         self.order: Sequence[str] = ()
         self.leaks: dict[str, list[Leak]] = {}
         # The collectors of each file that were skipped or failed.
-        self.uncollected: dict[str, dict[str, Verdict]] = defaultdict(dict)
+        self.collection_verdicts: dict[str, dict[str, Verdict]] = defaultdict(dict)
         self.matched: set[str] = set()
         # For each owner, those that it uses, each with the number of the report that first said so.
         self.uses: dict[str, dict[str, int]] = defaultdict(dict)
@@ -103,12 +103,12 @@ class Session:
             self.status = self._call.run([*command, *_PLUGIN], env={"TMPDIR": self.temporary})
         finally:
             for number, report in enumerate(self._call.reports()):
-                self._take(number, *report)
+                self._handle_report(number, *report)
 
-    def verdicts_of(self, name: str) -> Iterator[Verdict]:
+    def file_verdicts(self, name: str) -> Iterator[Verdict]:
         """Yield the verdicts on the tests of a file that have one."""
-        yield from self.uncollected[name].values()
-        for test in self.chosen.get(name, ()):
+        yield from self.collection_verdicts[name].values()
+        for test in self.selected.get(name, ()):
             outcomes = self._outcomes[test]
             if status := self._finished[test] and next(
                 (each for each in _SEVERITY if each in outcomes), None
@@ -117,27 +117,28 @@ class Session:
 
     def has_finished(self, name: str) -> bool:
         """Whether each of the file's tests that was to run has a verdict."""
-        chosen = self.chosen[name]
-        is_judged = all(
-            self._outcomes[test] and self._finished[test] >= count for test, count in Counter(chosen).items()
+        selected = self.selected[name]
+        has_verdicts = all(
+            self._outcomes[test] and self._finished[test] >= count
+            for test, count in Counter(selected).items()
         )
-        return is_judged and (not chosen or name in self.borrowed)
+        return has_verdicts and (not selected or name in self.implicit_imports)
 
-    def casualties(self) -> dict[str, Verdict]:
+    def crash_verdicts(self) -> dict[str, Verdict]:
         """Return the tests, or the file being collected, that the session died in, by their `done` names."""
         if self.has_ended:
             return {}
         start = self.output.rfind("Fatal Python error")
-        trace = "\n".join(self.output[start:].splitlines()[:_CRASH_LINES]) if start >= 0 else ""
+        trace = "\n".join(self.output[start:].splitlines()[:_MAX_TRACEBACK_LINES]) if start >= 0 else ""
         ending = (
             f"died of {signal_name(-self.status)}" if self.status < 0 else f"exited with status {self.status}"
         )
         names = self.running or [self._collecting] * (self._collecting != LISTING)
-        account = f"{trace}\npytest {ending} here, before it had run every test"
-        return {name: Verdict(name, "failed", account, True, signal=max(0, -self.status)) for name in names}
+        message = f"{trace}\npytest {ending} here, before it had run every test"
+        return {name: Verdict(name, "failed", message, True, signal=max(0, -self.status)) for name in names}
 
-    def _take(self, number: int, sort: str, name: str = "", *fields: Any) -> None:
-        report: tuple[Any, ...] = sort, *fields
+    def _handle_report(self, number: int, tag: str, name: str = "", *fields: Any) -> None:
+        report: tuple[Any, ...] = tag, *fields
         match report:
             case "uses", used:
                 self.uses[name].setdefault(used, number)
@@ -147,16 +148,18 @@ class Session:
                 self._outcomes[name][status] = f"{self._outcomes[name].get(status, '')}\n{output}".strip()
             case "order", order:
                 self.order = order
-            case "left", borrowed, leaks:
+            case "file_finished", implicit_imports, leaks:
                 self.leaks.setdefault(name, []).extend(map(Leak._make, leaks))
                 self.ends[name] = number
-                self.borrowed.setdefault(name, set()).update(borrowed)
-            case "file", definition, holds, chosen:
-                self.holding.update([name] if holds else ())
-                self.definitions[name], self.chosen[name] = definition, list(chosen)
+                self.implicit_imports.setdefault(name, set()).update(implicit_imports)
+            case "file", definition, is_cached, selected:
+                self.cached_files.update([name] if is_cached else ())
+                self.definitions[name], self.selected[name] = definition, list(selected)
             case "uncollected", node, status, output:
                 failed = Verdict(node, "failed", output, broken=True)
-                self.uncollected[name][node] = failed if status == "failed" else Verdict(node, "skipped")
+                self.collection_verdicts[name][node] = (
+                    failed if status == "failed" else Verdict(node, "skipped")
+                )
             case ("started",):
                 self._started[name] += 1
             case ("finished",):
@@ -166,4 +169,4 @@ class Session:
             case ("ended",):
                 self.has_ended = True
             case _:
-                {"matched": self.matched, "absent": self.absent, "searched": self.searched}[sort].add(name)
+                {"matched": self.matched, "absent": self.absent, "searched": self.searched}[tag].add(name)
