@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from harness.expect.text import TEXT_SCHEMA, check_text, golden_files
-    from harness.kinds.inner.runner import Item, Runner, RunnerError, Verdict
+    from harness.kinds.inner.base import Runner
+    from harness.kinds.inner.runner import Item, RunnerError, Verdict
     from harness.model import Build, Case, Context, InnerTest, Kind, Outcome, Requirements, Signalled, Stage
 
 __all__ = [
@@ -31,7 +32,8 @@ __all__ = [
 ]
 _MODULES = {
     **dict.fromkeys(("TEXT_SCHEMA", "check_text", "golden_files"), "harness.expect.text"),
-    **dict.fromkeys(("Item", "Runner", "RunnerError", "Verdict"), "harness.kinds.inner.runner"),
+    **dict.fromkeys(("Item", "RunnerError", "Verdict"), "harness.kinds.inner.runner"),
+    "Runner": "harness.kinds.inner.base",
 }
 
 

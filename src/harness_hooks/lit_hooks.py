@@ -111,7 +111,8 @@ class _Hooks:
         code, output = done.result.code, done.result.output
         # lit echoes each RUN line as it gets to it, so the last is the one that failed.
         output = clip_output(output[max(0, output.rfind("\n# RUN: at line ")) :]).strip()
-        self._channel.report("result", test.harness_name, code.name, code.isFailure, output * code.isFailure)
+        output = output if code.isFailure else ""
+        self._channel.report("result", test.harness_name, code.name, code.isFailure, output)
         return done
 
     def run_script(

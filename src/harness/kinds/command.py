@@ -76,10 +76,8 @@ class CommandKind:
         """A script of plain words needs no shell, and a debugger or an emulator is better off without one."""
         run = case.settings["run"]
         if isinstance(run, str):
-            is_simple = (
-                _SIMPLE_COMMAND.fullmatch(run) and (words := shlex.split(run))[0] not in _SHELL_BUILTINS
-            )
-            run = words if is_simple else _shell_command(run)
+            words = shlex.split(run) if _SIMPLE_COMMAND.fullmatch(run) else []
+            run = words if words and words[0] not in _SHELL_BUILTINS else _shell_command(run)
         return [*wrapper_command(case, root), *run]
 
     def run(self, case: Case, context: Context) -> Outcome:
@@ -89,7 +87,8 @@ class CommandKind:
         if "wrapper" in case.settings:
             run = self.command(case, context.root)
         arguments = _shell_command(run) if isinstance(run, str) else run
-        capture, finder = not expect.keys().isdisjoint(_STREAMS), ReportFinder(context.environment)
+        capture = any(stream in expect for stream in _STREAMS)
+        finder = ReportFinder(context.environment)
         program = Program(arguments, context.environment, capture, listener=finder.feed)
         files = None
         if "files" in expect:

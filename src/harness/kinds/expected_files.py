@@ -22,21 +22,16 @@ class ExpectedFiles:
     ) -> None:
         self._expected, self._context = expected, context
         self._tmpdir = context.environment.get("TMPDIR", "")
-        old = (
-            path for name in expected if not is_incremental for path in files_in(self._path(name)).values()
-        )
-        self._stamps = {path: stamp_of(str(path)) for path in old}
+        names = () if is_incremental else expected
+        existing = (path for name in names for path in files_in(self._path(name)).values())
+        self._stamps = {path: stamp_of(str(path)) for path in existing}
 
     def problems(self) -> Iterator[str]:
         root, tmpdir, update = self._context.root, self._tmpdir, self._context.update
         stale = {path for path, stamp in self._stamps.items() if stamp_of(str(path)) == stamp}
         for name, checks in self._expected.items():
-            path = self._path(name)
-            if (
-                "golden" in checks
-                and path.is_file()
-                and path.resolve() == (root / checks["golden"]).resolve()
-            ):
+            path, golden = self._path(name), checks.get("golden")
+            if golden is not None and path.is_file() and path.resolve() == (root / golden).resolve():
                 yield f"{name} is its own golden, so nothing is checked. Keep the golden in another file"
             elif path.is_file():
                 yield from check_bytes(path.read_bytes(), checks, name, root, update, tmpdir)

@@ -171,7 +171,8 @@ class _Scanner:
 
     def _skip_here_documents(self) -> None:
         for delimiter, has_tabs in self._here_documents:
-            end = re.compile(rf"^{chr(9) + '*' if has_tabs else ''}{re.escape(delimiter)}$\n?", re.MULTILINE)
+            indent = r"\t*" if has_tabs else ""
+            end = re.compile(rf"^{indent}{re.escape(delimiter)}$\n?", re.MULTILINE)
             found = end.search(self._script, self._position)
             self._position = found.end() if found else len(self._script)
         self._here_documents = []

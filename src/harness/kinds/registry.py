@@ -6,7 +6,7 @@ from functools import cached_property
 from importlib import import_module
 
 from harness.errors import HarnessError, summary
-from harness.kinds.inner.runner import Runner
+from harness.kinds.inner.base import Runner
 from harness.layout import relative
 from harness.model import BUILD_PREFIX, Build, Case, Kind, Requirements, Schema
 
@@ -88,14 +88,13 @@ class Kinds:
         return found
 
     def _build_task(self, build: Build, coverage_flags: tuple[str, ...]) -> Case:
+        inputs = None if build.inputs is None else tuple(relative(self._root, path) for path in build.inputs)
         return Case(
             BUILD_PREFIX + build.name,
             "command",
             {"run": build.run if isinstance(build.run, str) else [str(word) for word in build.run]},
             name=build.name,
-            inputs=None
-            if build.inputs is None
-            else tuple(relative(self._root, path) for path in build.inputs),
+            inputs=inputs,
             outputs=tuple(relative(self._root, path) for path in build.outputs),
             tools=tuple(build.tools),
             env=dict(build.env),

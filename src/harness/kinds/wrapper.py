@@ -15,7 +15,9 @@ def wrapper_command(case: Case, root: Path) -> list[str]:
     """A text is split as a shell would. A program with a slash in its name is from the project's root."""
     setting = case.settings.get("wrapper", ())
     words = shlex.split(setting) if isinstance(setting, str) else list(setting)
-    return [str(root / words[0]) if "/" in words[0] else words[0], *words[1:]] if words else []
+    if words and "/" in words[0]:
+        words[0] = str(root / words[0])
+    return words
 
 
 def wrapper_tools(case: Case) -> list[str]:

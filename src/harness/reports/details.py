@@ -10,6 +10,7 @@ from harness.masking import Masks
 from harness.model import Result
 from harness.reports.text import printable
 
+_DETAILS_VERSION = "1"
 _MAX_FILE_BYTES = 64 << 10
 
 
@@ -32,13 +33,15 @@ def save_details(root: str, result: Result, masks: Masks) -> str:
 
 def keep_details(root: str, slot: str, sections: Any) -> str:
     path = f"{STATE}/details/{path_of_id(slot)}.details"
-    storage.save(f"{root}/{path}", "1", script_json(sections))
+    storage.save(f"{root}/{path}", _DETAILS_VERSION, script_json(sections))
     return path
 
 
 def load_details(root: str, result: Result) -> bytes:
     """As `script_data` gave them. Empty if there are none."""
-    return storage.load(f"{root}/{result.details}", "1") or b"" if result.details else b""
+    if not result.details:
+        return b""
+    return storage.load(f"{root}/{result.details}", _DETAILS_VERSION) or b""
 
 
 def _read_head_and_tail(path: str) -> str:
@@ -48,9 +51,9 @@ def _read_head_and_tail(path: str) -> str:
             content = file.read(_MAX_FILE_BYTES // 2)
             left_out = max(0, os.fstat(file.fileno()).st_size - _MAX_FILE_BYTES)
             file.seek(left_out, os.SEEK_CUR)
-            content += (b"\n[%d bytes left out]\n" % left_out if left_out else b"") + file.read(
-                _MAX_FILE_BYTES // 2
-            )
+            if left_out:
+                content += b"\n[%d bytes left out]\n" % left_out
+            content += file.read(_MAX_FILE_BYTES // 2)
     except OSError:
         return ""
     return printable(content.decode(errors="surrogateescape"))

@@ -30,9 +30,11 @@ _REPORT_NAMES = ("results.json", "junit.xml", "index.html")
 def withdraw_reports(root: str, *, whole: bool = True) -> None:
     """Take an earlier run's verdicts away. Unless `whole`, logs and a shard's file stay."""
     with ReportFolder(root, REPORTS) as directory:
+        names = list(_REPORT_NAMES)
         if whole:
             directory.clear()
-        directory.vacate(f"{REPORTS}/{name}" for name in (*_REPORT_NAMES, *[SHARD_FILE] * whole))
+            names.append(SHARD_FILE)
+        directory.vacate(f"{REPORTS}/{name}" for name in names)
 
 
 def withdraw_coverage_reports(root: str) -> None:
@@ -57,16 +59,20 @@ class ReportFiles:
     def __call__(self, event: Event) -> None:
         if isinstance(event, Result) and event.case.id in self._results:
             self._results[event.case.id] = event
-            for path in filter(None, (event.log, event.details)) if event.status.fails_run else ():
-                with suppress(OSError), open(f"{self._root}/{path}", "rb") as file:
-                    if self._backup_budget > 0 and path not in self._backups:
-                        self._backups[path] = content = file.read()
-                        self._backup_budget -= len(content)
+            if event.status.fails_run:
+                for path in filter(None, (event.log, event.details)):
+                    self._back_up(path)
         elif isinstance(event, Ended):
             for path, content in self._backups.items():
                 if not os.path.exists(f"{self._root}/{path}"):
                     write_atomically(f"{self._root}/{path}", content)
             write_reports(self._root, [result for result in self._results.values() if result], event)
+
+    def _back_up(self, path: str) -> None:
+        if self._backup_budget > 0 and path not in self._backups:
+            with suppress(OSError), open(f"{self._root}/{path}", "rb") as file:
+                self._backups[path] = content = file.read()
+                self._backup_budget -= len(content)
 
 
 def write_reports(root: str, results: Sequence[Result], ended: Ended) -> None:

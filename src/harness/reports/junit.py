@@ -30,9 +30,8 @@ def junit_xml(root: str, results: Sequence[Result], problems: Sequence[str]) -> 
             suites[name] = SubElement(document, "testsuite", name=printable(name))
         _add_case(suites[name], root, result)
     if problems:
-        test = SubElement(
-            SubElement(document, "testsuite", name="harness"), "testcase", classname="harness", name="run"
-        )
+        suite = SubElement(document, "testsuite", name="harness")
+        test = SubElement(suite, "testcase", classname="harness", name="run")
         message = printable("\n".join(problems))
         SubElement(test, "error", type="failed", message=message.partition("\n")[0]).text = message
     for element in (document, *document):
@@ -47,9 +46,8 @@ def _add_case(suite: Element, root: str, result: Result) -> None:
     for name, status in result.tests:
         test = SubElement(suite, "testcase", classname=printable(case.id), name=printable(name))
         if status != "passed":
-            SubElement(
-                test, "failure" if status == "failed" and result.status is not Status.XFAILED else "skipped"
-            )
+            is_failure = status == "failed" and result.status is not Status.XFAILED
+            SubElement(test, "failure" if is_failure else "skipped")
     if result.tests and not result.status.fails_run:
         return
     name = printable(case.id.removeprefix(f"{case.suite}:"))

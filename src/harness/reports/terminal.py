@@ -139,10 +139,11 @@ class Terminal:
             for result in self._results
             if result.case.is_build and (result.status.fails_run or not cases)
         )
-        words += [f"{count} build{'s' * (count > 1)} {status}" for status, count in builds.items()]
+        words += [f"{count} {'builds' if count > 1 else 'build'} {state}" for state, count in builds.items()]
         tests = Counter(test.status for result in cases for test in result.tests)
         inner = ", ".join(f"{count} {status}" for status, count in tests.most_common())
-        return f"{', '.join(words) or 'no case'} in {seconds:.2f} s" + f"; inner tests: {inner}" * bool(tests)
+        line = f"{', '.join(words) or 'no case'} in {seconds:.2f} s"
+        return f"{line}; inner tests: {inner}" if tests else line
 
 
 def _coverage_lines(summary: CoverageSummary | None) -> list[str]:

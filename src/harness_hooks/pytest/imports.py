@@ -122,9 +122,8 @@ class ImportTracker:
         builtins.__import__ = __import__
 
     def _record_statement(self, name: str, namespace: Any, fromlist: Any, level: int, module: object) -> None:
-        frame = sys._getframe(1).f_back or sys._getframe(
-            1
-        )  # Native code may import with no frame of its own.
+        hook_frame = sys._getframe(1)
+        frame = hook_frame.f_back or hook_frame  # Native code may import with no frame of its own.
         statement = self._owners.current, id(frame.f_code), frame.f_lasti, f"{name} {fromlist}"
         if statement in self._statements:
             return

@@ -116,7 +116,7 @@ class LeakDetector:
                     leak = self._leak(
                         location, after, is_public and before is not _MISSING and before is not None
                     )
-                    found.add(leak._replace(holder=holder * (holder != _INSTALLED)))
+                    found.add(leak._replace(holder="" if holder == _INSTALLED else holder))
             if ends_file and differences and holder == _INSTALLED:
                 del self._baselines[holder]
             elif ends_file and differences:

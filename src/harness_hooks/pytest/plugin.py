@@ -116,7 +116,8 @@ class _Selector:
         files = [containing_file(item, self._channel) for item in items]
         for name, item in zip(files, items, strict=True):
             by_file[name].append(item)
-        setup, wanted, definitions = [*self._session_setup(config), *self._tracker.process_setup()], set(), {}
+        setup = [*self._session_setup(config), *self._tracker.process_setup()]
+        wanted, definitions = set(), {}
         for name, file_items in by_file.items():
             contents = sorted([*self._collected.get(name, ()), *(item.nodeid for item in file_items)])
             parts = [

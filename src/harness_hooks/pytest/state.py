@@ -77,14 +77,11 @@ class StateTracker:
 
     def _link_setter(self, owner: str) -> None:
         """After an import, link the modules that it has imported and changed to it."""
-        for holder in (
-            self._shallow_fingerprints.keys() & self._owners.uses[owner]
-            if owner.startswith(_IMPORTING_OWNERS)
-            else ()
-        ):
-            if (
-                now := self._shallow_fingerprint(holder.removeprefix("module "))
-            ) != self._shallow_fingerprints[holder]:
+        if not owner.startswith(_IMPORTING_OWNERS):
+            return
+        for holder in self._shallow_fingerprints.keys() & self._owners.uses[owner]:
+            now = self._shallow_fingerprint(holder.removeprefix("module "))
+            if now != self._shallow_fingerprints[holder]:
                 self._shallow_fingerprints[holder] = now
                 self._owners.link(holder, owner)
 

@@ -166,8 +166,9 @@ class Tracker:
             self._has_new_modules = False
             self._owners.link(f"file {self._running}", f"run {self._running}")
             self._switch_coverage(self._running)
-            for holder in () if self._has_started else list(self._module_files):
-                self._watch_for_leaks(holder)
+            if not self._has_started:
+                for holder in list(self._module_files):
+                    self._watch_for_leaks(holder)
             self._has_started = True
             self._leaks.begin_file()
             self._owners.enter(f"run {self._running}")
@@ -221,8 +222,9 @@ class Tracker:
             self._leaks.watch(owner, value)
             return value
         finally:
-            for name in request.fixturenames if "request" in fixturedef.argnames else ():
-                self._owners.link(owner, f"fixture {name}")
+            if "request" in fixturedef.argnames:
+                for name in request.fixturenames:
+                    self._owners.link(owner, f"fixture {name}")
             # The last to be added is the first to be called.
             fixturedef.addfinalizer(lambda: self._begin_teardown(owner))
 

@@ -11,8 +11,7 @@ from xml.etree.ElementTree import Element
 from harness.kinds.ctest.listing import ListedTest, make_items
 from harness.kinds.gtest.output import correct_gtest_verdict
 from harness.kinds.inner.junit import read_testcases
-from harness.kinds.inner.runner import Item, RunnerError, Verdict
-from harness.kinds.inner.tally import group_by_needs
+from harness.kinds.inner.runner import Item, RunnerError, Verdict, group_by_needs
 from harness.kinds.wrapper import wrapper_command
 from harness.model import Case
 from harness.process.job import JobContext, Program
@@ -33,6 +32,7 @@ class CTestDriver:
     def __init__(self, case: Case, context: JobContext, command: Sequence[str]) -> None:
         self._case, self._context = case, context
         self._command = [*command, *context.arguments]
+        self._selects_by_number = _NUMBERING_OPTIONS.isdisjoint(self._command)
         if wrapper := wrapper_command(case, context.root):
             position = self._command.index("--test-dir") + 1
             self._command[position] = self._make_wrapper_directory(self._command[position], wrapper)
@@ -43,7 +43,7 @@ class CTestDriver:
         has_fixtures = any("FIXTURES_REQUIRED" in test.properties for test in tests)
         selected = self._show_only([*self._command, "-FA", ".*"]) if has_fixtures else tests
         items = make_items(tests, selected, self._context.environment)
-        if not _NUMBERING_OPTIONS.isdisjoint(self._command):
+        if not self._selects_by_number:
             names = [item.name for item in items]
             return [item._replace(needs=[name for name in names if name != item.name]) for item in items]
         return items
@@ -58,7 +58,7 @@ class CTestDriver:
         Its report cannot tell tests of one name apart, so those go to different calls. Under --cov each test
         has a call of its own, since variables say where its coverage goes.
         """
-        if not _NUMBERING_OPTIONS.isdisjoint(self._command):
+        if not self._selects_by_number:
             return [tests]
         if self._case.coverage_flags:
             by_name = {test.name: test for test in tests}
@@ -110,11 +110,10 @@ class CTestDriver:
             "--test-output-size-failed",
             _MAX_OUTPUT_BYTES,
         ]
-        if _NUMBERING_OPTIONS.isdisjoint(self._command):
+        if self._selects_by_number:
             command += ["-I", str(numbers)]
-        if "CTEST_PARALLEL_LEVEL" not in self._context.environment and not any(
-            map(_JOBS_OPTION.fullmatch, command)
-        ):
+        has_jobs_option = any(map(_JOBS_OPTION.fullmatch, command))
+        if not has_jobs_option and "CTEST_PARALLEL_LEVEL" not in self._context.environment:
             command += ["-j", str(self._context.jobs)]
         tail, environment = Tail(_MAX_SUMMARY_BYTES), {**self._context.environment, **variables}
         status = self._context.run(Program(command, environment, listener=tail.write)).status
@@ -132,9 +131,8 @@ class CTestDriver:
             for testcase in reported[name]:
                 verdict = _verdict(test, testcase, reasons.get(name, "Failed"))
                 printed = testcase.findtext("system-out") or ""
-                if verdict.status != "failed" and has_fatal_report(
-                    printed, {**self._context.environment, **test.env}
-                ):
+                environment = {**self._context.environment, **test.env}
+                if verdict.status != "failed" and has_fatal_report(printed, environment):
                     verdict = Verdict(test.name, "failed", f"{printed}\n({REPORTED})")
                 yield verdict
                 statuses.add(verdict.status)

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, cast
 
-from harness.kinds.inner.runner import Item, Runner, Verdict
+from harness.kinds.inner.base import Runner
+from harness.kinds.inner.runner import Item, Verdict
 from harness.kinds.wrapper import WRAPPER_SCHEMA, wrapper_tools
 from harness.model import Case, Context, Requirements, Schema
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, cast
 
-from harness.kinds.inner.runner import Item, Launch, Runner, Verdict
+from harness.kinds.inner.base import Runner
+from harness.kinds.inner.runner import Item, Launch, Verdict
 from harness.kinds.wrapper import WRAPPER_SCHEMA, wrapper_command, wrapper_tools
 from harness.model import Case, Context, Outcome, Requirements, Schema
 

@@ -42,7 +42,8 @@ class GTestOutputParser:
             if start := _TEST_START.search(line):
                 self.running, self._lines = start[1], []
             elif (end := _TEST_END.search(line)) and end[2] == self.running:
-                self.verdicts.append(Verdict(end[2], _STATUSES[end[1]], self.output * (end[1] == "FAILED")))
+                output = self.output if end[1] == "FAILED" else ""
+                self.verdicts.append(Verdict(end[2], _STATUSES[end[1]], output))
                 self.running, self._lines = "", []
             else:
                 self.has_ended |= line.startswith("[  PASSED  ] ")

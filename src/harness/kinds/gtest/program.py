@@ -43,7 +43,8 @@ class GTestDriver:
         names, suite = [], ""
         for found in _LISTING_LINE.finditer(os.fsdecode(output).replace("\r", "")):
             suite = found[1] or suite
-            names += [suite + found[2]] if suite and found[2] else []
+            if suite and found[2]:
+                names.append(suite + found[2])
         return list(dict.fromkeys(names))
 
     def run_isolated(self, name: str) -> Verdict:
@@ -54,7 +55,7 @@ class GTestDriver:
         except RunnerError as error:
             output = "\n".join(each.output for each in verdicts)
             message = output if str(error) in output else f"{output}\n{error}"
-            return Verdict(name, "failed", message, True, signal=error.signal)
+            return Verdict(name, "failed", message, broken=True, signal=error.signal)
         if failures := [each.output for each in verdicts if each.status == "failed"]:
             return Verdict(name, "failed", "\n".join(failures))
         return next((each for each in verdicts if each.name == name), Verdict(name, "skipped"))
@@ -62,7 +63,8 @@ class GTestDriver:
     def run_together(self, advice: str) -> Outcome:
         """The tests share a process, as they are written to, so the case is remembered as a whole."""
         collector = VerdictCollector(self._case, self._context, advice)
-        collector.has_run, keywords = True, pop_keywords(self._context)
+        collector.has_run = True
+        keywords = pop_keywords(self._context)
         with collector.catching_errors():
             if not (self._case.part or keywords):
                 self._run_to_completion(None, collector)
@@ -84,16 +86,14 @@ class GTestDriver:
                     collector.add(verdict)
             except _EarlyExit as early_exit:
                 if not early_exit.is_in_test:
-                    collector.error, unattributed_exits = (
-                        collector.error or early_exit,
-                        unattributed_exits + 1,
-                    )
+                    collector.error = collector.error or early_exit
+                    unattributed_exits += 1
                 remaining = [name for name in batch or self.list_tests() if name not in collector.verdicts]
-                if unattributed_exits > _MAX_UNATTRIBUTED_EXITS or (
-                    not early_exit.is_in_test and len(remaining) == 1
-                ):
+                cannot_bisect = not early_exit.is_in_test and len(remaining) == 1
+                if cannot_bisect or unattributed_exits > _MAX_UNATTRIBUTED_EXITS:
+                    message = f"It did not get to run: {early_exit}"
                     for name in remaining:
-                        collector.add(Verdict(name, "failed", f"It did not get to run: {early_exit}", True))
+                        collector.add(Verdict(name, "failed", message, broken=True))
                 elif remaining:
                     batches += [remaining] if early_exit.is_in_test else _halves(remaining)
 
@@ -112,12 +112,8 @@ class GTestDriver:
                 raise RunnerError(f"{_describe_exit(status)} after its last test", max(0, -status))
             return
         yield from parser.verdicts
-        if (
-            not parser.running
-            and self._case.settings.get("wrapper")
-            and parser.has_ended
-            and status in (0, 1)
-        ):
+        has_ended_normally = parser.has_ended and not parser.running and status in (0, 1)
+        if has_ended_normally and self._case.settings.get("wrapper"):
             # On a board, it cannot write its report here.
             if status and all(each.status != "failed" for each in parser.verdicts):
                 raise RunnerError("exit status 1, though no test failed")
@@ -125,9 +121,8 @@ class GTestDriver:
         early_exit = _EarlyExit(f"{_describe_exit(status)} before it had written its report", max(0, -status))
         if parser.running:
             early_exit.is_in_test = True
-            yield Verdict(
-                parser.running, "failed", f"{parser.output}\n({early_exit})", True, signal=early_exit.signal
-            )
+            output = f"{parser.output}\n({early_exit})"
+            yield Verdict(parser.running, "failed", output, broken=True, signal=early_exit.signal)
         raise early_exit
 
     def _execute(
@@ -135,9 +130,8 @@ class GTestDriver:
     ) -> tuple[int, bytes, bytes]:
         context = self._context
         command = [*self._command, *context.arguments, *arguments]
-        program = Program(
-            command, context.environment, capture, capture, listener=parser.feed if parser else None
-        )
+        listener = parser.feed if parser else None
+        program = Program(command, context.environment, capture, quiet=capture, listener=listener)
         try:
             return context.run(program)
         except OSError as error:

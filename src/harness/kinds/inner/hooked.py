@@ -38,10 +38,9 @@ class HookedCall:
         self, arguments: Sequence[str], *, quiet: bool = False, env: Mapping[str, str] | None = None
     ) -> int:
         environment = {**self._context.environment, **(env or {}), **self.variables}
+        program = Program(arguments, environment, quiet=quiet, listener=self._tail.write)
         try:
-            return self._context.run(
-                Program(arguments, environment, quiet=quiet, listener=self._tail.write)
-            ).status
+            return self._context.run(program).status
         except OSError as error:
             raise RunnerError(f"cannot start {arguments[0]}: {error.strerror}") from None
 
@@ -68,13 +67,8 @@ def hooked_command(context: JobContext, program: str, module: str, hooks: str) -
         raise RunnerError(f"cannot start {program}: it was not found")
     if (interpreter := _python_interpreter(path)) is None:
         raise RunnerError(f"{path} is no Python script. Put the directory of the real {hooks} first on PATH")
-    return [
-        *interpreter,
-        f"{os.path.dirname(harness_hooks.__file__)}/__main__.py",
-        module,
-        f"{hooks}_hooks",
-        path,
-    ]
+    launcher = f"{os.path.dirname(harness_hooks.__file__)}/__main__.py"
+    return [*interpreter, launcher, module, f"{hooks}_hooks", path]
 
 
 def _python_interpreter(path: str) -> list[str] | None:

@@ -7,15 +7,16 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from contextvars import copy_context
 from os.path import realpath
+from typing import Protocol
 
 from harness.deps.attribution import Attribution, Command
 from harness.deps.digests import digest_data
 from harness.deps.observer.trace import UNSEEN
-from harness.kinds.inner.runner import Item, Runner, RunnerError, Verdict, to_items
-from harness.kinds.inner.tally import VerdictCollector, group_by_needs
+from harness.kinds.inner.runner import Item, RunnerError, Verdict, group_by_needs, to_items
+from harness.kinds.inner.tally import VerdictCollector
 from harness.layout import relative
 from harness.masking import Masks
-from harness.model import Case, Dependency, Outcome
+from harness.model import Case, Context, Dependency, Outcome
 from harness.process.job import JobContext
 from harness_hooks.channel import COMMON, LISTING
 
@@ -24,7 +25,17 @@ _FIRST_BATCH_PER_WORKER = 4
 _LISTED_IN_PROCESS = "its kind lists the tests by itself"
 
 
-def run_inner_tests(kind: Runner, case: Case, context: JobContext) -> Outcome:
+class InnerTestKind(Protocol):
+    """The members of `Runner` that this module uses. `Runner` imports this module, and documents them."""
+
+    advice: str
+
+    def list_tests(self, case: Case, context: Context) -> Iterable[Item | str]: ...
+    def run_tests(self, case: Case, context: Context, tests: Sequence[Item]) -> Iterable[Verdict]: ...
+    def runs_batches(self, case: Case) -> bool: ...
+
+
+def run_inner_tests(kind: InnerTestKind, case: Case, context: JobContext) -> Outcome:
     collector = VerdictCollector(case, context, kind.advice)
     with collector.catching_errors():
         _IncrementalRun(kind, case, context, collector).run(pop_keywords(context))
@@ -44,32 +55,42 @@ def pop_keywords(context: JobContext) -> list[str]:
 
 
 class _IncrementalRun:
-    def __init__(self, kind: Runner, case: Case, context: JobContext, collector: VerdictCollector) -> None:
+    def __init__(
+        self, kind: InnerTestKind, case: Case, context: JobContext, collector: VerdictCollector
+    ) -> None:
         self._kind, self._case, self._context, self._collector = kind, case, context, collector
         self._tests: dict[str, Item] = {}
         self._lock = threading.Lock()
 
     def run(self, keywords: Sequence[str]) -> None:
-        collector, cached = self._collector, self._context.remembered
         self._tests = {test.name: test for test in self._list_tests()}
-        stale: set[str] = set()
         try:
-            for test in collector.select(list(self._tests.values()), keywords):
-                if self._case.tests or cached.get(test.name, [""])[0] != self._definition_digest(test):
-                    stale.update((test.name, *test.needs))
-                else:
-                    collector.kept.add(test.name)
-            collector.kept -= stale
-            for name in collector.kept - {LISTING}:
-                statuses = cached[name][1]
-                for verdict in (Verdict(*each) for each in statuses.items() if each[0] not in stale):
-                    collector.add(verdict)
-            groups = group_by_needs([test for test in self._tests.values() if test.name in stale])
-            (self._run_in_batches if self._kind.runs_batches(self._case) else self._run_one_by_one)(
-                deque(groups)
-            )
+            selected = self._collector.select(list(self._tests.values()), keywords)
+            stale = self._reuse_cached(selected)
+            groups = deque(group_by_needs([test for test in self._tests.values() if test.name in stale]))
+            if self._kind.runs_batches(self._case):
+                self._run_in_batches(groups)
+            else:
+                self._run_one_by_one(groups)
         finally:
-            collector.reorder(self._tests)
+            self._collector.reorder(self._tests)
+
+    def _reuse_cached(self, selected: Iterable[Item]) -> set[str]:
+        collector, cached = self._collector, self._context.remembered
+        stale: set[str] = set()
+        for test in selected:
+            cached_definition, _ = cached.get(test.name, ("", {}))
+            if self._case.tests or cached_definition != self._definition_digest(test):
+                stale.update((test.name, *test.needs))
+            else:
+                collector.kept.add(test.name)
+        collector.kept -= stale
+        for name in collector.kept - {LISTING}:
+            _, statuses = cached[name]
+            for member, status in statuses.items():
+                if member not in stale:
+                    collector.add(Verdict(member, status))
+        return stale
 
     def _list_tests(self) -> list[Item]:
         context = self._context
@@ -113,7 +134,9 @@ class _IncrementalRun:
 
     def _run_one_by_one(self, groups: deque[list[Item]]) -> None:
         """Each worker that is idle, or becomes so, joins in."""
-        workers, errors, threads = self._context.workers, list[BaseException](), list[threading.Thread]()
+        workers = self._context.workers
+        errors: list[BaseException] = []
+        threads: list[threading.Thread] = []
 
         def work(is_extra: bool) -> None:
             try:
@@ -141,13 +164,15 @@ class _IncrementalRun:
         is_batch = self._kind.runs_batches(self._case)
         branch = self._context.branch(COMMON if is_batch else tests[0].name, jobs)
         verdicts: dict[str, Verdict] = {}
-        self._collector.has_run, is_cacheable = True, True
+        self._collector.has_run = True
+        is_cacheable = True
         try:
             for verdict in self._kind.run_tests(self._case, branch, tests):
                 if verdict.status == "failed" or verdict.name not in verdicts:
                     verdicts[verdict.name] = verdict
             for test in tests:
-                verdicts.setdefault(test.name, Verdict(test.name, "failed", "It was not reported on.", True))
+                if test.name not in verdicts:
+                    verdicts[test.name] = Verdict(test.name, "failed", "It was not reported on.", broken=True)
         except RunnerError:
             is_cacheable = False
             raise
@@ -177,9 +202,8 @@ class _IncrementalRun:
             if is_cacheable and all(name in verdicts and not collector.has_failed(name) for name in names):
                 markers = [marker for name in names for marker in (name, *self._tests[name].markers)]
                 has_own_process = all(self._tests[name].command and attribution.of(name) for name in names)
-                indices = (common_unlisted if has_own_process else common).union(
-                    *map(attribution.of, markers)
-                )
+                runner_accesses = common_unlisted if has_own_process else common
+                indices = runner_accesses.union(*map(attribution.of, markers))
                 accesses_by_test[test.name] = [COMMON, *markers], indices
                 extra[test.name] = list(self._discovered_dependencies(verdicts[name] for name in names))
             else:
@@ -194,8 +218,8 @@ class _IncrementalRun:
         recorder, listing = self._context.recorder, self._context.piece(LISTING)
         if not recorder or not listing:
             return indices
-        listed, name = {each.path for each in (*listing.seen, *listing.shared)}, recorder.translator.name
-        accesses = attribution.accesses
+        listed = {each.path for each in (*listing.seen, *listing.shared)}
+        accesses, name = attribution.accesses, recorder.translator.name
         return {
             index
             for index in indices

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.errors import suggestion
-from harness.kinds.inner.runner import Item, RunnerError, Verdict, match_tests
+from harness.kinds.inner.runner import Item, RunnerError, Verdict, group_by_needs, match_tests
 from harness.model import Case, InnerTest, Outcome
 from harness.process.job import JobContext, signal_name
 from harness.process.launcher import Aborted
@@ -83,7 +83,6 @@ class VerdictCollector:
     def _make_outcome(self) -> Outcome:
         tests, verdicts = self._inner_tests(), self.verdicts.values()
         failures = [verdict for verdict in verdicts if verdict.status == "failed"]
-        unmatched = self.unmatched or ([" ".join(self._arguments)] if self._arguments and not tests else [])
         if failures or self.error:
             signal = next((each.signal for each in (*failures, self.error) if each and each.signal), 0)
             return Outcome(
@@ -96,6 +95,9 @@ class VerdictCollector:
                 is_complete=self.is_complete and not self.error,
                 unmatched=self.unmatched,
             )
+        unmatched = self.unmatched
+        if not unmatched and self._arguments and not tests:
+            unmatched = [" ".join(self._arguments)]
         if any(test.status != "skipped" for test in tests):
             return Outcome(True, tests=tests, reused=not self.has_run, unmatched=unmatched)
         why = "every test was skipped" if tests else f"none was selected. {self._advice}".rstrip(". ")
@@ -113,7 +115,8 @@ class VerdictCollector:
     def _failure_message(self, failures: Sequence[Verdict], signal: int) -> Iterator[str]:
         problem, _, details = str(self.error or "").partition("\n")
         counts = f"{len(failures)} of {len(self.verdicts)} tests failed" if failures else ""
-        yield f"({'; '.join(filter(None, (signal_name(signal) if signal else '', problem, counts)))})"
+        headline = filter(None, (signal_name(signal) if signal else "", problem, counts))
+        yield f"({'; '.join(headline)})"
         yield from _truncated_lines(details)
         for verdict in sorted(failures, key=lambda each: not each.signal)[:_MAX_FAILURES_SHOWN]:
             yield verdict.name
@@ -121,24 +124,6 @@ class VerdictCollector:
         if len(failures) > _MAX_FAILURES_SHOWN:
             yield f"{len(failures) - _MAX_FAILURES_SHOWN} more failed. See the log."
         yield from self.notes
-
-
-def group_by_needs(tests: Sequence[Item]) -> list[list[Item]]:
-    """Return the sets of tests that `needs` ties together. They and their members keep the tests' order."""
-    leaders = {test.name: test.name for test in tests}
-
-    def find_leader(name: str) -> str:
-        while leaders[name] != name:
-            name = leaders[name]
-        return name
-
-    for test in tests:
-        for need in filter(leaders.__contains__, test.needs):
-            leaders[find_leader(test.name)] = find_leader(need)
-    groups: dict[str, list[Item]] = {}
-    for test in tests:
-        groups.setdefault(find_leader(test.name), []).append(test)
-    return list(groups.values())
 
 
 def _truncated_lines(output: str) -> list[str]:

@@ -47,7 +47,8 @@ class LitDriver:
         try:
             status = call.run(self._command)
         finally:
-            yield from (verdicts := [_verdict(*report[1:]) for report in call.reports()])
+            verdicts = [_verdict(*report[1:]) for report in call.reports()]
+            yield from verdicts
         if status not in (0, 1) or (status and all(verdict.status != "failed" for verdict in verdicts)):
             raise RunnerError(f"lit exited with status {status}", max(0, -status))
 

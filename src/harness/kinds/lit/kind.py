@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, cast
 
 from harness.deps.installed import beside_own_python
-from harness.kinds.inner.runner import Item, Launch, Runner, Verdict, is_within
+from harness.kinds.inner.base import Runner
+from harness.kinds.inner.runner import Item, Launch, Verdict, is_within
 from harness.kinds.wrapper import WRAPPER_SCHEMA, wrapper_tools
 from harness.layout import relative
 from harness.model import Case, Context, Requirements, Schema

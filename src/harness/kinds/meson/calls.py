@@ -38,12 +38,11 @@ class MesonDriver:
         return [
             Item(
                 name,
-                [fields["properties"], fields["env"]],
-                fields["aliases"],
-                (),
-                fields["command"],
-                fields["cwd"],
-                fields["env"],
+                definition=[fields["properties"], fields["env"]],
+                aliases=fields["aliases"],
+                command=fields["command"],
+                cwd=fields["cwd"],
+                env=fields["env"],
             )
             for name, fields in tests.items()
         ]
@@ -54,9 +53,8 @@ class MesonDriver:
         try:
             status = call.run(self._command)
         finally:
-            yield from (
-                verdicts := [_verdict(environments[report[1]], *report[1:]) for report in call.reports()]
-            )
+            verdicts = [_verdict(environments[report[1]], *report[1:]) for report in call.reports()]
+            yield from verdicts
         if status and all(verdict.status != "failed" for verdict in verdicts):
             raise RunnerError(f"Meson exited with status {status}, though no test failed", max(0, -status))
 

@@ -11,10 +11,9 @@ from functools import cache
 from harness.deps.attribution import Attribution
 from harness.deps.dependencies import STAT_KINDS
 from harness.deps.file_digests import MISSING
-from harness.deps.globs import Search, is_glob
+from harness.deps.globs import Search
 from harness.deps.observer import trace
 from harness.deps.translation import Translator
-from harness.kinds.pytest.kind import path_patterns
 from harness.kinds.pytest.session import Session
 from harness.layout import relative
 from harness.model import Dependency, InnerResult
@@ -32,12 +31,14 @@ _STAT_OPERATIONS = frozenset({*STAT_KINDS, trace.COMPARE})
 _READ_OPERATIONS = frozenset({trace.READ, trace.UNSEEN, trace.NETWORK, trace.DEVICE})
 
 
-def file_dependencies(session: Session, names: Collection[str]) -> dict[str, InnerResult]:
+def file_dependencies(
+    session: Session, names: Collection[str], globs: Iterable[str]
+) -> dict[str, InnerResult]:
     """Return a piece with no value for each of these files, and one for the listing."""
     recorder = session.context.recorder
     if recorder is None:
         return {name: InnerResult(None, ()) for name in (*names, LISTING)}
-    return _DependencyAnalysis(session, Attribution(recorder), recorder.translator).results(names)
+    return _DependencyAnalysis(session, Attribution(recorder), recorder.translator).results(names, globs)
 
 
 class _DependencyAnalysis:
@@ -52,7 +53,7 @@ class _DependencyAnalysis:
             _SHARED_LIBRARY.fullmatch(path) and not _INSTALLED.match(path) for path in paths
         )
 
-    def results(self, names: Collection[str]) -> dict[str, InnerResult]:
+    def results(self, names: Collection[str], globs: Iterable[str]) -> dict[str, InnerResult]:
         self._link_through_temporary_files()
         ends = self._session.ends
         common = self._transitive_uses([COMMON])
@@ -69,7 +70,7 @@ class _DependencyAnalysis:
         }
         accesses_by_file[LISTING][1].update(self._attribution.of(COMMON))
         extra = {name: self._lookups(own) for name, own in owners.items()}
-        extra[LISTING] += self._glob_dependencies()
+        extra[LISTING] += self._glob_dependencies(globs)
         absent = [
             Dependency("type", self._translator.name(path), MISSING) for path in self._missing_path_entries()
         ]
@@ -81,9 +82,8 @@ class _DependencyAnalysis:
         temporary = {index for index, access in enumerate(accesses) if access[1].startswith(prefix)}
         readers, writers = defaultdict(set), defaultdict(set)
         for owner in self._owners() - {LISTING, COMMON}:
-            for operation, path, stamp, _ in map(
-                accesses.__getitem__, temporary & self._attribution.of(owner)
-            ):
+            for index in temporary & self._attribution.of(owner):
+                operation, path, stamp, _ = accesses[index]
                 if operation in (trace.REPLACE, trace.ALTER):
                     writers[path].add(re.sub("^run ", "file ", owner))
                 elif operation == trace.READ and stamp:
@@ -94,7 +94,8 @@ class _DependencyAnalysis:
 
     def _transitive_uses(self, owners: Iterable[str], end: float = math.inf) -> set[str]:
         """Return these and all that they used by the report `end`, since nothing later can affect them."""
-        uses, unused = self._session.uses, "" if self._has_native_code else NATIVE_STATE
+        uses = self._session.uses
+        unused = "" if self._has_native_code else NATIVE_STATE
         return reachable(
             owners,
             lambda user: (
@@ -163,10 +164,10 @@ class _DependencyAnalysis:
             if not os.path.lexists(path) and path not in self._translator.ignored
         ]
 
-    def _glob_dependencies(self) -> list[Dependency]:
+    def _glob_dependencies(self, globs: Iterable[str]) -> list[Dependency]:
         """Return what the globs in `paths` depend on, since the harness has matched them for pytest."""
-        root, case = self._translator.root, self._session.context.job.case
-        searches = (Search(root, relative(root, each)) for each in path_patterns(case) if is_glob(each))
+        root = self._translator.root
+        searches = (Search(root, relative(root, each)) for each in globs)
         return [
             self._translator.current("names", directory)
             for search in searches

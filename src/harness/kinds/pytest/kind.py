@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, ClassVar, cast
 
 from harness.deps.globs import could_match, is_glob
 from harness.deps.installed import own_python
-from harness.kinds.inner.runner import Launch, Runner, is_within
+from harness.kinds.inner.base import Runner
+from harness.kinds.inner.runner import Launch, is_within
 from harness.kinds.wrapper import WRAPPER_SCHEMA, wrapper_command, wrapper_tools
 from harness.layout import relative
 from harness.model import Case, Context, Outcome, Requirements, Schema
@@ -40,7 +41,7 @@ class PytestKind(Runner):
     advice = "Check `paths` and `args`"
 
     def requirements(self, case: Case) -> Requirements:
-        files = () if case.observe else path_patterns(case)
+        files = () if case.observe else _path_patterns(case)
         return Requirements(files=files, tools=[own_python(), *wrapper_tools(case)], packages=["pytest"])
 
     def command(self, case: Case, root: Path) -> list[str]:
@@ -49,21 +50,17 @@ class PytestKind(Runner):
         for entry in case.settings.get("paths", ()):
             pattern, separator, test = entry.partition("::")
             is_pattern = is_glob(pattern) and not os.path.lexists(root / pattern)
-            for match in (is_pattern and sorted(glob(pattern, root_dir=root, recursive=True))) or [pattern]:
+            matches = sorted(glob(pattern, root_dir=root, recursive=True)) if is_pattern else []
+            for match in matches or [pattern]:
                 path = os.path.relpath(root / match, root / case.cwd)
-                paths.append("./" * path.startswith(("-", "@")) + path + separator + test)
-        return [
-            *wrapper_command(case, root),
-            sys.executable,
-            "-P",
-            "-m",
-            "pytest",
-            *paths,
-            *case.settings.get("args", ()),
-        ]
+                if path.startswith(("-", "@")):
+                    path = f"./{path}"
+                paths.append(path + separator + test)
+        pytest = [sys.executable, "-P", "-m", "pytest"]
+        return [*wrapper_command(case, root), *pytest, *paths, *case.settings.get("args", ())]
 
     def may_hold(self, case: Case, path: str, root: Path) -> bool:
-        patterns = [relative(str(root), each) for each in path_patterns(case)]
+        patterns = [relative(str(root), each) for each in _path_patterns(case)]
         return not patterns or any(
             could_match(each, path) or is_within(path, each) or is_within(each, path) for each in patterns
         )
@@ -78,9 +75,11 @@ class PytestKind(Runner):
             return Outcome(True)
         from harness.kinds.pytest.running import run_case
 
-        return run_case(case, cast("JobContext", context), self.command(case, context.root), self.advice)
+        globs = [pattern for pattern in _path_patterns(case) if is_glob(pattern)]
+        command = self.command(case, context.root)
+        return run_case(case, cast("JobContext", context), command, globs, self.advice)
 
 
-def path_patterns(case: Case) -> list[str]:
+def _path_patterns(case: Case) -> list[str]:
     """Return the paths and globs of the key `paths`, without the names of tests."""
     return [each.partition("::")[0] for each in case.settings.get("paths", ())]

@@ -49,19 +49,16 @@ class LeakRecord:
                 for leak in found[name]:
                     if leak.digest not in known and any(self._may_affect(leak, each) for each in later):
                         return f"{name} now leaves {leak.location} changed"
-                if {digest for digest, overwrites in earlier.items() if overwrites} - {
-                    each.digest for each in found[name]
-                }:
+                overwritten = {digest for digest, overwrites in earlier.items() if overwrites}
+                if overwritten - {each.digest for each in found[name]}:
                     return f"{name} no longer leaves what it did for later files"
         return ""
 
     def _may_affect(self, leak: Leak, name: str) -> bool:
-        result, source = (
-            self._context.piece(name),
-            relative(self._context.job.root, os.path.realpath(leak.source)),
-        )
+        result = self._context.piece(name)
         if not (leak.source and result and self._context.recorder):
             return True
+        source = relative(self._context.job.root, os.path.realpath(leak.source))
         return any(each.path == source for each in (*result.seen, *result.shared))
 
     def update(self, order: Sequence[str], found: Mapping[str, Sequence[Leak]]) -> None:

@@ -26,18 +26,21 @@ _UNEXPLAINED = "unexplained"
 _ORDER_DEPENDENT = "order-dependent"
 
 
-def run_case(case: Case, context: JobContext, command: Sequence[str], advice: str) -> Outcome:
+def run_case(
+    case: Case, context: JobContext, command: Sequence[str], globs: Sequence[str], advice: str
+) -> Outcome:
     with _temporary_directory(case, context) as temporary:
-        new_run = partial(_IncrementalRun, case, context, [*command, *context.arguments], temporary, advice)
+        new_run = partial(
+            _IncrementalRun, case, context, [*command, *context.arguments], globs, temporary, advice
+        )
         failures = {
             name.removeprefix(_FAILURE_PREFIX): value
             for name, value in context.remembered.items()
             if name.startswith(_FAILURE_PREFIX)
         }
-        if case.tests or _ORDER_DEPENDENT in failures.values():
-            return new_run(
-                {}, [name for name, value in failures.items() if value == _ORDER_DEPENDENT]
-            ).outcome()
+        order_dependent = [name for name, value in failures.items() if value == _ORDER_DEPENDENT]
+        if case.tests or order_dependent:
+            return new_run({}, order_dependent).outcome()
         files = {
             name: value
             for name, value in context.remembered.items()
@@ -86,14 +89,17 @@ class _IncrementalRun:
         case: Case,
         context: JobContext,
         command: Sequence[str],
+        globs: Sequence[str],
         temporary: str,
         advice: str,
         cached: Mapping[str, Any],
         suspects: Sequence[str],
     ) -> None:
-        self._case, self._context, self._command, self._temporary = case, context, command, temporary
+        self._case, self._context, self._command = case, context, command
+        self._globs, self._temporary = globs, temporary
         self._collector = VerdictCollector(case, context, advice)
-        self._cached, self._suspects = {name: _CachedPass(*value) for name, value in cached.items()}, suspects
+        self._cached = {name: _CachedPass(*value) for name, value in cached.items()}
+        self._suspects = suspects
         self.passed: list[str] = []
         self.has_deselected_files = self.has_failed_outside_tests = False
         self._leaks = LeakRecord(context)
@@ -119,8 +125,9 @@ class _IncrementalRun:
 
     def _reuse(self, name: str) -> None:
         self._collector.kept.add(name)
-        for test in self._cached[name].tests if self._is_in_shard(name) else ():
-            self._collector.add(Verdict(*test))
+        if self._is_in_shard(name):
+            for test in self._cached[name].tests:
+                self._collector.add(Verdict(*test))
 
     def _reuse_all(self) -> bool:
         if LISTING not in self._cached:
@@ -130,16 +137,14 @@ class _IncrementalRun:
         }
         if not all(self._is_cached(name, definition) for name, definition in files.items()):
             return False
-        for name in {LISTING: "", **files}:
+        for name in (LISTING, *files):
             self._reuse(name)
         return True
 
     def _run_sessions(self) -> None:
         """After a crash, a new session goes on with the tests that are left."""
-        cached, done = (
-            {name: (value.definition, value.implicit_imports) for name, value in self._cached.items()},
-            set[str](),
-        )
+        cached = {name: (value.definition, value.implicit_imports) for name, value in self._cached.items()}
+        done: set[str] = set()
         unmatched = set(self._case.tests)
         while True:
             session = Session(
@@ -170,10 +175,8 @@ class _IncrementalRun:
 
     def _session_error(self, session: Session) -> RunnerError | None:
         """Return what is wrong with a session, beyond its failed tests."""
-        status, verdicts = (
-            session.status,
-            [each for name in session.selected for each in session.file_verdicts(name)],
-        )
+        status = session.status
+        verdicts = [each for name in session.selected for each in session.file_verdicts(name)]
         has_failures = any(each.status == "failed" for each in verdicts)
         if status < 0:
             when = "after its last test" if session.has_ended else "outside any test"
@@ -182,15 +185,13 @@ class _IncrementalRun:
         if has_failures and status in (0, 1) and session.has_ended:
             self._collector.is_complete &= has_run_all
             return None
-        if has_run_all and (
-            status == 0 or (status == _NO_TESTS_COLLECTED and not any(session.selected.values()))
-        ):
+        has_nothing_to_run = status == _NO_TESTS_COLLECTED and not any(session.selected.values())
+        if has_run_all and (status == 0 or has_nothing_to_run):
             return None
         self.has_failed_outside_tests = has_run_all and status == 1
         when = "" if has_run_all or status else " before it had run every test"
-        return RunnerError(
-            f"pytest exited with status {status}{when}" + f"\n{session.output}" * (not has_failures)
-        )
+        details = "" if has_failures else f"\n{session.output}"
+        return RunnerError(f"pytest exited with status {status}{when}{details}")
 
     def _record_session(self, session: Session, is_first: bool, is_cacheable: bool) -> None:
         """`is_whole` unless an earlier session has run some of the tests."""
@@ -212,23 +213,24 @@ class _IncrementalRun:
                     context.forget(name)
                 elif name != LISTING:
                     passed.append(name)
-        if self._case.tests or not is_first or not is_cacheable:
-            return
+        if is_first and is_cacheable and not self._case.tests:
+            self._store_results(session, passed, failed)
+
+    def _store_results(self, session: Session, passed: Sequence[str], failed: Sequence[str]) -> None:
+        context = self._context
         self.passed += passed
-        results = file_dependencies(session, [*passed, *(name for name in failed if name != LISTING)])
+        results = file_dependencies(
+            session, [*passed, *(name for name in failed if name != LISTING)], self._globs
+        )
         for name in passed:
             context.remember(name, results[name]._replace(value=self._cached_value(session, name, {})))
             if _FAILURE_PREFIX + name in context.remembered:
                 context.remember(_FAILURE_PREFIX + name, InnerResult(None, ()))
-        if (
-            session.definitions
-            and LISTING not in failed
-            and all(map(session.has_finished, {LISTING} & session.selected.keys()))
-        ):
+        has_finished_listing = LISTING not in session.selected or session.has_finished(LISTING)
+        if session.definitions and LISTING not in failed and has_finished_listing:
             files = {name: value for name, value in session.definitions.items() if name != LISTING}
-            context.remember(
-                LISTING, results[LISTING]._replace(value=self._cached_value(session, LISTING, files))
-            )
+            value = self._cached_value(session, LISTING, files)
+            context.remember(LISTING, results[LISTING]._replace(value=value))
         self._record_failures(session, failed, results)
         if session.order:
             self._check_leaks(session, passed)
@@ -238,27 +240,24 @@ class _IncrementalRun:
         found = {name: session.leaks[name] for name in passed if name in session.leaks}
         deselected = set(filter(self._is_in_shard, session.cached_files))
         self.full_run_reason = self._leaks.full_run_reason(session.order, deselected, found)
-        for name in (*deselected, *passed) if self.full_run_reason else ():
-            self._context.forget(name)
+        if self.full_run_reason:
+            for name in (*deselected, *passed):
+                self._context.forget(name)
         self._leaks.update(session.order, found)
 
     def _cached_value(self, session: Session, name: str, files: Mapping[str, str]) -> list[object]:
         tests = [(each.name, each.status) for each in session.file_verdicts(name)]
-        return list(
-            _CachedPass(
-                session.definitions.get(name, ""),
-                tests,
-                sorted(session.implicit_imports.get(name, ())),
-                files,
-            )
-        )
+        implicit_imports = sorted(session.implicit_imports.get(name, ()))
+        return list(_CachedPass(session.definitions.get(name, ""), tests, implicit_imports, files))
 
     def _record_failures(
         self, session: Session, failed: Sequence[str], results: Mapping[str, InnerResult]
     ) -> None:
         """With `retries`, a pass with no change is expected."""
         has_several_files = sum(map(bool, session.selected.values())) > 1
-        for name in failed if has_several_files and not self._case.retries else ():
+        if self._case.retries or not has_several_files:
+            return
+        for name in failed:
             if name in self._suspects:
                 self._context.remember(_FAILURE_PREFIX + name, InnerResult(_ORDER_DEPENDENT, ()))
             elif name != LISTING:

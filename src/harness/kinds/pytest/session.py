@@ -20,9 +20,8 @@ _MAX_TRACEBACK_LINES = 20
 def launch(context: JobContext, command: Sequence[str], name: str) -> Launch:
     """Return a session that runs one test in its own process, with its output on the terminal."""
     call = _make_call(context, f"{context.scratch}/tmp", {}, (), [name], ())
-    no_xdist = (
-        ["-n0"] if find_spec("xdist") and "PYTEST_DISABLE_PLUGIN_AUTOLOAD" not in context.environment else []
-    )
+    has_xdist = find_spec("xdist") and "PYTEST_DISABLE_PLUGIN_AUTOLOAD" not in context.environment
+    no_xdist = ["-n0"] if has_xdist else []
     return Launch([*command, *_PLUGIN, *no_xdist, "-s"], env=call.variables)
 
 
@@ -110,9 +109,8 @@ class Session:
         yield from self.collection_verdicts[name].values()
         for test in self.selected.get(name, ()):
             outcomes = self._outcomes[test]
-            if status := self._finished[test] and next(
-                (each for each in _SEVERITY if each in outcomes), None
-            ):
+            status = next((each for each in _SEVERITY if each in outcomes), None)
+            if status and self._finished[test]:
                 yield Verdict(test, status, outcomes[status])
 
     def has_finished(self, name: str) -> bool:
@@ -133,9 +131,10 @@ class Session:
         ending = (
             f"died of {signal_name(-self.status)}" if self.status < 0 else f"exited with status {self.status}"
         )
-        names = self.running or [self._collecting] * (self._collecting != LISTING)
+        names = self.running or ([] if self._collecting == LISTING else [self._collecting])
         message = f"{trace}\npytest {ending} here, before it had run every test"
-        return {name: Verdict(name, "failed", message, True, signal=max(0, -self.status)) for name in names}
+        signal = max(0, -self.status)
+        return {name: Verdict(name, "failed", message, broken=True, signal=signal) for name in names}
 
     def _handle_report(self, number: int, tag: str, name: str = "", *fields: Any) -> None:
         report: tuple[Any, ...] = tag, *fields
@@ -153,7 +152,8 @@ class Session:
                 self.ends[name] = number
                 self.implicit_imports.setdefault(name, set()).update(implicit_imports)
             case "file", definition, is_cached, selected:
-                self.cached_files.update([name] if is_cached else ())
+                if is_cached:
+                    self.cached_files.add(name)
                 self.definitions[name], self.selected[name] = definition, list(selected)
             case "uncollected", node, status, output:
                 failed = Verdict(node, "failed", output, broken=True)
