@@ -1,6 +1,15 @@
-"""An incremental test harness: YAML manifests in, a doit task graph and verdicts out.
+"""An incremental test harness: it turns YAML manifests into a doit task graph, and runs only what is stale.
 
-The names exported here are what a kind of case needs. They load on first use.
+The names exported here are the API for writing a kind of case, which docs/plugins.md describes. Each is
+imported on first use, so that importing any one module of the package stays cheap.
+
+Start at `model.py`, which defines the types and the terms. A run passes through these packages:
+
+- `commands` reads the command line, and `manifest` expands the YAML files into cases.
+- `engine` decides which tasks are stale, and schedules them. `deps` finds and checks their dependencies, and
+  `cache` stores their results.
+- `kinds` runs a case and `builds` a build, through `process`. `expect` checks their output.
+- `reports` and `coverage` present the results. `remote` shares work between checkouts and machines.
 """
 
 from importlib import import_module
@@ -30,6 +39,7 @@ __all__ = [
     "check_text",
     "golden_files",
 ]
+# The module of each export that is not in `harness.model`.
 _MODULES = {
     **dict.fromkeys(("TEXT_SCHEMA", "check_text", "golden_files"), "harness.expect.text"),
     **dict.fromkeys(("Item", "RunnerError", "Verdict"), "harness.kinds.inner.runner"),

@@ -1,6 +1,8 @@
 """Runs a test runner that is a Python script, and attaches hooks to one of its modules once that has loaded.
 
 Usage: python __main__.py MODULE HOOKS SCRIPT [ARGUMENT...]
+
+When SCRIPT has imported MODULE, `attach(module)` of `harness_hooks.HOOKS` is called.
 """
 
 from __future__ import annotations
@@ -17,7 +19,10 @@ from typing import Any
 
 
 class _Attacher:
-    """An import finder. The script may have to set `sys.path` up before its module can be imported."""
+    """An import finder that waits for one module, and attaches the hooks once it has been executed.
+
+    The module cannot be imported beforehand, since the script may have to set `sys.path` up first.
+    """
 
     def __init__(self, module: str, hooks: str) -> None:
         self._module, self._hooks = module, hooks
@@ -32,6 +37,7 @@ class _Attacher:
 
             def execute_and_attach(module: ModuleType) -> None:
                 execute(module)
+                # A loader may serve other modules too.
                 if module.__name__ == name:
                     importlib.import_module(f"harness_hooks.{self._hooks}").attach(module)
 
@@ -40,8 +46,10 @@ class _Attacher:
 
 
 def main() -> None:
+    """Run the script as `python SCRIPT` would, with the finder installed."""
     module, hooks, *sys.argv = sys.argv[1:]
-    # This Python may not have the package, and its neighbours must stay out of `sys.path`.
+    # This Python may not have the package installed. It is registered by hand, because its parent directory
+    # on `sys.path` would expose all the packages beside it.
     package = sys.modules["harness_hooks"] = ModuleType("harness_hooks")
     package.__path__ = [os.path.dirname(__file__)]
     sys.path[:] = [entry for entry in sys.path if entry != package.__path__[0]]

@@ -1,7 +1,17 @@
-"""Has lit list its tests, or run some of them and report each.
+"""Hooks that make lit list its tests, or run some of them and report each.
 
-The request has `tests`, the names to run or else null to list them; `wrapper`; and `script_only`, which asks
-for each test's RUN lines in the place of its result.
+The request has `tests`, the names to run, or null to list them; `wrapper`, the words to put before the
+program of each RUN line; and `script_only`, which asks for a test's RUN lines in the place of running them.
+
+| Report      | Fields                                                           |
+|-------------|------------------------------------------------------------------|
+| `test`      | name, aliases, the markers of the config files that apply to it  |
+| `result`    | name, lit's result code, whether that is a failure, the output   |
+| `script`    | the RUN lines, the environment variables, the working directory  |
+| `temporary` | an `Output` directory, where lit puts `%t`                       |
+
+A test's name is its path from the project's root, or lit's full name for it if several tests share the file.
+The markers are `LISTING` for discovery, NUL plus the path for a config file, and the name for a test.
 """
 
 from __future__ import annotations
@@ -28,15 +38,17 @@ from harness_hooks.channel import COMMON, LISTING, Channel, clip_output
 _PREFIX = re.compile(
     r"""(%dbg\([^)]*\))?\s*((?:(?:not|--crash|!|env|-u\s+\w+|\w+=(?:[^\s'"]|'[^']*'|"[^"]*")*)\s+)*)"""
 )
-# These prepare a test or check its output, on the host.
+# These prepare a test or check its output. They run on the host, so they get no wrapper.
 _UTILITIES = re.compile(
     r"(\S*/)?(:|\(|cat|cd|chmod|cmp|count|cp|diff|echo|export|[Ff]ile[Cc]heck|grep|ln|ls|mkdir|mv|popd|printf"
     r"|pushd|rm|sed|set|split-file|test|touch|ulimit|umask)(\s|$)"
 )
+# The text up to the first `|` outside quotes.
 _FIRST_STAGE = re.compile(r"""(?:[^|'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")*""")
 
 
 def attach(main: Any) -> None:
+    """Patch lit's functions. `main` is the module `lit.main`."""
     hooks = _Hooks(Channel())
     for owner, name, hook in (
         (lit.discovery, "find_tests_for_inputs", hooks.discover),
@@ -50,18 +62,21 @@ def attach(main: Any) -> None:
 
 
 def _patch(original: Callable[..., Any], hook: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a replacement for `original` that calls `hook(original, ...)`."""
     return functools.wraps(original)(lambda *arguments, **options: hook(original, *arguments, **options))
 
 
 class _Hooks:
-    """Each method is given lit's own function first."""
+    """The replacements for lit's functions. Each method takes the original function first."""
 
     def __init__(self, channel: Channel) -> None:
         self._channel, self._request = channel, channel.request
         self._configs: list[str] = []
+        # A stack of markers, since one config file may load another.
         self._loading = [LISTING]
 
     def discover(self, original: Callable[..., Any], *arguments: Any) -> Any:
+        """Find the tests under the marker `LISTING`, and give each its `harness_name`."""
         self._channel.mark(LISTING)
         tests = original(*arguments)
         self._channel.mark(COMMON)
@@ -72,7 +87,10 @@ class _Hooks:
         return tests
 
     def load_config(self, original: Callable[..., Any], config: Any, path: str, *rest: Any) -> Any:
-        """A config notes the files that went into it. A directory's starts as a copy of its parent's."""
+        """Load a config file under a marker of its own, and add that to the config's `harness_files`.
+
+        A directory's config starts as a copy of its parent's, so the list has every file that went into it.
+        """
         name = f"\0{self._channel.relative(os.path.abspath(path))}"
         config.harness_files = [*getattr(config, "harness_files", ()), name]
         self._loading.append(name)
@@ -84,6 +102,7 @@ class _Hooks:
             self._channel.mark(self._loading[-1])
 
     def run_tests(self, original: Callable[..., Any], tests: list[Any], *rest: Any) -> Any:
+        """Report the tests and exit if a listing was asked for. Otherwise run only the requested ones."""
         for directory in {os.path.dirname(test.getExecPath()) for test in tests}:
             self._channel.report("temporary", os.path.realpath(f"{directory}/Output"))
         if self._request["tests"] is None:
@@ -97,13 +116,16 @@ class _Hooks:
             if test.harness_name not in wanted:
                 test.setResult(lit.Test.Result(lit.Test.EXCLUDED))
         tests[:] = [test for test in tests if test.harness_name in wanted]
-        # Otherwise the first test makes its directory, while the next finds that missing.
+        # Create the directories now. Otherwise a test may find one missing that another test then creates.
         for directory in {os.path.dirname(test.getExecPath()) for test in tests}:
             os.makedirs(directory, exist_ok=True)
         return original(tests, *rest) if tests else None
 
     def execute(self, original: Callable[..., Any], test: Any) -> Any:
-        """This runs in one of lit's workers, on a copy of the test and its config."""
+        """Run one test under its marker, and report the result.
+
+        This runs in one of lit's workers, on a copy of the test and its config.
+        """
         test.config.environment.update(self._channel.coverage_env(test.harness_name))
         self._channel.mark(test.harness_name)
         done = original(test)
@@ -124,6 +146,7 @@ class _Hooks:
         script: list[str],
         base: str,
     ) -> Any:
+        """Run a test's RUN lines behind the wrapper, or with `script_only` just report them."""
         wrapper = self._request["wrapper"]
         if not self._request["script_only"]:
             return original(test, config, is_external, [_wrap_line(line, wrapper) for line in script], base)
@@ -134,20 +157,24 @@ class _Hooks:
 
 
 def _split_line(line: str) -> tuple[str, str, str]:
-    """Return lit's note, the modifiers, and the command of a RUN line."""
+    """Split a RUN line into lit's `%dbg` note, the modifiers such as `not` and `env`, and the command."""
     found = _PREFIX.match(line)
     assert found, "every part of the pattern is optional"
     return found[1] or "", found[2], line[found.end() :]
 
 
 def _wrap_line(line: str, wrapper: Sequence[str]) -> str:
+    """Return a RUN line with the wrapper before its first program, unless that is a utility."""
     note, modifiers, command = _split_line(line)
     is_wrapped = wrapper and command and not _UTILITIES.match(command)
     return f"{note} {modifiers}{shlex.join(wrapper)} {command}" if is_wrapped else line
 
 
 def _interactive_line(line: str, wrapper: Sequence[str]) -> str:
-    """Under a debugger the program needs the terminal, so the rest of its pipeline is left out."""
+    """Return a RUN line as `harness exec` runs it.
+
+    A debugger needs the terminal, so after a wrapped program the rest of the pipeline is left out.
+    """
     _, modifiers, command = _split_line(line)
     if not wrapper or not command or _UTILITIES.match(command):
         return modifiers + command

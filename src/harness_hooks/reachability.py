@@ -1,4 +1,4 @@
-"""Walks a directed graph, for the hooks and the harness alike."""
+"""Finds the reachable nodes of a directed graph. It lives here so that the hooks can use it too."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The `command` kind, which also runs builds: starts a program and checks how it ends and what it prints."""
+"""The `command` kind: runs a program or a shell script, and checks its exit status, output and files."""
 
 import re
 import shlex
@@ -15,8 +15,11 @@ from harness.process.sanitizers import REPORTED, ReportFinder
 
 _SHELL = "/bin/sh"
 _STREAMS = ("stdout", "stderr")
+# Most cases have just these, and share the one object.
 _DEFAULT_REQUIREMENTS = Requirements(needs_inputs=True)
+# One command that `shlex` splits as a shell would: no assignment, expansion, redirection or operator.
 _SIMPLE_COMMAND = re.compile(r"([\w./+-]|'[^'=]*')++( +([\w./+,:=@%-]|'[^']*')++)*+\s*")
+# These work only inside a shell.
 _SHELL_BUILTINS = frozenset(
     {".", "alias", "cd", "command", "eval", "exec", "exit", "export", "read", "return", "set", "trap", "type"}
     | {"ulimit", "umask", "unset", "wait"}
@@ -24,6 +27,8 @@ _SHELL_BUILTINS = frozenset(
 
 
 class CommandKind:
+    """The kind of a case or a build that has a `run` key."""
+
     schema: ClassVar[Schema] = {
         "required": ["run"],
         "properties": {
@@ -73,7 +78,11 @@ class CommandKind:
         return Requirements(files=files, tools=wrapper_tools(case), needs_inputs=True)
 
     def command(self, case: Case, root: Path) -> list[str]:
-        """A script of plain words needs no shell, and a debugger or an emulator is better off without one."""
+        """Return the arguments that run the case, behind its wrapper if it has one.
+
+        A script of plain words is started directly, so that a debugger or an emulator gets the program itself
+        and not a shell.
+        """
         run = case.settings["run"]
         if isinstance(run, str):
             words = shlex.split(run) if _SIMPLE_COMMAND.fullmatch(run) else []
@@ -99,6 +108,7 @@ class CommandKind:
             completed = _execute(case, cast("JobContext", context), program)
         except OSError as error:
             return Outcome(False, f"(cannot start {arguments[0]}: {error.strerror})", broken=True)
+        # A sanitizer's report fails the case even if the exit status is the expected one.
         if finder.has_fatal_report and not case.is_build:
             return Outcome(False, f"({REPORTED})")
         if completed.status != expect.get("exit", 0):
@@ -108,6 +118,7 @@ class CommandKind:
 
 
 def _shell_command(script: str) -> list[str]:
+    """Return the arguments that run a script under `sh -e`, with pipefail emulated."""
     if "|" in script:
         from harness.kinds.pipelines import emulate_pipefail
 
@@ -116,6 +127,7 @@ def _shell_command(script: str) -> list[str]:
 
 
 def _execute(case: Case, context: JobContext, program: Program) -> Completed:
+    """Run the program, as an incremental build if the case is a build or says `incremental`."""
     if case.is_build or case.settings.get("incremental"):
         from harness.builds.command import run_build
 
@@ -124,16 +136,20 @@ def _execute(case: Case, context: JobContext, program: Program) -> Completed:
 
 
 def _unexpected_exit(case: Case, status: int, through_shell: bool) -> Outcome:
+    """Return the outcome for an exit status other than the expected one, or raise `Signalled`."""
     if status == case.settings.get("skip_exit"):
         return Outcome(True, f"it exited with status {status}", skipped=True)
+    # A shell exits with 128 + N when its child dies of signal N.
     if status < 0 or (through_shell and 128 < status < 128 + signal.NSIG):
         raise Signalled(-status if status < 0 else status - 128)
     wanted = case.settings.get("expect", {}).get("exit", 0)
     message = f"(exit status {status}" + (f", expected {wanted})" if wanted else ")")
+    # 126 and 127 mean that the shell could not start the program, so no check has failed.
     return Outcome(False, message, broken=through_shell and status in (126, 127))
 
 
 def _stream_problems(completed: Completed, expect: Mapping[str, Any], context: Context) -> Iterator[str]:
+    """Yield the ways in which the output differs from `expect.stdout` and `expect.stderr`."""
     for stream, content in zip(_STREAMS, (completed.stdout, completed.stderr), strict=True):
         if stream in expect:
             tmpdir = context.environment.get("TMPDIR", "")

@@ -12,9 +12,11 @@ from harness.model import Context
 
 
 class ExpectedFiles:
-    """Made before the command runs. A file in a directory that the command then leaves alone is stale.
+    """The checks of `expect.files`. Create it before the command runs, and call `problems` afterwards.
 
-    That does not go for an `incremental` command, which leaves alone what is up to date.
+    It notes the stamps of the files in each expected directory. A file that the command leaves untouched is
+    stale, and cannot count as its output. An `incremental` command is exempt, since it leaves up-to-date
+    files alone.
     """
 
     def __init__(
@@ -27,6 +29,7 @@ class ExpectedFiles:
         self._stamps = {path: stamp_of(str(path)) for path in existing}
 
     def problems(self) -> Iterator[str]:
+        """Yield a message for each check that fails."""
         root, tmpdir, update = self._context.root, self._tmpdir, self._context.update
         stale = {path for path, stamp in self._stamps.items() if stamp_of(str(path)) == stamp}
         for name, checks in self._expected.items():

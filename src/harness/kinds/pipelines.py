@@ -1,19 +1,21 @@
 """Rewrites a shell script so that a pipeline fails if any of its stages does.
 
-`set -o pipefail` would not do. Debian's `sh` lacks it, and it fails `yes | head`, whose writer only dies of
-SIGPIPE. So each stage reports its status on a spare descriptor, and one more stage judges them all. With 8
-and 9 spare, and without the details, `a | b` becomes:
+`set -o pipefail` would not do: Debian's `sh` lacks it, and it fails `yes | head`, whose writer only dies of
+SIGPIPE. So each stage writes its exit status to a spare file descriptor, and an added stage works out the
+pipeline's status from those. With descriptors 8 and 9 spare, and simplified, `a | b` becomes:
 
     { { { report_on_exit; (a); } | { report_on_exit; (b) >&9; }; } 8>&1 | judge; } 9>&1
 
-The script keeps its lines, so the shell's messages still point to the right one.
+No line is added, so the line numbers in the shell's messages stay right.
 """
 
 import re
 from typing import NamedTuple
 
-# Both start with the status of the command before, so that `$?` means in a stage what it did.
-# A death by a signal is the most telling status, and otherwise that of the last stage that failed.
+# `harness_stage STATUS N` makes stage N write `N status` when it exits. It returns STATUS, that of the
+# command before, so that `$?` in a stage keeps its meaning. `harness_judge COUNT` reads those lines. It
+# returns the status of the last stage that died of a signal, or else of the last that failed. SIGPIPE (141)
+# counts only in the final stage, and a stage that wrote nothing must have died of SIGKILL (137).
 _SHELL_FUNCTIONS = (
     'harness_stage() {{ trap "{{ echo $2 \\$? >&{reports}; }} 2>/dev/null" EXIT; return $1; }}; '
     "harness_judge() {{ n=0 at=0 worst=0; while IFS=' ' read -r stage status; do n=$((n + 1)); "
@@ -25,16 +27,19 @@ _BLANKS = re.compile(r"(?:[ \t]|\\\n)*(?:#[^\n]*)?")
 _REDIRECTION = re.compile(r"\d*(?:<<<|<<-?|[<>]&|<>|>[>|]|[<>](?!\())")
 _OPERATOR = re.compile(r"&&|\|\||;;&?|;&|\|&?|[;&()\n]")
 _PLAIN = re.compile(r"""[^\s;&|()<>'"`\\$]+|[^\S \t\n]""")
+# Bash's `[[ ... ]]` and `(( ... ))`.
 _BRACKETS = re.compile(r"\[\[\s.*?\s\]\]|\(\([^()]*(?:\([^()]*\)[^()]*)*\)\)", re.DOTALL)
+# The word that ends each compound command.
 _CLOSERS = {"{": "}", "if": "fi", "while": "done", "until": "done", "for": "done", "select": "done"}
 _BETWEEN_COMMANDS = frozenset({"\n", ";", "&", "&&", "||", "!", "then", "else", "elif", "do"})
 _BRANCH_ENDS = frozenset({";;", ";&", ";;&", "esac"})
 
 
 def emulate_pipefail(script: str) -> str:
-    """Return the script as it is if it has no pipeline."""
+    """Return the script with each pipeline rewritten. One with no pipeline is returned unchanged."""
     if "|" not in script or not (pipelines := _Scanner(script).pipelines()):
         return script
+    # Choose two descriptors that the script does not redirect.
     taken = set(re.findall(r"(\d)(?=[<>])|[<>]& ?(\d)", script))
     spare = [digit for digit in "9876543" if (digit, "") not in taken and ("", digit) not in taken]
     output, reports = [*spare, "9", "8"][:2]
@@ -56,7 +61,9 @@ def emulate_pipefail(script: str) -> str:
 
 
 class _Token(NamedTuple):
-    # It is empty at the end of the script.
+    """A word or an operator, with its offsets in the script."""
+
+    # Empty at the end of the script.
     text: str
     start: int
     end: int
@@ -64,7 +71,7 @@ class _Token(NamedTuple):
 
 
 class _Scanner:
-    """Follows POSIX's shell grammar just far enough to find where each stage starts and ends.
+    """A parser that follows POSIX's shell grammar just far enough to find the stages of each pipeline.
 
     It rejects nothing. The shell itself reports what is wrong with a script.
     """
@@ -77,11 +84,12 @@ class _Scanner:
         self._is_in_backquotes = False
 
     def pipelines(self) -> list[list[tuple[int, int]]]:
+        """Return the start and end offsets of the stages of each pipeline, nested ones included."""
         self._commands(frozenset())
         return self._pipelines
 
     def _commands(self, closers: frozenset[str]) -> _Token:
-        """Read up to one of the closers, where a command could start, and return that."""
+        """Read commands until one of the closers stands where a command could start, and return it."""
         token = self._next()
         while token.text and token.text not in closers:
             token = self._next() if token.text in _BETWEEN_COMMANDS else self._pipeline(token)
@@ -97,15 +105,15 @@ class _Scanner:
             if token.text != "|":
                 break
             token = self._next_after_newlines()
-        # After `a | b &`, a `kill $!` must reach `b` itself.
+        # After `a | b &`, a `kill $!` must reach `b` itself, so such a pipeline is left as it is.
         if len(stages) > 1 and not (token.text == "&" and re.search(r"\bkill\b", self._script)):
             self._pipelines.append(stages)
         return token
 
     def _command(self, first: _Token) -> tuple[int, _Token]:
-        """Return where the command ends, and the token after it."""
+        """Read the command that starts with `first`. Return its end offset, and the token after it."""
         last, is_compound = first, True
-        if bracketed := _BRACKETS.match(self._script, first.start):  # Bash's, in which `|` is no pipe.
+        if bracketed := _BRACKETS.match(self._script, first.start):  # In these, `|` is no pipe.
             self._position = bracketed.end()
             last = first._replace(end=self._position)
         elif first.text == "case":
@@ -130,6 +138,7 @@ class _Scanner:
         return last.end, token
 
     def _case(self) -> _Token:
+        """Read the rest of a `case` statement, in whose patterns `|` is no pipe. Return its `esac`."""
         self._next()
         self._next_after_newlines()
         while (token := self._next_after_newlines()).text not in ("esac", ""):
@@ -165,6 +174,7 @@ class _Scanner:
         return _Token(script[start : self._position], start, self._position)
 
     def _skip(self, pattern: re.Pattern[str]) -> str:
+        """Move past the pattern if it matches here, and return the text that it matched."""
         text = found[0] if (found := pattern.match(self._script, self._position)) else ""
         self._position += len(text)
         return text
@@ -182,7 +192,10 @@ class _Scanner:
             pass
 
     def _skip_construct(self, is_quoted: bool) -> bool:
-        """Skip a quotation, an escape or an expansion, if one starts here. Note the pipelines inside it."""
+        """Skip a quotation, an escape or an expansion, and return whether one started here.
+
+        The pipelines inside a command substitution are recorded too.
+        """
         script, start = self._script, self._position
         one, two = script[start : start + 1], script[start : start + 2]
         if one == "\\":
@@ -207,6 +220,7 @@ class _Scanner:
         return self._position > start
 
     def _skip_to(self, closer: str, start: int, is_quoted: bool, opener: str = "") -> None:
+        """Move past the next `closer` after `start`. Each `opener` on the way needs one more."""
         self._position, depth = start, 1
         while depth and self._position < len(self._script):
             character = self._script[self._position]

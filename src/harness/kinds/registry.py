@@ -1,4 +1,4 @@
-"""Finds kinds under their entry-point group, and loads each only when a manifest uses it."""
+"""Finds kinds by their entry points, and loads each only when a manifest uses it."""
 
 import sys
 from collections.abc import Iterable
@@ -14,15 +14,18 @@ _ENTRY_POINT_GROUP = "harness.kinds"
 
 
 class Kinds:
+    """The kinds that are installed, by name. It also caches each case's `Requirements`."""
+
     def __init__(self, root: str) -> None:
         self._root = root
         self._requirements: dict[str, Requirements] = {}
+        # By name: the first declaration of each build, and its task.
         self._builds: dict[str, tuple[Build, Case]] = {}
         self._loaded: dict[str, Kind] = {}
 
     @cached_property
     def entry_points(self) -> dict[str, str]:
-        """Each kind's class, as `module:name`."""
+        """Each kind's class as `module:name`, by the kind's name."""
         from importlib.metadata import entry_points
 
         return {
@@ -40,7 +43,7 @@ class Kinds:
         return {name: system.schema for name, system in BUILD_SYSTEMS.items()}
 
     def loadable(self) -> dict[str, Kind]:
-        """All that a case may have, but for any that is broken. That is said, and stops nothing."""
+        """Load and return all installed kinds. One that fails to load is reported on stderr and left out."""
         kinds = {}
         for name in self.names():
             try:
@@ -50,16 +53,19 @@ class Kinds:
         return kinds
 
     def schema(self, name: str) -> Schema:
+        """Return the schema of a kind's own keys."""
         return self[name].schema
 
     def per_file(self, name: str) -> tuple[str, str] | None:
+        """Return the key and the suffix by which a kind makes a case of each file, if it does."""
         return getattr(self[name], "per_file", None)
 
     def runner(self, case: Case) -> Runner | None:
-        """Return the case's kind, if that has inner tests which can be chosen."""
+        """Return the case's kind if it is a `Runner`, whose inner tests can be selected."""
         return kind if isinstance(kind := self[case.kind], Runner) else None
 
     def requirements(self, case: Case) -> Requirements:
+        """Return what the case's kind requires for it. An exception in the kind becomes a located error."""
         if case.id not in self._requirements:
             kind = self[case.kind]
             try:
@@ -72,7 +78,10 @@ class Kinds:
         return self._requirements[case.id]
 
     def builds(self, cases: Iterable[Case]) -> dict[str, Case]:
-        """The builds that kinds contribute for these cases, by id."""
+        """Return the build tasks that the kinds of these cases ask for, by id.
+
+        Two different builds under one name are an error.
+        """
         found = {}
         for case in cases:
             for build in self.requirements(case).builds:
@@ -105,6 +114,10 @@ class Kinds:
         )
 
     def __getitem__(self, name: str) -> Kind:
+        """Return the kind of that name, which is loaded on first use.
+
+        A name such as `build:cmake` gives the kind that runs a configured build, and has no entry point.
+        """
         if name not in self._loaded and name.startswith(BUILD_PREFIX):
             from harness.builds.configured.kind import ConfiguredBuildKind
 

@@ -1,4 +1,4 @@
-"""The key `wrapper`, which starts each test through an emulator or a board's script."""
+"""The key `wrapper`: a command that each test is started through, such as an emulator or a board's script."""
 
 import shlex
 from pathlib import Path
@@ -12,7 +12,10 @@ WRAPPER_SCHEMA: Schema = {
 
 
 def wrapper_command(case: Case, root: Path) -> list[str]:
-    """A text is split as a shell would. A program with a slash in its name is from the project's root."""
+    """Return the words of the case's wrapper, or none if it has no wrapper.
+
+    A string is split as a shell would split it. A program with a slash in its name is relative to `root`.
+    """
     setting = case.settings.get("wrapper", ())
     words = shlex.split(setting) if isinstance(setting, str) else list(setting)
     if words and "/" in words[0]:
@@ -21,5 +24,5 @@ def wrapper_command(case: Case, root: Path) -> list[str]:
 
 
 def wrapper_tools(case: Case) -> list[str]:
-    """Return its program if that is looked for on PATH, so that a missing one blocks the case."""
+    """Return the wrapper's program if it is looked up on PATH, so that a missing one blocks the case."""
     return [word for word in wrapper_command(case, Path("/"))[:1] if "/" not in word]

@@ -1,4 +1,4 @@
-"""Keeps a task's log and attachments as the report page shows them, for later runs to copy."""
+"""Stores a task's log and attachments as the report page shows them."""
 
 import json
 import os
@@ -15,12 +15,15 @@ _MAX_FILE_BYTES = 64 << 10
 
 
 def script_json(value: Any) -> bytes:
-    """JSON that is only data inside a <script> element, whatever its texts hold."""
+    """Return JSON that is safe inside a <script> element, whatever its strings hold."""
     return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c").encode()
 
 
 def save_details(root: str, result: Result, masks: Masks) -> str:
-    """Returns where they are, or nothing if there are none."""
+    """Read a result's attachments and log, and store them as its details, with secrets masked.
+
+    Return the path of the details, or "" if there are no attachments and the log is empty.
+    """
     files = [*result.attachments, ("log", result.log)]
     sections = [
         (printable(label), printable(path), masks.masked(_read_head_and_tail(os.path.join(root, path))))
@@ -32,20 +35,21 @@ def save_details(root: str, result: Result, masks: Masks) -> str:
 
 
 def keep_details(root: str, slot: str, sections: Any) -> str:
+    """Store sections of `[label, path, text]` as the details of a task, and return their path."""
     path = f"{STATE}/details/{path_of_id(slot)}.details"
     storage.save(f"{root}/{path}", _DETAILS_VERSION, script_json(sections))
     return path
 
 
 def load_details(root: str, result: Result) -> bytes:
-    """As `script_data` gave them. Empty if there are none."""
+    """Return a result's details as JSON for the page. They are empty if it has none, or they are lost."""
     if not result.details:
         return b""
     return storage.load(f"{root}/{result.details}", _DETAILS_VERSION) or b""
 
 
 def _read_head_and_tail(path: str) -> str:
-    """A long file's start and end. A folder has only its path to show."""
+    """Return a file's text, without the middle if it is long. A directory or a missing file gives ""."""
     try:
         with open(path, "rb") as file:
             content = file.read(_MAX_FILE_BYTES // 2)

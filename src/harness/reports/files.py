@@ -1,4 +1,16 @@
-"""Writes `build/reports/`: results.json, junit.xml, index.html and the logs of what failed."""
+"""Writes `build/reports/`: results.json, junit.xml, index.html, and in `logs/` the logs of what failed.
+
+results.json is a promised format, which the harness itself never reads. It is one object:
+
+- `version` is 1.
+- `cases` has an object for each case, cached ones included, and none for builds. Its keys are `id`, `status`,
+  `cached`, `reason` (why it ran), `seconds`, `message`, `log` (a path from the project's root) and `tests`
+  (the `name` and `status` of each inner test).
+- `problems` lists the reasons for the run to fail that no case shows. It is absent if there are none.
+
+Each file is written atomically, at the end of the run. The last run's files are removed at the start, so a
+run that is killed leaves none for CI to publish.
+"""
 
 import json
 import os
@@ -28,7 +40,10 @@ _REPORT_NAMES = ("results.json", "junit.xml", "index.html")
 
 
 def withdraw_reports(root: str, *, whole: bool = True) -> None:
-    """Take an earlier run's verdicts away. Unless `whole`, logs and a shard's file stay."""
+    """Remove an earlier run's reports. Unless `whole`, its logs and a shard's report stay.
+
+    A file there that the harness did not write is never deleted. If it has a report's name, it is set aside.
+    """
     with ReportFolder(root, REPORTS) as directory:
         names = list(_REPORT_NAMES)
         if whole:
@@ -38,22 +53,26 @@ def withdraw_reports(root: str, *, whole: bool = True) -> None:
 
 
 def withdraw_coverage_reports(root: str) -> None:
+    """Remove an earlier run's coverage reports, with the same care as `remove_reports`."""
     with ReportFolder(root, COVERAGE_PAGES) as directory:
         directory.clear()
         directory.vacate([LCOV, COBERTURA, COVERAGE_PAGE])
 
 
 class ReportFiles:
-    """`order` lists the ids that the reports are to hold, as they are to list them."""
+    """The reporter that writes the files when the run ends. Creating it removes the last run's.
+
+    `order` lists the ids of the tasks to report, in the order in which to list them.
+    """
 
     def __init__(self, root: str, order: Iterable[str]) -> None:
         self._root = root
         self._results: dict[str, Result | None] = dict.fromkeys(order)
-        # The logs of the first failures, in case a later task removes `build/`.
+        # The logs and details of the first failures, by path, in case a later task removes `build/`.
         self._backups: dict[str, bytes] = {}
         self._backup_budget = _MAX_BACKUP_BYTES
         withdraw_reports(root)
-        # Now, or a test that lists `build/` would find it changed by the next run.
+        # Create it now, or a test that lists `build/` would find that changed in the next run.
         os.makedirs(f"{root}/{REPORTS}", exist_ok=True)
 
     def __call__(self, event: Event) -> None:
@@ -76,6 +95,7 @@ class ReportFiles:
 
 
 def write_reports(root: str, results: Sequence[Result], ended: Ended) -> None:
+    """Write the three reports, and copy the logs of the failures beside them."""
     cases = [result for result in results if not result.case.is_build]
     document = {"version": _RESULTS_VERSION, "cases": list(map(_json_entry, cases))}
     if ended.problems:
@@ -90,6 +110,7 @@ def write_reports(root: str, results: Sequence[Result], ended: Ended) -> None:
 
 
 def _json_entry(result: Result) -> dict[str, Any]:
+    """Return a case's object for results.json."""
     return {
         "id": result.case.id,
         "status": result.status,

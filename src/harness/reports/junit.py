@@ -1,4 +1,9 @@
-"""junit.xml."""
+"""Makes junit.xml, for CI systems.
+
+Each suite is a `testsuite`. A case is a `testcase` whose `classname` is its suite. An inner test is a
+`testcase` whose `classname` is its case's id. A case with inner tests gets a `testcase` of its own only if it
+fails the run, to hold its message and the end of its log.
+"""
 
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, tostring
@@ -7,6 +12,7 @@ from harness.model import Result, Status
 from harness.reports.text import printable, read_log
 
 _MAX_LOG_BYTES = 64 << 10
+# The child element of a `testcase` with each status. A pass has none.
 _TAGS = {
     Status.SKIPPED: "skipped",
     Status.XFAILED: "skipped",
@@ -17,11 +23,15 @@ _TAGS = {
     Status.BLOCKED: "error",
     Status.NOT_RUN: "error",
 }
+# Each attribute of a suite, and the elements that it counts.
 _TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
 def junit_xml(root: str, results: Sequence[Result], problems: Sequence[str]) -> bytes:
-    """The `problems` of the run as a whole become the error of one more test."""
+    """Return the document for the results of these cases.
+
+    The `problems` of the run as a whole become the error of one more test, `run` in the suite `harness`.
+    """
     document = Element("testsuites")
     suites: dict[str, Element] = {}
     for result in results:
@@ -46,6 +56,7 @@ def _add_case(suite: Element, root: str, result: Result) -> None:
     for name, status in result.tests:
         test = SubElement(suite, "testcase", classname=printable(case.id), name=printable(name))
         if status != "passed":
+            # The failed tests of an `xfailed` case must not fail the CI job.
             is_failure = status == "failed" and result.status is not Status.XFAILED
             SubElement(test, "failure" if is_failure else "skipped")
     if result.tests and not result.status.fails_run:

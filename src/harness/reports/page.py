@@ -1,6 +1,13 @@
-"""index.html: `page.html` with a run's results in it as data, which its script shows as text.
+"""Makes index.html: the template `page.html` with a run's results embedded as JSON, which its script shows.
 
-A run with nothing to do writes it too, and has no time to import a template engine.
+A run with nothing to do writes the page too, and has no time to import a template engine.
+
+The <script> element `run` holds the object that `page_html` builds. The element `details-N` holds the details
+of row N: a list of `[label, path, text]` for the task's attachments and its log.
+
+Details are stored when a task runs, so that later runs can copy them for a cache hit. They lie in
+`build/harness/details/ID.details`, as that JSON in a `storage` file of `_DETAILS_VERSION`. If the file is
+missing, damaged or of another version, the row shows only the path of its log.
 """
 
 import os
@@ -13,9 +20,9 @@ from harness.reports.details import load_details, script_json
 from harness.reports.text import printable
 
 _DATA_PLACEHOLDER = b"<!-- data -->"
-# Past this, a row has only the path of its log. Failures come first, so they are the last to lose theirs.
+# Past this total, a row has only the path of its log. Failures come first, so they are the last to be cut.
 _MAX_DETAIL_BYTES = 32 << 20
-# What is to blame comes before what follows from it.
+# The order of the rows: the causes of a failed run come before their consequences.
 _ORDER = (
     *(Status.FAILED, Status.CRASHED, Status.TIMEOUT, Status.XPASSED, Status.BLOCKED, Status.NOT_RUN),
     *(Status.FLAKY, Status.XFAILED, Status.SKIPPED, Status.PASSED),
@@ -24,6 +31,7 @@ _RANKS = {status: rank for rank, status in enumerate(_ORDER)}
 
 
 def page_html(root: str, results: Sequence[Result], ended: Ended) -> bytes:
+    """Return the page for these results, of both cases and builds, with the failures first."""
     ordered = sorted(results, key=lambda result: _RANKS[result.status])
     coverage = ended.coverage and [printable(ended.coverage.totals), os.path.relpath(COVERAGE_PAGE, REPORTS)]
     run = {
@@ -43,6 +51,7 @@ def page_html(root: str, results: Sequence[Result], ended: Ended) -> bytes:
 
 
 def _row(result: Result) -> list[object]:
+    """Return the fields of a row, in the order in which `page.html` unpacks them."""
     texts = map(printable, (result.case.id, result.status, result.reason, result.message, result.log))
     tests = [(printable(name), status) for name, status in result.tests]
     return [*texts, round(result.seconds, 2), result.cached, result.case.is_build, tests]
@@ -53,6 +62,7 @@ def _script_element(name: bytes, data: bytes) -> bytes:
 
 
 def _detail_elements(root: str, results: Sequence[Result]) -> Iterator[bytes]:
+    """Yield a <script> element for each result that has details, until the limit is reached."""
     budget = _MAX_DETAIL_BYTES
     for number, result in enumerate(results):
         if budget > 0 and result.details and (data := load_details(root, result)):

@@ -1,4 +1,4 @@
-"""The progress bar."""
+"""The progress bar. It has its own module because rich is slow to import, and a short run needs no bar."""
 
 from collections.abc import Sequence
 
@@ -9,6 +9,8 @@ from rich.text import Text
 
 
 class ProgressBar:
+    """A line at the bottom of the terminal that counts the finished tasks and names the running ones."""
+
     def __init__(self, total: int) -> None:
         self._progress = Progress(
             BarColumn(bar_width=24),
@@ -30,7 +32,9 @@ class ProgressBar:
         self._progress.update(self._task, completed=done, description=", ".join(running), failures=label)
 
     def print(self, text: str) -> None:
+        """Print text above the bar."""
         self._progress.console.print(Text(text), soft_wrap=True)
 
     def close(self) -> None:
+        """Remove the bar from the terminal."""
         self._progress.stop()

@@ -1,4 +1,4 @@
-"""Reports a run to a person: a progress bar on a terminal, plain lines elsewhere, and a line of counts."""
+"""Reports a run to a person: a progress bar on a terminal, plain lines elsewhere, and a closing summary."""
 
 import os
 import sys
@@ -14,12 +14,19 @@ from harness.reports.text import printable, read_log
 if TYPE_CHECKING:
     from harness.reports.progress import ProgressBar
 
-# A shorter run is over before rich has been imported.
+# The bar appears after this delay. A shorter run would be over before rich had been imported.
 _BAR_DELAY_SECONDS = 0.3
+# These are not printed as they arrive, but grouped at the end: one cause often hits many tasks.
 _GROUPED_STATUSES = (Status.BLOCKED, Status.NOT_RUN, Status.SKIPPED)
 
 
 class Terminal:
+    """The reporter that prints to standard output. Close it even if the run ends in an exception.
+
+    `total` is the number of tasks. `selectors` and `rerun_options` come from the command line, and go into
+    the command that is shown for rerunning a failure.
+    """
+
     def __init__(
         self, root: str, total: int, verbose: bool, selectors: Sequence[str], rerun_options: Sequence[str]
     ) -> None:
@@ -32,6 +39,7 @@ class Terminal:
         self._results: list[Result] = []
         self._running: dict[str, None] = {}
         self._failures = 0
+        # The timer starts the bar on a thread of its own.
         self._lock = threading.Lock()
         self._timer: threading.Timer | None = None
         self._bar: ProgressBar | None = None
@@ -57,6 +65,7 @@ class Terminal:
             self._update_bar()
 
     def close(self) -> None:
+        """Remove the progress bar, or keep it from appearing."""
         if self._timer:
             self._timer.cancel()
             self._timer.join()
@@ -83,6 +92,10 @@ class Terminal:
             sys.stdout.flush()
 
     def _describe(self, result: Result) -> list[str]:
+        """Return the lines to print for a result as it arrives.
+
+        A pass is shown only with -v, or if it ran and the output is no terminal.
+        """
         if result.status in _GROUPED_STATUSES:
             return []
         if result.status is Status.PASSED and not self._verbose and (result.cached or self._is_terminal):
@@ -102,11 +115,12 @@ class Terminal:
         return [title, *(f"  {line}" for line in lines), *shown, f"  rerun:  {self._rerun_command(result)}"]
 
     def _rerun_command(self, result: Result) -> str:
+        """Return the command that reruns a failed task, or just its inner test if only one failed."""
         import shlex
 
         program = ["doit"] if os.path.exists(f"{self._root}/dodo.py") else ["harness", "run"]
         case = result.case
-        # A call of a configured build is for the selection's targets, so only that selection repeats it.
+        # A configured build makes the targets that the selection needs, so only that selection repeats it.
         selectors = self._selectors if case.is_configured else [case.id]
         failed = [test.name for test in result.tests if test.status == "failed"]
         if len(failed) == 1 and result.is_complete:
@@ -114,9 +128,10 @@ class Terminal:
         return shlex.join([*program, *selectors, "-v", *self._rerun_options])
 
     def _grouped_lines(self) -> list[str]:
+        """Return one line for all the blocked, skipped or cut-off tasks that have the same message."""
         groups: dict[tuple[Status, str], list[Result]] = {}
         for result in self._results:
-            # Why a call of a configured build is skipped shows in its cases.
+            # The reason for skipping a configured build shows in the cases that need it.
             if result.status in _GROUPED_STATUSES and not (
                 result.case.is_configured and result.status is Status.SKIPPED
             ):
@@ -129,6 +144,10 @@ class Terminal:
         return lines
 
     def _summary_line(self, seconds: float) -> str:
+        """Return the last line, which counts the cases and the inner tests by status.
+
+        Builds are counted only if they fail the run, or if there are no cases.
+        """
         cases = [result for result in self._results if not result.case.is_build]
         counts = Counter(result.status for result in cases)
         words = [f"{counts[status]} {status.replace('_', ' ')}" for status in Status if counts[status]]

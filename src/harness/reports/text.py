@@ -1,4 +1,4 @@
-"""Makes whatever a case printed fit to show."""
+"""Makes whatever a case printed safe to show, and limits its length."""
 
 import re
 
@@ -9,16 +9,17 @@ _COLOUR = r"\x1b\[[0-9;]*[mK]"
 
 
 def printable(text: str) -> str:
-    """Drops colour codes, and spells out other control characters and bytes that are not UTF-8."""
+    """Return the text without colour codes, and with control characters and invalid UTF-8 escaped."""
     if text.isprintable():
         return text
     return re.sub(_UNPRINTABLE, _escape, re.sub(_COLOUR, "", text))
 
 
 def bounded(message: str) -> str:
-    """Return a message of limited length, in lines and in bytes. Its start and its end are kept."""
+    """Return a message cut to the limits on line length, lines and bytes. Each cut removes the middle."""
     if len(message) <= _MAX_LINE_BYTES:
         return message
+    # A rough first cut bounds the work on a huge message.
     text = message if len(message) <= 1 << 20 else _cut_middle(message, 1 << 20)
     lines = [_cut_middle(line, _MAX_LINE_BYTES) for line in printable(text).split("\n")]
     if len(lines) > _MAX_LINES:
@@ -35,6 +36,7 @@ def _cut_middle(text: str, max_bytes: int) -> str:
 
 
 def _escape(found: re.Match[str]) -> str:
+    """Return the escape for one character. A surrogate that stands for a raw byte is shown as that byte."""
     code = ord(found[0])
     if code < 0x100 or 0xDC80 <= code <= 0xDCFF:
         return f"\\x{code & 0xFF:02x}"
@@ -42,7 +44,7 @@ def _escape(found: re.Match[str]) -> str:
 
 
 def read_log(root: str, log: str, max_bytes: int = -1) -> str:
-    """The log, or its last `most` bytes."""
+    """Return a log as printable text, or only its last `max_bytes`. One that cannot be read gives ""."""
     try:
         with open(f"{root}/{log}", "rb") as file:
             content = file.read()

@@ -1,6 +1,11 @@
-"""Follows imports, also of modules that are loaded already, which no system call shows.
+"""Follows imports, including those of modules that are loaded already, which no system call shows.
 
-Each of the project's modules is an owner. What installed ones read as they load counts for every file.
+Each of the project's modules is an owner. What installed modules read as they load counts for every file.
+Three parts of the import system are patched:
+
+- `builtins.__import__` shows each import statement, and so who uses a module.
+- `importlib._bootstrap._find_and_load` shows each load, during which the module is the owner.
+- `FileFinder` shows each search for a module, so that a new file which would be found is noticed.
 """
 
 from __future__ import annotations
@@ -26,50 +31,64 @@ _RUNNER_PACKAGES = ("pytest", "_pytest", "harness_hooks")
 
 
 def _is_installed(path: str) -> bool:
-    """A package that a test installs in its temporary directory is that test's own."""
+    """Return whether a path lies in the standard library or in site-packages.
+
+    A package that a test installs in its TMPDIR does not count: it is that test's own.
+    """
     is_package = "/site-packages/" in path or "/dist-packages/" in path
     return (is_package and not path.startswith(_TEMPORARY)) or path.startswith(_STANDARD_LIBRARY)
 
 
 def module_namespace(module: object) -> dict[str, Any]:
-    """Return a module's variables. Asking it for an attribute could set a lazy import off."""
+    """Return a module's variables, or none if it is no module.
+
+    Ordinary attribute access is avoided, since it could set a lazy import off.
+    """
     return object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
 
 
 def module_path(module: object) -> str:
+    """Return the path of a module's file, or "" if it has none."""
     path = module_namespace(module).get("__file__")
     return path if isinstance(path, str) else ""
 
 
 def _hide_frames(function: Function) -> Function:
-    """Have warnings and tracebacks treat its frames as the import system's own."""
+    """Make warnings and tracebacks skip the function's frames, as they do the import system's own."""
     function.__code__ = function.__code__.replace(co_filename="<frozen importlib._bootstrap>")
     return function
 
 
 def _drop_own_frame(error: BaseException) -> None:
-    """Code may go by a traceback's depth to tell a missing module from a broken one, as Flask does."""
+    """Remove the hook's frame from an exception's traceback.
+
+    Code may tell a missing module from a broken one by the traceback's depth, as Flask does.
+    """
     error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
 
 
 class ImportTracker:
-    """`on_load` is called with the name of each of the project's modules, once it has been executed."""
+    """Patches the import system, and links owners to the modules that they use.
+
+    `on_load` is called with the name of each of the project's modules, once it has been executed.
+    """
 
     def __init__(self, channel: Channel, owners: OwnerGraph, on_load: Callable[[str], None]) -> None:
         self._channel, self._owners, self._on_load = channel, owners, on_load
         self._known = set(sys.modules)
-        # The files of the modules that came before these hooks, and are not installed.
+        # The files of the modules that were loaded before these hooks, and are not installed.
         self.preloaded_files = sorted(
             {path for path in map(module_path, list(sys.modules.values())) if not _is_installed(path)}
         )
         self._count = len(sys.modules)
         self._installed = {*sys.builtin_module_names, *_RUNNER_PACKAGES}
         self._lookups: set[tuple[str, str]] = set()
-        # An owner that holds a package in a variable reaches whatever others import into it. For each such
-        # pair, these are the names and texts in the code that holds it.
+        # An owner that has a package in a variable can reach any submodule that others import. For each such
+        # owner and package: the names and strings in the code that imported it.
         self._package_holders: dict[tuple[str, str], set[str]] = {}
         self._submodules: dict[str, set[str]] = {}
-        # The statements that have been taken in, by owner and place. The code is held so that its id lasts.
+        # The import statements that have been recorded, by owner and position. Keeping the code object alive
+        # keeps its id from being reused.
         self._statements: dict[tuple[str, int, int, str], CodeType] = {}
         owners.listeners.append(self._record_injected_modules)
         self._hook_statements()
@@ -77,13 +96,18 @@ class ImportTracker:
         self._hook_finders()
 
     def is_installed(self, name: str) -> bool:
+        """Return whether a module's top-level package is built in, or is loaded and installed."""
         top = name.partition(".")[0]
         if top not in self._installed and _is_installed(module_path(sys.modules.get(top))):
             self._installed.add(top)
         return top in self._installed
 
     def record_use(self, name: str, by_project: bool = True) -> None:
-        """Take in that the current owner uses a module."""
+        """Record that the current owner uses a module.
+
+        An installed module is no owner. But if the project's own code imports it, it may bring in native
+        code.
+        """
         owners, top = self._owners, name.partition(".")[0]
         if not self.is_installed(name):
             owners.link(owners.current, f"module {name}")
@@ -94,7 +118,7 @@ class ImportTracker:
             owners.link(owners.current, LIBRARIES)  # It may load one on the project's behalf.
 
     def link_attributes(self) -> None:
-        """Link code that says `package.part` to that module, though only another has imported it."""
+        """Link code that says `package.child` to that module, even if only other code has imported it."""
         for (owner, package), words in list(self._package_holders.items()):
             pending = [package]
             while pending:
@@ -122,6 +146,7 @@ class ImportTracker:
         builtins.__import__ = __import__
 
     def _record_statement(self, name: str, namespace: Any, fromlist: Any, level: int, module: object) -> None:
+        """Link the current owner to the modules that one successful import statement names."""
         hook_frame = sys._getframe(1)
         frame = hook_frame.f_back or hook_frame  # Native code may import with no frame of its own.
         statement = self._owners.current, id(frame.f_code), frame.f_lasti, f"{name} {fromlist}"
@@ -147,7 +172,10 @@ class ImportTracker:
                 )
 
     def _hook_loading(self) -> None:
-        """Both the import statement and `importlib.import_module` look this function up by its name."""
+        """Make each of the project's modules the owner while it loads.
+
+        Both the import statement and `importlib.import_module` look `_find_and_load` up by its name.
+        """
         bootstrap, owners = vars(importlib)["_bootstrap"], self._owners
         original = bootstrap._find_and_load
 
@@ -172,8 +200,10 @@ class ImportTracker:
         bootstrap._find_and_load = find_and_load
 
     def _record_module(self, name: str) -> None:
+        """Link a module that has just loaded to its package, and an extension module to native code."""
         owner, path, link = f"module {name}", module_path(sys.modules.get(name)), self._owners.link
         if _is_installed(path):
+            # Only now that it has loaded is it known to be installed.
             link(COMMON, owner)
             return
         parent, _, child = name.rpartition(".")
@@ -186,18 +216,19 @@ class ImportTracker:
         self._on_load(name)
 
     def _record_injected_modules(self, owner: str) -> None:
-        """A module that was put in `sys.modules` by hand depends on the owner that loaded it."""
+        """Link each module that was put in `sys.modules` by hand to the owner that has just been left."""
         if len(sys.modules) == self._count or owner in (COMMON, UNATTRIBUTED):
             return
         self._count, injected = len(sys.modules), sys.modules.keys() - self._known
         self._known |= injected
         for name in (name for name in injected if not self.is_installed(name)):
-            # The owner that put it there may be one around this one.
+            # The enclosing owner may have been the one that put it there.
             for each in (owner, self._owners.current):
                 self._owners.link(f"module {name}", each)
             self._record_module(name)
 
     def _hook_finders(self) -> None:
+        """Report each search for a module, in the place of the finders' listings of whole directories."""
         finder_class: Any = FileFinder
         original_find, original_fill, owners = finder_class.find_spec, finder_class._fill_cache, self._owners
 
@@ -218,16 +249,17 @@ class ImportTracker:
                 owners.leave(UNATTRIBUTED)
 
         def note_entry(entry: str) -> Any:
-            """A directory on `sys.path` that is missing gets no finder, and is not looked at again."""
+            """Report an entry of `sys.path` that is no directory. Python would not look at it again."""
             if not os.path.isdir(entry or "."):
                 self._channel.report("absent", os.path.abspath(entry))
-            raise ImportError
+            raise ImportError  # This passes the entry on to the next path hook.
 
         finder_class.find_spec, finder_class._fill_cache = find_spec, fill_cache
         sys.path_hooks.insert(0, note_entry)
 
 
 def _names_and_strings(code: CodeType) -> Iterator[str]:
+    """Yield the names and string constants in some code: all that it could use as an attribute."""
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, CodeType):

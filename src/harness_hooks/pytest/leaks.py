@@ -1,7 +1,8 @@
-"""Finds what a file's tests leave changed in their process, where it could affect the files after them.
+"""Finds the state that a file's tests leave changed in their process, where it could affect later files.
 
-It follows environment variables, the current directory, `sys.path`, the functions of installed modules, and
-the variables of the project's modules and the shared fixtures, with their items and attributes.
+It watches the environment variables, the current directory, `sys.path`, the functions of installed modules,
+and the variables of the project's modules and of shared fixtures, with their items and attributes. The
+harness compares each file's leaks with those of its last pass.
 """
 
 from __future__ import annotations
@@ -21,24 +22,28 @@ from harness_hooks.pytest.state import OPAQUE_PACKAGES
 
 _MAX_DEPTH, _MAX_CONTAINERS = 3, 2000
 _SCALAR_TYPES = frozenset({str, bytes, int, float, bool, type(None)})
+# The test tools themselves, whose state changes with every test.
 _IGNORED_PACKAGES = (*OPAQUE_PACKAGES, "__main__", "coverage", "execnet", "harness_hooks", "logging", "xdist")
+# The one holder that stands for all installed modules.
 _INSTALLED = "installed modules"
 _MISSING = object()
 
 
 class Leak(NamedTuple):
+    """One change that outlasts the file that made it."""
+
     # As in `module settings.DEBUG`.
     location: str
-    # A digest of the place and of what it holds now. Where that is an object, only its type counts.
+    # A digest of the location and its new value. Of an object that is no scalar, only the type counts.
     digest: str
     # It replaces or removes something public. Filling a cache only adds, or sets something private.
     overwrites: bool
-    # As for `Leaks.watch`. It is empty if any file may be affected.
+    # The holder that it is in. Empty if any file may be affected.
     holder: str = ""
 
 
 class _Baseline:
-    """Dictionaries, lists and sets by their places, each with a copy."""
+    """Shallow copies of some dictionaries, lists and sets, to compare those with later."""
 
     def __init__(self, containers: Iterable[tuple[str, Any]]) -> None:
         self._copies = [(location, each, _entries(each)) for location, each in containers]
@@ -46,8 +51,9 @@ class _Baseline:
         self._referents = gc.get_referents(*self._containers)
 
     def differences(self) -> Iterator[tuple[str, object, object]]:
-        """Yield each place with its old and its new value."""
-        with suppress(Exception):  # Lists compare by identity first, and only then call any `__eq__`.
+        """Yield the location, the old value and the new value of each entry that has changed."""
+        # The fast path. Lists compare their items by identity first, and only then call any `__eq__`.
+        with suppress(Exception):
             if gc.get_referents(*self._containers) == self._referents:
                 return
         for location, container, old in self._copies:
@@ -55,14 +61,18 @@ class _Baseline:
             for key in [*old, *(key for key in new if key not in old)]:
                 before, after = old.get(key, _MISSING), new.get(key, _MISSING)
                 is_equal = type(before) is type(after) and type(after) in _SCALAR_TYPES and before == after
-                # When a weak reference goes is the garbage collector's affair.
+                # A weak reference goes whenever the garbage collector runs, so it is no leak.
                 is_weak = issubclass(type(before), ReferenceType) or issubclass(type(after), ReferenceType)
                 if before is not after and not is_equal and not is_weak:
                     yield f"{location}.{key if _is_stable(key) else '*'}", before, after
 
 
 class LeakDetector:
-    """A holder is `module NAME` or `fixture NAME`. `mask` removes what differs between runs from a text."""
+    """Compares the process and the holders with how they were when the running file began.
+
+    A holder is `module NAME` or `fixture NAME`. `ignored_variables` are environment variables that the
+    harness itself changes. `mask` removes from a text what differs between runs.
+    """
 
     def __init__(self, ignored_variables: Collection[str], mask: Callable[[str], str]) -> None:
         self._ignored_variables, self._mask = {*ignored_variables, "PYTEST_CURRENT_TEST"}, mask
@@ -70,24 +80,28 @@ class LeakDetector:
         self._baselines: dict[str, _Baseline] = {}
         self._process: dict[str, str] = {}
         self._module_count = 0
-        # What shared fixtures did. It goes with them, whichever file they are set up for.
+        # The changes that shared fixtures made. They belong to no file, whichever one the fixture was set up
+        # for.
         self._exempt: set[Leak] = set()
 
     def watch(self, holder: str, value: object) -> None:
+        """Take a holder's present state as its baseline."""
         self._values[holder] = value
         self._baselines[holder] = _Baseline(_find_containers(value, holder))
 
     def unwatch(self, holder: str) -> set[Leak]:
-        """Return what has been left in it."""
+        """Stop watching a holder, and return the leaks that are in it."""
         found = {each for each in self.find([holder]) if each.holder == holder}
         self._values.pop(holder, None)
         self._baselines.pop(holder, None)
         return found
 
     def exempt(self, leaks: Iterable[Leak]) -> None:
+        """Leave these changes out of all later results."""
         self._exempt.update(leaks)
 
     def begin_file(self) -> None:
+        """Take the baseline of the process, and of the installed modules if they may have changed."""
         self._process = self._process_state()
         if self._module_count != len(sys.modules) or _INSTALLED not in self._baselines:
             self._module_count = len(sys.modules)
@@ -98,7 +112,10 @@ class LeakDetector:
             )
 
     def find(self, holders: Iterable[str] | None = None, *, ends_file: bool = False) -> set[Leak]:
-        """Return what has changed since the file began, in the process and in these holders or all."""
+        """Return what has changed since the file began, in the process and in these holders, or all for None.
+
+        With `ends_file`, the present state becomes the baseline for the next file.
+        """
         old, new = self._process, self._process_state()
         found = {
             self._leak(
@@ -109,7 +126,8 @@ class LeakDetector:
         for holder in self._baselines.keys() & {_INSTALLED, *(self._values if holders is None else holders)}:
             differences = list(self._baselines[holder].differences())
             for location, before, after in differences:
-                # An installed module's other variables are its own affair. pytest sets `sys.last_type`.
+                # In an installed module, only a replaced function or class counts. pytest sets
+                # `sys.last_type`.
                 is_patched = callable(before) and not location.startswith("module sys.last_")
                 if (holder != _INSTALLED or is_patched) and not issubclass(type(after), ModuleType):
                     is_public = "._" not in location.removeprefix(holder)
@@ -142,12 +160,15 @@ class LeakDetector:
 
 
 def _is_stable(key: object) -> bool:
-    """A large number may be an address."""
+    """Return whether a key is the same from run to run. A large integer may be an address."""
     return abs(key) < 1 << 32 if isinstance(key, int) and type(key) is int else type(key) in _SCALAR_TYPES
 
 
 def _entries(container: Any) -> dict[object, object]:
-    """A list's or a set's items have no keys that would stay the same, so each is its own."""
+    """Return a container's entries as a dictionary, without dunder names.
+
+    The items of a list or a set have no keys that would stay the same, so each is keyed by itself or its id.
+    """
     if issubclass(type(container), dict):
         return {
             key: item for key, item in dict.copy(container).items() if type(key) is not str or key[:2] != "__"
@@ -158,7 +179,10 @@ def _entries(container: Any) -> dict[object, object]:
 
 
 def _find_containers(value: object, holder: str) -> Iterator[tuple[str, Any]]:
-    """It stops at the attributes of a class, and at an object's private ones, which is where caches are."""
+    """Yield the containers in a holder's value with their locations, breadth first and within the limits.
+
+    The search does not go below a class's attributes, nor into an object's private ones, where caches are.
+    """
     module, visited = holder.removeprefix("module "), set[int]()
     level = [(holder, module_namespace(value) if issubclass(type(value), ModuleType) else value)]
     for _ in range(_MAX_DEPTH):
@@ -179,6 +203,10 @@ def _find_containers(value: object, holder: str) -> Iterator[tuple[str, Any]]:
 
 
 def _as_container(value: Any, module: str) -> Any:
+    """Return the dictionary, list or set that holds a value's contents, or None if it is not to be watched.
+
+    A class counts only in the module that defines it.
+    """
     cls = type(value)
     if cls in _SCALAR_TYPES or issubclass(cls, (FunctionType, ModuleType)):
         return None

@@ -1,22 +1,39 @@
-"""The pytest plug-in that leaves out the tests which need not run, and reports on the rest.
+"""The pytest plug-in that deselects the tests which need not run, and reports on the rest.
 
-Every file is collected as usual, so collection errors, clashes and what one file imports for another are
-those of a plain run. Only if tests were asked for by name are the other files not imported.
+Every file is collected as usual, so collection errors, name clashes and what one file imports for another are
+those of a plain run. Files are left unimported only if tests were asked for by name, or after a crash.
 
-| In the request | Is                                                                      |
-|----------------|-------------------------------------------------------------------------|
-| `remembered`   | for each file whose pass holds, its definition and its borrowed modules |
-| `leaking`      | the files that overwrite something in the process, and leave it so      |
-| `names`        | the paths and node ids that were asked for, if any                      |
-| `shard`        | the case's id, the shard's number and the number of shards, if any      |
-| `done`         | the node ids and files that an earlier session finished or crashed in   |
-| `workers`      | how many are idle, for `-n auto`                                        |
-| `cache`        | a directory for pytest's cache                                          |
+| Request key | Value                                                                   |
+|-------------|-------------------------------------------------------------------------|
+| `cached`    | for each file with a valid pass: [definition, implicit imports]         |
+| `leaking`   | the files that overwrite something in the process, and leave it so      |
+| `names`     | the paths and node ids that were asked for, if any                      |
+| `shard`     | [the case's id, the shard's number, the number of shards], or null      |
+| `done`      | the node ids and files that an earlier session finished or crashed in   |
+| `workers`   | how many workers the session may use, for `-n auto`                     |
+| `cache_dir` | a directory for pytest's cache, directly in the session's TMPDIR        |
 
-A file's definition is a digest of what collection came to for it. It borrows a module that it uses, and that
-another file imports.
+| Report                | Fields                                                                      |
+|-----------------------|-----------------------------------------------------------------------------|
+| `collecting`          | the file whose collection starts, or `LISTING` when it ends                 |
+| `uncollected`         | file, a collector's node id, `failed` or `skipped`, output                  |
+| `order`               | "", the files in the order of their tests                                   |
+| `file`                | file, its definition, whether it is a cache hit, the node ids that will run |
+| `matched`             | an entry of `names` that selects a test                                     |
+| `started`, `finished` | node id                                                                     |
+| `outcome`             | node id, `passed`, `failed` or `skipped`, output                            |
+| `file_finished`       | file, implicit imports, leaks as [location, digest, overwrites, source]     |
+| `ended`               | none: the session has reached its end                                       |
+| `uses`                | an owner, and an owner that it uses                                         |
+| `lookup`              | an owner, and a `DIRECTORY/MODULE` that it searched for                     |
+| `searched`, `absent`  | a directory on `sys.path`; an entry of it that is no directory              |
+| `temporary`           | pytest's cache directory                                                    |
 
-PYTEST_DONT_REWRITE
+A file is named by its path from the project's root, and whatever lies in no file by `LISTING`. A file's
+definition is a digest of what collection gave for it: its node ids, its conftest.py files and modules, and
+the set-up of the session. The markers are the names of owners.
+
+This word keeps pytest from rewriting the module's assertions: PYTEST_DONT_REWRITE
 """
 
 from __future__ import annotations
@@ -37,8 +54,9 @@ Wrapper = Generator[None, Any, Any]
 
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    """Open the channel and register the plug-in's parts. pytest calls this as it loads the module."""
     channel = Channel()
-    # A new default, so that no session litters the project or learns of an earlier one.
+    # Change the default, so that no session litters the project or sees an earlier one's cache.
     parser.addini("cache_dir", "Cache directory path", default=channel.request["cache_dir"])
     pluginmanager.register(tracker := Tracker(channel), "harness-tracker")
     pluginmanager.register(_Selector(channel, tracker), "harness-selector")
@@ -46,18 +64,22 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
 
 
 def _is_within(name: str, outer: str) -> bool:
+    """Return whether a path or node id is `outer`, or a file, test or parameter below it."""
     return name == outer or outer == "." or name.startswith((f"{outer}/", f"{outer}::", f"{outer}["))
 
 
 class _Selector:
+    """The hooks that compute each file's definition, and deselect the tests that need not run."""
+
     def __init__(self, channel: Channel, tracker: Tracker) -> None:
         self._channel, self._request, self._tracker = channel, channel.request, tracker
         self._done = set(self._request["done"])
-        # For each file, what its collection came to: skips, errors, and then the node ids of its tests.
+        # For each file, the collectors that failed or were skipped. They are part of its definition.
         self._collected: dict[str, list[str]] = {}
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_auto_num_workers(self) -> int | None:
+        """Give `-n auto` as many workers as the harness has idle. 0 runs the tests in this process."""
         if "PYTEST_XDIST_AUTO_NUM_WORKERS" in os.environ:
             return None
         return int(self._request["workers"]) if self._request["workers"] > 1 else 0
@@ -68,17 +90,21 @@ class _Selector:
         self._channel.report(
             "temporary", str(config.rootpath / os.path.expanduser(config.getini("cache_dir")))
         )
-        # pytest would miss a node id's test in a file that is left out.
+        # pytest would fail to find the test of a node id in a file that is not imported.
         config.args[:] = [self._strip_node_id(argument, config) for argument in config.args]
         return (yield)
 
     def _strip_node_id(self, argument: str, config: pytest.Config) -> str:
+        """Return a command-line argument, without its `::test` if its file will not be imported."""
         path = argument.partition("::")[0]
         name = self._channel.relative(config.invocation_params.dir / path)
         return argument if config.option.pyargs or self._should_import(name, config) else path
 
     def _should_import(self, name: str, config: pytest.Config) -> bool:
-        """A file is asked for by its path from the project's root, or from pytest's own."""
+        """Return whether a file is to be imported: it is not `done`, and it is among any `names`.
+
+        A name may be a path from the project's root, or from pytest's rootdir.
+        """
         paths = [each.partition("::")[0] for each in self._request["names"]]
         spellings = name, os.path.relpath(os.path.join(self._request["root"], name), config.rootpath)
         return name not in self._done and (
@@ -87,6 +113,7 @@ class _Selector:
 
     @pytest.hookimpl(tryfirst=True, specname="pytest_make_collect_report")
     def pytest_skip_file(self, collector: pytest.Collector) -> pytest.CollectReport | None:
+        """Collect nothing from a file that is not to be imported."""
         name = containing_file(collector, self._channel)
         if name == LISTING or self._should_import(name, collector.config):
             return None
@@ -94,6 +121,7 @@ class _Selector:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Wrapper:
+        """Report which file is being collected, in case it crashes, and any collector that does not pass."""
         name = containing_file(collector, self._channel)
         if name != LISTING and not self._should_import(name, collector.config):
             return (yield)
@@ -110,7 +138,10 @@ class _Selector:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> Wrapper:
-        """This comes after the project's own hooks, which see every test."""
+        """Report each file's definition, and deselect the tests that are cached or not asked for.
+
+        This runs after the project's own hooks, so those see every test.
+        """
         result = yield
         by_file: dict[str, list[pytest.Item]] = defaultdict(list, {name: [] for name in self._collected})
         files = [containing_file(item, self._channel) for item in items]
@@ -128,7 +159,8 @@ class _Selector:
             ]
             definitions[name] = label_of("\0".join(parts).replace(self._request["root"], ""))
         cached = {name for name, definition in definitions.items() if self._is_cached(name, definition)}
-        # A file that runs must find what the files before it leave.
+        # A file that runs must see what earlier files leave behind. So a leaking file runs too, cached or
+        # not, if any file after it does.
         order = list(dict.fromkeys(files))
         self._channel.report("order", "", order)
         while order and order[-1] in cached:
@@ -150,6 +182,7 @@ class _Selector:
         return result
 
     def _is_cached(self, name: str, definition: str) -> bool:
+        """Return whether a file's definition is unchanged, and its implicit imports are still loaded."""
         cached_definition, implicit_imports = self._request["cached"].get(name, ("", ()))
         return (
             name != LISTING
@@ -158,7 +191,7 @@ class _Selector:
         )
 
     def _session_setup(self, config: pytest.Config) -> list[str]:
-        """Return what pytest's own search at its start came to."""
+        """Return what pytest found as it started: rootdir, settings file, distributions and plug-ins."""
         installed: set[str] = set()
         for directory in filter(os.path.isdir, [os.path.realpath(entry) for entry in sys.path]):
             self._channel.report("searched", directory)
@@ -172,6 +205,7 @@ class _Selector:
         return [str(config.rootpath), str(config.inipath), *sorted(installed | plugins)]
 
     def _is_wanted(self, item: pytest.Item, name: str) -> bool:
+        """Return whether a test of the file `name` is in this shard, was asked for, and is not `done`."""
         request = self._request
         if request["shard"]:
             case, number, count = request["shard"]
@@ -187,10 +221,14 @@ class _Selector:
 
 
 class _Reporter:
-    """Under pytest-xdist only the controller reports, since it also hears of a worker's crash."""
+    """The hooks that report the start, the outcomes and the end of each test.
+
+    Under pytest-xdist only the controller reports, since it also hears of a worker's crash.
+    """
 
     def __init__(self, channel: Channel) -> None:
         self._channel, self._pid = channel, os.getpid()
+        # Bound now, because a test may mock it.
         self._get_pid = os.getpid
 
     def _report(self, *fields: object) -> None:
@@ -205,7 +243,7 @@ class _Reporter:
         self._report("started", nodeid)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        # A set-up that passed says nothing of the test, and nor does the skip of one subtest.
+        # A set-up that passed says nothing about the test, and nor does the skip of one subtest.
         is_subtest = type(report).__name__.lower() == "subtestreport"
         if report.failed:
             sections = (f"--- {title} ---\n{clip_output(text)}" for title, text in report.sections)

@@ -7,7 +7,7 @@ import pytest
 
 
 def add(project, name, script="true", properties=""):
-    """Adds a test that notes each of its runs."""
+    """Add a test that appends its name to the file `ran` each time it runs."""
     project.write(f"{name}.sh", f"echo {name} >>../ran\n{script}\n")
     listing = project.root / "dir/CTestTestfile.cmake"
     listing.parent.mkdir(exist_ok=True)
@@ -17,13 +17,14 @@ def add(project, name, script="true", properties=""):
 
 
 def run(project, keys="", *options):
-    """The case, and the tests that really ran."""
+    """Run the case, and return its entry of results.json and the tests that really ran."""
     notes = project.write("ran", "")
     project.cases(f"it: {{dir: dir, {keys}}}", kind="ctest")
     return project.run(*options).cases["it"], notes.read_text().split()
 
 
 def statuses(case):
+    """Return the status of each inner test, by name."""
     return {test["name"]: test["status"] for test in case["tests"]}
 
 

@@ -34,6 +34,7 @@ TEST(Late, Status) { atexit([] { _exit(3); }); }
 
 @pytest.fixture(scope="module")
 def binary(tmp_path_factory):
+    """The program that `TESTS` compiles to."""
     needs_programs("c++")
     path = tmp_path_factory.mktemp("gtest") / "tests"
     command = ["c++", "-x", "c++", "-", "-o", path, "-lgtest", "-lgtest_main", "-pthread"]
@@ -45,6 +46,7 @@ def binary(tmp_path_factory):
 
 
 def run(project, binary, keys):
+    """Run a case with these keys on a copy of the program, and return its entry of results.json."""
     shutil.copy(binary, project.root)
     project.cases(f"it: {{binary: tests, {keys}}}", kind="gtest")
     return project.run().cases["it"]
@@ -145,6 +147,7 @@ def compile_c(project, output, source, *flags):
 
 
 def library(project, path, value):
+    """Build a shared library whose function `value` returns this value."""
     compile_c(project, path, f"int value(void) {{ return {value}; }}", "-shared")
 
 

@@ -1,4 +1,4 @@
-"""What every kind with inner tests gets: one memory for each test, names, workers, shards and a debugger."""
+"""What every kind with inner tests gets: per-test caching, names, workers, shards and a debugger."""
 
 import shlex
 import sys
@@ -8,17 +8,23 @@ import pytest
 from tests.harness.everything import copied
 from tests.harness.native import LIT_CONFIG
 
+# A test's name that a shell, a glob or a regular expression would misread.
 ODD = "it's [a] $b+(c)*"
 
 
 class Suite:
-    """The case `it`, of any kind. Each test is a shell script that notes its run."""
+    """The case `it`, of any kind. Each test is a shell script that appends its name to the file `ran`."""
 
     def __init__(self, project, kind):
         self.project, self.kind = project, kind
         self._names = []
 
     def write(self, tests, keys=""):
+        """Write the case, with a test for each name and script in `tests`.
+
+        The method named after the kind writes that runner's files, and returns the case's keys and the rest
+        of the manifest.
+        """
         project, self._names = self.project, list(tests)
         for name, script in tests.items():
             project.write(
@@ -62,12 +68,13 @@ class Suite:
         return "paths: [py]", ""
 
     def full_name(self, name):
+        """Return the name by which the kind knows a test."""
         if self.kind == "pytest":
             return f"py/test_{self._names.index(name)}.py::test[{name}]"
         return f"lit/{name}.test" if self.kind == "lit" else name
 
     def run(self, *arguments):
-        """The report, and the tests that really ran."""
+        """Run the harness, and return its report and the tests that really ran."""
         notes = self.project.write("ran", "")
         report, ran = self.project.run(*arguments), notes.read_text().splitlines()
         # A signal to the runner makes the tests that are under way run again, which their log then says.
@@ -131,6 +138,7 @@ def test_shards_hold_each_test_once_and_merge_into_one_case(suite, make_project)
 
 @pytest.mark.parametrize("suite", ["scripts", "ctest", "meson", "lit"], indirect=True)
 def test_tests_share_the_workers(suite):
+    # Each test waits for the other, so they pass only if they run at once.
     meet = "touch build/{}; timeout 30 sh -c 'until test -e build/{}; do sleep 0.01; done'"
     suite.write({"a": meet.format("a", "b"), "b": meet.format("b", "a")})
     assert suite.run()[0].status == 0

@@ -13,7 +13,7 @@ CHECKER = f"config.substitutions.append(('FileCheck', '{Path(sys.executable).wit
 
 @pytest.fixture
 def suite(make_project):
-    """lit does not quote the paths that it substitutes."""
+    """A project with one passing lit test. Its path is plain, since lit substitutes it unquoted."""
     project = make_project("plain")
     project.write("test/lit.cfg", LIT_CONFIG + CHECKER)
     project.write("test/pass.test", "RUN: echo good | FileCheck %s\nCHECK: good")
@@ -22,6 +22,7 @@ def suite(make_project):
 
 
 def run(project, *arguments):
+    """Run the case, and return its entry of results.json and the tests that lit's log shows."""
     report = project.run(*arguments)
     ran = (
         re.findall(r"^[A-Z]+: suite :: (\S+)\.test \(", project.log("it"), re.MULTILINE) if report.ran else []

@@ -10,6 +10,7 @@ import pytest
 from harness.kinds.pipelines import emulate_pipefail
 from tests.kernels.programs import needs_programs
 
+# Each script, and the status of a case that runs it.
 SCRIPTS = {
     "false | cat": "failed",
     "true | false | cat": "failed",
@@ -40,7 +41,10 @@ def test_a_build_fails_too(project):
 
 
 def script(rng, depth):
-    """Each stage reads all its input, so none dies of SIGPIPE."""
+    """Return a random shell script, nested up to `depth` levels.
+
+    Each stage reads all its input, so none dies of SIGPIPE, which bash's pipefail would treat differently.
+    """
 
     def inner():
         return script(rng, depth - 1)

@@ -1,9 +1,13 @@
-"""Python kinds: warm workers, stages, and what a kind may require."""
+"""Kinds that are written in Python: warm workers, stages, and what a kind may require.
+
+The cases are of the kind `toy`, in `tests/harness/fixtures/toy_kind.py`.
+"""
 
 import pytest
 
 
 def logged_stages(project, name="a"):
+    """Return the lines of a case's log, which say whether each stage ran or was reused."""
     return [line.removeprefix("stage ") for line in project.log(name).splitlines()]
 
 

@@ -16,16 +16,19 @@ MARKER = "marker = pathlib.Path('build/harness/marker')"
 
 @pytest.fixture
 def suite(project):
+    """A project with the pytest case `unit`, and a file that no change should rerun."""
     project.cases("unit: {paths: [tests]}", kind="pytest")
     project.write("tests/test_bystander.py", GOOD)
     return project
 
 
 def add_test(project, name, body):
+    """Write `tests/test_NAME.py`, with one test that has this body."""
     project.write(f"tests/test_{name}.py", f"import os, sys, pathlib, pytest\ndef test_it():\n    {body}\n")
 
 
 def files_run(project, *arguments, verdict="passed"):
+    """Run the case, check its status, and return the short names of the files whose tests ran."""
     report = project.run(*arguments)
     assert report.verdicts == {"unit": verdict}, report.output
     started = re.findall(r"^tests/\S*test_(\w+)\.py ", project.log("unit"), re.MULTILINE)
@@ -33,6 +36,7 @@ def files_run(project, *arguments, verdict="passed"):
 
 
 def why(project):
+    """Return what `harness why` says of the case."""
     return project.harness("why").output.removeprefix("s:unit: ").strip()
 
 
@@ -130,6 +134,7 @@ def test_what_a_subprocess_or_native_code_reads_counts_for_its_file_alone(suite)
     assert files_run(suite, verdict="failed") == ["loads", "starts"]
 
 
+# For each way to share data that is read only once: the files to write, and a test's body.
 SHARED = {
     "an import": (
         {"tests/shared.py": "VALUE = open('data').read()"},
@@ -310,6 +315,7 @@ def test_a_package_that_a_test_installs_in_tmpdir_counts_for_that_file_alone(sui
     assert files_run(suite) == ["a"]
 
 
+# For each type of leak: the statement that causes it, and an expression that is true without it.
 LEAKS = {
     "variable": ("os.environ['LEFT'] = '1'", "'LEFT' not in os.environ"),
     "directory": ("os.chdir('tests')", "os.path.exists('suites')"),

@@ -43,6 +43,7 @@ NON_PASSES = {
 
 
 def statuses(case):
+    """Return the status of each inner test, by name."""
     return {test["name"]: test["status"] for test in case["tests"]}
 
 
@@ -76,7 +77,7 @@ def test_a_pass_needs_status_0_and_a_complete_report_in_which_a_test_ran(project
     assert report.verdicts == {name: status for name, (_, _, status, _) in NON_PASSES.items()}
     for name, (*_, words) in NON_PASSES.items():
         assert words in report.cases[name]["message"]
-    # These files are remembered, as they would be beside one that passes. Their cases still do not pass.
+    # These files are cached, as they would be beside one that passes. Their cases still do not pass.
     assert project.run("deselected", "skipped").verdicts == {"deselected": "failed", "skipped": "failed"}
 
 
@@ -149,7 +150,7 @@ def test_arguments_after_two_dashes_go_to_pytest_and_store_no_verdict(project):
 
 @pytest.fixture
 def plain(make_project):
-    """Given no paths, pytest refuses a folder with brackets in its name."""
+    """A project with a plain path. Given no paths, pytest rejects a directory with brackets in its name."""
     return make_project("plain")
 
 

@@ -32,7 +32,7 @@ const opened = id => {
 
 @pytest.fixture
 def evaluate_in_page(project, tmp_path):
-    """Gives the value of an expression in a copy of the page, which has no other file beside it."""
+    """A function that evaluates JavaScript in a copy of the page, which has no other file beside it."""
     needs_programs("chromium")
 
     def evaluate(expression):

@@ -1,4 +1,4 @@
-"""What a run prints and writes."""
+"""What a run prints on the terminal, and writes to results.json, junit.xml and the logs."""
 
 import json
 import os

@@ -1,4 +1,8 @@
-"""Has ctest list its tests, or run some of them."""
+"""Calls ctest to list its tests or to run some of them.
+
+Tests are listed with `--show-only=json-v1`, and selected by their numbers with -I, since names need not be
+unique. The verdicts come from `--output-junit`.
+"""
 
 import json
 import os
@@ -18,17 +22,22 @@ from harness.process.job import JobContext, Program
 from harness.process.log import Tail
 from harness.process.sanitizers import REPORTED, has_fatal_report
 
-# With these, the tests cannot be picked by number.
+# With one of these among the case's own arguments, -I cannot select tests. All of them then run together.
 _NUMBERING_OPTIONS = frozenset({"-I", "--tests-information", "-U", "--union", "--rerun-failed"})
 _JOBS_OPTION = re.compile(r"-j\d*|--parallel(=.*)?")
 _MAX_OUTPUT_BYTES = str(256 << 10)
 _MAX_SUMMARY_BYTES = 4 << 20
+# A line of ctest's closing list of failures, such as `3 - name (SEGFAULT)`.
 _FAILURE_REASON = re.compile(r"^\t *\d+ - (.*) \(([^()]*)\)", re.MULTILINE)
+# ctest puts this in output that it has cut short.
 _TRUNCATED = "of the test output was removed since it exceeds"
+# With one of these the project has said what passes, so GoogleTest's output does not overrule it.
 _VERDICT_PROPERTIES = frozenset({"WILL_FAIL", "PASS_REGULAR_EXPRESSION"})
 
 
 class CTestDriver:
+    """Lists and runs the tests of one case. `command` is ctest with the case's arguments."""
+
     def __init__(self, case: Case, context: JobContext, command: Sequence[str]) -> None:
         self._case, self._context = case, context
         self._command = [*command, *context.arguments]
@@ -38,9 +47,10 @@ class CTestDriver:
             self._command[position] = self._make_wrapper_directory(self._command[position], wrapper)
 
     def list_tests(self) -> list[Item]:
-        """Return those that the command selects, with the fixtures that they need."""
+        """Return the tests that the command selects, with the fixtures that they need."""
         tests = self._show_only(self._command)
         has_fixtures = any("FIXTURES_REQUIRED" in test.properties for test in tests)
+        # -FA leaves out the fixtures that ctest adds by itself. They have no number for -I.
         selected = self._show_only([*self._command, "-FA", ".*"]) if has_fixtures else tests
         items = make_items(tests, selected, self._context.environment)
         if not self._selects_by_number:
@@ -49,14 +59,15 @@ class CTestDriver:
         return items
 
     def run(self, tests: Sequence[Item]) -> Iterator[Verdict]:
+        """Run the tests in one or more calls of ctest, and yield their verdicts."""
         for batch in self._batches(tests):
             yield from self._call(batch, self._context.measuring(batch[0].name))
 
     def _batches(self, tests: Sequence[Item]) -> list[Sequence[Item]]:
-        """Return the tests of each call of ctest.
+        """Split the tests into calls of ctest.
 
         Its report cannot tell tests of one name apart, so those go to different calls. Under --cov each test
-        has a call of its own, since variables say where its coverage goes.
+        has a call of its own, with its fixtures, since environment variables say where its coverage goes.
         """
         if not self._selects_by_number:
             return [tests]
@@ -68,6 +79,7 @@ class CTestDriver:
             )
             return [[test, *(by_name[name] for name in test.needs)] for test in leading]
         batches: dict[int, list[Item]] = defaultdict(list)
+        # For each name, the first batch that has no test of that name yet.
         next_batch: Counter[str] = Counter()
         for group in group_by_needs(tests):
             number = max(next_batch[test.definition["name"]] for test in group)
@@ -77,7 +89,10 @@ class CTestDriver:
         return list(batches.values())
 
     def _make_wrapper_directory(self, directory: str, wrapper: Sequence[str]) -> str:
-        """Return a directory that has the same tests, each behind the wrapper. ctest has no option for it."""
+        """Create and return a directory that has the tests of `directory`, each behind the wrapper.
+
+        ctest has no option for a wrapper, so this directory redefines `add_test` and includes the real one.
+        """
         wrapped = self._context.scratch / "wrapped"
         wrapped.mkdir(exist_ok=True)
         lines = [
@@ -92,7 +107,7 @@ class CTestDriver:
         completed = self._context.execute([*command, "--show-only=json-v1"], capture=True, quiet=True)
         text = os.fsdecode(completed.stdout)
         try:
-            # A test file's own messages may come first.
+            # Messages from a CTestTestfile.cmake may come before the JSON.
             return list(map(ListedTest.from_json, json.loads(text[text.index("{\n") :])["tests"]))
         except (ValueError, KeyError):
             raise RunnerError(
@@ -100,7 +115,9 @@ class CTestDriver:
             ) from None
 
     def _call(self, tests: Sequence[Item], variables: Mapping[str, str]) -> Iterator[Verdict]:
+        """Run ctest once on these tests, with `variables` in its environment, and yield the verdicts."""
         numbers, report = self._context.scratch / "numbers", self._context.scratch / "ctest.xml"
+        # The format of -I is start, end, stride, and then single numbers. A file has no limit on its length.
         numbers.write_text(",".join(["0,0,0", *(str(test.handle) for test in tests if test.handle)]) + "\n")
         report.unlink(missing_ok=True)
         command = [*self._command, "--output-junit", str(report)]
@@ -124,7 +141,7 @@ class CTestDriver:
             reported[testcase.get("name", "")].append(testcase)
         # The report does not tell a crash or a time-out from a failed check.
         reasons = dict(_FAILURE_REASON.findall(tail.text.rpartition("The following tests FAILED:")[2]))
-        # If tests of one name had to share this call, one that fails takes the rest along.
+        # If tests of one name had to share this call, each gets all their verdicts, so one failure fails all.
         statuses = set()
         for test in tests:
             name = test.definition["name"]
@@ -149,6 +166,7 @@ def _cmake_quote(text: str) -> str:
 
 
 def _verdict(test: Item, testcase: Element, reason: str) -> Verdict:
+    """Return the verdict for a `testcase` element. `reason` is ctest's word for the failure, if any."""
     status, output = testcase.get("status"), testcase.findtext("system-out") or ""
     skip_message = "".join(each.get("message", "") for each in testcase.iter("skipped"))
     if status == "disabled" or (status == "notrun" and skip_message.startswith("SKIP_")):

@@ -1,4 +1,4 @@
-"""The `ctest` kind's keys and requirements. Every run imports this module, so it stays light."""
+"""The `ctest` kind's schema and requirements. A run with nothing to do imports this, so it stays light."""
 
 import os
 import re
@@ -19,6 +19,8 @@ _TEXT: Schema = {"type": "string", "minLength": 1}
 
 
 class CTestKind(Runner):
+    """The kind of a case that runs ctest in a build directory."""
+
     schema: ClassVar[Schema] = {
         "required": ["dir"],
         "properties": {
@@ -32,12 +34,14 @@ class CTestKind(Runner):
     advice = "Check `dir`, `labels` and `filter`"
 
     def requirements(self, case: Case) -> Requirements:
-        # Fixtures, RUN_SERIAL and RESOURCE_LOCK hold only within one ctest.
+        # Fixtures, RUN_SERIAL and RESOURCE_LOCK work only within one ctest process.
         exclusive = [f"ctest in {os.path.normpath(case.settings['dir'])}"]
         return Requirements(tools=["ctest", *wrapper_tools(case)], exclusive=exclusive)
 
     def command(self, case: Case, root: Path) -> list[str]:
+        """Return the ctest command line that runs all the tests of the case."""
         settings = case.settings
+        # -L takes a regular expression, and `labels` are literal.
         labels = (re.sub(r"[][\\^$.|?*+()]", r"\\\g<0>", label) for label in settings.get("labels", ()))
         return [
             *("ctest", "--test-dir", os.path.normpath(root / settings["dir"])),

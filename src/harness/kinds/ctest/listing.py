@@ -1,4 +1,4 @@
-"""Turns ctest's own account of its tests into items."""
+"""Converts the tests that `ctest --show-only=json-v1` describes into `Item`s."""
 
 import os
 from collections import Counter, defaultdict
@@ -12,7 +12,7 @@ _FIXTURE_PROPERTIES = ("FIXTURES_REQUIRED", "FIXTURES_SETUP", "FIXTURES_CLEANUP"
 
 
 class ListedTest(NamedTuple):
-    """As `--show-only=json-v1` has it."""
+    """One test of ctest's listing, with its CMake properties by name."""
 
     name: str
     command: Sequence[str]
@@ -28,15 +28,16 @@ class ListedTest(NamedTuple):
         return str(self.properties.get("WORKING_DIRECTORY", ""))
 
     def values(self, *names: str) -> list[str]:
+        """Return the items of these list-valued properties, one list after the other."""
         return [value for name in names for value in self.properties.get(name, ())]
 
 
 def make_items(
     tests: Sequence[ListedTest], selected: Sequence[ListedTest], environment: Mapping[str, str]
 ) -> list[Item]:
-    """`selected` leaves out the fixtures that ctest adds by itself.
+    """Return an item for each of `tests`. `selected` is the same list without the fixtures that ctest adds.
 
-    Tests in different folders may share a name. The second is then `name (2)`.
+    Tests in different directories may share a name. The second is then called `name (2)`.
     """
     numbers: dict[tuple[str, str], list[int]] = defaultdict(list)
     for number, test in enumerate(selected, 1):
@@ -49,13 +50,13 @@ def make_items(
     return [
         Item(
             key,
-            # DEPENDS changes with the selection, and `needs` stands for it.
+            # DEPENDS changes with the selection, so it is left out. `needs` covers it.
             {"name": test.name, "properties": {**test.properties, "DEPENDS": None}},
             needs=graph.needs(key),
             command=test.command,
             cwd=test.cwd,
             env=_test_environment(test, environment),
-            # Its place in the selection, as -I takes it. A fixture that ctest adds has none.
+            # Its number in the selection, as -I takes it. A fixture that ctest adds gets 0.
             handle=free.pop(0) if (free := numbers[test.name, test.cwd]) else 0,
         )
         for key, test in by_key.items()
@@ -63,11 +64,12 @@ def make_items(
 
 
 def _test_environment(test: ListedTest, environment: Mapping[str, str]) -> dict[str, str]:
-    """Return those that the test's properties set. Only `harness exec` starts a test with them."""
+    """Return the environment variables that the test's properties set, as `harness exec` needs them."""
     variables = {
         name: value for name, _, value in (each.partition("=") for each in test.values("ENVIRONMENT"))
     }
     for name, _, change in (each.partition("=") for each in test.values("ENVIRONMENT_MODIFICATION")):
+        # As in `PATH=path_list_prepend:/opt/bin`.
         operation, _, value = change.partition(":")
         value_type, _, end = operation.rpartition("_")
         separator = {"string": "", "path_list": os.pathsep, "cmake_list": ";"}.get(value_type)
@@ -80,7 +82,7 @@ def _test_environment(test: ListedTest, environment: Mapping[str, str]) -> dict[
 
 
 class _NeedsGraph:
-    """For each test, those that must run with it: its fixtures, and the tests that it DEPENDS on."""
+    """Which tests must run together with which: fixtures, and the tests that DEPENDS names."""
 
     def __init__(self, tests: Mapping[str, ListedTest]) -> None:
         self._tests = tests
@@ -92,6 +94,7 @@ class _NeedsGraph:
                 self._fixtures[fixture].append(key)
 
     def needs(self, key: str) -> list[str]:
+        """Return all the tests that this one needs, directly or not."""
         return sorted(reachable([key], self._direct_needs) - {key})
 
     def _direct_needs(self, key: str) -> list[str]:
@@ -99,6 +102,6 @@ class _NeedsGraph:
         fixtures = [
             other for fixture in test.values(*_FIXTURE_PROPERTIES) for other in self._fixtures[fixture]
         ]
-        # ctest has a clean-up depend on all the users of its fixture, only so that it comes last.
+        # ctest makes a clean-up depend on all the users of its fixture, but only so that it comes last.
         names = [] if "FIXTURES_CLEANUP" in test.properties else test.values("DEPENDS")
         return [*fixtures, *(other for name in names for other in self._keys_by_name[name])]

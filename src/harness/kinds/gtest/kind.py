@@ -1,4 +1,4 @@
-"""The `gtest` kind's keys and requirements. Every run imports this module, so it stays light."""
+"""The `gtest` kind's schema and requirements. A run with nothing to do imports this, so it stays light."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 
 class GTestKind(Runner):
+    """The kind of a case that runs one GoogleTest program."""
+
     schema: ClassVar[Schema] = {
         "required": ["binary"],
         "properties": {
@@ -31,6 +33,7 @@ class GTestKind(Runner):
         return Requirements(files=[case.settings["binary"]], tools=wrapper_tools(case))
 
     def command(self, case: Case, root: Path) -> list[str]:
+        """Return the program's command line, behind the case's wrapper."""
         settings = case.settings
         filters = [f"--gtest_filter={settings['filter']}"] if "filter" in settings else []
         return [
@@ -51,6 +54,7 @@ class GTestKind(Runner):
         return Launch([*wrapper, *self.command(case, context.root), f"--gtest_filter={test.name}"])
 
     def run(self, case: Case, context: Context) -> Outcome:
+        """Run all the tests in one process, or with `isolate` each on its own, as any `Runner` does."""
         if context.build_only or case.settings.get("isolate"):
             return super().run(case, context)
         return self._driver(case, context).run_together(self.advice)

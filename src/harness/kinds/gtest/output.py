@@ -1,4 +1,4 @@
-"""Reads what GoogleTest prints, for when there is no report: it has crashed, or ran under another runner."""
+"""Parses GoogleTest's console output."""
 
 import re
 
@@ -6,7 +6,7 @@ from harness.kinds.inner.runner import Verdict
 from harness.model import TestStatus
 
 _TEST_START = re.compile(r"\[ RUN      \] (\S+)")
-# The summary repeats the names, but without their times.
+# The closing summary repeats such lines, so one counts only for the test that is running.
 _TEST_END = re.compile(r"\[ +(OK|FAILED|SKIPPED) +\] ([^\s,]+)(?:, where .*)?(?: \(\d+ ms\))?$")
 _GTEST_TAGS = (b"[ RUN ", b" OK ]", b"[  FAILED", b"[  SKIPPED", b"[  PASSED")
 _BANNER = re.compile(r"\[==========\] Running \d+ tests? from")
@@ -16,12 +16,16 @@ _MAX_LINES, _MAX_LINE_BYTES = 200, 4096
 
 
 class GTestOutputParser:
-    """Is fed a program's output as it comes."""
+    """Follows a GoogleTest program's output as it is printed, and collects the verdicts in it.
+
+    Its memory is bounded, however much a test prints.
+    """
 
     def __init__(self) -> None:
         self.verdicts: list[Verdict] = []
         # The test that has started and not ended.
         self.running = ""
+        # Whether the closing summary was printed.
         self.has_ended = False
         self._lines: list[str] = []
         self._partial_line = b""
@@ -32,9 +36,10 @@ class GTestOutputParser:
         return "\n".join([*self._lines, self._partial_line.decode(errors="replace")])
 
     def feed(self, content: bytes) -> None:
+        """Parse the next chunk of output, which may end in the middle of a line."""
         content, newline, rest = (self._partial_line + content).rpartition(b"\n")
         self._partial_line = rest[-_MAX_LINE_BYTES:]
-        # Of a flood with none of GoogleTest's own lines in it, only the end is going to be kept.
+        # Of a chunk with none of GoogleTest's own lines, only the end will be kept, so only that is parsed.
         is_flood = not any(tag in content for tag in _GTEST_TAGS)
         lines = content.rsplit(b"\n", _MAX_LINES)[-_MAX_LINES:] if is_flood else content.split(b"\n")
         lines = [line[-_MAX_LINE_BYTES:] for line in lines] if newline else []
@@ -52,9 +57,11 @@ class GTestOutputParser:
 
 
 def correct_gtest_verdict(verdict: Verdict, output: str) -> Verdict:
-    """Correct another runner's pass or skip, which goes by the exit status or a pattern alone.
+    """Correct a pass or skip from ctest or Meson, which go by the exit status or a pattern alone.
 
-    `output` is all that the test printed. That of any other program than GoogleTest's changes nothing.
+    A GoogleTest program that exits in the middle of a test, or that is "skipped" though something failed, has
+    failed. One that ran no test is skipped. `output` is all that the test printed. If that is not
+    GoogleTest's, the verdict is returned unchanged.
     """
     if verdict.status not in ("passed", "skipped") or not ("[=======" in output or "[ RUN " in output):
         return verdict

@@ -1,4 +1,7 @@
-"""Runs a GoogleTest program, and judges its tests by its exit status and its report together."""
+"""Runs a GoogleTest program, and judges its tests by its exit status and its XML report together.
+
+Neither is enough alone: a test may call `exit(0)`, and the program may crash after it has written the report.
+"""
 
 import os
 import re
@@ -15,25 +18,30 @@ from harness.model import Case, Outcome
 from harness.process.job import JobContext, Program, signal_name
 from harness.process.launcher import Aborted
 
+# --gtest_list_tests prints `Suite.`, and then its tests, indented. A comment may follow either.
 _LISTING_LINE = re.compile(r"^(?:(\S+\.)|  (\S+))(?:  #.*)?$", re.MULTILINE)
-# Linux takes no longer argument than 128 KB.
+# Linux limits one argument to 128 KB.
 _MAX_FILTER_LENGTH = 100_000
-# So many runs may end with no test to blame before the rest are given up.
+# After this many early exits outside any test, the remaining tests fail without being run.
 _MAX_UNATTRIBUTED_EXITS = 40
 _OUTSIDE_TESTS = "(outside any test)"
 
 
 class _EarlyExit(RunnerError):
-    """The program ended before it had written its report. `is_blamed` on a test, which has its verdict."""
+    """The program ended before it had written its report."""
 
+    # It ended in a test, which has been given a failed verdict.
     is_in_test = False
 
 
 class GTestDriver:
+    """Lists and runs the tests of one case. `command` is the program with the case's arguments."""
+
     def __init__(self, case: Case, context: JobContext, command: Sequence[str]) -> None:
         self._case, self._context, self._command = case, context, command
 
     def list_tests(self) -> list[str]:
+        """Return the names of the tests, as `Suite.Test`."""
         status, output, errors = self._execute(["--gtest_list_tests"], capture=True)
         if status:
             tail = os.fsdecode(output + errors)[-2000:]
@@ -48,6 +56,7 @@ class GTestDriver:
         return list(dict.fromkeys(names))
 
     def run_isolated(self, name: str) -> Verdict:
+        """Run one test in a process of its own. Whatever goes wrong in that process fails the test."""
         verdicts: list[Verdict] = []
         try:
             for verdict in self._run_once([name]):
@@ -61,7 +70,7 @@ class GTestDriver:
         return next((each for each in verdicts if each.name == name), Verdict(name, "skipped"))
 
     def run_together(self, advice: str) -> Outcome:
-        """The tests share a process, as they are written to, so the case is remembered as a whole."""
+        """Run the selected tests in one process, as they are written to be. No test is cached on its own."""
         collector = VerdictCollector(self._case, self._context, advice)
         collector.has_run = True
         keywords = pop_keywords(self._context)
@@ -74,7 +83,11 @@ class GTestDriver:
         return collector.outcome()
 
     def _run_to_completion(self, names: Sequence[str] | None, collector: VerdictCollector) -> None:
-        """After a crash, go on with the tests that are left. Halve them if none can be blamed."""
+        """Run these tests, or all for None, in as many processes as it takes to give each a verdict.
+
+        After a crash in a test, the remaining tests run in a new process. After one outside any test, they
+        are bisected, to find those that cause it.
+        """
         batches, unattributed_exits = [names], 0
         while batches:
             batch = batches.pop()
@@ -98,7 +111,12 @@ class GTestDriver:
                     batches += [remaining] if early_exit.is_in_test else _halves(remaining)
 
     def _run_once(self, names: Sequence[str] | None) -> Iterator[Verdict]:
-        # Under a name that is new for each run, so no earlier report can pass for this one.
+        """Run these tests, or all for None, in one process, and yield their verdicts.
+
+        Then raise `_EarlyExit` if there is no report, or `RunnerError` if no failed test explains the exit
+        status.
+        """
+        # The name is new for each run, so that an earlier report cannot be taken for this one.
         report, parser = self._context.scratch / f"gtest-{os.urandom(4).hex()}.xml", GTestOutputParser()
         filters = [f"--gtest_filter={':'.join(names)}"] if names else []
         try:
@@ -114,7 +132,7 @@ class GTestDriver:
         yield from parser.verdicts
         has_ended_normally = parser.has_ended and not parser.running and status in (0, 1)
         if has_ended_normally and self._case.settings.get("wrapper"):
-            # On a board, it cannot write its report here.
+            # The wrapper may run it on another machine, so the console output stands in for the report.
             if status and all(each.status != "failed" for each in parser.verdicts):
                 raise RunnerError("exit status 1, though no test failed")
             return
@@ -140,7 +158,7 @@ class GTestDriver:
 
 
 def _halves(names: Sequence[str]) -> list[Sequence[str]]:
-    """The first comes last, to be popped first."""
+    """Return the two halves in reverse, so that a stack pops the first half first."""
     return [names[len(names) // 2 :], names[: len(names) // 2]]
 
 
@@ -149,6 +167,7 @@ def _describe_exit(status: int) -> str:
 
 
 def _verdict(testcase: Element) -> Verdict:
+    """Return the verdict that a `testcase` element of the report stands for."""
     # A failure outside any test, as in SetUpTestSuite, has no name.
     name = ".".join(filter(None, (testcase.get("classname"), testcase.get("name")))) or _OUTSIDE_TESTS
     if failures := [failure.text or "" for failure in testcase.iter("failure")]:

@@ -1,4 +1,15 @@
-"""Runs the tests of a `Runner` whose passes no longer hold, and remembers each new pass on its own."""
+"""Runs the stale inner tests of a `Runner`, and caches each new pass on its own.
+
+The tests are listed, selected, compared with the cache, and run in groups that `needs` ties together. After
+each call of the runner, its accesses are divided among its tests and become their dependencies.
+
+Each cache entry is an `InnerResult`. Its value is:
+
+- for `LISTING`: `[project root, [fields of each Item]]`, or None if that would hold a private value;
+- for a test's name: `[digest of its definition, {name: status}]`, with the tests that it needs included.
+
+The entries are stored under the case's key, which covers the harness's code, so they need no version.
+"""
 
 import math
 import os
@@ -20,8 +31,9 @@ from harness.model import Case, Context, Dependency, Outcome
 from harness.process.job import JobContext
 from harness_hooks.channel import COMMON, LISTING
 
-# While other tasks hold some of the workers, the first call has this many tests for each that it has got.
+# While other tasks hold some of the workers, the first batch has this many tests for each worker that it got.
 _FIRST_BATCH_PER_WORKER = 4
+# Why a listing that started no program is not cached: the observer cannot see what the kind itself reads.
 _LISTED_IN_PROCESS = "its kind lists the tests by itself"
 
 
@@ -36,6 +48,7 @@ class InnerTestKind(Protocol):
 
 
 def run_inner_tests(kind: InnerTestKind, case: Case, context: JobContext) -> Outcome:
+    """Run the case's selected tests that are stale, and return the outcome of all the selected ones."""
     collector = VerdictCollector(case, context, kind.advice)
     with collector.catching_errors():
         _IncrementalRun(kind, case, context, collector).run(pop_keywords(context))
@@ -43,7 +56,10 @@ def run_inner_tests(kind: InnerTestKind, case: Case, context: JobContext) -> Out
 
 
 def pop_keywords(context: JobContext) -> list[str]:
-    """Take each `-k WORD` out of the command line's arguments. Only pytest knows that option itself."""
+    """Remove each `-k WORD` from `context.arguments`, and return the words.
+
+    Only pytest knows that option itself. For the other runners, the harness does the filtering.
+    """
     keywords, rest, arguments = [], [], iter(context.arguments)
     for argument in arguments:
         if argument == "-k":
@@ -55,6 +71,8 @@ def pop_keywords(context: JobContext) -> list[str]:
 
 
 class _IncrementalRun:
+    """One run of a case. The verdicts, cached or new, go to the collector."""
+
     def __init__(
         self, kind: InnerTestKind, case: Case, context: JobContext, collector: VerdictCollector
     ) -> None:
@@ -76,6 +94,10 @@ class _IncrementalRun:
             self._collector.reorder(self._tests)
 
     def _reuse_cached(self, selected: Iterable[Item]) -> set[str]:
+        """Report the tests that are cache hits, and return the names of those that must run.
+
+        A test that was asked for by name always runs. So does whatever a stale test needs.
+        """
         collector, cached = self._collector, self._context.remembered
         stale: set[str] = set()
         for test in selected:
@@ -93,6 +115,7 @@ class _IncrementalRun:
         return stale
 
     def _list_tests(self) -> list[Item]:
+        """Return the case's tests from the cached listing, or else ask the kind and cache its answer."""
         context = self._context
         if context.remembered.get(LISTING):
             root, listed = context.remembered[LISTING]
@@ -109,19 +132,25 @@ class _IncrementalRun:
         (result,) = attribution.pieces({LISTING: ([COMMON, LISTING], everything)}, {}).values()
         reason = result.doubt if attribution.accesses or not context.recorder else _LISTED_IN_PROCESS
         value: object = [context.job.root, list(map(tuple, tests))]
-        # Its commands and variables may hold the caller's. Then only what it depends on is remembered.
+        # The commands and variables may hold values from the caller's environment, which are never stored.
+        # The entry then keeps only its dependencies.
         if Masks(context.job.private).are_in(os.fsencode(repr(value))):
             value = None
         context.remember(LISTING, result._replace(value=value, doubt=reason))
         return tests
 
     def _definition_digest(self, test: Item) -> str:
+        """Return a digest of how a test, and each test that it needs, is run."""
         group = [test, *(self._tests[name] for name in test.needs)]
         parts = [[each.name, each.definition, each.markers, each.command, each.cwd] for each in group]
         return digest_data(parts, self._context.job.root)
 
     def _run_in_batches(self, groups: deque[list[Item]]) -> None:
-        """A runner keeps the workers that it starts with. While it lacks some, it gets only some tests."""
+        """Run the groups in as few calls as the idle workers allow.
+
+        A runner cannot take on workers once it has started. So while other tasks hold some, it gets only a
+        part of the tests, and the next call may find more idle. The parts grow, to limit the number of calls.
+        """
         context, per_worker = self._context, _FIRST_BATCH_PER_WORKER
         while count := sum(map(len, groups)):
             with context.workers.borrowed(min(context.jobs, count) - 1) as extra:
@@ -133,7 +162,11 @@ class _IncrementalRun:
             per_worker = min(2 * per_worker, max(_FIRST_BATCH_PER_WORKER, math.ceil(count / context.jobs)))
 
     def _run_one_by_one(self, groups: deque[list[Item]]) -> None:
-        """Each worker that is idle, or becomes so, joins in."""
+        """Run each group in a call of its own, on this thread and on one more for each idle worker.
+
+        This thread looks for idle workers before each of its groups. The first exception stops all the
+        threads from taking more, and is raised here.
+        """
         workers = self._context.workers
         errors: list[BaseException] = []
         threads: list[threading.Thread] = []
@@ -161,6 +194,7 @@ class _IncrementalRun:
             raise errors[0]
 
     def _call(self, tests: Sequence[Item], jobs: int) -> None:
+        """Call the runner once for these tests, and record the verdicts however the call ends."""
         is_batch = self._kind.runs_batches(self._case)
         branch = self._context.branch(COMMON if is_batch else tests[0].name, jobs)
         verdicts: dict[str, Verdict] = {}
@@ -168,6 +202,7 @@ class _IncrementalRun:
         is_cacheable = True
         try:
             for verdict in self._kind.run_tests(self._case, branch, tests):
+                # A test may be reported more than once. A failure wins.
                 if verdict.status == "failed" or verdict.name not in verdicts:
                     verdicts[verdict.name] = verdict
             for test in tests:
@@ -176,25 +211,31 @@ class _IncrementalRun:
         except RunnerError:
             is_cacheable = False
             raise
-        finally:  # Even after a time-out, the tests that had passed by then stay passed.
+        finally:  # Even after a time-out, the tests that had passed by then are cached.
             with self._lock:
                 self._record_call(tests, verdicts, branch, is_cacheable)
 
     def _record_call(
         self, tests: Sequence[Item], verdicts: dict[str, Verdict], branch: JobContext, is_cacheable: bool
     ) -> None:
+        """Report the verdicts of one call, cache its passes, and invalidate its other tests.
+
+        A test is cached only if neither it nor a test that it needs has failed. `branch` is the context that
+        the call ran in, which holds its accesses.
+        """
         context, collector = self._context, self._collector
         for verdict in verdicts.values():
             collector.add(verdict)
             if not context.recorder:
                 collector.discovered += verdict.discovered
+        # ctest has no hooks, so its tests' processes are recognised by their command and directory.
         commands: dict[Command, list[str]] = defaultdict(list)
         for test in tests:
             commands[tuple(test.command), realpath(test.cwd or context.job.cwd)].append(test.name)
         attribution = Attribution(branch.recorder, commands)
         common = attribution.of(COMMON)
-        # A runner reads of all its tests as it starts. For one with a process of its own, the listing
-        # answers for that.
+        # As it starts, a runner reads the files that define all its tests. The listing depends on those. A
+        # test with a process of its own need not, or a change to one definition would rerun every test.
         common_unlisted = self._not_in_listing(attribution, common)
         accesses_by_test, extra = {}, {}
         for test in tests:

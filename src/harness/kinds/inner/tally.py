@@ -1,4 +1,4 @@
-"""Gathers the verdicts on a case's tests, and judges the case by them."""
+"""Selects a case's inner tests, collects their verdicts, and turns those into the case's outcome."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,31 +14,41 @@ from harness_hooks.channel import shard_number
 
 _MAX_FAILURES_SHOWN = 10
 _MAX_OUTPUT_LINES = 60
+# From the best to the worst.
 _SEVERITY = ("skipped", "passed", "xfailed", "failed")
 
 
 class VerdictCollector:
-    """`advice` says what to check if the runner has no tests at all."""
+    """The verdicts of one run of a case, both cached and new.
+
+    The code that runs the tests adds verdicts, sets the public attributes, and finally calls `outcome`.
+    `advice` tells the user what to check if the runner has no tests at all.
+    """
 
     def __init__(self, case: Case, context: JobContext, advice: str = "") -> None:
         self._case, self._advice = case, advice
-        # What the command line added to the runner's arguments. It may leave any test out.
+        # What the command line added to the runner's arguments. These may deselect any test.
         self._arguments = tuple(context.arguments)
         self.verdicts: dict[str, Verdict] = {}
+        # The names of the cache entries that were reused.
         self.kept: set[str] = set()
+        # Whether any test really ran. If none did, a pass is reported as cached.
         self.has_run = False
         # Every test has a verdict, under a name that selects it.
         self.is_complete = True
         self.error: RunnerError | None = None
+        # The entries of `Case.tests` that selected no test.
         self.unmatched: list[str] = []
-        # Said after the failures.
+        # Lines that follow the failures in the message.
         self.notes: list[str] = []
-        # What the kind read for its tests, where that cannot be put down to each.
+        # In a case that is not observed: the files that the kind read for its tests. The whole case depends
+        # on them.
         self.discovered: list[str | Path] = []
+        # For a suggestion if a name matches nothing.
         self._all_names: list[str] = []
 
     def select(self, tests: Sequence[Item], keywords: Sequence[str] = ()) -> list[Item]:
-        """Return those that were asked for, have all the words in their names, and are this shard's."""
+        """Return the tests that were asked for, are in this shard, and have every keyword in their names."""
         case, selected = self._case, tests
         self._all_names = [test.name for test in tests]
         if case.tests:
@@ -47,6 +57,7 @@ class VerdictCollector:
             wanted = {test.name for matches in found.values() for test in matches}
             selected = [test for test in tests if test.name in wanted]
         if case.shard:
+            # Tests that must run together go to the shard of the first of them.
             leaders = {test.name: group[0].name for group in group_by_needs(tests) for test in group}
             number, count = case.shard
             selected = [
@@ -55,20 +66,25 @@ class VerdictCollector:
         return [test for test in selected if all(word.lower() in test.name.lower() for word in keywords)]
 
     def add(self, verdict: Verdict) -> None:
-        """Of several verdicts on one test, the worst stands."""
+        """Record a verdict. Of several on one test, the worst stands."""
         earlier = self.verdicts.get(verdict.name)
         if earlier is None or _SEVERITY.index(verdict.status) > _SEVERITY.index(earlier.status):
             self.verdicts[verdict.name] = verdict
 
     def has_failed(self, name: str) -> bool:
+        """Return whether the test has a verdict, and that is a failure."""
         return name in self.verdicts and self.verdicts[name].status == "failed"
 
     def reorder(self, names: Iterable[str]) -> None:
+        """Put the verdicts in the order of `names`. Any others follow."""
         self.verdicts = {name: self.verdicts[name] for name in names if name in self.verdicts} | self.verdicts
 
     @contextmanager
     def catching_errors(self) -> Iterator[None]:
-        """Take a runner's error in. After a time-out, the tests that had ended are still reported."""
+        """Catch a `RunnerError` in the block, and keep the first as `error`.
+
+        A time-out or an interrupt is raised again, with the verdicts so far attached for the reports.
+        """
         try:
             yield
         except RunnerError as error:
@@ -78,6 +94,11 @@ class VerdictCollector:
             raise
 
     def outcome(self) -> Outcome:
+        """Return the case's outcome.
+
+        It passes if nothing failed and at least one test was not skipped. If no test ran, it fails, unless
+        only some tests were selected: then it is skipped.
+        """
         return replace(self._make_outcome(), kept=self.kept, discovered=self.discovered)
 
     def _make_outcome(self) -> Outcome:
@@ -113,6 +134,7 @@ class VerdictCollector:
         return [InnerTest(each.name, each.status) for each in self.verdicts.values()]
 
     def _failure_message(self, failures: Sequence[Verdict], signal: int) -> Iterator[str]:
+        """Yield the lines of the message: a headline, then the first failures, with crashes first."""
         problem, _, details = str(self.error or "").partition("\n")
         counts = f"{len(failures)} of {len(self.verdicts)} tests failed" if failures else ""
         headline = filter(None, (signal_name(signal) if signal else "", problem, counts))
@@ -127,6 +149,7 @@ class VerdictCollector:
 
 
 def _truncated_lines(output: str) -> list[str]:
+    """Return the lines of the output, without the middle ones if there are too many."""
     lines, half = output.strip().splitlines(), _MAX_OUTPUT_LINES // 2
     if len(lines) > _MAX_OUTPUT_LINES:
         lines[half:-half] = [f"[{len(lines) - _MAX_OUTPUT_LINES} lines left out. See the log.]"]

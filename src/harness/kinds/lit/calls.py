@@ -1,4 +1,4 @@
-"""Has lit list its tests, or run some of them. `harness_hooks.lit_hooks` is the other side."""
+"""Calls lit to list its tests or to run some of them. `harness_hooks.lit_hooks` describes the reports."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,7 +9,7 @@ from harness.kinds.wrapper import wrapper_command
 from harness.model import Case, TestStatus
 from harness.process.job import JobContext
 
-# Of the results that are no failures. One that a suite has made up counts as skipped.
+# For lit's result codes that are no failures. Any other, such as a suite's custom one, counts as skipped.
 _STATUSES: dict[str, TestStatus] = {
     "PASS": "passed",
     "FLAKYPASS": "passed",
@@ -17,12 +17,15 @@ _STATUSES: dict[str, TestStatus] = {
     "XFAIL": "xfailed",
 }
 _EXPLANATIONS = {"XPASS": "It passed, but is marked XFAIL."}
+# lit fails with one of these messages if it finds no tests. That is an empty listing here.
 _NO_TESTS = ("did not discover any tests", "filter did not match any tests")
-# lit's own shell knows this command.
+# Defines `not`, which is built into lit's own shell, for bash.
 _SHELL_PRELUDE = """{ not() { [ "$1" != --crash ] || shift; ! "$@"; }; } 2>/dev/null"""
 
 
 class LitDriver:
+    """Lists and runs the tests of one case. `command` is lit with the case's arguments."""
+
     def __init__(self, case: Case, context: JobContext, command: Sequence[str]) -> None:
         self._context, self._wrapper = context, wrapper_command(case, context.root)
         # The case's own -j comes later, and wins.
@@ -34,6 +37,7 @@ class LitDriver:
         ]
 
     def list_tests(self) -> list[Item]:
+        """Return the tests. Each has the config files that apply to it as its markers."""
         call = HookedCall(self._context, tests=None, wrapper=[], script_only=False)
         status = call.run(self._command, quiet=True)
         if status and not any(words in call.output for words in _NO_TESTS):
@@ -41,6 +45,7 @@ class LitDriver:
         return [Item(name, aliases=aliases, markers=configs) for _, name, aliases, configs in call.reports()]
 
     def run(self, tests: Sequence[Item]) -> Iterator[Verdict]:
+        """Run the tests in one call, and yield their verdicts, even those from before a time-out."""
         call = HookedCall(
             self._context, tests=[test.name for test in tests], wrapper=self._wrapper, script_only=False
         )
@@ -53,6 +58,7 @@ class LitDriver:
             raise RunnerError(f"lit exited with status {status}", max(0, -status))
 
     def launch(self, test: Item, debugger: Sequence[str]) -> Launch:
+        """Return a shell that runs the test's RUN lines, with `debugger` before the program of each."""
         call = HookedCall(
             self._context, tests=[test.name], wrapper=[*debugger, *self._wrapper], script_only=True
         )
@@ -67,6 +73,7 @@ class LitDriver:
 
 
 def _verdict(name: str, code: str, is_failure: bool, output: str) -> Verdict:
+    """Return the verdict for the fields of a `result` report."""
     if not is_failure:
         return Verdict(name, _STATUSES.get(code, "skipped"))
     message = "\n".join(filter(None, (f"{code}. {_EXPLANATIONS.get(code, '')}".strip(), output)))

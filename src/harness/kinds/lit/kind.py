@@ -1,4 +1,4 @@
-"""The `lit` kind's keys and requirements. Every run imports this module, so it stays light."""
+"""The `lit` kind's schema and requirements. A run with nothing to do imports this, so it stays light."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -21,6 +21,8 @@ _SITE_CONFIGS = ("lit.site.cfg.py", "lit.site.cfg")
 
 
 class LitKind(Runner):
+    """The kind of a case that runs lit on some suites, directories or tests."""
+
     schema: ClassVar[Schema] = {
         "required": ["paths"],
         "properties": {
@@ -43,13 +45,14 @@ class LitKind(Runner):
 
     def requirements(self, case: Case) -> Requirements:
         program = case.settings.get("program") or beside_own_python("lit")
-        # A build may have yet to make one that has a path.
+        # A program with a path is no required tool, since a build may have yet to make it.
         tools = [] if "/" in program else [program]
         return Requirements(
             tools=[*tools, *wrapper_tools(case)], files=() if case.observe else case.settings["paths"]
         )
 
     def command(self, case: Case, root: Path) -> list[str]:
+        """Return the lit command line that runs all the tests of the case."""
         program = case.settings.get("program") or beside_own_python("lit")
         paths = (os.path.normpath(root / path) for path in case.settings["paths"])
         return [
@@ -60,7 +63,10 @@ class LitKind(Runner):
         ]
 
     def may_hold(self, case: Case, path: str, root: Path) -> bool:
-        """A suite that a build has configured, or is going to, has its tests elsewhere."""
+        """Return whether `path` overlaps the case's `paths`, or its tests may lie anywhere.
+
+        A suite that a build has configured, or has yet to, keeps its test files outside its own directory.
+        """
         paths = [relative(str(root), each) for each in case.settings["paths"]]
         is_elsewhere = any(
             not (root / each).exists() or any((root / each / name).exists() for name in _SITE_CONFIGS)

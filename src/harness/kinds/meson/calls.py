@@ -1,4 +1,4 @@
-"""Has `meson test` list its tests, or run some of them. `harness_hooks.meson_hooks` is the other side."""
+"""Calls `meson test` to list its tests or run some. `harness_hooks.meson_hooks` describes the reports."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -10,6 +10,7 @@ from harness.model import Case, TestStatus
 from harness.process.job import JobContext, signal_name
 from harness.process.sanitizers import REPORTED, has_fatal_report
 
+# For Meson's results that are no failures.
 _STATUSES: dict[str, TestStatus] = {
     "OK": "passed",
     "SKIP": "skipped",
@@ -19,6 +20,8 @@ _STATUSES: dict[str, TestStatus] = {
 
 
 class MesonDriver:
+    """Lists and runs the tests of one case. `command` is `meson test` with the case's arguments."""
+
     def __init__(self, case: Case, context: JobContext, command: Sequence[str]) -> None:
         self._context, self._wrapper = context, wrapper_command(case, context.root)
         program, verb, *options = command
@@ -31,6 +34,7 @@ class MesonDriver:
         ]
 
     def list_tests(self) -> list[Item]:
+        """Return the tests that the command selects."""
         call = HookedCall(self._context, tests=None, wrapper=[])
         if (status := call.run(self._command, quiet=True)) and "does not match any test" not in call.output:
             raise RunnerError(f"Meson could not list its tests\n{call.output}", max(0, -status))
@@ -48,6 +52,7 @@ class MesonDriver:
         ]
 
     def run(self, tests: Sequence[Item]) -> Iterator[Verdict]:
+        """Run the tests in one call, and yield their verdicts, even those from before a time-out."""
         call = HookedCall(self._context, tests=[test.name for test in tests], wrapper=self._wrapper)
         environments = {test.name: {**self._context.environment, **test.env} for test in tests}
         try:
@@ -62,6 +67,7 @@ class MesonDriver:
 def _verdict(
     environment: Mapping[str, str], name: str, result: str, status: int | None, output: str
 ) -> Verdict:
+    """Return the verdict for the fields of a `result` report. `environment` is the test's."""
     if result in _STATUSES:
         if has_fatal_report(output, environment):
             return Verdict(name, "failed", f"{output}\n({REPORTED})")

@@ -1,4 +1,4 @@
-"""The `meson` kind's keys and requirements. Every run imports this module, so it stays light."""
+"""The `meson` kind's schema and requirements. A run with nothing to do imports this, so it stays light."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 
 class MesonKind(Runner):
+    """The kind of a case that runs `meson test` in a build directory."""
+
     schema: ClassVar[Schema] = {
         "required": ["dir"],
         "properties": {
@@ -32,11 +34,12 @@ class MesonKind(Runner):
     advice = "Check `dir` and `args`"
 
     def requirements(self, case: Case) -> Requirements:
-        # `is_parallel: false` holds only within one `meson test`, and its logs have one name.
+        # `is_parallel: false` works only within one `meson test`, and two would write the same log files.
         exclusive = [f"meson test in {os.path.normpath(case.settings['dir'])}"]
         return Requirements(tools=[beside_own_python("meson"), *wrapper_tools(case)], exclusive=exclusive)
 
     def command(self, case: Case, root: Path) -> list[str]:
+        """Return the `meson test` command line that runs all the tests of the case, and builds nothing."""
         directory = os.path.normpath(root / case.settings["dir"])
         options = ["-C", directory, "--no-rebuild", "--print-errorlogs"]
         return [beside_own_python("meson"), "test", *options, *case.settings.get("args", ())]

@@ -1,4 +1,9 @@
-"""Works out what each file of a session depends on, from the session's owners and their accesses."""
+"""Works out what each file of a pytest session depends on.
+
+The plug-in reports a graph of which owner uses which, and the observer gives each owner's accesses. A file
+depends on the accesses of every owner that `file PATH` or `COMMON` reaches in that graph.
+`harness_hooks.pytest.owners` lists the owners.
+"""
 
 import math
 import os
@@ -27,14 +32,19 @@ _INSTALLED = re.compile(
 )
 _PYTHON_SUFFIXES = (".py", ".pyc")
 _STAT_OPERATIONS = frozenset({*STAT_KINDS, trace.COMPARE})
-# Of pytest's search for plug-ins and tests, these count for every file. Each file's definition has the rest.
+# Of pytest's search for plug-ins and tests, these accesses count for every file. The effect of the others
+# shows in each file's definition.
 _READ_OPERATIONS = frozenset({trace.READ, trace.UNSEEN, trace.NETWORK, trace.DEVICE})
 
 
 def file_dependencies(
     session: Session, names: Collection[str], globs: Iterable[str]
 ) -> dict[str, InnerResult]:
-    """Return a piece with no value for each of these files, and one for the listing."""
+    """Return a cache entry, with dependencies but no value yet, for each of these files and for the listing.
+
+    The listing also depends on what the `globs` of the key `paths` match. If the case is not observed, the
+    entries have no dependencies.
+    """
     recorder = session.context.recorder
     if recorder is None:
         return {name: InnerResult(None, ()) for name in (*names, LISTING)}
@@ -42,13 +52,16 @@ def file_dependencies(
 
 
 class _DependencyAnalysis:
+    """The analysis of one session. An access is known by its index in the attribution's list."""
+
     def __init__(self, session: Session, attribution: Attribution, translator: Translator) -> None:
         self._session, self._attribution, self._translator = session, attribution, translator
         self._accesses = attribution.accesses
         self._owner_accesses, self._owner_lookups = cache(self._find_accesses), cache(self._find_lookups)
         self._check = translator.check()
         paths = (path for operation, path, stamp, _ in self._accesses if operation == trace.READ and stamp)
-        # Importing ctypes alone leaves nothing of the project's in native variables.
+        # Whether the project's own native code was loaded. Without it, `NATIVE_STATE` holds nothing that
+        # matters, even if ctypes was imported.
         self._has_native_code = any(
             _SHARED_LIBRARY.fullmatch(path) and not _INSTALLED.match(path) for path in paths
         )
@@ -58,7 +71,8 @@ class _DependencyAnalysis:
         ends = self._session.ends
         common = self._transitive_uses([COMMON])
         common_accesses = self._combined_accesses(common) | self._with_operations(LISTING, _READ_OPERATIONS)
-        # Whatever changes a file's collection starts a session. Without tests, so must a conftest.py.
+        # A change that could alter collection must start a session. A file sees to that for its own
+        # conftest.py files. The listing does for those with no tests below them.
         conftests = [owner for owner in self._owners() if owner.startswith("conftest ")]
         owners = {LISTING: self._transitive_uses([LISTING, f"file {LISTING}", *conftests]) - common}
         owners |= {
@@ -77,7 +91,7 @@ class _DependencyAnalysis:
         return self._attribution.pieces(accesses_by_file, extra, [*self._lookups(common), *absent])
 
     def _link_through_temporary_files(self) -> None:
-        """Have whoever read a temporary file depend on those who wrote it."""
+        """Make each owner that read a file in TMPDIR use the owners that wrote it."""
         prefix, accesses = self._session.temporary + "/", self._accesses
         temporary = {index for index, access in enumerate(accesses) if access[1].startswith(prefix)}
         readers, writers = defaultdict(set), defaultdict(set)
@@ -93,7 +107,10 @@ class _DependencyAnalysis:
                 self._session.uses[reader].update(dict.fromkeys(writers[path], 0))
 
     def _transitive_uses(self, owners: Iterable[str], end: float = math.inf) -> set[str]:
-        """Return these and all that they used by the report `end`, since nothing later can affect them."""
+        """Return these owners and all that they use, directly or not.
+
+        Only uses up to the report number `end` count: nothing after a file's end can have affected it.
+        """
         uses = self._session.uses
         unused = "" if self._has_native_code else NATIVE_STATE
         return reachable(
@@ -110,13 +127,18 @@ class _DependencyAnalysis:
         return set[int]().union(*map(self._owner_accesses, owners))
 
     def _with_operations(self, owner: str, operations: Collection[str]) -> set[int]:
+        """Return those of an owner's accesses that are one of these operations."""
         return {index for index in self._attribution.of(owner) if self._accesses[index][0] in operations}
 
     def _find_accesses(self, owner: str) -> set[int]:
+        """Return the accesses that count for the users of an owner.
+
+        `LIBRARIES` and `data OWNER` never run. They stand for a part of other owners' accesses.
+        """
         attribution, accesses = self._attribution, self._accesses
         if owner == COMMON:
-            # pytest looks at each file that it is given, and lists `sys.path` for modules and plug-ins.
-            # The listing depends on that, and each file's definition has what it came to.
+            # pytest stats each file that it is given, and lists `sys.path` for modules and plug-ins. Only the
+            # listing depends on that. The effect shows in each file's definition.
             files = {os.path.realpath(self._translator.files.absolute(name)) for name in self._test_files()}
             stats = {i for i in self._with_operations(owner, _STAT_OPERATIONS) if accesses[i][1] in files}
             listings = {
@@ -143,13 +165,14 @@ class _DependencyAnalysis:
         return (name for name in self._session.definitions if name != LISTING)
 
     def _is_extension_module(self, path: str) -> bool:
-        """An extension module is imported, which is followed more exactly."""
+        """Return whether a shared library is a Python module, whose users the imports show more exactly."""
         return ".cpython-" in path or path.endswith(".abi3.so")
 
     def _lookups(self, owners: Iterable[str]) -> list[Dependency]:
         return [each for owner in owners for each in self._owner_lookups(owner)]
 
     def _find_lookups(self, owner: str) -> list[Dependency]:
+        """Return a dependency for each module that an owner searched for, whether or not it was found."""
         translator, found = self._translator, []
         for path in map(os.path.abspath, self._session.lookups.get(owner, ())):
             if path not in translator.ignored and not path.startswith(self._session.context.job.scratch):
@@ -158,6 +181,7 @@ class _DependencyAnalysis:
         return found
 
     def _missing_path_entries(self) -> list[str]:
+        """Return the entries of `sys.path` that do not exist. If one appears, any import may change."""
         return [
             path
             for path in self._session.absent
@@ -165,7 +189,7 @@ class _DependencyAnalysis:
         ]
 
     def _glob_dependencies(self, globs: Iterable[str]) -> list[Dependency]:
-        """Return what the globs in `paths` depend on, since the harness has matched them for pytest."""
+        """Return dependencies on the directories that the harness listed, unobserved, for the globs."""
         root = self._translator.root
         searches = (Search(root, relative(root, each)) for each in globs)
         return [

@@ -1,4 +1,4 @@
-"""The `pytest` kind's keys and requirements. Every run imports this module, so it stays light."""
+"""The `pytest` kind's schema and requirements. A run with nothing to do imports this, so it stays light."""
 
 import os
 import sys
@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 
 
 class PytestKind(Runner):
-    """Its tests are listed and run in one session, so it has a `run` of its own."""
+    """The kind of a case that runs pytest under the harness's own Python.
+
+    One session both lists and runs the tests, so this class overrides `run` and has no `list_tests`.
+    """
 
     schema: ClassVar[Schema] = {
         "properties": {
@@ -45,7 +48,7 @@ class PytestKind(Runner):
         return Requirements(files=files, tools=[own_python(), *wrapper_tools(case)], packages=["pytest"])
 
     def command(self, case: Case, root: Path) -> list[str]:
-        """The paths are as a person in the case's `cwd` would type them."""
+        """Return the pytest command line, with globs expanded and paths relative to the case's `cwd`."""
         paths = []
         for entry in case.settings.get("paths", ()):
             pattern, separator, test = entry.partition("::")
@@ -53,9 +56,11 @@ class PytestKind(Runner):
             matches = sorted(glob(pattern, root_dir=root, recursive=True)) if is_pattern else []
             for match in matches or [pattern]:
                 path = os.path.relpath(root / match, root / case.cwd)
+                # pytest would take it for an option, or for a file of arguments.
                 if path.startswith(("-", "@")):
                     path = f"./{path}"
                 paths.append(path + separator + test)
+        # -P keeps the current directory off `sys.path`, as the `pytest` script does.
         pytest = [sys.executable, "-P", "-m", "pytest"]
         return [*wrapper_command(case, root), *pytest, *paths, *case.settings.get("args", ())]
 
@@ -81,5 +86,5 @@ class PytestKind(Runner):
 
 
 def _path_patterns(case: Case) -> list[str]:
-    """Return the paths and globs of the key `paths`, without the names of tests."""
+    """Return the paths and globs of the key `paths`, without any `::test` after them."""
     return [each.partition("::")[0] for each in case.settings.get("paths", ())]

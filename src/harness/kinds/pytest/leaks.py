@@ -1,6 +1,7 @@
-"""Remembers what each file's tests leave changed in their process, and says when that calls for a full run.
+"""Records the state that each file's tests leave changed in their process, and says when every file must run.
 
-`harness_hooks.pytest.leaks` finds those changes. The record has no dependencies, so it outlives an edit.
+`harness_hooks.pytest.leaks` finds those changes. The record is the cache entry `LEAK_RECORD`, whose value is
+`{file: {digest of a leak: whether it overwrites}}`. It has no dependencies, so it outlives an edit.
 """
 
 import os
@@ -11,11 +12,12 @@ from harness.layout import relative
 from harness.model import InnerResult
 from harness.process.job import JobContext
 
+# The NUL keeps it apart from every file's path.
 LEAK_RECORD = "\0leaks"
 
 
 class Leak(NamedTuple):
-    """As the hooks report it."""
+    """One change that a file has left. The plug-in, which reports it, describes the first three fields."""
 
     location: str
     digest: str
@@ -25,6 +27,8 @@ class Leak(NamedTuple):
 
 
 class LeakRecord:
+    """The leaks that each file of a case had when it last passed."""
+
     def __init__(self, context: JobContext) -> None:
         self._context = context
         result = context.piece(LEAK_RECORD)
@@ -33,14 +37,20 @@ class LeakRecord:
 
     @property
     def overwriting_files(self) -> list[str]:
+        """The files that overwrite something. Each must run whenever a file after it does."""
         return [name for name, leaks in self._files.items() if any(leaks.values())]
 
     def full_run_reason(
         self, order: Sequence[str], deselected: Collection[str], found: Mapping[str, Sequence[Leak]]
     ) -> str:
-        """Say why a file that was left out might not pass after those that ran, if there is a reason."""
+        """Return why a deselected file might not pass after the files that ran, or "" if there is no reason.
+
+        `order` lists all the files, and `found` has the leaks of those that just passed. A reason is a new
+        leak that may affect a later deselected file, or an overwriting leak that is gone.
+        """
         if deselected and (gone := set(self.overwriting_files).difference(order)):
             return f"{min(gone)} is gone, and had left something for later files"
+        # The leaks that were already on record for the files so far. Later files have passed with those.
         known = set[str]()
         for position, name in enumerate(order):
             earlier = self._files.get(name, {})
@@ -55,6 +65,7 @@ class LeakRecord:
         return ""
 
     def _may_affect(self, leak: Leak, name: str) -> bool:
+        """Return whether a file may see the leak: not if it is in a module that the file does not use."""
         result = self._context.piece(name)
         if not (leak.source and result and self._context.recorder):
             return True
@@ -62,6 +73,7 @@ class LeakRecord:
         return any(each.path == source for each in (*result.seen, *result.shared))
 
     def update(self, order: Sequence[str], found: Mapping[str, Sequence[Leak]]) -> None:
+        """Store the leaks that were just found, and drop those of files that no longer exist."""
         files = {name: self._files.get(name) for name in order}
         for name, leaks in found.items():
             files[name] = {leak.digest: leak.overwrites for leak in leaks}

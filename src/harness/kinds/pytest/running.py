@@ -1,4 +1,19 @@
-"""Runs the files of a pytest case whose passes no longer hold, and remembers each new pass on its own."""
+"""Runs the stale files of a pytest case, and caches each new pass on its own.
+
+If the listing and every file are cache hits, pytest is not started. Otherwise a session collects every file,
+and deselects the cached ones. Files share a process, so leaving some out can change the results of others.
+Where there is a sign of that, the case runs once more with every file.
+
+Each cache entry is an `InnerResult`:
+
+| Name                       | Value                                                  |
+|----------------------------|--------------------------------------------------------|
+| a file's path, `LISTING`   | the fields of `_CachedPass`, as a list                 |
+| `_FAILURE_PREFIX` + a path | `_UNEXPLAINED`, `_ORDER_DEPENDENT`, or None if cleared |
+| `LEAK_RECORD`              | see `leaks.py`                                         |
+
+The entries are stored under the case's key, which covers the harness's code, so they need no version.
+"""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,19 +31,24 @@ from harness.process.job import JobContext
 from harness.temporary import TemporaryFolder, is_usable
 from harness_hooks.channel import LISTING, shard_number
 
+# pytest's exit status.
 _NO_TESTS_COLLECTED = 5
-# A file that fails after others have run may have been harmed by them, and would then pass alone. The piece
-# whose name is this and the file's remembers the failure, with one of the next two values.
+# A file that fails after others have run may have been broken by them, and would then pass alone. A cache
+# entry named by this prefix and the file's path records the failure, with one of the next two values.
 _FAILURE_PREFIX = "\0failure "
-# It holds while the file's dependencies do. If the file passes all the same, every file is run.
+# The entry is valid while the file's dependencies are unchanged. If the file then passes, every file is run.
 _UNEXPLAINED = "unexplained"
-# It has passed alone and failed with the others, so every file runs until it passes with them.
+# The file has passed alone and failed with the others, so every file runs until it passes with them.
 _ORDER_DEPENDENT = "order-dependent"
 
 
 def run_case(
     case: Case, context: JobContext, command: Sequence[str], globs: Sequence[str], advice: str
 ) -> Outcome:
+    """Run the stale files of the case, or every file if need be, and return the outcome of them all.
+
+    `globs` are those of the key `paths`, which have been expanded in `command`. `advice` is `Runner.advice`.
+    """
     with _temporary_directory(case, context) as temporary:
         new_run = partial(
             _IncrementalRun, case, context, [*command, *context.arguments], globs, temporary, advice
@@ -49,7 +69,8 @@ def run_case(
         run = new_run(files, ())
         outcome = run.outcome()
         suspects = [name for name in run.passed if failures.get(name) == _UNEXPLAINED]
-        # A plug-in that sums up a run, as pytest-cov does, may have failed it for what was left out.
+        # A failure outside any test may come from a plug-in that judges the whole session, as pytest-cov
+        # does, and may be due to the deselected files alone.
         if run.has_deselected_files and (suspects or run.has_failed_outside_tests or run.full_run_reason):
             why = f"{suspects[0]} passed with no change" if suspects else "pytest failed, though no test did"
             why = run.full_run_reason or why
@@ -62,9 +83,13 @@ def run_case(
 
 @contextmanager
 def _temporary_directory(case: Case, context: JobContext) -> Iterator[str]:
-    """Make one that the observer does record, since one file's tests may leave something for another's."""
+    """Create the session's TMPDIR, and remove it afterwards.
+
+    The observer records accesses there, unlike in a task's usual TMPDIR, since one file's tests may leave
+    something for another's. The paths themselves never become dependencies.
+    """
     preferred = os.path.join(context.job.cwd, case.env.get("TMPDIR") or "\0")
-    # Python, too, passes over a TMPDIR that it cannot use.
+    # Like Python itself, pass over a TMPDIR that cannot be used.
     with TemporaryFolder(preferred if is_usable(preferred) else "") as path:
         if context.recorder:
             context.recorder.translator.ignored.add_caches([path])
@@ -72,17 +97,21 @@ def _temporary_directory(case: Case, context: JobContext) -> Iterator[str]:
 
 
 class _CachedPass(NamedTuple):
-    """The value of a file's piece, or of the listing's."""
+    """The cached value of a file that has passed, or of the listing."""
 
     definition: str
+    # The node id and status of each test.
     tests: Sequence[tuple[str, TestStatus]]
     implicit_imports: Sequence[str]
-    # In the listing's alone: the definition of each file.
+    # Only for the listing: the definition of each file.
     files: Mapping[str, str]
 
 
 class _IncrementalRun:
-    """One try at the case, which leaves out the files whose passes hold."""
+    """One attempt at the case, which deselects the files in `cached` whose definitions are unchanged.
+
+    `suspects` are the files that have passed without the others. One that fails now is order-dependent.
+    """
 
     def __init__(
         self,
@@ -100,13 +129,15 @@ class _IncrementalRun:
         self._collector = VerdictCollector(case, context, advice)
         self._cached = {name: _CachedPass(*value) for name, value in cached.items()}
         self._suspects = suspects
+        # The files that ran and passed.
         self.passed: list[str] = []
         self.has_deselected_files = self.has_failed_outside_tests = False
         self._leaks = LeakRecord(context)
-        # Why the files that were left out must run after all.
+        # Why a leak means that the deselected files must run after all.
         self.full_run_reason = ""
 
     def outcome(self) -> Outcome:
+        """Run what is stale, and return the outcome of the case."""
         with self._collector.catching_errors():
             if not self._reuse_all():
                 self._run_sessions()
@@ -124,12 +155,14 @@ class _IncrementalRun:
         return name in self._cached and self._cached[name].definition == definition
 
     def _reuse(self, name: str) -> None:
+        """Report a cached file's tests with the statuses that they had."""
         self._collector.kept.add(name)
         if self._is_in_shard(name):
             for test in self._cached[name].tests:
                 self._collector.add(Verdict(*test))
 
     def _reuse_all(self) -> bool:
+        """Reuse every file and return True, if the listing and all its files in this shard are cached."""
         if LISTING not in self._cached:
             return False
         files = {
@@ -142,8 +175,9 @@ class _IncrementalRun:
         return True
 
     def _run_sessions(self) -> None:
-        """After a crash, a new session goes on with the tests that are left."""
+        """Run one session, and after each crash in a test a new one for the remaining tests."""
         cached = {name: (value.definition, value.implicit_imports) for name, value in self._cached.items()}
+        # The node ids and files that an earlier session finished or crashed in.
         done: set[str] = set()
         unmatched = set(self._case.tests)
         while True:
@@ -174,7 +208,7 @@ class _IncrementalRun:
             self._context.log("--- A new session, for the tests that are left ---")
 
     def _session_error(self, session: Session) -> RunnerError | None:
-        """Return what is wrong with a session, beyond its failed tests."""
+        """Return what is wrong with a session beyond its failed tests, or None."""
         status = session.status
         verdicts = [each for name in session.selected for each in session.file_verdicts(name)]
         has_failures = any(each.status == "failed" for each in verdicts)
@@ -194,7 +228,11 @@ class _IncrementalRun:
         return RunnerError(f"pytest exited with status {status}{when}{details}")
 
     def _record_session(self, session: Session, is_first: bool, is_cacheable: bool) -> None:
-        """`is_whole` unless an earlier session has run some of the tests."""
+        """Report a session's verdicts, invalidate the files that did not pass, and cache those that did.
+
+        Only a first session caches anything: one after a crash has run just a part of some files. Nor does a
+        session for named tests.
+        """
         collector, context, passed, failed = self._collector, self._context, [], []
         for name in dict.fromkeys([*session.definitions, *session.collection_verdicts]):
             if name in session.cached_files:
@@ -217,6 +255,7 @@ class _IncrementalRun:
             self._store_results(session, passed, failed)
 
     def _store_results(self, session: Session, passed: Sequence[str], failed: Sequence[str]) -> None:
+        """Cache the files that passed and the listing, and record the failures and the leaks."""
         context = self._context
         self.passed += passed
         results = file_dependencies(
@@ -236,7 +275,10 @@ class _IncrementalRun:
             self._check_leaks(session, passed)
 
     def _check_leaks(self, session: Session, passed: Sequence[str]) -> None:
-        """A file that failed will run again, and is judged then."""
+        """Update the record of leaks, and invalidate the files if a change in it calls for a full run.
+
+        Only the files that passed are looked at. One that failed will run again, and is checked then.
+        """
         found = {name: session.leaks[name] for name in passed if name in session.leaks}
         deselected = set(filter(self._is_in_shard, session.cached_files))
         self.full_run_reason = self._leaks.full_run_reason(session.order, deselected, found)
@@ -253,7 +295,10 @@ class _IncrementalRun:
     def _record_failures(
         self, session: Session, failed: Sequence[str], results: Mapping[str, InnerResult]
     ) -> None:
-        """With `retries`, a pass with no change is expected."""
+        """Record the files that failed in a session with others, so that a pass alone can be doubted.
+
+        Nothing is recorded for a case with `retries`, where a pass with no change is expected.
+        """
         has_several_files = sum(map(bool, session.selected.values())) > 1
         if self._case.retries or not has_several_files:
             return

@@ -1,4 +1,7 @@
-"""Runs one pytest session, and reads what its plug-in reported. `harness_hooks.pytest` is the other side."""
+"""Runs one pytest session, and gathers what its plug-in reported.
+
+`harness_hooks.pytest.plugin` is the other side, and describes the request and the reports.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -13,12 +16,13 @@ from harness.process.job import JobContext, signal_name
 from harness_hooks.channel import LISTING
 
 _PLUGIN = ("-p", "harness_hooks.pytest.plugin")
+# From the worst to the best. A test's set-up, call and teardown may each report a status.
 _SEVERITY: tuple[TestStatus, ...] = ("failed", "skipped", "passed")
 _MAX_TRACEBACK_LINES = 20
 
 
 def launch(context: JobContext, command: Sequence[str], name: str) -> Launch:
-    """Return a session that runs one test in its own process, with its output on the terminal."""
+    """Return how `harness exec` starts a session for one test, with no xdist and no capture of output."""
     call = _make_call(context, f"{context.scratch}/tmp", {}, (), [name], ())
     has_xdist = find_spec("xdist") and "PYTEST_DISABLE_PLUGIN_AUTOLOAD" not in context.environment
     no_xdist = ["-n0"] if has_xdist else []
@@ -33,7 +37,9 @@ def _make_call(
     names: Sequence[str],
     done: Collection[str],
 ) -> HookedCall:
+    """Write the plug-in's request, and return the call that uses it."""
     case = context.job.case
+    # The idle workers are only counted, for `-n auto`. They are not held while the session runs.
     with context.workers.borrowed(context.jobs - 1) as idle:
         return HookedCall(
             context,
@@ -48,7 +54,10 @@ def _make_call(
 
 
 class Session:
-    """`remembered`, `leaking` and `done` are as in the plug-in's request. Files go by their paths."""
+    """One pytest process, and what it reported. `run` fills the attributes in.
+
+    `temporary` is its TMPDIR. `cached`, `leaking` and `done` are as in the plug-in's request.
+    """
 
     def __init__(
         self,
@@ -61,35 +70,41 @@ class Session:
         self.context, self.temporary = context, temporary
         self._call = _make_call(context, temporary, cached, leaking, context.job.case.tests, done)
         self.status = 0
+        # Whether pytest got as far as the end of its session.
         self.has_ended = False
         # For each file that was collected, its definition and the node ids that were to run.
         self.definitions: dict[str, str] = {}
         self.selected: dict[str, list[str]] = {}
-        # The files whose passes hold, and for each file that was run, the modules that it borrowed.
+        # The files that were deselected as cache hits.
         self.cached_files: set[str] = set()
+        # The implicit imports of each file whose tests have run.
         self.implicit_imports: dict[str, set[str]] = {}
-        # The files that have tests, in the order of those, and what each that ran has left changed.
+        # The files that have tests, in the order of those tests, and the leaks of each file that ran.
         self.order: Sequence[str] = ()
         self.leaks: dict[str, list[Leak]] = {}
-        # The collectors of each file that were skipped or failed.
+        # For each file, the collectors that were skipped or failed, by node id.
         self.collection_verdicts: dict[str, dict[str, Verdict]] = defaultdict(dict)
+        # The entries of `Case.tests` that selected a test.
         self.matched: set[str] = set()
         # For each owner, those that it uses, each with the number of the report that first said so.
         self.uses: dict[str, dict[str, int]] = defaultdict(dict)
-        # The number of the report that each file's tests were over.
+        # For each file, the number of the report that its tests had finished.
         self.ends: dict[str, int] = {}
-        # Each owner's look-ups of `DIRECTORY/MODULE`.
+        # The modules that each owner searched for, as `DIRECTORY/MODULE`.
         self.lookups: dict[str, set[str]] = defaultdict(set)
         # The real directories on `sys.path`, and its entries that are no directories.
         self.searched: set[str] = set()
         self.absent: set[str] = set()
         self._collecting = LISTING
+        # By node id. A test may run more than once.
         self._started: Counter[str] = Counter()
         self._finished: Counter[str] = Counter()
+        # For each node id, the output that goes with each status that it reported.
         self._outcomes: dict[str, dict[str, str]] = defaultdict(dict)
 
     @property
     def output(self) -> str:
+        """The end of what pytest printed."""
         return self._call.output
 
     @property
@@ -98,6 +113,7 @@ class Session:
         return list(self._started - self._finished)
 
     def run(self, command: Sequence[str]) -> None:
+        """Run pytest, and read its reports even if it times out or is interrupted."""
         try:
             self.status = self._call.run([*command, *_PLUGIN], env={"TMPDIR": self.temporary})
         finally:
@@ -105,7 +121,7 @@ class Session:
                 self._handle_report(number, *report)
 
     def file_verdicts(self, name: str) -> Iterator[Verdict]:
-        """Yield the verdicts on the tests of a file that have one."""
+        """Yield the verdicts of a file's failed or skipped collectors, and of its finished tests."""
         yield from self.collection_verdicts[name].values()
         for test in self.selected.get(name, ()):
             outcomes = self._outcomes[test]
@@ -114,7 +130,7 @@ class Session:
                 yield Verdict(test, status, outcomes[status])
 
     def has_finished(self, name: str) -> bool:
-        """Whether each of the file's tests that was to run has a verdict."""
+        """Return whether each of the file's selected tests has a verdict, and its end was reported."""
         selected = self.selected[name]
         has_verdicts = all(
             self._outcomes[test] and self._finished[test] >= count
@@ -123,7 +139,10 @@ class Session:
         return has_verdicts and (not selected or name in self.implicit_imports)
 
     def crash_verdicts(self) -> dict[str, Verdict]:
-        """Return the tests, or the file being collected, that the session died in, by their `done` names."""
+        """Return a failure for each test that the session died in, or for the file that it was collecting.
+
+        The keys are as `done` takes them. There are none if the session reached its end, or died elsewhere.
+        """
         if self.has_ended:
             return {}
         start = self.output.rfind("Fatal Python error")
@@ -137,6 +156,7 @@ class Session:
         return {name: Verdict(name, "failed", message, broken=True, signal=signal) for name in names}
 
     def _handle_report(self, number: int, tag: str, name: str = "", *fields: Any) -> None:
+        """Apply one report. `number` is its position among the reports, which serves as a clock."""
         report: tuple[Any, ...] = tag, *fields
         match report:
             case "uses", used:
