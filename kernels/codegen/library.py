@@ -82,8 +82,6 @@ def _placeholder(word: str, dtype: DType) -> str:
         return c_type(dtype)
     if word == "SIGNED":
         return f"int{dtype.bits}_t"
-    return (
-        str(dtype.bits)
-        if word == "BITS"
-        else c_number(dtype.lowest if word == "LOWEST" else dtype.highest, dtype)
-    )
+    if word == "BITS":
+        return str(dtype.bits)
+    return c_number(dtype.lowest if word == "LOWEST" else dtype.highest, dtype)

@@ -57,10 +57,12 @@ class LoopPrinter(ABC):
 
     def block(self, block: Block) -> None:
         for statement in block:
-            if isinstance(statement, Loop):
-                self.spread(statement) if statement.spread else self.loop(statement)
-            else:
+            if not isinstance(statement, Loop):
                 self.statement(statement)
+            elif statement.spread:
+                self.parallel_loop(statement)
+            else:
+                self.loop(statement)
 
     def loop(self, loop: Loop) -> None:
         (axis,) = loop.axes
@@ -74,17 +76,16 @@ class LoopPrinter(ABC):
             self.measure(axis)
             self.block(loop.body)
 
-    def spread(self, loop: Loop) -> None:
+    def parallel_loop(self, loop: Loop) -> None:
         tiles = [self.tiles(axis) for axis in loop.axes]
         with self.braces(self.passes(" * ".join(tiles)) if tiles else "if (dev->core == 0)"):
             for number, axis in enumerate(loop.axes):
-                position = " / ".join(["pass", *tiles[:number:-1]]) + (
-                    f" % {tiles[number]}" if number else ""
-                )
-                tile = self.schedule.tile(axis)
-                self.line(
-                    f"const int64_t {axis.name} = {position}{'' if tile == ONE else f' * {c_size(tile)}'};"
-                )
+                start = " / ".join(["pass", *tiles[:number:-1]])
+                if number:
+                    start += f" % {tiles[number]}"
+                if (tile := self.schedule.tile(axis)) != ONE:
+                    start += f" * {c_size(tile)}"
+                self.line(f"const int64_t {axis.name} = {start};")
                 self.measure(axis)
             self.block(loop.body)
 
@@ -114,7 +115,12 @@ class LoopPrinter(ABC):
         """The position at the open loops' point: from the tile's start, or from the tensor's."""
         terms = []
         for axis, stride in position.terms:
-            parts = [axis.name] * (not in_tile and not self.schedule.is_whole(axis))
-            parts += [f"{axis.name}_step"] * (axis in stepping)
-            terms += [part if stride == ONE else f"{part} * {c_factor(stride)}" for part in parts]
-        return " + ".join(terms + [c_size(position.offset)] * (position.offset != ZERO or not terms))
+            variables = []
+            if not in_tile and not self.schedule.is_whole(axis):
+                variables.append(axis.name)
+            if axis in stepping:
+                variables.append(f"{axis.name}_step")
+            terms += [name if stride == ONE else f"{name} * {c_factor(stride)}" for name in variables]
+        if position.offset != ZERO or not terms:
+            terms.append(c_size(position.offset))
+        return " + ".join(terms)

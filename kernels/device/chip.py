@@ -115,4 +115,4 @@ def _fault(entry: dataclasses.Field[Any], value: object) -> str | None:
     least, most = entry.metadata["least"], entry.metadata["most"]
     if type(value) is not int or not least <= value <= most:
         return f"a whole number from {least} to {most}"
-    return "a power of two" if entry.name == "alignment" and value & value - 1 else None
+    return "a power of two" if entry.name == "alignment" and value & (value - 1) else None

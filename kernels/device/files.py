@@ -86,6 +86,17 @@ def _read(path: Path, label: str) -> dict[str, Any]:
 
 def _entries(path: Path, label: str) -> Iterator[tuple[str, Any, str]]:
     """Each key with its value and its place."""
+    seen = set()
+    for key_node, node in _parse(path, label).value:
+        key, where = str(_scalar(key_node)), f"{label}:{key_node.start_mark.line + 1}"
+        if key in seen:
+            raise KernelsError(f"{where}: '{key}' is given twice")
+        seen.add(key)
+        value = [*map(_scalar, node.value)] if isinstance(node, yaml.SequenceNode) else _scalar(node)
+        yield key, value, where
+
+
+def _parse(path: Path, label: str) -> yaml.MappingNode:
     try:
         if path.stat().st_size > _LARGEST_FILE:
             raise KernelsError(f"{label}: a chip file may hold at most {_LARGEST_FILE} bytes")
@@ -115,17 +126,7 @@ def _entries(path: Path, label: str) -> Iterator[tuple[str, Any, str]]:
         raise KernelsError(
             f"{label}:1: a chip file holds figures by name, such as 'extends: base' and 'cores: 8'"
         )
-    seen = set()
-    for key_node, node in document.value:
-        key, where = str(_scalar(key_node)), f"{label}:{key_node.start_mark.line + 1}"
-        if key in seen:
-            raise KernelsError(f"{where}: '{key}' is given twice")
-        seen.add(key)
-        yield (
-            key,
-            [*map(_scalar, node.value)] if isinstance(node, yaml.SequenceNode) else _scalar(node),
-            where,
-        )
+    return document
 
 
 def _scalar(node: yaml.Node) -> Any:

@@ -28,6 +28,14 @@ class _Policy:
     groups: Callable[[Graph, Legality], list[Fused]]
 
 
+def _classic_groups(graph: Graph, legality: Legality) -> list[Fused]:
+    return list(legality.settle(classic_parts(graph)))
+
+
+def _single_op_groups(graph: Graph, legality: Legality) -> list[Fused]:
+    return list(legality.settle([instruction] for instruction in graph))
+
+
 _PASSES = (
     decompose,
     fold_constants,
@@ -38,8 +46,8 @@ _PASSES = (
 # The other two take the graph as it was written.
 POLICIES = {
     "auto": _Policy(_PASSES, auto_groups),
-    "classic": _Policy((drop_dead_code,), lambda graph, legality: [*legality.settle(classic_parts(graph))]),
-    "none": _Policy((drop_dead_code,), lambda graph, legality: [*legality.settle([each] for each in graph)]),
+    "classic": _Policy((drop_dead_code,), _classic_groups),
+    "none": _Policy((drop_dead_code,), _single_op_groups),
 }
 
 

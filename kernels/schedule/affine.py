@@ -8,6 +8,9 @@ from typing import NamedTuple
 
 from kernels.ir.sizes import ONE, ZERO, Size
 
+# An axis of this extent counts as long, and so does one whose extent is symbolic.
+_LONG_EXTENT = 16
+
 
 class Axis(NamedTuple):
     """A range to iterate over. A concat's pieces have axes of one name, which a schedule treats alike."""
@@ -61,4 +64,6 @@ class Bound:
 
 def longest(axes: Sequence[Axis], count: int = 1) -> list[Axis]:
     """The axes likely to be longest. A symbolic one counts as long, and inner ones win a tie."""
-    return sorted(axes, key=lambda axis: min(axis.extent.constant or 16, 16))[::-1][:count]
+    return sorted(axes, key=lambda axis: min(axis.extent.constant or _LONG_EXTENT, _LONG_EXTENT))[::-1][
+        :count
+    ]

@@ -8,6 +8,9 @@ from kernels.schedule.lowering import Lowering
 from kernels.schedule.schedule import Schedule
 from kernels.schedule.split import splittable_axes
 
+# A reduced axis that is known to be shorter than this is not worth splitting over the cores.
+_MIN_SPLIT_EXTENT = 16
+
 
 def tiled_schedule(kernel: Kernel, backend: Lowering) -> Schedule:
     """Every axis in UB is tiled, so this one serves any size."""
@@ -39,9 +42,8 @@ def why_not_packed(kernel: Kernel, schedule: Schedule, backend: Lowering) -> str
         return f"{backend.device.name} pads every row"
     if len(schedule.ub) > 2 or schedule.split:
         return "a buffer would span more than two axes"
-    if any(reduce.is_product for reduce in kernel.reductions) or any(
-        len(b.position.terms) > 1 for b in bounds
-    ):
+    has_padded_window = any(len(bound.position.terms) > 1 for bound in bounds)
+    if has_padded_window or any(reduce.is_product for reduce in kernel.reductions):
         return "a matrix product or a padded window may take them one at a time"
     return None
 
@@ -57,13 +59,13 @@ def rows_schedule(kernel: Kernel, tiled: Schedule) -> Schedule | None:
     else:
         whole = set(kernel.order[1:][-1:]) if not kernel.reductions else set()
     whole &= set(tiled.ub)
+    if not whole:
+        return None
 
     def without(names: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(name for name in names if name not in whole)
 
-    return (
-        dataclasses.replace(tiled, tiled=without(tiled.tiled), cores=without(tiled.cores)) if whole else None
-    )
+    return dataclasses.replace(tiled, tiled=without(tiled.tiled), cores=without(tiled.cores))
 
 
 def split_schedule(kernel: Kernel, tiled: Schedule) -> Schedule | None:
@@ -72,7 +74,7 @@ def split_schedule(kernel: Kernel, tiled: Schedule) -> Schedule | None:
     if not axes or any(reduce.is_product for reduce in kernel.reductions):
         return None
     (axis,) = longest(axes[::-1])
-    is_short = axis.extent.constant is not None and axis.extent.constant < 16
+    is_short = axis.extent.constant is not None and axis.extent.constant < _MIN_SPLIT_EXTENT
     # Once a reduction is only a few partial results, each core can afford to total them for itself.
     cores = tuple(name for name in tiled.loops if name in kernel.stored)
     return None if is_short else dataclasses.replace(tiled, cores=cores, split=axis.name, packed=False)

@@ -154,7 +154,8 @@ class _Builder:
         while running:
             value, place, rule = running[-1]
             try:
-                node = self.start(*(next(rule) if node is None else rule.send(node)), running)
+                request = next(rule) if node is None else rule.send(node)
+                node = self.start(*request, running)
             except StopIteration as finished:
                 node = self.built[value][place] = finished.value
                 running.pop()

@@ -9,6 +9,9 @@ from kernels.schedule.affine import Axis
 SHARES = "tiling.shares"
 DEPTH = "tiling.depth"
 
+# The run of a copy that moves one element a row.
+UNIT = Axis("unit", ONE)
+
 
 def tile_symbol(axis_name: str) -> str:
     return f"tile.{axis_name}"
@@ -42,7 +45,3 @@ class Schedule:
         if self.is_whole(axis):
             return axis.extent
         return Size.symbol(tile_symbol(axis.name)) if axis.name in self.tiled else ONE
-
-
-# The run of a copy that moves one element a row.
-UNIT = Axis("unit", ONE)

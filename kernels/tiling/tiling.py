@@ -44,9 +44,8 @@ class TilingPin:
 
 def allows(pin: TilingPin, form: Form) -> bool:
     has_axes = set(pin.tiles) <= set(form.schedule.tiled)
-    return (
-        has_axes and pin.form in (None, form.name) and (pin.shares is None or form.schedule.split is not None)
-    )
+    has_shares = pin.shares is None or form.schedule.split is not None
+    return has_axes and has_shares and pin.form in (None, form.name)
 
 
 def check_pin(forms: Sequence[Form], pin: TilingPin, device: Device, queue_depth: int = 1) -> None:

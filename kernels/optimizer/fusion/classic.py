@@ -8,7 +8,8 @@ from kernels.ir.graph import Graph, Instruction, Value, uses_in
 from kernels.ir.ops import CONVOLUTIONS, OPS
 from kernels.optimizer.fusion.partition import Part
 
-_MOST_AFTER, _MOST_BEFORE = 4, 3
+_MOST_AFTER = 4
+_MOST_BEFORE = 3
 
 
 def classic_parts(graph: Graph) -> list[Part]:
@@ -97,8 +98,9 @@ class _Grouping:
             return
         self.groups |= dict.fromkeys(members, tuple(members))
         head, second = members[:2]
-        for number in range(second, head) if self.uses[self.graph[second].result] > 1 else ():
-            self.furthest[number] = max(self.furthest[number], head)
+        if self.uses[self.graph[second].result] > 1:
+            for number in range(second, head):
+                self.furthest[number] = max(self.furthest[number], head)
 
     def reads_its_own_output(self, members: list[int]) -> bool:
         """Whether some path leaves the group and comes back, each earlier group counted as one op."""

@@ -50,9 +50,11 @@ class CostSplitter:
         """Each kernel is weighed alone, and then with the next, whose seam with it may be badly placed."""
         settled: list[Fused] = []
         for fused in (piece for candidate in candidates for piece in self._cut_while_behind(candidate)):
-            is_fed = settled and not set(settled[-1].group.results).isdisjoint(fused.group.operands)
-            pair = [settled.pop(), fused] if is_fed else []
-            settled += (self._better_cut(pair) or pair) if pair else [fused]
+            if settled and not set(settled[-1].group.results).isdisjoint(fused.group.operands):
+                pair = [settled.pop(), fused]
+                settled += self._better_cut(pair) or pair
+            else:
+                settled.append(fused)
         return settled
 
     def _cut_while_behind(self, fused: Fused) -> list[Fused]:
@@ -124,7 +126,9 @@ def _is_in_doubt(part: Part, kernels: int) -> bool:
     heavy = {OPS[instruction.op].family for instruction in part} & {"matrix", "reduction"}
     sizes = (size for instruction in part for value in instruction.reads for size in value.shape)
     is_fixed = all(size.constant is not None for size in sizes)
-    return len(part) <= _LONGEST_GROUP and (bool(heavy) if is_fixed else len(heavy) == 2 and kernels == 1)
+    if len(part) > _LONGEST_GROUP:
+        return False
+    return bool(heavy) if is_fixed else len(heavy) == 2 and kernels == 1
 
 
 def _outline(part: Part, results: Sequence[Value]) -> Hashable:

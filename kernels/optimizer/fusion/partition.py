@@ -51,9 +51,9 @@ def cut_at(part: Part, name: str, needed_outside: Collection[Value]) -> tuple[Pa
 def peel_last(part: Part, anchors: Sequence[Value]) -> tuple[Part, Part]:
     """Sets the last anchor apart. The others keep all that follows from them and not from it."""
     earlier = upstream(part, downstream(part, set(anchors[:-1])) - downstream(part, {anchors[-1]}))
-    return [each for each in part if each.result in earlier], [
-        each for each in part if each.result not in earlier
-    ]
+    first = [instruction for instruction in part if instruction.result in earlier]
+    second = [instruction for instruction in part if instruction.result not in earlier]
+    return first, second
 
 
 def halves(part: Part) -> tuple[Part, Part]:

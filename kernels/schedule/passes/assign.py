@@ -37,8 +37,13 @@ def assign_buffers(nest: Nest, queues: Mapping[str, int]) -> Nest:
 
 def _queue_for(life: Lifetime, queues: list[Tenants], count: int) -> Tenants | None:
     """Two tiles of one pass get different queues while there are any, so that their copies overlap."""
+
+    def has_left_block_of(previous: Lifetime) -> bool:
+        block = previous.first[:-1]
+        return life.first[: len(block)] != block
+
     free = [tenants for tenants in queues if tenants[-1].ends_before(life.first)]
-    idle = [tenants for tenants in free if life.first[: len(tenants[-1].first) - 1] != tenants[-1].first[:-1]]
+    idle = [tenants for tenants in free if has_left_block_of(tenants[-1])]
     if idle:
         return _best_fit(life, idle)
     return min(free, key=lambda tenants: tenants[-1].last) if len(queues) == count else None
@@ -50,13 +55,11 @@ def _scratch_for(life: Lifetime, slots: list[Tenants], body: Block) -> Tenants |
     spent = buffers_of(writer.reads) if isinstance(writer, Compute) and writer.steps else []
 
     def is_free(tenant: Lifetime) -> bool:
-        alike = (tenant.buffer.layout, tenant.buffer.dtype.bytes) == (
-            life.buffer.layout,
-            life.buffer.dtype.bytes,
-        )
-        return tenant.ends_before(life.first) or (
-            tenant.last == life.first and tenant.buffer in spent and alike
-        )
+        if tenant.ends_before(life.first):
+            return True
+        old, new = tenant.buffer, life.buffer
+        same_layout = old.layout == new.layout and old.dtype.bytes == new.dtype.bytes
+        return tenant.last == life.first and old in spent and same_layout
 
     free = [tenants for tenants in slots if is_free(tenants[-1])]
     return _best_fit(life, free) if free else None
@@ -65,9 +68,9 @@ def _scratch_for(life: Lifetime, slots: list[Tenants], body: Block) -> Tenants |
 def _best_fit(life: Lifetime, free: list[Tenants]) -> Tenants:
     def misfit(tenants: Tenants) -> tuple[bool, bool]:
         others = [tenant.buffer for tenant in (tenants[0], tenants[-1])]
-        return all(b.bytes != life.buffer.bytes for b in others), all(
-            b.axes != life.buffer.axes for b in others
-        )
+        size_differs = all(other.bytes != life.buffer.bytes for other in others)
+        axes_differ = all(other.axes != life.buffer.axes for other in others)
+        return size_differs, axes_differ
 
     return min(free, key=misfit)
 

@@ -11,6 +11,7 @@ from kernels.schedule.nest import (
     Compute,
     Nest,
     Statement,
+    View,
     Work,
     buffers_of,
     rewrite_blocks,
@@ -52,13 +53,14 @@ def _join(
             function = statement
         else:
             yield statement
-    yield from [function] if function else []
+    if function:
+        yield function
 
 
 def _must_wait(statement: Statement, function: Compute) -> bool:
-    return not isinstance(statement, Work) or not set(buffers_of(statement.reads)).isdisjoint(
-        buffers_of(function.writes)
-    )
+    if not isinstance(statement, Work):
+        return True
+    return not set(buffers_of(statement.reads)).isdisjoint(buffers_of(function.writes))
 
 
 def _joined(function: Compute, step: Compute, readers: Counter[Buffer], device: Device) -> Compute | None:
@@ -66,10 +68,13 @@ def _joined(function: Compute, step: Compute, readers: Counter[Buffer], device: 
     totals = buffers_of(function.totals)
     if not set(totals).isdisjoint(buffers_of(step.reads)):
         return None
+
+    def is_needed_outside(view: View) -> bool:
+        reads_by_step = 1 if view in step.reads else 0
+        return not view.buffer or readers[view.buffer] > reads_by_step
+
     reads = [view for view in step.reads if view not in function.reads + function.writes]
-    writes = [
-        view for view in function.writes if not view.buffer or readers[view.buffer] > (view in step.reads)
-    ]
+    writes = [view for view in function.writes if is_needed_outside(view)]
     joined = dataclasses.replace(
         function,
         reads=(*function.reads, *reads),

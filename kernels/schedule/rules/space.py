@@ -37,7 +37,8 @@ class Space:
 
     def fresh(self, extent: Size, before: Iterable[Affine] = ()) -> Affine:
         """A span for a dimension that the first output does not have."""
-        self._fresh += extent != ONE
+        if extent != ONE:
+            self._fresh += 1
         return self.span(f"r{self._fresh - 1}", extent, before)
 
     def existing(self, extent: Size, taken: frozenset[Axis]) -> Affine | None:

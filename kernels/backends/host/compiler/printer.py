@@ -46,7 +46,8 @@ class _Printer(LoopPrinter):
         super().__init__(nest)
         self.library = library
         for tensor in dict.fromkeys(tensor for work in work_in(nest.body) for tensor in work.tensors):
-            pointer = f"{'const ' * (tensor.role in ('input', 'table'))}{c_type(tensor.dtype)} *const"
+            qualifier = "const " if tensor.role in ("input", "table") else ""
+            pointer = f"{qualifier}{c_type(tensor.dtype)} *const"
             self.line(f"{pointer} {tensor.name}_data = dev->tensors[{tensor.name}];")
         self.scratch_end = "dev->scratch"
 
@@ -68,12 +69,14 @@ class _Printer(LoopPrinter):
             return
         row, outer = self.row(statement), statement.axes[:-1]
         # Braces keep a statement's variables to itself.
-        with self.braces("") if not outer and (row.before or not statement.axes) else self.stepping(outer):
+        needs_scope = not outer and (row.before or not statement.axes)
+        with self.braces("") if needs_scope else self.stepping(outer):
             self.line(*row.before)
             if row.after:
                 self.in_lanes(statement, row.body)
             else:
-                self.line(*["#pragma omp simd"] * (bool(statement.axes) and not statement.gathers))
+                if statement.axes and not statement.gathers:
+                    self.line("#pragma omp simd")
                 with self.stepping(statement.axes[-1:]):
                     self.line(*row.body)
             self.line(*row.after)

@@ -23,13 +23,17 @@ _SCRATCH_BYTES = 16 << 10
 _MOST_ELEMENTS = 16 << 10
 
 # In elements: a few vectors, a few cache lines, and a run that is long enough to stream from memory.
-_VECTORS, _RUN, _STREAM = 64, 256, 4096
+_VECTORS = 64
+_RUN = 256
+_STREAM = 4096
 
 # Along a transposed tensor each element is in a cache line of its own, and those often share a set.
 _STRIDED_RUN = 16
 
 # A product packs its columns once for all the rows of a tile, so a few rows are worth overflowing the cache.
-_PRODUCT_COLUMNS, _PRODUCT_ROWS, _PRODUCT_DEPTH = 128, 512, 256
+_PRODUCT_COLUMNS = 128
+_PRODUCT_ROWS = 512
+_PRODUCT_DEPTH = 256
 _FEW_PRODUCT_ROWS = 48
 
 

@@ -139,7 +139,8 @@ class _Phase:
         cycles = product([*map(count, work.peeled), cycles])
         # Operands are loaded in the order in which they are read, so the last from each pipe will do.
         waits = dict(time.touched[buffer] for buffer in buffers_of(work.reads) if buffer in time.touched)
-        waits |= {pipe: time.clocks[pipe]} if pipe in time.clocks else {}
+        if pipe in time.clocks:
+            waits[pipe] = time.clocks[pipe]
         start = greatest(waits.values()) if waits else 0
         end = time.clocks[pipe] = start + cycles
         _add(time.busy, pipe, cycles)
@@ -202,7 +203,7 @@ def compute_cycles(compute: Compute, counts: Sequence[Grid], chip: Chip) -> Grid
         blocks = [np.ceil(count / chip.matrix_side) for count in counts]
         return chip.matrix_startup_cycles + product([math.ceil(widths[0] / 2), *blocks])
     *rows, run = counts
-    each = len(widths) * chip.operand_cycles + compute.shuffles * chip.shuffle_cycles
+    each = len(widths) * chip.operand_cycles + (chip.shuffle_cycles if compute.shuffles else 0)
     each += sum(getattr(chip, f"{cost}_cycles") for cost in compute.costs)
     beats = np.ceil(run * (max(widths) / chip.vector_bytes))
     return chip.vector_startup_cycles + product([beats * each, *rows])

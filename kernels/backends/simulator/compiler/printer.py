@@ -1,7 +1,7 @@
 """A Nest as C for a simulated chip: its queues, and one call for each instruction."""
 
 import re
-from collections import Counter as Tally
+from collections import Counter
 
 from kernels.backends.simulator.compiler.legalize import bf16_op
 from kernels.codegen.library import Library
@@ -74,7 +74,14 @@ class _Printer(LoopPrinter):
         return f"for (int64_t pass = dev->core; pass < {count}; pass += dev->cores)"
 
     def statement(self, statement: Copy | Compute | Handover) -> None:
-        self.handover(statement) if isinstance(statement, Handover) else self.work(statement)
+        if isinstance(statement, Handover):
+            self.handover(statement)
+            return
+        with self.stepping(statement.peeled):
+            if isinstance(statement, Copy):
+                self.copy(statement)
+            else:
+                self.compute(statement)
 
     def handover(self, handover: Handover) -> None:
         buffer, queue = handover.buffer, self.names[self.nest.homes[handover.buffer]]
@@ -82,14 +89,10 @@ class _Printer(LoopPrinter):
             self.line(f"buffer {self.named(buffer, 'tile')} = dev->acquire(dev, {queue});")
         elif handover.action == "pop":
             self.line(f"{self.names[buffer]} = dev->pop(dev, {queue});")
+        elif handover.action == "push":
+            self.line(f"dev->push(dev, {queue});")
         else:
-            self.line(
-                f"dev->{handover.action}(dev, {queue if handover.action == 'push' else self.names[buffer]});"
-            )
-
-    def work(self, work: Copy | Compute) -> None:
-        with self.stepping(work.peeled):
-            self.copy(work) if isinstance(work, Copy) else self.compute(work)
+            self.line(f"dev->release(dev, {self.names[buffer]});")
 
     def buffer(self, view: View) -> str:
         if view.buffer is None:
@@ -167,8 +170,11 @@ def _title(compute: Compute) -> str:
 def _descriptor(compute: Compute) -> str:
     fields = [f'.name = "{_title(compute)}"', f".pipe = PIPE_{compute.pipe.upper()}"]
     fields += [f".reads = {len(compute.reads)}", f".writes = {len(compute.writes)}"]
-    fields += [".accumulates = 1"] * compute.accumulates + [".shuffles = 1"] * compute.shuffles
-    fields += [f".{cost}_ops = {count}" for cost, count in Tally(compute.costs).items()]
+    if compute.accumulates:
+        fields.append(".accumulates = 1")
+    if compute.shuffles:
+        fields.append(".shuffles = 1")
+    fields += [f".{cost}_ops = {count}" for cost, count in Counter(compute.costs).items()]
     nodes = [compute.writes[0].node] if compute.accumulates else compute.steps
     if in_bf16 := " ".join(dict.fromkeys(filter(None, map(bf16_op, nodes)))):
         fields.append(f'.bf16_ops = "{in_bf16}"')

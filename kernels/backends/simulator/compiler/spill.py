@@ -16,11 +16,13 @@ def spill_queues(nest: Nest, chip: Chip) -> Nest:
     # Parking an incoming tile makes it the vector pipe's, so it may need an outgoing queue in turn.
     for kind, count, spill in (("in", chip.in_queues, _park), ("out", chip.out_queues, _stage)):
         settled: set[Buffer] = set()
-        while victims := _victims(
-            [life for life in lifetimes(body) if queue_kind(life) == kind], count, settled, chip
-        ):
+        while victims := _victims(_queued(body, kind), count, settled, chip):
             body = tuple(spill(body, (), victims, settled))
     return dataclasses.replace(nest, body=body)
+
+
+def _queued(body: Block, kind: str) -> list[Lifetime]:
+    return [life for life in lifetimes(body) if queue_kind(life) == kind]
 
 
 def _victims(lives: list[Lifetime], count: int, settled: set[Buffer], chip: Chip) -> dict[Buffer, Lifetime]:
