@@ -35,7 +35,7 @@ def templates(kind: str) -> dict[str, str]:
     return found
 
 
-class Library:
+class OpLibrary:
     """The functions that one kernel has asked for, each after those that it calls.
 
     With `polynomials`, the common f32 functions are code that vectorises, and not the maths library's.

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from kernels.codegen.literals import c_factor, c_size, c_symbol
 from kernels.ir.sizes import ONE, ZERO
 from kernels.schedule.affine import Affine, Axis
-from kernels.schedule.nest import Block, Buffer, Compute, Copy, Handover, Loop, Nest, Slot
+from kernels.schedule.nest import Block, Buffer, Compute, Copy, Loop, Nest, QueueOp, Slot
 from kernels.schedule.schedule import SHARES
 
 
@@ -27,11 +27,11 @@ class LoopPrinter(ABC):
     def declare(self, slot: Slot) -> None: ...
 
     @abstractmethod
-    def passes(self, count: str) -> str:
+    def parallel_loop_head(self, count: str) -> str:
         """The head of a loop over this core's share of `count` passes."""
 
     @abstractmethod
-    def statement(self, statement: Copy | Compute | Handover) -> None: ...
+    def statement(self, statement: Copy | Compute | QueueOp) -> None: ...
 
     def text(self) -> str:
         for slot in self.nest.slots:
@@ -50,10 +50,10 @@ class LoopPrinter(ABC):
         self.indent -= 1
         self.line("}")
 
-    def named(self, thing: Slot | Buffer, stem: str) -> str:
-        self.names[thing] = f"{stem}{self.counts[stem]}"
+    def new_name(self, item: Slot | Buffer, stem: str) -> str:
+        self.names[item] = f"{stem}{self.counts[stem]}"
         self.counts[stem] += 1
-        return self.names[thing]
+        return self.names[item]
 
     def block(self, block: Block) -> None:
         for statement in block:
@@ -62,9 +62,9 @@ class LoopPrinter(ABC):
             elif statement.spread:
                 self.parallel_loop(statement)
             else:
-                self.loop(statement)
+                self.serial_loop(statement)
 
-    def loop(self, loop: Loop) -> None:
+    def serial_loop(self, loop: Loop) -> None:
         (axis,) = loop.axes
         tile = self.schedule.tile(axis)
         start, step = "0", c_size(tile)
@@ -73,12 +73,12 @@ class LoopPrinter(ABC):
         with self.braces(
             f"for (int64_t {axis.name} = {start}; {axis.name} < {c_size(axis.extent)}; {axis.name} += {step})"
         ):
-            self.measure(axis)
+            self.declare_count(axis)
             self.block(loop.body)
 
     def parallel_loop(self, loop: Loop) -> None:
-        tiles = [self.tiles(axis) for axis in loop.axes]
-        with self.braces(self.passes(" * ".join(tiles)) if tiles else "if (dev->core == 0)"):
+        tiles = [self.tile_count(axis) for axis in loop.axes]
+        with self.braces(self.parallel_loop_head(" * ".join(tiles)) if tiles else "if (dev->core == 0)"):
             for number, axis in enumerate(loop.axes):
                 start = " / ".join(["pass", *tiles[:number:-1]])
                 if number:
@@ -86,13 +86,13 @@ class LoopPrinter(ABC):
                 if (tile := self.schedule.tile(axis)) != ONE:
                     start += f" * {c_size(tile)}"
                 self.line(f"const int64_t {axis.name} = {start};")
-                self.measure(axis)
+                self.declare_count(axis)
             self.block(loop.body)
 
-    def tiles(self, axis: Axis) -> str:
+    def tile_count(self, axis: Axis) -> str:
         return f"tiles_in({c_size(axis.extent)}, {c_size(self.schedule.tile(axis))})"
 
-    def measure(self, axis: Axis) -> None:
+    def declare_count(self, axis: Axis) -> None:
         if self.schedule.in_ub(axis):
             rest = f"{c_size(axis.extent)} - {axis.name}"
             self.line(f"const int64_t {axis.name}_count = least({c_size(self.schedule.tile(axis))}, {rest});")
@@ -101,7 +101,7 @@ class LoopPrinter(ABC):
         return c_size(axis.extent) if self.schedule.is_whole(axis) else f"{axis.name}_count"
 
     @contextlib.contextmanager
-    def stepping(self, axes: Iterable[Axis]) -> Iterator[None]:
+    def element_loops(self, axes: Iterable[Axis]) -> Iterator[None]:
         """Loops over each point of these axes' tiles."""
         with contextlib.ExitStack() as loops:
             for axis in axes:
@@ -111,14 +111,14 @@ class LoopPrinter(ABC):
                 )
             yield
 
-    def offset(self, position: Affine, stepping: Collection[Axis], in_tile: bool) -> str:
+    def offset(self, position: Affine, stepped: Collection[Axis], in_tile: bool) -> str:
         """The position at the open loops' point: from the tile's start, or from the tensor's."""
         terms = []
         for axis, stride in position.terms:
             variables = []
             if not in_tile and not self.schedule.is_whole(axis):
                 variables.append(axis.name)
-            if axis in stepping:
+            if axis in stepped:
                 variables.append(f"{axis.name}_step")
             terms += [name if stride == ONE else f"{name} * {c_factor(stride)}" for name in variables]
         if position.offset != ZERO or not terms:

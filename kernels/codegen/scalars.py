@@ -1,15 +1,15 @@
 """The values of one pass through an innermost loop, as C variables."""
 
-from kernels.codegen.library import Library
+from kernels.codegen.library import OpLibrary
 from kernels.codegen.literals import c_number, c_type
 from kernels.ir.dtypes import BOOL, F32, F64, DType
 from kernels.schedule.kernel import Constant, Map, Node, Reduce
 
 
-class Scalars:
+class ScalarEmitter:
     """Each value is held in its own dtype, so it is rounded after every op, as if it had been stored."""
 
-    def __init__(self, library: Library) -> None:
+    def __init__(self, library: OpLibrary) -> None:
         self.library = library
         self.values: dict[Node, str] = {}
         self._count = 0
@@ -39,7 +39,7 @@ class Scalars:
     def expression(self, step: Node) -> str:
         operands = map(self.widened, step.operands)
         if isinstance(step, Map):
-            return self.narrowed(self.library.call(step.function, step.work, *operands), step.dtype)
+            return self.narrowed(self.library.call(step.function, step.compute_dtype, *operands), step.dtype)
         return self.converted(next(operands), step.operands[0].dtype.wide, step.dtype)
 
     def converted(self, value: str, source: DType, target: DType) -> str:

@@ -56,14 +56,13 @@ def kernel_source(
     }
     words = {key: set(re.findall(r"\w+", body)) for key, body in bodies.items()}
     tiles = dict.fromkeys(tile_symbol(name) for form in forms for name in form.schedule.tiled)
-    symbols = [
-        s for s in (*sizes, *tiles, DEPTH, SHARES) if any(c_symbol(s) in own for own in words.values())
-    ]
+    mentioned = set().union(*words.values())
+    symbols = [symbol for symbol in (*sizes, *tiles, DEPTH, SHARES) if c_symbol(symbol) in mentioned]
     tensors = tuple(
         dict.fromkeys([*tensors_of(group).values(), *(t for form in forms for t in form.tensors)])
     )
 
-    parts = [_heading(group, device), f'#include "{printer.header}"']
+    parts = [_header_comment(group, device), f'#include "{printer.header}"']
     parts.append(f"enum {{ {', '.join(tensor.name for tensor in tensors)} }};")
     parts.append(
         f"typedef struct {{\n    int64_t {', '.join(['form', *map(c_symbol, symbols)])};\n}} tiling;"
@@ -84,7 +83,7 @@ def kernel_source(
     return Source("\n\n".join(filter(None, parts)) + "\n", tensors, tuple(symbols))
 
 
-def _heading(group: Group, device: Device) -> str:
+def _header_comment(group: Group, device: Device) -> str:
     """The graph that the kernel computes, under local names. No text of a user's can end the comment."""
     names = {value.name: tensor.name for value, tensor in tensors_of(group).items()}
     inner = [member for member in group.members if member not in names]

@@ -15,8 +15,8 @@ def processor_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _figure(least: int = 1, most: int = 1 << 30) -> Any:
-    return field(metadata={"least": least, "most": most})
+def _figure(minimum: int = 1, maximum: int = 1 << 30) -> Any:
+    return field(metadata={"minimum": minimum, "maximum": maximum})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,11 +27,11 @@ class Device:
     """
 
     name: str
-    cores: int = _figure(most=4000)
+    cores: int = _figure(maximum=4000)
     ub_bytes: int = _figure()
-    alignment: int = _figure(least=8, most=4096)
+    alignment: int = _figure(minimum=8, maximum=4096)
     vector_ops: int = _figure()
-    vector_operands: int = _figure(least=4, most=32)
+    vector_operands: int = _figure(minimum=4, maximum=32)
 
     @property
     def fixed_figures(self) -> dict[str, Any]:
@@ -60,28 +60,28 @@ class Chip(Device):
     """A simulated accelerator, as a chip file describes it. The tables in `device.h` set the upper bounds."""
 
     packed_rows: bool
-    copy_axes: int = _figure(least=2, most=8)
+    copy_axes: int = _figure(minimum=2, maximum=8)
     copy_rows: int = _figure()
-    nddma_axes: int = _figure(least=0, most=8)
-    in_queues: int = _figure(most=32)
-    out_queues: int = _figure(most=32)
-    queue_depth: int = _figure(most=2)
+    nddma_axes: int = _figure(minimum=0, maximum=8)
+    in_queues: int = _figure(maximum=32)
+    out_queues: int = _figure(maximum=32)
+    queue_depth: int = _figure(maximum=2)
     bf16_ops: tuple[str, ...]
 
-    launch_cycles: int = _figure(least=0)
-    copy_startup_cycles: int = _figure(least=0)
+    launch_cycles: int = _figure(minimum=0)
+    copy_startup_cycles: int = _figure(minimum=0)
     copy_bytes_per_cycle: int = _figure()
     gm_bytes_per_cycle: int = _figure()
     burst_bytes: int = _figure()
     nddma_element_bytes: int = _figure()
-    vector_startup_cycles: int = _figure(least=0)
-    vector_bytes: int = _figure(least=8)
-    operand_cycles: int = _figure(least=0)
-    basic_cycles: int = _figure(least=0)
-    divide_cycles: int = _figure(least=0)
-    special_cycles: int = _figure(least=0)
-    shuffle_cycles: int = _figure(least=0)
-    matrix_startup_cycles: int = _figure(least=0)
+    vector_startup_cycles: int = _figure(minimum=0)
+    vector_bytes: int = _figure(minimum=8)
+    operand_cycles: int = _figure(minimum=0)
+    basic_cycles: int = _figure(minimum=0)
+    divide_cycles: int = _figure(minimum=0)
+    special_cycles: int = _figure(minimum=0)
+    shuffle_cycles: int = _figure(minimum=0)
+    matrix_startup_cycles: int = _figure(minimum=0)
     matrix_side: int = _figure()
 
     @staticmethod
@@ -99,11 +99,11 @@ _FIGURES = {entry.name: entry for entry in dataclasses.fields(Chip)}
 def check_figure(key: str, value: object, where: str) -> None:
     if key not in _FIGURES:
         raise KernelsError(f"{where}: unknown figure '{key}'.{suggestion(key, [*_FIGURES, 'extends'])}")
-    if wanted := _fault(_FIGURES[key], value):
-        raise KernelsError(f"{where}: '{key}' must be {wanted}, not {value!r}")
+    if requirement := _unmet_requirement(_FIGURES[key], value):
+        raise KernelsError(f"{where}: '{key}' must be {requirement}, not {value!r}")
 
 
-def _fault(entry: dataclasses.Field[Any], value: object) -> str | None:
+def _unmet_requirement(entry: dataclasses.Field[Any], value: object) -> str | None:
     """What the figure should have been, if it is wrong."""
     if entry.type is bool:
         return None if isinstance(value, bool) else "true or false"
@@ -112,7 +112,7 @@ def _fault(entry: dataclasses.Field[Any], value: object) -> str | None:
         return None if known else "a list of ops"
     if not entry.metadata:
         return None if isinstance(value, str) and value else "some text"
-    least, most = entry.metadata["least"], entry.metadata["most"]
-    if type(value) is not int or not least <= value <= most:
-        return f"a whole number from {least} to {most}"
+    minimum, maximum = entry.metadata["minimum"], entry.metadata["maximum"]
+    if type(value) is not int or not minimum <= value <= maximum:
+        return f"a whole number from {minimum} to {maximum}"
     return "a power of two" if entry.name == "alignment" and value & (value - 1) else None

@@ -13,10 +13,10 @@ from kernels.device.chip import Chip, Device, Host, check_figure
 from kernels.device.plugins import installed_plugins, is_chip_file
 from kernels.ir.errors import KernelsError, suggestion
 
-_FOLDER = Path(__file__).parent / "chips"
+_CHIPS_DIRECTORY = Path(__file__).parent / "chips"
 _VERSION = 1
-_LARGEST_FILE = 1 << 16
-_WORDS = {"true": True, "false": False}
+_MAX_FILE_BYTES = 1 << 16
+_BOOLEANS = {"true": True, "false": False}
 # What to say of a syntax error that has one of these characters near it.
 _ADVICE = {b"\t": ". Use spaces, not tabs", "\xa0".encode(): ". Replace the no-break space with a plain one"}
 
@@ -50,21 +50,21 @@ def load_device(target: str | os.PathLike[str], root: Path = Path(), /, **change
         check_figure(key, value, f"target '{name}'")
     if name == Host.name:
         return Host(**{key: value for key, value in changes.items() if hasattr(Host(), key)})
-    figures = _read(root / name, name) if is_chip_file(name) else _built_in(name)
+    figures = _read_figures(root / name, name) if is_chip_file(name) else _built_in_figures(name)
     return Chip.from_figures(figures | changes, name)
 
 
 @functools.cache
 def _built_in_chips() -> list[str]:
-    return sorted(path.stem for path in _FOLDER.glob("*.yaml"))
+    return sorted(path.stem for path in _CHIPS_DIRECTORY.glob("*.yaml"))
 
 
 @functools.cache
-def _built_in(name: str) -> dict[str, Any]:
-    return _read(_FOLDER / f"{name}.yaml", name)
+def _built_in_figures(name: str) -> dict[str, Any]:
+    return _read_figures(_CHIPS_DIRECTORY / f"{name}.yaml", name)
 
 
-def _read(path: Path, label: str) -> dict[str, Any]:
+def _read_figures(path: Path, label: str) -> dict[str, Any]:
     inherited: dict[str, Any] = {}
     figures: dict[str, Any] = {"name": path.stem}
     for key, value, where in _entries(path, label):
@@ -77,7 +77,7 @@ def _read(path: Path, label: str) -> dict[str, Any]:
             parents = [name for name in _built_in_chips() if name != label]
             if value not in parents:
                 raise KernelsError(f"{where}: 'extends' must be one of {', '.join(parents)}, not {value!r}")
-            inherited = _built_in(value)
+            inherited = _built_in_figures(value)
         else:
             figures[key] = str(value) if key == "name" else value
             check_figure(key, figures[key], where)
@@ -98,8 +98,8 @@ def _entries(path: Path, label: str) -> Iterator[tuple[str, Any, str]]:
 
 def _parse(path: Path, label: str) -> yaml.MappingNode:
     try:
-        if path.stat().st_size > _LARGEST_FILE:
-            raise KernelsError(f"{label}: a chip file may hold at most {_LARGEST_FILE} bytes")
+        if path.stat().st_size > _MAX_FILE_BYTES:
+            raise KernelsError(f"{label}: a chip file may hold at most {_MAX_FILE_BYTES} bytes")
         content = path.read_bytes()
         documents = list(yaml.compose_all(content, _Loader))
     except OSError as error:
@@ -135,4 +135,4 @@ def _scalar(node: yaml.Node) -> Any:
         return "a nested list or mapping"
     if re.fullmatch(r"[-+]?[0-9][0-9_]{0,30}", node.value):
         return int(node.value.replace("_", ""))
-    return _WORDS.get(node.value.lower(), node.value)
+    return _BOOLEANS.get(node.value.lower(), node.value)

@@ -12,7 +12,7 @@ from kernels.ir.verify import verify, verify_order
 from kernels.optimizer.fusion.auto import auto_groups
 from kernels.optimizer.fusion.classic import classic_parts
 from kernels.optimizer.fusion.cost_splitting import CostSplitter
-from kernels.optimizer.fusion.legality import Fused, Legality
+from kernels.optimizer.fusion.legality import FusedGroup, Legality
 from kernels.optimizer.fusion.target import FusionTarget
 from kernels.optimizer.passes.common import share_common_subexpressions
 from kernels.optimizer.passes.copies import with_copies
@@ -25,15 +25,15 @@ from kernels.schedule.group import Group
 @dataclass(frozen=True)
 class _Policy:
     passes: Sequence[Callable[[Graph], Graph]]
-    groups: Callable[[Graph, Legality], list[Fused]]
+    groups: Callable[[Graph, Legality], list[FusedGroup]]
 
 
-def _classic_groups(graph: Graph, legality: Legality) -> list[Fused]:
-    return list(legality.settle(classic_parts(graph)))
+def _classic_groups(graph: Graph, legality: Legality) -> list[FusedGroup]:
+    return list(legality.split_until_legal(classic_parts(graph)))
 
 
-def _single_op_groups(graph: Graph, legality: Legality) -> list[Fused]:
-    return list(legality.settle([instruction] for instruction in graph))
+def _single_op_groups(graph: Graph, legality: Legality) -> list[FusedGroup]:
+    return list(legality.split_until_legal([instruction] for instruction in graph))
 
 
 _PASSES = (
@@ -60,7 +60,7 @@ class FusedGraph:
     device: Device
     fusion: str
     strides: Mapping[str, Shape]
-    fused: tuple[Fused, ...]
+    fused: tuple[FusedGroup, ...]
 
     @property
     def groups(self) -> list[Group]:
@@ -95,8 +95,8 @@ def optimize(source: Graph, backend: FusionTarget, fusion: str, strides: Mapping
             verify(graph, before, rewrite.__name__)
     graph = with_copies(graph, strides)
     legality = Legality(graph, strides, backend, checks_profitability=fusion == "auto")
-    fused = tuple(legality.fitted(policy.groups(graph, legality)))
+    fused = tuple(legality.split_until_fit(policy.groups(graph, legality)))
     if fusion == "auto" and (cost_model := backend.cost_model):
-        fused = tuple(CostSplitter(drop_dead_code(source), legality, backend, cost_model).weighed(fused))
+        fused = tuple(CostSplitter(drop_dead_code(source), legality, backend, cost_model).split(fused))
     verify_order(graph, [each.group.instructions for each in fused])
     return FusedGraph(source, graph, backend.device, fusion, strides, fused)

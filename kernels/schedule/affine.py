@@ -51,7 +51,7 @@ class Affine:
         return frozenset(axis for axis, _ in self.terms)
 
     def stride(self, axis: Axis) -> Size:
-        return next((stride for own, stride in self.terms if own == axis), ZERO)
+        return next((stride for other, stride in self.terms if other == axis), ZERO)
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Bound:
     limit: Size
 
 
-def longest(axes: Sequence[Axis], count: int = 1) -> list[Axis]:
+def longest_axes(axes: Sequence[Axis], count: int = 1) -> list[Axis]:
     """The axes likely to be longest. A symbolic one counts as long, and inner ones win a tie."""
     return sorted(axes, key=lambda axis: min(axis.extent.constant or _LONG_EXTENT, _LONG_EXTENT))[::-1][
         :count

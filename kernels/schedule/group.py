@@ -15,7 +15,7 @@ class Group:
 
     instructions: tuple[Instruction, ...]
     results: tuple[Value, ...]
-    steps: tuple[Instruction, ...]
+    decomposed: tuple[Instruction, ...]
 
     def __repr__(self) -> str:
         return f"Group(members={self.members}, inputs={self.inputs}, outputs={self.outputs})"
@@ -23,9 +23,9 @@ class Group:
     @cached_property
     def operands(self) -> list[Value]:
         """The values that it reads from outside, each once."""
-        own = {instruction.result for instruction in self.instructions}
+        inside = {instruction.result for instruction in self.instructions}
         reads = (value for instruction in self.instructions for value in instruction.reads)
-        return list(dict.fromkeys(value for value in reads if value not in own))
+        return list(dict.fromkeys(value for value in reads if value not in inside))
 
     @property
     def members(self) -> list[str]:

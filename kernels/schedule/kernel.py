@@ -80,10 +80,12 @@ class Load(Node):
     bounds: tuple[Bound, ...] = ()
     fill: Number = 0
     lookup: Lookup | None = None
-    spread: frozenset[Axis] = frozenset()
+    broadcast_axes: frozenset[Axis] = frozenset()
 
     def _axes(self, inherited: frozenset[Axis]) -> frozenset[Axis]:
-        return inherited.union(self.position.axes, self.spread, *(b.position.axes for b in self.bounds))
+        return inherited.union(
+            self.position.axes, self.broadcast_axes, *(b.position.axes for b in self.bounds)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +93,7 @@ class Map(Node):
     """A scalar function of the operands, worked in the dtype `work` and rounded to `dtype`."""
 
     function: str
-    work: DType
+    compute_dtype: DType
     cost: str
 
 
@@ -148,7 +150,7 @@ class Kernel:
 
     @cached_property
     def nodes(self) -> list[Node]:
-        return cone(self.stores)
+        return postorder(self.stores)
 
     @cached_property
     def reductions(self) -> list[Reduce]:
@@ -186,7 +188,7 @@ class Kernel:
         return Kernel(self.order, tuple(store for store in stores if isinstance(store, Store)), self.merged)
 
 
-def cone(roots: Iterable[Node]) -> list[Node]:
+def postorder(roots: Iterable[Node]) -> list[Node]:
     """The roots and all that they read, each after its operands."""
     ordered: list[Node] = []
     seen: set[Node] = set()

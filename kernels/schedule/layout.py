@@ -36,7 +36,7 @@ class Layouts(ABC):
     def uses_matrix_pipe(self, reduce: Reduce) -> bool:
         """Say whether a reduction runs as a matrix product, and not as vector code."""
 
-    def assembly(self, pieces: list[Store]) -> tuple[Store, list[View]] | None:
+    def assemble_concat(self, pieces: list[Store]) -> tuple[Store, list[View]] | None:
         """If a concat is put together in one buffer, return its one store and the place of each piece."""
         return None
 
@@ -52,6 +52,6 @@ class Layouts(ABC):
             unaligned=not offset.is_multiple_of(self.device.alignment),
         )
 
-    def view(self, node: Node, axes: tuple[Axis, ...] | None = None) -> View:
+    def new_view(self, node: Node, axes: tuple[Axis, ...] | None = None) -> View:
         """A new buffer for the node."""
         return View.of(node, self.buffer(node.dtype, self.ub_axes(node.axes) if axes is None else axes))

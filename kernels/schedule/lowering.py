@@ -22,7 +22,7 @@ class Form:
 
     @property
     def copies(self) -> list[Copy]:
-        return [work for nest in self.phases for work in work_in(nest.body) if isinstance(work, Copy)]
+        return [op for nest in self.phases for op in work_in(nest.body) if isinstance(op, Copy)]
 
     def footprint(self, symbols: Mapping[str, int]) -> int:
         """The bytes of UB that it needs, given the sizes and the tiling's symbols."""
@@ -30,11 +30,11 @@ class Form:
 
     @property
     def tensors(self) -> list[Tensor]:
-        works = (work for nest in self.phases for work in work_in(nest.body))
-        return list(dict.fromkeys(tensor for work in works for tensor in work.tensors))
+        ops = (op for nest in self.phases for op in work_in(nest.body))
+        return list(dict.fromkeys(tensor for op in ops for tensor in op.tensors))
 
 
-class Lowering(ABC):
+class LoweringTarget(ABC):
     """The part of a back end that the shared scheduling code calls, in the order in which it is called."""
 
     device: Device

@@ -45,7 +45,7 @@ class View:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Work:
+class TileOp:
     """One instruction over `axes`, outermost first, issued once for each point of `peeled`."""
 
     axes: tuple[Axis, ...]
@@ -55,7 +55,7 @@ class Work:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Copy(Work):
+class Copy(TileOp):
     """Moves a tile between GM and UB. A gather reads its index from UB as well."""
 
     access: Load | Store
@@ -75,7 +75,7 @@ class Copy(Work):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Compute(Work):
+class Compute(TileOp):
     """Works out `steps` at each point. With none it only moves or fills.
 
     If it `accumulates`, it folds their operands into the Reduces that it writes. On the host it also asks
@@ -88,13 +88,13 @@ class Compute(Work):
     pipe: Pipe = "vector"
     fetches: tuple[View, ...] = ()
 
-    def step_of(self, view: View) -> int | None:
+    def inner_stride(self, view: View) -> int | None:
         """How far the view moves along the innermost axis: 0, 1, or None for any other distance."""
         stride = (view.position.stride(self.axes[-1]) if self.axes else ZERO).constant
         return stride if stride in (0, 1) else None
 
     @property
-    def totals(self) -> list[View]:
+    def accumulators(self) -> list[View]:
         """The views that it folds values into."""
         return [v for v in self.writes if self.accumulates and v.buffer and isinstance(v.node, Reduce)]
 
@@ -118,7 +118,7 @@ class Compute(Work):
     @cached_property
     def shuffles(self) -> bool:
         """Whether it needs the slow path that takes any stride and any address."""
-        strided = any(view.buffer and self.step_of(view) is None for view in self.reads + self.writes)
+        strided = any(view.buffer and self.inner_stride(view) is None for view in self.reads + self.writes)
         return strided or self.unaligned
 
 
@@ -135,14 +135,14 @@ class Loop:
 
 
 @dataclass(frozen=True)
-class Handover:
+class QueueOp:
     """A step in a queued buffer's life: taken empty, passed on full, received, and given back."""
 
     action: Literal["acquire", "push", "pop", "release"]
     buffer: Buffer
 
 
-Statement = Copy | Compute | Loop | Handover
+Statement = Copy | Compute | Loop | QueueOp
 Block = tuple[Statement, ...]
 
 
@@ -161,11 +161,11 @@ class Nest:
 
     schedule: Schedule
     body: Block
-    homes: Mapping[Buffer, Slot] = dataclasses.field(default_factory=dict)
+    allocation: Mapping[Buffer, Slot] = dataclasses.field(default_factory=dict)
 
     @cached_property
     def slots(self) -> list[Slot]:
-        return list(dict.fromkeys(self.homes.values()))
+        return list(dict.fromkeys(self.allocation.values()))
 
     @cached_property
     def footprint(self) -> Size:
@@ -177,7 +177,7 @@ def work_in(block: Iterable[Statement]) -> Iterator[Copy | Compute]:
     for statement in block:
         if isinstance(statement, Loop):
             yield from work_in(statement.body)
-        elif isinstance(statement, Work):
+        elif isinstance(statement, TileOp):
             yield statement
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from kernels.ir.errors import UnsupportedError, suggestion
 from kernels.schedule.automatic import loop_order, why_not_packed
 from kernels.schedule.kernel import Kernel
-from kernels.schedule.lowering import Lowering
+from kernels.schedule.lowering import LoweringTarget
 from kernels.schedule.merge import Runs, can_merge
 from kernels.schedule.schedule import Schedule
 from kernels.schedule.split import splittable_axes
@@ -33,18 +33,18 @@ def pinned_runs(kernel: Kernel, pin: SchedulePin) -> Runs:
     _require_axes("merge", [name for run in pin.merge for name in run], kernel)
     for outer, inner in (pair for run in pin.merge for pair in itertools.pairwise(run)):
         if kernel.order.index(inner) != kernel.order.index(outer) + 1:
-            raise _refusal(
+            raise _invalid(
                 f"{outer} and {inner} cannot merge: the axes lie in the order {_listed(kernel.order)}"
             )
         if not can_merge(kernel, outer, inner):
             reason = "some tensor or reduction does not run through them as one"
-            raise _refusal(
+            raise _invalid(
                 f"{outer} and {inner} cannot merge: {reason}. To merge only their loops, list both in cores"
             )
     return pin.merge
 
 
-def pinned_schedule(kernel: Kernel, pin: SchedulePin, backend: Lowering) -> Schedule:
+def pinned_schedule(kernel: Kernel, pin: SchedulePin, backend: LoweringTarget) -> Schedule:
     """Unless `ub` says otherwise, a buffer spans the tiled axes and all that lie inside the first of them."""
     lists = {"tile": pin.tile, "ub": pin.ub or (), "cores": pin.cores, "loops": pin.loops}
     for key, names in (lists | {"share": [pin.share] if pin.share else []}).items():
@@ -56,17 +56,17 @@ def pinned_schedule(kernel: Kernel, pin: SchedulePin, backend: Lowering) -> Sche
     whole = [name for name in ub if name not in pin.tile]
     for name in pin.tile:
         if name not in ub:
-            raise _refusal(f"{name} is tiled, so ub must list it")
+            raise _invalid(f"{name} is tiled, so ub must list it")
     for name in (*pin.cores, *pin.loops, pin.share or ""):
         if name in whole:
-            raise _refusal(f"{name} is whole in UB, so it has no loop; add it to tile, or leave it out of ub")
+            raise _invalid(f"{name} is whole in UB, so it has no loop; add it to tile, or leave it out of ub")
     for name in pin.cores:
         if name not in kernel.stored:
-            raise _refusal(
+            raise _invalid(
                 f"{name} is reduced, so cores would write the same results; name it in share instead"
             )
     if pin.share and pin.share not in (axis.name for axis in splittable_axes(kernel)):
-        raise _refusal(f"cores cannot share {pin.share}: every reduction of the kernel must run along it")
+        raise _invalid(f"cores cannot share {pin.share}: every reduction of the kernel must run along it")
 
     def ordered(names: Collection[str]) -> tuple[str, ...]:
         return tuple(name for name in kernel.order if name in names)
@@ -74,7 +74,7 @@ def pinned_schedule(kernel: Kernel, pin: SchedulePin, backend: Lowering) -> Sche
     loops = tuple(dict.fromkeys([*pin.cores, *pin.loops, *loop_order(kernel)]))
     schedule = Schedule(ordered(ub), ordered(pin.tile), tuple(pin.cores), loops, pin.share)
     if pin.packed and (reason := why_not_packed(kernel, schedule, backend)):
-        raise _refusal(f"rows cannot be packed: {reason}")
+        raise _invalid(f"rows cannot be packed: {reason}")
     return dataclasses.replace(schedule, packed=pin.packed)
 
 
@@ -88,7 +88,7 @@ def _require_axes(key: str, names: Names, kernel: Kernel) -> None:
             raise UnsupportedError(f"the schedule's {key} names {name} twice")
 
 
-def _refusal(reason: str) -> UnsupportedError:
+def _invalid(reason: str) -> UnsupportedError:
     return UnsupportedError(f"the schedule cannot work: {reason}")
 
 

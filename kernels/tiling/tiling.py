@@ -42,13 +42,13 @@ class TilingPin:
     shares: int | None = None
 
 
-def allows(pin: TilingPin, form: Form) -> bool:
+def pin_allows(pin: TilingPin, form: Form) -> bool:
     has_axes = set(pin.tiles) <= set(form.schedule.tiled)
     has_shares = pin.shares is None or form.schedule.split is not None
     return has_axes and has_shares and pin.form in (None, form.name)
 
 
-def check_pin(forms: Sequence[Form], pin: TilingPin, device: Device, queue_depth: int = 1) -> None:
+def check_tiling_pin(forms: Sequence[Form], pin: TilingPin, device: Device, queue_depth: int = 1) -> None:
     names = [form.name for form in forms]
     tiled = list(dict.fromkeys(name for form in forms for name in form.schedule.tiled))
     if pin.form not in (None, *names):
@@ -61,7 +61,7 @@ def check_pin(forms: Sequence[Form], pin: TilingPin, device: Device, queue_depth
             raise UnsupportedError(
                 f"the tiling names the axis '{name}', but {known}.{suggestion(name, tiled)}"
             )
-    if not any(allows(pin, form) for form in forms):
+    if not any(pin_allows(pin, form) for form in forms):
         raise UnsupportedError("no form of this kernel has all that the tiling names")
     if (pin.buffers or 1) > queue_depth:
         raise UnsupportedError(

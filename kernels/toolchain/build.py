@@ -23,7 +23,7 @@ def find_compiler() -> Path:
 
 def kernel_recipe(source: str, toolchain: Toolchain) -> list[str]:
     """All that a kernel's binary depends on, but for the compiler's own bytes."""
-    headers = hashlib.sha256(b"".join(Path(path).read_bytes() for path in flags.headers())).hexdigest()
+    headers = hashlib.sha256(b"".join(Path(path).read_bytes() for path in flags.header_paths())).hexdigest()
     return [*flags.compiler(), *toolchain.kernel_flags, headers, source]
 
 
@@ -38,14 +38,14 @@ def build_runtime(toolchain: Toolchain) -> bytes:
 
 def _build(arguments: Sequence[str], source: str) -> bytes:
     find_compiler()
-    with tempfile.TemporaryDirectory() as folder:
-        output = Path(folder, "library.so")
+    with tempfile.TemporaryDirectory() as directory:
+        output = Path(directory, "library.so")
         command = [*flags.compiler(), *arguments, "-o", str(output)]
         try:
             done = subprocess.run(command, input=source.encode(), capture_output=True, check=False)
         except OSError as error:
             raise KernelsError(f"the C compiler '{command[0]}' did not start: {error.strerror}") from None
         if done.returncode or not output.exists():
-            complaint = done.stderr.decode(errors="replace").strip() or "it said nothing"
-            raise KernelsError(f"the C compiler failed: {shlex.join(command)}\n{complaint}")
+            diagnostics = done.stderr.decode(errors="replace").strip() or "it said nothing"
+            raise KernelsError(f"the C compiler failed: {shlex.join(command)}\n{diagnostics}")
         return output.read_bytes()

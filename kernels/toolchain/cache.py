@@ -14,7 +14,7 @@ from kernels.toolchain import build, flags
 from kernels.toolchain.flags import Toolchain
 
 
-def cache_folder() -> Path:
+def cache_directory() -> Path:
     if chosen := os.environ.get("KERNELS_CACHE_DIR"):
         return Path(chosen).absolute()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "kernels")
@@ -24,8 +24,8 @@ def cache_folder() -> Path:
 def temporary_cache() -> Iterator[None]:
     """For kernels that will never be asked for again."""
     before = os.environ.get("KERNELS_CACHE_DIR", "")
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        os.environ["KERNELS_CACHE_DIR"] = folder
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as directory:
+        os.environ["KERNELS_CACHE_DIR"] = directory
         try:
             yield
         finally:
@@ -38,27 +38,29 @@ def cached_kernel(source: str, toolchain: Toolchain) -> Path:
 
 def cached_runtime(toolchain: Toolchain) -> Path:
     sources = [Path(path).read_text() for path in toolchain.runtime_inputs]
-    recipe = [*flags.compiler(), *toolchain.runtime_arguments, *sources]
-    return _cached(recipe, lambda: build.build_runtime(toolchain))
+    inputs = [*flags.compiler(), *toolchain.runtime_arguments, *sources]
+    return _cached(inputs, lambda: build.build_runtime(toolchain))
 
 
-def _cached(recipe: list[str], make: Callable[[], bytes]) -> Path:
+def _cached(inputs: list[str], make: Callable[[], bytes]) -> Path:
     """A file is named for its recipe and its own digest, so a damaged one is noticed and built again."""
-    key = _digest(json.dumps([*recipe, _compiler_digest()]).encode())
-    folder = cache_folder() / key[:2]
+    key = _digest(json.dumps([*inputs, _compiler_digest()]).encode())
+    directory = cache_directory() / key[:2]
     try:
-        for path in folder.glob(f"{key}-*.so"):
+        for path in directory.glob(f"{key}-*.so"):
             if path.name == f"{key}-{_digest(path.read_bytes())}.so":
                 return path
         library = make()
-        path = folder / f"{key}-{_digest(library)}.so"
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
+        path = directory / f"{key}-{_digest(library)}.so"
+        directory.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=directory, delete=False) as file:
             file.write(library)
         os.replace(file.name, path)
     except OSError as error:
         advice = "Set KERNELS_CACHE_DIR to a folder that can be written."
-        raise KernelsError(f"cannot keep compiled kernels in {folder}: {error.strerror}. {advice}") from None
+        raise KernelsError(
+            f"cannot keep compiled kernels in {directory}: {error.strerror}. {advice}"
+        ) from None
     return path
 
 

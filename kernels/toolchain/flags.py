@@ -28,7 +28,7 @@ class Toolchain(NamedTuple):
     @property
     def runtime_inputs(self) -> list[str]:
         """The paths of the C files and headers that the runtime library is built from."""
-        return headers() + _c_files_in(self.runtime_directory)
+        return header_paths() + _c_files_in(self.runtime_directory)
 
     @property
     def runtime_arguments(self) -> list[str]:
@@ -42,7 +42,7 @@ def compiler(environment: Mapping[str, str] = os.environ) -> list[str]:
     return shlex.split(environment.get("CC", "")) or ["cc"]
 
 
-def headers() -> list[str]:
+def header_paths() -> list[str]:
     """Return the paths of all the headers that a kernel may include."""
     return _c_files_in(INCLUDE)
 

@@ -23,5 +23,5 @@ def load_kernel(path: Path) -> ctypes.CDLL:
     return load_library(path)
 
 
-def integers(values: Sequence[int]) -> Any:
+def int64_array(values: Sequence[int]) -> Any:
     return (ctypes.c_int64 * len(values))(*values)

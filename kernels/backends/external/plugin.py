@@ -74,13 +74,13 @@ class Plugin:
         plain = Graph(graph.inputs, tuple(graph.live_instructions()), graph.roots, graph.name)
         if not callable(getattr(self.target, "compile", None)):
             raise KernelsError(f"the target '{self.name}' has no method compile(graph); add one")
-        with self._naming_refusals():
+        with self._name_unsupported_errors():
             compiled = self.target.compile(plain)
         if not callable(compiled):
             raise self._wrong_type("compile", compiled, "a function of (inputs, sizes)")
 
         def run(inputs: Mapping[str, Array], sizes: Sizes) -> Mapping[str, Any]:
-            with self._naming_refusals():
+            with self._name_unsupported_errors():
                 results = compiled(inputs, sizes)
             if not isinstance(results, Mapping):
                 example = ", ".join(f"{value.name!r}: array" for value in plain.outputs)
@@ -100,7 +100,7 @@ class Plugin:
         )
 
     @contextlib.contextmanager
-    def _naming_refusals(self) -> Iterator[None]:
+    def _name_unsupported_errors(self) -> Iterator[None]:
         """Add the target's name to an `UnsupportedError`, whose own words may be just an op's name."""
         try:
             yield

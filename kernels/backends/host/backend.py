@@ -16,10 +16,10 @@ from kernels.runtime.plan import Binaries, Launch
 from kernels.schedule.kernel import Kernel
 from kernels.schedule.lowering import Form
 from kernels.schedule.nest import Compute, Nest
-from kernels.schedule.passes.assign import assign_buffers
+from kernels.schedule.passes.assign import allocate_buffers
 from kernels.schedule.passes.join import join_computes
 from kernels.schedule.schedule import Schedule
-from kernels.schedule.sweeps import sweeps_of
+from kernels.schedule.sweeps import find_reduction_loops
 from kernels.tiling.tiling import Tiling, TilingPin
 from kernels.toolchain.flags import Toolchain
 
@@ -45,14 +45,16 @@ class HostBackend(Backend):
         return DirectLayouts(kernel, schedule, self.device)
 
     def run_passes(self, nest: Nest) -> Nest:
-        nest = join_computes(nest, self.device, _can_share_a_loop)
-        return assign_buffers(prefetch_rows(nest), queues={})
+        nest = join_computes(nest, self.device, _can_join)
+        return allocate_buffers(prefetch_rows(nest), queues={})
 
     def gains_from_whole_rows(self, rows: Form, tiled: Form) -> bool:
         """It does if the kernel goes over each reduced row more than once."""
         kernel = tiled.kernel
-        folded = {axis.name for reduce in kernel.reductions if not reduce.is_product for axis in reduce.over}
-        return bool(folded) and (len(sweeps_of(kernel)) > 1 or not folded.isdisjoint(kernel.stored))
+        reduced = {axis.name for reduce in kernel.reductions if not reduce.is_product for axis in reduce.over}
+        if not reduced:
+            return False
+        return len(find_reduction_loops(kernel)) > 1 or not reduced.isdisjoint(kernel.stored)
 
     def tile(self, forms: Sequence[Form], sizes: Mapping[str, int], pin: TilingPin) -> Tiling:
         return host_tiling(forms, self.device, sizes, pin)
@@ -82,7 +84,7 @@ class HostBackend(Backend):
         return HostLauncher(binaries)
 
 
-def _can_share_a_loop(compute: Compute) -> bool:
+def _can_join(compute: Compute) -> bool:
     """Stores and reductions join a loop too. A gather does not: checking indices would keep it scalar."""
     is_fill = not (compute.steps or compute.reads or compute.accumulates)
     return compute.pipe == "vector" and not is_fill and not compute.gathers

@@ -20,7 +20,7 @@ from kernels.runtime.plan import Binaries
 from kernels.schedule.kernel import Kernel
 from kernels.schedule.lowering import Form
 from kernels.schedule.nest import Nest
-from kernels.schedule.passes.assign import assign_buffers
+from kernels.schedule.passes.assign import allocate_buffers
 from kernels.schedule.passes.join import join_computes
 from kernels.schedule.schedule import Schedule
 from kernels.tiling.tiling import Tiling, TilingPin
@@ -54,7 +54,7 @@ class SimulatorBackend(Backend):
         chip = self.device
         nest = join_computes(nest, chip, can_join=lambda compute: bool(compute.steps))
         nest = peel_axes(spill_queues(nest, chip), chip)
-        return assign_buffers(nest, {"in": chip.in_queues, "out": chip.out_queues})
+        return allocate_buffers(nest, {"in": chip.in_queues, "out": chip.out_queues})
 
     def gains_from_whole_rows(self, rows: Form, tiled: Form) -> bool:
         return schedules.saves_a_copy(rows, tiled, self.device)

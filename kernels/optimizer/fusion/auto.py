@@ -8,68 +8,76 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from kernels.ir.graph import Graph, Instruction, Value
-from kernels.optimizer.fusion.legality import Fused, Legality
+from kernels.optimizer.fusion.legality import FusedGroup, Legality
 from kernels.optimizer.fusion.partition import Part, components
 
 _SMALLEST_WINDOW = 64
 
 # Up to this size a window also grows to reach a far-off value that only it reads.
-_PATIENT_WINDOW = 512
+_MAX_LOOKBACK_WINDOW = 512
 
 
-def auto_groups(graph: Graph, legality: Legality) -> list[Fused]:
-    written = {instruction.result: number for number, instruction in enumerate(graph)}
+def auto_groups(graph: Graph, legality: Legality) -> list[FusedGroup]:
+    positions = {instruction.result: number for number, instruction in enumerate(graph)}
     groups = []
-    for part in components(_chains_together(graph)):
-        whole = legality.attempt(_as_written(part, written)) if len(part) > _SMALLEST_WINDOW else None
-        groups += [whole] if isinstance(whole, Fused) else _by_windows(list(part), written, legality)
+    for part in components(_depth_first_order(graph)):
+        whole = legality.attempt(_in_program_order(part, positions)) if len(part) > _SMALLEST_WINDOW else None
+        if isinstance(whole, FusedGroup):
+            groups.append(whole)
+        else:
+            groups += _fuse_by_windows(list(part), positions, legality)
     return groups
 
 
-def _as_written(part: Part, written: Mapping[Value, int]) -> Part:
-    return sorted(part, key=lambda instruction: written[instruction.result])
+def _in_program_order(part: Part, positions: Mapping[Value, int]) -> Part:
+    return sorted(part, key=lambda instruction: positions[instruction.result])
 
 
-def _by_windows(
-    remaining: list[Instruction], written: Mapping[Value, int], legality: Legality
-) -> list[Fused]:
+def _fuse_by_windows(
+    remaining: list[Instruction], positions: Mapping[Value, int], legality: Legality
+) -> list[FusedGroup]:
     size = _SMALLEST_WINDOW
-    settled: list[Fused] = []
+    final: list[FusedGroup] = []
     while remaining:
         # An op of many operands costs as much to try as a window of that many ops.
         size = max(size, *(2 * len(instruction.operands) for instruction in remaining[-size:]))
         window = remaining[-size:]
-        groups = list(legality.settle(components(_as_written(window, written))))
+        groups = list(legality.split_until_legal(components(_in_program_order(window, positions))))
         if len(window) < len(remaining):
-            groups = _finished(groups, window, written, legality.uses)
+            groups = _final_groups(groups, window, positions, legality.uses)
         done = {instruction.result for fused in groups for instruction in fused.group.instructions}
         remaining[-size:] = [instruction for instruction in window if instruction.result not in done]
-        settled += reversed(groups)
+        final += reversed(groups)
         size = size * 2 if len(done) < size // 4 else max(size // 2, _SMALLEST_WINDOW)
-    return settled[::-1]
+    return final[::-1]
 
 
-def _finished(
-    groups: Sequence[Fused], window: Sequence[Instruction], made: Mapping[Value, int], uses: Counter[Value]
-) -> list[Fused]:
+def _final_groups(
+    groups: Sequence[FusedGroup],
+    window: Sequence[Instruction],
+    positions: Mapping[Value, int],
+    uses: Counter[Value],
+) -> list[FusedGroup]:
     """The groups that the window's edge cannot have cut short, and whose readers are all finished too."""
     inside = {instruction.result for instruction in window}
-    unsure = {instruction.result for instruction in window[: len(window) // 8]}
-    finished = []
+    undecided = {instruction.result for instruction in window[: len(window) // 8]}
+    final = []
     for fused in reversed(groups):
         reads = Counter(value for instruction in fused.group.instructions for value in instruction.reads)
-        alone = any(value in made and value not in inside and uses[value] == n for value, n in reads.items())
-        near_edge = any(instruction.result in unsure for instruction in fused.group.instructions)
-        if near_edge or (alone and len(window) < _PATIENT_WINDOW):
-            unsure.update(reads)
+        sole_reader = any(
+            value in positions and value not in inside and uses[value] == n for value, n in reads.items()
+        )
+        near_edge = any(instruction.result in undecided for instruction in fused.group.instructions)
+        if near_edge or (sole_reader and len(window) < _MAX_LOOKBACK_WINDOW):
+            undecided.update(reads)
         else:
-            finished.append(fused)
-    return finished[::-1]
+            final.append(fused)
+    return final[::-1]
 
 
-def _chains_together(graph: Graph) -> list[Instruction]:
+def _depth_first_order(graph: Graph) -> list[Instruction]:
     """Depth first from the outputs, the deepest operand first, so that a value is made near its reader."""
-    makers = {instruction.result: instruction for instruction in graph}
+    producers = {instruction.result: instruction for instruction in graph}
     depths: dict[Value, int] = {}
     for instruction in graph:
         depths[instruction.result] = 1 + max((depths.get(value, 0) for value in instruction.reads), default=0)
@@ -79,9 +87,9 @@ def _chains_together(graph: Graph) -> list[Instruction]:
     while pending:
         value, ready = pending.pop()
         if ready:
-            ordered.append(makers[value])
+            ordered.append(producers[value])
         elif value not in seen:
             seen.add(value)
-            reads = sorted(makers[value].reads, key=lambda read: depths.get(read, 0))
+            reads = sorted(producers[value].reads, key=lambda read: depths.get(read, 0))
             pending += [(value, True), *((read, False) for read in reads)]
     return ordered

@@ -8,24 +8,25 @@ from kernels.ir.graph import Graph, Instruction, Value, uses_in
 from kernels.ir.ops import CONVOLUTIONS, OPS
 from kernels.optimizer.fusion.partition import Part
 
-_MOST_AFTER = 4
-_MOST_BEFORE = 3
+_MAX_EPILOGUE_OPS = 4
+_MAX_PROLOGUE_OPS = 3
 
 
 def classic_parts(graph: Graph) -> list[Part]:
     """In an order in which they can run."""
     grouping = _Grouping(graph)
-    for head in grouping.backwards():
+    for head in grouping.from_outputs():
         if head not in grouping.groups:
             grouping.keep(grouping.grow(head))
     order: graphlib.TopologicalSorter[tuple[int, ...]] = graphlib.TopologicalSorter()
     for number in range(len(graph)):
         group = grouping.group_of(number)
-        order.add(group, *(grouping.group_of(made) for made in grouping.makers(number) if made not in group))
+        outside = (producer for producer in grouping.producers(number) if producer not in group)
+        order.add(group, *map(grouping.group_of, outside))
     return [[graph[number] for number in sorted(group)] for group in order.static_order()]
 
 
-def _type(instruction: Instruction) -> str:
+def _op_class(instruction: Instruction) -> str:
     if instruction.op in CONVOLUTIONS:
         return "convolution"
     return {"elementwise": "elementwise", "reduction": "reduce"}.get(OPS[instruction.op].family, "opaque")
@@ -40,36 +41,36 @@ class _Grouping:
         self.uses = uses_in(graph)
         self.readers: dict[int, list[int]] = defaultdict(list)
         for number in range(len(graph)):
-            for made in self.makers(number):
-                self.readers[made].append(number)
+            for producer in self.producers(number):
+                self.readers[producer].append(number)
         self.groups: dict[int, tuple[int, ...]] = {}
         # A group with several outputs lets a path lead back up the graph, from its head to its other output.
         # For each position, this is the furthest head from which one can come back to it.
         self.furthest = list(range(len(graph)))
 
-    def makers(self, number: int) -> list[int]:
+    def producers(self, number: int) -> list[int]:
         return [self.positions[value] for value in self.graph[number].reads if value in self.positions]
 
     def group_of(self, number: int) -> tuple[int, ...]:
         return self.groups.get(number, (number,))
 
-    def backwards(self) -> Iterator[int]:
+    def from_outputs(self) -> Iterator[int]:
         seen = set()
         pending = [self.positions[value] for value in reversed(self.graph.roots) if value in self.positions]
         while pending:
             if (number := pending.pop()) not in seen:
                 seen.add(number)
                 yield number
-                pending += reversed(self.makers(number))
+                pending += reversed(self.producers(number))
 
-    def producer(self, number: int) -> int | None:
+    def first_producer(self, number: int) -> int | None:
         """The maker of the first operand, if it is in no group."""
         operand = next(iter(self.graph[number].operands), None)
-        made = self.positions.get(operand) if isinstance(operand, Value) else None
-        return None if made in self.groups else made
+        producer = self.positions.get(operand) if isinstance(operand, Value) else None
+        return None if producer in self.groups else producer
 
     def is_a(self, kind: str, number: int | None, any_uses: bool = False) -> bool:
-        if number is None or _type(self.graph[number]) != kind:
+        if number is None or _op_class(self.graph[number]) != kind:
             return False
         return any_uses or self.uses[self.graph[number].result] == 1
 
@@ -82,19 +83,19 @@ class _Grouping:
             if following is None or not self.is_a(kind, following, any_uses):
                 return False
             members.append(following)
-            following = self.producer(following)
+            following = self.first_producer(following)
             return True
 
         # The head may have any number of uses, and so may its producer if both are elementwise.
-        while len(members) < _MOST_AFTER and take("elementwise", any_uses=len(members) < 2):
+        while len(members) < _MAX_EPILOGUE_OPS and take("elementwise", any_uses=len(members) < 2):
             pass
-        if len(members) < _MOST_AFTER and not take("convolution") and take("reduce"):
-            for _ in range(_MOST_BEFORE):
+        if len(members) < _MAX_EPILOGUE_OPS and not take("convolution") and take("reduce"):
+            for _ in range(_MAX_PROLOGUE_OPS):
                 take("elementwise")
         return members
 
     def keep(self, members: list[int]) -> None:
-        if len(members) < 2 or self.reads_its_own_output(members):
+        if len(members) < 2 or self.would_form_cycle(members):
             return
         self.groups |= dict.fromkeys(members, tuple(members))
         head, second = members[:2]
@@ -102,7 +103,7 @@ class _Grouping:
             for number in range(second, head):
                 self.furthest[number] = max(self.furthest[number], head)
 
-    def reads_its_own_output(self, members: list[int]) -> bool:
+    def would_form_cycle(self, members: list[int]) -> bool:
         """Whether some path leaves the group and comes back, each earlier group counted as one op."""
         pending = [reader for reader in self.readers[members[1]] if reader not in members]
         limit = members[0]

@@ -8,21 +8,21 @@ from kernels.ir.errors import UnsupportedError
 from kernels.ir.graph import Graph, Value
 from kernels.ir.ops import OPS
 from kernels.optimizer.fusion.classic import classic_parts
-from kernels.optimizer.fusion.legality import Fused, Legality
+from kernels.optimizer.fusion.legality import FusedGroup, Legality
 from kernels.optimizer.fusion.partition import Part, components, cut_at
 from kernels.optimizer.fusion.target import CostModel
 from kernels.schedule.forms import all_forms, tiled_form
-from kernels.schedule.lowering import Lowering
+from kernels.schedule.lowering import LoweringTarget
 
 # Costing a kernel means lowering and tiling it. These keep that to about a second for any program.
-_MOST_COSTED = 128
-_LONGEST_GROUP = 48
+_MAX_ESTIMATES = 128
+_MAX_GROUP_OPS = 48
 
 # What a size that is known only at run time is taken to be.
 _NOMINAL_SIZE = 256
 
 # The cost model's cycles are good to about this factor, so a smaller lead is not trusted.
-_DOUBT = 1.02
+_CYCLE_MARGIN = 1.02
 
 
 @dataclass(frozen=True)
@@ -33,64 +33,69 @@ class _Cost:
     def __add__(self, other: "_Cost") -> "_Cost":
         return _Cost(self.cycles + other.cycles, self.bytes + other.bytes)
 
-    def is_behind(self, other: "_Cost", doubt: float = 1) -> bool:
-        return self.bytes > other.bytes or self.cycles * doubt > other.cycles
+    def is_worse_than(self, other: "_Cost", margin: float = 1) -> bool:
+        return self.bytes > other.bytes or self.cycles * margin > other.cycles
 
 
 class CostSplitter:
     """`source` is the program as written, which is what `classic` would be given."""
 
-    def __init__(self, source: Graph, legality: Legality, backend: Lowering, cost_model: CostModel) -> None:
+    def __init__(
+        self, source: Graph, legality: Legality, backend: LoweringTarget, cost_model: CostModel
+    ) -> None:
         self._source, self._legality = source, legality
         self._backend, self._cost_model = backend, cost_model
         self._sizes = dict.fromkeys(source.symbols, _NOMINAL_SIZE)
         self._costs: dict[Hashable, _Cost] = {}
 
-    def weighed(self, candidates: Iterable[Fused]) -> list[Fused]:
+    def split(self, candidates: Iterable[FusedGroup]) -> list[FusedGroup]:
         """Each kernel is weighed alone, and then with the next, whose seam with it may be badly placed."""
-        settled: list[Fused] = []
-        for fused in (piece for candidate in candidates for piece in self._cut_while_behind(candidate)):
-            if settled and not set(settled[-1].group.results).isdisjoint(fused.group.operands):
-                pair = [settled.pop(), fused]
-                settled += self._better_cut(pair) or pair
+        final: list[FusedGroup] = []
+        for fused in (smaller for candidate in candidates for smaller in self._split_recursively(candidate)):
+            if final and not set(final[-1].group.results).isdisjoint(fused.group.operands):
+                pair = [final.pop(), fused]
+                final += self._better_cut(pair) or pair
             else:
-                settled.append(fused)
-        return settled
+                final.append(fused)
+        return final
 
-    def _cut_while_behind(self, fused: Fused) -> list[Fused]:
-        pieces = self._better_cut([fused])
-        return [each for piece in pieces for each in self._cut_while_behind(piece)] or [fused]
+    def _split_recursively(self, fused: FusedGroup) -> list[FusedGroup]:
+        cut = self._better_cut([fused])
+        return [each for smaller in cut for each in self._split_recursively(smaller)] or [fused]
 
-    def _better_cut(self, kernels: list[Fused]) -> list[Fused]:
+    def _better_cut(self, kernels: list[FusedGroup]) -> list[FusedGroup]:
         """Nothing, unless the kernels are behind. Then the best cut at a place where `classic` cuts too."""
         part = [instruction for fused in kernels for instruction in fused.group.instructions]
-        if len(self._costs) >= _MOST_COSTED or not _is_in_doubt(part, len(kernels)):
+        if len(self._costs) >= _MAX_ESTIMATES or not _is_worth_costing(part, len(kernels)):
             return []
-        rivals = self._as_classic(part)
-        if rivals == [list(fused.group.instructions) for fused in reversed(kernels)]:
+        classic = self._classic_partition(part)
+        if classic == [list(fused.group.instructions) for fused in reversed(kernels)]:
             return []
         try:
-            return self._best_cut(kernels, part, rivals)
+            return self._best_cut(kernels, part, classic)
         except UnsupportedError:
             # On a very small chip a piece may not run alone, though the whole does.
             return []
 
-    def _best_cut(self, kernels: list[Fused], part: Part, rivals: Sequence[Part]) -> list[Fused]:
-        limit = self._cost_of_parts(rivals)
-        if not self._cost(kernels).is_behind(limit, _DOUBT):
+    def _best_cut(self, kernels: list[FusedGroup], part: Part, classic: Sequence[Part]) -> list[FusedGroup]:
+        baseline = self._cost_of_parts(classic)
+        if not self._cost(kernels).is_worse_than(baseline, _CYCLE_MARGIN):
             return []
         results = {value for fused in kernels for value in fused.group.results}
-        cuts = [self._kernels(cut_at(part, own[-1].result.name, results)) for own in rivals]
+        cuts = [
+            self._legal_kernels(cut_at(part, classic_part[-1].result.name, results))
+            for classic_part in classic
+        ]
         # A lone kernel is cut even if one cut is not enough, since its pieces are weighed again.
-        options = cuts if len(kernels) == 1 else [kernels, self._kernels([part]), *cuts]
-        return min(options, key=lambda cut: (self._cost(cut).is_behind(limit), self._cost(cut).cycles))
+        options = cuts if len(kernels) == 1 else [kernels, self._legal_kernels([part]), *cuts]
+        return min(options, key=lambda cut: (self._cost(cut).is_worse_than(baseline), self._cost(cut).cycles))
 
     @cached_property
     def _classic_groups(self) -> Mapping[str, int]:
         parts = classic_parts(self._source)
         return {instruction.result.name: number for number, part in enumerate(parts) for instruction in part}
 
-    def _as_classic(self, part: Part) -> list[Part]:
+    def _classic_partition(self, part: Part) -> list[Part]:
         """A step that decomposition added goes with the op that it is a step of."""
         numbers: dict[Value, int] = {}
         for instruction in reversed(part):
@@ -99,26 +104,26 @@ class CostSplitter:
         groups = dict.fromkeys(numbers[instruction.result] for instruction in part)
         return [[each for each in part if numbers[each.result] == number] for number in groups]
 
-    def _kernels(self, parts: Sequence[Part]) -> list[Fused]:
-        pieces = (piece for part in parts for piece in components(part))
-        return list(self._legality.fitted(self._legality.settle(pieces)))
+    def _legal_kernels(self, parts: Sequence[Part]) -> list[FusedGroup]:
+        connected = (component for part in parts for component in components(part))
+        return list(self._legality.split_until_fit(self._legality.split_until_legal(connected)))
 
     def _cost_of_parts(self, parts: Sequence[Part]) -> _Cost:
-        keys = [_outline(part, self._legality.results_of(part)) for part in parts]
+        keys = [_structural_key(part, self._legality.results_of(part)) for part in parts]
         for key, part in zip(keys, parts, strict=True):
             if key not in self._costs:
-                self._costs[key] = sum(map(self._estimate, self._kernels([part])), _Cost(0, 0))
+                self._costs[key] = sum(map(self._estimate, self._legal_kernels([part])), _Cost(0, 0))
         return sum((self._costs[key] for key in keys), _Cost(0, 0))
 
-    def _cost(self, kernels: Sequence[Fused]) -> _Cost:
+    def _cost(self, kernels: Sequence[FusedGroup]) -> _Cost:
         return self._cost_of_parts([fused.group.instructions for fused in kernels])
 
-    def _estimate(self, fused: Fused) -> _Cost:
+    def _estimate(self, fused: FusedGroup) -> _Cost:
         forms = all_forms(tiled_form(fused.kernel, self._backend), self._backend)
         return _Cost(*self._cost_model(forms, self._sizes))
 
 
-def _is_in_doubt(part: Part, kernels: int) -> bool:
+def _is_worth_costing(part: Part, kernels: int) -> bool:
     """Without a reduction or a matrix op, one kernel does less than several.
 
     With sizes to come, only both in one kernel are worth a guess: they want different loops outermost.
@@ -126,12 +131,12 @@ def _is_in_doubt(part: Part, kernels: int) -> bool:
     heavy = {OPS[instruction.op].family for instruction in part} & {"matrix", "reduction"}
     sizes = (size for instruction in part for value in instruction.reads for size in value.shape)
     is_fixed = all(size.constant is not None for size in sizes)
-    if len(part) > _LONGEST_GROUP:
+    if len(part) > _MAX_GROUP_OPS:
         return False
     return bool(heavy) if is_fixed else len(heavy) == 2 and kernels == 1
 
 
-def _outline(part: Part, results: Sequence[Value]) -> Hashable:
+def _structural_key(part: Part, results: Sequence[Value]) -> Hashable:
     """Equal for parts that differ only in their names, as the layers of a network do."""
     values = dict.fromkeys(value for each in part for value in (*each.reads, each.result))
     numbers = {value: number for number, value in enumerate(values)}

@@ -13,42 +13,42 @@ def components(part: Part) -> list[Part]:
 
     An outside value that is only broadcast links just the readers of one shape: others share no loop.
     """
-    leaders = list(range(len(part)))
+    parents = list(range(len(part)))
     first: dict[Hashable, int] = {instruction.result: number for number, instruction in enumerate(part)}
     made = set(first)
 
-    def leader(number: int) -> int:
-        while leaders[number] != number:
-            leaders[number] = leaders[leaders[number]]
-            number = leaders[number]
+    def find_root(number: int) -> int:
+        while parents[number] != number:
+            parents[number] = parents[parents[number]]
+            number = parents[number]
         return number
 
     for number, instruction in enumerate(part):
         shape, is_elementwise = instruction.result.shape, OPS[instruction.op].family == "elementwise"
         for value in instruction.reads:
             link = (value, shape) if is_elementwise and value not in made and value.shape != shape else value
-            leaders[leader(first.setdefault(link, number))] = leader(number)
+            parents[find_root(first.setdefault(link, number))] = find_root(number)
     found: dict[int, list[Instruction]] = {}
     for number, instruction in enumerate(part):
-        found.setdefault(leader(number), []).append(instruction)
+        found.setdefault(find_root(number), []).append(instruction)
     return list(found.values())
 
 
 def cut_at(part: Part, name: str, needed_outside: Collection[Value]) -> tuple[Part, Part]:
     """Two parts, neither empty, such that the value `name` is apart from the ops that it troubles."""
-    culprit = {instruction.result for instruction in part if instruction.result.name == name}
-    below = downstream(part, culprit) - culprit
+    named = {instruction.result for instruction in part if instruction.result.name == name}
+    below = downstream(part, named) - named
     if below:
-        later = downstream(part, upstream(part, below) - upstream(part, culprit))
+        later = downstream(part, upstream(part, below) - upstream(part, named))
     else:
-        others = {i.result for i in part if i.result in needed_outside} - culprit
-        later = upstream(part, culprit) - upstream(part, others)
+        others = {i.result for i in part if i.result in needed_outside} - named
+        later = upstream(part, named) - upstream(part, others)
     first = [instruction for instruction in part if instruction.result not in later]
     second = [instruction for instruction in part if instruction.result in later]
-    return (first, second) if first and second else halves(part)
+    return (first, second) if first and second else cut_in_half(part)
 
 
-def peel_last(part: Part, anchors: Sequence[Value]) -> tuple[Part, Part]:
+def cut_off_last(part: Part, anchors: Sequence[Value]) -> tuple[Part, Part]:
     """Sets the last anchor apart. The others keep all that follows from them and not from it."""
     earlier = upstream(part, downstream(part, set(anchors[:-1])) - downstream(part, {anchors[-1]}))
     first = [instruction for instruction in part if instruction.result in earlier]
@@ -56,7 +56,7 @@ def peel_last(part: Part, anchors: Sequence[Value]) -> tuple[Part, Part]:
     return first, second
 
 
-def halves(part: Part) -> tuple[Part, Part]:
+def cut_in_half(part: Part) -> tuple[Part, Part]:
     return part[: len(part) // 2], part[len(part) // 2 :]
 
 

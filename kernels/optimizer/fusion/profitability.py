@@ -12,14 +12,14 @@ from kernels.schedule.kernel import Kernel
 from kernels.schedule.rules.place import Unfusable
 
 # The share of UB that a matrix may fill and still be cheap for every core to read whole.
-_SMALL_MATRIX = 1 / 4
+_SMALL_MATRIX_FRACTION = 1 / 4
 
 # Each reduction of a long row repeats all the work before it, so the C grows with the square of this.
-_MOST_REDUCTIONS_IN_TURN = 8
+_MAX_REDUCTION_DEPTH = 8
 
 # The tiles of a kernel's outputs, and of its live values, are in UB together. More make every tile tiny.
-MOST_OUTPUTS = 64
-MOST_LIVE = 512
+MAX_OUTPUTS = 64
+MAX_LIVE_VALUES = 512
 
 
 def is_product(instruction: Instruction) -> bool:
@@ -27,33 +27,33 @@ def is_product(instruction: Instruction) -> bool:
     return OPS[instruction.op].family == "matrix" and len(instruction.operands) == 2
 
 
-def require_worthwhile(group: Group, kernel: Kernel, device: Device) -> None:
+def require_profitable(group: Group, kernel: Kernel, device: Device) -> None:
     """Raises `Unfusable`, with the value that had better go through GM."""
     part = group.instructions
-    _require_few_reductions_in_turn(part)
+    _require_shallow_reductions(part)
     _require_nested_reductions(kernel)
     for instruction in (each for each in part if OPS[each.op].family == "matrix"):
         for operand in instruction.reads:
             _require_cheap_prologue(part, operand)
         if is_product(instruction):
-            _require_free_tiles(part, instruction, device)
+            _require_parallel_epilogue(part, instruction, device)
 
 
 def _is_reduction(instruction: Instruction) -> bool:
     return OPS[instruction.op].family == "reduction"
 
 
-def _folded(reduction: Instruction) -> tuple[int, ...]:
+def _reduced_axes(reduction: Instruction) -> tuple[int, ...]:
     axis = reduction.attributes.get("axis", 0)
     return (axis,) if isinstance(axis, int) else tuple(axis)
 
 
-def _require_few_reductions_in_turn(part: Part) -> None:
+def _require_shallow_reductions(part: Part) -> None:
     depths: dict[Value, int] = {}
     for instruction in part:
         before = max((depths.get(value, 0) for value in instruction.reads), default=0)
         depths[instruction.result] = before + _is_reduction(instruction)
-        if depths[instruction.result] > _MOST_REDUCTIONS_IN_TURN:
+        if depths[instruction.result] > _MAX_REDUCTION_DEPTH:
             raise Unfusable(max(instruction.reads, key=lambda value: depths.get(value, 0)).name)
 
 
@@ -76,7 +76,7 @@ def _require_cheap_prologue(part: Part, operand: Value) -> None:
         raise Unfusable(operand.name)
 
 
-def _require_free_tiles(part: Part, multiply: Instruction, device: Device) -> None:
+def _require_parallel_epilogue(part: Part, multiply: Instruction, device: Device) -> None:
     """What follows a product must leave its tiles free to spread over the cores.
 
     A reduction along its rows has each core read all of the second matrix. Any other reduction, or a
@@ -84,12 +84,12 @@ def _require_free_tiles(part: Part, multiply: Instruction, device: Device) -> No
     """
     second = multiply.operands[1]
     elements = product(second.shape[-2:] if multiply.op == "matmul" else second.shape).constant or 0
-    is_small = elements * second.dtype.bytes <= _SMALL_MATRIX * device.ub_bytes
+    is_small = elements * second.dtype.bytes <= _SMALL_MATRIX_FRACTION * device.ub_bytes
     after, count = downstream(part, {multiply.result}), product(multiply.result.shape).constant
     for instruction in (each for each in part if each.result in after and each is not multiply):
         if _is_reduction(instruction):
             rank = len(instruction.reads[0].shape)
-            if not is_small or (rank > 1 and _folded(instruction) != (rank - 1,)):
+            if not is_small or (rank > 1 and _reduced_axes(instruction) != (rank - 1,)):
                 raise Unfusable(instruction.reads[0].name)
         grows = count and (product(instruction.result.shape).constant or 0) > count
         if grows and OPS[instruction.op].family == "elementwise":

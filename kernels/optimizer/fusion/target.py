@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from kernels.schedule.lowering import Form, Lowering
+from kernels.schedule.lowering import Form, LoweringTarget
 
 # Takes a kernel's forms and the sizes. Returns the cycles and the GM bytes of its best tiling.
 CostModel = Callable[[Sequence[Form], Mapping[str, int]], tuple[float, float]]
 
 
-class FusionTarget(Lowering):
+class FusionTarget(LoweringTarget):
     """Fusion tries each group by lowering it, so this extends `Lowering`."""
 
     @property

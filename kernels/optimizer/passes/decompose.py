@@ -25,23 +25,25 @@ def _layer_norm(step: Step, x: Term, scale: Term, bias: Term, epsilon: float) ->
     return step("wide", "add", step("scaled", "mul", step("normal", "div", centred, deviation), scale), bias)
 
 
-_RECIPES: Mapping[str, Callable[..., Term]] = {"softmax": _softmax, "layer_norm": _layer_norm}
+_DECOMPOSITIONS: Mapping[str, Callable[..., Term]] = {"softmax": _softmax, "layer_norm": _layer_norm}
 
 
 def decompose(graph: Graph) -> Graph:
     taken = {value.name for value in graph.inputs} | {instruction.result.name for instruction in graph}
-    steps = steps_of(graph.instructions, taken)
+    steps = decompose_instructions(graph.instructions, taken)
     return graph if len(steps) == len(graph) else dataclasses.replace(graph, instructions=steps)
 
 
-def steps_of(instructions: Sequence[Instruction], taken: set[str]) -> tuple[Instruction, ...]:
+def decompose_instructions(instructions: Sequence[Instruction], taken: set[str]) -> tuple[Instruction, ...]:
     """The new values' names avoid those in `taken`, and are added to it."""
     return tuple(
-        step for each in instructions for step in (_steps(each, taken) if each.op in _RECIPES else [each])
+        step
+        for each in instructions
+        for step in (_decompose_one(each, taken) if each.op in _DECOMPOSITIONS else [each])
     )
 
 
-def _steps(instruction: Instruction, taken: set[str]) -> Sequence[Instruction]:
+def _decompose_one(instruction: Instruction, taken: set[str]) -> Sequence[Instruction]:
     """A 16-bit op is worked in f32, and rounded once at the end."""
     draft, result = Draft(), instruction.result
     draft.line = instruction.line
@@ -56,7 +58,7 @@ def _steps(instruction: Instruction, taken: set[str]) -> Sequence[Instruction]:
         operand if wide is result.dtype else step(f"operand{number}", "cast", operand, dtype=wide)
         for number, operand in enumerate(instruction.operands)
     ]
-    last = _RECIPES[instruction.op](step, *operands, **instruction.attributes)
+    last = _DECOMPOSITIONS[instruction.op](step, *operands, **instruction.attributes)
     if isinstance(last, Value) and last.dtype is not result.dtype:
         step("narrow", "cast", last, dtype=result.dtype)
     *steps, final = draft.finish(()).instructions

@@ -6,73 +6,77 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from kernels.ir.sizes import ONE, Size, maximum
-from kernels.schedule.nest import Block, Buffer, Compute, Handover, Loop, Nest, Slot, Statement, buffers_of
-from kernels.schedule.passes.lifetimes import Lifetime, Path, lifetimes, queue_kind
+from kernels.schedule.nest import Block, Buffer, Compute, Loop, Nest, QueueOp, Slot, Statement, buffers_of
+from kernels.schedule.passes.lifetimes import LiveRange, Path, live_ranges, queue_kind
 from kernels.schedule.schedule import DEPTH
 
-Tenants = list[Lifetime]
+Occupants = list[LiveRange]
 
 
-def assign_buffers(nest: Nest, queues: Mapping[str, int]) -> Nest:
+def allocate_buffers(nest: Nest, queues: Mapping[str, int]) -> Nest:
     """Assign every buffer a slot. `queues` counts the `in` and `out` queues; without any, all use scratch."""
-    lives = lifetimes(nest.body)
-    slots: dict[str, list[Tenants]] = {"in": [], "out": [], "scratch": []}
-    queued = [life for life in lives if queues and queue_kind(life)]
-    for life in lives:
-        kind = queue_kind(life) if queues else None
-        own = slots[kind or "scratch"]
-        tenants = _queue_for(life, own, queues[kind]) if kind else _scratch_for(life, own, nest.body)
-        if tenants is None:
-            own.append(tenants := [])
-        tenants.append(life)
-    homes: dict[Buffer, Slot] = {}
+    ranges = live_ranges(nest.body)
+    slots: dict[str, list[Occupants]] = {"in": [], "out": [], "scratch": []}
+    queued = [live for live in ranges if queues and queue_kind(live)]
+    for live in ranges:
+        kind = queue_kind(live) if queues else None
+        candidates = slots[kind or "scratch"]
+        if kind:
+            occupants = _choose_queue(live, candidates, queues[kind])
+        else:
+            occupants = _choose_scratch(live, candidates, nest.body)
+        if occupants is None:
+            candidates.append(occupants := [])
+        occupants.append(live)
+    allocation: dict[Buffer, Slot] = {}
     for kind in ("in", "out", "scratch"):
-        for tenants in slots[kind]:
-            size = functools.reduce(maximum, dict.fromkeys(life.buffer.bytes for life in tenants))
-            repeats = kind != "scratch" and any(_is_in_loop(life.first, nest.body) for life in tenants)
+        for occupants in slots[kind]:
+            size = functools.reduce(maximum, dict.fromkeys(live.buffer.bytes for live in occupants))
+            starts = (live.first_write for live in occupants)
+            repeats = kind != "scratch" and any(_is_in_loop(start, nest.body) for start in starts)
             slot = Slot(kind, size, Size.symbol(DEPTH) if repeats else ONE)  # type: ignore[arg-type]
-            homes |= {life.buffer: slot for life in tenants}
-    return Nest(nest.schedule, _with_handovers(nest.body, queued), homes)
+            allocation |= {live.buffer: slot for live in occupants}
+    return Nest(nest.schedule, _insert_queue_ops(nest.body, queued), allocation)
 
 
-def _queue_for(life: Lifetime, queues: list[Tenants], count: int) -> Tenants | None:
+def _choose_queue(live: LiveRange, queues: list[Occupants], count: int) -> Occupants | None:
     """Two tiles of one pass get different queues while there are any, so that their copies overlap."""
 
-    def has_left_block_of(previous: Lifetime) -> bool:
-        block = previous.first[:-1]
-        return life.first[: len(block)] != block
+    def has_left_block_of(previous: LiveRange) -> bool:
+        block = previous.first_write[:-1]
+        return live.first_write[: len(block)] != block
 
-    free = [tenants for tenants in queues if tenants[-1].ends_before(life.first)]
-    idle = [tenants for tenants in free if has_left_block_of(tenants[-1])]
+    free = [occupants for occupants in queues if occupants[-1].ends_before(live.first_write)]
+    idle = [occupants for occupants in free if has_left_block_of(occupants[-1])]
     if idle:
-        return _best_fit(life, idle)
-    return min(free, key=lambda tenants: tenants[-1].last) if len(queues) == count else None
+        return _best_fit(live, idle)
+    return min(free, key=lambda occupants: occupants[-1].last_use) if len(queues) == count else None
 
 
-def _scratch_for(life: Lifetime, slots: list[Tenants], body: Block) -> Tenants | None:
+def _choose_scratch(live: LiveRange, slots: list[Occupants], body: Block) -> Occupants | None:
     """An elementwise result may overwrite an operand of its own layout that nothing reads afterwards."""
-    writer = _statement_at(life.first, body)
-    spent = buffers_of(writer.reads) if isinstance(writer, Compute) and writer.steps else []
+    writer = _statement_at(live.first_write, body)
+    operands = buffers_of(writer.reads) if isinstance(writer, Compute) and writer.steps else []
 
-    def is_free(tenant: Lifetime) -> bool:
-        if tenant.ends_before(life.first):
+    def is_free(previous: LiveRange) -> bool:
+        if previous.ends_before(live.first_write):
             return True
-        old, new = tenant.buffer, life.buffer
+        old, new = previous.buffer, live.buffer
         same_layout = old.layout == new.layout and old.dtype.bytes == new.dtype.bytes
-        return tenant.last == life.first and old in spent and same_layout
+        return previous.last_use == live.first_write and old in operands and same_layout
 
-    free = [tenants for tenants in slots if is_free(tenants[-1])]
-    return _best_fit(life, free) if free else None
+    free = [occupants for occupants in slots if is_free(occupants[-1])]
+    return _best_fit(live, free) if free else None
 
 
-def _best_fit(life: Lifetime, free: list[Tenants]) -> Tenants:
-    def misfit(tenants: Tenants) -> tuple[bool, bool]:
-        others = [tenant.buffer for tenant in (tenants[0], tenants[-1])]
-        size_differs = all(other.bytes != life.buffer.bytes for other in others)
-        axes_differ = all(other.axes != life.buffer.axes for other in others)
+def _best_fit(live: LiveRange, free: list[Occupants]) -> Occupants:
+    def mismatch(occupants: Occupants) -> tuple[bool, bool]:
+        others = [previous.buffer for previous in (occupants[0], occupants[-1])]
+        size_differs = all(other.bytes != live.buffer.bytes for other in others)
+        axes_differ = all(other.axes != live.buffer.axes for other in others)
         return size_differs, axes_differ
 
-    return min(free, key=misfit)
+    return min(free, key=mismatch)
 
 
 def _statement_at(path: Path, block: Block) -> Statement:
@@ -85,13 +89,13 @@ def _is_in_loop(path: Path, block: Block) -> bool:
     return any(isinstance(loop, Loop) and loop.axes for loop in around)
 
 
-def _with_handovers(body: Block, queued: list[Lifetime]) -> Block:
-    before: dict[Path, list[Handover]] = defaultdict(list)
-    after: dict[Path, list[Handover]] = defaultdict(list)
-    for life in queued:
-        before[life.first].append(Handover("acquire", life.buffer))
-        after[life.filled] += [Handover("push", life.buffer), Handover("pop", life.buffer)]
-        after[life.last].append(Handover("release", life.buffer))
+def _insert_queue_ops(body: Block, queued: list[LiveRange]) -> Block:
+    before: dict[Path, list[QueueOp]] = defaultdict(list)
+    after: dict[Path, list[QueueOp]] = defaultdict(list)
+    for live in queued:
+        before[live.first_write].append(QueueOp("acquire", live.buffer))
+        after[live.last_write] += [QueueOp("push", live.buffer), QueueOp("pop", live.buffer)]
+        after[live.last_use].append(QueueOp("release", live.buffer))
 
     def visit(block: Block, outer: Path) -> Iterator[Statement]:
         for position, statement in enumerate(block):

@@ -11,8 +11,8 @@ from kernels.schedule.nest import (
     Compute,
     Nest,
     Statement,
+    TileOp,
     View,
-    Work,
     buffers_of,
     rewrite_blocks,
     work_in,
@@ -23,13 +23,13 @@ def join_computes(nest: Nest, device: Device, can_join: Callable[[Compute], bool
     """Join the instructions that `can_join` accepts, up to the device's limits on ops and operands."""
     if device.vector_ops == 1:
         return nest
-    readers = Counter(buffer for work in work_in(nest.body) for buffer in buffers_of(work.reads))
+    readers = Counter(buffer for op in work_in(nest.body) for buffer in buffers_of(op.reads))
     return dataclasses.replace(
-        nest, body=rewrite_blocks(nest.body, lambda block: _join(block, readers, device, can_join))
+        nest, body=rewrite_blocks(nest.body, lambda block: _join_block(block, readers, device, can_join))
     )
 
 
-def _join(
+def _join_block(
     block: Block, readers: Counter[Buffer], device: Device, can_join: Callable[[Compute], bool]
 ) -> Iterator[Statement]:
     """An instruction that does not need the open function's results is issued ahead of it."""
@@ -42,7 +42,7 @@ def _join(
             yield statement
         elif function is None:
             function = statement
-        elif statement.axes == function.axes and (joined := _joined(function, statement, readers, device)):
+        elif statement.axes == function.axes and (joined := _try_join(function, statement, readers, device)):
             function = joined
         elif (
             len(statement.axes) > len(function.axes)
@@ -58,15 +58,15 @@ def _join(
 
 
 def _must_wait(statement: Statement, function: Compute) -> bool:
-    if not isinstance(statement, Work):
+    if not isinstance(statement, TileOp):
         return True
     return not set(buffers_of(statement.reads)).isdisjoint(buffers_of(function.writes))
 
 
-def _joined(function: Compute, step: Compute, readers: Counter[Buffer], device: Device) -> Compute | None:
+def _try_join(function: Compute, step: Compute, readers: Counter[Buffer], device: Device) -> Compute | None:
     """A result that nothing else reads stays in a register. If they join, `readers` is kept true."""
-    totals = buffers_of(function.totals)
-    if not set(totals).isdisjoint(buffers_of(step.reads)):
+    accumulators = buffers_of(function.accumulators)
+    if not set(accumulators).isdisjoint(buffers_of(step.reads)):
         return None
 
     def is_needed_outside(view: View) -> bool:

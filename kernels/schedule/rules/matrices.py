@@ -8,70 +8,72 @@ from kernels.ir.ops import MAX_POOLS
 from kernels.ir.sizes import ONE, Size
 from kernels.schedule.affine import Affine, Bound
 from kernels.schedule.kernel import Node
-from kernels.schedule.rules.movement import padded
-from kernels.schedule.rules.nodes import Nodes
-from kernels.schedule.rules.place import Place, Rule, Unfusable
-from kernels.schedule.rules.reductions import average, fold
-from kernels.schedule.rules.space import Refine, unravel
+from kernels.schedule.rules.movement import read_padded
+from kernels.schedule.rules.nodes import NodeFactory
+from kernels.schedule.rules.place import ElementRef, Rule, Unfusable
+from kernels.schedule.rules.reductions import average, make_reduce
+from kernels.schedule.rules.space import DivideAxis, unravel
 
 
-def matmul(nodes: Nodes, instruction: Instruction, place: Place) -> Rule:
+def matmul(nodes: NodeFactory, instruction: Instruction, element: ElementRef) -> Rule:
     left, right = instruction.operands
-    index = list(place.index)
+    index = list(element.index)
     column = [index.pop()] if len(right.shape) > 1 else []
     row = [index.pop()] if len(left.shape) > 1 else []
-    depth = nodes.space.fresh(left.shape[-1], before=column)
+    depth = nodes.space.reduction_iterator(left.shape[-1], before=column)
     factors = []
-    for operand, own in ((left, [*row, depth]), (right, [depth, *column])):
-        batch = Place(tuple(index)).broadcast_from(operand.shape[:-2], instruction.result.shape[: len(index)])
-        factors.append((yield operand, Place((*batch.index, *own), repeated=True)))
+    for operand, matrix_index in ((left, [*row, depth]), (right, [depth, *column])):
+        batch_shape = instruction.result.shape[: len(index)]
+        batch = ElementRef(tuple(index)).broadcast_from(operand.shape[:-2], batch_shape)
+        factors.append((yield operand, ElementRef((*batch.index, *matrix_index), repeated=True)))
     return _sum_of_products(nodes, instruction, [depth], factors)
 
 
-def convolution(nodes: Nodes, instruction: Instruction, place: Place) -> Rule:
+def convolution(nodes: NodeFactory, instruction: Instruction, element: ElementRef) -> Rule:
     weights = instruction.operands[1]
     filters, channels = weights.shape[:2]
-    image, output_channel, *pixel = place.index
-    group = _group_of(instruction, output_channel, filters)
-    channel, *window = over = [nodes.space.fresh(size, before=pixel) for size in weights.shape[1:]]
-    patch = yield from _window(nodes, instruction, [image, group * channels + channel], pixel, window, 0)
-    weight = yield weights, Place((output_channel, *over), repeated=True)
+    image, output_channel, *pixel = element.index
+    group = _channel_group(instruction, output_channel, filters)
+    over = [nodes.space.reduction_iterator(size, before=pixel) for size in weights.shape[1:]]
+    channel, *window = over
+    patch = yield from _read_window(nodes, instruction, [image, group * channels + channel], pixel, window, 0)
+    weight = yield weights, ElementRef((output_channel, *over), repeated=True)
     return _sum_of_products(nodes, instruction, over, [weight, patch])
 
 
-def pool(nodes: Nodes, instruction: Instruction, place: Place) -> Rule:
-    dtype, pixel = instruction.result.dtype, place.index[2:]
+def pool(nodes: NodeFactory, instruction: Instruction, element: ElementRef) -> Rule:
+    dtype, pixel = instruction.result.dtype, element.index[2:]
     sizes = tuple(map(Size.of, instruction.attributes["window"]))
-    window = [nodes.space.fresh(size, before=pixel) for size in sizes]
+    window = [nodes.space.reduction_iterator(size, before=pixel) for size in sizes]
     if instruction.op in MAX_POOLS:
-        node = yield from _window(nodes, instruction, place.index[:2], pixel, window, dtype.lowest)
-        return nodes.convert(fold(nodes, instruction, "maximum", window, node), dtype)
-    node = yield from _window(nodes, instruction, place.index[:2], pixel, window, 0)
-    return nodes.convert(average(nodes, fold(nodes, instruction, "add", window, node), sizes), dtype)
+        node = yield from _read_window(nodes, instruction, element.index[:2], pixel, window, dtype.lowest)
+        return nodes.convert(make_reduce(nodes, instruction, "maximum", window, node), dtype)
+    node = yield from _read_window(nodes, instruction, element.index[:2], pixel, window, 0)
+    return nodes.convert(average(nodes, make_reduce(nodes, instruction, "add", window, node), sizes), dtype)
 
 
-def _group_of(instruction: Instruction, output_channel: Affine, filters: Size) -> Affine:
+def _channel_group(instruction: Instruction, output_channel: Affine, filters: Size) -> Affine:
     groups = instruction.attributes["groups"]
     if groups == 1:
         return Affine()
-    each = filters // groups
-    if each.constant == 0:
+    per_group = filters // groups
+    if per_group.constant == 0:
         return Affine()
-    if each * groups == filters:
-        index = unravel(output_channel, (Size.of(groups), each))
+    if per_group * groups == filters:
+        index = unravel(output_channel, (Size.of(groups), per_group))
         if index is not None:
             return index[0]
     # Only the run can show that a named number of filters divides evenly, and it is checked then.
     match output_channel.terms, output_channel.offset.constant:
         case ((axis, step),), 0 if (axis.extent, step) == (filters, ONE):
-            raise Refine(axis, each)
-        case ((group, step), (member, unit)), 0 if (step, member.extent, unit) == (each, each, ONE):
+            raise DivideAxis(axis, per_group)
+        case ((group, step), (member, unit)), 0 if (step, member.extent, unit) == (per_group, per_group, ONE):
             return Affine.of(group)
     raise Unfusable(instruction.result.name)
 
 
-def _window(
-    nodes: Nodes,
+def _read_window(
+    nodes: NodeFactory,
     instruction: Instruction,
     outer: Sequence[Affine],
     pixel: Sequence[Affine],
@@ -86,11 +88,11 @@ def _window(
         for side in sides
     ]
     bounds = [Bound(index[side], image.shape[2 + side]) for side in sides if any(padding[side])]
-    return (yield from padded(nodes, image, Place((*outer, *index), repeated=True), bounds, fill))
+    return (yield from read_padded(nodes, image, ElementRef((*outer, *index), repeated=True), bounds, fill))
 
 
 def _sum_of_products(
-    nodes: Nodes, instruction: Instruction, over: Sequence[Affine], factors: list[Node]
+    nodes: NodeFactory, instruction: Instruction, over: Sequence[Affine], factors: list[Node]
 ) -> Node:
     result = instruction.result
     total = result.dtype

@@ -9,24 +9,26 @@ from kernels.ir.ops import OPS
 from kernels.ir.sizes import Shape, Size, dense_strides
 from kernels.schedule.affine import Affine, Axis, Bound
 from kernels.schedule.kernel import Constant, Convert, Counter, Load, Lookup, Map, Node, Reduce, Tensor
-from kernels.schedule.rules.place import Place
-from kernels.schedule.rules.space import Space, flatten
+from kernels.schedule.rules.place import ElementRef
+from kernels.schedule.rules.space import IterationSpace, flatten
 
 _Node = TypeVar("_Node", bound=Node)
 
 
-class Nodes:
+class NodeFactory:
     """`inputs` are the values that the kernel reads from GM, and `strides` those that are not dense."""
 
-    def __init__(self, space: Space, inputs: Mapping[Value, Tensor], strides: Mapping[str, Shape]) -> None:
+    def __init__(
+        self, space: IterationSpace, inputs: Mapping[Value, Tensor], strides: Mapping[str, Shape]
+    ) -> None:
         self.space = space
         self.inputs = inputs
         self.strides = strides
         self._tables: dict[tuple[Number, ...], Tensor] = {}
-        self._known: dict[tuple[Any, ...], Node] = {}
+        self._nodes: dict[tuple[Any, ...], Node] = {}
 
     def constant(self, number: Number, dtype: DType) -> Node:
-        return self._known.setdefault((repr(number), dtype), Constant(dtype, (), number))
+        return self._nodes.setdefault((repr(number), dtype), Constant(dtype, (), number))
 
     def counter(self, position: Affine | Size) -> Node:
         position = Affine() + position
@@ -59,7 +61,7 @@ class Nodes:
         axes: tuple[Axis, ...] = tuple(axis for position in over for axis, _ in position.terms)
         return self._make(Reduce, dtype, operands, function, identity, axes, origin)
 
-    def within(self, bounds: Iterable[Bound], node: Node, otherwise: Node) -> Node:
+    def select_within(self, bounds: Iterable[Bound], node: Node, otherwise: Node) -> Node:
         """`node` where all the bounds hold, else `otherwise`."""
         for bound in bounds:
             position = self.counter(bound.position)
@@ -74,27 +76,27 @@ class Nodes:
     def strides_of(self, value: Value) -> Shape:
         return self.strides.get(value.name) or dense_strides(value.shape)
 
-    def load(self, tensor: Tensor, strides: Shape, place: Place, fill: Number | None = None) -> Node:
+    def load(self, tensor: Tensor, strides: Shape, element: ElementRef, fill: Number | None = None) -> Node:
         """With no `fill` the padding may hold anything, so only the bounds that guard GM are kept."""
-        position = flatten(place.index, strides)
-        bounds = tuple(b for b in place.bounds if fill is not None or b.position.axes <= place.axes)
+        position = flatten(element.index, strides)
+        bounds = tuple(b for b in element.bounds if fill is not None or b.position.axes <= element.axes)
         operands: tuple[Node, ...] = ()
         lookup = None
-        if indirection := place.indirection:
+        if indirection := element.indirection:
             operands = (indirection.node,)
             lookup = Lookup(indirection.limit, indirection.step * strides[indirection.dimension])
         fill = 0 if fill is None else fill
         key = (tensor, operands, position, bounds, repr(fill), lookup)
-        return self._known.setdefault(
+        return self._nodes.setdefault(
             key, Load(tensor.dtype, operands, tensor, position, bounds, fill, lookup)
         )
 
     def table(self, numbers: tuple[int, ...], position: Affine) -> Node:
         tensor = Tensor(f"table{len(self._tables)}", I64, "table", data=numbers)
-        return self.load(self._tables.setdefault(numbers, tensor), (Size.of(1),), Place((position,)))
+        return self.load(self._tables.setdefault(numbers, tensor), (Size.of(1),), ElementRef((position,)))
 
     def _make(self, kind: Callable[..., _Node], *fields: Any) -> _Node:
         key = (kind, *fields)
-        if key not in self._known:
-            self._known[key] = kind(*fields)
-        return cast(_Node, self._known[key])
+        if key not in self._nodes:
+            self._nodes[key] = kind(*fields)
+        return cast(_Node, self._nodes[key])

@@ -30,7 +30,7 @@ class Indirection:
 
 
 @dataclass(frozen=True)
-class Place:
+class ElementRef:
     """One position for each dimension.
 
     Outside `bounds` the element is padding, so its value does not matter and nothing may be read for it.
@@ -51,26 +51,28 @@ class Place:
     def is_plain(self) -> bool:
         return not (self.bounds or self.indirection or self.repeated)
 
-    def moved(self, index: Iterable[Affine], dimension: int | None = None, step: Size = ONE) -> Place:
+    def with_index(
+        self, index: Iterable[Affine], dimension: int | None = None, step: Size = ONE
+    ) -> ElementRef:
         """Another index. An indirection moves to `dimension`, or ends if that is None."""
         indirection = None
         if self.indirection and dimension is not None:
             indirection = dataclasses.replace(
                 self.indirection, dimension=dimension, step=self.indirection.step * step
             )
-        return Place(tuple(index), self.bounds, indirection, self.repeated)
+        return ElementRef(tuple(index), self.bounds, indirection, self.repeated)
 
-    def broadcast_from(self, shape: Shape, result: Shape) -> Place:
+    def broadcast_from(self, shape: Shape, result: Shape) -> ElementRef:
         """The element of an operand of `shape` that broadcasting to `result` puts here."""
         if shape == result:
             return self
         extra = len(result) - len(shape)
         varies = [size == result[extra + dimension] for dimension, size in enumerate(shape)]
-        index = [position if varies[own] else Affine() for own, position in enumerate(self.index[extra:])]
-        own = self.indirection.dimension - extra if self.indirection else -1
-        return self.moved(index, own if own >= 0 and varies[own] else None)
+        index = [position if varies[axis] else Affine() for axis, position in enumerate(self.index[extra:])]
+        axis = self.indirection.dimension - extra if self.indirection else -1
+        return self.with_index(index, axis if axis >= 0 and varies[axis] else None)
 
 
 # A rule yields each operand that it needs with the place where it needs it, is sent the node for that
 # element, and returns its own. Being generators, rules can follow a chain of any length without recursion.
-Rule = Generator[tuple[Operand, Place], Node, Node]
+Rule = Generator[tuple[Operand, ElementRef], Node, Node]

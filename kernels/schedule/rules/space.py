@@ -6,7 +6,7 @@ from kernels.ir.sizes import ONE, ZERO, Shape, Size, dense_strides
 from kernels.schedule.affine import Affine, Axis
 
 
-class Refine(Exception):
+class DivideAxis(Exception):
     """The kernel must be built again with `axis` as two nested axes, the inner one `inner` long."""
 
     def __init__(self, axis: Axis, inner: Size) -> None:
@@ -14,71 +14,77 @@ class Refine(Exception):
         self.inner = inner
 
 
-class Space:
+class IterationSpace:
     """Hands out spans: positions that run over a whole dimension, by one axis or by nested ones."""
 
-    def __init__(self, refinements: Mapping[Axis, Size]) -> None:
+    def __init__(self, divisions: Mapping[Axis, Size]) -> None:
         self.order: list[str] = []
-        self.spans: dict[Affine, Size] = {}
-        self._refinements = refinements
-        self._fresh = 0
+        self.iterators: dict[Affine, Size] = {}
+        self._divisions = divisions
+        self._reduction_axes = 0
 
-    def span(self, name: str, extent: Size, before: Iterable[Affine] = (), keep_unit: bool = False) -> Affine:
+    def new_iterator(
+        self, name: str, extent: Size, before: Iterable[Affine] = (), keep_unit: bool = False
+    ) -> Affine:
         """A new span. In UB it lies outside every axis of `before`."""
         if extent == ONE and not keep_unit:
             return Affine()
         inside = [self.order.index(axis.name) for position in before for axis in position.axes]
-        position = self._nested(Axis(name, extent))
+        position = self._divided(Axis(name, extent))
         names = [axis.name for axis, _ in position.terms if axis.name not in self.order]
         start = min(inside, default=len(self.order))
         self.order[start:start] = names
-        self.spans[position] = extent
+        self.iterators[position] = extent
         return position
 
-    def fresh(self, extent: Size, before: Iterable[Affine] = ()) -> Affine:
+    def reduction_iterator(self, extent: Size, before: Iterable[Affine] = ()) -> Affine:
         """A span for a dimension that the first output does not have."""
         if extent != ONE:
-            self._fresh += 1
-        return self.span(f"r{self._fresh - 1}", extent, before)
+            self._reduction_axes += 1
+        return self.new_iterator(f"r{self._reduction_axes - 1}", extent, before)
 
-    def existing(self, extent: Size, taken: frozenset[Axis]) -> Affine | None:
+    def find_iterator(self, extent: Size, taken: frozenset[Axis]) -> Affine | None:
         """A span of this extent that is clear of `taken`. Loops over the same span can share their loads."""
         if extent == ONE:
             return Affine()
         names = {axis.name for axis in taken}
-        fitting = (span for span, own in self.spans.items() if own == extent)
-        return next((span for span in fitting if names.isdisjoint(axis.name for axis in span.axes)), None)
+        for iterator, length in self.iterators.items():
+            if length == extent and names.isdisjoint(axis.name for axis in iterator.axes):
+                return iterator
+        return None
 
-    def innermost(self, extent: Size, taken: frozenset[Axis]) -> Affine | None:
+    def find_innermost(self, extent: Size, taken: frozenset[Axis]) -> Affine | None:
         """A span of this extent made of the last few axes, as when a reshape has joined them."""
         names = {axis.name for axis in taken}
-        axes = {axis.name: axis for span in self.spans for axis in span.axes if axis.name not in names}
-        position, reach = Affine(), ONE
+        axes = {
+            axis.name: axis for iterator in self.iterators for axis in iterator.axes if axis.name not in names
+        }
+        position, covered = Affine(), ONE
         for axis in (axes[name] for name in reversed(self.order) if name in axes):
-            position, reach = position + Affine.of(axis) * reach, reach * axis.extent
-            if reach == extent:
+            position, covered = position + Affine.of(axis) * covered, covered * axis.extent
+            if covered == extent:
                 return position
         return None
 
     def covers(self, index: Sequence[Affine], shape: Shape) -> bool:
         """Whether `index` visits each element of `shape` exactly once."""
         axes = [axis for position in index for axis in position.axes]
-        return len(axes) == len(set(axes)) and all(map(_is_span, index, shape))
+        return len(axes) == len(set(axes)) and all(map(_is_iterator, index, shape))
 
-    def _nested(self, axis: Axis) -> Affine:
-        inner = self._refinements.get(axis)
+    def _divided(self, axis: Axis) -> Affine:
+        inner = self._divisions.get(axis)
         if inner is None:
             return Affine.of(axis)
         outer = Axis(f"{axis.name}a", axis.extent.divide_exactly(inner) or axis.extent // inner)
-        return self._nested(outer) * inner + self._nested(Axis(f"{axis.name}b", inner))
+        return self._divided(outer) * inner + self._divided(Axis(f"{axis.name}b", inner))
 
 
-def _is_span(position: Affine, extent: Size) -> bool:
-    terms, reach = list(position.terms), ONE
-    while step := next((term for term in terms if term[1] == reach), None):
+def _is_iterator(position: Affine, extent: Size) -> bool:
+    terms, covered = list(position.terms), ONE
+    while step := next((term for term in terms if term[1] == covered), None):
         terms.remove(step)
-        reach *= step[0].extent
-    return position.offset == ZERO and not terms and reach == extent
+        covered *= step[0].extent
+    return position.offset == ZERO and not terms and covered == extent
 
 
 def flatten(index: Sequence[Affine], strides: Shape) -> Affine:
@@ -89,22 +95,22 @@ def unravel(flat: Affine, shape: Shape) -> tuple[Affine, ...] | None:
     """The index into `shape` of the row-major position `flat`, if that is affine or can be made so."""
     strides = dense_strides(shape)
     index = [Affine()] * len(shape)
-    wide = [dimension for dimension, size in enumerate(shape) if size != ONE]
-    if len(wide) == 1:
-        index[wide[0]] = flat
+    non_unit = [dimension for dimension, size in enumerate(shape) if size != ONE]
+    if len(non_unit) == 1:
+        index[non_unit[0]] = flat
         return tuple(index)
     if flat.offset != ZERO:
         return None
     for axis, stride in flat.terms:
         if axis.extent == ONE:
             continue
-        steps = ((dimension, stride.divide_exactly(strides[dimension])) for dimension in wide)
+        steps = ((dimension, stride.divide_exactly(strides[dimension])) for dimension in non_unit)
         dimension, step = next(((d, step) for d, step in steps if step is not None), (0, None))
-        room = step and shape[dimension].divide_exactly(step)
-        if step is None or room is None or not step.never_negative:
+        capacity = step and shape[dimension].divide_exactly(step)
+        if step is None or capacity is None or not step.never_negative:
             return None
-        if room != axis.extent and room != ONE and axis.extent.divide_exactly(room) is not None:
-            raise Refine(axis, room)
+        if capacity != axis.extent and capacity != ONE and axis.extent.divide_exactly(capacity) is not None:
+            raise DivideAxis(axis, capacity)
         index[dimension] += Affine.of(axis) * step
     inside = (
         (size - 1 - sum((step * (axis.extent - 1) for axis, step in position.terms), ZERO)).never_negative

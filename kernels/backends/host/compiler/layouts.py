@@ -24,7 +24,7 @@ class DirectLayouts(Layouts):
         """Padding and gathering are ops like any other."""
         if not load.bounds and not load.lookup:
             return [], View(load, None, load.position, load.tensor)
-        tile = self.view(load)
+        tile = self.new_view(load)
         return [Compute(axes=self.ub_axes(load.axes), reads=index, writes=(tile,), steps=(load,))], tile
 
     def store(self, store: Store, source: tuple[View, ...]) -> list[Statement]:

@@ -8,30 +8,34 @@ from kernels.schedule.schedule import Schedule
 
 
 def prefetch_rows(nest: Nest) -> Nest:
-    body = (_fetching(each, nest.schedule) if isinstance(each, Loop) else each for each in nest.body)
+    body = (_add_prefetches(each, nest.schedule) if isinstance(each, Loop) else each for each in nest.body)
     return dataclasses.replace(nest, body=tuple(body))
 
 
-def _fetching(loop: Loop, schedule: Schedule) -> Statement:
+def _add_prefetches(loop: Loop, schedule: Schedule) -> Statement:
     """The last fold over whole rows asks for the next rows, and for those that are about to be written."""
-    sweeps = [
+    row_ops = [
         each
         for each in loop.body
         if isinstance(each, Compute) and each.axes and schedule.is_whole(each.axes[-1])
     ]
-    fold = next((each for each in reversed(sweeps) if each.totals), None)
-    if fold is None or len(sweeps) < 2 or not loop.axes:
+    reduction = next((each for each in reversed(row_ops) if each.accumulators), None)
+    if reduction is None or len(row_ops) < 2 or not loop.axes:
         return loop
-    rows, alike = loop.axes[-1], [each for each in sweeps if each.axes == fold.axes]
-    later = [
+    rows, same_axes = loop.axes[-1], [each for each in row_ops if each.axes == reduction.axes]
+    next_rows = [
         dataclasses.replace(view, position=view.position + view.position.stride(rows) * schedule.tile(rows))
-        for each in alike
+        for each in same_axes
         for view in each.reads
     ]
     fetches = tuple(
         view
-        for view in dict.fromkeys([*later, *(view for each in alike for view in each.writes)])
-        if view.tensor and view.position.stride(fold.axes[-1]) == ONE and view.position.stride(rows) != ZERO
+        for view in dict.fromkeys([*next_rows, *(view for each in same_axes for view in each.writes)])
+        if view.tensor
+        and view.position.stride(reduction.axes[-1]) == ONE
+        and view.position.stride(rows) != ZERO
     )
-    body = (dataclasses.replace(fold, fetches=fetches) if each is fold else each for each in loop.body)
+    body = (
+        dataclasses.replace(reduction, fetches=fetches) if each is reduction else each for each in loop.body
+    )
     return dataclasses.replace(loop, body=tuple(body))

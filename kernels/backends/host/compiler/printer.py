@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass, field
 
-from kernels.codegen.library import Library
+from kernels.codegen.library import OpLibrary
 from kernels.codegen.literals import c_factor, c_list, c_number, c_size, c_type
 from kernels.codegen.loops import LoopPrinter
-from kernels.codegen.scalars import Scalars
+from kernels.codegen.scalars import ScalarEmitter
 from kernels.ir.dtypes import F32, I32, I64, U64
 from kernels.ir.sizes import ZERO
 from kernels.schedule.affine import Axis
 from kernels.schedule.kernel import Constant, Load, Node, Reduce
-from kernels.schedule.nest import Compute, Copy, Handover, Nest, Slot, View, buffers_of, work_in
+from kernels.schedule.nest import Compute, Copy, Nest, QueueOp, Slot, View, buffers_of, work_in
 
 
 class HostPrinter:
@@ -21,7 +21,7 @@ class HostPrinter:
     attributes = "__attribute__((flatten))\n"
 
     def __init__(self) -> None:
-        self._library = Library(polynomials=True)
+        self._library = OpLibrary(polynomials=True)
 
     @property
     def definitions(self) -> list[str]:
@@ -29,11 +29,11 @@ class HostPrinter:
         return ["\n".join(self._library.texts)]
 
     def body(self, nest: Nest) -> str:
-        return _Printer(nest, self._library).text()
+        return _NestPrinter(nest, self._library).text()
 
 
 @dataclass
-class _Row:
+class _InnerLoop:
     """The lines around and in an innermost loop. Only one that folds its row has any after it."""
 
     before: list[str] = field(default_factory=list)
@@ -41,47 +41,47 @@ class _Row:
     after: list[str] = field(default_factory=list)
 
 
-class _Printer(LoopPrinter):
-    def __init__(self, nest: Nest, library: Library) -> None:
+class _NestPrinter(LoopPrinter):
+    def __init__(self, nest: Nest, library: OpLibrary) -> None:
         super().__init__(nest)
         self.library = library
-        for tensor in dict.fromkeys(tensor for work in work_in(nest.body) for tensor in work.tensors):
+        for tensor in dict.fromkeys(tensor for op in work_in(nest.body) for tensor in op.tensors):
             qualifier = "const " if tensor.role in ("input", "table") else ""
             pointer = f"{qualifier}{c_type(tensor.dtype)} *const"
             self.line(f"{pointer} {tensor.name}_data = dev->tensors[{tensor.name}];")
         self.scratch_end = "dev->scratch"
 
     def declare(self, slot: Slot) -> None:
-        self.line(f"char *const {self.named(slot, 'scratch')} = {self.scratch_end};")
+        self.line(f"char *const {self.new_name(slot, 'scratch')} = {self.scratch_end};")
         self.scratch_end = f"{self.names[slot]} + {c_size(slot.bytes)}"
 
-    def passes(self, count: str) -> str:
+    def parallel_loop_head(self, count: str) -> str:
         """Neighbouring passes go to one core, so that it streams through memory."""
         return f"for (int64_t end, pass = share_of(dev, {count}, &end); pass < end; pass++)"
 
-    def statement(self, statement: Copy | Compute | Handover) -> None:
+    def statement(self, statement: Copy | Compute | QueueOp) -> None:
         assert isinstance(statement, Compute)
         for buffer in (buffer for buffer in buffers_of(statement.writes) if buffer not in self.names):
-            pointer, slot = f"{c_type(buffer.dtype)} *", self.names[self.nest.homes[buffer]]
-            self.line(f"{pointer}const {self.named(buffer, 'tile')} = ({pointer}){slot};")
+            pointer, slot = f"{c_type(buffer.dtype)} *", self.names[self.nest.allocation[buffer]]
+            self.line(f"{pointer}const {self.new_name(buffer, 'tile')} = ({pointer}){slot};")
         if statement.pipe == "matrix" and statement.accumulates:
             self.multiply(statement)
             return
-        row, outer = self.row(statement), statement.axes[:-1]
+        loop, outer = self.inner_loop(statement), statement.axes[:-1]
         # Braces keep a statement's variables to itself.
-        needs_scope = not outer and (row.before or not statement.axes)
-        with self.braces("") if needs_scope else self.stepping(outer):
-            self.line(*row.before)
-            if row.after:
-                self.in_lanes(statement, row.body)
+        needs_scope = not outer and (loop.before or not statement.axes)
+        with self.braces("") if needs_scope else self.element_loops(outer):
+            self.line(*loop.before)
+            if loop.after:
+                self.lane_loops(statement, loop.body)
             else:
                 if statement.axes and not statement.gathers:
                     self.line("#pragma omp simd")
-                with self.stepping(statement.axes[-1:]):
-                    self.line(*row.body)
-            self.line(*row.after)
+                with self.element_loops(statement.axes[-1:]):
+                    self.line(*loop.body)
+            self.line(*loop.after)
 
-    def in_lanes(self, compute: Compute, body: list[str]) -> None:
+    def lane_loops(self, compute: Compute, body: list[str]) -> None:
         """Whole sets of lanes, which stay in registers, and then the rest."""
         axis = compute.axes[-1]
         count, step = self.count(axis), f"const int64_t {axis.name}_step = done + lane;"
@@ -96,8 +96,8 @@ class _Printer(LoopPrinter):
         with self.braces(f"for (int64_t lane = 0; lane < {count} - done; lane++)"):
             self.line(step, *body)
 
-    def element(self, view: View, stepping: tuple[Axis, ...]) -> str:
-        offset = self.offset(view.position, stepping, in_tile=view.buffer is not None)
+    def element(self, view: View, stepped: tuple[Axis, ...]) -> str:
+        offset = self.offset(view.position, stepped, in_tile=view.buffer is not None)
         if view.buffer:
             return f"{self.names[view.buffer]}[{offset}]"
         return f"{view.tensor.name}_data[{offset}]" if view.tensor else offset
@@ -111,46 +111,48 @@ class _Printer(LoopPrinter):
             strides = c_list(c_size(view.position.stride(axis)) for view in views)
             self.line(f"    {{{self.count(axis)}, {strides}}}{'});' if axis == compute.axes[-1] else ','}")
 
-    def row(self, compute: Compute) -> _Row:
-        row, scalars, inner = _Row(), Scalars(self.library), compute.axes[-1:]
+    def inner_loop(self, compute: Compute) -> _InnerLoop:
+        loop, scalars, inner = _InnerLoop(), ScalarEmitter(self.library), compute.axes[-1:]
         for view in compute.reads:
-            lines = row.before if view.node.axes.isdisjoint(inner) else row.body
+            lines = loop.before if view.node.axes.isdisjoint(inner) else loop.body
             lines.append(scalars.define(view.node, self.element(view, compute.axes)))
         for step in compute.steps:
             value = (
-                self.load(step, compute, scalars, row) if isinstance(step, Load) else scalars.expression(step)
+                self.load(step, compute, scalars, loop)
+                if isinstance(step, Load)
+                else scalars.expression(step)
             )
-            row.body.append(scalars.define(step, value))
+            loop.body.append(scalars.define(step, value))
         for view in compute.writes:
             node, target = view.node, self.element(view, compute.axes)
-            if not (isinstance(node, Reduce) and view in compute.totals):
-                row.body.append(f"{target} = {scalars.stored(node)};")
+            if not (isinstance(node, Reduce) and view in compute.accumulators):
+                loop.body.append(f"{target} = {scalars.stored(node)};")
             elif inner and view.position.stride(*inner) == ZERO:
-                self.fold(node, target, scalars.term(node), self.count(*inner), row)
+                self.reduce_in_lanes(node, target, scalars.term(node), self.count(*inner), loop)
             else:
-                folded = self.library.call(node.function, node.dtype, target, scalars.term(node))
-                row.body.append(f"{target} = {folded};")
-        return row
+                combined = self.library.call(node.function, node.dtype, target, scalars.term(node))
+                loop.body.append(f"{target} = {combined};")
+        return loop
 
-    def fold(self, reduce: Reduce, target: str, term: str, count: str, row: _Row) -> None:
+    def reduce_in_lanes(self, reduce: Reduce, target: str, term: str, count: str, loop: _InnerLoop) -> None:
         """Totals a row in vector lanes, and then adds that to the target."""
-        dtype, function, lanes = reduce.dtype, reduce.function, f"lanes{len(row.after) // 2}"
+        dtype, function, lanes = reduce.dtype, reduce.function, f"lanes{len(loop.after) // 2}"
         start, result = c_number(reduce.identity, dtype), f"{lanes}[0]"
         if dtype.is_float and function in ("maximum", "minimum"):
             start, term = (self.library.call(f"rank_in_{function}", dtype, each) for each in (start, term))
             dtype, result = I32 if dtype is F32 else I64, self.library.call("of_rank", dtype, result)
-        row.before += [f"{c_type(dtype)} {lanes}[LANES];", f"FILL_LANES({lanes}, {start});"]
-        row.body.append(f"{lanes}[lane] = {self.library.call(function, dtype, f'{lanes}[lane]', term)};")
-        row.after.append(f"FOLD_LANES({lanes}, {self.library.instance(function, dtype)}, {count});")
-        row.after.append(f"{target} = {self.library.call(function, reduce.dtype, target, result)};")
+        loop.before += [f"{c_type(dtype)} {lanes}[LANES];", f"FILL_LANES({lanes}, {start});"]
+        loop.body.append(f"{lanes}[lane] = {self.library.call(function, dtype, f'{lanes}[lane]', term)};")
+        loop.after.append(f"FOLD_LANES({lanes}, {self.library.instance(function, dtype)}, {count});")
+        loop.after.append(f"{target} = {self.library.call(function, reduce.dtype, target, result)};")
 
-    def load(self, load: Load, compute: Compute, scalars: Scalars, row: _Row) -> str:
+    def load(self, load: Load, compute: Compute, scalars: ScalarEmitter, loop: _InnerLoop) -> str:
         """An element that is padded or gathered. An index out of range ends the kernel."""
         position = self.offset(load.position, compute.axes, in_tile=False)
         if load.lookup:
             (operand,), limit = load.operands, c_factor(load.lookup.limit)
-            index = f"index{len(row.before) + len(row.body)}"
-            lines = row.body if compute.gathers or not compute.axes else row.before
+            index = f"index{len(loop.before) + len(loop.body)}"
+            lines = loop.body if compute.gathers or not compute.axes else loop.before
             lines.append(f"const int64_t {index} = {_as_index(operand, scalars)};")
             lines.append(f"if ({index} < -{limit} || {index} >= {limit}) {{")
             lines += [f"    dev->bad_index(dev, {load.tensor.name}, {index}, {limit});", "    return;", "}"]
@@ -164,7 +166,7 @@ class _Printer(LoopPrinter):
         return f"{' & '.join(inside)} ? {element} : {fill}" if inside else element
 
 
-def _as_index(node: Node, scalars: Scalars) -> str:
+def _as_index(node: Node, scalars: ScalarEmitter) -> str:
     """One too large for int64_t is out of range anyway, so it saturates."""
     value = scalars.stored(node)
     return f"{value} > INT64_MAX ? INT64_MAX : {value}" if node.dtype is U64 else value

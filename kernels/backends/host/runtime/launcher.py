@@ -10,7 +10,7 @@ from kernels.runtime.execute import Launched, LaunchHook
 from kernels.runtime.loading import Loaded
 from kernels.runtime.plan import Binaries, Launch, Plan
 from kernels.runtime.trace import Trace, refuse_trace
-from kernels.toolchain.loader import integers, load_kernel, load_library
+from kernels.toolchain.loader import int64_array, load_kernel, load_library
 
 _Integers = ctypes.POINTER(ctypes.c_int64)
 _FAULT_WORDS = 4
@@ -48,19 +48,19 @@ class _Step(ctypes.Structure):
 class _Steps:
     """Addresses are resolved once, in `loaded`, and kept as offsets from its `bases`, which may then move."""
 
-    def __init__(self, plan: Plan, binaries: Binaries, loaded: Loaded) -> None:
+    def __init__(self, plan: Plan, binaries: Binaries, memory: Loaded) -> None:
         self._plan = plan
         self._run = load_library(binaries.runtime).run_steps
-        bases = [0, *loaded.bases]
+        bases = [0, *memory.bases]
         borrowed = {tensor.name: number for number, tensor in enumerate(plan.borrowed, 2)}
 
         def step(launch: Launch) -> _Step:
             tensors, places = [tensor for tensor, _ in launch.arguments], []
-            for tensor, address in zip(tensors, loaded.addresses(launch.name, tensors), strict=True):
+            for tensor, address in zip(tensors, memory.addresses(launch.name, tensors), strict=True):
                 base = borrowed.get(tensor.name, int(tensor.region == "features"))
                 places += [base, address - bases[base]]
             kernel = ctypes.cast(load_kernel(binaries.kernels[launch.kernel]).kernel, ctypes.c_void_p)
-            tables = map(integers, (launch.tiling, launch.cores, places))
+            tables = map(int64_array, (launch.tiling, launch.cores, places))
             return _Step(
                 kernel, *tables, len(launch.cores), len(tensors), launch.scratch_bytes, launch.threads
             )

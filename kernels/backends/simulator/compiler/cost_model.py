@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from kernels.backends.simulator.compiler.grids import Grid, Values, greatest, product
+from kernels.backends.simulator.compiler.grids import Grid, SizeValues, greatest, product
 from kernels.device.chip import Chip
 from kernels.ir.sizes import ONE, Size
 from kernels.schedule.affine import Axis
@@ -20,9 +20,9 @@ from kernels.schedule.nest import (
     Buffer,
     Compute,
     Copy,
-    Handover,
     Loop,
     Nest,
+    QueueOp,
     Slot,
     buffers_of,
     work_in,
@@ -43,16 +43,17 @@ class Estimate:
 
 
 def estimate(
-    form: Form, chip: Chip, symbols: Mapping[str, Grid], most_cores: Grid, buffers: int | None
+    form: Form, chip: Chip, symbols: Mapping[str, Grid], max_cores: Grid, buffers: int | None
 ) -> Estimate:
     """`symbols` holds the sizes, tile lengths and shares. Queues are as deep as fits, unless pinned."""
-    values = Values(symbols)
+    values = SizeValues(symbols)
     single, double = (
-        greatest(own) for own in zip(*(_footprints(nest, values) for nest in form.phases), strict=True)
+        greatest(per_phase)
+        for per_phase in zip(*(_footprints(nest, values) for nest in form.phases), strict=True)
     )
     deep = np.asarray(buffers == 2) if buffers else (double <= chip.ub_bytes) & (chip.queue_depth > 1)
     depth = 1.0 + deep
-    phases = [_Phase(nest, chip, values, most_cores, depth) for nest in form.phases]
+    phases = [_PhaseModel(nest, chip, values, max_cores, depth) for nest in form.phases]
     rows = greatest([1, *(count for phase in phases for count in phase.row_counts())])
     cycles = sum(phase.cycles() for phase in phases)
     return Estimate(
@@ -60,7 +61,7 @@ def estimate(
     )
 
 
-def _footprints(nest: Nest, values: Values) -> tuple[Grid, Grid]:
+def _footprints(nest: Nest, values: SizeValues) -> tuple[Grid, Grid]:
     """With one buffer to a queue, and with two."""
     fixed = sum(values[slot.bytes] for slot in nest.slots if slot.depth == ONE)
     queued = sum(values[slot.bytes] for slot in nest.slots if slot.depth != ONE)
@@ -68,122 +69,127 @@ def _footprints(nest: Nest, values: Values) -> tuple[Grid, Grid]:
 
 
 @dataclass
-class _Pass:
+class _Timeline:
     """One pass through a block: how long each pipe works, when it ends, and how long each queue is held."""
 
     busy: dict[str, Grid] = field(default_factory=dict)
     clocks: dict[str, Grid] = field(default_factory=dict)
     held: dict[Slot, Grid] = field(default_factory=dict)
     # When each buffer was first written; and which pipe touched it last, and when.
-    begun: dict[Buffer, Grid] = field(default_factory=dict)
-    touched: dict[Buffer, tuple[str, Grid]] = field(default_factory=dict)
+    first_write: dict[Buffer, Grid] = field(default_factory=dict)
+    last_access: dict[Buffer, tuple[str, Grid]] = field(default_factory=dict)
 
 
-def _add(totals: dict[Any, Grid], key: Any, amount: Grid) -> None:
-    totals[key] = totals[key] + amount if key in totals else amount
+def _add(sums: dict[Any, Grid], key: Any, amount: Grid) -> None:
+    sums[key] = sums[key] + amount if key in sums else amount
 
 
-class _Phase:
-    def __init__(self, nest: Nest, chip: Chip, values: Values, most_cores: Grid, depth: Grid) -> None:
+class _PhaseModel:
+    def __init__(self, nest: Nest, chip: Chip, values: SizeValues, max_cores: Grid, depth: Grid) -> None:
         self.nest, self.chip, self.values, self.depth = nest, chip, values, depth
         loops = [statement for statement in nest.body if isinstance(statement, Loop) and statement.spread]
         self.cores = np.minimum(
-            greatest([1, *(product(map(self.passes, loop.axes)) for loop in loops)]), most_cores
+            greatest([1, *(product(map(self.trip_count, loop.axes)) for loop in loops)]), max_cores
         )
         self.cycles_per_byte = np.maximum(1 / chip.copy_bytes_per_cycle, self.cores / chip.gm_bytes_per_cycle)
 
-    def passes(self, axis: Axis) -> Grid:
+    def trip_count(self, axis: Axis) -> Grid:
         return np.ceil(self.values[axis.extent] / self.values[self.nest.schedule.tile(axis)])
 
-    def longest(self, axis: Axis) -> Grid:
+    def full_tile(self, axis: Axis) -> Grid:
         return np.minimum(self.values[self.nest.schedule.tile(axis)], self.values[axis.extent])
 
-    def tail(self, axis: Axis) -> Grid:
-        return self.values[axis.extent] - (self.passes(axis) - 1) * self.longest(axis)
+    def last_tile(self, axis: Axis) -> Grid:
+        return self.values[axis.extent] - (self.trip_count(axis) - 1) * self.full_tile(axis)
 
     def row_counts(self) -> list[Grid]:
-        copies = (work for work in work_in(self.nest.body) if isinstance(work, Copy) and not work.nddma)
-        return list(map(self.longest, {axis for copy in copies for axis in copy.axes[:-1]}))
+        copies = (op for op in work_in(self.nest.body) if isinstance(op, Copy) and not op.nddma)
+        return list(map(self.full_tile, {axis for copy in copies for axis in copy.axes[:-1]}))
 
     def cycles(self) -> Grid:
         return self.cores * self.chip.launch_cycles + greatest(self.block(self.nest.body, {}).clocks.values())
 
-    def block(self, block: Block, counts: Mapping[Axis, Grid]) -> _Pass:
+    def block(self, block: Block, counts: Mapping[Axis, Grid]) -> _Timeline:
         """`counts` holds the length of each open loop's tile."""
-        time = _Pass()
+        timeline = _Timeline()
         for statement in block:
             if isinstance(statement, Loop):
-                self.loop(statement, counts, time)
-            elif not isinstance(statement, Handover):
-                self.work(statement, counts, time)
-            elif statement.action == "release" and self.nest.homes[statement.buffer].depth != ONE:
-                buffer = statement.buffer
-                _add(time.held, self.nest.homes[buffer], time.touched[buffer][1] - time.begun[buffer])
-        return time
+                self.loop(statement, counts, timeline)
+            elif not isinstance(statement, QueueOp):
+                self.tile_op(statement, counts, timeline)
+            elif statement.action == "release" and self.nest.allocation[statement.buffer].depth != ONE:
+                _, last_access = timeline.last_access[statement.buffer]
+                held = last_access - timeline.first_write[statement.buffer]
+                _add(timeline.held, self.nest.allocation[statement.buffer], held)
+        return timeline
 
-    def work(self, work: Copy | Compute, counts: Mapping[Axis, Grid], time: _Pass) -> None:
+    def tile_op(self, op: Copy | Compute, counts: Mapping[Axis, Grid], timeline: _Timeline) -> None:
         def count(axis: Axis) -> Grid:
             return counts[axis] if axis in counts else self.values[axis.extent]
 
-        own, pipe = [count(axis) for axis in work.axes or (UNIT,)], work.pipe
-        if isinstance(work, Copy):
-            cycles = copy_cycles(work, own, self.chip, self.values, self.cycles_per_byte)
-            if pipe == "store" and work.axes and work.axes[-1] in counts:
+        lengths, pipe = [count(axis) for axis in op.axes or (UNIT,)], op.pipe
+        if isinstance(op, Copy):
+            cycles = copy_cycles(op, lengths, self.chip, self.values, self.cycles_per_byte)
+            if pipe == "store" and op.axes and op.axes[-1] in counts:
                 # A tail that ends inside a burst can take longer to store than a full tile.
-                own[-1] = self.tail(work.axes[-1])
+                lengths[-1] = self.last_tile(op.axes[-1])
                 cycles = np.maximum(
-                    cycles, copy_cycles(work, own, self.chip, self.values, self.cycles_per_byte)
+                    cycles, copy_cycles(op, lengths, self.chip, self.values, self.cycles_per_byte)
                 )
         else:
-            cycles = compute_cycles(work, own, self.chip)
-        cycles = product([*map(count, work.peeled), cycles])
+            cycles = compute_cycles(op, lengths, self.chip)
+        cycles = product([*map(count, op.peeled), cycles])
         # Operands are loaded in the order in which they are read, so the last from each pipe will do.
-        waits = dict(time.touched[buffer] for buffer in buffers_of(work.reads) if buffer in time.touched)
-        if pipe in time.clocks:
-            waits[pipe] = time.clocks[pipe]
+        waits = dict(
+            timeline.last_access[buffer] for buffer in buffers_of(op.reads) if buffer in timeline.last_access
+        )
+        if pipe in timeline.clocks:
+            waits[pipe] = timeline.clocks[pipe]
         start = greatest(waits.values()) if waits else 0
-        end = time.clocks[pipe] = start + cycles
-        _add(time.busy, pipe, cycles)
-        for buffer in buffers_of(work.writes):
-            time.begun.setdefault(buffer, start)
-        for buffer in buffers_of(work.reads + work.writes):
-            time.touched[buffer] = pipe, end
+        end = timeline.clocks[pipe] = start + cycles
+        _add(timeline.busy, pipe, cycles)
+        for buffer in buffers_of(op.writes):
+            timeline.first_write.setdefault(buffer, start)
+        for buffer in buffers_of(op.reads + op.writes):
+            timeline.last_access[buffer] = pipe, end
 
-    def loop(self, loop: Loop, outer: Mapping[Axis, Grid], time: _Pass) -> None:
+    def loop(self, loop: Loop, outer: Mapping[Axis, Grid], timeline: _Timeline) -> None:
         """Passes follow as fast as the busiest pipe, or the queue that is held longest, allows."""
-        total = passes = product(map(self.passes, loop.axes))
+        total = iterations = product(map(self.trip_count, loop.axes))
         if loop.spread or loop.share:
             # The slowest core has full tiles.
-            counts = {axis: self.longest(axis) for axis in loop.axes}
-            passes = np.ceil(total / (self.cores if loop.spread else self.values[Size.symbol(SHARES)]))
+            counts = {axis: self.full_tile(axis) for axis in loop.axes}
+            iterations = np.ceil(total / (self.cores if loop.spread else self.values[Size.symbol(SHARES)]))
         else:
-            counts = {axis: self.values[axis.extent] / np.maximum(passes, 1) for axis in loop.axes}
+            counts = {axis: self.values[axis.extent] / np.maximum(iterations, 1) for axis in loop.axes}
         body = self.block(loop.body, {**outer, **counts})
         turnaround = greatest(body.held.values()) / self.depth if body.held else 0
         interval = greatest([*body.busy.values(), turnaround])
-        last_start = time.clocks.get("load", 0) + np.maximum(passes - 1, 0) * interval
+        last_start = timeline.clocks.get("load", 0) + np.maximum(iterations - 1, 0) * interval
         if loop.spread and loop.axes:
             # The cores that start last have one pass fewer, if the passes do not divide evenly.
             last_start = last_start - np.minimum(
-                (passes * self.cores - total) * self.chip.launch_cycles, interval
+                (iterations * self.cores - total) * self.chip.launch_cycles, interval
             )
         for pipe, cycles in body.busy.items():
-            busy, end = cycles * passes, last_start + body.clocks[pipe]
+            busy, end = cycles * iterations, last_start + body.clocks[pipe]
             if pipe == "load":
                 # The next loop's first load will want a buffer of the same queues.
-                time.clocks[pipe] = np.maximum(end, last_start + turnaround)
+                timeline.clocks[pipe] = np.maximum(end, last_start + turnaround)
             else:
-                time.clocks[pipe] = np.maximum(end, time.clocks[pipe] + busy) if pipe in time.clocks else end
-            _add(time.busy, pipe, busy)
+                timeline.clocks[pipe] = (
+                    np.maximum(end, timeline.clocks[pipe] + busy) if pipe in timeline.clocks else end
+                )
+            _add(timeline.busy, pipe, busy)
         for slot, held in body.held.items():
-            _add(time.held, slot, held * passes)
-        for work in work_in(loop.body):
-            for buffer in filter(time.touched.__contains__, buffers_of(work.reads + work.writes)):
-                time.touched[buffer] = work.pipe, time.clocks[work.pipe]
+            _add(timeline.held, slot, held * iterations)
+        for op in work_in(loop.body):
+            for buffer in filter(timeline.last_access.__contains__, buffers_of(op.reads + op.writes)):
+                timeline.last_access[buffer] = op.pipe, timeline.clocks[op.pipe]
 
 
 def copy_cycles(
-    copy: Copy, counts: Sequence[Grid], chip: Chip, values: Values, cycles_per_byte: Grid
+    copy: Copy, counts: Sequence[Grid], chip: Chip, values: SizeValues, cycles_per_byte: Grid
 ) -> Grid:
     *rows, run = counts
     width = copy.access.dtype.bytes
@@ -203,26 +209,26 @@ def compute_cycles(compute: Compute, counts: Sequence[Grid], chip: Chip) -> Grid
         blocks = [np.ceil(count / chip.matrix_side) for count in counts]
         return chip.matrix_startup_cycles + product([math.ceil(widths[0] / 2), *blocks])
     *rows, run = counts
-    each = len(widths) * chip.operand_cycles + (chip.shuffle_cycles if compute.shuffles else 0)
-    each += sum(getattr(chip, f"{cost}_cycles") for cost in compute.costs)
+    per_beat = len(widths) * chip.operand_cycles + (chip.shuffle_cycles if compute.shuffles else 0)
+    per_beat += sum(getattr(chip, f"{cost}_cycles") for cost in compute.costs)
     beats = np.ceil(run * (max(widths) / chip.vector_bytes))
-    return chip.vector_startup_cycles + product([beats * each, *rows])
+    return chip.vector_startup_cycles + product([beats * per_beat, *rows])
 
 
 def gm_bytes(form: Form, tiling: Tiling, sizes: Mapping[str, int]) -> float:
     """Padding counts as if it were read."""
     symbols = {**sizes, **tiling.symbols}
     phases = zip(form.phases, tiling.cores, strict=True)
-    return sum(_moved(nest, nest.body, (), cores, symbols) for nest, cores in phases)
+    return sum(_bytes_moved(nest, nest.body, (), cores, symbols) for nest, cores in phases)
 
 
-def _moved(
+def _bytes_moved(
     nest: Nest, block: Block, loops: tuple[Loop, ...], cores: int, symbols: Mapping[str, int]
 ) -> float:
     total = 0.0
     for statement in block:
         if isinstance(statement, Loop):
-            total += _moved(nest, statement.body, (*loops, statement), cores, symbols)
+            total += _bytes_moved(nest, statement.body, (*loops, statement), cores, symbols)
         elif isinstance(statement, Copy):
             access = statement.access
             once = access.dtype.bytes * math.prod(axis.extent.evaluate(symbols) for axis in access.axes)

@@ -29,7 +29,7 @@ def product(values: Iterable[Grid]) -> Grid:
     return functools.reduce(np.multiply, factors, next(factors, 1))
 
 
-class Values(dict[Size, Grid]):
+class SizeValues(dict[Size, Grid]):
     """The value of any size, worked out once."""
 
     def __init__(self, symbols: Mapping[str, Grid]) -> None:

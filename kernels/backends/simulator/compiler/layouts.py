@@ -25,23 +25,23 @@ class DmaLayouts(Layouts):
     def buffer(self, dtype: DType, axes: tuple[Axis, ...]) -> Buffer:
         row = self.schedule.tile(axes[-1]) if axes else ONE
         aligned = self.device.alignment // dtype.bytes
-        reach = row if self.schedule.packed and len(axes) == 2 else row.round_up(aligned)
+        pitch = row if self.schedule.packed and len(axes) == 2 else row.round_up(aligned)
         terms = [(axis, ONE) for axis in axes[-1:]]
         for axis in reversed(axes[:-1]):
-            terms.append((axis, reach))
-            reach *= self.schedule.tile(axis)
-        return Buffer(dtype, axes, Affine.build(terms), reach.round_up(aligned) * dtype.bytes)
+            terms.append((axis, pitch))
+            pitch *= self.schedule.tile(axis)
+        return Buffer(dtype, axes, Affine.build(terms), pitch.round_up(aligned) * dtype.bytes)
 
     def load(self, load: Load, index: tuple[View, ...]) -> tuple[list[Statement], View]:
         axes = self.ub_axes(load.axes)
-        tile = self.view(load)
+        tile = self.new_view(load)
         indirect = load.operands[0].axes if load.lookup else frozenset()
         runs = _copy_order(axes, load.position, indirect)
-        absorbs = runs != axes or any(load.position.stride(axis) == ZERO for axis in axes)
-        nddma = absorbs and not load.lookup and self.device.nddma_axes > 0
+        needs_strides = runs != axes or any(load.position.stride(axis) == ZERO for axis in axes)
+        nddma = needs_strides and not load.lookup and self.device.nddma_axes > 0
         if nddma or runs == axes:
             return [Copy(access=load, axes=axes, reads=index, writes=(tile,), nddma=nddma)], tile
-        staged = self.view(load, runs)
+        staged = self.new_view(load, runs)
         copy = Copy(access=load, axes=runs, reads=index, writes=(staged,))
         return [copy, self.move((staged,), tile, axes)], tile
 
@@ -51,31 +51,30 @@ class DmaLayouts(Layouts):
         runs = _copy_order(axes, store.position)
         if source and source[0].buffer and source[0].buffer.axes == runs:
             return [Copy(access=store, axes=runs, reads=source)]
-        staged = self.view(store.operands[0], runs)
+        staged = self.new_view(store.operands[0], runs)
         return [self.move(source, staged, axes), Copy(access=store, axes=runs, reads=(staged,))]
 
-    def assembly(self, pieces: list[Store]) -> tuple[Store, list[View]] | None:
+    def assemble_concat(self, pieces: list[Store]) -> tuple[Store, list[View]] | None:
         """For a concat whose joint is whole in UB: its one store, and where in the tile each piece goes."""
         first = pieces[0]
-        joints = [axis for piece in pieces for axis in piece.over if axis.name == piece.joint]
-        if len(pieces) < 2 or len(joints) != len(pieces) or not self.schedule.is_whole(joints[0]):
+        piece_axes = [axis for piece in pieces for axis in piece.over if axis.name == piece.joint]
+        if len(pieces) < 2 or len(piece_axes) != len(pieces) or not self.schedule.is_whole(piece_axes[0]):
             return None
-        joint = Axis(joints[0].name, sum((axis.extent for axis in joints), ZERO))
+        whole_axis = Axis(piece_axes[0].name, sum((axis.extent for axis in piece_axes), ZERO))
 
         def renamed(position: Affine, old: Axis, new: Axis, offset: Size = ZERO) -> Affine:
             return Affine.build(
                 ((new if axis == old else axis, step) for axis, step in position.terms), offset
             )
 
-        over = tuple(joint if axis == joints[0] else axis for axis in first.over)
-        whole = Store(
-            first.dtype, first.operands, first.tensor, renamed(first.position, joints[0], joint), over
-        )
+        over = tuple(whole_axis if axis == piece_axes[0] else axis for axis in first.over)
+        position = renamed(first.position, piece_axes[0], whole_axis)
+        whole = Store(first.dtype, first.operands, first.tensor, position, over)
         buffer = self.buffer(first.dtype, self.ub_axes(over))
         views, start = [], ZERO
-        for piece, axis in zip(pieces, joints, strict=True):
-            offset = start * buffer.layout.stride(joint)
-            views.append(View(piece.operands[0], buffer, renamed(buffer.layout, joint, axis, offset)))
+        for piece, axis in zip(pieces, piece_axes, strict=True):
+            offset = start * buffer.layout.stride(whole_axis)
+            views.append(View(piece.operands[0], buffer, renamed(buffer.layout, whole_axis, axis, offset)))
             start += axis.extent
         return whole, views
 

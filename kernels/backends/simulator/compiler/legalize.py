@@ -40,7 +40,8 @@ def absorb_broadcasts(kernel: Kernel, chip: Chip) -> Kernel:
     def change(node: Node) -> Node:
         match node:
             case Store(operands=(Load(lookup=None) as load,)) if load.axes != node.axes:
-                return dataclasses.replace(node, operands=(dataclasses.replace(load, spread=node.axes),))
+                expanded = dataclasses.replace(load, broadcast_axes=node.axes)
+                return dataclasses.replace(node, operands=(expanded,))
         return node
 
     return kernel.rewrite(change) if chip.nddma_axes else kernel

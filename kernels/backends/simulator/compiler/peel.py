@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from kernels.device.chip import Chip
-from kernels.schedule.affine import Axis, longest
+from kernels.schedule.affine import Axis, longest_axes
 from kernels.schedule.kernel import Load, Reduce
 from kernels.schedule.nest import Compute, Copy, Nest, Statement, rewrite_blocks
 
@@ -27,7 +27,7 @@ def product_axes(product: Reduce, axes: Sequence[Axis]) -> list[Axis]:
     chosen = list(axes[-1:])
     for family in (set(product.over), (left - right) & product.axes, (right - left) & product.axes):
         if family.isdisjoint(chosen):
-            chosen += longest([axis for axis in axes if axis in family])
+            chosen += longest_axes([axis for axis in axes if axis in family])
     return chosen[:3]
 
 
@@ -36,7 +36,7 @@ def _compute_axes(compute: Compute) -> list[Axis]:
     product = compute.writes[0].node
     if compute.accumulates and isinstance(product, Reduce) and product.is_product:
         return product_axes(product, compute.axes)
-    return [*longest(compute.axes[:-1]), *compute.axes[-1:]]
+    return [*longest_axes(compute.axes[:-1]), *compute.axes[-1:]]
 
 
 def _copy_axes(copy: Copy, chip: Chip) -> list[Axis]:
@@ -45,4 +45,4 @@ def _copy_axes(copy: Copy, chip: Chip) -> list[Axis]:
     for bound in copy.access.bounds if isinstance(copy.access, Load) else ():
         for axis in [axis for axis in axes if axis in bound.position.axes][:-1]:
             axes.remove(axis)
-    return [*longest(axes[:-1], (chip.nddma_axes if copy.nddma else chip.copy_axes) - 1), *axes[-1:]]
+    return [*longest_axes(axes[:-1], (chip.nddma_axes if copy.nddma else chip.copy_axes) - 1), *axes[-1:]]

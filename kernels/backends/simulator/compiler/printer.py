@@ -4,29 +4,29 @@ import re
 from collections import Counter
 
 from kernels.backends.simulator.compiler.legalize import bf16_op
-from kernels.codegen.library import Library
+from kernels.codegen.library import OpLibrary
 from kernels.codegen.literals import c_list, c_number, c_size, c_type
 from kernels.codegen.loops import LoopPrinter
-from kernels.codegen.scalars import Scalars
+from kernels.codegen.scalars import ScalarEmitter
 from kernels.ir.rounding import bits_of
 from kernels.ir.sizes import ONE, ZERO, Size
 from kernels.schedule.affine import Axis, Bound
 from kernels.schedule.kernel import Load, Map, Reduce
-from kernels.schedule.nest import Compute, Copy, Handover, Nest, Slot, View
+from kernels.schedule.nest import Compute, Copy, Nest, QueueOp, Slot, View
 from kernels.schedule.schedule import UNIT
 
 
-class Functions:
+class _FlatLoops:
     """The flat loops of one kernel. Instructions that do the same share one."""
 
-    def __init__(self, library: Library) -> None:
+    def __init__(self, library: OpLibrary) -> None:
         self.library = library
         self._names: dict[tuple[str, str], str] = {}
 
     def name_of(self, compute: Compute) -> str:
         # Vectorising costs compile time, which only a matrix product wins back.
-        body = _Loop(compute, self.library).text(vectorise=compute.pipe == "matrix")
-        stem = "_".join(re.findall(r"\w+", _title(compute))[:3])
+        body = _FlatLoopPrinter(compute, self.library).text(vectorise=compute.pipe == "matrix")
+        stem = "_".join(re.findall(r"\w+", _display_name(compute))[:3])
         return self._names.setdefault((body, _descriptor(compute)), f"{stem}_{len(self._names)}")
 
     @property
@@ -45,7 +45,7 @@ class ChipPrinter:
     attributes = ""
 
     def __init__(self) -> None:
-        self._functions = Functions(Library())
+        self._functions = _FlatLoops(OpLibrary())
 
     @property
     def definitions(self) -> list[str]:
@@ -53,43 +53,45 @@ class ChipPrinter:
         return ["\n".join(self._functions.library.texts), *self._functions.texts]
 
     def body(self, nest: Nest) -> str:
-        return _Printer(nest, self._functions).text()
+        return _NestPrinter(nest, self._functions).text()
 
 
-class _Printer(LoopPrinter):
-    def __init__(self, nest: Nest, functions: Functions) -> None:
+class _NestPrinter(LoopPrinter):
+    def __init__(self, nest: Nest, functions: _FlatLoops) -> None:
         super().__init__(nest)
         self.functions = functions
 
     def declare(self, slot: Slot) -> None:
         if slot.kind == "scratch":
             self.line(
-                f"const buffer {self.named(slot, 'scratch')} = dev->scratch(dev, {c_size(slot.bytes)});"
+                f"const buffer {self.new_name(slot, 'scratch')} = dev->scratch(dev, {c_size(slot.bytes)});"
             )
         else:
             arguments = f"QUEUE_{slot.kind.upper()}, {c_size(slot.depth)}, {c_size(slot.bytes)}"
-            self.line(f"const queue {self.named(slot, f'{slot.kind}_queue')} = dev->queue(dev, {arguments});")
+            self.line(
+                f"const queue {self.new_name(slot, f'{slot.kind}_queue')} = dev->queue(dev, {arguments});"
+            )
 
-    def passes(self, count: str) -> str:
+    def parallel_loop_head(self, count: str) -> str:
         return f"for (int64_t pass = dev->core; pass < {count}; pass += dev->cores)"
 
-    def statement(self, statement: Copy | Compute | Handover) -> None:
-        if isinstance(statement, Handover):
-            self.handover(statement)
+    def statement(self, statement: Copy | Compute | QueueOp) -> None:
+        if isinstance(statement, QueueOp):
+            self.queue_op(statement)
             return
-        with self.stepping(statement.peeled):
+        with self.element_loops(statement.peeled):
             if isinstance(statement, Copy):
                 self.copy(statement)
             else:
                 self.compute(statement)
 
-    def handover(self, handover: Handover) -> None:
-        buffer, queue = handover.buffer, self.names[self.nest.homes[handover.buffer]]
-        if handover.action == "acquire":
-            self.line(f"buffer {self.named(buffer, 'tile')} = dev->acquire(dev, {queue});")
-        elif handover.action == "pop":
+    def queue_op(self, queue_op: QueueOp) -> None:
+        buffer, queue = queue_op.buffer, self.names[self.nest.allocation[queue_op.buffer]]
+        if queue_op.action == "acquire":
+            self.line(f"buffer {self.new_name(buffer, 'tile')} = dev->acquire(dev, {queue});")
+        elif queue_op.action == "pop":
             self.line(f"{self.names[buffer]} = dev->pop(dev, {queue});")
-        elif handover.action == "push":
+        elif queue_op.action == "push":
             self.line(f"dev->push(dev, {queue});")
         else:
             self.line(f"dev->release(dev, {self.names[buffer]});")
@@ -97,7 +99,7 @@ class _Printer(LoopPrinter):
     def buffer(self, view: View) -> str:
         if view.buffer is None:
             return "COUNTER"
-        return self.names.get(view.buffer) or self.names[self.nest.homes[view.buffer]]
+        return self.names.get(view.buffer) or self.names[self.nest.allocation[view.buffer]]
 
     def compute(self, compute: Compute) -> None:
         axes = compute.axes or (UNIT,)
@@ -159,7 +161,7 @@ class _Printer(LoopPrinter):
         return c_list([number, start, c_size(step), c_size(bound.limit)])
 
 
-def _title(compute: Compute) -> str:
+def _display_name(compute: Compute) -> str:
     result = compute.writes[0].node
     if compute.accumulates and isinstance(result, Reduce):
         return "matmul" if result.is_product else f"reduce {result.function}"
@@ -168,7 +170,7 @@ def _title(compute: Compute) -> str:
 
 
 def _descriptor(compute: Compute) -> str:
-    fields = [f'.name = "{_title(compute)}"', f".pipe = PIPE_{compute.pipe.upper()}"]
+    fields = [f'.name = "{_display_name(compute)}"', f".pipe = PIPE_{compute.pipe.upper()}"]
     fields += [f".reads = {len(compute.reads)}", f".writes = {len(compute.writes)}"]
     if compute.accumulates:
         fields.append(".accumulates = 1")
@@ -182,11 +184,11 @@ def _descriptor(compute: Compute) -> str:
     return ", ".join([*fields, f".widths = {{{widths}}}"])
 
 
-class _Loop:
-    def __init__(self, compute: Compute, library: Library) -> None:
+class _FlatLoopPrinter:
+    def __init__(self, compute: Compute, library: OpLibrary) -> None:
         self.compute = compute
         self.library = library
-        self.scalars = Scalars(library)
+        self.scalars = ScalarEmitter(library)
         self.before: list[str] = []
         self.body: list[str] = []
         self.after: list[str] = []
@@ -203,7 +205,7 @@ class _Loop:
             )
             target = f"result{number}[{self.position(len(compute.reads) + number, view)}]"
             if compute.accumulates and isinstance(view.node, Reduce):
-                self.accumulate(view.node, target, along_row=compute.step_of(view) == 0)
+                self.accumulate(view.node, target, along_row=compute.inner_stride(view) == 0)
             else:
                 self.body.append(f"{target} = {self.scalars.stored(view.node)};")
         pragma = ["#pragma omp simd"] if vectorise and not self.after else []
@@ -211,7 +213,7 @@ class _Loop:
         return "\n".join(f"    {line}" for line in (*self.before, *pragma, *loop, *self.after))
 
     def position(self, number: int, view: View) -> str:
-        return {0: "0", 1: "i", None: f"i * step[{number}]"}[self.compute.step_of(view)]
+        return {0: "0", 1: "i", None: f"i * step[{number}]"}[self.compute.inner_stride(view)]
 
     def read(self, number: int, view: View) -> None:
         position = self.position(number, view)

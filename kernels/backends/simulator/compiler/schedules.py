@@ -4,14 +4,14 @@ import dataclasses
 
 from kernels.backends.simulator.compiler.peel import product_axes
 from kernels.device.chip import Chip
-from kernels.schedule.affine import Axis, longest
+from kernels.schedule.affine import Axis, longest_axes
 from kernels.schedule.kernel import Kernel, Load, Store
 from kernels.schedule.lowering import Form
 from kernels.schedule.nest import Compute, Copy, Loop, work_in
 from kernels.schedule.schedule import Schedule
 
 # More would only add loops around each instruction, and dimensions to the search for a tiling.
-_MOST_UB_AXES = 5
+_MAX_UB_AXES = 5
 
 
 def ub_axes(kernel: Kernel) -> tuple[str, ...]:
@@ -21,8 +21,8 @@ def ub_axes(kernel: Kernel) -> tuple[str, ...]:
         wanted += product_axes(product, kernel.in_order(product.axes.union(product.over)))
     for access in (node for node in reversed(kernel.nodes) if isinstance(node, Load | Store)):
         wanted += [axis for axis, stride in access.position.terms if stride.constant == 1][:1]
-    wanted += longest(kernel.axes, len(kernel.axes))
-    chosen = list(dict.fromkeys(axis.name for axis in wanted))[:_MOST_UB_AXES]
+    wanted += longest_axes(kernel.axes, len(kernel.axes))
+    chosen = list(dict.fromkeys(axis.name for axis in wanted))[:_MAX_UB_AXES]
     return tuple(name for name in kernel.order if name in chosen)
 
 
@@ -43,11 +43,11 @@ def saves_a_copy(rows: Form, tiled: Form, chip: Chip) -> bool:
 
 def _copies_in_loops(form: Form) -> int:
     loops = [statement for nest in form.phases for statement in nest.body if isinstance(statement, Loop)]
-    return sum(isinstance(work, Copy) for work in work_in(loops))
+    return sum(isinstance(op, Copy) for op in work_in(loops))
 
 
 def _shuffles_long_pieces(form: Form, chip: Chip) -> bool:
     """Placing a concat's piece at an unaligned offset only beats storing it if its rows are under a burst."""
-    moves = (work for work in work_in(form.phases[0].body) if isinstance(work, Compute) and work.unaligned)
+    moves = (op for op in work_in(form.phases[0].body) if isinstance(op, Compute) and op.unaligned)
     rows = (move.axes[-1].extent * move.writes[0].node.dtype.bytes for move in moves)
     return any(row.constant is None or row.constant >= chip.burst_bytes for row in rows)

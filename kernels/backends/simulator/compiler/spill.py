@@ -6,49 +6,54 @@ from collections.abc import Iterable, Iterator, Mapping
 from kernels.device.chip import Chip
 from kernels.ir.errors import UnsupportedError
 from kernels.schedule.kernel import Node
-from kernels.schedule.nest import Block, Buffer, Compute, Loop, Nest, Statement, View, Work, buffers_of
-from kernels.schedule.passes.lifetimes import Lifetime, Path, lifetimes, queue_kind
+from kernels.schedule.nest import Block, Buffer, Compute, Loop, Nest, Statement, TileOp, View, buffers_of
+from kernels.schedule.passes.lifetimes import LiveRange, Path, live_ranges, queue_kind
 from kernels.schedule.schedule import UNIT
 
 
 def spill_queues(nest: Nest, chip: Chip) -> Nest:
     body = nest.body
     # Parking an incoming tile makes it the vector pipe's, so it may need an outgoing queue in turn.
-    for kind, count, spill in (("in", chip.in_queues, _park), ("out", chip.out_queues, _stage)):
-        settled: set[Buffer] = set()
-        while victims := _victims(_queued(body, kind), count, settled, chip):
-            body = tuple(spill(body, (), victims, settled))
+    for kind, count, spill in (
+        ("in", chip.in_queues, _spill_incoming),
+        ("out", chip.out_queues, _spill_outgoing),
+    ):
+        unspillable: set[Buffer] = set()
+        while victims := _choose_victims(_queued(body, kind), count, unspillable, chip):
+            body = tuple(spill(body, (), victims, unspillable))
     return dataclasses.replace(nest, body=body)
 
 
-def _queued(body: Block, kind: str) -> list[Lifetime]:
-    return [life for life in lifetimes(body) if queue_kind(life) == kind]
+def _queued(body: Block, kind: str) -> list[LiveRange]:
+    return [live_range for live_range in live_ranges(body) if queue_kind(live_range) == kind]
 
 
-def _victims(lives: list[Lifetime], count: int, settled: set[Buffer], chip: Chip) -> dict[Buffer, Lifetime]:
+def _choose_victims(
+    ranges: list[LiveRange], count: int, unspillable: set[Buffer], chip: Chip
+) -> dict[Buffer, LiveRange]:
     """Wherever too many are live, the one that stays longest gives up its queue."""
-    victims: dict[Buffer, Lifetime] = {}
-    live: list[Lifetime] = []
-    for life in lives:
-        live = [other for other in live if not other.ends_before(life.first)] + [life]
+    victims: dict[Buffer, LiveRange] = {}
+    live: list[LiveRange] = []
+    for live_range in ranges:
+        start = live_range.first_write
+        live = [other for other in live if not other.ends_before(start)] + [live_range]
         if len(live) <= count:
             continue
-        movable = [
-            other
-            for other in live
-            if other.buffer not in settled
-            and (other.producer == "vector" or other.filled < life.first[: len(other.filled)])
-        ]
+        movable = [other for other in live if other.buffer not in unspillable and _is_ready(other, start)]
         if not movable:
             if victims:
                 break
             raise UnsupportedError(
-                f"the kernel needs {len(live)} {queue_kind(life)} queues, but {chip.name} has {count}"
+                f"the kernel needs {len(live)} {queue_kind(live_range)} queues, but {chip.name} has {count}"
             )
-        victim = max(movable, key=lambda other: (*other.last, float("inf")))
+        victim = max(movable, key=lambda other: (*other.last_use, float("inf")))
         live.remove(victim)
         victims[victim.buffer] = victim
     return victims
+
+
+def _is_ready(live_range: LiveRange, path: Path) -> bool:
+    return live_range.producer == "vector" or live_range.last_write < path[: len(live_range.last_write)]
 
 
 def _move(source: Buffer, target: Buffer) -> Compute:
@@ -58,48 +63,52 @@ def _move(source: Buffer, target: Buffer) -> Compute:
     return Compute(axes=axes, reads=(View.of(node, source),), writes=(View.of(node, target),))
 
 
-def _reading(work: Work, twins: Mapping[Buffer, Buffer]) -> Statement:
+def _redirect_reads(op: TileOp, copies: Mapping[Buffer, Buffer]) -> Statement:
     reads = tuple(
-        dataclasses.replace(view, buffer=twins[view.buffer]) if view.buffer and view.buffer in twins else view
-        for view in work.reads
+        dataclasses.replace(view, buffer=copies[view.buffer])
+        if view.buffer and view.buffer in copies
+        else view
+        for view in op.reads
     )
-    return dataclasses.replace(work, reads=reads)  # type: ignore[return-value]
+    return dataclasses.replace(op, reads=reads)  # type: ignore[return-value]
 
 
-def _park(
+def _spill_incoming(
     block: Block,
     outer: Path,
-    victims: Mapping[Buffer, Lifetime],
-    settled: set[Buffer],
-    parked: Mapping[Buffer, Buffer] = {},
+    victims: Mapping[Buffer, LiveRange],
+    unspillable: set[Buffer],
+    outer_copies: Mapping[Buffer, Buffer] = {},
 ) -> Iterator[Statement]:
     """Moves each victim out of its queue as soon as it is full."""
-    twins = dict(parked)
+    copies = dict(outer_copies)
     for position, statement in enumerate(block):
         path = (*outer, position)
         if isinstance(statement, Loop):
             yield dataclasses.replace(
-                statement, body=tuple(_park(statement.body, path, victims, settled, twins))
+                statement, body=tuple(_spill_incoming(statement.body, path, victims, unspillable, copies))
             )
-        elif isinstance(statement, Work):
-            yield _reading(statement, twins)
-        for buffer in (life.buffer for life in victims.values() if life.filled == path):
-            settled.add(buffer)
-            twins[buffer] = dataclasses.replace(buffer)
-            yield _move(buffer, twins[buffer])
+        elif isinstance(statement, TileOp):
+            yield _redirect_reads(statement, copies)
+        for buffer in (live_range.buffer for live_range in victims.values() if live_range.last_write == path):
+            unspillable.add(buffer)
+            copies[buffer] = dataclasses.replace(buffer)
+            yield _move(buffer, copies[buffer])
 
 
-def _stage(
-    block: Block, outer: Path, victims: Mapping[Buffer, Lifetime], settled: set[Buffer]
+def _spill_outgoing(
+    block: Block, outer: Path, victims: Mapping[Buffer, LiveRange], unspillable: set[Buffer]
 ) -> Iterable[Statement]:
     """Leaves each victim in scratch, and moves it into a queue just before another pipe reads it."""
     for statement in block:
         if isinstance(statement, Loop):
-            yield dataclasses.replace(statement, body=tuple(_stage(statement.body, outer, victims, settled)))
-        elif isinstance(statement, Work) and statement.pipe != "vector":
-            twins = {old: dataclasses.replace(old) for old in buffers_of(statement.reads) if old in victims}
-            settled.update(twins.values())
-            yield from (_move(buffer, twin) for buffer, twin in twins.items())
-            yield _reading(statement, twins)
+            yield dataclasses.replace(
+                statement, body=tuple(_spill_outgoing(statement.body, outer, victims, unspillable))
+            )
+        elif isinstance(statement, TileOp) and statement.pipe != "vector":
+            copies = {old: dataclasses.replace(old) for old in buffers_of(statement.reads) if old in victims}
+            unspillable.update(copies.values())
+            yield from (_move(buffer, copy) for buffer, copy in copies.items())
+            yield _redirect_reads(statement, copies)
         else:
             yield statement

@@ -13,32 +13,32 @@ from kernels.ir.errors import UnsupportedError
 from kernels.schedule.lowering import Form
 from kernels.schedule.nest import Loop, work_in
 from kernels.schedule.schedule import SHARES, tile_symbol
-from kernels.tiling.tiling import Tiling, TilingPin, allows, check_pin
+from kernels.tiling.tiling import Tiling, TilingPin, check_tiling_pin, pin_allows
 
 _CORES = "tiling.cores"
 
 # Only a form whose rough best is within this factor of the leader's is searched more finely.
-_CONTENDERS = 1.08
-_SHORT_FORM = 12
+_FINE_SEARCH_MARGIN = 1.08
+_MAX_OPS_FOR_TWO_ROUNDS = 12
 
 # Forms rank by their cycles times their GM bytes to this power: half the bytes are worth 19% more cycles.
-_WEIGHT_OF_BYTES = 0.25
+_TRAFFIC_EXPONENT = 0.25
 
-_TRIALS = 12
+_MEASURED_CANDIDATES = 12
 
 # The most tilings that are costed at once. A form is surveyed coarsely, then refined around its best point.
-_GRID_POINTS = 2048
+_MAX_GRID_POINTS = 2048
 
 
 def best_tilings(
     forms: Sequence[Form], chip: Chip, sizes: Mapping[str, int], pin: TilingPin, count: int = 1
 ) -> list[Tiling]:
     """Raises `UnsupportedError`, with the reason, if there is none."""
-    check_pin(forms, pin, chip, chip.queue_depth)
+    check_tiling_pin(forms, pin, chip, chip.queue_depth)
     if (pin.cores or 1) > chip.cores:
         raise UnsupportedError(f"the tiling needs {pin.cores} cores, but {chip.name} has {chip.cores}")
     searches = [
-        _Search(n, form, chip, sizes, pin, count) for n, form in enumerate(forms) if allows(pin, form)
+        _Search(n, form, chip, sizes, pin, count) for n, form in enumerate(forms) if pin_allows(pin, form)
     ]
     # More cores than this cannot be fed from GM. Once a form has them all at work, splitting rows gains
     # nothing. Splitting columns may still, since it lets each core copy longer runs.
@@ -46,18 +46,18 @@ def best_tilings(
     for search in searches:
         splits_rows = search.form.schedule.split in search.form.kernel.order[-1:]
         if not splits_rows or not any(other.keeps_busy(enough) for other in searches):
-            search.survey()
+            search.search_coarse()
     if all(search.cycles == math.inf for search in searches):
-        raise UnsupportedError(searches[0].obstacle())
+        raise UnsupportedError(searches[0].failure_reason())
     searches = [search for search in searches if search.found]
-    tolls = {search.number: search.toll() if len(searches) > 1 else 1.0 for search in searches}
-    leader = min(search.cycles * tolls[search.number] for search in searches)
+    penalties = {search.number: search.traffic_penalty() if len(searches) > 1 else 1.0 for search in searches}
+    best = min(search.cycles * penalties[search.number] for search in searches)
     for search in searches:
-        if search.cycles * tolls[search.number] <= _CONTENDERS * leader:
-            search.refine()
+        if search.cycles * penalties[search.number] <= _FINE_SEARCH_MARGIN * best:
+            search.search_fine()
     found = (tiling for search in searches for tiling in search.found)
     distinct: list[Tiling] = []
-    for tiling in sorted(found, key=lambda each: each.estimate * tolls[each.form]):
+    for tiling in sorted(found, key=lambda each: each.estimate * penalties[each.form]):
         if tiling not in distinct:
             distinct.append(tiling)
     return distinct[:count]
@@ -76,8 +76,8 @@ class _Search:
         fixed = {tile_symbol(name): length for name, length in pin.tiles.items()}
         fixed |= {SHARES: (pin.shares or 0) if form.schedule.split else 1, _CORES: pin.cores or 0}
         self.fixed = {name: [value] for name, value in fixed.items() if value}
-        options = {name: lengths_across(extent) for name, extent in self.extents.items()}
-        self.options = options | dict.fromkeys((SHARES, _CORES), ladder(chip.cores)) | self.fixed
+        options = {name: coarse_lengths(extent) for name, extent in self.extents.items()}
+        self.options = options | dict.fromkeys((SHARES, _CORES), geometric_steps(chip.cores)) | self.fixed
         self.found: list[Tiling] = []
         self.point: dict[str, int] = {}
         self.cycles = math.inf
@@ -88,24 +88,24 @@ class _Search:
         extents = (self.extents.get(tile_symbol(name), 1) for name in names)
         return self.point.get(_CORES, 0) >= cores and math.prod(extents) >= 2 * cores
 
-    def toll(self) -> float:
+    def traffic_penalty(self) -> float:
         """The factor that its traffic puts on its cycles."""
         best = min(self.found, key=lambda tiling: tiling.estimate)
-        return float(max(1, gm_bytes(self.form, best, self.sizes)) ** _WEIGHT_OF_BYTES)
+        return float(max(1, gm_bytes(self.form, best, self.sizes)) ** _TRAFFIC_EXPONENT)
 
-    def survey(self) -> None:
+    def search_coarse(self) -> None:
         """It tries few core counts: where each core gets one tile, the tiles decide the count anyway."""
         cores = self.options[_CORES]
-        self.try_grid(thinned(self.options | {_CORES: cores[:-6:-2][::-1]}, {}))
+        self.try_grid(subsample(self.options | {_CORES: cores[:-6:-2][::-1]}, {}))
 
-    def refine(self) -> None:
+    def search_fine(self) -> None:
         # Each round walks the whole nest, so a long one gets a single round.
-        is_short = sum(1 for nest in self.form.phases for _ in work_in(nest.body)) <= _SHORT_FORM
+        is_short = sum(1 for nest in self.form.phases for _ in work_in(nest.body)) <= _MAX_OPS_FOR_TWO_ROUNDS
         for _ in range(2 if is_short else 1):
             before = self.cycles
             near = {name: lengths_near(self.point[name], extent) for name, extent in self.extents.items()}
             near |= {name: counts_near(self.point[name], self.chip.cores) for name in (SHARES, _CORES)}
-            self.try_grid(thinned(near | self.fixed, self.point))
+            self.try_grid(subsample(near | self.fixed, self.point))
             if self.cycles > 0.97 * before:
                 return
 
@@ -123,13 +123,15 @@ class _Search:
             self.found.append(self.tiling(grid, result, point))
             if self.found[-1].estimate < self.cycles:
                 self.cycles = self.found[-1].estimate
-                self.point = {name: own[i] for (name, own), i in zip(grid.items(), point, strict=True)}
+                self.point = {
+                    name: options[i] for (name, options), i in zip(grid.items(), point, strict=True)
+                }
                 self.point[_CORES] = max(self.found[-1].cores)
 
     def estimate(self, grid: Mapping[str, list[int]]) -> Estimate:
         values: dict[str, Grid] = dict(self.sizes)
-        for dimension, (name, own) in enumerate(grid.items()):
-            values[name] = np.array(own, float).reshape(
+        for dimension, (name, options) in enumerate(grid.items()):
+            values[name] = np.array(options, float).reshape(
                 [-1 if d == dimension else 1 for d in range(len(grid))]
             )
         return estimate(self.form, self.chip, values, values[_CORES], self.pin.buffers)
@@ -139,14 +141,14 @@ class _Search:
             array = np.asarray(values)
             return float(array[tuple(i if n > 1 else 0 for i, n in zip(point, array.shape, strict=False))])
 
-        chosen = {name: own[i] for (name, own), i in zip(grid.items(), point, strict=True)}
+        chosen = {name: options[i] for (name, options), i in zip(grid.items(), point, strict=True)}
         tiles = {name: chosen[tile_symbol(name)] for name in self.form.schedule.tiled}
         cores = tuple(int(at(own)) for own in result.cores)
         return Tiling(self.number, tiles, cores, int(at(result.depth)), chosen[SHARES], at(result.cycles))
 
-    def obstacle(self) -> str:
+    def failure_reason(self) -> str:
         """Why even the smallest tiling does not work."""
-        result = self.estimate({name: own[:1] for name, own in self.options.items()})
+        result = self.estimate({name: options[:1] for name, options in self.options.items()})
         subject = "the pinned tiling" if self.pin != TilingPin() else "even the smallest tile"
         needed, rows, chip = int(np.max(result.ub_bytes)), int(np.max(result.rows)), self.chip
         if needed > chip.ub_bytes:
@@ -161,20 +163,20 @@ def measured_tiling(
     measure: Callable[[Sequence[Tiling]], Sequence[int]],
 ) -> Tiling:
     """`measure` gives the cycles of each tiling."""
-    candidates = best_tilings(forms, chip, sizes, TilingPin(), _TRIALS)
+    candidates = best_tilings(forms, chip, sizes, TilingPin(), _MEASURED_CANDIDATES)
     cycles = list(measure(candidates))
     return dataclasses.replace(candidates[cycles.index(min(cycles))], estimate=min(cycles), is_measured=True)
 
 
-def ladder(top: int) -> list[int]:
+def geometric_steps(limit: int) -> list[int]:
     """1, 2, 3, 4, 6, 8, 12 and so on, ending at `top`."""
-    steps = {factor << shift for shift in range(top.bit_length()) for factor in (1, 3)}
-    return [*sorted(step for step in steps if step < top), top]
+    steps = {factor << shift for shift in range(limit.bit_length()) for factor in (1, 3)}
+    return [*sorted(step for step in steps if step < limit), limit]
 
 
-def lengths_across(extent: int) -> list[int]:
+def coarse_lengths(extent: int) -> list[int]:
     """For a ladder of tile counts. Long ones are rounded up, so that no part vector hides their merit."""
-    even = (-(-extent // count) for count in ladder(extent))
+    even = (-(-extent // count) for count in geometric_steps(extent))
     return sorted({min(extent, -(-length // 64) * 64) if length > 128 else length for length in even})
 
 
@@ -186,20 +188,20 @@ def lengths_near(length: int, extent: int) -> list[int]:
     return sorted({length} | {min(each, extent) for each in even | rounded})
 
 
-def counts_near(count: int, top: int) -> list[int]:
-    return sorted({min(top, max(1, round(count * 1.06**step))) for step in range(-8, 9)})
+def counts_near(count: int, limit: int) -> list[int]:
+    return sorted({min(limit, max(1, round(count * 1.06**step))) for step in range(-8, 9)})
 
 
-def thinned(options: Mapping[str, list[int]], keep: Mapping[str, int]) -> dict[str, list[int]]:
+def subsample(options: Mapping[str, list[int]], keep: Mapping[str, int]) -> dict[str, list[int]]:
     """Evenly spaced values from each list, with its ends and the one to keep, that together fit one grid."""
-    counts = {name: len(own) for name, own in options.items()}
-    while math.prod(counts.values()) > _GRID_POINTS and max(counts.values()) > 2:
+    counts = {name: len(values) for name, values in options.items()}
+    while math.prod(counts.values()) > _MAX_GRID_POINTS and max(counts.values()) > 2:
         widest = max(counts, key=counts.__getitem__)
         counts[widest] -= max(1, counts[widest] // 8)
     grid = {}
-    for name, own in options.items():
-        picks = [own[round(i * (len(own) - 1) / max(counts[name] - 1, 1))] for i in range(counts[name])]
-        if keep.get(name) in own:
+    for name, values in options.items():
+        picks = [values[round(i * (len(values) - 1) / max(counts[name] - 1, 1))] for i in range(counts[name])]
+        if keep.get(name) in values:
             picks[min(range(len(picks)), key=lambda i: abs(picks[i] - keep[name]))] = keep[name]
         grid[name] = picks
     return grid

@@ -8,7 +8,7 @@ from pathlib import Path
 from kernels.device.chip import Chip
 from kernels.ir.errors import DeviceFault
 from kernels.runtime.plan import Role
-from kernels.toolchain.loader import integers, load_library
+from kernels.toolchain.loader import int64_array, load_library
 
 # These three follow `simulator.h`, in its order.
 COUNTERS = ("cycles", "gm_read_bytes", "gm_write_bytes", "ub_peak_bytes", "cores_used", "instructions")
@@ -98,14 +98,14 @@ def launch_record(
             argument.width,
             argument.length,
             len(argument.shape),
-            integers(argument.shape),
-            integers(argument.strides),
+            int64_array(argument.shape),
+            int64_array(argument.strides),
         )
         for argument in arguments
     ]
     entry = ctypes.cast(kernel.kernel, ctypes.c_void_p)
     table = (_Tensor * len(tensors))(*tensors)
-    return LaunchRecord(entry, integers(tiling), table, len(tensors), len(cores), integers(cores))
+    return LaunchRecord(entry, int64_array(tiling), table, len(tensors), len(cores), int64_array(cores))
 
 
 class Simulator:
