@@ -1,4 +1,4 @@
-"""The interface between the shared compiler and one kind of device."""
+"""Declares `Backend`, the interface between the shared compiler and one kind of device."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -19,10 +19,11 @@ TilingTimer = Callable[[Sequence[Tiling]], Sequence[int]]
 class Backend(FusionTarget):
     """All that differs between the devices that our compiler targets.
 
-    The base classes hold what scheduling and fusion call. This adds tiling, printing, compiling and running.
+    Its bases hold what scheduling and fusion call: `LoweringTarget` in `schedule/target.py`, and
+    `FusionTarget` in `optimizer/fusion/target.py`. This class adds tiling, printing, compiling and running.
     """
 
-    # It must compile every valid graph that fits the device, unlike a `Plugin`.
+    # Whether it may reject a valid graph. A `Plugin` may; we must compile all that fits the device.
     may_refuse = False
     # Whether kernels read and write the caller's arrays where they lie, or copies in the device's memory.
     uses_caller_memory: bool
@@ -37,7 +38,7 @@ class Backend(FusionTarget):
     def tile_by_measuring(
         self, forms: Sequence[Form], sizes: Mapping[str, int], timer: TilingTimer | None
     ) -> Tiling:
-        """Time several tilings, and return the fastest. Without a `timer`, return the likeliest."""
+        """Time several tilings, and return the fastest. Without a `timer`, return the predicted best."""
         raise UnsupportedError(f"measured tiling needs a simulated chip, not {self.device.name}")
 
     def tile_at_compile_time(self, forms: Sequence[Form]) -> Tiling | None:
@@ -61,4 +62,4 @@ class Backend(FusionTarget):
 
     @abstractmethod
     def launcher(self, binaries: Binaries) -> Launcher:
-        """Return what runs a program's compiled kernels."""
+        """Return the launcher that runs a program's compiled kernels."""

@@ -1,4 +1,4 @@
-"""Finds what a target's name stands for: one of our back ends, or another compiler's plug-in."""
+"""Resolves a target to one of our back ends, or to another compiler's plug-in."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -21,7 +21,7 @@ _BACKENDS: dict[type[Device], Callable[[Any], Backend]] = {Chip: SimulatorBacken
 
 
 def find_target(target: TargetSpec | Mapping[str, Any], root: Path = Path()) -> Backend | Plugin:
-    """Return the plug-in of that name, or else the back end. Chip files are found from `root`."""
+    """Return the plug-in of that name, or else our back end. A chip file's path is relative to `root`."""
     point = find_plugin(target)
     return Plugin(point) if point else backend_for(target, root)
 

@@ -1,4 +1,7 @@
-"""Each back end's compiler flags. The harness imports this on every run, so it imports no back end."""
+"""Defines each back end's compiler flags.
+
+The harness imports this on every run, so it must import no back end.
+"""
 
 import functools
 import os
@@ -20,13 +23,13 @@ def toolchain_for(target: str) -> Toolchain:
 
 
 def simulator_toolchain() -> Toolchain:
-    """Optimise little, because compiling a kernel takes far longer than simulating it."""
+    """Return the simulator's toolchain. It optimises little: compiling takes far longer than simulating."""
     return Toolchain("simulator", f"{_BACKENDS}/simulator/runtime/c", ("-O1",), ("-O1",))
 
 
 @functools.cache
 def host_toolchain() -> Toolchain:
-    """Optimise for this machine's processor."""
+    """Return the host's toolchain, which optimises for this machine's processor."""
     # The macro is unused. It enters the cache keys, so that no binary reaches another kind of processor.
     processor = f"-DPROCESSOR={zlib.crc32(_processor_features() or os.uname().nodename.encode()):#x}"
     native = (*_NATIVE_FLAGS.get(os.uname().machine, ()), processor)
@@ -41,6 +44,7 @@ def host_toolchain() -> Toolchain:
 
 
 def _processor_features() -> bytes:
+    """Return the line of /proc/cpuinfo that lists the instruction sets, or nothing if there is none."""
     try:
         with open("/proc/cpuinfo", "rb") as lines:
             return next((line for line in lines if line.startswith((b"flags", b"Features"))), b"")

@@ -1,9 +1,17 @@
-"""The ops' C, from the files in `ops/`. A kernel gets the text of only the functions that it calls.
+"""Instantiates the C templates in `ops/`, so that a kernel holds only the functions that it calls.
 
-A function there is a template. `T` is the C type, `BITS` its width, `LOWEST` and `HIGHEST` its range,
-`SIGNED` the integer type of that width, and `LIBM(f)` the maths library's function for it. It may call
-another by its bare name, for the same type, or with a dtype's suffix. A function that mentions neither
-type is copied as it stands.
+A file there is a list of C functions, each starting in column 0 with a one-word return type. Comments are
+stripped, so editing one changes no kernel. These placeholders are replaced for each dtype:
+
+    T                 the C type
+    SIGNED            the signed integer type of the same width
+    BITS              that width
+    LOWEST, HIGHEST   the dtype's range
+    LIBM(f)           the maths library's function `f` for the type
+
+An instance gets its dtype as a suffix, as in `add_f32`. A function that mentions neither `T` nor `SIGNED`
+keeps its name. A template may call another by its bare name, for the same dtype, or with a suffix, for
+another.
 """
 
 import functools
@@ -13,7 +21,7 @@ from pathlib import Path
 from kernels.codegen.literals import c_number, c_type
 from kernels.ir.dtypes import DTYPES, F32, DType
 
-# Searched in order, so an earlier file overrides a later one.
+# The files to search for each kind of dtype. An earlier file overrides a later one.
 _FILES = {
     "float": ("float", "special", "any", "conversions"),
     "polynomials": ("polynomials", "float", "special", "any", "conversions"),
@@ -22,12 +30,14 @@ _FILES = {
     "bool": ("bool", "unsigned", "integer", "any"),
 }
 _COMMENT = re.compile(r"/\*.*?\*/\s*|//[^\n]*\s*", re.DOTALL)
+# A definition runs up to the next line that starts like one.
 _DEFINITION = re.compile(r"^\w+ (\w+)\(.*?(?=^\w+ \w+\(|\Z)", re.DOTALL | re.MULTILINE)
 _TOKEN = re.compile(r"LIBM\((?P<libm>\w+)\)|\b(?P<call>\w+)(?=\()|\b(?P<word>T|SIGNED|BITS|LOWEST|HIGHEST)\b")
 
 
 @functools.cache
 def templates(kind: str) -> dict[str, str]:
+    """Return the text of each template by name, for a kind of dtype or for `polynomials`."""
     found: dict[str, str] = {}
     for name in reversed(_FILES[kind]):
         text = _COMMENT.sub("", (Path(__file__).parent / "ops" / f"{name}.c").read_text())
@@ -36,9 +46,9 @@ def templates(kind: str) -> dict[str, str]:
 
 
 class OpLibrary:
-    """The functions that one kernel has asked for, each after those that it calls.
+    """The C functions that one kernel has asked for.
 
-    With `polynomials`, the common f32 functions are code that vectorises, and not the maths library's.
+    With `polynomials`, the common f32 functions are code that vectorises, and not calls to the maths library.
     """
 
     def __init__(self, polynomials: bool = False) -> None:
@@ -47,15 +57,18 @@ class OpLibrary:
 
     @property
     def texts(self) -> list[str]:
+        """The functions' definitions, each after those that it calls."""
         return list(self._texts.values())
 
     def call(self, function: str, dtype: DType, *arguments: str) -> str:
+        """Return a C call of a function for a dtype, instantiating the function if need be."""
         return f"{self.instance(function, dtype)}({', '.join(arguments)})"
 
     def _templates(self, dtype: DType) -> dict[str, str]:
         return templates("polynomials" if self._polynomials and dtype is F32 else dtype.kind)
 
     def instance(self, function: str, dtype: DType) -> str:
+        """Instantiate a function and all that it calls for a dtype, and return its name in C."""
         template = self._templates(dtype)[function]
         name = f"{function}_{dtype}" if re.search(r"\b(T|SIGNED)\b", template) else function
 
@@ -71,6 +84,7 @@ class OpLibrary:
         return name
 
     def _callee(self, word: str, dtype: DType) -> str:
+        """Return the C name for a call in a template. A word that names no template stays as it is."""
         if word in self._templates(dtype):
             return self.instance(word, dtype)
         function, _, suffix = word.rpartition("_")

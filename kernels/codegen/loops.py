@@ -1,4 +1,4 @@
-"""A Nest's loops over tiles and cores, as C. Each kind of target adds how it spells an instruction."""
+"""Prints the loops of a `Nest` as C. Each back end subclasses `LoopPrinter` to print the instructions."""
 
 import contextlib
 from abc import ABC, abstractmethod
@@ -13,7 +13,11 @@ from kernels.schedule.schedule import SHARES
 
 
 class LoopPrinter(ABC):
-    """For an axis `d0`, C has `d0` where its tile starts, `d0_count`, and `d0_step` inside the tile."""
+    """Prints one nest as the body of a C function.
+
+    For an axis `d0`, the C variable `d0` is where the current tile starts, `d0_count` is the tile's length,
+    and `d0_step` is a position inside the tile. `pass` numbers the iterations of a parallel loop.
+    """
 
     def __init__(self, nest: Nest) -> None:
         self.nest = nest
@@ -24,16 +28,19 @@ class LoopPrinter(ABC):
         self.counts: Counter[str] = Counter()
 
     @abstractmethod
-    def declare(self, slot: Slot) -> None: ...
+    def declare(self, slot: Slot) -> None:
+        """Print the declaration of a slot of UB."""
 
     @abstractmethod
     def parallel_loop_head(self, count: str) -> str:
-        """The head of a loop over this core's share of `count` passes."""
+        """Return the head of a `for` loop that takes `pass` over this core's share of `count` iterations."""
 
     @abstractmethod
-    def statement(self, statement: Copy | Compute | QueueOp) -> None: ...
+    def statement(self, statement: Copy | Compute | QueueOp) -> None:
+        """Print a statement that is not a loop."""
 
     def text(self) -> str:
+        """Print the whole nest, and return the C."""
         for slot in self.nest.slots:
             self.declare(slot)
         self.block(self.nest.body)
@@ -44,6 +51,7 @@ class LoopPrinter(ABC):
 
     @contextlib.contextmanager
     def braces(self, head: str) -> Iterator[None]:
+        """Put the lines that are printed inside the `with` block in braces, after `head`."""
         self.line(f"{head} {{".lstrip())
         self.indent += 1
         yield
@@ -51,6 +59,7 @@ class LoopPrinter(ABC):
         self.line("}")
 
     def new_name(self, item: Slot | Buffer, stem: str) -> str:
+        """Give a slot or a buffer the next C name with this stem, such as `tile3`, and return it."""
         self.names[item] = f"{stem}{self.counts[stem]}"
         self.counts[stem] += 1
         return self.names[item]
@@ -65,6 +74,7 @@ class LoopPrinter(ABC):
                 self.serial_loop(statement)
 
     def serial_loop(self, loop: Loop) -> None:
+        """Print a loop over the tiles of one axis. The shares of a split reduction take tiles in turn."""
         (axis,) = loop.axes
         tile = self.schedule.tile(axis)
         start, step = "0", c_size(tile)
@@ -77,9 +87,11 @@ class LoopPrinter(ABC):
             self.block(loop.body)
 
     def parallel_loop(self, loop: Loop) -> None:
+        """Print one loop over the tiles of all the loop's axes, spread over the cores."""
         tiles = [self.tile_count(axis) for axis in loop.axes]
         with self.braces(self.parallel_loop_head(" * ".join(tiles)) if tiles else "if (dev->core == 0)"):
             for number, axis in enumerate(loop.axes):
+                # `pass` is a mixed-radix number with one digit for each axis, the last axis lowest.
                 start = " / ".join(["pass", *tiles[:number:-1]])
                 if number:
                     start += f" % {tiles[number]}"
@@ -90,19 +102,22 @@ class LoopPrinter(ABC):
             self.block(loop.body)
 
     def tile_count(self, axis: Axis) -> str:
+        """Return a C expression for the number of tiles along an axis."""
         return f"tiles_in({c_size(axis.extent)}, {c_size(self.schedule.tile(axis))})"
 
     def declare_count(self, axis: Axis) -> None:
+        """Declare the length of the current tile along an axis. The last tile may be short."""
         if self.schedule.in_ub(axis):
             rest = f"{c_size(axis.extent)} - {axis.name}"
             self.line(f"const int64_t {axis.name}_count = least({c_size(self.schedule.tile(axis))}, {rest});")
 
     def count(self, axis: Axis) -> str:
+        """Return a C expression for the length of the current tile along an axis."""
         return c_size(axis.extent) if self.schedule.is_whole(axis) else f"{axis.name}_count"
 
     @contextlib.contextmanager
     def element_loops(self, axes: Iterable[Axis]) -> Iterator[None]:
-        """Loops over each point of these axes' tiles."""
+        """Put the lines that are printed inside the `with` block in loops over each element of a tile."""
         with contextlib.ExitStack() as loops:
             for axis in axes:
                 step = f"{axis.name}_step"
@@ -112,7 +127,11 @@ class LoopPrinter(ABC):
             yield
 
     def offset(self, position: Affine, stepped: Collection[Axis], in_tile: bool) -> str:
-        """The position at the open loops' point: from the tile's start, or from the tensor's."""
+        """Return a C expression for a position, at the current point of the open loops.
+
+        `stepped` are the axes whose element loops are open. With `in_tile` the offset is from the start of
+        the tile, as in a buffer, and otherwise from the start of the tensor.
+        """
         terms = []
         for axis, stride in position.terms:
             variables = []

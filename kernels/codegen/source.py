@@ -1,4 +1,14 @@
-"""A kernel's whole C file. The same kernel always gives the same bytes."""
+"""Assembles a kernel's C file. The same kernel always gives the same bytes.
+
+The file has, in order: a comment with the graph that it computes, the back end's header, an enum that numbers
+the tensors, the `tiling` struct, the functions that the printer defined, one function for each phase of each
+form, and the entry point:
+
+    void kernel(device *dev, const void *data);
+
+The runtime calls that once for each core of each phase. `data` is the tiling data, an array of int64: the
+number of the form to run, and then the value of each of `Source.symbols`.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -18,10 +28,12 @@ from kernels.schedule.schedule import DEPTH, SHARES, tile_symbol
 
 @dataclass(frozen=True)
 class Source:
-    """C text and the tensors that it takes. Its tiling data is a form's number, then `symbols`."""
+    """A kernel's C, and what a launch must pass to it."""
 
     text: str
+    # The kernel refers to a tensor by its position here.
     tensors: tuple[Tensor, ...]
+    # The sizes and tiling symbols in the tiling data, after the form's number.
     symbols: tuple[str, ...]
 
 
@@ -48,12 +60,16 @@ def kernel_source(
     printer: Printer,
     known: Mapping[str, int],
 ) -> Source:
-    """`sizes` are the graph's symbols. The `known` symbols of the tiling become constants."""
+    """Return the C file that holds all of a kernel's forms.
+
+    `sizes` are the graph's symbols. A symbol with a value in `known` becomes a constant in the C.
+    """
     bodies = {
         (number, phase): printer.body(nest)
         for number, form in enumerate(forms)
         for phase, nest in enumerate(form.phases)
     }
+    # Only the symbols that some body mentions are passed in.
     words = {key: set(re.findall(r"\w+", body)) for key, body in bodies.items()}
     tiles = dict.fromkeys(tile_symbol(name) for form in forms for name in form.schedule.tiled)
     mentioned = set().union(*words.values())
@@ -84,7 +100,10 @@ def kernel_source(
 
 
 def _header_comment(group: Group, device: Device) -> str:
-    """The graph that the kernel computes, under local names. No text of a user's can end the comment."""
+    """Return a C comment with the graph that the kernel computes, under local names.
+
+    No text of a user's can end the comment early.
+    """
     names = {value.name: tensor.name for value, tensor in tensors_of(group).items()}
     inner = [member for member in group.members if member not in names]
     names |= {member: f"t{number}" for number, member in enumerate(inner)}

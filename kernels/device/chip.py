@@ -1,4 +1,7 @@
-"""Describes the hardware that kernels are compiled for: a simulated `Chip`, or this machine, the `Host`."""
+"""Defines the devices, a simulated `Chip` and this machine's `Host`, and validates their figures.
+
+docs/chips.md explains each figure.
+"""
 
 import dataclasses
 import os
@@ -16,18 +19,18 @@ def processor_count() -> int:
 
 
 def _figure(minimum: int = 1, maximum: int = 1 << 30) -> Any:
+    """Declare an integer figure, with the range that `check_figure` allows."""
     return field(metadata={"minimum": minimum, "maximum": maximum})
 
 
 @dataclass(frozen=True, kw_only=True)
 class Device:
-    """The figures that every back end has. docs/chips.md explains them.
-
-    `ub_bytes` is the size of the unified buffer (UB): the fast memory in which one core keeps its tiles.
-    """
+    """The figures that every device has."""
 
     name: str
+    # The simulator's race detector keeps a core's number in 12 bits.
     cores: int = _figure(maximum=4000)
+    # The size of the unified buffer (UB): the fast memory in which one core keeps its tiles.
     ub_bytes: int = _figure()
     alignment: int = _figure(minimum=8, maximum=4096)
     vector_ops: int = _figure()
@@ -57,8 +60,12 @@ class Host(Device):
 
 @dataclass(frozen=True, kw_only=True)
 class Chip(Device):
-    """A simulated accelerator, as a chip file describes it. The tables in `device.h` set the upper bounds."""
+    """A simulated accelerator, as a chip file describes it.
 
+    The upper bounds on axes, operands, queues and queue depth are the sizes of the arrays in `device.h`.
+    """
+
+    # What its instructions and queues can do.
     packed_rows: bool
     copy_axes: int = _figure(minimum=2, maximum=8)
     copy_rows: int = _figure()
@@ -68,6 +75,7 @@ class Chip(Device):
     queue_depth: int = _figure(maximum=2)
     bf16_ops: tuple[str, ...]
 
+    # What its instructions cost.
     launch_cycles: int = _figure(minimum=0)
     copy_startup_cycles: int = _figure(minimum=0)
     copy_bytes_per_cycle: int = _figure()
@@ -86,7 +94,7 @@ class Chip(Device):
 
     @staticmethod
     def from_figures(figures: Mapping[str, Any], where: str) -> "Chip":
-        """A chip from figures that have each been checked."""
+        """Return a chip from figures that have each passed `check_figure`. Raise if any is missing."""
         if missing := [key for key in _FIGURES if key not in figures]:
             advice = "Give them, or take them from a built-in chip with 'extends: base'."
             raise KernelsError(f"{where}: these figures are missing: {', '.join(missing)}. {advice}")
@@ -97,6 +105,10 @@ _FIGURES = {entry.name: entry for entry in dataclasses.fields(Chip)}
 
 
 def check_figure(key: str, value: object, where: str) -> None:
+    """Raise `KernelsError` unless `key` is a chip's figure and `value` suits it.
+
+    `where` starts the message.
+    """
     if key not in _FIGURES:
         raise KernelsError(f"{where}: unknown figure '{key}'.{suggestion(key, [*_FIGURES, 'extends'])}")
     if requirement := _unmet_requirement(_FIGURES[key], value):
@@ -104,7 +116,7 @@ def check_figure(key: str, value: object, where: str) -> None:
 
 
 def _unmet_requirement(entry: dataclasses.Field[Any], value: object) -> str | None:
-    """What the figure should have been, if it is wrong."""
+    """Return what a figure must be, in words, or None if the value is valid."""
     if entry.type is bool:
         return None if isinstance(value, bool) else "true or false"
     if entry.name == "bf16_ops":

@@ -1,4 +1,20 @@
-"""Finds and reads chip files: the built-in ones by name, and a user's by path."""
+"""Finds and reads chip files: the built-in ones by name, and a user's by path.
+
+The built-in files are in `chips/`. A user's may be anywhere, and its name ends in `.yaml` or `.yml`. It holds
+one flat YAML mapping, in UTF-8 or in UTF-16 with a BOM, of at most 64 KiB:
+
+    version: 1      # optional; 1 is the only version so far
+    extends: v35    # optional; a built-in chip, which supplies the figures that are left out
+    name: mine      # optional; by default the file's name without its suffix
+    cores: 16       # and any other field of `Chip`
+
+A figure is a decimal integer, `true` or `false`, or for `bf16_ops` a list of ops. Without `extends`, every
+figure must be given. docs/chips.md lists them with their ranges.
+
+Nothing in a damaged file is skipped or guessed. Bad YAML, another version, an unknown or repeated key and a
+value out of range each raise `KernelsError` with the file and the line. Users keep these files, so every
+later release must still read version 1.
+"""
 
 import functools
 import os
@@ -17,12 +33,12 @@ _CHIPS_DIRECTORY = Path(__file__).parent / "chips"
 _VERSION = 1
 _MAX_FILE_BYTES = 1 << 16
 _BOOLEANS = {"true": True, "false": False}
-# What to say of a syntax error that has one of these characters near it.
+# What to add to a syntax error if one of these characters is on its line or the one before.
 _ADVICE = {b"\t": ". Use spaces, not tabs", "\xa0".encode(): ". Replace the no-break space with a plain one"}
 
 
 class _Loader(yaml.composer.Composer, yaml.CSafeLoader):
-    """libyaml's parser, which allows trailing tabs, under a composer that deep nesting cannot crash."""
+    """Parses with libyaml, which allows trailing tabs, and composes in Python, where deep nesting is safe."""
 
     def __init__(self, content: bytes) -> None:
         yaml.CSafeLoader.__init__(self, content)
@@ -65,6 +81,7 @@ def _built_in_figures(name: str) -> dict[str, Any]:
 
 
 def _read_figures(path: Path, label: str) -> dict[str, Any]:
+    """Return a file's checked figures, with those that it inherits. `label` names the file in errors."""
     inherited: dict[str, Any] = {}
     figures: dict[str, Any] = {"name": path.stem}
     for key, value, where in _entries(path, label):
@@ -85,7 +102,7 @@ def _read_figures(path: Path, label: str) -> dict[str, Any]:
 
 
 def _entries(path: Path, label: str) -> Iterator[tuple[str, Any, str]]:
-    """Each key with its value and its place."""
+    """Yield each key of a chip file with its value and its location, as `file:line`."""
     seen = set()
     for key_node, node in _parse(path, label).value:
         key, where = str(_scalar(key_node)), f"{label}:{key_node.start_mark.line + 1}"
@@ -97,6 +114,7 @@ def _entries(path: Path, label: str) -> Iterator[tuple[str, Any, str]]:
 
 
 def _parse(path: Path, label: str) -> yaml.MappingNode:
+    """Return the one YAML mapping in a chip file, as nodes, which know their lines."""
     try:
         if path.stat().st_size > _MAX_FILE_BYTES:
             raise KernelsError(f"{label}: a chip file may hold at most {_MAX_FILE_BYTES} bytes")
@@ -130,8 +148,12 @@ def _parse(path: Path, label: str) -> yaml.MappingNode:
 
 
 def _scalar(node: yaml.Node) -> Any:
-    """Digits are decimal, where YAML 1.1 would read 010 as eight."""
+    """Return a node as an integer, a boolean or a string.
+
+    Digits are always decimal, where YAML 1.1 would read 010 as eight.
+    """
     if not isinstance(node, yaml.ScalarNode):
+        # The caller rejects this text as a value, and quotes it in its error.
         return "a nested list or mapping"
     if re.fullmatch(r"[-+]?[0-9][0-9_]{0,30}", node.value):
         return int(node.value.replace("_", ""))

@@ -1,4 +1,7 @@
-"""Finds what a target's name stands for: a chip file or a plug-in. It is light, as the harness reads it."""
+"""Tells whether a target's name is a chip file or a plug-in, without loading either.
+
+The harness imports this on every run, so it must stay light.
+"""
 
 import functools
 from typing import TYPE_CHECKING
@@ -6,22 +9,29 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
+# Listed here so that the usual targets need no search of the installed packages.
 _BUILT_IN = ("base", "v35", "host")
 
 
 def is_chip_file(target: str) -> bool:
+    """Say whether a target's name is the path of a chip file, by its suffix alone."""
     return target.lower().endswith((".yaml", ".yml"))
 
 
 @functools.cache
 def installed_plugins() -> dict[str, "EntryPoint"]:
+    """Return the entry points in the group `kernels.targets`, by name."""
+    # Imported late, because it is slow to import.
     from importlib.metadata import entry_points
 
     return {point.name: point for point in entry_points(group="kernels.targets")}
 
 
 def find_plugin(target: object) -> "EntryPoint | None":
-    """No plug-in can take the place of a chip."""
+    """Return the entry point that a target names, or None if it is not an installed plug-in.
+
+    A plug-in cannot take the place of `base`, `v35`, `host` or a chip file.
+    """
     if not isinstance(target, str) or target in _BUILT_IN or is_chip_file(target):
         return None
     return installed_plugins().get(target)

@@ -1,4 +1,4 @@
-"""From a program to its kernels: the passes, with the verifier after each, and then a fusion policy."""
+"""Runs the optimizer: a policy's passes, with the verifier after each, and then its fusion."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -24,6 +24,8 @@ from kernels.schedule.group import Group
 
 @dataclass(frozen=True)
 class _Policy:
+    """A value of `fusion`: the passes to run, and the function that then groups the instructions."""
+
     passes: Sequence[Callable[[Graph], Graph]]
     groups: Callable[[Graph, Legality], list[FusedGroup]]
 
@@ -36,6 +38,7 @@ def _single_op_groups(graph: Graph, legality: Legality) -> list[FusedGroup]:
     return list(legality.split_until_legal([instruction] for instruction in graph))
 
 
+# The passes of `auto`, in order. The other policies take the graph as written, but for dead code.
 _PASSES = (
     decompose,
     fold_constants,
@@ -43,7 +46,6 @@ _PASSES = (
     drop_dead_code,
 )
 
-# The other two take the graph as it was written.
 POLICIES = {
     "auto": _Policy(_PASSES, auto_groups),
     "classic": _Policy((drop_dead_code,), _classic_groups),
@@ -53,9 +55,11 @@ POLICIES = {
 
 @dataclass(frozen=True, repr=False)
 class FusedGraph:
-    """What `kernels.optimize` gives. `source` is the program as written, and `prepared` as fused."""
+    """A graph partitioned into kernels, as `kernels.optimize` returns it."""
 
+    # The graph as the user wrote it.
     source: Graph
+    # The graph after the passes. The groups hold its instructions.
     prepared: Graph
     device: Device
     fusion: str
@@ -64,11 +68,11 @@ class FusedGraph:
 
     @property
     def groups(self) -> list[Group]:
-        """One for each kernel, in the order in which they run."""
+        """One group for each kernel, in the order in which they run."""
         return [fused.group for fused in self.fused]
 
     def to_dot(self) -> str:
-        """Graphviz text, with shapes, and a cluster for each kernel."""
+        """Return the graph as Graphviz text, with shapes, and a cluster for each kernel."""
         return dot_text(
             self.prepared, {f"kernel_{n}": group.instructions for n, group in enumerate(self.groups)}
         )
@@ -84,13 +88,18 @@ class FusedGraph:
 
 
 def optimize(source: Graph, backend: FusionTarget, fusion: str, strides: Mapping[str, Shape]) -> FusedGraph:
-    """`strides` are those of the inputs and outputs that are not dense."""
+    """Rewrite a graph and partition it into kernels, under the policy named `fusion`.
+
+    `strides` covers the inputs and outputs that are not dense. Raise `UnsupportedError` if some op cannot be
+    compiled even on its own.
+    """
     if not isinstance(fusion, str) or fusion not in POLICIES:
         hint = suggestion_or_list(fusion, POLICIES, "policies")
         raise GraphError(f"unknown fusion policy '{fusion}'.{hint}")
     graph, policy = source, POLICIES[fusion]
     for rewrite in policy.passes:
         before, graph = graph, rewrite(graph)
+        # A pass that had nothing to do returns the same object.
         if graph is not before:
             verify(graph, before, rewrite.__name__)
     graph = with_copies(graph, strides)

@@ -1,4 +1,4 @@
-"""Axes, and positions that are affine in them."""
+"""Defines axes, and the affine expressions over them that address tensors and buffers."""
 
 from __future__ import annotations
 
@@ -13,7 +13,10 @@ _LONG_EXTENT = 16
 
 
 class Axis(NamedTuple):
-    """A range to iterate over. A concat's pieces have axes of one name, which a schedule treats alike."""
+    """A named iteration range, from 0 up to `extent`.
+
+    The pieces of a concat have axes of the same name and different extents. A schedule treats those alike.
+    """
 
     name: str
     extent: Size
@@ -21,17 +24,22 @@ class Axis(NamedTuple):
 
 @dataclass(frozen=True)
 class Affine:
-    """`offset` plus a multiple of each axis. Terms are sorted by name, and none is zero."""
+    """A position: `offset` plus a stride times each axis.
+
+    The terms are sorted by name and none has a zero stride, so equal positions compare equal.
+    """
 
     terms: tuple[tuple[Axis, Size], ...] = ()
     offset: Size = ZERO
 
     @staticmethod
     def of(axis: Axis) -> Affine:
+        """Return the position that is just this axis."""
         return Affine(((axis, ONE),))
 
     @staticmethod
     def build(terms: Iterable[tuple[Axis, Size]], offset: Size = ZERO) -> Affine:
+        """Return the sum of the terms and the offset, with like terms combined."""
         total: dict[Axis, Size] = {}
         for axis, stride in terms:
             total[axis] = total[axis] + stride if axis in total else stride
@@ -51,6 +59,7 @@ class Affine:
         return frozenset(axis for axis, _ in self.terms)
 
     def stride(self, axis: Axis) -> Size:
+        """Return the coefficient of an axis, which is zero if the position does not depend on it."""
         return next((stride for other, stride in self.terms if other == axis), ZERO)
 
 
@@ -63,7 +72,10 @@ class Bound:
 
 
 def longest_axes(axes: Sequence[Axis], count: int = 1) -> list[Axis]:
-    """The axes likely to be longest. A symbolic one counts as long, and inner ones win a tie."""
+    """Return the `count` axes that are likely to be longest.
+
+    All long axes tie, and the later one in `axes`, which is the inner one, wins a tie.
+    """
     return sorted(axes, key=lambda axis: min(axis.extent.constant or _LONG_EXTENT, _LONG_EXTENT))[::-1][
         :count
     ]

@@ -1,4 +1,7 @@
-"""The schedules worth having for a kernel, read off its axes."""
+"""Derives a kernel's default schedules from its axes: `tiled`, `rows` and `split`.
+
+The last two are variations on the first. docs/device.md says when each is compiled.
+"""
 
 import dataclasses
 
@@ -13,9 +16,9 @@ _MIN_SPLIT_EXTENT = 16
 
 
 def tiled_schedule(kernel: Kernel, backend: LoweringTarget) -> Schedule:
-    """Every axis in UB is tiled, so this one serves any size."""
+    """Return the schedule that tiles every axis in UB, and so fits at any size."""
     ub = backend.ub_axes(kernel)
-    # Spreading an axis that a reduction lacks would repeat that reduction for each of its tiles.
+    # Spreading an axis that a reduction does not vary along would repeat the reduction for each tile.
     would_repeat = {
         axis.name
         for store in kernel.stores
@@ -30,13 +33,19 @@ def tiled_schedule(kernel: Kernel, backend: LoweringTarget) -> Schedule:
 
 
 def loop_order(kernel: Kernel) -> list[str]:
-    """The axes that more reductions vary along go further out, so that no reduction is repeated."""
+    """Return the axes in nesting order, outermost first.
+
+    An axis that more reductions vary along goes further out, so that no reduction is repeated.
+    """
     varying = [{axis.name for axis in reduce.axes} for reduce in kernel.reductions]
     return sorted(kernel.order, key=lambda name: -sum(name in axes for axes in varying))
 
 
 def why_not_packed(kernel: Kernel, schedule: Schedule, backend: LoweringTarget) -> str | None:
-    """Only the first of packed rows is aligned, so every instruction must take all of a tile's at once."""
+    """Return why this schedule's rows in UB must be padded, or None if they can be packed.
+
+    Only the first of a tile's packed rows is aligned, so every instruction must take all of them at once.
+    """
     bounds = [bound for node in kernel.nodes if isinstance(node, Load) for bound in node.bounds]
     if not backend.packs_rows:
         return f"{backend.device.name} pads every row"
@@ -49,7 +58,11 @@ def why_not_packed(kernel: Kernel, schedule: Schedule, backend: LoweringTarget) 
 
 
 def rows_schedule(kernel: Kernel, tiled: Schedule) -> Schedule | None:
-    """Whole rows in UB, so that a row is read once however many loops would run along it."""
+    """Return the schedule that keeps whole rows in UB, or None if the kernel has no such rows.
+
+    A row is then read once, however many loops run along it. It spans the reduced axes; failing that, a
+    concat's axis and those inside it; failing that, the last axis.
+    """
     reduced = {axis.name for reduce in kernel.reductions if not reduce.is_product for axis in reduce.over}
     joint = kernel.stores[-1].joint
     if reduced:
@@ -69,12 +82,15 @@ def rows_schedule(kernel: Kernel, tiled: Schedule) -> Schedule | None:
 
 
 def split_schedule(kernel: Kernel, tiled: Schedule) -> Schedule | None:
-    """For when the results are too few to keep the cores busy."""
+    """Return the schedule that splits a reduced axis over the cores, or None if no axis suits.
+
+    It is for reductions with too few results to keep the cores busy.
+    """
     axes = splittable_axes(kernel)
     if not axes or any(reduce.is_product for reduce in kernel.reductions):
         return None
     (axis,) = longest_axes(axes[::-1])
     is_short = axis.extent.constant is not None and axis.extent.constant < _MIN_SPLIT_EXTENT
-    # Once a reduction is only a few partial results, each core can afford to total them for itself.
+    # Every stored axis may be spread here: all that a core repeats is combining a few partial results.
     cores = tuple(name for name in tiled.loops if name in kernel.stored)
     return None if is_short else dataclasses.replace(tiled, cores=cores, split=axis.name, packed=False)

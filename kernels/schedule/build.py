@@ -1,4 +1,9 @@
-"""Group to Kernel: gives the last output its axes, and pulls each element back to the group's inputs."""
+"""Builds a `Kernel` from a `Group`, by substituting each op into the ops that read it.
+
+There is no template for any pattern of ops. The builder gives the last output one axis for each dimension,
+and asks for the element at those axes. The rule for the op that produces it (see `rules/`) asks for elements
+of its operands in turn, and so on back to the group's inputs, which become loads.
+"""
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping
@@ -14,6 +19,7 @@ from kernels.schedule.rules.nodes import NodeFactory
 from kernels.schedule.rules.place import ElementRef, Rule, Unfusable
 from kernels.schedule.rules.space import DivideAxis, IterationSpace, flatten
 
+# An op that is not listed here takes the rule of its family.
 _RULES: Mapping[str, Callable[[NodeFactory, Instruction, ElementRef], Rule]] = {
     "cast": movement.cast,
     "arange": movement.arange,
@@ -34,14 +40,18 @@ _RULES: Mapping[str, Callable[[NodeFactory, Instruction, ElementRef], Rule]] = {
 }
 _FAMILY_RULES = {"elementwise": movement.elementwise, "reduction": reductions.reduction}
 
-# A value is computed anew at each place that reads it. Past this many, a trip through GM is cheaper.
+# A value is recomputed at each position where it is read. Past this many, a trip through GM is cheaper.
 _MAX_POSITIONS = 4
 
 _Index = tuple[Affine, ...]
 
 
 def tensors_of(group: Group) -> dict[Value, Tensor]:
-    """The group's values in GM, under local names, so that equal groups give equal kernels."""
+    """Map the group's inputs and outputs to the kernel's tensors.
+
+    The tensors are named `in0`, `out0` and so on, so that groups that differ only in names give equal
+    kernels.
+    """
     tensors = {value: Tensor(f"in{n}", value.dtype, "input") for n, value in enumerate(group.operands)}
     return tensors | {
         value: Tensor(f"out{n}", value.dtype, "output") for n, value in enumerate(group.results)
@@ -49,12 +59,16 @@ def tensors_of(group: Group) -> dict[Value, Tensor]:
 
 
 def build_kernel(group: Group, strides: Mapping[str, Shape]) -> Kernel:
-    """Raises `Unfusable`, naming a value, if the group cannot be one kernel."""
+    """Return the kernel that computes a group. `strides` covers the values that are not dense.
+
+    Raise `Unfusable`, naming the value to cut at, if the group cannot be one kernel.
+    """
     divisions: dict[Axis, Size] = {}
     while True:
         try:
             return _KernelBuilder(group, strides, IterationSpace(divisions)).build()
         except DivideAxis as request:
+            # Nodes already made refer to the undivided axis, so start again.
             divisions[request.axis] = request.inner
 
 
@@ -67,15 +81,19 @@ def _concat_axis_name(concat: Instruction) -> str:
 
 
 class _KernelBuilder:
+    """One attempt at building a kernel. `DivideAxis` abandons it."""
+
     def __init__(self, group: Group, strides: Mapping[str, Shape], space: IterationSpace) -> None:
         self.group = group
         self.space = space
         self.tensors = tensors_of(group)
         self.nodes = NodeFactory(space, {value: self.tensors[value] for value in group.operands}, strides)
         self.producers = {instruction.result: instruction for instruction in group.decomposed}
+        # The nodes made so far: for each value of the group, one for each element that was asked for.
         self.built: dict[Value, dict[ElementRef, Node]] = {value: {} for value in self.producers}
 
     def build(self) -> Kernel:
+        """Return the kernel. The last output sets the axes, and the other outputs must reuse them."""
         *others, last = self.group.results
         if concat := self.concat_to_distribute():
             return self.build_piecewise(concat)
@@ -90,12 +108,13 @@ class _KernelBuilder:
         return Kernel(tuple(self.space.order), tuple(stores))
 
     def concat_stores(self, concat: Instruction) -> Iterator[Store]:
+        """Yield a store for each piece of a concat that is the group's last output."""
         for operand, in_piece, whole in self.piece_indices(concat):
             node = self.evaluate(operand, ElementRef(in_piece))
             yield self.make_store(concat.result, whole, node, _concat_axis_name(concat))
 
     def piece_indices(self, concat: Instruction) -> Iterator[tuple[Operand, _Index, _Index]]:
-        """Each operand, with an index that runs over it, and the same elements' index in the result."""
+        """Yield each operand of a concat, an index that runs over it, and that index in the result."""
         axis, start = concat.attributes["axis"], ZERO
         for operand in concat.operands:
             sizes = enumerate(operand.shape)
@@ -104,7 +123,10 @@ class _KernelBuilder:
             start += operand.shape[axis]
 
     def concat_to_distribute(self) -> Instruction | None:
-        """A concat that elementwise ops lead from to outputs of its shape, as in a rotary embedding."""
+        """Return a short concat that only elementwise ops separate from the last output, if there is one.
+
+        A rotary embedding has one. All outputs must have the same shape, and the group must not reduce.
+        """
         last, steps = self.group.results[-1], self.group.decomposed
         if any(value.shape != last.shape for value in self.group.results) or any(map(_reduces, steps)):
             return None
@@ -118,7 +140,10 @@ class _KernelBuilder:
         return None
 
     def build_piecewise(self, concat: Instruction) -> Kernel:
-        """Every output is made a piece at a time, so no element is selected, and pieces share their loads."""
+        """Return a kernel that computes every output one piece of the concat at a time.
+
+        No element then needs a select to find its piece, and the pieces can share their loads.
+        """
         stores = [
             self.make_store(value, index, self.evaluate(value, ElementRef(index)), _concat_axis_name(concat))
             for value in self.group.results
@@ -127,7 +152,11 @@ class _KernelBuilder:
         return Kernel(tuple(self.space.order), tuple(stores))
 
     def output_index(self, value: Value) -> _Index:
-        """Where to store a further output: where it is computed anyway, else along the likeliest axes."""
+        """Return the index at which to store an output other than the last.
+
+        Prefer an index where it, or a value of its shape, is computed anyway. Otherwise take any axes of the
+        right extents, and raise `Unfusable` if there are none.
+        """
         same_shape = (other for other in self.built if other.shape == value.shape)
         known = (element for other in itertools.chain([value], same_shape) for element in self.built[other])
         for element in known:
@@ -150,12 +179,16 @@ class _KernelBuilder:
         return Store(value.dtype, (node,), self.tensors[value], position, over, joint)
 
     def evaluate(self, operand: Operand, element: ElementRef) -> Node:
-        """Runs the rules, on a stack of its own."""
+        """Return the node for one element of an operand, running all the rules that it needs.
+
+        The rules run on an explicit stack, so that a long chain of ops cannot overflow Python's.
+        """
         stack: list[tuple[Value, ElementRef, Rule]] = []
         node = self.start_rule(operand, element, stack)
         while stack:
             value, element, rule = stack[-1]
             try:
+                # Without a node, the rule on top has only just been pushed.
                 request = next(rule) if node is None else rule.send(node)
                 node = self.start_rule(*request, stack)
             except StopIteration as finished:
@@ -167,7 +200,7 @@ class _KernelBuilder:
     def start_rule(
         self, operand: Operand, element: ElementRef, stack: list[tuple[Value, ElementRef, Rule]]
     ) -> Node | None:
-        """The node, if it is at hand. Otherwise its rule is put on the stack."""
+        """Return the element's node if it needs no rule. Otherwise push its rule, and return None."""
         if isinstance(operand, Literal):
             return self.nodes.constant(operand.number, operand.dtype)
         if operand not in self.producers:
@@ -177,7 +210,8 @@ class _KernelBuilder:
         instruction = self.producers[operand]
         reduces = _reduces(instruction)
         if reduces and not element.is_plain:
-            # Too dear to repeat for each window, product or index, so what they read goes through GM.
+            # A reduction costs too much to repeat for each window, product or index. Cut at the first value
+            # that is read in such a way.
             raise Unfusable(next((value for value, wanted, _ in stack if not wanted.is_plain), operand).name)
         if len(self.built[operand]) >= (1 if reduces else _MAX_POSITIONS):
             raise Unfusable(operand.name)

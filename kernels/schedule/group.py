@@ -1,4 +1,4 @@
-"""A Group: the instructions that run as one kernel."""
+"""Defines the input to scheduling: a group of instructions that are to run as one kernel."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,13 +8,16 @@ from kernels.ir.graph import Instruction, Value
 
 @dataclass(frozen=True, repr=False)
 class Group:
-    """`instructions` are in the graph's order. `results` are the members that are needed outside.
+    """The instructions that run as one kernel.
 
-    `steps` are the instructions again, with composed ops spelt out.
+    `members`, `inputs` and `outputs` give names, and are the part that users see.
     """
 
+    # In the graph's order.
     instructions: tuple[Instruction, ...]
+    # The values that are needed outside the group.
     results: tuple[Value, ...]
+    # The instructions again, with composite ops such as `softmax` replaced by simpler ones.
     decomposed: tuple[Instruction, ...]
 
     def __repr__(self) -> str:
@@ -22,7 +25,7 @@ class Group:
 
     @cached_property
     def operands(self) -> list[Value]:
-        """The values that it reads from outside, each once."""
+        """The values that the group reads from outside, each once."""
         inside = {instruction.result for instruction in self.instructions}
         reads = (value for instruction in self.instructions for value in instruction.reads)
         return list(dict.fromkeys(value for value in reads if value not in inside))

@@ -1,6 +1,8 @@
-"""A Kernel: what one fused group computes, as a DAG of scalar nodes over named axes.
+"""Defines the `Kernel`: what one fused group computes, as a DAG of scalar nodes over named axes.
 
-Each node has its own axes, those that its value varies along, and no op's name matters from here on.
+A node stands for one element of a value. Its `axes` are those that the element varies along, and they decide
+which loop it is computed in. Views such as a transpose or a broadcast have no node: they only change the
+positions of loads. A kernel has no loops or tiles yet, and no later stage looks at the graph's ops.
 """
 
 from __future__ import annotations
@@ -19,7 +21,10 @@ from kernels.schedule.affine import Affine, Axis, Bound
 
 @dataclass(frozen=True)
 class Tensor:
-    """A tensor in GM, by its name in the kernel. A workspace has `length` elements; a table holds `data`."""
+    """A tensor in GM, under its name within the kernel.
+
+    A workspace passes `length` partial results from phase to phase. A table holds the constant `data`.
+    """
 
     name: str
     dtype: DType
@@ -30,29 +35,35 @@ class Tensor:
 
 @dataclass(frozen=True, eq=False)
 class Node:
+    """One scalar value. Nodes compare by identity; `NodeFactory` makes equal computations share a node."""
+
     dtype: DType
     operands: tuple[Node, ...]
 
     def __post_init__(self) -> None:
-        # Worked out at once, while the operands' are known, so that a long chain never recurses.
+        # Cache the axes now, while the operands' are known, so that a long chain never recurses.
         _ = self.axes
 
     @cached_property
     def axes(self) -> frozenset[Axis]:
+        """The axes that the value varies along."""
         return self._axes(frozenset().union(*(operand.axes for operand in self.operands)))
 
     def _axes(self, inherited: frozenset[Axis]) -> frozenset[Axis]:
+        """Return the node's axes, given the union of its operands' axes."""
         return inherited
 
 
 @dataclass(frozen=True, eq=False)
 class Constant(Node):
+    """A literal number. It needs no buffer, because it is written into the instructions that use it."""
+
     number: Number
 
 
 @dataclass(frozen=True, eq=False)
 class Counter(Node):
-    """A position, as an i64 value."""
+    """A position used as an i64 value, as in `arange`. Other compilers call this iota."""
 
     position: Affine
 
@@ -62,7 +73,10 @@ class Counter(Node):
 
 @dataclass(frozen=True)
 class Lookup:
-    """A gather: the index, which must lie in -limit..limit-1, moves the position by `stride` a step."""
+    """The indirect part of a gather's address.
+
+    The index must lie in -limit..limit-1, and a negative one counts from the end. It is scaled by `stride`.
+    """
 
     limit: Size
     stride: Size
@@ -70,9 +84,9 @@ class Lookup:
 
 @dataclass(frozen=True, eq=False)
 class Load(Node):
-    """The element of `tensor` at `position`, or `fill` outside `bounds`.
+    """The element of `tensor` at `position`, or `fill` where any of `bounds` fails.
 
-    With a `lookup`, its one operand is the index. `spread` are further axes that the copy repeats it along.
+    With a `lookup` it is a gather, and its one operand is the index.
     """
 
     tensor: Tensor
@@ -80,6 +94,7 @@ class Load(Node):
     bounds: tuple[Bound, ...] = ()
     fill: Number = 0
     lookup: Lookup | None = None
+    # Further axes along which the copy itself repeats the element.
     broadcast_axes: frozenset[Axis] = frozenset()
 
     def _axes(self, inherited: frozenset[Axis]) -> frozenset[Axis]:
@@ -90,30 +105,34 @@ class Load(Node):
 
 @dataclass(frozen=True, eq=False)
 class Map(Node):
-    """A scalar function of the operands, worked in the dtype `work` and rounded to `dtype`."""
+    """An elementwise op: `function` of the operands, computed in `compute_dtype` and rounded to `dtype`."""
 
+    # The name of a function in `codegen/ops/`.
     function: str
     compute_dtype: DType
+    # The op's cost class: basic, divide or special.
     cost: str
 
 
 @dataclass(frozen=True, eq=False)
 class Convert(Node):
-    """Its operand, cast to `dtype`."""
+    """A cast of its one operand to `dtype`."""
 
 
 @dataclass(frozen=True, eq=False)
 class Reduce(Node):
-    """Folds its operand along `over` with `function`, from `identity`. Two operands are multiplied first.
+    """A reduction of its operand along `over` with `function`, starting from `identity`.
 
-    It binds `over`, so those may be axes that the rest of the kernel also runs along. With a `share`, it
-    takes only that share of the tiles of `over[0]`: see `split.py`.
+    Two operands are multiplied first, which makes it a product. The axes of `over` are bound variables, so
+    the rest of the kernel may run along the same axes independently.
     """
 
     function: str
     identity: Number
     over: tuple[Axis, ...]
+    # The name of the graph value that it came from, which is where fusion can cut.
     origin: str
+    # In a split reduction, the axis that numbers the shares. Each takes only some tiles of `over[0]`.
     share: Axis | None = None
 
     def _axes(self, inherited: frozenset[Axis]) -> frozenset[Axis]:
@@ -126,11 +145,12 @@ class Reduce(Node):
 
 @dataclass(frozen=True, eq=False)
 class Store(Node):
-    """Writes its operand to `tensor`, at every point of `over`. `joint` names a concat's axis."""
+    """A write of its one operand to `tensor` at `position`, for every point of `over`."""
 
     tensor: Tensor
     position: Affine
     over: tuple[Axis, ...]
+    # If it stores one piece of a concat, the name of the axis along which the pieces are joined.
     joint: str | None = None
 
     def _axes(self, inherited: frozenset[Axis]) -> frozenset[Axis]:
@@ -139,17 +159,17 @@ class Store(Node):
 
 @dataclass(frozen=True)
 class Kernel:
-    """`order` names every axis, outermost first. UB buffers are laid out in that order.
+    """A DAG of nodes, whose roots are the stores."""
 
-    `merged` holds the runs of axes that were merged to give these.
-    """
-
+    # The name of every axis, outermost first. Buffers in UB are laid out in this order.
     order: tuple[str, ...]
     stores: tuple[Store, ...]
+    # The runs of original axes that were merged into one each.
     merged: tuple[tuple[str, ...], ...] = ()
 
     @cached_property
     def nodes(self) -> list[Node]:
+        """All the nodes, each after its operands."""
         return postorder(self.stores)
 
     @cached_property
@@ -158,6 +178,7 @@ class Kernel:
 
     @cached_property
     def axes(self) -> tuple[Axis, ...]:
+        """The axes that some store or reduction runs along, outermost first."""
         bound = [axis for node in self.nodes if isinstance(node, Store | Reduce) for axis in node.over]
         return self.in_order(dict.fromkeys(bound))
 
@@ -167,17 +188,21 @@ class Kernel:
         return frozenset(axis.name for store in self.stores for axis in store.axes)
 
     def extents(self, sizes: Mapping[str, int]) -> dict[str, int]:
-        """The longest axis of each name, counted as at least 1."""
+        """Return each axis name's extent at these sizes: that of its longest axis, and at least 1."""
         extents = dict.fromkeys(self.order, 1)
         for axis in self.axes:
             extents[axis.name] = max(extents[axis.name], axis.extent.evaluate(sizes))
         return extents
 
     def in_order(self, axes: Iterable[Axis]) -> tuple[Axis, ...]:
+        """Sort axes, outermost first."""
         return tuple(sorted(axes, key=lambda axis: self.order.index(axis.name)))
 
     def rewrite(self, change: Callable[[Node], Node], replacing: Mapping[Node, Node] | None = None) -> Kernel:
-        """Applies `change` to every node, operands first, but for those that `replacing` swaps whole."""
+        """Return the kernel with `change` applied to every node, operands first.
+
+        A node in `replacing` is swapped for its replacement, which `change` does not see.
+        """
         changed = dict(replacing or {})
         for node in self.nodes:
             if node not in changed:
@@ -189,7 +214,7 @@ class Kernel:
 
 
 def postorder(roots: Iterable[Node]) -> list[Node]:
-    """The roots and all that they read, each after its operands."""
+    """Return the roots and every node that they depend on, each after its operands."""
     ordered: list[Node] = []
     seen: set[Node] = set()
     pending = [(root, False) for root in roots][::-1]

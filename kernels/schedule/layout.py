@@ -14,7 +14,7 @@ from kernels.schedule.schedule import Schedule
 
 @dataclass(frozen=True)
 class Layouts(ABC):
-    """Makes the buffers, loads and stores of one kernel under one schedule."""
+    """Makes the buffers, loads and stores of one kernel under one schedule, for `lower.py`."""
 
     kernel: Kernel
     schedule: Schedule
@@ -26,7 +26,7 @@ class Layouts(ABC):
 
     @abstractmethod
     def load(self, load: Load, index: tuple[View, ...]) -> tuple[list[Statement], View]:
-        """Return the statements that load a tile, and where it then is. `index` holds a gather's indices."""
+        """Return the statements that load a tile, and a view of it. `index` holds a gather's indices."""
 
     @abstractmethod
     def store(self, store: Store, source: tuple[View, ...]) -> list[Statement]:
@@ -37,13 +37,18 @@ class Layouts(ABC):
         """Say whether a reduction runs as a matrix product, and not as vector code."""
 
     def assemble_concat(self, pieces: list[Store]) -> tuple[Store, list[View]] | None:
-        """If a concat is put together in one buffer, return its one store and the place of each piece."""
+        """Return a concat's single store and a view for each piece, if it is assembled in one buffer.
+
+        None means that each piece is stored on its own.
+        """
         return None
 
     def ub_axes(self, axes: Iterable[Axis]) -> tuple[Axis, ...]:
+        """Return those of `axes` that a buffer spans, outermost first."""
         return self.kernel.in_order(filter(self.schedule.in_ub, axes))
 
     def move(self, source: tuple[View, ...], target: View, axes: tuple[Axis, ...]) -> Compute:
+        """Return an instruction that copies a tile to `target`, or fills that if `source` is empty."""
         offset = target.position.offset * target.node.dtype.bytes
         return Compute(
             axes=axes,
@@ -53,5 +58,5 @@ class Layouts(ABC):
         )
 
     def new_view(self, node: Node, axes: tuple[Axis, ...] | None = None) -> View:
-        """A new buffer for the node."""
+        """Return a view of a new buffer for a node's tile. `axes` overrides the buffer's usual axes."""
         return View.of(node, self.buffer(node.dtype, self.ub_axes(node.axes) if axes is None else axes))

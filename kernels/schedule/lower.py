@@ -1,4 +1,12 @@
-"""The one lowering, from Kernel to Nest. Each value sits in the outermost loop that binds its axes."""
+"""Lowers a `Kernel` under a `Schedule` to a loop nest.
+
+One algorithm serves every kernel. Loops are opened around the stores, outermost first. Before each loop is
+opened, every node whose axes are all open already is computed, so each value lands in the outermost loop that
+it can. Loop-invariant code motion, scalars kept in UB and a product's epilogue all follow from that.
+
+A reduction opens loops of its own over the reduced axes. The back end's `Layouts` decides what buffers, loads
+and stores look like. Every value gets a new buffer here, and `passes/` later makes them share memory.
+"""
 
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,16 +24,14 @@ def lower(layouts: Layouts) -> Nest:
     kernel, schedule = layouts.kernel, layouts.schedule
     builder = _NestBuilder(kernel, schedule, layouts)
     builder.emit_parallel_loops([store for store in kernel.stores if store not in builder.deferred])
+    # Deferred stores that no reduction's loop could take need loops of their own after all.
     remaining, builder.deferred = builder.deferred, []
     builder.emit_parallel_loops(remaining)
     return Nest(schedule, tuple(builder.block))
 
 
 class _NestBuilder:
-    """`bound` are the axes whose loops are open, and `ready` the nodes whose tiles are in UB there.
-
-    `waiting` are the stores that are to be written in a reduction's loops, if it runs just once.
-    """
+    """Appends statements to the innermost open block, and tracks which values are available there."""
 
     def __init__(self, kernel: Kernel, schedule: Schedule, layouts: Layouts) -> None:
         self.kernel = kernel
@@ -33,7 +39,9 @@ class _NestBuilder:
         self.layouts = layouts
         self.whole = frozenset(filter(schedule.is_whole, kernel.axes))
         self.block: list[Statement] = []
+        # The axes whose loops are open. A whole axis needs no loop, so it always counts as open.
         self.open_axes: frozenset[Axis] = self.whole
+        # The nodes whose tiles have been computed, in this block or in one around it.
         self.available: dict[Node, View] = {}
         self.in_parallel_loop = False
         looping = [
@@ -42,12 +50,14 @@ class _NestBuilder:
             if not self.whole.issuperset(shared.reductions[0].over)
         ]
         self.reduction_loops = {reduce: shared for shared in looping for reduce in shared.reductions}
+        # Stores that are held back, to be written inside a reduction's loop if that loop runs only once.
         self.deferred = [store for shared in looping for store in shared.stores]
 
     @contextlib.contextmanager
     def loop(
         self, axes: Sequence[Axis], is_parallel: bool = False, share: Axis | None = None
     ) -> Iterator[None]:
+        """Put the statements that are emitted inside the `with` block in a loop over `axes`."""
         outer = self.block, self.open_axes, self.available, self.in_parallel_loop
         self.in_parallel_loop |= is_parallel
         self.block, self.open_axes, self.available = [], self.open_axes.union(axes), dict(self.available)
@@ -57,10 +67,14 @@ class _NestBuilder:
         self.block.append(loop)
 
     def unopened(self, axes: Iterable[Axis]) -> list[Axis]:
+        """Return those of `axes` that still need a loop, in the schedule's nesting order."""
         return sorted(set(axes) - self.open_axes, key=lambda axis: self.schedule.loops.index(axis.name))
 
     def emit_parallel_loops(self, stores: Sequence[Store]) -> None:
-        """Each store goes in the merged loop of its core axes, so that one core alone writes each tile."""
+        """Emit each store inside a parallel loop over those of its axes that are spread over the cores.
+
+        Just one core then writes each tile. A store with no such axis runs on a single core.
+        """
         nests: dict[tuple[Axis, ...], list[Store]] = {}
         for store in stores:
             axes = tuple(axis for axis in self.unopened(store.axes) if axis.name in self.schedule.cores)
@@ -72,6 +86,7 @@ class _NestBuilder:
                 self.emit_stores(inner_stores)
 
     def emit_stores(self, stores: Sequence[Store]) -> None:
+        """Emit the stores whose axes are all open, and then open further loops for the rest."""
         here: dict[Tensor, list[Store]] = {}
         deeper: dict[Axis, list[Store]] = {}
         for store in stores:
@@ -79,7 +94,7 @@ class _NestBuilder:
                 deeper.setdefault(axes[0], []).append(store)
             else:
                 here.setdefault(store.tensor, []).append(store)
-        # A tensor in one piece is computed with the rest, so that one vector function can make several.
+        # Compute single-piece tensors before storing any, so that one vector function can produce several.
         self.materialize(pieces[0].operands[0] for pieces in here.values() if len(pieces) == 1)
         for pieces in here.values():
             self.emit_pieces(pieces)
@@ -89,6 +104,7 @@ class _NestBuilder:
                 self.emit_stores(inner_stores)
 
     def emit_pieces(self, pieces: list[Store]) -> None:
+        """Compute and store one tile of a tensor. Only a concat has more than one piece."""
         assembly = self.layouts.assemble_concat(pieces)
         for number, piece in enumerate(pieces):
             self.materialize(piece.operands)
@@ -103,8 +119,12 @@ class _NestBuilder:
             self.block += self.layouts.store(whole, (View.of(first.node, first.buffer),))
 
     def materialize(self, roots: Iterable[Node]) -> None:
-        """Computes all that the roots need, and the roots, as far as the open loops allow."""
+        """Compute the roots and the nodes that they depend on, as far as the open loops allow.
+
+        A node that needs a further loop is skipped, but its loop-invariant operands are still computed.
+        """
         seen: set[tuple[Node, frozenset[Axis]]] = set()
+        # A depth-first walk. `visible` holds the open axes that a node may use.
         pending = [(root, self.open_axes, False) for root in roots][::-1]
         while pending:
             node, visible, operands_done = pending.pop()
@@ -117,11 +137,12 @@ class _NestBuilder:
                 seen.add((node, visible))
                 pending.append((node, visible, True))
                 if isinstance(node, Reduce):
+                    # Inside a reduction its axes mean its own loops, which are not open yet.
                     visible = visible.difference(node.over) | self.whole
                 pending += [(operand, visible, False) for operand in reversed(node.operands)]
 
     def views(self, nodes: Iterable[Node]) -> tuple[View, ...]:
-        """Where the nodes are. A constant is nowhere: it is part of the instruction."""
+        """Return the views of available nodes, each once. A constant has none: it is an immediate."""
         return tuple(
             View(node, None, node.position) if isinstance(node, Counter) else self.available[node]
             for node in dict.fromkeys(nodes)
@@ -129,6 +150,7 @@ class _NestBuilder:
         )
 
     def emit_node(self, node: Node) -> View:
+        """Emit the statements that compute a node from its available operands, and return its view."""
         if isinstance(node, Load):
             statements, view = self.layouts.load(node, tuple(map(self.view_in_buffer, node.operands)))
             self.block += statements
@@ -141,6 +163,7 @@ class _NestBuilder:
         return view
 
     def view_in_buffer(self, node: Node) -> View:
+        """Return a view of a gather's index, writing it to a buffer first if it is a constant or counter."""
         if node in self.available:
             return self.available[node]
         view = self.layouts.new_view(node)
@@ -148,6 +171,7 @@ class _NestBuilder:
         return view
 
     def emit_reductions(self, shared: ReductionLoop) -> None:
+        """Initialise the accumulators of reductions that share a loop, and emit the loop that fills them."""
         first = shared.reductions[0]
         pipe: Pipe = "matrix" if self.layouts.uses_matrix_pipe(first) else "vector"
         accumulators: dict[Node, View] = {node: self.layouts.new_view(node) for node in shared.reductions}
@@ -156,6 +180,7 @@ class _NestBuilder:
             start = View(identity, accumulator.buffer, accumulator.position)
             self.block.append(Compute(axes=self.layouts.ub_axes(node.axes), writes=(start,), pipe=pipe))
         outer = self.open_axes, self.available | accumulators
+        # A reduction that is repeated, by every core or by an outer loop, would repeat the stores too.
         runs_once = self.in_parallel_loop and self.open_axes <= first.axes | self.whole
         stores = [store for store in shared.stores if runs_once and store in self.deferred]
         self.deferred = [store for store in self.deferred if store not in stores]

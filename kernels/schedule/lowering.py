@@ -1,4 +1,4 @@
-"""What lowering produces, a `Form`, and what it needs from a back end, `Lowering`."""
+"""Declares what scheduling needs from a back end: `LoweringTarget`, and the `Layouts` that it makes."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ from kernels.schedule.schedule import Schedule
 
 @dataclass(frozen=True)
 class Form:
-    """One schedule, lowered. All cores finish a phase before any starts the next."""
+    """A kernel lowered under one schedule. All cores finish a phase before any starts the next."""
 
     name: str
     kernel: Kernel
@@ -22,20 +22,22 @@ class Form:
 
     @property
     def copies(self) -> list[Copy]:
+        """The DMA transfers of all phases."""
         return [op for nest in self.phases for op in work_in(nest.body) if isinstance(op, Copy)]
 
     def footprint(self, symbols: Mapping[str, int]) -> int:
-        """The bytes of UB that it needs, given the sizes and the tiling's symbols."""
+        """Return the bytes of UB that the form needs, given the sizes and the tiling's symbols."""
         return max(int(nest.footprint.evaluate(symbols)) for nest in self.phases)
 
     @property
     def tensors(self) -> list[Tensor]:
+        """The tensors that any phase reads or writes, each once."""
         ops = (op for nest in self.phases for op in work_in(nest.body))
         return list(dict.fromkeys(tensor for op in ops for tensor in op.tensors))
 
 
 class LoweringTarget(ABC):
-    """The part of a back end that the shared scheduling code calls, in the order in which it is called."""
+    """The part of a back end that the shared scheduling code calls. The methods are in calling order."""
 
     device: Device
 
@@ -58,7 +60,7 @@ class LoweringTarget(ABC):
 
     @abstractmethod
     def run_passes(self, nest: Nest) -> Nest:
-        """Fit a freshly lowered loop nest to the device, and assign its buffers."""
+        """Fit a freshly lowered loop nest to the device, and allocate its buffers."""
 
     @abstractmethod
     def gains_from_whole_rows(self, rows: Form, tiled: Form) -> bool:

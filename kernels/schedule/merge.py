@@ -1,4 +1,8 @@
-"""Merges neighbouring axes into one, where every access is proved to run through them contiguously."""
+"""Merges adjacent axes into one where every access runs through them contiguously.
+
+This is loop coalescing. It gives longer runs to copy and compute, and fewer tile lengths to search. Strides
+are compared symbolically, so a merge holds at every size.
+"""
 
 import dataclasses
 import itertools
@@ -8,11 +12,12 @@ from kernels.ir.sizes import product
 from kernels.schedule.affine import Affine, Axis
 from kernels.schedule.kernel import Counter, Kernel, Load, Node, Reduce, Store
 
+# Each run names adjacent axes, outermost first.
 Runs = Sequence[Sequence[str]]
 
 
 def contiguous_runs(kernel: Kernel) -> Runs:
-    """The kernel's axes, cut into the longest runs that can merge."""
+    """Partition the kernel's axes into the longest runs that can merge."""
     runs = [[name] for name in kernel.order[:1]]
     for outer, inner in itertools.pairwise(kernel.order):
         if can_merge(kernel, outer, inner):
@@ -23,6 +28,12 @@ def contiguous_runs(kernel: Kernel) -> Runs:
 
 
 def can_merge(kernel: Kernel, outer: str, inner: str) -> bool:
+    """Say whether two adjacent axes can become one.
+
+    Every position must step through both contiguously or use neither, no padding bound may involve them, and
+    every store and reduction must run along both or neither.
+    """
+
     def contiguous(position: Affine) -> bool:
         terms = {axis.name: (axis, stride) for axis, stride in position.terms}
         if outer not in terms or inner not in terms:
@@ -42,7 +53,7 @@ def can_merge(kernel: Kernel, outer: str, inner: str) -> bool:
 
 
 def merge_axes(kernel: Kernel, runs: Runs) -> Kernel:
-    """Each run becomes one axis, named by joining its names."""
+    """Return the kernel with each run as one axis, named by joining the names: `d0` and `d1` give `d0d1`."""
     joined = {name: "".join(run) for run in runs for name in run if len(run) > 1}
     innermost = {run[-1] for run in runs}
     if not joined:
@@ -55,6 +66,7 @@ def merge_axes(kernel: Kernel, runs: Runs) -> Kernel:
         return Axis(name, product(other.extent for other in among if joined.get(other.name) == name))
 
     def survives(axis: Axis) -> bool:
+        # The merged axis takes the place, and the stride, of the innermost axis of its run.
         return axis.name not in joined or axis.name in innermost
 
     def change(node: Node) -> Node:

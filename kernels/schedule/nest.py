@@ -1,4 +1,8 @@
-"""A Nest: loops, copies and computations over UB buffers. Footprint, cost and C are all read off it."""
+"""Defines the loop nest IR: loops over tiles, and the copies and computations inside them.
+
+A `Nest` is a tree of `Loop`s whose leaves each handle one whole tile. Values live in virtual `Buffer`s, which
+buffer allocation maps to `Slot`s of UB. The UB footprint, the cost model and the C are all read off this IR.
+"""
 
 from __future__ import annotations
 
@@ -14,12 +18,13 @@ from kernels.schedule.affine import Affine, Axis
 from kernels.schedule.kernel import Load, Map, Node, Reduce, Store, Tensor
 from kernels.schedule.schedule import Schedule
 
+# The units of a core that work side by side, each on its own stream of instructions.
 Pipe = Literal["load", "vector", "matrix", "store"]
 
 
 @dataclass(frozen=True, eq=False)
 class Buffer:
-    """Room in UB for one tile of a value. `layout` gives each element's place in it."""
+    """A virtual buffer in UB for one tile of a value. `layout` gives each element's offset in it."""
 
     dtype: DType
     axes: tuple[Axis, ...]
@@ -29,9 +34,9 @@ class Buffer:
 
 @dataclass(frozen=True)
 class View:
-    """The tile of `node`, at `position` in a buffer or, on the host, in a `tensor`.
+    """An operand of a tile op: the tile of `node`, at `position` in a buffer or, on the host, in a tensor.
 
-    A Counter needs neither: it is its position.
+    A `Counter` has neither buffer nor tensor, because its value is the position itself.
     """
 
     node: Node
@@ -41,14 +46,17 @@ class View:
 
     @staticmethod
     def of(node: Node, buffer: Buffer) -> View:
+        """Return the view of a whole buffer."""
         return View(node, buffer, buffer.layout)
 
 
 @dataclass(frozen=True, kw_only=True)
 class TileOp:
-    """One instruction over `axes`, outermost first, issued once for each point of `peeled`."""
+    """One device instruction, which handles a tile."""
 
+    # The axes that the instruction itself runs over, outermost first.
     axes: tuple[Axis, ...]
+    # Axes of the tile that it cannot take. It is issued once for each of their points.
     peeled: tuple[Axis, ...] = ()
     reads: tuple[View, ...] = ()
     writes: tuple[View, ...] = ()
@@ -56,9 +64,10 @@ class TileOp:
 
 @dataclass(frozen=True, kw_only=True)
 class Copy(TileOp):
-    """Moves a tile between GM and UB. A gather reads its index from UB as well."""
+    """A DMA transfer of a tile between GM and UB. A gather also reads its indices from UB."""
 
     access: Load | Store
+    # Whether it uses NDDMA, the kind of load that takes any strides.
     nddma: bool = False
 
     @property
@@ -67,6 +76,7 @@ class Copy(TileOp):
 
     @property
     def tile(self) -> View:
+        """The view in UB that is loaded or stored."""
         return (self.writes or self.reads)[0]
 
     @property
@@ -76,26 +86,28 @@ class Copy(TileOp):
 
 @dataclass(frozen=True, kw_only=True)
 class Compute(TileOp):
-    """Works out `steps` at each point. With none it only moves or fills.
+    """A vector or matrix instruction, which evaluates `steps` at each point of a tile.
 
-    If it `accumulates`, it folds their operands into the Reduces that it writes. On the host it also asks
-    the cache for what it `fetches`.
+    With no steps and no accumulation, it only moves a tile or fills one with a constant.
     """
 
     steps: tuple[Node, ...] = ()
+    # Whether each `Reduce` that it writes is updated with that node's operands, and not overwritten.
     accumulates: bool = False
+    # Whether it may write to an address that is not aligned.
     unaligned: bool = False
     pipe: Pipe = "vector"
+    # On the host, what it asks the processor to bring into cache for later.
     fetches: tuple[View, ...] = ()
 
     def inner_stride(self, view: View) -> int | None:
-        """How far the view moves along the innermost axis: 0, 1, or None for any other distance."""
+        """Return a view's stride along the innermost axis if it is 0 or 1, and otherwise None."""
         stride = (view.position.stride(self.axes[-1]) if self.axes else ZERO).constant
         return stride if stride in (0, 1) else None
 
     @property
     def accumulators(self) -> list[View]:
-        """The views that it folds values into."""
+        """The views that it reduces values into."""
         return [v for v in self.writes if self.accumulates and v.buffer and isinstance(v.node, Reduce)]
 
     @property
@@ -105,7 +117,7 @@ class Compute(TileOp):
 
     @property
     def gathers(self) -> bool:
-        """Whether each element along the innermost axis has an index of its own to check."""
+        """Whether each element along the innermost axis has a gather index of its own to check."""
         indices = (step.operands[0] for step in self.steps if isinstance(step, Load) and step.lookup)
         return any(not index.axes.isdisjoint(self.axes[-1:]) for index in indices)
 
@@ -124,19 +136,23 @@ class Compute(TileOp):
 
 @dataclass(frozen=True)
 class Loop:
-    """Runs over the tiles of `axes`, merged. A `spread` loop deals its passes out to the cores; with no
-    axes it has one pass, for one core. With a `share`, it makes only the passes of that share.
-    """
+    """A loop over the tiles of `axes`. Only a parallel loop can have several, which it runs as one."""
 
     axes: tuple[Axis, ...]
     body: Block
+    # Whether its iterations are spread over the cores. With no axes, it runs once, on one core.
     spread: bool = False
+    # In a split reduction, the axis that numbers the shares. Only the current share's iterations run.
     share: Axis | None = None
 
 
 @dataclass(frozen=True)
 class QueueOp:
-    """A step in a queued buffer's life: taken empty, passed on full, received, and given back."""
+    """A step in passing a buffer from one pipe to another through a queue.
+
+    The producer acquires an empty buffer and pushes it when full. The consumer pops it, and later releases
+    it.
+    """
 
     action: Literal["acquire", "push", "pop", "release"]
     buffer: Buffer
@@ -148,7 +164,10 @@ Block = tuple[Statement, ...]
 
 @dataclass(frozen=True, eq=False)
 class Slot:
-    """A stretch of UB that buffers take turns in: scratch for the vector pipe, or a queue of `depth`."""
+    """A region of UB that buffers with disjoint live ranges share.
+
+    It is scratch for the vector pipe, or an incoming or outgoing queue of `depth` buffers of `bytes` each.
+    """
 
     kind: Literal["scratch", "in", "out"]
     bytes: Size
@@ -157,10 +176,11 @@ class Slot:
 
 @dataclass(frozen=True)
 class Nest:
-    """One phase of a kernel. `homes` stays empty until the chip passes have placed the buffers."""
+    """The loop nest of one phase of a kernel."""
 
     schedule: Schedule
     body: Block
+    # Each buffer's slot. It is empty until `allocate_buffers` has run.
     allocation: Mapping[Buffer, Slot] = dataclasses.field(default_factory=dict)
 
     @cached_property
@@ -169,11 +189,12 @@ class Nest:
 
     @cached_property
     def footprint(self) -> Size:
+        """The bytes of UB that it needs, in terms of the sizes and the tiling's symbols."""
         return sum((slot.bytes * slot.depth for slot in self.slots), ZERO)
 
 
 def work_in(block: Iterable[Statement]) -> Iterator[Copy | Compute]:
-    """Every instruction, loops entered."""
+    """Yield every copy and computation in a block, those in nested loops included."""
     for statement in block:
         if isinstance(statement, Loop):
             yield from work_in(statement.body)
@@ -182,7 +203,7 @@ def work_in(block: Iterable[Statement]) -> Iterator[Copy | Compute]:
 
 
 def rewrite_blocks(block: Block, change: Callable[[Block], Iterable[Statement]]) -> Block:
-    """Applies `change` to each block, innermost first."""
+    """Return a block with `change` applied to it and to every loop body in it, innermost first."""
     inner = (
         dataclasses.replace(statement, body=rewrite_blocks(statement.body, change))
         if isinstance(statement, Loop)
@@ -193,4 +214,5 @@ def rewrite_blocks(block: Block, change: Callable[[Block], Iterable[Statement]])
 
 
 def buffers_of(views: Iterable[View]) -> list[Buffer]:
+    """Return the buffers of those views that have one."""
     return [view.buffer for view in views if view.buffer]

@@ -1,4 +1,7 @@
-"""A schedule that a user wrote: checked against the kernel, and completed."""
+"""Validates a schedule that the user pinned, and fills in what it leaves out.
+
+docs/device.md lists the keys. A pin that cannot work raises `UnsupportedError` with the reason.
+"""
 
 import dataclasses
 import itertools
@@ -18,7 +21,7 @@ Names = Sequence[str]
 
 @dataclass(frozen=True)
 class SchedulePin:
-    """The keys of a case's `schedule`. `merge` comes first, and the rest use the merged axes' names."""
+    """The keys of a case's `schedule`. `merge` applies first, and the rest use the merged axes' names."""
 
     merge: Sequence[Names] = ()
     tile: Names = ()
@@ -30,6 +33,7 @@ class SchedulePin:
 
 
 def pinned_runs(kernel: Kernel, pin: SchedulePin) -> Runs:
+    """Return the runs of axes that a pin merges, after checking that they can merge."""
     _require_axes("merge", [name for run in pin.merge for name in run], kernel)
     for outer, inner in (pair for run in pin.merge for pair in itertools.pairwise(run)):
         if kernel.order.index(inner) != kernel.order.index(outer) + 1:
@@ -45,7 +49,11 @@ def pinned_runs(kernel: Kernel, pin: SchedulePin) -> Runs:
 
 
 def pinned_schedule(kernel: Kernel, pin: SchedulePin, backend: LoweringTarget) -> Schedule:
-    """Unless `ub` says otherwise, a buffer spans the tiled axes and all that lie inside the first of them."""
+    """Return the schedule that a pin describes, for a kernel whose axes are already merged.
+
+    Unless the pin has `ub`, a buffer spans the tiled axes, and the axes inside the first tiled one that are
+    not in `cores`.
+    """
     lists = {"tile": pin.tile, "ub": pin.ub or (), "cores": pin.cores, "loops": pin.loops}
     for key, names in (lists | {"share": [pin.share] if pin.share else []}).items():
         _require_axes(key, names, kernel)
@@ -79,6 +87,7 @@ def pinned_schedule(kernel: Kernel, pin: SchedulePin, backend: LoweringTarget) -
 
 
 def _require_axes(key: str, names: Names, kernel: Kernel) -> None:
+    """Check that the names under one key of a pin are axes of the kernel, and distinct."""
     for number, name in enumerate(names):
         if name not in kernel.order:
             known = f"its axes are {_listed(kernel.order)}" if kernel.order else "it has none"

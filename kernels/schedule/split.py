@@ -9,20 +9,24 @@ from kernels.schedule.kernel import Kernel, Load, Node, Reduce, Store, Tensor
 from kernels.schedule.schedule import SHARES, Schedule
 from kernels.schedule.sweeps import find_reduction_loops
 
-# A core writes the partial result of its own share, and later reads those of all the parts.
+# Both axes run over the shares. A core writes its partial result along `_SHARE`, which is spread over the
+# cores, and reads everyone's along `_PART`, which is whole in UB.
 _SHARE = Axis("share", Size.symbol(SHARES))
 _PART = Axis("part", Size.symbol(SHARES))
 
 
 def splittable_axes(kernel: Kernel) -> tuple[Axis, ...]:
-    """The axes that every reduction runs along."""
+    """Return the axes that every reduction of the kernel runs along, outermost first."""
     if not kernel.reductions:
         return ()
     return kernel.in_order(set.intersection(*(set(reduce.over) for reduce in kernel.reductions)))
 
 
 def split_phases(kernel: Kernel, schedule: Schedule) -> list[tuple[Kernel, Schedule]]:
-    """A phase for each sweep, which stores its partial results, and one for the rest of the kernel."""
+    """Rewrite a kernel into phases that split its reductions along `schedule.split`.
+
+    Each reduction loop becomes a phase that stores partial results, and a last phase does the rest.
+    """
     workspaces = {
         reduce: Tensor(
             f"partials{number}", reduce.dtype, "workspace", product(_workspace_shape(kernel, reduce))
@@ -48,6 +52,8 @@ def split_phases(kernel: Kernel, schedule: Schedule) -> list[tuple[Kernel, Sched
 
 
 def _store_partials(kernel: Kernel, reduce: Reduce, workspace: Tensor, schedule: Schedule) -> Store:
+    """Return the store of one share's partial result."""
+    # The split axis goes first, because `Reduce.share` applies to `over[0]`.
     over = sorted(reduce.over, key=lambda axis: axis.name != schedule.split)
     partial = dataclasses.replace(reduce, over=tuple(over), share=_SHARE)
     axes = (_SHARE, *kernel.in_order(reduce.axes))
@@ -55,7 +61,7 @@ def _store_partials(kernel: Kernel, reduce: Reduce, workspace: Tensor, schedule:
 
 
 def _read_totals_from_workspaces(phase: Kernel, workspaces: Mapping[Reduce, Tensor]) -> Kernel:
-    """The phase with each earlier reduction read from its workspace."""
+    """Replace each earlier reduction in a phase by a reduction over its partial results."""
     combined: dict[Node, Node] = {}
     for reduce, workspace in workspaces.items():
         parts = Load(reduce.dtype, (), workspace, _workspace_position(phase, reduce, _PART))
@@ -64,6 +70,7 @@ def _read_totals_from_workspaces(phase: Kernel, workspaces: Mapping[Reduce, Tens
 
 
 def _workspace_shape(kernel: Kernel, reduce: Reduce) -> tuple[Size, ...]:
+    """Return the shape of a reduction's workspace: one result for each share."""
     return tuple(axis.extent for axis in (_SHARE, *kernel.in_order(reduce.axes)))
 
 

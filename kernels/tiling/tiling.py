@@ -1,4 +1,4 @@
-"""A Tiling: the integers, chosen once the sizes are known, that a compiled kernel runs with."""
+"""Defines `Tiling` and `TilingPin`, and the checks on them that every back end makes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,29 +11,34 @@ from kernels.schedule.schedule import DEPTH, SHARES, tile_symbol
 
 @dataclass(frozen=True)
 class Tiling:
-    """`form` numbers one of the kernel's forms. `cores` holds a count for each of its phases.
+    """The integers that a kernel runs with at some sizes."""
 
-    On the host the cores are threads, and each one's work is cut into `parts` that another may take over.
-    """
-
+    # An index into the kernel's forms.
     form: int
+    # The tile length of each tiled axis.
     tiles: Mapping[str, int]
+    # How many cores each phase uses. On the host they are threads.
     cores: tuple[int, ...]
+    # The buffers in a queue: 2 for double buffering.
     depth: int
+    # How many shares a split reduction has.
     shares: int
+    # The predicted cycles, or the simulated ones if `is_measured`. The host leaves it at 0.
     estimate: float = field(default=0.0, compare=False)
     is_measured: bool = False
+    # On the host, each thread's work is cut into this many parts, which another thread may take over.
     parts: int = 1
 
     @property
     def symbols(self) -> dict[str, int]:
+        """The value of each tiling symbol that a loop nest may use."""
         tiles = {tile_symbol(name): length for name, length in self.tiles.items()}
         return {**tiles, DEPTH: self.depth, SHARES: self.shares}
 
 
 @dataclass(frozen=True)
 class TilingPin:
-    """The parts of a tiling that a user has fixed. The search chooses the rest."""
+    """The parts of a tiling that a user has fixed. The tiler chooses the rest."""
 
     form: str | None = None
     tiles: Mapping[str, int] = field(default_factory=dict)
@@ -43,12 +48,14 @@ class TilingPin:
 
 
 def pin_allows(pin: TilingPin, form: Form) -> bool:
+    """Say whether a form has everything that a pin names."""
     has_axes = set(pin.tiles) <= set(form.schedule.tiled)
     has_shares = pin.shares is None or form.schedule.split is not None
     return has_axes and has_shares and pin.form in (None, form.name)
 
 
 def check_tiling_pin(forms: Sequence[Form], pin: TilingPin, device: Device, queue_depth: int = 1) -> None:
+    """Raise `UnsupportedError`, with the reason, if a pin suits none of a kernel's forms or the device."""
     names = [form.name for form in forms]
     tiled = list(dict.fromkeys(name for form in forms for name in form.schedule.tiled))
     if pin.form not in (None, *names):
@@ -70,7 +77,10 @@ def check_tiling_pin(forms: Sequence[Form], pin: TilingPin, device: Device, queu
 
 
 def require_fit(form: Form, device: Device) -> None:
-    """Raises `UnsupportedError` unless a form with no whole axis fits with tiles of one element."""
+    """Raise `UnsupportedError` unless a form fits UB with tiles of one element.
+
+    The form must have no whole axis. Its footprint then does not depend on the sizes.
+    """
     smallest = {tile_symbol(name): 1 for name in form.schedule.tiled} | {DEPTH: 1}
     needed = form.footprint(smallest)
     if needed > device.ub_bytes:

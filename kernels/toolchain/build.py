@@ -1,4 +1,4 @@
-"""Runs the C compiler."""
+"""Runs the C compiler, and returns the shared library as bytes. A failure raises `KernelsError`."""
 
 import hashlib
 import shlex
@@ -14,6 +14,7 @@ from kernels.toolchain.flags import Toolchain
 
 
 def find_compiler() -> Path:
+    """Return the path of the program that `CC` names."""
     name = flags.compiler()[0]
     found = shutil.which(name)
     if found is None:
@@ -22,17 +23,22 @@ def find_compiler() -> Path:
 
 
 def kernel_recipe(source: str, toolchain: Toolchain) -> list[str]:
-    """All that a kernel's binary depends on, but for the compiler's own bytes."""
+    """Return all that a kernel's binary depends on, for a cache key.
+
+    The caller adds a digest of the compiler itself.
+    """
     headers = hashlib.sha256(b"".join(Path(path).read_bytes() for path in flags.header_paths())).hexdigest()
     return [*flags.compiler(), *toolchain.kernel_flags, headers, source]
 
 
 def build_kernel(source: str, toolchain: Toolchain) -> bytes:
-    # From standard input, so that no path reaches the binary.
+    """Compile a kernel's C into a shared library."""
+    # The source goes in on standard input, so that no temporary path ends up in the binary.
     return _build([*toolchain.kernel_flags, "-I", flags.INCLUDE, "-x", "c", "-"], source)
 
 
 def build_runtime(toolchain: Toolchain) -> bytes:
+    """Compile a back end's runtime library."""
     return _build(toolchain.runtime_arguments, "")
 
 

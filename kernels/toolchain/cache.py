@@ -1,4 +1,15 @@
-"""Keeps what the C compiler built, under the digest of all that went into it."""
+"""Caches compiled libraries on disk, under a digest of all that went into them.
+
+The cache is `$KERNELS_CACHE_DIR`, or else `kernels` in `$XDG_CACHE_HOME` or `~/.cache`. An entry is one file:
+
+    <first two digits of key>/<key>-<digest>.so
+
+The key covers the compiler's command and executable, the flags, the headers and the source. The digest is of
+the file's own content. Each is the first 32 hex digits of a SHA-256. There is no index and no version.
+
+A file that does not match its digest is a cache miss, and is built again. Files are renamed into place, so
+processes can share a cache without a lock. Nothing is evicted, and any entry may be deleted.
+"""
 
 import contextlib
 import functools
@@ -15,6 +26,7 @@ from kernels.toolchain.flags import Toolchain
 
 
 def cache_directory() -> Path:
+    """Return the cache's directory, which may not exist yet."""
     if chosen := os.environ.get("KERNELS_CACHE_DIR"):
         return Path(chosen).absolute()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "kernels")
@@ -22,7 +34,10 @@ def cache_directory() -> Path:
 
 @contextlib.contextmanager
 def temporary_cache() -> Iterator[None]:
-    """For kernels that will never be asked for again."""
+    """Use an empty cache inside the `with` block, for kernels that will never be needed again.
+
+    It sets the environment variable, so child processes use that cache too.
+    """
     before = os.environ.get("KERNELS_CACHE_DIR", "")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as directory:
         os.environ["KERNELS_CACHE_DIR"] = directory
@@ -33,17 +48,19 @@ def temporary_cache() -> Iterator[None]:
 
 
 def cached_kernel(source: str, toolchain: Toolchain) -> Path:
+    """Return the path of a kernel's library, compiling it on a cache miss."""
     return _cached(build.kernel_recipe(source, toolchain), lambda: build.build_kernel(source, toolchain))
 
 
 def cached_runtime(toolchain: Toolchain) -> Path:
+    """Return the path of a back end's runtime library, compiling it on a cache miss."""
     sources = [Path(path).read_text() for path in toolchain.runtime_inputs]
     inputs = [*flags.compiler(), *toolchain.runtime_arguments, *sources]
     return _cached(inputs, lambda: build.build_runtime(toolchain))
 
 
 def _cached(inputs: list[str], make: Callable[[], bytes]) -> Path:
-    """A file is named for its recipe and its own digest, so a damaged one is noticed and built again."""
+    """Return the path of the intact entry for `inputs`, or of a new one whose content `make` returns."""
     key = _digest(json.dumps([*inputs, _compiler_digest()]).encode())
     directory = cache_directory() / key[:2]
     try:
@@ -72,6 +89,7 @@ def _compiler_digest() -> str:
 
 @functools.lru_cache(maxsize=4)
 def _digest_of_file(path: Path, stamp: tuple[int, ...]) -> str:
+    """Return a file's digest. `stamp` is only there to invalidate the memo when the file changes."""
     return _digest(path.read_bytes())
 
 

@@ -1,4 +1,4 @@
-"""The C compiler's command lines. The harness imports this on every run, so it imports little itself."""
+"""Builds the C compiler's command lines. The harness imports this on every run, so it must stay light."""
 
 import os
 import shlex
@@ -9,6 +9,7 @@ INCLUDE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "include")
 
 # Integers wrap, and no multiply is fused with an add unless the C says so: the number rules need both.
 _COMMON_FLAGS = ("-std=c11", "-pipe", "-shared", "-fPIC", "-fwrapv", "-ffp-contract=off", "-fopenmp-simd")
+# A kernel is not linked against the C library, which saves compile time. See `loader.load_kernel`.
 _KERNEL_FLAGS = (*_COMMON_FLAGS, "-fno-math-errno", "-fno-trapping-math", "-ffreestanding", "-nostdlib")
 
 
@@ -23,6 +24,7 @@ class Toolchain(NamedTuple):
 
     @property
     def kernel_flags(self) -> list[str]:
+        """The compiler's flags for a generated kernel."""
         return [*_KERNEL_FLAGS, *self.extra_kernel_flags]
 
     @property

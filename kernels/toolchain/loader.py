@@ -1,4 +1,4 @@
-"""Loads compiled kernels, and describes one launch to the simulator in the structures of `launch.h`."""
+"""Loads compiled libraries into this process with ctypes."""
 
 import ctypes
 import sys
@@ -10,6 +10,7 @@ from kernels.ir.errors import KernelsError
 
 
 def load_library(path: Path) -> ctypes.CDLL:
+    """Open a shared library, or raise `KernelsError`."""
     try:
         return ctypes.CDLL(str(path.absolute()))
     except OSError as error:
@@ -17,11 +18,15 @@ def load_library(path: Path) -> ctypes.CDLL:
 
 
 def load_kernel(path: Path) -> ctypes.CDLL:
-    """Linking against the maths library costs more than a kernel's code, so it is joined here."""
+    """Open a kernel's library, after making sure that the maths library's symbols are visible to it.
+
+    Kernels are not linked against the maths library, because that takes longer than compiling them.
+    """
     if sys.platform == "linux" and not hasattr(ctypes.pythonapi, "lgammaf"):
         ctypes.CDLL("libm.so.6", mode=ctypes.RTLD_GLOBAL)
     return load_library(path)
 
 
 def int64_array(values: Sequence[int]) -> Any:
+    """Return the values as a C array of `int64_t`."""
     return (ctypes.c_int64 * len(values))(*values)

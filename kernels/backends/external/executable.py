@@ -19,7 +19,7 @@ from kernels.runtime.trace import refuse_trace
 
 
 class PluginExecutable(Executable):
-    """It has no kernels, counters or planned memory of ours."""
+    """An `Executable` whose graph a plug-in compiled. It has no kernels, counters or memory plan."""
 
     def __init__(self, graph: Graph, session: Session, plugin: Plugin) -> None:
         self._name = plugin.name
@@ -37,6 +37,7 @@ class PluginExecutable(Executable):
         refuse_trace(trace, self._name)
         fed, sizes = bind(dataclasses.replace(graph, inputs=graph.fed, instructions=()), inputs or {})
         self._check_destinations({} if out is None else out, sizes)
+        # The plug-in keeps no state: variables go in as inputs, and their next values come back as outputs.
         with self.session.holding():
             arrays, _ = bind(graph, fed | {name: self.session[name] for name in graph.variables})
             results = self._checked(self._compiled(arrays, sizes), sizes)
@@ -47,7 +48,10 @@ class PluginExecutable(Executable):
         return {value.name: results[value.name] for value in graph.outputs} | dict(out or {})
 
     def _checked(self, results: Mapping[str, Any], sizes: Sizes) -> dict[str, Array]:
-        """Copies, since a plug-in may give back an input or a buffer of its own."""
+        """Check the dtype and shape of each result, and return copies.
+
+        They are copied because a plug-in may return an input, or a buffer that it will reuse.
+        """
         checked = {}
         for value in self._graph.roots:
             try:

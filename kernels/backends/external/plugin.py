@@ -1,4 +1,4 @@
-"""Loads another compiler's `Target`, and checks that it keeps to the protocol of docs/targets.md."""
+"""Loads another compiler's `Target`, and checks that it follows the protocol of docs/targets.md."""
 
 from __future__ import annotations
 
@@ -41,9 +41,9 @@ class PluginProgram:
 
 
 class Plugin:
-    """A `Target`, which is loaded on first use. Its errors are given its name."""
+    """Wraps an installed `Target`: loads it on first use, checks what it returns, and names it in errors."""
 
-    # It need not support every op and dtype, unlike a `Backend`.
+    # It may reject a valid graph for an op or a dtype that it lacks, unlike a `Backend`.
     may_refuse = True
 
     def __init__(self, point: EntryPoint) -> None:
@@ -52,6 +52,7 @@ class Plugin:
 
     @functools.cached_property
     def target(self) -> Target:
+        """The plug-in's object. The first access imports and constructs it."""
         try:
             target: Target = self._point.load()()
         except Exception as error:
@@ -67,6 +68,7 @@ class Plugin:
 
     @property
     def numerics(self) -> object:
+        """The target's `numerics` as it gave them, not yet validated."""
         return getattr(self.target, "numerics", "strict")
 
     def compile(self, graph: Graph) -> PluginProgram:
@@ -101,7 +103,7 @@ class Plugin:
 
     @contextlib.contextmanager
     def _name_unsupported_errors(self) -> Iterator[None]:
-        """Add the target's name to an `UnsupportedError`, whose own words may be just an op's name."""
+        """Add the target's name to an `UnsupportedError`, whose message may be just an op's name."""
         try:
             yield
         except UnsupportedError as error:

@@ -1,4 +1,4 @@
-"""The back end for this machine's processor."""
+"""Implements `Backend` for this machine's processor."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -49,7 +49,7 @@ class HostBackend(Backend):
         return allocate_buffers(prefetch_rows(nest), queues={})
 
     def gains_from_whole_rows(self, rows: Form, tiled: Form) -> bool:
-        """It does if the kernel goes over each reduced row more than once."""
+        """Say whether the kernel goes over each reduced row more than once."""
         kernel = tiled.kernel
         reduced = {axis.name for reduce in kernel.reductions if not reduce.is_product for axis in reduce.over}
         if not reduced:
@@ -75,6 +75,7 @@ class HostBackend(Backend):
         # A pinned tiling may ask for more threads than there are processors. They then take turns.
         return dataclasses.replace(
             launch,
+            # To the kernel, each part of a thread's work is a core of its own.
             cores=tuple(threads * tiling.parts if threads > 1 else 1 for threads in tiling.cores),
             threads=min(max(tiling.cores), self.device.cores),
             scratch_bytes=form.footprint(symbols),
@@ -85,6 +86,9 @@ class HostBackend(Backend):
 
 
 def _can_join(compute: Compute) -> bool:
-    """Stores and reductions join a loop too. A gather does not: checking indices would keep it scalar."""
+    """Say whether an instruction may share a loop with its neighbours.
+
+    Stores and reductions may. A gather may not, since checking its indices would keep the whole loop scalar.
+    """
     is_fill = not (compute.steps or compute.reads or compute.accumulates)
     return compute.pipe == "vector" and not is_fill and not compute.gathers

@@ -1,4 +1,4 @@
-"""The back end for simulated chips."""
+"""Implements `Backend` for simulated chips."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ from kernels.schedule.schedule import Schedule
 from kernels.tiling.tiling import Tiling, TilingPin
 from kernels.toolchain.flags import Toolchain
 
-# With this many queues each way, spilling always finds room.
+# With this many incoming and outgoing queues, spilling always succeeds.
 _ENOUGH_QUEUES = 3
 
 
@@ -45,6 +45,7 @@ class SimulatorBackend(Backend):
 
     @property
     def packs_rows(self) -> bool:
+        # An NDDMA with one axis loads a row at a time, and each load must start at an aligned address.
         return self.device.packed_rows and self.device.nddma_axes != 1
 
     def layouts(self, kernel: Kernel, schedule: Schedule) -> DmaLayouts:
@@ -72,6 +73,7 @@ class SimulatorBackend(Backend):
         return self._best_cost
 
     def _best_cost(self, forms: Sequence[Form], sizes: Mapping[str, int]) -> tuple[float, float]:
+        """Return the predicted cycles and GM bytes of a kernel's best tiling."""
         tiling = self.tile(forms, sizes, TilingPin())
         return tiling.estimate, gm_bytes(forms[tiling.form], tiling, sizes)
 

@@ -1,4 +1,4 @@
-/* Ops that are the same for every dtype. library.py explains T and the other placeholders. */
+/* Ops that are the same for every dtype. ../library.py explains T and the other placeholders. */
 
 T copy(T x) { return x; }
 

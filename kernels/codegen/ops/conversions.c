@@ -1,4 +1,5 @@
-/* The 16-bit floats, converted by their bits: `_Float16` would need the compiler's own library. */
+/* Conversions to and from the 16-bit floats, on their bits: `_Float16` would need the compiler's own library.
+ */
 
 uint32_t bits_of(float x) { return (union { float x; uint32_t bits; }){.x = x}.bits; }
 
@@ -6,6 +7,7 @@ float float_of(uint32_t bits) { return (union { float x; uint32_t bits; }){.bits
 
 float widen_bf16(uint16_t x) { return float_of((uint32_t)x << 16); }
 
+/* Rounds to nearest, ties to even. A NaN gets its quiet bit, so that it cannot turn into an infinity. */
 uint16_t narrow_bf16(float x) {
     uint32_t bits = bits_of(x);
     return x != x ? bits >> 16 | 0x40 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
@@ -26,7 +28,9 @@ uint16_t narrow_f16(float x) {
     return sign | (size >= bits_of(0x1p16f) ? huge : size < bits_of(0x1p-14f) ? subnormal : normal);
 }
 
-/* Rounds toward zero and sets the last bit if anything was lost, so that narrowing further rounds once. */
+/* Rounds to odd: toward zero, with the last bit set if anything was lost. Narrowing the result further then
+ * gives what a single rounding would.
+ */
 float sticky_float(double x) {
     float near = (float)x;
     uint32_t toward_zero = bits_of(near) - (__builtin_fabs(near) > __builtin_fabs(x));

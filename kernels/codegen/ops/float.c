@@ -27,7 +27,7 @@ T remainder(T a, T b) {
     return rest == 0 ? copysign(0, b) : (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
-/* From the remainder, which is exact: the floor of a rounded quotient can be one too large. */
+/* Divides by way of the remainder, which is exact. The floor of a rounded quotient can be one too large. */
 T floor_div(T a, T b) {
     T rest = fmod(a, b);
     T quotient = (a - rest) / b - (rest != 0 && (rest < 0) != (b < 0));
@@ -35,18 +35,20 @@ T floor_div(T a, T b) {
     return b == 0 ? a / b : quotient == 0 ? copysign(0, a / b) : whole + (quotient - whole > (T)0.5);
 }
 
+/* The extremes propagate NaN, and rank -0 below +0. */
 T maximum(T a, T b) { return (a != a) | (a > b) | ((a == b) & (raw(a) >= 0)) ? a : b; }
 
 T minimum(T a, T b) { return (a != a) | (a < b) | ((a == b) & (raw(a) < 0)) ? a : b; }
 
 T relu(T x) { return x <= 0 ? 0 : x; }
 
+/* A float's bits as a signed integer, and back. */
 SIGNED raw(T x) { return (union { T x; SIGNED bits; }){.x = x}.bits; }
 
 T of_raw(SIGNED bits) { return (union { T x; SIGNED bits; }){.bits = bits}.x; }
 
-/* Ranks are integers in the order of the floats, whose extreme a loop can find with vector instructions.
- * A NaN outranks everything, and comes back from the top or the bottom rank as a NaN.
+/* A rank is an integer that sorts as its float does, so that a loop can find an extreme with vector
+ * instructions. A NaN gets the rank that wins, which converts back to a NaN.
  */
 SIGNED rank_in_maximum(T x) { return x != x ? (SIGNED)(UINT64_MAX >> (65 - BITS)) : mirrored(raw(x)); }
 
@@ -54,6 +56,7 @@ SIGNED rank_in_minimum(T x) { return x != x ? ~(SIGNED)(UINT64_MAX >> (65 - BITS
 
 T of_rank(SIGNED rank) { return of_raw(mirrored(rank)); }
 
+/* Flips all but the sign bit of a negative number: from sign and magnitude to integer order, or back. */
 SIGNED mirrored(SIGNED bits) { return bits ^ (bits >> (BITS - 1) & (SIGNED)(UINT64_MAX >> (65 - BITS))); }
 
 T copysign(T a, T b) { return LIBM(copysign)(a, b); }

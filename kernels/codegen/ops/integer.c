@@ -34,4 +34,5 @@ T power_by_squaring(T base, T exponent) {
     return (T)result;
 }
 
+/* Casts from a float: truncates, clamps to the type's range, and gives 0 for a NaN. */
 T saturate(double x) { return x != x ? 0 : x <= LOWEST ? LOWEST : x >= HIGHEST ? HIGHEST : (T)x; }

@@ -3,12 +3,13 @@
  * Each polynomial is a minimax fit of what its comment names. benchmarks/accuracy.py tries every float.
  */
 
-/* |x|, but at most `most`, which a NaN gives too. As integers this is one instruction, and never a branch. */
+/* Returns min(|x|, most), and `most` for a NaN. On the bits this is one integer instruction, with no branch.
+ */
 T size_up_to(T x, T most) { return of_raw(minimum_i32(raw(abs(x)), raw(most))); }
 
 T or_nan(T x, T usual) { return x != x ? x : usual; }
 
-/* Adding this leaves the nearest integer in a float's low bits, with the bias of two exponents. */
+/* Adding this constant leaves the nearest integer in a float's low bits, plus twice the exponent's bias. */
 T shifter(void) { return 0x1.8p23f + 254; }
 
 /* x * 2^n, where `shifted` is n + shifter(). In two steps, so that it overflows and underflows as it should. */
@@ -23,13 +24,13 @@ T small_expm1(T r) {
     return fma(q, r * r, r);
 }
 
-/* x - n * log(2). */
+/* The range reduction x - n * log(2), where `shifted` is n + shifter(). */
 T past_doublings(T x, T shifted) {
     T n = shifted - shifter();
     return fma(n, 1.9046542e-09f, fma(n, -0.6931472f, x));
 }
 
-/* Out of range it picks another result, since clamping x first would lengthen the chain that all must wait for. */
+/* Out of range, it selects another result at the end. Clamping x first would lengthen the critical path. */
 T exp(T x) {
     T shifted = fma(x, 1.442695f, shifter()), r = past_doublings(x, shifted);
     T q = fma(fma(fma(fma(0.0013818698f, r, 0.008368716f), r, 0.041668292f), r, 0.16666521f), r, 0.49999994f);
@@ -49,7 +50,7 @@ T exp2(T x) {
     return or_nan(x, scaled(1 + small_expm1((held - (shifted - shifter())) * 0.6931472f), shifted));
 }
 
-/* For -20 < x < 88. */
+/* e^x - 1 for -20 < x < 88. */
 T middling_expm1(T x) {
     T shifted = fma(x, 1.442695f, shifter()), power = float_of((bits_of(shifted) - 127) << 23);
     return fma(small_expm1(past_doublings(x, shifted)), power, power - 1);
@@ -75,7 +76,7 @@ T small_log1p(T f) {
     return fma(fma(fma(fma(q, f, -0.2500775f), f, 0.333332f), f, -0.49999937f), f * f, f);
 }
 
-/* What every logarithm gives where x is not positive and finite. */
+/* Returns `usual` for a positive finite x, and otherwise what every logarithm gives: -inf, NaN or inf. */
 T or_edge(T x, T usual) {
     T edge = x == 0 ? -__builtin_inff() : x < 0 ? __builtin_nanf("") : x;
     return (x > 0) & (x < __builtin_inff()) ? usual : edge;
@@ -90,7 +91,7 @@ T log10(T x) {
     return or_edge(x, fma(exponent(x), 0.30103f, rest));
 }
 
-/* Adds back what rounding 1 + x lost. */
+/* log(1 + x), corrected by what rounding the sum lost. */
 T log1p(T x) {
     T sum = 1 + x;
     return x == 0 ? x : or_edge(sum, log(sum) + (x - (sum - 1)) / sum);

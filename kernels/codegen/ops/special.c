@@ -1,4 +1,4 @@
-/* Ops on floats that are only close to the true value. The op table gives each one's bound. */
+/* Ops on floats whose results are approximate. The op table in ir/ops.py bounds each one's error. */
 
 T exp(T x) { return LIBM(exp)(x); }
 

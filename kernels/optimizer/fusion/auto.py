@@ -1,7 +1,8 @@
-"""The `auto` policy: tries all that is connected as one kernel, and cuts only where it must.
+"""The `auto` policy: tries each connected component as one kernel, and cuts only where it must.
 
-Each cut costs a pass over what is being cut, so a large graph is taken a window at a time from its end.
-A window grows for as long as one kernel fills it, so a group has no cap.
+Each cut costs a pass over what is being cut, which would be quadratic on a large graph. So a large component
+that is not one kernel is taken a window of instructions at a time, from its end. The window grows for as long
+as one kernel fills it, so a group's size has no cap.
 """
 
 from collections import Counter
@@ -11,13 +12,15 @@ from kernels.ir.graph import Graph, Instruction, Value
 from kernels.optimizer.fusion.legality import FusedGroup, Legality
 from kernels.optimizer.fusion.partition import Part, components
 
+# Windows are measured in instructions.
 _SMALLEST_WINDOW = 64
 
-# Up to this size a window also grows to reach a far-off value that only it reads.
+# Up to this size, a window also grows to reach a distant value that only one of its groups reads.
 _MAX_LOOKBACK_WINDOW = 512
 
 
 def auto_groups(graph: Graph, legality: Legality) -> list[FusedGroup]:
+    """Return the largest groups that `legality` accepts, in an order in which they can run."""
     positions = {instruction.result: number for number, instruction in enumerate(graph)}
     groups = []
     for part in components(_depth_first_order(graph)):
@@ -36,6 +39,7 @@ def _in_program_order(part: Part, positions: Mapping[Value, int]) -> Part:
 def _fuse_by_windows(
     remaining: list[Instruction], positions: Mapping[Value, int], legality: Legality
 ) -> list[FusedGroup]:
+    """Group a component from its end. What a window leaves undecided is tried again in the next."""
     size = _SMALLEST_WINDOW
     final: list[FusedGroup] = []
     while remaining:
@@ -48,6 +52,7 @@ def _fuse_by_windows(
         done = {instruction.result for fused in groups for instruction in fused.group.instructions}
         remaining[-size:] = [instruction for instruction in window if instruction.result not in done]
         final += reversed(groups)
+        # Grow the window while it decides little, and shrink it again afterwards.
         size = size * 2 if len(done) < size // 4 else max(size // 2, _SMALLEST_WINDOW)
     return final[::-1]
 
@@ -58,7 +63,11 @@ def _final_groups(
     positions: Mapping[Value, int],
     uses: Counter[Value],
 ) -> list[FusedGroup]:
-    """The groups that the window's edge cannot have cut short, and whose readers are all finished too."""
+    """Return the groups that a larger window would not change.
+
+    A group is undecided if it is near the window's start, if it is the only reader of a value computed before
+    the window, or if an undecided group reads it.
+    """
     inside = {instruction.result for instruction in window}
     undecided = {instruction.result for instruction in window[: len(window) // 8]}
     final = []
@@ -76,7 +85,10 @@ def _final_groups(
 
 
 def _depth_first_order(graph: Graph) -> list[Instruction]:
-    """Depth first from the outputs, the deepest operand first, so that a value is made near its reader."""
+    """Order the instructions so that each value is computed near its reader, and so in the same window.
+
+    The order is depth first from the outputs, deepest operand first.
+    """
     producers = {instruction.result: instruction for instruction in graph}
     depths: dict[Value, int] = {}
     for instruction in graph:

@@ -1,4 +1,8 @@
-"""Holds `auto`'s kernels against `classic`'s by the cost model, and cuts those that would be behind."""
+"""Splits an `auto` group when the cost model predicts more cycles or bytes than for `classic`'s grouping.
+
+A large kernel forces one loop order and one tiling on all its ops, which can cost more than the traffic that
+fusion saves. `classic`'s groups serve both as the baseline and as the places to cut.
+"""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,19 +18,21 @@ from kernels.optimizer.fusion.target import CostModel
 from kernels.schedule.forms import all_forms, tiled_form
 from kernels.schedule.lowering import LoweringTarget
 
-# Costing a kernel means lowering and tiling it. These keep that to about a second for any program.
+# Costing a kernel means lowering and tiling it. These limits keep that to about a second for any program.
 _MAX_ESTIMATES = 128
 _MAX_GROUP_OPS = 48
 
-# What a size that is known only at run time is taken to be.
+# The value assumed for a size that is known only at run time.
 _NOMINAL_SIZE = 256
 
-# The cost model's cycles are good to about this factor, so a smaller lead is not trusted.
+# The cost model's cycles are accurate to about this factor, so a smaller lead is not trusted.
 _CYCLE_MARGIN = 1.02
 
 
 @dataclass(frozen=True)
 class _Cost:
+    """Predicted cycles, and bytes moved to and from GM."""
+
     cycles: float
     bytes: float
 
@@ -34,11 +40,12 @@ class _Cost:
         return _Cost(self.cycles + other.cycles, self.bytes + other.bytes)
 
     def is_worse_than(self, other: "_Cost", margin: float = 1) -> bool:
+        """Say whether this moves more bytes than `other`, or is not faster by the factor `margin`."""
         return self.bytes > other.bytes or self.cycles * margin > other.cycles
 
 
 class CostSplitter:
-    """`source` is the program as written, which is what `classic` would be given."""
+    """Splits the groups of one graph by cost. `source` is the graph as `classic` would be given it."""
 
     def __init__(
         self, source: Graph, legality: Legality, backend: LoweringTarget, cost_model: CostModel
@@ -49,7 +56,11 @@ class CostSplitter:
         self._costs: dict[Hashable, _Cost] = {}
 
     def split(self, candidates: Iterable[FusedGroup]) -> list[FusedGroup]:
-        """Each kernel is weighed alone, and then with the next, whose seam with it may be badly placed."""
+        """Return the groups, with those that lose to `classic` cut again.
+
+        Each is costed alone, and then together with the group before it if that feeds it, because the
+        boundary between the two may be badly placed.
+        """
         final: list[FusedGroup] = []
         for fused in (smaller for candidate in candidates for smaller in self._split_recursively(candidate)):
             if final and not set(final[-1].group.results).isdisjoint(fused.group.operands):
@@ -64,7 +75,7 @@ class CostSplitter:
         return [each for smaller in cut for each in self._split_recursively(smaller)] or [fused]
 
     def _better_cut(self, kernels: list[FusedGroup]) -> list[FusedGroup]:
-        """Nothing, unless the kernels are behind. Then the best cut at a place where `classic` cuts too."""
+        """Return a new grouping for one kernel or two adjacent ones, or an empty list to leave them alone."""
         part = [instruction for fused in kernels for instruction in fused.group.instructions]
         if len(self._costs) >= _MAX_ESTIMATES or not _is_worth_costing(part, len(kernels)):
             return []
@@ -74,10 +85,11 @@ class CostSplitter:
         try:
             return self._best_cut(kernels, part, classic)
         except UnsupportedError:
-            # On a very small chip a piece may not run alone, though the whole does.
+            # On a very small chip, some of the ops may not fit on their own although the whole does.
             return []
 
     def _best_cut(self, kernels: list[FusedGroup], part: Part, classic: Sequence[Part]) -> list[FusedGroup]:
+        """Return the cheapest cut at a boundary of `classic`'s, or an empty list if the kernels beat it."""
         baseline = self._cost_of_parts(classic)
         if not self._cost(kernels).is_worse_than(baseline, _CYCLE_MARGIN):
             return []
@@ -86,17 +98,18 @@ class CostSplitter:
             self._legal_kernels(cut_at(part, classic_part[-1].result.name, results))
             for classic_part in classic
         ]
-        # A lone kernel is cut even if one cut is not enough, since its pieces are weighed again.
+        # A single kernel is cut even if one cut is not enough, because the results are costed again.
         options = cuts if len(kernels) == 1 else [kernels, self._legal_kernels([part]), *cuts]
         return min(options, key=lambda cut: (self._cost(cut).is_worse_than(baseline), self._cost(cut).cycles))
 
     @cached_property
     def _classic_groups(self) -> Mapping[str, int]:
+        """The number of `classic`'s group for each value of the source graph, by name."""
         parts = classic_parts(self._source)
         return {instruction.result.name: number for number, part in enumerate(parts) for instruction in part}
 
     def _classic_partition(self, part: Part) -> list[Part]:
-        """A step that decomposition added goes with the op that it is a step of."""
+        """Partition a part as `classic` would. A step added by decomposition goes with its original op."""
         numbers: dict[Value, int] = {}
         for instruction in reversed(part):
             number = self._classic_groups.get(instruction.result.name, numbers.get(instruction.result, -1))
@@ -109,6 +122,7 @@ class CostSplitter:
         return list(self._legality.split_until_fit(self._legality.split_until_legal(connected)))
 
     def _cost_of_parts(self, parts: Sequence[Part]) -> _Cost:
+        """Return the total cost of running each part on its own. Estimates are cached by structure."""
         keys = [_structural_key(part, self._legality.results_of(part)) for part in parts]
         for key, part in zip(keys, parts, strict=True):
             if key not in self._costs:
@@ -124,9 +138,10 @@ class CostSplitter:
 
 
 def _is_worth_costing(part: Part, kernels: int) -> bool:
-    """Without a reduction or a matrix op, one kernel does less than several.
+    """Say whether splitting a part, which is now this many kernels, might make it faster.
 
-    With sizes to come, only both in one kernel are worth a guess: they want different loops outermost.
+    Without a reduction or a matrix op, one kernel always does less than several. With symbolic sizes, only a
+    single kernel that has both is worth a guess, since the two want different loops outermost.
     """
     heavy = {OPS[instruction.op].family for instruction in part} & {"matrix", "reduction"}
     sizes = (size for instruction in part for value in instruction.reads for size in value.shape)
@@ -137,7 +152,7 @@ def _is_worth_costing(part: Part, kernels: int) -> bool:
 
 
 def _structural_key(part: Part, results: Sequence[Value]) -> Hashable:
-    """Equal for parts that differ only in their names, as the layers of a network do."""
+    """Return a key that is equal for parts that differ only in their names, as a network's layers do."""
     values = dict.fromkeys(value for each in part for value in (*each.reads, each.result))
     numbers = {value: number for number, value in enumerate(values)}
     steps = tuple((each.op, repr(each.attributes), tuple(map(numbers.get, each.reads))) for each in part)

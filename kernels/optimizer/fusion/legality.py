@@ -1,4 +1,8 @@
-"""Tries instructions as one kernel, and cuts them apart for as long as the compiler objects."""
+"""Tests whether instructions can be one kernel, and cuts them apart until they can.
+
+There is no list of fusable patterns. A part is legal if the scheduler can build its kernel, and if that
+kernel's smallest tile fits UB.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -17,18 +21,23 @@ from kernels.schedule.kernel import Constant, Convert, Kernel, Map, Node
 from kernels.schedule.rules.place import Unfusable
 from kernels.tiling.tiling import require_fit
 
-# A node has at most this many buffers: its own, one in the DMA's layout, and twins for want of queues.
+# A node may have a buffer of its own, one in the DMA's layout, and copies that spilling makes of those.
 _MAX_BUFFERS_PER_NODE = 6
 
 
 @dataclass(frozen=True)
 class FusedGroup:
+    """A group that has passed as one kernel, with the kernel that was built to test it."""
+
     group: Group
     kernel: Kernel
 
 
 class Legality:
-    """If `checks_profitability`, it also cuts what could be one kernel but would cost more than two."""
+    """Turns parts of one graph into legal kernels for one back end.
+
+    With `checks_profitability`, it also cuts what could be one kernel but would cost more than two.
+    """
 
     def __init__(
         self, graph: Graph, strides: Mapping[str, Shape], backend: FusionTarget, checks_profitability: bool
@@ -40,7 +49,10 @@ class Legality:
         self._checks_profitability = checks_profitability
 
     def split_until_legal(self, parts: Iterable[Part]) -> Iterator[FusedGroup]:
-        """Kernels for the parts, in their order. Whether each fits UB is left for `fitted`."""
+        """Yield kernels for the parts in order, cutting each part until `try_fuse` accepts it.
+
+        Whether a kernel fits UB is slower to find out, and is left to `split_until_fit`.
+        """
         pending = list(parts)[::-1]
         while pending:
             outcome = self.attempt(pending.pop())
@@ -50,7 +62,7 @@ class Legality:
                 pending += reversed([part for side in outcome for part in components(side)])
 
     def split_until_fit(self, candidates: Iterable[FusedGroup]) -> Iterator[FusedGroup]:
-        """Halves each kernel until its smallest tile fits, so that it can run at any size."""
+        """Yield the kernels, halving each until its smallest tile fits, so that it can run at any size."""
         pending = list(candidates)[::-1]
         while pending:
             fused = pending.pop()
@@ -62,7 +74,7 @@ class Legality:
                 pending += reversed(list(self.split_until_legal(parts)))
 
     def _fits(self, fused: FusedGroup) -> bool:
-        """Raises `UnsupportedError` if it does not and is a single op."""
+        """Say whether a kernel fits the device. Raise `UnsupportedError` for a single op that does not."""
         part, device, live = fused.group.instructions, self._backend.device, _peak_live_nodes(fused.kernel)
         if self._checks_profitability and live > profitability.MAX_LIVE_VALUES and len(part) > 1:
             return False
@@ -79,12 +91,12 @@ class Legality:
         return True
 
     def results_of(self, part: Part) -> tuple[Value, ...]:
-        """The values of the part that are needed outside it."""
+        """Return the values of a part that are needed outside it."""
         inside = Counter(value for instruction in part for value in instruction.reads)
         return tuple(each.result for each in part if self.uses[each.result] > inside[each.result])
 
     def attempt(self, part: Part) -> FusedGroup | tuple[Part, Part]:
-        """The part as one kernel, or else cut in two."""
+        """Return the part as one kernel or, if it cannot be one, the two parts to try instead."""
         products = [instruction.result for instruction in part if profitability.is_product(instruction)]
         if len(products) > 1:
             return cut_off_last(part, products)
@@ -104,10 +116,10 @@ class Legality:
 
 
 def _peak_live_nodes(kernel: Kernel) -> int:
-    """No fewer than the nodes that are in UB at once.
+    """Return an upper bound on the number of nodes that are in UB at once, without lowering the kernel.
 
-    A node is let go only if its readers have its axes, and are Maps or a concat's pieces, which are written
-    one at a time.
+    A node counts as freed after its last use only if all its readers have the same axes as it has, and are
+    elementwise ops or a concat's pieces, which are written one at a time. Any other stays live throughout.
     """
     last_reader = {operand: node for node in kernel.nodes for operand in node.operands}
     pieces: set[Node] = {store for store in kernel.stores if store.joint}

@@ -1,18 +1,21 @@
-"""Ways to divide instructions into parts that can run one after another. None can make a cycle."""
+"""Cuts a list of instructions into parts that can run one after another. No cut can make a cycle."""
 
 from collections.abc import Collection, Hashable, Sequence
 
 from kernels.ir.graph import Instruction, Value
 from kernels.ir.ops import OPS
 
+# Some of a graph's instructions, each after those whose results it reads.
 Part = Sequence[Instruction]
 
 
 def components(part: Part) -> list[Part]:
-    """The sets of instructions that are linked by the values that they read and write.
+    """Return the connected components of a part, where instructions that share a value are connected.
 
-    An outside value that is only broadcast links just the readers of one shape: others share no loop.
+    A value from outside that is only broadcast connects just its readers of one shape. Readers of different
+    shapes would share no loop.
     """
+    # A union-find forest over the instructions' positions.
     parents = list(range(len(part)))
     first: dict[Hashable, int] = {instruction.result: number for number, instruction in enumerate(part)}
     made = set(first)
@@ -35,7 +38,12 @@ def components(part: Part) -> list[Part]:
 
 
 def cut_at(part: Part, name: str, needed_outside: Collection[Value]) -> tuple[Part, Part]:
-    """Two parts, neither empty, such that the value `name` is apart from the ops that it troubles."""
+    """Cut a part in two, so that the value `name` is not in one kernel with its readers.
+
+    The second part takes those readers, whatever they need that the value does not, and all that follows. If
+    nothing in the part reads the value, the second part is the value and what only it needs. A cut that would
+    leave a side empty falls back to `cut_in_half`, so there is always progress.
+    """
     named = {instruction.result for instruction in part if instruction.result.name == name}
     below = downstream(part, named) - named
     if below:
@@ -49,7 +57,10 @@ def cut_at(part: Part, name: str, needed_outside: Collection[Value]) -> tuple[Pa
 
 
 def cut_off_last(part: Part, anchors: Sequence[Value]) -> tuple[Part, Part]:
-    """Sets the last anchor apart. The others keep all that follows from them and not from it."""
+    """Cut a part in two, between the last of `anchors` and the others.
+
+    The first part keeps all that depends on the other anchors and not on the last, such as their epilogues.
+    """
     earlier = upstream(part, downstream(part, set(anchors[:-1])) - downstream(part, {anchors[-1]}))
     first = [instruction for instruction in part if instruction.result in earlier]
     second = [instruction for instruction in part if instruction.result not in earlier]
@@ -57,10 +68,12 @@ def cut_off_last(part: Part, anchors: Sequence[Value]) -> tuple[Part, Part]:
 
 
 def cut_in_half(part: Part) -> tuple[Part, Part]:
+    """Cut a part at its middle instruction."""
     return part[: len(part) // 2], part[len(part) // 2 :]
 
 
 def downstream(part: Part, values: set[Value]) -> set[Value]:
+    """Return `values`, and every result in the part that depends on one of them."""
     found = set(values)
     for instruction in part:
         if not found.isdisjoint(instruction.reads):
@@ -69,6 +82,7 @@ def downstream(part: Part, values: set[Value]) -> set[Value]:
 
 
 def upstream(part: Part, values: set[Value]) -> set[Value]:
+    """Return `values`, and every value that the part computes them from."""
     found = set(values)
     for instruction in reversed(part):
         if instruction.result in found:

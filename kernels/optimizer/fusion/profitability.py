@@ -1,4 +1,7 @@
-"""What would lower as one kernel, but would then move more bytes or repeat more work than two."""
+"""Rejects groups that are legal as one kernel, but would move more bytes or repeat more work than two.
+
+These are heuristics, which need no cost model. docs/fusion.md lists them.
+"""
 
 import itertools
 
@@ -11,10 +14,10 @@ from kernels.schedule.group import Group
 from kernels.schedule.kernel import Kernel
 from kernels.schedule.rules.place import Unfusable
 
-# The share of UB that a matrix may fill and still be cheap for every core to read whole.
+# The fraction of UB that a matrix may fill and still be cheap for every core to read whole.
 _SMALL_MATRIX_FRACTION = 1 / 4
 
-# Each reduction of a long row repeats all the work before it, so the C grows with the square of this.
+# Each reduction of a long row recomputes all the work before it, so the C grows with the square of this.
 _MAX_REDUCTION_DEPTH = 8
 
 # The tiles of a kernel's outputs, and of its live values, are in UB together. More make every tile tiny.
@@ -23,12 +26,15 @@ MAX_LIVE_VALUES = 512
 
 
 def is_product(instruction: Instruction) -> bool:
-    """A kernel holds one: a second would compete with it for tiles."""
+    """Say whether an op is a matrix product or a convolution.
+
+    A kernel holds at most one, because two would compete for tiles.
+    """
     return OPS[instruction.op].family == "matrix" and len(instruction.operands) == 2
 
 
 def require_profitable(group: Group, kernel: Kernel, device: Device) -> None:
-    """Raises `Unfusable`, with the value that had better go through GM."""
+    """Raise `Unfusable`, naming the value to cut at, if a group would run better as two kernels."""
     part = group.instructions
     _require_shallow_reductions(part)
     _require_nested_reductions(kernel)
@@ -49,6 +55,7 @@ def _reduced_axes(reduction: Instruction) -> tuple[int, ...]:
 
 
 def _require_shallow_reductions(part: Part) -> None:
+    """Reject a long chain of reductions that each depend on the one before."""
     depths: dict[Value, int] = {}
     for instruction in part:
         before = max((depths.get(value, 0) for value in instruction.reads), default=0)
@@ -58,7 +65,7 @@ def _require_shallow_reductions(part: Part) -> None:
 
 
 def _require_nested_reductions(kernel: Kernel) -> None:
-    """Unless one reduction's loops lie inside the other's, one of them is repeated for every tile."""
+    """Reject reductions whose loops do not nest, since one would be repeated for every tile of the other."""
     reductions = sorted((reduce for reduce in kernel.reductions if reduce.over), key=lambda r: len(r.axes))
     for outer, inner in itertools.pairwise(reductions):
         if not outer.axes <= inner.axes:
@@ -66,7 +73,11 @@ def _require_nested_reductions(kernel: Kernel) -> None:
 
 
 def _require_cheap_prologue(part: Part, operand: Value) -> None:
-    """Products and windows read an operand several times, and would work it out as often."""
+    """Reject a costly computation of an operand that a product or a window reads many times.
+
+    It would be redone for each read. A cheap one has only basic ops, and loads at most one full-size tensor,
+    whose dtype is no wider than the operand's.
+    """
     sources = upstream(part, {operand})
     steps = [instruction for instruction in part if instruction.result in sources]
     made, elements = {instruction.result for instruction in steps}, product(operand.shape)
@@ -77,10 +88,10 @@ def _require_cheap_prologue(part: Part, operand: Value) -> None:
 
 
 def _require_parallel_epilogue(part: Part, multiply: Instruction, device: Device) -> None:
-    """What follows a product must leave its tiles free to spread over the cores.
+    """Reject an epilogue that keeps a product's tiles from being spread over the cores.
 
-    A reduction along its rows has each core read all of the second matrix. Any other reduction, or a
-    broadcast, leaves few cores at work.
+    A reduction along the product's rows makes each core read all of the second matrix, so that must be small.
+    Any other reduction, or a broadcast, leaves few cores with work.
     """
     second = multiply.operands[1]
     elements = product(second.shape[-2:] if multiply.op == "matmul" else second.shape).constant or 0

@@ -1,4 +1,4 @@
-"""What fusion needs to know from a back end."""
+"""Declares what fusion needs from a back end."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -9,7 +9,7 @@ CostModel = Callable[[Sequence[Form], Mapping[str, int]], tuple[float, float]]
 
 
 class FusionTarget(LoweringTarget):
-    """Fusion tries each group by lowering it, so this extends `Lowering`."""
+    """The part of a back end that fusion calls. Fusion tests a group by lowering it, hence the base class."""
 
     @property
     def has_few_queues(self) -> bool:
@@ -18,5 +18,5 @@ class FusionTarget(LoweringTarget):
 
     @property
     def cost_model(self) -> CostModel | None:
-        """Without one, no group is split for its predicted cost."""
+        """The back end's cost model, if it has one. Without one, no group is split for its predicted cost."""
         return None

@@ -1,4 +1,4 @@
-"""Computes once what the graph computes twice. Operands are never reordered: that could change a NaN."""
+"""Common subexpression elimination: computes once what the graph computes twice."""
 
 import dataclasses
 from typing import Any
@@ -7,13 +7,18 @@ from kernels.ir.graph import Graph, Instruction, Operand, Value
 
 
 def share_common_subexpressions(graph: Graph) -> Graph:
+    """Replace each instruction by an earlier one with the same op, operands and attributes.
+
+    Operands are never reordered, since that could change which NaN results. A duplicate that is an output
+    becomes a copy, so that it keeps its name.
+    """
     first: dict[tuple[Any, ...], Value] = {}
     replacements: dict[Operand, Operand] = {}
     roots = set(graph.roots)
     instructions: list[Instruction] = []
     for instruction in graph:
         instruction = instruction.reading(replacements)
-        # By spelling, since 0.0 == -0.0 and nan != nan.
+        # Attributes are compared as text, because 0.0 == -0.0 and nan != nan.
         key = (instruction.op, instruction.operands, repr(instruction.attributes))
         earlier = first.setdefault(key, instruction.result)
         if earlier == instruction.result:

@@ -1,4 +1,4 @@
-"""Adds the copies that a graph needs before it can be cut into kernels."""
+"""Inserts the copies that a graph needs before it can be partitioned into kernels."""
 
 import dataclasses
 from collections.abc import Collection
@@ -8,8 +8,10 @@ from kernels.ir.names import unused
 
 
 def with_copies(graph: Graph, strided: Collection[str]) -> Graph:
-    """An input that is returned or assigned gets memory of its own, and one with `strided` gaps is packed
-    for a reshape. The outputs stay in their order, but a returned input's copy has another name.
+    """Copy each input that is returned or assigned, and each strided value that is reshaped.
+
+    The first gives every output memory of its own, and the second makes the reshape's operand dense. The
+    outputs keep their order, but a returned input's copy has a new name.
     """
     taken = {value.name for value in graph.inputs} | {instruction.result.name for instruction in graph}
     inputs = set(graph.inputs)

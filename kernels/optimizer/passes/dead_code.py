@@ -1,7 +1,8 @@
-"""Drops the instructions and the constants that no output depends on."""
+"""Dead code elimination."""
 
 from kernels.ir.graph import Graph
 
 
 def drop_dead_code(graph: Graph) -> Graph:
+    """Remove the instructions and the constants that no output depends on."""
     return graph.abridged()

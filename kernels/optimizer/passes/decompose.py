@@ -1,4 +1,4 @@
-"""Spells composed ops out in simpler ones, so that they share values and fuse like any others."""
+"""Decomposes `softmax` and `layer_norm` into simpler ops, which can be shared and fused like any others."""
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
@@ -8,11 +8,12 @@ from kernels.ir.draft import Draft, Term
 from kernels.ir.graph import Graph, Instruction, Value
 from kernels.ir.names import unused
 
-# Adds one instruction: a word for its name, its op, its operands and its attributes.
+# Adds one instruction, given a suffix for its name, its op, its operands and its attributes.
 Step = Callable[..., Term]
 
 
 def _softmax(step: Step, x: Term, axis: Sequence[int]) -> Term:
+    # Subtracting the maximum keeps `exp` from overflowing.
     peak = step("peak", "max", x, axis=axis, keepdims=True)
     powers = step("powers", "exp", step("shifted", "sub", x, peak))
     return step("wide", "div", powers, step("total", "sum", powers, axis=axis, keepdims=True))
@@ -29,13 +30,18 @@ _DECOMPOSITIONS: Mapping[str, Callable[..., Term]] = {"softmax": _softmax, "laye
 
 
 def decompose(graph: Graph) -> Graph:
+    """Replace every composite op in a graph by its steps."""
     taken = {value.name for value in graph.inputs} | {instruction.result.name for instruction in graph}
     steps = decompose_instructions(graph.instructions, taken)
     return graph if len(steps) == len(graph) else dataclasses.replace(graph, instructions=steps)
 
 
 def decompose_instructions(instructions: Sequence[Instruction], taken: set[str]) -> tuple[Instruction, ...]:
-    """The new values' names avoid those in `taken`, and are added to it."""
+    """Return the instructions with each composite op replaced by its steps.
+
+    A step is named after the op's result, as in `y_peak`. New names avoid those in `taken`, and are added to
+    it.
+    """
     return tuple(
         step
         for each in instructions
@@ -44,7 +50,7 @@ def decompose_instructions(instructions: Sequence[Instruction], taken: set[str])
 
 
 def _decompose_one(instruction: Instruction, taken: set[str]) -> Sequence[Instruction]:
-    """A 16-bit op is worked in f32, and rounded once at the end."""
+    """Return one op's steps. A 16-bit op is computed in f32, and rounded once at the end."""
     draft, result = Draft(), instruction.result
     draft.line = instruction.line
 
@@ -62,4 +68,5 @@ def _decompose_one(instruction: Instruction, taken: set[str]) -> Sequence[Instru
     if isinstance(last, Value) and last.dtype is not result.dtype:
         step("narrow", "cast", last, dtype=result.dtype)
     *steps, final = draft.finish(()).instructions
+    # The last step takes over the original result, so its readers need no change.
     return [*steps, dataclasses.replace(final, result=result)]

@@ -1,6 +1,6 @@
-"""Works out at compile time the exact ops whose operands are all constant.
+"""Constant folding: evaluates at compile time the exact ops whose operands are all constant.
 
-It uses no identity: `x * 0` may be NaN or -0.0, and `x + 0.0` turns -0.0 into 0.0.
+It applies no algebraic identity: `x * 0` may be NaN or -0.0, and `x + 0.0` turns -0.0 into 0.0.
 """
 
 import dataclasses
@@ -17,7 +17,10 @@ from kernels.ir.ops import OPS
 
 
 def fold_constants(graph: Graph) -> Graph:
-    """A scalar result becomes a literal, and any other a constant."""
+    """Replace each foldable instruction by a literal if it is a scalar, and otherwise by a constant.
+
+    An output is never folded, because some kernel must write it.
+    """
     constants, inputs = dict(graph.constants), list(graph.inputs)
     literals: dict[Operand, Operand] = {}
     roots = set(graph.roots)
@@ -49,7 +52,7 @@ def fold_constants(graph: Graph) -> Graph:
 
 
 def _evaluate(instruction: Instruction, operands: Sequence[Array]) -> Array | None:
-    """Return the result, unless it would grow the weights or its bits could differ from a kernel's."""
+    """Return an op's result, or None if it would enlarge the constants or could differ from a kernel's."""
     shape, is_float = fixed_result_shape(instruction), instruction.result.dtype.is_float
     if shape is None or math.prod(shape) > max(operand.size for operand in operands):
         return None

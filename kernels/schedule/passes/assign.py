@@ -1,4 +1,9 @@
-"""Gives each buffer a home, a queue or a scratch slot, and adds the handovers between pipes."""
+"""Allocates each buffer to a slot of UB, and inserts the queue operations.
+
+This is a linear scan over live ranges. A buffer that passes from one pipe to another gets a queue, and any
+other gets scratch. Sizes are symbolic, so a slot is as large as the largest buffer in it, whichever that
+turns out to be.
+"""
 
 import dataclasses
 import functools
@@ -10,11 +15,16 @@ from kernels.schedule.nest import Block, Buffer, Compute, Loop, Nest, QueueOp, S
 from kernels.schedule.passes.lifetimes import LiveRange, Path, live_ranges, queue_kind
 from kernels.schedule.schedule import DEPTH
 
+# The live ranges that share one slot, in the order in which they begin.
 Occupants = list[LiveRange]
 
 
 def allocate_buffers(nest: Nest, queues: Mapping[str, int]) -> Nest:
-    """Assign every buffer a slot. `queues` counts the `in` and `out` queues; without any, all use scratch."""
+    """Return the nest with a slot for every buffer, and with its queue operations.
+
+    `queues` gives the number of `in` and `out` queues, and spilling must have made those enough. If it is
+    empty, every buffer goes to scratch.
+    """
     ranges = live_ranges(nest.body)
     slots: dict[str, list[Occupants]] = {"in": [], "out": [], "scratch": []}
     queued = [live for live in ranges if queues and queue_kind(live)]
@@ -32,6 +42,7 @@ def allocate_buffers(nest: Nest, queues: Mapping[str, int]) -> Nest:
     for kind in ("in", "out", "scratch"):
         for occupants in slots[kind]:
             size = functools.reduce(maximum, dict.fromkeys(live.buffer.bytes for live in occupants))
+            # Only a queue that is filled in a loop gains from double buffering.
             starts = (live.first_write for live in occupants)
             repeats = kind != "scratch" and any(_is_in_loop(start, nest.body) for start in starts)
             slot = Slot(kind, size, Size.symbol(DEPTH) if repeats else ONE)  # type: ignore[arg-type]
@@ -40,7 +51,10 @@ def allocate_buffers(nest: Nest, queues: Mapping[str, int]) -> Nest:
 
 
 def _choose_queue(live: LiveRange, queues: list[Occupants], count: int) -> Occupants | None:
-    """Two tiles of one pass get different queues while there are any, so that their copies overlap."""
+    """Return the queue to reuse for a buffer, or None to take a new one.
+
+    Tiles of the same iteration get different queues while any are left, so that their copies overlap.
+    """
 
     def has_left_block_of(previous: LiveRange) -> bool:
         block = previous.first_write[:-1]
@@ -54,7 +68,10 @@ def _choose_queue(live: LiveRange, queues: list[Occupants], count: int) -> Occup
 
 
 def _choose_scratch(live: LiveRange, slots: list[Occupants], body: Block) -> Occupants | None:
-    """An elementwise result may overwrite an operand of its own layout that nothing reads afterwards."""
+    """Return the scratch slot to reuse for a buffer, or None to take a new one.
+
+    An elementwise result may overwrite an operand of the same layout that nothing reads afterwards.
+    """
     writer = _statement_at(live.first_write, body)
     operands = buffers_of(writer.reads) if isinstance(writer, Compute) and writer.steps else []
 
@@ -70,6 +87,8 @@ def _choose_scratch(live: LiveRange, slots: list[Occupants], body: Block) -> Occ
 
 
 def _best_fit(live: LiveRange, free: list[Occupants]) -> Occupants:
+    """Choose a slot whose buffers have the same size, or else the same axes, so that it need not grow."""
+
     def mismatch(occupants: Occupants) -> tuple[bool, bool]:
         others = [previous.buffer for previous in (occupants[0], occupants[-1])]
         size_differs = all(other.bytes != live.buffer.bytes for other in others)
@@ -90,6 +109,7 @@ def _is_in_loop(path: Path, block: Block) -> bool:
 
 
 def _insert_queue_ops(body: Block, queued: list[LiveRange]) -> Block:
+    """Acquire each buffer before its first write, pass it on after its last, and release it when dead."""
     before: dict[Path, list[QueueOp]] = defaultdict(list)
     after: dict[Path, list[QueueOp]] = defaultdict(list)
     for live in queued:

@@ -1,4 +1,8 @@
-"""Joins neighbouring ops into vector functions, as large as the device allows."""
+"""Joins neighbouring elementwise instructions into vector functions, as large as the device allows.
+
+A vector function is one instruction that does several ops, and keeps the values between them in registers. On
+the host it becomes one loop.
+"""
 
 import dataclasses
 from collections import Counter
@@ -32,7 +36,10 @@ def join_computes(nest: Nest, device: Device, can_join: Callable[[Compute], bool
 def _join_block(
     block: Block, readers: Counter[Buffer], device: Device, can_join: Callable[[Compute], bool]
 ) -> Iterator[Statement]:
-    """An instruction that does not need the open function's results is issued ahead of it."""
+    """Yield a block's statements, greedily growing one vector function at a time.
+
+    A statement that cannot join the open function, and does not need its results, may be issued ahead of it.
+    """
     function: Compute | None = None
     for statement in block:
         if not (isinstance(statement, Compute) and can_join(statement)):
@@ -58,13 +65,19 @@ def _join_block(
 
 
 def _must_wait(statement: Statement, function: Compute) -> bool:
+    """Say whether a statement must follow the function: it is a loop, or it reads one of its results."""
     if not isinstance(statement, TileOp):
         return True
     return not set(buffers_of(statement.reads)).isdisjoint(buffers_of(function.writes))
 
 
 def _try_join(function: Compute, step: Compute, readers: Counter[Buffer], device: Device) -> Compute | None:
-    """A result that nothing else reads stays in a register. If they join, `readers` is kept true."""
+    """Return the function with `step` appended, or None if the two cannot be one instruction.
+
+    A result that nothing else reads stays in a register, and loses its buffer. `readers` counts the
+    instructions that read each buffer, and is updated on success.
+    """
+    # A reduction's result is not ready until its instruction has ended.
     accumulators = buffers_of(function.accumulators)
     if not set(accumulators).isdisjoint(buffers_of(step.reads)):
         return None

@@ -1,16 +1,21 @@
-"""When each buffer is live, and which pipes touch it."""
+"""Finds each buffer's live range, and the pipes that write and read it."""
 
 from dataclasses import dataclass, field
 
 from kernels.schedule.nest import Block, Buffer, Loop, Pipe, TileOp, buffers_of
 
-# Where a statement is: its position in the top block, then in that loop's body, and so on.
+# A statement's address: its position in the top block, then in that loop's body, and so on. Paths compare in
+# program order.
 Path = tuple[int, ...]
 
 
 @dataclass
 class LiveRange:
-    """The statements that first write, last write and last use a buffer, in the block where it begins."""
+    """The statements between which a buffer holds a value.
+
+    All three paths lie in the block of the first write. A use inside a nested loop counts as a use by that
+    whole loop, since the value must survive every iteration.
+    """
 
     buffer: Buffer
     producer: Pipe
@@ -20,11 +25,12 @@ class LiveRange:
     consumers: set[Pipe] = field(default_factory=set)
 
     def ends_before(self, path: Path) -> bool:
+        """Say whether the buffer is dead by the time that the statement at `path` starts."""
         return self.last_use < path[: len(self.last_use)]
 
 
 def live_ranges(body: Block) -> list[LiveRange]:
-    """In the order in which they begin."""
+    """Return the live range of every buffer, in the order in which they begin."""
     found: dict[Buffer, LiveRange] = {}
 
     def visit(block: Block, outer: Path) -> None:
@@ -46,7 +52,10 @@ def live_ranges(body: Block) -> list[LiveRange]:
 
 
 def queue_kind(live_range: LiveRange) -> str | None:
-    """A buffer that passes from one pipe to another needs a queue."""
+    """Return the kind of queue that a buffer needs, `in` or `out`, or None if scratch will do.
+
+    Only a buffer that no pipe but the vector pipe touches can do without a queue.
+    """
     if live_range.producer != "vector":
         return "in"
     return "out" if live_range.consumers - {"vector"} else None

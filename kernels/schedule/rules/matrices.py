@@ -1,4 +1,4 @@
-"""Rules for matrix products, convolution and pooling: reductions over a shared axis or a window."""
+"""The rules for matrix products, convolution and pooling: reductions over a shared axis or a window."""
 
 from collections.abc import Sequence
 
@@ -16,6 +16,7 @@ from kernels.schedule.rules.space import DivideAxis, unravel
 
 
 def matmul(nodes: NodeFactory, instruction: Instruction, element: ElementRef) -> Rule:
+    """Sum the products of a row and a column. Batch axes broadcast, and either operand may be a vector."""
     left, right = instruction.operands
     index = list(element.index)
     column = [index.pop()] if len(right.shape) > 1 else []
@@ -30,6 +31,7 @@ def matmul(nodes: NodeFactory, instruction: Instruction, element: ElementRef) ->
 
 
 def convolution(nodes: NodeFactory, instruction: Instruction, element: ElementRef) -> Rule:
+    """Sum the products of a filter and the patch under it, over its group's channels and the window."""
     weights = instruction.operands[1]
     filters, channels = weights.shape[:2]
     image, output_channel, *pixel = element.index
@@ -42,6 +44,7 @@ def convolution(nodes: NodeFactory, instruction: Instruction, element: ElementRe
 
 
 def pool(nodes: NodeFactory, instruction: Instruction, element: ElementRef) -> Rule:
+    """Take the maximum or the mean of a window. Padding counts towards the mean, as zeros."""
     dtype, pixel = instruction.result.dtype, element.index[2:]
     sizes = tuple(map(Size.of, instruction.attributes["window"]))
     window = [nodes.space.reduction_iterator(size, before=pixel) for size in sizes]
@@ -53,6 +56,10 @@ def pool(nodes: NodeFactory, instruction: Instruction, element: ElementRef) -> R
 
 
 def _channel_group(instruction: Instruction, output_channel: Affine, filters: Size) -> Affine:
+    """Return the number of the group that an output channel is in, as an affine position.
+
+    That usually needs the channel's axis divided into a group and a member, so it may raise `DivideAxis`.
+    """
     groups = instruction.attributes["groups"]
     if groups == 1:
         return Affine()
@@ -63,7 +70,7 @@ def _channel_group(instruction: Instruction, output_channel: Affine, filters: Si
         index = unravel(output_channel, (Size.of(groups), per_group))
         if index is not None:
             return index[0]
-    # Only the run can show that a named number of filters divides evenly, and it is checked then.
+    # A symbolic number of filters cannot be proved to divide evenly, so that is checked at run time.
     match output_channel.terms, output_channel.offset.constant:
         case ((axis, step),), 0 if (axis.extent, step) == (filters, ONE):
             raise DivideAxis(axis, per_group)
@@ -80,7 +87,7 @@ def _read_window(
     window: Sequence[Affine],
     fill: Number,
 ) -> Rule:
-    """The element of the padded image that lies under `window` when the result is at `pixel`."""
+    """Read the element of the padded image that lies under `window` when the result is at `pixel`."""
     image, attributes = instruction.operands[0], instruction.attributes
     dilation, padding, sides = attributes["dilation"], attributes["padding"], range(len(window))
     index = [
@@ -94,6 +101,7 @@ def _read_window(
 def _sum_of_products(
     nodes: NodeFactory, instruction: Instruction, over: Sequence[Affine], factors: list[Node]
 ) -> Node:
+    """Return the product's reduction. Floats accumulate in f32, or in f64 if a factor or the result is."""
     result = instruction.result
     total = result.dtype
     if total.is_float:

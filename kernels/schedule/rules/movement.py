@@ -1,4 +1,7 @@
-"""Rules for the ops that take each element from one place: elementwise ops and views."""
+"""The rules for ops that do not reduce: elementwise ops, views, padding, concat and gather.
+
+A view makes no node. It only translates the wanted element into an element of its operand.
+"""
 
 import dataclasses
 from collections.abc import Iterable
@@ -13,12 +16,16 @@ from kernels.schedule.rules.nodes import NodeFactory
 from kernels.schedule.rules.place import ElementRef, Indirection, Rule, Unfusable
 from kernels.schedule.rules.space import flatten, unravel
 
-# Each piece of a concat that is read in place costs a select over the whole result, or its readers' ops.
+# Each piece of a fused concat costs either a select over the whole result, or a copy of its readers' ops.
 MAX_PIECES_IN_PLACE = 4
 
 
 def elementwise(nodes: NodeFactory, instruction: Instruction, element: ElementRef) -> Rule:
-    """A number attribute becomes one more operand, and a word picks a variant of the op's function."""
+    """Apply an op to the broadcast elements of its operands.
+
+    A float attribute becomes one more operand. Any other that differs from its default picks a variant of the
+    op's C function.
+    """
     operands: list[Node] = []
     for operand in instruction.operands:
         operands.append((yield operand, element.broadcast_from(operand.shape, instruction.result.shape)))
@@ -32,26 +39,32 @@ def elementwise(nodes: NodeFactory, instruction: Instruction, element: ElementRe
 
 
 def cast(nodes: NodeFactory, instruction: Instruction, element: ElementRef) -> Rule:
+    """Convert the same element of the operand."""
     return nodes.convert((yield instruction.operands[0], element), instruction.result.dtype)
 
 
 def arange(nodes: NodeFactory, instruction: Instruction, element: ElementRef) -> Rule:
+    """Compute the element from its own position."""
     if element.indirection:
         raise Unfusable(instruction.result.name)
+    # It reads no operand, but a rule must be a generator.
     yield from ()
     return nodes.counter(element.index[0] * instruction.attributes["step"] + instruction.attributes["start"])
 
 
 def as_shape(nodes: NodeFactory, instruction: Instruction, element: ElementRef) -> Rule:
+    """Read the same element of the operand."""
     return (yield instruction.operands[0], element)
 
 
 def broadcast(nodes: NodeFactory, instruction: Instruction, element: ElementRef) -> Rule:
+    """Read the operand's element, ignoring the axes that it is repeated along."""
     operand = instruction.operands[0]
     return (yield operand, element.broadcast_from(operand.shape, instruction.result.shape))
 
 
 def transpose(nodes: NodeFactory, instruction: Instruction, element: ElementRef) -> Rule:
+    """Read the operand at the permuted index."""
     axes = instruction.attributes["axes"]
     index = (element.index[axes.index(dimension)] for dimension in range(len(axes)))
     indirect = axes[element.indirection.dimension] if element.indirection else None
@@ -59,6 +72,7 @@ def transpose(nodes: NodeFactory, instruction: Instruction, element: ElementRef)
 
 
 def slice_(nodes: NodeFactory, instruction: Instruction, element: ElementRef) -> Rule:
+    """Read the operand at `start + step * position` along each sliced axis."""
     operand = instruction.operands[0]
     positions = enumerate(element.index)
     index: list[Affine] = []
@@ -77,6 +91,11 @@ def slice_(nodes: NodeFactory, instruction: Instruction, element: ElementRef) ->
 
 
 def reshape(nodes: NodeFactory, instruction: Instruction, element: ElementRef) -> Rule:
+    """Read the operand's element that has the same row-major position.
+
+    A dense input is simply loaded with the new shape's strides. Any other operand needs an affine index, and
+    is unfusable without one.
+    """
     operand, strides = instruction.operands[0], dense_strides(instruction.result.shape)
     if isinstance(operand, Value) and nodes.is_dense_input(operand):
         return nodes.load(nodes.inputs[operand], strides, element)
@@ -91,7 +110,10 @@ def reshape(nodes: NodeFactory, instruction: Instruction, element: ElementRef) -
 def read_padded(
     nodes: NodeFactory, operand: Operand, element: ElementRef, bounds: Iterable[Bound], fill: Number
 ) -> Rule:
-    """The operand at `place`, or `fill` outside `bounds`. Computed operands are filled after their ops."""
+    """Read an element of an operand, or `fill` where one of `bounds` fails.
+
+    An input is padded by its load. A computed operand is padded by a select after its ops.
+    """
     bounds = tuple(bounds)
     element = dataclasses.replace(element, bounds=element.bounds + bounds)
     if isinstance(operand, Value) and operand in nodes.inputs:
@@ -100,6 +122,7 @@ def read_padded(
 
 
 def pad(nodes: NodeFactory, instruction: Instruction, element: ElementRef) -> Rule:
+    """Read the operand at the index less the leading widths, or the fill value outside it."""
     if element.indirection:
         raise Unfusable(instruction.result.name)
     operand, widths = instruction.operands[0], instruction.attributes["widths"]
@@ -110,12 +133,16 @@ def pad(nodes: NodeFactory, instruction: Instruction, element: ElementRef) -> Ru
 
 
 def concat(nodes: NodeFactory, instruction: Instruction, element: ElementRef) -> Rule:
-    """A concat that other ops read in place. One that ends its group is a store for each piece instead."""
+    """Read the piece that holds the element, selecting among the pieces if that varies.
+
+    This is for a concat that other ops read. One that ends its group becomes a store for each piece instead.
+    """
     if element.indirection or len(instruction.operands) > MAX_PIECES_IN_PLACE:
         raise Unfusable(instruction.result.name)
     axis, start, pieces = instruction.attributes["axis"], ZERO, []
     for operand in instruction.operands:
         index = (*element.index[:axis], element.index[axis] + -start, *element.index[axis + 1 :])
+        # The index runs over exactly this piece, as it does when the kernel is built piecewise.
         if nodes.space.covers([index[axis]], (operand.shape[axis],)):
             return (yield operand, dataclasses.replace(element, index=index))
         pieces.append((operand, index))
@@ -129,6 +156,10 @@ def concat(nodes: NodeFactory, instruction: Instruction, element: ElementRef) ->
 
 
 def gather(nodes: NodeFactory, instruction: Instruction, element: ElementRef) -> Rule:
+    """Read the data at a position that is itself read from the indices.
+
+    Every index must be checked against its range, so a gather that would skip some is unfusable.
+    """
     if element.indirection or element.bounds:
         raise Unfusable(instruction.result.name)
     data, indices = instruction.operands

@@ -1,4 +1,4 @@
-"""Makes Kernel nodes, giving back the same node for the same computation."""
+"""Makes `Kernel` nodes, with common subexpression elimination by hash-consing."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar, cast
@@ -16,7 +16,10 @@ _Node = TypeVar("_Node", bound=Node)
 
 
 class NodeFactory:
-    """`inputs` are the values that the kernel reads from GM, and `strides` those that are not dense."""
+    """Makes the nodes of one kernel, and returns the same node whenever the computation is the same.
+
+    `inputs` are the values that the kernel reads from GM. `strides` covers the values that are not dense.
+    """
 
     def __init__(
         self, space: IterationSpace, inputs: Mapping[Value, Tensor], strides: Mapping[str, Shape]
@@ -28,18 +31,25 @@ class NodeFactory:
         self._nodes: dict[tuple[Any, ...], Node] = {}
 
     def constant(self, number: Number, dtype: DType) -> Node:
+        # The key holds the number's text, because 0.0 == -0.0 and nan != nan.
         return self._nodes.setdefault((repr(number), dtype), Constant(dtype, (), number))
 
     def counter(self, position: Affine | Size) -> Node:
+        """Return a position as an i64 value, which is a constant if the position is."""
         position = Affine() + position
         if not position.terms and position.offset.constant is not None:
             return self.constant(position.offset.constant, I64)
         return self._make(Counter, I64, (), position)
 
     def convert(self, node: Node, dtype: DType) -> Node:
+        """Return a node cast to `dtype`, or the node itself if it has that dtype."""
         return node if node.dtype is dtype else self._make(Convert, dtype, (node,))
 
     def map(self, op_name: str, *operands: Node, variant: str = "") -> Node:
+        """Return an elementwise op on nodes, with conditions cast to bool.
+
+        `variant` is a suffix that picks another C function for the op, as in `gelu_tanh`.
+        """
         op = OPS[op_name]
         roles = op.roles(len(operands))
         dtype = operands[roles.index("data")].dtype if "data" in roles else BOOL
@@ -58,11 +68,12 @@ class NodeFactory:
         origin: str,
         *operands: Node,
     ) -> Node:
+        """Return a reduction along all the axes of the iterators in `over`."""
         axes: tuple[Axis, ...] = tuple(axis for position in over for axis, _ in position.terms)
         return self._make(Reduce, dtype, operands, function, identity, axes, origin)
 
     def select_within(self, bounds: Iterable[Bound], node: Node, otherwise: Node) -> Node:
-        """`node` where all the bounds hold, else `otherwise`."""
+        """Return a node that is `node` where all the bounds hold, and `otherwise` elsewhere."""
         for bound in bounds:
             position = self.counter(bound.position)
             above = self.map("ge", position, self.constant(0, I64))
@@ -77,7 +88,10 @@ class NodeFactory:
         return self.strides.get(value.name) or dense_strides(value.shape)
 
     def load(self, tensor: Tensor, strides: Shape, element: ElementRef, fill: Number | None = None) -> Node:
-        """With no `fill` the padding may hold anything, so only the bounds that guard GM are kept."""
+        """Return a load of one element of a tensor, which gives `fill` in the padding.
+
+        With no `fill` the padding may hold anything, so only the bounds that guard the access to GM are kept.
+        """
         position = flatten(element.index, strides)
         bounds = tuple(b for b in element.bounds if fill is not None or b.position.axes <= element.axes)
         operands: tuple[Node, ...] = ()
@@ -92,6 +106,7 @@ class NodeFactory:
         )
 
     def table(self, numbers: tuple[int, ...], position: Affine) -> Node:
+        """Return a load from a constant table of integers."""
         tensor = Tensor(f"table{len(self._tables)}", I64, "table", data=numbers)
         return self.load(self._tables.setdefault(numbers, tensor), (Size.of(1),), ElementRef((position,)))
 

@@ -1,4 +1,9 @@
-"""A Place: which element of a graph value is wanted, in terms of the kernel's axes."""
+"""The index arithmetic of the rules: which element is wanted, and which axes there are to address it with.
+
+An index has one affine position for each dimension of a value. An iterator is a position that visits each
+element of a dimension exactly once. It is usually a single axis. It is empty for a dimension of extent 1, and
+has several axes where a reshape or a grouped convolution has divided the dimension.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +18,7 @@ from kernels.schedule.kernel import Node
 
 
 class Unfusable(Exception):
-    """The value `name` cannot be computed where it is read, or should not: it has to go through GM."""
+    """Raised when a group cannot, or should not, be one kernel. The value `name` must go through GM."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -21,7 +26,10 @@ class Unfusable(Exception):
 
 @dataclass(frozen=True)
 class Indirection:
-    """The value of `node`, an index into `limit` elements, adds `step` times itself to one dimension."""
+    """A gather's run-time index: the position in `dimension` moves by `step` times the value of `node`.
+
+    `limit` is the extent of the gathered axis, which the index is checked against.
+    """
 
     node: Node
     limit: Size
@@ -31,15 +39,14 @@ class Indirection:
 
 @dataclass(frozen=True)
 class ElementRef:
-    """One position for each dimension.
+    """Which element of a graph value is wanted, in terms of the kernel's axes."""
 
-    Outside `bounds` the element is padding, so its value does not matter and nothing may be read for it.
-    `repeated` says that windows, products or gathers come back to the same element many times.
-    """
-
+    # One position for each dimension.
     index: tuple[Affine, ...]
+    # Where one of these fails the element is padding: its value does not matter, and nothing may be read.
     bounds: tuple[Bound, ...] = ()
     indirection: Indirection | None = None
+    # Whether a window, a product or a gather reads the same element many times.
     repeated: bool = False
 
     @property
@@ -49,12 +56,16 @@ class ElementRef:
 
     @property
     def is_plain(self) -> bool:
+        """Whether it is an ordinary access: not padded, not gathered and not repeated."""
         return not (self.bounds or self.indirection or self.repeated)
 
     def with_index(
         self, index: Iterable[Affine], dimension: int | None = None, step: Size = ONE
     ) -> ElementRef:
-        """Another index. An indirection moves to `dimension`, or ends if that is None."""
+        """Return the same access at another index.
+
+        An indirection moves to `dimension` and is scaled by `step`. It is dropped if `dimension` is None.
+        """
         indirection = None
         if self.indirection and dimension is not None:
             indirection = dataclasses.replace(
@@ -63,7 +74,7 @@ class ElementRef:
         return ElementRef(tuple(index), self.bounds, indirection, self.repeated)
 
     def broadcast_from(self, shape: Shape, result: Shape) -> ElementRef:
-        """The element of an operand of `shape` that broadcasting to `result` puts here."""
+        """Return the element of an operand of `shape` that broadcasting to `result` puts here."""
         if shape == result:
             return self
         extra = len(result) - len(shape)
@@ -73,6 +84,6 @@ class ElementRef:
         return self.with_index(index, axis if axis >= 0 and varies[axis] else None)
 
 
-# A rule yields each operand that it needs with the place where it needs it, is sent the node for that
-# element, and returns its own. Being generators, rules can follow a chain of any length without recursion.
+# A rule yields each operand that it needs with the element of it, is sent the node for that element, and
+# returns its own node. As generators, rules can follow a chain of any length without recursion.
 Rule = Generator[tuple[Operand, ElementRef], Node, Node]

@@ -1,4 +1,4 @@
-"""Rules for reductions."""
+"""The rules for reductions along axes: sums and extremes, their positions, and segment sums."""
 
 from collections.abc import Sequence
 
@@ -11,6 +11,7 @@ from kernels.schedule.rules.nodes import NodeFactory
 from kernels.schedule.rules.place import ElementRef, Rule
 from kernels.schedule.rules.space import flatten
 
+# The elementwise function that combines two values, for each reduction op.
 _FUNCTIONS = {
     "sum": "add",
     "mean": "add",
@@ -25,26 +26,32 @@ _FUNCTIONS = {
 
 
 def identity(function: str, dtype: DType) -> Number:
+    """Return the value that a reduction with this function starts from."""
     return {"add": 0, "mul": 1, "maximum": dtype.lowest, "minimum": dtype.highest}[function]
 
 
 def make_reduce(
     nodes: NodeFactory, instruction: Instruction, function: str, over: Sequence[Affine], node: Node
 ) -> Node:
-    """The reduction of `node`, in its wide dtype."""
+    """Return the reduction of `node` along `over`, accumulated in the node's wide dtype."""
     dtype = node.dtype.wide
     start, origin = identity(function, dtype), instruction.result.name
     return nodes.reduce(function, start, dtype, over, origin, nodes.convert(node, dtype))
 
 
 def average(nodes: NodeFactory, total: Node, sizes: Shape) -> Node:
+    """Return a total divided by the number of elements in `sizes`."""
     return nodes.map("div", total, nodes.convert(nodes.counter(product(sizes)), total.dtype))
 
 
 def _iterate_over(
     nodes: NodeFactory, shape: Shape, axes: Sequence[int], kept: Sequence[Affine]
 ) -> tuple[ElementRef, list[Affine]]:
-    """The place that runs along `axes` of `shape` and stays at `kept` on the rest, and its spans."""
+    """Return the element that runs along `axes` of `shape`, and the iterators of those axes.
+
+    The other dimensions stay at `kept`. Existing iterators are reused where possible, so that loads are
+    shared.
+    """
     index = list(kept)
     for axis in axes:
         index.insert(axis, Affine())
@@ -65,12 +72,14 @@ def _without(index: Sequence[Affine], axes: Sequence[int]) -> list[Affine]:
 def _reduction_domain(
     nodes: NodeFactory, instruction: Instruction, element: ElementRef
 ) -> tuple[ElementRef, list[Affine], Shape]:
+    """Return the operand's element that a reduction reads, and the reduced iterators and extents."""
     shape, axes = instruction.operands[0].shape, instruction.attributes["axis"]
     kept = _without(element.index, axes if instruction.attributes["keepdims"] else ())
     return *_iterate_over(nodes, shape, axes, kept), tuple(shape[axis] for axis in axes)
 
 
 def reduction(nodes: NodeFactory, instruction: Instruction, element: ElementRef) -> Rule:
+    """Reduce the operand along the op's axes. A mean is a sum and a division."""
     source, over, sizes = _reduction_domain(nodes, instruction, element)
     node = yield instruction.operands[0], source
     if instruction.result.dtype is BOOL:
@@ -80,7 +89,10 @@ def reduction(nodes: NodeFactory, instruction: Instruction, element: ElementRef)
 
 
 def arg_extreme(nodes: NodeFactory, instruction: Instruction, element: ElementRef) -> Rule:
-    """The least position that holds the extreme. A NaN is the extreme wherever there is one."""
+    """Find the first position of the maximum or minimum, as two reductions: the extreme, then its position.
+
+    A NaN is the extreme wherever there is one.
+    """
     source, over, sizes = _reduction_domain(nodes, instruction, element)
     node = yield instruction.operands[0], source
     node = nodes.convert(node, node.dtype.wide)
@@ -93,6 +105,7 @@ def arg_extreme(nodes: NodeFactory, instruction: Instruction, element: ElementRe
 
 
 def segment_sum(nodes: NodeFactory, instruction: Instruction, element: ElementRef) -> Rule:
+    """Sum the whole axis for each segment, with the elements of other segments masked to zero."""
     operand, axis = instruction.operands[0], instruction.attributes["axis"]
     iterator = nodes.space.reduction_iterator(operand.shape[axis], before=element.index[axis:])
     index = (*element.index[:axis], iterator, *element.index[axis + 1 :])

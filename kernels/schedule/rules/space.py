@@ -7,7 +7,10 @@ from kernels.schedule.affine import Affine, Axis
 
 
 class DivideAxis(Exception):
-    """The kernel must be built again with `axis` as two nested axes, the inner one `inner` long."""
+    """Raised to have the kernel built again with `axis` as two nested axes, the inner one `inner` long.
+
+    This is strip-mining. It makes an index affine that would otherwise need a division and a remainder.
+    """
 
     def __init__(self, axis: Axis, inner: Size) -> None:
         self.axis = axis
@@ -15,10 +18,12 @@ class DivideAxis(Exception):
 
 
 class IterationSpace:
-    """Hands out spans: positions that run over a whole dimension, by one axis or by nested ones."""
+    """The axes of a kernel under construction, and the iterators that are made of them."""
 
     def __init__(self, divisions: Mapping[Axis, Size]) -> None:
+        # The names of the axes, outermost first.
         self.order: list[str] = []
+        # Each iterator's extent.
         self.iterators: dict[Affine, Size] = {}
         self._divisions = divisions
         self._reduction_axes = 0
@@ -26,7 +31,10 @@ class IterationSpace:
     def new_iterator(
         self, name: str, extent: Size, before: Iterable[Affine] = (), keep_unit: bool = False
     ) -> Affine:
-        """A new span. In UB it lies outside every axis of `before`."""
+        """Add an axis, and return its iterator. In UB it lies outside every axis of `before`.
+
+        An extent of 1 gets no axis, unless `keep_unit` is set.
+        """
         if extent == ONE and not keep_unit:
             return Affine()
         inside = [self.order.index(axis.name) for position in before for axis in position.axes]
@@ -38,13 +46,16 @@ class IterationSpace:
         return position
 
     def reduction_iterator(self, extent: Size, before: Iterable[Affine] = ()) -> Affine:
-        """A span for a dimension that the first output does not have."""
+        """Add an axis `r0`, `r1`, ... for a dimension that the output lacks, and return its iterator."""
         if extent != ONE:
             self._reduction_axes += 1
         return self.new_iterator(f"r{self._reduction_axes - 1}", extent, before)
 
     def find_iterator(self, extent: Size, taken: frozenset[Axis]) -> Affine | None:
-        """A span of this extent that is clear of `taken`. Loops over the same span can share their loads."""
+        """Return an existing iterator of this extent that uses no axis of `taken`, if there is one.
+
+        Reuse matters because loops over the same iterator can share their loads.
+        """
         if extent == ONE:
             return Affine()
         names = {axis.name for axis in taken}
@@ -54,7 +65,10 @@ class IterationSpace:
         return None
 
     def find_innermost(self, extent: Size, taken: frozenset[Axis]) -> Affine | None:
-        """A span of this extent made of the last few axes, as when a reshape has joined them."""
+        """Return an iterator of this extent over the innermost axes not in `taken`, if they make one.
+
+        This finds the dimension that a reshape has made by joining several.
+        """
         names = {axis.name for axis in taken}
         axes = {
             axis.name: axis for iterator in self.iterators for axis in iterator.axes if axis.name not in names
@@ -67,11 +81,12 @@ class IterationSpace:
         return None
 
     def covers(self, index: Sequence[Affine], shape: Shape) -> bool:
-        """Whether `index` visits each element of `shape` exactly once."""
+        """Say whether `index` visits each element of `shape` exactly once."""
         axes = [axis for position in index for axis in position.axes]
         return len(axes) == len(set(axes)) and all(map(_is_iterator, index, shape))
 
     def _divided(self, axis: Axis) -> Affine:
+        """Return the iterator for an axis, with any divisions applied: `d1` becomes `d1a` and `d1b`."""
         inner = self._divisions.get(axis)
         if inner is None:
             return Affine.of(axis)
@@ -80,6 +95,7 @@ class IterationSpace:
 
 
 def _is_iterator(position: Affine, extent: Size) -> bool:
+    """Say whether a position takes each value from 0 up to `extent` exactly once."""
     terms, covered = list(position.terms), ONE
     while step := next((term for term in terms if term[1] == covered), None):
         terms.remove(step)
@@ -88,11 +104,15 @@ def _is_iterator(position: Affine, extent: Size) -> bool:
 
 
 def flatten(index: Sequence[Affine], strides: Shape) -> Affine:
+    """Return the linear position of an index, in a tensor with these strides."""
     return sum((position * stride for position, stride in zip(index, strides, strict=True)), Affine())
 
 
 def unravel(flat: Affine, shape: Shape) -> tuple[Affine, ...] | None:
-    """The index into `shape` of the row-major position `flat`, if that is affine or can be made so."""
+    """Return the index into `shape` of the row-major position `flat`, or None if it is not affine.
+
+    Raise `DivideAxis` if dividing an axis that straddles two dimensions would make it so.
+    """
     strides = dense_strides(shape)
     index = [Affine()] * len(shape)
     non_unit = [dimension for dimension, size in enumerate(shape) if size != ONE]
@@ -104,6 +124,7 @@ def unravel(flat: Affine, shape: Shape) -> tuple[Affine, ...] | None:
     for axis, stride in flat.terms:
         if axis.extent == ONE:
             continue
+        # The term belongs to the outermost dimension whose stride divides its own.
         steps = ((dimension, stride.divide_exactly(strides[dimension])) for dimension in non_unit)
         dimension, step = next(((d, step) for d, step in steps if step is not None), (0, None))
         capacity = step and shape[dimension].divide_exactly(step)
@@ -112,6 +133,7 @@ def unravel(flat: Affine, shape: Shape) -> tuple[Affine, ...] | None:
         if capacity != axis.extent and capacity != ONE and axis.extent.divide_exactly(capacity) is not None:
             raise DivideAxis(axis, capacity)
         index[dimension] += Affine.of(axis) * step
+    # No position may run past its dimension, because it would then carry into the next one.
     inside = (
         (size - 1 - sum((step * (axis.extent - 1) for axis, step in position.terms), ZERO)).never_negative
         for position, size in zip(index, shape, strict=True)

@@ -1,15 +1,18 @@
 /* The instruction set that a simulated chip's kernels are written in.
  *
  * A kernel exports `void kernel(device *, const void *tiling)`, which is called once for each core of each
- * phase. Offsets and strides count elements. Axes are listed outermost first.
+ * phase. It copies tiles between GM (global memory) and UB (the core's unified buffer), and computes only on
+ * UB. Offsets and strides count elements. Axes are listed outermost first.
  */
 #ifndef KERNELS_DEVICE_H
 #define KERNELS_DEVICE_H
 
 #include "sizes.h"
 
+/* Upper bounds for every chip. A chip's own figures may be lower. */
 enum { MOST_COPY_AXES = 8, MOST_COMPUTE_AXES = 3, MOST_OPERANDS = 32, MOST_QUEUES = 32, MOST_DEPTH = 2 };
 
+/* Handles, which are valid until the core finishes. */
 typedef int32_t buffer;
 typedef int32_t queue;
 
@@ -18,23 +21,26 @@ typedef enum { PIPE_LOAD, PIPE_VECTOR, PIPE_MATRIX, PIPE_STORE, PIPE_COUNT } pip
 /* The load and matrix pipes fill incoming queues, and the vector pipe outgoing ones. */
 typedef enum { QUEUE_IN, QUEUE_OUT } direction;
 
+/* One axis of a copy, with its strides in GM, in the tile and among a gather's indices. */
 typedef struct {
     int64_t count, gm_stride, ub_stride, index_stride;
 } copy_axis;
 
-/* Step i of `axis` is read only if 0 <= start + i * step < limit. The rest of the tile gets the fill. */
+/* Padding: step i of `axis` is read only if 0 <= start + i * step < limit. The other steps get the fill. */
 typedef struct {
     int64_t axis, start, step, limit;
 } bound;
 
-/* Each row moves in GM by `stride` times an index from UB, which must lie in -limit..limit-1. */
+/* A gather: each row moves in GM by `stride` times an index from UB, which must lie in -limit..limit-1. */
 typedef struct {
     buffer indices;
     int32_t width, is_signed;
     int64_t offset, limit, stride;
 } lookup;
 
-/* Without NDDMA the last axis is a contiguous run, the one before it rows, and any others loop mode. */
+/* A load or a store. Without NDDMA the last axis is a contiguous run, the one before it counts rows, and any
+ * others need loop mode. With NDDMA, which only loads can use, GM may have any strides.
+ */
 typedef struct {
     int32_t tensor;
     int64_t gm_offset;
@@ -48,19 +54,24 @@ typedef struct {
     const lookup *gather;
 } copy;
 
-/* In place of a buffer: the operand is its own offset, as an int64_t. */
+/* Stands in for a buffer: the operand's value is its own offset, as an int64_t. */
 enum { COUNTER = -1 };
 
+/* Where a vector or matrix instruction reads or writes a tile. */
 typedef struct {
     buffer ub;
     int64_t offset, strides[MOST_COMPUTE_AXES];
 } operand;
 
-/* Works along the last axis. `at` and `step` hold the operands that are read, then those that are written. */
+/* Computes one row of an instruction, along its last axis. `at` and `step` hold the address and the stride of
+ * each operand: those that are read, then those that are written.
+ */
 typedef void flat_loop(int64_t count, void *const at[], const int64_t step[]);
 
-/* A function that `accumulates` also reads its result. One that `shuffles` does no arithmetic, and may use
- * any address and step; for the others a run is aligned, and steps by one or stays still.
+/* Describes a vector or matrix instruction: its arithmetic, and what the simulator checks and times it by.
+ *
+ * A function that `accumulates` also reads its result. One that `shuffles` does no arithmetic, and may use
+ * any address and stride. For any other, each row is aligned, and has a stride of one or zero.
  */
 typedef struct {
     const char *name;
@@ -72,11 +83,12 @@ typedef struct {
     uint8_t widths[MOST_OPERANDS];
 } function;
 
+/* What a kernel is given: which core and phase it is running as, and the instructions. */
 typedef struct device device;
 struct device {
     int64_t core, cores, phase;
 
-    /* UB is handed out from the bottom up, and comes back when the core finishes. Scratch is the vector pipe's. */
+    /* Reserve UB, from the bottom up, until the core finishes. Only the vector pipe may use scratch. */
     buffer (*scratch)(device *, int64_t bytes);
     queue (*queue)(device *, direction, int64_t depth, int64_t bytes);
 

@@ -1,4 +1,8 @@
-"""Tiles on the host, whose instructions reach memory themselves: nothing is copied in or out."""
+"""Adapts the shared lowering to the host, in three steps.
+
+`widen_factors` rewrites a kernel before it is lowered. `DirectLayouts` gives the lowering its loads and
+stores, which copy nothing. `prefetch_rows` is a pass over the resulting loop nest.
+"""
 
 from dataclasses import dataclass
 
@@ -12,16 +16,16 @@ from kernels.schedule.nest import Buffer, Compute, Statement, View
 
 @dataclass(frozen=True)
 class DirectLayouts(Layouts):
-    """Only a value that one loop makes and another reads has a buffer."""
+    """Reads and writes tensors in place. Only a value that one loop leaves for another needs a buffer."""
 
     def buffer(self, dtype: DType, axes: tuple[Axis, ...]) -> Buffer:
-        """With no gaps, so that a matrix product can take several axes as one."""
+        """Return a dense buffer. It has no padding, so that a matrix product can take several axes as one."""
         shape = tuple(map(self.schedule.tile, axes))
         size = (product(shape) * dtype.bytes).round_up(self.device.alignment)
         return Buffer(dtype, axes, Affine.build(zip(axes, dense_strides(shape), strict=True)), size)
 
     def load(self, load: Load, index: tuple[View, ...]) -> tuple[list[Statement], View]:
-        """Padding and gathering are ops like any other."""
+        """Return a view of the tensor itself, or for a padded or gathered load an op that computes it."""
         if not load.bounds and not load.lookup:
             return [], View(load, None, load.position, load.tensor)
         tile = self.new_view(load)
@@ -32,9 +36,9 @@ class DirectLayouts(Layouts):
         return [Compute(axes=self.ub_axes(store.axes), reads=source, writes=(target,))]
 
     def uses_matrix_pipe(self, reduce: Reduce) -> bool:
-        """Only a float product whose tile is rows of one factor by columns of the other does.
+        """Say whether it is a float product whose tile is one factor's rows by the other's columns.
 
-        Any other product reads some factor just once, so packing it would gain nothing.
+        Any other product reads some factor just once, so packing that factor would gain nothing.
         """
         axes = self.ub_axes(reduce.axes)
         if not (reduce.is_product and reduce.dtype.is_float and axes):

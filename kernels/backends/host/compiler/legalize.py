@@ -4,7 +4,10 @@ from kernels.schedule.kernel import Convert, Kernel, Node, Reduce
 
 
 def widen_factors(kernel: Kernel) -> Kernel:
-    """Converts the factors of a float product to the dtype that it accumulates in. No result changes."""
+    """Convert the factors of each float product to the dtype that it accumulates in.
+
+    The runtime's matrix product takes only f32 or f64 throughout. No result changes.
+    """
 
     def change(node: Node) -> Node:
         if not (isinstance(node, Reduce) and node.is_product and node.dtype.is_float):

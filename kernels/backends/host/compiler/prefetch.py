@@ -8,12 +8,16 @@ from kernels.schedule.schedule import Schedule
 
 
 def prefetch_rows(nest: Nest) -> Nest:
+    """Add software prefetches, so that memory stays busy while a kernel works on rows that are in cache."""
     body = (_add_prefetches(each, nest.schedule) if isinstance(each, Loop) else each for each in nest.body)
     return dataclasses.replace(nest, body=tuple(body))
 
 
 def _add_prefetches(loop: Loop, schedule: Schedule) -> Statement:
-    """The last fold over whole rows asks for the next rows, and for those that are about to be written."""
+    """Make a loop's last reduction over whole rows prefetch the next rows, and those about to be written.
+
+    It applies only if the loop goes over its rows more than once, and only to contiguous rows of tensors.
+    """
     row_ops = [
         each
         for each in loop.body

@@ -1,4 +1,8 @@
-"""A Nest as C for the host: each instruction is a loop in place, on memory and registers."""
+"""Prints a loop nest as C for the host, against `toolchain/include/host.h`.
+
+Each instruction becomes loops over its tile, and the innermost is marked `omp simd`. A matrix product becomes
+a call into the runtime.
+"""
 
 from dataclasses import dataclass, field
 
@@ -14,10 +18,10 @@ from kernels.schedule.nest import Compute, Copy, Nest, QueueOp, Slot, View, buff
 
 
 class HostPrinter:
-    """The C of one kernel's nests on the host."""
+    """Implements `codegen.source.Printer` for the host."""
 
     header = "host.h"
-    # One call that was left in a loop would keep all of it from being vectorised.
+    # Inline everything: a single call left in a loop would keep it from being vectorised.
     attributes = "__attribute__((flatten))\n"
 
     def __init__(self) -> None:
@@ -25,7 +29,6 @@ class HostPrinter:
 
     @property
     def definitions(self) -> list[str]:
-        """What the bodies so far have called."""
         return ["\n".join(self._library.texts)]
 
     def body(self, nest: Nest) -> str:
@@ -34,7 +37,7 @@ class HostPrinter:
 
 @dataclass
 class _InnerLoop:
-    """The lines around and in an innermost loop. Only one that folds its row has any after it."""
+    """The lines before, in and after an innermost loop. Only a reduction along it has lines after."""
 
     before: list[str] = field(default_factory=list)
     body: list[str] = field(default_factory=list)
@@ -42,6 +45,8 @@ class _InnerLoop:
 
 
 class _NestPrinter(LoopPrinter):
+    """Prints one nest. Its slots lie one after another in the thread's scratch memory."""
+
     def __init__(self, nest: Nest, library: OpLibrary) -> None:
         super().__init__(nest)
         self.library = library
@@ -56,7 +61,7 @@ class _NestPrinter(LoopPrinter):
         self.scratch_end = f"{self.names[slot]} + {c_size(slot.bytes)}"
 
     def parallel_loop_head(self, count: str) -> str:
-        """Neighbouring passes go to one core, so that it streams through memory."""
+        """Give each core a contiguous range of iterations, so that it streams through memory."""
         return f"for (int64_t end, pass = share_of(dev, {count}, &end); pass < end; pass++)"
 
     def statement(self, statement: Copy | Compute | QueueOp) -> None:
@@ -68,7 +73,7 @@ class _NestPrinter(LoopPrinter):
             self.multiply(statement)
             return
         loop, outer = self.inner_loop(statement), statement.axes[:-1]
-        # Braces keep a statement's variables to itself.
+        # Without a loop around them, a statement's variables need braces to keep them local.
         needs_scope = not outer and (loop.before or not statement.axes)
         with self.braces("") if needs_scope else self.element_loops(outer):
             self.line(*loop.before)
@@ -82,7 +87,10 @@ class _NestPrinter(LoopPrinter):
             self.line(*loop.after)
 
     def lane_loops(self, compute: Compute, body: list[str]) -> None:
-        """Whole sets of lanes, which stay in registers, and then the rest."""
+        """Print a reducing loop as full groups of `LANES` elements, and then the remainder.
+
+        The fixed trip count of a full group lets the C compiler keep the accumulators in registers.
+        """
         axis = compute.axes[-1]
         count, step = self.count(axis), f"const int64_t {axis.name}_step = done + lane;"
         self.line("int64_t done = 0;")
@@ -97,12 +105,14 @@ class _NestPrinter(LoopPrinter):
             self.line(step, *body)
 
     def element(self, view: View, stepped: tuple[Axis, ...]) -> str:
+        """Return the C expression for a view's current element: in a buffer, in a tensor, or a counter."""
         offset = self.offset(view.position, stepped, in_tile=view.buffer is not None)
         if view.buffer:
             return f"{self.names[view.buffer]}[{offset}]"
         return f"{view.tensor.name}_data[{offset}]" if view.tensor else offset
 
     def multiply(self, compute: Compute) -> None:
+        """Print a call of the runtime's matrix product, with each axis's count and three strides."""
         (total,), read = compute.writes, {view.node: view for view in compute.reads}
         views = [*(read[factor] for factor in total.node.operands), total]
         starts = ", ".join(f"&{self.element(view, ())}" for view in views)
@@ -112,6 +122,7 @@ class _NestPrinter(LoopPrinter):
             self.line(f"    {{{self.count(axis)}, {strides}}}{'});' if axis == compute.axes[-1] else ','}")
 
     def inner_loop(self, compute: Compute) -> _InnerLoop:
+        """Return the lines of an instruction's innermost loop, with invariant reads hoisted out of it."""
         loop, scalars, inner = _InnerLoop(), ScalarEmitter(self.library), compute.axes[-1:]
         for view in compute.reads:
             lines = loop.before if view.node.axes.isdisjoint(inner) else loop.body
@@ -135,9 +146,10 @@ class _NestPrinter(LoopPrinter):
         return loop
 
     def reduce_in_lanes(self, reduce: Reduce, target: str, term: str, count: str, loop: _InnerLoop) -> None:
-        """Totals a row in vector lanes, and then adds that to the target."""
+        """Add the lines that reduce a row with one accumulator per lane, and combine those into `target`."""
         dtype, function, lanes = reduce.dtype, reduce.function, f"lanes{len(loop.after) // 2}"
         start, result = c_number(reduce.identity, dtype), f"{lanes}[0]"
+        # Compare floats as integer ranks, which vectorises and still orders NaN and -0 by our rules.
         if dtype.is_float and function in ("maximum", "minimum"):
             start, term = (self.library.call(f"rank_in_{function}", dtype, each) for each in (start, term))
             dtype, result = I32 if dtype is F32 else I64, self.library.call("of_rank", dtype, result)
@@ -147,7 +159,10 @@ class _NestPrinter(LoopPrinter):
         loop.after.append(f"{target} = {self.library.call(function, reduce.dtype, target, result)};")
 
     def load(self, load: Load, compute: Compute, scalars: ScalarEmitter, loop: _InnerLoop) -> str:
-        """An element that is padded or gathered. An index out of range ends the kernel."""
+        """Return the C expression for a padded or gathered element, and add the check of its index.
+
+        An index that is out of range ends the kernel.
+        """
         position = self.offset(load.position, compute.axes, in_tile=False)
         if load.lookup:
             (operand,), limit = load.operands, c_factor(load.lookup.limit)
@@ -167,6 +182,6 @@ class _NestPrinter(LoopPrinter):
 
 
 def _as_index(node: Node, scalars: ScalarEmitter) -> str:
-    """One too large for int64_t is out of range anyway, so it saturates."""
+    """Return a gather's index as an int64_t. A larger one is out of range anyway, so it saturates."""
     value = scalars.stored(node)
     return f"{value} > INT64_MAX ? INT64_MAX : {value}" if node.dtype is U64 else value

@@ -1,4 +1,8 @@
-"""Tiling on the host, by rule: tiles that stay in cache, and enough of them for the threads."""
+"""Chooses a tiling for the host by rule, with no cost model.
+
+Tiles first grow from one element for as long as they fit the cache. They are then shortened again until there
+are enough of them for the threads.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -10,11 +14,11 @@ from kernels.schedule.nest import Compute, work_in
 from kernels.schedule.schedule import SHARES, tile_symbol
 from kernels.tiling.tiling import Tiling, TilingPin, check_tiling_pin, pin_allows
 
-# Work is counted in simple ops on one element. A thread is worth calling for about two microseconds of it.
+# Work is counted in basic ops on one element. A thread is worth using for about two microseconds of it.
 _WORK_PER_THREAD = 1 << 16
 _WORK_PER_OP = {"basic": 1, "divide": 4, "special": 16}
 
-# A thread that falls behind can hand over a part, but parts that change threads leave their cache behind.
+# Other threads can take over parts from a slow one, but a part that moves loses its cached data.
 _WORK_PER_PART = 1 << 21
 _MAX_PARTS = 16
 
@@ -27,10 +31,11 @@ _VECTOR_RUN = 64
 _CACHE_LINE_RUN = 256
 _STREAMING_RUN = 4096
 
-# Along a transposed tensor each element is in a cache line of its own, and those often share a set.
+# Along a transposed tensor each element is in its own cache line, and those lines often share a cache set.
 _STRIDED_RUN = 16
 
-# A product packs its columns once for all the rows of a tile, so a few rows are worth overflowing the cache.
+# The tile of a matrix product. It packs its columns once for all the rows of a tile, so it gets a few rows
+# even if they overflow the cache.
 _PRODUCT_COLUMNS = 128
 _PRODUCT_ROWS = 512
 _PRODUCT_DEPTH = 256
@@ -38,6 +43,7 @@ _FEW_PRODUCT_ROWS = 48
 
 
 def host_tiling(forms: Sequence[Form], host: Host, sizes: Mapping[str, int], pin: TilingPin) -> Tiling:
+    """Choose the best form that a pin allows, and return its tiling at these sizes."""
     check_tiling_pin(forms, pin, host)
     tilers = [
         _Tiler(number, form, host, sizes, pin) for number, form in enumerate(forms) if pin_allows(pin, form)
@@ -50,7 +56,7 @@ def _ceil_divide(extent: int, count: int) -> int:
 
 
 class _Tiler:
-    """For one form. `tiles` start at one element and grow."""
+    """Tiles one form. `tiles` holds the lengths so far, and `free` the tiled axes that are not pinned."""
 
     def __init__(self, number: int, form: Form, host: Host, sizes: Mapping[str, int], pin: TilingPin) -> None:
         self.number, self.form, self.host, self.sizes, self.pin = number, form, host, sizes, pin
@@ -65,6 +71,7 @@ class _Tiler:
         self.parts = max(1, min(_MAX_PARTS, work // (self.threads * _WORK_PER_PART)))
 
     def total_work(self) -> int:
+        """Estimate the kernel's work, in basic ops on one element."""
         total = 0
         for node in self.form.kernel.nodes:
             axes = node.axes.union(node.over) if isinstance(node, Reduce) else node.axes
@@ -73,7 +80,10 @@ class _Tiler:
         return total
 
     def rank(self) -> tuple[bool, bool, int]:
-        """The best form fits the cache, then keeps the threads busy, then goes over a row least often."""
+        """Return a sort key for the form, least for the best, while its tiles are still at their smallest.
+
+        It matters most to fit the cache, then to keep the threads busy, then to go over a row least often.
+        """
         schedule = self.form.schedule
         max_tiles = [
             self.extents[name] // (_STREAMING_RUN if name == self.order[-1] else 1) or 1
@@ -83,17 +93,20 @@ class _Tiler:
         return self.footprint() > self.host.ub_bytes, is_idle, {"rows": 0, "split": 2}.get(self.form.name, 1)
 
     def footprint(self) -> int:
+        """Return the bytes of scratch that the current tiles need."""
         tiles = {tile_symbol(name): length for name, length in self.tiles.items()}
         return self.form.footprint({**self.sizes, **tiles, SHARES: self.threads})
 
     def length(self, name: str) -> int:
+        """Return how much of an axis one iteration now covers."""
         return self.tiles.get(name, self.extents[name] if name in self.form.schedule.ub else 1)
 
     def tiling(self) -> Tiling:
+        """Grow the tiles, split them for the threads, and return the result."""
         product = next((each for each in self.computes if each.pipe == "matrix" and each.accumulates), None)
         split_order = self.fit_product(product) if product else self.fit_loops()
         schedule = self.form.schedule
-        # A product's smaller tiles would each pack or read a factor again.
+        # A product gets no extra parts, since each smaller tile would pack or read a factor again.
         wanted = self.threads * (1 if product else self.parts)
         if schedule.split:
             self.split_for_threads([schedule.split], wanted)
@@ -106,8 +119,9 @@ class _Tiler:
         return Tiling(self.number, self.tiles, cores, 1, shares, parts=self.parts)
 
     def fit_loops(self) -> Sequence[str]:
-        """Returns the axes in the order in which they are best cut for the threads."""
+        """Grow the tiles of a kernel with no matrix product. Return the axes, best to split first."""
         views = (view for compute in self.computes for view in compute.reads + compute.writes if view.tensor)
+        # The axes along which some tensor is contiguous, although the innermost loop strides through it.
         transposed = [
             axis.name
             for view in views
@@ -128,6 +142,7 @@ class _Tiler:
         return self.order
 
     def fit_product(self, product: Compute) -> Sequence[str]:
+        """Grow the tiles of a kernel with a matrix product. Return the axes, best to split first."""
         total = product.writes[0].node
         assert isinstance(total, Reduce)
         kept = [axis for axis in product.axes if axis in total.axes]
@@ -147,11 +162,12 @@ class _Tiler:
         return batch + (columns + rows if is_wide else rows + columns)
 
     def grow(self, names: Sequence[str], max_points: float, max_bytes: int) -> None:
-        """Innermost first, up to so many points in these axes' tiles, and so many bytes of scratch."""
+        """Lengthen these axes' tiles, innermost first, up to `max_points` together and `max_bytes`."""
         for name in (name for name in reversed(self.free) if name in names):
             others = math.prod(self.length(other) for other in names if other != name)
             low, high = self.tiles[name], int(min(self.extents[name], max_points / others))
             self.tiles[name] = high
+            # Binary search for the longest tile that fits.
             while low < high:
                 fits = self.footprint() <= max_bytes
                 low, high = (self.tiles[name], high) if fits else (low, self.tiles[name] - 1)
@@ -159,17 +175,22 @@ class _Tiler:
             self.tiles[name] = self.balanced_length(name, _ceil_divide(self.extents[name], low), low)
 
     def balanced_length(self, name: str, count: int, max_length: int) -> int:
-        """A length that cuts the axis into about `count` like tiles, of whole vectors if it is innermost."""
+        """Return a length that cuts an axis into about `count` equal tiles, in whole vectors if innermost."""
         length = _ceil_divide(self.extents[name], count)
         if name != self.order[-1] or count == 1 or max_length < _VECTOR_RUN:
             return length
         return min(_ceil_divide(length, _VECTOR_RUN), max_length // _VECTOR_RUN) * _VECTOR_RUN
 
     def trip_count(self, names: Sequence[str]) -> int:
+        """Return the number of tiles that these axes have together."""
         return math.prod(_ceil_divide(self.extents[name], self.length(name)) for name in names)
 
     def split_for_threads(self, names: Sequence[str], wanted: int) -> None:
-        """Shortens tiles until the threads can share the passes evenly."""
+        """Shorten tiles along these axes in turn, until the threads can share the iterations evenly.
+
+        It aims for at least `wanted` iterations. With eight for each thread, an uneven share no longer
+        matters.
+        """
         for name in (name for name in names if name in self.free and self.threads > 1):
             iterations, along_axis = self.trip_count(names), self.trip_count([name])
             if iterations >= 8 * self.threads or (iterations >= wanted and iterations % self.threads == 0):

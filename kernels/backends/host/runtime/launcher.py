@@ -1,4 +1,14 @@
-"""Runs a program's kernels on this machine, in one call of `c/run.c`."""
+"""Runs a program's kernels on this machine, in a single call of `run_steps` in `c/run.c`.
+
+That function takes two arrays, whose layouts must match the structures there:
+
+- The steps: one `_Step` for each launch, and a zeroed one to end the list.
+- The call, as int64 words: four for a fault (step, tensor, index, limit), and then the base addresses.
+
+A step locates each tensor as a base's number and an offset from it. Base 0 is address zero, for memory that
+never moves. Base 1 is the region of the intermediate values, and the rest are the caller's arrays. So the
+steps can be reused for another run, with only new bases.
+"""
 
 import ctypes
 import dataclasses
@@ -18,7 +28,7 @@ _FAULT_WORDS = 4
 
 @dataclasses.dataclass(frozen=True)
 class HostLauncher:
-    """Implements `runtime.execute.Launcher`. The host counts nothing."""
+    """Implements `runtime.execute.Launcher` for the host, which has no counters and no trace."""
 
     binaries: Binaries
 
@@ -28,6 +38,7 @@ class HostLauncher:
             steps = _Steps(plan, self.binaries, memory)
             steps.run(memory.bases)
             return Launched(relaunch=steps.run)
+        # A hook must run around each launch, so make one call for each.
         for launch in plan.launches:
             with hook(launch):
                 _Steps(dataclasses.replace(plan, launches=(launch,)), self.binaries, memory).run(memory.bases)
@@ -38,6 +49,8 @@ class HostLauncher:
 
 
 class _Step(ctypes.Structure):
+    """Mirrors `step` in `c/run.c`."""
+
     _fields_ = (
         ("kernel", ctypes.c_void_p),
         *((name, _Integers) for name in ("tiling", "cores", "places")),
@@ -46,7 +59,7 @@ class _Step(ctypes.Structure):
 
 
 class _Steps:
-    """Addresses are resolved once, in `loaded`, and kept as offsets from its `bases`, which may then move."""
+    """A plan's launches, ready to run. Addresses are resolved once, and kept as offsets from the bases."""
 
     def __init__(self, plan: Plan, binaries: Binaries, memory: Loaded) -> None:
         self._plan = plan
@@ -69,6 +82,7 @@ class _Steps:
         self._words = ctypes.c_int64 * (_FAULT_WORDS + len(bases))
 
     def run(self, bases: list[int]) -> None:
+        """Run every launch on the memory at `bases`. Raise for a bad gather index or a lack of memory."""
         words: Any = self._words()
         words[_FAULT_WORDS + 1 :] = bases
         if self._run(self._steps, words):

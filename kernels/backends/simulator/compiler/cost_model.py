@@ -1,6 +1,10 @@
-"""Reads a form's footprint and cycles off its nests, for a whole grid of tilings at once.
+"""Predicts a form's cycles, UB footprint and GM traffic from its loop nests.
 
-One pass of a loop is played through as the simulator would. Later passes follow at a steady interval.
+One iteration of each loop is timed as the simulator would time it, with a clock for each pipe. Later
+iterations are assumed to follow at a steady interval, as in a software pipeline. The costs of single
+instructions must agree with `cycles_of` in the simulator's `copy.c` and `compute.c`.
+
+Every quantity is a NumPy array over a whole grid of tilings, so one walk of a nest evaluates them all.
 """
 
 import math
@@ -33,19 +37,26 @@ from kernels.tiling.tiling import Tiling
 
 @dataclass(frozen=True)
 class Estimate:
-    """`ub_bytes` is at the chosen `depth`, and `rows` is the largest count on a copy's outer axes."""
+    """The predictions for each tiling of a grid."""
 
     cycles: Grid
+    # The footprint at the chosen `depth`.
     ub_bytes: Grid
+    # The largest count on any plain copy's outer axes.
     rows: Grid
     depth: Grid
+    # The cores that each phase uses.
     cores: tuple[Grid, ...]
 
 
 def estimate(
     form: Form, chip: Chip, symbols: Mapping[str, Grid], max_cores: Grid, buffers: int | None
 ) -> Estimate:
-    """`symbols` holds the sizes, tile lengths and shares. Queues are as deep as fits, unless pinned."""
+    """Predict a form's cycles and resources for a grid of tilings.
+
+    `symbols` holds the sizes, tile lengths and shares. Queues are double-buffered wherever that fits, unless
+    `buffers` pins their depth.
+    """
     values = SizeValues(symbols)
     single, double = (
         greatest(per_phase)
@@ -62,7 +73,7 @@ def estimate(
 
 
 def _footprints(nest: Nest, values: SizeValues) -> tuple[Grid, Grid]:
-    """With one buffer to a queue, and with two."""
+    """Return a nest's bytes of UB with single buffering, and with double buffering."""
     fixed = sum(values[slot.bytes] for slot in nest.slots if slot.depth == ONE)
     queued = sum(values[slot.bytes] for slot in nest.slots if slot.depth != ONE)
     return fixed + queued, fixed + 2 * queued
@@ -70,13 +81,16 @@ def _footprints(nest: Nest, values: SizeValues) -> tuple[Grid, Grid]:
 
 @dataclass
 class _Timeline:
-    """One pass through a block: how long each pipe works, when it ends, and how long each queue is held."""
+    """The timing of one run through a block, in cycles from its start."""
 
+    # How long each pipe works, and when it finishes.
     busy: dict[str, Grid] = field(default_factory=dict)
     clocks: dict[str, Grid] = field(default_factory=dict)
+    # How long each queue's buffers are in use.
     held: dict[Slot, Grid] = field(default_factory=dict)
-    # When each buffer was first written; and which pipe touched it last, and when.
+    # When each buffer was first written.
     first_write: dict[Buffer, Grid] = field(default_factory=dict)
+    # Which pipe touched each buffer last, and when it finished.
     last_access: dict[Buffer, tuple[str, Grid]] = field(default_factory=dict)
 
 
@@ -85,12 +99,15 @@ def _add(sums: dict[Any, Grid], key: Any, amount: Grid) -> None:
 
 
 class _PhaseModel:
+    """The cost model for one phase. It uses no more cores than a parallel loop has iterations."""
+
     def __init__(self, nest: Nest, chip: Chip, values: SizeValues, max_cores: Grid, depth: Grid) -> None:
         self.nest, self.chip, self.values, self.depth = nest, chip, values, depth
         loops = [statement for statement in nest.body if isinstance(statement, Loop) and statement.spread]
         self.cores = np.minimum(
             greatest([1, *(product(map(self.trip_count, loop.axes)) for loop in loops)]), max_cores
         )
+        # A core copies at its own rate, or at its share of GM's bandwidth if that is less.
         self.cycles_per_byte = np.maximum(1 / chip.copy_bytes_per_cycle, self.cores / chip.gm_bytes_per_cycle)
 
     def trip_count(self, axis: Axis) -> Grid:
@@ -103,14 +120,16 @@ class _PhaseModel:
         return self.values[axis.extent] - (self.trip_count(axis) - 1) * self.full_tile(axis)
 
     def row_counts(self) -> list[Grid]:
+        """Return the counts that the chip's `copy_rows` limits: those of plain copies' outer axes."""
         copies = (op for op in work_in(self.nest.body) if isinstance(op, Copy) and not op.nddma)
         return list(map(self.full_tile, {axis for copy in copies for axis in copy.axes[:-1]}))
 
     def cycles(self) -> Grid:
+        """Return the cycles until the last core to start has finished."""
         return self.cores * self.chip.launch_cycles + greatest(self.block(self.nest.body, {}).clocks.values())
 
     def block(self, block: Block, counts: Mapping[Axis, Grid]) -> _Timeline:
-        """`counts` holds the length of each open loop's tile."""
+        """Time one run through a block. `counts` holds the tile length of each open loop."""
         timeline = _Timeline()
         for statement in block:
             if isinstance(statement, Loop):
@@ -124,6 +143,8 @@ class _PhaseModel:
         return timeline
 
     def tile_op(self, op: Copy | Compute, counts: Mapping[Axis, Grid], timeline: _Timeline) -> None:
+        """Add an instruction to the timeline. It starts when its pipe is free and its operands are ready."""
+
         def count(axis: Axis) -> Grid:
             return counts[axis] if axis in counts else self.values[axis.extent]
 
@@ -131,7 +152,7 @@ class _PhaseModel:
         if isinstance(op, Copy):
             cycles = copy_cycles(op, lengths, self.chip, self.values, self.cycles_per_byte)
             if pipe == "store" and op.axes and op.axes[-1] in counts:
-                # A tail that ends inside a burst can take longer to store than a full tile.
+                # A last tile that ends inside a burst can take longer to store than a full tile.
                 lengths[-1] = self.last_tile(op.axes[-1])
                 cycles = np.maximum(
                     cycles, copy_cycles(op, lengths, self.chip, self.values, self.cycles_per_byte)
@@ -139,7 +160,7 @@ class _PhaseModel:
         else:
             cycles = compute_cycles(op, lengths, self.chip)
         cycles = product([*map(count, op.peeled), cycles])
-        # Operands are loaded in the order in which they are read, so the last from each pipe will do.
+        # Operands are loaded in the order in which they are read, so only the last from each pipe matters.
         waits = dict(
             timeline.last_access[buffer] for buffer in buffers_of(op.reads) if buffer in timeline.last_access
         )
@@ -154,20 +175,24 @@ class _PhaseModel:
             timeline.last_access[buffer] = pipe, end
 
     def loop(self, loop: Loop, outer: Mapping[Axis, Grid], timeline: _Timeline) -> None:
-        """Passes follow as fast as the busiest pipe, or the queue that is held longest, allows."""
+        """Add a loop to the timeline, by timing one iteration and extrapolating.
+
+        Iterations start as often as the busiest pipe, or the queue that is held longest, allows.
+        """
         total = iterations = product(map(self.trip_count, loop.axes))
         if loop.spread or loop.share:
             # The slowest core has full tiles.
             counts = {axis: self.full_tile(axis) for axis in loop.axes}
             iterations = np.ceil(total / (self.cores if loop.spread else self.values[Size.symbol(SHARES)]))
         else:
+            # One core runs every iteration, so take the average tile.
             counts = {axis: self.values[axis.extent] / np.maximum(iterations, 1) for axis in loop.axes}
         body = self.block(loop.body, {**outer, **counts})
         turnaround = greatest(body.held.values()) / self.depth if body.held else 0
         interval = greatest([*body.busy.values(), turnaround])
         last_start = timeline.clocks.get("load", 0) + np.maximum(iterations - 1, 0) * interval
         if loop.spread and loop.axes:
-            # The cores that start last have one pass fewer, if the passes do not divide evenly.
+            # The cores that start last have one iteration fewer, if the iterations do not divide evenly.
             last_start = last_start - np.minimum(
                 (iterations * self.cores - total) * self.chip.launch_cycles, interval
             )
@@ -191,11 +216,13 @@ class _PhaseModel:
 def copy_cycles(
     copy: Copy, counts: Sequence[Grid], chip: Chip, values: SizeValues, cycles_per_byte: Grid
 ) -> Grid:
+    """Return the cycles of one copy, whose axes have these counts."""
     *rows, run = counts
     width = copy.access.dtype.bytes
     stride = copy.access.position.stride(copy.axes[-1]) if copy.nddma else ONE
     if values[stride] == 1:
         bursts = run * (width / chip.burst_bytes)
+        # A store that ends inside a burst pays for one more.
         charged = 2 * np.ceil(bursts) - np.floor(bursts) if copy.pipe == "store" else np.ceil(bursts)
         row_bytes = charged * chip.burst_bytes
     else:
@@ -204,6 +231,7 @@ def copy_cycles(
 
 
 def compute_cycles(compute: Compute, counts: Sequence[Grid], chip: Chip) -> Grid:
+    """Return the cycles of one vector or matrix instruction, whose axes have these counts."""
     widths = [view.node.dtype.bytes for view in compute.reads + compute.writes]
     if compute.pipe == "matrix":
         blocks = [np.ceil(count / chip.matrix_side) for count in counts]
@@ -216,7 +244,7 @@ def compute_cycles(compute: Compute, counts: Sequence[Grid], chip: Chip) -> Grid
 
 
 def gm_bytes(form: Form, tiling: Tiling, sizes: Mapping[str, int]) -> float:
-    """Padding counts as if it were read."""
+    """Return the bytes that a form moves to and from GM under a tiling. Padding counts as if it were read."""
     symbols = {**sizes, **tiling.symbols}
     phases = zip(form.phases, tiling.cores, strict=True)
     return sum(_bytes_moved(nest, nest.body, (), cores, symbols) for nest, cores in phases)
@@ -225,6 +253,7 @@ def gm_bytes(form: Form, tiling: Tiling, sizes: Mapping[str, int]) -> float:
 def _bytes_moved(
     nest: Nest, block: Block, loops: tuple[Loop, ...], cores: int, symbols: Mapping[str, int]
 ) -> float:
+    """Return the GM traffic of a block that lies inside `loops`, over all iterations and cores."""
     total = 0.0
     for statement in block:
         if isinstance(statement, Loop):
@@ -232,7 +261,7 @@ def _bytes_moved(
         elif isinstance(statement, Copy):
             access = statement.access
             once = access.dtype.bytes * math.prod(axis.extent.evaluate(symbols) for axis in access.axes)
-            # A copy is made again in each pass of a loop that it does not vary along.
+            # A copy is repeated in each iteration of a loop that it does not vary along.
             repeats = math.prod(
                 math.ceil(axis.extent.evaluate(symbols) / max(1, nest.schedule.tile(axis).evaluate(symbols)))
                 for loop in loops
@@ -240,5 +269,6 @@ def _bytes_moved(
                 if axis not in access.axes
             )
             shares = math.prod(loop.share.extent.evaluate(symbols) for loop in loops if loop.share)
+            # Outside a parallel loop, every core makes the copy.
             total += once * repeats / shares * (1 if any(loop.spread for loop in loops) else cores)
     return total

@@ -8,6 +8,7 @@ import numpy as np
 
 from kernels.ir.sizes import INTEGER_FUNCTIONS, Size
 
+# A number, or a NumPy array that broadcasts over a grid of tilings, with one dimension for each symbol.
 Grid = Any
 
 
@@ -21,16 +22,18 @@ _FUNCTIONS: Mapping[str, Any] = {"//": _floor_divide, "min": np.minimum, "max": 
 
 
 def greatest(values: Iterable[Grid]) -> Grid:
+    """Return the elementwise maximum."""
     return functools.reduce(np.maximum, values)
 
 
 def product(values: Iterable[Grid]) -> Grid:
+    """Return the elementwise product, or 1 if there are no values."""
     factors = iter(values)
     return functools.reduce(np.multiply, factors, next(factors, 1))
 
 
 class SizeValues(dict[Size, Grid]):
-    """The value of any size, worked out once."""
+    """Evaluates symbolic sizes over a grid on first lookup, and caches the results."""
 
     def __init__(self, symbols: Mapping[str, Grid]) -> None:
         self._symbols = symbols

@@ -14,15 +14,16 @@ from kernels.schedule.schedule import UNIT
 
 @dataclass(frozen=True)
 class DmaLayouts(Layouts):
-    """Every operand is copied into a buffer, and every result out of one.
+    """Copies every operand into a buffer, and every result out of one.
 
-    Computations need each buffer in the kernel's order of axes, but a plain DMA needs an axis that is
-    contiguous in GM innermost. Where the two differ, the tile is staged in a second buffer and shuffled.
+    Computations need each buffer in the kernel's order of axes, but a plain DMA needs the innermost axis to
+    be contiguous in GM. Where the two differ, the tile is staged in a second buffer and shuffled.
     """
 
     device: Chip
 
     def buffer(self, dtype: DType, axes: tuple[Axis, ...]) -> Buffer:
+        """Return a row-major buffer whose rows are padded to the alignment, unless they are packed."""
         row = self.schedule.tile(axes[-1]) if axes else ONE
         aligned = self.device.alignment // dtype.bytes
         pitch = row if self.schedule.packed and len(axes) == 2 else row.round_up(aligned)
@@ -33,6 +34,7 @@ class DmaLayouts(Layouts):
         return Buffer(dtype, axes, Affine.build(terms), pitch.round_up(aligned) * dtype.bytes)
 
     def load(self, load: Load, index: tuple[View, ...]) -> tuple[list[Statement], View]:
+        """Load a tile with one plain copy if possible, else with NDDMA, else with a copy and a shuffle."""
         axes = self.ub_axes(load.axes)
         tile = self.new_view(load)
         indirect = load.operands[0].axes if load.lookup else frozenset()
@@ -46,7 +48,7 @@ class DmaLayouts(Layouts):
         return [copy, self.move((staged,), tile, axes)], tile
 
     def store(self, store: Store, source: tuple[View, ...]) -> list[Statement]:
-        """`source` is empty for a constant."""
+        """Store a tile straight from its buffer if that has the copy's layout, and else stage it first."""
         axes = self.ub_axes(store.axes)
         runs = _copy_order(axes, store.position)
         if source and source[0].buffer and source[0].buffer.axes == runs:
@@ -55,7 +57,7 @@ class DmaLayouts(Layouts):
         return [self.move(source, staged, axes), Copy(access=store, axes=runs, reads=(staged,))]
 
     def assemble_concat(self, pieces: list[Store]) -> tuple[Store, list[View]] | None:
-        """For a concat whose joint is whole in UB: its one store, and where in the tile each piece goes."""
+        """Assemble a concat in one buffer if its axis is whole in UB."""
         first = pieces[0]
         piece_axes = [axis for piece in pieces for axis in piece.over if axis.name == piece.joint]
         if len(pieces) < 2 or len(piece_axes) != len(pieces) or not self.schedule.is_whole(piece_axes[0]):
@@ -85,7 +87,11 @@ class DmaLayouts(Layouts):
 def _copy_order(
     axes: tuple[Axis, ...], position: Affine, indirect: frozenset[Axis] = frozenset()
 ) -> tuple[Axis, ...]:
-    """The axes with a contiguous one innermost. If there is none, each element is a row of its own."""
+    """Return the axes in the order that a plain copy needs, with one that is contiguous in GM last.
+
+    An axis that a gather's index varies along is not contiguous. If none is, each element is a row of its
+    own.
+    """
     contiguous = [axis for axis in axes if position.stride(axis) == ONE and axis not in indirect]
     if not axes:
         return axes

@@ -1,4 +1,8 @@
-"""Rewrites a Kernel for what a chip has or lacks."""
+"""Rewrites what a chip's instructions cannot do into what they can.
+
+`widen_bf16` and `absorb_broadcasts` rewrite a kernel before it is lowered. `peel_axes` is a pass over the
+loop nest, which limits the number of axes in each instruction.
+"""
 
 import dataclasses
 
@@ -8,7 +12,7 @@ from kernels.schedule.kernel import Constant, Convert, Kernel, Load, Map, Node, 
 
 
 def widen_bf16(kernel: Kernel, chip: Chip) -> Kernel:
-    """Puts explicit conversions around each bf16 op that the chip cannot do. No result changes."""
+    """Compute in f32, between explicit conversions, each bf16 op that the chip lacks. No result changes."""
     widened: dict[Node, Node] = {}
 
     def widen(node: Node) -> Node:
@@ -27,15 +31,16 @@ def widen_bf16(kernel: Kernel, chip: Chip) -> Kernel:
 
 
 def bf16_op(node: Node) -> str | None:
-    """The op that the node does on bf16 values, if it does one. A conversion does not count."""
+    """Return the name of the op that a node does on bf16 values, if any. A conversion does not count."""
     values = [node, *(operand for operand in node.operands if not isinstance(operand, Constant))]
     if not isinstance(node, Map | Reduce) or all(value.dtype is not BF16 for value in values):
         return None
+    # Other reductions convert their operand first, so only a product can have bf16 operands.
     return node.function if isinstance(node, Map) else "matmul"
 
 
 def absorb_broadcasts(kernel: Kernel, chip: Chip) -> Kernel:
-    """Where an input is only broadcast and stored, lets NDDMA expand it on the way in."""
+    """Let NDDMA expand an input during its load, where the input is only broadcast and stored."""
 
     def change(node: Node) -> Node:
         match node:

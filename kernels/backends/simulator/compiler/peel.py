@@ -10,6 +10,11 @@ from kernels.schedule.nest import Compute, Copy, Nest, Statement, rewrite_blocks
 
 
 def peel_axes(nest: Nest, chip: Chip) -> Nest:
+    """Peel off the axes that an instruction cannot take, which become loops around it.
+
+    The instruction keeps its innermost axis, and the longest of the others, so that it is issued least often.
+    """
+
     def peel(statement: Statement) -> Statement:
         if not isinstance(statement, Copy | Compute):
             return statement
@@ -22,7 +27,10 @@ def peel_axes(nest: Nest, chip: Chip) -> Nest:
 
 
 def product_axes(product: Reduce, axes: Sequence[Axis]) -> list[Axis]:
-    """Of `axes`, the three that make a matrix product: one reduced, and one of each factor alone."""
+    """Choose up to three of `axes` for a matrix instruction: one reduced, and one of each factor alone.
+
+    The innermost axis is always among them.
+    """
     left, right = (factor.axes for factor in product.operands)
     chosen = list(axes[-1:])
     for family in (set(product.over), (left - right) & product.axes, (right - left) & product.axes):
@@ -32,7 +40,7 @@ def product_axes(product: Reduce, axes: Sequence[Axis]) -> list[Axis]:
 
 
 def _compute_axes(compute: Compute) -> list[Axis]:
-    """A vector instruction takes rows of a run."""
+    """Return the axes that a computation keeps: three for a product, and otherwise two."""
     product = compute.writes[0].node
     if compute.accumulates and isinstance(product, Reduce) and product.is_product:
         return product_axes(product, compute.axes)
@@ -40,7 +48,10 @@ def _compute_axes(compute: Compute) -> list[Axis]:
 
 
 def _copy_axes(copy: Copy, chip: Chip) -> list[Axis]:
-    """The DMA pads along single axes, so of those that one bound involves only the innermost can stay."""
+    """Return the axes that a copy keeps.
+
+    The DMA pads along single axes, so of the axes in one bound only the innermost can stay.
+    """
     axes = list(copy.axes)
     for bound in copy.access.bounds if isinstance(copy.access, Load) else ():
         for axis in [axis for axis in axes if axis in bound.position.axes][:-1]:

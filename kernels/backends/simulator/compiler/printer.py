@@ -1,4 +1,8 @@
-"""A Nest as C for a simulated chip: its queues, and one call for each instruction."""
+"""Prints a loop nest as C for a simulated chip, against `toolchain/include/device.h`.
+
+Each statement becomes one call through `dev`. The simulator knows no arithmetic, so a computation also gets a
+flat loop: a C function that computes one row, which the simulator calls back.
+"""
 
 import re
 from collections import Counter
@@ -17,13 +21,14 @@ from kernels.schedule.schedule import UNIT
 
 
 class _FlatLoops:
-    """The flat loops of one kernel. Instructions that do the same share one."""
+    """The flat loops of one kernel. Instructions that compute the same thing share one."""
 
     def __init__(self, library: OpLibrary) -> None:
         self.library = library
         self._names: dict[tuple[str, str], str] = {}
 
     def name_of(self, compute: Compute) -> str:
+        """Return the name of the C `function` struct for an instruction, defining it if it is new."""
         # Vectorising costs compile time, which only a matrix product wins back.
         body = _FlatLoopPrinter(compute, self.library).text(vectorise=compute.pipe == "matrix")
         stem = "_".join(re.findall(r"\w+", _display_name(compute))[:3])
@@ -31,6 +36,7 @@ class _FlatLoops:
 
     @property
     def texts(self) -> list[str]:
+        """The C of each flat loop, with the struct that describes it to the simulator."""
         return [
             f"static void {name}_loop(int64_t count, void *const at[], const int64_t step[]) {{\n{body}\n}}\n"
             f"static const function {name} = {{\n    .loop = {name}_loop, {descriptor}}};"
@@ -39,7 +45,7 @@ class _FlatLoops:
 
 
 class ChipPrinter:
-    """The C of one kernel's nests on a simulated chip."""
+    """Implements `codegen.source.Printer` for simulated chips."""
 
     header = "device.h"
     attributes = ""
@@ -49,7 +55,6 @@ class ChipPrinter:
 
     @property
     def definitions(self) -> list[str]:
-        """What the bodies so far have called."""
         return ["\n".join(self._functions.library.texts), *self._functions.texts]
 
     def body(self, nest: Nest) -> str:
@@ -57,6 +62,8 @@ class ChipPrinter:
 
 
 class _NestPrinter(LoopPrinter):
+    """Prints one nest as calls of the device's instructions."""
+
     def __init__(self, nest: Nest, functions: _FlatLoops) -> None:
         super().__init__(nest)
         self.functions = functions
@@ -73,6 +80,7 @@ class _NestPrinter(LoopPrinter):
             )
 
     def parallel_loop_head(self, count: str) -> str:
+        """Deal the iterations out to the cores in turn."""
         return f"for (int64_t pass = dev->core; pass < {count}; pass += dev->cores)"
 
     def statement(self, statement: Copy | Compute | QueueOp) -> None:
@@ -97,11 +105,13 @@ class _NestPrinter(LoopPrinter):
             self.line(f"dev->release(dev, {self.names[buffer]});")
 
     def buffer(self, view: View) -> str:
+        """Return the C handle of a view's buffer: the one taken from its queue, or its scratch slot."""
         if view.buffer is None:
             return "COUNTER"
         return self.names.get(view.buffer) or self.names[self.nest.allocation[view.buffer]]
 
     def compute(self, compute: Compute) -> None:
+        """Print a vector or matrix instruction, with a line for each operand."""
         axes = compute.axes or (UNIT,)
         counts = c_list(map(self.count, axes))
         function = self.functions.name_of(compute)
@@ -115,6 +125,7 @@ class _NestPrinter(LoopPrinter):
             )
 
     def copy(self, copy: Copy) -> None:
+        """Print a load or a store, as a `copy` struct."""
         access, tile, axes = copy.access, copy.tile, copy.axes or (UNIT,)
         index = copy.reads[0] if copy.reads and copy.writes else None
 
@@ -155,6 +166,7 @@ class _NestPrinter(LoopPrinter):
             self.line(f"    {text}{',' if number < len(lines) else '});'}")
 
     def bound(self, bound: Bound, copy: Copy) -> str:
+        """Return a padding bound as a C `bound`. After peeling, it involves at most one axis of the copy."""
         steps = [(number, bound.position.stride(axis)) for number, axis in enumerate(copy.axes)]
         number, step = next((pair for pair in steps if pair[1] != ZERO), (0, ZERO))
         start = self.offset(bound.position, copy.peeled, in_tile=False)
@@ -162,6 +174,7 @@ class _NestPrinter(LoopPrinter):
 
 
 def _display_name(compute: Compute) -> str:
+    """Return what traces and fault messages call an instruction."""
     result = compute.writes[0].node
     if compute.accumulates and isinstance(result, Reduce):
         return "matmul" if result.is_product else f"reduce {result.function}"
@@ -170,6 +183,7 @@ def _display_name(compute: Compute) -> str:
 
 
 def _descriptor(compute: Compute) -> str:
+    """Return the fields of the C `function` struct, by which the simulator checks and times it."""
     fields = [f'.name = "{_display_name(compute)}"', f".pipe = PIPE_{compute.pipe.upper()}"]
     fields += [f".reads = {len(compute.reads)}", f".writes = {len(compute.writes)}"]
     if compute.accumulates:
@@ -185,6 +199,8 @@ def _descriptor(compute: Compute) -> str:
 
 
 class _FlatLoopPrinter:
+    """Prints the body of one flat loop. `at` holds the operands' addresses: reads first, then writes."""
+
     def __init__(self, compute: Compute, library: OpLibrary) -> None:
         self.compute = compute
         self.library = library
@@ -213,18 +229,21 @@ class _FlatLoopPrinter:
         return "\n".join(f"    {line}" for line in (*self.before, *pragma, *loop, *self.after))
 
     def position(self, number: int, view: View) -> str:
+        """Return the C index of element `i` in the operand with this number."""
         return {0: "0", 1: "i", None: f"i * step[{number}]"}[self.compute.inner_stride(view)]
 
     def read(self, number: int, view: View) -> None:
+        """Add the line that reads an operand, ahead of the loop if it is invariant."""
         position = self.position(number, view)
         self.before.append(f"const {c_type(view.node.dtype)} *operand{number} = at[{number}];")
         element = f"operand{number}[{position}]" if view.buffer else f"operand{number}[0] + {position}"
         (self.before if position == "0" else self.body).append(self.scalars.define(view.node, element))
 
     def accumulate(self, reduce: Reduce, target: str, along_row: bool) -> None:
+        """Add the lines that update a reduction. `along_row` says that the whole row has one target."""
         term = self.scalars.term(reduce)
         if along_row:
-            # A row is totalled on its own first, which also keeps a long float sum accurate.
+            # Reduce the row into a local first, which also keeps a long float sum accurate.
             self.before.append(f"{c_type(reduce.dtype)} total = {c_number(reduce.identity, reduce.dtype)};")
             self.after.append(
                 f"{target} = {self.library.call(reduce.function, reduce.dtype, target, 'total')};"

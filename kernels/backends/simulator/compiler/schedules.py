@@ -1,4 +1,4 @@
-"""The scheduling choices that are particular to a simulated chip."""
+"""Makes the scheduling choices that are particular to a simulated chip."""
 
 import dataclasses
 
@@ -15,7 +15,10 @@ _MAX_UB_AXES = 5
 
 
 def ub_axes(kernel: Kernel) -> tuple[str, ...]:
-    """First the axes that instructions need, then those along which GM is contiguous, then the longest."""
+    """Choose the axes that a buffer spans, up to `_MAX_UB_AXES`.
+
+    First come the axes that instructions need, then those along which GM is contiguous, then the longest.
+    """
     wanted: list[Axis] = list(kernel.axes[-1:])
     for product in (reduce for reduce in kernel.reductions if reduce.is_product):
         wanted += product_axes(product, kernel.in_order(product.axes.union(product.over)))
@@ -27,7 +30,11 @@ def ub_axes(kernel: Kernel) -> tuple[str, ...]:
 
 
 def columns_schedule(kernel: Kernel, tiled: Schedule) -> Schedule | None:
-    """One core takes all the tiles of a row, so that what is constant along it is worked out once."""
+    """Return the schedule in which one core takes all the tiles of a row, or None if it would not pay.
+
+    What is constant along a row is then loaded and computed once. That pays if the kernel has two or more
+    such inputs, and does not reduce.
+    """
     loads = [node for node in kernel.nodes if isinstance(node, Load)] if not kernel.reductions else []
     columns = [
         load for load in loads if load.axes and all(axis.name != kernel.order[-1] for axis in load.axes)
@@ -38,6 +45,7 @@ def columns_schedule(kernel: Kernel, tiled: Schedule) -> Schedule | None:
 
 
 def saves_a_copy(rows: Form, tiled: Form, chip: Chip) -> bool:
+    """Say whether the `rows` form has fewer copies in its loops than `tiled`, with no costly shuffle."""
     return _copies_in_loops(rows) < _copies_in_loops(tiled) and not _shuffles_long_pieces(rows, chip)
 
 
@@ -47,7 +55,10 @@ def _copies_in_loops(form: Form) -> int:
 
 
 def _shuffles_long_pieces(form: Form, chip: Chip) -> bool:
-    """Placing a concat's piece at an unaligned offset only beats storing it if its rows are under a burst."""
+    """Say whether a form moves a concat's piece to an unaligned offset, and its rows may fill a burst.
+
+    Such a shuffle beats a separate store only for rows that are shorter than a burst.
+    """
     moves = (op for op in work_in(form.phases[0].body) if isinstance(op, Compute) and op.unaligned)
     rows = (move.axes[-1].extent * move.writes[0].node.dtype.bytes for move in moves)
     return any(row.constant is None or row.constant >= chip.burst_bytes for row in rows)

@@ -1,4 +1,8 @@
-"""Keeps a nest within the chip's queues, by parking long-lived tiles in the vector pipe's scratch."""
+"""Keeps a loop nest within the chip's queues, by spilling long-lived tiles to the vector pipe's scratch.
+
+It is like spilling registers. Where more queued buffers are live than there are queues, the one whose last
+use is furthest away gives up its queue, at the cost of a move within UB.
+"""
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,12 +16,17 @@ from kernels.schedule.schedule import UNIT
 
 
 def spill_queues(nest: Nest, chip: Chip) -> Nest:
+    """Insert moves until no point of a nest needs more queues than the chip has.
+
+    Raise `UnsupportedError` if a single instruction needs more.
+    """
     body = nest.body
-    # Parking an incoming tile makes it the vector pipe's, so it may need an outgoing queue in turn.
+    # Incoming queues go first: a spilled tile is the vector pipe's, and may need an outgoing queue in turn.
     for kind, count, spill in (
         ("in", chip.in_queues, _spill_incoming),
         ("out", chip.out_queues, _spill_outgoing),
     ):
+        # Buffers that spilling has already made as short-lived as they can be.
         unspillable: set[Buffer] = set()
         while victims := _choose_victims(_queued(body, kind), count, unspillable, chip):
             body = tuple(spill(body, (), victims, unspillable))
@@ -31,7 +40,10 @@ def _queued(body: Block, kind: str) -> list[LiveRange]:
 def _choose_victims(
     ranges: list[LiveRange], count: int, unspillable: set[Buffer], chip: Chip
 ) -> dict[Buffer, LiveRange]:
-    """Wherever too many are live, the one that stays longest gives up its queue."""
+    """Return the buffers to spill, so that at most `count` of these ranges are live at once.
+
+    It may stop early, so the caller repeats until there are none.
+    """
     victims: dict[Buffer, LiveRange] = {}
     live: list[LiveRange] = []
     for live_range in ranges:
@@ -46,6 +58,7 @@ def _choose_victims(
             raise UnsupportedError(
                 f"the kernel needs {len(live)} {queue_kind(live_range)} queues, but {chip.name} has {count}"
             )
+        # A path that ends at a loop means the end of that loop, so it sorts after any path inside it.
         victim = max(movable, key=lambda other: (*other.last_use, float("inf")))
         live.remove(victim)
         victims[victim.buffer] = victim
@@ -53,6 +66,7 @@ def _choose_victims(
 
 
 def _is_ready(live_range: LiveRange, path: Path) -> bool:
+    """Say whether a buffer can be spilled by `path`. An incoming one must be full by then."""
     return live_range.producer == "vector" or live_range.last_write < path[: len(live_range.last_write)]
 
 
@@ -64,6 +78,7 @@ def _move(source: Buffer, target: Buffer) -> Compute:
 
 
 def _redirect_reads(op: TileOp, copies: Mapping[Buffer, Buffer]) -> Statement:
+    """Return the op with each read of a buffer in `copies` replaced by a read of its copy."""
     reads = tuple(
         dataclasses.replace(view, buffer=copies[view.buffer])
         if view.buffer and view.buffer in copies
@@ -80,7 +95,7 @@ def _spill_incoming(
     unspillable: set[Buffer],
     outer_copies: Mapping[Buffer, Buffer] = {},
 ) -> Iterator[Statement]:
-    """Moves each victim out of its queue as soon as it is full."""
+    """Move each victim from its queue to scratch as soon as it is full, and read it from there."""
     copies = dict(outer_copies)
     for position, statement in enumerate(block):
         path = (*outer, position)
@@ -99,7 +114,7 @@ def _spill_incoming(
 def _spill_outgoing(
     block: Block, outer: Path, victims: Mapping[Buffer, LiveRange], unspillable: set[Buffer]
 ) -> Iterable[Statement]:
-    """Leaves each victim in scratch, and moves it into a queue just before another pipe reads it."""
+    """Keep each victim in scratch, and move it into a queue just before another pipe reads it."""
     for statement in block:
         if isinstance(statement, Loop):
             yield dataclasses.replace(

@@ -1,4 +1,9 @@
-"""Automatic tiling: the candidates that keep within the chip, fastest first by the cost model."""
+"""Searches for the tiling that the cost model predicts to be fastest, within the chip's limits.
+
+The variables are the tile lengths, the number of cores, and the shares of a split reduction. Each form is
+first costed on a coarse grid of those. The forms that come close to the best are then costed on a fine grid
+around their best point. Between forms, GM traffic counts as well as cycles.
+"""
 
 import dataclasses
 import math
@@ -15,33 +20,39 @@ from kernels.schedule.nest import Loop, work_in
 from kernels.schedule.schedule import SHARES, tile_symbol
 from kernels.tiling.tiling import Tiling, TilingPin, check_tiling_pin, pin_allows
 
+# The search's own symbol for the most cores that a phase may use.
 _CORES = "tiling.cores"
 
-# Only a form whose rough best is within this factor of the leader's is searched more finely.
+# Only a form whose coarse best is within this factor of the overall best is searched finely.
 _FINE_SEARCH_MARGIN = 1.08
+# Each round of the fine search walks the whole nest, so a form with more instructions gets only one.
 _MAX_OPS_FOR_TWO_ROUNDS = 12
 
 # Forms rank by their cycles times their GM bytes to this power: half the bytes are worth 19% more cycles.
 _TRAFFIC_EXPONENT = 0.25
 
+# How many tilings `tiling: measure` times on the simulator.
 _MEASURED_CANDIDATES = 12
 
-# The most tilings that are costed at once. A form is surveyed coarsely, then refined around its best point.
+# The most tilings that are costed at once.
 _MAX_GRID_POINTS = 2048
 
 
 def best_tilings(
     forms: Sequence[Form], chip: Chip, sizes: Mapping[str, int], pin: TilingPin, count: int = 1
 ) -> list[Tiling]:
-    """Raises `UnsupportedError`, with the reason, if there is none."""
+    """Return up to `count` tilings that agree with a pin, best first.
+
+    Raise `UnsupportedError`, with the reason, if none fits the chip.
+    """
     check_tiling_pin(forms, pin, chip, chip.queue_depth)
     if (pin.cores or 1) > chip.cores:
         raise UnsupportedError(f"the tiling needs {pin.cores} cores, but {chip.name} has {chip.cores}")
     searches = [
         _Search(n, form, chip, sizes, pin, count) for n, form in enumerate(forms) if pin_allows(pin, form)
     ]
-    # More cores than this cannot be fed from GM. Once a form has them all at work, splitting rows gains
-    # nothing. Splitting columns may still, since it lets each core copy longer runs.
+    # GM cannot feed more cores than this. Once a form keeps that many busy, splitting the innermost axis
+    # gains nothing. Splitting an outer axis still may, since it lets each core copy longer runs.
     enough = min(chip.cores, chip.gm_bytes_per_cycle // chip.copy_bytes_per_cycle)
     for search in searches:
         splits_rows = search.form.schedule.split in search.form.kernel.order[-1:]
@@ -64,7 +75,7 @@ def best_tilings(
 
 
 class _Search:
-    """For one form. `point` is the best choice of each symbol so far."""
+    """The search over one form's tilings. A grid maps each symbol to the values to try for it."""
 
     def __init__(
         self, number: int, form: Form, chip: Chip, sizes: Mapping[str, int], pin: TilingPin, count: int
@@ -79,27 +90,30 @@ class _Search:
         options = {name: coarse_lengths(extent) for name, extent in self.extents.items()}
         self.options = options | dict.fromkeys((SHARES, _CORES), geometric_steps(chip.cores)) | self.fixed
         self.found: list[Tiling] = []
+        # The value of each symbol in the best tiling so far, and that tiling's cycles.
         self.point: dict[str, int] = {}
         self.cycles = math.inf
 
     def keeps_busy(self, cores: int) -> bool:
+        """Say whether the best tiling so far uses `cores` cores, and there is ample work for them."""
         loops = (each for each in self.form.phases[0].body if isinstance(each, Loop) and each.spread)
         names = {axis.name for loop in loops for axis in loop.axes}
         extents = (self.extents.get(tile_symbol(name), 1) for name in names)
         return self.point.get(_CORES, 0) >= cores and math.prod(extents) >= 2 * cores
 
     def traffic_penalty(self) -> float:
-        """The factor that its traffic puts on its cycles."""
+        """Return the factor by which this form's GM traffic scales its cycles when forms are ranked."""
         best = min(self.found, key=lambda tiling: tiling.estimate)
         return float(max(1, gm_bytes(self.form, best, self.sizes)) ** _TRAFFIC_EXPONENT)
 
     def search_coarse(self) -> None:
-        """It tries few core counts: where each core gets one tile, the tiles decide the count anyway."""
+        """Cost a grid that spans the whole range of each symbol."""
         cores = self.options[_CORES]
+        # Try only a few large core counts: where each core gets one tile, the tiles set the count anyway.
         self.try_grid(subsample(self.options | {_CORES: cores[:-6:-2][::-1]}, {}))
 
     def search_fine(self) -> None:
-        # Each round walks the whole nest, so a long one gets a single round.
+        """Cost a grid around the best point, and once more if that gained 3% and the form is small."""
         is_short = sum(1 for nest in self.form.phases for _ in work_in(nest.body)) <= _MAX_OPS_FOR_TWO_ROUNDS
         for _ in range(2 if is_short else 1):
             before = self.cycles
@@ -110,6 +124,7 @@ class _Search:
                 return
 
     def try_grid(self, grid: Mapping[str, list[int]]) -> None:
+        """Cost every point of a grid, and record the best that fit the chip."""
         result = self.estimate(grid)
         fits = (result.ub_bytes <= self.chip.ub_bytes) & (result.rows <= self.chip.copy_rows)
         cycles = np.broadcast_to(np.where(fits, result.cycles, np.inf), tuple(map(len, grid.values())))
@@ -129,6 +144,7 @@ class _Search:
                 self.point[_CORES] = max(self.found[-1].cores)
 
     def estimate(self, grid: Mapping[str, list[int]]) -> Estimate:
+        """Run the cost model, with each symbol's values along an array dimension of its own."""
         values: dict[str, Grid] = dict(self.sizes)
         for dimension, (name, options) in enumerate(grid.items()):
             values[name] = np.array(options, float).reshape(
@@ -137,6 +153,8 @@ class _Search:
         return estimate(self.form, self.chip, values, values[_CORES], self.pin.buffers)
 
     def tiling(self, grid: Mapping[str, list[int]], result: Estimate, point: tuple[Grid, ...]) -> Tiling:
+        """Return the tiling at one point of a costed grid."""
+
         def at(values: Grid) -> float:
             array = np.asarray(values)
             return float(array[tuple(i if n > 1 else 0 for i, n in zip(point, array.shape, strict=False))])
@@ -147,7 +165,7 @@ class _Search:
         return Tiling(self.number, tiles, cores, int(at(result.depth)), chosen[SHARES], at(result.cycles))
 
     def failure_reason(self) -> str:
-        """Why even the smallest tiling does not work."""
+        """Return why even the smallest tiling does not fit the chip."""
         result = self.estimate({name: options[:1] for name, options in self.options.items()})
         subject = "the pinned tiling" if self.pin != TilingPin() else "even the smallest tile"
         needed, rows, chip = int(np.max(result.ub_bytes)), int(np.max(result.rows)), self.chip
@@ -162,26 +180,29 @@ def measured_tiling(
     sizes: Mapping[str, int],
     measure: Callable[[Sequence[Tiling]], Sequence[int]],
 ) -> Tiling:
-    """`measure` gives the cycles of each tiling."""
+    """Time the cost model's best few tilings with `measure`, and return the one with the fewest cycles."""
     candidates = best_tilings(forms, chip, sizes, TilingPin(), _MEASURED_CANDIDATES)
     cycles = list(measure(candidates))
     return dataclasses.replace(candidates[cycles.index(min(cycles))], estimate=min(cycles), is_measured=True)
 
 
 def geometric_steps(limit: int) -> list[int]:
-    """1, 2, 3, 4, 6, 8, 12 and so on, ending at `top`."""
+    """Return 1, 2, 3, 4, 6, 8, 12 and so on, ending at `limit`."""
     steps = {factor << shift for shift in range(limit.bit_length()) for factor in (1, 3)}
     return [*sorted(step for step in steps if step < limit), limit]
 
 
 def coarse_lengths(extent: int) -> list[int]:
-    """For a ladder of tile counts. Long ones are rounded up, so that no part vector hides their merit."""
+    """Return tile lengths that cut an extent into 1, 2, 3, 4, 6, ... tiles.
+
+    Long ones are rounded up to a multiple of 64, so that a partly filled vector does not make them look slow.
+    """
     even = (-(-extent // count) for count in geometric_steps(extent))
     return sorted({min(extent, -(-length // 64) * 64) if length > 128 else length for length in even})
 
 
 def lengths_near(length: int, extent: int) -> list[int]:
-    """Lengths that cut the extent evenly, and round ones, which waste no burst."""
+    """Return tile lengths near `length`: some that cut the extent evenly, and some that waste no burst."""
     wanted = [max(1, round(length * 1.07**step)) for step in range(-8, 9)]
     even = {-(-extent // -(-extent // each)) for each in wanted}
     rounded = {-(-each // unit) * unit for each in wanted for unit in (16, 64) if each > unit // 2}
@@ -189,11 +210,15 @@ def lengths_near(length: int, extent: int) -> list[int]:
 
 
 def counts_near(count: int, limit: int) -> list[int]:
+    """Return counts near `count`, from 1 up to `limit`."""
     return sorted({min(limit, max(1, round(count * 1.06**step))) for step in range(-8, 9)})
 
 
 def subsample(options: Mapping[str, list[int]], keep: Mapping[str, int]) -> dict[str, list[int]]:
-    """Evenly spaced values from each list, with its ends and the one to keep, that together fit one grid."""
+    """Thin out the longest lists of options, until together they make at most `_MAX_GRID_POINTS` points.
+
+    The values that remain are evenly spaced from end to end, and the one in `keep` replaces its nearest.
+    """
     counts = {name: len(values) for name, values in options.items()}
     while math.prod(counts.values()) > _MAX_GRID_POINTS and max(counts.values()) > 2:
         widest = max(counts, key=counts.__getitem__)

@@ -10,7 +10,7 @@ from kernels.ir.errors import DeviceFault
 from kernels.runtime.plan import Role
 from kernels.toolchain.loader import int64_array, load_library
 
-# These three follow `simulator.h`, in its order.
+# These three lists follow the structures in `c/simulator.h`, in their order.
 COUNTERS = ("cycles", "gm_read_bytes", "gm_write_bytes", "ub_peak_bytes", "cores_used", "instructions")
 INSTRUCTION_FORMS = (
     *("nddma", "loop_mode", "vector_function", "matrix", "gather", "padding"),
@@ -29,11 +29,14 @@ _FIGURES = (
 Tracer = Callable[[int, int, bytes, int, int], None]
 _TracerType = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 2, ctypes.c_char_p, *[ctypes.c_int64] * 2)
 
+# In the order of `tensor_role` in `c/launch.h`.
 _ROLES = ("input", "output", "workspace")
 _Integers = ctypes.POINTER(ctypes.c_int64)
 
 
 class _Chip(ctypes.Structure):
+    """Mirrors `chip` in `c/simulator.h`."""
+
     _fields_ = (
         ("name", ctypes.c_char_p),
         ("bf16_ops", ctypes.c_char_p),
@@ -42,12 +45,17 @@ class _Chip(ctypes.Structure):
 
 
 class _Counters(ctypes.Structure):
+    """Mirrors `counters` in `c/simulator.h`."""
+
     _fields_ = tuple((name, ctypes.c_int64) for name in (*COUNTERS, *INSTRUCTION_FORMS))
 
 
 @dataclass(frozen=True)
 class Argument:
-    """A tensor as a kernel gets it. `length` counts the elements of its whole span."""
+    """A tensor as it is passed to a kernel.
+
+    `width` is an element's size in bytes. `length` counts elements from the first to the last, gaps included.
+    """
 
     name: str
     role: Role
@@ -59,6 +67,8 @@ class Argument:
 
 
 class _Tensor(ctypes.Structure):
+    """Mirrors `tensor` in `c/launch.h`."""
+
     _fields_ = (
         ("name", ctypes.c_char_p),
         ("data", ctypes.c_void_p),
@@ -69,6 +79,8 @@ class _Tensor(ctypes.Structure):
 
 
 class LaunchRecord(ctypes.Structure):
+    """Mirrors `launch` in `c/launch.h`: one kernel, its arguments, and room for a fault's message."""
+
     _fields_ = (
         ("kernel", ctypes.c_void_p),
         ("tiling", _Integers),
@@ -80,6 +92,7 @@ class LaunchRecord(ctypes.Structure):
     )
 
     def raise_fault(self, kernel_name: str) -> None:
+        """Raise `DeviceFault` if the simulator reported one."""
         if self.fault:
             raise DeviceFault(f"{kernel_name}: {self.fault.decode(errors='replace')}")
 
@@ -90,6 +103,10 @@ def launch_record(
     arguments: Sequence[Argument],
     cores: Sequence[int],
 ) -> LaunchRecord:
+    """Build the record for one launch.
+
+    `tiling` is the tiling data, and `cores` has a count for each phase.
+    """
     tensors = [
         _Tensor(
             argument.name.encode(errors="replace"),
@@ -121,16 +138,22 @@ class Simulator:
         self._tracer = _TracerType(tracer) if tracer else None
 
     def launch(self, record: LaunchRecord) -> None:
+        """Run a kernel, and add to the counters. A fault is left in the record, and not raised."""
         self._library.simulate(*map(ctypes.byref, (record, self._chip, self._counters)), self._tracer)
 
     def time(self, record: LaunchRecord, limit: int = 1 << 62) -> int:
-        """The launch's cycles, without moving its data. It gives up, with some larger count, past `limit`."""
+        """Return a launch's cycles, without moving any data.
+
+        Once the count passes `limit`, it stops and returns some number above the limit.
+        """
         return int(self._time_kernel(ctypes.byref(record), ctypes.byref(self._chip), ctypes.c_int64(limit)))
 
     @property
     def stats(self) -> dict[str, int]:
+        """The counters of all the launches so far."""
         return {name: getattr(self._counters, name) for name in COUNTERS}
 
     @property
     def forms(self) -> set[str]:
+        """The features of the chip that some instruction has used, as `expect.uses` names them."""
         return {name for name in INSTRUCTION_FORMS if getattr(self._counters, name)}

@@ -1,4 +1,8 @@
-"""Runs a program's kernels on the simulator."""
+"""Runs a program's kernels on the simulator, through ctypes.
+
+The structures here mirror those of `c/launch.h` and `c/simulator.h`, field by field, and must change with
+them. They have no version, since the library is always built from the C files beside this one.
+"""
 
 import contextlib
 from collections.abc import Sequence
@@ -16,7 +20,7 @@ from kernels.toolchain.loader import load_kernel
 
 @dataclass(frozen=True)
 class SimulatorLauncher:
-    """Implements `runtime.execute.Launcher`."""
+    """Implements `runtime.execute.Launcher` for a simulated chip."""
 
     chip: Chip
     binaries: Binaries
@@ -25,7 +29,7 @@ class SimulatorLauncher:
         simulator = Simulator(self.binaries.runtime, self.chip, trace.add if trace else None)
         for launch in plan.launches:
             record = self.record(launch, memory.addresses(launch.name, dict(launch.arguments)))
-            # An element that the kernel fails to write must not keep an earlier, right value.
+            # Fill outputs with junk, so that an element that the kernel misses cannot keep a right value.
             for tensor in (tensor for tensor, role in launch.arguments if role != "input"):
                 junked(memory.span(launch.name, tensor))
             if trace:
@@ -39,6 +43,7 @@ class SimulatorLauncher:
         simulator = Simulator(self.binaries.runtime, self.chip)
         cycles = []
         for launch in launches:
+            # Timing moves no data, so the tensors need no addresses.
             record = self.record(launch, [0] * len(launch.arguments))
             cycles.append(simulator.time(record))
             record.raise_fault(launch.name)

@@ -1,9 +1,15 @@
-/* Matrix products over any axes: finds the three that make a product of matrices, and loops over the rest. */
+/* The host's matrix product, over any number of axes.
+ *
+ * It picks the three axes that make a product of matrices, and loops over the rest. This file sorts out the
+ * axes, and multiply_typed.h does the arithmetic.
+ */
 #include "runtime.h"
 
 #include <string.h>
 
-/* A block of the result is ROWS by VECTORS registers. The others hold a row of one factor and an element. */
+/* The micro-kernel keeps a block of the result in ROWS by VECTORS registers. The remaining registers hold a
+ * row of B and an element of A.
+ */
 #if defined(__AVX512F__)
 enum { VECTOR_BYTES = 64, VECTORS = 4 };
 #elif defined(__AVX__)
@@ -23,7 +29,7 @@ enum { ROWS = 6, FEW_ROWS = 2 };
 #define UNROLLED _Pragma("GCC unroll 8")
 #endif
 
-/* The places of the factors and the result among an axis's strides. */
+/* Indices into an axis's strides: the two factors, and the result. */
 enum { A, B, C };
 
 /* c[i][j] += a[i][k] * b[k][j], where j steps through c by one. */
@@ -31,7 +37,8 @@ typedef struct {
     product_axis rows, columns, depth;
 } matrices;
 
-/* Drops the axes of one step, and joins neighbours that all three run through as one. */
+/* Drops the axes of count 1, merges neighbours that are contiguous in A, B and C, and returns the new rank.
+ */
 static int merge_axes(int rank, product_axis *axes) {
     int kept = 0;
     for (int next = 0; next < rank; next++) {
@@ -45,7 +52,9 @@ static int merge_axes(int rank, product_axis *axes) {
     return kept;
 }
 
-/* Takes out the longest axis along which `still` does not move. Only the depth leaves the result still. */
+/* Removes and returns the longest axis along which the operand `still` has stride 0: A for the columns, B for
+ * the rows, and C for the depth. If there is none, it returns an axis of count 1.
+ */
 static product_axis take_axis(int *rank, product_axis *axes, int still) {
     int best = -1;
     for (int k = 0; k < *rank; k++) {
@@ -59,7 +68,7 @@ static product_axis take_axis(int *rank, product_axis *axes, int still) {
     return taken;
 }
 
-/* Makes B the factor that moves along the result's rows. Returns whether the two changed places. */
+/* Makes B the factor that varies along the result's contiguous axis. Returns whether it swapped A and B. */
 static int put_columns_in_b(int rank, product_axis *axes) {
     int swaps = 0;
     for (int k = 0; k < rank; k++) swaps |= axes[k].strides[C] == 1 && axes[k].strides[A] != 0;

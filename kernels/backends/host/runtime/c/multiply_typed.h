@@ -1,12 +1,16 @@
-/* The product of matrices of `T`. multiply.c includes it once for each type. */
+/* A blocked product of matrices of type `T`. multiply.c includes this once for each type.
+ *
+ * From the outside in: `multiply` picks the axes, `batch` loops over the extra ones, `product` blocks for the
+ * cache and packs B, `strip` and `blocks` block for the registers, and `block` is the micro-kernel.
+ */
 
 typedef T TYPED(vector) __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(T)), may_alias));
 #define VECTOR TYPED(vector)
 #define PER_VECTOR (VECTOR_BYTES / (int)sizeof(T))
 #define WIDTH (VECTORS * PER_VECTOR)
 
-/* One block of the result, held in registers over the whole depth. The last two arguments are constants.
- * A row past the end repeats the last one, and is not stored.
+/* Adds to one block of the result, which stays in registers over the whole depth. `rows` and `vectors` must
+ * be constants, so that the loops unroll. A row past the end repeats the last one, and is not stored.
  */
 __attribute__((always_inline)) static inline void TYPED(block)(const T *a, const T *b, int64_t b_stride, T *c,
                                                                const matrices *part, int rows, int vectors) {
@@ -36,6 +40,7 @@ __attribute__((always_inline)) static inline void TYPED(block)(const T *a, const
     }
 }
 
+/* Runs the micro-kernel down all the rows, in smaller blocks for the last few. */
 __attribute__((always_inline)) static inline void TYPED(blocks)(const T *a, const T *b, int64_t b_stride, T *c,
                                                                 matrices part, int vectors) {
     while (part.rows.count > 0) {
@@ -46,14 +51,16 @@ __attribute__((always_inline)) static inline void TYPED(blocks)(const T *a, cons
     }
 }
 
-/* All the rows of at most WIDTH columns. `b` may be read up to the end of the registers that those fill. */
+/* Computes a strip: all the rows of at most WIDTH columns. `b` may be read past the last column, up to the
+ * end of the registers that the strip uses.
+ */
 static void TYPED(strip)(const T *a, const T *b, int64_t b_stride, T *c, matrices part) {
     if (part.columns.count <= PER_VECTOR) TYPED(blocks)(a, b, b_stride, c, part, 1);
     else if (part.columns.count <= 2 * PER_VECTOR) TYPED(blocks)(a, b, b_stride, c, part, 2);
     else TYPED(blocks)(a, b, b_stride, c, part, VECTORS);
 }
 
-/* Lays B out as one panel for each strip, WIDTH wide and filled up with zeros. It reads B in its own order. */
+/* Packs B into one panel for each strip, WIDTH wide and padded with zeros. It reads B in memory order. */
 static void TYPED(pack)(const T *b, T *panels, product_axis depth, product_axis columns) {
     const int64_t down = depth.strides[B], across = columns.strides[B], panel = depth.count * WIDTH;
     const int64_t whole = columns.count / WIDTH, copied = across == 1 ? whole * WIDTH : 0, rows_ahead = 24;
@@ -82,6 +89,7 @@ static void TYPED(pack)(const T *b, T *panels, product_axis depth, product_axis 
     }
 }
 
+/* Multiplies two matrices, taking as much of B at a time as fits PANEL_BYTES. */
 static void TYPED(product)(const T *a, const T *b, T *c, matrices all, T *panels) {
     const int64_t room = PANEL_BYTES / sizeof(T), most_depth = 512;
     const int64_t depth = tiles_in(all.depth.count, tiles_in(all.depth.count, most_depth));
@@ -105,6 +113,7 @@ static void TYPED(product)(const T *a, const T *b, T *c, matrices all, T *panels
     }
 }
 
+/* Multiplies the matrices at each point of the remaining axes. */
 static void TYPED(batch)(const T *a, const T *b, T *c, const matrices *all, T *panels, int rank,
                          const product_axis *axes) {
     if (rank == 0) TYPED(product)(a, b, c, *all, panels);
@@ -115,6 +124,7 @@ static void TYPED(batch)(const T *a, const T *b, T *c, const matrices *all, T *p
     }
 }
 
+/* Adds a * b to c at every point of the axes, which it overwrites. */
 void TYPED(multiply)(device *dev, const T *a, const T *b, T *c, int rank, product_axis *axes) {
     for (int k = 0; k < rank; k++)
         if (axes[k].count == 0) return;

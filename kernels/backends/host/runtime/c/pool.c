@@ -1,5 +1,7 @@
-/* The thread pool. The caller takes parts too and never waits for a helper to arrive, so a busy or sleeping
- * core costs only the help that it would have given.
+/* The thread pool. A job is a number of parts, which the caller and the helper threads claim one at a time.
+ *
+ * The caller never waits for a helper to wake, so a busy or sleeping processor costs only the help that it
+ * would have given. Helpers spin briefly after a job, and then sleep on a condition variable.
  */
 #define _POSIX_C_SOURCE 200809L
 #include "runtime.h"
@@ -21,7 +23,9 @@ enum { AWAKE_NANOSECONDS = 200000, SPINS = 256 };
 #define RELAX() (void)0
 #endif
 
-/* The job is written before `unclaimed` is raised, and is read only by a thread that holds one of its parts. */
+/* The job is written before `unclaimed` is raised, and is read only by a thread that has claimed a part. The
+ * counters that different threads write lie in separate cache lines.
+ */
 typedef struct {
     _Alignas(64) atomic_llong unclaimed;
     atomic_llong threads;
@@ -51,6 +55,7 @@ static int64_t now(void) {
 
 static int has_work_for(int64_t thread) { return pool.unclaimed > 0 && thread < pool.threads; }
 
+/* Claims and runs parts until none is left. The caller is thread 0. */
 static void take_parts(int64_t thread) {
     for (long long left; (left = pool.unclaimed) > 0 && thread < pool.threads;) {
         if (!atomic_compare_exchange_weak(&pool.unclaimed, &left, left - 1)) continue;
@@ -59,6 +64,7 @@ static void take_parts(int64_t thread) {
     }
 }
 
+/* Spins until there is work, or else sleeps until it is woken. */
 static void wait_for_work(int64_t thread) {
     for (int64_t start = now(); now() - start < AWAKE_NANOSECONDS; sched_yield()) {
         for (int spin = 0; spin < SPINS; spin++) {
@@ -66,7 +72,7 @@ static void wait_for_work(int64_t thread) {
             RELAX();
         }
     }
-    /* It stays awake after an alarm even if it came too late, since the next job is likely near. */
+    /* A helper that wakes too late for a job goes back to spinning, since the next job is likely near. */
     pthread_mutex_lock(&pool.lock);
     pool.sleepers++;
     if (!has_work_for(thread)) pthread_cond_wait(&pool.alarm, &pool.lock);
@@ -81,7 +87,9 @@ static void *help(void *thread) {
     return NULL;
 }
 
-/* Signals are left to the program's own threads. If a helper cannot start, the others do its share. */
+/* Starts helpers until there are `count`. They block all signals, which are left to the program's own
+ * threads. If a helper cannot start, the others do its share.
+ */
 static void start_helpers(int64_t count) {
     sigset_t all, before;
     sigfillset(&all);

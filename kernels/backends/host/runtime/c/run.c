@@ -1,15 +1,16 @@
-/* Runs a whole plan in one call. `backends/host/runtime/launcher.py` mirrors these structures. */
+/* Runs all of a plan's launches in one call, `run_steps`. `../launcher.py` mirrors its structures. */
 #include "runtime.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
-/* A tensor lies `offset` bytes from one of the addresses that a run is given. */
+/* Locates a tensor: `offset` bytes from the base address with the number `base`. */
 typedef struct {
     int64_t base, offset;
 } place;
 
+/* One launch of a kernel. `cores` has a count for each phase, and `places` an entry for each tensor. */
 typedef struct {
     void (*kernel)(device *, const void *tiling);
     const int64_t *tiling, *cores;
@@ -17,16 +18,20 @@ typedef struct {
     int64_t phases, tensor_count, scratch_bytes, threads;
 } step;
 
-/* A `tensor` of -1 means that there was no memory for scratch. */
+/* A gather index that was out of range. A `tensor` of -1 means instead that scratch could not be allocated.
+ */
 typedef struct {
     int64_t step, tensor, index, limit;
 } fault;
 
+/* What differs from run to run: the base addresses going in, and any fault coming out. */
 typedef struct {
     fault fault;
     int64_t bases[];
 } call;
 
+/* One phase of a step, as the pool runs it. `device` comes first, so that a callback can cast back to this.
+ */
 typedef struct {
     device device;
     const step *step;
@@ -34,6 +39,7 @@ typedef struct {
     fault *fault;
 } job;
 
+/* The header of a thread's allocation. The packing area follows it, and then `bytes` of scratch. */
 typedef struct {
     _Alignas(64) int64_t bytes;
 } room;
@@ -42,7 +48,7 @@ static pthread_key_t rooms;
 
 __attribute__((constructor)) static void make_key(void) { pthread_key_create(&rooms, free); }
 
-/* Each thread keeps its room until it ends. */
+/* Returns this thread's scratch, grown to `bytes`, or NULL. It is kept until the thread ends. */
 static char *scratch_for(int64_t bytes) {
     room *own = pthread_getspecific(rooms);
     if (!own || own->bytes < bytes) {
@@ -55,6 +61,7 @@ static char *scratch_for(int64_t bytes) {
     return (char *)(own + 1) + PANEL_BYTES;
 }
 
+/* Records a fault, unless another thread already has. */
 static void fail(device *device, int64_t tensor, int64_t index, int64_t limit) {
     job *self = (job *)device;
     if (!atomic_exchange(self->has_failed, 1)) *self->fault = (fault){0, tensor, index, limit};
@@ -68,6 +75,7 @@ static void run_core(void *shared, int64_t core) {
     else fail(&own.device, -1, 0, 0);
 }
 
+/* Runs a step's phases in turn, and returns whether it failed. */
 static int run_step(const step *step, const int64_t *bases, fault *fault) {
     void *tensors[step->tensor_count];
     for (int64_t k = 0; k < step->tensor_count; k++)
@@ -81,7 +89,7 @@ static int run_step(const step *step, const int64_t *bases, fault *fault) {
     return has_failed;
 }
 
-/* The steps end with one that has no kernel. Returns 0, or else fills in the call's fault. */
+/* Runs steps up to the first that has no kernel. Returns 0, or else 1 with the call's fault filled in. */
 int run_steps(const step *steps, call *call) {
     for (const step *each = steps; each->kernel; each++) {
         if (run_step(each, call->bases, &call->fault)) {

@@ -1,15 +1,16 @@
-/* What the files of the host's runtime share. */
+/* Declares what the files of the host's runtime share. */
 #ifndef KERNELS_RUNTIME_H
 #define KERNELS_RUNTIME_H
 
 #include "host.h"
 
-/* Below its scratch, each thread has this much room to pack a factor of a product in. */
+/* Just below its scratch, each thread has this many bytes in which to pack a factor of a matrix product. */
 enum { PANEL_BYTES = 1 << 18 };
 
 /* Calls `work` for each number below `parts`, on at most `threads` threads, of which the caller's is one. */
 void run_in_pool(void (*work)(void *job, int64_t part), void *job, int64_t parts, int64_t threads);
 
+/* The matrix products that kernels call through `device`. */
 void multiply_float(device *, const float *, const float *, float *, int, product_axis *);
 void multiply_double(device *, const double *, const double *, double *, int, product_axis *);
 

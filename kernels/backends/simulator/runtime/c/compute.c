@@ -1,9 +1,11 @@
-/* Vector and matrix instructions. The arithmetic is the kernel's own flat loop; here are its checks, the
- * spread of junk from operands to results, and its time.
+/* Carries out vector and matrix instructions.
+ *
+ * The arithmetic is the kernel's own flat loop. This file checks the instruction, propagates junk from its
+ * operands to its results, and times it. A `box` holds an instruction's counts, padded to three axes.
  */
 #include "simulator.h"
 
-/* An operand in bytes of UB, over exactly three axes. */
+/* Where an operand lies in UB, in bytes, over exactly three axes. */
 typedef struct {
     int64_t address, width, strides[MOST_COMPUTE_AXES];
 } area;
@@ -12,6 +14,7 @@ static int ops_of(const function *function) {
     return function->basic_ops + function->divide_ops + function->special_ops;
 }
 
+/* Says whether a list of words with spaces between has this word. */
 static int has_word(const char *words, const char *word, size_t length) {
     for (size_t own; *words; words += own + (words[own] == ' ')) {
         own = strcspn(words, " ");
@@ -20,6 +23,7 @@ static int has_word(const char *words, const char *word, size_t length) {
     return 0;
 }
 
+/* Checks that the chip can do an instruction: its pipe, rank, ops and operands. */
 static void check_function(simulator *self, const function *function, int rank) {
     const chip *chip = self->chip;
     int most_axes = function->pipe == PIPE_MATRIX ? 3 : 2, operands = function->reads + function->writes;
@@ -38,7 +42,9 @@ static void check_function(simulator *self, const function *function, int rank) 
     }
 }
 
-/* A run must start at an aligned address. One element to a row, or a shuffle, may be anywhere. */
+/* Checks an operand's strides, alignment and bounds, and returns its area. A row must start at an aligned
+ * address, unless it is a single repeated element or the instruction is a shuffle.
+ */
 static area check_operand(simulator *self, const function *function, int rank, const int64_t *counts,
                           const operand *operand, int64_t width) {
     area result = {self->buffers[operand->ub].address + operand->offset * width, width, {0}};
@@ -58,7 +64,7 @@ static area check_operand(simulator *self, const function *function, int rank, c
     return result;
 }
 
-/* Marks all of an area as known, or else says whether it is. */
+/* With `marks`, marks all of an area as known. Otherwise, says whether all of it is known. */
 static int visit_area(uint8_t *known, const area *area, const int64_t *box, int marks) {
     int64_t counts[MOST_COMPUTE_AXES], bytes = area->width;
     for (int axis = 0; axis < MOST_COMPUTE_AXES; axis++) counts[axis] = area->strides[axis] ? box[axis] : 1;
@@ -78,7 +84,9 @@ static int visit_area(uint8_t *known, const area *area, const int64_t *box, int 
     return 1;
 }
 
-/* `areas` holds the `reads` operands that are read, then the results. */
+/* Marks each result as junk if an operand at the same point is junk. It goes element by element only if some
+ * operand holds junk. `areas` has the `reads` operands that are read, then the results.
+ */
 static void spread_junk(uint8_t *known, const function *function, const area *areas, int reads, const int64_t *box) {
     int total = reads + function->writes, all_known = 1;
     for (int k = 0; k < reads; k++) all_known &= visit_area(known, &areas[k], box, 0);
@@ -95,7 +103,7 @@ static void spread_junk(uint8_t *known, const function *function, const area *ar
     }
 }
 
-/* backends/simulator/compiler/cost_model.py predicts this. */
+/* Returns an instruction's cycles. `compute_cycles` in ../../compiler/cost_model.py must agree. */
 static int64_t cycles_of(const chip *chip, const function *function, const int64_t *box) {
     int64_t widest = 1, operands = function->reads + function->writes;
     for (int k = 0; k < operands; k++) widest = greatest(widest, function->widths[k]);
@@ -110,6 +118,7 @@ static int64_t cycles_of(const chip *chip, const function *function, const int64
     return chip->vector_startup_cycles + box[1] * tiles_in(box[2] * widest, chip->vector_bytes) * each;
 }
 
+/* Counts the features of the chip that an instruction uses. */
 static void count_forms(int64_t *forms, const function *function, int rank, const int64_t *box,
                         const operand *operands) {
     int computes = function->pipe == PIPE_VECTOR && ops_of(function);
@@ -125,6 +134,7 @@ static void count_forms(int64_t *forms, const function *function, int rank, cons
     forms[FORM_VECTOR_FUNCTION] += ops_of(function) > 1;
 }
 
+/* Implements `device.compute`. */
 void simulate_compute(device *device, const function *function, int32_t rank, const int64_t *counts,
                       const operand *operands) {
     simulator *self = (simulator *)device;
@@ -146,6 +156,7 @@ void simulate_compute(device *device, const function *function, int32_t rank, co
         ub_buffer *used = use_buffer(self, operands[k].ub, function->pipe, writes);
         areas[in_ub++] = check_operand(self, function, rank, counts, &operands[k], function->widths[k]);
         bases[k] = self->ub + used->address;
+        /* A write waits for earlier reads of its buffer, and a read for the last write. */
         ready = greatest(ready, writes ? used->read_until : used->written_at);
     }
     if (self->moves_data) {

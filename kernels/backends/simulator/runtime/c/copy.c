@@ -1,15 +1,18 @@
-/* Loads and stores: what the chip's DMA allows, the bytes that move, and how long that takes. */
+/* Carries out loads and stores: checks what the chip's DMA allows, moves the bytes, and times the copy. */
 #include "simulator.h"
 
+/* The least and the greatest element offset that an access touches. */
 typedef struct {
     int64_t low, high;
 } span;
 
+/* Extends a span by the steps from `begin` up to `end` of one axis. */
 static void widen(span *span, int64_t stride, int64_t begin, int64_t end) {
     span->low += least(stride * begin, stride * (end - 1));
     span->high += greatest(stride * begin, stride * (end - 1));
 }
 
+/* Checks that the chip's DMA can do a copy of this kind and shape. */
 static void check_form(simulator *self, const copy *copy, pipe_kind pipe) {
     const chip *chip = self->chip;
     int64_t most = copy->nddma ? chip->nddma_axes : chip->copy_axes;
@@ -36,6 +39,7 @@ static void check_form(simulator *self, const copy *copy, pipe_kind pipe) {
     }
 }
 
+/* Checks the alignment and the bounds of a copy's side in UB. */
 static void check_tile(simulator *self, const copy *copy, int64_t width) {
     span tile = {copy->ub_offset, copy->ub_offset};
     check_aligned(self, copy->ub, copy->ub_offset * width, "offset");
@@ -53,7 +57,7 @@ static void check_in_tensor(simulator *self, const tensor *tensor, span span) {
               span.low < 0 ? span.low : span.high, tensor->name, tensor->length);
 }
 
-/* Where a gathered row starts in GM. */
+/* Reads and checks the index of a gathered row, and returns where the row starts in GM. */
 static int64_t look_up(simulator *self, const copy *copy, const tensor *tensor, const row *row) {
     const lookup *gather = copy->gather;
     check_span(self, gather->indices, row->index, row->index, gather->width);
@@ -69,7 +73,7 @@ static int64_t look_up(simulator *self, const copy *copy, const tensor *tensor, 
     return start;
 }
 
-/* Checks the window against its tensor, and returns the number of distinct elements in it. */
+/* Checks that a window lies inside its tensor, and returns its elements, not counting broadcast repeats. */
 static int64_t check_window(simulator *self, const copy *copy, const tensor *tensor, const window *inside) {
     span reach = {copy->gm_offset, copy->gm_offset};
     int64_t elements = 1;
@@ -82,7 +86,7 @@ static int64_t check_window(simulator *self, const copy *copy, const tensor *ten
     return elements;
 }
 
-/* backends/simulator/compiler/cost_model.py predicts this. */
+/* Returns a copy's cycles. `copy_cycles` in ../../compiler/cost_model.py must agree. */
 static int64_t cycles_of(const simulator *self, const copy *copy, pipe_kind pipe, int64_t width) {
     const chip *chip = self->chip;
     const copy_axis *run = &copy->axes[copy->rank - 1];
@@ -95,6 +99,7 @@ static int64_t cycles_of(const simulator *self, const copy *copy, pipe_kind pipe
     return chip->copy_startup_cycles + greatest(alone, tiles_in(bytes * self->device.cores, chip->gm_bytes_per_cycle));
 }
 
+/* Counts the features of the chip that a copy uses. */
 static void count_forms(simulator *self, const copy *copy, int64_t width) {
     int64_t *forms = self->counters->forms;
     const copy_axis *rows = &copy->axes[greatest(copy->rank - 2, 0)];
@@ -105,6 +110,7 @@ static void count_forms(simulator *self, const copy *copy, int64_t width) {
     forms[FORM_PADDING] += copy->bound_count > 0;
 }
 
+/* Fills a padded load's whole tile. The part inside the bounds is then read over it. */
 static void fill_tile(simulator *self, const copy *copy, const window *whole, int64_t width) {
     row row = first_row(copy, whole);
     do {
@@ -137,6 +143,7 @@ static void write_window(simulator *self, const copy *copy, const window *whole,
     } while (next_row(copy, whole, &row));
 }
 
+/* Implements `device.load`. */
 void simulate_load(device *device, const copy *copy) {
     simulator *self = (simulator *)device;
     begin_instruction(self, "load");
@@ -156,6 +163,7 @@ void simulate_load(device *device, const copy *copy) {
     if (indices) indices->read_until = greatest(indices->read_until, self->clocks[PIPE_LOAD]);
 }
 
+/* Implements `device.store`. */
 void simulate_store(device *device, const copy *copy) {
     simulator *self = (simulator *)device;
     begin_instruction(self, "store");

@@ -1,18 +1,23 @@
-/* Tags on the tensors that a kernel may write: who wrote and read each element, and whether it is junk.
+/* Detects races, stray writes and unwritten outputs in GM, with a tag for each element of a tensor.
  *
- * Inputs need none. They cannot be written, and the kernel that made one had to fill all of it.
+ * Inputs need no tags. They cannot be written, and the kernel that produced one had to fill all of it.
  */
 #include "simulator.h"
 
-/* The low bits of a tag hold the core, plus one, that touched the element since the last barrier. */
+/* The low bits of a tag hold the core, plus one, that touched the element since the last barrier. A writer's
+ * tag also says whether the element was ever WRITTEN, is KNOWN not to be junk, or is a GAP between the
+ * elements of a strided output.
+ */
 enum { CORE_BITS = 0x0FFF, SEVERAL_CORES = 0x0FFF, WRITTEN = 0x1000, KNOWN = 0x2000, GAP = 0x4000 };
 
+/* Clears the GAP tag of each real element of a strided tensor. */
 static void open_elements(uint16_t *tags, const tensor *tensor, int axis) {
     if (axis == tensor->rank) *tags = 0;
     for (int64_t i = 0; axis < tensor->rank && i < tensor->shape[axis]; i++)
         open_elements(tags + i * tensor->strides[axis], tensor, axis + 1);
 }
 
+/* Allocates the tags of every output and workspace. */
 void open_tensors(simulator *self) {
     self->tags = allocate(self, self->launch->tensor_count, sizeof *self->tags);
     for (int64_t number = 0; number < self->launch->tensor_count; number++) {
@@ -27,7 +32,7 @@ void open_tensors(simulator *self) {
     }
 }
 
-/* Sets `known` for the bytes that were read. */
+/* Records a read of `count` elements and checks it for races. Sets `known` for each byte that is not junk. */
 void note_read(simulator *self, int number, int64_t start, int64_t count, int64_t stride, uint8_t *known) {
     const tensor *tensor = &self->launch->tensors[number];
     gm_tags *tags = &self->tags[number];
@@ -45,6 +50,7 @@ void note_read(simulator *self, int number, int64_t start, int64_t count, int64_
     }
 }
 
+/* Checks and records the write of one element. */
 static void write_element(simulator *self, int number, int64_t at, int is_known) {
     const tensor *tensor = &self->launch->tensors[number];
     gm_tags *tags = &self->tags[number];
@@ -61,6 +67,7 @@ static void write_element(simulator *self, int number, int64_t at, int is_known)
     tags->writers[at] = me | WRITTEN | (is_known ? KNOWN : 0);
 }
 
+/* Checks and records a write of `count` contiguous elements. `known` says which bytes are not junk. */
 void note_write(simulator *self, int number, int64_t start, int64_t count, const uint8_t *known) {
     const tensor *tensor = &self->launch->tensors[number];
     uint16_t *tags = self->tags[number].writers, seen = 0;
@@ -72,11 +79,13 @@ void note_write(simulator *self, int number, int64_t start, int64_t count, const
             write_element(self, number, start + i, !memchr(known + i * tensor->width, 0, tensor->width));
         return;
     }
+    /* The usual case, a first write of real values to a tensor that nobody has read, needs no more checks. */
     uint16_t tag = (uint16_t)(self->device.core + 1) | WRITTEN | KNOWN;
 #pragma omp simd
     for (int64_t i = start; i < start + count; i++) tags[i] = tag;
 }
 
+/* Forgets which cores touched each element, since accesses in different phases cannot race. */
 void pass_barrier(simulator *self) {
     for (int64_t number = 0; number < self->launch->tensor_count; number++) {
         gm_tags *tags = &self->tags[number];

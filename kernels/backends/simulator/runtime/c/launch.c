@@ -1,10 +1,15 @@
-/* Runs a kernel: its phases in turn, and in each the cores one after another, on one timeline. */
+/* Runs a kernel, and holds the library's two entry points: `simulate` and `time_kernel`.
+ *
+ * Phases run in turn, and in each the cores run one after another. Their parallelism exists only in the
+ * clocks: every pipe of a core has its own, on one timeline.
+ */
 #include "simulator.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+/* Records a message, prefixed with the current core and instruction, and abandons the launch. */
 void fault(simulator *self, const char *format, ...) {
     char *text = self->launch->fault;
     int room = sizeof self->launch->fault, used = 0;
@@ -19,19 +24,22 @@ void fault(simulator *self, const char *format, ...) {
     longjmp(self->stop, 1);
 }
 
+/* Returns zeroed memory for `count` items, or faults. */
 void *allocate(simulator *self, int64_t count, int64_t size) {
     void *memory = calloc(count + 1, size);
     if (!memory) fault(self, "this machine has no memory left for the simulator's tags");
     return memory;
 }
 
+/* Notes which instruction is running, for fault messages and the trace. */
 void begin_instruction(simulator *self, const char *name) {
     self->doing = name;
     self->subject = NULL;
     self->instruction++;
 }
 
-/* A pipe takes its instructions in order, each when its buffers are ready. */
+/* Advances a pipe's clock by one instruction, which starts when the pipe is free and no sooner than `ready`.
+ */
 void occupy_pipe(simulator *self, pipe_kind pipe, int64_t ready, int64_t cycles) {
     int64_t start = greatest(self->clocks[pipe], ready);
     self->clocks[pipe] = start + cycles;
@@ -43,7 +51,7 @@ void occupy_pipe(simulator *self, pipe_kind pipe, int64_t ready, int64_t cycles)
     }
 }
 
-/* Returns the cycle at which the core finishes. */
+/* Runs the kernel on one core from the cycle `start`, and returns the cycle at which it finishes. */
 static int64_t run_core(simulator *self, int64_t start) {
     self->used = self->buffer_count = self->queue_count = self->instruction = 0;
     for (int pipe = 0; pipe < PIPE_COUNT; pipe++) self->clocks[pipe] = start;
@@ -56,6 +64,7 @@ static int64_t run_core(simulator *self, int64_t start) {
     return start;
 }
 
+/* Runs every core of a phase. Each starts `launch_cycles` after the one before. */
 static void run_phase(simulator *self) {
     device *device = &self->device;
     counters *counters = self->counters;
@@ -73,6 +82,7 @@ static void run_phase(simulator *self) {
     counters->cores_used = greatest(counters->cores_used, busy);
 }
 
+/* Runs the phases, with a barrier between them. A fault or the cycle limit jumps back here. */
 static void run_phases(simulator *self) {
     if (setjmp(self->stop)) return;
     if (self->moves_data) {
@@ -103,7 +113,7 @@ static void run(simulator *self) {
     free(self->ub);
 }
 
-/* Adds to `counters`, and leaves a message in `launch->fault` if the kernel broke a rule. */
+/* Runs a launch and adds to `counters`. It leaves a message in `launch->fault` if the kernel broke a rule. */
 void simulate(launch *launch, const chip *chip, counters *counters, tracer *trace) {
     simulator self = {.chip = chip, .launch = launch, .counters = counters, .trace = trace};
     self.moves_data = 1;
@@ -111,8 +121,8 @@ void simulate(launch *launch, const chip *chip, counters *counters, tracer *trac
     run(&self);
 }
 
-/* The cycles that `simulate` would count, or some number past `limit` as soon as it is clear that they are
- * more. Time does not depend on data, so none is moved and the tensors need no memory.
+/* Returns the cycles that `simulate` would count, or some number above `limit` as soon as they pass it. Time
+ * does not depend on data, so none is moved and the tensors need no memory.
  */
 int64_t time_kernel(launch *launch, const chip *chip, int64_t limit) {
     counters counters = {0};

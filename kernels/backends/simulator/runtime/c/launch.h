@@ -1,5 +1,6 @@
-/* What Python hands to the simulator to run one kernel, and the walks over an instruction's rows.
- * `native/launch.py` mirrors these structures.
+/* Defines what Python passes to the simulator for one launch, and helpers that walk an instruction's rows.
+ *
+ * `../launcher.py` mirrors `tensor` and `launch`.
  */
 #ifndef KERNELS_LAUNCH_H
 #define KERNELS_LAUNCH_H
@@ -10,7 +11,9 @@
 
 typedef enum { ROLE_INPUT, ROLE_OUTPUT, ROLE_WORKSPACE } tensor_role;
 
-/* `length` counts elements, gaps included. `shape` and `strides` say which of an output's are not gaps. */
+/* A tensor in GM, with elements of `width` bytes. `length` counts elements, gaps included. `shape` and
+ * `strides` say which of an output's elements are not gaps.
+ */
 typedef struct {
     const char *name;
     uint8_t *data;
@@ -18,6 +21,7 @@ typedef struct {
     const int64_t *shape, *strides;
 } tensor;
 
+/* One call of a kernel. `fault` stays empty unless the kernel breaks a rule. */
 typedef struct {
     void (*kernel)(device *, const void *tiling);
     const int64_t *tiling;
@@ -27,12 +31,13 @@ typedef struct {
     char fault[512];
 } launch;
 
-/* The steps of each axis of a load that lie inside its bounds. */
+/* The part of a copy that touches GM: for each axis, the steps from `begin` up to `end`. */
 typedef struct {
     int64_t begin[MOST_COPY_AXES], end[MOST_COPY_AXES];
     int is_whole, is_empty;
 } window;
 
+/* Returns the window of all of a copy, padding included. */
 static inline window whole_window(const copy *copy) {
     window result = {.is_whole = 1};
     for (int axis = 0; axis < copy->rank; axis++) {
@@ -42,6 +47,7 @@ static inline window whole_window(const copy *copy) {
     return result;
 }
 
+/* Returns the window that lies inside a load's bounds. */
 static inline window bounded_window(const copy *copy) {
     window result = whole_window(copy);
     for (const bound *b = copy->bounds; b < copy->bounds + copy->bound_count; b++) {
@@ -61,7 +67,7 @@ static inline window bounded_window(const copy *copy) {
     return result;
 }
 
-/* One run of a copy: where it starts in GM, in the tile and among the indices. */
+/* A cursor over the rows of a copy: where the current one starts in GM, in the tile and among the indices. */
 typedef struct {
     int64_t step[MOST_COPY_AXES], gm, ub, index, count;
 } row;
@@ -82,6 +88,7 @@ static inline row first_row(const copy *copy, const window *window) {
     return result;
 }
 
+/* Advances to the window's next row, like an odometer. Returns 0 after the last. */
 static inline int next_row(const copy *copy, const window *window, row *row) {
     for (int axis = copy->rank - 2; axis >= 0; axis--) {
         int wraps = row->step[axis] + 1 == window->end[axis];

@@ -1,4 +1,7 @@
-/* The simulator's state, and what its parts call in one another. `binding.py` mirrors `chip` and `counters`. */
+/* Defines the simulator's state, and declares what its files call in one another.
+ *
+ * `../launcher.py` mirrors `chip`, `form` and `counters`.
+ */
 #ifndef KERNELS_SIMULATOR_H
 #define KERNELS_SIMULATOR_H
 
@@ -17,6 +20,7 @@ typedef struct {
     int64_t divide_cycles, special_cycles, shuffle_cycles, matrix_startup_cycles, matrix_side;
 } chip;
 
+/* The features of a chip whose use is counted, for a case's `expect.uses`. */
 typedef enum {
     FORM_NDDMA,
     FORM_LOOP_MODE,
@@ -39,8 +43,10 @@ typedef struct {
     int64_t forms[FORM_COUNT];
 } counters;
 
+/* Called for each instruction, with the cycles at which it starts and ends. */
 typedef void tracer(int64_t core, int64_t pipe, const char *name, int64_t start, int64_t end);
 
+/* A queue's buffer goes from FREE through acquire, push and pop to DRAINING, and release frees it again. */
 typedef enum { SCRATCH, FREE, FILLING, QUEUED, DRAINING } buffer_state;
 
 typedef struct {
@@ -48,21 +54,27 @@ typedef struct {
     buffer_state state;
     direction direction;
     int filler; /* the pipe that has written it since it was acquired, or -1 */
+    /* The cycles at which its last write and its last read end. */
     int64_t written_at, read_until;
 } ub_buffer;
 
-/* Its buffers have neighbouring handles, and are used in turn. */
+/* A queue. Its buffers have consecutive handles from `first`, and are used in turn. */
 typedef struct {
     buffer first;
     direction direction;
     int64_t depth, acquired, pushed, popped;
 } ub_queue;
 
-/* For each element of a tensor that may be written. `readers` is made when it is first read. */
+/* Shadow memory for a tensor that may be written, with a tag for each element: see gm.c. `readers` is
+ * allocated on the first read.
+ */
 typedef struct {
     uint16_t *writers, *readers;
 } gm_tags;
 
+/* The state of one launch. `device` comes first, so that an instruction can cast its argument back to this.
+ * Without `moves_data`, instructions are only timed.
+ */
 typedef struct {
     device device;
     const chip *chip;

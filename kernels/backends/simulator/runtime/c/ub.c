@@ -1,4 +1,5 @@
-/* A core's UB: its buffers, the queues that pass them between pipes, and which pipe may touch which. */
+/* Models a core's UB: its buffers, the queues that pass them between pipes, and which pipe may touch which.
+ */
 #include "simulator.h"
 
 #include <stdlib.h>
@@ -7,6 +8,7 @@ enum { JUNK_BYTE = 0xA5 };
 
 static const char *const pipe_names[] = {"load", "vector", "matrix", "store"};
 
+/* Takes the next aligned `bytes` of UB for a new buffer, and fills them with junk. */
 static buffer reserve(simulator *self, int64_t bytes, buffer_state state, direction direction) {
     const chip *chip = self->chip;
     int64_t address = tiles_in(self->used, chip->alignment) * chip->alignment;
@@ -61,7 +63,9 @@ static ub_buffer *find_buffer(simulator *self, buffer handle) {
     return &self->buffers[handle];
 }
 
-/* A core issues its instructions in order, so whatever one of these would wait for can never come. */
+/* Takes a queue's next buffer, to be filled. A core issues its instructions in order, so if an acquire or a
+ * pop would have to wait, what it waits for can never come: that is a deadlock.
+ */
 static buffer acquire(device *device, queue handle) {
     simulator *self = (simulator *)device;
     ub_queue *queue = begin_queue_instruction(self, "acquire", handle);
@@ -99,6 +103,7 @@ static void release(device *device, buffer handle) {
     self->buffers[handle].state = FREE;
 }
 
+/* Installs this file's instructions in a device. */
 void connect_ub(device *device) {
     device->scratch = make_scratch;
     device->queue = make_queue;
@@ -115,7 +120,7 @@ void check_queues_drained(simulator *self) {
     }
 }
 
-/* Why the pipe may not touch the buffer, if it may not. */
+/* Returns why a pipe may not touch a buffer now, or NULL if it may. */
 static const char *objection(const ub_buffer *used, pipe_kind pipe, int writes) {
     switch (used->state) {
     case SCRATCH: return pipe == PIPE_VECTOR ? NULL : "is scratch, which the vector pipe owns";
@@ -129,6 +134,7 @@ static const char *objection(const ub_buffer *used, pipe_kind pipe, int writes) 
     return may_fill && !is_taken ? NULL : "is still owned by the pipe that fills it";
 }
 
+/* Returns a buffer that a pipe is about to read or write, after checking that it may. */
 ub_buffer *use_buffer(simulator *self, buffer handle, pipe_kind pipe, int writes) {
     ub_buffer *used = find_buffer(self, handle);
     const char *reason = objection(used, pipe, writes);
@@ -138,7 +144,7 @@ ub_buffer *use_buffer(simulator *self, buffer handle, pipe_kind pipe, int writes
     return used;
 }
 
-/* `low` and `high` are the least and greatest element offsets. */
+/* Checks that the element offsets from `low` to `high`, inclusive, lie inside a buffer. */
 void check_span(simulator *self, buffer handle, int64_t low, int64_t high, int64_t width) {
     int64_t bytes = self->buffers[handle].bytes;
     if (low < 0 || high >= bytes / width)
