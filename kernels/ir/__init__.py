@@ -7,8 +7,8 @@ Start at `graph.py` for the data structure, or at `ops.py` to add an op. In the 
     return y
 
 `x` and `y` are values (named tensors), `2` is a literal, and each application of an op is an instruction.
-`n` is a symbol: a size that each run supplies. The "number rules" are the section of docs/graphs.md that
-fixes every op's result, rounding included.
+`n` is a symbol: a size that each run supplies. The "number rules" are the section of docs/kernels/graphs.md
+that fixes every op's result, rounding included.
 
 - Types: `dtypes.py` has the element types, and `sizes.py` the symbolic sizes that shapes are made of.
 - Building: `builder.py` checks each op against `ops.py`, infers its shape with `shapes.py`, and validates

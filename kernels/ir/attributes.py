@@ -56,9 +56,8 @@ def integer(name: str, value: object, least: int = -LARGEST_SIZE) -> int:
     if isinstance(value, bool) or not isinstance(value, int):
         raise GraphError(f"{name} must be a whole number, not {value!r}")
     if not least <= value <= LARGEST_SIZE:
-        raise GraphError(
-            f"{name} must be {f'at least {least}' if value < least else 'smaller'}, but is {value}"
-        )
+        limit = f"at least {least}" if value < least else "smaller"
+        raise GraphError(f"{name} must be {limit}, but is {value}")
     return value
 
 

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from kernels.ir.attributes import LARGEST_SIZE, integer
-from kernels.ir.constants import Array, array_of, numpy_dtype
+from kernels.ir.constants import Array as Array
+from kernels.ir.constants import array_of
+from kernels.ir.constants import numpy_dtype as numpy_dtype
 from kernels.ir.dtypes import DType
 from kernels.ir.errors import GraphError, suggestion, suggestion_or_list
 from kernels.ir.graph import Graph, Number, Value
 from kernels.ir.rounding import bits_of
 from kernels.ir.sizes import Shape, shape_text
-
-__all__ = ["Array", "Sizes", "bind", "check_sizes", "checked_array", "concrete", "numpy_dtype", "sizes_text"]
 
 # The value of each symbol in one run.
 Sizes = Mapping[str, int]

@@ -4,9 +4,9 @@ Each value is a node, labelled with its type. An instruction's result is a box, 
 constant a note and a variable a cylinder. An output has a double border, and a dashed edge is an assignment.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
-from kernels.ir.graph import Graph, Instruction, Literal
+from kernels.ir.graph import Graph, Instruction, Literal, Value
 from kernels.ir.printer import type_text
 
 
@@ -19,30 +19,15 @@ def dot_text(graph: Graph, clusters: Mapping[str, Sequence[Instruction]] | None 
     nodes = {value.name: f"n{number}" for number, value in enumerate(graph.values)}
     outputs = set(graph.outputs)
 
-    def boxes(instructions: Sequence[Instruction]) -> Iterator[str]:
-        for instruction in instructions:
-            value = instruction.result
-            literals = ", ".join(
-                repr(each.number) for each in instruction.operands if isinstance(each, Literal)
-            )
-            label = _quoted(
-                f"{value.name} = {instruction.op}{f' ({literals})' if literals else ''}", type_text(value)
-            )
-            yield f"{nodes[value.name]} [label={label}, shape=box{', peripheries=2' * (value in outputs)}];"
+    def node(value: Value, title: str, shape: str) -> str:
+        border = ", peripheries=2" if value in outputs else ""
+        return f"{nodes[value.name]} [label={_quoted(title, type_text(value))}, shape={shape}{border}];"
+
+    def boxes(instructions: Sequence[Instruction]) -> list[str]:
+        return [node(each.result, _instruction_title(each), "box") for each in instructions]
 
     lines = ['node [fontname="Helvetica", fontsize=10];', 'graph [fontname="Helvetica", fontsize=10];']
-    for value in graph.inputs:
-        shape = (
-            "note"
-            if value.name in graph.constants
-            else "cylinder"
-            if value.name in graph.variables
-            else "ellipse"
-        )
-        label = _quoted(value.name, type_text(value))
-        lines.append(
-            f"{nodes[value.name]} [label={label}, shape={shape}{', peripheries=2' * (value in outputs)}];"
-        )
+    lines += [node(value, value.name, _input_node_shape(graph, value)) for value in graph.inputs]
     for number, (title, instructions) in enumerate((clusters or {}).items()):
         lines += [
             f"subgraph cluster_{number} {{",
@@ -57,14 +42,23 @@ def dot_text(graph: Graph, clusters: Mapping[str, Sequence[Instruction]] | None 
     return "\n".join([f"digraph {_quoted(graph.name)} {{", *(f"  {line}" for line in lines), "}", ""])
 
 
+def _instruction_title(instruction: Instruction) -> str:
+    title = f"{instruction.result.name} = {instruction.op}"
+    literals = ", ".join(repr(each.number) for each in instruction.operands if isinstance(each, Literal))
+    return f"{title} ({literals})" if literals else title
+
+
+def _input_node_shape(graph: Graph, value: Value) -> str:
+    if value.name in graph.constants:
+        return "note"
+    return "cylinder" if value.name in graph.variables else "ellipse"
+
+
 def _quoted(*lines: str) -> str:
     """Return lines of text as one DOT string.
 
     Graphviz interprets backslashes and HTML entities even in a plain string, so both are escaped.
     """
     plain = ("".join(c if c.isprintable() else repr(c)[1:-1] for c in line) for line in lines)
-    return (
-        '"'
-        + "\\n".join(line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in plain)
-        + '"'
-    )
+    escaped = (line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in plain)
+    return '"' + "\\n".join(escaped) + '"'

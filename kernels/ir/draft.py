@@ -15,12 +15,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from kernels.ir import attributes as read
+from kernels.ir.attributes import check_rank, dtype_of, fixed, literal
 from kernels.ir.dtypes import BOOL, F32, I64, DType
 from kernels.ir.errors import GraphError, suggestion
 from kernels.ir.graph import Graph, Instruction, Literal, Number, Operand, Value
 from kernels.ir.names import unused
-from kernels.ir.ops import OPS, REQUIRED, Op
+from kernels.ir.ops import FLOATS, OPS, REQUIRED, Op
 from kernels.ir.printer import type_text
 from kernels.ir.shapes import Call, result_shape
 from kernels.ir.sizes import Shape
@@ -82,9 +82,9 @@ class Draft:
 
     def constant(self, name: str | None, dtype: DType, shape: Shape, data: bytes) -> Value:
         """Add a constant whose elements are `data`. If `name` is None, a name is generated."""
-        value = self.input(
-            self._fresh(f"constant_{len(self._constants)}") if name is None else name, dtype, shape
-        )
+        if name is None:
+            name = self._fresh(f"constant_{len(self._constants)}")
+        value = self.input(name, dtype, shape)
         self._constants[value.name] = data
         return value
 
@@ -92,7 +92,7 @@ class Draft:
         """Add a variable: an input of fixed shape that keeps its value from run to run."""
         if memory not in ("hbm", "rdma"):
             raise GraphError(f'its memory must be "hbm" or "rdma", not {memory!r}')
-        read.fixed(shape, "a variable")
+        fixed(shape, "a variable")
         value = self.input(name, dtype, shape)
         self._variables[name] = str(memory)
         return value
@@ -148,19 +148,18 @@ class Draft:
             return term
         if isinstance(term, Untyped):
             return self._emit(term.op, term.operands, term.attributes, None, dtype)
-        return read.literal(term, dtype or _own_dtype([term]))
+        return literal(term, dtype or _own_dtype([term]))
 
     def _emit(
         self, op: Op, terms: Sequence[Term], given: Mapping[str, Any], name: str | None, dtype: DType | None
     ) -> Value:
         """Type-check an op and append its instruction. `dtype` is used only if no operand gives one."""
         roles = op.roles(len(terms))
-        alike = [term for term, role in zip(terms, roles, strict=True) if role == "data"]
-        typed = [term for term in alike if isinstance(term, Value | Literal)]
+        data = [term for term, role in zip(terms, roles, strict=True) if role == "data"]
         # In `1 << count`, the bare 1 takes the dtype of the count.
         counts = [term for term, role in zip(terms, roles, strict=True) if role == "count"]
-        typed += [term for term in counts if isinstance(term, Value | Literal)]
-        dtype = typed[0].dtype if typed else dtype or _own_dtype(alike)
+        dtypes = [term.dtype for term in (*data, *counts) if isinstance(term, Value | Literal)]
+        dtype = dtypes[0] if dtypes else dtype or _own_dtype(data)
         with self._blaming(op, terms):
             operands = tuple(
                 self.typed(term, dtype if role in ("data", "count") else None)
@@ -191,7 +190,7 @@ class Draft:
             raise GraphError(f"a name must be some text, not {name!r}")
         if name in self._names:
             raise GraphError(f"the name '{name}' is already taken")
-        read.check_rank(len(shape))
+        check_rank(len(shape))
         self._names.add(name)
         return Value(name, dtype, shape)
 
@@ -265,10 +264,8 @@ def _check_dtypes(op: Op, operands: Sequence[Operand], dtype: DType) -> None:
                 f"operands must have one dtype, not {dtype} and {operand.dtype}; cast one of them"
             )
         if role == "data" and dtype.kind not in op.takes:
-            kinds = "a float" if "float" in op.takes and len(op.takes) == 1 else "a number"
-            raise GraphError(
-                f"it does not take {dtype}; cast to {kinds if 'float' in op.takes else 'an integer'} type"
-            )
+            wanted = "a float" if op.takes == FLOATS else "a number" if "float" in op.takes else "an integer"
+            raise GraphError(f"it does not take {dtype}; cast to {wanted} type")
         if role in ("count", "index") and not operand.dtype.is_integer:
             raise GraphError(f"the {role} must be an integer, not {operand.dtype}")
 
@@ -281,7 +278,7 @@ def _result_dtype(call: Call, operand_dtype: DType) -> DType:
     if "dtype" not in call.attributes:
         return operand_dtype
     default = call.op.attributes["dtype"] is None and call.attributes["dtype"] is None
-    dtype: DType = call.normalise("dtype", lambda given: read.dtype_of(operand_dtype if default else given))
+    dtype: DType = call.normalise("dtype", lambda given: dtype_of(operand_dtype if default else given))
     if call.op.family == "matrix" and (dtype is BOOL or dtype.is_float != operand_dtype.is_float):
         raise GraphError(f"a product of {operand_dtype} cannot be {dtype}; cast the operands or the result")
     return dtype

@@ -3,6 +3,8 @@
 There is one `DType` object for each type, so dtypes are compared with `is`.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Literal
 
@@ -43,7 +45,7 @@ class DType:
         return self.kind in ("signed", "unsigned")
 
     @property
-    def wide(self) -> "DType":
+    def wide(self) -> DType:
         """The dtype that arithmetic is done in: f32 for the 16-bit floats, and otherwise this dtype."""
         return F32 if self.is_float and self.bytes == 2 else self
 
@@ -52,14 +54,17 @@ class DType:
         """The smallest value, which for a float is -inf."""
         if self.is_float:
             return float("-inf")
-        return -(1 << self.bits - 1) if self.kind == "signed" else 0
+        return -(1 << (self.bits - 1)) if self.kind == "signed" else 0
 
     @property
     def highest(self) -> int | float:
         """The largest value, which for a float is inf."""
         if self.is_float:
             return float("inf")
-        return 1 if self.kind == "bool" else (1 << self.bits - (self.kind == "signed")) - 1
+        if self.kind == "bool":
+            return 1
+        value_bits = self.bits - 1 if self.kind == "signed" else self.bits
+        return (1 << value_bits) - 1
 
 
 BOOL = DType("bool", "bool", 1, "bool")

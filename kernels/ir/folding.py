@@ -81,7 +81,7 @@ def fold(instruction: Instruction, operands: Sequence[Array]) -> Array | None:
     if shape is None:
         return None
     with np.errstate(all="ignore"):
-        if instruction.op == "gather" or OPS[instruction.op].family == "movement":
+        if OPS[instruction.op].family == "movement":
             array = move_elements(instruction, operands, shape)
         elif instruction.op == "cast":
             array = _cast(operands[0], instruction.operands[0].dtype, result.dtype)

@@ -21,6 +21,8 @@ from kernels.ir.printer import graph_text, instruction_text, save_graph
 from kernels.ir.sizes import Shape, Size
 
 MAX_RANK = 8
+
+# A scalar as Python holds it, before it is rounded to a dtype.
 Number = bool | int | float
 
 

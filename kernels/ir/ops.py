@@ -5,7 +5,7 @@ arithmetic. To add an op, add a row to `_TABLE`, and then:
 
 - For an elementwise op, write its C in `codegen/ops/`.
 - For any other op, write a shape rule in `ir/shapes.py` and a lowering rule in `schedule/rules/`.
-- Write its reference in `check/`, add a test case, and list it in docs/graphs.md.
+- Write its reference in `check/`, add a test case, and list it in docs/kernels/graphs.md.
 
 CONTRIBUTING.md shows the whole change for an elementwise op.
 """

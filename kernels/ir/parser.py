@@ -1,7 +1,7 @@
 """Parses the text form into a graph.
 
-The text is a subset of Python's syntax, which is read with `ast` and never executed. docs/graphs.md is its
-reference. There are four kinds of statement:
+The text is a subset of Python's syntax, which is read with `ast` and never executed. docs/kernels/graphs.md
+is its reference. There are four kinds of statement:
 
     x: f32[n, 4]        an input; with `= [...]` or `= file(...)` a constant; with `= variable()` a variable
     y = relu(x) + 1     one instruction for each op in the expression
@@ -68,7 +68,7 @@ def parse(text: str, folder: str | os.PathLike[str] = ".") -> Graph:
 def as_graph(program: object) -> Graph:
     """Return a graph unchanged, or parse a string, for the API functions that accept either."""
     if not isinstance(program, Graph | str):
-        advice = "; call its build()" * hasattr(type(program), "build")
+        advice = "; call its build()" if hasattr(type(program), "build") else ""
         raise GraphError(f"expected a program or its text, not a {type(program).__name__}{advice}")
     return program if isinstance(program, Graph) else parse(program)
 

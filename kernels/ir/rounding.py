@@ -16,7 +16,7 @@ def rounded(number: Number, dtype: DType) -> float:
     """
     if number == 0 or (isinstance(number, float) and not math.isfinite(number)):
         return float(number)
-    largest_exponent = 1 << dtype.bits - dtype.precision - 1
+    largest_exponent = 1 << (dtype.bits - dtype.precision - 1)
     exponent = abs(number).bit_length() if isinstance(number, int) else math.frexp(number)[1]
     # The gap between neighbouring floats. It stops shrinking at the smallest normal number's exponent.
     spacing = Fraction(2) ** (max(exponent, 3 - largest_exponent) - dtype.precision)

@@ -17,7 +17,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from kernels.ir import attributes as read
+from kernels.ir.attributes import (
+    LARGEST_SIZE,
+    axes_of,
+    axis_of,
+    flag,
+    integer,
+    literal,
+    padding_of,
+    per_side,
+    real,
+    sequence,
+    shape_of,
+    size_of,
+    subscript,
+)
 from kernels.ir.errors import GraphError
 from kernels.ir.graph import Condition, Operand
 from kernels.ir.ops import AVERAGE_POOLS, CONVOLUTIONS, MAX_POOLS, Op, sides_of
@@ -119,15 +133,15 @@ def _counts_back(position: int | Size) -> bool:
 
 def _elementwise(call: Call) -> Shape:
     if "alpha" in call.attributes:
-        call.normalise("alpha", lambda alpha: read.real("alpha", alpha))
+        call.normalise("alpha", lambda alpha: real("alpha", alpha))
     if call.attributes.get("approximate", "none") not in ("none", "tanh"):
         raise GraphError(f'approximate must be "none" or "tanh", not {call.attributes["approximate"]!r}')
     return broadcast_shapes(*(operand.shape for operand in call.operands))
 
 
 def _reduction(call: Call) -> Shape:
-    axes = call.normalise("axis", lambda axis: read.axes_of(axis, len(call.shape)))
-    if read.flag("keepdims", call.attributes["keepdims"]):
+    axes = call.normalise("axis", lambda axis: axes_of(axis, len(call.shape)))
+    if flag("keepdims", call.attributes["keepdims"]):
         return tuple(ONE if axis in axes else size for axis, size in enumerate(call.shape))
     return tuple(size for axis, size in enumerate(call.shape) if axis not in axes)
 
@@ -142,14 +156,12 @@ def _position_of_extreme(call: Call) -> Shape:
 
 def _axis(call: Call) -> int:
     """Normalise and return the `axis` attribute of an op that takes a single axis."""
-    return int(call.normalise("axis", lambda axis: read.axis_of(axis, len(call.shape))))
+    return int(call.normalise("axis", lambda axis: axis_of(axis, len(call.shape))))
 
 
 def _segment_sum(call: Call) -> Shape:
     axis = _axis(call)
-    ids = call.normalise(
-        "ids", lambda ids: tuple(read.integer("an id", i, 0) for i in read.sequence("ids", ids))
-    )
+    ids = call.normalise("ids", lambda ids: tuple(integer("an id", i, 0) for i in sequence("ids", ids)))
     for difference in (call.shape[axis] - len(ids), -call.shape[axis] + len(ids)):
         call.require(difference, f"there are {len(ids)} ids for an axis of {call.shape[axis]}")
     return (*call.shape[:axis], Size.of(max(ids, default=-1) + 1), *call.shape[axis + 1 :])
@@ -157,14 +169,14 @@ def _segment_sum(call: Call) -> Shape:
 
 def _arange(call: Call) -> Shape:
     for name in ("start", "step"):
-        call.normalise(name, lambda value: read.size_of(value, -read.LARGEST_SIZE))
-    length = call.normalise("length", read.size_of)
+        call.normalise(name, lambda value: size_of(value, -LARGEST_SIZE))
+    length = call.normalise("length", size_of)
     call.require(length, f"the length {length} is negative")
     return (length,)
 
 
 def _as_shape(call: Call) -> Shape:
-    shape: Shape = call.normalise("shape", read.shape_of)
+    shape: Shape = call.normalise("shape", shape_of)
     complaint = f"the shapes {shape_text(call.shape)} and {shape_text(shape)} must be equal"
     if len(shape) != len(call.shape):
         raise GraphError(complaint)
@@ -175,7 +187,7 @@ def _as_shape(call: Call) -> Shape:
 
 
 def _broadcast(call: Call) -> Shape:
-    shape: Shape = call.normalise("shape", read.shape_of)
+    shape: Shape = call.normalise("shape", shape_of)
     if broadcast_shapes(call.shape, shape) != shape:
         raise GraphError(f"{shape_text(call.shape)} does not broadcast to {shape_text(shape)}")
     for size in shape:
@@ -184,7 +196,7 @@ def _broadcast(call: Call) -> Shape:
 
 
 def _reshape(call: Call) -> Shape:
-    shape = list(read.shape_of(call.attributes["shape"], least=-1))
+    shape = list(shape_of(call.attributes["shape"], least=-1))
     complaint = f"{shape_text(call.shape)} cannot be reshaped to {shape_text(shape)}"
     total = product(call.shape)
     unknown = [axis for axis, size in enumerate(shape) if size.constant == -1]
@@ -201,15 +213,15 @@ def _reshape(call: Call) -> Shape:
 
 def _transpose(call: Call) -> Shape:
     rank, given = len(call.shape), call.attributes["axes"]
-    given = range(rank)[::-1] if given is None else read.sequence("axes", given, rank)
-    axes = call.attributes["axes"] = tuple(read.axis_of(axis, rank) for axis in given)
+    given = range(rank)[::-1] if given is None else sequence("axes", given, rank)
+    axes = call.attributes["axes"] = tuple(axis_of(axis, rank) for axis in given)
     if len(set(axes)) != rank:
         raise GraphError(f"axes {list(given)} must name each axis once")
     return tuple(call.shape[axis] for axis in axes)
 
 
 def _slice(call: Call) -> Shape:
-    index = call.normalise("index", lambda index: read.subscript(index, len(call.shape)))
+    index = call.normalise("index", lambda index: subscript(index, len(call.shape)))
     extents = iter(call.shape)
     shape = []
     for entry in index:
@@ -232,8 +244,8 @@ def _concat(call: Call) -> Shape:
 
 
 def _pad(call: Call) -> Shape:
-    widths = call.normalise("widths", lambda widths: read.padding_of("widths", widths, len(call.shape)))
-    call.normalise("value", lambda value: read.literal(value, call.operands[0].dtype).number)
+    widths = call.normalise("widths", lambda widths: padding_of("widths", widths, len(call.shape)))
+    call.normalise("value", lambda value: literal(value, call.operands[0].dtype).number)
     return tuple(size + before + after for size, (before, after) in zip(call.shape, widths, strict=True))
 
 
@@ -256,7 +268,7 @@ def _matmul(call: Call) -> Shape:
 def _windows(call: Call, window: Sequence[Size]) -> Shape:
     """Return the spatial sizes of the result of sliding `window` over the first operand."""
     stride, dilation = _per_side(call, "stride"), _per_side(call, "dilation")
-    padding = call.normalise("padding", lambda padding: read.padding_of("padding", padding, len(window)))
+    padding = call.normalise("padding", lambda padding: padding_of("padding", padding, len(window)))
     sizes = []
     for side, extent in enumerate(call.shape[2:]):
         # The last position of the padded axis at which the dilated window can start.
@@ -268,7 +280,7 @@ def _windows(call: Call, window: Sequence[Size]) -> Shape:
 
 def _per_side(call: Call, name: str) -> tuple[int, ...]:
     """Normalise and return an attribute that has a positive number for each spatial axis."""
-    return tuple(call.normalise(name, lambda value: read.per_side(name, value, 1, sides_of(call.op.name))))
+    return tuple(call.normalise(name, lambda value: per_side(name, value, 1, sides_of(call.op.name))))
 
 
 def _require_images(call: Call) -> None:
@@ -280,7 +292,7 @@ def _require_images(call: Call) -> None:
 def _convolution(call: Call) -> Shape:
     _require_images(call)
     filters, channels, *window = call.operands[1].shape
-    groups = read.integer("groups", call.attributes["groups"], 1)
+    groups = integer("groups", call.attributes["groups"], 1)
     if channels * groups != call.shape[1]:
         raise GraphError(f"the input has {call.shape[1]} channels, but the weights take {channels * groups}")
     call.require(
@@ -293,16 +305,16 @@ def _pool(call: Call) -> Shape:
     _require_images(call)
     window = _per_side(call, "window")
     call.normalise("stride", lambda stride: window if stride is None else stride)
-    return (*call.shape[:2], *_windows(call, [Size.of(side) for side in window]))
+    return (*call.shape[:2], *_windows(call, [Size.of(extent) for extent in window]))
 
 
 def _softmax(call: Call) -> Shape:
-    call.normalise("axis", lambda axis: read.axes_of(axis, len(call.shape)))
+    call.normalise("axis", lambda axis: axes_of(axis, len(call.shape)))
     return call.shape
 
 
 def _layer_norm(call: Call) -> Shape:
-    call.normalise("epsilon", lambda epsilon: read.real("epsilon", epsilon))
+    call.normalise("epsilon", lambda epsilon: real("epsilon", epsilon))
     if not call.shape or _elementwise(call) != call.shape:
         raise GraphError("x needs a last axis, and scale and bias must broadcast to its shape")
     return call.shape

@@ -168,9 +168,10 @@ class Size:
         names: list[str] = []
         for monomial, _ in self.terms:
             for atom in monomial:
-                names += (
-                    [n for size in atom.arguments for n in size.symbols] if atom.function else [atom.text]
-                )
+                if atom.function:
+                    names += [name for size in atom.arguments for name in size.symbols]
+                else:
+                    names.append(atom.text)
         return tuple(dict.fromkeys(names))
 
     def evaluate(
@@ -202,7 +203,9 @@ class Size:
         text = ""
         # Subtracted terms go last, and a constant after the other terms of its sign.
         for monomial, factor in sorted(self.terms, key=lambda term: (term[1] < 0, not term[0], term[0])):
-            factors = [str(abs(factor))] * (abs(factor) != 1 or not monomial) + list(map(atom_text, monomial))
+            factors = list(map(atom_text, monomial))
+            if abs(factor) != 1 or not monomial:
+                factors.insert(0, str(abs(factor)))
             sign = (" - " if text else "-") if factor < 0 else (" + " if text else "")
             text += sign + " * ".join(factors)
         return text or "0"

@@ -55,7 +55,7 @@ def _explain(error: SyntaxError) -> str:
     line = (error.text or "").strip(" \t\n")
     if error.msg.startswith("Exceeds the limit"):
         return _TOO_LONG
-    advice = "; a no-break space must be a plain one" * ("U+00A0" in error.msg)
+    advice = "; a no-break space must be a plain one" if "U+00A0" in error.msg else ""
     return f"{error.msg}: {line[:200]}".rstrip(": ") + advice
 
 

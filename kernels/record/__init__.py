@@ -2,7 +2,7 @@
 
 A case file holds one call of an operator or a program: its inputs, outputs, parameters and pass criteria. The
 format is the protobuf text (prototxt) of Cambricon's mlu-ops, which calls the feature `gen_case`. Start at
-`reader.py`, which describes the format. docs/recording.md is the user's guide.
+`reader.py`, which describes the format. docs/kernels/recording.md is the user's guide.
 
 - Reading: `prototxt.py` parses the text into a tree of blocks, and `reader.py` makes a `Recording` of it,
   with a `Tensor` (`tensors.py`) for each input and output.

@@ -51,8 +51,8 @@ class Draft:
 
         They never are if an input is a recipe, since a replay would then compute from other data.
         """
-        is_real = all(not (layout and recipe and layout.count) for layout, recipe in self._inputs)
-        return self.mode == 2 and bool(self._settings.dump_data_output) and is_real
+        has_recipe = any(layout and recipe and layout.count for layout, recipe in self._inputs)
+        return self.mode == 2 and bool(self._settings.dump_data_output) and not has_recipe
 
     def add_input(self, name: str, array: Array | None, matters: bool) -> None:
         """Add an input, with its real data or a recipe as the settings say. None is an absent input.
@@ -65,17 +65,20 @@ class Draft:
             self._input_text.append(f'input {{\n  id: "{ABSENT}"\n}}\n'.encode())
             return
         layout, number, recipe = Layout.of(name, array), len(self._inputs), None
+        keeps_data = self.mode == 2 and (matters or self._settings.dump_data) and array.size
         if self.mode == 3:
             source: list[str] = []
-        elif not (self.mode == 2 and (matters or self._settings.dump_data) and array.size):
+        elif not keeps_data:
             numbers = array.ravel().view(array.real.dtype) if layout.element.is_complex else array
             # Consecutive seeds would give streams that start alike, so hash the input's number.
             seed = zlib.crc32(f"input {number}".encode()) >> 1
-            source = [(recipe := Recipe.like(numbers, layout.element.dtype, seed)).text()]
+            recipe = Recipe.like(numbers, layout.element.dtype, seed)
+            source = [recipe.text()]
         elif self._settings.dump_data_file:
             source = [self._side_file(number, "input", layout, array)]
         else:
-            source = list(listed(layout.span(array), layout.element, self._settings.dump_data == 2))
+            as_hex = self._settings.dump_data == 2
+            source = list(listed(layout.span(array), layout.element, as_hex))
         self._inputs.append((layout, recipe))
         self._input_text += (text.encode() for text in (layout.opening("input"), *source, "}\n"))
 

@@ -4,12 +4,12 @@ import numpy as np
 
 from kernels.ir.constants import Array
 
-NAME = "DTYPE_INT31"
+INT31 = "DTYPE_INT31"
 # The scaling exponents that are accepted. At each of them, an f64 holds every INT31 value exactly.
-POSITIONS = range(-1024, 993)
+INT31_POSITIONS = range(-1024, 993)
 
 
-def joined(planes: Array, position: int) -> Array:
+def decode_int31(planes: Array, position: int) -> Array:
     """Return the exact values of an INT31 tensor, in f64.
 
     `planes` holds all the high halves and then all the low halves, as i16. An element's value is (high *

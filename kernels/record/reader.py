@@ -125,8 +125,9 @@ def _parsed(path: Path, strict: bool) -> Block:
     content = path.read_bytes()
     header = _HEADER.match(content)
     if header and int(header[1]) > VERSION:
+        line = 1 + header[0].count(b"\n")
         raise RecordError(
-            f"{path}:{1 + header[0].count(10)}",
+            f"{path}:{line}",
             f"this recording has version {int(header[1])}, but this release reads up to {VERSION}; "
             "upgrade fusion-harness",
         )
@@ -135,7 +136,7 @@ def _parsed(path: Path, strict: bool) -> Block:
         check_spelling(top)
     # Our recordings end with `test_param`, so this detects even a file that was cut between two blocks.
     if header and "test_param" not in top.fields:
-        end = 1 + content.rstrip().count(10)
+        end = 1 + content.rstrip().count(b"\n")
         raise RecordError(f"{path}:{end}", "the file ends before its test_param; it may have been cut short")
     return top
 

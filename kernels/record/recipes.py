@@ -49,7 +49,8 @@ class Recipe:
         keys = [f"{key}_double" if f"{key}_double" in block.fields else key for key in _KEYS[distribution]]
         first, second = (block.need(key, float) for key in keys)
         if not math.isfinite(first) or not math.isfinite(second):
-            raise block.error(f"{' and '.join(keys)} must be finite", keys[math.isfinite(first)])
+            bad_key = keys[1] if math.isfinite(first) else keys[0]
+            raise block.error(f"{' and '.join(keys)} must be finite", bad_key)
         return Recipe(distribution, first, second, block.get("seed", int, 23))
 
     @staticmethod
@@ -61,7 +62,7 @@ class Recipe:
         low, high = (float(numbers.min()), float(numbers.max())) if numbers.size else (0.0, 0.0)
         if not dtype.is_float:
             # Draws stay below the upper bound, and are floored.
-            return Recipe("UNIFORM", low, high + (low != high), seed)
+            return Recipe("UNIFORM", low, high if low == high else high + 1, seed)
         if high - low > float(np.finfo(numpy_dtype(dtype.wide)).max):
             # The width of the range would overflow when numbers are drawn.
             low, high = low / 2, high / 2

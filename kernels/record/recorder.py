@@ -38,8 +38,10 @@ class Attempt:
                 action(draft)
         except Exception as error:
             self.draft = None
-            advice = ". Set KERNELS_GEN_CASE_DIR to a folder that can be written" * isinstance(error, OSError)
-            settings.warn(f"could not record {draft.op_name!r}: {str(error) or type(error).__name__}{advice}")
+            reason = str(error) or type(error).__name__
+            if isinstance(error, OSError):
+                reason += ". Set KERNELS_GEN_CASE_DIR to a folder that can be written"
+            settings.warn(f"could not record {draft.op_name!r}: {reason}")
 
 
 def is_nested() -> bool:

@@ -1,7 +1,7 @@
 """Decides which calls are recorded, how and where.
 
 The settings come from the `KERNELS_GEN_CASE*` environment variables, which a `with recording(...)` block
-overrides. They are read again for each call. docs/recording.md lists their values. The modes are:
+overrides. They are read again for each call. docs/kernels/recording.md lists their values. The modes are:
 
     0   record nothing
     1   record shapes, with a recipe in place of each input's data
@@ -65,8 +65,10 @@ class Settings:
             return 2
         if name in names:
             return self.mode
+        if caller is not None:
+            return caller
         takes_all = "all" in names or all(each[0] in "+-" for each in names)
-        return self.mode * takes_all if caller is None else caller
+        return self.mode if takes_all else 0
 
 
 def may_be_on() -> bool:

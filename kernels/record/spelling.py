@@ -8,6 +8,7 @@ from kernels.record.words import VALUE_KEYS
 _PARAM = "_param"
 _LIMITS = ("evaluation_threshold", "evaluation_threshold_imag")
 _NUMBERS = ("lower_bound", "upper_bound", "mu", "sigma")
+# The keys that a replay reads at the top level, and in an `input` or `output` block.
 _TOP = ("op_name", "input", "output", "test_param", "graph_param", "evaluation_criterion", *_LIMITS)
 _TENSOR = (
     *("id", "shape", "dtype", "position", "scale", "offset", "path", "random_data", "thresholds"),

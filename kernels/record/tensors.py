@@ -25,9 +25,9 @@ from kernels.ir.constants import Array, numpy_dtype
 from kernels.ir.dtypes import F64, DType
 from kernels.ir.errors import suggestion
 from kernels.ir.sizes import span_of
-from kernels.record import int31
 from kernels.record.blocks import Block
 from kernels.record.elements import ELEMENTS, Element, decoded
+from kernels.record.int31 import INT31, INT31_POSITIONS, decode_int31
 from kernels.record.recipes import Recipe
 from kernels.record.words import VALUE_KEYS
 
@@ -54,7 +54,7 @@ class Tensor:
     @property
     def dtype(self) -> DType:
         """The dtype of the arrays in `parts`."""
-        return F64 if self.element.name == int31.NAME else self.element.dtype
+        return F64 if self.element.name == INT31 else self.element.dtype
 
     @cached_property
     def recipe(self) -> Recipe | None:
@@ -69,7 +69,8 @@ class Tensor:
     @cached_property
     def parts(self) -> list[Array] | None:
         """The data as one array, or as a real and an imaginary array. It is None if there is no source."""
-        count, flat = 1 + self.element.is_complex, self.stored
+        count = 2 if self.element.is_complex else 1
+        flat = self.stored
         if flat is None:
             if self.recipe is None:
                 return None
@@ -103,7 +104,7 @@ def strided(flat: Array, shape: Sequence[int], strides: Sequence[int]) -> Array:
     """
     if not flat.size:
         return flat.reshape(shape)
-    steps = [stride * flat.strides[0] * (n > 1) for n, stride in zip(shape, strides, strict=True)]
+    steps = [stride * flat.strides[0] if n > 1 else 0 for n, stride in zip(shape, strides, strict=True)]
     # `as_strided` goes through NumPy's array interface, which cannot describe bf16, so view the bits.
     return np.lib.stride_tricks.as_strided(flat.view(f"u{flat.itemsize}"), shape, steps).view(flat.dtype)
 
@@ -124,10 +125,10 @@ def read_tensor(block: Block, folder: Path) -> Tensor:
         side_file, stored = _side_file(block, folder, element, count)
     else:
         return Tensor(name, element, shape, strides, block)
-    if element.name == int31.NAME:
-        if (position := block.get("position", int, 0)) not in int31.POSITIONS:
+    if element.name == INT31:
+        if (position := block.get("position", int, 0)) not in INT31_POSITIONS:
             raise block.error(f"no number can have the position {position}", "position")
-        stored = int31.joined(stored, position)
+        stored = decode_int31(stored, position)
     return Tensor(name, element, shape, strides, block, stored, side_file=side_file)
 
 

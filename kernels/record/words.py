@@ -19,8 +19,12 @@ _NAME = re.compile(rb"[A-Za-z_]\w*")
 _TRUTHS = {b"true": True, b"True": True, b"false": False, b"False": False}
 _ESCAPE = re.compile(rb"\\(?:([0-7]{1,3})|x([0-9a-fA-F]{1,2})|(u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8})|(.))", re.S)
 _LETTERS = dict(zip(b"abfnrtv\\'\"?", b"\a\b\f\n\r\t\v\\'\"?", strict=True))
-_SPELLINGS = {code: f"\\{code:03o}" for code in (*range(32), *range(127, 256))}
-_SPELLINGS |= {10: "\\n", 34: '\\"', 92: "\\\\"}
+_SPELLINGS = {
+    **{code: f"\\{code:03o}" for code in (*range(32), *range(127, 256))},
+    ord("\n"): "\\n",
+    ord('"'): '\\"',
+    ord("\\"): "\\\\",
+}
 
 
 def scalar_of(word: bytes) -> Scalar:

@@ -53,9 +53,9 @@ def settings_of(case: Replayable, target: str) -> tuple[dict[str, Any], dict[str
     # the thresholds of our own recordings, which were computed for the recorded data.
     is_real = not any(case.inputs[name][0].recipe for name in data)
     settings: dict[str, Any] = {
-        "target": target != "base" and target,
+        "target": None if target == "base" else target,
         "graph": text,
-        "sizes": [dict(case.sizes)] * bool(graph.symbols),
+        "sizes": [dict(case.sizes)] if graph.symbols else None,
         "strides": case.strides,
         "data": data,
         "tolerance": _tolerance(case) if is_real or not case.is_ours else None,

@@ -7,6 +7,7 @@ from kernels.ir.constants import numpy_dtype
 from kernels.ir.dtypes import F64
 from kernels.replay.operator_call import Call
 
+# The bit masks of `strided_slice`.
 _MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 
 

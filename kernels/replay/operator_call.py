@@ -59,7 +59,8 @@ class Call:
         translated.
         """
         tensor, part = self.inputs[number], self.part if part is None else part
-        self.used[name := part_name("x", number, tensor, part)] = tensor, part
+        name = part_name("x", number, tensor, part)
+        self.used[name] = tensor, part
         return name if dtype in (None, tensor.dtype) else f"cast({name}, {dtype})"
 
     def working(self, as_float: bool = False) -> DType:
@@ -74,4 +75,5 @@ class Call:
 
 def part_name(letter: str, number: int, tensor: Tensor, part: int) -> str:
     """Return the graph's name for a part of a tensor, such as `x0` or `y1_imag`."""
-    return f"{letter}{number}{('_real', '_imag')[part] * tensor.element.is_complex}"
+    suffix = ("_real", "_imag")[part] if tensor.element.is_complex else ""
+    return f"{letter}{number}{suffix}"

@@ -1,7 +1,7 @@
 """Translates the mlu-ops operators that can be replayed into expressions in the graph's text form.
 
 Each operator is a function from an `OperatorCall` to an expression, such as `log2(x0)`. To add one, write
-that function, add a row to `OPERATORS` at the end of this file, and list it in docs/recording.md. The
+that function, add a row to `OPERATORS` at the end of this file, and list it in docs/kernels/recording.md. The
 function must read every parameter that it supports, because a case with any other is rejected.
 
 `translation.py` casts and reshapes each result to the type of the case's output.
@@ -89,7 +89,9 @@ def _matmul(call: Call) -> str:
         axes = list(range(len(call.inputs[number].shape)))
         swapped = f"transpose({operand}, {axes[:-2] + axes[-2:][::-1]})"
         operands.append(swapped if call.get(key, bool, False) else operand)
-    product = f"matmul({', '.join(operands)}, dtype={dtype})" + f" * {alpha!r}" * (alpha != 1)
+    product = f"matmul({', '.join(operands)}, dtype={dtype})"
+    if alpha != 1:
+        product += f" * {alpha!r}"
     return f"{product} + {call.operand(2, dtype)} * {beta!r}" if beta else product
 
 

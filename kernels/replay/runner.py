@@ -70,7 +70,9 @@ def limits_of(case: Replayable, source: Source) -> dict[str, float]:
     Criteria that are turned off are left out. If none remains, the case could never fail, and this raises
     `RecordError`.
     """
-    (tensor, part), top, limits = source, case.recording.block, dict[str, float]()
+    tensor, part = source
+    top = case.recording.block
+    limits: dict[str, float] = {}
     place = top.place("test_param" if "test_param" in top.fields else "op_name")
     for criterion in case.recording.criteria(tensor):
         name = criterion.name.lower()

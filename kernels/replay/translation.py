@@ -82,7 +82,8 @@ def replayable(recording: Recording) -> Replayable:
         raise top.error("the case has no output, so nothing could be checked", "op_name")
     call = Call(recording, inputs, outputs)
     result = _ours(call) if is_ours else _translated(call, OPERATORS[name])
-    for key in (key for key in recording.param.fields if key not in (*call.read, *HINTS)):
+    if unknown := [key for key in recording.param.fields if key not in (*call.read, *HINTS)]:
+        key = unknown[0]
         hint = suggestion(key, call.read) or " It may change the result, so the case is not run."
         raise call.error(f"unknown parameter '{key}'.{hint}", key)
     return result
@@ -130,7 +131,8 @@ def _translated(call: Call, operator: Operator) -> Replayable:
     if not operator.least_inputs <= count <= operator.most_inputs:
         raise call.error(f"it cannot take {count} inputs; it needs {operator.least_inputs}")
     is_complex, rows = call.inputs[0].element.is_complex and operator.by_parts, []
-    for call.part in range(1 + is_complex):
+    for part in range(2 if is_complex else 1):
+        call.part = part
         made = operator.expression(call)
         expressions = [made] if isinstance(made, str) else made
         if len(expressions) > len(outputs) or any(0 not in t.shape for t in outputs[len(expressions) :]):
@@ -141,7 +143,9 @@ def _translated(call: Call, operator: Operator) -> Replayable:
     sources = list(call.used.values())
     misfits = [t for t, _ in sources if t.element.is_complex and (t, 1) not in sources]
     misfits += [t for t, part in sources if part and not t.element.is_complex]
-    for tensor in misfits + [t for _, _, t, _ in rows if t.element.is_complex != is_complex]:
+    misfits += [t for _, _, t, _ in rows if t.element.is_complex != is_complex]
+    if misfits:
+        tensor = misfits[0]
         raise tensor.block.error(f"{call.recording.op_name} cannot have {tensor.element.name} here", "dtype")
     # Parse once to infer the type of each expression, and again after converting it to its output's type.
     first = _graph(call, {name: text for name, text, _, _ in rows})

@@ -63,11 +63,17 @@ class Emitter:
         # A known tensor of one element becomes a literal, which has no axes. That is allowed only if
         # another operand, or the shape of a `broadcast`, still gives the result that many axes.
         ranks = [len(tensor.shape) for tensor in tensors if _literal(tensor) is None]
-        spare = len(instruction.result.shape) if op == "broadcast" else max(ranks, default=0) * is_elementwise
-        operands = [(len(each.shape) <= spare and _literal(each)) or self.value(each) for each in tensors]
+        if op == "broadcast":
+            max_literal_rank = len(instruction.result.shape)
+        else:
+            max_literal_rank = max(ranks, default=0) if is_elementwise else 0
+        operands: list[Operand] = []
+        for tensor in tensors:
+            literal = _literal(tensor) if len(tensor.shape) <= max_literal_rank else None
+            operands.append(literal or self.materialise(tensor))
         return self.ledger.add(instruction, operands)
 
-    def value(self, tensor: Tensor) -> Value:
+    def materialise(self, tensor: Tensor) -> Value:
         """Return a tensor as a value of the graph.
 
         Known numbers become a constant. Symbolic sizes become instructions that compute them in each run.
@@ -78,10 +84,9 @@ class Emitter:
             return self.ledger.constant(tensor)
         if tensor not in self._spelt:
             # An `arange` of length 1 is how the IR turns a size into an element.
-            pieces = [self.arange(length=1, start=size) for size in tensor.sizes]
-            self._spelt[tensor] = self.value(
-                self.to(self.reshape(self.concat(*pieces), shape=tensor.shape), tensor.dtype)
-            )
+            elements = [self.arange(length=1, start=size) for size in tensor.sizes]
+            joined = self.reshape(self.concat(*elements), shape=tensor.shape)
+            self._spelt[tensor] = self.materialise(self.to(joined, tensor.dtype))
         return self._spelt[tensor]
 
     def having_shape(self, x: Tensor, shape: Sequence[Size]) -> Tensor:
@@ -96,7 +101,7 @@ class Emitter:
         """Cast `x` to `dtype`."""
         return self.cast(x, dtype=dtype)
 
-    def wide(self, x: Tensor) -> Tensor:
+    def widen(self, x: Tensor) -> Tensor:
         """Cast a 16-bit float to f32, so that a chain of ops on it is rounded to 16 bits only once."""
         return self.to(x, x.dtype.wide)
 
@@ -134,15 +139,15 @@ def _checked(op: str, tensors: Sequence[Tensor], given: dict[str, Any]) -> Instr
     operands: list[Operand] = [
         each if isinstance(each, Value) else Value("constant", each.dtype, each.shape) for each in tensors
     ]
-    draft = Draft()
+    scratch = Draft()
     try:
-        draft.apply(op, operands, given, "result")
+        scratch.apply(op, operands, given, "result")
     except GraphError as error:
         # Such a rank is valid in ONNX, so it is our limitation rather than a mistake in the model.
         if f"past the limit of {MAX_RANK}" in error.message:
             raise UnsupportedError(error.message) from None
         raise
-    return draft.finish(())[0]
+    return scratch.finish(())[0]
 
 
 def _require_simple(sizes: Sequence[Size]) -> None:

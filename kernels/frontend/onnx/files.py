@@ -91,7 +91,8 @@ def _external_tensors(message: Message) -> Iterator[TensorProto]:
             for item in [content] if isinstance(content, Message | str | bytes) else content:
                 if isinstance(item, bytes):
                     raise GraphError(_DAMAGED)
-                yield from _external_tensors(item) if isinstance(item, Message) else ()
+                if isinstance(item, Message):
+                    yield from _external_tensors(item)
     if isinstance(message, TensorProto):
         yield message
 

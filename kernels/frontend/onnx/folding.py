@@ -37,8 +37,9 @@ def fold(instruction: Instruction, operands: Sequence[Known]) -> Known | None:
         if operands[1].is_symbolic:
             return None
         extent = operands[0].array.shape[instruction.attributes["axis"]]
-        for index in folding.out_of_range(operands[1].array, extent)[:1]:
-            raise GraphError(f"the index {index} is out of range for an axis of {extent}")
+        outside = folding.out_of_range(operands[1].array, extent)
+        if outside.size:
+            raise GraphError(f"the index {outside[0]} is out of range for an axis of {extent}")
     if any(operand.is_symbolic for operand in operands):
         array = _fold_sizes(instruction, operands, shape)
     else:

@@ -52,10 +52,9 @@ def read_inputs(
             raise GraphError(
                 f"{key} maps the names of inputs to their {key}; it cannot be a {type(given).__name__}"
             )
-        for name in (name for name in given if name not in names):
-            raise GraphError(
-                f"{key} names '{name}', which is no input.{suggestion_or_list(name, names, 'inputs')}"
-            )
+        if unknown := [name for name in given if name not in names]:
+            hint = suggestion_or_list(unknown[0], names, "inputs")
+            raise GraphError(f"{key} names '{unknown[0]}', which is no input.{hint}")
     symbols = _Symbols([size.dim_param for each in inputs for size in each.type.tensor_type.shape.dim])
     for declared in inputs:
         name = declared.name
@@ -117,8 +116,8 @@ class _Symbols:
     never collides with one of `model_names`.
     """
 
-    def __init__(self, own: Sequence[str]) -> None:
-        self._symbols = {name: name for name in own if _is_symbol(name)}
+    def __init__(self, model_names: Sequence[str]) -> None:
+        self._symbols = {name: name for name in model_names if _is_symbol(name)}
         self._taken = set(self._symbols)
 
     def size(self, extent: _Extent, place: str) -> Size:

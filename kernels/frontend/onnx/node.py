@@ -73,11 +73,12 @@ class Node:
         value = helper.get_attribute_value(proto)
         return value.decode(errors="replace") if isinstance(value, bytes) else value
 
-    def choice(self, name: str, *known: Any) -> Any:
+    def choice(self, name: str, *supported: Any) -> Any:
         """Return an attribute that must be one of `supported`, the first of which is the fallback default."""
-        value = self.attribute(name, known[0])
-        if value not in known:
-            raise UnsupportedError(f"{name}={value!r} is not supported, only {', '.join(map(repr, known))}")
+        value = self.attribute(name, supported[0])
+        if value not in supported:
+            listed = ", ".join(map(repr, supported))
+            raise UnsupportedError(f"{name}={value!r} is not supported, only {listed}")
         return value
 
     def flag(self, name: str) -> bool:
@@ -107,7 +108,7 @@ class Node:
         if fed:
             names = [value.name for value in fed]
             raise NeedsValues(f"{subject}, but comes from the elements of {', '.join(names)}", names)
-        if any(value.shape and any(size.symbols for size in value.shape) for value in self._emit.ledger.fed):
+        if any(size.symbols for value in self._emit.ledger.fed for size in value.shape):
             raise NeedsShapes(f"{subject}, but only a run can work it out. {NeedsShapes.ADVICE}")
         raise UnsupportedError(
             f"{subject}, but comes from {steps[0].op}, which is not worked out until a run"

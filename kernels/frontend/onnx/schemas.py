@@ -35,7 +35,8 @@ def schema_of(node: NodeProto, opsets: Mapping[str, int]) -> OpSchema:
     """Return the schema of a node's op in the imported opset, or raise an error if there is none."""
     domain = domain_of(node.domain)
     if not defs.has(node.op_type, domain):
-        raise UnsupportedError(f"the op {domain}{'.' * bool(domain)}{node.op_type} is not supported")
+        name = f"{domain}.{node.op_type}" if domain else node.op_type
+        raise UnsupportedError(f"the op {name} is not supported")
     if domain not in opsets:
         raise GraphError(f"the model imports no opset for the domain '{domain or 'ai.onnx'}'")
     opset = opsets[domain]
@@ -64,8 +65,8 @@ def check_signature(node: NodeProto, attributes: Mapping[str, AttributeProto], s
             raise UnsupportedError(f"the attribute '{name}' is not supported in this opset")
         if attribute.type != declared[name].type.value:
             raise GraphError(f"the attribute '{name}' must be of the type {declared[name].type.name}")
-    for name in (name for name, each in declared.items() if each.required and name not in attributes):
-        raise GraphError(f"the attribute '{name}' is missing")
+    if missing := [name for name, each in declared.items() if each.required and name not in attributes]:
+        raise GraphError(f"the attribute '{missing[0]}' is missing")
 
 
 def has_body(schema: OpSchema) -> bool:

@@ -70,10 +70,12 @@ class _Walk:
         """Translate the inputs, the initialisers and the nodes, and return the finished graph."""
         source, nodes = self.source, _in_order(self.source)
         # Report an unsupported op first: otherwise the user may be asked for shapes or values in vain.
-        for node in (node for node in nodes if self.function_of(node) is None):
-            with _blaming(node):
-                self.schema_of(node, self.top)
-        for sparse in source.sparse_initializer:
+        for node in nodes:
+            if self.function_of(node) is None:
+                with _blaming(node):
+                    self.schema_of(node, self.top)
+        if source.sparse_initializer:
+            sparse = source.sparse_initializer[0]
             raise UnsupportedError(f"the sparse initialiser '{sparse.values.name}' is not supported")
         for name, tensor in read_inputs(source, shapes, values):
             self.define(name, tensor)
@@ -106,7 +108,7 @@ class _Walk:
             self.ledger.name_constant(tensor, name)
         elif isinstance(tensor, Known):
             # Later nodes go on reading the symbolic elements. This value exists only to be fetched.
-            self.ledger.name_value(self.emit.value(tensor), name)
+            self.ledger.name_value(self.emit.materialise(tensor), name)
         elif tensor.name == name:
             # Only a run input arrives with the model's name, since generated names avoid those.
             self.ledger.fed.append(tensor)
@@ -123,8 +125,8 @@ class _Walk:
         """Return a node's schema, or raise `UnsupportedError` if its op has no converter and no body."""
         schema = schemas.schema_of(node, scope.opsets)
         if not _has_converter(schema) and not schemas.has_body(schema):
-            known = not schema.domain and schema.name in CONVERTERS
-            version = f" as opset {schema.since_version} defines it" * known
+            has_other_version = not schema.domain and schema.name in CONVERTERS
+            version = f" as opset {schema.since_version} defines it" if has_other_version else ""
             raise UnsupportedError(f"the op {node.op_type} is not supported{version}")
         return schema
 
@@ -138,10 +140,12 @@ class _Walk:
                 results = self.convert(node, inputs, attributes, scope)
             named: dict[str, Tensor] = {}
             for position, name in enumerate(node.output):
+                if not name:
+                    continue
                 result = results[position] if position < len(results) else None
-                if name and result is None:
+                if result is None:
                     raise UnsupportedError(f"its output {position}, '{name}', is not supported")
-                named |= {name: result} if name and result is not None else {}
+                named[name] = result
             return named
 
     def convert(
@@ -165,8 +169,8 @@ class _Walk:
         # The first opsets have this hint about memory reuse.
         node.ignore("consumed_inputs")
         results = CONVERTERS[schema.name](self.emit, node)
-        for name in node.unread:
-            raise UnsupportedError(f"the attribute '{name}' is not supported")
+        if node.unread:
+            raise UnsupportedError(f"the attribute '{next(iter(node.unread))}' is not supported")
         return [results] if isinstance(results, Tensor) else results
 
     def inline(
@@ -219,9 +223,12 @@ def _in_order(graph: GraphProto) -> Sequence[NodeProto]:
 
     ONNX requires that order already, but edited models often break it.
     """
-    makers = {name: number for number, node in enumerate(graph.node) for name in node.output if name}
-    reads = {n: [makers[name] for name in node.input if name in makers] for n, node in enumerate(graph.node)}
-    if all(maker < number for number, own in reads.items() for maker in own):
+    producers = {name: number for number, node in enumerate(graph.node) for name in node.output if name}
+    reads = {
+        number: [producers[name] for name in node.input if name in producers]
+        for number, node in enumerate(graph.node)
+    }
+    if all(producer < number for number in reads for producer in reads[number]):
         return graph.node
     try:
         return [graph.node[number] for number in graphlib.TopologicalSorter(reads).static_order()]

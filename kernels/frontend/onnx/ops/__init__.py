@@ -5,8 +5,8 @@ A converter is a function of an `Emitter` and a `Node` that returns the node's o
     "LeakyRelu": lambda emit, node: emit.leaky_relu(node[0], alpha=node.attribute("alpha")),
 
 To add an op, add such a row to `CONVERTERS` in its family's file, and its name to suites/onnx/claims.py and
-docs/onnx.md. `activations.py` has the simplest examples. A converter must read or `ignore` every attribute
-that it supports, because the importer rejects a node that has any other.
+docs/compiler/onnx.md. `activations.py` has the simplest examples. A converter must read or `ignore` every
+attribute that it supports, because the importer rejects a node that has any other.
 """
 
 from collections.abc import Mapping
@@ -26,6 +26,7 @@ from kernels.frontend.onnx.ops import (
 
 _FAMILIES = (
     activations,
+    windows,
     elementwise,
     matrices,
     movement,
@@ -33,7 +34,6 @@ _FAMILIES = (
     padding,
     reductions,
     shapes,
-    windows,
 )
 
 CONVERTERS: Mapping[str, Converter] = {name: row for family in _FAMILIES for name, row in family.ROWS.items()}

@@ -44,7 +44,7 @@ def _chained(op: str) -> Converter:
 
 def _total(emit: Emitter, node: Node) -> Tensor:
     """Add up the inputs, in f32 if they are 16-bit floats."""
-    return functools.reduce(emit.add, map(emit.wide, node.inputs))
+    return functools.reduce(emit.add, map(emit.widen, node.inputs))
 
 
 def _sum(emit: Emitter, node: Node) -> Tensor:

@@ -29,7 +29,7 @@ def _softmax(emit: Emitter, node: Node) -> Tensor:
     x, axes = node[0], _axes(node)
     if x.dtype is not F16:
         return emit.softmax(x, axis=axes)
-    wide = emit.wide(x)
+    wide = emit.widen(x)
     powers = emit.to(emit.exp(emit.sub(wide, emit.max(wide, axis=axes, keepdims=True))), F16)
     return emit.div(powers, emit.sum(powers, axis=axes, keepdims=True))
 

@@ -33,11 +33,11 @@ def _mean(emit: Emitter, x: Tensor, axes: Sequence[int], keep: bool) -> Tensor:
 
 def _floats(emit: Emitter, x: Tensor) -> Tensor:
     """Cast a 16-bit float to f32, and an integer to f64."""
-    return emit.wide(x) if x.dtype.is_float else emit.to(x, F64)
+    return emit.widen(x) if x.dtype.is_float else emit.to(x, F64)
 
 
 def _sum_of_squares(emit: Emitter, x: Tensor, axes: Sequence[int], keep: bool) -> Tensor:
-    x = emit.wide(x)
+    x = emit.widen(x)
     return _sum(emit, emit.mul(x, x), axes, keep)
 
 

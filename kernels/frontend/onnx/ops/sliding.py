@@ -96,13 +96,14 @@ def slide(
     widths = [(side.before, side.after) for side in sides]
     padding: list[Any] = [[width.constant for width in pair] for pair in widths]
     if any(None in pair for pair in padding):
-        x, padding = (
-            filled(emit, x, [(ZERO, ZERO)] * 2 + widths, Known.scalar(fill, x.dtype)),
-            [0] * len(sides),
-        )
-    flat = len(sides) == 1
-    for name in ("stride", "dilation") if weights else ("stride", "dilation", "window"):
-        more[name] = [1] * flat + [getattr(side, name) for side in sides]
-    images = [emit.along(each, 2, None) if flat else each for each in (x, *weights)]
-    y = emit.apply(f"{op}{len(sides) + flat}d", *images, padding=[0] * flat + padding, **more)
-    return emit.along(y, 2, 0) if flat else y
+        x = filled(emit, x, [(ZERO, ZERO)] * 2 + widths, Known.scalar(fill, x.dtype))
+        padding = [0] * len(sides)
+    # A convolution's window is given by the shape of its weights.
+    names = ("stride", "dilation") if weights else ("stride", "dilation", "window")
+    per_axis = {name: [getattr(side, name) for side in sides] for name in names}
+    if len(sides) > 1:
+        return emit.apply(f"{op}{len(sides)}d", x, *weights, padding=padding, **per_axis, **more)
+    per_axis = {name: [1, *numbers] for name, numbers in per_axis.items()}
+    images = [emit.along(each, 2, None) for each in (x, *weights)]
+    y = emit.apply(f"{op}2d", *images, padding=[0, *padding], **per_axis, **more)
+    return emit.along(y, 2, 0)

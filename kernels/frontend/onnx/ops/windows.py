@@ -31,7 +31,9 @@ def _conv(emit: Emitter, node: Node) -> Tensor:
     if None in (x.shape[1].constant, weights.shape[1].constant):
         x = emit.having_size(x, 1, weights.shape[1] * groups)
     y = slide(emit, "conv", [x, weights], sides, 0, groups=groups)
-    return emit.add(y, emit.placed(emit.having_shape(bias, y.shape[1:2]), 1, len(y.shape))) if bias else y
+    if bias is None:
+        return y
+    return emit.add(y, emit.placed(emit.having_shape(bias, y.shape[1:2]), 1, len(y.shape)))
 
 
 def _average_pool(emit: Emitter, node: Node, x: Tensor) -> Tensor:
@@ -40,14 +42,14 @@ def _average_pool(emit: Emitter, node: Node, x: Tensor) -> Tensor:
     The IR's pool divides by the whole window. Unless `count_include_pad` is set, a window that overlaps the
     padding is then scaled up by its size over its number of real elements.
     """
-    sides, counts_padding = read_sides(node, node.attribute("kernel_shape")), node.flag("count_include_pad")
+    sides = read_sides(node, node.attribute("kernel_shape"))
+    counts_padding = node.flag("count_include_pad")
     y, factors = slide(emit, "avg_pool", [x], sides, 0), []
     for number, side in enumerate(sides):
         if not counts_padding and (side.before, side.after) != (ZERO, ZERO):
             at = side.positions(emit)
-            counted = emit.sum(
-                emit.to(emit.logical_and(emit.ge(at, 0), emit.lt(at, side.extent)), I64), axis=1
-            )
+            is_inside = emit.logical_and(emit.ge(at, 0), emit.lt(at, side.extent))
+            counted = emit.sum(emit.to(is_inside, I64), axis=1)
             factor = emit.div(side.window, emit.to(emit.maximum(counted, 1), x.dtype))
             factors.append(emit.placed(factor, number, len(sides)))
     return emit.mul(y, functools.reduce(emit.mul, factors)) if factors else y
@@ -57,16 +59,17 @@ def _lp_pool(emit: Emitter, node: Node, x: Tensor) -> Tensor:
     """Convert LpPool, with each window's sum computed as its average times its size."""
     sides = read_sides(node, node.attribute("kernel_shape"))
     terms = math.prod(side.window for side in sides)
-    return lp_norm(emit, node, x, lambda powers: emit.mul(slide(emit, "avg_pool", [powers], sides, 0), terms))
+
+    def window_sums(powers: Tensor) -> Tensor:
+        return emit.mul(slide(emit, "avg_pool", [powers], sides, 0), terms)
+
+    return lp_norm(emit, node, x, window_sums)
 
 
 def _max_pool(emit: Emitter, node: Node) -> Sequence[Tensor | None]:
     """Convert MaxPool. Its optional second output is the index of each maximum in the flattened input."""
-    x, sides, by_columns = (
-        node[0],
-        read_sides(node, node.attribute("kernel_shape")),
-        node.flag("storage_order"),
-    )
+    x, sides = node[0], read_sides(node, node.attribute("kernel_shape"))
+    by_columns = node.flag("storage_order")
     y = slide(emit, "max_pool", [x], sides, x.dtype.lowest)
     if not node.wants(1):
         return y, None
