@@ -27,7 +27,7 @@ def test_a_size_may_be_an_expression_of_earlier_ones():
 
 
 @pytest.mark.parametrize(
-    ("inputs", "complaint"),
+    ("inputs", "message"),
     [
         (list(GOOD.values()), "must map names to arrays"),
         ({**GOOD, "bais": GOOD["bias"]}, "no input 'bais'. Did you mean 'bias'?"),
@@ -38,14 +38,14 @@ def test_a_size_may_be_an_expression_of_earlier_ones():
         ({**GOOD, "data": np.zeros(3, "f4")}, "input 'data' has shape [3], but the graph takes [n, m]"),
     ],
 )
-def test_a_wrong_input_is_refused_by_name(inputs, complaint):
+def test_a_wrong_input_is_rejected_by_name(inputs, message):
     with pytest.raises(GraphError) as caught:
         bind(GRAPH, inputs)
-    assert complaint in str(caught.value)
+    assert message in str(caught.value)
 
 
 @pytest.mark.parametrize(
-    ("sizes", "complaint"),
+    ("sizes", "message"),
     [
         ({"n": 1}, "no value is given for the size 'm'"),
         ({"n": 1, "m": 1, "k": 1}, "no size 'k'"),
@@ -54,8 +54,8 @@ def test_a_wrong_input_is_refused_by_name(inputs, complaint):
         ({"n": 2**40, "m": 2**40}, "cannot have the shape"),
     ],
 )
-def test_wrong_sizes_are_refused(sizes, complaint):
-    with pytest.raises(GraphError, match=complaint):
+def test_wrong_sizes_are_rejected(sizes, message):
+    with pytest.raises(GraphError, match=message):
         check_sizes(GRAPH, sizes)
 
 
@@ -72,7 +72,7 @@ def test_wrong_sizes_are_refused(sizes, complaint):
         ("max_pool2d(x[None, None, None], [1, 4])", 4, 3),
     ],
 )
-def test_what_only_the_sizes_can_settle_is_checked_at_its_line(expression, good, bad):
+def test_a_run_time_size_check_reports_its_line(expression, good, bad):
     graph = parse(f"x: f32[n]\n\ny = {expression}\nreturn y")
     check_sizes(graph, {"n": good})
     with pytest.raises(GraphError, match=rf"line 3: .* \(with n={bad}\)"):

@@ -1,4 +1,4 @@
-"""The constant folder agrees with the reference, bit for bit, on the values where arithmetic goes wrong."""
+"""The constant folder agrees with the reference, bit for bit, on each dtype's edge values."""
 
 import itertools
 
@@ -13,7 +13,7 @@ from kernels.ir.folding import fold
 from kernels.ir.ops import OPS
 
 
-def edges(dtype):
+def edge_values(dtype):
     own = numpy_dtype(dtype)
     if dtype.is_float:
         limits = ml_dtypes.finfo(own)
@@ -23,8 +23,8 @@ def edges(dtype):
     return np.array([number for number in numbers if dtype.lowest <= number <= dtype.highest], own)
 
 
-def agrees(call, **inputs):
-    """Return whether the call was folded, once any result has been found equal to the reference's."""
+def check_fold(call, **inputs):
+    """Fold one call, assert that any result equals the reference's, and return whether it was folded."""
     names = {numpy_dtype(dtype): name for name, dtype in DTYPES.items()}
     lines = [f"{name}: {names[array.dtype]}{list(array.shape)}" for name, array in inputs.items()]
     graph = kernels.parse("\n".join([*lines, f"y = {call}", "return y"]))
@@ -48,23 +48,23 @@ def test_exact_elementwise_ops(dtype):
     for name, op in OPS.items():
         is_plain = op.family == "elementwise" and set(op.operands.values()) == {"data"} and not op.attributes
         if is_plain and dtype.kind in op.takes and not (op.ulps and dtype.is_float) and len(op.operands) < 3:
-            grids = [grid.ravel() for grid in np.meshgrid(*[edges(dtype)] * len(op.operands))]
+            grids = [grid.ravel() for grid in np.meshgrid(*[edge_values(dtype)] * len(op.operands))]
             inputs = dict(zip("ab", grids, strict=False))
-            folded |= {name} if agrees(f"{name}({', '.join(inputs)})", **inputs) else set()
+            folded |= {name} if check_fold(f"{name}({', '.join(inputs)})", **inputs) else set()
     assert {"add", "mul", "maximum", "eq"} <= folded
 
 
 @pytest.mark.parametrize("source", DTYPES.values(), ids=str)
 def test_casts(source):
-    pairs = itertools.product(DTYPES, edges(source))
-    assert sum(agrees(f"cast(x, {target})", x=np.array([value])) for target, value in pairs) > len(DTYPES)
+    pairs = itertools.product(DTYPES, edge_values(source))
+    assert sum(check_fold(f"cast(x, {target})", x=np.array([value])) for target, value in pairs) > len(DTYPES)
 
 
 @pytest.mark.parametrize("dtype", [each for each in DTYPES.values() if not each.is_float], ids=str)
 def test_integer_reductions(dtype):
-    x = np.resize(edges(dtype), (3, 7))
+    x = np.resize(edge_values(dtype), (3, 7))
     for op in (op for op in ("sum", "prod", "max", "min") if dtype.kind in OPS[op].takes):
-        assert agrees(f"{op}(x, axis=1)", x=x)
+        assert check_fold(f"{op}(x, axis=1)", x=x)
 
 
 def test_an_index_out_of_range_is_left_for_the_run_to_report():

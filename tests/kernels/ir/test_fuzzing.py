@@ -1,4 +1,7 @@
-"""Whatever a text holds, it parses or gets an error with its line. FUZZ_ROUNDS=N runs N times as many."""
+"""Fuzzes the parser: any text either parses, or raises `GraphError` with a line number.
+
+FUZZ_ROUNDS=N runs N times as many texts.
+"""
 
 import random
 import re
@@ -55,7 +58,7 @@ ATOMS = [
         "variable(n)",
     ),
 ]
-PIECES = [
+FRAGMENTS = [
     *ATOMS,
     *"()[]{},:=+-*/@<>~'\"#\\\t\n\r\0\f\x1a\xa0\ufeff;",
     "\n  ",
@@ -68,22 +71,24 @@ FORMS = ["({} + {})", "({} ** {})", "({} << {})", "({} < {})", "[{}, {}]", "{}[{
 LINES = ["y = {}"] * 6 + ["y: f32[{}]", "y: {}", "y: u8[1] = [{}]", "y: f32[0] = {}", "assign({}, {})\ny = x"]
 
 
-def filled(form, chance, depth):
-    return re.sub(r"\{\}", lambda _: expression(chance, depth), form)
+def fill_form(form, rng, depth):
+    """Replace each `{}` in `form` with a random expression."""
+    return re.sub(r"\{\}", lambda _: random_expression(rng, depth), form)
 
 
-def expression(chance, depth):
-    if not depth or chance.random() < 0.2:
-        return chance.choice(ATOMS)
-    if chance.random() < 0.3:
-        return filled(chance.choice(FORMS), chance, depth - 1)
-    op = chance.choice([op for op in OPS.values() if op.attributes or chance.random() < 0.1])
-    operands = [chance.choice(["x", "image", "i", "[x, x]", "{}"]) for _ in op.operands]
-    attributes = [f"{name}={{}}" for name in op.attributes if chance.random() < 0.7]
-    return filled(f"{op.name}({', '.join(operands + attributes)})", chance, depth - 1)
+def random_expression(rng, depth):
+    if not depth or rng.random() < 0.2:
+        return rng.choice(ATOMS)
+    if rng.random() < 0.3:
+        return fill_form(rng.choice(FORMS), rng, depth - 1)
+    op = rng.choice([op for op in OPS.values() if op.attributes or rng.random() < 0.1])
+    operands = [rng.choice(["x", "image", "i", "[x, x]", "{}"]) for _ in op.operands]
+    attributes = [f"{name}={{}}" for name in op.attributes if rng.random() < 0.7]
+    return fill_form(f"{op.name}({', '.join(operands + attributes)})", rng, depth - 1)
 
 
 def outcome(text):
+    """Parse a text, and check that an error has a valid line or that the graph prints and parses back."""
     try:
         graph = parse(text)
     except GraphError as error:
@@ -98,21 +103,21 @@ def outcome(text):
 
 
 @pytest.mark.parametrize("seed", ROUNDS)
-def test_slips_in_the_text_parse_or_get_a_line(seed):
-    chance = random.Random(seed)
-    texts = (mutated(GRAPH.encode(), chance, PIECES).decode(errors="surrogateescape") for _ in range(2000))
+def test_mutated_text_parses_or_raises_with_a_line(seed):
+    rng = random.Random(seed)
+    texts = (mutated(GRAPH.encode(), rng, FRAGMENTS).decode(errors="surrogateescape") for _ in range(2000))
     assert set(map(outcome, texts)) == {"parsed", "refused"}
 
 
 @pytest.mark.parametrize("seed", ROUNDS)
-def test_any_arguments_to_any_op_parse_or_get_a_line(seed):
-    chance = random.Random(seed)
-    lines = (filled(chance.choice(LINES), chance, chance.randint(0, 2)) for _ in range(2500))
+def test_any_arguments_to_any_op_parse_or_raise_with_a_line(seed):
+    rng = random.Random(seed)
+    lines = (fill_form(rng.choice(LINES), rng, rng.randint(0, 2)) for _ in range(2500))
     assert {outcome(f"{INPUTS}{line}\nreturn y") for line in lines} == {"parsed", "refused"}
 
 
 @pytest.mark.parametrize(
-    ("lines", "complaint"),
+    ("lines", "message"),
     [
         ("y = i + 0x" + "f" * 5000, "too many digits"),
         ("y = x + " + "9" * 5000, "too many digits"),
@@ -131,12 +136,12 @@ def test_any_arguments_to_any_op_parse_or_get_a_line(seed):
     ],
     ids=lambda value: value[:30],
 )
-def test_what_grows_without_end_is_refused_at_its_line(lines, complaint):
-    with pytest.raises(GraphError, match=f"^line 6: .*{complaint}"):
+def test_unbounded_growth_is_rejected_at_its_line(lines, message):
+    with pytest.raises(GraphError, match=f"^line 6: .*{message}"):
         parse(f"{INPUTS}{lines}\nreturn y")
 
 
-def test_a_side_file_with_a_damaged_header_is_refused(tmp_path):
+def test_a_side_file_with_a_damaged_header_is_rejected(tmp_path):
     (tmp_path / "w.npy").write_bytes(b"\x93NUMPY\x01\x00\x08\x00{'a': ((")
     with pytest.raises(GraphError, match=r"line 1: .*not a whole \.npy file"):
         parse("w: f32[2] = file('w.npy')\nreturn w", tmp_path)

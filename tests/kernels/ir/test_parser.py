@@ -1,4 +1,4 @@
-"""Reading the text form: the types that come out, and errors with their lines."""
+"""The parser: the types that it infers, and its errors with their line numbers."""
 
 import contextlib
 
@@ -50,7 +50,7 @@ def test_a_result_gets_its_dtype_and_shape(expression, expected):
 
 
 @pytest.mark.parametrize(
-    ("line", "complaint"),
+    ("line", "message"),
     [
         ("y = x +", "invalid syntax"),
         ("y = rwo", "unknown value 'rwo'. Did you mean 'row'?"),
@@ -94,15 +94,15 @@ def test_a_result_gets_its_dtype_and_shape(expression, expected):
         ("return x", "'return' must be the last line"),
     ],
 )
-def test_an_error_gives_its_line_and_reason(line, complaint):
+def test_an_error_gives_its_line_and_reason(line, message):
     with pytest.raises(GraphError) as caught:
         graph_of(line)
-    assert complaint in caught.value.message
+    assert message in caught.value.message
     assert caught.value.line == 5
 
 
 @pytest.mark.parametrize(
-    ("text", "complaint"),
+    ("text", "message"),
     [
         ("", "no outputs"),
         ("x: f32\nreturn -x", "returned by name"),
@@ -113,8 +113,8 @@ def test_an_error_gives_its_line_and_reason(line, complaint):
     ],
     ids=lambda value: str(value)[:20],
 )
-def test_text_that_is_no_graph_is_refused(text, complaint):
-    with pytest.raises(GraphError, match=complaint):
+def test_text_that_is_not_a_graph_is_rejected(text, message):
+    with pytest.raises(GraphError, match=message):
         parse(text)
 
 
@@ -154,7 +154,7 @@ expressions = st.recursive(
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=300)
 @given(expressions)
-def test_any_expression_is_either_refused_cleanly_or_prints_back(expression):
+def test_any_expression_is_either_rejected_cleanly_or_prints_back(expression):
     graph = None
     with contextlib.suppress(GraphError):
         graph = graph_of(f"y = {expression}")

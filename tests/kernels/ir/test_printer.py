@@ -1,4 +1,4 @@
-"""What is printed parses back to the same graph."""
+"""A printed graph parses back to an equal graph."""
 
 import pickle
 

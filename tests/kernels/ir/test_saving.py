@@ -1,4 +1,4 @@
-"""However a graph or a chip file was saved, it reads the same, or an error says what to do."""
+"""Graphs and chip files read the same in any encoding and line ending, or an error says what to do."""
 
 import pytest
 
@@ -13,7 +13,7 @@ BLANKS = {"blanks": lambda text: text.replace("\n", " \t\n").encode()}
 
 
 @pytest.mark.parametrize("saving", SAVINGS | BLANKS)
-def test_each_saving_gives_the_same_graph(saving):
+def test_each_encoding_gives_the_same_graph(saving):
     text = (SAVINGS | BLANKS)[saving](GRAPH).decode("utf-16" if "16" in saving else "utf-8")
     graph = parse(text)
     assert graph == parse("x: f32[n]\ny = x + 1\nreturn y")
@@ -35,7 +35,7 @@ def test_a_stray_character_in_a_graph_is_located(text, advice):
 
 
 @pytest.mark.parametrize("saving", YAML_SAVINGS | BLANKS)
-def test_each_saving_gives_the_same_chip(tmp_path, saving):
+def test_each_encoding_gives_the_same_chip(tmp_path, saving):
     (tmp_path / "mine.yaml").write_bytes(CHIP.encode())
     (tmp_path / "mine.YML").write_bytes((YAML_SAVINGS | BLANKS)[saving](CHIP))
     assert load_device("mine.YML", tmp_path) == load_device("mine.yaml", tmp_path)

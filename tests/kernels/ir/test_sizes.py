@@ -61,7 +61,7 @@ def test_a_size_survives_printing_and_pickling(tree):
 
 @seeded
 @given(st.none() | st.integers(-9, 9), st.none() | st.integers(-9, 9), st.sampled_from([-3, -1, 1, 2, 5]))
-def test_a_slice_of_a_named_size_is_pythons(start, stop, step):
+def test_a_slice_of_a_symbolic_axis_follows_pythons_rules(start, stop, step):
     first, length = slice_range((start, stop, step), n)
     for extent in range(12):
         expected = range(extent)[start:stop:step]
@@ -70,7 +70,7 @@ def test_a_slice_of_a_named_size_is_pythons(start, stop, step):
 
 
 @pytest.mark.parametrize("step", [-2, -1, 1, 3])
-def test_a_slice_between_sizes_is_pythons(step):
+def test_a_slice_with_symbolic_bounds_follows_pythons_rules(step):
     for bounds in itertools.product([None, 2, -2, m, m - 3, -m - 1, n - m], repeat=2):
         first, length = slice_range((*bounds, step), n)
         for sizes in ({"n": extent, "m": other} for extent in range(6) for other in range(8)):
@@ -91,7 +91,7 @@ def test_exact_division_finds_a_factor_or_says_that_there_is_none():
     assert (n * m + 1).divide_exactly(m) is None
 
 
-def test_extremes_are_settled_only_on_proof():
+def test_a_minimum_is_simplified_only_if_that_is_provable():
     assert minimum(n, n + 1) == n
     assert str(minimum(n, m)) == str(minimum(m, n)) == "min(m, n)"
 
@@ -106,6 +106,6 @@ def test_dense_strides_are_row_major():
 
 
 @pytest.mark.parametrize("text", ["n / 2", "1.5", "n +", "", "n; m", "f32", "k"])
-def test_what_is_not_a_size_is_refused(text):
+def test_what_is_not_a_size_is_rejected(text):
     with pytest.raises(GraphError):
         parse_size(text, ["n", "m"])

@@ -1,4 +1,4 @@
-"""Reading prototxt cases: what loads, and what is refused by file and line."""
+"""Loading case files: the data that they give, and errors with their file and line."""
 
 import random
 import re
@@ -37,12 +37,12 @@ test_param { error_func: DIFF1 error_threshold: 0.003 baseline_device: CPU }
 
 
 @pytest.fixture
-def loading(tmp_path):
-    def loading(text):
+def load_text(tmp_path):
+    def load_text(text):
         (tmp_path / "case.prototxt").write_bytes(text if isinstance(text, bytes) else text.encode())
         return load(tmp_path / "case.prototxt")
 
-    return loading
+    return load_text
 
 
 def one_input(dtype, body, shape="dims: 2"):
@@ -50,8 +50,8 @@ def one_input(dtype, body, shape="dims: 2"):
 
 
 @pytest.mark.parametrize("text", [CASE, CASE.replace("\n", "\r\n"), "\ufeff" + CASE.replace("\n", "\r\n")])
-def test_a_case_loads_whatever_its_line_ends(loading, text):
-    case = loading(text)
+def test_a_case_loads_whatever_its_line_ends(load_text, text):
+    case = load_text(text)
     assert case.op_name == "scale"
     assert case.params == {
         "axis": [0, -1],
@@ -62,7 +62,7 @@ def test_a_case_loads_whatever_its_line_ends(loading, text):
     assert case.inputs[0].data.tolist() == [[1.5, -2], [3, 4]]
     assert case.outputs[0].data.view(np.uint16).tolist() == [0x3C00, 0x8000]
     with pytest.raises(RecordError, match=r"case.prototxt:8: expected a number for 'value_f', not '3e'"):
-        loading(text.replace("3e0", "3e"))
+        load_text(text.replace("3e0", "3e"))
 
 
 @pytest.mark.parametrize(
@@ -87,23 +87,23 @@ def test_a_case_loads_whatever_its_line_ends(loading, text):
         ),
     ],
 )
-def test_each_source_gives_its_numbers(loading, dtype, body, expected):
-    assert loading(one_input(dtype, body)).inputs[0].data.tolist() == expected
+def test_each_source_gives_its_numbers(load_text, dtype, body, expected):
+    assert load_text(one_input(dtype, body)).inputs[0].data.tolist() == expected
 
 
-def test_data_covers_the_span_and_may_overlap(loading):
+def test_data_covers_the_span_and_may_overlap(load_text):
     shape = "dims: 2 dims: 2 dim_stride: 2 dim_stride: 2"
-    assert loading(one_input("INT8", "value_i: [1, 2, 3, 4, 5]", shape)).inputs[0].data.tolist() == [
+    assert load_text(one_input("INT8", "value_i: [1, 2, 3, 4, 5]", shape)).inputs[0].data.tolist() == [
         [1, 3],
         [3, 5],
     ]
-    assert loading(one_input("INT8", "")).inputs[0].data is None
+    assert load_text(one_input("INT8", "")).inputs[0].data is None
 
 
 @pytest.mark.parametrize(("seed", "lower", "upper"), [(None, -100, 100), (0, 0.1, 10), (2**31 + 4, 5, -3)])
-def test_uniform_draws_are_those_of_the_formats_generator(loading, seed, lower, upper):
+def test_uniform_draws_are_those_of_the_formats_generator(load_text, seed, lower, upper):
     recipe = f"{'' if seed is None else f'seed: {seed}'} lower_bound: {lower} upper_bound: {upper}"
-    data = loading(one_input("FLOAT", f"random_data {{ {recipe} }}", "dims: 17000")).inputs[0].data
+    data = load_text(one_input("FLOAT", f"random_data {{ {recipe} }}", "dims: 17000")).inputs[0].data
     f32, state, expected = np.float32, (23 if seed is None else seed) % (2**31 - 1) or 1, []
     width = np.nextafter(f32(upper), f32(-np.inf)) - f32(lower)
     for _ in data:
@@ -112,20 +112,20 @@ def test_uniform_draws_are_those_of_the_formats_generator(loading, seed, lower, 
     assert data.tolist() == expected
 
 
-def test_a_recipe_that_cannot_be_followed_is_refused_only_when_its_data_is_wanted(loading):
-    [tensor] = loading(one_input("FLOAT", "random_data { seed: 1 }")).inputs
+def test_a_recipe_that_cannot_be_followed_is_rejected_only_when_its_data_is_wanted(load_text):
+    [tensor] = load_text(one_input("FLOAT", "random_data { seed: 1 }")).inputs
     with pytest.raises(RecordError, match=":5: random_data has no 'lower_bound'"):
         _ = tensor.data
 
 
-def test_gaussian_draws_have_their_mean_and_spread(loading):
+def test_gaussian_draws_have_their_mean_and_spread(load_text):
     body = "random_data { distribution: GAUSSIAN mu: 5 sigma: 2 }"
-    data = loading(one_input("FLOAT", body, "dims: 40000")).inputs[0].data
+    data = load_text(one_input("FLOAT", body, "dims: 40000")).inputs[0].data
     assert (data.mean(), data.std()) == pytest.approx((5, 2), abs=0.05)
 
 
 @pytest.mark.parametrize(
-    ("text", "complaint"),
+    ("text", "message"),
     [
         (CASE[: CASE.index("3e0")], "8: the file ends where a value for 'value_f' should be"),
         (CASE[: CASE.index("}\ninput")], "9: the file ends where a key or the '}' of line 2's input"),
@@ -155,14 +155,14 @@ def test_gaussian_draws_have_their_mean_and_spread(loading):
     ],
     ids=lambda each: each[:30],
 )
-def test_a_bad_case_is_refused_by_file_and_line(loading, tmp_path, text, complaint):
+def test_a_bad_case_is_rejected_by_file_and_line(load_text, tmp_path, text, message):
     (tmp_path / "short").write_bytes(bytes(7))
     (tmp_path / "link").symlink_to(tmp_path.parent / "outside")
-    with pytest.raises(RecordError, match=re.escape(f"{tmp_path}/case.prototxt:{complaint}")):
-        loading(text)
+    with pytest.raises(RecordError, match=re.escape(f"{tmp_path}/case.prototxt:{message}")):
+        load_text(text)
 
 
-def mutated(text, chance):
+def mutated(text, rng):
     words = [
         *re.findall(rb"\S+", text),
         b"9" * 30,
@@ -176,20 +176,20 @@ def mutated(text, chance):
         b"[",
         b"<",
     ]
-    for _ in range(chance.randint(1, 3)):
+    for _ in range(rng.randint(1, 3)):
         parts = re.split(rb"(\s+)", text)
-        at, start = chance.randrange(len(parts)), chance.randrange(len(text) + 1)
-        parts[at] = chance.choice(words)
-        spliced = text[:start] + chance.randbytes(chance.randint(0, 2)) + text[start + chance.randint(0, 9) :]
-        text = chance.choice([b"".join(parts), b"".join(parts), spliced, spliced, text[:start]])
+        at, start = rng.randrange(len(parts)), rng.randrange(len(text) + 1)
+        parts[at] = rng.choice(words)
+        spliced = text[:start] + rng.randbytes(rng.randint(0, 2)) + text[start + rng.randint(0, 9) :]
+        text = rng.choice([b"".join(parts), b"".join(parts), spliced, spliced, text[:start]])
     return text
 
 
-def test_damaged_text_loads_or_is_refused_with_its_line(loading):
-    chance, loaded = random.Random(1), 0
+def test_damaged_text_loads_or_is_rejected_with_its_line(load_text):
+    rng, loaded = random.Random(1), 0
     for _ in range(1500):
         try:
-            case = loading(mutated(CASE.encode(), chance))
+            case = load_text(mutated(CASE.encode(), rng))
             assert all(each.data is None or each.data.shape == each.shape for each in case.inputs)
             loaded += len(case.criteria()) >= 0
         except RecordError as error:
@@ -197,7 +197,7 @@ def test_damaged_text_loads_or_is_refused_with_its_line(loading):
     assert 20 < loaded < 1400
 
 
-def test_time_and_memory_grow_in_step_with_size(tmp_path):
+def test_time_and_memory_grow_linearly_with_size(tmp_path):
     def cost(count):
         path = tmp_path / "large.prototxt"
         path.write_text(one_input("FLOAT", "  value_f: 0.12345678\n" * count, f"dims: {count}"))

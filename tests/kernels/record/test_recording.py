@@ -1,4 +1,4 @@
-"""Recording calls, and getting the same back from a replay."""
+"""Recording calls under each setting, and replaying the recorded cases."""
 
 import os
 import signal
@@ -31,8 +31,8 @@ def assert_all_replay(folder, count, target="base"):
     return cases
 
 
-def awkward(dtype):
-    """Zeros of both signs, subnormals, the limits, infinities, NaNs with payloads, and random bits."""
+def edge_values(dtype):
+    """Return both zeros, subnormals, the limits, infinities, NaNs with payloads, and random bits."""
     top, fraction = 1 << dtype.bits - 1, max(dtype.precision - 1, 0)
     infinity = top - (1 << fraction)
     edges = [0, top, 1, top + 1, top - 1, 2 * top - 1, infinity, top + infinity, infinity + 1, infinity - 1]
@@ -69,7 +69,7 @@ def test_every_dtype_replays_under_every_setting(
     settings = {"": mode, "_DUMP_DATA": data, "_DUMP_DATA_FILE": to_file, "_DUMP_DATA_OUTPUT": output}
     for suffix, value in (settings | {"_DIR": tmp_path / "{pid}"}).items():
         monkeypatch.setenv(f"KERNELS_GEN_CASE{suffix}", str(value))
-    inputs = {f"x_{name}": awkward(dtype) for name, dtype in DTYPES.items()}
+    inputs = {f"x_{name}": edge_values(dtype) for name, dtype in DTYPES.items()}
     outputs = every_dtype.run(inputs)
     [case] = assert_all_replay(tmp_path / str(os.getpid()) / "gen_case/graph", 1)
     is_real = mode == 2 and data > 0
@@ -189,7 +189,7 @@ def test_names_choose_what_is_recorded_and_how(tmp_path, names, expected):
     assert {case.op_name: case.inputs[0].recipe is None for case in cases_in(tmp_path)} == expected
 
 
-def test_anyones_operator_is_on_disk_before_it_runs_and_hides_the_calls_inside_it(tmp_path):
+def test_a_users_operator_is_saved_before_it_runs_and_nested_calls_are_not(tmp_path):
     x, y = np.array([3 + 4j, -5j], np.complex64), np.zeros(2, np.float32)
     with recording(2, tmp_path, **REAL), kernels.record.case("abs") as case:
         case.input("x", x)
@@ -205,7 +205,7 @@ def test_anyones_operator_is_on_disk_before_it_runs_and_hides_the_calls_inside_i
     assert (loaded.inputs[0].data == x).all() and loaded.outputs[0].data.tolist() == [5, 5]
 
 
-def test_mode_three_prints_a_line_and_trouble_is_only_a_warning(tmp_path, capsys, monkeypatch):
+def test_mode_three_prints_a_line_and_a_recording_error_is_only_a_warning(tmp_path, capsys, monkeypatch):
     program, inputs = kernels.compile(DOUBLING), {"x": np.ones(3, np.float32)}
     with recording(3, tmp_path):
         program.run(inputs)

@@ -48,6 +48,7 @@ OPERATORS = [
 
 
 def write(folder, name, inputs, params, outputs, mode=2):
+    """Record one call of an operator, and return the path of its case file."""
     with recording(mode, folder, dump_data=1, dump_data_output=1), kernels.record.case(name) as case:
         for array in inputs:
             case.input("x", array)
@@ -59,7 +60,7 @@ def write(folder, name, inputs, params, outputs, mode=2):
 
 
 @pytest.mark.parametrize("row", OPERATORS, ids=lambda row: row[0])
-def test_an_operator_heeds_its_parameters(tmp_path, row):
+def test_an_operator_uses_its_parameters(tmp_path, row):
     assert main(["replay", str(write(tmp_path, *row))]) == 0
 
 
@@ -78,7 +79,7 @@ def test_a_wrong_result_fails(tmp_path, capsys, wrong):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "complaint"),
+    ("old", "new", "message"),
     [
         ('"log"', '"loge"', ":2: the operator 'loge' cannot be replayed. Did you mean 'log'?"),
         ("log_base", "log_bias", ":26: log: unknown parameter 'log_bias'"),
@@ -94,11 +95,11 @@ def test_a_wrong_result_fails(tmp_path, capsys, wrong):
         ("DTYPE_FLOAT", "DTYPE_COMPLEX_FLOAT", ":9: log cannot have DTYPE_COMPLEX_FLOAT here"),
     ],
 )
-def test_what_cannot_be_judged_is_refused_by_line(tmp_path, capsys, old, new, complaint):
+def test_a_case_that_cannot_be_checked_is_rejected_by_line(tmp_path, capsys, old, new, message):
     path = write(tmp_path, "log", [abs(A[0, 0])], {"log_base": "MLUOP_LOG_2"}, [A[0, 0]], mode=1)
     path.write_text(path.read_text().replace(old, new, 1))
     assert main(["replay", str(tmp_path)]) == 2
-    assert f"{path}{complaint}" in capsys.readouterr().err
+    assert f"{path}{message}" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -120,18 +121,19 @@ def test_what_cannot_be_judged_is_refused_by_line(tmp_path, capsys, old, new, co
         ("error_func", "eror_fnuc"),
     ],
 )
-def test_a_misspelt_key_is_refused_by_line(tmp_path, capsys, key, typo):
+def test_a_misspelt_key_is_rejected_by_line(tmp_path, capsys, key, typo):
     x = abs(A[0])[:, ::2]
     path = write(tmp_path, "log", [x], {"log_base": "MLUOP_LOG_10"}, [np.log10(x)])
     before, _, after = path.read_text().partition(key)
     path.write_text(before + typo + after)
     assert main(["replay", str(path)]) == 2
-    complaint = capsys.readouterr().err
-    assert complaint.startswith(f"{path}:{len((before + typo).splitlines())}: unknown key '{typo}'")
-    assert complaint.endswith(f"Did you mean '{key}'?\n")
+    message = capsys.readouterr().err
+    assert message.startswith(f"{path}:{len((before + typo).splitlines())}: unknown key '{typo}'")
+    assert message.endswith(f"Did you mean '{key}'?\n")
 
 
-def by_hand(folder, dtype="FLOAT", bounds=(1, 2), top="", tensor="", recipe=""):
+def write_copy_case(folder, dtype="FLOAT", bounds=(1, 2), top="", tensor="", recipe=""):
+    """Write a case of `copy`, with extra text at its top level, in its input or in its recipe."""
     layout = f"shape {{ dims: 3 }} dtype: DTYPE_{dtype}"
     random = f"random_data {{ lower_bound: {bounds[0]} upper_bound: {bounds[1]} {recipe} }}"
     (path := folder / "case.prototxt").write_text(
@@ -141,15 +143,15 @@ def by_hand(folder, dtype="FLOAT", bounds=(1, 2), top="", tensor="", recipe=""):
     return str(path)
 
 
-def test_only_a_replay_minds_a_near_miss(tmp_path, capsys):
-    path = by_hand(tmp_path, recipe="sead: 1")
+def test_only_a_strict_load_rejects_a_misspelt_key(tmp_path, capsys):
+    path = write_copy_case(tmp_path, recipe="sead: 1")
     assert kernels.record.load(path).inputs[0].data.shape == (3,)
     assert main(["replay", path]) == 2
     assert "unknown key 'sead' in random_data. Did you mean 'seed'?" in capsys.readouterr().err
 
 
 def test_keys_that_are_not_read_stay_legal(tmp_path):
-    path = by_hand(
+    path = write_copy_case(
         tmp_path,
         top="op_type: COPY device: GPU supported_mlu_platform: MLU370 crop_param {} vendor { pth: 1 }",
         tensor="onchip_dtype: DTYPE_HALF position: 0 scale: 1 offset: 0 pointer_mode: HOST",
@@ -177,7 +179,7 @@ def test_no_key_of_another_operators_public_case_is_a_near_miss():
     ],
 )
 def test_an_integer_recipe_keeps_its_range_as_yaml(tmp_path, capsys, dtype, bounds, recipe):
-    assert main(["replay", by_hand(tmp_path, dtype, bounds), "--to-yaml"]) == 0
+    assert main(["replay", write_copy_case(tmp_path, dtype, bounds), "--to-yaml"]) == 0
     assert yaml.safe_load(capsys.readouterr().out)["case"]["data"] == {"x0": recipe}
 
 
@@ -200,7 +202,7 @@ def test_nothing_to_replay_is_an_error(tmp_path, capsys):
 
 
 def harness(root, *arguments):
-    """Its status, what it printed, and each case's status."""
+    """Run the harness, and return its exit status, its output, and each case's status."""
     command = [Path(sys.executable).with_name("harness"), *arguments]
     done = subprocess.run(command, cwd=root, capture_output=True, text=True)
     report = root / "build/reports/results.json"

@@ -1,4 +1,4 @@
-"""`kernels.onnx_backend`."""
+"""`kernels.onnx_backend`: when it compiles again, and which inputs it rejects."""
 
 import numpy as np
 import pytest
@@ -33,7 +33,7 @@ def test_a_named_size_may_turn_out_to_broadcast():
         prepared.run([random(3), random(2)])
 
 
-def test_shapes_are_fixed_where_they_cannot_be_carried():
+def test_shapes_are_fixed_if_they_cannot_stay_symbolic():
     model = model_of("float[] x", "y = Squeeze(x)")
     assert onnx_backend.run_model(model, random(1, 3, 1))[0].shape == (3,)
 
@@ -44,7 +44,7 @@ def test_data_is_never_folded_to_find_a_shape():
         onnx_backend.run_model(model_of("int64[1000] x", body), [np.ones(1000, np.int64)])
 
 
-def test_one_node():
+def test_run_node_runs_a_single_node():
     x, node = random(2, 3), helper.make_node("Clip", ["x", "", "top"], ["y"])
     np.testing.assert_array_equal(onnx_backend.run_node(node, [x, np.float32(1)])[0], np.minimum(x, 1))
     node = helper.make_node("Range", ["start", "limit", "delta"], ["y"])
@@ -53,7 +53,7 @@ def test_one_node():
 
 
 @pytest.mark.parametrize(
-    ("inputs", "complaint"),
+    ("inputs", "message"),
     [
         ([], r"takes the inputs \['x'\], but 0"),
         ({}, "'x' is missing"),
@@ -63,8 +63,8 @@ def test_one_node():
         ([random(2, dtype=np.float64)], "has dtype float64"),
     ],
 )
-def test_wrong_inputs_are_refused(inputs, complaint):
-    with pytest.raises(kernels.GraphError, match=complaint):
+def test_wrong_inputs_are_rejected(inputs, message):
+    with pytest.raises(kernels.GraphError, match=message):
         onnx_backend.run_model(model_of("float[2] x", "y = Neg(x)"), inputs)
 
 

@@ -14,7 +14,8 @@ from tests.kernels.onnx_models import assert_agrees, model_of, random
 from tests.paths import ROOT
 
 
-def each(calls):
+def numbered_outputs(calls):
+    """Return a model body that assigns the calls to y0, y1 and so on."""
     return "\n".join(f"y{number} = {call}" for number, call in enumerate(calls))
 
 
@@ -33,7 +34,7 @@ def test_activations():
     scaled = "LeakyRelu Elu Selu Celu HardSigmoid ThresholdedRelu"
     calls = [f"{op}(x)" for op in plain.split()] + [f"{op} <alpha = 0.6> (x)" for op in scaled.split()]
     calls += ["PRelu(x, s)", 'Gelu <approximate = "tanh"> (x)', "Shrink <bias = 1.5, lambd = 2.0> (x)"]
-    assert_agrees(model_of("float[4, 5] x, float[5] s", each(calls)))
+    assert_agrees(model_of("float[4, 5] x, float[5] s", numbered_outputs(calls)))
 
 
 def test_softplus_and_log_sum_exp_do_not_overflow():
@@ -60,14 +61,14 @@ def test_arithmetic_in_mixed_and_integer_dtypes():
     calls += ["ReduceMean(i)", "ReduceL1(i)", "ReduceSumSquare(i)", "ReduceL2(i)"]
     stored = {"two": np.float32(2), "three": np.int64(3), "cube": np.float32(3), "k": np.int32(-3)}
     stored |= {"u": np.uint8([1, 2, 7]), "far": np.float32([np.inf, 1, -np.inf])}
-    assert_agrees(model_of("float[9] x, int32[9] i, int32 i0", each(calls), stored=stored))
+    assert_agrees(model_of("float[9] x, int32[9] i, int32 i0", numbered_outputs(calls), stored=stored))
 
 
 @pytest.mark.parametrize("opset", [9, 11, 13])
-def test_softmax_takes_in_the_later_axes_before_opset_13(opset):
+def test_softmax_includes_the_later_axes_before_opset_13(opset):
     axes = ("", "<axis = 0>", "<axis = 1>", "<axis = 2>")
     calls = [f"{op} {axis} (x)" for op in ("Softmax", "LogSoftmax", "Hardmax") for axis in axes]
-    assert_agrees(model_of("float[n, 3, 4] x", each(calls), opset), {"n": 2})
+    assert_agrees(model_of("float[n, 3, 4] x", numbered_outputs(calls), opset), {"n": 2})
 
 
 def test_lists_that_were_attributes_in_opset_9():
@@ -96,7 +97,7 @@ def test_reductions():
     calls += ["ReduceMax(x)", "ReduceSum <noop_with_empty_axes = 1> (x)", "ReduceLogSum(positive)"]
     calls += [f"{op} <axis = 1, select_last_index = {n}> (i)" for op in ("ArgMax", "ArgMin") for n in (0, 1)]
     calls += ["GlobalMaxPool(x)", "GlobalAveragePool(x)", "GlobalLpPool <p = 3> (x)"]
-    body = f"positive = Abs(x) {each(calls)}"
+    body = f"positive = Abs(x) {numbered_outputs(calls)}"
     model = model_of("float[2, n, 3] x, int32[9, n] i", body, stored={"axes": np.int64([-1, 0])})
     assert_agrees(model, {"n": 11})
 
@@ -120,12 +121,12 @@ def test_movement():
     calls += ["Expand(x, wide)", "Gather <axis = -1> (x, picks)", "Gather(x, last)", "Reshape(x, keep)"]
     calls += ['Pad <mode = "edge"> (x, pads)', 'Pad <mode = "wrap"> (x, pads)', "Pad(x, crops, fill)"]
     calls += ["Concat <axis = -2> (x, x)", "Transpose(x)", "Shape <start = -2> (x)", "Size(x)"]
-    body = f"{each(calls)} y_a, y_b = Split <num_outputs = 2> (x)"
+    body = f"{numbered_outputs(calls)} y_a, y_b = Split <num_outputs = 2> (x)"
     stored = {name: np.int64(numbers) for name, numbers in lists.items()}
     assert_agrees(model_of("float[n, 1, 4] x, float fill", body, stored=stored), {"n": 3}, {"n": 6})
 
 
-def test_reflection_goes_on_past_the_axis():
+def test_reflect_padding_may_be_wider_than_the_axis():
     model = model_of("float[n] x", 'y = Pad <mode = "reflect"> (x, pads)', stored={"pads": np.int64([7, 5])})
     runs = ({"n": n} for n in (1, 2, 3, 9))
     assert_agrees(
@@ -168,7 +169,7 @@ def test_windows(rank, named):
     ):
         calls.append(f"{op} <{window}, {strides}, {way}> (x)")
     calls.append(f"AveragePool <{window}, {padded}, count_include_pad = 1> (x)")
-    body = each(calls) + " whole = Round(x)"
+    body = numbered_outputs(calls) + " whole = Round(x)"
     for order in (0, 1):
         body += f" y_max{order}, y_at{order} = MaxPool <{window}, {padded}, storage_order = {order}> (whole)"
     shape = ", ".join(sides("p", "q", "r") if named else sides("8", "5", "7"))
@@ -177,7 +178,7 @@ def test_windows(rank, named):
     assert_agrees(model_of(f"float[2, 4, {shape}] x", body, stored=stored), *runs, tolerance=1e-4)
 
 
-def test_constants_are_folded_as_kernels_would_work_them_out():
+def test_folded_constants_equal_what_kernels_compute():
     unary = "Abs Neg Sign Floor Ceil Round Sqrt Reciprocal Exp Log Relu Transpose ReduceMax Erf"
     binary = "Add Sub Mul Div Pow Max Min Less Equal GreaterOrEqual"
     calls = [f"{op}(a)" for op in unary.split()] + [f"{op}(a, b)" for op in binary.split()]
@@ -187,15 +188,17 @@ def test_constants_are_folded_as_kernels_would_work_them_out():
     arrays = {"a": np.float32([-0.0, 0, 2.5, -7.5, np.inf, np.nan]), "b": np.float32([0, -0.0, 2, 2, 1, 1])}
     arrays |= {"i": np.int32([-7, 7, 5, 0, 2**24 + 1, -(2**31)]), "j": np.int32([2, -2, 0, 3, 1, -1])}
     lists = {"pads": np.int64([1, 2]), "shape": np.int64([6])}
-    fed = model_of("float[6] a, float[6] b, int32[6] i, int32[6] j", each(calls), 28, stored=lists)
-    folded = kernels.load_onnx(fed, values=arrays)
+    model = model_of(
+        "float[6] a, float[6] b, int32[6] i, int32[6] j", numbered_outputs(calls), 28, stored=lists
+    )
+    folded = kernels.load_onnx(model, values=arrays)
     assert {instruction.op for instruction in folded} == {"relu", "max", "erf", "pow", "cast", "copy"}
-    expected = kernels.reference(kernels.load_onnx(fed), arrays)
+    expected = kernels.reference(kernels.load_onnx(model), arrays)
     for name, result in kernels.reference(folded, {}).items():
         assert repr(result.tolist()) == repr(expected[name].tolist()), calls[int(name[1:])]
 
 
 def test_the_manual_and_the_suite_list_every_op():
-    manual = (ROOT / "docs/onnx.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs/compiler/onnx.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\|.*", manual.split("## Ops")[1].split("## Sizes")[0], re.MULTILINE)
     assert set(" ".join(re.findall("`(.*?)`", "".join(rows))).split()) == set(CONVERTERS) == claims.OPS

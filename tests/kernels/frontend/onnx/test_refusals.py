@@ -1,4 +1,4 @@
-"""Damaged files, external data, and models that we cannot run."""
+"""The importer's errors: damaged files, bad external data, and invalid or unsupported models."""
 
 import contextlib
 import subprocess
@@ -19,7 +19,7 @@ def dense():
 
 
 def with_external_data(folder, **entries):
-    """Saves the model, with its weights after 8 other bytes in weights.bin."""
+    """Save the model with its weights at offset 8 of weights.bin, and return the model's path."""
     model = dense()
     folder.mkdir(exist_ok=True)
     (folder / "weights.bin").write_bytes(bytes(8) + WEIGHTS.tobytes())
@@ -37,7 +37,7 @@ def test_external_data_is_read(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("entries", "complaint"),
+    ("entries", "message"),
     [
         ({"location": "../secret.bin"}, "outside the model's folder"),
         ({"location": "{tmp}/secret.bin"}, "outside the model's folder"),
@@ -51,14 +51,14 @@ def test_external_data_is_read(tmp_path):
         ({"offset": -1}, "not a number of bytes"),
     ],
 )
-def test_bad_external_data_is_refused(tmp_path, entries, complaint):
+def test_bad_external_data_is_rejected(tmp_path, entries, message):
     path = with_external_data(
         tmp_path / "model", **{k: str(v).format(tmp=tmp_path) for k, v in entries.items()}
     )
     (tmp_path / "secret.bin").write_bytes(bytes(56))
     (path.parent / "link.bin").symlink_to(tmp_path / "secret.bin")
     (path.parent / "up").symlink_to(tmp_path)
-    with pytest.raises(kernels.GraphError, match=rf"model\.onnx: .*'w'.*{complaint}"):
+    with pytest.raises(kernels.GraphError, match=rf"model\.onnx: .*'w'.*{message}"):
         kernels.load_onnx(path)
 
 
@@ -69,7 +69,7 @@ def test_external_data_is_not_looked_for_without_a_path(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("content", "complaint"),
+    ("content", "message"),
     [
         (b"", "it is empty"),
         (b"x: f32[n]\nreturn x\n", "not an ONNX model"),
@@ -80,14 +80,14 @@ def test_external_data_is_not_looked_for_without_a_path(tmp_path, monkeypatch):
     ],
     ids=["empty", "text", "zip", "tensor", "pointer", "missing"],
 )
-def test_a_foreign_file_is_refused(tmp_path, content, complaint):
+def test_a_file_that_is_not_onnx_is_rejected(tmp_path, content, message):
     if content is not None:
         (tmp_path / "model.onnx").write_bytes(content)
-    with pytest.raises(kernels.GraphError, match=rf"model\.onnx: .*{complaint}"):
+    with pytest.raises(kernels.GraphError, match=rf"model\.onnx: .*{message}"):
         kernels.load_onnx(tmp_path / "model.onnx")
 
 
-def test_a_file_cut_anywhere_is_refused():
+def test_a_file_cut_anywhere_is_rejected():
     model = dense()
     del model.opset_import[1:]
     content = model.SerializeToString()
@@ -107,7 +107,7 @@ def test_a_changed_byte_raises_only_our_errors():
 
 
 @pytest.mark.parametrize(
-    ("inputs", "body", "opset", "complaint"),
+    ("inputs", "body", "opset", "message"),
     [
         ("", "y = NonZero(x)", 21, "NonZero node 'y': the op NonZero"),
         ("", "y = mine.Relu(x)", 21, "the op mine.Relu"),
@@ -130,13 +130,13 @@ def test_a_changed_byte_raises_only_our_errors():
         (", float[] s", "y = Identity(s)", 21, "input 's'.*how many axes.*shapes="),
     ],
 )
-def test_what_we_lack_is_named(inputs, body, opset, complaint):
-    with pytest.raises(kernels.UnsupportedError, match=complaint):
+def test_an_unsupported_feature_is_named(inputs, body, opset, message):
+    with pytest.raises(kernels.UnsupportedError, match=message):
         kernels.load_onnx(model_of(f"float[2, 3] x{inputs}", body, opset))
 
 
 @pytest.mark.parametrize(
-    ("body", "complaint"),
+    ("body", "message"),
     [
         ("y = Relu(absent)", "nothing makes 'absent'"),
         ("t = Relu(y) y = Relu(t)", "depends on its own output"),
@@ -151,14 +151,14 @@ def test_what_we_lack_is_named(inputs, body, opset, complaint):
         ("y = mine.Again(x)", "without end"),
     ],
 )
-def test_a_wrong_model_is_refused(body, complaint):
+def test_a_wrong_model_is_rejected(body, message):
     again = '<domain: "mine", opset_import: ["mine": 1]> Again (p) => (q) { q = mine.Again(p) }'
-    with pytest.raises(kernels.GraphError, match=complaint):
+    with pytest.raises(kernels.GraphError, match=message):
         kernels.load_onnx(model_of("float[2, 3] x", body, 13, functions=again))
 
 
 @pytest.mark.parametrize(
-    ("keywords", "complaint"),
+    ("keywords", "message"),
     [
         ({"shapes": {"z": [1, 4]}}, "'z', which is no input"),
         ({"shapes": {"x": [1, 5]}}, r"the model takes \[n, 4\]"),
@@ -167,8 +167,8 @@ def test_a_wrong_model_is_refused(body, complaint):
         ({"values": {"x": "text"}}, "must be a number"),
     ],
 )
-def test_wrong_keywords_are_refused(keywords, complaint):
-    with pytest.raises(kernels.GraphError, match=complaint):
+def test_wrong_keywords_are_rejected(keywords, message):
+    with pytest.raises(kernels.GraphError, match=message):
         kernels.load_onnx(dense(), **keywords)
 
 

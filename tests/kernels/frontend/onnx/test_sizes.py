@@ -1,4 +1,4 @@
-"""Sizes that only a run knows, and the names by which a model's values are fetched."""
+"""Symbolic sizes in imported models, inlined functions, and fetching values by the model's names."""
 
 import numpy as np
 import pytest
@@ -47,7 +47,7 @@ def test_one_compile_serves_every_length(target, tmp_path):
     assert kernels.parse((tmp_path / "saved.graph").read_text(), tmp_path) == program
 
 
-def test_a_length_past_the_table_is_refused():
+def test_a_length_past_the_table_is_rejected():
     with pytest.raises(kernels.GraphError, match=r"\[min\(16, n\), 8\] and \[n, 8\] must be equal.*n=17"):
         kernels.reference(kernels.load_onnx(attention()), {"x": random(1, 17, 8)})
 
@@ -92,7 +92,7 @@ def test_arithmetic_on_sizes_is_exact_at_every_size():
     assert_agrees(model_of("float[n] x", body, stored=NUMBERS), *({"n": n} for n in range(2, 9)))
 
 
-def test_sizes_of_other_names_may_meet():
+def test_sizes_with_different_names_are_unified():
     body = """
         y_sum = Add(a, b)
         y_joined = Concat <axis = 1> (a, b)
@@ -107,7 +107,7 @@ def test_sizes_of_other_names_may_meet():
         kernels.reference(program, {"a": random(4, 3), "b": random(5, 3)})
 
 
-def test_any_name_of_a_size_will_do():
+def test_any_dimension_name_becomes_a_valid_symbol():
     model = model_of("float[a, a, a, a, a, a, a, a] x", "y = Neg(x)")
     names = ["past + 1", "past_1", "class", "f32", "3d", "int", "?", "?"]
     for size, name in zip(model.graph.input[0].type.tensor_type.shape.dim, names, strict=True):
@@ -118,7 +118,7 @@ def test_any_name_of_a_size_will_do():
     np.testing.assert_array_equal(kernels.compile(str(program), target="host").run({"x": x})["y"], -x)
 
 
-def test_what_cannot_be_carried_says_how_to_fix_it():
+def test_a_shape_that_cannot_stay_symbolic_says_how_to_fix_it():
     model = model_of("float[n, 1, 6] x, int64[2] shape", "s = Squeeze(x) y = Reshape(s, shape)")
     with pytest.raises(kernels.UnsupportedError, match=r"Squeeze node 's'.*shapes="):
         kernels.load_onnx(model)
@@ -128,7 +128,7 @@ def test_what_cannot_be_carried_says_how_to_fix_it():
     assert kernels.reference(program, {"x": random(2, 1, 6)})["y"].shape == (3, 4)
 
 
-def test_a_size_that_would_grow_without_bound_is_refused():
+def test_a_size_that_would_grow_without_bound_is_rejected():
     steps = "".join(f"b{n} = Sub(a{n}, two) a{n + 1} = Abs(b{n}) " for n in range(40))
     with pytest.raises(kernels.UnsupportedError, match=r"too intricate.*shapes="):
         kernels.load_onnx(model_of("float[n] x", f"a0 = Shape(x) {steps} y = Neg(a40)", stored=NUMBERS))
