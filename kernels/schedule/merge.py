@@ -70,16 +70,16 @@ def merge_axes(kernel: Kernel, runs: Runs) -> Kernel:
         return axis.name not in joined or axis.name in innermost
 
     def change(node: Node) -> Node:
-        changes: dict[str, object] = {}
         if isinstance(node, Load | Store | Counter):
             axes = node.position.axes
             terms = [(merged(axis, axes), stride) for axis, stride in node.position.terms if survives(axis)]
-            changes["position"] = Affine.build(terms, node.position.offset)
+            node = dataclasses.replace(node, position=Affine.build(terms, node.position.offset))
         if isinstance(node, Store | Reduce):
-            changes["over"] = tuple(merged(axis, node.over) for axis in node.over if survives(axis))
+            over = tuple(merged(axis, node.over) for axis in node.over if survives(axis))
+            node = dataclasses.replace(node, over=over)
         if isinstance(node, Store) and node.joint in joined:
-            changes["joint"] = joined[node.joint]
-        return dataclasses.replace(node, **changes) if changes else node  # type: ignore[arg-type]
+            node = dataclasses.replace(node, joint=joined[node.joint])
+        return node
 
     order = tuple(dict.fromkeys(joined.get(name, name) for name in kernel.order))
     return Kernel(order, kernel.rewrite(change).stores, tuple(tuple(run) for run in runs if len(run) > 1))

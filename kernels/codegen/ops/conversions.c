@@ -1,4 +1,5 @@
-/* Conversions to and from the 16-bit floats, on their bits: `_Float16` would need the compiler's own library.
+/* Conversions to and from the 16-bit floats, on their bits: `_Float16` would need the compiler's
+ * own library.
  */
 
 uint32_t bits_of(float x) { return (union { float x; uint32_t bits; }){.x = x}.bits; }

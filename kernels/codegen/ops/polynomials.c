@@ -3,7 +3,8 @@
  * Each polynomial is a minimax fit of what its comment names. benchmarks/accuracy.py tries every float.
  */
 
-/* Returns min(|x|, most), and `most` for a NaN. On the bits this is one integer instruction, with no branch.
+/* Returns min(|x|, most), and `most` for a NaN. On the bits this is one integer instruction, with
+ * no branch.
  */
 T size_up_to(T x, T most) { return of_raw(minimum_i32(raw(abs(x)), raw(most))); }
 

@@ -18,7 +18,8 @@ T pow(T a, T b) { return b >= 0 ? power_by_squaring(a, b) : a == 1 || a == -1 ? 
 
 T shift_right(T x, uint64_t count) { return x >> (count < BITS ? count : BITS - 1); }
 
-/* Converts to double. Low bits that would be lost set a sticky bit, so that a later rounding still sees them.
+/* Converts to double. Low bits that would be lost set a sticky bit, so that a later rounding still
+ * sees them.
  */
 double sticky_double(T x) {
     int64_t wide = x, kept = (wide & ~0x7FF) | ((wide & 0x7FF) != 0) << 11;

@@ -18,7 +18,8 @@ T pow(T a, T b) { return power_by_squaring(a, b); }
 
 T shift_right(T x, uint64_t count) { return count < BITS ? x >> count : 0; }
 
-/* Converts to double. Low bits that would be lost set a sticky bit, so that a later rounding still sees them.
+/* Converts to double. Low bits that would be lost set a sticky bit, so that a later rounding still
+ * sees them.
  */
 double sticky_double(T x) {
     uint64_t wide = x, kept = (wide & ~0x7FF) | ((wide & 0x7FF) != 0) << 11;

@@ -4,7 +4,7 @@
 stores, which copy nothing. `prefetch_rows` is a pass over the resulting loop nest.
 """
 
-from dataclasses import dataclass
+import dataclasses
 
 from kernels.ir.dtypes import DType
 from kernels.ir.sizes import dense_strides, product
@@ -14,7 +14,7 @@ from kernels.schedule.layout import Layouts
 from kernels.schedule.nest import Buffer, Compute, Statement, View
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class DirectLayouts(Layouts):
     """Reads and writes tensors in place. Only a value that one loop leaves for another needs a buffer."""
 

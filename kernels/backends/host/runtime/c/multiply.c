@@ -37,7 +37,8 @@ typedef struct {
     product_axis rows, columns, depth;
 } matrices;
 
-/* Drops the axes of count 1, merges neighbours that are contiguous in A, B and C, and returns the new rank.
+/* Drops the axes of count 1, merges neighbours that are contiguous in A, B and C, and returns the
+ * new rank.
  */
 static int merge_axes(int rank, product_axis *axes) {
     int kept = 0;

@@ -18,7 +18,8 @@ typedef struct {
     int64_t phases, tensor_count, scratch_bytes, threads;
 } step;
 
-/* A gather index that was out of range. A `tensor` of -1 means instead that scratch could not be allocated.
+/* A gather index that was out of range. A `tensor` of -1 means instead that scratch could not be
+ * allocated.
  */
 typedef struct {
     int64_t step, tensor, index, limit;
@@ -30,7 +31,8 @@ typedef struct {
     int64_t bases[];
 } call;
 
-/* One phase of a step, as the pool runs it. `device` comes first, so that a callback can cast back to this.
+/* One phase of a step, as the pool runs it. `device` comes first, so that a callback can cast back
+ * to this.
  */
 typedef struct {
     device device;

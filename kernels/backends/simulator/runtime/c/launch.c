@@ -38,7 +38,8 @@ void begin_instruction(simulator *self, const char *name) {
     self->instruction++;
 }
 
-/* Advances a pipe's clock by one instruction, which starts when the pipe is free and no sooner than `ready`.
+/* Advances a pipe's clock by one instruction, which starts when the pipe is free and no sooner than
+ * `ready`.
  */
 void occupy_pipe(simulator *self, pipe_kind pipe, int64_t ready, int64_t cycles) {
     int64_t start = greatest(self->clocks[pipe], ready);

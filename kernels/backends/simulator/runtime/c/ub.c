@@ -1,4 +1,5 @@
-/* Models a core's UB: its buffers, the queues that pass them between pipes, and which pipe may touch which.
+/* Models a core's UB: its buffers, the queues that pass them between pipes, and which pipe may
+ * touch which.
  */
 #include "simulator.h"
 
