@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 
 from harness.masking import MaskedStream, Masks
 
-_LOGS = ("Testing/Temporary/*.log", "meson-logs/*")
+_RUNNER_LOGS = ("Testing/Temporary/*.log", "meson-logs/*")
 
 
 def mask_runner_logs(folder: str, masks: Masks) -> None:
@@ -15,7 +15,7 @@ def mask_runner_logs(folder: str, masks: Masks) -> None:
     Meson's logs list every environment variable. Each log is rewritten in place, which works because no mask
     is longer than its value.
     """
-    for name in (name for pattern in _LOGS for name in glob.glob(pattern, root_dir=folder)):
+    for name in (name for pattern in _RUNNER_LOGS for name in glob.glob(pattern, root_dir=folder)):
         path = os.path.join(folder, name)
         with suppress(OSError), open(path, "rb") as source, open(path, "r+b") as target:
             status = os.fstat(source.fileno())
