@@ -1,7 +1,7 @@
 """An incremental test harness: it turns YAML manifests into a doit task graph, and runs only what is stale.
 
-The names exported here are the API for writing a kind of case, which docs/plugins.md describes. Each is
-imported on first use, so that importing any one module of the package stays cheap.
+The names exported here are the API for writing a kind of case, which docs/running/plugins.md describes.
+Each is imported on first use, so that importing any one module of the package stays cheap.
 
 Start at `model.py`, which defines the types and the terms. A run passes through these packages:
 

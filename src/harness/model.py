@@ -67,7 +67,7 @@ _NOT_FAILING = frozenset({Status.PASSED, Status.FLAKY, Status.XFAILED, Status.SK
 class Case:
     """One task of the graph, fully expanded: a test case, or a build.
 
-    A field with the name of a manifest key holds that key's value, as docs/manifests.md describes it.
+    A field with the name of a manifest key holds that key's value, as docs/running/manifests.md describes it.
     """
 
     # `SUITE:NAME` and then any matrix values and variant suffix, or `build:NAME`.
