@@ -5,9 +5,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
-from importlib.util import find_spec
 from pathlib import Path
-from runpy import run_path
 from typing import Any
 
 from lcov_cobertura import LcovCobertura
@@ -18,6 +16,10 @@ from harness.layout import COBERTURA, COVERAGE_PAGE, COVERAGE_PAGES, LCOV
 from harness.temporary import TemporaryFolder
 
 Files = Mapping[str, FileCoverage]
+
+# gcovr reads only the version of its JSON format that it writes itself. This is the one of gcovr 8.9.
+_GCOVR_FORMAT = "0.15"
+_GCOVR_FORMAT_KEY = "gcovr/format_version"
 
 
 def write_formats(root: str, files: Files) -> None:
@@ -56,22 +58,32 @@ def _lcov_totals(prefix: str, ratio: Ratio) -> tuple[str, str]:
 
 
 def _html_pages(root: str, files: Files) -> Iterator[tuple[str, bytes]]:
-    """Yield the name and content of each file of the HTML report."""
-    document = {
-        "gcovr/format_version": _gcovr_format(),
-        "files": [_gcovr_entry(*item) for item in files.items()],
-    }
-    with TemporaryFolder() as folder:
-        Path(folder, "coverage.json").write_text(json.dumps(document))
-        page = Path(folder, "pages", os.path.basename(COVERAGE_PAGE))
+    """Run gcovr, and yield the name and content of each file of its HTML report.
+
+    gcovr is given the figures in its JSON format. It also reads Cobertura, which needs no version, but takes
+    neither functions nor the counts of branches from that.
+    """
+    entries = [_gcovr_entry(path, file) for path, file in files.items()]
+    with TemporaryFolder() as directory:
+        page = Path(directory, "pages", os.path.basename(COVERAGE_PAGE))
         page.parent.mkdir()
-        command = [
-            *(sys.executable, "-P", "-m", "gcovr", "--config", os.devnull, "--root", root, "--filter", ".*"),
-            *("--json-add-tracefile", "coverage.json", "--merge-mode-functions=separate"),
-            *("--html-details", str(page), "--html-title", f"Coverage of {os.path.basename(root)}"),
-            *("--no-html-syntax-highlighting", "--source-encoding", "utf-8"),
-        ]
-        ended = subprocess.run(command, cwd=folder, capture_output=True, check=False)
+
+        def render(version: str) -> subprocess.CompletedProcess[bytes]:
+            Path(directory, "coverage.json").write_text(
+                json.dumps({_GCOVR_FORMAT_KEY: version, "files": entries})
+            )
+            return _run_gcovr(
+                directory,
+                *("--root", root, "--filter", ".*"),
+                *("--json-add-tracefile", "coverage.json", "--merge-mode-functions=separate"),
+                *("--html-details", str(page), "--html-title", f"Coverage of {os.path.basename(root)}"),
+                *("--no-html-syntax-highlighting", "--source-encoding", "utf-8"),
+            )
+
+        ended = render(_GCOVR_FORMAT)
+        # Starting gcovr takes 0.2 s, so it is asked for its version only after it has rejected the usual one.
+        if ended.returncode and (version := _query_gcovr_format(directory)) != _GCOVR_FORMAT:
+            ended = render(version)
         if ended.returncode or not page.exists():
             raise CoverageError(
                 f"gcovr could not write the HTML report:\n{ended.stderr.decode(errors='replace')}"
@@ -79,11 +91,21 @@ def _html_pages(root: str, files: Files) -> Iterator[tuple[str, bytes]]:
         yield from ((path.name, path.read_bytes()) for path in page.parent.iterdir())
 
 
-def _gcovr_format() -> str:
-    """Read from its file, since importing gcovr takes a third of a second."""
-    spec = find_spec("gcovr")
-    assert spec and spec.origin
-    return str(run_path(f"{os.path.dirname(spec.origin)}/data_model/version.py")["FORMAT_VERSION"])
+def _query_gcovr_format(directory: str) -> str:
+    """Return the version of the installed gcovr's JSON format, or the usual one if gcovr does not run.
+
+    `directory` must hold no coverage data. gcovr then prints an empty report, which carries the version.
+    """
+    try:
+        return str(json.loads(_run_gcovr(directory, "--json", "-").stdout)[_GCOVR_FORMAT_KEY])
+    except (ValueError, KeyError):
+        return _GCOVR_FORMAT
+
+
+def _run_gcovr(directory: str, *arguments: str) -> subprocess.CompletedProcess[bytes]:
+    # A project's own gcovr.cfg could filter the report, so that it would disagree with the other formats.
+    command = [sys.executable, "-P", "-m", "gcovr", "--config", os.devnull, *arguments]
+    return subprocess.run(command, cwd=directory, capture_output=True, check=False)
 
 
 def _gcovr_entry(path: str, file: FileCoverage) -> dict[str, Any]:

@@ -9,7 +9,9 @@ from xml.etree import ElementTree
 
 import pytest
 
+from harness.coverage import formats
 from harness.coverage.c_source import estimate_executable_lines
+from harness.coverage.files import CoverageError, FileCoverage
 from harness.coverage.gcda import sum_counters
 from tests.harness.native import cmake_project, gtest_cases
 from tests.kernels.programs import needs_programs
@@ -236,6 +238,18 @@ def test_the_three_reports_agree_also_on_names_with_commas(project):
     )
     for title, prefix in {"Lines": "L", "Functions": "FN", "Branches": "BR"}.items():
         assert re.search(rf"{title}: {totals[prefix + 'H']} / {totals[prefix + 'F']} ", page), page
+
+
+def test_a_gcovr_with_another_json_version_is_asked_for_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(formats, "_GCOVR_FORMAT", "0.0")
+    (tmp_path / "signs.py").write_text(MODULE)
+    pages = dict(formats._html_pages(str(tmp_path), {"signs.py": FileCoverage("coverage.py", {1: 1, 2: 0})}))
+    assert b"signs.py" in pages["index.html"]
+
+
+def test_a_failure_of_gcovr_is_reported_with_its_message(tmp_path):
+    with pytest.raises(CoverageError, match=r"(?s)could not write the HTML report.*lineno"):
+        dict(formats._html_pages(str(tmp_path), {"signs.py": FileCoverage("gcov", {-1: 1})}))
 
 
 def test_summed_counters_are_those_that_a_program_adds_up_itself(tmp_path):
