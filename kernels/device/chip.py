@@ -1,6 +1,6 @@
 """Defines the devices, a simulated `Chip` and this machine's `Host`, and validates their figures.
 
-docs/chips.md explains each figure.
+docs/compiler/chips.md explains each figure.
 """
 
 import dataclasses

@@ -9,7 +9,7 @@ one flat YAML mapping, in UTF-8 or in UTF-16 with a BOM, of at most 64 KiB:
     cores: 16       # and any other field of `Chip`
 
 A figure is a decimal integer, `true` or `false`, or for `bf16_ops` a list of ops. Without `extends`, every
-figure must be given. docs/chips.md lists them with their ranges.
+figure must be given. docs/compiler/chips.md lists them with their ranges.
 
 Nothing in a damaged file is skipped or guessed. Bad YAML, another version, an unknown or repeated key and a
 value out of range each raise `KernelsError` with the file and the line. Users keep these files, so every

@@ -1,6 +1,6 @@
 """Derives a kernel's default schedules from its axes: `tiled`, `rows` and `split`.
 
-The last two are variations on the first. docs/device.md says when each is compiled.
+The last two are variations on the first. docs/compiler/device.md says when each is compiled.
 """
 
 import dataclasses

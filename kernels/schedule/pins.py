@@ -1,6 +1,6 @@
 """Validates a schedule that the user pinned, and fills in what it leaves out.
 
-docs/device.md lists the keys. A pin that cannot work raises `UnsupportedError` with the reason.
+docs/compiler/device.md lists the keys. A pin that cannot work raises `UnsupportedError` with the reason.
 """
 
 import dataclasses

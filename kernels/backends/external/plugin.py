@@ -1,4 +1,4 @@
-"""Loads another compiler's `Target`, and checks that it follows the protocol of docs/targets.md."""
+"""Loads another compiler's `Target`, and checks that it follows the protocol of docs/kernels/targets.md."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
 """The `classic` policy: the buffer fusion of early MindSpore, for people who know its groups.
 
-A group is a chain that grows backwards from its last op, the head, along first operands. docs/fusion.md gives
-the rules.
+A group is a chain that grows backwards from its last op, the head, along first operands.
+docs/compiler/fusion.md gives the rules.
 """
 
 import graphlib

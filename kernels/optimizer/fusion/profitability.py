@@ -1,6 +1,6 @@
 """Rejects groups that are legal as one kernel, but would move more bytes or repeat more work than two.
 
-These are heuristics, which need no cost model. docs/fusion.md lists them.
+These are heuristics, which need no cost model. docs/compiler/fusion.md lists them.
 """
 
 import itertools

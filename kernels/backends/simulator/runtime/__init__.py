@@ -5,5 +5,5 @@
 `copy.c` and `compute.c` carry out the instructions.
 
 Junk is memory that was never written. It may be computed with, and is a fault only if it reaches an output or
-is used as an index. docs/device.md lists all the checks.
+is used as an index. docs/compiler/device.md lists all the checks.
 """

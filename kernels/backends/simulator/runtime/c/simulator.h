@@ -10,7 +10,7 @@
 #include <inttypes.h>
 #include <setjmp.h>
 
-/* The figures of a chip's file; docs/chips.md says what each means. */
+/* The figures of a chip's file; docs/compiler/chips.md says what each means. */
 typedef struct {
     const char *name, *bf16_ops;
     int64_t cores, ub_bytes, alignment, packed_rows, copy_axes, copy_rows, nddma_axes;
