@@ -1,4 +1,9 @@
-"""Says what each access of a build's trace depends on, given all that the build has written."""
+"""Turns the file accesses of a build into the dependencies and products of its steps.
+
+This differs from the analysis of a test case in how it treats the build's own files. A step that reads a
+product depends on that file as the build left it. Whether the product existed yet when the step looked, and
+under which temporary names it was written, depends only on the order of the steps, and is ignored.
+"""
 
 import os
 import re
@@ -24,7 +29,7 @@ _EXTERNALLY_MANAGED = re.compile(r"(^|/)(\.git|\.hg|\.svn|site-packages|node_mod
 
 
 def is_externally_managed(path: str) -> bool:
-    """Whether another program keeps track of the file, so that the harness must leave it where it is."""
+    """Say whether a file belongs to version control or a package manager, and so must never be removed."""
     return _EXTERNALLY_MANAGED.search(path) is not None
 
 
@@ -34,10 +39,10 @@ def _identity(stamp: Stamp) -> Stamp:
 
 
 class BuildAccesses:
-    """Accesses go by their indices in the trace.
+    """The accesses of one trace, which callers refer to by their indices in it.
 
-    A product counts as the build left it. Whether one is there yet, and under which name it passed through a
-    directory, is the build's own affair.
+    A `path` is absolute. A `name` is a path as dependencies spell it: from the project's root, if it lies
+    inside. `build_dir` is empty for a command build.
     """
 
     def __init__(self, observed: Trace, translator: Translator, state: BuildState, build_dir: str) -> None:
@@ -78,6 +83,7 @@ class BuildAccesses:
         )
 
     def is_own_path(self, name: str) -> bool:
+        """Say whether the build has written this path, in this run or a recorded one."""
         return self._translator.files.absolute(name) in self.own_paths
 
     def operation(self, index: int) -> str:
@@ -87,10 +93,15 @@ class BuildAccesses:
         return self._accesses[index][1]
 
     def existed(self, index: int) -> bool:
+        """Say whether the access found its path."""
         return bool(self._accesses[index][2])
 
     def dependencies(self, indices: Iterable[int], *, stat_as: str = "") -> Iterator[Dependency]:
-        """With `stat_as`, a `stat` of a file counts as that operation, whatever it could learn."""
+        """Yield the dependencies that these accesses imply.
+
+        With `stat_as`, a `stat` of a regular file counts as that operation, whatever the call could have
+        learnt.
+        """
         for index in indices:
             if (key := (index, stat_as)) not in self._translated:
                 self._translated[key] = self._dependency(index, stat_as)
@@ -98,7 +109,7 @@ class BuildAccesses:
                 yield found
 
     def timestamp_dependencies(self, indices: Iterable[int]) -> Iterator[Dependency]:
-        """Yield the content of the project's files whose times may have been compared with a product's."""
+        """Yield a content dependency on each file whose time may have been compared with a product's."""
         for operation, path, detail, _ in map(self._accesses.__getitem__, indices):
             if operation == trace.COMPARE and (path in self.own_paths) != (detail[1] in self.own_paths):
                 source, stamp = detail[1:] if path in self.own_paths else (path, detail[0])
@@ -127,22 +138,27 @@ class BuildAccesses:
         return self._translator.dependency(access)
 
     def _current(self, kind: str, name: str) -> Dependency:
+        """Return a dependency on a path as the build has left it."""
         return Dependency(kind, name, self._check.fingerprint(Dependency(kind, name, "")))
 
     def written_paths(self, indices: Iterable[int]) -> set[str]:
-        """Return the paths that these accesses changed, whether or not they are still there."""
+        """Return the paths that these accesses changed, whether or not they still exist."""
         accesses = map(self._accesses.__getitem__, indices)
         return {path for operation, path, _, _ in accesses if operation in WRITES and path in self.changes}
 
     def products(self, indices: Iterable[int], outputs: Collection[str] = ()) -> dict[str, Product]:
-        """Return the files that these accesses wrote and left. A log that nothing looks at is none."""
+        """Return the files and links that these accesses wrote and left behind, by name.
+
+        A file that was only appended to is taken for a log and left out, unless something looked at it or it
+        is one of the declared `outputs`.
+        """
         products = {}
         for path in self.written_paths(indices):
             change, name = self.changes[path], self._translator.name(path)
             is_file = is_a(stat.S_IFREG, change.after) or is_a(stat.S_IFLNK, change.after)
             if is_file and (change.is_whole or path in self._looked_at or name in outputs):
                 product = self.product(name, self._is_removable(name, path, change))
-                # What another has written is not what the build made, and so counts as altered.
+                # If someone else wrote to it too, an empty fingerprint makes it count as altered.
                 products[name] = product._replace(fingerprint="") if change.is_shared else product
         return products
 
@@ -162,16 +178,18 @@ class BuildAccesses:
         return name in self._earlier_products and self._earlier_products[name].is_removable
 
     def _find_clone_above(self, directory: str) -> bool:
-        """Whether it lies in a repository that the build has fetched, in which a person may go on to work."""
+        """Say whether a directory lies in a Git clone that the build made, in which the user may work."""
         if f"{directory}/".startswith(self._project_dirs) and f"{directory}/" not in self._project_dirs:
             is_clone = f"{directory}/.git" in self.own_paths
             return is_clone or self._is_in_clone(os.path.dirname(directory))
         return False
 
     def product(self, name: str, is_removable: bool) -> Product:
+        """Return the record of a product as it is now."""
         return Product(self._current("product", name).fingerprint, is_removable)
 
     def new_directories(self) -> set[str]:
+        """Return the names of the directories that this run created and left behind."""
         made = (
             path
             for path, change in self.changes.items()

@@ -1,4 +1,4 @@
-"""Runs a command build, which may be Make or any other tool behind a script."""
+"""Runs a command build: one with a `run` key, which may start Make or any other tool."""
 
 from collections.abc import Mapping
 
@@ -14,6 +14,7 @@ from harness.process.job import JobContext, Program
 
 
 def run_build(case: Case, context: JobContext, program: Program) -> Completed:
+    """Run a command build incrementally, and report its steps' dependencies and products to the recorder."""
     recorder, root, arguments = context.recorder, context.job.root, program.arguments
     if recorder is None or recorder.obstacle:
         return _run_unobserved(case, context, program)
@@ -25,14 +26,14 @@ def run_build(case: Case, context: JobContext, program: Program) -> Completed:
     if call:
         products = build.state.products()
         recorder.add(build.state.call_dependencies(call), written=[*products, *build.state.directories])
-        # In a copy of the project, such a product would lead back to the original's files.
+        # In a copy of the project, a product that embeds the root would lead back to the original's files.
         if any(file_mentions(recorder.translator.files.absolute(path), root) for path in products):
             recorder.add([Dependency("root", "", root)])
     return ended
 
 
 def _run_unobserved(case: Case, context: JobContext, program: Program) -> Completed:
-    """Nothing is known of what its steps read, so none is trusted."""
+    """Rebuild everything, since without the observer nothing is known of what the steps read."""
     root = context.job.root
     if products := load_state(root, case).products():
         remove_products(context, products, DependencyCheck(FileDigests(root), {}))

@@ -1,4 +1,12 @@
-"""Runs a build's command so that it does only what it must, and leaves what a clean build would."""
+"""Runs a build's command so that it does only what it must, and leaves what a clean build would.
+
+`remove_stale` deletes the products of stale steps, and `build` runs the command and records the new steps.
+One run of the command is usually enough. It is repeated in two cases:
+
+- The build tool took a file for up to date that no recorded step made, as in a tree that the user has built
+  by hand. In the next round that file is hidden from the tool, which therefore makes it.
+- A step that did not run has become stale, because another step rewrote one of its inputs.
+"""
 
 import os
 import re
@@ -22,17 +30,18 @@ from harness.deps.recorder import Recorder
 from harness.model import BUILD_PREFIX, Case, Completed
 from harness.process.job import JobContext
 
-# Starts the build's command with these variables added.
+# Runs the build's command with these environment variables added.
 Start = Callable[[Mapping[str, str]], Completed]
 
 _MAX_ROUNDS = 4
 _MAX_REASONS_SHOWN = 10
 _MAX_FILES_SHOWN = 5
-# Autotools ships these, and has rules for them that need programs which few machines have.
+# Autotools projects ship these files. Their rules need programs that few machines have, so none is forced.
 _AUTOTOOLS_DISTRIBUTED = re.compile(r".*/(configure|aclocal\.m4|[^/]*\.in)")
 
 
 def with_make_flag(environment: Mapping[str, str], flag: str) -> dict[str, str]:
+    """Return the environment variable MAKEFLAGS, with an option or a `NAME=value` added to its value."""
     # MAKEFLAGS has the form `OPTIONS -- VARIABLES`.
     options, _, variables = f" {environment.get('MAKEFLAGS', '')} ".partition(" -- ")
     if "=" in flag:
@@ -43,7 +52,12 @@ def with_make_flag(environment: Mapping[str, str], flag: str) -> dict[str, str]:
 
 
 class IncrementalBuild:
-    """One observed build. `setup` is a digest of all that no step would notice a change of."""
+    """One observed build, with the state that it loads, updates and saves.
+
+    `setup` is a digest of all that affects every step but shows in no trace, such as environment variables.
+    If it differs from the recorded one, all steps are discarded at once. `build_dir` is empty for a command
+    build.
+    """
 
     def __init__(
         self, case: Case, context: JobContext, recorder: Recorder, setup: str, build_dir: str = ""
@@ -51,10 +65,11 @@ class IncrementalBuild:
         self._case, self._context, self._recorder, self._build_dir = case, context, recorder, build_dir
         self._root, self._translator = context.job.root, recorder.translator
         self.state = load_state(self._root, case)
-        # Products that are out of date and not ours to remove, as absolute paths.
+        # The absolute paths of stale products that the harness may not remove.
         self._unremoved: set[str] = set()
-        # Those of them that hold just what a step wrote.
+        # Stale products that held exactly what a step wrote, and so need no copy before they are remade.
         self._unaltered: set[str] = set()
+        # Whether any step has written a product.
         self.has_built = False
         if self.state.setup != setup:
             self._discard(set(self.state.steps))
@@ -69,6 +84,7 @@ class IncrementalBuild:
         save_state(self._root, self._case, self.state)
 
     def remove_stale(self) -> None:
+        """Remove the products and records of the stale steps, and of the steps downstream of them."""
         state, check = self.state, self._translator.check()
         stale = changed_steps(state, state.steps, check)
         cached_dry_run = cache(lambda name: dry_run(state.invocations[name], self._context))
@@ -81,6 +97,7 @@ class IncrementalBuild:
         self._discard(with_downstream(state, stale))
 
     def _discard(self, names: Collection[str]) -> None:
+        """Remove these steps' products and records. Once no step is left, remove empty directories too."""
         products = self.state.products(names)
         check = self._translator.check()
         self._unremoved |= remove_products(self._context, products, check, self._build_dir)
@@ -93,17 +110,19 @@ class IncrementalBuild:
                     os.rmdir(os.path.join(self._root, directory))
 
     def build(self, start: Start, targets: Collection[str] = ()) -> tuple[Completed, Call | None]:
-        """Run the command, and again while it has trusted a file that it should have made.
+        """Run the command until no product is stale, and return how it ended and the record of the call.
 
-        Stale products must have been removed. The call is None if the command failed.
+        Call `remove_stale` first. The call is None if the command failed. A build that has not settled after
+        `_MAX_ROUNDS` fails too, with a call that is never up to date.
         """
         hidden: set[str] = set()
         tried: set[str] = set()
         for _ in range(_MAX_ROUNDS):
             ended, run = self._run_once(start, hidden)
             state = self.state
+            # A configured build's state also holds the steps of targets that this call did not ask for.
             names = state.upstream_steps(run.used) if self._case.is_configured else set(state.steps)
-            tried |= hidden
+            tried |= hidden  # A file that was hidden and still not made is not tried again.
             hidden = self._untracked_targets(run, has_failed=bool(ended.status)) - tried
             # A step that did not run may have read what another has now made anew.
             outdated = not ended.status and changed_steps(
@@ -123,17 +142,21 @@ class IncrementalBuild:
                 status=ended.status or 1, stderr=b"error: each run left another product stale"
             )
         if call:
+            # It replaces every call whose targets it covers.
             others = [each for each in self.state.calls if not each.targets <= call.targets]
             self.state.calls = [*others, call]
         self.save()
         return ended, call
 
     def _run_once(self, start: Start, hidden: Collection[str]) -> tuple[Completed, ObservedRun]:
+        """Run the command with these absolute paths hidden from it, and record its steps."""
         self.save()
-        for path in set(hidden) - self._unaltered:  # Left to itself, the tool would not write over it.
+        # Hiding a file makes the tool overwrite it. Keep a copy, since the user may have edited it.
+        for path in set(hidden) - self._unaltered:
             self._context.set_aside.take(path, leaves_it=True)
         self._recorder.hidden = hidden
         try:
+            # Make then exports each target's name to its recipe, which tells the recipes apart in the trace.
             ended = start(with_make_flag(self._context.environment, f"{TARGET_VARIABLE}=$$@"))
         finally:
             # Even after an interrupt, what was built stays built.
@@ -184,12 +207,19 @@ class IncrementalBuild:
 
     @cached_property
     def _made_by_needs(self) -> set[str]:
-        """The builds that it needs have just brought these up to date, as `make` has before `make test`."""
+        """The products of the builds that this one needs, which are up to date because those have just run.
+
+        So a build that runs `make test` does not remake what one that runs `make` has made.
+        """
         needs = (Case(need, "command", {}) for need in self._case.needs if need.startswith(BUILD_PREFIX))
         return {path for need in needs for path in load_state(self._root, need).products()}
 
     def _untracked_targets(self, run: ObservedRun, has_failed: bool) -> set[str]:
-        """Return the files that the build took for up to date, though no step that is on record made them."""
+        """Return the files that the build took for up to date, though no recorded step made them.
+
+        The paths are absolute. Files listed in `inputs` are the user's, and are left out. A file that turns
+        out to have no rule is added to `state.sources`, so that it costs only one dry run.
+        """
         state, found = self.state, set()
         known = {*state.sources, *state.products(), *self._made_by_needs}
         for name, paths in run.unknown.items():
@@ -202,6 +232,8 @@ class IncrementalBuild:
                 }
                 state.sources |= set(map(self._translator.name, unknown - found))
         if not self._case.is_configured and not has_failed:
+            # A script may go by time stamps too, and cannot be asked for its rules. So suspect the declared
+            # outputs that no step made, and the stale products that it used.
             outputs = (os.path.realpath(os.path.join(self._root, path)) for path in self._case.outputs)
             found |= {
                 path for path in outputs if os.path.isfile(path) and self._translator.name(path) not in known

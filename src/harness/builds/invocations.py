@@ -1,4 +1,9 @@
-"""Sorts out what one start of Make or Ninja read, by how it can affect the commands that the tool runs."""
+"""Classifies what one invocation of Make or Ninja read, by how it can affect the commands that it runs.
+
+If every recipe depended on all that its build tool read, adding one source would rebuild everything. So only
+hand-written makefiles count for every recipe. Generated files, wildcards and `$(shell)` count for the
+invocation: when one changes, a dry run shows which recipes now have other commands.
+"""
 
 import os
 import re
@@ -16,6 +21,7 @@ from harness.deps.digests import digest_data
 from harness.deps.observer import trace
 from harness.deps.translation import Translator
 
+# Make sets these environment variables by itself.
 _MAKE_VARIABLES = (
     "MAKEFLAGS",
     "MAKELEVEL",
@@ -29,21 +35,27 @@ _SHARED_LIBRARY = re.compile(r"\.so(\.[\w.]+)?$")
 
 
 class _Origin(Enum):
+    """Where a file that the build tool read came from, which decides what depends on it."""
+
     # A hand-written makefile, or the tool's own program. It counts for every recipe.
     HAND_WRITTEN = 1
-    # A file of CMake's or Ninja's. All that it can change is commands, which a dry run shows.
+    # A makefile that CMake wrote, or a file of Ninja's. It can change only commands, which a dry run shows.
     GENERATED = 2
     # A compiler's list of prerequisites, which can change no command.
     DEPFILE = 3
 
 
 class InvocationAnalysis:
-    """Accesses go by their indices. `environment` is the build's own."""
+    """The accesses of one invocation outside its recipes, sorted into groups, and its `Invocation` record.
+
+    Accesses are indices into the trace. `environment` is that of the whole build.
+    """
 
     def __init__(
         self, tool: Tool, accesses: BuildAccesses, translator: Translator, environment: Mapping[str, str]
     ) -> None:
         self._scope, self._accesses, self._translator = tool.scope, accesses, translator
+        # The accesses of the tool's own process, and of the commands that it ran outside any recipe.
         self.indices = list(dict.fromkeys(tool.scope.indices))
         self.side_commands = list(dict.fromkeys(all_accesses(tool.side_commands)))
         read = (
@@ -56,6 +68,7 @@ class InvocationAnalysis:
         self.hand_written = [index for index, origin in origins.items() if origin is _Origin.HAND_WRITTEN]
         # CMake's makefiles have no wildcards, and Ninja has none at all.
         has_wildcards = tool.scope.role == trace.MAKE and not generated
+        # All but the reads: time stamps, missing files, and the listings behind wildcards.
         self.lookups = [
             index
             for index in self.indices
@@ -64,6 +77,7 @@ class InvocationAnalysis:
         command_inputs = [*generated, *(self.lookups if has_wildcards else ()), *self.side_commands]
         self.invocation = self._invocation(list(origins), command_inputs, environment)
         arguments = without_job_options(" ".join(tool.scope.arguments))
+        # The key in `BuildState.invocations`. It is the same from run to run, whatever `-j` is.
         self.name = digest_data([tool.scope.cwd, arguments, self.invocation.variables])
 
     def _classify(self, path: str) -> _Origin:
@@ -76,6 +90,7 @@ class InvocationAnalysis:
             if file.read(22) == b"# CMAKE generated file":
                 return _Origin.GENERATED
             if path in self._accesses.own_paths:
+                # A file that the build wrote, with no variable, recipe or include in it, lists prerequisites.
                 file.seek(0)
                 text = file.read()
                 if not any(mark in text for mark in (b"=", b"$", b"\n\t", b";", b"include ")):
@@ -85,6 +100,7 @@ class InvocationAnalysis:
     def _invocation(
         self, read: Sequence[int], command_inputs: Sequence[int], environment: Mapping[str, str]
     ) -> Invocation:
+        """Make the record from the tool's reads, and from the accesses that may change its commands."""
         scope, accesses = self._scope, self._accesses
         variables = {
             name: without_job_options(value) if name in _MAKE_VARIABLES else value
@@ -98,14 +114,15 @@ class InvocationAnalysis:
         return Invocation(scope.role, program, scope.cwd, scope.arguments, variables, scripts, dependencies)
 
     def unknown_files(self) -> set[str]:
-        """Return the files whose times the tool looked at, and that no step is known to make."""
+        """Return the files whose time stamps the tool checked, and that no step is known to make."""
         accesses = self._accesses
         return {
             accesses.path(index) for index in self.lookups if accesses.operation(index) == trace.TIME
         } - accesses.own_paths
 
     def recipe(self, script: Script) -> Recipe:
-        # A variable of the command line is not the makefile's.
+        """Return the record of one of the invocation's recipes."""
+        # Make also exports the variables of its command line, but those are not the makefile's.
         flags = (each for each in self._scope.environment if each.startswith("MAKEFLAGS="))
         given = set(re.findall(r"([\w.-]+):?=", " ".join([*self._scope.arguments, *flags])))
         names = {each.partition("=")[0] for scope in script.scopes for each in scope.environment}
@@ -113,7 +130,7 @@ class InvocationAnalysis:
         return Recipe(self.name, script.target, digest_commands(script.commands()), has_exports)
 
     def path_searches(self, script: Script) -> list[int]:
-        """Return Make's searches of PATH for a recipe's programs, which it may start with no shell."""
+        """Return Make's searches of PATH for a recipe's programs, which it may start without a shell."""
         programs = (scope.arguments[0] for scope in script.scopes if scope.arguments)
         return [index for program in programs for index in self._lookups_by_name.get(program, ())]
 

@@ -1,7 +1,10 @@
-"""Arranges the scopes of a build's trace into a tree of scripts and tools.
+"""Arranges the scopes of a build's trace into a tree of scripts and build tools.
 
-A script is the build's own command, a recipe, or a compiler that the build's command started. Make runs each
-line of a recipe as a process of its own, and the target's name, which it exports, joins them again.
+A scope is the observer's record of one part of the process tree. The observer starts one for Make and Ninja,
+for each command that they run, and for each compiler. Make runs each line of a recipe as a process of its
+own, so the lines are grouped again by the target's name, which the harness has Make export.
+
+Accesses are indices into the trace.
 """
 
 from collections import defaultdict
@@ -16,18 +19,26 @@ from harness.deps.observer.trace import Scope, Trace, stamp_of
 
 @dataclass
 class Script:
+    """A candidate for a step: the build's own command, a recipe, or a compiler that a script started."""
+
+    # One for each command, such as each line of a recipe.
     scopes: list[Scope] = field(default_factory=list)
-    # In their order: runs of its own accesses, and the tools and compilers that it started.
+    # In the order of time: stretches of its own accesses, and the tools and compilers that it started.
     timeline: "list[Sequence[int] | Script | Tool]" = field(default_factory=list)
+    # For a recipe of Make, the name of its target.
     target: str = ""
-    # A signal may have made one of its calls fail.
+    # A signal may have made one of its system calls fail.
     interrupted: bool = False
 
     def accesses(self) -> list[int]:
+        """Return its own accesses, without those of the tools and compilers that it started."""
         return _distinct(item for item in self.timeline if not isinstance(item, Script | Tool))
 
     def segments(self) -> "list[tuple[list[int], Script | Tool | None]]":
-        """Return each tool or compiler with the accesses since the one before, and last the rest."""
+        """Split the timeline at each tool or compiler, and pair that with the accesses just before it.
+
+        The last pair has the remaining accesses, and None.
+        """
         segments: list[tuple[list[int], Script | Tool | None]] = []
         runs: list[Sequence[int]] = []
         for item in self.timeline:
@@ -39,16 +50,17 @@ class Script:
         return [*segments, (_distinct(runs), None)]
 
     def commands(self) -> list[str]:
+        """Return the text of each of its commands, as the makefile or manifest has it."""
         return [command_text(scope.arguments) for scope in self.scopes]
 
 
 @dataclass
 class Tool:
-    """Make or Ninja."""
+    """One invocation of Make or Ninja, with the commands that it ran."""
 
     scope: Scope
     recipes: list[Script]
-    # What ran under it outside any recipe, as by `$(shell)`. So does all, if MAKEFLAGS did not reach it.
+    # What it ran outside any recipe, as by `$(shell)`. That is everything, if MAKEFLAGS did not reach it.
     side_commands: Script
 
 
@@ -57,7 +69,7 @@ def _distinct(runs: Iterable[Sequence[int]]) -> list[int]:
 
 
 def all_accesses(node: Script | Tool) -> Iterator[int]:
-    """Yield those of everything inside it too, perhaps more than once."""
+    """Yield the accesses of a node and of everything below it, some perhaps more than once."""
     if isinstance(node, Tool):
         yield from node.scope.indices
     for item in node.timeline if isinstance(node, Script) else [node.side_commands, *node.recipes]:
@@ -65,6 +77,7 @@ def all_accesses(node: Script | Tool) -> Iterator[int]:
 
 
 def make_process_tree(observed: Trace) -> Script:
+    """Return the root of the tree: the script that stands for the build's own command."""
     return _TreeBuilder(observed).root()
 
 
@@ -77,7 +90,10 @@ class _TreeBuilder:
                 self._children[scope.parent].append(number)
 
     def root(self) -> Script:
-        """A process that belongs to no step may have worked for any, so it comes before them all."""
+        """Return the root script, whose timeline starts with the processes that lost their parent.
+
+        Such a process may have worked for any step. By coming first, what it read is inherited by them all.
+        """
         root = Script([self._observed.scopes[0]])
         for number, scope in enumerate(self._observed.scopes):
             if scope.role == trace.ORPHANS:
@@ -86,6 +102,7 @@ class _TreeBuilder:
         return root
 
     def _add(self, number: int, script: Script) -> None:
+        """Append the accesses of a scope, and the scopes below it, to a script's timeline."""
         scopes = self._observed.scopes
         indices, position = scopes[number].indices, 0
         script.interrupted |= scopes[number].interrupted
@@ -102,11 +119,15 @@ class _TreeBuilder:
         script.timeline.append(indices[position:])
 
     def _leaves_a_file(self, scope: Scope) -> bool:
-        """A compiler that leaves none was run for its output or status, which the script may act on."""
+        """Say whether a compiler succeeded and left a file, which makes it a step of its own.
+
+        Any other was run for its output or status. The script may act on that, so its reads are the script's.
+        """
         accesses = (self._observed.accesses[index] for index in set(scope.indices))
         return scope.status == 0 and any(each[0] in WRITES and stamp_of(each[1]) for each in accesses)
 
     def _tool(self, number: int) -> Tool:
+        """Group the commands of Make by their targets. Under Ninja, each command is a recipe."""
         scopes = self._observed.scopes
         recipes: dict[str | int, Script] = {}
         side_commands = Script()

@@ -1,6 +1,8 @@
-"""Finds the steps of a build that a clean build would not repeat, and removes their products.
+"""Finds the stale steps of a build, and removes their products.
 
-The build tool then makes those again, whatever their time stamps say.
+A step is stale if a clean build might not give the same result: a dependency, a product or its command has
+changed, or a step upstream is stale. With its products gone, the build tool runs it again whatever the time
+stamps say.
 """
 
 import os
@@ -19,7 +21,7 @@ from harness_hooks.reachability import reachable
 
 
 def changed_steps(state: BuildState, names: Collection[str], check: DependencyCheck) -> dict[str, str]:
-    """Return those of the steps whose dependencies or products have changed, each with a reason."""
+    """Return those of the named steps whose dependencies or products have changed, each with a reason."""
 
     def reason(step: Step) -> str:
         changes = check.changes([*step.dependencies, *product_dependencies(step.products)])
@@ -31,7 +33,11 @@ def changed_steps(state: BuildState, names: Collection[str], check: DependencyCh
 def steps_with_changed_commands(
     state: BuildState, names: Collection[str], check: DependencyCheck, dry_run: Callable[[str], DryRun]
 ) -> dict[str, str]:
-    """Return those of the steps that their tool would now run with another command, or not at all."""
+    """Return those of the named steps that their tool would now run with another command, or not at all.
+
+    `dry_run` takes an invocation's name. It is called only if that invocation's dependencies have changed.
+    Their fingerprints in `state` are then brought up to date, so the caller must discard the steps returned.
+    """
     suspect = {name for name, each in state.invocations.items() if any(check.changes(each.dependencies))}
     found = {
         name: "its command has changed"
@@ -51,7 +57,11 @@ def steps_with_changed_commands(
 
 
 def with_downstream(state: BuildState, stale: Collection[str]) -> set[str]:
-    """Add the steps that read a stale step's products or lie around one, and so on."""
+    """Return the stale steps, with all that must transitively run again because of them.
+
+    Those are the steps that read or also write a stale step's product, and the steps that enclose a stale
+    step.
+    """
     producers, affected = state.makers(), defaultdict(list)
     for name, step in state.steps.items() if stale else ():
         for path in producers.keys() & (input_paths(step) | step.products.keys()):
@@ -69,9 +79,10 @@ def with_downstream(state: BuildState, stale: Collection[str]) -> set[str]:
 def remove_products(
     context: JobContext, products: Mapping[str, Product], check: DependencyCheck, build_dir: str = ""
 ) -> set[str]:
-    """Remove those that are ours and unaltered, and return those that are left.
+    """Delete the products that are removable and unaltered, and return the absolute paths that are left.
 
-    None is left in a configured build's `folder`, where a case would run it. The others there are set aside.
+    Any other product inside `build_dir` is set aside, since a case might run it there. Files that lie behind
+    a symbolic link, or are externally managed, stay where they are.
     """
     left = set()
     for dependency, product in zip(product_dependencies(products), products.values(), strict=True):
@@ -93,6 +104,7 @@ def remove_products(
 
 
 def drop_steps(state: BuildState, names: Collection[str]) -> None:
+    """Drop steps from the state, with the calls that include them and the invocations that no step uses."""
     for name in names:
         del state.steps[name]
     used = {recipe.invocation for step in state.steps.values() for recipe in step.recipes}

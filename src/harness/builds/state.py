@@ -1,4 +1,12 @@
-"""What is on record of a build: its steps, each with what it read and the products that it wrote."""
+"""Defines what is recorded of a build between runs, and loads and saves it.
+
+The file is a pickled `BuildState` in the envelope of `storage.save`, under `_VERSION`. A command build's lies
+in `build/harness/builds/`. A configured build's is `harness.state`, in the build system's private directory.
+If it is missing, damaged or of another version, the state is empty: every target is then made again, and no
+file counts as removable.
+
+The pickle names this module and its classes, so change `_VERSION` along with their names or layout.
+"""
 
 import os
 from collections import defaultdict
@@ -16,7 +24,9 @@ _VERSION = "2"
 
 
 class Product(NamedTuple):
-    # That of a `product` dependency.
+    """A file or symbolic link that a step wrote."""
+
+    # As in a `product` dependency: the file's digest, or the link's text.
     fingerprint: str
     # The build created it, so the harness may remove it while it is unaltered.
     is_removable: bool
@@ -25,84 +35,88 @@ class Product(NamedTuple):
 class Invocation(NamedTuple):
     """One start of Make or Ninja, with enough to ask that tool again which commands it would run."""
 
+    # `trace.MAKE` or `trace.NINJA`.
     role: str
     program: str
     cwd: str
-    # In these two, the job's private values are stood for by their digests.
+    # Here and in `variables`, the job's private values are replaced by their digests.
     arguments: Sequence[str]
-    # Those that differ from the build's own.
+    # The environment variables that differ from the build's own.
     variables: Mapping[str, str]
     # The makefiles that it read, or Ninja's manifests, as absolute paths.
     scripts: Sequence[str]
-    # A change to one of these may change any command, or none. The tool is asked.
+    # A change to one of these may change any command, or none. A dry run decides.
     dependencies: Sequence[Dependency]
 
 
 class Recipe(NamedTuple):
-    """The commands that an invocation ran for one target, which has no name under Ninja."""
+    """The commands that an invocation ran for one target."""
 
+    # A key of `BuildState.invocations`.
     invocation: str
+    # Empty under Ninja.
     target: str
-    # As `tools.digest_of_commands` gives it.
+    # The result of `digest_commands`.
     commands: str
-    # The makefile gave them variables, which a dry run does not show.
+    # The makefile exported variables to the commands, which a dry run does not show.
     has_exports: bool
 
 
 class Step(NamedTuple):
-    """A recipe of Make or Ninja, a compiler that a script started, or a script's own work."""
+    """The unit that is rebuilt: a recipe, a compiler that a script started, or the rest of a script."""
 
     dependencies: Sequence[Dependency]
     products: Mapping[str, Product]
-    # What the scripts around it had read when it started. Steps share one object.
+    # What the enclosing scripts had read when it started. Steps with equal lists share one object.
     inherited: Sequence[Dependency] = ()
-    # The names of the steps around it, the outermost first.
+    # The names of the enclosing steps, the outermost first.
     within: Sequence[str] = ()
-    # Those of the steps around it, and last its own.
+    # The recipes of the enclosing steps, and last its own.
     recipes: Sequence[Recipe] = ()
-    # Its commands, and those around it, with the project's root left out.
+    # A digest of its commands and the enclosing ones, with the project's root left out.
     signature: str = ""
 
 
 class Call(NamedTuple):
-    """A run of the build that succeeded."""
+    """One successful run of the build's command. While its steps hold, its targets are up to date."""
 
     targets: frozenset[str]
     steps: frozenset[str]
-    # What it read outside those steps.
+    # What the command read outside those steps.
     dependencies: Sequence[Dependency]
 
 
 @dataclass
 class BuildState:
-    """Paths are from the project's root."""
+    """All that is recorded of one build. Paths are from the project's root, or absolute outside it."""
 
-    # A digest of the settings and variables that every step ran under.
+    # A digest of the settings and environment variables that every step ran under.
     setup: str = ""
     steps: dict[str, Step] = field(default_factory=dict)
     invocations: dict[str, Invocation] = field(default_factory=dict)
     calls: list[Call] = field(default_factory=list)
-    # Those that steps created.
+    # The directories that steps created.
     directories: set[str] = field(default_factory=set)
     # The files that Make or Ninja looked at, and has no rule for.
     sources: set[str] = field(default_factory=set)
-    # The build system's own run.
+    # The last run of the build system's configure command.
     configure: Step | None = None
-    # The digest of each setting that it left in the folder.
+    # The digest of each setting that this run left in the build directory.
     settings: dict[str, str] = field(default_factory=dict)
-    # For each target that makes only known files, those of it and of all that it needs.
+    # For each target whose outputs are all known: those, and the outputs of its transitive dependencies.
     artifacts: dict[str, Sequence[str]] = field(default_factory=dict)
 
     def products(self, names: Iterable[str] | None = None) -> dict[str, Product]:
+        """Return the products of the named steps, by default of all steps."""
         steps = self.steps.values() if names is None else (self.steps[name] for name in names)
         return {path: product for step in steps for path, product in step.products.items()}
 
     def all_products(self) -> dict[str, Product]:
-        """Return those of the build system's own run too."""
+        """Return the products of all steps, and those of configuring."""
         return {**self.products(), **(self.configure.products if self.configure else {})}
 
     def makers(self) -> dict[str, list[str]]:
-        """Return the names of the steps that wrote each product."""
+        """Map each product to the names of the steps that wrote it."""
         found = defaultdict(list)
         for name, step in self.steps.items():
             for path in step.products:
@@ -110,10 +124,14 @@ class BuildState:
         return found
 
     def upstream_steps(self, paths: Iterable[str]) -> set[str]:
-        """Return the steps that made these files, those inside them, and those that made what they read."""
+        """Return the steps that went into these files.
+
+        Those are the steps that made them and, transitively, the steps inside those and the producers of
+        their inputs.
+        """
         producers, inner = self.makers(), defaultdict(list)
         for name, step in self.steps.items():
-            for outer in step.within[1:]:
+            for outer in step.within[1:]:  # The first is the build's own command, which encloses them all.
                 inner[outer].append(name)
 
         def predecessors(name: str) -> Iterator[str]:
@@ -124,7 +142,11 @@ class BuildState:
         return reachable((name for path in paths for name in producers.get(path, ())), predecessors)
 
     def products_for(self, targets: Collection[str]) -> dict[str, Product]:
-        """Return all that went into these targets, and for some of them perhaps more."""
+        """Return the products that went into these targets, and perhaps more.
+
+        A target with no `artifacts` stands for every step of the calls that built it, or else for the whole
+        build.
+        """
         names = self.upstream_steps(path for target in targets for path in self.artifacts.get(target, ()))
         if opaque := set(targets) - self.artifacts.keys():
             calls = [call for call in self.calls if not opaque.isdisjoint(call.targets)]
@@ -133,8 +155,9 @@ class BuildState:
         return self.products(sorted(names & self.steps.keys()))
 
     def call_dependencies(self, call: Call) -> set[Dependency]:
-        """Return all that must hold for the call to have nothing to do."""
+        """Return all the dependencies that must hold for a repeat of the call to have nothing to do."""
         steps = [self.steps[name] for name in call.steps]
+        # By identity, so that a list which many steps inherit is gone through once.
         lists = {id(each): each for step in steps for each in (step.dependencies, step.inherited)}
         invocations = {recipe.invocation for step in steps for recipe in step.recipes}
         return set(call.dependencies).union(
@@ -145,15 +168,21 @@ class BuildState:
 
 
 def input_paths(step: Step) -> set[str]:
+    """Return the paths that a step depends on, directly or through the scripts that enclose it."""
     return {each.path for each in (*step.dependencies, *step.inherited)}
 
 
 def product_dependencies(products: Mapping[str, Product]) -> Iterator[Dependency]:
+    """Yield for each product a dependency that holds while it exists and is unaltered."""
     return (Dependency("product", path, product.fingerprint) for path, product in products.items())
 
 
 def state_path(root: str, build: Case) -> str:
-    """A configured build's lies in its folder, so the two come and go together."""
+    """Return where a build's state is stored.
+
+    A configured build's lies in its build directory, so that deleting the directory deletes the record of it
+    too.
+    """
     if build.is_configured:
         return os.path.join(
             root, build.settings["build"], system_of(build.kind).private_directory, "harness.state"
@@ -162,8 +191,10 @@ def state_path(root: str, build: Case) -> str:
 
 
 def load_state(root: str, build: Case) -> BuildState:
+    """Return a build's recorded state, or an empty one."""
     return storage.load(state_path(root, build), _VERSION) or BuildState()
 
 
 def save_state(root: str, build: Case, state: BuildState) -> None:
+    """Replace a build's recorded state atomically."""
     storage.save(state_path(root, build), _VERSION, state)

@@ -1,8 +1,15 @@
 """Divides one run of a build into steps, and works out what each depends on.
 
-A step depends on what its own processes read, and on what the scripts around it had read when it started,
-since that may have changed its command. Of what Make reads, only a hand-written makefile counts so. The rest,
-and all that Ninja reads, belongs to the invocation: if it changes, the tool is asked about its commands.
+A step depends on what its own processes read. It also inherits what the enclosing scripts had read when it
+started, since that may have changed its command. Of what Make reads, only hand-written makefiles are
+inherited. The rest, and all that Ninja reads, belongs to the invocation: see `invocations.py`.
+
+Only something that leaves a product becomes a step, because removing a product is the only way to make it run
+again. The dependencies of anything else are "unattributed". They pass up to the enclosing step, and in the
+end to the run as a whole.
+
+A step's name is the same from run to run. It is a digest of the working directory and the target for a recipe
+of Make, and of the working directory and the commands for other recipes and for compilers.
 """
 
 from collections import defaultdict
@@ -21,17 +28,21 @@ from harness.deps.translation import Translator
 from harness.model import Dependency
 
 _ROOT_STEP = "root"
-# What a script writes before it starts a tool is a step apart, named by the script, this, and a product.
+# What a script writes before it starts a tool is a step of its own, named `SCRIPT up to PRODUCT`.
 _SEGMENT_SEPARATOR = " up to "
 
+# It never holds, so a step that has it runs again.
 _INCOMPLETE = always("a step of it failed or was interrupted")
 
 
 class ObservedRun(NamedTuple):
+    """What one run of the build's command adds to its state."""
+
     steps: dict[str, Step]
     invocations: dict[str, Invocation]
     # What the run read outside its steps.
     dependencies: list[Dependency]
+    # The directories that it created.
     directories: set[str]
     # The products that it wrote or looked at.
     used: set[str]
@@ -40,7 +51,7 @@ class ObservedRun(NamedTuple):
 
 
 class _Enclosing(NamedTuple):
-    """What a step gets from the scripts and tools that it runs under."""
+    """What a step gets from the scripts and tools that it runs under: the last fields of `Step`, in order."""
 
     inherited: tuple[Dependency, ...] = ()
     within: tuple[str, ...] = ()
@@ -49,7 +60,11 @@ class _Enclosing(NamedTuple):
 
 
 class StepExtractor:
-    """`hidden` are the absolute paths that seemed missing to the build's tools, and `folder` is CMake's."""
+    """A walk over the process tree of one run, which records its steps. It does not change `state`.
+
+    `outputs` are the build's declared outputs, and `hidden` the absolute paths that were made to seem
+    missing. `build_dir` is empty for a command build.
+    """
 
     def __init__(
         self,
@@ -69,10 +84,11 @@ class StepExtractor:
         self._unclaimed = set(hidden) - self._accesses.changes.keys()
         self._has_succeeded = observed.scopes[0].status == 0
         self._run = ObservedRun({}, {}, [], self._accesses.new_directories(), set(), defaultdict(set))
-        # For a file that is gone again, such as one that Make removes as intermediate: what its writers read.
+        # What the writers of each file read, if the file is gone again, as Make's intermediate files are.
         self._intermediates: dict[str, set[Dependency]] = defaultdict(set)
 
     def extract(self) -> ObservedRun:
+        """Walk the tree, and return the steps and all else that was learnt. Call it once."""
         accesses, name = self._accesses, self._translator.name
         unattributed = self._record_script(self._root_script, _ROOT_STEP, _Enclosing())
         indices = self._root_script.accesses()
@@ -87,7 +103,10 @@ class StepExtractor:
     def _record_script(
         self, script: Script, name: str, enclosing: _Enclosing, extra: Sequence[int] = ()
     ) -> list[Dependency]:
-        """Record its steps, and return what it read that no product of its own stands for."""
+        """Record a script and the steps inside it, and return the unattributed dependencies.
+
+        `extra` are accesses that the build tool made on the script's behalf.
+        """
         accesses, indices = self._accesses, [*script.accesses(), *extra]
         products = accesses.products(indices, self._outputs) | self._claim_hidden(indices, script)
         unattributed = self._record_inner_steps(script, name, enclosing, products)
@@ -102,6 +121,11 @@ class StepExtractor:
     def _record_inner_steps(
         self, script: Script, name: str, enclosing: _Enclosing, products: dict[str, Product]
     ) -> list[Dependency]:
+        """Record the tools and compilers that a script starts, and return their unattributed dependencies.
+
+        The files that the script had finished writing before each of them become a step of their own, and are
+        taken out of `products`. So in `./configure && make`, an edit to a source does not undo `./configure`.
+        """
         accesses, segments = self._accesses, script.segments()
         if len(segments) == 1:
             return []
@@ -112,7 +136,7 @@ class StepExtractor:
             for path in accesses.products(indices, self._outputs)
         }
         prefix, known_steps = name + _SEGMENT_SEPARATOR, len(self._run.steps)
-        # The script may read less this time, because of what it left before. So its earlier reads still count.
+        # The script may read less this time, because of what it left before, so its earlier reads count too.
         earlier = (step for other, step in self._state.steps.items() if other.startswith(prefix))
         found = [
             each for step in earlier for each in step.dependencies if not accesses.is_own_path(each.path)
@@ -146,12 +170,17 @@ class StepExtractor:
         return unattributed
 
     def _is_complete(self, script: Script) -> bool:
-        """A build that succeeded may have had commands whose failure it ignores."""
+        """Say whether a script finished its work, so that its products can be trusted.
+
+        A failed command counts against it only if the build failed too: otherwise the build ignores that
+        failure.
+        """
         return not script.interrupted and (
             self._has_succeeded or all(each.status == 0 for each in script.scopes)
         )
 
     def _direct_dependencies(self, indices: Sequence[int]) -> list[Dependency]:
+        """Return the dependencies of these accesses, and of any intermediate files that they read."""
         accesses = self._accesses
         found = [*accesses.dependencies(indices), *accesses.timestamp_dependencies(indices)]
         if self._intermediates:
@@ -160,7 +189,11 @@ class StepExtractor:
         return found
 
     def _claim_hidden(self, indices: Iterable[int], script: Script) -> dict[str, Product]:
-        """A recipe that was made to run may find its target right, and leave it. It is still its product."""
+        """Return the hidden files that a script looked at and left unchanged, as products of that script.
+
+        A recipe that is forced to run may find its target right, and not write it. The first to look at it
+        claims it.
+        """
         if not self._unclaimed or script is self._root_script:
             return {}
         paths = self._unclaimed.intersection(map(self._accesses.path, indices))
@@ -175,11 +208,11 @@ class StepExtractor:
         enclosing: _Enclosing,
         is_complete: bool,
     ) -> bool:
-        """Return whether it is on record as a step, which takes a product."""
+        """Record a step if it has any product, and say whether it had."""
         earlier = self._run.steps.get(name) or self._state.steps.get(name)
         dependencies = self._translator.completed(found)
         if earlier and not earlier.products.keys() <= products.keys():
-            # It may have done less this time, because of what it left before.
+            # It may have done less this time, because of what it left before, so keep the earlier record too.
             dependencies, products = [*earlier.dependencies, *dependencies], {**earlier.products, **products}
         if not is_complete:
             dependencies.append(_INCOMPLETE)
@@ -189,6 +222,7 @@ class StepExtractor:
         return bool(products)
 
     def _with_signature(self, enclosing: _Enclosing, script: Script) -> _Enclosing:
+        """Add a script's working directory and commands to the signature."""
         cwd = [scope.cwd for scope in script.scopes[:1]]
         return enclosing._replace(
             signature=digest_data([enclosing.signature, cwd, script.commands()], self._translator.root)
@@ -199,6 +233,7 @@ class StepExtractor:
         return self._record_script(script, enclosing.signature, enclosing)
 
     def _record_tool(self, tool: Tool, enclosing: _Enclosing) -> list[Dependency]:
+        """Record an invocation of Make or Ninja and its recipes, and return the unattributed dependencies."""
         accesses, interrupted = self._accesses, tool.side_commands.interrupted
         analysis = InvocationAnalysis(tool, accesses, self._translator, self._environment)
         self._run.invocations[analysis.name] = analysis.invocation
@@ -224,6 +259,7 @@ class StepExtractor:
         return unattributed
 
     def _inherit(self, enclosing: _Enclosing, found: Iterable[Dependency]) -> _Enclosing:
+        """Add to the dependencies that inner steps inherit."""
         inherited = tuple(dict.fromkeys([*enclosing.inherited, *self._translator.completed(found)]))
         if len(inherited) == len(enclosing.inherited):
             # Steps go on sharing one tuple, which is then stored and checked only once.

@@ -1,4 +1,8 @@
-"""Asks Make or Ninja, without building anything, which command it would run for each of its targets."""
+"""Asks Make or Ninja, without building anything, which commands it would run for its targets.
+
+A recipe's observed commands and those of a dry run are reduced to the same form, so that their digests can be
+compared: unquoted words, without the build system's bookkeeping commands.
+"""
 
 import os
 import re
@@ -28,34 +32,43 @@ _MAKE_DRY_RUN_ARGUMENTS = (
     "--jobs=1",
     "--debug=b",
     f"{trace.TARGET_VARIABLE}=$@",
-    # Even a dry run starts the recipes of makefiles, and lines with `+` or $(MAKE). This runs only $(shell).
+    # Even a dry run executes the recipes that remake makefiles, and lines with `+` or $(MAKE). These flags
+    # have the shell skip any command that has a target, so that only $(shell) really runs.
     f""".SHELLFLAGS=-c 'test -n "$${trace.TARGET_VARIABLE}" || eval "$$0"'""",
 )
 _MAKE_SECTION = re.compile(
     r"^ *Must remake target ['`](.*)'\.\n((?s:.*?))^ *Successfully remade target file ['`]\1'\.$",
     re.MULTILINE,
 )
-# So many fit on one command line.
+# The most targets to put on one command line.
 _MAX_TARGETS = 2000
 _QUOTING = re.compile(r"""['"\\]""")
 
 
 def command_text(arguments: Sequence[str]) -> str:
-    """Return a command as the tool's script has it. The tool gave that to a shell, or split it by itself."""
+    """Return a command as the makefile or manifest has it, given the arguments of its process.
+
+    The build tool either gave that text to a shell, or split it into words by itself.
+    """
     is_shell = len(arguments) > 2 and arguments[0].endswith("sh") and re.fullmatch(r"-\w*c", arguments[-2])
     return arguments[-1] if is_shell else shlex.join(arguments)
 
 
 def is_bookkeeping(command: str) -> bool:
+    """Say whether a command only shows progress, or keeps the build system's generated files up to date."""
     return _BOOKKEEPING.search(command) is not None
 
 
 def digest_commands(commands: Iterable[str]) -> str:
-    """Return a digest that does not depend on how they are quoted. Their text may hold a secret."""
+    """Return a digest of commands that does not depend on how they are quoted.
+
+    Only the digest is stored, since the text may hold a secret.
+    """
     return digest_data(_normalize(commands))
 
 
 def hide_private_values(invocation: Invocation, private: Collection[str]) -> Invocation:
+    """Replace the job's private values in an invocation by their digests, so that it can be stored."""
     # The longest first, since one value may be part of another.
     values = sorted(private, key=len, reverse=True)
     return _substitute(invocation, {value: _placeholder(value) for value in values})
@@ -82,19 +95,22 @@ def _placeholder(value: str) -> str:
 
 
 def without_job_options(text: str) -> str:
+    """Remove `-j` and Make's jobserver options, which differ between runs and change no product."""
     return _JOB_OPTIONS.sub("", text)
 
 
 class DryRun(Protocol):
     """What an invocation would run if all its targets were out of date, or nothing if the tool fails."""
 
-    def would_run(self, recipe: Recipe) -> bool: ...
+    def would_run(self, recipe: Recipe) -> bool:
+        """Say whether the tool would run a recorded recipe with exactly the same commands."""
 
     def targets_among(self, paths: Collection[str]) -> set[str]:
-        """Return those of the absolute paths that a command makes."""
+        """Return those of the absolute paths that the tool has a command to make."""
 
 
 def dry_run(invocation: Invocation, context: JobContext) -> DryRun:
+    """Start the tool of a recorded invocation in a mode that builds nothing, and return its answers."""
     invocation = _restore_private_values(invocation, context.job.private)
     if invocation.role == trace.MAKE:
         return _MakeDryRun(invocation, context)
@@ -102,6 +118,8 @@ def dry_run(invocation: Invocation, context: JobContext) -> DryRun:
 
 
 class _MakeDryRun:
+    """The output of `make -n`, divided among the targets by the lines that `--debug=b` adds."""
+
     def __init__(self, invocation: Invocation, context: JobContext) -> None:
         self._directory = _working_directory(invocation)
         name, *arguments = invocation.arguments
@@ -119,6 +137,8 @@ class _MakeDryRun:
 
 
 class _NinjaDryRun:
+    """The output of `ninja -t targets` and `ninja -t commands`."""
+
     def __init__(self, invocation: Invocation, context: JobContext) -> None:
         self._invocation, self._context, self._directory = invocation, context, _working_directory(invocation)
         rows = (line.rpartition(": ") for line in self._query("targets", "all").splitlines())
@@ -144,7 +164,7 @@ class _NinjaDryRun:
         return recipe.commands in self._commands
 
     def targets_among(self, paths: Collection[str]) -> set[str]:
-        """A source that is only marked GENERATED has a rule, whose command is empty."""
+        # A source that is only marked GENERATED has a rule too, but its command is empty.
         names = {path: name for name in self._outputs if (path := _resolve(self._directory, name)) in paths}
         return {
             path
@@ -154,12 +174,13 @@ class _NinjaDryRun:
 
 
 def _resolve(directory: str, name: str) -> str:
+    """Return a target's absolute path as the observer spells it: with its directory's links resolved."""
     directory, name = os.path.split(os.path.join(directory, name))
     return os.path.join(os.path.realpath(directory), name)
 
 
 def _normalize(commands: Iterable[str]) -> str:
-    """Return the words of the commands, each followed by NUL."""
+    """Return the unquoted words of the commands, each followed by NUL. Bookkeeping commands are left out."""
     words = []
     for command in commands:
         for line in () if is_bookkeeping(command) else command.replace("\\\n", "").splitlines():
@@ -177,10 +198,13 @@ def _option_values(invocation: Invocation, short: str, long: str = "\0") -> list
 
 
 def _working_directory(invocation: Invocation) -> str:
+    """Return the directory that the tool worked in, after its `-C` options."""
     return os.path.join(invocation.cwd, *_option_values(invocation, "-C", "--directory"))
 
 
 def _run_tool(invocation: Invocation, context: JobContext, arguments: Sequence[str]) -> str:
+    """Run an invocation's program unobserved with other arguments, and return its output, if any."""
+    # Make's messages are parsed, so they must not be translated.
     environment = {**context.environment, **invocation.variables, "LANGUAGE": "C"}
     command = [invocation.program, *arguments]
     program = Program(command, environment, capture=True, quiet=True, cwd=invocation.cwd, is_observed=False)

@@ -1,17 +1,19 @@
-"""What can be told of a C or C++ file from its text alone."""
+"""Finds what can be told of a C or C++ file from its text alone."""
 
 import re
 
 _MARKER = re.compile(r"\b(?:LCOV|GCOVR?)_EXCL_(LINE|START|STOP)\b")
+# Comments, string and character literals, and preprocessor lines.
 _NOT_CODE = re.compile(
     r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])+'|^[ \t]*#(?:\\\n|[^\n])*""",
     re.DOTALL | re.MULTILINE,
 )
+# The `) {` that opens a body, a brace, a semicolon, or a keyword that branches.
 _TOKEN = re.compile(r"\)[\s\w]*(?:->[^;{}]*)?\{|[{};]|\b(?:if|for|while|switch)\b")
 
 
 def excluded_lines(text: str) -> set[int]:
-    """Those that lcov's or gcovr's markers leave out."""
+    """Return the numbers of the lines that lcov's or gcovr's exclusion markers leave out."""
     found, is_excluded = set(), False
     for number, line in enumerate(text.split("\n"), 1) if "_EXCL_" in text else ():
         markers = _MARKER.findall(line)
@@ -22,12 +24,16 @@ def excluded_lines(text: str) -> set[int]:
 
 
 def estimate_executable_lines(text: str) -> list[int]:
-    """For a file that was never compiled: the lines where a function opens, branches or has a statement."""
+    """Guess which lines of a file that was never compiled hold code, so that they can count as not run.
+
+    They are the lines where a function opens and, inside one, those with a branch or the end of a statement.
+    """
     code = _NOT_CODE.sub(lambda found: "\n" * found[0].count("\n"), text)
     lines: dict[int, None] = {}
     depth, number, position = 0, 1, 0
     for token in _TOKEN.finditer(code):
         number, position = number + code.count("\n", position, token.start()), token.start()
+        # Outside a function, a plain brace opens a type, a namespace or an initialiser, and is not counted.
         if token[0].startswith(")") or (token[0] == "{" and depth):
             depth += 1
         elif token[0] == "}":

@@ -1,4 +1,8 @@
-"""The coverage of one source file, in any language, and the totals over many."""
+"""Defines the coverage of one source file, in any language, from which every report is made.
+
+A shard's report stores `FileCoverage` and `Function` as rows, so the order of their fields is part of that
+format.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -8,12 +12,14 @@ from typing import Literal, NamedTuple
 
 
 class CoverageError(Exception):
-    """No true report can be made. The message says why, and what to do."""
+    """No correct report can be made. The message says why, and what to do."""
 
 
 @dataclass
 class Function:
-    # As a person would write it. A C++ function's key is its mangled name, which holds no comma.
+    """A function's name, its first line, and how often it was called."""
+
+    # Demangled, as a person would write it.
     name: str
     line: int
     calls: int = 0
@@ -21,16 +27,22 @@ class Function:
 
 @dataclass
 class FileCoverage:
-    """By line number: how often the line ran, and how often each way out of it was taken."""
+    """The counts of the lines, branches and functions of one source file."""
 
     # coverage.py says only whether something ran. An estimate is for C that was never compiled.
     source: Literal["coverage.py", "gcov", "estimate"]
+    # By line number: how often the line ran.
     lines: dict[int, int] = field(default_factory=dict)
+    # By line number: how often each branch out of the line was taken.
     branches: dict[int, list[int]] = field(default_factory=dict)
+    # A C++ function's key is its mangled name, which holds no comma and so is safe in LCOV.
     functions: dict[str, Function] = field(default_factory=dict)
 
     def add(self, other: "FileCoverage") -> None:
-        """Takes in the counts of another object or another shard."""
+        """Merge in the counts of the same file from another object file or another shard.
+
+        gcov's counts are summed. coverage.py's are only 0 or 1, and stay so.
+        """
         join: Callable[[int, int], int] = add if self.source == "gcov" else max
         for number, count in other.lines.items():
             self.lines[number] = join(self.lines.get(number, 0), count)
@@ -41,7 +53,7 @@ class FileCoverage:
             self._add_functions(other, join)
 
     def _add_functions(self, other: "FileCoverage", join: Callable[[int, int], int]) -> None:
-        """A constructor or a destructor has several symbols, but is one function to its reader."""
+        """Merge functions by name and line, since a constructor has several symbols but is one function."""
         known = {(function.name, function.line): function for function in self.functions.values()}
         for key, function in other.functions.items():
             identity = function.name, function.line
@@ -51,16 +63,19 @@ class FileCoverage:
 
 
 class Ratio(NamedTuple):
+    """How many lines, branches or functions ran, of how many."""
+
     hit: int
     total: int
 
     @staticmethod
     def of(counts: Iterable[int]) -> "Ratio":
+        """Return how many of the counts are above zero, of how many."""
         hits = [count > 0 for count in counts]
         return Ratio(sum(hits), len(hits))
 
     def __str__(self) -> str:
-        # As gcovr rounds: only all is 100%.
+        # Like gcovr, never round up to 100%.
         percent = min(100 * self.hit / max(self.total, 1), 100 if self.hit == self.total else 99.9)
         counts = f"{self.hit} of {self.total}"
         return f"{counts} ({percent:.1f}%)" if self.total else counts

@@ -1,4 +1,8 @@
-"""Writes merged coverage as LCOV, as Cobertura and as HTML, all from the same figures."""
+"""Writes merged coverage as LCOV, as Cobertura and as HTML, all from the same figures.
+
+LCOV is written here, as geninfo(1) describes it. lcov-cobertura converts that to Cobertura, and gcovr renders
+the HTML. The files go to `cov/`, and the harness never reads them back.
+"""
 
 import json
 import os
@@ -23,10 +27,12 @@ _GCOVR_FORMAT_KEY = "gcovr/format_version"
 
 
 def write_formats(root: str, files: Files) -> None:
+    """Write all three reports. Raises `CoverageError` if gcovr fails."""
     lcov = "".join(
         f"{line}\n" for path in sorted(files) for line in _lcov_record(os.path.join(root, path), files[path])
     )
     converter = LcovCobertura(lcov, base_dir=root)
+    # This is the converter's hook for demangling. The names are known already, so c++filt is not needed.
     converter.format = {
         key: function.name for file in files.values() for key, function in file.functions.items()
     }.get
@@ -38,7 +44,10 @@ def write_formats(root: str, files: Files) -> None:
 
 
 def _lcov_record(path: str, file: FileCoverage) -> Iterator[str]:
-    """In the form that lcov 1 and 2 both read: no end line for a function, and numbers for branches."""
+    """Yield the lines of one file's LCOV record.
+
+    It has the form that lcov 1 and 2 both read: no end line for a function, and numbers for branches.
+    """
     functions = sorted(file.functions.items(), key=lambda item: (item[1].line, item[0]))
     yield from ("TN:", f"SF:{path}")
     yield from (f"FN:{function.line},{key}" for key, function in functions)
@@ -46,6 +55,7 @@ def _lcov_record(path: str, file: FileCoverage) -> Iterator[str]:
     yield from _lcov_totals("FN", Ratio.of(function.calls for _, function in functions))
     for number, counts in sorted(file.branches.items()):
         for branch, count in enumerate(counts):
+            # A dash says that the line itself never ran.
             yield f"BRDA:{number},0,{branch},{count if file.lines.get(number) or count else '-'}"
     yield from _lcov_totals("BR", Ratio.of(count for counts in file.branches.values() for count in counts))
     yield from (f"DA:{number},{count}" for number, count in sorted(file.lines.items()))
@@ -54,6 +64,7 @@ def _lcov_record(path: str, file: FileCoverage) -> Iterator[str]:
 
 
 def _lcov_totals(prefix: str, ratio: Ratio) -> tuple[str, str]:
+    """Return the "found" and "hit" lines for functions, branches or lines."""
     return f"{prefix}F:{ratio.total}", f"{prefix}H:{ratio.hit}"
 
 
@@ -109,6 +120,8 @@ def _run_gcovr(directory: str, *arguments: str) -> subprocess.CompletedProcess[b
 
 
 def _gcovr_entry(path: str, file: FileCoverage) -> dict[str, Any]:
+    """Return one file's coverage in gcovr's JSON format."""
+
     def branches(number: int) -> list[dict[str, Any]]:
         counts = enumerate(file.branches.get(number, ()))
         return [

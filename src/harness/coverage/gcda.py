@@ -1,6 +1,16 @@
-"""Adds up .gcda files, as a program does when it finds an earlier run's, and fits them to another build.
+"""Sums gcc's .gcda counter files, and adapts them to a build of the same sources at another path.
 
-gcov-tool would take a process and a folder for each case. The format is that of gcc's `gcov-io.h`.
+gcov-tool can sum them too, but would take a process and a directory for each case.
+
+The format is that of gcc's `gcov-io.h`, in 32-bit words of the machine's byte order:
+
+    header    magic, gcc's version, the stamp of the compilation and, since gcc 12, a checksum
+    record    tag, length, data. The length is in bytes since gcc 12, and in words before
+    FUNCTION  the function's id: a number, a checksum of its place, and one of its control flow
+    ARCS      its 64-bit counters, low word first. A negative length stands for zeros, with no data
+    SUMMARY   the number of runs, which no report uses
+
+A .gcno file has the same header, then the compiler's working directory and a flag, and then records too.
 """
 
 import struct
@@ -14,12 +24,20 @@ _RECORD = struct.Struct("=Ii")
 
 
 def gcc_release(content: bytes) -> int:
-    """That of a .gcda or .gcno file: `B22*` is 12.2. Zero if it is not gcc's."""
+    """Return the major version of the gcc that a .gcda or .gcno file is from, or 0 if it is not gcc's.
+
+    The header spells 12.2 as `B22*`.
+    """
     tens, units = struct.pack(">I", *struct.unpack_from("=I", content.ljust(8), 4))[:2]
     return (tens - ord("A")) * 10 + units - ord("0") if tens >= ord("A") else 0
 
 
 def sum_counters(contents: Iterable[bytes]) -> list[bytes]:
+    """Add up .gcda files, as a program does when it finds the file of an earlier run.
+
+    Files from different builds of the object cannot be added, so one sum is returned for each build. A file
+    that ends inside its counters is skipped.
+    """
     sums: dict[tuple[bytes | int, ...], list[list[int]]] = {}
     for content in contents:
         try:
@@ -37,9 +55,9 @@ def sum_counters(contents: Iterable[bytes]) -> list[bytes]:
 
 
 def function_ids(notes: bytes) -> list[bytes]:
-    """How a .gcno file knows each function: a number, a checksum of its place, and one of its flow."""
+    """Return the 12-byte id of each function in a .gcno file."""
     position, unit = _layout(notes)
-    # Past the folder's name, and a flag.
+    # Skip the working directory's name, and a flag.
     position += 4 + struct.unpack_from("=I", notes, position)[0] * unit + 4
     return [
         notes[start : start + 12]
@@ -49,15 +67,17 @@ def function_ids(notes: bytes) -> list[bytes]:
 
 
 def relocate_counters(content: bytes, theirs: Sequence[bytes], notes: bytes) -> bytes | None:
-    """Counts from a build of the same source at another path, as if they were of the build of `notes`.
+    """Rewrite a .gcda file from another checkout's build so that it matches the .gcno file `notes`.
 
-    A function's number and place depend on its file's path. None if the two builds differ in more.
+    `theirs` are the `function_ids` of that other build. A function's number and the checksum of its place
+    depend on the path of its source, so they are replaced. Return None if the builds differ in more than
+    that: in gcc's version, or in any function's control flow.
     """
     ours = function_ids(notes)
     if content[4:8] != notes[4:8] or [each[8:] for each in theirs] != [each[8:] for each in ours]:
         return None
     new_ids, result = dict(zip(theirs, ours, strict=True)), bytearray(content)
-    result[8:12] = notes[8:12]
+    result[8:12] = notes[8:12]  # gcov rejects counters whose stamp is not that of the notes.
     for tag, start, end in _record_ranges(content, *_layout(content)):
         if tag == _FUNCTION and end > start:
             if content[start:end] not in new_ids:
@@ -67,7 +87,7 @@ def relocate_counters(content: bytes, theirs: Sequence[bytes], notes: bytes) -> 
 
 
 def _record_ranges(content: bytes, position: int, unit: int) -> Iterator[tuple[int, int, int]]:
-    """Each record's tag, and where its data starts and ends. A negative length stands for that many zeros."""
+    """Yield each record's tag, and the offsets at which its data starts and ends."""
     while position + _RECORD.size <= len(content):
         tag, length = _RECORD.unpack_from(content, position)
         start = position + _RECORD.size
@@ -76,14 +96,14 @@ def _record_ranges(content: bytes, position: int, unit: int) -> Iterator[tuple[i
 
 
 def _layout(content: bytes) -> tuple[int, int]:
-    """The bytes of the header, and of the unit that records' lengths are in."""
+    """Return the size in bytes of the header, and of the unit of the records' lengths."""
     return (16, 1) if gcc_release(content) >= 12 else (12, 4)
 
 
 def _parse(content: bytes) -> Iterator[bytes | list[int]]:
-    """The counts of each function, and as bytes all else but the number of runs."""
+    """Yield the header and records of a .gcda file: counters as lists, the rest as bytes, and no summary."""
     header, unit = _layout(content)
-    # The object's checksum, which gcov passes over, differs from one checkout to the next.
+    # The object's checksum, which gcov ignores, differs from one checkout to the next.
     yield content[:12].ljust(header, b"\0")
     for tag, start, end in _record_ranges(content, header, unit):
         if tag == _ARCS:
@@ -95,6 +115,7 @@ def _parse(content: bytes) -> Iterator[bytes | list[int]]:
 
 
 def _serialize(skeleton: tuple[bytes | int, ...], totals: Iterator[list[int]]) -> bytes:
+    """Return the .gcda file for a skeleton, with the next list of totals in the place of each length."""
     assert isinstance(skeleton[0], bytes)
     unit, parts = _layout(skeleton[0])[1], []
     for each in skeleton:

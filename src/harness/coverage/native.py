@@ -1,4 +1,8 @@
-"""Has gcov turn counters into the coverage of C and C++ files."""
+"""Turns gcc's counters into the coverage of C and C++ files, by running gcov.
+
+gcov is run on each object with the current notes and the summed counters, and prints JSON. A source that no
+object covers has its lines estimated from its text, so that it counts as 0% and is not left out.
+"""
 
 import json
 import os
@@ -21,7 +25,11 @@ from harness.temporary import TemporaryFolder
 def native_coverage(
     scope: Scope, sources: Sequence[str], counters: Mapping[str, Sequence[bytes]], jobs: int
 ) -> dict[str, FileCoverage]:
-    """`counters` holds the .gcda contents for each .gcno file: none, if its object never ran."""
+    """Return the coverage of `sources`, and of every other included file that went into an object.
+
+    `counters` maps each .gcno file to the contents of its .gcda files, which are none if the object never
+    ran. Raises `CoverageError` if there is no gcov that can read them.
+    """
     files: dict[str, FileCoverage] = {}
     with ThreadPoolExecutor(jobs) as pool:
         for entries in pool.map(partial(_read_object, scope), sorted(counters.items())):
@@ -36,7 +44,10 @@ def native_coverage(
 
 
 def _read_object(scope: Scope, item: tuple[str, Sequence[bytes]]) -> list[tuple[str, Any]]:
-    """gcov's entry for each source file of an object. One that a test built for itself is gone by now."""
+    """Return gcov's entry for each included source of one object, given its notes' path and its counters.
+
+    An object that a test built for itself is gone by now, and has no entries.
+    """
     notes = Path(scope.root, item[0])
     found = []
     for report in _run_gcov(notes, sum_counters(item[1])) if notes.is_file() else ():
@@ -49,6 +60,7 @@ def _read_object(scope: Scope, item: tuple[str, Sequence[bytes]]) -> list[tuple[
 
 
 def _run_gcov(notes: Path, sums: Sequence[bytes]) -> Iterator[Any]:
+    """Yield gcov's JSON report for each sum of counters, or one with zero counts if there is no sum."""
     content = notes.read_bytes()
     program = _find_gcov(gcc_release(content))
     for counts in sums or [b""]:
@@ -59,6 +71,7 @@ def _run_gcov(notes: Path, sums: Sequence[bytes]) -> Iterator[Any]:
             command = [program, "--branch-probabilities", "--json-format", "--stdout", "object.gcno"]
             ended = subprocess.run(command, cwd=directory, capture_output=True, check=False)
         stderr = ended.stderr.decode(errors="replace").strip()
+        # gcov only warns, with "prefer", of files from another version of gcc. Its counts may then be wrong.
         if not ended.stdout.startswith(b"{") or ", prefer version" in stderr or "prefer '" in stderr:
             advice = "Coverage needs gcc 9 or newer. Name its gcov in GCOV."
             raise CoverageError(f"{program} cannot read {notes}: {stderr}\n{advice}")
@@ -67,6 +80,7 @@ def _run_gcov(notes: Path, sums: Sequence[bytes]) -> Iterator[Any]:
 
 @cache
 def _find_gcov(release: int) -> str:
+    """Return the gcov that GCOV names, or else that of a major version of gcc, or else the plain one."""
     names = [os.environ["GCOV"]] if os.environ.get("GCOV") else [f"gcov-{release}", "gcov"]
     if found := next(filter(None, map(shutil.which, names)), None):
         return os.path.abspath(found)
@@ -74,11 +88,14 @@ def _find_gcov(release: int) -> str:
 
 
 def _add_entry(file: FileCoverage, entry: Any) -> None:
-    """A line comes once for each instance of its template. Exceptions' ways out of it are left out."""
+    """Add gcov's entry for a source file to its coverage, without the branches that exceptions take.
+
+    gcov lists a line once for each instance of its template, and the counts are summed.
+    """
     for line in entry["lines"]:
         number, taken = line["line_number"], [max(branch["count"], 0) for branch in line["branches"]]
         throws = [branch["throw"] for branch in line["branches"]]
-        # After a call that may throw, gcov lists the plain return and then the throw.
+        # After a call that may throw, gcov lists the plain return and then the throw. Drop both.
         branches = [count for n, count in enumerate(taken) if not any(throws[n : n + 2])]
         file.add(
             FileCoverage("gcov", {number: max(line["count"], 0)}, {number: branches} if branches else {})

@@ -1,4 +1,4 @@
-"""Has coverage.py turn the arcs that ran into the coverage of Python files."""
+"""Turns the arcs that ran into the coverage of Python files, with coverage.py."""
 
 import os
 import tempfile
@@ -14,7 +14,10 @@ from harness.layout import relative
 
 
 def python_coverage(root: str, sources: Sequence[str], arcs: Arcs) -> dict[str, FileCoverage]:
-    """A file that has no arcs counts as not run. One that does not parse is left out."""
+    """Return the coverage of Python files, which coverage.py works out from the arcs that ran.
+
+    A file that has no arcs counts as not run. One that does not parse is left out.
+    """
     if not sources:
         return {}
     paths = {os.path.join(root, source): arcs.get(source, ()) for source in sources}
@@ -35,6 +38,7 @@ def python_coverage(root: str, sources: Sequence[str], arcs: Arcs) -> dict[str, 
 
 
 def _read_lcov(root: str, text: str) -> dict[str, FileCoverage]:
+    """Parse coverage.py's LCOV report, which gives lines, branches and functions through its public API."""
     files: dict[str, FileCoverage] = {}
     file = FileCoverage("coverage.py")
     for line in text.splitlines():
@@ -44,7 +48,7 @@ def _read_lcov(root: str, text: str) -> dict[str, FileCoverage]:
             file = files.setdefault(relative(root, os.path.abspath(rest)), FileCoverage("coverage.py"))
         elif tag == "DA":
             file.lines[int(fields[0])] = int(fields[1])
-        elif tag == "BRDA":
+        elif tag == "BRDA":  # The count is a dash if the line never ran.
             file.branches.setdefault(int(fields[0]), []).append(int(fields[-1].replace("-", "0")))
         elif tag == "FN":
             file.functions[fields[-1]] = Function(fields[-1], int(fields[0]))

@@ -1,4 +1,8 @@
-"""Merges the measurements of a run's cases into its coverage reports, and judges them."""
+"""Merges the measurements of a run's cases into its coverage reports, and checks `fail_under`.
+
+`compute_coverage` and `report_coverage` are apart because `harness merge` calls only the second, on the files
+that the shards computed. Python's share of the first is here, and that of C and C++ is in `gcov.py`.
+"""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -16,7 +20,10 @@ from harness.model import CoverageSummary
 def measured_files(
     scope: Scope, measurements: Iterable[Measurement], notes: Iterable[str], jobs: int
 ) -> dict[str, FileCoverage]:
-    """`notes` are the .gcno files of the run's builds. Raises `CoverageError`."""
+    """Merge measurements into the coverage of each file in the scope, including files that never ran.
+
+    `notes` are the .gcno files of the run's builds. Raises `CoverageError`.
+    """
     arcs: Arcs = {}
     counters: dict[str, list[bytes]] = {path: [] for path in notes}
     for measurement in measurements:
@@ -34,7 +41,11 @@ def measured_files(
 def report(
     root: str, files: Mapping[str, FileCoverage], fail_under: float | None, is_whole: bool = True
 ) -> CoverageSummary:
-    """`least` is `fail_under` if it is judged. A shard's report is not whole, and may well be empty."""
+    """Write the reports, and return their totals and any reason why they fail the run.
+
+    `fail_under` is None if this run is not judged by it. A shard's report is not `is_whole`: it may be empty
+    or low, and fails only if it cannot be written.
+    """
     files = {path: file for path, file in files.items() if file.lines}
     if not files:
         empty = "the report is empty: no file of `coverage.include` holds Python, C or C++ code."
@@ -52,6 +63,7 @@ def report(
 
 
 def _failure_reason(lines: Ratio, fail_under: float | None) -> str:
+    """Return why this line coverage fails the run, or an empty string if it does not."""
     if not lines.hit:
         return "the report is empty: no line ran. Check `coverage.include`, and use ${{ coverage_flags }}."
     if fail_under is not None and 100 * lines.hit < fail_under * lines.total:

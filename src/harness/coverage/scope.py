@@ -1,4 +1,4 @@
-"""Which files a coverage report is about."""
+"""Decides which files a coverage report is about, from the manifest's `include` and `exclude`."""
 
 import os
 import re
@@ -17,7 +17,10 @@ _THIRD_PARTY_OR_HIDDEN = re.compile(
 
 
 class Scope:
-    """Paths are from the project's root, or absolute outside it."""
+    """The set of files that are measured. `includes(path)` says whether a file is one of them.
+
+    Paths are from the project's root, or absolute outside it.
+    """
 
     def __init__(self, root: str, settings: CoverageSettings, build_dirs: Iterable[str]) -> None:
         self.root = root
@@ -28,15 +31,19 @@ class Scope:
 
     @property
     def bases(self) -> list[str]:
-        """The files and folders in which all that is included lies."""
+        """The files and directories below which all included files lie."""
         return list(dict.fromkeys(map(_glob_base, self._include)))
 
     def sources(self) -> list[str]:
-        """Headers are not among them: only the compiler can tell whether one holds code."""
+        """Return the included source files that exist, whether or not they ran.
+
+        Headers are not among them: only the compiler can tell whether one holds code.
+        """
         found = {path for base in self.bases for path in self._walk(base) if path.endswith(SOURCE_SUFFIXES)}
         return sorted(filter(self.includes, found))
 
     def _walk(self, base: str) -> Iterator[str]:
+        """Yield the files below a base, without entering skipped directories or virtual environments."""
         if os.path.isfile(os.path.join(self.root, base)):
             yield base
         for directory, subdirectories, files in os.walk(os.path.join(self.root, base)):
@@ -52,6 +59,7 @@ class Scope:
             and not self._is_skipped(path, _glob_base(pattern))
             for pattern in self._include
         )
+        # With a slash in front, `*/third_party/*` also matches at the top of the project.
         names = (path, os.path.join("/", path))
         return is_included and not any(
             could_match(pattern, path) or any(fnmatchcase(name, pattern) for name in names)
@@ -59,7 +67,7 @@ class Scope:
         )
 
     def _is_skipped(self, path: str, base: str) -> bool:
-        """Hidden, installed and built files count only where `include` leads into their own folder."""
+        """Say whether a path is hidden, installed or built, and `base` does not lead into that directory."""
         is_generated = any(
             _is_under(path, directory) and not _is_under(base, directory)
             for directory in self._generated_dirs
@@ -74,6 +82,7 @@ def _is_under(path: str, directory: str) -> bool:
 
 
 def _glob_base(pattern: str) -> str:
+    """Return the part of a pattern before its first component with a wildcard."""
     while is_glob(pattern):
         pattern = os.path.dirname(pattern)
     return pattern or "."

@@ -1,4 +1,12 @@
-"""Gathers what a case's processes measured, and keeps it under its digest."""
+"""Collects what a case's processes measured, and caches it by content.
+
+Each measurement is a file `build/harness/coverage/DIGEST`: a pickled `Measurement` in the envelope of
+`storage.save`, under `_VERSION`. A cached result lists the digests of its measurements. A file that is
+missing, damaged or of another version loads as None, and the engine then runs its case again.
+
+For a shared cache, a measurement is exported as a pickle of `(arcs, counters)`. There each .gcda file comes
+with the ids of its functions, which `gcda.relocate_counters` needs in the other checkout.
+"""
 
 import marshal
 import os
@@ -21,9 +29,9 @@ _VERSION = "1"
 
 
 class Measurement(NamedTuple):
-    """Paths are from the project's root.
+    """The raw coverage data of a case or an inner test, by path from the project's root.
 
-    C and C++ are kept as the bytes of their .gcda files, which know nothing of lines. So they stay true
+    C and C++ are kept as the bytes of their .gcda files, which know nothing of lines. So they stay valid
     after an edit that moves lines and leaves the program the same.
     """
 
@@ -32,25 +40,36 @@ class Measurement(NamedTuple):
 
 
 class Part(NamedTuple):
-    """The digests of some measurements, and the Python files whose lines they speak of."""
+    """The digests of some stored measurements, and the Python files that they cover.
+
+    Arcs are line numbers, so the measurements are valid only while those files are unchanged.
+    """
 
     digests: tuple[str, ...] = ()
     sources: tuple[str, ...] = ()
 
 
 class Store:
+    """The measurements of one project, by digest."""
+
     def __init__(self, root: str) -> None:
         self._root = root
         self._loaded: dict[str, Measurement | None] = {}
-        # Every case of a worker hands in the same account of its loading.
+        # By the file's content: every case of a warm worker leaves the same `loading.arcs`.
         self._worker_arcs: dict[bytes, Part] = {}
 
     def load(self, digest: str) -> Measurement | None:
+        """Return a measurement, or None if it is lost."""
         if not self._loaded.get(digest):
             self._loaded[digest] = storage.load(f"{self._root}/{_DIRECTORY}/{digest}", _VERSION)
         return self._loaded[digest]
 
     def gather(self, directory: str, scope: Scope) -> dict[str, Part]:
+        """Store what a case's processes left in its coverage directory, and return it by label.
+
+        `instrumentation.py` gives the layout. Arcs that coverage.py recorded under a context, as it does for
+        each file of a pytest session, take that context as their label.
+        """
         found: dict[str, list[Part]] = defaultdict(list)
         arcs: dict[str, Arcs] = defaultdict(dict)
         counters: dict[str, dict[str, bytes]] = {}
@@ -74,6 +93,10 @@ class Store:
         }
 
     def exported(self, digest: str) -> bytes | None:
+        """Return a measurement for `import_measurement` in another checkout, or None if it is lost.
+
+        The builds must still be as they were when it was measured, since their notes are read.
+        """
         if (measurement := self.load(digest)) is None:
             return None
         arcs = {path: sorted(file_arcs) for path, file_arcs in measurement.arcs.items()}
@@ -85,6 +108,10 @@ class Store:
         return pickle.dumps((arcs, counters))
 
     def adopt(self, data: bytes) -> str | None:
+        """Store a measurement from another checkout, and return its digest here.
+
+        Return None if this checkout's builds are not of the same sources.
+        """
         arcs, theirs = pickle.loads(data)
         counters = {}
         for path, (content, functions) in theirs.items():
@@ -95,23 +122,26 @@ class Store:
         return self._save(Measurement({path: set(file_arcs) for path, file_arcs in arcs.items()}, counters))
 
     def _read_notes(self, counters: str) -> bytes:
-        """Empty if a test built the object for itself, and removed it."""
+        """Return the .gcno file of a .gcda path, or nothing if a test built that object and removed it."""
         with suppress(OSError):
             return Path(self._root, counters.removesuffix(".gcda") + ".gcno").read_bytes()
         return b""
 
     def keep_only(self, digests: Collection[str]) -> None:
+        """Delete every stored measurement but these."""
         with suppress(FileNotFoundError):
             for name in set(os.listdir(f"{self._root}/{_DIRECTORY}")).difference(digests):
                 storage.remove_tree(f"{self._root}/{_DIRECTORY}/{name}")
 
     def _store_worker_arcs(self, path: str, scope: Scope) -> Part:
+        """Store the arcs in a warm worker's `.arcs` file."""
         content = Path(path).read_bytes()
         if content not in self._worker_arcs:
             self._worker_arcs[content] = self._store_included(marshal.loads(content), {}, scope)
         return self._worker_arcs[content]
 
     def _read_counters(self, prefix: str) -> dict[str, bytes]:
+        """Read the .gcda files below a GCOV_PREFIX, by the paths that they would have had without it."""
         counters = {}
         for directory, _, names in os.walk(prefix):
             for name in (name for name in names if name.endswith(".gcda")):
@@ -120,6 +150,7 @@ class Store:
         return counters
 
     def _store_included(self, arcs: Arcs, counters: Mapping[str, bytes], scope: Scope) -> Part:
+        """Store the counters, and the arcs of included files, as one measurement unless it is empty."""
         named = {relative(self._root, path): file_arcs for path, file_arcs in arcs.items() if file_arcs}
         measurement = Measurement(
             {path: file_arcs for path, file_arcs in named.items() if scope.includes(path)}, counters
@@ -135,7 +166,7 @@ class Store:
 
 
 def _read_database(path: str) -> Iterator[tuple[str, str, set[tuple[int, int]]]]:
-    """Yield each context with each file and its arcs there."""
+    """Yield each context, file and set of arcs in a data file of coverage.py. A damaged one ends early."""
     from coverage import CoverageData, CoverageException
 
     data = CoverageData(path)

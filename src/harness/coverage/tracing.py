@@ -1,4 +1,13 @@
-"""Sets processes up to be measured. Each leaves its counts in the folder that its variables name."""
+"""Sets a case's processes up to be measured, through their environment variables.
+
+Each process writes into a subdirectory of the job's coverage directory, named by the label of its inner test
+or of the case as a whole. `store.py` reads these when the attempt ends:
+
+    LABEL/python.*       coverage.py's data files, one for each Python process
+    LABEL/gcda/PATH      the counters that a C or C++ program would have written at the absolute PATH
+    LABEL/loading.arcs   what a warm worker ran as it loaded: `Arcs`, by `marshal`
+    LABEL/case.arcs      what its fork then ran, in the same form
+"""
 
 import marshal
 import os
@@ -13,10 +22,11 @@ from harness_hooks.channel import label_of
 if TYPE_CHECKING:
     from coverage import CoverageData
 
-# Names coverage.py's settings to a process that starts measuring by itself, when it is ready to.
+# The path of coverage.py's settings, for a process that chooses when to start measuring.
 SETTINGS_VARIABLE = "HARNESS_COVERAGE_SETTINGS"
-# Has any Python measure itself from its start.
+# The same path, under the name that makes any Python measure itself from its start.
 _AUTOSTART_VARIABLE = "COVERAGE_PROCESS_START"
+# The directory to which a process writes what it measured.
 DIRECTORY_VARIABLE = "HARNESS_COVERAGE_FOLDER"
 
 # For each file, the pairs of lines that ran one after the other.
@@ -24,8 +34,9 @@ Arcs = dict[str, set[tuple[int, int]]]
 
 
 def write_settings(root: str, bases: Iterable[str], directory: str) -> str:
-    """Write coverage.py's settings into the folder, and return their path. `bases` are what to measure."""
-    # No character of a path may count as a wildcard, a separator or a variable. The report filters exactly.
+    """Write coverage.py's settings into a directory, and return their path. `bases` are what to measure."""
+    # A character that could be read as a wildcard, a separator or a variable becomes `?`. That may match
+    # too much, but the scope filters the arcs exactly afterwards.
     paths = (re.sub(r"[^\w/. +-]", "?", os.path.normpath(os.path.join(root, base))) for base in bases)
     lines = [
         *("[run]", "branch = true", "parallel = true", "patch = _exit"),
@@ -40,7 +51,10 @@ def write_settings(root: str, bases: Iterable[str], directory: str) -> str:
 
 
 def variables(settings: str, environment: Mapping[str, str]) -> dict[str, str]:
-    """What every process of a case gets. It also needs those of `variables_for_part`."""
+    """Return the environment variables that make every Python of a case measure itself.
+
+    `settings` is the result of `write_settings`. A process also needs those of `output_variables`.
+    """
     spec = find_spec("coverage")
     search_path = filter(None, (f"{os.path.dirname(__file__)}/site", environment.get("PYTHONPATH")))
     return {
@@ -52,17 +66,25 @@ def variables(settings: str, environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def variables_for_part(directory: str, name: str) -> dict[str, str]:
-    """A piece is measured apart from the rest of its case, so that its pass and its counts stay together."""
+    """Return the environment variables that send a process's coverage to the subdirectory for `name`.
+
+    An inner test is measured apart from the rest of its case, so that its coverage is cached with its result.
+    """
     subdirectory = f"{directory}/{label_of(name)}"
     return {DIRECTORY_VARIABLE: subdirectory, "GCOV_PREFIX": f"{subdirectory}/gcda", "GCOV_PREFIX_STRIP": "0"}
 
 
 def read_arcs(data: "CoverageData") -> Arcs:
+    """Return the arcs in coverage.py's data, by absolute path."""
     return {path: set(data.arcs(path) or ()) for path in data.measured_files()}
 
 
 class WorkerTracer:
-    """Measures a warm worker as it loads, and then each fork, which starts with all that it has learnt."""
+    """The measurement of a warm worker as it loads, and then of each of its forks.
+
+    Call `start` before either. A fork inherits coverage.py ready to run, with what it has learnt of each
+    file.
+    """
 
     def __init__(self) -> None:
         import ctypes
@@ -76,15 +98,20 @@ class WorkerTracer:
         self.start = self._coverage.start
 
     def end_loading(self) -> None:
+        """Stop measuring, and keep the arcs of loading, which count for every case."""
         self._loading = self._take_arcs()
 
     def end_case(self, directory: str) -> None:
-        """Ends the process too, by C's `exit`, at which the libraries that it loaded write their counters."""
+        """Write the arcs of loading and of this case, and end the process.
+
+        It ends by C's `exit`, since only then do the libraries that it loaded write their counters.
+        """
         write_atomically(f"{directory}/loading.arcs", self._loading)
         write_atomically(f"{directory}/case.arcs", self._take_arcs())
         self._exit(0)
 
     def _take_arcs(self) -> bytes:
+        """Stop measuring, and return and erase the arcs so far."""
         self._coverage.stop()
         data = self._coverage.get_data()
         arcs = read_arcs(data)

@@ -1,4 +1,4 @@
-"""Shows where two contents first differ, in time and space that do not grow faster than they do."""
+"""Shows where two contents first differ."""
 
 import re
 from itertools import islice
@@ -13,7 +13,11 @@ _BLOCK_BYTES = 1 << 16
 
 
 def describe_difference(old: bytes, new: bytes, old_name: str, new_name: str) -> str:
-    """Return the start of a unified diff, or for binary contents an offset."""
+    """Describe where two contents first differ, in linear time and a bounded number of lines.
+
+    The result is the start of a unified diff. For binary contents it is an offset, and for a difference far
+    into a long line it is an excerpt of that line.
+    """
     import difflib
 
     offset = _first_difference(old, new)
@@ -25,6 +29,7 @@ def describe_difference(old: bytes, new: bytes, old_name: str, new_name: str) ->
         ends = (_decode(each[offset - 40 : offset + 60]).partition("\n")[0] for each in (old, new))
         where = f"in line {number}, at byte {offset - line_start + 1}"
         return f"they first differ {where}:\n-...{next(ends)}\n+...{next(ends)}"
+    # Start a few lines earlier, for context, unless those lines are huge.
     for _ in range(_CONTEXT_LINES):
         start = old.rfind(b"\n", 0, max(0, start - 1)) + 1
     start = start if line_start - start < _BLOCK_BYTES else line_start
@@ -39,7 +44,9 @@ def describe_difference(old: bytes, new: bytes, old_name: str, new_name: str) ->
 
 
 def _first_difference(old: bytes, new: bytes) -> int:
+    """Return the offset of the first byte that differs, or else the length of the shorter content."""
     end = min(len(old), len(new))
+    # Comparing whole blocks is fast. Only the block that differs is gone through byte by byte.
     blocks = (
         at for at in range(0, end, _BLOCK_BYTES) if old[at : at + _BLOCK_BYTES] != new[at : at + _BLOCK_BYTES]
     )
@@ -51,6 +58,7 @@ def _decode(content: bytes) -> str:
 
 
 def _shift_hunk_header(header: str, skipped: int) -> str:
+    """Add the lines that were skipped before the diff to the line numbers of a `@@` header."""
     return re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + skipped), header)
 
 

@@ -1,4 +1,9 @@
-"""Compares text, files and directories with golden ones, or under --update proposes new ones."""
+"""Compares text, files and directories with golden ones, or under --update proposes new goldens.
+
+A proposal waits in the job's scratch directory, as a pickled `Proposal` in the envelope of `storage.save`,
+under a random name. That way it can come from a warm worker too. It lasts for only one attempt, and one that
+is damaged is dropped with a warning.
+"""
 
 import codecs
 import os
@@ -19,22 +24,29 @@ from harness.layout import SUITES
 _MAX_FILES_SHOWN = 10
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _UPDATE_HINT = "If the change is right, accept it with --update"
-# A path may follow an option such as -I, or a colour's code, but is no part of a longer one.
+# Matches a path to mask. It may follow an option such as -I, or a colour code, but not be part of a longer
+# name.
 _PATH_PATTERN = rb"(?:(?<![\w.])|(?<=-[A-Za-z])|(?<=[\d\[]m))%s(?![\w-]|\.\w)"
 _PROPOSAL_VERSION = "1"
 
 
 class Proposal(NamedTuple):
-    """What a case would have a golden be. For a directory, `content` is its files' names, joined by NUL."""
+    """The content that a case would give a golden file or directory under --update."""
 
-    # It is real, so that a link to the golden stays a link.
+    # With links resolved, so that a link to the golden stays a link.
     path: str
+    # For a directory, the names of its files, joined by NUL.
     content: bytes
     is_directory: bool = False
+    # There is nothing to write, but another case that shares the golden must still agree with it.
     is_unchanged: bool = False
 
     def apply(self, set_aside: SetAside) -> None:
-        """Replace a file whole, and keep its mode. A mistaken `golden` must lose no file of a directory."""
+        """Write the golden. A file is replaced atomically, and keeps its mode.
+
+        For a directory, only the surplus files are dealt with: each of its other files has a proposal of its
+        own. They are set aside and not deleted, so that a mistaken `golden` key loses nothing.
+        """
         if self.is_directory:
             names = set(os.fsdecode(self.content).split("\0"))
             for path in (path for name, path in files_in(Path(self.path)).items() if name not in names):
@@ -49,14 +61,18 @@ class Proposal(NamedTuple):
 
 
 def proposals_in(directory: str) -> list[Proposal]:
-    """Return those that a case left there. Directories come first, as they make room for files."""
+    """Return the proposals that a case left in a directory, with directories first to make room for files."""
     names = os.listdir(directory) if os.path.isdir(directory) else ()
     found = filter(None, (storage.load(f"{directory}/{name}", _PROPOSAL_VERSION) for name in names))
     return sorted(found, key=lambda each: (not each.is_directory, each.path))
 
 
 class Goldens:
-    """Golden paths are from `root`. On both sides that is masked, and so are `tmpdir` and secrets."""
+    """The comparisons of one case with its goldens, whose names are paths from `root`.
+
+    On both sides `root`, `tmpdir` and secrets are masked, so that a golden holds in any checkout and any run.
+    With `update`, a difference gives a proposal and no message.
+    """
 
     def __init__(self, root: Path, tmpdir: str, update: bool) -> None:
         self._root, self._tmpdir, self._update = root, tmpdir, update
@@ -64,6 +80,7 @@ class Goldens:
 
     @cached_property
     def _masks(self) -> list[tuple[bytes, bytes]]:
+        """Each spelling of a path with its mask, the longest first, since one may lie inside the other."""
         named = ((self._tmpdir, b"<tmpdir>"), (str(self._root), b"<root>"))
         masks = {
             spelling: mask
@@ -81,7 +98,7 @@ class Goldens:
         return self._context.secrets.masked_bytes(content)
 
     def check_bytes(self, content: bytes, name: str, label: str) -> Iterator[str]:
-        """Yield a message if `content`, which is called `label`, differs from the golden file."""
+        """Yield a message if `content`, which messages call `label`, differs from the golden file `name`."""
         path, actual = self._root / name, self._mask(content)
         golden = self._mask(path.read_bytes()) if path.is_file() else None
         if golden is None and path.exists():
@@ -102,7 +119,10 @@ class Goldens:
     def check_directory(
         self, directory: Path, name: str, label: str, stale: Container[Path]
     ) -> Iterator[str]:
-        """Compare the names and contents of the files below, but for Git's own and the `stale` ones."""
+        """Yield a message for each difference between the files below `directory` and the golden `name`.
+
+        Git's own files are ignored, and so are the `stale` ones, which the case did not write.
+        """
         golden = self._root / name
         real, output, suites = golden.resolve(), directory.resolve(), (self._root / SUITES).resolve()
         if real.is_relative_to(output) or output.is_relative_to(real) or suites.is_relative_to(real):
@@ -141,7 +161,7 @@ class Goldens:
 
 
 def files_in(directory: Path) -> dict[str, Path]:
-    """Return the files and links below, but for Git's own, by their paths from the directory."""
+    """Return the files and links below a directory, by their paths from it. Git's own are left out."""
     found = {}
     for parent, directories, names in os.walk(directory):
         directories[:] = [name for name in directories if name != ".git"]

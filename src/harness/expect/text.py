@@ -1,4 +1,4 @@
-"""Checks a text against an expectation: contains, excludes, matches, in_order and golden."""
+"""Checks a text against an expectation, with its keys contains, excludes, matches, in_order and golden."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -9,10 +9,12 @@ from harness.model import Schema
 
 
 def _one_or_more(description: str, **constraints: str) -> Schema:
+    """Return the schema of a key that takes a string or a list of strings."""
     text = {"type": "string", "minLength": 1, **constraints}
     return {"description": description, "anyOf": [text, {"type": "array", "items": text, "minItems": 1}]}
 
 
+# The schema of an expectation, for a kind to use in its own.
 TEXT_SCHEMA: Schema = {
     "type": "object",
     "additionalProperties": False,
@@ -27,17 +29,17 @@ TEXT_SCHEMA: Schema = {
 
 
 def golden_files(expected: Mapping[str, Any]) -> tuple[str, ...]:
-    """The files that an expectation names, for `Requirements.files`."""
+    """Return the golden files that an expectation names, for `Requirements.files`."""
     return (expected["golden"],) if "golden" in expected else ()
 
 
 def check_text(
     text: str, expected: Mapping[str, Any], *, label: str, root: Path, update: bool, tmpdir: str = ""
 ) -> list[str]:
-    """Returns a message for each way in which `text`, called `label`, misses the expectation.
+    """Return a message for each way in which `text` fails an expectation of the form `TEXT_SCHEMA`.
 
-    With `update`, the golden file is not compared, but rewritten once the case has passed. There, `root` and
-    `tmpdir` are masked.
+    Messages call the text `label`. With `update`, the golden file is not compared, but rewritten once the
+    case has passed. In a golden, the paths `root` and `tmpdir` are masked.
     """
     return check_bytes(_encode(text), expected, label, root, update, tmpdir)
 
@@ -45,7 +47,7 @@ def check_text(
 def check_bytes(
     content: bytes, expected: Mapping[str, Any], label: str, root: Path, update: bool, tmpdir: str
 ) -> list[str]:
-    """As `check_text`, with no copy made of what may be large."""
+    """Do as `check_text` does for bytes, without making a copy of what may be large."""
 
     def listed(key: str) -> list[str]:
         value = expected.get(key, [])
@@ -64,6 +66,7 @@ def check_bytes(
         problems += [f"{label} does not match {pattern!r}" for pattern, is_found in searched if not is_found]
     problems += _check_order(content, listed("in_order"), label)
     for name in golden_files(expected):
+        # Imported late: even a run with nothing to do loads this module, for its schema.
         from harness.expect.goldens import Goldens
 
         problems += Goldens(root, tmpdir, update).check_bytes(content, name, label)
@@ -75,6 +78,7 @@ def _encode(text: str) -> bytes:
 
 
 def _check_order(content: bytes, parts: list[str], label: str) -> Iterator[str]:
+    """Yield a message for the first of the parts that does not appear after the one before it."""
     position = 0
     for index, part in enumerate(parts):
         found = content.find(_encode(part), position)

@@ -1,4 +1,4 @@
-"""Collects a stream of a program's output for a kind to check."""
+"""Collects one stream of a program's output for a kind to check."""
 
 import os
 from typing import BinaryIO
@@ -11,7 +11,11 @@ _MAX_BYTES_IN_MEMORY = 1 << 20
 
 
 class Capture:
-    """Long output waits in a file in `folder`, so that what turns out to be too long never fills memory."""
+    """The whole of one stream of a program's output, up to a limit, for a kind to check.
+
+    Long output goes to an unlinked file in `directory`, so that output which proves too long never fills
+    memory.
+    """
 
     def __init__(self, directory: str) -> None:
         self._directory, self._size = directory, 0
@@ -30,12 +34,14 @@ class Capture:
             self._file.write(content)
 
     def check_size(self) -> None:
+        """Raise `Aborted` if there was more output than could be kept."""
         if self._size > _MAX_CAPTURE_BYTES:
             raise Aborted(
                 Status.FAILED, f"(printed more than {_MAX_CAPTURE_BYTES >> 20} MB, too much to check)"
             )
 
     def content(self) -> bytes:
+        """Return all that was written. Call `check_size` first."""
         if self._file is None:
             return bytes(self._buffer)
         self._file.seek(0)

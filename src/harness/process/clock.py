@@ -1,4 +1,4 @@
-"""The clock of time-outs. It stands still while the harness is stopped, as by Ctrl-Z."""
+"""Measures time for time-outs."""
 
 import threading
 import time
@@ -8,8 +8,9 @@ _MAX_GAP_SECONDS = 0.5
 
 
 class Clock:
-    """A thread reads it all the time, so a long gap between two readings means that no thread was running.
+    """A monotonic clock for time-outs, which stands still while the harness is stopped, as by Ctrl-Z.
 
+    A thread reads it ten times a second, so a long gap between two readings means that no thread was running.
     A handler for SIGCONT would not do: Python runs it only after other threads have woken and timed out.
     """
 
@@ -21,6 +22,7 @@ class Clock:
         threading.Thread(target=self._tick, daemon=True).start()
 
     def now(self) -> float:
+        """Return the time in seconds, without the periods for which the harness was stopped."""
         with self._lock:
             last, self._last = self._last, time.monotonic()
             if self._last - last > _MAX_GAP_SECONDS:

@@ -1,4 +1,7 @@
-"""One run of one case, as data that can be sent to another process, and the context that a kind sees."""
+"""Defines `Job`, the data for one attempt at a case, and `JobContext`, through which a kind runs it.
+
+A job is pickled to be sent to a warm worker. A context is made in whichever process runs the kind.
+"""
 
 import copy
 import os
@@ -27,36 +30,43 @@ _NO_WORKERS = Workers(0)
 
 
 class Job(NamedTuple):
+    """All that is needed to run a case once, as plain data."""
+
     case: Case
     root: str
     environment: Mapping[str, str]
-    # The parts of its key, and the label of each that its kind has named.
+    # The digest of each part of its key, by a label such as `file data/a.txt` or `tool cc`.
     parts: Mapping[str, str]
+    # The label of each of its kind's requirements, by the name that the kind gave it.
     labels: Mapping[str, str]
+    # Part of the key of its verdict stages. A new one makes the earlier stages unreachable.
     epoch: str
     reuses_stages: bool
+    # The shared cache's directory, or empty.
     cache: str
     build_only: bool
     update: bool
-    # A folder that lasts for just this run.
+    # A directory that lasts for just this attempt.
     scratch: str
+    # The words after `--` on the command line.
     arguments: Sequence[str]
     jobs: int
     force: bool
     # The values that it gets from the caller's environment or from secrets. The harness stores none.
     private: frozenset[str]
-    # Those of them that are secrets. No file that holds one is shared.
+    # The private values that are secrets. No file that holds one goes to a shared cache.
     secrets: Masks
 
     @property
     def code(self) -> dict[str, str]:
+        """The parts of the key that stand for the kind's code and packages."""
         return {
             label: digest for label, digest in self.parts.items() if label.startswith(("code ", "package "))
         }
 
     @property
     def setup_digest(self) -> str:
-        """A digest of the variables and tools, which a build tool would not notice a change of."""
+        """A digest of the inputs whose change a build tool would not notice, such as variables and tools."""
         parts = {
             label: digest for label, digest in self.parts.items() if label.startswith(("variable ", "tool "))
         }
@@ -64,6 +74,7 @@ class Job(NamedTuple):
 
     @property
     def digests(self) -> dict[str, str]:
+        """The digest of each input file, and of each requirement by the name that the kind gave it."""
         files = {
             label.removeprefix("file "): digest
             for label, digest in self.parts.items()
@@ -73,7 +84,11 @@ class Job(NamedTuple):
 
     @property
     def stages(self) -> Stages:
-        """A stage's own key covers the settings and the code that matter to it. All else is in the salts."""
+        """The cache of stages, as this job sees it.
+
+        A stage's own key covers the settings, code and requirements that matter to it. The rest of the case's
+        key goes into the salt. A verdict stage is salted with the requirements too.
+        """
         case, covered = self.case, {*self.code, "settings"}
         uncovered = sorted((label, digest) for label, digest in self.parts.items() if label not in covered)
         unnamed = [(label, digest) for label, digest in uncovered if label not in self.labels.values()]
@@ -89,48 +104,57 @@ class Job(NamedTuple):
 
     @property
     def outcome_path(self) -> str:
-        """A worker leaves the kind's Outcome here."""
+        """The file in which a warm worker leaves the kind's pickled `Outcome`."""
         return f"{self.scratch}/outcome"
 
     @property
     def proposals_folder(self) -> str:
+        """The directory in which updates to golden files wait for the case's verdict."""
         return f"{self.scratch}/goldens"
 
     @property
     def coverage_folder(self) -> str:
+        """The directory in which the case's processes leave their coverage data."""
         return f"{self.scratch}/coverage"
 
     @property
     def cwd(self) -> str:
+        """The case's working directory, as an absolute path."""
         return self.root if self.case.cwd == "." else os.path.join(self.root, self.case.cwd)
 
 
 class Program(NamedTuple):
-    """What a kind asks to have run."""
+    """A command that a kind asks the harness to run."""
 
     arguments: Sequence[str]
     environment: Mapping[str, str]
+    # Return its output.
     capture: bool = False
+    # Keep its output out of the log.
     quiet: bool = False
-    # It is the case's unless given.
+    # Empty for the case's own working directory.
     cwd: str = ""
+    # If false, what it reads is no dependency of the task.
     is_observed: bool = True
-    # It is given the output of both streams as that comes.
+    # Called with the output of both streams as it arrives.
     listener: Callable[[bytes], None] | None = None
 
 
 class Memory(NamedTuple):
-    """The pieces of a case: those whose passes still hold, and those that this run has made."""
+    """The results of a case's inner tests, by name."""
 
+    # From earlier attempts, and still up to date.
     valid: Mapping[str, InnerResult]
+    # From this attempt. The kind adds to it.
     fresh: dict[str, InnerResult]
 
 
 class JobContext:
-    """Implements `model.Context`. Its other members are for builds and for kinds with inner tests.
+    """The implementation of `model.Context`, with further members for builds and for kinds with inner tests.
 
-    Only in the main process are there `workers` and a `memory` that lasts, and a `recorder` for a task that
-    is meant to be observed.
+    `execute` runs a program under a recorder. In a warm worker there is no `recorder`, there are no `workers`
+    to borrow, and the results of inner tests are not kept. In the main process, `recorder` is None for a task
+    that is not meant to be observed.
     """
 
     def __init__(
@@ -158,7 +182,7 @@ class JobContext:
 
     @cached_property
     def remembered(self) -> Mapping[str, Any]:
-        """The value of each piece whose pass still holds, by name."""
+        """The value of each cached inner result that is still valid, by name."""
         return {name: result.value for name, result in self._inner_cache.valid.items() if not result.doubt}
 
     @cached_property
@@ -179,6 +203,7 @@ class JobContext:
 
     @cached_property
     def folder(self) -> Path:
+        """The case's own directory, which is kept afterwards. It is created on first use."""
         folder = self.root / folder_of(self.job.case.id)
         folder.mkdir(parents=True, exist_ok=True)
         return folder
@@ -187,26 +212,32 @@ class JobContext:
         return self.job.stages.get(name, key, produce, verdict, self.log)
 
     def remember(self, name: str, result: InnerResult) -> None:
-        """Keep the pass of a piece, even if the case as a whole goes on to fail."""
+        """Cache an inner test's result, even if the case as a whole goes on to fail."""
         self._inner_cache.fresh[name] = result
 
     def forget(self, name: str) -> None:
+        """Record that an inner test did not pass, so that it runs again next time."""
         self.remember(name, InnerResult(None, (), doubt=f"{name.strip(chr(0))} did not pass"))
 
     def piece(self, name: str) -> InnerResult | None:
+        """Return an inner test's result from this attempt, or else its cached one, or else None."""
         return self._inner_cache.fresh.get(name) or self._inner_cache.valid.get(name)
 
     def measuring(self, name: str) -> Mapping[str, str]:
         return variables_for_part(self.job.coverage_folder, name) if self.job.case.coverage_flags else {}
 
     def branch(self, name: str, jobs: int | None = None) -> "JobContext":
-        """Return a context whose programs have a recorder of their own, and are measured for the piece."""
+        """Return a context that keeps its programs' dependencies and coverage apart from the case's.
+
+        `name` is the inner test that the coverage counts for.
+        """
         branch = copy.copy(self)
         branch.recorder, branch.jobs = self.recorder and self.recorder.branch(), jobs or self.jobs
         branch.environment = {**self.environment, **self.measuring(name)}
         return branch
 
     def run(self, program: Program) -> Completed:
+        """Run a program to its end. Raises `Aborted` if the case times out or is interrupted."""
         return self._execute(program, self.recorder)
 
     def execute(
@@ -221,13 +252,17 @@ class JobContext:
 
 
 def failure_from_exception(log: Callable[[str], None], doing: str = "") -> Outcome:
-    """Turns the exception being handled into a failure, with its traceback in the log."""
+    """Turn the exception being handled into a failed outcome, and log its traceback.
+
+    `doing` is added to the message, as in " in preload".
+    """
     log(traceback.format_exc().rstrip())
     summary = "".join(traceback.format_exception_only(sys.exception())).strip()
     return Outcome(False, f"(uncaught exception{doing})\n{summary}", broken=True)
 
 
 def signal_name(number: int) -> str:
+    """Return a signal's name, such as SIGSEGV, or `signal N` if it has none."""
     try:
         return signal.Signals(number).name
     except ValueError:

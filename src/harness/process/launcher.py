@@ -1,4 +1,7 @@
-"""Runs jobs through a server process, with time-outs and captured output."""
+"""Starts a server process and runs jobs on it, with time-outs and captured output.
+
+This is the harness's end of the protocol that `server.py` describes.
+"""
 
 import math
 import os
@@ -16,16 +19,23 @@ from harness.model import InnerTest, Status
 from harness.process.clock import Clock
 from harness.process.server import INTEGER, START_NOTICE, kill_group
 
+# How long a job gets to end after a signal.
 _GRACE_SECONDS = 1.0
+# The shortest wait between two checks of whether a job has started.
 _POLL_SECONDS = 0.01
+# How long a server may take to start a job, unless the case's own time-out is longer.
 _MAX_START_SECONDS = 60.0
 _PIPE_CAPACITY = 1 << 20
 
+# Takes each block of a program's output as it arrives.
 Sink = Callable[[bytes], None]
 
 
 class Aborted(Exception):
-    """The case ended without a word from its kind: it crashed, ran too long or was interrupted."""
+    """A case ended before its kind gave an outcome: it crashed, timed out or was interrupted.
+
+    For a plain time-out the message is empty, and the engine supplies one.
+    """
 
     def __init__(self, status: Status, message: str) -> None:
         super().__init__(message)
@@ -35,6 +45,8 @@ class Aborted(Exception):
 
 
 class _Channels(NamedTuple):
+    """The two sockets for one job at a time: for its request and status, and for the notice of its start."""
+
     jobs: socket.socket
     starts: socket.socket
 
@@ -44,7 +56,11 @@ class _Channels(NamedTuple):
 
 
 class ServerProcess:
-    """A running `server.serve`. Any number of threads may run jobs on it at once."""
+    """A child process that runs `server.serve`. Any number of threads may run jobs on it at once.
+
+    The descriptor of its control socket is appended to `arguments`. It also inherits the descriptors
+    `inherited`.
+    """
 
     def __init__(
         self,
@@ -60,7 +76,8 @@ class ServerProcess:
         self._idle: list[_Channels] = []
         self._has_children = False
         with theirs:
-            # In its own session it outlives a signal to ours, and can then end the children.
+            # In a session of its own it survives a signal to the harness's group, and can end its children.
+            # Nothing is written to its stdin: a warm worker watches that pipe for the harness's death.
             self._process = subprocess.Popen(
                 [*arguments, str(theirs.fileno())],
                 stdin=subprocess.PIPE,
@@ -76,23 +93,26 @@ class ServerProcess:
         return self._process.poll() is None
 
     def close(self) -> None:
+        """Tell the server to end, and wait until it has killed what its jobs left running."""
         self._control.close()
         for channels in self._idle:
             channels.close()
-        # It must live to end what its jobs left. If it had none, it may be in the middle of a long `preload`.
+        # A server that has run jobs must live to clean up after them. Any other may be in a long `preload`.
         if not self._has_children:
             self._kill()
         self._process.communicate()
 
     def _kill(self) -> None:
-        """Under the observer, the server is a child of our process, in the same group."""
+        """Kill the server's process group, which under the observer holds the supervisor too."""
         if self.is_alive:
             kill_group(self._process.pid)
 
     def run(self, job: bytes, sinks: Sequence[Sink], deadline: float, interrupt: int) -> int:
-        """Returns the job's exit status, or minus its signal. `interrupt` becomes readable to stop it.
+        """Run a job, and return its exit status, or minus the signal that killed it.
 
-        One sink takes both stdout and stderr, in their order. The deadline is by the clock.
+        `sinks` take stdout and stderr. A single sink takes both, in the order of their writing. `deadline` is
+        a time of the `Clock`, and `interrupt` a descriptor that becomes readable to stop the job. In either
+        event the job is killed and `Aborted` is raised. A program that cannot be started raises `OSError`.
         """
         channels, pipes = self._channels(), [os.pipe() for _ in sinks]
         outputs = {reader: sink for (reader, _), sink in zip(pipes, sinks, strict=True)}
@@ -112,13 +132,14 @@ class ServerProcess:
         return status
 
     def _channels(self) -> _Channels:
+        """Return an idle pair of channels, or open a new pair to the server."""
         if self._idle:
             with suppress(IndexError):
                 return self._idle.pop()
         ours, theirs = (
             _Channels(*ends) for ends in zip(socket.socketpair(), socket.socketpair(), strict=True)
         )
-        # A dead server shows as the end of the channels.
+        # If the server is dead, that shows later, as the end of the channels.
         with closing(theirs), self._lock, suppress(OSError):
             socket.send_fds(self._control, [b"c"], [end.fileno() for end in theirs])
         for end in ours:
@@ -127,7 +148,7 @@ class ServerProcess:
 
 
 class _JobMonitor:
-    """Follows one job from its request to its status."""
+    """The poll loop that follows one job from its request to its status, and passes its output on."""
 
     def __init__(
         self,
@@ -142,18 +163,20 @@ class _JobMonitor:
         self._interrupt = interrupt
         self._kill_server = kill_server
         self._now, self._lag = clock.now, clock.lag
+        # From the notice of its start. The pid is 0 until then, and minus the errno if it could not start.
         self._pid, self._started = 0, 0.0
         self._poll = select.poll()
         for descriptor in (self._channel.fileno(), interrupt, *outputs):
             self._poll.register(descriptor, select.POLLIN)
 
     def run(self, job: bytes, writers: Sequence[int], deadline: float) -> int:
+        """Send the request with the write ends of its pipes, and wait for the status."""
         allowed = deadline - self._now()
         start_deadline = max(deadline, self._now() + _MAX_START_SECONDS)
         try:
             self._send(INTEGER.pack(len(job)) + job, writers, start_deadline)
             while (status := self._await_status(deadline)) is None:
-                # The time that the server takes to start is not the case's.
+                # The time-out counts from the child's start, so a server that is still loading uses none.
                 if self._has_started():
                     deadline = self._started - self._lag + allowed
                 else:
@@ -166,13 +189,14 @@ class _JobMonitor:
             self._stop()
             raise
         finally:
-            # Without waiting for their end: a stray child may hold the pipes open.
+            # Drain the pipes, but do not wait for their end: a stray child may hold them open.
             self._read(dict(self._poll.poll(0)))
         if not self._has_started():
             raise OSError(-self._pid, os.strerror(-self._pid))
         return status
 
     def _send(self, request: bytes, writers: Sequence[int], deadline: float) -> None:
+        """Send a request, which may be larger than the buffer of the socket."""
         try:
             request = request[socket.send_fds(self._channel, [request], writers) :]
             while request:
@@ -187,13 +211,14 @@ class _JobMonitor:
             pass  # Then there will be no status either.
 
     def _has_started(self) -> bool:
+        """Say whether the server has started the child, without waiting for its notice."""
         if not self._pid:
             with suppress(OSError, struct.error):
                 self._pid, self._started = START_NOTICE.unpack(self._starts.recv(START_NOTICE.size))
         return self._pid > 0
 
     def _await_status(self, deadline: float) -> int | None:
-        """None if it has not come by then."""
+        """Return the job's status, or None if it has not come by the deadline."""
         if not self._await_channel(deadline):
             return None
         try:
@@ -202,6 +227,7 @@ class _JobMonitor:
             raise Aborted(Status.CRASHED, "(the worker that started it died)") from None
 
     def _await_channel(self, deadline: float) -> bool:
+        """Pass output on until the job channel is ready, and say whether it was so by the deadline."""
         while (remaining := deadline - self._now()) > 0:
             ready = dict(self._poll.poll(math.ceil(min(remaining, 3600) * 1000)))
             self._read(ready)
@@ -212,11 +238,12 @@ class _JobMonitor:
         return False
 
     def _read(self, ready: Mapping[int, int]) -> None:
-        """We hold a writer of each pipe, so none ever ends."""
+        """Pass on what the ready pipes hold. The harness keeps a write end of each, so none gives EOF."""
         for descriptor in self._outputs.keys() & ready.keys():
             self._outputs[descriptor](os.read(descriptor, _PIPE_CAPACITY))
 
     def _stop(self) -> None:
+        """End the job's process group with SIGTERM, and after a grace period with SIGKILL."""
         self._poll.unregister(self._interrupt)
         if not self._has_started():
             waiting = select.poll()

@@ -1,4 +1,8 @@
-"""A case's log, capped in size by keeping its start and its end."""
+"""Keeps the output of a task's programs, in bounded space however much they print.
+
+`Log` is the file that users read. `Tail` keeps the end of a stream in memory for a message, and `Capture`
+keeps a whole stream for a kind to check.
+"""
 
 import os
 import threading
@@ -12,7 +16,7 @@ _EXCERPT_BYTES = 4000
 
 
 class Tail:
-    """Keeps the end of a program's output."""
+    """The last `max_bytes` of a program's output."""
 
     def __init__(self, max_bytes: int) -> None:
         self._max_bytes, self._content = max_bytes, bytearray()
@@ -27,16 +31,23 @@ class Tail:
 
 
 class Log:
-    """An error in writing it is no fault of the case's, so the kind never sees it: `close` raises it."""
+    """A task's log file, with secrets masked. A long log keeps only its start and its end.
+
+    The start is written as it arrives. The end is held in memory, and follows at `close`, after a line that
+    says how much was left out. A write error is not the case's fault, so the kind never sees it: `close`
+    raises it.
+    """
 
     def __init__(self, path: str, masks: Masks) -> None:
         self._path, self.masks = path, masks
         self._lock = threading.Lock()
         self._file = open_new(path)
+        # How many more bytes belong to the start, and how many have come after the start.
         self._head_room = _BYTES_KEPT_AT_EACH_END
         self._overflow = 0
         self._tail = bytearray()
         self._error: OSError | None = None
+        # Set by `close` if the task deleted the file.
         self.was_removed = False
 
     @property
@@ -44,7 +55,7 @@ class Log:
         return not self._tail
 
     def stream(self) -> MaskedStream:
-        """Return a way in for one stream of a program's output, which the caller must close."""
+        """Return a writer for one stream of a program's output, which the caller must close."""
         return MaskedStream(self.masks, self._write)
 
     def _write(self, content: bytes) -> None:
@@ -57,14 +68,17 @@ class Log:
             del self._tail[:-_BYTES_KEPT_AT_EACH_END]
 
     def note(self, line: str) -> None:
+        """Add a message of the harness's own, on a new line."""
         start = b"\n" if self._tail and not self._tail.endswith(b"\n") else b""
         self._write(start + self.masks.masked(line).encode(errors="backslashreplace") + b"\n")
 
     def excerpt(self) -> str:
+        """Return the last lines, to show with a failure."""
         lines = self._tail[-_EXCERPT_BYTES:].decode(errors="replace").splitlines()
         return "\n".join(lines[-_EXCERPT_LINES:])
 
     def close(self) -> None:
+        """Write the end of the log, restore the file if the task deleted it, and raise any write error."""
         if self._overflow > _BYTES_KEPT_AT_EACH_END:
             self._write_to_file(b"\n[%d bytes left out]\n" % (self._overflow - _BYTES_KEPT_AT_EACH_END))
         if self._overflow:

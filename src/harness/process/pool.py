@@ -1,4 +1,9 @@
-"""Starts the servers that a run turns out to need, and runs kinds on them."""
+"""Runs kinds and their programs, on servers that it starts when they are first needed.
+
+A kind with `preload` runs in a fork of a warm worker. Any other kind runs on the calling thread, and only its
+programs go to a server. Observed work needs a slot to itself, so there are as many slots as observed jobs at
+once. Unobserved work shares one server for each command line.
+"""
 
 import errno
 import marshal
@@ -27,6 +32,9 @@ from harness.process.log import Log
 from harness.process.slots import Slot, Unobservable
 from harness.process.workers import Workers
 
+# The `python -c` programs of the servers. Each installs the harness's bytecode cache before it imports more.
+# `control` is the descriptor of the server's control socket, and `channel` that of a slot's supervisor.
+# `fork_observed` turns the process into the supervisor, and returns only in its child, which is observed.
 _WORKER_SCRIPT = """\
 import os, sys
 root, temporary, entry_point, path, *channel, control = sys.argv[1:]
@@ -59,21 +67,28 @@ bytecode.install(root, "harness")
 from harness.process.searching import main
 main(int(control))
 """
-# Threads do not survive a fork, and the cases already use every core.
+# Keeps BLAS and OpenMP to one thread. Threads do not survive a fork, and the cases already use every core.
 _ONE_THREAD = dict.fromkeys(
     ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
-# These act when a process starts, so cases that differ in them cannot share a worker.
+# Variables with these prefixes act when a process starts, so cases that differ in them cannot share a worker.
 _READ_AT_START = ("LD_", "DYLD_", "PYTHON", tracing.SETTINGS_VARIABLE)
+# Python itself may not start without these, so servers get the caller's.
 _NEEDED_TO_START = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "PYTHONHOME")
 
 
 class Pool:
+    """The servers and slots of one run of the harness. Many threads may use it at once.
+
+    `temporary` is the directory that holds each task's TMPDIR, in which the observer records nothing.
+    """
+
     def __init__(self, root: str, temporary: str, environments: Environments) -> None:
         self._root, self._temporary = root, temporary
         self.clock = Clock()
         self._environments = environments
         self._servers: dict[tuple[str, ...], ServerProcess] = {}
+        # Like the servers, idle slots go by the arguments and variables that started them.
         self._idle: dict[tuple[str, ...], list[Slot]] = defaultdict(list)
         self._slots: list[Slot] = []
         self._obstacle: str | None = None
@@ -81,13 +96,15 @@ class Pool:
         package_parent = os.path.dirname(os.path.dirname(os.path.dirname(server.__file__)))
         self._slot_arguments = ["-I", "-S", "-B", "-c", _SLOT_SCRIPT, root, temporary, package_parent]
         self._regex_arguments = ["-I", "-S", "-B", "-c", _REGEX_SCRIPT, root, package_parent]
+        # Every running job polls this pipe. It is never read, so one byte stops them all.
         self._interrupt, self._interrupter = os.pipe()
 
     def interrupt(self) -> None:
-        """Stops every job, now and from now on. Safe in a signal handler."""
+        """Stop every running job, and every later one. It is safe to call from a signal handler."""
         os.write(self._interrupter, b"!")
 
     def close(self) -> None:
+        """End all servers and slots, and whatever their jobs left running."""
         for running in self._servers.values():
             running.close()
         for slot in self._slots:
@@ -98,7 +115,10 @@ class Pool:
 
     @property
     def obstacle(self) -> str:
-        """Why nothing can be observed on this machine. It is empty if all is well."""
+        """Why nothing can be observed on this machine, or an empty string if the observer works.
+
+        The first use starts a slot to find out, which is then kept for a job.
+        """
         if self._obstacle is None:
             try:
                 key, slot = self._take_slot(self._slot_arguments, {})
@@ -109,18 +129,20 @@ class Pool:
         return self._obstacle
 
     def worker(self, entry_point: str, environment: Mapping[str, str]) -> ServerProcess:
-        """Returns at once: the worker loads while the caller goes on."""
+        """Start the unobserved warm worker for a kind, and return while it is still loading."""
         return self._server(*self._worker_command(entry_point, environment))
 
     def _worker_command(
         self, entry_point: str, environment: Mapping[str, str]
     ) -> tuple[list[str], dict[str, str]]:
+        """Return Python's arguments for a warm worker, and the variables that it must be started with."""
         path = os.pathsep.join(map(os.path.abspath, sys.path))
         options = ["-P", "-u", "-B", "-X", "faulthandler"]
         at_start = {name: value for name, value in environment.items() if name.startswith(_READ_AT_START)}
         return [*options, "-c", _WORKER_SCRIPT, self._root, self._temporary, entry_point, path], at_start
 
     def _server(self, arguments: list[str], variables: dict[str, str]) -> ServerProcess:
+        """Return the unobserved server for these arguments and variables, starting one if none is alive."""
         key = _server_key(arguments, variables)
         with self._lock:
             if key in self._servers and not self._servers[key].is_alive:
@@ -132,6 +154,7 @@ class Pool:
             return self._servers[key]
 
     def _variables(self, extra: Mapping[str, str]) -> dict[str, str]:
+        """Return the environment of a server. Each job brings its own."""
         outer = self._environments.outer
         needed = {name: outer[name] for name in _NEEDED_TO_START if name in outer}
         return {**self._environments.base, **needed, **_ONE_THREAD, **extra}
@@ -155,7 +178,10 @@ class Pool:
         deadline: float,
         recorder: Recorder | None,
     ) -> int:
-        """Run a job on a worker that `command` starts, or else as a program, and return its status."""
+        """Run a request and return its status, under the observer if there is a working recorder.
+
+        `command` starts the warm worker that the request is for. It is None for a request to run a program.
+        """
         if recorder and not recorder.obstacle:
             try:
                 key, slot = self._take_slot(*(command or (self._slot_arguments, {})))
@@ -167,7 +193,7 @@ class Pool:
                 finally:
                     self._idle[key].append(slot)
         if recorder:
-            recorder.add_trace(None)
+            recorder.add_trace(None)  # Keeps the result from being cached.
         unobserved = self._server(*(command or (["-I", "-S", server.__file__], {})))
         return unobserved.run(request, sinks, deadline, self._interrupt)
 
@@ -182,7 +208,11 @@ class Pool:
         inner_cache: Memory,
         set_aside: SetAside,
     ) -> Outcome:
-        """Raises Aborted if the case does not get as far as an outcome."""
+        """Run a case with its kind, and return the outcome. An exception in the kind becomes a failure.
+
+        `entry_point` is the kind's `module:name`, for a warm worker to load. Raises `Aborted` if the case
+        crashes, times out or is interrupted.
+        """
         deadline = self.clock.now() + job.case.timeout
         if hasattr(kind, "preload"):
             return self._run_forked(entry_point, job, log, deadline, recorder)
@@ -204,6 +234,7 @@ class Pool:
     def _run_forked(
         self, entry_point: str, job: Job, log: Log, deadline: float, recorder: Recorder | None
     ) -> Outcome:
+        """Run a case in a fork of a warm worker, and read the outcome from the file that it leaves."""
         request = pickle.dumps(job._replace(environment={**_ONE_THREAD, **job.environment}))
         command = self._worker_command(entry_point, job.environment)
         with closing(log.stream()) as stream:
@@ -219,11 +250,13 @@ class Pool:
     def _execute(
         self, job: Job, log: Log, deadline: float, program: Program, recorder: Recorder | None
     ) -> Completed:
+        """Run a program for a kind, and send its output to the log, the listener and the captures."""
         recorder = recorder if program.is_observed else None
         name, environment, cwd = program.arguments[0], dict(program.environment), program.cwd or job.cwd
         search_path = environment.get("PATH", os.defpath)
         path = name if "/" in name else find_program(name, search_path, cwd)
         if recorder and "/" not in name:
+            # The observer does not see the harness search PATH, but the task depends on the result.
             recorder.add(recorder.translator.look_up(name, search_path, cwd))
         if path is None:
             raise FileNotFoundError(errno.ENOENT, "it is not on PATH")
@@ -249,7 +282,10 @@ class Pool:
             return Completed(status, stdout.content(), stderr.content())
 
     def _search(self, job: Job, deadline: float, patterns: Sequence[str], content: bytes) -> list[bool]:
-        """Search in another process, since no thread can be stopped in the middle of a regular expression."""
+        """Say for each regular expression whether it is found, within the case's time-out.
+
+        The search runs in another process, since a thread cannot be stopped in the middle of one.
+        """
         path, reply = f"{job.scratch}/searched-{os.urandom(4).hex()}", bytearray()
         with open(path, "wb") as file:
             file.write(content)

@@ -1,4 +1,4 @@
-"""The folder that each run of a case has to itself."""
+"""Gives each attempt at a case a scratch directory of its own, which holds its TMPDIR."""
 
 import itertools
 import os
@@ -10,7 +10,10 @@ TEMPORARY = "tmp"
 
 
 class Scratches:
-    """A folder that comes back empty is renamed for the next case: making one costs ten times as much."""
+    """The scratch directories of one run, all below `parent`.
+
+    One that comes back untouched is renamed for the next case, since making one costs ten times as much.
+    """
 
     def __init__(self, parent: str) -> None:
         self._parent = parent
@@ -19,7 +22,7 @@ class Scratches:
         self._numbers = itertools.count()
 
     def take(self) -> str:
-        """It holds only an empty `TEMPORARY`."""
+        """Return a directory at a path not used before, which holds only an empty `TEMPORARY`."""
         path = f"{self._parent}/{next(self._numbers):x}"
         try:
             os.rename(self._spare.pop(), path)
@@ -29,6 +32,7 @@ class Scratches:
         return path
 
     def is_untouched(self, path: str) -> bool:
+        """Say whether a directory is still as `take` returned it."""
         temporary = f"{path}/{TEMPORARY}"
         try:
             is_alone = os.listdir(path) == [TEMPORARY]
@@ -37,7 +41,10 @@ class Scratches:
             return False
 
     def give_back(self, path: str, is_untouched: bool) -> None:
-        """One that is still in use is left until the run ends."""
+        """Keep an untouched directory for reuse, and remove any other.
+
+        One that cannot be removed, because a process is still writing there, stays until the run ends.
+        """
         if is_untouched:
             self._spare.append(path)
             return

@@ -1,6 +1,7 @@
-"""A server that searches output for regular expressions, each time in a fork that a time-out can kill.
+"""A server that searches text for regular expressions, each time in a fork that a time-out can kill.
 
-A job is the patterns and the path of the text. The reply is a byte for each pattern, 1 if it was found.
+A request is `(patterns, path of the text)`, by `marshal`. The reply, on the job's stdout, is one byte for
+each pattern: 1 if it was found. A shorter reply means that the search died.
 """
 
 import marshal
@@ -12,11 +13,13 @@ from harness.process.server import serve
 
 
 def main(control: int) -> None:
+    """Serve searches until the harness closes the control socket, then exit."""
     serve(control, _fork)
     os._exit(0)
 
 
 def _fork(job: bytes, stdout: int, stderr: int) -> int:
+    """Start a search in a process group of its own, and return its pid."""
     if pid := os.fork():
         with suppress(ProcessLookupError):
             os.setpgid(pid, pid)

@@ -1,4 +1,12 @@
-"""Job slots: servers under the observer, each with a supervisor of its own and one job at a time."""
+"""Runs jobs under the observer, in slots: a slot is a server with a supervisor of its own.
+
+The supervisor sees the system calls of all that its server starts, so a slot runs one job at a time. The
+harness speaks to it over a socket of its own, in the framing of `deps.observer.messages`:
+
+    from it, once        why the observer does not work, or an empty message if it does
+    to it, before a job  the paths to hide from the job, by `marshal`, if there are any
+    to it, after a job   an empty message, which it answers with the fields of a `Trace`, by `marshal`
+"""
 
 import marshal
 import socket
@@ -17,7 +25,7 @@ class Unobservable(Exception):
 
 
 class Slot:
-    """Making one raises `Unobservable` where the observer does not work."""
+    """A server under the observer. The constructor raises `Unobservable` where that does not work."""
 
     def __init__(
         self, arguments: Sequence[str], environment: Mapping[str, str], root: str, clock: Clock
@@ -38,6 +46,7 @@ class Slot:
 
     @property
     def is_usable(self) -> bool:
+        """Whether both the supervisor and the server are still alive."""
         return self._has_supervisor and self._server.is_alive
 
     def close(self) -> None:
@@ -47,7 +56,7 @@ class Slot:
     def run(
         self, job: bytes, sinks: Sequence[Sink], deadline: float, interrupt: int, recorder: Recorder
     ) -> int:
-        """Run a job as `Server.run` does, and give the recorder its trace however it ends."""
+        """Run a job as `ServerProcess.run` does, and give the recorder its trace however it ends."""
         if recorder.hidden:
             with suppress(ConnectionError):
                 send_message(self._channel, marshal.dumps(list(recorder.hidden)))
@@ -57,6 +66,7 @@ class Slot:
             recorder.add_trace(self._trace())
 
     def _trace(self) -> Trace | None:
+        """Fetch the last job's trace, or return None if the supervisor has died."""
         try:
             send_message(self._channel, b"")
             accesses, scopes, *rest = marshal.loads(receive_message(self._channel))

@@ -1,4 +1,10 @@
-"""A warm worker: loads a kind and its heavy modules once, then forks for each case."""
+"""A warm worker: a server that loads a kind and its heavy modules once, then forks for each case.
+
+A request is a pickled `Job`. The fork writes the pickled `Outcome` to `Job.outcome_path`, and exits with
+status 0. The harness takes any other ending for a crash.
+
+`harness exec` runs a kind through the same code, but without the server.
+"""
 
 import faulthandler
 import fcntl
@@ -29,6 +35,7 @@ from harness.storage import write_atomically
 
 
 def main(entry_point: str, control: int) -> None:
+    """Load the kind that `entry_point` names, and serve its cases until the harness is gone."""
     # Nobody watches the control socket during `preload`. If the harness dies meanwhile, the end of its pipe
     # on our standard input raises SIGIO, which kills us.
     flags = fcntl.fcntl(0, fcntl.F_GETFL)
@@ -36,13 +43,14 @@ def main(entry_point: str, control: int) -> None:
     fcntl.fcntl(0, fcntl.F_SETFL, flags | os.O_ASYNC)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    gc.disable()
+    gc.disable()  # Imports make many objects and little garbage.
     tracer = tracing.WorkerTracer() if tracing.SETTINGS_VARIABLE in os.environ else None
     if tracer:
         tracer.start()
     loaded = _load(entry_point)
     if tracer:
         tracer.end_loading()
+    # Tell the observer, if there is one, that all that was read so far counts for every case.
     os.access(END_OF_LOADING, os.F_OK)
     fcntl.fcntl(0, fcntl.F_SETFL, flags)
     # Otherwise each child's first collection would touch, and so copy, every page of the parent.
@@ -55,7 +63,10 @@ def main(entry_point: str, control: int) -> None:
 
 
 def run_alone() -> None:
-    """Runs the job in the file that the command line names, in this process, and says how it went."""
+    """Run one job in this process for `harness exec`, print its verdict, and exit with 0 or 1.
+
+    The command line names a file that holds the pickled `(entry point, sys.path, job)`.
+    """
     with open(sys.argv[1], "rb") as file:
         entry_point, path, job = pickle.load(file)
     sys.path[:] = dict.fromkeys([*path, *sys.path])
@@ -66,7 +77,7 @@ def run_alone() -> None:
 
 
 def _load(entry_point: str) -> Kind | tuple[Outcome, list[str]]:
-    """The kind, or else the failure and the log that each of its cases is to get."""
+    """Create and preload the kind. If that fails, return the outcome and the log for each of its cases."""
     log: list[str] = []
     try:
         kind: Kind = resolve_name(entry_point)()
@@ -85,6 +96,7 @@ def _fork(
     stdout: int,
     stderr: int,
 ) -> int:
+    """Start a case in a fork, and return its pid. The fork never returns."""
     if pid := os.fork():
         os.setpgid(pid, pid)
         return pid
@@ -105,6 +117,7 @@ def _fork(
 
 
 def _isolate(output: int) -> None:
+    """Give a fork its own process group and standard streams, and undo the server's signal handling."""
     # The parent does this too: whichever comes first, the group exists before anyone signals it.
     os.setpgid(0, 0)
     signal.set_wakeup_fd(-1)
@@ -118,12 +131,13 @@ def _isolate(output: int) -> None:
 
 
 def _run(loaded: Kind | tuple[Outcome, list[str]], job: Job) -> Outcome:
+    """Run the kind in this process, after taking on the job's environment and working directory."""
     if isinstance(loaded, tuple):
         print(*loaded[1])
         return loaded[0]
     os.environ.clear()
     os.environ.update(job.environment)
-    tempfile.tempdir = None
+    tempfile.tempdir = None  # It may have cached the worker's TMPDIR.
     try:
         os.chdir(job.cwd)
         with use_context(CheckContext(job.proposals_folder, job.secrets)):
@@ -142,7 +156,10 @@ def _run(loaded: Kind | tuple[Outcome, list[str]], job: Job) -> Outcome:
 
 
 def execute(cwd: str, program: Program, recorder: object = None) -> Completed:
-    """For a kind that has a process to itself."""
+    """Run a program as a plain child, for a kind that has a process to itself.
+
+    That process already has the case's log and time-out, which the child shares. `recorder` is ignored.
+    """
     command = partial(subprocess.Popen, program.arguments, env=program.environment, cwd=program.cwd or cwd)
     if not (program.capture or program.quiet or program.listener):
         return Completed(command().wait(), b"", b"")

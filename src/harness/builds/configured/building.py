@@ -1,4 +1,8 @@
-"""Runs a configured build: configures, builds its targets in one call, and says which of them failed."""
+"""Runs a configured build: configures it, builds its targets in one call, and reports which of them failed.
+
+With the observer, both phases are incremental. Without it nothing is known of what they read, so each run
+starts from nothing.
+"""
 
 import os
 import re
@@ -17,7 +21,7 @@ from harness.errors import suggestion
 from harness.model import ALL_TARGETS, Case, Completed, InnerTest, Outcome
 from harness.process.job import JobContext
 
-# Progress, and the tools' own remarks on a failure, which bury the compiler's.
+# Progress lines, and the build tools' own remarks on a failure, which bury the compiler's message.
 _NOISE = re.compile(
     r"\[ *\d+(%|/\d+)\] |-- |g?make(\[\d+\])?: (?!\*\*\* No rule)|ninja: (?!error)|FAILED: |$"
 )
@@ -27,6 +31,11 @@ _MAX_ERROR_LINES = 60
 def run_configured_build(
     system: BuildSystem, case: Case, context: JobContext, used_dirs: set[str]
 ) -> Outcome:
+    """Configure and build a task's targets, and return the outcome.
+
+    After a failure, the outcome lists each target as an inner test, so that only the cases which need a
+    failed target are blocked. `used_dirs` are the directories that this run has built in. This one is added.
+    """
     build_dir = os.path.realpath(context.root / case.settings["build"])
     targets, recorder = case.settings.get("targets", [ALL_TARGETS]), context.recorder
     is_first = build_dir not in used_dirs
@@ -70,6 +79,7 @@ def run_configured_build(
 
 
 def _failure(message: str, tests: Sequence[InnerTest] = ()) -> Outcome:
+    """Return the outcome of a broken build, which `xfail` does not excuse and the log need not explain."""
     return Outcome(False, message, tests=tests, broken=True, explained=True)
 
 
@@ -93,6 +103,8 @@ class _Builder(Protocol):
 
 
 class _ObservedBuilder:
+    """A builder that redoes only what is stale, and reports to the recorder what the result depends on."""
+
     def __init__(
         self,
         system: BuildSystem,
@@ -127,7 +139,7 @@ class _ObservedBuilder:
     def build(
         self, targets: Sequence[str], start: Callable[[Sequence[str], Mapping[str, str]], Completed]
     ) -> Completed:
-        """The tool is asked only for the targets that are not known to be up to date."""
+        """Bring the targets up to date, asking the build tool only for those not known to be so."""
         state, ended = self._build.state, Completed(0, b"", b"")
         self._build.remove_stale()
         built = {target for call in state.calls for target in call.targets}
@@ -138,6 +150,7 @@ class _ObservedBuilder:
         if wanted and not ended.status and self._already_built(already_built) != already_built:
             return self.build(targets, start)
         if already_built and not ended.status:
+            # Record the skipped targets as if the tool had been called for them.
             paths = (path for target in already_built for path in state.artifacts[target])
             state.calls.append(Call(frozenset(already_built), frozenset(state.upstream_steps(paths)), ()))
         self._build.save()
@@ -148,7 +161,7 @@ class _ObservedBuilder:
         return ended
 
     def _already_built(self, targets: Sequence[str]) -> list[str]:
-        """Return those whose files are all there, if the build tool is slow enough to be spared them."""
+        """Return the targets whose artifacts are all up to date, if the build system lets them be skipped."""
         state = self._build.state
         if not targets or self._is_forced or not self._system.can_skip_built_targets(self._build_dir):
             return []
@@ -158,7 +171,7 @@ class _ObservedBuilder:
         ]
 
     def is_missing_artifact(self, target: str) -> bool:
-        """Ninja builds nothing at all if it does not know one name, and then this proves nothing."""
+        # Ninja builds nothing at all if it does not know one target, and then a missing file proves nothing.
         paths = self._build.state.artifacts.get(target, ()) if self.has_built else ()
         return not all(os.path.exists(self._context.root / path) for path in paths)
 
@@ -166,9 +179,10 @@ class _ObservedBuilder:
 def _find_failed_targets(
     targets: Sequence[str], succeeds: Callable[[Sequence[str]], bool], is_known_to_fail: Callable[[str], bool]
 ) -> set[str]:
-    """Return the targets at fault, after a call for them all has failed.
+    """Return the targets that fail to build, after a call for them all has failed.
 
-    The others are built again, which takes no time, to be sure of them.
+    Those that `is_known_to_fail` does not name are built again, and bisected if that fails. This is cheap,
+    since the good targets are up to date by now.
     """
     if len(targets) == 1:
         return set(targets)
@@ -181,6 +195,7 @@ def _find_failed_targets(
 
 
 def _error_excerpt(ended: Completed) -> str:
+    """Return the part of a failed command's output around its first error, which is the one that matters."""
     lines = (ended.stdout + ended.stderr).decode(errors="surrogateescape").splitlines()
     # Ninja repeats the command after each FAILED.
     kept = [

@@ -1,4 +1,9 @@
-"""Has a build system configure its folder as it would a new one, whenever what it read has changed."""
+"""Configures a build directory as if it were new, whenever something that configuring read has changed.
+
+A build system caches options and the results of its searches, so simply running it again could give another
+result than a clean build. Its cache and all that it wrote are therefore removed first. That would also lose
+any setting that the user made by hand, so a directory that has one is rejected.
+"""
 
 import os
 from functools import partial
@@ -16,13 +21,14 @@ from harness.layout import relative
 from harness.model import Case, Completed, Dependency
 from harness.process.job import JobContext
 
-# The build tool configures again if these are older than the project's build scripts.
+# These keep their new time stamps: the build tool configures again if they are older than the build scripts.
 _BUILD_TOOL_FILES = ("Makefile", "build.ninja")
+# The kinds of dependency that come from looking for a file, and not from reading it.
 _LOOKUP_KINDS = (*STAT_KINDS, "names")
 
 
 class Configuration:
-    """Of an observed build."""
+    """The configure step of an observed build, which it keeps in `state.configure`."""
 
     def __init__(
         self,
@@ -39,19 +45,27 @@ class Configuration:
         self._signature = digest_data([self._command(False), context.job.setup_digest])
 
     def dependencies(self) -> list[Dependency]:
+        """Return all that must hold for the directory to count as configured."""
         if step := self._state.configure:
             return [*step.dependencies, *product_dependencies(step.products)]
         return [always("it is not configured")]
 
     def reason_to_run(self, is_first: bool) -> str:
-        """A reason that always holds counts only for the first call of a run."""
+        """Return why the directory must be configured, or an empty string if it is up to date.
+
+        An `always` dependency counts only for the first task of a run, or every later one would configure
+        too.
+        """
         if self._state.configure and self._state.configure.signature != self._signature:
             return "its settings changed"
         counted = (each for each in self.dependencies() if is_first or each.kind != "always")
         return next(self._recorder.translator.check().changes(counted), "")
 
     def reconfigure_in_place(self) -> Completed:
-        """Configure again and remove nothing, since cases are running. The next run starts from nothing."""
+        """Configure again and remove nothing, since cases are using the directory.
+
+        The result may differ from a new directory's, so the next run configures afresh.
+        """
         earlier = self._state.configure.products if self._state.configure else {}
         self._state.calls = []
         try:
@@ -68,7 +82,11 @@ class Configuration:
             self._state.configure = step._replace(dependencies=dependencies, products=products)
 
     def configure_afresh(self) -> Completed:
-        """All that the last run wrote is removed first. What comes out the same gets its old time back."""
+        """Remove all that the last configure step wrote, and configure again.
+
+        A file that comes out the same gets its old time stamp back, so that the build tool rebuilds nothing
+        for it. Raises `ManualSettingsError` before it removes anything, if the user has changed a setting.
+        """
         state, check = self._state, self._recorder.translator.check()
         if ended := check_no_manual_settings(
             self._system, self._case, self._context, self._build_dir, state.settings
@@ -98,6 +116,7 @@ class Configuration:
         return ended
 
     def _record(self, has_failed: bool) -> Step:
+        """Record the configure command that has just ended as a step, with its settings and artifacts."""
         observed, translator = self._recorder.take(), self._recorder.translator
         accesses = BuildAccesses(observed, translator, BuildState(steps=self._state.steps), self._build_dir)
         indices = range(len(observed.accesses))

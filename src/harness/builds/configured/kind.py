@@ -1,4 +1,7 @@
-"""The kind of a build that a build system configures. A run with nothing to do imports only this."""
+"""Presents configured builds to the engine as a kind of case.
+
+A run with nothing to do needs only `requirements`, so the code that builds is imported when it is first used.
+"""
 
 from typing import TYPE_CHECKING, ClassVar, cast
 
@@ -10,13 +13,16 @@ if TYPE_CHECKING:
 
 
 class ConfiguredBuildKind:
-    """The kind `build:NAME`, where NAME is a build system. Its keys are declared with those of builds."""
+    """The kind `build:NAME`, where NAME is a key of `BUILD_SYSTEMS`.
+
+    Its `schema` is empty, because the manifest loader checks a build against the build system's own schema.
+    """
 
     schema: ClassVar[Schema] = {}
 
     def __init__(self, kind: str) -> None:
         self._system = system_of(kind)
-        # The folders that this run has built in. Cases may be using what is there.
+        # The directories that this run has built in. Cases may be using what is there.
         self._used_dirs: set[str] = set()
 
     def requirements(self, case: Case) -> Requirements:

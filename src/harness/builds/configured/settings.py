@@ -1,4 +1,4 @@
-"""Finds the settings that a person has made in a build folder, which configuring it afresh would lose."""
+"""Finds the settings that the user has made in a build directory, which configuring afresh would lose."""
 
 import os
 from collections.abc import Mapping
@@ -12,23 +12,25 @@ _MAX_SETTINGS_SHOWN = 5
 
 
 class ManualSettingsError(Exception):
-    """The message names the settings, and says what to do."""
+    """A build directory has settings that were made by hand. The message names them, and says what to do."""
 
 
 def source_directory(case: Case, context: JobContext) -> str:
+    """Return the absolute path of the build's `source`."""
     return os.path.normpath(context.root / str(case.settings["source"]))
 
 
 def digest_settings(system: BuildSystem, build_dir: str) -> dict[str, str]:
+    """Return a digest of each of the directory's settings. The values may be secret, and are not stored."""
     return {name: digest_data(value) for name, value in system.read_settings(build_dir).items()}
 
 
 def check_no_manual_settings(
     system: BuildSystem, case: Case, context: JobContext, build_dir: str, recorded: Mapping[str, str]
 ) -> Completed | None:
-    """Raise `ConfiguredByHand` if a setting is neither as the harness left it, nor as in a new folder.
+    """Raise `ManualSettingsError` if a setting is neither as `recorded` nor as a new directory would have it.
 
-    To learn the latter, a new folder is configured. If that fails, return how it ended.
+    To learn the latter, a scratch directory is configured. If that command fails, return how it ended.
     """
     settings = system.read_settings(build_dir)
     unknown = {name: value for name, value in settings.items() if recorded.get(name) != digest_data(value)}

@@ -1,4 +1,4 @@
-"""A configured build that is not observed. Nothing is known of what it read, so each run starts anew."""
+"""Runs a configured build that is not observed, from nothing."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -17,7 +17,11 @@ _UNOBSERVED_STEP = "unobserved"
 
 
 class UnobservedBuilder:
-    """A file that appears in the folder while it runs may be a person's, so it is only ever set aside."""
+    """A builder for when nothing is observed: it resets, configures and cleans the directory in each run.
+
+    Its products are the files that appear in the directory while it runs. Such a file may be the user's, so
+    it is only ever set aside, and never deleted.
+    """
 
     has_built = True
 
@@ -30,7 +34,7 @@ class UnobservedBuilder:
         self._must_clean = False
 
     def configure(self) -> Completed | None:
-        """A later call in the same run goes on from the first."""
+        """Reset and configure the directory, unless an earlier task of this run has done so."""
         if not self._is_first:
             return None
         state = load_state(self._root, self._case)
@@ -41,6 +45,7 @@ class UnobservedBuilder:
         remove_products(
             self._context, state.all_products(), DependencyCheck(FileDigests(self._root), {}), self._build_dir
         )
+        # If it is still configured, someone else did that, and may have left products that are not on record.
         self._must_clean = os.path.exists(f"{self._build_dir}/{self._system.cache_file}")
         self._system.reset_configuration(self._build_dir, not self._must_clean, self._context.set_aside)
         save_state(self._root, self._case, BuildState())
@@ -63,6 +68,7 @@ class UnobservedBuilder:
         return False
 
     def _run_and_record(self, work: Callable[[], Completed]) -> Completed:
+        """Run a command, and save the files that have appeared as the products of one step."""
         before = self._list_files()
         try:
             return work()

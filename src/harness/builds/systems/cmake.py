@@ -1,4 +1,9 @@
-"""CMake, on Make or Ninja."""
+"""Drives CMake, with Make or Ninja as its build tool.
+
+Settings are read from `CMakeCache.txt`, whose entries are lines of `NAME:TYPE=VALUE`. Targets are read
+through the file API: if an empty query file exists, CMake writes a JSON description of the project as it
+configures. See cmake-file-api(7).
+"""
 
 import json
 import os
@@ -16,10 +21,13 @@ from harness_hooks.reachability import reachable
 _INSTRUMENT_SCRIPT = str(Path(__file__).with_name("instrument.cmake"))
 _FILE_API = ".cmake/api/v1"
 _CACHE_ENTRY = re.compile(r"^(?!//|#)(.+?):([A-Z]+)=(.*)", re.MULTILINE)
+# The supported generators, each with the arguments that make its build tool keep going after an error.
 _KEEP_GOING = {"Unix Makefiles": ["-k"], "Ninja": ["-k", "0"]}
 
 
 class CMake(BuildSystem):
+    """The build system of a `cmake` build."""
+
     display_name = "CMake"
     cache_file = "CMakeCache.txt"
     private_directory = "CMakeFiles"
@@ -46,6 +54,7 @@ class CMake(BuildSystem):
         )
 
     def read_settings(self, build_dir: str) -> dict[str, str]:
+        """Return the cache entries that a user can set, and the generator."""
         with suppress(OSError):
             entries = _CACHE_ENTRY.findall(
                 Path(build_dir, self.cache_file).read_text(errors="surrogateescape")
@@ -58,16 +67,17 @@ class CMake(BuildSystem):
         return {}
 
     def reset_configuration(self, build_dir: str, has_record: bool, set_aside: SetAside) -> list[str]:
-        """Empty the cache, and ask for a description of the targets.
+        """Remove CMake's cache, and write the query for a description of the targets.
 
-        In a folder that is not known, nothing may pass for up to date. So its lists of tests are removed, and
-        its other files are made old, which has `file(COPY)` copy them again.
+        In a directory with no record, nothing may pass for up to date. So its lists of tests are removed, and
+        its other files get an old time stamp, which makes `file(COPY)` copy them again.
         """
         set_aside.take(f"{build_dir}/{self.cache_file}", is_replaceable=True)
         for path in () if has_record else Path(build_dir).rglob("*"):
             if path.name == "CTestTestfile.cmake":
                 set_aside.take(str(path), is_replaceable=True)
             elif path.is_file() and not path.is_symlink() and path.stat().st_nlink == 1:
+                # Not a link of either sort, since the other name may lie outside the build directory.
                 os.utime(path, (1, 1))
         query = Path(build_dir, _FILE_API, "query/client-harness/codemodel-v2")
         new = [str(path) for path in (query, *query.parents) if not path.exists()]
@@ -78,6 +88,7 @@ class CMake(BuildSystem):
     def configure_command(self, case: Case, source_dir: str, build_dir: str, reconfigure: bool) -> list[str]:
         defines = dict(case.settings.get("defines", {}))
         if case.coverage_flags:
+            # Our script takes the place of any CMAKE_PROJECT_INCLUDE, and includes that in turn.
             defines |= {
                 "HARNESS_PROJECT_INCLUDE": defines.get("CMAKE_PROJECT_INCLUDE", ""),
                 "HARNESS_COVERAGE_FLAGS": ";".join(case.coverage_flags),
@@ -95,7 +106,7 @@ class CMake(BuildSystem):
         ]
 
     def is_download(self, path: str, used_network: bool) -> bool:
-        """What FetchContent has downloaded is not worth fetching again."""
+        """Say whether FetchContent downloaded the file, which is not worth fetching again."""
         return used_network and "/_deps/" in path
 
     def unsupported_reason(self, build_dir: str) -> str:
@@ -112,14 +123,17 @@ class CMake(BuildSystem):
         return ["cmake", "--build", build_dir, "--target", "clean"]
 
     def can_skip_built_targets(self, build_dir: str) -> bool:
-        """Make starts a dozen processes for each target. Only Ninja knows if a response file changed."""
+        """Say yes for Make, which starts a dozen processes for each target even if it is up to date.
+
+        Ninja is always asked: it is fast, and only it knows whether a response file has changed.
+        """
         return _read_generator(build_dir) != "Ninja"
 
     def target_names(self, build_dir: str) -> list[str]:
         return [target["name"] for target in _read_targets(build_dir)]
 
     def artifacts(self, build_dir: str) -> dict[str, list[str]]:
-        """A custom target or command may make anything, so a target that needs one is left out."""
+        """Map targets to their files, but for those that need a custom command, which may write anything."""
         targets = {target["id"]: target for target in _read_targets(build_dir)}
         found = {}
         for target in targets.values():
@@ -137,7 +151,7 @@ def _read_generator(build_dir: str) -> str:
 
 
 def _read_targets(build_dir: str) -> Iterator[Any]:
-    """Yield each target as CMake's file API describes it. See cmake-file-api(7)."""
+    """Yield each target as the latest reply of the file API describes it, or nothing if there is none."""
 
     def load(name: str | Path) -> Any:
         return json.loads(Path(build_dir, _FILE_API, "reply", name).read_text(errors="surrogateescape"))
@@ -148,6 +162,7 @@ def _read_targets(build_dir: str) -> Iterator[Any]:
 
 
 def _has_only_known_outputs(target: Any) -> bool:
+    """Say whether a target is a program or library with no custom command (a `.rule` among its sources)."""
     return "artifacts" in target and not any(
         each["path"].endswith(".rule") for each in target.get("sources", ())
     )

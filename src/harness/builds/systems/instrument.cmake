@@ -1,5 +1,5 @@
-# Read after each project() command of a build under --cov. Options of the directory outlast a project that sets
-# CMAKE_CXX_FLAGS itself.
+# Adds the coverage flags to a build under --cov. CMake includes this file after each project() command.
+# They are set as options of the directory, which still apply if the project overwrites CMAKE_CXX_FLAGS.
 if(HARNESS_PROJECT_INCLUDE)
   include("${HARNESS_PROJECT_INCLUDE}")
 endif()

@@ -1,4 +1,8 @@
-"""Meson, on Ninja."""
+"""Drives Meson, with Ninja as its build tool.
+
+Settings and targets are read from the introspection files, `meson-info/intro-*.json`, which `meson setup`
+writes.
+"""
 
 import json
 import os
@@ -19,6 +23,8 @@ _OPTIONS_FILE = "meson-info/intro-buildoptions.json"
 
 
 class Meson(BuildSystem):
+    """The build system of a `meson` build."""
+
     display_name = "Meson"
     cache_file = "meson-private/coredata.dat"
     private_directory = "meson-private"
@@ -43,16 +49,18 @@ class Meson(BuildSystem):
         return [beside_own_python("meson"), beside_own_python("ninja")]
 
     def read_settings(self, build_dir: str) -> dict[str, str]:
+        """Return the build options, each as JSON, and the command of each compiler."""
         if not all(os.path.exists(f"{build_dir}/{name}") for name in (self.cache_file, _OPTIONS_FILE)):
             return {}
         options = _read_introspection(build_dir, "buildoptions")
         settings = {each["name"]: json.dumps(each["value"], ensure_ascii=False) for each in options}
-        with suppress(FileNotFoundError):  # `clean` leaves only the files that a person has changed.
+        with suppress(FileNotFoundError):  # `clean` leaves only the files that the user has changed.
             for language, compiler in _read_introspection(build_dir, "compilers")["host"].items():
                 settings[f"the {language} compiler"] = " ".join(compiler["exelist"])
         return settings
 
     def reset_configuration(self, build_dir: str, has_record: bool, set_aside: SetAside) -> list[str]:
+        """Remove Meson's cache, and its record of the command line, which would bring old options back."""
         for name in (self.cache_file, "meson-private/cmd_line.txt"):
             set_aside.take(f"{build_dir}/{name}", is_replaceable=True)
         return []
@@ -68,7 +76,10 @@ class Meson(BuildSystem):
         return [*command, *(f"-D{name}={value}" for name, value in options.items()), build_dir, source_dir]
 
     def is_download(self, path: str, used_network: bool) -> bool:
-        """It unpacks a wrap among the sources, and only if no directory of that name is there."""
+        """Say whether the file is part of a subproject.
+
+        Meson unpacks a wrap among the sources, and only if no directory of that name exists.
+        """
         return "/subprojects/" in f"/{path}"
 
     def unsupported_reason(self, build_dir: str) -> str:
@@ -93,7 +104,10 @@ def _read_introspection(build_dir: str, subject: str) -> Any:
 
 
 def _ninja_targets(build_dir: str) -> dict[str, list[str]]:
-    """Return Ninja's names for what each target makes. Targets in different directories may share a name."""
+    """Map each of Meson's targets to Ninja's names for what it makes.
+
+    Targets in different directories may share a name, which then stands for them all.
+    """
     outputs: dict[str, list[str]] = defaultdict(list)
     for target in _read_introspection(build_dir, "targets"):
         is_phony = target["type"] in ("run", "alias")

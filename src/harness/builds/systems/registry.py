@@ -1,4 +1,4 @@
-"""Lists the build systems, by the key that chooses each in a manifest's build."""
+"""Lists the build systems, by the key that selects each in a manifest's build."""
 
 from harness.builds.systems.cmake import CMake
 from harness.builds.systems.meson import Meson

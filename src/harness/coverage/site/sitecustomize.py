@@ -1,4 +1,9 @@
-"""On PYTHONPATH under --cov, so that a Python which has no coverage.py of its own is measured too."""
+"""Starts coverage.py in a Python that does not have it installed.
+
+Under --cov this directory is first on PYTHONPATH, so every Python imports this file as it starts. It loads
+the harness's own copy of coverage.py. It runs in other people's interpreters, and must import nothing of the
+harness.
+"""
 
 import importlib
 import importlib.util
@@ -7,7 +12,7 @@ import sys
 from contextlib import suppress
 
 if os.environ.get("COVERAGE_PROCESS_START") and "coverage" not in sys.modules:
-    # A Python that is too old for it runs as it would have.
+    # A Python that is too old for coverage.py runs unmeasured.
     with suppress(Exception):
         spec = importlib.util.spec_from_file_location("coverage", os.environ["HARNESS_COVERAGE_PY"])
         assert spec and spec.loader
@@ -15,7 +20,7 @@ if os.environ.get("COVERAGE_PROCESS_START") and "coverage" not in sys.modules:
         spec.loader.exec_module(module)
         module.process_startup()
 
-# This file hides any other of its name.
+# This file hides any other `sitecustomize`, so import that one too.
 sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(__file__)]
 ours = sys.modules.pop(__name__)
 try:
