@@ -1,6 +1,6 @@
 """Runs cases in child processes, with a restricted environment, a time-out and a log.
 
-The harness never starts a case's process itself. It sends a request to a server: a small, long-lived process
+A run does not start a case's processes itself. It sends each request to a server: a small, long-lived process
 that starts the child in a process group of its own, and kills what that leaves behind, even if the harness
 has been killed. Start at `pool.py`, which chooses the server, and at `job.py`, which is what a kind sees.
 

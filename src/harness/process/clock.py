@@ -4,6 +4,7 @@ import threading
 import time
 
 _TICK_SECONDS = 0.1
+# A longer gap between two readings of the clock counts as a stop of the harness.
 _MAX_GAP_SECONDS = 0.5
 
 

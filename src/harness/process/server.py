@@ -55,7 +55,8 @@ def spawn(job: bytes, stdout: int, stderr: int) -> int:
         (os.POSIX_SPAWN_DUP2, stdout, 1),
         (os.POSIX_SPAWN_DUP2, stderr, 2),
     ]
-    # conda-forge's Python lacks `setsid` here, but the server's session has no terminal anyway.
+    # Not every Python's `posix_spawn` has `setsid`: conda-forge's lacks it. A new group is enough, since
+    # the server's session has no terminal.
     return os.posix_spawn(
         program, arguments, environment, file_actions=actions, setpgroup=0, setsigdef=_SIGNALS_TO_RESET
     )

@@ -234,7 +234,7 @@ def test_clean_removes_a_build_folder_only_if_the_harness_made_it(native, was_th
         ("a: {cmake: {}}\n  b: {run: 'ls ${{ builds.c.dir }}'}", "unknown reference 'builds.c.dir'"),
     ],
 )
-def test_a_wrong_build_is_refused_with_its_place(project, builds, error):
+def test_a_wrong_build_is_rejected_with_its_location(project, builds, error):
     project.write("suites/b.yaml", f"builds:\n  {builds}")
     report = project.harness("lint")
     assert report.status == 2

@@ -51,7 +51,7 @@ class Built:
         )
 
     def run(self, *options):
-        """The verdict, and the sources that were compiled."""
+        """Run the harness, and return the verdict and the sources that were compiled."""
         self.log.write_text("")
         self.report = self.project.run(*options)
         names = self.log.read_text().split()
@@ -59,11 +59,11 @@ class Built:
             name for name in names if name in os.listdir(self.root / "src")
         )
 
-    def is_idle(self):
+    def is_up_to_date(self):
         return self.project.harness("why").output == "build:b: up to date\ns:it: up to date\n"
 
-    def spoil(self, name, old, new):
-        """The edit must fail the case, and undoing it must mend that."""
+    def break_and_restore(self, name, old, new):
+        """Check that an edit fails the case and that undoing it passes. Return what the edit recompiled."""
         self.project.edit_in_secret(name, old, new)
         verdict, compiled = self.run()
         assert verdict != "passed"
@@ -73,15 +73,17 @@ class Built:
 
 
 def script(project, text, **files):
+    """Return a project that a shell script has just built."""
     built = Built(
         project, "{run: sh build.sh, cache: true, outputs: [build/unit]}", **{"build.sh": text, **files}
     )
     assert built.run()[0] == "passed", built.report.output
-    assert built.is_idle()
+    assert built.is_up_to_date()
     return built
 
 
 def cmake(project, generator, lists="", defines="", **files):
+    """Return a project that CMake has just built, with `lists` added to its CMakeLists.txt."""
     lists = (
         f"{CMAKE_HEAD}file(GLOB sources src/*.c)\nadd_executable(unit ${{sources}})\n"
         f"target_include_directories(unit PRIVATE first second ${{CMAKE_BINARY_DIR}})\n{lists}\n"
@@ -89,7 +91,7 @@ def cmake(project, generator, lists="", defines="", **files):
     build = f"{{cmake: {{generator: {generator}, defines: {{{defines}}}}}}}"
     built = Built(project, build, "build/b/unit", **{"CMakeLists.txt": lists, **files})
     assert built.run()[0] == "passed", built.report.output
-    assert built.is_idle()
+    assert built.is_up_to_date()
     return built
 
 
@@ -101,8 +103,8 @@ def built(request, native):
 
 
 def test_each_change_recompiles_only_what_it_affects(built):
-    assert built.spoil("src/other.c", "BAD 0", "BAD 1") == ["other.c"]
-    assert built.spoil("second/a.h", "0", "1") == ["main.c"]
+    assert built.break_and_restore("src/other.c", "BAD 0", "BAD 1") == ["other.c"]
+    assert built.break_and_restore("second/a.h", "0", "1") == ["main.c"]
     built.project.write("first/a.h", "#define A 1")
     assert built.run() == ("failed", ["main.c"])
     (built.root / "first/a.h").unlink()
@@ -129,7 +131,7 @@ def test_a_tree_that_a_person_has_built_is_built_again_and_nothing_is_removed(bu
     assert built.run() == ("failed", ["main.c", "other.c"])
     built.project.edit_in_secret("src/other.c", "BAD 1", "BAD 0")
     assert built.run() == ("passed", ["other.c"])
-    assert built.is_idle()
+    assert built.is_up_to_date()
 
 
 def test_a_failed_build_keeps_what_it_made(built):
@@ -163,7 +165,7 @@ def test_a_copy_of_a_built_project_is_built_from_its_own_files(built, make_proje
 def test_a_recipes_lines_are_one_step(native):
     rules = "build/main.o: stamp\nstamp:\n\tcp word.txt first/a.h\n\ttouch $@\n"
     built = script(native, "make", Makefile=MAKEFILE + rules, **{"word.txt": "#define A 0"})
-    assert built.spoil("word.txt", "0", "1") == ["main.c"]
+    assert built.break_and_restore("word.txt", "0", "1") == ["main.c"]
 
 
 def test_a_recipe_that_failed_half_way_leaves_no_product(native):
@@ -190,8 +192,8 @@ def test_a_file_that_changes_makes_commands_rebuilds_them(native, line):
 @pytest.mark.parametrize("start", ["make $(cat flags)", 'env -i PATH="$PATH" make CC=$CC $(cat flags)'])
 def test_what_a_script_read_counts_for_the_steps_under_it(native, start):
     built = script(native, start, Makefile=MAKEFILE, flags="CFLAGS=-DBAD=0")
-    assert built.spoil("flags", "0", "1") == ["main.c", "other.c"]
-    assert "main.c" in built.spoil("second/a.h", "0", "1")
+    assert built.break_and_restore("flags", "0", "1") == ["main.c", "other.c"]
+    assert "main.c" in built.break_and_restore("second/a.h", "0", "1")
 
 
 def test_a_script_that_goes_by_time_stamps_stays_incremental(native):
@@ -203,15 +205,15 @@ def test_a_script_that_goes_by_time_stamps_stays_incremental(native):
         test -e build/unit || cp build/linked build/unit
     """
     built = script(native, text)
-    assert built.spoil("second/a.h", "0", "1") == ["main.c"]
-    assert built.spoil("src/other.c", "BAD 0", "BAD 1") == ["other.c"]
+    assert built.break_and_restore("second/a.h", "0", "1") == ["main.c"]
+    assert built.break_and_restore("src/other.c", "BAD 0", "BAD 1") == ["other.c"]
 
 
 def test_a_tool_that_the_harness_has_never_heard_of_is_made_to_rebuild(native):
     tool = "import os, shutil\nif not os.path.exists('build/unit'): shutil.copy('unit.sh', 'build/unit')"
     native.write("unit.sh", "").chmod(0o755)
     built = script(native, f"{sys.executable} -S tool.py", **{"tool.py": tool, "unit.sh": "exit 0"})
-    built.spoil("unit.sh", "0", "1")
+    built.break_and_restore("unit.sh", "0", "1")
 
 
 @GENERATORS
@@ -219,7 +221,7 @@ def test_cmake_behind_a_script_stays_incremental(native, generator):
     lists = f"{CMAKE_HEAD}include_directories(second)\nadd_executable(unit src/main.c src/other.c)"
     text = f"cmake -B build/c -G '{generator}'; cmake --build build/c; cp build/c/unit build"
     built = script(native, text, **{"CMakeLists.txt": lists})
-    assert built.spoil("second/a.h", "0", "1") == ["main.c"]
+    assert built.break_and_restore("second/a.h", "0", "1") == ["main.c"]
 
 
 @GENERATORS
@@ -248,7 +250,7 @@ def test_files_that_no_depfile_lists_count(native, generator):
     }
     built = cmake(native, generator, lists, **files)
     for name in ("copied.h", "made.in", "blob.bin"):
-        assert built.spoil(name, "0", "1") == ["main.c"]
+        assert built.break_and_restore(name, "0", "1") == ["main.c"]
     native.write("first/extra.h", "")
     assert built.run()[0] == "blocked"
 
@@ -268,8 +270,8 @@ def test_an_external_project_is_rebuilt_though_its_stamps_say_otherwise(native, 
         "second/a.h": "int kit(void);\n#define A kit()",
     }
     built = cmake(native, generator, lists, **files)
-    assert built.spoil("kit/kit.c", "0", "1") == []
-    assert built.spoil("kit/CMakeLists.txt", "V=0", "V=1") == []
+    assert built.break_and_restore("kit/kit.c", "0", "1") == []
+    assert built.break_and_restore("kit/CMakeLists.txt", "V=0", "V=1") == []
 
 
 @GENERATORS
@@ -291,7 +293,7 @@ def test_cmakes_cache_and_leftovers_are_as_in_a_new_folder(native, generator):
     native.edit_in_secret("CMakeLists.txt", "ON )", "OFF)")
     assert built.run() == ("passed", [])
     assert not list(native.root.glob("build/b/more")) + list(native.root.glob("build/b/sub/*.cmake"))
-    assert built.spoil("kit.cmake", "0", "1") == ["main.c", "other.c"]
+    assert built.break_and_restore("kit.cmake", "0", "1") == ["main.c", "other.c"]
     native.write("first/kit.h", "")
     assert built.run()[0] == "blocked"
 
@@ -366,4 +368,4 @@ header:
 @pytest.mark.parametrize("home", [".", ".."])
 def test_a_project_may_lie_in_the_home_directory(native, monkeypatch, home):
     monkeypatch.setenv("HOME", os.path.normpath(native.root / home))
-    assert cmake(native, "Ninja").spoil("second/a.h", "0", "1") == ["main.c"]
+    assert cmake(native, "Ninja").break_and_restore("second/a.h", "0", "1") == ["main.c"]

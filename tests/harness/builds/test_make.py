@@ -13,7 +13,7 @@ builds:
 
 @pytest.fixture
 def made(project):
-    """Runs the build, and gives the objects that Make made."""
+    """A function that runs the build, and returns the objects that Make made."""
     needs_programs("make")
     project.write("Makefile", MAKEFILE)
     project.write("a.c", "good")

@@ -95,6 +95,8 @@ CHANGES = [
 
 
 class Project:
+    """A project under random edits, with a model of what its program must print."""
+
     def __init__(self, project, tool):
         self.project, self.root, self.tool = project, project.root, tool
         self.values, self.extras = dict.fromkeys([*VALUES, "vendor"], 0), {}
@@ -111,12 +113,12 @@ class Project:
             if tool == "make"
             else f"cmake: {{generator: {tool}, build: build/b}}"
         )
-        self.folder = "build" if tool == "make" else "build/b"
-        case = f"it: {{needs: [b], cache: true, run: {self.folder}/program}}"
+        self.build_dir = "build" if tool == "make" else "build/b"
+        case = f"it: {{needs: [b], cache: true, run: {self.build_dir}/program}}"
         project.cases(case, f"builds: {{b: {{{build}, env: {{CC: '${{{{ root }}}}/cc'}}}}}}")
 
     def write(self, name, text, draw):
-        """Half of the time the file keeps its old mtime, or gets a very old one."""
+        """Write a file, which half of the time keeps its old mtime or gets a very old one."""
         path = self.root / name
         before = path.stat().st_mtime_ns if path.exists() else 10**18
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
@@ -143,7 +145,7 @@ class Project:
     def check_against_a_clean_build(self, clean):
         shutil.copytree(self.root, clean.root, ignore=shutil.ignore_patterns("build"), dirs_exist_ok=True)
         self.build_plainly(clean.root)
-        output = subprocess.check_output([f"{self.folder}/program"], cwd=clean.root, text=True)
+        output = subprocess.check_output([f"{self.build_dir}/program"], cwd=clean.root, text=True)
         assert printed(output) == self.expected(), "the model is wrong"
         shutil.rmtree(clean.root)
 
@@ -189,8 +191,8 @@ class Project:
         self.write("vendor/libvendor.a", (self.root.parent / "v.a").read_bytes(), draw)
 
     def add_or_remove_a_target(self, draw):
-        """A program that the harness did not make is not its to remove."""
-        spare = self.root / self.folder / "spare"
+        """Toggle a spare target. Its program must be removed with it only if the harness made that."""
+        spare = self.root / self.build_dir / "spare"
         is_ours = not self.has_spare or self.spare_is_ours
         self.has_spare = self.spare_is_ours = not self.has_spare
         self.write_the_rules(draw)
@@ -209,15 +211,15 @@ class Project:
             self.write(name, text, draw)
 
     def damage_a_product(self, draw):
-        folder = self.root / self.folder
-        path = draw.choice([folder / "program", folder / "made.h", *sorted(folder.rglob("main*.o"))])
+        build_dir = self.root / self.build_dir
+        path = draw.choice([build_dir / "program", build_dir / "made.h", *sorted(build_dir.rglob("main*.o"))])
         path.unlink() if draw.random() < 0.5 else self.write(path, "junk", draw)
 
     def build_by_hand(self, draw):
-        """With flags of a person's own, which must not stay."""
+        """Build outside the harness, with other flags, whose effect must not last."""
         compiler = (self.root / "cc").read_text()
         self.write("cc", VALUES["compiler"][1].format(99), draw)
-        for path in (self.root / self.folder).rglob("main*.o"):
+        for path in (self.root / self.build_dir).rglob("main*.o"):
             path.unlink()
         self.build_plainly(self.root)
         self.write("cc", compiler, draw)

@@ -38,7 +38,7 @@ builds:
 
 
 def lcov(project):
-    """For each file, the counts of its lines."""
+    """Return the counts of the lines of each file in the LCOV report."""
     files = {}
     for record in (project.root / "cov/coverage.info").read_text().split("end_of_record")[:-1]:
         name = re.search(r"SF:(.*)", record)[1].removeprefix(f"{project.root}/")
@@ -47,6 +47,7 @@ def lcov(project):
 
 
 def missed(project, name):
+    """Return the lines of a file that did not run."""
     return [line for line, count in lcov(project)[name].items() if not count]
 
 
@@ -58,6 +59,7 @@ def require_same_as_forced(project):
 
 @pytest.fixture
 def mixed(project):
+    """A project in C and Python, with files that run, files that do not, and one that is excluded."""
     needs_programs("cc", "gcov")
     project.write("src/tool.c", TOOL)
     project.write("src/signs.py", MODULE)
@@ -143,7 +145,7 @@ def test_an_empty_report_is_an_error(mixed, include):
     assert "the report is empty" in report.output
 
 
-def test_a_gate_that_matches_nothing_is_refused(mixed):
+def test_a_gate_that_matches_nothing_is_rejected(mixed):
     mixed.write("suites/c.yaml", "coverage:\n  gate: [nope]")
     assert "suites/c.yaml:2: the selector 'nope' matches nothing" in mixed.harness("lint").output
 

@@ -81,7 +81,7 @@ def test_a_golden_that_holds_the_root_itself_still_matches(project):
     assert project.run().status == 0
 
 
-def test_skip_exit_reports_a_skip_that_is_never_remembered(project):
+def test_skip_exit_reports_a_skip_that_is_never_cached(project):
     project.cases(
         "it: {run: 'exit ${{ n }}', skip_exit: 77, cache: true, matrix: {n: [0, 77, 78]}}\n"
         "plain: {run: exit 77}"

@@ -72,7 +72,7 @@ def test_a_glob_that_cases_share_is_not_expanded_for_each(tree, monkeypatch):
 
 
 @pytest.mark.parametrize("pattern", ["src", "src/**/*.c", "src/*/1.c", "src/*/inner/*.c"])
-def test_a_snapshot_that_is_vouched_for_equals_a_new_one(tree, monkeypatch, pattern):
+def test_a_reused_snapshot_equals_a_new_one(tree, monkeypatch, pattern):
     monkeypatch.setattr("harness.deps.snapshots._MAX_UNWATCHED", 0)
     monkeypatch.setattr(
         file_digests, "_CLOCK_TICK", 10**12

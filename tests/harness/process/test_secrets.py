@@ -18,6 +18,7 @@ def _variables(monkeypatch):
 
 
 def files_with(project, text):
+    """Return the files in `build/` and the shared cache that hold the text, even compressed."""
     found = []
     for path in (*project.root.glob("build/**/*"), *project.root.parent.glob("cache/**/*")):
         content = path.read_bytes() if path.is_file() else b""

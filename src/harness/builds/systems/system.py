@@ -35,7 +35,7 @@ commands under the observer, and works out from that what is stale. A build goes
 4. After a failure: `target_names`, and `build_command` for subsets of the targets, to find the failed ones.
 
 Rebuilds are finest if `build_command` ends up running Make or Ninja, whose recipes the observer can tell
-apart. With another build tool the result is still correct, but more is rebuilt.
+apart. Under another build tool, only the compilers that it starts are steps of their own.
 """
 
 from abc import ABC, abstractmethod
@@ -53,8 +53,8 @@ class BuildSystem(ABC):
     by runs that have nothing to do, so it should import little.
 
     `source_dir` and `build_dir` are absolute, and `build_dir` has no symbolic link in it. A command is a list
-    of arguments, run without a shell and with the build's own environment variables. It does not start in
-    either directory.
+    of arguments, run without a shell and with the build's own environment variables. It must not rely on its
+    working directory.
     """
 
     # Its name in messages.
