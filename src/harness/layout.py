@@ -27,7 +27,7 @@ IN_TMPDIR = "$TMPDIR/"
 
 UNFIT_FOR_IDS = re.compile(r"[^A-Za-z0-9_.+-]")
 
-_LONGEST_NAME = 180
+_MAX_NAME_LENGTH = 180
 _PLAIN_NAME = re.compile(r"\w[\w.+-]{0,100}", re.ASCII)
 _PLAIN_ID = re.compile(f"{_PLAIN_NAME.pattern}(?::{_PLAIN_NAME.pattern})*", re.ASCII)
 
@@ -45,8 +45,8 @@ def _file_name(part: str) -> str:
     name = quote(part, safe="+", errors="surrogateescape")
     if name.startswith("."):
         name = "%2E" + name[1:]
-    if len(name) > _LONGEST_NAME:
-        name = f"{name[:_LONGEST_NAME]}%{zlib.crc32(name.encode()):08x}"
+    if len(name) > _MAX_NAME_LENGTH:
+        name = f"{name[:_MAX_NAME_LENGTH]}%{zlib.crc32(name.encode()):08x}"
     return name or "%"
 
 

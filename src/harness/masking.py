@@ -13,7 +13,7 @@ _MIN_LENGTH = 4
 _SWITCHES = frozenset({"true", "false", "none", "auto"})
 # A value of this length is unlikely to turn up in a file by chance.
 DISTINCTIVE_LENGTH = 8
-_CUT, _MIN_END = b"...", 6
+_ELLIPSIS, _MIN_FRAGMENT = b"...", 6
 
 
 def is_secret_name(name: str) -> bool:
@@ -56,8 +56,8 @@ class Masks:
     def masked_bytes(self, content: bytes) -> bytes:
         for spelling in self._spellings:
             content = content.replace(spelling, MASK.encode())
-        for spelling in self._spellings if _CUT in content else ():
-            content = _without_ends(content, spelling)
+        for spelling in self._spellings if _ELLIPSIS in content else ():
+            content = _mask_fragments(content, spelling)
         return content
 
     def masked(self, text: str) -> str:
@@ -65,7 +65,7 @@ class Masks:
             return text
         return self.masked_bytes(text.encode(errors="surrogatepass")).decode(errors="surrogatepass")
 
-    def unfinished(self, content: bytes) -> int:
+    def partial_match_length(self, content: bytes) -> int:
         """Return how many bytes at the end may be the start of a value."""
         longest = 0
         for spelling in self._spellings:
@@ -78,33 +78,35 @@ class Masks:
         return longest
 
 
-def _without_ends(content: bytes, value: bytes) -> bytes:
+def _mask_fragments(content: bytes, value: bytes) -> bytes:
     """Mask the start of the value before `...`, and its end after one, as pytest shortens a long text."""
-    if len(value) <= DISTINCTIVE_LENGTH or not (value[:_MIN_END] in content or value[-_MIN_END:] in content):
+    if len(value) <= DISTINCTIVE_LENGTH or not (
+        value[:_MIN_FRAGMENT] in content or value[-_MIN_FRAGMENT:] in content
+    ):
         return content
-    parts, lengths = content.split(_CUT), range(len(value), _MIN_END - 1, -1)
+    parts, lengths = content.split(_ELLIPSIS), range(len(value), _MIN_FRAGMENT - 1, -1)
     for index, part in enumerate(parts):
-        if index and value[-_MIN_END:] in part[: len(value)]:
+        if index and value[-_MIN_FRAGMENT:] in part[: len(value)]:
             length = next((each for each in lengths if part.startswith(value[-each:])), 0)
             part = MASK.encode() + part[length:] if length else part
-        if index < len(parts) - 1 and value[:_MIN_END] in part[-len(value) :]:
+        if index < len(parts) - 1 and value[:_MIN_FRAGMENT] in part[-len(value) :]:
             length = next((each for each in lengths if part.endswith(value[:each])), 0)
             part = part[:-length] + MASK.encode() if length else part
         parts[index] = part
-    return _CUT.join(parts)
+    return _ELLIPSIS.join(parts)
 
 
 class MaskedStream:
     """Passes output on as it comes, but for an end that may turn out to be the start of a value."""
 
     def __init__(self, masks: Masks, sink: Callable[[bytes], object]) -> None:
-        self._masks, self._sink, self._held = masks, sink, b""
+        self._masks, self._sink, self._pending = masks, sink, b""
 
     def write(self, content: bytes) -> None:
-        content = self._masks.masked_bytes(self._held + content)
-        end = len(content) - self._masks.unfinished(content)
-        self._held = content[end:]
+        content = self._masks.masked_bytes(self._pending + content)
+        end = len(content) - self._masks.partial_match_length(content)
+        self._pending = content[end:]
         self._sink(content[:end])
 
     def close(self) -> None:
-        self._sink(self._held)
+        self._sink(self._pending)

@@ -45,7 +45,7 @@ def open_new(path: str, mode: int = 0o666) -> int:
 
 def save(path: str, version: str, value: object) -> None:
     body = b"%s\n%s" % (version.encode(), pickle.dumps(value, pickle.HIGHEST_PROTOCOL))
-    write_atomically(path, _seal(body) + body)
+    write_atomically(path, _checksum_header(body) + body)
 
 
 def warn_of_damage(path: str) -> None:
@@ -63,19 +63,19 @@ def load(path: str, version: str, on_damage: Callable[[str], None] = warn_of_dam
     """What `save` wrote under this version, or else None. A damaged file is removed."""
     try:
         with open(path, "rb") as file:
-            seal, body = file.read(len(_seal(b""))), file.read()
+            header, body = file.read(len(_checksum_header(b""))), file.read()
     except OSError:
         return None
-    if seal != _seal(body):
+    if header != _checksum_header(body):
         with suppress(OSError):
             os.unlink(path)
         on_damage(path)
         return None
-    heading = version.encode() + b"\n"
-    return pickle.loads(memoryview(body)[len(heading) :]) if body.startswith(heading) else None
+    version_line = version.encode() + b"\n"
+    return pickle.loads(memoryview(body)[len(version_line) :]) if body.startswith(version_line) else None
 
 
-def _seal(body: bytes) -> bytes:
+def _checksum_header(body: bytes) -> bytes:
     return b"%s%08x " % (_MAGIC, zlib.crc32(body))
 
 

@@ -28,16 +28,15 @@ def is_usable(directory: str) -> bool:
 def default_parent() -> str:
     """Return the caller's TMPDIR, or /tmp if that cannot be used or leaves no room for a socket's name."""
     usable = [os.path.realpath(each) for each in (os.environ.get("TMPDIR", ""), "/tmp") if is_usable(each)]
-    return next(
-        (each for each in usable if len(os.fsencode(each)) <= _MAX_PARENT_BYTES), [*usable, "/tmp"][0]
-    )
+    short = [each for each in usable if len(os.fsencode(each)) <= _MAX_PARENT_BYTES]
+    return (short or usable or ["/tmp"])[0]
 
 
 def remove_abandoned(parent: str) -> None:
     with suppress(OSError):
         for name in filter(is_temporary_name, os.listdir(parent)):
             with suppress(OSError):
-                lock = _locked(f"{parent}/{name}")
+                lock = _lock_directory(f"{parent}/{name}")
                 try:
                     if os.fstat(lock).st_uid == os.geteuid():
                         remove_tree(f"{parent}/{name}")
@@ -56,7 +55,7 @@ class TemporaryFolder:
             os.mkdir(self.path, 0o700)
             # Until it is locked, another run may take it for abandoned.
             with suppress(BlockingIOError, FileNotFoundError):
-                self._lock = _locked(self.path)
+                self._lock = _lock_directory(self.path)
                 if os.path.isdir(self.path):
                     return
                 os.close(self._lock)
@@ -73,7 +72,7 @@ class TemporaryFolder:
         self.close()
 
 
-def _locked(path: str) -> int:
+def _lock_directory(path: str) -> int:
     descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

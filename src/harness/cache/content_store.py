@@ -34,11 +34,11 @@ class ContentStore:
     def put(self, content: bytes, mode: int = 0o666) -> str:
         digest = digest_bytes(content)
         if self.get(digest) is None:
-            storage.write_atomically(self._blob(digest), content, mode)
+            storage.write_atomically(self._blob_path(digest), content, mode)
         return digest
 
     def get(self, digest: str) -> bytes | None:
-        path = self._blob(digest)
+        path = self._blob_path(digest)
         try:
             with open(path, "rb") as file:
                 content = file.read()
@@ -53,23 +53,23 @@ class ContentStore:
         return content
 
     def save(self, key: str, name: str, value: object) -> None:
-        storage.save(self._value(key, name), _VERSION, value)
+        storage.save(self._value_path(key, name), _VERSION, value)
 
     def load(self, key: str, name: str) -> Any:
-        value = storage.load(self._value(key, name), _VERSION, self.on_damage)
-        _touch(self._value(key, name))
+        value = storage.load(self._value_path(key, name), _VERSION, self.on_damage)
+        _touch(self._value_path(key, name))
         return value
 
     def has(self, key: str, name: str) -> bool:
-        return _touch(self._value(key, name)) or os.path.exists(self._value(key, name))
+        return _touch(self._value_path(key, name)) or os.path.exists(self._value_path(key, name))
 
     def remove(self, key: str, name: str) -> None:
         with suppress(FileNotFoundError):
-            os.unlink(self._value(key, name))
+            os.unlink(self._value_path(key, name))
 
     def names(self, key: str) -> list[str]:
         """The most recently used first."""
-        folder, stem = os.path.split(self._value(key, ""))
+        folder, stem = os.path.split(self._value_path(key, ""))
         found = []
         with suppress(OSError):
             for name in os.listdir(folder):
@@ -78,7 +78,7 @@ class ContentStore:
                         found.append((os.stat(f"{folder}/{name}").st_mtime_ns, name.removeprefix(stem)))
         return [name for _, name in sorted(found, reverse=True)]
 
-    def trim(self, most_bytes: int) -> None:
+    def trim(self, max_bytes: int) -> None:
         """Removes what has gone longest unused, until the rest fits."""
         files = []
         for folder, _, names in os.walk(self.folder):
@@ -88,16 +88,16 @@ class ContentStore:
                     files.append((status.st_mtime_ns, max(status.st_size, status.st_blocks * 512), path))
         total = sum(size for _, size, _ in files)
         for _, size, path in sorted(files):
-            if total <= most_bytes:
+            if total <= max_bytes:
                 return
             total -= size
             with suppress(OSError):
                 os.unlink(path)
 
-    def _blob(self, digest: str) -> str:
+    def _blob_path(self, digest: str) -> str:
         return f"{self.folder}/blobs/{digest[:2]}/{digest[2:]}"
 
-    def _value(self, key: str, name: str) -> str:
+    def _value_path(self, key: str, name: str) -> str:
         return f"{self.folder}/values/{key[:2]}/{key[2:]}-{name}"
 
 

@@ -35,16 +35,16 @@ def project_lock(root: str, gives_up: Callable[[], bool] | None = None) -> Itera
 
 
 def _wait_for(descriptor: int, root: str, gives_up: Callable[[], bool] | None) -> None:
-    if not _take(descriptor):
+    if not _try_lock(descriptor):
         print(f"Another run is using {STATE}. Waiting for it to end.", file=sys.stderr, flush=True)
-        while gives_up and not _take(descriptor):
+        while gives_up and not _try_lock(descriptor):
             if gives_up():
                 raise HarnessError(f"another run is using {root}")
             time.sleep(0.1)
         fcntl.flock(descriptor, fcntl.LOCK_EX)
 
 
-def _take(descriptor: int) -> bool:
+def _try_lock(descriptor: int) -> bool:
     with suppress(BlockingIOError):
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         return True

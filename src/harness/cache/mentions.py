@@ -54,4 +54,4 @@ def digest_without_root(path: str, root: str, digest: str) -> str | None:
         return None
     for spelling in _spellings(root):
         content = content.replace(spelling, b"\0")
-    return digest_bytes(content) + "x" * digest.endswith("x")
+    return digest_bytes(content) + ("x" if digest.endswith("x") else "")

@@ -100,10 +100,9 @@ class Ownership:
     def remove(self, paths: Collection[str]) -> None:
         """Delete those that are `removable`. A directory goes only if it is empty by then."""
         for path in sorted(self.removable(paths), reverse=True):
+            delete = os.rmdir if self._claims[path].fingerprint == FOLDER else os.unlink
             with suppress(OSError):
-                (os.rmdir if self._claims[path].fingerprint == FOLDER else os.unlink)(
-                    self._files.absolute(path)
-                )
+                delete(self._files.absolute(path))
         self.release([path for path in paths if not os.path.lexists(self._files.absolute(path))])
 
     def close(self) -> None:
@@ -117,9 +116,9 @@ class Ownership:
 
     def _fingerprint(self, path: str) -> str:
         absolute = self._files.absolute(path)
-        return (
-            f"link to {os.readlink(absolute)}" if os.path.islink(absolute) else self._files.state(path).digest
-        )
+        if os.path.islink(absolute):
+            return f"link to {os.readlink(absolute)}"
+        return self._files.state(path).digest
 
     def _update(self, claims: "dict[str, Claim] | dict[str, None]") -> None:
         if not claims:

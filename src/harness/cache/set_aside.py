@@ -14,10 +14,10 @@ _MAX_NAMED = 5
 
 class _Moved(NamedTuple):
     path: str
-    kept: str
+    copy: str
     is_replaceable: bool
     # An equal copy was there already. It must stay, whatever becomes of this file.
-    was_kept: bool
+    copy_existed: bool
 
 
 class SetAside:
@@ -33,31 +33,31 @@ class SetAside:
         It `is_replaceable` if a task may write over it anyway.
         """
         path = os.path.join(self._root, path)
-        if not (digest := _digest_of(path)):
+        if not (digest := _digest(path)):
             return
         directory, name = os.path.split(relative(self._root, os.path.normpath(path)).lstrip("/"))
         is_in_build = path.startswith((f"{self._root}/build/", os.path.realpath(f"{self._root}/build") + "/"))
-        kept = os.path.join(
+        copy = os.path.join(
             self._root, SET_ASIDE if is_in_build else SET_ASIDE_SOURCES, directory, digest[:12], name
         )
-        was_kept = os.path.lexists(kept)
-        os.makedirs(os.path.dirname(kept), exist_ok=True)
+        copy_existed = os.path.lexists(copy)
+        os.makedirs(os.path.dirname(copy), exist_ok=True)
         if not leaves_it:
-            shutil.move(path, kept)
-        elif not was_kept:
-            shutil.copy2(path, kept, follow_symlinks=False)
-        self._moved.append(_Moved(path, kept, is_replaceable, was_kept))
+            shutil.move(path, copy)
+        elif not copy_existed:
+            shutil.copy2(path, copy, follow_symlinks=False)
+        self._moved.append(_Moved(path, copy, is_replaceable, copy_existed))
 
     def close(self) -> None:
         """Drop the copies of files that have been made again, and say where the others are."""
         left = []
-        for path, kept, is_replaceable, was_kept in self._moved:
-            if (now := _digest_of(path)) and (is_replaceable or now == _digest_of(kept)):
-                if not was_kept and os.path.lexists(kept):
-                    os.unlink(kept)
-                    remove_empty_parents(kept, self._root)
+        for path, copy, is_replaceable, copy_existed in self._moved:
+            if (now := _digest(path)) and (is_replaceable or now == _digest(copy)):
+                if not copy_existed and os.path.lexists(copy):
+                    os.unlink(copy)
+                    remove_empty_parents(copy, self._root)
             else:
-                left.append(f"set {relative(self._root, path)} aside as {relative(self._root, kept)}")
+                left.append(f"set {relative(self._root, path)} aside as {relative(self._root, copy)}")
         if len(left) > _MAX_NAMED:
             left[_MAX_NAMED:] = [f"and {len(left) - _MAX_NAMED} more files"]
         for line in left:
@@ -65,7 +65,7 @@ class SetAside:
         self._moved = []
 
 
-def _digest_of(path: str) -> str:
+def _digest(path: str) -> str:
     if os.path.islink(path):
         return digest_bytes(b"link to " + os.fsencode(os.readlink(path)))
     return digest_file(path) if os.path.isfile(path) else ""

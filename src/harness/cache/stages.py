@@ -20,7 +20,7 @@ _VERSION = "3"
 _VERDICT = "-verdict"
 _DAMAGED = "damaged"
 _INHERITED = ".inherited"
-_IN_SHARED = "stage"
+_SHARED_NAME = "stage"
 
 
 class _Record(NamedTuple):
@@ -50,8 +50,9 @@ class Stages(NamedTuple):
 
     def get(self, name: str, key: Any, produce: Produce, verdict: bool, log: Callable[[str], None]) -> Stage:
         record_name = digest_data([name, key, self.verdict_salt if verdict else self.salt], self.root)
-        record_name += _VERDICT * verdict
-        if self.reuse and (record := self._own(record_name) or self._borrowed(record_name)):
+        if verdict:
+            record_name += _VERDICT
+        if self.reuse and (record := self._load_local(record_name) or self._fetch_shared(record_name)):
             log(f"stage {name}: reused")
             if record.dependencies:
                 storage.save(f"{self.pending}/{record_name}{_INHERITED}", _VERSION, record.dependencies)
@@ -60,7 +61,9 @@ class Stages(NamedTuple):
             value, files = produce()
         finally:
             log(f"stage {name}: ran")
-        record = _Record(json.dumps(value), {name: self._store(name, each) for name, each in files.items()})
+        record = _Record(
+            json.dumps(value), {name: self._store_blob(name, each) for name, each in files.items()}
+        )
         storage.save(f"{self.pending}/{record_name}", _VERSION, record)
         return self._stage(record, cached=False)
 
@@ -84,34 +87,34 @@ class Stages(NamedTuple):
                 storage.save(f"{self.pending}/{name}", _VERSION, record._replace(dependencies=dependencies))
             if self.cache:
                 with suppress(OSError):  # The run says so once, when it cannot save a pass there either.
-                    self._lend(name)
+                    self._store_shared(name)
             storage.write_atomically(f"{self._records}/{name}", Path(self.pending, name).read_bytes())
         return any(name.endswith(_VERDICT) for name in names)
 
-    def _own(self, name: str) -> _Record | None:
+    def _load_local(self, name: str) -> _Record | None:
         for folder in (self._records, self.pending):
             record: _Record | None = storage.load(f"{folder}/{name}", _VERSION, self._note_damage)
             if record and all(self._is_intact(*entry) for entry in record.digests.items()):
                 return record
         return None
 
-    def _borrowed(self, name: str) -> _Record | None:
+    def _fetch_shared(self, name: str) -> _Record | None:
         shared = ContentStore(self.cache, self._note_damage)
-        record: _Record | None = shared.load(name, _IN_SHARED) if self.cache else None
+        record: _Record | None = shared.load(name, _SHARED_NAME) if self.cache else None
         for file, digest in record.digests.items() if record else ():
             if (content := shared.get(digest)) is None:
                 return None
-            self._store(file, content)
+            self._store_blob(file, content)
         if record:
             storage.save(f"{self.pending}/{name}", _VERSION, record)
         return record
 
-    def _lend(self, name: str) -> None:
+    def _store_shared(self, name: str) -> None:
         """Unless it speaks of this checkout, which would lead another to use our files, or a secret."""
         record: _Record | None = storage.load(f"{self.pending}/{name}", _VERSION)
         if record is None:
             return
-        contents = [Path(self._blob(*entry)).read_bytes() for entry in record.digests.items()]
+        contents = [Path(self._blob_path(*entry)).read_bytes() for entry in record.digests.items()]
         if not any(
             mentions(content, self.root) or self.secrets.are_in(content)
             for content in (record.value.encode(), *contents)
@@ -119,7 +122,7 @@ class Stages(NamedTuple):
             shared = ContentStore(self.cache)
             for content in contents:
                 shared.put(content)
-            shared.save(name, _IN_SHARED, record)
+            shared.save(name, _SHARED_NAME, record)
 
     def _note_damage(self, path: str) -> None:
         """For the main process to report: what a worker prints goes only to the case's log."""
@@ -130,25 +133,25 @@ class Stages(NamedTuple):
         return f"{self.root}/{STATE}/stages"
 
     def _stage(self, record: _Record, *, cached: bool) -> Stage:
-        files = {name: Path(self._blob(name, digest)) for name, digest in record.digests.items()}
+        files = {name: Path(self._blob_path(name, digest)) for name, digest in record.digests.items()}
         return Stage(json.loads(record.value), files, record.digests, cached)
 
-    def _blob(self, name: str, digest: str) -> str:
+    def _blob_path(self, name: str, digest: str) -> str:
         # Compilers and loaders go by the suffix.
         suffix = re.search(r"\.\w{1,10}$", name, re.ASCII)
         return f"{self.root}/{STATE}/blobs/{digest}{suffix[0] if suffix else ''}"
 
     def _is_intact(self, name: str, digest: str) -> bool:
         try:
-            if digest_file(self._blob(name, digest)) == digest:
+            if digest_file(self._blob_path(name, digest)) == digest:
                 return True
         except OSError:
             return False
-        self._note_damage(self._blob(name, digest))
+        self._note_damage(self._blob_path(name, digest))
         return False
 
-    def _store(self, name: str, content: bytes) -> str:
+    def _store_blob(self, name: str, content: bytes) -> str:
         digest = digest_bytes(content)
         if not self._is_intact(name, digest):
-            storage.write_atomically(self._blob(name, digest), content, 0o555)
+            storage.write_atomically(self._blob_path(name, digest), content, 0o555)
         return digest

@@ -38,10 +38,10 @@ class Attribution:
         self._started: dict[str, set[int]] = defaultdict(set)
         self._interrupted: set[str] = set()
         for each in traces:
-            self._divide(each)
+            self._assign_to_owners(each)
         self.accesses = list(self._indices)
         self._translations: dict[int, Dependency | None] = {}
-        self._ordered = self._find_ordered()
+        self._order_dependent = self._find_order_dependent()
 
     def of(self, name: str) -> set[int]:
         return self._inside[label := label_of(name)] | self._started[label]
@@ -54,7 +54,7 @@ class Attribution:
         self,
         shares: Mapping[str, tuple[Collection[str], set[int]]],
         extra: Mapping[str, Iterable[Dependency]],
-        everyones: Iterable[Dependency] = (),
+        common_extra: Iterable[Dependency] = (),
     ) -> dict[str, InnerResult]:
         """Return a piece with no value for each share: the names that it stands for, and its accesses.
 
@@ -63,21 +63,23 @@ class Attribution:
         if self._recorder is None or not shares:
             return {name: InnerResult(None, list(extra.get(name, ()))) for name in shares}
         completed = self._recorder.translator.completed
-        common = set.intersection(*(indices for _, indices in shares.values())) - self._ordered
-        shared = [*completed([*self._translated(common), *everyones]), *self._added]
-        shared_doubt, pieces = reason_not_to_cache(shared), {}
+        common = set.intersection(*(indices for _, indices in shares.values())) - self._order_dependent
+        shared = [*completed([*self._translated(common), *common_extra]), *self._added]
+        shared_reason, results = reason_not_to_cache(shared), {}
         for name, (names, indices) in shares.items():
-            in_order = [self.accesses[index] for index in sorted(indices & self._ordered)]
+            in_order = [self.accesses[index] for index in sorted(indices & self._order_dependent)]
             found = footprint_of(in_order, self._recorder.translator, self._recorder.is_output).dependencies
-            seen = completed(
-                [*found, *self._translated(indices - common - self._ordered), *extra.get(name, ())]
+            own_dependencies = completed(
+                [*found, *self._translated(indices - common - self._order_dependent), *extra.get(name, ())]
             )
             is_interrupted = bool(self._interrupted) and not self._interrupted.isdisjoint(
                 map(label_of, names)
             )
-            doubt = _INTERRUPTED if is_interrupted else shared_doubt or reason_not_to_cache(seen)
-            pieces[name] = InnerResult(None, seen, shared, doubt)
-        return pieces
+            reason = (
+                _INTERRUPTED if is_interrupted else shared_reason or reason_not_to_cache(own_dependencies)
+            )
+            results[name] = InnerResult(None, own_dependencies, shared, reason)
+        return results
 
     def _translated(self, indices: Iterable[int]) -> list[Dependency]:
         assert self._recorder
@@ -86,7 +88,7 @@ class Attribution:
             known[index] = translate(self.accesses[index])
         return [each for index in sorted(indices) if (each := known[index])]
 
-    def _divide(self, observed: Trace) -> None:
+    def _assign_to_owners(self, observed: Trace) -> None:
         renumbered = [self._indices.setdefault(each, len(self._indices)) for each in observed.accesses]
         if not observed.scopes:
             self._inside[_COMMON].update(renumbered)
@@ -94,7 +96,7 @@ class Attribution:
         # For a process that outlived the marker under which it began, the later ones that it may have served.
         served: dict[int, set[str]] = defaultdict(set)
         for scope in observed.scopes:
-            for number in scope.alongside:
+            for number in scope.background_scopes:
                 served[number].add(scope.arguments[0])
         for number, scope in enumerate(observed.scopes):
             own = self._owners_of(scope, observed.scopes, owners)
@@ -112,14 +114,14 @@ class Attribution:
         if scope.role in (trace.JOB, trace.ORPHANS):
             return [_COMMON]
         outer = owners[scope.parent]
-        is_runners = _COMMON in outer
-        if scope.role == trace.MARKED and is_runners:  # A test's own markers mean nothing here.
+        belongs_to_runner = _COMMON in outer
+        if scope.role == trace.MARKED and belongs_to_runner:  # A test's own markers mean nothing here.
             return scope.arguments
-        if scope.role == trace.COMMAND and is_runners and scopes[scope.parent].role == trace.CTEST:
+        if scope.role == trace.COMMAND and belongs_to_runner and scopes[scope.parent].role == trace.CTEST:
             return [*map(label_of, self._commands.get((tuple(scope.arguments), scope.cwd), ()))] or outer
         return outer
 
-    def _find_ordered(self) -> set[int]:
+    def _find_order_dependent(self) -> set[int]:
         """Return the accesses whose meaning depends on what else their test did, as that of a write does."""
         if self._recorder is None:
             return set()

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 
-from harness.deps.dependencies import HOME, Probe, masked, on_search_path
+from harness.deps.dependencies import HOME, Probe, on_search_path, without_root
 from harness.deps.file_digests import MISSING, FileDigests
 from harness.deps.globs import could_match, join
 from harness.layout import relative
@@ -79,7 +79,7 @@ class DependencyCheck:
             case "leftover":
                 return old if (digest := self._files.state(path).digest) == MISSING else digest
             case "link" | "product" if os.path.islink(absolute):
-                return f"link to {masked(os.readlink(absolute), root)}"
+                return f"link to {without_root(os.readlink(absolute), root)}"
             case "link" | "product":
                 return self._files.state(path).digest
             case "program":

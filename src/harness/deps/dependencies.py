@@ -29,7 +29,7 @@ from importlib.machinery import all_suffixes
 
 from harness.deps.digests import digest_data
 from harness.deps.file_digests import FOLDER, MISSING
-from harness.deps.listing import names_in
+from harness.deps.observer.trace import list_directory
 from harness.layout import OWN_PATHS
 from harness.model import Dependency
 from harness.temporary import is_temporary_name
@@ -42,9 +42,10 @@ CACHE_FOLDERS = frozenset(
     | {".lit_test_times.txt"}
 )
 STAT_KINDS = ("type", "permissions", "mode", "status")
-
-_OWN_PATHS = tuple(f"/{path}" for path in OWN_PATHS)
 MODULE_SUFFIXES = (".py", ".pyc", ".so")
+
+_PATHLESS_KINDS = ("program", "PATH", "root", "always")
+_OWN_PATHS = tuple(f"/{path}" for path in OWN_PATHS)
 
 
 def always(reason: str, path: str = "") -> Dependency:
@@ -54,9 +55,7 @@ def always(reason: str, path: str = "") -> Dependency:
 
 def names_a_path(dependency: Dependency) -> bool:
     """Whether its path is that of one file, whatever the task's variables are."""
-    return dependency.kind not in ("program", "PATH", "root", "always") and not dependency.path.startswith(
-        HOME
-    )
+    return dependency.kind not in _PATHLESS_KINDS and not dependency.path.startswith(HOME)
 
 
 def reason_not_to_cache(dependencies: Iterable[Dependency]) -> str:
@@ -69,18 +68,20 @@ def stat_fingerprint(kind: str, mode: int, size: int) -> str:
         return FOLDER if stat.S_ISDIR(mode) else "special"
     if kind == "type":
         return "file"
-    extent = f"{size} bytes, " if kind == "status" else "empty, " * (kind == "mode" and not size)
-    return f"{extent}mode {mode & 0o700:o}"
+    permissions = f"mode {mode & 0o700:o}"
+    if kind == "status":
+        return f"{size} bytes, {permissions}"
+    return f"empty, {permissions}" if kind == "mode" and not size else permissions
 
 
-def masked(text: str, root: str) -> str:
+def without_root(text: str, root: str) -> str:
     """Return the text with the project's root left out, so that it is alike in every checkout."""
     return text.replace(root, "\1") if len(root) > 1 else text
 
 
 def on_search_path(search_path: str, root: str) -> Dependency:
     """Return a dependency on the whole of PATH."""
-    return Dependency("PATH", "", digest_data(masked(search_path, root)))
+    return Dependency("PATH", "", digest_data(without_root(search_path, root)))
 
 
 def is_importable(name: str) -> bool:
@@ -89,7 +90,7 @@ def is_importable(name: str) -> bool:
     )
 
 
-def counted_names(directory: str, names: Iterable[str]) -> list[str]:
+def significant_names(directory: str, names: Iterable[str]) -> list[str]:
     """Leave tools' caches and the harness's own files out of the listing of an absolute path."""
     return [
         name
@@ -109,7 +110,7 @@ class Probe:
 
     def fingerprint(self, kind: str, path: str) -> str:
         if kind in STAT_KINDS:
-            return _status_of(kind, path)
+            return _current_stat_fingerprint(kind, path)
         if kind == "module":
             return "\0".join(self._importable(path))
         names = sorted(self._names(path))
@@ -126,11 +127,13 @@ class Probe:
 
     def _names(self, folder: str) -> frozenset[str]:
         if folder not in self._listings:
-            self._listings[folder] = frozenset(counted_names(folder.removesuffix("/."), names_in(folder)))
+            self._listings[folder] = frozenset(
+                significant_names(folder.removesuffix("/."), list_directory(folder))
+            )
         return self._listings[folder]
 
 
-def _status_of(kind: str, path: str) -> str:
+def _current_stat_fingerprint(kind: str, path: str) -> str:
     link = ""
     try:
         status = os.lstat(path)

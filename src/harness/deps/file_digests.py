@@ -18,7 +18,7 @@ FOLDER = "folder"
 
 _SECOND = 1_000_000_000
 _CLOCK_TICK = _SECOND // 20
-_MOST_ENTRIES = 500_000
+_MAX_ENTRIES = 500_000
 
 # ctime comes first. No program can set it back, so it also shows an edit that was reverted.
 Stamp = tuple[int, ...]
@@ -60,7 +60,7 @@ class FileDigests:
     def __init__(self, root: str, folder: str = STATE) -> None:
         self.root = root
         self._path = f"{self.absolute(folder)}/stat-cache"
-        self._known: dict[str, tuple[str, Stamp]] = storage.load(self._path, "1") or {}
+        self._entries: dict[str, tuple[str, Stamp]] = storage.load(self._path, "1") or {}
         self._dirty = False
 
     def absolute(self, path: str) -> str:
@@ -68,28 +68,28 @@ class FileDigests:
 
     def knows(self, path: str) -> bool:
         """Whether it has been hashed before."""
-        return path in self._known
+        return path in self._entries
 
     def state(self, path: str) -> FileState:
         absolute = self.absolute(path)
         mode, stamp = _look(absolute)
         if not stat.S_ISREG(mode):
             return FileState(FOLDER if stat.S_ISDIR(mode) else "special" if stamp else MISSING, ())
-        known = self._known.get(path)
-        if known and known[1] == stamp:
-            return FileState(*known)
+        entry = self._entries.get(path)
+        if entry and entry[1] == stamp:
+            return FileState(*entry)
         now = time.time_ns()
         try:
             digest = digest_file(absolute) + ("x" if mode & 0o100 else "")
         except OSError:
             return FileState(f"unreadable {stamp}", stamp)
         if is_settled(stamp, now) and stamp_of(absolute) == stamp:
-            self._known[path] = (digest, stamp)
+            self._entries[path] = (digest, stamp)
             self._dirty = True
         return FileState(digest, stamp)
 
     def save(self) -> None:
         if self._dirty:
             with suppress(OSError):  # It only saves time, and the project may be read-only.
-                storage.save(self._path, "1", self._known if len(self._known) < _MOST_ENTRIES else {})
+                storage.save(self._path, "1", self._entries if len(self._entries) < _MAX_ENTRIES else {})
             self._dirty = False

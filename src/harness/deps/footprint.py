@@ -60,10 +60,9 @@ def changes_in(accesses: Iterable[Access]) -> dict[str, Change]:
 def consumed_in(accesses: Sequence[Access]) -> set[str]:
     """Return the paths that were read and removed, as by gzip. What was written may be their only copy."""
     removed = {path for operation, path, _, _ in accesses if operation == trace.REMOVE}
-    return (
-        removed
-        and {path for operation, path, stamp, _ in accesses if operation == trace.READ and stamp} & removed
-    )
+    if not removed:
+        return set()
+    return removed & {path for operation, path, stamp, _ in accesses if operation == trace.READ and stamp}
 
 
 def despite_retouches(accesses: Sequence[Access]) -> Sequence[Access]:
@@ -123,7 +122,7 @@ class _Analysis:
         self._names = names_by_directory(self.changes)
         # For each path that has been changed so far, whether all its content is the task's.
         self._own: dict[str, bool] = {}
-        self._missed: set[str] = set()
+        self._found_missing: set[str] = set()
 
     def dependencies_of(self, access: Access) -> Iterator[Dependency | None]:
         operation, path, detail, _ = access
@@ -143,7 +142,7 @@ class _Analysis:
         elif path in self._own:
             yield self._read_back(path) if operation == trace.READ else None
         else:
-            yield self._looked_at_first(access)
+            yield self._probed_before_write(access)
 
     def _compared(self, stamps: Mapping[str, Stamp]) -> Iterator[Dependency | None]:
         """Two files' times may have been compared, to see whether the one that is used is up to date."""
@@ -163,11 +162,11 @@ class _Analysis:
         optional = {name for name, path in paths.items() if path in self._own or self._is_output(path)}
         return self._translator.dependency(access, optional)
 
-    def _looked_at_first(self, access: Access) -> Dependency | None:
+    def _probed_before_write(self, access: Access) -> Dependency | None:
         operation, path, detail, checks_destination = access
         change, name = self.changes[path], self._translator.name(path)
         if not detail:
-            self._missed.add(path)
+            self._found_missing.add(path)
         if self._is_output(path) and not (operation == trace.READ and detail):
             return None
         if operation == trace.LINK:
@@ -190,6 +189,6 @@ class _Analysis:
             return None
         if not self._own[path] and change.after[2:3] != (0,):
             return Dependency("type", name, MISSING)  # The next run would add to what this one left.
-        if change.after and (path in self._missed or not self._own[path]):
+        if change.after and (path in self._found_missing or not self._own[path]):
             return self._translator.content(path)._replace(kind="leftover")
         return None

@@ -79,7 +79,9 @@ def could_overlap(first: str, second: str) -> bool:
             return left == right or not (is_glob(ended) and "." in ended)
         if "**" in (left[0], right[0]):
             wide, other = (left, right) if left[0] == "**" else (right, left)
-            pairs = [(wide[1:], other), *[(wide, other[1:])] * (len(other) > 1)]
+            pairs = [(wide[1:], other)]
+            if len(other) > 1:
+                pairs.append((wide, other[1:]))
             is_folder = "." not in other[-1]
             return is_folder or any(overlap(*(pair if wide is left else pair[::-1])) for pair in pairs)
         return _names_overlap(left[0], right[0]) and overlap(left[1:], right[1:])

@@ -38,18 +38,20 @@ def _own_directories(root: str) -> tuple[str, ...]:
 class Ignored:
     """Paths are absolute. `words` are those of a task's `ignore` key."""
 
-    def __init__(self, root: str, words: Sequence[str], environment: Mapping[str, str]) -> None:
+    def __init__(self, root: str, entries: Sequence[str], environment: Mapping[str, str]) -> None:
         self._root = root
         self._own = _own_directories(root)
         self._caches: tuple[str, ...] = ()
         self._cache_entries: dict[str, Sequence[str]] = {}
-        self.network, self.devices = NETWORK in words, DEVICES in words
+        self.network, self.devices = NETWORK in entries, DEVICES in entries
         home = environment.get("HOME", "~")
-        written = [
-            home + word[1:] if word[:2] == "~/" else word for word in words if word not in (NETWORK, DEVICES)
+        patterns = [
+            home + entry[1:] if entry[:2] == "~/" else entry
+            for entry in entries
+            if entry not in (NETWORK, DEVICES)
         ]
         # From the root where they lie within it. Observed paths have their links resolved.
-        self.globs = sorted({each for glob in written for each in (relative(root, glob), self._real(glob))})
+        self.globs = sorted({each for glob in patterns for each in (relative(root, glob), self._real(glob))})
 
     def _real(self, glob: str) -> str:
         parts = os.path.join(self._root, glob).split("/")

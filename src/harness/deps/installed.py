@@ -1,10 +1,8 @@
 """Finds installed programs and the versions of installed packages, cheaply."""
 
 import os
-import re
 import sys
-from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 from harness.deps.file_digests import MISSING
 
@@ -35,31 +33,17 @@ def beside_own_python(name: str) -> str:
     return name if find_program(name, os.environ.get("PATH", ""), "/") or not os.path.exists(path) else path
 
 
-def _normalise(name: str) -> str:
-    return re.sub(r"[-_.]+", "_", name).lower()
-
-
 class Packages:
-    """Reads versions from the names of `.dist-info` folders: parsing the metadata costs milliseconds each."""
-
-    @cached_property
-    def _versions(self) -> dict[str, str]:
-        versions: dict[str, str] = {}
-        for folder in sys.path:
-            with suppress(OSError):
-                for entry in sorted(os.listdir(folder or ".")):
-                    if entry.endswith(".dist-info"):
-                        name, _, version = entry.removesuffix(".dist-info").partition("-")
-                        versions.setdefault(_normalise(name), version)
-        return versions
+    def __init__(self) -> None:
+        self._versions: dict[str, str] = {}
 
     def version(self, name: str) -> str:
-        key = _normalise(name)
-        if not self._versions.get(key):
+        if name not in self._versions:
             from importlib import metadata
 
             try:
-                self._versions[key] = metadata.version(name)
+                # A `.dist-info` directory that has lost its METADATA file gives None.
+                self._versions[name] = metadata.version(name) or MISSING
             except metadata.PackageNotFoundError:
-                self._versions[key] = MISSING
-        return self._versions[key]
+                self._versions[name] = MISSING
+        return self._versions[name]

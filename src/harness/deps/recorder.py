@@ -10,15 +10,15 @@ from harness.deps.observer.trace import Access, Stamp, Trace, stamp_of
 from harness.deps.translation import Translator
 from harness.model import Dependency
 
-_PLAIN_LOOKS = frozenset({*STAT_KINDS, trace.READ, trace.LINK})
-_MAX_ACCESSES, _MAX_KNOWN = 200, 100
+_PLAIN_LOOKUPS = frozenset({*STAT_KINDS, trace.READ, trace.LINK})
+_MAX_ACCESSES, _MAX_ENTRIES = 200, 100
 
 
 class KnownFootprints:
     """Spares quick cases that differ only in their arguments an analysis each."""
 
     def __init__(self) -> None:
-        self._known: dict[object, tuple[Footprint, list[tuple[str, Stamp]]]] = {}
+        self._entries: dict[object, tuple[Footprint, list[tuple[str, Stamp]]]] = {}
 
     def get(
         self,
@@ -26,21 +26,15 @@ class KnownFootprints:
         translator: Translator,
         analyse: Callable[[Sequence[Access]], Footprint],
     ) -> Footprint:
-        key = accesses, translator.setting
-        if (known := self._known.get(key)) and all(stamp_of(path) == stamp for path, stamp in known[1]):
-            return known[0]
+        key = accesses, translator.cache_key
+        if (entry := self._entries.get(key)) and all(stamp_of(path) == stamp for path, stamp in entry[1]):
+            return entry[0]
         found = analyse(accesses)
-        if len(accesses) < _MAX_ACCESSES and all(each[0] in _PLAIN_LOOKS for each in accesses):
-            if len(self._known) > _MAX_KNOWN:
-                self._known = {}
-            self._known[key] = (
-                found,
-                [
-                    (path, stamp)
-                    for operation, path, stamp, _ in accesses
-                    if operation == trace.READ and stamp
-                ],
-            )
+        if len(accesses) < _MAX_ACCESSES and all(each[0] in _PLAIN_LOOKUPS for each in accesses):
+            if len(self._entries) > _MAX_ENTRIES:
+                self._entries = {}
+            reads = [(path, stamp) for operation, path, stamp, _ in accesses if operation == trace.READ]
+            self._entries[key] = found, [(path, stamp) for path, stamp in reads if stamp]
         return found
 
 
@@ -48,16 +42,16 @@ class Recorder:
     """The trace of each program that a kind runs counts for the whole task, unless the kind takes it."""
 
     def __init__(
-        self, translator: Translator, outputs: PatternSet, obstacle: str, known: KnownFootprints
+        self, translator: Translator, outputs: PatternSet, obstacle: str, footprints: KnownFootprints
     ) -> None:
         self.translator = translator
-        self._outputs, self._known = outputs, known
+        self._outputs, self._footprints = outputs, footprints
         # Why its programs cannot be observed. It is empty if they can.
         self.obstacle = obstacle
         self._traces: list[Trace] = []
         self._added: list[Dependency] = []
         self._branches: list[Recorder] = []
-        self._vouched: set[str] = set()
+        self._declared_written: set[str] = set()
         # Of all its traces and its branches', whoever has taken them.
         self._writes: list[Access] = []
         self.consumed: set[str] = set()
@@ -90,7 +84,7 @@ class Recorder:
     def add(self, dependencies: Iterable[Dependency], written: Iterable[str] = ()) -> None:
         """Add to the whole task's footprint. It is on record that the task wrote the `written` paths."""
         self._added += dependencies
-        self._vouched.update(written)
+        self._declared_written.update(written)
 
     def footprint(self, accesses: Sequence[Access]) -> Footprint:
         dependencies, written = footprint_of(accesses, self.translator, self.is_output)
@@ -98,7 +92,9 @@ class Recorder:
 
     def branch(self) -> "Recorder":
         """Return a recorder for programs whose reads count for some inner tests, not for the whole task."""
-        self._branches.append(branch := Recorder(self.translator, self._outputs, self.obstacle, self._known))
+        self._branches.append(
+            branch := Recorder(self.translator, self._outputs, self.obstacle, self._footprints)
+        )
         branch._writes, branch.consumed = self._writes, self.consumed
         return branch
 
@@ -113,10 +109,10 @@ class Recorder:
             self.interruptions += branch.interruptions
             self.has_lost_privileges |= branch.has_lost_privileges
             self.has_blind_spot |= branch.has_blind_spot
-            self._vouched |= branch._vouched
+            self._declared_written |= branch._declared_written
         accesses = tuple(access for each in self._traces for access in each.accesses)
-        found = self._known.get(accesses, self.translator, self.footprint)
-        return found.dependencies + self._added, self._vouched.union(found.written)
+        found = self._footprints.get(accesses, self.translator, self.footprint)
+        return found.dependencies + self._added, self._declared_written.union(found.written)
 
     def note_created(self, paths: Iterable[str]) -> None:
         """Record that the harness itself has created these absolute paths for the task."""

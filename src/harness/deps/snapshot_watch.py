@@ -53,7 +53,7 @@ class Watches:
             for number, name, mask in self._inotify.events():
                 for own in self._watches.values() if number == OVERFLOW else [self._watches[number]]:
                     for directory, watch in (each for each in own if not each[1].has_fired):
-                        watch.has_fired = not name or watch.matters(
+                        watch.has_fired = not name or watch.is_affected_by(
                             directory, name, bool(mask & IS_DIRECTORY)
                         )
 
@@ -71,18 +71,18 @@ class SnapshotWatch:
         self._paths = {*expansion.paths, *expansion.listed, *expansion.misses}
         parents = {_parent(path) for path in self._paths.difference(expansion.listed)}
         directories = {*expansion.listed, *filter(lambda path: os.path.isdir(self._absolute(path)), parents)}
-        self.works = watches.add(directories, self)
+        self.is_active = watches.add(directories, self)
         # No event tells of a change through another name, or of the renaming of a directory further up.
-        unseen = (
+        unwatched = (
             path
             for path in self._paths - directories
             if _parent(path) not in directories or self._is_linked(path)
         )
-        self._stamps = {path: stamp_of(self._absolute(path)) for path in unseen}
+        self._stamps = {path: stamp_of(self._absolute(path)) for path in unwatched}
         tops = (path for path in directories if _parent(path) not in directories or self._is_linked(path))
         self._identities = {path: self._identity(path) for path in tops}
 
-    def is_quiet(self) -> bool:
+    def is_unchanged(self) -> bool:
         self._watches.update()
         return (
             not self.has_fired
@@ -90,7 +90,7 @@ class SnapshotWatch:
             and all(self._identity(path) == identity for path, identity in self._identities.items())
         )
 
-    def matters(self, directory: str, name: str, is_directory: bool) -> bool:
+    def is_affected_by(self, directory: str, name: str, is_directory: bool) -> bool:
         path = join(directory, name)
         if path in self._paths or directory not in self._expansion.listed:
             return path in self._paths

@@ -28,7 +28,7 @@ class Snapshot(NamedTuple):
     # Names in the digest are from this folder, so that it does not matter where the folder is.
     base: str
     # If not empty: while these paths keep these stamps, nothing in the snapshot can have changed.
-    witnesses: Mapping[str, Stamp]
+    validators: Mapping[str, Stamp]
     # As in `Search`.
     misses: Sequence[str] = ()
 
@@ -50,7 +50,7 @@ class Snapshots:
         self.files = files
         self._recent: dict[str, Snapshot] = {}
         self._earlier: dict[str, Snapshot] = {}
-        self._kept: set[str] = set()
+        self._saved: set[str] = set()
         self._watches: dict[str, tuple[Snapshot, SnapshotWatch]] = {}
         self._inotify: Watches | None = None
         # The large patterns that `disturbed` has been asked about, and those that cannot be watched.
@@ -61,17 +61,17 @@ class Snapshots:
     def recent(self, pattern: str) -> Snapshot:
         if (snapshot := self._recent.get(pattern)) is None:
             snapshot = self._earlier.get(pattern)
-            if snapshot is None or not self._is_vouched_for(snapshot):
+            if snapshot is None or not self._is_surely_unchanged(snapshot):
                 taken = self.take(pattern)
                 snapshot = snapshot if snapshot and snapshot == taken else taken  # A watch goes by identity.
             self._recent[pattern] = self._earlier[pattern] = snapshot
         return snapshot
 
-    def _is_vouched_for(self, snapshot: Snapshot) -> bool:
+    def _is_surely_unchanged(self, snapshot: Snapshot) -> bool:
         if watch := self._watch_of(snapshot):
-            return watch.is_quiet()
-        witnesses, absolute = snapshot.witnesses.items(), self.files.absolute
-        return bool(witnesses) and all(stamp_of(absolute(path)) == stamp for path, stamp in witnesses)
+            return watch.is_unchanged()
+        validators, absolute = snapshot.validators.items(), self.files.absolute
+        return bool(validators) and all(stamp_of(absolute(path)) == stamp for path, stamp in validators)
 
     def _watch_of(self, snapshot: Snapshot) -> "SnapshotWatch | None":
         watched, watch = self._watches.get(snapshot.pattern, (None, None))
@@ -90,7 +90,7 @@ class Snapshots:
         with self._lock, suppress(OSError):
             self._inotify = self._inotify or Watches(self.files.root)
             expansion = Expansion(pattern, snapshot.files, snapshot.listings, snapshot.misses)
-            if (watch := SnapshotWatch(self._inotify, expansion)).works:
+            if (watch := SnapshotWatch(self._inotify, expansion)).is_active:
                 return watch
         self._unwatchable.add(pattern)
         return None
@@ -105,27 +105,27 @@ class Snapshots:
     def take(self, pattern: str) -> Snapshot:
         now = time.time_ns()
         if (state := self.files.state(pattern)).stamp:
-            witnesses = {pattern: state.stamp} if is_settled(state.stamp, now) else {}
-            return Snapshot(pattern, state.digest, {pattern: state}, {}, pattern, witnesses)
+            validators = {pattern: state.stamp} if is_settled(state.stamp, now) else {}
+            return Snapshot(pattern, state.digest, {pattern: state}, {}, pattern, validators)
         search = Search(self.files.root, pattern)
         files = {path: self.files.state(path) for path in search.paths}
         stamps = {path: state.stamp for path, state in files.items()}
         stamps |= {folder: stamp for folder, (stamp, _) in search.listings.items()}
-        is_telling = all(stamp and is_settled(stamp, now) for stamp in stamps.values())
+        are_stamps_reliable = all(stamp and is_settled(stamp, now) for stamp in stamps.values())
         # If one of these is there after all, the empty stamp only makes the snapshot fail its next check.
-        witnesses = dict.fromkeys(search.misses, ()) | stamps if is_telling else {}
+        validators = dict.fromkeys(search.misses, ()) | stamps if are_stamps_reliable else {}
         base = pattern if search.is_literal else "."
-        snapshot = Snapshot(pattern, MISSING, files, search.listings, base, witnesses, search.misses)
+        snapshot = Snapshot(pattern, MISSING, files, search.listings, base, validators, search.misses)
         if snapshot.is_one_file:
             return snapshot._replace(digest=files[pattern].digest)
         return snapshot._replace(digest=digest_parts(snapshot.contents())) if files else snapshot
 
     def disturbed(self, before: Snapshot, busy_folders: Container[str]) -> str | None:
         """A path that has changed since the snapshot was taken, even if it has been put back."""
-        if (watch := self._watch_of(before)) and watch.is_quiet():
+        if (watch := self._watch_of(before)) and watch.is_unchanged():
             return None
         watch = self._new_watch(before)
-        if watch is None and self._is_vouched_for(before):
+        if watch is None and self._is_surely_unchanged(before):
             return None
         after = self.take(before.pattern)
         if after.files != before.files:
@@ -142,14 +142,14 @@ class Snapshots:
 
     def keep(self, snapshot: Snapshot) -> None:
         """Stores the list of files, so that `differences` can later name the very one that changed."""
-        if not snapshot.is_one_file and snapshot.files and snapshot.digest not in self._kept:
-            self._kept.add(snapshot.digest)
-            if not os.path.exists(self._listing(snapshot.digest)):
-                storage.save(self._listing(snapshot.digest), "1", snapshot.contents())
+        if not snapshot.is_one_file and snapshot.files and snapshot.digest not in self._saved:
+            self._saved.add(snapshot.digest)
+            if not os.path.exists(self._listing_path(snapshot.digest)):
+                storage.save(self._listing_path(snapshot.digest), "1", snapshot.contents())
 
     def differences(self, old_digest: str, snapshot: Snapshot) -> list[str]:
         """Says in words how a snapshot differs from an earlier one of the same pattern."""
-        old = {} if old_digest == MISSING else storage.load(self._listing(old_digest), "1")
+        old = {} if old_digest == MISSING else storage.load(self._listing_path(old_digest), "1")
         if old is None or snapshot.is_one_file:
             return [_describe(snapshot.pattern, old_digest, snapshot.digest)]
         new = snapshot.contents()
@@ -159,7 +159,7 @@ class Snapshots:
             if old.get(name) != new.get(name)
         ] or [_describe(snapshot.pattern, old_digest, snapshot.digest)]
 
-    def _listing(self, digest: str) -> str:
+    def _listing_path(self, digest: str) -> str:
         return f"{self.files.root}/{STATE}/listings/{digest}"
 
 
@@ -168,6 +168,6 @@ def _describe(path: str, old: str, new: str) -> str:
         return f"{path} was added"
     if new == MISSING:
         return f"{path} was removed"
-    return (
-        f"the executable bit of {path} changed" if old.rstrip("x") == new.rstrip("x") else f"{path} changed"
-    )
+    if old.rstrip("x") == new.rstrip("x"):
+        return f"the executable bit of {path} changed"
+    return f"{path} changed"

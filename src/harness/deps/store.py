@@ -81,9 +81,9 @@ class DependencyStore:
         if not isinstance(item, str):
             return [Dependency(item[0], item[1], item[2])]
         chunk = storage.load(f"{self._folder}/{item}", _VERSION)
-        return (
-            [Dependency(kind, path, fingerprint) for path, kind, fingerprint in chunk] if chunk else [_LOST]
-        )
+        if not chunk:
+            return [_LOST]
+        return [Dependency(kind, path, fingerprint) for path, kind, fingerprint in chunk]
 
 
 def _chunks(entries: Iterable[tuple[str, str, str]]) -> Iterator[list[tuple[str, str, str]]]:

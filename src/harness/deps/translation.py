@@ -13,12 +13,12 @@ from harness.deps.dependencies import (
     MODULE_SUFFIXES,
     STAT_KINDS,
     always,
-    counted_names,
     is_importable,
-    masked,
     names_a_path,
     on_search_path,
+    significant_names,
     stat_fingerprint,
+    without_root,
 )
 from harness.deps.file_digests import MISSING, FileDigests
 from harness.deps.ignoring import Ignored
@@ -38,14 +38,14 @@ class Translator:
         self.files, self.root = files, files.root
         self._case, self._environment = case, environment
         # All that a translation depends on, but for the files.
-        self.setting = case.ignore, case.cwd, case.outputs, environment.get("PATH"), environment.get("HOME")
+        self.cache_key = case.ignore, case.cwd, case.outputs, environment.get("PATH"), environment.get("HOME")
 
     @cached_property
     def ignored(self) -> Ignored:
         return Ignored(self.root, self._case.ignore, self._environment)
 
     @cached_property
-    def _provided(self) -> list[str]:
+    def _created_by_harness(self) -> list[str]:
         """The harness makes the directories above these, so they are there in any checkout."""
         return [os.path.join(self.root, path) for path in (STATE, *self._case.outputs)]
 
@@ -65,9 +65,9 @@ class Translator:
         if path in self.ignored:
             return None
         if operation in (trace.NETWORK, trace.DEVICE):
-            return self._contact(operation, path)
+            return self._external_access(operation, path)
         if operation == trace.LINK:
-            return Dependency("link", self.name(path), f"link to {masked(detail, self.root)}")
+            return Dependency("link", self.name(path), f"link to {without_root(detail, self.root)}")
         if operation in (trace.LIST, trace.IMPORTS):
             return self._listing(operation, path, detail, optional)
         if operation not in (*STAT_KINDS, trace.READ, trace.TIME):
@@ -77,7 +77,7 @@ class Translator:
         if operation in (trace.READ, trace.TIME):
             return self.content(path, detail)
         if stat.S_ISDIR(detail[4]) and any(
-            each.startswith(path.rstrip("/") + "/") for each in self._provided
+            each.startswith(path.rstrip("/") + "/") for each in self._created_by_harness
         ):
             return None
         if stat.S_ISLNK(detail[4]):
@@ -92,12 +92,12 @@ class Translator:
             return always(f"{name} {DISTURBED}", name)
         return Dependency("content", name, state.digest)
 
-    def _contact(self, operation: str, subject: str) -> Dependency | None:
-        if operation == trace.NETWORK:
-            return (
-                None if self.ignored.network else always(f"it connected to {subject}, a socket not its own")
-            )
-        return None if self.ignored.devices else always(f"it opened the device {subject}")
+    def _external_access(self, operation: str, subject: str) -> Dependency | None:
+        if operation == trace.NETWORK and not self.ignored.network:
+            return always(f"it connected to {subject}, a socket not its own")
+        if operation == trace.DEVICE and not self.ignored.devices:
+            return always(f"it opened the device {subject}")
+        return None
 
     def _listing(
         self, operation: str, path: str, names: Sequence[str], optional: Collection[str]
@@ -113,7 +113,7 @@ class Translator:
         entries = [*(f"//{glob}" for glob in self.ignored.globs), *(f"/{name}" for name in sorted(optional))]
         entries += [
             name
-            for name in counted_names(path, names)
+            for name in significant_names(path, names)
             if name not in optional
             and (not is_import or is_importable(name))
             and not (self.ignored.globs and self.ignored.is_listed(f"{path}/{name.rstrip('/')}"))
@@ -132,7 +132,7 @@ class Translator:
             or each.kind not in STAT_KINDS
             or (each.kind == "type" and each.path[0] != "/")
         ]
-        return [*found, *self._look_ups(found), *self._through_home(found)]
+        return [*found, *self._path_searches(found), *self._home_aliases(found)]
 
     def look_up(self, name: str, search_path: str, cwd: str) -> list[Dependency]:
         """Return what the harness's own search for a program depends on, as if the task had made it."""
@@ -142,13 +142,13 @@ class Translator:
             tried.append(self.current("permissions", self.name(path)))
             if os.access(path, os.X_OK) and os.path.isfile(path):
                 break
-        return [*tried, *self._look_ups(tried)]
+        return [*tried, *self._path_searches(tried)]
 
     def current(self, kind: str, name: str) -> Dependency:
         """Return a dependency on a path as it is now."""
         return Dependency(kind, name, self.check().fingerprint(Dependency(kind, name, "")))
 
-    def _look_ups(self, dependencies: Iterable[Dependency]) -> Iterator[Dependency]:
+    def _path_searches(self, dependencies: Iterable[Dependency]) -> Iterator[Dependency]:
         """A task that searched PATH for a name would find another file if a new directory held one."""
         search_path = self._environment.get("PATH", os.defpath)
         directories = _search_directories(search_path)
@@ -172,7 +172,7 @@ class Translator:
                     found = list(programs_named(name, directories, self.root))
                 yield Dependency("program", name, "\0".join(found) or END_OF_PATH)
 
-    def _through_home(self, dependencies: Iterable[Dependency]) -> Iterator[Dependency]:
+    def _home_aliases(self, dependencies: Iterable[Dependency]) -> Iterator[Dependency]:
         """A path below HOME may have been spelt out or reached through it. It must hold both ways."""
         if not (home := self._environment.get("HOME")):
             return

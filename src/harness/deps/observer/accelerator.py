@@ -9,12 +9,17 @@ import os
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from typing import Generic, TypeVar
 
-from harness.deps.observer.memo import Answer, Repeat
 from harness.deps.observer.seccomp import NOTIFICATION
 
-_SOURCE = os.path.join(os.path.dirname(__file__), "repeats.c")
+_SOURCE = os.path.join(os.path.dirname(__file__), "fast_path.c")
+# These must equal NUMBERS and LOG in the C file.
 _NUMBERS, _LOG = 512, 1 << 14
+
+# A system call as the program made it: its number, its flags, its absolute path, and `Program.lookup_class`.
+RawCall = tuple[int, int, bytes, int]
+_Result = TypeVar("_Result")
 
 
 class _Shared(ctypes.Structure):
@@ -43,13 +48,13 @@ def load_library(folder: str) -> ctypes.CDLL | None:
 def compile_library(folder: str) -> str:
     """Return the path of a new library in the folder, or nothing if it cannot be compiled."""
     with suppress(OSError):
-        built = f"{_stem(folder)}.{os.getpid()}"
+        output = f"{_stem(folder)}.{os.getpid()}"
         quiet = [(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_WRONLY, 0) for number in (1, 2)]
-        command = ["cc", "-O2", "-shared", "-fPIC", "-o", built, _SOURCE]
+        command = ["cc", "-O2", "-shared", "-fPIC", "-o", output, _SOURCE]
         variables = {**os.environ, "TMPDIR": folder}
         compiler = os.posix_spawnp("cc", command, variables, file_actions=quiet, setsigmask=())
         if not os.waitpid(compiler, 0)[1]:
-            os.replace(built, path := f"{_stem(folder)}-{_checksum(built)}.so")
+            os.replace(output, path := f"{_stem(folder)}-{_checksum(output)}.so")
             return path
     return ""
 
@@ -62,7 +67,7 @@ def save_library(path: str, folder: str) -> None:
 
 
 def _stem(folder: str) -> str:
-    return f"{folder}/repeats-{os.uname().machine}-{_checksum(_SOURCE)}"
+    return f"{folder}/fast-path-{os.uname().machine}-{_checksum(_SOURCE)}"
 
 
 def _checksum(path: str) -> str:
@@ -70,40 +75,35 @@ def _checksum(path: str) -> str:
         return f"{zlib.crc32(file.read()):08x}"
 
 
-class Accelerator:
+class FastPath(Generic[_Result]):
     """`repeatable` gives, for a call's number, the arguments that hold its path and its flags."""
 
-    def __init__(self, library: ctypes.CDLL, audit: int, repeatable: Mapping[int, tuple[int, int]]) -> None:
+    def __init__(self, library: ctypes.CDLL, audit: int, cacheable: Mapping[int, tuple[int, int]]) -> None:
         self._library = library
-        library.set_call.argtypes = [
-            ctypes.c_int,
-            ctypes.c_uint64,
-            ctypes.c_char_p,
-            ctypes.c_int,
-            ctypes.c_int,
-        ]
+        integer = ctypes.c_int
+        library.set_call.argtypes = [integer, ctypes.c_uint64, ctypes.c_char_p, integer, integer]
         self.shared = _Shared.in_dll(library, "shared")
         self.shared.architecture = audit
-        for number, (path, flags) in repeatable.items():
+        for number, (path, flags) in cacheable.items():
             self.shared.path_argument[number], self.shared.flags_argument[number] = path + 1, flags
-        self._taught: list[Answer] = []
+        self._results: list[_Result] = []
         self.serve, self.set_thread = library.serve, library.set_thread
 
-    def teach(self, call: Repeat, answer: Answer) -> None:
-        self._library.set_call(*call, len(self._taught))
-        self._taught.append(answer)
+    def add(self, call: RawCall, result: _Result) -> None:
+        self._library.set_call(*call, len(self._results))
+        self._results.append(result)
 
-    def forget(self, call: Repeat) -> None:
+    def remove(self, call: RawCall) -> None:
         self._library.set_call(*call, -1)
 
-    def forget_calls(self) -> None:
-        self._library.forget_calls()
-        self._taught.clear()
+    def clear_calls(self) -> None:
+        self._library.clear_calls()
+        self._results.clear()
 
-    def forget_threads(self) -> None:
-        self._library.forget_threads()
+    def clear_threads(self) -> None:
+        self._library.clear_threads()
 
-    def take_log(self) -> Iterator[tuple[int, Answer]]:
+    def take_log(self) -> Iterator[tuple[int, _Result]]:
         """Yield each thread with the answer to a call that it has repeated, in their order."""
         log, self.shared.logged = self.shared.log[: self.shared.logged], 0
-        return zip(log[::2], map(self._taught.__getitem__, log[1::2]), strict=True)
+        return zip(log[::2], map(self._results.__getitem__, log[1::2]), strict=True)

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from harness.deps.observer import trace
-from harness.deps.observer.files import Files
-from harness.deps.observer.memo import Answer, Memo, Resolved
+from harness.deps.observer.accesses import AccessTable
+from harness.deps.observer.call_cache import CallCache, CallResult, ResolvedPath
 from harness.deps.observer.processes import OpenScope, Process
 from harness.deps.observer.seccomp import Memory
 from harness.deps.observer.syscalls import AT_FDCWD
@@ -22,13 +22,13 @@ class Caller:
     thread: int
     process: Process
     scope: OpenScope
-    files: Files
+    table: AccessTable
 
-    def __init__(self, memo: Memo) -> None:
+    def __init__(self, cache: CallCache) -> None:
         self.memory = Memory()
-        self._memo = memo
+        self._cache = cache
         # A handler sets it if the call only looks.
-        self.answer: Answer | None = None
+        self.result: CallResult | None = None
         # The address of the call's path, and the path, if that has been read already.
         self.known_path = 0, b""
 
@@ -38,7 +38,7 @@ class Caller:
     def strings(self, address: int) -> list[str]:
         return self.memory.strings(self.thread, address)
 
-    def path_of(self, descriptor: int = AT_FDCWD) -> str:
+    def descriptor_path(self, descriptor: int = AT_FDCWD) -> str:
         descriptor &= 0xFFFFFFFF
         place = "cwd" if descriptor == AT_FDCWD & 0xFFFFFFFF else f"fd/{descriptor}"
         path = os.readlink(f"/proc/{self.thread}/{place}")
@@ -47,31 +47,31 @@ class Caller:
         return path
 
     def absolute(self, path: str, directory: int = AT_FDCWD) -> str:
-        return path if path[:1] == "/" else f"{self.path_of(directory)}/{path}"
+        return path if path[:1] == "/" else f"{self.descriptor_path(directory)}/{path}"
 
     def path_at(self, directory: int, address: int, may_be_empty: bool = False) -> str:
         """Return the absolute path that two arguments name."""
-        is_known = self.known_path[0] == address and self.known_path[1]
-        if path := os.fsdecode(is_known or self.memory.string(self.thread, address)):
+        known = self.known_path[1] if self.known_path[0] == address else b""
+        if path := os.fsdecode(known or self.memory.string(self.thread, address)):
             return self.absolute(path, directory)
         if not may_be_empty:
             raise FileNotFoundError
-        return self.path_of(directory)
+        return self.descriptor_path(directory)
 
-    def resolve(self, path: str, follow: bool) -> Resolved:
+    def resolve(self, path: str, follow: bool) -> ResolvedPath:
         """Record only the links on the way."""
-        found = self.files.resolve(self.thread, path, follow)
+        found = self.table.resolve(self.thread, path, follow)
         self.scope.accesses.extend(found.indices)
         return found
 
-    def look(self, operation: str, path: str, follow: bool = True) -> Resolved:
+    def lookup(self, operation: str, path: str, follow: bool = True) -> ResolvedPath:
         """Record an access that changes nothing."""
         call = operation, follow, path, self.process.program.checks_destination
-        if (found := self._memo.look(call)) is None:
-            found = self.files.resolve(self.thread, path, follow)
-            self.files.look(operation, found, call[3])
-            if found.is_stable:
-                self._memo.remember_look(call, found)
+        if (found := self._cache.get_lookup(call)) is None:
+            found = self.table.resolve(self.thread, path, follow)
+            self.table.record_lookup(operation, found, call[3])
+            if found.is_cacheable:
+                self._cache.put_lookup(call, found)
         self.scope.accesses.extend(found.indices)
         return found
 
@@ -79,8 +79,8 @@ class Caller:
         self.scope.accesses.extend(indices)
 
     def record(self, operation: str, path: str, detail: Any, checks_destination: bool = False) -> None:
-        self.add(self.files.record(operation, path, detail, checks_destination))
+        self.add(self.table.record(operation, path, detail, checks_destination))
 
-    def lose_sight(self, deed: str) -> None:
+    def record_unobserved(self, action: str) -> None:
         """Record that the process did something after which its accesses cannot be followed."""
-        self.add(self.files.add((trace.UNSEEN, f"it {deed}", (), False)))
+        self.add(self.table.add((trace.UNSEEN, f"it {action}", (), False)))

@@ -6,8 +6,8 @@ import stat
 from collections.abc import Collection
 
 from harness.deps.observer import trace
+from harness.deps.observer.call_cache import CallResult, ResolvedPath
 from harness.deps.observer.caller import Arguments, Caller, Handler
-from harness.deps.observer.memo import Answer, Resolved
 from harness.deps.observer.other_writers import OtherWriters
 from harness.deps.observer.processes import NO_STAT, Process
 from harness.deps.observer.syscalls import AT_FDCWD, AT_SYMLINK_FOLLOW, AT_SYMLINK_NOFOLLOW
@@ -32,7 +32,7 @@ class FileCalls:
 
     def end_job(self) -> None:
         for path in self._other_writers.end_job():
-            self._caller.files.record(trace.SHARED, path, ())
+            self._caller.table.record(trace.SHARED, path, ())
 
     def handlers(self) -> dict[str, Handler]:
         """In each, `a` is the call's arguments."""
@@ -71,67 +71,71 @@ class FileCalls:
             "mknodat": lambda a: self._create(trace.REPLACE, at(a[0], a[1])),
             **dict.fromkeys(("rmdir", "unlink"), lambda a: self._change(trace.REMOVE, here(a[0]), False)),
             "unlinkat": lambda a: self._change(trace.REMOVE, at(a[0], a[1]), False),
-            **dict.fromkeys(("chmod", "chown", "utime", "utimes"), lambda a: self._retouch(here(a[0]), 0)),
-            "lchown": lambda a: self._retouch(here(a[0]), AT_SYMLINK_NOFOLLOW),
-            **dict.fromkeys(("fchmodat", "futimesat"), lambda a: self._retouch(at(a[0], a[1]), 0)),
-            **dict.fromkeys(("fchmodat2", "utimensat"), lambda a: self._retouch(at(a[0], a[1]), a[3])),
-            "fchownat": lambda a: self._retouch(at(a[0], a[1]), a[4]),
+            **dict.fromkeys(("chmod", "chown", "utime", "utimes"), lambda a: self._setattr(here(a[0]), 0)),
+            "lchown": lambda a: self._setattr(here(a[0]), AT_SYMLINK_NOFOLLOW),
+            **dict.fromkeys(("fchmodat", "futimesat"), lambda a: self._setattr(at(a[0], a[1]), 0)),
+            **dict.fromkeys(("fchmodat2", "utimensat"), lambda a: self._setattr(at(a[0], a[1]), a[3])),
+            "fchownat": lambda a: self._setattr(at(a[0], a[1]), a[4]),
         }
 
     def _probe(self, path: str, follow: bool, permissions: int = 0) -> None:
         caller = self._caller
         caller.process.last_stat = NO_STAT
-        caller.answer = Answer(
-            caller.look(trace.PERMISSIONS if permissions & 7 else trace.TYPE, path, follow)
-        )
+        operation = trace.PERMISSIONS if permissions & (os.R_OK | os.W_OK | os.X_OK) else trace.TYPE
+        caller.result = CallResult(caller.lookup(operation, path, follow))
 
     def _stat(self, path: str, follow: bool, wants_size: bool = True) -> int | None:
         caller, program = self._caller, self._caller.process.program
-        found = caller.look(program.stat if wants_size else trace.PERMISSIONS, path, follow)
+        found = caller.lookup(program.stat_operation if wants_size else trace.PERMISSIONS, path, follow)
         if found.path not in self.hidden:
-            caller.answer = Answer(found, follow)
-        elif is_a(stat.S_IFREG, found.stamp) and program.trusts_time_stamps and found.is_stable:
+            caller.result = CallResult(found, follow)
+        elif is_a(stat.S_IFREG, found.stamp) and program.trusts_time_stamps and found.is_cacheable:
             caller.process.last_stat = NO_STAT
             return errno.ENOENT
         self.note_stat(caller.process, found, follow, wants_size)
         return None
 
-    def note_stat(self, process: Process, found: Resolved, follow: bool, wants_size: bool = True) -> None:
+    def note_stat(self, process: Process, found: ResolvedPath, follow: bool, wants_size: bool = True) -> None:
         """Take in what a `stat` means after the process's last one, as when it compares two files' times."""
         program, (last_path, last_stamp), path = process.program, process.last_stat, found.path
-        process.repeats = process.repeats + 1 if path == last_path else 1
+        process.stat_count = process.stat_count + 1 if path == last_path else 1
         process.last_stat = path, found.stamp
-        if wants_size and process.scope and program.stat != trace.TIME and is_a(stat.S_IFREG, found.stamp):
-            files, add = self._caller.files, process.scope.accesses.extend
-            if path != last_path and is_a(stat.S_IFREG, last_stamp) and files.counts(last_path):
-                add(files.record(trace.COMPARE, path, (found.stamp, last_path, last_stamp)))
-            elif process.repeats > 1 and follow and program.name == "cmake":
-                add(files.record(trace.STATUS, path, found.stamp, True))
+        if (
+            wants_size
+            and process.scope
+            and program.stat_operation != trace.TIME
+            and is_a(stat.S_IFREG, found.stamp)
+        ):
+            table, add = self._caller.table, process.scope.accesses.extend
+            if path != last_path and is_a(stat.S_IFREG, last_stamp) and table.is_recorded(last_path):
+                add(table.record(trace.COMPARE, path, (found.stamp, last_path, last_stamp)))
+            elif process.stat_count > 1 and follow and program.name == "cmake":
+                add(table.record(trace.STATUS, path, found.stamp, True))
 
     def _open(self, path: str, flags: int) -> int | None:
         caller, follow = self._caller, not flags & os.O_NOFOLLOW
         if flags & (os.O_PATH | os.O_DIRECTORY):  # O_TMPFILE includes O_DIRECTORY.
-            caller.look(trace.STATUS, path, follow)
+            caller.lookup(trace.STATUS, path, follow)
             return None
         caller.process.last_stat = NO_STAT
         if flags & os.O_CREAT and flags & os.O_EXCL:
             self._create(trace.REPLACE, path, opens=True)
             return None
         writes = flags & (os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC)
-        found = caller.resolve(path, follow) if writes else caller.look(trace.READ, path, follow)
+        found = caller.resolve(path, follow) if writes else caller.lookup(trace.READ, path, follow)
         if found.stamp and not stat.S_ISREG(found.stamp[4]):
             if stat.S_IFMT(found.stamp[4]) in (stat.S_IFCHR, stat.S_IFBLK, stat.S_IFIFO):
                 caller.process.may_block = stat.S_ISFIFO(found.stamp[4])
-                caller.add(caller.files.open_special(found))
+                caller.add(caller.table.record_special(found))
         elif writes:
             self._open_for_writing(found, flags)
         elif found.stamp and found.path.endswith(".pyc"):
             return self._open_bytecode(found)
         else:
-            caller.answer = Answer(found)
+            caller.result = CallResult(found)
         return None
 
-    def _open_for_writing(self, found: Resolved, flags: int) -> None:
+    def _open_for_writing(self, found: ResolvedPath, flags: int) -> None:
         caller = self._caller
         checks_destination = caller.process.program.checks_destination
         may_read = not flags & (os.O_TRUNC | os.O_WRONLY)
@@ -139,23 +143,22 @@ class FileCalls:
             caller.record(trace.TYPE, found.path, found.stamp, checks_destination)
             if not found.stamp:
                 return
-        if caller.files.counts(found.path):
+        if caller.table.is_recorded(found.path):
             self._other_writers.expect(found.path, replaces=bool(flags & os.O_TRUNC) or not found.stamp)
         if may_read and found.stamp:
             caller.record(trace.READ, found.path, found.stamp, checks_destination)
-        caller.add(
-            caller.files.change(trace.REPLACE if flags & os.O_TRUNC else trace.ALTER, found.path, found.stamp)
-        )
+        operation = trace.REPLACE if flags & os.O_TRUNC else trace.ALTER
+        caller.add(caller.table.record_change(operation, found.path, found.stamp))
         if may_read and not found.stamp:
             # It reads what it has just created. The next run would read what this one leaves.
             caller.record(trace.READ, found.path, (), checks_destination)
 
-    def _open_bytecode(self, found: Resolved) -> int | None:
+    def _open_bytecode(self, found: ResolvedPath) -> int | None:
         """Count it as a read of the source, which Python only `stat`s."""
         cache, _, name = found.path.rpartition("/")
         if not cache.endswith("/__pycache__"):
             return None
-        source = self._caller.look(
+        source = self._caller.lookup(
             trace.READ, f"{cache.removesuffix('__pycache__')}{name.partition('.')[0]}.py"
         )
         # Python goes by size and mtime, and would run old code after an edit that kept both.
@@ -168,25 +171,25 @@ class FileCalls:
         with open(f"/proc/{caller.thread}/fdinfo/{arguments[0] & 0xFFFFFFFF}", "rb", buffering=0) as info:
             if not info.read(64).startswith(b"pos:\t0\n"):
                 return
-        directory = caller.path_of(arguments[0])
+        directory = caller.descriptor_path(arguments[0])
         is_import = (
             process.program.name == "python"
-            and (process.last_stat[0], process.repeats) == (directory, _STATS_BEFORE_IMPORT)
+            and (process.last_stat[0], process.stat_count) == (directory, _STATS_BEFORE_IMPORT)
             and directory not in process.listed
         )
         process.listed.add(directory)
         process.last_stat = NO_STAT
         operation = trace.IMPORTS if is_import else trace.LIST
-        caller.add(caller.files.listing(operation, directory, process.program.checks_destination))
+        caller.add(caller.table.record_listing(operation, directory, process.program.checks_destination))
 
     def _change(self, operation: str, path: str, follow: bool) -> None:
         caller = self._caller
         found = caller.resolve(path, follow)
         caller.record(trace.TYPE, found.path, found.stamp, True)
         if found.stamp:
-            caller.add(caller.files.change(operation, found.path, found.stamp))
+            caller.add(caller.table.record_change(operation, found.path, found.stamp))
 
-    def _retouch(self, path: str, flags: int) -> None:
+    def _setattr(self, path: str, flags: int) -> None:
         self._change(trace.RETOUCH, path, _follows(flags))
 
     def _create(self, operation: str, path: str, is_link: bool = False, opens: bool = False) -> None:
@@ -194,18 +197,18 @@ class FileCalls:
         caller = self._caller
         found = caller.resolve(path.rstrip("/") or "/", False)
         if found.stamp:
-            caller.files.look(trace.TYPE, found, True)
+            caller.table.record_lookup(trace.TYPE, found, True)
             caller.add(found.indices)
         else:
-            caller.add(caller.files.change(operation, found.path, (), is_link))
-            if opens and caller.files.counts(found.path):
+            caller.add(caller.table.record_change(operation, found.path, (), is_link))
+            if opens and caller.table.is_recorded(found.path):
                 self._other_writers.expect(found.path, replaces=True)
 
     def _rename(self, old: str, new: str, flags: int) -> None:
         caller = self._caller
         source, target = caller.resolve(old, False), caller.resolve(new, False)
         if flags & _RENAME_EXCHANGE:
-            caller.add(caller.files.move(target, source, keeps_source=True))
+            caller.add(caller.table.record_move(target, source, keeps_source=True))
         self._move(source, target, bool(flags & _RENAME_NOREPLACE), bool(flags & _RENAME_EXCHANGE))
 
     def _link(self, old: str, new: str, flags: int) -> None:
@@ -215,13 +218,15 @@ class FileCalls:
         else:
             self._move(source, self._caller.resolve(new, False), is_exclusive=True, keeps_source=True)
 
-    def _move(self, source: Resolved, target: Resolved, is_exclusive: bool, keeps_source: bool) -> None:
+    def _move(
+        self, source: ResolvedPath, target: ResolvedPath, is_exclusive: bool, keeps_source: bool
+    ) -> None:
         caller = self._caller
         if not source.stamp or (is_exclusive and target.stamp):
             for found in (source, target):
                 caller.record(trace.TYPE, found.path, found.stamp, found is target)
         else:
-            caller.add(caller.files.move(source, target, keeps_source))
-            if not keeps_source and caller.files.counts(target.path):
-                renamed_from = source.path * caller.files.counts(source.path)
+            caller.add(caller.table.record_move(source, target, keeps_source))
+            if not keeps_source and caller.table.is_recorded(target.path):
+                renamed_from = source.path if caller.table.is_recorded(source.path) else ""
                 self._other_writers.expect(target.path, replaces=True, renamed_from=renamed_from)

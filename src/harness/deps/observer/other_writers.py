@@ -23,7 +23,7 @@ class OtherWriters:
         self._paths: dict[_File, str] = {}
         # How many more events the job accounts for.
         self._expected: Counter[_File] = Counter()
-        self._shared: set[_File] = set()
+        self._written_by_others: set[_File] = set()
 
     def expect(self, path: str, *, replaces: bool, renamed_from: str = "") -> None:
         """The job is about to open the file for writing, or to rename another to it."""
@@ -33,10 +33,10 @@ class OtherWriters:
                 self._paths[file] = path
                 self._expected[file] += 1
                 source = renamed_from and self._watched(renamed_from)
-                if source in self._shared:
-                    self._shared.add(file)
+                if source in self._written_by_others:
+                    self._written_by_others.add(file)
                 elif replaces:
-                    self._shared.discard(file)
+                    self._written_by_others.discard(file)
                 if source:  # If it is still open, it is closed under its new name.
                     self._expected[file] += self._expected.pop(source, 0)
 
@@ -44,11 +44,11 @@ class OtherWriters:
         """Return the paths that another has written since the job began to."""
         with self._lock:
             self._take_events()
-            found = [self._paths[file] for file in self._shared]
+            found = [self._paths[file] for file in self._written_by_others]
             if self._inotify:
                 for number in {number for number, _ in self._paths}:
                     self._inotify.unwatch(number)
-            self._paths, self._expected, self._shared = {}, Counter(), set()
+            self._paths, self._expected, self._written_by_others = {}, Counter(), set()
         return found
 
     def _watched(self, path: str) -> _File | None:
@@ -71,8 +71,8 @@ class OtherWriters:
     def _take_events(self) -> None:
         for number, name, _ in self._inotify.events() if self._inotify else ():
             if number == OVERFLOW:
-                self._shared.update(self._paths)
+                self._written_by_others.update(self._paths)
             elif self._expected[number, name]:
                 self._expected[number, name] -= 1
             elif (number, name) in self._paths:
-                self._shared.add((number, name))
+                self._written_by_others.add((number, name))

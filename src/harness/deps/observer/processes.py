@@ -8,14 +8,14 @@ from time import monotonic
 from typing import Any
 
 from harness.deps.observer import trace
-from harness.deps.observer.programs import Program, program_named
+from harness.deps.observer.programs import Program, classify_program
 
 # A thread's id cannot come round again this soon. After a longer silence, its start time is compared.
 _TRUST_SECONDS = 0.25
 NO_STAT: tuple[str, trace.Stamp] = ("", ())
 # A process that dies of a failed call does so within this time of its last one.
 _DEATH_SECONDS = 2.0
-_FEWEST_TO_COMPACT = 1 << 16
+_MIN_ACCESSES_TO_COMPACT = 1 << 16
 
 
 class OpenScope:
@@ -30,20 +30,20 @@ class OpenScope:
         self.accesses: array[int] = array("I")
         self.status: int | None = None
         self.interrupted = False
-        self.alongside: Sequence[int] = ()
+        self.background_scopes: Sequence[int] = ()
         self.has_children = False
         # What lies before this index has no repeats, or may be counted by an inner scope's `start`.
-        self._settled = 0
+        self._compacted = 0
         if parent:
-            parent._settled = self.start
+            parent._compacted = self.start
 
     def compact(self) -> None:
         """Drop repeats, so that a process that polls a file takes no more memory than one that does not."""
-        if len(self.accesses) - self._settled > _FEWEST_TO_COMPACT:
-            self.accesses[self._settled :] = array("I", dict.fromkeys(self.accesses[self._settled :]))
-            self._settled = len(self.accesses)
+        if len(self.accesses) - self._compacted > _MIN_ACCESSES_TO_COMPACT:
+            self.accesses[self._compacted :] = array("I", dict.fromkeys(self.accesses[self._compacted :]))
+            self._compacted = len(self.accesses)
 
-    def closed(self) -> tuple[Any, ...]:
+    def as_tuple(self) -> tuple[Any, ...]:
         place = (self.role, self.parent.number if self.parent else -1, self.start, self.cwd)
         return (
             *place,
@@ -52,7 +52,7 @@ class OpenScope:
             self.accesses.tobytes(),
             self.status,
             self.interrupted,
-            self.alongside,
+            self.background_scopes,
         )
 
 
@@ -62,13 +62,13 @@ class Process:
     def __init__(self, pid: int, scope: OpenScope | None, program: Program) -> None:
         self.pid, self.scope, self.program = pid, scope, program
         # The scopes that end with it.
-        self.leads: list[OpenScope] = []
+        self.led_scopes: list[OpenScope] = []
         self.has_exited = False
         # Its program was started through binfmt_misc, or not at all.
         self.has_unknown_image = False
         # What its latest calls were a `stat` of, and how many in a row.
         self.last_stat = NO_STAT
-        self.repeats = 0
+        self.stat_count = 0
         self.listed: set[str] = set()
         self.is_guarded = False
         # Its latest call may wait by itself, as for a named pipe, so a signal is right to interrupt it.
@@ -79,10 +79,10 @@ class Process:
 
 
 class _Thread:
-    __slots__ = ("born", "process", "seen")
+    __slots__ = ("last_seen", "process", "start_time")
 
-    def __init__(self, process: Process, born: bytes) -> None:
-        self.process, self.born, self.seen = process, born, monotonic()
+    def __init__(self, process: Process, start_time: bytes) -> None:
+        self.process, self.start_time, self.last_seen = process, start_time, monotonic()
 
 
 class Processes:
@@ -94,7 +94,7 @@ class Processes:
     def __init__(self, server: int, guard: Callable[[int], None]) -> None:
         self._server, self._guard = server, guard
         self._threads: dict[int, _Thread] = {}
-        self._tidied = 0.0
+        self._pruned_at = 0.0
         self.begin_job()
 
     def begin_job(self) -> None:
@@ -107,36 +107,37 @@ class Processes:
         self._threads = {
             thread: known
             for thread, known in self._threads.items()
-            if thread == self._server or (not known.process.has_exited and _is_there(thread, known.born))
+            if thread == self._server
+            or (not known.process.has_exited and _is_alive(thread, known.start_time))
         }
         for known in self._threads.values():
             known.process.scope = None
-        server = Process(self._server, self.scopes[0], program_named("python"))
-        born = self._threads[self._server].born if self._threads else _identity(self._server)[1]
-        self._threads[self._server] = _Thread(server, born)
+        server = Process(self._server, self.scopes[0], classify_program("python"))
+        start_time = self._threads[self._server].start_time if self._threads else _identify(self._server)[1]
+        self._threads[self._server] = _Thread(server, start_time)
 
-    def of(self, thread: int) -> Process:
+    def process_of(self, thread: int) -> Process:
         known, now = self._threads.get(thread), monotonic()
-        if known is None or now - known.seen > _TRUST_SECONDS:
-            parent, born, is_leader = _identity(thread)
-            if known is None or known.born != born:
-                process = self._new(thread, parent) if is_leader else self.of(_leader_of(thread))
-                known = self._threads[thread] = _Thread(process, born)
-        known.seen = now
+        if known is None or now - known.last_seen > _TRUST_SECONDS:
+            parent, start_time, is_leader = _identify(thread)
+            if known is None or known.start_time != start_time:
+                process = self._new(thread, parent) if is_leader else self.process_of(_leader_of(thread))
+                known = self._threads[thread] = _Thread(process, start_time)
+        known.last_seen = now
         return known.process
 
-    def known(self, thread: int) -> Process | None:
+    def known_process(self, thread: int) -> Process | None:
         """Return the process that the thread was last found to belong to."""
         return self._threads[thread].process if thread in self._threads else None
 
     def _new(self, pid: int, parent_pid: int) -> Process:
         if parent_pid == self._server and self._first is None:
-            self._first = Process(pid, self.scopes[0], program_named("python"))
-            self._first.leads.append(self.scopes[0])
+            self._first = Process(pid, self.scopes[0], classify_program("python"))
+            self._first.led_scopes.append(self.scopes[0])
             return self._first
         if parent_pid != self._server and parent_pid > 1:
             with suppress(FileNotFoundError, ProcessLookupError):  # The parent may have just ended.
-                parent = self.of(parent_pid)
+                parent = self.process_of(parent_pid)
                 if parent.program.name == "shell" and not parent.is_guarded:
                     parent.is_guarded = True
                     self._guard(parent.pid)
@@ -158,7 +159,7 @@ class Processes:
 
     def open_scope(self, process: Process, role: str) -> OpenScope:
         process.scope = scope = OpenScope(len(self.scopes), role, process.scope)
-        process.leads.append(scope)
+        process.led_scopes.append(scope)
         self.scopes.append(scope)
         return scope
 
@@ -171,7 +172,7 @@ class Processes:
         scope.arguments = [label]
         if process.children:
             process.children &= self._running_scopes()
-            scope.alongside = [child.number for child in process.children]
+            scope.background_scopes = [child.number for child in process.children]
         return ended
 
     def _running_scopes(self) -> set[OpenScope]:
@@ -212,14 +213,14 @@ class Processes:
             return
         if self._first and self._first.has_exited:
             return  # What the job left running is being killed.
-        lately = monotonic() - _DEATH_SECONDS
+        recently = monotonic() - _DEATH_SECONDS
         running, died = set(), set()
         for known in self._threads.values():
             process = known.process
             if process.scope and process.pid != self._server and not process.has_exited:
                 if os.path.exists(f"/proc/{process.pid}"):
                     running.add(process.scope)
-                elif known.seen > lately or process is self._first:
+                elif known.last_seen > recently or process is self._first:
                     died.add(process.scope)
         waiting = {scope.parent for scope in running if scope.role != trace.ORPHANS}
         for scope in running:
@@ -230,14 +231,14 @@ class Processes:
         if suspects := [scope for scope in (running - waiting) | died if scope.role not in trace.DRIVERS]:
             self._suspects.append(suspects)
 
-    def tidy(self) -> None:
+    def prune(self) -> None:
         """Keep a long job's tables small."""
         long_ago = monotonic() - _TRUST_SECONDS
-        if self._tidied > long_ago:
+        if self._pruned_at > long_ago:
             return
-        self._tidied = monotonic()
+        self._pruned_at = monotonic()
         for thread, known in list(self._threads.items()):
-            if known.process.has_exited and known.seen < long_ago:
+            if known.process.has_exited and known.last_seen < long_ago:
                 del self._threads[thread]
             elif known.process.scope:
                 known.process.scope.compact()
@@ -251,7 +252,7 @@ def _read(path: str) -> bytes:
         os.close(descriptor)
 
 
-def _identity(thread: int) -> tuple[int, bytes, bool]:
+def _identify(thread: int) -> tuple[int, bytes, bool]:
     """Return a thread's parent process, its start time, and whether it is its process's first thread."""
     fields = _read(f"/proc/{thread}/task/{thread}/stat").rpartition(b") ")[2].split(None, 36)
     # Only the first thread has an exit signal.
@@ -262,8 +263,8 @@ def _leader_of(thread: int) -> int:
     return int(_read(f"/proc/{thread}/status").partition(b"\nTgid:")[2].split(None, 1)[0])
 
 
-def _is_there(thread: int, born: bytes) -> bool:
+def _is_alive(thread: int, start_time: bytes) -> bool:
     try:
-        return _identity(thread)[1] == born
+        return _identify(thread)[1] == start_time
     except OSError:
         return False

@@ -51,13 +51,13 @@ def install_filter(architecture: Architecture) -> int:
     raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
-def share_core(listener: int, is_wanted: bool) -> None:
+def set_sync_wake_up(listener: int, is_wanted: bool) -> None:
     """Have a caller and the supervisor hand one core to each other, as Linux can since 6.6.
 
     That makes each call quicker, but herds the processes of a parallel job onto that core.
     """
     with suppress(OSError):
-        fcntl.ioctl(listener, _SET_FLAGS, _SYNC_WAKE_UP * is_wanted)
+        fcntl.ioctl(listener, _SET_FLAGS, _SYNC_WAKE_UP if is_wanted else 0)
 
 
 def _program(architecture: Architecture) -> Iterator[Instruction]:

@@ -40,7 +40,7 @@ class SignalGuard:
         if self._knows_registers:
             _libc.ptrace(_SEIZE, pid, 0, _O_TRACEEXEC)
 
-    def attend(self, may_restart: Callable[[int], bool]) -> list[int]:
+    def resume_stopped(self, may_restart: Callable[[int], bool]) -> list[int]:
         """Let each stopped process go on, and return those that have ended.
 
         `may_restart` is asked about a process whose watched call was interrupted.

@@ -12,7 +12,8 @@ import sys
 import threading
 from contextlib import suppress
 
-from harness.deps.observer.accelerator import Accelerator, compile_library, load_library, save_library
+from harness.deps.observer.accelerator import FastPath, compile_library, load_library, save_library
+from harness.deps.observer.call_cache import CallResult
 from harness.deps.observer.job import JobRecorder
 from harness.deps.observer.messages import receive_message, send_message
 from harness.deps.observer.seccomp import (
@@ -23,15 +24,15 @@ from harness.deps.observer.seccomp import (
     SEND,
     Memory,
     install_filter,
-    share_core,
+    set_sync_wake_up,
 )
 from harness.deps.observer.signals import SignalGuard
 from harness.deps.observer.syscalls import Architecture, native_architecture
 from harness.layout import STATE
 
-_WAKES_BETWEEN_TIDYING = 16
+_WAKES_BETWEEN_PRUNING = 16
 # A job with fewer calls gains nothing from the accelerator, or less than compiling it costs.
-_CALLS_BEFORE_ACCELERATING, _CALLS_BEFORE_COMPILING = 100, 4000
+_CALLS_BEFORE_FAST_PATH, _CALLS_BEFORE_COMPILING = 100, 4000
 _ID_MASK = (1 << 64) - 1
 _PROBE = b"/proc/self/harness-probe"
 
@@ -78,7 +79,7 @@ def _enter_filter(architecture: Architecture, link: socket.socket) -> None:
 
         def pass_on() -> None:
             listener = int(os.read(pipe[0], 32))
-            socket.send_fds(link, [b"%d" % listener], [listener] * (listener >= 0))
+            socket.send_fds(link, [b"%d" % listener], [listener] if listener >= 0 else [])
 
         (helper := threading.Thread(target=pass_on)).start()
         try:
@@ -100,9 +101,9 @@ def _enter_filter(architecture: Architecture, link: socket.socket) -> None:
 def _take_listener(architecture: Architecture, link: socket.socket) -> int:
     """Return it once all that the observer counts on has been seen to work. Otherwise raise `OSError`."""
     with link:
-        word, descriptors, *_ = socket.recv_fds(link, 32, 1)
+        message, descriptors, *_ = socket.recv_fds(link, 32, 1)
         if not descriptors:
-            is_nested = word == b"%d" % -errno.EBUSY
+            is_nested = message == b"%d" % -errno.EBUSY
             raise OSError(0, "the harness is itself observed" if is_nested else "seccomp is not available")
         listener, ids = descriptors[0], []
         try:
@@ -135,11 +136,11 @@ class _Supervisor:
         listener: int,
         server: int,
         channel: socket.socket,
-        libraries: str,
+        library_directory: str,
         private: str,
     ) -> None:
         self._architecture, self._listener, self._server = architecture, listener, server
-        self._channel, self._libraries, self._private = channel, libraries, private
+        self._channel, self._library_directory, self._private = channel, library_directory, private
         self._guard = SignalGuard(frozenset(architecture.numbers.values()))
         self._job = JobRecorder(architecture, private, server, self._guard.guard)
         self._waiting = select.poll()
@@ -150,7 +151,7 @@ class _Supervisor:
         self._expected: int | None = None
         # Of the current job.
         self._calls = 0
-        self._accelerator: Accelerator | None = None
+        self._fast_path: FastPath[CallResult] | None = None
         self._has_compiled = False
         # A library that is kept once the job has ended. Until then the job may be deleting `build/`.
         self._unsaved = ""
@@ -160,9 +161,9 @@ class _Supervisor:
         """Answer until the server has ended. Without us, each watched call would fail."""
         sys.setrecursionlimit(20_000)  # A path is resolved by recursion, with two frames for each directory.
         for wake in itertools.count(1):
-            if not wake % _WAKES_BETWEEN_TIDYING:
-                self._job.processes.tidy()
-            if self._job.memo.accelerator and self._expected is not None and self._accelerate():
+            if not wake % _WAKES_BETWEEN_PRUNING:
+                self._job.processes.prune()
+            if self._job.cache.fast_path and self._expected is not None and self._run_fast_path():
                 continue
             descriptor, event = self._waiting.poll()[0]
             if descriptor == self._listener and event & select.POLLIN:
@@ -170,71 +171,67 @@ class _Supervisor:
                     notification = _receive(self._listener)
                 except FileNotFoundError:  # A signal has just interrupted it.
                     continue
-                self._answer(NOTIFICATION.unpack(notification))
+                self._respond(NOTIFICATION.unpack(notification))
             elif descriptor == self._channel.fileno():
-                self._obey()
-            elif descriptor == self._listener or self._server in self._guard.attend(
-                self._job.processes.note_restart
-            ):
-                return
+                self._handle_request()
+            else:
+                is_hung_up = descriptor == self._listener  # No process is left under the filter.
+                if is_hung_up or self._server in self._guard.resume_stopped(self._job.processes.note_restart):
+                    return
 
-    def _accelerate(self) -> bool:
+    def _run_fast_path(self) -> bool:
         """Let the accelerator answer while it can, then take the notification that it could not, if any."""
-        accelerator = self._job.memo.accelerator
-        assert accelerator and self._expected is not None
-        shared, channel = accelerator.shared, self._channel.fileno() if self._has_channel else -1
+        fast_path = self._job.cache.fast_path
+        assert fast_path and self._expected is not None
+        shared, channel = fast_path.shared, self._channel.fileno() if self._has_channel else -1
         shared.expected = self._expected
-        is_notified = not accelerator.serve(self._listener, channel, self._guard.descriptor)
+        is_notified = not fast_path.serve(self._listener, channel, self._guard.descriptor)
         self._expected = shared.expected
         if shared.logged:
-            self._job.take_repeats()
+            self._job.record_fast_path_calls()
         while shared.lost:
             shared.lost -= 1
             self._job.processes.note_interruption()
         if is_notified:
-            self._answer(NOTIFICATION.unpack_from(shared))
+            self._respond(NOTIFICATION.unpack_from(shared))
         return is_notified
 
-    def _answer(self, notification: tuple[int, ...]) -> None:
+    def _respond(self, notification: tuple[int, ...]) -> None:
         call, thread, _, number, architecture, _, *arguments = notification
         # Ids are consecutive. A call that a signal interrupts before we receive it leaves a gap.
         if call != self._expected and self._expected is not None:
             for _ in range((call - self._expected) & _ID_MASK):
                 self._job.processes.note_interruption()
         self._expected = (call + 1) & _ID_MASK
-        refusal = self._job.take(thread, number, architecture, arguments)
+        failure = self._job.handle(thread, number, architecture, arguments)
         if self._is_serial != (len(self._job.processes.scopes) == 1):
             self._is_serial = not self._is_serial
-            share_core(self._listener, self._is_serial)
+            set_sync_wake_up(self._listener, self._is_serial)
         self._calls += 1
-        if self._calls in (_CALLS_BEFORE_ACCELERATING, _CALLS_BEFORE_COMPILING):
-            self._start_accelerator()
+        if self._calls in (_CALLS_BEFORE_FAST_PATH, _CALLS_BEFORE_COMPILING):
+            self._start_fast_path()
+        response = RESPONSE.pack(call, 0, -failure, 0) if failure else RESPONSE.pack(call, 0, 0, CONTINUE)
         try:
-            fcntl.ioctl(
-                self._listener, SEND, RESPONSE.pack(call, 0, -(refusal or 0), CONTINUE * (not refusal))
-            )
+            fcntl.ioctl(self._listener, SEND, response)
         except FileNotFoundError:
             self._job.processes.note_interruption()
 
-    def _start_accelerator(self) -> None:
-        library = None if self._accelerator else load_library(self._libraries)
-        if (
-            not (self._accelerator or library or self._has_compiled)
-            and self._calls == _CALLS_BEFORE_COMPILING
-        ):
+    def _start_fast_path(self) -> None:
+        library = None if self._fast_path else load_library(self._library_directory)
+        if not (self._fast_path or library or self._has_compiled) and self._calls == _CALLS_BEFORE_COMPILING:
             self._has_compiled, self._unsaved = True, compile_library(self._private)
             library = load_library(self._private)
         if library:
-            self._accelerator = Accelerator(library, self._architecture.audit, self._job.repeatable)
-        self._job.memo.accelerator = self._accelerator
+            self._fast_path = FastPath(library, self._architecture.audit, self._job.cacheable)
+        self._job.cache.fast_path = self._fast_path
 
-    def _obey(self) -> None:
+    def _handle_request(self) -> None:
         try:
             if request := receive_message(self._channel):
                 self._job.file_calls.hidden = frozenset(marshal.loads(request))
             else:
                 if self._unsaved:
-                    save_library(self._unsaved, self._libraries)
+                    save_library(self._unsaved, self._library_directory)
                     self._unsaved = ""
                 send_message(self._channel, marshal.dumps(self._job.end()))
                 self._job.begin()

@@ -22,16 +22,16 @@ LIST = "list"  # the detail is the names
 IMPORTS = "imports"  # Python's import system listed it; the detail is the names
 # An operation that changes something.
 REPLACE = "replace"  # nothing is left of the old content
-ALTER = "alter"  # opened for writing with its content kept
-RETOUCH = "retouch"  # only its permissions, times or number of links
+ALTER = "modify"  # opened for writing with its content kept
+RETOUCH = "setattr"  # only its permissions, times or number of links
 REMOVE = "remove"
 MKDIR = "mkdir"
 # Someone outside the job wrote the file after the job had. It comes last, and is in no scope.
-SHARED = "shared"
+SHARED = "other writer"
 # Something whose effect no file shows. The path is an address, a device, or why it went unseen.
 NETWORK = "network"
 DEVICE = "device"
-UNSEEN = "unseen"
+UNSEEN = "unobserved"
 
 # The operation, an absolute path with no link among its directories, the detail, and whether the program
 # is one that looks at a path only because it is about to write there.
@@ -49,12 +49,12 @@ COMPILER = "compiler"  # that of a compiler which a script started
 DRIVERS = (MAKE, NINJA, CTEST)
 
 # A process speaks to the supervisor by looking for a path that starts so.
-MESSAGES = "/proc/harness-"
+MESSAGE_PREFIX = "/proc/harness-"
 # With a label after it, this begins a `MARKED` scope. The call fails with EEXIST, and not ENOENT, if the
 # scope that it ends read data or started a process.
-MARKER = f"{MESSAGES}mark-"
+MARKER = f"{MESSAGE_PREFIX}mark-"
 # A warm worker looks for this path, to tell a supervisor that all it has read so far counts for every job.
-END_OF_LOADING = f"{MESSAGES}worker-has-loaded"
+END_OF_LOADING = f"{MESSAGE_PREFIX}worker-has-loaded"
 
 # Make exports it to each recipe, if MAKEFLAGS defines it as `$@`.
 TARGET_VARIABLE = "HARNESS_MAKE_TARGET"
@@ -78,7 +78,7 @@ class Scope(NamedTuple):
     # A signal may have made one of its watched calls fail.
     interrupted: bool
     # For a `MARKED` scope, the `COMMAND` scopes that its process had started earlier and left running.
-    alongside: Sequence[int]
+    background_scopes: Sequence[int]
 
     @property
     def indices(self) -> Sequence[int]:
@@ -108,3 +108,19 @@ def stamp_of(path: str) -> Stamp:
 
 def is_a(file_type: int, stamp: Stamp) -> bool:
     return bool(stamp) and stat.S_IFMT(stamp[4]) == file_type
+
+
+def list_directory(directory: str) -> tuple[str, ...]:
+    """Return the sorted names. That of a directory ends in a slash. A missing directory has none."""
+    try:
+        with os.scandir(directory) as entries:
+            return tuple(sorted(each.name + "/" if _is_directory(each) else each.name for each in entries))
+    except (OSError, ValueError):
+        return ()
+
+
+def _is_directory(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # A loop of links.
+        return False

@@ -5,28 +5,29 @@ import stat
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from harness.deps.listing import names_in
 from harness.deps.observer import trace
-from harness.deps.observer.memo import Memo, Resolved
-from harness.deps.observer.trace import Access, Stamp, is_a, stamp_of
+from harness.deps.observer.call_cache import CallCache, ResolvedPath
+from harness.deps.observer.trace import Access, Stamp, is_a, list_directory, stamp_of
 
 _MAX_LINKS = 40
-_DATA = (trace.READ, trace.LIST, trace.NETWORK, trace.DEVICE)
-_PYTHON = (".py", ".pyc")
-_NOT_FILES = ("/proc/", "/sys/", "/dev/pts/")
+_DATA_OPERATIONS = (trace.READ, trace.LIST, trace.NETWORK, trace.DEVICE)
+_PYTHON_SUFFIXES = (".py", ".pyc")
+_PSEUDO_FILES = ("/proc/", "/sys/", "/dev/pts/")
 # null, zero, full, random and urandom.
 _HARMLESS_DEVICES = frozenset(os.makedev(1, minor) for minor in (3, 5, 7, 8, 9))
 _TERMINAL_MAJORS = frozenset({5, *range(136, 144)})
 
 
-class Files:
+class AccessTable:
     """The accesses of one job. Nothing below the `private` directory counts, but for where its links lead."""
 
-    def __init__(self, private: str, memo: Memo) -> None:
-        self._memo = memo
-        self._unrecorded = (*_NOT_FILES, private + "/")
+    def __init__(self, private: str, cache: CallCache) -> None:
+        self._cache = cache
+        self._unrecorded = (*_PSEUDO_FILES, private + "/")
         self._indices: dict[Access, int] = {}
-        self._directories: dict[str, Resolved] = {"": Resolved("", (0, 0, 0, 0, stat.S_IFDIR), (), True)}
+        self._directories: dict[str, ResolvedPath] = {
+            "": ResolvedPath("", (0, 0, 0, 0, stat.S_IFDIR), (), True)
+        }
         self._changed: set[str] = set()
         self._data: set[int] = set()
 
@@ -34,63 +35,69 @@ class Files:
     def accesses(self) -> list[Access]:
         return list(self._indices)
 
-    def has_data(self, indices: Iterable[int]) -> bool:
+    def has_data_access(self, indices: Iterable[int]) -> bool:
         """Whether any of these accesses listed a directory, or read what is not Python nor the job's own."""
         return not self._data.isdisjoint(indices)
 
-    def counts(self, path: str) -> bool:
+    def is_recorded(self, path: str) -> bool:
         return not (path + "/").startswith(self._unrecorded)
 
     def record(
         self, operation: str, path: str, detail: Any, checks_destination: bool = False
     ) -> tuple[int, ...]:
         """Return the access's index, or none for a path that is no file of anyone's."""
-        return self.add((operation, path, detail, checks_destination)) if self.counts(path) else ()
+        return self.add((operation, path, detail, checks_destination)) if self.is_recorded(path) else ()
 
     def add(self, access: Access) -> tuple[int, ...]:
         index = self._indices.setdefault(access, len(self._indices))
-        if access[0] in _DATA and not (access[1].endswith(_PYTHON) or access[1] in self._changed):
+        if access[0] in _DATA_OPERATIONS and not (
+            access[1].endswith(_PYTHON_SUFFIXES) or access[1] in self._changed
+        ):
             self._data.add(index)
         return (index,)
 
-    def resolve(self, thread: int, path: str, follow: bool, links_left: int = _MAX_LINKS) -> Resolved:
+    def resolve(self, thread: int, path: str, follow: bool, links_left: int = _MAX_LINKS) -> ResolvedPath:
         """`path` is absolute. Below a directory that is missing, the rest of it is kept as it is."""
         head, _, name = path.rpartition("/")
         parent = self._directory(thread, head, links_left)
-        indices, is_stable = parent.indices, parent.is_stable
+        indices, is_cacheable = parent.indices, parent.is_cacheable
         if name in ("", "."):
-            return Resolved(parent.path or "/", parent.stamp, indices, is_stable)
+            return ResolvedPath(parent.path or "/", parent.stamp, indices, is_cacheable)
         if name == ".." and is_a(stat.S_IFDIR, parent.stamp):
             # The path says no more of the directory that it leaves, which must still be there.
             indices += self.record(trace.TYPE, parent.path or "/", parent.stamp)
             above = parent.path.rpartition("/")[0] or "/"
-            return Resolved(above, stamp_of(above), indices, is_stable)
+            return ResolvedPath(above, stamp_of(above), indices, is_cacheable)
         if parent.path == "/proc" and name in ("self", "thread-self"):
-            name, is_stable = str(thread), False
+            name, is_cacheable = str(thread), False
         path = f"{parent.path}/{name}"
         stamp = stamp_of(path)
         if not is_a(stat.S_IFLNK, stamp):
-            return Resolved(path, stamp, indices, is_stable and name != "..")
+            return ResolvedPath(path, stamp, indices, is_cacheable and name != "..")
         text = os.readlink(path)
         indices += self.record(trace.LINK, path, text)
-        is_stable = is_stable and not path.startswith("/proc/")
+        is_cacheable = is_cacheable and not path.startswith("/proc/")
         if not follow or not links_left:
-            return Resolved(path, stamp, indices, is_stable)
+            return ResolvedPath(path, stamp, indices, is_cacheable)
         target = text if text.startswith("/") else f"{parent.path}/{text}"
         found = self.resolve(thread, target, True, links_left - 1)
-        return Resolved(found.path, found.stamp, indices + found.indices, is_stable and found.is_stable)
+        return ResolvedPath(
+            found.path, found.stamp, indices + found.indices, is_cacheable and found.is_cacheable
+        )
 
-    def _directory(self, thread: int, path: str, links_left: int) -> Resolved:
+    def _directory(self, thread: int, path: str, links_left: int) -> ResolvedPath:
         if (found := self._directories.get(path)) is None:
             found = self.resolve(thread, path, True, links_left)
             found.path = found.path.rstrip("/")
-            if found.is_stable and is_a(stat.S_IFDIR, found.stamp):
+            if found.is_cacheable and is_a(stat.S_IFDIR, found.stamp):
                 self._directories[path] = found
         return found
 
-    def look(self, operation: str, found: Resolved, checks_destination: bool) -> None:
+    def record_lookup(self, operation: str, found: ResolvedPath, checks_destination: bool) -> None:
         """Add an access that changes nothing to `found`."""
-        found.is_stable &= found.path not in self._changed and not found.path.startswith(trace.MESSAGES)
+        found.is_cacheable &= found.path not in self._changed and not found.path.startswith(
+            trace.MESSAGE_PREFIX
+        )
         if is_a(stat.S_IFLNK, found.stamp):
             return  # Its text is on record, and there is no more to learn.
         if not is_a(stat.S_IFREG, found.stamp):
@@ -99,7 +106,7 @@ class Files:
         stamp = (0, 0, 0, 0, found.stamp[4]) if is_a(stat.S_IFDIR, found.stamp) else found.stamp
         found.indices += self.record(operation, found.path, stamp, checks_destination)
 
-    def open_special(self, found: Resolved) -> tuple[int, ...]:
+    def record_special(self, found: ResolvedPath) -> tuple[int, ...]:
         """Record the opening of a device or a named pipe, whose content no stamp shows."""
         if is_a(stat.S_IFCHR, found.stamp):
             device = os.stat(found.path).st_rdev
@@ -107,21 +114,23 @@ class Files:
                 return ()
         return () if found.path in self._changed else self.record(trace.DEVICE, found.path, ())
 
-    def listing(self, operation: str, directory: str, checks_destination: bool) -> tuple[int, ...]:
-        if not self.counts(directory):
+    def record_listing(self, operation: str, directory: str, checks_destination: bool) -> tuple[int, ...]:
+        if not self.is_recorded(directory):
             return ()
-        return self.record(operation, directory, names_in(directory), checks_destination)
+        return self.record(operation, directory, list_directory(directory), checks_destination)
 
-    def change(self, operation: str, path: str, stamp: Stamp, is_link: bool = False) -> tuple[int, ...]:
+    def record_change(
+        self, operation: str, path: str, stamp: Stamp, is_link: bool = False
+    ) -> tuple[int, ...]:
         """`is_link` says that a link is about to appear there."""
         self._changed.add(path)
-        self._memo.forget(path)
+        self._cache.invalidate(path)
         is_on_a_path = is_a(stat.S_IFLNK, stamp) or path in self._directories or is_a(stat.S_IFDIR, stamp)
         if is_link or (is_on_a_path and operation in (trace.REMOVE, trace.REPLACE)):
             self._directories = {"": self._directories[""]}
             # Only an empty directory can be removed, and what was missing in it stays so.
             if is_link or not (operation == trace.REMOVE and is_a(stat.S_IFDIR, stamp)):
-                self._memo.clear()
+                self._cache.clear()
         parent = path.rpartition("/")[0] or "/"
         mode = stamp_of(parent)[4:] if operation in (trace.REPLACE, trace.ALTER, trace.MKDIR) else None
         if mode is None:
@@ -129,23 +138,23 @@ class Files:
         indices = self.record(trace.TYPE, parent, mode and (0, 0, 0, 0, *mode), True)
         return indices + self.record(operation, path, stamp) if mode else indices
 
-    def move(self, source: Resolved, target: Resolved, keeps_source: bool) -> Iterator[int]:
+    def record_move(self, source: ResolvedPath, target: ResolvedPath, keeps_source: bool) -> Iterator[int]:
         """Record a rename or a hard link as a copy of each file, which may be read by its new name."""
         pending = [(source.path, source.stamp, target.path)]
         while pending:
             old, stamp, new = pending.pop()
             if is_a(stat.S_IFDIR, stamp):
-                yield from self.listing(trace.LIST, old, False)
+                yield from self.record_listing(trace.LIST, old, False)
                 names = os.listdir(old)
                 pending += [(f"{old}/{name}", stamp_of(f"{old}/{name}"), f"{new}/{name}") for name in names]
             elif is_a(stat.S_IFLNK, stamp):
                 yield from self.record(trace.LINK, old, os.readlink(old))
             else:
                 yield from self.record(trace.READ if is_a(stat.S_IFREG, stamp) else trace.TYPE, old, stamp)
-            yield from self.change(trace.RETOUCH if keeps_source else trace.REMOVE, old, stamp)
+            yield from self.record_change(trace.RETOUCH if keeps_source else trace.REMOVE, old, stamp)
             operation = trace.MKDIR if is_a(stat.S_IFDIR, stamp) else trace.REPLACE
             if old == source.path:
-                yield from self.change(operation, new, target.stamp, not is_a(stat.S_IFREG, stamp))
+                yield from self.record_change(operation, new, target.stamp, not is_a(stat.S_IFREG, stamp))
             else:
                 self._changed.add(new)
                 yield from self.record(operation, new, ())

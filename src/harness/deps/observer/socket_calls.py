@@ -64,7 +64,7 @@ class SocketCalls:
         """An address that was tried in vain is a contact too, since another program may yet listen there."""
         for address, scope in self._unanswered:
             if address.identity not in self._bound:
-                scope.accesses.extend(self._caller.files.add((trace.NETWORK, address.text, (), False)))
+                scope.accesses.extend(self._caller.table.add((trace.NETWORK, address.text, (), False)))
 
     def handlers(self) -> dict[str, Handler]:
         return {
@@ -90,7 +90,7 @@ class SocketCalls:
         if address and address.text.startswith("/"):
             if stamp_of(address.text):
                 return  # It is going to fail.
-            caller.add(caller.files.change(trace.REPLACE, address.text, ()))
+            caller.add(caller.table.record_change(trace.REPLACE, address.text, ()))
         link = os.readlink(f"/proc/{caller.thread}/fd/{descriptor & 0xFFFFFFFF}")
         self._binders[link.removeprefix("socket:[").removesuffix("]")] = caller.scope
         if address:
@@ -98,12 +98,12 @@ class SocketCalls:
 
     def _connect(self, pointer: int, size: int) -> None:
         caller, address = self._caller, self._address(pointer, size) if pointer else None
-        if address is None or (address.text[0] == "/" and not caller.look(trace.TYPE, address.text).stamp):
+        if address is None or (address.text[0] == "/" and not caller.lookup(trace.TYPE, address.text).stamp):
             return
         caller.process.may_block = True
         server = self._server_at(address) if address.is_local else None
         if server is None:
-            caller.add(caller.files.add((trace.NETWORK, address.text, (), False)))
+            caller.add(caller.table.add((trace.NETWORK, address.text, (), False)))
         elif server is not caller.scope and server.role == trace.COMMAND:
             server.role = trace.ORPHANS  # What it reads now counts for every scope.
 
