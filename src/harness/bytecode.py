@@ -1,6 +1,9 @@
 """Imports editable Python code through a bytecode cache that is keyed by content.
 
-Python's own cache trusts size and mtime, so it can run old code, and PYTHONDONTWRITEBYTECODE turns it off.
+Python's own cache trusts size and mtime, so it can run old code, and PYTHONDONTWRITEBYTECODE turns it off. A
+file in `build/harness/bytecode/` holds Python's magic number, a hash of the source, a hash of the code, and
+the marshalled code. If any of them does not match, the module is compiled again.
+
 This module is compiled on every start: keep it short.
 """
 
@@ -17,6 +20,8 @@ from types import CodeType
 
 
 class CheckedLoader(SourceFileLoader):
+    """Loads a module through the cache in `folder`, after hashing its source."""
+
     folder = ""
 
     def get_code(self, fullname: str) -> CodeType:
@@ -40,6 +45,8 @@ class CheckedLoader(SourceFileLoader):
 
 
 class _Finder:
+    """Finds modules as Python does, and gives the editable ones a `CheckedLoader`."""
+
     def __init__(self, folder: str, package: str) -> None:
         self._folder = folder
         self._package = package
@@ -56,12 +63,15 @@ class _Finder:
 
 
 def install(root: str, package: str = "") -> None:
-    """From now on, checks `package` and all that is not installed under Python's prefix by content."""
+    """Use the cache from now on, for `package` and all code that is not installed under Python's prefix."""
     sys.meta_path.insert(sys.meta_path.index(PathFinder), _Finder(f"{root}/build/harness/bytecode", package))
 
 
 def start_in(folder: str) -> str | None:
-    """Readies a main process. Returns the project's root: the nearest folder upwards that holds `suites/`."""
+    """Set up a main process's garbage collector and bytecode cache, and return the project's root.
+
+    The root is the nearest directory at or above `folder` that holds `suites/`. Without one, return None.
+    """
     # Nearly all that a run allocates lives to its end, so looking for cycles in it, now or at exit, is waste.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

@@ -1,4 +1,4 @@
-"""Where things live in a project."""
+"""The paths that the harness uses in a project. All are relative to the project's root."""
 
 import os
 import re
@@ -10,8 +10,9 @@ STATE = "build/harness"
 REPORTS = "build/reports"
 # Where a file goes that is in the way, and that the harness may not delete.
 SET_ASIDE = "build/set-aside"
-# The same for a file from outside `build/`, which must outlive an `rm -rf build`.
+# The same for a file from outside `build/`, whose copy must survive an `rm -rf build`.
 SET_ASIDE_SOURCES = ".set-aside"
+# The name of the file in `REPORTS` that `harness merge` reads from each shard.
 SHARD_FILE = "shard.json"
 COVERAGE = "cov"
 LCOV = f"{COVERAGE}/coverage.info"
@@ -19,12 +20,13 @@ COBERTURA = f"{COVERAGE}/coverage.xml"
 COVERAGE_PAGES = f"{COVERAGE}/coverage_report"
 COVERAGE_PAGE = f"{COVERAGE_PAGES}/index.html"
 COVERAGE_REPORTS = (LCOV, COBERTURA, COVERAGE_PAGES)
-# The harness writes these, so they are no input of any task.
+# The harness writes these, so they are not inputs of any task.
 OWN_PATHS = (STATE, REPORTS, SET_ASIDE, SET_ASIDE_SOURCES, *COVERAGE_REPORTS)
 
 # What a path in `expect.files` starts with if it lies in the case's temporary directory.
 IN_TMPDIR = "$TMPDIR/"
 
+# Matches a character that a generated part of a task id may not have.
 UNFIT_FOR_IDS = re.compile(r"[^A-Za-z0-9_.+-]")
 
 _MAX_NAME_LENGTH = 180
@@ -33,7 +35,11 @@ _PLAIN_ID = re.compile(f"{_PLAIN_NAME.pattern}(?::{_PLAIN_NAME.pattern})*", re.A
 
 
 def path_of_id(case_id: str) -> str:
-    """A relative path that is this id's alone, whatever the id holds: `st:a:b` gives `st/a/b`."""
+    """Return a relative path that is unique to a task id: `st:a:b` gives `st/a/b`.
+
+    Any id is safe. Unusual characters and a leading dot are percent-encoded, and a very long part is cut and
+    given a checksum.
+    """
     if _PLAIN_ID.fullmatch(case_id):
         return case_id.replace(":", "/")
     return "/".join(map(_file_name, case_id.split(":")))
@@ -51,15 +57,21 @@ def _file_name(part: str) -> str:
 
 
 def log_of(case_id: str) -> str:
+    """Return the path of a task's log."""
     return f"{STATE}/logs/{path_of_id(case_id)}.log"
 
 
 def folder_of(case_id: str) -> str:
+    """Return the path of a case's own directory, which is emptied before each run of the case."""
     return f"{STATE}/cases/{path_of_id(case_id)}"
 
 
 def relative(root: str, path: str | os.PathLike[str]) -> str:
-    """The path from the project's root if it lies within, so that keys do not depend on where that is."""
+    """Return a path relative to the project's root if it lies inside, and otherwise as it is.
+
+    Keys use this form, so that they do not depend on where the project is. The path is normalised unless it
+    has `..`, and links are not resolved.
+    """
     text = os.fspath(path)
     if ".." not in text:  # Collapsing `link/..` would name another file.
         text = os.path.normpath(text)

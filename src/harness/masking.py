@@ -1,4 +1,8 @@
-"""Keeps the values of secret variables and params out of logs, reports and caches."""
+"""Keeps the values of secret environment variables and params out of logs, reports and caches.
+
+A variable is a secret by its name, such as `GH_TOKEN`. `Masks` finds and replaces the values in a whole text,
+and `MaskedStream` in output that arrives a part at a time.
+"""
 
 import os
 import re
@@ -6,21 +10,24 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 
 MASK = "***"
-# The word must end there, so that KEYBOARD and TOKENIZERS say nothing. `apiKeyId` does.
+# The word must end there, so KEYBOARD and TOKENIZERS do not match. `apiKeyId` does.
 _SECRET_NAME = re.compile(r"(?i:token|key|secret|passw(or)?d)[sS]?(?![a-z])(?!(?<=[A-Z])[A-Z])")
-# A shorter value is a switch or a number, and masking it would shred the text around it.
+# A shorter value is a switch or a number, and masking it would garble unrelated text.
 _MIN_LENGTH = 4
 _SWITCHES = frozenset({"true", "false", "none", "auto"})
 # A value of this length is unlikely to turn up in a file by chance.
 DISTINCTIVE_LENGTH = 8
+# Beside an ellipsis, a value's start or end is masked if at least this many bytes of it show.
 _ELLIPSIS, _MIN_FRAGMENT = b"...", 6
 
 
 def is_secret_name(name: str) -> bool:
+    """Return whether a variable's name has the word `token`, `key`, `secret` or `password` in it."""
     return _SECRET_NAME.search(name) is not None
 
 
 def secrets_among(variables: Mapping[str, str | None], min_length: int = _MIN_LENGTH) -> set[str]:
+    """Return the values of the variables with secret names, except short values and words such as `true`."""
     return {
         value
         for name, value in variables.items()
@@ -29,7 +36,11 @@ def secrets_among(variables: Mapping[str, str | None], min_length: int = _MIN_LE
 
 
 class Masks:
-    """Finds values in text: as they are, line by line, quoted in the usual ways, and cut short by `...`."""
+    """A set of secret values to find in text, and to replace by `MASK`.
+
+    A value is recognised as it is, as Python, JSON, a shell and a URL quote it, and by each long line of it.
+    Masking also covers its ends around a `...`.
+    """
 
     def __init__(self, values: Iterable[str] = ()) -> None:
         self.values = frozenset(values)
@@ -39,6 +50,7 @@ class Masks:
 
     @cached_property
     def _spellings(self) -> list[bytes]:
+        """Every form of every value, the longest first, so that masking one cannot split another."""
         import json
         from urllib.parse import quote, quote_plus
 
@@ -51,9 +63,11 @@ class Masks:
         return sorted(map(os.fsencode, found), key=len, reverse=True)
 
     def are_in(self, content: bytes) -> bool:
+        """Return whether any of the values occurs in the content."""
         return any(spelling in content for spelling in self._spellings)
 
     def masked_bytes(self, content: bytes) -> bytes:
+        """Return the content with each value replaced by `MASK`."""
         for spelling in self._spellings:
             content = content.replace(spelling, MASK.encode())
         for spelling in self._spellings if _ELLIPSIS in content else ():
@@ -61,12 +75,13 @@ class Masks:
         return content
 
     def masked(self, text: str) -> str:
+        """Return the text with each value replaced by `MASK`."""
         if not self.values:
             return text
         return self.masked_bytes(text.encode(errors="surrogatepass")).decode(errors="surrogatepass")
 
     def partial_match_length(self, content: bytes) -> int:
-        """Return how many bytes at the end may be the start of a value."""
+        """Return how many bytes at the end of the content may be the start of a value."""
         longest = 0
         for spelling in self._spellings:
             start = max(0, len(content) - len(spelling) + 1)
@@ -79,7 +94,7 @@ class Masks:
 
 
 def _mask_fragments(content: bytes, value: bytes) -> bytes:
-    """Mask the start of the value before `...`, and its end after one, as pytest shortens a long text."""
+    """Mask the start of a value before `...` and its end after `...`, which is how pytest shortens a text."""
     if len(value) <= DISTINCTIVE_LENGTH or not (
         value[:_MIN_FRAGMENT] in content or value[-_MIN_FRAGMENT:] in content
     ):
@@ -97,7 +112,10 @@ def _mask_fragments(content: bytes, value: bytes) -> bytes:
 
 
 class MaskedStream:
-    """Passes output on as it comes, but for an end that may turn out to be the start of a value."""
+    """Masks output on its way to `sink`, even where a value is split between two writes.
+
+    Bytes that may be the start of a value are held back until the next `write` or `close`.
+    """
 
     def __init__(self, masks: Masks, sink: Callable[[bytes], object]) -> None:
         self._masks, self._sink, self._pending = masks, sink, b""

@@ -1,4 +1,14 @@
-"""Writes files whole or not at all, and reads them back only if they are intact."""
+"""Writes files atomically, and stores Python values so that damage is detected.
+
+`save` and `load` use this format, which most of the harness's state is in:
+
+    harness CRC32 VERSION
+    PICKLE
+
+CRC32 is eight hexadecimal digits, and covers everything after its space. VERSION is any line of text that the
+caller chooses. A file of another version is treated as missing. A damaged one is too, and is also removed and
+reported. The checksum guards against accidents only: loading a pickle runs code, so the file must be trusted.
+"""
 
 import errno
 import itertools
@@ -18,8 +28,12 @@ _MAGIC = b"harness "
 
 
 def write_atomically(path: str, content: bytes, mode: int = 0o666, *, exact_mode: int | None = None) -> None:
-    """The umask applies to `mode`, and not to `exact_mode`."""
-    # Processes in different containers may share both a folder and their ids.
+    """Write a file so that a reader sees either its old content or all of the new. Directories are created.
+
+    The umask applies to `mode`, but not to `exact_mode`. An `OSError` names `path`, not the temporary file.
+    Nothing is synced to the disk.
+    """
+    # Processes in different containers may share a directory and have equal ids, hence the random part.
     temporary = f"{path}.{threading.get_native_id()}.{os.urandom(4).hex()}.tmp"
     try:
         with open(open_new(temporary, mode if exact_mode is None else 0o600), "wb") as file:
@@ -34,7 +48,7 @@ def write_atomically(path: str, content: bytes, mode: int = 0o666, *, exact_mode
 
 
 def open_new(path: str, mode: int = 0o666) -> int:
-    """An empty file to write to. Its folder is made if need be."""
+    """Create or empty a file, with any missing directories, and return a read-write descriptor."""
     flags = os.O_RDWR | os.O_CREAT | os.O_TRUNC
     try:
         return os.open(path, flags, mode)
@@ -44,12 +58,17 @@ def open_new(path: str, mode: int = 0o666) -> int:
 
 
 def save(path: str, version: str, value: object) -> None:
+    """Store a picklable value atomically, with a checksum and a version."""
     body = b"%s\n%s" % (version.encode(), pickle.dumps(value, pickle.HIGHEST_PROTOCOL))
     write_atomically(path, _checksum_header(body) + body)
 
 
 def warn_of_damage(path: str) -> None:
-    """Only of the first in each of the harness's folders: a bad disk may have spoilt thousands."""
+    """Print a warning about a damaged file.
+
+    Only the first in each of the harness's directories is reported, since a bad disk may have damaged
+    thousands.
+    """
     if not next(_tally(re.sub(r"(.*/harness(-cache)?/[^/]+)/.*", r"\1", path))):
         print(f"warning: {path} is damaged. What is damaged will be made again.", file=sys.stderr)
 
@@ -60,7 +79,10 @@ def _tally(folder: str) -> Iterator[int]:
 
 
 def load(path: str, version: str, on_damage: Callable[[str], None] = warn_of_damage) -> Any:
-    """What `save` wrote under this version, or else None. A damaged file is removed."""
+    """Return the value that `save` stored with this version, or else None.
+
+    A damaged file is removed, and its path is passed to `on_damage`.
+    """
     try:
         with open(path, "rb") as file:
             header, body = file.read(len(_checksum_header(b""))), file.read()
@@ -80,14 +102,17 @@ def _checksum_header(body: bytes) -> bytes:
 
 
 def remove_empty_parents(path: str, top: str) -> None:
-    """Remove the directories above a path while they are empty, as far as `top`, which stays."""
+    """Remove the directories above a path while they are empty, up to but not including `top`."""
     with suppress(OSError):
         while (path := os.path.dirname(path)).startswith(f"{top}/"):
             os.rmdir(path)
 
 
 def remove_tree(path: str) -> None:
-    """Removes a folder of ours if it is there, however deep, and whatever a case did to its permissions."""
+    """Remove a file or a directory tree if it exists, however deep it is and whatever its permissions are.
+
+    It checks no ownership, so use it only on the harness's own directories. A link is removed, not followed.
+    """
     if not os.path.lexists(path):
         return
     if os.path.islink(path) or not os.path.isdir(path):

@@ -1,7 +1,7 @@
-"""Temporary folders that go when their owner ends or, if it was killed, when the next run starts.
+"""Temporary directories that are removed when their owner ends or, if it was killed, by the next run.
 
-The owner holds a lock on the folder. The kernel releases that however the process ends, so a folder that can
-be locked has been abandoned.
+The owner holds a lock on the directory. The kernel releases the lock however the process ends, so a directory
+that can be locked has been abandoned.
 """
 
 import fcntl
@@ -18,21 +18,24 @@ _MAX_PARENT_BYTES = 30
 
 
 def is_temporary_name(name: str) -> bool:
+    """Return whether a directory entry is named like one of the harness's temporary directories."""
     return name.startswith(_PREFIX) and _NAME.fullmatch(name) is not None
 
 
 def is_usable(directory: str) -> bool:
+    """Return whether the path is a directory in which this user can create files."""
     return os.path.isdir(directory) and os.access(directory, os.W_OK | os.X_OK)
 
 
 def default_parent() -> str:
-    """Return the caller's TMPDIR, or /tmp if that cannot be used or leaves no room for a socket's name."""
+    """Return the directory of TMPDIR, or /tmp if that is unusable or leaves no room for a socket's name."""
     usable = [os.path.realpath(each) for each in (os.environ.get("TMPDIR", ""), "/tmp") if is_usable(each)]
     short = [each for each in usable if len(os.fsencode(each)) <= _MAX_PARENT_BYTES]
     return (short or usable or ["/tmp"])[0]
 
 
 def remove_abandoned(parent: str) -> None:
+    """Remove this user's temporary directories in `parent` whose owners have ended. Errors are ignored."""
     with suppress(OSError):
         for name in filter(is_temporary_name, os.listdir(parent)):
             with suppress(OSError):
@@ -45,7 +48,7 @@ def remove_abandoned(parent: str) -> None:
 
 
 class TemporaryFolder:
-    """A new folder that only its user can enter. As a context manager it gives its real path."""
+    """A new, locked directory that only this user can enter. As a context manager it gives its real path."""
 
     def __init__(self, parent: str = "") -> None:
         parent = os.path.realpath(parent or default_parent())
@@ -61,7 +64,7 @@ class TemporaryFolder:
                 os.close(self._lock)
 
     def close(self) -> None:
-        with suppress(OSError):  # A process that left its group may still be writing there.
+        with suppress(OSError):  # A process that left its process group may still be writing there.
             remove_tree(self.path)
         os.close(self._lock)
 
@@ -73,6 +76,7 @@ class TemporaryFolder:
 
 
 def _lock_directory(path: str) -> int:
+    """Return a descriptor that holds the directory's lock. Raise `BlockingIOError` if it is held already."""
     descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

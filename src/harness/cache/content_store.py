@@ -1,7 +1,12 @@
-"""The folder of --cache, which any number of checkouts may use at once.
+"""The on-disk store behind --cache, which any number of checkouts may use at once.
 
-It takes no lock. Every file appears whole or not at all and is checked when it is read, so one that another
-run has just removed is only a miss. A file's mtime says when it was last used.
+It takes no lock. Every file is written atomically and verified when it is read, so a file that is damaged, or
+that another run has just removed, is only a cache miss. A file's mtime says when it was last used.
+
+| Path below `harness-cache/` | Holds                                                                  |
+|-----------------------------|------------------------------------------------------------------------|
+| `blobs/XX/REST`             | Raw bytes. `XXREST` is their digest                                    |
+| `values/XX/REST-NAME`       | A value written by `storage.save` with `_VERSION`. `XXREST` is its key |
 """
 
 import os
@@ -12,20 +17,28 @@ from typing import Any, Protocol
 from harness import storage
 from harness.deps.digests import digest_bytes
 
+# The size limit without --cache-size.
 DEFAULT_BYTES = 5 << 30
 
 _VERSION = "3"
 
 
 class Blobs(Protocol):
-    """Contents by their digests."""
+    """A content-addressed store of bytes."""
 
-    def put(self, content: bytes, mode: int = 0o666) -> str: ...
-    def get(self, digest: str) -> bytes | None: ...
+    def put(self, content: bytes, mode: int = 0o666) -> str:
+        """Store the content, and return its digest. `mode` gives a new file's permissions."""
+
+    def get(self, digest: str) -> bytes | None:
+        """Return the content with this digest, or None if it is missing or damaged."""
 
 
 class ContentStore:
-    """Holds blobs, and values by a key and a name. It keeps to a subfolder, and removes nothing else."""
+    """Stores blobs by their digest, and values by a key and a name. One key may have many names.
+
+    It uses only the subdirectory `harness-cache` of `folder`, and removes nothing outside that. `on_damage`
+    is called with the path of each damaged file.
+    """
 
     def __init__(self, folder: str, on_damage: Callable[[str], None] = storage.warn_of_damage) -> None:
         self.folder = f"{folder}/harness-cache"
@@ -53,14 +66,17 @@ class ContentStore:
         return content
 
     def save(self, key: str, name: str, value: object) -> None:
+        """Store a picklable value, replacing any of the same key and name."""
         storage.save(self._value_path(key, name), _VERSION, value)
 
     def load(self, key: str, name: str) -> Any:
+        """Return a value and mark it as used. One that is missing, damaged or outdated gives None."""
         value = storage.load(self._value_path(key, name), _VERSION, self.on_damage)
         _touch(self._value_path(key, name))
         return value
 
     def has(self, key: str, name: str) -> bool:
+        """Return whether a value's file exists, and mark it as used if the cache is writable."""
         return _touch(self._value_path(key, name)) or os.path.exists(self._value_path(key, name))
 
     def remove(self, key: str, name: str) -> None:
@@ -68,7 +84,7 @@ class ContentStore:
             os.unlink(self._value_path(key, name))
 
     def names(self, key: str) -> list[str]:
-        """The most recently used first."""
+        """Return the names of a key's values, the most recently used first."""
         folder, stem = os.path.split(self._value_path(key, ""))
         found = []
         with suppress(OSError):
@@ -79,7 +95,7 @@ class ContentStore:
         return [name for _, name in sorted(found, reverse=True)]
 
     def trim(self, max_bytes: int) -> None:
-        """Removes what has gone longest unused, until the rest fits."""
+        """Remove the least recently used files until the rest fit in `max_bytes`."""
         files = []
         for folder, _, names in os.walk(self.folder):
             for path in (f"{folder}/{name}" for name in names):

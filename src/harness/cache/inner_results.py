@@ -1,4 +1,11 @@
-"""The pieces of a case that are remembered on their own, such as the files of a pytest case."""
+"""Stores the cached passes of a case's inner tests, such as the files of a pytest case.
+
+Each has its own dependencies, so after an edit only the affected tests run again. They are too large for the
+journal, and lie in `build/harness/pieces/ID.pieces`: a mapping from names to `InnerResult`, written by
+`storage.save`. The file's version line also holds the case's key and a random id, which the journal's record
+repeats. So results are loaded only for the record and the key that they were saved with. If the file is lost
+or damaged, all the case's tests run again.
+"""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -11,34 +18,35 @@ from harness.model import Dependency, InnerResult
 
 _VERSION = "4"
 
+# By the name of the inner test.
 Pieces = Mapping[str, InnerResult]
 
 
-def _path(root: str, slot: str) -> str:
-    return f"{root}/{STATE}/pieces/{path_of_id(slot)}.pieces"
+def _path(root: str, cache_id: str) -> str:
+    return f"{root}/{STATE}/pieces/{path_of_id(cache_id)}.pieces"
 
 
-def save_pieces(root: str, slot: str, key: str, results: Pieces) -> str:
-    """Returns the ticket that loads them. They are too large for the journal, which holds only that."""
-    ticket = os.urandom(8).hex()
-    # Pieces see much the same. Equal dependencies are made one object, which is pickled once.
+def save_pieces(root: str, cache_id: str, key: str, results: Pieces) -> str:
+    """Store a case's inner results under its key, and return the id that is needed to load them."""
+    results_id = os.urandom(8).hex()
+    # Tests have many dependencies in common. Equal ones are made one object, which is pickled only once.
     shared: dict[Dependency, Dependency] = {}
     compact = {
         name: result._replace(seen=[shared.setdefault(each, each) for each in result.seen])
         for name, result in results.items()
     }
-    storage.save(_path(root, slot), f"{_VERSION} {ticket} {key}", compact)
-    return ticket
+    storage.save(_path(root, cache_id), f"{_VERSION} {results_id} {key}", compact)
+    return results_id
 
 
-def load_pieces(root: str, slot: str, key: str, ticket: str) -> Pieces | None:
-    """None if they are lost, or were saved under another key."""
-    results: Pieces | None = storage.load(_path(root, slot), f"{_VERSION} {ticket} {key}")
+def load_pieces(root: str, cache_id: str, key: str, results_id: str) -> Pieces | None:
+    """Return a case's inner results, or None if they are lost or were saved with another key or id."""
+    results: Pieces | None = storage.load(_path(root, cache_id), f"{_VERSION} {results_id} {key}")
     return results
 
 
 def objections(result: InnerResult, check: DependencyCheck) -> Iterator[str]:
-    """The reasons why a piece's pass no longer holds."""
+    """Yield the reasons why a cached inner result cannot be reused. There are none if it is up to date."""
     if result.doubt:
         yield result.doubt
     else:
@@ -47,14 +55,17 @@ def objections(result: InnerResult, check: DependencyCheck) -> Iterator[str]:
 
 
 def mapped(results: Pieces, convert: Callable[[Dependency], Iterable[Dependency]]) -> Pieces:
-    """Put what `convert` makes of each dependency in its place. A list that was shared stays so."""
+    """Return the results with each dependency replaced by those that `convert` returns for it.
+
+    A list of dependencies that several results share remains shared.
+    """
     convert_once = cache(lambda dependency: list(convert(dependency)))
 
     def converted(dependencies: Iterable[Dependency]) -> list[Dependency]:
         return [own for each in dependencies for own in convert_once(each)]
 
     lists = {id(result.shared): result.shared for result in results.values()}
-    shared = {identity: converted(own) for identity, own in lists.items()}
+    shared = {list_id: converted(own) for list_id, own in lists.items()}
     return {
         name: result._replace(seen=converted(result.seen), shared=shared[id(result.shared)])
         for name, result in results.items()
@@ -62,5 +73,6 @@ def mapped(results: Pieces, convert: Callable[[Dependency], Iterable[Dependency]
 
 
 def dependencies_of(results: Iterable[InnerResult]) -> set[Dependency]:
+    """Return every dependency of any of the results, going through each shared list only once."""
     lists = {id(own): own for result in results for own in (result.seen, result.shared)}
     return set().union(*lists.values())

@@ -1,4 +1,4 @@
-"""Lets one run at a time write to a project's state."""
+"""The project's lock, which lets one run at a time write to `build/harness/`."""
 
 import fcntl
 import os
@@ -13,10 +13,12 @@ from harness.layout import STATE
 
 @contextmanager
 def project_lock(root: str, gives_up: Callable[[], bool] | None = None) -> Iterator[None]:
-    """Wait for the lock for as long as it takes, or until `gives_up` says so.
+    """Hold the project's lock, waiting for it if another run has it.
 
-    Two things are locked. The root outlives a task that deletes `build/`, but over NFS only a file's lock
-    reaches other machines.
+    While waiting, poll `gives_up` if it is given, and raise `HarnessError` once that returns true.
+
+    Both the root directory and `build/harness/lock` are locked. The root's lock survives a task that deletes
+    `build/`, but over NFS only a file's lock reaches other machines.
     """
     with ExitStack() as stack:
 

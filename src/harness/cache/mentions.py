@@ -1,4 +1,8 @@
-"""Whether a file speaks of the checkout that made it, and so would lead another checkout back there."""
+"""Detects files that embed the path of the project's root.
+
+Such a file is not relocatable: restored in another checkout, it would point back into this one. So it is kept
+out of a shared cache.
+"""
 
 import json
 import mmap
@@ -19,17 +23,18 @@ _COMPRESSED = (
 
 
 def _spellings(root: str) -> list[bytes]:
-    """As it stands, and as a shell, Ninja, JSON and a URL escape it."""
+    """Return the root as it is, and as a shell, Ninja, JSON and a URL escape it."""
     escaped = (root.replace(" ", "\\ "), root.replace(" ", "$ "), json.dumps(root)[1:-1])
     return list(dict.fromkeys(map(os.fsencode, (root, *escaped, quote(os.fsencode(root))))))
 
 
 def mentions(content: bytes, root: str) -> bool:
-    """A compressed file may, for all that can be seen of it."""
+    """Return whether the content may embed the root. Compressed content cannot be searched, so it may."""
     return content.startswith(_COMPRESSED) or any(spelling in content for spelling in _spellings(root))
 
 
 def file_mentions(path: str, root: str) -> bool:
+    """Return whether the root is among a file's bytes. A compressed file gets no special treatment."""
     try:
         with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
             return any(content.find(spelling) >= 0 for spelling in _spellings(root))
@@ -38,7 +43,12 @@ def file_mentions(path: str, root: str) -> bool:
 
 
 def digest_without_root(path: str, root: str, digest: str) -> str | None:
-    """What the file's `digest` would be in any checkout. None for a binary that has the root built in."""
+    """Return a digest of a file that is equal in every checkout, given the file's ordinary `digest`.
+
+    A text file is hashed with a placeholder for the root. A binary that embeds the root has no such digest,
+    and gives None. `digest` itself is returned for a file that lacks the root, is compressed or unreadable,
+    or has changed since it was hashed.
+    """
     try:
         with open(path, "rb") as file:
             content = file.read()

@@ -1,7 +1,11 @@
-"""The record of the files that tasks and the harness have created. No other file is ever deleted.
+"""Records which files tasks and the harness have created, so that no other file is ever deleted.
 
-It is a file of JSON lines, `[path, owner, fingerprint, mtime and size, is_certain]`, in which the last line
-for a path stands. A line that is lost or damaged only leaves a file undeleted.
+A claim says that an owner, such as a task, created a path and left a certain content there. The path may be
+deleted only while it still has that content.
+
+The record is `build/harness/created`, or `.written` in a directory of reports. It is a file of JSON lines
+with no version: `[path, owner, fingerprint, [mtime, size], is_certain]` makes a claim, and `[path]` releases
+it. The last line for a path wins. A line that is lost or damaged only leaves a file undeleted.
 """
 
 import json
@@ -19,24 +23,27 @@ from harness.storage import write_atomically
 
 
 class Claim(NamedTuple):
+    """The record that an owner created a path."""
+
     owner: str
-    # The digest of what the owner left there, a link's text, or `FOLDER`.
+    # The digest of what the owner left there, a link's target, or `DIRECTORY`.
     fingerprint: str
-    # Its mtime and size then, by which an observed write is known to have started from that.
+    # The mtime and size at that time. They show whether a later observed write started from that content.
     version: Sequence[int]
-    # False if the file only appeared while its owner ran unobserved, and so may be a person's.
+    # False if the file only appeared while its owner ran unobserved, and so may be the user's.
     is_certain: bool
 
 
 def is_behind_a_link(path: str) -> bool:
-    """`path` is absolute."""
+    """Return whether any directory of an absolute path is a symbolic link."""
     return os.path.realpath(directory := os.path.dirname(path)) != directory
 
 
 class Ownership:
-    """Paths are as the observer has them: with no link among their directories, and from the root if inside.
+    """The claims in the file `record`. It is thread-safe, and the caller must hold the project's lock.
 
-    Several threads may use it at once. The caller holds the project's lock.
+    Paths must be canonical, as the observer reports them: with no link among their directories, and relative
+    to the project's root if inside it.
     """
 
     def __init__(self, files: FileDigests, record: str) -> None:
@@ -51,7 +58,7 @@ class Ownership:
                     self._put(path, Claim(*fields) if fields else None)
 
     def name_of(self, path: str) -> str:
-        """Return any path in the form that the record has."""
+        """Return the canonical form of any path. A link in its last component is not followed."""
         directory, name = os.path.split(self._files.absolute(path))
         return relative(self._files.root, os.path.join(os.path.realpath(directory), name))
 
@@ -59,11 +66,12 @@ class Ownership:
         return self._claims.get(path)
 
     def paths_of(self, owners: Iterable[str] | None = None) -> set[str]:
+        """Return the paths that these owners have claimed, or by default all claimed paths."""
         with self._lock:
             return set(self._claims) if owners is None else set().union(*map(self._owned.__getitem__, owners))
 
     def claim(self, owner: str, paths: Iterable[str], *, is_certain: bool = True) -> None:
-        """Record that the owner has created these, and has left in them what they hold now."""
+        """Record that the owner created these paths, with their present content. Missing ones are skipped."""
         claims = {}
         for path in paths:
             with suppress(OSError):
@@ -74,10 +82,11 @@ class Ownership:
         self._update(claims)
 
     def release(self, paths: Iterable[str]) -> None:
+        """Drop the claims on these paths, and leave the files alone."""
         self._update({path: None for path in paths if path in self._claims})
 
     def intact(self, paths: Iterable[str]) -> set[str]:
-        """Return those that are claimed and unaltered, and have not come to lie behind a link."""
+        """Return those of the paths that are claimed, unaltered, and still not behind a link."""
         is_hidden = cache(lambda directory: is_behind_a_link(f"{directory}/_"))
         return {
             path
@@ -88,7 +97,10 @@ class Ownership:
         }
 
     def removable(self, paths: Collection[str]) -> set[str]:
-        """Return those that are provably ours. A Git clone goes whole or not at all, as its files are one."""
+        """Return those of the paths that may be deleted: the intact ones with a certain claim.
+
+        A Git clone is removable whole or not at all, because its files are useless apart.
+        """
         found = {path for path in self.intact(paths) if self._claims[path].is_certain}
         for clone in {os.path.dirname(path) for path in paths if os.path.basename(path) == ".git"} - {""}:
             walk = os.walk(self._files.absolute(clone))
@@ -98,7 +110,8 @@ class Ownership:
         return found
 
     def remove(self, paths: Collection[str]) -> None:
-        """Delete those that are `removable`. A directory goes only if it is empty by then."""
+        """Delete those of the paths that are `removable`. A directory goes only if it is empty by then."""
+        # In reverse order, a directory comes after its contents.
         for path in sorted(self.removable(paths), reverse=True):
             delete = os.rmdir if self._claims[path].fingerprint == FOLDER else os.unlink
             with suppress(OSError):
@@ -106,7 +119,7 @@ class Ownership:
         self.release([path for path in paths if not os.path.lexists(self._files.absolute(path))])
 
     def close(self) -> None:
-        """Drop superseded lines, and the file itself if it has no others."""
+        """Rewrite the record without superseded lines, or delete it if no claim is left."""
         if self._has_changed and self._claims:
             write_atomically(self._record, _lines(self._claims.items()))
         elif self._has_changed:
@@ -127,7 +140,7 @@ class Ownership:
             self._has_changed = True
             for path, claim in claims.items():
                 self._put(path, claim)
-            # For a run that is killed. `close` writes it all again, and reports any error.
+            # Append now, in case the run is killed. `close` writes everything again, and reports any error.
             with suppress(OSError), open(self._record, "ab") as file:
                 file.write(_lines(claims.items()))
 

@@ -1,4 +1,4 @@
-"""Writes and removes reports without losing a file of anyone else's that lies among them."""
+"""Writes and removes reports, without losing any file of the user's that lies among them."""
 
 import os
 from collections.abc import Iterable
@@ -13,9 +13,10 @@ _OWNER = "harness"
 
 
 class ReportFolder:
-    """Its record of what the harness wrote is kept in `folder`, so that it outlives `build/harness/`.
+    """A directory of reports, such as `build/reports/`. Use it as a context manager.
 
-    Paths are from the project's root. Use it as a context manager.
+    Its record of what the harness wrote is kept in the directory itself, so that it survives the deletion of
+    `build/harness/`. Paths are relative to the project's root.
     """
 
     def __init__(self, root: str, folder: str) -> None:
@@ -24,19 +25,20 @@ class ReportFolder:
         self._set_aside = SetAside(root)
 
     def write(self, path: str, content: bytes) -> None:
+        """Write a report. A file already at that path is set aside, unless it is as the harness wrote it."""
         self.vacate([path])
         write_atomically(f"{self._root}/{path}", content)
         self._ownership.claim(_OWNER, [self._ownership.name_of(path)])
 
     def vacate(self, paths: Iterable[str]) -> None:
-        """Remove these files, or set aside those that are not as the harness wrote them."""
+        """Free these paths: delete the files that are as the harness wrote them, and set any other aside."""
         present = [self._ownership.name_of(path) for path in paths if os.path.lexists(f"{self._root}/{path}")]
         self._ownership.remove(present)
         for path in present:
             self._set_aside.take(path)
 
     def clear(self) -> None:
-        """Remove all that the harness wrote, and the subdirectories which that leaves empty."""
+        """Delete every unaltered file that the harness wrote, and the subdirectories left empty."""
         paths, top = self._ownership.paths_of(), os.path.realpath(f"{self._root}/{self._folder}")
         self._ownership.remove(paths)
         self._ownership.release(paths)

@@ -1,4 +1,8 @@
-"""Moves a file out of the way where it must not stay, and the harness cannot prove that it may delete it."""
+"""Moves files that are in the way, but that the harness cannot prove it may delete.
+
+`DIRECTORY/NAME` goes to `.set-aside/DIRECTORY/DIGEST/NAME`, or from inside `build/` to the same path below
+`build/set-aside/`. With the digest in its path, a copy can overwrite only an identical one.
+"""
 
 import os
 import shutil
@@ -13,24 +17,27 @@ _MAX_NAMED = 5
 
 
 class _Moved(NamedTuple):
+    """A file that was set aside, and the absolute path of its copy."""
+
     path: str
     copy: str
     is_replaceable: bool
-    # An equal copy was there already. It must stay, whatever becomes of this file.
+    # An identical copy was there already. It must stay, whatever becomes of this file.
     copy_existed: bool
 
 
 class SetAside:
-    """One run's moves. A copy has a digest in its path, so it can take the place of nothing but its equal."""
+    """The files that one run has set aside. `close` tells the user about them."""
 
     def __init__(self, root: str) -> None:
         self._root = root
         self._moved: list[_Moved] = []
 
     def take(self, path: str, *, is_replaceable: bool = False, leaves_it: bool = False) -> None:
-        """Move a file or a link if there is one, or with `leaves_it` copy it.
+        """Move a file or a link aside, or with `keeps_original` copy it. Anything else is left alone.
 
-        It `is_replaceable` if a task may write over it anyway.
+        `is_replaceable` says that a task may overwrite the file anyway, so the copy is dropped if the path is
+        written again.
         """
         path = os.path.join(self._root, path)
         if not (digest := _digest(path)):
@@ -49,7 +56,7 @@ class SetAside:
         self._moved.append(_Moved(path, copy, is_replaceable, copy_existed))
 
     def close(self) -> None:
-        """Drop the copies of files that have been made again, and say where the others are."""
+        """Drop the copies of files that have been made again, and print where the other copies are."""
         left = []
         for path, copy, is_replaceable, copy_existed in self._moved:
             if (now := _digest(path)) and (is_replaceable or now == _digest(copy)):

@@ -1,4 +1,16 @@
-"""Steps of a case that are remembered by content, and the blobs that they make."""
+"""Caches stages: the steps of a case, such as a compilation, that its kind keys by content.
+
+A kind calls `Context.stage` with a key and a function that produces a JSON value and some files. Any case
+that gives the same key gets the same result, so an edit that leaves one stage's output unchanged reruns no
+later stage. A verdict stage is one whose result is the check itself, and is kept only if its case passes.
+
+| Path below `build/harness/` | Holds                                                                        |
+|-----------------------------|------------------------------------------------------------------------------|
+| `stages/DIGEST[-verdict]`   | A `_Record`, by `storage.save`. DIGEST covers the name, the key and a salt   |
+| `blobs/DIGEST[.SUFFIX]`     | A stage's file, read-only, under the digest of its content                   |
+
+Both are verified when they are read. If either is lost or damaged, the stage runs again.
+"""
 
 import json
 import os
@@ -18,37 +30,48 @@ from harness.model import Dependency, Produce, Stage
 
 _VERSION = "3"
 _VERDICT = "-verdict"
+# Beside the new records, `pending` holds the path of a damaged file, and each reused stage's dependencies.
 _DAMAGED = "damaged"
 _INHERITED = ".inherited"
+# A record's name in the `ContentStore`, where its digest is the key.
 _SHARED_NAME = "stage"
 
 
 class _Record(NamedTuple):
+    """The stored result of a stage."""
+
     # As JSON, so that a fresh value and a reused one cannot differ in type.
     value: str
+    # The digest of each file, by the name that `produce` gave it.
     digests: Mapping[str, str]
     # What the case that made it was observed to depend on, beyond its key.
     dependencies: Sequence[Dependency] = ()
 
 
 class Stages(NamedTuple):
-    """The stages of one run of one case.
+    """The stage cache, as one run of one case sees it.
 
-    New records wait in `pending`. Only the main process can tell whether the inputs held still and what the
-    verdict was, so it is the one to `commit` them.
+    The case, which may run in a worker, leaves new records in the directory `pending`. Only the main process
+    knows the verdict, and whether the inputs changed during the run, so it decides whether to `commit` them.
     """
 
     root: str
     pending: str
-    # What the case depends on that its kind cannot see, and so cannot put in a key.
+    # Added to every key: what the case depends on that its kind cannot see. Verdict stages have their own.
     salt: Any
     verdict_salt: Any
+    # If false, every stage runs.
     reuse: bool
-    # The folder of --cache.
+    # The directory of --cache, or empty.
     cache: str
     secrets: Masks
 
     def get(self, name: str, key: Any, produce: Produce, verdict: bool, log: Callable[[str], None]) -> Stage:
+        """Return a stage's cached result, or else call `produce` and leave its result pending.
+
+        The local cache is tried first, then the shared one. `log` gets a line that says whether the stage
+        ran.
+        """
         record_name = digest_data([name, key, self.verdict_salt if verdict else self.salt], self.root)
         if verdict:
             record_name += _VERDICT
@@ -76,7 +99,10 @@ class Stages(NamedTuple):
         return os.listdir(self.pending) if os.path.isdir(self.pending) else []
 
     def commit(self, dependencies: Sequence[Dependency], *, verdicts: bool) -> bool:
-        """Keep the new stages with the case's dependencies, and return whether a verdict was among them."""
+        """Move the pending stages into the cache, with the case's observed dependencies.
+
+        Verdict stages are kept only with `verdicts`. Return whether any was.
+        """
         names = [name for name in self._pending_names() if not name.endswith(_INHERITED)]
         if _DAMAGED in names:
             names.remove(_DAMAGED)
@@ -86,7 +112,7 @@ class Stages(NamedTuple):
             if dependencies and (record := storage.load(f"{self.pending}/{name}", _VERSION)):
                 storage.save(f"{self.pending}/{name}", _VERSION, record._replace(dependencies=dependencies))
             if self.cache:
-                with suppress(OSError):  # The run says so once, when it cannot save a pass there either.
+                with suppress(OSError):  # The run warns once, when it cannot store a pass there either.
                     self._store_shared(name)
             storage.write_atomically(f"{self._records}/{name}", Path(self.pending, name).read_bytes())
         return any(name.endswith(_VERDICT) for name in names)
@@ -99,6 +125,7 @@ class Stages(NamedTuple):
         return None
 
     def _fetch_shared(self, name: str) -> _Record | None:
+        """Copy a stage from the shared cache, leaving its record pending. Return None on a miss."""
         shared = ContentStore(self.cache, self._note_damage)
         record: _Record | None = shared.load(name, _SHARED_NAME) if self.cache else None
         for file, digest in record.digests.items() if record else ():
@@ -110,7 +137,7 @@ class Stages(NamedTuple):
         return record
 
     def _store_shared(self, name: str) -> None:
-        """Unless it speaks of this checkout, which would lead another to use our files, or a secret."""
+        """Copy a pending stage to the shared cache, unless it embeds the project's root or a secret."""
         record: _Record | None = storage.load(f"{self.pending}/{name}", _VERSION)
         if record is None:
             return
@@ -125,7 +152,7 @@ class Stages(NamedTuple):
             shared.save(name, _SHARED_NAME, record)
 
     def _note_damage(self, path: str) -> None:
-        """For the main process to report: what a worker prints goes only to the case's log."""
+        """Leave a damaged file's path for the main process to report. A worker prints only to the log."""
         storage.write_atomically(f"{self.pending}/{_DAMAGED}", os.fsencode(path))
 
     @property
@@ -137,7 +164,7 @@ class Stages(NamedTuple):
         return Stage(json.loads(record.value), files, record.digests, cached)
 
     def _blob_path(self, name: str, digest: str) -> str:
-        # Compilers and loaders go by the suffix.
+        # Keep the suffix, because compilers and loaders choose a file's format by it.
         suffix = re.search(r"\.\w{1,10}$", name, re.ASCII)
         return f"{self.root}/{STATE}/blobs/{digest}{suffix[0] if suffix else ''}"
 

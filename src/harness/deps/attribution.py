@@ -1,4 +1,9 @@
-"""Divides the accesses of a test runner among its tests, and turns each share into dependencies."""
+"""Divides the accesses of a test runner among its inner tests, so that each test is cached on its own.
+
+One process tree runs many tests, and the trace's scopes say which access is whose. A runner with hooks
+(pytest, lit, Meson) sends a marker with a label before each test. Under ctest, a test is recognised by its
+command line. An owner is the name of a test, or of anything else that a hook marks, such as a fixture.
+"""
 
 import os
 from collections import defaultdict
@@ -21,10 +26,11 @@ _COMMON = label_of(COMMON)
 
 
 class Attribution:
-    """Takes over all that a recorder holds. Without a recorder there are no accesses.
+    """The accesses of a test runner, by owner. Making one takes all the traces out of the recorder.
 
-    An access is known by its index. It belongs to the name that its process last marked, or to the names that
-    have its process's command in `commands`. Any other belongs to `COMMON`.
+    An access is known by its index in `accesses`. It belongs to the owner that its process last marked, or to
+    the owners that `commands` gives for its process's command. Any other access belongs to `COMMON`. Without
+    a recorder there are no accesses.
     """
 
     def __init__(
@@ -33,9 +39,10 @@ class Attribution:
         self._recorder, self._commands = recorder, commands or {}
         traces, self._added = recorder.take_all() if recorder else ([], [])
         self._indices: dict[Access, int] = {}
-        # By label: the accesses of a marked process itself, and those of the processes that were started.
+        # By owner's label: the accesses in the runner's own process, and those in the processes it started.
         self._inside: dict[str, set[int]] = defaultdict(set)
         self._started: dict[str, set[int]] = defaultdict(set)
+        # The labels of the owners whose calls a signal may have made fail.
         self._interrupted: set[str] = set()
         for each in traces:
             self._assign_to_owners(each)
@@ -44,10 +51,11 @@ class Attribution:
         self._order_dependent = self._find_order_dependent()
 
     def of(self, name: str) -> set[int]:
+        """Return the accesses of an owner, including those of the processes that it started."""
         return self._inside[label := label_of(name)] | self._started[label]
 
     def inside(self, name: str) -> set[int]:
-        """Return those of the marked process alone, without its children's."""
+        """Return the accesses that an owner made in the runner's own process, without its children's."""
         return self._inside[label_of(name)]
 
     def pieces(
@@ -56,9 +64,11 @@ class Attribution:
         extra: Mapping[str, Iterable[Dependency]],
         common_extra: Iterable[Dependency] = (),
     ) -> dict[str, InnerResult]:
-        """Return a piece with no value for each share: the names that it stands for, and its accesses.
+        """Return an `InnerResult` for each test, with its dependencies filled in and no value.
 
-        `extra` gives further dependencies of some of them, and `everyones` of all.
+        `shares` gives, for each test, the owners that it consists of and the accesses that count for it.
+        `extra` adds dependencies to some tests, and `common_extra` to all. What all tests depend on goes into
+        one list, which the results share.
         """
         if self._recorder is None or not shares:
             return {name: InnerResult(None, list(extra.get(name, ()))) for name in shares}
@@ -89,11 +99,13 @@ class Attribution:
         return [each for index in sorted(indices) if (each := known[index])]
 
     def _assign_to_owners(self, observed: Trace) -> None:
+        """Add a trace's accesses to the index, under the labels of their scopes' owners."""
         renumbered = [self._indices.setdefault(each, len(self._indices)) for each in observed.accesses]
         if not observed.scopes:
             self._inside[_COMMON].update(renumbered)
         owners: list[Collection[str]] = []
-        # For a process that outlived the marker under which it began, the later ones that it may have served.
+        # A process that outlives the test that started it, such as a server, also counts for the later tests
+        # during which it ran. These are their labels, by the number of its scope.
         served: dict[int, set[str]] = defaultdict(set)
         for scope in observed.scopes:
             for number in scope.background_scopes:
@@ -111,18 +123,24 @@ class Attribution:
     def _owners_of(
         self, scope: Scope, scopes: Sequence[Scope], owners: Sequence[Collection[str]]
     ) -> Collection[str]:
+        """Return the labels of a scope's owners. `owners` holds those of the earlier scopes."""
         if scope.role in (trace.JOB, trace.ORPHANS):
             return [_COMMON]
         outer = owners[scope.parent]
         belongs_to_runner = _COMMON in outer
-        if scope.role == trace.MARKED and belongs_to_runner:  # A test's own markers mean nothing here.
+        if scope.role == trace.MARKED and belongs_to_runner:  # Ignore markers that a test itself sends.
             return scope.arguments
         if scope.role == trace.COMMAND and belongs_to_runner and scopes[scope.parent].role == trace.CTEST:
             return [*map(label_of, self._commands.get((tuple(scope.arguments), scope.cwd), ()))] or outer
         return outer
 
     def _find_order_dependent(self) -> set[int]:
-        """Return the accesses whose meaning depends on what else their test did, as that of a write does."""
+        """Return the accesses whose meaning depends on what else their test did, and in which order.
+
+        They are the writes, the reads of written paths and of their directories, and comparisons of times.
+        These need a footprint analysis for each test, whereas any other access is translated once for all
+        tests. It also tells the recorder which paths were written.
+        """
         if self._recorder is None:
             return set()
         translator = self._recorder.translator

@@ -1,4 +1,4 @@
-"""Checks whether recorded dependencies still hold, and says in words what has changed."""
+"""Checks whether recorded dependencies are still up to date, and describes what has changed."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,13 +11,13 @@ from harness.deps.globs import could_match, join
 from harness.layout import relative
 from harness.model import Dependency
 
-# In a `program` fingerprint, it says that the task looked to the end of PATH.
+# As the last item of a `program` fingerprint, this says that the task searched to the end of PATH.
 END_OF_PATH = ""
 _LISTINGS = ("names", "imports", "module")
 
 
 def search_directories(search_path: str) -> list[str]:
-    """Return the real directories of PATH, each once. A relative one is kept as it is."""
+    """Return the directories of PATH, with links resolved and each once. A relative one is left as it is."""
     entries = search_path.split(os.pathsep)
     return list(
         dict.fromkeys(os.path.realpath(each) if each.startswith("/") else each or "." for each in entries)
@@ -25,7 +25,10 @@ def search_directories(search_path: str) -> list[str]:
 
 
 def programs_named(name: str, directories: Iterable[str], root: str) -> Iterator[str]:
-    """Yield each file that a look-up meets, then `END_OF_PATH`. A relative directory may hold any."""
+    """Yield each file of this name that a search of the directories meets, and then `END_OF_PATH`.
+
+    A relative directory always counts as a match, since what it holds depends on the working directory.
+    """
     for directory in directories:
         if not directory.startswith("/") or os.path.lexists(f"{directory}/{name}"):
             yield relative(root, f"{directory}/{name}")
@@ -33,7 +36,10 @@ def programs_named(name: str, directories: Iterable[str], root: str) -> Iterator
 
 
 class DependencyCheck:
-    """Looks at each path once, so it speaks of one moment. `environment` gives the task's PATH and HOME."""
+    """Compares dependencies with the file system. `environment` gives the task's PATH and HOME.
+
+    It caches every answer, so it describes one moment. Make a new one after anything may have written files.
+    """
 
     def __init__(self, files: FileDigests, environment: Mapping[str, str]) -> None:
         self._files = files
@@ -41,22 +47,23 @@ class DependencyCheck:
         self._home = environment.get("HOME", "")
         self._probe = Probe()
         self._changes: dict[Dependency, str] = {}
-        # For `DependencyStore`: the changes in each stored chunk.
+        # `DependencyStore` caches here the changes in each stored chunk, by the chunk's digest.
         self.chunks: dict[str, list[str]] = {}
-        # By the identity of a list, which is held so that no other gets its id.
+        # The changes in each shared list, by its `id`. The list is kept alive so that the id is not reused.
         self._lists: dict[int, tuple[Sequence[Dependency], list[str]]] = {}
 
     def changes(self, dependencies: Iterable[Dependency]) -> Iterator[str]:
+        """Yield a description of each dependency that has changed, such as `src/a.c changed`."""
         return filter(None, map(self.change, dependencies))
 
     def shared_changes(self, dependencies: Sequence[Dependency]) -> list[str]:
-        """Like `changes`, for a list that many pieces or steps hold. It is gone through once."""
+        """Return the `changes` in a list that many inner results or build steps share, checking it once."""
         if id(dependencies) not in self._lists:
             self._lists[id(dependencies)] = dependencies, list(self.changes(dependencies))
         return self._lists[id(dependencies)][1]
 
     def change(self, dependency: Dependency) -> str:
-        """Say what is different now. The text is empty if nothing is."""
+        """Return a description of how the dependency has changed, or an empty string if it has not."""
         if (change := self._changes.get(dependency)) is None:
             now = self.fingerprint(dependency)
             change = self._changes[dependency] = (
@@ -65,7 +72,11 @@ class DependencyCheck:
         return change
 
     def fingerprint(self, dependency: Dependency) -> str:
-        """Return the fingerprint that it would get now."""
+        """Return the fingerprint that the dependency would have now.
+
+        For some kinds the old fingerprint says what to compare: how far to search PATH, or which entries of a
+        listing are optional.
+        """
         kind, path, old = dependency
         root = self._files.root
         if path.startswith(HOME):
@@ -103,7 +114,11 @@ class DependencyCheck:
 
 
 def _with_optional_names(directory: str, old: str, now: str) -> str:
-    """Carry the optional entries, which come first, over from an old listing to a new one."""
+    """Return the new listing in the old one's form, so that only a required entry can make them differ.
+
+    The optional entries, `/NAME` and `//GLOB`, are copied to the front, and the names that they cover are
+    left out.
+    """
     optional = [entry for entry in old.split("\0") if entry.startswith("/")]
     names, globs = {entry[1:] for entry in optional}, [entry[2:] for entry in optional if entry[:2] == "//"]
     counted = [

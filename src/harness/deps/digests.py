@@ -1,4 +1,4 @@
-"""Digests of bytes, files and plain data."""
+"""Digests of bytes, files and JSON-like data. A digest is the first 128 bits of SHA-256, in hexadecimal."""
 
 import hashlib
 import json
@@ -12,10 +12,12 @@ _LENGTH = 32
 
 
 def digest_bytes(content: bytes) -> str:
+    """Return the digest of the bytes."""
     return hashlib.sha256(content).hexdigest()[:_LENGTH]
 
 
 def digest_file(path: str | os.PathLike[str]) -> str:
+    """Read a file, and return the digest of its content. `FileDigests` does so through a cache."""
     with open(path, "rb", buffering=0) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:_LENGTH]
 
@@ -32,7 +34,10 @@ _ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circula
 
 
 def data_text(value: Any, root: str = "") -> str:
-    """One spelling of JSON-like data. Mentions of `root` are alike, wherever the project is."""
+    """Return the canonical JSON text of a value, which may also hold paths and any mappings.
+
+    A placeholder replaces each occurrence of `root`, so that the text is equal wherever the project lies.
+    """
     text = _ENCODER.encode(value)
     return text.replace(_spelling(root), "\1") if len(root) > 1 else text
 
@@ -43,9 +48,10 @@ def _spelling(root: str) -> str:
 
 
 def digest_data(value: Any, root: str = "") -> str:
+    """Return the digest of a value's `data_text`."""
     return digest_bytes(data_text(value, root).encode())
 
 
 def digest_parts(parts: Mapping[str, str]) -> str:
-    """Like `digest_data` for texts without NUL, and several times faster."""
+    """Return a digest of a mapping of strings without NUL. It is several times faster than `digest_data`."""
     return digest_bytes("\0".join(chain.from_iterable(sorted(parts.items()))).encode(errors="surrogatepass"))

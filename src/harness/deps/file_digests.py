@@ -1,4 +1,11 @@
-"""The digest of a file's content and executable bit, behind a stat cache."""
+"""Digests of files' content and executable bit, behind a stat cache.
+
+A file is hashed again only if its stamp has changed. The stamp includes the ctime, which no program can set
+back, so it shows an edit that kept the size and the mtime, and even one that was reverted.
+
+The cache is the file `stat-cache`, written by `storage.save` with version 1. It maps each path to its digest
+and stamp. If it is lost or damaged, the files are hashed again.
+"""
 
 import stat
 import time
@@ -13,6 +20,7 @@ from harness import storage
 from harness.deps.digests import digest_file
 from harness.layout import STATE
 
+# These stand in for the digest of a path that is not a file.
 MISSING = "missing"
 FOLDER = "folder"
 
@@ -20,19 +28,27 @@ _SECOND = 1_000_000_000
 _CLOCK_TICK = _SECOND // 20
 _MAX_ENTRIES = 500_000
 
-# ctime comes first. No program can set it back, so it also shows an edit that was reverted.
+# A file's ctime and mtime in nanoseconds, size, inode and mode. Empty for a missing path.
 Stamp = tuple[int, ...]
 
 
 class FileState(NamedTuple):
+    """A path's digest and stamp.
+
+    A regular file's digest ends in `x` if its owner may execute it. Anything else has an empty stamp, and
+    `MISSING`, `DIRECTORY` or "special" for a digest.
+    """
+
     digest: str
     stamp: Stamp
 
     def changed_since(self, time_ns: int) -> bool:
+        """Return whether the path is a regular file that was changed at or after this time."""
         return bool(self.stamp) and self.stamp[0] >= time_ns
 
 
 def _look(path: str) -> tuple[int, Stamp]:
+    """Return a path's mode and stamp, following links. Replacing a link itself also changes the stamp."""
     try:
         status = link = lstat(path)
         if stat.S_ISLNK(link.st_mode):
@@ -44,18 +60,25 @@ def _look(path: str) -> tuple[int, Stamp]:
 
 
 def stamp_of(path: str) -> Stamp:
-    """What the file system says of a path, through links. Empty if it is missing."""
+    """Return the stamp of a path, following links, or an empty stamp if it is missing."""
     return _look(path)[1]
 
 
 def is_settled(stamp: Stamp, now: int) -> bool:
-    """A second edit within one tick of the file system's clock would leave the same stamp."""
+    """Return whether a stamp is old enough for any later edit to change it.
+
+    A second edit within one tick of the file system's clock would leave the same stamp. A ctime with no
+    fraction suggests a file system that counts in whole seconds.
+    """
     whole_seconds = stamp[0] % _SECOND == 0
     return now - stamp[0] > (3 * _SECOND if whole_seconds else _CLOCK_TICK)
 
 
 class FileDigests:
-    """Paths are absolute or from the project's root. The cache is kept in `folder`."""
+    """Hashes files through the stat cache, which is kept in `folder`.
+
+    Paths are absolute or relative to the project's root.
+    """
 
     def __init__(self, root: str, folder: str = STATE) -> None:
         self.root = root
@@ -67,10 +90,14 @@ class FileDigests:
         return path if path.startswith("/") else f"{self.root}/{path}"
 
     def knows(self, path: str) -> bool:
-        """Whether it has been hashed before."""
+        """Return whether the cache has a digest of the path, current or not."""
         return path in self._entries
 
     def state(self, path: str) -> FileState:
+        """Return the path's present digest and stamp, following links.
+
+        A missing or unreadable path is not an error, but has a digest that says so.
+        """
         absolute = self.absolute(path)
         mode, stamp = _look(absolute)
         if not stat.S_ISREG(mode):
@@ -83,12 +110,14 @@ class FileDigests:
             digest = digest_file(absolute) + ("x" if mode & 0o100 else "")
         except OSError:
             return FileState(f"unreadable {stamp}", stamp)
+        # Cache the digest only if the file did not change while it was read, and cannot change unnoticed.
         if is_settled(stamp, now) and stamp_of(absolute) == stamp:
             self._entries[path] = (digest, stamp)
             self._dirty = True
         return FileState(digest, stamp)
 
     def save(self) -> None:
+        """Write the cache if it has changed. One that has grown too large is emptied."""
         if self._dirty:
             with suppress(OSError):  # It only saves time, and the project may be read-only.
                 storage.save(self._path, "1", self._entries if len(self._entries) < _MAX_ENTRIES else {})

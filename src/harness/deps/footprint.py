@@ -1,7 +1,14 @@
-"""Works out from a sequence of accesses what a task depends on, and what it wrote.
+"""Works out a task's footprint from its accesses: what it depends on, and what it wrote.
 
-What a task only creates, writes or appends to is no input, and nor is what it then reads back. The hard cases
-are the paths that it looks at first and changes later.
+A path that the task only reads is a dependency. A path that it only creates, writes or appends to is not, and
+nor is what it then reads back. The hard cases are the paths that it examines first and changes later:
+
+| Before changing the path, the task              | The result                                            |
+|-------------------------------------------------|-------------------------------------------------------|
+| read its old content                            | cannot be cached: the task has changed its own input  |
+| checked for it, and it is a declared output     | does not depend on it: outputs are removed beforehand |
+| checked for it only as a destination, like `cp` | does not depend on it                                 |
+| checked for it otherwise, like `test -e`        | depends on what the check found                       |
 """
 
 import os
@@ -23,13 +30,13 @@ WRITES = frozenset({trace.REPLACE, trace.ALTER, trace.REMOVE, trace.MKDIR})
 
 @dataclass
 class Change:
-    """What became of a path that a task changed."""
+    """What happened to a path that a task changed. `after` is its stamp at the time of the analysis."""
 
     before: Stamp
     after: Stamp
-    # Nothing is left of what it held before.
+    # Nothing is left of the path's old content.
     is_whole: bool = False
-    # Someone else wrote it too, after the task had.
+    # A process outside the task wrote it too, after the task had.
     is_shared: bool = False
 
     @property
@@ -38,13 +45,19 @@ class Change:
 
 
 class Footprint(NamedTuple):
+    """What a task depends on, and what it wrote."""
+
     dependencies: list[Dependency]
-    # What it wrote and left, from the project's root.
+    # The paths that the task wrote and that still exist, relative to the project's root if inside it.
     written: Mapping[str, Change]
 
 
 def changes_in(accesses: Iterable[Access]) -> dict[str, Change]:
-    """Return the paths whose content or presence changed. A write that left the stamp alone failed."""
+    """Return the paths whose content or existence the accesses changed.
+
+    A write that left an existing path's stamp alone must have failed, and is left out. A file that was
+    created and removed again is included.
+    """
     changes: dict[str, Change] = {}
     for operation, path, before, _ in accesses:
         if operation in WRITES:
@@ -58,7 +71,10 @@ def changes_in(accesses: Iterable[Access]) -> dict[str, Change]:
 
 
 def consumed_in(accesses: Sequence[Access]) -> set[str]:
-    """Return the paths that were read and removed, as by gzip. What was written may be their only copy."""
+    """Return the paths that were both read and removed, as by gzip.
+
+    What the task wrote may then be the only copy of their content, and must not be deleted.
+    """
     removed = {path for operation, path, _, _ in accesses if operation == trace.REMOVE}
     if not removed:
         return set()
@@ -66,9 +82,13 @@ def consumed_in(accesses: Sequence[Access]) -> set[str]:
 
 
 def despite_retouches(accesses: Sequence[Access]) -> Sequence[Access]:
-    """Give a read the file's new stamp, if the task then changed only its permissions, times or links."""
-    retouched = {path: stamp_of(path) for operation, path, _, _ in accesses if operation == trace.RETOUCH}
-    if not retouched:
+    """Return the accesses with updated stamps for the files whose metadata alone the task changed.
+
+    Changing a file's permissions, times or links changes its ctime. Without this, a file that the task had
+    read would seem to have been edited during the run.
+    """
+    new_stamps = {path: stamp_of(path) for operation, path, _, _ in accesses if operation == trace.RETOUCH}
+    if not new_stamps:
         return accesses
     written = {path for operation, path, _, _ in accesses if operation in WRITES}
 
@@ -76,15 +96,15 @@ def despite_retouches(accesses: Sequence[Access]) -> Sequence[Access]:
         operation, path, stamp, checks_destination = access
         is_read = operation in (trace.READ, trace.TIME, trace.STATUS, trace.MODE) and path not in written
         # The size and the inode must be as they were.
-        if is_read and path in retouched and stamp and retouched[path][2:4] == stamp[2:4]:
-            return operation, path, retouched[path], checks_destination
+        if is_read and path in new_stamps and stamp and new_stamps[path][2:4] == stamp[2:4]:
+            return operation, path, new_stamps[path], checks_destination
         return access
 
     return list(map(restamped, accesses))
 
 
 def names_by_directory(paths: Iterable[str]) -> dict[str, set[str]]:
-    """Return the entries that these absolute paths would be in listings, as a file or as a directory."""
+    """Return, by directory, the entries that these absolute paths could be: `NAME` and `NAME/`."""
     names: dict[str, set[str]] = defaultdict(set)
     for directory, _, name in (path.rpartition("/") for path in paths):
         names[directory or "/"] |= {name, name + "/"}
@@ -94,9 +114,11 @@ def names_by_directory(paths: Iterable[str]) -> dict[str, set[str]]:
 def footprint_of(
     accesses: Sequence[Access], translator: Translator, is_output: Callable[[str], bool]
 ) -> Footprint:
-    """A task may find what `is_output` accepts there or not, since that is removed before it runs.
+    """Return the footprint of a sequence of accesses, which must be in their order.
 
-    The dependencies have yet to go through `Translator.completed`.
+    `is_output` says whether an absolute path is a declared output. Those are removed before the task runs, so
+    their presence is no dependency. The caller must still pass the dependencies through
+    `Translator.finalize`.
     """
     accesses = despite_retouches(accesses)
     analysis = _Analysis(accesses, translator, is_output)
@@ -110,18 +132,19 @@ def footprint_of(
 
 
 class _Analysis:
-    """Takes the accesses in their order."""
+    """Turns accesses into dependencies one at a time, in order, tracking what the task has written so far."""
 
     def __init__(
         self, accesses: Sequence[Access], translator: Translator, is_output: Callable[[str], bool]
     ) -> None:
         self._translator, self._is_output = translator, is_output
         self.changes = changes_in(accesses)
-        self._retouched = {path for operation, path, _, _ in accesses if operation == trace.RETOUCH}
+        self._metadata_changed = {path for operation, path, _, _ in accesses if operation == trace.RETOUCH}
         self._read = {path for operation, path, _, _ in accesses if operation == trace.READ}
         self._names = names_by_directory(self.changes)
         # For each path that has been changed so far, whether all its content is the task's.
         self._own: dict[str, bool] = {}
+        # The changed paths that the task first looked for and did not find.
         self._found_missing: set[str] = set()
 
     def dependencies_of(self, access: Access) -> Iterator[Dependency | None]:
@@ -145,14 +168,19 @@ class _Analysis:
             yield self._probed_before_write(access)
 
     def _compared(self, stamps: Mapping[str, Stamp]) -> Iterator[Dependency | None]:
-        """Two files' times may have been compared, to see whether the one that is used is up to date."""
+        """Yield dependencies on two project files whose times may have been compared, as by `test -nt`.
+
+        That counts only if the task also reads or writes one of them, as when it checks that a generated file
+        is up to date.
+        """
         is_inside = all(self._translator.name(path)[0] != "/" for path in stamps)
         if is_inside and any(path in self._read or path in self.changes for path in stamps):
             for path, stamp in stamps.items():
-                if path not in self.changes and path not in self._retouched:
+                if path not in self.changes and path not in self._metadata_changed:
                     yield self._translator.dependency((trace.TIME, path, stamp, False))
 
     def _listed(self, access: Access) -> Dependency | None:
+        """Return the dependency on a listing, in which outputs and the task's own files are optional."""
         _, directory, _, checks_destination = access
         change = self.changes.get(directory)
         # It was listed to be removed, or was made and removed again.
@@ -163,6 +191,7 @@ class _Analysis:
         return self._translator.dependency(access, optional)
 
     def _probed_before_write(self, access: Access) -> Dependency | None:
+        """Return the dependency, if any, of an access to a path that the task changes only later."""
         operation, path, detail, checks_destination = access
         change, name = self.changes[path], self._translator.name(path)
         if not detail:
@@ -182,13 +211,15 @@ class _Analysis:
         return self._translator.dependency((trace.TYPE, path, detail, False))
 
     def _read_back(self, path: str) -> Dependency | None:
+        """Return the dependency, if any, of a read of a file that the task has already written."""
         change, name = self.changes[path], self._translator.name(path)
-        if not self._own[path] and not change.is_new:
+        if not self._own[path] and not change.is_new:  # It read old content, which it has changed.
             return always(f"{name} {DISTURBED}", name)
         if self._is_output(path):
             return None
         if not self._own[path] and change.after[2:3] != (0,):
             return Dependency("type", name, MISSING)  # The next run would add to what this one left.
         if change.after and (path in self._found_missing or not self._own[path]):
+            # The next run would use this file instead of making it, so it must be unaltered or missing.
             return self._translator.content(path)._replace(kind="leftover")
         return None

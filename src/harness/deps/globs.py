@@ -1,4 +1,9 @@
-"""Finds the files that a path, a folder or a glob stands for."""
+"""Expands patterns into files, and compares patterns without touching the file system.
+
+A pattern is a path or a glob. A directory stands for everything below it, and `**` for any number of
+directories. The standard `glob` does not serve, because a snapshot must also know which directories the
+expansion listed and which paths it found missing.
+"""
 
 import os
 import re
@@ -14,15 +19,20 @@ _WILDCARD = re.compile(r"[*?[]")
 
 
 def is_glob(pattern: str) -> bool:
+    """Return whether the pattern has a wildcard."""
     return _WILDCARD.search(pattern) is not None
 
 
 def join(folder: str, name: str) -> str:
+    """Join two paths, without a leading `./` if the first is the current directory."""
     return name if folder == "." else os.path.join(folder, name)
 
 
 def could_match(pattern: str, path: str) -> bool:
-    """Whether `path`, which need not exist, is or lies below something that the pattern matches."""
+    """Return whether `path`, which need not exist, is or lies below something that the pattern matches.
+
+    Unlike in `GlobSearch`, a wildcard matches a leading dot.
+    """
 
     def match(wanted: list[str], parts: list[str]) -> bool:
         if not wanted or not parts:
@@ -35,7 +45,10 @@ def could_match(pattern: str, path: str) -> bool:
 
 
 class PatternSet:
-    """Many paths and globs, indexed by their text before the first wildcard. `paths` have no wildcards."""
+    """A set of patterns that quickly finds those that cover a path.
+
+    Globs are indexed by their text before the first wildcard. The items of `paths` are taken literally.
+    """
 
     def __init__(self, patterns: Iterable[str] = (), paths: Iterable[str] = ()) -> None:
         self._paths = {*(patterns := list(patterns)), *paths}
@@ -45,32 +58,39 @@ class PatternSet:
         self._lengths = sorted(set(map(len, self._globs)))
 
     def around(self, path: str) -> Iterator[str]:
-        """Yield those that the path is or lies below, as `could_match` has it. Plain paths come first."""
+        """Yield the patterns that cover the path, by the rule of `could_match`. Plain paths come first."""
         yield from filter(self._paths.__contains__, with_parents(path))
         yield from (glob for glob in self.globs_starting_like(path) if could_match(glob, path))
 
     def covers(self, path: str) -> bool:
+        """Return whether the path is or lies below any of the patterns."""
         return any(self.around(path))
 
     def globs_starting_like(self, path: str) -> Iterator[str]:
-        """Yield the globs with whose `literal_start` the path starts."""
+        """Yield the globs whose `literal_start` is a prefix of the path."""
         path += "/"
         for length in takewhile(len(path).__ge__, self._lengths):
             yield from self._globs.get(path[:length], ())
 
 
 def literal_start(pattern: str) -> str:
+    """Return the text of a pattern before its first wildcard."""
     return _WILDCARD.split(pattern, 1)[0]
 
 
 def with_parents(path: str) -> Iterator[str]:
+    """Yield a path and then each of its ancestors, without the root directory."""
     while path.strip("/"):
         yield path
         path = os.path.dirname(path)
 
 
 def could_overlap(first: str, second: str) -> bool:
-    """Whether some file could be among those that each of two paths, folders or globs stands for."""
+    """Return whether some file could be covered by both patterns.
+
+    It is an estimate, since the files may not exist yet. A last component with a dot, such as `*.c`, is taken
+    to name files, and one without to name a directory.
+    """
 
     def overlap(left: list[str], right: list[str]) -> bool:
         if not left or not right:
@@ -100,59 +120,63 @@ def _names_overlap(first: str, second: str) -> bool:
 
 
 class Search:
-    """One expansion of a pattern.
+    """One expansion of a pattern. Making it searches the file system.
 
-    A folder stands for all that is in it, unless `enters_matches` is off. As in a shell, a wildcard does
-    not match a leading dot. Links are followed. Python's bytecode and the harness's own folders are left out.
+    A matched directory stands for everything below it, unless `enters_matches` is off. As in a shell, a
+    wildcard does not match a leading dot. Links are followed, though not round a cycle. `__pycache__` and the
+    harness's own directories are left out. A pattern with wildcard characters is taken literally if a file
+    has that very name.
     """
 
     def __init__(self, root: str, pattern: str, enters_matches: bool = True) -> None:
         self._root, self._enters_matches = root, enters_matches
+        # The files and directories that were found, spelt as the pattern is: from the root, or absolute.
         self.paths: list[str] = []
+        # The stamp and the entries of each directory that was listed.
         self.listings: dict[str, tuple[Stamp, tuple[str, ...]]] = {}
-        # Paths that it looked for in vain, or could not list.
+        # The paths that were found missing, or could not be listed.
         self.misses: list[str] = []
         self.is_literal = not is_glob(pattern) or os.path.lexists(os.path.join(root, pattern))
         if self.is_literal:
-            self._take(pattern, ())
+            self._add(pattern, ())
         else:
             start = "/" if pattern.startswith("/") else "."
             self._match(start, [part for part in pattern.split("/") if part], ())
 
-    def _take(self, path: str, above: tuple[str, ...]) -> None:
+    def _add(self, path: str, ancestors: tuple[str, ...]) -> None:
         absolute = os.path.join(self._root, path)
         if os.path.lexists(absolute):
             self.paths.append(path)
             if self._enters_matches and os.path.isdir(absolute):
-                self._take_contents(path, above)
+                self._add_contents(path, ancestors)
         else:
             self.misses.append(path)
 
-    def _take_contents(self, folder: str, above: tuple[str, ...]) -> None:
+    def _add_contents(self, folder: str, ancestors: tuple[str, ...]) -> None:
         real = os.path.realpath(os.path.join(self._root, folder))
-        if real not in above:
+        if real not in ancestors:
             for name, is_folder in self._list(folder):
                 self.paths.append(join(folder, name))
                 if is_folder:
-                    self._take_contents(join(folder, name), (*above, real))
+                    self._add_contents(join(folder, name), (*ancestors, real))
 
-    def _match(self, folder: str, parts: list[str], above: tuple[str, ...]) -> None:
+    def _match(self, folder: str, parts: list[str], ancestors: tuple[str, ...]) -> None:
         if not parts:
-            self._take(folder, ())
+            self._add(folder, ())
         elif parts[0] == "**":
             real = os.path.realpath(os.path.join(self._root, folder))
-            if real not in above:
-                self._match(folder, parts[1:] or ["*"], above)
+            if real not in ancestors:
+                self._match(folder, parts[1:] or ["*"], ancestors)
                 for name, is_folder in self._list(folder):
                     if is_folder and parts[1:] and not name.startswith("."):
-                        self._match(join(folder, name), parts, (*above, real))
+                        self._match(join(folder, name), parts, (*ancestors, real))
         elif is_glob(parts[0]):
             for name, _ in self._list(folder):
                 visible = parts[0].startswith(".") or not name.startswith(".")
                 if name == parts[0] or (visible and fnmatchcase(name, parts[0])):
-                    self._match(join(folder, name), parts[1:], above)
+                    self._match(join(folder, name), parts[1:], ancestors)
         else:
-            self._match(join(folder, parts[0]), parts[1:], above)
+            self._match(join(folder, parts[0]), parts[1:], ancestors)
 
     def _list(self, folder: str) -> list[tuple[str, bool]]:
         absolute = os.path.join(self._root, folder)

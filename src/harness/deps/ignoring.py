@@ -1,4 +1,4 @@
-"""Says which paths are no inputs: the harness's own, the caches of common tools, and those in `ignore`."""
+"""Decides which observed paths are not inputs: the harness's own, tools' caches, and those in `ignore`."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from harness.layout import OWN_PATHS, STATE, relative
 
 NETWORK, DEVICES = "network", "devices"
 
-# Each of these is addressed by content, or is a tool's record of its own earlier runs.
+# These cannot change a result: each is addressed by content, or is a tool's record of its own earlier runs.
 _TOOL_STATE = re.compile(
     rf"""
     /(?:{"|".join(map(re.escape, sorted(CACHE_FOLDERS)))}
@@ -30,13 +30,16 @@ _TOOL_STATE = re.compile(
 
 @cache
 def _own_directories(root: str) -> tuple[str, ...]:
-    """Any of them may lie behind a link, as when `build` is on another disk."""
+    """Return the harness's own paths as prefixes, also with links resolved, since `build` may be a link."""
     paths = [f"{root}/{path}" for path in (*OWN_PATHS, f"{STATE}/bytecode")]
     return tuple({f"{each}/" for path in paths for each in (path, os.path.realpath(path))})
 
 
 class Ignored:
-    """Paths are absolute. `words` are those of a task's `ignore` key."""
+    """The absolute paths that one task does not depend on. Test a path with `in`.
+
+    `entries` is the task's `ignore` key: path globs, and the words `network` and `devices`.
+    """
 
     def __init__(self, root: str, entries: Sequence[str], environment: Mapping[str, str]) -> None:
         self._root = root
@@ -50,10 +53,11 @@ class Ignored:
             for entry in entries
             if entry not in (NETWORK, DEVICES)
         ]
-        # From the root where they lie within it. Observed paths have their links resolved.
+        # Relative to the root if inside it. Each is also kept with its links resolved, as observed paths are.
         self.globs = sorted({each for glob in patterns for each in (relative(root, glob), self._real(glob))})
 
     def _real(self, glob: str) -> str:
+        """Return the glob with the links in its literal directories resolved."""
         parts = os.path.join(self._root, glob).split("/")
         length = next((number for number, part in enumerate(parts) if is_glob(part)), len(parts))
         return relative(
@@ -61,7 +65,10 @@ class Ignored:
         )
 
     def add_caches(self, directories: Iterable[str]) -> None:
-        """Take in the caches and temporary directories that tools named as they ran."""
+        """Also ignore these directories, which tools were given as their caches or temporary directories.
+
+        A directory that holds the project is never ignored.
+        """
         for directory in directories:
             parent, name = os.path.split(directory)
             if not f"{self._root}/".startswith(f"{directory}/") and f"{name}/" not in self.caches_in(parent):
@@ -69,10 +76,11 @@ class Ignored:
                 self._cache_entries[parent] = (*self.caches_in(parent), f"{name}/")
 
     def caches_in(self, directory: str) -> Sequence[str]:
-        """Return those that are entries of the directory, as its listing has them."""
+        """Return the added caches that lie directly in this directory, as entries of its listing."""
         return self._cache_entries.get(directory, ())
 
     def is_tool_state(self, path: str) -> bool:
+        """Return whether the path belongs to a tool's cache, or to its record of its own earlier runs."""
         below = path.removeprefix(self._root)
         # A cache's settings are an input like any other.
         is_cached = (path + "/").startswith(self._caches) or _TOOL_STATE.search(below) is not None
@@ -84,5 +92,5 @@ class Ignored:
         return bool(self.globs) and self.is_listed(path)
 
     def is_listed(self, path: str) -> bool:
-        """Whether the task's `ignore` key covers the path."""
+        """Return whether the task's `ignore` key covers the path."""
         return any(could_match(glob, relative(self._root, path)) for glob in self.globs)

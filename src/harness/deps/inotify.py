@@ -1,4 +1,8 @@
-"""Linux's reports of changes in directories. Each is queued before the call that caused it returns."""
+"""A minimal binding of inotify(7), Linux's notification of changes in directories.
+
+The kernel queues each event before the call that caused it returns. An empty queue therefore proves that
+nothing has happened yet, which a library that delivers events from a thread could not.
+"""
 
 import ctypes
 import os
@@ -9,16 +13,21 @@ from contextlib import suppress
 CLOSE_WRITE, MOVED_TO, IS_DIRECTORY = 0x8, 0x80, 0x40000000
 # MODIFY, ATTRIB, CLOSE_WRITE, MOVED_FROM, MOVED_TO, CREATE, DELETE, DELETE_SELF and MOVE_SELF.
 ANY_CHANGE = 0xFCE
-# In the place of a watch's number, it says that the queue was full and events are lost.
+# In place of a watch descriptor, this says that the queue was full and events were lost.
 OVERFLOW = -1
 
+# `struct inotify_event`: the watch descriptor, the mask, a cookie, and the length of the name that follows.
 _EVENT = struct.Struct("iIII")
 # The `f_type` of file systems that no other machine writes to: ext, XFS, Btrfs, tmpfs, overlay, ZFS and F2FS.
 _LOCAL = frozenset({0xEF53, 0x58465342, 0x9123683E, 0x01021994, 0x794C7630, 0x2FC12FC1, 0xF2F52010})
 
 
 class Inotify:
-    """Making one raises OSError where there is no inotify, or the user has as many as are allowed."""
+    """A non-blocking inotify instance.
+
+    Making one raises `OSError` where there is no inotify, or if the user has as many instances as are
+    allowed.
+    """
 
     def __init__(self) -> None:
         self._libc = ctypes.CDLL(None)
@@ -28,6 +37,7 @@ class Inotify:
             raise OSError("inotify is not available")
 
     def sees_all_of(self, directory: str) -> bool:
+        """Return whether the directory is on a local file system. Another machine's writes are unseen."""
         status = ctypes.create_string_buffer(256)
         return (
             not self._libc.statfs(os.fsencode(directory), status)
@@ -35,7 +45,10 @@ class Inotify:
         )
 
     def watch(self, directory: str, mask: int) -> int | None:
-        """Return the watch's number, which is the same for each path of a directory, or None if it fails."""
+        """Watch a directory for the events in `mask`, and return the watch descriptor, or None on failure.
+
+        All paths of one directory get the same descriptor.
+        """
         number: int = self._libc.inotify_add_watch(self.descriptor, os.fsencode(directory), mask)
         return number if number >= 0 else None
 
@@ -43,7 +56,10 @@ class Inotify:
         self._libc.inotify_rm_watch(self.descriptor, number)
 
     def events(self) -> Iterator[tuple[int, str, int]]:
-        """Yield each queued event's watch, name and mask. One about the directory itself has no name."""
+        """Yield each queued event's watch descriptor, file name and mask, without waiting.
+
+        An event about the watched directory itself has an empty name.
+        """
         with suppress(BlockingIOError):
             while content := os.read(self.descriptor, 1 << 16):
                 offset = 0

@@ -1,4 +1,4 @@
-"""Finds installed programs and the versions of installed packages, cheaply."""
+"""Finds installed programs, and the versions of installed Python packages."""
 
 import os
 import sys
@@ -8,7 +8,10 @@ from harness.deps.file_digests import MISSING
 
 
 def find_program(name: str, search_path: str, cwd: str) -> str | None:
-    """The file that a shell in `cwd` would start. Unlike `shutil.which`, relative folders are from `cwd`."""
+    """Return the file that a shell in `cwd` would execute for this name, or None if there is none.
+
+    Unlike in `shutil.which`, a relative name or entry of `search_path` is resolved from `cwd`.
+    """
     for candidate in _candidates(name, search_path, cwd):
         if os.access(candidate, os.X_OK) and os.path.isfile(candidate):
             return candidate
@@ -22,22 +25,29 @@ def _candidates(name: str, search_path: str, cwd: str) -> list[str]:
 
 
 def own_python() -> str:
-    """`sys.executable` under one name, whether `python` or `python3` was typed."""
+    """Return `sys.executable` under one name, so that typing `python` or `python3` gives the same keys."""
     plain = os.path.join(os.path.dirname(sys.executable), "python")
     return plain if os.path.exists(plain) and os.path.samefile(plain, sys.executable) else sys.executable
 
 
 def beside_own_python(name: str) -> str:
-    """Return the name if it is on PATH, or else its path in our environment, which may be inactive."""
+    """Return the command for a program that pip may have installed beside the harness, such as `lit`.
+
+    That is the bare name if PATH has the program, or else its path in the harness's virtual environment,
+    which need not be active.
+    """
     path = os.path.join(os.path.dirname(sys.executable), name)
     return name if find_program(name, os.environ.get("PATH", ""), "/") or not os.path.exists(path) else path
 
 
 class Packages:
+    """The versions of installed distributions. Each is looked up once, since that takes milliseconds."""
+
     def __init__(self) -> None:
         self._versions: dict[str, str] = {}
 
     def version(self, name: str) -> str:
+        """Return a distribution's version, or `MISSING` if it is not installed."""
         if name not in self._versions:
             from importlib import metadata
 

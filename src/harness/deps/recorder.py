@@ -1,4 +1,9 @@
-"""Gathers what one run of a task was observed to do."""
+"""Collects the traces of one run of a task, and turns them into its dependencies.
+
+The engine makes a `Recorder` for each observed run. The job slots add a trace for each program that the
+task's kind starts, and `finish` analyses them all. A kind that knows more, such as a build or a test runner,
+takes traces out and analyses them itself.
+"""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 
@@ -11,11 +16,16 @@ from harness.deps.translation import Translator
 from harness.model import Dependency
 
 _PLAIN_LOOKUPS = frozenset({*STAT_KINDS, trace.READ, trace.LINK})
+# The most accesses in a cached footprint, and the most footprints in the cache.
 _MAX_ACCESSES, _MAX_ENTRIES = 200, 100
 
 
 class KnownFootprints:
-    """Spares quick cases that differ only in their arguments an analysis each."""
+    """Reuses a footprint among tasks that made exactly the same accesses.
+
+    Quick cases that differ only in their arguments often do, and then need no analysis each. Only short,
+    read-only traces are cached.
+    """
 
     def __init__(self) -> None:
         self._entries: dict[object, tuple[Footprint, list[tuple[str, Stamp]]]] = {}
@@ -26,6 +36,7 @@ class KnownFootprints:
         translator: Translator,
         analyse: Callable[[Sequence[Access]], Footprint],
     ) -> Footprint:
+        """Return the cached footprint if the files that were read are unchanged, or else call `analyse`."""
         key = accesses, translator.cache_key
         if (entry := self._entries.get(key)) and all(stamp_of(path) == stamp for path, stamp in entry[1]):
             return entry[0]
@@ -39,31 +50,38 @@ class KnownFootprints:
 
 
 class Recorder:
-    """The trace of each program that a kind runs counts for the whole task, unless the kind takes it."""
+    """The observations of one run of a task.
+
+    Each trace counts for the whole task, unless the kind takes it. `outputs` are the task's declared outputs.
+    """
 
     def __init__(
         self, translator: Translator, outputs: PatternSet, obstacle: str, footprints: KnownFootprints
     ) -> None:
         self.translator = translator
         self._outputs, self._footprints = outputs, footprints
-        # Why its programs cannot be observed. It is empty if they can.
+        # Why the task's programs cannot be observed. Empty if they can.
         self.obstacle = obstacle
         self._traces: list[Trace] = []
         self._added: list[Dependency] = []
         self._branches: list[Recorder] = []
         self._declared_written: set[str] = set()
-        # Of all its traces and its branches', whoever has taken them.
+        # The writes, and the paths that were read and removed, in every trace: also in those that were taken,
+        # and in those of branches.
         self._writes: list[Access] = []
         self.consumed: set[str] = set()
-        # The absolute paths that are to seem missing to the next program, if it goes by time stamps.
+        # Absolute paths that the next job's Make, Ninja and shells are to find missing, so as to remake them.
         self.hidden: Collection[str] = ()
-        # With either of these, being observed may have changed the outcome.
+        # As in `Trace`. With either of these, being observed may have changed the outcome.
         self.interruptions, self.has_lost_privileges = 0, False
         # Something outside the observed processes may have written files on the task's behalf.
         self.has_blind_spot = False
 
     def add_trace(self, observed: Trace | None) -> None:
-        """None stands for a program that ran unobserved."""
+        """Add the trace of a program that has ended.
+
+        None says that the program ran unobserved, which keeps the task from being cached.
+        """
         if observed is None:
             observed = Trace(
                 [(trace.UNSEEN, self.obstacle or "its supervisor died", (), False)], [], 0, False, ()
@@ -78,15 +96,19 @@ class Recorder:
         self.has_blind_spot |= any(each[0] in (trace.NETWORK, trace.UNSEEN) for each in observed.accesses)
 
     def take(self) -> Trace:
-        """Return the latest program's trace, for which the kind now answers. Unobserved, it has no scopes."""
+        """Remove and return the latest program's trace. The caller must then account for its dependencies.
+
+        The trace of an unobserved program has no scopes.
+        """
         return self._traces.pop() if self._traces else Trace([], [], 0, False, ())
 
     def add(self, dependencies: Iterable[Dependency], written: Iterable[str] = ()) -> None:
-        """Add to the whole task's footprint. It is on record that the task wrote the `written` paths."""
+        """Add dependencies and written paths to the whole task's footprint."""
         self._added += dependencies
         self._declared_written.update(written)
 
     def footprint(self, accesses: Sequence[Access]) -> Footprint:
+        """Return the footprint of some accesses, with its dependencies finalized."""
         dependencies, written = footprint_of(accesses, self.translator, self.is_output)
         return Footprint(self.translator.completed(dependencies), written)
 
@@ -99,12 +121,12 @@ class Recorder:
         return branch
 
     def take_all(self) -> tuple[list[Trace], list[Dependency]]:
-        """Return the traces and the added dependencies, for which the caller now answers."""
+        """Remove and return all traces and added dependencies. The caller must then account for them."""
         taken, self._traces, self._added = (self._traces, self._added), [], []
         return taken
 
     def finish(self) -> tuple[list[Dependency], set[str]]:
-        """Return the task's dependencies, and the paths that it wrote."""
+        """Return the task's dependencies and the paths that it wrote, and merge in its branches' flags."""
         for branch in self._branches:
             self.interruptions += branch.interruptions
             self.has_lost_privileges |= branch.has_lost_privileges
@@ -119,8 +141,9 @@ class Recorder:
         self._writes += [(trace.REPLACE, path, (), False) for path in paths]
 
     def changes(self) -> dict[str, Change]:
-        """Return what became of each path that the task changed, tools' caches and logs included."""
+        """Return what happened to each path that the task changed, including tools' caches and logs."""
         return {self.translator.name(path): own for path, own in changes_in(self._writes).items()}
 
     def is_output(self, path: str) -> bool:
+        """Return whether an absolute path is or lies below one of the task's declared outputs."""
         return self._outputs.covers(self.translator.name(path))

@@ -1,4 +1,9 @@
-"""Knows that a large snapshot still holds, at a cost that does not grow with the number of its files."""
+"""Shows through inotify that a large snapshot is unchanged, without a `stat` of each file.
+
+A run checks a task's inputs again after every task. For a pattern that covers thousands of files and is
+shared by many tasks, that would cost more than the tasks. A watch can only say "unchanged" or "perhaps
+changed", and after the second the snapshot is simply taken again. This module is imported on first need.
+"""
 
 import os
 import stat
@@ -16,7 +21,7 @@ from harness.layout import OWN_PATHS
 
 
 class Expansion(NamedTuple):
-    """What a `patterns.Search` came to."""
+    """What a `GlobSearch` for a pattern found, listed, and found missing."""
 
     pattern: str
     paths: Collection[str]
@@ -25,7 +30,7 @@ class Expansion(NamedTuple):
 
 
 class Watches:
-    """One inotify for all snapshots. Making it may raise OSError. Several threads may use it at once."""
+    """The one inotify instance that all watches share. Making it may raise `OSError`. It is thread-safe."""
 
     def __init__(self, root: str) -> None:
         self.root, self._inotify = root, Inotify()
@@ -33,7 +38,7 @@ class Watches:
         self._lock = threading.Lock()
 
     def add(self, directories: Iterable[str], watch: "SnapshotWatch") -> bool:
-        """Return whether they can all be watched."""
+        """Report events in these directories to the watch, and return whether all of them can be watched."""
         self.update()
         with self._lock:
             for directory in directories:
@@ -48,7 +53,7 @@ class Watches:
         return True
 
     def update(self) -> None:
-        """Bring `has_fired` of every watch up to date."""
+        """Read the queued events, and set `has_fired` on each watch that one of them affects."""
         with self._lock:
             for number, name, mask in self._inotify.events():
                 for own in self._watches.values() if number == OVERFLOW else [self._watches[number]]:
@@ -62,7 +67,11 @@ class Watches:
 
 
 class SnapshotWatch:
-    """It vouches only for what happens after it is made. The caller must then take the snapshot once more."""
+    """Watches the directories of one snapshot. It is usable only if `is_active`.
+
+    It sees only what happens after it is made. The caller must then take the snapshot once more, to rule out
+    an earlier change.
+    """
 
     def __init__(self, watches: Watches, expansion: Expansion) -> None:
         self._expansion = expansion
@@ -72,7 +81,8 @@ class SnapshotWatch:
         parents = {_parent(path) for path in self._paths.difference(expansion.listed)}
         directories = {*expansion.listed, *filter(lambda path: os.path.isdir(self._absolute(path)), parents)}
         self.is_active = watches.add(directories, self)
-        # No event tells of a change through another name, or of the renaming of a directory further up.
+        # No event reports a change made through a link, or the renaming of a directory further up. The paths
+        # that are open to those are checked by their stamps.
         unwatched = (
             path
             for path in self._paths - directories
@@ -83,6 +93,7 @@ class SnapshotWatch:
         self._identities = {path: self._identity(path) for path in tops}
 
     def is_unchanged(self) -> bool:
+        """Return whether the snapshot has certainly not changed since the watch was made."""
         self._watches.update()
         return (
             not self.has_fired
@@ -91,6 +102,7 @@ class SnapshotWatch:
         )
 
     def is_affected_by(self, directory: str, name: str, is_directory: bool) -> bool:
+        """Return whether an event on this entry of a watched directory may change the snapshot."""
         path = join(directory, name)
         if path in self._paths or directory not in self._expansion.listed:
             return path in self._paths
@@ -110,7 +122,7 @@ class SnapshotWatch:
         return False
 
     def _identity(self, directory: str) -> Stamp:
-        """Return the inode and the mode, which stay as files come and go."""
+        """Return a directory's inode and mode, which stay the same as files come and go."""
         return stamp_of(self._absolute(directory))[3:]
 
     def _absolute(self, path: str) -> str:

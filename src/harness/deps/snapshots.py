@@ -1,4 +1,13 @@
-"""The state of all the files that a pattern stands for, at one moment."""
+"""Snapshots: the state of all the files that a pattern covers, at one moment.
+
+A snapshot's digest goes into a task's key. The snapshot itself is kept during the run, to detect an input
+that changes while the task is running. Taking one needs a search and a `stat` of each file, so an earlier
+snapshot is reused while its stamps, or an inotify watch, show that nothing has changed.
+
+To name the very file that changed since an earlier run, the snapshot's `contents` are stored as
+`build/harness/listings/DIGEST`, by `storage.save` with version 1. If that is lost or damaged, the message
+names only the pattern.
+"""
 
 import os
 import threading
@@ -16,20 +25,26 @@ from harness.layout import STATE
 if TYPE_CHECKING:
     from harness.deps.snapshot_watch import SnapshotWatch, Watches
 
-# Up to so many files, looking at each costs less than starting a task.
+# Up to this many files and directories, a `stat` of each costs less than starting a task.
 _MAX_UNWATCHED = 64
 
 
 class Snapshot(NamedTuple):
+    """The files that a pattern covered at one moment, and their combined digest.
+
+    The digest of a single file is the file's own. That of a pattern that matches nothing is `MISSING`.
+    """
+
     pattern: str
     digest: str
     files: Mapping[str, FileState]
+    # As in `GlobSearch`.
     listings: Mapping[str, tuple[Stamp, tuple[str, ...]]]
-    # Names in the digest are from this folder, so that it does not matter where the folder is.
+    # The digest covers paths relative to this directory, so it does not depend on where the directory is.
     base: str
-    # If not empty: while these paths keep these stamps, nothing in the snapshot can have changed.
+    # While these paths keep these stamps, the snapshot is valid. Empty if some stamp cannot be relied on.
     validators: Mapping[str, Stamp]
-    # As in `Search`.
+    # As in `GlobSearch`.
     misses: Sequence[str] = ()
 
     @property
@@ -37,6 +52,7 @@ class Snapshot(NamedTuple):
         return self.pattern in self.files and self.files[self.pattern].digest != FOLDER
 
     def contents(self) -> dict[str, str]:
+        """Return each file's digest, by its path relative to `base`."""
         prefix = self.base + "/"
         return {
             path.removeprefix(prefix): state.digest for path, state in self.files.items() if path != self.base
@@ -44,10 +60,11 @@ class Snapshot(NamedTuple):
 
 
 class Snapshots:
-    """Takes snapshots, and shares each between cases until something has run."""
+    """Takes snapshots, and shares each among tasks until something has run."""
 
     def __init__(self, files: FileDigests) -> None:
         self.files = files
+        # By pattern: the snapshots that were checked since `expire`, and the latest of any age.
         self._recent: dict[str, Snapshot] = {}
         self._earlier: dict[str, Snapshot] = {}
         self._saved: set[str] = set()
@@ -59,11 +76,13 @@ class Snapshots:
         self._lock = threading.Lock()
 
     def recent(self, pattern: str) -> Snapshot:
+        """Return a snapshot of the pattern that is no older than the last call of `expire`."""
         if (snapshot := self._recent.get(pattern)) is None:
             snapshot = self._earlier.get(pattern)
             if snapshot is None or not self._is_surely_unchanged(snapshot):
                 taken = self.take(pattern)
-                snapshot = snapshot if snapshot and snapshot == taken else taken  # A watch goes by identity.
+                # Keep the old object if it is equal, because a watch belongs to that very object.
+                snapshot = snapshot if snapshot and snapshot == taken else taken
             self._recent[pattern] = self._earlier[pattern] = snapshot
         return snapshot
 
@@ -78,7 +97,7 @@ class Snapshots:
         return watch if watched is snapshot else None
 
     def _new_watch(self, snapshot: Snapshot) -> "SnapshotWatch | None":
-        """Return a watch if it will pay, as for a large snapshot that is asked about again and again."""
+        """Return a new watch if the snapshot is large and has been checked before, or else None."""
         pattern = snapshot.pattern
         if len(snapshot.files) + len(snapshot.listings) <= _MAX_UNWATCHED or pattern in self._unwatchable:
             return None
@@ -100,9 +119,11 @@ class Snapshots:
             self._inotify.close()
 
     def expire(self) -> None:
+        """Have `recent` check each snapshot again, because a task has run and may have changed any file."""
         self._recent = {}
 
     def take(self, pattern: str) -> Snapshot:
+        """Take a new snapshot of the pattern."""
         now = time.time_ns()
         if (state := self.files.state(pattern)).stamp:
             validators = {pattern: state.stamp} if is_settled(state.stamp, now) else {}
@@ -112,7 +133,7 @@ class Snapshots:
         stamps = {path: state.stamp for path, state in files.items()}
         stamps |= {folder: stamp for folder, (stamp, _) in search.listings.items()}
         are_stamps_reliable = all(stamp and is_settled(stamp, now) for stamp in stamps.values())
-        # If one of these is there after all, the empty stamp only makes the snapshot fail its next check.
+        # A miss may exist but be unlistable. Its empty stamp then only makes the snapshot be taken again.
         validators = dict.fromkeys(search.misses, ()) | stamps if are_stamps_reliable else {}
         base = pattern if search.is_literal else "."
         snapshot = Snapshot(pattern, MISSING, files, search.listings, base, validators, search.misses)
@@ -121,7 +142,11 @@ class Snapshots:
         return snapshot._replace(digest=digest_parts(snapshot.contents())) if files else snapshot
 
     def disturbed(self, before: Snapshot, busy_folders: Container[str]) -> str | None:
-        """A path that has changed since the snapshot was taken, even if it has been put back."""
+        """Return a path that has changed since the snapshot was taken, even if it was changed back, or None.
+
+        A listed directory counts if a file came and went in it, unless it is among `busy_folders`, where
+        tasks are expected to write.
+        """
         if (watch := self._watch_of(before)) and watch.is_unchanged():
             return None
         watch = self._new_watch(before)
@@ -141,14 +166,14 @@ class Snapshots:
         return None
 
     def keep(self, snapshot: Snapshot) -> None:
-        """Stores the list of files, so that `differences` can later name the very one that changed."""
+        """Store the snapshot's list of files, so that `differences` can later name the one that changed."""
         if not snapshot.is_one_file and snapshot.files and snapshot.digest not in self._saved:
             self._saved.add(snapshot.digest)
             if not os.path.exists(self._listing_path(snapshot.digest)):
                 storage.save(self._listing_path(snapshot.digest), "1", snapshot.contents())
 
     def differences(self, old_digest: str, snapshot: Snapshot) -> list[str]:
-        """Says in words how a snapshot differs from an earlier one of the same pattern."""
+        """Describe how a snapshot differs from an earlier one of the same pattern, a file at a time."""
         old = {} if old_digest == MISSING else storage.load(self._listing_path(old_digest), "1")
         if old is None or snapshot.is_one_file:
             return [_describe(snapshot.pattern, old_digest, snapshot.digest)]

@@ -1,7 +1,12 @@
 """Stores lists of dependencies so that tasks share what they have in common, on disk and in the check.
 
-A list is sorted, and cut into chunks where a path's hash says so. Two lists that differ in a few paths then
-differ in a few chunks. A chunk is kept under its digest, unless it is so short that the journal can hold it.
+A test that imports NumPy has over a thousand dependencies, nearly all of them equal to the next test's. So a
+list is sorted and cut into chunks at boundaries that the paths' hashes choose. Two lists that differ in a few
+paths then differ in only a few chunks, and each chunk is stored once and checked once.
+
+A chunk is the file `build/harness/deps/DIGEST`, written by `storage.save` with version 1. It holds a list of
+(path, kind, fingerprint). A very short chunk is kept in the journal itself. A chunk that is lost or damaged
+counts as a changed dependency, so its tasks run again.
 """
 
 import os
@@ -26,22 +31,26 @@ _LOST = always("the record of what it read is lost")
 
 
 class DependencyStore:
+    """Converts between lists of dependencies and the packed form that the journal holds."""
+
     def __init__(self, root: str) -> None:
         self._folder = f"{root}/{STATE}/deps"
         self.forget_saved()
 
     def forget_saved(self) -> None:
-        """Write each chunk again when it is next needed, since the folder has been deleted."""
+        """Assume that no chunk is on disk any more, because a task has deleted the state directory."""
         self._saved: set[str] = set()
         self._latest: tuple[Sequence[Dependency], Packed] = [], []
 
     def pack(self, dependencies: Sequence[Dependency]) -> Packed:
-        # One task after another often has the same.
+        """Write any new chunks of the list, and return its packed form."""
+        # Consecutive tasks often have the same dependencies.
         if (latest := self._latest)[0] != dependencies:
             latest = self._latest = dependencies, self._pack(dependencies)
         return latest[1]
 
     def _pack(self, dependencies: Iterable[Dependency]) -> Packed:
+        # Paths outside the project are chunked apart, since tasks share those most.
         outside, inside = set[tuple[str, str, str]](), set[tuple[str, str, str]]()
         for kind, path, fingerprint in dependencies:
             is_outside = kind == "program" or path.startswith(("/", HOME))
@@ -55,10 +64,11 @@ class DependencyStore:
         return packed
 
     def unpack(self, packed: Packed) -> list[Dependency]:
+        """Return the dependencies of a packed list. A lost chunk gives one that is always stale."""
         return [each for item in packed for each in self._load(item)]
 
     def changes(self, packed: Packed, check: DependencyCheck) -> list[str]:
-        """Say what has changed. A chunk is loaded and checked once, however many tasks hold it."""
+        """Describe each dependency that has changed. A chunk is checked once, however many tasks have it."""
         found = []
         for item in packed:
             if isinstance(item, str):
@@ -71,7 +81,7 @@ class DependencyStore:
 
     def _save(self, chunk: list[tuple[str, str, str]]) -> str:
         digest = digest_bytes("\1\0".join(chain.from_iterable(chunk)).encode(errors="surrogatepass"))
-        # Loading it, and not just finding it, has a damaged one written again.
+        # Load the chunk instead of testing that it exists, so that a damaged one is written again.
         if digest not in self._saved and storage.load(f"{self._folder}/{digest}", _VERSION) is None:
             storage.save(f"{self._folder}/{digest}", _VERSION, chunk)
         self._saved.add(digest)

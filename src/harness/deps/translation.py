@@ -1,4 +1,10 @@
-"""Turns single accesses into dependencies, and adds those on PATH and HOME that the accesses imply."""
+"""Turns single accesses into dependencies, and adds the dependencies on PATH and HOME that they imply.
+
+The observer sees only the paths that a task asked for. With another PATH or HOME it would ask for other
+paths, and no recorded path would show that. Yet depending on the variables' values would rerun everything
+after a harmless change. So a search of PATH becomes a `program` dependency, and a dependency below HOME is
+repeated under `$HOME/`.
+"""
 
 import os
 import stat
@@ -32,21 +38,22 @@ _real_path = lru_cache(maxsize=16)(os.path.realpath)
 
 
 class Translator:
-    """For the accesses of one task, once it has ended."""
+    """Translates the accesses of one task. It hashes files when asked, so use it after the accesses."""
 
     def __init__(self, files: FileDigests, case: Case, environment: Mapping[str, str]) -> None:
         self.files, self.root = files, files.root
         self._case, self._environment = case, environment
-        # All that a translation depends on, but for the files.
+        # Everything that a translation depends on, apart from the accesses and the files themselves.
         self.cache_key = case.ignore, case.cwd, case.outputs, environment.get("PATH"), environment.get("HOME")
 
     @cached_property
     def ignored(self) -> Ignored:
+        """The paths that are not inputs of this task."""
         return Ignored(self.root, self._case.ignore, self._environment)
 
     @cached_property
     def _created_by_harness(self) -> list[str]:
-        """The harness makes the directories above these, so they are there in any checkout."""
+        """The paths whose parent directories the harness creates, so that they exist in any checkout."""
         return [os.path.join(self.root, path) for path in (STATE, *self._case.outputs)]
 
     def check(self) -> DependencyCheck:
@@ -54,11 +61,14 @@ class Translator:
         return DependencyCheck(self.files, self._environment)
 
     def name(self, path: str) -> str:
-        """Return an absolute path as dependencies spell it."""
+        """Return an absolute path as dependencies spell it: relative to the project's root, if inside."""
         return "." if path == self.root else path.removeprefix(self.root + "/")
 
     def dependency(self, access: Access, optional: Collection[str] = ()) -> Dependency | None:
-        """Return what an access learnt, if that is an input. A listing may lack the `optional` names."""
+        """Return the dependency that a read-only access implies, or None if it implies none.
+
+        For a listing, the `optional` entries may be present or not.
+        """
         operation, path, detail, _ = access
         if operation == trace.UNSEEN:
             return always(f"it could not be observed: {path}")
@@ -80,12 +90,16 @@ class Translator:
             each.startswith(path.rstrip("/") + "/") for each in self._created_by_harness
         ):
             return None
-        if stat.S_ISLNK(detail[4]):
+        if stat.S_ISLNK(detail[4]):  # A `LINK` access covers it.
             return None
         return Dependency(operation, self.name(path), stat_fingerprint(operation, detail[4], detail[2]))
 
     def content(self, path: str, stamp: Stamp | None = None) -> Dependency:
-        """Return a dependency on a file's content, which must still have the stamp that it was read under."""
+        """Return a dependency on a file's content.
+
+        If the file no longer has `stamp`, under which the task read it, the content that was read is unknown,
+        and the dependency is always stale.
+        """
         name = self.name(path)
         state = self.files.state(name)
         if stamp is not None and state.stamp != stamp:
@@ -102,12 +116,13 @@ class Translator:
     def _listing(
         self, operation: str, path: str, names: Sequence[str], optional: Collection[str]
     ) -> Dependency:
-        # A script's own code can look like an import, so a directory of data counts in full.
+        # A script's own listing can look like an import's. It is trusted to be one only in the working
+        # directory, or in a directory that holds modules.
         is_import = operation == trace.IMPORTS and (
             path == os.path.normpath(os.path.join(self.root, self._case.cwd))
             or any(name.endswith(MODULE_SUFFIXES) for name in names)
         )
-        if path == self.root:
+        if path == self.root:  # --cov creates this directory.
             optional = {*optional, f"{COVERAGE}/"}
         optional = {*optional, *self.ignored.caches_in(path)}
         entries = [*(f"//{glob}" for glob in self.ignored.globs), *(f"/{name}" for name in sorted(optional))]
@@ -121,10 +136,11 @@ class Translator:
         return Dependency("imports" if is_import else "names", self.name(path), "\0".join(entries))
 
     def completed(self, dependencies: Iterable[Dependency]) -> list[Dependency]:
-        """Drop those that others imply, and add those that notice another PATH or HOME."""
+        """Return the dependencies without redundant ones, and with the implied ones on PATH and HOME."""
         found = list(dict.fromkeys(dependencies))
         read = {each.path for each in found if each.kind == "content"}
-        # Within the project, `type` stays to notice a link that takes a file's place.
+        # A file's content makes its `stat` redundant. Within the project `type` stays, to notice a link that
+        # takes the file's place.
         found = [
             each
             for each in found
@@ -135,7 +151,7 @@ class Translator:
         return [*found, *self._path_searches(found), *self._home_aliases(found)]
 
     def look_up(self, name: str, search_path: str, cwd: str) -> list[Dependency]:
-        """Return what the harness's own search for a program depends on, as if the task had made it."""
+        """Return the dependencies of the harness's own search for a program, as if the task had searched."""
         tried = []
         for directory in _search_directories(search_path):
             path = os.path.join(cwd, directory, name)
@@ -145,11 +161,15 @@ class Translator:
         return [*tried, *self._path_searches(tried)]
 
     def current(self, kind: str, name: str) -> Dependency:
-        """Return a dependency on a path as it is now."""
+        """Return a dependency of this kind on a path, with the fingerprint that it has now."""
         return Dependency(kind, name, self.check().fingerprint(Dependency(kind, name, "")))
 
     def _path_searches(self, dependencies: Iterable[Dependency]) -> Iterator[Dependency]:
-        """A task that searched PATH for a name would find another file if a new directory held one."""
+        """Yield a `program` dependency for each name that the task seems to have searched PATH for.
+
+        If the task listed a directory of PATH, or PATH has a relative entry, yield one dependency on the
+        whole variable instead.
+        """
         search_path = self._environment.get("PATH", os.defpath)
         directories = _search_directories(search_path)
         positions = {self.name(directory): number for number, directory in enumerate(directories)}
@@ -165,15 +185,20 @@ class Translator:
             yield on_search_path(search_path, self.root)
             return
         for name, tried in searched.items():
-            # A path that is spelt out, as `/bin/sh`, comes with no look at the directories before it.
+            # A path that is spelt out, such as `/bin/sh`, comes with no lookup in the directories before it.
             if len(tried) > 1 or 0 in tried:
                 *found, _ = programs_named(name, directories[: max(tried) + 1], self.root)
+                # Unless the search ended at a match, a directory added to the end of PATH could matter.
                 if found[-1:] != [self.name(f"{directories[max(tried)]}/{name}")]:
                     found = list(programs_named(name, directories, self.root))
                 yield Dependency("program", name, "\0".join(found) or END_OF_PATH)
 
     def _home_aliases(self, dependencies: Iterable[Dependency]) -> Iterator[Dependency]:
-        """A path below HOME may have been spelt out or reached through it. It must hold both ways."""
+        """Yield a copy under `$HOME/` of each dependency below HOME.
+
+        The task may have spelt the path out or built it from the variable, so it must be unchanged both ways.
+        The project's own files are exempt if the project lies below HOME.
+        """
         if not (home := self._environment.get("HOME")):
             return
         prefix = _real_path(home).rstrip("/") + "/"

@@ -29,7 +29,7 @@ def holds(path, text=MINE):
         ("touch link/made", "link"),
     ],
 )
-def test_a_file_that_was_there_before_outlives_reruns_and_clean(project, run, output, observe):
+def test_a_file_that_was_there_before_survives_reruns_and_clean(project, run, output, observe):
     mine = project.write("out/mine", MINE)
     (project.root / "link").symlink_to("out")
     project.cases(f"it: {{run: {run}, outputs: [{output}], observe: {observe}}}")
@@ -37,7 +37,7 @@ def test_a_file_that_was_there_before_outlives_reruns_and_clean(project, run, ou
     assert holds(mine) and (project.root / "link").is_symlink()
 
 
-def test_a_file_that_a_task_has_renamed_is_still_a_persons(project):
+def test_a_file_that_a_task_has_renamed_is_still_the_users(project):
     project.write("mine", MINE)
     project.cases(
         "it: {run: mkdir -p out; test ! -e mine || mv mine out/moved; touch out/made, outputs: [out]}"
@@ -46,7 +46,7 @@ def test_a_file_that_a_task_has_renamed_is_still_a_persons(project):
     assert holds(project.root / "out/moved")
 
 
-def test_an_output_that_a_person_has_changed_is_kept_and_named(project):
+def test_an_output_that_the_user_has_changed_is_kept_and_named(project):
     project.cases("it: {run: touch out/a out/b, outputs: [out/a, out/b]}")
     project.run()
     mine = project.write("out/a", MINE)
@@ -94,7 +94,7 @@ def test_a_save_over_a_file_that_the_running_task_has_created_is_kept(project, w
     assert any(map(holds, project.root.rglob("cfg"))) and not (project.root / "out/b").exists()
 
 
-def test_a_file_that_a_task_has_compressed_is_still_a_persons(project):
+def test_a_file_that_a_task_has_compressed_is_still_the_users(project):
     project.write("logs/mine", MINE)
     project.cases("it: {run: gzip logs/mine || true, outputs: ['logs/*.gz']}")
     project.run()
@@ -144,7 +144,7 @@ def test_clean_takes_from_a_cmake_folder_only_what_the_build_made(native):
     assert [path for path in native.root.glob("build/**/*") if path.is_file()] == [mine]
 
 
-def test_a_cmake_folder_with_a_persons_settings_is_refused_and_keeps_them(native):
+def test_a_cmake_folder_with_the_users_settings_is_rejected_and_keeps_them(native):
     built = cmake(native, "Ninja", lists='option(FAST "" OFF)')
     subprocess.run(["cmake", "-DFAST=ON", "build/b"], cwd=native.root, check=True, capture_output=True)
     assert built.run()[0] == "blocked"
@@ -153,7 +153,7 @@ def test_a_cmake_folder_with_a_persons_settings_is_refused_and_keeps_them(native
 
 
 @pytest.mark.parametrize("second", ["out/a", "./out/a", "link/a"])
-def test_two_tasks_that_name_one_output_are_refused(project, second):
+def test_two_tasks_that_name_one_output_are_rejected(project, second):
     project.write("out/keep", "")
     (project.root / "link").symlink_to("out")
     project.cases(f"a: {{run: touch out/a, outputs: [out/a]}}\nb: {{run: touch out/a, outputs: [{second}]}}")
@@ -181,8 +181,8 @@ FOLDERS = ["out", "out/sub", "gen", "kept", "late", "goldens/many", "build", "bu
 FILES = ["notes", "table", "out/sub/a", "build/reports/junit.xml"]
 
 
-class Person:
-    """Writes a new text at each edit. Every one of them must stay somewhere in the project."""
+class User:
+    """Edits files and runs the harness at random. Each edit's text must stay somewhere in the project."""
 
     def __init__(self, project, chance, wait_until):
         self.project, self.chance, self.wait_until = project, chance, wait_until
@@ -230,16 +230,14 @@ class Person:
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("OWN_FILES_SEEDS", 2))))
-def test_every_byte_that_a_person_wrote_outlives_any_sequence(project, wait_until, seed):
+def test_every_byte_that_the_user_wrote_survives_any_sequence(project, wait_until, seed):
     project.cases(MANIFEST)
     project.write("in", "")
     (project.root / "kept").mkdir()
     (project.root / "link").symlink_to("kept")
-    person = Person(project, chance := random.Random(seed), wait_until)
+    user = User(project, chance := random.Random(seed), wait_until)
     for step in range(30):
-        act = chance.choices(
-            [person.edit, person.run, person.clean, person.edit_during_a_run], [12, 5, 2, 1]
-        )[0]
+        act = chance.choices([user.edit, user.run, user.clean, user.edit_during_a_run], [12, 5, 2, 1])[0]
         act()
-        assert not person.lost(), f"after step {step}, {act.__name__}"
-    assert person.texts
+        assert not user.lost(), f"after step {step}, {act.__name__}"
+    assert user.texts

@@ -1,4 +1,4 @@
-"""What a command is seen to depend on, with nothing declared, and what it is not."""
+"""The dependencies that the observer finds for a command with none declared, and what it leaves out."""
 
 import os
 import py_compile
@@ -18,11 +18,13 @@ C_READER = '#include <stdio.h>\nint main(void) { return fgetc(fopen("data/word",
 
 
 def define(project, run, rest="", **keys):
+    """Write a manifest with one cacheable command case, `a`. `rest` is more text for the manifest."""
     case = yaml.safe_dump({"a": {"run": run, "cache": True, **keys}}, allow_unicode=True)
     project.cases(case, rest)
 
 
-def remembered(project, run, **keys):
+def run_until_cached(project, run, **keys):
+    """Define the case `a`, run it once, and check that its pass is cached."""
     define(project, run, **keys)
     first = project.run()
     assert first.verdicts == {"a": "passed"}, first.output
@@ -30,6 +32,7 @@ def remembered(project, run, **keys):
 
 
 def why(project):
+    """Return the reason that `harness why` gives for the case `a`."""
     return project.harness("why", "s:a").output.removeprefix("s:a: ").removeprefix("would run: ").strip()
 
 
@@ -120,14 +123,14 @@ def test_a_native_program_is_seen_with_or_without_the_loader(project, flags):
     subprocess.run(
         ["cc", "-xc", "-", "-o", "t", *flags], input=C_READER, text=True, cwd=project.root, check=True
     )
-    remembered(project, ["env", "-i", "./t"])
+    run_until_cached(project, ["env", "-i", "./t"])
     project.edit_in_secret("data/word", "good", "evil")
     assert project.run().verdicts == {"a": "failed"}
 
 
 def test_python_does_not_run_the_bytecode_of_an_edited_module(project):
     py_compile.compile(project.write("m.py", "ok = 1"))
-    remembered(project, f"{PYTHON} -c 'import m, sys; sys.exit(not m.ok)'")
+    run_until_cached(project, f"{PYTHON} -c 'import m, sys; sys.exit(not m.ok)'")
     project.edit_in_secret("m.py", "1", "0")
     assert project.run().verdicts == {"a": "failed"}
 
@@ -151,17 +154,17 @@ def test_python_does_not_run_the_bytecode_of_an_edited_module(project):
         ("ls", "mkdir __pycache__"),
     ],
 )
-def test_what_is_no_input_reruns_nothing(project, run, change):
-    remembered(project, run)
+def test_a_change_to_what_is_not_an_input_reruns_nothing(project, run, change):
+    run_until_cached(project, run)
     shell(project, change)
     assert project.run().ran == set()
 
 
-def test_a_compilers_output_and_ccaches_folder_are_no_inputs(project, tmp_path):
+def test_a_compilers_output_and_ccaches_folder_are_not_inputs(project, tmp_path):
     needs_programs("cc", "ccache")
     project.write("t.c", '#include "t.h"\nint main(void) { return V; }')
     project.write("t.h", "#define V 0")
-    remembered(project, f"CCACHE_DIR={tmp_path} ccache cc -c t.c; cc -o t t.o; ./t")
+    run_until_cached(project, f"CCACHE_DIR={tmp_path} ccache cc -c t.c; cc -o t t.o; ./t")
     assert project.run("--force").status == 0
     shutil.rmtree(tmp_path)
     assert project.run().ran == set()
@@ -179,7 +182,7 @@ def test_a_compilers_output_and_ccaches_folder_are_no_inputs(project, tmp_path):
         "mv data moved; grep good moved/word",
     ],
 )
-def test_a_case_that_spoils_its_own_input_is_not_remembered(project, run):
+def test_a_case_that_changes_its_own_input_is_not_run_until_cached(project, run):
     define(project, run)
     assert [project.run().status for _ in range(2)] == [0, 1]
 
@@ -204,7 +207,7 @@ def test_only_a_change_to_path_that_changes_a_look_up_reruns(project, monkeypatc
     evil.chmod(0o755)
     path = f"{project.root}/bin:{os.environ['PATH']}"
     monkeypatch.setenv("PATH", path)
-    remembered(project, run)
+    run_until_cached(project, run)
     monkeypatch.setenv("PATH", f"/nowhere:{project.root}/data:{path}:{tmp_path}")
     assert why(project) == "up to date"
     monkeypatch.setenv("PATH", f"{tmp_path}:{path}")
@@ -214,7 +217,7 @@ def test_only_a_change_to_path_that_changes_a_look_up_reruns(project, monkeypatc
 
 def test_a_program_that_was_not_found_counts_on_any_part_of_path(project, monkeypatch):
     project.write("bin/tool", "#!/bin/sh\n", executable=True)
-    remembered(project, "if command -v tool; then false; fi")
+    run_until_cached(project, "if command -v tool; then false; fi")
     monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{project.root}/bin")
     assert project.run().verdicts == {"a": "failed"}
 
@@ -224,7 +227,7 @@ def test_another_home_counts_only_where_it_was_looked_in(project, monkeypatch, t
         (tmp_path / name).mkdir()
     (tmp_path / "unlike/.rc").touch()
     monkeypatch.setenv("HOME", str(tmp_path / "first"))
-    remembered(project, 'test ! -e "$HOME/.rc"')
+    run_until_cached(project, 'test ! -e "$HOME/.rc"')
     monkeypatch.setenv("HOME", str(tmp_path / "alike"))
     assert why(project) == "up to date"
     monkeypatch.setenv("HOME", str(tmp_path / "unlike"))
@@ -233,7 +236,7 @@ def test_another_home_counts_only_where_it_was_looked_in(project, monkeypatch, t
 
 @pytest.fixture(params=["tcp", "unix", "abstract"])
 def server(request, tmp_path_factory):
-    """Python's text for a connection to a socket of this process."""
+    """Python code that connects to a socket on which this test is listening."""
     family = socket.AF_INET if request.param == "tcp" else socket.AF_UNIX
     addresses = {"tcp": ("127.0.0.1", 0), "unix": str(tmp_path_factory.mktemp("s") / "s")}
     with socket.socket(family) as listener:
@@ -242,40 +245,40 @@ def server(request, tmp_path_factory):
         yield f"import socket; socket.socket({int(family)}).connect({listener.getsockname()!r})"
 
 
-def test_a_case_that_connects_to_anothers_socket_always_runs_unless_vouched_for(project, server):
+def test_a_case_that_connects_to_an_outside_socket_always_runs_unless_it_ignores_network(project, server):
     define(project, [sys.executable, "-S", "-c", server])
     assert project.run().status == 0
     assert "a socket not its own" in why(project)
-    remembered(project, [sys.executable, "-S", "-c", server], ignore=["network"])
+    run_until_cached(project, [sys.executable, "-S", "-c", server], ignore=["network"])
 
 
 @pytest.mark.parametrize("address", ["2, ('127.0.0.1', 0)", "1, 'own'", "1, ''"])
-def test_a_connection_to_its_own_socket_is_no_contact(project, address):
+def test_a_connection_to_its_own_socket_is_cached(project, address):
     script = (
         f"import os, socket; os.chdir(os.environ['TMPDIR']); family, address = {address}\n"
         "s = socket.socket(family); s.bind(address); s.listen()\n"
         "socket.socket(family).connect(s.getsockname())"
     )
-    remembered(project, [sys.executable, "-S", "-c", script])
+    run_until_cached(project, [sys.executable, "-S", "-c", script])
 
 
-def test_a_device_or_anothers_pipe_makes_a_case_always_run(project):
+def test_a_device_or_an_outside_pipe_makes_a_case_always_run(project):
     os.mkfifo(project.root / "board")
     define(project, "exec 3<>board")
     assert project.run().status == 0
     assert why(project) == f"it opened the device {project.root}/board"
-    remembered(project, "exec 3<>board", ignore=["devices"])
+    run_until_cached(project, "exec 3<>board", ignore=["devices"])
 
 
 def test_ignored_paths_count_neither_when_read_nor_in_a_listing(project):
-    remembered(project, "cat data/* unread", ignore=["unread", "data/*.log"])
+    run_until_cached(project, "cat data/* unread", ignore=["unread", "data/*.log"])
     shell(project, "echo 2 >unread; touch data/a.log")
     assert why(project) == "up to date"
     shell(project, "touch data/a.txt")
     assert why(project) == "data/a.txt was added"
 
 
-def test_the_keys_cache_and_observe_decide_what_is_remembered(project):
+def test_the_keys_cache_and_observe_decide_what_is_run_until_cached(project):
     project.cases(
         """
         bare: {}

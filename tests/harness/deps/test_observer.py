@@ -11,7 +11,7 @@ import pytest
 
 from harness.deps.observer import syscalls, trace
 from harness.deps.recorder import Recorder
-from tests.harness.deps.test_observed_reads import define, remembered, why
+from tests.harness.deps.test_observed_reads import define, run_until_cached, why
 from tests.kernels.programs import needs_programs
 
 # strace shows what each descriptor stands for, so a path needs no tracking of directories.
@@ -21,7 +21,7 @@ WORKLOADS = {
     "compiler": "cc -c -o t.o t.c; ar rc t.a t.o; cc -o t t.a; ./t",
     "python": f"{sys.executable} -c 'import json, sqlite3, threading, os; list(os.walk(\"data\"))'",
     "tools": "cp -r data copy; tar czf t.tgz copy; rm -r copy; find data -type f | xargs sha1sum; ls -l data",
-    # Enough calls for the accelerator, which must see the same as Python does.
+    # Enough calls for the fast path, which must see the same as Python does.
     "c++": "for i in 1 2; do echo '#include <regex>' | c++ -xc++ -E - -o t.i; done; make -s t",
 }
 
@@ -77,7 +77,7 @@ def test_it_sees_every_path_that_strace_sees(make_project, traces, name):
     assert checked > 100
 
 
-def test_the_accelerator_forgets_a_path_that_the_job_changes(project):
+def test_the_fast_path_invalidates_a_path_that_the_job_changes(project):
     needs_programs("cc")
     project.accelerator = ""
     for name in ("one", "two"):
@@ -90,7 +90,7 @@ for target in ("one", "two"):
     for _ in range(5000): os.close(os.open(link + "/word", os.O_RDONLY))
     os.unlink(link)
 """
-    remembered(project, [sys.executable, "-S", "-c", script])
+    run_until_cached(project, [sys.executable, "-S", "-c", script])
     assert list((project.root / "build/harness/observer").glob("*.so"))
     project.write("two/word", "new")
     assert why(project) == "two/word changed"
@@ -127,13 +127,13 @@ LEAK = "#include <stdlib.h>\nint main(void) { for (int i = 0; i < 9; i++) *(vola
 def test_tools_that_watch_a_program_work_under_it(project, flags, run, status, words):
     needs_programs(*run.split()[:1] * (run != "./t"))
     compile_c(project, LEAK, *flags)
-    remembered(project, run, expect={"exit": status})
+    run_until_cached(project, run, expect={"exit": status})
     assert words in project.log("a")
 
 
 def test_a_shells_children_do_not_make_its_calls_fail(project):
     run = "echo >>runs; for i in $(seq 200); do true & test -e suites; echo a | grep -q a; done; wait"
-    remembered(project, run)
+    run_until_cached(project, run)
     assert (project.root / "runs").read_text() == "\n"
 
 
@@ -169,7 +169,7 @@ def test_each_thread_is_seen(project):
         project.write(f"data/{number}", "a")
     script = "from concurrent.futures import ThreadPoolExecutor as T\n"
     script += "list(T(8).map(lambda n: open(f'data/{n}').read(), range(8)))"
-    remembered(project, [sys.executable, "-S", "-c", script])
+    run_until_cached(project, [sys.executable, "-S", "-c", script])
     project.write("data/5", "b")
     assert why(project) == "data/5 changed"
 

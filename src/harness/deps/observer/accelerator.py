@@ -1,7 +1,9 @@
-"""Builds and drives `repeats.c`, which answers most of a long job's calls at a third of Python's cost.
+"""Compiles, loads and drives `fast_path.c`, which answers repeated calls at a third of Python's cost.
 
-The observer sees the same with or without it. It is compiled on first need, so a machine with no C compiler
-goes without.
+The trace is the same with or without the fast path. The library is compiled on first need, so a machine with
+no C compiler goes without. It is kept as `build/harness/observer/fast-path-MACHINE-SOURCE-SELF.so`, where the
+last two parts are the CRC-32 of the C source and of the library itself. An outdated or damaged library
+therefore has the wrong name, and is never loaded.
 """
 
 import ctypes
@@ -23,6 +25,8 @@ _Result = TypeVar("_Result")
 
 
 class _Shared(ctypes.Structure):
+    """Mirrors `struct shared` in the C file, which documents the fields."""
+
     _fields_ = (
         ("notification", ctypes.c_ubyte * NOTIFICATION.size),
         ("expected", ctypes.c_uint64),
@@ -36,7 +40,7 @@ class _Shared(ctypes.Structure):
 
 
 def load_library(folder: str) -> ctypes.CDLL | None:
-    """Return the library if it is in the folder. Its name has the checksums of its source and of itself."""
+    """Return the library if the directory holds an intact build of the current source, or else None."""
     with suppress(OSError):
         stem = _stem(folder)
         for path in (f"{folder}/{name}" for name in os.listdir(folder)):
@@ -46,7 +50,7 @@ def load_library(folder: str) -> ctypes.CDLL | None:
 
 
 def compile_library(folder: str) -> str:
-    """Return the path of a new library in the folder, or nothing if it cannot be compiled."""
+    """Compile the library into the directory, and return its path, or an empty string on failure."""
     with suppress(OSError):
         output = f"{_stem(folder)}.{os.getpid()}"
         quiet = [(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_WRONLY, 0) for number in (1, 2)]
@@ -60,6 +64,7 @@ def compile_library(folder: str) -> str:
 
 
 def save_library(path: str, folder: str) -> None:
+    """Copy a compiled library into the directory, for later runs. A failure is ignored."""
     from harness.storage import write_atomically
 
     with suppress(OSError), open(path, "rb") as file:
@@ -76,7 +81,11 @@ def _checksum(path: str) -> str:
 
 
 class FastPath(Generic[_Result]):
-    """`repeatable` gives, for a call's number, the arguments that hold its path and its flags."""
+    """The C loop and its tables. It maps each call that it knows to a result, which is opaque to it.
+
+    `audit` is the native architecture's AUDIT_ARCH. `cacheable` gives, by system call number, the positions
+    of the arguments that hold the path and the flags.
+    """
 
     def __init__(self, library: ctypes.CDLL, audit: int, cacheable: Mapping[int, tuple[int, int]]) -> None:
         self._library = library
@@ -86,14 +95,18 @@ class FastPath(Generic[_Result]):
         self.shared.architecture = audit
         for number, (path, flags) in cacheable.items():
             self.shared.path_argument[number], self.shared.flags_argument[number] = path + 1, flags
+        # The C loop knows a result by its index here.
         self._results: list[_Result] = []
+        # These two are the C functions themselves.
         self.serve, self.set_thread = library.serve, library.set_thread
 
     def add(self, call: RawCall, result: _Result) -> None:
+        """Let the C loop answer this call from now on. `take_log` reports each repeat with `result`."""
         self._library.set_call(*call, len(self._results))
         self._results.append(result)
 
     def remove(self, call: RawCall) -> None:
+        """Have the C loop hand this call to Python again."""
         self._library.set_call(*call, -1)
 
     def clear_calls(self) -> None:
@@ -104,6 +117,6 @@ class FastPath(Generic[_Result]):
         self._library.clear_threads()
 
     def take_log(self) -> Iterator[tuple[int, _Result]]:
-        """Yield each thread with the answer to a call that it has repeated, in their order."""
+        """Return the calls that the C loop has answered, as (thread, result) in order, and empty its log."""
         log, self.shared.logged = self.shared.log[: self.shared.logged], 0
         return zip(log[::2], map(self._results.__getitem__, log[1::2]), strict=True)

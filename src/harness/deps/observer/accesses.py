@@ -1,4 +1,9 @@
-"""Records a job's accesses to files: resolves each path as the kernel is about to, and takes its stamp."""
+"""The table of a job's accesses, and the path resolution that fills it.
+
+The supervisor resolves each path one component at a time, as the kernel is about to, because every symbolic
+link on the way is a dependency too. Resolved directories are cached until the job changes something that a
+path may lead through.
+"""
 
 import os
 import stat
@@ -15,19 +20,26 @@ _PYTHON_SUFFIXES = (".py", ".pyc")
 _PSEUDO_FILES = ("/proc/", "/sys/", "/dev/pts/")
 # null, zero, full, random and urandom.
 _HARMLESS_DEVICES = frozenset(os.makedev(1, minor) for minor in (3, 5, 7, 8, 9))
+# /dev/tty, /dev/console and /dev/ptmx, and the pseudo-terminals.
 _TERMINAL_MAJORS = frozenset({5, *range(136, 144)})
 
 
 class AccessTable:
-    """The accesses of one job. Nothing below the `private` directory counts, but for where its links lead."""
+    """The distinct accesses of one job, each known by its index.
+
+    The methods that record return indices, which the caller adds to a scope. Nothing below the `private`
+    directory is recorded, though the targets of links there are.
+    """
 
     def __init__(self, private: str, cache: CallCache) -> None:
         self._cache = cache
         self._unrecorded = (*_PSEUDO_FILES, private + "/")
         self._indices: dict[Access, int] = {}
+        # Resolved directories, by the path as it was written. The empty path is the root.
         self._directories: dict[str, ResolvedPath] = {
             "": ResolvedPath("", (0, 0, 0, 0, stat.S_IFDIR), (), True)
         }
+        # The paths that the job has written, and the indices of the accesses that read data.
         self._changed: set[str] = set()
         self._data: set[int] = set()
 
@@ -36,19 +48,24 @@ class AccessTable:
         return list(self._indices)
 
     def has_data_access(self, indices: Iterable[int]) -> bool:
-        """Whether any of these accesses listed a directory, or read what is not Python nor the job's own."""
+        """Return whether any of these accesses read data: a file, a listing, a socket or a device.
+
+        Python modules and files that the job wrote are not data.
+        """
         return not self._data.isdisjoint(indices)
 
     def is_recorded(self, path: str) -> bool:
+        """Return whether accesses to the path are recorded. Those to /proc, for one, are not."""
         return not (path + "/").startswith(self._unrecorded)
 
     def record(
         self, operation: str, path: str, detail: Any, checks_destination: bool = False
     ) -> tuple[int, ...]:
-        """Return the access's index, or none for a path that is no file of anyone's."""
+        """Add an access if its path `is_recorded`, and return its index as a tuple of one or none."""
         return self.add((operation, path, detail, checks_destination)) if self.is_recorded(path) else ()
 
     def add(self, access: Access) -> tuple[int, ...]:
+        """Add an access whatever its path, and return its index as a tuple of one."""
         index = self._indices.setdefault(access, len(self._indices))
         if access[0] in _DATA_OPERATIONS and not (
             access[1].endswith(_PYTHON_SUFFIXES) or access[1] in self._changed
@@ -57,19 +74,23 @@ class AccessTable:
         return (index,)
 
     def resolve(self, thread: int, path: str, follow: bool, links_left: int = _MAX_LINKS) -> ResolvedPath:
-        """`path` is absolute. Below a directory that is missing, the rest of it is kept as it is."""
+        """Resolve an absolute path as `thread` sees it, and record each symbolic link on the way.
+
+        A link in the last component is followed only with `follow`. Below a missing directory, the rest of
+        the path is kept as it is.
+        """
         head, _, name = path.rpartition("/")
         parent = self._directory(thread, head, links_left)
         indices, is_cacheable = parent.indices, parent.is_cacheable
         if name in ("", "."):
             return ResolvedPath(parent.path or "/", parent.stamp, indices, is_cacheable)
         if name == ".." and is_a(stat.S_IFDIR, parent.stamp):
-            # The path says no more of the directory that it leaves, which must still be there.
+            # The resolved path no longer shows the directory that `..` leaves, yet depends on its existence.
             indices += self.record(trace.TYPE, parent.path or "/", parent.stamp)
             above = parent.path.rpartition("/")[0] or "/"
             return ResolvedPath(above, stamp_of(above), indices, is_cacheable)
         if parent.path == "/proc" and name in ("self", "thread-self"):
-            name, is_cacheable = str(thread), False
+            name, is_cacheable = str(thread), False  # The caller's, not the supervisor's.
         path = f"{parent.path}/{name}"
         stamp = stamp_of(path)
         if not is_a(stat.S_IFLNK, stamp):
@@ -94,12 +115,12 @@ class AccessTable:
         return found
 
     def record_lookup(self, operation: str, found: ResolvedPath, checks_destination: bool) -> None:
-        """Add an access that changes nothing to `found`."""
+        """Record a read-only access to a resolved path, and add its index to `found.indices`."""
         found.is_cacheable &= found.path not in self._changed and not found.path.startswith(
             trace.MESSAGE_PREFIX
         )
         if is_a(stat.S_IFLNK, found.stamp):
-            return  # Its text is on record, and there is no more to learn.
+            return  # `resolve` has recorded its target, and there is no more to learn.
         if not is_a(stat.S_IFREG, found.stamp):
             operation = trace.TYPE if operation != trace.READ or found.stamp else operation
         # A directory's times change with its entries, and would make each access a new one.
@@ -107,7 +128,10 @@ class AccessTable:
         found.indices += self.record(operation, found.path, stamp, checks_destination)
 
     def record_special(self, found: ResolvedPath) -> tuple[int, ...]:
-        """Record the opening of a device or a named pipe, whose content no stamp shows."""
+        """Record the opening of a device or a named pipe, whose content no stamp shows.
+
+        Harmless devices, terminals and the job's own pipes are left out.
+        """
         if is_a(stat.S_IFCHR, found.stamp):
             device = os.stat(found.path).st_rdev
             if device in _HARMLESS_DEVICES or os.major(device) in _TERMINAL_MAJORS:
@@ -115,6 +139,7 @@ class AccessTable:
         return () if found.path in self._changed else self.record(trace.DEVICE, found.path, ())
 
     def record_listing(self, operation: str, directory: str, checks_destination: bool) -> tuple[int, ...]:
+        """Record the entries that a directory has now."""
         if not self.is_recorded(directory):
             return ()
         return self.record(operation, directory, list_directory(directory), checks_destination)
@@ -122,7 +147,11 @@ class AccessTable:
     def record_change(
         self, operation: str, path: str, stamp: Stamp, is_link: bool = False
     ) -> tuple[int, ...]:
-        """`is_link` says that a link is about to appear there."""
+        """Record a write that is about to happen, and invalidate whatever was cached about the path.
+
+        `stamp` is the path's present stamp. `is_link` says that a link is about to appear there, which may
+        redirect any path. A directory that is renamed into place counts as one.
+        """
         self._changed.add(path)
         self._cache.invalidate(path)
         is_on_a_path = is_a(stat.S_IFLNK, stamp) or path in self._directories or is_a(stat.S_IFDIR, stamp)
@@ -131,6 +160,7 @@ class AccessTable:
             # Only an empty directory can be removed, and what was missing in it stays so.
             if is_link or not (operation == trace.REMOVE and is_a(stat.S_IFDIR, stamp)):
                 self._cache.clear()
+        # Creating a file depends on its directory's existence. Without one, the call writes nothing.
         parent = path.rpartition("/")[0] or "/"
         mode = stamp_of(parent)[4:] if operation in (trace.REPLACE, trace.ALTER, trace.MKDIR) else None
         if mode is None:
@@ -139,7 +169,10 @@ class AccessTable:
         return indices + self.record(operation, path, stamp) if mode else indices
 
     def record_move(self, source: ResolvedPath, target: ResolvedPath, keeps_source: bool) -> Iterator[int]:
-        """Record a rename or a hard link as a copy of each file, which may be read by its new name."""
+        """Record a rename, or with `keeps_source` a hard link, and yield the indices of its accesses.
+
+        It counts as a copy of each file, because the job may read the content under the new name.
+        """
         pending = [(source.path, source.stamp, target.path)]
         while pending:
             old, stamp, new = pending.pop()

@@ -1,6 +1,9 @@
-"""Remembers the outcome of calls that only look at a path, until the job changes that path.
+"""Caches the results of read-only calls on a path, until the job changes that path.
 
-Nine calls in ten repeat an earlier one, as each compiler's look at the same headers does.
+Nine calls in ten repeat an earlier one, as when each compiler of a build searches for the same headers. There
+are two levels. A raw call is keyed by its undecoded arguments, so a hit skips the handler, and the fast path
+can answer it in C. A lookup is keyed by the decoded operation and absolute path, so it also serves calls with
+relative paths.
 """
 
 from collections import defaultdict
@@ -9,23 +12,26 @@ from typing import NamedTuple
 from harness.deps.observer.accelerator import FastPath, RawCall
 from harness.deps.observer.trace import Stamp
 
-# An operation that is already decoded, whether it follows links, its path, and `checks_destination`.
+# A decoded call: its operation, whether it follows links, its absolute path, and `checks_destination`.
 Lookup = tuple[str, bool, str, bool]
 
 
 class ResolvedPath:
-    """A path with its links followed. `indices` are the accesses that looking at it made."""
+    """A path with its symbolic links resolved, and its stamp.
+
+    `indices` are the accesses that resolving and examining it made, as indices into the `AccessTable`.
+    """
 
     __slots__ = ("indices", "is_cacheable", "path", "stamp")
 
     def __init__(self, path: str, stamp: Stamp, indices: tuple[int, ...], is_cacheable: bool) -> None:
         self.path, self.stamp, self.indices = path, stamp, indices
-        # It may be remembered. One that goes through /proc means another thing to each process.
+        # False if resolving it again may give another result. A path through /proc differs by process.
         self.is_cacheable = is_cacheable
 
 
 class CallResult(NamedTuple):
-    """What a call that only looks came to. Any program of the same sort that repeats it learns just that."""
+    """The result of a read-only call. It holds for any program of the same `lookup_class`."""
 
     found: ResolvedPath
     # For a `stat`, whether it follows links. Otherwise None.
@@ -33,11 +39,15 @@ class CallResult(NamedTuple):
 
 
 class CallCache:
+    """The cached lookups and raw calls of the current job. Invalidation also reaches the fast path."""
+
     def __init__(self) -> None:
         self._lookups: dict[Lookup, ResolvedPath] = {}
         self._calls: dict[RawCall, CallResult] = {}
         self._by_path: dict[str, list[RawCall | Lookup]] = defaultdict(list)
+        # Set once the job has made enough calls for the fast path to pay.
         self.fast_path: FastPath[CallResult] | None = None
+        # The dictionaries' own methods, which saves a Python frame on every watched call.
         self.get_lookup, self.get_call = self._lookups.get, self._calls.get
 
     def put_lookup(self, call: Lookup, found: ResolvedPath) -> None:
@@ -49,6 +59,7 @@ class CallCache:
         self._by_path[result.found.path].append(call)
 
     def invalidate(self, path: str) -> None:
+        """Drop every entry that resolved to this path."""
         for call in self._by_path.pop(path, ()):
             if isinstance(call[0], str):
                 self._lookups.pop(call, None)

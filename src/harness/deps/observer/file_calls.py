@@ -1,4 +1,8 @@
-"""Says what each system call on files does, in terms of accesses."""
+"""The handlers of the system calls on files, which turn each call into accesses.
+
+A handler runs before its call, and never learns the result. It predicts a failure from the stamps, as for
+`mkdir` on an existing path, and then records only what the call would learn.
+"""
 
 import errno
 import os
@@ -24,18 +28,22 @@ def _follows(flags: int) -> bool:
 
 
 class FileCalls:
+    """Handles the calls that open, examine, list, create, rename and remove files."""
+
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
         self._other_writers = OtherWriters()
-        # To a program that trusts time stamps, these seem to be missing until the job writes them.
+        # Make, Ninja and shells are told that these files are missing until the job writes them. That forces
+        # them to rebuild a stale product that the harness may not delete.
         self.hidden: Collection[str] = ()
 
     def end_job(self) -> None:
+        """Record which of the files that the job wrote were also written from outside it."""
         for path in self._other_writers.end_job():
             self._caller.table.record(trace.SHARED, path, ())
 
     def handlers(self) -> dict[str, Handler]:
-        """In each, `a` is the call's arguments."""
+        """Return the handlers by system call name. In each, `a` is the call's arguments."""
         at, read = self._caller.path_at, self._caller.read
 
         def here(address: int) -> str:
@@ -79,6 +87,7 @@ class FileCalls:
         }
 
     def _probe(self, path: str, follow: bool, permissions: int = 0) -> None:
+        """Record a call that learns only a path's type, or with `permissions` its permissions too."""
         caller = self._caller
         caller.process.last_stat = NO_STAT
         operation = trace.PERMISSIONS if permissions & (os.R_OK | os.W_OK | os.X_OK) else trace.TYPE
@@ -87,6 +96,7 @@ class FileCalls:
     def _stat(self, path: str, follow: bool, wants_size: bool = True) -> int | None:
         caller, program = self._caller, self._caller.process.program
         found = caller.lookup(program.stat_operation if wants_size else trace.PERMISSIONS, path, follow)
+        # The result for a hidden path depends on the program, so it is never cached.
         if found.path not in self.hidden:
             caller.result = CallResult(found, follow)
         elif is_a(stat.S_IFREG, found.stamp) and program.trusts_time_stamps and found.is_cacheable:
@@ -96,7 +106,11 @@ class FileCalls:
         return None
 
     def note_stat(self, process: Process, found: ResolvedPath, follow: bool, wants_size: bool = True) -> None:
-        """Take in what a `stat` means after the process's last one, as when it compares two files' times."""
+        """Record what a `stat` implies together with the process's previous call.
+
+        Two files examined in a row may have had their times compared, as by `test -nt`. CMake examines a file
+        twice in a row when it wants the size.
+        """
         program, (last_path, last_stamp), path = process.program, process.last_stat, found.path
         process.stat_count = process.stat_count + 1 if path == last_path else 1
         process.last_stat = path, found.stamp
@@ -150,11 +164,14 @@ class FileCalls:
         operation = trace.REPLACE if flags & os.O_TRUNC else trace.ALTER
         caller.add(caller.table.record_change(operation, found.path, found.stamp))
         if may_read and not found.stamp:
-            # It reads what it has just created. The next run would read what this one leaves.
+            # It may read the file that it creates. The next run would then read what this one leaves.
             caller.record(trace.READ, found.path, (), checks_destination)
 
     def _open_bytecode(self, found: ResolvedPath) -> int | None:
-        """Count it as a read of the source, which Python only `stat`s."""
+        """Record the opening of a `.pyc` as a read of its source, which Python only `stat`s.
+
+        Return ENOENT if the bytecode may be stale, so that Python compiles the source again.
+        """
         cache, _, name = found.path.rpartition("/")
         if not cache.endswith("/__pycache__"):
             return None
@@ -167,7 +184,7 @@ class FileCalls:
 
     def _list(self, arguments: Arguments) -> None:
         caller, process = self._caller, self._caller.process
-        # A listing takes at least two calls. Only the first is at the start.
+        # A listing takes at least two calls. Only the first, at position 0, is recorded.
         with open(f"/proc/{caller.thread}/fdinfo/{arguments[0] & 0xFFFFFFFF}", "rb", buffering=0) as info:
             if not info.read(64).startswith(b"pos:\t0\n"):
                 return
@@ -183,6 +200,7 @@ class FileCalls:
         caller.add(caller.table.record_listing(operation, directory, process.program.checks_destination))
 
     def _change(self, operation: str, path: str, follow: bool) -> None:
+        """Record a call that changes an existing path, and fails if the path is missing."""
         caller = self._caller
         found = caller.resolve(path, follow)
         caller.record(trace.TYPE, found.path, found.stamp, True)
@@ -193,7 +211,7 @@ class FileCalls:
         self._change(trace.RETOUCH, path, _follows(flags))
 
     def _create(self, operation: str, path: str, is_link: bool = False, opens: bool = False) -> None:
-        """For a call that fails if the path exists."""
+        """Record a call that creates a path, and fails if the path exists."""
         caller = self._caller
         found = caller.resolve(path.rstrip("/") or "/", False)
         if found.stamp:

@@ -1,4 +1,4 @@
-"""Records one job after another: hands each held call to its handler, and makes the trace."""
+"""Dispatches each held system call to its handler, and assembles the trace of each job."""
 
 import errno
 from collections.abc import Callable, Sequence
@@ -14,7 +14,7 @@ from harness.deps.observer.processes import NO_STAT, Process, Processes
 from harness.deps.observer.socket_calls import SocketCalls
 from harness.deps.observer.syscalls import Architecture
 
-# For the commonest calls, the arguments that hold the path and the flags.
+# The calls that are cached undecoded, with the positions of their path and flags arguments.
 _CACHEABLE = {
     "openat": (1, 2),
     "newfstatat": (1, 3),
@@ -27,7 +27,10 @@ _NO_PATH = 0, b""
 
 
 class JobRecorder:
-    """Nothing below the `private` directory is recorded. For the other arguments, see `Processes`."""
+    """The observer's state for one job slot, which runs one job after another.
+
+    Nothing below the `private` directory is recorded. For `server` and `guard`, see `Processes`.
+    """
 
     def __init__(
         self, architecture: Architecture, private: str, server: int, guard: Callable[[int], None]
@@ -40,11 +43,12 @@ class JobRecorder:
         handlers = self.file_calls.handlers() | self._process_calls.handlers() | self._socket_calls.handlers()
         self._handlers = {numbers[name]: handler for name, handler in handlers.items() if name in numbers}
         self.cacheable = {numbers[name]: places for name, places in _CACHEABLE.items() if name in numbers}
-        # What a warm worker read as it loaded.
+        # What a warm worker read as it preloaded. Every job that is forked from it depends on that.
         self._preload_accesses: Sequence[trace.Access] = ()
         self.begin()
 
     def begin(self) -> None:
+        """Discard the last job's state, and start a trace that holds only the preloaded accesses."""
         self.cache.clear()
         if self.cache.fast_path:
             self.cache.fast_path.clear_threads()
@@ -57,7 +61,7 @@ class JobRecorder:
             self.processes.scopes[0].accesses.extend(table.add(access))
 
     def end(self) -> tuple[Any, ...]:
-        """Return the fields of a `Trace`."""
+        """Finish the job, and return the fields of its `Trace` as plain tuples."""
         self._socket_calls.end_job()
         self.file_calls.end_job()
         interruptions = self.processes.mark_interrupted()
@@ -72,12 +76,16 @@ class JobRecorder:
         )
 
     def handle(self, thread: int, number: int, architecture: int, arguments: Arguments) -> int | None:
-        """Record a call, and return an errno if it is to fail."""
+        """Record a held call, and return an errno if the call must fail, or else None.
+
+        It never raises, because the slot's processes cannot go on without the supervisor. An unexpected error
+        is recorded as `UNOBSERVED`, which keeps the task from being cached.
+        """
         caller = self._caller
         caller.thread, caller.scope, caller.known_path = thread, self.processes.scopes[0], _NO_PATH
         try:
             caller.process = process = self.processes.process_of(thread)
-            if process.scope is None:
+            if process.scope is None:  # An earlier job left it running.
                 return None
             caller.scope, process.may_block = process.scope, False
             if architecture != self._audit or number not in self._handlers:
@@ -85,7 +93,7 @@ class JobRecorder:
             elif number in self.cacheable:
                 return self._handle_cacheable(number, arguments)
             else:
-                if self.cache.fast_path:  # It may be about to run another program.
+                if self.cache.fast_path:  # The thread may be about to run a program of another class.
                     self.cache.fast_path.set_thread(thread, -1)
                 return self._handlers[number](arguments)
         except (FileNotFoundError, ProcessLookupError):
@@ -97,6 +105,7 @@ class JobRecorder:
         return None
 
     def _handle_cacheable(self, number: int, arguments: Arguments) -> int | None:
+        """Handle one of the commonest calls through the cache. Messages to the supervisor arrive here too."""
         caller, cache, (path_argument, flags_argument) = self._caller, self.cache, self.cacheable[number]
         path = caller.memory.short_string(caller.thread, arguments[path_argument])
         call = number, arguments[flags_argument], path, caller.process.program.lookup_class
@@ -111,6 +120,7 @@ class JobRecorder:
         failure = self._handlers[number](arguments)
         if (result := caller.result) is None:
             return failure
+        # A relative path means another file in another working directory.
         if (found := result.found).is_cacheable and path[:1] == b"/":
             cache.put_call(call, result)
             if cache.fast_path:
@@ -125,13 +135,14 @@ class JobRecorder:
         return failure
 
     def record_fast_path_calls(self) -> None:
-        """Record the calls that the accelerator has answered."""
+        """Record the calls that the fast path has answered since it was last asked."""
         if self.cache.fast_path:
             for thread, result in self.cache.fast_path.take_log():
                 if process := self.processes.known_process(thread):
                     self._replay(process, result)
 
     def _replay(self, process: Process, result: CallResult) -> None:
+        """Record a cached result in the scope of the process that has repeated the call."""
         if process.scope:
             process.scope.accesses.extend(result.found.indices)
             process.may_block = False

@@ -1,8 +1,12 @@
-"""The channel between the harness and a supervisor. Each message has its length before it.
+"""The channel between the harness and a supervisor: a Unix socket that carries length-prefixed messages.
 
-The supervisor speaks first, with the reason why it cannot observe, or else with an empty message. After that,
-an empty request ends the job and is answered with the trace. Any other holds the paths to hide from the
-next job.
+A message is a native 8-byte length and that many bytes. The supervisor sends the first: the reason why it
+cannot observe, or an empty message if it can. After that, the harness sends requests:
+
+| Request                     | Meaning                            | Reply                  |
+|-----------------------------|------------------------------------|------------------------|
+| empty                       | The job has ended                  | The marshalled `Trace` |
+| a marshalled list of paths  | Hide these from the next job       | None                   |
 """
 
 import socket
@@ -12,11 +16,12 @@ _LENGTH = struct.Struct("q")
 
 
 def send_message(channel: socket.socket, content: bytes) -> None:
+    """Send one message."""
     channel.sendall(_LENGTH.pack(len(content)) + content)
 
 
 def receive_message(channel: socket.socket) -> bytes:
-    """Raise `EOFError` if the other end is gone."""
+    """Wait for one message, and return it. Raise `EOFError` if the other end has closed."""
     return _receive(channel, _LENGTH.unpack(_receive(channel, _LENGTH.size))[0])
 
 

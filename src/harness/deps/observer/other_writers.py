@@ -1,7 +1,8 @@
-"""Notices when someone outside a job, such as a person's editor, writes a file that the job has written.
+"""Detects when a process outside the job, such as an editor, writes a file that the job has written.
 
-inotify reports each time that a file is closed after writing, or is renamed into place, but not by whom. The
-observer knows how often the job itself does so, and any more are another's.
+The harness must never delete such a file as the task's own. inotify reports each time that a file is closed
+after writing or is renamed into place, but not by whom. The observer counts how often the job itself does so,
+and attributes any further event to another writer.
 """
 
 import os
@@ -12,21 +13,27 @@ from contextlib import suppress
 
 from harness.deps.inotify import CLOSE_WRITE, MOVED_TO, OVERFLOW, Inotify
 
-# A file goes by the watch on its directory, and its name.
+# A file as inotify's events name it: the watch descriptor of its directory, and its name.
 _File = tuple[int, str]
 
 
 class OtherWriters:
+    """Compares inotify's events with the job's own writes. Without inotify it detects nothing."""
+
     def __init__(self) -> None:
         self._inotify: Inotify | None = None
         self._lock = threading.Lock()
         self._paths: dict[_File, str] = {}
-        # How many more events the job accounts for.
+        # For each file, how many more events the job's own writes will cause.
         self._expected: Counter[_File] = Counter()
         self._written_by_others: set[_File] = set()
 
     def expect(self, path: str, *, replaces: bool, renamed_from: str = "") -> None:
-        """The job is about to open the file for writing, or to rename another to it."""
+        """Note that the job is about to open the file for writing, or to rename another file to it.
+
+        If the job `replaces` the content, earlier writes by others no longer matter, unless they were to the
+        file that it is `renamed_from`.
+        """
         with self._lock:
             if file := self._watched(path):
                 self._take_events()
@@ -41,7 +48,7 @@ class OtherWriters:
                     self._expected[file] += self._expected.pop(source, 0)
 
     def end_job(self) -> list[str]:
-        """Return the paths that another has written since the job began to."""
+        """Return the paths that another process wrote after the job first did, and reset for the next job."""
         with self._lock:
             self._take_events()
             found = [self._paths[file] for file in self._written_by_others]
@@ -52,6 +59,7 @@ class OtherWriters:
         return found
 
     def _watched(self, path: str) -> _File | None:
+        """Watch the path's directory, and return the file's key, or None if it cannot be watched."""
         if self._inotify is None:
             with suppress(OSError):
                 self._inotify = Inotify()
@@ -61,7 +69,7 @@ class OtherWriters:
         return None if number is None else (number, name)
 
     def _listen(self, descriptor: int) -> None:
-        """The kernel merges an event with an equal one that is still in the queue."""
+        """Drain the queue promptly, because the kernel merges an event with an equal one still queued."""
         waiting = select.poll()
         waiting.register(descriptor, select.POLLIN)
         while waiting.poll():
@@ -70,7 +78,7 @@ class OtherWriters:
 
     def _take_events(self) -> None:
         for number, name, _ in self._inotify.events() if self._inotify else ():
-            if number == OVERFLOW:
+            if number == OVERFLOW:  # Events are lost, so assume the worst.
                 self._written_by_others.update(self._paths)
             elif self._expected[number, name]:
                 self._expected[number, name] -= 1

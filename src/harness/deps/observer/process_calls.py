@@ -1,4 +1,8 @@
-"""Follows the calls that start and end programs, and those after which a process cannot be observed."""
+"""The handlers of the system calls that start and end programs, and of those that defeat observation.
+
+The kernel itself opens a script's interpreter and an ELF file's loader, and no system call shows that. The
+handler of `execve` therefore reads the executable's header to find them.
+"""
 
 import errno
 import os
@@ -24,15 +28,17 @@ _UNOBSERVABLE_CALLS = ("mount", "move_mount", "chroot", "pivot_root", "setns", "
 
 
 class _Header(NamedTuple):
-    """How the kernel starts a file. It opens the interpreter itself, so no system call shows that."""
+    """What an executable's first bytes say about how the kernel starts it."""
 
     is_script: bool = False
-    # Zero unless it is a 64-bit ELF file.
+    # The ELF `e_machine`. Zero unless it is a 64-bit ELF file.
     machine: int = 0
+    # The program after `#!`, or the ELF loader.
     interpreter: str = ""
 
 
 def _read_header(path: str) -> _Header:
+    """Parse a `#!` line or a 64-bit little-endian ELF header. Any other file gives an empty header."""
     try:
         with open(path, "rb") as file:
             start = file.read(256)
@@ -41,6 +47,7 @@ def _read_header(path: str) -> _Header:
                 return _Header(True, 0, os.fsdecode(words[0])) if words else _Header()
             if not start.startswith(b"\x7fELF\x02\x01"):
                 return _Header()
+            # e_machine, e_phoff, e_phentsize and e_phnum; then each segment's p_type, p_offset and p_filesz.
             machine, table, entry_size, count = struct.unpack_from("<H12xQ14xHH", start, 18)
             for number in range(count):
                 file.seek(table + number * entry_size)
@@ -56,7 +63,7 @@ def _read_header(path: str) -> _Header:
 
 
 class ProcessCalls:
-    """`machine` is the ELF number of the native architecture."""
+    """Handles `execve`, `exit_group` and the unobservable calls. `machine` is the native ELF `e_machine`."""
 
     def __init__(self, caller: Caller, processes: Processes, machine: int) -> None:
         self._caller, self._processes, self._machine = caller, processes, machine
@@ -69,6 +76,7 @@ class ProcessCalls:
         self.has_lost_privileges = False
 
     def handlers(self) -> dict[str, Handler]:
+        """Return the handlers by system call name. In each, `a` is the call's arguments."""
         at = self._caller.path_at
         return {
             "execve": lambda a: self._execute(at(AT_FDCWD, a[0]), a[1], a[2]),
@@ -79,6 +87,7 @@ class ProcessCalls:
         }
 
     def _execute(self, path: str, argv: int, envp: int) -> None:
+        """Record reads of a program and its chain of interpreters. `argv` and `envp` are addresses."""
         caller, scope = self._caller, self._caller.scope
         found = caller.lookup(trace.READ, path)
         if scope.role == trace.COMMAND and not scope.arguments and scope in caller.process.led_scopes:
@@ -100,12 +109,14 @@ class ProcessCalls:
             self._start_program(found, argv, envp)
 
     def _start_program(self, found: ResolvedPath, argv: int, envp: int) -> None:
+        """Note which program the process now runs, and open a scope if that program has a role."""
         caller, process = self._caller, self._caller.process
         if found.stamp[4] & (stat.S_ISUID | stat.S_ISGID) and os.geteuid():
-            self.has_lost_privileges = True  # Under a filter, it does not get them.
+            self.has_lost_privileges = True  # The filter needs `no_new_privs`, which disables these bits.
         process.program = program = classify_program(found.path.rpartition("/")[2])
         process.listed, process.is_guarded = set(), False
-        if caller.scope.role in trace.DRIVERS:  # As Make does, once it has remade its makefiles.
+        # A driver that executes a program ends its scope, as Make does once it has remade its makefiles.
+        if caller.scope.role in trace.DRIVERS:
             caller.scope.status = 0
             process.led_scopes = [scope for scope in process.led_scopes if scope is not caller.scope]
             process.scope = caller.scope = caller.scope.parent or caller.scope
@@ -120,11 +131,15 @@ class ProcessCalls:
             caller.record(trace.READ, found.path, found.stamp)
 
     def _is_script_step(self) -> bool:
-        """A compiler that reads a pipe is none, as it depends on whatever feeds that."""
+        """Return whether the compiler being started is a build step of its own, in a plain script.
+
+        A compiler that reads a pipe is not, because it depends on whatever feeds the pipe.
+        """
         caller = self._caller
         return caller.scope.role == trace.JOB and os.readlink(f"/proc/{caller.thread}/fd/0") == os.devnull
 
     def _describe(self, scope: OpenScope, argv: int, envp: int) -> None:
+        """Store the command's working directory, arguments and, under Make, environment in its scope."""
         caller = self._caller
         scope.cwd, scope.arguments = caller.descriptor_path(), caller.strings(argv)
         if scope.role == trace.MAKE:
@@ -138,13 +153,13 @@ class ProcessCalls:
         process.has_exited = True
         for scope in process.led_scopes:
             scope.status = arguments[0] & 0xFF
-        if process.has_unknown_image:
+        if process.has_unknown_image:  # Depend on the interpreter that binfmt_misc chose.
             with suppress(PermissionError):
                 self._caller.lookup(trace.READ, f"/proc/{self._caller.thread}/exe")
 
     def _set_up_io_uring(self, arguments: Arguments) -> int | None:
         if self._caller.process.program.name in ("cmake", "node"):
-            # Their libuv tries it, and does the same work with plain calls where it is missing.
+            # Their libuv tries io_uring, and falls back on plain calls where it is missing.
             return errno.ENOSYS
         self._caller.record_unobserved("used io_uring")
         return None

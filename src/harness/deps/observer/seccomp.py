@@ -1,4 +1,4 @@
-"""The kernel's interfaces: the filter, its notifications, and reading a process's memory.
+"""Wraps the kernel's interfaces: the seccomp filter, its notifications, and reading a process's memory.
 
 See seccomp(2), seccomp_unotify(2) and process_vm_readv(2).
 """
@@ -12,19 +12,24 @@ from contextlib import suppress
 
 from harness.deps.observer.syscalls import AT_EMPTY_PATH, Architecture
 
+# The listener's ioctls: SECCOMP_IOCTL_NOTIF_RECV and SECCOMP_IOCTL_NOTIF_SEND.
 RECEIVE = 0xC0502100
 SEND = 0xC0182101
-# The id, the thread, flags, the call's number, its architecture, the instruction pointer and six arguments.
+# `struct seccomp_notif`: the notification's id, the thread, flags, the call's number, its architecture, the
+# instruction pointer and six arguments.
 NOTIFICATION = struct.Struct("QIIiIQ6Q")
-# The id, a return value, minus an errno, and flags.
+# `struct seccomp_notif_resp`: the id, a return value, a negated errno, and flags.
 RESPONSE = struct.Struct("QqiI")
+# The response flag that lets the kernel carry out the call.
 CONTINUE = 1
 
 _SET_FLAGS, _SYNC_WAKE_UP = 0x40082104, 1
 _PR_SET_NO_NEW_PRIVS = 38
 _SET_MODE_FILTER = 1
+# Without SPEC_ALLOW, some kernels turn on slow speculation mitigations for every filtered process.
 _SPEC_ALLOW, _NEW_LISTENER, _WAIT_KILLABLE_RECV = 4, 8, 32
 
+# BPF opcodes, the filter's two verdicts, and offsets into `struct seccomp_data`.
 _LOAD, _IF_EQUAL, _IF_AT_LEAST, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x35, 0x45, 0x06
 _ALLOW, _NOTIFY = (_RETURN, 0, 0, 0x7FFF0000), (_RETURN, 0, 0, 0x7FC00000)
 _NUMBER_OFFSET, _ARCHITECTURE_OFFSET, _ARGUMENTS_OFFSET = 0, 4, 16
@@ -34,16 +39,22 @@ _PAGE, _SHORT = 4096, 256
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
+# An opcode, the two jump offsets, and an operand.
 Instruction = tuple[int, int, int, int]
 
 
 def install_filter(architecture: Architecture) -> int:
-    """Put this process and all its future children under the filter, and return the listener."""
+    """Put the calling thread and all its future children under the filter, and return the listener.
+
+    The listener is the file descriptor from which notifications are received. Raise `OSError` if the kernel
+    rejects the filter, with EBUSY if the process already has a listener.
+    """
     code = b"".join(struct.pack("HBBI", *instruction) for instruction in _program(architecture))
     instructions = ctypes.create_string_buffer(code)
     program = struct.pack("HP", len(code) // 8, ctypes.addressof(instructions))
     _libc.prctl(_PR_SET_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0)))
-    # Since Linux 5.19, a signal cannot interrupt a call whose notification has been received.
+    # With WAIT_KILLABLE_RECV, a signal cannot interrupt a call whose notification has been received. Linux
+    # before 5.19 rejects the flag.
     for flags in (_WAIT_KILLABLE_RECV, 0):
         arguments = (architecture.numbers["seccomp"], _SET_MODE_FILTER, _SPEC_ALLOW | _NEW_LISTENER | flags)
         if (listener := _libc.syscall(*map(ctypes.c_long, arguments), program)) >= 0:
@@ -52,16 +63,19 @@ def install_filter(architecture: Architecture) -> int:
 
 
 def set_sync_wake_up(listener: int, is_wanted: bool) -> None:
-    """Have a caller and the supervisor hand one core to each other, as Linux can since 6.6.
+    """Set whether a caller and the supervisor hand one core back and forth. Linux before 6.6 ignores it.
 
-    That makes each call quicker, but herds the processes of a parallel job onto that core.
+    That makes each call quicker, but pulls the processes of a parallel job onto that one core.
     """
     with suppress(OSError):
         fcntl.ioctl(listener, _SET_FLAGS, _SYNC_WAKE_UP if is_wanted else 0)
 
 
 def _program(architecture: Architecture) -> Iterator[Instruction]:
-    """Classic BPF. A jump's two offsets count the instructions to skip if its test holds, and if not."""
+    """Yield the filter, in classic BPF. It notifies on each watched call, and on any call of another ABI.
+
+    A jump's two offsets count the instructions to skip if its test is true, and if it is false.
+    """
     yield from ((_LOAD, 0, 0, _ARCHITECTURE_OFFSET), (_IF_EQUAL, 1, 0, architecture.audit), _NOTIFY)
     yield from ((_LOAD, 0, 0, _NUMBER_OFFSET), (_IF_AT_LEAST, 0, 1, _FIRST_X32_CALL), _NOTIFY)
     for name, number in architecture.numbers.items():
@@ -71,10 +85,12 @@ def _program(architecture: Architecture) -> Iterator[Instruction]:
 
 
 def _decision(name: str) -> Iterable[Instruction]:
+    """Return the instructions that decide about one system call, once its number has matched."""
+
     def load(argument: int, half: int = 0) -> Instruction:
         return _LOAD, 0, 0, _ARGUMENTS_OFFSET + 8 * argument + 4 * half
 
-    if name in ("newfstatat", "statx"):  # glibc's `fstat` is these on a descriptor, with an empty path.
+    if name in ("newfstatat", "statx"):  # Skip glibc's `fstat`: these with a descriptor and AT_EMPTY_PATH.
         flags = load(3 if name == "newfstatat" else 2)
         return (
             load(0),
@@ -84,16 +100,20 @@ def _decision(name: str) -> Iterable[Instruction]:
             _ALLOW,
             _NOTIFY,
         )
-    if name == "sendto":  # With no address it is `send`.
+    if name == "sendto":  # With a null address it is `send`, on a socket whose `connect` was seen.
         return load(4), (_IF_EQUAL, 0, 3, 0), load(4, 1), (_IF_EQUAL, 0, 1, 0), _ALLOW, _NOTIFY
     return [_ALLOW if name == "seccomp" else _NOTIFY]
 
 
 class Memory:
-    """Reads other processes' memory. A bad address gives no bytes, as the call itself is going to fail."""
+    """Reads other processes' memory, through one reused buffer.
+
+    A bad address gives no bytes and no error, since the held call is going to fail by itself.
+    """
 
     def __init__(self) -> None:
         self._buffer = ctypes.create_string_buffer(_PAGE)
+        # Each of these three is a `struct iovec`: an address and a length.
         self._local = (ctypes.c_uint64 * 2)(ctypes.addressof(self._buffer), _PAGE)
         self._remote = (ctypes.c_uint64 * 2)()
         self._short = (ctypes.c_uint64 * 2)(0, _SHORT)
@@ -101,7 +121,7 @@ class Memory:
         self._one, self._zero = ctypes.c_ulong(1), ctypes.c_ulong(0)
 
     def read(self, thread: int, address: int, size: int) -> bytes:
-        """Raise `PermissionError` for a process that has made itself non-dumpable."""
+        """Return up to a page of a thread's memory. Raise `PermissionError` for a non-dumpable process."""
         self._remote[0], self._remote[1] = address, size
         count = self._read(thread, self._local, self._one, self._remote, self._one, self._zero)
         if count >= 0:
@@ -112,7 +132,7 @@ class Memory:
         return b""
 
     def short_string(self, thread: int, address: int) -> bytes:
-        """Return a string that is quick to read, or else no bytes."""
+        """Return a C string if a single short read gets all of it, or else no bytes."""
         self._short[0] = address
         if self._read(thread, self._local, self._one, self._short, self._one, self._zero) != _SHORT:
             return b""
@@ -120,6 +140,7 @@ class Memory:
         return text if len(text) < _SHORT else b""
 
     def string(self, thread: int, address: int) -> bytes:
+        """Return a C string of any length, without its terminator."""
         text = b""
         # No read crosses the end of a page, as the next may not be mapped.
         while part := self.read(thread, address, min(_PAGE - address % _PAGE, _SHORT + len(text))):

@@ -1,9 +1,10 @@
 """Keeps a signal from making a shell's watched call fail.
 
-A call that waits for the supervisor can be interrupted, and then fails with EINTR if the handler lacks
-SA_RESTART. dash's handler for SIGCHLD does, so a pipeline would often find an existing program missing. Once
-a shell has a child, the supervisor therefore attaches to it by ptrace, for signals alone, and has the kernel
-restart such a call. Other programs are left alone, so that debuggers and LeakSanitizer can attach to them.
+A signal can interrupt a call that is waiting for the supervisor. The call then fails with EINTR if the
+signal's handler lacks SA_RESTART. dash's handler for SIGCHLD lacks it, so a pipeline would often find an
+existing program missing. Once a shell has a child, the supervisor therefore attaches to it by ptrace, for
+signals alone, and has the kernel restart such a call. It detaches when the shell executes a program, and
+leaves other programs alone, so that debuggers and LeakSanitizer can attach to them.
 """
 
 import ctypes
@@ -12,11 +13,14 @@ import signal
 from collections.abc import Callable, Collection
 from contextlib import suppress
 
+# These have the prefix PTRACE in ptrace(2).
 _PEEKUSER, _POKEUSER, _CONT, _DETACH, _SEIZE, _LISTEN = 3, 6, 7, 17, 0x4206, 0x4208
 _O_TRACEEXEC = 0x10
 _EVENT_EXEC, _EVENT_STOP = 4, 128
-# Offsets in x86-64's `struct user`.
+# The offsets of `rax` and `orig_rax` in x86-64's `struct user`.
 _RESULT, _CALL_NUMBER = 10 * 8, 15 * 8
+# The kernel's internal results of an interrupted call. It restarts the first only under SA_RESTART, and the
+# second always.
 _ERESTARTSYS, _ERESTARTNOINTR = 512, 513
 _WAIT_FOR_ALL = 0x40000000
 
@@ -26,7 +30,11 @@ _libc.ptrace.argtypes = [ctypes.c_long] * 4
 
 
 class SignalGuard:
-    """`descriptor` becomes readable when a child or a guarded process has stopped or ended."""
+    """Traces shells to restart their interrupted calls, and reaps the supervisor's children.
+
+    `watched` holds the numbers of the watched system calls. `descriptor` becomes readable when a child or a
+    guarded process has stopped or ended.
+    """
 
     def __init__(self, watched: Collection[int]) -> None:
         self._watched = watched
@@ -36,14 +44,18 @@ class SignalGuard:
         self.descriptor: int = _libc.signalfd(-1, mask, os.O_CLOEXEC | os.O_NONBLOCK)
 
     def guard(self, pid: int) -> None:
-        """It may fail, as under a debugger. An interrupted call is then noticed, and the job run again."""
+        """Attach to a shell, on x86-64 only.
+
+        A failure, as under a debugger, is safe: an interrupted call is still detected, and the job is run
+        again.
+        """
         if self._knows_registers:
             _libc.ptrace(_SEIZE, pid, 0, _O_TRACEEXEC)
 
     def resume_stopped(self, may_restart: Callable[[int], bool]) -> list[int]:
-        """Let each stopped process go on, and return those that have ended.
+        """Resume each stopped process, and return the ids of those that have ended.
 
-        `may_restart` is asked about a process whose watched call was interrupted.
+        If a signal interrupted a process's watched call, `may_restart` decides whether the call is restarted.
         """
         ended = []
         with suppress(BlockingIOError):
@@ -62,7 +74,7 @@ class SignalGuard:
             _libc.ptrace(_DETACH, pid, 0, 0)
         elif event == _EVENT_STOP:  # Job control has stopped it, or has let it go on.
             _libc.ptrace(_CONT if number == signal.SIGTRAP else _LISTEN, pid, 0, 0)
-        else:
+        else:  # A signal is about to be delivered.
             if (
                 _libc.ptrace(_PEEKUSER, pid, _RESULT, 0) == -_ERESTARTSYS
                 and _libc.ptrace(_PEEKUSER, pid, _CALL_NUMBER, 0) in self._watched

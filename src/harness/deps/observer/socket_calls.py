@@ -1,4 +1,8 @@
-"""Tells a connection to one of a job's own sockets from a connection to the outside."""
+"""The handlers of the system calls on sockets, which tell the job's own servers from outside ones.
+
+A connection to a socket that the job did not bind is a `NETWORK` access, which keeps the task from being
+cached. A test that starts a server and connects to it makes no such access.
+"""
 
 import os
 import socket
@@ -12,15 +16,17 @@ from harness.deps.observer.caller import Arguments, Caller, Handler
 from harness.deps.observer.processes import OpenScope
 from harness.deps.observer.trace import stamp_of
 
-# The C library asks these for names and sends logs to them, with or without a program's knowledge.
+# The C library looks up names and sends logs through these sockets on its own, so they do not count.
 _SYSTEM_SERVICES = ("/run/nscd/", "/var/run/nscd/", "/dev/log", "/run/systemd/", "/run/gdm/userdb")
-# The state of a socket that is listening, or is bound and not connected.
+# The state in /proc/net of a TCP socket that is listening, and of a UDP socket that is not connected.
 _WAITING = {"tcp": "0A", "udp": "07"}
 _MMSGHDR_SIZE = 64
 
 
 class Address(NamedTuple):
-    # As people write it. A Unix socket has its path, or `@` and its abstract name.
+    """A socket address."""
+
+    # `HOST:PORT`, or for a Unix socket its path, or `@` and its abstract name.
     text: str
     # Zero for a Unix socket.
     port: int = 0
@@ -28,6 +34,7 @@ class Address(NamedTuple):
 
     @property
     def identity(self) -> str | int:
+        """The key that matches a `connect` to a `bind`: the port, or a Unix socket's name."""
         return self.port or self.text
 
 
@@ -48,6 +55,8 @@ def _parse_address(raw: bytes) -> Address | None:
 
 
 class SocketCalls:
+    """Handles the calls that bind, connect and send to an address."""
+
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
         self.begin_job()
@@ -56,17 +65,22 @@ class SocketCalls:
         # The scope that bound each socket, by its inode and by its address.
         self._binders: dict[str, OpenScope] = {}
         self._bound: dict[str | int, OpenScope] = {}
+        # The scope that was found to serve each address, so that /proc/net is read once for it.
         self._servers: dict[str | int, OpenScope] = {}
-        # Nothing listened there yet. A job often polls for a server that it has just started.
+        # Addresses at which nothing listened yet. A job often polls for a server that it has just started.
         self._unanswered: dict[tuple[Address, OpenScope], None] = {}
 
     def end_job(self) -> None:
-        """An address that was tried in vain is a contact too, since another program may yet listen there."""
+        """Record a `NETWORK` access for each local address that the job tried in vain and never bound.
+
+        Another program may be listening there next time.
+        """
         for address, scope in self._unanswered:
             if address.identity not in self._bound:
                 scope.accesses.extend(self._caller.table.add((trace.NETWORK, address.text, (), False)))
 
     def handlers(self) -> dict[str, Handler]:
+        """Return the handlers by system call name. In each, `a` is the call's arguments."""
         return {
             "bind": lambda a: self._bind(a[0], self._address(a[1], a[2])),
             "listen": lambda a: self._bind(a[0], None),
@@ -77,6 +91,7 @@ class SocketCalls:
         }
 
     def _address(self, pointer: int, size: int) -> Address | None:
+        """Return the address in the caller's memory, with a path resolved, or None if it does not count."""
         address = _parse_address(self._caller.read(pointer, min(size & 0xFFFFFFFF, 128)))
         if address and address.is_local and not address.port and not address.text.startswith("@"):
             path = self._caller.absolute(address.text)
@@ -105,7 +120,7 @@ class SocketCalls:
         if server is None:
             caller.add(caller.table.add((trace.NETWORK, address.text, (), False)))
         elif server is not caller.scope and server.role == trace.COMMAND:
-            server.role = trace.ORPHANS  # What it reads now counts for every scope.
+            server.role = trace.ORPHANS  # It serves other scopes, so what it reads counts for all of them.
 
     def _send_messages(self, arguments: Arguments, count: int) -> None:
         for number in range(count):
@@ -128,7 +143,7 @@ class SocketCalls:
 
 
 def _listeners(thread: int, address: Address) -> Iterator[str]:
-    """Yield the inodes of the sockets that take what is sent to a local address. See proc_net(5)."""
+    """Yield the inodes of the sockets that receive what is sent to a local address. See proc_net(5)."""
     for table in ("tcp", "tcp6", "udp", "udp6") if address.port else ("unix",):
         with (
             suppress(FileNotFoundError),

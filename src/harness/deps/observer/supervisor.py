@@ -1,4 +1,10 @@
-"""The process that answers a job slot's notifications. It is the parent of the slot's server."""
+"""The supervisor: the process that answers a job slot's seccomp notifications.
+
+`fork_observed` splits a new slot's process in two. The child installs the filter, passes the listener to its
+parent, and becomes the slot's server. The parent checks that observation works on this system, reports the
+result to the harness, and runs the event loop until the server ends. The loop waits for notifications, for
+the harness's requests (see `messages.py`) and for stopped shells (see `signals.py`).
+"""
 
 import errno
 import fcntl
@@ -31,17 +37,18 @@ from harness.deps.observer.syscalls import Architecture, native_architecture
 from harness.layout import STATE
 
 _WAKES_BETWEEN_PRUNING = 16
-# A job with fewer calls gains nothing from the accelerator, or less than compiling it costs.
+# A job with fewer calls gains nothing from the fast path, or less than compiling it costs.
 _CALLS_BEFORE_FAST_PATH, _CALLS_BEFORE_COMPILING = 100, 4000
 _ID_MASK = (1 << 64) - 1
 _PROBE = b"/proc/self/harness-probe"
 
 
 def fork_observed(channel_descriptor: int, inherited: int, root: str, private: str) -> None:
-    """Return in a child that is under the filter. This process supervises it, and exits when it does.
+    """Fork, and return only in the child, which is under the filter. The parent supervises it, then exits.
 
-    `inherited` is a descriptor that only the child needs. `root` is the project's. Nothing below the
-    `private` directory is recorded.
+    `channel_descriptor` is the socket to the harness, and `inherited` a descriptor that only the child needs.
+    `root` is the project's root. Nothing below the `private` directory is recorded. If observation does not
+    work here, the harness is told why, and neither process returns.
     """
     channel = socket.socket(fileno=channel_descriptor)
     ours, theirs = socket.socketpair()
@@ -72,9 +79,10 @@ def fork_observed(channel_descriptor: int, inherited: int, root: str, private: s
 
 
 def _enter_filter(architecture: Architecture, link: socket.socket) -> None:
-    """Hand the listener to the parent, and make two calls for it to check."""
+    """In the child: install the filter, pass the listener to the parent, and make two test calls."""
     with link:
-        # `sendmsg` is watched, and nobody is listening yet. So a thread that has no filter passes it on.
+        # `sendmsg` is watched, and would block with no supervisor listening yet. So a thread that starts
+        # before the filter sends the listener, or the negated errno if the filter cannot be installed.
         pipe = os.pipe()
 
         def pass_on() -> None:
@@ -99,7 +107,11 @@ def _enter_filter(architecture: Architecture, link: socket.socket) -> None:
 
 
 def _take_listener(architecture: Architecture, link: socket.socket) -> int:
-    """Return it once all that the observer counts on has been seen to work. Otherwise raise `OSError`."""
+    """In the parent: receive the listener, and return it if the child's two test calls are observed properly.
+
+    The observer must be able to read a caller's memory and its /proc entry, and notification ids must be
+    consecutive. Otherwise raise `OSError`, with a message for the user.
+    """
     with link:
         message, descriptors, *_ = socket.recv_fds(link, 32, 1)
         if not descriptors:
@@ -128,7 +140,7 @@ def _receive(listener: int, empty: bytes = bytes(NOTIFICATION.size)) -> bytes:
 
 
 class _Supervisor:
-    """The accelerator is kept in `libraries`."""
+    """The event loop. The fast path's compiled library is kept in `library_directory`."""
 
     def __init__(
         self,
@@ -149,16 +161,16 @@ class _Supervisor:
         self._has_channel = True
         # The id that the next notification should have. It is unknown at the start of a job.
         self._expected: int | None = None
-        # Of the current job.
+        # How many calls of the current job Python has answered.
         self._calls = 0
         self._fast_path: FastPath[CallResult] | None = None
         self._has_compiled = False
-        # A library that is kept once the job has ended. Until then the job may be deleting `build/`.
+        # A newly compiled library. It is saved only after the job, which may be deleting `build/`.
         self._unsaved = ""
         self._is_serial = False
 
     def run(self) -> None:
-        """Answer until the server has ended. Without us, each watched call would fail."""
+        """Answer notifications until the server has ended. Without this, every watched call would fail."""
         sys.setrecursionlimit(20_000)  # A path is resolved by recursion, with two frames for each directory.
         for wake in itertools.count(1):
             if not wake % _WAKES_BETWEEN_PRUNING:
@@ -180,7 +192,7 @@ class _Supervisor:
                     return
 
     def _run_fast_path(self) -> bool:
-        """Let the accelerator answer while it can, then take the notification that it could not, if any."""
+        """Let the C loop answer while it can. If it stops at a call, answer that one and return True."""
         fast_path = self._job.cache.fast_path
         assert fast_path and self._expected is not None
         shared, channel = fast_path.shared, self._channel.fileno() if self._has_channel else -1
@@ -197,6 +209,7 @@ class _Supervisor:
         return is_notified
 
     def _respond(self, notification: tuple[int, ...]) -> None:
+        """Record a held call, and let it continue or make it fail."""
         call, thread, _, number, architecture, _, *arguments = notification
         # Ids are consecutive. A call that a signal interrupts before we receive it leaves a gap.
         if call != self._expected and self._expected is not None:
@@ -204,6 +217,7 @@ class _Supervisor:
                 self._job.processes.note_interruption()
         self._expected = (call + 1) & _ID_MASK
         failure = self._job.handle(thread, number, architecture, arguments)
+        # A job with a single scope runs no Make, Ninja or ctest, so it is taken to be serial.
         if self._is_serial != (len(self._job.processes.scopes) == 1):
             self._is_serial = not self._is_serial
             set_sync_wake_up(self._listener, self._is_serial)
@@ -213,10 +227,11 @@ class _Supervisor:
         response = RESPONSE.pack(call, 0, -failure, 0) if failure else RESPONSE.pack(call, 0, 0, CONTINUE)
         try:
             fcntl.ioctl(self._listener, SEND, response)
-        except FileNotFoundError:
+        except FileNotFoundError:  # A signal interrupted the call meanwhile.
             self._job.processes.note_interruption()
 
     def _start_fast_path(self) -> None:
+        """Use the fast path for the rest of the job. It is compiled only for a job with very many calls."""
         library = None if self._fast_path else load_library(self._library_directory)
         if not (self._fast_path or library or self._has_compiled) and self._calls == _CALLS_BEFORE_COMPILING:
             self._has_compiled, self._unsaved = True, compile_library(self._private)
@@ -237,5 +252,6 @@ class _Supervisor:
                 self._job.begin()
                 self._expected, self._calls = None, 0
         except (EOFError, ConnectionError):
+            # The harness is gone, but the server's calls need answers until it has ended.
             self._waiting.unregister(self._channel)
             self._has_channel = False

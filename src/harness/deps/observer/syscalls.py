@@ -8,7 +8,8 @@ AT_SYMLINK_NOFOLLOW = 0x100
 AT_SYMLINK_FOLLOW = 0x400
 AT_EMPTY_PATH = 0x1000
 
-# Each call's number on x86-64 and on AArch64, which lacks the older forms.
+# Each call's number on x86-64 and on AArch64, which lacks the older forms. The filter tests them in this
+# order, so the commonest come first.
 NUMBERS: dict[str, tuple[int, int | None]] = {
     "openat": (257, 56),
     "newfstatat": (262, 79),
@@ -68,7 +69,7 @@ NUMBERS: dict[str, tuple[int, int | None]] = {
     "setns": (308, 268),
     "open_by_handle_at": (304, 265),
     "io_uring_setup": (425, 425),
-    # It is not watched: it installs the filter.
+    # Not watched. Its number is needed to install the filter.
     "seccomp": (317, 277),
 }
 # For each machine, its column above and its AUDIT_ARCH.
@@ -76,16 +77,19 @@ _MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
 
 
 class Architecture(NamedTuple):
+    """A machine's AUDIT_ARCH value, and its numbers for the watched system calls, by name."""
+
     audit: int
     numbers: dict[str, int]
 
     @property
     def elf_machine(self) -> int:
+        """The `e_machine` of the architecture's ELF files."""
         return self.audit & 0xFFFF
 
 
 def native_architecture() -> Architecture:
-    """Raise `OSError` on a system that the observer does not know."""
+    """Return this machine's architecture. Raise `OSError` if the observer does not support it."""
     system = os.uname()
     if system.sysname != "Linux" or system.machine not in _MACHINES:
         raise OSError(0, "it needs Linux on x86-64 or AArch64")
