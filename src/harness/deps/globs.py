@@ -94,7 +94,7 @@ def could_overlap(first: str, second: str) -> bool:
 
     def overlap(left: list[str], right: list[str]) -> bool:
         if not left or not right:
-            # The rest lies in a folder that the shorter one names. A glob such as `*.c` names files.
+            # The rest lies in a directory that the shorter pattern names. A glob such as `*.c` names files.
             ended = (first if not left else second).rpartition("/")[2]
             return left == right or not (is_glob(ended) and "." in ended)
         if "**" in (left[0], right[0]):
