@@ -2,8 +2,8 @@
 
 The file is a pickled `BuildState` in the envelope of `storage.save`, under `_VERSION`. A command build's lies
 in `build/harness/builds/`. A configured build's is `harness.state`, in the build system's private directory.
-If it is missing, damaged or of another version, the state is empty: every target is then made again, and no
-file counts as removable.
+If it is missing, damaged or of another version, the state is empty: every target is then made again, and none
+of the old files is deleted.
 
 The pickle names this module and its classes, so change `_VERSION` along with their names or layout.
 """
