@@ -18,7 +18,7 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from kernels.toolchain.flags import compiler
+from kernels.toolchain.flags import compiler_command
 
 ROOT = Path(__file__).resolve().parent.parent
 SUITE = ["doit", "st:backend", "-j", "2"]
@@ -90,7 +90,9 @@ def bare_compiler_seconds(folder: Path) -> float:
         ]
         source = folder / f"bare_{number}.c"
         source.write_text("\n".join([*head, *loop, "    }", "}", ""]))
-        commands.append([*compiler(), "-O1", "-shared", "-fPIC", source, "-o", source.with_suffix(".so")])
+        commands.append(
+            [*compiler_command(), "-O1", "-shared", "-fPIC", source, "-o", source.with_suffix(".so")]
+        )
     started = time.perf_counter()
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(subprocess.check_call, commands))

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 import kernels
-from kernels.device.chip import Chip
+from kernels.device.hardware import Chip
 from kernels.driver.planning import make_plan
 from kernels.driver.program import build, generate
 from kernels.tiling.tiling import TilingPin

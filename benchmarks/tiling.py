@@ -16,11 +16,10 @@ from dataclasses import dataclass, field
 
 import kernels
 from kernels.backends.simulator.compiler.tiler import best_tilings
-from kernels.backends.simulator.runtime.binding import Simulator
+from kernels.backends.simulator.runtime.launcher import Simulator
 from kernels.driver.planning import make_plan
 from kernels.driver.program import Program, build, generate, read_strides
-from kernels.schedule.lowering import Form
-from kernels.schedule.nest import Loop, Nest
+from kernels.schedule.nest import Form, Loop, Nest
 from kernels.schedule.schedule import DEPTH, SHARES, tile_symbol
 from kernels.tiling.tiling import TilingPin
 
@@ -137,7 +136,7 @@ def tilings_of(form: Form, program: Program, sizes: dict[str, int]) -> Iterator[
 
 def passes_of(nest: Nest, symbols: dict[str, int]) -> int:
     """How many passes there are to deal out to the cores."""
-    loops = (statement for statement in nest.body if isinstance(statement, Loop) and statement.spread)
+    loops = (statement for statement in nest.body if isinstance(statement, Loop) and statement.is_parallel)
     return max(
         math.prod(
             -(-axis.extent.evaluate(symbols) // symbols.get(tile_symbol(axis.name), 1)) for axis in loop.axes

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from kernels import record
     from kernels.backends.external.plugin import Target
-    from kernels.check.reference import reference
+    from kernels.check.reference.evaluation import reference
     from kernels.check.verify import verify
     from kernels.driver import onnx_backend
     from kernels.driver.api import compile, optimize, target
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "kernels.backends.external.plugin": ("Target",),
-    "kernels.check.reference": ("reference",),
+    "kernels.check.reference.evaluation": ("reference",),
     "kernels.check.verify": ("verify",),
     "kernels.driver.api": ("compile", "optimize", "target"),
     "kernels.frontend.builder": ("Builder",),

@@ -8,7 +8,7 @@ from kernels.ir.errors import UnsupportedError
 from kernels.optimizer.fusion.target import FusionTarget
 from kernels.runtime.execute import Launcher
 from kernels.runtime.plan import Binaries, Launch
-from kernels.schedule.lowering import Form
+from kernels.schedule.nest import Form
 from kernels.tiling.tiling import Tiling, TilingPin
 from kernels.toolchain.flags import Toolchain
 
@@ -24,7 +24,7 @@ class Backend(FusionTarget):
     """
 
     # Whether it may reject a valid graph. A `Plugin` may; we must compile all that fits the device.
-    may_refuse = False
+    may_reject = False
     # Whether kernels read and write the caller's arrays where they lie, or copies in the device's memory.
     uses_caller_memory: bool
 

@@ -9,8 +9,8 @@ from kernels.backends.backend import Backend
 from kernels.backends.external.plugin import Plugin
 from kernels.backends.host.backend import HostBackend
 from kernels.backends.simulator.backend import SimulatorBackend
-from kernels.device.chip import Chip, Device, Host
-from kernels.device.files import load_device
+from kernels.device.chip_files import load_device
+from kernels.device.hardware import Chip, Device, Host
 from kernels.device.plugins import find_plugin
 from kernels.ir.errors import KernelsError
 

@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from kernels.check import report
-from kernels.check.acceptance import Acceptance
-from kernels.check.bounds import Expected
-from kernels.check.envelope import Verdict
+from kernels.check.bounds.noise_bound import Verdict
+from kernels.check.bounds.propagation import Expected
+from kernels.check.inputs.recipes import parse_numbers
 from kernels.check.numerics import STRICT
-from kernels.check.recipes import parse_numbers
-from kernels.check.reference import all_values
+from kernels.check.oracle import Oracle
+from kernels.check.reference.evaluation import all_values
 from kernels.check.tolerance import Tolerance, distance
-from kernels.ir.binding import Array
+from kernels.ir.constants import Array
 from kernels.ir.errors import GraphError, suggestion_or_list
 from kernels.ir.graph import Graph, Value
 from kernels.ir.sizes import shape_text
@@ -47,7 +47,7 @@ def compare(
     values: Mapping[str, Any] | None = None,
     *,
     allow_all_nan: bool = False,
-    acceptance: Acceptance | None = None,
+    oracle: Oracle | None = None,
 ) -> list[Mismatch]:
     """Check a run's `results`, and return a `Mismatch` for each output that is wrong or inconclusive.
 
@@ -57,8 +57,8 @@ def compare(
     """
     if tolerance is None:
         # Listed values need the bound around the reference, so the results must not tighten it.
-        acceptance = acceptance or Acceptance(graph, inputs, STRICT, None if values else results)
-        limits, expected = None, acceptance.expected
+        oracle = oracle or Oracle(graph, inputs, STRICT, None if values else results)
+        limits, expected = None, oracle.expected
     else:
         limits, everything = Tolerance.read(tolerance), all_values(graph, inputs)
         # An empty tolerance is `exact`.
@@ -66,7 +66,7 @@ def compare(
         expected = {each.name: Expected(everything[each.name], each.dtype) for each in graph.outputs}
     with np.errstate(all="ignore"):
         listed = _parse_listed_values(values or {}, expected)
-        comparer = _Comparer(graph, inputs, limits, acceptance if tolerance is None else None, allow_all_nan)
+        comparer = _Comparer(graph, inputs, limits, oracle if tolerance is None else None, allow_all_nan)
         mismatches = [
             comparer.find_mismatch(
                 output, expected[output.name], results.get(output.name), listed.get(output.name)
@@ -102,7 +102,7 @@ class _Comparer:
     graph: Graph
     inputs: Mapping[str, Array]
     limits: Tolerance | None
-    acceptance: Acceptance | None
+    oracle: Oracle | None
     allow_all_nan: bool
 
     def find_mismatch(
@@ -122,7 +122,7 @@ class _Comparer:
             if self.allow_all_nan:
                 return None
             problem = "every expected value is NaN, so little is checked; give data inside the ops' domains"
-        elif self.acceptance and self.acceptance.admits_anything(name):
+        elif self.oracle and self.oracle.admits_anything(name):
             problem = "the bound lets any value pass; give tamer data, or a tolerance"
         return Mismatch(name, value, (f"{name}: {problem}",), inconclusive=True) if problem else None
 
@@ -136,13 +136,13 @@ class _Comparer:
         value, dtype = expected.value, output.dtype
         if self.limits:
             verdict = Verdict(~self.limits.admits(result, value, dtype), self.limits.max_error(value, dtype))
-        elif self.acceptance and not is_listed:
-            verdict = self.acceptance.judge(output.name, result)
+        elif self.oracle and not is_listed:
+            verdict = self.oracle.judge(output.name, result)
         else:
             verdict = Verdict(~expected.admits(result))
             # The result has passed already, so a listed value that is also within the bound agrees with it.
-            if self.acceptance:
-                verdict = Verdict(verdict.wrong & self.acceptance.judge(output.name, value).wrong)
+            if self.oracle:
+                verdict = Verdict(verdict.wrong & self.oracle.judge(output.name, value).wrong)
         lines = []
         if (wrong := np.asarray(verdict.wrong)).any():
             if verdict.note and (wrong & (result != value)).any():
@@ -160,8 +160,8 @@ class _Comparer:
 
             lines += report.first_few(self.graph, self.inputs, output, wrong, describe)
         if self.limits:
-            lines += [f"{output.name}: {text}" for text in self.limits.broken_criteria(result, value, dtype)]
-        return tuple(map(report.clipped, lines))
+            lines += [f"{output.name}: {text}" for text in self.limits.failed_criteria(result, value, dtype)]
+        return tuple(map(report.clip_line, lines))
 
 
 def _error_bounds(expected: Expected, result: Array, verdict: Verdict) -> Array:

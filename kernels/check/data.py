@@ -17,17 +17,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernels.check.generator import InputGenerator
-from kernels.check.influence import tainted_outputs
+from kernels.check.inputs.generator import InputGenerator
+from kernels.check.inputs.graph_analysis import count_terms
+from kernels.check.inputs.roles import Mask, draw_mask
+from kernels.check.inputs.row_patterns import RowPattern, Rows, find_rows, row_patterns
+from kernels.check.inputs.variations import input_variations
 from kernels.check.numerics import STRICT
-from kernels.check.patterns import RowPattern, row_patterns
-from kernels.check.products import PRODUCTS
-from kernels.check.roles import Mask, draw_mask
-from kernels.check.rounding import narrow
-from kernels.check.rows import Rows, find_rows
-from kernels.check.uses import count_terms
-from kernels.check.variations import input_variations
-from kernels.ir.binding import Array, Sizes, concrete
+from kernels.check.reference.reductions import PRODUCTS
+from kernels.check.reference.rounding import narrow
+from kernels.check.reference.taint import tainted_outputs
+from kernels.ir.binding import Sizes, concrete_shape
+from kernels.ir.constants import Array
 from kernels.ir.graph import Graph, Value
 
 # The work that all the special data sets may take, as `estimate_work` counts it: a few seconds.
@@ -61,7 +61,7 @@ def estimate_work(graph: Graph, sizes: Sizes) -> int:
     """Estimate the cost of evaluating a graph once, in elements of an elementwise op."""
     work = 0
     for each in graph.live_instructions():
-        size, terms = math.prod(concrete(each.result.shape, sizes)), count_terms(each, sizes)
+        size, terms = math.prod(concrete_shape(each.result.shape, sizes)), count_terms(each, sizes)
         if each.op in PRODUCTS:
             work += size * (1 + terms // _PRODUCT_TERMS_PER_ELEMENT)
         elif each.op in ("softmax", "layer_norm"):
@@ -81,24 +81,24 @@ class DataSets:
         """Return the data set that is run first."""
         return DataSet("on ordinary data", self._generator.ordinary)
 
-    def special(self, *, is_frugal: bool) -> Iterator[DataSet]:
+    def special(self, *, minimise_runs: bool) -> Iterator[DataSet]:
         """Yield the special data sets, the likeliest to expose a fault first.
 
         A large graph gets only the first few. With `minimise_runs`, row patterns share a data set wherever
         they can, and the sets that test only the accuracy of single ops are left out.
         """
         count = max(1, _WORK_BUDGET // max(estimate_work(self._graph, self._sizes), 1))
-        mixes_rows = is_frugal or 2 * len(self._patterns) > count
-        return itertools.islice(self._special(mixes_rows, is_frugal), count)
+        mixes_rows = minimise_runs or 2 * len(self._patterns) > count
+        return itertools.islice(self._special(mixes_rows, minimise_runs), count)
 
-    def _special(self, mixes_rows: bool, is_frugal: bool) -> Iterator[DataSet]:
+    def _special(self, mixes_rows: bool, minimise_runs: bool) -> Iterator[DataSet]:
         generator, names = self._generator, list(self._patterns)
         if generator.has_short_mantissas:
             yield DataSet("on data with full mantissas", generator.plain)
         if self._masks:
             yield DataSet("with a mask that hides the end of each row", self._with_masks("first"))
             yield DataSet("with a mask that hides the start of each row", self._with_masks("last"))
-        for description, changes in input_variations(generator, is_frugal):
+        for description, changes in input_variations(generator, minimise_runs):
             yield DataSet(description, {**generator.plain, **changes})
         # Only independent rows can have different patterns. Otherwise one row's NaN would hide the others.
         mixes_rows = mixes_rows and bool(names) and self._are_rows_independent()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from kernels.ir.binding import Array
+from kernels.ir.constants import Array
 from kernels.ir.graph import Graph, Value
 from kernels.ir.ops import OPS
 from kernels.ir.sizes import shape_text
@@ -14,7 +14,7 @@ MAX_SHOWN = 5
 _MAX_OPERANDS, _MAX_NAME_LENGTH, _MAX_LINE_LENGTH = 4, 24, 180
 
 
-def clipped(line: str) -> str:
+def clip_line(line: str) -> str:
     """Cut the middle out of a long line, so that it stays under 200 characters when indented.
 
     Any line with a name in it may need this, since names can be of any length.

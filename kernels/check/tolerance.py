@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from kernels.check.rounding import as_bits, float_info
-from kernels.ir.binding import Array
+from kernels.check.reference.rounding import as_bits, float_info
+from kernels.ir.constants import Array
 from kernels.ir.dtypes import DType
 from kernels.ir.errors import GraphError, suggestion
 
@@ -71,7 +71,7 @@ class Tolerance:
         same = (result == expected) | (np.isnan(result) & np.isnan(expected))
         return np.where(np.isfinite(result) & np.isfinite(expected), close, same)
 
-    def broken_criteria(self, result: Array, expected: Array, dtype: DType) -> list[str]:
+    def failed_criteria(self, result: Array, expected: Array, dtype: DType) -> list[str]:
         """Return a line for each criterion that `result` fails."""
         complaints = []
         for name in CRITERIA:

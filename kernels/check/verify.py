@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from kernels.check import report
-from kernels.check.examination import Arrays, Examination, KernelRunError, Trial
+from kernels.check.checker import Arrays, Checker, CheckSpec, KernelRunError
 from kernels.check.numerics import Numerics
 from kernels.ir.binding import Sizes, check_sizes, sizes_text
 from kernels.ir.errors import GraphError
@@ -49,13 +49,14 @@ def verify(
             )
         check_sizes(graph, entry)
     specs = [
-        Trial(entry, data or {}, seed=seed + number, numerics=rules) for number, entry in enumerate(entries)
+        CheckSpec(entry, data or {}, seed=seed + number, numerics=rules)
+        for number, entry in enumerate(entries)
     ]
-    checker, kernel = Examination(graph, specs), _FunctionKernel(function, graph)
+    checker, kernel = Checker(graph, specs), _FunctionKernel(function, graph)
     for spec in specs:
         if failure := checker.run(kernel, spec):
             _fail(function, spec.sizes, failure.lines, failure.cause)
-    if reasons := checker.doubts():
+    if reasons := checker.inconclusive_reasons():
         _fail(function, {}, reasons, None)
 
 
@@ -65,7 +66,7 @@ def _fail(function: object, sizes: Sizes, lines: Iterable[str], cause: BaseExcep
     heading = f"the function {name} fails" if name else "the function fails"
     if sizes:
         heading += f" with {sizes_text(sizes)}"
-    raise AssertionError("\n  ".join([report.clipped(heading), *lines])) from cause
+    raise AssertionError("\n  ".join([report.clip_line(heading), *lines])) from cause
 
 
 class _FunctionKernel:

@@ -5,16 +5,16 @@ import subprocess
 from argparse import Namespace
 from pathlib import Path
 
-from kernels.cli.lookup import chosen
-from kernels.driver.testing.settings import program_of
+from kernels.cli.lookup import find_case_with_options
+from kernels.driver.testing.settings import generate_program
 from kernels.ir.dot import dot_text
 from kernels.ir.errors import KernelsError
 
 
 def draw(options: Namespace) -> int:
     """Write before.dot and after.dot, and an SVG of each if Graphviz is installed."""
-    case, root = chosen(options)
-    program = program_of(case, root)
+    case, root = find_case_with_options(options)
+    program = generate_program(case, root)
     dot = shutil.which("dot")
     for name, text in (("before", dot_text(program.graph)), ("after", program.fused.to_dot())):
         path = Path(options.output, f"{name}.dot")

@@ -12,12 +12,12 @@ from kernels.backends.backend import Backend
 from kernels.backends.external.plugin import Plugin
 from kernels.backends.registry import find_target
 from kernels.cli.shrink import print_shrunk
-from kernels.device.files import built_in_names
-from kernels.driver.testing.isolation import Attempt, attempted, in_child, warm_up
-from kernels.driver.testing.settings import StandaloneCase, may_refuse
-from kernels.fuzz.op_set import OpSet, op_set_of
+from kernels.device.chip_files import built_in_names
+from kernels.driver.testing.isolation import Attempt, call_in_child, run_isolated, warm_up
+from kernels.driver.testing.settings import StandaloneCase, may_reject
+from kernels.fuzz.op_set import OpSet, select_ops
 from kernels.fuzz.probes import refused_pairs
-from kernels.fuzz.summary import Tally
+from kernels.fuzz.summary import FuzzSummary
 from kernels.ir.errors import KernelsError
 from kernels.toolchain.cache import temporary_cache
 
@@ -33,35 +33,37 @@ def fuzz(options: Namespace) -> int:
 
     targets = options.target or built_in_names()
     found = {name: find_target(name) for name in targets}
-    asked = op_set_of(options.ops, options.dtypes)
+    asked = select_ops(options.ops, options.dtypes)
     seed = secrets.randbelow(1 << 32) if options.seed is None else options.seed
     print(f"seed {seed}, on {', '.join(targets)}", file=sys.stderr)
     warm_up()
-    op_sets = {t: asked if options.ops and options.dtypes else _taken(found[t], asked) for t in targets}
+    op_sets = {
+        t: asked if options.ops and options.dtypes else _supported_ops(found[t], asked) for t in targets
+    }
     end = time.monotonic() + (options.seconds or (math.inf if options.count else _DEFAULT_SECONDS))
-    tally = Tally()
+    summary = FuzzSummary()
     with temporary_cache():
         for number, twins in enumerate(random_cases(seed, targets, op_sets), 1):
             for drawn in twins:
                 settings = {**drawn, "numerics": options.numerics} if options.numerics else drawn
                 case, start = StandaloneCase(f"fuzz_{seed}_{number}", settings), time.monotonic()
-                attempt = attempted(case, Path())
-                if not (status := _status(attempt, may_refuse(case, Path()))):
+                attempt = run_isolated(case, Path())
+                if not (status := _status(attempt, may_reject(case, Path()))):
                     print(f"graph {number} fails with: {attempt.fault}. Shrinking it.", file=sys.stderr)
                     print_shrunk(case.id, case, Path(), attempt, time.monotonic() - start)
                     return 1
                 if not attempt.fault:
-                    tally.note_pass(settings, may_refuse(case, Path()))
-            tally.counts[status] += 1
+                    summary.note_pass(settings, may_reject(case, Path()))
+            summary.counts[status] += 1
             if number >= (options.count or math.inf) or time.monotonic() >= end:
                 break
-    print(*tally.lines(), sep="\n", flush=True)
-    if unjudged := tally.unjudged({name: target.may_refuse for name, target in found.items()}):
+    print(*summary.lines(), sep="\n", flush=True)
+    if unjudged := summary.unjudged({name: target.may_reject for name, target in found.items()}):
         raise KernelsError(f"no op was judged on {', '.join(unjudged)}, so this run shows nothing about it")
     return 0
 
 
-def _taken(target: Backend | Plugin, asked: OpSet) -> OpSet:
+def _supported_ops(target: Backend | Plugin, asked: OpSet) -> OpSet:
     """Return the part of `asked` that a target supports, which for a plug-in is found by probing.
 
     A probe that runs out of time is not used, or a seed's graphs would depend on the clock.
@@ -69,7 +71,7 @@ def _taken(target: Backend | Plugin, asked: OpSet) -> OpSet:
     if not isinstance(target, Plugin):
         return asked
     target.load()  # One that cannot be loaded is reported here, and not in the child.
-    refused = in_child(lambda: refused_pairs(target, asked), _PROBING_SECONDS)
+    refused = call_in_child(lambda: refused_pairs(target, asked), _PROBING_SECONDS)
     if isinstance(refused, Attempt):
         print(
             f"{target.name} could not be probed ({refused.lines[0]}), so nothing is left out", file=sys.stderr

@@ -13,20 +13,20 @@ from harness.errors import HarnessError
 from harness.layout import SUITES
 from kernels.backends.registry import find_target
 from kernels.device.plugins import is_chip_file
-from kernels.driver.testing.settings import CaseError, KernelCase, StandaloneCase, entries_of, subject_of
+from kernels.driver.testing.settings import CaseError, KernelCase, StandaloneCase, load_graph, read_entries
 from kernels.ir.binding import Sizes
 from kernels.ir.errors import KernelsError
 from kernels.ir.graph import Graph
 from kernels.record.reader import SUFFIX
 
-_MOST_LISTED = 5
+_MAX_LISTED = 5
 
 
 def find_case(word: str) -> tuple[KernelCase, Path]:
     """Return the one kernel case that a word names, and the directory that its paths start from."""
     cases, root = find_cases(word)
     if len(cases) > 1:
-        ids = ", ".join(case.id for case in cases[:_MOST_LISTED]) + ", ..." * (len(cases) > _MOST_LISTED)
+        ids = ", ".join(case.id for case in cases[:_MAX_LISTED]) + ", ..." * (len(cases) > _MAX_LISTED)
         raise KernelsError(f"'{word}' matches {len(cases)} cases. Name one of them: {ids}")
     return cases[0], root
 
@@ -75,7 +75,7 @@ def _text_of(path: str) -> str:
         raise KernelsError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def chosen(options: Namespace) -> tuple[KernelCase, Path]:
+def find_case_with_options(options: Namespace) -> tuple[KernelCase, Path]:
     """Return the one case that a command line names, with its options applied, and the case's root."""
     case, root = find_case(options.source)
     return with_options(case, root, options), root
@@ -99,7 +99,7 @@ def with_options(case: KernelCase, root: Path, options: Namespace) -> KernelCase
         changes["target"] = str(Path(options.target).absolute()) if root != Path() else options.target
     outdated = ("expect", "tiling", *(["schedule"] if options.fusion else []))
     settings = {key: value for key, value in case.settings.items() if key not in outdated} | changes
-    if options.target and find_target(options.target).may_refuse:
+    if options.target and find_target(options.target).may_reject:
         settings["portable"] = True
     if options.size:
         settings["sizes"] = [{name: extent for sizes in options.size for name, extent in sizes.items()}]
@@ -118,9 +118,9 @@ def missing_sizes(graph: Graph, sizes: Sizes) -> str:
 def require_sizes(case: KernelCase, root: Path) -> None:
     """Raise, with the options to give, if a case leaves a named size without a value."""
     try:
-        graph = subject_of(case, root).graph
+        graph = load_graph(case, root).graph
     except CaseError:
         return  # The run reports it, unless the case expects it.
-    entry = next(entries_of(case))
-    if "error" not in entry.trial.expect and (missing := missing_sizes(graph, entry.trial.sizes)):
+    entry = next(read_entries(case))
+    if "error" not in entry.spec.expect and (missing := missing_sizes(graph, entry.spec.sizes)):
         raise KernelsError(f"{case.locate()}: the graph has named sizes; give them, as in {missing}")

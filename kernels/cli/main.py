@@ -43,7 +43,7 @@ def _parser() -> argparse.ArgumentParser:
         epilog="example: kernels run softmax.graph --size n=64 --size m=1000",
     )
     commands = parser.add_subparsers(dest="command", required=True)
-    _add_inspecting(commands)
+    _add_case_commands(commands)
     _add_fuzz(commands)
     _add_replay(commands)
     return parser
@@ -83,10 +83,10 @@ def _add_numerics(command: argparse.ArgumentParser) -> None:
 
 
 def _numerics(text: str) -> object:
-    from kernels.driver.testing.settings import numerics_in
+    from kernels.driver.testing.settings import parse_numerics
 
     try:
-        return numerics_in(text)
+        return parse_numerics(text)
     except GraphError as error:
         raise argparse.ArgumentTypeError(error.message) from None
 
@@ -122,7 +122,7 @@ def _add_replay(commands: "argparse._SubParsersAction[argparse.ArgumentParser]")
     replay.add_argument("--to-yaml", action="store_true", help="print each as a kernel case, and run nothing")
 
 
-def _add_inspecting(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+def _add_case_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
     """Add `run`, `show`, `draw` and `shrink`, which all take one graph or case."""
     run = commands.add_parser(
         "run",

@@ -10,12 +10,12 @@ from pathlib import Path
 from kernels.backends.registry import find_target
 from kernels.cli.case_text import case_text
 from kernels.ir.errors import KernelsError
-from kernels.ir.names import unused
+from kernels.ir.graph import unique_name
 from kernels.record import load
 from kernels.record.reader import SUFFIX
-from kernels.replay.export import save, settings_of
-from kernels.replay.runner import problems_of
-from kernels.replay.translation import Replayable, replayable
+from kernels.replay.export import save_arrays, to_kernel_case
+from kernels.replay.runner import check_replay
+from kernels.replay.translation import ReplayCase, translate_case
 
 
 def replay(options: Namespace) -> int:
@@ -24,11 +24,11 @@ def replay(options: Namespace) -> int:
     counts, names = Counter[str](), set[str]()
     for path in _files(options.paths):
         try:
-            case = replayable(load(path, strict=True))
+            case = translate_case(load(path, strict=True))
             if options.to_yaml:
                 _print_as_yaml(case, options.target, names)
                 continue
-            problems = problems_of(case, options.target)
+            problems = check_replay(case, options.target)
         except KernelsError as error:
             counts["refused"] += 1
             print(error, file=sys.stderr)
@@ -51,12 +51,12 @@ def _files(paths: Iterable[str]) -> list[Path]:
     return list(dict.fromkeys(files))
 
 
-def _print_as_yaml(case: Replayable, target: str, taken: set[str]) -> None:
+def _print_as_yaml(case: ReplayCase, target: str, taken: set[str]) -> None:
     """Print a recorded case as a kernel case, under a name not yet `taken`, and write its data files."""
-    settings, files = settings_of(case, target)
-    save(files)
+    settings, files = to_kernel_case(case, target)
+    save_arrays(files)
     for file in files:
         print(f"wrote {file}, which the case looks for from its project's root", file=sys.stderr)
-    name = unused(re.sub(r"[^A-Za-z0-9_.+-]", "_", case.recording.path.stem), taken)
+    name = unique_name(re.sub(r"[^A-Za-z0-9_.+-]", "_", case.recording.path.stem), taken)
     taken.add(name)
     print(case_text(name, settings), end="")

@@ -8,9 +8,9 @@ from typing import Any
 
 from kernels.cli.lookup import find_cases, require_sizes, with_options
 from kernels.driver.testing.driver import run_case
-from kernels.driver.testing.interfaces import Failure, Workspace
-from kernels.driver.testing.isolation import attempted
-from kernels.driver.testing.settings import KernelCase, may_refuse
+from kernels.driver.testing.interfaces import CheckFailure, Workspace
+from kernels.driver.testing.isolation import run_isolated
+from kernels.driver.testing.settings import KernelCase, may_reject
 from kernels.ir.binding import sizes_text
 from kernels.ir.errors import KernelsError
 from kernels.runtime.trace import Trace
@@ -28,7 +28,7 @@ def run(options: Namespace) -> int:
     try:
         require_sizes(cases[0], root)
         run_case(cases[0], Workspace(root), trace, on_run=lambda report: print(*_report(report), sep="\n"))
-    except Failure as failure:
+    except CheckFailure as failure:
         print("FAILED " + str(failure).replace("\n", "\n  "))
         return 1
     finally:
@@ -44,8 +44,8 @@ def _run_many(cases: Sequence[KernelCase], root: Path) -> int:
     """
     counts = Counter[str]()
     for case in cases:
-        attempt = attempted(case, root)
-        is_excused = attempt.fault == "unsupported" and may_refuse(case, root)
+        attempt = run_isolated(case, root)
+        is_excused = attempt.fault == "unsupported" and may_reject(case, root)
         status = "unsupported" if is_excused else "failed" if attempt.fault else "passed"
         counts[status] += 1
         print(f"{status.upper()} {case.id}", *attempt.lines, sep="\n  ", flush=True)

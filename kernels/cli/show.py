@@ -3,18 +3,18 @@
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
 
-from kernels.cli.lookup import chosen, missing_sizes
+from kernels.cli.lookup import find_case_with_options, missing_sizes
 from kernels.driver import describe
 from kernels.driver.planning import choose_tilings
 from kernels.driver.program import Program, build
-from kernels.driver.testing.settings import KernelCase, entries_of, locating_errors, program_of
+from kernels.driver.testing.settings import KernelCase, generate_program, locating_errors, read_entries
 from kernels.ir.binding import sizes_text
 
 
 def show(options: Namespace) -> int:
     """Print the stages that the command line asks for, or all of them."""
-    case, root = chosen(options)
-    program = program_of(case, root)
+    case, root = find_case_with_options(options)
+    program = generate_program(case, root)
     stages: dict[str, Callable[[], Iterable[str]]] = {
         "graph": lambda: str(program.graph).splitlines(),
         "groups": lambda: [str(program.fused)],
@@ -31,8 +31,8 @@ def show(options: Namespace) -> int:
 
 def _tilings(case: KernelCase, program: Program) -> Iterator[str]:
     """Yield lines that give the tilings for each entry of the case's `sizes`."""
-    for entry in entries_of(case):
-        sizes = entry.trial.sizes
+    for entry in read_entries(case):
+        sizes = entry.spec.sizes
         if missing := missing_sizes(program.graph, sizes):
             yield f"It is chosen once the sizes are known. Give them, as in {missing}"
             continue

@@ -10,44 +10,45 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from kernels.check.checker import Checker
 from kernels.check.data import make_inputs
-from kernels.check.examination import Examination
-from kernels.check.reference import all_values, reference
+from kernels.check.reference.evaluation import all_values, reference
 from kernels.cli.case_text import case_text
-from kernels.cli.lookup import chosen
+from kernels.cli.lookup import find_case_with_options
 from kernels.driver.program import read_strides
-from kernels.driver.testing.isolation import Attempt, attempted
-from kernels.driver.testing.judge import judge_foreign
+from kernels.driver.testing.isolation import Attempt, run_isolated
+from kernels.driver.testing.judge import check_function
 from kernels.driver.testing.settings import (
     SIDE_FILES,
     CaseError,
     KernelCase,
     StandaloneCase,
-    entries_of,
+    load_graph,
     locating_errors,
-    subject_of,
+    read_entries,
 )
-from kernels.fuzz.shrinker import claims_of, shrunk, without_expectations
-from kernels.ir.binding import Array, Sizes, sizes_text
+from kernels.fuzz.shrinker import shrink_case, stated_expectations, without_expectations
+from kernels.ir.binding import Sizes, sizes_text
+from kernels.ir.constants import Array
 from kernels.ir.errors import GraphError, KernelsError
 from kernels.ir.printer import save_graph
 from kernels.ir.text import side_files
 from kernels.toolchain.cache import temporary_cache
 
-_LEAST_SECONDS = 10
+_MIN_TIMEOUT = 10
 
 
 def shrink(options: Namespace) -> int:
     """Shrink the case that the command line names. It is an error if no compiler's fault makes it fail."""
-    case, root = chosen(options)
+    case, root = find_case_with_options(options)
     with temporary_cache(), tempfile.TemporaryDirectory() as folder:
         case = _as_graph(case, root, Path(folder)) if "model" in case.settings else case
-        start, attempt = time.monotonic(), attempted(case, root)
+        start, attempt = time.monotonic(), run_isolated(case, root)
         if attempt.fault == "wrong result" and (disputed := _disputed_values(case, root)):
             print(*disputed, sep="\n  ", file=sys.stderr)
             settings = without_expectations(case.settings, ["values"])
             case = dataclasses.replace(case, settings=settings)  # type: ignore[type-var]
-            start, attempt = time.monotonic(), attempted(case, root)
+            start, attempt = time.monotonic(), run_isolated(case, root)
             if attempt.fault in ("", "inconclusive"):
                 raise KernelsError("Correct the values. There is no fault of a compiler's to shrink.")
         if attempt.fault in ("", "invalid", "inconclusive"):
@@ -61,13 +62,13 @@ def shrink(options: Namespace) -> int:
 
 def _as_graph(case: KernelCase, root: Path, folder: Path) -> KernelCase:
     """Return a model's case with the graph that it imports as. Its weights go into `folder`."""
-    subject = subject_of(case, root)
-    save_graph(subject.graph, folder / "graph")
-    fed = {value.name for value in subject.graph.fed}
+    case_graph = load_graph(case, root)
+    save_graph(case_graph.graph, folder / "graph")
+    run_inputs = {value.name for value in case_graph.graph.run_inputs}
     keys = {key: own for key, own in case.settings.items() if key not in ("model", "data")}
-    if data := {name: own for name, own in case.settings.get("data", {}).items() if name in fed}:
+    if data := {name: own for name, own in case.settings.get("data", {}).items() if name in run_inputs}:
         keys["data"] = data
-    return StandaloneCase(case.id, {"graph": str(subject.graph), **keys, SIDE_FILES: folder})
+    return StandaloneCase(case.id, {"graph": str(case_graph.graph), **keys, SIDE_FILES: folder})
 
 
 def print_shrunk(name: str, case: KernelCase, root: Path, attempt: Attempt, seconds: float) -> None:
@@ -76,22 +77,24 @@ def print_shrunk(name: str, case: KernelCase, root: Path, attempt: Attempt, seco
     `seconds` is how long that attempt took, which sets the time-out of the others.
     """
     last = [attempt]
-    patience = _LEAST_SECONDS + (0 if attempt.fault == "hang" else 10 * seconds)
+    patience = _MIN_TIMEOUT + (0 if attempt.fault == "hang" else 10 * seconds)
 
     def fails(settings: Mapping[str, Any]) -> bool:
         candidate = StandaloneCase(name, settings)
         if not _has_an_answer(candidate, root):
             return False
-        again = attempted(candidate, root, patience)
+        again = run_isolated(candidate, root, patience)
         last[0] = again if again.fault == attempt.fault else last[0]
         return again.fault == attempt.fault
 
     folder = case.settings.get(SIDE_FILES, root)
-    smallest = {key: own for key, own in shrunk(case.settings, fails, folder).items() if key != SIDE_FILES}
+    smallest = {
+        key: own for key, own in shrink_case(case.settings, fails, folder).items() if key != SIDE_FILES
+    }
     for file in sorted(set(side_files(smallest["graph"]))) if folder != root else ():
         # Its name is the digest of its bytes, so it can replace nothing else.
         print(f"It needs the weights in {shutil.copy(folder / file, root)}", file=sys.stderr)
-    if kept := sorted({f"expect.{key}" for key, _, _ in claims_of(smallest, folder)}):
+    if kept := sorted({f"expect.{key}" for key, _, _ in stated_expectations(smallest, folder)}):
         print(f"It fails only with {', '.join(kept)}, so what that is about was kept.", file=sys.stderr)
     comments = (f"  # {ascii(line)[1:-1] if not line.isprintable() else line}" for line in last[0].lines)
     print(*comments, case_text(name, smallest), sep="\n", end="")
@@ -99,20 +102,20 @@ def print_shrunk(name: str, case: KernelCase, root: Path, attempt: Attempt, seco
 
 def _disputed_values(case: KernelCase, root: Path) -> list[str]:
     """Return how the reference itself fails the case's `expect.values`, if it does."""
-    graph = subject_of(case, root).graph
+    graph = load_graph(case, root).graph
     strides = read_strides(graph, case.settings.get("strides", {}))
 
     def run(inputs: Mapping[str, Array], sizes: Sizes) -> dict[str, Array]:
         values = all_values(graph, inputs)
         return {value.name: values[value.name] for value in graph.roots}
 
-    for entry in (entry for entry in entries_of(case) if "values" in entry.trial.expect):
+    for entry in (entry for entry in read_entries(case) if "values" in entry.spec.expect):
         with locating_errors(case, *entry.path):
-            finding = judge_foreign(Examination(graph, root=root), run, strides, entry.trial)
-        if finding.culprits is not None:
-            where = f" ({sizes_text(entry.trial.sizes)})" if entry.trial.sizes else ""
+            result = check_function(Checker(graph, root=root), run, strides, entry.spec)
+        if result.failing_inputs is not None:
+            where = f" ({sizes_text(entry.spec.sizes)})" if entry.spec.sizes else ""
             heading = f"{case.locate()}: the reference itself disagrees with expect.values{where}"
-            return [heading, *finding.problems]
+            return [heading, *result.problems]
     return []
 
 
@@ -122,9 +125,9 @@ def _has_an_answer(case: KernelCase, root: Path) -> bool:
     Shrinking may leave a gather with indices out of range, and a kernel is then right to fault.
     """
     try:
-        graph = subject_of(case, root).graph
-        for trial in (entry.trial for entry in entries_of(case) if "error" not in entry.trial.expect):
-            reference(graph, make_inputs(graph, trial.sizes, trial.data, trial.seed, root))
+        graph = load_graph(case, root).graph
+        for spec in (entry.spec for entry in read_entries(case) if "error" not in entry.spec.expect):
+            reference(graph, make_inputs(graph, spec.sizes, spec.data, spec.seed, root))
     except (GraphError, CaseError):
         return False
     return True

@@ -4,9 +4,7 @@ import functools
 import math
 from collections.abc import Iterable
 
-from kernels.ir.dtypes import F32, F64, DType
-from kernels.ir.graph import Number
-from kernels.ir.rounding import rounded
+from kernels.ir.dtypes import F32, F64, DType, Number, round_to_dtype
 from kernels.ir.sizes import Atom, Size
 
 # `toolchain/include/sizes.h` defines these.
@@ -30,7 +28,7 @@ def c_number(number: Number, dtype: DType) -> str:
         if value == -(1 << 63):
             return "INT64_MIN"
         return f"{value}{'u' if value >= 1 << 63 else ''}"
-    exact, suffix = rounded(number, dtype), "" if dtype is F64 else "f"
+    exact, suffix = round_to_dtype(number, dtype), "" if dtype is F64 else "f"
     if math.isfinite(exact):
         # Nine significant digits identify any f32.
         return repr(exact if dtype is F64 else float(f"{exact:.9g}")) + suffix
@@ -51,7 +49,7 @@ def c_symbol(symbol: str) -> str:
 @functools.lru_cache(maxsize=1024)
 def c_size(size: Size) -> str:
     """Return a symbolic size as a C expression."""
-    return size.spell(_c_atom)
+    return size.to_text(_c_atom)
 
 
 def c_factor(size: Size) -> str:

@@ -68,7 +68,7 @@ class LoopPrinter(ABC):
         for statement in block:
             if not isinstance(statement, Loop):
                 self.statement(statement)
-            elif statement.spread:
+            elif statement.is_parallel:
                 self.parallel_loop(statement)
             else:
                 self.serial_loop(statement)

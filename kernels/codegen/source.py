@@ -16,13 +16,12 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from kernels.codegen.literals import c_symbol
-from kernels.device.chip import Device
+from kernels.device.hardware import Device
 from kernels.ir.printer import instruction_text, type_text
-from kernels.schedule.build import tensors_of
 from kernels.schedule.group import Group
 from kernels.schedule.kernel import Tensor
-from kernels.schedule.lowering import Form
-from kernels.schedule.nest import Nest
+from kernels.schedule.kernel_builder import kernel_tensors
+from kernels.schedule.nest import Form, Nest
 from kernels.schedule.schedule import DEPTH, SHARES, tile_symbol
 
 
@@ -75,7 +74,7 @@ def kernel_source(
     mentioned = set().union(*words.values())
     symbols = [symbol for symbol in (*sizes, *tiles, DEPTH, SHARES) if c_symbol(symbol) in mentioned]
     tensors = tuple(
-        dict.fromkeys([*tensors_of(group).values(), *(t for form in forms for t in form.tensors)])
+        dict.fromkeys([*kernel_tensors(group).values(), *(t for form in forms for t in form.tensors)])
     )
 
     parts = [_header_comment(group, device), f'#include "{printer.header}"']
@@ -104,7 +103,7 @@ def _header_comment(group: Group, device: Device) -> str:
 
     No text of a user's can end the comment early.
     """
-    names = {value.name: tensor.name for value, tensor in tensors_of(group).items()}
+    names = {value.name: tensor.name for value, tensor in kernel_tensors(group).items()}
     inner = [member for member in group.members if member not in names]
     names |= {member: f"t{number}" for number, member in enumerate(inner)}
     lines = [f"{names[value.name]}: {type_text(value)}" for value in group.operands]

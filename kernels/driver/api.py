@@ -10,11 +10,11 @@ from kernels.backends.backend import Backend
 from kernels.backends.external.executable import PluginExecutable
 from kernels.backends.external.plugin import Plugin
 from kernels.backends.registry import TargetSpec, backend_for, find_target
-from kernels.device.chip import Device
-from kernels.device.files import load_device
+from kernels.device.chip_files import load_device
+from kernels.device.hardware import Device
 from kernels.driver.planning import make_plan
 from kernels.driver.program import build, generate_fused
-from kernels.frontend.handle import Handle, one_or_many
+from kernels.frontend.builder import Handle, as_list
 from kernels.ir.errors import GraphError, KernelsError
 from kernels.ir.graph import Graph
 from kernels.ir.parser import as_graph
@@ -40,10 +40,10 @@ def optimize(
     """Divide a program into kernels, and leave it unchanged. `fetch` takes the place of its outputs."""
     graph = program.source if isinstance(program, FusedGraph) else as_graph(program)
     if fetch is not None:
-        wanted = one_or_many(fetch)
+        wanted = as_list(fetch)
         if strays := [each for each in wanted if not isinstance(each, str | Handle)]:
             raise GraphError(f"fetch takes names or a builder's values, not {strays[0]!r}")
-        graph = graph.fetching(each if isinstance(each, str) else each.name for each in wanted)
+        graph = graph.with_outputs(each if isinstance(each, str) else each.name for each in wanted)
     return pipeline.optimize(graph, backend_for(target), fusion, {})
 
 
@@ -88,7 +88,7 @@ def compile_for(
 
 
 def _native_executable(fused: FusedGraph, session: Session) -> Executable:
-    program = generate_fused(fused, settle=True)
+    program = generate_fused(fused, tile_early=True)
     kernels = [CompiledKernel(kernel_name(n), kernel.source.text) for n, kernel in enumerate(program.kernels)]
     plan = functools.partial(make_plan, program)
     return NativeExecutable(fused.source, session, kernels, fused, build(program), plan)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from kernels.driver.program import GeneratedKernel, Program
 from kernels.ir.sizes import shape_text
 from kernels.runtime.plan import kernel_name
-from kernels.schedule.lowering import Form
+from kernels.schedule.nest import Form
 from kernels.tiling.tiling import Tiling
 
 

@@ -13,8 +13,8 @@ import numpy as np
 
 from kernels.backends.registry import TargetSpec
 from kernels.driver import api
+from kernels.frontend.onnx.errors import NeedsShapes, NeedsValues
 from kernels.frontend.onnx.load import require_onnx
-from kernels.frontend.onnx.refusals import NeedsShapes, NeedsValues
 from kernels.ir.binding import bind
 from kernels.ir.constants import Array
 from kernels.ir.errors import GraphError, UnsupportedError, suggestion_or_list
@@ -24,12 +24,12 @@ from kernels.runtime.executable import Executable
 if TYPE_CHECKING:
     from onnx import NodeProto
 
-    from kernels.frontend.onnx.files import Source
+    from kernels.frontend.onnx.model import Source
 
-_MOST_PROGRAMS = 32
+_MAX_PROGRAMS = 32
 
 # An input that decides a shape becomes a constant, and constants are folded. A larger one is data.
-_MOST_FIXED_ELEMENTS = 256
+_MAX_FIXED_ELEMENTS = 256
 
 _Shapes = tuple[tuple[str, tuple[int, ...]], ...]
 _Values = tuple[tuple[str, np.dtype[Any], tuple[int, ...], bytes], ...]
@@ -42,19 +42,19 @@ class PreparedModel:
         require_onnx()
         from onnx.backend.base import namedtupledict
 
-        from kernels.frontend.onnx.files import read_model
-        from kernels.frontend.onnx.inputs import fed_inputs
+        from kernels.frontend.onnx.inputs import required_inputs
+        from kernels.frontend.onnx.model import read_model
 
         self.executable: Executable | None = None
         self._model = read_model(source)
-        self._inputs = [each.name for each in fed_inputs(self._model.proto.graph)]
+        self._inputs = [each.name for each in required_inputs(self._model.proto.graph)]
         self._outputs = [each.name for each in self._model.proto.graph.output]
         self._tuple = namedtupledict("Outputs", self._outputs)
         # The inputs whose values decide a shape, each with the words that say so.
         self._deciding: dict[str, str] = {}
         self._needs_shapes = False
         self._compile = functools.partial(api.compile, target=target, fusion=fusion)
-        self._program = functools.lru_cache(_MOST_PROGRAMS)(self._load)
+        self._program = functools.lru_cache(_MAX_PROGRAMS)(self._load)
         try:
             self.executable = self._program((), ())[1]
         except (NeedsShapes, NeedsValues) as need:
@@ -86,14 +86,14 @@ class PreparedModel:
 
     def _executable_for(self, arrays: Mapping[str, Array]) -> Executable:
         """Return an executable for these inputs, importing the model again if more must be fixed."""
-        fed = {name: array for name, array in arrays.items() if name not in self._deciding}
-        shapes = tuple((name, array.shape) for name, array in fed.items())
-        for name in (name for name in self._deciding if arrays[name].size > _MOST_FIXED_ELEMENTS):
+        run_inputs = {name: array for name, array in arrays.items() if name not in self._deciding}
+        shapes = tuple((name, array.shape) for name, array in run_inputs.items())
+        for name in (name for name in self._deciding if arrays[name].size > _MAX_FIXED_ELEMENTS):
             raise UnsupportedError(f"{self._deciding[name]}, and '{name}' is too large to be a shape")
         values = tuple((n, arrays[n].dtype, arrays[n].shape, arrays[n].tobytes()) for n in self._deciding)
         try:
             graph, executable = self._program(shapes if self._needs_shapes else (), values)
-            return executable if _takes(graph, fed) else self._program(shapes, values)[1]
+            return executable if _takes(graph, run_inputs) else self._program(shapes, values)[1]
         except (NeedsShapes, NeedsValues) as need:
             self._note(need)
             return self._executable_for(arrays)
@@ -108,7 +108,7 @@ class PreparedModel:
             self._needs_shapes = True
 
     def _load(self, shapes: _Shapes, values: _Values) -> tuple[Graph, Executable]:
-        from kernels.frontend.onnx.walk import import_model
+        from kernels.frontend.onnx.importer import import_model
 
         arrays = {name: np.frombuffer(data, dtype).reshape(shape) for name, dtype, shape, data in values}
         graph = import_model(self._model, dict(shapes), arrays)
@@ -158,7 +158,7 @@ def run_node(
 ) -> tuple[Any, ...]:
     """Run a single node. A list of `inputs` has an array for each of the node's inputs that has a name."""
     require_onnx()
-    from kernels.frontend.onnx.wrapping import model_around
+    from kernels.frontend.onnx.model import single_node_model
 
-    model, arrays = model_around(node, inputs, opset_version)
+    model, arrays = single_node_model(node, inputs, opset_version)
     return run_model(model, arrays, device, **options)

@@ -9,7 +9,7 @@ from typing import Any
 from kernels.backends.backend import Backend
 from kernels.backends.registry import backend_for
 from kernels.codegen.source import Source, kernel_source
-from kernels.device.chip import Device, processor_count
+from kernels.device.hardware import Device, processor_count
 from kernels.ir.errors import GraphError, UnsupportedError, suggestion
 from kernels.ir.graph import Graph
 from kernels.ir.sizes import Shape, dense_strides
@@ -19,7 +19,7 @@ from kernels.runtime.execute import Launcher
 from kernels.runtime.plan import Binaries, kernel_name
 from kernels.schedule.forms import all_forms, pinned_form, tiled_form
 from kernels.schedule.group import Group
-from kernels.schedule.lowering import Form
+from kernels.schedule.nest import Form
 from kernels.schedule.pins import SchedulePin
 from kernels.tiling.tiling import Tiling
 from kernels.toolchain.cache import cached_kernel, cached_runtime
@@ -74,10 +74,10 @@ def generate(
     return generate_fused(optimize(graph, backend_for(device), fusion, strides or {}), schedule)
 
 
-def generate_fused(graph: FusedGraph, schedule: Schedules = None, settle: bool = False) -> Program:
+def generate_fused(graph: FusedGraph, schedule: Schedules = None, tile_early: bool = False) -> Program:
     """Generate the C for a graph that has been optimised.
 
-    `settle` lets the back end build a tiling into a kernel of fixed sizes. None can be pinned afterwards.
+    `tile_early` lets the back end build a tiling into a kernel of fixed sizes. None can be pinned afterwards.
     """
     backend, kernels = backend_for(graph.device), []
     for number, pin in enumerate(for_each_kernel("schedule", schedule, len(graph.fused))):
@@ -90,7 +90,7 @@ def generate_fused(graph: FusedGraph, schedule: Schedules = None, settle: bool =
             )
         except UnsupportedError as error:
             raise PinError("schedule", f"{kernel_name(number)}: {error}") from None
-        is_fixed = settle and not any(axis.extent.symbols for axis in kernel.axes)
+        is_fixed = tile_early and not any(axis.extent.symbols for axis in kernel.axes)
         tiling = backend.tile_at_compile_time(forms) if is_fixed else None
         if tiling:
             forms, tiling = (forms[tiling.form],), dataclasses.replace(tiling, form=0)
@@ -124,7 +124,7 @@ def for_each_kernel(key: str, pins: Any, count: int) -> Sequence[Any]:
 def read_strides(graph: Graph, given: Mapping[str, Sequence[int | str]]) -> dict[str, Shape]:
     """Parse strides, given as numbers and expressions for inputs and outputs. Dense ones are left out."""
     kept = {*graph.constants, *graph.variables}
-    values = {value.name: value for value in (*graph.fed, *graph.outputs) if value.name not in kept}
+    values = {value.name: value for value in (*graph.run_inputs, *graph.outputs) if value.name not in kept}
     strides = {}
     for name, texts in given.items():
         if name not in values:

@@ -34,7 +34,7 @@ class OpSet:
         return OpSet({op: kept for op, own in ops.items() if (kept := _common(own, dtypes))}, dtypes)
 
 
-def op_set_of(ops: Sequence[str] = (), dtypes: Sequence[str] = ()) -> OpSet:
+def select_ops(ops: Sequence[str] = (), dtypes: Sequence[str] = ()) -> OpSet:
     """Return the ops and dtypes that the fuzzer may use. An empty list selects all."""
     for names, known, what in ((ops, OPS, "op"), (dtypes, DTYPES, "dtype")):
         for name in (name for name in names if name not in known):
@@ -53,4 +53,4 @@ def _common(first: Sequence[DType], second: Sequence[DType]) -> list[DType]:
     return [dtype for dtype in first if dtype in second]
 
 
-EVERYTHING = op_set_of()
+EVERYTHING = select_ops()

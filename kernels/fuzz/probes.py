@@ -7,11 +7,12 @@ import numpy as np
 
 from kernels.backends.external.plugin import Plugin
 from kernels.fuzz.op_set import OpSet
-from kernels.ir.binding import concrete, numpy_dtype
+from kernels.ir.binding import concrete_shape
+from kernels.ir.constants import numpy_dtype
 from kernels.ir.dtypes import F32, I32, DType
 from kernels.ir.errors import UnsupportedError
 from kernels.ir.graph import Graph
-from kernels.ir.ops import CONVOLUTIONS, OPS, Op, sides_of
+from kernels.ir.ops import CONVOLUTIONS, OPS, Op, window_rank
 from kernels.ir.parser import parse
 
 _ARGUMENTS = {
@@ -29,7 +30,10 @@ def refused_pairs(plugin: Plugin, op_set: OpSet) -> set[tuple[str, str]]:
     """Return the pairs of an op's name and a dtype's for which the plug-in raises `UnsupportedError`."""
 
     def takes(graph: Graph) -> bool:
-        inputs = {each.name: np.ones(concrete(each.shape, {}), numpy_dtype(each.dtype)) for each in graph.fed}
+        inputs = {
+            each.name: np.ones(concrete_shape(each.shape, {}), numpy_dtype(each.dtype))
+            for each in graph.run_inputs
+        }
         # Any other exception is a fault, which the fuzzer is there to find and shrink.
         with contextlib.suppress(Exception):
             try:
@@ -49,7 +53,7 @@ def refused_pairs(plugin: Plugin, op_set: OpSet) -> set[tuple[str, str]]:
 def probes(op: Op, dtype: DType) -> Iterator[Graph]:
     """Yield small graphs that apply an op to a dtype. A target that takes any of them supports the pair."""
     is_windowed = op.family == "matrix" and op.name != "matmul"
-    shape = [2] * (2 + sides_of(op.name) if is_windowed else 2)
+    shape = [2] * (2 + window_rank(op.name) if is_windowed else 2)
     calls = [f"{op.name}({_ARGUMENTS.get(op.name, ', '.join('x' * len(op.operands)))})"]
     other = ""
     if op.name == "cast":

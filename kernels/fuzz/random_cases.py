@@ -9,9 +9,9 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
 from kernels.backends.registry import find_target
-from kernels.check.bounds import is_exact
-from kernels.device.chip import Device
-from kernels.device.files import built_in_names, load_device
+from kernels.check.bounds.propagation import is_exact
+from kernels.device.chip_files import built_in_names, load_device
+from kernels.device.hardware import Device
 from kernels.fuzz.op_set import EVERYTHING, OpSet
 from kernels.fuzz.random_graphs import samples
 from kernels.ir.graph import Graph
@@ -89,7 +89,7 @@ def _cases(draw: st.DrawFn, targets: Sequence[str], op_sets: Mapping[str, OpSet]
         "sizes": [dict(sample.sizes)],
         "strides": strides,
     }
-    if not find_target(target).may_refuse:
+    if not find_target(target).may_reject:
         # A user's chip file is tested as it stands.
         changes = draw(figures(load_device(target))) if target in built_in_names() else {}
         keys["target"] = {"chip": target, **changes} if changes else target

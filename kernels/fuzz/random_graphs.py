@@ -8,18 +8,18 @@ from typing import Any, TypeVar
 from hypothesis import strategies as st
 
 from kernels.fuzz.op_set import EVERYTHING, OpSet
-from kernels.ir.binding import concrete
-from kernels.ir.draft import Draft, Term
+from kernels.ir.binding import concrete_shape
+from kernels.ir.builder import IRBuilder, Term
 from kernels.ir.dtypes import BOOL, DTYPES, F32, I32, I64, DType
 from kernels.ir.graph import Graph, Value
-from kernels.ir.ops import CONVOLUTIONS, OPS, Op, sides_of
+from kernels.ir.ops import CONVOLUTIONS, OPS, Op, window_rank
 from kernels.ir.printer import graph_text
 from kernels.ir.sizes import ONE, Shape, Size, product
 
 _Item = TypeVar("_Item")
 _EXTENTS = (2, 1, 3, 5, 8, 17, 33, 70, 0)
-_MOST_ELEMENTS = 40_000
-_MOST_RANK = 5
+_MAX_ELEMENTS = 40_000
+_MAX_RANK = 5
 _FAMILIES = ["elementwise"] * 4 + ["movement"] * 4 + ["reduction"] * 2 + ["matrix", "composed"]
 
 
@@ -36,17 +36,17 @@ class Sample:
 
 
 @st.composite
-def samples(draw: st.DrawFn, most_ops: int = 8, op_set: OpSet = EVERYTHING) -> Sample:
-    """Draw a graph of up to about `most_ops` ops from `op_set`."""
-    grower = _Grower(draw, op_set)
-    dtype = grower.pick(op_set.among([F32, *DTYPES.values(), F32, F32]))
-    grower.input(dtype, grower.shape(grower.pick([2, 1, 3, 4, 0])))
-    for _ in range(draw(st.integers(1, most_ops))):
-        grower.grow()
-    return grower.finish()
+def samples(draw: st.DrawFn, max_ops: int = 8, op_set: OpSet = EVERYTHING) -> Sample:
+    """Draw a graph of up to about `max_ops` ops from `op_set`."""
+    generator = _GraphGenerator(draw, op_set)
+    dtype = generator.pick(op_set.among([F32, *DTYPES.values(), F32, F32]))
+    generator.input(dtype, generator.shape(generator.pick([2, 1, 3, 4, 0])))
+    for _ in range(draw(st.integers(1, max_ops))):
+        generator.grow()
+    return generator.finish()
 
 
-class _Grower:
+class _GraphGenerator:
     """Builds a random graph, by applying one op at a time to a recent value and inventing other operands.
 
     The method `_NAME`, for an op's name or else its family's, draws that op's operands and attributes. It
@@ -56,7 +56,7 @@ class _Grower:
     def __init__(self, draw: st.DrawFn, op_set: OpSet) -> None:
         self.draw = draw
         self.op_set = op_set
-        self.draft = Draft()
+        self.builder = IRBuilder()
         self.sizes: dict[str, int] = {}
         self.inputs: list[Value] = []
         self.values: list[Value] = []
@@ -87,12 +87,12 @@ class _Grower:
         for name in dict.fromkeys(name for size in shape for name in size.symbols if name not in known):
             if Size.symbol(name) not in shape:
                 self.input(dtype, (Size.symbol(name),), shared=False)
-        self.inputs.append(self.draft.input(f"x{len(self.inputs)}", dtype, shape))
+        self.inputs.append(self.builder.input(f"x{len(self.inputs)}", dtype, shape))
         self.values += self.inputs[-1:] if shared else []
         return self.inputs[-1]
 
     def apply(self, op: str, operands: Sequence[Term], **attributes: Any) -> Value:
-        value = self.draft.typed(self.draft.apply(op, operands, attributes))
+        value = self.builder.to_operand(self.builder.apply(op, operands, attributes))
         assert isinstance(value, Value)
         return value
 
@@ -110,7 +110,7 @@ class _Grower:
         result = (
             step(op, x) if x.shape or family == "elementwise" or op.name in ("broadcast", "sum") else None
         )
-        if result and math.prod(concrete(result.shape, self.sizes)) <= _MOST_ELEMENTS:
+        if result and math.prod(concrete_shape(result.shape, self.sizes)) <= _MAX_ELEMENTS:
             self.values.append(result)
 
     def like(self, x: Value, dtype: DType) -> Value:
@@ -122,7 +122,7 @@ class _Grower:
     def finish(self) -> Sample:
         """Choose the outputs and some strides, and return the graph without its dead code."""
         others = self.draw(st.lists(st.sampled_from(self.values), max_size=2))
-        graph = self.draft.finish(list(dict.fromkeys([self.values[-1], *others])))
+        graph = self.builder.finish(list(dict.fromkeys([self.values[-1], *others])))
         graph = Graph(graph.inputs, tuple(graph.live_instructions()), graph.outputs)
         strided = [
             value for value in (*graph.inputs, *graph.outputs) if value.shape and self.number(0, 5) == 5
@@ -151,7 +151,7 @@ class _Grower:
         if choice == "old" and fitting:
             return self.pick(fitting[::-1])
         if choice == "literal":
-            return self.draft.typed(self.pick([1, 0, 2.5, -3] if dtype.is_float else [1, 0]), dtype)
+            return self.builder.to_operand(self.pick([1, 0, 2.5, -3] if dtype.is_float else [1, 0]), dtype)
         kept = x.shape[self.pick([0, 0, 1]) :]
         return self.input(dtype, tuple(self.pick([size, size, ONE]) for size in kept))
 
@@ -201,13 +201,13 @@ class _Grower:
         return self.apply(op.name, [x], shape=shape)
 
     def _broadcast(self, op: Op, x: Value) -> Value:
-        shape = [self.known_size() if size == ONE else size for size in (ONE, *x.shape)[-_MOST_RANK:]]
+        shape = [self.known_size() if size == ONE else size for size in (ONE, *x.shape)[-_MAX_RANK:]]
         return self.apply(op.name, [x], shape=shape)
 
     def _reshape(self, op: Op, x: Value) -> Value:
         axis, shape = self.axis(x), list(x.shape)
         factors = [factor for factor in (2, 3, 1) if shape[axis].is_multiple_of(factor)]
-        choice = self.pick(["merge", "split", "reverse"] if len(shape) < _MOST_RANK else ["merge"])
+        choice = self.pick(["merge", "split", "reverse"] if len(shape) < _MAX_RANK else ["merge"])
         if choice == "merge":
             shape[axis : axis + 2] = [product(shape[axis : axis + 2])]
         elif choice == "split":
@@ -242,7 +242,7 @@ class _Grower:
         return self.apply(op.name, [x], widths=widths, value=self.pick([0, 1]))
 
     def _gather(self, op: Op, x: Value) -> Value | None:
-        axis, shape = self.axis(x), self.shape(self.number(0, 2 if len(x.shape) < _MOST_RANK else 1))
+        axis, shape = self.axis(x), self.shape(self.number(0, 2 if len(x.shape) < _MAX_RANK else 1))
         if not self.extent(x, axis):
             return None
         indices = self.input(self.pick(self.op_set.among([I32, I64])), shape, shared=False)
@@ -262,7 +262,7 @@ class _Grower:
         return self.apply(op.name, [x, self.input(x.dtype, other)], dtype=self.pick(results))
 
     def _matrix(self, op: Op, x: Value) -> Value | None:
-        sides = range(sides_of(op.name))
+        sides = range(window_rank(op.name))
         if len(x.shape) != 2 + len(sides):
             leading = (self.size([1, 2]), Size.of(self.pick([2, 3, 4])))
             x = self.input(x.dtype, (*leading, *self.shape(len(sides))))

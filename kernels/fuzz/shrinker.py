@@ -20,7 +20,7 @@ _PROGRAM = ("graph", "strides", "target", "fusion", "schedule")
 _RUN = (*_PROGRAM, "sizes", "tiling")
 # The keys that each expectation depends on. `seed` stands for the case's seed plus the entry's place in
 # `sizes`, which decides its random data.
-_ABOUT = {
+_DEPENDS_ON = {
     "values": ("graph", "strides", "sizes", "data", "seed", "tolerance", "numerics"),
     **dict.fromkeys(("kernels", "groups", "source"), _PROGRAM),
     **dict.fromkeys(("uses", "avoids"), _RUN),
@@ -55,8 +55,8 @@ class _Shrinker:
 
         One whose subject had changed would fail for no fault of the compiler's.
         """
-        stated = list(claims_of(self.best, self.root))
-        return all(claim in stated for claim in claims_of(candidate, self.root))
+        stated = list(stated_expectations(self.best, self.root))
+        return all(claim in stated for claim in stated_expectations(candidate, self.root))
 
     def _is_valid(self, candidate: Settings) -> bool:
         try:
@@ -71,7 +71,7 @@ class _Shrinker:
         return (_with_graph(case, graph) for graph in smaller_graphs(parse(case["graph"], self.root)))
 
 
-def shrunk(case: Settings, fails: Callable[[Settings], bool], root: Path = Path()) -> Settings:
+def shrink_case(case: Settings, fails: Callable[[Settings], bool], root: Path = Path()) -> Settings:
     """Return the smallest case that can be found which still fails.
 
     `case` has a `graph`, and `fails` says whether some keys fail in the same way as it does.
@@ -157,14 +157,14 @@ def _with_graph(case: Settings, graph: Graph) -> Settings:
     return _tidied({**case, "graph": str(graph), "sizes": sizes, **kept})
 
 
-def claims_of(case: Settings, root: Path) -> Iterator[tuple[str, Any, list[Any]]]:
+def stated_expectations(case: Settings, root: Path) -> Iterator[tuple[str, Any, list[Any]]]:
     """Yield each expectation of each run: its key, its value, and the settings that it depends on."""
     for number, entry in enumerate(case.get("sizes", [{}])):
         data, expect = ({**case.get(key, {}), **entry.get(key, {})} for key in ("data", "expect"))
         if not expect:
             continue
         fixed = {name for name, recipe in data.items() if "values" in recipe or "file" in recipe}
-        is_random = any(value.name not in fixed for value in parse(case["graph"], root).fed)
+        is_random = any(value.name not in fixed for value in parse(case["graph"], root).run_inputs)
         run = {
             **case,
             "sizes": {name: extent for name, extent in entry.items() if name not in OVERRIDES},
@@ -173,10 +173,10 @@ def claims_of(case: Settings, root: Path) -> Iterator[tuple[str, Any, list[Any]]
             "seed": case.get("seed", 0) + number if is_random else 0,
         }
         for key, stated in expect.items():
-            yield key, stated, [run.get(part) or None for part in _ABOUT[key]]
+            yield key, stated, [run.get(part) or None for part in _DEPENDS_ON[key]]
 
 
-def without_expectations(case: Settings, keys: Collection[str] = tuple(_ABOUT)) -> Settings:
+def without_expectations(case: Settings, keys: Collection[str] = tuple(_DEPENDS_ON)) -> Settings:
     """Return a case without these keys of `expect`, in itself and in each entry of its `sizes`."""
 
     def stripped(owner: Settings) -> dict[str, Any]:

@@ -63,7 +63,7 @@ def _bypassed(graph: Graph, instruction: Instruction, operand: Value) -> Graph:
     """Return the graph without one instruction, whose readers take `operand` instead."""
     swap: dict[Operand, Operand] = {instruction.result: operand}
     outputs = dict.fromkeys(operand if value == instruction.result else value for value in graph.outputs)
-    steps = tuple(each.reading(swap) for each in graph if each is not instruction)
+    steps = tuple(each.replace_operands(swap) for each in graph if each is not instruction)
     return dataclasses.replace(graph, instructions=steps, outputs=tuple(outputs))
 
 

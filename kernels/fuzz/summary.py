@@ -5,27 +5,29 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from kernels.ir.binding import concrete
+from kernels.ir.binding import concrete_shape
 from kernels.ir.ops import OPS
 from kernels.ir.parser import parse
 
-_MOST_NAMED = 12
+_MAX_NAMED = 12
 
 
 @dataclass
-class Tally:
+class FuzzSummary:
     """The graphs by their status, the ops that were exercised, and the plug-ins on which any was."""
 
     counts: Counter[str] = field(default_factory=Counter)
     exercised: set[str] = field(default_factory=set)
     plugins: set[str] = field(default_factory=set)
 
-    def note_pass(self, settings: Mapping[str, Any], may_refuse: bool) -> None:
+    def note_pass(self, settings: Mapping[str, Any], may_reject: bool) -> None:
         """Count the ops of a case that passed. One whose result is empty could not have been wrong."""
         (sizes,) = settings.get("sizes", [{}])
-        ops = {each.op for each in parse(settings["graph"]) if 0 not in concrete(each.result.shape, sizes)}
+        ops = {
+            each.op for each in parse(settings["graph"]) if 0 not in concrete_shape(each.result.shape, sizes)
+        }
         self.exercised |= ops
-        if ops and may_refuse:
+        if ops and may_reject:
             self.plugins.add(settings["target"])
 
     def unjudged(self, targets: Mapping[str, bool]) -> list[str]:
@@ -40,9 +42,9 @@ class Tally:
         total = self.counts.total()
         yield f"{total} graphs: {', '.join(f'{n} {status}' for status, n in self.counts.most_common())}"
         line = f"{len(self.exercised)} of the {len(OPS)} ops were exercised"
-        if 0 < len(self.exercised) <= _MOST_NAMED:
+        if 0 < len(self.exercised) <= _MAX_NAMED:
             line += f": {', '.join(sorted(self.exercised))}"
-        elif 0 < len(OPS) - len(self.exercised) <= _MOST_NAMED:
+        elif 0 < len(OPS) - len(self.exercised) <= _MAX_NAMED:
             line += f": all but {', '.join(sorted(OPS.keys() - self.exercised))}"
         yield line
         if 2 * self.counts["unsupported"] > total:

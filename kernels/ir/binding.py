@@ -9,21 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from kernels.ir.attributes import LARGEST_SIZE, integer
-from kernels.ir.constants import Array as Array
-from kernels.ir.constants import array_of
-from kernels.ir.constants import numpy_dtype as numpy_dtype
-from kernels.ir.dtypes import DType
+from kernels.ir.attributes import MAX_SIZE, to_integer
+from kernels.ir.constants import Array, array_from_bytes, numpy_dtype
 from kernels.ir.errors import GraphError, suggestion, suggestion_or_list
-from kernels.ir.graph import Graph, Number, Value
-from kernels.ir.rounding import bits_of
+from kernels.ir.graph import Graph, Value
 from kernels.ir.sizes import Shape, shape_text
 
 # The value of each symbol in one run.
 Sizes = Mapping[str, int]
 
 
-def concrete(shape: Shape, sizes: Sizes) -> tuple[int, ...]:
+def concrete_shape(shape: Shape, sizes: Sizes) -> tuple[int, ...]:
     """Return a shape as plain ints, given the value of each of its symbols."""
     return tuple(size.evaluate(sizes) for size in shape)
 
@@ -36,12 +32,12 @@ def bind(graph: Graph, inputs: Mapping[str, Any]) -> tuple[dict[str, Array], dic
     """
     if not isinstance(inputs, Mapping):
         raise GraphError(f"inputs must map names to arrays, not be a {type(inputs).__name__}")
-    names = dict.fromkeys(value.name for value in graph.fed)
+    names = dict.fromkeys(value.name for value in graph.run_inputs)
     for name in inputs:
         if name not in names and name not in graph.constants and name not in graph.variables:
             hint = suggestion_or_list(name, names, "inputs")
             raise GraphError(f"the graph has no input '{name}'.{hint}")
-    arrays = {value.name: _array(graph, value, inputs) for value in graph.inputs}
+    arrays = {value.name: _input_array(graph, value, inputs) for value in graph.inputs}
     sizes: dict[str, int] = {}
     for value in graph.inputs:
         shape = arrays[value.name].shape
@@ -49,7 +45,7 @@ def bind(graph: Graph, inputs: Mapping[str, Any]) -> tuple[dict[str, Array], dic
             # A symbol takes its value from the first axis where it stands alone.
             if size.name:
                 sizes.setdefault(size.name, extent)
-        if shape != concrete(value.shape, sizes):
+        if shape != concrete_shape(value.shape, sizes):
             known = {name: sizes[name] for size in value.shape for name in size.symbols if name in sizes}
             where = f" with {sizes_text(known)}" if known else ""
             expected = f"{shape_text(value.shape)}{where}"
@@ -68,20 +64,20 @@ def check_sizes(graph: Graph, sizes: Sizes) -> None:
     for name, extent in sizes.items():
         if name not in graph.symbols:
             raise GraphError(f"the graph has no size '{name}'.{suggestion(name, graph.symbols)}")
-        integer(f"the size '{name}'", extent, 0)
+        to_integer(f"the size '{name}'", extent, 0)
     if missing := [name for name in graph.symbols if name not in sizes]:
         raise GraphError(f"no value is given for the size '{missing[0]}'")
     where = f" (with {sizes_text(sizes)})" if sizes else ""
     for instruction in graph.instructions:
         for condition in instruction.conditions:
             if condition.size.evaluate(sizes) < 0:
-                raise GraphError(f"{instruction.op}: {condition.complaint}{where}", instruction.line)
+                raise GraphError(f"{instruction.op}: {condition.message}{where}", instruction.line)
     for value in graph.values:
         elements = 1
-        for extent in concrete(value.shape, sizes):
+        for extent in concrete_shape(value.shape, sizes):
             # An empty axis counts as 1, because the strides of the other axes must still fit.
             elements *= extent or 1
-            if not 0 <= elements <= LARGEST_SIZE:
+            if not 0 <= elements <= MAX_SIZE:
                 raise GraphError(f"'{value.name}' cannot have the shape {shape_text(value.shape)}{where}")
 
 
@@ -90,7 +86,7 @@ def sizes_text(sizes: Sizes) -> str:
     return ", ".join(f"{name}={extent}" for name, extent in sizes.items())
 
 
-def checked_array(role: str, value: Value, given: Any) -> Array:
+def validate_array(role: str, value: Value, given: Any) -> Array:
     """Return `given` as an array, after checking its dtype, rank and fixed sizes against `value`.
 
     `role` is what an error calls it, such as "input". Symbolic sizes need all the inputs, so `bind` checks
@@ -111,17 +107,12 @@ def checked_array(role: str, value: Value, given: Any) -> Array:
     return np.asarray(given)
 
 
-def _array(graph: Graph, value: Value, inputs: Mapping[str, Any]) -> Array:
+def _input_array(graph: Graph, value: Value, inputs: Mapping[str, Any]) -> Array:
     """Return the array for one input: the one that was given, or the default of a constant or a variable."""
     if value.name in inputs:
-        return checked_array("input", value, inputs[value.name])
+        return validate_array("input", value, inputs[value.name])
     if value.name in graph.constants:
-        return array_of(graph.constants[value.name], value.dtype, concrete(value.shape, {}))
+        return array_from_bytes(graph.constants[value.name], value.dtype, concrete_shape(value.shape, {}))
     if value.name in graph.variables:
-        return np.broadcast_to(np.zeros((), numpy_dtype(value.dtype)), concrete(value.shape, {}))
+        return np.broadcast_to(np.zeros((), numpy_dtype(value.dtype)), concrete_shape(value.shape, {}))
     raise GraphError(f"input '{value.name}' is missing")
-
-
-def scalar_array(number: Number, dtype: DType) -> Array:
-    """Return a 0-d array that holds `number`, rounded once to `dtype`."""
-    return np.array(bits_of(number, dtype), f"u{dtype.bytes}").view(numpy_dtype(dtype))

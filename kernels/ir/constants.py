@@ -25,17 +25,22 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from kernels.ir.dtypes import BF16, DTYPES, DType
+from kernels.ir.dtypes import BF16, DTYPES, DType, Number, to_bits
 from kernels.ir.errors import GraphError
 
 Array = NDArray[Any]
 
-_MOST_PRINTED = 64
+_MAX_INLINE_ELEMENTS = 64
 
 
 def numpy_dtype(dtype: DType) -> np.dtype[Any]:
     """Return the NumPy dtype for one of ours. NumPy has no bf16, so that comes from `ml_dtypes`."""
     return np.dtype(ml_dtypes.bfloat16 if dtype is BF16 else dtype.numpy_name)
+
+
+def scalar_array(number: Number, dtype: DType) -> Array:
+    """Return a 0-d array that holds `number`, rounded once to `dtype`."""
+    return np.array(to_bits(number, dtype), f"u{dtype.bytes}").view(numpy_dtype(dtype))
 
 
 def dtype_of_array(array: Array) -> DType:
@@ -46,17 +51,17 @@ def dtype_of_array(array: Array) -> DType:
     raise GraphError(f"an array of {array.dtype} has no dtype here; convert it to one of {' '.join(DTYPES)}")
 
 
-def array_of(data: bytes, dtype: DType, shape: tuple[int, ...]) -> Array:
+def array_from_bytes(data: bytes, dtype: DType, shape: tuple[int, ...]) -> Array:
     """Return a read-only array that views `data` without copying it."""
     return np.frombuffer(data, numpy_dtype(dtype)).reshape(shape)
 
 
-def printed_numbers(data: bytes, dtype: DType) -> list[Any] | None:
+def inline_elements(data: bytes, dtype: DType) -> list[Any] | None:
     """Return the numbers that the text form lists for a constant, or None if it needs a side file.
 
     It needs one if it is large, or if the text would lose bits, such as a NaN's sign or payload.
     """
-    if len(data) > _MOST_PRINTED * dtype.bytes:
+    if len(data) > _MAX_INLINE_ELEMENTS * dtype.bytes:
         return None
     array = np.frombuffer(data, numpy_dtype(dtype))
     if not dtype.is_float:

@@ -21,7 +21,7 @@ def dot_text(graph: Graph, clusters: Mapping[str, Sequence[Instruction]] | None 
 
     def node(value: Value, title: str, shape: str) -> str:
         border = ", peripheries=2" if value in outputs else ""
-        return f"{nodes[value.name]} [label={_quoted(title, type_text(value))}, shape={shape}{border}];"
+        return f"{nodes[value.name]} [label={_quote(title, type_text(value))}, shape={shape}{border}];"
 
     def boxes(instructions: Sequence[Instruction]) -> list[str]:
         return [node(each.result, _instruction_title(each), "box") for each in instructions]
@@ -31,7 +31,7 @@ def dot_text(graph: Graph, clusters: Mapping[str, Sequence[Instruction]] | None 
     for number, (title, instructions) in enumerate((clusters or {}).items()):
         lines += [
             f"subgraph cluster_{number} {{",
-            f"  label={_quoted(title)}; style=filled; fillcolor=aliceblue;",
+            f"  label={_quote(title)}; style=filled; fillcolor=aliceblue;",
         ]
         lines += [*(f"  {line}" for line in boxes(instructions)), "}"]
     lines += boxes(() if clusters else graph.instructions)
@@ -39,7 +39,7 @@ def dot_text(graph: Graph, clusters: Mapping[str, Sequence[Instruction]] | None 
         lines += [f"{nodes[value.name]} -> {nodes[instruction.result.name]};" for value in instruction.reads]
     for variable, value in graph.assignments:
         lines.append(f"{nodes[value.name]} -> {nodes[variable.name]} [style=dashed, constraint=false];")
-    return "\n".join([f"digraph {_quoted(graph.name)} {{", *(f"  {line}" for line in lines), "}", ""])
+    return "\n".join([f"digraph {_quote(graph.name)} {{", *(f"  {line}" for line in lines), "}", ""])
 
 
 def _instruction_title(instruction: Instruction) -> str:
@@ -54,7 +54,7 @@ def _input_node_shape(graph: Graph, value: Value) -> str:
     return "cylinder" if value.name in graph.variables else "ellipse"
 
 
-def _quoted(*lines: str) -> str:
+def _quote(*lines: str) -> str:
     """Return lines of text as one DOT string.
 
     Graphviz interprets backslashes and HTML entities even in a plain string, so both are escaped.

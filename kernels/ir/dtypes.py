@@ -5,10 +5,19 @@ There is one `DType` object for each type, so dtypes are compared with `is`.
 
 from __future__ import annotations
 
+import math
+import struct
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Literal
 
 Kind = Literal["bool", "signed", "unsigned", "float"]
+
+# The float literals that the text form writes as names.
+NAMED_NUMBERS = {"inf": float("inf"), "nan": float("nan")}
+
+# A scalar as Python holds it, before it is rounded to a dtype.
+Number = bool | int | float
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,5 +92,30 @@ F64 = DType("f64", "float", 8, "float64", precision=53)
 
 DTYPES = {dtype.name: dtype for dtype in (BOOL, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64)}
 
-# The float literals that the text form writes as names.
-NAMED_NUMBERS = {"inf": float("inf"), "nan": float("nan")}
+
+def round_to_dtype(number: Number, dtype: DType) -> float:
+    """Return the value of a float dtype that is nearest to `number`, with ties to even.
+
+    The arithmetic is exact, so the number is rounded only once, even if it is an integer that f64 cannot
+    hold. A number that overflows becomes an infinity.
+    """
+    if number == 0 or (isinstance(number, float) and not math.isfinite(number)):
+        return float(number)
+    largest_exponent = 1 << (dtype.bits - dtype.precision - 1)
+    exponent = abs(number).bit_length() if isinstance(number, int) else math.frexp(number)[1]
+    # The gap between neighbouring floats. It stops shrinking at the smallest normal number's exponent.
+    spacing = Fraction(2) ** (max(exponent, 3 - largest_exponent) - dtype.precision)
+    size = round(abs(Fraction(number)) / spacing) * spacing
+    return math.copysign(math.inf if size >= 1 << largest_exponent else float(size), -1 if number < 0 else 1)
+
+
+def to_bits(number: Number, dtype: DType) -> int:
+    """Return the bit pattern of `number` in `dtype`, as an unsigned integer.
+
+    A float is rounded to nearest, and an integer wraps.
+    """
+    if not dtype.is_float:
+        return int(number) % (1 << dtype.bits)
+    packed = struct.pack({F16: ">e", F64: ">d"}.get(dtype, ">f"), round_to_dtype(number, dtype))
+    # A bf16 is the high half of an f32.
+    return int.from_bytes(packed[:2] if dtype is BF16 else packed)

@@ -7,7 +7,7 @@ import difflib
 from collections.abc import Iterable
 
 # difflib is slow on long strings, and a misspelt word comes straight from the user's file.
-_LONGEST_COMPARED = 1000
+_MAX_COMPARED_LENGTH = 1000
 
 
 class KernelsError(Exception):
@@ -46,7 +46,7 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
     The leading space lets the caller append the result to a finished sentence.
     """
-    matches = difflib.get_close_matches(word[:_LONGEST_COMPARED], list(known), n=1)
+    matches = difflib.get_close_matches(word[:_MAX_COMPARED_LENGTH], list(known), n=1)
     return f" Did you mean '{matches[0]}'?" if matches else ""
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from kernels.ir.binding import concrete
+from kernels.ir.binding import concrete_shape
 from kernels.ir.constants import Array, numpy_dtype
 from kernels.ir.dtypes import F32, DType
 from kernels.ir.graph import Instruction
@@ -25,14 +25,14 @@ _Function = Callable[..., Any]
 REDUCTION_STEPS = {"sum": "add", "prod": "mul", "max": "maximum", "min": "minimum"}
 
 
-def _extreme(choose: _Function, is_negative: _Function) -> _Function:
+def _with_ordered_zeros(choose: _Function, is_negative: _Function) -> _Function:
     """Return `maximum` or `minimum` with -0 below 0. NumPy leaves open which zero it picks."""
     return lambda a, b: np.where(
         a == b, np.where(is_negative(np.signbit(a), np.signbit(b)), -abs(a), abs(a)), choose(a, b)
     )
 
 
-_FOR_ALL: Mapping[str, _Function] = {
+_COMMON_OPS: Mapping[str, _Function] = {
     "add": np.add,
     "sub": np.subtract,
     "mul": np.multiply,
@@ -47,8 +47,8 @@ _FOR_ALL: Mapping[str, _Function] = {
     **{name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
     **{f"logical_{name}": getattr(np, f"logical_{name}") for name in ("and", "or", "xor", "not")},
 }
-_FOR_INTEGERS: Mapping[str, _Function] = {
-    **_FOR_ALL,
+_INTEGER_OPS: Mapping[str, _Function] = {
+    **_COMMON_OPS,
     # Integer division rounds towards zero. NumPy raises an error for a negative integer exponent.
     "div": lambda a, b: (a - np.fmod(a, b)) // b,
     "pow": lambda a, b: None if (b < 0).any() else np.power(a, b),
@@ -56,20 +56,20 @@ _FOR_INTEGERS: Mapping[str, _Function] = {
     **{f"bitwise_{name}": getattr(np, f"bitwise_{name}") for name in ("and", "or", "xor", "not")},
 }
 # These are computed in f64, which puts the approximate ones well inside their bounds.
-_FOR_FLOATS: Mapping[str, _Function] = {
-    **_FOR_ALL,
+_FLOAT_OPS: Mapping[str, _Function] = {
+    **_COMMON_OPS,
     **{name: getattr(np, name) for name in ("sqrt", "reciprocal", "floor", "ceil", "round", "exp", "log")},
     "div": np.divide,
     "pow": np.power,
-    "maximum": _extreme(np.maximum, np.logical_and),
-    "minimum": _extreme(np.minimum, np.logical_or),
+    "maximum": _with_ordered_zeros(np.maximum, np.logical_and),
+    "minimum": _with_ordered_zeros(np.minimum, np.logical_or),
 }
 
 
 def fixed_result_shape(instruction: Instruction) -> tuple[int, ...] | None:
     """Return the result's shape, or None if it or an attribute depends on a named size."""
     shape = instruction.result.shape
-    return None if _has_symbols((*shape, *instruction.attributes.values())) else concrete(shape, {})
+    return None if _has_symbols((*shape, *instruction.attributes.values())) else concrete_shape(shape, {})
 
 
 def fold(instruction: Instruction, operands: Sequence[Array]) -> Array | None:
@@ -146,7 +146,7 @@ def _cast(x: Array, source: DType, target: DType) -> Array | None:
 def _compute(instruction: Instruction, operands: Sequence[Array]) -> Any:
     """Evaluate an elementwise op or an integer reduction, or return None if it is not supported."""
     op, is_float = instruction.op, instruction.operands[-1].dtype.is_float
-    function = (_FOR_FLOATS if is_float else _FOR_INTEGERS).get(REDUCTION_STEPS.get(op, op))
+    function = (_FLOAT_OPS if is_float else _INTEGER_OPS).get(REDUCTION_STEPS.get(op, op))
     if function is None:
         return None
     if op in REDUCTION_STEPS:

@@ -10,20 +10,17 @@ from __future__ import annotations
 import dataclasses
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from kernels.ir.dtypes import DType
+from kernels.ir.dtypes import DType, Number
 from kernels.ir.errors import GraphError, suggestion
 from kernels.ir.printer import graph_text, instruction_text, save_graph
 from kernels.ir.sizes import Shape, Size
 
 MAX_RANK = 8
-
-# A scalar as Python holds it, before it is rounded to a dtype.
-Number = bool | int | float
 
 
 @dataclass(frozen=True)
@@ -72,7 +69,7 @@ class Condition:
     """
 
     size: Size
-    complaint: str
+    message: str
 
 
 @dataclass(frozen=True)
@@ -101,7 +98,7 @@ class Instruction:
         """Return an instruction that copies `source` to `result`."""
         return Instruction("copy", (source,), {}, result)
 
-    def reading(self, replacements: Mapping[Operand, Operand]) -> Instruction:
+    def replace_operands(self, replacements: Mapping[Operand, Operand]) -> Instruction:
         """Return this instruction with each operand that is in `replacements` replaced."""
         if replacements.keys().isdisjoint(self.operands):
             return self
@@ -138,7 +135,7 @@ class Graph:
     constants: Mapping[str, bytes] = field(default_factory=dict, hash=False, repr=False)
     variables: Mapping[str, str] = field(default_factory=dict, hash=False)
     assignments: tuple[tuple[Value, Value], ...] = ()
-    unabridged: Graph | None = field(default=None, compare=False, repr=False)
+    unpruned: Graph | None = field(default=None, compare=False, repr=False)
 
     def __str__(self) -> str:
         return graph_text(self)
@@ -158,7 +155,7 @@ class Graph:
         return (*self.inputs, *(instruction.result for instruction in self))
 
     @property
-    def fed(self) -> tuple[Value, ...]:
+    def run_inputs(self) -> tuple[Value, ...]:
         """The inputs that each run must supply: those that are neither constants nor variables."""
         return tuple(
             each
@@ -171,15 +168,15 @@ class Graph:
         """The values that a run must compute: the outputs, and the values assigned to variables."""
         return tuple(dict.fromkeys([*self.outputs, *(value for _, value in self.assignments)]))
 
-    def fetching(self, names: Iterable[str]) -> Graph:
+    def with_outputs(self, names: Iterable[str]) -> Graph:
         """Return this program with the named values as its outputs.
 
         A value that was removed as dead code is recovered from `unpruned`.
         """
         values = {value.name: value for value in self.values}
         names, outputs = dict.fromkeys(names), []
-        if self.unabridged is not None and not names.keys() <= values.keys():
-            return self.unabridged.fetching(names).abridged()
+        if self.unpruned is not None and not names.keys() <= values.keys():
+            return self.unpruned.with_outputs(names).pruned()
         for name in names:
             if name not in values:
                 raise GraphError(
@@ -190,7 +187,7 @@ class Graph:
             raise GraphError("the program has no outputs; name one, or assign a variable")
         return dataclasses.replace(self, outputs=tuple(outputs))
 
-    def abridged(self) -> Graph:
+    def pruned(self) -> Graph:
         """Return this program without the instructions and constants that no root depends on.
 
         Other inputs stay even if they are unused, so that a run takes the same arguments.
@@ -201,9 +198,9 @@ class Graph:
         constants = {each.name: self.constants[each.name] for each in inputs if each.name in self.constants}
         if len(live) == len(self) and len(inputs) == len(self.inputs):
             return self
-        whole = self if self.unabridged is None else self.unabridged
+        whole = self if self.unpruned is None else self.unpruned
         return dataclasses.replace(
-            self, inputs=inputs, instructions=tuple(live), constants=constants, unabridged=whole
+            self, inputs=inputs, instructions=tuple(live), constants=constants, unpruned=whole
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -226,6 +223,13 @@ class Graph:
         return live[::-1]
 
 
-def uses_in(graph: Graph) -> Counter[Value]:
+def count_uses(graph: Graph) -> Counter[Value]:
     """Count how many times each value is used as an operand. Being a root counts as one more use."""
     return Counter([*graph.roots, *(value for instruction in graph for value in instruction.reads)])
+
+
+def unique_name(name: str, *taken: Container[str]) -> str:
+    """Return `name`, with as many underscores appended as it needs to be in none of `taken`."""
+    while any(name in names for names in taken):
+        name += "_"
+    return name

@@ -53,7 +53,7 @@ class Op:
     operands: Mapping[str, Role]
     takes: tuple[Kind, ...]
     attributes: Mapping[str, object] = field(default_factory=dict)
-    gives_bool: bool = False
+    returns_bool: bool = False
     ulps: int = 0
     cost: Cost = "basic"
     variadic: bool = False
@@ -109,10 +109,10 @@ _TABLE = [
     *_maps("clip", {"x": "data", "low": "data", "high": "data"}, ANY),
     *_maps("where", {"condition": "truth", "a": "data", "b": "data"}, ANY),
     # Comparisons, logic, bits and casts.
-    *_maps("eq ne lt le gt ge", _AB, ANY, gives_bool=True),
-    *_maps("isnan isinf isfinite signbit", _X, NUMBERS, gives_bool=True),
-    *_maps("logical_and logical_or logical_xor", {"a": "truth", "b": "truth"}, ANY, gives_bool=True),
-    *_maps("logical_not", {"x": "truth"}, ANY, gives_bool=True),
+    *_maps("eq ne lt le gt ge", _AB, ANY, returns_bool=True),
+    *_maps("isnan isinf isfinite signbit", _X, NUMBERS, returns_bool=True),
+    *_maps("logical_and logical_or logical_xor", {"a": "truth", "b": "truth"}, ANY, returns_bool=True),
+    *_maps("logical_not", {"x": "truth"}, ANY, returns_bool=True),
     *_maps("bitwise_and bitwise_or bitwise_xor", _AB, BITS),
     *_maps("bitwise_not", _X, BITS),
     *_maps("shift_left shift_right", {"x": "data", "count": "count"}, INTEGERS),
@@ -121,7 +121,7 @@ _TABLE = [
     *_rows("sum prod", "reduction", _X, NUMBERS, attributes=_AXES),
     *_rows("mean", "reduction", _X, FLOATS, attributes=_AXES),
     *_rows("max min argmax argmin", "reduction", _X, ANY, attributes=_AXES),
-    *_rows("any all", "reduction", {"x": "truth"}, ANY, attributes=_AXES, gives_bool=True),
+    *_rows("any all", "reduction", {"x": "truth"}, ANY, attributes=_AXES, returns_bool=True),
     Op("segment_sum", "reduction", _X, NUMBERS, {"ids": REQUIRED, "axis": -1}),
     # Ops that generate or rearrange elements.
     Op("arange", "movement", {}, ANY, {"length": REQUIRED, "start": 0, "step": 1}),
@@ -148,6 +148,6 @@ MAX_POOLS = ("max_pool2d", "max_pool3d")
 AVERAGE_POOLS = ("avg_pool2d", "avg_pool3d")
 
 
-def sides_of(op_name: str) -> int:
+def window_rank(op_name: str) -> int:
     """Return the number of axes that a convolution's or a pool's window slides along: 2 for `conv2d`."""
     return int(op_name[-2])

@@ -20,15 +20,14 @@ from pathlib import Path
 from typing import Any
 
 from kernels.ir import attributes, syntax
+from kernels.ir.builder import IRBuilder, Term, bind_arguments, find_op
 from kernels.ir.constants import read_side_file
-from kernels.ir.draft import Draft, Term, bind_arguments, find_op
-from kernels.ir.dtypes import DTYPES, NAMED_NUMBERS, DType
+from kernels.ir.dtypes import DTYPES, NAMED_NUMBERS, DType, to_bits
 from kernels.ir.errors import GraphError, suggestion
 from kernels.ir.graph import Graph, Literal, Value
-from kernels.ir.rounding import bits_of
 from kernels.ir.sizes import Shape
 from kernels.ir.syntax import excerpt
-from kernels.ir.text import clean
+from kernels.ir.text import normalise_text
 
 _OPERATORS: dict[type, str] = {
     ast.Add: "add",
@@ -62,7 +61,7 @@ def parse(text: str, folder: str | os.PathLike[str] = ".") -> Graph:
     """
     if not isinstance(text, str):
         raise GraphError(f"a graph's text must be a string, not {type(text).__name__}")
-    return _Parser(syntax.syntax_tree(clean(text)).body, Path(folder)).graph()
+    return _Parser(syntax.syntax_tree(normalise_text(text)).body, Path(folder)).graph()
 
 
 def as_graph(program: object) -> Graph:
@@ -93,7 +92,7 @@ class _Parser:
         targets += [node.targets[0] for node in statements if isinstance(node, ast.Assign)]
         # How many definitions of each name are still to come.
         self.bindings_left = Counter(filter(None, map(_name_of, targets)))
-        self.draft = Draft(reserved=self.bindings_left)
+        self.builder = IRBuilder(reserved=self.bindings_left)
         self.values: dict[str, Value] = {}
         self.inputs: set[str] = set()
         # The symbols declared so far, as an ordered set.
@@ -102,7 +101,7 @@ class _Parser:
     def graph(self) -> Graph:
         """Parse all the statements, and give any error the line number of its statement."""
         for statement in self.statements:
-            self.draft.line = statement.lineno
+            self.builder.line = statement.lineno
             try:
                 if isinstance(statement, ast.Return):
                     return self.finish(statement)
@@ -113,7 +112,7 @@ class _Parser:
                 message = "this expression is nested too deeply; name some of its parts"
                 raise GraphError(message, statement.lineno) from None
         raise GraphError(
-            "the graph has no outputs; end it with a line such as 'return y'", self.draft.line or 1
+            "the graph has no outputs; end it with a line such as 'return y'", self.builder.line or 1
         )
 
     def finish(self, statement: ast.Return) -> Graph:
@@ -121,7 +120,7 @@ class _Parser:
         if statement is not self.statements[-1]:
             raise GraphError("'return' must be the last line")
         # A program that assigns a variable needs no outputs.
-        if statement.value is None and (graph := self.draft.finish(())).assignments:
+        if statement.value is None and (graph := self.builder.finish(())).assignments:
             return graph
         nodes = statement.value.elts if isinstance(statement.value, ast.Tuple) else [statement.value]
         names = [node and _name_of(node) for node in nodes]
@@ -129,13 +128,13 @@ class _Parser:
             raise GraphError("outputs are returned by name; write 'y = ...', then 'return y'")
         if len(set(names)) != len(names):
             raise GraphError("an output is returned twice")
-        return self.draft.finish([self.lookup(str(name)) for name in names])
+        return self.builder.finish([self.lookup(str(name)) for name in names])
 
     def statement(self, statement: ast.stmt) -> None:
         match statement:
-            case ast.AnnAssign(target=target, annotation=annotation, value=origin):
+            case ast.AnnAssign(target=target, annotation=annotation, value=initialiser):
                 name = self.target(target)
-                self.values[name] = self.declare(name, annotation, origin)
+                self.values[name] = self.declare(name, annotation, initialiser)
                 self.inputs.add(name)
             case ast.Assign(targets=[target], value=node):
                 name = self.target(target)
@@ -145,11 +144,13 @@ class _Parser:
                 term = self.expression(node, own_name)
                 # `y = 1` and `y = x` apply no op, so they need a copy to define `y`.
                 if not isinstance(term, Value) or own_name not in (None, term.name):
-                    term = self.draft.typed(self.draft.apply("copy", [term], {}, own_name))
+                    term = self.builder.to_operand(self.builder.apply("copy", [term], {}, own_name))
                 assert isinstance(term, Value)
                 self.values[name] = term
             case ast.Expr(value=ast.Call(func=ast.Name(id="assign"), args=[variable, node], keywords=[])):
-                self.draft.assign(self.lookup(_name_of(variable) or excerpt(variable)), self.expression(node))
+                self.builder.assign(
+                    self.lookup(_name_of(variable) or excerpt(variable)), self.expression(node)
+                )
             case _:
                 expected = "'x: f32[n]', 'y = ...' or 'return y'"
                 raise GraphError(f"cannot read '{excerpt(statement)}'; a line is {expected}")
@@ -166,7 +167,7 @@ class _Parser:
         self.bindings_left[name] -= 1
         return name
 
-    def declare(self, name: str, annotation: ast.expr, origin: ast.expr | None) -> Value:
+    def declare(self, name: str, annotation: ast.expr, initialiser: ast.expr | None) -> Value:
         """Add the input, constant or variable that `name: annotation = initialiser` declares."""
         shape: Shape = ()
         if isinstance(annotation, ast.Subscript):
@@ -174,24 +175,24 @@ class _Parser:
             attributes.check_rank(len(nodes))
             # A name that stands alone in a shape declares a symbol.
             self.symbols |= {node.id: None for node in nodes if isinstance(node, ast.Name)}
-            shape = attributes.shape_of([syntax.read_size(node, self.symbols) for node in nodes])
+            shape = attributes.to_shape([syntax.read_size(node, self.symbols) for node in nodes])
             annotation = annotation.value
-        dtype = attributes.dtype_of(
+        dtype = attributes.to_dtype(
             annotation.id if isinstance(annotation, ast.Name) else excerpt(annotation)
         )
-        match origin:
+        match initialiser:
             case None:
-                return self.draft.input(name, dtype, shape)
+                return self.builder.input(name, dtype, shape)
             case ast.Call(func=ast.Name(id="variable"), args=[] | [_] as words, keywords=[]):
-                return self.draft.variable(
+                return self.builder.variable(
                     name, dtype, shape, self.attribute("", words[0]) if words else "hbm"
                 )
-        count = math.prod(attributes.fixed(shape, "a constant"))
-        return self.draft.constant(name, dtype, shape, self.elements(origin, dtype, count))
+        count = math.prod(attributes.to_static_shape(shape, "a constant"))
+        return self.builder.constant(name, dtype, shape, self.elements(initialiser, dtype, count))
 
-    def elements(self, origin: ast.expr, dtype: DType, count: int) -> bytes:
+    def elements(self, initialiser: ast.expr, dtype: DType, count: int) -> bytes:
         """Return the bytes of a constant, from its list of numbers or its side file."""
-        match origin:
+        match initialiser:
             case ast.Call(func=ast.Name(id="file"), args=[ast.Constant(value=str(file))], keywords=[]):
                 return read_side_file(self.folder, file, count * dtype.bytes)
             case ast.List(elts=items):
@@ -199,10 +200,10 @@ class _Parser:
                     raise GraphError(
                         f"the constant has {count} elements, but lists {len(items)}; give them flat"
                     )
-                numbers = (attributes.literal(self.attribute("", item), dtype).number for item in items)
-                return b"".join(bits_of(each, dtype).to_bytes(dtype.bytes, sys.byteorder) for each in numbers)
+                numbers = (attributes.to_literal(self.attribute("", item), dtype).number for item in items)
+                return b"".join(to_bits(each, dtype).to_bytes(dtype.bytes, sys.byteorder) for each in numbers)
         expected = 'a flat list of numbers, file("name.npy") or variable("hbm")'
-        raise GraphError(f"cannot read '{excerpt(origin)}'; a declaration may be followed by {expected}")
+        raise GraphError(f"cannot read '{excerpt(initialiser)}'; a declaration may be followed by {expected}")
 
     def lookup(self, name: str) -> Value:
         if name not in self.values:
@@ -223,19 +224,19 @@ class _Parser:
                 | ast.Compare(left=left, ops=[sign], comparators=[right])
             ) if type(sign) in _OPERATORS:
                 operands = [self.expression(left), self.expression(right)]
-                return self.draft.apply(_OPERATORS[type(sign)], operands, {}, name)
+                return self.builder.apply(_OPERATORS[type(sign)], operands, {}, name)
             case ast.UnaryOp(op=sign, operand=operand) if type(sign) in _OPERATORS:
-                return self.draft.apply(_OPERATORS[type(sign)], [self.expression(operand)], {}, name)
+                return self.builder.apply(_OPERATORS[type(sign)], [self.expression(operand)], {}, name)
             case ast.Subscript(value=operand, slice=index):
                 index_attribute = {"index": syntax.read_subscript(index, self.symbols)}
-                return self.draft.apply("slice", [self.expression(operand)], index_attribute, name)
+                return self.builder.apply("slice", [self.expression(operand)], index_attribute, name)
             case ast.Call(func=ast.Name(id=dtype), args=[operand], keywords=[]) if dtype in DTYPES:
                 term = self.expression(operand)
                 if isinstance(term, Value | Literal):
                     raise GraphError(
                         f"{dtype}(...) takes a bare literal; write cast({excerpt(operand)}, {dtype})"
                     )
-                return self.draft.typed(term, DTYPES[dtype])
+                return self.builder.to_operand(term, DTYPES[dtype])
             case ast.Call(func=ast.Name(id=op_name)):
                 return self.call(op_name, node, name)
             case ast.BoolOp() | ast.UnaryOp(op=ast.Not()) | ast.Compare() | ast.IfExp():
@@ -251,9 +252,9 @@ class _Parser:
                 raise GraphError(f"{op.name} takes a list of values, as in {op.name}([a, b])")
             nodes = nodes[0].elts
         given = {key: self.attribute(key, value) for key, value in arguments.items()}
-        return self.draft.apply(op.name, [self.expression(operand) for operand in nodes], given, name)
+        return self.builder.apply(op.name, [self.expression(operand) for operand in nodes], given, name)
 
     def attribute(self, key: str, node: ast.expr) -> Any:
         if key == "dtype" and isinstance(node, ast.Name):
-            return attributes.dtype_of(node.id)
+            return attributes.to_dtype(node.id)
         return syntax.read_attribute(node, self.symbols)

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 def graph_text(graph: Graph) -> str:
     """Return the text of a graph. It names the side files of large constants, but does not write them."""
     lines = [
-        f"{name_text(value.name)}: {type_text(value)}{_origin_text(graph, value)}" for value in graph.inputs
+        f"{name_text(value.name)}: {type_text(value)}{_initialiser_text(graph, value)}"
+        for value in graph.inputs
     ]
     lines += map(instruction_text, graph.instructions)
     lines += [
@@ -38,22 +39,22 @@ def save_graph(graph: Graph, path: Path) -> None:
     """Write a graph's text to `path`, and its side files into the same directory."""
     try:
         for value in (value for value in graph.inputs if value.name in graph.constants):
-            if constants.printed_numbers(graph.constants[value.name], value.dtype) is None:
+            if constants.inline_elements(graph.constants[value.name], value.dtype) is None:
                 constants.write_side_file(path.parent, graph.constants[value.name], value.dtype)
         path.write_text(graph_text(graph), encoding="utf-8")
     except OSError as error:
         raise KernelsError(f"cannot save the program as {path}: {error.strerror}") from None
 
 
-def _origin_text(graph: Graph, value: Value) -> str:
+def _initialiser_text(graph: Graph, value: Value) -> str:
     """Return the ` = ...` that follows the type of a constant or a variable, or "" for a run input."""
     if value.name in graph.variables:
-        return f" = variable({_quoted(graph.variables[value.name])})"
+        return f" = variable({_quote(graph.variables[value.name])})"
     if value.name not in graph.constants:
         return ""
     data = graph.constants[value.name]
-    numbers = constants.printed_numbers(data, value.dtype)
-    return f" = file({_quoted(constants.side_file_name(data))})" if numbers is None else f" = {numbers}"
+    numbers = constants.inline_elements(data, value.dtype)
+    return f" = file({_quote(constants.side_file_name(data))})" if numbers is None else f" = {numbers}"
 
 
 def type_text(value: Value) -> str:
@@ -65,7 +66,7 @@ def name_text(name: str) -> str:
     """Format a name: bare if it is a plain identifier, and otherwise as `v["..."]`."""
     # Python folds some non-ASCII identifiers together, so only ASCII ones are safe to print bare.
     plain = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
-    return name if plain and name not in NAMED_NUMBERS else f"v[{_quoted(name)}]"
+    return name if plain and name not in NAMED_NUMBERS else f"v[{_quote(name)}]"
 
 
 def instruction_text(instruction: Instruction, rename: Callable[[str], str] = name_text) -> str:
@@ -97,7 +98,7 @@ def instruction_text(instruction: Instruction, rename: Callable[[str], str] = na
 def _attribute_text(value: Any) -> str:
     if isinstance(value, tuple):
         return shape_text(map(_attribute_text, value))
-    return _quoted(value) if isinstance(value, str) else repr(value)
+    return _quote(value) if isinstance(value, str) else repr(value)
 
 
 def _subscript_text(entry: Any) -> str:
@@ -107,6 +108,6 @@ def _subscript_text(entry: Any) -> str:
     return f"{start}:{stop}" + ("" if step == 1 else f":{step}")
 
 
-def _quoted(text: str) -> str:
+def _quote(text: str) -> str:
     escaped = text.encode("unicode_escape").decode("ascii").replace('"', '\\"')
     return f'"{escaped}"'

@@ -18,30 +18,30 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kernels.ir.attributes import (
-    LARGEST_SIZE,
-    axes_of,
-    axis_of,
-    flag,
-    integer,
-    literal,
-    padding_of,
-    per_side,
-    real,
-    sequence,
-    shape_of,
-    size_of,
-    subscript,
+    MAX_SIZE,
+    normalise_axes,
+    normalise_axis,
+    normalise_padding,
+    normalise_subscript,
+    to_bool,
+    to_float,
+    to_integer,
+    to_integers,
+    to_literal,
+    to_shape,
+    to_size,
+    to_tuple,
 )
 from kernels.ir.errors import GraphError
 from kernels.ir.graph import Condition, Operand
-from kernels.ir.ops import AVERAGE_POOLS, CONVOLUTIONS, MAX_POOLS, Op, sides_of
+from kernels.ir.ops import AVERAGE_POOLS, CONVOLUTIONS, MAX_POOLS, Op, window_rank
 from kernels.ir.sizes import ONE, Shape, Size, maximum, minimum, product, shape_text
 
 _Bound = int | Size | None
 
 
 @dataclass
-class Call:
+class OpCall:
     """An op application whose shape is being inferred.
 
     Its rule rewrites `attributes` to normal form in place, and appends run-time checks to `conditions`.
@@ -62,18 +62,18 @@ class Call:
         self.attributes[name] = function(self.attributes[name])
         return self.attributes[name]
 
-    def require(self, size: Size, complaint: str) -> None:
+    def require(self, size: Size, message: str) -> None:
         """Require that `size` is not negative: now if it is a constant, and otherwise at run time.
 
         To require that two sizes are equal, call this with their difference in both directions.
         """
         if size.constant is not None and size.constant < 0:
-            raise GraphError(complaint)
+            raise GraphError(message)
         if not size.never_negative:
-            self.conditions.append(Condition(size, complaint))
+            self.conditions.append(Condition(size, message))
 
 
-def result_shape(call: Call) -> Shape:
+def result_shape(call: OpCall) -> Shape:
     """Return the shape of a call's result, and normalise its attributes in place."""
     return _RULES.get(call.op.name, _RULES_BY_FAMILY.get(call.op.family, _elementwise))(call)
 
@@ -116,9 +116,9 @@ def slice_range(entry: tuple[_Bound, _Bound, int], extent: Size) -> tuple[Size, 
     # That gives x[1:] and x[:-1] the same length expression, so that they broadcast together.
     near, far = (start, stop) if step > 0 else (stop, start)
     bottom = Size.of(near) if near is not None and _counts_forward(near) else clamp(near, low)
-    span = (extent + far if far is not None and _counts_back(far) else clamp(far, high)) - bottom
+    distance = (extent + far if far is not None and _counts_back(far) else clamp(far, high)) - bottom
     # An extent is never negative, even if its expression does not prove it, so a full slice needs no max.
-    return first, (span if span == extent else maximum(span, 0)).ceil_divide(abs(step))
+    return first, (distance if distance == extent else maximum(distance, 0)).ceil_divide(abs(step))
 
 
 def _counts_forward(position: int | Size) -> bool:
@@ -131,22 +131,22 @@ def _counts_back(position: int | Size) -> bool:
     return (-Size.of(position) - 1).never_negative
 
 
-def _elementwise(call: Call) -> Shape:
+def _elementwise(call: OpCall) -> Shape:
     if "alpha" in call.attributes:
-        call.normalise("alpha", lambda alpha: real("alpha", alpha))
+        call.normalise("alpha", lambda alpha: to_float("alpha", alpha))
     if call.attributes.get("approximate", "none") not in ("none", "tanh"):
         raise GraphError(f'approximate must be "none" or "tanh", not {call.attributes["approximate"]!r}')
     return broadcast_shapes(*(operand.shape for operand in call.operands))
 
 
-def _reduction(call: Call) -> Shape:
-    axes = call.normalise("axis", lambda axis: axes_of(axis, len(call.shape)))
-    if flag("keepdims", call.attributes["keepdims"]):
+def _reduction(call: OpCall) -> Shape:
+    axes = call.normalise("axis", lambda axis: normalise_axes(axis, len(call.shape)))
+    if to_bool("keepdims", call.attributes["keepdims"]):
         return tuple(ONE if axis in axes else size for axis, size in enumerate(call.shape))
     return tuple(size for axis, size in enumerate(call.shape) if axis not in axes)
 
 
-def _position_of_extreme(call: Call) -> Shape:
+def _arg_reduction(call: OpCall) -> Shape:
     shape = _reduction(call)
     call.require(
         product(call.shape[axis] for axis in call.attributes["axis"]) - 1, "there is nothing to choose from"
@@ -154,40 +154,40 @@ def _position_of_extreme(call: Call) -> Shape:
     return shape
 
 
-def _axis(call: Call) -> int:
+def _axis(call: OpCall) -> int:
     """Normalise and return the `axis` attribute of an op that takes a single axis."""
-    return int(call.normalise("axis", lambda axis: axis_of(axis, len(call.shape))))
+    return int(call.normalise("axis", lambda axis: normalise_axis(axis, len(call.shape))))
 
 
-def _segment_sum(call: Call) -> Shape:
+def _segment_sum(call: OpCall) -> Shape:
     axis = _axis(call)
-    ids = call.normalise("ids", lambda ids: tuple(integer("an id", i, 0) for i in sequence("ids", ids)))
+    ids = call.normalise("ids", lambda ids: tuple(to_integer("an id", i, 0) for i in to_tuple("ids", ids)))
     for difference in (call.shape[axis] - len(ids), -call.shape[axis] + len(ids)):
         call.require(difference, f"there are {len(ids)} ids for an axis of {call.shape[axis]}")
     return (*call.shape[:axis], Size.of(max(ids, default=-1) + 1), *call.shape[axis + 1 :])
 
 
-def _arange(call: Call) -> Shape:
+def _arange(call: OpCall) -> Shape:
     for name in ("start", "step"):
-        call.normalise(name, lambda value: size_of(value, -LARGEST_SIZE))
-    length = call.normalise("length", size_of)
+        call.normalise(name, lambda value: to_size(value, -MAX_SIZE))
+    length = call.normalise("length", to_size)
     call.require(length, f"the length {length} is negative")
     return (length,)
 
 
-def _as_shape(call: Call) -> Shape:
-    shape: Shape = call.normalise("shape", shape_of)
-    complaint = f"the shapes {shape_text(call.shape)} and {shape_text(shape)} must be equal"
+def _as_shape(call: OpCall) -> Shape:
+    shape: Shape = call.normalise("shape", to_shape)
+    message = f"the shapes {shape_text(call.shape)} and {shape_text(shape)} must be equal"
     if len(shape) != len(call.shape):
-        raise GraphError(complaint)
+        raise GraphError(message)
     for own, given in zip(call.shape, shape, strict=True):
-        call.require(own - given, complaint)
-        call.require(given - own, complaint)
+        call.require(own - given, message)
+        call.require(given - own, message)
     return shape
 
 
-def _broadcast(call: Call) -> Shape:
-    shape: Shape = call.normalise("shape", shape_of)
+def _broadcast(call: OpCall) -> Shape:
+    shape: Shape = call.normalise("shape", to_shape)
     if broadcast_shapes(call.shape, shape) != shape:
         raise GraphError(f"{shape_text(call.shape)} does not broadcast to {shape_text(shape)}")
     for size in shape:
@@ -195,33 +195,33 @@ def _broadcast(call: Call) -> Shape:
     return shape
 
 
-def _reshape(call: Call) -> Shape:
-    shape = list(shape_of(call.attributes["shape"], least=-1))
-    complaint = f"{shape_text(call.shape)} cannot be reshaped to {shape_text(shape)}"
+def _reshape(call: OpCall) -> Shape:
+    shape = list(to_shape(call.attributes["shape"], min_value=-1))
+    message = f"{shape_text(call.shape)} cannot be reshaped to {shape_text(shape)}"
     total = product(call.shape)
     unknown = [axis for axis, size in enumerate(shape) if size.constant == -1]
     if unknown:
         rest = product(size for size in shape if size.constant != -1)
         if len(unknown) > 1 or rest.constant == 0:
-            raise GraphError(f"{complaint}: -1 could be any size")
+            raise GraphError(f"{message}: -1 could be any size")
         shape[unknown[0]] = total.divide_exactly(rest) or total // rest
     for size in (total - product(shape), product(shape) - total, *shape):
-        call.require(size, complaint)
+        call.require(size, message)
     call.attributes["shape"] = tuple(shape)
     return tuple(shape)
 
 
-def _transpose(call: Call) -> Shape:
+def _transpose(call: OpCall) -> Shape:
     rank, given = len(call.shape), call.attributes["axes"]
-    given = range(rank)[::-1] if given is None else sequence("axes", given, rank)
-    axes = call.attributes["axes"] = tuple(axis_of(axis, rank) for axis in given)
+    given = range(rank)[::-1] if given is None else to_tuple("axes", given, rank)
+    axes = call.attributes["axes"] = tuple(normalise_axis(axis, rank) for axis in given)
     if len(set(axes)) != rank:
         raise GraphError(f"axes {list(given)} must name each axis once")
     return tuple(call.shape[axis] for axis in axes)
 
 
-def _slice(call: Call) -> Shape:
-    index = call.normalise("index", lambda index: subscript(index, len(call.shape)))
+def _slice(call: OpCall) -> Shape:
+    index = call.normalise("index", lambda index: normalise_subscript(index, len(call.shape)))
     extents = iter(call.shape)
     shape = []
     for entry in index:
@@ -235,7 +235,7 @@ def _slice(call: Call) -> Shape:
     return tuple(shape)
 
 
-def _concat(call: Call) -> Shape:
+def _concat(call: OpCall) -> Shape:
     axis = _axis(call)
     shapes = [operand.shape for operand in call.operands]
     if len({(len(shape), shape[:axis], shape[axis + 1 :]) for shape in shapes}) > 1:
@@ -243,18 +243,18 @@ def _concat(call: Call) -> Shape:
     return (*call.shape[:axis], sum((shape[axis] for shape in shapes), Size.of(0)), *call.shape[axis + 1 :])
 
 
-def _pad(call: Call) -> Shape:
-    widths = call.normalise("widths", lambda widths: padding_of("widths", widths, len(call.shape)))
-    call.normalise("value", lambda value: literal(value, call.operands[0].dtype).number)
+def _pad(call: OpCall) -> Shape:
+    widths = call.normalise("widths", lambda widths: normalise_padding("widths", widths, len(call.shape)))
+    call.normalise("value", lambda value: to_literal(value, call.operands[0].dtype).number)
     return tuple(size + before + after for size, (before, after) in zip(call.shape, widths, strict=True))
 
 
-def _gather(call: Call) -> Shape:
+def _gather(call: OpCall) -> Shape:
     axis = _axis(call)
     return (*call.shape[:axis], *call.operands[1].shape, *call.shape[axis + 1 :])
 
 
-def _matmul(call: Call) -> Shape:
+def _matmul(call: OpCall) -> Shape:
     left, right = (operand.shape for operand in call.operands)
     if not left or not right:
         raise GraphError("a scalar is not a matrix; use * to scale")
@@ -265,65 +265,65 @@ def _matmul(call: Call) -> Shape:
     return (*broadcast_shapes(left[:-2], right[:-2]), *left[-2:-1], *(right[-1:] if len(right) > 1 else ()))
 
 
-def _windows(call: Call, window: Sequence[Size]) -> Shape:
+def _windowed_shape(call: OpCall, window: Sequence[Size]) -> Shape:
     """Return the spatial sizes of the result of sliding `window` over the first operand."""
-    stride, dilation = _per_side(call, "stride"), _per_side(call, "dilation")
-    padding = call.normalise("padding", lambda padding: padding_of("padding", padding, len(window)))
+    stride, dilation = _spatial_attribute(call, "stride"), _spatial_attribute(call, "dilation")
+    padding = call.normalise("padding", lambda padding: normalise_padding("padding", padding, len(window)))
     sizes = []
-    for side, extent in enumerate(call.shape[2:]):
+    for axis, extent in enumerate(call.shape[2:]):
         # The last position of the padded axis at which the dilated window can start.
-        room = extent + sum(padding[side]) - (window[side] - 1) * dilation[side] - 1
-        call.require(room, f"a window of {window[side]} does not fit an axis of {extent}")
-        sizes.append(room // stride[side] + 1)
+        last_start = extent + sum(padding[axis]) - (window[axis] - 1) * dilation[axis] - 1
+        call.require(last_start, f"a window of {window[axis]} does not fit an axis of {extent}")
+        sizes.append(last_start // stride[axis] + 1)
     return tuple(sizes)
 
 
-def _per_side(call: Call, name: str) -> tuple[int, ...]:
+def _spatial_attribute(call: OpCall, name: str) -> tuple[int, ...]:
     """Normalise and return an attribute that has a positive number for each spatial axis."""
-    return tuple(call.normalise(name, lambda value: per_side(name, value, 1, sides_of(call.op.name))))
+    return tuple(call.normalise(name, lambda value: to_integers(name, value, 1, window_rank(call.op.name))))
 
 
-def _require_images(call: Call) -> None:
-    sides = sides_of(call.op.name)
-    if any(len(operand.shape) != 2 + sides for operand in call.operands):
-        raise GraphError(f"it takes tensors of rank {2 + sides}, in NC{'DHW'[-sides:]} order")
+def _check_image_ranks(call: OpCall) -> None:
+    rank = window_rank(call.op.name)
+    if any(len(operand.shape) != 2 + rank for operand in call.operands):
+        raise GraphError(f"it takes tensors of rank {2 + rank}, in NC{'DHW'[-rank:]} order")
 
 
-def _convolution(call: Call) -> Shape:
-    _require_images(call)
+def _convolution(call: OpCall) -> Shape:
+    _check_image_ranks(call)
     filters, channels, *window = call.operands[1].shape
-    groups = integer("groups", call.attributes["groups"], 1)
+    groups = to_integer("groups", call.attributes["groups"], 1)
     if channels * groups != call.shape[1]:
         raise GraphError(f"the input has {call.shape[1]} channels, but the weights take {channels * groups}")
     call.require(
         filters // groups * groups - filters, f"{filters} filters do not divide into {groups} groups"
     )
-    return (call.shape[0], filters, *_windows(call, window))
+    return (call.shape[0], filters, *_windowed_shape(call, window))
 
 
-def _pool(call: Call) -> Shape:
-    _require_images(call)
-    window = _per_side(call, "window")
+def _pool(call: OpCall) -> Shape:
+    _check_image_ranks(call)
+    window = _spatial_attribute(call, "window")
     call.normalise("stride", lambda stride: window if stride is None else stride)
-    return (*call.shape[:2], *_windows(call, [Size.of(extent) for extent in window]))
+    return (*call.shape[:2], *_windowed_shape(call, [Size.of(extent) for extent in window]))
 
 
-def _softmax(call: Call) -> Shape:
-    call.normalise("axis", lambda axis: axes_of(axis, len(call.shape)))
+def _softmax(call: OpCall) -> Shape:
+    call.normalise("axis", lambda axis: normalise_axes(axis, len(call.shape)))
     return call.shape
 
 
-def _layer_norm(call: Call) -> Shape:
-    call.normalise("epsilon", lambda epsilon: real("epsilon", epsilon))
+def _layer_norm(call: OpCall) -> Shape:
+    call.normalise("epsilon", lambda epsilon: to_float("epsilon", epsilon))
     if not call.shape or _elementwise(call) != call.shape:
         raise GraphError("x needs a last axis, and scale and bias must broadcast to its shape")
     return call.shape
 
 
-_RULES_BY_FAMILY: dict[str, Callable[[Call], Shape]] = {"reduction": _reduction}
-_RULES: dict[str, Callable[[Call], Shape]] = {
-    "argmax": _position_of_extreme,
-    "argmin": _position_of_extreme,
+_RULES_BY_FAMILY: dict[str, Callable[[OpCall], Shape]] = {"reduction": _reduction}
+_RULES: dict[str, Callable[[OpCall], Shape]] = {
+    "argmax": _arg_reduction,
+    "argmin": _arg_reduction,
     "segment_sum": _segment_sum,
     "arange": _arange,
     "as_shape": _as_shape,

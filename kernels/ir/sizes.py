@@ -19,11 +19,11 @@ from kernels.ir.errors import GraphError
 
 # An expression can double in length with each line of a graph. These limits, which no real size comes near,
 # turn that into an error before it exhausts time or memory.
-_MOST_FACTORS = 20_000
-_MOST_BITS = 8192
-_LONGEST_ATOM = 20_000
-_MOST_EXTRA_STEPS = 256
-_TOO_INVOLVED = "a size has grown too involved; give it a name with as_shape"
+_MAX_FACTORS = 20_000
+_MAX_BITS = 8192
+_MAX_ATOM_LENGTH = 20_000
+_MAX_EXTRA_DIVISION_STEPS = 256
+_TOO_COMPLEX = "a size has grown too involved; give it a name with as_shape"
 
 
 class Atom(NamedTuple):
@@ -106,7 +106,9 @@ class Size:
             return Size.of(_floor_divide(self.constant, divisor.constant))
         # A symbolic divisor is never cancelled: it may be zero, and then n * m // m is 0 rather than n.
         quotient = self.divide_exactly(divisor) if divisor.constant else None
-        return quotient or _opaque(f"({_grouped(self)} // {_grouped(divisor)})", "//", self, divisor)
+        return quotient or _opaque(
+            f"({_operand_text(self)} // {_operand_text(divisor)})", "//", self, divisor
+        )
 
     def ceil_divide(self, divisor: int | Size) -> Size:
         """Divide by a positive divisor and round up."""
@@ -118,7 +120,7 @@ class Size:
 
     def is_multiple_of(self, number: int) -> bool:
         """Return whether `number` divides every coefficient, which proves that it divides the size."""
-        return all(factor % number == 0 for _, factor in self.terms)
+        return all(coefficient % number == 0 for _, coefficient in self.terms)
 
     def divide_exactly(self, divisor: Size) -> Size | None:
         """Return the quotient by polynomial long division, or None if there is a remainder.
@@ -127,18 +129,18 @@ class Size:
         """
         if not divisor.terms:
             return None
-        lead, lead_factor = max(divisor.terms, key=_degree_order)
+        lead, lead_coefficient = max(divisor.terms, key=_degree_order)
         quotient, rest = ZERO, self
         while rest.terms:
-            if len(rest.terms) + len(quotient.terms) > len(self.terms) + _MOST_EXTRA_STEPS:
+            if len(rest.terms) + len(quotient.terms) > len(self.terms) + _MAX_EXTRA_DIVISION_STEPS:
                 return None
-            monomial, factor = max(rest.terms, key=_degree_order)
+            monomial, coefficient = max(rest.terms, key=_degree_order)
             atoms = list(monomial)
-            if factor % lead_factor or any(lead.count(atom) > atoms.count(atom) for atom in lead):
+            if coefficient % lead_coefficient or any(lead.count(atom) > atoms.count(atom) for atom in lead):
                 return None
             for atom in lead:
                 atoms.remove(atom)
-            step = Size({tuple(atoms): factor // lead_factor})
+            step = Size({tuple(atoms): coefficient // lead_coefficient})
             quotient, rest = quotient + step, rest - step * divisor
         return quotient
 
@@ -160,7 +162,7 @@ class Size:
     @property
     def never_negative(self) -> bool:
         """Whether the size is provably at least zero. False means "not proved"."""
-        return all(factor > 0 and all(map(_never_negative, atoms)) for atoms, factor in self.terms)
+        return all(coefficient > 0 and all(map(_never_negative, atoms)) for atoms, coefficient in self.terms)
 
     @property
     def symbols(self) -> tuple[str, ...]:
@@ -184,8 +186,8 @@ class Size:
         The values may also be arrays or sizes, if `functions` implements `//`, `min` and `max` for them.
         """
         total = None
-        for monomial, factor in self.terms:
-            term: Any = None if factor == 1 and monomial else factor
+        for monomial, coefficient in self.terms:
+            term: Any = None if coefficient == 1 and monomial else coefficient
             for text, function, arguments in monomial:
                 if function:
                     left, right = arguments
@@ -198,20 +200,20 @@ class Size:
             total = term if total is None else total + term
         return 0 if total is None else total
 
-    def spell(self, atom_text: Callable[[Atom], str]) -> str:
+    def to_text(self, atom_text: Callable[[Atom], str]) -> str:
         """Format the polynomial in the notation that Python and C share, with `atom_text` for each atom."""
         text = ""
         # Subtracted terms go last, and a constant after the other terms of its sign.
-        for monomial, factor in sorted(self.terms, key=lambda term: (term[1] < 0, not term[0], term[0])):
+        for monomial, coefficient in sorted(self.terms, key=lambda term: (term[1] < 0, not term[0], term[0])):
             factors = list(map(atom_text, monomial))
-            if abs(factor) != 1 or not monomial:
-                factors.insert(0, str(abs(factor)))
-            sign = (" - " if text else "-") if factor < 0 else (" + " if text else "")
+            if abs(coefficient) != 1 or not monomial:
+                factors.insert(0, str(abs(coefficient)))
+            sign = (" - " if text else "-") if coefficient < 0 else (" + " if text else "")
             text += sign + " * ".join(factors)
         return text or "0"
 
     def __repr__(self) -> str:
-        return self.spell(lambda atom: atom.text)
+        return self.to_text(lambda atom: atom.text)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -223,21 +225,21 @@ def _constant(value: int) -> Size:
 @functools.lru_cache(maxsize=4096)
 def _sum(left: Size, right: Size) -> Size:
     terms = dict(left.terms)
-    for monomial, factor in right.terms:
-        terms[monomial] = terms.get(monomial, 0) + factor
+    for monomial, coefficient in right.terms:
+        terms[monomial] = terms.get(monomial, 0) + coefficient
     return Size(terms)
 
 
 @functools.lru_cache(maxsize=4096)
 def _product(left: Size, right: Size) -> Size:
     factors = [sum(len(monomial) or 1 for monomial, _ in size.terms) for size in (left, right)]
-    if factors[0] * len(right.terms) + factors[1] * len(left.terms) > _MOST_FACTORS:
-        raise GraphError(_TOO_INVOLVED)
+    if factors[0] * len(right.terms) + factors[1] * len(left.terms) > _MAX_FACTORS:
+        raise GraphError(_TOO_COMPLEX)
     terms: dict[Monomial, int] = {}
-    for (first, first_factor), (second, second_factor) in itertools.product(left.terms, right.terms):
+    for (first, a), (second, b) in itertools.product(left.terms, right.terms):
         monomial = tuple(sorted(first + second))
-        terms[monomial] = terms.get(monomial, 0) + first_factor * second_factor
-        if terms[monomial].bit_length() > _MOST_BITS:
+        terms[monomial] = terms.get(monomial, 0) + a * b
+        if terms[monomial].bit_length() > _MAX_BITS:
             raise GraphError("a size is too large")
     return Size(terms)
 
@@ -253,12 +255,12 @@ Shape = tuple[Size, ...]
 
 def minimum(left: int | Size, right: int | Size) -> Size:
     """Return the smaller of two sizes: one of them if that can be proved, and otherwise an opaque `min`."""
-    return _extreme("min", Size.of(left), Size.of(right))
+    return _min_or_max("min", Size.of(left), Size.of(right))
 
 
 def maximum(left: int | Size, right: int | Size) -> Size:
     """Return the larger of two sizes: one of them if that can be proved, and otherwise an opaque `max`."""
-    return _extreme("max", Size.of(left), Size.of(right))
+    return _min_or_max("max", Size.of(left), Size.of(right))
 
 
 def product(sizes: Iterable[Size]) -> Size:
@@ -266,7 +268,7 @@ def product(sizes: Iterable[Size]) -> Size:
     return functools.reduce(Size.__mul__, sizes, ONE)
 
 
-def span_of(shape: Sequence[int], strides: Sequence[int]) -> int:
+def storage_size(shape: Sequence[int], strides: Sequence[int]) -> int:
     """Return the number of elements from a strided tensor's first to its last, gaps included."""
     return 0 if 0 in shape else 1 + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
 
@@ -281,7 +283,7 @@ def shape_text(shape: Iterable[object]) -> str:
     return f"[{', '.join(map(str, shape))}]"
 
 
-def _extreme(function: str, left: Size, right: Size) -> Size:
+def _min_or_max(function: str, left: Size, right: Size) -> Size:
     for low, high in ((left, right), (right, left)):
         if (high - low).never_negative:
             return low if function == "min" else high
@@ -292,8 +294,8 @@ def _extreme(function: str, left: Size, right: Size) -> Size:
 
 def _opaque(text: str, function: str, left: Size, right: Size) -> Size:
     """Return a size that consists of one function atom."""
-    if len(text) > _LONGEST_ATOM:
-        raise GraphError(_TOO_INVOLVED)
+    if len(text) > _MAX_ATOM_LENGTH:
+        raise GraphError(_TOO_COMPLEX)
     return Size({(Atom(text, function, (left, right)),): 1})
 
 
@@ -303,7 +305,7 @@ def _never_negative(atom: Atom) -> bool:
     return enough(argument.never_negative for argument in atom.arguments)
 
 
-def _grouped(size: Size) -> str:
+def _operand_text(size: Size) -> str:
     """Format a size as an operand: in parentheses, unless it is a symbol or a constant."""
     return str(size) if size.name or size.constant is not None else f"({size})"
 

@@ -11,15 +11,14 @@ import warnings
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from kernels.ir.attributes import size_of
-from kernels.ir.dtypes import DTYPES, NAMED_NUMBERS
+from kernels.ir.attributes import to_size
+from kernels.ir.dtypes import DTYPES, NAMED_NUMBERS, Number
 from kernels.ir.errors import GraphError, suggestion
-from kernels.ir.graph import Number
 from kernels.ir.sizes import Size, maximum, minimum
 
 # Multiplying out a product of sums takes exponential time, and no real shape comes near this.
-_MOST_TERMS = 256
-_MOST_BITS = 4096
+_MAX_TERMS = 256
+_MAX_BITS = 4096
 _TOO_LONG = "a number has too many digits for any dtype; write inf if that is meant"
 _SIZE_OPERATORS: Mapping[type, Callable[[Size, Size], Size]] = {
     ast.Add: operator.add,
@@ -72,7 +71,7 @@ def read_number(node: ast.expr) -> Number | None:
     """Return the number that `node` stands for, sign included, or None if it is not a number."""
     match node:
         case ast.Constant(value=bool() | int() | float() as number):
-            if isinstance(number, int) and number.bit_length() > _MOST_BITS:
+            if isinstance(number, int) and number.bit_length() > _MAX_BITS:
                 raise GraphError(_TOO_LONG)
             return number
         case ast.Name(id=name):
@@ -94,12 +93,12 @@ def read_size(node: ast.expr, symbols: Collection[str] | None) -> Size:
                 raise GraphError(f"'{name}' is not a size of any input.{suggestion(name, symbols)}")
             return Size.symbol(name)
         case ast.Constant(value=number):
-            return size_of(read_number(node) or number)
+            return to_size(read_number(node) or number)
         case ast.UnaryOp(op=ast.USub(), operand=operand):
             return -read_size(operand, symbols)
         case ast.BinOp(left=left, op=sign, right=right) if type(sign) in _SIZE_OPERATORS:
             size = _SIZE_OPERATORS[type(sign)](read_size(left, symbols), read_size(right, symbols))
-            if len(size.terms) > _MOST_TERMS:
+            if len(size.terms) > _MAX_TERMS:
                 raise GraphError(f"the size '{excerpt(node)}' has too many terms")
             return size
         case ast.Call(func=ast.Name(id="min" | "max" as name), args=[left, right], keywords=[]):

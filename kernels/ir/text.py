@@ -8,7 +8,7 @@ import ast
 import textwrap
 
 
-def clean(text: str) -> str:
+def normalise_text(text: str) -> str:
     """Remove a BOM, trailing blanks and common indentation, and convert every line ending to LF.
 
     Every line keeps its number, so that errors point to the original text.
@@ -27,7 +27,7 @@ def side_files(text: str) -> list[str]:
     if "file" not in text and text.isascii():
         return []
     try:
-        nodes = list(ast.walk(ast.parse(clean(text))))
+        nodes = list(ast.walk(ast.parse(normalise_text(text))))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return []
     calls = (node for node in nodes if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "file")

@@ -5,12 +5,12 @@ A failure here is a bug in the compiler. Its message names the pass and the offe
 
 from collections.abc import Iterable, Sequence
 
-from kernels.ir.draft import Draft
+from kernels.ir.builder import IRBuilder
 from kernels.ir.errors import GraphError
 from kernels.ir.graph import Graph, Instruction, Value
 
 
-class BrokenGraph(AssertionError):
+class VerifierError(AssertionError):
     """A malformed graph that the compiler produced. It is never the user's mistake."""
 
 
@@ -20,12 +20,12 @@ def verify(graph: Graph, before: Graph, after_pass: str) -> None:
     Every value must be defined before it is used, every result must have the type that its op infers, and the
     run inputs and the roots must be unchanged.
     """
-    draft = Draft()
-    known = {value.name: draft.input(value.name, value.dtype, value.shape) for value in graph.inputs}
+    builder = IRBuilder()
+    known = {value.name: builder.input(value.name, value.dtype, value.shape) for value in graph.inputs}
 
-    def require(holds: bool, subject: Instruction | str, complaint: str) -> None:
+    def require(holds: bool, subject: Instruction | str, message: str) -> None:
         if not holds:
-            raise BrokenGraph(f"after {after_pass}: {subject}: {complaint}")
+            raise VerifierError(f"after {after_pass}: {subject}: {message}")
 
     def require_known(value: Value, subject: Instruction | str) -> None:
         require(
@@ -36,11 +36,11 @@ def verify(graph: Graph, before: Graph, after_pass: str) -> None:
         for value in instruction.reads:
             require_known(value, instruction)
         try:
-            result = draft.apply(
+            result = builder.apply(
                 instruction.op, instruction.operands, instruction.attributes, instruction.result.name
             )
         except GraphError as error:
-            raise BrokenGraph(f"after {after_pass}: {instruction}: {error}") from None
+            raise VerifierError(f"after {after_pass}: {instruction}: {error}") from None
         require(
             result == instruction.result,
             instruction,
@@ -50,7 +50,9 @@ def verify(graph: Graph, before: Graph, after_pass: str) -> None:
     for value in graph.roots:
         require_known(value, "the outputs")
     require(
-        graph.roots == before.roots and graph.fed == before.fed, "the graph", "its inputs or outputs changed"
+        graph.roots == before.roots and graph.run_inputs == before.run_inputs,
+        "the graph",
+        "its inputs or outputs changed",
     )
 
 
@@ -62,7 +64,7 @@ def verify_order(graph: Graph, groups: Iterable[Sequence[Instruction]]) -> None:
     made = set(graph.inputs)
     for instruction in (instruction for group in groups for instruction in group):
         if instruction.result in made or not made.issuperset(instruction.reads):
-            raise BrokenGraph(f"after fusion: {instruction}: it runs twice, or before what it reads")
+            raise VerifierError(f"after fusion: {instruction}: it runs twice, or before what it reads")
         made.add(instruction.result)
     if len(made) != len(graph.inputs) + len(graph):
-        raise BrokenGraph("after fusion: some instruction is in no kernel")
+        raise VerifierError("after fusion: some instruction is in no kernel")

@@ -11,7 +11,7 @@ from kernels.ir.errors import KernelsError
 from kernels.kinds.requirements import target_requirements
 
 if TYPE_CHECKING:
-    from kernels.replay.translation import Replayable
+    from kernels.replay.translation import ReplayCase
 
 _TEXT = {"type": "string", "minLength": 1}
 
@@ -44,39 +44,39 @@ class ReplayKind:
         import_module("kernels.replay.runner")
 
     def run(self, case: Case, context: Context) -> Outcome:
-        from kernels.replay.runner import problems_of
+        from kernels.replay.runner import check_replay
 
         # The case has a process of its own. What it builds belongs with the project's other builds.
         os.environ.setdefault("KERNELS_CACHE_DIR", str(context.root / "build/harness/kernels/replay"))
         os.chdir(context.root)
         try:
             loaded = _loaded(case)
-            problems = [] if context.build_only else problems_of(loaded, case.settings.get("target", "base"))
+            problems = [] if context.build_only else check_replay(loaded, case.settings.get("target", "base"))
         except KernelsError as error:
             return Outcome(False, str(error), broken=True, explained=True)
         return Outcome(not problems, "\n".join(problems), discovered=side_files(loaded), explained=True)
 
     def lint(self, case: Case) -> Iterator[str]:
-        from kernels.replay.runner import limits_of
+        from kernels.replay.runner import output_thresholds
 
         try:
             # A case that is skipped keeps its globs.
             if os.path.isfile(case.settings["files"][0]):
                 loaded = _loaded(case)
                 for _, source in loaded.outputs:
-                    limits_of(loaded, source)
+                    output_thresholds(loaded, source)
         except KernelsError as error:
             yield f"{case.locate('files')}: {error}"
 
 
-def _loaded(case: Case) -> "Replayable":
+def _loaded(case: Case) -> "ReplayCase":
     from kernels.record import load
-    from kernels.replay.translation import replayable
+    from kernels.replay.translation import translate_case
 
-    return replayable(load(case.settings["files"][0], strict=True))
+    return translate_case(load(case.settings["files"][0], strict=True))
 
 
-def side_files(loaded: "Replayable") -> list[Path]:
+def side_files(loaded: "ReplayCase") -> list[Path]:
     """Return the data files that a recorded case reads, besides its own text."""
     from kernels.ir.text import side_files as of_constants
 

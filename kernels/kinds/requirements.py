@@ -11,7 +11,7 @@ from typing import Any
 from harness import Build, Case, Requirements
 from kernels.backends.toolchains import toolchain_for
 from kernels.device.plugins import find_plugin, is_chip_file
-from kernels.toolchain.flags import Toolchain, compiler
+from kernels.toolchain.flags import Toolchain, compiler_command
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _LIBRARIES = ("numpy", "ml_dtypes", "scipy", "PyYAML")
@@ -47,7 +47,7 @@ def target_requirements(
         # Only the observer can tell what another compiler is made of.
         return common(code=(*_own_code(unused), *_code_of(point.module)), needs_inputs=True)
     cc = case.env.get("CC", os.environ.get("CC")) or ""
-    command = compiler({"CC": cc})
+    command = compiler_command({"CC": cc})
     return common(
         tools=command[:1],
         # After a wrapper such as ccache comes the compiler itself.
@@ -72,7 +72,7 @@ def runtime_build(case: Case, cc: str) -> Build:
 
 @functools.cache
 def _runtime_build(toolchain: Toolchain, cc: str, coverage_flags: tuple[str, ...]) -> Build:
-    command = compiler({"CC": cc})
+    command = compiler_command({"CC": cc})
     name = f"{toolchain.name}-{zlib.crc32(cc.encode()):08x}" if cc else toolchain.name
     output = f"{_OUTPUTS}/{'instrumented/' * bool(coverage_flags)}{name}.so"
     return Build(

@@ -16,15 +16,15 @@ import numpy as np
 from harness import Case, Context, Outcome, Stage
 from kernels.driver.program import Program
 from kernels.driver.testing.driver import run_case
-from kernels.driver.testing.interfaces import Failure, T, Workspace
-from kernels.driver.testing.settings import CaseError, may_refuse
-from kernels.ir.binding import Array
+from kernels.driver.testing.interfaces import CheckFailure, T, Workspace
+from kernels.driver.testing.settings import CaseError, may_reject
+from kernels.ir.constants import Array
 from kernels.ir.errors import KernelsError, UnsupportedError
 from kernels.kinds.requirements import runtime_build
 from kernels.runtime.execute import Launcher
 from kernels.runtime.plan import Binaries
-from kernels.toolchain.build import build_kernel, kernel_recipe
-from kernels.toolchain.flags import Toolchain, compiler
+from kernels.toolchain.build import build_kernel, kernel_build_inputs
+from kernels.toolchain.flags import Toolchain, compiler_command
 
 
 def outcome_of(case: Case, context: Context) -> Outcome:
@@ -33,7 +33,7 @@ def outcome_of(case: Case, context: Context) -> Outcome:
     passed, message, broken = False, "", False
     try:
         reports = run_case(case, workspace)
-    except Failure as failure:
+    except CheckFailure as failure:
         message = str(failure)
         workspace.attach_counters([failure.counters] if failure.counters else [])
         workspace.attach_arrays(failure.arrays)
@@ -57,7 +57,7 @@ def outcome_of(case: Case, context: Context) -> Outcome:
 def _is_allowed_refusal(case: Case, root: Path, error: Exception) -> bool:
     """Say whether a plug-in lacks something that the case needs, which `xfail` may excuse."""
     is_unsupported = isinstance(error, CaseError) and isinstance(error.error, UnsupportedError)
-    return is_unsupported and may_refuse(case, root)
+    return is_unsupported and may_reject(case, root)
 
 
 class _HarnessWorkspace(Workspace):
@@ -82,7 +82,10 @@ class _HarnessWorkspace(Workspace):
 
     def _compile(self, source: str, toolchain: Toolchain) -> Stage:
         context = self._context
-        key = [kernel_recipe(source, toolchain), [context.digests.get(word) for word in compiler()]]
+        key = [
+            kernel_build_inputs(source, toolchain),
+            [context.digests.get(word) for word in compiler_command()],
+        ]
         return context.stage("compile", key, lambda: (None, {"kernel.so": build_kernel(source, toolchain)}))
 
     def cached(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from kernels.device.chip import Device
+from kernels.device.hardware import Device
 from kernels.ir.dot import dot_text
 from kernels.ir.errors import GraphError, suggestion_or_list
 from kernels.ir.graph import Graph
@@ -14,11 +14,11 @@ from kernels.optimizer.fusion.classic import classic_parts
 from kernels.optimizer.fusion.cost_splitting import CostSplitter
 from kernels.optimizer.fusion.legality import FusedGroup, Legality
 from kernels.optimizer.fusion.target import FusionTarget
-from kernels.optimizer.passes.common import share_common_subexpressions
-from kernels.optimizer.passes.copies import with_copies
-from kernels.optimizer.passes.dead_code import drop_dead_code
+from kernels.optimizer.passes.constant_folding import fold_constants
+from kernels.optimizer.passes.copies import insert_copies
+from kernels.optimizer.passes.cse import eliminate_common_subexpressions
+from kernels.optimizer.passes.dead_code import eliminate_dead_code
 from kernels.optimizer.passes.decompose import decompose
-from kernels.optimizer.passes.fold import fold_constants
 from kernels.schedule.group import Group
 
 
@@ -42,14 +42,14 @@ def _single_op_groups(graph: Graph, legality: Legality) -> list[FusedGroup]:
 _PASSES = (
     decompose,
     fold_constants,
-    share_common_subexpressions,
-    drop_dead_code,
+    eliminate_common_subexpressions,
+    eliminate_dead_code,
 )
 
 POLICIES = {
     "auto": _Policy(_PASSES, auto_groups),
-    "classic": _Policy((drop_dead_code,), _classic_groups),
-    "none": _Policy((drop_dead_code,), _single_op_groups),
+    "classic": _Policy((eliminate_dead_code,), _classic_groups),
+    "none": _Policy((eliminate_dead_code,), _single_op_groups),
 }
 
 
@@ -102,10 +102,10 @@ def optimize(source: Graph, backend: FusionTarget, fusion: str, strides: Mapping
         # A pass that had nothing to do returns the same object.
         if graph is not before:
             verify(graph, before, rewrite.__name__)
-    graph = with_copies(graph, strides)
+    graph = insert_copies(graph, strides)
     legality = Legality(graph, strides, backend, checks_profitability=fusion == "auto")
     fused = tuple(legality.split_until_fit(policy.groups(graph, legality)))
     if fusion == "auto" and (cost_model := backend.cost_model):
-        fused = tuple(CostSplitter(drop_dead_code(source), legality, backend, cost_model).split(fused))
+        fused = tuple(CostSplitter(eliminate_dead_code(source), legality, backend, cost_model).split(fused))
     verify_order(graph, [each.group.instructions for each in fused])
     return FusedGraph(source, graph, backend.device, fusion, strides, fused)

@@ -15,7 +15,7 @@ This package knows only arrays and text. `runtime/` records compiled programs wi
 cases that it loads.
 """
 
-from kernels.record.blocks import RecordError
+from kernels.record.prototxt import RecordError
 from kernels.record.reader import Criterion, Recording, load
 from kernels.record.recorder import Case, case
 from kernels.record.settings import RecordingWarning, recording

@@ -20,9 +20,15 @@ from kernels.ir import dtypes
 from kernels.ir.constants import Array, numpy_dtype
 from kernels.ir.dtypes import DType
 
+_CHUNK_SIZE = 1 << 14
+
+INT31 = "DTYPE_INT31"
+# The scaling exponents that are accepted. At each of them, an f64 holds every INT31 value exactly.
+INT31_POSITIONS = range(-1024, 993)
+
 
 @dataclass(frozen=True)
-class Element:
+class ElementType:
     """One of the format's dtypes, each element of which is stored as `parts` numbers of `dtype`.
 
     `key` is the `value_*` key that the writer lists them under, unless it writes hex.
@@ -42,41 +48,40 @@ class Element:
         return self.parts * self.dtype.bytes
 
 
-ELEMENTS = {
+ELEMENT_TYPES = {
     element.name: element
     for element in (
-        Element("DTYPE_HALF", dtypes.F16, "value_f"),
-        Element("DTYPE_FLOAT", dtypes.F32, "value_f"),
-        Element("DTYPE_DOUBLE", dtypes.F64, "value_f"),
-        Element("DTYPE_BFLOAT16", dtypes.BF16, "value_ui"),
-        Element("DTYPE_COMPLEX_HALF", dtypes.F16, "value_f", 2),
-        Element("DTYPE_COMPLEX_FLOAT", dtypes.F32, "value_f", 2),
-        Element("DTYPE_BOOL", dtypes.BOOL, "value_i"),
-        Element("DTYPE_INT8", dtypes.I8, "value_i"),
-        Element("DTYPE_INT16", dtypes.I16, "value_i"),
-        Element("DTYPE_INT32", dtypes.I32, "value_i"),
-        Element("DTYPE_INT64", dtypes.I64, "value_l"),
-        Element("DTYPE_UINT8", dtypes.U8, "value_ui"),
-        Element("DTYPE_UINT16", dtypes.U16, "value_ui"),
-        Element("DTYPE_UINT32", dtypes.U32, "value_ui"),
-        Element("DTYPE_UINT64", dtypes.U64, "value_ul"),
-        Element("DTYPE_INT31", dtypes.I16, "value_i", 2),
+        ElementType("DTYPE_HALF", dtypes.F16, "value_f"),
+        ElementType("DTYPE_FLOAT", dtypes.F32, "value_f"),
+        ElementType("DTYPE_DOUBLE", dtypes.F64, "value_f"),
+        ElementType("DTYPE_BFLOAT16", dtypes.BF16, "value_ui"),
+        ElementType("DTYPE_COMPLEX_HALF", dtypes.F16, "value_f", 2),
+        ElementType("DTYPE_COMPLEX_FLOAT", dtypes.F32, "value_f", 2),
+        ElementType("DTYPE_BOOL", dtypes.BOOL, "value_i"),
+        ElementType("DTYPE_INT8", dtypes.I8, "value_i"),
+        ElementType("DTYPE_INT16", dtypes.I16, "value_i"),
+        ElementType("DTYPE_INT32", dtypes.I32, "value_i"),
+        ElementType("DTYPE_INT64", dtypes.I64, "value_l"),
+        ElementType("DTYPE_UINT8", dtypes.U8, "value_ui"),
+        ElementType("DTYPE_UINT16", dtypes.U16, "value_ui"),
+        ElementType("DTYPE_UINT32", dtypes.U32, "value_ui"),
+        ElementType("DTYPE_UINT64", dtypes.U64, "value_ul"),
+        ElementType("DTYPE_INT31", dtypes.I16, "value_i", 2),
     )
 }
-_PIECE = 1 << 14
 
 
-def element_of(array: Array) -> Element:
+def element_type_for(array: Array) -> ElementType:
     """Return the element type for an array, or raise `ValueError` if the format has none."""
     if array.dtype == np.complex64:
-        return ELEMENTS["DTYPE_COMPLEX_FLOAT"]
-    for element in ELEMENTS.values():
+        return ELEMENT_TYPES["DTYPE_COMPLEX_FLOAT"]
+    for element in ELEMENT_TYPES.values():
         if element.parts == 1 and array.dtype == numpy_dtype(element.dtype):
             return element
     raise ValueError(f"the format has no dtype for an array of {array.dtype}")
 
 
-def decoded(key: str, numbers: Array, dtype: DType) -> Array:
+def decode_values(key: str, numbers: Array, dtype: DType) -> Array:
     """Convert the numbers that were listed under `key` to `dtype`.
 
     If some do not fit, raise `ValueError` with the first of them as its argument.
@@ -99,22 +104,22 @@ def decoded(key: str, numbers: Array, dtype: DType) -> Array:
     return numbers.astype(numpy_dtype(dtype))
 
 
-def listed(numbers: Array, element: Element, as_hex: bool) -> Iterator[str]:
+def format_values(numbers: Array, element: ElementType, as_hex: bool) -> Iterator[str]:
     """Yield the `value_*` lines for a flat array of `element.dtype`, many lines in each string.
 
     `as_hex` writes floats as their bits, which preserves the payloads of NaNs.
     """
     dtype = element.dtype
     key = "value_h" if as_hex and dtype.is_float else element.key
-    for start in range(0, numbers.size, _PIECE):
-        piece = numbers[start : start + _PIECE]
-        bits = piece.view(f"u{dtype.bytes}")
+    for start in range(0, numbers.size, _CHUNK_SIZE):
+        chunk = numbers[start : start + _CHUNK_SIZE]
+        bits = chunk.view(f"u{dtype.bytes}")
         if key == "value_h":
             words = [f'"{each:0{2 * dtype.bytes}x}"' for each in bits.tolist()]
         elif key == "value_f":
-            words = _decimals(piece.astype(numpy_dtype(dtype.wide)))
+            words = _decimals(chunk.astype(numpy_dtype(dtype.wide)))
         else:
-            words = list(map(str, (piece if dtype.is_integer else bits).tolist()))
+            words = list(map(str, (chunk if dtype.is_integer else bits).tolist()))
         yield f"  {key}: " + f"\n  {key}: ".join(words) + "\n"
 
 
@@ -127,3 +132,13 @@ def _decimals(floats: Array) -> list[str]:
         number = float(floats[index])
         words[index] = "-nan" if number != number and np.signbit(floats[index]) else repr(number)
     return words
+
+
+def decode_int31(planes: Array, position: int) -> Array:
+    """Return the exact values of an INT31 tensor, in f64.
+
+    `planes` holds all the high halves and then all the low halves, as i16. An element's value is (high *
+    2**15 + low) * 2**position.
+    """
+    high, low = planes.astype(np.float64).reshape(2, planes.size // 2)
+    return np.asarray(np.ldexp(high * (1 << 15) + low, position))

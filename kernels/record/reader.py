@@ -29,14 +29,12 @@ change a case, so a strict load rejects a key that is nearly the same as one tha
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from kernels.record.blocks import Block, RecordError
-from kernels.record.spelling import check_spelling
-from kernels.record.syntax import parse
+from kernels.record.prototxt import VALUE_KEYS, Block, RecordError, parse
 from kernels.record.tensors import Tensor, read_tensor
 
 SUFFIX = ".prototxt"
@@ -45,6 +43,42 @@ VERSION = 1
 HEADER = f"# kernels recording, version {VERSION}\n"
 # The header may follow a BOM, blank lines and other comments.
 _HEADER = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s++|#[^\n]*+)*?# kernels recording, version ([0-9]{1,9})")
+
+_PARAM_SUFFIX = "_param"
+_THRESHOLD_KEYS = ("evaluation_threshold", "evaluation_threshold_imag")
+_DISTRIBUTION_KEYS = ("lower_bound", "upper_bound", "mu", "sigma")
+# The keys that a replay reads at the top level, and in an `input` or `output` block.
+_TOP_LEVEL_KEYS = (
+    "op_name",
+    "input",
+    "output",
+    "test_param",
+    "graph_param",
+    "evaluation_criterion",
+    *_THRESHOLD_KEYS,
+)
+_TENSOR_KEYS = (
+    *("id", "shape", "dtype", "position", "scale", "offset", "path", "random_data", "thresholds"),
+    *sorted(VALUE_KEYS),
+)
+# The keys that a replay reads in each kind of block. An operator's parameters are checked in `replay/`.
+_KEYS_BY_BLOCK = {
+    "input": _TENSOR_KEYS,
+    "output": _TENSOR_KEYS,
+    "shape": ("dims", "dim_stride"),
+    "random_data": (
+        "seed",
+        "distribution",
+        *_DISTRIBUTION_KEYS,
+        *(f"{key}_double" for key in _DISTRIBUTION_KEYS),
+    ),
+    "thresholds": _THRESHOLD_KEYS,
+    "test_param": ("error_func", "error_threshold", "error_threshold_imag"),
+}
+# Keys that are too far from the right one to be typos, but that a user might guess.
+_GUESSES = {("shape", "stride"): "dim_stride", ("shape", "strides"): "dim_stride"}
+# A longer key is matched within two edits. For a short one, that would match unrelated keys.
+_MAX_SHORT_KEY_LENGTH = 6
 
 
 @dataclass(frozen=True)
@@ -77,7 +111,7 @@ class Recording:
     @property
     def params(self) -> dict[str, Any]:
         """The operator's parameters as a dictionary, in which a repeated key gives a list."""
-        return self.param.plain()
+        return self.param.to_dict()
 
     def criteria(self, output: Tensor | None = None) -> list[Criterion]:
         """Return the case's criteria, with the thresholds of `output` if it has its own.
@@ -106,8 +140,8 @@ def load(path: str | os.PathLike[str], *, strict: bool = False) -> Recording:
     """
     path = Path(path)
     try:
-        top = _parsed(path, strict)
-        name = top.need("op_name", str)
+        top = _parse_file(path, strict)
+        name = top.require("op_name", str)
         inputs, outputs = (
             [read_tensor(block, path.parent) for block in top.all(key, Block)] for key in ("input", "output")
         )
@@ -117,10 +151,10 @@ def load(path: str | os.PathLike[str], *, strict: bool = False) -> Recording:
         raise RecordError(str(path), "it is too large for the free memory") from None
     # A parameter block is not always named after its operator, so take all but the two general ones.
     keys = [key for key in top.fields if key.endswith("_param") and key not in ("handle_param", "test_param")]
-    return Recording(path, name, inputs, outputs, _merged(top, keys), top)
+    return Recording(path, name, inputs, outputs, _merge_param_blocks(top, keys), top)
 
 
-def _parsed(path: Path, strict: bool) -> Block:
+def _parse_file(path: Path, strict: bool) -> Block:
     """Parse a case file, and check its version and that it is complete."""
     content = path.read_bytes()
     header = _HEADER.match(content)
@@ -141,7 +175,7 @@ def _parsed(path: Path, strict: bool) -> Block:
     return top
 
 
-def _merged(top: Block, keys: Sequence[str]) -> Block:
+def _merge_param_blocks(top: Block, keys: Sequence[str]) -> Block:
     """Return one block with the fields of all the parameter blocks that `keys` names."""
     blocks = [block for key in keys for block in top.all(key, Block)]
     if len(blocks) == 1:
@@ -151,3 +185,49 @@ def _merged(top: Block, keys: Sequence[str]) -> Block:
         for key, fields in block.fields.items():
             merged.fields.setdefault(key, []).extend(fields)
     return merged
+
+
+def check_spelling(top: Block) -> None:
+    """Raise `RecordError` for the first key in the file that is nearly one that a replay reads."""
+    names = [str(value) for value, _ in top.fields.get("op_name", ()) if isinstance(value, str)]
+    own = [f"{stem}{_PARAM_SUFFIX}" for name in names[:1] for stem in (name, name.replace("_", ""))]
+    if misses := list(_find_typos(top, [*_TOP_LEVEL_KEYS, *own])):
+        block, key, meant = min(misses, key=lambda miss: miss[0].fields[miss[1]][0].line)
+        raise block.error(f"unknown key '{key}' in {block.name}. Did you mean '{meant}'?", key)
+
+
+def _find_typos(block: Block, read: Sequence[str]) -> Iterator[tuple[Block, str, str]]:
+    """Yield the block, the key and the intended key for each likely typo in and below `block`."""
+    for key, fields in block.fields.items():
+        if key not in read:
+            if fields and (meant := _intended_key(key, read) or _GUESSES.get((block.name, key))):
+                yield block, key, meant
+        elif key in _KEYS_BY_BLOCK:
+            for child in (value for value, _ in fields if isinstance(value, Block)):
+                yield from _find_typos(child, _KEYS_BY_BLOCK[key])
+
+
+def _intended_key(key: str, read: Sequence[str]) -> str:
+    """Return the known key that `key` is probably a typo of, or "". Case is ignored."""
+    if key.endswith(_PARAM_SUFFIX):
+        # Any NAME_param block is read as the operator's, so a typo matters only in these two.
+        known = [each for each in ("test_param", "graph_param") if each in read]
+        return next((each for each in known if _within_edits(key.lower(), each, 1)), "")
+    for edits in (0, 1, 2):
+        for each in read:
+            if (edits < 2 or len(each) > _MAX_SHORT_KEY_LENGTH) and _within_edits(key.lower(), each, edits):
+                return each
+    return ""
+
+
+def _within_edits(a: str, b: str, edits: int) -> bool:
+    """Return whether at most `edits` edits turn `a` into `b`.
+
+    An edit inserts, deletes or changes a character, or swaps two adjacent ones.
+    """
+    if a == b or not edits or abs(len(a) - len(b)) > edits:
+        return a == b
+    same = next((n for n, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
+    a, b = a[same:], b[same:]
+    mended = [(a[1:], b), (a, b[1:]), (a[1:], b[1:]), (a[1:2] + a[:1] + a[2:], b)]
+    return any(_within_edits(x, y, edits - 1) for x, y in mended)

@@ -21,10 +21,10 @@ import numpy as np
 
 from kernels.ir.constants import Array, numpy_dtype
 from kernels.ir.dtypes import F64, DType
-from kernels.record.blocks import Block
+from kernels.record.prototxt import Block
 
 _MODULUS, _MULTIPLIER = (1 << 31) - 1, 16807
-_PIECE = 1 << 14
+_CHUNK_SIZE = 1 << 14
 _KEYS = {"UNIFORM": ("lower_bound", "upper_bound"), "GAUSSIAN": ("mu", "sigma")}
 
 
@@ -47,7 +47,7 @@ class Recipe:
         if distribution not in _KEYS:
             raise block.error(f"unknown distribution {distribution}; use UNIFORM or GAUSSIAN", "distribution")
         keys = [f"{key}_double" if f"{key}_double" in block.fields else key for key in _KEYS[distribution]]
-        first, second = (block.need(key, float) for key in keys)
+        first, second = (block.require(key, float) for key in keys)
         if not math.isfinite(first) or not math.isfinite(second):
             bad_key = keys[1] if math.isfinite(first) else keys[0]
             raise block.error(f"{' and '.join(keys)} must be finite", bad_key)
@@ -85,12 +85,14 @@ class Recipe:
         is_wide = dtype is F64 or (not dtype.is_float and max(abs(self.first), abs(self.second)) > 1 << 24)
         states = _states(self.seed)
         with np.errstate(all="ignore"):
-            for start in range(0, count, _PIECE):
-                numbers = self._piece(states, np.float64 if is_wide else np.float32)[: count - start]
-                drawn[start : start + _PIECE] = numbers if dtype.is_float else _floored(numbers, dtype)
+            for start in range(0, count, _CHUNK_SIZE):
+                numbers = self._draw_chunk(states, np.float64 if is_wide else np.float32)[: count - start]
+                drawn[start : start + _CHUNK_SIZE] = (
+                    numbers if dtype.is_float else _floor_to_dtype(numbers, dtype)
+                )
         return drawn
 
-    def _piece(self, states: Iterator[Array], real: Any) -> Array:
+    def _draw_chunk(self, states: Iterator[Array], real: Any) -> Array:
         """Draw the next chunk of numbers, in the NumPy float type `real`."""
         if self.distribution == "GAUSSIAN":
             # The Box-Muller transform, which uses two states for each number.
@@ -99,7 +101,7 @@ class Recipe:
             return np.asarray(self.first + self.second * normal, real)
         lower, upper = real(self.first), real(self.second)
         if lower == upper:
-            return np.full(_PIECE, lower)
+            return np.full(_CHUNK_SIZE, lower)
         # In f32, the order and the precision of these steps match the format's generator, bit for bit.
         shares = np.minimum((next(states) - 1).astype(real) / real(1 << 31), np.nextafter(real(1), real(0)))
         return np.asarray(shares * (np.nextafter(upper, real(-np.inf)) - lower) + lower)
@@ -109,7 +111,7 @@ class Recipe:
 def _powers() -> Array:
     """Return the multiplier's first powers, with which one multiplication gives a whole chunk of states."""
     powers = np.array([_MULTIPLIER], np.int64)
-    while powers.size < _PIECE:
+    while powers.size < _CHUNK_SIZE:
         powers = np.concatenate([powers, powers * powers[-1] % _MODULUS])
     return powers
 
@@ -122,7 +124,7 @@ def _states(seed: int) -> Iterator[Array]:
         state = int(states[-1])
 
 
-def _floored(numbers: Array, dtype: DType) -> Array:
+def _floor_to_dtype(numbers: Array, dtype: DType) -> Array:
     """Round draws down to an integer or bool dtype.
 
     Integers that are out of range wrap, because public cases give unsigned tensors negative bounds.

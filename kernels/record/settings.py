@@ -22,7 +22,7 @@ from kernels.ir.errors import KernelsError, suggestion_or_list
 
 _PREFIX = "KERNELS_GEN_CASE"
 # The largest value of each numeric setting. The other settings are strings.
-_HIGHEST = {"mode": 3, "dump_data": 2, "dump_data_file": 1, "dump_data_output": 1, "dump_internal": 1}
+_MAX_VALUES = {"mode": 3, "dump_data": 2, "dump_data_file": 1, "dump_data_output": 1, "dump_internal": 1}
 
 # For a missing name, `os.environ.get` raises and catches an exception, which takes a third as long as a small
 # kernel. So `may_be_on` reads the dictionary behind it.
@@ -30,7 +30,7 @@ _ENVIRONMENT: dict[bytes, bytes] = vars(os.environ)["_data"]
 _SWITCH = _PREFIX.encode()
 
 # The settings of each open `recording` block, by thread id, with the innermost block last.
-_BLOCKS: dict[int | None, list[dict[str, Any]]] = {}
+_OVERRIDES: dict[int | None, list[dict[str, Any]]] = {}
 
 
 class RecordingWarning(RuntimeWarning):
@@ -52,7 +52,7 @@ class Settings:
     op_name: str = "all"
     dir: str = "."
 
-    def mode_of(self, name: str, caller: int | None = None) -> int:
+    def mode_for(self, name: str, caller: int | None = None) -> int:
         """Return the mode in which to record the program or the operator `name`, by the `op_name` filter.
 
         In the filter, `-name` is never recorded and `+name` is recorded in mode 2. For a kernel, `caller` is
@@ -73,7 +73,7 @@ class Settings:
 
 def may_be_on() -> bool:
     """Return False if recording is certainly off. This is all that a call pays for in that case."""
-    return _ENVIRONMENT.get(_SWITCH, b"0") != b"0" or bool(_BLOCKS)
+    return _ENVIRONMENT.get(_SWITCH, b"0") != b"0" or bool(_OVERRIDES)
 
 
 def current() -> Settings:
@@ -83,18 +83,22 @@ def current() -> Settings:
     invalid number gives a warning, and counts as 0.
     """
     chosen: dict[str, Any] = {}
-    for block in list(_BLOCKS.get(threading.get_ident()) or _BLOCKS.get(threading.main_thread().ident) or ()):
+    for block in list(
+        _OVERRIDES.get(threading.get_ident()) or _OVERRIDES.get(threading.main_thread().ident) or ()
+    ):
         chosen |= block
     for key in (field.name for field in dataclasses.fields(Settings) if field.name not in chosen):
         variable = _PREFIX if key == "mode" else f"{_PREFIX}_{key.upper()}"
         if not (text := os.environ.get(variable, "")):
             continue
-        if key not in _HIGHEST:
+        if key not in _MAX_VALUES:
             chosen[key] = text
-        elif text.strip() in map(str, range(_HIGHEST[key] + 1)):
+        elif text.strip() in map(str, range(_MAX_VALUES[key] + 1)):
             chosen[key] = int(text)
         else:
-            warn(f"{variable} is {text!r}, and is taken as 0; set it to a number from 0 to {_HIGHEST[key]}")
+            warn(
+                f"{variable} is {text!r}, and is taken as 0; set it to a number from 0 to {_MAX_VALUES[key]}"
+            )
     return Settings(**chosen)
 
 
@@ -114,18 +118,18 @@ def recording(
             raise KernelsError(
                 f"recording has no setting '{key}'.{suggestion_or_list(key, known, 'settings')}"
             )
-        if not (value in range(_HIGHEST[key] + 1) if key in _HIGHEST else isinstance(value, str)):
-            wanted = f"a number from 0 to {_HIGHEST[key]}" if key in _HIGHEST else "text"
+        if not (value in range(_MAX_VALUES[key] + 1) if key in _MAX_VALUES else isinstance(value, str)):
+            wanted = f"a number from 0 to {_MAX_VALUES[key]}" if key in _MAX_VALUES else "text"
             raise KernelsError(f"recording's {key} must be {wanted}, not {value!r}")
     thread = threading.get_ident()
-    blocks = _BLOCKS.setdefault(thread, [])
+    blocks = _OVERRIDES.setdefault(thread, [])
     blocks.append(chosen)
     try:
         yield
     finally:
         blocks[:] = [block for block in blocks if block is not chosen]
         if not blocks:
-            del _BLOCKS[thread]
+            del _OVERRIDES[thread]
 
 
 def warn(message: str) -> None:

@@ -24,16 +24,21 @@ import numpy as np
 from kernels.ir.constants import Array, numpy_dtype
 from kernels.ir.dtypes import F64, DType
 from kernels.ir.errors import suggestion
-from kernels.ir.sizes import span_of
-from kernels.record.blocks import Block
-from kernels.record.elements import ELEMENTS, Element, decoded
-from kernels.record.int31 import INT31, INT31_POSITIONS, decode_int31
+from kernels.ir.sizes import storage_size
+from kernels.record.elements import (
+    ELEMENT_TYPES,
+    INT31,
+    INT31_POSITIONS,
+    ElementType,
+    decode_int31,
+    decode_values,
+)
+from kernels.record.prototxt import VALUE_KEYS, Block
 from kernels.record.recipes import Recipe
-from kernels.record.words import VALUE_KEYS
 
 # The id of an optional tensor that the call did not pass.
-ABSENT = "NULL"
-_MOST_AXES = 31
+ABSENT_ID = "NULL"
+_MAX_RANK = 31
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +49,7 @@ class Tensor:
     """
 
     id: str
-    element: Element
+    element: ElementType
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     block: Block = field(repr=False)
@@ -62,7 +67,7 @@ class Tensor:
 
         It is read only on demand, because public cases leave incomplete recipes on their outputs.
         """
-        if self.stored is not None or self.id == ABSENT or "random_data" not in self.block.fields:
+        if self.stored is not None or self.id == ABSENT_ID or "random_data" not in self.block.fields:
             return None
         return Recipe.read(self.block.child("random_data"))
 
@@ -75,10 +80,10 @@ class Tensor:
             if self.recipe is None:
                 return None
             try:
-                flat = self.recipe.draw(count * span_of(self.shape, self.strides), self.dtype)
+                flat = self.recipe.draw(count * storage_size(self.shape, self.strides), self.dtype)
             except MemoryError:
                 raise self.block.error(f"'{self.id}' is too large for the free memory", "shape") from None
-        return [strided(flat[part::count], self.shape, self.strides) for part in range(count)]
+        return [strided_view(flat[part::count], self.shape, self.strides) for part in range(count)]
 
     @cached_property
     def data(self) -> Array | None:
@@ -97,7 +102,7 @@ def dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
-def strided(flat: Array, shape: Sequence[int], strides: Sequence[int]) -> Array:
+def strided_view(flat: Array, shape: Sequence[int], strides: Sequence[int]) -> Array:
     """Return a view of a flat array with this shape and these strides, which count elements.
 
     The caller must ensure that `flat` covers the whole storage.
@@ -112,17 +117,17 @@ def strided(flat: Array, shape: Sequence[int], strides: Sequence[int]) -> Array:
 def read_tensor(block: Block, folder: Path) -> Tensor:
     """Read an `input` or `output` block. Its side file, if it has one, is read from `folder`."""
     name = block.get("id", str, "")
-    if name == ABSENT:
-        return Tensor(name, ELEMENTS["DTYPE_FLOAT"], (0,), (1,), block)
-    if (dtype := block.need("dtype", str)) not in ELEMENTS:
-        raise block.error(f"unknown dtype {dtype[:40]}.{suggestion(dtype[:40], ELEMENTS)}", "dtype")
-    element = ELEMENTS[dtype]
-    shape, strides = _layout(block.need("shape", Block), element)
-    count, side_file = span_of(shape, strides) * element.parts, None
-    if key := next((key for key in VALUE_KEYS if key in block.runs), None):
-        stored = _listed(block, key, element, count)
+    if name == ABSENT_ID:
+        return Tensor(name, ELEMENT_TYPES["DTYPE_FLOAT"], (0,), (1,), block)
+    if (dtype := block.require("dtype", str)) not in ELEMENT_TYPES:
+        raise block.error(f"unknown dtype {dtype[:40]}.{suggestion(dtype[:40], ELEMENT_TYPES)}", "dtype")
+    element = ELEMENT_TYPES[dtype]
+    shape, strides = _read_layout(block.require("shape", Block), element)
+    count, side_file = storage_size(shape, strides) * element.parts, None
+    if key := next((key for key in VALUE_KEYS if key in block.value_chunks), None):
+        stored = _read_listed_values(block, key, element, count)
     elif "path" in block.fields:
-        side_file, stored = _side_file(block, folder, element, count)
+        side_file, stored = _read_side_file(block, folder, element, count)
     else:
         return Tensor(name, element, shape, strides, block)
     if element.name == INT31:
@@ -132,17 +137,17 @@ def read_tensor(block: Block, folder: Path) -> Tensor:
     return Tensor(name, element, shape, strides, block, stored, side_file=side_file)
 
 
-def _layout(block: Block, element: Element) -> tuple[tuple[int, ...], tuple[int, ...]]:
+def _read_layout(block: Block, element: ElementType) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """Return the shape and the strides in a `shape` block, and check that the tensor can fit in memory."""
     shape, strides = block.all("dims", int), block.all("dim_stride", int)
-    if len(shape) > _MOST_AXES:
-        raise block.error(f"the shape has {len(shape)} dims, and the most is {_MOST_AXES}")
+    if len(shape) > _MAX_RANK:
+        raise block.error(f"the shape has {len(shape)} dims, and the most is {_MAX_RANK}")
     if strides and len(strides) != len(shape):
         raise block.error(f"there are {len(shape)} dims but {len(strides)} strides", "dim_stride")
     if min([*shape, *strides], default=0) < 0:
         raise block.error("a dim or a stride is negative")
     steps = tuple(strides) or dense_strides(shape)
-    needed, memory = max(span_of(shape, steps), math.prod(shape)) * element.bytes, _memory_bytes()
+    needed, memory = max(storage_size(shape, steps), math.prod(shape)) * element.bytes, _memory_bytes()
     # NumPy also rejects an empty array whose other axes are too large to address.
     if needed > memory or math.prod(n or 1 for n in shape) >= 1 << 59:
         raise block.error(f"the shape {shape} is too large for this machine's {memory} bytes of memory")
@@ -156,22 +161,22 @@ def _memory_bytes() -> int:
     return min(limit for limit in limits if limit > 0)
 
 
-def _listed(block: Block, key: str, element: Element, count: int) -> Array:
+def _read_listed_values(block: Block, key: str, element: ElementType, count: int) -> Array:
     """Return the `count` numbers that the block lists under `key`."""
-    pieces = block.runs[key]
+    chunks = block.value_chunks[key]
     # The `Tensor` keeps the block, so release the 64-bit copies of its values.
-    block.runs = {}
-    if (found := sum(piece.size for piece in pieces)) != count:
+    block.value_chunks = {}
+    if (found := sum(chunk.size for chunk in chunks)) != count:
         raise block.error(f"there are {found} {key} entries, but the shape and strides need {count}", key)
     try:
-        return np.concatenate([decoded(key, piece, element.dtype) for piece in pieces])
+        return np.concatenate([decode_values(key, chunk, element.dtype) for chunk in chunks])
     except ValueError as error:
         raise block.error(f"the {key} entry {error} does not fit {element.name}", key) from None
 
 
-def _side_file(block: Block, folder: Path, element: Element, count: int) -> tuple[Path, Array]:
+def _read_side_file(block: Block, folder: Path, element: ElementType, count: int) -> tuple[Path, Array]:
     """Return the path of the block's side file, and the `count` numbers in it."""
-    name, wanted = block.need("path", str), count * element.dtype.bytes
+    name, wanted = block.require("path", str), count * element.dtype.bytes
     try:
         path = Path(os.path.realpath(folder / name))
         if not path.is_relative_to(os.path.realpath(folder)):

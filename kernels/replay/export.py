@@ -12,22 +12,22 @@ from typing import Any
 import numpy as np
 
 from kernels.ir import constants
-from kernels.ir.binding import Array
+from kernels.ir.constants import Array
 from kernels.ir.dtypes import DType
 from kernels.ir.errors import KernelsError
 from kernels.record.recipes import Recipe
-from kernels.replay.runner import is_exact, limits_of
-from kernels.replay.translation import Replayable
+from kernels.replay.runner import is_exact, output_thresholds
+from kernels.replay.translation import ReplayCase
 
 DATA_FOLDER = "recorded_data"
-_MOST_LISTED = 1024
+_MAX_INLINE_ELEMENTS = 1024
 
 
-def settings_of(case: Replayable, target: str) -> tuple[dict[str, Any], dict[str, Array]]:
+def to_kernel_case(case: ReplayCase, target: str) -> tuple[dict[str, Any], dict[str, Array]]:
     """Return the manifest keys of an equivalent `kernel` case, and the arrays to save for it by path."""
     graph, text, files = case.graph, str(case.graph), {}
     for value in (value for value in graph.inputs if value.name in graph.constants):
-        if constants.printed_numbers(content := graph.constants[value.name], value.dtype) is None:
+        if constants.inline_elements(content := graph.constants[value.name], value.dtype) is None:
             name = constants.side_file_name(content)
             text = text.replace(f'file("{name}")', f'file("{DATA_FOLDER}/{name}")')
             files[f"{DATA_FOLDER}/{name}"] = np.frombuffer(content, f"u{value.dtype.bytes}")
@@ -38,7 +38,7 @@ def settings_of(case: Replayable, target: str) -> tuple[dict[str, Any], dict[str
         tensor = case.inputs[name][0]
         if tensor.recipe:
             data[name] = _recipe(tensor.recipe, array, tensor.dtype)
-        elif array.size <= _MOST_LISTED:
+        elif array.size <= _MAX_INLINE_ELEMENTS:
             data[name] = {"values": _numbers(array, tensor.dtype)}
         else:
             digest = hashlib.sha256(f"{array.dtype}{array.shape}".encode() + array.tobytes()).hexdigest()
@@ -47,7 +47,7 @@ def settings_of(case: Replayable, target: str) -> tuple[dict[str, Any], dict[str
     values = {
         value.name: _numbers(tensor.parts[part], value.dtype)
         for value, (tensor, part) in case.outputs[: len(graph.outputs)]
-        if tensor.stored is not None and tensor.parts and 0 < math.prod(tensor.shape) <= _MOST_LISTED
+        if tensor.stored is not None and tensor.parts and 0 < math.prod(tensor.shape) <= _MAX_INLINE_ELEMENTS
     }
     # A kernel case draws different random numbers. Stored outputs would not match those, and neither would
     # the thresholds of our own recordings, which were computed for the recorded data.
@@ -58,13 +58,13 @@ def settings_of(case: Replayable, target: str) -> tuple[dict[str, Any], dict[str
         "sizes": [dict(case.sizes)] if graph.symbols else None,
         "strides": case.strides,
         "data": data,
-        "tolerance": _tolerance(case) if is_real or not case.is_ours else None,
+        "tolerance": _tolerance(case) if is_real or not case.has_own_graph else None,
         "expect": {"values": values} if is_real and values else None,
     }
     return {key: value for key, value in settings.items() if value}, files
 
 
-def save(files: dict[str, Array]) -> None:
+def save_arrays(files: dict[str, Array]) -> None:
     """Write each array as a `.npy` file at its path."""
     for name, array in files.items():
         try:
@@ -74,9 +74,9 @@ def save(files: dict[str, Array]) -> None:
             raise KernelsError(f"cannot write {name}: {error.strerror}") from None
 
 
-def _tolerance(case: Replayable) -> Any:
+def _tolerance(case: ReplayCase) -> Any:
     """Return the `tolerance` setting. It covers all the outputs, so each limit is the loosest of theirs."""
-    rows = [limits_of(case, source) for _, source in case.outputs]
+    rows = [output_thresholds(case, source) for _, source in case.outputs]
     limits = {name: max(row.get(name, 0) for row in rows) for row in rows for name in row}
     return "exact" if is_exact(case, limits) else limits
 

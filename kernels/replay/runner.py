@@ -11,30 +11,30 @@ import numpy as np
 
 from kernels.backends.registry import find_target
 from kernels.check import report
-from kernels.check.bounds import Expected
-from kernels.check.reference import all_values
+from kernels.check.bounds.propagation import Expected
+from kernels.check.reference.evaluation import all_values
 from kernels.check.tolerance import CRITERIA, Tolerance
 from kernels.driver import api
 from kernels.driver.program import read_strides
-from kernels.ir.binding import Array
+from kernels.ir.constants import Array
 from kernels.ir.errors import DeviceFault, KernelsError
 from kernels.ir.graph import Value
 from kernels.record import RecordError, recording
-from kernels.replay.translation import Replayable, Source
+from kernels.replay.translation import ReplayCase, TensorPart
 from kernels.runtime.executable import Executable
 from kernels.runtime.session import Session
 
 
-def problems_of(case: Replayable, target: str) -> list[str]:
+def check_replay(case: ReplayCase, target: str) -> list[str]:
     """Run a case and return the lines that describe its failures, or an empty list if it passes.
 
     A device fault is a failure. A case that cannot be run or checked raises `RecordError`.
     """
-    limits = [limits_of(case, source) for _, source in case.outputs]
+    limits = [output_thresholds(case, source) for _, source in case.outputs]
     arrays, graph = case.arrays, case.graph
     roots = [*graph.outputs, *(value for _, value in graph.assignments)]
     try:
-        results = results_of(case, target)
+        results = run_replay(case, target)
         is_stored = all(tensor.stored is not None for _, (tensor, _) in case.outputs)
         reference = {} if is_stored else all_values(graph, arrays)
     except DeviceFault as fault:
@@ -51,12 +51,12 @@ def problems_of(case: Replayable, target: str) -> list[str]:
     return problems
 
 
-def results_of(case: Replayable, target: str) -> list[Array]:
+def run_replay(case: ReplayCase, target: str) -> list[Array]:
     """Compile and run a case, and return an array for each entry of `case.outputs`."""
     graph, arrays = case.graph, case.arrays
     # Turn recording off, or the replay would add cases to the directory that is being replayed.
     with Session() as session, recording(0):
-        executable = _compiled(case, target, session)
+        executable = _compile(case, target, session)
         for name in graph.variables:
             session[name] = arrays.pop(name)
         outputs = executable.run(arrays)
@@ -64,7 +64,7 @@ def results_of(case: Replayable, target: str) -> list[Array]:
     return [*(outputs[value.name] for value in graph.outputs), *assigned]
 
 
-def limits_of(case: Replayable, source: Source) -> dict[str, float]:
+def output_thresholds(case: ReplayCase, source: TensorPart) -> dict[str, float]:
     """Return an output's thresholds by lower-case criterion name, as the arguments of a `Tolerance`.
 
     Criteria that are turned off are left out. If none remains, the case could never fail, and this raises
@@ -73,37 +73,39 @@ def limits_of(case: Replayable, source: Source) -> dict[str, float]:
     tensor, part = source
     top = case.recording.block
     limits: dict[str, float] = {}
-    place = top.place("test_param" if "test_param" in top.fields else "op_name")
+    location = top.location("test_param" if "test_param" in top.fields else "op_name")
     for criterion in case.recording.criteria(tensor):
         name = criterion.name.lower()
         limit = criterion.threshold_imag if part and criterion.threshold_imag >= 0 else criterion.threshold
         if name not in CRITERIA:
-            raise RecordError(place, f"unknown criterion {criterion.name}; use {', '.join(CRITERIA).upper()}")
+            raise RecordError(
+                location, f"unknown criterion {criterion.name}; use {', '.join(CRITERIA).upper()}"
+            )
         if not math.isfinite(limit):
-            raise RecordError(place, f"the threshold of {criterion.name} is {limit}; give a finite one")
+            raise RecordError(location, f"the threshold of {criterion.name} is {limit}; give a finite one")
         if limit >= 0:
             limits[name] = min(limit, limits.get(name, limit))
     if not limits:
-        raise RecordError(place, "the case has no criteria, so it could not fail; add an error_func")
+        raise RecordError(location, "the case has no criteria, so it could not fail; add an error_func")
     return limits
 
 
-def is_exact(case: Replayable, limits: Mapping[str, float]) -> bool:
+def is_exact(case: ReplayCase, limits: Mapping[str, float]) -> bool:
     """Return whether an output must match bit for bit, as it must if we recorded a threshold of 0.
 
     No criterion can tell -0 from +0, but the number rules do.
     """
-    return case.is_ours and any(limit == 0 for name, limit in limits.items() if name != "diff4")
+    return case.has_own_graph and any(limit == 0 for name, limit in limits.items() if name != "diff4")
 
 
-def _compiled(case: Replayable, target: str, session: Session) -> Executable:
+def _compile(case: ReplayCase, target: str, session: Session) -> Executable:
     # A run that we recorded was passed strided arrays, but its kernels were compiled for dense ones.
-    strides = {} if case.is_ours else read_strides(case.graph, case.strides)
+    strides = {} if case.has_own_graph else read_strides(case.graph, case.strides)
     return api.compile_for(find_target(target), case.graph, session, strides=strides)
 
 
 def _differences(
-    case: Replayable, value: Value, result: Array, baseline: Array, limits: Mapping[str, float]
+    case: ReplayCase, value: Value, result: Array, baseline: Array, limits: Mapping[str, float]
 ) -> Iterator[str]:
     """Yield lines that describe how one output fails its criteria, or nothing if it passes."""
     tolerance = Tolerance(**limits)
@@ -111,7 +113,7 @@ def _differences(
         wanted = f"{baseline.dtype}{list(baseline.shape)}"
         yield f"{value.name}: got {result.dtype}{list(result.shape)}, expected {wanted}"
         return
-    broken = tolerance.broken_criteria(result, baseline, value.dtype)
+    broken = tolerance.failed_criteria(result, baseline, value.dtype)
     yield from (f"{value.name}: {text}" for text in broken)
     # If a criterion failed or the match must be exact, report every element that differs. Otherwise
     # report only what the tolerance rejects by itself, such as a NaN in the wrong place.

@@ -10,18 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from kernels.ir.binding import Array, Sizes, bind, concrete, numpy_dtype
+from kernels.ir.binding import Sizes, bind, concrete_shape
+from kernels.ir.constants import Array, numpy_dtype
 from kernels.ir.errors import GraphError, suggestion_or_list
 from kernels.ir.graph import Graph
 from kernels.ir.sizes import shape_text
 from kernels.record.settings import may_be_on
 from kernels.runtime.addresses import Regions
 from kernels.runtime.execute import Launcher, Watch, execute
-from kernels.runtime.fast_path import Reruns
-from kernels.runtime.loading import Lasting
+from kernels.runtime.fast_path import FastPath
 from kernels.runtime.memory import pack_weights
 from kernels.runtime.plan import Plan
-from kernels.runtime.recorded import Divided, record_run
+from kernels.runtime.recording import FusedProgram, record_run
+from kernels.runtime.run_memory import PersistentMemory
 from kernels.runtime.scope import Scope
 from kernels.runtime.session import Session
 from kernels.runtime.trace import Trace
@@ -46,7 +47,7 @@ class Executable(ABC):
         graph: Graph,
         session: Session,
         kernels: Sequence[CompiledKernel] = (),
-        divided: Divided | None = None,
+        fused: FusedProgram | None = None,
     ) -> None:
         self.kernels = list(kernels)
         self.session = session
@@ -56,7 +57,7 @@ class Executable(ABC):
         self._graph = graph
         self._offsets = session.declare(graph)
         # Without it, a run's kernels cannot be recorded one by one.
-        self._divided = divided
+        self._fused = fused
 
     def execute(self) -> None:
         """Run on the inputs in `scope`, and leave the outputs there."""
@@ -77,7 +78,7 @@ class Executable(ABC):
         """
         if may_be_on():
             run = functools.partial(self._run, inputs, out, trace)
-            return record_run(self._graph, self._divided, self.session, inputs, run)
+            return record_run(self._graph, self._fused, self.session, inputs, run)
         return self._run(inputs, out, trace, None)
 
     @abstractmethod
@@ -100,7 +101,7 @@ class Executable(ABC):
                 hint = suggestion_or_list(name, outputs, "outputs")
                 raise GraphError(f"the graph has no output '{name}'.{hint}")
             value = outputs[name]
-            wanted = numpy_dtype(value.dtype), concrete(value.shape, sizes)
+            wanted = numpy_dtype(value.dtype), concrete_shape(value.shape, sizes)
             if (
                 not isinstance(array, np.ndarray)
                 or (array.dtype, array.shape) != wanted
@@ -122,15 +123,15 @@ class NativeExecutable(Executable):
         graph: Graph,
         session: Session,
         kernels: Sequence[CompiledKernel],
-        divided: Divided,
+        fused: FusedProgram,
         launcher: Launcher,
         plan: Callable[[Sizes], Plan],
     ) -> None:
-        super().__init__(graph, session, kernels, divided)
+        super().__init__(graph, session, kernels, fused)
         self._launcher = launcher
         self._plan = functools.lru_cache(maxsize=64)(lambda sizes: plan(dict(sizes)))
         self._weights: Array | None = None
-        self._reruns = Reruns(graph)
+        self._fast_path = FastPath(graph)
 
     def _run(
         self,
@@ -139,8 +140,8 @@ class NativeExecutable(Executable):
         trace: str | os.PathLike[str] | None,
         watch: Watch | None,
     ) -> dict[str, Array]:
-        if trace is None and watch is None and (outputs := self._reruns.run(inputs, out)) is not None:
-            self.memory = self._reruns.memory
+        if trace is None and watch is None and (outputs := self._fast_path.run(inputs, out)) is not None:
+            self.memory = self._fast_path.memory
             return outputs
         arrays, sizes = bind(self._graph, {} if inputs is None else inputs)
         if kept := [
@@ -155,9 +156,15 @@ class NativeExecutable(Executable):
         weights = self._weights
         if weights is None:
             weights = self._weights = pack_weights(plan.weights, plan.weight_bytes)
-        with self.session.holding() if self._offsets else contextlib.nullcontext(Regions()) as regions:
+        with self.session.locked() if self._offsets else contextlib.nullcontext(Regions()) as regions:
             run = execute(
-                plan, self._launcher, arrays, Lasting(weights, regions, self._offsets), out, timeline, watch
+                plan,
+                self._launcher,
+                arrays,
+                PersistentMemory(weights, regions, self._offsets),
+                out,
+                timeline,
+                watch,
             )
         if timeline and trace is not None:
             timeline.save(trace)
@@ -166,5 +173,5 @@ class NativeExecutable(Executable):
             name: getattr(plan, name) for name in ("feature_bytes", "intermediate_bytes", "weight_bytes")
         }
         if run.relaunch and not self._offsets:
-            self._reruns.remember(plan, run.relaunch, weights, self.memory)
+            self._fast_path.add(plan, run.relaunch, weights, self.memory)
         return run.outputs

@@ -6,16 +6,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from kernels.ir.binding import Array
-from kernels.runtime.loading import Lasting, Loaded
+from kernels.ir.constants import Array
 from kernels.runtime.plan import Launch, Plan
+from kernels.runtime.run_memory import PersistentMemory, RunMemory
 from kernels.runtime.trace import Trace
 
 # Takes a kernel's number, and a function that finds its tensors by name. The kernel runs inside the block.
 Watch = Callable[[int, Callable[[str], Array | None]], contextlib.AbstractContextManager[None]]
 # Returns the block for one launch to run in.
 LaunchHook = Callable[[Launch], contextlib.AbstractContextManager[None]]
-# Runs the same launches again, on memory at other addresses: those that `Loaded.bases` lists.
+# Runs the same launches again, on memory at other addresses: those that `RunMemory.bases` lists.
 Relaunch = Callable[[list[int]], None]
 
 
@@ -31,7 +31,7 @@ class Launched:
 class Launcher(Protocol):
     """Runs one program's compiled kernels on a back end."""
 
-    def launch(self, plan: Plan, memory: Loaded, trace: Trace | None, hook: LaunchHook | None) -> Launched:
+    def launch(self, plan: Plan, memory: RunMemory, trace: Trace | None, hook: LaunchHook | None) -> Launched:
         """Run all of a plan's launches, each inside the block that `hook` gives, if there is one."""
 
     def time(self, launches: Sequence[Launch]) -> list[int]:
@@ -52,13 +52,13 @@ def execute(
     plan: Plan,
     launcher: Launcher,
     inputs: Mapping[str, Array],
-    lasting: Lasting,
+    persistent: PersistentMemory,
     out: Mapping[str, Array] | None = None,
     trace: Trace | None = None,
     watch: Watch | None = None,
 ) -> Run:
     """Run a plan on `inputs`. The outputs that `out` names are written to those arrays."""
-    memory = Loaded(plan, lasting, inputs, out or {})
+    memory = RunMemory(plan, persistent, inputs, out or {})
     hook = (lambda each: watch(each.kernel, functools.partial(memory.argument, each))) if watch else None
     launched = launcher.launch(plan, memory, trace, hook)
     forms = launched.forms.union(*(launch.forms for launch in plan.launches))

@@ -18,16 +18,16 @@ from kernels.runtime import memory
 from kernels.runtime.execute import Relaunch
 from kernels.runtime.plan import Plan, PlannedTensor
 
-_MOST_KEPT = 64
+_MAX_PREPARED_RUNS = 64
 
 # NumPy's flags for C-contiguous and aligned, and for writable as well.
 _DENSE, _WRITABLE = 0x101, 0x501
 
 # Below this, NumPy's own allocation is as good.
-_LEAST_RECYCLED_BYTES = 1 << 16
+_MIN_RECYCLED_BYTES = 1 << 16
 
 
-class _Output:
+class _OutputPool:
     """Allocates one output's arrays, reusing the memory of results that the caller has dropped.
 
     Fresh pages cost more than most kernels do. `lent` holds the last two blocks, each with its address and a
@@ -41,7 +41,7 @@ class _Output:
 
     def fresh(self) -> tuple[Array, int]:
         """Return an array to write the output to, and its address."""
-        if self._bytes < _LEAST_RECYCLED_BYTES:
+        if self._bytes < _MIN_RECYCLED_BYTES:
             array = np.empty(self.shape, self.dtype)
             return array, memory.address_of(array)
         block, address = self._spare()
@@ -59,7 +59,7 @@ class _Output:
             self.lent.appendleft(oldest)
         except IndexError:
             pass
-        array = memory.raw(self.name, self._bytes)
+        array = memory.allocate_bytes(self.name, self._bytes)
         return array.data, memory.address_of(array)
 
     def fits(self, array: Any) -> bool:
@@ -68,14 +68,14 @@ class _Output:
         return is_array and array.dtype == self.dtype and array.shape == self.shape
 
 
-class _Rerun:
+class _PreparedRun:
     """One plan, ready to launch again. It keeps `weights` alive, since `relaunch` points into it."""
 
     def __init__(self, plan: Plan, relaunch: Relaunch, weights: Array, planned: Mapping[str, int]) -> None:
         self.relaunch, self.weights, self.memory = relaunch, weights, planned
         self._feature_bytes = plan.feature_bytes
         self._spare_features: deque[Array] = deque(maxlen=1)
-        self._outputs = [_Output(*output) for output in plan.outputs]
+        self._outputs = [_OutputPool(*output) for output in plan.outputs]
 
     def run(self, inputs: list[Array], out: Mapping[str, Array]) -> dict[str, Array] | None:
         """Return the outputs, or None if an array in `out` is unsuitable or overlaps another."""
@@ -98,7 +98,7 @@ class _Rerun:
         try:
             features = self._spare_features.pop()
         except IndexError:
-            features = memory.raw("the feature maps", self._feature_bytes)
+            features = memory.allocate_bytes("the feature maps", self._feature_bytes)
         bases[0] = memory.address_of(features)
         self.relaunch(bases)
         self._spare_features.append(features)
@@ -111,24 +111,24 @@ class _Rerun:
             output.lent.clear()
 
 
-class Reruns:
+class FastPath:
     """An executable's prepared runs, by the shapes of their inputs.
 
     Only the one that ran last keeps spare memory. `memory` holds the bytes that its plan needs.
     """
 
     def __init__(self, graph: Graph) -> None:
-        self._inputs = [(value.name, numpy_dtype(value.dtype)) for value in graph.fed]
-        self._by_shapes: dict[tuple[tuple[int, ...], ...], _Rerun] = {}
-        self._last: _Rerun | None = None
+        self._inputs = [(value.name, numpy_dtype(value.dtype)) for value in graph.run_inputs]
+        self._by_shapes: dict[tuple[tuple[int, ...], ...], _PreparedRun] = {}
+        self._last: _PreparedRun | None = None
         self.memory: Mapping[str, int] = {}
 
-    def remember(self, plan: Plan, relaunch: Relaunch, weights: Array, planned: Mapping[str, int]) -> None:
+    def add(self, plan: Plan, relaunch: Relaunch, weights: Array, planned: Mapping[str, int]) -> None:
         """Keep a run that has just succeeded, so that it can be repeated."""
-        if len(self._by_shapes) >= _MOST_KEPT:
+        if len(self._by_shapes) >= _MAX_PREPARED_RUNS:
             self._by_shapes = {}
         shapes = tuple(tensor.shape for tensor in plan.inputs)
-        self._by_shapes.setdefault(shapes, _Rerun(plan, relaunch, weights, planned))
+        self._by_shapes.setdefault(shapes, _PreparedRun(plan, relaunch, weights, planned))
 
     def run(self, inputs: Any, out: Any) -> dict[str, Array] | None:
         """Return the outputs, or None, with nothing written, if the run must take the ordinary path."""
@@ -142,11 +142,11 @@ class Reruns:
                 return None
             arrays.append(array)
             shapes.append(array.shape)
-        rerun = self._by_shapes.get(tuple(shapes))
-        if rerun is None:
+        prepared = self._by_shapes.get(tuple(shapes))
+        if prepared is None:
             return None
-        if rerun is not (last := self._last):
+        if prepared is not (last := self._last):
             if last:
                 last.release()
-            self._last, self.memory = rerun, rerun.memory
-        return rerun.run(arrays, out)
+            self._last, self.memory = prepared, prepared.memory
+        return prepared.run(arrays, out)

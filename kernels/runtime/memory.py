@@ -10,13 +10,13 @@ import numpy as np
 
 from kernels.ir.constants import Array, numpy_dtype
 from kernels.ir.errors import DeviceFault, KernelsError
+from kernels.runtime.memory_plan import ALIGNMENT
 from kernels.runtime.plan import PlannedTensor
-from kernels.runtime.planner import ALIGNMENT
 
 _JUNK = 0xA5
 
 
-def raw(name: str, size: int, make: Callable[..., Array] = np.empty) -> Array:
+def allocate_bytes(name: str, size: int, make: Callable[..., Array] = np.empty) -> Array:
     """Allocate `size` bytes for the tensor `name`.
 
     They start on a cache line, so that no vector of a dense tensor straddles two.
@@ -43,7 +43,7 @@ def span_at(address: int, tensor: PlannedTensor) -> Array:
     )
 
 
-def junked(span: Array) -> Array:
+def fill_with_junk(span: Array) -> Array:
     """Fill a span with the junk pattern, and return it."""
     span.view(np.uint8).fill(_JUNK)
     return span
@@ -51,12 +51,12 @@ def junked(span: Array) -> Array:
 
 def allocate(tensor: PlannedTensor) -> Array:
     """Return a new span for a tensor, filled with junk."""
-    return junked(raw(tensor.name, tensor.bytes).view(numpy_dtype(tensor.dtype)))
+    return fill_with_junk(allocate_bytes(tensor.name, tensor.bytes).view(numpy_dtype(tensor.dtype)))
 
 
 def pack_weights(tensors: Iterable[PlannedTensor], size: int) -> Array:
     """Return the `weights` region, with each constant's data at its offset."""
-    region = raw("the weights", size)
+    region = allocate_bytes("the weights", size)
     for tensor in tensors:
         region[tensor.offset : tensor.offset + tensor.bytes] = np.frombuffer(tensor.data, np.uint8)
     return region
@@ -75,7 +75,7 @@ def place(tensor: PlannedTensor, array: Array, span: Array | None = None) -> Arr
     """
     if span is None and tensor.is_dense:
         return np.require(array, requirements=("C", "A")).reshape(-1)
-    span = allocate(tensor) if span is None else span if tensor.is_dense else junked(span)
+    span = allocate(tensor) if span is None else span if tensor.is_dense else fill_with_junk(span)
     elements(tensor, span)[...] = array
     return span
 

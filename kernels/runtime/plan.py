@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from kernels.device.chip import Device
+from kernels.device.hardware import Device
 from kernels.ir.dtypes import DType
-from kernels.ir.sizes import span_of
+from kernels.ir.sizes import storage_size
 
 RegionName = Literal["features", "weights", "variables", "caller"]
 
@@ -45,7 +45,7 @@ class PlannedTensor:
     @property
     def span(self) -> int:
         """The number of elements from its first to its last, gaps included."""
-        return span_of(self.shape, self.strides)
+        return storage_size(self.shape, self.strides)
 
 
 @dataclass(frozen=True)

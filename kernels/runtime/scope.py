@@ -3,7 +3,7 @@
 from collections.abc import Iterator, MutableMapping
 from typing import Any
 
-from kernels.ir.binding import checked_array
+from kernels.ir.binding import validate_array
 from kernels.ir.constants import Array
 from kernels.ir.errors import GraphError, UnknownName, suggestion, suggestion_or_list
 from kernels.ir.graph import Graph
@@ -21,7 +21,7 @@ class Scope(MutableMapping[str, Array]):
         self.outputs: dict[str, Array] = {}
         self._graph = graph
         self._session = session
-        self._fed = {value.name: value for value in graph.fed}
+        self._fed = {value.name: value for value in graph.run_inputs}
 
     def __getitem__(self, name: str) -> Array:
         if name in self._graph.variables:
@@ -34,7 +34,7 @@ class Scope(MutableMapping[str, Array]):
         if name in self._graph.variables:
             self._session[name] = array
         elif name in self._fed:
-            self.inputs[name] = checked_array("input", self._fed[name], array)
+            self.inputs[name] = validate_array("input", self._fed[name], array)
         else:
             hint = suggestion_or_list(name, self._fed, "inputs")
             raise GraphError(f"'{name}' is not an input, so it cannot be set.{hint}")

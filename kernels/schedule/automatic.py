@@ -7,9 +7,9 @@ import dataclasses
 
 from kernels.schedule.affine import longest_axes
 from kernels.schedule.kernel import Kernel, Load, Reduce, postorder
-from kernels.schedule.lowering import LoweringTarget
+from kernels.schedule.reduction_loops import splittable_axes
 from kernels.schedule.schedule import Schedule
-from kernels.schedule.split import splittable_axes
+from kernels.schedule.target import LoweringTarget
 
 # A reduced axis that is known to be shorter than this is not worth splitting over the cores.
 _MIN_SPLIT_EXTENT = 16
@@ -64,11 +64,11 @@ def rows_schedule(kernel: Kernel, tiled: Schedule) -> Schedule | None:
     concat's axis and those inside it; failing that, the last axis.
     """
     reduced = {axis.name for reduce in kernel.reductions if not reduce.is_product for axis in reduce.over}
-    joint = kernel.stores[-1].joint
+    concat_axis = kernel.stores[-1].concat_axis
     if reduced:
         whole = reduced
-    elif joint in kernel.order:
-        whole = set(kernel.order[kernel.order.index(joint) :])
+    elif concat_axis in kernel.order:
+        whole = set(kernel.order[kernel.order.index(concat_axis) :])
     else:
         whole = set(kernel.order[1:][-1:]) if not kernel.reductions else set()
     whole &= set(tiled.ub)

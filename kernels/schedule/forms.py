@@ -4,15 +4,16 @@ from collections.abc import Mapping
 
 from kernels.ir.sizes import Shape
 from kernels.schedule import automatic
-from kernels.schedule.build import build_kernel
 from kernels.schedule.group import Group
 from kernels.schedule.kernel import Kernel
+from kernels.schedule.kernel_builder import build_kernel
 from kernels.schedule.lower import lower
-from kernels.schedule.lowering import Form, LoweringTarget
 from kernels.schedule.merge import contiguous_runs, merge_axes
+from kernels.schedule.nest import Form
 from kernels.schedule.pins import SchedulePin, pinned_runs, pinned_schedule
+from kernels.schedule.reduction_loops import split_phases
 from kernels.schedule.schedule import Schedule
-from kernels.schedule.split import split_phases
+from kernels.schedule.target import LoweringTarget
 
 
 def prepare_kernel(

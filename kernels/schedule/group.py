@@ -1,5 +1,7 @@
 """Defines the input to scheduling: a group of instructions that are to run as one kernel."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -41,3 +43,10 @@ class Group:
     @property
     def outputs(self) -> list[str]:
         return [value.name for value in self.results]
+
+
+class Unfusable(Exception):
+    """Raised when a group cannot, or should not, be one kernel. The value `name` must go through GM."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name

@@ -13,8 +13,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from kernels.ir.dtypes import DType
-from kernels.ir.graph import Number
+from kernels.ir.dtypes import DType, Number
 from kernels.ir.sizes import Size
 from kernels.schedule.affine import Affine, Axis, Bound
 
@@ -151,7 +150,7 @@ class Store(Node):
     position: Affine
     over: tuple[Axis, ...]
     # If it stores one piece of a concat, the name of the axis along which the pieces are joined.
-    joint: str | None = None
+    concat_axis: str | None = None
 
     def _axes(self, inherited: frozenset[Axis]) -> frozenset[Axis]:
         return frozenset(self.over)

@@ -13,10 +13,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from kernels.schedule.affine import Axis
 from kernels.schedule.kernel import Constant, Counter, Kernel, Load, Node, Reduce, Store, Tensor
-from kernels.schedule.layout import Layouts
 from kernels.schedule.nest import Compute, Loop, Nest, Pipe, Statement, View
+from kernels.schedule.reduction_loops import ReductionLoop, find_reduction_loops
 from kernels.schedule.schedule import Schedule
-from kernels.schedule.sweeps import ReductionLoop, find_reduction_loops
+from kernels.schedule.target import Layouts
 
 
 def lower(layouts: Layouts) -> Nest:

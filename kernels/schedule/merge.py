@@ -77,8 +77,8 @@ def merge_axes(kernel: Kernel, runs: Runs) -> Kernel:
         if isinstance(node, Store | Reduce):
             over = tuple(merged(axis, node.over) for axis in node.over if survives(axis))
             node = dataclasses.replace(node, over=over)
-        if isinstance(node, Store) and node.joint in joined:
-            node = dataclasses.replace(node, joint=joined[node.joint])
+        if isinstance(node, Store) and node.concat_axis in joined:
+            node = dataclasses.replace(node, concat_axis=joined[node.concat_axis])
         return node
 
     order = tuple(dict.fromkeys(joined.get(name, name) for name in kernel.order))

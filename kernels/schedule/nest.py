@@ -15,7 +15,7 @@ from typing import Literal
 from kernels.ir.dtypes import DType
 from kernels.ir.sizes import ZERO, Size
 from kernels.schedule.affine import Affine, Axis
-from kernels.schedule.kernel import Load, Map, Node, Reduce, Store, Tensor
+from kernels.schedule.kernel import Kernel, Load, Map, Node, Reduce, Store, Tensor
 from kernels.schedule.schedule import Schedule
 
 # The units of a core that work side by side, each on its own stream of instructions.
@@ -98,7 +98,7 @@ class Compute(TileOp):
     unaligned: bool = False
     pipe: Pipe = "vector"
     # On the host, what it asks the processor to bring into cache for later.
-    fetches: tuple[View, ...] = ()
+    prefetches: tuple[View, ...] = ()
 
     def inner_stride(self, view: View) -> int | None:
         """Return a view's stride along the innermost axis if it is 0 or 1, and otherwise None."""
@@ -141,7 +141,7 @@ class Loop:
     axes: tuple[Axis, ...]
     body: Block
     # Whether its iterations are spread over the cores. With no axes, it runs once, on one core.
-    spread: bool = False
+    is_parallel: bool = False
     # In a split reduction, the axis that numbers the shares. Only the current share's iterations run.
     share: Axis | None = None
 
@@ -193,11 +193,11 @@ class Nest:
         return sum((slot.bytes * slot.depth for slot in self.slots), ZERO)
 
 
-def work_in(block: Iterable[Statement]) -> Iterator[Copy | Compute]:
+def tile_ops_in(block: Iterable[Statement]) -> Iterator[Copy | Compute]:
     """Yield every copy and computation in a block, those in nested loops included."""
     for statement in block:
         if isinstance(statement, Loop):
-            yield from work_in(statement.body)
+            yield from tile_ops_in(statement.body)
         elif isinstance(statement, TileOp):
             yield statement
 
@@ -216,3 +216,28 @@ def rewrite_blocks(block: Block, change: Callable[[Block], Iterable[Statement]])
 def buffers_of(views: Iterable[View]) -> list[Buffer]:
     """Return the buffers of those views that have one."""
     return [view.buffer for view in views if view.buffer]
+
+
+@dataclass(frozen=True)
+class Form:
+    """A kernel lowered under one schedule. All cores finish a phase before any starts the next."""
+
+    name: str
+    kernel: Kernel
+    schedule: Schedule
+    phases: tuple[Nest, ...]
+
+    @property
+    def copies(self) -> list[Copy]:
+        """The DMA transfers of all phases."""
+        return [op for nest in self.phases for op in tile_ops_in(nest.body) if isinstance(op, Copy)]
+
+    def footprint(self, symbols: Mapping[str, int]) -> int:
+        """Return the bytes of UB that the form needs, given the sizes and the tiling's symbols."""
+        return max(int(nest.footprint.evaluate(symbols)) for nest in self.phases)
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        """The tensors that any phase reads or writes, each once."""
+        ops = (op for nest in self.phases for op in tile_ops_in(nest.body))
+        return list(dict.fromkeys(tensor for op in ops for tensor in op.tensors))

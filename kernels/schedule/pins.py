@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from kernels.ir.errors import UnsupportedError, suggestion
 from kernels.schedule.automatic import loop_order, why_not_packed
 from kernels.schedule.kernel import Kernel
-from kernels.schedule.lowering import LoweringTarget
 from kernels.schedule.merge import Runs, can_merge
+from kernels.schedule.reduction_loops import splittable_axes
 from kernels.schedule.schedule import Schedule
-from kernels.schedule.split import splittable_axes
+from kernels.schedule.target import LoweringTarget
 
 Names = Sequence[str]
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from kernels.device.chip import Device
+from kernels.device.hardware import Device
 from kernels.ir.errors import UnsupportedError, suggestion
-from kernels.schedule.lowering import Form
+from kernels.schedule.nest import Form
 from kernels.schedule.schedule import DEPTH, SHARES, tile_symbol
 
 

@@ -15,20 +15,20 @@ from kernels.toolchain.flags import Toolchain
 
 def find_compiler() -> Path:
     """Return the path of the program that `CC` names."""
-    name = flags.compiler()[0]
+    name = flags.compiler_command()[0]
     found = shutil.which(name)
     if found is None:
         raise KernelsError(f"the C compiler '{name}' was not found. Install gcc or clang, or name one in CC.")
     return Path(found)
 
 
-def kernel_recipe(source: str, toolchain: Toolchain) -> list[str]:
+def kernel_build_inputs(source: str, toolchain: Toolchain) -> list[str]:
     """Return all that a kernel's binary depends on, for a cache key.
 
     The caller adds a digest of the compiler itself.
     """
     headers = hashlib.sha256(b"".join(Path(path).read_bytes() for path in flags.header_paths())).hexdigest()
-    return [*flags.compiler(), *toolchain.kernel_flags, headers, source]
+    return [*flags.compiler_command(), *toolchain.kernel_flags, headers, source]
 
 
 def build_kernel(source: str, toolchain: Toolchain) -> bytes:
@@ -46,7 +46,7 @@ def _build(arguments: Sequence[str], source: str) -> bytes:
     find_compiler()
     with tempfile.TemporaryDirectory() as directory:
         output = Path(directory, "library.so")
-        command = [*flags.compiler(), *arguments, "-o", str(output)]
+        command = [*flags.compiler_command(), *arguments, "-o", str(output)]
         try:
             done = subprocess.run(command, input=source.encode(), capture_output=True, check=False)
         except OSError as error:

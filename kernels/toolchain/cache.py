@@ -49,13 +49,15 @@ def temporary_cache() -> Iterator[None]:
 
 def cached_kernel(source: str, toolchain: Toolchain) -> Path:
     """Return the path of a kernel's library, compiling it on a cache miss."""
-    return _cached(build.kernel_recipe(source, toolchain), lambda: build.build_kernel(source, toolchain))
+    return _cached(
+        build.kernel_build_inputs(source, toolchain), lambda: build.build_kernel(source, toolchain)
+    )
 
 
 def cached_runtime(toolchain: Toolchain) -> Path:
     """Return the path of a back end's runtime library, compiling it on a cache miss."""
     sources = [Path(path).read_text() for path in toolchain.runtime_inputs]
-    inputs = [*flags.compiler(), *toolchain.runtime_arguments, *sources]
+    inputs = [*flags.compiler_command(), *toolchain.runtime_arguments, *sources]
     return _cached(inputs, lambda: build.build_runtime(toolchain))
 
 

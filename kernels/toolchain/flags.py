@@ -39,7 +39,7 @@ class Toolchain(NamedTuple):
         return [*_COMMON_FLAGS, *self.extra_runtime_flags, "-I", INCLUDE, *sources]
 
 
-def compiler(environment: Mapping[str, str] = os.environ) -> list[str]:
+def compiler_command(environment: Mapping[str, str] = os.environ) -> list[str]:
     """Return the words of `CC`, which may hold flags or a wrapper."""
     return shlex.split(environment.get("CC", "")) or ["cc"]
 

@@ -17,8 +17,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from harness.expect.text import TEXT_SCHEMA, check_text, golden_files
-    from harness.kinds.inner.base import Runner
-    from harness.kinds.inner.runner import Item, RunnerError, Verdict
+    from harness.kinds.inner.items import Item, RunnerError, Verdict
+    from harness.kinds.inner.runner import Runner
     from harness.model import Build, Case, Context, InnerTest, Kind, Outcome, Requirements, Signalled, Stage
 
 __all__ = [
@@ -42,8 +42,8 @@ __all__ = [
 # The module of each export that is not in `harness.model`.
 _MODULES = {
     **dict.fromkeys(("TEXT_SCHEMA", "check_text", "golden_files"), "harness.expect.text"),
-    **dict.fromkeys(("Item", "RunnerError", "Verdict"), "harness.kinds.inner.runner"),
-    "Runner": "harness.kinds.inner.base",
+    **dict.fromkeys(("Item", "RunnerError", "Verdict"), "harness.kinds.inner.items"),
+    "Runner": "harness.kinds.inner.runner",
 }
 
 

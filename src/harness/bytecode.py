@@ -67,7 +67,7 @@ def install(root: str, package: str = "") -> None:
     sys.meta_path.insert(sys.meta_path.index(PathFinder), _Finder(f"{root}/build/harness/bytecode", package))
 
 
-def start_in(folder: str) -> str | None:
+def set_up_main_process(folder: str) -> str | None:
     """Set up a main process's garbage collector and bytecode cache, and return the project's root.
 
     The root is the nearest directory at or above `folder` that holds `suites/`. Without one, return None.

@@ -8,7 +8,7 @@ from harness import bytecode
 
 def main() -> int:
     """Run the command in `sys.argv`, and return its exit status."""
-    root = bytecode.start_in(os.getcwd())
+    root = bytecode.set_up_main_process(os.getcwd())
     # Imported only now, so that it loads through the bytecode cache that has just been installed.
     from harness.commands.dispatch import harness_command
 

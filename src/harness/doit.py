@@ -17,7 +17,9 @@ from harness import bytecode
 def _start(loader_options: Any) -> tuple[str | None, str]:
     """Prepare the process, and return the project's root and dodo file, by doit's `-f` and `-d`."""
     file = loader_options.get("dodoFile")
-    root = bytecode.start_in(os.path.realpath(loader_options.get("cwdPath") or os.path.dirname(file or "")))
+    root = bytecode.set_up_main_process(
+        os.path.realpath(loader_options.get("cwdPath") or os.path.dirname(file or ""))
+    )
     return root, os.path.abspath(file) if file and file != "dodo.py" else "dodo.py"
 
 

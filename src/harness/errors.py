@@ -11,7 +11,7 @@ class HarnessError(Exception):
     """A mistake in the usage or in a manifest. The message says where, what, and what to do."""
 
 
-def missing_extra(what: str, extra: str) -> HarnessError:
+def missing_extra_error(what: str, extra: str) -> HarnessError:
     """Return the error for a feature, `what`, whose optional dependencies are not installed."""
     return HarnessError(f"{what} needs an extra. Install it with: pip install 'fusion-harness[{extra}]'")
 
@@ -37,7 +37,7 @@ def suggestion(word: str, known: Iterable[str], otherwise: str = "") -> str:
     return f" {otherwise}" if otherwise else ""
 
 
-def choices(word: str, known: Iterable[str]) -> str:
+def suggestion_or_list(word: str, known: Iterable[str]) -> str:
     """Return a `suggestion` for `word`, or list the known names if none is close."""
     names = sorted(known)
     listing = ", ".join(names[:_MAX_LISTED_NAMES]) + (", ..." if len(names) > _MAX_LISTED_NAMES else "")

@@ -27,14 +27,14 @@ OWN_PATHS = (STATE, REPORTS, SET_ASIDE, SET_ASIDE_SOURCES, *COVERAGE_REPORTS)
 IN_TMPDIR = "$TMPDIR/"
 
 # Matches a character that a generated part of a task id may not have.
-UNFIT_FOR_IDS = re.compile(r"[^A-Za-z0-9_.+-]")
+INVALID_ID_CHARACTER = re.compile(r"[^A-Za-z0-9_.+-]")
 
 _MAX_NAME_LENGTH = 180
 _PLAIN_NAME = re.compile(r"\w[\w.+-]{0,100}", re.ASCII)
 _PLAIN_ID = re.compile(f"{_PLAIN_NAME.pattern}(?::{_PLAIN_NAME.pattern})*", re.ASCII)
 
 
-def path_of_id(case_id: str) -> str:
+def id_to_path(case_id: str) -> str:
     """Return a relative path that is unique to a task id: `st:a:b` gives `st/a/b`.
 
     Any id is safe. Unusual characters and a leading dot are percent-encoded, and a very long part is cut and
@@ -56,14 +56,14 @@ def _file_name(part: str) -> str:
     return name or "%"
 
 
-def log_of(case_id: str) -> str:
+def log_path(case_id: str) -> str:
     """Return the path of a task's log."""
-    return f"{STATE}/logs/{path_of_id(case_id)}.log"
+    return f"{STATE}/logs/{id_to_path(case_id)}.log"
 
 
-def folder_of(case_id: str) -> str:
+def case_directory(case_id: str) -> str:
     """Return the path of a case's own directory, which is emptied before each run of the case."""
-    return f"{STATE}/cases/{path_of_id(case_id)}"
+    return f"{STATE}/cases/{id_to_path(case_id)}"
 
 
 def relative(root: str, path: str | os.PathLike[str]) -> str:

@@ -26,7 +26,7 @@ def is_secret_name(name: str) -> bool:
     return _SECRET_NAME.search(name) is not None
 
 
-def secrets_among(variables: Mapping[str, str | None], min_length: int = _MIN_LENGTH) -> set[str]:
+def secret_values(variables: Mapping[str, str | None], min_length: int = _MIN_LENGTH) -> set[str]:
     """Return the values of the variables with secret names, except short values and words such as `true`."""
     return {
         value
@@ -62,7 +62,7 @@ class Masks:
             found |= {line.strip() for line in value.splitlines() if len(line.strip()) >= DISTINCTIVE_LENGTH}
         return sorted(map(os.fsencode, found), key=len, reverse=True)
 
-    def are_in(self, content: bytes) -> bool:
+    def occur_in(self, content: bytes) -> bool:
         """Return whether any of the values occurs in the content."""
         return any(spelling in content for spelling in self._spellings)
 

@@ -133,14 +133,14 @@ class Case:
         return self.kind.startswith(BUILD_PREFIX)
 
     @property
-    def part(self) -> str:
+    def test_subset(self) -> str:
         """A description of which inner tests are selected. It is empty if all of them are."""
         return "some of its tests" if self.tests else f"shard {self.shard}" if self.shard else ""
 
     @property
-    def slot(self) -> str:
+    def cache_id(self) -> str:
         """The id that its results are cached under. Runs with and without --cov are cached apart."""
-        return covered_slot(self.id) if self.coverage_flags else self.id
+        return coverage_cache_id(self.id) if self.coverage_flags else self.id
 
     def locate(self, *path: str | int, line: int = 1) -> str:
         """Return where the value at a key path was written, as in `suites/x.yaml:14`.
@@ -156,7 +156,7 @@ class Case:
         return self.id
 
 
-def covered_slot(case_id: str) -> str:
+def coverage_cache_id(case_id: str) -> str:
     """Return a task's `cache_id` in a run with --cov."""
     return f"{case_id}:cov"
 
@@ -248,7 +248,7 @@ class Outcome:
     # Every inner test has a verdict and nothing else went wrong, so rerunning the failed ones is enough.
     is_complete: bool = False
     # The names of the `InnerResult`s that were reused.
-    kept: Collection[str] = ()
+    cache_hits: Collection[str] = ()
     # The entries of `Case.tests`, or the arguments after `--`, that selected no test.
     unmatched: Sequence[str] = ()
 
@@ -285,12 +285,12 @@ class InnerResult(NamedTuple):
     # JSON-like data that the kind wants back on a cache hit.
     value: Any
     # The dependencies of this part alone.
-    seen: Sequence[Dependency]
+    dependencies: Sequence[Dependency]
     # Those common to all the parts of one call of a test runner. They share the one object, so that it is
     # stored and checked once.
     shared: Sequence[Dependency] = ()
     # If not empty, the entry is never a cache hit, and this says why.
-    doubt: str = ""
+    rerun_reason: str = ""
     # The digests of its coverage data. The engine fills them in.
     coverage: Sequence[str] = ()
 
@@ -351,7 +351,7 @@ class Context(Protocol):
     def arguments(self) -> Sequence[str]:
         """The words after `--` on the command line."""
 
-    def measuring(self, name: str) -> Mapping[str, str]:
+    def coverage_env(self, name: str) -> Mapping[str, str]:
         """Return the environment variables that credit a program's coverage to the inner test `name`.
 
         There are none without --cov.
@@ -438,10 +438,10 @@ class Shard(NamedTuple):
     """One of the parts that `--shard I/N` splits a run into. They are numbered from 1."""
 
     number: int
-    of: int
+    total: int
 
     def __str__(self) -> str:
-        return f"{self.number}/{self.of}"
+        return f"{self.number}/{self.total}"
 
 
 class CoverageSettings(NamedTuple):
@@ -462,16 +462,16 @@ class CoverageSummary(NamedTuple):
     # The line and branch coverage, as text. Empty if no report was written.
     totals: str
     # Why the coverage fails the run. Empty if it does not.
-    objection: str
+    failure: str
 
 
-class Started(NamedTuple):
+class TaskStarted(NamedTuple):
     """The event that a task has started to run. A cache hit has only a `Result`."""
 
     case: Case
 
 
-class Ended(NamedTuple):
+class RunEnded(NamedTuple):
     """The last event of a run."""
 
     seconds: float
@@ -480,6 +480,6 @@ class Ended(NamedTuple):
     problems: Sequence[str] = ()
 
 
-Event = Started | Result | Ended
+Event = TaskStarted | Result | RunEnded
 # Is called with each event of a run, in order.
 Reporter = Callable[[Event], None]

@@ -69,12 +69,12 @@ def warn_of_damage(path: str) -> None:
     Only the first in each of the harness's directories is reported, since a bad disk may have damaged
     thousands.
     """
-    if not next(_tally(re.sub(r"(.*/harness(-cache)?/[^/]+)/.*", r"\1", path))):
+    if not next(_warning_counter(re.sub(r"(.*/harness(-cache)?/[^/]+)/.*", r"\1", path))):
         print(f"warning: {path} is damaged. What is damaged will be made again.", file=sys.stderr)
 
 
 @cache
-def _tally(folder: str) -> Iterator[int]:
+def _warning_counter(folder: str) -> Iterator[int]:
     return itertools.count()
 
 

@@ -47,7 +47,7 @@ def remove_abandoned(parent: str) -> None:
                     os.close(lock)
 
 
-class TemporaryFolder:
+class TemporaryDirectory:
     """A new, locked directory that only this user can enter. As a context manager it gives its real path."""
 
     def __init__(self, parent: str = "") -> None:

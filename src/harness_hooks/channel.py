@@ -35,14 +35,14 @@ UBSAN_SUMMARY = "SUMMARY: UndefinedBehaviorSanitizer"
 _MAX_HALF_LENGTH = 1 << 17
 
 
-def label_of(name: str) -> str:
+def short_digest(name: str) -> str:
     """Return 24 hexadecimal digits that stand for any text, and are safe in a path."""
     return hashlib.blake2b(name.encode(errors="surrogatepass"), digest_size=12).hexdigest()
 
 
 def shard_number(name: str, count: int) -> int:
     """Return which of `count` shards, numbered from 1, a name belongs to. It is the same on any machine."""
-    return int(label_of(name), 16) % count + 1
+    return int(short_digest(name), 16) % count + 1
 
 
 def clip_output(output: str) -> str:
@@ -84,7 +84,7 @@ class Channel:
         Return whether the process has read data or started a child since its last marker.
         """
         try:
-            self._stat(MARKER + label_of(name))
+            self._stat(MARKER + short_digest(name))
         except OSError as error:
             return isinstance(error, FileExistsError)
         return False
@@ -92,7 +92,7 @@ class Channel:
     def coverage_env(self, name: str) -> dict[str, str]:
         """Return the environment variables that credit coverage to a test. There are none without --cov."""
         # The variables name a directory after the digest of the test.
-        common, label = label_of(COMMON), label_of(name)
+        common, label = short_digest(COMMON), short_digest(name)
         return {key: value.replace(common, label) for key, value in self.request["coverage_env"].items()}
 
     def relative(self, path: str | os.PathLike[str]) -> str:

@@ -35,7 +35,7 @@ def test_resnet50_gives_onnxruntimes_logits():
     random = np.random.default_rng(0)
     model = with_random_weights("resnet50", random)
     program = kernels.load_onnx(model)
-    (image,), (logits,) = program.fed, model.graph.node[-1].input
+    (image,), (logits,) = program.run_inputs, model.graph.node[-1].input
     inputs = {image.name: random.standard_normal((1, 3, 224, 224), np.float32)}
     ours = kernels.compile(kernels.optimize(program, fetch=logits, target="host")).run(inputs)[logits]
     model.graph.output.append(onnx.ValueInfoProto(name=logits))

@@ -15,7 +15,7 @@ import pytest
 
 from harness import storage
 from harness.commands.dispatch import harness_command
-from harness.deps.observer.accelerator import compile_library, save_library
+from harness.deps.observer.fast_path import compile_library, save_library
 from harness.engine.workspace import Workspace
 from tests.kernels.programs import needs_programs
 from tests.untraced import untraced
@@ -45,10 +45,10 @@ class Report(NamedTuple):
 
 
 class Project:
-    def __init__(self, root, bytecode, accelerator=""):
+    def __init__(self, root, bytecode, fast_path_library=""):
         self.root = root
         # The observer's library, compiled once for all projects.
-        self.accelerator = accelerator
+        self.fast_path_library = fast_path_library
         self._bytecode = bytecode
         (root / "suites").mkdir(parents=True, exist_ok=True)
 
@@ -86,7 +86,7 @@ class Project:
     def harness(self, *arguments):
         """Runs a command in this process, which is many times faster than `program`."""
         self._share_bytecode()
-        storage._tally.cache_clear()  # A process warns of a damaged folder only once.
+        storage._warning_counter.cache_clear()  # A process warns of a damaged folder only once.
         output = io.StringIO()
         with chdir(self.root), redirect_stdout(output), redirect_stderr(output):
             status = harness_command(str(self.root), arguments)
@@ -124,8 +124,8 @@ class Project:
         if not link.exists():
             link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(self._bytecode)
-            if self.accelerator:
-                save_library(self.accelerator, str(link.with_name("observer")))
+            if self.fast_path_library:
+                save_library(self.fast_path_library, str(link.with_name("observer")))
 
     def _report(self, status, output):
         assert "Traceback (most recent call last)" not in output
@@ -137,9 +137,9 @@ class Project:
 @pytest.fixture(scope="session")
 def make_project(tmp_path_factory):
     bytecode = tmp_path_factory.mktemp("bytecode")
-    accelerator = compile_library(str(tmp_path_factory.mktemp("observer")))
+    fast_path_library = compile_library(str(tmp_path_factory.mktemp("observer")))
     return lambda name="a [b] é": Project(
-        tmp_path_factory.mktemp("project").resolve() / name, bytecode, accelerator
+        tmp_path_factory.mktemp("project").resolve() / name, bytecode, fast_path_library
     )
 
 

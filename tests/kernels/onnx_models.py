@@ -36,7 +36,7 @@ def inputs_for(program, **sizes):
         value.name: random(
             *(size.evaluate(sizes) for size in value.shape), dtype=numpy_dtype(value.dtype), seed=n
         )
-        for n, value in enumerate(program.fed)
+        for n, value in enumerate(program.run_inputs)
     }
 
 

@@ -2,10 +2,10 @@
 
 from hypothesis import strategies as st
 
-from kernels.device.files import load_device
+from kernels.device.chip_files import load_device
 from kernels.fuzz.random_cases import figures
 from kernels.schedule.pins import SchedulePin
-from kernels.schedule.split import splittable_axes
+from kernels.schedule.reduction_loops import splittable_axes
 from kernels.tiling.tiling import TilingPin
 
 

@@ -1,10 +1,10 @@
 """What the compiler's tests share."""
 
 import kernels
-from kernels.check.examination import Examination, Trial
+from kernels.check.checker import Checker, CheckSpec
 from kernels.driver.planning import make_plan
 from kernels.driver.program import build, generate, read_strides
-from kernels.driver.testing.judge import judge
+from kernels.driver.testing.judge import check_plan
 
 TARGETS = {
     "base": kernels.target("base"),
@@ -24,11 +24,13 @@ def verified(program, sizes=None, tiling=None, must_be_conclusive=True, **keys):
     """Runs the program on default data, and returns the run once it has agreed with the reference."""
     sizes = sizes or {}
     plan = make_plan(program, sizes, tiling)
-    trial = Trial(sizes, is_frugal=True, **keys)
-    examination = Examination(program.graph, [trial])
-    finding = judge(examination, plan, build(program), trial)
+    spec = CheckSpec(sizes, minimise_runs=True, **keys)
+    checker = Checker(program.graph, [spec])
+    finding = check_plan(checker, plan, build(program), spec)
     assert not finding.problems, "\n".join(finding.problems)
-    assert not (must_be_conclusive and examination.doubts()), "\n".join(examination.doubts())
+    assert not (must_be_conclusive and checker.inconclusive_reasons()), "\n".join(
+        checker.inconclusive_reasons()
+    )
     return finding.run
 
 

@@ -16,9 +16,9 @@ import yaml
 
 import kernels
 from harness.commands.dispatch import harness_command
-from harness.commands.help import COMMANDS
-from harness.kinds.registry import Kinds
-from harness.manifest.editors import editor_schema
+from harness.commands.parser import COMMANDS
+from harness.kinds.registry import KindRegistry
+from harness.manifest.schema import editor_schema
 from harness.model import Status
 from kernels.cli.main import main as kernels_command
 from kernels.ir.ops import OPS
@@ -121,8 +121,8 @@ def keys_in(schema, path=()):
 
 
 def manifest_keys():
-    kinds = {name: Kinds("")[name].schema for name in PUBLIC["kinds"].split()}
-    whole = editor_schema(kinds, Kinds("").build_systems())
+    kinds = {name: KindRegistry("")[name].schema for name in PUBLIC["kinds"].split()}
+    whole = editor_schema(kinds, KindRegistry("").build_systems())
     own = {name: set(keys_in(schema)) for name, schema in kinds.items()}
     common = set(keys_in(editor_schema({"command": {"properties": {"run": {}}}}, {})["$defs"]["case"])) - {
         "run"

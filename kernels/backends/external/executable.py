@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from kernels.backends.external.plugin import Plugin
-from kernels.ir.binding import Array, Sizes, bind, checked_array, concrete
+from kernels.ir.binding import Sizes, bind, concrete_shape, validate_array
+from kernels.ir.constants import Array
 from kernels.ir.errors import GraphError, KernelsError
 from kernels.ir.graph import Graph
 from kernels.ir.sizes import shape_text
@@ -35,11 +36,13 @@ class PluginExecutable(Executable):
     ) -> dict[str, Array]:
         graph = self._graph
         refuse_trace(trace, self._name)
-        fed, sizes = bind(dataclasses.replace(graph, inputs=graph.fed, instructions=()), inputs or {})
+        run_inputs, sizes = bind(
+            dataclasses.replace(graph, inputs=graph.run_inputs, instructions=()), inputs or {}
+        )
         self._check_destinations({} if out is None else out, sizes)
         # The plug-in keeps no state: variables go in as inputs, and their next values come back as outputs.
-        with self.session.holding():
-            arrays, _ = bind(graph, fed | {name: self.session[name] for name in graph.variables})
+        with self.session.locked():
+            arrays, _ = bind(graph, run_inputs | {name: self.session[name] for name in graph.variables})
             results = self._checked(self._compiled(arrays, sizes), sizes)
             for variable, value in graph.assignments:
                 self.session[variable.name] = results[value.name]
@@ -57,8 +60,8 @@ class PluginExecutable(Executable):
             try:
                 if value.name not in results:
                     raise GraphError(f"output '{value.name}' is missing")
-                checked[value.name] = array = checked_array("output", value, results[value.name])
-                if array.shape != concrete(value.shape, sizes):
+                checked[value.name] = array = validate_array("output", value, results[value.name])
+                if array.shape != concrete_shape(value.shape, sizes):
                     raise GraphError(f"output '{value.name}' has shape {shape_text(array.shape)}")
             except GraphError as error:
                 raise KernelsError(f"the target '{self._name}' gave a wrong result: {error}") from None

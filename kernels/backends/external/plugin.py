@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
-from kernels.ir.binding import Array, Sizes
+from kernels.ir.binding import Sizes
+from kernels.ir.constants import Array
 from kernels.ir.errors import KernelsError, UnsupportedError
 from kernels.ir.graph import Graph
 
@@ -44,7 +45,7 @@ class Plugin:
     """Wraps an installed `Target`: loads it on first use, checks what it returns, and names it in errors."""
 
     # It may reject a valid graph for an op or a dtype that it lacks, unlike a `Backend`.
-    may_refuse = True
+    may_reject = True
 
     def __init__(self, point: EntryPoint) -> None:
         self.name = point.name

@@ -4,22 +4,19 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 
 from kernels.backends.backend import Backend
-from kernels.backends.host.compiler.layouts import DirectLayouts
-from kernels.backends.host.compiler.legalize import widen_factors
-from kernels.backends.host.compiler.prefetch import prefetch_rows
+from kernels.backends.host.compiler.lowering import DirectLayouts, prefetch_rows, widen_factors
 from kernels.backends.host.compiler.printer import HostPrinter
 from kernels.backends.host.compiler.tiler import host_tiling
 from kernels.backends.host.runtime.launcher import HostLauncher
 from kernels.backends.toolchains import host_toolchain
-from kernels.device.chip import Host
+from kernels.device.hardware import Host
 from kernels.runtime.plan import Binaries, Launch
 from kernels.schedule.kernel import Kernel
-from kernels.schedule.lowering import Form
-from kernels.schedule.nest import Compute, Nest
-from kernels.schedule.passes.assign import allocate_buffers
+from kernels.schedule.nest import Compute, Form, Nest
+from kernels.schedule.passes.buffer_allocation import allocate_buffers
 from kernels.schedule.passes.join import join_computes
+from kernels.schedule.reduction_loops import find_reduction_loops
 from kernels.schedule.schedule import Schedule
-from kernels.schedule.sweeps import find_reduction_loops
 from kernels.tiling.tiling import Tiling, TilingPin
 from kernels.toolchain.flags import Toolchain
 

@@ -7,20 +7,18 @@ from kernels.backends.backend import Backend, TilingTimer
 from kernels.backends.simulator.compiler import schedules
 from kernels.backends.simulator.compiler.cost_model import gm_bytes
 from kernels.backends.simulator.compiler.layouts import DmaLayouts
-from kernels.backends.simulator.compiler.legalize import absorb_broadcasts, widen_bf16
-from kernels.backends.simulator.compiler.peel import peel_axes
+from kernels.backends.simulator.compiler.legalize import absorb_broadcasts, peel_axes, widen_bf16
 from kernels.backends.simulator.compiler.printer import ChipPrinter
 from kernels.backends.simulator.compiler.spill import spill_queues
 from kernels.backends.simulator.compiler.tiler import best_tilings, measured_tiling
 from kernels.backends.simulator.runtime.launcher import SimulatorLauncher
 from kernels.backends.toolchains import simulator_toolchain
-from kernels.device.chip import Chip
+from kernels.device.hardware import Chip
 from kernels.optimizer.fusion.target import CostModel
 from kernels.runtime.plan import Binaries
 from kernels.schedule.kernel import Kernel
-from kernels.schedule.lowering import Form
-from kernels.schedule.nest import Nest
-from kernels.schedule.passes.assign import allocate_buffers
+from kernels.schedule.nest import Form, Nest
+from kernels.schedule.passes.buffer_allocation import allocate_buffers
 from kernels.schedule.passes.join import join_computes
 from kernels.schedule.schedule import Schedule
 from kernels.tiling.tiling import Tiling, TilingPin

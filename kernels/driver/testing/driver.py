@@ -9,20 +9,20 @@ from pathlib import Path
 from typing import Any
 
 from kernels.backends.external.plugin import Plugin
-from kernels.check.examination import Examination, Trial
+from kernels.check.checker import Checker, CheckSpec
 from kernels.driver.planning import make_plan
 from kernels.driver.testing.external import PluginCase, require_only_results
-from kernels.driver.testing.interfaces import CompiledCase, Failure, Judge, Workspace
+from kernels.driver.testing.interfaces import CheckFailure, CompiledCase, Judge, Workspace
 from kernels.driver.testing.native import NativeCase
 from kernels.driver.testing.settings import (
     CaseError,
-    Entry,
+    CaseGraph,
     KernelCase,
-    Subject,
-    entries_of,
+    SizesEntry,
+    generate_program,
+    load_graph,
     locating_errors,
-    program_of,
-    subject_of,
+    read_entries,
     target_of,
 )
 from kernels.ir.binding import sizes_text
@@ -41,11 +41,11 @@ def run_case(
 ) -> list[RunReport]:
     """Compile a case, and run and check each entry of its `sizes`. `trace` gets the last run's timeline.
 
-    Raises `Failure` if a check fails, and `CaseError` for an error that the case does not expect.
+    Raises `CheckFailure` if a check fails, and `CaseError` for an error that the case does not expect.
     """
-    entries = list(entries_of(case))
+    entries = list(read_entries(case))
     try:
-        subject = subject_of(case, workspace.root, workspace.consulted)
+        case_graph = load_graph(case, workspace.root, workspace.consulted)
         target = target_of(case, workspace.root)
     except CaseError as error:
         return _expected_by_all(error, entries, on_run)
@@ -54,9 +54,9 @@ def run_case(
         require_only_results(case, target, entries)
     try:
         compiled: CompiledCase = (
-            PluginCase(case, subject, workspace, target)
+            PluginCase(case, case_graph, workspace, target)
             if isinstance(target, Plugin)
-            else NativeCase(case, subject, workspace)
+            else NativeCase(case, case_graph, workspace)
         )
     except CaseError as error:
         return _expected_by_all(error, entries, on_run)
@@ -65,19 +65,19 @@ def run_case(
     judges = [_prepare(compiled, entry) for entry in entries]
 
     def run_all() -> list[RunReport]:
-        examination = Examination(subject.graph, [entry.trial for entry in entries], workspace.root)
+        checker = Checker(case_graph.graph, [entry.spec for entry in entries], workspace.root)
         reports = []
         for entry, judge in zip(entries, judges, strict=True):
             if isinstance(judge, CaseError):
-                report = {"sizes": entry.trial.sizes, "error": str(judge.error)}
+                report = {"sizes": entry.spec.sizes, "error": str(judge.error)}
             else:
                 own_trace = trace if entry is entries[-1] else None
-                report = _run_entry(case, subject, entry, judge, examination, own_trace)
+                report = _run_entry(case, case_graph, entry, judge, checker, own_trace)
             reports.append(report)
             on_run({**compiled.summary, **report})
         # Only now: an input that has no effect at one size may have one at another.
-        if doubts := examination.doubts():
-            raise Failure(doubts, fault="inconclusive")
+        if inconclusive_reasons := checker.inconclusive_reasons():
+            raise CheckFailure(inconclusive_reasons, fault="inconclusive")
         return reports
 
     return compiled.cached_verdict(run_all)
@@ -86,27 +86,27 @@ def run_case(
 def lint_case(case: KernelCase, root: Path) -> Iterator[str]:
     """Yield the error that running the case would meet before any C is compiled, unless it expects one."""
     try:
-        entries = [entry for entry in entries_of(case) if "error" not in entry.trial.expect]
+        entries = [entry for entry in read_entries(case) if "error" not in entry.spec.expect]
         if not entries:
             return
-        subject, target = subject_of(case, root), target_of(case, root)
+        case_graph, target = load_graph(case, root), target_of(case, root)
         if isinstance(target, Plugin):
             require_only_results(case, target, entries)
             return
-        program = program_of(case, root, subject)
+        program = generate_program(case, root, case_graph)
         for entry in entries:
             with locating_errors(case, *entry.path):
-                make_plan(program, entry.trial.sizes, entry.tiling)
+                make_plan(program, entry.spec.sizes, entry.tiling)
     except CaseError as error:
         yield str(error)
 
 
-def _is_expected(error: CaseError, entry: Entry) -> bool:
-    return "error" in entry.trial.expect and entry.trial.expect["error"] in str(error.error)
+def _is_expected(error: CaseError, entry: SizesEntry) -> bool:
+    return "error" in entry.spec.expect and entry.spec.expect["error"] in str(error.error)
 
 
 def _expected_by_all(
-    error: CaseError, entries: Sequence[Entry], on_run: Callable[[RunReport], None]
+    error: CaseError, entries: Sequence[SizesEntry], on_run: Callable[[RunReport], None]
 ) -> list[RunReport]:
     """Report an error that came before any run, or raise it again unless every entry expects it."""
     if not all(_is_expected(error, entry) for entry in entries):
@@ -115,7 +115,7 @@ def _expected_by_all(
     return [report]
 
 
-def _prepare(compiled: CompiledCase, entry: Entry) -> Judge | CaseError:
+def _prepare(compiled: CompiledCase, entry: SizesEntry) -> Judge | CaseError:
     """Return what runs an entry, or else the error that the entry expects."""
     try:
         return compiled.prepare(entry)
@@ -127,41 +127,43 @@ def _prepare(compiled: CompiledCase, entry: Entry) -> Judge | CaseError:
 
 def _run_entry(
     case: KernelCase,
-    subject: Subject,
-    entry: Entry,
+    case_graph: CaseGraph,
+    entry: SizesEntry,
     judge: Judge,
-    examination: Examination,
+    checker: Checker,
     trace: Trace | None,
 ) -> RunReport:
-    """Run one entry of `sizes`, and raise `Failure` unless it went as the case expects."""
-    trial = _without_fixed_inputs(case, subject, entry.trial)
-    heading = [f"({sizes_text(trial.sizes)})"] if trial.sizes else []
+    """Run one entry of `sizes`, and raise `CheckFailure` unless it went as the case expects."""
+    spec = _without_fixed_inputs(case, case_graph, entry.spec)
+    heading = [f"({sizes_text(spec.sizes)})"] if spec.sizes else []
     try:
         with locating_errors(case, *entry.path):
-            finding = judge(examination, trial, trace)
+            result = judge(checker, spec, trace)
     except CaseError as error:
         if _is_expected(error, entry):
-            return {"sizes": trial.sizes, "error": str(error.error)}
+            return {"sizes": spec.sizes, "error": str(error.error)}
         if isinstance(error.error, DeviceFault):
-            raise Failure([*heading, f"device fault in {error.error}"], fault="device fault") from None
+            raise CheckFailure([*heading, f"device fault in {error.error}"], fault="device fault") from None
         raise
-    if "error" in trial.expect:
-        raise Failure([*heading, f"expected an error with {trial.expect['error']!r}, but it ran"])
-    counters = {"sizes": trial.sizes, **finding.run.stats, "forms": sorted(finding.run.forms)}
-    if not finding.problems:
+    if "error" in spec.expect:
+        raise CheckFailure([*heading, f"expected an error with {spec.expect['error']!r}, but it ran"])
+    counters = {"sizes": spec.sizes, **result.run.stats, "forms": sorted(result.run.forms)}
+    if not result.problems:
         return counters
-    if finding.culprits is not None:
+    if result.failing_inputs is not None:
         fault = "wrong result"
     else:
-        fault = "inconclusive" if finding.is_inconclusive else "unmet expectation"
-    raise Failure([*heading, *finding.problems], finding.arrays, counters, fault)
+        fault = "inconclusive" if result.is_inconclusive else "unmet expectation"
+    raise CheckFailure([*heading, *result.problems], result.arrays, counters, fault)
 
 
-def _without_fixed_inputs(case: KernelCase, subject: Subject, trial: Trial) -> Trial:
+def _without_fixed_inputs(case: KernelCase, case_graph: CaseGraph, spec: CheckSpec) -> CheckSpec:
     """Drop the data of the inputs that decide a model's shapes, which became constants when it was loaded."""
-    if subject.model is None:
-        return trial
-    names = {each.name for each in subject.model.graph.input} - {value.name for value in subject.graph.fed}
+    if case_graph.model is None:
+        return spec
+    names = {each.name for each in case_graph.model.graph.input} - {
+        value.name for value in case_graph.graph.run_inputs
+    }
     used = {name: recipe for name, recipe in case.settings.get("data", {}).items() if name in names}
-    data = {name: recipe for name, recipe in trial.data.items() if used.get(name) != recipe}
-    return dataclasses.replace(trial, data=data)
+    data = {name: recipe for name, recipe in spec.data.items() if used.get(name) != recipe}
+    return dataclasses.replace(spec, data=data)

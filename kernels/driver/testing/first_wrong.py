@@ -10,26 +10,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernels.check.acceptance import Acceptance
+from kernels.check.checker import CheckSpec
 from kernels.check.compare import Mismatch, compare
-from kernels.check.examination import Trial
-from kernels.check.report import clipped
+from kernels.check.oracle import Oracle
+from kernels.check.report import clip_line
 from kernels.driver.planning import make_plan
 from kernels.driver.program import Program, build, generate
 from kernels.driver.testing.judge import run_plan
-from kernels.ir.binding import Array, Sizes
+from kernels.ir.binding import Sizes
+from kernels.ir.constants import Array
 from kernels.ir.dtypes import BOOL
 from kernels.ir.errors import KernelsError
 from kernels.ir.graph import Graph, Instruction, Value
 from kernels.ir.sizes import ZERO, Size
 from kernels.runtime.execute import Launcher
-from kernels.runtime.layout import laid_out
+from kernels.runtime.memory_plan import plan_memory
 from kernels.runtime.plan import Plan, PlannedTensor, kernel_name
 
 Part = tuple[Sequence[Instruction], Sequence[Value]]
 
 
-class Culprit(NamedTuple):
+class WrongKernel(NamedTuple):
     """A kernel that is wrong by itself: its number, its own graph, its inputs, and the mismatch."""
 
     number: int
@@ -39,7 +40,7 @@ class Culprit(NamedTuple):
 
 
 def first_wrong_value(
-    program: Program, plan: Plan, launcher: Launcher, inputs: Mapping[str, Array], trial: Trial
+    program: Program, plan: Plan, launcher: Launcher, inputs: Mapping[str, Array], spec: CheckSpec
 ) -> list[str]:
     """Return lines for a report that name the first wrong value.
 
@@ -48,9 +49,9 @@ def first_wrong_value(
     if len(program.graph) < 2:
         return []
     try:
-        kernel = _culprit(program, plan, launcher, inputs, trial)
+        kernel = _find_wrong_kernel(program, plan, launcher, inputs, spec)
     except KernelsError as error:
-        return [clipped(f"the first value to go wrong could not be found: {error}")]
+        return [clip_line(f"the first value to go wrong could not be found: {error}")]
     if kernel is None:
         return ["with no memory shared between tensors, each kernel keeps within its own bound"] * (
             len(program.kernels) > 1
@@ -59,19 +60,19 @@ def first_wrong_value(
     if len(kernel.graph) > 1:
         with suppress(KernelsError):
             apart = generate(kernel.graph, program.device, "none")
-            op = _culprit(apart, make_plan(apart, trial.sizes), build(apart), kernel.inputs, trial)
+            op = _find_wrong_kernel(apart, make_plan(apart, spec.sizes), build(apart), kernel.inputs, spec)
             remarks = [] if op else ["its ops are right when each is a kernel of its own"]
     mismatch = (op or kernel).mismatch
     heading = f"the first value to go wrong is '{mismatch.output}', in {kernel_name(kernel.number)}:"
     details = list(mismatch.lines[:3]) if op or len(program.kernels) > 1 else []
-    return [clipped(heading), *(clipped(f"  {line}") for line in (*details, *remarks))]
+    return [clip_line(heading), *(clip_line(f"  {line}") for line in (*details, *remarks))]
 
 
-def _culprit(
-    program: Program, plan: Plan, launcher: Launcher, inputs: Mapping[str, Array], trial: Trial
-) -> Culprit | None:
+def _find_wrong_kernel(
+    program: Program, plan: Plan, launcher: Launcher, inputs: Mapping[str, Array], spec: CheckSpec
+) -> WrongKernel | None:
     parts = [(group.instructions, group.results) for group in program.fused.groups]
-    return first_wrong_kernel(program.fused.prepared, parts, plan, launcher, inputs, trial)
+    return first_wrong_kernel(program.fused.prepared, parts, plan, launcher, inputs, spec)
 
 
 def first_wrong_kernel(
@@ -80,25 +81,25 @@ def first_wrong_kernel(
     plan: Plan,
     launcher: Launcher,
     inputs: Mapping[str, Array],
-    trial: Trial,
-) -> Culprit | None:
+    spec: CheckSpec,
+) -> WrongKernel | None:
     """Return the first kernel whose results are wrong for its own inputs, if there is one.
 
     `graph` is the one that was fused, and `parts` hold each kernel's instructions and results.
     """
-    _, results = run_plan(dataclasses.replace(graph, assignments=()), _keeping_all(plan), launcher, inputs)
+    _, results = run_plan(
+        dataclasses.replace(graph, assignments=()), _keep_all_results(plan), launcher, inputs
+    )
     values = {**results, **inputs}
     for number, (instructions, outputs) in enumerate(parts):
-        own, given = _alone(graph, instructions, outputs, values, trial.sizes)
-        for mismatch in compare(
-            own, given, values, acceptance=Acceptance(own, given, trial.numerics, values)
-        ):
+        own, given = _kernel_as_graph(graph, instructions, outputs, values, spec.sizes)
+        for mismatch in compare(own, given, values, oracle=Oracle(own, given, spec.numerics, values)):
             if not mismatch.inconclusive:
-                return Culprit(number, own, given, mismatch)
+                return WrongKernel(number, own, given, mismatch)
     return None
 
 
-def _keeping_all(plan: Plan) -> Plan:
+def _keep_all_results(plan: Plan) -> Plan:
     """Return a Plan of the same launches in which all that they write is an output, and so is kept."""
 
     def unplaced(tensor: PlannedTensor) -> PlannedTensor:
@@ -113,10 +114,12 @@ def _keeping_all(plan: Plan) -> Plan:
     outputs = [
         (each.name, each) for launch in launches for each, role in launch.arguments if role == "output"
     ]
-    return laid_out(plan.device, bool(plan.borrowed), list(map(unplaced, plan.inputs)), launches, outputs, ())
+    return plan_memory(
+        plan.device, bool(plan.borrowed), list(map(unplaced, plan.inputs)), launches, outputs, ()
+    )
 
 
-def _alone(
+def _kernel_as_graph(
     graph: Graph,
     instructions: Sequence[Instruction],
     outputs: Sequence[Value],

@@ -4,21 +4,21 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from kernels.check.examination import Examination, Trial
+from kernels.check.checker import Checker, CheckSpec
 from kernels.driver.program import Program, build
-from kernels.driver.testing.judge import Finding
-from kernels.driver.testing.settings import Entry
-from kernels.ir.binding import Array
+from kernels.driver.testing.judge import CheckResult
+from kernels.driver.testing.settings import SizesEntry
+from kernels.ir.constants import Array
 from kernels.runtime.execute import Launcher
 from kernels.runtime.trace import Trace
 
 T = TypeVar("T")
 
 # Runs one entry of `sizes` on test data, and says what was wrong.
-Judge = Callable[[Examination, Trial, Trace | None], Finding]
+Judge = Callable[[Checker, CheckSpec, Trace | None], CheckResult]
 
 
-class Failure(Exception):
+class CheckFailure(Exception):
     """A check failed. `fault` names the kind of failure, in words that like failures share.
 
     `arrays` are the inputs, results and expected values, by the stem of the file to save each in.
@@ -74,7 +74,7 @@ class CompiledCase(Protocol):
     def summary(self) -> Mapping[str, Any]:
         """What to report beside each run's counters, such as the target's name."""
 
-    def prepare(self, entry: Entry) -> Judge:
+    def prepare(self, entry: SizesEntry) -> Judge:
         """Check all that needs no run, and return what runs one entry of `sizes`."""
 
     def cached_verdict(self, run_all: Callable[[], T]) -> T:

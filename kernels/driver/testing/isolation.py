@@ -14,11 +14,11 @@ from typing import TypeVar
 
 from kernels.check.data import make_inputs
 from kernels.codegen.library import templates
-from kernels.device.files import built_in_names, load_device
+from kernels.device.chip_files import built_in_names, load_device
 from kernels.driver.planning import make_plan
 from kernels.driver.program import generate
 from kernels.driver.testing.driver import run_case
-from kernels.driver.testing.interfaces import Failure, Workspace
+from kernels.driver.testing.interfaces import CheckFailure, Workspace
 from kernels.driver.testing.settings import (
     CaseError,
     KernelCase,
@@ -29,7 +29,7 @@ from kernels.ir.ops import ANY
 from kernels.ir.parser import parse
 
 T = TypeVar("T")
-_MOST_SECONDS = 120
+_DEFAULT_TIMEOUT = 120
 
 
 @dataclass(frozen=True)
@@ -43,17 +43,17 @@ class Attempt:
     lines: Sequence[str] = ()
 
 
-def attempted(case: KernelCase, root: Path, seconds: float = _MOST_SECONDS) -> Attempt:
+def run_isolated(case: KernelCase, root: Path, seconds: float = _DEFAULT_TIMEOUT) -> Attempt:
     """Run a case in a child process for at most `seconds`, and return how it ended."""
     # What is slow to import is imported once, here, and not in every child.
     with contextlib.suppress(CaseError):  # The child reports it.
         target_of(case, root).load()
     if re.search(r"\b(erf|gelu|lgamma|digamma)", case.settings.get("graph", "")):
         import_module("scipy.special")
-    return in_child(lambda: _attempt(case, root), seconds)
+    return call_in_child(lambda: _attempt(case, root), seconds)
 
 
-def in_child(work: Callable[[], T], seconds: float) -> T | Attempt:
+def call_in_child(work: Callable[[], T], seconds: float) -> T | Attempt:
     """Call `work` in a forked child, and return its result, or else a description of its crash or hang."""
     receiver, sender = multiprocessing.Pipe(duplex=False)
     child = multiprocessing.get_context("fork").Process(target=_report, args=(work, sender))
@@ -85,7 +85,7 @@ def _report(work: Callable[[], object], sender: Connection) -> None:
 def _attempt(case: KernelCase, root: Path) -> Attempt:
     try:
         run_case(case, Workspace(root))
-    except Failure as failure:
+    except CheckFailure as failure:
         return Attempt(failure.fault, str(failure).splitlines())
     except (CaseError, KernelsError) as refusal:
         error = refusal.error if isinstance(refusal, CaseError) else refusal

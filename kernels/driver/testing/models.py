@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, numpy_helper
 
-from kernels.check.recipes import follow
-from kernels.frontend.onnx.files import Model, read_model
+from kernels.check.inputs.recipes import draw_from_recipe
+from kernels.frontend.onnx.errors import NeedsValues, error_context
+from kernels.frontend.onnx.importer import import_model
 from kernels.frontend.onnx.inputs import read_inputs
-from kernels.frontend.onnx.refusals import NeedsValues, blaming
-from kernels.frontend.onnx.walk import import_model
-from kernels.ir.attributes import fixed
+from kernels.frontend.onnx.model import Model, read_model
+from kernels.ir.attributes import to_static_shape
 from kernels.ir.errors import UnsupportedError
 from kernels.ir.graph import Graph
 
@@ -37,7 +37,7 @@ def load(path: Path, data: Mapping[str, Any], root: Path, consulted: list[Path])
 def _fix(model: Model, name: str, recipe: Any, root: Path) -> None:
     """Turn one of a model's inputs into an initialiser, by its data recipe."""
     declared = dict(read_inputs(model.proto.graph, {}, {}))[name]
-    with blaming(f"the data for '{name}'"):
-        shape = fixed(declared.shape, "an input that decides a shape")
-        array = follow(recipe, declared.dtype, shape, np.random.default_rng(0), root, {})
+    with error_context(f"the data for '{name}'"):
+        shape = to_static_shape(declared.shape, "an input that decides a shape")
+        array = draw_from_recipe(recipe, declared.dtype, shape, np.random.default_rng(0), root, {})
     model.proto.graph.initializer.append(numpy_helper.from_array(array, name))

@@ -5,12 +5,18 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from harness import check_text
-from kernels.check.examination import Examination, Trial
+from kernels.check.checker import Checker, CheckSpec
 from kernels.driver.planning import make_plan
 from kernels.driver.testing.first_wrong import first_wrong_value
-from kernels.driver.testing.interfaces import Failure, Judge, T, Workspace
-from kernels.driver.testing.judge import Finding, judge
-from kernels.driver.testing.settings import Entry, KernelCase, Subject, locating_errors, program_of
+from kernels.driver.testing.interfaces import CheckFailure, Judge, T, Workspace
+from kernels.driver.testing.judge import CheckResult, check_plan
+from kernels.driver.testing.settings import (
+    CaseGraph,
+    KernelCase,
+    SizesEntry,
+    generate_program,
+    locating_errors,
+)
 from kernels.runtime.execute import Launcher
 from kernels.runtime.plan import Launch, Plan, as_data, kernel_name
 from kernels.runtime.trace import Trace
@@ -20,9 +26,9 @@ from kernels.schedule.group import Group
 class NativeCase:
     """Implements `interfaces.CompiledCase`. Making one generates the C and compiles it."""
 
-    def __init__(self, case: KernelCase, subject: Subject, workspace: Workspace) -> None:
-        self._case, self._subject, self._workspace = case, subject, workspace
-        self._program = program = program_of(case, workspace.root, subject)
+    def __init__(self, case: KernelCase, case_graph: CaseGraph, workspace: Workspace) -> None:
+        self._case, self._case_graph, self._workspace = case, case_graph, workspace
+        self._program = program = generate_program(case, workspace.root, case_graph)
         self._sources = [kernel.source.text for kernel in program.kernels]
         self._plans: list[Plan] = []
         self.summary = {"target": program.device.name, "kernels": len(program.kernels)}
@@ -32,17 +38,17 @@ class NativeCase:
             workspace.attach(label, f"{kernel_name(number)}.c", source)
         self._launcher: Launcher = workspace.build(program)
 
-    def prepare(self, entry: Entry) -> Judge:
-        self._check_structure(entry.trial.expect)
+    def prepare(self, entry: SizesEntry) -> Judge:
+        self._check_structure(entry.spec.expect)
         with locating_errors(self._case, *entry.path):
-            plan = make_plan(self._program, entry.trial.sizes, entry.tiling, self._time)
+            plan = make_plan(self._program, entry.spec.sizes, entry.tiling, self._time)
         self._plans.append(plan)
 
-        def run(examination: Examination, trial: Trial, trace: Trace | None) -> Finding:
-            finding = judge(examination, plan, self._launcher, trial, trace)
-            if (inputs := finding.culprits) is not None:
-                finding.problems.extend(first_wrong_value(self._program, plan, self._launcher, inputs, trial))
-            return finding
+        def run(checker: Checker, spec: CheckSpec, trace: Trace | None) -> CheckResult:
+            result = check_plan(checker, plan, self._launcher, spec, trace)
+            if (inputs := result.failing_inputs) is not None:
+                result.problems.extend(first_wrong_value(self._program, plan, self._launcher, inputs, spec))
+            return result
 
         return run
 
@@ -55,7 +61,7 @@ class NativeCase:
 
     def _model_digest(self) -> str:
         """Digest an ONNX model and its graph, since the importer's code is not in a verdict's key."""
-        model, graph = self._subject.model, self._subject.graph
+        model, graph = self._case_graph.model, self._case_graph.graph
         return (
             ""
             if model is None
@@ -80,7 +86,7 @@ class NativeCase:
         source, expected = "\n".join(self._sources), expect.get("source", {})
         problems += check_text(source, expected, label="the C", root=workspace.root, update=workspace.update)
         if problems:
-            raise Failure(problems)
+            raise CheckFailure(problems)
 
 
 def _wrong_groups(groups: Sequence[Group], expected: Sequence[Any]) -> list[str]:

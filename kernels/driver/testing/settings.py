@@ -11,7 +11,7 @@ import yaml
 from kernels.backends.backend import Backend
 from kernels.backends.external.plugin import Plugin
 from kernels.backends.registry import backend_for, find_target
-from kernels.check.examination import Trial
+from kernels.check.checker import CheckSpec
 from kernels.check.numerics import Numerics
 from kernels.driver.planning import TilingChoices
 from kernels.driver.program import PinError, Program, generate, read_strides
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 # No manifest has this key. It names the folder of a graph's side files, while a model is being shrunk.
 SIDE_FILES = "side_files"
 # The expectations that hold on one target alone, which `portable: true` drops.
-_TARGETS_OWN = ("uses", "avoids", "stats", "source")
+_TARGET_SPECIFIC = ("uses", "avoids", "stats", "source")
 
 # The keys of an entry of `sizes` that are not names of sizes.
 OVERRIDES = ("tiling", "data", "expect")
@@ -55,16 +55,16 @@ class CaseError(Exception):
 
 
 @dataclass(frozen=True)
-class Entry:
+class SizesEntry:
     """One entry of a case's `sizes`. `path` is its key path in the manifest."""
 
-    trial: Trial
+    spec: CheckSpec
     tiling: TilingChoices
     path: tuple[str | int, ...]
 
 
 @dataclass(frozen=True)
-class Subject:
+class CaseGraph:
     """The graph that a case tests, and the ONNX model that it was imported from, if any."""
 
     graph: Graph
@@ -88,7 +88,7 @@ def locating_errors(case: KernelCase, *path: str | int) -> Iterator[None]:
         raise CaseError(case.locate(*path), error) from None
 
 
-def subject_of(case: KernelCase, root: Path, consulted: list[Path] | None = None) -> Subject:
+def load_graph(case: KernelCase, root: Path, consulted: list[Path] | None = None) -> CaseGraph:
     """Parse a case's `graph`, or import its `model`.
 
     A model's external data files are added to `consulted`, even if the import fails.
@@ -96,13 +96,13 @@ def subject_of(case: KernelCase, root: Path, consulted: list[Path] | None = None
     settings = case.settings
     if "model" not in settings:
         with locating_errors(case, "graph"):
-            return Subject(parse(settings["graph"], settings.get(SIDE_FILES, root)))
+            return CaseGraph(parse(settings["graph"], settings.get(SIDE_FILES, root)))
     with locating_errors(case, "model"):
         require_onnx()
         from kernels.driver.testing.models import load
 
         files = [] if consulted is None else consulted
-        return Subject(*load(root / settings["model"], settings.get("data", {}), root, files))
+        return CaseGraph(*load(root / settings["model"], settings.get("data", {}), root, files))
 
 
 def target_of(case: KernelCase, root: Path) -> Backend | Plugin:
@@ -111,10 +111,10 @@ def target_of(case: KernelCase, root: Path) -> Backend | Plugin:
         return find_target(case.settings.get("target", "base"), root)
 
 
-def may_refuse(case: KernelCase, root: Path) -> bool:
+def may_reject(case: KernelCase, root: Path) -> bool:
     """Say whether a case's target is allowed not to support a valid graph. An unknown target is not."""
     try:
-        return target_of(case, root).may_refuse
+        return target_of(case, root).may_reject
     except CaseError:
         return False
 
@@ -125,9 +125,9 @@ def strides_of(case: KernelCase, graph: Graph) -> dict[str, Shape]:
         return read_strides(graph, case.settings.get("strides", {}))
 
 
-def program_of(case: KernelCase, root: Path, subject: Subject | None = None) -> Program:
+def generate_program(case: KernelCase, root: Path, case_graph: CaseGraph | None = None) -> Program:
     """Generate a case's C with our own compiler. A target that is a plug-in is an error."""
-    settings, graph = case.settings, (subject or subject_of(case, root)).graph
+    settings, graph = case.settings, (case_graph or load_graph(case, root)).graph
     with locating_errors(case, "target"):
         device = backend_for(settings.get("target", "base"), root).device
     strides, schedule = strides_of(case, graph), _schedule(settings.get("schedule", "auto"))
@@ -135,7 +135,7 @@ def program_of(case: KernelCase, root: Path, subject: Subject | None = None) -> 
         return generate(graph, device, settings.get("fusion", "auto"), strides, schedule)
 
 
-def entries_of(case: KernelCase) -> Iterator[Entry]:
+def read_entries(case: KernelCase) -> Iterator[SizesEntry]:
     """Yield each entry of a case's `sizes`, with the case's own keys filled in.
 
     An entry's `data` and `expect` are laid over the case's, key by key. Its `tiling` replaces the case's.
@@ -148,15 +148,15 @@ def entries_of(case: KernelCase) -> Iterator[Entry]:
         data, expect = ({**settings.get(key, {}), **entry.get(key, {})} for key in ("data", "expect"))
         tiling = entry.get("tiling", settings.get("tiling", "auto"))
         if settings.get("portable"):
-            expect = {key: value for key, value in expect.items() if key not in _TARGETS_OWN}
+            expect = {key: value for key, value in expect.items() if key not in _TARGET_SPECIFIC}
             tiling = "auto" if tiling == "measure" else tiling
-        trial = Trial(
-            sizes, data, settings.get("tolerance"), expect, first_seed + number, numerics, is_frugal=True
+        spec = CheckSpec(
+            sizes, data, settings.get("tolerance"), expect, first_seed + number, numerics, minimise_runs=True
         )
-        yield Entry(trial, _tiling(tiling), ("sizes", number))
+        yield SizesEntry(spec, _tiling(tiling), ("sizes", number))
 
 
-def numerics_in(text: str) -> object:
+def parse_numerics(text: str) -> object:
     """Parse and check the value of `--numerics`, and return it as a case's `numerics` key."""
     try:
         Numerics.read(given := yaml.safe_load(text))

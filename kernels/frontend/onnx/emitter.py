@@ -7,26 +7,28 @@ gives an error, never a wrong result.
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from kernels.frontend.onnx.agreement import broadcastable
+from kernels.frontend.onnx.errors import NeedsShapes
 from kernels.frontend.onnx.folding import fold
-from kernels.frontend.onnx.known import Known, Tensor
-from kernels.frontend.onnx.ledger import Ledger
-from kernels.frontend.onnx.refusals import NeedsShapes
+from kernels.frontend.onnx.graph_builder import GraphBuilder
+from kernels.frontend.onnx.tensors import KnownTensor, Tensor
 from kernels.ir import attributes
-from kernels.ir.draft import Draft
-from kernels.ir.dtypes import I64, DType
+from kernels.ir.builder import IRBuilder
+from kernels.ir.dtypes import I64, DType, Number
 from kernels.ir.errors import GraphError, UnsupportedError
-from kernels.ir.graph import MAX_RANK, Instruction, Literal, Number, Operand, Value
+from kernels.ir.graph import MAX_RANK, Instruction, Literal, Operand, Value
 from kernels.ir.ops import OPS
-from kernels.ir.sizes import Size
+from kernels.ir.sizes import ONE, Shape, Size
 
 # The subscript entry `:`.
-WHOLE = (None, None, 1)
+FULL_SLICE = (None, None, 1)
 
-_LONGEST_SIZE = 2000
+_MAX_SIZE_TEXT_LENGTH = 2000
+
+# Arbitrary values for symbols, at which a size is sampled to guess whether it is 1.
+_SAMPLE_VALUES = (6, 24, 35)
 
 
 class Emitter:
@@ -36,9 +38,9 @@ class Emitter:
     the other operands. An op that would change nothing, such as a cast to the same dtype, is left out.
     """
 
-    def __init__(self, ledger: Ledger) -> None:
-        self.ledger = ledger
-        self._spelt: dict[Known, Value] = {}
+    def __init__(self, builder: GraphBuilder) -> None:
+        self.builder = builder
+        self._materialised: dict[KnownTensor, Value] = {}
 
     def __getattr__(self, op: str) -> Callable[..., Tensor]:
         if op not in OPS:
@@ -47,16 +49,16 @@ class Emitter:
 
     def apply(self, op: str, *terms: Tensor | Size | Number, **given: Any) -> Tensor:
         """Apply an op, and return a `KnownTensor` if it could be folded, or else the new `Value`."""
-        tensors = self._typed(op, terms)
+        tensors = self._to_tensors(op, terms)
         is_elementwise = OPS[op].family == "elementwise"
         if is_elementwise:
-            shapes = broadcastable([tensor.shape for tensor in tensors])
-            tensors = list(map(self.having_shape, tensors, shapes))
-        instruction = _checked(op, tensors, given)
+            shapes = unify_shapes([tensor.shape for tensor in tensors])
+            tensors = list(map(self.ensure_shape, tensors, shapes))
+        instruction = _type_check(op, tensors, given)
         _require_simple(instruction.result.shape)
-        if _changes_nothing(instruction):
+        if _is_identity(instruction):
             return tensors[0]
-        known = [tensor for tensor in tensors if isinstance(tensor, Known)]
+        known = [tensor for tensor in tensors if isinstance(tensor, KnownTensor)]
         if len(known) == len(tensors) and (folded := fold(instruction, known)):
             _require_simple(folded.sizes if folded.is_symbolic else ())
             return folded
@@ -71,7 +73,7 @@ class Emitter:
         for tensor in tensors:
             literal = _literal(tensor) if len(tensor.shape) <= max_literal_rank else None
             operands.append(literal or self.materialise(tensor))
-        return self.ledger.add(instruction, operands)
+        return self.builder.add(instruction, operands)
 
     def materialise(self, tensor: Tensor) -> Value:
         """Return a tensor as a value of the graph.
@@ -81,21 +83,21 @@ class Emitter:
         if isinstance(tensor, Value):
             return tensor
         if not tensor.is_symbolic:
-            return self.ledger.constant(tensor)
-        if tensor not in self._spelt:
+            return self.builder.constant(tensor)
+        if tensor not in self._materialised:
             # An `arange` of length 1 is how the IR turns a size into an element.
             elements = [self.arange(length=1, start=size) for size in tensor.sizes]
             joined = self.reshape(self.concat(*elements), shape=tensor.shape)
-            self._spelt[tensor] = self.materialise(self.to(joined, tensor.dtype))
-        return self._spelt[tensor]
+            self._materialised[tensor] = self.materialise(self.to(joined, tensor.dtype))
+        return self._materialised[tensor]
 
-    def having_shape(self, x: Tensor, shape: Sequence[Size]) -> Tensor:
+    def ensure_shape(self, x: Tensor, shape: Sequence[Size]) -> Tensor:
         """Return `x` with the given shape, adding a run-time check if its own is not known to be equal."""
         return x if x.shape == tuple(shape) else self.as_shape(x, shape=shape)
 
-    def having_size(self, x: Tensor, axis: int, size: Size) -> Tensor:
+    def ensure_size(self, x: Tensor, axis: int, size: Size) -> Tensor:
         """Return `x` with the given size on one axis, as `ensure_shape` does for all axes."""
-        return self.having_shape(x, [size if n == axis % len(x.shape) else s for n, s in enumerate(x.shape)])
+        return self.ensure_shape(x, [size if n == axis % len(x.shape) else s for n, s in enumerate(x.shape)])
 
     def to(self, x: Tensor, dtype: DType) -> Tensor:
         """Cast `x` to `dtype`."""
@@ -105,15 +107,15 @@ class Emitter:
         """Cast a 16-bit float to f32, so that a chain of ops on it is rounded to 16 bits only once."""
         return self.to(x, x.dtype.wide)
 
-    def along(self, x: Tensor, axis: int, entry: object) -> Tensor:
+    def slice_axis(self, x: Tensor, axis: int, entry: object) -> Tensor:
         """Apply one subscript at `axis`: an int, a (start, stop, step) triple, or None for a new axis."""
-        return self.slice(x, index=[*[WHOLE] * axis, entry])
+        return self.slice(x, index=[*[FULL_SLICE] * axis, entry])
 
-    def placed(self, x: Tensor, axis: int, rank: int) -> Tensor:
+    def align_to_axis(self, x: Tensor, axis: int, rank: int) -> Tensor:
         """Append axes of length 1, so that `x` starts at `axis` when it is broadcast to `rank` axes."""
         return self.slice(x, index=[..., *[None] * (rank - axis - len(x.shape))])
 
-    def _typed(self, op: str, terms: Sequence[Tensor | Size | Number]) -> list[Tensor]:
+    def _to_tensors(self, op: str, terms: Sequence[Tensor | Size | Number]) -> list[Tensor]:
         """Convert bare numbers and sizes to known tensors, and check that the op supports the dtype."""
         roles = OPS[op].roles(len(terms))
         data = [term for term, role in zip(terms, roles, strict=True) if role == "data"]
@@ -121,17 +123,17 @@ class Emitter:
         if data and dtype.kind not in OPS[op].takes:
             raise UnsupportedError(f"the dtype {dtype} ({dtype.numpy_name}) is not supported here")
 
-        def typed(term: Tensor | Size | Number) -> Tensor:
+        def to_tensor(term: Tensor | Size | Number) -> Tensor:
             if isinstance(term, Size):
-                return self.to(Known.of(term, I64), dtype)
+                return self.to(KnownTensor.of(term, I64), dtype)
             if isinstance(term, Tensor):
                 return term
-            return Known.scalar(attributes.literal(term, dtype).number, dtype)
+            return KnownTensor.scalar(attributes.to_literal(term, dtype).number, dtype)
 
-        return list(map(typed, terms))
+        return list(map(to_tensor, terms))
 
 
-def _checked(op: str, tensors: Sequence[Tensor], given: dict[str, Any]) -> Instruction:
+def _type_check(op: str, tensors: Sequence[Tensor], given: dict[str, Any]) -> Instruction:
     """Type-check an op, and return its instruction with normalised attributes and the result's type.
 
     The instruction is only a template: its result and its known operands are placeholders.
@@ -139,7 +141,7 @@ def _checked(op: str, tensors: Sequence[Tensor], given: dict[str, Any]) -> Instr
     operands: list[Operand] = [
         each if isinstance(each, Value) else Value("constant", each.dtype, each.shape) for each in tensors
     ]
-    scratch = Draft()
+    scratch = IRBuilder()
     try:
         scratch.apply(op, operands, given, "result")
     except GraphError as error:
@@ -155,17 +157,17 @@ def _require_simple(sizes: Sequence[Size]) -> None:
 
     Each op on a size of unknown sign repeats that expression, so a chain of such ops grows exponentially.
     """
-    if any(len(str(size)) > _LONGEST_SIZE for size in sizes if size.constant is None):
+    if any(len(str(size)) > _MAX_SIZE_TEXT_LENGTH for size in sizes if size.constant is None):
         raise NeedsShapes(f"a size depends on the inputs' in too intricate a way. {NeedsShapes.ADVICE}")
 
 
 def _literal(tensor: Tensor) -> Literal | None:
     """Return a tensor as a literal if it is a single known number, and otherwise None."""
-    number = tensor.number if isinstance(tensor, Known) else None
+    number = tensor.number if isinstance(tensor, KnownTensor) else None
     return None if number is None else Literal(number, tensor.dtype)
 
 
-def _changes_nothing(instruction: Instruction) -> bool:
+def _is_identity(instruction: Instruction) -> bool:
     """Return whether an instruction's result is always the same as its first operand."""
     result, given = instruction.result, instruction.attributes
     if not any((each.dtype, each.shape) == (result.dtype, result.shape) for each in instruction.operands[:1]):
@@ -178,3 +180,33 @@ def _changes_nothing(instruction: Instruction) -> bool:
         case "concat":
             return len(instruction.operands) == 1
     return instruction.op in ("cast", "reshape", "broadcast", "pad")
+
+
+def simplest_size(sizes: Iterable[Size]) -> Size:
+    """Choose the size to keep among some that must be equal: a constant, else a symbol, else the shortest."""
+    return min(sizes, key=lambda size: (size.constant is None, size.name is None, len(str(size))))
+
+
+def unify_shapes(shapes: Sequence[Shape]) -> list[Shape]:
+    """Return the shapes with their symbolic sizes rewritten so that they broadcast in the IR.
+
+    On each axis, a symbolic size becomes 1 or the simplest size on that axis. Constants never change, so a
+    real mismatch is still an error. The caller applies each new shape with `Emitter.ensure_shape`.
+    """
+    columns = []
+    for axis in range(-max(map(len, shapes), default=0), 0):
+        sizes = [shape[axis] if len(shape) >= -axis else ONE for shape in shapes]
+        if len({*sizes, ONE}) > 2:
+            sizes = [ONE if _looks_like_one(size) else size for size in sizes]
+            common = simplest_size([size for size in sizes if size != ONE] or [ONE])
+            sizes = [common if size.constant is None else size for size in sizes]
+        columns.append(sizes)
+    return [
+        tuple(sizes[number] for sizes in columns[len(columns) - len(shape) :])
+        for number, shape in enumerate(shapes)
+    ]
+
+
+def _looks_like_one(size: Size) -> bool:
+    """Guess whether a size is meant to be 1, as the length of `x[-1:]` is unless `x` is empty."""
+    return all(size.evaluate(dict.fromkeys(size.symbols, probe)) == 1 for probe in _SAMPLE_VALUES)

@@ -8,24 +8,25 @@ Each formula is exact for all values of the symbols, and simplifies when its out
 """
 
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from kernels.frontend.onnx.known import Known
-from kernels.frontend.onnx.size_arithmetic import SIZE_FUNCTIONS, is_nonzero
+from kernels.frontend.onnx.tensors import KnownTensor
 from kernels.ir import folding
 from kernels.ir.dtypes import BOOL
 from kernels.ir.errors import GraphError
 from kernels.ir.graph import Instruction
 from kernels.ir.ops import OPS
+from kernels.ir.sizes import ONE, ZERO, Size, maximum, minimum
 
 # A result that is larger than this and than its operands is left to a kernel, to keep the weights small.
 _MAX_NEW_ELEMENTS = 1024
 
 
-def fold(instruction: Instruction, operands: Sequence[Known]) -> Known | None:
+def fold(instruction: Instruction, operands: Sequence[KnownTensor]) -> KnownTensor | None:
     """Return an instruction's result, or None if it must be left to a kernel.
 
     A `gather` with a known index that is out of range raises `GraphError`.
@@ -44,10 +45,12 @@ def fold(instruction: Instruction, operands: Sequence[Known]) -> Known | None:
         array = _fold_sizes(instruction, operands, shape)
     else:
         array = folding.fold(instruction, [operand.array for operand in operands])
-    return None if array is None else Known.of(np.asarray(array).reshape(shape), instruction.result.dtype)
+    return (
+        None if array is None else KnownTensor.of(np.asarray(array).reshape(shape), instruction.result.dtype)
+    )
 
 
-def _fold_sizes(instruction: Instruction, operands: Sequence[Known], shape: tuple[int, ...]) -> Any:
+def _fold_sizes(instruction: Instruction, operands: Sequence[KnownTensor], shape: tuple[int, ...]) -> Any:
     """Evaluate an instruction on arrays of `Size` objects, or return None if the op is not supported."""
     op, dtype = instruction.op, instruction.result.dtype
     if any(operand.dtype.is_float for operand in operands):
@@ -58,11 +61,64 @@ def _fold_sizes(instruction: Instruction, operands: Sequence[Known], shape: tupl
     if OPS[op].family == "movement":
         return folding.move_elements(instruction, arrays, shape)
     if op == "cast" and dtype is BOOL:
-        return np.frompyfunc(is_nonzero, 1, 1)(arrays[0])
+        return np.frompyfunc(_is_nonzero, 1, 1)(arrays[0])
     if op == "cast":
         # No tensor has an axis that would wrap in 32 bits.
         return arrays[0] if dtype.kind == "signed" and dtype.bytes >= 4 else None
-    function = SIZE_FUNCTIONS.get(folding.REDUCTION_STEPS.get(op, op))
+    function = _SIZE_OPS.get(folding.REDUCTION_STEPS.get(op, op))
     if function and op in folding.REDUCTION_STEPS:
         return folding.reduce_axes(np.frompyfunc(function, 2, 1), arrays[0], instruction.attributes["axis"])
     return function and np.frompyfunc(function, len(arrays), 1)(*arrays)
+
+
+def _is_positive(x: Size) -> Size:
+    """Return a size that is 1 where `x` > 0, and otherwise 0."""
+    return ZERO if (-x).never_negative else minimum(maximum(x, 0), 1)
+
+
+def _is_nonzero(x: Size) -> Size:
+    """Return a size that is 1 where `x` != 0, and otherwise 0."""
+    return _is_positive(x) + _is_positive(-x)
+
+
+def _magnitude(x: Size) -> Size:
+    return maximum(x, -x)
+
+
+def _divide(a: Size, b: Size) -> Size:
+    """Divide and round towards zero, as the IR's `div` does. `Size`'s own `//` rounds down."""
+    if b.constant and (exact := a.divide_exactly(b)) is not None:
+        return exact
+    divisor = _magnitude(b)
+    quotient = maximum(a, 0) // divisor - (ZERO if a.never_negative else maximum(-a, 0) // divisor)
+    return quotient if b.never_negative else quotient * (_is_positive(b) - _is_positive(-b))
+
+
+def _where(condition: Size, a: Size, b: Size) -> Size:
+    return b + condition * (a - b)
+
+
+# The elementwise IR ops that can be applied to sizes. By the number rules, a remainder by zero is zero.
+_SIZE_OPS: Mapping[str, Callable[..., Size]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "neg": operator.neg,
+    "abs": _magnitude,
+    "div": _divide,
+    "remainder": lambda a, b: (a - a // b * b) * _is_nonzero(b),
+    "fmod": lambda a, b: (a - _divide(a, b) * b) * _is_nonzero(b),
+    "maximum": maximum,
+    "minimum": minimum,
+    "relu": lambda x: maximum(x, 0),
+    "where": _where,
+    "eq": lambda a, b: ONE - _is_nonzero(a - b),
+    "lt": lambda a, b: _is_positive(b - a),
+    "le": lambda a, b: _is_positive(b - a + 1),
+    "gt": lambda a, b: _is_positive(a - b),
+    "ge": lambda a, b: _is_positive(a - b + 1),
+    "logical_not": lambda x: ONE - x,
+    "logical_and": operator.mul,
+    "logical_or": maximum,
+    "logical_xor": lambda a, b: _is_nonzero(a - b),
+}

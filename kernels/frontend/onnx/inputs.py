@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 from onnx import GraphProto, ValueInfoProto
 
-from kernels.frontend.onnx.known import Known, Tensor
-from kernels.frontend.onnx.refusals import NeedsShapes, blaming
-from kernels.frontend.onnx.tensors import declared_dtype
+from kernels.frontend.onnx.errors import NeedsShapes, error_context
+from kernels.frontend.onnx.tensors import KnownTensor, Tensor, declared_dtype
 from kernels.ir import attributes
 from kernels.ir.constants import numpy_dtype
 from kernels.ir.dtypes import DTYPES, NAMED_NUMBERS, DType
@@ -28,7 +27,7 @@ _NO_NAME = ("", "?", "*", "-1", "None")
 _Extent = int | str | None
 
 
-def fed_inputs(graph: GraphProto) -> list[ValueInfoProto]:
+def required_inputs(graph: GraphProto) -> list[ValueInfoProto]:
     """Return the inputs that a run must supply.
 
     Old models also list their initialisers as inputs, and those are left out.
@@ -45,7 +44,7 @@ def read_inputs(
     An input that is in `values` gives a `KnownTensor`. Any other gives a `Value`, whose shape comes from
     `shapes` or else from the model.
     """
-    inputs = fed_inputs(graph)
+    inputs = required_inputs(graph)
     names = [declared.name for declared in inputs]
     for key, given in (("shapes", shapes), ("values", values)):
         if not isinstance(given, Mapping):
@@ -58,7 +57,7 @@ def read_inputs(
     symbols = _Symbols([size.dim_param for each in inputs for size in each.type.tensor_type.shape.dim])
     for declared in inputs:
         name = declared.name
-        with blaming(f"input '{name}'"):
+        with error_context(f"input '{name}'"):
             dtype = declared_dtype(declared.type)
             if dtype is None:
                 raise GraphError("it has no dtype")
@@ -81,7 +80,7 @@ def _extents(declared: ValueInfoProto, given: Sequence[int | str] | None) -> Seq
         ]
     if given is not None:
         given = [
-            e.item() if isinstance(e, np.generic) else e for e in attributes.sequence("its shape", given)
+            e.item() if isinstance(e, np.generic) else e for e in attributes.to_tuple("its shape", given)
         ]
         if extents is not None and (
             len(given) != len(extents)
@@ -97,16 +96,16 @@ def _extents(declared: ValueInfoProto, given: Sequence[int | str] | None) -> Seq
     return extents
 
 
-def _constant(given: Any, dtype: DType) -> Known:
+def _constant(given: Any, dtype: DType) -> KnownTensor:
     """Convert an entry of `values`. Python numbers take the input's dtype, and an array must have it."""
     if isinstance(given, np.ndarray | np.generic):
         if given.dtype != numpy_dtype(dtype):
             raise GraphError(f"it has dtype {given.dtype}, but the model takes {dtype}")
-        return Known.of(np.array(given), dtype)
+        return KnownTensor.of(np.array(given), dtype)
     entries = np.array(given, object)
     plain = (each.item() if isinstance(each, np.generic) else each for each in entries.flat)
-    numbers = [attributes.literal(each, dtype).number for each in plain]
-    return Known.of(np.array(numbers, numpy_dtype(dtype)).reshape(entries.shape), dtype)
+    numbers = [attributes.to_literal(each, dtype).number for each in plain]
+    return KnownTensor.of(np.array(numbers, numpy_dtype(dtype)).reshape(entries.shape), dtype)
 
 
 class _Symbols:
@@ -120,17 +119,17 @@ class _Symbols:
         self._symbols = {name: name for name in model_names if _is_symbol(name)}
         self._taken = set(self._symbols)
 
-    def size(self, extent: _Extent, place: str) -> Size:
+    def size(self, extent: _Extent, default_name: str) -> Size:
         """Return the size for one extent. An unnamed one gets a new symbol, based on `default_name`."""
         if not isinstance(extent, str):
-            return attributes.size_of(extent)
+            return attributes.to_size(extent)
         if extent in _NO_NAME:
-            return Size.symbol(self._fresh(place))
+            return Size.symbol(self._unique_name(default_name))
         if extent not in self._symbols:
-            self._symbols[extent] = self._fresh(extent)
+            self._symbols[extent] = self._unique_name(extent)
         return Size.symbol(self._symbols[extent])
 
-    def _fresh(self, text: str) -> str:
+    def _unique_name(self, text: str) -> str:
         name = "_".join(re.findall(r"\w+", text, re.ASCII))
         name = name if name.isidentifier() else f"n{name}"
         while name in self._taken or not _is_symbol(name):

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from kernels.ir.errors import KernelsError
 
 if TYPE_CHECKING:
-    from kernels.frontend.onnx.files import Source
+    from kernels.frontend.onnx.model import Source
     from kernels.ir.graph import Graph
 
 
@@ -40,7 +40,7 @@ def load_onnx(
     which is required for an input whose elements are a shape, axes or the like.
     """
     require_onnx()
-    from kernels.frontend.onnx.files import read_model
-    from kernels.frontend.onnx.walk import import_model
+    from kernels.frontend.onnx.importer import import_model
+    from kernels.frontend.onnx.model import read_model
 
     return import_model(read_model(model), {} if shapes is None else shapes, {} if values is None else values)

@@ -13,9 +13,9 @@ from onnx import AttributeProto, helper
 from onnx.defs import OpSchema
 
 from kernels.frontend.onnx.emitter import Emitter
-from kernels.frontend.onnx.known import Known, Tensor
-from kernels.frontend.onnx.refusals import NeedsShapes, NeedsValues
-from kernels.ir.attributes import axis_of
+from kernels.frontend.onnx.errors import NeedsShapes, NeedsValues
+from kernels.frontend.onnx.tensors import KnownTensor, Tensor
+from kernels.ir.attributes import normalise_axis
 from kernels.ir.errors import GraphError, UnsupportedError
 from kernels.ir.sizes import Size, shape_text
 
@@ -92,23 +92,23 @@ class Node:
 
     def axis(self, default: int | None = None) -> int:
         """Return the `axis` attribute as a non-negative axis of the first input."""
-        return axis_of(self.attribute("axis", default), len(self[0].shape))
+        return normalise_axis(self.attribute("axis", default), len(self[0].shape))
 
-    def known(self, position: int) -> Known:
+    def known(self, position: int) -> KnownTensor:
         """Return an input whose elements must be known during the import.
 
         If they are not, the error says what would help: `NeedsValues` if they come from the elements of a run
         input, or `NeedsShapes` if they may come from a symbolic size.
         """
         tensor = self[position]
-        if isinstance(tensor, Known):
+        if isinstance(tensor, KnownTensor):
             return tensor
         subject = f"its input '{self._schema.inputs[position].name}' must be known when the model is loaded"
-        fed, steps = self._emit.ledger.sources(tensor)
-        if fed:
-            names = [value.name for value in fed]
+        run_inputs, steps = self._emit.builder.sources(tensor)
+        if run_inputs:
+            names = [value.name for value in run_inputs]
             raise NeedsValues(f"{subject}, but comes from the elements of {', '.join(names)}", names)
-        if any(size.symbols for value in self._emit.ledger.fed for size in value.shape):
+        if any(size.symbols for value in self._emit.builder.run_inputs for size in value.shape):
             raise NeedsShapes(f"{subject}, but only a run can work it out. {NeedsShapes.ADVICE}")
         raise UnsupportedError(
             f"{subject}, but comes from {steps[0].op}, which is not worked out until a run"
@@ -131,10 +131,10 @@ class Node:
     def integers(self, name: str) -> list[int] | None:
         """Return a list as `sizes` does, but as plain ints. A symbolic entry raises `NeedsShapes`."""
         sizes = self.sizes(name)
-        return None if sizes is None else fixed(f"'{name}'", sizes)
+        return None if sizes is None else static_sizes(f"'{name}'", sizes)
 
 
-def fixed(subject: str, sizes: Sequence[Size]) -> list[int]:
+def static_sizes(subject: str, sizes: Sequence[Size]) -> list[int]:
     """Return sizes as plain ints, or raise `NeedsShapes` about `subject` if one is symbolic."""
     numbers = [size.constant for size in sizes if size.constant is not None]
     if len(numbers) < len(sizes):

@@ -10,8 +10,7 @@ from typing import Any, TypeAlias
 from onnx import AttributeProto, FunctionProto, NodeProto, OperatorSetIdProto, TypeProto, defs, helper
 from onnx.shape_inference import InferenceError
 
-from kernels.frontend.onnx.known import Tensor
-from kernels.frontend.onnx.tensors import CODES
+from kernels.frontend.onnx.tensors import ONNX_TYPE_CODES, Tensor
 from kernels.ir.errors import GraphError, UnsupportedError
 
 # The converters were written against the ops as they stood in this opset.
@@ -21,19 +20,19 @@ NEWEST_OPSET = 29
 OpSchema: TypeAlias = Any
 
 
-def domain_of(name: str) -> str:
+def canonical_domain(name: str) -> str:
     """Return the canonical name of a domain: ONNX's own is called both "" and "ai.onnx"."""
     return "" if name == "ai.onnx" else name
 
 
-def opsets_of(imports: Sequence[OperatorSetIdProto]) -> dict[str, int]:
+def opset_versions(imports: Sequence[OperatorSetIdProto]) -> dict[str, int]:
     """Return the opset that a model or a function imports for each domain."""
-    return {domain_of(each.domain): each.version for each in imports}
+    return {canonical_domain(each.domain): each.version for each in imports}
 
 
-def schema_of(node: NodeProto, opsets: Mapping[str, int]) -> OpSchema:
+def find_schema(node: NodeProto, opsets: Mapping[str, int]) -> OpSchema:
     """Return the schema of a node's op in the imported opset, or raise an error if there is none."""
-    domain = domain_of(node.domain)
+    domain = canonical_domain(node.domain)
     if not defs.has(node.op_type, domain):
         name = f"{domain}.{node.op_type}" if domain else node.op_type
         raise UnsupportedError(f"the op {name} is not supported")
@@ -74,7 +73,9 @@ def has_body(schema: OpSchema) -> bool:
     return bool(schema.has_function or schema.has_context_dependent_function)
 
 
-def body_of(schema: OpSchema, opset: int, node: NodeProto, inputs: Sequence[Tensor | None]) -> FunctionProto:
+def function_body(
+    schema: OpSchema, opset: int, node: NodeProto, inputs: Sequence[Tensor | None]
+) -> FunctionProto:
     """Return the function that defines an op, with the defaults of its attributes filled in.
 
     Some bodies are generated from the node's attributes and input types. So `node` must hold the attributes'
@@ -87,7 +88,7 @@ def body_of(schema: OpSchema, opset: int, node: NodeProto, inputs: Sequence[Tens
     if version in plain:
         text = schema.get_function_with_opset_version(version)
     else:
-        types = [_type_of(tensor).SerializeToString() for tensor in inputs]
+        types = [_type_proto(tensor).SerializeToString() for tensor in inputs]
         try:
             text = schema.get_context_dependent_function_with_opset_version(
                 version, node.SerializeToString(), types
@@ -102,8 +103,8 @@ def body_of(schema: OpSchema, opset: int, node: NodeProto, inputs: Sequence[Tens
     return body
 
 
-def _type_of(tensor: Tensor | None) -> TypeProto:
+def _type_proto(tensor: Tensor | None) -> TypeProto:
     if tensor is None:
         return TypeProto()
     shape = [str(size) if size.constant is None else size.constant for size in tensor.shape]
-    return helper.make_tensor_type_proto(CODES[tensor.dtype], shape)
+    return helper.make_tensor_type_proto(ONNX_TYPE_CODES[tensor.dtype], shape)

@@ -10,10 +10,10 @@ from collections.abc import Mapping, Sequence
 
 from kernels.ir.graph import Graph, Instruction, Value
 from kernels.optimizer.fusion.legality import FusedGroup, Legality
-from kernels.optimizer.fusion.partition import Part, components
+from kernels.optimizer.fusion.partition import Part, connected_components
 
 # Windows are measured in instructions.
-_SMALLEST_WINDOW = 64
+_MIN_WINDOW = 64
 
 # Up to this size, a window also grows to reach a distant value that only one of its groups reads.
 _MAX_LOOKBACK_WINDOW = 512
@@ -23,8 +23,8 @@ def auto_groups(graph: Graph, legality: Legality) -> list[FusedGroup]:
     """Return the largest groups that `legality` accepts, in an order in which they can run."""
     positions = {instruction.result: number for number, instruction in enumerate(graph)}
     groups = []
-    for part in components(_depth_first_order(graph)):
-        whole = legality.attempt(_in_program_order(part, positions)) if len(part) > _SMALLEST_WINDOW else None
+    for part in connected_components(_depth_first_order(graph)):
+        whole = legality.try_fuse(_in_program_order(part, positions)) if len(part) > _MIN_WINDOW else None
         if isinstance(whole, FusedGroup):
             groups.append(whole)
         else:
@@ -40,20 +40,20 @@ def _fuse_by_windows(
     remaining: list[Instruction], positions: Mapping[Value, int], legality: Legality
 ) -> list[FusedGroup]:
     """Group a component from its end. What a window leaves undecided is tried again in the next."""
-    size = _SMALLEST_WINDOW
+    size = _MIN_WINDOW
     final: list[FusedGroup] = []
     while remaining:
         # An op of many operands costs as much to try as a window of that many ops.
         size = max(size, *(2 * len(instruction.operands) for instruction in remaining[-size:]))
         window = remaining[-size:]
-        groups = list(legality.split_until_legal(components(_in_program_order(window, positions))))
+        groups = list(legality.split_until_legal(connected_components(_in_program_order(window, positions))))
         if len(window) < len(remaining):
             groups = _final_groups(groups, window, positions, legality.uses)
         done = {instruction.result for fused in groups for instruction in fused.group.instructions}
         remaining[-size:] = [instruction for instruction in window if instruction.result not in done]
         final += reversed(groups)
         # Grow the window while it decides little, and shrink it again afterwards.
-        size = size * 2 if len(done) < size // 4 else max(size // 2, _SMALLEST_WINDOW)
+        size = size * 2 if len(done) < size // 4 else max(size // 2, _MIN_WINDOW)
     return final[::-1]
 
 

@@ -8,7 +8,7 @@ import graphlib
 from collections import defaultdict
 from collections.abc import Iterator
 
-from kernels.ir.graph import Graph, Instruction, Value, uses_in
+from kernels.ir.graph import Graph, Instruction, Value, count_uses
 from kernels.ir.ops import CONVOLUTIONS, OPS
 from kernels.optimizer.fusion.partition import Part
 
@@ -44,7 +44,7 @@ class _Grouping:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.positions = {instruction.result: number for number, instruction in enumerate(graph)}
-        self.uses = uses_in(graph)
+        self.uses = count_uses(graph)
         self.readers: dict[int, list[int]] = defaultdict(list)
         for number in range(len(graph)):
             for producer in self.producers(number):

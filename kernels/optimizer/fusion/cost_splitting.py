@@ -13,10 +13,10 @@ from kernels.ir.graph import Graph, Value
 from kernels.ir.ops import OPS
 from kernels.optimizer.fusion.classic import classic_parts
 from kernels.optimizer.fusion.legality import FusedGroup, Legality
-from kernels.optimizer.fusion.partition import Part, components, cut_at
+from kernels.optimizer.fusion.partition import Part, connected_components, cut_at
 from kernels.optimizer.fusion.target import CostModel
 from kernels.schedule.forms import all_forms, tiled_form
-from kernels.schedule.lowering import LoweringTarget
+from kernels.schedule.target import LoweringTarget
 
 # Costing a kernel means lowering and tiling it. These limits keep that to about a second for any program.
 _MAX_ESTIMATES = 128
@@ -118,7 +118,7 @@ class CostSplitter:
         return [[each for each in part if numbers[each.result] == number] for number in groups]
 
     def _legal_kernels(self, parts: Sequence[Part]) -> list[FusedGroup]:
-        connected = (component for part in parts for component in components(part))
+        connected = (component for part in parts for component in connected_components(part))
         return list(self._legality.split_until_fit(self._legality.split_until_legal(connected)))
 
     def _cost_of_parts(self, parts: Sequence[Part]) -> _Cost:

@@ -9,16 +9,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from kernels.ir.errors import UnsupportedError
-from kernels.ir.graph import Graph, Value, uses_in
+from kernels.ir.graph import Graph, Value, count_uses
 from kernels.ir.sizes import Shape
 from kernels.optimizer.fusion import profitability
-from kernels.optimizer.fusion.partition import Part, components, cut_at, cut_in_half, cut_off_last
+from kernels.optimizer.fusion.partition import Part, connected_components, cut_at, cut_in_half, cut_off_last
 from kernels.optimizer.fusion.target import FusionTarget
 from kernels.optimizer.passes.decompose import decompose_instructions
 from kernels.schedule.forms import prepare_kernel, tiled_form
-from kernels.schedule.group import Group
+from kernels.schedule.group import Group, Unfusable
 from kernels.schedule.kernel import Constant, Convert, Kernel, Map, Node
-from kernels.schedule.rules.place import Unfusable
 from kernels.tiling.tiling import require_fit
 
 # A node may have a buffer of its own, one in the DMA's layout, and copies that spilling makes of those.
@@ -42,7 +41,7 @@ class Legality:
     def __init__(
         self, graph: Graph, strides: Mapping[str, Shape], backend: FusionTarget, checks_profitability: bool
     ) -> None:
-        self.uses = uses_in(graph)
+        self.uses = count_uses(graph)
         self._names = {value.name for value in graph.values}
         self._strides = strides
         self._backend = backend
@@ -55,11 +54,11 @@ class Legality:
         """
         pending = list(parts)[::-1]
         while pending:
-            outcome = self.attempt(pending.pop())
+            outcome = self.try_fuse(pending.pop())
             if isinstance(outcome, FusedGroup):
                 yield outcome
             else:
-                pending += reversed([part for side in outcome for part in components(side)])
+                pending += reversed([part for side in outcome for part in connected_components(side)])
 
     def split_until_fit(self, candidates: Iterable[FusedGroup]) -> Iterator[FusedGroup]:
         """Yield the kernels, halving each until its smallest tile fits, so that it can run at any size."""
@@ -70,7 +69,7 @@ class Legality:
                 yield fused
             else:
                 halves = cut_in_half(fused.group.instructions)
-                parts = (part for half in halves for part in components(half))
+                parts = (part for half in halves for part in connected_components(half))
                 pending += reversed(list(self.split_until_legal(parts)))
 
     def _fits(self, fused: FusedGroup) -> bool:
@@ -95,7 +94,7 @@ class Legality:
         inside = Counter(value for instruction in part for value in instruction.reads)
         return tuple(each.result for each in part if self.uses[each.result] > inside[each.result])
 
-    def attempt(self, part: Part) -> FusedGroup | tuple[Part, Part]:
+    def try_fuse(self, part: Part) -> FusedGroup | tuple[Part, Part]:
         """Return the part as one kernel or, if it cannot be one, the two parts to try instead."""
         products = [instruction.result for instruction in part if profitability.is_product(instruction)]
         if len(products) > 1:
@@ -122,7 +121,7 @@ def _peak_live_nodes(kernel: Kernel) -> int:
     elementwise ops or a concat's pieces, which are written one at a time. Any other stays live throughout.
     """
     last_reader = {operand: node for node in kernel.nodes for operand in node.operands}
-    pieces: set[Node] = {store for store in kernel.stores if store.joint}
+    pieces: set[Node] = {store for store in kernel.stores if store.concat_axis}
     long_lived = {
         operand
         for node in kernel.nodes

@@ -9,7 +9,7 @@ from kernels.ir.ops import OPS
 Part = Sequence[Instruction]
 
 
-def components(part: Part) -> list[Part]:
+def connected_components(part: Part) -> list[Part]:
     """Return the connected components of a part, where instructions that share a value are connected.
 
     A value from outside that is only broadcast connects just its readers of one shape. Readers of different

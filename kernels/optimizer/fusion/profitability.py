@@ -5,14 +5,13 @@ These are heuristics, which need no cost model. docs/compiler/fusion.md lists th
 
 import itertools
 
-from kernels.device.chip import Device
+from kernels.device.hardware import Device
 from kernels.ir.graph import Instruction, Value
 from kernels.ir.ops import OPS
 from kernels.ir.sizes import product
 from kernels.optimizer.fusion.partition import Part, downstream, upstream
-from kernels.schedule.group import Group
+from kernels.schedule.group import Group, Unfusable
 from kernels.schedule.kernel import Kernel
-from kernels.schedule.rules.place import Unfusable
 
 # The fraction of UB that a matrix may fill and still be cheap for every core to read whole.
 _SMALL_MATRIX_FRACTION = 1 / 4

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from kernels.schedule.lowering import Form, LoweringTarget
+from kernels.schedule.nest import Form
+from kernels.schedule.target import LoweringTarget
 
 # Takes a kernel's forms and the sizes. Returns the cycles and the GM bytes of its best tiling.
 CostModel = Callable[[Sequence[Form], Mapping[str, int]], tuple[float, float]]

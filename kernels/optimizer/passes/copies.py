@@ -3,11 +3,10 @@
 import dataclasses
 from collections.abc import Collection
 
-from kernels.ir.graph import Graph, Instruction, Value
-from kernels.ir.names import unused
+from kernels.ir.graph import Graph, Instruction, Value, unique_name
 
 
-def with_copies(graph: Graph, strided: Collection[str]) -> Graph:
+def insert_copies(graph: Graph, strided: Collection[str]) -> Graph:
     """Copy each input that is returned or assigned, and each strided value that is reshaped.
 
     The first gives every output memory of its own, and the second makes the reshape's operand dense. The
@@ -18,7 +17,7 @@ def with_copies(graph: Graph, strided: Collection[str]) -> Graph:
     instructions: list[Instruction] = []
 
     def copy_of(value: Value) -> Value:
-        name = unused(f"{value.name}_copy", taken)
+        name = unique_name(f"{value.name}_copy", taken)
         taken.add(name)
         instructions.append(Instruction.copy(value, dataclasses.replace(value, name=name)))
         return instructions[-1].result

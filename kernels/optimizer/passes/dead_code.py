@@ -3,6 +3,6 @@
 from kernels.ir.graph import Graph
 
 
-def drop_dead_code(graph: Graph) -> Graph:
+def eliminate_dead_code(graph: Graph) -> Graph:
     """Remove the instructions and the constants that no output depends on."""
-    return graph.abridged()
+    return graph.pruned()

@@ -4,9 +4,8 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from kernels.ir.draft import Draft, Term
-from kernels.ir.graph import Graph, Instruction, Value
-from kernels.ir.names import unused
+from kernels.ir.builder import IRBuilder, Term
+from kernels.ir.graph import Graph, Instruction, Value, unique_name
 
 # Adds one instruction, given a suffix for its name, its op, its operands and its attributes.
 Step = Callable[..., Term]
@@ -51,13 +50,13 @@ def decompose_instructions(instructions: Sequence[Instruction], taken: set[str])
 
 def _decompose_one(instruction: Instruction, taken: set[str]) -> Sequence[Instruction]:
     """Return one op's steps. A 16-bit op is computed in f32, and rounded once at the end."""
-    draft, result = Draft(), instruction.result
-    draft.line = instruction.line
+    builder, result = IRBuilder(), instruction.result
+    builder.line = instruction.line
 
     def step(word: str, op: str, *operands: Term, **attributes: Any) -> Term:
-        name = unused(f"{result.name}_{word}", taken)
+        name = unique_name(f"{result.name}_{word}", taken)
         taken.add(name)
-        return draft.apply(op, operands, attributes, name)
+        return builder.apply(op, operands, attributes, name)
 
     wide = result.dtype.wide
     operands = [
@@ -67,6 +66,6 @@ def _decompose_one(instruction: Instruction, taken: set[str]) -> Sequence[Instru
     last = _DECOMPOSITIONS[instruction.op](step, *operands, **instruction.attributes)
     if isinstance(last, Value) and last.dtype is not result.dtype:
         step("narrow", "cast", last, dtype=result.dtype)
-    *steps, final = draft.finish(()).instructions
+    *steps, final = builder.finish(()).instructions
     # The last step takes over the original result, so its readers need no change.
     return [*steps, dataclasses.replace(final, result=result)]

@@ -8,7 +8,7 @@ import dataclasses
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from kernels.device.chip import Device
+from kernels.device.hardware import Device
 from kernels.schedule.nest import (
     Block,
     Buffer,
@@ -19,7 +19,7 @@ from kernels.schedule.nest import (
     View,
     buffers_of,
     rewrite_blocks,
-    work_in,
+    tile_ops_in,
 )
 
 
@@ -27,7 +27,7 @@ def join_computes(nest: Nest, device: Device, can_join: Callable[[Compute], bool
     """Join the instructions that `can_join` accepts, up to the device's limits on ops and operands."""
     if device.vector_ops == 1:
         return nest
-    readers = Counter(buffer for op in work_in(nest.body) for buffer in buffers_of(op.reads))
+    readers = Counter(buffer for op in tile_ops_in(nest.body) for buffer in buffers_of(op.reads))
     return dataclasses.replace(
         nest, body=rewrite_blocks(nest.body, lambda block: _join_block(block, readers, device, can_join))
     )

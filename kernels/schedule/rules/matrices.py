@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
-from kernels.ir.dtypes import F32, F64
-from kernels.ir.graph import Instruction, Number
+from kernels.ir.dtypes import F32, F64, Number
+from kernels.ir.graph import Instruction
 from kernels.ir.ops import MAX_POOLS
 from kernels.ir.sizes import ONE, Size
 from kernels.schedule.affine import Affine, Bound
+from kernels.schedule.group import Unfusable
 from kernels.schedule.kernel import Node
+from kernels.schedule.rules.indexing import DivideAxis, ElementRef, Rule, unravel
 from kernels.schedule.rules.movement import read_padded
-from kernels.schedule.rules.nodes import NodeFactory
-from kernels.schedule.rules.place import ElementRef, Rule, Unfusable
+from kernels.schedule.rules.node_factory import NodeFactory
 from kernels.schedule.rules.reductions import average, make_reduce
-from kernels.schedule.rules.space import DivideAxis, unravel
 
 
 def matmul(nodes: NodeFactory, instruction: Instruction, element: ElementRef) -> Rule:

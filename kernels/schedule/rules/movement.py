@@ -6,15 +6,16 @@ A view makes no node. It only translates the wanted element into an element of i
 import dataclasses
 from collections.abc import Iterable
 
-from kernels.ir.graph import Instruction, Number, Operand, Value
+from kernels.ir.dtypes import Number
+from kernels.ir.graph import Instruction, Operand, Value
 from kernels.ir.ops import OPS
 from kernels.ir.shapes import slice_range
 from kernels.ir.sizes import ONE, ZERO, Size, dense_strides
 from kernels.schedule.affine import Affine, Bound
+from kernels.schedule.group import Unfusable
 from kernels.schedule.kernel import Load, Node, postorder
-from kernels.schedule.rules.nodes import NodeFactory
-from kernels.schedule.rules.place import ElementRef, Indirection, Rule, Unfusable
-from kernels.schedule.rules.space import flatten, unravel
+from kernels.schedule.rules.indexing import ElementRef, Indirection, Rule, flatten, unravel
+from kernels.schedule.rules.node_factory import NodeFactory
 
 # Each piece of a fused concat costs either a select over the whole result, or a copy of its readers' ops.
 MAX_PIECES_IN_PLACE = 4

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 
-from kernels.ir.dtypes import BOOL, I64, DType
-from kernels.ir.graph import Instruction, Number
+from kernels.ir.dtypes import BOOL, I64, DType, Number
+from kernels.ir.graph import Instruction
 from kernels.ir.sizes import Shape, dense_strides, product
 from kernels.schedule.affine import Affine
 from kernels.schedule.kernel import Node
-from kernels.schedule.rules.nodes import NodeFactory
-from kernels.schedule.rules.place import ElementRef, Rule
-from kernels.schedule.rules.space import flatten
+from kernels.schedule.rules.indexing import ElementRef, Rule, flatten
+from kernels.schedule.rules.node_factory import NodeFactory
 
 # The elementwise function that combines two values, for each reduction op.
 _FUNCTIONS = {

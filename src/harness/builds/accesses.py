@@ -15,14 +15,14 @@ from harness.builds.state import BuildState, Product
 from harness.deps.footprint import (
     WRITES,
     Change,
-    changes_in,
-    consumed_in,
-    despite_retouches,
+    collect_changes,
+    consumed_paths,
     names_by_directory,
+    restamp_reads,
 )
 from harness.deps.observer import trace
-from harness.deps.observer.trace import Stamp, Trace, is_a
-from harness.deps.translation import Translator
+from harness.deps.observer.trace import Stamp, Trace, has_file_type
+from harness.deps.translator import Translator
 from harness.model import Dependency
 
 _EXTERNALLY_MANAGED = re.compile(r"(^|/)(\.git|\.hg|\.svn|site-packages|node_modules)/")
@@ -46,7 +46,7 @@ class BuildAccesses:
     """
 
     def __init__(self, observed: Trace, translator: Translator, state: BuildState, build_dir: str) -> None:
-        self._accesses = despite_retouches(observed.accesses)
+        self._accesses = restamp_reads(observed.accesses)
         self._translator = translator
         self._check = translator.check()
         self._translated: dict[tuple[int, str], Dependency | None] = {}
@@ -60,7 +60,7 @@ class BuildAccesses:
         # What became of each path that this run changed, apart from tools' caches and logs.
         self.changes = {
             path: change
-            for path, change in changes_in(self._accesses).items()
+            for path, change in collect_changes(self._accesses).items()
             if not translator.ignored.is_tool_state(path)
         }
         self._earlier_products = state.all_products()
@@ -77,7 +77,7 @@ class BuildAccesses:
             if change.before and not self._was_removable(translator.name(path))
         }
         # If it read and deleted one of those, as gzip does, any product may hold the only copy.
-        consumed = (self.changes[path] for path in consumed_in(self._accesses) & self.changes.keys())
+        consumed = (self.changes[path] for path in consumed_paths(self._accesses) & self.changes.keys())
         self._consumed_user_file = any(
             not change.after and _identity(change.before) in self._user_files for change in consumed
         )
@@ -130,7 +130,11 @@ class BuildAccesses:
             if os.path.islink(path):
                 return self._current("link", self._translator.name(path))
             return None if os.path.isdir(path) else self._current("content", self._translator.name(path))
-        if stat_as and operation in (trace.MODE, trace.STATUS, trace.TIME) and is_a(stat.S_IFREG, detail):
+        if (
+            stat_as
+            and operation in (trace.MODE, trace.STATUS, trace.TIME)
+            and has_file_type(stat.S_IFREG, detail)
+        ):
             # Outside the project, a `stat` counts as a read only if the program goes by time stamps.
             is_inside = self._translator.name(path)[0] != "/"
             if stat_as != trace.READ or is_inside or operation == trace.TIME:
@@ -155,18 +159,18 @@ class BuildAccesses:
         products = {}
         for path in self.written_paths(indices):
             change, name = self.changes[path], self._translator.name(path)
-            is_file = is_a(stat.S_IFREG, change.after) or is_a(stat.S_IFLNK, change.after)
-            if is_file and (change.is_whole or path in self._looked_at or name in outputs):
+            is_file = has_file_type(stat.S_IFREG, change.after) or has_file_type(stat.S_IFLNK, change.after)
+            if is_file and (change.is_replaced or path in self._looked_at or name in outputs):
                 product = self.product(name, self._is_removable(name, path, change))
                 # If someone else wrote to it too, an empty fingerprint makes it count as altered.
-                products[name] = product._replace(fingerprint="") if change.is_shared else product
+                products[name] = product._replace(fingerprint="") if change.has_other_writer else product
         return products
 
     def _is_removable(self, name: str, path: str, change: Change) -> bool:
         """Say whether a product can be removed without anyone losing data."""
         if _identity(change.after) in self._user_files or self._consumed_user_file:
             return False
-        if change.is_shared or is_externally_managed(name):
+        if change.has_other_writer or is_externally_managed(name):
             return False
         if not (change.is_new or self._was_removable(name)):
             return False
@@ -193,6 +197,6 @@ class BuildAccesses:
         made = (
             path
             for path, change in self.changes.items()
-            if change.is_new and is_a(stat.S_IFDIR, change.after)
+            if change.is_new and has_file_type(stat.S_IFDIR, change.after)
         )
         return set(map(self._translator.name, made))

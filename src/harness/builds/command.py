@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from harness.builds.incremental import IncrementalBuild, with_make_flag
 from harness.builds.staleness import remove_products
 from harness.builds.state import BuildState, load_state, save_state
-from harness.cache.mentions import file_mentions
+from harness.cache.embedded_root import file_embeds_root
 from harness.deps.check import DependencyCheck
 from harness.deps.digests import digest_data
 from harness.deps.file_digests import FileDigests
@@ -16,7 +16,7 @@ from harness.process.job import JobContext, Program
 def run_build(case: Case, context: JobContext, program: Program) -> Completed:
     """Run a command build incrementally, and report its steps' dependencies and products to the recorder."""
     recorder, root, arguments = context.recorder, context.job.root, program.arguments
-    if recorder is None or recorder.obstacle:
+    if recorder is None or recorder.unobserved_reason:
         return _run_unobserved(case, context, program)
     build = IncrementalBuild(
         case, context, recorder, digest_data([context.job.setup_digest, arguments, case.cwd])
@@ -27,7 +27,7 @@ def run_build(case: Case, context: JobContext, program: Program) -> Completed:
         products = build.state.products()
         recorder.add(build.state.call_dependencies(call), written=[*products, *build.state.directories])
         # In a copy of the project, a product that embeds the root would lead back to the original's files.
-        if any(file_mentions(recorder.translator.files.absolute(path), root) for path in products):
+        if any(file_embeds_root(recorder.translator.files.absolute(path), root) for path in products):
             recorder.add([Dependency("root", "", root)])
     return ended
 

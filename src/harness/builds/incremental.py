@@ -14,6 +14,7 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from functools import cache, cached_property
 
+from harness.builds.dry_run import dry_run, hide_private_values
 from harness.builds.staleness import (
     changed_steps,
     drop_steps,
@@ -23,8 +24,7 @@ from harness.builds.staleness import (
 )
 from harness.builds.state import BuildState, Call, Product, load_state, product_dependencies, save_state
 from harness.builds.steps import ObservedRun, StepExtractor
-from harness.builds.tools import dry_run, hide_private_values
-from harness.deps.dependencies import always
+from harness.deps.fingerprints import always_stale
 from harness.deps.observer.trace import TARGET_VARIABLE
 from harness.deps.recorder import Recorder
 from harness.model import BUILD_PREFIX, Case, Completed
@@ -137,7 +137,9 @@ class IncrementalBuild:
             self._context.log(f"--- Once more, to make {', '.join(named)} ---")
             self.remove_stale()
         else:
-            call = Call(frozenset(), frozenset(), [always("its products did not settle when it last ran")])
+            call = Call(
+                frozenset(), frozenset(), [always_stale("its products did not settle when it last ran")]
+            )
             ended = ended._replace(
                 status=ended.status or 1, stderr=b"error: each run left another product stale"
             )
@@ -153,7 +155,7 @@ class IncrementalBuild:
         self.save()
         # Hiding a file makes the tool overwrite it. Keep a copy, since the user may have edited it.
         for path in set(hidden) - self._unaltered:
-            self._context.set_aside.take(path, leaves_it=True)
+            self._context.set_aside.take(path, keeps_original=True)
         self._recorder.hidden = hidden
         try:
             # Make then exports each target's name to its recipe, which tells the recipes apart in the trace.
@@ -169,7 +171,7 @@ class IncrementalBuild:
         """Divide the trace of the command that has just ended into steps, and add them to the state."""
         state, observed = self.state, self._recorder.take()
         if not observed.scopes:
-            return ObservedRun({}, {}, [always("it could not be observed")], set(), set(), {})
+            return ObservedRun({}, {}, [always_stale("it could not be observed")], set(), set(), {})
         run = StepExtractor(
             observed,
             self._translator,

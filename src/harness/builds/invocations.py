@@ -14,12 +14,12 @@ from enum import Enum
 from functools import cached_property
 
 from harness.builds.accesses import BuildAccesses
-from harness.builds.scopes import Script, Tool, all_accesses
+from harness.builds.dry_run import digest_commands, without_job_options
+from harness.builds.process_tree import Script, Tool, all_accesses
 from harness.builds.state import Invocation, Recipe
-from harness.builds.tools import digest_commands, without_job_options
 from harness.deps.digests import digest_data
 from harness.deps.observer import trace
-from harness.deps.translation import Translator
+from harness.deps.translator import Translator
 
 # Make sets these environment variables by itself.
 _MAKE_VARIABLES = (
@@ -110,7 +110,7 @@ class InvocationAnalysis:
         # The first access of a tool's scope is to its program.
         program, *others = map(accesses.path, read)
         scripts = [path for path in others if not _SHARED_LIBRARY.search(path)]
-        dependencies = self._translator.completed(accesses.dependencies(command_inputs, stat_as=trace.TYPE))
+        dependencies = self._translator.finalize(accesses.dependencies(command_inputs, stat_as=trace.TYPE))
         return Invocation(scope.role, program, scope.cwd, scope.arguments, variables, scripts, dependencies)
 
     def unknown_files(self) -> set[str]:

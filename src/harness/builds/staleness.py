@@ -12,8 +12,8 @@ from contextlib import suppress
 from itertools import chain
 
 from harness.builds.accesses import is_externally_managed
+from harness.builds.dry_run import DryRun
 from harness.builds.state import BuildState, Product, Step, input_paths, product_dependencies
-from harness.builds.tools import DryRun
 from harness.cache.ownership import is_behind_a_link
 from harness.deps.check import DependencyCheck
 from harness.process.job import JobContext
@@ -62,7 +62,7 @@ def with_downstream(state: BuildState, stale: Collection[str]) -> set[str]:
     Those are the steps that read or also write a stale step's product, and the steps that enclose a stale
     step.
     """
-    producers, affected = state.makers(), defaultdict(list)
+    producers, affected = state.producers(), defaultdict(list)
     for name, step in state.steps.items() if stale else ():
         for path in producers.keys() & (input_paths(step) | step.products.keys()):
             for producer in producers[path]:

@@ -15,8 +15,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from harness import storage
-from harness.builds.systems.registry import system_of
-from harness.layout import STATE, path_of_id
+from harness.builds.systems.registry import build_system_for
+from harness.layout import STATE, id_to_path
 from harness.model import Case, Dependency
 from harness_hooks.reachability import reachable
 
@@ -115,7 +115,7 @@ class BuildState:
         """Return the products of all steps, and those of configuring."""
         return {**self.products(), **(self.configure.products if self.configure else {})}
 
-    def makers(self) -> dict[str, list[str]]:
+    def producers(self) -> dict[str, list[str]]:
         """Map each product to the names of the steps that wrote it."""
         found = defaultdict(list)
         for name, step in self.steps.items():
@@ -129,7 +129,7 @@ class BuildState:
         Those are the steps that made them and, transitively, the steps inside those and the producers of
         their inputs.
         """
-        producers, inner = self.makers(), defaultdict(list)
+        producers, inner = self.producers(), defaultdict(list)
         for name, step in self.steps.items():
             for outer in step.within[1:]:  # The first is the build's own command, which encloses them all.
                 inner[outer].append(name)
@@ -185,9 +185,9 @@ def state_path(root: str, build: Case) -> str:
     """
     if build.is_configured:
         return os.path.join(
-            root, build.settings["build"], system_of(build.kind).private_directory, "harness.state"
+            root, build.settings["build"], build_system_for(build.kind).private_directory, "harness.state"
         )
-    return f"{root}/{STATE}/builds/{path_of_id(build.id)}"
+    return f"{root}/{STATE}/builds/{id_to_path(build.id)}"
 
 
 def load_state(root: str, build: Case) -> BuildState:

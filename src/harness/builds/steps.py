@@ -18,13 +18,13 @@ from typing import NamedTuple
 
 from harness.builds.accesses import BuildAccesses
 from harness.builds.invocations import InvocationAnalysis
-from harness.builds.scopes import Script, Tool, all_accesses, make_process_tree
+from harness.builds.process_tree import Script, Tool, all_accesses, make_process_tree
 from harness.builds.state import BuildState, Invocation, Product, Recipe, Step, product_dependencies
-from harness.deps.dependencies import always
 from harness.deps.digests import digest_data
+from harness.deps.fingerprints import always_stale
 from harness.deps.observer import trace
 from harness.deps.observer.trace import Trace
-from harness.deps.translation import Translator
+from harness.deps.translator import Translator
 from harness.model import Dependency
 
 _ROOT_STEP = "root"
@@ -32,7 +32,7 @@ _ROOT_STEP = "root"
 _SEGMENT_SEPARATOR = " up to "
 
 # It never holds, so a step that has it runs again.
-_INCOMPLETE = always("a step of it failed or was interrupted")
+_INCOMPLETE = always_stale("a step of it failed or was interrupted")
 
 
 class ObservedRun(NamedTuple):
@@ -95,7 +95,7 @@ class StepExtractor:
         # The build's script may go by time stamps too.
         unattributed += accesses.dependencies(indices, stat_as=trace.READ)
         unattributed += accesses.timestamp_dependencies(indices)
-        self._run.dependencies.extend(self._translator.completed(unattributed))
+        self._run.dependencies.extend(self._translator.finalize(unattributed))
         paths = {accesses.path(index) for index in set(all_accesses(self._root_script))}
         self._run.used.update(map(name, paths & accesses.own_paths))
         return self._run
@@ -210,7 +210,7 @@ class StepExtractor:
     ) -> bool:
         """Record a step if it has any product, and say whether it had."""
         earlier = self._run.steps.get(name) or self._state.steps.get(name)
-        dependencies = self._translator.completed(found)
+        dependencies = self._translator.finalize(found)
         if earlier and not earlier.products.keys() <= products.keys():
             # It may have done less this time, because of what it left before, so keep the earlier record too.
             dependencies, products = [*earlier.dependencies, *dependencies], {**earlier.products, **products}
@@ -260,7 +260,7 @@ class StepExtractor:
 
     def _inherit(self, enclosing: _Enclosing, found: Iterable[Dependency]) -> _Enclosing:
         """Add to the dependencies that inner steps inherit."""
-        inherited = tuple(dict.fromkeys([*enclosing.inherited, *self._translator.completed(found)]))
+        inherited = tuple(dict.fromkeys([*enclosing.inherited, *self._translator.finalize(found)]))
         if len(inherited) == len(enclosing.inherited):
             # Steps go on sharing one tuple, which is then stored and checked only once.
             return enclosing

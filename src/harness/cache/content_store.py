@@ -23,7 +23,7 @@ DEFAULT_BYTES = 5 << 30
 _VERSION = "3"
 
 
-class Blobs(Protocol):
+class BlobStore(Protocol):
     """A content-addressed store of bytes."""
 
     def put(self, content: bytes, mode: int = 0o666) -> str:

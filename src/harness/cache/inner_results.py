@@ -13,48 +13,50 @@ from functools import cache
 
 from harness import storage
 from harness.deps.check import DependencyCheck
-from harness.layout import STATE, path_of_id
+from harness.layout import STATE, id_to_path
 from harness.model import Dependency, InnerResult
 
 _VERSION = "4"
 
 # By the name of the inner test.
-Pieces = Mapping[str, InnerResult]
+InnerResults = Mapping[str, InnerResult]
 
 
 def _path(root: str, cache_id: str) -> str:
-    return f"{root}/{STATE}/pieces/{path_of_id(cache_id)}.pieces"
+    return f"{root}/{STATE}/pieces/{id_to_path(cache_id)}.pieces"
 
 
-def save_pieces(root: str, cache_id: str, key: str, results: Pieces) -> str:
+def save_inner_results(root: str, cache_id: str, key: str, results: InnerResults) -> str:
     """Store a case's inner results under its key, and return the id that is needed to load them."""
     results_id = os.urandom(8).hex()
     # Tests have many dependencies in common. Equal ones are made one object, which is pickled only once.
     shared: dict[Dependency, Dependency] = {}
     compact = {
-        name: result._replace(seen=[shared.setdefault(each, each) for each in result.seen])
+        name: result._replace(dependencies=[shared.setdefault(each, each) for each in result.dependencies])
         for name, result in results.items()
     }
     storage.save(_path(root, cache_id), f"{_VERSION} {results_id} {key}", compact)
     return results_id
 
 
-def load_pieces(root: str, cache_id: str, key: str, results_id: str) -> Pieces | None:
+def load_inner_results(root: str, cache_id: str, key: str, results_id: str) -> InnerResults | None:
     """Return a case's inner results, or None if they are lost or were saved with another key or id."""
-    results: Pieces | None = storage.load(_path(root, cache_id), f"{_VERSION} {results_id} {key}")
+    results: InnerResults | None = storage.load(_path(root, cache_id), f"{_VERSION} {results_id} {key}")
     return results
 
 
-def objections(result: InnerResult, check: DependencyCheck) -> Iterator[str]:
+def stale_reasons(result: InnerResult, check: DependencyCheck) -> Iterator[str]:
     """Yield the reasons why a cached inner result cannot be reused. There are none if it is up to date."""
-    if result.doubt:
-        yield result.doubt
+    if result.rerun_reason:
+        yield result.rerun_reason
     else:
-        yield from check.changes(result.seen)
+        yield from check.changes(result.dependencies)
         yield from check.shared_changes(result.shared)
 
 
-def mapped(results: Pieces, convert: Callable[[Dependency], Iterable[Dependency]]) -> Pieces:
+def map_dependencies(
+    results: InnerResults, convert: Callable[[Dependency], Iterable[Dependency]]
+) -> InnerResults:
     """Return the results with each dependency replaced by those that `convert` returns for it.
 
     A list of dependencies that several results share remains shared.
@@ -67,12 +69,12 @@ def mapped(results: Pieces, convert: Callable[[Dependency], Iterable[Dependency]
     lists = {id(result.shared): result.shared for result in results.values()}
     shared = {list_id: converted(own) for list_id, own in lists.items()}
     return {
-        name: result._replace(seen=converted(result.seen), shared=shared[id(result.shared)])
+        name: result._replace(dependencies=converted(result.dependencies), shared=shared[id(result.shared)])
         for name, result in results.items()
     }
 
 
-def dependencies_of(results: Iterable[InnerResult]) -> set[Dependency]:
+def all_dependencies(results: Iterable[InnerResult]) -> set[Dependency]:
     """Return every dependency of any of the results, going through each shared list only once."""
-    lists = {id(own): own for result in results for own in (result.seen, result.shared)}
+    lists = {id(own): own for result in results for own in (result.dependencies, result.shared)}
     return set().union(*lists.values())

@@ -71,29 +71,29 @@ class Record(NamedTuple):
     tests: Sequence[Sequence[str]] = ()
     seconds: float = 0.0
     # Identifies the stored passes of the case's inner tests, which outlive a failure of the whole case.
-    ticket: str = ""
+    inner_results_id: str = ""
     # These two are as in `Result`.
     details: str = ""
     coverage: Sequence[str] = ()
     # When the run started and ended, as from `time.time_ns`.
     ran: Sequence[int] = (0, 0)
-    # Which of the case's inner tests the pass covers, as in `Case.part`. Empty for all.
+    # Which of the case's inner tests the pass covers, as in `Case.test_subset`. Empty for all.
     part: str = ""
     # For a CMake or Meson build, the targets that it built.
     targets: Sequence[str] = ()
     # The key under which signals kept the task from being observed. Under that key it runs unobserved at
     # once, since another try would only run it twice.
-    unobservable: str = ""
+    unobservable_key: str = ""
     # The key under which the task last failed or was forgotten. A shared cache's pass with that key is not
     # fetched.
-    refuted: str = ""
+    invalidated_key: str = ""
     # For a pass that another checkout made, the identity of the run that made it. Otherwise empty.
-    borrowed: str = ""
+    fetched_from: str = ""
 
     @property
-    def is_hollow(self) -> bool:
+    def is_verdict_only(self) -> bool:
         """Whether the pass came from another checkout without outputs, so it had no effect here."""
-        return bool(self.borrowed) and not self.outputs
+        return bool(self.fetched_from) and not self.outputs
 
 
 class _Records(Mapping[str, Record]):
@@ -164,7 +164,7 @@ class Journal:
         try:
             self._append(line + b"\n")
         except OSError as error:
-            if earlier and record.refuted:
+            if earlier and record.invalidated_key:
                 # The file may still hold the pass that this record erases, so it must go.
                 with suppress(OSError):
                     os.unlink(self._path)
@@ -182,7 +182,9 @@ class Journal:
     def forget(self, cache_id: str) -> None:
         """Erase a task's pass, if it has a record, and keep a shared cache from restoring that pass."""
         if record := self.records.get(cache_id):
-            self.put(cache_id, Record("it was forgotten", refuted=record.key or record.refuted))
+            self.put(
+                cache_id, Record("it was forgotten", invalidated_key=record.key or record.invalidated_key)
+            )
 
     def close(self) -> None:
         """Rewrite the file without superseded lines, so that no truncation can restore an erased pass."""

@@ -17,7 +17,7 @@ from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
-from harness.deps.file_digests import FOLDER, FileDigests
+from harness.deps.file_digests import DIRECTORY, FileDigests
 from harness.layout import relative
 from harness.storage import write_atomically
 
@@ -57,7 +57,7 @@ class Ownership:
                     path, *fields = json.loads(line)
                     self._put(path, Claim(*fields) if fields else None)
 
-    def name_of(self, path: str) -> str:
+    def canonical_path(self, path: str) -> str:
         """Return the canonical form of any path. A link in its last component is not followed."""
         directory, name = os.path.split(self._files.absolute(path))
         return relative(self._files.root, os.path.join(os.path.realpath(directory), name))
@@ -65,7 +65,7 @@ class Ownership:
     def get(self, path: str) -> Claim | None:
         return self._claims.get(path)
 
-    def paths_of(self, owners: Iterable[str] | None = None) -> set[str]:
+    def claimed_paths(self, owners: Iterable[str] | None = None) -> set[str]:
         """Return the paths that these owners have claimed, or by default all claimed paths."""
         with self._lock:
             return set(self._claims) if owners is None else set().union(*map(self._owned.__getitem__, owners))
@@ -104,7 +104,9 @@ class Ownership:
         found = {path for path in self.intact(paths) if self._claims[path].is_certain}
         for clone in {os.path.dirname(path) for path in paths if os.path.basename(path) == ".git"} - {""}:
             walk = os.walk(self._files.absolute(clone))
-            inside = {self.name_of(f"{directory}/{name}") for directory, _, names in walk for name in names}
+            inside = {
+                self.canonical_path(f"{directory}/{name}") for directory, _, names in walk for name in names
+            }
             if not inside <= found:
                 found = {path for path in found if not path.startswith(f"{clone}/")}
         return found
@@ -113,7 +115,7 @@ class Ownership:
         """Delete those of the paths that are `removable`. A directory goes only if it is empty by then."""
         # In reverse order, a directory comes after its contents.
         for path in sorted(self.removable(paths), reverse=True):
-            delete = os.rmdir if self._claims[path].fingerprint == FOLDER else os.unlink
+            delete = os.rmdir if self._claims[path].fingerprint == DIRECTORY else os.unlink
             with suppress(OSError):
                 delete(self._files.absolute(path))
         self.release([path for path in paths if not os.path.lexists(self._files.absolute(path))])

@@ -33,7 +33,7 @@ class SetAside:
         self._root = root
         self._moved: list[_Moved] = []
 
-    def take(self, path: str, *, is_replaceable: bool = False, leaves_it: bool = False) -> None:
+    def take(self, path: str, *, is_replaceable: bool = False, keeps_original: bool = False) -> None:
         """Move a file or a link aside, or with `keeps_original` copy it. Anything else is left alone.
 
         `is_replaceable` says that a task may overwrite the file anyway, so the copy is dropped if the path is
@@ -49,7 +49,7 @@ class SetAside:
         )
         copy_existed = os.path.lexists(copy)
         os.makedirs(os.path.dirname(copy), exist_ok=True)
-        if not leaves_it:
+        if not keeps_original:
             shutil.move(path, copy)
         elif not copy_existed:
             shutil.copy2(path, copy, follow_symlinks=False)

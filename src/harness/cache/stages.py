@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 
 from harness import storage
 from harness.cache.content_store import ContentStore
-from harness.cache.mentions import mentions
+from harness.cache.embedded_root import embeds_root
 from harness.deps.digests import digest_bytes, digest_data, digest_file
 from harness.layout import STATE
 from harness.masking import Masks
@@ -143,7 +143,7 @@ class Stages(NamedTuple):
             return
         contents = [Path(self._blob_path(*entry)).read_bytes() for entry in record.digests.items()]
         if not any(
-            mentions(content, self.root) or self.secrets.are_in(content)
+            embeds_root(content, self.root) or self.secrets.occur_in(content)
             for content in (record.value.encode(), *contents)
         ):
             shared = ContentStore(self.cache)

@@ -4,25 +4,25 @@ import os
 from collections.abc import Collection
 from contextlib import closing, suppress
 
-from harness.cache.ignored import load_ignored, save_ignored
+from harness.cache.ignored_tasks import load_ignored, save_ignored
 from harness.cache.journal import Journal
 from harness.cache.lock import project_lock
-from harness.cache.report_folder import ReportFolder
+from harness.cache.report_directory import ReportDirectory
 from harness.engine.workspace import Workspace
-from harness.layout import COVERAGE, COVERAGE_PAGES, REPORTS, STATE, folder_of, log_of
-from harness.model import covered_slot
+from harness.layout import COVERAGE, COVERAGE_PAGES, REPORTS, STATE, case_directory, log_path
+from harness.model import coverage_cache_id
 from harness.storage import remove_tree
 
 
 def _slots(journal: Journal, ids: Collection[str] | None) -> list[str]:
     """Return the names of these tasks' journal records, with and without --cov. None selects all."""
-    wanted = journal.records if ids is None else {*ids, *map(covered_slot, ids)}
-    return [slot for slot in journal.records if slot in wanted]
+    wanted = journal.records if ids is None else {*ids, *map(coverage_cache_id, ids)}
+    return [cache_id for cache_id in journal.records if cache_id in wanted]
 
 
 def removable_paths(workspace: Workspace, ids: Collection[str] | None) -> list[str]:
     """Return the paths that cleaning these tasks, or all, would remove."""
-    return sorted(workspace.ownership.removable(workspace.ownership.paths_of(ids)))
+    return sorted(workspace.ownership.removable(workspace.ownership.claimed_paths(ids)))
 
 
 def clean(workspace: Workspace, ids: Collection[str] | None = None) -> None:
@@ -32,19 +32,19 @@ def clean(workspace: Workspace, ids: Collection[str] | None = None) -> None:
     """
     root = workspace.root
     with workspace.locked() as journal:
-        workspace.ownership.remove(paths := workspace.ownership.paths_of(ids))
+        workspace.ownership.remove(paths := workspace.ownership.claimed_paths(ids))
         _report_kept_files(root, paths)
-        for slot in _slots(journal, ids or ()):
-            journal.forget(slot)
+        for cache_id in _slots(journal, ids or ()):
+            journal.forget(cache_id)
         for name in ids or ():
-            remove_tree(f"{root}/{folder_of(name)}")
-            remove_tree(f"{root}/{log_of(name)}")
+            remove_tree(f"{root}/{case_directory(name)}")
+            remove_tree(f"{root}/{log_path(name)}")
     # Save now, or closing the workspace would create the state directory again.
     workspace.files.save()
     if ids is None:
         with project_lock(root):
             for folder in (REPORTS, COVERAGE_PAGES):
-                with ReportFolder(root, folder) as reports:
+                with ReportDirectory(root, folder) as reports:
                     reports.clear()
             remove_tree(f"{root}/{STATE}")
             for folder in (COVERAGE_PAGES, COVERAGE, REPORTS, os.path.dirname(STATE)):
@@ -62,7 +62,7 @@ def forget(root: str, ids: Collection[str] | None = None) -> int:
     """Drop the passes of these tasks, or of all, and undo `doit ignore`. Return the number of passes."""
     with project_lock(root), closing(Journal(root)) as journal:
         save_ignored(root, frozenset() if ids is None else load_ignored(root).difference(ids))
-        passes = [slot for slot in _slots(journal, ids) if journal.records[slot].key]
+        passes = [cache_id for cache_id in _slots(journal, ids) if journal.records[cache_id].key]
         for name in passes:
             journal.forget(name)
     return len(passes)

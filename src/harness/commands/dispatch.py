@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
-from harness.commands.exits import SUCCESS, run_reporting_errors
+from harness.commands.exit_status import SUCCESS, run_reporting_errors
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError
 from harness.layout import SUITES
-from harness.reports.files import withdraw_reports
+from harness.reports.files import remove_reports
 
 
 def harness_command(root: str | None, arguments: Sequence[str]) -> int:
@@ -75,7 +75,7 @@ def _remove_reports_on_error(root: str | None) -> Iterator[None]:
     except BaseException:
         if root:
             with suppress(OSError):
-                withdraw_reports(root, whole=False)
+                remove_reports(root, whole=False)
         raise
 
 

@@ -8,14 +8,13 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
 
-from harness.cache.ignored import load_ignored, save_ignored
+from harness.cache.ignored_tasks import load_ignored, save_ignored
 from harness.cache.lock import project_lock
 from harness.commands import clean
-from harness.commands.dodo import Dodo
-from harness.commands.exits import SUCCESS
-from harness.commands.words import WordClassifier
+from harness.commands.dodo import Dodo, WordClassifier
+from harness.commands.exit_status import SUCCESS
 from harness.engine.doit_adapter import listed_task, task_name
-from harness.engine.forecast import Prediction, dry_run
+from harness.engine.dry_run import Prediction, dry_run
 from harness.engine.plan import make_plan
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError

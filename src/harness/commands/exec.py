@@ -12,30 +12,28 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from harness.commands.arguments import Request
-from harness.commands.choosing import resolve_selector
-from harness.commands.exits import FAILURE, INTERRUPTED
+from harness.commands.exit_status import FAILURE, INTERRUPTED, stop_on_signals
 from harness.commands.parser import parse_request, split_at_dashes
-from harness.commands.signals import stop_on_signals
+from harness.commands.request import Request
+from harness.commands.selection import resolve_selector
 from harness.engine.execution import Execution
-from harness.engine.jobs import make_job
+from harness.engine.jobs import drop_stale_bytecode, make_job
 from harness.engine.options import Options
 from harness.engine.outputs import make_parents
 from harness.engine.plan import make_plan
-from harness.engine.stale_bytecode import drop_stale_bytecode
 from harness.engine.up_to_date import PendingTask, UpToDateCheck
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError
-from harness.kinds.inner.runner import Launch, RunnerError
+from harness.kinds.inner.items import Launch, RunnerError
 from harness.manifest.project import Project
 from harness.model import Case
-from harness.process import worker
+from harness.process import warm_worker
 from harness.process.job import Job, JobContext
-from harness.reports.terminal import Terminal
-from harness.temporary import TemporaryFolder
+from harness.reports.terminal import TerminalReporter
+from harness.temporary import TemporaryDirectory
 
 _TERMINAL_VARIABLES = ("TERM", "COLORTERM", "COLUMNS", "LINES")
-_RUN_JOB_SCRIPT = "from harness.process.worker import run_alone; run_alone()"
+_RUN_JOB_SCRIPT = "from harness.process.warm_worker import run_standalone; run_standalone()"
 
 
 def exec_case(workspace: Workspace, arguments: Sequence[str]) -> int:
@@ -54,7 +52,7 @@ def exec_case(workspace: Workspace, arguments: Sequence[str]) -> int:
         return task
     drop_stale_bytecode(workspace.root, (path for each in task.key.snapshots.values() for path in each.files))
     make_parents(workspace.root, task.case.outputs)
-    with TemporaryFolder() as scratch:
+    with TemporaryDirectory() as scratch:
         Path(scratch, "tmp").mkdir()
         job = make_job(workspace, request.options._replace(force=True), task.case, task.key, "", scratch)
         outer = workspace.environments.outer
@@ -92,7 +90,7 @@ def _run_dependencies(
     plan = make_plan(project, workspace.kinds, [case])
     needed = [name for name in plan.tasks if name != case.id]
     with workspace.locked() as journal:
-        with closing(Terminal(workspace.root, len(needed), False, [case.id], ())) as terminal:
+        with closing(TerminalReporter(workspace.root, len(needed), False, [case.id], ())) as terminal:
             execution = Execution(workspace, plan, journal, options, [terminal])
             with stop_on_signals(execution.interrupt):
                 execution.run(needed)
@@ -110,7 +108,7 @@ def _run_dependencies(
 def _make_launch(workspace: Workspace, job: Job, wrapper: Sequence[str]) -> Launch:
     """Return how to start the case, or the one inner test that was selected, under `wrapper`."""
     runner = workspace.kinds.runner(job.case)
-    context = JobContext(job, print, partial(worker.execute, job.cwd))
+    context = JobContext(job, print, partial(warm_worker.execute, job.cwd))
     if not (runner and job.case.tests):
         return Launch([*wrapper, *_command(workspace, job)])
     try:

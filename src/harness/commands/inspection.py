@@ -3,15 +3,15 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from harness.commands.choosing import select_tasks_of_shard
-from harness.commands.exits import SUCCESS
+from harness.commands.exit_status import SUCCESS
 from harness.commands.parser import parse_request
-from harness.engine.forecast import dry_run
+from harness.commands.selection import select_tasks_of_shard
+from harness.engine.dry_run import dry_run
 from harness.engine.plan import make_plan
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError, summary
-from harness.kinds.registry import Kinds
-from harness.manifest.editors import editor_schema
+from harness.kinds.registry import KindRegistry
+from harness.manifest.schema import editor_schema
 from harness.model import Case
 
 
@@ -52,7 +52,7 @@ def lint(workspace: Workspace, arguments: Sequence[str]) -> int:
 
 def print_schema() -> int:
     """Print the JSON Schema of manifests, with the keys of every kind that can be loaded."""
-    kinds = Kinds("")
+    kinds = KindRegistry("")
     schemas = {name: kind.schema for name, kind in kinds.loadable().items()}
     print(json.dumps(editor_schema(schemas, kinds.build_systems()), indent=2))
     return SUCCESS

@@ -10,17 +10,16 @@ from contextlib import closing
 from itertools import permutations, product
 
 from harness.cache.lock import project_lock
-from harness.commands.conclusion import judge_run, selection_problems
-from harness.commands.failures import FailureLog
-from harness.coverage.files import FileCoverage
+from harness.commands.exit_status import judge_run, selection_problems
+from harness.commands.failure_log import FailureLog
+from harness.coverage.model import FileCoverage
 from harness.deps.file_digests import FileDigests
 from harness.errors import HarnessError
 from harness.layout import REPORTS
 from harness.model import CoverageSummary, Event, Reporter, Result, Status
-from harness.remote.shard_report import ShardFolder, ShardReport, import_result
-from harness.remote.shard_sources import git_tree_hash
-from harness.reports.files import ReportFiles, withdraw_coverage_reports
-from harness.reports.terminal import Terminal
+from harness.remote.shard_report import ShardFolder, ShardReport, git_tree_hash, import_result
+from harness.reports.files import FileReporter, remove_coverage_reports
+from harness.reports.terminal import TerminalReporter
 
 # Orders statuses from worst to best. One that fails the run has rank 0.
 _RANKS = {Status.FLAKY: 1, Status.PASSED: 2, Status.XFAILED: 2, Status.SKIPPED: 3}
@@ -42,7 +41,7 @@ def merge(root: str, folders: Sequence[str]) -> int:
         results = [import_result(root, result, sources) for result, sources in _join_results(shards)]
         coverage = None
         if any(report.coverage is not None or report.objection for report in reports):
-            withdraw_coverage_reports(root)
+            remove_coverage_reports(root)
             coverage = None if interrupted else _merge_coverage(root, shards)
         problems = (
             [] if interrupted else selection_problems(results, reports[0].arguments, reports[0].build_only)
@@ -51,8 +50,10 @@ def merge(root: str, folders: Sequence[str]) -> int:
             results, max(report.seconds for report in reports), coverage, problems, interrupted
         )
         ids = [result.case.id for result in results]
-        with closing(Terminal(root, len(results), False, (), ["--cov"] if coverage else [])) as terminal:
-            reporters: list[Reporter] = [FailureLog(root, ids), ReportFiles(root, ids), terminal]
+        with closing(
+            TerminalReporter(root, len(results), False, (), ["--cov"] if coverage else [])
+        ) as terminal:
+            reporters: list[Reporter] = [FailureLog(root, ids), FileReporter(root, ids), terminal]
             events: list[Event] = [*results, run_result.ended]
             for event, reporter in product(events, reporters):
                 reporter(event)
@@ -64,7 +65,7 @@ def _check_one_whole_run(shards: Sequence[ShardFolder]) -> None:
     first, seen = shards[0], dict[int, str]()
     for each in shards:
         shard = each.report.shard
-        if shard.of != first.report.shard.of:
+        if shard.total != first.report.shard.total:
             raise HarnessError(
                 f"{first.folder} is shard {first.report.shard}, but {each.folder} is {shard}. "
                 "Give every shard the same N."
@@ -77,7 +78,7 @@ def _check_one_whole_run(shards: Sequence[ShardFolder]) -> None:
         if shard.number in seen:
             raise HarnessError(f"shard {shard} is given twice: {seen[shard.number]} and {each.folder}.")
         seen[shard.number] = each.folder
-    count = first.report.shard.of
+    count = first.report.shard.total
     if len(seen) < count:
         # N may be huge, so only the first few missing shards are listed.
         missing = [
@@ -171,7 +172,7 @@ def _join_split_case(results: Sequence[Result]) -> Result:
 
 def _merge_coverage(root: str, shards: Sequence[ShardFolder]) -> CoverageSummary:
     """Add up the shards' coverage, write the coverage reports, and return their summary."""
-    from harness.coverage.report import report
+    from harness.coverage.report import report_coverage
 
     digests, files = FileDigests(root), dict[str, FileCoverage]()
     for each in shards:
@@ -188,4 +189,4 @@ def _merge_coverage(root: str, shards: Sequence[ShardFolder]) -> CoverageSummary
                 files[path] = file
             elif file.source != "estimate":
                 files[path].add(file)
-    return report(root, files, shards[0].report.fail_under)
+    return report_coverage(root, files, shards[0].report.fail_under)

@@ -14,9 +14,9 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple, NoReturn
 
-from harness.commands.arguments import Request
+from harness.commands.request import Request
 from harness.engine.options import Options, available_cores
-from harness.errors import HarnessError, choices, suggestion
+from harness.errors import HarnessError, suggestion, suggestion_or_list
 from harness.layout import REPORTS, SUITES
 from harness.model import Shard
 
@@ -191,7 +191,9 @@ def parse_command(arguments: Sequence[str], epilog: str) -> str | None:
     try:
         command: str | None = parser.parse_args([*name, *help_flags]).command
     except HarnessError:
-        raise HarnessError(f"unknown command '{arguments[0]}'.{choices(arguments[0], COMMANDS)}") from None
+        raise HarnessError(
+            f"unknown command '{arguments[0]}'.{suggestion_or_list(arguments[0], COMMANDS)}"
+        ) from None
     return command
 
 

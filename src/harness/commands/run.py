@@ -6,18 +6,16 @@ doit runs the latter.
 
 from collections.abc import Sequence
 
-from harness.commands.arguments import Request
-from harness.commands.choosing import resolve_selector
-from harness.commands.conclusion import RunResult
-from harness.commands.dodo import Dodo
-from harness.commands.exits import FAILURE, INTERRUPTED, SUCCESS
-from harness.commands.running import run_selection
-from harness.commands.words import WordClassifier, split_task_options
+from harness.commands.dodo import Dodo, WordClassifier, split_task_options
+from harness.commands.exit_status import FAILURE, INTERRUPTED, SUCCESS, RunResult
+from harness.commands.request import Request
+from harness.commands.run_selection import run_selection
+from harness.commands.selection import resolve_selector
 from harness.engine.options import Options, available_cores
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError
 from harness.model import Status
-from harness.reports.files import withdraw_reports, write_reports
+from harness.reports.files import remove_reports, write_reports
 
 
 def run(workspace: Workspace, dodo: Dodo, program: str, arguments: Sequence[str]) -> int:
@@ -111,7 +109,7 @@ class _ManifestRuns:
         ids = {case.id for case in resolve_selector(self._workspace, project, selector)}
         statuses = {result.status for result in results if result.case.id in ids}
         has_failed = any(each.fails_run for each in statuses) or statuses <= {Status.SKIPPED}
-        return status == SUCCESS or not (has_failed or (ended.coverage and ended.coverage.objection))
+        return status == SUCCESS or not (has_failed or (ended.coverage and ended.coverage.failure))
 
     def fail(self, problem: str) -> int:
         """Add a problem to the reports so that they are not green, and return the exit status."""
@@ -122,5 +120,5 @@ class _ManifestRuns:
                     self._workspace.root, results, ended._replace(problems=[*ended.problems, problem])
                 )
             else:
-                withdraw_reports(self._workspace.root, whole=False)
+                remove_reports(self._workspace.root, whole=False)
         return status or FAILURE

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from harness.commands.parser import Parser, parse_request, split_at_dashes
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError
-from harness.manifest.old_params import OLD_PARAMS
 from harness.manifest.project import Project
+from harness.manifest.schema import SCRIPT_PARAMS
 
 # The end of `harness --help`.
 HELP = """\
@@ -38,7 +38,7 @@ class _Flags(NamedTuple):
 def run(workspace: Workspace, arguments: Sequence[str]) -> int:
     """Run the suites that the flags select, and return the exit status."""
     # Every `harness` command imports this module for `HELP`, and most of them run nothing.
-    from harness.commands.running import run_selection
+    from harness.commands.run_selection import run_selection
 
     flags = _parse(arguments)
     request = parse_request("harness", "run", flags.run_arguments)
@@ -59,12 +59,12 @@ def _parse(arguments: Sequence[str]) -> _Flags:
     parser.add_argument("-c", "--cov", action="store_true")
     parser.add_argument("-v", action="store_true")
     parser.add_argument("-j")
-    for name in OLD_PARAMS:
+    for name in SCRIPT_PARAMS:
         parser.add_argument(f"--{name}")
     words, after_dashes = split_at_dashes(arguments)
     given, left_over = parser.parse_known_args(words)
 
-    forwarded = [f"--{name}={value}" for name in OLD_PARAMS if (value := getattr(given, name)) is not None]
+    forwarded = [f"--{name}={value}" for name in SCRIPT_PARAMS if (value := getattr(given, name)) is not None]
     if given.cov:
         forwarded.append("--cov")
     if given.v:

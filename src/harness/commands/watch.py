@@ -8,14 +8,13 @@ from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any
 
-from harness.commands.exits import INTERRUPTED
+from harness.commands.exit_status import INTERRUPTED, stop_on_signals
 from harness.commands.parser import parse_request
-from harness.commands.signals import stop_on_signals
-from harness.deps.file_digests import FileDigests, Stamp, stamp_of
-from harness.deps.globs import Search, is_glob
-from harness.engine.checkout import source_files
+from harness.deps.file_digests import FileDigests, Stamp, stat_stamp
+from harness.deps.globs import GlobSearch, is_glob
+from harness.engine.source_files import source_files
 from harness.engine.workspace import Workspace
-from harness.errors import HarnessError, missing_extra
+from harness.errors import HarnessError, missing_extra_error
 from harness.layout import SUITES
 from harness.manifest.project import Project
 
@@ -31,7 +30,7 @@ def watch(workspace: Workspace, arguments: Sequence[str]) -> int:
     """Run and rerun the selection until a signal stops it. The arguments are those of `harness run`."""
     params = parse_request("harness", "watch", arguments).params
     if find_spec("watchfiles") is None:
-        raise missing_extra("`harness watch`", "watch")
+        raise missing_extra_error("`harness watch`", "watch")
     watcher = _Watcher(workspace.root, workspace.started_in, params, arguments)
     with stop_on_signals(watcher.stop):
         watcher.loop()
@@ -90,7 +89,7 @@ class _Watcher:
         """
         hashed, saved, runs_in_a_row = FileDigests(self._root), [], {}
         for path in _differences(before, after):
-            is_input = hashed.knows(path) or path.startswith(f"{SUITES}/") or path.endswith(".py")
+            is_input = hashed.has_hashed(path) or path.startswith(f"{SUITES}/") or path.endswith(".py")
             runs_in_a_row[path] = self._runs_in_a_row.get(path, 0 if path in before else 1) + 1
             if runs_in_a_row[path] < (_MAX_RUNS_IN_A_ROW_FOR_INPUTS if is_input else _MAX_RUNS_IN_A_ROW):
                 saved.append(path)
@@ -131,8 +130,8 @@ class _Watcher:
 
     def _stamps(self) -> dict[str, Stamp]:
         paths = list(source_files(self._root, self._project))
-        paths += [path for each in self._external_inputs() for path in Search(self._root, each).paths]
-        return {path: stamp_of(os.path.join(self._root, path)) for path in paths}
+        paths += [path for each in self._external_inputs() for path in GlobSearch(self._root, each).paths]
+        return {path: stat_stamp(os.path.join(self._root, path)) for path in paths}
 
 
 def _differences(before: Mapping[str, Stamp], after: Mapping[str, Stamp]) -> list[str]:

@@ -14,10 +14,10 @@ from typing import Any
 
 from lcov_cobertura import LcovCobertura
 
-from harness.cache.report_folder import ReportFolder
-from harness.coverage.files import CoverageError, FileCoverage, Ratio
+from harness.cache.report_directory import ReportDirectory
+from harness.coverage.model import CoverageError, FileCoverage, Ratio
 from harness.layout import COBERTURA, COVERAGE_PAGE, COVERAGE_PAGES, LCOV
-from harness.temporary import TemporaryFolder
+from harness.temporary import TemporaryDirectory
 
 Files = Mapping[str, FileCoverage]
 
@@ -36,7 +36,7 @@ def write_formats(root: str, files: Files) -> None:
     converter.format = {
         key: function.name for file in files.values() for key, function in file.functions.items()
     }.get
-    with ReportFolder(root, COVERAGE_PAGES) as folder:
+    with ReportDirectory(root, COVERAGE_PAGES) as folder:
         folder.write(LCOV, os.fsencode(lcov))
         folder.write(COBERTURA, converter.convert().encode(errors="backslashreplace"))
         for name, content in _html_pages(root, files):
@@ -75,7 +75,7 @@ def _html_pages(root: str, files: Files) -> Iterator[tuple[str, bytes]]:
     neither functions nor the counts of branches from that.
     """
     entries = [_gcovr_entry(path, file) for path, file in files.items()]
-    with TemporaryFolder() as directory:
+    with TemporaryDirectory() as directory:
         page = Path(directory, "pages", os.path.basename(COVERAGE_PAGE))
         page.parent.mkdir()
 

@@ -16,7 +16,7 @@ _THIRD_PARTY_OR_HIDDEN = re.compile(
 )
 
 
-class Scope:
+class CoverageScope:
     """The set of files that are measured. `includes(path)` says whether a file is one of them.
 
     Paths are from the project's root, or absolute outside it.

@@ -19,8 +19,8 @@ from typing import NamedTuple
 
 from harness import storage
 from harness.coverage import gcda
-from harness.coverage.scope import Scope
-from harness.coverage.tracing import Arcs, read_arcs
+from harness.coverage.instrumentation import Arcs, read_arcs
+from harness.coverage.scope import CoverageScope
 from harness.deps.digests import digest_bytes
 from harness.layout import STATE, relative
 
@@ -39,7 +39,7 @@ class Measurement(NamedTuple):
     counters: Mapping[str, bytes]
 
 
-class Part(NamedTuple):
+class StoredCoverage(NamedTuple):
     """The digests of some stored measurements, and the Python files that they cover.
 
     Arcs are line numbers, so the measurements are valid only while those files are unchanged.
@@ -49,14 +49,14 @@ class Part(NamedTuple):
     sources: tuple[str, ...] = ()
 
 
-class Store:
+class MeasurementStore:
     """The measurements of one project, by digest."""
 
     def __init__(self, root: str) -> None:
         self._root = root
         self._loaded: dict[str, Measurement | None] = {}
         # By the file's content: every case of a warm worker leaves the same `loading.arcs`.
-        self._worker_arcs: dict[bytes, Part] = {}
+        self._worker_arcs: dict[bytes, StoredCoverage] = {}
 
     def load(self, digest: str) -> Measurement | None:
         """Return a measurement, or None if it is lost."""
@@ -64,13 +64,13 @@ class Store:
             self._loaded[digest] = storage.load(f"{self._root}/{_DIRECTORY}/{digest}", _VERSION)
         return self._loaded[digest]
 
-    def gather(self, directory: str, scope: Scope) -> dict[str, Part]:
+    def gather(self, directory: str, scope: CoverageScope) -> dict[str, StoredCoverage]:
         """Store what a case's processes left in its coverage directory, and return it by label.
 
         `instrumentation.py` gives the layout. Arcs that coverage.py recorded under a context, as it does for
         each file of a pytest session, take that context as their label.
         """
-        found: dict[str, list[Part]] = defaultdict(list)
+        found: dict[str, list[StoredCoverage]] = defaultdict(list)
         arcs: dict[str, Arcs] = defaultdict(dict)
         counters: dict[str, dict[str, bytes]] = {}
         for label in os.listdir(directory) if os.path.isdir(directory) else ():
@@ -85,14 +85,14 @@ class Store:
         for label in arcs.keys() | counters.keys():
             found[label].append(self._store_included(arcs[label], counters.get(label, {}), scope))
         return {
-            label: Part(
+            label: StoredCoverage(
                 tuple(digest for part in parts for digest in part.digests),
                 tuple(source for part in parts for source in part.sources),
             )
             for label, parts in found.items()
         }
 
-    def exported(self, digest: str) -> bytes | None:
+    def export_measurement(self, digest: str) -> bytes | None:
         """Return a measurement for `import_measurement` in another checkout, or None if it is lost.
 
         The builds must still be as they were when it was measured, since their notes are read.
@@ -107,7 +107,7 @@ class Store:
         }
         return pickle.dumps((arcs, counters))
 
-    def adopt(self, data: bytes) -> str | None:
+    def import_measurement(self, data: bytes) -> str | None:
         """Store a measurement from another checkout, and return its digest here.
 
         Return None if this checkout's builds are not of the same sources.
@@ -133,7 +133,7 @@ class Store:
             for name in set(os.listdir(f"{self._root}/{_DIRECTORY}")).difference(digests):
                 storage.remove_tree(f"{self._root}/{_DIRECTORY}/{name}")
 
-    def _store_worker_arcs(self, path: str, scope: Scope) -> Part:
+    def _store_worker_arcs(self, path: str, scope: CoverageScope) -> StoredCoverage:
         """Store the arcs in a warm worker's `.arcs` file."""
         content = Path(path).read_bytes()
         if content not in self._worker_arcs:
@@ -149,13 +149,19 @@ class Store:
                     counters[relative(self._root, f"{directory.removeprefix(prefix)}/{name}")] = file.read()
         return counters
 
-    def _store_included(self, arcs: Arcs, counters: Mapping[str, bytes], scope: Scope) -> Part:
+    def _store_included(
+        self, arcs: Arcs, counters: Mapping[str, bytes], scope: CoverageScope
+    ) -> StoredCoverage:
         """Store the counters, and the arcs of included files, as one measurement unless it is empty."""
         named = {relative(self._root, path): file_arcs for path, file_arcs in arcs.items() if file_arcs}
         measurement = Measurement(
             {path: file_arcs for path, file_arcs in named.items() if scope.includes(path)}, counters
         )
-        return Part((self._save(measurement),), tuple(measurement.arcs)) if any(measurement) else Part()
+        return (
+            StoredCoverage((self._save(measurement),), tuple(measurement.arcs))
+            if any(measurement)
+            else StoredCoverage()
+        )
 
     def _save(self, measurement: Measurement) -> str:
         digest = digest_bytes(pickle.dumps(measurement))

@@ -9,20 +9,20 @@ import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from harness.deps.dependencies import STAT_KINDS, reason_not_to_cache
-from harness.deps.footprint import WRITES, footprint_of
+from harness.deps.fingerprints import STAT_KINDS, reason_not_to_cache
+from harness.deps.footprint import WRITES, compute_footprint
 from harness.deps.observer import trace
 from harness.deps.observer.trace import Access, Scope, Trace
 from harness.deps.recorder import Recorder
 from harness.model import Dependency, InnerResult
-from harness_hooks.channel import COMMON, label_of
+from harness_hooks.channel import COMMON, short_digest
 
 # A program's arguments and its real working directory.
 Command = tuple[tuple[str, ...], str]
 
 _INTERRUPTED = "a signal interrupted it under the observer"
-_CHANGES = WRITES | {trace.RETOUCH}
-_COMMON = label_of(COMMON)
+_CHANGES = WRITES | {trace.SETATTR}
+_COMMON = short_digest(COMMON)
 
 
 class Attribution:
@@ -52,13 +52,13 @@ class Attribution:
 
     def of(self, name: str) -> set[int]:
         """Return the accesses of an owner, including those of the processes that it started."""
-        return self._inside[label := label_of(name)] | self._started[label]
+        return self._inside[label := short_digest(name)] | self._started[label]
 
     def inside(self, name: str) -> set[int]:
         """Return the accesses that an owner made in the runner's own process, without its children's."""
-        return self._inside[label_of(name)]
+        return self._inside[short_digest(name)]
 
-    def pieces(
+    def inner_results(
         self,
         shares: Mapping[str, tuple[Collection[str], set[int]]],
         extra: Mapping[str, Iterable[Dependency]],
@@ -72,18 +72,20 @@ class Attribution:
         """
         if self._recorder is None or not shares:
             return {name: InnerResult(None, list(extra.get(name, ()))) for name in shares}
-        completed = self._recorder.translator.completed
+        finalize = self._recorder.translator.finalize
         common = set.intersection(*(indices for _, indices in shares.values())) - self._order_dependent
-        shared = [*completed([*self._translated(common), *common_extra]), *self._added]
+        shared = [*finalize([*self._translated(common), *common_extra]), *self._added]
         shared_reason, results = reason_not_to_cache(shared), {}
         for name, (names, indices) in shares.items():
             in_order = [self.accesses[index] for index in sorted(indices & self._order_dependent)]
-            found = footprint_of(in_order, self._recorder.translator, self._recorder.is_output).dependencies
-            own_dependencies = completed(
+            found = compute_footprint(
+                in_order, self._recorder.translator, self._recorder.is_output
+            ).dependencies
+            own_dependencies = finalize(
                 [*found, *self._translated(indices - common - self._order_dependent), *extra.get(name, ())]
             )
             is_interrupted = bool(self._interrupted) and not self._interrupted.isdisjoint(
-                map(label_of, names)
+                map(short_digest, names)
             )
             reason = (
                 _INTERRUPTED if is_interrupted else shared_reason or reason_not_to_cache(own_dependencies)
@@ -131,7 +133,7 @@ class Attribution:
         if scope.role == trace.MARKED and belongs_to_runner:  # Ignore markers that a test itself sends.
             return scope.arguments
         if scope.role == trace.COMMAND and belongs_to_runner and scopes[scope.parent].role == trace.CTEST:
-            return [*map(label_of, self._commands.get((tuple(scope.arguments), scope.cwd), ()))] or outer
+            return [*map(short_digest, self._commands.get((tuple(scope.arguments), scope.cwd), ()))] or outer
         return outer
 
     def _find_order_dependent(self) -> set[int]:
@@ -147,7 +149,7 @@ class Attribution:
         changes = [
             each for each in self.accesses if each[0] in _CHANGES and each[1] not in translator.ignored
         ]
-        self._recorder.add((), footprint_of(changes, translator, self._recorder.is_output).written)
+        self._recorder.add((), compute_footprint(changes, translator, self._recorder.is_output).written)
         changed = {path for _, path, _, _ in changes}
         directories = changed | set(map(os.path.dirname, changed))
         return {

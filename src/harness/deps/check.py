@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 
-from harness.deps.dependencies import HOME, Probe, on_search_path, without_root
 from harness.deps.file_digests import MISSING, FileDigests
+from harness.deps.fingerprints import HOME, Probe, search_path_dependency, without_root
 from harness.deps.globs import could_match, join
 from harness.layout import relative
 from harness.model import Dependency
@@ -96,7 +96,7 @@ class DependencyCheck:
             case "program":
                 return "\0".join(islice(programs_named(path, self._directories, root), old.count("\0") + 1))
             case "PATH":
-                return on_search_path(self._search_path, root).fingerprint
+                return search_path_dependency(self._search_path, root).fingerprint
             case "root":
                 return root
             case "always":

@@ -22,7 +22,7 @@ from harness.layout import STATE
 
 # These stand in for the digest of a path that is not a file.
 MISSING = "missing"
-FOLDER = "folder"
+DIRECTORY = "folder"
 
 _SECOND = 1_000_000_000
 _CLOCK_TICK = _SECOND // 20
@@ -59,7 +59,7 @@ def _look(path: str) -> tuple[int, Stamp]:
     return status.st_mode, (changed, status.st_mtime_ns, status.st_size, status.st_ino, status.st_mode)
 
 
-def stamp_of(path: str) -> Stamp:
+def stat_stamp(path: str) -> Stamp:
     """Return the stamp of a path, following links, or an empty stamp if it is missing."""
     return _look(path)[1]
 
@@ -89,7 +89,7 @@ class FileDigests:
     def absolute(self, path: str) -> str:
         return path if path.startswith("/") else f"{self.root}/{path}"
 
-    def knows(self, path: str) -> bool:
+    def has_hashed(self, path: str) -> bool:
         """Return whether the cache has a digest of the path, current or not."""
         return path in self._entries
 
@@ -101,7 +101,7 @@ class FileDigests:
         absolute = self.absolute(path)
         mode, stamp = _look(absolute)
         if not stat.S_ISREG(mode):
-            return FileState(FOLDER if stat.S_ISDIR(mode) else "special" if stamp else MISSING, ())
+            return FileState(DIRECTORY if stat.S_ISDIR(mode) else "special" if stamp else MISSING, ())
         entry = self._entries.get(path)
         if entry and entry[1] == stamp:
             return FileState(*entry)
@@ -111,7 +111,7 @@ class FileDigests:
         except OSError:
             return FileState(f"unreadable {stamp}", stamp)
         # Cache the digest only if the file did not change while it was read, and cannot change unnoticed.
-        if is_settled(stamp, now) and stamp_of(absolute) == stamp:
+        if is_settled(stamp, now) and stat_stamp(absolute) == stamp:
             self._entries[path] = (digest, stamp)
             self._dirty = True
         return FileState(digest, stamp)

@@ -18,14 +18,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from harness.deps.dependencies import DISTURBED, always
 from harness.deps.file_digests import MISSING
+from harness.deps.fingerprints import CHANGED_DURING_RUN, always_stale
 from harness.deps.observer import trace
-from harness.deps.observer.trace import Access, Stamp, is_a, stamp_of
-from harness.deps.translation import Translator
+from harness.deps.observer.trace import Access, Stamp, has_file_type, lstat_stamp
+from harness.deps.translator import Translator
 from harness.model import Dependency
 
-WRITES = frozenset({trace.REPLACE, trace.ALTER, trace.REMOVE, trace.MKDIR})
+WRITES = frozenset({trace.REPLACE, trace.MODIFY, trace.REMOVE, trace.MKDIR})
 
 
 @dataclass
@@ -35,9 +35,9 @@ class Change:
     before: Stamp
     after: Stamp
     # Nothing is left of the path's old content.
-    is_whole: bool = False
+    is_replaced: bool = False
     # A process outside the task wrote it too, after the task had.
-    is_shared: bool = False
+    has_other_writer: bool = False
 
     @property
     def is_new(self) -> bool:
@@ -52,7 +52,7 @@ class Footprint(NamedTuple):
     written: Mapping[str, Change]
 
 
-def changes_in(accesses: Iterable[Access]) -> dict[str, Change]:
+def collect_changes(accesses: Iterable[Access]) -> dict[str, Change]:
     """Return the paths whose content or existence the accesses changed.
 
     A write that left an existing path's stamp alone must have failed, and is left out. A file that was
@@ -61,16 +61,16 @@ def changes_in(accesses: Iterable[Access]) -> dict[str, Change]:
     changes: dict[str, Change] = {}
     for operation, path, before, _ in accesses:
         if operation in WRITES:
-            change = changes.get(path) or changes.setdefault(path, Change(before, stamp_of(path)))
-            change.is_whole |= operation != trace.ALTER
-        elif operation == trace.SHARED and path in changes:
-            changes[path].is_shared = True
+            change = changes.get(path) or changes.setdefault(path, Change(before, lstat_stamp(path)))
+            change.is_replaced |= operation != trace.MODIFY
+        elif operation == trace.OTHER_WRITER and path in changes:
+            changes[path].has_other_writer = True
     return {
         path: change for path, change in changes.items() if change.is_new or change.before != change.after
     }
 
 
-def consumed_in(accesses: Sequence[Access]) -> set[str]:
+def consumed_paths(accesses: Sequence[Access]) -> set[str]:
     """Return the paths that were both read and removed, as by gzip.
 
     What the task wrote may then be the only copy of their content, and must not be deleted.
@@ -81,13 +81,13 @@ def consumed_in(accesses: Sequence[Access]) -> set[str]:
     return removed & {path for operation, path, stamp, _ in accesses if operation == trace.READ and stamp}
 
 
-def despite_retouches(accesses: Sequence[Access]) -> Sequence[Access]:
+def restamp_reads(accesses: Sequence[Access]) -> Sequence[Access]:
     """Return the accesses with updated stamps for the files whose metadata alone the task changed.
 
     Changing a file's permissions, times or links changes its ctime. Without this, a file that the task had
     read would seem to have been edited during the run.
     """
-    new_stamps = {path: stamp_of(path) for operation, path, _, _ in accesses if operation == trace.RETOUCH}
+    new_stamps = {path: lstat_stamp(path) for operation, path, _, _ in accesses if operation == trace.SETATTR}
     if not new_stamps:
         return accesses
     written = {path for operation, path, _, _ in accesses if operation in WRITES}
@@ -111,7 +111,7 @@ def names_by_directory(paths: Iterable[str]) -> dict[str, set[str]]:
     return names
 
 
-def footprint_of(
+def compute_footprint(
     accesses: Sequence[Access], translator: Translator, is_output: Callable[[str], bool]
 ) -> Footprint:
     """Return the footprint of a sequence of accesses, which must be in their order.
@@ -120,7 +120,7 @@ def footprint_of(
     their presence is no dependency. The caller must still pass the dependencies through
     `Translator.finalize`.
     """
-    accesses = despite_retouches(accesses)
+    accesses = restamp_reads(accesses)
     analysis = _Analysis(accesses, translator, is_output)
     found = [each for access in accesses for each in analysis.dependencies_of(access) if each]
     written = {
@@ -138,8 +138,8 @@ class _Analysis:
         self, accesses: Sequence[Access], translator: Translator, is_output: Callable[[str], bool]
     ) -> None:
         self._translator, self._is_output = translator, is_output
-        self.changes = changes_in(accesses)
-        self._metadata_changed = {path for operation, path, _, _ in accesses if operation == trace.RETOUCH}
+        self.changes = collect_changes(accesses)
+        self._metadata_changed = {path for operation, path, _, _ in accesses if operation == trace.SETATTR}
         self._read = {path for operation, path, _, _ in accesses if operation == trace.READ}
         self._names = names_by_directory(self.changes)
         # For each path that has been changed so far, whether all its content is the task's.
@@ -151,8 +151,8 @@ class _Analysis:
         operation, path, detail, _ = access
         if operation in WRITES:
             if path in self.changes:
-                self._own[path] = self._own.get(path, False) or operation != trace.ALTER
-        elif operation == trace.SHARED:
+                self._own[path] = self._own.get(path, False) or operation != trace.MODIFY
+        elif operation == trace.OTHER_WRITER:
             return
         elif operation == trace.COMPARE:
             yield from self._compared({path: detail[0], detail[1]: detail[2]})
@@ -160,7 +160,7 @@ class _Analysis:
             yield self._listed(access)
         elif path not in self.changes:
             yield self._translator.dependency(access)
-        elif path in self._translator.ignored or operation == trace.RETOUCH:
+        elif path in self._translator.ignored or operation == trace.SETATTR:
             return
         elif path in self._own:
             yield self._read_back(path) if operation == trace.READ else None
@@ -201,8 +201,8 @@ class _Analysis:
         if operation == trace.LINK:
             return None if checks_destination else self._translator.dependency(access)
         if operation == trace.READ and detail:
-            return always(f"{name} {DISTURBED}", name)
-        if is_a(stat.S_IFDIR, change.after):
+            return always_stale(f"{name} {CHANGED_DURING_RUN}", name)
+        if has_file_type(stat.S_IFDIR, change.after):
             return None
         # Removing a file that is needed no more is not the same as clearing the way for a new one.
         is_cleared = change.after or not detail or os.path.dirname(path) in self.changes
@@ -214,7 +214,7 @@ class _Analysis:
         """Return the dependency, if any, of a read of a file that the task has already written."""
         change, name = self.changes[path], self._translator.name(path)
         if not self._own[path] and not change.is_new:  # It read old content, which it has changed.
-            return always(f"{name} {DISTURBED}", name)
+            return always_stale(f"{name} {CHANGED_DURING_RUN}", name)
         if self._is_output(path):
             return None
         if not self._own[path] and change.after[2:3] != (0,):

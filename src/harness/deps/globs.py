@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from itertools import takewhile
 
-from harness.deps.file_digests import Stamp, stamp_of
+from harness.deps.file_digests import Stamp, stat_stamp
 from harness.layout import OWN_PATHS
 
 _WILDCARD = re.compile(r"[*?[]")
@@ -57,14 +57,14 @@ class PatternSet:
             self._globs[literal_start(pattern)].append(pattern)
         self._lengths = sorted(set(map(len, self._globs)))
 
-    def around(self, path: str) -> Iterator[str]:
+    def covering(self, path: str) -> Iterator[str]:
         """Yield the patterns that cover the path, by the rule of `could_match`. Plain paths come first."""
         yield from filter(self._paths.__contains__, with_parents(path))
         yield from (glob for glob in self.globs_starting_like(path) if could_match(glob, path))
 
     def covers(self, path: str) -> bool:
         """Return whether the path is or lies below any of the patterns."""
-        return any(self.around(path))
+        return any(self.covering(path))
 
     def globs_starting_like(self, path: str) -> Iterator[str]:
         """Yield the globs whose `literal_start` is a prefix of the path."""
@@ -119,7 +119,7 @@ def _names_overlap(first: str, second: str) -> bool:
     return starts_agree and (end.endswith(other_end) or other_end.endswith(end))
 
 
-class Search:
+class GlobSearch:
     """One expansion of a pattern. Making it searches the file system.
 
     A matched directory stands for everything below it, unless `enters_matches` is off. As in a shell, a
@@ -180,7 +180,7 @@ class Search:
 
     def _list(self, folder: str) -> list[tuple[str, bool]]:
         absolute = os.path.join(self._root, folder)
-        stamp = stamp_of(absolute)
+        stamp = stat_stamp(absolute)
         try:
             with os.scandir(absolute) as scan:
                 entries = sorted((entry.name, _is_folder(entry)) for entry in scan)

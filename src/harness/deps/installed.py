@@ -30,7 +30,7 @@ def own_python() -> str:
     return plain if os.path.exists(plain) and os.path.samefile(plain, sys.executable) else sys.executable
 
 
-def beside_own_python(name: str) -> str:
+def python_tool_command(name: str) -> str:
     """Return the command for a program that pip may have installed beside the harness, such as `lit`.
 
     That is the bare name if PATH has the program, or else its path in the harness's virtual environment,
@@ -40,7 +40,7 @@ def beside_own_python(name: str) -> str:
     return name if find_program(name, os.environ.get("PATH", ""), "/") or not os.path.exists(path) else path
 
 
-class Packages:
+class PackageVersions:
     """The versions of installed distributions. Each is looked up once, since that takes milliseconds."""
 
     def __init__(self) -> None:

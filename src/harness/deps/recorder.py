@@ -7,12 +7,19 @@ takes traces out and analyses them itself.
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 
-from harness.deps.dependencies import STAT_KINDS
-from harness.deps.footprint import WRITES, Change, Footprint, changes_in, consumed_in, footprint_of
+from harness.deps.fingerprints import STAT_KINDS
+from harness.deps.footprint import (
+    WRITES,
+    Change,
+    Footprint,
+    collect_changes,
+    compute_footprint,
+    consumed_paths,
+)
 from harness.deps.globs import PatternSet
 from harness.deps.observer import trace
-from harness.deps.observer.trace import Access, Stamp, Trace, stamp_of
-from harness.deps.translation import Translator
+from harness.deps.observer.trace import Access, Stamp, Trace, lstat_stamp
+from harness.deps.translator import Translator
 from harness.model import Dependency
 
 _PLAIN_LOOKUPS = frozenset({*STAT_KINDS, trace.READ, trace.LINK})
@@ -20,7 +27,7 @@ _PLAIN_LOOKUPS = frozenset({*STAT_KINDS, trace.READ, trace.LINK})
 _MAX_ACCESSES, _MAX_ENTRIES = 200, 100
 
 
-class KnownFootprints:
+class FootprintCache:
     """Reuses a footprint among tasks that made exactly the same accesses.
 
     Quick cases that differ only in their arguments often do, and then need no analysis each. Only short,
@@ -38,7 +45,7 @@ class KnownFootprints:
     ) -> Footprint:
         """Return the cached footprint if the files that were read are unchanged, or else call `analyse`."""
         key = accesses, translator.cache_key
-        if (entry := self._entries.get(key)) and all(stamp_of(path) == stamp for path, stamp in entry[1]):
+        if (entry := self._entries.get(key)) and all(lstat_stamp(path) == stamp for path, stamp in entry[1]):
             return entry[0]
         found = analyse(accesses)
         if len(accesses) < _MAX_ACCESSES and all(each[0] in _PLAIN_LOOKUPS for each in accesses):
@@ -56,12 +63,12 @@ class Recorder:
     """
 
     def __init__(
-        self, translator: Translator, outputs: PatternSet, obstacle: str, footprints: KnownFootprints
+        self, translator: Translator, outputs: PatternSet, unobserved_reason: str, footprints: FootprintCache
     ) -> None:
         self.translator = translator
         self._outputs, self._footprints = outputs, footprints
         # Why the task's programs cannot be observed. Empty if they can.
-        self.obstacle = obstacle
+        self.unobserved_reason = unobserved_reason
         self._traces: list[Trace] = []
         self._added: list[Dependency] = []
         self._branches: list[Recorder] = []
@@ -75,7 +82,7 @@ class Recorder:
         # As in `Trace`. With either of these, being observed may have changed the outcome.
         self.interruptions, self.has_lost_privileges = 0, False
         # Something outside the observed processes may have written files on the task's behalf.
-        self.has_blind_spot = False
+        self.has_unobserved_effects = False
 
     def add_trace(self, observed: Trace | None) -> None:
         """Add the trace of a program that has ended.
@@ -84,16 +91,24 @@ class Recorder:
         """
         if observed is None:
             observed = Trace(
-                [(trace.UNSEEN, self.obstacle or "its supervisor died", (), False)], [], 0, False, ()
+                [(trace.UNOBSERVED, self.unobserved_reason or "its supervisor died", (), False)],
+                [],
+                0,
+                False,
+                (),
             )
         self._traces.append(observed)
-        self._writes += [each for each in observed.accesses if each[0] in WRITES or each[0] == trace.SHARED]
-        self.consumed.update(map(self.translator.name, consumed_in(observed.accesses)))
+        self._writes += [
+            each for each in observed.accesses if each[0] in WRITES or each[0] == trace.OTHER_WRITER
+        ]
+        self.consumed.update(map(self.translator.name, consumed_paths(observed.accesses)))
         if observed.caches:
             self.translator.ignored.add_caches(observed.caches)
         self.interruptions += observed.interruptions
         self.has_lost_privileges |= observed.has_lost_privileges
-        self.has_blind_spot |= any(each[0] in (trace.NETWORK, trace.UNSEEN) for each in observed.accesses)
+        self.has_unobserved_effects |= any(
+            each[0] in (trace.NETWORK, trace.UNOBSERVED) for each in observed.accesses
+        )
 
     def take(self) -> Trace:
         """Remove and return the latest program's trace. The caller must then account for its dependencies.
@@ -109,13 +124,13 @@ class Recorder:
 
     def footprint(self, accesses: Sequence[Access]) -> Footprint:
         """Return the footprint of some accesses, with its dependencies finalized."""
-        dependencies, written = footprint_of(accesses, self.translator, self.is_output)
-        return Footprint(self.translator.completed(dependencies), written)
+        dependencies, written = compute_footprint(accesses, self.translator, self.is_output)
+        return Footprint(self.translator.finalize(dependencies), written)
 
     def branch(self) -> "Recorder":
         """Return a recorder for programs whose reads count for some inner tests, not for the whole task."""
         self._branches.append(
-            branch := Recorder(self.translator, self._outputs, self.obstacle, self._footprints)
+            branch := Recorder(self.translator, self._outputs, self.unobserved_reason, self._footprints)
         )
         branch._writes, branch.consumed = self._writes, self.consumed
         return branch
@@ -130,7 +145,7 @@ class Recorder:
         for branch in self._branches:
             self.interruptions += branch.interruptions
             self.has_lost_privileges |= branch.has_lost_privileges
-            self.has_blind_spot |= branch.has_blind_spot
+            self.has_unobserved_effects |= branch.has_unobserved_effects
             self._declared_written |= branch._declared_written
         accesses = tuple(access for each in self._traces for access in each.accesses)
         found = self._footprints.get(accesses, self.translator, self.footprint)
@@ -142,7 +157,7 @@ class Recorder:
 
     def changes(self) -> dict[str, Change]:
         """Return what happened to each path that the task changed, including tools' caches and logs."""
-        return {self.translator.name(path): own for path, own in changes_in(self._writes).items()}
+        return {self.translator.name(path): own for path, own in collect_changes(self._writes).items()}
 
     def is_output(self, path: str) -> bool:
         """Return whether an absolute path is or lies below one of the task's declared outputs."""

@@ -14,7 +14,7 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from harness.deps.file_digests import Stamp, stamp_of
+from harness.deps.file_digests import Stamp, stat_stamp
 from harness.deps.globs import join
 from harness.deps.inotify import ANY_CHANGE, IS_DIRECTORY, OVERFLOW, Inotify
 from harness.layout import OWN_PATHS
@@ -88,7 +88,7 @@ class SnapshotWatch:
             for path in self._paths - directories
             if _parent(path) not in directories or self._is_linked(path)
         )
-        self._stamps = {path: stamp_of(self._absolute(path)) for path in unwatched}
+        self._stamps = {path: stat_stamp(self._absolute(path)) for path in unwatched}
         tops = (path for path in directories if _parent(path) not in directories or self._is_linked(path))
         self._identities = {path: self._identity(path) for path in tops}
 
@@ -97,7 +97,7 @@ class SnapshotWatch:
         self._watches.update()
         return (
             not self.has_fired
-            and all(stamp_of(self._absolute(path)) == stamp for path, stamp in self._stamps.items())
+            and all(stat_stamp(self._absolute(path)) == stamp for path, stamp in self._stamps.items())
             and all(self._identity(path) == identity for path, identity in self._identities.items())
         )
 
@@ -123,7 +123,7 @@ class SnapshotWatch:
 
     def _identity(self, directory: str) -> Stamp:
         """Return a directory's inode and mode, which stay the same as files come and go."""
-        return stamp_of(self._absolute(directory))[3:]
+        return stat_stamp(self._absolute(directory))[3:]
 
     def _absolute(self, path: str) -> str:
         return os.path.join(self._root, path)

@@ -18,8 +18,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from harness import storage
 from harness.deps.digests import digest_parts
-from harness.deps.file_digests import FOLDER, MISSING, FileDigests, FileState, Stamp, is_settled, stamp_of
-from harness.deps.globs import Search, join
+from harness.deps.file_digests import (
+    DIRECTORY,
+    MISSING,
+    FileDigests,
+    FileState,
+    Stamp,
+    is_settled,
+    stat_stamp,
+)
+from harness.deps.globs import GlobSearch, join
 from harness.layout import STATE
 
 if TYPE_CHECKING:
@@ -49,7 +57,7 @@ class Snapshot(NamedTuple):
 
     @property
     def is_one_file(self) -> bool:
-        return self.pattern in self.files and self.files[self.pattern].digest != FOLDER
+        return self.pattern in self.files and self.files[self.pattern].digest != DIRECTORY
 
     def contents(self) -> dict[str, str]:
         """Return each file's digest, by its path relative to `base`."""
@@ -70,7 +78,7 @@ class Snapshots:
         self._saved: set[str] = set()
         self._watches: dict[str, tuple[Snapshot, SnapshotWatch]] = {}
         self._inotify: Watches | None = None
-        # The large patterns that `disturbed` has been asked about, and those that cannot be watched.
+        # The large patterns that `changed_path` has been asked about, and those that cannot be watched.
         self._checked: set[str] = set()
         self._unwatchable: set[str] = set()
         self._lock = threading.Lock()
@@ -90,7 +98,7 @@ class Snapshots:
         if watch := self._watch_of(snapshot):
             return watch.is_unchanged()
         validators, absolute = snapshot.validators.items(), self.files.absolute
-        return bool(validators) and all(stamp_of(absolute(path)) == stamp for path, stamp in validators)
+        return bool(validators) and all(stat_stamp(absolute(path)) == stamp for path, stamp in validators)
 
     def _watch_of(self, snapshot: Snapshot) -> "SnapshotWatch | None":
         watched, watch = self._watches.get(snapshot.pattern, (None, None))
@@ -128,7 +136,7 @@ class Snapshots:
         if (state := self.files.state(pattern)).stamp:
             validators = {pattern: state.stamp} if is_settled(state.stamp, now) else {}
             return Snapshot(pattern, state.digest, {pattern: state}, {}, pattern, validators)
-        search = Search(self.files.root, pattern)
+        search = GlobSearch(self.files.root, pattern)
         files = {path: self.files.state(path) for path in search.paths}
         stamps = {path: state.stamp for path, state in files.items()}
         stamps |= {folder: stamp for folder, (stamp, _) in search.listings.items()}
@@ -141,7 +149,7 @@ class Snapshots:
             return snapshot._replace(digest=files[pattern].digest)
         return snapshot._replace(digest=digest_parts(snapshot.contents())) if files else snapshot
 
-    def disturbed(self, before: Snapshot, busy_folders: Container[str]) -> str | None:
+    def changed_path(self, before: Snapshot, busy_folders: Container[str]) -> str | None:
         """Return a path that has changed since the snapshot was taken, even if it was changed back, or None.
 
         A listed directory counts if a file came and went in it, unless it is among `busy_folders`, where
@@ -165,7 +173,7 @@ class Snapshots:
             self._watches[before.pattern] = before, watch
         return None
 
-    def keep(self, snapshot: Snapshot) -> None:
+    def save_listing(self, snapshot: Snapshot) -> None:
         """Store the snapshot's list of files, so that `differences` can later name the one that changed."""
         if not snapshot.is_one_file and snapshot.files and snapshot.digest not in self._saved:
             self._saved.add(snapshot.digest)

@@ -16,8 +16,8 @@ from itertools import chain
 
 from harness import storage
 from harness.deps.check import DependencyCheck
-from harness.deps.dependencies import HOME, always
 from harness.deps.digests import digest_bytes
+from harness.deps.fingerprints import HOME, always_stale
 from harness.layout import STATE
 from harness.model import Dependency
 
@@ -27,7 +27,7 @@ Packed = Sequence[str | Sequence[str]]
 _VERSION = "1"
 _MEAN_CHUNK = 128
 _MAX_INLINE = 4
-_LOST = always("the record of what it read is lost")
+_LOST = always_stale("the record of what it read is lost")
 
 
 class DependencyStore:

@@ -5,24 +5,24 @@ gives the remaining tasks to the scheduler, which calls back `resolve`, `begin`,
 `harness.remote` plugs in through `RemoteExecutor` and `RemoteCache`.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
 from harness.cache.journal import Journal, Record
-from harness.deps.dependencies import DISTURBED
-from harness.engine.agenda import resolve_without_running, sort_by_priority
+from harness.deps.fingerprints import CHANGED_DURING_RUN
 from harness.engine.keys import Key
 from harness.engine.options import Options
 from harness.engine.plan import Plan
 from harness.engine.up_to_date import PendingTask, UpToDateCheck
 from harness.engine.workspace import Workspace
-from harness.model import Case, Ended, Event, Reporter, Result, Started, Status
-from harness.process.workers import Workers
+from harness.model import Case, Event, Reporter, Result, RunEnded, Status, TaskStarted
+from harness.process.worker_limit import WorkerLimit
+from harness_hooks.reachability import reachable
 
 if TYPE_CHECKING:
     from harness.engine.golden_updates import GoldenUpdates
-    from harness.engine.verdicts import TaskRunner
+    from harness.engine.task_runner import TaskRunner
 
 
 class RemoteExecutor(Protocol):
@@ -83,7 +83,7 @@ class Execution:
         self.up_to_date = UpToDateCheck(workspace, plan, journal, options)
         self.remote: RemoteExecutor | None = None
         self.shared_cache: RemoteCache | None = None
-        self.workers = Workers(options.jobs)
+        self.workers = WorkerLimit(options.jobs)
         self.journal = journal
         self._reporters = reporters
         # Why no further task may start. It is empty until `-x` or an interrupt stops the run.
@@ -106,7 +106,7 @@ class Execution:
     def task_runner(self) -> "TaskRunner":
         """What runs tasks locally. It is imported on first use, to keep a run with nothing to do fast."""
         from harness.engine.attempts import AttemptRunner
-        from harness.engine.verdicts import TaskRunner
+        from harness.engine.task_runner import TaskRunner
 
         self.workspace.ownership  # noqa: B018 (loaded here, since only one thread may)
         attempts = AttemptRunner(self.workspace, self.plan, self.up_to_date.keys, self.options, self.workers)
@@ -157,7 +157,7 @@ class Execution:
             if not result.case.is_build and self.plan.tasks.get(result.case.id) == result.case:
                 self._publish(result)
 
-    def end(self, ended: Ended) -> None:
+    def end(self, ended: RunEnded) -> None:
         """Tell the reporters that the run is over."""
         self._emit(ended)
 
@@ -176,7 +176,7 @@ class Execution:
 
     def begin(self, name: str) -> None:
         self.task_runner  # noqa: B018 (made here, since only one thread may)
-        self._emit(Started(self.plan.tasks[name]))
+        self._emit(TaskStarted(self.plan.tasks[name]))
 
     def perform(self, name: str) -> None:
         task = self._pending[name]
@@ -197,10 +197,10 @@ class Execution:
 
     def finish(self, name: str) -> None:
         task, (result, record) = self._pending.pop(name), self._finished.pop(name)
-        self.journal.put(result.case.slot, record)
+        self.journal.put(result.case.cache_id, record)
         self.up_to_date.keys.expire()
         # Files are changing under the run, so the early checks cannot be trusted.
-        if record.note.endswith(DISTURBED):
+        if record.note.endswith(CHANGED_DURING_RUN):
             self._checked_early.clear()
         if self.shared_cache:
             self.shared_cache.update(task, record)
@@ -232,7 +232,7 @@ class Execution:
         """
         return (
             not self.shared_cache
-            and not task.record.is_hollow
+            and not task.record.is_verdict_only
             and self.up_to_date.keys.has_same_files(task.key)
         )
 
@@ -261,17 +261,19 @@ class Execution:
                 and not case.is_configured
                 and (not result.reason or case.id in self.needed)
             ):
-                shared_cache.store(case, self.up_to_date.keys.compute(case), self.journal.records[case.slot])
+                shared_cache.store(
+                    case, self.up_to_date.keys.compute(case), self.journal.records[case.cache_id]
+                )
         shared_cache.close()
 
     def _publish(self, result: Result) -> None:
         """Note a task's final result, and send it to the reporters."""
         if result.message:
-            result = result._replace(message=self.workspace.environments.concealed(result.message))
+            result = result._replace(message=self.workspace.environments.mask_message(result.message))
         self.results[result.case.id] = result
         # This is a call of a configured build, and cases before it may have written its sources.
         if self.plan.after.get(result.case.id) and result.status in (Status.PASSED, Status.FAILED):
-            from harness.engine.generated import record_generated_sources
+            from harness.engine.generated_sources import record_generated_sources
 
             record_generated_sources(self.plan, result, self.journal, self.up_to_date.keys)
         if self.options.stop_at_failure and result.status.fails_run:
@@ -281,3 +283,69 @@ class Execution:
     def _emit(self, event: Event) -> None:
         for reporter in self._reporters:
             reporter(event)
+
+
+def resolve_without_running(
+    plan: Plan,
+    names: Iterable[str],
+    journal: Journal,
+    done: Mapping[str, Result],
+    resolve: Callable[[Case, Mapping[str, Result]], Result | None],
+) -> dict[str, Result]:
+    """Return the results of those of `names` that are known before anything runs.
+
+    `done` holds the results so far, and `resolve` returns None for a task that must run. The tasks that are
+    resolved here never enter doit's graph, which keeps a run with nothing to do fast.
+    """
+    known, pending = dict(done), []
+    for name in names:
+        prerequisites = plan.prerequisites(name)
+        if (not prerequisites or all(each in known for each in prerequisites)) and (
+            result := resolve(plan.tasks[name], known)
+        ):
+            known[name] = result
+        else:
+            pending.append(name)
+    # When only a part of the plan is run, as by a cluster's agent, the rest may still have to run later.
+    if len(known) + len(pending) < len(plan.tasks):
+        pending = [name for name in plan.tasks if name not in known]
+    # A pass from another checkout that left no outputs here is valid only if nothing after it has to run.
+    # Otherwise that task goes back to pending, with every task that waits for it.
+    while remote_only := [
+        name
+        for name in _transitive_prerequisites(plan, pending)
+        if name in known and _has_no_local_effects(known[name], journal)
+    ]:
+        unresolved = set(remote_only)
+        for name in known:
+            if not unresolved.isdisjoint(plan.prerequisites(name)):
+                unresolved.add(name)
+        pending += unresolved
+        known = {name: result for name, result in known.items() if name not in unresolved}
+    return {name: result for name, result in known.items() if name not in done}
+
+
+def _transitive_prerequisites(plan: Plan, names: Iterable[str]) -> set[str]:
+    return reachable((each for name in names for each in plan.prerequisites(name)), plan.prerequisites)
+
+
+def _has_no_local_effects(result: Result, journal: Journal) -> bool:
+    """Return whether a result is a cached pass from another checkout that brought no outputs along."""
+    return result.cached and journal.records[result.case.cache_id].is_verdict_only
+
+
+def sort_by_priority(plan: Plan, names: Iterable[str], journal: Journal) -> list[str]:
+    """Sort tasks into the order in which to start them.
+
+    Those that failed last time come first, then those that have never been timed, then the slowest.
+    """
+
+    def rank(name: str) -> tuple[int, float]:
+        case = plan.tasks[name]
+        record = journal.records.get(case.cache_id)
+        if record is None or not record.seconds:
+            return 1, 0
+        # Among quick tasks the times are noise, and the manifests' order is the better guide.
+        return 0 if record.invalidated_key and not case.xfail else 2, -round(record.seconds, 1)
+
+    return sorted(names, key=rank)

@@ -4,7 +4,10 @@ Both a normal attempt and `harness exec` start this way.
 """
 
 import os
+from collections.abc import Iterable
+from contextlib import suppress
 
+from harness.deps.file_digests import stat_stamp
 from harness.engine.keys import Key
 from harness.engine.options import Options
 from harness.engine.workspace import Workspace
@@ -12,7 +15,7 @@ from harness.layout import relative
 from harness.model import Case
 from harness.process import sanitizers
 from harness.process.job import Job
-from harness.process.scratch import TEMPORARY
+from harness.process.scratch import TMPDIR_NAME
 
 
 def make_job(workspace: Workspace, options: Options, case: Case, key: Key, epoch: str, scratch: str) -> Job:
@@ -28,11 +31,11 @@ def make_job(workspace: Workspace, options: Options, case: Case, key: Key, epoch
         labels[name] = f"tool {name}"
     for name in required.packages:
         labels[name] = f"package {name}"
-    environment = {"TMPDIR": f"{scratch}/{TEMPORARY}", **key.environment}
+    environment = {"TMPDIR": f"{scratch}/{TMPDIR_NAME}", **key.environment}
     job = Job(
         case,
         workspace.root,
-        environment if case.is_build else sanitizers.with_defaults(environment, case.env),
+        environment if case.is_build else sanitizers.with_ubsan_options(environment, case.env),
         key.parts,
         labels,
         epoch,
@@ -46,10 +49,28 @@ def make_job(workspace: Workspace, options: Options, case: Case, key: Key, epoch
         jobs=options.jobs,
         force=options.force,
         private=workspace.environments.private_values(case, required.pass_env),
-        secrets=workspace.environments.secrets_of(key.environment),
+        secrets=workspace.environments.given_secrets(key.environment),
     )
     if workspace.coverage_collector:
         # Builds get these too, or a program that one runs would leave its counters in the build directory.
-        variables = workspace.coverage_collector.variables(job.coverage_folder, job.environment)
+        variables = workspace.coverage_collector.variables(job.coverage_directory, job.environment)
         return job._replace(environment={**job.environment, **variables})
     return job
+
+
+def drop_stale_bytecode(root: str, inputs: Iterable[str]) -> None:
+    """Delete each `.pyc` of these inputs that is no newer than the last change to its source.
+
+    Python trusts size and mtime, so it would run the old code after an edit that kept both.
+    """
+    for path in inputs:
+        if path.endswith(".py") and (stamp := stat_stamp(os.path.join(root, path))):
+            folder, name = os.path.split(os.path.join(root, path))
+            with suppress(OSError), os.scandir(f"{folder}/__pycache__") as entries:
+                for entry in entries:
+                    if (
+                        entry.name.startswith(name.removesuffix("py"))
+                        and entry.name.endswith(".pyc")
+                        and entry.stat().st_mtime_ns <= stamp[0]
+                    ):
+                        os.unlink(entry.path)

@@ -28,7 +28,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from harness.deps.digests import data_text, digest_data, digest_parts
 from harness.deps.file_digests import MISSING, FileState
-from harness.deps.installed import Packages, find_program
+from harness.deps.installed import PackageVersions, find_program
 from harness.deps.snapshots import Snapshot
 from harness.engine.plan import Plan
 from harness.engine.workspace import Workspace
@@ -115,7 +115,7 @@ class Keys:
         self._workspace = workspace
         self._root = workspace.root
         self._plan = plan
-        self._packages = Packages()
+        self._packages = PackageVersions()
         self._platform = digest_data([sys.platform, os.uname().machine, sys.version])
         # Taken once for the whole run, because a warm worker keeps the code that it has loaded.
         self._code: dict[Any, Snapshot] = {}
@@ -139,7 +139,7 @@ class Keys:
         """Return a task's key. All its dependencies must be done, since their outputs go into it."""
         workspace = self._workspace
         required = workspace.kinds.requirements(case)
-        environment, variables = workspace.environments.of(case, required.pass_env)
+        environment, variables = workspace.environments.for_case(case, required.pass_env)
         upstream, is_observed = self._plan.upstream(case), case.observe and required.observe
 
         snapshots = {"harness": workspace.harness_code}
@@ -235,10 +235,10 @@ class Keys:
         """Yield the undeclared products of the builds that a task depends on directly."""
         for build in (self._plan.tasks[need] for need in self._plan.needs[task.id]):
             if build.is_configured:
-                from harness.builds.systems.registry import system_of
+                from harness.builds.systems.registry import build_system_for
 
                 products = self.build_state(build).products_for(self._plan.targets(task, build))
-                yield from filterfalse(system_of(build.kind).is_internal, products)
+                yield from filterfalse(build_system_for(build.kind).is_internal, products)
             elif build.is_build and not build.outputs:
                 yield from self.build_state(build).products()
 
@@ -267,7 +267,9 @@ class Keys:
         In `busy_folders`, where tasks write their outputs, files may come and go without counting.
         """
         for label, snapshot in key.snapshots.items():
-            if label != "harness" and (path := self._workspace.snapshots.disturbed(snapshot, busy_folders)):
+            if label != "harness" and (
+                path := self._workspace.snapshots.changed_path(snapshot, busy_folders)
+            ):
                 return path
             if label.startswith("code "):
                 # Code may have been imported before it was hashed.

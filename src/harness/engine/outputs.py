@@ -13,10 +13,10 @@ from itertools import takewhile
 
 from harness.builds.state import state_path
 from harness.cache.ownership import Ownership
-from harness.deps.file_digests import FOLDER, Stamp, stamp_of
+from harness.deps.file_digests import DIRECTORY, Stamp, stat_stamp
 from harness.deps.footprint import Change
-from harness.deps.globs import Search, is_glob
-from harness.deps.observer.trace import is_a
+from harness.deps.globs import GlobSearch, is_glob
+from harness.deps.observer.trace import has_file_type
 from harness.engine.workspace import Workspace
 from harness.layout import STATE, relative
 from harness.model import Case
@@ -94,9 +94,11 @@ class Outputs:
             if (claim := ownership.get(name)) and not claim.is_certain:
                 self._workspace.set_aside.take(name, is_replaceable=True)
         self._claim_parents(self._patterns, self._case.id)
-        self._before = {path: stamp_of(self._absolute(path)) for path in self._paths()}
+        self._before = {path: stat_stamp(self._absolute(path)) for path in self._paths()}
 
-    def claim(self, changes: Mapping[str, Change], consumed: Container[str], has_blind_spot: bool) -> None:
+    def claim(
+        self, changes: Mapping[str, Change], consumed: Container[str], has_unobserved_effects: bool
+    ) -> None:
         """Claim the files that the task was observed to create.
 
         `consumed` are the files that it read and then removed. With a blind spot, outputs that have merely
@@ -109,11 +111,11 @@ class Outputs:
             ownership.claim(owner, [name for name in created if name.startswith(f"{folder}/")])
         if self._case.is_configured:
             ownership.claim(
-                f"build:{self._case.name}", [ownership.name_of(state_path(self._root, self._case))]
+                f"build:{self._case.name}", [ownership.canonical_path(state_path(self._root, self._case))]
             )
         outputs = {path: name for path, name in present.items() if path not in self._inputs}
         ownership.claim(self._case.id, created.intersection(outputs.values()))
-        if has_blind_spot:
+        if has_unobserved_effects:
             new = {
                 path: name for path, name in outputs.items() if path not in self._before and name not in left
             }
@@ -143,40 +145,42 @@ class Outputs:
             name
             for name, own in changes.items()
             if own.after
-            and not own.is_shared
+            and not own.has_other_writer
             and (own.is_new or name in kept)
-            and (is_a(stat.S_IFDIR, own.after) or own.after[1:3] not in moved)
+            and (has_file_type(stat.S_IFDIR, own.after) or own.after[1:3] not in moved)
         }
 
-    def check_written(self, written: Container[str], has_blind_spot: bool) -> str:
+    def check_written(self, written: Container[str], has_unobserved_effects: bool) -> str:
         """Return a message that names the outputs which the task did not write, or an empty text.
 
         With a blind spot, any output that changed counts as written.
         """
         missing, old = [], []
         for pattern in self._patterns:
-            paths = Search(self._root, pattern).paths
+            paths = GlobSearch(self._root, pattern).paths
             if not paths:
                 missing.append(pattern)
-            elif not any(self._was_written(path, written, has_blind_spot) for path in paths):
+            elif not any(self._was_written(path, written, has_unobserved_effects) for path in paths):
                 old.append(pattern)
         if old and not missing:
             return f"(did not write {', '.join(old)}: what is there was there before, and does not count)"
         return f"(did not make {', '.join(missing)})" if missing else ""
 
-    def _was_written(self, path: str, written: Container[str], has_blind_spot: bool) -> bool:
-        absolute, name = self._absolute(path), self._ownership.name_of(path)
+    def _was_written(self, path: str, written: Container[str], has_unobserved_effects: bool) -> bool:
+        absolute, name = self._absolute(path), self._ownership.canonical_path(path)
         if name in written or relative(self._root, os.path.realpath(absolute)) in written:
             return True
         # A directory from its last run was not removed, and may be all that the task makes.
         claim = self._ownership.get(name)
         is_own_folder = (
-            claim and claim.fingerprint == FOLDER and self._is_folder(path) and not os.listdir(absolute)
+            claim and claim.fingerprint == DIRECTORY and self._is_folder(path) and not os.listdir(absolute)
         )
-        return bool(is_own_folder) or (has_blind_spot and self._before.get(path) != stamp_of(absolute))
+        return bool(is_own_folder) or (
+            has_unobserved_effects and self._before.get(path) != stat_stamp(absolute)
+        )
 
     def _claim_parents(self, patterns: Collection[str], owner: str) -> None:
-        self._ownership.claim(owner, map(self._ownership.name_of, make_parents(self._root, patterns)))
+        self._ownership.claim(owner, map(self._ownership.canonical_path, make_parents(self._root, patterns)))
 
     def _absolute(self, path: str) -> str:
         return os.path.join(self._root, path)
@@ -185,7 +189,7 @@ class Outputs:
         return os.path.isdir(self._absolute(path)) and not os.path.islink(self._absolute(path))
 
     def _paths(self) -> list[str]:
-        return [path for pattern in self._patterns for path in Search(self._root, pattern).paths]
+        return [path for pattern in self._patterns for path in GlobSearch(self._root, pattern).paths]
 
     def _present(self) -> dict[str, str]:
         """Return the `Ownership` name of each output that exists, by its path.
@@ -200,6 +204,6 @@ class Outputs:
             plain = os.path.normpath(self._absolute(path))
             if path.startswith(f"{_BUILD}/"):
                 plain = os.path.normpath(build + path.removeprefix(_BUILD))
-            if (name := self._ownership.name_of(path)) == relative(self._root, plain):
+            if (name := self._ownership.canonical_path(path)) == relative(self._root, plain):
                 present[path] = name
         return present

@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from harness.engine.calls import BuildCalls, TargetRequest, split_into_calls, targets_needed
+from harness.engine.build_calls import BuildCalls, TargetRequest, split_into_calls, targets_needed
 from harness.errors import HarnessError
-from harness.kinds.registry import Kinds
-from harness.manifest.graph import in_dependency_order
+from harness.kinds.registry import KindRegistry
+from harness.manifest.graph import topological_order
 from harness.manifest.project import Project, unmet_condition
 from harness.model import Case
 
@@ -44,7 +44,7 @@ class Plan(NamedTuple):
         """Return the transitive dependencies of a task, in dependency order."""
         needs = self.needs[case.id]
         return (
-            [self.tasks[name] for name in in_dependency_order(needs, self.needs.__getitem__)] if needs else []
+            [self.tasks[name] for name in topological_order(needs, self.needs.__getitem__)] if needs else []
         )
 
     def output_folders(self) -> set[str]:
@@ -54,7 +54,7 @@ class Plan(NamedTuple):
         return {os.path.dirname(output) or "." for output in outputs}
 
 
-def make_plan(project: Project, kinds: Kinds, selected: Iterable[Case]) -> Plan:
+def make_plan(project: Project, kinds: KindRegistry, selected: Iterable[Case]) -> Plan:
     """Return the plan that runs the selected tasks.
 
     It adds the builds that kinds contribute, and splits configured builds into calls. A task that will be
@@ -85,12 +85,12 @@ def make_plan(project: Project, kinds: Kinds, selected: Iterable[Case]) -> Plan:
         needs[name] = tuple(dict.fromkeys([*case.needs, *contributed]))
         return needs[name]
 
-    tasks = {name: known[name] for name in in_dependency_order(wanted, needs_of)}
+    tasks = {name: known[name] for name in topological_order(wanted, needs_of)}
     configured = {build.name: build for build in project.shared.builds if build.is_configured}
     calls = split_into_calls(tasks, needs, wanted) if configured else BuildCalls(tasks, needs, {}, {})
     # The calls are new tasks with new edges, so sort again.
     if calls.after:
-        order = in_dependency_order(tasks, lambda name: (*calls.needs[name], *calls.after.get(name, ())))
+        order = topological_order(tasks, lambda name: (*calls.needs[name], *calls.after.get(name, ())))
         tasks = {name: calls.tasks[name] for name in order}
         unmet |= {
             name: unmet[configured[case.name].id]

@@ -7,17 +7,17 @@ valid. A pass is valid while its key, its outputs and all its observed dependenc
 from collections.abc import Container, Iterator, Mapping
 from typing import NamedTuple
 
-from harness.cache.ignored import load_ignored
+from harness.cache.ignored_tasks import load_ignored
 from harness.cache.journal import Journal, Record
-from harness.deps.dependencies import HOME
 from harness.deps.file_digests import MISSING
+from harness.deps.fingerprints import HOME
 from harness.deps.snapshots import Snapshots
-from harness.engine.calls import with_targets
+from harness.engine.build_calls import with_targets
 from harness.engine.keys import Key, Keys
 from harness.engine.options import Options
 from harness.engine.plan import Plan
 from harness.engine.workspace import Workspace
-from harness.layout import log_of
+from harness.layout import log_path
 from harness.model import Case, InnerTest, Result, Status
 
 _MAX_REASONS = 3
@@ -90,7 +90,7 @@ class UpToDateCheck:
             name = key.missing_tools[0]
             where = "or is not executable" if "/" in name else "on PATH"
             return Result(case, Status.BLOCKED, f"the program '{name}' was not found {where}. Install it.")
-        record = self._journal.records.get(case.slot)
+        record = self._journal.records.get(case.cache_id)
         if self._options.force:
             reason = "--force was given"
         elif self._options.repeat is not None and not case.is_build:
@@ -109,7 +109,7 @@ class UpToDateCheck:
         ):
             reason = "its coverage is lost"
         # A pass from another checkout that brought no outputs has had none of its side effects here.
-        must_run_whole = is_needed and record is not None and record.is_hollow
+        must_run_whole = is_needed and record is not None and record.is_verdict_only
         if not reason and must_run_whole:
             reason = "it passed in another checkout, and a case here needs whatever it does"
         if case.id in self.golden_sharers:
@@ -126,7 +126,7 @@ class UpToDateCheck:
             Status.PASSED,
             cached=True,
             seconds=record.seconds,
-            log=log_of(case.id),
+            log=log_path(case.id),
             tests=tests,
             details=record.details,
             coverage=record.coverage,
@@ -200,14 +200,14 @@ def reason_to_run(case: Case, key: Key, record: Record | None, keys: Keys, works
         reasons = reasons or ["its key changed"]
     if case.is_configured and (others := set(case.settings.get("targets", ())).difference(record.targets)):
         reasons.append(f"it was not asked for {min(others)} when it last ran")
-    if record.part != case.part:
+    if record.part != case.test_subset:
         reasons.append(f"it last ran {record.part or 'all its tests'}")
     for pattern, digest in record.outputs.items():
         if (now := snapshots.recent(pattern).digest) != digest:
             reasons.append(f"its output {pattern} {'is missing' if now == MISSING else 'was altered'}")
     if record.dependencies:
         reasons += _most_relevant_first(changed_dependencies(key, record, workspace))
-    if record.ticket:
+    if record.inner_results_id:
         reasons += _most_relevant_first(_changed_inner_results(case, key, record, workspace))
     if not reasons:
         return ""
@@ -232,13 +232,13 @@ def _most_relevant_first(changes: list[str]) -> list[str]:
 
 def _changed_inner_results(case: Case, key: Key, record: Record, workspace: Workspace) -> list[str]:
     """Return the reasons why any of a case's inner results is stale."""
-    from harness.cache.inner_results import load_pieces, objections
+    from harness.cache.inner_results import load_inner_results, stale_reasons
 
-    inner_results = load_pieces(workspace.root, case.slot, record.key, record.ticket)
+    inner_results = load_inner_results(workspace.root, case.cache_id, record.key, record.inner_results_id)
     if inner_results is None:
         return ["the record of what it read is lost"]
     check = workspace.dependency_check(key.environment)
-    return list({reason for inner in inner_results.values() for reason in objections(inner, check)})
+    return list({reason for inner in inner_results.values() for reason in stale_reasons(inner, check)})
 
 
 def _changed_parts(

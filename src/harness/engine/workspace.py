@@ -15,17 +15,17 @@ from harness.deps.check import DependencyCheck
 from harness.deps.file_digests import FileDigests
 from harness.deps.snapshots import Snapshots
 from harness.deps.store import DependencyStore
-from harness.kinds.registry import Kinds
+from harness.kinds.registry import KindRegistry
 from harness.layout import STATE, relative
-from harness.manifest.loading import Loader
+from harness.manifest.loader import Loader
 from harness.manifest.project import Project
 from harness.process.environment import Environments
-from harness.process.scratch import Scratches
-from harness.temporary import TemporaryFolder, default_parent, remove_abandoned
+from harness.process.scratch import ScratchDirectories
+from harness.temporary import TemporaryDirectory, default_parent, remove_abandoned
 
 if TYPE_CHECKING:
     from harness.cache.ownership import Ownership
-    from harness.engine.measuring import CoverageCollector
+    from harness.engine.coverage_collector import CoverageCollector
     from harness.process.pool import Pool
 
 
@@ -44,7 +44,7 @@ class Workspace:
         self.dependencies = DependencyStore(root)
         self._checks: dict[tuple[str | None, str | None], DependencyCheck] = {}
         self.set_aside = SetAside(root)
-        self.kinds = Kinds(root)
+        self.kinds = KindRegistry(root)
         self.environments = Environments(os.environ)
         self.harness_code = self.snapshots.take(relative(root, os.path.dirname(harness.__file__)))
         # Set when the project is loaded for --cov.
@@ -75,14 +75,14 @@ class Workspace:
                 self.set_aside.close()
 
     @cached_property
-    def temporary(self) -> TemporaryFolder:
+    def temporary(self) -> TemporaryDirectory:
         """The directory that holds each task's TMPDIR. The observer records nothing in it."""
-        return TemporaryFolder()
+        return TemporaryDirectory()
 
     @cached_property
-    def scratches(self) -> Scratches:
+    def scratches(self) -> ScratchDirectories:
         """The supply of scratch directories, one for each attempt."""
-        return Scratches(self.temporary.path)
+        return ScratchDirectories(self.temporary.path)
 
     @cached_property
     def pool(self) -> "Pool":
@@ -118,7 +118,7 @@ class Workspace:
         self.environments.params = project.shared.params
         self.environments.read_by_params = project.shared.variables.keys()
         if covered:
-            from harness.engine.measuring import CoverageCollector
+            from harness.engine.coverage_collector import CoverageCollector
 
             self.coverage_collector = CoverageCollector(project, self.snapshots, self.temporary.path)
         return project

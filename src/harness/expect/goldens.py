@@ -12,13 +12,13 @@ import stat
 from collections.abc import Container, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from harness import storage
 from harness.cache.set_aside import SetAside
 from harness.expect import context
-from harness.expect.diff import describe_difference
 from harness.layout import SUITES
 
 _MAX_FILES_SHOWN = 10
@@ -28,6 +28,14 @@ _UPDATE_HINT = "If the change is right, accept it with --update"
 # name.
 _PATH_PATTERN = rb"(?:(?<![\w.])|(?<=-[A-Za-z])|(?<=[\d\[]m))%s(?![\w-]|\.\w)"
 _PROPOSAL_VERSION = "1"
+
+_CONTEXT_LINES = 2
+_MAX_SHOWN_LINES = 30
+_MAX_SHOWN_WIDTH = 200
+# difflib can take cubic time, so it gets only this much of each side.
+_MAX_COMPARED_LINES = 200
+_MAX_COMPARED_BYTES = 1 << 20
+_BLOCK_BYTES = 1 << 16
 
 
 class Proposal(NamedTuple):
@@ -49,7 +57,7 @@ class Proposal(NamedTuple):
         """
         if self.is_directory:
             names = set(os.fsdecode(self.content).split("\0"))
-            for path in (path for name, path in files_in(Path(self.path)).items() if name not in names):
+            for path in (path for name, path in list_files(Path(self.path)).items() if name not in names):
                 set_aside.take(str(path))
                 storage.remove_empty_parents(str(path), self.path)
             os.makedirs(self.path, exist_ok=True)
@@ -60,7 +68,7 @@ class Proposal(NamedTuple):
             storage.write_atomically(self.path, self.content, exact_mode=mode)
 
 
-def proposals_in(directory: str) -> list[Proposal]:
+def load_proposals(directory: str) -> list[Proposal]:
     """Return the proposals that a case left in a directory, with directories first to make room for files."""
     names = os.listdir(directory) if os.path.isdir(directory) else ()
     found = filter(None, (storage.load(f"{directory}/{name}", _PROPOSAL_VERSION) for name in names))
@@ -113,7 +121,7 @@ class Goldens:
         elif golden.startswith(_BYTE_ORDER_MARKS) and not actual.startswith(_BYTE_ORDER_MARKS):
             yield f"the golden file {name} starts with a byte-order mark. Save it as UTF-8 without one"
         else:
-            diff = describe_difference(golden, actual, name, label)
+            diff = _describe_difference(golden, actual, name, label)
             yield f"{label} differs from {name}. {_UPDATE_HINT}\n{diff}"
 
     def check_directory(
@@ -132,7 +140,7 @@ class Goldens:
         elif not golden.exists() and not self._update:
             yield f"the golden directory {name} does not exist. Write it with --update"
         else:
-            actual = {each: path for each, path in sorted(files_in(directory).items()) if path not in stale}
+            actual = {each: path for each, path in sorted(list_files(directory).items()) if path not in stale}
             if self._update:
                 self._propose(Proposal(str(real), os.fsencode("\0".join(actual)), is_directory=True))
             problems = list(self._check_files(actual, golden, name, label))
@@ -141,7 +149,7 @@ class Goldens:
                 yield f"{len(problems) - _MAX_FILES_SHOWN} more files differ"
 
     def _check_files(self, actual: Mapping[str, Path], golden: Path, name: str, label: str) -> Iterator[str]:
-        expected = files_in(golden)
+        expected = list_files(golden)
         for each in () if self._update else sorted(expected.keys() - actual.keys()):
             yield f"{label} lacks {each}, which {name} has. {_UPDATE_HINT}"
         for each, path in actual.items():
@@ -160,7 +168,7 @@ class Goldens:
             proposal.apply(SetAside(str(self._root)))
 
 
-def files_in(directory: Path) -> dict[str, Path]:
+def list_files(directory: Path) -> dict[str, Path]:
     """Return the files and links below a directory, by their paths from it. Git's own are left out."""
     found = {}
     for parent, directories, names in os.walk(directory):
@@ -169,3 +177,57 @@ def files_in(directory: Path) -> dict[str, Path]:
             if path.is_file() or path.is_symlink():
                 found[str(path.relative_to(directory))] = path
     return found
+
+
+def _describe_difference(old: bytes, new: bytes, old_name: str, new_name: str) -> str:
+    """Describe where two contents first differ, in linear time and a bounded number of lines.
+
+    The result is the start of a unified diff. For binary contents it is an offset, and for a difference far
+    into a long line it is an excerpt of that line.
+    """
+    import difflib
+
+    offset = _first_difference(old, new)
+    if b"\0" in old or b"\0" in new:
+        return f"they have {len(old)} and {len(new)} bytes, and first differ at offset {offset}"
+    start = line_start = old.rfind(b"\n", 0, offset) + 1
+    if offset - line_start > _MAX_SHOWN_WIDTH // 2:
+        number = old.count(b"\n", 0, offset) + 1
+        ends = (_decode(each[offset - 40 : offset + 60]).partition("\n")[0] for each in (old, new))
+        where = f"in line {number}, at byte {offset - line_start + 1}"
+        return f"they first differ {where}:\n-...{next(ends)}\n+...{next(ends)}"
+    # Start a few lines earlier, for context, unless those lines are huge.
+    for _ in range(_CONTEXT_LINES):
+        start = old.rfind(b"\n", 0, max(0, start - 1)) + 1
+    start = start if line_start - start < _BLOCK_BYTES else line_start
+    sides = [
+        _decode(each[start : start + _MAX_COMPARED_BYTES]).splitlines()[:_MAX_COMPARED_LINES]
+        for each in (old, new)
+    ]
+    lines = difflib.unified_diff(sides[0], sides[1], old_name, new_name, n=_CONTEXT_LINES, lineterm="")
+    skipped = old.count(b"\n", 0, start)
+    shown = (_shift_hunk_header(line, skipped) if line[:2] == "@@" else _truncate(line) for line in lines)
+    return "\n".join(islice(shown, _MAX_SHOWN_LINES)) or "only the line endings differ"
+
+
+def _first_difference(old: bytes, new: bytes) -> int:
+    """Return the offset of the first byte that differs, or else the length of the shorter content."""
+    end = min(len(old), len(new))
+    # Comparing whole blocks is fast. Only the block that differs is gone through byte by byte.
+    blocks = (
+        at for at in range(0, end, _BLOCK_BYTES) if old[at : at + _BLOCK_BYTES] != new[at : at + _BLOCK_BYTES]
+    )
+    return next((at for at in range(next(blocks, end), end) if old[at] != new[at]), end)
+
+
+def _decode(content: bytes) -> str:
+    return content.decode(errors="surrogateescape")
+
+
+def _shift_hunk_header(header: str, skipped: int) -> str:
+    """Add the lines that were skipped before the diff to the line numbers of a `@@` header."""
+    return re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + skipped), header)
+
+
+def _truncate(line: str) -> str:
+    return line if len(line) <= _MAX_SHOWN_WIDTH else f"{line[:_MAX_SHOWN_WIDTH]}..."

@@ -6,14 +6,14 @@ from functools import cached_property
 from importlib import import_module
 
 from harness.errors import HarnessError, summary
-from harness.kinds.inner.base import Runner
+from harness.kinds.inner.runner import Runner
 from harness.layout import relative
 from harness.model import BUILD_PREFIX, Build, Case, Kind, Requirements, Schema
 
 _ENTRY_POINT_GROUP = "harness.kinds"
 
 
-class Kinds:
+class KindRegistry:
     """The kinds that are installed, by name. It also caches each case's `Requirements`."""
 
     def __init__(self, root: str) -> None:

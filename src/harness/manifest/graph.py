@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 
-class Cycle(Exception):
+class CycleError(Exception):
     """A cycle of dependencies. `names` lists it, starting and ending with the same name."""
 
     def __init__(self, names: list[str]) -> None:
@@ -11,7 +11,7 @@ class Cycle(Exception):
         self.names = names
 
 
-def in_dependency_order(wanted: Iterable[str], depends_on: Callable[[str], Iterable[str]]) -> list[str]:
+def topological_order(wanted: Iterable[str], depends_on: Callable[[str], Iterable[str]]) -> list[str]:
     """Return the wanted names and their transitive dependencies, each after its own dependencies.
 
     Raise `CycleError` if there is no such order. Unlike graphlib, this keeps the given order where it can,
@@ -32,7 +32,7 @@ def in_dependency_order(wanted: Iterable[str], depends_on: Callable[[str], Itera
                 done[path.popitem()[0]] = None
             elif name in path:
                 names = list(path)
-                raise Cycle([*names[names.index(name) :], name])
+                raise CycleError([*names[names.index(name) :], name])
             elif name not in done:
                 path[name] = iter(depends_on(name))
     return list(done)

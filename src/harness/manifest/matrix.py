@@ -12,14 +12,15 @@ import os
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from harness.layout import UNFIT_FOR_IDS
-from harness.manifest.globs import Glob, GlobMatcher
+from harness.layout import INVALID_ID_CHARACTER
+from harness.manifest.converter import Converter
 from harness.manifest.nodes import MAX_CASES, MAX_DEPTH, Node
 from harness.manifest.schema import BUILT_IN_NAMES, MATRIX_GLOB
-from harness.manifest.shapes import describe_mismatch
-from harness.manifest.typed import Converter
+from harness.manifest.shared import Glob, GlobMatcher, MatrixBuilds
+from harness.manifest.validation import describe_mismatch
+from harness.model import BUILD_PREFIX
 
 
 class Axis(NamedTuple):
@@ -135,7 +136,7 @@ def iter_combinations(
 def _labels(nodes: Sequence[Node], axis: Axis, converter: Converter) -> list[str]:
     """Return the label of each value. Files whose paths give one label are told apart by a checksum."""
     texts = [_label_text(node, converter) for node in nodes]
-    labels = [UNFIT_FOR_IDS.sub("_", text) for text in texts]
+    labels = [INVALID_ID_CHARACTER.sub("_", text) for text in texts]
     uses = Counter(labels if axis.glob else ())
     return [
         f"{label}-{zlib.crc32(os.fsencode(text)):08x}" if uses[label] > 1 else label
@@ -155,3 +156,56 @@ def _label_text(node: Node, converter: Converter) -> str:
     return "_".join(
         _label_text(each, converter) for each in (value.values() if isinstance(value, dict) else value)
     )
+
+
+def _matching_builds(members: Mapping[str, Mapping[str, str]], labels: Mapping[str, str]) -> list[str]:
+    """Return the members whose labels equal these on every key that both have."""
+    return [
+        name for name, own in members.items() if all(labels.get(key, own[key]) == own[key] for key in own)
+    ]
+
+
+def bind_matrix_builds(
+    matrix_builds: MatrixBuilds, names: Mapping[str, Node | None], labels: Mapping[str, str]
+) -> dict[str, Node]:
+    """Return a local `builds` name in which `builds.NAME.dir` works for a build with a matrix.
+
+    It works where exactly one member matches these labels. If no build has a matrix, return no names.
+    """
+    builds = names.get("builds")
+    if not (matrix_builds and builds and isinstance(builds.value, dict)):
+        return {}
+    entries = dict(builds.value)
+    for build, members in matrix_builds.items():
+        matching = _matching_builds(members, labels)
+        if len(matching) == 1 and matching[0] in entries:
+            own, member = entries[build].value, entries[matching[0]].value
+            assert isinstance(own, dict) and isinstance(member, dict)
+            entries[build] = entries[build]._replace(value=own | member)
+    return {"builds": builds._replace(value=entries)}
+
+
+def expand_matrix_needs(
+    keys: Mapping[str, Any], matrix_builds: MatrixBuilds, labels: Mapping[str, str]
+) -> Mapping[str, Any]:
+    """Return a task's keys with each need of a matrix build replaced by its matching members."""
+    if not matrix_builds or "needs" not in keys:
+        return keys
+    return {**keys, "needs": list(_expand_needs(keys["needs"], matrix_builds, labels))}
+
+
+def _expand_needs(
+    needs: Sequence[str], matrix_builds: MatrixBuilds, labels: Mapping[str, str]
+) -> Iterator[str]:
+    for need in needs:
+        build, colon, target = need.removeprefix(BUILD_PREFIX).partition(":")
+        if members := matrix_builds.get(build):
+            # If no member matches, make up the name that it would have, to be reported as unknown.
+            first = next(iter(members.values()))
+            missing = build + "".join(f"-{labels.get(key, label)}" for key, label in first.items())
+            yield from (
+                f"{BUILD_PREFIX}{name}{colon}{target}"
+                for name in _matching_builds(members, labels) or [missing]
+            )
+        else:
+            yield need

@@ -1,7 +1,7 @@
 """Define the tree of a parsed manifest, the limits on its size, and the collector of its errors.
 
 The limits keep a small file from using unbounded time or memory through aliases, references or matrices. They
-are documented in docs/manifests.md.
+are documented in docs/running/manifests.md.
 """
 
 import time

@@ -5,8 +5,11 @@ linking adds needs: a task that reads another's output (a consumer) needs the ta
 producer).
 """
 
+import json
 import os
+import zlib
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -14,28 +17,18 @@ from itertools import groupby, islice, takewhile
 from operator import itemgetter
 from typing import NamedTuple
 
-from harness.deps.globs import (
-    PatternSet,
-    Search,
-    could_overlap,
-    is_glob,
-    literal_start,
-    with_parents,
-)
-from harness.errors import choices, suggestion
-from harness.manifest.builds import (
-    built_path,
-    check_build_directories,
-    redirect_for_coverage,
-    resolve_target_needs,
-)
-from harness.manifest.catalog import KindCatalog
-from harness.manifest.graph import Cycle, in_dependency_order
+from harness.deps.globs import GlobSearch, PatternSet, could_overlap, is_glob, literal_start, with_parents
+from harness.errors import suggestion, suggestion_or_list
+from harness.layout import INVALID_ID_CHARACTER, OWN_PATHS, STATE, relative
+from harness.manifest.graph import CycleError, topological_order
 from harness.manifest.nodes import MAX_DEPTH, Problems
 from harness.manifest.selection import Selectors
-from harness.manifest.shared import Shared
+from harness.manifest.shared import KindCatalog, Shared
 from harness.model import BUILD_PREFIX, Case
 from harness_hooks.reachability import reachable
+
+# For each kind that runs what a build made, the key that names it.
+_BUILT_PATH_KEYS = {"gtest": "binary", "ctest": "dir", "meson": "dir"}
 
 
 class Project(NamedTuple):
@@ -67,17 +60,17 @@ def link(
         if (first := tasks.setdefault(case.id, case)) is not case:
             problems.add(case.locate(), f"duplicate id '{case.id}'", f" It is also at {first.locate()}.")
     configured = [build for build in shared.builds if build.is_configured]
-    check_build_directories(configured, problems)
+    _check_build_directories(configured, problems)
     for case in tasks.values():
         for key, patterns in (("inputs", case.inputs), ("outputs", case.outputs)):
             if patterns:
-                check_path_depth(case, key, patterns, problems)
-    check_outputs(root, tasks.values(), problems)
+                _check_path_depth(case, key, patterns, problems)
+    _check_outputs(root, tasks.values(), problems)
     inputs = _InputChecker(root, tasks, configured, problems)
     for case in tasks.values():
         if configured:
-            case = resolve_target_needs(case, tasks)
-            case = redirect_for_coverage(case, configured, root, problems) if case.coverage_flags else case
+            case = _resolve_target_needs(case, tasks)
+            case = _redirect_for_coverage(case, configured, root, problems) if case.coverage_flags else case
         if case.needs or case.uses:
             _check_references(case, tasks, shared, problems)
         producers = inputs.check(case)
@@ -85,8 +78,8 @@ def link(
     _add_implied_needs(tasks, inputs.implied)
     dependents = [name for name, case in tasks.items() if case.needs]
     try:
-        in_dependency_order(dependents, lambda name: [need for need in tasks[name].needs if need in tasks])
-    except Cycle as cycle:
+        topological_order(dependents, lambda name: [need for need in tasks[name].needs if need in tasks])
+    except CycleError as cycle:
         problems.add(tasks[cycle.names[0]].locate("needs"), f"a cycle of needs: {cycle}")
     # A kind must never see an invalid case, so after an error none is asked for its builds.
     selectors = Selectors(
@@ -111,7 +104,7 @@ def _add_implied_needs(tasks: dict[str, Case], implied: Iterable[tuple[str, str]
         tasks[consumer] = replace(tasks[consumer], needs=tuple(needs))
 
 
-def check_outputs(root: str, tasks: Iterable[Case], problems: Problems) -> None:
+def _check_outputs(root: str, tasks: Iterable[Case], problems: Problems) -> None:
     """Report an output that two tasks name, since a case that needs one could get the other's file.
 
     Skipped tasks do not count. Links among the parent directories are resolved.
@@ -129,7 +122,7 @@ def check_outputs(root: str, tasks: Iterable[Case], problems: Problems) -> None:
                 problems.add(case.locate("outputs", index), message, advice)
 
 
-def check_path_depth(case: Case, key: str, patterns: Sequence[str], problems: Problems) -> None:
+def _check_path_depth(case: Case, key: str, patterns: Sequence[str], problems: Problems) -> None:
     """Abort loading if one of a key's patterns has too many levels for the recursive glob matcher."""
     for index, pattern in enumerate(patterns):
         if pattern.count("/") > MAX_DEPTH:
@@ -153,7 +146,7 @@ def _check_references(case: Case, tasks: Mapping[str, Case], shared: Shared, pro
             )
     for index, name in enumerate(case.uses):
         if name not in shared.resources:
-            advice = partial(choices, name, shared.resources)
+            advice = partial(suggestion_or_list, name, shared.resources)
             problems.add_unknown_name(
                 case.locate("uses", index), f"unknown resource '{name}'", advice, _describe(case)
             )
@@ -181,9 +174,9 @@ class _InputChecker:
     def check(self, case: Case) -> list[str]:
         """Report the task's missing inputs, and return the producers that it must also need.
 
-        What a test runner's case runs (see `built_path`) counts as an input, but may be missing.
+        What a test runner's case runs (see `_built_path`) counts as an input, but may be missing.
         """
-        built = built_path(case, self._root)
+        built = _built_path(case, self._root)
         producers = self._find_producers(built, case) if built else []
         for index, pattern in enumerate(case.inputs or ()):
             if found := self._find_producers(pattern, case):
@@ -207,7 +200,7 @@ class _InputChecker:
         if not self._producers and not self._configured:
             return []
         if pattern not in self._overlap_cache:
-            outputs = list(islice(self._outputs.around(pattern), 1))
+            outputs = list(islice(self._outputs.covering(pattern), 1))
             overlapping = [
                 output for output in self._candidate_outputs(pattern) if could_overlap(pattern, output)
             ]
@@ -247,12 +240,152 @@ class _InputChecker:
         if pattern not in self._has_match_cache:
             self._has_match_cache[pattern] = (
                 os.path.exists(os.path.join(self._root, pattern))
-                or (is_glob(pattern) and bool(Search(self._root, pattern).paths))
+                or (is_glob(pattern) and bool(GlobSearch(self._root, pattern).paths))
                 or any(could_overlap(pattern, output) for output in self._candidate_outputs(pattern))
             )
         return self._has_match_cache[pattern]
 
     def _advice(self, pattern: str) -> str:
         """Suggest a similar name in the same directory."""
-        siblings = Search(self._root, os.path.join(os.path.dirname(pattern), "*")).paths
+        siblings = GlobSearch(self._root, os.path.join(os.path.dirname(pattern), "*")).paths
         return suggestion(pattern, siblings[:1000], "Paths are from the project's root.")
+
+
+def instrumented_directory(plain: str) -> str:
+    """Return the directory that a build uses under --cov, given its plain one.
+
+    It lies beside the plain one, so that relative paths out of it stay valid. The exception is `build`, whose
+    instrumented directory is `build/cov`.
+    """
+    return f"{plain}/cov" if plain == os.path.dirname(STATE) else f"{plain}-cov"
+
+
+def _check_build_directories(builds: Iterable[Case], problems: Problems) -> None:
+    """Report each configured build whose directory is unsafe or is shared with a different build.
+
+    A directory is unsafe if it contains the sources or lies among the harness's own files.
+    """
+    first: dict[str, Case] = {}
+    for build in builds:
+        directory, source = build.settings["plain"], build.settings["source"]
+        other, system = first.setdefault(directory, build), build.kind.removeprefix(BUILD_PREFIX)
+        if (source + "/").startswith(directory + "/") or directory == ".":
+            message = f"the build folder '{directory}' holds the sources"
+            problems.add(
+                build.locate(system, "build"), message, f" Choose another, such as build/{build.name}."
+            )
+        if own := next((path for path in OWN_PATHS if f"{directory}/".startswith(f"{path}/")), None):
+            message = f"the build folder '{directory}' is in {own}, which is the harness's own"
+            problems.add(build.locate(system, "build"), message, " Choose another.")
+        # Builds that share a directory may differ only in their targets.
+        for key in (system, *sorted({*build.settings, *other.settings} - {"build", "targets"})):
+            is_other_system = key == system and build.kind != other.kind
+            if is_other_system or (build.settings.get(key) or None) != (other.settings.get(key) or None):
+                message = (
+                    f"the builds '{other.name}' and '{build.name}' share {directory}, but differ in '{key}'"
+                )
+                problems.add(
+                    build.locate(system, key),
+                    message,
+                    f" Make it as at {other.locate()}, or use two folders.",
+                )
+
+
+def _resolve_target_needs(case: Case, tasks: Mapping[str, Case]) -> Case:
+    """Return the case with each need of `BUILD:TARGET` split into a need of the build and a target.
+
+    A need of a whole configured build gets the empty target.
+    """
+    needs, targets = [], []
+    for need in case.needs:
+        name, _, target = need.removeprefix(BUILD_PREFIX).partition(":")
+        build = tasks.get(BUILD_PREFIX + name)
+        is_target = build is not None and build.is_configured and (need == build.id or need not in tasks)
+        needs.append(BUILD_PREFIX + name if is_target else need)
+        if is_target:
+            targets.append((needs[-1], target))
+    return replace(case, needs=tuple(needs), targets=tuple(targets)) if targets else case
+
+
+def _built_path(case: Case, root: str) -> str | None:
+    """Return the program or directory that a test runner's case runs, or None for other kinds."""
+    key = _BUILT_PATH_KEYS.get(case.kind)
+    return relative(root, case.settings[key]) if key and key in case.settings else None
+
+
+def _redirect_for_coverage(case: Case, builds: Iterable[Case], root: str, problems: Problems) -> Case:
+    """Return the case with its `_built_path` moved into the instrumented build directory.
+
+    Under --cov nothing keeps a plain directory up to date, so no case may run what is in it. A case that
+    needs a build and names its plain directory in any other way is reported.
+    """
+    for build in builds:
+        plain, instrumented = build.settings["plain"], build.settings["build"]
+        path = (_built_path(case, root) or "") + "/"
+        if path.startswith(plain + "/") and not path.startswith(instrumented + "/"):
+            moved = instrumented + path.removeprefix(plain)[:-1]
+            case = replace(case, settings={**case.settings, _BUILT_PATH_KEYS[case.kind]: moved})
+        # As JSON, all of its strings can be searched at once. In it a path ends in /, a quote, a space or a
+        # colon.
+        written = json.dumps(
+            [case.settings, case.env, case.prepend, case.cwd, case.tools], ensure_ascii=False
+        )
+        is_named = any(plain + end in written for end in '/" :') and not STATE.startswith(plain + "/")
+        if is_named and build.id in case.needs:
+            advice = f" Write ${{{{ builds.{build.name}.dir }}}} instead."
+            problems.add(case.locate(), f"{case.id} names {plain}, which is not built under --cov", advice)
+    return case
+
+
+def expand_per_file(root: str, cases: list[Case], catalog: KindCatalog, problems: Problems) -> list[Case]:
+    """Return the cases, with each one whose kind has `per_file` replaced by a case for each file.
+
+    A need of a replaced case becomes a need of all its replacements.
+    """
+    kinds = {case.kind for case in cases}
+    per_file = {kind: key_and_suffix for kind in kinds if (key_and_suffix := catalog.per_file(kind))}
+    # After an error, a case's settings may be invalid.
+    if not per_file or problems.count:
+        return cases
+    expanded: list[Case] = []
+    ids: dict[str, list[str]] = {}
+    for case in cases:
+        own = _per_file_cases(root, case, *per_file[case.kind], problems) if case.kind in per_file else [case]
+        expanded += own
+        ids[case.id] = [each.id for each in own]
+    for index, case in enumerate(expanded):
+        if case.needs:
+            needs = tuple(each for need in case.needs for each in ids.get(need, [need]))
+            expanded[index] = replace(case, needs=needs)
+    return expanded
+
+
+def _per_file_cases(root: str, case: Case, key: str, suffix: str, problems: Problems) -> Sequence[Case]:
+    """Return a case for each file that the globs under `key` match, or the case itself if none does."""
+    labels: dict[str, str] = {}
+    _check_path_depth(case, key, case.settings.get(key, ()), problems)
+    for index, written in enumerate(case.settings.get(key, ())):
+        pattern = relative(root, written)
+        search = GlobSearch(root, pattern)
+        paths = [p for p in search.paths if p.endswith(suffix) and not os.path.isdir(os.path.join(root, p))]
+        if not paths and not case.skip and not unmet_condition(root, case):
+            message = f"'{written}' matches no {suffix} file"
+            problems.add(
+                case.locate(key, index), message, " Paths are from the project's root.", f"case '{case.name}'"
+            )
+        # A label is the path below the pattern's last literal directory, so it does not change when other
+        # files come or go.
+        directory = pattern
+        while (is_glob(directory) and not search.is_literal) or directory in paths:
+            directory = os.path.dirname(directory)
+        for path in paths:
+            label = os.path.relpath(path, directory or ".").removesuffix(suffix)
+            labels.setdefault(path, INVALID_ID_CHARACTER.sub("_", label))
+    head, uses = f"{case.suite}:{case.name}", Counter(labels.values())
+    # Paths that come to the same label are told apart by a checksum.
+    for path in (path for path, label in labels.items() if uses[label] > 1):
+        labels[path] += f"-{zlib.crc32(os.fsencode(path)):08x}"
+    return [
+        replace(case, id=f"{head}-{label}{case.id[len(head) :]}", settings={**case.settings, key: [path]})
+        for path, label in labels.items()
+    ] or [case]

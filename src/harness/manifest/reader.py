@@ -12,9 +12,8 @@ from typing import Any
 
 import yaml
 
-from harness.errors import choices
-from harness.manifest.extent import TOO_DEEP, ReadError, check_limits, may_exceed_limits
-from harness.manifest.nodes import MAX_DEPTH, MAX_FILE_BYTES, Node, Problems, Style
+from harness.errors import suggestion_or_list
+from harness.manifest.nodes import MAX_DEPTH, MAX_FILE_BYTES, MAX_NODES, MAX_TEXT_BYTES, Node, Problems, Style
 from harness.manifest.schema import FILE_KEYS, VERSION
 
 # libyaml is much faster, but PyYAML may be built without it.
@@ -33,6 +32,16 @@ _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
 _IGNORED_TAGS = tuple(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "seq", "map"))
 _QUOTE_STAR = " A value that starts with * needs quotes."
 _QUOTE_BANG = " A value that starts with ! needs quotes."
+
+_TOO_DEEP = f"the file is over the limit of {MAX_DEPTH} levels of nesting"
+_TOO_MANY = "with aliases expanded, the file is over the limit of two million nodes"
+_TOO_LONG = f"with aliases expanded, the file is over the limit of {MAX_TEXT_BYTES >> 20} MB of text"
+_STARTS = (yaml.SequenceStartEvent, yaml.MappingStartEvent)
+_ENDS = (yaml.SequenceEndEvent, yaml.MappingEndEvent)
+
+
+class ReadError(Exception):
+    """An error that ends the reading of a file. Its arguments are the line, the message and the advice."""
 
 
 def parse_manifest(file: str, content: bytes, problems: Problems) -> dict[str, Node]:
@@ -55,7 +64,7 @@ def parse_manifest(file: str, content: bytes, problems: Problems) -> dict[str, N
         return {}
     for key, node in document.value.items():
         if key not in FILE_KEYS:
-            problems.add(node.key_place, f"unknown key '{key}'", partial(choices, key, FILE_KEYS))
+            problems.add(node.key_place, f"unknown key '{key}'", partial(suggestion_or_list, key, FILE_KEYS))
     return {key: node for key, node in document.value.items() if key in FILE_KEYS}
 
 
@@ -67,8 +76,8 @@ def read_document(file: str, content: bytes, problems: Problems) -> Node | None:
         # Without a final newline, a `|` block at the end of the file would be a different string.
         newline = "\n".encode(_encoding(content))
         content = content.removesuffix(newline) + newline
-        if may_exceed_limits(content):
-            check_limits(_LOADER(content).get_event, has_aliases=b"*" in content)
+        if _may_exceed_limits(content):
+            _check_limits(_LOADER(content).get_event, has_aliases=b"*" in content)
         return _Composer(file, _LOADER(content).get_event, problems).document()
     except ReadError as error:
         line, message, advice = error.args
@@ -106,7 +115,7 @@ def _explain(error: yaml.MarkedYAMLError, lines: list[str]) -> tuple[int, str, s
     # An error at the end of the file is marked after its last line.
     line = min(error.problem_mark.line + 1 if error.problem_mark else 1, len(lines))
     if "nesting depth" in (error.problem or ""):
-        return line, TOO_DEEP, ""
+        return line, _TOO_DEEP, ""
     above, text = lines[line - 2] if line > 1 else "", lines[line - 1]
     context = error.context or ""
     if "alias" in context:
@@ -166,7 +175,7 @@ class _Composer:
             # This is twice as fast as the class's own constructor.
             node = tuple.__new__(Node, (event.value, self._file, line, style, key_line, False))
         elif level > MAX_DEPTH:
-            raise ReadError(line, TOO_DEEP, "")
+            raise ReadError(line, _TOO_DEEP, "")
         else:
             children = self._list(level + 1) if kind is yaml.SequenceStartEvent else self._mapping(level + 1)
             node = Node(children, self._file, line, Style.COMPUTED, key_line)
@@ -208,3 +217,63 @@ class _Composer:
             return own
         # The mapping's own keys win over merged ones, and an earlier source wins over a later one.
         return {key: node for source in (*reversed(sources), own) for key, node in source.items()}
+
+
+def _may_exceed_limits(content: bytes) -> bool:
+    """Return False if a quick look shows that the file is within the limits on nodes and text.
+
+    This saves nearly every file the extra pass of `_check_limits`. Without aliases, every node but the first
+    follows a punctuation character, and no such character starts more than two.
+    """
+    if b"&" in content and b"*" in content:
+        return True
+    # In `{a, b}`, a comma or the brace starts both a key and an empty value.
+    starts_two, starts_one = (b":?{,", b"-[") if b"{" in content else (b":?", b"-[,")
+    return 2 * sum(map(content.count, starts_two)) + sum(map(content.count, starts_one)) >= MAX_NODES
+
+
+def _check_limits(next_event: Callable[[], Any], *, has_aliases: bool) -> None:
+    """Raise `ReadError` if a stream of parser events, with its aliases expanded, exceeds a limit.
+
+    This runs before any node is made, because the nodes would take far more time and memory.
+    """
+    # Each document after the first counts as a node, even an empty one.
+    nodes, text, deepest = -1, 0, 0
+    # The nodes, text length and height of each anchor's value.
+    anchors: dict[str, tuple[int, int, int]] = {}
+    # For each open list or mapping: its anchor, and the three counts before it began.
+    opened: list[tuple[str | None, int, int, int]] = []
+    scalar = yaml.ScalarEvent
+    for event in iter(next_event, None):
+        kind = type(event)
+        if kind is scalar:
+            nodes += 1
+            text += len(event.value)
+            if has_aliases and event.anchor:
+                anchors[event.anchor] = 1, len(event.value), 0
+        elif kind in _STARTS:
+            opened.append((event.anchor, nodes, text, deepest))
+            nodes += 1
+            deepest = len(opened)
+            if deepest > MAX_DEPTH:
+                raise ReadError(event.start_mark.line + 1, _TOO_DEEP, "")
+        elif kind in _ENDS:
+            anchor, nodes_before, text_before, deepest_before = opened.pop()
+            if has_aliases and anchor:
+                anchors[anchor] = nodes - nodes_before, text - text_before, deepest - len(opened)
+            if deepest_before > deepest:
+                deepest = deepest_before
+        elif kind is yaml.AliasEvent:
+            own_nodes, own_text, height = anchors.get(event.anchor, (1, 0, 0))
+            nodes += own_nodes
+            text += own_text
+            if len(opened) + height > deepest:
+                deepest = len(opened) + height
+            if deepest > MAX_DEPTH or text > MAX_TEXT_BYTES:
+                raise ReadError(
+                    event.start_mark.line + 1, _TOO_LONG if text > MAX_TEXT_BYTES else _TOO_DEEP, ""
+                )
+        elif kind is yaml.DocumentStartEvent:
+            nodes += 1
+        if nodes > MAX_NODES:
+            raise ReadError(event.start_mark.line + 1, _TOO_MANY, "")

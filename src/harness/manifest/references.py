@@ -16,13 +16,52 @@ from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
-from harness.errors import choices
-from harness.manifest.allowance import FREE_NODES_PER_SCOPE, Budget, LimitError, check_size, max_byte_size
-from harness.manifest.nodes import MAX_DEPTH, MAX_FILE_BYTES, Advice, Node, Style
+from harness.errors import suggestion_or_list
+from harness.manifest.nodes import MAX_DEPTH, MAX_FILE_BYTES, MAX_NODES, MAX_TEXT_BYTES, Advice, Node, Style
 from harness.manifest.shell import QuotingError, ScriptBuilder
+
+# Each case may take this many nodes from references without charge, so that a million small cases still fit.
+_FREE_NODES_PER_SCOPE = 1000
 
 _REFERENCE = re.compile(r"\$\{\{([^{}]*+)\}\}")
 _NO_NAMES: Set[str] = frozenset()
+
+
+class LimitError(Exception):
+    """An error for references that expand to more than a limit allows."""
+
+    def __init__(self, at: Node, message: str) -> None:
+        super().__init__(message)
+        self.place = at.place
+
+
+def _max_byte_size(text: str) -> int:
+    """Return an upper bound on a string's size in bytes, without encoding it."""
+    return len(text) if text.isascii() else 4 * len(text)
+
+
+def _check_size(at: Node, nodes: int, text: int) -> None:
+    """Raise `LimitError`, placed at the node `at`, if these counts of nodes and bytes exceed the limits."""
+    if nodes > MAX_NODES:
+        raise LimitError(at, "with references expanded, this is over the limit of two million nodes")
+    if text > MAX_TEXT_BYTES:
+        raise LimitError(
+            at, f"with references expanded, this is over the limit of {MAX_TEXT_BYTES >> 20} MB of text"
+        )
+
+
+class Budget:
+    """A running total of the nodes and text that references add to one file's cases."""
+
+    def __init__(self) -> None:
+        self._nodes = 0
+        self._text = 0
+
+    def spend(self, at: Node, nodes: int, text: int) -> None:
+        """Add to the totals, and raise `LimitError` if they now exceed the limits."""
+        self._nodes += nodes
+        self._text += text
+        _check_size(at, self._nodes, self._text)
 
 
 class BadReference(Exception):
@@ -77,7 +116,7 @@ class Scope:
         self._local_memo: _Memo = {}
         # The names being expanded, outermost first, to detect a cycle.
         self._active: list[str] = []
-        self._free_nodes = FREE_NODES_PER_SCOPE
+        self._free_nodes = _FREE_NODES_PER_SCOPE
         self.budget: Budget = outer.budget if outer else Budget()
 
     def child(self, names: Mapping[str, Node]) -> "Scope":
@@ -123,20 +162,20 @@ class Scope:
         """Replace each reference in a string by the text of its value."""
         assert isinstance(node.value, str)
         count = node.value.count("${{")
-        check_size(node, count, 0)
+        _check_size(node, count, 0)
         parts = _REFERENCE.split(node.value)
         texts, references = parts[::2], parts[1::2]
         if len(references) < count:
             raise BadReference(node, "a ${{ is not closed", " Write ${{ name }}.")
         # Work out the size before building the string, which may be huge.
-        nodes, size, height, names = 0, max_byte_size(node.value), 0, set[str]()
+        nodes, size, height, names = 0, _max_byte_size(node.value), 0, set[str]()
         words = {}
         for reference, times in Counter(references).items():
             found = self._look_up(reference, node, level)
             nodes, size = nodes + times * found.nodes, size + times * (found.text + found.nodes)
             if size > MAX_FILE_BYTES:
                 raise LimitError(node, f"the text grows over the limit of {MAX_FILE_BYTES >> 20} MB")
-            check_size(node, nodes, 0)
+            _check_size(node, nodes, 0)
             words[reference], height = _words(found.node, reference, node), max(height, found.height)
             names |= found.names
         self._spend(node, nodes, size)
@@ -147,12 +186,12 @@ class Scope:
             parts[1::2] = map(joined.__getitem__, references)
             text = "".join(parts)
         # Quoting may have made it longer than estimated.
-        self._spend(node, 0, max(0, max_byte_size(text) - size))
+        self._spend(node, 0, max(0, _max_byte_size(text) - size))
         style = Style.BLOCK if node.style is Style.BLOCK else Style.COMPUTED
         return _Expanded(
             Node(text, node.file, node.line, style, node.key_line, True),
             1,
-            max_byte_size(text),
+            _max_byte_size(text),
             height,
             names,
         )
@@ -163,7 +202,7 @@ class Scope:
         name, *keys = reference.split(".", MAX_DEPTH + 1)
         names = self._locals if name in self._locals else self._globals
         if name not in names:
-            advice = partial(choices, name, chain(self._locals, self._globals))
+            advice = partial(suggestion_or_list, name, chain(self._locals, self._globals))
             raise BadReference(at, f"unknown reference '{reference}'", advice, unknown=True)
         if (node := names[name]) is None:
             raise BadReference(at, f"the param '{name}' has no value", f" Pass --{name}=VALUE.")
@@ -179,7 +218,9 @@ class Scope:
         for key in keys:
             known = node.value if isinstance(node.value, dict) else _path_parts(node)
             if key not in known:
-                raise BadReference(at, f"unknown reference '{reference}'", partial(choices, key, known))
+                raise BadReference(
+                    at, f"unknown reference '{reference}'", partial(suggestion_or_list, key, known)
+                )
             node = known[key]
         part = self._expand(node, 0) if keys else whole
         return _Expanded(part.node, part.nodes, part.text, whole.height, {name, *whole.names})
@@ -187,7 +228,7 @@ class Scope:
     def _expand(self, node: Node, level: int) -> _Expanded:
         """Return a value with all the references in it substituted, from the memo if possible."""
         if isinstance(node.value, str) and not has_references(node):
-            return _Expanded(node, 1, max_byte_size(node.value), 0, _NO_NAMES)
+            return _Expanded(node, 1, _max_byte_size(node.value), 0, _NO_NAMES)
         known = self._local_memo.get(id(node.value)) or self._global_memo.get(id(node.value))
         # A global expansion is wrong here if this scope hides one of the names that it used.
         if known and (id(node.value) in self._local_memo or known[1].names.isdisjoint(self._locals)):
@@ -219,7 +260,7 @@ class Scope:
                 child, own_nodes, own_text, own_height, own_names = self._expand(child, level)
                 nodes, text, height = nodes + own_nodes, text + own_text, max(height, own_height)
                 names |= own_names
-                check_size(node, nodes, text)
+                _check_size(node, nodes, text)
             children.append(child)
         if isinstance(node.value, list):
             return _Expanded(node._replace(value=children, expanded=True), nodes, text, height, names)

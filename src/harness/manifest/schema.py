@@ -12,8 +12,13 @@ of its own:
 """
 
 from collections.abc import Mapping
+from typing import Any
 
 from harness.model import Schema
+
+# The paths that the test script takes as flags. Each is a param, read from the environment variable of the
+# same name in capitals, unless the project declares that name itself.
+SCRIPT_PARAMS = ("ascend_install_path", "ascend_3rd_lib_path")
 
 # The only value that a manifest's `version` may have.
 VERSION = 1
@@ -42,6 +47,19 @@ TEXTS: Schema = {"type": "array", "items": TEXT}
 # A value that stays a node until it is used, when its type and the names in scope are known.
 DEFERRED: Schema = {"x-deferred": True}
 
+_PATTERNS: Schema = {"anyOf": [TEXT, {**TEXTS, "minItems": 1}]}
+# An entry of `resources`, and one of `groups`.
+RESOURCE: Schema = {"type": "integer", "minimum": 1}
+GROUP: Schema = {**TEXTS, "minItems": 1}
+
+# A string with a reference in it, which may turn out to have any type.
+_REFERENCE: Schema = {"type": "string", "pattern": r"\$\{\{"}
+# Numbers that YAML 1.1 reads as strings, such as `1e-5` and `inf`.
+_NUMBER_AS_TEXT: Schema = {"type": "string", "pattern": r"^[-+]?([\d.]+[eE][-+]?\d+|inf|nan)$"}
+_CASE: Schema = {"$ref": "#/$defs/case"}
+_SCHEMA_MAP_KEYWORDS = ("properties", "patternProperties")
+_SUBSCHEMA_KEYWORDS = ("items", "additionalProperties", "anyOf", "oneOf", "prefixItems")
+
 
 def _object(properties: dict[str, Schema], description: str = "") -> Schema:
     """Return the schema of a mapping with these keys."""
@@ -69,7 +87,6 @@ WHEN: Schema = {
     "required": ["exists"],
 }
 
-_PATTERNS: Schema = {"anyOf": [TEXT, {**TEXTS, "minItems": 1}]}
 MATRIX_GLOB: Schema = {
     **_object({"glob": _PATTERNS, "exclude": _PATTERNS}, "A value for each file that matches."),
     "required": ["glob"],
@@ -113,9 +130,6 @@ VARIANT = _object(
         "suite": TEXT,
     }
 )
-# An entry of `resources`, and one of `groups`.
-RESOURCE: Schema = {"type": "integer", "minimum": 1}
-GROUP: Schema = {**TEXTS, "minItems": 1}
 
 # The keys that every build system takes.
 _BUILD_SYSTEM_KEYS: dict[str, Schema] = {
@@ -185,3 +199,102 @@ def build_schema(command: Schema, systems: Mapping[str, Schema]) -> Schema:
     }
     matrix = _described(DEFERRED, "Lists of values, or globs. There is a build for each combination.")
     return _object({"run": command["properties"]["run"], **configured, "matrix": matrix, **TASK_KEYS})
+
+
+_MATRIX: Schema = {
+    "type": "object",
+    "additionalProperties": {"anyOf": [{"type": "array"}, MATRIX_GLOB]},
+}
+
+
+def editor_schema(kinds: Mapping[str, Schema], build_systems: Mapping[str, Schema]) -> Schema:
+    """Return the JSON Schema of a whole manifest, for completion and checking in an editor.
+
+    `kinds` and `build_systems` give the schema of each one's own keys. The result is looser than the loader:
+    a case may have any kind's keys, none is required, and a reference may stand for any value.
+    """
+    kind = {**CASE_KEYS["kind"], "enum": sorted(kinds)}
+    common = CASE_KEYS | {
+        "kind": kind,
+        "matrix": _described_like(CASE_KEYS["matrix"], _MATRIX),
+        "variants": _described_like(CASE_KEYS["variants"], {"anyOf": [TEXTS, _nullable_mapping_of(_CASE)]}),
+    }
+    # Several kinds may declare one key, each in its own way.
+    declarations: dict[str, list[Schema]] = {}
+    for own in kinds.values():
+        for key, declaration in own.get("properties", {}).items():
+            declarations.setdefault(key, []).append(declaration)
+    keys = {key: own[0] if len(own) == 1 else {"anyOf": own} for key, own in declarations.items()}
+    variant = {
+        **VARIANT,
+        "properties": {**VARIANT["properties"], "when": WHEN, "with": _CASE},
+    }
+    build = build_schema(kinds["command"], build_systems)
+    build = {
+        **build,
+        "properties": {
+            **build["properties"],
+            "matrix": _described_like(build["properties"]["matrix"], _MATRIX),
+        },
+    }
+    top = FILE_KEYS | {
+        "version": {"type": "integer", "enum": [VERSION]},
+        "kind": kind,
+        "params": _described_like(FILE_KEYS["params"], _nullable_mapping_of(_nullable(PARAM))),
+        "variants": _described_like(FILE_KEYS["variants"], _nullable_mapping_of(_nullable(variant))),
+        "builds": _described_like(FILE_KEYS["builds"], _nullable_mapping_of(build)),
+        "defaults": _described_like(FILE_KEYS["defaults"], _CASE),
+        "cases": _described_like(FILE_KEYS["cases"], _nullable_mapping_of(_CASE)),
+    }
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "A harness manifest",
+        **_loosen({"type": ["object", "null"], "properties": top}),
+        "$defs": {"case": _loosen(_nullable({"type": "object", "properties": keys | common}))},
+    }
+
+
+def _nullable_mapping_of(entry: Schema) -> Schema:
+    return {"type": ["object", "null"], "additionalProperties": entry}
+
+
+def _nullable(mapping: Schema) -> Schema:
+    return {**mapping, "type": ["object", "null"]}
+
+
+def _described_like(declared: Schema, shape: Schema) -> Schema:
+    """Return `shape` with the description of `declared`, whose deferred value it spells out."""
+    return {"description": declared["description"], **shape}
+
+
+def _loosen(strict: Schema) -> Schema:
+    """Adapt a schema to a manifest as an editor sees it.
+
+    An editor's YAML parser does not read `ON` or `1.10` as a string, and defaults have not been merged, so a
+    required key may be absent.
+    """
+    loose = {key: value for key, value in strict.items() if key != "required" and not key.startswith("x-")}
+    loose |= {
+        key: {name: _or_reference(own) for name, own in strict[key].items()}
+        for key in _SCHEMA_MAP_KEYWORDS
+        if key in strict
+    }
+    loose |= {key: _or_reference(strict[key]) for key in _SUBSCHEMA_KEYWORDS if key in strict}
+    if "properties" in strict:
+        loose.setdefault("additionalProperties", False)
+    types = strict.get("type", [])
+    types = [types] if isinstance(types, str) else list(types)
+    if "string" in types and "enum" not in strict:
+        loose["type"] = list(dict.fromkeys([*types, "number", "boolean"]))
+    return loose
+
+
+def _or_reference(child: Any) -> Any:
+    """Loosen a subschema, and let a `${{ }}` reference stand for its value."""
+    if isinstance(child, list):
+        return list(map(_loosen, child))
+    if not isinstance(child, Mapping):
+        return child
+    about = {"description": child["description"]} if child.get("description") else {}
+    number = [_NUMBER_AS_TEXT] if "number" in str(child.get("type")) else []
+    return {**about, "anyOf": [_loosen(child), _REFERENCE, *number]}

@@ -18,7 +18,7 @@ from operator import attrgetter
 
 from harness.deps.globs import is_glob
 from harness.errors import HarnessError, suggestion
-from harness.manifest.graph import Cycle, in_dependency_order
+from harness.manifest.graph import CycleError, topological_order
 from harness.manifest.nodes import Problems
 from harness.manifest.shared import Group, MatrixBuilds
 from harness.model import BUILD_PREFIX, Case
@@ -79,7 +79,7 @@ class Selectors:
 
     def find(self, selector: str) -> list[Case]:
         """Return the tasks that a selector stands for, if any. A group may give a task more than once."""
-        reached = in_dependency_order([selector], self._members)
+        reached = topological_order([selector], self._members)
         return [case for name in reached if name not in self._groups for case in self._match(name)]
 
     def check(self, problems: Problems) -> None:
@@ -95,8 +95,8 @@ class Selectors:
                 )
             self.check_members(group.members, group.place, f"group '{name}'", problems)
         try:
-            in_dependency_order(self._groups, self._members)
-        except Cycle as cycle:
+            topological_order(self._groups, self._members)
+        except CycleError as cycle:
             problems.add(self._groups[cycle.names[0]].place, f"a cycle of groups: {cycle}")
 
     def check_members(self, members: Iterable[str], place: str, context: str, problems: Problems) -> None:

@@ -11,7 +11,7 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache, cached_property
 
-from harness.masking import DISTINCTIVE_LENGTH, Masks, secrets_among
+from harness.masking import DISTINCTIVE_LENGTH, Masks, secret_values
 from harness.model import Case
 
 # Tasks see these, but keys leave them out: they differ between machines without changing a verdict.
@@ -36,16 +36,16 @@ class Environments:
         # What every task gets.
         self.base = {name: outer[name] for name in _UNKEYED_VARIABLES if name in outer} | self.locale
 
-    def masks_of(self, environment: Mapping[str, str]) -> Masks:
+    def output_masks(self, environment: Mapping[str, str]) -> Masks:
         """Return the secrets to mask in the output of a task that has these environment variables.
 
         They include those of the caller's that it is not given, since it may print one from a file.
         """
-        return self._masks(self._all_secrets | secrets_among(environment))
+        return self._masks(self._all_secrets | secret_values(environment))
 
-    def secrets_of(self, environment: Mapping[str, str]) -> Masks:
+    def given_secrets(self, environment: Mapping[str, str]) -> Masks:
         """Return the secrets that a task with these variables is given, if long enough to search for."""
-        found = self._secret_params | secrets_among(environment)
+        found = self._secret_params | secret_values(environment)
         return self._masks(frozenset(each for each in found if len(each) >= DISTINCTIVE_LENGTH))
 
     def private_values(self, case: Case, pass_env: Sequence[str]) -> frozenset[str]:
@@ -58,12 +58,12 @@ class Environments:
         values = {self.outer.get(name, "") for name in names} | self._secret_params
         return frozenset(each for each in values if len(each) >= DISTINCTIVE_LENGTH)
 
-    def concealed(self, message: str) -> str:
+    def mask_message(self, message: str) -> str:
         """Mask the secrets in a message, and write `$NAME` for a value that a param read from a variable.
 
         An absolute path stays as it is.
         """
-        message = self.masks_of({}).masked(message)
+        message = self.output_masks({}).masked(message)
         for name in self.read_by_params:
             if len(value := self.outer.get(name, "")) >= DISTINCTIVE_LENGTH and not value.startswith("/"):
                 message = message.replace(value, f"${name}")
@@ -72,13 +72,15 @@ class Environments:
     @cached_property
     def _secret_params(self) -> frozenset[str]:
         read = {name: self.outer.get(name) for name in self.read_by_params}
-        return frozenset(secrets_among(self.params) | secrets_among(read))
+        return frozenset(secret_values(self.params) | secret_values(read))
 
     @cached_property
     def _all_secrets(self) -> frozenset[str]:
-        return self._secret_params | secrets_among(self.outer, DISTINCTIVE_LENGTH)
+        return self._secret_params | secret_values(self.outer, DISTINCTIVE_LENGTH)
 
-    def of(self, case: Case, pass_env: Sequence[str]) -> tuple[Mapping[str, str], dict[str, str | None]]:
+    def for_case(
+        self, case: Case, pass_env: Sequence[str]
+    ) -> tuple[Mapping[str, str], dict[str, str | None]]:
         """Return a case's environment variables, and the part of them that its key covers.
 
         `pass_env` are the variables that its kind asks for. In the second mapping, None stands for unset.

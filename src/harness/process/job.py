@@ -15,18 +15,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from harness.cache.set_aside import SetAside
 from harness.cache.stages import Stages
-from harness.coverage.tracing import variables_for_part
+from harness.coverage.instrumentation import output_variables
 from harness.deps.digests import digest_data
 from harness.deps.file_digests import MISSING
-from harness.layout import folder_of
+from harness.layout import case_directory
 from harness.masking import Masks
 from harness.model import Case, Completed, InnerResult, Outcome, Produce, Stage
-from harness.process.workers import Workers
+from harness.process.worker_limit import WorkerLimit
 
 if TYPE_CHECKING:
     from harness.deps.recorder import Recorder
 
-_NO_WORKERS = Workers(0)
+_NO_WORKERS = WorkerLimit(0)
 
 
 class Job(NamedTuple):
@@ -108,12 +108,12 @@ class Job(NamedTuple):
         return f"{self.scratch}/outcome"
 
     @property
-    def proposals_folder(self) -> str:
+    def proposals_directory(self) -> str:
         """The directory in which updates to golden files wait for the case's verdict."""
         return f"{self.scratch}/goldens"
 
     @property
-    def coverage_folder(self) -> str:
+    def coverage_directory(self) -> str:
         """The directory in which the case's processes leave their coverage data."""
         return f"{self.scratch}/coverage"
 
@@ -140,7 +140,7 @@ class Program(NamedTuple):
     listener: Callable[[bytes], None] | None = None
 
 
-class Memory(NamedTuple):
+class InnerResultCache(NamedTuple):
     """The results of a case's inner tests, by name."""
 
     # From earlier attempts, and still up to date.
@@ -163,8 +163,8 @@ class JobContext:
         log: Callable[[str], None],
         execute: Callable[[Program, "Recorder | None"], Completed],
         recorder: "Recorder | None" = None,
-        workers: Workers | None = None,
-        inner_cache: Memory | None = None,
+        workers: WorkerLimit | None = None,
+        inner_cache: InnerResultCache | None = None,
         set_aside: SetAside | None = None,
     ) -> None:
         self.job = job
@@ -172,7 +172,7 @@ class JobContext:
         self.log = log
         self._execute = execute
         self.workers = workers or _NO_WORKERS
-        self._inner_cache = inner_cache or Memory({}, {})
+        self._inner_cache = inner_cache or InnerResultCache({}, {})
         self.set_aside = set_aside or SetAside(job.root)
         self.environment = job.environment
         self.jobs = job.jobs
@@ -181,9 +181,11 @@ class JobContext:
         self.arguments = job.arguments
 
     @cached_property
-    def remembered(self) -> Mapping[str, Any]:
+    def cached_values(self) -> Mapping[str, Any]:
         """The value of each cached inner result that is still valid, by name."""
-        return {name: result.value for name, result in self._inner_cache.valid.items() if not result.doubt}
+        return {
+            name: result.value for name, result in self._inner_cache.valid.items() if not result.rerun_reason
+        }
 
     @cached_property
     def root(self) -> Path:
@@ -204,27 +206,27 @@ class JobContext:
     @cached_property
     def folder(self) -> Path:
         """The case's own directory, which is kept afterwards. It is created on first use."""
-        folder = self.root / folder_of(self.job.case.id)
+        folder = self.root / case_directory(self.job.case.id)
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 
     def stage(self, name: str, key: Any, produce: Produce, *, verdict: bool = False) -> Stage:
         return self.job.stages.get(name, key, produce, verdict, self.log)
 
-    def remember(self, name: str, result: InnerResult) -> None:
+    def store_result(self, name: str, result: InnerResult) -> None:
         """Cache an inner test's result, even if the case as a whole goes on to fail."""
         self._inner_cache.fresh[name] = result
 
-    def forget(self, name: str) -> None:
+    def invalidate(self, name: str) -> None:
         """Record that an inner test did not pass, so that it runs again next time."""
-        self.remember(name, InnerResult(None, (), doubt=f"{name.strip(chr(0))} did not pass"))
+        self.store_result(name, InnerResult(None, (), rerun_reason=f"{name.strip(chr(0))} did not pass"))
 
-    def piece(self, name: str) -> InnerResult | None:
+    def inner_result(self, name: str) -> InnerResult | None:
         """Return an inner test's result from this attempt, or else its cached one, or else None."""
         return self._inner_cache.fresh.get(name) or self._inner_cache.valid.get(name)
 
-    def measuring(self, name: str) -> Mapping[str, str]:
-        return variables_for_part(self.job.coverage_folder, name) if self.job.case.coverage_flags else {}
+    def coverage_env(self, name: str) -> Mapping[str, str]:
+        return output_variables(self.job.coverage_directory, name) if self.job.case.coverage_flags else {}
 
     def branch(self, name: str, jobs: int | None = None) -> "JobContext":
         """Return a context that keeps its programs' dependencies and coverage apart from the case's.
@@ -233,7 +235,7 @@ class JobContext:
         """
         branch = copy.copy(self)
         branch.recorder, branch.jobs = self.recorder and self.recorder.branch(), jobs or self.jobs
-        branch.environment = {**self.environment, **self.measuring(name)}
+        branch.environment = {**self.environment, **self.coverage_env(name)}
         return branch
 
     def run(self, program: Program) -> Completed:

@@ -17,20 +17,25 @@ from contextlib import ExitStack, closing, suppress
 from functools import partial
 
 from harness.cache.set_aside import SetAside
-from harness.coverage import tracing
+from harness.coverage import instrumentation
 from harness.deps.installed import find_program
 from harness.deps.recorder import Recorder
 from harness.expect.context import CheckContext, use_context
 from harness.model import Completed, Kind, Outcome, Signalled, Status
 from harness.process import server
-from harness.process.capture import Capture
-from harness.process.clock import Clock
 from harness.process.environment import Environments
-from harness.process.job import Job, JobContext, Memory, Program, failure_from_exception, signal_name
-from harness.process.launcher import Aborted, ServerProcess, Sink
-from harness.process.log import Log
+from harness.process.job import (
+    InnerResultCache,
+    Job,
+    JobContext,
+    Program,
+    failure_from_exception,
+    signal_name,
+)
+from harness.process.launcher import Aborted, Clock, ServerProcess, Sink
+from harness.process.output import Capture, Log
 from harness.process.slots import Slot, Unobservable
-from harness.process.workers import Workers
+from harness.process.worker_limit import WorkerLimit
 
 # The `python -c` programs of the servers. Each installs the harness's bytecode cache before it imports more.
 # `control` is the descriptor of the server's control socket, and `channel` that of a slot's supervisor.
@@ -44,7 +49,7 @@ bytecode.install(root, entry_point.replace(":", ".").partition(".")[0])
 if channel:
     from harness.deps.observer.supervisor import fork_observed
     fork_observed(int(*channel), int(control), root, temporary)
-from harness.process.worker import main
+from harness.process.warm_worker import main
 main(entry_point, int(control))
 """
 _SLOT_SCRIPT = """\
@@ -64,7 +69,7 @@ root, home, control = sys.argv[1:]
 sys.path.append(home)
 from harness import bytecode
 bytecode.install(root, "harness")
-from harness.process.searching import main
+from harness.process.regex_server import main
 main(int(control))
 """
 # Keeps BLAS and OpenMP to one thread. Threads do not survive a fork, and the cases already use every core.
@@ -72,7 +77,7 @@ _ONE_THREAD = dict.fromkeys(
     ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
 # Variables with these prefixes act when a process starts, so cases that differ in them cannot share a worker.
-_READ_AT_START = ("LD_", "DYLD_", "PYTHON", tracing.SETTINGS_VARIABLE)
+_READ_AT_START = ("LD_", "DYLD_", "PYTHON", instrumentation.SETTINGS_VARIABLE)
 # Python itself may not start without these, so servers get the caller's.
 _NEEDED_TO_START = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "PYTHONHOME")
 
@@ -114,7 +119,7 @@ class Pool:
         os.close(self._interrupter)
 
     @property
-    def obstacle(self) -> str:
+    def unobserved_reason(self) -> str:
         """Why nothing can be observed on this machine, or an empty string if the observer works.
 
         The first use starts a slot to find out, which is then kept for a job.
@@ -182,11 +187,11 @@ class Pool:
 
         `command` starts the warm worker that the request is for. It is None for a request to run a program.
         """
-        if recorder and not recorder.obstacle:
+        if recorder and not recorder.unobserved_reason:
             try:
                 key, slot = self._take_slot(*(command or (self._slot_arguments, {})))
             except Unobservable as error:
-                recorder.obstacle = str(error)
+                recorder.unobserved_reason = str(error)
             else:
                 try:
                     return slot.run(request, sinks, deadline, self._interrupt, recorder)
@@ -204,8 +209,8 @@ class Pool:
         job: Job,
         log: Log,
         recorder: Recorder | None,
-        workers: Workers,
-        inner_cache: Memory,
+        workers: WorkerLimit,
+        inner_cache: InnerResultCache,
         set_aside: SetAside,
     ) -> Outcome:
         """Run a case with its kind, and return the outcome. An exception in the kind becomes a failure.
@@ -219,7 +224,7 @@ class Pool:
         execute = partial(self._execute, job, log, deadline)
         try:
             with use_context(
-                CheckContext(job.proposals_folder, job.secrets, partial(self._search, job, deadline))
+                CheckContext(job.proposals_directory, job.secrets, partial(self._search, job, deadline))
             ):
                 return kind.run(
                     job.case, JobContext(job, log.note, execute, recorder, workers, inner_cache, set_aside)
@@ -257,7 +262,7 @@ class Pool:
         path = name if "/" in name else find_program(name, search_path, cwd)
         if recorder and "/" not in name:
             # The observer does not see the harness search PATH, but the task depends on the result.
-            recorder.add(recorder.translator.look_up(name, search_path, cwd))
+            recorder.add(recorder.translator.program_dependencies(name, search_path, cwd))
         if path is None:
             raise FileNotFoundError(errno.ENOENT, "it is not on PATH")
         request = marshal.dumps((path, list(program.arguments), environment, cwd))

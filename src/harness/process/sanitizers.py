@@ -18,10 +18,12 @@ _REPORT = re.compile(
     rb"|load of|store to|member (access within|call on)|reference binding to|null pointer passed"
     rb"|index \S+ out of bounds for type)"
 )
-REPORTED = f"UndefinedBehaviorSanitizer reported an error. To allow that, set halt_on_error=0 in {_VARIABLE}"
+UBSAN_FAILURE_MESSAGE = (
+    f"UndefinedBehaviorSanitizer reported an error. To allow that, set halt_on_error=0 in {_VARIABLE}"
+)
 
 
-def with_defaults(environment: Mapping[str, str], case_env: Mapping[str, str | None]) -> dict[str, str]:
+def with_ubsan_options(environment: Mapping[str, str], case_env: Mapping[str, str | None]) -> dict[str, str]:
     """Return the environment with the harness's UBSan options put before the case's own, which so win.
 
     `case_env` is the case's `env` key. If that unsets the variable, it stays unset.

@@ -6,10 +6,10 @@ from contextlib import suppress
 
 from harness.storage import remove_tree
 
-TEMPORARY = "tmp"
+TMPDIR_NAME = "tmp"
 
 
-class Scratches:
+class ScratchDirectories:
     """The scratch directories of one run, all below `parent`.
 
     One that comes back untouched is renamed for the next case, since making one costs ten times as much.
@@ -22,20 +22,20 @@ class Scratches:
         self._numbers = itertools.count()
 
     def take(self) -> str:
-        """Return a directory at a path not used before, which holds only an empty `TEMPORARY`."""
+        """Return a directory at a path not used before, which holds only an empty `TMPDIR_NAME`."""
         path = f"{self._parent}/{next(self._numbers):x}"
         try:
             os.rename(self._spare.pop(), path)
         except (IndexError, OSError):
-            os.makedirs(f"{path}/{TEMPORARY}")
-            self._mode = os.lstat(f"{path}/{TEMPORARY}").st_mode
+            os.makedirs(f"{path}/{TMPDIR_NAME}")
+            self._mode = os.lstat(f"{path}/{TMPDIR_NAME}").st_mode
         return path
 
     def is_untouched(self, path: str) -> bool:
         """Say whether a directory is still as `take` returned it."""
-        temporary = f"{path}/{TEMPORARY}"
+        temporary = f"{path}/{TMPDIR_NAME}"
         try:
-            is_alone = os.listdir(path) == [TEMPORARY]
+            is_alone = os.listdir(path) == [TMPDIR_NAME]
             return is_alone and os.lstat(temporary).st_mode == self._mode and not os.listdir(temporary)
         except OSError:
             return False

@@ -16,8 +16,7 @@ from contextlib import suppress
 from harness.deps.observer.messages import receive_message, send_message
 from harness.deps.observer.trace import Scope, Trace
 from harness.deps.recorder import Recorder
-from harness.process.clock import Clock
-from harness.process.launcher import ServerProcess, Sink
+from harness.process.launcher import Clock, ServerProcess, Sink
 
 
 class Unobservable(Exception):
@@ -37,12 +36,12 @@ class Slot:
                 [*arguments, str(theirs.fileno())], environment, root, clock, [theirs.fileno()]
             )
         try:
-            obstacle = receive_message(self._channel).decode()
+            unobserved_reason = receive_message(self._channel).decode()
         except (EOFError, ConnectionError):
-            obstacle = "the observer did not start"
-        if obstacle:
+            unobserved_reason = "the observer did not start"
+        if unobserved_reason:
             self.close()
-            raise Unobservable(obstacle)
+            raise Unobservable(unobserved_reason)
 
     @property
     def is_usable(self) -> bool:

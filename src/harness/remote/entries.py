@@ -15,21 +15,26 @@ from operator import and_
 from pathlib import Path
 from typing import AnyStr, NamedTuple
 
-from harness.cache.content_store import Blobs
-from harness.cache.inner_results import Pieces, dependencies_of, load_pieces, mapped, save_pieces
+from harness.cache.content_store import BlobStore
+from harness.cache.embedded_root import embeds_root
+from harness.cache.inner_results import (
+    InnerResults,
+    all_dependencies,
+    load_inner_results,
+    map_dependencies,
+    save_inner_results,
+)
 from harness.cache.journal import Record
-from harness.cache.mentions import mentions
-from harness.coverage.store import Store
-from harness.deps.dependencies import names_a_path
+from harness.coverage.store import MeasurementStore
+from harness.deps.fingerprints import names_a_path
 from harness.engine.keys import Key, Keys
 from harness.engine.outputs import Outputs
 from harness.engine.up_to_date import PendingTask
 from harness.engine.workspace import Workspace
-from harness.layout import log_of
+from harness.layout import log_path
 from harness.masking import Masks
 from harness.model import Case, Dependency, InnerResult
-from harness.remote.portable import RelocatableKeys, Translate
-from harness.remote.relocation import relocate_dependency
+from harness.remote.relocation import RelocatableKeys, Translate, relocate_dependency
 from harness.storage import write_atomically
 
 # A file is read into memory whole.
@@ -57,7 +62,7 @@ class CacheEntry(NamedTuple):
     record: Record
     # What the task was observed to depend on, with relocatable digests, as in the inner results.
     dependencies: Sequence[Dependency]
-    inner_results: Pieces
+    inner_results: InnerResults
     outputs: Mapping[str, _File]
     # The log, the details for the report page, and from a cluster the files of the case's own directory.
     logs: Mapping[str, _File]
@@ -65,7 +70,7 @@ class CacheEntry(NamedTuple):
 
 def pass_id(record: Record) -> str:
     """Return a text that identifies one run of a task, in whichever checkout its record now is."""
-    return record.borrowed or "-".join(map(str, record.ran))
+    return record.fetched_from or "-".join(map(str, record.ran))
 
 
 class EntryPacker:
@@ -78,7 +83,7 @@ class EntryPacker:
         self._relocatable = relocatable
 
     def pack(
-        self, case: Case, key: Key, record: Record, blobs: Blobs, logs: Iterable[str] = ()
+        self, case: Case, key: Key, record: Record, blobs: BlobStore, logs: Iterable[str] = ()
     ) -> CacheEntry:
         """Make the entry for a record, and put its files into `blobs`. `logs` are further files to send.
 
@@ -86,28 +91,34 @@ class EntryPacker:
         outside the project, is too large, or holds the root's path or a secret.
         """
         translate = self._relocatable.translator(case)
-        inner_results = load_pieces(self._root, case.slot, key.digest, record.ticket) if record.ticket else {}
+        inner_results = (
+            load_inner_results(self._root, case.cache_id, key.digest, record.inner_results_id)
+            if record.inner_results_id
+            else {}
+        )
         if inner_results is None:
             raise NotCacheable
         outputs: dict[str, _File] = {}
-        secrets = self._workspace.environments.masks_of(key.environment)
+        secrets = self._workspace.environments.output_masks(key.environment)
         for path in self._created_outputs(record):
             # A blob must not be readable by anyone whom a directory around its file keeps out.
             modes = (outputs[str(each)].mode for each in Path(path).parents if str(each) in outputs)
             denied = _denied_permissions(reduce(and_, modes, 0o777))
             outputs[path] = self._pack_file(path, blobs, secrets, denied, is_output=True)
-        logs = [path for path in (log_of(case.id), record.details, *logs) if self._is_file(path)]
+        logs = [path for path in (log_path(case.id), record.details, *logs) if self._is_file(path)]
         packed = record._replace(
             parts={},
             outputs=dict(record.outputs),
             dependencies=(),
             written={},
             coverage=self._export_coverage(record.coverage, blobs),
-            borrowed=pass_id(record),
+            fetched_from=pass_id(record),
         )
         inner_results = {
             name: inner._replace(coverage=self._export_coverage(inner.coverage, blobs))
-            for name, inner in mapped(inner_results, lambda each: [_translated(each, translate)]).items()
+            for name, inner in map_dependencies(
+                inner_results, lambda each: [_translated(each, translate)]
+            ).items()
         }
         return CacheEntry(
             self._root,
@@ -144,26 +155,28 @@ class EntryPacker:
 
         return entry._replace(
             dependencies=[own for each in entry.dependencies for own in relocated(each)],
-            inner_results=mapped(entry.inner_results, relocated),
+            inner_results=map_dependencies(entry.inner_results, relocated),
         )
 
     def stale_reasons(self, entry: CacheEntry, key: Key) -> Iterator[str]:
         """Yield each way in which this checkout differs from what a relocated entry's task read."""
         check = self._workspace.dependency_check(key.environment)
-        for dependencies in (entry.dependencies, sorted(dependencies_of(entry.inner_results.values()))):
+        for dependencies in (entry.dependencies, sorted(all_dependencies(entry.inner_results.values()))):
             yield from check.changes(each for each in dependencies if each.kind != "always")
 
-    def unpack_inner_results(self, task: PendingTask, entry: CacheEntry, blobs: Blobs) -> str:
+    def unpack_inner_results(self, task: PendingTask, entry: CacheEntry, blobs: BlobStore) -> str:
         """Store an entry's inner results here, and return the id that loads them, or else an empty text."""
         inner_results: dict[str, InnerResult] = {
             name: inner._replace(coverage=self._import_coverage(inner.coverage, blobs))
             for name, inner in entry.inner_results.items()
         }
         return (
-            save_pieces(self._root, task.case.slot, task.key.digest, inner_results) if inner_results else ""
+            save_inner_results(self._root, task.case.cache_id, task.key.digest, inner_results)
+            if inner_results
+            else ""
         )
 
-    def unpack(self, task: PendingTask, entry: CacheEntry, blobs: Blobs) -> Record:
+    def unpack(self, task: PendingTask, entry: CacheEntry, blobs: BlobStore) -> Record:
         """Write a relocated entry's files, and return its record under this checkout's key.
 
         If the outputs do not come out as recorded, the returned record is not a pass. Raises `NotCacheable`
@@ -172,20 +185,22 @@ class EntryPacker:
         case, key, record = task.case, task.key, entry.record
         record = record._replace(
             key=record.key and key.digest,
-            refuted=record.refuted and key.digest,
+            invalidated_key=record.invalidated_key and key.digest,
             parts=self._keys.detailed_parts(case, key) if record.key else {},
             coverage=self._import_coverage(record.coverage, blobs),
-            ticket=self.unpack_inner_results(task, entry, blobs),
+            inner_results_id=self.unpack_inner_results(task, entry, blobs),
             ran=(0, 0),
             dependencies=self._workspace.dependencies.pack(entry.dependencies),
         )
         for path, file in entry.logs.items():
             self._unpack_file(path, file, blobs)
         for snapshot in key.snapshots.values():
-            self._workspace.snapshots.keep(snapshot)
+            self._workspace.snapshots.save_listing(snapshot)
         return self._restore_outputs(task, record, entry, blobs) if record.outputs else record
 
-    def _restore_outputs(self, task: PendingTask, record: Record, entry: CacheEntry, blobs: Blobs) -> Record:
+    def _restore_outputs(
+        self, task: PendingTask, record: Record, entry: CacheEntry, blobs: BlobStore
+    ) -> Record:
         outputs = Outputs(self._workspace, task.case, task.key.input_files)
         outputs.prepare()
         ownership, written = self._workspace.ownership, []
@@ -200,7 +215,7 @@ class EntryPacker:
         for path in reversed(written):
             if not entry.outputs[path].link:
                 os.chmod(f"{self._root}/{path}", entry.outputs[path].mode)
-        ownership.claim(task.case.id, map(ownership.name_of, written))
+        ownership.claim(task.case.id, map(ownership.canonical_path, written))
         self._keys.expire()
         if any(self._workspace.snapshots.take(path).digest != own for path, own in record.outputs.items()):
             return Record("its outputs could not be taken from the shared cache")
@@ -216,7 +231,7 @@ class EntryPacker:
         if [snapshot.digest for snapshot in snapshots] != list(record.outputs.values()):
             raise NotCacheable
         ownership = self._workspace.ownership
-        names = {path: ownership.name_of(path) for snapshot in snapshots for path in snapshot.files}
+        names = {path: ownership.canonical_path(path) for snapshot in snapshots for path in snapshot.files}
         made = ownership.intact(names.values())
         return sorted(path for path, name in names.items() if name in made)
 
@@ -224,7 +239,7 @@ class EntryPacker:
         return bool(path) and os.path.isfile(f"{self._root}/{path}")
 
     def _pack_file(
-        self, name: str, blobs: Blobs, secrets: Masks, denied: int = 0, is_output: bool = False
+        self, name: str, blobs: BlobStore, secrets: Masks, denied: int = 0, is_output: bool = False
     ) -> _File:
         """Put a file into `blobs` without the `denied` permissions, and return its description."""
         path = Path(self._root, name)
@@ -238,13 +253,13 @@ class EntryPacker:
             content, file = path.read_bytes(), _File(mode=path.stat().st_mode & 0o777)
         else:
             raise NotCacheable
-        if is_output and (mentions(content, self._root) or secrets.are_in(content)):
+        if is_output and (embeds_root(content, self._root) or secrets.occur_in(content)):
             raise NotCacheable
         if file.link:
             return file
         return file._replace(blob=blobs.put(content, (file.mode & 0o666 & ~denied) | 0o600))
 
-    def _unpack_file(self, name: str, file: _File, blobs: Blobs) -> None:
+    def _unpack_file(self, name: str, file: _File, blobs: BlobStore) -> None:
         path = Path(self._root, name)
         if file.blob:
             if (content := blobs.get(file.blob)) is None:
@@ -256,14 +271,16 @@ class EntryPacker:
         else:
             path.mkdir(parents=True, exist_ok=True)
 
-    def _export_coverage(self, digests: Iterable[str], blobs: Blobs) -> list[str]:
-        return [blobs.put(_require(self._coverage_store.exported(digest))) for digest in digests]
+    def _export_coverage(self, digests: Iterable[str], blobs: BlobStore) -> list[str]:
+        return [blobs.put(_require(self._coverage_store.export_measurement(digest))) for digest in digests]
 
-    def _import_coverage(self, names: Iterable[str], blobs: Blobs) -> list[str]:
-        return [_require(self._coverage_store.adopt(_require(blobs.get(name)))) for name in names]
+    def _import_coverage(self, names: Iterable[str], blobs: BlobStore) -> list[str]:
+        return [
+            _require(self._coverage_store.import_measurement(_require(blobs.get(name)))) for name in names
+        ]
 
     @property
-    def _coverage_store(self) -> Store:
+    def _coverage_store(self) -> MeasurementStore:
         assert self._workspace.coverage_collector, "only a run with --cov has a key that coverage goes with"
         return self._workspace.coverage_collector.store
 

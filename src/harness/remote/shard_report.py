@@ -16,18 +16,27 @@ the whole run.
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+import subprocess
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import astuple
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from harness.cache.report_folder import ReportFolder
-from harness.coverage.files import FileCoverage, Function
-from harness.deps.file_digests import FileDigests
+from harness.cache.inner_results import all_dependencies, load_inner_results
+from harness.cache.journal import Journal
+from harness.cache.report_directory import ReportDirectory
+from harness.coverage.model import FileCoverage, Function
+from harness.deps.file_digests import FileDigests, stat_stamp
+from harness.deps.globs import PatternSet
+from harness.engine.keys import Keys
+from harness.engine.source_files import source_files
+from harness.engine.workspace import Workspace
 from harness.errors import HarnessError
-from harness.layout import REPORTS, SHARD_FILE, STATE, log_of
-from harness.model import Case, InnerTest, Result, Shard, Status
-from harness.reports.details import keep_details, load_details
+from harness.layout import REPORTS, SHARD_FILE, STATE, log_path
+from harness.manifest.project import Project
+from harness.model import Case, Dependency, InnerTest, Result, Shard, Status
+from harness.reports.page import load_details, write_details
 from harness.storage import write_atomically
 
 _VERSION = 2
@@ -71,7 +80,7 @@ def save_shard_report(root: str, report: ShardReport) -> None:
         "coverage": None if report.coverage is None else coverage,
         "sources": {path: files.state(path).digest.rstrip("x") for path in coverage},
     }
-    with ReportFolder(root, REPORTS) as folder:
+    with ReportDirectory(root, REPORTS) as folder:
         folder.write(f"{REPORTS}/{SHARD_FILE}", json.dumps(document).encode())
 
 
@@ -124,11 +133,13 @@ def import_result(root: str, result: Result, shards: Sequence[ShardFolder]) -> R
 
     Return the result with its `details` pointing at the copy.
     """
-    if result.status.fails_run and result.log == log_of(result.case.id):
+    if result.status.fails_run and result.log == log_path(result.case.id):
         logs = (Path(each.folder + result.log.removeprefix(STATE)) for each in shards)
         write_atomically(f"{root}/{result.log}", b"".join(log.read_bytes() for log in logs if log.is_file()))
     details = [section for each in shards for section in each.details[result.case.id]]
-    return result._replace(details=keep_details(root, f"{result.case.id}:merged", details) if details else "")
+    return result._replace(
+        details=write_details(root, f"{result.case.id}:merged", details) if details else ""
+    )
 
 
 def _decode_report(document: dict[str, Any]) -> ShardReport:
@@ -169,3 +180,63 @@ def _decode_coverage(
         {int(number): list(map(int, ways)) for number, ways in branches.items()},
         {key: Function(*row) for key, row in functions.items()},
     )
+
+
+def git_tree_hash(root: str) -> str:
+    """Return Git's hash of the committed files, or an empty text outside a Git repository."""
+    return "".join(_git(root, "rev-parse", "--verify", "HEAD^{tree}")).strip()
+
+
+class SourceSnapshot:
+    """The project's source files as they were before a shard ran anything.
+
+    With it, `harness merge` can reject shards that ran different sources.
+    """
+
+    def __init__(self, workspace: Workspace, project: Project) -> None:
+        self._workspace, root = workspace, workspace.root
+        self.tree = git_tree_hash(root)
+        listed = _git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+        ignored = PatternSet(paths=[path.rstrip("/") for path in listed])
+        paths = [path for path in source_files(root, project) if not path.startswith("build/")]
+        self._stamps = {path: stat_stamp(workspace.files.absolute(path)) for path in paths}
+        # The digest of each source file that Git does not ignore.
+        self.digests = {path: self._digest(path) for path in paths if not ignored.covers(path)}
+
+    def used_digests(self, results: Iterable[Result], keys: Keys, journal: Journal) -> dict[str, str]:
+        """Return the digests of the source files that these results depend on.
+
+        Files that a task has made or changed are left out. If a task's inputs are unknown, every file that
+        Git tracks counts as used.
+        """
+        found, patterns, has_unknown_inputs = set[Dependency](), dict[str, Iterable[str]](), False
+        for case in (result.case for result in results if result.status is not Status.SKIPPED):
+            if record := journal.records.get(case.cache_id):
+                key, root = keys.compute(case), self._workspace.root
+                inner_results = record.inner_results_id and load_inner_results(
+                    root, case.cache_id, record.key or record.invalidated_key, record.inner_results_id
+                )
+                found |= all_dependencies((inner_results or {}).values())
+                found.update(self._workspace.dependencies.unpack(record.dependencies))
+                patterns |= {each.pattern: each.files for each in key.snapshots.values()}
+                has_unknown_inputs |= bool(key.always_run_reason) and not key.is_observed
+        used = {each.path for each in found if each.kind == "content"}.union(*patterns.values())
+        if has_unknown_inputs:
+            used.update(_git(self._workspace.root, "ls-files", "-z"))
+        used -= {each.path for each in found if each.kind == "product"}
+        return {
+            path: self._digest(path)
+            for path in used & self._stamps.keys()
+            if stat_stamp(self._workspace.files.absolute(path)) == self._stamps[path]
+        }
+
+    def _digest(self, path: str) -> str:
+        return self._workspace.files.state(path).digest.rstrip("x")
+
+
+def _git(root: str, *arguments: str) -> list[str]:
+    """Run Git and return its output, split at NULs. The list is empty if Git is missing or fails."""
+    with suppress(OSError, subprocess.CalledProcessError):
+        output = subprocess.check_output(["git", *arguments], cwd=root, stderr=subprocess.DEVNULL)
+        return list(filter(None, os.fsdecode(output).split("\0")))
+    return []

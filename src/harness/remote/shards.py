@@ -11,7 +11,7 @@ from dataclasses import replace
 from harness.deps.digests import digest_bytes
 from harness.engine.options import Options
 from harness.engine.plan import Plan
-from harness.kinds.registry import Kinds
+from harness.kinds.registry import KindRegistry
 from harness.model import Case, Shard
 from harness_hooks.reachability import reachable
 
@@ -20,7 +20,7 @@ _MAX_COMPONENT_SIZE = 32
 
 
 def select_shard(
-    plan: Plan, selected: Collection[Case], shard: Shard, kinds: Kinds, options: Options
+    plan: Plan, selected: Collection[Case], shard: Shard, kinds: KindRegistry, options: Options
 ) -> list[Case]:
     """Return the tasks that belong to one shard. Their dependencies are not included.
 
@@ -45,7 +45,7 @@ def select_shard(
     return [
         replace(case, shard=shard) if is_split(case) else case
         for case in (*(case for case in selected if case.is_build), *map(plan.tasks.__getitem__, hashed_ids))
-        if is_split(case) or _shard_number(hashed_ids.get(case.id, case.id), shard.of) == shard.number
+        if is_split(case) or _shard_number(hashed_ids.get(case.id, case.id), shard.total) == shard.number
     ]
 
 

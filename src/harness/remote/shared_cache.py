@@ -25,7 +25,7 @@ from harness.engine.keys import Key
 from harness.engine.up_to_date import PendingTask
 from harness.model import Case
 from harness.remote.entries import CacheEntry, EntryPacker, NotCacheable, pass_id
-from harness.remote.portable import RelocatableKeys
+from harness.remote.relocation import RelocatableKeys
 
 # Checking an entry takes time, and one key may have many.
 _MAX_ENTRIES_TRIED = 32
@@ -52,38 +52,39 @@ class SharedCache:
         if not self._may_fetch(task):
             return False
         for _, entry in self._entries(task.case, task.key):
-            has_uncacheable_test = any(inner.doubt for inner in entry.inner_results.values())
+            has_uncacheable_test = any(inner.rerun_reason for inner in entry.inner_results.values())
             if (
                 has_uncacheable_test
-                or entry.record.part != task.case.part
-                or (is_needed and entry.record.is_hollow)
+                or entry.record.part != task.case.test_subset
+                or (is_needed and entry.record.is_verdict_only)
                 or any(self._packer.stale_reasons(entry, task.key))
             ):
                 continue
             with suppress(NotCacheable):
                 record = self._packer.unpack(task, entry, self._store)
-                self._journal.put(task.case.slot, record)
+                self._journal.put(task.case.cache_id, record)
                 return True
         return False
 
     def fetch_partial(self, task: PendingTask) -> PendingTask:
         record = task.record
-        has_its_own = record.epoch or (record.ticket and record.key == task.key.digest)
-        if has_its_own or record.refuted or not self._may_fetch(task):
+        has_its_own = record.epoch or (record.inner_results_id and record.key == task.key.digest)
+        if has_its_own or record.invalidated_key or not self._may_fetch(task):
             return task
-        start = Record(task.reason, outputs=record.outputs, borrowed=record.borrowed)
+        start = Record(task.reason, outputs=record.outputs, fetched_from=record.fetched_from)
         entries = (entry for _, entry in self._entries(task.case, task.key))
         # Prefer an entry of the same shard or of the whole case, which has the tests that are wanted.
-        for entry in sorted(entries, key=lambda each: each.record.part not in (task.case.part, "")):
+        for entry in sorted(entries, key=lambda each: each.record.part not in (task.case.test_subset, "")):
             with suppress(NotCacheable):
-                if ticket := self._packer.unpack_inner_results(task, entry, self._store):
+                if inner_results_id := self._packer.unpack_inner_results(task, entry, self._store):
                     return task._replace(
                         record=start._replace(
-                            ticket=ticket, dependencies=self._dependency_store.pack(entry.dependencies)
+                            inner_results_id=inner_results_id,
+                            dependencies=self._dependency_store.pack(entry.dependencies),
                         )
                     )
         # With another checkout's epoch, the case finds that checkout's verdict stages.
-        epoch, dependencies = self._store.load(digest_data(task.case.slot), _EPOCH) or ("", ())
+        epoch, dependencies = self._store.load(digest_data(task.case.cache_id), _EPOCH) or ("", ())
         if not epoch:
             return task
         packed = self._dependency_store.pack(dependencies)
@@ -93,7 +94,7 @@ class SharedCache:
         # The run left the old record in place.
         if pass_id(record) == pass_id(task.record):
             return
-        if record.refuted == task.key.digest:
+        if record.invalidated_key == task.key.digest:
             self._invalidate(task.case, task.key)
         else:
             self.store(task.case, task.key, record, is_new=True)
@@ -104,7 +105,11 @@ class SharedCache:
             return
         shared_key = self._relocatable.key_digest(case, key)
         name = digest_data(
-            [sorted(record.outputs), record.part, pass_id(record) if record.ticket else record.dependencies]
+            [
+                sorted(record.outputs),
+                record.part,
+                pass_id(record) if record.inner_results_id else record.dependencies,
+            ]
         )
         if not is_new and self._store.has(shared_key, name):
             return
@@ -112,7 +117,7 @@ class SharedCache:
             self._store.save(shared_key, name, self._packer.pack(case, key, record, self._store))
             if record.epoch:
                 self._store.save(
-                    digest_data(case.slot), _EPOCH, (record.epoch, self._packer.dependencies(record))
+                    digest_data(case.cache_id), _EPOCH, (record.epoch, self._packer.dependencies(record))
                 )
 
     def close(self) -> None:
@@ -126,7 +131,7 @@ class SharedCache:
         is_wanted = (
             not options.force if case.is_build else options.reuses_verdicts and options.stores_verdicts
         )
-        has_failed = task.record.refuted == key.digest
+        has_failed = task.record.invalidated_key == key.digest
         return is_wanted and not (
             key.always_run_reason or case.tests or has_failed or _has_unknown_effects(case)
         )
@@ -146,7 +151,7 @@ class SharedCache:
         A pass that read other files than this checkout has is not disproved.
         """
         with self._writing():
-            self._store.remove(digest_data(case.slot), _EPOCH)
+            self._store.remove(digest_data(case.cache_id), _EPOCH)
             for name, entry in self._entries(case, key, limit=None):
                 if not any(self._packer.stale_reasons(entry, key)):
                     self._store.save(self._relocatable.key_digest(case, key), name, _TOMBSTONE)

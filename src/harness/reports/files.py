@@ -18,7 +18,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from harness.cache.report_folder import ReportFolder
+from harness.cache.report_directory import ReportDirectory
 from harness.layout import (
     COBERTURA,
     COVERAGE_PAGE,
@@ -28,7 +28,7 @@ from harness.layout import (
     SHARD_FILE,
     STATE,
 )
-from harness.model import Ended, Event, Result
+from harness.model import Event, Result, RunEnded
 from harness.reports.junit import junit_xml
 from harness.reports.page import page_html
 from harness.reports.text import printable
@@ -39,12 +39,12 @@ _MAX_BACKUP_BYTES = 16 << 20
 _REPORT_NAMES = ("results.json", "junit.xml", "index.html")
 
 
-def withdraw_reports(root: str, *, whole: bool = True) -> None:
+def remove_reports(root: str, *, whole: bool = True) -> None:
     """Remove an earlier run's reports. Unless `whole`, its logs and a shard's report stay.
 
     A file there that the harness did not write is never deleted. If it has a report's name, it is set aside.
     """
-    with ReportFolder(root, REPORTS) as directory:
+    with ReportDirectory(root, REPORTS) as directory:
         names = list(_REPORT_NAMES)
         if whole:
             directory.clear()
@@ -52,14 +52,14 @@ def withdraw_reports(root: str, *, whole: bool = True) -> None:
         directory.vacate(f"{REPORTS}/{name}" for name in names)
 
 
-def withdraw_coverage_reports(root: str) -> None:
+def remove_coverage_reports(root: str) -> None:
     """Remove an earlier run's coverage reports, with the same care as `remove_reports`."""
-    with ReportFolder(root, COVERAGE_PAGES) as directory:
+    with ReportDirectory(root, COVERAGE_PAGES) as directory:
         directory.clear()
         directory.vacate([LCOV, COBERTURA, COVERAGE_PAGE])
 
 
-class ReportFiles:
+class FileReporter:
     """The reporter that writes the files when the run ends. Creating it removes the last run's.
 
     `order` lists the ids of the tasks to report, in the order in which to list them.
@@ -71,7 +71,7 @@ class ReportFiles:
         # The logs and details of the first failures, by path, in case a later task removes `build/`.
         self._backups: dict[str, bytes] = {}
         self._backup_budget = _MAX_BACKUP_BYTES
-        withdraw_reports(root)
+        remove_reports(root)
         # Create it now, or a test that lists `build/` would find that changed in the next run.
         os.makedirs(f"{root}/{REPORTS}", exist_ok=True)
 
@@ -81,7 +81,7 @@ class ReportFiles:
             if event.status.fails_run:
                 for path in filter(None, (event.log, event.details)):
                     self._back_up(path)
-        elif isinstance(event, Ended):
+        elif isinstance(event, RunEnded):
             for path, content in self._backups.items():
                 if not os.path.exists(f"{self._root}/{path}"):
                     write_atomically(f"{self._root}/{path}", content)
@@ -94,13 +94,13 @@ class ReportFiles:
                 self._backup_budget -= len(content)
 
 
-def write_reports(root: str, results: Sequence[Result], ended: Ended) -> None:
+def write_reports(root: str, results: Sequence[Result], ended: RunEnded) -> None:
     """Write the three reports, and copy the logs of the failures beside them."""
     cases = [result for result in results if not result.case.is_build]
     document = {"version": _RESULTS_VERSION, "cases": list(map(_json_entry, cases))}
     if ended.problems:
         document["problems"] = list(map(printable, ended.problems))
-    with ReportFolder(root, REPORTS) as directory:
+    with ReportDirectory(root, REPORTS) as directory:
         directory.write(f"{REPORTS}/results.json", json.dumps(document).encode() + b"\n")
         directory.write(f"{REPORTS}/junit.xml", junit_xml(root, cases, ended.problems))
         directory.write(f"{REPORTS}/index.html", page_html(root, results, ended))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from harness.layout import COVERAGE_PAGE
-from harness.model import CoverageSummary, Ended, Event, Result, Started, Status
+from harness.model import CoverageSummary, Event, Result, RunEnded, Status, TaskStarted
 from harness.reports.text import printable, read_log
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ _BAR_DELAY_SECONDS = 0.3
 _GROUPED_STATUSES = (Status.BLOCKED, Status.NOT_RUN, Status.SKIPPED)
 
 
-class Terminal:
+class TerminalReporter:
     """The reporter that prints to standard output. Close it even if the run ends in an exception.
 
     `total` is the number of tasks. `selectors` and `rerun_options` come from the command line, and go into
@@ -45,14 +45,14 @@ class Terminal:
         self._bar: ProgressBar | None = None
 
     def __call__(self, event: Event) -> None:
-        if isinstance(event, Ended):
+        if isinstance(event, RunEnded):
             self.close()
             self._print(
                 [*self._grouped_lines(), *_coverage_lines(event.coverage), self._summary_line(event.seconds)]
             )
             return
         with self._lock:
-            if isinstance(event, Started):
+            if isinstance(event, TaskStarted):
                 self._running[event.case.id] = None
                 if self._is_terminal and self._timer is None:
                     self._timer = threading.Timer(_BAR_DELAY_SECONDS, self._show_bar)

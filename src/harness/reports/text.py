@@ -15,7 +15,7 @@ def printable(text: str) -> str:
     return re.sub(_UNPRINTABLE, _escape, re.sub(_COLOUR, "", text))
 
 
-def bounded(message: str) -> str:
+def truncate_message(message: str) -> str:
     """Return a message cut to the limits on line length, lines and bytes. Each cut removes the middle."""
     if len(message) <= _MAX_LINE_BYTES:
         return message

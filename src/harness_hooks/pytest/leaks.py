@@ -16,7 +16,7 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 from weakref import ReferenceType
 
-from harness_hooks.channel import label_of
+from harness_hooks.channel import short_digest
 from harness_hooks.pytest.imports import module_namespace
 from harness_hooks.pytest.state import OPAQUE_PACKAGES
 
@@ -156,7 +156,7 @@ class LeakDetector:
             self._mask(location),
             repr(value) if type(value) in _SCALAR_TYPES else type(value).__qualname__,
         )
-        return Leak(location, label_of(f"{location}\0{self._mask(content)}"), overwrites)
+        return Leak(location, short_digest(f"{location}\0{self._mask(content)}"), overwrites)
 
 
 def _is_stable(key: object) -> bool:

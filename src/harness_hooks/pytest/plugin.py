@@ -47,8 +47,8 @@ from typing import Any
 
 import pytest
 
-from harness_hooks.channel import LISTING, Channel, clip_output, label_of, shard_number
-from harness_hooks.pytest.tracking import Tracker, containing_file
+from harness_hooks.channel import LISTING, Channel, clip_output, shard_number, short_digest
+from harness_hooks.pytest.tracker import Tracker, containing_file
 
 Wrapper = Generator[None, Any, Any]
 
@@ -157,7 +157,7 @@ class _Selector:
                 *self._tracker.used_modules(name),
                 *contents,
             ]
-            definitions[name] = label_of("\0".join(parts).replace(self._request["root"], ""))
+            definitions[name] = short_digest("\0".join(parts).replace(self._request["root"], ""))
         cached = {name for name, definition in definitions.items() if self._is_cached(name, definition)}
         # A file that runs must see what earlier files leave behind. So a leaking file runs too, cached or
         # not, if any file after it does.

@@ -10,9 +10,9 @@ from xml.etree import ElementTree
 import pytest
 
 from harness.coverage import formats
-from harness.coverage.c_source import estimate_executable_lines
-from harness.coverage.files import CoverageError, FileCoverage
 from harness.coverage.gcda import sum_counters
+from harness.coverage.gcov import estimate_executable_lines
+from harness.coverage.model import CoverageError, FileCoverage
 from tests.harness.native import cmake_project, gtest_cases
 from tests.kernels.programs import needs_programs
 

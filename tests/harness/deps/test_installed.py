@@ -3,7 +3,7 @@
 import pytest
 
 from harness.deps.file_digests import MISSING
-from harness.deps.installed import Packages
+from harness.deps.installed import PackageVersions
 
 
 @pytest.fixture
@@ -16,7 +16,7 @@ def site(tmp_path, monkeypatch):
 def test_a_version_is_read_from_the_metadata_once(site):
     metadata = site / "some_thing-1.0.dist-info/METADATA"
     metadata.write_text("Name: some-thing\nVersion: 1.0+local\n")
-    packages = Packages()
+    packages = PackageVersions()
     assert packages.version("Some-Thing") == "1.0+local"
     metadata.unlink()
     assert packages.version("Some-Thing") == "1.0+local"
@@ -25,4 +25,4 @@ def test_a_version_is_read_from_the_metadata_once(site):
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize("name", ["some-thing", "not-installed"])
 def test_a_package_without_metadata_is_missing(site, name):
-    assert Packages().version(name) == MISSING
+    assert PackageVersions().version(name) == MISSING

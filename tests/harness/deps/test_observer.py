@@ -70,7 +70,7 @@ def test_it_sees_every_path_that_strace_sees(make_project, traces, name):
         if is_read and result != "-1" and os.path.isfile(real):
             assert (trace.READ, real) in seen
         if call == "openat" and "O_CREAT" in flags and result != "-1" and not real.startswith("/dev/"):
-            assert {(trace.REPLACE, real), (trace.ALTER, real)} & seen
+            assert {(trace.REPLACE, real), (trace.MODIFY, real)} & seen
         checked += 1
     listed = {path for path in LISTING.findall(calls) if not path.startswith(("/proc/", "/sys/"))}
     assert listed <= {path for operation, path in seen if operation in (trace.LIST, trace.IMPORTS)}
@@ -79,7 +79,7 @@ def test_it_sees_every_path_that_strace_sees(make_project, traces, name):
 
 def test_the_fast_path_invalidates_a_path_that_the_job_changes(project):
     needs_programs("cc")
-    project.accelerator = ""
+    project.fast_path_library = ""
     for name in ("one", "two"):
         project.write(f"{name}/word", name)
     script = """

@@ -374,7 +374,7 @@ def without_outputs(reason):
     [
         (file_digests, "_look", without_ctime),
         (file_digests.FileDigests, "state", without_executable_bit),
-        (environment.Environments, "of", without_variables),
+        (environment.Environments, "for_case", without_variables),
         (up_to_date, "reason_to_run", without_outputs),
         (keys.Keys, "changed_input", lambda _: lambda *_: None),
     ],

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness.kinds.pipelines import emulate_pipefail
+from harness.kinds.command.pipefail import emulate_pipefail
 from tests.kernels.programs import needs_programs
 
 # Each script, and the status of a case that runs it.

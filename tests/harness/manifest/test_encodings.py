@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from harness.errors import HarnessError
-from harness.manifest.blanks import trim_script
+from harness.manifest.shell import trim_script
 from tests.savings import SAVINGS, YAML_SAVINGS
 
 MANIFEST = """\

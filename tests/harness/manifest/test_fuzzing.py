@@ -9,10 +9,10 @@ import pytest
 import yaml
 
 from harness.errors import HarnessError
-from harness.kinds.registry import Kinds
-from harness.manifest import documents
-from harness.manifest.census import check_case_count
-from harness.manifest.loading import Loader
+from harness.kinds.registry import KindRegistry
+from harness.manifest import expansion
+from harness.manifest.expansion import check_case_count
+from harness.manifest.loader import Loader
 from harness.manifest.nodes import MAX_CASES, Problems
 from harness.manifest.schema import CASE_KEYS, FILE_KEYS
 from tests.savings import ROUNDS, mutated
@@ -163,10 +163,10 @@ def restructured(document, rng):
 def outcome(project, monkeypatch):
     """Loads a manifest, while checking that the early count of its cases is never too high."""
     root, counted = str(project.root), []
-    kinds = Kinds(root)
+    kinds = KindRegistry(root)
 
     monkeypatch.setattr(
-        documents, "check_case_count", lambda *given: counted.append(given) or check_case_count(*given)
+        expansion, "check_case_count", lambda *given: counted.append(given) or check_case_count(*given)
     )
     monkeypatch.setattr("harness.storage.save", lambda *_: None)
 

@@ -85,14 +85,14 @@ def test_a_matrix_that_a_variant_shrinks_counts_as_shrunk(project):
 )
 def test_the_limit_of_nodes_is_exact_without_aliases(project, monkeypatch, item, size):
     project.write("suites/s.yaml", f"values:\n  a: [{', '.join([item] * 100)}]")
-    monkeypatch.setattr("harness.manifest.extent.MAX_NODES", 4 + 100 * size)
+    monkeypatch.setattr("harness.manifest.reader.MAX_NODES", 4 + 100 * size)
     assert "suites/s.yaml:2: with aliases expanded, the file is over the limit" in errors_of(project)[0]
-    monkeypatch.setattr("harness.manifest.extent.MAX_NODES", 5 + 100 * size)
+    monkeypatch.setattr("harness.manifest.reader.MAX_NODES", 5 + 100 * size)
     assert project.load() == {}
 
 
 def test_references_add_up_over_a_file_but_for_a_small_share_of_each_case(project, monkeypatch):
-    monkeypatch.setattr("harness.manifest.allowance.MAX_NODES", 5000)
+    monkeypatch.setattr("harness.manifest.references.MAX_NODES", 5000)
     case = f"a: {{run: '${{{{ table.words }}}}', matrix: {{n: {numbers(10)}}}}}"
     project.cases(case, f"values: {{table: {{words: {numbers(900)}, unused: {numbers(3000)}}}}}")
     assert len(project.load()) == 10

@@ -65,8 +65,8 @@ def tree(project, monkeypatch):
 
 def test_a_glob_that_cases_share_is_not_expanded_for_each(tree, monkeypatch):
     tree.cases(f"it: {{run: 'true', inputs: ['src/**/*.c'], matrix: {{n: {list(range(30))}}}}}")
-    searches, usual = [], globs.Search.__init__
-    monkeypatch.setattr(globs.Search, "__init__", lambda *own: searches.append(own[2]) or usual(*own))
+    searches, usual = [], globs.GlobSearch.__init__
+    monkeypatch.setattr(globs.GlobSearch, "__init__", lambda *own: searches.append(own[2]) or usual(*own))
     assert len(tree.run().ran) == 30
     assert searches.count("src/**/*.c") <= 4
 
@@ -86,7 +86,7 @@ def test_a_reused_snapshot_equals_a_new_one(tree, monkeypatch, pattern):
     for step in range(80):
         for _ in range(3):
             snapshots.expire()
-            assert snapshots.disturbed(snapshots.recent(pattern), ()) is None
+            assert snapshots.changed_path(snapshots.recent(pattern), ()) is None
         folder = root / "src" / chance.choice(["1", "2", "new", "1/inner"])
         path = chance.choice([*outside, *(folder / name for name in ("1.c", "1.c", "new.c", "other.o"))])
         if (action := chance.randrange(8)) == 0 and folder.exists():

@@ -59,7 +59,7 @@ def test_a_command_that_runs_nothing_works_in_a_read_only_tree(project, monkeypa
         raise OSError(errno.EROFS, "Read-only file system", path)
 
     project.cases("it: {run: 'true', inputs: [suites]}")
-    project.accelerator = ""
+    project.fast_path_library = ""
     monkeypatch.setattr(storage, "open_new", refuse)
     report = project.harness(command)
     assert (report.status, report.output.count("\n")) == (0, 1)

@@ -6,14 +6,14 @@ import random
 import numpy as np
 import pytest
 
-from kernels.check.bounds import expect_outputs
+from kernels.check.bounds.elementwise_intervals import evaluate_at_point, propagate_elementwise
+from kernels.check.bounds.interval import Interval
+from kernels.check.bounds.propagation import expect_outputs
 from kernels.check.compare import compare
-from kernels.check.corners import evaluate_at_point, propagate_elementwise
 from kernels.check.data import make_inputs
-from kernels.check.exact import fma
-from kernels.check.reference import evaluate, is_approximate, operand_arrays
-from kernels.check.rounding import narrow, widen
-from kernels.check.spans import Interval
+from kernels.check.reference.evaluation import evaluate, is_approximate, operand_arrays
+from kernels.check.reference.exact import fma
+from kernels.check.reference.rounding import narrow, widen
 from kernels.ir.binding import bind
 from kernels.ir.dtypes import F32, I8
 from kernels.ir.graph import Instruction, Value

@@ -5,10 +5,10 @@ from importlib import import_module
 import numpy as np
 import pytest
 
-from kernels.check.bounds import expect_outputs
+from kernels.check.bounds.propagation import expect_outputs
 from kernels.check.compare import compare
 from kernels.check.data import make_inputs
-from kernels.check.reference import reference
+from kernels.check.reference.evaluation import reference
 from kernels.check.tolerance import score
 from kernels.ir.dtypes import F32
 from kernels.ir.errors import GraphError

@@ -7,8 +7,9 @@ import pytest
 
 from kernels.check.compare import compare
 from kernels.check.data import make_inputs
-from kernels.check.reference import reference
-from kernels.ir.binding import concrete, numpy_dtype
+from kernels.check.reference.evaluation import reference
+from kernels.ir.binding import concrete_shape
+from kernels.ir.constants import numpy_dtype
 from kernels.ir.dtypes import BF16, DTYPES
 from kernels.ir.errors import GraphError
 from kernels.ir.ops import OPS
@@ -162,7 +163,7 @@ def test_every_op_can_be_checked_in_every_dtype_at_any_size(op):
             data = make_inputs(graph, sizes)
             [output], results = graph.outputs, reference(graph, data)
             assert results["y"].dtype == numpy_dtype(output.dtype)
-            assert results["y"].shape == concrete(output.shape, sizes)
+            assert results["y"].shape == concrete_shape(output.shape, sizes)
             assert compare(graph, data, results, allow_all_nan=sizes.get("n") == 0) == [], (dtype, sizes)
 
 

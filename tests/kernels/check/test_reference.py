@@ -9,8 +9,8 @@ from math import inf, nan
 import numpy as np
 import pytest
 
-from kernels.check.reference import reference
-from kernels.ir.binding import numpy_dtype
+from kernels.check.reference.evaluation import reference
+from kernels.ir.constants import numpy_dtype
 from kernels.ir.dtypes import DTYPES
 from kernels.ir.errors import GraphError
 from kernels.ir.parser import parse

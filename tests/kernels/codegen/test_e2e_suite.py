@@ -3,7 +3,7 @@
 import pytest
 
 from kernels.driver.planning import make_plan
-from kernels.driver.testing.settings import entries_of, program_of
+from kernels.driver.testing.settings import generate_program, read_entries
 from tests.kernels.codegen.test_op_matrix import SUITES, cases_in
 
 
@@ -19,7 +19,9 @@ def test_there_are_40_cases_for_base_and_8_for_v35(cases):
 
 def test_every_kernel_is_compiled_with_a_pinned_schedule_and_no_other(cases):
     for name, case in cases.items():
-        forms = {form.name for kernel in program_of(case, SUITES.parent).kernels for form in kernel.forms}
+        forms = {
+            form.name for kernel in generate_program(case, SUITES.parent).kernels for form in kernel.forms
+        }
         assert forms == {"pinned"}, name
 
 
@@ -28,15 +30,16 @@ def test_the_four_splits_of_one_gather_are_four_different_kernels(cases):
     assert len({case.settings["graph"] for case in splits}) == 1
     # The header comment is left out, so that it is the code that must differ.
     codes = {
-        program_of(case, SUITES.parent).kernels[0].source.text.split("#include", 1)[1] for case in splits
+        generate_program(case, SUITES.parent).kernels[0].source.text.split("#include", 1)[1]
+        for case in splits
     }
     assert len(codes) == 4
 
 
 def test_the_second_group_reads_the_first_from_its_output_buffer(cases):
     case = cases["schedule_multi_group_ws_reuse_output_e2e"]
-    entry = next(entries_of(case))
-    plan = make_plan(program_of(case, SUITES.parent), entry.trial.sizes, entry.tiling)
+    entry = next(read_entries(case))
+    plan = make_plan(generate_program(case, SUITES.parent), entry.spec.sizes, entry.tiling)
     outputs = dict(plan.outputs)
     assert (outputs["y1"], "input") in plan.launches[1].arguments
     used = {tensor for launch in plan.launches for tensor, _ in launch.arguments}

@@ -11,7 +11,7 @@ import scipy.special
 
 import kernels
 from kernels.check.compare import compare
-from kernels.ir.binding import numpy_dtype
+from kernels.ir.constants import numpy_dtype
 from kernels.ir.dtypes import DTYPES
 from kernels.ir.ops import OPS
 

@@ -10,8 +10,9 @@ import yaml
 
 from harness.engine.workspace import Workspace
 from kernels.check.data import make_inputs
-from kernels.driver.testing.settings import entries_of
-from kernels.ir.binding import concrete, numpy_dtype
+from kernels.driver.testing.settings import read_entries
+from kernels.ir.binding import concrete_shape
+from kernels.ir.constants import numpy_dtype
 from kernels.ir.dtypes import DTYPES
 from kernels.ir.ops import OPS
 from kernels.ir.parser import parse
@@ -116,8 +117,8 @@ def test_every_case_runs_empty_with_sizes_of_one_and_around_its_tile(matrix, chi
         # A concat is tiled input by input.
         tiled = graph.inputs[0] if case.name == "concat" else graph.outputs[0]
         runs = [
-            (concrete(tiled.shape, entry.trial.sizes), entry.tiling.tiles, entry.trial.sizes)
-            for entry in entries_of(case)
+            (concrete_shape(tiled.shape, entry.spec.sizes), entry.tiling.tiles, entry.spec.sizes)
+            for entry in read_entries(case)
         ]
         assert any(0 in sizes.values() for _, _, sizes in runs), case.id
         assert any(set(sizes.values()) <= {1, 2} and 1 in sizes.values() for _, _, sizes in runs), case.id
@@ -131,8 +132,8 @@ def test_every_edge_value_meets_every_other_in_each_elementwise_op(matrix):
         instructions = [each for each in graph if OPS[each.op].family == "elementwise"]
         if not instructions:
             continue
-        trial = list(entries_of(case))[-1].trial
-        inputs = make_inputs(graph, trial.sizes, trial.data, trial.seed)
+        spec = list(read_entries(case))[-1].spec
+        inputs = make_inputs(graph, spec.sizes, spec.data, spec.seed)
         for operands in {tuple(instruction.reads) for instruction in instructions}:
             edges = [bits(edges_of(operand.dtype)) for operand in operands]
             data = [bits(inputs[operand.name]) for operand in operands]

@@ -10,9 +10,8 @@ import pytest
 from kernels.backends.toolchains import toolchain_for
 from kernels.codegen.library import templates
 from kernels.codegen.literals import c_number, c_size
-from kernels.ir.dtypes import BF16, F16, F32, I8, I64, U64
+from kernels.ir.dtypes import BF16, F16, F32, I8, I64, U64, round_to_dtype, to_bits
 from kernels.ir.ops import OPS
-from kernels.ir.rounding import bits_of, rounded
 from kernels.ir.sizes import Size, maximum, minimum
 from kernels.toolchain import flags as toolchain
 from tests.kernels.support import program_of
@@ -78,7 +77,7 @@ def test_variables_are_numbered_and_blocks_are_indented():
 def test_the_c_is_standard_and_draws_no_warning(target):
     for source in sources(BUSY, target):
         flags = ["-std=c11", "-fopenmp-simd", "-Wall", "-Wpedantic", "-Werror", "-fsyntax-only"]
-        command = [*toolchain.compiler(), *flags, "-I", toolchain.INCLUDE, "-x", "c", "-"]
+        command = [*toolchain.compiler_command(), *flags, "-I", toolchain.INCLUDE, "-x", "c", "-"]
         done = subprocess.run(command, input=source, text=True, capture_output=True)
         assert done.returncode == 0, done.stderr
 
@@ -87,7 +86,8 @@ def test_the_c_is_standard_and_draws_no_warning(target):
 def test_the_runtimes_draw_no_warning(runtime):
     flags = ["-Wall", "-Wpedantic", "-Werror", "-o", os.devnull]
     done = subprocess.run(
-        [*toolchain.compiler(), *toolchain_for(runtime).runtime_arguments, *flags], capture_output=True
+        [*toolchain.compiler_command(), *toolchain_for(runtime).runtime_arguments, *flags],
+        capture_output=True,
     )
     assert done.returncode == 0, done.stderr.decode()
 
@@ -104,7 +104,7 @@ def test_f16_literals_round_as_numpy_does():
     values = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(np.float64)[::37]
     ties = (values + np.nextafter(values.astype(np.float16), np.float16(np.inf))) / 2
     for number in np.concatenate([values, ties, np.nextafter(ties, 0), -np.nextafter(ties, np.inf)]).tolist():
-        assert bits_of(number, F16) == np.float16(number).view(np.uint16)
+        assert to_bits(number, F16) == np.float16(number).view(np.uint16)
 
 
 @pytest.mark.parametrize(
@@ -118,12 +118,12 @@ def test_f16_literals_round_as_numpy_does():
     ],
 )
 def test_a_literal_is_rounded_once(number, dtype, expected):
-    assert struct.pack("d", rounded(number, dtype)) == struct.pack("d", expected)
+    assert struct.pack("d", round_to_dtype(number, dtype)) == struct.pack("d", expected)
 
 
 def test_extreme_integers_are_spelt_so_that_c_keeps_their_type():
     assert [c_number(-(2**63), I64), c_number(2**64 - 1, U64)] == ["INT64_MIN", "18446744073709551615u"]
-    assert bits_of(-1, I8) == 0xFF
+    assert to_bits(-1, I8) == 0xFF
 
 
 def test_only_a_floor_division_of_what_cannot_be_negative_becomes_cs_division():

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import kernels
-from kernels.device.chip import Chip
+from kernels.device.hardware import Chip
 from tests.paths import ROOT
 
 MINE = "version: 1\nextends: v35\ncores: 010\nbf16_ops: [add]\npacked_rows: false\n"
@@ -106,5 +106,5 @@ def test_a_missing_file_is_named():
 
 
 def test_the_manual_explains_every_figure():
-    manual = (ROOT / "docs/chips.md").read_text()
+    manual = (ROOT / "docs/compiler/chips.md").read_text()
     assert [field.name for field in dataclasses.fields(Chip) if f"`{field.name}`" not in manual] == []

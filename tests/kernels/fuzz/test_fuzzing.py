@@ -14,7 +14,7 @@ from kernels.codegen import library
 from kernels.driver.testing import isolation, native
 from kernels.driver.testing.settings import StandaloneCase
 from kernels.fuzz.random_cases import random_cases
-from kernels.runtime import layout
+from kernels.runtime import memory_plan
 
 LONG = """\
 suite: st:demo
@@ -99,25 +99,27 @@ def test_a_failure_names_the_first_value_that_went_wrong(command, monkeypatch):
 def test_a_failure_names_the_op_inside_a_fused_kernel(tmp_path, monkeypatch):
     plant(monkeypatch, "exp", "T exp(T x) { return LIBM(exp)(x) * 1.001f; }")
     text = "x: f32[64]\na = x + 1\nb = exp(a)\ny = b * 3\nreturn y"
-    lines = isolation.attempted(StandaloneCase("fused", {"graph": text}), tmp_path).lines
+    lines = isolation.run_isolated(StandaloneCase("fused", {"graph": text}), tmp_path).lines
     assert "the first value to go wrong is 'b', in kernel_0:" in lines
 
 
 def test_a_case_that_could_not_fail_is_inconclusive(tmp_path):
     text = "a: i32[64]\nb: i32[64]\ny = a + (b - b)\nreturn y"
-    attempt = isolation.attempted(StandaloneCase("idle", {"graph": text}), tmp_path)
+    attempt = isolation.run_isolated(StandaloneCase("idle", {"graph": text}), tmp_path)
     assert (attempt.fault, "the input 'b' has no effect" in attempt.lines[0]) == ("inconclusive", True)
-    assert not isolation.attempted(
+    assert not isolation.run_isolated(
         StandaloneCase("meant", {"graph": text, "tolerance": "exact"}), tmp_path
     ).fault
 
 
 def test_a_fault_in_planned_memory_is_told_from_one_in_a_kernel(tmp_path, monkeypatch):
     monkeypatch.setattr(
-        layout, "by_lifetime", lambda sizes, steps: (dict.fromkeys(sizes, 0), max(sizes.values(), default=0))
+        memory_plan,
+        "by_lifetime",
+        lambda sizes, steps: (dict.fromkeys(sizes, 0), max(sizes.values(), default=0)),
     )
     text = "x: f32[64]\na = x + 1\nb = x * 3\ny = a - b\nreturn y"
-    attempt = isolation.attempted(StandaloneCase("shared", {"graph": text, "fusion": "none"}), tmp_path)
+    attempt = isolation.run_isolated(StandaloneCase("shared", {"graph": text, "fusion": "none"}), tmp_path)
     assert attempt.fault == "wrong result"
     assert "with no memory shared" in attempt.lines[-1]
 
@@ -136,7 +138,7 @@ def test_a_crash_a_hang_and_an_exception_are_faults_like_any_other(
 ):
     monkeypatch.setattr(native, "program_of", lambda *_: action())
     case = StandaloneCase("case", {"graph": "x: f32\ny = -x\nreturn y"})
-    attempt = isolation.attempted(case, tmp_path, 0.5 if fault == "hang" else 60)
+    attempt = isolation.run_isolated(case, tmp_path, 0.5 if fault == "hang" else 60)
     assert attempt.fault == fault
     assert words in attempt.lines[0]
 

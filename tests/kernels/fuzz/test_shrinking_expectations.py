@@ -6,7 +6,7 @@ import yaml
 import kernels
 from kernels.cli.main import main
 from kernels.codegen import library
-from kernels.fuzz.shrinker import shrunk
+from kernels.fuzz.shrinker import shrink_case
 
 CASE = {
     "graph": "x: f32[n]\ny = x * 2 + 1\nreturn y\n",
@@ -45,14 +45,14 @@ def shrink(tmp_path, monkeypatch, capsys):
     ],
 )
 def test_an_expectation_that_stays_keeps_its_subject_and_no_more(expect, kept):
-    smallest = shrunk(CASE | {"expect": expect}, lambda keys: "expect" in keys)
+    smallest = shrink_case(CASE | {"expect": expect}, lambda keys: "expect" in keys)
     subject = {key: CASE[key] for key in kept.split()}
     assert smallest == {"sizes": [{"n": 1}], **subject, "expect": expect}
 
 
 def test_values_keep_the_place_of_a_run_with_random_data():
     runs = [{"n": 2}, {"n": 1, "expect": {"values": {"y": [3]}}}, {"n": 5}]
-    smallest = shrunk({"graph": CASE["graph"], "sizes": runs}, lambda keys: "expect" in repr(keys))
+    smallest = shrink_case({"graph": CASE["graph"], "sizes": runs}, lambda keys: "expect" in repr(keys))
     assert smallest["sizes"] == runs[:2]
 
 

@@ -10,9 +10,9 @@ import yaml
 
 import kernels
 from kernels.cli.main import main
-from kernels.driver.testing.isolation import attempted
+from kernels.driver.testing.isolation import run_isolated
 from kernels.driver.testing.settings import StandaloneCase
-from kernels.fuzz.op_set import EVERYTHING, op_set_of
+from kernels.fuzz.op_set import EVERYTHING, select_ops
 from kernels.fuzz.probes import probes
 from kernels.fuzz.random_cases import random_cases
 from kernels.ir.ops import OPS
@@ -89,7 +89,7 @@ def test_each_op_has_a_probe_in_each_of_its_dtypes():
 
 def test_only_the_named_ops_and_dtypes_are_drawn():
     names = ["arange", "gather", "matmul", "lt", "exp"]
-    cases = random_cases(1, ["base"], {"base": op_set_of(names, ["f16", "i64"])})
+    cases = random_cases(1, ["base"], {"base": select_ops(names, ["f16", "i64"])})
     graphs = [kernels.parse(twins[0]["graph"]) for twins in itertools.islice(cases, 30)]
     assert {each.op for graph in graphs for each in graph} == set(names)
     assert {value.dtype.name for graph in graphs for value in graph.values} == {"f16", "i64", "bool"}
@@ -116,7 +116,7 @@ def test_a_replay_that_fails_for_its_strides_still_fails_as_yaml(install, tmp_pa
     assert main(["replay", folder, "--target", "mine", "--to-yaml"]) == 0
     (keys,) = yaml.safe_load(capsys.readouterr().out).values()
     assert keys["strides"] == {"x": [1, 3]}
-    assert attempted(StandaloneCase("case", keys), tmp_path).fault == "wrong result"
+    assert run_isolated(StandaloneCase("case", keys), tmp_path).fault == "wrong result"
 
 
 @pytest.mark.parametrize(

@@ -143,14 +143,14 @@ def test_an_edit_costs_only_the_cases_that_it_can_change(project):
 @pytest.mark.parametrize(
     ("file", "old", "new"),
     [
-        ("check/exact.py", "np.negative", "np.positive"),
+        ("check/reference/exact.py", "np.negative", "np.positive"),
         (
             "backends/simulator/runtime/c/copy.c",
             "span.high >= tensor->length",
             "span.high + 1 >= tensor->length",
         ),
         (
-            "runtime/loading.py",
+            "runtime/run_memory.py",
             "span).copy()",
             "span).copy() * 2",
         ),
@@ -266,7 +266,7 @@ def test_each_expectation_can_hold_and_can_fail(project):
 
 
 def test_the_schema_names_the_forms_and_counters_that_exist():
-    from kernels.backends.simulator.runtime.binding import COUNTERS, INSTRUCTION_FORMS
+    from kernels.backends.simulator.runtime.launcher import COUNTERS, INSTRUCTION_FORMS
     from kernels.kinds import schema
 
     assert (schema.FORMS[: len(INSTRUCTION_FORMS)], schema.COUNTERS) == (INSTRUCTION_FORMS, COUNTERS)

@@ -14,8 +14,8 @@ import kernels
 from kernels.ir.constants import numpy_dtype
 from kernels.ir.dtypes import DTYPES
 from kernels.record import RecordingWarning, load, recording
-from kernels.replay.runner import problems_of, results_of
-from kernels.replay.translation import replayable
+from kernels.replay.runner import check_replay, run_replay
+from kernels.replay.translation import translate_case
 
 DOUBLING = "x: f32[n]\ny = x + x\nreturn y"
 REAL = {"dump_data": 2, "dump_data_output": 1}
@@ -27,7 +27,7 @@ def cases_in(folder):
 
 def assert_all_replay(folder, count, target="base"):
     cases = cases_in(folder)
-    assert [problems_of(replayable(case), target) for case in cases] == [[]] * count
+    assert [check_replay(translate_case(case), target) for case in cases] == [[]] * count
     return cases
 
 
@@ -79,7 +79,7 @@ def test_every_dtype_replays_under_every_setting(
     assert {criterion.threshold for criterion in case.criteria()} == {0}
     if is_real:
         pairs = [(tensor.data, inputs[tensor.id]) for tensor in case.inputs]
-        pairs += zip(results_of(replayable(case), "base"), outputs.values(), strict=True)
+        pairs += zip(run_replay(translate_case(case), "base"), outputs.values(), strict=True)
         assert all(same_bits(a, b, payloads=data == 2 or to_file) for a, b in pairs)
 
 
@@ -127,13 +127,13 @@ def test_criteria_are_as_tight_as_the_rules_and_notice_a_changed_output(tmp_path
     assert 4e-7 < case.criteria(y)[0].threshold < 1e-6 and case.criteria(z)[0].threshold == 0
     (y.data * np.float32(1 + 2e-6)).tofile(y.side_file)
     (-z.data).tofile(z.side_file)
-    problems = "\n".join(problems_of(replayable(load(case.path)), "base"))
+    problems = "\n".join(check_replay(translate_case(load(case.path)), "base"))
     assert "y: diff1 is" in problems and "z[0]: got 0.0, expected -0.0" in problems
 
 
 KILLED = """
 import os, signal, numpy as np, kernels
-from kernels.backends.simulator.runtime.binding import Simulator
+from kernels.backends.simulator.runtime.launcher import Simulator
 Simulator.launch = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
 kernels.compile("x: f32[n]\\ny = x + x\\nreturn y").run({"x": np.arange(9, dtype=np.float32)})
 """
@@ -152,7 +152,7 @@ def test_a_call_that_faults_leaves_a_case_that_faults(tmp_path):
     program = kernels.compile("x: f32[n]\ni: i32[m]\ny = gather(exp(x), i - 100)\nreturn y")
     with recording(2, tmp_path), pytest.raises(kernels.DeviceFault):
         program.run({"x": np.ones(4, np.float32), "i": np.array([109], np.int32)})
-    assert "out of range" in problems_of(replayable(*cases_in(tmp_path)), "base")[0]
+    assert "out of range" in check_replay(translate_case(*cases_in(tmp_path)), "base")[0]
 
 
 @pytest.mark.parametrize("has_own_block", [False, True])

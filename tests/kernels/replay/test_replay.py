@@ -11,7 +11,7 @@ import yaml
 
 import kernels
 from kernels.cli.main import main
-from kernels.driver.testing.isolation import Attempt, attempted
+from kernels.driver.testing.isolation import Attempt, run_isolated
 from kernels.driver.testing.settings import StandaloneCase
 from kernels.record import recording
 from tests.paths import ROOT
@@ -191,7 +191,7 @@ def test_our_own_strided_recording_passes_as_yaml(tmp_path, capsys, text, x):
     assert main(["replay", str(tmp_path), "--to-yaml"]) == 0
     (keys,) = yaml.safe_load(capsys.readouterr().out).values()
     assert keys["strides"] == {"x": [step // 4 for step in x.strides]}
-    assert attempted(StandaloneCase("case", keys), tmp_path) == Attempt()
+    assert run_isolated(StandaloneCase("case", keys), tmp_path) == Attempt()
 
 
 def test_nothing_to_replay_is_an_error(tmp_path, capsys):

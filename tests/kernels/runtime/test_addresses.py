@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 import kernels
 from kernels.ir.dtypes import F32
 from kernels.runtime.addresses import Region, Regions, fits
+from kernels.runtime.memory_plan import ALIGNMENT, align, allocate_by_lifetime
 from kernels.runtime.plan import PlannedTensor
-from kernels.runtime.planner import ALIGNMENT, by_lifetime, padded
-from kernels.runtime.variables import VariableMemory
+from kernels.runtime.session import VariableMemory
 
 P, W = 0x7000, 0x9000
 
@@ -78,8 +78,8 @@ def test_tensors_that_are_live_together_never_overlap(lives):
         f"t{n}": (range(start, start + length + 1), size) for n, (start, length, size) in enumerate(lives)
     }
     steps = [[name for name, (life, _) in spans.items() if step in (life[0], life[-1])] for step in range(18)]
-    offsets, total = by_lifetime({name: size for name, (_, size) in spans.items()}, steps)
-    assert total <= sum(padded(size) for _, size in spans.values())
+    offsets, total = allocate_by_lifetime({name: size for name, (_, size) in spans.items()}, steps)
+    assert total <= sum(align(size) for _, size in spans.values())
     assert all(
         offsets[name] % ALIGNMENT == 0 and fits(total, offsets[name], spans[name][1]) for name in spans
     )
@@ -90,7 +90,7 @@ def test_tensors_that_are_live_together_never_overlap(lives):
 
 def test_neighbouring_holes_join():
     sizes = {"a": 64, "b": 64, "pin": 64, "c": 128}
-    assert by_lifetime(sizes, [["a", "b", "pin"], ["c", "pin"]]) == (
+    assert allocate_by_lifetime(sizes, [["a", "b", "pin"], ["c", "pin"]]) == (
         {"a": 0, "b": 64, "pin": 128, "c": 0},
         192,
     )

@@ -3,7 +3,7 @@
 import pytest
 
 import kernels
-from kernels.schedule.nest import Compute, Copy, Loop, work_in
+from kernels.schedule.nest import Compute, Copy, Loop, tile_ops_in
 from kernels.schedule.pins import SchedulePin
 from tests.kernels.support import program_of
 
@@ -82,7 +82,8 @@ def test_vector_functions_are_as_large_as_the_chip_allows():
         + f"; y = {'+'.join(f'x{i}' for i in range(9))}; return y"
     )
     computes = [
-        [w for w in work_in(form_of(t, "v35").phases[0].body) if isinstance(w, Compute)] for t in (long, wide)
+        [w for w in tile_ops_in(form_of(t, "v35").phases[0].body) if isinstance(w, Compute)]
+        for t in (long, wide)
     ]
     assert [len(compute.steps) for compute in computes[0]] == [30, 30, 10]
     assert [len(compute.reads + compute.writes) for compute in computes[1]] == [8, 4]
@@ -90,7 +91,7 @@ def test_vector_functions_are_as_large_as_the_chip_allows():
 
 def test_axes_that_the_dma_lacks_become_loops():
     text, strides = "a: f32[n, m, k]; y = -a; return y", {"a": ["4*m*k", "2*k", 1]}
-    loads = [next(work_in(form_of(text, chip, strides).phases[0].body)) for chip in ("base", "v35")]
+    loads = [next(tile_ops_in(form_of(text, chip, strides).phases[0].body)) for chip in ("base", "v35")]
     assert [(len(load.peeled), len(load.axes)) for load in loads] == [(1, 2), (0, 3)]
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import kernels
 from kernels.driver.program import generate
 from kernels.fuzz.random_graphs import samples
-from kernels.schedule.build import build_kernel
+from kernels.schedule.kernel_builder import build_kernel
 from tests.kernels.random_pins import chips, schedules, tilings
 from tests.kernels.support import verified
 

@@ -14,7 +14,7 @@ from kernels.ir.dtypes import F32, I32, I64, U64
 from kernels.ir.sizes import ZERO
 from kernels.schedule.affine import Axis
 from kernels.schedule.kernel import Constant, Load, Node, Reduce
-from kernels.schedule.nest import Compute, Copy, Nest, QueueOp, Slot, View, buffers_of, work_in
+from kernels.schedule.nest import Compute, Copy, Nest, QueueOp, Slot, View, buffers_of, tile_ops_in
 
 
 class HostPrinter:
@@ -50,7 +50,7 @@ class _NestPrinter(LoopPrinter):
     def __init__(self, nest: Nest, library: OpLibrary) -> None:
         super().__init__(nest)
         self.library = library
-        for tensor in dict.fromkeys(tensor for op in work_in(nest.body) for tensor in op.tensors):
+        for tensor in dict.fromkeys(tensor for op in tile_ops_in(nest.body) for tensor in op.tensors):
             qualifier = "const " if tensor.role in ("input", "table") else ""
             pointer = f"{qualifier}{c_type(tensor.dtype)} *const"
             self.line(f"{pointer} {tensor.name}_data = dev->tensors[{tensor.name}];")
@@ -95,7 +95,7 @@ class _NestPrinter(LoopPrinter):
         count, step = self.count(axis), f"const int64_t {axis.name}_step = done + lane;"
         self.line("int64_t done = 0;")
         with self.braces(f"for (; done + LANES <= {count}; done += LANES)"):
-            for view in compute.fetches:
+            for view in compute.prefetches:
                 self.line(f"FETCH_LANES(&{self.element(view, compute.axes[:-1])} + done);")
             self.line("#pragma omp simd")
             with self.braces("for (int64_t lane = 0; lane < LANES; lane++)"):

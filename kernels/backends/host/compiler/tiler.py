@@ -7,10 +7,9 @@ are enough of them for the threads.
 import math
 from collections.abc import Mapping, Sequence
 
-from kernels.device.chip import Host
+from kernels.device.hardware import Host
 from kernels.schedule.kernel import Map, Reduce
-from kernels.schedule.lowering import Form
-from kernels.schedule.nest import Compute, work_in
+from kernels.schedule.nest import Compute, Form, tile_ops_in
 from kernels.schedule.schedule import SHARES, tile_symbol
 from kernels.tiling.tiling import Tiling, TilingPin, check_tiling_pin, pin_allows
 
@@ -64,7 +63,7 @@ class _Tiler:
         self.order = form.kernel.order
         self.tiles = dict.fromkeys(form.schedule.tiled, 1) | dict(pin.tiles)
         self.free = [name for name in self.order if name in self.tiles and name not in pin.tiles]
-        ops = (op for nest in form.phases for op in work_in(nest.body))
+        ops = (op for nest in form.phases for op in tile_ops_in(nest.body))
         self.computes = [op for op in ops if isinstance(op, Compute)]
         work = self.total_work()
         self.threads = pin.cores or max(1, min(host.cores, work // _WORK_PER_THREAD))

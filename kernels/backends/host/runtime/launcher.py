@@ -17,8 +17,8 @@ from typing import Any, NoReturn
 
 from kernels.ir.errors import DeviceFault, KernelsError, UnsupportedError
 from kernels.runtime.execute import Launched, LaunchHook
-from kernels.runtime.loading import Loaded
 from kernels.runtime.plan import Binaries, Launch, Plan
+from kernels.runtime.run_memory import RunMemory
 from kernels.runtime.trace import Trace, refuse_trace
 from kernels.toolchain.loader import int64_array, load_kernel, load_library
 
@@ -32,7 +32,7 @@ class HostLauncher:
 
     binaries: Binaries
 
-    def launch(self, plan: Plan, memory: Loaded, trace: Trace | None, hook: LaunchHook | None) -> Launched:
+    def launch(self, plan: Plan, memory: RunMemory, trace: Trace | None, hook: LaunchHook | None) -> Launched:
         refuse_trace(trace, plan.device.name)
         if hook is None:
             steps = _Steps(plan, self.binaries, memory)
@@ -61,7 +61,7 @@ class _Step(ctypes.Structure):
 class _Steps:
     """A plan's launches, ready to run. Addresses are resolved once, and kept as offsets from the bases."""
 
-    def __init__(self, plan: Plan, binaries: Binaries, memory: Loaded) -> None:
+    def __init__(self, plan: Plan, binaries: Binaries, memory: RunMemory) -> None:
         self._plan = plan
         self._run = load_library(binaries.runtime).run_steps
         bases = [0, *memory.bases]

@@ -7,32 +7,66 @@ instructions must agree with `cycles_of` in the simulator's `copy.c` and `comput
 Every quantity is a NumPy array over a whole grid of tilings, so one walk of a nest evaluates them all.
 """
 
+import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from kernels.backends.simulator.compiler.grids import Grid, SizeValues, greatest, product
-from kernels.device.chip import Chip
-from kernels.ir.sizes import ONE, Size
+from kernels.device.hardware import Chip
+from kernels.ir.sizes import INTEGER_FUNCTIONS, ONE, Size
 from kernels.schedule.affine import Axis
-from kernels.schedule.lowering import Form
 from kernels.schedule.nest import (
     Block,
     Buffer,
     Compute,
     Copy,
+    Form,
     Loop,
     Nest,
     QueueOp,
     Slot,
     buffers_of,
-    work_in,
+    tile_ops_in,
 )
 from kernels.schedule.schedule import SHARES, UNIT
 from kernels.tiling.tiling import Tiling
+
+# A number, or a NumPy array that broadcasts over a grid of tilings, with one dimension for each symbol.
+Grid = Any
+
+
+def _floor_divide(dividend: Grid, divisor: Grid) -> Grid:
+    if isinstance(dividend, np.ndarray) and isinstance(divisor, int) and divisor:
+        return np.floor(dividend / divisor)
+    return INTEGER_FUNCTIONS["//"](dividend, divisor)
+
+
+_FUNCTIONS: Mapping[str, Any] = {"//": _floor_divide, "min": np.minimum, "max": np.maximum}
+
+
+def greatest(values: Iterable[Grid]) -> Grid:
+    """Return the elementwise maximum."""
+    return functools.reduce(np.maximum, values)
+
+
+def product(values: Iterable[Grid]) -> Grid:
+    """Return the elementwise product, or 1 if there are no values."""
+    factors = iter(values)
+    return functools.reduce(np.multiply, factors, next(factors, 1))
+
+
+class SizeValues(dict[Size, Grid]):
+    """Evaluates symbolic sizes over a grid on first lookup, and caches the results."""
+
+    def __init__(self, symbols: Mapping[str, Grid]) -> None:
+        self._symbols = symbols
+
+    def __missing__(self, size: Size) -> Grid:
+        self[size] = value = size.evaluate(self._symbols, _FUNCTIONS)
+        return value
 
 
 @dataclass(frozen=True)
@@ -103,7 +137,9 @@ class _PhaseModel:
 
     def __init__(self, nest: Nest, chip: Chip, values: SizeValues, max_cores: Grid, depth: Grid) -> None:
         self.nest, self.chip, self.values, self.depth = nest, chip, values, depth
-        loops = [statement for statement in nest.body if isinstance(statement, Loop) and statement.spread]
+        loops = [
+            statement for statement in nest.body if isinstance(statement, Loop) and statement.is_parallel
+        ]
         self.cores = np.minimum(
             greatest([1, *(product(map(self.trip_count, loop.axes)) for loop in loops)]), max_cores
         )
@@ -121,7 +157,7 @@ class _PhaseModel:
 
     def row_counts(self) -> list[Grid]:
         """Return the counts that the chip's `copy_rows` limits: those of plain copies' outer axes."""
-        copies = (op for op in work_in(self.nest.body) if isinstance(op, Copy) and not op.nddma)
+        copies = (op for op in tile_ops_in(self.nest.body) if isinstance(op, Copy) and not op.nddma)
         return list(map(self.full_tile, {axis for copy in copies for axis in copy.axes[:-1]}))
 
     def cycles(self) -> Grid:
@@ -180,10 +216,12 @@ class _PhaseModel:
         Iterations start as often as the busiest pipe, or the queue that is held longest, allows.
         """
         total = iterations = product(map(self.trip_count, loop.axes))
-        if loop.spread or loop.share:
+        if loop.is_parallel or loop.share:
             # The slowest core has full tiles.
             counts = {axis: self.full_tile(axis) for axis in loop.axes}
-            iterations = np.ceil(total / (self.cores if loop.spread else self.values[Size.symbol(SHARES)]))
+            iterations = np.ceil(
+                total / (self.cores if loop.is_parallel else self.values[Size.symbol(SHARES)])
+            )
         else:
             # One core runs every iteration, so take the average tile.
             counts = {axis: self.values[axis.extent] / np.maximum(iterations, 1) for axis in loop.axes}
@@ -191,7 +229,7 @@ class _PhaseModel:
         turnaround = greatest(body.held.values()) / self.depth if body.held else 0
         interval = greatest([*body.busy.values(), turnaround])
         last_start = timeline.clocks.get("load", 0) + np.maximum(iterations - 1, 0) * interval
-        if loop.spread and loop.axes:
+        if loop.is_parallel and loop.axes:
             # The cores that start last have one iteration fewer, if the iterations do not divide evenly.
             last_start = last_start - np.minimum(
                 (iterations * self.cores - total) * self.chip.launch_cycles, interval
@@ -208,7 +246,7 @@ class _PhaseModel:
             _add(timeline.busy, pipe, busy)
         for slot, held in body.held.items():
             _add(timeline.held, slot, held * iterations)
-        for op in work_in(loop.body):
+        for op in tile_ops_in(loop.body):
             for buffer in filter(timeline.last_access.__contains__, buffers_of(op.reads + op.writes)):
                 timeline.last_access[buffer] = op.pipe, timeline.clocks[op.pipe]
 
@@ -270,5 +308,5 @@ def _bytes_moved(
             )
             shares = math.prod(loop.share.extent.evaluate(symbols) for loop in loops if loop.share)
             # Outside a parallel loop, every core makes the copy.
-            total += once * repeats / shares * (1 if any(loop.spread for loop in loops) else cores)
+            total += once * repeats / shares * (1 if any(loop.is_parallel for loop in loops) else cores)
     return total

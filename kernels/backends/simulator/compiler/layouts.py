@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from kernels.device.chip import Chip
+from kernels.device.hardware import Chip
 from kernels.ir.dtypes import DType
 from kernels.ir.sizes import ONE, ZERO, Size
 from kernels.schedule.affine import Affine, Axis
 from kernels.schedule.kernel import Load, Reduce, Store
-from kernels.schedule.layout import Layouts
 from kernels.schedule.nest import Buffer, Copy, Statement, View
 from kernels.schedule.schedule import UNIT
+from kernels.schedule.target import Layouts
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class DmaLayouts(Layouts):
     def assemble_concat(self, pieces: list[Store]) -> tuple[Store, list[View]] | None:
         """Assemble a concat in one buffer if its axis is whole in UB."""
         first = pieces[0]
-        piece_axes = [axis for piece in pieces for axis in piece.over if axis.name == piece.joint]
+        piece_axes = [axis for piece in pieces for axis in piece.over if axis.name == piece.concat_axis]
         if len(pieces) < 2 or len(piece_axes) != len(pieces) or not self.schedule.is_whole(piece_axes[0]):
             return None
         whole_axis = Axis(piece_axes[0].name, sum((axis.extent for axis in piece_axes), ZERO))

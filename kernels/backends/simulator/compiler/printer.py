@@ -12,7 +12,7 @@ from kernels.codegen.library import OpLibrary
 from kernels.codegen.literals import c_list, c_number, c_size, c_type
 from kernels.codegen.loops import LoopPrinter
 from kernels.codegen.scalars import ScalarEmitter
-from kernels.ir.rounding import bits_of
+from kernels.ir.dtypes import to_bits
 from kernels.ir.sizes import ONE, ZERO, Size
 from kernels.schedule.affine import Axis, Bound
 from kernels.schedule.kernel import Load, Map, Reduce
@@ -146,7 +146,7 @@ class _NestPrinter(LoopPrinter):
         ]
         if isinstance(access, Load) and access.bounds:
             bounds = c_list(self.bound(bound, copy) for bound in access.bounds)
-            fill = bits_of(access.fill, access.dtype)
+            fill = to_bits(access.fill, access.dtype)
             lines.append(
                 f".fill = {fill:#x}, .bound_count = {len(access.bounds)}, .bounds = (bound[]){bounds}"
             )

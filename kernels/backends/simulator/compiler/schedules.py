@@ -2,12 +2,11 @@
 
 import dataclasses
 
-from kernels.backends.simulator.compiler.peel import product_axes
-from kernels.device.chip import Chip
+from kernels.backends.simulator.compiler.legalize import product_axes
+from kernels.device.hardware import Chip
 from kernels.schedule.affine import Axis, longest_axes
 from kernels.schedule.kernel import Kernel, Load, Store
-from kernels.schedule.lowering import Form
-from kernels.schedule.nest import Compute, Copy, Loop, work_in
+from kernels.schedule.nest import Compute, Copy, Form, Loop, tile_ops_in
 from kernels.schedule.schedule import Schedule
 
 # More would only add loops around each instruction, and dimensions to the search for a tiling.
@@ -51,7 +50,7 @@ def saves_a_copy(rows: Form, tiled: Form, chip: Chip) -> bool:
 
 def _copies_in_loops(form: Form) -> int:
     loops = [statement for nest in form.phases for statement in nest.body if isinstance(statement, Loop)]
-    return sum(isinstance(op, Copy) for op in work_in(loops))
+    return sum(isinstance(op, Copy) for op in tile_ops_in(loops))
 
 
 def _shuffles_long_pieces(form: Form, chip: Chip) -> bool:
@@ -59,6 +58,6 @@ def _shuffles_long_pieces(form: Form, chip: Chip) -> bool:
 
     Such a shuffle beats a separate store only for rows that are shorter than a burst.
     """
-    moves = (op for op in work_in(form.phases[0].body) if isinstance(op, Compute) and op.unaligned)
+    moves = (op for op in tile_ops_in(form.phases[0].body) if isinstance(op, Compute) and op.unaligned)
     rows = (move.axes[-1].extent * move.writes[0].node.dtype.bytes for move in moves)
     return any(row.constant is None or row.constant >= chip.burst_bytes for row in rows)

@@ -7,11 +7,11 @@ use is furthest away gives up its queue, at the cost of a move within UB.
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
 
-from kernels.device.chip import Chip
+from kernels.device.hardware import Chip
 from kernels.ir.errors import UnsupportedError
 from kernels.schedule.kernel import Node
 from kernels.schedule.nest import Block, Buffer, Compute, Loop, Nest, Statement, TileOp, View, buffers_of
-from kernels.schedule.passes.lifetimes import LiveRange, Path, live_ranges, queue_kind
+from kernels.schedule.passes.liveness import LiveRange, Path, live_ranges, queue_kind
 from kernels.schedule.schedule import UNIT
 
 

@@ -11,12 +11,10 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from kernels.backends.simulator.compiler.cost_model import Estimate, estimate, gm_bytes
-from kernels.backends.simulator.compiler.grids import Grid
-from kernels.device.chip import Chip
+from kernels.backends.simulator.compiler.cost_model import Estimate, Grid, estimate, gm_bytes
+from kernels.device.hardware import Chip
 from kernels.ir.errors import UnsupportedError
-from kernels.schedule.lowering import Form
-from kernels.schedule.nest import Loop, work_in
+from kernels.schedule.nest import Form, Loop, tile_ops_in
 from kernels.schedule.schedule import SHARES, tile_symbol
 from kernels.tiling.tiling import Tiling, TilingPin, check_tiling_pin, pin_allows
 
@@ -96,7 +94,7 @@ class _Search:
 
     def keeps_busy(self, cores: int) -> bool:
         """Say whether the best tiling so far uses `cores` cores, and there is ample work for them."""
-        loops = (each for each in self.form.phases[0].body if isinstance(each, Loop) and each.spread)
+        loops = (each for each in self.form.phases[0].body if isinstance(each, Loop) and each.is_parallel)
         names = {axis.name for loop in loops for axis in loop.axes}
         extents = (self.extents.get(tile_symbol(name), 1) for name in names)
         return self.point.get(_CORES, 0) >= cores and math.prod(extents) >= 2 * cores
@@ -114,7 +112,9 @@ class _Search:
 
     def search_fine(self) -> None:
         """Cost a grid around the best point, and once more if that gained 3% and the form is small."""
-        is_short = sum(1 for nest in self.form.phases for _ in work_in(nest.body)) <= _MAX_OPS_FOR_TWO_ROUNDS
+        is_short = (
+            sum(1 for nest in self.form.phases for _ in tile_ops_in(nest.body)) <= _MAX_OPS_FOR_TWO_ROUNDS
+        )
         for _ in range(2 if is_short else 1):
             before = self.cycles
             near = {name: lengths_near(self.point[name], extent) for name, extent in self.extents.items()}

@@ -14,6 +14,7 @@ from collections.abc import Mapping
 from kernels.frontend.onnx.node import Converter
 from kernels.frontend.onnx.ops import (
     activations,
+    conv_pool,
     elementwise,
     matrices,
     movement,
@@ -21,12 +22,11 @@ from kernels.frontend.onnx.ops import (
     padding,
     reductions,
     shapes,
-    windows,
 )
 
 _FAMILIES = (
     activations,
-    windows,
+    conv_pool,
     elementwise,
     matrices,
     movement,
@@ -36,7 +36,9 @@ _FAMILIES = (
     shapes,
 )
 
-CONVERTERS: Mapping[str, Converter] = {name: row for family in _FAMILIES for name, row in family.ROWS.items()}
+CONVERTERS: Mapping[str, Converter] = {
+    name: row for family in _FAMILIES for name, row in family.CONVERTERS.items()
+}
 
 # The oldest version of an op that its converter implements, where earlier versions meant something else.
 # Old forms of other ops are rejected by their attributes, which no converter reads.

@@ -6,12 +6,12 @@ An activation that takes several IR ops is computed in f32 for a 16-bit input, a
 from collections.abc import Callable, Mapping
 
 from kernels.frontend.onnx.emitter import Emitter
-from kernels.frontend.onnx.known import Tensor
 from kernels.frontend.onnx.node import Converter, Node
+from kernels.frontend.onnx.tensors import Tensor
 from kernels.ir.dtypes import F64
 
 
-def in_floats(formula: Callable[[Emitter, Node, Tensor], Tensor]) -> Converter:
+def float_converter(formula: Callable[[Emitter, Node, Tensor], Tensor]) -> Converter:
     """Make a converter that runs `formula` in f32 or f64, and casts the result to the input's dtype.
 
     `formula` gets the first input as its third argument: a 16-bit float as f32, and an integer as f64.
@@ -62,21 +62,23 @@ def _prelu(emit: Emitter, node: Node) -> Tensor:
     return emit.where(emit.lt(node[0], 0), emit.mul(*node.inputs), node[0])
 
 
-ROWS: Mapping[str, Converter] = {
+CONVERTERS: Mapping[str, Converter] = {
     "Relu": lambda emit, node: emit.relu(node[0]),
     "Sigmoid": lambda emit, node: emit.sigmoid(node[0]),
     "LeakyRelu": lambda emit, node: emit.leaky_relu(node[0], alpha=node.attribute("alpha")),
     "Gelu": lambda emit, node: emit.gelu(node[0], approximate=node.choice("approximate", "none", "tanh")),
     "PRelu": _prelu,
-    "Elu": in_floats(_elu),
-    "Selu": in_floats(_selu),
-    "Celu": in_floats(_celu),
-    "HardSigmoid": in_floats(_hard_sigmoid),
-    "HardSwish": in_floats(lambda emit, node, x: emit.mul(x, _hard_sigmoid(emit, node, x))),
-    "Softplus": in_floats(_softplus),
-    "Mish": in_floats(lambda emit, node, x: emit.mul(x, emit.tanh(_softplus(emit, node, x)))),
-    "Softsign": in_floats(lambda emit, node, x: emit.div(x, emit.add(emit.abs(x), 1))),
-    "Swish": in_floats(_swish),
-    "Shrink": in_floats(_shrink),
-    "ThresholdedRelu": in_floats(lambda emit, node, x: emit.where(emit.gt(x, node.attribute("alpha")), x, 0)),
+    "Elu": float_converter(_elu),
+    "Selu": float_converter(_selu),
+    "Celu": float_converter(_celu),
+    "HardSigmoid": float_converter(_hard_sigmoid),
+    "HardSwish": float_converter(lambda emit, node, x: emit.mul(x, _hard_sigmoid(emit, node, x))),
+    "Softplus": float_converter(_softplus),
+    "Mish": float_converter(lambda emit, node, x: emit.mul(x, emit.tanh(_softplus(emit, node, x)))),
+    "Softsign": float_converter(lambda emit, node, x: emit.div(x, emit.add(emit.abs(x), 1))),
+    "Swish": float_converter(_swish),
+    "Shrink": float_converter(_shrink),
+    "ThresholdedRelu": float_converter(
+        lambda emit, node, x: emit.where(emit.gt(x, node.attribute("alpha")), x, 0)
+    ),
 }

@@ -4,9 +4,8 @@ import functools
 from collections.abc import Mapping, Sequence
 
 from kernels.frontend.onnx.emitter import Emitter
-from kernels.frontend.onnx.known import Known, Tensor
 from kernels.frontend.onnx.node import Converter, Node
-from kernels.frontend.onnx.tensors import dtype_of
+from kernels.frontend.onnx.tensors import KnownTensor, Tensor, dtype_from_onnx
 from kernels.ir.dtypes import BOOL, F32, F64, I64
 from kernels.ir.errors import UnsupportedError
 
@@ -60,26 +59,26 @@ def _pow(emit: Emitter, node: Node) -> Tensor:
     node.ignore("broadcast")
     x, y = node.inputs
     # An exponent with more axes than the base would change the result's shape, so it is no plain number.
-    number = y.number if isinstance(y, Known) and len(y.shape) <= len(x.shape) else None
+    number = y.number if isinstance(y, KnownTensor) and len(y.shape) <= len(x.shape) else None
     if number == 2:
         return emit.mul(x, x)
     if x.dtype is y.dtype:
         return emit.pow(x, y)
     # The IR needs one dtype, so choose one that is wide enough for both operands.
     if x.dtype.is_integer and y.dtype.is_integer:
-        work = I64
+        compute_dtype = I64
     elif x.dtype.wide is F32 and (y.dtype.wide is F32 or (isinstance(number, int) and abs(number) < 2**24)):
-        work = F32
+        compute_dtype = F32
     else:
-        work = F64
-    return emit.to(emit.pow(emit.to(x, work), emit.to(y, work)), x.dtype)
+        compute_dtype = F64
+    return emit.to(emit.pow(emit.to(x, compute_dtype), emit.to(y, compute_dtype)), x.dtype)
 
 
 def _is_inf(emit: Emitter, node: Node) -> Tensor:
     x, positive, negative = node[0], node.flag("detect_positive"), node.flag("detect_negative")
     if positive != negative:
         return emit.eq(x, float("inf" if positive else "-inf"))
-    return emit.isinf(x) if positive else emit.broadcast(Known.scalar(False, BOOL), shape=x.shape)
+    return emit.isinf(x) if positive else emit.broadcast(KnownTensor.scalar(False, BOOL), shape=x.shape)
 
 
 def _clip(emit: Emitter, node: Node) -> Tensor:
@@ -90,7 +89,11 @@ def _clip(emit: Emitter, node: Node) -> Tensor:
         low, high = (each and emit.reshape(each, shape=[]) for each in (node.optional(1), node.optional(2)))
     if low is not None and high is not None:
         # `maximum` and `minimum` can be folded, and `clip` cannot.
-        return emit.minimum(emit.maximum(x, low), high) if isinstance(x, Known) else emit.clip(x, low, high)
+        return (
+            emit.minimum(emit.maximum(x, low), high)
+            if isinstance(x, KnownTensor)
+            else emit.clip(x, low, high)
+        )
     x = x if low is None else emit.maximum(x, low)
     return x if high is None else emit.minimum(x, high)
 
@@ -100,7 +103,7 @@ def _cast(emit: Emitter, node: Node) -> Tensor:
     node.ignore("saturate", "round_mode")
     # CastLike takes its dtype from a second input.
     like = node.optional(1)
-    return emit.to(node[0], like.dtype if like else dtype_of(node.attribute("to")))
+    return emit.to(node[0], like.dtype if like else dtype_from_onnx(node.attribute("to")))
 
 
 def _dropout(emit: Emitter, node: Node) -> Sequence[Tensor | None]:
@@ -111,11 +114,11 @@ def _dropout(emit: Emitter, node: Node) -> Sequence[Tensor | None]:
     if trains and (node.known(1).number if node.optional(1) else ratio) != 0:
         raise UnsupportedError("training mode is not supported. Export the model for inference")
     # Before opset 10, the mask has the dtype of the input.
-    kept = Known.scalar(True, BOOL) if node.version >= 10 else Known.scalar(1, x.dtype)
+    kept = KnownTensor.scalar(True, BOOL) if node.version >= 10 else KnownTensor.scalar(1, x.dtype)
     return x, emit.broadcast(kept, shape=x.shape) if node.wants(1) else None
 
 
-ROWS: Mapping[str, Converter] = {
+CONVERTERS: Mapping[str, Converter] = {
     **{name: _direct(name.lower()) for name in _SAME_NAME.split()},
     **{name: _direct(op) for name, op in _RENAMED.items()},
     "Max": _chained("maximum"),

@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 
-from kernels.frontend.onnx.agreement import broadcastable, plainest
-from kernels.frontend.onnx.emitter import Emitter
-from kernels.frontend.onnx.known import Tensor
+from kernels.frontend.onnx.emitter import Emitter, simplest_size, unify_shapes
 from kernels.frontend.onnx.node import Converter, Node
+from kernels.frontend.onnx.tensors import Tensor
 from kernels.ir.dtypes import F64, DType
 from kernels.ir.errors import GraphError
 from kernels.ir.sizes import shape_text
@@ -16,16 +15,16 @@ def _product(emit: Emitter, a: Tensor, b: Tensor, dtype: DType) -> Tensor:
     if a.shape and b.shape:
         inner = -2 if len(b.shape) > 1 else -1
         if None in (a.shape[-1].constant, b.shape[inner].constant):
-            depth = plainest([a.shape[-1], b.shape[inner]])
-            a, b = emit.having_size(a, -1, depth), emit.having_size(b, inner, depth)
-        batches = broadcastable([a.shape[:-2], b.shape[:-2]])
+            depth = simplest_size([a.shape[-1], b.shape[inner]])
+            a, b = emit.ensure_size(a, -1, depth), emit.ensure_size(b, inner, depth)
+        batches = unify_shapes([a.shape[:-2], b.shape[:-2]])
         a, b = (
-            emit.having_shape(x, [*batch, *x.shape[-2:]]) for x, batch in zip((a, b), batches, strict=True)
+            emit.ensure_shape(x, [*batch, *x.shape[-2:]]) for x, batch in zip((a, b), batches, strict=True)
         )
     return emit.matmul(a, b, dtype=dtype)
 
 
-def _swapped(emit: Emitter, x: Tensor) -> Tensor:
+def _transpose_matrix(emit: Emitter, x: Tensor) -> Tensor:
     """Transpose the last two axes."""
     rank = len(x.shape)
     return emit.transpose(x, axes=[*range(rank - 2), rank - 1, rank - 2]) if rank > 1 else x
@@ -38,19 +37,22 @@ def _gemm(emit: Emitter, node: Node) -> Tensor:
     node.ignore("broadcast")
     if len(b.shape) != 2:
         raise GraphError(f"B must be a matrix, not of shape {shape_text(b.shape)}")
-    a, b = (_swapped(emit, x) if node.attribute(name) else x for x, name in ((a, "transA"), (b, "transB")))
+    a, b = (
+        _transpose_matrix(emit, x) if node.attribute(name) else x
+        for x, name in ((a, "transA"), (b, "transB"))
+    )
     # Integers are scaled in f64, unless both factors are whole numbers that their dtype can hold.
     stays_whole = all(factor.is_integer() and 0 <= factor <= dtype.highest for factor in (alpha, beta))
-    work = dtype.wide if dtype.is_float or stays_whole else F64
+    compute_dtype = dtype.wide if dtype.is_float or stays_whole else F64
 
     def scaled(x: Tensor, factor: float) -> Tensor:
-        return emit.to(x, work) if factor == 1 else emit.mul(emit.to(x, work), factor)
+        return emit.to(x, compute_dtype) if factor == 1 else emit.mul(emit.to(x, compute_dtype), factor)
 
     y = scaled(_product(emit, a, b, dtype.wide), alpha)
     return emit.to(emit.add(y, scaled(c, beta)) if c and beta else y, dtype)
 
 
-ROWS: Mapping[str, Converter] = {
+CONVERTERS: Mapping[str, Converter] = {
     "MatMul": lambda emit, node: _product(emit, node[0], node[1], node[0].dtype),
     "Gemm": _gemm,
 }

@@ -3,16 +3,15 @@
 import itertools
 from collections.abc import Mapping, Sequence
 
-from kernels.frontend.onnx.agreement import plainest
-from kernels.frontend.onnx.emitter import WHOLE, Emitter
-from kernels.frontend.onnx.known import Known, Tensor
+from kernels.frontend.onnx.emitter import FULL_SLICE, Emitter, simplest_size
 from kernels.frontend.onnx.node import Converter, Node
-from kernels.ir.attributes import axes_of, axis_of
+from kernels.frontend.onnx.tensors import KnownTensor, Tensor
+from kernels.ir.attributes import normalise_axes, normalise_axis
 from kernels.ir.errors import GraphError
 from kernels.ir.sizes import ONE, ZERO, Size, maximum, shape_text
 
 # Exporters write the largest 32-bit or 64-bit integer for "to the end".
-_FAR = 2**31 - 1
+_UNBOUNDED = 2**31 - 1
 
 
 def _concat(emit: Emitter, node: Node) -> Tensor:
@@ -20,10 +19,10 @@ def _concat(emit: Emitter, node: Node) -> Tensor:
     if any(len(each.shape) != rank for each in node.inputs):
         raise GraphError("its inputs differ in rank")
     # Empty inputs are dropped, so that their other axes need not match.
-    pieces = [each for each in node.inputs if each.shape[axis] != ZERO] or [node[0]]
-    common = [plainest(sizes) for sizes in zip(*(piece.shape for piece in pieces), strict=True)]
-    pieces = [emit.having_shape(p, [*common[:axis], p.shape[axis], *common[axis + 1 :]]) for p in pieces]
-    return emit.concat(*pieces, axis=axis)
+    parts = [each for each in node.inputs if each.shape[axis] != ZERO] or [node[0]]
+    common = [simplest_size(sizes) for sizes in zip(*(part.shape for part in parts), strict=True)]
+    parts = [emit.ensure_shape(p, [*common[:axis], p.shape[axis], *common[axis + 1 :]]) for p in parts]
+    return emit.concat(*parts, axis=axis)
 
 
 def _split(emit: Emitter, node: Node) -> Sequence[Tensor]:
@@ -39,9 +38,9 @@ def _split(emit: Emitter, node: Node) -> Sequence[Tensor]:
         raise GraphError(f"an axis of {extent} cannot be split as {shape_text(lengths)} for {count} outputs")
     edges = [ZERO, *itertools.accumulate(lengths)]
     # This checks that the lengths add up to the axis.
-    x = emit.having_size(x, axis, edges[-1])
+    x = emit.ensure_size(x, axis, edges[-1])
     return [
-        emit.having_size(emit.along(x, axis, (start, start + length, 1)), axis, length)
+        emit.ensure_size(emit.slice_axis(x, axis, (start, start + length, 1)), axis, length)
         for start, length in zip(edges, lengths, strict=False)
     ]
 
@@ -50,11 +49,11 @@ def _slice(emit: Emitter, node: Node) -> Tensor:
     x, starts, ends = node[0], node.sizes("starts") or [], node.sizes("ends") or []
     axes = node.integers("axes") or list(range(len(starts)))
     steps = node.integers("steps") or [1] * len(starts)
-    if not len(starts) == len(ends) == len(axes_of(axes, len(x.shape))) == len(steps):
+    if not len(starts) == len(ends) == len(normalise_axes(axes, len(x.shape))) == len(steps):
         raise GraphError("its starts, ends, axes and steps differ in length")
-    index: list[object] = [WHOLE] * len(x.shape)
+    index: list[object] = [FULL_SLICE] * len(x.shape)
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
-        index[axis_of(axis, len(x.shape))] = _subscript(start, end, step, x.shape[axis])
+        index[normalise_axis(axis, len(x.shape))] = _subscript(start, end, step, x.shape[axis])
     return emit.slice(x, index=index)
 
 
@@ -64,15 +63,15 @@ def _subscript(start: Size, end: Size, step: int, extent: Size) -> tuple[object,
     A bound that reaches the end of the axis becomes None, which keeps the length's expression simple.
     """
 
-    def near(bound: Size) -> Size:
-        return bound if bound.constant is None else Size.of(max(-_FAR, min(bound.constant, _FAR)))
+    def clamp(bound: Size) -> Size:
+        return bound if bound.constant is None else Size.of(max(-_UNBOUNDED, min(bound.constant, _UNBOUNDED)))
 
-    start, end, last = near(start), near(end), Size.of(_FAR if step > 0 else -_FAR)
+    start, end, last = clamp(start), clamp(end), Size.of(_UNBOUNDED if step > 0 else -_UNBOUNDED)
     if step < 0 and not (start + 1).never_negative:
         # Going backwards from before the first element, ONNX still takes that one, and Python does not.
         start = maximum(start, -extent) if start.constant is None else maximum(extent + start, 0)
     is_first = start == -last or start == (ZERO if step > 0 else -ONE)
-    return None if is_first else start, None if end == last else end, max(-_FAR, min(step, _FAR))
+    return None if is_first else start, None if end == last else end, max(-_UNBOUNDED, min(step, _UNBOUNDED))
 
 
 def _tile(emit: Emitter, node: Node) -> Tensor:
@@ -85,7 +84,7 @@ def _tile(emit: Emitter, node: Node) -> Tensor:
         if size == ONE:
             x = emit.broadcast(x, shape=[*before, count, *after])
         elif count != ONE:
-            x = emit.broadcast(emit.along(x, axis, None), shape=[*before, count, size, *after])
+            x = emit.broadcast(emit.slice_axis(x, axis, None), shape=[*before, count, size, *after])
             x = emit.reshape(x, shape=[*before, count * size, *after])
     return x
 
@@ -93,12 +92,12 @@ def _tile(emit: Emitter, node: Node) -> Tensor:
 def _gather(emit: Emitter, node: Node) -> Tensor:
     x, indices, axis = node[0], node[1], node.axis()
     # A single known index is a plain subscript, which needs no index tensor.
-    if isinstance(indices, Known) and indices.dtype.is_integer and indices.number is not None:
-        return emit.slice(x, index=[*[WHOLE] * axis, indices.number, *[None] * len(indices.shape)])
+    if isinstance(indices, KnownTensor) and indices.dtype.is_integer and indices.number is not None:
+        return emit.slice(x, index=[*[FULL_SLICE] * axis, indices.number, *[None] * len(indices.shape)])
     return emit.gather(x, indices, axis=axis)
 
 
-ROWS: Mapping[str, Converter] = {
+CONVERTERS: Mapping[str, Converter] = {
     "Transpose": lambda emit, node: emit.transpose(node[0], axes=node.attribute("perm")),
     "Concat": _concat,
     "Split": _split,

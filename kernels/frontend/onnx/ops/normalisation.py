@@ -2,13 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from kernels.frontend.onnx.agreement import broadcastable
-from kernels.frontend.onnx.emitter import Emitter
-from kernels.frontend.onnx.known import Known, Tensor
+from kernels.frontend.onnx.emitter import Emitter, unify_shapes
 from kernels.frontend.onnx.node import Converter, Node
-from kernels.frontend.onnx.ops.activations import in_floats
-from kernels.frontend.onnx.tensors import dtype_of
-from kernels.ir.attributes import integer
+from kernels.frontend.onnx.ops.activations import float_converter
+from kernels.frontend.onnx.tensors import KnownTensor, Tensor, dtype_from_onnx
+from kernels.ir.attributes import to_integer
 from kernels.ir.dtypes import F16, F32, F64
 from kernels.ir.errors import GraphError, UnsupportedError
 from kernels.ir.sizes import product
@@ -53,7 +51,9 @@ def _hardmax(emit: Emitter, node: Node) -> Tensor:
     row = [x.shape[axis] for axis in axes]
     if product(x.shape).constant == 0:
         return x
-    positions = emit.placed(emit.reshape(emit.arange(length=product(row)), shape=row), axes[0], len(x.shape))
+    positions = emit.align_to_axis(
+        emit.reshape(emit.arange(length=product(row)), shape=row), axes[0], len(x.shape)
+    )
     return emit.to(emit.eq(positions, emit.argmax(x, axis=axes, keepdims=True)), x.dtype)
 
 
@@ -63,20 +63,22 @@ def _layer_normalization(emit: Emitter, node: Node) -> Sequence[Tensor]:
     The IR's `layer_norm` covers the last axis alone. Other axes, a wider stash type and the optional outputs
     (the mean and the inverse standard deviation) need the formula written out.
     """
-    x, epsilon, stash = node[0], node.attribute("epsilon"), dtype_of(node.attribute("stash_type"))
+    x, epsilon, stash = node[0], node.attribute("epsilon"), dtype_from_onnx(node.attribute("stash_type"))
     axes = list(range(node.axis(), len(x.shape)))
     # The default bias is -0, because adding +0 would turn a result of -0 into +0.
-    scale, bias = node[1], node.optional(2) or Known.scalar(-0.0, x.dtype)
+    scale, bias = node[1], node.optional(2) or KnownTensor.scalar(-0.0, x.dtype)
     # The statistics are at least as precise as the stash type.
-    work = F64 if stash is F64 else x.dtype.wide
-    if len(axes) == 1 and work is x.dtype.wide and not any(node.outputs[1:]):
-        operands = map(emit.having_shape, (x, scale, bias), broadcastable([x.shape, scale.shape, bias.shape]))
+    compute_dtype = F64 if stash is F64 else x.dtype.wide
+    if len(axes) == 1 and compute_dtype is x.dtype.wide and not any(node.outputs[1:]):
+        operands = map(emit.ensure_shape, (x, scale, bias), unify_shapes([x.shape, scale.shape, bias.shape]))
         return [emit.layer_norm(*operands, epsilon=epsilon)]
-    wide = emit.to(x, work)
+    wide = emit.to(x, compute_dtype)
     mean = emit.mean(wide, axis=axes, keepdims=True)
     centred = emit.sub(wide, mean)
     deviation = emit.sqrt(emit.add(emit.mean(emit.mul(centred, centred), axis=axes, keepdims=True), epsilon))
-    y = emit.add(emit.mul(emit.div(centred, deviation), emit.to(scale, work)), emit.to(bias, work))
+    y = emit.add(
+        emit.mul(emit.div(centred, deviation), emit.to(scale, compute_dtype)), emit.to(bias, compute_dtype)
+    )
     return emit.to(y, x.dtype), emit.to(mean, stash), emit.to(emit.reciprocal(deviation), stash)
 
 
@@ -85,16 +87,16 @@ def _batch_normalization(emit: Emitter, node: Node) -> Tensor:
         raise UnsupportedError("training mode is not supported. Export the model for inference")
     # These attributes say how training gathers statistics. The statistics' shape shows where they apply.
     node.ignore("momentum", "spatial")
-    rank, work = len(node[0].shape), F64 if any(each.dtype is F64 for each in node.inputs) else F32
-    x, *statistics = (emit.to(each, work) for each in node.inputs)
-    scale, bias, mean, variance = (emit.placed(each, 1, rank) for each in statistics)
+    rank, compute_dtype = len(node[0].shape), F64 if any(each.dtype is F64 for each in node.inputs) else F32
+    x, *statistics = (emit.to(each, compute_dtype) for each in node.inputs)
+    scale, bias, mean, variance = (emit.align_to_axis(each, 1, rank) for each in statistics)
     factor = emit.div(scale, emit.sqrt(emit.add(variance, node.attribute("epsilon"))))
     return emit.to(emit.add(emit.mul(emit.sub(x, mean), factor), bias), node[0].dtype)
 
 
 def _lrn(emit: Emitter, node: Node, x: Tensor) -> Tensor:
     """Convert LRN, with the mean of the squares as an average pool that slides along the channels."""
-    size = integer("size", node.attribute("size"), 1)
+    size = to_integer("size", node.attribute("size"), 1)
     if len(x.shape) < 2:
         raise GraphError("its input needs an axis of channels")
     rows = emit.reshape(x, shape=[x.shape[0], 1, x.shape[1], product(x.shape[2:])])
@@ -104,11 +106,11 @@ def _lrn(emit: Emitter, node: Node, x: Tensor) -> Tensor:
     return emit.reshape(emit.div(rows, emit.pow(base, node.attribute("beta"))), shape=x.shape)
 
 
-ROWS: Mapping[str, Converter] = {
+CONVERTERS: Mapping[str, Converter] = {
     "Softmax": _softmax,
-    "LogSoftmax": in_floats(_log_softmax),
+    "LogSoftmax": float_converter(_log_softmax),
     "Hardmax": _hardmax,
     "LayerNormalization": _layer_normalization,
     "BatchNormalization": _batch_normalization,
-    "LRN": in_floats(_lrn),
+    "LRN": float_converter(_lrn),
 }

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from kernels.frontend.onnx.emitter import Emitter
-from kernels.frontend.onnx.known import Known, Tensor
 from kernels.frontend.onnx.node import Converter, Node
-from kernels.ir.attributes import axes_of
+from kernels.frontend.onnx.tensors import KnownTensor, Tensor
+from kernels.ir.attributes import normalise_axes
 from kernels.ir.errors import GraphError
 from kernels.ir.sizes import ZERO, Size, maximum
 
@@ -13,14 +13,18 @@ from kernels.ir.sizes import ZERO, Size, maximum
 Widths = Sequence[tuple[Size, Size]]
 
 
-def filled(emit: Emitter, x: Tensor, widths: Widths, fill: Tensor) -> Tensor:
+def pad_with_value(emit: Emitter, x: Tensor, widths: Widths, fill: Tensor) -> Tensor:
     """Pad `x` with the scalar `fill`.
 
     The IR's `pad` takes only fixed numbers. If a width or the fill is not known until run time, the padding
     is broadcast and concatenated instead.
     """
     numbers = [[width.constant for width in pair] for pair in widths]
-    if isinstance(fill, Known) and fill.number is not None and not any(None in pair for pair in numbers):
+    if (
+        isinstance(fill, KnownTensor)
+        and fill.number is not None
+        and not any(None in pair for pair in numbers)
+    ):
         return emit.pad(x, widths=numbers, value=fill.number)
     for axis, pair in enumerate(widths):
         before, after = (
@@ -33,7 +37,7 @@ def filled(emit: Emitter, x: Tensor, widths: Widths, fill: Tensor) -> Tensor:
     return x
 
 
-def _continued(emit: Emitter, x: Tensor, axis: int, before: Size, after: Size, mode: str) -> Tensor:
+def _pad_by_gather(emit: Emitter, x: Tensor, axis: int, before: Size, after: Size, mode: str) -> Tensor:
     """Pad one axis in the mode "edge", "wrap" or "reflect", by gathering each position's source element.
 
     The padding may be many times wider than the axis.
@@ -52,14 +56,14 @@ def _continued(emit: Emitter, x: Tensor, axis: int, before: Size, after: Size, m
     return emit.gather(x, at, axis=axis)
 
 
-def _cropped(emit: Emitter, x: Tensor, widths: Widths) -> Tensor:
+def _crop(emit: Emitter, x: Tensor, widths: Widths) -> Tensor:
     """Remove the elements that negative widths crop. Positive widths are ignored."""
     for axis, (before, after) in enumerate(widths):
         start = maximum(-before, 0)
         length = x.shape[axis] - start - maximum(-after, 0)
         if (length.constant or 0) < 0:
             raise GraphError(f"its negative pads take more than all of axis {axis}")
-        x = emit.having_size(emit.along(x, axis, (start, start + length, 1)), axis, length)
+        x = emit.ensure_size(emit.slice_axis(x, axis, (start, start + length, 1)), axis, length)
     return x
 
 
@@ -67,21 +71,21 @@ def _pad(emit: Emitter, node: Node) -> Tensor:
     x, pads, given = node[0], node.sizes("pads") or [], node.integers("axes")
     mode, rank = node.choice("mode", "constant", "reflect", "edge", "wrap"), len(x.shape)
     axes = range(rank) if given is None else given
-    if len(pads) != 2 * len(axes_of(given, rank)):
+    if len(pads) != 2 * len(normalise_axes(given, rank)):
         raise GraphError(f"it has {len(pads)} pads for {len(axes)} axes")
     # ONNX lists all the widths before the axes, and then all the widths after them.
     signed = [(ZERO, ZERO)] * rank
     for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
         signed[axis] = before, after
     widths = [(maximum(before, 0), maximum(after, 0)) for before, after in signed]
-    fill = node.optional(2) or Known.scalar(node.attribute("value", 0), x.dtype)
+    fill = node.optional(2) or KnownTensor.scalar(node.attribute("value", 0), x.dtype)
     if mode == "constant":
         # Cropping comes last, since it may go past the input and into the other side's padding.
-        return _cropped(emit, filled(emit, x, widths, emit.reshape(fill, shape=[])), signed)
-    x = _cropped(emit, x, signed)
+        return _crop(emit, pad_with_value(emit, x, widths, emit.reshape(fill, shape=[])), signed)
+    x = _crop(emit, x, signed)
     for axis, pair in enumerate(widths):
-        x = x if pair == (ZERO, ZERO) else _continued(emit, x, axis, *pair, mode)
+        x = x if pair == (ZERO, ZERO) else _pad_by_gather(emit, x, axis, *pair, mode)
     return x
 
 
-ROWS: Mapping[str, Converter] = {"Pad": _pad}
+CONVERTERS: Mapping[str, Converter] = {"Pad": _pad}

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from kernels.frontend.onnx.emitter import WHOLE, Emitter
-from kernels.frontend.onnx.known import Tensor
+from kernels.frontend.onnx.emitter import FULL_SLICE, Emitter
 from kernels.frontend.onnx.node import Converter, Node
-from kernels.frontend.onnx.ops.activations import in_floats
-from kernels.ir.attributes import axes_of
+from kernels.frontend.onnx.ops.activations import float_converter
+from kernels.frontend.onnx.tensors import Tensor
+from kernels.ir.attributes import normalise_axes
 from kernels.ir.dtypes import F64, I64, U64
 from kernels.ir.errors import GraphError
 from kernels.ir.sizes import product
@@ -31,7 +31,7 @@ def _mean(emit: Emitter, x: Tensor, axes: Sequence[int], keep: bool) -> Tensor:
     return emit.div(total, product(x.shape[axis] for axis in axes))
 
 
-def _floats(emit: Emitter, x: Tensor) -> Tensor:
+def _to_float(emit: Emitter, x: Tensor) -> Tensor:
     """Cast a 16-bit float to f32, and an integer to f64."""
     return emit.widen(x) if x.dtype.is_float else emit.to(x, F64)
 
@@ -43,11 +43,13 @@ def _sum_of_squares(emit: Emitter, x: Tensor, axes: Sequence[int], keep: bool) -
 
 def _log_sum_exp(emit: Emitter, x: Tensor, axes: Sequence[int], keep: bool) -> Tensor:
     """Emit log(sum(exp(x))). To avoid overflow, x is shifted by its maximum if that is finite."""
-    x = _floats(emit, x)
+    x = _to_float(emit, x)
     peak = _plain("max")(emit, x, axes, True)
     shift = emit.where(emit.isfinite(peak), peak, 0)
     result = emit.add(emit.log(_sum(emit, emit.exp(emit.sub(x, shift)), axes, True)), shift)
-    return emit.slice(result, index=[0 if n in axes and not keep else WHOLE for n in range(len(x.shape))])
+    return emit.slice(
+        result, index=[0 if n in axes and not keep else FULL_SLICE for n in range(len(x.shape))]
+    )
 
 
 _FORMULAS: Mapping[str, _Formula] = {
@@ -58,8 +60,8 @@ _FORMULAS: Mapping[str, _Formula] = {
     "Mean": _mean,
     "SumSquare": _sum_of_squares,
     "L1": lambda emit, x, *how: _sum(emit, emit.abs(x), *how),
-    "L2": lambda emit, x, *how: emit.sqrt(_sum_of_squares(emit, _floats(emit, x), *how)),
-    "LogSum": lambda emit, x, *how: emit.log(_sum(emit, _floats(emit, x), *how)),
+    "L2": lambda emit, x, *how: emit.sqrt(_sum_of_squares(emit, _to_float(emit, x), *how)),
+    "LogSum": lambda emit, x, *how: emit.log(_sum(emit, _to_float(emit, x), *how)),
     "LogSumExp": _log_sum_exp,
 }
 
@@ -69,13 +71,13 @@ def _reduce(formula: _Formula) -> Converter:
 
     def convert(emit: Emitter, node: Node) -> Tensor:
         x, given, leaves_all = node[0], node.integers("axes"), node.flag("noop_with_empty_axes")
-        axes = axes_of(given or ([] if leaves_all else None), len(x.shape))
+        axes = normalise_axes(given or ([] if leaves_all else None), len(x.shape))
         return emit.to(formula(emit, x, axes, node.flag("keepdims")), x.dtype)
 
     return convert
 
 
-def _position(op: str) -> Converter:
+def _arg_reduction(op: str) -> Converter:
     """Make the converter for ArgMax or ArgMin."""
 
     def convert(emit: Emitter, node: Node) -> Tensor:
@@ -83,7 +85,7 @@ def _position(op: str) -> Converter:
         if not node.flag("select_last_index"):
             return emit.apply(op, x, axis=axis, keepdims=keep)
         # The IR finds the first extreme, so search the reversed axis for the last.
-        from_end = emit.apply(op, emit.along(x, axis, (None, None, -1)), axis=axis, keepdims=keep)
+        from_end = emit.apply(op, emit.slice_axis(x, axis, (None, None, -1)), axis=axis, keepdims=keep)
         return emit.sub(x.shape[axis] - 1, from_end)
 
     return convert
@@ -108,11 +110,11 @@ def _global_lp(emit: Emitter, node: Node, x: Tensor) -> Tensor:
     return lp_norm(emit, node, x, lambda terms: _sum(emit, terms, list(range(2, len(x.shape))), True))
 
 
-ROWS: Mapping[str, Converter] = {
+CONVERTERS: Mapping[str, Converter] = {
     **{f"Reduce{name}": _reduce(formula) for name, formula in _FORMULAS.items()},
-    "ArgMax": _position("argmax"),
-    "ArgMin": _position("argmin"),
+    "ArgMax": _arg_reduction("argmax"),
+    "ArgMin": _arg_reduction("argmin"),
     "GlobalAveragePool": _global(_plain("mean")),
     "GlobalMaxPool": _global(_plain("max")),
-    "GlobalLpPool": in_floats(_global_lp),
+    "GlobalLpPool": float_converter(_global_lp),
 }

@@ -5,12 +5,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from kernels.frontend.onnx.agreement import broadcastable
-from kernels.frontend.onnx.emitter import WHOLE, Emitter
-from kernels.frontend.onnx.known import Known, Tensor
-from kernels.frontend.onnx.node import Converter, Node, fixed
-from kernels.frontend.onnx.tensors import constant_of, dtype_of
-from kernels.ir.attributes import axes_of, axis_of
+from kernels.frontend.onnx.emitter import FULL_SLICE, Emitter, unify_shapes
+from kernels.frontend.onnx.node import Converter, Node, static_sizes
+from kernels.frontend.onnx.tensors import KnownTensor, Tensor, dtype_from_onnx, tensor_from_onnx
+from kernels.ir.attributes import normalise_axes, normalise_axis
 from kernels.ir.dtypes import F32, I64
 from kernels.ir.errors import GraphError, UnsupportedError
 from kernels.ir.shapes import broadcast_shapes
@@ -24,20 +22,22 @@ def _constant(emit: Emitter, node: Node) -> Tensor:
         raise GraphError("it must have exactly one attribute")
     (name,) = node.unread
     if name == "value":
-        return constant_of(node.attribute(name))
+        return tensor_from_onnx(node.attribute(name))
     if name not in _PLAIN_CONSTANTS:
         raise UnsupportedError(f"the attribute '{name}' is not supported: only dense tensors of numbers are")
-    return Known.of(node.attribute(name), _PLAIN_CONSTANTS[name])
+    return KnownTensor.of(node.attribute(name), _PLAIN_CONSTANTS[name])
 
 
 def _constant_of_shape(emit: Emitter, node: Node) -> Tensor:
     given = node.attribute("value")
-    fill = Known.scalar(0, F32) if given is None else constant_of(given)
+    fill = KnownTensor.scalar(0, F32) if given is None else tensor_from_onnx(given)
     return emit.broadcast(emit.reshape(fill, shape=[]), shape=node.sizes("input"))
 
 
 def _shape(emit: Emitter, node: Node) -> Tensor:
-    return Known.of(np.array(node[0].shape[node.attribute("start") : node.attribute("end")], object), I64)
+    return KnownTensor.of(
+        np.array(node[0].shape[node.attribute("start") : node.attribute("end")], object), I64
+    )
 
 
 def _range(emit: Emitter, node: Node) -> Tensor:
@@ -49,15 +49,15 @@ def _range(emit: Emitter, node: Node) -> Tensor:
     if delta.number == 0:
         raise GraphError("its delta is 0")
     if not dtype.is_float:
-        (step,) = fixed("'delta'", delta.sizes)
-        span = (limit.sizes[0] - start.sizes[0]) * (1 if step > 0 else -1)
-        length = maximum(span, 0).ceil_divide(abs(step))
+        (step,) = static_sizes("'delta'", delta.sizes)
+        distance = (limit.sizes[0] - start.sizes[0]) * (1 if step > 0 else -1)
+        length = maximum(distance, 0).ceil_divide(abs(step))
         return emit.to(emit.arange(length=length, start=start.sizes[0], step=step), dtype)
     first, last, stride = (float(each.array.flat[0]) for each in (start, limit, delta))
     if not math.isfinite(count := (last - first) / stride):
         raise GraphError(f"there is no end to the steps of {stride} from {first} to {last}")
-    work = dtype_of(stash) if stash and dtype.bytes == 2 else dtype.wide
-    counts = emit.to(emit.arange(length=max(math.ceil(count), 0)), work)
+    compute_dtype = dtype_from_onnx(stash) if stash and dtype.bytes == 2 else dtype.wide
+    counts = emit.to(emit.arange(length=max(math.ceil(count), 0)), compute_dtype)
     return emit.to(emit.add(emit.mul(counts, stride), first), dtype)
 
 
@@ -75,38 +75,40 @@ def _reshape(emit: Emitter, node: Node) -> Tensor:
 
 def _flatten(emit: Emitter, node: Node) -> Tensor:
     shape, axis = node[0].shape, node.attribute("axis")
-    axis = axis if axis == len(shape) else axis_of(axis, len(shape))
+    axis = axis if axis == len(shape) else normalise_axis(axis, len(shape))
     return emit.reshape(node[0], shape=[product(shape[:axis]), product(shape[axis:])])
 
 
 def _squeeze(emit: Emitter, node: Node) -> Tensor:
     x, given = node[0], node.integers("axes")
     if given is None:
-        given = [n for n, size in enumerate(fixed("without axes, its input's shape", x.shape)) if size == 1]
-    axes = axes_of(given, len(x.shape))
+        given = [
+            n for n, size in enumerate(static_sizes("without axes, its input's shape", x.shape)) if size == 1
+        ]
+    axes = normalise_axes(given, len(x.shape))
     # This checks that the squeezed axes have length 1.
-    x = emit.having_shape(x, [ONE if axis in axes else size for axis, size in enumerate(x.shape)])
-    return emit.slice(x, index=[0 if axis in axes else WHOLE for axis in range(len(x.shape))])
+    x = emit.ensure_shape(x, [ONE if axis in axes else size for axis, size in enumerate(x.shape)])
+    return emit.slice(x, index=[0 if axis in axes else FULL_SLICE for axis in range(len(x.shape))])
 
 
 def _unsqueeze(emit: Emitter, node: Node) -> Tensor:
     given = node.integers("axes") or []
     rank = len(node[0].shape) + len(given)
-    axes = axes_of(given, rank)
-    return emit.slice(node[0], index=[None if axis in axes else WHOLE for axis in range(rank)])
+    axes = normalise_axes(given, rank)
+    return emit.slice(node[0], index=[None if axis in axes else FULL_SLICE for axis in range(rank)])
 
 
 def _expand(emit: Emitter, node: Node) -> Tensor:
     """Convert Expand, which broadcasts both ways: a 1 in the new shape keeps the input's size."""
-    own, wanted = broadcastable([node[0].shape, tuple(node.sizes("shape") or ())])
-    return emit.broadcast(emit.having_shape(node[0], own), shape=broadcast_shapes(own, wanted))
+    own, wanted = unify_shapes([node[0].shape, tuple(node.sizes("shape") or ())])
+    return emit.broadcast(emit.ensure_shape(node[0], own), shape=broadcast_shapes(own, wanted))
 
 
-ROWS: Mapping[str, Converter] = {
+CONVERTERS: Mapping[str, Converter] = {
     "Constant": _constant,
     "ConstantOfShape": _constant_of_shape,
     "Shape": _shape,
-    "Size": lambda emit, node: Known.of(product(node[0].shape), I64),
+    "Size": lambda emit, node: KnownTensor.of(product(node[0].shape), I64),
     "Range": _range,
     "Reshape": _reshape,
     "Flatten": _flatten,

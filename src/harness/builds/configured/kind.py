@@ -5,7 +5,7 @@ A run with nothing to do needs only `requirements`, so the code that builds is i
 
 from typing import TYPE_CHECKING, ClassVar, cast
 
-from harness.builds.systems.registry import system_of
+from harness.builds.systems.registry import build_system_for
 from harness.model import Case, Context, Outcome, Requirements, Schema
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ class ConfiguredBuildKind:
     schema: ClassVar[Schema] = {}
 
     def __init__(self, kind: str) -> None:
-        self._system = system_of(kind)
+        self._system = build_system_for(kind)
         # The directories that this run has built in. Cases may be using what is there.
         self._used_dirs: set[str] = set()
 
@@ -31,6 +31,6 @@ class ConfiguredBuildKind:
         )
 
     def run(self, case: Case, context: Context) -> Outcome:
-        from harness.builds.configured.building import run_configured_build
+        from harness.builds.configured.build import run_configured_build
 
         return run_configured_build(self._system, case, cast("JobContext", context), self._used_dirs)

@@ -14,7 +14,7 @@ from typing import Any, ClassVar
 
 from harness.builds.systems.system import BuildSystem
 from harness.cache.set_aside import SetAside
-from harness.deps.installed import beside_own_python
+from harness.deps.installed import python_tool_command
 from harness.model import ALL_TARGETS, Case, Schema
 
 # Since Meson 1.7, `all` leaves out the programs that only tests need.
@@ -46,7 +46,7 @@ class Meson(BuildSystem):
     }
 
     def required_tools(self) -> list[str]:
-        return [beside_own_python("meson"), beside_own_python("ninja")]
+        return [python_tool_command("meson"), python_tool_command("ninja")]
 
     def read_settings(self, build_dir: str) -> dict[str, str]:
         """Return the build options, each as JSON, and the command of each compiler."""
@@ -69,7 +69,7 @@ class Meson(BuildSystem):
         options = dict(case.settings.get("options", {}))
         if case.coverage_flags:
             options["b_coverage"] = "true"
-        command = [beside_own_python("meson"), "setup"]
+        command = [python_tool_command("meson"), "setup"]
         if reconfigure:
             command.append("--reconfigure")
         command += case.settings.get("args", ())
@@ -90,10 +90,10 @@ class Meson(BuildSystem):
     def build_command(self, build_dir: str, targets: Sequence[str], jobs: int) -> list[str]:
         outputs = {**_ninja_targets(build_dir), ALL_TARGETS: [ALL_TARGETS, _TEST_PREREQUISITES]}
         names = (name for target in targets for name in outputs.get(target, [target]))
-        return [beside_own_python("ninja"), "-C", build_dir, "-j", str(jobs), "-k", "0", *names]
+        return [python_tool_command("ninja"), "-C", build_dir, "-j", str(jobs), "-k", "0", *names]
 
     def clean_command(self, build_dir: str) -> list[str]:
-        return [beside_own_python("ninja"), "-C", build_dir, "-t", "clean"]
+        return [python_tool_command("ninja"), "-C", build_dir, "-t", "clean"]
 
     def target_names(self, build_dir: str) -> list[str]:
         return list(_ninja_targets(build_dir))

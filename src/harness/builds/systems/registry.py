@@ -11,6 +11,6 @@ BUILD_SYSTEMS: dict[str, BuildSystem] = {
 }
 
 
-def system_of(kind: str) -> BuildSystem:
+def build_system_for(kind: str) -> BuildSystem:
     """Return the build system of a configured build, whose kind is `build:` and that system's key."""
     return BUILD_SYSTEMS[kind.removeprefix(BUILD_PREFIX)]

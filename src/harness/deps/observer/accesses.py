@@ -12,7 +12,7 @@ from typing import Any
 
 from harness.deps.observer import trace
 from harness.deps.observer.call_cache import CallCache, ResolvedPath
-from harness.deps.observer.trace import Access, Stamp, is_a, list_directory, stamp_of
+from harness.deps.observer.trace import Access, Stamp, has_file_type, list_directory, lstat_stamp
 
 _MAX_LINKS = 40
 _DATA_OPERATIONS = (trace.READ, trace.LIST, trace.NETWORK, trace.DEVICE)
@@ -84,16 +84,16 @@ class AccessTable:
         indices, is_cacheable = parent.indices, parent.is_cacheable
         if name in ("", "."):
             return ResolvedPath(parent.path or "/", parent.stamp, indices, is_cacheable)
-        if name == ".." and is_a(stat.S_IFDIR, parent.stamp):
+        if name == ".." and has_file_type(stat.S_IFDIR, parent.stamp):
             # The resolved path no longer shows the directory that `..` leaves, yet depends on its existence.
             indices += self.record(trace.TYPE, parent.path or "/", parent.stamp)
             above = parent.path.rpartition("/")[0] or "/"
-            return ResolvedPath(above, stamp_of(above), indices, is_cacheable)
+            return ResolvedPath(above, lstat_stamp(above), indices, is_cacheable)
         if parent.path == "/proc" and name in ("self", "thread-self"):
             name, is_cacheable = str(thread), False  # The caller's, not the supervisor's.
         path = f"{parent.path}/{name}"
-        stamp = stamp_of(path)
-        if not is_a(stat.S_IFLNK, stamp):
+        stamp = lstat_stamp(path)
+        if not has_file_type(stat.S_IFLNK, stamp):
             return ResolvedPath(path, stamp, indices, is_cacheable and name != "..")
         text = os.readlink(path)
         indices += self.record(trace.LINK, path, text)
@@ -110,7 +110,7 @@ class AccessTable:
         if (found := self._directories.get(path)) is None:
             found = self.resolve(thread, path, True, links_left)
             found.path = found.path.rstrip("/")
-            if found.is_cacheable and is_a(stat.S_IFDIR, found.stamp):
+            if found.is_cacheable and has_file_type(stat.S_IFDIR, found.stamp):
                 self._directories[path] = found
         return found
 
@@ -119,12 +119,12 @@ class AccessTable:
         found.is_cacheable &= found.path not in self._changed and not found.path.startswith(
             trace.MESSAGE_PREFIX
         )
-        if is_a(stat.S_IFLNK, found.stamp):
+        if has_file_type(stat.S_IFLNK, found.stamp):
             return  # `resolve` has recorded its target, and there is no more to learn.
-        if not is_a(stat.S_IFREG, found.stamp):
+        if not has_file_type(stat.S_IFREG, found.stamp):
             operation = trace.TYPE if operation != trace.READ or found.stamp else operation
         # A directory's times change with its entries, and would make each access a new one.
-        stamp = (0, 0, 0, 0, found.stamp[4]) if is_a(stat.S_IFDIR, found.stamp) else found.stamp
+        stamp = (0, 0, 0, 0, found.stamp[4]) if has_file_type(stat.S_IFDIR, found.stamp) else found.stamp
         found.indices += self.record(operation, found.path, stamp, checks_destination)
 
     def record_special(self, found: ResolvedPath) -> tuple[int, ...]:
@@ -132,7 +132,7 @@ class AccessTable:
 
         Harmless devices, terminals and the job's own pipes are left out.
         """
-        if is_a(stat.S_IFCHR, found.stamp):
+        if has_file_type(stat.S_IFCHR, found.stamp):
             device = os.stat(found.path).st_rdev
             if device in _HARMLESS_DEVICES or os.major(device) in _TERMINAL_MAJORS:
                 return ()
@@ -154,15 +154,19 @@ class AccessTable:
         """
         self._changed.add(path)
         self._cache.invalidate(path)
-        is_on_a_path = is_a(stat.S_IFLNK, stamp) or path in self._directories or is_a(stat.S_IFDIR, stamp)
+        is_on_a_path = (
+            has_file_type(stat.S_IFLNK, stamp)
+            or path in self._directories
+            or has_file_type(stat.S_IFDIR, stamp)
+        )
         if is_link or (is_on_a_path and operation in (trace.REMOVE, trace.REPLACE)):
             self._directories = {"": self._directories[""]}
             # Only an empty directory can be removed, and what was missing in it stays so.
-            if is_link or not (operation == trace.REMOVE and is_a(stat.S_IFDIR, stamp)):
+            if is_link or not (operation == trace.REMOVE and has_file_type(stat.S_IFDIR, stamp)):
                 self._cache.clear()
         # Creating a file depends on its directory's existence. Without one, the call writes nothing.
         parent = path.rpartition("/")[0] or "/"
-        mode = stamp_of(parent)[4:] if operation in (trace.REPLACE, trace.ALTER, trace.MKDIR) else None
+        mode = lstat_stamp(parent)[4:] if operation in (trace.REPLACE, trace.MODIFY, trace.MKDIR) else None
         if mode is None:
             return self.record(operation, path, stamp)
         indices = self.record(trace.TYPE, parent, mode and (0, 0, 0, 0, *mode), True)
@@ -176,18 +180,24 @@ class AccessTable:
         pending = [(source.path, source.stamp, target.path)]
         while pending:
             old, stamp, new = pending.pop()
-            if is_a(stat.S_IFDIR, stamp):
+            if has_file_type(stat.S_IFDIR, stamp):
                 yield from self.record_listing(trace.LIST, old, False)
                 names = os.listdir(old)
-                pending += [(f"{old}/{name}", stamp_of(f"{old}/{name}"), f"{new}/{name}") for name in names]
-            elif is_a(stat.S_IFLNK, stamp):
+                pending += [
+                    (f"{old}/{name}", lstat_stamp(f"{old}/{name}"), f"{new}/{name}") for name in names
+                ]
+            elif has_file_type(stat.S_IFLNK, stamp):
                 yield from self.record(trace.LINK, old, os.readlink(old))
             else:
-                yield from self.record(trace.READ if is_a(stat.S_IFREG, stamp) else trace.TYPE, old, stamp)
-            yield from self.record_change(trace.RETOUCH if keeps_source else trace.REMOVE, old, stamp)
-            operation = trace.MKDIR if is_a(stat.S_IFDIR, stamp) else trace.REPLACE
+                yield from self.record(
+                    trace.READ if has_file_type(stat.S_IFREG, stamp) else trace.TYPE, old, stamp
+                )
+            yield from self.record_change(trace.SETATTR if keeps_source else trace.REMOVE, old, stamp)
+            operation = trace.MKDIR if has_file_type(stat.S_IFDIR, stamp) else trace.REPLACE
             if old == source.path:
-                yield from self.record_change(operation, new, target.stamp, not is_a(stat.S_IFREG, stamp))
+                yield from self.record_change(
+                    operation, new, target.stamp, not has_file_type(stat.S_IFREG, stamp)
+                )
             else:
                 self._changed.add(new)
                 yield from self.record(operation, new, ())

@@ -9,7 +9,7 @@ relative paths.
 from collections import defaultdict
 from typing import NamedTuple
 
-from harness.deps.observer.accelerator import FastPath, RawCall
+from harness.deps.observer.fast_path import FastPath, RawCall
 from harness.deps.observer.trace import Stamp
 
 # A decoded call: its operation, whether it follows links, its absolute path, and `checks_destination`.

@@ -96,4 +96,4 @@ class Caller:
 
     def record_unobserved(self, action: str) -> None:
         """Record that the process did something that the observer cannot follow, such as `called mount`."""
-        self.add(self.table.add((trace.UNSEEN, f"it {action}", (), False)))
+        self.add(self.table.add((trace.UNOBSERVED, f"it {action}", (), False)))

@@ -15,7 +15,7 @@ from harness.deps.observer.caller import Arguments, Caller, Handler
 from harness.deps.observer.other_writers import OtherWriters
 from harness.deps.observer.processes import NO_STAT, Process
 from harness.deps.observer.syscalls import AT_FDCWD, AT_SYMLINK_FOLLOW, AT_SYMLINK_NOFOLLOW
-from harness.deps.observer.trace import is_a
+from harness.deps.observer.trace import has_file_type
 
 _STATX_SIZE_OR_TIMES = 0x200 | 0xE0
 _RENAME_NOREPLACE, _RENAME_EXCHANGE = 1, 2
@@ -40,7 +40,7 @@ class FileCalls:
     def end_job(self) -> None:
         """Record which of the files that the job wrote were also written from outside it."""
         for path in self._other_writers.end_job():
-            self._caller.table.record(trace.SHARED, path, ())
+            self._caller.table.record(trace.OTHER_WRITER, path, ())
 
     def handlers(self) -> dict[str, Handler]:
         """Return the handlers by system call name. In each, `a` is the call's arguments."""
@@ -65,7 +65,7 @@ class FileCalls:
             "readlinkat": lambda a: self._probe(at(a[0], a[1]), False),
             **dict.fromkeys(("statfs", "chdir"), lambda a: self._probe(here(a[0]), True)),
             **dict.fromkeys(("getdents", "getdents64"), self._list),
-            "truncate": lambda a: self._change(trace.ALTER if a[1] else trace.REPLACE, here(a[0]), True),
+            "truncate": lambda a: self._change(trace.MODIFY if a[1] else trace.REPLACE, here(a[0]), True),
             "rename": lambda a: self._rename(here(a[0]), here(a[1]), 0),
             "renameat": lambda a: self._rename(at(a[0], a[1]), at(a[2], a[3]), 0),
             "renameat2": lambda a: self._rename(at(a[0], a[1]), at(a[2], a[3]), a[4]),
@@ -99,7 +99,7 @@ class FileCalls:
         # The result for a hidden path depends on the program, so it is never cached.
         if found.path not in self.hidden:
             caller.result = CallResult(found, follow)
-        elif is_a(stat.S_IFREG, found.stamp) and program.trusts_time_stamps and found.is_cacheable:
+        elif has_file_type(stat.S_IFREG, found.stamp) and program.trusts_time_stamps and found.is_cacheable:
             caller.process.last_stat = NO_STAT
             return errno.ENOENT
         self.note_stat(caller.process, found, follow, wants_size)
@@ -118,10 +118,10 @@ class FileCalls:
             wants_size
             and process.scope
             and program.stat_operation != trace.TIME
-            and is_a(stat.S_IFREG, found.stamp)
+            and has_file_type(stat.S_IFREG, found.stamp)
         ):
             table, add = self._caller.table, process.scope.accesses.extend
-            if path != last_path and is_a(stat.S_IFREG, last_stamp) and table.is_recorded(last_path):
+            if path != last_path and has_file_type(stat.S_IFREG, last_stamp) and table.is_recorded(last_path):
                 add(table.record(trace.COMPARE, path, (found.stamp, last_path, last_stamp)))
             elif process.stat_count > 1 and follow and program.name == "cmake":
                 add(table.record(trace.STATUS, path, found.stamp, True))
@@ -161,7 +161,7 @@ class FileCalls:
             self._other_writers.expect(found.path, replaces=bool(flags & os.O_TRUNC) or not found.stamp)
         if may_read and found.stamp:
             caller.record(trace.READ, found.path, found.stamp, checks_destination)
-        operation = trace.REPLACE if flags & os.O_TRUNC else trace.ALTER
+        operation = trace.REPLACE if flags & os.O_TRUNC else trace.MODIFY
         caller.add(caller.table.record_change(operation, found.path, found.stamp))
         if may_read and not found.stamp:
             # It may read the file that it creates. The next run would then read what this one leaves.
@@ -208,7 +208,7 @@ class FileCalls:
             caller.add(caller.table.record_change(operation, found.path, found.stamp))
 
     def _setattr(self, path: str, flags: int) -> None:
-        self._change(trace.RETOUCH, path, _follows(flags))
+        self._change(trace.SETATTR, path, _follows(flags))
 
     def _create(self, operation: str, path: str, is_link: bool = False, opens: bool = False) -> None:
         """Record a call that creates a path, and fails if the path exists."""

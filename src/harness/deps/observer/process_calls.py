@@ -19,7 +19,7 @@ from harness.deps.observer.caller import Arguments, Caller, Handler
 from harness.deps.observer.processes import OpenScope, Processes
 from harness.deps.observer.programs import classify_program
 from harness.deps.observer.syscalls import AT_FDCWD
-from harness.deps.observer.trace import is_a
+from harness.deps.observer.trace import has_file_type
 
 _MAX_INTERPRETERS = 5
 _PT_INTERP = 3
@@ -92,7 +92,7 @@ class ProcessCalls:
         found = caller.lookup(trace.READ, path)
         if scope.role == trace.COMMAND and not scope.arguments and scope in caller.process.led_scopes:
             self._describe(scope, argv, envp)
-        if not is_a(stat.S_IFREG, found.stamp) or not found.stamp[4] & 0o111:
+        if not has_file_type(stat.S_IFREG, found.stamp) or not found.stamp[4] & 0o111:
             return
         for _ in range(_MAX_INTERPRETERS):
             if found.stamp not in self._headers:

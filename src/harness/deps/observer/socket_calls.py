@@ -14,7 +14,7 @@ from typing import NamedTuple
 from harness.deps.observer import trace
 from harness.deps.observer.caller import Arguments, Caller, Handler
 from harness.deps.observer.processes import OpenScope
-from harness.deps.observer.trace import stamp_of
+from harness.deps.observer.trace import lstat_stamp
 
 # The C library looks up names and sends logs through these sockets on its own, so they do not count.
 _SYSTEM_SERVICES = ("/run/nscd/", "/var/run/nscd/", "/dev/log", "/run/systemd/", "/run/gdm/userdb")
@@ -103,7 +103,7 @@ class SocketCalls:
     def _bind(self, descriptor: int, address: Address | None) -> None:
         caller = self._caller
         if address and address.text.startswith("/"):
-            if stamp_of(address.text):
+            if lstat_stamp(address.text):
                 return  # It is going to fail.
             caller.add(caller.table.record_change(trace.REPLACE, address.text, ()))
         link = os.readlink(f"/proc/{caller.thread}/fd/{descriptor & 0xFFFFFFFF}")

@@ -18,8 +18,8 @@ import sys
 import threading
 from contextlib import suppress
 
-from harness.deps.observer.accelerator import FastPath, compile_library, load_library, save_library
 from harness.deps.observer.call_cache import CallResult
+from harness.deps.observer.fast_path import FastPath, compile_library, load_library, save_library
 from harness.deps.observer.job import JobRecorder
 from harness.deps.observer.messages import receive_message, send_message
 from harness.deps.observer.seccomp import (

@@ -32,18 +32,18 @@ IMPORTS = "imports"  # a `LIST` by Python's import system
 
 # Operations that write. The detail is the stamp from before the write.
 REPLACE = "replace"  # creates the file, or discards all its old content
-ALTER = "modify"  # opens the file for writing, and keeps its content
-RETOUCH = "setattr"  # changes only permissions, owner, times or the number of links
+MODIFY = "modify"  # opens the file for writing, and keeps its content
+SETATTR = "setattr"  # changes only permissions, owner, times or the number of links
 REMOVE = "remove"
 MKDIR = "mkdir"
 # A process outside the job wrote the file after the job had. These come last, and are in no scope.
-SHARED = "other writer"
+OTHER_WRITER = "other writer"
 
 # Operations whose effect no file shows. The access's path holds a socket's address, a device's path, or the
 # reason why the observer could not follow the process.
 NETWORK = "network"
 DEVICE = "device"
-UNSEEN = "unobserved"
+UNOBSERVED = "unobserved"
 
 # (operation, path, detail, checks_destination). The path is absolute, with no link among its directories.
 # `checks_destination` says that the program may have examined the path only because it is about to write
@@ -119,7 +119,7 @@ class Trace(NamedTuple):
     caches: Sequence[str]
 
 
-def stamp_of(path: str) -> Stamp:
+def lstat_stamp(path: str) -> Stamp:
     """Return the stamp of a path without following a final link, or an empty stamp if it is missing."""
     try:
         status = os.lstat(path)
@@ -128,7 +128,7 @@ def stamp_of(path: str) -> Stamp:
     return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino, status.st_mode
 
 
-def is_a(file_type: int, stamp: Stamp) -> bool:
+def has_file_type(file_type: int, stamp: Stamp) -> bool:
     """Return whether the stamp is that of an existing file of this type, such as `stat.S_IFDIR`."""
     return bool(stamp) and stat.S_IFMT(stamp[4]) == file_type
 

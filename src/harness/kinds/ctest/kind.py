@@ -6,13 +6,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, cast
 
-from harness.kinds.inner.base import Runner
-from harness.kinds.inner.runner import Item, Verdict
+from harness.kinds.inner.items import Item, Verdict
+from harness.kinds.inner.runner import Runner
 from harness.kinds.wrapper import WRAPPER_SCHEMA, wrapper_tools
 from harness.model import Case, Context, Requirements, Schema
 
 if TYPE_CHECKING:
-    from harness.kinds.ctest.calls import CTestDriver
+    from harness.kinds.ctest.driver import CTestDriver
     from harness.process.job import JobContext
 
 _TEXT: Schema = {"type": "string", "minLength": 1}
@@ -58,6 +58,6 @@ class CTestKind(Runner):
         return self._driver(case, context).run(tests)
 
     def _driver(self, case: Case, context: Context) -> "CTestDriver":
-        from harness.kinds.ctest.calls import CTestDriver
+        from harness.kinds.ctest.driver import CTestDriver
 
         return CTestDriver(case, cast("JobContext", context), self.command(case, context.root))

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from harness.kinds.inner.runner import Item
+from harness.kinds.inner.items import Item
 from harness_hooks.reachability import reachable
 
 _FIXTURE_PROPERTIES = ("FIXTURES_REQUIRED", "FIXTURES_SETUP", "FIXTURES_CLEANUP")

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, cast
 
-from harness.kinds.inner.base import Runner
-from harness.kinds.inner.runner import Item, Launch, Verdict
+from harness.kinds.inner.items import Item, Launch, Verdict
+from harness.kinds.inner.runner import Runner
 from harness.kinds.wrapper import WRAPPER_SCHEMA, wrapper_command, wrapper_tools
 from harness.model import Case, Context, Outcome, Requirements, Schema
 
 if TYPE_CHECKING:
-    from harness.kinds.gtest.program import GTestDriver
+    from harness.kinds.gtest.driver import GTestDriver
     from harness.process.job import JobContext
 
 
@@ -60,6 +60,6 @@ class GTestKind(Runner):
         return self._driver(case, context).run_together(self.advice)
 
     def _driver(self, case: Case, context: Context) -> "GTestDriver":
-        from harness.kinds.gtest.program import GTestDriver
+        from harness.kinds.gtest.driver import GTestDriver
 
         return GTestDriver(case, cast("JobContext", context), self.command(case, context.root))

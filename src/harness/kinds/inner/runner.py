@@ -1,122 +1,85 @@
-"""The data that a kind with inner tests and the harness exchange, and how tests are matched and grouped.
+"""The base class of a kind whose cases hold inner tests. Every run imports this module, so it stays light."""
 
-Every run imports this module, so it stays light.
-"""
-
-import re
-from collections.abc import Iterable, Mapping, Sequence
+import sys
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, cast
 
-from harness.model import TestStatus
+from harness.errors import HarnessError, suggestion_or_list
+from harness.kinds.inner.items import Item, Launch, Verdict, match_tests, to_items
+from harness.model import Case, Context, Outcome
 
-
-class Item(NamedTuple):
-    """One inner test, as its kind lists it. The listing is cached, so the values must be JSON-like."""
-
-    # Unique within the case.
-    name: str
-    # Whatever decides how it runs and is not in the files that it reads. A change reruns it.
-    definition: Any = None
-    # Other names that select it, such as its file's path from the project's root.
-    aliases: Sequence[str] = ()
-    # The names of all the tests that must run in the same call, such as its fixtures, indirect ones included.
-    # It depends on what they read too.
-    needs: Sequence[str] = ()
-    # How its own process starts, if it has one. A change to `command` or `cwd` reruns it, one to `env` does
-    # not.
-    command: Sequence[str] = ()
-    cwd: str = ""
-    env: Mapping[str, str] = {}
-    # Further names under which the runner's hooks mark accesses that it depends on, such as lit's configs.
-    markers: Sequence[str] = ()
-    # Any other data that the kind needs to run it. A change reruns nothing.
-    handle: Any = None
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """Its name and its aliases."""
-        return self.name, *self.aliases
+if TYPE_CHECKING:
+    from harness.process.job import JobContext
 
 
-class Verdict(NamedTuple):
-    """The result of one inner test."""
+class Runner:
+    """A kind that lists its inner tests and runs them.
 
-    name: str
-    status: TestStatus
-    # What to show of a failure.
-    output: str = ""
-    # It failed before it got as far as a check, so `xfail` does not excuse it.
-    broken: bool = False
-    # Files that the kind itself read or found missing, which the observer does not see.
-    discovered: Sequence[str | Path] = ()
-    # The signal that it died of, if that is to make the case `crashed`.
-    signal: int = 0
-
-
-class Launch(NamedTuple):
-    """A program for `harness exec` to start. `cwd` defaults to the case's, and `env` adds to the case's."""
-
-    arguments: Sequence[str]
-    cwd: str = ""
-    env: Mapping[str, str] = {}
-
-
-class RunnerError(Exception):
-    """Raised when the test runner itself goes wrong. The case fails, and no test of that call is cached.
-
-    The message's first line is shown beside the case's id. With a `signal`, the case is `crashed`.
+    A subclass gives `schema`, `requirements`, `list_tests`, and one of `run_test` and `run_tests`. The
+    harness selects the tests, spreads them over its workers and shards, and caches each pass on its own.
     """
 
-    def __init__(self, message: str, signal: int = 0) -> None:
-        super().__init__(message)
-        self.signal = signal
+    # What the message tells the user to check if the case has no tests.
+    advice = ""
 
+    def list_tests(self, case: Case, context: Context) -> Iterable[Item | str]:
+        """Return the case's tests, as `Item`s or as bare names.
 
-def to_items(listed: Iterable[Item | str]) -> list[Item]:
-    """Return what `Runner.list_tests` gave, with each bare name made an `Item`."""
-    return [Item(each) if isinstance(each, str) else each for each in listed]
+        If it starts a program, the list is cached by what that program read. Otherwise it is asked for on
+        every run.
+        """
+        raise NotImplementedError
 
+    def run_test(self, case: Case, context: Context, test: Item) -> Verdict:
+        """Run one test and return its verdict. Calls come from several threads at once."""
+        raise NotImplementedError
 
-def match_tests(tests: Sequence[Item], name: str) -> list[Item]:
-    """Return the tests that a name from the command line selects.
+    def run_tests(self, case: Case, context: Context, tests: Sequence[Item]) -> Iterable[Verdict]:
+        """Run many tests in one call, and yield their verdicts. `context.jobs` of them may run at once.
 
-    The first of these rules that matches any test decides: an exact name, an alias, a directory above a name
-    or an alias, and a pattern in which `*` stands for any text.
-    """
-    found = (
-        [test for test in tests if test.name == name]
-        or [test for test in tests if name in test.aliases]
-        or [test for test in tests if any(is_within(each, name) for each in test.names)]
-    )
-    if found or "*" not in name:
-        return found
-    pattern = ".*".join(map(re.escape, name.split("*")))
-    return [test for test in tests if re.fullmatch(pattern, test.name)]
+        Override it in the place of `run_test` if the runner takes batches. Each test then depends on all that
+        the call read, unless the accesses can be told apart. A test with no verdict fails.
+        """
+        return (self.run_test(case, context, test) for test in tests)
 
+    def runs_batches(self, case: Case) -> bool:
+        """Return whether tests go to `run_tests` in batches, as they do if a subclass overrides it."""
+        return type(self).run_tests is not Runner.run_tests
 
-def is_within(path: str, directory: str) -> bool:
-    """Return whether `path` is `directory` or lies below it. Only the texts are compared."""
-    return directory == "." or f"{path}/".startswith(f"{directory}/")
+    def may_hold(self, case: Case, path: str, root: Path) -> bool:
+        """Return whether the case may have tests in a file or directory, given from the project's root.
 
+        `harness run PATH` looks for tests with that name or alias only in such cases.
+        """
+        return False
 
-def group_by_needs(tests: Sequence[Item]) -> list[list[Item]]:
-    """Split the tests into the groups that `needs` connects. Each group must run in one call.
+    def launch_test(self, case: Case, context: Context, name: str, wrapper: Sequence[str]) -> Launch:
+        """Return how `harness exec` starts one test by itself, behind `wrapper`, such as a debugger."""
+        test = self.find_test(case, context, name)
+        if not test.command:
+            raise HarnessError(
+                f"the kind '{case.kind}' cannot start one test by itself. Leave out '::{name}'."
+            )
+        if test.needs:
+            print(f"note: {', '.join(test.needs)} would run with it, and will not here", file=sys.stderr)
+        return Launch([*wrapper, *test.command], test.cwd, test.env)
 
-    The groups and their members keep the order of `tests`. A need that is not among them is ignored.
-    """
-    # Union-find: following `leaders` from any test ends at the one that stands for its group.
-    leaders = {test.name: test.name for test in tests}
+    def find_test(self, case: Case, context: Context, name: str) -> Item:
+        """Return the one test that `name` selects. Raise `HarnessError` if there are none or several."""
+        tests = to_items(self.list_tests(case, context))
+        found = match_tests(tests, name)
+        if len(found) != 1:
+            what = f"has {len(found)} tests in '{name}'" if found else f"has no test '{name}'"
+            raise HarnessError(
+                f"{case.id} {what}.{suggestion_or_list(name, (test.name for test in found or tests))}"
+            )
+        return found[0]
 
-    def find_leader(name: str) -> str:
-        while leaders[name] != name:
-            name = leaders[name]
-        return name
+    def run(self, case: Case, context: Context) -> Outcome:
+        """Run the selected tests that are stale, and judge the case by all the selected tests."""
+        if context.build_only:
+            return Outcome(True)
+        from harness.kinds.inner.incremental import run_inner_tests
 
-    for test in tests:
-        for need in filter(leaders.__contains__, test.needs):
-            leaders[find_leader(test.name)] = find_leader(need)
-    groups: dict[str, list[Item]] = {}
-    for test in tests:
-        groups.setdefault(find_leader(test.name), []).append(test)
-    return list(groups.values())
+        return run_inner_tests(self, case, cast("JobContext", context))

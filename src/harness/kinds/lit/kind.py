@@ -5,15 +5,15 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, cast
 
-from harness.deps.installed import beside_own_python
-from harness.kinds.inner.base import Runner
-from harness.kinds.inner.runner import Item, Launch, Verdict, is_within
+from harness.deps.installed import python_tool_command
+from harness.kinds.inner.items import Item, Launch, Verdict, is_within
+from harness.kinds.inner.runner import Runner
 from harness.kinds.wrapper import WRAPPER_SCHEMA, wrapper_tools
 from harness.layout import relative
 from harness.model import Case, Context, Requirements, Schema
 
 if TYPE_CHECKING:
-    from harness.kinds.lit.calls import LitDriver
+    from harness.kinds.lit.driver import LitDriver
     from harness.process.job import JobContext
 
 _TEXT: Schema = {"type": "string", "minLength": 1}
@@ -44,7 +44,7 @@ class LitKind(Runner):
     advice = "Check `paths` and `args`"
 
     def requirements(self, case: Case) -> Requirements:
-        program = case.settings.get("program") or beside_own_python("lit")
+        program = case.settings.get("program") or python_tool_command("lit")
         # A program with a path is no required tool, since a build may have yet to make it.
         tools = [] if "/" in program else [program]
         return Requirements(
@@ -53,7 +53,7 @@ class LitKind(Runner):
 
     def command(self, case: Case, root: Path) -> list[str]:
         """Return the lit command line that runs all the tests of the case."""
-        program = case.settings.get("program") or beside_own_python("lit")
+        program = case.settings.get("program") or python_tool_command("lit")
         paths = (os.path.normpath(root / path) for path in case.settings["paths"])
         return [
             str(root / program) if "/" in program else program,
@@ -84,6 +84,6 @@ class LitKind(Runner):
         return self._driver(case, context).launch(self.find_test(case, context, name), wrapper)
 
     def _driver(self, case: Case, context: Context) -> "LitDriver":
-        from harness.kinds.lit.calls import LitDriver
+        from harness.kinds.lit.driver import LitDriver
 
         return LitDriver(case, cast("JobContext", context), self.command(case, context.root))

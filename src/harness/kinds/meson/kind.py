@@ -5,14 +5,14 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, cast
 
-from harness.deps.installed import beside_own_python
-from harness.kinds.inner.base import Runner
-from harness.kinds.inner.runner import Item, Launch, Verdict
+from harness.deps.installed import python_tool_command
+from harness.kinds.inner.items import Item, Launch, Verdict
+from harness.kinds.inner.runner import Runner
 from harness.kinds.wrapper import WRAPPER_SCHEMA, wrapper_command, wrapper_tools
 from harness.model import Case, Context, Requirements, Schema
 
 if TYPE_CHECKING:
-    from harness.kinds.meson.calls import MesonDriver
+    from harness.kinds.meson.driver import MesonDriver
     from harness.process.job import JobContext
 
 
@@ -36,13 +36,13 @@ class MesonKind(Runner):
     def requirements(self, case: Case) -> Requirements:
         # `is_parallel: false` works only within one `meson test`, and two would write the same log files.
         exclusive = [f"meson test in {os.path.normpath(case.settings['dir'])}"]
-        return Requirements(tools=[beside_own_python("meson"), *wrapper_tools(case)], exclusive=exclusive)
+        return Requirements(tools=[python_tool_command("meson"), *wrapper_tools(case)], exclusive=exclusive)
 
     def command(self, case: Case, root: Path) -> list[str]:
         """Return the `meson test` command line that runs all the tests of the case, and builds nothing."""
         directory = os.path.normpath(root / case.settings["dir"])
         options = ["-C", directory, "--no-rebuild", "--print-errorlogs"]
-        return [beside_own_python("meson"), "test", *options, *case.settings.get("args", ())]
+        return [python_tool_command("meson"), "test", *options, *case.settings.get("args", ())]
 
     def list_tests(self, case: Case, context: Context) -> list[Item]:
         return self._driver(case, context).list_tests()
@@ -54,6 +54,6 @@ class MesonKind(Runner):
         return super().launch_test(case, context, name, [*wrapper, *wrapper_command(case, context.root)])
 
     def _driver(self, case: Case, context: Context) -> "MesonDriver":
-        from harness.kinds.meson.calls import MesonDriver
+        from harness.kinds.meson.driver import MesonDriver
 
         return MesonDriver(case, cast("JobContext", context), self.command(case, context.root))

@@ -14,11 +14,11 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 
 from harness.deps.attribution import Attribution
-from harness.deps.dependencies import STAT_KINDS
 from harness.deps.file_digests import MISSING
-from harness.deps.globs import Search
+from harness.deps.fingerprints import STAT_KINDS
+from harness.deps.globs import GlobSearch
 from harness.deps.observer import trace
-from harness.deps.translation import Translator
+from harness.deps.translator import Translator
 from harness.kinds.pytest.session import Session
 from harness.layout import relative
 from harness.model import Dependency, InnerResult
@@ -34,7 +34,7 @@ _PYTHON_SUFFIXES = (".py", ".pyc")
 _STAT_OPERATIONS = frozenset({*STAT_KINDS, trace.COMPARE})
 # Of pytest's search for plug-ins and tests, these accesses count for every file. The effect of the others
 # shows in each file's definition.
-_READ_OPERATIONS = frozenset({trace.READ, trace.UNSEEN, trace.NETWORK, trace.DEVICE})
+_READ_OPERATIONS = frozenset({trace.READ, trace.UNOBSERVED, trace.NETWORK, trace.DEVICE})
 
 
 def file_dependencies(
@@ -88,7 +88,7 @@ class _DependencyAnalysis:
         absent = [
             Dependency("type", self._translator.name(path), MISSING) for path in self._missing_path_entries()
         ]
-        return self._attribution.pieces(accesses_by_file, extra, [*self._lookups(common), *absent])
+        return self._attribution.inner_results(accesses_by_file, extra, [*self._lookups(common), *absent])
 
     def _link_through_temporary_files(self) -> None:
         """Make each owner that read a file in TMPDIR use the owners that wrote it."""
@@ -98,7 +98,7 @@ class _DependencyAnalysis:
         for owner in self._owners() - {LISTING, COMMON}:
             for index in temporary & self._attribution.of(owner):
                 operation, path, stamp, _ = accesses[index]
-                if operation in (trace.REPLACE, trace.ALTER):
+                if operation in (trace.REPLACE, trace.MODIFY):
                     writers[path].add(re.sub("^run ", "file ", owner))
                 elif operation == trace.READ and stamp:
                     readers[path].add(owner)
@@ -191,7 +191,7 @@ class _DependencyAnalysis:
     def _glob_dependencies(self, globs: Iterable[str]) -> list[Dependency]:
         """Return dependencies on the directories that the harness listed, unobserved, for the globs."""
         root = self._translator.root
-        searches = (Search(root, relative(root, each)) for each in globs)
+        searches = (GlobSearch(root, relative(root, each)) for each in globs)
         return [
             self._translator.current("names", directory)
             for search in searches

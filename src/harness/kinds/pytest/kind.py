@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, ClassVar, cast
 
 from harness.deps.globs import could_match, is_glob
 from harness.deps.installed import own_python
-from harness.kinds.inner.base import Runner
-from harness.kinds.inner.runner import Launch, is_within
+from harness.kinds.inner.items import Launch, is_within
+from harness.kinds.inner.runner import Runner
 from harness.kinds.wrapper import WRAPPER_SCHEMA, wrapper_command, wrapper_tools
 from harness.layout import relative
 from harness.model import Case, Context, Outcome, Requirements, Schema
@@ -78,7 +78,7 @@ class PytestKind(Runner):
     def run(self, case: Case, context: Context) -> Outcome:
         if context.build_only:
             return Outcome(True)
-        from harness.kinds.pytest.running import run_case
+        from harness.kinds.pytest.driver import run_case
 
         globs = [pattern for pattern in _path_patterns(case) if is_glob(pattern)]
         command = self.command(case, context.root)

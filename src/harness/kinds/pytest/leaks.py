@@ -31,7 +31,7 @@ class LeakRecord:
 
     def __init__(self, context: JobContext) -> None:
         self._context = context
-        result = context.piece(LEAK_RECORD)
+        result = context.inner_result(LEAK_RECORD)
         # Whether it overwrites something, for each leak of each file.
         self._files: dict[str, Mapping[str, bool]] = dict(result.value) if result else {}
 
@@ -66,11 +66,11 @@ class LeakRecord:
 
     def _may_affect(self, leak: Leak, name: str) -> bool:
         """Return whether a file may see the leak: not if it is in a module that the file does not use."""
-        result = self._context.piece(name)
+        result = self._context.inner_result(name)
         if not (leak.source and result and self._context.recorder):
             return True
         source = relative(self._context.job.root, os.path.realpath(leak.source))
-        return any(each.path == source for each in (*result.seen, *result.shared))
+        return any(each.path == source for each in (*result.dependencies, *result.shared))
 
     def update(self, order: Sequence[str], found: Mapping[str, Sequence[Leak]]) -> None:
         """Store the leaks that were just found, and drop those of files that no longer exist."""
@@ -79,4 +79,4 @@ class LeakRecord:
             files[name] = {leak.digest: leak.overwrites for leak in leaks}
         if (leaking := {name: leaks for name, leaks in files.items() if leaks}) != self._files:
             self._files = leaking
-            self._context.remember(LEAK_RECORD, InnerResult(leaking, ()))
+            self._context.store_result(LEAK_RECORD, InnerResult(leaking, ()))

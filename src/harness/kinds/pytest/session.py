@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from importlib.util import find_spec
 from typing import Any
 
-from harness.kinds.inner.hooked import HookedCall
-from harness.kinds.inner.runner import Launch, Verdict
+from harness.kinds.inner.hooks import HookedCall
+from harness.kinds.inner.items import Launch, Verdict
 from harness.kinds.pytest.leaks import Leak
 from harness.model import TestStatus
 from harness.process.job import JobContext, signal_name

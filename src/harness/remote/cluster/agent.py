@@ -18,15 +18,15 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import partial
 
-from harness.deps.globs import Search
+from harness.deps.globs import GlobSearch
 from harness.engine.execution import Execution
 from harness.engine.options import Options, available_cores
 from harness.engine.plan import make_plan
 from harness.engine.up_to_date import PendingTask
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError, summary
-from harness.layout import SUITES, folder_of
-from harness.manifest.graph import in_dependency_order
+from harness.layout import SUITES, case_directory
+from harness.manifest.graph import topological_order
 from harness.model import Result, Shard
 from harness.process.environment import is_locale
 from harness.remote.cluster.messages import (
@@ -40,7 +40,7 @@ from harness.remote.cluster.messages import (
     mark_checkout,
 )
 from harness.remote.entries import EntryPacker, NotCacheable
-from harness.remote.portable import RelocatableKeys
+from harness.remote.relocation import RelocatableKeys
 
 _HEARTBEAT_TIMEOUT_SECONDS = 15
 # How long to wait for the checkout's lock: long enough for the agent of a killed run to exit.
@@ -147,10 +147,10 @@ class _Agent:
             return task
         result, record = task_runner.run_task(task)
         with self._lock:
-            self._journal.put(task.case.slot, record)
+            self._journal.put(task.case.cache_id, record)
             blobs, logs = (
                 InMemoryBlobs(),
-                Search(self.execution.workspace.root, folder_of(task.case.id)).paths,
+                GlobSearch(self.execution.workspace.root, case_directory(task.case.id)).paths,
             )
             whole = record._replace(coverage=result.coverage, details=result.details)
             try:
@@ -167,12 +167,12 @@ class _Agent:
         case = replace(
             case, tests=tuple(request.tests), shard=Shard(*request.shard) if request.shard else None
         )
-        execution.run(in_dependency_order(plan.prerequisites(case.id), plan.prerequisites))
+        execution.run(topological_order(plan.prerequisites(case.id), plan.prerequisites))
         if execution.interrupted:
             return Rejection("it lost touch with the run", is_final=True)
         execution.up_to_date.keys.expire()
         # The run has decided that the case must run, whatever this checkout has cached.
-        self._journal.forget(case.slot)
+        self._journal.forget(case.cache_id)
         task = execution.up_to_date.check(case, execution.results)
         if isinstance(task, Result):
             return Rejection(f"the case is {task.status} there: {task.message.rstrip('.')}")

@@ -10,7 +10,7 @@ from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any
 
-from harness.errors import HarnessError, missing_extra
+from harness.errors import HarnessError, missing_extra_error
 from harness.remote.cluster import relay
 
 _CONNECT_SECONDS = 10
@@ -32,7 +32,7 @@ class Connection:
 
     def __init__(self, address: str, run: str, spec: bytes) -> None:
         if find_spec("distributed") is None:
-            raise missing_extra("--cluster", "cluster")
+            raise missing_extra_error("--cluster", "cluster")
         from distributed import Client
 
         connect: Any = Client  # It has hardly any annotations.

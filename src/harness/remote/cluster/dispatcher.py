@@ -9,17 +9,17 @@ import re
 import sys
 
 from harness.cache.journal import Record
-from harness.deps.dependencies import reason_not_to_cache
+from harness.deps.fingerprints import reason_not_to_cache
 from harness.deps.globs import join
 from harness.engine.execution import Execution
 from harness.engine.up_to_date import PendingTask
 from harness.errors import HarnessError
-from harness.layout import folder_of
+from harness.layout import case_directory
 from harness.model import Result, Status
 from harness.remote.cluster.connection import WORKER_WAIT_SECONDS, Connection, RequestLost
 from harness.remote.cluster.messages import CaseReply, CaseRequest, Rejection, RunSpec, encode_message
 from harness.remote.entries import EntryPacker, NotCacheable
-from harness.remote.portable import RelocatableKeys
+from harness.remote.relocation import RelocatableKeys
 from harness.storage import remove_tree
 
 _Finished = tuple[Result, Record]
@@ -128,7 +128,7 @@ class Dispatcher:
         if not reply.has_same_checkout and not _has_complete_dependencies(task, reply):
             self._other_checkouts[worker] = _CHECKOUT_DIFFERS
             return _CHECKOUT_DIFFERS
-        remove_tree(f"{self._execution.workspace.root}/{folder_of(task.case.id)}")
+        remove_tree(f"{self._execution.workspace.root}/{case_directory(task.case.id)}")
         try:
             record = self._packer.unpack(task, entry, reply.blobs)
         except NotCacheable:
@@ -170,5 +170,5 @@ def _has_complete_dependencies(task: PendingTask, reply: CaseReply) -> bool:
     """
     record, inner_results = reply.entry.record, reply.entry.inner_results.values()
     if reply.result.status is Status.PASSED:
-        return reply.is_new and bool(record.key) and not any(inner.doubt for inner in inner_results)
+        return reply.is_new and bool(record.key) and not any(inner.rerun_reason for inner in inner_results)
     return not inner_results and not reason_not_to_cache(reply.entry.dependencies)

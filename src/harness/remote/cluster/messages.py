@@ -21,8 +21,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from harness.deps.digests import digest_bytes, digest_parts
-from harness.engine.checkout import source_files
 from harness.engine.execution import Execution
+from harness.engine.source_files import source_files
 from harness.engine.workspace import Workspace
 from harness.layout import STATE
 from harness.manifest.project import Project

@@ -19,7 +19,7 @@ _REQUEST, _HEARTBEAT = b"r", b"b"
 _AGENT_SCRIPT = """\
 import os, sys
 from harness import bytecode
-root = bytecode.start_in(os.getcwd())
+root = bytecode.set_up_main_process(os.getcwd())
 from harness.remote.cluster.agent import main
 main(root, int(sys.argv[1]))
 """

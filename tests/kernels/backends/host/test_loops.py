@@ -79,7 +79,8 @@ def test_a_product_is_right_at_every_edge_of_its_blocks(declared, product, dtype
     edges = [(n, 3, m) for n in (1, 2, 3, 5, 6, 7, 11) for m in (1, 8, 15, 16, 17, 32, 33, 63, 64, 65, 128)]
     for n, k, m in [*edges, (4, 0, 4), (5, 1, 70), (2, 1100, 128), (13, 513, 700), (600, 70, 9)]:
         shapes = {
-            each.name: [size.evaluate({"n": n, "k": k, "m": m}) for size in each.shape] for each in graph.fed
+            each.name: [size.evaluate({"n": n, "k": k, "m": m}) for size in each.shape]
+            for each in graph.run_inputs
         }
         inputs = {
             name: random.integers(-4, 5, shape).astype(f"f{int(dtype[1:]) // 8}")
@@ -137,6 +138,6 @@ def test_the_common_functions_call_no_library():
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the flags are those of x86-64")
 @pytest.mark.parametrize("flag", ["-mno-avx512f", "-mno-avx"])
 def test_narrower_processors_give_the_same_results(flag, monkeypatch):
-    monkeypatch.setenv("CC", shlex.join([*flags.compiler(), flag]))
+    monkeypatch.setenv("CC", shlex.join([*flags.compiler_command(), flag]))
     text = "a: f32[n, k]; b: f32[k, m]; y = softmax(gelu(a @ b)); return y"
     verified(program_of(text, THREADED), {"n": 31, "k": 9, "m": 83})

@@ -160,7 +160,7 @@ def test_old_and_edited_models_load():
         "float[2] x, float[2] w", "t = Add(x, w) y = Neg(t)", 7, ["y", "x", "w"], {"w": random(2)}
     )
     model.graph.node.reverse()
-    assert [value.name for value in assert_agrees(model, target="host").fed] == ["x"]
+    assert [value.name for value in assert_agrees(model, target="host").run_inputs] == ["x"]
 
 
 @pytest.mark.parametrize("fusion", ["auto", "classic", "none"])

@@ -1,6 +1,6 @@
 import kernels
-from kernels.optimizer.fusion.partition import components, cut_at
-from kernels.optimizer.passes.copies import with_copies
+from kernels.optimizer.fusion.partition import connected_components, cut_at
+from kernels.optimizer.passes.copies import insert_copies
 
 
 def graph_of(text):
@@ -18,7 +18,7 @@ def cut(text, name):
 
 def test_instructions_that_share_an_input_are_connected():
     graph = graph_of("x: f32[4]; z: f32[4]; a = -x; b = -z; c = abs(x); d = abs(b); return a, c, d")
-    assert names(components(graph.instructions)) == ["ac", "bd"]
+    assert names(connected_components(graph.instructions)) == ["ac", "bd"]
 
 
 def test_a_cut_keeps_side_branches_with_what_they_share_values_with():
@@ -41,7 +41,7 @@ def test_a_cut_always_makes_progress():
 
 def test_a_returned_input_and_a_strided_reshape_get_copies():
     graph = graph_of("x: f32[2, 3]; x_copy = reshape(x, [6]); return x, x_copy")
-    assert [str(instruction) for instruction in with_copies(graph, strided=["x"])] == [
+    assert [str(instruction) for instruction in insert_copies(graph, strided=["x"])] == [
         "x_copy_ = copy(x)",
         "x_copy = reshape(x_copy_, [6])",
         "x_copy__ = copy(x)",

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 
 import kernels
-from kernels.check.bounds import expect_outputs
-from kernels.check.carrying import ANY_ORDER
+from kernels.check.bounds.propagation import expect_outputs
+from kernels.check.bounds.reduction_intervals import ORDER_DEPENDENT_OPS
 from kernels.check.data import make_inputs
 from kernels.driver.program import generate
 from kernels.fuzz.random_graphs import samples
@@ -39,7 +39,7 @@ def require_no_cycle(groups):
 def test_the_policies_agree(sample, chip):
     programs = [generate(sample.graph, chip, policy, sample.strides) for policy in POLICIES]
     runs = [verified(program, sample.sizes, must_be_conclusive=False) for program in programs]
-    loose = any(step.op in (*ANY_ORDER, "softmax", "layer_norm") for step in sample.graph)
+    loose = any(step.op in (*ORDER_DEPENDENT_OPS, "softmax", "layer_norm") for step in sample.graph)
     exact = expect_outputs(sample.graph, make_inputs(sample.graph, sample.sizes))
     for name in (name for name in exact if not loose or exact[name].span is None):
         for run in runs[1:]:
@@ -52,7 +52,7 @@ def test_the_policies_agree(sample, chip):
 @given(samples(30))
 def test_no_policy_makes_a_cycle(sample):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(auto, "_SMALLEST_WINDOW", 8)
+        patch.setattr(auto, "_MIN_WINDOW", 8)
         for policy in POLICIES:
             require_no_cycle(kernels.optimize(sample.graph, fusion=policy).groups)
 
@@ -194,8 +194,8 @@ def test_a_long_concat_is_not_built_again_for_each_window(monkeypatch):
     builder = kernels.Builder()
     x = builder.input("x", "f32", [16])
     builder.abs(builder.concat([x * float(number) for number in range(2000)], axis=0))
-    attempt, tried = Legality.attempt, []
-    monkeypatch.setattr(Legality, "attempt", lambda self, part: tried.append(part) or attempt(self, part))
+    try_fuse, tried = Legality.try_fuse, []
+    monkeypatch.setattr(Legality, "try_fuse", lambda self, part: tried.append(part) or try_fuse(self, part))
     assert len(kernels.optimize(builder.build()).groups) == 2
     assert sum(step.op == "concat" for part in tried for step in part) <= 3
 

@@ -9,11 +9,11 @@ import pytest
 import kernels
 from kernels.ir.constants import numpy_dtype
 from kernels.ir.dtypes import DTYPES, F64
-from kernels.ir.verify import BrokenGraph, verify, verify_order
-from kernels.optimizer.passes.common import share_common_subexpressions
-from kernels.optimizer.passes.dead_code import drop_dead_code
+from kernels.ir.verify import VerifierError, verify, verify_order
+from kernels.optimizer.passes.constant_folding import fold_constants
+from kernels.optimizer.passes.cse import eliminate_common_subexpressions
+from kernels.optimizer.passes.dead_code import eliminate_dead_code
 from kernels.optimizer.passes.decompose import decompose
-from kernels.optimizer.passes.fold import fold_constants
 from kernels.optimizer.pipeline import POLICIES
 
 EDGES = np.array([0.0, -0.0, 1.0001, -3.5, np.inf, -np.inf, np.nan, 1e-45, 70000.0], np.float32)
@@ -141,21 +141,21 @@ def test_a_pass_that_breaks_the_graph_is_caught_at_once(monkeypatch):
         return dataclasses.replace(graph, instructions=graph.instructions[1:])
 
     monkeypatch.setitem(POLICIES, "none", dataclasses.replace(POLICIES["none"], passes=[careless]))
-    with pytest.raises(BrokenGraph, match="after careless"):
+    with pytest.raises(VerifierError, match="after careless"):
         kernels.optimize(graph_of("x: f32[4]; y = abs(-x); return y"), fusion="none")
 
 
 def test_equal_expressions_are_shared_and_each_output_keeps_its_name():
     text = "x: f32[4]; a = exp(x); b = exp(x); c = a + 1; d = b + 1; e = 1 + b; return c, d, e"
-    assert after(share_common_subexpressions, text) == (
+    assert after(eliminate_common_subexpressions, text) == (
         "a = exp(x); c = add(a, f32(1.0)); d = copy(c); e = add(f32(1.0), a)"
     )
 
 
 def test_dead_code_goes_but_what_is_assigned_stays():
     text = "x: f32[1]; w: f32[1] = [2]; s: f32[1] = variable(); dead = x * w; t = -x; assign(s, t); return x"
-    assert after(drop_dead_code, text) == "t = neg(x)"
-    assert drop_dead_code(graph_of(text)).constants == {}
+    assert after(eliminate_dead_code, text) == "t = neg(x)"
+    assert eliminate_dead_code(graph_of(text)).constants == {}
 
 
 def test_a_16_bit_softmax_is_worked_in_f32_under_names_that_are_free():
@@ -179,8 +179,8 @@ def test_the_verifier_shows_the_guilty_instruction():
         ({"instructions": (a,)}, "the outputs: 'y' is not made"),
         ({"outputs": (a.result,)}, "its inputs or outputs changed"),
     ]:
-        with pytest.raises(BrokenGraph, match=f"after some_pass: .*{message}"):
+        with pytest.raises(VerifierError, match=f"after some_pass: .*{message}"):
             verify(dataclasses.replace(graph, **changes), graph, "some_pass")
     for groups in ([[y], [a]], [[a]], [[a], [a, y]]):
-        with pytest.raises(BrokenGraph, match="after fusion"):
+        with pytest.raises(VerifierError, match="after fusion"):
             verify_order(graph, groups)

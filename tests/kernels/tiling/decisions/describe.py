@@ -20,10 +20,10 @@ import yaml
 
 import kernels
 from kernels.backends.simulator.compiler.cost_model import gm_bytes
-from kernels.device.chip import Chip
+from kernels.device.hardware import Chip
 from kernels.driver.planning import choose_tilings
 from kernels.driver.program import generate, read_strides
-from kernels.schedule.nest import Compute, Copy, work_in
+from kernels.schedule.nest import Compute, Copy, tile_ops_in
 from kernels.tiling.tiling import TilingPin
 
 CHIPS = {
@@ -39,7 +39,7 @@ COST = re.compile(r"(?<=~)(\d+)")
 
 
 def form_text(form, chip):
-    works = [work for nest in form.phases for work in work_in(nest.body)]
+    works = [work for nest in form.phases for work in tile_ops_in(nest.body)]
     computes = [work for work in works if isinstance(work, Compute)]
     counts = {
         "copies": sum(isinstance(work, Copy) for work in works),
@@ -48,7 +48,7 @@ def form_text(form, chip):
         "computes": len(computes),
         "operands": sum(len(work.reads + work.writes) for work in computes),
         "shuffles": sum(work.shuffles for work in computes if isinstance(chip, Chip)),
-        "fetches": sum(len(work.fetches) for work in computes),
+        "fetches": sum(len(work.prefetches) for work in computes),
         "slots": sum(len(nest.slots) for nest in form.phases),
     }
     return f"{form.name}({' '.join(f'{name}={count}' for name, count in counts.items() if count)})"

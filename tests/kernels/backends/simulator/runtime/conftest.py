@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import kernels
-from kernels.backends.simulator.runtime.binding import Argument, Simulator, launch_record
+from kernels.backends.simulator.runtime.launcher import Argument, Simulator, launch_record
 from kernels.backends.toolchains import simulator_toolchain
 from kernels.toolchain.cache import cached_kernel, cached_runtime
 from kernels.toolchain.loader import load_kernel

@@ -1,0 +1,101 @@
+"""Evaluates a graph with NumPy, one instruction at a time, as the number rules specify.
+
+Each op widens its operands to the type that it computes in, and rounds its result to its dtype. Where the
+rules leave a target some freedom, as in functions and sums, the reference computes in extended precision, and
+so is at least as accurate as any target.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from kernels.check.reference.exact import EXACT_OPS
+from kernels.check.reference.functions import FUNCTIONS
+from kernels.check.reference.movement import evaluate_movement
+from kernels.check.reference.reductions import (
+    PRODUCTS,
+    accumulator_dtype,
+    as_rows,
+    contract,
+    layer_norm,
+    reduce_rows,
+    segment_sum,
+    softmax,
+)
+from kernels.check.reference.rounding import cast, constant, extended_dtype, narrow, widen
+from kernels.ir.binding import Sizes, bind
+from kernels.ir.constants import Array, numpy_dtype
+from kernels.ir.graph import Graph, Instruction, Literal
+from kernels.ir.ops import OPS
+from kernels.ir.parser import as_graph
+
+
+def reference(graph: Graph | str, inputs: Mapping[str, Any]) -> dict[str, Array]:
+    """Evaluate a graph, or its text, on `inputs` and return the outputs by name.
+
+    The outputs are fresh arrays, which share no memory with the inputs or with one another.
+    """
+    graph = as_graph(graph)
+    values = all_values(graph, inputs)
+    return {output.name: np.array(values[output.name], order="C") for output in graph.outputs}
+
+
+def all_values(graph: Graph, inputs: Mapping[str, Any]) -> dict[str, Array]:
+    """Return the inputs and every value that an output depends on, by name.
+
+    The arrays may share memory.
+    """
+    values, sizes = bind(graph, inputs)
+    for instruction in graph.live_instructions():
+        values[instruction.result.name] = evaluate(instruction, operand_arrays(instruction, values), sizes)
+    return values
+
+
+def operand_arrays(instruction: Instruction, values: Mapping[str, Array]) -> list[Array]:
+    """Return an instruction's operands: each value from `values`, and each literal as a 0-d array."""
+    return [
+        constant(operand.number, operand.dtype) if isinstance(operand, Literal) else values[operand.name]
+        for operand in instruction.operands
+    ]
+
+
+def is_approximate(instruction: Instruction) -> bool:
+    """Return whether the instruction is a float function, whose last digits a target may get wrong."""
+    return instruction.op in FUNCTIONS and instruction.result.dtype.is_float
+
+
+def evaluate(instruction: Instruction, operands: Sequence[Array], sizes: Sizes) -> Array:
+    """Return the result of one instruction, rounded to its dtype."""
+    dtype = instruction.result.dtype
+    with np.errstate(all="ignore"):
+        if OPS[instruction.op].family == "movement":
+            return evaluate_movement(instruction, operands, sizes)
+        if instruction.op == "cast":
+            return cast(operands[0], instruction.operands[0].dtype, dtype)
+        wide = [widen(array, of.dtype) for array, of in zip(operands, instruction.operands, strict=True)]
+        if instruction.op in PRODUCTS:
+            accumulator = accumulator_dtype(instruction)
+            working = extended_dtype(accumulator) if dtype.is_float else numpy_dtype(dtype)
+            total = contract(instruction, wide[0].astype(working), wide[1].astype(working))
+            # A target holds the total in its accumulator first, and converts it from there.
+            return cast(narrow(total, accumulator), accumulator, dtype)
+        return narrow(_evaluate_unrounded(instruction, wide), dtype)
+
+
+def _evaluate_unrounded(instruction: Instruction, operands: Sequence[Array]) -> Array:
+    """Evaluate an elementwise op, a reduction or a composed op, without the final rounding."""
+    name, attributes, dtype = instruction.op, instruction.attributes, instruction.operands[0].dtype
+    if OPS[name].family == "elementwise" and not is_approximate(instruction):
+        return EXACT_OPS[name](*operands, **attributes)
+    if name not in (*FUNCTIONS, "segment_sum", "softmax", "layer_norm"):
+        return reduce_rows(*as_rows(instruction, operands[0]), dtype)
+    x, *rest = (array.astype(extended_dtype(dtype)) if dtype.is_float else array for array in operands)
+    match name:
+        case "segment_sum":
+            return segment_sum(instruction, x)
+        case "softmax":
+            return softmax(x, attributes["axis"])
+        case "layer_norm":
+            return layer_norm(x, rest[0], rest[1], constant(attributes["epsilon"], dtype.wide))
+    return FUNCTIONS[name](x, *rest, **attributes)

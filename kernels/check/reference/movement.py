@@ -1,0 +1,97 @@
+"""Evaluates the ops that rearrange elements and change none, and cuts images into sliding windows.
+
+These work on arrays of any dtype. So the rest of the checker also uses them to move interval ends, taint
+marks and element positions exactly as the graph moves its data.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from kernels.check.reference.rounding import constant
+from kernels.ir.binding import Sizes, concrete_shape
+from kernels.ir.constants import Array
+from kernels.ir.errors import GraphError
+from kernels.ir.graph import Instruction
+from kernels.ir.ops import OPS
+from kernels.ir.sizes import Size
+
+
+def is_rearrangement(instruction: Instruction, position: int = 0) -> bool:
+    """Return whether the op passes on its operand at `position` unchanged, but perhaps for the dtype."""
+    is_index = instruction.op == "gather" and position == 1
+    return not is_index and (OPS[instruction.op].family == "movement" or instruction.op in ("cast", "copy"))
+
+
+def evaluate_movement(instruction: Instruction, operands: Sequence[Array], sizes: Sizes) -> Array:
+    """Return the result of an op of the movement family. It may be a view of an operand.
+
+    Raises `GraphError` if an index of a gather is out of range.
+    """
+    attributes = instruction.attributes
+    if instruction.op == "arange":
+        length, start, step = concrete_shape(
+            (attributes["length"], attributes["start"], attributes["step"]), sizes
+        )
+        return start + step * np.arange(length, dtype=np.int64)
+    x = operands[0]
+    match instruction.op:
+        case "as_shape":
+            return x
+        case "broadcast":
+            return np.broadcast_to(x, concrete_shape(attributes["shape"], sizes))
+        case "reshape":
+            return x.reshape(concrete_shape(attributes["shape"], sizes))
+        case "transpose":
+            return x.transpose(attributes["axes"])
+        case "slice":
+            return np.asarray(x[(*(_subscript(entry, sizes) for entry in attributes["index"]), ...)])
+        case "concat":
+            return np.concatenate(operands, attributes["axis"])
+        case "pad":
+            return pad(x, attributes["widths"], constant(attributes["value"], instruction.result.dtype))
+        case "gather":
+            return _gather(instruction, x, operands[1])
+    raise NotImplementedError(f"the reference lacks {instruction.op}")
+
+
+def _subscript(entry: Any, sizes: Sizes) -> Any:
+    if not isinstance(entry, tuple):
+        return entry
+    return slice(*(part.evaluate(sizes) if isinstance(part, Size) else part for part in entry))
+
+
+def pad(x: Array, widths: Sequence[tuple[int, int]], fill: Array | float) -> Array:
+    """Return `x` padded with `fill`. `widths` has a (before, after) pair for each axis."""
+    sides = list(zip(x.shape, widths, strict=True))
+    result = np.full([before + extent + after for extent, (before, after) in sides], fill, x.dtype)
+    result[tuple(slice(before, before + extent) for extent, (before, _) in sides)] = x
+    return result
+
+
+def sliding_windows(x: Array, window: Sequence[int], attributes: Mapping[str, Any], fill: float) -> Array:
+    """Return the windows that a convolution or a pool reads from the images `x`, padded with `fill`.
+
+    The shape is [N, C, the result's sides..., the window's sides...].
+    """
+    padded = pad(x, [(0, 0), (0, 0), *attributes["padding"]], fill)
+    positions = []
+    for side, dilation in enumerate(attributes["dilation"]):
+        starts = np.arange(
+            0, padded.shape[2 + side] - (window[side] - 1) * dilation, attributes["stride"][side]
+        )
+        shape = [1] * 2 * len(window)
+        shape[side], shape[len(window) + side] = len(starts), window[side]
+        positions.append((starts[:, None] + np.arange(window[side]) * dilation).reshape(shape))
+    return padded[:, :, *positions]
+
+
+def _gather(instruction: Instruction, x: Array, indices: Array) -> Array:
+    axis = instruction.attributes["axis"]
+    extent = x.shape[axis]
+    outside = (indices < -extent) | (indices >= extent)
+    if outside.any():
+        complaint = f"gather: the index {indices[outside][0]} is out of range for an axis of {extent}"
+        raise GraphError(complaint, instruction.line)
+    return np.asarray(np.take(x, indices.astype(np.intp), axis))
