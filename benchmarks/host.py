@@ -137,11 +137,11 @@ def contenders(row: Row, sizes: dict[str, int]) -> dict[str, Callable[[], object
     for call in calls.values():
         np.testing.assert_allclose(np.asarray(call()), expected, rtol=1e-3, atol=1e-3)
     result = executable.run(arrays)["y"]
-    steps = executable._reruns._last.steps
+    relaunch = executable._fast_path._last.relaunch
     features = np.empty(executable.memory["feature_bytes"] + 1, np.uint8)
     kept = [features, *arrays.values(), result]
     bases = [array.ctypes.data for array in kept]
-    return calls | {"kernel": lambda kept=kept: steps.run(bases)}
+    return calls | {"kernel": lambda kept=kept: relaunch(bases)}
 
 
 def compile_times() -> Iterator[float]:

@@ -1,4 +1,4 @@
-"""Lists every small fault that can be planted in the compiler, mechanically, and draws from them by seed."""
+"""Lists every small fault that can be planted in the source, mechanically, and draws from them by seed."""
 
 import ast
 import random
@@ -7,13 +7,28 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+_BACKENDS = "kernels/backends/*/compiler"
+# The files of each area, as globs. A file belongs to the first area that matches it.
 AREAS = {
-    "code generation": "kernels/codegen/*.py",
-    "scheduling": "kernels/schedule/**/*.py",
-    "tiling": "kernels/tiling/*.py",
-    "fusion": "kernels/optimizer/**/*.py",
-    "the ops' C": "kernels/codegen/ops/*.c",
+    "compiler": {
+        "code generation": ["kernels/codegen/*.py", f"{_BACKENDS}/printer.py"],
+        "tiling": ["kernels/tiling/*.py", f"{_BACKENDS}/tiler.py", f"{_BACKENDS}/cost_model.py"],
+        "scheduling": ["kernels/schedule/**/*.py", f"{_BACKENDS}/*.py"],
+        "fusion": ["kernels/optimizer/**/*.py"],
+        "the ops' C": ["kernels/codegen/ops/*.c"],
+    },
+    "harness": {
+        "manifests": ["src/harness/manifest/*.py"],
+        "dependencies and the cache": ["src/harness/deps/*.py", "src/harness/cache/*.py"],
+        "builds and kinds": ["src/harness/builds/**/*.py", "src/harness/kinds/**/*.py"],
+        "the engine and commands": [
+            f"src/harness/{name}/**/*.py" for name in ("engine", "remote", "commands")
+        ],
+        "reports and checks": [f"src/harness/{name}/*.py" for name in ("reports", "coverage", "expect")],
+    },
 }
+# Mutants run with no sandbox, so none is planted in a file that deletes or moves files, or signals processes.
+_DESTRUCTIVE = re.compile(rb"\b(kill|killpg|unlink|rmdir|rmtree|remove_tree|os\.rename|os\.replace)\(")
 
 _SWAPS = {
     "<": "<=",
@@ -70,12 +85,17 @@ class Mutant:
 Site = tuple[int, int, str]
 
 
-def drawn(root: Path, seed: int, count: int) -> list[Mutant]:
-    """The areas take turns, and within one every site is as likely. A longer list extends a shorter."""
-    pools = []
-    for area, pattern in AREAS.items():
-        paths = sorted(root.glob(pattern))
-        pool = [Mutant(area, str(path.relative_to(root)), *site) for path in paths for site in _sites(path)]
+def drawn(root: Path, part: str, seed: int, count: int) -> list[Mutant]:
+    """Draw faults for the `compiler` or the `harness`. A longer list extends a shorter.
+
+    The areas take turns, and within one every site is as likely.
+    """
+    pools, taken = [], set()
+    for area, patterns in AREAS[part].items():
+        paths = sorted({path for pattern in patterns for path in root.glob(pattern)} - taken)
+        taken.update(paths)
+        safe = [path for path in paths if not _DESTRUCTIVE.search(path.read_bytes())]
+        pool = [Mutant(area, str(path.relative_to(root)), *site) for path in safe for site in _sites(path)]
         random.Random(f"{seed} {area}").shuffle(pool)
         pools.append(pool)
     return [mutant for turn in zip(*pools, strict=False) for mutant in turn][:count]
