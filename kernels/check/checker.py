@@ -251,7 +251,8 @@ def _describe_change(name: str, before: Array, after: Array) -> str:
 
 def _lists_nan(data: Mapping[str, Any]) -> bool:
     """Return whether a recipe lists NaN, in which case outputs that are all NaN are intended."""
-    lists = (numbers for recipe in data.values() for numbers in recipe.values() if isinstance(numbers, list))
+    values = (value for recipe in data.values() for value in recipe.values())
+    lists = (value for value in values if isinstance(value, list | tuple))
     return any(str(number).lower() == "nan" for numbers in lists for number in numbers)
 
 

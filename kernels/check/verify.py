@@ -48,6 +48,11 @@ def verify(
                 f"each entry of sizes maps names to numbers, as in {{'n': 64}}, but one is {entry!r}"
             )
         check_sizes(graph, entry)
+    for name, recipe in (data or {}).items():
+        if not isinstance(recipe, Mapping):
+            raise GraphError(
+                f"the data for '{name}' must be a recipe, as in {{'uniform': [0, 1]}}, not {recipe!r}"
+            )
     specs = [
         CheckSpec(entry, data or {}, seed=seed + number, numerics=rules)
         for number, entry in enumerate(entries)

@@ -4,13 +4,13 @@ The harness imports this on every run, so it must stay light.
 """
 
 import functools
+import os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
-# Listed here so that the usual targets need no search of the installed packages.
-_BUILT_IN = ("base", "v35", "host")
+_CHIPS_DIRECTORY = os.path.join(os.path.dirname(__file__), "chips")
 
 
 def is_chip_file(target: str) -> bool:
@@ -27,11 +27,16 @@ def installed_plugins() -> dict[str, "EntryPoint"]:
     return {point.name: point for point in entry_points(group="kernels.targets")}
 
 
+@functools.cache
+def _built_in_names() -> set[str]:
+    return {"host", *(os.path.splitext(name)[0] for name in os.listdir(_CHIPS_DIRECTORY))}
+
+
 def find_plugin(target: object) -> "EntryPoint | None":
     """Return the entry point that a target names, or None if it is not an installed plug-in.
 
-    A plug-in cannot take the place of `base`, `v35`, `host` or a chip file.
+    A plug-in cannot take the place of a built-in target or a chip file.
     """
-    if not isinstance(target, str) or target in _BUILT_IN or is_chip_file(target):
+    if not isinstance(target, str) or target in _built_in_names() or is_chip_file(target):
         return None
     return installed_plugins().get(target)

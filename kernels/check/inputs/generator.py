@@ -191,8 +191,9 @@ class InputGenerator:
         if not (numerics.division_by_zero and dtype.is_integer):
             return array
         for instruction, position in self.flow.first_uses(value):
-            if instruction.op in DIVISIONS and instruction.result.dtype.is_integer:
-                # No divisor is 0, and no dividend is the lowest integer, which overflows when divided by -1.
+            is_division = instruction.op in DIVISIONS and instruction.result.dtype.is_integer
+            if is_division and (position or dtype.kind == "signed"):
+                # No divisor is 0, and no dividend is the most negative integer, which overflows over -1.
                 array = np.where(array == (0 if position else dtype.lowest), 1, array).astype(array.dtype)
             elif instruction.op == "pow" and position:
                 array = np.where(array < 0, 1, array).astype(array.dtype)

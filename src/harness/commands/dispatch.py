@@ -72,8 +72,10 @@ def _remove_reports_on_error(root: str | None) -> Iterator[None]:
     """
     try:
         yield
-    except BaseException:
-        if root:
+    except BaseException as error:
+        # argparse ends `--help` by raising this.
+        is_help = isinstance(error, SystemExit) and not error.code
+        if root and not is_help:
             with suppress(OSError):
                 remove_reports(root, whole=False)
         raise

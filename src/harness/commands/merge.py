@@ -29,7 +29,7 @@ def merge(root: str, folders: Sequence[str]) -> int:
     """Merge the shards' reports in `folders` into those of `root`, and return the run's exit status."""
     if not folders or any(folder.startswith("-") for folder in folders):
         raise HarnessError(
-            f"`harness merge` takes the {REPORTS}/ folder of each shard: harness merge FOLDER..."
+            f"`harness merge` takes the {REPORTS}/ directory of each shard: harness merge DIR..."
         )
     shards = sorted(map(ShardFolder, folders), key=lambda each: each.report.shard)
     _check_one_whole_run(shards)

@@ -142,10 +142,10 @@ COMMANDS = {
         _add_run_options,
         takes_runner_arguments=True,
     ),
-    "merge": Command("FOLDER...", f"join the {REPORTS}/ folders of shards", "shard-1 shard-2"),
+    "merge": Command("DIR...", f"join the {REPORTS}/ directories of shards", "shard-1 shard-2"),
     "lint": Command("[--PARAM=VALUE...]", "check the manifests", "--ascend_install_path=/opt/kit"),
     "schema": Command("", "print the JSON Schema of manifests, for editors", "> schema.json"),
-    "init": Command("", f"start {SUITES}/ and doit's settings here, from a CMake or pytest project"),
+    "init": Command("", f"start {SUITES}/ and doit's settings here, from the tests that it finds"),
     "clean": Command("", "remove what the harness made, and nothing else"),
 }
 

@@ -17,6 +17,7 @@ from harness.manifest import schema
 from harness.manifest.converter import Converter
 from harness.manifest.matrix import (
     Combination,
+    Matrix,
     bind_matrix_builds,
     expand_matrix_needs,
     iter_combinations,
@@ -25,7 +26,7 @@ from harness.manifest.matrix import (
     report_unmatched,
 )
 from harness.manifest.nodes import Node, Problems
-from harness.manifest.project import instrumented_directory
+from harness.manifest.project import instrumented_directory, unmet_condition
 from harness.manifest.references import Scope, literal
 from harness.manifest.schema import SCRIPT_PARAMS
 from harness.manifest.shared import GlobMatcher, Group, KindCatalog, MatrixBuilds, Shared, Variant
@@ -205,6 +206,7 @@ class _DeclaredBuild(NamedTuple):
     # The entry's keys, without `matrix`.
     node: Node
     combination: Combination
+    matrix: Matrix
 
 
 class BuildDeclarations:
@@ -254,8 +256,6 @@ class BuildDeclarations:
         matrix = read_matrix(keys.get("matrix"), converter, self.globs)
         if matrix_size(matrix) > _MAX_BUILDS:
             self._problems.abort(node.key_place, f"the matrix is over the limit of {_MAX_BUILDS:,} builds")
-        if "when" not in keys:
-            report_unmatched(matrix, converter)
         if matrix:
             self._references[name] = Node({"matrix": keys["matrix"]}, node.file, node.line)
         if "matrix" in keys:
@@ -263,7 +263,7 @@ class BuildDeclarations:
         for combination in iter_combinations(matrix, converter):
             if matrix:
                 self.matrix_builds.setdefault(name, {})[name + combination.suffix] = combination.labels
-            yield _DeclaredBuild(name + combination.suffix, node, combination)
+            yield _DeclaredBuild(name + combination.suffix, node, combination, matrix)
 
     def _build_scope(self, build: _DeclaredBuild) -> Scope:
         builds = bind_matrix_builds(self.matrix_builds, self._names, build.combination.labels)
@@ -287,7 +287,7 @@ class BuildDeclarations:
         return instrumented_directory(directory) if self._coverage_flags else directory
 
     def _make_task(self, build: _DeclaredBuild, shape: Shape, env: Mapping[str, object]) -> Case:
-        name, node, combination = build
+        name, node, combination, matrix = build
         converter = Converter(self._build_scope(build), self._problems, f"build '{name}'")
         errors_before = self._problems.count
         keys = converter.convert(node._replace(line=node.key_line), shape, "a build", {})
@@ -305,7 +305,7 @@ class BuildDeclarations:
             # The build system's keys become the task's settings. `plain` is its directory without --cov.
             keys |= own | {"source": source, "build": self._active_directory(directory), "plain": directory}
             keys.setdefault("timeout", _CONFIGURED_TIMEOUT)
-        return make_case(
+        task = make_case(
             expand_matrix_needs(keys, self.matrix_builds, combination.labels),
             env,
             self._root,
@@ -315,6 +315,13 @@ class BuildDeclarations:
             coverage_flags=self._coverage_flags,
             places=converter.places(),
         )
+        # A glob may match nothing if its build is skipped.
+        if not unmet_condition(self._root, task):
+            report_unmatched(
+                matrix,
+                Converter(self._scope, self._problems, f"build '{name.removesuffix(combination.suffix)}'"),
+            )
+        return task
 
 
 def _fingerprint(

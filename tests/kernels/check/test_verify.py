@@ -142,6 +142,7 @@ def mlp(dtype, layers):
     return "; ".join([*lines, *(f"h = tanh(h @ w{i} + b{i})" for i in range(layers)), "return h"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("numerics", ["strict", "relaxed"])
 @pytest.mark.parametrize("dtype", ["f16", "bf16", "f32", "f64"])
 def test_a_bias_lost_in_any_one_of_twelve_layers_shows(dtype, numerics):
@@ -153,6 +154,7 @@ def test_a_bias_lost_in_any_one_of_twelve_layers_shows(dtype, numerics):
         assert "values differ" in report(lost, text, None, numerics)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("numerics", ["strict", "relaxed"])
 def test_a_long_sum_may_take_any_order_but_neither_lose_a_term_nor_digits(numerics):
     graph = "x: f32[4, 65536]; y = sum(x, -1); return y"
@@ -271,3 +273,21 @@ def test_a_recipe_may_use_sizes_and_be_unique_and_sorted():
 def test_a_seed_gives_the_same_data_and_another_gives_other_data():
     first, again, other = (seen(SOFTMAX, seed=seed)[0]["x"].tobytes() for seed in (3, 3, 4))
     assert first == again != other
+
+
+def test_an_unsigned_dividend_of_zero_is_tried_though_division_by_zero_is_allowed():
+    def wrong(x, k):
+        return np.where(x == 0, 77, x // k).astype(np.uint8)
+
+    graph, numerics = "x: u8[n]; k: u8[n]; y = x // k; return y", {"division_by_zero": True}
+    assert "got 77, expected 0" in report(wrong, graph, [{"n": 300}], numerics)
+    assert not report(lambda x, k: x // k, graph, [{"n": 300}], numerics)
+
+
+def test_a_recipe_may_list_its_values_in_a_tuple():
+    assert not report(lambda x: -x, "x: f32[1]; y = -x; return y", [{}], data={"x": {"values": (np.nan,)}})
+
+
+def test_data_that_is_no_recipe_is_named():
+    with pytest.raises(kernels.GraphError, match="the data for 'x' must be a recipe"):
+        kernels.verify(lambda x: x, SOFTMAX, ROWS, data={"x": 5})

@@ -142,7 +142,10 @@ class _IncrementalRun:
     def _definition_digest(self, test: Item) -> str:
         """Return a digest of how a test, and each test that it needs, is run."""
         group = [test, *(self._tests[name] for name in test.needs)]
-        parts = [[each.name, each.definition, each.markers, each.command, each.cwd] for each in group]
+        parts = [
+            [each.name, each.definition, each.markers, each.command, each.cwd, dict(each.env)]
+            for each in group
+        ]
         return digest_data(parts, self._context.job.root)
 
     def _run_in_batches(self, groups: deque[list[Item]]) -> None:

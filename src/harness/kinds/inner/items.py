@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from harness.model import TestStatus
+from harness_hooks.reachability import reachable
 
 
 class Item(NamedTuple):
@@ -20,11 +21,10 @@ class Item(NamedTuple):
     definition: Any = None
     # Other names that select it, such as its file's path from the project's root.
     aliases: Sequence[str] = ()
-    # The names of all the tests that must run in the same call, such as its fixtures, indirect ones included.
-    # It depends on what they read too.
+    # The names of the tests that must run in the same call, such as its fixtures. It depends on what they
+    # read too.
     needs: Sequence[str] = ()
-    # How its own process starts, if it has one. A change to `command` or `cwd` reruns it, one to `env` does
-    # not.
+    # How its own process starts, if it has one. A change reruns it.
     command: Sequence[str] = ()
     cwd: str = ""
     env: Mapping[str, str] = {}
@@ -74,8 +74,21 @@ class RunnerError(Exception):
 
 
 def to_items(listed: Iterable[Item | str]) -> list[Item]:
-    """Return what `Runner.list_tests` gave, with each bare name made an `Item`."""
-    return [Item(each) if isinstance(each, str) else each for each in listed]
+    """Return what `Runner.list_tests` gave as `Item`s, each with its indirect needs listed too."""
+    tests = [Item(each) if isinstance(each, str) else each for each in listed]
+    needs = {test.name: test.needs for test in tests}
+    for test in tests:
+        for need in test.needs:
+            if need not in needs:
+                raise RunnerError(
+                    f"the test '{test.name}' needs '{need}', which is not among the listed tests"
+                )
+
+    def with_indirect_needs(test: Item) -> Item:
+        indirect = reachable(test.needs, needs.__getitem__) - {test.name, *test.needs}
+        return test._replace(needs=[*test.needs, *sorted(indirect)]) if indirect else test
+
+    return [with_indirect_needs(test) if test.needs else test for test in tests]
 
 
 def match_tests(tests: Sequence[Item], name: str) -> list[Item]:

@@ -42,7 +42,7 @@ class MesonDriver:
         return [
             Item(
                 name,
-                definition=[fields["properties"], fields["env"]],
+                definition=fields["properties"],
                 aliases=fields["aliases"],
                 command=fields["command"],
                 cwd=fields["cwd"],
