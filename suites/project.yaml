@@ -19,7 +19,7 @@ values:
   code: [src, kernels, "tests/*.py", "tests/kernels/*.py", pyproject.toml, constraints.txt]
 
 coverage:
-  include: [kernels]
+  include: [kernels, src]
   # Text that goes into generated kernels, and is never compiled as it stands.
   exclude: [kernels/codegen/ops]
   fail_under: 90

@@ -1,3 +1,5 @@
+"""Divides the tests into three tiers: quick, `slow` and `exhaustive`. docs/testing.md says what runs each."""
+
 from contextlib import nullcontext
 
 import pytest
@@ -5,19 +7,26 @@ import pytest
 from tests.untraced import untraced
 
 
-def is_quick(config):
-    return config.args_source is pytest.Config.ArgsSource.TESTPATHS
+def wants_only_quick_tests(config):
+    """Say whether pytest was given neither a path nor `-m`."""
+    return config.args_source is pytest.Config.ArgsSource.TESTPATHS and not config.option.markexpr
+
+
+def is_quick(item):
+    return not (item.get_closest_marker("slow") or item.get_closest_marker("exhaustive"))
 
 
 def pytest_collection_modifyitems(config, items):
-    if is_quick(config):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
-        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+    if wants_only_quick_tests(config):
+        config.hook.pytest_deselected(items=[item for item in items if not is_quick(item)])
+        items[:] = filter(is_quick, items)
 
 
 def pytest_terminal_summary(terminalreporter, config):
-    if is_quick(config):
-        terminalreporter.write_line("The tests marked `slow` were left out. `pytest tests` runs them too.")
+    if wants_only_quick_tests(config):
+        terminalreporter.write_line(
+            "The `slow` and `exhaustive` tests were left out. `pytest tests` runs all."
+        )
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -28,6 +37,6 @@ def private_kernel_cache(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def _slow_tests_are_untraced(request):
-    with untraced() if request.node.get_closest_marker("slow") else nullcontext():
+def _exhaustive_tests_are_untraced(request):
+    with untraced() if request.node.get_closest_marker("exhaustive") else nullcontext():
         yield

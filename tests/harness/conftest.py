@@ -18,7 +18,6 @@ from harness.commands.dispatch import harness_command
 from harness.deps.observer.fast_path import compile_library, save_library
 from harness.engine.workspace import Workspace
 from tests.kernels.programs import needs_programs
-from tests.untraced import untraced
 
 FIXTURES = Path(__file__).parent / "fixtures"
 # Loading those of our own environment would take a third of each small pytest session.
@@ -146,13 +145,6 @@ def make_project(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _toy_kinds(monkeypatch):
     monkeypatch.syspath_prepend(FIXTURES)
-
-
-@pytest.fixture(scope="session", autouse=True)
-def _untraced():
-    """Our own --cov measures the compiler. Here it would only slow runs, and share their full disks."""
-    with untraced():
-        yield
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from tests.kernels.programs import needs_programs
 EXAMPLE = Path(__file__).parents[2] / "examples/cmake_project"
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_example_reruns_just_what_each_edit_can_affect(native, monkeypatch):
     needs_programs("c++")
     if not Path("/usr/include/gtest").exists():

@@ -84,6 +84,7 @@ def test_the_graph(text):
     assert [output.name for output in kernels.parse(text).outputs] == ["y", "peak"]
 
 
+@pytest.mark.slow
 @uses(readme="README yaml 1", cases="cases yaml 1", commands="cases sh 1")
 def test_a_kernel_case_and_the_kernels_command(shell, readme, cases, commands):
     shell.write(
@@ -99,6 +100,7 @@ def test_a_kernel_case_and_the_kernels_command(shell, readme, cases, commands):
     )
 
 
+@pytest.mark.slow
 @uses(chip="chips yaml 1", data="data yaml 1", numerics="numerics yaml 1", pins="device yaml 1")
 def test_a_chip_data_and_pins(shell, chip, data, numerics, pins):
     shell.write("chip.yaml", chip)
@@ -138,6 +140,7 @@ def test_a_make_build(shell, text):
         assert (shell.folder / "build/tool").read_text() == word
 
 
+@pytest.mark.slow
 @runs("manifests yaml 2")
 def test_matrices(shell, text):
     needs_programs("cmake", "make", "gcc")
@@ -148,6 +151,7 @@ def test_matrices(shell, text):
     assert "3 passed" in shell("harness run")
 
 
+@pytest.mark.slow
 @runs("cmake yaml 2")
 def test_meson(shell, text):
     needs_programs("ninja")
@@ -156,6 +160,7 @@ def test_meson(shell, text):
     assert "1 passed" in shell("harness run")
 
 
+@pytest.mark.slow
 @runs("runners yaml 1")
 def test_pytest_and_lit(shell, text):
     shell.write("tests/filecheck/lit.cfg", LIT_CONFIG)
@@ -168,6 +173,7 @@ def test_pytest_and_lit(shell, text):
     assert "2 passed" in shell("harness run")
 
 
+@pytest.mark.slow
 @uses(manifest="coverage yaml 1", shards="scaling sh 1", cache="scaling sh 2")
 def test_coverage_shards_and_a_cache(shell, manifest, shards, cache):
     needs_programs("gcov")
@@ -186,6 +192,7 @@ def test_coverage_shards_and_a_cache(shell, manifest, shards, cache):
     assert (shell.folder / ".cache/harness/harness-cache").is_dir()
 
 
+@pytest.mark.slow
 @uses(project="cmake yaml 1", pairs="cmake yaml 3")
 def test_cmake(shell, project, pairs):
     needs_programs("cmake", "make")
@@ -226,6 +233,7 @@ def test_onnx(shell, monkeypatch, load, backend, manifest):
     assert "1 passed" in shell("harness run")
 
 
+@pytest.mark.slow
 @uses(commands="recording sh 1", own="recording python 1", manifest="recording yaml 1")
 def test_recording(shell, commands, own, manifest):
     shell.write(
@@ -269,6 +277,7 @@ def test_a_kind_with_inner_tests(shell, entry_point, kind):
     assert "1 passed" in shell("export PYTHONPATH=$PWD; harness run a::good")
 
 
+@pytest.mark.slow
 @uses(entry_point="targets toml 1", target="targets python 1", commands="targets sh 1")
 def test_a_target(shell, entry_point, target, commands):
     translate = (
@@ -282,6 +291,7 @@ def test_a_target(shell, entry_point, target, commands):
     assert "passed" in shell(f"export PYTHONPATH=$PWD\n{shorter}")
 
 
+@pytest.mark.slow
 def test_adding_an_op_a_pass_and_a_chip_touches_only_the_places_that_are_named(shell):
     """A copy of the compiler comes first on the path."""
     shutil.copytree(ROOT / "kernels", shell.folder / "kernels", ignore=shutil.ignore_patterns("__pycache__"))
@@ -295,14 +305,29 @@ def test_adding_an_op_a_pass_and_a_chip_touches_only_the_places_that_are_named(s
     assert Counter(shell.verdicts.values()) == {"passed": 6}
 
 
-CHANGES = [example(f"CONTRIBUTING diff {number}") for number in (1, 2, 3)]
+CHANGES = [example(f"CONTRIBUTING diff {number}") for number in (1, 2, 4)]
+
+
+@runs("CONTRIBUTING diff 3")
+def test_adding_a_kind(shell, text):
+    shutil.copy(ROOT / "pyproject.toml", shell.folder / "pyproject.toml")
+    apply(text, shell.folder)
+    entry_points = tomllib.loads((shell.folder / "pyproject.toml").read_text())["project"]["entry-points"]
+    value = entry_points["harness.kinds"]["json"].replace("harness.kinds", "my_package")
+    source = (shell.folder / "src/harness/kinds/json_file.py").read_text()
+    install(shell, f'[project.entry-points."harness.kinds"]\njson = "{value}"', {"json_file.py": source})
+    shell.write("suites/s.yaml", "suite: s\nkind: json\ncases:\n  a: {file: a.json}")
+    shell.write("a.json", "{}")
+    assert "1 passed" in shell("export PYTHONPATH=$PWD; harness run")
+    shell.write("a.json", "{")
+    assert "Expecting property name" in shell("export PYTHONPATH=$PWD; harness run", status=1)
 
 
 def apply(patch, folder):
     """After `+++ FILE`, added lines follow the line of context before them, or else end the file."""
     for name, hunk in re.findall(r"^\+\+\+ (.*)\n((?:(?!\+\+\+).*\n)*)", patch, re.MULTILINE):
         path = folder / name
-        path.parent.mkdir(exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         text = path.read_text() if path.exists() else ""
         for part in hunk.split("@@\n"):
             old, new = (

@@ -103,6 +103,7 @@ def test_every_command_is_pinned(capsys):
     assert set(PUBLIC["flags"]) == {"harness", "kernels", *commands}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["run", "list", "info", "clean", "forget"])
 def test_doits_commands_have_an_example(shell, command):
     shell("harness init")
@@ -134,6 +135,7 @@ def test_manifests_have_these_keys():
     assert manifest_keys() == {where: set(keys.split()) for where, keys in PUBLIC["keys"].items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sample", sorted((HERE / "stored").iterdir()), ids=lambda path: path.name)
 def test_a_stored_manifest_chip_and_recording_give_the_stored_results(shell, sample):
     shutil.copytree(sample / "project", shell.folder, dirs_exist_ok=True)

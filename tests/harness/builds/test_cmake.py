@@ -57,6 +57,7 @@ def pairs(project, build=NINJA):
     )
 
 
+@pytest.mark.slow
 @GENERATORS
 def test_an_edit_that_keeps_the_mtime_reruns_just_what_it_can_affect(native, generator):
     three_programs(native, f"generator: {generator}")
@@ -74,6 +75,7 @@ def test_an_edit_that_keeps_the_mtime_reruns_just_what_it_can_affect(native, gen
         assert {case for case in report.ran if "last verdict" not in report.cases[case]["reason"]} == {name}
 
 
+@pytest.mark.slow
 @GENERATORS
 def test_identical_binaries_rerun_nothing_and_an_altered_one_is_built_again(native, generator):
     three_programs(native, f"generator: {generator}")
@@ -89,6 +91,7 @@ def test_identical_binaries_rerun_nothing_and_an_altered_one_is_built_again(nati
     assert "up to date" in native.harness("why", "one").output
 
 
+@pytest.mark.slow
 @GENERATORS
 def test_a_broken_target_blocks_only_its_own_cases_and_shows_the_error(native, generator):
     three_programs(native, f"generator: {generator}")
@@ -120,6 +123,7 @@ def test_only_the_selected_targets_are_built_in_one_call(native, monkeypatch):
     assert not (native.root / "build/native/three").exists()
 
 
+@pytest.mark.slow
 def test_cmake_s_cache_keeps_neither_a_removed_define_nor_an_old_default(native):
     lists = 'option(GOOD "" OFF)\nadd_executable(one one.c main.c)\n'
     lists += "if(GOOD)\nadd_compile_definitions(OK=1)\nendif()"
@@ -132,6 +136,7 @@ def test_cmake_s_cache_keeps_neither_a_removed_define_nor_an_old_default(native)
     assert native.run().verdicts == {"one": "passed"}
 
 
+@pytest.mark.slow
 @GENERATORS
 def test_the_input_of_a_custom_command_counts_by_content(native, generator):
     lists = (
@@ -146,6 +151,7 @@ def test_the_input_of_a_custom_command_counts_by_content(native, generator):
     assert native.run().verdicts == {"one": "failed"}
 
 
+@pytest.mark.slow
 @GENERATORS
 def test_a_second_stage_is_built_from_what_the_first_wrote(native, generator):
     pairs(native, f"generator: {generator}")
@@ -158,6 +164,7 @@ def test_a_second_stage_is_built_from_what_the_first_wrote(native, generator):
     assert (report.ran, report.verdicts["left-e2e"]) == ({"left-codegen", "left-e2e"}, "failed")
 
 
+@pytest.mark.slow
 def test_a_generated_source_that_is_lost_or_altered_is_written_again(native):
     pairs(native)
     native.run()
@@ -170,6 +177,7 @@ def test_a_generated_source_that_is_lost_or_altered_is_written_again(native):
     assert (report.status, report.ran) == (0, {"left-codegen", "right-codegen"})
 
 
+@pytest.mark.slow
 def test_a_source_that_the_first_stage_no_longer_writes_is_not_used(native):
     pairs(native)
     native.run()
@@ -210,6 +218,7 @@ def test_a_project_that_does_not_configure_blocks_its_cases(native):
     assert "CMake Error at CMakeLists.txt:4" in report.output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("was_there", [False, True])
 def test_clean_removes_a_build_folder_only_if_the_harness_made_it(native, was_there):
     three_programs(native)

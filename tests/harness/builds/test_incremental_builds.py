@@ -102,6 +102,7 @@ def built(request, native):
     return cmake(native, request.param)
 
 
+@pytest.mark.slow
 def test_each_change_recompiles_only_what_it_affects(built):
     assert built.break_and_restore("src/other.c", "BAD 0", "BAD 1") == ["other.c"]
     assert built.break_and_restore("second/a.h", "0", "1") == ["main.c"]
@@ -123,6 +124,7 @@ def test_each_change_recompiles_only_what_it_affects(built):
     assert built.run() == ("failed", ["main.c", "other.c"])
 
 
+@pytest.mark.slow
 def test_a_tree_that_a_person_has_built_is_built_again_and_nothing_is_removed(built):
     for state in [built.root / "build/harness/builds", *built.root.glob("build/b/CMakeFiles/harness.state")]:
         shutil.rmtree(state) if state.is_dir() else state.unlink(missing_ok=True)
@@ -134,6 +136,7 @@ def test_a_tree_that_a_person_has_built_is_built_again_and_nothing_is_removed(bu
     assert built.is_up_to_date()
 
 
+@pytest.mark.slow
 def test_a_failed_build_keeps_what_it_made(built):
     built.project.edit_in_secret("second/a.h", "define", "error ")
     built.project.write("src/other.c", "int other(void) { return 0; }")
@@ -142,6 +145,7 @@ def test_a_failed_build_keeps_what_it_made(built):
     assert built.run() == ("passed", ["main.c"])
 
 
+@pytest.mark.slow
 def test_without_an_observer_every_run_builds_from_nothing(built, monkeypatch):
     def refuse(*_):
         raise slots.Unobservable("seccomp is not available")
@@ -154,6 +158,7 @@ def test_without_an_observer_every_run_builds_from_nothing(built, monkeypatch):
     assert built.run() == ("passed", ["main.c", "other.c"])
 
 
+@pytest.mark.slow
 def test_a_copy_of_a_built_project_is_built_from_its_own_files(built, make_project):
     copy = make_project("copy")
     shutil.copytree(built.root, copy.root, symlinks=True, dirs_exist_ok=True)
@@ -175,6 +180,7 @@ def test_a_recipe_that_failed_half_way_leaves_no_product(native):
     assert [built.run()[0] for _ in range(2)] == ["blocked", "blocked"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "line",
     [
@@ -189,6 +195,7 @@ def test_a_file_that_changes_makes_commands_rebuilds_them(native, line):
     assert built.run()[0] == "failed"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", ["make $(cat flags)", 'env -i PATH="$PATH" make CC=$CC $(cat flags)'])
 def test_what_a_script_read_counts_for_the_steps_under_it(native, start):
     built = script(native, start, Makefile=MAKEFILE, flags="CFLAGS=-DBAD=0")
@@ -216,6 +223,7 @@ def test_a_tool_that_the_harness_has_never_heard_of_is_made_to_rebuild(native):
     built.break_and_restore("unit.sh", "0", "1")
 
 
+@pytest.mark.slow
 @GENERATORS
 def test_cmake_behind_a_script_stays_incremental(native, generator):
     lists = f"{CMAKE_HEAD}include_directories(second)\nadd_executable(unit src/main.c src/other.c)"
@@ -224,6 +232,7 @@ def test_cmake_behind_a_script_stays_incremental(native, generator):
     assert built.break_and_restore("second/a.h", "0", "1") == ["main.c"]
 
 
+@pytest.mark.slow
 @GENERATORS
 def test_files_that_no_depfile_lists_count(native, generator):
     lists = """
@@ -255,6 +264,7 @@ def test_files_that_no_depfile_lists_count(native, generator):
     assert built.run()[0] == "blocked"
 
 
+@pytest.mark.exhaustive
 @GENERATORS
 def test_an_external_project_is_rebuilt_though_its_stamps_say_otherwise(native, generator):
     lists = """
@@ -274,6 +284,7 @@ def test_an_external_project_is_rebuilt_though_its_stamps_say_otherwise(native, 
     assert built.break_and_restore("kit/CMakeLists.txt", "V=0", "V=1") == []
 
 
+@pytest.mark.slow
 @GENERATORS
 def test_cmakes_cache_and_leftovers_are_as_in_a_new_folder(native, generator):
     lists = """
@@ -334,6 +345,7 @@ def test_a_build_that_is_interrupted_leaves_no_half_product(native, wait_until):
     assert built.run()[0] == "blocked"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("making", "kept"),
     [
@@ -365,6 +377,7 @@ header:
     assert (native.root / "../runs").read_text() == "\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("home", [".", ".."])
 def test_a_project_may_lie_in_the_home_directory(native, monkeypatch, home):
     monkeypatch.setenv("HOME", os.path.normpath(native.root / home))

@@ -46,6 +46,7 @@ def compiled(project):
     )
 
 
+@pytest.mark.slow
 def test_a_project_with_a_shared_library_is_idle_after_its_first_run(native):
     native.write("meson.build", "project('p', 'c')\nshared_library('a', 'a.c', soversion: 0)")
     native.write("a.c", "int a;")
@@ -54,6 +55,7 @@ def test_a_project_with_a_shared_library_is_idle_after_its_first_run(native):
     assert native.harness("why").output == "build:m: up to date\n"
 
 
+@pytest.mark.slow
 def test_an_edit_rebuilds_and_reruns_only_what_it_affects(meson):
     assert statuses(meson.run()) == {"a": "passed", "b": "passed"}
     assert meson.run().ran == set()
@@ -68,6 +70,7 @@ def test_an_edit_rebuilds_and_reruns_only_what_it_affects(meson):
     assert compiled(meson) == ["c"]
 
 
+@pytest.mark.slow
 def test_an_option_or_its_default_counts_as_in_a_new_folder(meson):
     use(meson, "options: {level: 1}")
     assert statuses(meson.run())["b"] == "failed"
@@ -77,6 +80,7 @@ def test_an_option_or_its_default_counts_as_in_a_new_folder(meson):
     assert statuses(meson.run())["b"] == "failed"
 
 
+@pytest.mark.slow
 def test_a_case_may_need_one_target(meson):
     meson.write("b.c", "not C")
     use(meson, keys="needs: ['m:a'], args: [a]")
@@ -85,6 +89,7 @@ def test_a_case_may_need_one_target(meson):
     assert "there is no target 'aa'. Did you mean 'a'?" in meson.run("it").output
 
 
+@pytest.mark.slow
 def test_meson_s_results_become_statuses(native):
     tests = {
         "passes": ("true", "", "passed"),

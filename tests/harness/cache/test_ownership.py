@@ -17,6 +17,7 @@ def holds(path, text=MINE):
     return path.is_file() and text in path.read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("observe", ["true", "false"])
 @pytest.mark.parametrize(
     ("run", "output"),
@@ -75,6 +76,7 @@ def test_a_file_saved_among_the_outputs_while_the_task_runs_is_kept(project, wai
     assert any(map(holds, project.root.rglob("mine")))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_renamed", [False, True])
 @pytest.mark.parametrize("task", ["cases", "builds"])
 def test_a_save_over_a_file_that_the_running_task_has_created_is_kept(project, wait_until, task, is_renamed):
@@ -229,6 +231,7 @@ class User:
         return self.texts - found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(int(os.environ.get("OWN_FILES_SEEDS", 2))))
 def test_every_byte_that_the_user_wrote_survives_any_sequence(project, wait_until, seed):
     project.cases(MANIFEST)

@@ -82,6 +82,12 @@ def test_help_comes_before_any_error_and_leaves_the_reports(suites, arguments, u
     assert report.output.startswith(f"usage: harness {usage} ")
 
 
+def test_doits_help_leaves_the_reports_too(suites):
+    before = suites.run("stx:one").cases
+    report = suites.doit("run", "--help")
+    assert (report.status, report.cases) == (0, before)
+
+
 def test_with_no_arguments_the_commands_are_listed_as_bad_usage(project):
     report = project.harness()
     assert (report.status, report.output) == (2, project.harness("--help").output)

@@ -21,6 +21,7 @@ def test_init_starts_from_a_cmake_project(native):
     assert native.run().ran == set()
 
 
+@pytest.mark.slow
 def test_init_starts_from_a_pytest_project_that_doit_can_then_run(make_project):
     project = make_project("pytest takes no brackets")
     project.write("tests/test_a.py", "def test(): pass")
@@ -30,6 +31,7 @@ def test_init_starts_from_a_pytest_project_that_doit_can_then_run(make_project):
     assert report.verdicts == {"pytest": "passed"}, report.output
 
 
+@pytest.mark.slow
 def test_init_needs_no_inputs_for_tests_that_start_programs(make_project):
     project = make_project("plain")
     project.write("tool/main.py", "exit(0)")
@@ -44,6 +46,7 @@ def test_init_needs_no_inputs_for_tests_that_start_programs(make_project):
     assert project.run().verdicts == {"pytest": "failed"}
 
 
+@pytest.mark.slow
 def test_init_recognises_several_runners_in_one_project(native):
     native.write("CMakeLists.txt", CMAKE_HEAD + "add_test(NAME a COMMAND true)")
     native.write("lib/meson.build", "project('lib')\ntest('b', find_program('true'))")
@@ -79,6 +82,7 @@ def test_init_leaves_out_a_make_target_that_starts_another_runner(project):
     assert [path.name for path in (project.root / "suites").iterdir()] == ["python.yaml"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "text"),
     [("Makefile", "all:\n\ttrue\n"), ("meson.build", "project('a')"), ("CMakeLists.txt", "project(a NONE)")],
@@ -118,6 +122,7 @@ def test_the_schema_takes_this_project_s_manifests(validator):
         validator.validate(yaml.load(manifest.read_text(), yaml.CSafeLoader))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text",
     [
@@ -154,6 +159,7 @@ def test_exec_puts_a_program_before_the_case_s_command(project):
     )
 
 
+@pytest.mark.slow
 def test_exec_runs_any_other_kind_in_a_process_of_its_own(project):
     project.cases('it: {graph: "a: f32[4]\\ny = -a\\nreturn y", expect: {kernels: 2}}', kind="kernel")
     report = project.program("harness", "exec", "it")

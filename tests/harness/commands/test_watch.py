@@ -29,6 +29,7 @@ def until_idle(process):
     return "".join(lines)
 
 
+@pytest.mark.slow
 def test_each_save_reruns_what_it_affects_and_a_broken_manifest_ends_nothing(project, watch):
     cases = """
         a: {run: grep good build/copy, needs: [copy], inputs: []}
@@ -77,6 +78,7 @@ def test_stopping_it_stops_the_run(project, watch, wait_until, is_running):
     wait_until(lambda: not is_running((project.root / "child").read_text()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("needs", ["[]", "[always]"])
 def test_failures_go_first_then_new_cases_then_the_slowest(project, needs):
     def cases(**scripts):

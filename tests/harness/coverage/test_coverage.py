@@ -91,6 +91,7 @@ def test_both_languages_and_their_subprocesses_are_in_one_report(mixed):
     assert not list(mixed.root.rglob("*.gcda"))
 
 
+@pytest.mark.slow
 def test_the_report_is_of_the_selection_whether_cached_or_not(mixed):
     mixed.run("--cov")
     report = mixed.run("a", "-c")
@@ -101,6 +102,7 @@ def test_the_report_is_of_the_selection_whether_cached_or_not(mixed):
     )
 
 
+@pytest.mark.slow
 def test_after_an_edit_only_the_affected_cases_run_and_the_totals_are_true(mixed):
     mixed.run("--cov")
     mixed.write("src/signs.py", "\n\n" + MODULE)
@@ -114,11 +116,13 @@ def test_after_an_edit_only_the_affected_cases_run_and_the_totals_are_true(mixed
     require_same_as_forced(mixed)
 
 
+@pytest.mark.slow
 def test_runs_with_and_without_coverage_keep_their_own_passes(mixed):
     assert [len(mixed.run(*options).ran) for options in [(), ("--cov",), (), ("--cov",)]] == [3, 3, 0, 0]
     assert missed(mixed, "src/tool.c") == []
 
 
+@pytest.mark.slow
 def test_what_is_lost_is_measured_again(mixed):
     mixed.run("--cov")
     for path in (mixed.root / "build/harness/coverage").iterdir():
@@ -128,6 +132,7 @@ def test_what_is_lost_is_measured_again(mixed):
     assert lcov(mixed)["src/tool.c"][3] == 2
 
 
+@pytest.mark.slow
 def test_fail_under_is_judged_only_when_the_gate_is_selected(mixed):
     mixed.write("suites/c.yaml", "coverage: {include: [src/tool.c], fail_under: 100, gate: [a, py]}")
     assert mixed.run("a", "--cov").status == 0
@@ -176,6 +181,7 @@ def test_each_pytest_file_keeps_its_own_coverage(project):
     assert missed(project, "signs.py") == [1, 2, 3, 4]
 
 
+@pytest.mark.slow
 def test_a_cmake_build_is_instrumented_apart_and_each_ctest_test_keeps_its_own(native):
     lists = (
         "set(CMAKE_C_FLAGS -Wall)\nadd_executable(tool tool.c)\nadd_executable(one one.c main.c)\n"

@@ -47,6 +47,7 @@ def _files(project):
     project.write("unread", "1")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("before", "run", "change", "reason"),
     [
@@ -135,6 +136,7 @@ def test_python_does_not_run_the_bytecode_of_an_edited_module(project):
     assert project.run().verdicts == {"a": "failed"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("run", "change"),
     [

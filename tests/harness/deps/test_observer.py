@@ -40,6 +40,7 @@ def compile_c(project, source, *flags):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_it_sees_every_path_that_strace_sees(make_project, traces, name):
     needs_programs("strace", "cc", "c++", "make")
@@ -131,6 +132,7 @@ def test_tools_that_watch_a_program_work_under_it(project, flags, run, status, w
     assert words in project.log("a")
 
 
+@pytest.mark.slow
 def test_a_shells_children_do_not_make_its_calls_fail(project):
     run = "echo >>runs; for i in $(seq 200); do true & test -e suites; echo a | grep -q a; done; wait"
     run_until_cached(project, run)

@@ -320,7 +320,7 @@ def test_incremental_verdicts_equal_a_clean_runs(explore, changes):
     assert explore(changes) == set(CHANGES)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("kind", ["content", "names", "link"])
 def test_a_cache_that_ignores_a_kind_of_dependency_is_caught(explore, monkeypatch, kind):
     usual = check.DependencyCheck.change
@@ -368,7 +368,7 @@ def without_outputs(reason):
     return lambda case, key, record, *rest: reason(case, key, record and record._replace(outputs={}), *rest)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("owner", "name", "spoil"),
     [

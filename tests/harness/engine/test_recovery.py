@@ -74,7 +74,7 @@ DAMAGES = {
 }
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("damage", DAMAGES)
 def test_damage_to_any_part_of_the_state_costs_a_warning_and_changes_no_verdict(native, damage):
     draw = random.Random(damage)
@@ -152,6 +152,7 @@ def test_state_of_another_version_is_rebuilt_and_never_read(project, monkeypatch
     assert "of another version" in report.output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("max_bytes", [0, 300, 3000, 30_000])
 def test_running_out_of_room_anywhere_is_a_clear_error_and_caches_no_false_pass(project, max_bytes):
     project.cases(
@@ -189,6 +190,7 @@ def test_a_failure_that_could_not_be_written_down_still_erases_the_pass(project,
 FORKED = "{kind: toy, python: \"os.system('''%s''')\", timeout: %s}"
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("is_running")
 @pytest.mark.parametrize("case", ['{run: "%s", timeout: %s}', FORKED], ids=["command", "forked"])
 @pytest.mark.parametrize(

@@ -26,6 +26,7 @@ def cached(project, monkeypatch):
     return project
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "reason"),
     [

@@ -5,6 +5,7 @@ import pytest
 SECOND_TIME = "test -e seen || { touch seen; exit 1; }"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "verdict", "status", "message"),
     [

@@ -64,6 +64,7 @@ def test_labels_are_whole_and_all_must_match(native):
     assert run(native, "labels: [unit, c++]")[1] == ["new"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [(), ("--cov",)])
 def test_fixtures_run_with_their_tests_and_count_for_them(native, options):
     add(native, "other")

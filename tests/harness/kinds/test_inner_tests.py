@@ -88,6 +88,7 @@ def suite(request, native):
     return Suite(native, request.param)
 
 
+@pytest.mark.slow
 def test_each_test_reruns_by_what_it_read_and_failed_runs_just_the_failed(suite):
     project = suite.project
     project.write("b.txt", "good")
@@ -105,6 +106,7 @@ def test_each_test_reruns_by_what_it_read_and_failed_runs_just_the_failed(suite)
     assert suite.run()[0].status == 1
 
 
+@pytest.mark.slow
 def test_a_name_runs_just_that_test_and_does_not_pass_the_case(suite):
     suite.write({"a": "false", ODD: "true"})
     report, ran = suite.run(f"s:it::{suite.full_name(ODD)}")
@@ -114,6 +116,7 @@ def test_a_name_runs_just_that_test_and_does_not_pass_the_case(suite):
     assert (report.status != 0, ran) == (True, [])
 
 
+@pytest.mark.slow
 def test_k_runs_the_tests_that_have_a_word_and_fails_only_if_no_case_has_one(suite):
     suite.write({"alpha": "true", "beta": "false"})
     suite.project.write("other/gamma.sh", "false")
@@ -123,6 +126,7 @@ def test_k_runs_the_tests_that_have_a_word_and_fails_only_if_no_case_has_one(sui
     assert suite.run("it", "other", "--", "-k", "nowhere")[0].status != 0
 
 
+@pytest.mark.slow
 def test_shards_hold_each_test_once_and_merge_into_one_case(suite, make_project):
     names = [f"t{number}" for number in range(8)]
     suite.write(dict.fromkeys(names, "true") | {"t3": "false"})
@@ -136,6 +140,7 @@ def test_shards_hold_each_test_once_and_merge_into_one_case(suite, make_project)
     assert (case["status"], len(case["tests"])) == ("failed", 8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suite", ["scripts", "ctest", "meson", "lit"], indirect=True)
 def test_tests_share_the_workers(suite):
     # Each test waits for the other, so they pass only if they run at once.
@@ -146,6 +151,7 @@ def test_tests_share_the_workers(suite):
     assert suite.project.harness("run", "-j1").status == 0
 
 
+@pytest.mark.slow
 def test_exec_starts_a_debugger_on_the_test_and_not_on_its_runner(suite):
     suite.write({"a": "true", "b": "true"})
     output = suite.project.program(
@@ -157,6 +163,7 @@ def test_exec_starts_a_debugger_on_the_test_and_not_on_its_runner(suite):
         assert output.rstrip().endswith(f"sh {suite.project.root}/t/b.sh")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suite", ["ctest", "meson", "lit", "pytest"], indirect=True)
 def test_a_wrapper_starts_each_test(suite):
     suite.project.write("board", '#!/bin/sh\nON_BOARD=$1; export ON_BOARD; shift; exec "$@"', executable=True)
@@ -166,6 +173,7 @@ def test_a_wrapper_starts_each_test(suite):
     assert suite.run()[0].status == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["lit", "pytest"])
 def test_a_path_selects_the_tests_in_it_and_no_other_case(native, kind):
     suite = Suite(native, kind)
@@ -174,3 +182,23 @@ def test_a_path_selects_the_tests_in_it_and_no_other_case(native, kind):
     for path in {suite.full_name("a"), suite.full_name("a").partition("::")[0]}:
         report, ran = suite.run(path)
         assert (report.verdicts, ran) == ({"it": "passed"}, ["a"])
+
+
+@pytest.mark.parametrize("suite", ["scripts"], indirect=True)
+def test_a_change_to_a_tests_environment_reruns_it(suite):
+    suite.write({"a": 'test "$MODE" = good', "b": "true"})
+    suite.project.write("items.json", '{"a": {"env": {"MODE": "good"}}}')
+    assert suite.run()[0].status == 0
+    suite.project.write("items.json", '{"a": {"env": {"MODE": "evil"}}}')
+    report, ran = suite.run()
+    assert (report.status, ran) == (1, ["a"])
+
+
+@pytest.mark.parametrize("suite", ["scripts"], indirect=True)
+def test_a_test_runs_with_its_indirect_needs_and_an_unknown_need_is_named(suite):
+    suite.write(dict.fromkeys("abcd", "true"))
+    suite.project.write("items.json", '{"c": {"needs": ["b"]}, "b": {"needs": ["a"]}}')
+    assert suite.run("it::c")[1] == ["a", "b", "c"]
+    suite.project.write("items.json", '{"c": {"needs": ["e"]}}')
+    report = suite.run()[0]
+    assert (report.status, "the test 'c' needs 'e', which is not among" in report.output) == (1, True)

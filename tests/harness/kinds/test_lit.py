@@ -53,6 +53,7 @@ def test_a_failure_shows_the_run_line_and_filecheck_s_message(suite):
     assert "harness run s:it::test/fold.test" in output
 
 
+@pytest.mark.slow
 def test_new_files_are_found_and_scratch_files_rerun_nothing(suite):
     suite.write("test/scratch.test", "RUN: echo a >%t\nRUN: grep a %t")
     assert run(suite)[1] == ["pass", "scratch"]
@@ -64,6 +65,7 @@ def test_new_files_are_found_and_scratch_files_rerun_nothing(suite):
     assert (case["status"], len(case["tests"]), ran) == ("passed", 2, [])
 
 
+@pytest.mark.slow
 def test_a_config_counts_for_the_tests_below_it(suite):
     suite.write("test/sub/a.test", "RUN: true")
     run(suite)
@@ -84,6 +86,7 @@ def test_args_reach_the_config(suite):
     assert run(suite)[0]["status"] == "passed"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "text", "words"),
     [

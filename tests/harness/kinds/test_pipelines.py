@@ -69,6 +69,7 @@ def script(rng, depth):
     return rng.choice(compound)() if depth and rng.randrange(6) else rng.choice(simple)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shell", ["/bin/sh", "bash"])
 def test_a_random_script_ends_as_under_pipefail(shell):
     needs_programs("bash")

@@ -40,6 +40,7 @@ def why(project):
     return project.harness("why").output.removeprefix("s:unit: ").strip()
 
 
+@pytest.mark.slow
 def test_only_the_files_that_were_edited_added_or_failed_run(suite):
     add_test(suite, "edited", "assert 1 == 1")
     assert files_run(suite) == ["bystander", "edited"]
@@ -57,7 +58,6 @@ def test_only_the_files_that_were_edited_added_or_failed_run(suite):
     assert files_run(suite, "--force") == ["added", "bystander"]
 
 
-@pytest.mark.slow
 def test_a_file_depends_on_what_it_imported_opened_listed_or_missed(suite):
     suite.write("tests/helper.py", "VALUE = 1\n")
     suite.write("data/text", "good")
@@ -91,6 +91,7 @@ def test_a_file_depends_on_what_it_imported_opened_listed_or_missed(suite):
     assert "6 failed, 1 deselected" in suite.log("unit")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "text"),
     [
@@ -106,6 +107,7 @@ def test_a_conftest_or_settings_file_added_later_reruns_the_files(suite, name, t
     assert suite.run().verdicts == {"unit": "failed"}
 
 
+@pytest.mark.slow
 def test_a_new_version_of_an_installed_package_reruns_the_files(suite):
     suite.cases("unit: {paths: [tests], env: {PYTHONPATH: {prepend: [lib]}}}", kind="pytest")
     suite.write("lib/thing-1.0.dist-info/METADATA", "Name: thing\nVersion: 1.0\n")
@@ -120,6 +122,7 @@ def test_a_new_version_of_an_installed_package_reruns_the_files(suite):
     assert files_run(suite) == ["bystander"]
 
 
+@pytest.mark.slow
 def test_what_a_subprocess_or_native_code_reads_counts_for_its_file_alone(suite):
     for name in ("started", "native"):
         suite.write(f"data/{name}", "good")
@@ -176,6 +179,7 @@ SHARED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("way", "args"), [*((way, "[]") for way in SHARED), ("a cache", "[-p, xdist, -n2]")])
 def test_a_file_depends_on_what_another_file_read_first_for_it(suite, way, args):
     files, body = SHARED[way]
@@ -220,6 +224,7 @@ def test_a_file_depends_on_what_a_library_has_kept_from_an_earlier_file(suite):
     assert files_run(suite, verdict="failed") == ["a", "b"]
 
 
+@pytest.mark.slow
 def test_a_conftest_counts_only_for_the_files_below_it_unless_it_has_hooks(suite):
     suite.write("tests/sub/conftest.py", "A = 1")
     suite.write("tests/sub/test_below.py", GOOD)
@@ -250,6 +255,7 @@ def test_a_file_that_relies_on_a_neighbours_imports_passes_and_depends_on_that_n
     assert set(files_run(suite, verdict="failed")) == {"leaning", "thorough"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("imported", "check"),
     [
@@ -266,6 +272,7 @@ def test_a_file_reruns_when_importing_a_neighbour_starts_to_affect_it(suite, imp
     assert "user" in files_run(suite, verdict="failed")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("place", "mode"),
     [
@@ -296,6 +303,7 @@ def test_a_file_depends_on_the_one_that_wrote_what_it_reads_in_tmpdir(suite):
     assert files_run(suite, verdict="failed") == ["a_writer", "b_reader"]
 
 
+@pytest.mark.slow
 def test_a_file_that_an_earlier_one_breaks_does_not_pass_by_running_alone(suite):
     suite.write("tests/shared.py", "STATE = []")
     add_test(suite, "a_harms", "import shared; shared.STATE.append(1)")
@@ -328,6 +336,7 @@ LEAKS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("leak", LEAKS)
 def test_what_one_file_leaves_in_the_process_reaches_a_later_one_whichever_is_edited(suite, leak):
     suite.write(
@@ -361,6 +370,7 @@ def test_a_flaky_file_is_not_retried_as_if_it_were_order_dependent(suite):
     assert suite.run().verdicts == {"unit": "failed"}
 
 
+@pytest.mark.slow
 def test_a_retry_runs_only_what_failed_and_does_not_cache_it(suite):
     suite.cases("unit: {paths: [tests], retries: 1}", kind="pytest")
     add_test(suite, "flaky", f"{MARKER}; marker.exists() or marker.touch() + 1")
@@ -369,6 +379,7 @@ def test_a_retry_runs_only_what_failed_and_does_not_cache_it(suite):
     assert files_run(suite, "--repeat", "2") == ["bystander", "bystander", "flaky", "flaky"]
 
 
+@pytest.mark.slow
 def test_a_time_out_names_its_file_and_keeps_the_passes_before_it(suite):
     suite.cases("unit: {paths: [tests], timeout: 6}", kind="pytest")
     add_test(suite, "stuck", "import time; time.sleep(600)")

@@ -133,6 +133,7 @@ def test_paths_are_from_the_root_and_may_be_globs_or_node_ids(project):
     assert "test_c2.py::test_good" in statuses(project.run().cases["unit"])
 
 
+@pytest.mark.slow
 def test_arguments_after_two_dashes_go_to_pytest_and_store_no_verdict(project):
     project.write("test_it.py", GOOD + "def check_bad(): assert False\ndef test_bad(): assert False\n")
     project.cases("unit: {paths: [test_it.py]}", kind="pytest")
@@ -191,6 +192,7 @@ def test_a_failed_import_has_the_traceback_that_it_would_have_without_the_harnes
     assert plain.program("pytest").status == plain.run().status == 0
 
 
+@pytest.mark.slow
 def test_a_clash_of_names_is_pytests_error_even_with_a_cached_file(plain):
     plain.write("a/test_same.py", GOOD)
     plain.cases("unit:", kind="pytest")
@@ -200,6 +202,7 @@ def test_a_clash_of_names_is_pytests_error_even_with_a_cached_file(plain):
         assert "import file mismatch" in plain.run().cases["unit"]["message"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("args", ["[]", "[-p, xdist, -n2]"])
 def test_a_crash_loses_only_the_test_that_crashed(plain, args):
     plain.write("test_a.py", f"import os\n{GOOD}def test_crash(): os.abort()\ndef test_after(): pass")
@@ -215,6 +218,7 @@ def test_a_crash_loses_only_the_test_that_crashed(plain, args):
     }
 
 
+@pytest.mark.slow
 def test_syrupy_keeps_the_snapshots_of_deselected_files(plain):
     for name in "ab":
         plain.write(f"test_{name}.py", "def test_it(snapshot): assert 1 == snapshot")

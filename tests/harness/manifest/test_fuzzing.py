@@ -196,6 +196,7 @@ def test_typos_in_the_text_load_or_get_located_errors(outcome, seed):
     assert {outcome(mutated(MANIFEST.encode(), rng, FRAGMENTS)) for _ in range(400)} == {"loaded", "rejected"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", ROUNDS)
 def test_wrong_structures_load_or_get_located_errors(outcome, seed):
     rng, document = random.Random(seed), yaml.safe_load(MANIFEST)

@@ -23,6 +23,7 @@ def errors_of(project):
     return str(raised.value).splitlines()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cases", "rest", "limit"),
     [
@@ -108,6 +109,7 @@ def test_a_shared_value_sees_each_case_s_own_names(project):
     assert [case.settings["run"][1] for case in project.load().values()] == ["n=0", "n=1", "n=2", "n=0"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("count", "last"), [(250, "and 50 more errors"), (600, "and over 300 more errors")])
 def test_a_flood_of_errors_is_cut_short(project, count, last):
     project.cases(lines("c#: {run: 'x ${{ valeu_# }}'}", count), "values:\n" + lines("  value_#: 1", count))

@@ -58,6 +58,15 @@ def test_a_glob_that_matches_nothing_is_an_error_unless_the_case_is_skipped(proj
     assert project.run().status == 2
 
 
+def test_the_same_holds_for_a_builds_glob(project):
+    build = 'builds: {b: {matrix: {file: {glob: "test/*.c"}}, run: "true", when: {exists: test}}}'
+    project.cases("a: {run: 'true'}", build)
+    assert project.run().status == 0
+    (project.root / "test").mkdir()
+    report = project.run()
+    assert (report.status, "the glob 'test/*.c' matches no file in build 'b'" in report.output) == (2, True)
+
+
 @pytest.mark.parametrize(
     ("keys", "needs"),
     [

@@ -71,6 +71,7 @@ def test_a_glob_that_cases_share_is_not_expanded_for_each(tree, monkeypatch):
     assert searches.count("src/**/*.c") <= 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pattern", ["src", "src/**/*.c", "src/*/1.c", "src/*/inner/*.c"])
 def test_a_reused_snapshot_equals_a_new_one(tree, monkeypatch, pattern):
     monkeypatch.setattr("harness.deps.snapshots._MAX_UNWATCHED", 0)

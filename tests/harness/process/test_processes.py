@@ -33,6 +33,7 @@ def test_cases_run_side_by_side_while_others_wait_for_a_resource(project):
     assert list(project.run().verdicts.values()) == ["passed"] * 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "verdict"),
     [
@@ -54,6 +55,7 @@ def test_a_flood_of_output_is_cut_in_the_middle(project):
     assert len(log) < 2_200_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda each: each.name
 )

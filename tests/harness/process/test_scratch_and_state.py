@@ -41,6 +41,7 @@ def test_a_tree_too_deep_for_python_goes_with_tmpdir(project):
     assert not os.path.exists(project.log("it").strip())
 
 
+@pytest.mark.slow
 def test_time_under_ctrl_z_is_not_the_cases(project, wait_until):
     project.cases("it: {run: 'touch started; until test -e go; do sleep 0.01; done', timeout: 1.5}")
     process = project.start("harness", "run")

@@ -48,6 +48,7 @@ def test_what_no_task_prints_is_in_no_file(project):
     assert project.run().ran == {"checked", "variable"}
 
 
+@pytest.mark.slow
 def test_a_secret_that_a_task_prints_is_masked_everywhere(project):
     project.write("test_a.py", "import os\ndef test_a(): assert os.environ['DB_PASSWORD'] == ''")
     project.cases(
@@ -68,6 +69,7 @@ def test_a_secret_that_a_task_prints_is_masked_everywhere(project):
     assert project.log("traced").endswith("*** made-up-site-3\n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["ctest", "meson"])
 def test_a_runners_own_logs_are_masked(native, kind):
     needs_programs(kind)

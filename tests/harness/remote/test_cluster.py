@@ -89,6 +89,7 @@ def test_verdicts_logs_and_coverage_come_back_and_are_cached(make_project, clust
     assert project.run("--cov").verdicts["python-one"] == "failed"
 
 
+@pytest.mark.slow
 def test_every_way_to_end_comes_back_and_cases_get_the_runs_variables(project, cluster, monkeypatch):
     project.cases(
         """
@@ -108,6 +109,7 @@ def test_every_way_to_end_comes_back_and_cases_get_the_runs_variables(project, c
     assert "worker: tcp://127.0.0.1" in report.cases["failed"]["message"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", ["inputs: [data]", "cache: true"])
 def test_a_worker_is_rejected_where_its_inputs_differ(project, cluster, keys):
     project.cases(f"a: {{matrix: {{n: [1, 2, 3, 4, 5, 6]}}, run: 'pwd; grep good data/word', {keys}}}")
@@ -125,6 +127,7 @@ def test_a_worker_is_rejected_where_its_inputs_differ(project, cluster, keys):
     assert "every worker was refused: data/word differs" in report.output
 
 
+@pytest.mark.slow
 def test_a_stale_checkout_passes_nothing_whose_inputs_are_not_declared(project, cluster):
     project.cases(
         """
@@ -156,6 +159,7 @@ def test_a_reply_may_take_longer_to_come_than_the_run_waits_between_polls(projec
 HANG = "pwd; if test -e ../trap; then sleep 600 & echo $! > ../child.tmp; mv ../child.tmp ../child; wait; fi"
 
 
+@pytest.mark.slow
 def test_a_killed_workers_cases_go_to_the_other(project, cluster, wait_until, is_running):
     project.cases(f"a: {{matrix: {{n: {list(range(12))}}}, run: '{HANG}; sleep 0.1', inputs: []}}")
     cluster.distribute(project)
@@ -173,6 +177,7 @@ def test_a_killed_workers_cases_go_to_the_other(project, cluster, wait_until, is
     assert places(project, report.cases) == {str(cluster.checkouts[1].root)}
 
 
+@pytest.mark.slow
 def test_an_interrupt_ends_the_workers_cases(project, cluster, wait_until, is_running, tmp_path):
     project.cases(
         f"a: {{run: 'sleep 600 & echo $! > {tmp_path}/new; mv {tmp_path}/new {tmp_path}/child; wait'}}"

@@ -11,6 +11,7 @@ import shutil
 from collections import Counter
 
 import numpy as np
+import pytest
 
 from tests.harness import everything
 from tests.kernels.programs import needs_programs
@@ -195,6 +196,7 @@ def explore(make_project, steps):
     return machine, counts
 
 
+@pytest.mark.slow
 def test_no_run_of_changes_gives_a_wrong_verdict(make_project):
     machine, counts = explore(make_project, STEPS)
     print(dict(sorted(counts.items())))

@@ -162,7 +162,7 @@ def test_only_the_shards_of_one_whole_run_merge(project, make_project, tmp_path)
         return [str(tmp_path / "copy"), *folders[1:]]
 
     for given, message in [
-        (list, "harness merge FOLDER..."),
+        (list, "harness merge DIR..."),
         (lambda: folders[::2], "missing shard: 2/3"),
         (lambda: [*folders, folders[0]], "shard 1/3 is given twice"),
         (lambda: damaged('{"version": 1, "sour'), "is damaged"),

@@ -113,6 +113,7 @@ def test_a_build_with_no_outputs_is_never_fetched(project, clone, cache):
     assert (other.root / "made").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["command", "toy"])
 def test_a_failure_invalidates_the_pass_for_every_checkout(project, clone, cache, kind):
     keys = "" if kind == "toy" else "kind: command, run: test ! -e sabotage, inputs: []"
@@ -158,6 +159,7 @@ def test_stages_serve_a_checkout_whose_key_differs(project, clone, cache):
     assert other.log("a") == "stage generate: ran\nstage check: reused\n"
 
 
+@pytest.mark.slow
 def test_only_the_pytest_files_that_differ_run(project, clone, cache):
     project.cases("a: {paths: [tests]}", kind="pytest")
     for name in ("one", "two"):
@@ -170,6 +172,7 @@ def test_only_the_pytest_files_that_differ_run(project, clone, cache):
     assert clone(project).run(*cache).ran == set()
 
 
+@pytest.mark.slow
 def test_an_editable_install_near_the_checkouts_ties_no_test_to_its_place(
     project, clone, cache, tmp_path, monkeypatch
 ):
@@ -182,6 +185,7 @@ def test_an_editable_install_near_the_checkouts_ties_no_test_to_its_place(
     assert clone(project).run(*cache).verdicts == {"a": "failed"}
 
 
+@pytest.mark.slow
 def test_what_a_test_read_beside_its_checkout_must_be_the_same_beside_ours(project, make_project, cache):
     project.cases("a: {paths: [tests]}", kind="pytest")
     project.write(
@@ -236,6 +240,7 @@ def test_the_cap_removes_what_was_used_longest_ago_and_nothing_of_anyone_elses(p
     assert clone(project).run(*cache).ran == {"a-1", "a-3"}
 
 
+@pytest.mark.slow
 def test_checkouts_share_a_cache_at_once_while_it_is_trimmed_and_wiped(project, clone, cache):
     project.cases(
         f"{COUNTED}many: {{matrix: {{n: {list(range(40))}}}, run: 'echo ${{{{ n }}}}', inputs: []}}", BUILD

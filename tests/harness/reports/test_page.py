@@ -86,6 +86,7 @@ def test_any_name_and_any_bytes_are_shown_as_text(project, evaluate_in_page):
     assert testcase.findtext("system-out").startswith(MARKUP)
 
 
+@pytest.mark.slow
 def test_a_kernel_case_shows_its_graph_its_c_and_its_counters_also_when_cached(project, evaluate_in_page):
     project.cases('it: {graph: "a: f32[4]\\ny = abs(a)\\nreturn y"}', kind="kernel")
     project.run()

@@ -155,6 +155,7 @@ def random_graph(seed):
     return "\n".join([*lines, f"return {', '.join(names[2:])}"]).replace("FLOAT", dtype)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch", range(10))
 def test_random_graphs_raise_no_false_alarm(batch):
     for seed in range(15 * batch, 15 * batch + 15):

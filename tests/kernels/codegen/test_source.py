@@ -27,6 +27,7 @@ def sources(text, target="base"):
     return [kernel.source.text for kernel in program_of(text, target).kernels]
 
 
+@pytest.mark.slow
 def test_the_c_is_the_same_in_every_process():
     script = "from tests.kernels.codegen.test_source import *; print(sources(BUSY), sources(BUSY, 'v35'))"
     runs = {

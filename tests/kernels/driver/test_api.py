@@ -137,6 +137,7 @@ def test_a_missing_c_compiler_is_named(monkeypatch):
         kernels.compile(ADD_ABS)
 
 
+@pytest.mark.slow
 def test_a_damaged_cache_is_built_again(tmp_path):
     inputs = "{'a': -numpy.ones((1, 1), 'f'), 'b': -numpy.ones(1, 'f')}"
     script = f"import kernels, numpy; print(kernels.compile({ADD_ABS!r}).run({inputs}))"

@@ -82,6 +82,7 @@ def test_a_planted_fault_is_found_and_shrunk(command, monkeypatch):
     assert len(kernels.parse(keys["graph"])) <= 3
 
 
+@pytest.mark.slow
 def test_a_failing_case_shrinks_to_the_op_at_fault(command, monkeypatch):
     assert "passes" in command("shrink long", 2)
     plant(monkeypatch, "abs", "T abs(T x) { return x; }")
@@ -115,7 +116,7 @@ def test_a_case_that_could_not_fail_is_inconclusive(tmp_path):
 def test_a_fault_in_planned_memory_is_told_from_one_in_a_kernel(tmp_path, monkeypatch):
     monkeypatch.setattr(
         memory_plan,
-        "by_lifetime",
+        "allocate_by_lifetime",
         lambda sizes, steps: (dict.fromkeys(sizes, 0), max(sizes.values(), default=0)),
     )
     text = "x: f32[64]\na = x + 1\nb = x * 3\ny = a - b\nreturn y"
@@ -136,7 +137,7 @@ def test_a_fault_in_planned_memory_is_told_from_one_in_a_kernel(tmp_path, monkey
 def test_a_crash_a_hang_and_an_exception_are_faults_like_any_other(
     action, fault, words, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr(native, "program_of", lambda *_: action())
+    monkeypatch.setattr(native, "generate_program", lambda *_: action())
     case = StandaloneCase("case", {"graph": "x: f32\ny = -x\nreturn y"})
     attempt = isolation.run_isolated(case, tmp_path, 0.5 if fault == "hang" else 60)
     assert attempt.fault == fault

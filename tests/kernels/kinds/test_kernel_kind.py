@@ -93,6 +93,7 @@ def project(tmp_path):
     return project
 
 
+@pytest.mark.slow
 def test_an_edit_costs_only_the_cases_that_it_can_change(project):
     project.own_compiler()
     assert project.run() == 0
@@ -165,6 +166,7 @@ def test_a_fault_outside_the_generated_c_is_not_hidden_by_the_cache(project, fil
     assert project.statuses()["negate"] == "failed"
 
 
+@pytest.mark.slow
 def test_a_kernel_that_crashes_or_hangs_fails_alone(project):
     project.own_compiler()
     project.write(
@@ -178,6 +180,7 @@ def test_a_kernel_that_crashes_or_hangs_fails_alone(project):
     assert "SIGSEGV" in project.output
 
 
+@pytest.mark.slow
 def test_a_bad_graph_is_reported_at_its_line(project):
     project.edit("suites/demo.yaml", "abs(a + b)", "absolute(a + b)")
     message = "suites/demo.yaml:8: unknown op 'absolute'."
@@ -194,6 +197,7 @@ def test_a_missing_c_compiler_is_one_message(project):
     assert project.output.count("no-such-cc") == 1
 
 
+@pytest.mark.slow
 def test_a_data_file_is_part_of_the_key(project):
     project.edit("suites/demo.yaml", "    sizes: [{n: 32, m: 18}]", "    sizes: [{n: 1, m: 2}]\n" + DATA)
     np.save(project.root / "a.npy", np.array([[1, -5]], np.float32))
@@ -203,6 +207,7 @@ def test_a_data_file_is_part_of_the_key(project):
     assert "expect.values" in project.output
 
 
+@pytest.mark.slow
 def test_a_constants_side_file_is_part_of_the_key(project):
     graph = "graph: \"w: i8[2] = file('w.npy')\\ny = -w\\nreturn y\", expect: {values: {y: [-1, -2]}}"
     project.write("suites/demo.yaml", f"{CASES}  weights: {{{graph}}}\n")
@@ -255,6 +260,7 @@ EXPECTATIONS = {
 }
 
 
+@pytest.mark.slow
 def test_each_expectation_can_hold_and_can_fail(project):
     cases = "".join(f"  {name}: {{{keys}}}\n" for name, (keys, _) in EXPECTATIONS.items())
     project.write("suites/demo.yaml", CASES.split("  add_abs")[0] + cases)

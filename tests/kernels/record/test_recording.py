@@ -55,6 +55,7 @@ def every_dtype():
     return kernels.compile("\n".join([*lines, "return " + ", ".join(f"y_{name}" for name in DTYPES)]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mode", "data", "to_file", "output"),
     [
@@ -96,6 +97,7 @@ def test_recipes_have_their_own_seeds_and_the_real_range_and_indices_stay_real(t
     assert indices.inputs[0].recipe and (indices.inputs[1].data == inputs["i"]).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["v35", "host"])
 def test_a_program_with_everything_replays_and_so_does_each_kernel(tmp_path, target):
     builder = kernels.Builder("../../up/é\n")

@@ -211,6 +211,7 @@ def harness(root, *arguments):
     return done.returncode, done.stdout + done.stderr, statuses
 
 
+@pytest.mark.slow
 def test_what_to_yaml_prints_runs_as_kernel_cases(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     builder = kernels.Builder("scaled")
@@ -228,6 +229,7 @@ def test_what_to_yaml_prints_runs_as_kernel_cases(tmp_path, capsys, monkeypatch)
     assert [each for name, each in statuses.items() if name.startswith("st:a:")] == ["passed"] * 2
 
 
+@pytest.mark.slow
 def test_the_kind_makes_a_case_of_each_file_and_follows_the_folder(tmp_path):
     (tmp_path / "suites").mkdir()
     manifest = "suite: st:a\nkind: replay\ncases:\n  old:\n    files: ['gen_case/*/*']\n"

@@ -24,6 +24,7 @@ def stopwatch(program):
     return build(program).time
 
 
+@pytest.mark.slow
 @each_graph
 @each_chip
 def test_the_model_predicts_the_run_and_the_footprint_exactly_covers_it(name, target):
@@ -37,6 +38,7 @@ def test_the_model_predicts_the_run_and_the_footprint_exactly_covers_it(name, ta
     assert tiling.estimate == pytest.approx(stats["cycles"], rel=0.15)
 
 
+@pytest.mark.slow
 @each_graph
 @each_chip
 def test_timing_without_data_counts_the_same_cycles(name, target):
@@ -86,6 +88,7 @@ def test_vector_functions_save_cycles_and_instructions():
     assert whole["instructions"] < one_op["instructions"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["tiny_base", "tiny_v35"])
 @pytest.mark.parametrize(
     ("text", "sizes"),

@@ -83,6 +83,7 @@ def project(tmp_path):
     return Project(tmp_path)
 
 
+@pytest.mark.slow
 def test_cases_run_on_a_plugin_and_are_remembered_only_if_they_list_their_inputs(project):
     first = project.verdicts()
     assert {name: case["status"] for name, case in first.items()} == {
@@ -97,6 +98,7 @@ def test_cases_run_on_a_plugin_and_are_remembered_only_if_they_list_their_inputs
     assert "values differ" in project.verdicts()["listed"]["message"]
 
 
+@pytest.mark.slow
 def test_numerics_come_from_the_flag_or_else_the_case_or_else_the_target(project):
     toy = "class Toy:\n    compile = lambda self, graph: lambda x, sizes: {'y': 0 - x['a']}\n"
     (project.root / "suites/demo.yaml").write_text(
@@ -133,6 +135,7 @@ def test_a_whole_suite_runs_on_another_target(project):
     assert (done.returncode, done.stdout.splitlines()[-1]) == (1, "3 passed, 1 failed, 1 unsupported")
 
 
+@pytest.mark.slow
 def test_the_fuzzer_shrinks_a_plugins_fault(project):
     project.flaw("transpose")
     done = project.run("kernels", "fuzz", "--target", "toy", "--seed", "3", "--count", "300")
@@ -147,6 +150,7 @@ def test_compile_takes_a_plugin_with_constants_and_variables(project):
     assert "input 'x' has dtype float64" in second
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
@@ -159,3 +163,15 @@ def test_mistakes_are_explained(project, arguments, words):
     done = project.run("kernels", *arguments.split())
     assert done.returncode == 2
     assert words in done.stderr
+
+
+@pytest.mark.slow
+def test_a_plugins_attachments_are_kept_with_the_case(project):
+    path = project.root / "site/toy.py"
+    attach = "        run.attachments = {'../k.ll': 'ret void'}\n        return run\n"
+    path.write_text(path.read_text().replace("        return run\n", attach))
+    assert project.verdicts()["unlisted"]["status"] == "passed"
+    assert (project.root / "build/harness/cases/st/demo/unlisted/target_..%2Fk.ll").read_text() == "ret void"
+
+    path.write_text(path.read_text().replace("'ret void'", "b'ret void'"))
+    assert "attachments that are not texts by file name" in project.verdicts()["unlisted"]["message"]

@@ -17,6 +17,7 @@ THREADED = kernels.target("host", cores=3)
 SOFTMAX = "x: f32[n, m]; y = softmax(x); return y"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("n", "m", "form", "threads"),
     [(3, 5, "rows", 1), (500, 301, "rows", 3), (5, 150_001, "tiled", 3), (1, 150_001, "split", 3)],
@@ -37,6 +38,7 @@ def test_a_row_of_any_length_is_folded_whole():
         assert [set(result.tolist()) for result in results.values()] == [{-1}, {-1}, {1}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text",
     [
@@ -135,6 +137,7 @@ def test_the_common_functions_call_no_library():
     assert not [name for name in [*names, "pow", "erfc"] if f"__builtin_{name}" in kernel.source.text]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the flags are those of x86-64")
 @pytest.mark.parametrize("flag", ["-mno-avx512f", "-mno-avx"])
 def test_narrower_processors_give_the_same_results(flag, monkeypatch):

@@ -41,6 +41,7 @@ def command(tmp_path, monkeypatch, capsys):
     return run
 
 
+@pytest.mark.slow
 def test_an_edit_to_a_model_or_its_external_data_reruns_its_case(tmp_path):
     project = Project(tmp_path)
     project.write("suites/demo.yaml", CASES)

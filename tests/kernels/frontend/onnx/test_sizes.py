@@ -38,6 +38,7 @@ def attention(outputs=None):
     return model_of("float[batch_size, n, 8] x", ATTENTION, outputs=outputs, stored=stored)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["host", "v35"])
 def test_one_compile_serves_every_length(target, tmp_path):
     runs = [{"batch_size": 1, "n": 1}, {"batch_size": 2, "n": 16}, {"batch_size": 3, "n": 5}]
@@ -52,6 +53,7 @@ def test_a_length_past_the_table_is_rejected():
         kernels.reference(kernels.load_onnx(attention()), {"x": random(1, 17, 8)})
 
 
+@pytest.mark.slow
 def test_every_inner_name_can_be_fetched():
     program = kernels.load_onnx(attention())
     names = [name for node in attention().graph.node for name in node.output] + ["table", "two", "x"]

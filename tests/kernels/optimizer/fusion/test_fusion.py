@@ -28,6 +28,7 @@ GROUPS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["base", "tiny_v35"])
 @pytest.mark.parametrize("name", GROUPS)
 def test_groups(name, target):

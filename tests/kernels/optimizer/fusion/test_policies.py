@@ -48,6 +48,7 @@ def test_the_policies_agree(sample, chip):
             )
 
 
+@pytest.mark.slow
 @settings(seeded, max_examples=100)
 @given(samples(30))
 def test_no_policy_makes_a_cycle(sample):
@@ -76,7 +77,7 @@ def test_classic_keeps_to_its_rules(text, groups):
     verified(program)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("chip", ["base", "v35"])
 @pytest.mark.parametrize(
     "text",
@@ -103,6 +104,7 @@ def test_auto_is_not_behind_classic(text, chip):
     assert moved(ours) <= moved(theirs)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("chip", ["base", "v35"])
 def test_what_is_constant_along_a_row_is_not_worked_out_for_each_tile(chip):
     text = (
@@ -113,6 +115,7 @@ def test_what_is_constant_along_a_row_is_not_worked_out_for_each_tile(chip):
     assert ours["cycles"] <= theirs["cycles"]
 
 
+@pytest.mark.slow
 def test_a_product_with_named_sizes_is_weighed_too():
     text = (
         "a: f32[n, 64]; b: f32[m, 64]; "
@@ -122,6 +125,7 @@ def test_a_product_with_named_sizes_is_weighed_too():
     assert runs[0].stats["cycles"] <= runs[1].stats["cycles"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("chip", ["base", "v35"])
 @pytest.mark.parametrize(
     "text",
@@ -215,6 +219,7 @@ def test_a_deep_network_gets_a_kernel_for_each_layer():
     assert 1000 <= len(groups) <= 1002
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("policy", "count"), [("auto", 1), ("classic", 1250), ("none", 5000)])
 def test_a_chain_of_5000_ops_needs_no_recursion(policy, count):
     builder = kernels.Builder()

@@ -150,6 +150,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_faulty_kernel_is_stopped(simulate, name):
     body, message = FAULTS[name]
