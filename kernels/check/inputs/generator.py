@@ -32,7 +32,7 @@ from kernels.check.inputs.graph_analysis import Dataflow, Usage, analyse_usage
 from kernels.check.inputs.range_search import SAMPLES, Surrogate, choose_ranges, find_boundary_values
 from kernels.check.inputs.ranges import LONG_SUM, Range, draw_values
 from kernels.check.inputs.recipes import draw_from_recipe
-from kernels.check.inputs.roles import Mask, Position, draw_mask, draw_position, infer_role
+from kernels.check.inputs.roles import LengthOrLabel, Mask, draw_mask, draw_position, infer_role
 from kernels.check.inputs.weights import BIAS_RANGE, WeightInitialiser
 from kernels.check.numerics import Numerics
 from kernels.check.reference.exact import DIVISIONS
@@ -73,7 +73,7 @@ class InputGenerator:
         with np.errstate(all="ignore"):
             # The inputs whose arrays are the same in the ordinary and the plain data.
             self._given = _from_recipes(graph, sizes, recipes, seed, root) | _constants(graph)
-            self.roles: dict[Value, Mask | Position] = {}
+            self.roles: dict[Value, Mask | LengthOrLabel] = {}
             for value in graph.inputs:
                 if value.name not in self._given and (role := infer_role(graph, self.flow, value, sizes)):
                     self.roles[value] = role
@@ -217,9 +217,9 @@ class InputGenerator:
             array = np.where(np.isfinite(array), array, np.ones((), array.dtype))
         return self.sanitise(value, array)
 
-    def _draw_for_role(self, value: Value, role: Mask | Position) -> Array:
+    def _draw_for_role(self, value: Value, role: Mask | LengthOrLabel) -> Array:
         shape, random = concrete_shape(value.shape, self.sizes), self.rng(value.name)
-        if isinstance(role, Position):
+        if isinstance(role, LengthOrLabel):
             return draw_position(role, value.dtype, shape, random)
         return self.sanitise(value, draw_mask(role, value.dtype, shape, "scattered", random))
 

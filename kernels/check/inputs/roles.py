@@ -1,11 +1,12 @@
 """Recognises masks, lengths and labels among a graph's inputs, and draws meaningful values for them.
 
-Random numbers make poor values for these. A mask that holds a 2 can drown the scores that it is applied to,
-and a random length is nearly always out of range. The graph does not declare such *roles*, so they are
+Random numbers make poor values for these. A mask that holds a 2 can outweigh the scores that it is applied
+to, and a random length is nearly always out of range. The graph does not declare such *roles*, so they are
 inferred from how an input is used, and from its name.
 """
 
 import math
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +18,10 @@ from kernels.ir.constants import Array, numpy_dtype
 from kernels.ir.dtypes import BOOL, F64, DType
 from kernels.ir.graph import Graph, Instruction, Literal, Value
 
-# Multiplying by this or less turns a value into an additive mask, as in (1 - mask) * -10000.
+# A factor at least this negative turns a value into an additive mask, as in (1 - mask) * -10000.
 _MAX_MASKING_FACTOR = -1000
+# As in `mask`, `attention_mask` and `attnMask2`, but not in `masked_scores` or `unmasked`.
+_MASK_WORD = re.compile(r"((?<![a-zA-Z])mask|Mask)s?(?![a-z])|(?<![A-Z])MASKS?(?![A-Z])")
 
 
 class Mask(NamedTuple):
@@ -30,7 +33,7 @@ class Mask(NamedTuple):
     is_added: bool = False
 
 
-class Position(NamedTuple):
+class LengthOrLabel(NamedTuple):
     """The role of a length or a label, which runs from `low` to `high` inclusive.
 
     `special` has the literals that the graph also compares it with, such as an ignored label.
@@ -41,37 +44,50 @@ class Position(NamedTuple):
     special: tuple[int, ...]
 
 
-def infer_role(graph: Graph, flow: Dataflow, value: Value, sizes: Sizes) -> Mask | Position | None:
+def infer_role(graph: Graph, flow: Dataflow, value: Value, sizes: Sizes) -> Mask | LengthOrLabel | None:
     """Return the role of an input, or None if it is ordinary data.
 
-    A mask must feed a sum, and is one of: a bool; an input with "mask" in its name; an integer that is used
-    as a truth value or in `1 - x`; or an input whose `1 - x` is multiplied by a large negative number.
+    A mask must feed a sum, and is one of: a bool; an input that is named as a mask and is applied to
+    other data; an integer that is used as a truth value or in `1 - x`; or an input whose `1 - x` is
+    multiplied by a large negative number.
     """
     uses = list(flow.first_uses(value))
-    if value.dtype.is_integer and (position := _infer_position(flow, value, uses, sizes)):
-        return position
+    if value.dtype.is_integer and (role := _infer_length_or_label(flow, value, uses, sizes)):
+        return role
     if not uses or not flow.reaches(value, SUMS) or any(each.op == "gather" for each, _ in uses):
         return None
     if value.dtype is BOOL:
         return Mask()
-    if "mask" in value.name.lower():
+    if _MASK_WORD.search(value.name) and any(_applies_a_mask(graph, flow, *use) for use in uses):
         return Mask(is_added=value.dtype.is_float and all(each.op == "add" for each, _ in uses))
     is_truth = all(
         position in truth_operands(each) or (each.op in COMPARISONS and _has_constant(graph, flow, each, 0))
         for each, position in uses
     )
-    inverses = [
+    complements = [
         each.result
         for each, position in uses
-        if each.op == "sub" and position and _has_constant(graph, flow, each, 1)
+        if each.op == "sub" and position == 1 and _has_constant(graph, flow, each, 1)
     ]
     is_penalised = any(
         each.op == "mul"
         and any(number <= _MAX_MASKING_FACTOR for number in _constant_operands(graph, flow, each))
-        for inverse in inverses
-        for each, _ in flow.first_uses(inverse)
+        for complement in complements
+        for each, _ in flow.first_uses(complement)
     )
-    return Mask() if is_penalised or (value.dtype.is_integer and (is_truth or inverses)) else None
+    return Mask() if is_penalised or (value.dtype.is_integer and (is_truth or complements)) else None
+
+
+def _applies_a_mask(graph: Graph, flow: Dataflow, instruction: Instruction, position: int) -> bool:
+    """Say whether an instruction could be using its operand at `position` as a mask, and not as data."""
+    if position in truth_operands(instruction) or instruction.op in COMPARISONS:
+        return True
+    numbers = _constant_operands(graph, flow, instruction)
+    if instruction.op == "sub" and numbers == [1]:
+        return True
+    if instruction.op == "mul" and any(abs(number) >= -_MAX_MASKING_FACTOR for number in numbers):
+        return True
+    return len(set(instruction.operands)) - len(numbers) > 1
 
 
 def _constant_operands(graph: Graph, flow: Dataflow, instruction: Instruction) -> list[float]:
@@ -89,15 +105,17 @@ def _has_constant(graph: Graph, flow: Dataflow, instruction: Instruction, number
     return number in _constant_operands(graph, flow, instruction)
 
 
-def _infer_position(
+def _infer_length_or_label(
     flow: Dataflow, value: Value, uses: list[tuple[Instruction, int]], sizes: Sizes
-) -> Position | None:
+) -> LengthOrLabel | None:
     """Return the role of an integer input that is compared with an `arange`, or else None.
 
-    It is a label if the comparison is for equality, and otherwise a length.
+    A label is compared for equality, and a length for order. Both get the same sort of values.
     """
     compared = [
-        (each, own, flow.origin(each.operands[1 - own])) for each, own in uses if each.op in COMPARISONS
+        (each, position, flow.origin(each.operands[1 - position]))
+        for each, position in uses
+        if each.op in COMPARISONS
     ]
     lowest, highest = value.dtype.lowest, value.dtype.highest
     numbers = (other.number for _, _, other in compared if isinstance(other, Literal))
@@ -108,14 +126,16 @@ def _infer_position(
                 tuple(other.attributes[key] for key in ("length", "start", "step")), sizes
             )
             ends = sorted((start, start + step * max(length - 1, 0)))
-            # `arange(n) < length` and `length <= arange(n)` change their outcome one later than the others.
+            # For `arange(n) < length` and its opposite, the useful lengths are 1 to n, and not 0 to n - 1.
             shift = int(instruction.op in (("lt", "ge") if position else ("gt", "le")))
             low, high = (int(min(max(end + shift, lowest), highest)) for end in ends)
-            return Position(low, high, special)
+            return LengthOrLabel(low, high, special)
     return None
 
 
-def draw_position(role: Position, dtype: DType, shape: tuple[int, ...], random: np.random.Generator) -> Array:
+def draw_position(
+    role: LengthOrLabel, dtype: DType, shape: tuple[int, ...], random: np.random.Generator
+) -> Array:
     """Draw lengths or labels, with both ends and the special values among them if there is room.
 
     One element is always left as it was drawn, and a single element gets a value two thirds of the way up.
@@ -132,9 +152,9 @@ def draw_position(role: Position, dtype: DType, shape: tuple[int, ...], random: 
 def draw_mask(
     role: Mask, dtype: DType, shape: tuple[int, ...], layout: str, random: np.random.Generator
 ) -> Array:
-    """Draw a mask. `layout` is `scattered`, or `first` or `last` for the end of each row that is kept.
+    """Draw a mask. `layout` is `scattered`, `first` to keep the start of each row, or `last` for its end.
 
-    A row is the last axis longer than 1. Each row holds both values, so none is wholly hidden, whichever
+    A row is the last axis longer than 1. Each such row holds both values, so none is wholly hidden, whichever
     value the graph takes to mean hidden.
     """
     length = next((extent for extent in reversed(shape) if extent > 1), 1)

@@ -11,7 +11,7 @@ import numpy as np
 
 from kernels.check.inputs.generator import InputGenerator
 from kernels.check.inputs.graph_analysis import SUMS, count_terms
-from kernels.check.inputs.roles import Mask, Position
+from kernels.check.inputs.roles import LengthOrLabel, Mask
 from kernels.check.inputs.row_patterns import EXTREMES
 from kernels.check.reference.reductions import PRODUCTS
 from kernels.check.reference.rounding import narrow
@@ -24,7 +24,7 @@ from kernels.ir.ops import OPS
 Variation = tuple[str, dict[str, Array]]
 
 _FUNCTIONS = frozenset(name for name, op in OPS.items() if op.ulps)
-_ACTIVATIONS = frozenset({"relu", "relu6", "leaky_relu", "gelu", "sigmoid", "tanh", "maximum"})
+_ACTIVATION_OPS = frozenset({"relu", "relu6", "leaky_relu", "gelu", "sigmoid", "tanh", "maximum"})
 
 
 def input_variations(generator: InputGenerator, minimise_runs: bool) -> Iterator[Variation]:
@@ -32,7 +32,7 @@ def input_variations(generator: InputGenerator, minimise_runs: bool) -> Iterator
 
     `minimise_runs` leaves out the two that test only the accuracy of single ops.
     """
-    yield from _positions_at_edges(generator)
+    yield from _lengths_at_edges(generator)
     yield from _signed_scores(generator)
     yield from _extreme_biases(generator)
     yield from _integers_at_limits(generator)
@@ -42,21 +42,21 @@ def input_variations(generator: InputGenerator, minimise_runs: bool) -> Iterator
         yield from _rounding_ties(generator)
 
 
-def _positions_at_edges(generator: InputGenerator) -> Iterator[Variation]:
-    """Give each length or label its ends and a tile's edges, in as many data sets as that takes."""
+def _lengths_at_edges(generator: InputGenerator) -> Iterator[Variation]:
+    """Try each length's or label's limits, and values around a power of two, where a tile probably ends."""
     for value, role in generator.roles.items():
-        if isinstance(role, Position) and (array := generator.plain[value.name]).size:
+        if isinstance(role, LengthOrLabel) and (array := generator.plain[value.name]).size:
             edge = 1 << (max(role.high - 1, 1).bit_length() - 1)
             wanted = (edge, edge + 1, edge - 1, role.high, role.low, edge // 2)
             numbers = [each for each in dict.fromkeys(wanted) if role.low <= each <= role.high]
             for start in range(0, len(numbers), array.size):
-                own = numbers[start : start + array.size]
-                changed = np.resize(np.array(own, array.dtype), array.shape)
-                yield f"where {value.name} holds {', '.join(map(str, own))}", {value.name: changed}
+                batch = numbers[start : start + array.size]
+                changed = np.resize(np.array(batch, array.dtype), array.shape)
+                yield f"where {value.name} holds {', '.join(map(str, batch))}", {value.name: changed}
 
 
 def _signed_scores(generator: InputGenerator) -> Iterator[Variation]:
-    """Push all of a product of two inputs far to one side of zero, if it feeds a softmax or the like."""
+    """Make every element of a matmul very negative or very positive, if it feeds a softmax or a maximum."""
     flow, plain = generator.flow, generator.plain
     for product in (each for each in flow.instructions if each.op in PRODUCTS and each.result.dtype.is_float):
         first, second = map(flow.origin, product.operands)
@@ -68,10 +68,10 @@ def _signed_scores(generator: InputGenerator) -> Iterator[Variation]:
             and flow.reaches(product.result, EXTREMES, blocked_by=PRODUCTS)
         ):
             a, b = (np.abs(plain[each.name].astype(np.float64)) for each in (first, second))
-            # Scores that are typically 1.5 then come to about 250.
+            # A network's inputs are small, so they are scaled up until a score is in the hundreds.
             factor = 220 / max(count_terms(product, generator.sizes), 1) ** 0.5 if generator.is_network else 1
             levels = {"far below zero": -1, "far above zero": 1}
-            # That is below -10,000, which some kernels take for -inf.
+            # 100 times further is below -10,000, which some kernels take for -inf. It could overflow f16.
             if F16 not in (first.dtype, product.result.dtype):
                 levels["hugely negative"] = -100
             for words, level in levels.items():
@@ -88,7 +88,7 @@ def _extreme_biases(generator: InputGenerator) -> Iterator[Variation]:
     changes = {}
     for value in generator.biases:
         sums = (each.result for each, _ in generator.flow.first_uses(value))
-        if any(each.op in _ACTIVATIONS for own in sums for each, _ in generator.flow.first_uses(own)):
+        if any(each.op in _ACTIVATION_OPS for total in sums for each, _ in generator.flow.first_uses(total)):
             array = generator.plain[value.name]
             is_extreme = generator.rng(value.name).permutation(array.size).reshape(array.shape) % 4 == 1
             changes[value.name] = np.where(is_extreme, narrow(np.array(-100.0), value.dtype), array)
@@ -109,7 +109,8 @@ def _integers_at_limits(generator: InputGenerator) -> Iterator[Variation]:
         changes = {}
         for value in summed:
             array = generator.plain[value.name]
-            # One in four is off by 1, so that the sums have low bits to lose.
+            # One in four has its low bit flipped, a step in from the limit, so the sums have low bits to
+            # lose.
             offsets = (generator.rng(value.name).random(array.shape) < 0.25).astype(array.dtype)
             changes[value.name] = generator.sanitise(
                 value, np.full_like(array, getattr(value.dtype, word)) ^ offsets

@@ -1,7 +1,7 @@
 """Expands patterns into files, and compares patterns without touching the file system.
 
 A pattern is a path or a glob. A directory stands for everything below it, and `**` for any number of
-directories. The standard `glob` does not serve, because a snapshot must also know which directories the
+directories. The standard `glob` is not enough, because a snapshot must also know which directories the
 expansion listed and which paths it found missing.
 """
 
@@ -10,7 +10,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
-from itertools import takewhile
 
 from harness.deps.file_digests import Stamp, stat_stamp
 from harness.layout import OWN_PATHS
@@ -69,7 +68,9 @@ class PatternSet:
     def globs_starting_like(self, path: str) -> Iterator[str]:
         """Yield the globs whose `literal_start` is a prefix of the path."""
         path += "/"
-        for length in takewhile(len(path).__ge__, self._lengths):
+        for length in self._lengths:
+            if length > len(path):
+                break
             yield from self._globs.get(path[:length], ())
 
 
@@ -88,27 +89,32 @@ def with_parents(path: str) -> Iterator[str]:
 def could_overlap(first: str, second: str) -> bool:
     """Return whether some file could be covered by both patterns.
 
-    It is an estimate, since the files may not exist yet. A last component with a dot, such as `*.c`, is taken
-    to name files, and one without to name a directory.
+    It is an estimate, since the files may not exist yet. A last component with a wildcard and a dot, such as
+    `*.c`, is taken to name files. Any other may name a directory.
     """
 
     def overlap(left: list[str], right: list[str]) -> bool:
         if not left or not right:
-            # The rest lies in a directory that the shorter pattern names. A glob such as `*.c` names files.
-            ended = (first if not left else second).rpartition("/")[2]
-            return left == right or not (is_glob(ended) and "." in ended)
+            # One pattern has ended. It covers the rest of the other, unless it names files.
+            return left == right or not _names_files((first if not left else second).rpartition("/")[2])
         if "**" in (left[0], right[0]):
-            wide, other = (left, right) if left[0] == "**" else (right, left)
-            pairs = [(wide[1:], other)]
+            with_stars, other = (left, right) if left[0] == "**" else (right, left)
+            pairs = [(with_stars[1:], other)]
             if len(other) > 1:
-                pairs.append((wide, other[1:]))
-            is_folder = "." not in other[-1]
-            return is_folder or any(overlap(*(pair if wide is left else pair[::-1])) for pair in pairs)
+                pairs.append((with_stars, other[1:]))
+            return not _names_files(other[-1]) or any(
+                overlap(*(pair if with_stars is left else pair[::-1])) for pair in pairs
+            )
         return _names_overlap(left[0], right[0]) and overlap(left[1:], right[1:])
 
     if "." in (first, second):
+        # The root overlaps every path inside the project, but not `/x` or `../x`.
         return not (first + second).strip(".").startswith("/")
     return overlap(first.split("/"), second.split("/"))
+
+
+def _names_files(component: str) -> bool:
+    return is_glob(component) and "." in component
 
 
 def _names_overlap(first: str, second: str) -> bool:
@@ -122,14 +128,14 @@ def _names_overlap(first: str, second: str) -> bool:
 class GlobSearch:
     """One expansion of a pattern. Making it searches the file system.
 
-    A matched directory stands for everything below it, unless `enters_matches` is off. As in a shell, a
+    A matched directory stands for everything below it, unless `expands_directories` is off. As in a shell, a
     wildcard does not match a leading dot. Links are followed, though not round a cycle. `__pycache__` and the
     harness's own directories are left out. A pattern with wildcard characters is taken literally if a file
     has that very name.
     """
 
-    def __init__(self, root: str, pattern: str, enters_matches: bool = True) -> None:
-        self._root, self._enters_matches = root, enters_matches
+    def __init__(self, root: str, pattern: str, expands_directories: bool = True) -> None:
+        self._root, self._expands_directories = root, expands_directories
         # The files and directories that were found, spelt as the pattern is: from the root, or absolute.
         self.paths: list[str] = []
         # The stamp and the entries of each directory that was listed.
@@ -147,7 +153,7 @@ class GlobSearch:
         absolute = os.path.join(self._root, path)
         if os.path.lexists(absolute):
             self.paths.append(path)
-            if self._enters_matches and os.path.isdir(absolute):
+            if self._expands_directories and os.path.isdir(absolute):
                 self._add_contents(path, ancestors)
         else:
             self.misses.append(path)

@@ -62,7 +62,7 @@ class GlobMatcher:
         # matches.
         if written.endswith("**"):
             pattern += "/*"
-        paths = GlobSearch(self._root, pattern, enters_matches=False).paths
+        paths = GlobSearch(self._root, pattern, expands_directories=False).paths
         return [
             path for path in paths if os.path.isdir(os.path.join(self._root, path)) == written.endswith("/")
         ]

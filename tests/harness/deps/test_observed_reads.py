@@ -333,6 +333,14 @@ def test_whatever_makes_a_file_in_an_input_folder_or_glob_runs_first(project, in
     assert project.run("s").verdicts == {"a": "failed"}
 
 
+@pytest.mark.parametrize("directory", ["gen", "gen.v1"])
+def test_a_glob_needs_the_build_of_a_directory_that_it_could_enter(project, directory):
+    build = f"{{run: mkdir -p src/{directory}; touch src/{directory}/a.c, outputs: [src/{directory}]}}"
+    project.write("src/main.c", "")
+    project.cases(f"a: {{run: cat src/{directory}/a.c, inputs: ['src/**/*.c']}}", f"builds: {{b: {build}}}")
+    assert project.run("a").verdicts == {"a": "passed"}
+
+
 def test_an_input_folder_may_hold_the_outputs_of_a_later_task(project):
     builds = "builds: {b: {run: touch data/b, inputs: [data], outputs: [data/b]}}"
     project.cases("a: {run: touch data/a, needs: [b], inputs: [data], outputs: [data/a]}", builds)

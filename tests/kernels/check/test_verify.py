@@ -291,3 +291,12 @@ def test_a_recipe_may_list_its_values_in_a_tuple():
 def test_data_that_is_no_recipe_is_named():
     with pytest.raises(kernels.GraphError, match="the data for 'x' must be a recipe"):
         kernels.verify(lambda x: x, SOFTMAX, ROWS, data={"x": 5})
+
+
+@pytest.mark.parametrize("name", ["masked_scores", "unmasked", "mask_logits", "mask"])
+def test_an_input_is_not_given_a_masks_tame_values_for_its_name_alone(name):
+    def overflowing(**inputs):
+        powers = np.exp(inputs[name] * np.float32(0.5))
+        return powers / powers.sum(-1, keepdims=True)
+
+    assert "values differ" in report(overflowing, f"{name}: f32[n, m]; y = softmax({name} * 0.5); return y")

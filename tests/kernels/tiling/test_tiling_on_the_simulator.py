@@ -107,3 +107,9 @@ def test_vector_functions_save_cycles_and_instructions():
 def test_operands_far_larger_than_ub_are_tiled(text, sizes, target):
     stats = verified(program_of(text, target), sizes).stats
     assert stats["gm_read_bytes"] > 20 * 8192 >= 20 * stats["ub_peak_bytes"]
+
+
+def test_a_split_reduction_is_searched_on_a_chip_whose_memory_cannot_feed_one_core():
+    chip = kernels.target("base", gm_bytes_per_cycle=16)
+    program = program_of("x: f32[4, 10000]; y = sum(x, axis=1); return y", chip)
+    assert "split_reduction" in verified(program, tiling=TilingPin(shares=2)).forms

@@ -1,6 +1,7 @@
 """Searches for the tiling that the cost model predicts to be fastest, within the chip's limits.
 
-The variables are the tile lengths, the number of cores, and the shares of a split reduction. Each form is
+A form is one candidate schedule of a kernel. Its variables are the tile lengths, the number of cores, and the
+shares, which are the parts of a reduction that is split among cores. Each form is
 first costed on a coarse grid of those. The forms that come close to the best are then costed on a fine grid
 around their best point. Between forms, GM traffic counts as well as cycles.
 """
@@ -26,7 +27,8 @@ _FINE_SEARCH_MARGIN = 1.08
 # Each round of the fine search walks the whole nest, so a form with more instructions gets only one.
 _MAX_OPS_FOR_TWO_ROUNDS = 12
 
-# Forms rank by their cycles times their GM bytes to this power: half the bytes are worth 19% more cycles.
+# Forms rank by their cycles times their GM bytes to this power. So a form that moves half the bytes may take
+# 19% more cycles, and tie.
 _TRAFFIC_EXPONENT = 0.25
 
 # How many tilings `tiling: measure` times on the simulator.
@@ -39,7 +41,7 @@ _MAX_GRID_POINTS = 2048
 def best_tilings(
     forms: Sequence[Form], chip: Chip, sizes: Mapping[str, int], pin: TilingPin, count: int = 1
 ) -> list[Tiling]:
-    """Return up to `count` tilings that agree with a pin, best first.
+    """Return up to `count` tilings that keep the values which the user fixed in `pin`, best first.
 
     Raise `UnsupportedError`, with the reason, if none fits the chip.
     """
@@ -51,10 +53,11 @@ def best_tilings(
     ]
     # GM cannot feed more cores than this. Once a form keeps that many busy, splitting the innermost axis
     # gains nothing. Splitting an outer axis still may, since it lets each core copy longer runs.
-    enough = min(chip.cores, chip.gm_bytes_per_cycle // chip.copy_bytes_per_cycle)
+    saturating_cores = max(1, min(chip.cores, chip.gm_bytes_per_cycle // chip.copy_bytes_per_cycle))
     for search in searches:
-        splits_rows = search.form.schedule.split in search.form.kernel.order[-1:]
-        if not splits_rows or not any(other.keeps_busy(enough) for other in searches):
+        splits_innermost_axis = search.form.schedule.split in search.form.kernel.order[-1:]
+        # Only the earlier forms have been searched, so only they can be found to keep cores busy.
+        if not splits_innermost_axis or not any(other.keeps_busy(saturating_cores) for other in searches):
             search.search_coarse()
     if all(search.cycles == math.inf for search in searches):
         raise UnsupportedError(searches[0].failure_reason())
@@ -83,6 +86,7 @@ class _Search:
         extents = form.kernel.extents(sizes)
         self.extents = {tile_symbol(name): extents[name] for name in form.schedule.tiled}
         fixed = {tile_symbol(name): length for name, length in pin.tiles.items()}
+        # 0 stands for a value that is not pinned.
         fixed |= {SHARES: (pin.shares or 0) if form.schedule.split else 1, _CORES: pin.cores or 0}
         self.fixed = {name: [value] for name, value in fixed.items() if value}
         options = {name: coarse_lengths(extent) for name, extent in self.extents.items()}
@@ -107,7 +111,8 @@ class _Search:
     def search_coarse(self) -> None:
         """Cost a grid that spans the whole range of each symbol."""
         cores = self.options[_CORES]
-        # Try only a few large core counts: where each core gets one tile, the tiles set the count anyway.
+        # Try only three large core counts, such as 12, 24 and 48 of 48: where each core gets one tile, the
+        # tiles set the count anyway.
         self.try_grid(subsample(self.options | {_CORES: cores[:-6:-2][::-1]}, {}))
 
     def search_fine(self) -> None:
@@ -186,6 +191,10 @@ def measured_tiling(
     return dataclasses.replace(candidates[cycles.index(min(cycles))], estimate=min(cycles), is_measured=True)
 
 
+def _ceil_div(dividend: int, divisor: int) -> int:
+    return -(-dividend // divisor)
+
+
 def geometric_steps(limit: int) -> list[int]:
     """Return 1, 2, 3, 4, 6, 8, 12 and so on, ending at `limit`."""
     steps = {factor << shift for shift in range(limit.bit_length()) for factor in (1, 3)}
@@ -197,15 +206,15 @@ def coarse_lengths(extent: int) -> list[int]:
 
     Long ones are rounded up to a multiple of 64, so that a partly filled vector does not make them look slow.
     """
-    even = (-(-extent // count) for count in geometric_steps(extent))
-    return sorted({min(extent, -(-length // 64) * 64) if length > 128 else length for length in even})
+    even = (_ceil_div(extent, count) for count in geometric_steps(extent))
+    return sorted({min(extent, _ceil_div(length, 64) * 64) if length > 128 else length for length in even})
 
 
 def lengths_near(length: int, extent: int) -> list[int]:
-    """Return tile lengths near `length`: some that cut the extent evenly, and some that waste no burst."""
+    """Return tile lengths near `length`: some that cut the extent evenly, and some multiples of 16 or 64."""
     wanted = [max(1, round(length * 1.07**step)) for step in range(-8, 9)]
-    even = {-(-extent // -(-extent // each)) for each in wanted}
-    rounded = {-(-each // unit) * unit for each in wanted for unit in (16, 64) if each > unit // 2}
+    even = {_ceil_div(extent, _ceil_div(extent, each)) for each in wanted}
+    rounded = {_ceil_div(each, unit) * unit for each in wanted for unit in (16, 64) if each > unit // 2}
     return sorted({length} | {min(each, extent) for each in even | rounded})
 
 
