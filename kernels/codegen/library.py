@@ -69,7 +69,9 @@ class OpLibrary:
 
     def instance(self, function: str, dtype: DType) -> str:
         """Instantiate a function and all that it calls for a dtype, and return its name in C."""
-        template = self._templates(dtype)[function]
+        if (template := self._templates(dtype).get(function)) is None:
+            files = ", ".join(f"{name}.c" for name in _FILES[dtype.kind])
+            raise NotImplementedError(f"there is no C for {function} on {dtype}. Add it to one of {files}")
         name = f"{function}_{dtype}" if re.search(r"\b(T|SIGNED)\b", template) else function
 
         def fill(token: re.Match[str]) -> str:

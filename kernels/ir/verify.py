@@ -14,22 +14,22 @@ class VerifierError(AssertionError):
     """A malformed graph that the compiler produced. It is never the user's mistake."""
 
 
-def verify(graph: Graph, before: Graph, after_pass: str) -> None:
-    """Check the graph that the pass `after_pass` made from the graph `before`.
+def verify(graph: Graph, before: Graph, pass_name: str) -> None:
+    """Check the graph that the pass `pass_name` made from the graph `before`.
 
     Every value must be defined before it is used, every result must have the type that its op infers, and the
-    run inputs and the roots must be unchanged.
+    inputs that the caller supplies, the outputs and the assignments must be unchanged.
     """
     builder = IRBuilder()
     known = {value.name: builder.input(value.name, value.dtype, value.shape) for value in graph.inputs}
 
     def require(holds: bool, subject: Instruction | str, message: str) -> None:
         if not holds:
-            raise VerifierError(f"after {after_pass}: {subject}: {message}")
+            raise VerifierError(f"after {pass_name}: {subject}: {message}")
 
     def require_known(value: Value, subject: Instruction | str) -> None:
         require(
-            known.get(value.name) == value, subject, f"'{value.name}' is not made before it, with that type"
+            known.get(value.name) == value, subject, f"'{value.name}' is undefined here, or has another type"
         )
 
     for instruction in graph:
@@ -40,7 +40,7 @@ def verify(graph: Graph, before: Graph, after_pass: str) -> None:
                 instruction.op, instruction.operands, instruction.attributes, instruction.result.name
             )
         except GraphError as error:
-            raise VerifierError(f"after {after_pass}: {instruction}: {error}") from None
+            raise VerifierError(f"after {pass_name}: {instruction}: {error}") from None
         require(
             result == instruction.result,
             instruction,

@@ -40,6 +40,7 @@ class Report(NamedTuple):
 
     @property
     def ran(self):
+        """The names of the cases that really ran, and were not cached."""
         return {name for name, case in self.cases.items() if case["reason"] and not case["cached"]}
 
 
@@ -60,7 +61,7 @@ class Project:
         return path
 
     def edit_in_secret(self, name, old, new):
-        """Keeps the size, the inode and the mtime."""
+        """Replaces text in a file, but keeps its size, its inode and its mtime."""
         path = self.root / name
         before = path.stat()
         path.write_text(path.read_text().replace(old, new))

@@ -12,6 +12,7 @@ import onnx
 import pytest
 
 import kernels
+from tests.harness.conftest import Project
 from tests.harness.native import CMAKE_HEAD, GTEST_MAIN, LIT_CONFIG
 from tests.kernels.onnx_models import model_of
 from tests.kernels.programs import needs_programs
@@ -308,19 +309,18 @@ def test_adding_an_op_a_pass_and_a_chip_touches_only_the_places_that_are_named(s
 CHANGES = [example(f"CONTRIBUTING diff {number}") for number in (1, 2, 4)]
 
 
-@runs("CONTRIBUTING diff 3")
-def test_adding_a_kind(shell, text):
+@uses(patch="CONTRIBUTING diff 3", test="CONTRIBUTING python 1")
+def test_adding_a_kind(shell, monkeypatch, tmp_path_factory, patch, test):
     shutil.copy(ROOT / "pyproject.toml", shell.folder / "pyproject.toml")
-    apply(text, shell.folder)
+    apply(patch, shell.folder)
     entry_points = tomllib.loads((shell.folder / "pyproject.toml").read_text())["project"]["entry-points"]
     value = entry_points["harness.kinds"]["json"].replace("harness.kinds", "my_package")
     source = (shell.folder / "src/harness/kinds/json_file.py").read_text()
     install(shell, f'[project.entry-points."harness.kinds"]\njson = "{value}"', {"json_file.py": source})
-    shell.write("suites/s.yaml", "suite: s\nkind: json\ncases:\n  a: {file: a.json}")
-    shell.write("a.json", "{}")
-    assert "1 passed" in shell("export PYTHONPATH=$PWD; harness run")
-    shell.write("a.json", "{")
-    assert "Expecting property name" in shell("export PYTHONPATH=$PWD; harness run", status=1)
+    monkeypatch.syspath_prepend(shell.folder)
+    exec(test, names := {})
+    [function] = (each for name, each in names.items() if name.startswith("test_"))
+    function(Project(tmp_path_factory.mktemp("project"), tmp_path_factory.mktemp("bytecode")))
 
 
 def apply(patch, folder):

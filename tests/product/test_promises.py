@@ -8,6 +8,7 @@ import json
 import pkgutil
 import re
 import shutil
+from importlib.metadata import distribution
 from pathlib import Path
 
 import numpy as np
@@ -75,7 +76,7 @@ def test_results_keep_their_members():
 
 
 def test_the_ops_and_statuses_are_these():
-    assert set(OPS) >= set(words(PUBLIC["ops"]))
+    assert sorted(OPS) == words(PUBLIC["ops"])
     assert sorted(Status) == words(PUBLIC["statuses"])
 
 
@@ -132,7 +133,11 @@ def manifest_keys():
 
 
 def test_manifests_have_these_keys():
-    assert manifest_keys() == {where: set(keys.split()) for where, keys in PUBLIC["keys"].items()}
+    points = distribution("fusion-harness").entry_points.select(group="harness.kinds")
+    assert sorted(points.names) == words(PUBLIC["kinds"])
+    found = manifest_keys()
+    differing = {where: found[where] ^ set(PUBLIC["keys"].get(where, "").split()) for where in found}
+    assert not any(differing.values()), f"public.yaml lacks these keys, or has them too many: {differing}"
 
 
 @pytest.mark.slow

@@ -145,7 +145,7 @@ class ErrorModel:
         error = noise.function_error(y, ulps, wide)
         if self._is_relaxed:
             error = error + noise.uniform_error(textbook_formula_error(step.op, operands, y, wide) + 0 * y)
-        if wide is F64 and (more := extra_f64_error(step, x, y)) is not None:
+        if wide is F64 and (more := extra_f64_error(step, operands, y)) is not None:
             error = error + noise.systematic_error(0.4 * np.where(np.isfinite(more), more, 0))
         y = np.where(np.isfinite(y), y + error, y)
         if step.op == "gelu":  # Its formulas multiply an infinity by zero.

@@ -24,7 +24,7 @@ def function_interval(instruction: Instruction, operands: Sequence[Array]) -> tu
     arguments = [operand.astype(extended_dtype(dtype)) for operand in operands]
     true = np.asarray(FUNCTIONS[instruction.op](*arguments, **instruction.attributes))
     interval = ulp_interval(true, ulps, dtype)
-    if dtype is F64 and (extra := extra_f64_error(instruction, arguments[0], true)) is not None:
+    if dtype is F64 and (extra := extra_f64_error(instruction, arguments, true)) is not None:
         usable = np.isfinite(extra) & (extra > 0)
         ends = (np.where(usable, true + side * extra, true) for side in (-1, 1))
         interval = hull(ulp_interval(end, ulps, dtype) for end in ends)
@@ -57,13 +57,14 @@ def ulp_interval(true: Array, steps: int, dtype: DType) -> Interval:
     return Interval(low, high, np.isnan(nearest))
 
 
-def extra_f64_error(instruction: Instruction, x: Array, y: Array) -> Array | None:
-    """Return the further absolute error allowed to an f64 function at `x`, or None if there is none.
+def extra_f64_error(instruction: Instruction, operands: Sequence[Array], y: Array) -> Array | None:
+    """Return the further absolute error allowed to an f64 function whose value is `y`, if any.
 
     It applies where neither the target nor SciPy has a wider type. Each is a few roundings of the largest
     term in the usual formula. An exponential also multiplies the rounding error of its argument by that
     argument, and may flush to zero a little early.
     """
+    x = operands[0]
     limits = np.finfo(np.float64)
     below, flush = np.minimum(x, 0), limits.smallest_normal * (np.isfinite(x) & (x != 0))
     match instruction.op:

@@ -16,7 +16,7 @@ from kernels.ir.dtypes import BOOL, DType
 # The lowest and the highest value. For integers both are included.
 Range = tuple[float, float]
 
-# No width is a power of two, so that draws fill the significand and their sums need rounding.
+# No float range's width is a power of two, so that draws fill the significand and their sums need rounding.
 _FLOAT_RANGES: tuple[Range, ...] = (
     (-4.7, 4.7),
     (-0.99, 0.99),
@@ -41,8 +41,10 @@ _INTEGER_RANGES: tuple[Range, ...] = (
     (0, 0),
 )
 
-# Past this many terms, the error that a sum is allowed begins to rival a small term.
+# Past this many terms, the error that a sum is allowed is large enough to hide one missing term.
 LONG_SUM = 256
+# Past this many factors, a product of ordinary values is likely to overflow or to vanish.
+_LONG_PRODUCT = 8
 
 
 def candidate_ranges(
@@ -66,7 +68,7 @@ def candidate_ranges(
             ranges.append((-extent, extent - 1))
         # The narrower ones leave room for an offset, as in gather(x, i + 1).
         ranges += [(0, extent - 1), (0, extent - 2), (1, extent - 1)]
-        # A label is added to its row's offset, in a tensor that has been flattened.
+        # For `gather(flat, row * classes + label)`, smaller extents are tried as the number of classes.
         ranges += [(0, own - 1) for own in sorted(extents, reverse=True) if 1 < own < extent][:3]
         ranges.append((0, extent // 4))
     if usage.count_limits:
@@ -97,8 +99,8 @@ def draw_values(
     """Return a flat array of `size` random values from a range.
 
     With `exact_sums`, the terms of a long sum get so few significant bits that no order of addition rounds.
-    The sum's interval is then one value, and a single lost term shows. The factors of a long `prod` keep only
-    the signs of the range.
+    Only one result is then correct, and a single lost term shows. The factors of a long `prod` take their
+    sign from the range, and have a size near 1.
     """
     if dtype is BOOL:
         return np.asarray(_unit_samples(size, np.dtype(np.float32), random) < 0.5)
@@ -109,8 +111,9 @@ def draw_values(
     values -= 0.5
     values *= high - low
     values += (high + low) / 2
-    if usage.product_length > 8:
-        # Factors near 1 in size keep a long product from overflowing or vanishing, in any order.
+    if usage.product_length > _LONG_PRODUCT:
+        # Factors near 1 in size keep a long product from overflowing or vanishing, in any order: it stays
+        # within a factor of e to the 40th of 1, which f32 holds.
         sizes = np.exp(random.uniform(-1, 1, size) * min(0.7, 40 / usage.product_length))
         values = np.copysign(sizes, values)
     elif exact_sums and usage.sum_length > LONG_SUM and high > low:
@@ -125,10 +128,10 @@ def _unit_samples(size: int, dtype: np.dtype[np.float32], random: np.random.Gene
 
     A small sample is stratified, so that it covers the range, and a single number stays away from the ends.
     """
-    shares = random.random(size, dtype)
+    fractions = random.random(size, dtype)
     if size == 1:
-        return np.asarray(0.25 + shares / 2)
-    return shares if size > 256 else ((random.permutation(size) + shares) / size).astype(dtype)
+        return np.asarray(0.25 + fractions / 2)
+    return fractions if size > 256 else ((random.permutation(size) + fractions) / size).astype(dtype)
 
 
 def _draw_integers(
@@ -139,7 +142,7 @@ def _draw_integers(
     if (low, high) == (dtype.lowest, dtype.highest) and dtype.bytes > 1 and not usage.gather_extents:
         # Uniform draws are nearly all huge. A random shift makes every magnitude about equally likely.
         values >>= random.integers(0, dtype.bits - 3, size, np.uint8).astype(values.dtype)
-    if usage.product_length > 8:
+    if usage.product_length > _LONG_PRODUCT:
         # A few even factors would wrap a product to zero.
         values |= 1
     return values

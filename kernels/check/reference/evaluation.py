@@ -73,8 +73,9 @@ def evaluate(instruction: Instruction, operands: Sequence[Array], sizes: Sizes) 
             return evaluate_movement(instruction, operands, sizes)
         if instruction.op == "cast":
             return cast(operands[0], instruction.operands[0].dtype, dtype)
-        wide = [widen(array, of.dtype) for array, of in zip(operands, instruction.operands, strict=True)]
+        wide = [widen(array, each.dtype) for array, each in zip(operands, instruction.operands, strict=True)]
         if instruction.op in PRODUCTS:
+            # Matmuls and convolutions. We sum in `working`, which is wider than a target's accumulator.
             accumulator = accumulator_dtype(instruction)
             working = extended_dtype(accumulator) if dtype.is_float else numpy_dtype(dtype)
             total = contract(instruction, wide[0].astype(working), wide[1].astype(working))
@@ -89,6 +90,7 @@ def _evaluate_unrounded(instruction: Instruction, operands: Sequence[Array]) -> 
     if OPS[name].family == "elementwise" and not is_approximate(instruction):
         return EXACT_OPS[name](*operands, **attributes)
     if name not in (*FUNCTIONS, "segment_sum", "softmax", "layer_norm"):
+        # What remains is a plain reduction or a pool.
         return reduce_rows(*as_rows(instruction, operands[0]), dtype)
     x, *rest = (array.astype(extended_dtype(dtype)) if dtype.is_float else array for array in operands)
     match name:

@@ -1,7 +1,7 @@
-"""Evaluates the ops that rearrange elements and change none, and cuts images into sliding windows.
+"""Evaluates the ops that generate or rearrange elements, and cuts images into sliding windows.
 
-These work on arrays of any dtype. So the rest of the checker also uses them to move interval ends, taint
-marks and element positions exactly as the graph moves its data.
+These work on arrays of any dtype. So the rest of the checker also uses them to move error bounds, flags
+on elements and positions exactly as the graph moves its data.
 """
 
 from collections.abc import Mapping, Sequence
@@ -19,7 +19,7 @@ from kernels.ir.sizes import Size
 
 
 def is_rearrangement(instruction: Instruction, position: int = 0) -> bool:
-    """Return whether the op passes on its operand at `position` unchanged, but perhaps for the dtype."""
+    """Return whether the op only moves or casts the elements of its operand at `position`."""
     is_index = instruction.op == "gather" and position == 1
     return not is_index and (OPS[instruction.op].family == "movement" or instruction.op in ("cast", "copy"))
 
@@ -73,17 +73,18 @@ def pad(x: Array, widths: Sequence[tuple[int, int]], fill: Array | float) -> Arr
 def sliding_windows(x: Array, window: Sequence[int], attributes: Mapping[str, Any], fill: float) -> Array:
     """Return the windows that a convolution or a pool reads from the images `x`, padded with `fill`.
 
-    The shape is [N, C, the result's sides..., the window's sides...].
+    The shape is [N, C, *the output's size, *the window's size].
     """
     padded = pad(x, [(0, 0), (0, 0), *attributes["padding"]], fill)
+    # One array of indices for each spatial axis, shaped so that they broadcast together.
     positions = []
-    for side, dilation in enumerate(attributes["dilation"]):
+    for axis, dilation in enumerate(attributes["dilation"]):
         starts = np.arange(
-            0, padded.shape[2 + side] - (window[side] - 1) * dilation, attributes["stride"][side]
+            0, padded.shape[2 + axis] - (window[axis] - 1) * dilation, attributes["stride"][axis]
         )
         shape = [1] * 2 * len(window)
-        shape[side], shape[len(window) + side] = len(starts), window[side]
-        positions.append((starts[:, None] + np.arange(window[side]) * dilation).reshape(shape))
+        shape[axis], shape[len(window) + axis] = len(starts), window[axis]
+        positions.append((starts[:, None] + np.arange(window[axis]) * dilation).reshape(shape))
     return padded[:, :, *positions]
 
 

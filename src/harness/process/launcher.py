@@ -20,7 +20,7 @@ from harness.model import InnerTest, Status
 from harness.process.server import INTEGER, START_NOTICE, kill_group
 
 _TICK_SECONDS = 0.1
-# A longer gap between two readings of the clock counts as a stop of the harness.
+# A longer gap between two readings of the clock means that the harness was suspended.
 _MAX_GAP_SECONDS = 0.5
 
 # How long a job gets to end after a signal.
@@ -108,7 +108,7 @@ class ServerProcess:
         self._control, theirs = socket.socketpair()
         self._lock = threading.Lock()
         self._idle: list[_Channels] = []
-        self._has_children = False
+        self._has_been_sent_a_job = False
         with theirs:
             # In a session of its own it survives a signal to the harness's group, and can end its children.
             # Nothing is written to its stdin: a warm worker watches that pipe for the harness's death.
@@ -131,8 +131,9 @@ class ServerProcess:
         self._control.close()
         for channels in self._idle:
             channels.close()
-        # A server that has run jobs must live to clean up after them. Any other may be in a long `preload`.
-        if not self._has_children:
+        # A server that has run jobs must live to clean up after them. One that has had none may still be
+        # importing, so it is killed.
+        if not self._has_been_sent_a_job:
             self._kill()
         self._process.communicate()
 
@@ -150,12 +151,12 @@ class ServerProcess:
         """
         channels, pipes = self._channels(), [os.pipe() for _ in sinks]
         outputs = {reader: sink for (reader, _), sink in zip(pipes, sinks, strict=True)}
-        self._has_children = True
+        self._has_been_sent_a_job = True
         try:
             monitor = _JobMonitor(channels, outputs, interrupt, self._kill, self._clock)
             status = monitor.run(job, [writer for _, writer in pipes], deadline)
         except BaseException:
-            # A reply may yet come, which is not for the next job.
+            # They are closed, so that a late reply is not taken for the next job's.
             channels.close()
             raise
         finally:
@@ -210,8 +211,10 @@ class _JobMonitor:
         try:
             self._send(INTEGER.pack(len(job)) + job, writers, start_deadline)
             while (status := self._await_status(deadline)) is None:
-                # The time-out counts from the child's start, so a server that is still loading uses none.
+                # The time-out counts from the child's start, so a server that is still loading uses none of
+                # it.
                 if self._has_started():
+                    # `_started` is a `time.monotonic`, and the Clock is behind that by its lag.
                     deadline = self._started - self._lag + allowed
                 else:
                     deadline = min(
@@ -258,7 +261,7 @@ class _JobMonitor:
         try:
             return int(INTEGER.unpack(self._channel.recv(INTEGER.size))[0])
         except (ConnectionError, struct.error):
-            raise Aborted(Status.CRASHED, "(the worker that started it died)") from None
+            raise Aborted(Status.CRASHED, "(the server that started it died)") from None
 
     def _await_channel(self, deadline: float) -> bool:
         """Pass output on until the job channel is ready, and say whether it was so by the deadline."""

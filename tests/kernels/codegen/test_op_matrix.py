@@ -101,7 +101,7 @@ def test_every_op_runs_in_every_dtype_that_it_takes(matrix, chip):
         if not case.skip and not case.xfail
         for instruction in graph.live_instructions()
     }
-    assert sorted(map(str, wanted - found)) == []
+    assert sorted(map(str, wanted - found)) == [], "add a case to suites/ops/ for these ops and dtypes"
 
 
 @pytest.mark.parametrize("chip", CHIPS)
@@ -139,4 +139,7 @@ def test_every_edge_value_meets_every_other_in_each_elementwise_op(matrix):
             data = [bits(inputs[operand.name]) for operand in operands]
             all_edges = np.logical_and.reduce([*map(np.isin, data, edges)])
             met = set(zip(*(each[all_edges].tolist() for each in data), strict=True))
-            assert met == set(itertools.product(*(each.tolist() for each in edges))), (case.id, operands)
+            missed = len(set(itertools.product(*(each.tolist() for each in edges))) - met)
+            assert not missed, (
+                f"{case.id}: its last sizes are too small for all edge values of {operands} to meet"
+            )

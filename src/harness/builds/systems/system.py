@@ -63,7 +63,8 @@ class BuildSystem(ABC):
     # `source`, `build` and `targets`.
     schema: ClassVar[Schema]
     # The file that holds a directory's configuration, from `build_dir`. The directory counts as configured if
-    # this exists, and deleting it must make the build system forget all its settings.
+    # this exists, and deleting it must make the build system forget all its settings. The harness does delete
+    # it, so it must be one that `configure_command` writes.
     cache_file: ClassVar[str]
     # The subdirectory of `build_dir` for its own files. The harness keeps the build's state there, and
     # creates the directory if need be.
@@ -95,7 +96,8 @@ class BuildSystem(ABC):
         """Return the command that builds all of `targets` in one call, with up to `jobs` processes.
 
         It should keep going after an error, so that a broken target blocks only the cases that need it. The
-        target `all` stands for the whole build, including the programs that only its tests need.
+        target `all` stands for the whole build, including the programs that only its tests need. It is the
+        default, so translate it if the build tool has no target of that name.
         """
 
     @abstractmethod

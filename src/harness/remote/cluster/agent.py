@@ -109,7 +109,7 @@ class _Agent:
         deadline = time.monotonic() + _LOCK_SECONDS
 
         def gives_up() -> bool:
-            if is_marked_by(root, spec.run):
+            if is_marked_by(root, spec.run_id):
                 raise HarnessError(f"it has no checkout of its own: this run is already using {root}")
             return time.monotonic() > deadline
 
@@ -127,12 +127,12 @@ class _Agent:
         options = Options(**{**spec.options, "jobs": available_cores()})
         workspace = stack.enter_context(closing(Workspace(root, relocate(spec.started_in))))
         self._journal = stack.enter_context(workspace.locked(gives_up))
-        mark_checkout(root, spec.run)
+        mark_checkout(root, spec.run_id)
         project = workspace.load(
             {name: relocate(value) for name, value in spec.params.items()}, covered=options.covered
         )
         plan = make_plan(project, workspace.kinds, filter(None, map(project.tasks.get, spec.selection)))
-        self._has_same_checkout = checkout_digest(workspace, project) == spec.checkout
+        self._has_same_checkout = checkout_digest(workspace, project) == spec.checkout_digest
         self.execution = Execution(workspace, plan, self._journal, options, [])
         self._relocatable = RelocatableKeys(self.execution)
         self._packer = EntryPacker(workspace, self.execution.up_to_date.keys, self._relocatable)
@@ -181,6 +181,8 @@ class _Agent:
         for label in sorted(own.keys() | request.parts.keys()):
             if own.get(label) != request.parts.get(label):
                 return Rejection(
-                    "", label=label, contents=snapshots[label].contents() if label in snapshots else {}
+                    "",
+                    differing_part=label,
+                    contents=snapshots[label].contents() if label in snapshots else {},
                 )
         return task

@@ -41,7 +41,7 @@ class Dispatcher:
     def __init__(self, address: str, spec: RunSpec, execution: Execution) -> None:
         self._address = address
         self._execution = execution
-        self._connection = Connection(address, spec.run, encode_message(spec))
+        self._connection = Connection(address, spec.run_id, encode_message(spec))
         self._relocatable = RelocatableKeys(execution)
         self._packer = EntryPacker(execution.workspace, execution.up_to_date.keys, self._relocatable)
         # The workers that may take no case, each with the reason.
@@ -136,14 +136,19 @@ class Dispatcher:
         result = reply.result._replace(case=task.case, reason=task.reason, coverage=record.coverage)
         if result.status.fails_run:
             result = result._replace(message=f"{result.message}\nworker: {worker}".lstrip())
-        return result, record if reply.is_new else task.record
+        return result, record if reply.replaces_record else task.record
 
     def _describe_difference(self, task: PendingTask, rejection: Rejection) -> str:
         """Say which part of a worker's key differs, naming the very file where that is known."""
-        category, _, name = rejection.label.partition(" ")
+        category, _, name = rejection.differing_part.partition(" ")
         label_of = self._relocatable.label
         own = next(
-            (each for label, each in task.key.snapshots.items() if label_of(label) == rejection.label), None
+            (
+                each
+                for label, each in task.key.snapshots.items()
+                if label_of(label) == rejection.differing_part
+            ),
+            None,
         )
         if own and category in ("file", "code"):
             ours, theirs = own.contents(), rejection.contents
@@ -170,5 +175,9 @@ def _has_complete_dependencies(task: PendingTask, reply: CaseReply) -> bool:
     """
     record, inner_results = reply.entry.record, reply.entry.inner_results.values()
     if reply.result.status is Status.PASSED:
-        return reply.is_new and bool(record.key) and not any(inner.rerun_reason for inner in inner_results)
+        return (
+            reply.replaces_record
+            and bool(record.key)
+            and not any(inner.rerun_reason for inner in inner_results)
+        )
     return not inner_results and not reason_not_to_cache(reply.entry.dependencies)

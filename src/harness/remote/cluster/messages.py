@@ -8,11 +8,12 @@
 | `Rejection`   | agent to run | The worker cannot run it     | A pickle of a plain tuple of its fields    |
 
 The messages have no version number. Instead `RunSpec.harness` is a digest of the harness's code, and an agent
-with other code rejects every request. That exchange uses only JSON and plain tuples, which any version can
-read. A request that cannot be read gets a `Rejection`, and an empty reply means that the agent died.
+with other code rejects every request. Requests and rejections use only JSON and plain tuples, which any
+version can read. A request that cannot be read gets a `Rejection`, and an empty reply means that the agent
+died.
 
-One file goes with them. `build/harness/cluster-run` holds the id of the last cluster run to lock a checkout.
-If it is lost, a worker in that same checkout waits for the lock until it times out.
+Agents also read one local file. `build/harness/cluster-run` holds the id of the last cluster run to lock a
+checkout. If it is lost, a worker in that same checkout waits for the lock until it times out.
 """
 
 import json
@@ -36,12 +37,12 @@ _RUN_FILE = f"{STATE}/cluster-run"
 class RunSpec(NamedTuple):
     """Everything that an agent needs to make the same plan as the run."""
 
-    # A random id.
-    run: str
+    run_id: str
     # The digest of the harness's code.
     harness: str
     # The agent replaces this path with its own root in `started_in`, `params` and `variables`.
     root: str
+    # The directory in which the user typed the command.
     started_in: str
     # The ids of the selected tasks.
     selection: Sequence[str]
@@ -50,29 +51,28 @@ class RunSpec(NamedTuple):
     variables: Mapping[str, str | None]
     # The fields of `Options`.
     options: Mapping[str, Any]
-    # The run's `checkout_digest`.
-    checkout: str
+    checkout_digest: str
 
 
 class CaseRequest(NamedTuple):
     """Asks an agent to run one case."""
 
     case: str
-    # The parts of the case's relocatable key, which must be the same on the worker.
+    # The parts of the case's cache key, without the checkout's path. They must be the same on the worker.
     parts: Mapping[str, str]
-    # As in `Case`.
+    # The inner tests that are selected, and the shard.
     tests: Sequence[str]
     shard: Sequence[int] | None
 
 
 class Rejection(NamedTuple):
-    """Says why an agent did not run a case. It has either a `reason` or a `label`."""
+    """Says why an agent did not run a case. `reason` is empty if `differing_part` says why."""
 
     reason: str
     # Whether the worker would reject every other case too.
     is_final: bool = False
     # The part of the key that differs, and the digests of the worker's files in that part.
-    label: str = ""
+    differing_part: str = ""
     contents: Mapping[str, str] = {}
 
 
@@ -83,7 +83,7 @@ class CaseReply(NamedTuple):
     entry: CacheEntry
     blobs: "InMemoryBlobs"
     # Whether the entry's record replaces the case's last one. After a skip, for example, it does not.
-    is_new: bool
+    replaces_record: bool
     # Whether the worker's checkout was, in every file, the same as the run's.
     has_same_checkout: bool
 
@@ -123,7 +123,7 @@ def make_run_spec(
         execution.options._replace(cache="", cache_bytes=None, stop_at_failure=False)._asdict(),
         checkout_digest(workspace, project),
     )
-    mark_checkout(workspace.root, spec.run)
+    mark_checkout(workspace.root, spec.run_id)
     return spec
 
 

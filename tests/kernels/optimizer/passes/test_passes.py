@@ -173,10 +173,10 @@ def test_the_verifier_shows_the_guilty_instruction():
     a, y = graph.instructions
     retyped = dataclasses.replace(a, result=dataclasses.replace(a.result, dtype=F64))
     for changes, message in [
-        ({"instructions": (y, a)}, r"y = abs\(a\): 'a' is not made before it"),
+        ({"instructions": (y, a)}, r"y = abs\(a\): 'a' is undefined here"),
         ({"instructions": (retyped, y)}, r"a = neg\(x\): its result has another dtype"),
         ({"instructions": (a, a, y)}, "the name 'a' is already taken"),
-        ({"instructions": (a,)}, "the outputs: 'y' is not made"),
+        ({"instructions": (a,)}, "the outputs: 'y' is undefined here"),
         ({"outputs": (a.result,)}, "its inputs or outputs changed"),
     ]:
         with pytest.raises(VerifierError, match=f"after some_pass: .*{message}"):
