@@ -14,6 +14,7 @@ import pytest
 from harness import storage
 from harness.cache import journal
 from tests.harness.everything import CASES, fill
+from tests.untraced import untraced
 
 MOMENTS = int(os.environ.get("SIGNAL_MOMENTS", "6"))
 JOBS = 2
@@ -63,7 +64,8 @@ def test_a_signal_at_a_random_moment_loses_only_the_cases_in_flight(project, wai
     again = {name.partition("-")[2] for name in report.ran}
     assert again >= set(map(str, range(30))) - before
     assert len(again & before - {"7"}) <= JOBS
-    assert not processes_in(project.root)
+    # A process that was sent SIGKILL takes a moment to go. One that was missed would sleep for ten minutes.
+    wait_until(lambda: not processes_in(project.root))
 
 
 DAMAGES = {
@@ -164,7 +166,8 @@ def test_running_out_of_room_anywhere_is_a_clear_error_and_caches_no_false_pass(
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (max_bytes, max_bytes))
 
-    report = project.finish(project.start("harness", "run", preexec_fn=limit))
+    with untraced():  # Our own coverage would run out of room too.
+        report = project.finish(project.start("harness", "run", preexec_fn=limit))
     assert report.status == 1
     assert re.search(
         r"the disk is full, so the harness cannot write \S.*build/.*Free some space", report.output
