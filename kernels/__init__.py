@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from kernels.check.reference.evaluation import reference
     from kernels.check.verify import verify
     from kernels.driver import onnx_backend
-    from kernels.driver.api import compile, optimize, target
+    from kernels.driver.api import compile, optimize, target, to_onnx
     from kernels.frontend.builder import Builder
     from kernels.frontend.onnx.load import load_onnx
     from kernels.ir.errors import DeviceFault, GraphError, KernelsError, UnsupportedError
@@ -24,7 +24,7 @@ _HOMES = {
     "kernels.backends.external.plugin": ("Target",),
     "kernels.check.reference.evaluation": ("reference",),
     "kernels.check.verify": ("verify",),
-    "kernels.driver.api": ("compile", "optimize", "target"),
+    "kernels.driver.api": ("compile", "optimize", "target", "to_onnx"),
     "kernels.frontend.builder": ("Builder",),
     "kernels.frontend.onnx.load": ("load_onnx",),
     "kernels.runtime.session": ("Session",),
@@ -48,6 +48,7 @@ __all__ = [
     "record",
     "reference",
     "target",
+    "to_onnx",
     "verify",
 ]
 

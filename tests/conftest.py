@@ -1,10 +1,14 @@
 """Divides the tests into three tiers: quick, `slow` and `exhaustive`. docs/testing.md says what runs each."""
 
+import os
 from contextlib import nullcontext
 
 import pytest
 
 from tests.untraced import untraced
+
+# Otherwise importing onnxruntime starts a thread that reports to its makers.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 def wants_only_quick_tests(config):

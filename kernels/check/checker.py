@@ -9,7 +9,7 @@ must still ask for `inconclusive_reasons`, since a check that could not have fai
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,18 +25,30 @@ from kernels.check.reference.rounding import as_bits
 from kernels.check.selftest import SelfTest
 from kernels.ir.binding import Sizes
 from kernels.ir.constants import Array
+from kernels.ir.errors import KernelRunError
 from kernels.ir.graph import Graph
 from kernels.ir.ops import OPS
 
 Arrays = Mapping[str, Array]
-# The code under test. It takes the inputs, and returns its results and what the inputs hold afterwards.
-Kernel = Callable[[Arrays], tuple[Mapping[str, Any], Arrays]]
+
+
+class KernelRun(NamedTuple):
+    """What one call of the code under test gave: its results, and what its inputs hold afterwards."""
+
+    results: Mapping[str, Any]
+    inputs_after: Arrays
+
+
+# The code under test. It takes the inputs, and may call the kernel on them more than once. It raises
+# `KernelRunError` if it has no results.
+Kernel = Callable[[Arrays], Sequence[KernelRun]]
 Placement = Callable[[Arrays], Arrays]
 
 _MAX_RESCALED_RUNS = 3
 # Above this work, the search for an allowance would take minutes.
 _MAX_WORK_FOR_SUGGESTION = 3_000_000
 _MAX_PATTERNS_NAMED = 3
+_MAX_ERROR_LINES = 10
 
 # A function that errs by more than this is no approximation of the right one.
 _MAX_SUGGESTED_ULPS = 1 << 12
@@ -73,8 +85,8 @@ class CheckSpec:
 class CheckFailure:
     """A failed run: the `lines` of its report, and the data on which it failed.
 
-    If it `is_inconclusive`, no result was wrong, but none could have been. `cause` is the exception that the
-    kernel raised, if any.
+    If it `is_inconclusive`, no result was wrong, but none could have been. `error` is set if there were no
+    results.
     """
 
     lines: Sequence[str]
@@ -82,11 +94,7 @@ class CheckFailure:
     results: Mapping[str, Any]
     mismatches: Sequence[Mismatch]
     is_inconclusive: bool = False
-    cause: BaseException | None = None
-
-
-class KernelRunError(Exception):
-    """Raised by a `Kernel` that has no results for a data set. Its message goes into the report."""
+    error: KernelRunError | None = None
 
 
 class Checker:
@@ -185,16 +193,22 @@ class Checker:
                 yield DataSet("on data of another size", generator.rescaled(number))
 
     def _check_run(self, kernel: Kernel, spec: CheckSpec, inputs: Arrays) -> CheckFailure | None:
-        """Run the kernel once and compare its results. A run that passes goes on to the self-test."""
+        """Run the kernel on one data set, and return the failure of its first wrong run, if any."""
         try:
-            results, after = kernel(inputs)
+            runs = kernel(inputs)
         except KernelRunError as error:
-            lines = [*str(error).splitlines()[:5], *self._division_hint(spec)]
-            return CheckFailure(lines, inputs, {}, (), cause=error.__cause__)
+            lines = [*str(error).splitlines()[:_MAX_ERROR_LINES], *self._division_hint(spec)]
+            return CheckFailure(lines, inputs, {}, (), error=error)
         except Exception as error:
             for line in self._division_hint(spec):
                 error.add_note(line)
             raise
+        return next(filter(None, (self._judge(spec, inputs, *run) for run in runs)), None)
+
+    def _judge(
+        self, spec: CheckSpec, inputs: Arrays, results: Mapping[str, Any], after: Arrays
+    ) -> CheckFailure | None:
+        """Compare one run's results. A run that passes goes on to the self-test."""
         values, oracle = spec.expect.get("values"), None
         if spec.tolerance is None:
             # Listed values need the bound around the reference, so the results must not tighten it.

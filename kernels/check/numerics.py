@@ -35,6 +35,7 @@ class Numerics:
     any_tie: bool = False
     undefined_casts: bool = False
     undefined_shifts: bool = False
+    undefined_overflow: bool = False
     division_by_zero: bool = False
     ulps: Mapping[str, int] = field(default_factory=dict)
 

@@ -18,7 +18,7 @@ from kernels.check.bounds.propagation import Expected, expect_outputs
 from kernels.check.bounds.stochastic import StochasticEvaluator
 from kernels.check.bounds.undefined import undefined_outputs
 from kernels.check.numerics import STRICT, Numerics
-from kernels.check.reference.rounding import spacing
+from kernels.check.reference.rounding import is_subnormal, spacing
 from kernels.ir.binding import bind
 from kernels.ir.constants import Array
 from kernels.ir.graph import Graph
@@ -57,6 +57,11 @@ class Oracle:
         """Return the verdict on `result`, which must have the dtype and shape of the output `name`."""
         expected, ignored = self.expected[name], self._undefined.get(name)
         with np.errstate(all="ignore"):
+            if self.numerics.flush_subnormals:
+                # Any op may flush, even one that only moves its operand, and any may not.
+                pairs = ((result, expected.value), (expected.value, result))
+                is_flushed = np.logical_or(*((a == 0) & is_subnormal(b, expected.dtype) for a, b in pairs))
+                ignored = is_flushed if ignored is None else ignored | is_flushed
             if self.numerics.is_relaxed:
                 return self._noise_bound.judge(name, result, ignored)
             is_right = expected.admits(result)

@@ -1,17 +1,17 @@
 """Implements `kernels.verify`, which checks any Python function against a graph in one line of a test."""
 
-import inspect
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 
 from kernels.check import report
-from kernels.check.checker import Arrays, Checker, CheckSpec, KernelRunError
+from kernels.check.auto_sizes import auto_sizes
+from kernels.check.checker import Arrays, Checker, CheckSpec, KernelRun
 from kernels.check.numerics import Numerics
 from kernels.ir.binding import Sizes, check_sizes, sizes_text
-from kernels.ir.errors import GraphError
+from kernels.ir.calling import passed_inputs, results_by_name
+from kernels.ir.errors import GraphError, KernelRunError
 from kernels.ir.graph import Graph
 from kernels.ir.parser import as_graph
 
@@ -19,7 +19,7 @@ from kernels.ir.parser import as_graph
 def verify(
     function: Callable[..., Any],
     graph: Graph | str,
-    sizes: Iterable[Sizes] | Sizes | None = None,
+    sizes: Iterable[Sizes] | Sizes | Literal["auto"] | None = None,
     numerics: str | Mapping[str, Any] = "relaxed",
     *,
     data: Mapping[str, Any] | None = None,
@@ -36,10 +36,11 @@ def verify(
     arguments raise `GraphError`.
     """
     __tracebackhide__ = True  # pytest then shows the caller's line.
-    entries = [sizes or {}] if sizes is None or isinstance(sizes, Mapping) else list(sizes)
     if not callable(function):
         raise GraphError(f"verify takes the function first, and then the graph; but got {function!r:.60}")
     graph, rules = as_graph(graph), Numerics.read(numerics)
+    sizes = auto_sizes(graph) if sizes == "auto" else sizes
+    entries = [sizes or {}] if sizes is None or isinstance(sizes, Mapping) else list(sizes)
     if not entries:
         raise GraphError("sizes is empty, so nothing would run. Give one entry at least, or leave it out")
     for entry in entries:
@@ -60,7 +61,7 @@ def verify(
     checker, kernel = Checker(graph, specs), _FunctionKernel(function, graph)
     for spec in specs:
         if failure := checker.run(kernel, spec):
-            _fail(function, spec.sizes, failure.lines, failure.cause)
+            _fail(function, spec.sizes, failure.lines, failure.error and failure.error.__cause__)
     if reasons := checker.inconclusive_reasons():
         _fail(function, {}, reasons, None)
 
@@ -78,33 +79,18 @@ class _FunctionKernel:
     """Adapts a user's function to the `Kernel` interface of the checking loop."""
 
     def __init__(self, function: Callable[..., Any], graph: Graph) -> None:
-        self._function, self._outputs = function, [value.name for value in graph.roots]
-        named: Iterable[str] = ()
-        with suppress(TypeError, ValueError):  # A built-in function may have no signature.
-            named = inspect.signature(function).parameters
-        self._withheld = graph.constants.keys() - named
+        self._function, self._graph, self._passed = function, graph, passed_inputs(function, graph)
 
-    def __call__(self, inputs: Arrays) -> tuple[Mapping[str, Any], Arrays]:
+    def __call__(self, inputs: Arrays) -> list[KernelRun]:
         # The function gets copies, so that a change to an input can be detected.
-        given = {name: array.copy() for name, array in inputs.items() if name not in self._withheld}
+        given = {name: inputs[name].copy() for name in self._passed}
         try:
             with np.errstate(all="ignore"):
-                return self._by_name(self._function(**given)), given
+                results = results_by_name(self._function(**given), self._graph)
+                # Another library's tensor will do if NumPy can take it.
+                results |= {name: np.asarray(x) for name, x in results.items() if hasattr(x, "__array__")}
         except KernelRunError:
             raise
         except Exception as error:
             raise KernelRunError(f"it raised {type(error).__name__}: {error}") from error
-
-    def _by_name(self, returned: Any) -> dict[str, Any]:
-        """Return what the function returned as a mapping from the outputs' names."""
-        if not isinstance(returned, Mapping):
-            arrays = returned if isinstance(returned, tuple | list) else [returned]
-            if len(arrays) != len(self._outputs):
-                raise KernelRunError(
-                    f"it returned {len(arrays)} values for the outputs {', '.join(self._outputs)}"
-                )
-            returned = dict(zip(self._outputs, arrays, strict=True))
-        # Another library's tensor will do if NumPy can take it.
-        return {
-            name: np.asarray(each) if hasattr(each, "__array__") else each for name, each in returned.items()
-        }
+        return [KernelRun(results, given)]

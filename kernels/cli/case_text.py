@@ -1,6 +1,6 @@
 """Prints a kernel case as YAML, ready to paste under `cases:`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import yaml
@@ -13,16 +13,22 @@ class _Dumper(yaml.SafeDumper):
 
 def case_text(name: str, settings: Mapping[str, Any]) -> str:
     """Return a case's YAML. The graph is a block, and every other key takes one line."""
-    lines = [f"  {_inline(name)}:"]
+    lines = [f"  {inline_text(name)}:"]
     for key, value in settings.items():
         if key == "graph":
             lines += ["    graph: |", *(f"      {line}" for line in value.rstrip("\n").split("\n"))]
         else:
-            lines.append(f"    {key}: {_inline(value)}")
+            lines.append(f"    {key}: {inline_text(value)}")
     return "\n".join(lines) + "\n"
 
 
-def _inline(value: Any) -> str:
+def comment_text(lines: Iterable[str]) -> str:
+    """Return lines as YAML comments, indented like a case."""
+    return "".join(f"  # {line if line.isprintable() else ascii(line)[1:-1]}\n" for line in lines)
+
+
+def inline_text(value: Any) -> str:
+    """Return a value as YAML on one line."""
     # Inside a list, a scalar is not taken for a whole document.
     text = yaml.dump([value], Dumper=_Dumper, default_flow_style=True, sort_keys=False, width=1 << 30)
     return text.strip()[1:-1]

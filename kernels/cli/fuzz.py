@@ -1,17 +1,20 @@
-"""`kernels fuzz`: checks random graphs until one fails, and prints that as a small case."""
+"""`kernels fuzz`: checks random graphs, and prints one that fails as a small case."""
 
+import functools
 import math
 import secrets
 import sys
 import time
 from argparse import Namespace
+from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
 from kernels.backends.backend import Backend
-from kernels.backends.external.plugin import Plugin
+from kernels.backends.external.interface import ExternalTarget
 from kernels.backends.registry import find_target
-from kernels.cli.shrink import print_shrunk
+from kernels.cli.fuzz_case import fuzz_case
+from kernels.cli.shrink import print_shrunk, shrink_failure
 from kernels.device.chip_files import built_in_names
 from kernels.driver.testing.isolation import Attempt, call_in_child, run_isolated, warm_up
 from kernels.driver.testing.settings import StandaloneCase, may_reject
@@ -27,6 +30,20 @@ _PROBING_SECONDS = 15
 
 def fuzz(options: Namespace) -> int:
     """Run the fuzzer. Return 1 if it found a fault, and 0 if not."""
+    seed = secrets.randbelow(1 << 32) if options.seed is None else options.seed
+    warm_up()
+    with temporary_cache():
+        return (fuzz_case if options.source else _fuzz_graphs)(options, seed, _stop_condition(options))
+
+
+def _stop_condition(options: Namespace) -> Callable[[int], bool]:
+    """Return a test of whether so many runs are enough. Its clock starts when it is first called."""
+    seconds = options.seconds or (math.inf if options.count else _DEFAULT_SECONDS)
+    end = functools.cache(lambda: time.monotonic() + seconds)
+    return lambda number: number >= (options.count or math.inf) or time.monotonic() >= end()
+
+
+def _fuzz_graphs(options: Namespace, seed: int, is_done: Callable[[int], bool]) -> int:
     if find_spec("hypothesis") is None:
         raise KernelsError("the fuzzer needs Hypothesis. Install it with: pip install 'fusion-harness[fuzz]'")
     from kernels.fuzz.random_cases import random_cases
@@ -34,41 +51,44 @@ def fuzz(options: Namespace) -> int:
     targets = options.target or built_in_names()
     found = {name: find_target(name) for name in targets}
     asked = select_ops(options.ops, options.dtypes)
-    seed = secrets.randbelow(1 << 32) if options.seed is None else options.seed
     print(f"seed {seed}, on {', '.join(targets)}", file=sys.stderr)
-    warm_up()
     op_sets = {
         t: asked if options.ops and options.dtypes else _supported_ops(found[t], asked) for t in targets
     }
-    end = time.monotonic() + (options.seconds or (math.inf if options.count else _DEFAULT_SECONDS))
     summary = FuzzSummary()
-    with temporary_cache():
-        for number, twins in enumerate(random_cases(seed, targets, op_sets), 1):
-            for drawn in twins:
-                settings = {**drawn, "numerics": options.numerics} if options.numerics else drawn
-                case, start = StandaloneCase(f"fuzz_{seed}_{number}", settings), time.monotonic()
-                attempt = run_isolated(case, Path())
-                if not (status := _status(attempt, may_reject(case, Path()))):
-                    print(f"graph {number} fails with: {attempt.fault}. Shrinking it.", file=sys.stderr)
-                    print_shrunk(case.id, case, Path(), attempt, time.monotonic() - start)
+    for number, twins in enumerate(random_cases(seed, targets, op_sets), 1):
+        for drawn in twins:
+            settings = {**drawn, "numerics": options.numerics} if options.numerics else drawn
+            case, start = StandaloneCase(f"fuzz_{seed}_{number}", settings), time.monotonic()
+            attempt = run_isolated(case, Path())
+            if not (status := _status(attempt, may_reject(case, Path()))):
+                print(f"graph {number} fails with: {attempt.fault}. Shrinking it.", file=sys.stderr)
+                smallest, attempt = shrink_failure(case, Path(), attempt, time.monotonic() - start)
+                if summary.note_fault(case.id, smallest, attempt.fault):
+                    print_shrunk(case.id, case, Path(), smallest, attempt)
+                if not options.keep_going:
                     return 1
-                if not attempt.fault:
-                    summary.note_pass(settings, may_reject(case, Path()))
-            summary.counts[status] += 1
-            if number >= (options.count or math.inf) or time.monotonic() >= end:
                 break
-    print(*summary.lines(), sep="\n", flush=True)
+            if not attempt.fault:
+                summary.note_pass(settings, may_reject(case, Path()))
+        summary.counts[status or "failed"] += 1
+        if is_done(number):
+            break
+    # With faults, standard output is their cases alone, ready to paste.
+    print(*summary.lines(), sep="\n", flush=True, file=sys.stderr if summary.faults else sys.stdout)
+    if summary.faults:
+        return 1
     if unjudged := summary.unjudged({name: target.may_reject for name, target in found.items()}):
         raise KernelsError(f"no op was judged on {', '.join(unjudged)}, so this run shows nothing about it")
     return 0
 
 
-def _supported_ops(target: Backend | Plugin, asked: OpSet) -> OpSet:
+def _supported_ops(target: Backend | ExternalTarget, asked: OpSet) -> OpSet:
     """Return the part of `asked` that a target supports, which for a plug-in is found by probing.
 
     A probe that runs out of time is not used, or a seed's graphs would depend on the clock.
     """
-    if not isinstance(target, Plugin):
+    if not isinstance(target, ExternalTarget):
         return asked
     target.load()  # One that cannot be loaded is reported here, and not in the child.
     refused = call_in_child(lambda: refused_pairs(target, asked), _PROBING_SECONDS)

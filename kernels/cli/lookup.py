@@ -1,22 +1,32 @@
 """Finds the cases that a command line means, by a graph file, an ONNX file or a selector."""
 
 import contextlib
-import dataclasses
 import os
 import shlex
 from argparse import Namespace
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from harness import Case
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError
 from harness.layout import SUITES
+from harness.process.environment import Environments
 from kernels.backends.registry import find_target
-from kernels.device.plugins import is_chip_file
-from kernels.driver.testing.settings import CaseError, KernelCase, StandaloneCase, load_graph, read_entries
+from kernels.driver.testing.settings import (
+    CaseError,
+    KernelCase,
+    StandaloneCase,
+    load_graph,
+    read_entries,
+    with_listed_sizes,
+    with_settings,
+)
 from kernels.ir.binding import Sizes
 from kernels.ir.errors import KernelsError
 from kernels.ir.graph import Graph
+from kernels.kinds.retarget import absolute_target
 from kernels.record.reader import SUFFIX
 
 _MAX_LISTED = 5
@@ -78,7 +88,7 @@ def _text_of(path: str) -> str:
 def find_case_with_options(options: Namespace) -> tuple[KernelCase, Path]:
     """Return the one case that a command line names, with its options applied, and the case's root."""
     case, root = find_case(options.source)
-    return with_options(case, root, options), root
+    return with_listed_sizes(with_options(case, root, options), root), root
 
 
 def with_options(case: KernelCase, root: Path, options: Namespace) -> KernelCase:
@@ -92,22 +102,45 @@ def with_options(case: KernelCase, root: Path, options: Namespace) -> KernelCase
     }
     # These change how it is judged, and not what is compiled, so they drop nothing.
     judging = {key: own for key in ("numerics", "seed") if (own := getattr(options, key, None)) is not None}
-    case = dataclasses.replace(case, settings={**case.settings, **judging}) if judging else case  # type: ignore[type-var]
+    case = with_settings(case, {**case.settings, **judging}) if judging else case
     if not changes and not options.size:
         return case
-    if is_chip_file(changes.get("target", "")):
-        changes["target"] = str(Path(options.target).absolute()) if root != Path() else options.target
-    outdated = ("expect", "tiling", *(["schedule"] if options.fusion else []))
+    if options.target and root != Path():
+        changes["target"] = absolute_target(options.target, os.getcwd())
+    outdated = [
+        "expect",
+        "tiling",
+        *["schedule"] * bool(options.fusion),
+        *["implementation"] * bool(options.target),
+    ]
     settings = {key: value for key, value in case.settings.items() if key not in outdated} | changes
     if options.target and find_target(options.target).may_reject:
         settings["portable"] = True
     if options.size:
         settings["sizes"] = [{name: extent for sizes in options.size for name, extent in sizes.items()}]
-    elif "sizes" in settings:
+    elif settings.get("sizes", "auto") != "auto":
         settings["sizes"] = [
             {k: v for k, v in entry.items() if k not in outdated} for entry in settings["sizes"]
         ]
-    return dataclasses.replace(case, settings=settings)  # type: ignore[type-var]
+    return with_settings(case, settings)
+
+
+@contextlib.contextmanager
+def in_environment_of(case: KernelCase, root: Path) -> Iterator[None]:
+    """Give a case that has an `implementation` the `env` and the `cwd` that the harness would."""
+    if not isinstance(case, Case) or "implementation" not in case.settings:
+        yield
+        return
+    before = dict(os.environ)
+    own, _ = Environments(before).for_case(case, tuple(before))
+    os.environ.clear()
+    os.environ.update(own)
+    try:
+        with contextlib.chdir(root / case.cwd):
+            yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
 
 
 def missing_sizes(graph: Graph, sizes: Sizes) -> str:
@@ -121,6 +154,6 @@ def require_sizes(case: KernelCase, root: Path) -> None:
         graph = load_graph(case, root).graph
     except CaseError:
         return  # The run reports it, unless the case expects it.
-    entry = next(read_entries(case))
+    entry = next(read_entries(with_listed_sizes(case, root, graph)))
     if "error" not in entry.spec.expect and (missing := missing_sizes(graph, entry.spec.sizes)):
         raise KernelsError(f"{case.locate()}: the graph has named sizes; give them, as in {missing}")

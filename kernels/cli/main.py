@@ -11,14 +11,20 @@ from importlib import import_module
 from kernels.ir.errors import GraphError, KernelsError
 
 STAGES = ("graph", "groups", "schedule", "tiling", "c")
-_TARGETS = "base, v35, host, a chip file or a plug-in's name"
+_TARGETS = (
+    "base, v35, host, a chip file, onnxruntime, jax, torch, torch_compile, FILE.py:CLASS or run:COMMAND"
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a subcommand. Return 0 if all is well, 1 if a check failed, and 2 for bad usage or input."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    options = _parser().parse_args(arguments)
+    parser = _parser()
+    options, rest = parser.parse_known_args(arguments)
+    if rest and options.command != "conform":
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    options.rest = rest
     from kernels.driver.testing.settings import CaseError
 
     try:
@@ -39,12 +45,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="kernels",
-        description="Runs, shows, fuzzes, shrinks and replays graphs.",
+        description="Checks kernels and compilers against graphs, and shows what our compiler makes of them.",
         epilog="example: kernels run softmax.graph --size n=64 --size m=1000",
     )
     commands = parser.add_subparsers(dest="command", required=True)
     _add_case_commands(commands)
     _add_fuzz(commands)
+    _add_conform(commands)
+    _add_export(commands)
     _add_replay(commands)
     return parser
 
@@ -52,12 +60,16 @@ def _parser() -> argparse.ArgumentParser:
 def _add_fuzz(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
     fuzz = commands.add_parser(
         "fuzz",
-        help="check random graphs, and print the first that fails as a small case",
+        help="check random graphs, or one case at random sizes, and print a failure at its smallest",
         epilog="example: kernels fuzz --seed 7 --seconds 300 --target v35",
     )
+    fuzz.add_argument(
+        "source", nargs="?", metavar="FILE_OR_CASE", help="keep this graph, and draw only its sizes and data"
+    )
+    fuzz.add_argument("--keep-going", action="store_true", help="go on after a fault, and group like faults")
     fuzz.add_argument("--seed", type=int, help="the same seed gives the same graphs (default: a new one)")
     fuzz.add_argument("--seconds", type=_positive, help="when to stop (default: 60, unless --count is given)")
-    fuzz.add_argument("--count", type=_positive, help="stop after this many graphs")
+    fuzz.add_argument("--count", type=_positive, help="stop after this many graphs or runs")
     fuzz.add_argument(
         "--target", action="append", help=f"{_TARGETS}; it may be repeated (default: our three)"
     )
@@ -71,6 +83,28 @@ def _add_fuzz(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -
             metavar="NAMES",
             help=f"draw only these, as in {example} (default: all that the target takes)",
         )
+
+
+def _add_conform(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    conform = commands.add_parser(
+        "conform",
+        help="run the shipped cases on a target, and print a table of ops by dtypes",
+        description="Other arguments go to `harness run`, such as the selectors st:backend and st:ops.",
+        epilog="example: kernels conform --target onnxruntime 'st:ops:sum-*'",
+        allow_abbrev=False,
+    )
+    conform.add_argument("--target", required=True, help=_TARGETS)
+    conform.add_argument("--known-faults", metavar="FILE", help="a manifest with the key known_faults")
+    conform.add_argument("--dir", help="where the cache and the reports go (default: build/conform/TARGET)")
+    _add_numerics(conform)
+
+
+def _add_export(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    export = commands.add_parser(
+        "export", help="write a graph as ONNX", epilog="example: kernels export softmax.graph -o softmax.onnx"
+    )
+    export.add_argument("source", metavar="FILE_OR_CASE", help="a file of graph text, or a kernel case's id")
+    export.add_argument("-o", "--output", metavar="FILE", help="the file to write (default: NAME.onnx)")
 
 
 def _add_numerics(command: argparse.ArgumentParser) -> None:

@@ -1,12 +1,14 @@
 """`kernels run`: compiles and checks cases without the harness, and prints their counters."""
 
+import math
+import tempfile
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from kernels.cli.lookup import find_cases, require_sizes, with_options
+from kernels.cli.lookup import find_cases, in_environment_of, require_sizes, with_options
 from kernels.driver.testing.driver import run_case
 from kernels.driver.testing.interfaces import CheckFailure, Workspace
 from kernels.driver.testing.isolation import run_isolated
@@ -27,7 +29,9 @@ def run(options: Namespace) -> int:
     trace = Trace() if options.trace else None
     try:
         require_sizes(cases[0], root)
-        run_case(cases[0], Workspace(root), trace, on_run=lambda report: print(*_report(report), sep="\n"))
+        with tempfile.TemporaryDirectory() as directory, in_environment_of(cases[0], root):
+            workspace = Workspace(root, Path(directory), getattr(cases[0], "timeout", math.inf))
+            run_case(cases[0], workspace, trace, on_run=lambda report: print(*_report(report), sep="\n"))
     except CheckFailure as failure:
         print("FAILED " + str(failure).replace("\n", "\n  "))
         return 1
@@ -44,7 +48,8 @@ def _run_many(cases: Sequence[KernelCase], root: Path) -> int:
     """
     counts = Counter[str]()
     for case in cases:
-        attempt = run_isolated(case, root)
+        with in_environment_of(case, root):
+            attempt = run_isolated(case, root)
         is_excused = attempt.fault == "unsupported" and may_reject(case, root)
         status = "unsupported" if is_excused else "failed" if attempt.fault else "passed"
         counts[status] += 1

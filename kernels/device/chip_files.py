@@ -26,7 +26,7 @@ from typing import Any
 import yaml
 
 from kernels.device.hardware import Chip, Device, Host, check_figure
-from kernels.device.plugins import installed_plugins, is_chip_file
+from kernels.device.plugins import command_of, find_plugin, is_chip_file, plugin_names
 from kernels.ir.errors import KernelsError, suggestion
 
 _CHIPS_DIRECTORY = Path(__file__).parent / "chips"
@@ -57,10 +57,12 @@ def load_device(target: str | os.PathLike[str], root: Path = Path(), /, **change
     """
     name = os.fspath(target)
     if not is_chip_file(name) and name not in built_in_names():
-        if name in installed_plugins():
+        if find_plugin(name) or command_of(name):
             raise KernelsError(f"the target '{name}' is a plug-in, so it has no figures or stages")
-        names = [*built_in_names(), *sorted(installed_plugins())]
-        known = f" The targets are {', '.join(names)}; or give the path of a .yaml file."
+        if name.endswith(".py"):
+            raise KernelsError(f"the target '{name}' names no class. Write it as {name}:MyTarget")
+        names = [*built_in_names(), *plugin_names()]
+        known = f" The targets are {', '.join(names)}; or give FILE.yaml, FILE.py:CLASS or run:COMMAND."
         raise KernelsError(f"unknown target '{name}'.{suggestion(name, names) or known}")
     for key, value in changes.items():
         check_figure(key, value, f"target '{name}'")

@@ -1,20 +1,21 @@
-"""The public functions `kernels.target`, `kernels.optimize` and `kernels.compile`."""
+"""The public functions `kernels.target`, `kernels.optimize`, `kernels.compile` and `kernels.to_onnx`."""
 
 import functools
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kernels.backends.backend import Backend
 from kernels.backends.external.executable import PluginExecutable
-from kernels.backends.external.plugin import Plugin
+from kernels.backends.external.interface import ExternalTarget
 from kernels.backends.registry import TargetSpec, backend_for, find_target
 from kernels.device.chip_files import load_device
 from kernels.device.hardware import Device
 from kernels.driver.planning import make_plan
 from kernels.driver.program import build, generate_fused
 from kernels.frontend.builder import Handle, as_list
+from kernels.frontend.onnx.load import require_onnx
 from kernels.ir.errors import GraphError, KernelsError
 from kernels.ir.graph import Graph
 from kernels.ir.parser import as_graph
@@ -24,6 +25,9 @@ from kernels.optimizer.pipeline import FusedGraph
 from kernels.runtime.executable import CompiledKernel, Executable, NativeExecutable
 from kernels.runtime.plan import kernel_name
 from kernels.runtime.session import Session
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 
 def target(name: str | os.PathLike[str], /, **figures: Any) -> Device:
@@ -64,22 +68,34 @@ def compile(
     fused = graph if isinstance(graph, FusedGraph) else None
     source = graph.source if isinstance(graph, FusedGraph) else as_graph(graph)
     found = find_target((fused.device if fused else "base") if target is None else target)
-    if fusion is None and fused and not isinstance(found, Plugin):
+    if fusion is None and fused and not isinstance(found, ExternalTarget):
         if found.device == fused.device:
             return _native_executable(fused, session)
         fusion = fused.fusion
     return compile_for(found, source, session, fusion)
 
 
+def to_onnx(program: Graph | FusedGraph | str) -> "ModelProto":
+    """Return a program as an ONNX model, with its inputs, outputs and sizes under their own names.
+
+    A variable becomes an input, and its next value an output. An op that ONNX lacks raises
+    `UnsupportedError`.
+    """
+    require_onnx()
+    from kernels.frontend.onnx.export.model import export_model
+
+    return export_model(program.source if isinstance(program, FusedGraph) else as_graph(program))
+
+
 def compile_for(
-    target: Backend | Plugin,
+    target: Backend | ExternalTarget,
     graph: Graph,
     session: Session,
     fusion: str | None = None,
     strides: Mapping[str, Shape] | None = None,
 ) -> Executable:
     """Compile for a target that has been looked up. A plug-in chooses its own layouts, whatever `strides`."""
-    if not isinstance(target, Plugin):
+    if not isinstance(target, ExternalTarget):
         policy = "auto" if fusion is None else fusion
         return _native_executable(pipeline.optimize(graph, target, policy, strides or {}), session)
     if fusion is not None:

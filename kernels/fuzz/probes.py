@@ -1,11 +1,13 @@
 """Finds which ops a plug-in supports in which dtypes, by running a graph of one op for each pair."""
 
 import contextlib
+import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
-from kernels.backends.external.plugin import Plugin
+from kernels.backends.external.interface import CompileRequest, ExternalTarget
 from kernels.fuzz.op_set import OpSet
 from kernels.ir.binding import concrete_shape
 from kernels.ir.constants import numpy_dtype
@@ -26,7 +28,7 @@ _ARGUMENTS = {
 }
 
 
-def refused_pairs(plugin: Plugin, op_set: OpSet) -> set[tuple[str, str]]:
+def refused_pairs(plugin: ExternalTarget, op_set: OpSet) -> set[tuple[str, str]]:
     """Return the pairs of an op's name and a dtype's for which the plug-in raises `UnsupportedError`."""
 
     def takes(graph: Graph) -> bool:
@@ -35,9 +37,9 @@ def refused_pairs(plugin: Plugin, op_set: OpSet) -> set[tuple[str, str]]:
             for each in graph.run_inputs
         }
         # Any other exception is a fault, which the fuzzer is there to find and shrink.
-        with contextlib.suppress(Exception):
+        with contextlib.suppress(Exception), tempfile.TemporaryDirectory() as directory:
             try:
-                plugin.compile(graph).run(inputs, {})
+                plugin.compile(CompileRequest(graph, Path(directory))).run(inputs, {})
             except UnsupportedError:
                 return False
         return True

@@ -77,7 +77,9 @@ def shrink_case(case: Settings, fails: Callable[[Settings], bool], root: Path = 
     `case` has a `graph`, and `fails` says whether some keys fail in the same way as it does.
     """
     shrinker = _Shrinker(case, fails, root, {repr(case)})
-    steps = (_fewer_expectations, _fewer_runs, _fewer_keys, shrinker.graphs, _smaller_sizes)
+    # A user's kernel computes one graph, so for any other it would be wrong through no fault of its own.
+    graphs = [] if "implementation" in case else [shrinker.graphs]
+    steps = (_fewer_expectations, _fewer_runs, _fewer_keys, *graphs, _smaller_sizes)
     while any([shrinker.exhaust(step) for step in steps]):  # noqa: C419
         pass
     return shrinker.best

@@ -19,6 +19,23 @@ class FuzzSummary:
     counts: Counter[str] = field(default_factory=Counter)
     exercised: set[str] = field(default_factory=set)
     plugins: set[str] = field(default_factory=set)
+    # The names of the cases that failed, by the form that they were shrunk to.
+    faults: dict[str, list[str]] = field(default_factory=dict)
+
+    def note_fault(self, name: str, smallest: Mapping[str, Any], fault: str) -> bool:
+        """Count a case that failed and was shrunk, and return whether it is the first of its form.
+
+        Two have one form if they fail in the same way on the same target, with the same ops and dtypes.
+        """
+        target = smallest.get("target", "base")
+        ops = (
+            f"{each.op}({', '.join(dict.fromkeys(str(operand.dtype) for operand in each.operands))})"
+            for each in parse(smallest["graph"])
+        )
+        chip = target if isinstance(target, str) else target["chip"]
+        form = f"{fault} on {chip}: {' '.join(sorted(set(ops)))}"
+        self.faults.setdefault(form, []).append(name)
+        return len(self.faults[form]) == 1
 
     def note_pass(self, settings: Mapping[str, Any], may_reject: bool) -> None:
         """Count the ops of a case that passed. One whose result is empty could not have been wrong."""
@@ -49,3 +66,5 @@ class FuzzSummary:
         yield line
         if 2 * self.counts["unsupported"] > total:
             yield "Most graphs were unsupported. Name what the target takes, as in --ops add,mul --dtypes f32"
+        for form, names in sorted(self.faults.items(), key=lambda group: -len(group[1])):
+            yield f"{len(names):5} x {form}  (see {names[0]})"

@@ -41,6 +41,18 @@ class DeviceFault(KernelsError):
     """A violation of the device's rules by a running kernel, such as an access out of bounds."""
 
 
+class KernelRunError(Exception):
+    """The code under test gave no results that could be judged: it crashed, say, or wrote out of bounds.
+
+    `fault` names the kind of failure, in words that like failures share. `details` is too long for a report,
+    such as a traceback.
+    """
+
+    def __init__(self, message: str, fault: str = "wrong result", details: str = "") -> None:
+        super().__init__(message)
+        self.fault, self.details = fault, details
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """Return " Did you mean 'x'?" for the known word closest to `word`, or "" if none is close.
 

@@ -1,14 +1,17 @@
 """The `kernel` kind, as the harness's main process sees it. The compiler is imported only in a worker."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from harness import Case, Context, Outcome, Requirements, golden_files
+from harness.model import Result
 from kernels.frontend.onnx.load import NEEDS_ONNX
 from kernels.ir.text import side_files
 from kernels.kinds.requirements import target_requirements
+from kernels.kinds.retarget import checked_target, portable_settings
 from kernels.kinds.schema import KERNEL_SCHEMA
 
 
@@ -16,10 +19,12 @@ class KernelKind:
     """Implements `harness.Kind` for cases that compile a graph, run it, and check the results."""
 
     schema = KERNEL_SCHEMA
+    built = ("implementation.c", "implementation.library")
     sample = "add_abs:\n  graph: |\n    a: f32[n]\n    y = abs(a + 1)\n    return y\n  sizes: [{n: 1000}]\n"
 
     def requirements(self, case: Case) -> Requirements:
-        entries = [case.settings, *case.settings.get("sizes", ())]
+        sizes = case.settings.get("sizes", "auto")
+        entries = [case.settings, *(() if sizes == "auto" else sizes)]
         recipes = [recipe for entry in entries for recipe in entry.get("data", {}).values()]
         files = [recipe["file"] for recipe in recipes if "file" in recipe]
         files += [
@@ -35,6 +40,15 @@ class KernelKind:
             prebuilt=True,
             lacking=NEEDS_ONNX if model and find_spec("onnx") is None else "",
         )
+
+    def retarget(self, case: Case, target: str, started_in: str) -> Mapping[str, Any] | None:
+        settings = portable_settings(case.settings)
+        return settings and settings | {"target": checked_target(target, started_in)}
+
+    def summarize(self, results: Sequence[Result], root: Path) -> Iterable[str]:
+        from kernels.kinds.op_table import op_table
+
+        return op_table(results, root)
 
     def preload(self) -> None:
         from kernels.driver.testing.isolation import warm_up

@@ -1,7 +1,7 @@
 """The `replay` kind. The compiler is imported only in a worker."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from harness import Case, Context, Outcome, Requirements
 from kernels.ir.errors import KernelsError
 from kernels.kinds.requirements import target_requirements
+from kernels.kinds.retarget import checked_target
 
 if TYPE_CHECKING:
     from kernels.replay.translation import ReplayCase
@@ -39,6 +40,9 @@ class ReplayKind:
 
     def requirements(self, case: Case) -> Requirements:
         return target_requirements(case, case.settings["files"])
+
+    def retarget(self, case: Case, target: str, started_in: str) -> Mapping[str, Any]:
+        return {**case.settings, "target": checked_target(target, started_in)}
 
     def preload(self) -> None:
         import_module("kernels.replay.runner")

@@ -5,20 +5,21 @@ import os
 import sys
 import zlib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
 from harness import Build, Case, Requirements
 from kernels.backends.toolchains import toolchain_for
-from kernels.device.plugins import find_plugin, is_chip_file
-from kernels.toolchain.flags import Toolchain, compiler_command
+from kernels.device.plugins import command_of, find_plugin, is_chip_file, missing_extra
+from kernels.toolchain.flags import Toolchain, compiler_command, source_compiler
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _LIBRARIES = ("numpy", "ml_dtypes", "scipy", "PyYAML")
 _OUTPUTS = "build/harness/kernels"
 
 # No case imports these parts of the package, as a contract in pyproject.toml ensures.
-_NEVER_RUN = ("cli", "fuzz")
+_NEVER_RUN = ("cli", "conform", "fuzz")
 # A verdict's key holds the C and the plans that these parts make, and so need not hold their code.
 _COMPILER = ("frontend", "optimizer", "schedule", "tiling", "codegen", "compiler")
 
@@ -43,9 +44,17 @@ def target_requirements(
         packages=(*_LIBRARIES, *packages),
         lacking=lacking,
     )
-    if point := find_plugin(case.settings.get("target")):
-        # Only the observer can tell what another compiler is made of.
-        return common(code=(*_own_code(unused), *_code_of(point.module)), needs_inputs=True)
+    # Only the observer can tell what someone else's kernel or compiler is made of.
+    if implementation := case.settings.get("implementation"):
+        return _implementation_requirements(case, implementation, common(files=files, code=_own_code(unused)))
+    if command_of(target) is not None:
+        return common(code=_own_code(unused))
+    if source := find_plugin(case.settings.get("target")):
+        return common(
+            code=(*_own_code(unused), *([] if source.is_file or source.extra else _code_of(source.place))),
+            lacking=lacking or missing_extra(source),
+            modules=() if source.is_file else (source.place,),
+        )
     cc = case.env.get("CC", os.environ.get("CC")) or ""
     command = compiler_command({"CC": cc})
     return common(
@@ -57,6 +66,16 @@ def target_requirements(
         builds=(runtime_build(case, cc), _judging_code_build(unused)) if prebuilt else (),
         observe=False,
     )
+
+
+def _implementation_requirements(case: Case, keys: Mapping[str, Any], common: Requirements) -> Requirements:
+    """Add what one sort of implementation needs."""
+    if "c" in keys:
+        variables = {name: case.env.get(name, os.environ.get(name)) or "" for name in ("CC", "CXX")}
+        _, command = source_compiler([keys["c"]] if isinstance(keys["c"], str) else keys["c"], variables)
+        return replace(common, tools=command[:1], pass_env=tuple(variables))
+    arrays = keys.get("arrays", "numpy")
+    return common if arrays == "numpy" else replace(common, modules=(arrays,))
 
 
 def target_name(settings: Mapping[str, Any]) -> str:

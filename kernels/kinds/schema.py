@@ -53,7 +53,7 @@ _ENTRY = {"type": ["boolean", "number", "string"]}
 _SWITCH = {"type": "boolean"}
 ALLOWANCES = (
     *("flush_subnormals", "either_zero", "finite_only", "ignore_nan", "any_tie"),
-    *("undefined_casts", "undefined_shifts", "division_by_zero"),
+    *("undefined_casts", "undefined_shifts", "undefined_overflow", "division_by_zero"),
 )
 _BASE = {"type": "string", "enum": ["strict", "relaxed"]}
 _NUMERICS = {
@@ -119,7 +119,7 @@ _EXPECT = _keys(
     error=_TEXT,
 )
 _TARGET = {
-    "description": "`base`, `v35`, `host`, a chip file or a plug-in; or a `chip` with some figures changed.",
+    "description": "`base`, `v35`, `host`, a chip file or another compiler; or a `chip` with other figures.",
     "anyOf": [
         _TEXT,
         {
@@ -130,6 +130,31 @@ _TARGET = {
         },
     ],
 }
+_TEXTS = {"anyOf": [_TEXT, _list(_TEXT, 1)]}
+_IMPLEMENTATION = _keys(
+    "A kernel of your own, to test in place of a target. Give one of `c`, `library`, `python` and `run`.",
+    c={"description": "A C or C++ file, or several with the kernel in the first.", **_TEXTS},
+    library={"description": "A shared library.", **_TEXT},
+    function={"description": "The kernel's name in `c` or `library`.", **_TEXT},
+    args={
+        "description": "Its arguments. By default the inputs, the outputs, then the sizes.",
+        **_list({"type": ["integer", "string"]}),
+    },
+    flags={"description": "Further options for the compiler.", "anyOf": [{"type": "string"}, _list(_TEXT)]},
+    python={"description": "FILE.py:FUNCTION, or MODULE:FUNCTION.", **_TEXT},
+    arrays={
+        "description": "Whose arrays the function takes.",
+        "type": "string",
+        "enum": ["numpy", "torch", "jax"],
+    },
+    device={"description": "Where to put those arrays, such as `cuda`.", **_TEXT},
+    align={
+        "description": "The alignment in bytes that the kernel needs of each tensor.",
+        "type": "integer",
+        "enum": [1 << power for power in range(13)],
+    },
+    run={"description": "A command that reads $KERNELS_IN and writes $KERNELS_OUT.", **_TEXTS},
+)
 _RUN = _by_name("A value for each size.", _COUNT) | {
     "properties": {"tiling": _TILING, "data": _DATA, "expect": _EXPECT}
 }
@@ -143,7 +168,11 @@ KERNEL_SCHEMA: Schema = {
         "graph": {"description": "The graph's text.", "x-trim": True, **_TEXT},
         "model": {"description": "An ONNX file, in place of `graph`.", **_TEXT},
         "target": _TARGET,
-        "sizes": {"description": "The runs. The graph is compiled once for all of them.", **_list(_RUN, 1)},
+        "implementation": _IMPLEMENTATION,
+        "sizes": {
+            "description": "The runs, or `auto` for a set around the usual tile widths.",
+            "anyOf": [{"type": "string", "enum": ["auto"]}, _list(_RUN, 1)],
+        },
         "data": _DATA,
         "strides": _by_name(
             "Element strides for an input or an output.", _list({"type": ["integer", "string"]})

@@ -7,6 +7,7 @@ given, so a change to the compiler costs a case more only if it changes that cas
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 from urllib.parse import quote
@@ -14,6 +15,7 @@ from urllib.parse import quote
 import numpy as np
 
 from harness import Case, Context, Outcome, Stage
+from kernels.backends.external.process import KernelCrash
 from kernels.driver.program import Program
 from kernels.driver.testing.driver import run_case
 from kernels.driver.testing.interfaces import CheckFailure, T, Workspace
@@ -21,6 +23,7 @@ from kernels.driver.testing.settings import CaseError, may_reject
 from kernels.ir.constants import Array
 from kernels.ir.errors import KernelsError, UnsupportedError
 from kernels.kinds.requirements import runtime_build
+from kernels.kinds.retarget import UNSUPPORTED
 from kernels.runtime.execute import Launcher
 from kernels.runtime.plan import Binaries
 from kernels.toolchain.build import build_kernel, kernel_build_inputs
@@ -29,33 +32,43 @@ from kernels.toolchain.flags import Toolchain, compiler_command
 
 def outcome_of(case: Case, context: Context) -> Outcome:
     """Run a case, and turn what happened into the harness's terms."""
+    # The case has a process of its own. What another compiler caches belongs with the project's builds.
+    os.environ.setdefault("KERNELS_CACHE_DIR", str(context.root / "build/harness/kernels/external"))
     workspace = _HarnessWorkspace(case, context)
-    passed, message, broken = False, "", False
+    outcome = Outcome(True)
     try:
         reports = run_case(case, workspace)
     except CheckFailure as failure:
-        message = str(failure)
-        workspace.attach_counters([failure.counters] if failure.counters else [])
-        workspace.attach_arrays(failure.arrays)
+        outcome = _failed_check(failure, case, workspace)
     except (CaseError, KernelsError) as error:
-        message, broken = str(error), not _is_allowed_refusal(case, context.root, error)
+        outcome = Outcome(False, str(error), broken=not _is_allowed_refusal(case, context.root, error))
+        if case.target and isinstance(error, CaseError) and isinstance(error.error, UnsupportedError):
+            # The case was not written for this target, so the target need not support it.
+            outcome = Outcome(True, f"{UNSUPPORTED}{error.error}", skipped=True)
     else:
-        passed = True
         workspace.attach_counters(reports)
         for report in reports:
             print(json.dumps(report))
-    return Outcome(
-        passed,
-        message,
+    return replace(
+        outcome,
         reused=workspace.has_reused_verdict,
         attachments=workspace.attachments,
         discovered=list(dict.fromkeys(workspace.consulted)),
-        broken=broken,
     )
 
 
+def _failed_check(failure: CheckFailure, case: Case, workspace: "_HarnessWorkspace") -> Outcome:
+    workspace.attach_counters([failure.counters] if failure.counters else [])
+    workspace.attach_arrays(failure.arrays)
+    if failure.error and failure.error.details:
+        print(failure.error.details)
+    # A crash that is a known fault must count as a failed check, which is all that `xfail` excuses.
+    signal = failure.error.signal if isinstance(failure.error, KernelCrash) and not case.xfail else 0
+    return Outcome(False, str(failure), signal=signal)
+
+
 def _is_allowed_refusal(case: Case, root: Path, error: Exception) -> bool:
-    """Say whether a plug-in lacks something that the case needs, which `xfail` may excuse."""
+    """Say whether an external target lacks something that the case needs, which `xfail` may excuse."""
     is_unsupported = isinstance(error, CaseError) and isinstance(error.error, UnsupportedError)
     return is_unsupported and may_reject(case, root)
 
@@ -64,7 +77,8 @@ class _HarnessWorkspace(Workspace):
     """Caches stages in the harness, and writes attachments to the case's directory."""
 
     def __init__(self, case: Case, context: Context) -> None:
-        super().__init__(context.root)
+        super().__init__(context.root, context.folder)
+        self.coverage_flags = case.coverage_flags
         self.build_only, self.update = context.build_only, context.update
         self.attachments: dict[str, Path] = {}
         self.has_reused_verdict = False
@@ -101,6 +115,9 @@ class _HarnessWorkspace(Workspace):
     def attach(self, label: str, file_name: str, text: str) -> None:
         path = self.attachments[label] = self._context.folder / file_name
         path.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+    def note_activity(self, text: str) -> None:
+        self._context.note_activity(text)
 
     def attach_counters(self, reports: Sequence[Mapping[str, Any]]) -> None:
         if reports:

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 INCLUDE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "include")
@@ -42,6 +42,13 @@ class Toolchain(NamedTuple):
 def compiler_command(environment: Mapping[str, str] = os.environ) -> list[str]:
     """Return the words of `CC`, which may hold flags or a wrapper."""
     return shlex.split(environment.get("CC", "")) or ["cc"]
+
+
+def source_compiler(sources: Sequence[str], environment: Mapping[str, str]) -> tuple[str, list[str]]:
+    """Return the language of a user's source files, as `-x` takes it, and the command that compiles it."""
+    if all(each.endswith((".c", ".h", ".s", ".S", ".o", ".a")) for each in sources):
+        return "c", compiler_command(environment)
+    return "c++", shlex.split(environment.get("CXX", "")) or ["c++"]
 
 
 def header_paths() -> list[str]:

@@ -15,6 +15,8 @@ imports only light parts of the standard library.
 """
 
 import json
+import re
+import zlib
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -117,6 +119,8 @@ class Case:
     tests: tuple[str, ...] = ()
     # Set if its inner tests are split over shards: only those of this shard run.
     shard: "Shard | None" = None
+    # The value of --target, if its kind has moved it to that target.
+    target: str = ""
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickle only the fields that differ from their defaults, since every run loads every case."""
@@ -139,8 +143,9 @@ class Case:
 
     @property
     def cache_id(self) -> str:
-        """The id that its results are cached under. Runs with and without --cov are cached apart."""
-        return coverage_cache_id(self.id) if self.coverage_flags else self.id
+        """The id that its results are cached under. Runs with --cov, or on a --target, are cached apart."""
+        on_target = f"@{zlib.crc32(ascii(self.target).encode()):08x}" if self.target else ""
+        return f"{self.id}{on_target}{':cov' if self.coverage_flags else ''}"
 
     def locate(self, *path: str | int, line: int = 1) -> str:
         """Return where the value at a key path was written, as in `suites/x.yaml:14`.
@@ -156,9 +161,9 @@ class Case:
         return self.id
 
 
-def coverage_cache_id(case_id: str) -> str:
-    """Return a task's `cache_id` in a run with --cov."""
-    return f"{case_id}:cov"
+def task_id_of(cache_id: str) -> str:
+    """Return the id of the task that a `Case.cache_id` belongs to."""
+    return re.sub(r"@[0-9a-f]{8}$", "", cache_id.removesuffix(":cov"))
 
 
 @dataclass(frozen=True)
@@ -211,6 +216,9 @@ class Requirements:
     exclusive: Sequence[str] = ()
     # False turns the observer off. These fields and `Outcome.discovered` must then name all that it reads.
     observe: bool = True
+    # For a kind with `preload`: further modules that are slow to import. The cases that name the same ones
+    # share a worker that has imported them. Importing one must start no thread.
+    modules: Sequence[str] = ()
 
 
 TestStatus = Literal["passed", "failed", "skipped", "xfailed"]
@@ -357,6 +365,9 @@ class Context(Protocol):
         There are none without --cov.
         """
 
+    def note_activity(self, text: str) -> None:
+        """Say what a kind with `preload` is waiting for. The message of a time-out ends with this."""
+
     def stage(self, name: str, key: Any, produce: Produce, *, verdict: bool = False) -> Stage:
         """Return the cached stage for `name` and `key`, or call `produce` and cache what it returns.
 
@@ -389,6 +400,11 @@ class Kind(Protocol):
       a thread of the main process.
     - `lint(case)` yields errors for `harness lint`, each starting with `case.locate()`.
     - `command(case, root)` returns the arguments that `harness exec` starts.
+    - `retarget(case, target, started_in)` returns the case's settings for `--target`, or None if it cannot
+      move, or raises `ValueError` for a bad target. `started_in` is the user's working directory.
+      `summarize(results, root)` then yields the lines that end the run's output.
+    - `built` lists the keys whose paths a build may make, with dots between nested keys. The case then needs
+      that build, and under --cov the path leads into its instrumented directory.
     - `sample` is one case as YAML, for `harness init`.
     - `per_file` is a key and a suffix. Each file with that suffix that the key's globs match becomes a case.
     """
@@ -432,6 +448,7 @@ class Result(NamedTuple):
     # As in `Outcome`.
     is_complete: bool = False
     unmatched: Sequence[str] = ()
+    is_broken: bool = False
 
 
 class Shard(NamedTuple):

@@ -1,6 +1,8 @@
 """A plug-in that lives in the test's own process."""
 
+import sys
 from importlib.metadata import EntryPoint
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,10 +14,9 @@ def install(monkeypatch):
     """Makes an object the target `mine`."""
 
     def install(target):
-        class Point(EntryPoint):
-            def load(self):
-                return lambda: target
-
-        monkeypatch.setattr(plugins, "installed_plugins", lambda: {"mine": Point("mine", "mine:Mine", "")})
+        monkeypatch.setitem(sys.modules, "mine", SimpleNamespace(Mine=lambda: target))
+        monkeypatch.setattr(
+            plugins, "installed_plugins", lambda: {"mine": EntryPoint("mine", "mine:Mine", "")}
+        )
 
     return install

@@ -2,12 +2,16 @@
 
 import dataclasses
 import os
+import shutil
+import tempfile
+import weakref
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from kernels.backends.external.plugin import Plugin
+from kernels.backends.external.interface import CompileRequest, ExternalTarget
 from kernels.ir.binding import Sizes, bind, concrete_shape, validate_array
 from kernels.ir.constants import Array
 from kernels.ir.errors import GraphError, KernelsError
@@ -22,9 +26,11 @@ from kernels.runtime.trace import refuse_trace
 class PluginExecutable(Executable):
     """An `Executable` whose graph a plug-in compiled. It has no kernels, counters or memory plan."""
 
-    def __init__(self, graph: Graph, session: Session, plugin: Plugin) -> None:
+    def __init__(self, graph: Graph, session: Session, plugin: ExternalTarget) -> None:
         self._name = plugin.name
-        self._compiled = plugin.compile(graph).run
+        directory = tempfile.mkdtemp(prefix="kernels-")
+        weakref.finalize(self, shutil.rmtree, directory, ignore_errors=True)
+        self._compiled = plugin.compile(CompileRequest(graph, Path(directory))).run
         super().__init__(graph, session)
 
     def _run(
@@ -43,7 +49,7 @@ class PluginExecutable(Executable):
         # The plug-in keeps no state: variables go in as inputs, and their next values come back as outputs.
         with self.session.locked():
             arrays, _ = bind(graph, run_inputs | {name: self.session[name] for name in graph.variables})
-            results = self._checked(self._compiled(arrays, sizes), sizes)
+            results = self._checked(self._compiled(arrays, sizes)[0], sizes)
             for variable, value in graph.assignments:
                 self.session[variable.name] = results[value.name]
         for name, array in (out or {}).items():

@@ -1,29 +1,28 @@
 """Loads another compiler's `Target`, and checks that it follows the protocol of docs/kernels/targets.md."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from pathlib import Path
+from typing import Any, Protocol
 
+from kernels.backends.external.interface import Arrays, CompileRequest, ExternalProgram, ExternalTarget
+from kernels.backends.external.loading import load_attribute
+from kernels.device.plugins import PluginSource, missing_extra
 from kernels.ir.binding import Sizes
-from kernels.ir.constants import Array
 from kernels.ir.errors import KernelsError, UnsupportedError
 from kernels.ir.graph import Graph
 
-if TYPE_CHECKING:
-    from importlib.metadata import EntryPoint
-
 # Takes the inputs and the named sizes, and returns the outputs by name.
-Compiled = Callable[[Mapping[str, Array], Sizes], Mapping[str, Any]]
+Compiled = Callable[[Arrays, Sizes], Mapping[str, Any]]
 
 
 class Target(Protocol):
-    """Another compiler, registered under the entry-point group `kernels.targets` and built with no arguments.
+    """Another compiler, as a class that is built with no arguments. It may also have these members:
 
-    It may also have `numerics`, which says what counts as a right result, as a case's key does.
+    - `numerics` says what counts as a right result, as a case's key does.
+    - `compile_onnx(path)` takes the place of `compile` for a case that has a `model`. Its function gets the
+      model's own inputs, and no constants.
     """
 
     def compile(self, graph: Graph) -> Compiled:
@@ -33,64 +32,67 @@ class Target(Protocol):
         """
 
 
-@dataclass(frozen=True)
-class PluginProgram:
-    """A graph that a plug-in has compiled."""
+class Plugin(ExternalTarget):
+    """Wraps a `Target`: loads it on first use, checks what it returns, and names it in errors."""
 
-    run: Compiled
-    attachments: Mapping[str, str]
+    def __init__(self, name: str, source: PluginSource, root: Path) -> None:
+        self.name, self._source, self._root = name, source, root
 
-
-class Plugin:
-    """Wraps an installed `Target`: loads it on first use, checks what it returns, and names it in errors."""
-
-    # It may reject a valid graph for an op or a dtype that it lacks, unlike a `Backend`.
-    may_reject = True
-
-    def __init__(self, point: EntryPoint) -> None:
-        self.name = point.name
-        self._point = point
+    def _load_class(self) -> Any:
+        if advice := missing_extra(self._source):
+            raise KernelsError(advice)
+        try:
+            return load_attribute(self._source.place, self._source.attribute, self._root)
+        except KernelsError as error:
+            raise KernelsError(f"the target '{self.name}' could not be loaded: {error}") from error.__cause__
 
     @functools.cached_property
     def target(self) -> Target:
         """The plug-in's object. The first access imports and constructs it."""
+        make = self._load_class()
         try:
-            target: Target = self._point.load()()
+            target: Target = make()
         except Exception as error:
             reason = f"{type(error).__name__}: {error}"
-            raise KernelsError(
-                f"the target '{self.name}' could not be loaded from {self._point.value}: {reason}"
-            ) from error
+            raise KernelsError(f"the target '{self.name}' could not be loaded: {reason}") from error
         return target
 
     def load(self) -> None:
-        """Import the plug-in now, so that processes forked later need not."""
-        _ = self.target
+        self._load_class()
 
     @property
     def numerics(self) -> object:
-        """The target's `numerics` as it gave them, not yet validated."""
         return getattr(self.target, "numerics", "strict")
 
-    def compile(self, graph: Graph) -> PluginProgram:
+    def compile(self, request: CompileRequest) -> ExternalProgram:
         """Compile a graph. Constants and variables become inputs, and variables' next values outputs."""
-        plain = Graph(graph.inputs, tuple(graph.live_instructions()), graph.roots, graph.name)
-        if not callable(getattr(self.target, "compile", None)):
-            raise KernelsError(f"the target '{self.name}' has no method compile(graph); add one")
+        graph = request.graph
+        compile_onnx = getattr(self.target, "compile_onnx", None)
+        model = request.model if compile_onnx else None
         with self._name_unsupported_errors():
-            compiled = self.target.compile(plain)
+            if compile_onnx and model:
+                compiled = compile_onnx(model.path.absolute())
+            elif callable(getattr(self.target, "compile", None)):
+                plain = Graph(graph.inputs, tuple(graph.live_instructions()), graph.roots, graph.name)
+                compiled = self.target.compile(plain)
+            else:
+                raise KernelsError(f"the target '{self.name}' has no method compile(graph); add one")
         if not callable(compiled):
             raise self._wrong_type("compile", compiled, "a function of (inputs, sizes)")
 
-        def run(inputs: Mapping[str, Array], sizes: Sizes) -> Mapping[str, Any]:
+        def run(inputs: Arrays, sizes: Sizes) -> list[Mapping[str, Any]]:
+            if model:
+                inputs = {each.name: inputs[each.name] for each in graph.run_inputs} | dict(
+                    model.fixed_inputs
+                )
             with self._name_unsupported_errors():
-                results = compiled(inputs, sizes)
+                results = compiled(dict(inputs), sizes)
             if not isinstance(results, Mapping):
-                example = ", ".join(f"{value.name!r}: array" for value in plain.outputs)
+                example = ", ".join(f"{value.name!r}: array" for value in graph.roots)
                 raise self._wrong_type("a run", results, f"the outputs by name, as in {{{example}}}")
-            return results
+            return [results]
 
-        return PluginProgram(run, self._checked_attachments(getattr(compiled, "attachments", {})))
+        return ExternalProgram(run, self._checked_attachments(getattr(compiled, "attachments", {})))
 
     def _checked_attachments(self, given: object) -> Mapping[str, str]:
         if isinstance(given, Mapping) and all(

@@ -11,13 +11,13 @@ import numpy as np
 from kernels.check.numerics import Numerics
 from kernels.check.reference.evaluation import evaluate, operand_arrays
 from kernels.check.reference.exact import DIVISIONS
-from kernels.check.reference.reductions import as_rows
-from kernels.check.reference.rounding import widen
+from kernels.check.reference.reductions import as_rows, segment_sum
+from kernels.check.reference.rounding import is_subnormal, widen
 from kernels.check.reference.taint import propagate_taint
 from kernels.ir.binding import Sizes
 from kernels.ir.constants import Array
 from kernels.ir.graph import Graph, Instruction
-from kernels.ir.ops import MAX_POOLS
+from kernels.ir.ops import MAX_POOLS, OPS
 
 # The ops that compare their operands, and whose handling of NaN `ignore_nan` leaves open.
 _ORDERINGS = (
@@ -72,6 +72,14 @@ def _undefined_elements(
         found = found | (is_made & (depends_on(np.isinf) | (op == "div")))
     if numerics.ignore_nan and op in _ORDERINGS and source.is_float:
         found = found | depends_on(np.isnan)
+    if numerics.flush_subnormals:
+        # Each operand is flushed or not by itself, and a truth value has no small error to stand for that.
+        for position, role in enumerate(OPS[op].roles(len(operands))):
+            if role != "truth":
+                continue
+            marks: list[Array | None] = [None] * len(operands)
+            marks[position] = is_subnormal(wide[position], instruction.operands[position].dtype)
+            found = found | propagate_taint(instruction, marks, operands, sizes)
     if numerics.any_tie and op in ("argmax", "argmin"):
         rows = as_rows(instruction, wide[0])[1]
         best = np.take_along_axis(rows, result[..., None], -1)
@@ -81,8 +89,22 @@ def _undefined_elements(
         found = found | ~((np.trunc(x) >= dtype.lowest) & (x < float(dtype.highest + 1)))
     if numerics.undefined_shifts and op in ("shift_left", "shift_right"):
         found = found | (wide[1] < 0) | (wide[1] >= dtype.bits)
+    if numerics.undefined_overflow and dtype.is_integer and op in ("sum", "segment_sum", "prod", "pow"):
+        found = found | ~(_largest_magnitude(instruction, wide) <= dtype.highest)
     if numerics.division_by_zero and dtype.is_integer and op in DIVISIONS:
         found = found | (wide[1] == 0) | ((wide[0] == dtype.lowest) & (wide[1] == -1))
     if numerics.division_by_zero and dtype.is_integer and op == "pow":
         found = found | (wide[1] < 0)
     return np.asarray(found)
+
+
+def _largest_magnitude(instruction: Instruction, operands: Sequence[Array]) -> Array:
+    """Return a bound on the size of an integer sum, product or power, and of each step on the way to it."""
+    sizes = np.abs(operands[0].astype(np.float64))
+    with np.errstate(all="ignore"):
+        if instruction.op == "pow":
+            return np.asarray(sizes ** operands[1].astype(np.float64))
+        if instruction.op == "segment_sum":
+            return segment_sum(instruction, sizes)
+        rows = as_rows(instruction, sizes)[1]
+        return np.asarray(rows.sum(-1) if instruction.op == "sum" else np.maximum(rows, 1).prod(-1))

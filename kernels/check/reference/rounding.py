@@ -130,3 +130,10 @@ def _saturate(array: Array, target: DType) -> Array:
     result = np.where(above | below | np.isnan(array), 0, array).astype(numpy_dtype(target))
     result[above], result[below] = target.highest, target.lowest
     return result
+
+
+def is_subnormal(array: Array, dtype: DType) -> Array:
+    """Return where an array's elements are subnormal in a dtype. No integer is."""
+    if not dtype.is_float:
+        return np.zeros(array.shape, bool)
+    return np.asarray((array != 0) & (np.abs(array) < float_info(dtype).smallest_normal))

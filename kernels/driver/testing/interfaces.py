@@ -1,6 +1,7 @@
 """The two interfaces of the case driver: `Workspace`, where a case runs, and `CompiledCase`, what runs it."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -9,6 +10,7 @@ from kernels.driver.program import Program, build
 from kernels.driver.testing.judge import CheckResult
 from kernels.driver.testing.settings import SizesEntry
 from kernels.ir.constants import Array
+from kernels.ir.errors import KernelRunError
 from kernels.runtime.execute import Launcher
 from kernels.runtime.trace import Trace
 
@@ -21,7 +23,8 @@ Judge = Callable[[Checker, CheckSpec, Trace | None], CheckResult]
 class CheckFailure(Exception):
     """A check failed. `fault` names the kind of failure, in words that like failures share.
 
-    `arrays` are the inputs, results and expected values, by the stem of the file to save each in.
+    `arrays` are the inputs, results and expected values, by the stem of the file to save each in. `error`
+    is set if the code under test gave no results.
     """
 
     def __init__(
@@ -30,11 +33,13 @@ class CheckFailure(Exception):
         arrays: Mapping[str, Array] | None = None,
         counters: Mapping[str, Any] | None = None,
         fault: str = "unmet expectation",
+        error: KernelRunError | None = None,
     ) -> None:
         super().__init__("\n".join(lines))
         self.arrays = arrays or {}
         self.counters = counters
         self.fault = fault
+        self.error = error
 
 
 class Workspace:
@@ -47,9 +52,12 @@ class Workspace:
     build_only = False
     # Rewrite golden files.
     update = False
+    # The flags that make a C compiler instrument a user's kernel for coverage.
+    coverage_flags: Sequence[str] = ()
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    def __init__(self, root: Path, directory: Path, seconds: float = math.inf) -> None:
+        """`directory` is for an external target's files, and `seconds` limits each call of its code."""
+        self.root, self.directory, self.seconds = root, directory, seconds
         # The further files that the case turned out to read, such as a model's weights.
         self.consulted: list[Path] = []
 
@@ -66,9 +74,12 @@ class Workspace:
     def attach(self, label: str, file_name: str, text: str) -> None:
         """Keep a text that is worth a look, such as the generated C."""
 
+    def note_activity(self, text: str) -> None:
+        """Say what the case is waiting for, in case it times out."""
+
 
 class CompiledCase(Protocol):
-    """A case's graph, compiled by our compiler or by a plug-in."""
+    """A case's graph, compiled by our compiler or for an external target. Close it."""
 
     @property
     def summary(self) -> Mapping[str, Any]:
@@ -79,3 +90,6 @@ class CompiledCase(Protocol):
 
     def cached_verdict(self, run_all: Callable[[], T]) -> T:
         """Call `run_all`, unless it has passed with just the same code and plans."""
+
+    def close(self) -> None:
+        """End the processes that it started."""

@@ -4,6 +4,7 @@ import contextlib
 import multiprocessing
 import re
 import signal
+import tempfile
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -29,7 +30,8 @@ from kernels.ir.ops import ANY
 from kernels.ir.parser import parse
 
 T = TypeVar("T")
-_DEFAULT_TIMEOUT = 120
+DEFAULT_TIMEOUT = 120
+_MAX_LINES = 40
 
 
 @dataclass(frozen=True)
@@ -43,14 +45,20 @@ class Attempt:
     lines: Sequence[str] = ()
 
 
-def run_isolated(case: KernelCase, root: Path, seconds: float = _DEFAULT_TIMEOUT) -> Attempt:
-    """Run a case in a child process for at most `seconds`, and return how it ended."""
+def run_isolated(
+    case: KernelCase, root: Path, seconds: float = DEFAULT_TIMEOUT, directory: Path | None = None
+) -> Attempt:
+    """Run a case in a child process for at most `seconds`, and return how it ended.
+
+    Calls that share a `directory` compile a user's kernel only once.
+    """
     # What is slow to import is imported once, here, and not in every child.
-    with contextlib.suppress(CaseError):  # The child reports it.
+    with contextlib.suppress(CaseError, KernelsError):  # The child reports it.
         target_of(case, root).load()
     if re.search(r"\b(erf|gelu|lgamma|digamma)", case.settings.get("graph", "")):
         import_module("scipy.special")
-    return call_in_child(lambda: _attempt(case, root), seconds)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temporary:
+        return call_in_child(lambda: _attempt(case, Workspace(root, directory or Path(temporary))), seconds)
 
 
 def call_in_child(work: Callable[[], T], seconds: float) -> T | Attempt:
@@ -82,16 +90,16 @@ def _report(work: Callable[[], object], sender: Connection) -> None:
     sender.send(work())
 
 
-def _attempt(case: KernelCase, root: Path) -> Attempt:
+def _attempt(case: KernelCase, workspace: Workspace) -> Attempt:
     try:
-        run_case(case, Workspace(root))
+        run_case(case, workspace)
     except CheckFailure as failure:
         return Attempt(failure.fault, str(failure).splitlines())
     except (CaseError, KernelsError) as refusal:
         error = refusal.error if isinstance(refusal, CaseError) else refusal
         sorts = {UnsupportedError: "unsupported", GraphError: "invalid"}
         fault = next((word for sort, word in sorts.items() if isinstance(error, sort)), "error")
-        return Attempt(fault, str(refusal).splitlines()[:12])
+        return Attempt(fault, str(refusal).splitlines()[:_MAX_LINES])
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         fault = f"{type(error).__name__} in {place.name}"

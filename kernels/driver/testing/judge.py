@@ -1,4 +1,4 @@
-"""Runs a Plan, or a plug-in's function, on the checker's data. It imports no part of the compiler."""
+"""Runs a Plan, or someone else's function, on the checker's data. It imports no part of the compiler."""
 
 import dataclasses
 import math
@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from kernels.backends.external.plugin import Compiled
-from kernels.check.checker import Arrays, Checker, CheckSpec
-from kernels.ir.binding import check_sizes, concrete_shape
+import numpy as np
+
+from kernels.check.checker import Arrays, Checker, CheckSpec, Kernel, KernelRun
+from kernels.ir.binding import Sizes, check_sizes, concrete_shape
 from kernels.ir.constants import Array
+from kernels.ir.errors import KernelRunError
 from kernels.ir.graph import Graph
 from kernels.ir.sizes import Shape
 from kernels.runtime import memory
@@ -29,79 +31,101 @@ class CheckResult:
     """
 
     problems: list[str]
-    run: Run
+    run: Run = field(default_factory=lambda: Run({}, {}, frozenset()))
     arrays: Arrays = field(default_factory=dict)
     failing_inputs: Arrays | None = None
     is_inconclusive: bool = False
+    # Why there were no results, if there were none.
+    error: KernelRunError | None = None
 
 
 def check_plan(
     checker: Checker, plan: Plan, launcher: Launcher, spec: CheckSpec, trace: Trace | None = None
 ) -> CheckResult:
     """Check a Plan's results, counters and forms. `trace` gets the timeline of its first run."""
-    traces = [trace]
+    first_run: list[Run] = []
 
-    def run(inputs: Arrays) -> tuple[Run, Arrays, Arrays]:
+    def kernel(inputs: Arrays) -> list[KernelRun]:
         given = {tensor.name: inputs[tensor.name].copy() for tensor in plan.inputs}
-        own = traces.pop() if traces else None
-        return *run_plan(checker.graph, plan, launcher, {**inputs, **given}, own), given
+        run, results = run_plan(
+            checker.graph, plan, launcher, {**inputs, **given}, None if first_run else trace
+        )
+        first_run.extend([] if first_run else [run])
+        return [KernelRun(results, given)]
 
-    return _check(checker, plan.inputs, run, spec)
+    result = _check(checker, plan.inputs, kernel, spec)
+    [run] = first_run
+    unmet = [*_wrong_forms(run, spec.expect), *_wrong_stats(run, spec.expect.get("stats", {}))]
+    return dataclasses.replace(result, problems=[*result.problems, *unmet], run=run)
 
 
 def check_function(
-    checker: Checker, compiled: Compiled, strides: Mapping[str, Shape], spec: CheckSpec
+    checker: Checker,
+    function: Callable[[Arrays, Sizes], Sequence[KernelRun]],
+    strides: Mapping[str, Shape],
+    spec: CheckSpec,
 ) -> CheckResult:
-    """Check a function's results. It gets its inputs at their strides, and lays out its own outputs."""
+    """Check the results of a function that goes through `call_on_copies`, with the same `strides`."""
     check_sizes(checker.graph, spec.sizes)
-    strided = [
-        PlannedTensor(
-            each.name, each.dtype, concrete_shape(each.shape, spec.sizes), concrete_shape(own, spec.sizes)
-        )
-        for each in checker.graph.run_inputs
+    portable = dataclasses.replace(spec, expect={k: v for k, v in spec.expect.items() if k == "values"})
+    strided = _strided_inputs(checker.graph, strides, spec.sizes)
+    return _check(checker, strided, lambda inputs: function(inputs, spec.sizes), portable)
+
+
+def call_on_copies(
+    graph: Graph,
+    strides: Mapping[str, Shape],
+    run: Callable[[Arrays, Sizes], Sequence[Mapping[str, Any]]],
+    inputs: Arrays,
+    sizes: Sizes,
+) -> list[KernelRun]:
+    """Call an `ExternalProgram.run` on copies of the inputs, which lie at their strides."""
+    given = {name: array.copy() for name, array in inputs.items()}
+    for each in _strided_inputs(graph, strides, sizes):
+        given[each.name] = memory.elements(each, memory.place(each, given[each.name]))
+    runs = []
+    for results in run(given, sizes):
+        outputs = {each.name: results.get(each.name) for each in graph.roots}
+        for name, result in outputs.items():
+            # Anything else may not survive being sent to another process.
+            if not isinstance(result, np.ndarray | np.generic | None):
+                raise KernelRunError(f"{name}: got a {type(result).__name__}, expected an array")
+        runs.append(KernelRun(outputs, given))
+    return runs
+
+
+def _strided_inputs(graph: Graph, strides: Mapping[str, Shape], sizes: Sizes) -> list[PlannedTensor]:
+    return [
+        PlannedTensor(each.name, each.dtype, concrete_shape(each.shape, sizes), concrete_shape(own, sizes))
+        for each in graph.run_inputs
         if (own := strides.get(each.name))
     ]
 
-    def run(inputs: Arrays) -> tuple[Run, Arrays, Arrays]:
-        given = {name: array.copy() for name, array in inputs.items()}
-        given |= {each.name: memory.elements(each, memory.place(each, given[each.name])) for each in strided}
-        results = dict(compiled(dict(given), spec.sizes))
-        return Run(results, {}, frozenset()), results, given
-
-    portable = dataclasses.replace(spec, expect={k: v for k, v in spec.expect.items() if k == "values"})
-    return _check(checker, strided, run, portable)
-
 
 def _check(
-    checker: Checker,
-    strided_inputs: Sequence[PlannedTensor],
-    runner: Callable[[Arrays], tuple[Run, Arrays, Arrays]],
-    spec: CheckSpec,
+    checker: Checker, strided_inputs: Sequence[PlannedTensor], kernel: Kernel, spec: CheckSpec
 ) -> CheckResult:
-    """Have the checker call `runner` on each of its data sets.
+    """Have the checker call `kernel` on each of its data sets.
 
-    `runner` returns its run, the results, and what its inputs hold afterwards. `strided_inputs` are those
-    whose strides may make elements overlap, which the reference must see too.
+    `strided_inputs` are those whose strides may make elements overlap, which the reference must see too.
     """
-    runs: list[Run] = []
-
-    def kernel(inputs: Arrays) -> tuple[Arrays, Arrays]:
-        run, results, after = runner(inputs)
-        runs.extend([] if runs else [run])
-        return results, after
 
     def place(inputs: Arrays) -> Arrays:
         return {**inputs, **{each.name: memory.as_placed(each, inputs[each.name]) for each in strided_inputs}}
 
     failure = checker.run(kernel, spec, place)
-    unmet = [*_wrong_forms(runs[0], spec.expect), *_wrong_stats(runs[0], spec.expect.get("stats", {}))]
     if failure is None:
-        return CheckResult(unmet, runs[0])
+        return CheckResult([])
     arrays = {f"input_{name}": array for name, array in failure.inputs.items()}
-    arrays |= {f"result_{name}": array for name, array in failure.results.items()}
+    arrays |= {f"result_{name}": array for name, array in failure.results.items() if array is not None}
     arrays |= {f"expected_{mismatch.output}": mismatch.expected for mismatch in failure.mismatches}
-    failing_inputs = None if failure.is_inconclusive else failure.inputs
-    return CheckResult([*failure.lines, *unmet], runs[0], arrays, failing_inputs, failure.is_inconclusive)
+    return CheckResult(
+        list(failure.lines),
+        arrays=arrays,
+        failing_inputs=None if failure.is_inconclusive else failure.inputs,
+        is_inconclusive=failure.is_inconclusive,
+        error=failure.error,
+    )
 
 
 def run_plan(

@@ -59,13 +59,16 @@ class NativeCase:
 
         return self._workspace.cached("run", key, run_all, verdict=True)
 
+    def close(self) -> None:
+        """Do nothing, since our kernels run in this process."""
+
     def _model_digest(self) -> str:
         """Digest an ONNX model and its graph, since the importer's code is not in a verdict's key."""
         model, graph = self._case_graph.model, self._case_graph.graph
         return (
             ""
             if model is None
-            else hashlib.sha256(model.SerializeToString() + str(graph).encode()).hexdigest()
+            else hashlib.sha256(model.proto.SerializeToString() + str(graph).encode()).hexdigest()
         )
 
     def _time(self, launches: Sequence[Launch]) -> list[int]:

@@ -1,6 +1,7 @@
 """Reads a kernel case's keys, and gives each error the place in the manifest where its cause lies."""
 
 import contextlib
+import dataclasses
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,8 +10,10 @@ from typing import TYPE_CHECKING, Any, Protocol
 import yaml
 
 from kernels.backends.backend import Backend
-from kernels.backends.external.plugin import Plugin
+from kernels.backends.external.implementations.registry import read_implementation
+from kernels.backends.external.interface import ExternalTarget
 from kernels.backends.registry import backend_for, find_target
+from kernels.check.auto_sizes import auto_sizes
 from kernels.check.checker import CheckSpec
 from kernels.check.numerics import Numerics
 from kernels.driver.planning import TilingChoices
@@ -24,7 +27,7 @@ from kernels.schedule.pins import SchedulePin
 from kernels.tiling.tiling import TilingPin
 
 if TYPE_CHECKING:
-    from onnx import ModelProto
+    from kernels.driver.testing.models import CaseModel
 
 # No manifest has this key. It names the folder of a graph's side files, while a model is being shrunk.
 SIDE_FILES = "side_files"
@@ -68,7 +71,7 @@ class CaseGraph:
     """The graph that a case tests, and the ONNX model that it was imported from, if any."""
 
     graph: Graph
-    model: "ModelProto | None" = None
+    model: "CaseModel | None" = None
 
 
 @contextlib.contextmanager
@@ -105,9 +108,16 @@ def load_graph(case: KernelCase, root: Path, consulted: list[Path] | None = None
         return CaseGraph(*load(root / settings["model"], settings.get("data", {}), root, files))
 
 
-def target_of(case: KernelCase, root: Path) -> Backend | Plugin:
-    """Return the back end or the plug-in that a case's `target` names."""
-    with locating_errors(case, "target"):
+def target_key(case: KernelCase) -> str:
+    """Return the key that says what a case tests. An `implementation` takes the place of any `target`."""
+    return "implementation" if "implementation" in case.settings else "target"
+
+
+def target_of(case: KernelCase, root: Path) -> Backend | ExternalTarget:
+    """Return what a case tests: one of our back ends, another compiler, or a kernel of the user's."""
+    with locating_errors(case, target_key(case)):
+        if "implementation" in case.settings:
+            return read_implementation(case.settings["implementation"], root)
         return find_target(case.settings.get("target", "base"), root)
 
 
@@ -135,15 +145,31 @@ def generate_program(case: KernelCase, root: Path, case_graph: CaseGraph | None 
         return generate(graph, device, settings.get("fusion", "auto"), strides, schedule)
 
 
+def with_settings(case: KernelCase, settings: Mapping[str, Any]) -> KernelCase:
+    """Return a case with other keys, which is otherwise the same."""
+    return dataclasses.replace(case, settings=settings)  # type: ignore[type-var]
+
+
+def with_listed_sizes(case: KernelCase, root: Path, graph: Graph | None = None) -> KernelCase:
+    """Return a case with the entries that `sizes: auto` stands for in its place, if it has that."""
+    if case.settings.get("sizes") != "auto":
+        return case
+    graph = load_graph(case, root).graph if graph is None else graph
+    with locating_errors(case, "sizes"):
+        return with_settings(case, {**case.settings, "sizes": auto_sizes(graph)})
+
+
 def read_entries(case: KernelCase) -> Iterator[SizesEntry]:
     """Yield each entry of a case's `sizes`, with the case's own keys filled in.
 
     An entry's `data` and `expect` are laid over the case's, key by key. Its `tiling` replaces the case's.
+    `sizes: auto` counts as one entry with no sizes, until `with_listed_sizes` has replaced it.
     """
     settings, first_seed = case.settings, case.settings.get("seed", 0)
     with locating_errors(case, "numerics"):
         numerics = Numerics.read(settings.get("numerics", "strict"))
-    for number, entry in enumerate(settings.get("sizes", [{}])):
+    listed: Any = settings.get("sizes", "auto")
+    for number, entry in enumerate([dict[str, Any]()] if listed == "auto" else listed):
         sizes = {name: extent for name, extent in entry.items() if name not in OVERRIDES}
         data, expect = ({**settings.get(key, {}), **entry.get(key, {})} for key in ("data", "expect"))
         tiling = entry.get("tiling", settings.get("tiling", "auto"))

@@ -1,4 +1,4 @@
-"""The ONNX importer, which translates a model into a graph.
+"""The ONNX importer, which translates a model into a graph. `export/` goes the other way.
 
 Start at `importer.py`, or at `ops/__init__.py` to add an op. `load.py` is the entry point. It reads the model
 with `model.py`, and `importer.py` then declares the inputs (`inputs.py`) and visits each node:

@@ -1,7 +1,7 @@
 """The journal: the latest record of each task, in a file that is appended to after every verdict.
 
-A record is stored under the task's `Case.cache_id`, which is its id with a suffix under --cov. The invariant
-is that a failure's record is never lost while an older pass of the same task survives.
+A record is stored under the task's `Case.cache_id`, which is its id with a suffix for some options. The
+invariant is that a failure's record is never lost while an older pass of the same task survives.
 
 The file is `build/harness/journal`:
 

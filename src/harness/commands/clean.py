@@ -10,14 +10,13 @@ from harness.cache.lock import project_lock
 from harness.cache.report_directory import ReportDirectory
 from harness.engine.workspace import Workspace
 from harness.layout import COVERAGE, COVERAGE_PAGES, REPORTS, STATE, case_directory, log_path
-from harness.model import coverage_cache_id
+from harness.model import task_id_of
 from harness.storage import remove_tree
 
 
 def _slots(journal: Journal, ids: Collection[str] | None) -> list[str]:
-    """Return the names of these tasks' journal records, with and without --cov. None selects all."""
-    wanted = journal.records if ids is None else {*ids, *map(coverage_cache_id, ids)}
-    return [cache_id for cache_id in journal.records if cache_id in wanted]
+    """Return the names of these tasks' journal records, whatever their options. None selects all."""
+    return [each for each in journal.records if ids is None or each in ids or task_id_of(each) in ids]
 
 
 def removable_paths(workspace: Workspace, ids: Collection[str] | None) -> list[str]:

@@ -20,6 +20,19 @@ def harness_command(root: str | None, arguments: Sequence[str]) -> int:
     return run_reporting_errors(lambda: _dispatch(root, arguments))
 
 
+def run_for_program(program: Sequence[str], root: str, arguments: Sequence[str]) -> int:
+    """Do as `harness run` for a program that has written a project, and that takes the same arguments."""
+    from harness.commands.parser import parse_request
+    from harness.commands.run_selection import run_selection
+
+    def call() -> int:
+        with _remove_reports_on_error(root), _open_project(root) as workspace:
+            request = parse_request("harness", "run", arguments)._replace(program=program)
+            return run_selection(workspace, request).status
+
+    return run_reporting_errors(call)
+
+
 def doit_run(root: str | None, dodo_file: str, arguments: Sequence[str]) -> int:
     """Run `doit SELECTOR...` and return its exit status."""
     return run_reporting_errors(lambda: _run(root, arguments, "doit", dodo_file))

@@ -18,6 +18,7 @@ from harness.commands.request import Request
 from harness.engine.options import Options, available_cores
 from harness.errors import HarnessError, suggestion, suggestion_or_list
 from harness.layout import REPORTS, SUITES
+from harness.manifest.targets import TARGET_PARAM
 from harness.model import Shard
 
 _SELECTION = "[SELECTOR...] [OPTIONS] [--PARAM=VALUE...]"
@@ -72,13 +73,14 @@ def _text(text: str) -> str:
     return text
 
 
-def _add_variant_option(parser: Parser) -> None:
+def _add_case_options(parser: Parser) -> None:
     parser.add_argument("--variant", action="append", metavar="V", help="only cases of this variant")
+    parser.add_argument("--target", metavar="T", help="only kernel cases, each moved to this target")
 
 
 def _add_selection_options(parser: Parser) -> None:
     parser.add_argument("--tag", action="append", metavar="T", help="only cases with this tag")
-    _add_variant_option(parser)
+    _add_case_options(parser)
     parser.add_argument("--failed", action="store_true", help="only what failed when it last ran")
     parser.add_argument("-c", "--cov", action="store_true", help="with coverage, which has its own passes")
     parser.add_argument("--shard", type=_shard, metavar="I/N", help="one of N stable parts, from 1")
@@ -100,7 +102,7 @@ def _add_run_options(parser: Parser) -> None:
 
 
 def _add_exec_options(parser: Parser) -> None:
-    _add_variant_option(parser)
+    _add_case_options(parser)
     # These are declared only so that `exec` can say why it rejects them.
     parser.add_argument("-c", "--cov", action="store_true", help=argparse.SUPPRESS)
     parser.add_argument("--shard", type=_shard, help=argparse.SUPPRESS)
@@ -219,6 +221,8 @@ def parse_request(program: str, name: str, arguments: Sequence[str]) -> Request:
             selectors.append(word)
     # Every option is one of `run`'s. Those that this command lacks get their defaults from there.
     options = subparsers["run"].parse_args([], given)
+    if options.target is not None:
+        params[TARGET_PARAM] = options.target
     return _make_request(selectors, params, options, after_dashes)
 
 

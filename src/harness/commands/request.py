@@ -25,6 +25,8 @@ class Request(NamedTuple):
     cluster: str = ""
     # The options to pass on to doit for the tasks of dodo.py.
     doit_options: Sequence[str] = ()
+    # The start of the command line, if another program runs the harness for its user.
+    program: Sequence[str] = ()
 
     @property
     def narrowing_option(self) -> str:

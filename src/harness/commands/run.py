@@ -14,6 +14,7 @@ from harness.commands.selection import resolve_selector
 from harness.engine.options import Options, available_cores
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError
+from harness.manifest.targets import TARGET_PARAM
 from harness.model import Status
 from harness.reports.files import remove_reports, write_reports
 
@@ -30,7 +31,7 @@ def run(workspace: Workspace, dodo: Dodo, program: str, arguments: Sequence[str]
     if not named:
         named, options = split_task_options(dodo.default_tasks, dodo)
         is_everything = not (is_doit and any(map(classifier.is_selector, named)))
-        if not request.narrowing_option:
+        if not _narrowing_option(workspace, request):
             dodo_tasks = list(filter(dodo.has, named)) if named else dodo.names
 
     # The manifests' tasks go first, with those that the dodo tasks are known to depend on.
@@ -64,6 +65,13 @@ def _parse(program: str, arguments: Sequence[str]) -> Request:
     return parse_request(program, "run", arguments)
 
 
+def _narrowing_option(workspace: Workspace, request: Request) -> str:
+    """Return the name of an option that may run less than the selectors stand for, or an empty text."""
+    # Only the manifests can tell --target from a param of that name.
+    has_target = TARGET_PARAM in request.params and workspace.load(request.params).shared.target
+    return "--target" if has_target else request.narrowing_option
+
+
 class _ManifestRuns:
     """Runs the manifests' tasks for one command. Each further selection adds to the same reports."""
 
@@ -82,7 +90,7 @@ class _ManifestRuns:
 
     def check_not_narrowed(self, selector: str) -> None:
         """Check that no option runs only a part of a selector that a dodo task depends on."""
-        if option := self._request.narrowing_option:
+        if option := _narrowing_option(self._workspace, self._request):
             raise HarnessError(
                 f"a task of dodo.py depends on all of '{selector}', and {option} runs only a part of it. "
                 "Leave out the option, or the task."

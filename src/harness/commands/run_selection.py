@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 from harness.cache.journal import Journal
 from harness.commands.exit_status import SUCCESS, RunResult, judge_run, selection_problems, stop_on_signals
@@ -23,6 +24,7 @@ from harness.model import CoverageSummary, Reporter, Result, RunEnded
 from harness.remote.shards import select_shard
 from harness.reports.files import FileReporter, remove_coverage_reports, remove_reports
 from harness.reports.terminal import TerminalReporter
+from harness.reports.text import printable
 
 
 def run_selection(workspace: Workspace, request: Request, earlier: Sequence[Result] = ()) -> RunResult:
@@ -93,7 +95,14 @@ class _Run:
         rerun_options = ["--cov"] if self._options.covered else []
         rerun_options += [f"--{name}={masks.masked(value)}" for name, value in request.params.items()]
         with closing(
-            TerminalReporter(root, len(self._plan.tasks), request.verbose, request.selectors, rerun_options)
+            TerminalReporter(
+                root,
+                len(self._plan.tasks),
+                request.verbose,
+                request.selectors,
+                rerun_options,
+                request.program,
+            )
         ) as terminal:
             reporters: list[Reporter] = [
                 FailureLog(root, self._reported, self._options.build_only or bool(self._options.arguments)),
@@ -118,7 +127,16 @@ class _Run:
                 results, self._workspace.seconds, coverage, problems, execution.interrupted
             )
             execution.end(run_result.ended)
+        if self._project.shared.target and not (execution.interrupted or self._options.build_only):
+            self._print_summaries(results)
         return run_result
+
+    def _print_summaries(self, results: Sequence[Result]) -> None:
+        """Let each kind say how its cases did on the --target."""
+        for name in dict.fromkeys(result.case.kind for result in results if result.case.target):
+            if summarize := getattr(self._workspace.kinds[name], "summarize", None):
+                own = [result for result in results if result.case.kind == name]
+                print(printable("\n".join(summarize(own, Path(self._root)))))
 
     def _execute(self, execution: Execution) -> None:
         """Run the plan, with the shared cache and the cluster if they were asked for."""

@@ -29,6 +29,10 @@ def select_tasks(workspace: Workspace, project: Project, request: Request) -> li
     selected = _merge_duplicates(found) if found else list(project.tasks.values())
     if not selected:
         raise HarnessError(f"there is nothing to select: no manifest in {SUITES}/ has a case or a build.")
+    if project.shared.target:
+        selected = [case for case in selected if case.target]
+        if not selected:
+            raise HarnessError("--target is for kernel cases, and none is selected.")
     for tag in request.tags:
         _check_present("--tag", tag, {each for case in selected for each in case.tags})
     if request.tags:

@@ -6,12 +6,13 @@ or of the case as a whole. `store.py` reads these when the attempt ends:
     LABEL/python.*       coverage.py's data files, one for each Python process
     LABEL/gcda/PATH      the counters that a C or C++ program would have written at the absolute PATH
     LABEL/loading.arcs   what a warm worker ran as it loaded: `Arcs`, by `marshal`
-    LABEL/case.arcs      what its fork then ran, in the same form
+    LABEL/PID.arcs       what its fork for the case then ran, or a fork of that, in the same form
 """
 
 import marshal
 import os
 import re
+import sys
 from collections.abc import Iterable, Mapping
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -82,8 +83,7 @@ def read_arcs(data: "CoverageData") -> Arcs:
 class WorkerTracer:
     """The measurement of a warm worker as it loads, and then of each of its forks.
 
-    Call `start` before either. A fork inherits coverage.py ready to run, with what it has learnt of each
-    file.
+    A fork inherits coverage.py ready to run, with what it has learnt of each file.
     """
 
     def __init__(self) -> None:
@@ -91,24 +91,32 @@ class WorkerTracer:
 
         from coverage import Coverage
 
-        self._exit = ctypes.CDLL(None).exit
+        self._c_exit = ctypes.CDLL(None).exit
         self._coverage = Coverage(data_file=None, config_file=os.environ[SETTINGS_VARIABLE])
         self._coverage.set_option("run:patch", [])
         self._loading = b""
-        self.start = self._coverage.start
+        self._coverage.start()
 
     def end_loading(self) -> None:
         """Stop measuring, and keep the arcs of loading, which count for every case."""
         self._loading = self._take_arcs()
 
-    def end_case(self, directory: str) -> None:
-        """Write the arcs of loading and of this case, and end the process.
+    def start_case(self, directory: str) -> None:
+        """Measure this process and its forks, each until it calls `os._exit`, as every fork must."""
 
-        It ends by C's `exit`, since only then do the libraries that it loaded write their counters.
-        """
-        write_atomically(f"{directory}/loading.arcs", self._loading)
-        write_atomically(f"{directory}/case.arcs", self._take_arcs())
-        self._exit(0)
+        def save_and_exit(status: int) -> None:
+            try:
+                write_atomically(f"{directory}/loading.arcs", self._loading)
+                write_atomically(f"{directory}/{os.getpid()}.arcs", self._take_arcs())
+            except OSError as error:
+                print(f"cannot save the coverage: {error}", file=sys.stderr)
+                status = status or 1
+            finally:
+                # Only on C's `exit` do the libraries that it loaded write their counters.
+                self._c_exit(status)
+
+        os._exit = save_and_exit  # type: ignore[assignment]
+        self._coverage.start()
 
     def _take_arcs(self) -> bytes:
         """Stop measuring, and return and erase the arcs so far."""

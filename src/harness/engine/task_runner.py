@@ -99,6 +99,7 @@ class TaskRunner:
             # A masked name selects no test, so `--failed` must then rerun the whole case.
             is_complete=outcome.is_complete and tests == tuple(outcome.tests),
             unmatched=outcome.unmatched,
+            is_broken=outcome.broken,
         )
         if result.attachments or not log.is_empty:
             result = result._replace(details=save_details(root, result, masks))

@@ -125,7 +125,7 @@ class Workspace:
 
     def _warm_up(self, kind: str) -> None:
         if hasattr(self.kinds[kind], "preload"):
-            self.pool.worker(self.kinds.entry_points[kind], {})
+            self.pool.worker(self.kinds.entry_points[kind])
 
     def close(self) -> None:
         """Stop the pool, remove the temporary directory, and save the file digests."""

@@ -30,6 +30,7 @@ from harness.manifest.project import instrumented_directory, unmet_condition
 from harness.manifest.references import Scope, literal
 from harness.manifest.schema import SCRIPT_PARAMS
 from harness.manifest.shared import GlobMatcher, Group, KindCatalog, MatrixBuilds, Shared, Variant
+from harness.manifest.targets import TARGET_PARAM
 from harness.manifest.tasks import check_name, check_suite, make_case
 from harness.manifest.validation import Shape
 from harness.model import BUILD_PREFIX, Case, CoverageSettings, Schema
@@ -92,10 +93,12 @@ class Declarations:
             if name not in params and name not in self._sections["values"]:
                 params[name] = Node({"env": Node(name.upper()), "path": Node("true")})
         for name in given:
-            if name not in params and self._problems.knows_all_names:
+            if name not in (*params, TARGET_PARAM) and self._problems.knows_all_names:
                 options = [f"--{each}" for each in (*params, *schema.OPTION_NAMES)]
                 advice = suggestion(f"--{name}", options, "No manifest declares such a param.")
                 raise HarnessError(f"unknown option --{name}.{advice}")
+        if given.get(TARGET_PARAM) == "" and TARGET_PARAM not in params:
+            raise HarnessError("--target is empty. Name a target, or leave the option out.")
         for name, node in self._sections["values"].items():
             self._declare(name, node, node)
         for name, node in params.items():
@@ -130,6 +133,10 @@ class Declarations:
             )
             for name, node in self._sections["groups"].items()
         }
+        known_faults = {
+            name: self._converter("known_faults").convert(node, schema.KNOWN_FAULTS, f"'{name}'", {})
+            for name, node in self._sections["known_faults"].items()
+        }
         gate = self._sections["coverage"].get("gate")
         return Shared(
             variables=self._variables,
@@ -142,6 +149,8 @@ class Declarations:
             matrix_builds=builds.matrix_builds,
             matches=builds.globs.matches,
             groups=groups,
+            target="" if TARGET_PARAM in params else given.get(TARGET_PARAM, ""),
+            known_faults=known_faults,
             coverage=self._coverage(),
             gate_place=gate.place if gate else "",
             coverage_flags=self._coverage_flags,

@@ -29,6 +29,7 @@ from harness.layout import STATE, SUITES
 from harness.manifest.nodes import MAX_FILE_BYTES, Node, Problems
 from harness.manifest.project import Project, expand_per_file, link
 from harness.manifest.shared import GlobMatcher, GlobMatches, KindCatalog, Shared
+from harness.manifest.targets import retarget
 from harness.model import Case
 
 _NONCE_BYTES = 16
@@ -169,6 +170,8 @@ class Loader:
         # The rest depends on the file system or on all the manifests, so it is never cached.
         ordered = [case for file in digests for case in cases[file]]
         ordered = expand_per_file(self._root, ordered, self._catalog, self._problems)
+        if shared.target and not self._problems.count:
+            ordered = retarget(ordered, shared, self._catalog, started_in)
         project = link(self._root, shared, ordered, self._catalog, self._problems)
         return project._replace(digest=digest_data(digests))
 

@@ -10,12 +10,12 @@ import os
 import zlib
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import groupby, islice, takewhile
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from harness.deps.globs import GlobSearch, PatternSet, could_overlap, is_glob, literal_start, with_parents
 from harness.errors import suggestion, suggestion_or_list
@@ -26,9 +26,6 @@ from harness.manifest.selection import Selectors
 from harness.manifest.shared import KindCatalog, Shared
 from harness.model import BUILD_PREFIX, Case
 from harness_hooks.reachability import reachable
-
-# For each kind that runs what a build made, the key that names it.
-_BUILT_PATH_KEYS = {"gtest": "binary", "ctest": "dir", "meson": "dir"}
 
 
 class Project(NamedTuple):
@@ -67,13 +64,20 @@ def link(
                 _check_path_depth(case, key, patterns, problems)
     _check_outputs(root, tasks.values(), problems)
     inputs = _InputChecker(root, tasks, configured, problems)
+
+    @cache
+    def built_keys(kind: str) -> Sequence[str]:
+        # After an error, a case's kind or its settings may be invalid.
+        return () if problems.count or kind.startswith(BUILD_PREFIX) else getattr(catalog[kind], "built", ())
+
     for case in tasks.values():
         if configured:
             case = _resolve_target_needs(case, tasks)
-            case = _redirect_for_coverage(case, configured, root, problems) if case.coverage_flags else case
+            if case.coverage_flags:
+                case = _redirect_for_coverage(case, built_keys(case.kind), configured, root, problems)
         if case.needs or case.uses:
             _check_references(case, tasks, shared, problems)
-        producers = inputs.check(case)
+        producers = inputs.check(case, built_keys(case.kind))
         tasks[case.id] = replace(case, needs=(*case.needs, *producers)) if producers else case
     _add_implied_needs(tasks, inputs.implied)
     dependents = [name for name, case in tasks.items() if case.needs]
@@ -171,13 +175,15 @@ class _InputChecker:
         # Pairs of a consumer and a task that produces a file in one of its input directories or globs.
         self.implied: set[tuple[str, str]] = set()
 
-    def check(self, case: Case) -> list[str]:
+    def check(self, case: Case, built_keys: Sequence[str]) -> list[str]:
         """Report the task's missing inputs, and return the producers that it must also need.
 
-        What a test runner's case runs (see `_built_path`) counts as an input, but may be missing.
+        The paths under `built_keys`, which is its kind's `built`, count as inputs, but may be missing.
         """
-        built = _built_path(case, self._root)
-        producers = self._find_producers(built, case) if built else []
+        built = (path for key in built_keys for path in _paths_at(case.settings, key))
+        producers = [
+            each for path in built for each in self._find_producers(relative(self._root, path), case)
+        ]
         for index, pattern in enumerate(case.inputs or ()):
             if found := self._find_producers(pattern, case):
                 producers += found
@@ -307,24 +313,47 @@ def _resolve_target_needs(case: Case, tasks: Mapping[str, Case]) -> Case:
     return replace(case, needs=tuple(needs), targets=tuple(targets)) if targets else case
 
 
-def _built_path(case: Case, root: str) -> str | None:
-    """Return the program or directory that a test runner's case runs, or None for other kinds."""
-    key = _BUILT_PATH_KEYS.get(case.kind)
-    return relative(root, case.settings[key]) if key and key in case.settings else None
+def _paths_at(settings: Any, key: str) -> Sequence[str]:
+    """Return the path or the paths under a key, which has dots in it if it is nested."""
+    for name in key.split("."):
+        if (settings := settings.get(name)) is None:
+            return ()
+    return [settings] if isinstance(settings, str) else list(settings)
 
 
-def _redirect_for_coverage(case: Case, builds: Iterable[Case], root: str, problems: Problems) -> Case:
-    """Return the case with its `_built_path` moved into the instrumented build directory.
+def _with_paths_changed(settings: Any, names: Sequence[str], change: Callable[[str], str]) -> Any:
+    """Return settings with `change` applied to each path under the nested keys `names`."""
+    if not names:
+        return change(settings) if isinstance(settings, str) else list(map(change, settings))
+    if names[0] not in settings:
+        return settings
+    return {**settings, names[0]: _with_paths_changed(settings[names[0]], names[1:], change)}
+
+
+def _instrumented_path(build: Case, root: str, written: str) -> str:
+    """Return a path as it is, or moved out of a build's plain directory into its instrumented one."""
+    plain, instrumented, path = (
+        build.settings["plain"],
+        build.settings["build"],
+        relative(root, written) + "/",
+    )
+    if path.startswith(plain + "/") and not path.startswith(instrumented + "/"):
+        return f"{instrumented}{path.removeprefix(plain)[:-1]}"
+    return written
+
+
+def _redirect_for_coverage(
+    case: Case, built_keys: Sequence[str], builds: Iterable[Case], root: str, problems: Problems
+) -> Case:
+    """Return the case with the paths under `built_keys` moved into the instrumented build directory.
 
     Under --cov nothing keeps a plain directory up to date, so no case may run what is in it. A case that
     needs a build and names its plain directory in any other way is reported.
     """
     for build in builds:
-        plain, instrumented = build.settings["plain"], build.settings["build"]
-        path = (_built_path(case, root) or "") + "/"
-        if path.startswith(plain + "/") and not path.startswith(instrumented + "/"):
-            moved = instrumented + path.removeprefix(plain)[:-1]
-            case = replace(case, settings={**case.settings, _BUILT_PATH_KEYS[case.kind]: moved})
+        plain, move = build.settings["plain"], partial(_instrumented_path, build, root)
+        for key in built_keys:
+            case = replace(case, settings=_with_paths_changed(case.settings, key.split("."), move))
         # As JSON, all of its strings can be searched at once. In it a path ends in /, a quote, a space or a
         # colon.
         written = json.dumps(

@@ -51,6 +51,7 @@ _PATTERNS: Schema = {"anyOf": [TEXT, {**TEXTS, "minItems": 1}]}
 # An entry of `resources`, and one of `groups`.
 RESOURCE: Schema = {"type": "integer", "minimum": 1}
 GROUP: Schema = {**TEXTS, "minItems": 1}
+KNOWN_FAULTS: Schema = {"type": "object", "additionalProperties": TEXT}
 
 # A string with a reference in it, which may turn out to have any type.
 _REFERENCE: Schema = {"type": "string", "pattern": r"\$\{\{"}
@@ -160,6 +161,9 @@ SHARED_KEYS: dict[str, Schema] = {
         DEFERRED, "Commands, and builds that a build system configures, whose outputs cases need."
     ),
     "groups": _mapping_of(GROUP, "Named lists of selectors."),
+    "known_faults": _mapping_of(
+        KNOWN_FAULTS, "For each value of --target: the cases that are expected to fail there, and why."
+    ),
     "coverage": COVERAGE,
 }
 # All top-level keys.

@@ -105,6 +105,10 @@ class Shared(NamedTuple):
     # The files that the globs in the builds' matrices matched.
     matches: GlobMatches
     groups: Mapping[str, Group]
+    # The value of --target, or "".
+    target: str
+    # For each target: why the cases that a glob matches are expected to fail on it.
+    known_faults: Mapping[str, Mapping[str, str]]
     coverage: CoverageSettings
     # Where `coverage.gate` was written.
     gate_place: str
@@ -116,6 +120,9 @@ class Shared(NamedTuple):
 
 class KindCatalog(Protocol):
     """What loading needs to know about the kinds. `kinds/registry.py`, a layer above, provides it."""
+
+    def __getitem__(self, name: str) -> Kind:
+        """Return the kind of that name."""
 
     def names(self) -> list[str]:
         """Return the names of the installed kinds."""

@@ -56,6 +56,8 @@ class Job(NamedTuple):
     private: frozenset[str]
     # The private values that are secrets. No file that holds one goes to a shared cache.
     secrets: Masks
+    # `Requirements.modules`.
+    modules: Sequence[str]
 
     @property
     def code(self) -> dict[str, str]:
@@ -106,6 +108,11 @@ class Job(NamedTuple):
     def outcome_path(self) -> str:
         """The file in which a warm worker leaves the kind's pickled `Outcome`."""
         return f"{self.scratch}/outcome"
+
+    @property
+    def activity_path(self) -> str:
+        """The file in which a warm worker's case says what it is waiting for."""
+        return f"{self.scratch}/activity"
 
     @property
     def proposals_directory(self) -> str:
@@ -209,6 +216,9 @@ class JobContext:
         folder = self.root / case_directory(self.job.case.id)
         folder.mkdir(parents=True, exist_ok=True)
         return folder
+
+    def note_activity(self, text: str) -> None:
+        Path(self.job.activity_path).write_text(text, encoding="utf-8", errors="backslashreplace")
 
     def stage(self, name: str, key: Any, produce: Produce, *, verdict: bool = False) -> Stage:
         return self.job.stages.get(name, key, produce, verdict, self.log)

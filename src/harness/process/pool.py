@@ -42,7 +42,7 @@ from harness.process.worker_limit import WorkerLimit
 # `fork_observed` turns the process into the supervisor, and returns only in its child, which is observed.
 _WORKER_SCRIPT = """\
 import os, sys
-root, temporary, entry_point, path, *channel, control = sys.argv[1:]
+root, temporary, entry_point, modules, path, *channel, control = sys.argv[1:]
 sys.path[:] = dict.fromkeys([*path.split(os.pathsep), *sys.path])
 from harness import bytecode
 bytecode.install(root, entry_point.replace(":", ".").partition(".")[0])
@@ -50,7 +50,7 @@ if channel:
     from harness.deps.observer.supervisor import fork_observed
     fork_observed(int(*channel), int(control), root, temporary)
 from harness.process.warm_worker import main
-main(entry_point, int(control))
+main(entry_point, modules.split(), int(control))
 """
 _SLOT_SCRIPT = """\
 import sys
@@ -133,18 +133,18 @@ class Pool:
                 self._obstacle = str(error)
         return self._obstacle
 
-    def worker(self, entry_point: str, environment: Mapping[str, str]) -> ServerProcess:
+    def worker(self, entry_point: str) -> ServerProcess:
         """Start the unobserved warm worker for a kind, and return while it is still loading."""
-        return self._server(*self._worker_command(entry_point, environment))
+        return self._server(*self._worker_command(entry_point, (), {}))
 
     def _worker_command(
-        self, entry_point: str, environment: Mapping[str, str]
+        self, entry_point: str, modules: Sequence[str], variables: dict[str, str]
     ) -> tuple[list[str], dict[str, str]]:
         """Return Python's arguments for a warm worker, and the variables that it must be started with."""
         path = os.pathsep.join(map(os.path.abspath, sys.path))
         options = ["-P", "-u", "-B", "-X", "faulthandler"]
-        at_start = {name: value for name, value in environment.items() if name.startswith(_READ_AT_START)}
-        return [*options, "-c", _WORKER_SCRIPT, self._root, self._temporary, entry_point, path], at_start
+        arguments = [self._root, self._temporary, entry_point, " ".join(modules), path]
+        return [*options, "-c", _WORKER_SCRIPT, *arguments], variables
 
     def _server(self, arguments: list[str], variables: dict[str, str]) -> ServerProcess:
         """Return the unobserved server for these arguments and variables, starting one if none is alive."""
@@ -241,9 +241,15 @@ class Pool:
     ) -> Outcome:
         """Run a case in a fork of a warm worker, and read the outcome from the file that it leaves."""
         request = pickle.dumps(job._replace(environment={**_ONE_THREAD, **job.environment}))
-        command = self._worker_command(entry_point, job.environment)
-        with closing(log.stream()) as stream:
-            status = self._submit(command, request, [stream.write], deadline, recorder)
+        command = self._worker_command(entry_point, job.modules, _variables_at_start(job))
+        try:
+            with closing(log.stream()) as stream:
+                status = self._submit(command, request, [stream.write], deadline, recorder)
+        except Aborted as aborted:
+            if aborted.status is Status.TIMEOUT and (activity := _last_activity(job)):
+                message = f"(ran for more than {job.case.timeout:g} s)\n{activity}"
+                raise Aborted(Status.TIMEOUT, message) from None
+            raise
         if status < 0:
             raise Aborted(Status.CRASHED, f"({signal_name(-status)})")
         if status or not os.path.exists(job.outcome_path):
@@ -307,6 +313,23 @@ class Pool:
         if len(reply) != len(patterns):
             raise Aborted(Status.CRASHED, "(the search for its regular expressions died)")
         return list(map(bool, reply))
+
+
+def _variables_at_start(job: Job) -> dict[str, str]:
+    """Return those of a job's variables that its warm worker must be started with."""
+    # Another package may read any of the case's own variables as it is imported.
+    own = {*job.case.env, *job.case.pass_env, *job.case.prepend} if job.modules else ()
+    return {
+        name: value
+        for name, value in job.environment.items()
+        if name.startswith(_READ_AT_START) or name in own
+    }
+
+
+def _last_activity(job: Job) -> str:
+    with suppress(FileNotFoundError), open(job.activity_path, encoding="utf-8", errors="replace") as file:
+        return file.read()
+    return ""
 
 
 def _server_key(arguments: Sequence[str], variables: Mapping[str, str]) -> tuple[str, ...]:

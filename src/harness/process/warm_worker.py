@@ -20,6 +20,7 @@ import tempfile
 import traceback
 from contextlib import closing, suppress
 from functools import partial
+from importlib import import_module
 from pkgutil import resolve_name
 
 from harness import bytecode
@@ -34,8 +35,8 @@ from harness.process.server import serve
 from harness.storage import write_atomically
 
 
-def main(entry_point: str, control: int) -> None:
-    """Load the kind that `entry_point` names, and serve its cases until the harness is gone."""
+def main(entry_point: str, modules: list[str], control: int) -> None:
+    """Load the kind that `entry_point` names, and `modules`. Then serve cases until the harness is gone."""
     # Nobody watches the control socket during `preload`. If the harness dies meanwhile, the end of its pipe
     # on our standard input raises SIGIO, which kills us.
     flags = fcntl.fcntl(0, fcntl.F_GETFL)
@@ -45,9 +46,10 @@ def main(entry_point: str, control: int) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     gc.disable()  # Imports make many objects and little garbage.
     tracer = instrumentation.WorkerTracer() if instrumentation.SETTINGS_VARIABLE in os.environ else None
-    if tracer:
-        tracer.start()
     loaded = _load(entry_point)
+    for module in modules:
+        with suppress(Exception, SystemExit):  # A case that needs it will meet the error, and report it.
+            import_module(module)
     if tracer:
         tracer.end_loading()
     # Tell the observer, if there is one, that all that was read so far counts for every case.
@@ -105,10 +107,8 @@ def _fork(
         _isolate(stdout)
         job: Job = pickle.loads(request)
         if tracer:
-            tracer.start()
+            tracer.start_case(job.environment[instrumentation.DIRECTORY_VARIABLE])
         write_atomically(job.outcome_path, pickle.dumps(_run(loaded, job)))
-        if tracer:
-            tracer.end_case(job.environment[instrumentation.DIRECTORY_VARIABLE])
         status = 0
     except BaseException:
         traceback.print_exc()

@@ -24,17 +24,25 @@ class TerminalReporter:
     """The reporter that prints to standard output. Close it even if the run ends in an exception.
 
     `total` is the number of tasks. `selectors` and `rerun_options` come from the command line, and go into
-    the command that is shown for rerunning a failure.
+    the command that is shown for rerunning a failure. That starts with `program`, if the run was not started
+    as `doit` or `harness run`.
     """
 
     def __init__(
-        self, root: str, total: int, verbose: bool, selectors: Sequence[str], rerun_options: Sequence[str]
+        self,
+        root: str,
+        total: int,
+        verbose: bool,
+        selectors: Sequence[str],
+        rerun_options: Sequence[str],
+        program: Sequence[str] = (),
     ) -> None:
         self._root = root
         self._total = total
         self._verbose = verbose
         self._selectors = selectors
         self._rerun_options = rerun_options
+        self._program = program
         self._is_terminal = sys.stdout.isatty()
         self._results: list[Result] = []
         self._running: dict[str, None] = {}
@@ -118,7 +126,9 @@ class TerminalReporter:
         """Return the command that reruns a failed task, or just its inner test if only one failed."""
         import shlex
 
-        program = ["doit"] if os.path.exists(f"{self._root}/dodo.py") else ["harness", "run"]
+        program = self._program or (
+            ["doit"] if os.path.exists(f"{self._root}/dodo.py") else ["harness", "run"]
+        )
         case = result.case
         # A configured build makes the targets that the selection needs, so only that selection repeats it.
         selectors = self._selectors if case.is_configured else [case.id]

@@ -114,6 +114,21 @@ def flushed(x):
             lambda x, k: np.where(k == 0, 255, x // k),
             "division_by_zero: true",
         ),
+        (
+            "x: i32[n, 3]; y = sum(x, 1)",
+            lambda x: x.sum(1, np.int64).clip(-(2**31), 2**31 - 1).astype(np.int32),
+            "undefined_overflow: true",
+        ),
+        (
+            "x: f32[n]; y = broadcast(x, [2, n])",
+            lambda x: np.stack([flushed(x)] * 2),
+            "flush_subnormals: true",
+        ),
+        (
+            "x: f32[n]; c: f32[n]; y = where(c, x, 1)",
+            lambda x, c: np.where(flushed(c), x, 1),
+            "flush_subnormals: true",
+        ),
         ("x: f32[n]; y = tanh(x)", lambda x: np.tanh(x) * np.float32(1 + 2e-6), "ulps: {tanh: "),
         ("x: bf16[n]; y = x * x * x", lambda x: (x.astype("f4") ** 3).astype(x.dtype), "numerics: relaxed"),
     ],
@@ -300,3 +315,11 @@ def test_an_input_is_not_given_a_masks_tame_values_for_its_name_alone(name):
         return powers / powers.sum(-1, keepdims=True)
 
     assert "values differ" in report(overflowing, f"{name}: f32[n, m]; y = softmax({name} * 0.5); return y")
+
+
+def test_an_integer_sum_that_does_not_overflow_is_still_checked_where_overflow_is_undefined():
+    def through_doubles(x):
+        return x.sum(1, np.float64).astype(np.int64)
+
+    graph = "x: i64[n, 3]; y = sum(x, 1); return y"
+    assert "values differ" in report(through_doubles, graph, [{"n": 300}], {"undefined_overflow": True})

@@ -21,6 +21,7 @@ _TEXT: Schema = {"type": "string", "minLength": 1}
 class CTestKind(Runner):
     """The kind of a case that runs ctest in a build directory."""
 
+    built = ("dir",)
     schema: ClassVar[Schema] = {
         "required": ["dir"],
         "properties": {

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 class GTestKind(Runner):
     """The kind of a case that runs one GoogleTest program."""
 
+    built = ("binary",)
     schema: ClassVar[Schema] = {
         "required": ["binary"],
         "properties": {

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 class MesonKind(Runner):
     """The kind of a case that runs `meson test` in a build directory."""
 
+    built = ("dir",)
     schema: ClassVar[Schema] = {
         "required": ["dir"],
         "properties": {

@@ -84,7 +84,7 @@ def project(tmp_path):
 
 
 @pytest.mark.slow
-def test_cases_run_on_a_plugin_and_are_remembered_only_if_they_list_their_inputs(project):
+def test_cases_run_on_a_plugin_and_are_cached_until_it_changes(project):
     first = project.verdicts()
     assert {name: case["status"] for name, case in first.items()} == {
         **dict.fromkeys(["listed", "unlisted", "portable"], "passed"),
@@ -93,7 +93,7 @@ def test_cases_run_on_a_plugin_and_are_remembered_only_if_they_list_their_inputs
     }
     assert "'kernels' means nothing to the plug-in 'toy'" in first["pinned"]["message"]
     second = project.verdicts()
-    assert (second["listed"]["cached"], second["unlisted"]["cached"]) == (True, False)
+    assert (second["listed"]["cached"], second["unlisted"]["cached"]) == (True, True)
     project.flaw("exp")
     assert "values differ" in project.verdicts()["listed"]["message"]
 
@@ -154,7 +154,7 @@ def test_compile_takes_a_plugin_with_constants_and_variables(project):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        ("run listed --target broken", "could not be loaded from toy:Gone"),
+        ("run listed --target broken", "could not be loaded: toy has no 'Gone'"),
         ("run listed --target tyo", "Did you mean 'toy'?"),
         ("show listed", "is a plug-in"),
     ],

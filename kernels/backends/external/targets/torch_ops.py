@@ -1,7 +1,6 @@
-"""Each op in PyTorch's terms. A row makes up for a different signature, and never for different numbers."""
+"""Each op as the nearest call of PyTorch's. A docstring here says what a helper makes up for."""
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,15 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-DTYPES = {
-    "bool": torch.bool,
-    **{f"i{bits}": getattr(torch, f"int{bits}") for bits in (8, 16, 32, 64)},
-    **{f"u{bits}": getattr(torch, f"uint{bits}") for bits in (8, 16, 32, 64)},
-    "f16": torch.float16,
-    "bf16": torch.bfloat16,
-    "f32": torch.float32,
-    "f64": torch.float64,
-}
+from kernels.backends.external.arrays.torch import TORCH_DTYPES
+from kernels.backends.external.targets.tracing import along_last_axis
 
 _SAME_NAME = """
     abs neg sign reciprocal sqrt rsqrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan
@@ -28,17 +20,42 @@ _SAME_NAME = """
 """
 
 
-def _along_one_axis(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """The reduced axes become one, the last."""
+_reduction = functools.partial(along_last_axis, transpose=torch.permute)
 
-    def reduce(x: Tensor, axis: tuple[int, ...], keepdims: bool) -> Tensor:
-        kept = [number for number in range(x.ndim) if number not in axis]
-        length = math.prod([x.shape[number] for number in axis])
-        result = function(x.permute([*kept, *axis]).reshape([*[x.shape[number] for number in kept], length]))
-        shape = [1 if number in axis else size for number, size in enumerate(x.shape)]
-        return result.reshape(shape) if keepdims else result
 
-    return reduce
+def _extreme(function: Callable[..., Tensor], is_max: bool) -> Callable[..., Tensor]:
+    """PyTorch refuses the maximum of no elements."""
+
+    def reduce(x: Tensor) -> Tensor:
+        return function(x, -1) if x.shape[-1] else x.new_full(x.shape[:-1], _limit(x, not is_max))
+
+    return _reduction(reduce)
+
+
+def _limit(x: Tensor, is_highest: bool) -> Any:
+    [dtype] = [ours for ours, theirs in TORCH_DTYPES.items() if theirs == x.dtype]
+    return dtype.highest if is_highest else dtype.lowest
+
+
+def _in_f32_if_needed(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """For a function that PyTorch lacks in 16 bits."""
+    return lambda x, **rest: (
+        function(x.float(), **rest).to(x.dtype) if x.itemsize == 2 else function(x, **rest)
+    )
+
+
+def _shift(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """PyTorch would promote `x` to the dtype of the count."""
+    return lambda x, count: function(x, count.long().clamp(-1, 64).to(x.dtype))
+
+
+def _avg_pool(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def pool(x: Tensor, window: tuple[int, ...], stride: Any, padding: Any, dilation: Any) -> Tensor:
+        if max(dilation) > 1:
+            raise NotImplementedError("an average pool has no dilation")
+        return function(_pad(x, padding, 0), window, stride)
+
+    return pool
 
 
 def _slice(x: Tensor, index: tuple[Any, ...]) -> Tensor:
@@ -65,8 +82,7 @@ def _convolution(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 def _max_pool(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def pool(x: Tensor, window: tuple[int, ...], padding: Any, **rest: Any) -> Tensor:
-        lowest = -math.inf if x.is_floating_point() else torch.iinfo(x.dtype).min
-        return function(_pad(x, padding, lowest), window, **rest)
+        return function(_pad(x, padding, _limit(x, is_highest=False)), window, **rest)
 
     return pool
 
@@ -74,6 +90,22 @@ def _max_pool(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 def _segment_sum(x: Tensor, ids: tuple[int, ...], axis: int) -> Tensor:
     shape = [max(ids, default=-1) + 1 if number == axis else size for number, size in enumerate(x.shape)]
     return x.new_zeros(shape).index_add(axis, torch.tensor(ids, dtype=torch.int64), x)
+
+
+def _prod(x: Tensor) -> Tensor:
+    """PyTorch multiplies 16-bit floats in 16 bits, unless it is told otherwise."""
+    return x.prod(
+        -1, dtype=torch.promote_types(x.dtype, torch.float32) if x.is_floating_point() else x.dtype
+    ).to(x.dtype)
+
+
+def _matmul(a: Tensor, b: Tensor, dtype: torch.dtype) -> Tensor:
+    """PyTorch's result has the dtype of its operands."""
+    if dtype == a.dtype:
+        return a @ b
+    floats = torch.float64 if torch.float64 in (dtype, a.dtype) else torch.float32
+    working = floats if a.is_floating_point() else torch.int64
+    return (a.to(working) @ b.to(working)).to(dtype)
 
 
 def _softmax(x: Tensor, axis: tuple[int, ...]) -> Tensor:
@@ -91,7 +123,7 @@ def _layer_norm(x: Tensor, scale: Tensor, bias: Tensor, epsilon: float) -> Tenso
 OPS: dict[str, Callable[..., Tensor]] = {
     **{name: getattr(torch, name) for name in _SAME_NAME.split()},
     "copy": torch.clone,
-    "erfcx": torch.special.erfcx,
+    "erfcx": _in_f32_if_needed(torch.special.erfcx),
     "relu6": functional.relu6,
     "leaky_relu": lambda x, alpha: functional.leaky_relu(x, alpha),
     "gelu": functional.gelu,
@@ -100,18 +132,18 @@ OPS: dict[str, Callable[..., Tensor]] = {
     "axpy": torch.add,
     "fma": lambda a, b, c: torch.addcmul(c, a, b),
     "where": lambda condition, a, b: torch.where(condition.bool(), a, b),
-    "shift_left": lambda x, count: torch.bitwise_left_shift(x, count).to(x.dtype),
-    "shift_right": lambda x, count: torch.bitwise_right_shift(x, count).to(x.dtype),
+    "shift_left": _shift(torch.bitwise_left_shift),
+    "shift_right": _shift(torch.bitwise_right_shift),
     "cast": lambda x, dtype: x.to(dtype),
-    "sum": _along_one_axis(lambda x: x.sum(-1, dtype=x.dtype)),
-    "prod": _along_one_axis(lambda x: x.prod(-1, dtype=x.dtype)),
-    "mean": _along_one_axis(lambda x: x.mean(-1)),
-    "max": _along_one_axis(lambda x: x.amax(-1)),
-    "min": _along_one_axis(lambda x: x.amin(-1)),
-    "any": _along_one_axis(lambda x: x.bool().any(-1)),
-    "all": _along_one_axis(lambda x: x.bool().all(-1)),
-    "argmax": _along_one_axis(lambda x: x.argmax(-1)),
-    "argmin": _along_one_axis(lambda x: x.argmin(-1)),
+    "sum": _reduction(lambda x: x.sum(-1, dtype=x.dtype)),
+    "prod": _reduction(_prod),
+    "mean": _reduction(lambda x: x.mean(-1)),
+    "max": _extreme(torch.amax, is_max=True),
+    "min": _extreme(torch.amin, is_max=False),
+    "any": _reduction(lambda x: x.bool().any(-1)),
+    "all": _reduction(lambda x: x.bool().all(-1)),
+    "argmax": _reduction(lambda x: x.argmax(-1)),
+    "argmin": _reduction(lambda x: x.argmin(-1)),
     "segment_sum": _segment_sum,
     "arange": lambda length, start, step: torch.arange(length) * step + start,
     "broadcast": lambda x, shape: x.expand(shape),
@@ -122,11 +154,13 @@ OPS: dict[str, Callable[..., Tensor]] = {
     "concat": lambda *pieces, axis: torch.cat(pieces, axis),
     "pad": _pad,
     "gather": lambda x, indices, axis: x[(*[slice(None)] * axis, indices.long())],
-    "matmul": lambda a, b, dtype: a.to(dtype) @ b.to(dtype),
+    "matmul": _matmul,
     "conv2d": _convolution(functional.conv2d),
     "conv3d": _convolution(functional.conv3d),
     "max_pool2d": _max_pool(functional.max_pool2d),
     "max_pool3d": _max_pool(functional.max_pool3d),
+    "avg_pool2d": _avg_pool(functional.avg_pool2d),
+    "avg_pool3d": _avg_pool(functional.avg_pool3d),
     "softmax": _softmax,
     "layer_norm": _layer_norm,
 }
