@@ -20,8 +20,13 @@ values:
 
 coverage:
   include: [kernels, src]
-  # Text that goes into generated kernels, and is never compiled as it stands.
-  exclude: [kernels/codegen/ops]
+  exclude:
+    # Text that goes into generated kernels, and is never compiled as it stands.
+    - kernels/codegen/ops
+    # These need PyTorch or JAX, which the tests do not install.
+    - kernels/backends/external/arrays
+    - kernels/backends/external/targets/jax.py
+    - kernels/backends/external/targets/torch*.py
   fail_under: 90
   gate: [ut:all, st:all]
 

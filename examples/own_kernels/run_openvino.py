@@ -26,7 +26,7 @@ def run(incoming: Path, outgoing: Path) -> int:
     for declared, port in zip(model.inputs, compiled.inputs, strict=True):
         array = np.load(incoming / f"{declared.get_node().get_friendly_name()}.npy")
         tensor = openvino.Tensor(declared.get_element_type(), array.shape)
-        tensor.bytes_data[:] = np.frombuffer(array.tobytes(), np.uint8)
+        tensor.data[...] = array.view(tensor.data.dtype)
         request.set_tensor(port, tensor)
     request.infer()
     for port in compiled.outputs:

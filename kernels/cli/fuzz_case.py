@@ -45,7 +45,7 @@ def fuzz_case(options: Namespace, seed: int, is_done: Callable[[int], bool]) -> 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as directory, in_environment_of(case, root):
         runner = _Runner(case, root, Path(directory))
         for number, sizes in zip(itertools.count(1), random_sizes(graph, seed, lowest)):
-            data_seed = seed + number
+            data_seed = abs(seed) + number
             last = runner.attempt(sizes, data_seed)
             if last.fault == "error":
                 raise KernelsError("\n".join(last.lines))

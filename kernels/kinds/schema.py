@@ -153,7 +153,10 @@ _IMPLEMENTATION = _keys(
         "type": "integer",
         "enum": [1 << power for power in range(13)],
     },
-    run={"description": "A command that reads $KERNELS_IN and writes $KERNELS_OUT.", **_TEXTS},
+    run={
+        "description": "A command that reads $KERNELS_IN and writes $KERNELS_OUT.",
+        "anyOf": [{**_TEXT, "x-shell": True}, _list({"type": "string"}, 1)],
+    },
 )
 _RUN = _by_name("A value for each size.", _COUNT) | {
     "properties": {"tiling": _TILING, "data": _DATA, "expect": _EXPECT}

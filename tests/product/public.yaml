@@ -7,7 +7,7 @@ exports:
     Verdict check_text golden_files
   kernels: >
     Builder DeviceFault GraphError KernelsError Session Target UnsupportedError compile load_onnx onnx_backend
-    optimize parse record reference target verify
+    optimize parse record reference target to_onnx verify
   kernels.record: Case Criterion RecordError Recording RecordingWarning Tensor case load recording
 
 # A `=` marks an argument that may be left out. A name with a `:` is reached through an exported one.
@@ -26,6 +26,7 @@ calls:
   - kernels.parse(text, folder=)
   - kernels.reference(graph, inputs)
   - kernels.verify(function, graph, sizes=, numerics=, data=, seed=)
+  - kernels.to_onnx(program)
   - kernels.target(name, figures=)
   - kernels:onnx_backend.prepare(model, device=, target=, fusion=, options=)
   - kernels:onnx_backend.run_model(model, inputs, device=, options=)
@@ -51,11 +52,12 @@ calls:
   - harness.Runner.run_tests(case, context, tests)
   - harness.Runner.may_hold(case, path, root)
   - harness.Requirements(files=, tools=, pass_env=, code=, packages=, builds=, optional_tools=, needs_inputs=,
-    lacking=, finds_its_programs=, exclusive=, observe=)
+    lacking=, finds_its_programs=, exclusive=, observe=, modules=)
   - harness.Stage(value, files, digests, cached)
   - harness.check_text(text, expected, label, root, update, tmpdir=)
   - harness.golden_files(expected)
   - harness.Case.locate(path, line=)
+  - harness.Context.note_activity(text)
   - harness.Context.stage(name, key, produce, verdict=)
   - harness.Context.execute(arguments, capture=, quiet=, env=)
 
@@ -86,13 +88,13 @@ flags:
   harness: -u --ut -s --st -m --module -j -c --cov -v --ascend_install_path --ascend_3rd_lib_path
   harness run: >
     --tag --variant --failed -c --cov --shard -j --repeat --cache --cache-size --cluster --force -x --no-skips
-    --build-only --update -v -n --process -a --always-execute --continue
-  harness list: --tag --variant --failed -c --cov --shard
-  harness why: --tag --variant --failed -c --cov --shard
-  harness exec: --variant
+    --build-only --update -v -n --process -a --always-execute --continue --target
+  harness list: --tag --variant --failed -c --cov --shard --target
+  harness why: --tag --variant --failed -c --cov --shard --target
+  harness exec: --variant --target
   harness watch: >
     --tag --variant --failed -c --cov --shard -j --repeat --cache --cache-size --cluster --force -x --no-skips
-    --build-only --update -v -n --process -a --always-execute --continue
+    --build-only --update -v -n --process -a --always-execute --continue --target
   harness merge: ""
   harness lint: ""
   harness schema: ""
@@ -103,7 +105,9 @@ flags:
   kernels show: --target --fusion --tiling --size --stage --sizes
   kernels draw: -o --target --fusion --tiling --size --output --sizes
   kernels shrink: --target --fusion --tiling --size --sizes --numerics --seed
-  kernels fuzz: --seed --seconds --count --target --ops --dtypes --numerics
+  kernels fuzz: --seed --seconds --count --target --ops --dtypes --numerics --keep-going
+  kernels conform: --target --known-faults --dir --numerics
+  kernels export: -o --output
   kernels replay: --target --to-yaml
 
 kinds: command pytest gtest ctest lit meson kernel replay
@@ -118,7 +122,7 @@ keys:
     builds.*.tools builds.*.when builds.*.when.exists cases coverage coverage.exclude coverage.fail_under
     coverage.gate coverage.include defaults env env.*.prepend groups kind params params.*.default params.*.env
     params.*.path resources suite values variants variants.*.suffix variants.*.suite variants.*.when
-    variants.*.when.exists variants.*.with version
+    variants.*.when.exists variants.*.with version known_faults
   any case: >
     cwd env env.*.prepend inputs kind matrix needs outputs pass_env retries sequence skip tags timeout tools
     uses variants when when.exists xfail cache ignore observe matrix.*.glob matrix.*.exclude
@@ -164,4 +168,7 @@ keys:
     seed data.*.unique data.*.sorted sizes.data.*.unique sizes.data.*.sorted numerics
     numerics.flush_subnormals numerics.either_zero numerics.finite_only numerics.ignore_nan numerics.any_tie
     numerics.undefined_casts numerics.undefined_shifts numerics.division_by_zero numerics.base numerics.ulps
+    numerics.undefined_overflow implementation implementation.c implementation.library implementation.function
+    implementation.args implementation.flags implementation.align implementation.python implementation.arrays
+    implementation.device implementation.run
   replay: files portable target

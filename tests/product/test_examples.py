@@ -41,8 +41,6 @@ NOT_RUN_HERE = {
     "onnx sh 1": "installs from the network",
     "onnx sh 2": "is what `.ci/run --full` runs",
     "scaling sh 3": "names other machines; test_cluster.py starts them here",
-    "targets sh 2": "needs PyTorch",
-    "targets sh 3": "needs PyTorch",
 }
 claimed = set()
 
@@ -86,7 +84,7 @@ def test_the_graph(text):
 
 
 @pytest.mark.slow
-@uses(readme="README yaml 1", cases="cases yaml 1", commands="cases sh 1")
+@uses(readme="README yaml 2", cases="cases yaml 1", commands="cases sh 1")
 def test_a_kernel_case_and_the_kernels_command(shell, readme, cases, commands):
     shell.write(
         "suites/project.yaml", "variants:\n  base: {suffix: ''}\n  v35: {suffix: _v2, with: {target: v35}}\n"
@@ -279,7 +277,7 @@ def test_a_kind_with_inner_tests(shell, entry_point, kind):
 
 
 @pytest.mark.slow
-@uses(entry_point="targets toml 1", target="targets python 1", commands="targets sh 1")
+@uses(entry_point="targets toml 1", target="targets python 1", commands="targets sh 2")
 def test_a_target(shell, entry_point, target, commands):
     translate = (
         "import kernels\nfrom types import SimpleNamespace as Program\n"
@@ -304,6 +302,27 @@ def test_adding_an_op_a_pass_and_a_chip_touches_only_the_places_that_are_named(s
         apply(patch, shell.folder)
     shell("export PYTHONPATH=$PWD; harness run 'cbrt*-f32*' 'cbrt*-bf16' double_negation on_mini")
     assert Counter(shell.verdicts.values()) == {"passed": 6}
+
+
+@pytest.mark.slow
+@uses(readme="README yaml 1", manifest="own yaml 1", commands="own sh 1")
+def test_your_own_kernel(shell, readme, manifest, commands):
+    needs_programs("gcov")
+    shell.write("src/softmax.c", (ROOT / "examples/own_kernels/src/softmax.c").read_text())
+    shell.write("mine.py", EXAMPLES["checking python 1"].partition("kernels.verify")[0])
+    shell.write("suites/s.yaml", readme)
+    shell("harness lint")
+    shell.write("suites/s.yaml", manifest)
+    assert "2 passed" in shell(commands)
+
+
+@pytest.mark.slow
+@uses(commands="targets sh 1", known="targets yaml 1")
+def test_onnxruntime_as_a_target(shell, commands, known):
+    case = {"graph": SOFTMAX, "sizes": [{"n": 2, "m": 3}]}
+    shell.write("suites/s.yaml", json.dumps({"suite": "s", "kind": "kernel", "cases": {"a": case}}))
+    shell.write("suites/known.yaml", known)
+    assert "softmax ok" in shell(commands.replace("--count", "--seed 1 --ops add --dtypes i32 --count"))
 
 
 CHANGES = [example(f"CONTRIBUTING diff {number}") for number in (1, 2, 4)]

@@ -14,7 +14,7 @@ import numpy as np
 from kernels.backends.external.interface import CompileRequest, ExternalTarget
 from kernels.ir.binding import Sizes, bind, concrete_shape, validate_array
 from kernels.ir.constants import Array
-from kernels.ir.errors import GraphError, KernelsError
+from kernels.ir.errors import GraphError, KernelRunError, KernelsError
 from kernels.ir.graph import Graph
 from kernels.ir.sizes import shape_text
 from kernels.runtime.executable import Executable
@@ -49,7 +49,10 @@ class PluginExecutable(Executable):
         # The plug-in keeps no state: variables go in as inputs, and their next values come back as outputs.
         with self.session.locked():
             arrays, _ = bind(graph, run_inputs | {name: self.session[name] for name in graph.variables})
-            results = self._checked(self._compiled(arrays, sizes)[0], sizes)
+            try:
+                results = self._checked(self._compiled(arrays, sizes)[0], sizes)
+            except KernelRunError as error:
+                raise KernelsError(str(error)) from None
             for variable, value in graph.assignments:
                 self.session[variable.name] = results[value.name]
         for name, array in (out or {}).items():

@@ -65,7 +65,8 @@ class Command(ExternalTarget):
                     raise KernelRunError(
                         f"the command changed the shape or the dtype of its input '{value.name}'"
                     )
-                before[...] = after
+                if after.tobytes() != before.tobytes():
+                    before[...] = after
             return [{value.name: _read(outgoing, value, "output") for value in graph.roots}]
 
         return ExternalProgram(run)

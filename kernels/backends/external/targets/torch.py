@@ -14,6 +14,7 @@ from kernels.backends.external.plugin import Compiled
 from kernels.backends.external.targets.torch_ops import OPS
 from kernels.backends.external.targets.tracing import Tensors, as_function, require_ops
 from kernels.ir.binding import Sizes
+from kernels.ir.dtypes import F64
 from kernels.ir.errors import UnsupportedError
 from kernels.ir.graph import Graph
 from kernels.toolchain.cache import cache_directory
@@ -31,11 +32,14 @@ class TorchTarget:
         "undefined_casts": True,
         "undefined_shifts": True,
         "division_by_zero": True,
-        "ulps": {"digamma": 128},
     }
 
     def compile(self, graph: Graph) -> Compiled:
         require_ops(graph, OPS)
+        # PyTorch promises no fused multiply-add, and only narrower floats have a wider one to stand in for
+        # it.
+        if any(each.op == "fma" and each.result.dtype is F64 for each in graph):
+            raise UnsupportedError("it has no fma in f64")
 
         # It is run on several data sets for each entry of `sizes`.
         @functools.lru_cache(maxsize=1)

@@ -130,7 +130,7 @@ OPS: dict[str, Callable[..., Tensor]] = {
     "div": lambda a, b: torch.div(a, b, rounding_mode=None if a.is_floating_point() else "trunc"),
     "floor_div": functools.partial(torch.div, rounding_mode="floor"),
     "axpy": torch.add,
-    "fma": lambda a, b, c: torch.addcmul(c, a, b),
+    "fma": lambda a, b, c: (a.double() * b + c).to(a.dtype),
     "where": lambda condition, a, b: torch.where(condition.bool(), a, b),
     "shift_left": _shift(torch.bitwise_left_shift),
     "shift_right": _shift(torch.bitwise_right_shift),
