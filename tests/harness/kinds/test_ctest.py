@@ -20,7 +20,10 @@ def run(project, keys="", *options):
     """Run the case, and return its entry of results.json and the tests that really ran."""
     notes = project.write("ran", "")
     project.cases(f"it: {{dir: dir, {keys}}}", kind="ctest")
-    return project.run(*options).cases["it"], notes.read_text().split()
+    case, ran = project.run(*options).cases["it"], notes.read_text().split()
+    # On a busy machine a signal may interrupt ctest under the observer, and a test is then run again.
+    was_interrupted = bool(ran) and "Once more: a signal interrupted" in project.log("it")
+    return case, list(dict.fromkeys(ran)) if was_interrupted else ran
 
 
 def statuses(case):
