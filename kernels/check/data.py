@@ -89,7 +89,10 @@ class DataSets:
         """
         count = max(1, _WORK_BUDGET // max(estimate_work(self._graph, self._sizes), 1))
         mixes_rows = minimise_runs or 2 * len(self._patterns) > count
-        return itertools.islice(self._special(mixes_rows, minimise_runs), count)
+        yield from itertools.islice(self._special(mixes_rows, minimise_runs), count)
+        # Whatever the graph, someone else's kernel is called again, in case it keeps something between calls.
+        if not minimise_runs:
+            yield DataSet("on a later call with other data, which may be extreme", self._generator.redrawn())
 
     def _special(self, mixes_rows: bool, minimise_runs: bool) -> Iterator[DataSet]:
         generator, names = self._generator, list(self._patterns)

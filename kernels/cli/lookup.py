@@ -3,6 +3,8 @@
 import contextlib
 import os
 import shlex
+import subprocess
+import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
@@ -127,10 +129,18 @@ def with_options(case: KernelCase, root: Path, options: Namespace) -> KernelCase
 
 @contextlib.contextmanager
 def in_environment_of(case: KernelCase, root: Path) -> Iterator[None]:
-    """Give a case that has an `implementation` the `env` and the `cwd` that the harness would."""
+    """Give a case that has an `implementation` the builds, the `env` and the `cwd` that the harness would."""
     if not isinstance(case, Case) or "implementation" not in case.settings:
         yield
         return
+    if case.needs:
+        # In a process of its own, since the harness starts threads and this one is going to fork.
+        harness = [sys.executable, "-P", "-c", "import sys, harness.cli; sys.exit(harness.cli.main())"]
+        done = subprocess.run(
+            [*harness, "run", *case.needs], cwd=root, capture_output=True, text=True, errors="replace"
+        )
+        if done.returncode:
+            raise KernelsError(f"{done.stdout}{done.stderr}What {case.id} needs could not be built.")
     before = dict(os.environ)
     own, _ = Environments(before).for_case(case, tuple(before))
     os.environ.clear()

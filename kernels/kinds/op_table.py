@@ -48,7 +48,7 @@ def op_table(results: Sequence[Result], root: Path) -> Iterator[str]:
     for name, *marks in (["op", *map(str, dtypes)], *rows):
         yield " ".join([name.ljust(width), *(mark.ljust(5) for mark in marks)]).rstrip()
     yield ""
-    yield "ok: passed.  -: unsupported.  known: wrong, as expected.  ?: only in failed cases of several ops."
+    yield "ok: passed.  -: unsupported.  known: wrong, as expected.  ?: never passed, but never ran alone."
     for suite in dict.fromkeys(result.case.suite for result, _ in judged):
         own = [verdict for result, verdict in judged if result.case.suite == suite]
         yield f"cases of {suite}: {_counts(own)}"

@@ -151,7 +151,8 @@ _IMPLEMENTATION = _keys(
     align={
         "description": "The alignment in bytes that the kernel needs of each tensor.",
         "type": "integer",
-        "enum": [1 << power for power in range(13)],
+        "minimum": 1,
+        "maximum": 4096,
     },
     run={
         "description": "A command that reads $KERNELS_IN and writes $KERNELS_OUT.",
@@ -174,7 +175,10 @@ KERNEL_SCHEMA: Schema = {
         "implementation": _IMPLEMENTATION,
         "sizes": {
             "description": "The runs, or `auto` for a set around the usual tile widths.",
-            "anyOf": [{"type": "string", "enum": ["auto"]}, _list(_RUN, 1)],
+            **_list(_RUN, 1),
+            "type": ["array", "string"],
+            "if": {"type": "string"},
+            "then": {"enum": ["auto"]},
         },
         "data": _DATA,
         "strides": _by_name(

@@ -312,7 +312,7 @@ def test_your_own_kernel(shell, readme, manifest, commands):
     shell.write("mine.py", EXAMPLES["checking python 1"].partition("kernels.verify")[0])
     shell.write("suites/s.yaml", readme)
     shell("harness lint")
-    shell.write("suites/s.yaml", manifest)
+    shell.write("suites/s.yaml", manifest.replace("sizes: auto", "sizes: [{n: 2, d: 9}]"))
     assert "2 passed" in shell(commands)
 
 

@@ -59,6 +59,8 @@ class ExternalTarget(ABC):
     may_reject = True
     # What the reports call it.
     name: str
+    # The files that its settings name, from the project's root.
+    files: Sequence[str] = ()
 
     def load(self) -> None:  # noqa: B027
         """Import now what is slow to import and safe to fork, so that processes forked later need not."""

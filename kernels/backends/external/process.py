@@ -45,8 +45,9 @@ class KernelProcess(Generic[Greeting]):
     but a `KernelsError`, which is passed on as it is.
     """
 
-    def __init__(self, start: Start[Greeting], seconds: float) -> None:
-        self._start, self._seconds = start, seconds
+    def __init__(self, start: Start[Greeting], seconds: float, subject: str = "the kernel") -> None:
+        """`subject` is what a report calls the child."""
+        self._start, self._seconds, self._subject = start, seconds, subject
         self._pid = 0
 
     def start(self) -> Greeting:
@@ -105,9 +106,9 @@ class KernelProcess(Generic[Greeting]):
                 except (EOFError, OSError):
                     is_open = False
             if ended := os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-                raise _crash(ended, note)
+                raise _crash(self._subject, ended, note)
             time.sleep(0 if is_open else 0.001)
-        raise KernelRunError(f"the kernel had not returned after {self._seconds:g} s", "hang")
+        raise KernelRunError(f"{self._subject} had not returned after {self._seconds:g} s", "hang")
 
     def _kill(self) -> None:
         if self._pid:
@@ -121,14 +122,12 @@ class KernelProcess(Generic[Greeting]):
             self._pid = 0
 
 
-def _crash(ended: os.waitid_result, note: str) -> KernelCrash:
+def _crash(subject: str, ended: os.waitid_result, note: str) -> KernelCrash:
     if ended.si_code == os.CLD_EXITED:
-        return KernelCrash(f"the kernel ended its process, with exit status {ended.si_status}", "crash")
+        return KernelCrash(f"{subject} exited half way, with exit status {ended.si_status}", "crash")
     number = ended.si_status
     name = next((each.name for each in signal.Signals if each == number), f"signal {number}")
-    crash = KernelCrash(
-        f"the kernel crashed with {name}: {signal.strsignal(number)}\n{note}".strip(), "crash"
-    )
+    crash = KernelCrash(f"{subject} crashed with {name}: {signal.strsignal(number)}\n{note}".strip(), "crash")
     crash.signal = number
     return crash
 

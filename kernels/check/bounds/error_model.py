@@ -167,7 +167,8 @@ class ErrorModel:
         if step.op in ("mul", "div"):
             # In a chain of factors, another order may overflow or underflow where this one does not.
             is_input = [getattr(each, "name", "") in self._fixed for each in step.operands]
-            is_chained = step.op == "div" or not all(is_input) or readers & {"mul", "div"}
+            has_computed = any(each.name not in self._fixed for each in step.reads)
+            is_chained = step.op == "div" or has_computed or readers & {"mul", "div"}
             given = [array for array, own in zip(operands, is_input, strict=True) if own and is_chained]
             return noise.nan_near_limits(y, given, dtype.wide), None
         if "alpha" in step.attributes:  # It may be held in the dtype, as a literal is.

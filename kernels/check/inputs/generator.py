@@ -43,7 +43,10 @@ from kernels.ir.constants import Array, array_from_bytes
 from kernels.ir.dtypes import BOOL
 from kernels.ir.errors import GraphError, suggestion_or_list
 from kernels.ir.graph import Graph, Value
+from kernels.ir.ops import OPS
 
+# What is added to a seed to get other data. It is far from those of the other entries of `sizes`.
+_OTHER_SEED = 1_000_003
 _RESCALE_FACTORS = (0.013, 970.0, 31.0)
 
 
@@ -67,6 +70,7 @@ class InputGenerator:
         if isinstance(seed, bool) or not isinstance(seed, int) or seed < 0:
             raise GraphError(f"the seed must be a whole number, 0 or more, not {seed!r}")
         self.graph, self.sizes, self.numerics, self._seed = graph, sizes, numerics, seed
+        self._recipes, self._root = recipes, root
         self.flow = Dataflow(graph)
         self._usages = {value.name: Usage() for value in graph.inputs} | analyse_usage(graph, sizes)
         self._surrogate = Surrogate(self.flow.instructions, sizes, self._usages)
@@ -168,6 +172,30 @@ class InputGenerator:
                 value.name: self._sanitise_edge_values(value, arrays[value.name]) for value in self._searched
             }
         return {value.name: arrays[value.name] for value in self.graph.inputs}
+
+    @np.errstate(all="ignore")
+    def redrawn(self) -> dict[str, Array]:
+        """Return the plain data of another seed, with edge values in it if the graph is all elementwise.
+
+        The ordinary data of a small tensor has room for only a few of those, so here the largest come first.
+        """
+        other = InputGenerator(
+            self.graph, self.sizes, self._recipes, self._seed + _OTHER_SEED, self._root, self.numerics
+        )
+        arrays = dict(other.plain)
+        is_elementwise = all(OPS[each.op].family == "elementwise" for each in self.graph)
+        for value in self.activations if is_elementwise else ():
+            edges = edge_values(value.dtype, self._usages[value.name], self.ranges[value.name])
+            edges = edges[
+                np.argsort(-np.nan_to_num(np.abs(edges.astype(np.float64)), nan=np.inf), kind="stable")
+            ]
+            array = arrays[value.name].copy()
+            positions = other.rng(value.name).permutation(array.size)[
+                : min(len(edges), max(array.size - 1, 0))
+            ]
+            array.flat[positions] = edges[: len(positions)]
+            arrays[value.name] = self._sanitise_edge_values(value, array)
+        return arrays
 
     def rescaled(self, number: int) -> dict[str, Array]:
         """Return the plain data with its float activations scaled by the factor that `number` selects."""

@@ -27,7 +27,7 @@ from kernels.driver.testing.settings import (
     target_of,
     with_listed_sizes,
 )
-from kernels.ir.binding import sizes_text
+from kernels.ir.binding import check_sizes, sizes_text
 from kernels.ir.errors import DeviceFault, UnsupportedError
 from kernels.runtime.trace import Trace
 
@@ -104,6 +104,14 @@ def lint_case(case: KernelCase, root: Path) -> Iterator[str]:
         entries = [entry for entry in read_entries(case) if "error" not in entry.spec.expect]
         if isinstance(target, ExternalTarget):
             check_settings(case, case_graph.graph, target, entries)
+            for entry in entries:
+                with locating_errors(case, *entry.path):
+                    check_sizes(case_graph.graph, entry.spec.sizes)
+            # A build that it needs may yet make them.
+            missing = (
+                [] if getattr(case, "needs", ()) else [x for x in target.files if not (root / x).exists()]
+            )
+            yield from (f"{case.locate('implementation')}: there is no file {name}" for name in missing)
             return
         program = generate_program(case, root, case_graph)
         for entry in entries:

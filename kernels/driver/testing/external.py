@@ -98,7 +98,8 @@ class ExternalCase:
             f"the kernel had not returned{f', with {sizes_text(sizes)}' * bool(sizes)}"
         )
         try:
-            runs: Sequence[KernelRun] = self._process.call(dict(inputs), dict(sizes))
+            with locating_errors(self._case, target_key(self._case)):
+                runs: Sequence[KernelRun] = self._process.call(dict(inputs), dict(sizes))
         finally:
             self._workspace.note_activity("")
         return runs

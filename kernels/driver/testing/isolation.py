@@ -1,18 +1,16 @@
 """Runs a kernel case in a child process, so that a crash or a hang is one more way to fail."""
 
 import contextlib
-import multiprocessing
 import re
-import signal
 import tempfile
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import TypeVar
 
+from kernels.backends.external.process import KernelProcess
 from kernels.check.data import make_inputs
 from kernels.codegen.library import templates
 from kernels.device.chip_files import built_in_names, load_device
@@ -25,7 +23,7 @@ from kernels.driver.testing.settings import (
     KernelCase,
     target_of,
 )
-from kernels.ir.errors import GraphError, KernelsError, UnsupportedError
+from kernels.ir.errors import GraphError, KernelRunError, KernelsError, UnsupportedError
 from kernels.ir.ops import ANY
 from kernels.ir.parser import parse
 
@@ -63,31 +61,12 @@ def run_isolated(
 
 def call_in_child(work: Callable[[], T], seconds: float) -> T | Attempt:
     """Call `work` in a forked child, and return its result, or else a description of its crash or hang."""
-    receiver, sender = multiprocessing.Pipe(duplex=False)
-    child = multiprocessing.get_context("fork").Process(target=_report, args=(work, sender))
-    with receiver:
-        with sender:
-            child.start()
-        try:
-            if not receiver.poll(seconds):
-                return Attempt("hang", [f"no end after {seconds:g} s"])
-            result: T = receiver.recv()
-            child.join(seconds)
-            return result
-        except EOFError:
-            child.join()
-            status = child.exitcode or 0
-            cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-            return Attempt("crash", [f"the process ended half way: {cause}"])
-        finally:
-            child.kill()
-            child.join()
-
-
-def _report(work: Callable[[], object], sender: Connection) -> None:
-    # The parent ends this process, with no traceback.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    sender.send(work())
+    process = KernelProcess(lambda explain_crash: (work(), work), seconds, "the process")
+    try:
+        with contextlib.closing(process):
+            return process.start()
+    except KernelRunError as error:
+        return Attempt(error.fault, str(error).splitlines())
 
 
 def _attempt(case: KernelCase, workspace: Workspace) -> Attempt:

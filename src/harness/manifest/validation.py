@@ -137,10 +137,11 @@ def describe_mismatch(node: Node, types: Set[str]) -> tuple[str, str]:
     if isinstance(node.value, list):
         return f"{wanted}, not a list", ""
     if isinstance(node.value, dict):
-        return (
-            f"{wanted}, not a mapping",
-            " A text with ': ' in it needs quotes." if "string" in types else "",
-        )
+        hints = {
+            "array": " To make it an item of a list, put it in [ ].",
+            "string": " A text with ': ' in it needs quotes.",
+        }
+        return f"{wanted}, not a mapping", "".join(text for name, text in hints.items() if name in types)
     if not node.value:
         return f"{wanted}, not empty", ""
     advice = ""

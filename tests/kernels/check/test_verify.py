@@ -323,3 +323,10 @@ def test_an_integer_sum_that_does_not_overflow_is_still_checked_where_overflow_i
 
     graph = "x: i64[n, 3]; y = sum(x, 1); return y"
     assert "values differ" in report(through_doubles, graph, [{"n": 300}], {"undefined_overflow": True})
+
+
+@pytest.mark.parametrize("n", [8, 33, 300])
+def test_a_product_with_a_literal_may_not_saturate_at_any_size(n):
+    graph = "x: f32[n]; y = x * 2; return y"
+    assert "got 65504.0" in report(lambda x: (x * 2).clip(-np.inf, 65504), graph, [{"n": n}])
+    assert not report(lambda x: x + x, graph, [{"n": n}])

@@ -130,7 +130,7 @@ def test_a_fault_in_planned_memory_is_told_from_one_in_a_kernel(tmp_path, monkey
     [
         (lambda: os.kill(os.getpid(), signal.SIGKILL), "crash", "Killed"),
         (lambda: os._exit(0), "crash", "exit status 0"),
-        (lambda: time.sleep(60), "hang", "no end after 0.5 s"),
+        (lambda: time.sleep(60), "hang", "had not returned after 0.5 s"),
         (lambda: [][0], "IndexError in <lambda>", "test_fuzzing.py"),
     ],
 )

@@ -91,11 +91,12 @@ class LibraryFunction(_CFunction):
     ) -> None:
         super().__init__(function, arguments, align, root)
         self._library = library
+        self.files = [library]
 
     def _load_function(self, request: CompileRequest) -> Call:
         path = self._root / self._library
         if not path.exists():
-            advice = "Name the build that makes it in `needs`, and run the case with the harness"
+            advice = "Correct the path, or list it in the `outputs` of the build that makes it"
             raise KernelsError(f"there is no library {self._library}. {advice}")
         try:
             function = _open_library(path)[self.name]
@@ -120,6 +121,7 @@ class SourceFunction(_CFunction):
     ) -> None:
         super().__init__(function, arguments, align, root)
         self._sources, self._flags = sources, flags
+        self.files = sources
 
     def check(self, graph: Graph, has_strides: bool) -> None:
         if not _FUNCTION_NAME.fullmatch(self.name):
@@ -173,11 +175,25 @@ class SourceFunction(_CFunction):
             if "KERNELS_CALL" in done.stderr:
                 call = f"{self.name}({', '.join(map(str, self._arguments(graph)))})"
                 lines.append(f"It is called as {call}. Change that with the keys function and args")
+                lines += [
+                    f"'{x.name}' is passed as a pointer, like any tensor" for x in graph.inputs if not x.shape
+                ]
             raise KernelsError("\n".join([*lines, f"command: {shlex.join(command)}"]))
         print(done.stderr, end="", file=sys.stderr)
 
 
 def _open_library(path: Path) -> ctypes.CDLL:
+    # Loading such a library would end the process.
+    if (
+        path.is_file()
+        and b"__asan_init" in path.read_bytes()
+        and not hasattr(ctypes.CDLL(None), "__asan_init")
+    ):
+        raise KernelsError(
+            "AddressSanitizer must be loaded before Python. Run the case with the harness, and give it "
+            "env: {LD_PRELOAD: PATH, ASAN_OPTIONS: detect_leaks=0}. For the PATH, run: "
+            "cc -print-file-name=libasan.so"
+        )
     try:
         return ctypes.CDLL(str(path.absolute()))
     except OSError as error:

@@ -140,9 +140,7 @@ def _read(directory: Path, value: Value, role: str) -> Array:
         if role == "input":
             raise KernelRunError(f"the command removed its input '{value.name}'") from None
         found = ", ".join(sorted(os.listdir(directory))) or "nothing"
-        message = (
-            f"the command left the output '{value.name}' unwritten: $KERNELS_OUT has no {name}, but {found}"
-        )
+        message = f"the command left '{value.name}' unwritten: $KERNELS_OUT lacks {name}, and holds {found}"
         raise KernelRunError(message, "unwritten output") from None
     except Exception as error:  # NumPy reads the header as Python, so a damaged one can raise anything.
         raise KernelRunError(f"the {role} {name} is not a whole .npy file: {error}") from None

@@ -5,9 +5,10 @@ is passed a poisoned buffer to fill, and need not return it.
 """
 
 import contextlib
+import inspect
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -21,7 +22,7 @@ from kernels.backends.external.loading import load_attribute
 from kernels.ir.binding import Sizes, concrete_shape
 from kernels.ir.calling import parameter_names, passed_inputs, results_by_name
 from kernels.ir.constants import Array, numpy_dtype
-from kernels.ir.errors import KernelsError
+from kernels.ir.errors import KernelRunError, KernelsError
 from kernels.ir.graph import Graph
 
 
@@ -59,6 +60,7 @@ class PythonFunction(ExternalTarget):
             raise KernelsError(
                 f"'{name}' names no function. Write it as mine.py:softmax, or my.module:softmax"
             )
+        self.files = [self._place] if self._place.endswith(".py") else []
         if device and arrays == "numpy":
             raise KernelsError("NumPy's arrays have no device. Add arrays: torch, or arrays: jax")
 
@@ -96,6 +98,8 @@ class PythonFunction(ExternalTarget):
         passed, named = passed_inputs(function, graph), parameter_names(function)
         filled = [each for each in graph.roots if each.name in named and each.name not in passed]
 
+        self._check_parameters(function, [*passed, *(each.name for each in filled)])
+
         def run(inputs: Arrays, sizes: Sizes) -> list[Mapping[str, Any]]:
             def call(buffers: Buffers) -> dict[str, Any]:
                 arrays = {name: buffers.input(name, inputs[name]).array for name in passed}
@@ -108,7 +112,11 @@ class PythonFunction(ExternalTarget):
                     np.errstate(all="ignore"),
                 ):
                     returned = function(**given)
-                if returned is None and filled:
+                if returned is None and not filled:
+                    raise KernelRunError(
+                        "it returned None. Return the outputs, or fill parameters named after them"
+                    )
+                if returned is None:
                     return {each.name: arrays[each.name] for each in filled}
                 return {
                     name: library.to_numpy(each) for name, each in results_by_name(returned, graph).items()
@@ -117,6 +125,16 @@ class PythonFunction(ExternalTarget):
             return call_guarded(call, inputs, self._align, request.explain_crash)
 
         return ExternalProgram(run)
+
+    def _check_parameters(self, function: Any, names: Sequence[str]) -> None:
+        try:
+            inspect.signature(function).bind(**dict.fromkeys(names))
+        except ValueError:  # A built-in function may have no signature.
+            return
+        except TypeError as error:
+            call = f"{self._attribute}({', '.join(f'{name}=...' for name in names)})"
+            advice = "Name its parameters after the graph's inputs and outputs"
+            raise KernelsError(f"{self.name} cannot be called as {call}: {error}. {advice}") from None
 
 
 @contextlib.contextmanager

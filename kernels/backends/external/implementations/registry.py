@@ -31,6 +31,8 @@ def read_implementation(keys: Mapping[str, Any], root: Path) -> ExternalTarget:
         takes = ", ".join(_SORTS[sort]) or "no other key"
         raise KernelsError(f"'{strays[0]}' means nothing beside '{sort}', which takes {takes}. Remove it")
     align = keys.get("align", 1)
+    if align.bit_count() != 1:
+        raise KernelsError(f"align must be a power of two, such as 16 or 64, and not {align}")
     if sort == "run":
         return Command(keys["run"])
     if sort == "python":

@@ -67,7 +67,7 @@ def test_a_right_kernel_passes_at_any_size(in_c):
         ("if (((uintptr_t)x & 63) != 0) y[5] = 1;", "y[5]: got 1.0"),
         ("*(volatile int *)0 = 1;", "the kernel crashed with SIGSEGV"),
         ("abort();", "the kernel crashed with SIGABRT"),
-        ("_Exit(0);", "the kernel ended its process, with exit status 0"),
+        ("_Exit(0);", "the kernel exited half way, with exit status 0"),
     ],
 )
 def test_a_mistake_beside_right_results_fails_the_case(in_c, extra, words):
@@ -147,6 +147,8 @@ def test_a_library_is_loaded_as_it_was_built(attempt, tmp_path):
         ({"args": ["n", "x", "y"]}, "It is called as k(n, x, y)"),
         ({"function": "kk"}, "It is called as kk(x, y, n)"),
         ({"function": "k(0); system"}, "is not the name of a function"),
+        ({"align": 24}, "align must be a power of two"),
+        ({"flags": "-fsanitize=address"}, "LD_PRELOAD"),
         ({"c": "gone.c"}, "there is no file gone.c"),
         ({"arrays": "torch"}, "'arrays' means nothing beside 'c'"),
         ({"run": "true"}, "just one of c, library, python and run, but has c and run"),
@@ -169,6 +171,10 @@ FUNCTIONS = """
     def spoiling(x): x *= 2; return x
     def overrunning(x): ctypes.string_at(x.ctypes.data, x.nbytes + 1); return x * 2
     def raising(x): return x[99]
+    def keeping(x, kept={}): return kept.setdefault(x.shape, x * 2)
+    def saturating(x): return (x * 2).clip(-65504, 65504)
+    def misnamed(a): return a * 2
+    def silent(x): pass
     def listing(x): return {"y": list(x)}
 """
 
@@ -183,6 +189,10 @@ FUNCTIONS = """
         ("mine.py:spoiling", "changed its input 'x'"),
         ("mine.py:overrunning", "read past the end of 'x'"),
         ("mine.py:raising", "mine.py:11"),
+        ("mine.py:keeping", "wrong only on a later call with other data"),
+        ("mine.py:saturating", "got 65504.0"),
+        ("mine.py:misnamed", "cannot be called as misnamed(x=...)"),
+        ("mine.py:silent", "it returned None"),
         ("mine.py:listing", "y: got a list, expected an array"),
         ("mine.py:rihgt", "mine.py has no 'rihgt'. Did you mean 'right'?"),
         ("mine.py", "names no function"),
@@ -218,7 +228,7 @@ def test_a_command_exchanges_files_even_for_bf16_and_odd_names(attempt):
     ("command", "fault", "words"),
     [
         ('cp "$KERNELS_IN/x.npy" "$KERNELS_OUT/y.npy"', "wrong result", "values differ"),
-        ('touch "$KERNELS_OUT/Y.npy"', "unwritten output", "has no y.npy, but Y.npy"),
+        ('touch "$KERNELS_OUT/Y.npy"', "unwritten output", "lacks y.npy, and holds Y.npy"),
         ('touch "$KERNELS_OUT/y.npy"', "wrong result", "y.npy is not a whole .npy file"),
         ('rm "$KERNELS_IN/x.npy"', "wrong result", "removed its input 'x'"),
         ("echo no board; exit 3", "exit status 3", "failed with exit status 3\nno board"),

@@ -10,8 +10,6 @@ from tests.kernels.programs import needs_programs
 from tests.paths import ROOT
 from tests.product.conftest import Shell
 
-pytestmark = pytest.mark.slow
-
 KERNEL = """#include "factor.h"
 void k(const float *x, float *y, long n) {
     if (n == 99) for (;;);
@@ -66,6 +64,7 @@ def cases(shell, **wanted):
     return {each["id"][2:] for each in found if all(each[key] == value for key, value in wanted.items())}
 
 
+@pytest.mark.slow
 def test_each_sort_is_cached_with_no_inputs_and_reruns_after_just_what_it_read(shell):
     assert "5 passed in" in shell("harness run s")
     assert "5 passed (5 cached)" in shell("harness run s")
@@ -77,6 +76,34 @@ def test_each_sort_is_cached_with_no_inputs_and_reruns_after_just_what_it_read(s
     assert cases(shell, status="passed") == set()
 
 
+@pytest.mark.slow
+def test_the_fuzzer_does_not_pass_a_stale_library(shell):
+    shell("harness run library")
+    shell.write("factor.h", "#define FACTOR 3")
+    assert "values differ" in shell("kernels fuzz library --count 1", status=1)
+
+
+@pytest.mark.slow
+def test_killing_the_fuzzer_ends_a_kernel_that_hangs(shell):
+    shell.write(
+        "suites/s.yaml",
+        f"{HEAD}cases: {{a: {{implementation: {{run: flock lock sh -c 'touch begun; sleep 600'}}}}}}",
+    )
+    shell(
+        "kernels fuzz a & while ! test -e begun; do sleep 0.05; done; kill -9 $!; flock --wait 30 lock true"
+    )
+
+
+@pytest.mark.slow
+def test_lint_finds_missing_files_and_unknown_sizes(shell):
+    assert "No errors" in shell("harness lint")
+    (shell.folder / "mine.py").unlink()
+    assert "there is no file mine.py" in shell("harness lint", status=2)
+    shell.write("suites/s.yaml", OWN.replace("{n: 9}", "{N: 9}"))
+    assert "the graph has no size 'N'" in shell("harness lint", status=2)
+
+
+@pytest.mark.slow
 def test_coverage_has_the_users_c_and_python_even_from_the_cache(shell):
     needs_programs("gcov")
     for _ in range(2):
@@ -92,6 +119,7 @@ def test_coverage_has_the_users_c_and_python_even_from_the_cache(shell):
     assert cases(shell, cached=True) == {"c", "python"}
 
 
+@pytest.mark.slow
 def test_a_crash_and_a_hang_are_the_kernels_and_name_the_sizes(shell):
     own = "implementation: {c: k.c, function: k}"
     shell.write(
@@ -117,6 +145,7 @@ cases:
 """
 
 
+@pytest.mark.slow
 def test_a_projects_cases_move_to_a_target_and_end_with_a_table(shell):
     shell.write("suites/s.yaml", MOVED)
     shell.write("suites/t.yaml", "suite: t\nkind: command\ncases: {other: {run: 'false'}}")
@@ -136,6 +165,7 @@ def test_a_projects_cases_move_to_a_target_and_end_with_a_table(shell):
     assert "none is selected" in shell("harness run t --target host", status=2)
 
 
+@pytest.mark.slow
 def test_a_param_called_target_keeps_the_option(shell):
     shell.write(
         "suites/s.yaml",
@@ -144,12 +174,14 @@ def test_a_param_called_target_keeps_the_option(shell):
     assert "1 passed" in shell("harness run --target=arm")
 
 
+@pytest.mark.slow
 def test_a_dodo_task_cannot_rest_on_a_run_on_another_target(shell):
     shell.write("dodo.py", "def task_ship(): return {'actions': ['touch shipped'], 'task_dep': ['s']}")
     assert "--target runs only a part of it" in shell("harness run ship --target host", status=2)
     assert not (shell.folder / "shipped").exists()
 
 
+@pytest.mark.slow
 def test_conform_needs_no_project_and_has_a_case_for_each_op(shell):
     shutil.rmtree(shell.folder / "suites")
     command = "kernels conform --target mine.py:Toy --dir c abs-f32 neg-f32 tan-f32 add_abs_test_e2e"
@@ -162,6 +194,7 @@ def test_conform_needs_no_project_and_has_a_case_for_each_op(shell):
     assert "holds other files" in shell("kernels conform --target host --dir .", status=2)
 
 
+@pytest.mark.slow
 def test_a_case_on_onnxruntime_is_cached_and_runs_under_coverage(shell):
     shell.write("suites/s.yaml", f"{HEAD}cases: {{a: {{target: onnxruntime, timeout: 60}}}}")
     shell("harness run")
@@ -170,6 +203,7 @@ def test_a_case_on_onnxruntime_is_cached_and_runs_under_coverage(shell):
     assert "2 passed" in shell("harness run --cov")
 
 
+@pytest.mark.exhaustive
 def test_the_example_passes_without_its_triton_kernel(shell):
     shutil.rmtree(shell.folder)
     shutil.copytree(ROOT / "examples/own_kernels", shell.folder, ignore=shutil.ignore_patterns("build"))
