@@ -32,6 +32,10 @@ known_faults:
     "st:ops:remainder-f[36]?": *fmod
     "st:ops:conv2d-*": a convolution of no channels has no filters either
     "st:ops:digamma-f64": digamma loses digits beside a pole
+  torch_compile:
+    "st:backend:mod_test_e2e_v2": *fmod
+    "st:backend:expm_test_e2e_v2": expm1 is computed as exp(x) - 1
+    "st:backend:acosh_bf16_test_e2e_v2": acosh overflows
   "run:python run_openvino.py":
     "*mod_*test_e2e_v2": Mod rounds its quotient
     "abs_fma_*": &narrowed i64 and f64 are computed in 32 bits

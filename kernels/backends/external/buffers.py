@@ -40,18 +40,18 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 
 class GuardedBuffer:
-    """One tensor's mapping. `array` views the tensor and keeps it alive, and `label` names it in reports."""
+    """One tensor's mapping. `array` views the tensor and keeps it alive. `name` is empty if it has none."""
 
     def __init__(
         self,
-        label: str,
+        name: str,
         dtype: np.dtype[Any],
         shape: Sequence[int],
         strides: Sequence[int] | None,
         end_align: int,
     ) -> None:
         """`strides` are in bytes. With an `end_align`, the tensor lies as late as that alignment allows."""
-        self.label = label
+        self.name = name
         steps = strides and [stride // dtype.itemsize for stride in strides]
         size = dtype.itemsize * (storage_size(shape, steps) if steps else math.prod(shape))
         self._zone = _round_up(_MIN_ZONE_BYTES + _ZONE_PER_BYTE * size)
@@ -64,7 +64,7 @@ class GuardedBuffer:
             _forbid(self._bytes[: self._zone])
             _forbid(self._bytes[self._end :])
         # Each tensor's differs, so that a copy from one padding into another shows.
-        random = np.random.default_rng(zlib.crc32(ascii(label).encode()))
+        random = np.random.default_rng(zlib.crc32(ascii(name).encode()))
         self._padding = [
             random.integers(1, 255, n, np.uint8) for n in (start - self._zone, self._end - start - size)
         ]
@@ -123,18 +123,30 @@ class Buffers:
     def input(self, name: str, array: Array) -> GuardedBuffer:
         """Return a buffer with a copy of an input, at the same strides."""
         strides = None if array.flags.c_contiguous else array.strides
-        buffer = self.allocate(f"'{name}'", array.dtype, array.shape, strides)
+        buffer = self.allocate(name, array.dtype, array.shape, strides)
         buffer.array[...] = array
         self.inputs[name] = buffer.array
         return buffer
 
     def allocate(
-        self, label: str, dtype: np.dtype[Any], shape: Sequence[int], strides: Sequence[int] | None = None
+        self, name: str, dtype: np.dtype[Any], shape: Sequence[int], strides: Sequence[int] | None = None
     ) -> GuardedBuffer:
         """Return a new buffer, full of poison."""
-        self.all.append(buffer := GuardedBuffer(label, dtype, shape, strides, self._end_align))
+        self.all.append(buffer := GuardedBuffer(name, dtype, shape, strides, self._end_align))
         buffer.fill(self._poison)
         return buffer
+
+    def stray_accesses(self, results: Mapping[str, Any]) -> Iterator[tuple[tuple[str, str], str]]:
+        """Yield the tensor and the side of each stray access, with a line for the report.
+
+        A buffer that has no name takes that of the result which lies in it.
+        """
+        for buffer in self.all:
+            name = buffer.name or next((name for name, each in results.items() if _lies_in(each, buffer)), "")
+            label = f"'{name}'" if name else "a tensor that it allocated"
+            for verb, side, distance in buffer.stray_accesses():
+                shape = shape_text(buffer.array.shape)
+                yield (label, side), f"the kernel {verb} {side} of {label}, of shape {shape}{distance}"
 
 
 def call_guarded(
@@ -156,14 +168,10 @@ def call_guarded(
                 "aligned, add to its implementation, say, align: 64"
             )
         runs.append(results := call(buffers := Buffers(poison, end_align)))
-        for buffer in buffers.all:
-            names = (f"'{name}'" for name, each in results.items() if _lies_in(each, buffer))
-            label = buffer.label if buffer.label.startswith("'") else next(names, buffer.label)
-            for verb, side, distance in buffer.stray_accesses():
-                # A zero that is written to a guard zone looks like a read, so a write says more.
-                if "wrote" not in strays.get((label, side), ""):
-                    shape = shape_text(buffer.array.shape)
-                    strays[label, side] = f"the kernel {verb} {side} of {label}, of shape {shape}{distance}"
+        for place, line in buffers.stray_accesses(results):
+            # A zero that is written to a guard zone looks like a read, so a write says more.
+            if not strays.get(place, "").startswith("the kernel wrote"):
+                strays[place] = line
         changed = {
             name: own for name, own in buffers.inputs.items() if own.tobytes() != inputs[name].tobytes()
         }

@@ -82,8 +82,5 @@ class _GuardedAllocation(torch.overrides.TorchFunctionMode):  # type: ignore[mis
         if not is_wanted or "out" in (kwargs or {}) or len(self._buffers.all) > _MAX_GUARDED:
             return made
         strides = [stride * made.itemsize for stride in made.stride()]
-        label = "a tensor that it allocated"
-        guarded = to_tensor(
-            self._buffers.allocate(label, _NUMPY_DTYPES[made.dtype], made.shape, strides).array
-        )
+        guarded = to_tensor(self._buffers.allocate("", _NUMPY_DTYPES[made.dtype], made.shape, strides).array)
         return guarded.copy_(made) if function in _INITIALISED else guarded

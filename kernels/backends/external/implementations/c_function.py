@@ -69,7 +69,7 @@ class _CFunction(ExternalTarget):
             def call(buffers: Buffers) -> Arrays:
                 outputs = {
                     each.name: buffers.allocate(
-                        f"'{each.name}'", numpy_dtype(each.dtype), concrete_shape(each.shape, sizes)
+                        each.name, numpy_dtype(each.dtype), concrete_shape(each.shape, sizes)
                     )
                     for each in graph.roots
                 }

@@ -105,7 +105,7 @@ class PythonFunction(ExternalTarget):
                 arrays = {name: buffers.input(name, inputs[name]).array for name in passed}
                 for each in filled:
                     shape, dtype = concrete_shape(each.shape, sizes), numpy_dtype(each.dtype)
-                    arrays[each.name] = buffers.allocate(f"'{each.name}'", dtype, shape).array
+                    arrays[each.name] = buffers.allocate(each.name, dtype, shape).array
                 with (
                     _converted(arrays, library) as given,
                     library.allocating_in(buffers),

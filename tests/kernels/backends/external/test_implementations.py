@@ -95,7 +95,7 @@ def test_a_kernel_may_ask_for_alignment_and_its_overruns_still_show(in_c):
 
 
 def test_a_read_that_runs_on_from_the_next_mapping_is_not_blamed_on_the_kernel():
-    buffer = GuardedBuffer("'x'", np.dtype("f4"), [3], None, 0)
+    buffer = GuardedBuffer("x", np.dtype("f4"), [3], None, 0)
     with open("/proc/self/maps") as maps:
         spans = [[int(end, 16) for end in line.split()[0].split("-")] for line in maps]
     [(first, last)] = [span for span in spans if span[0] <= buffer.address < span[1]]
