@@ -239,3 +239,10 @@ def test_an_option_that_stores_no_verdict_leaves_every_file_to_run(project, opti
     project.cases("unit: {paths: [test_it.py]}", kind="pytest")
     assert project.run(option).status == 0
     assert project.run().ran == {"unit"}
+
+
+@pytest.mark.slow
+def test_naming_one_test_after_its_whole_case_does_not_narrow_the_run(project):
+    project.write("t/test_a.py", "def test_good(): pass\ndef test_bad(): assert False")
+    project.cases("a: {paths: [t]}", kind="pytest")
+    assert project.run("a", "t/test_a.py::test_good").verdicts == {"a": "failed"}
