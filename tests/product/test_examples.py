@@ -208,6 +208,7 @@ def test_cmake(shell, project, pairs):
     assert "6 passed" in shell("harness run")
 
 
+@pytest.mark.slow
 @uses(load="onnx python 1", backend="onnx python 2", manifest="onnx yaml 1")
 def test_onnx(shell, monkeypatch, load, backend, manifest):
     monkeypatch.chdir(shell.folder)

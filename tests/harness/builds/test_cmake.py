@@ -194,6 +194,7 @@ def test_a_failed_first_stage_blocks_only_its_own_second(native):
     assert report.cases["left-e2e"]["message"] == "s:left-codegen failed"
 
 
+@pytest.mark.slow
 def test_a_command_depends_on_all_that_its_targets_made(native):
     three_programs(native)
     case = "{needs: ['native:three'], inputs: [], run: 'true && ${{ builds.native.dir }}/three'}"

@@ -203,6 +203,7 @@ def test_what_a_script_read_counts_for_the_steps_under_it(native, start):
     assert "main.c" in built.break_and_restore("second/a.h", "0", "1")
 
 
+@pytest.mark.slow
 def test_a_script_that_goes_by_time_stamps_stays_incremental(native):
     text = """
         for name in main other; do
@@ -309,6 +310,7 @@ def test_cmakes_cache_and_leftovers_are_as_in_a_new_folder(native, generator):
     assert built.run()[0] == "blocked"
 
 
+@pytest.mark.slow
 def test_with_nothing_changed_no_program_is_started(native, monkeypatch):
     built = cmake(
         native, "Unix Makefiles", "add_executable(second src/main.c src/other.c)\ninclude_directories(second)"

@@ -146,6 +146,7 @@ def test_clean_takes_from_a_cmake_folder_only_what_the_build_made(native):
     assert [path for path in native.root.glob("build/**/*") if path.is_file()] == [mine]
 
 
+@pytest.mark.slow
 def test_a_cmake_folder_with_the_users_settings_is_rejected_and_keeps_them(native):
     built = cmake(native, "Ninja", lists='option(FAST "" OFF)')
     subprocess.run(["cmake", "-DFAST=ON", "build/b"], cwd=native.root, check=True, capture_output=True)

@@ -93,6 +93,7 @@ def test_init_says_so_if_it_finds_no_tests_and_a_run_is_not_green(native, name, 
     assert native.run().status != 0
 
 
+@pytest.mark.slow
 def test_init_gives_an_empty_folder_a_sample_of_each_kind_that_has_one(project):
     (project.root / "suites").rmdir()
     assert project.program("harness", "init").status == 0

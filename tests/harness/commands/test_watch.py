@@ -57,6 +57,7 @@ def test_each_save_reruns_what_it_affects_and_a_broken_manifest_ends_nothing(pro
     assert process.wait() == 130
 
 
+@pytest.mark.slow
 def test_a_save_during_a_run_starts_another(project, watch, wait_until):
     wait = "touch ../started; until test -e ../go; do sleep 0.01; done"
     project.cases(f"a: {{run: 'grep good word; {wait}', inputs: [word]}}")

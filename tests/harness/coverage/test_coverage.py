@@ -79,6 +79,7 @@ def mixed(project):
     return project
 
 
+@pytest.mark.slow
 def test_both_languages_and_their_subprocesses_are_in_one_report(mixed):
     assert mixed.run("--cov").status == 0
     assert {name: missed(mixed, name) for name in lcov(mixed)} == {

@@ -116,6 +116,7 @@ def test_the_numbers_of_system_calls_are_the_kernels(column, header):
 LEAK = "#include <stdlib.h>\nint main(void) { for (int i = 0; i < 9; i++) *(volatile char *)malloc(9) = 0; }"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "run", "status", "words"),
     [

@@ -47,6 +47,7 @@ class Recorder:
         self.done.append(name)
 
 
+@pytest.mark.slow
 @settings(max_examples=200, derandomize=True, deadline=None, database=None)
 @given(st.lists(TASK, min_size=1, max_size=12), st.integers(1, 4))
 def test_each_task_is_done_once_after_its_needs_and_within_the_limits(drawn, jobs):

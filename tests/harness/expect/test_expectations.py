@@ -99,6 +99,7 @@ def test_a_wrapper_starts_the_program_or_else_the_shell(project):
     assert [project.log(name).split()[-1] for name in runs] == ["firmware.bin", "firmware.bin", "/bin/sh"]
 
 
+@pytest.mark.slow
 def test_a_ubsan_report_fails_the_case_unless_its_options_say_otherwise(native):
     needs_programs("cc")
     command = ["cc", "-fsanitize=undefined", "-x", "c", "-", "-o", native.root / "overflow"]

@@ -167,6 +167,7 @@ def test_a_program_that_a_script_starts_counts_though_no_command_names_it(native
     assert statuses(run(native)[0]) == {"script": "failed", "other": "passed", "direct": "failed"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("args", ["[]", "[-j4]"])
 def test_each_test_depends_on_what_its_own_processes_read(native, args):
     for name in "abcd":

@@ -52,6 +52,7 @@ def run(project, binary, keys):
     return project.run().cases["it"]
 
 
+@pytest.mark.slow
 def test_each_test_is_reported_also_when_cached(project, binary):
     tests = [("Good.One", "passed"), ("Good.Skips", "skipped"), ("Good.DISABLED_Off", "skipped")]
     for cached in (False, True):

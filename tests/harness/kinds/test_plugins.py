@@ -39,6 +39,7 @@ def test_a_worker_runs_the_code_that_was_hashed(project):
     assert "FAILED s:a  (n=1)\n  it is not good\n  rerun:  harness run s:a -v\n" in project.run().output
 
 
+@pytest.mark.slow
 def test_a_verdict_stage_is_not_reused_after_a_failure_under_force(project):
     project.toy_cases("a:")
     project.run()
@@ -56,6 +57,7 @@ def test_a_verdict_stage_is_not_reused_after_forget(project):
     assert logged_stages(project) == ["generate: reused", "check: ran"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("option", ["--build-only", "--update"])
 def test_some_options_keep_stages_but_no_verdict(project, option):
     project.toy_cases("a:")

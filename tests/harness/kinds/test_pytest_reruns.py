@@ -58,6 +58,7 @@ def test_only_the_files_that_were_edited_added_or_failed_run(suite):
     assert files_run(suite, "--force") == ["added", "bystander"]
 
 
+@pytest.mark.slow
 def test_a_file_depends_on_what_it_imported_opened_listed_or_missed(suite):
     suite.write("tests/helper.py", "VALUE = 1\n")
     suite.write("data/text", "good")
@@ -313,6 +314,7 @@ def test_a_file_that_an_earlier_one_breaks_does_not_pass_by_running_alone(suite)
     assert [suite.run().cases["unit"]["cached"] for _ in range(2)] == [False, True]
 
 
+@pytest.mark.slow
 def test_a_package_that_a_test_installs_in_tmpdir_counts_for_that_file_alone(suite):
     install = (
         "d = pathlib.Path(os.environ['TMPDIR'], 'site-packages'); d.mkdir(); (d / 'new.py').write_text('')"
@@ -336,7 +338,7 @@ LEAKS = {
 }
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("leak", LEAKS)
 def test_what_one_file_leaves_in_the_process_reaches_a_later_one_whichever_is_edited(suite, leak):
     suite.write(
@@ -390,6 +392,7 @@ def test_a_time_out_names_its_file_and_keeps_the_passes_before_it(suite):
     assert files_run(suite) == ["stuck"]
 
 
+@pytest.mark.slow
 def test_a_run_with_nothing_to_do_imports_no_pytest_and_a_lost_record_costs_a_rerun(suite):
     suite.run()
     heavy = {"pytest", "harness.process.pool"}

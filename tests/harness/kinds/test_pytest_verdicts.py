@@ -233,6 +233,7 @@ def test_syrupy_keeps_the_snapshots_of_deselected_files(plain):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("option", ["--build-only", "--update"])
 def test_an_option_that_stores_no_verdict_leaves_every_file_to_run(project, option):
     project.write("test_it.py", GOOD)

@@ -107,6 +107,7 @@ def tenfold(item):
     return "values:\n  n0: &n0 x\n" + "\n".join(lines)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cases", "rest", "limit"),
     [

@@ -189,6 +189,7 @@ def outcome(project, monkeypatch):
     return load
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", ROUNDS)
 def test_typos_in_the_text_load_or_get_located_errors(outcome, seed):
     rng = random.Random(seed)

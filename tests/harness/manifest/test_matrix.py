@@ -93,6 +93,7 @@ def test_the_build_s_name_selects_all_of_them(project):
     assert "4 builds passed" in project.run("build:tool").output
 
 
+@pytest.mark.slow
 def test_each_combination_has_its_folder_and_a_case_can_follow_them(native):
     native.write("CMakeLists.txt", CMAKE_HEAD + "add_test(NAME a COMMAND ${TOOL})")
     native.cases(

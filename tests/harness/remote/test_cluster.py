@@ -70,7 +70,7 @@ def places(project, names):
     return {project.log(name).split("\n")[0] for name in names}
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_verdicts_logs_and_coverage_come_back_and_are_cached(make_project, cluster):
     needs_programs("cmake", "ninja", "cc")
     project = fill(make_project("a b"))
@@ -146,6 +146,7 @@ def test_a_stale_checkout_passes_nothing_whose_inputs_are_not_declared(project, 
     assert places(project, ["blind"]) == {str(project.root)}
 
 
+@pytest.mark.slow
 def test_a_reply_may_take_longer_to_come_than_the_run_waits_between_polls(project, cluster, monkeypatch):
     from harness.remote.cluster import connection
 
@@ -191,6 +192,7 @@ def test_an_interrupt_ends_the_workers_cases(project, cluster, wait_until, is_ru
     wait_until(lambda: not is_running((tmp_path / "child").read_text()))
 
 
+@pytest.mark.slow
 def test_a_worker_in_the_runs_own_checkout_is_rejected(project, cluster):
     project.cases("a: {matrix: {n: [1, 2, 3, 4]}, run: pwd, inputs: []}")
     cluster.distribute(project)

@@ -79,7 +79,7 @@ def test_a_case_that_very_many_need_runs_with_each_but_is_reported_once(project,
     assert sum(len(report.cases) for report in reports) == 61
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_merged_coverage_is_one_runs_and_is_judged_only_then(native, make_project):
     fill(native).edit_in_secret("suites/s.yaml", "fail_under: 50", "fail_under: 99")
     folders, reports, _ = run_shards(native, make_project, 3, "--cov")

@@ -49,6 +49,7 @@ def evaluate_in_page(project, tmp_path):
     return evaluate
 
 
+@pytest.mark.slow
 def test_failures_come_first_and_the_filter_narrows(project, evaluate_in_page):
     cases = """
         good: {run: echo fine, inputs: []}
@@ -95,6 +96,7 @@ def test_a_kernel_case_shows_its_graph_its_c_and_its_counters_also_when_cached(p
     assert all(words in body for words in ("y = abs(a)", "#include", '"cycles"'))
 
 
+@pytest.mark.slow
 def test_many_rows_are_shown_a_part_at_a_time(project, evaluate_in_page):
     project.cases(f"it: {{run: 'true', skip: many, matrix: {{n: {list(range(600))}}}}}")
     project.run()

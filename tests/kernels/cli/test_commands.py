@@ -101,7 +101,7 @@ def test_show_prints_each_stage_or_one_alone(command):
     assert "--size n=64 --size m=64" in command("show softmax.graph --stage tiling")
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("target", ["base", "v35"])
 @pytest.mark.parametrize(
     ("text", "sizes"),

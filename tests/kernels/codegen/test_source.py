@@ -83,6 +83,7 @@ def test_the_c_is_standard_and_draws_no_warning(target):
         assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("runtime", ["simulator", "host"])
 def test_the_runtimes_draw_no_warning(runtime):
     flags = ["-Wall", "-Wpedantic", "-Werror", "-o", os.devnull]

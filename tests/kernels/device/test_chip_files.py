@@ -29,6 +29,7 @@ def test_the_public_face_is_small():
             "verify",
             "Target",
             "target",
+            "to_onnx",
             "load_onnx",
             "onnx_backend",
             "optimize",

@@ -69,6 +69,7 @@ def test_a_short_seeded_pass_finds_nothing(command):
     assert command("fuzz --seed 1 --count 24", 0).startswith("24 graphs: ")
 
 
+@pytest.mark.slow
 def test_a_seed_gives_the_same_cases_and_another_gives_others():
     first, again, other = ([*itertools.islice(random_cases(seed, ["base"]), 20)] for seed in (5, 5, 6))
     assert first == again != other

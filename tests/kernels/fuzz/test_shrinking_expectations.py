@@ -63,6 +63,7 @@ def test_values_that_the_reference_disagrees_with_are_not_a_compilers_fault(shri
     assert "y[2]: got 7.0, expected 8.0" in err
 
 
+@pytest.mark.slow
 def test_a_real_fault_is_shrunk_without_the_disputed_values(shrink, monkeypatch):
     monkeypatch.setitem(library.templates("float"), "mul", "T mul(T a, T b) { return a; }")
     runs = [{"n": 3, "expect": {"values": {"y": [3, 5, 8]}}}]

@@ -56,6 +56,7 @@ def test_the_fuzzer_finds_out_what_a_plugin_takes(install, capsys):
     assert out == f"15 graphs: 15 passed\n3 of the {len(OPS)} ops were exercised: abs, neg, sub\n"
 
 
+@pytest.mark.slow
 def test_the_fuzzer_reaches_a_small_plugins_fault(install, capsys):
     def change(graph, inputs):
         return {k: np.zeros_like(x) for k, x in inputs.items()} if "sub(" in str(graph) else inputs

@@ -296,6 +296,7 @@ cases:
 """
 
 
+@pytest.mark.slow
 def test_a_recipe_takes_words_and_formulas_and_wrong_numerics_are_located(tmp_path):
     project = Project(tmp_path)
     project.write("suites/demo.yaml", WORDS)

@@ -197,6 +197,7 @@ def test_damaged_text_loads_or_is_rejected_with_its_line(load_text):
     assert 20 < loaded < 1400
 
 
+@pytest.mark.slow
 def test_time_and_memory_grow_linearly_with_size(tmp_path):
     def cost(count):
         path = tmp_path / "large.prototxt"

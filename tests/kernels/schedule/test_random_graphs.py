@@ -24,7 +24,7 @@ def unless_too_large():
         assert "bytes of UB" in str(refusal) or "copies of" in str(refusal)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @settings(seeded, max_examples=70)
 @given(samples(), chips(), st.sampled_from(["auto", "auto", "none"]), st.data())
 def test_results_do_not_depend_on_the_chip_or_the_tiling(sample, chip, fusion, data):

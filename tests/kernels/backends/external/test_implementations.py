@@ -103,6 +103,7 @@ def test_a_read_that_runs_on_from_the_next_mapping_is_not_blamed_on_the_kernel()
     assert list(buffer.stray_accesses()) == []
 
 
+@pytest.mark.slow
 def test_a_hang_ends_and_leaves_no_process(attempt, tmp_path):
     waiting = "flock lock sleep 600"
     assert attempt({"run": waiting}, seconds=0.7)[0] == "hang"
@@ -138,6 +139,7 @@ def test_a_library_is_loaded_as_it_was_built(attempt, tmp_path):
     assert "libk.so exports no function 'kk'" in attempt(keys | {"function": "kk"})[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "words"),
     [
@@ -179,6 +181,7 @@ FUNCTIONS = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "words"),
     [
@@ -224,6 +227,7 @@ def test_a_command_exchanges_files_even_for_bf16_and_odd_names(attempt):
     assert attempt({"run": [sys.executable, "s.py"]}, {"s.py": SCRIPT}, graph=graph) == ("", "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "fault", "words"),
     [

@@ -129,6 +129,7 @@ def test_a_plugin_that_changes_an_input_fails(project):
     assert "the run changed its input 'a'" in project.run("kernels", "run", "unlisted").stdout
 
 
+@pytest.mark.slow
 def test_a_whole_suite_runs_on_another_target(project):
     project.flaw("exp")
     done = project.run("kernels", "run", "st:demo", "--target", "toy")

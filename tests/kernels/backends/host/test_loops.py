@@ -66,6 +66,7 @@ def test_threads_may_share_the_depth_of_a_product():
 
 
 # Whole numbers make every order of summing exact, so one lost or repeated term shows.
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["f32", "f64"])
 @pytest.mark.parametrize(
     ("declared", "product"),

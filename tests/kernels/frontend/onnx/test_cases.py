@@ -81,6 +81,7 @@ def test_the_command_takes_a_model(command, tmp_path):
     assert "{shape: {values: [...]}}" in command("run", reshaped(), 2)
 
 
+@pytest.mark.slow
 def test_a_failing_model_names_its_first_wrong_value_and_shrinks(command, monkeypatch, tmp_path):
     stored = {f"w{number}": random(30, 30, seed=number) / 4 for number in range(3)}
     body = "a = MatMul(x, w0) b = Tanh(a) c = MatMul(b, w1) d = Abs(c) e = MatMul(d, w2) y = Tanh(e)"

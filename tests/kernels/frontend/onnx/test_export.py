@@ -54,6 +54,7 @@ POOLS = [name for name, op in OPS.items() if op.family == "matrix"] + ["max", "m
 BOUNDS = ["", "-9", "-2", "0", "2", "9", "m - 3"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", [2, -1, -2])
 def test_a_slice_has_pythons_bounds(step):
     slices = [f"x[{start}:{stop}:{step}]" for start, stop in itertools.product(BOUNDS, BOUNDS)]

@@ -125,7 +125,7 @@ def test_a_product_with_named_sizes_is_weighed_too():
     assert runs[0].stats["cycles"] <= runs[1].stats["cycles"]
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("chip", ["base", "v35"])
 @pytest.mark.parametrize(
     "text",
@@ -213,6 +213,7 @@ def layers(count):
     return builder.build()
 
 
+@pytest.mark.slow
 def test_a_deep_network_gets_a_kernel_for_each_layer():
     groups = kernels.optimize(layers(1000)).groups
     require_no_cycle(groups)
