@@ -1,11 +1,8 @@
 """Divides the tests into three tiers: quick, `slow` and `exhaustive`. docs/testing.md says what runs each."""
 
 import os
-from contextlib import nullcontext
 
 import pytest
-
-from tests.untraced import untraced
 
 # Otherwise importing onnxruntime starts a thread that reports to its makers.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -37,10 +34,4 @@ def pytest_terminal_summary(terminalreporter, config):
 def private_kernel_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("KERNELS_CACHE_DIR", str(tmp_path_factory.mktemp("kernels")))
-        yield
-
-
-@pytest.fixture(autouse=True)
-def _exhaustive_tests_are_untraced(request):
-    with untraced() if request.node.get_closest_marker("exhaustive") else nullcontext():
         yield

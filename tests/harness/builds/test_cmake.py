@@ -57,7 +57,7 @@ def pairs(project, build=NINJA):
     )
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @GENERATORS
 def test_an_edit_that_keeps_the_mtime_reruns_just_what_it_can_affect(native, generator):
     three_programs(native, f"generator: {generator}")
@@ -151,7 +151,7 @@ def test_the_input_of_a_custom_command_counts_by_content(native, generator):
     assert native.run().verdicts == {"one": "failed"}
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @GENERATORS
 def test_a_second_stage_is_built_from_what_the_first_wrote(native, generator):
     pairs(native, f"generator: {generator}")

@@ -102,7 +102,7 @@ def built(request, native):
     return cmake(native, request.param)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_each_change_recompiles_only_what_it_affects(built):
     assert built.break_and_restore("src/other.c", "BAD 0", "BAD 1") == ["other.c"]
     assert built.break_and_restore("second/a.h", "0", "1") == ["main.c"]
@@ -124,7 +124,7 @@ def test_each_change_recompiles_only_what_it_affects(built):
     assert built.run() == ("failed", ["main.c", "other.c"])
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_tree_that_a_person_has_built_is_built_again_and_nothing_is_removed(built):
     for state in [built.root / "build/harness/builds", *built.root.glob("build/b/CMakeFiles/harness.state")]:
         shutil.rmtree(state) if state.is_dir() else state.unlink(missing_ok=True)
@@ -233,7 +233,7 @@ def test_cmake_behind_a_script_stays_incremental(native, generator):
     assert built.break_and_restore("second/a.h", "0", "1") == ["main.c"]
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @GENERATORS
 def test_files_that_no_depfile_lists_count(native, generator):
     lists = """
@@ -285,7 +285,7 @@ def test_an_external_project_is_rebuilt_though_its_stamps_say_otherwise(native, 
     assert built.break_and_restore("kit/CMakeLists.txt", "V=0", "V=1") == []
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @GENERATORS
 def test_cmakes_cache_and_leftovers_are_as_in_a_new_folder(native, generator):
     lists = """

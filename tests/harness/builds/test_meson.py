@@ -55,7 +55,7 @@ def test_a_project_with_a_shared_library_is_idle_after_its_first_run(native):
     assert native.harness("why").output == "build:m: up to date\n"
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_an_edit_rebuilds_and_reruns_only_what_it_affects(meson):
     assert statuses(meson.run()) == {"a": "passed", "b": "passed"}
     assert meson.run().ran == set()
@@ -70,7 +70,7 @@ def test_an_edit_rebuilds_and_reruns_only_what_it_affects(meson):
     assert compiled(meson) == ["c"]
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_an_option_or_its_default_counts_as_in_a_new_folder(meson):
     use(meson, "options: {level: 1}")
     assert statuses(meson.run())["b"] == "failed"
@@ -114,7 +114,7 @@ def test_a_mistake_in_meson_build_blocks_the_case_and_is_shown(meson):
     assert 'Unknown function "nonsense"' in report.output
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_coverage_is_measured_in_a_folder_of_its_own(meson):
     assert meson.run("--cov").status == 0
     assert "a.c" in (meson.root / "cov/coverage.info").read_text()

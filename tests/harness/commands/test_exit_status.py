@@ -72,7 +72,7 @@ def is_green(project):
     return is_fine or totals["failures"] == totals["errors"] == "0"
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     "words",
     [
@@ -159,7 +159,7 @@ def test_an_ignored_case_is_skipped_until_it_is_forgotten(mixed):
     assert mixed.doit("s").status == 1
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     "words",
     [

@@ -164,7 +164,7 @@ def test_a_python_with_no_coverage_py_is_measured(project):
     assert {name: missed(project, name) for name in lcov(project)} == {"signs.py": [3]}
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_each_pytest_file_keeps_its_own_coverage(project):
     project.write("signs.py", MODULE)
     project.write("conftest.py", "")
@@ -182,7 +182,7 @@ def test_each_pytest_file_keeps_its_own_coverage(project):
     assert missed(project, "signs.py") == [1, 2, 3, 4]
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_cmake_build_is_instrumented_apart_and_each_ctest_test_keeps_its_own(native):
     lists = (
         "set(CMAKE_C_FLAGS -Wall)\nadd_executable(tool tool.c)\nadd_executable(one one.c main.c)\n"

@@ -336,7 +336,7 @@ def explore_pytest(explore):
     return explore(PytestChanges, examples=max(1, EXAMPLES // 3), spare_steps=0)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_incremental_pytest_results_equal_a_clean_runs(explore):
     assert explore_pytest(explore) == set(PYTEST_CHANGES)
 

@@ -31,7 +31,7 @@ def processes_in(root):
     return found
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.usefixtures("is_running")
 @pytest.mark.parametrize("moment", range(MOMENTS))
 def test_a_signal_at_a_random_moment_loses_only_the_cases_in_flight(project, wait_until, tmp_path, moment):
@@ -154,7 +154,7 @@ def test_state_of_another_version_is_rebuilt_and_never_read(project, monkeypatch
     assert "of another version" in report.output
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("max_bytes", [0, 300, 3000, 30_000])
 def test_running_out_of_room_anywhere_is_a_clear_error_and_caches_no_false_pass(project, max_bytes):
     project.cases(
@@ -193,7 +193,7 @@ def test_a_failure_that_could_not_be_written_down_still_erases_the_pass(project,
 FORKED = "{kind: toy, python: \"os.system('''%s''')\", timeout: %s}"
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.usefixtures("is_running")
 @pytest.mark.parametrize("case", ['{run: "%s", timeout: %s}', FORKED], ids=["command", "forked"])
 @pytest.mark.parametrize(

@@ -88,7 +88,7 @@ def suite(request, native):
     return Suite(native, request.param)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_each_test_reruns_by_what_it_read_and_failed_runs_just_the_failed(suite):
     project = suite.project
     project.write("b.txt", "good")
@@ -106,7 +106,7 @@ def test_each_test_reruns_by_what_it_read_and_failed_runs_just_the_failed(suite)
     assert suite.run()[0].status == 1
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_name_runs_just_that_test_and_does_not_pass_the_case(suite):
     suite.write({"a": "false", ODD: "true"})
     report, ran = suite.run(f"s:it::{suite.full_name(ODD)}")
@@ -116,7 +116,7 @@ def test_a_name_runs_just_that_test_and_does_not_pass_the_case(suite):
     assert (report.status != 0, ran) == (True, [])
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_k_runs_the_tests_that_have_a_word_and_fails_only_if_no_case_has_one(suite):
     suite.write({"alpha": "true", "beta": "false"})
     suite.project.write("other/gamma.sh", "false")
@@ -126,7 +126,7 @@ def test_k_runs_the_tests_that_have_a_word_and_fails_only_if_no_case_has_one(sui
     assert suite.run("it", "other", "--", "-k", "nowhere")[0].status != 0
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_shards_hold_each_test_once_and_merge_into_one_case(suite, make_project):
     names = [f"t{number}" for number in range(8)]
     suite.write(dict.fromkeys(names, "true") | {"t3": "false"})
@@ -140,7 +140,7 @@ def test_shards_hold_each_test_once_and_merge_into_one_case(suite, make_project)
     assert (case["status"], len(case["tests"])) == ("failed", 8)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("suite", ["scripts", "ctest", "meson", "lit"], indirect=True)
 def test_tests_share_the_workers(suite):
     # Each test waits for the other, so they pass only if they run at once.
@@ -163,7 +163,7 @@ def test_exec_starts_a_debugger_on_the_test_and_not_on_its_runner(suite):
         assert output.rstrip().endswith(f"sh {suite.project.root}/t/b.sh")
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("suite", ["ctest", "meson", "lit", "pytest"], indirect=True)
 def test_a_wrapper_starts_each_test(suite):
     suite.project.write("board", '#!/bin/sh\nON_BOARD=$1; export ON_BOARD; shift; exec "$@"', executable=True)

@@ -180,7 +180,7 @@ SHARED = {
 }
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(("way", "args"), [*((way, "[]") for way in SHARED), ("a cache", "[-p, xdist, -n2]")])
 def test_a_file_depends_on_what_another_file_read_first_for_it(suite, way, args):
     files, body = SHARED[way]
@@ -381,7 +381,7 @@ def test_a_retry_runs_only_what_failed_and_does_not_cache_it(suite):
     assert files_run(suite, "--repeat", "2") == ["bystander", "bystander", "flaky", "flaky"]
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_time_out_names_its_file_and_keeps_the_passes_before_it(suite):
     suite.cases("unit: {paths: [tests], timeout: 6}", kind="pytest")
     add_test(suite, "stuck", "import time; time.sleep(600)")

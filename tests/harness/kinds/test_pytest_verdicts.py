@@ -66,7 +66,7 @@ def test_each_test_is_reported_and_a_failure_is_told_in_pytests_words(project):
     assert {path.name for path in project.root.iterdir()} == {"build", "suites", "tests"}
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_pass_needs_status_0_and_a_complete_report_in_which_a_test_ran(project):
     for name, (text, *_) in NON_PASSES.items():
         if text:

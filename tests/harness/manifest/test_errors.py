@@ -150,7 +150,7 @@ SECTIONS = st.sampled_from(
 )
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_any_structure_loads_or_gets_located_errors(project):
     @settings(max_examples=200, derandomize=True, deadline=None, database=None)
     @given(VALUES, st.dictionaries(SECTIONS, VALUES, max_size=3))

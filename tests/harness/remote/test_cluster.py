@@ -109,7 +109,7 @@ def test_every_way_to_end_comes_back_and_cases_get_the_runs_variables(project, c
     assert "worker: tcp://127.0.0.1" in report.cases["failed"]["message"]
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("keys", ["inputs: [data]", "cache: true"])
 def test_a_worker_is_rejected_where_its_inputs_differ(project, cluster, keys):
     project.cases(f"a: {{matrix: {{n: [1, 2, 3, 4, 5, 6]}}, run: 'pwd; grep good data/word', {keys}}}")

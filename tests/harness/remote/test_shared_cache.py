@@ -37,7 +37,7 @@ def files_in(cache):
     return [os.path.join(folder, name) for folder, _, names in os.walk(cache[1]) for name in names]
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("options", [[], ["--cov"]], ids=["plain", "covered"])
 def test_a_fresh_clone_reruns_no_case_of_any_kind(native, clone, cache, options):
     first = fill(native).run(*cache, *options)

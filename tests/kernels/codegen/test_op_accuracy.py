@@ -137,7 +137,7 @@ def wide_sample(dtype, random):
     return np.concatenate([any_bits(dtype, random), floats(np.concatenate(bands), dtype)])
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("target", ["base", "host"])
 @pytest.mark.parametrize("name", ["f32", "f64"])
 def test_functions_of_one_float_keep_their_bounds(name, target):

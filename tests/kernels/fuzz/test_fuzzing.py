@@ -76,14 +76,14 @@ def test_a_seed_gives_the_same_cases_and_another_gives_others():
     assert len({twins[0]["graph"] for twins in first}) == 20
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_planted_fault_is_found_and_shrunk(command, monkeypatch):
     plant(monkeypatch, "add", "T add(T a, T b) { return a + b + (a > 3 && b < 0); }")
     keys = pasted(command("fuzz --seed 2 --count 200 --target v35", 1), command)
     assert len(kernels.parse(keys["graph"])) <= 3
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_failing_case_shrinks_to_the_op_at_fault(command, monkeypatch):
     assert "passes" in command("shrink long", 2)
     plant(monkeypatch, "abs", "T abs(T x) { return x; }")

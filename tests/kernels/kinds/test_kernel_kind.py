@@ -166,7 +166,7 @@ def test_a_fault_outside_the_generated_c_is_not_hidden_by_the_cache(project, fil
     assert project.statuses()["negate"] == "failed"
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_kernel_that_crashes_or_hangs_fails_alone(project):
     project.own_compiler()
     project.write(

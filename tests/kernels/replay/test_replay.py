@@ -64,7 +64,7 @@ def test_an_operator_uses_its_parameters(tmp_path, row):
     assert main(["replay", str(write(tmp_path, *row))]) == 0
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.skipif(not PUBLIC.is_dir(), reason="the public mlu-ops cases are not in ../shared/prototxt")
 @pytest.mark.parametrize("target", ["base", "v35"])
 def test_the_public_cases_pass(target, capsys):

@@ -45,7 +45,7 @@ GRAPHS = {
 }
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("name", GRAPHS)
 def test_it_is_one_kernel_and_right_at_every_size(name, target):

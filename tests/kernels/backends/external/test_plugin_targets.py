@@ -98,7 +98,7 @@ def test_cases_run_on_a_plugin_and_are_cached_until_it_changes(project):
     assert "values differ" in project.verdicts()["listed"]["message"]
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_numerics_come_from_the_flag_or_else_the_case_or_else_the_target(project):
     toy = "class Toy:\n    compile = lambda self, graph: lambda x, sizes: {'y': 0 - x['a']}\n"
     (project.root / "suites/demo.yaml").write_text(

@@ -17,7 +17,7 @@ THREADED = kernels.target("host", cores=3)
 SOFTMAX = "x: f32[n, m]; y = softmax(x); return y"
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("n", "m", "form", "threads"),
     [(3, 5, "rows", 1), (500, 301, "rows", 3), (5, 150_001, "tiled", 3), (1, 150_001, "split", 3)],
