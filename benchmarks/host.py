@@ -9,10 +9,10 @@ import statistics
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from importlib.metadata import version
 
 import numpy as np
 import onnx
-import onnxruntime
 import scipy.special
 import torch
 from racing import THREADS, race, session_of
@@ -175,7 +175,7 @@ def main() -> None:
     options = parser.parse_args()
     torch.set_num_threads(THREADS)
     torch.set_grad_enabled(False)
-    print(f"NumPy {np.__version__}, onnxruntime {onnxruntime.__version__}, torch {torch.__version__}")
+    print(f"NumPy {np.__version__}, onnxruntime {version('onnxruntime')}, torch {torch.__version__}")
     large, small = [*((row, 4096) for row in ROWS), (MATMUL, 512)], [(row, 256) for row in ROWS]
     for title, cases in (("4096 by 4096, and 512³", large), ("256 by 256", small)):
         if chosen := [case for case in cases if any(word in case[0].name for word in options.words)]:

@@ -1,8 +1,12 @@
 """Times contenders in turns, so that the machine's drift falls on all alike."""
 
+import os
 import statistics
 import time
 from collections.abc import Callable, Mapping
+
+# Otherwise importing it starts a thread that reports to its makers.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import onnxruntime
 

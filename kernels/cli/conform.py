@@ -9,8 +9,8 @@ from pathlib import Path
 
 from harness.commands.dispatch import run_for_program
 from harness.layout import REPORTS
-from kernels.cli.case_text import inline_text
 from kernels.conform.project import write_project
+from kernels.driver.testing.case_text import inline_text
 from kernels.kinds.retarget import check_target
 
 

@@ -1,12 +1,12 @@
 """`kernels fuzz`: checks random graphs, and prints one that fails as a small case."""
 
-import functools
+import itertools
 import math
 import secrets
 import sys
 import time
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -17,10 +17,10 @@ from kernels.cli.fuzz_case import fuzz_case
 from kernels.cli.shrink import print_shrunk, shrink_failure
 from kernels.device.chip_files import built_in_names
 from kernels.driver.testing.isolation import Attempt, call_in_child, run_isolated, warm_up
-from kernels.driver.testing.settings import StandaloneCase, may_reject
+from kernels.driver.testing.settings import StandaloneCase
 from kernels.fuzz.op_set import OpSet, select_ops
 from kernels.fuzz.probes import refused_pairs
-from kernels.fuzz.summary import FuzzSummary
+from kernels.fuzz.summary import NO_FAULT, FuzzSummary
 from kernels.ir.errors import KernelsError
 from kernels.toolchain.cache import temporary_cache
 
@@ -33,17 +33,19 @@ def fuzz(options: Namespace) -> int:
     seed = secrets.randbelow(1 << 32) if options.seed is None else options.seed
     warm_up()
     with temporary_cache():
-        return (fuzz_case if options.source else _fuzz_graphs)(options, seed, _stop_condition(options))
+        return (fuzz_case if options.source else _fuzz_graphs)(options, seed, _run_numbers(options))
 
 
-def _stop_condition(options: Namespace) -> Callable[[int], bool]:
-    """Return a test of whether so many runs are enough. Its clock starts when it is first called."""
-    seconds = options.seconds or (math.inf if options.count else _DEFAULT_SECONDS)
-    end = functools.cache(lambda: time.monotonic() + seconds)
-    return lambda number: number >= (options.count or math.inf) or time.monotonic() >= end()
+def _run_numbers(options: Namespace) -> Iterator[int]:
+    """Count runs from 1, until there are enough or the time is up. The clock starts with the first."""
+    end = time.monotonic() + (options.seconds or (math.inf if options.count else _DEFAULT_SECONDS))
+    for number in itertools.count(1):
+        yield number
+        if number == options.count or time.monotonic() >= end:
+            return
 
 
-def _fuzz_graphs(options: Namespace, seed: int, is_done: Callable[[int], bool]) -> int:
+def _fuzz_graphs(options: Namespace, seed: int, numbers: Iterator[int]) -> int:
     if find_spec("hypothesis") is None:
         raise KernelsError("the fuzzer needs Hypothesis. Install it with: pip install 'fusion-harness[fuzz]'")
     from kernels.fuzz.random_cases import random_cases
@@ -56,12 +58,12 @@ def _fuzz_graphs(options: Namespace, seed: int, is_done: Callable[[int], bool]) 
         t: asked if options.ops and options.dtypes else _supported_ops(found[t], asked) for t in targets
     }
     summary = FuzzSummary()
-    for number, twins in enumerate(random_cases(seed, targets, op_sets), 1):
+    for number, twins in zip(numbers, random_cases(seed, targets, op_sets), strict=False):
         for drawn in twins:
             settings = {**drawn, "numerics": options.numerics} if options.numerics else drawn
             case, start = StandaloneCase(f"fuzz_{seed}_{number}", settings), time.monotonic()
             attempt = run_isolated(case, Path())
-            if not (status := _status(attempt, may_reject(case, Path()))):
+            if not (status := _status(attempt)):
                 print(f"graph {number} fails with: {attempt.fault}. Shrinking it.", file=sys.stderr)
                 smallest, attempt = shrink_failure(case, Path(), attempt, time.monotonic() - start)
                 if summary.note_fault(case.id, smallest, attempt.fault):
@@ -70,10 +72,8 @@ def _fuzz_graphs(options: Namespace, seed: int, is_done: Callable[[int], bool]) 
                     return 1
                 break
             if not attempt.fault:
-                summary.note_pass(settings, may_reject(case, Path()))
+                summary.note_pass(settings, find_target(settings.get("target", "base")).may_reject)
         summary.counts[status or "failed"] += 1
-        if is_done(number):
-            break
     # With faults, standard output is their cases alone, ready to paste.
     print(*summary.lines(), sep="\n", flush=True, file=sys.stderr if summary.faults else sys.stdout)
     if summary.faults:
@@ -105,12 +105,11 @@ def _supported_ops(target: Backend | ExternalTarget, asked: OpSet) -> OpSet:
     return taken
 
 
-def _status(attempt: Attempt, target_may_refuse: bool) -> str:
+def _status(attempt: Attempt) -> str:
     """Return the words under which a result is counted, or nothing if it is a fault.
 
     Our own targets must compile every valid graph that fits the chip.
     """
-    if attempt.fault == "unsupported":
-        is_too_large = any("bytes of UB" in line or "copies of" in line for line in attempt.lines)
-        return "unsupported" if target_may_refuse else "too large for the chip" * is_too_large
-    return {"": "passed", "inconclusive": "passed but for outputs that could not fail"}.get(attempt.fault, "")
+    if attempt.fault == "refusal" and any("bytes of UB" in x or "copies of" in x for x in attempt.lines):
+        return "too large for the chip"
+    return NO_FAULT.get(attempt.fault, "")

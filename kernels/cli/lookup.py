@@ -6,9 +6,9 @@ import shlex
 import subprocess
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from harness import Case
 from harness.engine.workspace import Workspace
@@ -16,6 +16,7 @@ from harness.errors import HarnessError
 from harness.layout import SUITES
 from harness.process.environment import Environments
 from kernels.backends.registry import find_target
+from kernels.driver.testing.case_keys import without_keys
 from kernels.driver.testing.settings import (
     CaseError,
     KernelCase,
@@ -55,7 +56,7 @@ def find_cases(word: str) -> tuple[list[KernelCase], Path]:
     root = next((folder for folder in (here, *here.parents) if (folder / SUITES).is_dir()), None)
     if root is None:
         raise KernelsError(
-            f"there is no file {word}, and no {SUITES}/ folder to look for a case of that name in"
+            f"there is no file {word}, and no {SUITES}/ directory to look for a case of that name in"
         )
     try:
         with contextlib.closing(Workspace(str(root), str(here))) as workspace:
@@ -109,38 +110,40 @@ def with_options(case: KernelCase, root: Path, options: Namespace) -> KernelCase
         return case
     if options.target and root != Path():
         changes["target"] = absolute_target(options.target, os.getcwd())
-    outdated = [
-        "expect",
-        "tiling",
-        *["schedule"] * bool(options.fusion),
-        *["implementation"] * bool(options.target),
-    ]
-    settings = {key: value for key, value in case.settings.items() if key not in outdated} | changes
     if options.target and find_target(options.target).may_reject:
-        settings["portable"] = True
+        changes["portable"] = True
+    outdated = ["expect", "tiling"]
+    outdated += ["schedule"] * bool(options.fusion) + ["implementation"] * bool(options.target)
+    settings = without_keys(case.settings, outdated)
     if options.size:
-        settings["sizes"] = [{name: extent for sizes in options.size for name, extent in sizes.items()}]
-    elif settings.get("sizes", "auto") != "auto":
-        settings["sizes"] = [
-            {k: v for k, v in entry.items() if k not in outdated} for entry in settings["sizes"]
-        ]
-    return with_settings(case, settings)
+        changes["sizes"] = [{name: extent for sizes in options.size for name, extent in sizes.items()}]
+    return with_settings(case, {**settings, **changes})
+
+
+def build_needs(cases: Iterable[KernelCase], root: Path) -> None:
+    """Have the harness build what the cases that have an `implementation` need."""
+    needs = dict.fromkeys(name for case in cases if _is_own_kernel(case) for name in case.needs)
+    if not needs:
+        return
+    # In a process of its own, since the harness starts threads and this one is going to fork.
+    harness = [sys.executable, "-P", "-c", "import sys, harness.cli; sys.exit(harness.cli.main())"]
+    done = subprocess.run(
+        [*harness, "run", *needs], cwd=root, capture_output=True, text=True, errors="replace"
+    )
+    if done.returncode:
+        raise KernelsError(f"{done.stdout}{done.stderr}What the kernel needs could not be built.")
+
+
+def _is_own_kernel(case: KernelCase) -> TypeGuard[Case]:
+    return isinstance(case, Case) and "implementation" in case.settings
 
 
 @contextlib.contextmanager
 def in_environment_of(case: KernelCase, root: Path) -> Iterator[None]:
-    """Give a case that has an `implementation` the builds, the `env` and the `cwd` that the harness would."""
-    if not isinstance(case, Case) or "implementation" not in case.settings:
+    """Give a case that has an `implementation` the `env` and the `cwd` that the harness would."""
+    if not _is_own_kernel(case):
         yield
         return
-    if case.needs:
-        # In a process of its own, since the harness starts threads and this one is going to fork.
-        harness = [sys.executable, "-P", "-c", "import sys, harness.cli; sys.exit(harness.cli.main())"]
-        done = subprocess.run(
-            [*harness, "run", *case.needs], cwd=root, capture_output=True, text=True, errors="replace"
-        )
-        if done.returncode:
-            raise KernelsError(f"{done.stdout}{done.stderr}What {case.id} needs could not be built.")
     before = dict(os.environ)
     own, _ = Environments(before).for_case(case, tuple(before))
     os.environ.clear()

@@ -149,9 +149,7 @@ def _add_replay(commands: "argparse._SubParsersAction[argparse.ArgumentParser]")
         help="run recorded cases, and judge each by its own criteria",
         epilog="example: kernels replay gen_case --target v35",
     )
-    replay.add_argument(
-        "paths", nargs="+", metavar="FILE_OR_FOLDER", help="prototxt files, or folders of them"
-    )
+    replay.add_argument("paths", nargs="+", metavar="PATH", help="prototxt files, or directories of them")
     replay.add_argument("--target", default="base", help=f"{_TARGETS} (default: base)")
     replay.add_argument("--to-yaml", action="store_true", help="print each as a kernel case, and run nothing")
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from kernels.backends.registry import find_target
-from kernels.cli.case_text import case_text
+from kernels.driver.testing.case_text import case_text
 from kernels.ir.errors import KernelsError
 from kernels.ir.graph import unique_name
 from kernels.record import load
@@ -46,7 +46,7 @@ def _files(paths: Iterable[str]) -> list[Path]:
     for path in map(Path, paths):
         found = sorted(each for each in path.rglob(f"*{SUFFIX}") if not each.is_dir())
         if path.is_dir() and not found:
-            raise KernelsError(f"{path}: there is no {SUFFIX} file in this folder or below it")
+            raise KernelsError(f"{path}: there is no {SUFFIX} file in this directory or below it")
         files += found or [path]
     return list(dict.fromkeys(files))
 

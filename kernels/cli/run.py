@@ -8,11 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from kernels.cli.lookup import find_cases, in_environment_of, require_sizes, with_options
+from kernels.cli.lookup import build_needs, find_cases, in_environment_of, require_sizes, with_options
 from kernels.driver.testing.driver import run_case
 from kernels.driver.testing.interfaces import CheckFailure, Workspace
 from kernels.driver.testing.isolation import run_isolated
-from kernels.driver.testing.settings import KernelCase, may_reject
+from kernels.driver.testing.settings import KernelCase
 from kernels.ir.binding import sizes_text
 from kernels.ir.errors import KernelsError
 from kernels.runtime.trace import Trace
@@ -22,9 +22,10 @@ def run(options: Namespace) -> int:
     """Run the cases that the command line names, and return the exit status."""
     cases, root = find_cases(options.source)
     cases = [with_options(case, root, options) for case in cases]
+    if len(cases) > 1 and options.trace:
+        raise KernelsError(f"'{options.source}' matches {len(cases)} cases, but a trace is of one")
+    build_needs(cases, root)
     if len(cases) > 1:
-        if options.trace:
-            raise KernelsError(f"'{options.source}' matches {len(cases)} cases, but a trace is of one")
         return _run_many(cases, root)
     trace = Trace() if options.trace else None
     try:
@@ -50,8 +51,7 @@ def _run_many(cases: Sequence[KernelCase], root: Path) -> int:
     for case in cases:
         with in_environment_of(case, root):
             attempt = run_isolated(case, root)
-        is_excused = attempt.fault == "unsupported" and may_reject(case, root)
-        status = "unsupported" if is_excused else "failed" if attempt.fault else "passed"
+        status = {"": "passed", "unsupported": "unsupported"}.get(attempt.fault, "failed")
         counts[status] += 1
         print(f"{status.upper()} {case.id}", *attempt.lines, sep="\n  ", flush=True)
     print(", ".join(f"{count} {status}" for status, count in counts.most_common()))

@@ -12,9 +12,9 @@ from typing import Any
 from kernels.check.checker import Checker, KernelRun
 from kernels.check.data import make_inputs
 from kernels.check.reference.evaluation import all_values, reference
-from kernels.cli.case_text import case_text, comment_text
-from kernels.cli.lookup import find_case_with_options, in_environment_of
+from kernels.cli.lookup import build_needs, find_case_with_options, in_environment_of
 from kernels.driver.program import read_strides
+from kernels.driver.testing.case_text import case_text, comment_text
 from kernels.driver.testing.isolation import Attempt, run_isolated
 from kernels.driver.testing.judge import check_function
 from kernels.driver.testing.settings import (
@@ -41,6 +41,7 @@ _MIN_TIMEOUT = 10
 def shrink(options: Namespace) -> int:
     """Shrink the case that the command line names. It is an error if no compiler's fault makes it fail."""
     case, root = find_case_with_options(options)
+    build_needs([case], root)
     with temporary_cache(), tempfile.TemporaryDirectory() as folder, in_environment_of(case, root):
         case = _as_graph(case, root, Path(folder)) if "model" in case.settings else case
         start, attempt = time.monotonic(), run_isolated(case, root)

@@ -16,14 +16,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from harness import Case
 from harness.engine.workspace import Workspace
 from harness.layout import SUITES
+from kernels.driver.testing.case_keys import portable_keys
+from kernels.driver.testing.case_text import manifest_text
 from kernels.ir.errors import KernelsError
 from kernels.ir.parser import parse
-from kernels.kinds.retarget import portable_settings
 
 _SHIPPED = Path(__file__).with_name("suites")
 # Marks a directory as ours.
@@ -45,8 +44,7 @@ def write_project(directory: Path, numerics: object, known_faults: Path | None) 
         for suite, own in (("backend", backend), ("ops", _split_by_op(matrix))):
             manifest = {"suite": f"st:{suite}", "kind": "kernel", "cases": own}
             manifest |= {"defaults": {"numerics": numerics}} if numerics else {}
-            text = yaml.dump(manifest, Dumper=_Dumper, sort_keys=False, default_flow_style=None)
-            (directory / SUITES / f"{suite}.yaml").write_text(text, encoding="utf-8")
+            (directory / SUITES / f"{suite}.yaml").write_text(manifest_text(manifest), encoding="utf-8")
         link = directory / SUITES / "known_faults.yaml"
         link.unlink(missing_ok=True)
         if known_faults:
@@ -82,7 +80,7 @@ def _name(case: Case) -> str:
 
 
 def _keys(case: Case) -> Keys:
-    keys = portable_settings(case.settings)
+    keys = portable_keys(case.settings)
     assert keys, "no shipped case is there only for its error"
     # `tolerance: exact` would hold a target to our number rules, whatever its own numerics.
     return {key: own for key, own in keys.items() if key not in ("target", "portable", "tolerance")}
@@ -116,18 +114,3 @@ def _expecting_only(keys: Mapping[str, Any], outputs: Iterable[str]) -> Keys:
     return {key: own for key, own in keys.items() if key != "expect"} | (
         {"expect": {"values": values}} if values else {}
     )
-
-
-class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
-    """Writes a graph as a block, and no aliases."""
-
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-
-_Dumper.add_representer(
-    str,
-    lambda dumper, text: dumper.represent_scalar(
-        "tag:yaml.org,2002:str", text, "|" if "\n" in text else None
-    ),
-)

@@ -10,6 +10,12 @@ from kernels.ir.ops import OPS
 from kernels.ir.parser import parse
 
 _MAX_NAMED = 12
+# The words under which each ending of a run that is no fault is counted, by its `Attempt.fault`.
+NO_FAULT = {
+    "": "passed",
+    "inconclusive": "passed but for outputs that could not fail",
+    "unsupported": "unsupported",
+}
 
 
 @dataclass

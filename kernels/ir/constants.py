@@ -93,7 +93,7 @@ def read_side_file(folder: Path, name: str, size: int) -> bytes:
     except (OSError, ValueError, RuntimeError):
         raise GraphError(f"cannot read the side file {name!r}: no file can have that path") from None
     if not path.is_relative_to(folder.resolve()):
-        raise GraphError(f"the side file {name} lies outside the graph's folder")
+        raise GraphError(f"the side file {name} lies outside the graph's directory")
     try:
         # Mapping the file lets its size be checked before any elements are read.
         with warnings.catch_warnings(action="ignore"):

@@ -8,10 +8,11 @@ from typing import Any
 
 from harness import Case, Context, Outcome, Requirements, golden_files
 from harness.model import Result
+from kernels.driver.testing.case_keys import listed_entries, portable_keys
 from kernels.frontend.onnx.load import NEEDS_ONNX
 from kernels.ir.text import side_files
 from kernels.kinds.requirements import target_requirements
-from kernels.kinds.retarget import checked_target, portable_settings
+from kernels.kinds.retarget import checked_target
 from kernels.kinds.schema import KERNEL_SCHEMA
 
 
@@ -23,8 +24,7 @@ class KernelKind:
     sample = "add_abs:\n  graph: |\n    a: f32[n]\n    y = abs(a + 1)\n    return y\n  sizes: [{n: 1000}]\n"
 
     def requirements(self, case: Case) -> Requirements:
-        sizes = case.settings.get("sizes", "auto")
-        entries = [case.settings, *(() if sizes == "auto" else sizes)]
+        entries = [case.settings, *listed_entries(case.settings)]
         recipes = [recipe for entry in entries for recipe in entry.get("data", {}).values()]
         files = [recipe["file"] for recipe in recipes if "file" in recipe]
         files += [
@@ -42,7 +42,7 @@ class KernelKind:
         )
 
     def retarget(self, case: Case, target: str, started_in: str) -> Mapping[str, Any] | None:
-        settings = portable_settings(case.settings)
+        settings = portable_keys(case.settings)
         return settings and settings | {"target": checked_target(target, started_in)}
 
     def summarize(self, results: Sequence[Result], root: Path) -> Iterable[str]:

@@ -24,7 +24,7 @@ class ReplayKind:
         "required": ["files"],
         "properties": {
             "files": {
-                "description": "Globs or folders of prototxt files. Each file becomes a case.",
+                "description": "Globs or directories of prototxt files. Each file becomes a case.",
                 "type": "array",
                 "items": _TEXT,
                 "minItems": 1,

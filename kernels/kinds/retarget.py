@@ -3,16 +3,12 @@
 import functools
 import os
 import shlex
-from collections.abc import Mapping
-from typing import Any
 
 from kernels.device.plugins import COMMAND_PREFIX, command_of, find_plugin, is_chip_file, missing_extra
 from kernels.ir.errors import KernelsError
 
 # What starts the message of a case that is skipped because its new target cannot run it.
 UNSUPPORTED = "unsupported: "
-# These hold only for the target that a case was written for.
-_TIED_TO_TARGET = ("implementation", "schedule", "tiling", "expect")
 
 
 def absolute_target(target: str, directory: str) -> str:
@@ -46,24 +42,3 @@ def checked_target(target: str, directory: str) -> str:
     except KernelsError as error:
         raise ValueError(str(error)) from None
     return absolute_target(target, directory)
-
-
-def portable_settings(settings: Mapping[str, Any]) -> dict[str, Any] | None:
-    """Return a kernel case's keys without what holds only on its own target, or None if that is all it has.
-
-    An expected error may be one target's alone, so the entries of `sizes` that expect one are left out.
-    """
-
-    def portable(keys: Mapping[str, Any]) -> dict[str, Any]:
-        values = keys.get("expect", {}).get("values")
-        kept = {key: own for key, own in keys.items() if key not in _TIED_TO_TARGET}
-        return kept | ({"expect": {"values": values}} if values else {})
-
-    if "error" in settings.get("expect", {}):
-        return None
-    moved = portable(settings) | {"portable": True}
-    if settings.get("sizes", "auto") != "auto":
-        moved["sizes"] = [
-            portable(each) for each in settings["sizes"] if "error" not in each.get("expect", {})
-        ]
-    return moved if moved.get("sizes", "auto") else None

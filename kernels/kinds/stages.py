@@ -19,7 +19,7 @@ from kernels.backends.external.process import KernelCrash
 from kernels.driver.program import Program
 from kernels.driver.testing.driver import run_case
 from kernels.driver.testing.interfaces import CheckFailure, T, Workspace
-from kernels.driver.testing.settings import CaseError, may_reject
+from kernels.driver.testing.settings import CaseError, TargetRefusal
 from kernels.ir.constants import Array
 from kernels.ir.errors import KernelsError, UnsupportedError
 from kernels.kinds.requirements import runtime_build
@@ -40,11 +40,14 @@ def outcome_of(case: Case, context: Context) -> Outcome:
         reports = run_case(case, workspace)
     except CheckFailure as failure:
         outcome = _failed_check(failure, case, workspace)
+    except TargetRefusal as refusal:
+        # A target that `--target` moved the case to need not support it. Otherwise `xfail` may excuse it.
+        skipped = Outcome(True, f"{UNSUPPORTED}{refusal.error}", skipped=True)
+        outcome = skipped if case.target else Outcome(False, str(refusal))
     except (CaseError, KernelsError) as error:
-        outcome = Outcome(False, str(error), broken=not _is_allowed_refusal(case, context.root, error))
-        if case.target and isinstance(error, CaseError) and isinstance(error.error, UnsupportedError):
-            # The case was not written for this target, so the target need not support it.
-            outcome = Outcome(True, f"{UNSUPPORTED}{error.error}", skipped=True)
+        # Nothing excuses a broken case. But `known_faults` may list what a chip of ours cannot compile.
+        is_unsupported = isinstance(error, CaseError) and isinstance(error.error, UnsupportedError)
+        outcome = Outcome(False, str(error), broken=not (case.target and is_unsupported))
     else:
         workspace.attach_counters(reports)
         for report in reports:
@@ -65,12 +68,6 @@ def _failed_check(failure: CheckFailure, case: Case, workspace: "_HarnessWorkspa
     # A crash that is a known fault must count as a failed check, which is all that `xfail` excuses.
     signal = failure.error.signal if isinstance(failure.error, KernelCrash) and not case.xfail else 0
     return Outcome(False, str(failure), signal=signal)
-
-
-def _is_allowed_refusal(case: Case, root: Path, error: Exception) -> bool:
-    """Say whether an external target lacks something that the case needs, which `xfail` may excuse."""
-    is_unsupported = isinstance(error, CaseError) and isinstance(error.error, UnsupportedError)
-    return is_unsupported and may_reject(case, root)
 
 
 class _HarnessWorkspace(Workspace):

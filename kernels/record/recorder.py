@@ -39,7 +39,7 @@ class GuardedWriter:
             self.writer = None
             reason = str(error) or type(error).__name__
             if isinstance(error, OSError):
-                reason += ". Set KERNELS_GEN_CASE_DIR to a folder that can be written"
+                reason += ". Set KERNELS_GEN_CASE_DIR to a directory that can be written"
             settings.warn(f"could not record {writer.op_name!r}: {reason}")
 
 

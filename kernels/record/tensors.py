@@ -180,7 +180,7 @@ def _read_side_file(block: Block, folder: Path, element: ElementType, count: int
     try:
         path = Path(os.path.realpath(folder / name))
         if not path.is_relative_to(os.path.realpath(folder)):
-            raise block.error(f"the path {name!r} leaves the case's folder; move the file into it", "path")
+            raise block.error(f"the path {name!r} leaves the case's directory; move the file into it", "path")
         if not path.is_file():
             raise block.error(f"the side file {name!r} is missing; copy it along with the case", "path")
         if (found := path.stat().st_size) != wanted:

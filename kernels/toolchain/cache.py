@@ -76,7 +76,7 @@ def _cached(inputs: list[str], make: Callable[[], bytes]) -> Path:
             file.write(library)
         os.replace(file.name, path)
     except OSError as error:
-        advice = "Set KERNELS_CACHE_DIR to a folder that can be written."
+        advice = "Set KERNELS_CACHE_DIR to a directory that can be written."
         raise KernelsError(
             f"cannot keep compiled kernels in {directory}: {error.strerror}. {advice}"
         ) from None

@@ -20,6 +20,7 @@ from kernels.driver.testing.settings import (
     CaseGraph,
     KernelCase,
     SizesEntry,
+    TargetRefusal,
     generate_program,
     load_graph,
     locating_errors,
@@ -28,7 +29,7 @@ from kernels.driver.testing.settings import (
     with_listed_sizes,
 )
 from kernels.ir.binding import check_sizes, sizes_text
-from kernels.ir.errors import DeviceFault, UnsupportedError
+from kernels.ir.errors import DeviceFault
 from kernels.runtime.trace import Trace
 
 # One run's sizes, counters and forms, or else the `error` that the case expected.
@@ -72,10 +73,8 @@ def run_case(
                 own_trace = trace if entry is entries[-1] else None
                 reports.append(_run_entry(case, case_graph, entry, judge, checker, own_trace))
                 on_run({**compiled.summary, **reports[-1]})
-            except CaseError as error:
+            except TargetRefusal as error:
                 # Sizes that the target does not support must not hide a wrong result at others.
-                if not (target.may_reject and isinstance(error.error, UnsupportedError)):
-                    raise
                 refusals.append((entry, error))
         for entry, refusal in refusals:
             # Many targets refuse some empty tensors, and that alone does not make an op unsupported.

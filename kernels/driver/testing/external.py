@@ -1,8 +1,9 @@
 """Runs a kernel case on an external target, in a child process. Only its results can be checked."""
 
+import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -16,12 +17,13 @@ from kernels.driver.testing.settings import (
     CaseGraph,
     KernelCase,
     SizesEntry,
+    TargetRefusal,
     locating_errors,
     strides_of,
     target_key,
 )
 from kernels.ir.binding import Sizes, sizes_text
-from kernels.ir.errors import GraphError, KernelRunError, KernelsError
+from kernels.ir.errors import GraphError, KernelRunError, KernelsError, UnsupportedError
 from kernels.ir.graph import Graph
 from kernels.runtime.trace import Trace, refuse_trace
 
@@ -45,7 +47,7 @@ class ExternalCase:
         self._process = KernelProcess(self._compile, workspace.seconds)
         try:
             workspace.note_activity(f"{target.name} was still being loaded or compiled")
-            with locating_errors(case, target_key(case)):
+            with _locating_target_errors(case):
                 self._numerics, attachments = self._process.start()
         except BaseException as error:
             self.close()
@@ -98,11 +100,21 @@ class ExternalCase:
             f"the kernel had not returned{f', with {sizes_text(sizes)}' * bool(sizes)}"
         )
         try:
-            with locating_errors(self._case, target_key(self._case)):
+            with _locating_target_errors(self._case):
                 runs: Sequence[KernelRun] = self._process.call(dict(inputs), dict(sizes))
         finally:
             self._workspace.note_activity("")
         return runs
+
+
+@contextlib.contextmanager
+def _locating_target_errors(case: KernelCase) -> Iterator[None]:
+    """Work as `locating_errors` does, around a call of the target, and mark its refusals as its own."""
+    with locating_errors(case, target_key(case)):
+        try:
+            yield
+        except UnsupportedError as error:
+            raise TargetRefusal(case.locate(target_key(case)), error) from None
 
 
 def check_settings(

@@ -21,6 +21,7 @@ from kernels.driver.testing.interfaces import CheckFailure, Workspace
 from kernels.driver.testing.settings import (
     CaseError,
     KernelCase,
+    TargetRefusal,
     target_of,
 )
 from kernels.ir.errors import GraphError, KernelRunError, KernelsError, UnsupportedError
@@ -36,7 +37,8 @@ _MAX_LINES = 40
 class Attempt:
     """How a case ended. `fault` is empty for a pass, and `lines` explain a failure.
 
-    Like failures have the same `fault`, which is how the shrinker knows that it still has the same one.
+    Like failures have the same `fault`, which is how the shrinker knows that it still has the same one. It is
+    `unsupported` if an external target declined the case, and `refusal` if our own compiler did.
     """
 
     fault: str = ""
@@ -55,8 +57,9 @@ def run_isolated(
         target_of(case, root).load()
     if re.search(r"\b(erf|gelu|lgamma|digamma)", case.settings.get("graph", "")):
         import_module("scipy.special")
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temporary:
-        return call_in_child(lambda: _attempt(case, Workspace(root, directory or Path(temporary))), seconds)
+    with contextlib.ExitStack() as stack:
+        own = directory or Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
+        return call_in_child(lambda: _attempt(case, Workspace(root, own)), seconds)
 
 
 def call_in_child(work: Callable[[], T], seconds: float) -> T | Attempt:
@@ -74,9 +77,11 @@ def _attempt(case: KernelCase, workspace: Workspace) -> Attempt:
         run_case(case, workspace)
     except CheckFailure as failure:
         return Attempt(failure.fault, str(failure).splitlines())
+    except TargetRefusal as refusal:
+        return Attempt("unsupported", str(refusal).splitlines()[:_MAX_LINES])
     except (CaseError, KernelsError) as refusal:
         error = refusal.error if isinstance(refusal, CaseError) else refusal
-        sorts = {UnsupportedError: "unsupported", GraphError: "invalid"}
+        sorts = {UnsupportedError: "refusal", GraphError: "invalid"}
         fault = next((word for sort, word in sorts.items() if isinstance(error, sort)), "error")
         return Attempt(fault, str(refusal).splitlines()[:_MAX_LINES])
     except Exception as error:

@@ -18,6 +18,7 @@ from kernels.check.checker import CheckSpec
 from kernels.check.numerics import Numerics
 from kernels.driver.planning import TilingChoices
 from kernels.driver.program import PinError, Program, generate, read_strides
+from kernels.driver.testing.case_keys import listed_entries
 from kernels.frontend.onnx.load import require_onnx
 from kernels.ir.errors import GraphError, KernelsError
 from kernels.ir.graph import Graph
@@ -29,7 +30,7 @@ from kernels.tiling.tiling import TilingPin
 if TYPE_CHECKING:
     from kernels.driver.testing.models import CaseModel
 
-# No manifest has this key. It names the folder of a graph's side files, while a model is being shrunk.
+# No manifest has this key. It names the directory of a graph's side files, while a model is being shrunk.
 SIDE_FILES = "side_files"
 # The expectations that hold on one target alone, which `portable: true` drops.
 _TARGET_SPECIFIC = ("uses", "avoids", "stats", "source")
@@ -55,6 +56,13 @@ class CaseError(Exception):
         message = error.message if isinstance(error, GraphError) else str(error)
         super().__init__(f"{place}: {message.removeprefix(f'{place}: ')}")
         self.error = error
+
+
+class TargetRefusal(CaseError):
+    """An external target said that it does not support a graph, or some sizes.
+
+    Only this is no fault. Our own back ends and the ONNX importer have no such excuse.
+    """
 
 
 @dataclass(frozen=True)
@@ -121,14 +129,6 @@ def target_of(case: KernelCase, root: Path) -> Backend | ExternalTarget:
         return find_target(case.settings.get("target", "base"), root)
 
 
-def may_reject(case: KernelCase, root: Path) -> bool:
-    """Say whether a case's target is allowed not to support a valid graph. An unknown target is not."""
-    try:
-        return target_of(case, root).may_reject
-    except CaseError:
-        return False
-
-
 def strides_of(case: KernelCase, graph: Graph) -> dict[str, Shape]:
     """Return the strides of the inputs and outputs that are not dense."""
     with locating_errors(case, "strides"):
@@ -168,8 +168,7 @@ def read_entries(case: KernelCase) -> Iterator[SizesEntry]:
     settings, first_seed = case.settings, case.settings.get("seed", 0)
     with locating_errors(case, "numerics"):
         numerics = Numerics.read(settings.get("numerics", "strict"))
-    listed: Any = settings.get("sizes", "auto")
-    for number, entry in enumerate([dict[str, Any]()] if listed == "auto" else listed):
+    for number, entry in enumerate(listed_entries(settings) or [{}]):
         sizes = {name: extent for name, extent in entry.items() if name not in OVERRIDES}
         data, expect = ({**settings.get(key, {}), **entry.get(key, {})} for key in ("data", "expect"))
         tiling = entry.get("tiling", settings.get("tiling", "auto"))

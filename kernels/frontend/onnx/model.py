@@ -107,13 +107,13 @@ def _load_external_data(tensor: TensorProto, folder: Path | None, consulted: lis
     location = entries.get("location", "")
     with error_context(f"the external data {location!r} of '{tensor.name}'"):
         if folder is None:
-            raise GraphError("there is no folder to look for it in. Give the model's path instead")
+            raise GraphError("there is no directory to look for it in. Give the model's path instead")
         if not location or "\0" in location:
             raise GraphError("that is not a file's name. Export the model again")
         path = Path(os.path.realpath(folder / location))
         if os.path.isabs(location) or not path.is_relative_to(os.path.realpath(folder)):
             raise GraphError(
-                "it lies outside the model's folder. Keep the file itself, not a link to it, in that folder,"
+                "it lies outside the model's directory. Keep the file itself there, not a link to it,"
                 " and have the model name it by a relative path"
             )
         consulted.append(folder / location)

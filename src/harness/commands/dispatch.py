@@ -70,7 +70,7 @@ def _open_project(root: str | None) -> Iterator[Workspace]:
     started_in = os.getcwd()
     if root is None:
         raise HarnessError(
-            f"there is no {SUITES}/ folder in {started_in} or above it. Start one with `harness init`."
+            f"there is no {SUITES}/ directory in {started_in} or above it. Start one with `harness init`."
         )
     os.chdir(root)
     with closing(Workspace(root, started_in)) as workspace:

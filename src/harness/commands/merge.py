@@ -85,7 +85,7 @@ def _check_one_whole_run(shards: Sequence[ShardFolder]) -> None:
             f"{number}/{count}" for number in range(1, min(count, len(seen) + 10) + 1) if number not in seen
         ]
         listed = ", ".join(missing) + (", ..." if len(missing) + len(seen) < count else "")
-        raise HarnessError(f"missing shard: {listed}. Give the {REPORTS}/ folder of every shard.")
+        raise HarnessError(f"missing shard: {listed}. Give the {REPORTS}/ directory of every shard.")
     cases = [result.case for each in shards for _, result in each.report.results if not result.case.is_build]
     counts = Counter(case.id for case in cases)
     if len(counts) != first.report.cases or any(
@@ -127,7 +127,7 @@ def _check_no_uncommitted_edit(root: str, shards: Sequence[ShardFolder]) -> None
             if (here := files.state(path)).stamp and here.digest.rstrip("x") != each.report.used[path]:
                 raise HarnessError(
                     f"{each.folder} ran another {path} than is here, on the same commit. "
-                    "Commit or undo the edit, or merge in an empty folder."
+                    "Commit or undo the edit, or merge in an empty directory."
                 )
 
 

@@ -233,7 +233,7 @@ def _make_request(
     after_dashes: Sequence[str],
 ) -> Request:
     if given.cache_size is not None and not given.cache:
-        raise HarnessError("--cache-size caps a shared cache. Name its folder with --cache DIR.")
+        raise HarnessError("--cache-size caps a shared cache. Name its directory with --cache DIR.")
     if given.cluster and given.update:
         raise HarnessError("--update would rewrite the workers' golden files. Leave out --cluster.")
     options = Options(

@@ -48,7 +48,7 @@ def _cache_folder(workspace: Workspace, request: Request) -> str:
         workspace.started_in, os.path.expanduser(request.options.cache)
     )
     if os.path.lexists(folder) and not os.path.isdir(folder):
-        raise HarnessError(f"--cache takes a folder, but {request.options.cache} is not one.")
+        raise HarnessError(f"--cache takes a directory, but {request.options.cache} is not one.")
     return folder
 
 

@@ -223,7 +223,7 @@ class AttemptRunner:
         if not job.build_only:
             outputs.prepare()
         if not os.path.isdir(job.cwd):
-            return Status.FAILED, Outcome(False, f"(its cwd {case.cwd} is not a folder)")
+            return Status.FAILED, Outcome(False, f"(its cwd {case.cwd} is not a directory)")
         try:
             outcome = self._pool.run(
                 kinds[case.kind],

@@ -276,12 +276,12 @@ def _check_build_directories(builds: Iterable[Case], problems: Problems) -> None
         directory, source = build.settings["plain"], build.settings["source"]
         other, system = first.setdefault(directory, build), build.kind.removeprefix(BUILD_PREFIX)
         if (source + "/").startswith(directory + "/") or directory == ".":
-            message = f"the build folder '{directory}' holds the sources"
+            message = f"the build directory '{directory}' holds the sources"
             problems.add(
                 build.locate(system, "build"), message, f" Choose another, such as build/{build.name}."
             )
         if own := next((path for path in OWN_PATHS if f"{directory}/".startswith(f"{path}/")), None):
-            message = f"the build folder '{directory}' is in {own}, which is the harness's own"
+            message = f"the build directory '{directory}' is in {own}, which is the harness's own"
             problems.add(build.locate(system, "build"), message, " Choose another.")
         # Builds that share a directory may differ only in their targets.
         for key in (system, *sorted({*build.settings, *other.settings} - {"build", "targets"})):
@@ -293,7 +293,7 @@ def _check_build_directories(builds: Iterable[Case], problems: Problems) -> None
                 problems.add(
                     build.locate(system, key),
                     message,
-                    f" Make it as at {other.locate()}, or use two folders.",
+                    f" Make it as at {other.locate()}, or use two directories.",
                 )
 
 

@@ -122,7 +122,7 @@ class ShardFolder:
             self.details = {entry["case"]["id"]: entry["details"] for entry in document["results"]}
             self.report = _decode_report(document)
         except OSError as error:
-            advice = f"Give the {REPORTS}/ folder of a run with --shard I/N that ended."
+            advice = f"Give the {REPORTS}/ directory of a run with --shard I/N that ended."
             raise HarnessError(f"cannot read {path}: {error.strerror}. {advice}") from None
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             raise HarnessError(f"{path} is damaged. Fetch it again, or run its shard again.") from None

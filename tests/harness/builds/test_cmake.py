@@ -237,7 +237,7 @@ def test_clean_removes_a_build_folder_only_if_the_harness_made_it(native, was_th
             "a: {cmake: {build: x, defines: {A: 1}}}\n  b: {cmake: {build: x}}",
             "share x, but differ in 'defines'",
         ),
-        ("a: {cmake: {build: .}}", "the build folder '.' holds the sources"),
+        ("a: {cmake: {build: .}}", "the build directory '.' holds the sources"),
         ("a: {cmake: {}, run: make}", "'run' and 'cmake' exclude each other"),
         ("a: {cmake: {define: {}}}", "unknown key 'define' in build 'a'. Did you mean 'defines'?"),
         ("a: {run: make}\n  b: {run: make, needs: ['a:x']}", "unknown need 'a:x'"),

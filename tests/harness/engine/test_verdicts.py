@@ -13,7 +13,7 @@ SECOND_TIME = "test -e seen || { touch seen; exit 1; }"
         ("run: exit 3, expect: {exit: 3}", "passed", 0, ""),
         ("run: 'false; true'", "failed", 1, "exit status 1"),
         ("run: [no-such-program]", "failed", 1, "cannot start no-such-program"),
-        ("run: 'true', cwd: nowhere", "failed", 1, "nowhere is not a folder"),
+        ("run: 'true', cwd: nowhere", "failed", 1, "nowhere is not a directory"),
         ("run: 'true', outputs: [out.txt]", "failed", 1, "did not make out.txt"),
         ("run: [sh, -c, kill -SEGV $$]", "crashed", 1, "SIGSEGV"),
         ("run: exit 134", "crashed", 1, "SIGABRT"),

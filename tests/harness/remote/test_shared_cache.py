@@ -267,8 +267,8 @@ def test_a_cache_that_cannot_be_written_is_one_warning(project, cache):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--cache", "suites/s.yaml"], "--cache takes a folder"),
-        (["--cache-size", "1G"], "Name its folder with --cache"),
+        (["--cache", "suites/s.yaml"], "--cache takes a directory"),
+        (["--cache-size", "1G"], "Name its directory with --cache"),
         (["--cache", "c", "--cache-size", "lots"], "'lots' is no size"),
     ],
 )

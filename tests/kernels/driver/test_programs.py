@@ -160,7 +160,7 @@ def test_constants_print_save_and_run_bit_for_bit(tmp_path, target):
         ("w: f32[n] = [1]", "a constant needs fixed sizes"),
         ('w: f32[3] = file("none.npy")', "cannot read the side file none.npy"),
         ('w: f32[3] = file("two.npy")', "holds 8 bytes of float32, but 12 are declared"),
-        ('w: f32[2] = file("../two.npy")', "lies outside the graph's folder"),
+        ('w: f32[2] = file("../two.npy")', "lies outside the graph's directory"),
         ('w: f32[2] = variable("ram")', "its memory must be"),
         ("w: f32[2] = 1 + 1", "a declaration may be followed by"),
     ],

@@ -143,8 +143,8 @@ def test_gaussian_draws_have_their_mean_and_spread(load_text):
         (one_input("FLAOT", ""), "4: unknown dtype DTYPE_FLAOT. Did you mean 'DTYPE_FLOAT'?"),
         (one_input("FLOAT", 'path: "absent"'), "5: the side file 'absent' is missing"),
         (one_input("FLOAT", 'path: "short"'), "5: the side file 'short' has 7 bytes, but 8 are needed"),
-        (one_input("FLOAT", 'path: "../outside"'), "5: the path '../outside' leaves the case's folder"),
-        (one_input("FLOAT", 'path: "link"'), "5: the path 'link' leaves the case's folder"),
+        (one_input("FLOAT", 'path: "../outside"'), "5: the path '../outside' leaves the case's directory"),
+        (one_input("FLOAT", 'path: "link"'), "5: the path 'link' leaves the case's directory"),
         (
             one_input("FLOAT", "", "dims: 1000000 dims: 1000000000"),
             "3: the shape [1000000, 1000000000] is too large",

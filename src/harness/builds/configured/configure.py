@@ -197,7 +197,7 @@ def check_no_manual_settings(
         build = case.settings["build"]
         raise ManualSettingsError(
             f"({build} has settings that were made by hand: {', '.join(names)})\n"
-            f"The harness would lose them. Put them in the manifest, or give the build another folder. "
+            f"The harness would lose them. Put them in the manifest, or give the build another directory. "
             f"To give them up, delete {build}/{system.cache_file}."
         )
     return None

@@ -27,7 +27,7 @@ class ConfiguredBuildKind:
 
     def requirements(self, case: Case) -> Requirements:
         return Requirements(
-            tools=self._system.required_tools(), exclusive=[f"the folder {case.settings['build']}"]
+            tools=self._system.required_tools(), exclusive=[f"the directory {case.settings['build']}"]
         )
 
     def run(self, case: Case, context: Context) -> Outcome:

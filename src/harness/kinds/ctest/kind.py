@@ -25,7 +25,7 @@ class CTestKind(Runner):
     schema: ClassVar[Schema] = {
         "required": ["dir"],
         "properties": {
-            "dir": {**_TEXT, "description": "The build folder, or a folder in it."},
+            "dir": {**_TEXT, "description": "The build directory, or a directory in it."},
             "labels": {"type": "array", "items": _TEXT, "description": "Whole labels. A test must have all."},
             "filter": {**_TEXT, "description": "A regular expression for the tests' names, as for -R."},
             "args": {"type": "array", "items": {"type": "string"}, "description": "Further arguments."},

@@ -30,7 +30,7 @@ class LitKind(Runner):
                 "type": "array",
                 "items": _TEXT,
                 "minItems": 1,
-                "description": "Suites, folders and tests.",
+                "description": "Suites, directories and tests.",
             },
             "args": {
                 "type": "array",

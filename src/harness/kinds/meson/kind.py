@@ -23,7 +23,7 @@ class MesonKind(Runner):
     schema: ClassVar[Schema] = {
         "required": ["dir"],
         "properties": {
-            "dir": {"type": "string", "minLength": 1, "description": "The build folder."},
+            "dir": {"type": "string", "minLength": 1, "description": "The build directory."},
             "args": {
                 "type": "array",
                 "items": {"type": "string"},

@@ -28,7 +28,7 @@ class PytestKind(Runner):
     schema: ClassVar[Schema] = {
         "properties": {
             "paths": {
-                "description": "Files, folders, globs and node ids. Without it, pytest's own default.",
+                "description": "Files, directories, globs and node ids. Without it, pytest's own default.",
                 "type": "array",
                 "items": {"type": "string", "minLength": 1},
                 "minItems": 1,

@@ -100,7 +100,7 @@ class _Agent:
     def __init__(self, root: str | None, fields: dict[str, object], stack: ExitStack) -> None:
         if root is None:
             raise HarnessError(
-                f"it was started in {os.getcwd()}, which has no {SUITES}/ folder in it or above it"
+                f"it was started in {os.getcwd()}, which has no {SUITES}/ directory in it or above it"
             )
         # This is checked first, since another version's spec may have other fields.
         if fields.get("harness") != Workspace(root, root).harness_code.digest:

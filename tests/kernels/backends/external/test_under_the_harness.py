@@ -166,6 +166,27 @@ def test_a_projects_cases_move_to_a_target_and_end_with_a_table(shell):
 
 
 @pytest.mark.slow
+def test_only_another_compilers_own_refusal_is_skipped(shell):
+    from onnx import TensorProto, helper, save
+
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [4, 4]) for name in "xy")
+    graph = helper.make_graph([helper.make_node("Det", ["x"], ["y"])], "g", [x], [y])
+    save(helper.make_model(graph), shell.folder / "det.onnx")
+    shell.write("tiny.yaml", "extends: base\nub_bytes: 64")
+    cases = {"small": {"graph": "x: f32[4]\ny = -x\nreturn y"}, "det": {"model": "det.onnx"}}
+    cases["wide"] = {"graph": "a: f64[64]\nb: f64[64]\nc: f64[64]\ny = where(a > b, b, c)\nreturn y"}
+    shell.write("suites/s.yaml", json.dumps({"suite": "s", "kind": "kernel", "cases": cases}))
+
+    shell("harness run --target mine.py:Toy", status=1)
+    assert shell.verdicts == {"s:small": "passed", "s:det": "failed", "s:wide": "passed"}
+    assert "bytes of UB" in shell("harness run small wide --target tiny.yaml", status=1)
+    assert shell.verdicts == {"s:small": "passed", "s:wide": "failed"}
+    assert "FAILED s:det" in shell("kernels run s --target mine.py:Toy", status=1)
+    shell.write("suites/known.yaml", "known_faults: {tiny.yaml: {wide: too large}}")
+    shell("harness run small wide --target tiny.yaml")
+
+
+@pytest.mark.slow
 def test_a_param_called_target_keeps_the_option(shell):
     shell.write(
         "suites/s.yaml",

@@ -39,10 +39,10 @@ def test_external_data_is_read(tmp_path):
 @pytest.mark.parametrize(
     ("entries", "message"),
     [
-        ({"location": "../secret.bin"}, "outside the model's folder"),
-        ({"location": "{tmp}/secret.bin"}, "outside the model's folder"),
-        ({"location": "link.bin"}, "outside the model's folder"),
-        ({"location": "up/secret.bin"}, "outside the model's folder"),
+        ({"location": "../secret.bin"}, "outside the model's directory"),
+        ({"location": "{tmp}/secret.bin"}, "outside the model's directory"),
+        ({"location": "link.bin"}, "outside the model's directory"),
+        ({"location": "up/secret.bin"}, "outside the model's directory"),
         ({"location": "absent.bin"}, "no such file"),
         ({"location": "."}, "no such file"),
         ({"location": ""}, "not a file's name"),

@@ -1,4 +1,4 @@
-"""Prints a kernel case as YAML, ready to paste under `cases:`."""
+"""Prints kernel cases as YAML: one that is ready to paste under `cases:`, or a whole manifest."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -6,9 +6,22 @@ from typing import Any
 import yaml
 
 
-class _Dumper(yaml.SafeDumper):
+class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+    """Writes no aliases, and writes text of several lines as a block where YAML allows one."""
+
     def ignore_aliases(self, data: Any) -> bool:
         return True
+
+    def represent_text(self, text: str) -> Any:
+        return self.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def manifest_text(manifest: Mapping[str, Any]) -> str:
+    """Return a manifest's YAML, with its keys in their order."""
+    return yaml.dump(manifest, Dumper=_Dumper, sort_keys=False, default_flow_style=None)
 
 
 def case_text(name: str, settings: Mapping[str, Any]) -> str:
