@@ -37,4 +37,4 @@ groups:
   st:ascendc_api: [st:ascir, st:codegen_core, st:backend, st:tools]
   st:framework: [st:att, st:common, st:optimize, st:python]
   st:codegen: [st:codegen_core, st:e2e, st:python]
-  st:all: [st:framework, st:ascendc_api, st:e2e, st:host]
+  st:all: [st:framework, st:ascendc_api, st:e2e, st:llm, st:host]

@@ -27,8 +27,9 @@ from kernels.check.reference.reductions import PRODUCTS
 from kernels.check.reference.rounding import narrow
 from kernels.check.reference.taint import tainted_outputs
 from kernels.ir.binding import Sizes, concrete_shape
-from kernels.ir.constants import Array
+from kernels.ir.constants import Array, numpy_dtype
 from kernels.ir.graph import Graph, Value
+from kernels.ir.ops import OPS
 
 # The work that all the special data sets may take, as `estimate_work` counts it: a few seconds.
 _WORK_BUDGET = 20_000_000
@@ -64,7 +65,7 @@ def estimate_work(graph: Graph, sizes: Sizes) -> int:
         size, terms = math.prod(concrete_shape(each.result.shape, sizes)), count_terms(each, sizes)
         if each.op in PRODUCTS:
             work += size * (1 + terms // _PRODUCT_TERMS_PER_ELEMENT)
-        elif each.op in ("softmax", "layer_norm"):
+        elif OPS[each.op].family in ("composed", "scan", "sort"):
             work += size * 5
         else:
             work += size * terms
@@ -114,7 +115,7 @@ class DataSets:
         inputs = dict(self._generator.plain)
         for value, rows in self._rows.items():
             array = inputs[value.name].astype(
-                np.float64 if value.dtype.is_float else inputs[value.name].dtype
+                np.float64 if value.dtype.is_float else numpy_dtype(value.dtype.wide)
             )
             flat = array.ravel()
             for number, name in enumerate(names):

@@ -16,11 +16,11 @@ import numpy as np
 from kernels.check.bounds.noise_bound import NoiseBound, Verdict
 from kernels.check.bounds.propagation import Expected, expect_outputs
 from kernels.check.bounds.stochastic import StochasticEvaluator
-from kernels.check.bounds.undefined import undefined_outputs
+from kernels.check.bounds.undefined import reads_nan_bits, undefined_outputs
 from kernels.check.numerics import STRICT, Numerics
-from kernels.check.reference.rounding import is_subnormal, spacing
+from kernels.check.reference.rounding import is_subnormal, narrow, spacing
 from kernels.ir.binding import bind
-from kernels.ir.constants import Array
+from kernels.ir.constants import Array, numpy_dtype
 from kernels.ir.graph import Graph
 
 # An interval up to this many ulps wide still exposes a kernel that computes in the next smaller float type.
@@ -46,7 +46,7 @@ class Oracle:
         self.inputs, self.sizes = bind(graph, inputs)
         self._undefined: dict[str, Array] = {}
         with np.errstate(all="ignore"):
-            if numerics != STRICT:
+            if numerics != STRICT or any(map(reads_nan_bits, graph)):
                 values, self._undefined = undefined_outputs(graph, self.inputs, self.sizes, numerics)
             if numerics.is_relaxed:
                 self.expected = {each.name: Expected(values[each.name], each.dtype) for each in graph.outputs}
@@ -78,10 +78,13 @@ class Oracle:
 
     def admits_anything(self, name: str) -> bool:
         """Return whether the output's bound is so wide that no number in any element would be wrong."""
-        expected = self.expected[name]
+        expected, dtype = self.expected[name], self.expected[name].dtype
         if not expected.value.size or not (self.numerics.is_relaxed or expected.admits_anything):
             return False
-        ends = (np.full_like(expected.value, end) for end in (expected.dtype.lowest, expected.dtype.highest))
+        ends = (
+            narrow(np.full(expected.value.shape, end, numpy_dtype(dtype.wide)), dtype)
+            for end in (dtype.lowest, dtype.highest)
+        )
         with np.errstate(all="ignore"):
             is_bounded = self.numerics.is_relaxed or self._wide_elements[name] is not None
             return not is_bounded or all(self._noise_bound.admits_so_far(name, end) for end in ends)
@@ -116,8 +119,8 @@ def _wide_elements(expected: Expected) -> Array | None:
         sizes = np.abs(sample[np.isfinite(sample)])
         # An element that is small because its terms cancelled is measured in the ulps of a typical one.
         typical = np.median(sizes) if sizes.size else 0.0
-        narrow = _NARROW_ULPS_OF_16_BITS if dtype.bytes == 2 else _NARROW_ULPS
-        widest = narrow * spacing(np.maximum(np.abs(value), typical), dtype)
+        ulps = _NARROW_ULPS_OF_16_BITS if dtype.bytes <= 2 else _NARROW_ULPS
+        widest = ulps * spacing(np.maximum(np.abs(value), typical), dtype)
         is_unbounded = (interval.low == -np.inf) & (interval.high == np.inf)
         is_wide = is_unbounded | (
             np.isfinite(value) & ~(interval.high.astype(np.float64) - interval.low <= widest)

@@ -13,7 +13,7 @@ import numpy as np
 from kernels.check.inputs.graph_analysis import CLASSIFIERS
 from kernels.check.oracle import Oracle
 from kernels.check.reference.evaluation import all_values
-from kernels.check.reference.rounding import narrow
+from kernels.check.reference.rounding import narrow, widen
 from kernels.ir.constants import Array
 from kernels.ir.dtypes import DType
 from kernels.ir.errors import GraphError
@@ -45,7 +45,9 @@ class SelfTest:
         factor = 1.25 if has_16_bit_floats else 1.01
         self._mutations: dict[str, Callable[[Array, DType], Array]] = {
             "zeros": lambda x, _: np.zeros_like(x),
-            "the negated result": lambda x, dtype: np.asarray(-x if dtype.is_float else ~x),
+            "the negated result": lambda x, dtype: narrow(
+                -widen(x, dtype) if dtype.is_float else ~widen(x, dtype), dtype
+            ),
             f"the result times {factor}": lambda x, dtype: (
                 narrow(x.astype(np.float64) * factor, dtype) if dtype.is_float else x
             ),
@@ -106,7 +108,7 @@ class SelfTest:
         if not array.size:
             return False
         self._tried.add(value)
-        for changed in _variants(array):
+        for changed in _variants(array, value.dtype):
             inputs = {**oracle.inputs, value.name: changed}
             try:
                 results = all_values(self._graph, inputs)
@@ -127,12 +129,12 @@ def _is_constant(instruction: Instruction) -> bool:
     return instruction.op in CLASSIFIERS and not instruction.operands[0].dtype.is_float
 
 
-def _variants(array: Array) -> Iterator[Array]:
+def _variants(array: Array, dtype: DType) -> Iterator[Array]:
     """Yield changed copies of an input."""
     yield np.zeros_like(array)
     yield np.ones_like(array)
     yield np.roll(array, 1)
-    yield np.asarray(~array if array.dtype.kind in "biu" else -array)
+    yield narrow(-widen(array, dtype) if dtype.is_float else ~widen(array, dtype), dtype)
 
 
 def _has_cancelled(oracle: Oracle, changed: Mapping[str, Array]) -> bool:

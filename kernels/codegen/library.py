@@ -23,10 +23,10 @@ from kernels.ir.dtypes import DTYPES, F32, DType
 
 # The files to search for each kind of dtype. An earlier file overrides a later one.
 _FILES = {
-    "float": ("float", "special", "any", "conversions"),
-    "polynomials": ("polynomials", "float", "special", "any", "conversions"),
-    "signed": ("signed", "integer", "any"),
-    "unsigned": ("unsigned", "integer", "any"),
+    "float": ("float", "special", "any", "rows", "conversions"),
+    "polynomials": ("polynomials", "float", "special", "any", "rows", "conversions"),
+    "signed": ("signed", "integer", "any", "rows"),
+    "unsigned": ("unsigned", "integer", "any", "rows"),
     "bool": ("bool", "unsigned", "integer", "any"),
 }
 _COMMENT = re.compile(r"/\*.*?\*/\s*|//[^\n]*\s*", re.DOTALL)
@@ -95,7 +95,7 @@ class OpLibrary:
 
 def _placeholder(word: str, dtype: DType) -> str:
     if word == "T":
-        return c_type(dtype)
+        return c_type(dtype.wide)
     if word == "SIGNED":
         return f"int{dtype.bits}_t"
     if word == "BITS":

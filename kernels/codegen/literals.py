@@ -8,16 +8,16 @@ from kernels.ir.dtypes import F32, F64, DType, Number, round_to_dtype
 from kernels.ir.sizes import Atom, Size
 
 # `toolchain/include/sizes.h` defines these.
-_SIZE_FUNCTIONS = {"//": "floor_divide", "min": "least", "max": "greatest"}
+_SIZE_FUNCTIONS = {"//": "floor_divide", "min": "least", "max": "greatest", "log": "ceil_log"}
 
 
 def c_type(dtype: DType) -> str:
-    """Return the C type that stores an element. A 16-bit float is stored as its bits."""
+    """Return the C type that stores an element. A dtype that C lacks is stored as its bits."""
     if dtype.kind == "bool":
         return "truth"
     if dtype in (F32, F64):
         return "float" if dtype is F32 else "double"
-    return f"{'' if dtype.kind == 'signed' else 'u'}int{dtype.bits}_t"
+    return f"{'' if dtype.kind == 'signed' and not dtype.is_storage else 'u'}int{8 * dtype.bytes}_t"
 
 
 def c_number(number: Number, dtype: DType) -> str:

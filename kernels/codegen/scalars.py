@@ -3,14 +3,14 @@
 from kernels.codegen.library import OpLibrary
 from kernels.codegen.literals import c_number, c_type
 from kernels.ir.dtypes import BOOL, F32, F64, DType
-from kernels.schedule.kernel import Constant, Map, Node, Reduce
+from kernels.schedule.kernel import Bitcast, Constant, Load, Map, Node, Reduce
 
 
 class ScalarEmitter:
     """Names the values in one loop body, and builds the C expressions that compute them.
 
     Each variable has its node's own dtype. So a value is rounded after every op, just as if it had been
-    stored, and fusion changes no result. A 16-bit float is widened to f32 for each use.
+    stored, and fusion changes no result. A dtype that C lacks is widened for each use.
     """
 
     def __init__(self, library: OpLibrary) -> None:
@@ -37,6 +37,8 @@ class ScalarEmitter:
         if isinstance(node, Constant):
             return c_number(node.number, node.dtype)
         name = self.values[node]
+        if node.dtype is BOOL and isinstance(node, Load):
+            return f"({name} != 0)"  # To NumPy, any byte but 0 is true.
         return name if node.dtype.wide is node.dtype else self.library.call(f"widen_{node.dtype}", F32, name)
 
     def narrowed(self, expression: str, dtype: DType) -> str:
@@ -45,6 +47,10 @@ class ScalarEmitter:
 
     def expression(self, step: Node) -> str:
         """Return the expression that computes a `Map` or a `Convert` from its operands' variables."""
+        if isinstance(step, Bitcast):
+            (source,) = step.operands
+            members = f"{c_type(source.dtype)} x; {c_type(step.dtype)} bits;"
+            return f"(union {{ {members} }}){{.x = {self.stored(source)}}}.bits"
         operands = map(self.widened, step.operands)
         if isinstance(step, Map):
             return self.narrowed(self.library.call(step.function, step.compute_dtype, *operands), step.dtype)
@@ -55,8 +61,8 @@ class ScalarEmitter:
         if target is BOOL:
             return f"{value} != 0"
         if source.is_float and not target.is_float:
-            return self.library.call("saturate", target, value)
-        if target.wide is target or source is F32 or source.bytes <= 2:
+            return self.narrowed(self.library.call("saturate", target, value), target)
+        if target.wide is target or target.is_integer or source is F32 or source.bytes <= 2:
             return self.narrowed(f"({c_type(target.wide)}){value}", target)
         # Going through an f32 that was rounded to nearest would round twice, so round to odd on the way.
         value = value if source is F64 else self.library.call("sticky_double", source, value)

@@ -113,10 +113,9 @@ class _Planner:
             if tensor in values:
                 planned = self.tensor(values[tensor])
             else:
-                splits = kernel.forms[tiling.form].schedule.split
-                planned = self._own_tensor(
-                    number, tensor, tensor.length.evaluate(symbols) if tensor.length and splits else 0
-                )
+                # The workspaces of the other forms stay empty.
+                length = tensor.length if tensor in kernel.forms[tiling.form].tensors else None
+                planned = self._own_tensor(number, tensor, length.evaluate(symbols) if length else 0)
             arguments.append((planned, "input" if tensor.role == "table" else tensor.role))
         # The tiles of the other forms are never read.
         data_words = (tiling.form, *(symbols.get(symbol, 1) for symbol in kernel.source.symbols))

@@ -13,14 +13,16 @@ from typing import Any
 import numpy as np
 
 from kernels.ir import attributes
+from kernels.ir.binding import symbol_sources, validate_array
 from kernels.ir.builder import IRBuilder, Term, bind_arguments, describe, find_op
 from kernels.ir.constants import dtype_of_array
 from kernels.ir.dtypes import DType
 from kernels.ir.errors import GraphError, suggestion
+from kernels.ir.expressions import Evaluator, library, library_names
 from kernels.ir.graph import Graph, Value
 from kernels.ir.ops import OPS
-from kernels.ir.sizes import Shape, Size
-from kernels.ir.syntax import parse_size
+from kernels.ir.sizes import Size
+from kernels.ir.syntax import Scope, parse_size
 
 
 def _operator(op: str, reflected: bool = False) -> Callable[..., Any]:
@@ -102,7 +104,7 @@ def as_list(given: Any) -> list[Any]:
 
 
 class Builder:
-    """A builder of one program, with a method for every op.
+    """A builder of one program, with a method for every op and every function of the library.
 
     An op's method takes the arguments of the text form, and an optional `name` for its result. A call that
     raises `GraphError` leaves the program as it was.
@@ -120,23 +122,17 @@ class Builder:
         """
         with self._ir.transaction(f"input '{name}'"):
             entries = attributes.to_tuple("shape", _to_python(shape))
-            symbols = self._symbols | {
-                entry for entry in entries if isinstance(entry, str) and entry.isidentifier()
-            }
-            value = self._ir.input(
-                name, _to_dtype(dtype), attributes.to_shape(_parse_sizes(entries, symbols))
-            )
-        self._symbols |= {size.name for size in value.shape if size.name}
+            value = self._ir.input(name, _to_dtype(dtype), attributes.to_shape(_parse_sizes(entries, None)))
+        self._symbols |= {symbol for size in value.shape for symbol in size.symbols}
         return Handle(value, self._apply)
 
     def constant(self, array: Any, name: str | None = None) -> Handle:
         """Add a constant that holds a copy of a NumPy array."""
         if not isinstance(array, np.ndarray | np.generic):
             raise GraphError(f"a constant is a NumPy array, which has a dtype, not a {type(array).__name__}")
-        shape: Shape = tuple(map(Size.of, array.shape))
-        return Handle(
-            self._ir.constant(name, dtype_of_array(np.asarray(array)), shape, array.tobytes()), self._apply
-        )
+        typed = Value(name or "", dtype_of_array(np.asarray(array)), tuple(map(Size.of, array.shape)))
+        data = validate_array("constant", typed, array).tobytes()
+        return Handle(self._ir.constant(name, typed.dtype, typed.shape, data), self._apply)
 
     def variable(self, name: str, dtype: Any, shape: Sequence[int] = (), memory: str = "hbm") -> Handle:
         """Add a variable: a tensor that a `Session` keeps from run to run.
@@ -158,6 +154,7 @@ class Builder:
         The outputs default to the results that no instruction reads and no variable is assigned.
         """
         graph = self._ir.finish((), self.name)
+        symbol_sources(graph.inputs)
         if outputs is None:
             read = {*graph.roots, *(value for instruction in graph for value in instruction.reads)}
             graph = graph.with_outputs(
@@ -169,13 +166,32 @@ class Builder:
             )
         return graph
 
-    def __getattr__(self, op: str) -> Callable[..., Handle]:
-        if op not in OPS:
-            raise AttributeError(f"a Builder has no op '{op}'.{suggestion(op, OPS)}")
-        return functools.partial(self._apply, op)
+    def __getattr__(self, op: str) -> Callable[..., Any]:
+        if op not in OPS and op not in library_names():
+            raise AttributeError(f"a Builder has no op '{op}'.{suggestion(op, [*OPS, *library_names()])}")
+        return functools.partial(self._apply if op in OPS else self._expand, op)
 
     def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *OPS]
+        return [*super().__dir__(), *OPS, *library_names()]
+
+    def _expand(self, function: str, /, *arguments: Any, name: Any = None, **keywords: Any) -> Any:
+        """Add the instructions of a library function. For several results, `name` is a list."""
+
+        def convert(argument: Any) -> Any:
+            return None if argument is None else self._term(argument)
+
+        with self._ir.transaction():
+            start, evaluator = len(self._ir), Evaluator(self._ir, Scope(()))
+            given = [(key, convert(own)) for key, own in keywords.items()]
+            result = evaluator.expand(library()[function], list(map(convert, arguments)), given)
+            values = result if isinstance(result, list) else [result]
+            if name is not None:
+                names = attributes.to_tuple("name", as_list(name), len(values))
+                values = [
+                    self._ir.rename(value, own, start) for value, own in zip(values, names, strict=True)
+                ]
+        handles = tuple(Handle(value, self._apply) for value in values)
+        return handles if isinstance(result, list) else handles[0]
 
     def _apply(self, op_name: str, /, *arguments: Any, name: str | None = None, **keywords: Any) -> Handle:
         """Add one instruction. Every op method and every operator of a `Handle` comes here."""
@@ -203,7 +219,9 @@ class Builder:
         return handle.value
 
     def _term(self, operand: Any) -> Term:
-        """Convert an operand. A NumPy scalar becomes a literal of its own dtype, and an array a constant."""
+        """Convert an operand. A NumPy scalar becomes a literal, an array a constant, and a string a size."""
+        if isinstance(operand, str):
+            return parse_size(operand, self._symbols)
         if isinstance(operand, np.generic):
             return attributes.to_literal(operand.item(), dtype_of_array(np.asarray(operand)))
         if isinstance(operand, np.ndarray):
@@ -217,7 +235,7 @@ class Builder:
         if key == "dtype":
             return value if value is None else _to_dtype(value)
         value = _to_python(value)
-        if key in ("length", "start", "step"):
+        if key in ("length", "start", "step", "k"):
             return _parse_sizes([value], self._symbols)[0]
         if key == "index" and isinstance(value, list | tuple):
             return [

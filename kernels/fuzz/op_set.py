@@ -36,15 +36,16 @@ class OpSet:
 
 def select_ops(ops: Sequence[str] = (), dtypes: Sequence[str] = ()) -> OpSet:
     """Return the ops and dtypes that the fuzzer may use. An empty list selects all."""
+    ops = [op for name in ops for op in (("top_values", "top_indices") if name == "top_k" else [name])]
     for names, known, what in ((ops, OPS, "op"), (dtypes, DTYPES, "dtype")):
         for name in (name for name in names if name not in known):
             raise KernelsError(
                 f"--{what}s: unknown {what} '{name}'.{suggestion_or_list(name, known, f'{what}s')}"
             )
     chosen = [dtype for name, dtype in DTYPES.items() if name in (dtypes or DTYPES)]
-    takes = {name: [dtype for dtype in chosen if dtype.kind in op.takes] for name, op in OPS.items()}
+    takes = {name: [dtype for dtype in chosen if op.accepts(dtype)] for name, op in OPS.items()}
     for name in (name for name in ops if not takes[name]):
-        fitting = ", ".join(dtype.name for dtype in DTYPES.values() if dtype.kind in OPS[name].takes)
+        fitting = ", ".join(dtype.name for dtype in DTYPES.values() if OPS[name].accepts(dtype))
         raise KernelsError(f"--ops: {name} takes none of the --dtypes. Leave it out, or add one of {fitting}")
     return OpSet({name: own for name, own in takes.items() if own and name in (ops or OPS)}, chosen)
 

@@ -14,7 +14,7 @@ from kernels.ir.constants import numpy_dtype
 from kernels.ir.dtypes import F32, I32, DType
 from kernels.ir.errors import UnsupportedError
 from kernels.ir.graph import Graph
-from kernels.ir.ops import CONVOLUTIONS, OPS, Op, window_rank
+from kernels.ir.ops import OPS, Op, window_rank
 from kernels.ir.parser import parse
 
 _ARGUMENTS = {
@@ -24,7 +24,9 @@ _ARGUMENTS = {
     "concat": "[x, x]",
     "pad": "x, [[1, 0], [0, 1]]",
     "reshape": "x, [4]",
+    "resize": "x, [4]",
     "segment_sum": "x, ids=[0, 1]",
+    **dict.fromkeys(("cumsum", "cumprod", "top_values", "top_indices"), "x, 1"),
 }
 
 
@@ -60,14 +62,18 @@ def probes(op: Op, dtype: DType) -> Iterator[Graph]:
     other = ""
     if op.name == "cast":
         calls = [f"cast(x, {to})" for to in (F32, I32) if to is not dtype]
+    elif op.name == "bitcast":
+        calls = [f"bitcast(x, {'u' if dtype.kind == 'signed' else 'i'}{dtype.bits})"]
     elif op.name == "slice":
         calls = ["x[1:]"]
     elif op.name == "where":
         other, calls = "c: bool[2, 2]\n", ["where(c, x, x)"]
-    elif op.name == "gather":
-        other, calls = "i: i32[2]\nj: i64[2]\n", ["gather(x, i)", "gather(x, j)"]
+    elif "indices" in op.operands:
+        extents, updates = [2] * (1 + (op.name == "take_along_axis")), ", x" * (op.name == "scatter")
+        other = f"i: i32{extents}\nj: i64{extents}\n"
+        calls = [f"{op.name}(x, {indices}{updates})" for indices in "ij"]
     elif op.name == "layer_norm":
         other, calls = f"w: {dtype}[2]\n", ["layer_norm(x, w, w)"]
-    elif is_windowed and op.name not in CONVOLUTIONS:
+    elif is_windowed and not op.is_product:
         calls = [f"{op.name}(x, window=2)"]
     return (parse(f"x: {dtype}{shape}\n{other}y = {call}\nreturn y") for call in calls)

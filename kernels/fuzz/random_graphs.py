@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from kernels.fuzz.op_set import EVERYTHING, OpSet
 from kernels.ir.binding import concrete_shape
-from kernels.ir.builder import IRBuilder, Term
+from kernels.ir.builder import IRBuilder, Term, can_mix
 from kernels.ir.dtypes import BOOL, DTYPES, F32, I32, I64, DType
 from kernels.ir.graph import Graph, Value
 from kernels.ir.ops import CONVOLUTIONS, OPS, Op, window_rank
@@ -20,7 +20,12 @@ _Item = TypeVar("_Item")
 _EXTENTS = (2, 1, 3, 5, 8, 17, 33, 70, 0)
 _MAX_ELEMENTS = 40_000
 _MAX_RANK = 5
-_FAMILIES = ["elementwise"] * 4 + ["movement"] * 4 + ["reduction"] * 2 + ["matrix", "composed"]
+_FAMILIES = (
+    ["elementwise"] * 4
+    + ["movement"] * 4
+    + ["reduction"] * 2
+    + ["matrix", "composed", "scan", "sort", "indexed"]
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -164,7 +169,8 @@ class _GraphGenerator:
     def _elementwise(self, op: Op, x: Value) -> Value:
         # Many compilers take no other condition than a bool.
         truths = list(dict.fromkeys([*[BOOL] * (op.name == "where"), *self.op_set.dtypes]))
-        dtypes = {"data": [x.dtype], "truth": truths, "count": self.op_set.among([I32, x.dtype])}
+        truths = [each for each in truths if not each.is_storage] or [BOOL]
+        dtypes = {"data": [x.dtype], "truth": truths, "count": self.op_set.among([I32, x.dtype.wide])}
         operands = [self.partner(x, self.pick(dtypes[role])) for role in list(op.operands.values())[:-1]]
         operands.insert(len(operands) if op.name == "where" else 0, x)
         if "count" in op.operands.values():
@@ -175,6 +181,20 @@ class _GraphGenerator:
             "dtype": [*self.op_set.dtypes],
         }
         return self.apply(op.name, operands, **{name: self.pick(options[name]) for name in op.attributes})
+
+    def _bitcast(self, op: Op, x: Value) -> Value:
+        alike = [each for each in self.op_set.dtypes if each.bits == x.dtype.bits and each is not BOOL]
+        return self.apply(op.name, [x], dtype=self.pick(alike or [x.dtype]))
+
+    def _scan(self, op: Op, x: Value) -> Value:
+        return self.apply(op.name, [x], axis=self.axis(x))
+
+    def _sort(self, op: Op, x: Value) -> Value:
+        if "k" not in op.attributes:
+            return self.apply(op.name, [x], axis=self.axis(x))
+        return self.apply(
+            op.name, [x], k=self.pick([min(self.extent(x, -1), 2), x.shape[-1], x.shape[-1] // 2])
+        )
 
     def _reduction(self, op: Op, x: Value) -> Value | None:
         axes = sorted({self.axis(x) for _ in range(self.number(1, 2) if x.shape else 0)})
@@ -241,25 +261,71 @@ class _GraphGenerator:
         widths = [[self.pick([0, 0, 1, 3]), self.pick([0, 0, 2])] for _ in x.shape]
         return self.apply(op.name, [x], widths=widths, value=self.pick([0, 1]))
 
-    def _gather(self, op: Op, x: Value) -> Value | None:
-        axis, shape = self.axis(x), self.shape(self.number(0, 2 if len(x.shape) < _MAX_RANK else 1))
-        if not self.extent(x, axis):
-            return None
+    def indices(self, x: Value, axis: int, shape: Shape) -> Value:
+        """Draw indices into an axis of `x`, which may be computed."""
         indices = self.input(self.pick(self.op_set.among([I32, I64])), shape, shared=False)
         if (
             x.shape[axis].constant
             and self.op_set.has("remainder", indices.dtype)
             and self.pick([False, True])
         ):
-            indices = self.apply("remainder", [indices, self.extent(x, axis)])
-        return self.apply(op.name, [x, indices], axis=axis)
+            return self.apply("remainder", [indices, self.extent(x, axis)])
+        return indices
+
+    def _gather(self, op: Op, x: Value) -> Value | None:
+        axis, shape = self.axis(x), self.shape(self.number(0, 2 if len(x.shape) < _MAX_RANK else 1))
+        return (
+            self.apply(op.name, [x, self.indices(x, axis, shape)], axis=axis)
+            if self.extent(x, axis)
+            else None
+        )
+
+    def _take_along_axis(self, op: Op, x: Value) -> Value | None:
+        axis = self.axis(x)
+        shape = tuple(
+            self.size() if n == axis else self.pick([size, size, ONE]) for n, size in enumerate(x.shape)
+        )
+        return (
+            self.apply(op.name, [x, self.indices(x, axis, shape)], axis=axis)
+            if self.extent(x, axis)
+            else None
+        )
+
+    def _scatter(self, op: Op, x: Value) -> Value | None:
+        axis, shape = self.axis(x), self.shape(self.pick([1, 0, 2] if len(x.shape) < _MAX_RANK else [1]))
+        places = (*x.shape[:axis], *shape, *x.shape[axis + 1 :])
+        if not self.extent(x, axis) or math.prod(concrete_shape(places, self.sizes)) > _MAX_ELEMENTS:
+            return None
+        combine = self.pick(["set"] if x.dtype is BOOL or x.dtype.is_storage else ["set", "add"])
+        updates = self.partner(Value("", x.dtype, places), x.dtype)
+        return self.apply(op.name, [x, self.indices(x, axis, shape), updates], axis=axis, combine=combine)
+
+    def _resize(self, op: Op, x: Value) -> Value | None:
+        axes = range(len(x.shape))[-self.number(1, 2) :]
+        if not all(self.extent(x, axis) for axis in axes):
+            return None
+        shape = [
+            self.pick([2 * x.shape[axis], self.known_size(), Size.of(5), x.shape[axis] // 2]) for axis in axes
+        ]
+        is_linear = OPS["exp"].accepts(x.dtype) and self.pick([False, True])
+        options = {"mode": "linear", "align_corners": self.pick([False, True])} if is_linear else {}
+        return self.apply(op.name, [x], shape=shape, **options)
+
+    def product(self, op: Op, x: Value, shape: Shape, **attributes: Any) -> Value:
+        """Multiply `x` by a new input, which may have another dtype, and maybe into a wider one."""
+        others = [each for each in self.op_set.ops[op.name] if can_mix(x.dtype, each)]
+        other = self.input(self.pick([x.dtype, self.pick([x.dtype, *others])]), shape)
+        wide = F32 if x.dtype.is_float else I32
+        return self.apply(
+            op.name,
+            [x, other],
+            dtype=self.pick([None, wide] if wide in self.op_set.dtypes else [None]),
+            **attributes,
+        )
 
     def _matmul(self, op: Op, x: Value) -> Value:
         batch = self.pick([(), x.shape[:-2]])
-        other = self.pick([(x.shape[-1],), (*batch, x.shape[-1], self.size())])
-        wide = F32 if x.dtype.is_float else I32
-        results = [None, wide] if wide in self.op_set.dtypes else [None]
-        return self.apply(op.name, [x, self.input(x.dtype, other)], dtype=self.pick(results))
+        return self.product(op, x, self.pick([(x.shape[-1],), (*batch, x.shape[-1], self.size())]))
 
     def _matrix(self, op: Op, x: Value) -> Value | None:
         sides = range(window_rank(op.name))
@@ -270,12 +336,22 @@ class _GraphGenerator:
         dilation = self.pick([1, 2])
         if any((window[s] - 1) * dilation >= self.extent(x, 2 + s) + 2 * padding[s] for s in sides):
             return None
-        common = {"stride": [self.number(1, 2) for _ in sides], "padding": padding, "dilation": dilation}
-        if op.name not in CONVOLUTIONS:
+        strides = [self.number(1, 2) for _ in sides]
+        common = {"stride": strides, "padding": padding, "dilation": dilation}
+        if not op.is_product:
             return self.apply(op.name, [x], window=window, **common)
         groups = self.pick([count for count in (1, 2, 3) if x.shape[1].is_multiple_of(count)])
-        shape = (Size.of(groups * self.number(1, 3)), x.shape[1] // groups, *map(Size.of, window))
-        return self.apply(op.name, [x, self.input(x.dtype, shape)], groups=groups, **common)
+        filters, sizes = self.number(1, 3), tuple(map(Size.of, window))
+        if op.name in CONVOLUTIONS:
+            return self.product(
+                op, x, (Size.of(groups * filters), x.shape[1] // groups, *sizes), groups=groups, **common
+            )
+        if any(self.extent(x, 2 + s) <= 2 * padding[s] for s in sides) or not self.extent(x, 1):
+            return None
+        extra = [self.number(0, stride - 1) for stride in strides]
+        return self.product(
+            op, x, (x.shape[1], Size.of(filters), *sizes), groups=groups, output_padding=extra, **common
+        )
 
     def _softmax(self, op: Op, x: Value) -> Value:
         return self.apply(op.name, [x], axis=self.axis(x))

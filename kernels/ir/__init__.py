@@ -13,7 +13,8 @@ that fixes every op's result, rounding included.
 - Types: `dtypes.py` has the element types, and `sizes.py` the symbolic sizes that shapes are made of.
 - Building: `builder.py` checks each op against `ops.py`, infers its shape with `shapes.py`, and validates
   its attributes with `attributes.py`. `verify.py` repeats those checks after each optimiser pass.
-- Text: `parser.py` reads it, with `text.py` and `syntax.py`; `printer.py` writes it; `dot.py` draws a graph.
+- Text: `parser.py` reads it, with `expressions.py`, `syntax.py` and `text.py`; `printer.py` writes it;
+  `dot.py` draws a graph. `library.graph` has the functions that every graph can call.
 - Data: `constants.py` stores the elements of constants, `folding.py` evaluates instructions on them, and
   `binding.py` matches a run's arrays to the graph's inputs.
 

@@ -68,6 +68,14 @@ def to_bool(name: str, value: object) -> bool:
     return value
 
 
+def to_choice(name: str, value: object, *choices: str) -> str:
+    """Return `value` if it is one of some words."""
+    if not isinstance(value, str) or value not in choices:
+        listed = " or ".join(f'"{choice}"' for choice in choices)
+        raise GraphError(f"{name} must be {listed}, not {value!r}")
+    return value
+
+
 def to_tuple(name: str, value: object, length: int | None = None) -> tuple[Any, ...]:
     """Convert a list or a tuple to a tuple, and check its `length` if one is given."""
     if not isinstance(value, list | tuple) or length not in (None, len(value)):

@@ -4,16 +4,16 @@ A graph is compiled once for all sizes. Whatever shape inference could not prove
 here, before any kernel runs.
 """
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kernels.ir.attributes import MAX_SIZE, to_integer
-from kernels.ir.constants import Array, array_from_bytes, numpy_dtype
+from kernels.ir.constants import Array, array_from_bytes, has_dtype, numpy_dtype
 from kernels.ir.errors import GraphError, suggestion, suggestion_or_list
 from kernels.ir.graph import Graph, Value
-from kernels.ir.sizes import Shape, shape_text
+from kernels.ir.sizes import Shape, Size, shape_text
 
 # The value of each symbol in one run.
 Sizes = Mapping[str, int]
@@ -22,6 +22,48 @@ Sizes = Mapping[str, int]
 def concrete_shape(shape: Shape, sizes: Sizes) -> tuple[int, ...]:
     """Return a shape as plain ints, given the value of each of its symbols."""
     return tuple(size.evaluate(sizes) for size in shape)
+
+
+class SymbolSource(NamedTuple):
+    """The axis of an input that gives a symbol its value. The axis's size is `factor * name + rest`."""
+
+    name: str
+    input: str
+    axis: int
+    factor: Size
+    rest: Size
+
+    def solve(self, extent: int, known: Sizes) -> int:
+        """Return the symbol's value, given the axis's extent and the symbols that were solved before."""
+        return int(((-self.rest + extent) // self.factor).evaluate(known))
+
+
+def symbol_sources(inputs: Sequence[Value]) -> list[SymbolSource]:
+    """Return where each symbol gets its value, in an order in which they can be solved.
+
+    That is the first axis where it stands alone, or else one such as `2 * d`, where it is the only unknown.
+    Raise `GraphError` if a symbol has neither.
+    """
+    axes = [(value, axis, size) for value in inputs for axis, size in enumerate(value.shape) if size.symbols]
+    # A factor that is a symbol may be 0, and then says nothing, so those come last.
+    axes.sort(key=lambda each: (not each[2].name, len(each[2].symbols)))
+    found: dict[str, SymbolSource] = {}
+    while unsolved := [each for each in axes if not found.keys() >= set(each[2].symbols)]:
+        before = len(found)
+        for value, axis, size in unsolved:
+            unknown = [name for name in size.symbols if name not in found]
+            if len(unknown) == 1 and (line := size.linear_in(unknown[0])):
+                found[unknown[0]] = SymbolSource(unknown[0], value.name, axis, *line)
+        if len(found) == before:
+            value, _, size = unsolved[0]
+            name = next(name for name in size.symbols if name not in found)
+            advice = (
+                f"Let it stand alone in some input's shape, or as in 2 * {name}.{suggestion(name, found)}"
+            )
+            raise GraphError(
+                f"the size '{name}' cannot be worked out from {size} in '{value.name}'. {advice}"
+            )
+    return list(found.values())
 
 
 def bind(graph: Graph, inputs: Mapping[str, Any]) -> tuple[dict[str, Array], dict[str, int]]:
@@ -39,12 +81,11 @@ def bind(graph: Graph, inputs: Mapping[str, Any]) -> tuple[dict[str, Array], dic
             raise GraphError(f"the graph has no input '{name}'.{hint}")
     arrays = {value.name: _input_array(graph, value, inputs) for value in graph.inputs}
     sizes: dict[str, int] = {}
+    for source in symbol_sources(graph.inputs):
+        sizes[source.name] = max(source.solve(arrays[source.input].shape[source.axis], sizes), 0)
+    sizes = {name: sizes[name] for name in graph.symbols}
     for value in graph.inputs:
         shape = arrays[value.name].shape
-        for size, extent in zip(value.shape, shape, strict=False):
-            # A symbol takes its value from the first axis where it stands alone.
-            if size.name:
-                sizes.setdefault(size.name, extent)
         if shape != concrete_shape(value.shape, sizes):
             known = {name: sizes[name] for size in value.shape for name in size.symbols if name in sizes}
             where = f" with {sizes_text(known)}" if known else ""
@@ -96,7 +137,7 @@ def validate_array(role: str, value: Value, given: Any) -> Array:
     if not isinstance(given, np.ndarray | np.generic):
         raise GraphError(f"{subject} must be a NumPy array, not a {type(given).__name__}")
     expected = numpy_dtype(value.dtype)
-    if given.dtype != expected:
+    if not has_dtype(given, value.dtype):
         takes = f"{value.dtype}; convert it with .astype({expected.name!r})"
         raise GraphError(f"{subject} has dtype {given.dtype}, but the graph takes {takes}")
     pairs = zip(value.shape, given.shape, strict=False)
@@ -104,7 +145,9 @@ def validate_array(role: str, value: Value, given: Any) -> Array:
         raise GraphError(
             f"{subject} has shape {shape_text(given.shape)}, but the graph takes {shape_text(value.shape)}"
         )
-    return np.asarray(given)
+    if np.any(getattr(given, "mask", False)):
+        raise GraphError(f"{subject} has masked elements, which a kernel cannot skip; call its filled()")
+    return np.asarray(given, expected)
 
 
 def _input_array(graph: Graph, value: Value, inputs: Mapping[str, Any]) -> Array:

@@ -10,7 +10,8 @@ A side file is a NumPy `.npy` file, and has no version apart from that format's 
 
 - Its path is relative to the graph's directory, and must not lead out of it, even through a symbolic link.
 - The writer names it by the first 16 hex digits of the SHA-256 of its elements, and stores them as a flat
-  array, so that constants with equal bytes share a file. It stores bf16, which `.npy` lacks, as uint16.
+  array, so that constants with equal bytes share a file. It stores a dtype that `.npy` lacks as unsigned
+  bits.
 - The reader accepts any name, shape and native-endian dtype. It uses only the bytes: the declaration in the
   text gives the dtype and the shape.
 - A file that is missing, truncated or of the wrong size raises `GraphError`. The hash is not checked.
@@ -34,8 +35,13 @@ _MAX_INLINE_ELEMENTS = 64
 
 
 def numpy_dtype(dtype: DType) -> np.dtype[Any]:
-    """Return the NumPy dtype for one of ours. NumPy has no bf16, so that comes from `ml_dtypes`."""
-    return np.dtype(ml_dtypes.bfloat16 if dtype is BF16 else dtype.numpy_name)
+    """Return the NumPy dtype for one of ours. Those that NumPy lacks, such as bf16, come from `ml_dtypes`."""
+    return np.dtype(getattr(ml_dtypes, dtype.numpy_name, dtype.numpy_name))
+
+
+def npy_dtype(dtype: DType) -> np.dtype[Any]:
+    """Return the dtype under which a `.npy` file holds one of ours: its bits, if the format lacks it."""
+    return np.dtype(f"u{dtype.bytes}") if dtype is BF16 or dtype.is_storage else numpy_dtype(dtype)
 
 
 def scalar_array(number: Number, dtype: DType) -> Array:
@@ -43,10 +49,16 @@ def scalar_array(number: Number, dtype: DType) -> Array:
     return np.array(to_bits(number, dtype), f"u{dtype.bytes}").view(numpy_dtype(dtype))
 
 
+def has_dtype(array: Array | np.generic, dtype: DType) -> bool:
+    """Say whether an array's elements are of a dtype, in either byte order."""
+    own = array.dtype
+    return bool((own if own.isnative else own.newbyteorder("=")) == numpy_dtype(dtype))
+
+
 def dtype_of_array(array: Array) -> DType:
     """Return our dtype for an array's elements, or raise `GraphError` if there is none."""
     for dtype in DTYPES.values():
-        if array.dtype == numpy_dtype(dtype):
+        if has_dtype(array, dtype):
             return dtype
     raise GraphError(f"an array of {array.dtype} has no dtype here; convert it to one of {' '.join(DTYPES)}")
 
@@ -65,7 +77,8 @@ def inline_elements(data: bytes, dtype: DType) -> list[Any] | None:
         return None
     array = np.frombuffer(data, numpy_dtype(dtype))
     if not dtype.is_float:
-        return list(array.tolist())
+        # A bool's byte may be neither 0 nor 1, and a 4-bit element's may have high bits set.
+        return list(array.tolist()) if np.array(array.tolist(), array.dtype).tobytes() == data else None
     with np.errstate(all="ignore"):
         # Going through str gives the shortest digits for the dtype: 0.1 rather than 0.10000000149011612.
         numbers = [float(str(each)) for each in array.astype(numpy_dtype(dtype.wide))]
@@ -80,10 +93,7 @@ def side_file_name(data: bytes) -> str:
 
 def write_side_file(folder: Path, data: bytes, dtype: DType) -> None:
     """Write a constant's side file into `folder`."""
-    np.save(
-        folder / side_file_name(data),
-        np.frombuffer(data, f"u{dtype.bytes}" if dtype is BF16 else numpy_dtype(dtype)),
-    )
+    np.save(folder / side_file_name(data), np.frombuffer(data, npy_dtype(dtype)))
 
 
 def read_side_file(folder: Path, name: str, size: int) -> bytes:

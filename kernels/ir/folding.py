@@ -109,8 +109,12 @@ def move_elements(instruction: Instruction, operands: Sequence[Array], shape: tu
             return np.concatenate(operands, attributes["axis"])
         case "pad":
             return np.pad(operands[0], attributes["widths"], constant_values=attributes["value"])
-        case "gather" if not out_of_range(operands[1], operands[0].shape[attributes["axis"]]).size:
-            return np.take(operands[0], operands[1].astype(np.intp), attributes["axis"])
+        case "gather" | "take_along_axis":
+            x, indices, axis = *operands, attributes["axis"]
+            take: _Function = np.take if instruction.op == "gather" else np.take_along_axis
+            return (
+                None if out_of_range(indices, x.shape[axis]).size else take(x, indices.astype(np.intp), axis)
+            )
     return operands[0] if instruction.op == "reshape" else None
 
 
@@ -132,12 +136,15 @@ def _has_symbols(value: object) -> bool:
 
 def _cast(x: Array, source: DType, target: DType) -> Array | None:
     """Return an array that NumPy will convert to `target` as the number rules require, or None."""
+    if source.is_storage:
+        # NumPy does not convert between every two of ml_dtypes' types.
+        x = x.astype(numpy_dtype(source.wide))
     if target.is_integer and source.is_float:
         # NumPy does not saturate.
         whole = np.trunc(x.astype(np.float64))
         return whole if ((target.lowest <= whole) & (whole < target.highest)).all() else None
-    if target.is_float and target.bytes == 2:
-        # NumPy may reach 16 bits by way of f32, and must not round on the way.
+    if target.is_float and target.wide is not target:
+        # NumPy may reach a narrow float by way of f32, and must not round on the way.
         single = x.astype(np.float32)
         return single if source.wide is F32 or (single.astype(x.dtype) == x).all() else None
     return x

@@ -210,7 +210,11 @@ class Graph:
     @property
     def symbols(self) -> tuple[str, ...]:
         """The symbols whose values a run must supply, in order of first appearance in the inputs' shapes."""
-        return tuple(dict.fromkeys(size.name for value in self.inputs for size in value.shape if size.name))
+        # Within a shape, the symbols that stand alone come first.
+        sizes = (
+            size for value in self.inputs for size in sorted(value.shape, key=lambda size: not size.name)
+        )
+        return tuple(dict.fromkeys(name for size in sizes for name in size.symbols))
 
     def live_instructions(self) -> list[Instruction]:
         """Return the instructions that some root depends on, in execution order."""

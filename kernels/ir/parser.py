@@ -1,10 +1,11 @@
 """Parses the text form into a graph.
 
 The text is a subset of Python's syntax, which is read with `ast` and never executed. docs/kernels/graphs.md
-is its reference. There are four kinds of statement:
+is its reference. There are five kinds of statement:
 
     x: f32[n, 4]        an input; with `= [...]` or `= file(...)` a constant; with `= variable()` a variable
     y = relu(x) + 1     one instruction for each op in the expression
+    def f(x): ...       a function, which `expressions.py` expands at each call
     assign(state, y)    the next value of a variable
     return y            the outputs, on the last line
 
@@ -17,41 +18,18 @@ import os
 import sys
 from collections import Counter
 from pathlib import Path
-from typing import Any
 
 from kernels.ir import attributes, syntax
-from kernels.ir.builder import IRBuilder, Term, bind_arguments, find_op
+from kernels.ir.binding import symbol_sources
+from kernels.ir.builder import IRBuilder
 from kernels.ir.constants import read_side_file
-from kernels.ir.dtypes import DTYPES, NAMED_NUMBERS, DType, to_bits
-from kernels.ir.errors import GraphError, suggestion
-from kernels.ir.graph import Graph, Literal, Value
-from kernels.ir.sizes import Shape
-from kernels.ir.syntax import excerpt
+from kernels.ir.dtypes import DType, to_bits
+from kernels.ir.errors import GraphError
+from kernels.ir.expressions import Evaluator, lookup, target_names, to_term, unpack
+from kernels.ir.graph import Graph, Value
+from kernels.ir.sizes import Shape, Size
+from kernels.ir.syntax import Scope, excerpt, name_of
 from kernels.ir.text import normalise_text
-
-_OPERATORS: dict[type, str] = {
-    ast.Add: "add",
-    ast.Sub: "sub",
-    ast.Mult: "mul",
-    ast.Div: "div",
-    ast.FloorDiv: "floor_div",
-    ast.Mod: "remainder",
-    ast.Pow: "pow",
-    ast.MatMult: "matmul",
-    ast.Eq: "eq",
-    ast.NotEq: "ne",
-    ast.Lt: "lt",
-    ast.LtE: "le",
-    ast.Gt: "gt",
-    ast.GtE: "ge",
-    ast.BitAnd: "bitwise_and",
-    ast.BitOr: "bitwise_or",
-    ast.BitXor: "bitwise_xor",
-    ast.Invert: "bitwise_not",
-    ast.LShift: "shift_left",
-    ast.RShift: "shift_right",
-    ast.USub: "neg",
-}
 
 
 def parse(text: str, folder: str | os.PathLike[str] = ".") -> Graph:
@@ -72,16 +50,6 @@ def as_graph(program: object) -> Graph:
     return program if isinstance(program, Graph) else parse(program)
 
 
-def _name_of(node: ast.expr) -> str | None:
-    """Return the name in `x` or `v["x"]`, or None if the node is neither."""
-    match node:
-        case ast.Name(id=name):
-            return name
-        case ast.Subscript(value=ast.Name(id="v"), slice=ast.Constant(value=str(name))) if name:
-            return name
-    return None
-
-
 class _Parser:
     """The state of one parse, which feeds the statements in order to an `IRBuilder`."""
 
@@ -90,13 +58,16 @@ class _Parser:
         self.statements = statements
         targets: list[ast.expr] = [node.target for node in statements if isinstance(node, ast.AnnAssign)]
         targets += [node.targets[0] for node in statements if isinstance(node, ast.Assign)]
+        parts = (part for each in targets for part in (each.elts if isinstance(each, ast.Tuple) else [each]))
         # How many definitions of each name are still to come.
-        self.bindings_left = Counter(filter(None, map(_name_of, targets)))
+        self.bindings_left = Counter(filter(None, map(name_of, parts)))
         self.builder = IRBuilder(reserved=self.bindings_left)
-        self.values: dict[str, Value] = {}
-        self.inputs: set[str] = set()
+        # The line that declares each input.
+        self.inputs: dict[Value, int | None] = {}
         # The symbols declared so far, as an ordered set.
         self.symbols: dict[str, None] = {}
+        self.scope = Scope(self.symbols)
+        self.evaluator = Evaluator(self.builder, self.scope)
 
     def graph(self) -> Graph:
         """Parse all the statements, and give any error the line number of its statement."""
@@ -119,53 +90,89 @@ class _Parser:
         """Parse the `return` statement, and return the finished graph."""
         if statement is not self.statements[-1]:
             raise GraphError("'return' must be the last line")
+        self.require_solvable_sizes()
         # A program that assigns a variable needs no outputs.
         if statement.value is None and (graph := self.builder.finish(())).assignments:
             return graph
         nodes = statement.value.elts if isinstance(statement.value, ast.Tuple) else [statement.value]
-        names = [node and _name_of(node) for node in nodes]
+        names = [node and name_of(node) for node in nodes]
         if not names or not all(names):
             raise GraphError("outputs are returned by name; write 'y = ...', then 'return y'")
         if len(set(names)) != len(names):
             raise GraphError("an output is returned twice")
-        return self.builder.finish([self.lookup(str(name)) for name in names])
+        return self.builder.finish([self.tensor(str(name)) for name in names])
+
+    def require_solvable_sizes(self) -> None:
+        """Raise, at the line of its input, if a run could not work out some symbol."""
+        try:
+            symbol_sources(list(self.inputs))
+        except GraphError as error:
+            line = next(
+                line for value, line in self.inputs.items() if f"in '{value.name}'. " in error.message
+            )
+            raise GraphError(error.message, line) from None
 
     def statement(self, statement: ast.stmt) -> None:
         match statement:
             case ast.AnnAssign(target=target, annotation=annotation, value=initialiser):
-                name = self.target(target)
-                self.values[name] = self.declare(name, annotation, initialiser)
-                self.inputs.add(name)
+                (name,) = self.targets(target)
+                self.scope.names[name] = value = self.declare(name, annotation, initialiser)
+                self.inputs[value] = self.builder.line
             case ast.Assign(targets=[target], value=node):
-                name = self.target(target)
-                # Names in a graph are unique. If the text assigns one several times, only the last value
-                # gets it, and the earlier values get generated names.
-                own_name = None if self.bindings_left[name] else name
-                term = self.expression(node, own_name)
-                # `y = 1` and `y = x` apply no op, so they need a copy to define `y`.
-                if not isinstance(term, Value) or own_name not in (None, term.name):
-                    term = self.builder.to_operand(self.builder.apply("copy", [term], {}, own_name))
-                assert isinstance(term, Value)
-                self.values[name] = term
+                self.assign(target, node)
+            case ast.FunctionDef():
+                self.evaluator.define(statement)
             case ast.Expr(value=ast.Call(func=ast.Name(id="assign"), args=[variable, node], keywords=[])):
                 self.builder.assign(
-                    self.lookup(_name_of(variable) or excerpt(variable)), self.expression(node)
+                    self.tensor(name_of(variable) or excerpt(variable)), self.evaluator.term(node, self.scope)
                 )
             case _:
-                expected = "'x: f32[n]', 'y = ...' or 'return y'"
+                expected = "'x: f32[n]', 'y = ...', 'def f(x):' or 'return y'"
                 raise GraphError(f"cannot read '{excerpt(statement)}'; a line is {expected}")
 
-    def target(self, node: ast.expr) -> str:
-        """Return the name that a statement defines, and count that definition as seen."""
-        name = _name_of(node)
-        if name is None:
-            raise GraphError(f"'{excerpt(node)}' is not a name")
-        if isinstance(node, ast.Name) and name in NAMED_NUMBERS:
-            raise GraphError(f"'{name}' is a number; choose another name")
-        if name in self.inputs:
-            raise GraphError(f"'{name}' is already an input; choose another name")
-        self.bindings_left[name] -= 1
-        return name
+    def assign(self, target: ast.expr, node: ast.expr) -> None:
+        """Parse `target = node`.
+
+        Names in a graph are unique. If the text assigns one several times, only the last value gets it, and
+        the earlier values get generated names.
+        """
+        names, start = self.targets(target), len(self.builder)
+        final = {name for name in names if not self.bindings_left[name]}
+        is_single = names[0] in final and not isinstance(target, ast.Tuple)
+        result = self.evaluator.evaluate(node, self.scope, names[0] if is_single else None)
+        renamed: dict[Value, Value] = {}
+        for name, part in dict(unpack(target, result)).items():
+            term, own_name = to_term(part, node), name if name in final else None
+            if isinstance(term, Value) and own_name not in (None, term.name):
+                # A function's result has a generated name so far.
+                if term not in renamed and (new := self.builder.rename(term, name, start)):
+                    renamed[term] = new
+                term = renamed.get(term, term)
+            # `y = 1` and `y = x` apply no op, so they need a copy to define `y`. A size stays a size.
+            if not isinstance(term, Size) and not (isinstance(term, Value) and own_name in (None, term.name)):
+                term = self.builder.to_operand(self.builder.apply("copy", [term], {}, own_name))
+            self.scope.names[name] = term
+        self.scope.names.update(
+            {name: renamed[own] for name in names if (own := self.scope.names[name]) in renamed}
+        )
+
+    def targets(self, node: ast.expr) -> list[str]:
+        """Return the names that a statement defines, and count those definitions as seen."""
+        names = target_names(node)
+        for name in names:
+            if self.scope.names.get(name) in self.inputs:
+                raise GraphError(f"'{name}' is already an input; choose another name")
+            self.bindings_left[name] -= 1
+        return names
+
+    def tensor(self, name: str) -> Value:
+        """Return the value of that name. A size becomes an `i64` scalar."""
+        found = lookup(name, self.scope)
+        if isinstance(found, Size):
+            found = self.builder.apply("copy", [found], {}, name)
+        if not isinstance(found, Value):
+            raise GraphError(f"'{name}' is not a tensor")
+        return found
 
     def declare(self, name: str, annotation: ast.expr, initialiser: ast.expr | None) -> Value:
         """Add the input, constant or variable that `name: annotation = initialiser` declares."""
@@ -173,9 +180,11 @@ class _Parser:
         if isinstance(annotation, ast.Subscript):
             nodes = annotation.slice.elts if isinstance(annotation.slice, ast.Tuple) else [annotation.slice]
             attributes.check_rank(len(nodes))
-            # A name that stands alone in a shape declares a symbol.
-            self.symbols |= {node.id: None for node in nodes if isinstance(node, ast.Name)}
-            shape = attributes.to_shape([syntax.read_size(node, self.symbols) for node in nodes])
+            # Any new name in a shape declares a symbol.
+            shape = attributes.to_shape(
+                [syntax.read_size(node, Scope(None, self.scope.names)) for node in nodes]
+            )
+            self.symbols |= {symbol: None for size in shape for symbol in size.symbols}
             annotation = annotation.value
         dtype = attributes.to_dtype(
             annotation.id if isinstance(annotation, ast.Name) else excerpt(annotation)
@@ -185,7 +194,7 @@ class _Parser:
                 return self.builder.input(name, dtype, shape)
             case ast.Call(func=ast.Name(id="variable"), args=[] | [_] as words, keywords=[]):
                 return self.builder.variable(
-                    name, dtype, shape, self.attribute("", words[0]) if words else "hbm"
+                    name, dtype, shape, syntax.read_attribute(words[0], self.scope) if words else "hbm"
                 )
         count = math.prod(attributes.to_static_shape(shape, "a constant"))
         return self.builder.constant(name, dtype, shape, self.elements(initialiser, dtype, count))
@@ -200,61 +209,10 @@ class _Parser:
                     raise GraphError(
                         f"the constant has {count} elements, but lists {len(items)}; give them flat"
                     )
-                numbers = (attributes.to_literal(self.attribute("", item), dtype).number for item in items)
+                numbers = (
+                    attributes.to_literal(syntax.read_attribute(item, self.scope), dtype).number
+                    for item in items
+                )
                 return b"".join(to_bits(each, dtype).to_bytes(dtype.bytes, sys.byteorder) for each in numbers)
         expected = 'a flat list of numbers, file("name.npy") or variable("hbm")'
         raise GraphError(f"cannot read '{excerpt(initialiser)}'; a declaration may be followed by {expected}")
-
-    def lookup(self, name: str) -> Value:
-        if name not in self.values:
-            hint = suggestion(name, self.values) or f" Declare it, as in '{name}: f32[n]'."
-            raise GraphError(f"unknown value '{name}'.{hint}")
-        return self.values[name]
-
-    def expression(self, node: ast.expr, name: str | None = None) -> Term:
-        """Add the instructions for an expression. The outermost one's result is called `name`."""
-        number = syntax.read_number(node)
-        if number is not None:
-            return number
-        if (value_name := _name_of(node)) is not None:
-            return self.lookup(value_name)
-        match node:
-            case (
-                ast.BinOp(left=left, op=sign, right=right)
-                | ast.Compare(left=left, ops=[sign], comparators=[right])
-            ) if type(sign) in _OPERATORS:
-                operands = [self.expression(left), self.expression(right)]
-                return self.builder.apply(_OPERATORS[type(sign)], operands, {}, name)
-            case ast.UnaryOp(op=sign, operand=operand) if type(sign) in _OPERATORS:
-                return self.builder.apply(_OPERATORS[type(sign)], [self.expression(operand)], {}, name)
-            case ast.Subscript(value=operand, slice=index):
-                index_attribute = {"index": syntax.read_subscript(index, self.symbols)}
-                return self.builder.apply("slice", [self.expression(operand)], index_attribute, name)
-            case ast.Call(func=ast.Name(id=dtype), args=[operand], keywords=[]) if dtype in DTYPES:
-                term = self.expression(operand)
-                if isinstance(term, Value | Literal):
-                    raise GraphError(
-                        f"{dtype}(...) takes a bare literal; write cast({excerpt(operand)}, {dtype})"
-                    )
-                return self.builder.to_operand(term, DTYPES[dtype])
-            case ast.Call(func=ast.Name(id=op_name)):
-                return self.call(op_name, node, name)
-            case ast.BoolOp() | ast.UnaryOp(op=ast.Not()) | ast.Compare() | ast.IfExp():
-                hint = "use &, |, ~ or where, and compare two values at a time"
-                raise GraphError(f"cannot read '{excerpt(node)}'; {hint}")
-        raise GraphError(f"cannot read '{excerpt(node)}'; an expression is made of values, literals and ops")
-
-    def call(self, op_name: str, node: ast.Call, name: str | None) -> Term:
-        op = find_op(op_name)
-        nodes, arguments = bind_arguments(op, node.args, ((each.arg, each.value) for each in node.keywords))
-        if op.variadic:
-            if not isinstance(nodes[0], ast.List | ast.Tuple) or not nodes[0].elts:
-                raise GraphError(f"{op.name} takes a list of values, as in {op.name}([a, b])")
-            nodes = nodes[0].elts
-        given = {key: self.attribute(key, value) for key, value in arguments.items()}
-        return self.builder.apply(op.name, [self.expression(operand) for operand in nodes], given, name)
-
-    def attribute(self, key: str, node: ast.expr) -> Any:
-        if key == "dtype" and isinstance(node, ast.Name):
-            return attributes.to_dtype(node.id)
-        return syntax.read_attribute(node, self.symbols)

@@ -6,8 +6,8 @@ and plain reductions share one rule each, so a new op of those kinds needs none.
 Later stages rely on the normal form, in which every attribute is present:
 
 - An `axis` is never negative. For a reduction or a softmax it is a sorted tuple, except for `segment_sum`.
-- A `shape` holds `Size` objects, and no -1.
-- `stride`, `dilation` and `window` have a number for each spatial axis.
+- A `shape` holds a `Size` for every axis, and no -1. `k` is a `Size`.
+- `stride`, `dilation`, `output_padding` and `window` have a number for each spatial axis.
 - `padding` has a (before, after) pair for each spatial axis, and `widths` has one for every axis.
 - A slice's `index` has an entry for each axis in turn: an int, or a (start, stop, step) triple as Python
   takes it. None adds a new axis. A start or a stop is a `Size` only if it has a symbol.
@@ -24,18 +24,23 @@ from kernels.ir.attributes import (
     normalise_padding,
     normalise_subscript,
     to_bool,
+    to_choice,
     to_float,
     to_integer,
     to_integers,
     to_literal,
     to_shape,
     to_size,
+    to_static_shape,
     to_tuple,
 )
 from kernels.ir.errors import GraphError
 from kernels.ir.graph import Condition, Operand
-from kernels.ir.ops import AVERAGE_POOLS, CONVOLUTIONS, MAX_POOLS, Op, window_rank
+from kernels.ir.ops import AVERAGE_POOLS, CONVOLUTIONS, MAX_POOLS, TRANSPOSED_CONVOLUTIONS, Op, window_rank
 from kernels.ir.sizes import ONE, Shape, Size, maximum, minimum, product, shape_text
+
+# A sort keeps each position in 32 bits, beside its key.
+_MAX_SORTED = 1 << 32
 
 _Bound = int | Size | None
 
@@ -134,8 +139,7 @@ def _counts_back(position: int | Size) -> bool:
 def _elementwise(call: OpCall) -> Shape:
     if "alpha" in call.attributes:
         call.normalise("alpha", lambda alpha: to_float("alpha", alpha))
-    if call.attributes.get("approximate", "none") not in ("none", "tanh"):
-        raise GraphError(f'approximate must be "none" or "tanh", not {call.attributes["approximate"]!r}')
+    to_choice("approximate", call.attributes.get("approximate", "none"), "none", "tanh")
     return broadcast_shapes(*(operand.shape for operand in call.operands))
 
 
@@ -165,6 +169,25 @@ def _segment_sum(call: OpCall) -> Shape:
     for difference in (call.shape[axis] - len(ids), -call.shape[axis] + len(ids)):
         call.require(difference, f"there are {len(ids)} ids for an axis of {call.shape[axis]}")
     return (*call.shape[:axis], Size.of(max(ids, default=-1) + 1), *call.shape[axis + 1 :])
+
+
+def _scan(call: OpCall) -> Shape:
+    if call.attributes["axis"] is None and len(call.shape) != 1:
+        raise GraphError("give an axis, as in axis=-1, or reshape it to one axis first")
+    call.normalise("axis", lambda axis: axis or 0)
+    _axis(call)
+    return call.shape
+
+
+def _sort(call: OpCall) -> Shape:
+    extent = call.shape[_axis(call) if "axis" in call.attributes else normalise_axis(-1, len(call.shape))]
+    call.require(-extent + _MAX_SORTED, f"an axis of {extent} is too long to sort")
+    if "k" not in call.attributes:
+        return call.shape
+    k = call.normalise("k", to_size)
+    for size in (k, extent - k):
+        call.require(size, f"k is {k}, but the last axis has {extent} elements")
+    return (*call.shape[:-1], k)
 
 
 def _arange(call: OpCall) -> Shape:
@@ -254,6 +277,42 @@ def _gather(call: OpCall) -> Shape:
     return (*call.shape[:axis], *call.operands[1].shape, *call.shape[axis + 1 :])
 
 
+def _take_along_axis(call: OpCall) -> Shape:
+    axis, indices = _axis(call), call.operands[1].shape
+    if len(indices) != len(call.shape):
+        raise GraphError("x and the indices must have as many axes. To index by a list, use gather")
+    return broadcast_shapes((*call.shape[:axis], ONE, *call.shape[axis + 1 :]), indices)
+
+
+def _scatter(call: OpCall) -> Shape:
+    if to_choice("combine", call.attributes["combine"], "set", "add") == "add":
+        dtype = call.operands[0].dtype
+        if dtype.is_storage or dtype.kind == "bool":
+            raise GraphError(f"it cannot add {dtype}; cast to a wider type")
+    places, updates = _gather(call), call.operands[2].shape
+    if len(updates) > len(places) or broadcast_shapes(updates, places) != places:
+        raise GraphError(
+            f"the updates must broadcast to {shape_text(places)}, the shape that gather would give"
+        )
+    return call.shape
+
+
+def _resize(call: OpCall) -> Shape:
+    given, dtype = to_shape(call.attributes["shape"]), call.operands[0].dtype
+    if len(given) > len(call.shape):
+        raise GraphError(f"the shape {shape_text(given)} has more axes than x")
+    is_linear = to_choice("mode", call.attributes["mode"], "nearest", "linear") == "linear"
+    if is_linear and (dtype.is_storage or not dtype.is_float):
+        raise GraphError(f"it cannot interpolate {dtype}; cast to a float type of 16 bits or more")
+    if to_bool("align_corners", call.attributes["align_corners"]) and not is_linear:
+        raise GraphError('align_corners applies only with mode="linear"')
+    shape = call.attributes["shape"] = (*call.shape[: len(call.shape) - len(given)], *given)
+    for old, new in (pair for pair in zip(call.shape, shape, strict=True) if pair[0] != pair[1]):
+        call.require(new, f"the size {new} is negative")
+        call.require(old - minimum(new, 1), f"an axis of {old} has no elements to resize to {new}")
+    return shape
+
+
 def _matmul(call: OpCall) -> Shape:
     left, right = (operand.shape for operand in call.operands)
     if not left or not right:
@@ -301,6 +360,30 @@ def _convolution(call: OpCall) -> Shape:
     return (call.shape[0], filters, *_windowed_shape(call, window))
 
 
+def _transposed_convolution(call: OpCall) -> Shape:
+    _check_image_ranks(call)
+    channels, per_group, *window = call.operands[1].shape
+    to_static_shape(tuple(window), "the window")
+    groups = to_integer("groups", call.attributes["groups"], 1)
+    if channels != call.shape[1]:
+        raise GraphError(f"the input has {call.shape[1]} channels, but the weights take {channels}")
+    call.require(
+        channels // groups * groups - channels, f"{channels} channels do not divide into {groups} groups"
+    )
+    stride, dilation = _spatial_attribute(call, "stride"), _spatial_attribute(call, "dilation")
+    padding = call.normalise("padding", lambda padding: normalise_padding("padding", padding, len(window)))
+    extra = call.normalise(
+        "output_padding", lambda given: to_integers("output_padding", given, 0, len(window))
+    )
+    sizes = []
+    for axis, extent in enumerate(call.shape[2:]):
+        reach = (window[axis] - 1) * dilation[axis] + 1
+        sizes.append((extent - 1) * stride[axis] + reach + extra[axis] - sum(padding[axis]))
+        for size in (extent, window[axis], sizes[-1]):
+            call.require(size - 1, f"an axis of {extent} with a window of {window[axis]} gives no result")
+    return (call.shape[0], per_group * groups, *sizes)
+
+
 def _pool(call: OpCall) -> Shape:
     _check_image_ranks(call)
     window = _spatial_attribute(call, "window")
@@ -320,7 +403,11 @@ def _layer_norm(call: OpCall) -> Shape:
     return call.shape
 
 
-_RULES_BY_FAMILY: dict[str, Callable[[OpCall], Shape]] = {"reduction": _reduction}
+_RULES_BY_FAMILY: dict[str, Callable[[OpCall], Shape]] = {
+    "reduction": _reduction,
+    "scan": _scan,
+    "sort": _sort,
+}
 _RULES: dict[str, Callable[[OpCall], Shape]] = {
     "argmax": _arg_reduction,
     "argmin": _arg_reduction,
@@ -334,7 +421,11 @@ _RULES: dict[str, Callable[[OpCall], Shape]] = {
     "concat": _concat,
     "pad": _pad,
     "gather": _gather,
+    "take_along_axis": _take_along_axis,
+    "scatter": _scatter,
+    "resize": _resize,
     "matmul": _matmul,
+    **dict.fromkeys(TRANSPOSED_CONVOLUTIONS, _transposed_convolution),
     **dict.fromkeys(CONVOLUTIONS, _convolution),
     **dict.fromkeys((*MAX_POOLS, *AVERAGE_POOLS), _pool),
     "softmax": _softmax,

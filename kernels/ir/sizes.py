@@ -29,7 +29,7 @@ _TOO_COMPLEX = "a size has grown too involved; give it a name with as_shape"
 class Atom(NamedTuple):
     """A variable of a polynomial: a symbol, or an opaque function of two sizes.
 
-    `function` is "//", "min" or "max", and empty for a symbol. `text` is how the atom prints.
+    `function` is a key of `INTEGER_FUNCTIONS`, and empty for a symbol. `text` is how the atom prints.
     """
 
     text: str
@@ -46,7 +46,16 @@ def _floor_divide(dividend: Any, divisor: Any) -> Any:
     return dividend // (divisor + (divisor == 0)) * (divisor != 0)
 
 
-INTEGER_FUNCTIONS: Mapping[str, Callable[[Any, Any], Any]] = {"//": _floor_divide, "min": min, "max": max}
+def _ceil_log(number: int, base: int) -> int:
+    return next(power for power in itertools.count() if base**power >= number)
+
+
+INTEGER_FUNCTIONS: Mapping[str, Callable[[Any, Any], Any]] = {
+    "//": _floor_divide,
+    "min": min,
+    "max": max,
+    "log": _ceil_log,
+}
 
 
 class Size:
@@ -176,6 +185,15 @@ class Size:
                     names.append(atom.text)
         return tuple(dict.fromkeys(names))
 
+    def linear_in(self, name: str) -> tuple[Size, Size] | None:
+        """Return `a` and `b` if the size is `a * name + b`, and neither depends on the symbol `name`."""
+        atom = Atom(name)
+        rest = Size({monomial: number for monomial, number in self.terms if atom not in monomial})
+        factor = (self - rest).divide_exactly(Size.symbol(name))
+        return (
+            (factor, rest) if factor and factor.terms and name not in factor.symbols + rest.symbols else None
+        )
+
     def evaluate(
         self,
         values: Mapping[str, Any],
@@ -261,6 +279,11 @@ def minimum(left: int | Size, right: int | Size) -> Size:
 def maximum(left: int | Size, right: int | Size) -> Size:
     """Return the larger of two sizes: one of them if that can be proved, and otherwise an opaque `max`."""
     return _min_or_max("max", Size.of(left), Size.of(right))
+
+
+def ceil_log(size: Size, base: int) -> Size:
+    """Return the least power of `base` that reaches a size. Only a loop nest uses it, and no graph."""
+    return _opaque(f"log({size}, {base})", "log", size, Size.of(base))
 
 
 def product(sizes: Iterable[Size]) -> Size:

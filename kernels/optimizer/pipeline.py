@@ -19,6 +19,7 @@ from kernels.optimizer.passes.copies import insert_copies
 from kernels.optimizer.passes.cse import eliminate_common_subexpressions
 from kernels.optimizer.passes.dead_code import eliminate_dead_code
 from kernels.optimizer.passes.decompose import decompose
+from kernels.optimizer.passes.expand import expand_ops
 from kernels.schedule.group import Group
 
 
@@ -38,8 +39,10 @@ def _single_op_groups(graph: Graph, legality: Legality) -> list[FusedGroup]:
     return list(legality.split_until_legal([instruction] for instruction in graph))
 
 
-# The passes of `auto`, in order. The other policies take the graph as written, but for dead code.
+# The passes of `auto`, in order. The other policies take the graph as written, but for dead code and the
+# ops that must be expanded.
 _PASSES = (
+    expand_ops,
     decompose,
     fold_constants,
     eliminate_common_subexpressions,
@@ -48,8 +51,8 @@ _PASSES = (
 
 POLICIES = {
     "auto": _Policy(_PASSES, auto_groups),
-    "classic": _Policy((eliminate_dead_code,), _classic_groups),
-    "none": _Policy((eliminate_dead_code,), _single_op_groups),
+    "classic": _Policy((eliminate_dead_code, expand_ops), _classic_groups),
+    "none": _Policy((eliminate_dead_code, expand_ops), _single_op_groups),
 }
 
 

@@ -16,6 +16,7 @@ from kernels.ir.constants import Array, numpy_dtype
 from kernels.ir.dtypes import U8
 from kernels.ir.errors import KernelsError
 from kernels.ir.graph import Graph, Instruction, Value
+from kernels.ir.ops import OPS
 from kernels.ir.syntax import parse_size
 from kernels.record import settings
 from kernels.record.elements import element_type_for
@@ -112,12 +113,12 @@ def _begin(writer: CaseWriter, graph: Graph, arrays: Mapping[str, Array], sizes:
 
 
 def _index_sources(graph: Graph) -> set[Value]:
-    """Return the values that gather indices come from, for which random data could be out of range."""
+    """Return the values that indices come from, for which random data could be out of range."""
     found: set[Value] = set()
     for instruction in reversed(graph.instructions):
         if instruction.result in found:
             found.update(instruction.reads)
-        if instruction.op == "gather" and isinstance(instruction.operands[1], Value):
+        if "index" in OPS[instruction.op].operands.values() and isinstance(instruction.operands[1], Value):
             found.add(instruction.operands[1])
     return found
 

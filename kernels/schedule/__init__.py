@@ -8,7 +8,8 @@ Start at `forms.py`, which runs the steps in order:
 
 `group.py`, `kernel.py`, `schedule.py` and `nest.py` define those four types, and `affine.py` the axes and
 positions that they use. `reduction_loops.py` decides which reductions share a loop, and splits them over the
-cores. `target.py` is what a back end implements. Sizes stay symbolic throughout.
+cores. `sorting.py` merges the tiles of a sort. `target.py` is what a back end implements. Sizes stay symbolic
+throughout.
 
 Terms:
 

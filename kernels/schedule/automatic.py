@@ -6,7 +6,7 @@ The last two are variations on the first. docs/compiler/device.md says when each
 import dataclasses
 
 from kernels.schedule.affine import longest_axes
-from kernels.schedule.kernel import Kernel, Load, Reduce, postorder
+from kernels.schedule.kernel import Kernel, Load, Reduce, Sort, postorder
 from kernels.schedule.reduction_loops import splittable_axes
 from kernels.schedule.schedule import Schedule
 from kernels.schedule.target import LoweringTarget
@@ -26,7 +26,9 @@ def tiled_schedule(kernel: Kernel, backend: LoweringTarget) -> Schedule:
         if isinstance(node, Reduce) and node.over
         for axis in store.axes - node.axes
     }
-    cores = tuple(name for name in kernel.order if name in kernel.stored - would_repeat)
+    cores = tuple(
+        name for name in kernel.order if name in kernel.stored - would_repeat - {kernel.serial_axis}
+    )
     loops = sorted(loop_order(kernel), key=lambda name: name not in cores)
     schedule = Schedule(ub=ub, tiled=ub, cores=cores, loops=tuple(loops))
     return dataclasses.replace(schedule, packed=why_not_packed(kernel, schedule, backend) is None)
@@ -35,10 +37,13 @@ def tiled_schedule(kernel: Kernel, backend: LoweringTarget) -> Schedule:
 def loop_order(kernel: Kernel) -> list[str]:
     """Return the axes in nesting order, outermost first.
 
-    An axis that more reductions vary along goes further out, so that no reduction is repeated.
+    An axis that more reductions vary along goes further out, so that no reduction is repeated. A scan's
+    axis is innermost, so that only one tile's totals need be carried.
     """
     varying = [{axis.name for axis in reduce.axes} for reduce in kernel.reductions]
-    return sorted(kernel.order, key=lambda name: -sum(name in axes for axes in varying))
+    return sorted(
+        kernel.order, key=lambda name: (name == kernel.serial_axis, -sum(name in axes for axes in varying))
+    )
 
 
 def why_not_packed(kernel: Kernel, schedule: Schedule, backend: LoweringTarget) -> str | None:
@@ -49,6 +54,8 @@ def why_not_packed(kernel: Kernel, schedule: Schedule, backend: LoweringTarget) 
     bounds = [bound for node in kernel.nodes if isinstance(node, Load) for bound in node.bounds]
     if not backend.packs_rows:
         return f"{backend.device.name} pads every row"
+    if kernel.row_op:
+        return "a scan or a sort takes them one at a time"
     if len(schedule.ub) > 2 or schedule.split:
         return "a buffer would span more than two axes"
     has_padded_window = any(len(bound.position.terms) > 1 for bound in bounds)
@@ -60,12 +67,14 @@ def why_not_packed(kernel: Kernel, schedule: Schedule, backend: LoweringTarget) 
 def rows_schedule(kernel: Kernel, tiled: Schedule) -> Schedule | None:
     """Return the schedule that keeps whole rows in UB, or None if the kernel has no such rows.
 
-    A row is then read once, however many loops run along it. It spans the reduced axes; failing that, a
-    concat's axis and those inside it; failing that, the last axis.
+    A row is then read once, however many loops run along it. It spans the reduced or sorted axes; failing
+    that, a concat's axis and those inside it; failing that, the last axis.
     """
     reduced = {axis.name for reduce in kernel.reductions if not reduce.is_product for axis in reduce.over}
     concat_axis = kernel.stores[-1].concat_axis
-    if reduced:
+    if isinstance(kernel.row_op, Sort):
+        whole = {kernel.row_op.along}
+    elif reduced:
         whole = reduced
     elif concat_axis in kernel.order:
         whole = set(kernel.order[kernel.order.index(concat_axis) :])

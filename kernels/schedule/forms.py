@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from kernels.ir.sizes import Shape
 from kernels.schedule import automatic
 from kernels.schedule.group import Group
-from kernels.schedule.kernel import Kernel
+from kernels.schedule.kernel import Kernel, Sort
 from kernels.schedule.kernel_builder import build_kernel
 from kernels.schedule.lower import lower
 from kernels.schedule.merge import contiguous_runs, merge_axes
@@ -13,6 +13,7 @@ from kernels.schedule.nest import Form
 from kernels.schedule.pins import SchedulePin, pinned_runs, pinned_schedule
 from kernels.schedule.reduction_loops import split_phases
 from kernels.schedule.schedule import Schedule
+from kernels.schedule.sorting import merge_sort_phases
 from kernels.schedule.target import LoweringTarget
 
 
@@ -30,11 +31,20 @@ def prepare_kernel(
 
 def make_form(name: str, kernel: Kernel, schedule: Schedule, backend: LoweringTarget) -> Form:
     """Lower a kernel under a schedule, and run the back end's passes on each phase."""
-    parts = split_phases(kernel, schedule) if schedule.split else [(kernel, schedule)]
-    phases = (
-        backend.run_passes(lower(backend.layouts(phase, phase_schedule))) for phase, phase_schedule in parts
-    )
-    return Form(name, kernel, schedule, tuple(phases))
+    sort = kernel.row_op
+    if isinstance(sort, Sort) and sort.along in schedule.tiled:
+        nests = merge_sort_phases(kernel, sort, schedule, backend)
+    else:
+        parts = split_phases(kernel, schedule) if schedule.split else _scatter_phases(kernel, schedule)
+        nests = [lower(backend.layouts(*part)) for part in parts]
+    return Form(name, kernel, schedule, tuple(map(backend.run_passes, nests)))
+
+
+def _scatter_phases(kernel: Kernel, schedule: Schedule) -> list[tuple[Kernel, Schedule]]:
+    """Return a kernel whole, or for a scatter the copy of its tensor and then the writes over that."""
+    if not kernel.stores[-1].lookup:
+        return [(kernel, schedule)]
+    return [(Kernel(kernel.order, (store,)), schedule) for store in kernel.stores]
 
 
 def tiled_form(kernel: Kernel, backend: LoweringTarget) -> Form:

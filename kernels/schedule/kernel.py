@@ -22,7 +22,7 @@ from kernels.schedule.affine import Affine, Axis, Bound
 class Tensor:
     """A tensor in GM, under its name within the kernel.
 
-    A workspace passes `length` partial results from phase to phase. A table holds the constant `data`.
+    A workspace passes `length` elements from phase to phase. A table holds the constant `data`.
     """
 
     name: str
@@ -72,7 +72,7 @@ class Counter(Node):
 
 @dataclass(frozen=True)
 class Lookup:
-    """The indirect part of a gather's address.
+    """The indirect part of the address of a gather or a scatter.
 
     The index must lie in -limit..limit-1, and a negative one counts from the end. It is scaled by `stride`.
     """
@@ -119,6 +119,41 @@ class Convert(Node):
 
 
 @dataclass(frozen=True, eq=False)
+class Bitcast(Convert):
+    """The bits of its one operand, read as a `dtype` of the same width."""
+
+
+@dataclass(frozen=True, eq=False)
+class RowOp(Node):
+    """An op that turns each row of its one operand into a row of results. A row runs along the axis `along`.
+
+    It has a value at every point of `over`, even where its operand does not vary.
+    """
+
+    # The name of a routine in `codegen/ops/rows.c`.
+    routine: str
+    over: tuple[Axis, ...]
+    along: str
+    # The name of the graph value that it came from, which is where fusion can cut.
+    origin: str
+
+    def _axes(self, inherited: frozenset[Axis]) -> frozenset[Axis]:
+        return frozenset(self.over)
+
+
+@dataclass(frozen=True, eq=False)
+class Scan(RowOp):
+    """A running total, which starts from `identity` and is carried from each tile to the next."""
+
+    identity: Number
+
+
+@dataclass(frozen=True, eq=False)
+class Sort(RowOp):
+    """The u64 keys of a row in rising order. Each tile is sorted alone, and `sorting.py` merges the tiles."""
+
+
+@dataclass(frozen=True, eq=False)
 class Reduce(Node):
     """A reduction of its operand along `over` with `function`, starting from `identity`.
 
@@ -144,13 +179,21 @@ class Reduce(Node):
 
 @dataclass(frozen=True, eq=False)
 class Store(Node):
-    """A write of its one operand to `tensor` at `position`, for every point of `over`."""
+    """A write of its first operand to `tensor` at `position`, for every point of `over`.
+
+    With a `lookup` it is a scatter, and its second operand is the index. Two indices may be equal, so one
+    core takes them all in order, as they run along the axis `along`.
+    """
 
     tensor: Tensor
     position: Affine
     over: tuple[Axis, ...]
     # If it stores one piece of a concat, the name of the axis along which the pieces are joined.
     concat_axis: str | None = None
+    lookup: Lookup | None = None
+    along: str | None = None
+    # Whether a scatter adds to what is there.
+    adds: bool = False
 
     def _axes(self, inherited: frozenset[Axis]) -> frozenset[Axis]:
         return frozenset(self.over)
@@ -174,6 +217,18 @@ class Kernel:
     @cached_property
     def reductions(self) -> list[Reduce]:
         return [node for node in self.nodes if isinstance(node, Reduce)]
+
+    @cached_property
+    def row_op(self) -> RowOp | None:
+        """The kernel's scan or sort. It has at most one."""
+        return next((node for node in self.nodes if isinstance(node, RowOp)), None)
+
+    @cached_property
+    def serial_axis(self) -> str | None:
+        """The name of the axis, if any, whose tiles one core must take in order: a scan's or a scatter's."""
+        return next(
+            (node.along for node in self.nodes if isinstance(node, Scan | Store) and node.along), None
+        )
 
     @cached_property
     def axes(self) -> tuple[Axis, ...]:

@@ -13,14 +13,15 @@ from kernels.ir.ops import AVERAGE_POOLS, CONVOLUTIONS, MAX_POOLS, OPS
 from kernels.ir.sizes import ZERO, Shape, Size
 from kernels.schedule.affine import Affine, Axis
 from kernels.schedule.group import Group, Unfusable
-from kernels.schedule.kernel import Kernel, Node, Store, Tensor
-from kernels.schedule.rules import matrices, movement, reductions
+from kernels.schedule.kernel import Kernel, Lookup, Node, Store, Tensor
+from kernels.schedule.rules import matrices, movement, reductions, rows
 from kernels.schedule.rules.indexing import DivideAxis, ElementRef, IterationSpace, Rule, flatten
 from kernels.schedule.rules.node_factory import NodeFactory
 
 # An op that is not listed here takes the rule of its family.
 _RULES: Mapping[str, Callable[[NodeFactory, Instruction, ElementRef], Rule]] = {
     "cast": movement.cast,
+    "bitcast": movement.bitcast,
     "arange": movement.arange,
     "as_shape": movement.as_shape,
     "broadcast": movement.broadcast,
@@ -30,6 +31,8 @@ _RULES: Mapping[str, Callable[[NodeFactory, Instruction, ElementRef], Rule]] = {
     "pad": movement.pad,
     "concat": movement.concat,
     "gather": movement.gather,
+    "take_along_axis": movement.gather,
+    "sort": rows.sort,
     "argmax": reductions.arg_extreme,
     "argmin": reductions.arg_extreme,
     "segment_sum": reductions.segment_sum,
@@ -37,7 +40,7 @@ _RULES: Mapping[str, Callable[[NodeFactory, Instruction, ElementRef], Rule]] = {
     **dict.fromkeys(CONVOLUTIONS, matrices.convolution),
     **dict.fromkeys((*MAX_POOLS, *AVERAGE_POOLS), matrices.pool),
 }
-_FAMILY_RULES = {"elementwise": movement.elementwise, "reduction": reductions.reduction}
+_FAMILY_RULES = {"elementwise": movement.elementwise, "reduction": reductions.reduction, "scan": rows.scan}
 
 # A value is recomputed at each position where it is read. Past this many, a trip through GM is cheaper.
 _MAX_POSITIONS = 4
@@ -94,6 +97,8 @@ class _KernelBuilder:
     def build(self) -> Kernel:
         """Return the kernel. The last output sets the axes, and the other outputs must reuse them."""
         *others, last = self.group.results
+        if scatter := next((each for each in self.group.decomposed if each.op == "scatter"), None):
+            return self.build_scatter(scatter)
         if concat := self.concat_to_distribute():
             return self.build_piecewise(concat)
         if self.producers[last].op == "concat":
@@ -104,7 +109,42 @@ class _KernelBuilder:
         for value in reversed(others):
             index = self.output_index(value)
             stores.insert(0, self.make_store(value, index, self.evaluate(value, ElementRef(index))))
-        return Kernel(tuple(self.space.order), tuple(stores))
+        kernel = Kernel(tuple(self.space.order), tuple(stores))
+        rows.require_plain_rows(kernel)
+        return kernel
+
+    def build_scatter(self, scatter: Instruction) -> Kernel:
+        """Return the kernel of a scatter: a store of `x`, and one of the updates over it.
+
+        Nothing can read its result before both are done, so that must be the group's only one.
+        """
+        result, axis = scatter.result, scatter.attributes["axis"]
+        if self.group.results != (result,):
+            raise Unfusable(result.name)
+        if costly := [each for each in self.group.decomposed if _reduces(each) and each is not scatter]:
+            raise Unfusable(costly[-1].result.name)
+        x, indices, updates = scatter.operands
+        index = tuple(self.space.new_iterator(f"d{number}", size) for number, size in enumerate(result.shape))
+        before, after = index[:axis], index[axis + 1 :]
+        each_index = self.space.reduction_iterator(indices.shape[0], before=after)
+        if len(each_index.terms) > 1:
+            # Tiles of two axes would take the indices out of order.
+            raise Unfusable(next(each.name for each in scatter.reads[::-1] if each in self.producers))
+        copy = self.make_store(result, index, self.evaluate(x, ElementRef(index)))
+        update = ElementRef((*before, each_index, *after))
+        operands = self.evaluate(updates, update), self.evaluate(indices, ElementRef((each_index,)))
+        strides = self.nodes.strides_of(result)
+        writes = Store(
+            result.dtype,
+            operands,
+            copy.tensor,
+            flatten((*before, Affine(), *after), strides),
+            tuple(own for position in update.index for own, _ in position.terms),
+            lookup=Lookup(result.shape[axis], strides[axis]),
+            along=next((own.name for own in each_index.axes), None),
+            adds=scatter.attributes["combine"] == "add",
+        )
+        return Kernel(tuple(self.space.order), (copy, writes))
 
     def concat_stores(self, concat: Instruction) -> Iterator[Store]:
         """Yield a store for each piece of a concat that is the group's last output."""

@@ -4,25 +4,24 @@ One algorithm serves every kernel. Loops are opened around the stores, outermost
 opened, every node whose axes are all open already is computed, so each value lands in the outermost loop that
 it can. Loop-invariant code motion, scalars kept in UB and a product's epilogue all follow from that.
 
-A reduction opens loops of its own over the reduced axes. The back end's `Layouts` decides what buffers, loads
-and stores look like. Every value gets a new buffer here, and `passes/` later makes them share memory.
+A reduction opens loops of its own over the reduced axes. A scan carries its totals through the innermost
+loop. The back end's `Layouts` decides what buffers, loads and stores look like. Every value gets a new buffer
+here, and `passes/` later makes them share memory.
 """
 
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 
 from kernels.schedule.affine import Axis
-from kernels.schedule.kernel import Constant, Counter, Kernel, Load, Node, Reduce, Store, Tensor
+from kernels.schedule.kernel import Constant, Counter, Load, Node, Reduce, RowOp, Scan, Store, Tensor
 from kernels.schedule.nest import Compute, Loop, Nest, Pipe, Statement, View
 from kernels.schedule.reduction_loops import ReductionLoop, find_reduction_loops
-from kernels.schedule.schedule import Schedule
 from kernels.schedule.target import Layouts
 
 
 def lower(layouts: Layouts) -> Nest:
     """Return the loop nest for the kernel and the schedule of `layouts`."""
-    kernel, schedule = layouts.kernel, layouts.schedule
-    builder = _NestBuilder(kernel, schedule, layouts)
+    kernel, schedule, builder = layouts.kernel, layouts.schedule, NestBuilder(layouts)
     builder.emit_parallel_loops([store for store in kernel.stores if store not in builder.deferred])
     # Deferred stores that no reduction's loop could take need loops of their own after all.
     remaining, builder.deferred = builder.deferred, []
@@ -30,12 +29,12 @@ def lower(layouts: Layouts) -> Nest:
     return Nest(schedule, tuple(builder.block))
 
 
-class _NestBuilder:
+class NestBuilder:
     """Appends statements to the innermost open block, and tracks which values are available there."""
 
-    def __init__(self, kernel: Kernel, schedule: Schedule, layouts: Layouts) -> None:
-        self.kernel = kernel
-        self.schedule = schedule
+    def __init__(self, layouts: Layouts) -> None:
+        self.kernel = kernel = layouts.kernel
+        self.schedule = schedule = layouts.schedule
         self.layouts = layouts
         self.whole = frozenset(filter(schedule.is_whole, kernel.axes))
         self.block: list[Statement] = []
@@ -44,6 +43,8 @@ class _NestBuilder:
         # The nodes whose tiles have been computed, in this block or in one around it.
         self.available: dict[Node, View] = {}
         self.in_parallel_loop = False
+        # Where a scan keeps its running totals.
+        self.carry: View | None = None
         looping = [
             shared
             for shared in find_reduction_loops(kernel)
@@ -100,6 +101,8 @@ class _NestBuilder:
             self.emit_pieces(pieces)
         for axis, inner_stores in deeper.items():
             self.materialize(store.operands[0] for store in inner_stores)
+            if isinstance(scan := self.kernel.row_op, Scan) and scan.along == axis.name:
+                self.carry = self.new_carry(scan)
             with self.loop([axis]):
                 self.emit_stores(inner_stores)
 
@@ -112,7 +115,8 @@ class _NestBuilder:
                 axes, target = self.layouts.ub_axes(piece.axes), assembly[1][number]
                 self.block.append(self.layouts.move(self.views(piece.operands), target, axes))
             else:
-                self.block += self.layouts.store(piece, self.views(piece.operands))
+                index = tuple(map(self.view_in_buffer, piece.operands[1:]))
+                self.block += self.layouts.store(piece, self.views(piece.operands[:1]), index)
         if assembly:
             whole, (first, *_) = assembly
             assert first.buffer is not None
@@ -159,11 +163,32 @@ class _NestBuilder:
             self.emit_reductions(self.reduction_loops.get(node) or ReductionLoop((node,), ()))
             return self.available[node]
         view, axes = self.layouts.new_view(node), self.layouts.ub_axes(node.axes)
-        self.block.append(Compute(axes=axes, reads=self.views(node.operands), writes=(view,), steps=(node,)))
+        if isinstance(node, RowOp):
+            row = self.view_in_buffer(node.operands[0])
+            # A scan reads and writes its totals. A sort needs a second buffer to merge into.
+            extra = (
+                (self.carry or self.new_carry(node))
+                if isinstance(node, Scan)
+                else self.layouts.new_view(node)
+            )
+            reads = (row, extra) if isinstance(node, Scan) else (row,)
+            self.block.append(Compute(axes=axes, reads=reads, writes=(view, extra), routine=node.routine))
+        else:
+            self.block.append(
+                Compute(axes=axes, reads=self.views(node.operands), writes=(view,), steps=(node,))
+            )
         return view
 
+    def new_carry(self, scan: Scan) -> View:
+        """Return a new buffer with a scan's identity for each row of a tile."""
+        start, axes = Constant(scan.dtype, (), scan.identity), self.layouts.ub_axes(scan.axes)
+        across = tuple(axis for axis in axes if axis.name != scan.along)
+        carry = self.layouts.new_view(start, across)
+        self.block.append(Compute(axes=across, writes=(carry,)))
+        return carry
+
     def view_in_buffer(self, node: Node) -> View:
-        """Return a view of a gather's index, writing it to a buffer first if it is a constant or counter."""
+        """Return a view of an index or a row, writing it to a buffer first if it is a constant or counter."""
         if node in self.available:
             return self.available[node]
         view = self.layouts.new_view(node)

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 
 from kernels.ir.sizes import product
 from kernels.schedule.affine import Affine, Axis
-from kernels.schedule.kernel import Counter, Kernel, Load, Node, Reduce, Store
+from kernels.schedule.kernel import Counter, Kernel, Load, Node, Reduce, RowOp, Store
 
 # Each run names adjacent axes, outermost first.
 Runs = Sequence[Sequence[str]]
@@ -31,7 +31,8 @@ def can_merge(kernel: Kernel, outer: str, inner: str) -> bool:
     """Say whether two adjacent axes can become one.
 
     Every position must step through both contiguously or use neither, no padding bound may involve them, and
-    every store and reduction must run along both or neither.
+    every store and reduction must run along both or neither. The axis of a scan, a sort or a scatter stays
+    apart.
     """
 
     def contiguous(position: Affine) -> bool:
@@ -46,6 +47,8 @@ def can_merge(kernel: Kernel, outer: str, inner: str) -> bool:
         if isinstance(node, Load) and any(
             axis.name in (outer, inner) for b in node.bounds for axis in b.position.axes
         ):
+            return False
+        if isinstance(node, Store | RowOp) and node.along in (outer, inner):
             return False
         if isinstance(node, Store | Reduce) and sum(axis.name in (outer, inner) for axis in node.over) == 1:
             return False
@@ -74,7 +77,7 @@ def merge_axes(kernel: Kernel, runs: Runs) -> Kernel:
             axes = node.position.axes
             terms = [(merged(axis, axes), stride) for axis, stride in node.position.terms if survives(axis)]
             node = dataclasses.replace(node, position=Affine.build(terms, node.position.offset))
-        if isinstance(node, Store | Reduce):
+        if isinstance(node, Store | Reduce | RowOp):
             over = tuple(merged(axis, node.over) for axis in node.over if survives(axis))
             node = dataclasses.replace(node, over=over)
         if isinstance(node, Store) and node.concat_axis in joined:

@@ -64,7 +64,7 @@ class TileOp:
 
 @dataclass(frozen=True, kw_only=True)
 class Copy(TileOp):
-    """A DMA transfer of a tile between GM and UB. A gather also reads its indices from UB."""
+    """A DMA transfer of a tile between GM and UB. A gather or a scatter also reads indices, last."""
 
     access: Load | Store
     # Whether it uses NDDMA, the kind of load that takes any strides.
@@ -88,10 +88,13 @@ class Copy(TileOp):
 class Compute(TileOp):
     """A vector or matrix instruction, which evaluates `steps` at each point of a tile.
 
-    With no steps and no accumulation, it only moves a tile or fills one with a constant.
+    With a `routine` it calls that for each row instead. With none of these, and no accumulation, it only
+    moves a tile or fills one with a constant.
     """
 
     steps: tuple[Node, ...] = ()
+    # The name of a function in `codegen/ops/rows.c`, which takes the reads and then the writes.
+    routine: str = ""
     # Whether each `Reduce` that it writes is updated with that node's operands, and not overwritten.
     accumulates: bool = False
     # Whether it may write to an address that is not aligned.
@@ -112,20 +115,30 @@ class Compute(TileOp):
 
     @property
     def tensors(self) -> list[Tensor]:
-        loads = [step.tensor for step in self.steps if isinstance(step, Load)]
-        return loads + [view.tensor for view in self.reads + self.writes if view.tensor]
+        accessed = [step.tensor for step in self.steps if isinstance(step, Load | Store)]
+        return accessed + [view.tensor for view in self.reads + self.writes if view.tensor]
 
     @property
     def gathers(self) -> bool:
-        """Whether each element along the innermost axis has a gather index of its own to check."""
-        indices = (step.operands[0] for step in self.steps if isinstance(step, Load) and step.lookup)
-        return any(not index.axes.isdisjoint(self.axes[-1:]) for index in indices)
+        """Whether each element along the innermost axis has an index of its own, to gather or scatter by."""
+        inner = self.axes[-1:]
+        return any(
+            not step.operands[-1].axes.isdisjoint(inner)
+            or getattr(step, "along", "") in (axis.name for axis in inner)
+            for step in self.steps
+            if isinstance(step, Load | Store) and step.lookup
+        )
+
+    @property
+    def sorts(self) -> bool:
+        """Whether it sorts each row, and so goes over a row once for each halving of its length."""
+        return self.routine == "sort"
 
     @cached_property
     def costs(self) -> list[str]:
-        """The cost class of each op."""
+        """The cost class of each op. The steps of a routine wait for one another, as a division's do."""
         costs = [step.cost if isinstance(step, Map) else "basic" for step in self.steps]
-        return [*costs, "basic"] if self.accumulates else costs
+        return costs + ["basic"] * self.accumulates + ["divide"] * bool(self.routine)
 
     @cached_property
     def shuffles(self) -> bool:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from kernels.ir.errors import UnsupportedError, suggestion
 from kernels.schedule.automatic import loop_order, why_not_packed
-from kernels.schedule.kernel import Kernel
+from kernels.schedule.kernel import Kernel, Sort
 from kernels.schedule.merge import Runs, can_merge
 from kernels.schedule.reduction_loops import splittable_axes
 from kernels.schedule.schedule import Schedule
@@ -73,6 +73,10 @@ def pinned_schedule(kernel: Kernel, pin: SchedulePin, backend: LoweringTarget) -
             raise _invalid(
                 f"{name} is reduced, so cores would write the same results; name it in share instead"
             )
+    if kernel.serial_axis in pin.cores:
+        raise _invalid(f"one core must go along {kernel.serial_axis} in order, so leave it out of cores")
+    if isinstance(kernel.row_op, Sort) and kernel.row_op.along not in ub:
+        raise _invalid(f"{kernel.row_op.along} is sorted, so tile or ub must list it")
     if pin.share and pin.share not in (axis.name for axis in splittable_axes(kernel)):
         raise _invalid(f"cores cannot share {pin.share}: every reduction of the kernel must run along it")
 
@@ -80,6 +84,7 @@ def pinned_schedule(kernel: Kernel, pin: SchedulePin, backend: LoweringTarget) -
         return tuple(name for name in kernel.order if name in names)
 
     loops = tuple(dict.fromkeys([*pin.cores, *pin.loops, *loop_order(kernel)]))
+    loops = tuple(sorted(loops, key=lambda name: name == kernel.serial_axis))
     schedule = Schedule(ordered(ub), ordered(pin.tile), tuple(pin.cores), loops, pin.share)
     if pin.packed and (reason := why_not_packed(kernel, schedule, backend)):
         raise _invalid(f"rows cannot be packed: {reason}")

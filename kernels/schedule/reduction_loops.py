@@ -68,7 +68,7 @@ def _stores_in_loop(reductions: list[Reduce], stores: list[Store]) -> tuple[Stor
 
 def splittable_axes(kernel: Kernel) -> tuple[Axis, ...]:
     """Return the axes that every reduction of the kernel runs along, outermost first."""
-    if not kernel.reductions:
+    if not kernel.reductions or kernel.row_op:
         return ()
     return kernel.in_order(set.intersection(*(set(reduce.over) for reduce in kernel.reductions)))
 

@@ -29,8 +29,8 @@ class Layouts(ABC):
         """Return the statements that load a tile, and a view of it. `index` holds a gather's indices."""
 
     @abstractmethod
-    def store(self, store: Store, source: tuple[View, ...]) -> list[Statement]:
-        """Return the statements that store a tile. `source` is empty for a constant."""
+    def store(self, store: Store, source: tuple[View, ...], index: tuple[View, ...] = ()) -> list[Statement]:
+        """Return the statements that store a tile. A constant has no `source`. `index` is a scatter's."""
 
     @abstractmethod
     def uses_matrix_pipe(self, reduce: Reduce) -> bool:

@@ -90,7 +90,7 @@ cases:
     sizes: *triples
 
   cast:
-    matrix: {t: "${{ all_dtypes }}"}
+    matrix: {t: "${{ movable_dtypes }}"}
     graph: |
       x: ${{ t }}[n]
       y_bool = cast(x, bool)
@@ -106,4 +106,10 @@ cases:
       y_bf16 = cast(x, bf16)
       y_f32 = cast(x, f32)
       y_f64 = cast(x, f64)
-      return y_bool, y_i8, y_i16, y_i32, y_i64, y_u8, y_u16, y_u32, y_u64, y_f16, y_bf16, y_f32, y_f64
+      y_f8e4m3 = cast(x, f8e4m3)
+      y_f8e5m2 = cast(x, f8e5m2)
+      y_f4e2m1 = cast(x, f4e2m1)
+      y_i4 = cast(x, i4)
+      y_u4 = cast(x, u4)
+      return (y_bool, y_i8, y_i16, y_i32, y_i64, y_u8, y_u16, y_u32, y_u64, y_f16, y_bf16, y_f32, y_f64,
+              y_f8e4m3, y_f8e5m2, y_f4e2m1, y_i4, y_u4)

@@ -43,8 +43,17 @@ cases:
     tiling: *tile
     sizes: *products
 
+  conv_transpose2d:
+    matrix: {t: "${{ factor_dtypes }}"}
+    graph: |
+      x: ${{ t }}[n, 4, h, w]
+      filters: ${{ t }}[4, 3, 2, 3]
+      y = conv_transpose2d(x, filters, stride=[2, 1], padding=[0, 2], dilation=[1, 2], groups=2, output_padding=[1, 0])
+      return y
+    sizes: [{n: 0, h: 2, w: 3}, {n: 1, h: 1, w: 1}, {n: 2, h: 5, w: 33}]
+
   conv2d:
-    matrix: {t: "${{ number_dtypes }}"}
+    matrix: {t: "${{ factor_dtypes }}"}
     graph: |
       x: ${{ t }}[n, c, h, w]
       filters: ${{ t }}[f, c, p, q]

@@ -1,9 +1,9 @@
-# Ops that only move elements. The sizes put what is tiled one under, at and one over a tile of 8 by 64.
+# Ops that move elements. The sizes put what is tiled one under, at and one over a tile of 8 by 64.
 suite: st:codegen_core
 kind: kernel
 defaults:
   variants: [base, v35, host]
-  matrix: {t: "${{ all_dtypes }}"}
+  matrix: {t: "${{ movable_dtypes }}"}
   tiling: {tile: {d0: 8, d1: 64}}
   sizes: [{n: 0, m: 5}, {n: 5, m: 0}, {n: 1, m: 1}, {n: 7, m: 63}, {n: 8, m: 64}, {n: 9, m: 65}]
 cases:
@@ -82,3 +82,66 @@ cases:
       - {n: 7, m: 63, k: 5}
       - {n: 8, m: 64, k: 128}
       - {n: 9, m: 65, k: 300}
+
+  take_along_axis:
+    graph: |
+      x: ${{ t }}[n, k]
+      at: i32[n, m]
+      y = take_along_axis(x, at, axis=1)
+      return y
+    sizes: &indexed
+      - {n: 0, m: 5, k: 3}
+      - {n: 5, m: 0, k: 3}
+      - {n: 1, m: 1, k: 1}
+      - {n: 7, m: 63, k: 5}
+      - {n: 8, m: 64, k: 128}
+      - {n: 9, m: 65, k: 30}
+
+  # Most entries have more indices than rows, so that some are equal.
+  scatter:
+    graph: |
+      x: ${{ t }}[n, m]
+      at: i32[k]
+      updates: ${{ t }}[k, m]
+      y = scatter(x, at, updates)
+      return y
+    tiling: {tile: {d0: 8, r0: 16, d1: 64}}
+    sizes: &updated
+      - {n: 0, m: 5, k: 0}
+      - {n: 5, m: 0, k: 3}
+      - {n: 5, m: 3, k: 0}
+      - {n: 1, m: 1, k: 1}
+      - {n: 7, m: 63, k: 15}
+      - {n: 8, m: 64, k: 16}
+      - {n: 9, m: 65, k: 3}
+      - {n: 9, m: 65, k: 17}
+
+  scatter_add:
+    matrix: {t: "${{ number_dtypes }}"}
+    graph: |
+      x: ${{ t }}[n, m]
+      at: i64[k]
+      updates: ${{ t }}[k, m]
+      y = scatter(x, at, updates, combine="add")
+      return y
+    # A 16-bit float's sums are narrowed by a kernel of their own.
+    tiling: auto
+    sizes: *updated
+
+  resize:
+    graph: |
+      x: ${{ t }}[n, k]
+      like: bool[0, m]
+      y = resize(x, [m])
+      return y
+    sizes: *indexed
+
+  resize_linear:
+    matrix: {t: "${{ float_dtypes }}"}
+    graph: |
+      x: ${{ t }}[n, k]
+      like: bool[0, m]
+      y = resize(x, [m], mode="linear")
+      z = resize(x, [m], mode="linear", align_corners=True)
+      return y, z
+    sizes: *indexed

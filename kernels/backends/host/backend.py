@@ -11,7 +11,7 @@ from kernels.backends.host.runtime.launcher import HostLauncher
 from kernels.backends.toolchains import host_toolchain
 from kernels.device.hardware import Host
 from kernels.runtime.plan import Binaries, Launch
-from kernels.schedule.kernel import Kernel
+from kernels.schedule.kernel import Kernel, Sort
 from kernels.schedule.nest import Compute, Form, Nest
 from kernels.schedule.passes.buffer_allocation import allocate_buffers
 from kernels.schedule.passes.join import join_computes
@@ -50,7 +50,7 @@ class HostBackend(Backend):
         kernel = tiled.kernel
         reduced = {axis.name for reduce in kernel.reductions if not reduce.is_product for axis in reduce.over}
         if not reduced:
-            return False
+            return isinstance(kernel.row_op, Sort)
         return len(find_reduction_loops(kernel)) > 1 or not reduced.isdisjoint(kernel.stored)
 
     def tile(self, forms: Sequence[Form], sizes: Mapping[str, int], pin: TilingPin) -> Tiling:
@@ -86,6 +86,8 @@ def _can_join(compute: Compute) -> bool:
     """Say whether an instruction may share a loop with its neighbours.
 
     Stores and reductions may. A gather may not, since checking its indices would keep the whole loop scalar.
+    Nor may a scatter, which writes no view, or a routine.
     """
     is_fill = not (compute.steps or compute.reads or compute.accumulates)
-    return compute.pipe == "vector" and not is_fill and not compute.gathers
+    stands_alone = is_fill or compute.gathers or compute.routine or not compute.writes
+    return compute.pipe == "vector" and not stands_alone

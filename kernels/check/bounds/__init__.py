@@ -6,6 +6,8 @@ says nothing about a deep graph. Start at `propagation.py`.
     interval.py                 the `Interval` type
     elementwise_intervals.py    elementwise ops, monotonic or not
     reduction_intervals.py      sums in any order, and the other reductions
+    sorting_intervals.py        sorts
+    movement_intervals.py       ops that move elements, by indices that may be uncertain
     thresholds.py               limits for a recorded case, from the intervals' widths
 
 *Stochastic arithmetic* gives the likely case. The graph is evaluated several times with random errors like a

@@ -21,9 +21,10 @@ from kernels.check.bounds.perturbation import Perturbation
 from kernels.check.bounds.sum_errors import (
     contraction_deviation,
     initial_value_deviation,
+    product_deviation,
     random_order_deviation,
-    row_product_deviation,
     row_sum_deviation,
+    running_sum_deviation,
     simulated_contraction_error,
     simulated_row_sum_error,
 )
@@ -35,9 +36,10 @@ from kernels.check.reference.reductions import (
     accumulator_dtype,
     as_rows,
     contraction_length,
-    segment_sum,
 )
 from kernels.check.reference.rounding import constant, float_info, spacing
+from kernels.check.reference.sums import is_partial_sum, largest_nearby, partial_sums
+from kernels.ir.binding import Sizes
 from kernels.ir.constants import Array
 from kernels.ir.dtypes import F64, DType
 from kernels.ir.graph import Graph, Instruction, Literal, Operand
@@ -55,9 +57,14 @@ class ErrorModel:
     """
 
     def __init__(
-        self, graph: Graph, steps: Sequence[Instruction], fixed: Container[str], numerics: Numerics
+        self,
+        graph: Graph,
+        steps: Sequence[Instruction],
+        fixed: Container[str],
+        sizes: Sizes,
+        numerics: Numerics,
     ) -> None:
-        self._fixed, self._is_relaxed = fixed, numerics.is_relaxed
+        self._fixed, self._sizes, self._is_relaxed = fixed, sizes, numerics.is_relaxed
         self._readers: dict[Operand, set[str]] = defaultdict(set)
         for step in steps:
             for operand in step.operands:
@@ -86,7 +93,9 @@ class ErrorModel:
             self._start_deviations[step.result] = initial_value_deviation(
                 contraction_length(step, a, b), accumulator
             )
-        elif OPS[step.op].family in ("reduction", "matrix"):
+        elif is_partial_sum(step):
+            deviation = self._partial_sum_deviation(step, operands)
+        elif OPS[step.op].family in ("reduction", "scan", "matrix"):
             deviation = self._reduction_deviation(step, operands[0], simulate_sums)
         elif (
             step.reads
@@ -98,17 +107,31 @@ class ErrorModel:
         if deviation is not None:
             self._deviations[step.result] = np.where(np.isfinite(y), deviation, 0)
 
+    def _partial_sum_deviation(self, step: Instruction, operands: Sequence[Array]) -> Array:
+        wide = step.result.dtype.wide
+        if step.op == "cumsum":
+            return running_sum_deviation(operands[0], step.attributes["axis"], wide)
+        terms, total, count = partial_sums(step, operands, self._sizes)
+        if step.op != "resize":
+            sizes = total(np.abs(terms))
+            return random_order_deviation(sizes, sizes, count - (step.op == "scatter"), wide)
+        # Most compute a position along an axis in floats, so its error grows with the axis's length.
+        sizes = largest_nearby(step, terms, self._sizes, 2)
+        lengths = [old for old, new in zip(terms.shape, sizes.shape, strict=True) if old != new]
+        return np.asarray(spacing(sizes, wide) * (len(lengths) + self._is_relaxed * sum(lengths) / 4))
+
     def _reduction_deviation(self, step: Instruction, x: Array, simulate_sums: bool) -> Array | None:
         """Return the deviation of a reduction or a pool of `x`, or None if it is exact."""
         wide = step.result.dtype.wide
-        if step.op == "segment_sum":
-            sizes, ids = segment_sum(step, np.abs(x)), step.attributes["ids"]
-            return random_order_deviation(sizes, sizes, int(np.bincount(ids).max()) if ids else 0, wide)
+        if step.op == "cumprod":
+            return product_deviation(
+                x, wide, lambda function, each: function.accumulate(each, step.attributes["axis"])
+            )
         name, rows = as_rows(step, x)
         if name in ("max", "min"):
             return None
         if name == "prod":
-            return row_product_deviation(rows, wide)
+            return product_deviation(rows, wide, lambda function, each: function.reduce(each, -1))
         deviation = row_sum_deviation(rows, wide, is_running=self._is_relaxed)
         if simulate_sums:
             deviation = np.fmax(deviation, simulated_row_sum_error(rows, wide))
@@ -117,6 +140,8 @@ class ErrorModel:
     def perturb(self, step: Instruction, operands: Sequence[Array], y: Array, noise: Perturbation) -> Array:
         """Return `y`, the exact float result of a step, with random errors added."""
         dtype = step.result.dtype
+        if dtype.is_storage:  # It has really been rounded, since no target may skip that.
+            return y
         ulps, size = max(OPS[step.op].ulps, self._extra_ulps.get(step.result, 0)), None
         if (deviation := self._deviations.get(step.result)) is not None:
             if step.op in PRODUCTS:

@@ -101,13 +101,13 @@ class _IntegerSpread:
 
     def __init__(self, centre: Array, reference: Array) -> None:
         self.centre = self._low = self._high = centre
-        self.add(reference, 1.0)
+        self.add(reference.astype(centre.dtype), 1.0)
 
     def add(self, sample: Array, scale: float) -> None:
         self._low, self._high = np.minimum(self._low, sample), np.maximum(self._high, sample)
 
     def judge(self, result: Array, ignored: Array | None) -> Verdict:
-        numbers = result.view(np.uint8) if result.dtype == bool else result
+        numbers = result.view(np.uint8) if result.dtype == bool else result.astype(self.centre.dtype)
         wrong = np.asarray((numbers < self._low) | (numbers > self._high))
         return Verdict(wrong if ignored is None else wrong & ~ignored)
 

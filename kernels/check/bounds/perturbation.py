@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kernels.check.reference.rounding import float_info, spacing
+from kernels.check.reference.rounding import float_info, is_subnormal, spacing
 from kernels.ir.constants import Array
 from kernels.ir.dtypes import F64, DType
 
@@ -83,7 +83,7 @@ class Perturbation:
 
     def flush_subnormals(self, y: Array, dtype: DType) -> Array:
         """Return `y` with the subnormals of `dtype` set to zero, if this evaluation flushes them."""
-        return np.where(np.abs(y) < float_info(dtype).smallest_normal, 0.0, y) if self._flushes else y
+        return np.where(is_subnormal(y, dtype) | (y == 0), 0.0, y) if self._flushes else y
 
     def nan_near_limits(self, y: Array, operands: Sequence[Array], dtype: DType) -> Array:
         """Return `y` with NaN, in every other evaluation, where an operand is extremely large or small.

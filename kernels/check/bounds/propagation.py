@@ -23,12 +23,19 @@ from kernels.check.bounds.elementwise_intervals import (
 )
 from kernels.check.bounds.function_errors import ulp_interval
 from kernels.check.bounds.interval import Interval, hull
-from kernels.check.bounds.reduction_intervals import ORDER_DEPENDENT_OPS, reduction_interval
+from kernels.check.bounds.movement_intervals import movement_interval
+from kernels.check.bounds.reduction_intervals import (
+    ORDER_DEPENDENT_OPS,
+    partial_sum_interval,
+    reduction_interval,
+)
+from kernels.check.bounds.sorting_intervals import sort_interval
 from kernels.check.numerics import STRICT, Numerics
 from kernels.check.reference.evaluation import evaluate, is_approximate, operand_arrays
-from kernels.check.reference.movement import evaluate_movement
+from kernels.check.reference.movement import is_movement
 from kernels.check.reference.reductions import PRODUCTS
 from kernels.check.reference.rounding import as_bits, float_info, narrow, widen
+from kernels.check.reference.sums import is_partial_sum
 from kernels.ir.binding import Sizes, bind
 from kernels.ir.constants import Array
 from kernels.ir.dtypes import DType
@@ -141,7 +148,7 @@ def _is_right(result: Any, expected: Expected) -> bool:
 
 def _with_allowances(interval: Interval, dtype: DType, op: str, numerics: Numerics) -> Interval:
     """Widen a float value's interval by the allowances. `op` made the value, or is empty for an input."""
-    if op in numerics.ulps and (steps := numerics.ulps[op] - OPS[op].ulps) > 0:
+    if op in numerics.ulps and not dtype.is_storage and (steps := numerics.ulps[op] - OPS[op].ulps) > 0:
         # Ulps are those of f32. A 16-bit end has been rounded already, and may have come from next to a tie,
         # so add half of its own ulp.
         if dtype.wide is not dtype:
@@ -149,7 +156,7 @@ def _with_allowances(interval: Interval, dtype: DType, op: str, numerics: Numeri
         wider = hull(ulp_interval(end, steps, dtype) for end in (interval.low, interval.high))
         low, high = (widen(narrow(end, dtype), dtype) for end in (wider.low, wider.high))
         interval = Interval(low, high, interval.nan)
-    if numerics.flush_subnormals:
+    if numerics.flush_subnormals and not dtype.is_storage:
         tiny = float_info(dtype).smallest_normal
         is_subnormal = (
             (interval.low < tiny) & (interval.high > -tiny) & ((interval.low != 0) | (interval.high != 0))
@@ -191,7 +198,7 @@ def _propagate(
             continue
         wide = [widen(array, of.dtype) for array, of in zip(arrays, instruction.operands, strict=True)]
         operands = [interval or Interval.point(array) for interval, array in zip(known, wide, strict=True)]
-        if OPS[instruction.op].family == "elementwise":
+        if OPS[instruction.op].family == "elementwise" and instruction.op != "bitcast":
             values[name], interval = evaluate_at_point(instruction, wide)
             if any(known):
                 interval = propagate_elementwise(instruction, operands, interval)
@@ -211,7 +218,9 @@ def _propagate(
 def is_exact(instruction: Instruction) -> bool:
     """Return whether the instruction has just one legal result for given operands."""
     # `signbit` and `copysign` are here because they can read the sign of a NaN, which no rule fixes.
-    if instruction.op in (*ORDER_DEPENDENT_OPS, *_DECOMPOSITIONS, "signbit", "copysign"):
+    if instruction.op in (*ORDER_DEPENDENT_OPS, *_DECOMPOSITIONS, "signbit", "copysign") or is_partial_sum(
+        instruction
+    ):
         return not instruction.operands[0].dtype.is_float
     return not is_approximate(instruction)
 
@@ -225,8 +234,16 @@ def _array_op_interval(
 ) -> Interval:
     """Return the interval of an op that is not elementwise, whose reference result is `value`."""
     op, dtype = OPS[instruction.op], instruction.result.dtype
-    if op.family == "movement":
-        return _movement_interval(instruction, operands, sizes)
+    if op.name == "bitcast" or (op.name == "scatter" and not operands[1].is_point):
+        # Neither keeps any order: another bit, or another index, can give anything.
+        is_open = operands[0].is_uncertain if op.name == "bitcast" else np.array(True)
+        return Interval.point(widen(value, dtype)).unbounded_where(is_open, dtype)
+    if is_movement(instruction):
+        return movement_interval(instruction, operands, sizes)
+    if is_partial_sum(instruction):
+        return partial_sum_interval(instruction, operands, value, sizes)
+    if op.family == "sort":
+        return sort_interval(instruction, operands[0], sizes)
     if op.family != "composed":
         return reduction_interval(instruction, operands, value)
     # A composed op: propagate through a small graph of its steps.
@@ -240,29 +257,3 @@ def _array_op_interval(
     steps = intervals.get("y") or Interval.point(values["y"])
     low, high = (widen(narrow(end, dtype), dtype) for end in (steps.low, steps.high))
     return hull([Interval(low, high, steps.nan), Interval.point(widen(value, dtype))])
-
-
-def _movement_interval(instruction: Instruction, operands: Sequence[Interval], sizes: Sizes) -> Interval:
-    """Return the interval of a movement op. An uncertain index may gather any element in its range."""
-    if instruction.op != "gather":
-        return _move_intervals(instruction, operands, [], sizes)
-    x, indices = operands
-    extent = x.low.shape[instruction.attributes["axis"]]
-    low, high = (
-        np.clip(end.astype(np.float64), -extent, extent - 1).astype(np.intp)
-        for end in (indices.low, indices.high)
-    )
-    offsets = range(int((high - low).max(initial=0)) + 1)
-    return hull(
-        _move_intervals(instruction, [x], [np.asarray(np.minimum(low + at, high))], sizes) for at in offsets
-    )
-
-
-def _move_intervals(
-    instruction: Instruction, operands: Sequence[Interval], indices: list[Array], sizes: Sizes
-) -> Interval:
-    low = evaluate_movement(instruction, [interval.low for interval in operands] + indices, sizes)
-    high = evaluate_movement(instruction, [interval.high for interval in operands] + indices, sizes)
-    # The NaN flags are moved as NaNs, so that padding is flagged only if the pad's value is NaN.
-    marks = [np.where(interval.nan, np.nan, 0.0) for interval in operands]
-    return Interval(low, high, np.isnan(evaluate_movement(instruction, marks + indices, sizes)))

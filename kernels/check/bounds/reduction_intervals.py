@@ -18,21 +18,24 @@ import numpy as np
 from kernels.check.bounds.interval import Interval
 from kernels.check.reference.reductions import (
     PRODUCTS,
+    Fold,
     accumulator_dtype,
     as_rows,
     contract,
     contraction_length,
     reduce_rows,
-    segment_sum,
 )
-from kernels.check.reference.rounding import as_bits, cast, extended_dtype, widen
+from kernels.check.reference.rounding import as_bits, cast, extended_dtype, float_info, widen
+from kernels.check.reference.sums import largest_nearby, partial_sums
+from kernels.ir.binding import Sizes
 from kernels.ir.constants import Array, numpy_dtype
-from kernels.ir.dtypes import DType
+from kernels.ir.dtypes import F64, DType
 from kernels.ir.graph import Instruction
 from kernels.ir.ops import AVERAGE_POOLS
 
-# The ops whose float results depend on the order of their terms, which a target is free to choose.
-ORDER_DEPENDENT_OPS = ("sum", "mean", "prod", "segment_sum", *AVERAGE_POOLS, *PRODUCTS)
+# The ops whose float results depend on the order of their terms, which a target is free to choose. So do
+# the partial sums.
+ORDER_DEPENDENT_OPS = ("sum", "mean", "prod", "cumprod", *AVERAGE_POOLS, *PRODUCTS)
 
 
 def reduction_interval(instruction: Instruction, operands: Sequence[Interval], value: Array) -> Interval:
@@ -43,13 +46,10 @@ def reduction_interval(instruction: Instruction, operands: Sequence[Interval], v
         return _accumulation_interval(
             functools.partial(contract, instruction), operands, count, instruction, value
         )
-    if instruction.op == "segment_sum":
-        ids = instruction.attributes["ids"]
-        count = int(np.bincount(ids).max()) if ids else 0
-        return _accumulation_interval(
-            functools.partial(segment_sum, instruction), operands, count, instruction, value
-        )
     x, source = operands[0], instruction.operands[0].dtype
+    if instruction.op == "cumprod":
+        axis = instruction.attributes["axis"]
+        return _multiplied(x, value, dtype, lambda function, each: function.accumulate(each, axis))
     name, low = as_rows(instruction, x.low)
     if x.is_point:
         rows = Interval.point(low)
@@ -64,10 +64,8 @@ def reduction_interval(instruction: Instruction, operands: Sequence[Interval], v
             count = low.dtype.type(low.shape[-1])
             mean = Interval(total.low / count, total.high / count, total.nan | (count == 0))
             return _cast_interval(mean, dtype.wide, dtype)
-        case "prod" if dtype.is_float:
-            return _cast_interval(_product_interval(rows, dtype.wide), dtype.wide, dtype)
         case "prod":
-            return Interval.point(value).unbounded_where(np.asarray(rows.has_width.any(-1)), dtype)
+            return _multiplied(rows, value, dtype, lambda function, each: function.reduce(each, -1))
         case "argmax" | "argmin":
             return _arg_extreme_interval(name, rows)
         case "any" | "all":
@@ -78,6 +76,46 @@ def reduction_interval(instruction: Instruction, operands: Sequence[Interval], v
     return Interval(first, last, np.asarray(rows.nan.any(-1)))
 
 
+def partial_sum_interval(
+    instruction: Instruction, operands: Sequence[Interval], value: Array, sizes: Sizes
+) -> Interval:
+    """Return the interval of an op that `is_partial_sum`, whose indices, if it has any, are certain."""
+
+    def terms(part: Callable[[Interval], Array]) -> Array:
+        arrays = [each.low if position == 1 else part(each) for position, each in enumerate(operands)]
+        return partial_sums(instruction, arrays, sizes).terms
+
+    low, total, count = partial_sums(instruction, [each.low for each in operands], sizes)
+    is_point = all(each.is_point for each in operands)
+    x = Interval(low, low if is_point else terms(lambda each: each.high), terms(lambda each: each.nan))
+    if instruction.op == "resize":
+        return _interpolation_interval(instruction, total, x, sizes)
+    interval = _accumulation_interval(total, [x], count, instruction, value)
+    # Unlike a reduction, these need not start from +0.
+    is_signless = instruction.op != "segment_sum" and instruction.result.dtype.is_float
+    return interval.including(is_signless & ((interval.low == 0) | (interval.high == 0)), -0.0, 0.0)
+
+
+def _interpolation_interval(
+    instruction: Instruction, total: Callable[[Array], Array], x: Interval, sizes: Sizes
+) -> Interval:
+    """Return the interval of a linear `resize`. Each axis costs four roundings.
+
+    A result beside an infinity or a NaN is unbounded, since its weight may be 0.
+    """
+    dtype = instruction.result.dtype
+    low, high = (end.astype(extended_dtype(dtype)) for end in (x.low, x.high))
+    limits, size = (
+        float_info(dtype.wide),
+        largest_nearby(instruction, np.fmax(np.abs(low), np.abs(high)), sizes, 1),
+    )
+    axes = sum(old != new for old, new in zip(low.shape, size.shape, strict=True))
+    error = 4 * axes * (size * float(limits.eps) / 2 + float(limits.smallest_subnormal))
+    interval = Interval(total(low) - error, total(high) + error, np.zeros(size.shape, bool))
+    is_open = np.isnan(total(np.where(x.nan, np.nan, 0.0))) | ~(size + error < limits.max)
+    return _cast_interval(interval, F64, dtype).unbounded_where(is_open, dtype)
+
+
 def _row_sums(rows: Array) -> Array:
     return np.asarray(rows.sum(-1, initial=0))
 
@@ -85,7 +123,7 @@ def _row_sums(rows: Array) -> Array:
 def _accumulation_interval(
     total: Callable[..., Array],
     operands: Sequence[Interval],
-    count: int,
+    count: int | Array,
     instruction: Instruction,
     value: Array,
 ) -> Interval:
@@ -165,7 +203,7 @@ class _Terms:
 
 
 def _sum_interval(
-    total: Callable[..., Array], operands: Sequence[Interval], count: int, accumulator: DType
+    total: Callable[..., Array], operands: Sequence[Interval], count: int | Array, accumulator: DType
 ) -> Interval:
     """Return the interval of a float sum over all orders, in the accumulator's dtype.
 
@@ -183,7 +221,7 @@ def _sum_interval(
     # No partial sum exceeds the total of the positive terms (`rise`) or of the negative ones (`fall`), and
     # each addition rounds a partial sum. Rounding the products costs as much as two more additions.
     rise, fall = (size + radius + centre) / 2, (size + radius - centre) / 2
-    steps = max(count - 1, 0) + 2 * (len(terms) - 1)
+    steps = np.maximum(count - 1, 0) + 2 * (len(terms) - 1)
     error = np.maximum(rise, fall) * np.expm1(steps * float(limits.eps) / 2)
     # Add the rounding error of this very calculation, and then what products lose by underflow.
     error = error + size * (count + 2) * np.finfo(size.dtype).eps
@@ -256,28 +294,35 @@ def _never_rounds(terms: Sequence[_Terms], reach: Array, accumulator: DType) -> 
     return exact
 
 
-def _product_interval(rows: Interval, dtype: DType) -> Interval:
-    """Return the interval of the product of the last axis over all orders, computed in `dtype`."""
-    limits, count = np.finfo(numpy_dtype(dtype)), rows.low.shape[-1]
+def _multiplied(factors: Interval, value: Array, dtype: DType, fold: Fold) -> Interval:
+    """Return the interval of `prod` or `cumprod`, whose reference result is `value`."""
+    if dtype.is_float:
+        return _cast_interval(_product_interval(factors, dtype.wide, fold), dtype.wide, dtype)
+    return Interval.point(value).unbounded_where(np.asarray(fold(np.logical_or, factors.has_width)), dtype)
+
+
+def _product_interval(rows: Interval, dtype: DType, fold: Fold) -> Interval:
+    """Return the interval of a product over all orders, computed in `dtype`."""
+    limits, count = np.finfo(numpy_dtype(dtype)), fold(np.add, np.ones(rows.low.shape))
+    product, some = functools.partial(fold, np.multiply), functools.partial(fold, np.logical_or)
     low, high = rows.low.astype(extended_dtype(dtype)), rows.high.astype(extended_dtype(dtype))
     crossing = np.signbit(low) != np.signbit(high)
     smallest = np.where(crossing, 0, np.minimum(np.abs(low), np.abs(high)))
     largest = np.maximum(np.abs(low), np.abs(high))
     # No order rounds if the product of the factors' odd parts fits the significand.
-    digits = np.where((largest > 0) & np.isfinite(largest), largest / _lowest_bits(largest), 1).prod(-1)
-    exact = ~rows.has_width.any(-1) & (digits <= 2.0**dtype.precision)
+    digits = product(np.where((largest > 0) & np.isfinite(largest), largest / _lowest_bits(largest), 1))
+    exact = ~some(rows.has_width) & (digits <= 2.0**dtype.precision)
     error = np.where(exact, 0, np.expm1(count * (float(limits.eps) / 2 + np.finfo(low.dtype).eps)))
     # Some order takes all the large factors first, and some order all the small ones.
     peak, trough = (
-        np.maximum(largest, 1).prod(-1) * (1 + error),
-        np.minimum(smallest, 1).prod(-1) * (1 - error),
+        product(np.maximum(largest, 1)) * (1 + error),
+        product(np.minimum(smallest, 1)) * (1 - error),
     )
     over, under = peak > limits.max, trough < limits.smallest_normal
-    lost = np.where(under & (largest != 0).all(-1), peak * count * limits.smallest_subnormal, 0)
-    inner = widen(np.fmax(smallest.prod(-1) * (1 - error) - lost, 0), dtype)
-    outer = widen(np.where(over, np.inf, largest.prod(-1) * (1 + error) + lost), dtype)
-    negative, either = np.signbit(low).sum(-1) % 2 == 1, crossing.any(-1)
+    lost = np.where(under & ~some(largest == 0), peak * count * limits.smallest_subnormal, 0)
+    inner = widen(np.fmax(product(smallest) * (1 - error) - lost, 0), dtype)
+    outer = widen(np.where(over, np.inf, product(largest) * (1 + error) + lost), dtype)
+    negative, either = fold(np.logical_xor, np.signbit(low)), some(crossing)
     ends = np.where(negative | either, -outer, inner), np.where(negative & ~either, -inner, outer)
-    only_nan = np.isnan(low).any(-1)
-    first, last = (np.where(only_nan, np.nan, end) for end in ends)
-    return Interval(first, last, rows.nan.any(-1) | (over & under))
+    first, last = (np.where(some(np.isnan(low)), np.nan, end) for end in ends)
+    return Interval(first, last, some(rows.nan) | (over & under))

@@ -18,9 +18,11 @@ from kernels.check.numerics import Numerics
 from kernels.check.reference.evaluation import evaluate, is_approximate
 from kernels.check.reference.exact import EXACT_OPS
 from kernels.check.reference.functions import FUNCTIONS
-from kernels.check.reference.movement import evaluate_movement
-from kernels.check.reference.reductions import PRODUCTS, as_rows, contract, reduce_rows, segment_sum
-from kernels.check.reference.rounding import cast, constant
+from kernels.check.reference.movement import evaluate_movement, has_indices, is_movement
+from kernels.check.reference.reductions import PRODUCTS, as_rows, contract, reduce_rows
+from kernels.check.reference.rounding import bitcast, cast, constant, widen
+from kernels.check.reference.sorting import evaluate_sort
+from kernels.check.reference.sums import is_partial_sum, partial_sums
 from kernels.ir.binding import Sizes
 from kernels.ir.constants import Array, numpy_dtype
 from kernels.ir.dtypes import F64, DType
@@ -29,7 +31,7 @@ from kernels.ir.ops import OPS
 
 _DISCONTINUOUS = (
     *("floor", "ceil", "round", "trunc", "sign", "copysign"),
-    *("floor_div", "remainder", "fmod", "atan2"),
+    *("floor_div", "remainder", "fmod", "atan2", "bitcast"),
 )
 _MAX_MASK_VALUE = 256
 
@@ -38,7 +40,7 @@ class StochasticEvaluator:
     """Evaluates one graph on one set of inputs, either exactly or with random errors.
 
     Call `exact` before `sample`, since the error model takes the sizes of its errors from that run. Floats
-    are held as f64, and other values in their own dtypes.
+    are held as f64, and other values in the dtypes that they compute in.
 
     A value that every correct target computes alike is *fixed*: it is taken from the reference, once, and
     gets no error. Under `strict`, that covers all that the number rules fix bit for bit.
@@ -47,25 +49,26 @@ class StochasticEvaluator:
     def __init__(self, graph: Graph, inputs: Mapping[str, Array], sizes: Sizes, numerics: Numerics) -> None:
         self._outputs, self._sizes, self._numerics = graph.outputs, sizes, numerics
         self._fixed = {value.name: _floats_as_f64(inputs[value.name], value.dtype) for value in graph.inputs}
+        # The same values in their own dtypes, with every bit as it was.
+        self._stored = {value.name: inputs[value.name] for value in graph.inputs}
         self._inputs = set(graph.inputs)
         self._steps: list[Instruction] = []
         steps = list(_decompose(graph.live_instructions()))
         for step in steps:
             if self._is_fixed(step):
                 operands = [self._in_own_dtype(each) for each in step.operands]
-                self._fixed[step.result.name] = _floats_as_f64(
-                    evaluate(step, operands, sizes), step.result.dtype
-                )
+                self._stored[step.result.name] = result = evaluate(step, operands, sizes)
+                self._fixed[step.result.name] = _floats_as_f64(result, step.result.dtype)
             else:
                 self._steps.append(step)
         self._last_reads = {value.name: step for step in self._steps for value in step.reads}
-        self._error_model = ErrorModel(graph, steps, self._fixed, numerics)
+        self._error_model = ErrorModel(graph, steps, self._fixed, sizes, numerics)
 
     @property
     def has_discontinuities(self) -> bool:
         """Whether an error, however small, can make some value jump, as before `floor` or a comparison."""
         return any(
-            step.op in _DISCONTINUOUS or not step.result.dtype.is_float
+            step.op in _DISCONTINUOUS or step.result.dtype.is_storage or not step.result.dtype.is_float
             for step in self._steps
             if any(each.dtype.is_float and each.name not in self._fixed for each in step.reads)
         )
@@ -86,7 +89,7 @@ class StochasticEvaluator:
         if not all(value.name in self._fixed for value in step.reads):
             return False
         dtypes = [step.result.dtype, *(each.dtype for each in step.operands)]
-        if OPS[step.op].family == "movement" or not any(dtype.is_float for dtype in dtypes):
+        if is_movement(step) or step.op == "bitcast" or not any(dtype.is_float for dtype in dtypes):
             return True
         is_strict = not (self._numerics.is_relaxed or self._numerics.flush_subnormals)
         if not is_exact(step) or step.op in self._numerics.ulps:
@@ -106,7 +109,7 @@ class StochasticEvaluator:
     def _in_own_dtype(self, operand: Operand) -> Array:
         if isinstance(operand, Literal):
             return constant(operand.number, operand.dtype)
-        return self._fixed[operand.name].astype(numpy_dtype(operand.dtype), copy=False)
+        return self._stored[operand.name]
 
     def _run(self, noise: Perturbation | None, simulate_sums: bool) -> dict[str, Array]:
         values, kept = dict(self._fixed), {value.name for value in self._outputs}
@@ -142,19 +145,38 @@ class StochasticEvaluator:
     def _evaluate_exactly(self, step: Instruction, operands: Sequence[Array]) -> Array:
         """Return a step's result with floats computed in f64, and not rounded to their dtype."""
         op, dtype, source = step.op, step.result.dtype, step.operands[0].dtype
-        if op == "gather":  # An index that depends on a float may have been pushed out of range.
+        if has_indices(step):  # An index that depends on a float may have been pushed out of range.
             extent = operands[0].shape[step.attributes["axis"]]
-            operands = [operands[0], np.clip(operands[1].astype(np.int64), -extent, extent - 1)]
-        if OPS[op].family == "movement":
+            operands = [
+                operands[0],
+                np.clip(operands[1].astype(np.int64), -extent, extent - 1),
+                *operands[2:],
+            ]
+        if is_movement(step):
             return evaluate_movement(step, operands, self._sizes)
         if not any(each.is_float for each in (dtype, *(operand.dtype for operand in step.operands))):
-            return evaluate(step, operands, self._sizes)
+            typed = [
+                each.astype(numpy_dtype(of.dtype), copy=False)
+                for each, of in zip(operands, step.operands, strict=True)
+            ]
+            return _floats_as_f64(evaluate(step, typed, self._sizes), dtype)
+        if op == "bitcast":
+            return _floats_as_f64(
+                bitcast(cast(operands[0], F64 if source.is_float else source.wide, source), dtype), dtype
+            )
         if op == "cast":
-            return cast(operands[0], F64 if source.is_float else source, F64 if dtype.is_float else dtype)
+            # Rounding to a storage dtype is too coarse to stand for as an error, so it is really done.
+            target = F64 if dtype.is_float and not dtype.is_storage else dtype
+            return _floats_as_f64(cast(operands[0], F64 if source.is_float else source.wide, target), dtype)
         if op in PRODUCTS:
             return contract(step, operands[0], operands[1])
-        if op == "segment_sum":
-            return segment_sum(step, operands[0])
+        if is_partial_sum(step):
+            terms, total, _ = partial_sums(step, operands, self._sizes)
+            return total(terms)
+        if op == "cumprod":
+            return np.asarray(operands[0].cumprod(step.attributes["axis"]))
+        if OPS[op].family == "sort":
+            return evaluate_sort(step, operands[0], self._sizes)
         if is_approximate(step):
             return np.asarray(FUNCTIONS[op](*operands, **step.attributes))
         if op == "fma":
@@ -168,7 +190,7 @@ class StochasticEvaluator:
 
 
 def _floats_as_f64(array: Array, dtype: DType) -> Array:
-    return np.asarray(array, np.float64 if dtype.is_float else None)
+    return np.asarray(array, np.float64) if dtype.is_float else widen(np.asarray(array), dtype)
 
 
 def _decompose(instructions: Iterable[Instruction]) -> Iterator[Instruction]:

@@ -13,7 +13,7 @@ from functools import partial
 
 import numpy as np
 
-from kernels.check.reference.reductions import contract, contraction_length
+from kernels.check.reference.reductions import Fold, contract, contraction_length
 from kernels.check.reference.rounding import float_info, spacing
 from kernels.ir.constants import Array, numpy_dtype
 from kernels.ir.dtypes import DType
@@ -81,11 +81,25 @@ def simulated_row_sum_error(rows: Array, accumulator: DType) -> Array:
     return np.asarray(np.nan_to_num(np.max(errors, 0), posinf=0) / 2)
 
 
-def row_product_deviation(rows: Array, accumulator: DType) -> Array:
-    """Return the deviation of the products of the last axis, or inf if some order overflows or underflows."""
-    sizes, limits = np.abs(rows), float_info(accumulator)
-    peak, trough = np.maximum(sizes, 1).prod(-1), np.minimum(np.where(sizes == 0, 1, sizes), 1).prod(-1)
-    deviation = _rounding_deviation(accumulator) * rows.shape[-1] ** 0.5 * 2 * sizes.prod(-1)
+def running_sum_deviation(x: Array, axis: int, accumulator: DType) -> Array:
+    """Return the deviation of the running sums along an axis, whether taken in order or as a tree."""
+    totals, count = x.cumsum(axis), np.ones_like(x).cumsum(axis)
+    peak, norm = np.fmax.accumulate(np.abs(totals), axis), np.sqrt((x * x).cumsum(axis))
+    # The error of adding in order stays with all the later sums, so each is allowed the largest so far.
+    errors = np.nan_to_num(np.abs(x.astype(numpy_dtype(accumulator)).cumsum(axis) - totals), posinf=0)
+    deviation = np.fmax(
+        random_order_deviation(peak, norm, count, accumulator), np.fmax.accumulate(errors, axis) / 2
+    )
+    return _infinite_on_overflow(deviation, np.abs(x).cumsum(axis), accumulator)
+
+
+def product_deviation(factors: Array, accumulator: DType, fold: Fold) -> Array:
+    """Return the deviation of `prod` or `cumprod`, or inf where some order overflows or underflows."""
+    sizes, limits, product = np.abs(factors), float_info(accumulator), partial(fold, np.multiply)
+    peak, trough = product(np.maximum(sizes, 1)), product(np.minimum(np.where(sizes == 0, 1, sizes), 1))
+    deviation = (
+        _rounding_deviation(accumulator) * fold(np.add, np.ones_like(sizes)) ** 0.5 * 2 * product(sizes)
+    )
     return np.where((peak > limits.max) | (trough < limits.smallest_normal), np.inf, deviation)
 
 

@@ -2,6 +2,7 @@
 
 Most allowances declare some results of an op undefined, such as an integer divided by zero. Those elements
 are marked, and the marks spread as taint to all that depends on them. Every other element is still checked.
+Even the strict rules leave one thing undefined: the bits of a NaN that an op has made.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,11 +12,15 @@ import numpy as np
 from kernels.check.numerics import Numerics
 from kernels.check.reference.evaluation import evaluate, operand_arrays
 from kernels.check.reference.exact import DIVISIONS
-from kernels.check.reference.reductions import as_rows, segment_sum
+from kernels.check.reference.movement import is_movement
+from kernels.check.reference.reductions import as_rows
 from kernels.check.reference.rounding import is_subnormal, widen
+from kernels.check.reference.sorting import gives_positions, tied_places
+from kernels.check.reference.sums import is_partial_sum, partial_sums
 from kernels.check.reference.taint import propagate_taint
 from kernels.ir.binding import Sizes
 from kernels.ir.constants import Array
+from kernels.ir.dtypes import F4E2M1
 from kernels.ir.graph import Graph, Instruction
 from kernels.ir.ops import MAX_POOLS, OPS
 
@@ -23,7 +28,16 @@ from kernels.ir.ops import MAX_POOLS, OPS
 _ORDERINGS = (
     *("maximum", "minimum", "clip", "relu", "relu6", "sign"),
     *("max", "min", "argmax", "argmin", *MAX_POOLS),
+    *("sort", "argsort", "top_values", "top_indices"),
 )
+
+
+def reads_nan_bits(instruction: Instruction) -> bool:
+    """Return whether the sign or the payload of a NaN operand would show in the instruction's result."""
+    is_exposing = instruction.op == "bitcast" or (
+        instruction.op == "cast" and instruction.result.dtype is F4E2M1
+    )
+    return is_exposing and instruction.operands[0].dtype.is_float
 
 
 def undefined_outputs(
@@ -36,11 +50,20 @@ def undefined_outputs(
             if value.dtype.is_float and value.name not in graph.constants:
                 marks[value.name] = ~np.isfinite(values[value.name])
     marks = {name: mask for name, mask in marks.items() if mask.any()}
+    # The values whose NaNs have the very bits that they were given.
+    verbatim = set(graph.inputs)
     for instruction in graph.live_instructions():
         name, operands = instruction.result.name, operand_arrays(instruction, values)
         values[name] = result = evaluate(instruction, operands, sizes)
         given = [marks.get(getattr(each, "name", "")) for each in instruction.operands]
         mask = _undefined_elements(instruction, operands, result, sizes, numerics)
+        is_verbatim = all(each in verbatim or not each.dtype.is_float for each in instruction.operands)
+        if is_verbatim and (is_movement(instruction) or instruction.op == "bitcast"):
+            verbatim.add(instruction.result)
+        if reads_nan_bits(instruction) and (
+            not is_verbatim or (numerics.is_relaxed and instruction.op == "cast")
+        ):
+            mask = mask | np.isnan(operands[0])
         if any(each is not None for each in given):
             mask = mask | propagate_taint(instruction, given, operands, sizes)
         if np.any(mask):
@@ -84,13 +107,22 @@ def _undefined_elements(
         rows = as_rows(instruction, wide[0])[1]
         best = np.take_along_axis(rows, result[..., None], -1)
         found = found | (((rows == best) | np.isnan(rows)).sum(-1) > 1)
+    if numerics.any_tie and gives_positions(instruction):
+        found = found | tied_places(instruction, wide[0], sizes)
+    if numerics.undefined_casts and op == "cast" and dtype.is_float and dtype.is_storage:
+        # Many saturate, where the rules give NaN or an infinity.
+        found = found | (np.abs(wide[0].astype(np.float64)) > dtype.largest)
     if numerics.undefined_casts and op == "cast" and source.is_float and dtype.is_integer:
         x = wide[0].astype(np.float64)
         found = found | ~((np.trunc(x) >= dtype.lowest) & (x < float(dtype.highest + 1)))
     if numerics.undefined_shifts and op in ("shift_left", "shift_right"):
         found = found | (wide[1] < 0) | (wide[1] >= dtype.bits)
-    if numerics.undefined_overflow and dtype.is_integer and op in ("sum", "segment_sum", "prod", "pow"):
-        found = found | ~(_largest_magnitude(instruction, wide) <= dtype.highest)
+    if (
+        numerics.undefined_overflow
+        and dtype.is_integer
+        and (op in ("sum", "prod", "cumprod", "pow") or is_partial_sum(instruction))
+    ):
+        found = found | ~(_largest_magnitude(instruction, wide, sizes) <= dtype.highest)
     if numerics.division_by_zero and dtype.is_integer and op in DIVISIONS:
         found = found | (wide[1] == 0) | ((wide[0] == dtype.lowest) & (wide[1] == -1))
     if numerics.division_by_zero and dtype.is_integer and op == "pow":
@@ -98,13 +130,16 @@ def _undefined_elements(
     return np.asarray(found)
 
 
-def _largest_magnitude(instruction: Instruction, operands: Sequence[Array]) -> Array:
+def _largest_magnitude(instruction: Instruction, operands: Sequence[Array], sizes: Sizes) -> Array:
     """Return a bound on the size of an integer sum, product or power, and of each step on the way to it."""
-    sizes = np.abs(operands[0].astype(np.float64))
+    x = np.abs(operands[0].astype(np.float64))
     with np.errstate(all="ignore"):
         if instruction.op == "pow":
-            return np.asarray(sizes ** operands[1].astype(np.float64))
-        if instruction.op == "segment_sum":
-            return segment_sum(instruction, sizes)
-        rows = as_rows(instruction, sizes)[1]
+            return np.asarray(x ** operands[1].astype(np.float64))
+        if instruction.op == "cumprod":
+            return np.asarray(np.maximum(x, 1).cumprod(instruction.attributes["axis"]))
+        if is_partial_sum(instruction):
+            terms, total, _ = partial_sums(instruction, [x, *operands[1:]], sizes)
+            return total(np.abs(terms))
+        rows = as_rows(instruction, x)[1]
         return np.asarray(rows.sum(-1) if instruction.op == "sum" else np.maximum(rows, 1).prod(-1))

@@ -50,7 +50,7 @@ def edge_values(dtype: DType, usage: Usage, value_range: Range) -> Array:
 
 def wide_range_values(dtype: DType, count: int, random: np.random.Generator) -> Array:
     """Return floats of both signs, with magnitudes spread from about a millionth to a million."""
-    reach = 15 if dtype.name == "f16" else 20
+    reach = min(int(math.log2(dtype.largest)), 20)
     return cast(np.exp2(random.uniform(-reach, reach, count)) * random.choice([-1, 1], count), F64, dtype)
 
 
@@ -72,7 +72,7 @@ def _cast_edges(source: DType, target: DType) -> list[float]:
     if not target.is_float or target.precision >= source.precision:
         return []
     limits, half = float_info(target), 2.0**-target.precision
-    overflow = 2.0**limits.maxexp * (1 - half / 2)
+    overflow = target.largest + 2.0 ** (limits.maxexp - 1) * half
     ties = [1 + half, 1 + 3 * half, 1 + half + 2.0 ** (1 - source.precision)]
     return [*ties, float(limits.max), overflow, float(limits.smallest_subnormal) / 2]
 

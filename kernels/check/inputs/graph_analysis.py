@@ -12,11 +12,14 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, replace
 
-from kernels.check.reference.movement import is_rearrangement
+from kernels.check.reference.movement import has_indices, is_movement, is_rearrangement
+from kernels.check.reference.reductions import PRODUCTS
+from kernels.check.reference.sorting import sorted_axis
+from kernels.check.reference.sums import is_partial_sum
 from kernels.ir.binding import Sizes, concrete_shape
 from kernels.ir.dtypes import BOOL, DType
 from kernels.ir.graph import Graph, Instruction, Operand, Value
-from kernels.ir.ops import AVERAGE_POOLS, CONVOLUTIONS, OPS
+from kernels.ir.ops import AVERAGE_POOLS, OPS, POSITION_OPS
 
 # An instruction, and the position of a value among its operands.
 Use = tuple[Instruction, int]
@@ -24,7 +27,7 @@ Use = tuple[Instruction, int]
 COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 CLASSIFIERS = ("isnan", "isinf", "isfinite")
 # The ops that add up many terms.
-SUMS = ("sum", "mean", "segment_sum", "matmul", "softmax", "layer_norm", *CONVOLUTIONS, *AVERAGE_POOLS)
+SUMS = ("sum", "mean", "segment_sum", "cumsum", "softmax", "layer_norm", *PRODUCTS, *AVERAGE_POOLS)
 
 
 class Dataflow:
@@ -89,12 +92,12 @@ class Usage:
     is_tested: bool = False
     # The number of elements in its largest comparison with another tensor.
     comparison_size: int = 0
-    # If it gives a gather's indices, the extents of the axes that they index.
+    # If it gives the indices of a gather or a scatter, the extents of the axes that they index.
     gather_extents: frozenset[int] = frozenset()
     # If it gives shift counts or integer exponents, the limits below which those are useful.
     count_limits: frozenset[int] = frozenset()
     cast_targets: frozenset[DType] = frozenset()
-    # The `argmax` and `argmin` reductions that it feeds.
+    # The `argmax` and `argmin` reductions, and the sorts, that it feeds.
     arg_reductions: frozenset[ReducedAxes] = frozenset()
     # The `any` and `all` reductions that it feeds.
     truth_reductions: frozenset[ReducedAxes] = frozenset()
@@ -119,7 +122,7 @@ def analyse_usage(graph: Graph, sizes: Sizes) -> dict[str, Usage]:
 def count_terms(instruction: Instruction, sizes: Sizes) -> int:
     """Return how many elements of the first operand one element of the result depends on."""
     attributes, op = instruction.attributes, OPS[instruction.op]
-    if op.family in ("elementwise", "movement"):
+    if op.family == "elementwise" or is_movement(instruction):
         return 1
     shape = concrete_shape(instruction.operands[0].shape, sizes)
     match op.name:
@@ -127,6 +130,17 @@ def count_terms(instruction: Instruction, sizes: Sizes) -> int:
             return shape[-1]
         case "conv2d" | "conv3d":
             return math.prod(concrete_shape(instruction.operands[1].shape[1:], sizes))
+        case "conv_transpose2d" | "conv_transpose3d":
+            channels, _, *window = concrete_shape(instruction.operands[1].shape, sizes)
+            return int(channels // attributes["groups"] * math.prod(window))
+        case "cumsum" | "cumprod" | "sort" | "argsort" | "top_values" | "top_indices":
+            return shape[sorted_axis(instruction)]
+        case "scatter":
+            return 1 + math.prod(concrete_shape(instruction.operands[1].shape, sizes)) // max(
+                shape[attributes["axis"]], 1
+            )
+        case "resize":
+            return 4
         case "max_pool2d" | "max_pool3d" | "avg_pool2d" | "avg_pool3d":
             return int(math.prod(attributes["window"]))
         case "segment_sum":
@@ -145,10 +159,14 @@ def _operand_usage(instruction: Instruction, position: int, later: Usage, sizes:
     """Return the usage of the operand at `position`, given the `later` usage of the result."""
     name, dtype = instruction.op, instruction.result.dtype
     first = instruction.operands[0]
-    if name == "gather" and position == 1:
+    if has_indices(instruction) and position == 1:
         return Usage(
             gather_extents=frozenset({concrete_shape(first.shape, sizes)[instruction.attributes["axis"]]})
         )
+    if OPS[name].family == "sort":
+        # It gets ties. No value can swamp another, so it gets all the edge values too.
+        rows = frozenset({ReducedAxes(concrete_shape(first.shape, sizes), (sorted_axis(instruction),))})
+        return Usage(arg_reductions=rows) | (Usage() if name in POSITION_OPS else later)
     if name in ("argmax", "argmin", "any", "all"):
         rows = frozenset({ReducedAxes(concrete_shape(first.shape, sizes), instruction.attributes["axis"])})
         if dtype is BOOL:
@@ -165,7 +183,7 @@ def _operand_usage(instruction: Instruction, position: int, later: Usage, sizes:
         return later | Usage(count_limits=frozenset({8 if name == "pow" else dtype.bits}))
     terms = max(count_terms(instruction, sizes), 1)
     return replace(later, fan_in=later.fan_in * terms) | Usage(
-        sum_length=terms if name in SUMS and dtype.is_float else 0,
-        product_length=terms if name == "prod" else 0,
+        sum_length=terms if (name in SUMS or is_partial_sum(instruction)) and dtype.is_float else 0,
+        product_length=terms if name in ("prod", "cumprod") else 0,
         cast_targets=frozenset({dtype} if name == "cast" else ()),
     )

@@ -19,7 +19,8 @@ import numpy as np
 from kernels.check.inputs.graph_analysis import CLASSIFIERS, COMPARISONS, Usage, count_terms, truth_operands
 from kernels.check.inputs.ranges import Range, candidate_ranges, draw_values
 from kernels.check.reference.evaluation import evaluate, operand_arrays
-from kernels.check.reference.rounding import cast, constant, widen
+from kernels.check.reference.movement import has_indices
+from kernels.check.reference.rounding import cast, constant, narrow, widen
 from kernels.ir.binding import Sizes, concrete_shape
 from kernels.ir.constants import Array
 from kernels.ir.dtypes import BOOL, F64, Number
@@ -49,7 +50,7 @@ class Surrogate:
         """
         total = np.zeros(1)
         for instruction, operands, result in self._run(inputs):
-            if instruction.op == "gather":
+            if has_indices(instruction):
                 extent = concrete_shape(instruction.operands[0].shape, self.sizes)[
                     instruction.attributes["axis"]
                 ]
@@ -97,7 +98,11 @@ class Surrogate:
             operands = [widen(array, of.dtype) for array, of in arrays]
             operands = [array if array.ndim else np.full((1, SAMPLES), array) for array in operands]
             dtype = instruction.result.dtype
-            if OPS[instruction.op].family == "elementwise":
+            if instruction.op == "bitcast":
+                result = evaluate(
+                    instruction, [narrow(operands[0], instruction.operands[0].dtype)], self.sizes
+                )
+            elif OPS[instruction.op].family == "elementwise":
                 result = evaluate(instruction, _with_zeros(instruction, operands), self.sizes)
             elif instruction.op == "arange":
                 result = _sample_evenly(evaluate(instruction, (), self.sizes))
@@ -133,16 +138,18 @@ def _approximate_op(instruction: Instruction, operands: Sequence[Array], terms: 
         case "concat":
             sources = np.arange(SAMPLES) % len(operands)
             return np.select([sources == position for position in range(len(operands))], operands)
-        case "sum" | "segment_sum":
+        case "scatter":
+            return np.where(np.arange(SAMPLES) % 2, x, operands[2])
+        case "sum" | "segment_sum" | "cumsum":
             return _approximate_sum(x, terms)
         case "mean" | "avg_pool2d" | "avg_pool3d":
             return _approximate_sum(x, terms) / max(terms, 1)
-        case "matmul" | "conv2d" | "conv3d":
+        case "matmul" | "conv2d" | "conv3d" | "conv_transpose2d" | "conv_transpose3d":
             return _approximate_sum(x * operands[1], terms)
         case "max" | "max_pool2d" | "max_pool3d" | "min":
             neighbours = np.stack([np.roll(x, 13 * shift, -1) for shift in range(min(max(terms, 1), 6))])
             return np.asarray(neighbours.min(0) if instruction.op == "min" else neighbours.max(0))
-        case "argmax" | "argmin":
+        case "argmax" | "argmin" | "argsort" | "top_indices":
             return np.linspace(0, terms - 1, SAMPLES).round()[None, np.arange(SAMPLES) * 37 % SAMPLES]
         case "softmax":
             powers = np.exp(x - x.max(-1, keepdims=True))

@@ -138,11 +138,11 @@ def _draw_integers(
     value_range: Range, dtype: DType, usage: Usage, size: int, random: np.random.Generator
 ) -> Array:
     low, high = map(int, value_range)
-    values: Array = random.integers(low, high, size, numpy_dtype(dtype), endpoint=True)
+    values: Array = random.integers(low, high, size, numpy_dtype(dtype.wide), endpoint=True)
     if (low, high) == (dtype.lowest, dtype.highest) and dtype.bytes > 1 and not usage.gather_extents:
         # Uniform draws are nearly all huge. A random shift makes every magnitude about equally likely.
         values >>= random.integers(0, dtype.bits - 3, size, np.uint8).astype(values.dtype)
     if usage.product_length > _LONG_PRODUCT:
         # A few even factors would wrap a product to zero.
         values |= 1
-    return values
+    return narrow(values, dtype)

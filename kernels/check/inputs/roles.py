@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kernels.check.inputs.graph_analysis import COMPARISONS, SUMS, Dataflow, truth_operands
+from kernels.check.reference.movement import has_indices
 from kernels.check.reference.rounding import cast
 from kernels.ir.binding import Sizes, concrete_shape
 from kernels.ir.constants import Array, numpy_dtype
@@ -54,7 +55,7 @@ def infer_role(graph: Graph, flow: Dataflow, value: Value, sizes: Sizes) -> Mask
     uses = list(flow.first_uses(value))
     if value.dtype.is_integer and (role := _infer_length_or_label(flow, value, uses, sizes)):
         return role
-    if not uses or not flow.reaches(value, SUMS) or any(each.op == "gather" for each, _ in uses):
+    if not uses or not flow.reaches(value, SUMS) or any(has_indices(each) for each, _ in uses):
         return None
     if value.dtype is BOOL:
         return Mask()

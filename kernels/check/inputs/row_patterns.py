@@ -25,7 +25,7 @@ from kernels.ir.graph import Instruction, Value
 from kernels.ir.ops import CONVOLUTIONS, MAX_POOLS, OPS
 
 # The ops that look for the largest or the smallest element.
-EXTREMES = ("max", "min", "argmax", "argmin", "softmax", *MAX_POOLS)
+EXTREMES = ("max", "min", "argmax", "argmin", "top_values", "top_indices", "softmax", *MAX_POOLS)
 _REDUCING = frozenset({*SUMS, *EXTREMES})
 _VIEW_OPS = ("reshape", "as_shape", "transpose", "slice")
 

@@ -113,7 +113,7 @@ def _integers_at_limits(generator: InputGenerator) -> Iterator[Variation]:
             # lose.
             offsets = (generator.rng(value.name).random(array.shape) < 0.25).astype(array.dtype)
             changes[value.name] = generator.sanitise(
-                value, np.full_like(array, getattr(value.dtype, word)) ^ offsets
+                value, narrow(np.full_like(array, getattr(value.dtype, word)) ^ offsets, value.dtype)
             )
         yield f"with integers near their {word}", changes
 

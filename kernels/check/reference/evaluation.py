@@ -12,7 +12,7 @@ import numpy as np
 
 from kernels.check.reference.exact import EXACT_OPS
 from kernels.check.reference.functions import FUNCTIONS
-from kernels.check.reference.movement import evaluate_movement
+from kernels.check.reference.movement import evaluate_movement, is_movement
 from kernels.check.reference.reductions import (
     PRODUCTS,
     accumulator_dtype,
@@ -20,10 +20,11 @@ from kernels.check.reference.reductions import (
     contract,
     layer_norm,
     reduce_rows,
-    segment_sum,
     softmax,
 )
-from kernels.check.reference.rounding import cast, constant, extended_dtype, narrow, widen
+from kernels.check.reference.rounding import bitcast, cast, constant, extended_dtype, narrow, widen
+from kernels.check.reference.sorting import evaluate_sort
+from kernels.check.reference.sums import is_partial_sum, partial_sums
 from kernels.ir.binding import Sizes, bind
 from kernels.ir.constants import Array, numpy_dtype
 from kernels.ir.graph import Graph, Instruction, Literal
@@ -69,10 +70,12 @@ def evaluate(instruction: Instruction, operands: Sequence[Array], sizes: Sizes) 
     """Return the result of one instruction, rounded to its dtype."""
     dtype = instruction.result.dtype
     with np.errstate(all="ignore"):
-        if OPS[instruction.op].family == "movement":
+        if is_movement(instruction):
             return evaluate_movement(instruction, operands, sizes)
         if instruction.op == "cast":
             return cast(operands[0], instruction.operands[0].dtype, dtype)
+        if instruction.op == "bitcast":
+            return bitcast(operands[0], dtype)
         wide = [widen(array, each.dtype) for array, each in zip(operands, instruction.operands, strict=True)]
         if instruction.op in PRODUCTS:
             # Matmuls and convolutions. We sum in `working`, which is wider than a target's accumulator.
@@ -81,21 +84,28 @@ def evaluate(instruction: Instruction, operands: Sequence[Array], sizes: Sizes) 
             total = contract(instruction, wide[0].astype(working), wide[1].astype(working))
             # A target holds the total in its accumulator first, and converts it from there.
             return cast(narrow(total, accumulator), accumulator, dtype)
-        return narrow(_evaluate_unrounded(instruction, wide), dtype)
+        return narrow(_evaluate_unrounded(instruction, wide, sizes), dtype)
 
 
-def _evaluate_unrounded(instruction: Instruction, operands: Sequence[Array]) -> Array:
-    """Evaluate an elementwise op, a reduction or a composed op, without the final rounding."""
+def _evaluate_unrounded(instruction: Instruction, operands: Sequence[Array], sizes: Sizes) -> Array:
+    """Evaluate any other op, without the final rounding."""
     name, attributes, dtype = instruction.op, instruction.attributes, instruction.operands[0].dtype
-    if OPS[name].family == "elementwise" and not is_approximate(instruction):
+    family = OPS[name].family
+    if family == "elementwise" and not is_approximate(instruction):
         return EXACT_OPS[name](*operands, **attributes)
-    if name not in (*FUNCTIONS, "segment_sum", "softmax", "layer_norm"):
-        # What remains is a plain reduction or a pool.
+    if family == "sort":
+        return evaluate_sort(instruction, operands[0], sizes)
+    if family in ("reduction", "matrix") and not is_partial_sum(instruction):
         return reduce_rows(*as_rows(instruction, operands[0]), dtype)
-    x, *rest = (array.astype(extended_dtype(dtype)) if dtype.is_float else array for array in operands)
+    x, *rest = (
+        array.astype(extended_dtype(dtype)) if array.dtype.kind == "f" else array for array in operands
+    )
+    if is_partial_sum(instruction):
+        terms, total, _ = partial_sums(instruction, [x, *rest], sizes)
+        return total(terms)
     match name:
-        case "segment_sum":
-            return segment_sum(instruction, x)
+        case "cumprod":
+            return np.asarray(x.cumprod(attributes["axis"], x.dtype))
         case "softmax":
             return softmax(x, attributes["axis"])
         case "layer_norm":

@@ -14,20 +14,30 @@ from kernels.ir.binding import Sizes, concrete_shape
 from kernels.ir.constants import Array
 from kernels.ir.errors import GraphError
 from kernels.ir.graph import Instruction
-from kernels.ir.ops import OPS
+from kernels.ir.ops import OPS, only_moves
 from kernels.ir.sizes import Size
+
+
+def is_movement(instruction: Instruction) -> bool:
+    """Return whether the instruction only generates or rearranges elements."""
+    return only_moves(instruction.op, instruction.attributes)
+
+
+def has_indices(instruction: Instruction) -> bool:
+    """Return whether the instruction's second operand indexes an axis of its first, as in a gather."""
+    return "index" in OPS[instruction.op].operands.values()
 
 
 def is_rearrangement(instruction: Instruction, position: int = 0) -> bool:
     """Return whether the op only moves or casts the elements of its operand at `position`."""
-    is_index = instruction.op == "gather" and position == 1
-    return not is_index and (OPS[instruction.op].family == "movement" or instruction.op in ("cast", "copy"))
+    is_index = has_indices(instruction) and position == 1
+    return not is_index and (is_movement(instruction) or instruction.op in ("cast", "copy"))
 
 
 def evaluate_movement(instruction: Instruction, operands: Sequence[Array], sizes: Sizes) -> Array:
-    """Return the result of an op of the movement family. It may be a view of an operand.
+    """Return the result of an instruction that `is_movement`. It may be a view of an operand.
 
-    Raises `GraphError` if an index of a gather is out of range.
+    Raises `GraphError` if an index is out of range.
     """
     attributes = instruction.attributes
     if instruction.op == "arange":
@@ -52,7 +62,24 @@ def evaluate_movement(instruction: Instruction, operands: Sequence[Array], sizes
         case "pad":
             return pad(x, attributes["widths"], constant(attributes["value"], instruction.result.dtype))
         case "gather":
-            return _gather(instruction, x, operands[1])
+            return np.asarray(np.take(x, checked_indices(instruction, x, operands[1]), attributes["axis"]))
+        case "take_along_axis":
+            return np.take_along_axis(x, checked_indices(instruction, x, operands[1]), attributes["axis"])
+        case "scatter":
+            places, updates = scatter_rows(instruction, x, *operands[1:])
+            # Of equal indices the last wins, which NumPy does not promise of an assignment.
+            _, from_end = np.unique(places[::-1], return_index=True)
+            result = np.array(x)
+            np.moveaxis(result, attributes["axis"], 0)[places[::-1][from_end]] = updates[::-1][from_end]
+            return result
+        case "resize":
+            for axis, new in enumerate(concrete_shape(attributes["shape"], sizes)):
+                x = (
+                    x
+                    if new == x.shape[axis]
+                    else np.take(x, np.arange(new) * x.shape[axis] // max(new, 1), axis)
+                )
+            return x
     raise NotImplementedError(f"the reference lacks {instruction.op}")
 
 
@@ -88,11 +115,23 @@ def sliding_windows(x: Array, window: Sequence[int], attributes: Mapping[str, An
     return padded[:, :, *positions]
 
 
-def _gather(instruction: Instruction, x: Array, indices: Array) -> Array:
-    axis = instruction.attributes["axis"]
-    extent = x.shape[axis]
+def checked_indices(instruction: Instruction, x: Array, indices: Array) -> Array:
+    """Return the indices into an axis of `x` as positions from its start, or raise for one out of range."""
+    extent = x.shape[instruction.attributes["axis"]]
     outside = (indices < -extent) | (indices >= extent)
     if outside.any():
-        complaint = f"gather: the index {indices[outside][0]} is out of range for an axis of {extent}"
+        complaint = (
+            f"{instruction.op}: the index {indices[outside][0]} is out of range for an axis of {extent}"
+        )
         raise GraphError(complaint, instruction.line)
-    return np.asarray(np.take(x, indices.astype(np.intp), axis))
+    return np.asarray(indices.astype(np.intp) % max(extent, 1))
+
+
+def scatter_rows(instruction: Instruction, x: Array, indices: Array, updates: Array) -> tuple[Array, Array]:
+    """Return a scatter's positions as a flat list, and its updates with the axis of those moved first."""
+    axis = instruction.attributes["axis"]
+    before, after = x.shape[:axis], x.shape[axis + 1 :]
+    updates = np.broadcast_to(updates, (*before, *indices.shape, *after)).reshape(
+        *before, indices.size, *after
+    )
+    return checked_indices(instruction, x, indices).ravel(), np.moveaxis(updates, axis, 0)

@@ -7,21 +7,25 @@ compute in.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from kernels.check.reference.movement import sliding_windows
+from kernels.check.reference.movement import pad, sliding_windows
 from kernels.check.reference.rounding import as_bits, extended_dtype, widen
 from kernels.ir.constants import Array
 from kernels.ir.dtypes import F32, F64, DType
 from kernels.ir.graph import Instruction
-from kernels.ir.ops import AVERAGE_POOLS, CONVOLUTIONS, MAX_POOLS
+from kernels.ir.ops import AVERAGE_POOLS, CONVOLUTIONS, MAX_POOLS, TRANSPOSED_CONVOLUTIONS
+
+# Applies a ufunc along the rows of an array: to each whole row, or to each of its prefixes.
+Fold = Callable[[np.ufunc, Array], Array]
 
 _POOLS = dict.fromkeys(MAX_POOLS, "max") | dict.fromkeys(AVERAGE_POOLS, "mean")
 
 # The ops that are sums of products. Throughout the checker, a "product" is one of these, and not `prod`.
-PRODUCTS = ("matmul", *CONVOLUTIONS)
+PRODUCTS = ("matmul", *CONVOLUTIONS, *TRANSPOSED_CONVOLUTIONS)
 
 
 def as_rows(instruction: Instruction, x: Array) -> tuple[str, Array]:
@@ -84,15 +88,6 @@ def _row_extremes(name: str, rows: Array, dtype: DType) -> Array:
     return result
 
 
-def segment_sum(instruction: Instruction, x: Array) -> Array:
-    """Add up the slices of `x` that share a segment id, in the type of `x`."""
-    ids, axis = instruction.attributes["ids"], instruction.attributes["axis"]
-    terms = np.moveaxis(x, axis, 0)
-    totals = np.zeros((max(ids, default=-1) + 1, *terms.shape[1:]), x.dtype)
-    np.add.at(totals, np.array(ids, np.intp), terms)
-    return np.moveaxis(totals, 0, axis)
-
-
 def softmax(x: Array, axis: tuple[int, ...]) -> Array:
     """Return the softmax of `x` along `axis`, in the type of `x`."""
     powers = np.exp(x - x.max(axis, keepdims=True, initial=-np.inf))
@@ -111,11 +106,13 @@ def accumulator_dtype(instruction: Instruction) -> DType:
     dtype = instruction.result.dtype
     if not dtype.is_float:
         return dtype
-    return F64 if F64 in (dtype, instruction.operands[0].dtype) else F32
+    return F64 if F64 in (dtype, *(each.dtype for each in instruction.operands)) else F32
 
 
 def contraction_length(instruction: Instruction, a: Array, b: Array) -> int:
     """Return how many products each element of the result adds up: the K of a matrix product."""
+    if instruction.op in TRANSPOSED_CONVOLUTIONS:
+        return int(b.shape[0] // instruction.attributes["groups"] * math.prod(b.shape[2:]))
     return int(a.shape[-1]) if instruction.op == "matmul" else math.prod(b.shape[1:])
 
 
@@ -129,14 +126,48 @@ def contract(
     if instruction.op == "matmul":
         # Adding 0 turns -0 into +0, as an accumulator that starts from +0 does.
         return np.asarray(matmul(a, b) + 0)
-    groups, filters, length = (
-        instruction.attributes["groups"],
-        b.shape[0],
-        contraction_length(instruction, a, b),
-    )
-    patches = sliding_windows(a, b.shape[2:], instruction.attributes, 0)
+    attributes, length = instruction.attributes, contraction_length(instruction, a, b)
+    if instruction.op in TRANSPOSED_CONVOLUTIONS:
+        patches, b = _transposed_patches(a, b.shape[2:], attributes), _by_filter(b, attributes["groups"])
+    else:
+        patches = sliding_windows(a, b.shape[2:], attributes, 0)
+    groups, filters = attributes["groups"], b.shape[0]
     images, _, *sides = patches.shape[: a.ndim]
     patches = patches.transpose(0, 1, *range(a.ndim, patches.ndim), *range(2, a.ndim))
     columns = patches.reshape(images, groups, length, math.prod(sides))
     result = matmul(b.reshape(groups, filters // groups, length), columns)
     return np.asarray(result.reshape(images, filters, *sides) + 0)
+
+
+def _transposed_patches(x: Array, window: Sequence[int], attributes: Mapping[str, Any]) -> Array:
+    """Return the pixel that each place of the window brings to each result, or 0 where it brings none.
+
+    The shape is that of `sliding_windows`. Pixel p, through place w, reaches result p * stride + w *
+    dilation.
+    """
+    rank, positions = len(window), []
+    for axis, extent in enumerate(x.shape[2:]):
+        stride, dilation, (before, after) = (
+            attributes[key][axis] for key in ("stride", "dilation", "padding")
+        )
+        end = (
+            (extent - 1) * stride
+            + (window[axis] - 1) * dilation
+            + 1
+            + attributes["output_padding"][axis]
+            - after
+        )
+        pixel, rest = np.divmod(np.arange(before, end)[:, None] - np.arange(window[axis]) * dilation, stride)
+        shape = [1] * 2 * rank
+        shape[axis], shape[rank + axis] = pixel.shape
+        positions.append(
+            np.where((rest == 0) & (pixel >= 0) & (pixel < extent), pixel, extent).reshape(shape)
+        )
+    return pad(x, [(0, 0), (0, 0), *[(0, 1)] * rank], 0)[:, :, *positions]
+
+
+def _by_filter(w: Array, groups: int) -> Array:
+    """Turn a transposed convolution's weights, which are listed by input channel, into a list of filters."""
+    channels, filters, *window = w.shape
+    grouped = w.reshape(groups, channels // groups, filters, *window).swapaxes(1, 2)
+    return grouped.reshape(groups * filters, channels // groups, *window)

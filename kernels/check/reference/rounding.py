@@ -1,10 +1,10 @@
 """Converts between dtypes with correct rounding, and describes the float formats.
 
 Three types matter for an op. Its *dtype* is what its result is stored in. It *computes in* `dtype.wide`,
-which is f32 for the 16-bit floats and otherwise the dtype itself. The reference may use an *extended* type
-beyond that.
+which is f32 for the narrower floats, 8 bits for the 4-bit integers, and otherwise the dtype itself. The
+reference may use an *extended* type beyond that.
 
-A cast must round once, but the way to a 16-bit float leads through f32, and rounding twice can turn a near
+A cast must round once, but the way to a narrow float leads through f32, and rounding twice can turn a near
 tie into a tie. So the first step rounds to odd: it truncates, and sets the last bit if anything was lost.
 """
 
@@ -74,10 +74,15 @@ def cast(array: Array, source: DType, target: DType) -> Array:
         return np.asarray(array != 0)
     if target.is_integer and source.is_float:
         return _saturate(array, target)
-    if target.wide is not target and not np.can_cast(array.dtype, np.float32):
+    if target.is_float and target.wide is not target and not np.can_cast(array.dtype, np.float32):
         # Rounding to odd on the way keeps the evidence of which side of a tie the number lay on.
         array = _to_odd_f32(array if source.is_float else _to_odd_f64(array))
     return narrow(array, target)
+
+
+def bitcast(array: Array, target: DType) -> Array:
+    """Return the bits of `array` as a dtype of the same width."""
+    return np.asarray(array).view(numpy_dtype(target))
 
 
 def constant(number: Number, dtype: DType) -> Array:
@@ -127,13 +132,16 @@ def _saturate(array: Array, target: DType) -> Array:
     """Truncate floats to an integer dtype, clamping at its limits. NaN becomes 0."""
     # Both limits are zero or powers of two, so every float type holds them exactly.
     above, below = array >= float(target.highest + 1), array <= float(target.lowest)
-    result = np.where(above | below | np.isnan(array), 0, array).astype(numpy_dtype(target))
+    result = np.where(above | below | np.isnan(array), 0, array).astype(numpy_dtype(target.wide))
     result[above], result[below] = target.highest, target.lowest
-    return result
+    return narrow(result, target)
 
 
 def is_subnormal(array: Array, dtype: DType) -> Array:
-    """Return where an array's elements are subnormal in a dtype. No integer is."""
-    if not dtype.is_float:
+    """Return where an array's elements are subnormal in a dtype, and so may be flushed.
+
+    No integer is. Nor is a storage float, whose subnormals are much of its range.
+    """
+    if not dtype.is_float or dtype.is_storage:
         return np.zeros(array.shape, bool)
     return np.asarray((array != 0) & (np.abs(array) < float_info(dtype).smallest_normal))

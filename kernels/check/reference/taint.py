@@ -9,8 +9,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from kernels.check.reference.movement import evaluate_movement
-from kernels.check.reference.reductions import PRODUCTS, as_rows, contract, segment_sum
+from kernels.check.reference.movement import evaluate_movement, has_indices, is_movement
+from kernels.check.reference.reductions import PRODUCTS, as_rows, contract
+from kernels.check.reference.sorting import sorted_axis
+from kernels.check.reference.sums import is_partial_sum, partial_sums
 from kernels.ir.binding import Sizes, concrete_shape
 from kernels.ir.constants import Array
 from kernels.ir.graph import Graph, Instruction
@@ -42,23 +44,45 @@ def propagate_taint(
     elif OPS[op].family == "composed":
         axis = instruction.attributes.get("axis", -1)
         found = functools.reduce(np.logical_or, masks[1:], masks[0].any(axis, keepdims=True))
-    elif op == "gather":
-        axis = instruction.attributes["axis"]
-        after = (1,) * (masks[0].ndim - axis - 1)
-        chosen = (
-            evaluate_movement(instruction, [masks[0], operands[1]], sizes) if operands else masks[0].any()
-        )
-        found = chosen | masks[1].reshape(masks[1].shape + after)
+    elif OPS[op].family == "sort":
+        found = masks[0].any(sorted_axis(instruction), keepdims=True)
+    elif op == "cumprod":
+        found = np.logical_or.accumulate(masks[0], instruction.attributes["axis"])
+    elif has_indices(instruction):
+        found = _through_indices(instruction, masks, operands[1] if operands else None, sizes)
     else:
-        # Marks are encoded as NaNs here, so that padding with a number is not mistaken for one.
-        arrays = [np.where(mask, np.float32("nan"), np.float32(0)) for mask in masks]
-        if OPS[op].family == "movement":
-            found = np.isnan(evaluate_movement(instruction, arrays, sizes))
-        elif op == "segment_sum":
-            found = np.isnan(segment_sum(instruction, arrays[0]))
-        else:
-            found = np.isnan(as_rows(instruction, arrays[0])[1]).any(-1)
+        found = _reached(instruction, list(map(_as_nans, masks)), sizes)
     return np.broadcast_to(found, shape)
+
+
+def _as_nans(mask: Array) -> Array:
+    """Encode marks as NaNs, so that padding with a number is not mistaken for one."""
+    return np.where(mask, np.float32("nan"), np.float32(0))
+
+
+def _reached(instruction: Instruction, arrays: Sequence[Array], sizes: Sizes) -> Array:
+    """Return where the NaNs of its operands reach the result of a movement, a partial sum or a reduction."""
+    if is_movement(instruction):
+        return np.asarray(np.isnan(evaluate_movement(instruction, arrays, sizes)))
+    if is_partial_sum(instruction):
+        terms, total, _ = partial_sums(instruction, arrays, sizes)
+        return np.asarray(np.isnan(total(terms)))
+    return np.asarray(np.isnan(as_rows(instruction, arrays[0])[1]).any(-1))
+
+
+def _through_indices(
+    instruction: Instruction, masks: Sequence[Array], indices: Array | None, sizes: Sizes
+) -> Array:
+    """Return the marks of a gather or a scatter. Without the `indices`, any element may be chosen."""
+    x, marked_indices, *updates = masks
+    if indices is None:
+        chosen = np.asarray(any(each.any() for each in (x, *updates)))
+    else:
+        chosen = _reached(instruction, [_as_nans(x), indices, *map(_as_nans, updates)], sizes)
+    if instruction.op == "scatter":
+        return np.asarray(chosen | marked_indices.any())
+    after = (1,) * (x.ndim - instruction.attributes["axis"] - 1) if instruction.op == "gather" else ()
+    return np.asarray(chosen | marked_indices.reshape(marked_indices.shape + after))
 
 
 def tainted_outputs(graph: Graph, marks: Mapping[str, Array], sizes: Sizes) -> list[Array]:

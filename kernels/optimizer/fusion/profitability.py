@@ -29,7 +29,7 @@ def is_product(instruction: Instruction) -> bool:
 
     A kernel holds at most one, because two would compete for tiles.
     """
-    return OPS[instruction.op].family == "matrix" and len(instruction.operands) == 2
+    return OPS[instruction.op].is_product
 
 
 def require_profitable(group: Group, kernel: Kernel, device: Device) -> None:

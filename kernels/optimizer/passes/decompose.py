@@ -2,30 +2,26 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
-from kernels.ir.builder import IRBuilder, Term
-from kernels.ir.graph import Graph, Instruction, Value, unique_name
-
-# Adds one instruction, given a suffix for its name, its op, its operands and its attributes.
-Step = Callable[..., Term]
+from kernels.ir.graph import Graph, Instruction, Operand, Value
+from kernels.optimizer.passes.steps import Steps
 
 
-def _softmax(step: Step, x: Term, axis: Sequence[int]) -> Term:
+def _softmax(step: Steps, x: Operand, axis: Sequence[int]) -> Value:
     # Subtracting the maximum keeps `exp` from overflowing.
     peak = step("peak", "max", x, axis=axis, keepdims=True)
     powers = step("powers", "exp", step("shifted", "sub", x, peak))
     return step("wide", "div", powers, step("total", "sum", powers, axis=axis, keepdims=True))
 
 
-def _layer_norm(step: Step, x: Term, scale: Term, bias: Term, epsilon: float) -> Term:
+def _layer_norm(step: Steps, x: Operand, scale: Operand, bias: Operand, epsilon: float) -> Value:
     centred = step("centred", "sub", x, step("mean", "mean", x, axis=-1, keepdims=True))
     variance = step("variance", "mean", step("squares", "mul", centred, centred), axis=-1, keepdims=True)
     deviation = step("deviation", "sqrt", step("padded", "add", variance, epsilon))
     return step("wide", "add", step("scaled", "mul", step("normal", "div", centred, deviation), scale), bias)
 
 
-_DECOMPOSITIONS: Mapping[str, Callable[..., Term]] = {"softmax": _softmax, "layer_norm": _layer_norm}
+_DECOMPOSITIONS: Mapping[str, Callable[..., Value]] = {"softmax": _softmax, "layer_norm": _layer_norm}
 
 
 def decompose(graph: Graph) -> Graph:
@@ -50,22 +46,9 @@ def decompose_instructions(instructions: Sequence[Instruction], taken: set[str])
 
 def _decompose_one(instruction: Instruction, taken: set[str]) -> Sequence[Instruction]:
     """Return one op's steps. A 16-bit op is computed in f32, and rounded once at the end."""
-    builder, result = IRBuilder(), instruction.result
-    builder.line = instruction.line
-
-    def step(word: str, op: str, *operands: Term, **attributes: Any) -> Term:
-        name = unique_name(f"{result.name}_{word}", taken)
-        taken.add(name)
-        return builder.apply(op, operands, attributes, name)
-
-    wide = result.dtype.wide
+    step, result = Steps(instruction, taken), instruction.result
     operands = [
-        operand if wide is result.dtype else step(f"operand{number}", "cast", operand, dtype=wide)
-        for number, operand in enumerate(instruction.operands)
+        step.cast(f"operand{n}", each, result.dtype.wide) for n, each in enumerate(instruction.operands)
     ]
     last = _DECOMPOSITIONS[instruction.op](step, *operands, **instruction.attributes)
-    if isinstance(last, Value) and last.dtype is not result.dtype:
-        step("narrow", "cast", last, dtype=result.dtype)
-    *steps, final = builder.finish(()).instructions
-    # The last step takes over the original result, so its readers need no change.
-    return [*steps, dataclasses.replace(final, result=result)]
+    return step.finish(step.cast("narrow", last, result.dtype))

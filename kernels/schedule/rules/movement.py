@@ -44,6 +44,11 @@ def cast(nodes: NodeFactory, instruction: Instruction, element: ElementRef) -> R
     return nodes.convert((yield instruction.operands[0], element), instruction.result.dtype)
 
 
+def bitcast(nodes: NodeFactory, instruction: Instruction, element: ElementRef) -> Rule:
+    """Reinterpret the same element of the operand."""
+    return nodes.bitcast((yield instruction.operands[0], element), instruction.result.dtype)
+
+
 def arange(nodes: NodeFactory, instruction: Instruction, element: ElementRef) -> Rule:
     """Compute the element from its own position."""
     if element.indirection:
@@ -157,7 +162,7 @@ def concat(nodes: NodeFactory, instruction: Instruction, element: ElementRef) ->
 
 
 def gather(nodes: NodeFactory, instruction: Instruction, element: ElementRef) -> Rule:
-    """Read the data at a position that is itself read from the indices.
+    """Read the data at a position that is itself read from the indices, for `gather` and `take_along_axis`.
 
     Every index must be checked against its range, so a gather that would skip some is unfusable.
     """
@@ -165,13 +170,21 @@ def gather(nodes: NodeFactory, instruction: Instruction, element: ElementRef) ->
         raise Unfusable(instruction.result.name)
     data, indices = instruction.operands
     axis = instruction.attributes["axis"]
-    end = axis + len(indices.shape)
-    if not nodes.space.covers(element.index[axis:end], indices.shape):
+    if instruction.op == "gather":
+        end = axis + len(indices.shape)
+        wanted, index = (
+            element.with_index(element.index[axis:end]),
+            [*element.index[:axis], Affine(), *element.index[end:]],
+        )
+    else:
+        wanted = element.broadcast_from(indices.shape, instruction.result.shape)
+        index = list(element.broadcast_from(data.shape, instruction.result.shape).index)
+        index[axis] = Affine()
+    if not nodes.space.covers(wanted.index, indices.shape):
         # An index that is never used must still be checked.
         raise Unfusable(instruction.result.name)
-    node = yield indices, element.with_index(element.index[axis:end])
-    index = (*element.index[:axis], Affine(), *element.index[end:])
-    found = yield data, ElementRef(index, (), Indirection(node, data.shape[axis], axis), repeated=True)
+    node = yield indices, wanted
+    found = yield data, ElementRef(tuple(index), (), Indirection(node, data.shape[axis], axis), repeated=True)
     if not any(isinstance(read, Load) and read.operands == (node,) for read in postorder([found])):
         # The data does not vary along the axis, so no load would check that the index is in range.
         raise Unfusable(data.name if isinstance(data, Value) else instruction.result.name)

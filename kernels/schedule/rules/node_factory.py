@@ -8,7 +8,18 @@ from kernels.ir.graph import Operand, Value
 from kernels.ir.ops import OPS
 from kernels.ir.sizes import Shape, Size, dense_strides
 from kernels.schedule.affine import Affine, Axis, Bound
-from kernels.schedule.kernel import Constant, Convert, Counter, Load, Lookup, Map, Node, Reduce, Tensor
+from kernels.schedule.kernel import (
+    Bitcast,
+    Constant,
+    Convert,
+    Counter,
+    Load,
+    Lookup,
+    Map,
+    Node,
+    Reduce,
+    Tensor,
+)
 from kernels.schedule.rules.indexing import ElementRef, IterationSpace, flatten
 
 _Node = TypeVar("_Node", bound=Node)
@@ -43,6 +54,10 @@ class NodeFactory:
     def convert(self, node: Node, dtype: DType) -> Node:
         """Return a node cast to `dtype`, or the node itself if it has that dtype."""
         return node if node.dtype is dtype else self._make(Convert, dtype, (node,))
+
+    def bitcast(self, node: Node, dtype: DType) -> Node:
+        """Return a node's bits as `dtype`, or the node itself if it has that dtype."""
+        return node if node.dtype is dtype else self._make(Bitcast, dtype, (node,))
 
     def map(self, op_name: str, *operands: Node, variant: str = "") -> Node:
         """Return an elementwise op on nodes, with conditions cast to bool.

@@ -21,7 +21,7 @@ typedef enum { PIPE_LOAD, PIPE_VECTOR, PIPE_MATRIX, PIPE_STORE, PIPE_COUNT } pip
 /* The load and matrix pipes fill incoming queues, and the vector pipe outgoing ones. */
 typedef enum { QUEUE_IN, QUEUE_OUT } direction;
 
-/* One axis of a copy, with its strides in GM, in the tile and among a gather's indices. */
+/* One axis of a copy, with its strides in GM, in the tile and among the indices. */
 typedef struct {
     int64_t count, gm_stride, ub_stride, index_stride;
 } copy_axis;
@@ -31,15 +31,21 @@ typedef struct {
     int64_t axis, start, step, limit;
 } bound;
 
-/* A gather: each row moves in GM by `stride` times an index from UB, which must lie in -limit..limit-1. */
+/* A gather or a scatter: each row moves in GM by `stride` times an index from UB, in -limit..limit-1. */
 typedef struct {
     buffer indices;
     int32_t width, is_signed;
     int64_t offset, limit, stride;
 } lookup;
 
+/* Computes one row of an instruction, along its last axis. `at` and `step` hold the address and the stride of
+ * each operand: those that are read, then those that are written.
+ */
+typedef void flat_loop(int64_t count, void *const at[], const int64_t step[]);
+
 /* A load or a store. Without NDDMA the last axis is a contiguous run, the one before it counts rows, and any
- * others need loop mode. With NDDMA, which only loads can use, GM may have any strides.
+ * others need loop mode. With NDDMA, which only loads can use, GM may have any strides. Rows are taken in
+ * order. With `combine`, a store calls that on each row of the tile and of GM, as an atomic add would.
  */
 typedef struct {
     int32_t tensor;
@@ -51,7 +57,8 @@ typedef struct {
     int32_t nddma, bound_count;
     const bound *bounds;
     uint64_t fill;
-    const lookup *gather;
+    const lookup *indexed;
+    flat_loop *combine;
 } copy;
 
 /* Stands in for a buffer: the operand's value is its own offset, as an int64_t. */
@@ -63,21 +70,17 @@ typedef struct {
     int64_t offset, strides[MOST_COMPUTE_AXES];
 } operand;
 
-/* Computes one row of an instruction, along its last axis. `at` and `step` hold the address and the stride of
- * each operand: those that are read, then those that are written.
- */
-typedef void flat_loop(int64_t count, void *const at[], const int64_t step[]);
-
 /* Describes a vector or matrix instruction: its arithmetic, and what the simulator checks and times it by.
  *
  * A function that `accumulates` also reads its result. One that `shuffles` does no arithmetic, and may use
- * any address and stride. For any other, each row is aligned, and has a stride of one or zero.
+ * any address and stride. For any other, each row is aligned, and has a stride of one or zero. One that `sorts`
+ * goes over a row once for each halving of its length.
  */
 typedef struct {
     const char *name;
     flat_loop *loop;
     pipe_kind pipe;
-    int32_t reads, writes, accumulates, shuffles;
+    int32_t reads, writes, accumulates, shuffles, sorts;
     int32_t basic_ops, divide_ops, special_ops;
     const char *bf16_ops; /* those that it does in bf16, with spaces between */
     uint8_t widths[MOST_OPERANDS];

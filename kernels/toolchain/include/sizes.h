@@ -16,4 +16,11 @@ static inline int64_t floor_divide(int64_t a, int64_t b) {
     return b == 0 ? 0 : a / b - (a % b != 0 && (a < 0) != (b < 0));
 }
 
+/* Returns the least power of `base` that reaches `number`. */
+static inline int64_t ceil_log(int64_t number, int64_t base) {
+    int64_t power = 0;
+    for (; number > 1; number = tiles_in(number, base)) power++;
+    return power;
+}
+
 #endif

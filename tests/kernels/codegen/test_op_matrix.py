@@ -20,7 +20,7 @@ from tests.paths import ROOT
 
 SUITES = ROOT / "suites"
 CHIPS = ("base", "v35")
-INTEGERS = [dtype for dtype in DTYPES.values() if dtype.is_integer]
+INTEGERS = [dtype for dtype in DTYPES.values() if dtype.is_integer and not dtype.is_storage]
 
 
 def cases_in(folder, root):
@@ -55,20 +55,34 @@ def test_every_graph_also_runs_on_the_host(folder, tmp_path):
 
 def variety(instruction):
     """What, besides the op and its first operand's dtype, selects different C."""
-    if "dtype" in instruction.attributes:
+    op = OPS[instruction.op]
+    if op.name in ("cast", "bitcast") or (
+        op.name == "matmul" and not instruction.operands[0].dtype.is_storage
+    ):
         return instruction.result.dtype
-    if {"count", "index"} & set(OPS[instruction.op].operands.values()):
+    if op.name == "gather" or "count" in op.operands.values():
         return instruction.operands[1].dtype
-    return instruction.attributes.get("approximate")
+    return next(
+        (instruction.attributes[key] for key in ("approximate", "combine", "mode") if key in op.attributes),
+        None,
+    )
 
 
 def varieties(op, dtype):
     if op.name == "cast":
         return DTYPES.values()
-    if op.name == "matmul":
-        return [each for each in DTYPES.values() if each.kind in op.takes and each.is_float == dtype.is_float]
-    if {"count", "index"} & set(op.operands.values()):
+    if op.name == "bitcast":
+        return [each for each in DTYPES.values() if op.accepts(each) and each.bits == dtype.bits]
+    if op.name == "matmul" and not dtype.is_storage:
+        return [
+            each for each in DTYPES.values() if OPS["sum"].accepts(each) and each.is_float == dtype.is_float
+        ]
+    if op.name == "gather" or "count" in op.operands.values():
         return INTEGERS
+    if op.name == "scatter":
+        return ["set", *["add"] * OPS["sum"].accepts(dtype)]
+    if op.name == "resize":
+        return ["nearest", *["linear"] * OPS["exp"].accepts(dtype)]
     return ["none", "tanh"] if op.name == "gelu" else [None]
 
 
@@ -92,7 +106,7 @@ def test_every_op_runs_in_every_dtype_that_it_takes(matrix, chip):
         (op.name, dtype, each)
         for op in OPS.values()
         for dtype in DTYPES.values()
-        if dtype.kind in op.takes and (op.operands or dtype.name == "i64")
+        if op.accepts(dtype) and (op.operands or dtype.name == "i64")
         for each in varieties(op, dtype)
     }
     found = {
@@ -122,7 +136,8 @@ def test_every_case_runs_empty_with_sizes_of_one_and_around_its_tile(matrix, chi
         ]
         assert any(0 in sizes.values() for _, _, sizes in runs), case.id
         assert any(set(sizes.values()) <= {1, 2} and 1 in sizes.values() for _, _, sizes in runs), case.id
-        for axis in (axis for axis in case.settings["tiling"]["tile"] if axis.startswith("d")):
+        # An op of several kernels may have no axis that one pin could name in them all.
+        for axis in (axis for axis in next(read_entries(case)).tiling.tiles if axis.startswith("d")):
             excess = {shape[int(axis[1])] - tiles[axis] for shape, tiles, _ in runs if axis in tiles}
             assert excess >= {-1, 0, 1}, (case.id, axis)
 

@@ -4,17 +4,16 @@ import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import ml_dtypes
-import numpy as np
 import torch
 
 from kernels.backends.external.buffers import Buffers
-from kernels.ir.constants import Array, numpy_dtype
-from kernels.ir.dtypes import DTYPES
-from kernels.ir.errors import KernelsError
+from kernels.ir.constants import Array, dtype_of_array, npy_dtype, numpy_dtype
+from kernels.ir.dtypes import DTYPES, unsigned_like
+from kernels.ir.errors import KernelsError, UnsupportedError
 
-TORCH_DTYPES = {dtype: getattr(torch, dtype.numpy_name) for dtype in DTYPES.values()}
-_NUMPY_DTYPES = {theirs: numpy_dtype(ours) for ours, theirs in TORCH_DTYPES.items()}
+# PyTorch has 4-bit types only in name, or packed in pairs.
+TORCH_DTYPES = {dtype: getattr(torch, dtype.numpy_name) for dtype in DTYPES.values() if dtype.bits > 4}
+_DTYPES = {theirs: ours for ours, theirs in TORCH_DTYPES.items()}
 _UNINITIALISED = (torch.empty, torch.empty_like, torch.empty_strided, torch.Tensor.new_empty)
 _INITIALISED = (torch.zeros, torch.zeros_like, torch.full, torch.full_like, torch.Tensor.new_zeros)
 # Each buffer takes a mapping, and a process may have only some 65,000.
@@ -25,16 +24,18 @@ def to_tensor(array: Array) -> torch.Tensor:
     """Return a tensor in the array's own memory, or in a copy if PyTorch cannot take that."""
     if not array.flags.writeable or min(array.strides, default=0) < 0:
         array = array.copy()
-    if array.dtype == ml_dtypes.bfloat16:
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(array)
+    if (dtype := dtype_of_array(array)) not in TORCH_DTYPES:
+        raise UnsupportedError(f"PyTorch has no {dtype}")
+    # By its bits, since PyTorch does not know ml_dtypes' types.
+    return torch.from_numpy(array.view(npy_dtype(dtype))).view(TORCH_DTYPES[dtype])
 
 
 def to_array(tensor: torch.Tensor) -> Array:
     """Return an array in the tensor's own memory, or in a copy if that is not the CPU's."""
-    is_bf16 = tensor.dtype == torch.bfloat16
-    array: Array = (tensor.detach().view(torch.int16) if is_bf16 else tensor).numpy(force=True)
-    return array.view(ml_dtypes.bfloat16) if is_bf16 else array
+    if (dtype := _DTYPES.get(tensor.dtype)) is None or npy_dtype(dtype) == numpy_dtype(dtype):
+        return tensor.numpy(force=True)  # type: ignore[no-any-return]
+    array: Array = tensor.detach().view(TORCH_DTYPES[unsigned_like(dtype)]).numpy(force=True)
+    return array.view(numpy_dtype(dtype))
 
 
 class TorchArrays:
@@ -78,9 +79,11 @@ class _GuardedAllocation(torch.overrides.TorchFunctionMode):  # type: ignore[mis
         is_plain = (
             type(made) is torch.Tensor and made.is_cpu and made.layout == torch.strided and made.numel()
         )
-        is_wanted = is_plain and made.dtype in _NUMPY_DTYPES and not made.requires_grad
+        is_wanted = is_plain and made.dtype in _DTYPES and not made.requires_grad
         if not is_wanted or "out" in (kwargs or {}) or len(self._buffers.all) > _MAX_GUARDED:
             return made
         strides = [stride * made.itemsize for stride in made.stride()]
-        guarded = to_tensor(self._buffers.allocate("", _NUMPY_DTYPES[made.dtype], made.shape, strides).array)
+        guarded = to_tensor(
+            self._buffers.allocate("", numpy_dtype(_DTYPES[made.dtype]), made.shape, strides).array
+        )
         return guarded.copy_(made) if function in _INITIALISED else guarded

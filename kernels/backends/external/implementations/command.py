@@ -2,7 +2,7 @@
 
 docs/kernels/own.md gives the protocol. The command runs once for each data set, with two directories:
 
-    $KERNELS_IN/NAME.npy     each input. bf16 is stored as two raw bytes, which NumPy loads as `V2`
+    $KERNELS_IN/NAME.npy     each input. A dtype that `.npy` lacks is stored as raw bytes, `V1` or `V2`
     $KERNELS_IN/sizes.json   the value of each named size
     $KERNELS_IN/graph.txt    the graph's text
     $KERNELS_IN/graph.onnx   the graph as ONNX, or the file of a case's `model`, with its external data
@@ -25,8 +25,7 @@ import numpy as np
 from kernels.backends.external.interface import Arrays, CompileRequest, ExternalProgram, ExternalTarget
 from kernels.frontend.onnx.load import require_onnx
 from kernels.ir.binding import Sizes
-from kernels.ir.constants import Array, numpy_dtype
-from kernels.ir.dtypes import BF16
+from kernels.ir.constants import Array, dtype_of_array, npy_dtype, numpy_dtype
 from kernels.ir.errors import KernelRunError, KernelsError, UnsupportedError
 from kernels.ir.graph import Value
 
@@ -55,7 +54,7 @@ class Command(ExternalTarget):
         def run(inputs: Arrays, sizes: Sizes) -> list[Mapping[str, Any]]:
             given = {name: array for name, array in inputs.items() if name not in graph.constants}
             for name, array in (given | dict(model.fixed_inputs if model else {})).items():
-                np.save(incoming / _file_name(name), np.array(array, order="C"))
+                np.save(incoming / _file_name(name), _as_saved(array))
             (incoming / "sizes.json").write_text(json.dumps(dict(sizes)))
             _make_empty(outgoing)
             self._execute(incoming, outgoing, why_no_model)
@@ -102,6 +101,12 @@ class Command(ExternalTarget):
         raise KernelRunError("\n".join(lines), "crash" if killer else f"exit status {status}", output)
 
 
+def _as_saved(array: Array) -> Array:
+    """Return an array as it is, or as raw bytes if `.npy` lacks its dtype."""
+    array = np.array(array, order="C")
+    return array if npy_dtype(dtype_of_array(array)) == array.dtype else array.view(f"V{array.itemsize}")
+
+
 def _make_empty(directory: Path) -> None:
     shutil.rmtree(directory, ignore_errors=True)
     directory.mkdir()
@@ -144,6 +149,8 @@ def _read(directory: Path, value: Value, role: str) -> Array:
         raise KernelRunError(message, "unwritten output") from None
     except Exception as error:  # NumPy reads the header as Python, so a damaged one can raise anything.
         raise KernelRunError(f"the {role} {name} is not a whole .npy file: {error}") from None
-    if value.dtype is BF16 and array.itemsize == 2 and array.dtype.kind in "Vui":
-        return array.view(numpy_dtype(BF16))
+    own = numpy_dtype(value.dtype)
+    if npy_dtype(value.dtype) != own and array.itemsize == own.itemsize and array.dtype.kind in "Vui":
+        # A negative i4 that comes as an i8 has high bits, which are not part of it.
+        return (array.view(np.uint8) & 15 if value.dtype.bits == 4 else array).view(own)
     return array.astype(array.dtype.newbyteorder("="), copy=False)

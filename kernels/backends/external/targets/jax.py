@@ -10,6 +10,7 @@ import numpy as np
 from jax import lax
 from jax import numpy as jnp
 from jax.scipy import special
+from jax.scipy.ndimage import map_coordinates
 
 from kernels.backends.external.interface import Arrays
 from kernels.backends.external.plugin import Compiled
@@ -86,17 +87,71 @@ def _gather(x: Any, indices: Any, axis: int) -> Any:
     return jnp.take(x, indices.astype(jnp.int64), axis)
 
 
-def _matmul(a: Any, b: Any, dtype: Any) -> Any:
-    if not _is_float(a):
-        return jnp.matmul(a.astype(dtype), b.astype(dtype))
-    accumulator = jnp.float64 if jnp.float64 in (a.dtype, dtype) else jnp.float32
-    return jnp.matmul(a, b, precision="highest", preferred_element_type=accumulator).astype(dtype)
-
-
-def _convolution(x: Any, w: Any, stride: Any, padding: Any, dilation: Any, groups: int) -> Any:
-    return lax.conv_general_dilated(
-        x, w, stride, padding, rhs_dilation=dilation, feature_group_count=groups, precision="highest"
+def _scatter(x: Any, indices: Any, updates: Any, axis: int, combine: str) -> Any:
+    places = indices.astype(jnp.int64)
+    if combine == "add":
+        return _widened(lambda x, updates: x.at[(*[slice(None)] * axis, places)].add(updates))(x, updates)
+    # JAX leaves open which of equal indices wins, so each element finds its last update.
+    before, extent, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    updates = jnp.broadcast_to(updates, (*before, *places.shape, *after)).reshape(
+        *before, places.size, *after
     )
+    sources = jnp.arange(extent).at[places.ravel()].max(extent + jnp.arange(places.size))
+    return jnp.take(jnp.concatenate([x, updates], axis), sources, axis)
+
+
+def _resize(x: Any, shape: tuple[int, ...], mode: str, align_corners: bool) -> Any:
+    """`jax.image.resize` takes another nearest element, and its dense product spreads NaN."""
+    if 0 in shape:
+        return jnp.zeros(shape, x.dtype)
+    if mode == "linear":
+        places = [
+            jnp.linspace(0, old - 1, new)
+            if align_corners or old == new
+            else (jnp.arange(new) + 0.5) * old / new - 0.5
+            for old, new in zip(x.shape, shape, strict=True)
+        ]
+        for axis in (axis for axis in range(x.ndim) if shape[axis] != x.shape[axis]):
+            x = jnp.apply_along_axis(
+                lambda row, at=places[axis]: map_coordinates(row, [at], 1, "nearest"), axis, x
+            )
+        return x
+    for axis, new in enumerate(shape):
+        x = jnp.take(x, np.arange(new) * x.shape[axis] // new, axis)
+    return x
+
+
+def _product(function: Callable[..., Any]) -> Callable[..., Any]:
+    """JAX's factors have one dtype."""
+
+    def multiply(a: Any, b: Any, dtype: Any, **rest: Any) -> Any:
+        if not _is_float(a):
+            return function(a.astype(dtype), b.astype(dtype), **rest)
+        total = jnp.float64 if jnp.float64 in (a.dtype, b.dtype, dtype) else jnp.float32
+        a, b = (a, b) if a.dtype == b.dtype else (a.astype(total), b.astype(total))
+        return function(a, b, precision="highest", preferred_element_type=total, **rest).astype(dtype)
+
+    return multiply
+
+
+def _convolution(x: Any, w: Any, stride: Any, padding: Any, dilation: Any, groups: int, **rest: Any) -> Any:
+    return lax.conv_general_dilated(
+        x, w, stride, padding, rhs_dilation=dilation, feature_group_count=groups, **rest
+    )
+
+
+def _transposed_convolution(
+    x: Any, w: Any, stride: Any, padding: Any, dilation: Any, groups: int, output_padding: Any, **rest: Any
+) -> Any:
+    channels, filters, *window = w.shape
+    w = jnp.flip(w, range(2, w.ndim)).reshape(groups, channels // groups, filters, *window).swapaxes(1, 2)
+    reaches = [(length - 1) * step for length, step in zip(window, dilation, strict=True)]
+    widths = [
+        (reach - before, reach - after + extra)
+        for reach, (before, after), extra in zip(reaches, padding, output_padding, strict=True)
+    ]
+    w = w.reshape(groups * filters, channels // groups, *window)
+    return _convolution(x, w, [1] * len(window), widths, dilation, groups, lhs_dilation=stride, **rest)
 
 
 def _pool(x: Any, start: Any, combine: Any, window: Any, stride: Any, padding: Any, dilation: Any) -> Any:
@@ -168,8 +223,22 @@ _OPS: dict[str, Callable[..., Any]] = {
     "concat": lambda *pieces, axis: jnp.concatenate(pieces, axis),
     "pad": lambda x, widths, value: lax.pad(x, np.array(value, x.dtype), [(*pair, 0) for pair in widths]),
     "gather": _gather,
-    "matmul": _matmul,
-    **dict.fromkeys(("conv2d", "conv3d"), _convolution),
+    "take_along_axis": lambda x, indices, axis: jnp.take_along_axis(x, indices.astype(jnp.int64), axis),
+    "scatter": _scatter,
+    "resize": lambda x, mode, **rest: (_widened(_resize) if mode == "linear" else _resize)(
+        x, mode=mode, **rest
+    ),
+    "bitcast": lambda x, dtype: lax.bitcast_convert_type(x, dtype),
+    "cumsum": _widened(jnp.cumsum),
+    "cumprod": _widened(jnp.cumprod),
+    "sort": jnp.sort,
+    "argsort": lambda x, axis: jnp.argsort(x, axis).astype(jnp.int64),
+    # `lax.top_k` orders -0 below +0, and a NaN by its sign.
+    "top_values": lambda x, k: jnp.take_along_axis(x, jnp.argsort(x, descending=True)[..., :k], -1),
+    "top_indices": lambda x, k: jnp.argsort(x, descending=True)[..., :k].astype(jnp.int64),
+    "matmul": _product(jnp.matmul),
+    **dict.fromkeys(("conv2d", "conv3d"), _product(_convolution)),
+    **dict.fromkeys(("conv_transpose2d", "conv_transpose3d"), _product(_transposed_convolution)),
     **dict.fromkeys(("max_pool2d", "max_pool3d"), lambda x, **rest: _pool(x, _limits(x)[0], lax.max, **rest)),
     **dict.fromkeys(("avg_pool2d", "avg_pool3d"), _widened(_avg_pool)),
     "softmax": _widened(lambda x, axis: jax.nn.softmax(x, axis) if x.size else x),

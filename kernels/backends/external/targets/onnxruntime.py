@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
 
 from kernels.backends.external.interface import Arrays
@@ -63,8 +62,8 @@ def _kernel_types() -> dict[str, list[Mapping[str, list[str]]]]:
     """Return for each op the types that each of its kernels takes, by type parameter."""
     found: dict[str, list[Mapping[str, list[str]]]] = {}
     for kernel in native.get_all_opkernel_def():
-        first, last = kernel.version_range
-        if kernel.provider == _PROVIDER and not kernel.domain and first <= OPSET <= last:
+        _, last = kernel.version_range
+        if kernel.provider == _PROVIDER and not kernel.domain and last >= OPSET:
             found.setdefault(kernel.op_name, []).append(kernel.type_constraints)
     return found
 
@@ -88,7 +87,7 @@ def _session_function(model: bytes | str) -> Compiled:
     outputs = [each.name for each in session.get_outputs()]
 
     def run(inputs: Arrays, sizes: Sizes) -> Arrays:
-        arrays = {each.name: np.require(inputs[each.name], requirements="C") for each in session.get_inputs()}
+        arrays = {each.name: inputs[each.name] for each in session.get_inputs()}
         try:
             results = session.run_with_ort_values(outputs, {name: _to_value(x) for name, x in arrays.items()})
         except (native.Fail, native.InvalidArgument, native.RuntimeException) as error:
@@ -100,14 +99,17 @@ def _session_function(model: bytes | str) -> Compiled:
     return run
 
 
-# These two go by the bytes, because onnxruntime's own conversions lack bf16.
+# These two go by ONNX's own bytes, because onnxruntime's conversions lack bf16 and the storage dtypes.
 def _to_value(array: Array) -> Any:
-    element_type = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
-    return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(array, element_type)
+    tensor = onnx.numpy_helper.from_array(array)
+    value = onnxruntime.OrtValue.ortvalue_from_shape_and_type(array.shape, tensor.data_type)
+    if array.size:
+        ctypes.memmove(value.data_ptr(), tensor.raw_data, value.tensor_size_in_bytes())
+    return value
 
 
 def _to_array(value: Any) -> Array:
-    array = np.empty(value.shape(), onnx.helper.tensor_dtype_to_np_dtype(value.element_type()))
-    if array.size:
-        ctypes.memmove(array.ctypes.data, value.data_ptr(), array.nbytes)
-    return array
+    size = value.tensor_size_in_bytes()
+    content = ctypes.string_at(value.data_ptr(), size) if size else b""
+    tensor = onnx.TensorProto(dims=value.shape(), data_type=value.element_type(), raw_data=content)
+    return onnx.numpy_helper.to_array(tensor)

@@ -36,6 +36,8 @@ class TorchTarget:
 
     def compile(self, graph: Graph) -> Compiled:
         require_ops(graph, OPS)
+        if lacking := {value.dtype.name for value in graph.values if value.dtype not in TORCH_DTYPES}:
+            raise UnsupportedError(f"it has no {', '.join(sorted(lacking))}")
         # PyTorch promises no fused multiply-add, and only narrower floats have a wider one to stand in for
         # it.
         if any(each.op == "fma" and each.result.dtype is F64 for each in graph):

@@ -76,8 +76,77 @@ def _pad(x: Tensor, widths: tuple[tuple[int, int], ...], value: float) -> Tensor
     return functional.pad(x, [width for pair in reversed(widths) for width in pair], value=value)
 
 
+def _product(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """PyTorch's factors and result have one dtype."""
+
+    def multiply(a: Tensor, b: Tensor, dtype: torch.dtype, **rest: Any) -> Tensor:
+        if dtype == a.dtype == b.dtype:
+            return function(a, b, **rest)
+        floats = torch.float64 if torch.float64 in (dtype, a.dtype, b.dtype) else torch.float32
+        working = floats if a.is_floating_point() else torch.int64
+        return function(a.to(working), b.to(working), **rest).to(dtype)
+
+    return multiply
+
+
 def _convolution(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    return lambda x, w, padding, **rest: function(_pad(x, padding, 0), w, **rest)
+    return _product(lambda x, w, padding, **rest: function(_pad(x, padding, 0), w, **rest))
+
+
+def _transposed_convolution(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """PyTorch pads both ends of an axis alike."""
+
+    def convolve(x: Tensor, w: Tensor, padding: Any, output_padding: Any, **rest: Any) -> Tensor:
+        widths = tuple(
+            (-before, extra - after) for (before, after), extra in zip(padding, output_padding, strict=True)
+        )
+        whole = _pad(function(x, w, **rest), tuple((0, max(after, 0)) for _, after in widths), 0)
+        return _pad(whole, tuple((before, min(after, 0)) for before, after in widths), 0)
+
+    return _product(convolve)
+
+
+def _scan(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """PyTorch would promote integers, and keep a 16-bit total."""
+    return lambda x, axis: function(
+        x, axis, dtype=torch.float32 if x.itemsize == 2 and x.is_floating_point() else None
+    ).to(x.dtype)
+
+
+def _take_along_axis(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    """PyTorch takes no negative index here."""
+    return x.take_along_dim(indices.long() + (indices.long() < 0) * x.shape[axis], axis)
+
+
+def _scatter(x: Tensor, indices: Tensor, updates: Tensor, axis: int, combine: str) -> Tensor:
+    """PyTorch leaves open which of equal indices wins, so each element finds its last update."""
+    places = indices.long().flatten() % max(x.shape[axis], 1)
+    before, after = x.shape[:axis], x.shape[axis + 1 :]
+    updates = updates.expand(*before, *indices.shape, *after).reshape(*before, len(places), *after)
+    if combine == "add":
+        wide = torch.promote_types(x.dtype, torch.float32) if x.is_floating_point() else x.dtype
+        return x.to(wide).index_add(axis, places, updates.to(wide)).to(x.dtype)
+    own = torch.arange(x.shape[axis])
+    return torch.cat([x, updates], axis).index_select(
+        axis, own.scatter_reduce(0, places, len(own) + torch.arange(len(places)), "amax")
+    )
+
+
+def _resize(x: Tensor, shape: tuple[int, ...], mode: str, align_corners: bool) -> Tensor:
+    """PyTorch resizes only an image's own axes, and finds the nearest element in floats."""
+    if 0 in shape:
+        return x.new_empty(shape)
+    y = x if mode == "nearest" else x.to(torch.promote_types(x.dtype, torch.float32))
+    for axis, (old, new) in enumerate(zip(x.shape, shape, strict=True)):
+        if old != new and mode == "nearest":
+            y = y.index_select(axis, torch.arange(new) * old // new)
+        elif old != new:
+            rows = y.movedim(axis, -1)
+            y = functional.interpolate(
+                rows.reshape(1, -1, old), new, mode="linear", align_corners=align_corners
+            )
+            y = y.reshape(*rows.shape[:-1], new).movedim(-1, axis)
+    return y.to(x.dtype)
 
 
 def _max_pool(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -97,15 +166,6 @@ def _prod(x: Tensor) -> Tensor:
     return x.prod(
         -1, dtype=torch.promote_types(x.dtype, torch.float32) if x.is_floating_point() else x.dtype
     ).to(x.dtype)
-
-
-def _matmul(a: Tensor, b: Tensor, dtype: torch.dtype) -> Tensor:
-    """PyTorch's result has the dtype of its operands."""
-    if dtype == a.dtype:
-        return a @ b
-    floats = torch.float64 if torch.float64 in (dtype, a.dtype) else torch.float32
-    working = floats if a.is_floating_point() else torch.int64
-    return (a.to(working) @ b.to(working)).to(dtype)
 
 
 def _softmax(x: Tensor, axis: tuple[int, ...]) -> Tensor:
@@ -154,7 +214,20 @@ OPS: dict[str, Callable[..., Tensor]] = {
     "concat": lambda *pieces, axis: torch.cat(pieces, axis),
     "pad": _pad,
     "gather": lambda x, indices, axis: x[(*[slice(None)] * axis, indices.long())],
-    "matmul": _matmul,
+    "take_along_axis": _take_along_axis,
+    "scatter": _scatter,
+    "resize": _resize,
+    "bitcast": lambda x, dtype: x.view(dtype),
+    "cumsum": _scan(torch.cumsum),
+    "cumprod": _scan(torch.cumprod),
+    "sort": lambda x, axis: x.sort(dim=axis, stable=True).values,
+    "argsort": lambda x, axis: x.argsort(dim=axis, stable=True),
+    # PyTorch's `topk` gives ties in any order.
+    "top_values": lambda x, k: x.sort(descending=True, stable=True).values[..., :k],
+    "top_indices": lambda x, k: x.argsort(descending=True, stable=True)[..., :k],
+    "matmul": _product(torch.matmul),
+    "conv_transpose2d": _transposed_convolution(functional.conv_transpose2d),
+    "conv_transpose3d": _transposed_convolution(functional.conv_transpose3d),
     "conv2d": _convolution(functional.conv2d),
     "conv3d": _convolution(functional.conv3d),
     "max_pool2d": _max_pool(functional.max_pool2d),

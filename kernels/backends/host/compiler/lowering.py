@@ -49,7 +49,13 @@ class DirectLayouts(Layouts):
         tile = self.new_view(load)
         return [Compute(axes=self.ub_axes(load.axes), reads=index, writes=(tile,), steps=(load,))], tile
 
-    def store(self, store: Store, source: tuple[View, ...]) -> list[Statement]:
+    def store(self, store: Store, source: tuple[View, ...], index: tuple[View, ...] = ()) -> list[Statement]:
+        if store.lookup:
+            return [
+                Compute(
+                    axes=self.ub_axes(store.axes), reads=tuple(dict.fromkeys(source + index)), steps=(store,)
+                )
+            ]
         target = View(store.operands[0], None, store.position, store.tensor)
         return [Compute(axes=self.ub_axes(store.axes), reads=source, writes=(target,))]
 

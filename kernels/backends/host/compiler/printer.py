@@ -13,8 +13,9 @@ from kernels.codegen.scalars import ScalarEmitter
 from kernels.ir.dtypes import F32, I32, I64, U64
 from kernels.ir.sizes import ZERO
 from kernels.schedule.affine import Axis
-from kernels.schedule.kernel import Constant, Load, Node, Reduce
+from kernels.schedule.kernel import Constant, Load, Node, Reduce, Store
 from kernels.schedule.nest import Compute, Copy, Nest, QueueOp, Slot, View, buffers_of, tile_ops_in
+from kernels.schedule.schedule import UNIT
 
 
 class HostPrinter:
@@ -72,6 +73,9 @@ class _NestPrinter(LoopPrinter):
         if statement.pipe == "matrix" and statement.accumulates:
             self.multiply(statement)
             return
+        if statement.routine:
+            self.call_routine(statement)
+            return
         loop, outer = self.inner_loop(statement), statement.axes[:-1]
         # Without a loop around them, a statement's variables need braces to keep them local.
         needs_scope = not outer and (loop.before or not statement.axes)
@@ -85,6 +89,15 @@ class _NestPrinter(LoopPrinter):
                 with self.element_loops(statement.axes[-1:]):
                     self.line(*loop.body)
             self.line(*loop.after)
+
+    def call_routine(self, compute: Compute) -> None:
+        """Print a call of a routine for each row of a tile."""
+        outer, row = compute.axes[:-1], (compute.axes or (UNIT,))[-1]
+        views = compute.reads + compute.writes
+        operands = (f"&{self.element(view, outer)}, {c_size(view.position.stride(row))}" for view in views)
+        call = self.library.call(compute.routine, compute.writes[0].node.dtype, self.count(row), *operands)
+        with self.element_loops(outer):
+            self.line(f"{call};")
 
     def lane_loops(self, compute: Compute, body: list[str]) -> None:
         """Print a reducing loop as full groups of `LANES` elements, and then the remainder.
@@ -128,12 +141,15 @@ class _NestPrinter(LoopPrinter):
             lines = loop.before if view.node.axes.isdisjoint(inner) else loop.body
             lines.append(scalars.define(view.node, self.element(view, compute.axes)))
         for step in compute.steps:
-            value = (
-                self.load(step, compute, scalars, loop)
-                if isinstance(step, Load)
-                else scalars.expression(step)
-            )
-            loop.body.append(scalars.define(step, value))
+            if isinstance(step, Store):
+                loop.body.append(self.scatter(step, compute, scalars, loop))
+            else:
+                value = (
+                    self.load(step, compute, scalars, loop)
+                    if isinstance(step, Load)
+                    else scalars.expression(step)
+                )
+                loop.body.append(scalars.define(step, value))
         for view in compute.writes:
             node, target = view.node, self.element(view, compute.axes)
             if not (isinstance(node, Reduce) and view in compute.accumulators):
@@ -158,21 +174,34 @@ class _NestPrinter(LoopPrinter):
         loop.after.append(f"FOLD_LANES({lanes}, {self.library.instance(function, dtype)}, {count});")
         loop.after.append(f"{target} = {self.library.call(function, reduce.dtype, target, result)};")
 
-    def load(self, load: Load, compute: Compute, scalars: ScalarEmitter, loop: _InnerLoop) -> str:
-        """Return the C expression for a padded or gathered element, and add the check of its index.
+    def accessed(
+        self, access: Load | Store, compute: Compute, scalars: ScalarEmitter, loop: _InnerLoop
+    ) -> str:
+        """Return the C expression for an element of a tensor, and add the check of its index, if it has one.
 
         An index that is out of range ends the kernel.
         """
-        position = self.offset(load.position, compute.axes, in_tile=False)
-        if load.lookup:
-            (operand,), limit = load.operands, c_factor(load.lookup.limit)
-            index = f"index{len(loop.before) + len(loop.body)}"
-            lines = loop.body if compute.gathers or not compute.axes else loop.before
-            lines.append(f"const int64_t {index} = {_as_index(operand, scalars)};")
+        position = self.offset(access.position, compute.axes, in_tile=False)
+        if access.lookup:
+            index, limit = f"index{len(loop.before) + len(loop.body)}", c_factor(access.lookup.limit)
+            is_invariant = compute.axes and access.operands[-1].axes.isdisjoint(compute.axes[-1:])
+            lines = loop.before if is_invariant else loop.body
+            lines.append(f"const int64_t {index} = {_as_index(access.operands[-1], scalars)};")
             lines.append(f"if ({index} < -{limit} || {index} >= {limit}) {{")
-            lines += [f"    dev->bad_index(dev, {load.tensor.name}, {index}, {limit});", "    return;", "}"]
-            position += f" + ({index} < 0 ? {index} + {limit} : {index}) * {c_factor(load.lookup.stride)}"
-        element = f"{load.tensor.name}_data[{position}]"
+            lines += [f"    dev->bad_index(dev, {access.tensor.name}, {index}, {limit});", "    return;", "}"]
+            position += f" + ({index} < 0 ? {index} + {limit} : {index}) * {c_factor(access.lookup.stride)}"
+        return f"{access.tensor.name}_data[{position}]"
+
+    def scatter(self, store: Store, compute: Compute, scalars: ScalarEmitter, loop: _InnerLoop) -> str:
+        """Return the C statement that writes, or adds, one update of a scatter."""
+        element, update = self.accessed(store, compute, scalars, loop), scalars.stored(store.operands[0])
+        return (
+            f"{element} = {self.library.call('add', store.dtype, element, update) if store.adds else update};"
+        )
+
+    def load(self, load: Load, compute: Compute, scalars: ScalarEmitter, loop: _InnerLoop) -> str:
+        """Return the C expression for a padded or gathered element."""
+        element = self.accessed(load, compute, scalars, loop)
         inside = [
             f"is_within({self.offset(bound.position, compute.axes, in_tile=False)}, {c_size(bound.limit)})"
             for bound in load.bounds

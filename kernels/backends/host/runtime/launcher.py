@@ -93,5 +93,6 @@ class _Steps:
         if tensor < 0:
             wanted = f"{launch.name} needs {launch.scratch_bytes} bytes for its tiles"
             raise KernelsError(f"{wanted}, more than this machine can give")
-        where = f"an axis of {limit} in '{launch.arguments[tensor][0].name}'"
-        raise DeviceFault(f"{launch.name}: gather index {index} is out of range for {where}")
+        indexed, role = launch.arguments[tensor]
+        what = f"{'gather' if role == 'input' else 'scatter'} index {index}"
+        raise DeviceFault(f"{launch.name}: {what} is out of range for an axis of {limit} in '{indexed.name}'")

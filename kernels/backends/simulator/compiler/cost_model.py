@@ -44,7 +44,11 @@ def _floor_divide(dividend: Grid, divisor: Grid) -> Grid:
     return INTEGER_FUNCTIONS["//"](dividend, divisor)
 
 
-_FUNCTIONS: Mapping[str, Any] = {"//": _floor_divide, "min": np.minimum, "max": np.maximum}
+def _ceil_log(number: Grid, base: int) -> Grid:
+    return np.ceil(np.log2(np.maximum(number, 1)) / math.log2(base))
+
+
+_FUNCTIONS: Mapping[str, Any] = {"//": _floor_divide, "min": np.minimum, "max": np.maximum, "log": _ceil_log}
 
 
 def greatest(values: Iterable[Grid]) -> Grid:
@@ -278,6 +282,8 @@ def compute_cycles(compute: Compute, counts: Sequence[Grid], chip: Chip) -> Grid
     per_beat = len(widths) * chip.operand_cycles + (chip.shuffle_cycles if compute.shuffles else 0)
     per_beat += sum(getattr(chip, f"{cost}_cycles") for cost in compute.costs)
     beats = np.ceil(run * (max(widths) / chip.vector_bytes))
+    if compute.sorts:
+        beats = beats * np.maximum(_ceil_log(run, 2), 1)
     return chip.vector_startup_cycles + product([beats * per_beat, *rows])
 
 

@@ -47,14 +47,14 @@ class DmaLayouts(Layouts):
         copy = Copy(access=load, axes=runs, reads=index, writes=(staged,))
         return [copy, self.move((staged,), tile, axes)], tile
 
-    def store(self, store: Store, source: tuple[View, ...]) -> list[Statement]:
+    def store(self, store: Store, source: tuple[View, ...], index: tuple[View, ...] = ()) -> list[Statement]:
         """Store a tile straight from its buffer if that has the copy's layout, and else stage it first."""
         axes = self.ub_axes(store.axes)
         runs = _copy_order(axes, store.position)
         if source and source[0].buffer and source[0].buffer.axes == runs:
-            return [Copy(access=store, axes=runs, reads=source)]
+            return [Copy(access=store, axes=runs, reads=source + index)]
         staged = self.new_view(store.operands[0], runs)
-        return [self.move(source, staged, axes), Copy(access=store, axes=runs, reads=(staged,))]
+        return [self.move(source, staged, axes), Copy(access=store, axes=runs, reads=(staged, *index))]
 
     def assemble_concat(self, pieces: list[Store]) -> tuple[Store, list[View]] | None:
         """Assemble a concat in one buffer if its axis is whole in UB."""

@@ -15,7 +15,7 @@ from kernels.codegen.scalars import ScalarEmitter
 from kernels.ir.dtypes import to_bits
 from kernels.ir.sizes import ONE, ZERO, Size
 from kernels.schedule.affine import Axis, Bound
-from kernels.schedule.kernel import Load, Map, Reduce
+from kernels.schedule.kernel import Load, Map, Reduce, Store
 from kernels.schedule.nest import Compute, Copy, Nest, QueueOp, Slot, View
 from kernels.schedule.schedule import UNIT
 
@@ -127,7 +127,7 @@ class _NestPrinter(LoopPrinter):
     def copy(self, copy: Copy) -> None:
         """Print a load or a store, as a `copy` struct."""
         access, tile, axes = copy.access, copy.tile, copy.axes or (UNIT,)
-        index = copy.reads[0] if copy.reads and copy.writes else None
+        index = copy.reads[-1] if access.lookup else None
 
         def axis_text(axis: Axis) -> str:
             strides = (
@@ -150,7 +150,7 @@ class _NestPrinter(LoopPrinter):
             lines.append(
                 f".fill = {fill:#x}, .bound_count = {len(access.bounds)}, .bounds = (bound[]){bounds}"
             )
-        if isinstance(access, Load) and access.lookup and index:
+        if access.lookup and index:
             dtype, offset = index.node.dtype, self.offset(index.position, copy.peeled, in_tile=True)
             sizes: list[Size] = [access.lookup.limit, access.lookup.stride]
             fields = [
@@ -160,7 +160,10 @@ class _NestPrinter(LoopPrinter):
                 offset,
                 *map(c_size, sizes),
             ]
-            lines.append(f".gather = &(lookup){c_list(fields)}")
+            lines.append(f".indexed = &(lookup){c_list(fields)}")
+        if isinstance(access, Store) and access.adds:
+            adder = Compute(axes=copy.axes, reads=(tile,), writes=(tile,), routine="accumulate")
+            lines.append(f".combine = {self.functions.name_of(adder)}_loop")
         self.line(f"dev->{copy.pipe}(dev, &(copy){{")
         for number, text in enumerate(lines, 1):
             self.line(f"    {text}{',' if number < len(lines) else '});'}")
@@ -178,6 +181,8 @@ def _display_name(compute: Compute) -> str:
     result = compute.writes[0].node
     if compute.accumulates and isinstance(result, Reduce):
         return "matmul" if result.is_product else f"reduce {result.function}"
+    if compute.routine:
+        return compute.routine
     names = [step.function if isinstance(step, Map) else "cast" for step in compute.steps]
     return " ".join(names) or ("shuffle" if compute.shuffles else "move" if compute.reads else "fill")
 
@@ -188,6 +193,8 @@ def _descriptor(compute: Compute) -> str:
     fields += [f".reads = {len(compute.reads)}", f".writes = {len(compute.writes)}"]
     if compute.accumulates:
         fields.append(".accumulates = 1")
+    if compute.sorts:
+        fields.append(".sorts = 1")
     if compute.shuffles:
         fields.append(".shuffles = 1")
     fields += [f".{cost}_ops = {count}" for cost, count in Counter(compute.costs).items()]
@@ -211,6 +218,12 @@ class _FlatLoopPrinter:
 
     def text(self, vectorise: bool) -> str:
         compute = self.compute
+        if compute.routine:
+            views = enumerate(compute.reads + compute.writes)
+            operands = (f"at[{number}], {compute.inner_stride(view)}" for number, view in views)
+            return (
+                f"    {self.library.call(compute.routine, compute.writes[0].node.dtype, 'count', *operands)};"
+            )
         for number, view in enumerate(compute.reads):
             self.read(number, view)
         for step in compute.steps:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,26 +10,53 @@ from typing import Any
 import numpy as np
 from onnx import NodeProto, TensorProto, defs, helper, numpy_helper
 
+from kernels.ir.binding import symbol_sources
 from kernels.ir.constants import Array, dtype_of_array, numpy_dtype, scalar_array
-from kernels.ir.dtypes import BOOL, DTYPES, F32, F64, I64, DType, Number
+from kernels.ir.dtypes import BOOL, DTYPES, F4E2M1, F32, F64, I64, DType, Number
 from kernels.ir.errors import UnsupportedError
 from kernels.ir.graph import Graph, unique_name
-from kernels.ir.sizes import Atom, Size
+from kernels.ir.sizes import ONE, Atom, Size, maximum
 
+# The usual one. A graph gets a later one only for what that adds, since few runtimes have the latest.
 OPSET = 21
+_LATER_OPSETS = {F4E2M1.name: 24, "bitcast": 26, "cumprod": 26}
 
 # Says whether a runtime has an op, by its name, for a type parameter such as "T" and a dtype.
 HasKernel = Callable[[str, str, DType], bool]
 
-_MOVES = ("Concat", "Expand", "Gather", "Pad", "Reshape", "Slice", "Transpose", "Where")
+_MOVES = (
+    "Concat",
+    "Expand",
+    "Gather",
+    "GatherElements",
+    "Pad",
+    "Reshape",
+    "Resize",
+    "ScatterElements",
+    "Slice",
+    "Transpose",
+    "Where",
+)
 # These give the same bits for signed and unsigned integers.
 _SIGN_AGNOSTIC = (
     *_MOVES,
-    *("Add", "Sub", "Mul", "Neg", "Equal", "MatMul", "ReduceSum", "ReduceProd"),
+    *("Add", "Sub", "Mul", "Neg", "Equal", "MatMul", "ReduceSum", "ReduceProd", "CumSum", "CumProd"),
     *("BitwiseAnd", "BitwiseOr", "BitwiseXor", "BitwiseNot"),
 )
 # These only choose among their operands, so a float that holds an integer exactly will do for it.
-_CHOOSING = (*_MOVES, "Max", "Min", "Clip", "Relu", "MaxPool", "ReduceMax", "ReduceMin", "ArgMax", "ArgMin")
+_CHOOSING = (
+    *_MOVES,
+    "Max",
+    "Min",
+    "Clip",
+    "Relu",
+    "MaxPool",
+    "ReduceMax",
+    "ReduceMin",
+    "ArgMax",
+    "ArgMin",
+    "TopK",
+)
 
 
 def element_type(dtype: DType) -> int:
@@ -70,9 +98,22 @@ class Tensor:
 
     def to(self, dtype: DType) -> Tensor:
         """Return this tensor cast to a dtype."""
-        return (
-            self if dtype is self.dtype else self.builder.node("Cast", [self], dtype, to=element_type(dtype))
-        )
+        if dtype is self.dtype:
+            return self
+        x = self
+        if (
+            (dtype.is_storage or x.dtype.is_storage)
+            and x.dtype.wide is not dtype
+            and dtype.wide is not x.dtype
+        ):
+            # Runtimes have few of these casts, and ONNX rounds a float to a 4-bit integer where we truncate.
+            if x.dtype.is_storage:
+                return x.to(x.dtype.wide).to(dtype)
+            if not (dtype.is_float and x.dtype.bits == 64):
+                is_clamped = x.dtype.is_float and dtype.is_integer
+                x = (x.apply("Clip", dtype.lowest, dtype.highest) if is_clamped else x).to(dtype.wide)
+        options = {"saturate": 0} if dtype.is_float and dtype.bits == 8 else {}
+        return self.builder.node("Cast", [x], dtype, to=element_type(dtype), **options)
 
 
 class ModelBuilder:
@@ -83,6 +124,8 @@ class ModelBuilder:
         self.initializers: list[TensorProto] = []
         # New values are named after the one that is being exported.
         self.prefix = ""
+        features = [*(each.op for each in graph), *(each.dtype.name for each in graph.values)]
+        self.opset = max([OPSET, *(_LATER_OPSETS.get(each, OPSET) for each in features)])
         self._graph, self._has_kernel = graph, has_kernel
         self._names = {value.name for value in graph.values}
         self._constants: dict[tuple[Any, ...], Tensor] = {}
@@ -103,7 +146,7 @@ class ModelBuilder:
 
         `dtype` is the result's, if the op fixes it. Otherwise the result is cast back to the data's.
         """
-        formals = defs.get_schema(op_type, OPSET).inputs
+        formals = defs.get_schema(op_type, self.opset).inputs
         # The last formal input may be variadic.
         parameters = [formals[min(position, len(formals) - 1)].type_str for position in range(len(inputs))]
         data_parameter = _data_parameter(op_type)
@@ -118,12 +161,19 @@ class ModelBuilder:
     def working_dtype(self, op_type: str, dtype: DType) -> DType:
         """Return the first dtype that an op takes and that can stand in for `dtype`."""
         parameter = _data_parameter(op_type)
-        constraints = defs.get_schema(op_type, OPSET).type_constraints
+        constraints = defs.get_schema(op_type, self.opset).type_constraints
         [allowed] = [each.allowed_type_strs for each in constraints if each.type_param_str == parameter]
         for each in _stand_ins(op_type, dtype):
             if type_name(each) in allowed and self._has_kernel(op_type, parameter, each):
                 return each
         raise UnsupportedError(f"there is no {op_type} for {dtype}")
+
+    def top_k(self, x: Tensor, count: Size, axis: int, is_largest: bool) -> Tensor:
+        """Return the positions of the `count` smallest or largest elements, with ties in their own order."""
+        x = x.to(self.working_dtype("TopK", x.dtype))
+        values = self.node("TopK", [x, self.integers([count])], x.dtype, axis=axis, largest=int(is_largest))
+        self.nodes[-1].output.append(positions := self._new_name("TopK"))
+        return dataclasses.replace(values, name=positions, dtype=I64)
 
     def constant(self, array: Array) -> Tensor:
         """Return an initialiser with these elements. Equal ones are shared."""
@@ -164,9 +214,15 @@ class ModelBuilder:
         if not atom.function:
             symbol = Size.symbol(atom.text)
             if symbol not in self._sizes:
-                value = next(each for each in self._graph.inputs if symbol in each.shape)
-                axis, source = value.shape.index(symbol), Tensor(self, value.name, value.dtype)
-                self._sizes[symbol] = self.node("Shape", [source], I64, start=axis, end=axis + 1)
+                source = next(each for each in symbol_sources(self._graph.inputs) if each.name == atom.text)
+                extent = self.node(
+                    "Shape", [Tensor(self, source.input, I64)], I64, start=source.axis, end=source.axis + 1
+                )
+                if source.rest.terms:
+                    extent -= self._size(source.rest)
+                self._sizes[symbol] = (
+                    extent if source.factor == ONE else extent / self._size(maximum(source.factor, 1))
+                )
             return self._sizes[symbol]
         left, right = map(self._size, atom.arguments)
         if atom.function != "//":
@@ -196,14 +252,18 @@ def _fold(op_type: str, tensors: Sequence[Tensor]) -> Tensor:
 
 def _data_parameter(op_type: str) -> str:
     """Return the name of the type parameter of an op's data, such as "T"."""
-    return str(defs.get_schema(op_type, OPSET).inputs[1 if op_type == "Where" else 0].type_str)
+    return str(defs.get_schema(op_type).inputs[1 if op_type == "Where" else 0].type_str)
 
 
 def _stand_ins(op_type: str, dtype: DType) -> Iterator[DType]:
     """Yield `dtype`, and then the dtypes in which an op gives the same result, once that is cast back."""
-    yield dtype
+    # A storage dtype goes through its wide one, since runtimes have little else for it than casts.
+    yield dtype.wide if dtype.is_storage else dtype
     if not dtype.is_float:
-        integers = sorted((each for each in DTYPES.values() if each.is_integer), key=lambda each: each.bytes)
+        integers = sorted(
+            (each for each in DTYPES.values() if each.is_integer and not each.is_storage),
+            key=lambda each: each.bytes,
+        )
         yield from (
             each for each in integers if each.lowest <= dtype.lowest and dtype.highest <= each.highest
         )

@@ -2,7 +2,7 @@
 
 from onnx import ModelProto, ValueInfoProto, helper, numpy_helper
 
-from kernels.frontend.onnx.export.builder import OPSET, HasKernel, ModelBuilder, Tensor, element_type
+from kernels.frontend.onnx.export.builder import HasKernel, ModelBuilder, Tensor, element_type
 from kernels.frontend.onnx.export.ops import ELEMENTWISE
 from kernels.frontend.onnx.export.shapes import SHAPED
 from kernels.ir.binding import concrete_shape
@@ -41,7 +41,7 @@ def export_model(graph: Graph, has_kernel: HasKernel = lambda op_type, parameter
         list(map(_declaration, graph.roots)),
         [*weights, *(each for each in builder.initializers if each.name in read)],
     )
-    opsets = [helper.make_opsetid("", OPSET)]
+    opsets = [helper.make_opsetid("", builder.opset)]
     return helper.make_model(
         body, opset_imports=opsets, ir_version=helper.find_min_ir_version_for(opsets), producer_name="kernels"
     )

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from kernels.frontend.onnx.export.builder import Tensor, where
+from kernels.frontend.onnx.export.builder import Tensor, element_type, where
 from kernels.ir.dtypes import BOOL, DTYPES, F64, I64, DType
 
 Rule = Callable[..., Tensor]
@@ -193,4 +193,5 @@ ELEMENTWISE: dict[str, Rule] = {
     "shift_left": lambda x, count: _shift(x, count, "LEFT"),
     "shift_right": _by_kind(signed=_signed_shift_right, other=lambda x, count: _shift(x, count, "RIGHT")),
     "cast": lambda x, dtype: x.to(dtype),
+    "bitcast": lambda x, dtype: x.builder.node("BitCast", [x], dtype, to=element_type(dtype)),
 }

@@ -12,8 +12,8 @@ from kernels.frontend.onnx.export.builder import ModelBuilder, Tensor
 from kernels.ir.dtypes import F32, F64, I32, I64
 from kernels.ir.errors import UnsupportedError
 from kernels.ir.graph import Instruction
-from kernels.ir.ops import AVERAGE_POOLS, CONVOLUTIONS, MAX_POOLS
-from kernels.ir.sizes import Shape, Size, product
+from kernels.ir.ops import AVERAGE_POOLS, CONVOLUTIONS, MAX_POOLS, POSITION_OPS, TRANSPOSED_CONVOLUTIONS
+from kernels.ir.sizes import Shape, Size, maximum, product
 
 # A slice's bound that lies beyond either end of any axis.
 _FAR = (1 << 63) - 1
@@ -118,17 +118,108 @@ def _pad(x: Tensor, widths: Sequence[Sequence[int]], value: float) -> Tensor:
     return x.apply("Pad", x.builder.integers(pads), value) if any(pads) else x
 
 
+def _as_indices(indices: Tensor) -> Tensor:
+    return indices if indices.dtype is I32 else indices.to(I64)
+
+
 def _gather(b: ModelBuilder, each: Instruction, x: Tensor, indices: Tensor) -> Tensor:
-    return x.apply(
-        "Gather", indices if indices.dtype is I32 else indices.to(I64), axis=each.attributes["axis"]
+    return x.apply("Gather", _as_indices(indices), axis=each.attributes["axis"])
+
+
+def _expand(x: Tensor, own: Shape, shape: Shape) -> Tensor:
+    return x if own == shape else x.apply("Expand", x.builder.integers(shape))
+
+
+def _take_along_axis(b: ModelBuilder, each: Instruction, x: Tensor, indices: Tensor) -> Tensor:
+    axis, shape, (own, given) = each.attributes["axis"], each.result.shape, (of.shape for of in each.operands)
+    x = _expand(x, own, (*shape[:axis], own[axis], *shape[axis + 1 :]))
+    return x.apply("GatherElements", _expand(_as_indices(indices), given, shape), axis=axis)
+
+
+def _scatter(b: ModelBuilder, each: Instruction, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    axis, (shape, places, given) = each.attributes["axis"], (of.shape for of in each.operands)
+    before, after, count = shape[:axis], shape[axis + 1 :], product(places)
+    updates = _reshape(_expand(updates, given, (*before, *places, *after)), (*before, count, *after))
+    indices = _reshape(_as_indices(indices), [count])
+    if each.attributes["combine"] == "add":
+        indices = _reshape(indices, [count, *[1] * len(after)]).apply(
+            "Expand", b.integers((*before, count, *after))
+        )
+        wide = x.dtype.wide
+        return (
+            x.to(wide)
+            .apply("ScatterElements", indices, updates.to(wide), axis=axis, reduction="add")
+            .to(x.dtype)
+        )
+    # ONNX leaves open which of equal indices wins, so each element finds its last update, and gathers that.
+    zero, extent = b.scalar(Size.of(0)), shape[axis]
+    own, others = (
+        b.op("Range", *map(b.scalar, ends), zero.like(1))
+        for ends in ((Size.of(0), extent), (extent, extent + count))
     )
+    sources = own.apply("ScatterElements", indices, others, reduction="max")
+    return b.op("Concat", x, updates, axis=axis).apply("Gather", sources, axis=axis)
+
+
+def _scan(b: ModelBuilder, each: Instruction, x: Tensor) -> Tensor:
+    op_type = "CumSum" if each.op == "cumsum" else "CumProd"
+    return x.to(x.dtype.wide).apply(op_type, b.scalar(Size.of(each.attributes["axis"]))).to(x.dtype)
+
+
+def _sort(b: ModelBuilder, each: Instruction, x: Tensor) -> Tensor:
+    axis = each.attributes.get("axis", -1)
+    order = b.top_k(x, each.result.shape[axis], axis, is_largest="k" in each.attributes)
+    return order if each.op in POSITION_OPS else x.apply("GatherElements", order, axis=axis)
+
+
+def _resize(b: ModelBuilder, each: Instruction, x: Tensor) -> Tensor:
+    """Resize one axis at a time, as an image's height, since runtimes take only a few choices of axes."""
+    shape, dtype = list(each.operands[0].shape), x.dtype
+    for axis, new in enumerate(each.result.shape):
+        if new == shape[axis]:
+            continue
+        if each.attributes["mode"] == "nearest":
+            # Resize finds the positions in floats, which can put one on the wrong side of a whole number.
+            places = b.op("Range", *map(b.scalar, (Size.of(0), new, Size.of(1)))) * b.scalar(shape[axis])
+            x = x.apply("Gather", places / b.scalar(maximum(new, 1)), axis=axis)
+        else:
+            images = _reshape(
+                x.to(dtype.wide), [product(shape[:axis]), 1, shape[axis], product(shape[axis + 1 :])]
+            )
+            mode = "align_corners" if each.attributes["align_corners"] else "half_pixel"
+            absent = Tensor(b, "", F32)
+            x = images.apply(
+                "Resize",
+                absent,
+                absent,
+                b.integers([new]),
+                axes=[2],
+                mode="linear",
+                coordinate_transformation_mode=mode,
+            )
+            x = _reshape(x, [*shape[:axis], new, *shape[axis + 1 :]])
+        shape[axis] = new
+    return x.to(dtype)
+
+
+def _factors(each: Instruction, left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
+    """Return a product's factors in the one dtype that it is to be computed in."""
+    working = dtype = each.result.dtype
+    if dtype.is_float and {left.dtype, right.dtype} != {dtype}:
+        working = F64 if F64 in (dtype, left.dtype, right.dtype) else F32
+    return left.to(working), right.to(working)
+
+
+def _as_bytes(*factors: Tensor) -> list[Tensor] | None:
+    """Return the factors as 8-bit integers if they fit those, for ONNX's ops that multiply them into i32."""
+    fits = all(each.dtype.is_integer and each.dtype.bits <= 8 for each in factors)
+    return [each.to(each.dtype.wide) for each in factors] if fits else None
 
 
 def _matmul(b: ModelBuilder, each: Instruction, left: Tensor, right: Tensor) -> Tensor:
-    working = dtype = each.result.dtype
-    if dtype.is_float and dtype is not left.dtype:
-        working = F64 if F64 in (dtype, left.dtype) else F32
-    return left.to(working).apply("MatMul", right.to(working)).to(dtype)
+    if each.result.dtype is I32 and (small := _as_bytes(left, right)):
+        return b.node("MatMulInteger", small, I32)
+    return b.op("MatMul", *_factors(each, left, right)).to(each.result.dtype)
 
 
 def _window_attributes(each: Instruction) -> dict[str, Any]:
@@ -137,14 +228,17 @@ def _window_attributes(each: Instruction) -> dict[str, Any]:
 
 
 def _convolution(b: ModelBuilder, each: Instruction, x: Tensor, weights: Tensor) -> Tensor:
-    attributes, dtype = _window_attributes(each) | {"group": each.attributes["groups"]}, x.dtype
+    attributes, dtype = _window_attributes(each) | {"group": each.attributes["groups"]}, each.result.dtype
+    op_type = "Conv" if each.op in CONVOLUTIONS else "ConvTranspose"
+    if op_type == "ConvTranspose":
+        attributes["output_padding"] = each.attributes["output_padding"]
     if dtype.is_float:
-        return x.apply("Conv", weights, **attributes)
-    if dtype.bytes == 1:
-        return b.node("ConvInteger", [x, weights], I32, **attributes).to(dtype)
-    if dtype.bytes == 2:  # f64 holds these sums exactly.
-        return x.to(F64).apply("Conv", weights.to(F64), **attributes).to(I64).to(dtype)
-    raise UnsupportedError(f"there is no Conv for {dtype}")
+        return b.op(op_type, *_factors(each, x, weights), **attributes).to(dtype)
+    if op_type == "Conv" and dtype.bits <= 32 and (small := _as_bytes(x, weights)):
+        return b.node("ConvInteger", small, I32, **attributes).to(dtype)
+    if max(x.dtype.bits, weights.dtype.bits) <= 16:  # f64 holds these sums exactly.
+        return x.to(F64).apply(op_type, weights.to(F64), **attributes).to(I64).to(dtype)
+    raise UnsupportedError(f"there is no {op_type} for {x.dtype} and {weights.dtype}")
 
 
 def _pool(b: ModelBuilder, each: Instruction, x: Tensor) -> Tensor:
@@ -204,7 +298,12 @@ SHAPED: dict[str, Callable[..., Tensor]] = {
     "pad": lambda b, each, x: _pad(x, each.attributes["widths"], each.attributes["value"]),
     "gather": _gather,
     "matmul": _matmul,
-    **dict.fromkeys(CONVOLUTIONS, _convolution),
+    "take_along_axis": _take_along_axis,
+    "scatter": _scatter,
+    "resize": _resize,
+    **dict.fromkeys(("cumsum", "cumprod"), _scan),
+    **dict.fromkeys(("sort", "argsort", "top_values", "top_indices"), _sort),
+    **dict.fromkeys((*CONVOLUTIONS, *TRANSPOSED_CONVOLUTIONS), _convolution),
     **dict.fromkeys((*MAX_POOLS, *AVERAGE_POOLS), _pool),
     "softmax": _softmax,
     "layer_norm": _layer_norm,

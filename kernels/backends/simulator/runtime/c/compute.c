@@ -115,6 +115,7 @@ static int64_t cycles_of(const chip *chip, const function *function, const int64
     int64_t each = operands * chip->operand_cycles + function->shuffles * chip->shuffle_cycles +
                    function->basic_ops * chip->basic_cycles + function->divide_ops * chip->divide_cycles +
                    function->special_ops * chip->special_cycles;
+    if (function->sorts) each *= greatest(ceil_log(box[2], 2), 1);
     return chip->vector_startup_cycles + box[1] * tiles_in(box[2] * widest, chip->vector_bytes) * each;
 }
 

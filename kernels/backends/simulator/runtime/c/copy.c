@@ -20,9 +20,10 @@ static void check_form(simulator *self, const copy *copy, pipe_kind pipe) {
         fault(self, "there is no tensor %d", copy->tensor);
     const char *name = self->subject = self->launch->tensors[copy->tensor].name;
     if (copy->nddma && !most) fault(self, "%s has no NDDMA, to copy '%s' with", chip->name, name);
-    if (pipe == PIPE_STORE && (copy->nddma || copy->bound_count || copy->gather))
-        fault(self, "only a load can use NDDMA, pad or gather, not the store to '%s'", name);
-    if (copy->nddma && copy->gather) fault(self, "NDDMA cannot gather from '%s'", name);
+    if (pipe == PIPE_STORE && (copy->nddma || copy->bound_count))
+        fault(self, "only a load can use NDDMA or pad, not the store to '%s'", name);
+    if (pipe == PIPE_LOAD && copy->combine) fault(self, "only a store can combine, not the load of '%s'", name);
+    if (copy->nddma && copy->indexed) fault(self, "NDDMA cannot gather from '%s'", name);
     if (copy->rank < 1 || copy->rank > most)
         fault(self, "a copy of '%s' over %d axes, but %s takes 1 to %" PRId64 "%s", name, copy->rank, chip->name,
               most, most == 2 ? ": it has no loop mode" : "");
@@ -57,17 +58,17 @@ static void check_in_tensor(simulator *self, const tensor *tensor, span span) {
               span.low < 0 ? span.low : span.high, tensor->name, tensor->length);
 }
 
-/* Reads and checks the index of a gathered row, and returns where the row starts in GM. */
+/* Reads and checks the index of a gathered or scattered row, and returns where the row starts in GM. */
 static int64_t look_up(simulator *self, const copy *copy, const tensor *tensor, const row *row) {
-    const lookup *gather = copy->gather;
+    const lookup *gather = copy->indexed;
     check_span(self, gather->indices, row->index, row->index, gather->width);
     int64_t address = self->buffers[gather->indices].address + row->index * gather->width;
     if (memchr(self->known + address, 0, gather->width))
         fault(self, "a value that was never written is used as an index into '%s'", tensor->name);
     int64_t index = read_index(gather, self->ub + address);
     if (index < -gather->limit || index >= gather->limit)
-        fault(self, "gather index %" PRId64 " is out of range for an axis of %" PRId64 " in '%s'", index,
-              gather->limit, tensor->name);
+        fault(self, "%s index %" PRId64 " is out of range for an axis of %" PRId64 " in '%s'",
+              strcmp(self->doing, "store") ? "gather" : "scatter", index, gather->limit, tensor->name);
     int64_t start = row->gm + (index < 0 ? index + gather->limit : index) * gather->stride;
     check_in_tensor(self, tensor, (span){start, start + row->count - 1});
     return start;
@@ -82,7 +83,7 @@ static int64_t check_window(simulator *self, const copy *copy, const tensor *ten
         widen(&reach, axis->gm_stride, inside->begin[number], inside->end[number]);
         if (axis->gm_stride || axis->index_stride) elements *= inside->end[number] - inside->begin[number];
     }
-    if (!copy->gather) check_in_tensor(self, tensor, reach);
+    if (!copy->indexed) check_in_tensor(self, tensor, reach);
     return elements;
 }
 
@@ -106,7 +107,7 @@ static void count_forms(simulator *self, const copy *copy, int64_t width) {
     forms[FORM_PACKED_ROWS] += copy->rank > 1 && rows->count > 1 && rows->ub_stride * width % self->chip->alignment;
     forms[FORM_NDDMA] += copy->nddma != 0;
     forms[FORM_LOOP_MODE] += !copy->nddma && copy->rank > 2;
-    forms[FORM_GATHER] += copy->gather != NULL;
+    forms[FORM_GATHER] += copy->indexed != NULL;
     forms[FORM_PADDING] += copy->bound_count > 0;
 }
 
@@ -125,7 +126,7 @@ static void read_window(simulator *self, const copy *copy, const window *inside,
     self->counters->gm_read_bytes += check_window(self, copy, tensor, inside) * width;
     row row = first_row(copy, inside);
     do {
-        int64_t start = copy->gather ? look_up(self, copy, tensor, &row) : row.gm;
+        int64_t start = copy->indexed ? look_up(self, copy, tensor, &row) : row.gm;
         int64_t address = self->buffers[copy->ub].address + row.ub * width;
         copy_run(self->ub + address, tensor->data + start * width, row.count, stride, width);
         note_read(self, copy->tensor, start, row.count, stride, self->known + address);
@@ -137,9 +138,13 @@ static void write_window(simulator *self, const copy *copy, const window *whole,
     self->counters->gm_write_bytes += check_window(self, copy, tensor, whole) * width;
     row row = first_row(copy, whole);
     do {
+        int64_t start = copy->indexed ? look_up(self, copy, tensor, &row) : row.gm;
         int64_t address = self->buffers[copy->ub].address + row.ub * width;
-        note_write(self, copy->tensor, row.gm, row.count, self->known + address);
-        memcpy(tensor->data + row.gm * width, self->ub + address, row.count * width);
+        void *const rows[] = {self->ub + address, tensor->data + start * width};
+        if (copy->combine) check_written(self, copy->tensor, start, row.count);
+        note_write(self, copy->tensor, start, row.count, self->known + address);
+        if (copy->combine) copy->combine(row.count, rows, (int64_t[]){1, 1});
+        else memcpy(rows[1], rows[0], row.count * width);
     } while (next_row(copy, whole, &row));
 }
 
@@ -150,7 +155,7 @@ void simulate_load(device *device, const copy *copy) {
     check_form(self, copy, PIPE_LOAD);
     const tensor *tensor = &self->launch->tensors[copy->tensor];
     ub_buffer *tile = use_buffer(self, copy->ub, PIPE_LOAD, 1);
-    ub_buffer *indices = copy->gather ? use_buffer(self, copy->gather->indices, PIPE_LOAD, 0) : NULL;
+    ub_buffer *indices = copy->indexed ? use_buffer(self, copy->indexed->indices, PIPE_LOAD, 0) : NULL;
     window whole = whole_window(copy), inside = bounded_window(copy);
     if (whole.is_empty) return;
     check_tile(self, copy, tensor->width);
@@ -171,11 +176,14 @@ void simulate_store(device *device, const copy *copy) {
     const tensor *tensor = &self->launch->tensors[copy->tensor];
     int64_t width = tensor->width;
     ub_buffer *tile = use_buffer(self, copy->ub, PIPE_STORE, 0);
+    ub_buffer *indices = copy->indexed ? use_buffer(self, copy->indexed->indices, PIPE_STORE, 0) : NULL;
     window whole = whole_window(copy);
     if (whole.is_empty) return;
     check_tile(self, copy, width);
     if (self->moves_data) write_window(self, copy, &whole, tensor);
     count_forms(self, copy, width);
-    occupy_pipe(self, PIPE_STORE, tile->written_at, cycles_of(self, copy, PIPE_STORE, width));
+    int64_t ready = greatest(tile->written_at, indices ? indices->written_at : 0);
+    occupy_pipe(self, PIPE_STORE, ready, cycles_of(self, copy, PIPE_STORE, width));
     tile->read_until = greatest(tile->read_until, self->clocks[PIPE_STORE]);
+    if (indices) indices->read_until = greatest(indices->read_until, self->clocks[PIPE_STORE]);
 }

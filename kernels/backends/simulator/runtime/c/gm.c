@@ -85,6 +85,15 @@ void note_write(simulator *self, int number, int64_t start, int64_t count, const
     for (int64_t i = start; i < start + count; i++) tags[i] = tag;
 }
 
+/* Checks that `count` contiguous elements, which a store is about to add to, hold real values. */
+void check_written(simulator *self, int number, int64_t start, int64_t count) {
+    const uint16_t *tags = self->tags[number].writers;
+    for (int64_t i = start; tags && i < start + count; i++) {
+        if (!(tags[i] & KNOWN))
+            fault(self, "adds to offset %" PRId64 " of '%s', which was never written", i, self->launch->tensors[number].name);
+    }
+}
+
 /* Forgets which cores touched each element, since accesses in different phases cannot race. */
 void pass_barrier(simulator *self) {
     for (int64_t number = 0; number < self->launch->tensor_count; number++) {

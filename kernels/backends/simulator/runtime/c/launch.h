@@ -79,7 +79,7 @@ static inline void move_row(const copy_axis *axis, row *row, int64_t steps) {
 }
 
 static inline row first_row(const copy *copy, const window *window) {
-    row result = {.gm = copy->gm_offset, .ub = copy->ub_offset, .index = copy->gather ? copy->gather->offset : 0};
+    row result = {.gm = copy->gm_offset, .ub = copy->ub_offset, .index = copy->indexed ? copy->indexed->offset : 0};
     for (int axis = 0; axis < copy->rank; axis++) {
         result.step[axis] = window->begin[axis];
         move_row(&copy->axes[axis], &result, window->begin[axis]);

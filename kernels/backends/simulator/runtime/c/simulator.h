@@ -112,6 +112,7 @@ void check_aligned(simulator *, buffer, int64_t bytes, const char *what);
 void open_tensors(simulator *);
 void note_read(simulator *, int tensor, int64_t start, int64_t count, int64_t stride, uint8_t *known);
 void note_write(simulator *, int tensor, int64_t start, int64_t count, const uint8_t *known);
+void check_written(simulator *, int tensor, int64_t start, int64_t count);
 void pass_barrier(simulator *);
 void check_outputs_written(simulator *);
 
