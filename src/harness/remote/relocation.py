@@ -167,12 +167,10 @@ def relocate_dependency(dependency: Dependency, other_root: str, own_root: str) 
     """
     path = dependency.path
     parents = [str(folder) for folder in PurePosixPath(other_root).parents] if path.startswith("/") else []
-    # An installed file is at the same place for both checkouts.
-    if (
-        other_root == own_root
-        or not parents
-        or f"{path}/".startswith(_installations(other_root, own_root, *sys.path))
-    ):
+    installed = _installations(other_root, own_root, *sys.path) if parents else ()
+    # An installed file is at the same place for both checkouts, and so are the directories on the way to it.
+    is_on_the_way = dependency.kind in STAT_KINDS and any(each.startswith(f"{path}/") for each in installed)
+    if other_root == own_root or not parents or is_on_the_way or f"{path}/".startswith(installed):
         yield dependency
     elif path in parents and dependency.kind in STAT_KINDS:
         return  # It only looked at a directory above its root, as in resolving a path.

@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+from harness.model import Dependency
+from harness.remote.relocation import relocate_dependency
 from tests.harness.everything import CASES, copied, fill, lcov
 
 COUNTED = """
@@ -313,3 +315,14 @@ def test_modes_survive_the_cache(project, make_project):
     assert report.cases["it"]["cached"]
     modes = [(other.root / name).stat().st_mode & 0o777 for name in ("out", "out/private", "out/tool")]
     assert modes == [0o750, 0o600, 0o755]
+
+
+def test_a_directory_above_an_installation_is_not_looked_for_beside_the_checkout(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path / "tools/lib")
+    roots = f"{tmp_path}/one", f"{tmp_path}/deeper/two"
+    above, beside = (Dependency("type", f"{tmp_path}/{name}", "folder") for name in ("tools", "data"))
+    assert list(relocate_dependency(above, *roots)) == [above]
+    assert [each.path for each in relocate_dependency(beside, *roots)] == [
+        beside.path,
+        f"{tmp_path}/deeper/data",
+    ]
