@@ -59,6 +59,7 @@ _INTEGER_OPS: Mapping[str, _Function] = {
 _FLOAT_OPS: Mapping[str, _Function] = {
     **_COMMON_OPS,
     **{name: getattr(np, name) for name in ("sqrt", "reciprocal", "floor", "ceil", "round", "exp", "log")},
+    **{name: getattr(np, name) for name in ("isnan", "isinf", "isfinite")},
     "div": np.divide,
     "pow": np.power,
     "maximum": _with_ordered_zeros(np.maximum, np.logical_and),
@@ -157,8 +158,8 @@ def _compute(instruction: Instruction, operands: Sequence[Array]) -> Any:
     if function is None:
         return None
     if op in REDUCTION_STEPS:
-        # A float result would depend on the order of the terms.
-        is_foldable = not is_float and operands[0].size
+        # A float result would depend on the order of the terms, and NumPy has no maximum of nothing.
+        is_foldable = not is_float and (operands[0].size or op in ("sum", "prod"))
         return reduce_axes(function, operands[0], instruction.attributes["axis"]) if is_foldable else None
     if not is_float:
         return function(*operands)

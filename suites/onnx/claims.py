@@ -16,11 +16,18 @@ OPS = frozenset(
     Expand Reshape Flatten Squeeze Unsqueeze Transpose Concat Split Slice Pad Tile Gather
     ReduceSum ReduceProd ReduceMean ReduceMax ReduceMin ReduceL1 ReduceL2 ReduceSumSquare ReduceLogSum
     ReduceLogSumExp ArgMax ArgMin MatMul Gemm Conv
-    MaxPool AveragePool LpPool GlobalMaxPool GlobalAveragePool GlobalLpPool
+    MaxPool AveragePool LpPool GlobalMaxPool GlobalAveragePool GlobalLpPool ConvTranspose Resize Upsample
+    GatherElements GatherND Scatter ScatterElements ScatterND TensorScatter OneHot Trilu EyeLike
+    ReverseSequence CumSum CumProd TopK Einsum BitCast InstanceNormalization LpNormalization If
+    NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss QuantizeLinear DequantizeLinear DynamicQuantizeLinear
+    MatMulInteger ConvInteger QLinearMatMul QLinearConv
     """.split()  # noqa: SIM905
 )
 DTYPES = frozenset(
-    "BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64 FLOAT16 BFLOAT16 FLOAT DOUBLE".split()  # noqa: SIM905
+    """
+    BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64 FLOAT16 BFLOAT16 FLOAT DOUBLE
+    FLOAT8E4M3FN FLOAT8E5M2 FLOAT4E2M1 INT4 UINT4
+    """.split()  # noqa: SIM905
 )
 
 _TRAINS = re.compile(r"test_batchnorm_.*_training_mode|test_training_dropout(_default)?(_mask)?")

@@ -1,9 +1,9 @@
 """Applies IR ops for the converters, folding them if their operands are known and emitting them if not.
 
 The emitter also bridges a difference between the two languages. ONNX lets an `[n]` meet an `[m]`, and trusts
-that they are equal at run time, whereas the IR needs the same size on both sides. `unify_shapes` guesses what
-each size must be, and each guess becomes an `as_shape` instruction, which every run checks. So a bad guess
-gives an error, never a wrong result.
+that they are equal at run time, whereas the IR needs the same size on both sides. `unify_shapes` takes the
+two to be equal, and that becomes an `as_shape` instruction, which every run checks. So where one of them is
+really a 1 that is broadcast, there is an error, and never a wrong result.
 """
 
 import functools
@@ -20,15 +20,15 @@ from kernels.ir.dtypes import I64, DType, Number
 from kernels.ir.errors import GraphError, UnsupportedError
 from kernels.ir.graph import MAX_RANK, Instruction, Literal, Operand, Value
 from kernels.ir.ops import OPS
-from kernels.ir.sizes import ONE, Shape, Size
+from kernels.ir.sizes import ONE, Shape, Size, maximum, minimum
 
 # The subscript entry `:`.
 FULL_SLICE = (None, None, 1)
 
 _MAX_SIZE_TEXT_LENGTH = 2000
 
-# Arbitrary values for symbols, at which a size is sampled to guess whether it is 1.
-_SAMPLE_VALUES = (6, 24, 35)
+# No axis is nearly this long, so no bound of a slice tells it from a longer one.
+_LONG = 1 << 40
 
 
 class Emitter:
@@ -120,7 +120,7 @@ class Emitter:
         roles = OPS[op].roles(len(terms))
         data = [term for term, role in zip(terms, roles, strict=True) if role == "data"]
         dtype = next((term.dtype for term in data if isinstance(term, Tensor)), I64)
-        if data and dtype.kind not in OPS[op].takes:
+        if data and not OPS[op].accepts(dtype):
             raise UnsupportedError(f"the dtype {dtype} ({dtype.numpy_name}) is not supported here")
 
         def to_tensor(term: Tensor | Size | Number) -> Tensor:
@@ -179,7 +179,7 @@ def _is_identity(instruction: Instruction) -> bool:
             return all(isinstance(entry, tuple) and entry[2] == 1 for entry in given["index"])
         case "concat":
             return len(instruction.operands) == 1
-    return instruction.op in ("cast", "reshape", "broadcast", "pad")
+    return instruction.op in ("cast", "bitcast", "reshape", "broadcast", "pad")
 
 
 def simplest_size(sizes: Iterable[Size]) -> Size:
@@ -197,7 +197,7 @@ def unify_shapes(shapes: Sequence[Shape]) -> list[Shape]:
     for axis in range(-max(map(len, shapes), default=0), 0):
         sizes = [shape[axis] if len(shape) >= -axis else ONE for shape in shapes]
         if len({*sizes, ONE}) > 2:
-            sizes = [ONE if _looks_like_one(size) else size for size in sizes]
+            sizes = [ONE if _is_one_when_long(size) else size for size in sizes]
             common = simplest_size([size for size in sizes if size != ONE] or [ONE])
             sizes = [common if size.constant is None else size for size in sizes]
         columns.append(sizes)
@@ -207,6 +207,14 @@ def unify_shapes(shapes: Sequence[Shape]) -> list[Shape]:
     ]
 
 
-def _looks_like_one(size: Size) -> bool:
-    """Guess whether a size is meant to be 1, as the length of `x[-1:]` is unless `x` is empty."""
-    return all(size.evaluate(dict.fromkeys(size.symbols, probe)) == 1 for probe in _SAMPLE_VALUES)
+def _is_one_when_long(size: Size) -> bool:
+    """Return whether a size is provably 1 for all long enough inputs, as the length of `x[-1:]` is."""
+
+    def floor_divide(dividend: Size | int, divisor: Size | int) -> Size:
+        # Taking the constant out of the quotient shows how large that is.
+        dividend, number = Size.of(dividend), Size.of(divisor).constant
+        whole = dict(dividend.terms).get((), 0) // number if number else 0
+        return (dividend - whole * divisor) // divisor + whole
+
+    longer = {name: Size.symbol(name) + _LONG for name in size.symbols}
+    return Size.of(size.evaluate(longer, {"//": floor_divide, "min": minimum, "max": maximum})) == ONE

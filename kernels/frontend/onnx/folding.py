@@ -24,6 +24,7 @@ from kernels.ir.sizes import ONE, ZERO, Size, maximum, minimum
 
 # A result that is larger than this and than its operands is left to a kernel, to keep the weights small.
 _MAX_NEW_ELEMENTS = 1024
+_GATHERS = ("gather", "take_along_axis")
 
 
 def fold(instruction: Instruction, operands: Sequence[KnownTensor]) -> KnownTensor | None:
@@ -34,7 +35,7 @@ def fold(instruction: Instruction, operands: Sequence[KnownTensor]) -> KnownTens
     shape = folding.fixed_result_shape(instruction)
     if shape is None or math.prod(shape) > max(_MAX_NEW_ELEMENTS, sum(each.array.size for each in operands)):
         return None
-    if instruction.op == "gather":
+    if instruction.op in _GATHERS:
         if operands[1].is_symbolic:
             return None
         extent = operands[0].array.shape[instruction.attributes["axis"]]
@@ -56,7 +57,7 @@ def _fold_sizes(instruction: Instruction, operands: Sequence[KnownTensor], shape
     if any(operand.dtype.is_float for operand in operands):
         return None
     arrays = [np.array(operand.sizes, object).reshape(operand.array.shape) for operand in operands]
-    if op == "gather":
+    if op in _GATHERS:
         return folding.move_elements(instruction, [arrays[0], operands[1].array], shape)
     if OPS[op].family == "movement":
         return folding.move_elements(instruction, arrays, shape)

@@ -1,13 +1,17 @@
 """Translates a model node by node, by calling each op's converter or inlining the function that defines it.
 
 A node is handled by the first of these that exists: a function of the model's own, a converter from `ops/`,
-or the body by which ONNX defines the op. Only the names of the top-level graph are kept in the result. Values
-inside an inlined function get generated names.
+or the body by which ONNX defines the op. An `If` becomes the branch that it takes. Only the names of the
+top-level graph are kept in the result. Values inside an inlined function get generated names.
+
+What is not supported is noted, and the import goes on without it, so that one error can list all that is
+missing.
 """
 
 import contextlib
-import graphlib
-from collections.abc import Mapping, Sequence
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,14 +19,21 @@ from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProt
 
 from kernels.frontend.onnx import schemas
 from kernels.frontend.onnx.emitter import Emitter
-from kernels.frontend.onnx.errors import error_context
+from kernels.frontend.onnx.errors import NeedsShapes, NeedsValues, error_context
 from kernels.frontend.onnx.graph_builder import GraphBuilder
-from kernels.frontend.onnx.inputs import read_inputs
+from kernels.frontend.onnx.inputs import read_inputs, required_inputs
 from kernels.frontend.onnx.model import Model
 from kernels.frontend.onnx.node import Node
 from kernels.frontend.onnx.ops import CONVERTERS, OLDEST_VERSIONS
 from kernels.frontend.onnx.schemas import OpSchema
-from kernels.frontend.onnx.tensors import KnownTensor, Tensor, declared_dtype, tensor_from_onnx
+from kernels.frontend.onnx.structure import first_name, names_read, needed_names, node_context, sorted_nodes
+from kernels.frontend.onnx.tensors import (
+    KnownTensor,
+    Tensor,
+    declared_dtype,
+    sparse_from_onnx,
+    tensor_from_onnx,
+)
 from kernels.ir.errors import GraphError, UnsupportedError
 from kernels.ir.graph import Graph
 
@@ -61,40 +72,84 @@ class _Importer:
         self.source = graph = model.graph
         self.functions = {(each.domain, each.name, each.overload): each for each in model.functions}
         self.top = _Scope(schemas.opset_versions(model.opset_import))
-        names = [each.name for each in graph.input] + [each.name for each in graph.initializer]
+        names = [*(each.name for each in graph.input), *_initialisers(graph)]
         self.builder = GraphBuilder([*names, *(name for node in graph.node for name in node.output)])
         self.emit = Emitter(self.builder)
+        # The first refusal of each kind, by its message without its place.
+        self.refusals: dict[str, UnsupportedError] = {}
 
     def graph(self, shapes: Mapping[str, Sequence[int | str]], values: Mapping[str, Any]) -> Graph:
         """Translate the inputs, the initialisers and the nodes, and return the finished graph."""
-        source, nodes = self.source, _sort_nodes(self.source)
-        # Report an unsupported op first: otherwise the user may be asked for shapes or values in vain.
+        source, nodes = self.source, sorted_nodes(self.source.node)
+        needed = needed_names(source, nodes)
+        # Look for unsupported ops first: otherwise the user may be asked for shapes or values in vain.
+        self.check_ops([node for node in nodes if not needed.isdisjoint(node.output)], self.top)
+        for each in required_inputs(source):
+            with self.noting_refusals(), error_context(f"input '{each.name}'"):
+                declared_dtype(each.type)
+        with self.noting_refusals():
+            for name, tensor in read_inputs(source, shapes, values):
+                self.define(name, tensor)
+        for name, read in _initialisers(source).items():
+            with self.noting_refusals(name in needed), error_context(f"initialiser '{name}'"):
+                self.define(name, read())
+        refused = {each.name for each in source.input} | set(_initialisers(source))
+        refused -= self.top.tensors.keys()
         for node in nodes:
-            if self.find_function(node) is None:
-                with _node_context(node):
-                    self.supported_schema(node, self.top)
-        if source.sparse_initializer:
-            sparse = source.sparse_initializer[0]
-            raise UnsupportedError(f"the sparse initialiser '{sparse.values.name}' is not supported")
-        for name, tensor in read_inputs(source, shapes, values):
-            self.define(name, tensor)
-        for stored in source.initializer:
-            with error_context(f"initialiser '{stored.name}'"):
-                self.define(stored.name, tensor_from_onnx(stored))
-        for node in nodes:
-            self.builder.name_prefix = next(filter(None, node.output), node.op_type)
-            start, results = len(self.builder.instructions), self.call(node, self.top)
-            # A node may return one tensor as several outputs. The first renames it, and the others copy it.
-            renamed: dict[Tensor, Tensor] = {}
-            for name, result in results.items():
-                is_repeat = result in renamed
-                renamed[result] = self.define(name, renamed.get(result, result), None if is_repeat else start)
+            if refused.isdisjoint(names_read(node)):
+                with self.noting_refusals(not needed.isdisjoint(node.output)):
+                    self.translate(node)
+            refused |= {name for name in node.output if name and name not in self.top.tensors}
+        self.raise_refusals()
         for output in source.output:
             with error_context(f"output '{output.name}'"):
                 declared, found = declared_dtype(output.type), self.top.find(output.name)
                 if found is not None and declared not in (None, found.dtype):
                     raise GraphError(f"it is declared as {declared}, but is {found.dtype}")
         return self.builder.graph(source.name or "graph", (output.name for output in source.output))
+
+    @contextlib.contextmanager
+    def noting_refusals(self, matters: bool = True) -> Iterator[None]:
+        """Note an `UnsupportedError` from the block, or drop it if no output needs what the block makes."""
+        try:
+            yield
+        except UnsupportedError as error:
+            if matters:
+                self.refusals.setdefault(str(error).rpartition("': ")[2], error)
+
+    def raise_refusals(self) -> None:
+        """Raise one error for all that is not supported, or else the first need of shapes or values."""
+        errors = list(self.refusals.values())
+        lacking = [each for each in errors if not isinstance(each, NeedsShapes | NeedsValues)]
+        if len(lacking) > 1:
+            raise UnsupportedError(
+                "\n  ".join([f"{len(lacking)} things are not supported:", *map(str, lacking)])
+            )
+        if errors:
+            raise (lacking or errors)[0]
+
+    def check_ops(self, nodes: Sequence[NodeProto], scope: _Scope) -> None:
+        """Note each op that has no translation, in the model's own functions too."""
+        pending, seen = [(node, scope) for node in reversed(nodes)], set()
+        while pending:
+            node, own = pending.pop()
+            if (function := self.find_function(node)) is None:
+                with self.noting_refusals(), node_context(node):
+                    self.supported_schema(node, own)
+            elif (key := (function.domain, function.name, function.overload)) not in seen:
+                seen.add(key)
+                inner = _Scope({**own.opsets, **schemas.opset_versions(function.opset_import)})
+                pending += [(each, inner) for each in reversed(function.node)]
+
+    def translate(self, node: NodeProto) -> None:
+        """Translate a node of the top-level graph, and give its outputs their names."""
+        self.builder.name_prefix = first_name(node.output) or node.op_type
+        start, results = len(self.builder.instructions), self.call(node, self.top)
+        # A node may return one tensor as several outputs. The first renames it, and the others copy it.
+        renamed: dict[Tensor, Tensor] = {}
+        for name, result in results.items():
+            is_repeat = result in renamed
+            renamed[result] = self.define(name, renamed.get(result, result), None if is_repeat else start)
 
     def define(self, name: str, tensor: Tensor, start: int | None = None) -> Tensor:
         """Give a tensor one of the model's top-level names, and return the tensor that later nodes read.
@@ -123,7 +178,7 @@ class _Importer:
     def supported_schema(self, node: NodeProto, scope: _Scope) -> OpSchema:
         """Return a node's schema, or raise `UnsupportedError` if its op has no converter and no body."""
         schema = schemas.find_schema(node, scope.opsets)
-        if not _has_converter(schema) and not schemas.has_body(schema):
+        if not (_has_converter(schema) or schemas.has_body(schema) or schema.name == "If"):
             has_other_version = not schema.domain and schema.name in CONVERTERS
             version = f" as opset {schema.since_version} defines it" if has_other_version else ""
             raise UnsupportedError(f"the op {node.op_type} is not supported{version}")
@@ -131,7 +186,7 @@ class _Importer:
 
     def call(self, node: NodeProto, scope: _Scope) -> dict[str, Tensor]:
         """Translate one node, and return its outputs by name."""
-        with _node_context(node):
+        with node_context(node):
             inputs, attributes = list(map(scope.find, node.input)), _resolve_attributes(node, scope)
             if function := self.find_function(node):
                 results = self.inline(function, inputs, attributes, scope)
@@ -157,6 +212,9 @@ class _Importer:
         """Translate a standard op with its converter, or else by inlining the body that ONNX gives it."""
         schema = self.supported_schema(proto, scope)
         schemas.check_signature(proto, attributes, schema)
+        node = Node(self.emit, schema, inputs, attributes, list(map(bool, proto.output)))
+        if schema.name == "If":
+            return self.take_branch(node, scope)
         if not _has_converter(schema):
             given = [name if each else "" for name, each in zip(proto.input, inputs, strict=True)]
             call = NodeProto(
@@ -164,13 +222,26 @@ class _Importer:
             )
             body = schemas.function_body(schema, scope.opsets[schema.domain], call, inputs)
             return self.inline(body, inputs, attributes, scope)
-        node = Node(self.emit, schema, inputs, attributes, list(map(bool, proto.output)))
         # The first opsets have this hint about memory reuse.
         node.ignore("consumed_inputs")
         results = CONVERTERS[schema.name](self.emit, node)
         if node.unread:
             raise UnsupportedError(f"the attribute '{next(iter(node.unread))}' is not supported")
         return [results] if isinstance(results, Tensor) else results
+
+    def take_branch(self, node: Node, outer: _Scope) -> Sequence[Tensor | None]:
+        """Translate the branch of an `If` that its condition selects, which sees the names around it."""
+        condition = node.known(0)
+        if condition.is_symbolic:
+            raise NeedsShapes(f"its condition depends on the inputs' sizes. {NeedsShapes.ADVICE}")
+        if condition.number is None:
+            raise GraphError("its condition must have one element")
+        branch: GraphProto = node.attribute("then_branch" if condition.number else "else_branch")
+        stored = {name: read() for name, read in _initialisers(branch).items()}
+        scope = dataclasses.replace(outer, tensors=outer.tensors | stored)
+        for inner in sorted_nodes(branch.node):
+            scope.tensors.update(self.call(inner, scope))
+        return [scope.find(output.name) for output in branch.output]
 
     def inline(
         self,
@@ -190,9 +261,18 @@ class _Importer:
             {**{default.name: default for default in function.attribute_proto}, **attributes},
             caller.depth + 1,
         )
-        for node in function.node:
+        for node in sorted_nodes(function.node):
             scope.tensors.update(self.call(node, scope))
         return [scope.tensors.get(name) for name in function.output]
+
+
+def _initialisers(graph: GraphProto) -> dict[str, Callable[[], Tensor]]:
+    """Return what reads each of a graph's stored tensors. Of two with one name the last counts."""
+    dense = {each.name: functools.partial(tensor_from_onnx, each) for each in graph.initializer}
+    return {
+        **dense,
+        **{each.values.name: functools.partial(sparse_from_onnx, each) for each in graph.sparse_initializer},
+    }
 
 
 def _has_converter(schema: OpSchema) -> bool:
@@ -207,7 +287,8 @@ def _resolve_attributes(node: NodeProto, scope: _Scope) -> dict[str, AttributePr
     A reference to an attribute that the call does not have is dropped.
     """
     attributes = {}
-    for attribute in node.attribute:
+    # A name that starts with two underscores is a tool's own note.
+    for attribute in (each for each in node.attribute if not each.name.startswith("__")):
         if not attribute.ref_attr_name:
             attributes[attribute.name] = attribute
         elif attribute.ref_attr_name in scope.attributes:
@@ -215,27 +296,3 @@ def _resolve_attributes(node: NodeProto, scope: _Scope) -> dict[str, AttributePr
             copy.CopyFrom(scope.attributes[attribute.ref_attr_name])
             copy.name = attribute.name
     return attributes
-
-
-def _sort_nodes(graph: GraphProto) -> Sequence[NodeProto]:
-    """Return the graph's nodes in topological order.
-
-    ONNX requires that order already, but edited models often break it.
-    """
-    producers = {name: number for number, node in enumerate(graph.node) for name in node.output if name}
-    reads = {
-        number: [producers[name] for name in node.input if name in producers]
-        for number, node in enumerate(graph.node)
-    }
-    if all(producer < number for number in reads for producer in reads[number]):
-        return graph.node
-    try:
-        return [graph.node[number] for number in graphlib.TopologicalSorter(reads).static_order()]
-    except graphlib.CycleError as cycle:
-        with _node_context(graph.node[cycle.args[1][0]]):
-            raise GraphError("it depends on its own output") from None
-
-
-def _node_context(node: NodeProto) -> contextlib.AbstractContextManager[None]:
-    """Prefix error messages with the node's op, and its name or else its first output's."""
-    return error_context(f"{node.op_type} node '{node.name or next(filter(None, node.output), '')}'")

@@ -14,7 +14,7 @@ from onnx import GraphProto, ValueInfoProto
 from kernels.frontend.onnx.errors import NeedsShapes, error_context
 from kernels.frontend.onnx.tensors import KnownTensor, Tensor, declared_dtype
 from kernels.ir import attributes
-from kernels.ir.constants import numpy_dtype
+from kernels.ir.constants import has_dtype, numpy_dtype
 from kernels.ir.dtypes import DTYPES, NAMED_NUMBERS, DType
 from kernels.ir.errors import GraphError, UnsupportedError, suggestion_or_list
 from kernels.ir.graph import MAX_RANK, Value
@@ -32,7 +32,9 @@ def required_inputs(graph: GraphProto) -> list[ValueInfoProto]:
 
     Old models also list their initialisers as inputs, and those are left out.
     """
-    stored = {tensor.name for tensor in graph.initializer}
+    stored = {
+        tensor.name for tensor in (*graph.initializer, *(each.values for each in graph.sparse_initializer))
+    }
     return [declared for declared in graph.input if declared.name not in stored]
 
 
@@ -99,7 +101,7 @@ def _extents(declared: ValueInfoProto, given: Sequence[int | str] | None) -> Seq
 def _constant(given: Any, dtype: DType) -> KnownTensor:
     """Convert an entry of `values`. Python numbers take the input's dtype, and an array must have it."""
     if isinstance(given, np.ndarray | np.generic):
-        if given.dtype != numpy_dtype(dtype):
+        if not has_dtype(given, dtype):
             raise GraphError(f"it has dtype {given.dtype}, but the model takes {dtype}")
         return KnownTensor.of(np.array(given), dtype)
     entries = np.array(given, object)

@@ -4,6 +4,8 @@ A model file is ONNX's protobuf format. A tensor in it may keep its elements in 
 `external_data` has these entries:
 
 - `location`: a relative path, which must not lead out of the model's directory, even through a symbolic link.
+  If the model is a link too, as in Hugging Face's cache, it may lead to the directory that the model really
+  is in.
 - `offset` and `length`: optional decimal byte counts. By default the whole file is read.
 
 A model or an external file that is missing, truncated or not ONNX raises `GraphError`, which names the file.
@@ -47,9 +49,9 @@ def read_model(source: Source, consulted: list[Path] | None = None) -> Model:
     of the dependency even if the file is missing.
     """
     if isinstance(source, str | os.PathLike):
-        label, folder = os.fspath(source), Path(source).parent
+        label, path = os.fspath(source), Path(source)
     elif isinstance(source, bytes | ModelProto):
-        label, folder = "the model", None
+        label, path = "the model", None
     else:
         raise GraphError(
             f"expected an ONNX file's path, its bytes or a ModelProto, not a {type(source).__name__}"
@@ -61,7 +63,7 @@ def read_model(source: Source, consulted: list[Path] | None = None) -> Model:
         if not (proto.graph.output and proto.opset_import):
             raise GraphError(f"it has no {'opset' if proto.graph.output else 'outputs'}, so {_DAMAGED}")
         for tensor in tensors:
-            _load_external_data(tensor, folder, [] if consulted is None else consulted)
+            _load_external_data(tensor, path, [] if consulted is None else consulted)
     return Model(proto, label)
 
 
@@ -83,40 +85,46 @@ def _parse_model(source: str | os.PathLike[str] | bytes) -> ModelProto:
 def _external_tensors(message: Message) -> Iterator[TensorProto]:
     """Yield every tensor in `message`, at any depth, whose elements are in an external file.
 
-    This walk also rejects any string that is not UTF-8, which protobuf returns as bytes.
+    This walk also escapes any string that is not UTF-8, which protobuf returns as bytes.
     """
     if isinstance(message, TensorProto) and message.data_location != TensorProto.EXTERNAL:
         # Listing its fields would copy its elements.
         if not isinstance(message.name, str):
-            raise GraphError(_DAMAGED)
+            message.name = _text(message.name)
         return
     for field, content in message.ListFields():
-        if field.type in (field.TYPE_MESSAGE, field.TYPE_STRING) and field.name != "doc_string":
-            for item in [content] if isinstance(content, Message | str | bytes) else content:
-                if isinstance(item, bytes):
-                    raise GraphError(_DAMAGED)
-                if isinstance(item, Message):
-                    yield from _external_tensors(item)
+        items: Any = [content] if isinstance(content, Message | str | bytes) else content
+        if field.type == field.TYPE_MESSAGE:
+            yield from (tensor for item in items for tensor in _external_tensors(item))
+        elif field.type == field.TYPE_STRING and isinstance(content, bytes):
+            setattr(message, field.name, _text(content))
+        elif field.type == field.TYPE_STRING and any(isinstance(item, bytes) for item in items):
+            content[:] = list(map(_text, items))
     if isinstance(message, TensorProto):
         yield message
 
 
-def _load_external_data(tensor: TensorProto, folder: Path | None, consulted: list[Path]) -> None:
+def _text(string: str | bytes) -> str:
+    return string if isinstance(string, str) else string.decode(errors="backslashreplace")
+
+
+def _load_external_data(tensor: TensorProto, model: Path | None, consulted: list[Path]) -> None:
     """Load a tensor's external data into the tensor itself."""
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location = entries.get("location", "")
     with error_context(f"the external data {location!r} of '{tensor.name}'"):
-        if folder is None:
+        if model is None:
             raise GraphError("there is no directory to look for it in. Give the model's path instead")
         if not location or "\0" in location:
             raise GraphError("that is not a file's name. Export the model again")
-        path = Path(os.path.realpath(folder / location))
-        if os.path.isabs(location) or not path.is_relative_to(os.path.realpath(folder)):
+        path = Path(os.path.realpath(model.parent / location))
+        homes = os.path.realpath(model.parent), os.path.dirname(os.path.realpath(model))
+        if os.path.isabs(location) or not any(map(path.is_relative_to, homes)):
             raise GraphError(
                 "it lies outside the model's directory. Keep the file itself there, not a link to it,"
                 " and have the model name it by a relative path"
             )
-        consulted.append(folder / location)
+        consulted.append(model.parent / location)
         tensor.raw_data = _read_range(
             path, _byte_count(entries, "offset") or 0, _byte_count(entries, "length")
         )

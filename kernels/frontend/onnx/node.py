@@ -59,6 +59,10 @@ class Node:
         """Return an input, or None if it is omitted."""
         return self._inputs[position] if position < len(self._inputs) else None
 
+    def position_of(self, name: str) -> int | None:
+        """Return the position of the input called `name`, or None if the op has none in this opset."""
+        return next((n for n, formal in enumerate(self._schema.inputs) if formal.name == name), None)
+
     def wants(self, output: int) -> bool:
         """Return whether the model uses an optional output."""
         return any(self.outputs[output : output + 1])
@@ -118,15 +122,14 @@ class Node:
         """Return a list of sizes from the attribute or the input called `name`, or None if it is omitted."""
         if name in self._attributes:
             return list(map(Size.of, self.attribute(name)))
-        positions = [number for number, formal in enumerate(self._schema.inputs) if formal.name == name]
-        if not positions or (tensor := self.optional(positions[0])) is None:
+        if (position := self.position_of(name)) is None or (tensor := self.optional(position)) is None:
             return None
         if not tensor.dtype.is_integer or len(tensor.shape) > 1:
             raise GraphError(
                 f"'{name}' must be a list of integers, not {tensor.dtype}{shape_text(tensor.shape)}"
             )
         # An empty tensor has no elements to know, even if it is a run input.
-        return [] if tensor.shape == (Size.of(0),) else self.known(positions[0]).sizes
+        return [] if tensor.shape == (Size.of(0),) else self.known(position).sizes
 
     def integers(self, name: str) -> list[int] | None:
         """Return a list as `sizes` does, but as plain ints. A symbolic entry raises `NeedsShapes`."""

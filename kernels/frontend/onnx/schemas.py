@@ -41,6 +41,9 @@ def find_schema(node: NodeProto, opsets: Mapping[str, int]) -> OpSchema:
     opset = opsets[domain]
     if not domain and opset > defs.onnx_opset_version():
         raise UnsupportedError(f"opset {opset} is not supported; export the model at {NEWEST_OPSET} or lower")
+    if node.op_type == "LayerNormalization":
+        # onnxruntime had it before ONNX did, and its optimiser writes it into models of any opset.
+        opset = max(opset, 17)
     if not (0 < opset < 2**31 and defs.has(node.op_type, opset, domain)):
         raise UnsupportedError(f"opset {opset} has no op {node.op_type}")
     return defs.get_schema(node.op_type, opset, domain)

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto, TypeProto, numpy_helper
+from onnx import SparseTensorProto, TensorProto, TypeProto, numpy_helper
 
 from kernels.ir import dtypes
 from kernels.ir.constants import Array, numpy_dtype, scalar_array
@@ -31,6 +31,11 @@ _DTYPES_BY_CODE: dict[int, DType] = {
     TensorProto.BFLOAT16: dtypes.BF16,
     TensorProto.FLOAT: dtypes.F32,
     TensorProto.DOUBLE: dtypes.F64,
+    TensorProto.FLOAT8E4M3FN: dtypes.F8E4M3,
+    TensorProto.FLOAT8E5M2: dtypes.F8E5M2,
+    TensorProto.FLOAT4E2M1: dtypes.F4E2M1,
+    TensorProto.INT4: dtypes.I4,
+    TensorProto.UINT4: dtypes.U4,
 }
 ONNX_TYPE_CODES = {dtype: code for code, dtype in _DTYPES_BY_CODE.items()}
 
@@ -121,5 +126,20 @@ def tensor_from_onnx(tensor: TensorProto) -> KnownTensor:
             f"its data is not the {math.prod(tensor.dims)} elements of {dtype}{list(tensor.dims)}."
             " The model or its external data is cut short or damaged. Export or download it again"
         )
-    # In a file any byte but 0 is true, whereas kernels rely on a bool being 0 or 1.
+    # Any byte but 0 is true, and a size that is made from a bool must be 0 or 1.
     return KnownTensor.of(array.view("u1") != 0 if dtype is dtypes.BOOL else array, dtype)
+
+
+def sparse_from_onnx(sparse: SparseTensorProto) -> KnownTensor:
+    """Convert a sparse tensor to a dense one. Its indices are flat positions, or rows of coordinates."""
+    values, indices = tensor_from_onnx(sparse.values), tensor_from_onnx(sparse.indices).array
+    try:
+        dense = np.zeros(tuple(sparse.dims), values.array.dtype)
+        dense.flat[np.ravel_multi_index(tuple(indices.T), dense.shape) if indices.ndim == 2 else indices] = (
+            values.array
+        )
+    except (ValueError, IndexError, TypeError, MemoryError):
+        raise GraphError(
+            f"its sparse data does not fit the shape {list(sparse.dims)}. Export the model again"
+        ) from None
+    return KnownTensor(dense, values.dtype)

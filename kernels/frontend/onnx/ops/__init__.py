@@ -15,24 +15,34 @@ from kernels.frontend.onnx.node import Converter
 from kernels.frontend.onnx.ops import (
     activations,
     conv_pool,
+    einsum,
     elementwise,
+    indexing,
     matrices,
     movement,
     normalisation,
     padding,
+    quantisation,
     reductions,
+    resize,
+    rows,
     shapes,
 )
 
 _FAMILIES = (
     activations,
     conv_pool,
+    einsum,
     elementwise,
+    indexing,
     matrices,
     movement,
     normalisation,
     padding,
+    quantisation,
     reductions,
+    resize,
+    rows,
     shapes,
 )
 
@@ -42,4 +52,4 @@ CONVERTERS: Mapping[str, Converter] = {
 
 # The oldest version of an op that its converter implements, where earlier versions meant something else.
 # Old forms of other ops are rejected by their attributes, which no converter reads.
-OLDEST_VERSIONS = {"Cast": 6, "Pad": 2, "PRelu": 7, "Split": 2, "Tile": 6}
+OLDEST_VERSIONS = {"Cast": 6, "Pad": 2, "PRelu": 7, "Split": 2, "Tile": 6, "Upsample": 7}

@@ -17,7 +17,7 @@ from kernels.frontend.onnx.ops.padding import pad_with_value
 from kernels.frontend.onnx.ops.reductions import lp_norm
 from kernels.frontend.onnx.tensors import KnownTensor, Tensor
 from kernels.ir import attributes
-from kernels.ir.dtypes import I64, Number
+from kernels.ir.dtypes import I64, DType, Number
 from kernels.ir.errors import GraphError, UnsupportedError
 from kernels.ir.sizes import ZERO, Size, dense_strides, maximum, product, shape_text
 
@@ -27,7 +27,7 @@ class WindowAxis:
     """How a window slides along one spatial axis.
 
     `extent` is the input's length, and `before` and `after` are the widths of its padding. `after` includes
-    what `ceil_mode` adds for the last window.
+    the `overhang` that `ceil_mode` adds for the last window.
     """
 
     extent: Size
@@ -36,6 +36,7 @@ class WindowAxis:
     dilation: int
     before: Size
     after: Size
+    overhang: int
 
     @property
     def count(self) -> Size:
@@ -76,6 +77,7 @@ def read_window_axes(node: Node, window: Sequence[int]) -> list[WindowAxis]:
     for axis, extent in enumerate(node[0].shape[2:]):
         stride, reach = strides[axis], (window[axis] - 1) * dilations[axis] + 1
         before, after = Size.of(pads[axis]), Size.of(pads[rank + axis])
+        overhang = 0
         if mode.startswith("SAME"):
             # Pad for ceil(extent / stride) windows. An odd element goes after for UPPER, before for LOWER.
             total = maximum((extent.ceil_divide(stride) - 1) * stride + reach - extent, 0)
@@ -88,7 +90,7 @@ def read_window_axes(node: Node, window: Sequence[int]) -> list[WindowAxis]:
             if (last_start := (extent + before + after - reach).constant) is not None:
                 overhang = -last_start % stride if -last_start % stride <= overhang else 0
             after += overhang
-        axes.append(WindowAxis(extent, window[axis], stride, dilations[axis], before, after))
+        axes.append(WindowAxis(extent, window[axis], stride, dilations[axis], before, after, overhang))
     return axes
 
 
@@ -117,37 +119,81 @@ def apply_window_op(
     return emit.slice_axis(y, 2, 0)
 
 
-def _conv(emit: Emitter, node: Node) -> Tensor:
-    x, weights, bias, groups = node[0], node[1], node.optional(2), node.attribute("group")
-    stated = node.attribute("kernel_shape")
+def _window_of(node: Node, x: Tensor, weights: Tensor) -> Sequence[int]:
     if len(weights.shape) != len(x.shape):
         raise GraphError(
             f"the weights {shape_text(weights.shape)} do not fit the input {shape_text(x.shape)}"
         )
-    axes = read_window_axes(node, stated or static_sizes("the weights' window", weights.shape[2:]))
+    return node.attribute("kernel_shape") or static_sizes("the weights' window", weights.shape[2:])
+
+
+def convolve(emit: Emitter, node: Node, x: Tensor, weights: Tensor, dtype: DType) -> Tensor:
+    """Emit a convolution with the node's attributes, whose result has `dtype`."""
+    groups, axes = node.attribute("group"), read_window_axes(node, _window_of(node, x, weights))
     weights = emit.ensure_shape(weights, [*weights.shape[:2], *(Size.of(axis.window) for axis in axes)])
     if None in (x.shape[1].constant, weights.shape[1].constant):
         x = emit.ensure_size(x, 1, weights.shape[1] * groups)
-    y = apply_window_op(emit, "conv", [x, weights], axes, 0, groups=groups)
+    return apply_window_op(emit, "conv", [x, weights], axes, 0, groups=groups, dtype=dtype)
+
+
+def _with_bias(emit: Emitter, y: Tensor, bias: Tensor | None) -> Tensor:
     if bias is None:
         return y
     return emit.add(y, emit.align_to_axis(emit.ensure_shape(bias, y.shape[1:2]), 1, len(y.shape)))
 
 
+def _conv(emit: Emitter, node: Node) -> Tensor:
+    return _with_bias(emit, convolve(emit, node, node[0], node[1], node[0].dtype), node.optional(2))
+
+
+def _conv_transpose(emit: Emitter, node: Node) -> Tensor:
+    """Convert ConvTranspose. Its `output_shape` or `auto_pad` decides how much padding is cut off."""
+    x, weights, rank = node[0], node[1], spatial_rank(node[0])
+    window = attributes.to_integers("kernel_shape", _window_of(node, x, weights), 1, rank)
+    strides, dilations, extra = (
+        list(attributes.to_integers(name, node.attribute(name) or least, least, rank))
+        for name, least in (("strides", 1), ("dilations", 1), ("output_padding", 0))
+    )
+    pads = attributes.to_integers("pads", node.attribute("pads") or 0, 0, 2 * rank)
+    padding = list(zip(pads[:rank], pads[rank:], strict=True))
+    mode = node.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", "")
+    wanted = node.attribute("output_shape", [])[-rank:]
+    for axis, extent in enumerate(x.shape[2:] if wanted or mode.startswith("SAME") else ()):
+        whole = (extent - 1) * strides[axis] + (window[axis] - 1) * dilations[axis] + 1 + extra[axis]
+        length = (
+            attributes.to_integers("output_shape", wanted, 1, rank)[axis]
+            if wanted
+            else extent * strides[axis]
+        )
+        (total,) = static_sizes("with an output_shape, the padding", [whole - length])
+        extra[axis] += max(-total, 0) if wanted else 0
+        less, more = max(total, 0) // 2, (max(total, 0) + 1) // 2
+        padding[axis] = (less, more) if mode == "SAME_UPPER" else (more, less)
+    weights = emit.ensure_shape(weights, [*weights.shape[:2], *map(Size.of, window)])
+    images = [emit.ensure_size(x, 1, weights.shape[0]), weights]
+    if rank == 1:
+        images = [emit.slice_axis(each, 2, None) for each in images]
+        strides, dilations, extra, padding = [1, *strides], [1, *dilations], [0, *extra], [(0, 0), *padding]
+    given = {"stride": strides, "dilation": dilations, "padding": padding, "output_padding": extra}
+    y = emit.apply(f"conv_transpose{len(strides)}d", *images, groups=node.attribute("group"), **given)
+    return _with_bias(emit, emit.slice_axis(y, 2, 0) if rank == 1 else y, node.optional(2))
+
+
 def _average_pool(emit: Emitter, node: Node, x: Tensor) -> Tensor:
     """Convert AveragePool.
 
-    The IR's pool divides by the whole window. Unless `count_include_pad` is set, a window that overlaps the
-    padding is then scaled up by its size over its number of real elements.
+    The IR's pool divides by the whole window. A window with places that do not count is then scaled up. The
+    padding counts only under `count_include_pad`, and the overhang of `ceil_mode` never does.
     """
     axes = read_window_axes(node, node.attribute("kernel_shape"))
     counts_padding = node.flag("count_include_pad")
     y, factors = apply_window_op(emit, "avg_pool", [x], axes, 0), []
     for number, axis in enumerate(axes):
-        if not counts_padding and (axis.before, axis.after) != (ZERO, ZERO):
+        before, after = (axis.before, axis.after - axis.overhang) if counts_padding else (ZERO, ZERO)
+        if (axis.before, axis.after) != (before, after):
             at = axis.positions(emit)
-            is_inside = emit.logical_and(emit.ge(at, 0), emit.lt(at, axis.extent))
-            counted = emit.sum(emit.to(is_inside, I64), axis=1)
+            is_counted = emit.logical_and(emit.ge(at, -before), emit.lt(at, axis.extent + after))
+            counted = emit.sum(emit.to(is_counted, I64), axis=1)
             factor = emit.div(axis.window, emit.to(emit.maximum(counted, 1), x.dtype))
             factors.append(emit.align_to_axis(factor, number, len(axes)))
     return emit.mul(y, functools.reduce(emit.mul, factors)) if factors else y
@@ -204,6 +250,7 @@ def _first_maxima(emit: Emitter, x: Tensor, y: Tensor, axes: Sequence[WindowAxis
 
 CONVERTERS: Mapping[str, Converter] = {
     "Conv": _conv,
+    "ConvTranspose": _conv_transpose,
     "MaxPool": _max_pool,
     "AveragePool": float_converter(_average_pool),
     "LpPool": float_converter(_lp_pool),

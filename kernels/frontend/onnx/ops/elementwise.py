@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from kernels.frontend.onnx.emitter import Emitter
 from kernels.frontend.onnx.node import Converter, Node
 from kernels.frontend.onnx.tensors import KnownTensor, Tensor, dtype_from_onnx
-from kernels.ir.dtypes import BOOL, F32, F64, I64
-from kernels.ir.errors import UnsupportedError
+from kernels.ir.dtypes import BOOL, F32, F64, I64, U8, DType
+from kernels.ir.errors import GraphError, UnsupportedError
 
 # The ops whose IR name is their ONNX name in lower case.
 _SAME_NAME = (
@@ -98,12 +98,31 @@ def _clip(emit: Emitter, node: Node) -> Tensor:
     return x if high is None else emit.minimum(x, high)
 
 
+def saturating_cast(emit: Emitter, x: Tensor, dtype: DType) -> Tensor:
+    """Cast, and turn a number that is too large for an 8-bit float into its largest."""
+    if dtype.is_float and dtype.bits == 8 and x.dtype is not dtype:
+        wide = emit.to(x, x.dtype.wide if x.dtype.is_float else F32)
+        x = emit.minimum(emit.maximum(wide, -dtype.largest), dtype.largest)
+    return emit.to(x, dtype)
+
+
 def _cast(emit: Emitter, node: Node) -> Tensor:
-    # These attributes affect only the 8-bit floats, which are not supported.
-    node.ignore("saturate", "round_mode")
+    # It affects only a dtype that is not supported.
+    node.ignore("round_mode")
     # CastLike takes its dtype from a second input.
-    like = node.optional(1)
-    return emit.to(node[0], like.dtype if like else dtype_from_onnx(node.attribute("to")))
+    x, like = node[0], node.optional(1)
+    dtype = like.dtype if like else dtype_from_onnx(node.attribute("to"))
+    if x.dtype.is_float and dtype.is_integer and dtype.is_storage:
+        x = emit.to(x, I64)  # ONNX keeps the low bits, where our cast would saturate.
+    return saturating_cast(emit, x, dtype) if node.attribute("saturate", 1) else emit.to(x, dtype)
+
+
+def _bit_cast(emit: Emitter, node: Node) -> Tensor:
+    x, dtype = node[0], dtype_from_onnx(node.attribute("to"))
+    if x.dtype.bits != dtype.bits:
+        raise GraphError(f"{x.dtype} and {dtype} differ in width")
+    bits = emit.bitcast(emit.to(x, U8) if x.dtype is BOOL else x, dtype=U8 if dtype is BOOL else dtype)
+    return emit.to(bits, dtype)
 
 
 def _dropout(emit: Emitter, node: Node) -> Sequence[Tensor | None]:
@@ -134,6 +153,7 @@ CONVERTERS: Mapping[str, Converter] = {
     "Clip": _clip,
     "Cast": _cast,
     "CastLike": _cast,
+    "BitCast": _bit_cast,
     "Identity": lambda emit, node: node[0],
     "Dropout": _dropout,
 }

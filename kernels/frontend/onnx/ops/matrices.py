@@ -10,7 +10,7 @@ from kernels.ir.errors import GraphError
 from kernels.ir.sizes import shape_text
 
 
-def _product(emit: Emitter, a: Tensor, b: Tensor, dtype: DType) -> Tensor:
+def multiply(emit: Emitter, a: Tensor, b: Tensor, dtype: DType) -> Tensor:
     """Emit a `matmul`, after unifying the operands' inner sizes and their batch shapes."""
     if a.shape and b.shape:
         inner = -2 if len(b.shape) > 1 else -1
@@ -48,11 +48,11 @@ def _gemm(emit: Emitter, node: Node) -> Tensor:
     def scaled(x: Tensor, factor: float) -> Tensor:
         return emit.to(x, compute_dtype) if factor == 1 else emit.mul(emit.to(x, compute_dtype), factor)
 
-    y = scaled(_product(emit, a, b, dtype.wide), alpha)
+    y = scaled(multiply(emit, a, b, dtype.wide), alpha)
     return emit.to(emit.add(y, scaled(c, beta)) if c and beta else y, dtype)
 
 
 CONVERTERS: Mapping[str, Converter] = {
-    "MatMul": lambda emit, node: _product(emit, node[0], node[1], node[0].dtype),
+    "MatMul": lambda emit, node: multiply(emit, node[0], node[1], node[0].dtype),
     "Gemm": _gemm,
 }

@@ -1,11 +1,11 @@
-"""Converters for the ops that select, join, reorder and repeat elements."""
+"""Converters for the ops that slice, join, reorder and repeat elements."""
 
 import itertools
 from collections.abc import Mapping, Sequence
 
 from kernels.frontend.onnx.emitter import FULL_SLICE, Emitter, simplest_size
 from kernels.frontend.onnx.node import Converter, Node
-from kernels.frontend.onnx.tensors import KnownTensor, Tensor
+from kernels.frontend.onnx.tensors import Tensor
 from kernels.ir.attributes import normalise_axes, normalise_axis
 from kernels.ir.errors import GraphError
 from kernels.ir.sizes import ONE, ZERO, Size, maximum, shape_text
@@ -89,19 +89,10 @@ def _tile(emit: Emitter, node: Node) -> Tensor:
     return x
 
 
-def _gather(emit: Emitter, node: Node) -> Tensor:
-    x, indices, axis = node[0], node[1], node.axis()
-    # A single known index is a plain subscript, which needs no index tensor.
-    if isinstance(indices, KnownTensor) and indices.dtype.is_integer and indices.number is not None:
-        return emit.slice(x, index=[*[FULL_SLICE] * axis, indices.number, *[None] * len(indices.shape)])
-    return emit.gather(x, indices, axis=axis)
-
-
 CONVERTERS: Mapping[str, Converter] = {
     "Transpose": lambda emit, node: emit.transpose(node[0], axes=node.attribute("perm")),
     "Concat": _concat,
     "Split": _split,
     "Slice": _slice,
     "Tile": _tile,
-    "Gather": _gather,
 }

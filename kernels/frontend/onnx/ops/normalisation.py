@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from kernels.frontend.onnx.emitter import Emitter, unify_shapes
 from kernels.frontend.onnx.node import Converter, Node
 from kernels.frontend.onnx.ops.activations import float_converter
+from kernels.frontend.onnx.ops.reductions import lp_norm
 from kernels.frontend.onnx.tensors import KnownTensor, Tensor, dtype_from_onnx
 from kernels.ir.attributes import to_integer
-from kernels.ir.dtypes import F16, F32, F64
+from kernels.ir.dtypes import F32, F64
 from kernels.ir.errors import GraphError, UnsupportedError
 from kernels.ir.sizes import product
 
@@ -16,20 +17,6 @@ def _axes(node: Node) -> list[int]:
     """Return the axes that a softmax runs over. Before opset 13, they are `axis` and all later ones."""
     axis = node.axis()
     return [axis] if node.version >= 13 else list(range(axis, len(node[0].shape)))
-
-
-def _softmax(emit: Emitter, node: Node) -> Tensor:
-    """Convert Softmax.
-
-    ONNX rounds the exponentials and their sum to the input's dtype, and its expected f16 results depend on
-    that. The IR's `softmax` rounds only once, so f16 is written out in simpler ops.
-    """
-    x, axes = node[0], _axes(node)
-    if x.dtype is not F16:
-        return emit.softmax(x, axis=axes)
-    wide = emit.widen(x)
-    powers = emit.to(emit.exp(emit.sub(wide, emit.max(wide, axis=axes, keepdims=True))), F16)
-    return emit.div(powers, emit.sum(powers, axis=axes, keepdims=True))
 
 
 def _log_softmax(emit: Emitter, node: Node, x: Tensor) -> Tensor:
@@ -94,6 +81,19 @@ def _batch_normalization(emit: Emitter, node: Node) -> Tensor:
     return emit.to(emit.add(emit.mul(emit.sub(x, mean), factor), bias), node[0].dtype)
 
 
+def _instance_normalization(emit: Emitter, node: Node, x: Tensor) -> Tensor:
+    over = {"axis": list(range(2, len(x.shape))), "keepdims": True}
+    scale, bias = (emit.align_to_axis(emit.to(node[n], x.dtype), 1, len(x.shape)) for n in (1, 2))
+    centred = emit.sub(x, emit.mean(x, **over))
+    deviation = emit.sqrt(emit.add(emit.mean(emit.mul(centred, centred), **over), node.attribute("epsilon")))
+    return emit.add(emit.mul(emit.div(centred, deviation), scale), bias)
+
+
+def _lp_normalization(emit: Emitter, node: Node, x: Tensor) -> Tensor:
+    norm = lp_norm(emit, node, x, lambda terms: emit.sum(terms, axis=node.axis(), keepdims=True))
+    return emit.where(emit.eq(norm, 0), 0, emit.div(x, norm))
+
+
 def _lrn(emit: Emitter, node: Node, x: Tensor) -> Tensor:
     """Convert LRN, with the mean of the squares as an average pool that slides along the channels."""
     size = to_integer("size", node.attribute("size"), 1)
@@ -107,10 +107,12 @@ def _lrn(emit: Emitter, node: Node, x: Tensor) -> Tensor:
 
 
 CONVERTERS: Mapping[str, Converter] = {
-    "Softmax": _softmax,
+    "Softmax": lambda emit, node: emit.softmax(node[0], axis=_axes(node)),
     "LogSoftmax": float_converter(_log_softmax),
     "Hardmax": _hardmax,
     "LayerNormalization": _layer_normalization,
     "BatchNormalization": _batch_normalization,
+    "InstanceNormalization": float_converter(_instance_normalization),
+    "LpNormalization": float_converter(_lp_normalization),
     "LRN": float_converter(_lrn),
 }

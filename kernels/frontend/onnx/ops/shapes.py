@@ -7,7 +7,13 @@ import numpy as np
 
 from kernels.frontend.onnx.emitter import FULL_SLICE, Emitter, unify_shapes
 from kernels.frontend.onnx.node import Converter, Node, static_sizes
-from kernels.frontend.onnx.tensors import KnownTensor, Tensor, dtype_from_onnx, tensor_from_onnx
+from kernels.frontend.onnx.tensors import (
+    KnownTensor,
+    Tensor,
+    dtype_from_onnx,
+    sparse_from_onnx,
+    tensor_from_onnx,
+)
 from kernels.ir.attributes import normalise_axes, normalise_axis
 from kernels.ir.dtypes import F32, I64
 from kernels.ir.errors import GraphError, UnsupportedError
@@ -23,8 +29,10 @@ def _constant(emit: Emitter, node: Node) -> Tensor:
     (name,) = node.unread
     if name == "value":
         return tensor_from_onnx(node.attribute(name))
+    if name == "sparse_value":
+        return sparse_from_onnx(node.attribute(name))
     if name not in _PLAIN_CONSTANTS:
-        raise UnsupportedError(f"the attribute '{name}' is not supported: only dense tensors of numbers are")
+        raise UnsupportedError(f"the attribute '{name}' is not supported: only tensors of numbers are")
     return KnownTensor.of(node.attribute(name), _PLAIN_CONSTANTS[name])
 
 
