@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from kernels.driver.api import compile, optimize, target, to_onnx
     from kernels.frontend.builder import Builder
     from kernels.frontend.onnx.load import load_onnx
+    from kernels.frontend.paddle.importer import load_paddle
     from kernels.ir.errors import DeviceFault, GraphError, KernelsError, UnsupportedError
     from kernels.ir.parser import parse
     from kernels.runtime.session import Session
@@ -27,6 +28,7 @@ _HOMES = {
     "kernels.driver.api": ("compile", "optimize", "target", "to_onnx"),
     "kernels.frontend.builder": ("Builder",),
     "kernels.frontend.onnx.load": ("load_onnx",),
+    "kernels.frontend.paddle.importer": ("load_paddle",),
     "kernels.runtime.session": ("Session",),
     "kernels.ir.errors": ("DeviceFault", "GraphError", "KernelsError", "UnsupportedError"),
     "kernels.ir.parser": ("parse",),
@@ -42,6 +44,7 @@ __all__ = [
     "UnsupportedError",
     "compile",
     "load_onnx",
+    "load_paddle",
     "onnx_backend",
     "optimize",
     "parse",

@@ -1,4 +1,4 @@
-"""Finds the cases that a command line means, by a graph file, an ONNX file or a selector."""
+"""Finds the cases that a command line means, by a graph file, a model file or a selector."""
 
 import contextlib
 import os
@@ -26,6 +26,7 @@ from kernels.driver.testing.settings import (
     with_listed_sizes,
     with_settings,
 )
+from kernels.frontend.paddle.files import is_program_file
 from kernels.ir.binding import Sizes
 from kernels.ir.errors import KernelsError
 from kernels.ir.graph import Graph
@@ -50,7 +51,8 @@ def find_cases(word: str) -> tuple[list[KernelCase], Path]:
         path = Path(word)
         if path.suffix.lower() == SUFFIX:
             raise KernelsError(f"{word} is a recording, not a graph. {_conversion([word])}")
-        keys = {"model": path.name} if path.suffix.lower() == ".onnx" else {"graph": _text_of(word)}
+        is_model = path.suffix.lower() == ".onnx" or is_program_file(path)
+        keys = {"model": path.name} if is_model else {"graph": _text_of(word)}
         return [StandaloneCase(word, keys)], path.parent
     here = Path.cwd()
     root = next((folder for folder in (here, *here.parents) if (folder / SUITES).is_dir()), None)

@@ -183,7 +183,7 @@ def _add_case_commands(commands: "argparse._SubParsersAction[argparse.ArgumentPa
         command.add_argument(
             "source",
             metavar="FILE_OR_CASE",
-            help="a file of graph text, a .onnx file, or a kernel case's id",
+            help="a file of graph text, a model (.onnx, .pdmodel or Paddle's .json), or a kernel case's id",
         )
         command.add_argument("--target", help=f"{_TARGETS} (default: the case's, or base)")
         command.add_argument("--fusion", metavar="POLICY", help="auto, classic or none")

@@ -13,7 +13,7 @@ import numpy as np
 
 from kernels.backends.registry import TargetSpec
 from kernels.driver import api
-from kernels.frontend.onnx.errors import NeedsShapes, NeedsValues
+from kernels.frontend.importing.errors import NeedsShapes, NeedsValues
 from kernels.frontend.onnx.load import require_onnx
 from kernels.ir.binding import bind
 from kernels.ir.constants import Array

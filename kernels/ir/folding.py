@@ -51,6 +51,7 @@ _INTEGER_OPS: Mapping[str, _Function] = {
     **_COMMON_OPS,
     # Integer division rounds towards zero. NumPy raises an error for a negative integer exponent.
     "div": lambda a, b: (a - np.fmod(a, b)) // b,
+    "floor_div": np.floor_divide,
     "pow": lambda a, b: None if (b < 0).any() else np.power(a, b),
     "relu": lambda x: np.maximum(x, 0),
     **{f"bitwise_{name}": getattr(np, f"bitwise_{name}") for name in ("and", "or", "xor", "not")},

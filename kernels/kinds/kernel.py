@@ -10,6 +10,7 @@ from harness import Case, Context, Outcome, Requirements, golden_files
 from harness.model import Result
 from kernels.driver.testing.case_keys import listed_entries, portable_keys
 from kernels.frontend.onnx.load import NEEDS_ONNX
+from kernels.frontend.paddle.files import is_program_file
 from kernels.ir.text import side_files
 from kernels.kinds.requirements import target_requirements
 from kernels.kinds.retarget import checked_target
@@ -32,13 +33,14 @@ class KernelKind:
         ]
         model = case.settings.get("model")
         files += [model] if model else side_files(case.settings["graph"])
+        is_onnx = model and not is_program_file(model)
         return target_requirements(
             case,
             files,
-            packages=("onnx", "protobuf") if model else (),
+            packages=("onnx", "protobuf") if is_onnx else ("protobuf",) if model else (),
             unused=("replay",),
             prebuilt=True,
-            lacking=NEEDS_ONNX if model and find_spec("onnx") is None else "",
+            lacking=NEEDS_ONNX if is_onnx and find_spec("onnx") is None else "",
         )
 
     def retarget(self, case: Case, target: str, started_in: str) -> Mapping[str, Any] | None:

@@ -170,7 +170,10 @@ KERNEL_SCHEMA: Schema = {
     "else": {"required": ["graph"]},
     "properties": {
         "graph": {"description": "The graph's text.", "x-trim": True, **_TEXT},
-        "model": {"description": "An ONNX file, in place of `graph`.", **_TEXT},
+        "model": {
+            "description": "An ONNX file or a Paddle model (`.json` or `.pdmodel`), in place of `graph`.",
+            **_TEXT,
+        },
         "target": _TARGET,
         "implementation": _IMPLEMENTATION,
         "sizes": {

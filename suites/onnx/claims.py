@@ -30,7 +30,12 @@ DTYPES = frozenset(
     """.split()  # noqa: SIM905
 )
 
-_TRAINS = re.compile(r"test_batchnorm_.*_training_mode|test_training_dropout(_default)?(_mask)?")
+# Modes that we do not claim, by what the refusal says, with the tests that use them.
+_MODES = {
+    "training mode": re.compile(r"test_batchnorm_.*_training_mode|test_training_dropout(_default)?(_mask)?"),
+    "reduction=": re.compile(r"XXX"),
+    "Scan": re.compile(r"test_(linear_attention_state_trajectory|logcumsumexp).*"),
+}
 
 # These spell LogSoftmax out in ops that round away what their expected values keep.
 WRONG_IN_ONNX = re.compile(r"test_logsoftmax_small_log_probability_.*_expanded(_ver18)?")
@@ -49,4 +54,4 @@ def lacking(case, spelt_out=None):
     kinds = {each.WhichOneof("value").removesuffix("_type") for each in types} - {"tensor"}
     codes = {each.tensor_type.elem_type for each in types if each.HasField("tensor_type")}
     dtypes = set(map(TensorProto.DataType.Name, codes)) - DTYPES
-    return ops | kinds | dtypes | ({"training mode"} if _TRAINS.fullmatch(case.name) else set())
+    return ops | kinds | dtypes | {mode for mode, tests in _MODES.items() if tests.fullmatch(case.name)}

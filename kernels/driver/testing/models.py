@@ -10,7 +10,7 @@ from onnx import ModelProto, numpy_helper
 
 from kernels.backends.external.interface import OnnxFile
 from kernels.check.inputs.recipes import draw_from_recipe
-from kernels.frontend.onnx.errors import NeedsValues, error_context
+from kernels.frontend.importing.errors import NeedsValues, error_context
 from kernels.frontend.onnx.importer import import_model
 from kernels.frontend.onnx.inputs import read_inputs
 from kernels.frontend.onnx.model import Model, read_model

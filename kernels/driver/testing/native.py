@@ -63,13 +63,13 @@ class NativeCase:
         """Do nothing, since our kernels run in this process."""
 
     def _model_digest(self) -> str:
-        """Digest an ONNX model and its graph, since the importer's code is not in a verdict's key."""
+        """Digest a model and its graph, since the importers' code is not in a verdict's key."""
+        if "model" not in self._case.settings:
+            return ""
         model, graph = self._case_graph.model, self._case_graph.graph
-        return (
-            ""
-            if model is None
-            else hashlib.sha256(model.proto.SerializeToString() + str(graph).encode()).hexdigest()
-        )
+        return hashlib.sha256(
+            (model.proto.SerializeToString() if model else b"") + str(graph).encode()
+        ).hexdigest()
 
     def _time(self, launches: Sequence[Launch]) -> list[int]:
         device, launcher = self._program.device, self._launcher

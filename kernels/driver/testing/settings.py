@@ -20,6 +20,7 @@ from kernels.driver.planning import TilingChoices
 from kernels.driver.program import PinError, Program, generate, read_strides
 from kernels.driver.testing.case_keys import listed_entries
 from kernels.frontend.onnx.load import require_onnx
+from kernels.frontend.paddle.files import is_program_file, parameter_file
 from kernels.ir.errors import GraphError, KernelsError
 from kernels.ir.graph import Graph
 from kernels.ir.parser import parse
@@ -61,7 +62,7 @@ class CaseError(Exception):
 class TargetRefusal(CaseError):
     """An external target said that it does not support a graph, or some sizes.
 
-    Only this is no fault. Our own back ends and the ONNX importer have no such excuse.
+    Only this is no fault. Our own back ends and importers have no such excuse.
     """
 
 
@@ -102,18 +103,23 @@ def locating_errors(case: KernelCase, *path: str | int) -> Iterator[None]:
 def load_graph(case: KernelCase, root: Path, consulted: list[Path] | None = None) -> CaseGraph:
     """Parse a case's `graph`, or import its `model`.
 
-    A model's external data files are added to `consulted`, even if the import fails.
+    The files with a model's weights are added to `consulted`, even if the import fails.
     """
     settings = case.settings
     if "model" not in settings:
         with locating_errors(case, "graph"):
             return CaseGraph(parse(settings["graph"], settings.get(SIDE_FILES, root)))
     with locating_errors(case, "model"):
+        path, files = root / settings["model"], [] if consulted is None else consulted
+        if is_program_file(path):
+            from kernels.frontend.paddle.importer import load_paddle
+
+            files.append(parameter_file(path))
+            return CaseGraph(load_paddle(path))
         require_onnx()
         from kernels.driver.testing.models import load
 
-        files = [] if consulted is None else consulted
-        return CaseGraph(*load(root / settings["model"], settings.get("data", {}), root, files))
+        return CaseGraph(*load(path, settings.get("data", {}), root, files))
 
 
 def target_key(case: KernelCase) -> str:

@@ -5,13 +5,8 @@ with `model.py`, and `importer.py` then declares the inputs (`inputs.py`) and vi
 that `structure.py` finds:
 
 - `schemas.py` checks the node against ONNX's definition of its op.
-- A converter in `ops/` reads the node through `node.py`, and applies IR ops through `emitter.py`.
-- The emitter evaluates an op at once if `folding.py` can, and otherwise adds it to `graph_builder.py`.
+- A converter in `ops/` reads the node through `node.py`, and applies IR ops with `../importing/`.
 
-A tensor (`tensors.py`) is either an IR `Value`, which a run computes, or a `KnownTensor`, whose elements are
-known during the import. Those elements may be symbolic sizes. That is how a model's Shape, Gather, Concat and
-Reshape nodes become a single `reshape` that works for every size.
-
-This file, `load.py` and `errors.py` must load without onnx or NumPy: onnx is an optional dependency, and the
+This file and `load.py` must load without onnx or NumPy: onnx is an optional dependency, and the
 harness imports `load.py` on every run.
 """

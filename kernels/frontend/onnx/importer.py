@@ -8,32 +8,26 @@ What is not supported is noted, and the import goes on without it, so that one e
 missing.
 """
 
-import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto
 
+from kernels.frontend.importing.emitter import Emitter
+from kernels.frontend.importing.errors import NeedsShapes, Refusals, advising_shapes, error_context
+from kernels.frontend.importing.graph_builder import GraphBuilder
+from kernels.frontend.importing.tensors import Tensor
 from kernels.frontend.onnx import schemas
-from kernels.frontend.onnx.emitter import Emitter
-from kernels.frontend.onnx.errors import NeedsShapes, NeedsValues, error_context
-from kernels.frontend.onnx.graph_builder import GraphBuilder
 from kernels.frontend.onnx.inputs import read_inputs, required_inputs
 from kernels.frontend.onnx.model import Model
 from kernels.frontend.onnx.node import Node
 from kernels.frontend.onnx.ops import CONVERTERS, OLDEST_VERSIONS
 from kernels.frontend.onnx.schemas import OpSchema
 from kernels.frontend.onnx.structure import first_name, names_read, needed_names, node_context, sorted_nodes
-from kernels.frontend.onnx.tensors import (
-    KnownTensor,
-    Tensor,
-    declared_dtype,
-    sparse_from_onnx,
-    tensor_from_onnx,
-)
+from kernels.frontend.onnx.tensors import declared_dtype, sparse_from_onnx, tensor_from_onnx
 from kernels.ir.errors import GraphError, UnsupportedError
 from kernels.ir.graph import Graph
 
@@ -61,7 +55,8 @@ class _Scope:
 
 def import_model(model: Model, shapes: Mapping[str, Sequence[int | str]], values: Mapping[str, Any]) -> Graph:
     """Translate a model that has been read. `shapes` and `values` are as for `load_onnx`."""
-    with error_context(model.label):
+    call = "load_onnx(model, shapes={NAME: [...]}), or use kernels.onnx_backend"
+    with error_context(model.label), advising_shapes(call):
         return _Importer(model.proto).graph(shapes, values)
 
 
@@ -75,8 +70,7 @@ class _Importer:
         names = [*(each.name for each in graph.input), *_initialisers(graph)]
         self.builder = GraphBuilder([*names, *(name for node in graph.node for name in node.output)])
         self.emit = Emitter(self.builder)
-        # The first refusal of each kind, by its message without its place.
-        self.refusals: dict[str, UnsupportedError] = {}
+        self.refusals = Refusals()
 
     def graph(self, shapes: Mapping[str, Sequence[int | str]], values: Mapping[str, Any]) -> Graph:
         """Translate the inputs, the initialisers and the nodes, and return the finished graph."""
@@ -85,22 +79,22 @@ class _Importer:
         # Look for unsupported ops first: otherwise the user may be asked for shapes or values in vain.
         self.check_ops([node for node in nodes if not needed.isdisjoint(node.output)], self.top)
         for each in required_inputs(source):
-            with self.noting_refusals(), error_context(f"input '{each.name}'"):
+            with self.refusals.noting(), error_context(f"input '{each.name}'"):
                 declared_dtype(each.type)
-        with self.noting_refusals():
+        with self.refusals.noting():
             for name, tensor in read_inputs(source, shapes, values):
                 self.define(name, tensor)
         for name, read in _initialisers(source).items():
-            with self.noting_refusals(name in needed), error_context(f"initialiser '{name}'"):
+            with self.refusals.noting(name in needed), error_context(f"initialiser '{name}'"):
                 self.define(name, read())
         refused = {each.name for each in source.input} | set(_initialisers(source))
         refused -= self.top.tensors.keys()
         for node in nodes:
             if refused.isdisjoint(names_read(node)):
-                with self.noting_refusals(not needed.isdisjoint(node.output)):
+                with self.refusals.noting(not needed.isdisjoint(node.output)):
                     self.translate(node)
             refused |= {name for name in node.output if name and name not in self.top.tensors}
-        self.raise_refusals()
+        self.refusals.raise_any()
         for output in source.output:
             with error_context(f"output '{output.name}'"):
                 declared, found = declared_dtype(output.type), self.top.find(output.name)
@@ -108,33 +102,13 @@ class _Importer:
                     raise GraphError(f"it is declared as {declared}, but is {found.dtype}")
         return self.builder.graph(source.name or "graph", (output.name for output in source.output))
 
-    @contextlib.contextmanager
-    def noting_refusals(self, matters: bool = True) -> Iterator[None]:
-        """Note an `UnsupportedError` from the block, or drop it if no output needs what the block makes."""
-        try:
-            yield
-        except UnsupportedError as error:
-            if matters:
-                self.refusals.setdefault(str(error).rpartition("': ")[2], error)
-
-    def raise_refusals(self) -> None:
-        """Raise one error for all that is not supported, or else the first need of shapes or values."""
-        errors = list(self.refusals.values())
-        lacking = [each for each in errors if not isinstance(each, NeedsShapes | NeedsValues)]
-        if len(lacking) > 1:
-            raise UnsupportedError(
-                "\n  ".join([f"{len(lacking)} things are not supported:", *map(str, lacking)])
-            )
-        if errors:
-            raise (lacking or errors)[0]
-
     def check_ops(self, nodes: Sequence[NodeProto], scope: _Scope) -> None:
         """Note each op that has no translation, in the model's own functions too."""
         pending, seen = [(node, scope) for node in reversed(nodes)], set()
         while pending:
             node, own = pending.pop()
             if (function := self.find_function(node)) is None:
-                with self.noting_refusals(), node_context(node):
+                with self.refusals.noting(), node_context(node):
                     self.supported_schema(node, own)
             elif (key := (function.domain, function.name, function.overload)) not in seen:
                 seen.add(key)
@@ -152,23 +126,10 @@ class _Importer:
             renamed[result] = self.define(name, renamed.get(result, result), None if is_repeat else start)
 
     def define(self, name: str, tensor: Tensor, start: int | None = None) -> Tensor:
-        """Give a tensor one of the model's top-level names, and return the tensor that later nodes read.
-
-        The instructions from index `start` on have only generated names, so their results may be renamed.
-        """
+        """Give a tensor a top-level name, as `Emitter.name` does, and check that the name is new."""
         if not name or name in self.top.tensors:
             raise GraphError(f"the name '{name}' is given twice" if name else "an input has no name")
-        if isinstance(tensor, KnownTensor) and not tensor.is_symbolic:
-            self.builder.name_constant(tensor, name)
-        elif isinstance(tensor, KnownTensor):
-            # Later nodes go on reading the symbolic elements. This value exists only to be fetched.
-            self.builder.name_value(self.emit.materialise(tensor), name)
-        elif tensor.name == name:
-            # Only a run input arrives with the model's name, since generated names avoid those.
-            self.builder.run_inputs.append(tensor)
-        else:
-            tensor = self.builder.name_value(tensor, name, start)
-        self.top.tensors[name] = tensor
+        self.top.tensors[name] = tensor = self.emit.name(tensor, name, start)
         return tensor
 
     def find_function(self, node: NodeProto) -> FunctionProto | None:
@@ -233,7 +194,7 @@ class _Importer:
         """Translate the branch of an `If` that its condition selects, which sees the names around it."""
         condition = node.known(0)
         if condition.is_symbolic:
-            raise NeedsShapes(f"its condition depends on the inputs' sizes. {NeedsShapes.ADVICE}")
+            raise NeedsShapes("its condition depends on the inputs' sizes")
         if condition.number is None:
             raise GraphError("its condition must have one element")
         branch: GraphProto = node.attribute("then_branch" if condition.number else "else_branch")

@@ -21,7 +21,7 @@ import numpy as np
 from google.protobuf.message import DecodeError, Message
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 
-from kernels.frontend.onnx.errors import error_context
+from kernels.frontend.importing.errors import error_context
 from kernels.frontend.onnx.schemas import NEWEST_OPSET
 from kernels.ir.constants import Array
 from kernels.ir.errors import GraphError, UnsupportedError

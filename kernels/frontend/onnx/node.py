@@ -12,9 +12,9 @@ from typing import Any
 from onnx import AttributeProto, helper
 from onnx.defs import OpSchema
 
-from kernels.frontend.onnx.emitter import Emitter
-from kernels.frontend.onnx.errors import NeedsShapes, NeedsValues
-from kernels.frontend.onnx.tensors import KnownTensor, Tensor
+from kernels.frontend.importing.emitter import Emitter
+from kernels.frontend.importing.errors import NeedsShapes, NeedsValues, static_sizes
+from kernels.frontend.importing.tensors import KnownTensor, Tensor
 from kernels.ir.attributes import normalise_axis
 from kernels.ir.errors import GraphError, UnsupportedError
 from kernels.ir.sizes import Size, shape_text
@@ -113,7 +113,7 @@ class Node:
             names = [value.name for value in run_inputs]
             raise NeedsValues(f"{subject}, but comes from the elements of {', '.join(names)}", names)
         if any(size.symbols for value in self._emit.builder.run_inputs for size in value.shape):
-            raise NeedsShapes(f"{subject}, but only a run can work it out. {NeedsShapes.ADVICE}")
+            raise NeedsShapes(f"{subject}, but only a run can work it out")
         raise UnsupportedError(
             f"{subject}, but comes from {steps[0].op}, which is not worked out until a run"
         )
@@ -135,14 +135,6 @@ class Node:
         """Return a list as `sizes` does, but as plain ints. A symbolic entry raises `NeedsShapes`."""
         sizes = self.sizes(name)
         return None if sizes is None else static_sizes(f"'{name}'", sizes)
-
-
-def static_sizes(subject: str, sizes: Sequence[Size]) -> list[int]:
-    """Return sizes as plain ints, or raise `NeedsShapes` about `subject` if one is symbolic."""
-    numbers = [size.constant for size in sizes if size.constant is not None]
-    if len(numbers) < len(sizes):
-        raise NeedsShapes(f"{subject} must be fixed, but is {shape_text(sizes)}. {NeedsShapes.ADVICE}")
-    return numbers
 
 
 # Translates one node. It returns the node's output, or all its outputs with None for any that it lacks.

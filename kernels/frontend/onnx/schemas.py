@@ -10,7 +10,8 @@ from typing import Any, TypeAlias
 from onnx import AttributeProto, FunctionProto, NodeProto, OperatorSetIdProto, TypeProto, defs, helper
 from onnx.shape_inference import InferenceError
 
-from kernels.frontend.onnx.tensors import ONNX_TYPE_CODES, Tensor
+from kernels.frontend.importing.tensors import Tensor
+from kernels.frontend.onnx.tensors import ONNX_TYPE_CODES
 from kernels.ir.errors import GraphError, UnsupportedError
 
 # The converters were written against the ops as they stood in this opset.

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from onnx import GraphProto, NodeProto
 
-from kernels.frontend.onnx.errors import error_context
+from kernels.frontend.importing.errors import error_context
 from kernels.ir.errors import GraphError
 
 

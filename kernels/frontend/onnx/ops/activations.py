@@ -5,9 +5,10 @@ An activation that takes several IR ops is computed in f32 for a 16-bit input, a
 
 from collections.abc import Callable, Mapping
 
-from kernels.frontend.onnx.emitter import Emitter
+from kernels.frontend.importing import layers
+from kernels.frontend.importing.emitter import Emitter
+from kernels.frontend.importing.tensors import Tensor
 from kernels.frontend.onnx.node import Converter, Node
-from kernels.frontend.onnx.tensors import Tensor
 from kernels.ir.dtypes import F64
 
 
@@ -25,7 +26,7 @@ def float_converter(formula: Callable[[Emitter, Node, Tensor], Tensor]) -> Conve
 
 
 def _elu(emit: Emitter, node: Node, x: Tensor) -> Tensor:
-    return emit.where(emit.lt(x, 0), emit.mul(emit.expm1(x), node.attribute("alpha")), x)
+    return layers.elu(emit, x, node.attribute("alpha"))
 
 
 def _selu(emit: Emitter, node: Node, x: Tensor) -> Tensor:
@@ -38,13 +39,7 @@ def _celu(emit: Emitter, node: Node, x: Tensor) -> Tensor:
 
 
 def _hard_sigmoid(emit: Emitter, node: Node, x: Tensor) -> Tensor:
-    """Emit clip(alpha * x + beta, 0, 1). The defaults here are for HardSwish, which has no attributes."""
-    return emit.clip(emit.add(emit.mul(x, node.attribute("alpha", 1 / 6)), node.attribute("beta", 0.5)), 0, 1)
-
-
-def _softplus(emit: Emitter, node: Node, x: Tensor) -> Tensor:
-    """Emit log(1 + exp(x)) as relu(x) + log1p(exp(-|x|)), which cannot overflow."""
-    return emit.add(emit.relu(x), emit.log1p(emit.exp(emit.neg(emit.abs(x)))))
+    return layers.hard_sigmoid(emit, x, node.attribute("alpha"), node.attribute("beta"))
 
 
 def _swish(emit: Emitter, node: Node, x: Tensor) -> Tensor:
@@ -72,9 +67,9 @@ CONVERTERS: Mapping[str, Converter] = {
     "Selu": float_converter(_selu),
     "Celu": float_converter(_celu),
     "HardSigmoid": float_converter(_hard_sigmoid),
-    "HardSwish": float_converter(lambda emit, node, x: emit.mul(x, _hard_sigmoid(emit, node, x))),
-    "Softplus": float_converter(_softplus),
-    "Mish": float_converter(lambda emit, node, x: emit.mul(x, emit.tanh(_softplus(emit, node, x)))),
+    "HardSwish": float_converter(lambda emit, node, x: emit.mul(x, layers.hard_sigmoid(emit, x, 1 / 6, 0.5))),
+    "Softplus": float_converter(lambda emit, node, x: layers.softplus(emit, x)),
+    "Mish": float_converter(lambda emit, node, x: emit.mul(x, emit.tanh(layers.softplus(emit, x)))),
     "Softsign": float_converter(lambda emit, node, x: emit.div(x, emit.add(emit.abs(x), 1))),
     "Swish": float_converter(_swish),
     "Shrink": float_converter(_shrink),

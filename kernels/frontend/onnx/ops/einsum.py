@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from kernels.frontend.onnx.emitter import Emitter, unify_shapes
+from kernels.frontend.importing.emitter import Emitter, unify_shapes
+from kernels.frontend.importing.tensors import Tensor
 from kernels.frontend.onnx.node import Converter, Node
-from kernels.frontend.onnx.tensors import Tensor
 from kernels.ir.errors import GraphError
 from kernels.ir.sizes import ONE, Size, product
 

@@ -3,9 +3,10 @@
 import functools
 from collections.abc import Mapping, Sequence
 
-from kernels.frontend.onnx.emitter import Emitter
+from kernels.frontend.importing.emitter import Emitter
+from kernels.frontend.importing.tensors import KnownTensor, Tensor
 from kernels.frontend.onnx.node import Converter, Node
-from kernels.frontend.onnx.tensors import KnownTensor, Tensor, dtype_from_onnx
+from kernels.frontend.onnx.tensors import dtype_from_onnx
 from kernels.ir.dtypes import BOOL, F32, F64, I64, U8, DType
 from kernels.ir.errors import GraphError, UnsupportedError
 

@@ -3,9 +3,11 @@
 import functools
 from collections.abc import Mapping, Sequence
 
-from kernels.frontend.onnx.emitter import FULL_SLICE, Emitter
-from kernels.frontend.onnx.node import Converter, Node, static_sizes
-from kernels.frontend.onnx.tensors import KnownTensor, Tensor, dtype_from_onnx
+from kernels.frontend.importing.emitter import FULL_SLICE, Emitter
+from kernels.frontend.importing.errors import static_sizes
+from kernels.frontend.importing.tensors import KnownTensor, Tensor
+from kernels.frontend.onnx.node import Converter, Node
+from kernels.frontend.onnx.tensors import dtype_from_onnx
 from kernels.ir.attributes import normalise_axis
 from kernels.ir.dtypes import I64
 from kernels.ir.errors import GraphError

@@ -2,32 +2,13 @@
 
 from collections.abc import Mapping
 
-from kernels.frontend.onnx.emitter import Emitter, simplest_size, unify_shapes
+from kernels.frontend.importing.emitter import Emitter
+from kernels.frontend.importing.layers import multiply, transpose_matrix
+from kernels.frontend.importing.tensors import Tensor
 from kernels.frontend.onnx.node import Converter, Node
-from kernels.frontend.onnx.tensors import Tensor
-from kernels.ir.dtypes import F64, DType
+from kernels.ir.dtypes import F64
 from kernels.ir.errors import GraphError
 from kernels.ir.sizes import shape_text
-
-
-def multiply(emit: Emitter, a: Tensor, b: Tensor, dtype: DType) -> Tensor:
-    """Emit a `matmul`, after unifying the operands' inner sizes and their batch shapes."""
-    if a.shape and b.shape:
-        inner = -2 if len(b.shape) > 1 else -1
-        if None in (a.shape[-1].constant, b.shape[inner].constant):
-            depth = simplest_size([a.shape[-1], b.shape[inner]])
-            a, b = emit.ensure_size(a, -1, depth), emit.ensure_size(b, inner, depth)
-        batches = unify_shapes([a.shape[:-2], b.shape[:-2]])
-        a, b = (
-            emit.ensure_shape(x, [*batch, *x.shape[-2:]]) for x, batch in zip((a, b), batches, strict=True)
-        )
-    return emit.matmul(a, b, dtype=dtype)
-
-
-def _transpose_matrix(emit: Emitter, x: Tensor) -> Tensor:
-    """Transpose the last two axes."""
-    rank = len(x.shape)
-    return emit.transpose(x, axes=[*range(rank - 2), rank - 1, rank - 2]) if rank > 1 else x
 
 
 def _gemm(emit: Emitter, node: Node) -> Tensor:
@@ -38,8 +19,7 @@ def _gemm(emit: Emitter, node: Node) -> Tensor:
     if len(b.shape) != 2:
         raise GraphError(f"B must be a matrix, not of shape {shape_text(b.shape)}")
     a, b = (
-        _transpose_matrix(emit, x) if node.attribute(name) else x
-        for x, name in ((a, "transA"), (b, "transB"))
+        transpose_matrix(emit, x) if node.attribute(name) else x for x, name in ((a, "transA"), (b, "transB"))
     )
     # Integers are scaled in f64, unless both factors are whole numbers that their dtype can hold.
     stays_whole = all(factor.is_integer() and 0 <= factor <= dtype.highest for factor in (alpha, beta))

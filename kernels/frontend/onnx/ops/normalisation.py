@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 
-from kernels.frontend.onnx.emitter import Emitter, unify_shapes
+from kernels.frontend.importing import layers
+from kernels.frontend.importing.emitter import Emitter, unify_shapes
+from kernels.frontend.importing.tensors import KnownTensor, Tensor
 from kernels.frontend.onnx.node import Converter, Node
 from kernels.frontend.onnx.ops.activations import float_converter
 from kernels.frontend.onnx.ops.reductions import lp_norm
-from kernels.frontend.onnx.tensors import KnownTensor, Tensor, dtype_from_onnx
+from kernels.frontend.onnx.tensors import dtype_from_onnx
 from kernels.ir.attributes import to_integer
-from kernels.ir.dtypes import F32, F64
+from kernels.ir.dtypes import F64
 from kernels.ir.errors import GraphError, UnsupportedError
 from kernels.ir.sizes import product
 
@@ -17,20 +19,6 @@ def _axes(node: Node) -> list[int]:
     """Return the axes that a softmax runs over. Before opset 13, they are `axis` and all later ones."""
     axis = node.axis()
     return [axis] if node.version >= 13 else list(range(axis, len(node[0].shape)))
-
-
-def _log_softmax(emit: Emitter, node: Node, x: Tensor) -> Tensor:
-    """Convert LogSoftmax, keeping results near zero accurate.
-
-    After the shift, the largest element's exponential is 1, which would swamp small terms in the sum. So it
-    is left out of the sum, and `log1p` adds it back.
-    """
-    over = {"axis": _axes(node), "keepdims": True}
-    shifted = emit.sub(x, emit.max(x, **over))
-    is_peak = emit.eq(shifted, 0)
-    others = emit.sum(emit.where(is_peak, 0, emit.exp(shifted)), **over)
-    ties = emit.sub(emit.sum(emit.to(is_peak, x.dtype), **over), 1)
-    return emit.sub(shifted, emit.log1p(emit.add(others, ties)))
 
 
 def _hardmax(emit: Emitter, node: Node) -> Tensor:
@@ -59,13 +47,8 @@ def _layer_normalization(emit: Emitter, node: Node) -> Sequence[Tensor]:
     if len(axes) == 1 and compute_dtype is x.dtype.wide and not any(node.outputs[1:]):
         operands = map(emit.ensure_shape, (x, scale, bias), unify_shapes([x.shape, scale.shape, bias.shape]))
         return [emit.layer_norm(*operands, epsilon=epsilon)]
-    wide = emit.to(x, compute_dtype)
-    mean = emit.mean(wide, axis=axes, keepdims=True)
-    centred = emit.sub(wide, mean)
-    deviation = emit.sqrt(emit.add(emit.mean(emit.mul(centred, centred), axis=axes, keepdims=True), epsilon))
-    y = emit.add(
-        emit.mul(emit.div(centred, deviation), emit.to(scale, compute_dtype)), emit.to(bias, compute_dtype)
-    )
+    y, mean, deviation = layers.standardise(emit, emit.to(x, compute_dtype), axes, epsilon)
+    y = emit.add(emit.mul(y, emit.to(scale, compute_dtype)), emit.to(bias, compute_dtype))
     return emit.to(y, x.dtype), emit.to(mean, stash), emit.to(emit.reciprocal(deviation), stash)
 
 
@@ -74,19 +57,13 @@ def _batch_normalization(emit: Emitter, node: Node) -> Tensor:
         raise UnsupportedError("training mode is not supported. Export the model for inference")
     # These attributes say how training gathers statistics. The statistics' shape shows where they apply.
     node.ignore("momentum", "spatial")
-    rank, compute_dtype = len(node[0].shape), F64 if any(each.dtype is F64 for each in node.inputs) else F32
-    x, *statistics = (emit.to(each, compute_dtype) for each in node.inputs)
-    scale, bias, mean, variance = (emit.align_to_axis(each, 1, rank) for each in statistics)
-    factor = emit.div(scale, emit.sqrt(emit.add(variance, node.attribute("epsilon"))))
-    return emit.to(emit.add(emit.mul(emit.sub(x, mean), factor), bias), node[0].dtype)
+    return layers.batch_norm(emit, node[0], node.inputs[1:], 1, node.attribute("epsilon"))
 
 
 def _instance_normalization(emit: Emitter, node: Node, x: Tensor) -> Tensor:
-    over = {"axis": list(range(2, len(x.shape))), "keepdims": True}
     scale, bias = (emit.align_to_axis(emit.to(node[n], x.dtype), 1, len(x.shape)) for n in (1, 2))
-    centred = emit.sub(x, emit.mean(x, **over))
-    deviation = emit.sqrt(emit.add(emit.mean(emit.mul(centred, centred), **over), node.attribute("epsilon")))
-    return emit.add(emit.mul(emit.div(centred, deviation), scale), bias)
+    y, _, _ = layers.standardise(emit, x, range(2, len(x.shape)), node.attribute("epsilon"))
+    return emit.add(emit.mul(y, scale), bias)
 
 
 def _lp_normalization(emit: Emitter, node: Node, x: Tensor) -> Tensor:
@@ -108,7 +85,7 @@ def _lrn(emit: Emitter, node: Node, x: Tensor) -> Tensor:
 
 CONVERTERS: Mapping[str, Converter] = {
     "Softmax": lambda emit, node: emit.softmax(node[0], axis=_axes(node)),
-    "LogSoftmax": float_converter(_log_softmax),
+    "LogSoftmax": float_converter(lambda emit, node, x: layers.log_softmax(emit, x, _axes(node))),
     "Hardmax": _hardmax,
     "LayerNormalization": _layer_normalization,
     "BatchNormalization": _batch_normalization,

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 
-from kernels.frontend.onnx.emitter import Emitter
+from kernels.frontend.importing.emitter import Emitter
+from kernels.frontend.importing.layers import multiply
+from kernels.frontend.importing.tensors import KnownTensor, Tensor
 from kernels.frontend.onnx.node import Converter, Node
 from kernels.frontend.onnx.ops.conv_pool import convolve
 from kernels.frontend.onnx.ops.elementwise import saturating_cast
-from kernels.frontend.onnx.ops.matrices import multiply
-from kernels.frontend.onnx.tensors import KnownTensor, Tensor, dtype_from_onnx
+from kernels.frontend.onnx.tensors import dtype_from_onnx
 from kernels.ir.attributes import normalise_axis
 from kernels.ir.dtypes import F32, I16, I32, U8, DType
 from kernels.ir.errors import GraphError

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from kernels.frontend.onnx.emitter import FULL_SLICE, Emitter
+from kernels.frontend.importing.emitter import FULL_SLICE, Emitter
+from kernels.frontend.importing.tensors import Tensor
 from kernels.frontend.onnx.node import Converter, Node
 from kernels.frontend.onnx.ops.activations import float_converter
-from kernels.frontend.onnx.tensors import Tensor
 from kernels.ir.attributes import normalise_axes
 from kernels.ir.dtypes import F64, I64, U64
 from kernels.ir.errors import GraphError

@@ -1,38 +1,19 @@
-"""Converts Resize and Upsample, one axis at a time.
-
-Each result has a position in the input. `nearest` gathers the element there. The other modes gather the
-elements around it, called taps, and add them up with weights that depend on their distance.
-"""
+"""Converts Resize and Upsample, one axis at a time, by finding where in the input each result lies."""
 
 import math
 from collections.abc import Mapping, Sequence
-from fractions import Fraction
-from typing import NamedTuple
 
-import numpy as np
-
-from kernels.frontend.onnx.emitter import Emitter
-from kernels.frontend.onnx.node import Converter, Node, static_sizes
-from kernels.frontend.onnx.tensors import KnownTensor, Tensor
+from kernels.frontend.importing.emitter import Emitter
+from kernels.frontend.importing.errors import static_sizes
+from kernels.frontend.importing.resizing import ResizedAxis, interpolate, scaled_size, take_nearest
+from kernels.frontend.importing.tensors import KnownTensor, Tensor
+from kernels.frontend.onnx.node import Converter, Node
 from kernels.ir.attributes import normalise_axes, normalise_axis
 from kernels.ir.dtypes import F32, F64, I64, DType
 from kernels.ir.errors import GraphError
 from kernels.ir.sizes import ZERO, Size, maximum
 
-# A scale with a larger denominator is taken for a rounded one, whose product with a size only floats can
-# give.
-_MAX_EXACT_DENOMINATOR = 1024
 _TRANSFORMS = ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric")
-
-
-class _Axis(NamedTuple):
-    """One axis to resize. `scale` is None if it is just `new / old`. `crop` is its part of the `roi`."""
-
-    number: int
-    old: Size
-    new: Size
-    scale: float | None
-    crop: tuple[float, float] = (0, 1)
 
 
 def _floats(node: Node, name: str) -> list[float]:
@@ -44,15 +25,7 @@ def _floats(node: Node, name: str) -> list[float]:
     return [] if tensor is None or ZERO in tensor.shape else list(map(float, node.known(position).array.flat))
 
 
-def _scaled(size: Size, scale: float) -> Size:
-    if not 0 < scale < math.inf:
-        raise GraphError(f"a scale is {scale}, but must be positive")
-    if (ratio := Fraction(scale)).denominator <= _MAX_EXACT_DENOMINATOR:
-        return size * ratio.numerator // ratio.denominator
-    return Size.of(int(np.float32(scale) * static_sizes(f"a size that is scaled by {scale:g}", [size])[0]))
-
-
-def _read_axes(node: Node, is_cropped: bool) -> list[_Axis]:
+def _read_axes(node: Node, is_cropped: bool) -> list[ResizedAxis]:
     shape, given = node[0].shape, node.attribute("axes")
     normalise_axes(given, len(shape))
     numbers = [normalise_axis(each, len(shape)) for each in given or range(len(shape))]
@@ -62,7 +35,7 @@ def _read_axes(node: Node, is_cropped: bool) -> list[_Axis]:
         raise GraphError(f"it takes either scales or sizes, one for each of {len(numbers)} axes")
     policy = node.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
     if not new:
-        new = [_scaled(size, scale or 0) for size, scale in zip(old, scales, strict=True)]
+        new = [scaled_size(size, scale or 0) for size, scale in zip(old, scales, strict=True)]
     elif policy == "stretch":
         scales = [None] * len(numbers)
     else:
@@ -75,13 +48,13 @@ def _read_axes(node: Node, is_cropped: bool) -> list[_Axis]:
     if len(roi) != 2 * len(numbers):
         raise GraphError(f"its roi must have a start and an end for each of {len(numbers)} axes")
     crops = zip(roi[: len(numbers)], roi[len(numbers) :], strict=True)
-    axes = map(_Axis, numbers, old, new, scales, crops)
+    axes = map(ResizedAxis, numbers, old, new, scales, crops)
     return [
         each for each in axes if each.old != each.new or each.scale not in (None, 1) or each.crop != (0, 1)
     ]
 
 
-def _positions(emit: Emitter, axis: _Axis, transform: str, dtype: DType) -> Tensor:
+def _positions(emit: Emitter, axis: ResizedAxis, transform: str, dtype: DType) -> Tensor:
     """Return where each result lies along the input's axis."""
     steps = emit.to(emit.arange(length=axis.new), dtype)
     old, new, gaps = (
@@ -106,54 +79,6 @@ def _positions(emit: Emitter, axis: _Axis, transform: str, dtype: DType) -> Tens
     return emit.where(emit.gt(new, 1), at, 0) if transform == "pytorch_half_pixel" else at
 
 
-def _clamped(emit: Emitter, places: Tensor, axis: _Axis) -> Tensor:
-    return emit.minimum(emit.maximum(emit.to(places, I64), 0), axis.old - 1)
-
-
-def _nearest(emit: Emitter, x: Tensor, axis: _Axis, at: Tensor, rounding: str) -> Tensor:
-    if rounding.startswith("round_prefer"):
-        at = emit.ceil(emit.sub(at, 0.5)) if rounding.endswith("floor") else emit.floor(emit.add(at, 0.5))
-    else:
-        at = emit.apply(rounding, at)
-    return emit.gather(x, _clamped(emit, at, axis), axis=axis.number)
-
-
-def _cubic(emit: Emitter, distance: Tensor, a: float) -> Tensor:
-    """Return the weights of Keys' cubic filter."""
-
-    def polynomial(*coefficients: float) -> Tensor:
-        y: Tensor = KnownTensor.scalar(0, F64)
-        for coefficient in coefficients:
-            y = emit.add(emit.mul(y, distance), coefficient)
-        return y
-
-    far = emit.where(emit.lt(distance, 2), polynomial(a, -5 * a, 8 * a, -4 * a), 0)
-    return emit.where(emit.le(distance, 1), polynomial(a + 2, -a - 3, 0, 1), far)
-
-
-def _interpolate(emit: Emitter, node: Node, x: Tensor, axis: _Axis, at: Tensor, is_cubic: bool) -> Tensor:
-    narrowing = 1.0
-    if node.flag("antialias"):
-        # The filter is stretched over as many elements as one result replaces.
-        old, new = static_sizes("with antialias, each size", [axis.old, axis.new])
-        narrowing = min(axis.scale or max(new, 1) / max(old, 1), 1)
-    reach, at = math.ceil((1 + is_cubic) / narrowing), emit.align_to_axis(at, 0, 2)
-    taps = emit.add(emit.floor(at), emit.to(emit.arange(length=2 * reach, start=1 - reach), F64))
-    distance = emit.mul(emit.abs(emit.sub(taps, at)), narrowing)
-    weights = (
-        _cubic(emit, distance, node.attribute("cubic_coeff_a"))
-        if is_cubic
-        else emit.maximum(emit.sub(1, distance), 0)
-    )
-    places = _clamped(emit, taps, axis)
-    if node.flag("exclude_outside"):
-        weights = emit.where(emit.eq(emit.to(taps, I64), places), weights, 0)
-    if node.flag("exclude_outside") or narrowing < 1:
-        weights = emit.div(weights, emit.sum(weights, axis=1, keepdims=True))
-    weights = emit.align_to_axis(emit.to(weights, x.dtype), axis.number, len(x.shape) + 1)
-    return emit.sum(emit.mul(emit.gather(x, places, axis=axis.number), weights), axis=axis.number + 1)
-
-
 def _resize(emit: Emitter, node: Node) -> Tensor:
     mode, dtype = node.choice("mode", "nearest", "linear", "cubic"), node[0].dtype
     transform, rounding = "asymmetric", ""
@@ -168,14 +93,14 @@ def _resize(emit: Emitter, node: Node) -> Tensor:
         _read_axes(node, transform == "tf_crop_and_resize"),
     )
     y = node[0] if mode == "nearest" else emit.to(node[0], dtype.wide if dtype.is_float else F32)
-    outside = []
+    cubic, outside = node.attribute("cubic_coeff_a") if mode == "cubic" else None, []
     for axis in axes:
         # Runtimes find the nearest element in f32, and its rounding decides where two are equally near.
         at = _positions(emit, axis, transform, F32 if mode == "nearest" else F64)
         if mode == "nearest":
-            y = _nearest(emit, y, axis, at, rounding or ("ceil" if (axis.scale or 1) < 1 else "floor"))
+            y = take_nearest(emit, y, axis, at, rounding or ("ceil" if (axis.scale or 1) < 1 else "floor"))
         else:
-            y = _interpolate(emit, node, y, axis, at, mode == "cubic")
+            y = interpolate(emit, y, axis, at, cubic, node.flag("antialias"), node.flag("exclude_outside"))
         if transform == "tf_crop_and_resize":
             outside.append(
                 emit.align_to_axis(

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from kernels.frontend.onnx.emitter import Emitter
+from kernels.frontend.importing.emitter import Emitter
+from kernels.frontend.importing.tensors import Tensor
 from kernels.frontend.onnx.node import Converter, Node
-from kernels.frontend.onnx.tensors import Tensor
 from kernels.ir.attributes import normalise_axis
 from kernels.ir.errors import GraphError
 from kernels.ir.sizes import Size

@@ -5,20 +5,16 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from kernels.frontend.onnx.emitter import FULL_SLICE, Emitter, unify_shapes
-from kernels.frontend.onnx.node import Converter, Node, static_sizes
-from kernels.frontend.onnx.tensors import (
-    KnownTensor,
-    Tensor,
-    dtype_from_onnx,
-    sparse_from_onnx,
-    tensor_from_onnx,
-)
+from kernels.frontend.importing import movement
+from kernels.frontend.importing.emitter import FULL_SLICE, Emitter
+from kernels.frontend.importing.errors import static_sizes
+from kernels.frontend.importing.tensors import KnownTensor, Tensor
+from kernels.frontend.onnx.node import Converter, Node
+from kernels.frontend.onnx.tensors import dtype_from_onnx, sparse_from_onnx, tensor_from_onnx
 from kernels.ir.attributes import normalise_axes, normalise_axis
 from kernels.ir.dtypes import F32, I64
 from kernels.ir.errors import GraphError, UnsupportedError
-from kernels.ir.shapes import broadcast_shapes
-from kernels.ir.sizes import ONE, ZERO, maximum, product, shape_text
+from kernels.ir.sizes import ONE, maximum, product
 
 _PLAIN_CONSTANTS = {"value_float": F32, "value_floats": F32, "value_int": I64, "value_ints": I64}
 
@@ -73,11 +69,7 @@ def _reshape(emit: Emitter, node: Node) -> Tensor:
     """Convert Reshape. Unless `allowzero` is set, a 0 stands for the input's size on that axis."""
     x, shape = node[0], node.sizes("shape")
     if shape is not None and not node.flag("allowzero"):
-        if ZERO in shape[len(x.shape) :]:
-            raise GraphError(
-                f"a 0 in {shape_text(shape)} stands for an axis that {shape_text(x.shape)} lacks"
-            )
-        shape = [x.shape[axis] if size == ZERO else size for axis, size in enumerate(shape)]
+        return movement.reshape_keeping_zeros(emit, x, shape)
     return emit.reshape(x, shape=shape)
 
 
@@ -93,10 +85,7 @@ def _squeeze(emit: Emitter, node: Node) -> Tensor:
         given = [
             n for n, size in enumerate(static_sizes("without axes, its input's shape", x.shape)) if size == 1
         ]
-    axes = normalise_axes(given, len(x.shape))
-    # This checks that the squeezed axes have length 1.
-    x = emit.ensure_shape(x, [ONE if axis in axes else size for axis, size in enumerate(x.shape)])
-    return emit.slice(x, index=[0 if axis in axes else FULL_SLICE for axis in range(len(x.shape))])
+    return movement.squeeze(emit, x, given)
 
 
 def _unsqueeze(emit: Emitter, node: Node) -> Tensor:
@@ -104,12 +93,6 @@ def _unsqueeze(emit: Emitter, node: Node) -> Tensor:
     rank = len(node[0].shape) + len(given)
     axes = normalise_axes(given, rank)
     return emit.slice(node[0], index=[None if axis in axes else FULL_SLICE for axis in range(rank)])
-
-
-def _expand(emit: Emitter, node: Node) -> Tensor:
-    """Convert Expand, which broadcasts both ways: a 1 in the new shape keeps the input's size."""
-    own, wanted = unify_shapes([node[0].shape, tuple(node.sizes("shape") or ())])
-    return emit.broadcast(emit.ensure_shape(node[0], own), shape=broadcast_shapes(own, wanted))
 
 
 CONVERTERS: Mapping[str, Converter] = {
@@ -122,5 +105,5 @@ CONVERTERS: Mapping[str, Converter] = {
     "Flatten": _flatten,
     "Squeeze": _squeeze,
     "Unsqueeze": _unsqueeze,
-    "Expand": _expand,
+    "Expand": lambda emit, node: movement.expand(emit, node[0], tuple(node.sizes("shape") or ())),
 }

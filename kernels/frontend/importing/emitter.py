@@ -1,6 +1,6 @@
 """Applies IR ops for the converters, folding them if their operands are known and emitting them if not.
 
-The emitter also bridges a difference between the two languages. ONNX lets an `[n]` meet an `[m]`, and trusts
+The emitter also bridges a difference between the languages. A model lets an `[n]` meet an `[m]`, and trusts
 that they are equal at run time, whereas the IR needs the same size on both sides. `unify_shapes` takes the
 two to be equal, and that becomes an `as_shape` instruction, which every run checks. So where one of them is
 really a 1 that is broadcast, there is an error, and never a wrong result.
@@ -10,10 +10,10 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from kernels.frontend.onnx.errors import NeedsShapes
-from kernels.frontend.onnx.folding import fold
-from kernels.frontend.onnx.graph_builder import GraphBuilder
-from kernels.frontend.onnx.tensors import KnownTensor, Tensor
+from kernels.frontend.importing.errors import NeedsShapes
+from kernels.frontend.importing.folding import fold
+from kernels.frontend.importing.graph_builder import GraphBuilder
+from kernels.frontend.importing.tensors import KnownTensor, Tensor
 from kernels.ir import attributes
 from kernels.ir.builder import IRBuilder
 from kernels.ir.dtypes import I64, DType, Number
@@ -91,6 +91,23 @@ class Emitter:
             self._materialised[tensor] = self.materialise(self.to(joined, tensor.dtype))
         return self._materialised[tensor]
 
+    def name(self, tensor: Tensor, name: str, start: int | None = None) -> Tensor:
+        """Give a tensor one of the model's names, and return the tensor that later nodes should read.
+
+        The instructions from index `start` on have only generated names, so their results may be renamed.
+        """
+        if isinstance(tensor, KnownTensor) and not tensor.is_symbolic:
+            self.builder.name_constant(tensor, name)
+        elif isinstance(tensor, KnownTensor):
+            # Later nodes go on reading the symbolic elements. This value exists only to be fetched.
+            self.builder.name_value(self.materialise(tensor), name)
+        elif tensor.name == name:
+            # Only a run input arrives with the model's name, since generated names avoid those.
+            self.builder.run_inputs.append(tensor)
+        else:
+            tensor = self.builder.name_value(tensor, name, start)
+        return tensor
+
     def ensure_shape(self, x: Tensor, shape: Sequence[Size]) -> Tensor:
         """Return `x` with the given shape, adding a run-time check if its own is not known to be equal."""
         return x if x.shape == tuple(shape) else self.as_shape(x, shape=shape)
@@ -145,7 +162,7 @@ def _type_check(op: str, tensors: Sequence[Tensor], given: dict[str, Any]) -> In
     try:
         scratch.apply(op, operands, given, "result")
     except GraphError as error:
-        # Such a rank is valid in ONNX, so it is our limitation rather than a mistake in the model.
+        # Such a rank is valid in a model, so it is our limitation rather than a mistake in the model.
         if f"past the limit of {MAX_RANK}" in error.message:
             raise UnsupportedError(error.message) from None
         raise
@@ -158,7 +175,7 @@ def _require_simple(sizes: Sequence[Size]) -> None:
     Each op on a size of unknown sign repeats that expression, so a chain of such ops grows exponentially.
     """
     if any(len(str(size)) > _MAX_SIZE_TEXT_LENGTH for size in sizes if size.constant is None):
-        raise NeedsShapes(f"a size depends on the inputs' in too intricate a way. {NeedsShapes.ADVICE}")
+        raise NeedsShapes("a size depends on the inputs' in too intricate a way")
 
 
 def _literal(tensor: Tensor) -> Literal | None:

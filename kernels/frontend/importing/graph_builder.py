@@ -8,7 +8,7 @@ names. The emitter has already checked the types.
 import dataclasses
 from collections.abc import Iterable, Sequence
 
-from kernels.frontend.onnx.tensors import KnownTensor
+from kernels.frontend.importing.tensors import KnownTensor
 from kernels.ir.graph import Graph, Instruction, Operand, Value
 
 

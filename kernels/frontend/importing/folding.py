@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from kernels.frontend.onnx.tensors import KnownTensor
+from kernels.frontend.importing.tensors import KnownTensor
 from kernels.ir import folding
 from kernels.ir.dtypes import BOOL
 from kernels.ir.errors import GraphError
@@ -107,6 +107,7 @@ _SIZE_OPS: Mapping[str, Callable[..., Size]] = {
     "neg": operator.neg,
     "abs": _magnitude,
     "div": _divide,
+    "floor_div": lambda a, b: a // b * _is_nonzero(b),
     "remainder": lambda a, b: (a - a // b * b) * _is_nonzero(b),
     "fmod": lambda a, b: (a - _divide(a, b) * b) * _is_nonzero(b),
     "maximum": maximum,
