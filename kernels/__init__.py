@@ -7,6 +7,8 @@ docs/architecture.md follows one graph through the directories; `driver/api.py` 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from kernels.ir.forking import delaying_forks as _delaying_forks
+
 if TYPE_CHECKING:
     from kernels import record
     from kernels.backends.external.plugin import Target
@@ -56,6 +58,8 @@ __all__ = [
 ]
 
 
+# A child that is forked in the middle of an import would wait for its end for ever.
+@_delaying_forks()
 def __getattr__(name: str) -> Any:
     if name == "onnx_backend":
         return import_module("kernels.driver.onnx_backend")

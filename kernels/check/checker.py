@@ -23,10 +23,11 @@ from kernels.check.oracle import Oracle
 from kernels.check.reference.exact import DIVISIONS
 from kernels.check.reference.rounding import as_bits
 from kernels.check.selftest import SelfTest
-from kernels.ir.binding import Sizes
+from kernels.ir.binding import Sizes, check_sizes
+from kernels.ir.capacity import out_of_memory, require_memory, tensor_bytes
 from kernels.ir.constants import Array
 from kernels.ir.errors import KernelRunError
-from kernels.ir.graph import Graph
+from kernels.ir.graph import Graph, Value
 from kernels.ir.ops import OPS
 
 Arrays = Mapping[str, Array]
@@ -49,6 +50,9 @@ _MAX_RESCALED_RUNS = 3
 _MAX_WORK_FOR_SUGGESTION = 3_000_000
 _MAX_PATTERNS_NAMED = 3
 _MAX_ERROR_LINES = 10
+
+# Measured: the bytes that bounding an inexact op takes, for each element of its result and of an operand.
+_BOUND_BYTES, _OPERAND_BYTES = 200, 64
 
 # A function that errs by more than this is no approximation of the right one.
 _MAX_SUGGESTED_ULPS = 1 << 12
@@ -125,7 +129,14 @@ class Checker:
         differs where their strides make elements overlap.
         """
         self._skips_self_test |= spec.has_manual_expectations
-        if not (found := self._first_failure(kernel, spec, place)):
+        check_sizes(self._graph, spec.sizes)
+        tensors = tensor_bytes(self._graph.values, spec.sizes)
+        require_memory("checking it", _estimate_memory(self._graph, tensors, spec), tensors)
+        try:
+            found = self._first_failure(kernel, spec, place)
+        except MemoryError:
+            raise out_of_memory("checking it many times that", tensors) from None
+        if not found:
             return None
         failure, where = found
         lines = [*failure.lines[:1], *filter(None, [where]), *failure.lines[1:]]
@@ -241,6 +252,19 @@ class Checker:
         divides = any(each.op in DIVISIONS and each.result.dtype.is_integer for each in self._graph)
         hint = "if it cannot divide integers by zero, add to its numerics: {division_by_zero: true}"
         return [hint] if divides and not spec.numerics.division_by_zero else []
+
+
+def _estimate_memory(graph: Graph, tensors: Mapping[str, int], spec: CheckSpec) -> int:
+    """Return about the fewest bytes that a check takes: copies of each tensor, and the error bounds."""
+    inexact, bounds = set[Value](), [0]
+    for each in graph.live_instructions() if spec.tolerance is None else ():
+        is_rounded = each.result.dtype.is_float and (OPS[each.op].ulps or each.op in SUMS)
+        if is_rounded or not inexact.isdisjoint(each.reads):
+            inexact.add(each.result)
+            bounds.append(tensors[each.result.name] // each.result.dtype.bytes * _BOUND_BYTES)
+            bounds += [tensors[value.name] // value.dtype.bytes * _OPERAND_BYTES for value in each.reads]
+    live = [*graph.inputs, *(each.result for each in graph.live_instructions()), *graph.outputs]
+    return sum(tensors[value.name] for value in (*live, *graph.inputs)) + max(bounds)
 
 
 def _describe_failing_data(descriptions: Sequence[str]) -> str:

@@ -11,7 +11,6 @@ This module is the front of the `inputs` package, which has the parts.
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,6 +27,7 @@ from kernels.check.reference.rounding import narrow
 from kernels.check.reference.taint import tainted_outputs
 from kernels.ir.binding import Sizes, concrete_shape
 from kernels.ir.constants import Array, numpy_dtype
+from kernels.ir.forking import cached_property
 from kernels.ir.graph import Graph, Value
 from kernels.ir.ops import OPS
 

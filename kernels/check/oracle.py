@@ -8,7 +8,6 @@ undefined are not judged.
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from kernels.check.numerics import STRICT, Numerics
 from kernels.check.reference.rounding import is_subnormal, narrow, spacing
 from kernels.ir.binding import bind
 from kernels.ir.constants import Array, numpy_dtype
+from kernels.ir.forking import cached_property
 from kernels.ir.graph import Graph
 
 # An interval up to this many ulps wide still exposes a kernel that computes in the next smaller float type.

@@ -160,7 +160,11 @@ class _Parser:
         """Return the names that a statement defines, and count those definitions as seen."""
         names = target_names(node)
         for name in names:
-            if self.scope.names.get(name) in self.inputs:
+            if (
+                isinstance(value := self.scope.names.get(name), Value)
+                and value in self.inputs
+                and value.name == name
+            ):
                 raise GraphError(f"'{name}' is already an input; choose another name")
             self.bindings_left[name] -= 1
         return names

@@ -16,7 +16,6 @@ import os
 import resource
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +23,7 @@ import numpy as np
 from kernels.ir.constants import Array, numpy_dtype
 from kernels.ir.dtypes import F64, DType
 from kernels.ir.errors import suggestion
+from kernels.ir.forking import cached_property
 from kernels.ir.sizes import storage_size
 from kernels.record.elements import (
     ELEMENT_TYPES,

@@ -17,13 +17,13 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from kernels.ir.constants import Array, numpy_dtype
+from kernels.ir.forking import cached_property
 from kernels.ir.sizes import storage_size
 from kernels.record.elements import ElementType, element_type_for, format_values
 from kernels.record.prototxt import quote

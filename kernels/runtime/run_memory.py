@@ -5,7 +5,9 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from kernels.ir.capacity import require_memory
 from kernels.ir.constants import Array
+from kernels.ir.forking import delaying_forks
 from kernels.runtime import memory
 from kernels.runtime.addresses import Region, Regions
 from kernels.runtime.plan import Launch, Plan, PlannedTensor
@@ -31,6 +33,11 @@ class RunMemory:
         self, plan: Plan, persistent: PersistentMemory, inputs: Mapping[str, Array], out: Mapping[str, Array]
     ) -> None:
         self._plan, self._persistent, self._out = plan, persistent, out
+        outputs = {t.name: t.bytes for name, t in plan.outputs if t.region == "caller" and name not in out}
+        inner = {
+            t.name: t.bytes for each in plan.launches for t, _ in each.arguments if t.region == "features"
+        }
+        require_memory("the run", plan.feature_bytes + sum(outputs.values()), inner | outputs)
         self._features = memory.allocate_bytes("the feature maps", plan.feature_bytes)
         self._borrowed = {
             t.name: memory.place(t, inputs[t.name]) for t in plan.inputs if t.region == "caller"
@@ -80,13 +87,18 @@ class RunMemory:
         The variables change only now, so a run that faults leaves them as they were.
         """
         outputs = {name: self._output(name, tensor) for name, tensor in self._plan.outputs}
+        if self._plan.assignments:
+            self._assign()
+        for name in self._out.keys() - self._direct:
+            self._out[name][...] = outputs[name]
+        return outputs | dict(self._out)
+
+    @delaying_forks()
+    def _assign(self) -> None:
         for variable, tensor in self._plan.assignments:
             memory.place(
                 variable, memory.elements(tensor, self.span("assign", tensor)), self.span("assign", variable)
             )
-        for name in self._out.keys() - self._direct:
-            self._out[name][...] = outputs[name]
-        return outputs | dict(self._out)
 
     def _output(self, name: str, tensor: PlannedTensor) -> Array:
         span = self.span("output", tensor)

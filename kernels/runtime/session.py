@@ -2,7 +2,9 @@
 
 import contextlib
 import dataclasses
+import os
 import threading
+import weakref
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -11,6 +13,7 @@ import numpy as np
 from kernels.ir.binding import concrete_shape, validate_array
 from kernels.ir.constants import Array
 from kernels.ir.errors import GraphError, KernelsError, UnknownName, suggestion
+from kernels.ir.forking import delaying_forks
 from kernels.ir.graph import Graph, Value
 from kernels.ir.printer import type_text
 from kernels.ir.sizes import dense_strides
@@ -33,6 +36,7 @@ class Session:
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
+        _SESSIONS.add(self)
         self._memory: VariableMemory | None = VariableMemory()
         self._declared: dict[str, tuple[Value, str, PlannedTensor]] = {}
         # What was set before any program declared it, and so before its memory was known.
@@ -64,7 +68,7 @@ class Session:
     def __setitem__(self, name: str, array: Any) -> None:
         if not isinstance(name, str):
             raise GraphError(f"a variable's name is text, not {name!r}")
-        with self.locked():
+        with self.locked(), delaying_forks():
             if name in self._declared:
                 self._elements(name)[...] = validate_array("variable", self._declared[name][0], array)
             elif isinstance(array, np.ndarray | np.generic):
@@ -86,7 +90,7 @@ class Session:
         If one clashes with the session's, none is added.
         """
         values = [value for value in graph.inputs if value.name in graph.variables]
-        with self.locked():
+        with self.locked(), delaying_forks():
             for value in values:
                 self._check(value, graph.variables[value.name])
             for value in (value for value in values if value.name not in self._declared):
@@ -116,6 +120,16 @@ class Session:
         tensor = self._declared[name][2]
         with self.locked() as regions:
             return memory.elements(tensor, memory.span_at(regions.resolve("session", [tensor])[0], tensor))
+
+
+def _unlock_sessions() -> None:
+    """Give each session a new lock. The threads that may have held the old ones are not in a forked child."""
+    for session in _SESSIONS:
+        session._lock = threading.RLock()
+
+
+_SESSIONS = weakref.WeakSet[Session]()
+os.register_at_fork(after_in_child=_unlock_sessions)
 
 
 class VariableMemory:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
+from kernels.ir.forking import cached_property
 from kernels.ir.graph import Instruction, Value
 
 

@@ -10,10 +10,10 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 from kernels.ir.dtypes import DType, Number
+from kernels.ir.forking import cached_property
 from kernels.ir.sizes import Size
 from kernels.schedule.affine import Affine, Axis, Bound
 

@@ -9,10 +9,10 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 from kernels.ir.dtypes import DType
+from kernels.ir.forking import cached_property
 from kernels.ir.sizes import ZERO, Size
 from kernels.schedule.affine import Affine, Axis
 from kernels.schedule.kernel import Kernel, Load, Map, Node, Reduce, Store, Tensor

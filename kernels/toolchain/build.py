@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kernels.ir.errors import KernelsError
+from kernels.ir.forking import delaying_forks
 from kernels.toolchain import flags
 from kernels.toolchain.flags import Toolchain
 
@@ -43,15 +44,25 @@ def build_runtime(toolchain: Toolchain) -> bytes:
 
 
 def _build(arguments: Sequence[str], source: str) -> bytes:
+    """Run the compiler.
+
+    A child that another thread forks meanwhile would hold a pipe open, and would remove a
+    `TemporaryDirectory` as it exits. So this uses neither.
+    """
     find_compiler()
-    with tempfile.TemporaryDirectory() as directory:
-        output = Path(directory, "library.so")
+    directory = tempfile.mkdtemp()
+    try:
+        output, given, log = (Path(directory, name) for name in ("library.so", "source.c", "log"))
         command = [*flags.compiler_command(), *arguments, "-o", str(output)]
-        try:
-            done = subprocess.run(command, input=source.encode(), capture_output=True, check=False)
-        except OSError as error:
-            raise KernelsError(f"the C compiler '{command[0]}' did not start: {error.strerror}") from None
-        if done.returncode or not output.exists():
-            diagnostics = done.stderr.decode(errors="replace").strip() or "it said nothing"
+        given.write_bytes(source.encode())
+        with given.open("rb") as stdin, log.open("wb") as stderr, delaying_forks():
+            try:
+                compiler = subprocess.Popen(command, stdin=stdin, stdout=subprocess.DEVNULL, stderr=stderr)
+            except OSError as error:
+                raise KernelsError(f"the C compiler '{command[0]}' did not start: {error.strerror}") from None
+        if compiler.wait() or not output.exists():
+            diagnostics = log.read_text(errors="replace").strip() or "it said nothing"
             raise KernelsError(f"the C compiler failed: {shlex.join(command)}\n{diagnostics}")
         return output.read_bytes()
+    finally:
+        shutil.rmtree(directory, ignore_errors=True)

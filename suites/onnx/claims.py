@@ -33,12 +33,17 @@ DTYPES = frozenset(
 # Modes that we do not claim, by what the refusal says, with the tests that use them.
 _MODES = {
     "training mode": re.compile(r"test_batchnorm_.*_training_mode|test_training_dropout(_default)?(_mask)?"),
-    "reduction=": re.compile(r"XXX"),
-    "Scan": re.compile(r"test_(linear_attention_state_trajectory|logcumsumexp).*"),
+    "reduction=": re.compile(r"test_scatter(_elements|nd)_(mean(_integer)?|with_reduction_mul|multiply)"),
+    # An empty input takes the branch of an If that has no Scan.
+    "Scan": re.compile(r"test_(linear_attention|logcumsumexp)(?!.*(length_0|empty)).*"),
 }
 
 # These spell LogSoftmax out in ops that round away what their expected values keep.
 WRONG_IN_ONNX = re.compile(r"test_logsoftmax_small_log_probability_.*_expanded(_ver18)?")
+
+# These expect what neither onnxruntime nor PyTorch computes, and we follow those two.
+COUNTS_OVERHANG = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+SUMS_SOFTMAX_IN_F16 = ("test_attention_4d_causal_fp16", "test_attention_4d_causal_fp16_expanded")
 
 
 def lacking(case, spelt_out=None):

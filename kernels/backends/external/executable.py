@@ -15,6 +15,7 @@ from kernels.backends.external.interface import CompileRequest, ExternalTarget
 from kernels.ir.binding import Sizes, bind, concrete_shape, validate_array
 from kernels.ir.constants import Array
 from kernels.ir.errors import GraphError, KernelRunError, KernelsError
+from kernels.ir.forking import delaying_forks
 from kernels.ir.graph import Graph
 from kernels.ir.sizes import shape_text
 from kernels.runtime.executable import Executable
@@ -29,7 +30,7 @@ class PluginExecutable(Executable):
     def __init__(self, graph: Graph, session: Session, plugin: ExternalTarget) -> None:
         self._name = plugin.name
         directory = tempfile.mkdtemp(prefix="kernels-")
-        weakref.finalize(self, shutil.rmtree, directory, ignore_errors=True)
+        weakref.finalize(self, _remove, directory, os.getpid())
         self._compiled = plugin.compile(CompileRequest(graph, Path(directory))).run
         super().__init__(graph, session)
 
@@ -53,8 +54,9 @@ class PluginExecutable(Executable):
                 results = self._checked(self._compiled(arrays, sizes)[0], sizes)
             except KernelRunError as error:
                 raise KernelsError(str(error)) from None
-            for variable, value in graph.assignments:
-                self.session[variable.name] = results[value.name]
+            with delaying_forks():
+                for variable, value in graph.assignments:
+                    self.session[variable.name] = results[value.name]
         for name, array in (out or {}).items():
             array[...] = results[name]
         return {value.name: results[value.name] for value in graph.outputs} | dict(out or {})
@@ -75,3 +77,9 @@ class PluginExecutable(Executable):
             except GraphError as error:
                 raise KernelsError(f"the target '{self._name}' gave a wrong result: {error}") from None
         return {name: np.array(array, order="C") for name, array in checked.items()}
+
+
+def _remove(directory: str, owner: int) -> None:
+    """Remove a directory, unless this is a forked child, whose parent still uses it."""
+    if os.getpid() == owner:
+        shutil.rmtree(directory, ignore_errors=True)

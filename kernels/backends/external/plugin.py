@@ -1,7 +1,6 @@
 """Loads another compiler's `Target`, and checks that it follows the protocol of docs/kernels/targets.md."""
 
 import contextlib
-import functools
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Protocol
@@ -11,6 +10,7 @@ from kernels.backends.external.loading import load_attribute
 from kernels.device.plugins import PluginSource, missing_extra
 from kernels.ir.binding import Sizes
 from kernels.ir.errors import KernelsError, UnsupportedError
+from kernels.ir.forking import cached_property
 from kernels.ir.graph import Graph
 
 # Takes the inputs and the named sizes, and returns the outputs by name.
@@ -46,7 +46,7 @@ class Plugin(ExternalTarget):
         except KernelsError as error:
             raise KernelsError(f"the target '{self.name}' could not be loaded: {error}") from error.__cause__
 
-    @functools.cached_property
+    @cached_property
     def target(self) -> Target:
         """The plug-in's object. The first access imports and constructs it."""
         make = self._load_class()

@@ -38,6 +38,11 @@ class HostBackend(Backend):
     def packs_rows(self) -> bool:
         return True
 
+    @property
+    def max_reductions(self) -> int:
+        """Their accumulators fill the vector registers, and the C compiler's time grows with their square."""
+        return 8
+
     def layouts(self, kernel: Kernel, schedule: Schedule) -> DirectLayouts:
         return DirectLayouts(kernel, schedule, self.device)
 

@@ -13,7 +13,6 @@ Only the last kind gets edge values. Each input has its own random stream, seede
 import math
 import zlib
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +41,7 @@ from kernels.ir.binding import Sizes, check_sizes, concrete_shape
 from kernels.ir.constants import Array, array_from_bytes
 from kernels.ir.dtypes import BOOL
 from kernels.ir.errors import GraphError, suggestion_or_list
+from kernels.ir.forking import cached_property
 from kernels.ir.graph import Graph, Value
 from kernels.ir.ops import OPS
 

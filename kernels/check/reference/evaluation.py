@@ -26,6 +26,7 @@ from kernels.check.reference.rounding import bitcast, cast, constant, extended_d
 from kernels.check.reference.sorting import evaluate_sort
 from kernels.check.reference.sums import is_partial_sum, partial_sums
 from kernels.ir.binding import Sizes, bind
+from kernels.ir.capacity import require_memory, tensor_bytes
 from kernels.ir.constants import Array, numpy_dtype
 from kernels.ir.graph import Graph, Instruction, Literal
 from kernels.ir.ops import OPS
@@ -38,6 +39,8 @@ def reference(graph: Graph | str, inputs: Mapping[str, Any]) -> dict[str, Array]
     The outputs are fresh arrays, which share no memory with the inputs or with one another.
     """
     graph = as_graph(graph)
+    tensors = tensor_bytes((each.result for each in graph.live_instructions()), bind(graph, inputs)[1])
+    require_memory("the reference", sum(tensors.values()), tensors)
     values = all_values(graph, inputs)
     return {output.name: np.array(values[output.name], order="C") for output in graph.outputs}
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from kernels.ir.constants import Array, numpy_dtype, scalar_array
 from kernels.ir.dtypes import DType, Number
+from kernels.ir.forking import cached_property
 from kernels.ir.graph import Value
 from kernels.ir.sizes import Shape, Size
 

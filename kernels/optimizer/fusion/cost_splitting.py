@@ -6,9 +6,9 @@ fusion saves. `classic`'s groups serve both as the baseline and as the places to
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from kernels.ir.errors import UnsupportedError
+from kernels.ir.forking import cached_property
 from kernels.ir.graph import Graph, Value
 from kernels.ir.ops import OPS
 from kernels.optimizer.fusion.classic import classic_parts

@@ -111,6 +111,9 @@ class Legality:
             if len(part) == 1:
                 raise UnsupportedError(f"cannot compile {part[0]}: its positions are not affine") from None
             return cut_at(part, obstacle.name, set(results))
+        limit = self._backend.max_reductions
+        if self._checks_profitability and limit and len(kernel.reductions) > limit and len(part) > 1:
+            return cut_in_half(part)
         return FusedGroup(group, kernel)
 
 

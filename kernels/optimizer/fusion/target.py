@@ -18,6 +18,11 @@ class FusionTarget(LoweringTarget):
         return False
 
     @property
+    def max_reductions(self) -> int | None:
+        """The most reductions that are worth putting in one kernel, or None if there is no such limit."""
+        return None
+
+    @property
     def cost_model(self) -> CostModel | None:
         """The back end's cost model, if it has one. Without one, no group is split for its predicted cost."""
         return None

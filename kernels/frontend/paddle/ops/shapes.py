@@ -80,7 +80,7 @@ def _expand(emit: Emitter, node: Node) -> Tensor:
 
 def _assign_value(emit: Emitter, node: Node) -> Tensor:
     # A `.pdmodel` has an attribute for each dtype, such as `fp32_values`.
-    values = next((each for name, each in node.attributes.items() if name.endswith("values") and each), [])
+    values = [number for name, each in node.attributes.items() if name.endswith("values") for number in each]
     return emit.reshape(KnownTensor.of(values, node.dtype(F32)), shape=node.attribute("shape"))
 
 
