@@ -221,7 +221,8 @@ class Builder:
     def _term(self, operand: Any) -> Term:
         """Convert an operand. A NumPy scalar becomes a literal, an array a constant, and a string a size."""
         if isinstance(operand, str):
-            return parse_size(operand, self._symbols)
+            with self._ir.transaction(f"expected a value that this builder made, not {operand!r}, or a size"):
+                return parse_size(operand, self._symbols)
         if isinstance(operand, np.generic):
             return attributes.to_literal(operand.item(), dtype_of_array(np.asarray(operand)))
         if isinstance(operand, np.ndarray):

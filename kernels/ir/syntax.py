@@ -150,12 +150,17 @@ def read_known(node: ast.expr, scope: Scope) -> Any:
     return UNKNOWN
 
 
+def is_size_name(name: str) -> bool:
+    """Say whether a size may have this name. A storage dtype's will do, since `i4` may follow `i3`."""
+    return name not in NAMED_NUMBERS and (name not in DTYPES or DTYPES[name].is_storage)
+
+
 def read_size(node: ast.expr, scope: Scope) -> Size:
     """Return the size that `node` stands for."""
     if (known := read_known(node, scope)) is not UNKNOWN:
         return to_size(known, -MAX_SIZE)
     match node:
-        case ast.Name(id=name) if name not in NAMED_NUMBERS and name not in DTYPES:
+        case ast.Name(id=name) if is_size_name(name):
             if scope.symbols is not None and name not in scope.symbols:
                 raise GraphError(f"'{name}' is not a size of any input.{suggestion(name, scope.symbols)}")
             return Size.symbol(name)
@@ -206,7 +211,7 @@ def read_attribute(node: ast.expr, scope: Scope) -> Any:
             return word
         case ast.List(elts=items) | ast.Tuple(elts=items):
             return read_list(items, lambda item: read_attribute(item, scope))
-        case ast.Name(id=name) if name in DTYPES:
+        case ast.Name(id=name) if name in DTYPES and name not in (scope.symbols or ()):
             return DTYPES[name]
         case ast.Call(func=ast.Name(id=name), args=[item]) if (
             name in DTYPES and read_number(item) is not None

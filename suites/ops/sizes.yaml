@@ -15,7 +15,7 @@ cases:
       return columns, rows, mirrored
 
   as_shape:
-    matrix: {t: "${{ all_dtypes }}"}
+    matrix: {t: "${{ movable_dtypes }}"}
     graph: |
       x: ${{ t }}[n, m]
       table: ${{ t }}[9, 70]

@@ -15,6 +15,7 @@ cases:
       y = where(condition, a, b)
       z = copy(a)
       return y, z
+    sizes: [{n: 0}, {n: 1}, {n: 63}, {n: 64}, {n: 65}, {n: 200003}]
 
   bitcast4:
     matrix: {t: [i4, u4, f4e2m1]}

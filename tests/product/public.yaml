@@ -6,8 +6,8 @@ exports:
     TEXT_SCHEMA Build Case Context InnerTest Item Kind Outcome Requirements Runner RunnerError Signalled Stage
     Verdict check_text golden_files
   kernels: >
-    Builder DeviceFault GraphError KernelsError Session Target UnsupportedError compile load_onnx onnx_backend
-    optimize parse record reference target to_onnx verify
+    Builder DeviceFault GraphError KernelsError Session Target UnsupportedError compile load_onnx load_paddle
+    onnx_backend optimize parse record reference target to_onnx verify
   kernels.record: Case Criterion RecordError Recording RecordingWarning Tensor case load recording
 
 # A `=` marks an argument that may be left out. A name with a `:` is reached through an exported one.
@@ -22,6 +22,7 @@ calls:
   - kernels.Session.close()
   - kernels.compile(graph, target=, fusion=, session=)
   - kernels.load_onnx(model, shapes=, values=)
+  - kernels.load_paddle(path, shapes=)
   - kernels.optimize(program, fetch=, target=, fusion=)
   - kernels.parse(text, folder=)
   - kernels.reference(graph, inputs)
@@ -80,7 +81,8 @@ ops: >
   clip where eq ne lt le gt ge isnan isinf isfinite signbit logical_and logical_or logical_xor logical_not
   bitwise_and bitwise_or bitwise_xor bitwise_not shift_left shift_right cast sum prod mean max min argmax
   argmin any all segment_sum arange broadcast reshape as_shape transpose slice concat pad gather matmul conv2d
-  conv3d max_pool2d max_pool3d avg_pool2d avg_pool3d softmax layer_norm
+  conv3d max_pool2d max_pool3d avg_pool2d avg_pool3d softmax layer_norm bitcast cumsum cumprod sort argsort
+  top_values top_indices take_along_axis scatter resize conv_transpose2d conv_transpose3d
 statuses: passed flaky xfailed skipped failed crashed timeout xpassed blocked not_run
 result fields: id status cached reason seconds message log tests
 

@@ -147,6 +147,9 @@ class InputGenerator:
                 data = draw_values(
                     value_range, value.dtype, usage, math.prod(shape), random, exact_sums=False
                 )
+                for extent in usage.gather_extents if self.flow.reaches(value, ("scatter",)) else ():
+                    # Many indices would overwrite every row, so spare the middle one.
+                    data[data.astype(np.int64) % max(extent, 1) == extent // 2] = value_range[0]
                 arrays[value.name] = self.sanitise(value, data.reshape(shape))
             self._initialiser.calibrate(arrays)
         return {value.name: arrays[value.name] for value in self.graph.inputs}

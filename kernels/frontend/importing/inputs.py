@@ -8,10 +8,11 @@ import numpy as np
 
 from kernels.frontend.importing.errors import NeedsShapes
 from kernels.ir import attributes
-from kernels.ir.dtypes import DTYPES, NAMED_NUMBERS, DType
+from kernels.ir.dtypes import DType
 from kernels.ir.errors import GraphError, UnsupportedError, suggestion_or_list
 from kernels.ir.graph import MAX_RANK, Value
 from kernels.ir.sizes import Size, shape_text
+from kernels.ir.syntax import is_size_name
 
 # What exporters write for a size that has no name. Two of them need not be equal.
 _NO_NAME = ("", "?", "*", "-1", "None")
@@ -88,4 +89,4 @@ class Symbols:
 def _is_symbol(name: str) -> bool:
     """Return whether the text form would read `name` as a symbol."""
     is_word = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
-    return is_word and name not in DTYPES and name not in NAMED_NUMBERS
+    return is_word and is_size_name(name)

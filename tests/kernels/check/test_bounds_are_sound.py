@@ -103,7 +103,7 @@ def assert_no_false_alarm(text, inputs=None, seed=0, runs=4):
         assert admitted, (text, [mismatch.lines for mismatch in compare(graph, inputs, results)])
 
 
-ELEMENTWISE = [op for op in OPS.values() if op.family == "elementwise" and op.name != "cast"]
+ELEMENTWISE = [op for op in OPS.values() if op.family == "elementwise" and "dtype" not in op.attributes]
 STEPS = [
     *(
         f"cast({op.name}({', '.join('{}' for _ in op.operands)}), FLOAT)"

@@ -46,7 +46,7 @@ def test_floats_have_both_signs_and_the_edges(dtype):
 
 @pytest.mark.parametrize("dtype", [dtype for dtype in DTYPES.values() if dtype.is_integer], ids=str)
 def test_integers_have_the_edges_and_every_magnitude(dtype):
-    values = set(data_and_result("a + b", dtype.name)[0]["a"].ravel().tolist())
+    values = set(data_and_result("a" if dtype.is_storage else "a + b", dtype.name)[0]["a"].ravel().tolist())
     assert {dtype.lowest, dtype.highest, 0, 1} <= values
     assert {abs(value).bit_length() for value in values} >= set(range(dtype.bits))
 
@@ -148,6 +148,11 @@ CALLS = {
     "arange": "arange(n, m, -2)", "as_shape": "as_shape(a, [n, 2, 3, 5])",
     "conv3d": "conv3d(a[:, None], b[:, None])",
     "max_pool3d": "max_pool3d(a[:, None], 2, padding=1)", "avg_pool3d": "avg_pool3d(a[:, None], 2, 1, 1, 2)",
+    "where": "where(i[0], b, c)", "bitcast": "bitcast(a, a.dtype)", "cumsum": "cumsum(a, 0)",
+    "cumprod": "cumprod(a, 3)", "top_values": "top_values(a, 2)", "top_indices": "top_indices(a, m)",
+    "take_along_axis": "take_along_axis(a, i[None, None, None])", "resize": "resize(a, [n, 2, 7, 3])",
+    "scatter": "scatter(a, i, b[..., :4], 3)", "conv_transpose2d": "conv_transpose2d(a, w, 2)",
+    "conv_transpose3d": "conv_transpose3d(a[:, :, None], w[:, :, None], groups=2)",
 }  # fmt: skip
 
 
@@ -155,11 +160,11 @@ CALLS = {
 @pytest.mark.parametrize("op", OPS.values(), ids=lambda op: op.name)
 def test_every_op_can_be_checked_in_every_dtype_at_any_size(op):
     call = CALLS.get(op.name, f"{op.name}({', '.join('abc'[: len(op.operands)])})")
-    for dtype in (dtype for dtype in DTYPES.values() if dtype.kind in op.takes):
+    for dtype in (dtype for dtype in DTYPES.values() if op.accepts(dtype)):
         forms = [("[n, 2, 3, m]", {"n": n, "m": 5}) for n in (0, 3)]
         for shape, sizes in forms + [("", {})] * (op.family == "elementwise"):
             inputs = "".join(f"{name}: {dtype}{shape}\n" for name in "abc")
-            graph = parse(f"{inputs}i: u8[4]\ny = {call}\nreturn y")
+            graph = parse(f"{inputs}i: u8[4]\nw: {dtype}[2, 1, 2, 2]\ny = {call}\nreturn y")
             data = make_inputs(graph, sizes)
             [output], results = graph.outputs, reference(graph, data)
             assert results["y"].dtype == numpy_dtype(output.dtype)

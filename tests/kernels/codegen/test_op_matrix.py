@@ -93,7 +93,10 @@ def edges_of(dtype):
         )
     limits = ml_dtypes.finfo(numpy_dtype(dtype))
     sizes = [0.0, 1.0, np.inf, *map(float, (limits.max, limits.smallest_normal, limits.smallest_subnormal))]
-    return np.array([np.nan, *sizes, *(-size for size in sizes)], numpy_dtype(dtype))
+    numbers = np.array([np.nan, *sizes, *(-size for size in sizes)])
+    edges = numbers.astype(numpy_dtype(dtype))
+    # The narrowest floats lack the infinities, or NaN too.
+    return edges[np.isclose(edges.astype(np.float64), numbers, 0, 0, equal_nan=True)]
 
 
 def bits(array):
@@ -107,6 +110,8 @@ def test_every_op_runs_in_every_dtype_that_it_takes(matrix, chip):
         for op in OPS.values()
         for dtype in DTYPES.values()
         if op.accepts(dtype) and (op.operands or dtype.name == "i64")
+        # The first operand of `where` is its condition.
+        if not (op.name == "where" and dtype.is_storage)
         for each in varieties(op, dtype)
     }
     found = {

@@ -95,7 +95,7 @@ def test_the_runtimes_draw_no_warning(runtime):
 
 
 def test_every_elementwise_op_has_c_for_each_kind_that_it_takes():
-    ops = [op for op in OPS.values() if op.family == "elementwise" and op.name != "cast"]
+    ops = [op for op in OPS.values() if op.family == "elementwise" and "dtype" not in op.attributes]
     wanted = [
         (op.name, kind) for op in ops for kind in (op.takes if "data" in op.operands.values() else ["bool"])
     ]

@@ -12,6 +12,8 @@ from kernels.ir.dtypes import DTYPES
 from kernels.ir.folding import fold
 from kernels.ir.ops import OPS
 
+ARITHMETIC = [each for each in DTYPES.values() if not each.is_storage]
+
 
 def edge_values(dtype):
     own = numpy_dtype(dtype)
@@ -42,7 +44,7 @@ def check_fold(call, **inputs):
     return folded is not None
 
 
-@pytest.mark.parametrize("dtype", DTYPES.values(), ids=str)
+@pytest.mark.parametrize("dtype", ARITHMETIC, ids=str)
 def test_exact_elementwise_ops(dtype):
     folded = set()
     for name, op in OPS.items():
@@ -60,7 +62,7 @@ def test_casts(source):
     assert sum(check_fold(f"cast(x, {target})", x=np.array([value])) for target, value in pairs) > len(DTYPES)
 
 
-@pytest.mark.parametrize("dtype", [each for each in DTYPES.values() if not each.is_float], ids=str)
+@pytest.mark.parametrize("dtype", [each for each in ARITHMETIC if not each.is_float], ids=str)
 def test_integer_reductions(dtype):
     x = np.resize(edge_values(dtype), (3, 7))
     for op in (op for op in ("sum", "prod", "max", "min") if dtype.kind in OPS[op].takes):

@@ -31,6 +31,17 @@ CALLS = {
     "conv3d": "conv3d(a[None], b[None], stride=[1, 2, 3], padding=[[0, 1], 2, 0])",
     "max_pool3d": "max_pool3d(a[None], [2, 3, 1], padding=1, dilation=2)",
     "avg_pool3d": "avg_pool3d(a[None], 3, 1)",
+    "where": "where(indices[0], b, c)",
+    "bitcast": "bitcast(a, a.dtype)",
+    "cumsum": "cumsum(a, 1)",
+    "cumprod": "cumprod(a, -1)",
+    "top_values": "top_values(a, m // 2)",
+    "top_indices": "top_indices(a, 2)",
+    "take_along_axis": "take_along_axis(a, indices[None, None, None])",
+    "scatter": "scatter(a, indices, b[:, :3], 1)",
+    "resize": "resize(a, [n, 4, 2 * m, 3])",
+    "conv_transpose2d": "conv_transpose2d(a, as_shape(b, [4, 4, 3, 3]), stride=2, output_padding=[0, 1])",
+    "conv_transpose3d": "conv_transpose3d(a[None], b[:, :, None, None, None, 0, 0], [1, 2, 3])",
     "layer_norm": "layer_norm(a, b, c, 0.5)",
 }
 
@@ -46,7 +57,7 @@ def assert_round_trip(text):
 @pytest.mark.parametrize("op", OPS.values(), ids=lambda op: op.name)
 def test_every_op_prints_and_parses_back(op):
     call = CALLS.get(op.name, f"{op.name}({', '.join('abc'[: len(op.operands)])})")
-    for dtype in (dtype for dtype in DTYPES.values() if dtype.kind in op.takes):
+    for dtype in (dtype for dtype in DTYPES.values() if op.accepts(dtype)):
         inputs = "".join(f"{name}: {dtype}[n, 4, m, m]\n" for name in "abc")
         assert assert_round_trip(f"{inputs}indices: i32[3]\ny = {call}\nreturn y")[-1].op == op.name
 

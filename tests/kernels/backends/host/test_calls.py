@@ -69,9 +69,9 @@ def test_arrays_unlike_the_last_ones_are_still_converted_or_refused(compiled):
     inputs = inputs_of(6)
     compiled.run(inputs)
     misaligned = np.frombuffer(b" " + inputs["a"].tobytes(), np.float32, offset=1)
-    for a in (inputs["a"][::-1], np.broadcast_to(np.float32(3), 6), misaligned):
+    for a in (inputs["a"][::-1], np.broadcast_to(np.float32(3), 6), misaligned, inputs["a"].astype(">f4")):
         check(inputs | {"a": a}, compiled.run(inputs | {"a": a}))
-    wrong = [np.ones(6), np.ones(7, np.float32), inputs["a"].astype(">f4"), [1.0] * 6]
+    wrong = [np.ones(6), np.ones(7, np.float32), [1.0] * 6]
     for given in [
         *(inputs | {"a": a} for a in wrong),
         inputs | {"c": inputs["a"]},

@@ -118,7 +118,7 @@ def test_a_changed_byte_raises_only_our_errors():
         ("", "y = Add <broadcast = 1, axis = 0> (x, x)", 6, "the attribute 'axis'"),
         ("", "y = Relu <slope = 2.0> (x)", 21, "the attribute 'slope'"),
         ("", 'y = Gelu <approximate = "fast"> (x)', 21, "approximate='fast'"),
-        ("", "y = Cast <to = 17> (x)", 21, "FLOAT8E4M3FN"),
+        ("", "y = Cast <to = 18> (x)", 21, "FLOAT8E4M3FNUZ"),
         ("", 'y = Constant <value_string = "a"> ()', 21, "value_string"),
         ("", "y = BatchNormalization <training_mode = 1> (x, x, x, x, x)", 21, "training mode"),
         ("", "on = Constant <value = bool {1}> () y = Dropout(x, , on)", 21, "training mode"),

@@ -73,7 +73,7 @@ def test_what_is_inexact_or_would_grow_is_not_folded(expression):
     assert fold_constants(graph) is graph
 
 
-@pytest.mark.parametrize("name", DTYPES)
+@pytest.mark.parametrize("name", [name for name, dtype in DTYPES.items() if not dtype.is_storage])
 def test_folded_constants_equal_the_references_at_every_edge(name):
     dtype, builder = DTYPES[name], kernels.Builder()
     with np.errstate(all="ignore"):
