@@ -5,7 +5,14 @@ known_faults:
     "st:ops:prod-[iu]64": *through_doubles
     "st:ops:segment_sum-[iu]64": *through_doubles
     "st:ops:pow-i64": Pow takes 64-bit integers through doubles
-    "st:ops:matmul-[iu]*": MatMul of unsigned integers raises an error if the inner size is 0
+    "st:ops:matmul-[iu]*-matmul_integers": &no_depth MatMul of unsigned integers raises an error if the inner size is 0
+    "st:ops:matmul-[iu][136][624]": *no_depth
+    "st:ops:matmul-i8": *no_depth
+    "st:ops:matmul-[iu]4": &unwritten MatMulInteger and ConvInteger write no result if they have nothing to add up
+    "st:ops:matmul-u8-matmul_mixed_integers": *unwritten
+    "st:ops:conv2d-[iu]4": *unwritten
+    "st:ops:conv2d-[iu]8-conv2d_into_i32": *unwritten
+    "st:ops:resize-*f[13]*-resize_linear": Resize to a size of 0 raises an error
     "st:ops:max_pool2d-f32": MaxPool can give the lowest finite number for a window of -inf
   jax:
     "st:backend:*_reduce_*test_e2e_v2": &drops_nan max and min drop NaN at some shapes
@@ -24,6 +31,10 @@ known_faults:
     "st:ops:exp2-*16": &in_16_bits exp2, log2 and log10 round their constant to 16 bits
     "st:ops:log2-*16": *in_16_bits
     "st:ops:log10-bf16": *in_16_bits
+    "st:ops:conv*-f4e2m1": &f4_products a product of float4_e2m1fn raises an internal error
+    "st:ops:matmul-f4e2m1": *f4_products
+    "st:ops:cast-f4e2m1": &f4_casts a cast of float4_e2m1fn's 6 to an integer gives that dtype's limit
+    "st:ops:cast_to_[iu]4-f4e2m1": *f4_casts
   torch:
     "st:backend:mod_test_e2e_v2": &fmod fmod and remainder are NaN where the quotient overflows
     "st:ops:fmod-bf16": *fmod
@@ -32,6 +43,7 @@ known_faults:
     "st:ops:remainder-f[36]?": *fmod
     "st:ops:conv2d-*": a convolution of no channels has no filters either
     "st:ops:digamma-f64": digamma loses digits beside a pole
+    "st:ops:conv_transpose[23]d-f16": a transposed convolution adds up in f16
   torch_compile:
     "st:backend:mod_test_e2e_v2": *fmod
     "st:backend:expm_test_e2e_v2": expm1 is computed as exp(x) - 1

@@ -101,7 +101,13 @@ def _parts(case: Case) -> Iterator[tuple[str, Keys]]:
     """Yield each op that gives some of a case's outputs, with the case cut down to those outputs."""
     keys = _keys(case)
     graph = parse(keys["graph"])
-    makers = {each.result: each.op for each in graph}
+    # Few targets have every storage dtype, so a cast to one counts as an op of its own.
+    makers = {
+        each.result: f"{each.op}_to_{each.result.dtype}"
+        if each.op in ("cast", "bitcast") and each.result.dtype.is_storage
+        else each.op
+        for each in graph
+    }
     for op in dict.fromkeys(makers[value] for value in graph.outputs):
         names = [value.name for value in graph.outputs if makers[value] == op]
         own = _expecting_only(keys, names) | {"graph": str(graph.with_outputs(names).pruned())}

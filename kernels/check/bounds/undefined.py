@@ -14,13 +14,13 @@ from kernels.check.reference.evaluation import evaluate, operand_arrays
 from kernels.check.reference.exact import DIVISIONS
 from kernels.check.reference.movement import is_movement
 from kernels.check.reference.reductions import as_rows
-from kernels.check.reference.rounding import is_subnormal, widen
+from kernels.check.reference.rounding import as_bits, cast, is_subnormal, widen
 from kernels.check.reference.sorting import gives_positions, tied_places
 from kernels.check.reference.sums import is_partial_sum, partial_sums
 from kernels.check.reference.taint import propagate_taint
 from kernels.ir.binding import Sizes
 from kernels.ir.constants import Array
-from kernels.ir.dtypes import F4E2M1
+from kernels.ir.dtypes import F4E2M1, F32, F64
 from kernels.ir.graph import Graph, Instruction
 from kernels.ir.ops import MAX_POOLS, OPS
 
@@ -112,6 +112,9 @@ def _undefined_elements(
     if numerics.undefined_casts and op == "cast" and dtype.is_float and dtype.is_storage:
         # Many saturate, where the rules give NaN or an infinity.
         found = found | (np.abs(wide[0].astype(np.float64)) > dtype.largest)
+    if numerics.is_relaxed and op == "cast" and source is F64 and dtype.is_float and dtype.is_storage:
+        # ml_dtypes and PyTorch go through f32, and so round twice, which shows just beside a tie.
+        found = found | (as_bits(cast(cast(operands[0], F64, F32), F32, dtype)) != as_bits(result))
     if numerics.undefined_casts and op == "cast" and source.is_float and dtype.is_integer:
         x = wide[0].astype(np.float64)
         found = found | ~((np.trunc(x) >= dtype.lowest) & (x < float(dtype.highest + 1)))

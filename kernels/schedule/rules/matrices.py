@@ -105,5 +105,5 @@ def _sum_of_products(
     result = instruction.result
     total = result.dtype
     if total.is_float:
-        total = F64 if F64 in (result.dtype, factors[0].dtype) else F32
+        total = F64 if F64 in (result.dtype, *(each.dtype for each in factors)) else F32
     return nodes.convert(nodes.reduce("add", 0, total, over, result.name, *factors), result.dtype)

@@ -68,3 +68,27 @@ def test_mixed_integers_multiply_into_i32():
     a, b = np.full((2, 300), 255, np.uint8), np.full((300, 3), -128, np.int8)
     y = run("a: u8[2, 300]; b: i8[300, 3]; y = a @ b; return y", a=a, b=b)["y"]
     assert (y.dtype, set(y.flat)) == (np.int32, {-255 * 128 * 300})
+
+
+@pytest.mark.parametrize("product", ["matmul(a, b", "conv2d(a[None, :, None, None], b[None, :, None, None]"])
+@pytest.mark.parametrize("dtypes", [("f64", "f8e5m2"), ("f8e5m2", "f64")])
+def test_a_product_with_one_f64_factor_accumulates_in_f64(product, dtypes):
+    numbers = {"f64": [1 + 2.0**-40, -1], "f8e5m2": [1, 1]}
+    inputs = {
+        name: np.array(numbers[own], numpy_dtype(DTYPES[own])) for name, own in zip("ab", dtypes, strict=True)
+    }
+    call = f"{product}, dtype=f32)"
+    assert (
+        run(f"a: {dtypes[0]}[2]; b: {dtypes[1]}[2]; y = {call}; return y", "base", **inputs)["y"] == 2.0**-40
+    )
+
+
+def test_relaxed_numerics_allow_a_cast_from_f64_to_go_through_f32():
+    graph, data = "x: f64[2]\ny = cast(x, f8e4m3)\nreturn y", {"x": {"values": [1.0625 + 2.0**-50, 3]}}
+
+    def twice(x):
+        return x.astype(np.float32).astype(numpy_dtype(DTYPES["f8e4m3"]))
+
+    kernels.verify(twice, graph, data=data)
+    with pytest.raises(AssertionError, match=r"got 1, expected 1\.125"):
+        kernels.verify(twice, graph, numerics="strict", data=data)

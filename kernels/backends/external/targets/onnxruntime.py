@@ -14,11 +14,12 @@ from kernels.backends.external.interface import Arrays
 from kernels.backends.external.plugin import Compiled
 from kernels.frontend.onnx.export.builder import OPSET, type_name
 from kernels.frontend.onnx.export.model import export_model
-from kernels.ir.binding import Sizes
+from kernels.frontend.onnx.tensors import ONNX_TYPE_CODES
+from kernels.ir.binding import Sizes, concrete_shape
 from kernels.ir.constants import Array
 from kernels.ir.dtypes import F16, F32, DType
 from kernels.ir.errors import UnsupportedError
-from kernels.ir.graph import Graph
+from kernels.ir.graph import Graph, Value
 
 # Otherwise importing it starts a thread that reports to its makers, and every case depends on that thread's
 # files.
@@ -30,6 +31,7 @@ from onnxruntime.capi import onnxruntime_pybind11_state as native
 _PROVIDER = "CPUExecutionProvider"
 # Its own log would repeat each error.
 _ONLY_FATAL = 4
+_JUNK_BYTE = 0x65
 # The checks by which some ops deliberately refuse an empty tensor.
 _REFUSES_EMPTY = re.compile(
     r"Only N can be zero|not defined for empty set|Size of X.shape\[axis:\] must be.*got 0"
@@ -49,7 +51,7 @@ class OnnxRuntimeTarget:
 
     def compile(self, graph: Graph) -> Compiled:
         model = export_model(graph, _has_kernel)
-        run = _session_function(model.SerializeToString())
+        run = _session_function(model.SerializeToString(), graph)
         run.attachments = {"model.txt": onnx.printer.to_text(model)}  # type: ignore[attr-defined]
         return run
 
@@ -74,7 +76,8 @@ def _has_kernel(op_type: str, parameter: str, dtype: DType) -> bool:
     return any(wanted.intersection(each.get(parameter, ())) for each in _kernel_types().get(op_type, ()))
 
 
-def _session_function(model: bytes | str) -> Compiled:
+def _session_function(model: bytes | str, graph: Graph | None = None) -> Compiled:
+    """Return what runs a model. The outputs of its `graph` start as junk, to show an unwritten element."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _ONLY_FATAL
     # It has its own thread pool, which this variable would not limit. The harness sets it to 1.
@@ -87,16 +90,28 @@ def _session_function(model: bytes | str) -> Compiled:
     outputs = [each.name for each in session.get_outputs()]
 
     def run(inputs: Arrays, sizes: Sizes) -> Arrays:
-        arrays = {each.name: inputs[each.name] for each in session.get_inputs()}
+        binding = session.io_binding()
+        for each in session.get_inputs():
+            binding.bind_ortvalue_input(each.name, _to_value(inputs[each.name]))
+        junk = {each.name: _junk(each, sizes) for each in graph.roots} if graph else {}
+        for name in outputs:
+            binding.bind_ortvalue_output(name, junk[name]) if name in junk else binding.bind_output(name)
         try:
-            results = session.run_with_ort_values(outputs, {name: _to_value(x) for name, x in arrays.items()})
-        except (native.Fail, native.InvalidArgument, native.RuntimeException) as error:
+            session.run_with_iobinding(binding)
+        except RuntimeError as error:
             if refusal := _REFUSES_EMPTY.search(str(error)):
                 raise UnsupportedError(f"it refuses an empty tensor here: {refusal[0]}") from None
             raise
-        return dict(zip(outputs, map(_to_array, results), strict=True))
+        return dict(zip(outputs, map(_to_array, binding.get_outputs()), strict=True))
 
     return run
+
+
+def _junk(output: Value, sizes: Sizes) -> Any:
+    code = ONNX_TYPE_CODES[output.dtype]
+    value = onnxruntime.OrtValue.ortvalue_from_shape_and_type(concrete_shape(output.shape, sizes), code)
+    ctypes.memset(value.data_ptr(), _JUNK_BYTE, value.tensor_size_in_bytes())
+    return value
 
 
 # These two go by ONNX's own bytes, because onnxruntime's conversions lack bf16 and the storage dtypes.
