@@ -24,7 +24,7 @@ from kernels.ir.graph import Condition, Graph, Instruction, Literal, Operand, Va
 from kernels.ir.ops import FLOATS, OPS, POSITION_OPS, REQUIRED, Op
 from kernels.ir.printer import type_text
 from kernels.ir.shapes import OpCall, result_shape
-from kernels.ir.sizes import Shape, Size, maximum, minimum
+from kernels.ir.sizes import Shape, Size, maximum, minimum, product
 
 
 @dataclass(frozen=True)
@@ -139,6 +139,9 @@ class IRBuilder:
             if x.dtype.bits != dtype.bits and BOOL not in (x.dtype, dtype):
                 with self._error_context(op, [x]):
                     operands = [self._regroup_bits(x, unsigned_like(dtype))]
+        if op.family == "scan" and attributes.get("axis") is None:
+            x = self.to_operand(operands[0])
+            operands = [x if len(x.shape) == 1 else self.apply("reshape", [x], {"shape": [product(x.shape)]})]
         return self._emit(op, operands, attributes, name, None)
 
     def _regroup_bits(self, x: Operand, part: DType) -> Term:

@@ -172,8 +172,7 @@ def _segment_sum(call: OpCall) -> Shape:
 
 
 def _scan(call: OpCall) -> Shape:
-    if call.attributes["axis"] is None and len(call.shape) != 1:
-        raise GraphError("give an axis, as in axis=-1, or reshape it to one axis first")
+    # With no axis, the builder has already flattened the operand.
     call.normalise("axis", lambda axis: axis or 0)
     _axis(call)
     return call.shape

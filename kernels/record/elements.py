@@ -67,6 +67,12 @@ ELEMENT_TYPES = {
         ElementType("DTYPE_UINT32", dtypes.U32, "value_ui"),
         ElementType("DTYPE_UINT64", dtypes.U64, "value_ul"),
         ElementType("DTYPE_INT31", dtypes.I16, "value_i", 2),
+        # These five are our own additions to the format. An element takes a whole byte in a side file.
+        ElementType("DTYPE_FLOAT8_E4M3FN", dtypes.F8E4M3, "value_ui"),
+        ElementType("DTYPE_FLOAT8_E5M2", dtypes.F8E5M2, "value_ui"),
+        ElementType("DTYPE_FLOAT4_E2M1", dtypes.F4E2M1, "value_ui"),
+        ElementType("DTYPE_INT4", dtypes.I4, "value_i"),
+        ElementType("DTYPE_UINT4", dtypes.U4, "value_ui"),
     )
 }
 

@@ -151,7 +151,7 @@ CALLS = {
     "where": "where(i[0], b, c)", "bitcast": "bitcast(a, a.dtype)", "cumsum": "cumsum(a, 0)",
     "cumprod": "cumprod(a, 3)", "top_values": "top_values(a, 2)", "top_indices": "top_indices(a, m)",
     "take_along_axis": "take_along_axis(a, i[None, None, None])", "resize": "resize(a, [n, 2, 7, 3])",
-    "scatter": "scatter(a, i, b[..., :4], 3)", "conv_transpose2d": "conv_transpose2d(a, w, 2)",
+    "scatter": "scatter(a, i, b[:, :, 0, None], 2)", "conv_transpose2d": "conv_transpose2d(a, w, 2)",
     "conv_transpose3d": "conv_transpose3d(a[:, :, None], w[:, :, None], groups=2)",
 }  # fmt: skip
 

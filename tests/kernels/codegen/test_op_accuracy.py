@@ -71,6 +71,8 @@ def calls(dtype, arity, inexact_only=False):
             continue
         if op.name == "cast":
             yield from ((f"to_{name}", f"cast(a, {name})") for name in DTYPES)
+        elif op.name == "bitcast":
+            yield "y_bitcast", f"bitcast(a, u{dtype.bits})"
         else:
             yield f"y_{op.name}", f"{op.name}({operands})"
         if op.name == "gelu":

@@ -3,7 +3,7 @@
 import contextlib
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 import kernels
@@ -13,7 +13,14 @@ from kernels.schedule.kernel_builder import build_kernel
 from tests.kernels.random_pins import chips, schedules, tilings
 from tests.kernels.support import verified
 
-seeded = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+# Shrinking a failure would take minutes. `kernels fuzz` does that better.
+seeded = settings(
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+    phases=[Phase.generate],
+)
 
 
 @contextlib.contextmanager

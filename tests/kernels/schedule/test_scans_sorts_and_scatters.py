@@ -57,3 +57,8 @@ def test_eight_times_the_elements_cost_far_less_than_the_square(expression):
         executable.run({"x": np.ones(n, np.float32), "i": np.arange(n, dtype=np.int32)})
         cycles.append(executable.stats["cycles"])
     assert cycles[1] < 16 * cycles[0]
+
+
+def test_a_scan_with_no_axis_flattens():
+    y = compiled("x: i8[n, 2]; y = cumprod(x); return y", "base").run({"x": np.int8([[1, 2], [3, 4]])})["y"]
+    assert y.tolist() == [1, 2, 6, 24]

@@ -65,7 +65,7 @@ def _arg_extreme(b: ModelBuilder, each: Instruction, x: Tensor) -> Tensor:
 
 
 def _segment_sum(b: ModelBuilder, each: Instruction, x: Tensor) -> Tensor:
-    ids, axis = np.array(each.attributes["ids"]), each.attributes["axis"]
+    ids, axis = np.array(each.attributes["ids"], np.int64), each.attributes["axis"]
     members = (np.flatnonzero(ids == number) for number in range(ids.max(initial=-1) + 1))
     sums = [
         _reduce("ReduceSum", x.apply("Gather", b.constant(own), axis=axis), [axis], True) for own in members

@@ -112,7 +112,7 @@ FAULTS = {
     ),
     "junk as an index": (
         f"buffer i = fetch(dev, IN(1), w, 0, 8); {EMPTY}"
-        "LOAD(.tensor = x, .ub = a, AXES({8, 1, 1}), .gather = &(lookup){i, 4, 1, 0, 8, 8});",
+        "LOAD(.tensor = x, .ub = a, AXES({8, 1, 1}), .indexed = &(lookup){i, 4, 1, 0, 8, 8});",
         "a value that was never written is used as an index into 'x'",
     ),
     "an output left unwritten": (
