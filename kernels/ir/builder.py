@@ -139,9 +139,11 @@ class IRBuilder:
             if x.dtype.bits != dtype.bits and BOOL not in (x.dtype, dtype):
                 with self._error_context(op, [x]):
                     operands = [self._regroup_bits(x, unsigned_like(dtype))]
-        if op.family == "scan" and attributes.get("axis") is None:
-            x = self.to_operand(operands[0])
-            operands = [x if len(x.shape) == 1 else self.apply("reshape", [x], {"shape": [product(x.shape)]})]
+        flattens = op.family in ("scan", "sort") or op.name == "take_along_axis"
+        if flattens and {**op.attributes, **attributes}.get("axis", 0) is None:
+            x, attributes = self.to_operand(operands[0]), {**attributes, "axis": 0}
+            if len(x.shape) != 1:
+                operands = [self.apply("reshape", [x], {"shape": [product(x.shape)]}), *operands[1:]]
         return self._emit(op, operands, attributes, name, None)
 
     def _regroup_bits(self, x: Operand, part: DType) -> Term:

@@ -172,8 +172,6 @@ def _segment_sum(call: OpCall) -> Shape:
 
 
 def _scan(call: OpCall) -> Shape:
-    # With no axis, the builder has already flattened the operand.
-    call.normalise("axis", lambda axis: axis or 0)
     _axis(call)
     return call.shape
 

@@ -78,9 +78,9 @@ def test_a_program_that_stands_alone(text):
     exec(text, {})
 
 
-@runs("graphs python 1")
-def test_the_graph(text):
-    assert [output.name for output in kernels.parse(text).outputs] == ["y", "peak"]
+@runs("graphs python 1", "graphs python 2")
+def test_a_graph(text):
+    assert text.strip().endswith("return " + ", ".join(each.name for each in kernels.parse(text).outputs))
 
 
 @pytest.mark.slow

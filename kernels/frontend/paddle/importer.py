@@ -96,7 +96,11 @@ class _Importer:
         builder = self.emit.builder
         builder.name_prefix, start = op.outputs[0] if op.outputs else op.type, len(builder.instructions)
         inputs = [[self.tensors[name] for name in names] for names in op.inputs]
-        made = CONVERTERS[op.type](self.emit, Node(inputs, op.attributes, len(op.outputs)))
+        try:
+            made = CONVERTERS[op.type](self.emit, Node(inputs, op.attributes, len(op.outputs)))
+        except TypeError as error:
+            # Neither format says which type an attribute must have.
+            raise GraphError("an attribute has the wrong type. Save the model again") from error
         results = [made] if isinstance(made, Tensor) else made
         if len(results) != len(op.outputs):
             raise GraphError(f"it makes {len(results)} tensor(s), but has {len(op.outputs)} output(s)")

@@ -59,6 +59,8 @@ def test_eight_times_the_elements_cost_far_less_than_the_square(expression):
     assert cycles[1] < 16 * cycles[0]
 
 
-def test_a_scan_with_no_axis_flattens():
-    y = compiled("x: i8[n, 2]; y = cumprod(x); return y", "base").run({"x": np.int8([[1, 2], [3, 4]])})["y"]
-    assert y.tolist() == [1, 2, 6, 24]
+def test_a_scan_or_a_sort_with_no_axis_flattens():
+    y = compiled("x: i8[n, 2]; y = cumprod(x) + sort(x, None); return y", "base").run(
+        {"x": np.int8([[1, 2], [3, 4]])}
+    )["y"]
+    assert y.tolist() == [2, 4, 9, 28]

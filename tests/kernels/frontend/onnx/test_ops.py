@@ -201,4 +201,6 @@ def test_folded_constants_equal_what_kernels_compute():
 def test_the_manual_and_the_suite_list_every_op():
     manual = (ROOT / "docs/compiler/onnx.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\|.*", manual.split("## Ops")[1].split("## Sizes")[0], re.MULTILINE)
-    assert set(" ".join(re.findall("`(.*?)`", "".join(rows))).split()) == set(CONVERTERS) == claims.OPS
+    # The importer itself handles `If`, and ONNX defines the losses by other ops.
+    supported = {*CONVERTERS, "If", "NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"}
+    assert set(" ".join(re.findall("`(.*?)`", "".join(rows))).split()) == supported == claims.OPS

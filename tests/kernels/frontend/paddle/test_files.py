@@ -102,3 +102,8 @@ def test_an_edit_to_the_parameters_reruns_a_case(tmp_path):
     assert project.run() == 0, project.output
     save_parameters(path, {"w": np.float32([[5]])})
     assert project.run() == 1, project.output
+
+
+def test_an_attribute_of_the_wrong_type_is_an_error_of_the_model(tmp_path):
+    with pytest.raises(kernels.GraphError, match="slice op 'slice_0': an attribute has the wrong type"):
+        kernels.load_paddle(save_json(tmp_path / "m.json", [2], [("slice", "x", {"axes": 0})]))
