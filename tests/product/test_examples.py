@@ -317,7 +317,7 @@ def test_your_own_kernel(shell, readme, manifest, commands):
     assert "2 passed" in shell(commands)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @uses(commands="targets sh 1", known="targets yaml 1")
 def test_onnxruntime_as_a_target(shell, commands, known):
     case = {"graph": SOFTMAX, "sizes": [{"n": 2, "m": 3}]}

@@ -78,9 +78,10 @@ class _Importer:
         needed = needed_names(source, nodes)
         # Look for unsupported ops first: otherwise the user may be asked for shapes or values in vain.
         self.check_ops([node for node in nodes if not needed.isdisjoint(node.output)], self.top)
-        for each in required_inputs(source):
-            with self.refusals.noting(), error_context(f"input '{each.name}'"):
-                declared_dtype(each.type)
+        for role, declared_values in (("input", required_inputs(source)), ("output", source.output)):
+            for each in declared_values:
+                with self.refusals.noting(), error_context(f"{role} '{each.name}'"):
+                    declared_dtype(each.type)
         with self.refusals.noting():
             for name, tensor in read_inputs(source, shapes, values):
                 self.define(name, tensor)

@@ -72,7 +72,7 @@ def test_sizes_shrink_to_the_smallest_that_fail(fails, start, smallest):
     assert tuple(found.values()) == smallest
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_keep_going_prints_each_form_of_fault_once_and_counts_the_rest(install, capsys):
     def compile(graph):
         is_wrong = any(each.op in ("neg", "abs") for each in graph)

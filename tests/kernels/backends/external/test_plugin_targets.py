@@ -136,7 +136,7 @@ def test_a_whole_suite_runs_on_another_target(project):
     assert (done.returncode, done.stdout.splitlines()[-1]) == (1, "3 passed, 1 failed, 1 unsupported")
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_fuzzer_shrinks_a_plugins_fault(project):
     project.flaw("transpose")
     done = project.run("kernels", "fuzz", "--target", "toy", "--seed", "3", "--count", "300")
