@@ -6,6 +6,8 @@ import pytest
 
 # Otherwise importing onnxruntime starts a thread that reports to its makers.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+# The tests' own failing projects must not annotate a job that runs them.
+os.environ.pop("GITHUB_ACTIONS", None)
 
 
 def wants_only_quick_tests(config):

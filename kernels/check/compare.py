@@ -37,6 +37,8 @@ class Mismatch:
     inconclusive: bool = False
     # Whether the result has the right dtype and shape, so that its values could be compared.
     has_values: bool = True
+    # Which elements are wrong, if any single one is.
+    wrong: Array | None = None
 
 
 def compare(
@@ -113,11 +115,10 @@ class _Comparer:
         if problem := _describe_wrong_form(result, value):
             return Mismatch(name, value, (f"{name}: {problem}",), has_values=False)
         result = np.asarray(result)
-        if lines := self.differences(output, expected, result):
-            return Mismatch(name, value, lines)
+        if mismatch := self.differences(output, expected, result):
+            return mismatch
         if listed is not None:
-            lines = self.differences(output, Expected(listed, output.dtype), result, is_listed=True)
-            return Mismatch(name, listed, lines) if lines else None
+            return self.differences(output, Expected(listed, output.dtype), result, is_listed=True)
         if value.size and np.isnan(value.flat[0]) and np.isnan(value).all():
             if self.allow_all_nan:
                 return None
@@ -128,8 +129,8 @@ class _Comparer:
 
     def differences(
         self, output: Value, expected: Expected, result: Array, is_listed: bool = False
-    ) -> tuple[str, ...]:
-        """Return the lines that describe the wrong elements of `result`, or none if it is correct.
+    ) -> Mismatch | None:
+        """Describe the wrong elements of `result`, or return None if it is correct.
 
         With `is_listed`, `expected` holds a case's listed values, and not the reference's.
         """
@@ -161,7 +162,11 @@ class _Comparer:
             lines += report.first_few(self.graph, self.inputs, output, wrong, describe)
         if self.limits:
             lines += [f"{output.name}: {text}" for text in self.limits.failed_criteria(result, value, dtype)]
-        return tuple(map(report.clip_line, lines))
+        if not lines:
+            return None
+        return Mismatch(
+            output.name, value, tuple(map(report.clip_line, lines)), wrong=wrong if wrong.any() else None
+        )
 
 
 def _error_bounds(expected: Expected, result: Array, verdict: Verdict) -> Array:

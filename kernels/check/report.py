@@ -11,6 +11,8 @@ from kernels.ir.sizes import shape_text
 
 Index = tuple[int, ...]
 MAX_SHOWN = 5
+# Among a failure's arrays, the one with this before an output's name says which of its elements are wrong.
+WRONG_PREFIX = "wrong_"
 _MAX_OPERANDS, _MAX_NAME_LENGTH, _MAX_LINE_LENGTH = 4, 24, 180
 
 

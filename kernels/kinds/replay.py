@@ -48,17 +48,26 @@ class ReplayKind:
         import_module("kernels.replay.runner")
 
     def run(self, case: Case, context: Context) -> Outcome:
+        from kernels.driver.testing.attachments import save_arrays
         from kernels.replay.runner import check_replay
 
         # The case has a process of its own. What it builds belongs with the project's other builds.
         os.environ.setdefault("KERNELS_CACHE_DIR", str(context.root / "build/harness/kernels/replay"))
         os.chdir(context.root)
+        arrays: dict[str, Any] = {}
         try:
             loaded = _loaded(case)
-            problems = [] if context.build_only else check_replay(loaded, case.settings.get("target", "base"))
+            target = case.settings.get("target", "base")
+            problems = [] if context.build_only else check_replay(loaded, target, arrays)
         except KernelsError as error:
             return Outcome(False, str(error), broken=True, explained=True)
-        return Outcome(not problems, "\n".join(problems), discovered=side_files(loaded), explained=True)
+        return Outcome(
+            not problems,
+            "\n".join(problems),
+            attachments=save_arrays(context.folder, arrays) if arrays else {},
+            discovered=side_files(loaded),
+            explained=True,
+        )
 
     def lint(self, case: Case) -> Iterator[str]:
         from kernels.replay.runner import output_thresholds

@@ -10,17 +10,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
-from urllib.parse import quote
-
-import numpy as np
 
 from harness import Case, Context, Outcome, Stage
 from kernels.backends.external.process import KernelCrash
 from kernels.driver.program import Program
+from kernels.driver.testing.attachments import save_arrays
 from kernels.driver.testing.driver import run_case
 from kernels.driver.testing.interfaces import CheckFailure, T, Workspace
 from kernels.driver.testing.settings import CaseError, TargetRefusal
-from kernels.ir.constants import Array
 from kernels.ir.errors import KernelsError, UnsupportedError
 from kernels.kinds.requirements import runtime_build
 from kernels.kinds.retarget import UNSUPPORTED
@@ -62,7 +59,8 @@ def outcome_of(case: Case, context: Context) -> Outcome:
 
 def _failed_check(failure: CheckFailure, case: Case, workspace: "_HarnessWorkspace") -> Outcome:
     workspace.attach_counters([failure.counters] if failure.counters else [])
-    workspace.attach_arrays(failure.arrays)
+    if failure.arrays:
+        workspace.attachments |= save_arrays(workspace.directory, failure.arrays)
     if failure.error and failure.error.details:
         print(failure.error.details)
     # A crash that is a known fault must count as a failed check, which is all that `xfail` excuses.
@@ -119,9 +117,3 @@ class _HarnessWorkspace(Workspace):
     def attach_counters(self, reports: Sequence[Mapping[str, Any]]) -> None:
         if reports:
             self.attach("counters", "counters.json", json.dumps(reports, indent=1))
-
-    def attach_arrays(self, arrays: Mapping[str, Array]) -> None:
-        for stem, array in arrays.items():
-            directory = self.attachments["arrays"] = self._context.folder / "arrays"
-            directory.mkdir(exist_ok=True)
-            np.save(directory / f"{quote(stem, safe='')}.npy", array)

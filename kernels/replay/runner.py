@@ -25,11 +25,13 @@ from kernels.runtime.executable import Executable
 from kernels.runtime.session import Session
 
 
-def check_replay(case: ReplayCase, target: str) -> list[str]:
+def check_replay(case: ReplayCase, target: str, evidence: dict[str, Array] | None = None) -> list[str]:
     """Run a case and return the lines that describe its failures, or an empty list if it passes.
 
-    A device fault is a failure. A case that cannot be run or checked raises `RecordError`.
+    A device fault is a failure. A case that cannot be run or checked raises `RecordError`. The
+    arrays of each wrong output are added to `evidence`, by the stem of the file to save each in.
     """
+    evidence = {} if evidence is None else evidence
     limits = [output_thresholds(case, source) for _, source in case.outputs]
     arrays, graph = case.arrays, case.graph
     roots = [*graph.outputs, *(value for _, value in graph.assignments)]
@@ -47,7 +49,7 @@ def check_replay(case: ReplayCase, target: str) -> list[str]:
         stored = tensor.parts if tensor.stored is not None else None
         baseline = np.asarray(stored[part] if stored else reference[root.name])
         with np.errstate(all="ignore"):
-            problems += _differences(case, value, result, baseline, own)
+            problems += _differences(case, value, result, baseline, own, evidence)
     return problems
 
 
@@ -105,7 +107,12 @@ def _compile(case: ReplayCase, target: str, session: Session) -> Executable:
 
 
 def _differences(
-    case: ReplayCase, value: Value, result: Array, baseline: Array, limits: Mapping[str, float]
+    case: ReplayCase,
+    value: Value,
+    result: Array,
+    baseline: Array,
+    limits: Mapping[str, float],
+    evidence: dict[str, Array],
 ) -> Iterator[str]:
     """Yield lines that describe how one output fails its criteria, or nothing if it passes."""
     tolerance = Tolerance(**limits)
@@ -121,6 +128,8 @@ def _differences(
     if not broken and not is_exact(case, limits):
         wrong = ~tolerance.admits(result, baseline, value.dtype)
     if wrong.any():
+        arrays = {"result_": result, "expected_": baseline, report.WRONG_PREFIX: wrong}
+        evidence |= {prefix + value.name: array for prefix, array in arrays.items()}
         yield report.summary(value, wrong, "")
 
         def describe(index: report.Index) -> str:

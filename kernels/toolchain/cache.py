@@ -8,7 +8,8 @@ The key covers the compiler's command and executable, the flags, the headers and
 the file's own content. Each is the first 32 hex digits of a SHA-256. There is no index and no version.
 
 A file that does not match its digest is a cache miss, and is built again. Files are renamed into place, so
-processes can share a cache without a lock. Nothing is evicted, and any entry may be deleted.
+processes can share a cache without a lock. Any entry may be deleted. Each of the 256 directories keeps only
+the entries that were used last, and those of the last day.
 """
 
 import contextlib
@@ -17,12 +18,16 @@ import hashlib
 import json
 import os
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from kernels.ir.errors import KernelsError
 from kernels.toolchain import build, flags
 from kernels.toolchain.flags import Toolchain
+
+_ENTRIES_PER_DIRECTORY = 32
+_SECONDS_PER_DAY = 24 * 3600
 
 
 def cache_directory() -> Path:
@@ -68,6 +73,8 @@ def _cached(inputs: list[str], make: Callable[[], bytes]) -> Path:
     try:
         for path in directory.glob(f"{key}-*.so"):
             if path.name == f"{key}-{_digest(path.read_bytes())}.so":
+                with contextlib.suppress(OSError):  # The cache may be read-only.
+                    path.touch()
                 return path
         library = make()
         path = directory / f"{key}-{_digest(library)}.so"
@@ -75,12 +82,22 @@ def _cached(inputs: list[str], make: Callable[[], bytes]) -> Path:
         with tempfile.NamedTemporaryFile(dir=directory, delete=False) as file:
             file.write(library)
         os.replace(file.name, path)
+        _evict(directory)
     except OSError as error:
         advice = "Set KERNELS_CACHE_DIR to a directory that can be written."
         raise KernelsError(
             f"cannot keep compiled kernels in {directory}: {error.strerror}. {advice}"
         ) from None
     return path
+
+
+def _evict(directory: Path) -> None:
+    """Remove the entries that a directory has too many of. A running program may yet load a recent one."""
+    with contextlib.suppress(OSError):  # Another process may be doing the same.
+        entries = sorted((path.stat().st_mtime, path) for path in directory.glob("*.so"))
+        for used, path in entries[:-_ENTRIES_PER_DIRECTORY]:
+            if used < time.time() - _SECONDS_PER_DAY:
+                path.unlink()
 
 
 def _compiler_digest() -> str:

@@ -8,6 +8,7 @@ from urllib.parse import quote
 SUITES = "suites"
 STATE = "build/harness"
 REPORTS = "build/reports"
+REPORT_PAGE = f"{REPORTS}/index.html"
 # Where a file goes that is in the way, and that the harness may not delete.
 SET_ASIDE = "build/set-aside"
 # The same for a file from outside `build/`, whose copy must survive an `rm -rf build`.
@@ -59,6 +60,16 @@ def _file_name(part: str) -> str:
 def log_path(case_id: str) -> str:
     """Return the path of a task's log."""
     return f"{STATE}/logs/{id_to_path(case_id)}.log"
+
+
+def evidence_directory(case_id: str) -> str:
+    """Return the path of the directory that holds the files which are published with a task's failure."""
+    return f"{STATE}/logs/{id_to_path(case_id)}.files"
+
+
+def published_path(path: str) -> str:
+    """Return where in a directory of reports a log or a piece of evidence is published."""
+    return path.removeprefix(f"{STATE}/")
 
 
 def case_directory(case_id: str) -> str:

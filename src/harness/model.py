@@ -221,14 +221,20 @@ class Requirements:
     modules: Sequence[str] = ()
 
 
-TestStatus = Literal["passed", "failed", "skipped", "xfailed"]
+TestStatus = Literal["passed", "failed", "skipped", "xfailed", "flaky"]
 
 
 class InnerTest(NamedTuple):
-    """The name and status of one inner test, as the reports list it."""
+    """The result of one inner test, as the reports list it."""
 
     name: str
     status: TestStatus
+    # How long it took when it last ran. 0 if that is unknown.
+    seconds: float = 0.0
+    # The output of a failure, or of a flaky test's failed try. For a skip or an xfail, the reason.
+    message: str = ""
+    # An earlier pass was reused.
+    cached: bool = False
 
 
 @dataclass(frozen=True)
@@ -420,6 +426,30 @@ class Kind(Protocol):
         """Run the case once. An uncaught exception fails it."""
 
 
+class Cause(NamedTuple):
+    """Where and why a task, or one of its inner tests, failed."""
+
+    # The inner test's name, or empty for the task as a whole.
+    test: str
+    # One line.
+    summary: str
+    # The output from the line that tells of the failure.
+    text: str = ""
+    # The place that the output names, or else the task's place in its manifest.
+    file: str = ""
+    line: int = 0
+
+
+class Evidence(NamedTuple):
+    """A file that is published with a failure."""
+
+    label: str
+    # What the output calls it: a path, or `PATH:LINE` for an excerpt of a source file.
+    original: str
+    # The path of the copy, among the logs. It is empty if the file was too large.
+    copy: str
+
+
 class Result(NamedTuple):
     """The final result of a task, whether it ran, was cached, or was skipped or blocked.
 
@@ -449,6 +479,14 @@ class Result(NamedTuple):
     is_complete: bool = False
     unmatched: Sequence[str] = ()
     is_broken: bool = False
+    # These two are filled in if it ran and failed, or was flaky.
+    causes: Sequence[Cause] = ()
+    evidence: Sequence[Evidence] = ()
+    # For the history: when it ended, as from `time.time_ns`, or 0 if this run does not count; how often it
+    # ran under --repeat; and whether it had failed last time with just the same inputs.
+    ended_ns: int = 0
+    runs: int = 1
+    repeats_failed_inputs: bool = False
 
 
 class Shard(NamedTuple):
@@ -471,6 +509,8 @@ class CoverageSettings(NamedTuple):
     fail_under: float | None = None
     # Selectors. `fail_under` applies only to a run that has all their cases, by default every case.
     gate: tuple[str, ...] = ()
+    # The percentage of changed lines that must run under --cov-diff.
+    diff_fail_under: float | None = None
 
 
 class CoverageSummary(NamedTuple):
@@ -480,6 +520,33 @@ class CoverageSummary(NamedTuple):
     totals: str
     # Why the coverage fails the run. Empty if it does not.
     failure: str
+    # Each says which counts are missing from the figures, and why.
+    warnings: Sequence[str] = ()
+    # Under --cov-diff: the coverage of the changed lines as text, and for each file the first and last number
+    # of each stretch of them that did not run.
+    changed: str = ""
+    missed: Sequence[tuple[str, Sequence[tuple[int, int]]]] = ()
+
+
+class RerunCommand(NamedTuple):
+    """The parts of a run's command line from which a command to rerun one task is made."""
+
+    program: Sequence[str] = ("harness", "run")
+    selectors: Sequence[str] = ()
+    # --cov and the params, with secrets masked.
+    options: Sequence[str] = ()
+
+    def for_result(self, result: Result) -> str:
+        """Return the command that reruns a failed task, or just its inner test if only one failed."""
+        import shlex
+
+        case = result.case
+        # A configured build makes the targets that the selection needs, so only that selection repeats it.
+        selectors = self.selectors if case.is_configured else [case.id]
+        failed = [test.name for test in result.tests if test.status == "failed"]
+        if len(failed) == 1 and result.is_complete:
+            selectors = [f"{case.id}::{failed[0]}"]
+        return shlex.join([*self.program, *selectors, "-v", *self.options])
 
 
 class TaskStarted(NamedTuple):
@@ -493,7 +560,7 @@ class RunEnded(NamedTuple):
 
     seconds: float
     coverage: CoverageSummary | None = None
-    # The reasons for the run to fail that show in no case's status.
+    # The reasons for the run to fail that show in no task's status.
     problems: Sequence[str] = ()
 
 

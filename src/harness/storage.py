@@ -19,15 +19,17 @@ import shutil
 import sys
 import threading
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import Any, BinaryIO
 
 _MAGIC = b"harness "
 
 
-def write_atomically(path: str, content: bytes, mode: int = 0o666, *, exact_mode: int | None = None) -> None:
+def write_atomically(
+    path: str, content: bytes | Iterable[bytes], mode: int = 0o666, *, exact_mode: int | None = None
+) -> None:
     """Write a file so that a reader sees either its old content or all of the new. Directories are created.
 
     The umask applies to `mode`, but not to `exact_mode`. An `OSError` names `path`, not the temporary file.
@@ -37,7 +39,7 @@ def write_atomically(path: str, content: bytes, mode: int = 0o666, *, exact_mode
     temporary = f"{path}.{threading.get_native_id()}.{os.urandom(4).hex()}.tmp"
     try:
         with open(open_new(temporary, mode if exact_mode is None else 0o600), "wb") as file:
-            file.write(content)
+            file.writelines([content] if isinstance(content, bytes) else content)
             if exact_mode is not None:
                 os.fchmod(file.fileno(), exact_mode)
         os.replace(temporary, path)
@@ -45,6 +47,12 @@ def write_atomically(path: str, content: bytes, mode: int = 0o666, *, exact_mode
         with suppress(OSError):
             os.unlink(temporary)
         raise OSError(error.errno, error.strerror, path) from None
+
+
+def read_blocks(file: BinaryIO) -> Iterator[bytes]:
+    """Yield the rest of a file in blocks, so that one of any size can be copied."""
+    while block := file.read(1 << 20):
+        yield block
 
 
 def open_new(path: str, mode: int = 0o666) -> int:

@@ -6,7 +6,7 @@ program of each RUN line; and `script_only`, which asks for a test's RUN lines i
 | Report      | Fields                                                           |
 |-------------|------------------------------------------------------------------|
 | `test`      | name, aliases, the markers of the config files that apply to it  |
-| `result`    | name, lit's result code, whether that is a failure, the output   |
+| `result`    | name, lit's result code, whether it fails, the output, seconds   |
 | `script`    | the RUN lines, the environment variables, the working directory  |
 | `temporary` | an `Output` directory, where lit puts `%t`                       |
 
@@ -133,8 +133,14 @@ class _Hooks:
         code, output = done.result.code, done.result.output
         # lit echoes each RUN line as it gets to it, so the last is the one that failed.
         output = clip_output(output[max(0, output.rfind("\n# RUN: at line ")) :]).strip()
-        output = output if code.isFailure else ""
-        self._channel.report("result", test.harness_name, code.name, code.isFailure, output)
+        if code.name == "XFAIL":
+            output = f"XFAIL: {', '.join(done.xfails)}"
+        elif code.name == "FLAKYPASS":
+            output = "It passed on a retry, which ALLOW_RETRIES gave it."
+        elif not code.isFailure and code.name != "UNSUPPORTED":
+            output = ""
+        seconds = done.result.elapsed or 0
+        self._channel.report("result", test.harness_name, code.name, code.isFailure, output, seconds)
         return done
 
     def run_script(

@@ -6,7 +6,7 @@ test's command.
 | Report   | Fields                                                                 |
 |----------|------------------------------------------------------------------------|
 | `test`   | name, an object with `command`, `env`, `cwd`, `aliases`, `properties`  |
-| `result` | name, Meson's result such as `OK`, the exit status or null, the output |
+| `result` | name, a result such as `OK`, the exit status or null, output, seconds  |
 
 The markers are `LISTING` until the tests start, and then a test's name in that test's own process.
 """
@@ -15,6 +15,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import sys
 from collections import Counter
 from typing import Any
 
@@ -53,6 +54,8 @@ def attach(mtest: Any) -> None:
                 selected.append(runner)
         if selected:
             self.test_count = len(selected)
+            for logger in self.loggers:  # The log is to have all of a failure's output.
+                logger.max_lines = sys.maxsize
             run_tests(self, selected)
 
     def start_marked(*arguments: Any, **options: Any) -> Any:
@@ -69,7 +72,7 @@ def attach(mtest: Any) -> None:
     def report_result(self: Any, run: Any) -> None:
         process_result(self, run)
         output = "".join(clip_output(text or "") for text in (run.stdo, run.stde, run.additional_error))
-        channel.report("result", names[id(run.env)], run.res.name, run.returncode, output)
+        channel.report("result", names[id(run.env)], run.res.name, run.returncode, output, run.duration or 0)
 
     harness.run_tests, harness.process_test_result = run_selected, report_result
     asyncio.create_subprocess_exec = start_marked

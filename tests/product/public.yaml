@@ -90,13 +90,14 @@ flags:
   harness: -u --ut -s --st -m --module -j -c --cov -v --ascend_install_path --ascend_3rd_lib_path
   harness run: >
     --tag --variant --failed -c --cov --shard -j --repeat --cache --cache-size --cluster --force -x --no-skips
-    --build-only --update -v -n --process -a --always-execute --continue --target
+    --build-only --update -v -n --process -a --always-execute --continue --target --cov-diff
   harness list: --tag --variant --failed -c --cov --shard --target
   harness why: --tag --variant --failed -c --cov --shard --target
+  harness history: --tag --variant --failed -c --cov --shard --target
   harness exec: --variant --target
   harness watch: >
     --tag --variant --failed -c --cov --shard -j --repeat --cache --cache-size --cluster --force -x --no-skips
-    --build-only --update -v -n --process -a --always-execute --continue --target
+    --build-only --update -v -n --process -a --always-execute --continue --target --cov-diff
   harness merge: ""
   harness lint: ""
   harness schema: ""
@@ -122,6 +123,7 @@ keys:
     builds.*.cmake.source builds.*.cmake.targets builds.*.cwd builds.*.env builds.*.env.*.prepend
     builds.*.inputs builds.*.needs builds.*.outputs builds.*.pass_env builds.*.run builds.*.timeout
     builds.*.tools builds.*.when builds.*.when.exists cases coverage coverage.exclude coverage.fail_under
+    coverage.diff coverage.diff.fail_under
     coverage.gate coverage.include defaults env env.*.prepend groups kind params params.*.default params.*.env
     params.*.path resources suite values variants variants.*.suffix variants.*.suite variants.*.when
     variants.*.when.exists variants.*.with version known_faults

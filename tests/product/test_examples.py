@@ -115,7 +115,7 @@ def test_a_chip_data_and_pins(shell, chip, data, numerics, pins):
     manifest="manifests yaml 1",
     settings="commands toml 1",
     dodo="commands python 1",
-    results="commands json 1",
+    results="reports json 1",
 )
 def test_a_manifest_under_doit(shell, manifest, settings, dodo, results):
     files = {"suites/s.yaml": manifest, "pyproject.toml": settings, "dodo.py": dodo, "data/in.txt": ""}

@@ -149,5 +149,6 @@ def test_a_stored_manifest_chip_and_recording_give_the_stored_results(shell, sam
     assert results["version"] == stored["version"]
     for was, now in zip(stored["cases"], results["cases"], strict=True):
         assert {field: type(now[field]) for field in was} == {field: type(was[field]) for field in was}
-        assert all(now[field] == was[field] for field in ("id", "status", "cached", "tests"))
+        assert all(now[field] == was[field] for field in ("id", "status", "cached"))
+        assert all(old.items() <= new.items() for old, new in zip(was["tests"], now["tests"], strict=True))
         assert sorted(now) == words(PUBLIC["result fields"])

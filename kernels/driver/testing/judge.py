@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from kernels.check.checker import Arrays, Checker, CheckSpec, Kernel, KernelRun
+from kernels.check.report import WRONG_PREFIX
 from kernels.ir.binding import Sizes, check_sizes, concrete_shape
 from kernels.ir.constants import Array
 from kernels.ir.errors import KernelRunError
@@ -119,6 +120,9 @@ def _check(
     arrays = {f"input_{name}": array for name, array in failure.inputs.items()}
     arrays |= {f"result_{name}": array for name, array in failure.results.items() if array is not None}
     arrays |= {f"expected_{mismatch.output}": mismatch.expected for mismatch in failure.mismatches}
+    arrays |= {
+        f"{WRONG_PREFIX}{each.output}": each.wrong for each in failure.mismatches if each.wrong is not None
+    }
     return CheckResult(
         list(failure.lines),
         arrays=arrays,

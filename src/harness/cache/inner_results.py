@@ -22,8 +22,9 @@ _VERSION = "4"
 InnerResults = Mapping[str, InnerResult]
 
 
-def _path(root: str, cache_id: str) -> str:
-    return f"{root}/{STATE}/pieces/{id_to_path(cache_id)}.pieces"
+def inner_results_path(cache_id: str) -> str:
+    """Return the path of a case's inner results, from the project's root."""
+    return f"{STATE}/pieces/{id_to_path(cache_id)}.pieces"
 
 
 def save_inner_results(root: str, cache_id: str, key: str, results: InnerResults) -> str:
@@ -35,13 +36,15 @@ def save_inner_results(root: str, cache_id: str, key: str, results: InnerResults
         name: result._replace(dependencies=[shared.setdefault(each, each) for each in result.dependencies])
         for name, result in results.items()
     }
-    storage.save(_path(root, cache_id), f"{_VERSION} {results_id} {key}", compact)
+    storage.save(f"{root}/{inner_results_path(cache_id)}", f"{_VERSION} {results_id} {key}", compact)
     return results_id
 
 
 def load_inner_results(root: str, cache_id: str, key: str, results_id: str) -> InnerResults | None:
     """Return a case's inner results, or None if they are lost or were saved with another key or id."""
-    results: InnerResults | None = storage.load(_path(root, cache_id), f"{_VERSION} {results_id} {key}")
+    results: InnerResults | None = storage.load(
+        f"{root}/{inner_results_path(cache_id)}", f"{_VERSION} {results_id} {key}"
+    )
     return results
 
 

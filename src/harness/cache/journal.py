@@ -5,11 +5,11 @@ invariant is that a failure's record is never lost while an older pass of the sa
 
 The file is `build/harness/journal`:
 
-    harness journal 7 of COUNT
+    harness journal 8 of COUNT
     CRC32 ["CACHE_ID", FIELD, ...]
     ...
 
-7 is the format's version. Each further line is a CRC-32 in eight hexadecimal digits, and the JSON that it
+8 is the format's version. Each further line is a CRC-32 in eight hexadecimal digits, and the JSON that it
 covers: the cache id, then the fields of `Record` in order. The last line for an id wins. The file is
 rewritten atomically, with one line for each id, before a run's first append and when that run closes it.
 COUNT is the number of records at that time, so it reveals a truncation between two lines. A wrong header or
@@ -33,15 +33,15 @@ These figures are for SQLite 3.40 with that log and `synchronous=OFF`, and for r
 import json
 import os
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from harness.layout import STATE
 from harness.storage import write_atomically
 
-_HEADER = b"harness journal 7 of %d"
+_HEADER = b"harness journal 8 of %d"
 _DECODER = json.JSONDecoder()
 _ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=dict)
 _EMPTY: Mapping[str, str] = MappingProxyType({})
@@ -67,8 +67,8 @@ class Record(NamedTuple):
     written: Mapping[str, str] = _EMPTY
     # A random salt in the keys of the case's verdict stages. Dropping it invalidates them all.
     epoch: str = ""
-    # The name and status of each inner test.
-    tests: Sequence[Sequence[str]] = ()
+    # The fields of each `InnerTest`.
+    tests: Sequence[Sequence[Any]] = ()
     seconds: float = 0.0
     # Identifies the stored passes of the case's inner tests, which outlive a failure of the whole case.
     inner_results_id: str = ""
@@ -89,6 +89,8 @@ class Record(NamedTuple):
     invalidated_key: str = ""
     # For a pass that another checkout made, the identity of the run that made it. Otherwise empty.
     fetched_from: str = ""
+    # The names of the stages that it used. Any other stage may be pruned.
+    stages: Sequence[str] = ()
 
     @property
     def is_verdict_only(self) -> bool:
@@ -126,6 +128,7 @@ class Journal:
     """The journal of one project. Anyone may read it, but only the holder of the project's lock may write.
 
     `records` maps cache ids to records. `damaged` says that some or all of the file was discarded.
+    `replaced` counts the records that have been replaced since it was opened.
     """
 
     def __init__(self, root: str) -> None:
@@ -133,7 +136,7 @@ class Journal:
         self._lines: dict[str, bytes] = {}
         self._file: int | None = None
         self.records: Mapping[str, Record] = _Records(self._lines)
-        self.damaged = False
+        self.damaged, self.replaced = False, 0
         self._read()
 
     def _read(self) -> None:
@@ -171,6 +174,7 @@ class Journal:
             raise OSError(error.errno, error.strerror, self._path) from None
         finally:
             self._lines[cache_id] = line
+            self.replaced += earlier is not None
 
     def _append(self, content: bytes) -> None:
         if self._file is None:
@@ -185,6 +189,14 @@ class Journal:
             self.put(
                 cache_id, Record("it was forgotten", invalidated_key=record.key or record.invalidated_key)
             )
+
+    def remove(self, cache_ids: Collection[str]) -> None:
+        """Remove the records of tasks that no longer exist."""
+        for cache_id in cache_ids:
+            del self._lines[cache_id]
+        if cache_ids:
+            self.close()
+            self._rewrite()
 
     def close(self) -> None:
         """Rewrite the file without superseded lines, so that no truncation can restore an erased pass."""

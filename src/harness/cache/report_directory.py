@@ -24,7 +24,7 @@ class ReportDirectory:
         self._ownership = Ownership(FileDigests(root, folder), f"{folder}/{_RECORD}")
         self._set_aside = SetAside(root)
 
-    def write(self, path: str, content: bytes) -> None:
+    def write(self, path: str, content: bytes | Iterable[bytes]) -> None:
         """Write a report. A file already at that path is set aside, unless it is as the harness wrote it."""
         self.vacate([path])
         write_atomically(f"{self._root}/{path}", content)

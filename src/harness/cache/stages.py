@@ -17,6 +17,7 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from itertools import starmap
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,6 +30,7 @@ from harness.masking import Masks
 from harness.model import Dependency, Produce, Stage
 
 _VERSION = "3"
+_RECORDS = f"{STATE}/stages"
 _VERDICT = "-verdict"
 # Beside the new records, `pending` holds the path of a damaged file, and each reused stage's dependencies.
 _DAMAGED = "damaged"
@@ -77,8 +79,7 @@ class Stages(NamedTuple):
             record_name += _VERDICT
         if self.reuse and (record := self._load_local(record_name) or self._fetch_shared(record_name)):
             log(f"stage {name}: reused")
-            if record.dependencies:
-                storage.save(f"{self.pending}/{record_name}{_INHERITED}", _VERSION, record.dependencies)
+            storage.save(f"{self.pending}/{record_name}{_INHERITED}", _VERSION, record.dependencies)
             return self._stage(record, cached=True)
         try:
             value, files = produce()
@@ -94,6 +95,10 @@ class Stages(NamedTuple):
         """Return the observed dependencies of the stages that were reused, for the main process to check."""
         paths = (f"{self.pending}/{name}" for name in self._pending_names() if name.endswith(_INHERITED))
         return [each for path in paths for each in storage.load(path, _VERSION) or ()]
+
+    def used(self) -> list[str]:
+        """Return the names of the stages that were made or reused."""
+        return sorted({name.removesuffix(_INHERITED) for name in self._pending_names()} - {_DAMAGED})
 
     def _pending_names(self) -> list[str]:
         return os.listdir(self.pending) if os.path.isdir(self.pending) else []
@@ -157,16 +162,14 @@ class Stages(NamedTuple):
 
     @property
     def _records(self) -> str:
-        return f"{self.root}/{STATE}/stages"
+        return f"{self.root}/{_RECORDS}"
 
     def _stage(self, record: _Record, *, cached: bool) -> Stage:
         files = {name: Path(self._blob_path(name, digest)) for name, digest in record.digests.items()}
         return Stage(json.loads(record.value), files, record.digests, cached)
 
     def _blob_path(self, name: str, digest: str) -> str:
-        # Keep the suffix, because compilers and loaders choose a file's format by it.
-        suffix = re.search(r"\.\w{1,10}$", name, re.ASCII)
-        return f"{self.root}/{STATE}/blobs/{digest}{suffix[0] if suffix else ''}"
+        return f"{self.root}/{_blob_path(name, digest)}"
 
     def _is_intact(self, name: str, digest: str) -> bool:
         try:
@@ -182,3 +185,21 @@ class Stages(NamedTuple):
         if not self._is_intact(name, digest):
             storage.write_atomically(self._blob_path(name, digest), content, 0o555)
         return digest
+
+
+def is_verdict_stage(name: str) -> bool:
+    """Return whether a name from `Stages.used` is that of a verdict stage."""
+    return name.endswith(_VERDICT)
+
+
+def stage_paths(root: str, name: str) -> list[str]:
+    """Return the paths of a stage's record and of its files, given its name from `Stages.used`."""
+    path = f"{_RECORDS}/{name}"
+    record: _Record | None = storage.load(f"{root}/{path}", _VERSION)
+    return [path, *starmap(_blob_path, record.digests.items())] if record else []
+
+
+def _blob_path(name: str, digest: str) -> str:
+    # Keep the suffix, because compilers and loaders choose a file's format by it.
+    suffix = re.search(r"\.\w{1,10}$", name, re.ASCII)
+    return f"{STATE}/blobs/{digest}{suffix[0] if suffix else ''}"

@@ -11,6 +11,7 @@ from harness.cache.report_directory import ReportDirectory
 from harness.engine.workspace import Workspace
 from harness.layout import COVERAGE, COVERAGE_PAGES, REPORTS, STATE, case_directory, log_path
 from harness.model import task_id_of
+from harness.reports.evidence import remove_evidence
 from harness.storage import remove_tree
 
 
@@ -38,6 +39,7 @@ def clean(workspace: Workspace, ids: Collection[str] | None = None) -> None:
         for name in ids or ():
             remove_tree(f"{root}/{case_directory(name)}")
             remove_tree(f"{root}/{log_path(name)}")
+            remove_evidence(root, name)
     # Save now, or closing the workspace would create the state directory again.
     workspace.files.save()
     if ids is None:

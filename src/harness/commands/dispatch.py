@@ -118,6 +118,13 @@ def _why(root: str | None, arguments: Sequence[str]) -> int:
         return why(workspace, arguments)
 
 
+def _history(root: str | None, arguments: Sequence[str]) -> int:
+    from harness.commands.history import history
+
+    with _open_project(root) as workspace:
+        return history(workspace, arguments)
+
+
 def _exec(root: str | None, arguments: Sequence[str]) -> int:
     from harness.commands.exec import exec_case
 
@@ -180,6 +187,7 @@ _HANDLERS: dict[str, Callable[[str | None, Sequence[str]], int]] = {
     "run": _run,
     "list": _list,
     "why": _why,
+    "history": _history,
     "exec": _exec,
     "watch": _watch,
     "merge": _merge,

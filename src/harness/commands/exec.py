@@ -26,7 +26,7 @@ from harness.engine.workspace import Workspace
 from harness.errors import HarnessError
 from harness.kinds.inner.items import Launch, RunnerError
 from harness.manifest.project import Project
-from harness.model import Case
+from harness.model import Case, RerunCommand
 from harness.process import warm_worker
 from harness.process.job import Job, JobContext
 from harness.reports.terminal import TerminalReporter
@@ -90,7 +90,9 @@ def _run_dependencies(
     plan = make_plan(project, workspace.kinds, [case])
     needed = [name for name in plan.tasks if name != case.id]
     with workspace.locked() as journal:
-        with closing(TerminalReporter(workspace.root, len(needed), False, [case.id], ())) as terminal:
+        with closing(
+            TerminalReporter(workspace.root, len(needed), False, RerunCommand(selectors=[case.id]))
+        ) as terminal:
             execution = Execution(workspace, plan, journal, options, [terminal])
             with stop_on_signals(execution.interrupt):
                 execution.run(needed)

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from harness.errors import HarnessError
-from harness.model import CoverageSummary, Result, RunEnded, Status
+from harness.model import CoverageSummary, RerunCommand, Result, RunEnded, Status
 
 # docs/commands.md promises these.
 SUCCESS = 0
@@ -88,6 +88,7 @@ class RunResult(NamedTuple):
     status: int
     results: Sequence[Result] = ()
     ended: RunEnded = RunEnded(0.0)
+    rerun: RerunCommand = RerunCommand()
 
 
 def judge_run(
@@ -99,17 +100,15 @@ def judge_run(
 ) -> RunResult:
     """Print the `problems`, and return the run's exit status and its last event.
 
-    The event also lists the problems that the terminal has shown in its own way, but that no case would show
-    in the report files: a failed build, an interrupt, or a coverage failure.
+    The event also lists the problems that the terminal has shown in its own way, but that no task would show
+    in the report files: an interrupt, or a coverage failure.
     """
     for problem in problems:
         print(f"{problem}, so the run fails.", file=sys.stderr)
-    failed = [result for result in results if result.status.fails_run]
+    failed = any(result.status.fails_run for result in results)
     problems = list(problems)
-    if all(result.case.is_build for result in failed):
-        problems += [f"{result.case.id} is {result.status}: {result.message}" for result in failed]
-        if is_interrupted:
-            problems.append("The run was interrupted")
+    if is_interrupted and not any(result.status.fails_run and not result.case.is_build for result in results):
+        problems.append("The run was interrupted")
     if coverage and coverage.failure:
         problems.append(f"Coverage: {coverage.failure}")
     status = FAILURE if failed or problems else SUCCESS

@@ -12,11 +12,12 @@ from itertools import permutations, product
 from harness.cache.lock import project_lock
 from harness.commands.exit_status import judge_run, selection_problems
 from harness.commands.failure_log import FailureLog
-from harness.coverage.model import FileCoverage
+from harness.commands.run_selection import ci_reporters
+from harness.coverage.model import Coverage, FileCoverage
 from harness.deps.file_digests import FileDigests
 from harness.errors import HarnessError
 from harness.layout import REPORTS
-from harness.model import CoverageSummary, Event, Reporter, Result, Status
+from harness.model import CoverageSummary, Event, InnerTest, Reporter, Result, Status
 from harness.remote.shard_report import ShardFolder, ShardReport, git_tree_hash, import_result
 from harness.reports.files import FileReporter, remove_coverage_reports
 from harness.reports.terminal import TerminalReporter
@@ -50,10 +51,10 @@ def merge(root: str, folders: Sequence[str]) -> int:
             results, max(report.seconds for report in reports), coverage, problems, interrupted
         )
         ids = [result.case.id for result in results]
-        with closing(
-            TerminalReporter(root, len(results), False, (), ["--cov"] if coverage else [])
-        ) as terminal:
-            reporters: list[Reporter] = [FailureLog(root, ids), FileReporter(root, ids), terminal]
+        rerun = reports[0].rerun
+        with closing(TerminalReporter(root, len(results), False, rerun)) as terminal:
+            reporters: list[Reporter] = [FailureLog(root, ids), FileReporter(root, ids, rerun)]
+            reporters += [*ci_reporters(root, rerun), terminal]
             events: list[Event] = [*results, run_result.ended]
             for event, reporter in product(events, reporters):
                 reporter(event)
@@ -151,23 +152,30 @@ def _join_results(shards: Sequence[ShardFolder]) -> Iterator[tuple[Result, list[
 def _join_split_case(results: Sequence[Result]) -> Result:
     """Return the result of a case whose inner tests were divided among shards. `results` come worst first."""
     worst, failures = results[0], [each for each in results if each.status.fails_run]
+    # Every shard reports a file that cannot be collected.
+    tests = {test.name: test for each in reversed(results) for test in _tests_of(each)}
+    causes = {cause.test: cause for each in results for cause in each.causes}
     whole = worst._replace(
         message="\n".join(dict.fromkeys(each.message for each in failures or [worst])),
         cached=not failures and all(each.cached for each in results if each.status is not Status.SKIPPED),
         seconds=sum(each.seconds for each in results),
         # Sorted by file alone, so that a file's tests keep their order.
-        tests=tuple(
-            sorted(
-                (test for each in results for test in each.tests),
-                key=lambda test: test.name.partition("::")[0],
-            )
-        ),
+        tests=tuple(sorted(tests.values(), key=lambda test: test.name.partition("::")[0])),
+        causes=list(causes.values()),
+        evidence=list(dict.fromkeys(file for each in results for file in each.evidence)),
+        ended_ns=max(each.ended_ns for each in results),
+        repeats_failed_inputs=False,
         is_complete=all(each.is_complete for each in failures),
     )
     # One shard may have none of a case's tests, but not all of them.
     if worst.status is Status.SKIPPED and worst.is_complete:
         return whole._replace(status=Status.FAILED, cached=False, message="(no test ran in any shard)")
     return whole._replace(cached=False) if worst.status is Status.SKIPPED else whole
+
+
+def _tests_of(result: Result) -> Iterator[InnerTest]:
+    """Yield a result's inner tests, each marked as cached if the whole result was."""
+    return (test._replace(cached=test.cached or result.cached) for test in result.tests)
 
 
 def _merge_coverage(root: str, shards: Sequence[ShardFolder]) -> CoverageSummary:
@@ -178,7 +186,7 @@ def _merge_coverage(root: str, shards: Sequence[ShardFolder]) -> CoverageSummary
     for each in shards:
         if each.report.objection:
             return CoverageSummary("", f"shard {each.report.shard}: {each.report.objection}")
-        for path, file in (each.report.coverage or {}).items():
+        for path, file in each.report.coverage.files.items() if each.report.coverage else ():
             if digests.state(path).digest.rstrip("x") != each.sources.get(path):
                 advice = "Merge in a checkout of the commit that every shard ran."
                 return CoverageSummary(
@@ -189,4 +197,14 @@ def _merge_coverage(root: str, shards: Sequence[ShardFolder]) -> CoverageSummary
                 files[path] = file
             elif file.source != "estimate":
                 files[path].add(file)
-    return report_coverage(root, files, shards[0].report.fail_under)
+    reports = [each.report for each in shards]
+    warnings = [warning for each in reports if each.coverage for warning in each.coverage.warnings]
+    if changes := reports[0].changes:
+        # A shard knows only the files that it has coverage of, which need not include every header.
+        lines: dict[str, set[int]] = defaultdict(set)
+        for path, numbers in (
+            pair for each in reports if each.changes for pair in each.changes.lines.items()
+        ):
+            lines[path].update(numbers)
+        changes = changes._replace(lines=lines)
+    return report_coverage(root, Coverage(files, warnings), reports[0].fail_under, changes)

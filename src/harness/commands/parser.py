@@ -89,6 +89,9 @@ def _add_selection_options(parser: Parser) -> None:
 def _add_run_options(parser: Parser) -> None:
     _add_selection_options(parser)
     parser.add_argument("-j", type=_positive, metavar="N", help="workers; all cores by default")
+    parser.add_argument(
+        "--cov-diff", type=_text, metavar="REF", help="as --cov, and for lines changed since REF"
+    )
     parser.add_argument("--repeat", type=_positive, metavar="N", help="run each case N times")
     parser.add_argument("--cache", type=_text, metavar="DIR", help="a cache shared between checkouts")
     parser.add_argument("--cache-size", type=_size, metavar="SIZE", help="its cap; 5G by default")
@@ -131,6 +134,12 @@ COMMANDS = {
         _SELECTION, "print case ids, one a line", "'st:*:add_*' --variant v35", _add_selection_options
     ),
     "why": Command(_SELECTION, "say what would run, and what changed", "st:backend", _add_selection_options),
+    "history": Command(
+        _SELECTION,
+        "list the tests that are slowest, flaky, or slower than before",
+        "ut",
+        _add_selection_options,
+    ),
     "exec": Command(
         "CASE [--variant V] [--PARAM=VALUE...] [-- PROGRAM...]",
         "run one case on the terminal, perhaps under a program",
@@ -245,7 +254,7 @@ def _make_request(
         no_skips=given.no_skips,
         build_only=given.build_only,
         update=given.update,
-        covered=given.cov,
+        covered=given.cov or bool(given.cov_diff),
         arguments=tuple(after_dashes),
         cache=given.cache or "",
         cache_bytes=given.cache_size,
@@ -268,6 +277,7 @@ def _make_request(
         shard=given.shard,
         cluster=given.cluster or "",
         doit_options=doit_options,
+        diff_ref=given.cov_diff or "",
     )
 
 

@@ -27,6 +27,8 @@ class Request(NamedTuple):
     doit_options: Sequence[str] = ()
     # The start of the command line, if another program runs the harness for its user.
     program: Sequence[str] = ()
+    # The Git ref of --cov-diff.
+    diff_ref: str = ""
 
     @property
     def narrowing_option(self) -> str:

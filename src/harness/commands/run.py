@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from harness.commands.dodo import Dodo, WordClassifier, split_task_options
 from harness.commands.exit_status import FAILURE, INTERRUPTED, SUCCESS, RunResult
 from harness.commands.request import Request
-from harness.commands.run_selection import run_selection
+from harness.commands.run_selection import ci_reporters, run_selection
 from harness.commands.selection import resolve_selector
 from harness.engine.options import Options, available_cores
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError
 from harness.manifest.targets import TARGET_PARAM
-from harness.model import Status
+from harness.model import RunEnded, Status
 from harness.reports.files import remove_reports, write_reports
 
 
@@ -112,7 +112,7 @@ class _ManifestRuns:
 
     def _has_passed(self, selector: str) -> bool:
         """Return whether a selector's tasks passed, even if the run as a whole failed."""
-        status, results, ended = self.run_result
+        status, results, ended, _ = self.run_result
         project = self._workspace.load(self._request.params)
         ids = {case.id for case in resolve_selector(self._workspace, project, selector)}
         statuses = {result.status for result in results if result.case.id in ids}
@@ -121,12 +121,13 @@ class _ManifestRuns:
 
     def fail(self, problem: str) -> int:
         """Add a problem to the reports so that they are not green, and return the exit status."""
-        status, results, ended = self.run_result
+        status, results, ended, rerun = self.run_result
+        root = self._workspace.root
         with self._workspace.locked():
             if results:
-                write_reports(
-                    self._workspace.root, results, ended._replace(problems=[*ended.problems, problem])
-                )
+                write_reports(root, results, ended._replace(problems=[*ended.problems, problem]), rerun)
             else:
-                remove_reports(self._workspace.root, whole=False)
+                remove_reports(root, whole=False)
+        for reporter in ci_reporters(root, rerun):
+            reporter(RunEnded(ended.seconds, None, [problem]))
         return status or FAILURE

@@ -17,14 +17,15 @@ from harness.commands.selection import select_tasks
 from harness.deps.digests import data_text, digest_data
 from harness.engine.execution import Execution
 from harness.engine.plan import make_plan
+from harness.engine.pruning import prune_if_due
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError
 from harness.layout import COVERAGE, STATE
-from harness.model import CoverageSummary, Reporter, Result, RunEnded
+from harness.masking import Masks
+from harness.model import CoverageSummary, Reporter, RerunCommand, Result, RunEnded
 from harness.remote.shards import select_shard
 from harness.reports.files import FileReporter, remove_coverage_reports, remove_reports
-from harness.reports.terminal import TerminalReporter
-from harness.reports.text import printable
+from harness.reports.terminal import TerminalReporter, is_github_actions, print_lines
 
 
 def run_selection(workspace: Workspace, request: Request, earlier: Sequence[Result] = ()) -> RunResult:
@@ -40,6 +41,23 @@ def run_selection(workspace: Workspace, request: Request, earlier: Sequence[Resu
         if request.options.covered:
             remove_coverage_reports(workspace.root)
         return _Run(workspace, request, journal).run(earlier)
+
+
+def _rerun_command(root: str, request: Request, masks: Masks) -> RerunCommand:
+    """Return the parts of a request that go into the commands which the reports suggest."""
+    program = request.program or (["doit"] if os.path.exists(f"{root}/dodo.py") else ["harness", "run"])
+    options = ["--cov"] if request.options.covered else []
+    options += [f"--{name}={masks.masked(value)}" for name, value in request.params.items()]
+    return RerunCommand(program, request.selectors, options)
+
+
+def ci_reporters(root: str, rerun: RerunCommand, earlier: Sequence[Result] = ()) -> list[Reporter]:
+    """Return the reporters for the CI service that this is a job of, if any."""
+    if not is_github_actions():
+        return []
+    from harness.reports.github import GitHubReporter
+
+    return [GitHubReporter(root, rerun, earlier)]
 
 
 def _cache_folder(workspace: Workspace, request: Request) -> str:
@@ -62,6 +80,11 @@ class _Run:
             request.params, warm_up=not request.cluster, covered=self._options.covered
         )
         self._selected = select_tasks(workspace, self._project, request)
+        self._rerun = _rerun_command(self._root, request, workspace.environments.output_masks({}))
+        if request.diff_ref:  # A mistyped ref must not show only after all the tests have run.
+            from harness.coverage.changes import merge_base
+
+            self._diff_base = merge_base(self._root, request.diff_ref)
         self._full_plan = self._plan = make_plan(self._project, workspace.kinds, self._selected)
         self._reported: Collection[str] = self._plan.tasks
         if request.shard:
@@ -90,23 +113,11 @@ class _Run:
         # Create it now, or its appearing later would rerun a test that listed the root.
         if self._options.covered:
             os.makedirs(f"{root}/{COVERAGE}", exist_ok=True)
-        masks = self._workspace.environments.output_masks({})
-        # The options that the terminal adds to the command which it suggests for rerunning a failure.
-        rerun_options = ["--cov"] if self._options.covered else []
-        rerun_options += [f"--{name}={masks.masked(value)}" for name, value in request.params.items()]
-        with closing(
-            TerminalReporter(
-                root,
-                len(self._plan.tasks),
-                request.verbose,
-                request.selectors,
-                rerun_options,
-                request.program,
-            )
-        ) as terminal:
+        with closing(TerminalReporter(root, len(self._plan.tasks), request.verbose, self._rerun)) as terminal:
             reporters: list[Reporter] = [
                 FailureLog(root, self._reported, self._options.build_only or bool(self._options.arguments)),
-                FileReporter(root, self._reported),
+                FileReporter(root, self._reported, self._rerun),
+                *ci_reporters(root, self._rerun, earlier),
                 terminal,
             ]
             execution = Execution(self._workspace, self._plan, self._journal, self._options, reporters)
@@ -129,14 +140,16 @@ class _Run:
             execution.end(run_result.ended)
         if self._project.shared.target and not (execution.interrupted or self._options.build_only):
             self._print_summaries(results)
-        return run_result
+        if not execution.interrupted:
+            prune_if_due(root, self._project, self._plan, self._journal, request.params)
+        return run_result._replace(rerun=self._rerun)
 
     def _print_summaries(self, results: Sequence[Result]) -> None:
         """Let each kind say how its cases did on the --target."""
         for name in dict.fromkeys(result.case.kind for result in results if result.case.target):
             if summarize := getattr(self._workspace.kinds[name], "summarize", None):
                 own = [result for result in results if result.case.kind == name]
-                print(printable("\n".join(summarize(own, Path(self._root)))))
+                print_lines(summarize(own, Path(self._root)))
 
     def _execute(self, execution: Execution) -> None:
         """Run the plan, with the shared cache and the cluster if they were asked for."""
@@ -160,15 +173,19 @@ class _Run:
     ) -> CoverageSummary | None:
         """Write the coverage reports and shard.json where they apply, and return the coverage summary."""
         collector, shard, options = self._workspace.coverage_collector, self._request.shard, self._options
-        files, threshold, summary = None, None, None
+        coverage, threshold, changes, summary = None, None, None, None
         if collector and not execution.interrupted and not options.build_only:
+            from harness.coverage.changes import Changes, changed_lines
             from harness.coverage.model import CoverageError
             from harness.coverage.report import report_coverage
 
             try:
-                files = collector.files(results, self._journal, options.jobs)
+                coverage = collector.merge(results, self._journal, options.jobs)
                 threshold = collector.threshold(self._full_plan, options)
-                summary = report_coverage(self._root, files, threshold, is_whole=shard is None)
+                if ref := self._request.diff_ref:
+                    lines = changed_lines(self._root, self._diff_base, coverage.files)
+                    changes = Changes(ref, lines, collector.settings.diff_fail_under)
+                summary = report_coverage(self._root, coverage, threshold, changes, is_whole=shard is None)
             except CoverageError as error:
                 summary = CoverageSummary("", str(error))
         if shard:
@@ -188,7 +205,9 @@ class _Run:
                 interrupted=execution.interrupted,
                 build_only=options.build_only,
                 arguments=list(map(masks.masked, options.arguments)),
-                coverage=files,
+                rerun=self._rerun,
+                coverage=coverage,
+                changes=changes,
                 fail_under=threshold,
                 objection=summary.failure if summary else "",
             )
@@ -210,6 +229,7 @@ class _Run:
                     )
                 ),
                 options.covered,
+                self._request.diff_ref,
                 options.build_only,
                 options.arguments,
             ]

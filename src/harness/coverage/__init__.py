@@ -2,13 +2,16 @@
 
 Start at `report.py`. Data moves through the files in this order:
 
-    instrumentation.py   has a case's processes write coverage.py's data and gcc's counters
+    instrumentation.py   has a case's processes write coverage.py's data and the C compiler's counters
     store.py             collects those into measurements, which are cached with the case's result
-    report.py            merges measurements into the `FileCoverage` of `model.py`, and checks `fail_under`
-    gcov.py              does that merging for C and C++, with `gcda.py` for the binary formats
-    formats.py           writes LCOV, Cobertura and HTML
+    report.py            merges measurements into the `Coverage` of `model.py`, and checks `fail_under`
+    python.py            does that merging for Python
+    native/              does it for C and C++
+    formats.py           writes LCOV and Cobertura
+    pages.py             writes the HTML
 
-`scope.py` says which files count. `site/` goes on the PYTHONPATH of measured processes.
+`scope.py` says which files count, and `changes.py` which lines --cov-diff is about. `site/` goes on the
+PYTHONPATH of measured processes.
 
 Terms:
 

@@ -7,11 +7,13 @@ or of the case as a whole. `store.py` reads these when the attempt ends:
     LABEL/gcda/PATH      the counters that a C or C++ program would have written at the absolute PATH
     LABEL/loading.arcs   what a warm worker ran as it loaded: `Arcs`, by `marshal`
     LABEL/PID.arcs       what its fork for the case then ran, or a fork of that, in the same form
+    LABEL/warnings       a line for each way in which a Python process knows its measurement to fall short
 """
 
 import marshal
 import os
 import re
+import signal
 import sys
 from collections.abc import Iterable, Mapping
 from importlib.util import find_spec
@@ -29,6 +31,8 @@ SETTINGS_VARIABLE = "HARNESS_COVERAGE_SETTINGS"
 _AUTOSTART_VARIABLE = "COVERAGE_PROCESS_START"
 # The directory to which a process writes what it measured.
 DIRECTORY_VARIABLE = "HARNESS_COVERAGE_FOLDER"
+# `site/harness_coverage.py` writes this file.
+WARNINGS_NAME = "warnings"
 
 # For each file, the pairs of lines that ran one after the other.
 Arcs = dict[str, set[tuple[int, int]]]
@@ -38,9 +42,10 @@ def write_settings(root: str, bases: Iterable[str], directory: str) -> str:
     """Write coverage.py's settings into a directory, and return their path. `bases` are what to measure."""
     # A character that could be read as a wildcard, a separator or a variable becomes `?`. That may match
     # too much, but the scope filters the arcs exactly afterwards.
-    paths = (re.sub(r"[^\w/. +-]", "?", os.path.normpath(os.path.join(root, base))) for base in bases)
+    paths = (re.sub(r"[^\w/. +-]", "?", os.path.realpath(os.path.join(root, base))) for base in bases)
     lines = [
-        *("[run]", "branch = true", "parallel = true", "patch = _exit"),
+        *("[run]", "branch = true", "parallel = true", "patch = _exit, execv"),
+        "sigterm = true",  # That is how a `multiprocessing.Pool` ends its workers.
         "core = ctrace",  # The default of newer Pythons cannot switch contexts, as a pytest session does.
         f"data_file = ${{{DIRECTORY_VARIABLE}}}/python",
         "disable_warnings = no-ctracer, no-sysmon, trace-changed, already-imported, no-data-collected",
@@ -94,6 +99,7 @@ class WorkerTracer:
         self._c_exit = ctypes.CDLL(None).exit
         self._coverage = Coverage(data_file=None, config_file=os.environ[SETTINGS_VARIABLE])
         self._coverage.set_option("run:patch", [])
+        self._coverage.set_option("run:sigterm", False)
         self._loading = b""
         self._coverage.start()
 
@@ -102,12 +108,16 @@ class WorkerTracer:
         self._loading = self._take_arcs()
 
     def start_case(self, directory: str) -> None:
-        """Measure this process and its forks, each until it calls `os._exit`, as every fork must."""
+        """Measure this process and its forks, each until SIGTERM or the `os._exit` that a fork must call."""
+
+        def save() -> None:
+            write_atomically(f"{directory}/loading.arcs", self._loading)
+            write_atomically(f"{directory}/{os.getpid()}.arcs", self._take_arcs())
 
         def save_and_exit(status: int) -> None:
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
             try:
-                write_atomically(f"{directory}/loading.arcs", self._loading)
-                write_atomically(f"{directory}/{os.getpid()}.arcs", self._take_arcs())
+                save()
             except OSError as error:
                 print(f"cannot save the coverage: {error}", file=sys.stderr)
                 status = status or 1
@@ -115,7 +125,13 @@ class WorkerTracer:
                 # Only on C's `exit` do the libraries that it loaded write their counters.
                 self._c_exit(status)
 
+        def save_and_die(number: int, frame: object) -> None:
+            save()
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+
         os._exit = save_and_exit  # type: ignore[assignment]
+        signal.signal(signal.SIGTERM, save_and_die)
         self._coverage.start()
 
     def _take_arcs(self) -> bytes:

@@ -4,10 +4,10 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, cached_property
 
 from harness.deps.globs import could_match, is_glob, join
-from harness.layout import COVERAGE, STATE
+from harness.layout import COVERAGE, STATE, relative
 from harness.model import CoverageSettings
 
 SOURCE_SUFFIXES = (".py", ".c", ".cc", ".cpp", ".cxx")
@@ -28,11 +28,26 @@ class CoverageScope:
         self._exclude = settings.exclude
         self._generated_dirs = (os.path.dirname(STATE), COVERAGE, *build_dirs)
         self.includes = cache(self._includes)
+        self.included_name = cache(self._included_name)
 
     @property
     def bases(self) -> list[str]:
         """The files and directories below which all included files lie."""
         return list(dict.fromkeys(map(_glob_base, self._include)))
+
+    def _included_name(self, path: str) -> str | None:
+        """Return the name of an included file that an absolute path leads to, through any links, or None."""
+        real = os.path.realpath(path)
+        names = [os.path.normpath(path)] if os.path.realpath(os.path.normpath(path)) == real else []
+        names.append(real)
+        names += [
+            base + real.removeprefix(target) for base, target in self._real_bases if _is_under(real, target)
+        ]
+        return next(filter(self.includes, (relative(self.root, name) for name in names)), None)
+
+    @cached_property
+    def _real_bases(self) -> list[tuple[str, str]]:
+        return [(base, os.path.realpath(os.path.join(self.root, base))) for base in self.bases]
 
     def sources(self) -> list[str]:
         """Return the included source files that exist, whether or not they ran.

@@ -4,28 +4,29 @@ Each measurement is a file `build/harness/coverage/DIGEST`: a pickled `Measureme
 `storage.save`, under `_VERSION`. A cached result lists the digests of its measurements. A file that is
 missing, damaged or of another version loads as None, and the engine then runs its case again.
 
-For a shared cache, a measurement is exported as a pickle of `(arcs, counters)`. There each .gcda file comes
-with the ids of its functions, which `gcda.relocate_counters` needs in the other checkout.
+For a shared cache, a measurement is exported as a pickle, together with the ids of each .gcda file's
+functions, which `gcda.relocate_counters` needs in the other checkout.
 """
 
 import marshal
 import os
 import pickle
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from harness import storage
-from harness.coverage import gcda
-from harness.coverage.instrumentation import Arcs, read_arcs
+from harness.coverage.instrumentation import WARNINGS_NAME, Arcs, read_arcs
+from harness.coverage.native import gcda
 from harness.coverage.scope import CoverageScope
 from harness.deps.digests import digest_bytes
 from harness.layout import STATE, relative
 
 _DIRECTORY = f"{STATE}/coverage"
-_VERSION = "1"
+_VERSION = "2"
+_CUT_SHORT = "a process was killed as it saved its counts, which are left out."
 
 
 class Measurement(NamedTuple):
@@ -36,7 +37,16 @@ class Measurement(NamedTuple):
     """
 
     arcs: Arcs
-    counters: Mapping[str, bytes]
+    counters: Mapping[str, bytes] = {}
+    # For each .gcda path of an object that the case compiled itself, the notes, which may not last.
+    notes: Mapping[str, bytes] = {}
+    # What it is known to lack.
+    warnings: Sequence[str] = ()
+
+
+def notes_path(counters: str) -> str:
+    """Return the path of the .gcno file that goes with a .gcda file."""
+    return counters.removesuffix(".gcda") + ".gcno"
 
 
 class StoredCoverage(NamedTuple):
@@ -64,26 +74,43 @@ class MeasurementStore:
             self._loaded[digest] = storage.load(f"{self._root}/{_DIRECTORY}/{digest}", _VERSION)
         return self._loaded[digest]
 
-    def gather(self, directory: str, scope: CoverageScope) -> dict[str, StoredCoverage]:
+    def gather(
+        self, directory: str, scope: CoverageScope, is_written: Callable[[str], bool]
+    ) -> dict[str, StoredCoverage]:
         """Store what a case's processes left in its coverage directory, and return it by label.
 
         `instrumentation.py` gives the layout. Arcs that coverage.py recorded under a context, as it does for
-        each file of a pytest session, take that context as their label.
+        each file of a pytest session, take that context as their label. `is_written` says whether the case
+        wrote a file.
         """
+        from coverage import CoverageException
+
         found: dict[str, list[StoredCoverage]] = defaultdict(list)
         arcs: dict[str, Arcs] = defaultdict(dict)
-        counters: dict[str, dict[str, bytes]] = {}
+        counters: dict[str, dict[str, bytes]] = defaultdict(dict)
+        warnings: dict[str, set[str]] = defaultdict(set)
         for label in os.listdir(directory) if os.path.isdir(directory) else ():
-            counters[label] = self._read_counters(f"{directory}/{label}/gcda")
+            for path, content in self._read_counters(f"{directory}/{label}/gcda"):
+                if gcda.is_whole(content):
+                    counters[label][path] = content
+                else:
+                    warnings[label].add(_CUT_SHORT)
             for name in sorted(os.listdir(f"{directory}/{label}")):
                 path = f"{directory}/{label}/{name}"
                 if name.endswith(".arcs"):
                     found[label].append(self._store_worker_arcs(path, scope))
-                elif name.startswith("python"):
-                    for context, source, file_arcs in _read_database(path):
-                        arcs[context or label].setdefault(source, set()).update(file_arcs)
-        for label in arcs.keys() | counters.keys():
-            found[label].append(self._store_included(arcs[label], counters.get(label, {}), scope))
+                elif name == WARNINGS_NAME:
+                    warnings[label].update(Path(path).read_text().splitlines())
+                elif name.startswith("python") and not name.endswith("-journal"):
+                    try:
+                        for context, source, file_arcs in _read_database(path):
+                            arcs[context or label].setdefault(source, set()).update(file_arcs)
+                    except CoverageException:
+                        warnings[label].add(_CUT_SHORT)
+        for label in {*arcs, *counters, *warnings}:
+            notes = {path: self._read_notes(path) for path in counters[label] if is_written(notes_path(path))}
+            measurement = Measurement(arcs[label], counters[label], notes, sorted(warnings[label]))
+            found[label].append(self._store_included(measurement, scope))
         return {
             label: StoredCoverage(
                 tuple(digest for part in parts for digest in part.digests),
@@ -99,64 +126,51 @@ class MeasurementStore:
         """
         if (measurement := self.load(digest)) is None:
             return None
-        arcs = {path: sorted(file_arcs) for path, file_arcs in measurement.arcs.items()}
-        counters = {
-            path: (content, gcda.function_ids(notes))
-            for path, content in measurement.counters.items()
-            if (notes := self._read_notes(path))
+        functions = {
+            path: gcda.function_ids(notes)
+            for path in measurement.counters
+            if path not in measurement.notes and (notes := self._read_notes(path))
         }
-        return pickle.dumps((arcs, counters))
+        return pickle.dumps((measurement, functions))
 
     def import_measurement(self, data: bytes) -> str | None:
         """Store a measurement from another checkout, and return its digest here.
 
         Return None if this checkout's builds are not of the same sources.
         """
-        arcs, theirs = pickle.loads(data)
-        counters = {}
-        for path, (content, functions) in theirs.items():
-            if notes := self._read_notes(path):
-                if not (relocated := gcda.relocate_counters(content, functions, notes)):
-                    return None
-                counters[path] = relocated
-        return self._save(Measurement({path: set(file_arcs) for path, file_arcs in arcs.items()}, counters))
+        measurement, functions = pickle.loads(data)
+        counters = dict(measurement.counters)
+        for path, theirs in functions.items():
+            notes = self._read_notes(path)
+            if not (relocated := notes and gcda.relocate_counters(counters[path], theirs, notes)):
+                return None
+            counters[path] = relocated
+        return self._save(measurement._replace(counters=counters))
 
     def _read_notes(self, counters: str) -> bytes:
-        """Return the .gcno file of a .gcda path, or nothing if a test built that object and removed it."""
+        """Return the .gcno file of a .gcda path, or nothing if it is gone."""
         with suppress(OSError):
-            return Path(self._root, counters.removesuffix(".gcda") + ".gcno").read_bytes()
+            return Path(self._root, notes_path(counters)).read_bytes()
         return b""
-
-    def keep_only(self, digests: Collection[str]) -> None:
-        """Delete every stored measurement but these."""
-        with suppress(FileNotFoundError):
-            for name in set(os.listdir(f"{self._root}/{_DIRECTORY}")).difference(digests):
-                storage.remove_tree(f"{self._root}/{_DIRECTORY}/{name}")
 
     def _store_worker_arcs(self, path: str, scope: CoverageScope) -> StoredCoverage:
         """Store the arcs in a warm worker's `.arcs` file."""
         content = Path(path).read_bytes()
         if content not in self._worker_arcs:
-            self._worker_arcs[content] = self._store_included(marshal.loads(content), {}, scope)
+            self._worker_arcs[content] = self._store_included(Measurement(marshal.loads(content)), scope)
         return self._worker_arcs[content]
 
-    def _read_counters(self, prefix: str) -> dict[str, bytes]:
-        """Read the .gcda files below a GCOV_PREFIX, by the paths that they would have had without it."""
-        counters = {}
+    def _read_counters(self, prefix: str) -> Iterator[tuple[str, bytes]]:
+        """Yield the .gcda files below a GCOV_PREFIX, with the paths that they would have had without it."""
         for directory, _, names in os.walk(prefix):
             for name in (name for name in names if name.endswith(".gcda")):
-                with open(f"{directory}/{name}", "rb") as file:
-                    counters[relative(self._root, f"{directory.removeprefix(prefix)}/{name}")] = file.read()
-        return counters
+                path = relative(self._root, os.path.normpath(f"{directory.removeprefix(prefix)}/{name}"))
+                yield path, Path(directory, name).read_bytes()
 
-    def _store_included(
-        self, arcs: Arcs, counters: Mapping[str, bytes], scope: CoverageScope
-    ) -> StoredCoverage:
-        """Store the counters, and the arcs of included files, as one measurement unless it is empty."""
-        named = {relative(self._root, path): file_arcs for path, file_arcs in arcs.items() if file_arcs}
-        measurement = Measurement(
-            {path: file_arcs for path, file_arcs in named.items() if scope.includes(path)}, counters
-        )
+    def _store_included(self, measurement: Measurement, scope: CoverageScope) -> StoredCoverage:
+        """Store a measurement with only the arcs of included files, unless that leaves it empty."""
+        named = ((scope.included_name(path), own) for path, own in measurement.arcs.items() if own)
+        measurement = measurement._replace(arcs={name: own for name, own in named if name})
         return (
             StoredCoverage((self._save(measurement),), tuple(measurement.arcs))
             if any(measurement)
@@ -172,8 +186,8 @@ class MeasurementStore:
 
 
 def _read_database(path: str) -> Iterator[tuple[str, str, set[tuple[int, int]]]]:
-    """Yield each context, file and set of arcs in a data file of coverage.py. A damaged one ends early."""
-    from coverage import CoverageData, CoverageException
+    """Yield each context, file and set of arcs in a data file of coverage.py."""
+    from coverage import CoverageData
 
     data = CoverageData(path)
     try:
@@ -181,7 +195,5 @@ def _read_database(path: str) -> Iterator[tuple[str, str, set[tuple[int, int]]]]
         for context in data.measured_contexts():
             data.set_query_context(context)
             yield from ((context, file, arcs) for file, arcs in read_arcs(data).items())
-    except CoverageException:  # Its process was killed as it wrote.
-        return
     finally:
         data.close(force=True)

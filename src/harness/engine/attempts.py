@@ -29,7 +29,7 @@ from harness.engine.workspace import Workspace
 from harness.expect.goldens import Proposal, load_proposals
 from harness.layout import case_directory, relative
 from harness.masking import MaskedStream, Masks
-from harness.model import Case, Dependency, Outcome, Status
+from harness.model import Case, Dependency, InnerTest, Outcome, Status
 from harness.process.job import InnerResultCache, Job
 from harness.process.launcher import Aborted
 from harness.process.output import Log
@@ -83,6 +83,8 @@ class Attempt(NamedTuple):
     has_stale_stage: bool
     # Under --update, the new contents of its golden files.
     proposals: Sequence[Proposal]
+    # The names of the stages that it made or reused.
+    stages: Sequence[str]
 
 
 class AttemptRunner:
@@ -150,9 +152,7 @@ class AttemptRunner:
         read, coverage = list(outcome.discovered), list[str]()
         # Code that a build executes does not count as tested.
         if self._workspace.coverage_collector and not case.is_build:
-            coverage, measured, fresh = self._workspace.coverage_collector.collect(
-                job.coverage_directory, fresh
-            )
+            coverage, measured, fresh = self._workspace.coverage_collector.collect(job, written, fresh)
             coverage += [
                 digest
                 for name in outcome.cache_hits
@@ -189,6 +189,7 @@ class AttemptRunner:
         if not is_untouched and is_cacheable and job.stages.commit(observed, verdicts=caches_verdict):
             epoch = job_epoch
         proposals = load_proposals(job.proposals_directory) if job.update else []
+        stages = [] if is_untouched else job.stages.used()
         self._scratches.give_back(scratch, is_untouched)
         dependencies = observed + [
             each for snapshot in snapshots for each in _dependencies_in(snapshot, translator)
@@ -207,6 +208,7 @@ class AttemptRunner:
             has_lost_privileges,
             has_stale_stage,
             proposals,
+            stages,
         )
 
     def _drop_stale_bytecode(self, key: Key) -> None:
@@ -241,6 +243,10 @@ class AttemptRunner:
 
         if not isinstance(outcome, Outcome):
             return Status.FAILED, Outcome(False, f"(the kind '{case.kind}' returned no Outcome)")
+        # A kind may give plain pairs.
+        outcome = (
+            replace(outcome, tests=[InnerTest(*each) for each in outcome.tests]) if outcome.tests else outcome
+        )
         if outcome.signal:
             return Status.CRASHED, outcome
         if not outcome.passed:
@@ -255,11 +261,18 @@ class AttemptRunner:
 def _check_pass(job: Job, outcome: Outcome, output_error: str) -> tuple[Status, Outcome]:
     """Return the final status of a task whose kind passed it, given its outputs and its `xfail`."""
     if job.case.tests:  # `outputs` and `xfail` describe the whole case, not some of its tests.
-        return Status.PASSED, outcome
+        return _passed_or_flaky(outcome)
     if output_error:
         return Status.FAILED, Outcome(False, output_error)
     if job.case.xfail:
         return Status.XPASSED, replace(outcome, message=f"(passed, but is marked xfail: {job.case.xfail})")
+    return _passed_or_flaky(outcome)
+
+
+def _passed_or_flaky(outcome: Outcome) -> tuple[Status, Outcome]:
+    """Return the status of a pass, which is `flaky` if the test runner itself retried an inner test."""
+    if flaky := [test.name for test in outcome.tests if test.status == "flaky"]:
+        return Status.FLAKY, replace(outcome, message="\n".join(["(passed on a retry)", *flaky]))
     return Status.PASSED, outcome
 
 

@@ -7,32 +7,38 @@ measurement by its digest.
 
 import glob
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
-from harness.builds.state import load_state
+from harness.builds.state import input_paths, load_state
 from harness.cache.inner_results import InnerResults, all_dependencies
 from harness.cache.journal import Journal
 from harness.coverage import instrumentation
-from harness.coverage.model import FileCoverage
+from harness.coverage.model import Coverage
 from harness.coverage.scope import CoverageScope
 from harness.coverage.store import MeasurementStore, StoredCoverage
-from harness.deps.snapshots import Snapshots
+from harness.deps.file_digests import FileDigests
+from harness.deps.store import DependencyStore
 from harness.engine.options import Options
 from harness.engine.plan import Plan
+from harness.layout import case_directory, relative
 from harness.manifest.project import Project
-from harness.model import ALL_TARGETS, Case, Dependency, Result
+from harness.model import ALL_TARGETS, Case, Dependency, Result, Status
+from harness.process.job import Job
 from harness_hooks.channel import COMMON, LISTING, short_digest
 
 
 class CoverageCollector:
     """The coverage state of one project, for one command."""
 
-    def __init__(self, project: Project, snapshots: Snapshots, temporary: str) -> None:
+    def __init__(
+        self, project: Project, files: FileDigests, dependencies: DependencyStore, temporary: str
+    ) -> None:
+        self._dependencies = dependencies
         self._temporary = temporary
         self._project = project
         self._root = project.root
-        self._files = snapshots.files
+        self._files = files
         builds = (build for build in project.shared.builds if build.is_configured)
         folders = [build.settings[key] for build in builds for key in ("build", "plain")]
         self.settings = project.shared.coverage
@@ -53,13 +59,18 @@ class CoverageCollector:
         """Return whether all these measurements can still be loaded."""
         return all(map(self.store.load, digests))
 
-    def collect(self, folder: str, fresh: InnerResults) -> tuple[list[str], tuple[str, ...], InnerResults]:
-        """Store what an attempt measured in `folder`.
+    def collect(
+        self, job: Job, written: Container[str], fresh: InnerResults
+    ) -> tuple[list[str], tuple[str, ...], InnerResults]:
+        """Store what an attempt at a job measured. `written` are the files that it was seen to write.
 
         Return the digests of all its measurements, the Python files that were measured outside any inner
         test, and the inner results of `fresh` with their own coverage filled in.
         """
-        parts = self.store.gather(folder, self._scope)
+        private = (f"{relative(self._root, job.scratch)}/", f"{case_directory(job.case.id)}/")
+        parts = self.store.gather(
+            job.coverage_directory, self._scope, lambda path: path in written or path.startswith(private)
+        )
         inner_results, rest = {}, parts.get(short_digest(COMMON), StoredCoverage())
         for name, inner in fresh.items():
             part = parts.get(short_digest(name), StoredCoverage())
@@ -77,30 +88,46 @@ class CoverageCollector:
             _tie_together(inner_results, rest.digests) if is_tied else inner_results,
         )
 
-    def gcno_files(self, outputs: Iterable[str]) -> list[str]:
-        """Return the .gcno files that go with these outputs.
+    def gcno_files(self, build: Case) -> list[str]:
+        """Return the .gcno files that a build was seen to write, and any that go with its outputs.
 
-        For `tool` those are `tool.gcno`, `tool-main.gcno` and, if it is a directory, any below it.
+        For the output `tool` those are `tool.gcno`, `tool-main.gcno` and, if it is a directory, any below it.
         """
+        products = load_state(self._root, build).products_for(build.settings.get("targets", [ALL_TARGETS]))
+        found = {path for path in products if path.endswith(".gcno")}
+        outputs = () if build.is_configured else build.outputs
         stems = {glob.escape(stem) for output in outputs for stem in (output, os.path.splitext(output)[0])}
         patterns = (stem + ending for stem in stems for ending in (".gcno", "-*.gcno", "/**/*.gcno"))
         return sorted(
-            {path for each in patterns for path in glob.glob(each, root_dir=self._root, recursive=True)}
+            found.union(*(glob.glob(each, root_dir=self._root, recursive=True) for each in patterns))
         )
 
-    def files(self, results: Collection[Result], journal: Journal, jobs: int) -> dict[str, FileCoverage]:
-        """Return the coverage of each source file over these results, or raise `CoverageError`.
-
-        It also deletes the stored measurements that no record in the journal refers to.
-        """
+    def merge(self, results: Collection[Result], journal: Journal, jobs: int) -> Coverage:
+        """Return the coverage of each source file over these results, or raise `CoverageError`."""
         from harness.coverage.report import compute_coverage
 
-        loaded = (self.store.load(digest) for result in results for digest in result.coverage)
+        measurements = (
+            (result.case.id, measurement)
+            for result in results
+            for measurement in filter(None, map(self.store.load, result.coverage))
+        )
         builds = [result.case for result in results if result.case.is_build and result.status == "passed"]
-        notes = [path for build in builds for path in self._gcno_files_of_build(build)]
-        files = compute_coverage(self._scope, filter(None, loaded), notes, jobs)
-        self.store.keep_only({digest for record in journal.records.values() for digest in record.coverage})
-        return files
+        records = [record for build in builds if (record := journal.records.get(build.cache_id))]
+
+        def used_files() -> Iterator[str]:
+            steps = (step for build in builds for step in load_state(self._root, build).steps.values())
+            yield from (path for step in steps for path in input_paths(step))
+            yield from (each.path for own in records for each in self._dependencies.unpack(own.dependencies))
+
+        notes = [path for build in builds for path in self.gcno_files(build)]
+        coverage = compute_coverage(self._scope, measurements, notes, used_files, jobs)
+        coverage.warnings.extend(
+            f"{result.case.id}: it {'crashed' if result.status is Status.CRASHED else 'timed out'}, "
+            "so its counts may be left out."
+            for result in results
+            if result.status in (Status.CRASHED, Status.TIMEOUT) and not result.case.is_build
+        )
+        return coverage
 
     def threshold(self, plan: Plan, options: Options) -> float | None:
         """Return `fail_under` if it applies to a run of this plan, or else None.
@@ -109,12 +136,6 @@ class CoverageCollector:
         """
         whole = {name for name, case in plan.tasks.items() if not case.tests}
         return self.settings.fail_under if self._gate_cases() <= whole and not options.arguments else None
-
-    def _gcno_files_of_build(self, build: Case) -> list[str]:
-        if not build.is_configured:
-            return self.gcno_files(build.outputs)
-        products = load_state(self._root, build).products_for(build.settings.get("targets", [ALL_TARGETS]))
-        return [path for path in products if path.endswith(".gcno")]
 
     def _gate_cases(self) -> set[str]:
         project = self._project

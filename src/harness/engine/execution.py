@@ -6,6 +6,7 @@ gives the remaining tasks to the scheduler, which calls back `resolve`, `begin`,
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
@@ -270,6 +271,9 @@ class Execution:
         """Note a task's final result, and send it to the reporters."""
         if result.message:
             result = result._replace(message=self.workspace.environments.mask_message(result.message))
+        if result.case.xfail:
+            reason = self.workspace.environments.mask_message(result.case.xfail)
+            result = result._replace(case=replace(result.case, xfail=reason))
         self.results[result.case.id] = result
         # This is a call of a configured build, and cases before it may have written its sources.
         if self.plan.after.get(result.case.id) and result.status in (Status.PASSED, Status.FAILED):

@@ -13,7 +13,7 @@ def record_generated_sources(plan: Plan, call: Result, journal: Journal, keys: K
     has no known outputs, that case's pass is dropped.
     """
     read = None
-    has_built = {name for name, status in call.tests if status == "passed"}
+    has_built = {test.name for test in call.tests if test.status == "passed"}
     for target, name in {
         (request.target, name) for request in plan.target_requests[call.case.id] for name in request.waits_for
     }:

@@ -1,4 +1,4 @@
-"""Runs a pending task to its final result, and makes its journal record.
+"""Runs a pending task to its final result.
 
 Three nested loops lie around a single attempt. From the outside in:
 
@@ -10,13 +10,14 @@ Three nested loops lie around a single attempt. From the outside in:
 
 import itertools
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 
 from harness.cache.inner_results import InnerResults, load_inner_results, save_inner_results, stale_reasons
 from harness.cache.journal import Record
+from harness.cache.stages import is_verdict_stage
 from harness.deps.check import DependencyCheck
-from harness.deps.fingerprints import CHANGED_DURING_RUN, reason_not_to_cache
 from harness.engine.attempts import (
     CLOCK_LAG_NS,
     SIGNALS_INTERRUPT_CALLS,
@@ -29,16 +30,23 @@ from harness.engine.keys import Keys
 from harness.engine.options import Options
 from harness.engine.outputs import Outputs
 from harness.engine.plan import Plan
-from harness.engine.up_to_date import PendingTask
+from harness.engine.records import make_record
+from harness.engine.up_to_date import PendingTask, repeats_failed_inputs
 from harness.engine.workspace import Workspace
 from harness.expect.goldens import Proposal
 from harness.layout import log_path, relative
-from harness.model import Dependency, InnerTest, Result, Status
+from harness.masking import Masks
+from harness.model import InnerTest, Result, Status
 from harness.process.output import Log
-from harness.reports.page import save_details
-from harness.reports.text import truncate_message
+from harness.reports.causes import shorten_output
+from harness.reports.details import save_details
+from harness.reports.evidence import remove_evidence, with_evidence
+from harness.text import truncate_message
 
 _RETRYABLE = (Status.FAILED, Status.CRASHED, Status.TIMEOUT)
+_EXPLAINED_IN_REPORTS = (*_RETRYABLE, Status.XPASSED, Status.FLAKY)
+# For all of one case's inner tests.
+_MAX_TEST_MESSAGE_BYTES = 2 << 20
 
 
 class TaskRunner:
@@ -69,53 +77,85 @@ class TaskRunner:
             self._workspace, case, task.key.input_files, self._intact_products(task), self._folders
         )
         masks = self._workspace.environments.output_masks(task.key.environment)
-        log = Log(f"{root}/{log_path(case.id)}", masks)
-        try:
-            attempt = self._repeat(task, outputs, log)
-        finally:
-            log.close()
+        had_failed_alike = repeats_failed_inputs(task, self._workspace)
+        if task.record.invalidated_key:
+            remove_evidence(root, case.id)
+        with closing(Log(f"{root}/{log_path(case.id)}", masks)) as log:
+            attempt, runs = self._repeat(task, outputs, log)
+            log.finish()
+            result = self._make_result(task, attempt, log)._replace(seconds=now() - started)
+            if result.status in _EXPLAINED_IN_REPORTS:
+                result = with_evidence(root, result, log)
         # The task deleted the state directory, and the stored dependencies with it.
         if log.was_removed:
             self._workspace.dependencies.forget_saved()
+        if result.attachments or not log.is_empty:
+            result = result._replace(details=save_details(root, result, masks))
+        # Arguments after `--` make it another test, and --update changes what it checks.
+        if self._options.stores_verdicts:
+            result = result._replace(
+                ended_ns=time.time_ns(), runs=runs, repeats_failed_inputs=had_failed_alike
+            )
+        if result.status is Status.PASSED and attempt.proposals:
+            self.proposals[case.id] = attempt.proposals
+        return result, self._complete_record(task, attempt, result, started_ns)
 
-        status, outcome = attempt.status, attempt.outcome
+    def _make_result(self, task: PendingTask, attempt: Attempt, log: Log) -> Result:
+        """Return what the reports say of a task's last attempt, with secrets masked and texts cut short."""
+        case, status, outcome, masks = task.case, attempt.status, attempt.outcome, log.masks
         # A failure shows the end of its log unless the message explains it. A kind that runs in a worker
         # explains its own failed checks, and so does one that reads a test runner's report.
         in_worker = hasattr(self._workspace.kinds[case.kind], "preload")
         explained = outcome.explained or (in_worker and status is Status.FAILED)
-        tests = tuple(InnerTest(masks.masked(name), own) for name, own in outcome.tests)
-        result = Result(
+        tests = tuple(self._masked_tests(outcome.tests, masks))
+        return Result(
             case,
             status,
-            truncate_message(masks.masked(outcome.message)),
+            truncate_message(self._workspace.environments.mask_message(masks.masked(outcome.message))),
             cached=outcome.reused and status is Status.PASSED,
             reason=masks.masked(task.reason),
-            seconds=now() - started,
             log=log_path(case.id),
             tests=tests,
-            attachments=tuple((label, relative(root, path)) for label, path in outcome.attachments.items()),
+            attachments=tuple(
+                (label, relative(self._workspace.root, path)) for label, path in outcome.attachments.items()
+            ),
             excerpt=log.excerpt() if status in _RETRYABLE and not explained else "",
             coverage=attempt.coverage,
             # A masked name selects no test, so `--failed` must then rerun the whole case.
-            is_complete=outcome.is_complete and tests == tuple(outcome.tests),
+            is_complete=outcome.is_complete
+            and all(a.name == b.name for a, b in zip(tests, outcome.tests, strict=True)),
             unmatched=outcome.unmatched,
             is_broken=outcome.broken,
         )
-        if result.attachments or not log.is_empty:
-            result = result._replace(details=save_details(root, result, masks))
-        if status is Status.PASSED and attempt.proposals:
-            self.proposals[case.id] = attempt.proposals
+
+    def _masked_tests(self, tests: Iterable[InnerTest], masks: Masks) -> Iterator[InnerTest]:
+        """Yield the tests with secrets masked. Past a total size, each message is cut to its cause."""
+        room = _MAX_TEST_MESSAGE_BYTES
+        for test in tests:
+            if message := test.message and self._workspace.environments.mask_message(
+                masks.masked(test.message)
+            ):
+                message = shorten_output(message, is_brief=room < 0)
+                room -= len(message)
+            yield test._replace(name=masks.masked(test.name), message=message)
+
+    def _complete_record(
+        self, task: PendingTask, attempt: Attempt, result: Result, started_ns: int
+    ) -> Record:
+        """Return the task's new record, or its old one if this run says nothing new."""
         record = make_record(self._workspace, self._keys, self._options, task, attempt, result)
-        if record is not task.record:
-            inner_results_id, ran = self._save_inner_results(task, attempt), (started_ns, time.time_ns())
-            record = record._replace(
-                inner_results_id=inner_results_id,
-                details=result.details,
-                coverage=result.coverage,
-                ran=ran,
-                seconds=result.seconds,
-            )
-        return result, record
+        if record is task.record:
+            # What --build-only has compiled must last until the run that needs it.
+            stages = sorted({*attempt.stages, *filter(is_verdict_stage, record.stages)})
+            return record._replace(stages=stages) if attempt.stages else record
+        return record._replace(
+            inner_results_id=self._save_inner_results(task, attempt),
+            details=result.details,
+            coverage=result.coverage,
+            ran=(started_ns, time.time_ns()),
+            seconds=result.seconds,
+            stages=attempt.stages,
+        )
 
     def _intact_products(self, task: PendingTask) -> set[str]:
         """Return the unaltered products of an incremental command build, which need not be removed first."""
@@ -142,23 +182,22 @@ class TaskRunner:
             for path in paths:
                 self._workspace.set_aside.take(path)
 
-    def _repeat(self, task: PendingTask, outputs: Outputs, log: Log) -> Attempt:
-        """Run the task `--repeat` times, and return the first failure or else the worst attempt."""
+    def _repeat(self, task: PendingTask, outputs: Outputs, log: Log) -> tuple[Attempt, int]:
+        """Run the task `--repeat` times. Return the first failure or the worst attempt, and the count."""
         times = 1 if task.case.is_build else self._options.repeat or 1
         worst = self._retry(task, outputs, log)
         for number in range(1, times + 1):
             attempt = worst if number == 1 else self._retry(task, outputs, log)
             if attempt.status.fails_run:
                 note = f"\nin run {number} of {times}" if times > 1 else ""
-                return attempt._replace(
-                    outcome=replace(attempt.outcome, message=attempt.outcome.message + note)
-                )
+                outcome = replace(attempt.outcome, message=attempt.outcome.message + note)
+                return attempt._replace(outcome=outcome), number
             if worst.status is Status.PASSED:
                 proposals = list(dict.fromkeys([*worst.proposals, *attempt.proposals]))
                 worst = attempt._replace(
                     changed_input=worst.changed_input or attempt.changed_input, proposals=proposals
                 )
-        return worst
+        return worst, times
 
     def _retry(self, task: PendingTask, outputs: Outputs, log: Log) -> Attempt:
         """Run the task, and try again after a failure as often as its `retries` allow."""
@@ -175,9 +214,11 @@ class TaskRunner:
             log.note(f"--- {attempt.status}. Try {number} of {task.case.retries + 1} ---")
             # Only the inner tests that failed are tried again, and a pass on a later try is not cached.
             passed = {} if task.case.outputs else first.inner_results
+            earlier = attempt.outcome.tests
             attempt = self._attempt_until_reliable(task, AttemptSetup("", passed), outputs, log)
-            attempt = attempt._replace(inner_results=first.inner_results)
-            if attempt.status is Status.PASSED:
+            outcome = replace(attempt.outcome, tests=_after_retry(earlier, attempt.outcome.tests))
+            attempt = attempt._replace(outcome=outcome, inner_results=first.inner_results)
+            if attempt.status in (Status.PASSED, Status.FLAKY):
                 message = f"(passed on try {number})\nat first: {first.status} {first.outcome.message}"
                 return attempt._replace(
                     status=Status.FLAKY, outcome=replace(attempt.outcome, message=message)
@@ -274,76 +315,12 @@ class TaskRunner:
         )
 
 
-def make_record(
-    workspace: Workspace, keys: Keys, options: Options, task: PendingTask, attempt: Attempt, result: Result
-) -> Record:
-    """Return the journal record for a task that has run.
-
-    Only a pass that may be reused gets a `key`. Any other record says in `note` why it has none. If this run
-    says nothing new, as when it was skipped or cut off, the task's old record itself is returned.
-    """
-    case, key = task.case, task.key
-    is_unrecorded = result.status is Status.PASSED and not options.stores_verdicts and not case.is_build
-    if is_unrecorded or result.status in (Status.NOT_RUN, Status.SKIPPED):
-        return task.record
-    dependencies = _dependencies(workspace, task, attempt, result)
-    # Even a record that cannot be reused keeps these, since a cluster and a shared cache check them.
-    record = Record(dependencies=workspace.dependencies.pack(dependencies))
-    if result.status is not Status.PASSED:
-        return record._replace(note=f"its last verdict was {result.status}", invalidated_key=key.digest)
-    if case.id in keys.source_generators:
-        states = {path: workspace.files.state(path) for path in attempt.written}
-        record = record._replace(written={path: own.digest for path, own in states.items() if own.stamp})
-    note = (
-        f"{attempt.changed_input} {CHANGED_DURING_RUN}"
-        if attempt.changed_input
-        else reason_not_to_cache(dependencies)
-    )
-    if not note and case.tests:
-        note = "only some of its tests last ran"
-    if note or key.always_run_reason:
-        unobservable_key = key.digest if note.endswith(SIGNALS_INTERRUPT_CALLS) else ""
-        return record._replace(
-            note=note or "it was not remembered when it last ran", unobservable_key=unobservable_key
-        )
-    # Keep the file lists, so that `harness why` can later name the very file that changed.
-    for snapshot in key.snapshots.values():
-        workspace.snapshots.save_listing(snapshot)
-    return record._replace(
-        key=key.digest,
-        parts=keys.detailed_parts(case, key),
-        outputs={
-            pattern: workspace.snapshots.take(pattern).digest for pattern in _output_patterns(workspace, task)
-        },
-        epoch=attempt.epoch,
-        targets=case.settings.get("targets", ()) if case.is_configured else (),
-        tests=result.tests,
-        part=case.test_subset,
-    )
-
-
-def _dependencies(
-    workspace: Workspace, task: PendingTask, attempt: Attempt, result: Result
-) -> list[Dependency]:
-    """Return the dependencies to keep in the record, beyond those that the key covers."""
-    # What an unobserved build read is unknown, so it depends only on its products staying as they are.
-    if task.case.is_configured and not task.key.is_observed:
-        from harness.builds.state import load_state, product_dependencies
-        from harness.builds.systems.registry import build_system_for
-
-        products = product_dependencies(load_state(workspace.root, task.case).products())
-        return [each for each in products if not build_system_for(task.case.kind).is_internal(each.path)]
-    if result.cached and not task.case.is_build:  # The files behind a reused result were not read again.
-        return [*workspace.dependencies.unpack(task.record.dependencies), *attempt.dependencies]
-    return attempt.dependencies
-
-
-def _output_patterns(workspace: Workspace, task: PendingTask) -> list[str]:
-    """Return the task's declared outputs or else its generated sources, and under --cov its .gcno files."""
-    case = task.case
-    outputs = list(case.outputs) or [
-        path for path in task.record.outputs if workspace.snapshots.take(path).files
-    ]
-    if workspace.coverage_collector and case.is_build:
-        outputs += workspace.coverage_collector.gcno_files(case.outputs)
-    return outputs
+def _after_retry(earlier: Iterable[InnerTest], tests: Iterable[InnerTest]) -> list[InnerTest]:
+    """Return the inner tests of a retry. One that failed in an `earlier` try and has now passed is flaky."""
+    before, joined = {test.name: test for test in earlier}, []
+    for test in tests:
+        old = before.get(test.name, test)
+        if test.status == "passed" and old.status in ("failed", "flaky"):
+            test = test._replace(status="flaky", message=old.message)
+        joined.append(test._replace(cached=test.cached and old.cached))
+    return joined

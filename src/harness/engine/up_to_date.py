@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from harness.cache.ignored_tasks import load_ignored
 from harness.cache.journal import Journal, Record
+from harness.deps.check import DependencyCheck
 from harness.deps.file_digests import MISSING
 from harness.deps.fingerprints import HOME
 from harness.deps.snapshots import Snapshots
@@ -170,7 +171,7 @@ class UpToDateCheck:
         """Return whether `call` is a call of a configured build that built all the targets of this task."""
         if not call.case.is_configured:
             return False
-        built = {name for name, status in call.tests if status == "passed"}
+        built = {test.name for test in call.tests if test.status == "passed"}
         return built.issuperset(self._plan.targets(case, call.case))
 
 
@@ -220,6 +221,29 @@ def reason_to_run(case: Case, key: Key, record: Record | None, keys: Keys, works
 def changed_dependencies(key: Key, record: Record, workspace: Workspace) -> list[str]:
     """Describe each of a record's observed dependencies that has changed."""
     return workspace.dependencies.changes(record.dependencies, workspace.dependency_check(key.environment))
+
+
+def repeats_failed_inputs(task: PendingTask, workspace: Workspace) -> bool:
+    """Return whether a task failed when it last ran, and nothing that it is known to depend on has changed.
+
+    If it passes now, it is flaky. What cannot be checked, such as a server, is taken to be the same.
+    """
+    case, key, record = task.case, task.key, task.record
+    is_known = key.is_observed or not key.always_run_reason
+    if not (is_known and record.invalidated_key == key.digest and record.seconds):
+        return False
+    dependencies = set(workspace.dependencies.unpack(record.dependencies))
+    if record.inner_results_id:
+        from harness.cache.inner_results import all_dependencies, load_inner_results
+
+        inner = load_inner_results(workspace.root, case.cache_id, key.digest, record.inner_results_id)
+        failed = (each for each in (inner or {}).values() if each.rerun_reason and each.value is None)
+        if inner is None or not all(each.dependencies or each.shared for each in failed):
+            return False
+        dependencies |= all_dependencies(inner.values())
+    checkable = [each for each in dependencies if each.kind != "always"]
+    check = DependencyCheck(workspace.files, key.environment)
+    return bool(checkable or not key.is_observed) and not any(check.changes(checkable))
 
 
 def _most_relevant_first(changes: list[str]) -> list[str]:

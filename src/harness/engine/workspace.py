@@ -120,7 +120,9 @@ class Workspace:
         if covered:
             from harness.engine.coverage_collector import CoverageCollector
 
-            self.coverage_collector = CoverageCollector(project, self.snapshots, self.temporary.path)
+            self.coverage_collector = CoverageCollector(
+                project, self.files, self.dependencies, self.temporary.path
+            )
         return project
 
     def _warm_up(self, kind: str) -> None:

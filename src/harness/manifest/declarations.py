@@ -166,7 +166,8 @@ class Declarations:
         include, exclude = (
             tuple(relative(self._root, each) for each in keys.get(key, ())) for key in ("include", "exclude")
         )
-        return CoverageSettings(include, exclude, keys.get("fail_under"), tuple(keys.get("gate", ())))
+        gate, diff = tuple(keys.get("gate", ())), keys.get("diff", {})
+        return CoverageSettings(include, exclude, keys.get("fail_under"), gate, diff.get("fail_under"))
 
     def _declare(self, name: str, at: Node, value: Node | None) -> None:
         """Make a param or a value available to references, or report why its name cannot be used."""

@@ -70,11 +70,22 @@ class ExpansionCache:
         with suppress(OSError):
             storage.save(f"{self._directory}/{name}", f"{self._version} {digest_data(values)}", entry)
 
+    def keep_only(self, names: Collection[str]) -> None:
+        """Delete all entries but these."""
+        with suppress(OSError):
+            for name in set(os.listdir(self._directory)).difference(names, ["variables"]):
+                os.unlink(f"{self._directory}/{name}")
+
     def _param_values(self) -> list[str]:
         """Return the values that params take from the environment and the command line."""
         from_environment = (os.environ.get(name) for name in self._variables)
         from_command_line = (self._params[name] for name in sorted(self._params))
         return [value for value in (*from_environment, *from_command_line) if value]
+
+
+def _cache_name(file: str, covered: bool) -> str:
+    """Return the name in the `ExpansionCache` of a manifest, or for "" of the shared declarations."""
+    return digest_data([file, covered])
 
 
 def _xor_cipher(content: bytes, nonce: bytes, values: list[str]) -> bytes:
@@ -155,6 +166,10 @@ class Loader:
             cache.set_variables(shared.variables)
             if is_new:
                 cache.save(self._cache_name(""), (shared_key, shared))
+            if fresh:
+                cache.keep_only(
+                    [_cache_name(file, covered) for file in ("", *digests) for covered in (False, True)]
+                )
             for file, (expanded, matches) in fresh.items():
                 schemas = {case.kind: self._schema_digest(case.kind) for case in expanded}
                 entry = _CachedManifest(
@@ -205,7 +220,7 @@ class Loader:
         self._problems.knows_all_names = False
 
     def _cache_name(self, file: str) -> str:
-        return digest_data([file, self._covered])
+        return _cache_name(file, self._covered)
 
     def _parse(self, file: str) -> dict[str, Node]:
         """Return a manifest's top-level keys, parsing it at most once."""

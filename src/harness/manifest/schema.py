@@ -138,12 +138,14 @@ _BUILD_SYSTEM_KEYS: dict[str, Schema] = {
     "build": _described(TEXT, "The build directory. build/NAME by default."),
     "targets": {**TEXTS, "minItems": 1, "description": "What a need of the whole build makes."},
 }
+_PERCENT_OF_LINES = {"type": "number", "minimum": 0, "maximum": 100, "description": "In percent of lines."}
 COVERAGE = _object(
     {
         "include": _described(TEXTS, "Files, directories and globs to report on. All by default."),
         "exclude": _described(TEXTS, "Directories and patterns to leave out. A * also matches a slash."),
-        "fail_under": {"type": "number", "minimum": 0, "maximum": 100, "description": "In percent of lines."},
+        "fail_under": _PERCENT_OF_LINES,
         "gate": _described(TEXTS, "Selectors. fail_under applies only to a run with all their cases."),
+        "diff": _object({"fail_under": _PERCENT_OF_LINES}, "For the changed lines, under --cov-diff."),
     },
     "What --cov reports on.",
 )

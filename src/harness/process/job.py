@@ -227,9 +227,15 @@ class JobContext:
         """Cache an inner test's result, even if the case as a whole goes on to fail."""
         self._inner_cache.fresh[name] = result
 
-    def invalidate(self, name: str) -> None:
-        """Record that an inner test did not pass, so that it runs again next time."""
-        self.store_result(name, InnerResult(None, (), rerun_reason=f"{name.strip(chr(0))} did not pass"))
+    def invalidate(self, name: str, observed: InnerResult | None = None) -> None:
+        """Record that an inner test did not pass, so that it runs again next time.
+
+        `observed` has its dependencies, if they are known. A pass on the same ones shows it to be flaky.
+        """
+        result = observed or InnerResult(None, ())
+        self.store_result(
+            name, result._replace(value=None, rerun_reason=f"{name.strip(chr(0))} did not pass")
+        )
 
     def inner_result(self, name: str) -> InnerResult | None:
         """Return an inner test's result from this attempt, or else its cached one, or else None."""

@@ -6,6 +6,8 @@ keeps a whole stream for a kind to check.
 
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import BinaryIO
 
 from harness.masking import MaskedStream, Masks
@@ -14,6 +16,8 @@ from harness.process.launcher import Aborted
 from harness.storage import open_new, write_atomically
 
 _BYTES_KEPT_AT_EACH_END = 1 << 20
+MAX_WHOLE_LOG_BYTES = 200 << 20
+_LEFT_OUT = b"\n[%d bytes left out]\n"
 _EXCERPT_LINES = 20
 _EXCERPT_BYTES = 4000
 
@@ -39,9 +43,9 @@ class Tail:
 class Log:
     """A task's log file, with secrets masked. A long log keeps only its start and its end.
 
-    The start is written as it arrives. The end is held in memory, and follows at `close`, after a line that
-    says how much was left out. A write error is not the case's fault, so the kind never sees it: `close`
-    raises it.
+    The start is written as it arrives. The end is held in memory, and follows at `finish`, after a line that
+    says how much was left out. A write error is not the case's fault, so the kind never sees it: `finish`
+    raises it. What follows the start also goes to an unlinked file, in case the task fails.
     """
 
     def __init__(self, path: str, masks: Masks) -> None:
@@ -53,7 +57,9 @@ class Log:
         self._overflow = 0
         self._tail = bytearray()
         self._error: OSError | None = None
-        # Set by `close` if the task deleted the file.
+        self._spill: BinaryIO | None = None
+        self._spilled = 0
+        # Set by `finish` if the task deleted the file.
         self.was_removed = False
 
     @property
@@ -69,7 +75,8 @@ class Log:
             head = content[: self._head_room]
             self._write_to_file(head)
             self._head_room -= len(head)
-            self._overflow += len(content) - len(head)
+            if len(head) < len(content):
+                self._write_to_spill(content[len(head) :])
             self._tail += content
             del self._tail[:-_BYTES_KEPT_AT_EACH_END]
 
@@ -83,21 +90,44 @@ class Log:
         lines = self._tail[-_EXCERPT_BYTES:].decode(errors="replace").splitlines()
         return "\n".join(lines[-_EXCERPT_LINES:])
 
-    def close(self) -> None:
+    def finish(self) -> None:
         """Write the end of the log, restore the file if the task deleted it, and raise any write error."""
         if self._overflow > _BYTES_KEPT_AT_EACH_END:
-            self._write_to_file(b"\n[%d bytes left out]\n" % (self._overflow - _BYTES_KEPT_AT_EACH_END))
+            self._write_to_file(_LEFT_OUT % (self._overflow - _BYTES_KEPT_AT_EACH_END))
         if self._overflow:
             self._write_to_file(bytes(self._tail[-self._overflow :]))
-        try:
-            status = os.fstat(self._file)
-            if not status.st_nlink or not os.path.exists(self._path):  # The task has removed `build/`.
-                self.was_removed = True
-                write_atomically(self._path, os.pread(self._file, status.st_size, 0))
-        finally:
-            os.close(self._file)
+        status = os.fstat(self._file)
+        if not status.st_nlink or not os.path.exists(self._path):  # The task has removed `build/`.
+            self.was_removed = True
+            write_atomically(self._path, os.pread(self._file, status.st_size, 0))
         if self._error:
             raise OSError(self._error.errno, self._error.strerror, self._path)
+
+    def whole(self) -> Iterator[bytes]:
+        """Yield the whole log in blocks. Past `MAX_WHOLE_LOG_BYTES`, only its end follows."""
+        yield os.pread(self._file, _BYTES_KEPT_AT_EACH_END - self._head_room, 0)
+        for start in range(0, self._spilled, _BYTES_KEPT_AT_EACH_END):
+            assert self._spill
+            yield os.pread(self._spill.fileno(), _BYTES_KEPT_AT_EACH_END, start)
+        if rest := self._overflow - self._spilled:
+            yield _LEFT_OUT % (rest - len(self._tail)) if rest > len(self._tail) else b""
+            yield bytes(self._tail[-rest:])
+
+    def close(self) -> None:
+        os.close(self._file)
+        if self._spill:
+            self._spill.close()
+
+    def _write_to_spill(self, content: bytes) -> None:
+        """Keep what follows the start, until the limit is reached or the disk is full."""
+        if self._spilled == self._overflow < MAX_WHOLE_LOG_BYTES:
+            import tempfile
+
+            with suppress(OSError):
+                directory = os.path.dirname(self._path)
+                self._spill = self._spill or tempfile.TemporaryFile(buffering=0, dir=directory)  # noqa: SIM115
+                self._spilled += os.write(self._spill.fileno(), content)
+        self._overflow += len(content)
 
     def _write_to_file(self, content: bytes) -> None:
         try:

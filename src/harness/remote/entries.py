@@ -190,6 +190,7 @@ class EntryPacker:
             coverage=self._import_coverage(record.coverage, blobs),
             inner_results_id=self.unpack_inner_results(task, entry, blobs),
             ran=(0, 0),
+            stages=task.record.stages,
             dependencies=self._workspace.dependencies.pack(entry.dependencies),
         )
         for path, file in entry.logs.items():

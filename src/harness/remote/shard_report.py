@@ -3,12 +3,12 @@
 A run with --shard leaves it in `build/reports/`, beside the `logs/` of its failures. It is one JSON object
 with the fields of `ShardReport`, and two more:
 
-- `version`: 2.
+- `version`: 3.
 - `sources`: the digest of each file in `coverage`, which must be the same in the checkout that merges.
 
 `shard` is `[I, N]`. Each of `results` has the fields of `Result` and its `position` in the whole run. Its
-`case` is cut down to the fields that reports use, and its `details` are given in full. `coverage` maps a path
-to the fields of `FileCoverage`, as a list. Digests of source files leave out the executable bit.
+`case` is cut down to the fields that reports use, and its `details` are given in full. Other tuples and
+dataclasses are lists of their fields. Digests of source files leave out the executable bit.
 
 A file that is missing, damaged or of another version is a usage error, since a merge without it would not be
 the whole run.
@@ -26,20 +26,21 @@ from typing import Any, NamedTuple
 from harness.cache.inner_results import all_dependencies, load_inner_results
 from harness.cache.journal import Journal
 from harness.cache.report_directory import ReportDirectory
-from harness.coverage.model import FileCoverage, Function
+from harness.coverage.changes import Changes
+from harness.coverage.model import Coverage, FileCoverage, Function
 from harness.deps.file_digests import FileDigests, stat_stamp
 from harness.deps.globs import PatternSet
 from harness.engine.keys import Keys
 from harness.engine.source_files import source_files
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError
-from harness.layout import REPORTS, SHARD_FILE, STATE, log_path
+from harness.layout import REPORTS, SHARD_FILE, STATE, log_path, published_path
 from harness.manifest.project import Project
-from harness.model import Case, Dependency, InnerTest, Result, Shard, Status
-from harness.reports.page import load_details, write_details
+from harness.model import Case, Cause, Dependency, Evidence, InnerTest, RerunCommand, Result, Shard, Status
+from harness.reports.details import load_details, write_details
 from harness.storage import write_atomically
 
-_VERSION = 2
+_VERSION = 3
 
 
 class ShardReport(NamedTuple):
@@ -62,8 +63,10 @@ class ShardReport(NamedTuple):
     build_only: bool
     # What followed `--`.
     arguments: Sequence[str]
-    # None if no coverage was measured.
-    coverage: Mapping[str, FileCoverage] | None
+    rerun: RerunCommand
+    # None without --cov, and without --cov-diff.
+    coverage: Coverage | None
+    changes: Changes | None
     # None if the threshold does not apply to this run.
     fail_under: float | None
     # Why the shard's coverage could not be collected, or an empty text.
@@ -73,11 +76,13 @@ class ShardReport(NamedTuple):
 def save_shard_report(root: str, report: ShardReport) -> None:
     """Write shard.json into the project's reports directory."""
     files = FileDigests(root)
-    coverage = {path: astuple(file) for path, file in (report.coverage or {}).items()}
+    coverage = {
+        path: astuple(file) for path, file in (report.coverage.files if report.coverage else {}).items()
+    }
     document = report._asdict() | {
         "version": _VERSION,
         "results": [_encode_result(root, position, result) for position, result in report.results],
-        "coverage": None if report.coverage is None else coverage,
+        "coverage": report.coverage and (coverage, report.coverage.warnings),
         "sources": {path: files.state(path).digest.rstrip("x") for path in coverage},
     }
     with ReportDirectory(root, REPORTS) as folder:
@@ -92,7 +97,12 @@ def _encode_result(root: str, position: int, result: Result) -> dict[str, Any]:
         "suite": case.suite,
         "xfail": case.xfail,
     }
-    names |= {"tests": case.tests, "shard": case.shard}
+    names |= {
+        "tests": case.tests,
+        "shard": case.shard,
+        "target": case.target,
+        "coverage_flags": case.coverage_flags,
+    }
     details = json.loads(load_details(root, result) or "[]")
     return result._asdict() | {"case": names, "details": details, "coverage": (), "position": position}
 
@@ -129,13 +139,18 @@ class ShardFolder:
 
 
 def import_result(root: str, result: Result, shards: Sequence[ShardFolder]) -> Result:
-    """Copy a result's details, and a failure's logs, from its shards to where the reports look for them.
+    """Copy a result's details, and a failure's logs and evidence, to where the reports look for them.
 
     Return the result with its `details` pointing at the copy.
     """
-    if result.status.fails_run and result.log == log_path(result.case.id):
-        logs = (Path(each.folder + result.log.removeprefix(STATE)) for each in shards)
-        write_atomically(f"{root}/{result.log}", b"".join(log.read_bytes() for log in logs if log.is_file()))
+    logs = (
+        [result.log, f"{result.log}.gz"] if result.causes and result.log == log_path(result.case.id) else []
+    )
+    for path in {*logs, *(each.copy for each in result.evidence if each.copy)}:
+        found = [file for each in shards if (file := Path(each.folder, published_path(path))).is_file()]
+        # The logs of a case that was split are joined. That is valid for gzip too.
+        if found:
+            write_atomically(f"{root}/{path}", map(Path.read_bytes, found if path in logs else found[:1]))
     details = [section for each in shards for section in each.details[result.case.id]]
     return result._replace(
         details=write_details(root, f"{result.case.id}:merged", details) if details else ""
@@ -143,9 +158,12 @@ def import_result(root: str, result: Result, shards: Sequence[ShardFolder]) -> R
 
 
 def _decode_report(document: dict[str, Any]) -> ShardReport:
-    coverage = document["coverage"] and {
-        path: _decode_coverage(*row) for path, row in document["coverage"].items()
-    }
+    coverage = changes = None
+    if document["coverage"]:
+        files, warnings = document["coverage"]
+        coverage = Coverage({path: _decode_coverage(*row) for path, row in files.items()}, list(warnings))
+    if document["changes"]:
+        changes = Changes(*document["changes"])
     results = [(int(entry.pop("position")), _decode_result(entry)) for entry in document["results"]]
     shard = Shard(*map(int, document["shard"]))
     return ShardReport(**document)._replace(
@@ -153,22 +171,29 @@ def _decode_report(document: dict[str, Any]) -> ShardReport:
         digests=dict(document["digests"]),
         used=dict(document["used"]),
         results=results,
+        rerun=RerunCommand(*document["rerun"]),
         coverage=coverage,
+        changes=changes,
     )
 
 
 def _decode_result(entry: dict[str, Any]) -> Result:
-    log = entry["log"]
-    # `import_result` reads and writes this path, so it may name nothing but a log.
-    is_log = log.startswith(f"{STATE}/logs/") and ".." not in log.split("/")
+    evidence = map(Evidence._make, entry["evidence"])
     typed: dict[str, Any] = {
         "case": Case(settings={}, **entry["case"]),
         "status": Status(entry["status"]),
         "tests": tuple(map(InnerTest._make, entry["tests"])),
         "attachments": tuple(map(tuple, entry["attachments"])),
-        "log": log if is_log else "",
+        "log": _among_logs(entry["log"]),
+        "causes": list(map(Cause._make, entry["causes"])),
+        "evidence": [each._replace(copy=_among_logs(each.copy)) for each in evidence],
     }
     return Result(**entry | typed)
+
+
+def _among_logs(path: str) -> str:
+    """Return a path if it lies among the logs, or else "". `import_result` reads and writes it."""
+    return path if path.startswith(f"{STATE}/logs/") and ".." not in path.split("/") else ""
 
 
 def _decode_coverage(
@@ -176,10 +201,17 @@ def _decode_coverage(
 ) -> FileCoverage:
     return FileCoverage(
         source,
-        {int(number): int(count) for number, count in lines.items()},
+        _decode_counts(lines),
         {int(number): list(map(int, ways)) for number, ways in branches.items()},
-        {key: Function(*row) for key, row in functions.items()},
+        {
+            key: Function(name, line, end, calls, _decode_counts(own))
+            for key, (name, line, end, calls, own) in functions.items()
+        },
     )
+
+
+def _decode_counts(lines: dict[str, Any]) -> dict[int, int]:
+    return {int(number): int(count) for number, count in lines.items()}
 
 
 def git_tree_hash(root: str) -> str:

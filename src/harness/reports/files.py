@@ -1,11 +1,12 @@
-"""Writes `build/reports/`: results.json, junit.xml, index.html, and in `logs/` the logs of what failed.
+"""Writes `build/reports/`: results.json, junit.xml, index.html, and in `logs/` the evidence of failures.
 
 results.json is a promised format, which the harness itself never reads. It is one object:
 
 - `version` is 1.
-- `cases` has an object for each case, cached ones included, and none for builds. Its keys are `id`, `status`,
-  `cached`, `reason` (why it ran), `seconds`, `message`, `log` (a path from the project's root) and `tests`
-  (the `name` and `status` of each inner test).
+- `cases` has an object for each case, cached ones included. Its keys are `id`, `status`, `cached`, `reason`
+  (why it ran), `seconds`, `message`, `log` (a path from the project's root) and `tests` (the `name`,
+  `status`, `seconds` and `message` of each inner test).
+- `builds` has the same for each build. It is absent if there are none.
 - `problems` lists the reasons for the run to fail that no case shows. It is absent if there are none.
 
 Each file is written atomically, at the end of the run. The last run's files are removed at the start, so a
@@ -16,7 +17,7 @@ import json
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, BinaryIO
 
 from harness.cache.report_directory import ReportDirectory
 from harness.layout import (
@@ -24,18 +25,20 @@ from harness.layout import (
     COVERAGE_PAGE,
     COVERAGE_PAGES,
     LCOV,
+    REPORT_PAGE,
     REPORTS,
     SHARD_FILE,
-    STATE,
+    published_path,
 )
-from harness.model import Event, Result, RunEnded
+from harness.model import Event, RerunCommand, Result, RunEnded, Status
+from harness.reports.history import History
 from harness.reports.junit import junit_xml
 from harness.reports.page import page_html
-from harness.reports.text import printable
-from harness.storage import write_atomically
+from harness.storage import read_blocks, write_atomically
+from harness.text import printable
 
 _RESULTS_VERSION = 1
-_MAX_BACKUP_BYTES = 16 << 20
+_MAX_FILES_HELD = 100
 _REPORT_NAMES = ("results.json", "junit.xml", "index.html")
 
 
@@ -65,12 +68,11 @@ class FileReporter:
     `order` lists the ids of the tasks to report, in the order in which to list them.
     """
 
-    def __init__(self, root: str, order: Iterable[str]) -> None:
-        self._root = root
+    def __init__(self, root: str, order: Iterable[str], rerun: RerunCommand) -> None:
+        self._root, self._rerun = root, rerun
         self._results: dict[str, Result | None] = dict.fromkeys(order)
-        # The logs and details of the first failures, by path, in case a later task removes `build/`.
-        self._backups: dict[str, bytes] = {}
-        self._backup_budget = _MAX_BACKUP_BYTES
+        # The first failures' files are held open, so that they outlast a later task that removes `build/`.
+        self._held: dict[str, BinaryIO] = {}
         remove_reports(root)
         # Create it now, or a test that lists `build/` would find that changed in the next run.
         os.makedirs(f"{root}/{REPORTS}", exist_ok=True)
@@ -78,39 +80,64 @@ class FileReporter:
     def __call__(self, event: Event) -> None:
         if isinstance(event, Result) and event.case.id in self._results:
             self._results[event.case.id] = event
-            if event.status.fails_run:
-                for path in filter(None, (event.log, event.details)):
-                    self._back_up(path)
+            for path in (*_published_files(event), event.details) if event.causes else ():
+                if path and path not in self._held and len(self._held) < _MAX_FILES_HELD:
+                    with suppress(OSError):
+                        self._held[path] = open(f"{self._root}/{path}", "rb")  # noqa: SIM115
         elif isinstance(event, RunEnded):
-            for path, content in self._backups.items():
-                if not os.path.exists(f"{self._root}/{path}"):
-                    write_atomically(f"{self._root}/{path}", content)
-            write_reports(self._root, [result for result in self._results.values() if result], event)
-
-    def _back_up(self, path: str) -> None:
-        if self._backup_budget > 0 and path not in self._backups:
-            with suppress(OSError), open(f"{self._root}/{path}", "rb") as file:
-                self._backups[path] = content = file.read()
-                self._backup_budget -= len(content)
+            for path, file in self._held.items():
+                with file:
+                    if not os.path.exists(f"{self._root}/{path}"):
+                        write_atomically(f"{self._root}/{path}", read_blocks(file))
+            results = [result for result in self._results.values() if result]
+            write_reports(self._root, results, event, self._rerun)
 
 
-def write_reports(root: str, results: Sequence[Result], ended: RunEnded) -> None:
-    """Write the three reports, and copy the logs of the failures beside them."""
-    cases = [result for result in results if not result.case.is_build]
-    document = {"version": _RESULTS_VERSION, "cases": list(map(_json_entry, cases))}
-    if ended.problems:
-        document["problems"] = list(map(printable, ended.problems))
+def write_reports(root: str, results: Sequence[Result], ended: RunEnded, rerun: RerunCommand) -> None:
+    """Add the results to the history, write the three reports, and copy the evidence beside them."""
+    history = History(root)
+    history.record(results)
     with ReportDirectory(root, REPORTS) as directory:
-        directory.write(f"{REPORTS}/results.json", json.dumps(document).encode() + b"\n")
-        directory.write(f"{REPORTS}/junit.xml", junit_xml(root, cases, ended.problems))
-        directory.write(f"{REPORTS}/index.html", page_html(root, results, ended))
-        for log in {result.log for result in results if result.status.fails_run and result.log}:
-            with suppress(FileNotFoundError), open(f"{root}/{log}", "rb") as file:
-                directory.write(REPORTS + log.removeprefix(STATE), file.read())
+        published = set()
+        for path in {
+            path
+            for result in results
+            if result.status is not Status.PASSED
+            for path in _published_files(result)
+        }:
+            with suppress(FileNotFoundError), open(f"{root}/{path}", "rb") as file:
+                directory.write(f"{REPORTS}/{published_path(path)}", read_blocks(file))
+                published.update([path] if file.tell() else [])
+        findings = history.findings(result.case for result in results)
+        directory.write(f"{REPORTS}/results.json", _results_json(results, ended))
+        directory.write(f"{REPORTS}/junit.xml", junit_xml(root, results, ended.problems))
+        directory.write(REPORT_PAGE, page_html(root, results, ended, rerun, published, findings))
+
+
+def _published_files(result: Result) -> list[str]:
+    """Return the paths of the log and the evidence of a task that failed or was flaky."""
+    paths = [result.log, *(each.copy for each in result.evidence)]
+    return list(filter(None, paths)) if result.causes or result.status.fails_run else []
+
+
+def _results_json(results: Sequence[Result], ended: RunEnded) -> bytes:
+    cases = [result for result in results if not result.case.is_build]
+    builds = [result for result in results if result.case.is_build]
+    document = {"version": _RESULTS_VERSION, "cases": list(map(_json_entry, cases))}
+    problems = list(ended.problems)
+    if not any(result.status.fails_run for result in cases):
+        problems += [
+            f"{each.case.id} is {each.status}: {each.message}" for each in builds if each.status.fails_run
+        ]
+    if builds:
+        document["builds"] = list(map(_json_entry, builds))
+    if problems:
+        document["problems"] = list(map(printable, problems))
+    return json.dumps(document, check_circular=False).encode() + b"\n"
 
 
 def _json_entry(result: Result) -> dict[str, Any]:
-    """Return a case's object for results.json."""
+    """Return a task's object for results.json."""
     return {
         "id": result.case.id,
         "status": result.status,
@@ -119,5 +146,8 @@ def _json_entry(result: Result) -> dict[str, Any]:
         "seconds": round(result.seconds, 3),
         "message": printable(result.message),
         "log": result.log,
-        "tests": [{"name": printable(name), "status": status} for name, status in result.tests],
+        "tests": [
+            {"name": printable(name), "status": status, "seconds": seconds, "message": printable(message)}
+            for name, status, seconds, message, _ in result.tests
+        ],
     }

@@ -1,19 +1,25 @@
 """Makes junit.xml, for CI systems.
 
-Each suite is a `testsuite`. A case is a `testcase` whose `classname` is its suite. An inner test is a
-`testcase` whose `classname` is its case's id. A case with inner tests gets a `testcase` of its own only if it
-fails the run, to hold its message and the end of its log.
+Each suite is a `testsuite`. A case is a `testcase` whose `classname` is its suite, and an inner test one
+whose `classname` is its case's id. A case with inner tests gets a `testcase` of its own only for a failure
+that none of them shows. A build gets one only if it fails the run. Its `classname` is `build`, and it is in
+the suite of the manifest that declares it, if that has cases here.
+
+A flaky test passes, and holds a `flakyFailure`. That is Maven Surefire's extension, which CI servers read.
 """
 
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from harness.model import Result, Status
-from harness.reports.text import printable, read_log
+from harness.model import BUILD_PREFIX, Case, Cause, Result, Status
+from harness.reports.causes import has_own_failure
+from harness.text import printable, read_log
 
+_BUILD = BUILD_PREFIX.rstrip(":")
 _MAX_LOG_BYTES = 64 << 10
 # The child element of a `testcase` with each status. A pass has none.
 _TAGS = {
+    Status.FLAKY: "flakyFailure",
     Status.SKIPPED: "skipped",
     Status.XFAILED: "skipped",
     Status.FAILED: "failure",
@@ -28,20 +34,21 @@ _TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipp
 
 
 def junit_xml(root: str, results: Sequence[Result], problems: Sequence[str]) -> bytes:
-    """Return the document for the results of these cases.
+    """Return the document for these results.
 
     The `problems` of the run as a whole become the error of one more test, `run` in the suite `harness`.
     """
     document = Element("testsuites")
     suites: dict[str, Element] = {}
     for result in results:
-        name = result.case.suite
-        if name not in suites:
-            suites[name] = SubElement(document, "testsuite", name=printable(name))
-        _add_case(suites[name], root, result)
+        if result.status.fails_run or not result.case.is_build:
+            name = _suite_of_build(result.case, results) if result.case.is_build else result.case.suite
+            if name not in suites:
+                suites[name] = SubElement(document, "testsuite", name=printable(name))
+            _add_task(suites[name], root, result)
     if problems:
         suite = SubElement(document, "testsuite", name="harness")
-        test = SubElement(suite, "testcase", classname="harness", name="run")
+        test = _add_test(suite, "harness", "run", 0)
         message = printable("\n".join(problems))
         SubElement(test, "error", type="failed", message=message.partition("\n")[0]).text = message
     for element in (document, *document):
@@ -51,23 +58,44 @@ def junit_xml(root: str, results: Sequence[Result], problems: Sequence[str]) -> 
     return b'<?xml version="1.0" encoding="UTF-8"?>\n' + tostring(document, "unicode").encode() + b"\n"
 
 
-def _add_case(suite: Element, root: str, result: Result) -> None:
-    case = result.case
-    for name, status in result.tests:
-        test = SubElement(suite, "testcase", classname=printable(case.id), name=printable(name))
-        if status != "passed":
-            # The failed tests of an `xfailed` case must not fail the CI job.
-            is_failure = status == "failed" and result.status is not Status.XFAILED
-            SubElement(test, "failure" if is_failure else "skipped")
-    if result.tests and not result.status.fails_run:
+def _suite_of_build(build: Case, results: Sequence[Result]) -> str:
+    manifest = build.locate().rpartition(":")[0]
+    cases = (result.case for result in results if not result.case.is_build)
+    return next((case.suite for case in cases if case.locate().startswith(f"{manifest}:")), _BUILD)
+
+
+def _add_task(suite: Element, root: str, result: Result) -> None:
+    case, causes = result.case, {cause.test: cause for cause in result.causes}
+    tests = () if case.is_build else result.tests
+    for inner in tests:
+        test = _add_test(suite, case.id, inner.name, inner.seconds)
+        if inner.status == "failed" and result.status is Status.XFAILED:  # It must not fail the CI job.
+            _add_status(test, Status.XFAILED, f"{case.xfail}\n{inner.message}", None)
+        elif inner.status != "passed":
+            message = inner.message or (result.message if inner.status in ("failed", "flaky") else "")
+            _add_status(test, Status(inner.status), message, causes.get(inner.name))
+    if tests and not ((result.status.fails_run or result.status is Status.FLAKY) and has_own_failure(result)):
         return
-    name = printable(case.id.removeprefix(f"{case.suite}:"))
-    test = SubElement(
-        suite, "testcase", classname=printable(case.suite), name=name, time=f"{result.seconds:.3f}"
-    )
-    if result.status in _TAGS:
-        message = printable(result.message)
-        summary = message.partition("\n")[0]
-        SubElement(test, _TAGS[result.status], type=result.status.value, message=summary).text = message
+    seconds = max(0, result.seconds - sum(inner.seconds for inner in tests))
+    class_name = _BUILD if case.is_build else case.suite
+    test = _add_test(suite, class_name, case.id.removeprefix(f"{class_name}:"), seconds)
+    if result.status is not Status.PASSED:
+        message = f"{case.xfail}\n{result.message}" if result.status is Status.XFAILED else result.message
+        _add_status(test, result.status, message, causes.get(""))
     if result.status.fails_run and result.log:
         SubElement(test, "system-out").text = read_log(root, result.log, _MAX_LOG_BYTES)
+
+
+def _add_test(suite: Element, class_name: str, name: str, seconds: float) -> Element:
+    return SubElement(
+        suite, "testcase", classname=printable(class_name), name=printable(name), time=f"{seconds:.3f}"
+    )
+
+
+def _add_status(test: Element, status: Status, message: str, cause: Cause | None) -> None:
+    message = printable(message)
+    summary = cause.summary if cause else message.partition("\n")[0]
+    element = SubElement(test, _TAGS[status], type=status.value, message=summary)
+    (SubElement(element, "stackTrace") if status is Status.FLAKY else element).text = message
+    if cause and cause.file:
+        test.attrib |= {"file": printable(cause.file), "line": str(cause.line)}

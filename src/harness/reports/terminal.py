@@ -1,15 +1,16 @@
 """Reports a run to a person: a progress bar on a terminal, plain lines elsewhere, and a closing summary."""
 
 import os
+import re
 import sys
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from harness.layout import COVERAGE_PAGE
-from harness.model import CoverageSummary, Event, Result, RunEnded, Status, TaskStarted
-from harness.reports.text import printable, read_log
+from harness.model import CoverageSummary, Event, RerunCommand, Result, RunEnded, Status, TaskStarted
+from harness.text import printable, read_log
 
 if TYPE_CHECKING:
     from harness.reports.progress import ProgressBar
@@ -18,31 +19,20 @@ if TYPE_CHECKING:
 _BAR_DELAY_SECONDS = 0.3
 # These are not printed as they arrive, but grouped at the end: one cause often hits many tasks.
 _GROUPED_STATUSES = (Status.BLOCKED, Status.NOT_RUN, Status.SKIPPED)
+_MAX_FILES_LISTED = 30
 
 
 class TerminalReporter:
     """The reporter that prints to standard output. Close it even if the run ends in an exception.
 
-    `total` is the number of tasks. `selectors` and `rerun_options` come from the command line, and go into
-    the command that is shown for rerunning a failure. That starts with `program`, if the run was not started
-    as `doit` or `harness run`.
+    `total` is the number of tasks.
     """
 
-    def __init__(
-        self,
-        root: str,
-        total: int,
-        verbose: bool,
-        selectors: Sequence[str],
-        rerun_options: Sequence[str],
-        program: Sequence[str] = (),
-    ) -> None:
+    def __init__(self, root: str, total: int, verbose: bool, rerun: RerunCommand) -> None:
         self._root = root
         self._total = total
         self._verbose = verbose
-        self._selectors = selectors
-        self._rerun_options = rerun_options
-        self._program = program
+        self._rerun = rerun
         self._is_terminal = sys.stdout.isatty()
         self._results: list[Result] = []
         self._running: dict[str, None] = {}
@@ -56,7 +46,11 @@ class TerminalReporter:
         if isinstance(event, RunEnded):
             self.close()
             self._print(
-                [*self._grouped_lines(), *_coverage_lines(event.coverage), self._summary_line(event.seconds)]
+                [
+                    *self._grouped_lines(),
+                    *_coverage_lines(event.coverage),
+                    summary_line(self._results, event.seconds),
+                ]
             )
             return
         with self._lock:
@@ -94,10 +88,9 @@ class TerminalReporter:
 
     def _print(self, lines: Sequence[str]) -> None:
         if lines and self._bar:
-            self._bar.print(printable("\n".join(lines)))
+            self._bar.print(_safe_text(lines))
         elif lines:
-            sys.stdout.write(printable("\n".join(lines)) + "\n")
-            sys.stdout.flush()
+            print_lines(lines)
 
     def _describe(self, result: Result) -> list[str]:
         """Return the lines to print for a result as it arrives.
@@ -120,22 +113,12 @@ class TerminalReporter:
         if lines and lines[0].startswith("("):
             title += f"  {lines.pop(0)}"
         lines += [f"{label}: {path}" for label, path in result.attachments if path not in result.message]
-        return [title, *(f"  {line}" for line in lines), *shown, f"  rerun:  {self._rerun_command(result)}"]
-
-    def _rerun_command(self, result: Result) -> str:
-        """Return the command that reruns a failed task, or just its inner test if only one failed."""
-        import shlex
-
-        program = self._program or (
-            ["doit"] if os.path.exists(f"{self._root}/dodo.py") else ["harness", "run"]
-        )
-        case = result.case
-        # A configured build makes the targets that the selection needs, so only that selection repeats it.
-        selectors = self._selectors if case.is_configured else [case.id]
-        failed = [test.name for test in result.tests if test.status == "failed"]
-        if len(failed) == 1 and result.is_complete:
-            selectors = [f"{case.id}::{failed[0]}"]
-        return shlex.join([*program, *selectors, "-v", *self._rerun_options])
+        return [
+            title,
+            *(f"  {line}" for line in lines),
+            *shown,
+            f"  rerun:  {self._rerun.for_result(result)}",
+        ]
 
     def _grouped_lines(self) -> list[str]:
         """Return one line for all the blocked, skipped or cut-off tasks that have the same message."""
@@ -153,29 +136,66 @@ class TerminalReporter:
             lines.append(f"{status.upper()} {named[0].case.id if len(named) == 1 else who}: {message}")
         return lines
 
-    def _summary_line(self, seconds: float) -> str:
-        """Return the last line, which counts the cases and the inner tests by status.
 
-        Builds are counted only if they fail the run, or if there are no cases.
-        """
-        cases = [result for result in self._results if not result.case.is_build]
-        counts = Counter(result.status for result in cases)
-        words = [f"{counts[status]} {status.replace('_', ' ')}" for status in Status if counts[status]]
-        if cached := sum(result.cached for result in cases):
-            words[0] += f" ({cached} cached)"
-        builds = Counter(
-            "up to date" if result.cached else result.status.replace("_", " ")
-            for result in self._results
-            if result.case.is_build and (result.status.fails_run or not cases)
-        )
-        words += [f"{count} {'builds' if count > 1 else 'build'} {state}" for state, count in builds.items()]
-        tests = Counter(test.status for result in cases for test in result.tests)
-        inner = ", ".join(f"{count} {status}" for status, count in tests.most_common())
-        line = f"{', '.join(words) or 'no case'} in {seconds:.2f} s"
-        return f"{line}; inner tests: {inner}" if tests else line
+def summary_line(results: Sequence[Result], seconds: float) -> str:
+    """Return the last line, which counts the cases and the inner tests by status.
+
+    Builds are counted only if they fail the run, or if there are no cases.
+    """
+    cases = [result for result in results if not result.case.is_build]
+    counts = Counter(result.status for result in cases)
+    words = [f"{counts[status]} {status.replace('_', ' ')}" for status in Status if counts[status]]
+    if cached := sum(result.cached for result in cases):
+        words[0] += f" ({cached} cached)"
+    builds = Counter(
+        "up to date" if result.cached else result.status.replace("_", " ")
+        for result in results
+        if result.case.is_build and (result.status.fails_run or not cases)
+    )
+    words += [f"{count} {'builds' if count > 1 else 'build'} {state}" for state, count in builds.items()]
+    tests = Counter(test.status for result in cases for test in result.tests)
+    inner = ", ".join(f"{count} {status}" for status, count in tests.most_common())
+    line = f"{', '.join(words) or 'no case'} in {seconds:.2f} s"
+    return f"{line}; inner tests: {inner}" if tests else line
 
 
-def _coverage_lines(summary: CoverageSummary | None) -> list[str]:
-    totals, failure = summary or ("", "")
-    lines = [f"coverage: {totals}, in {COVERAGE_PAGE}"] if totals else []
-    return [*lines, f"FAILED coverage: {failure}"] if failure else lines
+def print_lines(lines: Iterable[str]) -> None:
+    """Print lines that may hold a test's output."""
+    sys.stdout.write(_safe_text(lines) + "\n")
+    sys.stdout.flush()
+
+
+def _safe_text(lines: Iterable[str]) -> str:
+    return without_commands(printable("\n".join(lines)))
+
+
+def is_github_actions() -> bool:
+    """Return whether this process runs in a job of GitHub Actions."""
+    return os.environ.get("GITHUB_ACTIONS") == "true"
+
+
+def without_commands(text: str) -> str:
+    """Return a text in which the runner of GitHub Actions finds no command, if that is what reads it.
+
+    It takes any line that starts with `::`, or holds `##[`, for one. A test could so fake an annotation.
+    """
+    if not is_github_actions():
+        return text
+    return re.sub(r"(?:^|(?<=[\r\n]))([^\S\r\n]*)::", r"\1| ::", text).replace("##[", "## [")
+
+
+def _coverage_lines(summary: CoverageSummary | None) -> Iterator[str]:
+    if summary is None:
+        return
+    yield from (f"warning: coverage: {warning}" for warning in summary.warnings)
+    if summary.totals:
+        yield f"coverage: {summary.totals}, in {COVERAGE_PAGE}"
+    if summary.changed:
+        yield f"coverage: {summary.changed}"
+    for path, ranges in summary.missed[:_MAX_FILES_LISTED]:
+        numbers = (f"{first}-{last}" if last > first else str(first) for first, last in ranges)
+        yield f"  {path} did not run {', '.join(numbers)}"
+    if len(summary.missed) > _MAX_FILES_LISTED:
+        yield f"  and {len(summary.missed) - _MAX_FILES_LISTED} more files"
+    if summary.failure:
+        yield f"FAILED coverage: {summary.failure}"

@@ -20,8 +20,8 @@ those of a plain run. Files are left unimported only if tests were asked for by 
 | `order`               | "", the files in the order of their tests                                   |
 | `file`                | file, its definition, whether it is a cache hit, the node ids that will run |
 | `matched`             | an entry of `names` that selects a test                                     |
-| `started`, `finished` | node id                                                                     |
-| `outcome`             | node id, `passed`, `failed` or `skipped`, output                            |
+| `started`, `finished` | node id, and for `finished` the seconds that it took                        |
+| `outcome`             | node id, `passed`, `failed`, `rerun`, `xfailed` or `skipped`, output        |
 | `file_finished`       | file, implicit imports, leaks as [location, digest, overwrites, source]     |
 | `ended`               | none: the session has reached its end                                       |
 | `uses`                | an owner, and an owner that it uses                                         |
@@ -47,7 +47,8 @@ from typing import Any
 
 import pytest
 
-from harness_hooks.channel import LISTING, Channel, clip_output, shard_number, short_digest
+from harness_hooks.channel import LISTING, Channel, shard_number, short_digest
+from harness_hooks.pytest.messages import describe_failure, skip_reason
 from harness_hooks.pytest.tracker import Tracker, containing_file
 
 Wrapper = Generator[None, Any, Any]
@@ -131,9 +132,8 @@ class _Selector:
         self._collected.setdefault(name, [])
         if not report.passed:
             self._collected[name].append(f"{report.nodeid} {report.outcome}")
-            self._channel.report(
-                "uncollected", name, report.nodeid or ".", report.outcome, clip_output(report.longreprtext)
-            )
+            output = describe_failure(report, self._channel) if report.failed else skip_reason(report)
+            self._channel.report("uncollected", name, report.nodeid or ".", report.outcome, output)
         return report
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -230,6 +230,7 @@ class _Reporter:
         self._channel, self._pid = channel, os.getpid()
         # Bound now, because a test may mock it.
         self._get_pid = os.getpid
+        self._seconds: dict[str, float] = defaultdict(float)
 
     def _report(self, *fields: object) -> None:
         if self._get_pid() == self._pid:  # A test may have forked, and let its child run on.
@@ -245,18 +246,21 @@ class _Reporter:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         # A set-up that passed says nothing about the test, and nor does the skip of one subtest.
         is_subtest = type(report).__name__.lower() == "subtestreport"
-        if report.failed:
-            sections = (f"--- {title} ---\n{clip_output(text)}" for title, text in report.sections)
-            self._report(
-                "outcome", report.nodeid, "failed", "\n".join([clip_output(report.longreprtext), *sections])
-            )
-        elif not is_subtest and (report.skipped or (report.passed and report.when == "call")):
-            self._report("outcome", report.nodeid, report.outcome, "")
+        if not is_subtest:
+            self._seconds[report.nodeid] += report.duration
+        outcome: str = report.outcome
+        if outcome in ("failed", "rerun"):  # The second is pytest-rerunfailures' word for a failed try.
+            self._report("outcome", report.nodeid, outcome, describe_failure(report, self._channel))
+        elif not is_subtest and report.skipped:
+            status = "xfailed" if hasattr(report, "wasxfail") else "skipped"
+            self._report("outcome", report.nodeid, status, skip_reason(report))
+        elif not is_subtest and report.passed and report.when == "call":
+            self._report("outcome", report.nodeid, outcome, "")
         if report.when not in ("setup", "call", "teardown"):  # Its worker crashed.
-            self._report("finished", report.nodeid)
+            self.pytest_runtest_logfinish(report.nodeid)
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
-        self._report("finished", nodeid)
+        self._report("finished", nodeid, self._seconds.pop(nodeid, 0))
 
     def pytest_sessionfinish(self) -> None:
         self._report("ended")

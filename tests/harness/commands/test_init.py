@@ -17,7 +17,9 @@ def test_init_starts_from_a_cmake_project(native):
     native.write("test_script.py", "raise SystemExit")
     assert native.harness("init").status == 0
     assert "# defines: {WITH_TESTS: ON}" in (native.root / "suites/native.yaml").read_text()
-    assert native.run().cases["ctest"]["tests"] == [{"name": "a", "status": "passed"}]
+    assert [(each["name"], each["status"]) for each in native.run().cases["ctest"]["tests"]] == [
+        ("a", "passed")
+    ]
     assert native.run().ran == set()
 
 

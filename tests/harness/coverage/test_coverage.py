@@ -9,10 +9,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness.coverage import formats
-from harness.coverage.gcda import sum_counters
-from harness.coverage.gcov import estimate_executable_lines
-from harness.coverage.model import CoverageError, FileCoverage
+from harness.coverage.native.gcda import sum_counters
+from harness.coverage.native.source_text import estimate_executable_lines
+from tests.harness.coverage.reading import lcov, missed
 from tests.harness.native import cmake_project, gtest_cases
 from tests.kernels.programs import needs_programs
 
@@ -35,20 +34,6 @@ builds:
     inputs: [src/tool.c]
     outputs: [build/tool]
 """
-
-
-def lcov(project):
-    """Return the counts of the lines of each file in the LCOV report."""
-    files = {}
-    for record in (project.root / "cov/coverage.info").read_text().split("end_of_record")[:-1]:
-        name = re.search(r"SF:(.*)", record)[1].removeprefix(f"{project.root}/")
-        files[name] = {int(line): int(count) for line, count in re.findall(r"\nDA:(\d+),(\d+)", record)}
-    return files
-
-
-def missed(project, name):
-    """Return the lines of a file that did not run."""
-    return [line for line, count in lcov(project)[name].items() if not count]
 
 
 def require_same_as_forced(project):
@@ -232,7 +217,7 @@ def test_the_three_reports_agree_also_on_names_with_commas(project):
         for tag in ("LH", "LF", "BRH", "BRF", "FNH", "FNF")
     }
     assert (totals["LH"], totals["LF"]) == (4, 9)
-    assert all(line.count(",") == 1 for line in info.splitlines() if line.startswith(("FN:", "FNDA:")))
+    assert "FN:1,3,_Z4bothIidEiT_T0_" in info
     assert "lines 4 of 9" in report.output
 
     xml = ElementTree.parse(project.root / "cov/coverage.xml").getroot()
@@ -241,24 +226,16 @@ def test_the_three_reports_agree_also_on_names_with_commas(project):
     methods = [method.get("name") for method in xml.iter("method")]
     assert "int both<int, double>(int, double)" in methods
     assert len(methods) == totals["FNF"]
+    assert all(
+        {"complexity", "signature", "line-rate", "branch-rate"} < set(each.attrib)
+        for each in xml.iter("method")
+    )
 
     page = " ".join(
         re.sub(r"<[^>]*>", " ", (project.root / "cov/coverage_report/index.html").read_text()).split()
     )
-    for title, prefix in {"Lines": "L", "Functions": "FN", "Branches": "BR"}.items():
-        assert re.search(rf"{title}: {totals[prefix + 'H']} / {totals[prefix + 'F']} ", page), page
-
-
-def test_a_gcovr_with_another_json_version_is_asked_for_it(tmp_path, monkeypatch):
-    monkeypatch.setattr(formats, "_GCOVR_FORMAT", "0.0")
-    (tmp_path / "signs.py").write_text(MODULE)
-    pages = dict(formats._html_pages(str(tmp_path), {"signs.py": FileCoverage("coverage.py", {1: 1, 2: 0})}))
-    assert b"signs.py" in pages["index.html"]
-
-
-def test_a_failure_of_gcovr_is_reported_with_its_message(tmp_path):
-    with pytest.raises(CoverageError, match=r"(?s)could not write the HTML report.*lineno"):
-        dict(formats._html_pages(str(tmp_path), {"signs.py": FileCoverage("gcov", {-1: 1})}))
+    for title, prefix in {"Lines": "L", "functions": "FN", "branches": "BR"}.items():
+        assert re.search(rf"{title} {totals[prefix + 'H']} of {totals[prefix + 'F']} ", page), page
 
 
 def test_summed_counters_are_those_that_a_program_adds_up_itself(tmp_path):

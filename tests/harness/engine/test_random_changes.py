@@ -253,7 +253,7 @@ class PytestChanges(Changes):
     def run(self, project):
         report = project.run()
         assert report.status in (0, 1), report.output
-        return report.verdicts, report.cases["unit"]["tests"]
+        return report.verdicts, [(test["name"], test["status"]) for test in report.cases["unit"]["tests"]]
 
     def spoil_for_one_run(self, name):
         """Break a file for one run and repair it, so that the next change starts from a cached pass."""

@@ -213,7 +213,8 @@ def test_a_case_that_misbehaves_neither_hangs_nor_bloats_the_run(project, case, 
     project.cases(f"a: {case % (script, seconds)}")
     assert project.run().verdicts == {"a": verdict}
     assert project.log("a").startswith("start\n")
-    assert sum(path.stat().st_size for path in (project.root / "build").rglob("*")) < 5 << 20
+    files = [path for path in (project.root / "build").rglob("*") if path.name != "a.log.gz"]
+    assert sum(path.stat().st_size for path in files) < 5 << 20
     assert not [pid for pid in processes_in(project.root) if pid != str(os.getpid())]
 
 

@@ -163,7 +163,10 @@ def test_discovered_files_count_and_inner_tests_are_cached(project):
     )
     project.run()
     case = project.run().cases["a"]
-    assert (case["cached"], case["tests"]) == (True, [{"name": "t", "status": "passed"}])
+    assert (case["cached"], case["tests"]) == (
+        True,
+        [{"name": "t", "status": "passed", "seconds": 0, "message": ""}],
+    )
     project.write("found", "")
     assert project.run().cases["a"]["reason"] == "found was added"
 

@@ -36,7 +36,7 @@ NON_PASSES = {
     "deselected": (GOOD, "args: [-k, nothing]", "failed", "none was selected"),
     "only_collected": (GOOD, "args: [--collect-only]", "failed", "before it had run every test"),
     "skipped": ("import pytest\npytest.importorskip('no_such_module')", "", "failed", "was skipped"),
-    "xfailed": ("import pytest\n@pytest.mark.xfail\ndef test_it(): assert 0", "", "failed", "was skipped"),
+    "xfailed": ("import pytest\n@pytest.mark.xfail\ndef test_it(): assert 0", "", "failed", "was xfailed"),
     "misused": (GOOD, "args: [--no-such-option]", "failed", "unrecognized arguments: --no-such-option"),
     "absent": (None, "", "failed", "not found: test_absent.py"),
 }
@@ -56,7 +56,7 @@ def test_each_test_is_reported_and_a_failure_is_told_in_pytests_words(project):
         "tests/test_mixed.py::test_good": "passed",
         "tests/test_mixed.py::test_bad": "failed",
         "tests/test_mixed.py::test_skipped": "skipped",
-        "tests/test_mixed.py::test_expected": "skipped",
+        "tests/test_mixed.py::test_expected": "xfailed",
         "tests/test_mixed.py::test_torn_down": "failed",
     }
     assert "(2 of 5 tests failed)" in report.output

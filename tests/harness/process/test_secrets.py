@@ -23,7 +23,7 @@ def files_with(project, text):
     for path in (*project.root.glob("build/**/*"), *project.root.parent.glob("cache/**/*")):
         content = path.read_bytes() if path.is_file() else b""
         with suppress(zlib.error):
-            content = zlib.decompress(content)
+            content = zlib.decompress(content, wbits=47)  # With either header.
         found += [path] * (text.encode() in content)
     return found
 
@@ -35,6 +35,7 @@ def test_what_no_task_prints_is_in_no_file(project):
         param: {run: 'test -n ${{ site }}', env: {COPY: 'a${{ site }}'}, cache: true, needs: [b]}
         checked: {run: 'true', expect: {stdout: {contains: '${{ site }}'}}}
         skipped: {run: 'true', skip: 'no ${{ site }}'}
+        known: {run: 'false', xfail: 'no ${{ site }}'}
         variable: {run: 'test -z "$SITE"', pass_env: [SITE], cache: true}
         """,
         """
@@ -45,7 +46,7 @@ def test_what_no_task_prints_is_in_no_file(project):
     report = project.run("--cache", "../cache", "--shard", "1/1")
     assert (report.verdicts["param"], report.cases["skipped"]["message"]) == ("passed", "no $SITE")
     assert files_with(project, "made-up") == []
-    assert project.run().ran == {"checked", "variable"}
+    assert project.run().ran == {"checked", "known", "variable"}
 
 
 @pytest.mark.slow

@@ -166,7 +166,7 @@ def test_only_the_shards_of_one_whole_run_merge(project, make_project, tmp_path)
         (lambda: folders[::2], "missing shard: 2/3"),
         (lambda: [*folders, folders[0]], "shard 1/3 is given twice"),
         (lambda: damaged('{"version": 1, "sour'), "is damaged"),
-        (lambda: damaged('{"version": 3}'), "has version 3"),
+        (lambda: damaged('{"version": 9}'), "has version 9"),
         (lambda: another("--shard=3/4"), "Give every shard the same N"),
         (lambda: another("s:a", "--shard=3/3"), "are not of one run"),
         (lambda: another(), "a run with --shard I/N that ended"),

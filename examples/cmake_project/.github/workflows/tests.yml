@@ -8,6 +8,8 @@ jobs:
       CMAKE_GENERATOR: Ninja
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0  # --cov-diff needs the history.
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
@@ -23,7 +25,9 @@ jobs:
           path: build/harness/
           key: harness-${{ runner.os }}-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: harness-${{ runner.os }}-
-      - run: harness run --cov --no-skips
+      - run: harness run --cov-diff "origin/$BASE" --no-skips
+        env:
+          BASE: ${{ github.base_ref || github.event.repository.default_branch }}
       - uses: actions/cache/save@v4
         if: always()
         with:

@@ -14,7 +14,7 @@ from xml.etree.ElementTree import Element
 
 from harness.kinds.ctest.listing import ListedTest, make_items
 from harness.kinds.inner.items import Item, RunnerError, Verdict, group_by_needs
-from harness.kinds.inner.parsers import correct_gtest_verdict, read_testcases
+from harness.kinds.inner.parsers import correct_gtest_verdict, read_testcases, seconds_of
 from harness.kinds.wrapper import wrapper_command
 from harness.model import Case
 from harness.process.job import JobContext, Program
@@ -24,7 +24,8 @@ from harness.process.sanitizers import UBSAN_FAILURE_MESSAGE, has_fatal_report
 # With one of these among the case's own arguments, -I cannot select tests. All of them then run together.
 _NUMBERING_OPTIONS = frozenset({"-I", "--tests-information", "-U", "--union", "--rerun-failed"})
 _JOBS_OPTION = re.compile(r"-j\d*|--parallel(=.*)?")
-_MAX_OUTPUT_BYTES = str(256 << 10)
+# ctest keeps the start of an output, and the cause of a failure is often near its end.
+_MAX_PASSED_BYTES, _MAX_FAILED_BYTES = str(256 << 10), str(4 << 20)
 _MAX_SUMMARY_BYTES = 4 << 20
 # A line of ctest's closing list of failures, such as `3 - name (SEGFAULT)`.
 _FAILURE_REASON = re.compile(r"^\t *\d+ - (.*) \(([^()]*)\)", re.MULTILINE)
@@ -122,9 +123,9 @@ class CTestDriver:
         command = [*self._command, "--output-junit", str(report)]
         command += [
             "--test-output-size-passed",
-            _MAX_OUTPUT_BYTES,
+            _MAX_PASSED_BYTES,
             "--test-output-size-failed",
-            _MAX_OUTPUT_BYTES,
+            _MAX_FAILED_BYTES,
         ]
         if self._selects_by_number:
             command += ["-I", str(numbers)]
@@ -150,7 +151,7 @@ class CTestDriver:
                 environment = {**self._context.environment, **test.env}
                 if verdict.status != "failed" and has_fatal_report(printed, environment):
                     verdict = Verdict(test.name, "failed", f"{printed}\n({UBSAN_FAILURE_MESSAGE})")
-                yield verdict
+                yield verdict._replace(seconds=seconds_of(testcase))
                 statuses.add(verdict.status)
         if status and "passed" in statuses and "failed" not in statuses:
             raise RunnerError(f"ctest exited with status {status}, though no test failed")
@@ -169,7 +170,7 @@ def _verdict(test: Item, testcase: Element, reason: str) -> Verdict:
     status, output = testcase.get("status"), testcase.findtext("system-out") or ""
     skip_message = "".join(each.get("message", "") for each in testcase.iter("skipped"))
     if status == "disabled" or (status == "notrun" and skip_message.startswith("SKIP_")):
-        verdict = Verdict(test.name, "skipped")
+        verdict = Verdict(test.name, "skipped", skip_message or "Disabled")
     elif status == "notrun":
         return Verdict(test.name, "failed", f"{output}\nNot Run: {skip_message}", broken=True)
     elif status != "run":

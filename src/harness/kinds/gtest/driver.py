@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element
 
 from harness.kinds.inner.incremental import pop_keywords
 from harness.kinds.inner.items import Item, RunnerError, Verdict
-from harness.kinds.inner.parsers import GTestOutputParser, read_testcases
+from harness.kinds.inner.parsers import GTestOutputParser, read_testcases, seconds_of
 from harness.kinds.inner.verdicts import VerdictCollector
 from harness.layout import relative
 from harness.model import Case, Outcome
@@ -170,8 +170,12 @@ def _verdict(testcase: Element) -> Verdict:
     # A failure outside any test, as in SetUpTestSuite, has no name.
     name = ".".join(filter(None, (testcase.get("classname"), testcase.get("name")))) or _OUTSIDE_TESTS
     if failures := [failure.text or "" for failure in testcase.iter("failure")]:
-        return Verdict(name, "failed", "\n".join(failures))
+        return Verdict(name, "failed", "\n".join(failures), seconds=seconds_of(testcase))
     # When a global Environment skips or fails, each test is `completed`, and never got a start time.
     has_started = not testcase.get("timestamp", "").startswith(("1970-01-01", "1969-12-31"))
     has_run = testcase.get("status") == "run" and testcase.get("result", "completed") == "completed"
-    return Verdict(name, "passed" if has_run and has_started else "skipped")
+    # The first line of a skip is its place.
+    reason = "\n".join((each.text or "").partition("\n")[2] for each in testcase.iter("skipped"))
+    return Verdict(
+        name, "passed" if has_run and has_started else "skipped", reason, seconds=seconds_of(testcase)
+    )

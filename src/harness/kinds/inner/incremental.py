@@ -6,7 +6,8 @@ each call of the runner, its accesses are divided among its tests and become the
 Each cache entry is an `InnerResult`. Its value is:
 
 - for `LISTING`: `[project root, [fields of each Item]]`, or None if that would hold a private value;
-- for a test's name: `[digest of its definition, {name: status}]`, with the tests that it needs included.
+- for a test's name: `[digest of its definition, [`cached_fields` of a verdict]]`, with the tests that it
+  needs included.
 
 The entries are stored under the case's key, which covers the harness's code, so they need no version.
 """
@@ -14,6 +15,7 @@ The entries are stored under the case's key, which covers the harness's code, so
 import math
 import os
 import threading
+import time
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from contextvars import copy_context
@@ -24,7 +26,7 @@ from harness.deps.attribution import Attribution, Command
 from harness.deps.digests import digest_data
 from harness.deps.observer.trace import UNOBSERVED
 from harness.kinds.inner.items import Item, RunnerError, Verdict, group_by_needs, to_items
-from harness.kinds.inner.verdicts import VerdictCollector
+from harness.kinds.inner.verdicts import VerdictCollector, cached_fields
 from harness.layout import relative
 from harness.masking import Masks
 from harness.model import Case, Context, Dependency, Outcome
@@ -108,10 +110,9 @@ class _IncrementalRun:
                 collector.cache_hits.add(test.name)
         collector.cache_hits -= stale
         for name in collector.cache_hits - {LISTING}:
-            _, statuses = cached[name]
-            for member, status in statuses.items():
+            for member, *fields in cached[name][1]:
                 if member not in stale:
-                    collector.add(Verdict(member, status))
+                    collector.reuse(member, *fields)
         return stale
 
     def _list_tests(self) -> list[Item]:
@@ -202,9 +203,12 @@ class _IncrementalRun:
         branch = self._context.branch(COMMON if is_batch else tests[0].name, jobs)
         verdicts: dict[str, Verdict] = {}
         self._collector.has_run = True
-        is_cacheable = True
+        is_cacheable, started = True, time.monotonic()
         try:
             for verdict in self._kind.run_tests(self._case, branch, tests):
+                if not (is_batch or verdict.seconds):
+                    verdict = verdict._replace(seconds=time.monotonic() - started)
+                    started = time.monotonic()
                 # A test may be reported more than once. A failure wins.
                 if verdict.status == "failed" or verdict.name not in verdicts:
                     verdicts[verdict.name] = verdict
@@ -243,7 +247,7 @@ class _IncrementalRun:
         accesses_by_test, extra = {}, {}
         for test in tests:
             names = [test.name, *test.needs]
-            if is_cacheable and all(name in verdicts and not collector.has_failed(name) for name in names):
+            if is_cacheable and all(name in verdicts for name in names):
                 markers = [marker for name in names for marker in (name, *self._tests[name].markers)]
                 has_own_process = all(self._tests[name].command and attribution.of(name) for name in names)
                 runner_accesses = common_unlisted if has_own_process else common
@@ -254,8 +258,12 @@ class _IncrementalRun:
                 context.invalidate(test.name)
         for name, result in attribution.inner_results(accesses_by_test, extra).items():
             test = self._tests[name]
-            statuses = {each: verdicts[each].status for each in (name, *test.needs)}
-            context.store_result(name, result._replace(value=[self._definition_digest(test), statuses]))
+            group = [collector.verdicts[each] for each in (name, *test.needs)]
+            if all(each.is_cacheable for each in group):
+                value = [self._definition_digest(test), list(map(cached_fields, group))]
+                context.store_result(name, result._replace(value=value))
+            else:
+                context.invalidate(name, result)
 
     def _not_in_listing(self, attribution: Attribution, indices: set[int]) -> set[int]:
         """Return those of the accesses whose paths the listing does not depend on."""

@@ -44,7 +44,7 @@ class Verdict(NamedTuple):
 
     name: str
     status: TestStatus
-    # What to show of a failure.
+    # What to show of a failure, or of a flaky test's failed try. For a skip or an xfail, the reason.
     output: str = ""
     # It failed before it got as far as a check, so `xfail` does not excuse it.
     broken: bool = False
@@ -52,6 +52,13 @@ class Verdict(NamedTuple):
     discovered: Sequence[str | Path] = ()
     # The signal that it died of, if that is to make the case `crashed`.
     signal: int = 0
+    # How long it took. The harness fills this in for a test that has a call to itself.
+    seconds: float = 0.0
+
+    @property
+    def is_cacheable(self) -> bool:
+        """Whether a later run may reuse this result."""
+        return self.status not in ("failed", "flaky")
 
 
 class Launch(NamedTuple):

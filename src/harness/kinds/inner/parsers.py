@@ -15,7 +15,7 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 _TEST_START = re.compile(r"\[ RUN      \] (\S+)")
 # The closing summary repeats such lines, so one counts only for the test that is running.
-_TEST_END = re.compile(r"\[ +(OK|FAILED|SKIPPED) +\] ([^\s,]+)(?:, where .*)?(?: \(\d+ ms\))?$")
+_TEST_END = re.compile(r"\[ +(OK|FAILED|SKIPPED) +\] ([^\s,]+)(?:, where .*?)?(?: \((\d+) ms\))?$")
 _GTEST_TAGS = (b"[ RUN ", b" OK ]", b"[  FAILED", b"[  SKIPPED", b"[  PASSED")
 _BANNER = re.compile(r"\[==========\] Running \d+ tests? from")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
@@ -33,6 +33,11 @@ def read_testcases(report: Path) -> list[ElementTree.Element] | None:
         return list(ElementTree.fromstring(text.lstrip("\ufeff")).iter("testcase"))
     except (OSError, ElementTree.ParseError):
         return None
+
+
+def seconds_of(testcase: ElementTree.Element) -> float:
+    """Return the time that a `testcase` element gives."""
+    return float(testcase.get("time") or 0)
 
 
 class GTestOutputParser:
@@ -68,7 +73,8 @@ class GTestOutputParser:
                 self.running, self._lines = start[1], []
             elif (end := _TEST_END.search(line)) and end[2] == self.running:
                 output = self.output if end[1] == "FAILED" else ""
-                self.verdicts.append(Verdict(end[2], _STATUSES[end[1]], output))
+                seconds = int(end[3] or 0) / 1000
+                self.verdicts.append(Verdict(end[2], _STATUSES[end[1]], output, seconds=seconds))
                 self.running, self._lines = "", []
             else:
                 self.has_ended |= line.startswith("[  PASSED  ] ")

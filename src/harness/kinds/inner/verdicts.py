@@ -7,15 +7,16 @@ from pathlib import Path
 
 from harness.errors import suggestion
 from harness.kinds.inner.items import Item, RunnerError, Verdict, group_by_needs, match_tests
-from harness.model import Case, InnerTest, Outcome
+from harness.model import Case, InnerTest, Outcome, TestStatus
 from harness.process.job import JobContext, signal_name
 from harness.process.launcher import Aborted
 from harness_hooks.channel import shard_number
 
 _MAX_FAILURES_SHOWN = 10
 _MAX_OUTPUT_LINES = 60
+_MAX_REASON_LENGTH = 500
 # From the best to the worst.
-_SEVERITY = ("skipped", "passed", "xfailed", "failed")
+_SEVERITY = ("skipped", "passed", "xfailed", "flaky", "failed")
 
 
 class VerdictCollector:
@@ -36,6 +37,8 @@ class VerdictCollector:
         self.has_run = False
         # Every test has a verdict, under a name that selects it.
         self.is_complete = True
+        # A case fails if all its tests have one of these statuses.
+        self.inconclusive: tuple[TestStatus, ...] = ("skipped",)
         self.error: RunnerError | None = None
         # The entries of `Case.tests` that selected no test.
         self.unmatched: list[str] = []
@@ -46,6 +49,7 @@ class VerdictCollector:
         self.discovered: list[str | Path] = []
         # For a suggestion if a name matches nothing.
         self._all_names: list[str] = []
+        self._reused: set[str] = set()
 
     def select(self, tests: Sequence[Item], keywords: Sequence[str] = ()) -> list[Item]:
         """Return the tests that were asked for, are in this shard, and have every keyword in their names."""
@@ -71,9 +75,10 @@ class VerdictCollector:
         if earlier is None or _SEVERITY.index(verdict.status) > _SEVERITY.index(earlier.status):
             self.verdicts[verdict.name] = verdict
 
-    def has_failed(self, name: str) -> bool:
-        """Return whether the test has a verdict, and that is a failure."""
-        return name in self.verdicts and self.verdicts[name].status == "failed"
+    def reuse(self, name: str, status: TestStatus, reason: str, seconds: float) -> None:
+        """Record a cached verdict, given what `cached_fields` returned for it."""
+        self._reused.add(name)
+        self.add(Verdict(name, status, reason, seconds=seconds))
 
     def reorder(self, names: Iterable[str]) -> None:
         """Put the verdicts in the order of `names`. Any others follow."""
@@ -119,9 +124,13 @@ class VerdictCollector:
         unmatched = self.unmatched
         if not unmatched and self._arguments and not tests:
             unmatched = [" ".join(self._arguments)]
-        if any(test.status != "skipped" for test in tests):
+        if any(test.status not in self.inconclusive for test in tests):
             return Outcome(True, tests=tests, reused=not self.has_run, unmatched=unmatched)
-        why = "every test was skipped" if tests else f"none was selected. {self._advice}".rstrip(". ")
+        why = (
+            f"every test was {' or '.join(sorted({test.status for test in tests}))}"
+            if tests
+            else f"none was selected. {self._advice}".rstrip(". ")
+        )
         if not (self._case.test_subset or self._arguments):
             return Outcome(False, f"(no test ran: {why})", tests=tests, broken=True)
         if self.unmatched and not tests:
@@ -131,7 +140,10 @@ class VerdictCollector:
         return Outcome(True, why, tests=tests, skipped=True, is_complete=True, unmatched=unmatched)
 
     def _inner_tests(self) -> list[InnerTest]:
-        return [InnerTest(each.name, each.status) for each in self.verdicts.values()]
+        return [
+            InnerTest(name, each.status, round(each.seconds, 4), _message(each), name in self._reused)
+            for name, each in self.verdicts.items()
+        ]
 
     def _failure_message(self, failures: Sequence[Verdict], signal: int) -> Iterator[str]:
         """Yield the lines of the message: a headline, then the first failures, with crashes first."""
@@ -146,6 +158,17 @@ class VerdictCollector:
         if len(failures) > _MAX_FAILURES_SHOWN:
             yield f"{len(failures) - _MAX_FAILURES_SHOWN} more failed. See the log."
         yield from self.notes
+
+
+def cached_fields(verdict: Verdict) -> tuple[str, TestStatus, str, float]:
+    """Return what is cached of a verdict: the arguments of `VerdictCollector.reuse`."""
+    return verdict.name, verdict.status, _message(verdict), verdict.seconds
+
+
+def _message(verdict: Verdict) -> str:
+    """Return what the reports keep of a test's output: all of a failure's, and the start of a reason."""
+    output = "" if verdict.status == "passed" else verdict.output.strip()
+    return output[:_MAX_REASON_LENGTH] if verdict.is_cacheable else output
 
 
 def _truncated_lines(output: str) -> list[str]:

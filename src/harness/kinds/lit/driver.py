@@ -8,11 +8,12 @@ from harness.kinds.inner.items import Item, Launch, RunnerError, Verdict
 from harness.kinds.wrapper import wrapper_command
 from harness.model import Case, TestStatus
 from harness.process.job import JobContext
+from harness.process.output import MAX_WHOLE_LOG_BYTES
 
 # For lit's result codes that are no failures. Any other, such as a suite's custom one, counts as skipped.
 _STATUSES: dict[str, TestStatus] = {
     "PASS": "passed",
-    "FLAKYPASS": "passed",
+    "FLAKYPASS": "flaky",
     "FIXED": "passed",
     "XFAIL": "xfailed",
 }
@@ -28,10 +29,11 @@ class LitDriver:
 
     def __init__(self, case: Case, context: JobContext, command: Sequence[str]) -> None:
         self._context, self._wrapper = context, wrapper_command(case, context.root)
-        # The case's own -j comes later, and wins.
+        # The case's own options come later, and win.
         self._command = [
             *hooked_command(context, command[0], "lit.main", "lit"),
             f"-j{context.jobs}",
+            f"-Doutput_limit={MAX_WHOLE_LOG_BYTES}",
             *command[1:],
             *context.arguments,
         ]
@@ -72,9 +74,9 @@ class LitDriver:
         return Launch(["bash", "-ex", "-o", "pipefail", "-c", "\n".join([_SHELL_PRELUDE, *lines])], cwd, env)
 
 
-def _verdict(name: str, code: str, is_failure: bool, output: str) -> Verdict:
+def _verdict(name: str, code: str, is_failure: bool, output: str, seconds: float) -> Verdict:
     """Return the verdict for the fields of a `result` report."""
     if not is_failure:
-        return Verdict(name, _STATUSES.get(code, "skipped"))
+        return Verdict(name, _STATUSES.get(code, "skipped"), output, seconds=seconds)
     message = "\n".join(filter(None, (f"{code}. {_EXPLANATIONS.get(code, '')}".strip(), output)))
-    return Verdict(name, "failed", message, broken=code != "FAIL")
+    return Verdict(name, "failed", message, broken=code != "FAIL", seconds=seconds)

@@ -58,7 +58,10 @@ class MesonDriver:
         try:
             status = call.run(self._command)
         finally:
-            verdicts = [_verdict(environments[report[1]], *report[1:]) for report in call.reports()]
+            verdicts = [
+                _verdict(environments[name], name, *fields)._replace(seconds=seconds)
+                for _, name, *fields, seconds in call.reports()
+            ]
             yield from verdicts
         if status and all(verdict.status != "failed" for verdict in verdicts):
             raise RunnerError(f"Meson exited with status {status}, though no test failed", max(0, -status))
@@ -71,7 +74,8 @@ def _verdict(
     if result in _STATUSES:
         if has_fatal_report(output, environment):
             return Verdict(name, "failed", f"{output}\n({UBSAN_FAILURE_MESSAGE})")
-        return correct_gtest_verdict(Verdict(name, _STATUSES[result]), output)
+        reason = "It is marked should_fail." if result == "EXPECTEDFAIL" else output
+        return correct_gtest_verdict(Verdict(name, _STATUSES[result], reason), output)
     has_died = status is not None and status < 0
     ending = signal_name(-status) if status and has_died else f"exit status {status}"
     return Verdict(name, "failed", f"{output}\n({result}, {ending})", broken=result != "FAIL" or has_died)

@@ -21,8 +21,8 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
-from harness.kinds.inner.items import RunnerError, Verdict
-from harness.kinds.inner.verdicts import VerdictCollector
+from harness.kinds.inner.items import RunnerError
+from harness.kinds.inner.verdicts import VerdictCollector, cached_fields
 from harness.kinds.pytest.dependencies import file_dependencies
 from harness.kinds.pytest.leaks import LEAK_RECORD, LeakRecord
 from harness.kinds.pytest.session import Session
@@ -100,8 +100,8 @@ class _CachedPass(NamedTuple):
     """The cached value of a file that has passed, or of the listing."""
 
     definition: str
-    # The node id and status of each test.
-    tests: Sequence[tuple[str, TestStatus]]
+    # The `cached_fields` of each test's verdict.
+    tests: Sequence[tuple[str, TestStatus, str, float]]
     implicit_imports: Sequence[str]
     # Only for the listing: the definition of each file.
     files: Mapping[str, str]
@@ -127,6 +127,8 @@ class _IncrementalRun:
         self._case, self._context, self._command = case, context, command
         self._globs, self._temporary = globs, temporary
         self._collector = VerdictCollector(case, context, advice)
+        # pytest excuses any exception of such a test, and need not even run it.
+        self._collector.inconclusive = ("skipped", "xfailed")
         self._cached = {name: _CachedPass(*value) for name, value in cached.items()}
         self._suspects = suspects
         # The files that ran and passed.
@@ -159,7 +161,7 @@ class _IncrementalRun:
         self._collector.cache_hits.add(name)
         if self._is_in_shard(name):
             for test in self._cached[name].tests:
-                self._collector.add(Verdict(*test))
+                self._collector.reuse(*test)
 
     def _reuse_all(self) -> bool:
         """Reuse every file and return True, if the listing and all its files in this shard are cached."""
@@ -245,9 +247,10 @@ class _IncrementalRun:
                 for verdict in verdicts:
                     collector.add(verdict)
                 collector.has_run |= bool(session.selected.get(name))
-                if has_failed := any(verdict.status == "failed" for verdict in verdicts):
+                if any(verdict.status == "failed" for verdict in verdicts):
                     failed.append(name)
-                if has_failed or name not in session.selected or not session.has_finished(name):
+                is_reusable = all(verdict.is_cacheable for verdict in verdicts)
+                if not is_reusable or name not in session.selected or not session.has_finished(name):
                     context.invalidate(name)
                 elif name != LISTING:
                     passed.append(name)
@@ -265,6 +268,8 @@ class _IncrementalRun:
             context.store_result(name, results[name]._replace(value=self._cached_value(session, name, {})))
             if _FAILURE_PREFIX + name in context.cached_values:
                 context.store_result(_FAILURE_PREFIX + name, InnerResult(None, ()))
+        for name in results.keys() & set(failed) - {LISTING}:
+            context.invalidate(name, results[name])
         has_finished_listing = LISTING not in session.selected or session.has_finished(LISTING)
         if session.definitions and LISTING not in failed and has_finished_listing:
             files = {name: value for name, value in session.definitions.items() if name != LISTING}
@@ -288,7 +293,7 @@ class _IncrementalRun:
         self._leaks.update(session.order, found)
 
     def _cached_value(self, session: Session, name: str, files: Mapping[str, str]) -> list[object]:
-        tests = [(each.name, each.status) for each in session.file_verdicts(name)]
+        tests = list(map(cached_fields, session.file_verdicts(name)))
         implicit_imports = sorted(session.implicit_imports.get(name, ()))
         return list(_CachedPass(session.definitions.get(name, ""), tests, implicit_imports, files))
 

@@ -17,7 +17,7 @@ from harness_hooks.channel import LISTING
 
 _PLUGIN = ("-p", "harness_hooks.pytest.plugin")
 # From the worst to the best. A test's set-up, call and teardown may each report a status.
-_SEVERITY: tuple[TestStatus, ...] = ("failed", "skipped", "passed")
+_SEVERITY: tuple[TestStatus, ...] = ("failed", "xfailed", "skipped", "passed")
 _MAX_TRACEBACK_LINES = 20
 
 
@@ -99,6 +99,7 @@ class Session:
         # By node id. A test may run more than once.
         self._started: Counter[str] = Counter()
         self._finished: Counter[str] = Counter()
+        self._seconds: dict[str, float] = {}
         # For each node id, the output that goes with each status that it reported.
         self._outcomes: dict[str, dict[str, str]] = defaultdict(dict)
 
@@ -126,14 +127,16 @@ class Session:
         for test in self.selected.get(name, ()):
             outcomes = self._outcomes[test]
             status = next((each for each in _SEVERITY if each in outcomes), None)
-            if status and self._finished[test]:
-                yield Verdict(test, status, outcomes[status])
+            if status == "passed" and "rerun" in outcomes and self._finished[test]:
+                yield Verdict(test, "flaky", outcomes["rerun"], seconds=self._seconds[test])
+            elif status and self._finished[test]:
+                yield Verdict(test, status, outcomes[status], seconds=self._seconds[test])
 
     def has_finished(self, name: str) -> bool:
         """Return whether each of the file's selected tests has a verdict, and its end was reported."""
         selected = self.selected[name]
         has_verdicts = all(
-            self._outcomes[test] and self._finished[test] >= count
+            self._outcomes[test].keys() - {"rerun"} and self._finished[test] >= count
             for test, count in Counter(selected).items()
         )
         return has_verdicts and (not selected or name in self.implicit_imports)
@@ -176,13 +179,13 @@ class Session:
                     self.cached_files.add(name)
                 self.definitions[name], self.selected[name] = definition, list(selected)
             case "uncollected", node, status, output:
-                failed = Verdict(node, "failed", output, broken=True)
-                self.collection_verdicts[name][node] = (
-                    failed if status == "failed" else Verdict(node, "skipped")
+                self.collection_verdicts[name][node] = Verdict(
+                    node, status, output, broken=status == "failed"
                 )
             case ("started",):
                 self._started[name] += 1
-            case ("finished",):
+            case "finished", seconds:
+                self._seconds[name] = seconds
                 self._finished[name] += 1
             case ("collecting",):
                 self._collecting = name

@@ -22,6 +22,7 @@ from harness.deps.globs import GlobSearch
 from harness.engine.execution import Execution
 from harness.engine.options import Options, available_cores
 from harness.engine.plan import make_plan
+from harness.engine.pruning import prune_if_due
 from harness.engine.up_to_date import PendingTask
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError, summary
@@ -132,6 +133,7 @@ class _Agent:
             {name: relocate(value) for name, value in spec.params.items()}, covered=options.covered
         )
         plan = make_plan(project, workspace.kinds, filter(None, map(project.tasks.get, spec.selection)))
+        stack.callback(prune_if_due, root, project, plan, self._journal, spec.params)
         self._has_same_checkout = checkout_digest(workspace, project) == spec.checkout_digest
         self.execution = Execution(workspace, plan, self._journal, options, [])
         self._relocatable = RelocatableKeys(self.execution)
@@ -152,6 +154,7 @@ class _Agent:
                 InMemoryBlobs(),
                 GlobSearch(self.execution.workspace.root, case_directory(task.case.id)).paths,
             )
+            logs = [*logs, *(each.copy for each in result.evidence)]
             whole = record._replace(coverage=result.coverage, details=result.details)
             try:
                 entry = self._packer.pack(task.case, task.key, whole, blobs, logs)

@@ -1,4 +1,4 @@
-"""Sums gcc's .gcda counter files, and adapts them to a build of the same sources at another path.
+"""Reads .gcno files, sums .gcda files, and adapts those to a build of the same sources at another path.
 
 gcov-tool can sum them too, but would take a process and a directory for each case.
 
@@ -10,21 +10,30 @@ The format is that of gcc's `gcov-io.h`, in 32-bit words of the machine's byte o
     ARCS      its 64-bit counters, low word first. A negative length stands for zeros, with no data
     SUMMARY   the number of runs, which no report uses
 
-A .gcno file has the same header, then the compiler's working directory and a flag, and then records too.
+A .gcno file has the same header, since gcc 9 the compiler's working directory and a flag, and then records:
+
+    FUNCTION  the function's id, its mangled name, since gcc 9 a flag, and then the name of its file
+    LINES     the number of a block, and its lines. A 0 comes before the name of each file, and at the end
+
+A name is its length, and then its bytes padded with zeros. clang writes the format of gcc 4.8, or in later
+versions that of gcc 11.1.
 """
 
+import os
 import struct
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 
 # The tags of records.
 _FUNCTION = 0x01000000
 _ARCS = 0x01A10000
-_SUMMARY = 0xA1000000
+_LINES = 0x01450000
+_SUMMARIES = (0xA1000000, 0xA3000000)
 _RECORD = struct.Struct("=Ii")
 
 
 def gcc_release(content: bytes) -> int:
-    """Return the major version of the gcc that a .gcda or .gcno file is from, or 0 if it is not gcc's.
+    """Return the major version of the gcc that a .gcda or .gcno file is from, or 0 for a very old one.
 
     The header spells 12.2 as `B22*`.
     """
@@ -32,18 +41,22 @@ def gcc_release(content: bytes) -> int:
     return (tens - ord("A")) * 10 + units - ord("0") if tens >= ord("A") else 0
 
 
+def is_whole(counters: bytes) -> bool:
+    """Return whether a .gcda file ends with its closing zeros. If not, its process was killed as it wrote."""
+    header, unit = _layout(counters)
+    end = max((end for _, _, end in _record_ranges(counters, header, unit)), default=header)
+    return end <= len(counters) > header and len(counters) % 4 == 0 and counters.endswith(bytes(4))
+
+
 def sum_counters(contents: Iterable[bytes]) -> list[bytes]:
     """Add up .gcda files, as a program does when it finds the file of an earlier run.
 
-    Files from different builds of the object cannot be added, so one sum is returned for each build. A file
-    that ends inside its counters is skipped.
+    Files from different builds of the object cannot be added, so one sum is returned for each build. The
+    files must be `is_whole`.
     """
     sums: dict[tuple[bytes | int, ...], list[list[int]]] = {}
     for content in contents:
-        try:
-            records = list(_parse(content))
-        except struct.error:  # Its process was killed as it wrote.
-            continue
+        records = list(_parse(content))
         # The file with each list of counters replaced by its length. It is equal for runs of one build.
         skeleton = tuple(each if isinstance(each, bytes) else len(each) for each in records)
         counters = [each for each in records if isinstance(each, list)]
@@ -56,14 +69,51 @@ def sum_counters(contents: Iterable[bytes]) -> list[bytes]:
 
 def function_ids(notes: bytes) -> list[bytes]:
     """Return the 12-byte id of each function in a .gcno file."""
+    return [notes[start : start + 12] for tag, start, _ in _note_ranges(notes) if tag == _FUNCTION]
+
+
+def is_from_clang(notes: bytes) -> bool:
+    """Return whether clang wrote a .gcno file. It repeats the stamp as each function's last checksum."""
+    return all(each[8:] == notes[8:12] for each in function_ids(notes))
+
+
+def belongs_to(counters: bytes, notes: bytes) -> bool:
+    """Return whether a .gcda file is from the build of its object that wrote the .gcno file `notes`."""
+    ranges = _record_ranges(counters, *_layout(counters))
+    ids = {counters[start:end] for tag, start, end in ranges if tag == _FUNCTION and end > start}
+    return counters[4:12] == notes[4:12] and ids.issubset(function_ids(notes))
+
+
+def function_lines(notes: bytes) -> dict[str, set[int]]:
+    """Return the lines that each function has in its own file, by its mangled name."""
+    found: dict[str, set[int]] = {}
+    function = own_file = file = ""
+    for tag, start, end in _note_ranges(notes):
+        if tag == _FUNCTION:
+            function, position = _read_name(notes, start + 12)
+            own_file, _ = _read_name(notes, position + 4 * bool(gcc_release(notes)))
+            found[function] = set()
+        position = start + 4
+        while tag == _LINES and position < end:
+            (number,), position = struct.unpack_from("=I", notes, position), position + 4
+            if not number:
+                file, position = _read_name(notes, position)
+            elif file == own_file:
+                found[function].add(number)
+    return found
+
+
+def _note_ranges(notes: bytes) -> Iterator[tuple[int, int, int]]:
     position, unit = _layout(notes)
-    # Skip the working directory's name, and a flag.
-    position += 4 + struct.unpack_from("=I", notes, position)[0] * unit + 4
-    return [
-        notes[start : start + 12]
-        for tag, start, _ in _record_ranges(notes, position, unit)
-        if tag == _FUNCTION
-    ]
+    if gcc_release(notes):
+        position = _read_name(notes, position)[1] + 4
+    return _record_ranges(notes, position, unit)
+
+
+def _read_name(notes: bytes, position: int) -> tuple[str, int]:
+    """Return the name at an offset, and the offset after it."""
+    end = position + 4 + int.from_bytes(notes[position : position + 4], sys.byteorder) * _layout(notes)[1]
+    return os.fsdecode(notes[position + 4 : end].rstrip(b"\0")), end
 
 
 def relocate_counters(content: bytes, theirs: Sequence[bytes], notes: bytes) -> bytes | None:
@@ -110,7 +160,7 @@ def _parse(content: bytes) -> Iterator[bytes | list[int]]:
             words = struct.unpack_from(f"={(end - start) // 4}I", content, start)
             counts = [low | high << 32 for low, high in zip(words[::2], words[1::2], strict=True)]
             yield counts or [0] * (-_RECORD.unpack_from(content, start - _RECORD.size)[1] * unit // 8)
-        elif tag != _SUMMARY:
+        elif tag not in _SUMMARIES:
             yield content[start - _RECORD.size : end]
 
 
