@@ -103,6 +103,9 @@ def _encode_result(root: str, position: int, result: Result) -> dict[str, Any]:
         "target": case.target,
         "coverage_flags": case.coverage_flags,
     }
+    manifest, _, line = case.locate().rpartition(":")
+    if line.isdecimal():  # Only the place of the task as a whole.
+        names["places"] = json.dumps([[[], manifest, int(line), False]])
     details = json.loads(load_details(root, result) or "[]")
     return result._asdict() | {"case": names, "details": details, "coverage": (), "position": position}
 

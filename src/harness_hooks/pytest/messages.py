@@ -9,6 +9,7 @@ from harness_hooks.channel import Channel, clip_output
 
 # pytest gives a frame's path from the directory that it started in, which a test may leave.
 _STARTED_IN = os.getcwd()
+_MAX_HEADLINE = 300
 
 
 def describe_failure(report: Any, channel: Channel) -> str:
@@ -29,7 +30,10 @@ def describe_failure(report: Any, channel: Channel) -> str:
             place for place in places if not place[0].startswith(("/", "<")) and "-packages/" not in place[0]
         ]
         path, line = (own or places)[-1]
-        parts.insert(0, f"{path}:{line}: {clip_output(crash.message)}\n")
+        first, _, rest = crash.message.strip().partition("\n")
+        # After a bare `AssertionError:`, as from NumPy, the values are on the next lines.
+        headline = " ".join(f"{first} {rest[:_MAX_HEADLINE] if first.strip().endswith(':') else ''}".split())
+        parts.insert(0, f"{path}:{line}: {headline[:_MAX_HEADLINE]}\n")
     return "\n".join(parts)
 
 

@@ -234,3 +234,21 @@ def test_shards_merge_only_if_their_params_agree_but_for_secrets(project, make_p
         return project.harness("merge", *(str(shard.root) for shard in shards)).status
 
     assert (merged(), merged("--impl=b")) == (0, 2)
+
+
+def test_a_merge_in_an_empty_directory_has_the_evidence_of_every_failure(project, make_project):
+    project.write("a.c", "int x;\n")
+    project.cases("it: {run: 'echo a.c:1: error: ${{ n }}; false', matrix: {n: [1, 2, 3, 4]}}")
+    merged = make_project()
+    for number in (1, 2):
+        project.run(f"--shard={number}/2")
+        shutil.copytree(project.root / "build/reports", merged.root / f"shard{number}")
+    project.run()
+    assert merged.harness("merge", "shard1", "shard2").status == 1
+
+    def published(each):
+        logs = each.root / "build/reports/logs"
+        return {path.relative_to(logs): path.read_bytes() for path in logs.rglob("*") if path.is_file()}
+
+    assert published(merged) == published(project)
+    assert len(published(merged)) == 16
