@@ -15,6 +15,7 @@ import subprocess
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from kernels.toolchain.flags import compiler_command
 ROOT = Path(__file__).resolve().parent.parent
 SUITE = ["doit", "st:backend", "-j", "2"]
 CASES = 125
+ONE_CASE = ("suites/backend/arithmetic.yaml", "y = abs(a / b", "y = abs(a / b + 1")
 
 
 class Copy:
@@ -57,6 +59,25 @@ class Copy:
     def edit(self, name: str, old: str, new: str) -> None:
         text = (self.root / name).read_text()
         (self.root / name).write_text(text.replace(old, new, 1))
+
+    def watch_seconds(self, saves: int) -> Iterator[float]:
+        """From saving one case under `harness watch` to the line with its verdict."""
+        command = ["harness", "watch", *SUITE[1:]]
+        with subprocess.Popen(
+            command, cwd=self.root, env=self.environment, stdout=subprocess.PIPE, text=True
+        ) as process:
+            assert process.stdout
+            try:
+                for _ in range(saves):
+                    next(line for line in process.stdout if line.startswith("Watching"))
+                    time.sleep(1.5)  # A person thinks for longer.
+                    started = time.perf_counter()
+                    self.edit(*ONE_CASE)
+                    next(line for line in process.stdout if line.startswith("PASSED"))
+                    yield time.perf_counter() - started
+                next(line for line in process.stdout if line.startswith("Watching"))
+            finally:
+                process.terminate()
 
     def cold_peak_bytes(self) -> int:
         """The most resident memory that the run's processes held together. Shared pages count in each."""
@@ -110,8 +131,9 @@ def measure(copy: Copy, rounds: int) -> dict[str, float]:
         copy.edit("kernels/schedule/lower.py", "\nimport ", f"\n# Remark {number}.\nimport ")
         times["compiler comment"].append(copy.seconds(SUITE, executed=0))
         for _ in range(3):
-            copy.edit("suites/backend/arithmetic.yaml", "y = abs(a / b", "y = abs(a / b + 1")
+            copy.edit(*ONE_CASE)
             times["one case edited"].append(copy.seconds(SUITE, executed=1))
+        times["one case saved under watch"] += copy.watch_seconds(3)
         for _ in range(7):
             times["doit --version"].append(copy.seconds(["doit", "--version"]))
             times["nothing changed"].append(copy.seconds(SUITE, executed=0))
@@ -130,10 +152,11 @@ def main() -> None:
         seconds = measure(copy, rounds)
     print("| Run | Seconds | Beside | Seconds | Ratio | Aim |\n|---|---|---|---|---|---|")
     for name, peer, aim in (
-        ("nothing changed", "doit --version", 1.5),
-        ("one case edited", "doit --version", 8),
-        ("compiler comment", "cold", 1 / 3),
-        ("cold", "bare C compiler", 3),
+        ("nothing changed", "doit --version", 1.25),
+        ("one case edited", "doit --version", 3),
+        ("one case saved under watch", "doit --version", 1.5),
+        ("compiler comment", "cold", 0.1),
+        ("cold", "bare C compiler", 1.8),
         ("cold with --cov", "cold", 2.5),
     ):
         own, other = seconds[name], seconds[peer]

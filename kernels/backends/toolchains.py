@@ -22,9 +22,10 @@ def toolchain_for(target: str) -> Toolchain:
     return host_toolchain() if target == "host" else simulator_toolchain()
 
 
+@functools.cache
 def simulator_toolchain() -> Toolchain:
     """Return the simulator's toolchain. It optimises little: compiling takes far longer than simulating."""
-    return Toolchain("simulator", f"{_BACKENDS}/simulator/runtime/c", ("-O1",), ("-O1",))
+    return Toolchain("simulator", f"{_BACKENDS}/simulator/runtime/c", ("-Og",), ("-O1",))
 
 
 @functools.cache

@@ -3,7 +3,6 @@
 The harness imports this module on every run, so it must not import NumPy.
 """
 
-import difflib
 from collections.abc import Iterable
 
 # difflib is slow on long strings, and a misspelt word comes straight from the user's file.
@@ -58,6 +57,8 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
     The leading space lets the caller append the result to a finished sentence.
     """
+    import difflib
+
     matches = difflib.get_close_matches(word[:_MAX_COMPARED_LENGTH], list(known), n=1)
     return f" Did you mean '{matches[0]}'?" if matches else ""
 

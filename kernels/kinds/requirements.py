@@ -2,7 +2,6 @@
 
 import functools
 import os
-import sys
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -35,7 +34,7 @@ def target_requirements(
     """Return what a case requires on its target, besides its own `files` and `packages`.
 
     `unused` names further parts of this package that the kind never imports. With `prebuilt`, the runtime
-    library and the digest of the judging code are builds, which all cases share.
+    library is a build, which all cases share.
     """
     target = target_name(case.settings)
     common = functools.partial(
@@ -43,6 +42,7 @@ def target_requirements(
         files=[*files, target] if is_chip_file(target) else files,
         packages=(*_LIBRARIES, *packages),
         lacking=lacking,
+        ignore_comments=True,
     )
     # Only the observer can tell what someone else's kernel or compiler is made of.
     if implementation := case.settings.get("implementation"):
@@ -52,6 +52,7 @@ def target_requirements(
     if source := find_plugin(case.settings.get("target")):
         return common(
             code=(*_own_code(unused), *([] if source.is_file or source.extra else _code_of(source.place))),
+            ignore_comments=source.is_file or bool(source.extra),
             lacking=lacking or missing_extra(source),
             modules=() if source.is_file else (source.place,),
         )
@@ -63,7 +64,7 @@ def target_requirements(
         optional_tools=[word for word in command[1:2] if not word.startswith("-")],
         pass_env=("CC",),
         code=_own_code(unused),
-        builds=(runtime_build(case, cc), _judging_code_build(unused)) if prebuilt else (),
+        builds=(runtime_build(case, cc),) if prebuilt else (),
         observe=False,
     )
 
@@ -106,23 +107,30 @@ def _runtime_build(toolchain: Toolchain, cc: str, coverage_flags: tuple[str, ...
 
 @functools.cache
 def _own_code(unused: tuple[str, ...]) -> tuple[str, ...]:
-    """List what is in the package, so that a new directory counts without being named here."""
+    """List what is in the package, so that a new directory counts without being named here.
+
+    Our back ends are listed part by part, since each has a compiler in it.
+    """
     left_out = (*_NEVER_RUN, *unused, "__pycache__", "py.typed")
-    return tuple(f"{_PACKAGE}/{name}" for name in sorted(os.listdir(_PACKAGE)) if name not in left_out)
+
+    def parts(path: str) -> list[str]:
+        if path.removeprefix(_PACKAGE) not in ("", "/backends", "/backends/host", "/backends/simulator"):
+            return [path]
+        return [
+            each
+            for name in sorted(os.listdir(path))
+            if name not in left_out
+            for each in parts(f"{path}/{name}")
+        ]
+
+    return tuple(parts(_PACKAGE))
 
 
-@functools.cache
-def _judging_code_build(unused: tuple[str, ...]) -> Build:
-    """Return the build that digests the Python code which runs a kernel and judges its results."""
-    inputs = tuple(path for path in _own_code(unused) if os.path.basename(path) not in _COMPILER)
-    output, script = f"{_OUTPUTS}/judging-code", f"{_PACKAGE}/kinds/fingerprint.py"
-    return Build(
-        name="judging-code",
-        run=(sys.executable, "-I", "-S", script, output, ",".join(_COMPILER), *inputs),
-        inputs=inputs,
-        outputs=(output,),
-        observe=False,
-    )
+def without_compiler(digests: Mapping[str, str]) -> dict[str, str]:
+    """Return the digests of a case's requirements, but for those of the compiler's code."""
+    own = {name.removeprefix(_PACKAGE): digest for name, digest in digests.items()}
+    compiler = {path.removeprefix(_PACKAGE) for path in _own_code(()) if os.path.basename(path) in _COMPILER}
+    return {name: digest for name, digest in own.items() if name not in compiler}
 
 
 def _code_of(module: str) -> list[str]:

@@ -19,7 +19,7 @@ from kernels.driver.testing.driver import run_case
 from kernels.driver.testing.interfaces import CheckFailure, T, Workspace
 from kernels.driver.testing.settings import CaseError, TargetRefusal
 from kernels.ir.errors import KernelsError, UnsupportedError
-from kernels.kinds.requirements import runtime_build
+from kernels.kinds.requirements import runtime_build, without_compiler
 from kernels.kinds.retarget import UNSUPPORTED
 from kernels.runtime.execute import Launcher
 from kernels.runtime.plan import Binaries
@@ -101,7 +101,11 @@ class _HarnessWorkspace(Workspace):
         self, stage: str, key: Callable[[], Any], produce: Callable[[], T], verdict: bool = False
     ) -> T:
         # The context's digests cover the runtime library, the judging code, packages and the case's files.
-        whole_key = [key(), self._context.digests, [each.digests for each in self._binaries]]
+        whole_key = [
+            key(),
+            without_compiler(self._context.digests),
+            [each.digests for each in self._binaries],
+        ]
         # A failure is an exception, so it is never cached.
         result = self._context.stage(stage, whole_key, lambda: (produce(), {}), verdict=verdict)
         self.has_reused_verdict = verdict and result.cached

@@ -1,7 +1,6 @@
 """Builds the C compiler's command lines. The harness imports this on every run, so it must stay light."""
 
 import os
-import shlex
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -9,8 +8,16 @@ INCLUDE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "include")
 
 # Integers wrap, and no multiply is fused with an add unless the C says so: the number rules need both.
 _COMMON_FLAGS = ("-std=c11", "-pipe", "-shared", "-fPIC", "-fwrapv", "-ffp-contract=off", "-fopenmp-simd")
-# A kernel is not linked against the C library, which saves compile time. See `loader.load_kernel`.
-_KERNEL_FLAGS = (*_COMMON_FLAGS, "-fno-math-errno", "-fno-trapping-math", "-ffreestanding", "-nostdlib")
+# To save compile time, a kernel is not linked against the C library (see `loader.load_kernel`), and
+# `-fno-lto` keeps gcc's linker from loading its plug-in.
+_KERNEL_FLAGS = (
+    *_COMMON_FLAGS,
+    "-fno-math-errno",
+    "-fno-trapping-math",
+    "-ffreestanding",
+    "-nostdlib",
+    "-fno-lto",
+)
 
 
 class Toolchain(NamedTuple):
@@ -41,14 +48,22 @@ class Toolchain(NamedTuple):
 
 def compiler_command(environment: Mapping[str, str] = os.environ) -> list[str]:
     """Return the words of `CC`, which may hold flags or a wrapper."""
-    return shlex.split(environment.get("CC", "")) or ["cc"]
+    return _words(environment.get("CC", "")) or ["cc"]
 
 
 def source_compiler(sources: Sequence[str], environment: Mapping[str, str]) -> tuple[str, list[str]]:
     """Return the language of a user's source files, as `-x` takes it, and the command that compiles it."""
     if all(each.endswith((".c", ".h", ".s", ".S", ".o", ".a")) for each in sources):
         return "c", compiler_command(environment)
-    return "c++", shlex.split(environment.get("CXX", "")) or ["c++"]
+    return "c++", _words(environment.get("CXX", "")) or ["c++"]
+
+
+def _words(command: str) -> list[str]:
+    if not command:
+        return []
+    import shlex
+
+    return shlex.split(command)
 
 
 def header_paths() -> list[str]:

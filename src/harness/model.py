@@ -144,6 +144,8 @@ class Case:
     @property
     def cache_id(self) -> str:
         """The id that its results are cached under. Runs with --cov, or on a --target, are cached apart."""
+        if not (self.target or self.coverage_flags):
+            return self.id
         on_target = f"@{zlib.crc32(ascii(self.target).encode()):08x}" if self.target else ""
         return f"{self.id}{on_target}{':cov' if self.coverage_flags else ''}"
 
@@ -219,6 +221,9 @@ class Requirements:
     # For a kind with `preload`: further modules that are slow to import. The cases that name the same ones
     # share a worker that has imported them. Importing one must start no thread.
     modules: Sequence[str] = ()
+    # The Python files in `code` are only imported, so a change to their comments or blank lines reruns
+    # nothing.
+    ignore_comments: bool = False
 
 
 TestStatus = Literal["passed", "failed", "skipped", "xfailed", "flaky"]
@@ -359,7 +364,7 @@ class Context(Protocol):
 
     @property
     def digests(self) -> Mapping[str, str]:
-        """The digest of each required file, tool, package and build output, by the name given for it."""
+        """The digest of each required file, code, tool, package and build output, by its name there."""
 
     @property
     def arguments(self) -> Sequence[str]:

@@ -15,6 +15,7 @@ The commands share these:
 - `run_selection.py` runs those on the engine, and writes the reports.
 - `failure_log.py` records what `--failed` selects.
 - `dodo.py` loads and runs the dodo tasks: the ordinary `task_*` functions of a project's dodo.py.
+- `standby.py` is the process that `watch` keeps ready for its next run.
 - `exit_status.py` turns results, errors and signals into an exit status.
 
 A selector is a word that names tasks of the manifests, and a param is a value that `--PARAM=VALUE` gives to

@@ -33,6 +33,11 @@ def run_for_program(program: Sequence[str], root: str, arguments: Sequence[str])
     return run_reporting_errors(call)
 
 
+def run_with_workers_of(warm: Workspace, arguments: Sequence[str]) -> int:
+    """Do as `harness run`, with the workers that another workspace has started."""
+    return run_reporting_errors(lambda: _run(warm.root, arguments, warm=warm))
+
+
 def doit_run(root: str | None, dodo_file: str, arguments: Sequence[str]) -> int:
     """Run `doit SELECTOR...` and return its exit status."""
     return run_reporting_errors(lambda: _run(root, arguments, "doit", dodo_file))
@@ -95,12 +100,18 @@ def _remove_reports_on_error(root: str | None) -> Iterator[None]:
 
 
 def _run(
-    root: str | None, arguments: Sequence[str], program: str = "harness", dodo_file: str = "dodo.py"
+    root: str | None,
+    arguments: Sequence[str],
+    program: str = "harness",
+    dodo_file: str = "dodo.py",
+    warm: Workspace | None = None,
 ) -> int:
     from harness.commands.dodo import Dodo
     from harness.commands.run import run
 
     with _remove_reports_on_error(root), _open_project(root) as workspace:
+        if warm:
+            workspace.take_workers(warm)
         return run(workspace, Dodo(workspace.root, dodo_file), program, arguments)
 
 

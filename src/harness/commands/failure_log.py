@@ -15,7 +15,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from harness.layout import STATE
-from harness.model import Event, Result, RunEnded
+from harness.model import Event, Result, RunEnded, Status
 from harness.storage import write_atomically
 
 _FAILURES = f"{STATE}/failures"
@@ -55,12 +55,17 @@ class FailureLog:
             else:
                 self._failures[name] = left
             if event.reason:  # A task that did not run costs nothing to select again.
-                with suppress(OSError), open(self._path, "r+b") as file:
-                    file.seek(0, os.SEEK_END)
-                    file.write(_line({name: self._failures.get(name)}))
+                with suppress(OSError):
+                    descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND)
+                    try:
+                        os.write(descriptor, _line({name: self._failures.get(name)}))
+                    finally:
+                        os.close(descriptor)
 
     def _tests_to_rerun(self, result: Result) -> Sequence[str] | None:
         """Return a task's new value in the file: the tests to rerun, () for the whole task, or None."""
+        if result.status is Status.PASSED and result.case.id not in self._earlier:
+            return None
         failed = [test.name for test in result.tests if test.status == "failed" and result.status.fails_run]
         if result.status.fails_run and not (failed and result.is_complete):
             return ()

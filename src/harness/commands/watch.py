@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
@@ -19,8 +20,17 @@ from harness.layout import SUITES
 from harness.manifest.project import Project
 
 # Each run is a new process, so that it has the kinds' code as it is now.
-_RUN_COMMAND = (sys.executable, "-P", "-c", "from harness.cli import main; raise SystemExit(main())", "run")
+_STANDBY_SCRIPT = """\
+import sys
+from harness import bytecode
+root, started_ns, *arguments = sys.argv[1:]
+bytecode.set_up_main_process(root)
+from harness.commands.standby import main
+sys.exit(main(root, int(started_ns), arguments))
+"""
 _POLL_MS = 200
+# A save is taken to be over when no event has come for this long.
+_QUIET_MS = 5
 # A file that changes during this many runs in a row is taken to be written by a case. A known input gets the
 # higher limit.
 _MAX_RUNS_IN_A_ROW, _MAX_RUNS_IN_A_ROW_FOR_INPUTS = 2, 10
@@ -48,38 +58,62 @@ class _Watcher:
     ) -> None:
         self._root, self._started_in, self._params, self._arguments = root, started_in, params, arguments
         self._project: Project | None = None
-        self._process: subprocess.Popen[bytes] | None = None
+        # The standby, which becomes the run.
+        self._process: subprocess.Popen[bytes]
+        self._is_running = False
         self._runs_in_a_row: dict[str, int] = {}
         self._is_stopped = False
 
     def stop(self) -> None:
         self._is_stopped = True
-        if self._process:
+        if self._is_running:
             self._process.terminate()
 
     def loop(self) -> None:
+        self._start_standby()
+        before = self._load_and_stamp()
         while not self._is_stopped:
-            # While the manifests are broken, the last valid ones say which files are outputs.
-            with suppress(HarnessError):
-                self._project = Workspace(self._root, self._started_in).load(self._params)
-            before = self._stamps()
             self._run()
-            after = self._stamps()
             if self._is_stopped:
-                return
-            if saved := self._saved_during_run(before, after) or self._await_change(after):
+                break
+            self._start_standby()
+            after = self._load_and_stamp()
+            saved, before = self._saved_during_run(before, after), after
+            if not saved:
+                before = self._await_change(after)
+                saved = _differences(after, before)
+            if saved:
                 more = f" and {len(saved) - 1} more" if len(saved) > 1 else ""
                 print(f"\n{saved[0]}{more} changed.", flush=True)
+        if self._process.returncode is None:
+            self._process.communicate()
+
+    def _start_standby(self) -> None:
+        # In its own session, the run is stopped only once: through `stop`, and not by Ctrl-C as well.
+        command = [
+            sys.executable,
+            "-P",
+            "-c",
+            _STANDBY_SCRIPT,
+            self._root,
+            str(time.time_ns()),
+            *self._arguments,
+        ]
+        self._process = subprocess.Popen(
+            command, cwd=self._started_in, stdin=subprocess.PIPE, start_new_session=True
+        )
 
     def _run(self) -> None:
-        # In its own session, the run is stopped only once: through `stop`, and not by Ctrl-C as well.
-        command = [*_RUN_COMMAND, *self._arguments]
-        self._process = subprocess.Popen(
-            command, cwd=self._started_in, stdin=subprocess.DEVNULL, start_new_session=True
-        )
-        if self._is_stopped:
-            self._process.terminate()
-        self._process.wait()
+        self._is_running = True
+        if not self._is_stopped:
+            self._process.communicate(b"!")
+        self._is_running = False
+
+    def _load_and_stamp(self) -> dict[str, Stamp]:
+        # While the manifests are broken, the last valid ones say which files are outputs.
+        with suppress(HarnessError):
+            self._project = Workspace(self._root, self._started_in).load(self._params)
+        return self._stamps()
 
     def _saved_during_run(self, before: Mapping[str, Stamp], after: Mapping[str, Stamp]) -> list[str]:
         """Return the files that changed during a run, but for those that a case seems to write itself.
@@ -96,17 +130,17 @@ class _Watcher:
         self._runs_in_a_row = runs_in_a_row
         return saved
 
-    def _await_change(self, stamps: Mapping[str, Stamp]) -> list[str]:
-        """Wait until some files differ from `stamps`, and return them. Return none if stopped first."""
+    def _await_change(self, stamps: dict[str, Stamp]) -> dict[str, Stamp]:
+        """Wait until the files' stamps differ from `stamps`, or until stopped, and return them."""
         for number, events in enumerate(self._events()):
             if self._is_stopped:
                 break
             # The first comparison catches a change from just before the watching began.
-            if (events or not number) and (changed := _differences(stamps, self._stamps())):
-                return changed
+            if (events or not number) and (now := self._stamps()) != stamps:
+                return now
             if not number:
                 print("Watching for changes. Press Ctrl-C to stop.", flush=True)
-        return []
+        return stamps
 
     def _events(self) -> Iterator[Any]:
         import watchfiles
@@ -118,6 +152,7 @@ class _Watcher:
         return watchfiles.watch(
             *folders,
             watch_filter=None,
+            step=_QUIET_MS,
             rust_timeout=_POLL_MS,
             yield_on_timeout=True,
             ignore_permission_denied=True,

@@ -9,6 +9,7 @@ and stamp. If it is lost or damaged, the files are hashed again.
 
 import stat
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 # Bound now, because these also run inside a test's process, where `os` is watched and may be mocked.
@@ -50,12 +51,13 @@ class FileState(NamedTuple):
 def _look(path: str) -> tuple[int, Stamp]:
     """Return a path's mode and stamp, following links. Replacing a link itself also changes the stamp."""
     try:
-        status = link = lstat(path)
-        if stat.S_ISLNK(link.st_mode):
+        status = lstat(path)
+        changed = status.st_ctime_ns
+        if stat.S_ISLNK(status.st_mode):
             status = follow(path)
+            changed = max(changed, status.st_ctime_ns)
     except OSError:
         return 0, ()
-    changed = max(status.st_ctime_ns, link.st_ctime_ns)
     return status.st_mode, (changed, status.st_mtime_ns, status.st_size, status.st_ino, status.st_mode)
 
 
@@ -98,7 +100,7 @@ class FileDigests:
 
         A missing or unreadable path is not an error, but has a digest that says so.
         """
-        absolute = self.absolute(path)
+        absolute = path if path[:1] == "/" else f"{self.root}/{path}"
         mode, stamp = _look(absolute)
         if not stat.S_ISREG(mode):
             return FileState(DIRECTORY if stat.S_ISDIR(mode) else "special" if stamp else MISSING, ())
@@ -115,6 +117,14 @@ class FileDigests:
             self._entries[path] = (digest, stamp)
             self._dirty = True
         return FileState(digest, stamp)
+
+    def derived(self, name: str, source: str, compute: Callable[[], str]) -> str:
+        """Return a digest that is computed from whatever has the digest `source`, through the cache."""
+        key, stamp = f"\0{name}", tuple(source.encode())
+        if (entry := self._entries.get(key)) is None or entry[1] != stamp:
+            entry = self._entries[key] = compute(), stamp
+            self._dirty = True
+        return entry[0]
 
     def save(self) -> None:
         """Write the cache if it has changed. One that has grown too large is emptied."""

@@ -14,6 +14,7 @@ from fnmatch import fnmatchcase
 from harness.deps.file_digests import Stamp, stat_stamp
 from harness.layout import OWN_PATHS
 
+_Ancestors = tuple[tuple[int, ...], ...]
 _WILDCARD = re.compile(r"[*?[]")
 
 
@@ -149,7 +150,7 @@ class GlobSearch:
             start = "/" if pattern.startswith("/") else "."
             self._match(start, [part for part in pattern.split("/") if part], ())
 
-    def _add(self, path: str, ancestors: tuple[str, ...]) -> None:
+    def _add(self, path: str, ancestors: _Ancestors) -> None:
         absolute = os.path.join(self._root, path)
         if os.path.lexists(absolute):
             self.paths.append(path)
@@ -158,24 +159,31 @@ class GlobSearch:
         else:
             self.misses.append(path)
 
-    def _add_contents(self, folder: str, ancestors: tuple[str, ...]) -> None:
-        real = os.path.realpath(os.path.join(self._root, folder))
-        if real not in ancestors:
+    def _add_contents(self, folder: str, ancestors: _Ancestors) -> None:
+        if (identity := self._identity(folder)) not in ancestors:
+            prefix = join(folder, "")
             for name, is_folder in self._list(folder):
-                self.paths.append(join(folder, name))
+                self.paths.append(prefix + name)
                 if is_folder:
-                    self._add_contents(join(folder, name), (*ancestors, real))
+                    self._add_contents(prefix + name, (*ancestors, identity))
 
-    def _match(self, folder: str, parts: list[str], ancestors: tuple[str, ...]) -> None:
+    def _identity(self, folder: str) -> tuple[int, ...]:
+        """Return what a directory has in common with the links to it, so that a cycle can be seen."""
+        try:
+            status = os.stat(os.path.join(self._root, folder))
+        except OSError:
+            return ()
+        return status.st_dev, status.st_ino
+
+    def _match(self, folder: str, parts: list[str], ancestors: _Ancestors) -> None:
         if not parts:
             self._add(folder, ())
         elif parts[0] == "**":
-            real = os.path.realpath(os.path.join(self._root, folder))
-            if real not in ancestors:
+            if (identity := self._identity(folder)) not in ancestors:
                 self._match(folder, parts[1:] or ["*"], ancestors)
                 for name, is_folder in self._list(folder):
                     if is_folder and parts[1:] and not name.startswith("."):
-                        self._match(join(folder, name), parts, (*ancestors, real))
+                        self._match(join(folder, name), parts, (*ancestors, identity))
         elif is_glob(parts[0]):
             for name, _ in self._list(folder):
                 visible = parts[0].startswith(".") or not name.startswith(".")
@@ -194,10 +202,11 @@ class GlobSearch:
             self.misses.append(folder)
             return []
         self.listings[folder] = (stamp, tuple(name for name, _ in entries))
+        prefix = join(folder, "")
         return [
             (name, is_folder)
             for name, is_folder in entries
-            if not (is_folder and name == "__pycache__") and join(folder, name) not in OWN_PATHS
+            if not (is_folder and name == "__pycache__") and prefix + name not in OWN_PATHS
         ]
 
 

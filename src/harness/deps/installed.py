@@ -52,8 +52,10 @@ class PackageVersions:
             from importlib import metadata
 
             try:
-                # A `.dist-info` directory that has lost its METADATA file gives None.
-                self._versions[name] = metadata.version(name) or MISSING
+                # Having it parse the whole file, with the README in it, would take milliseconds more.
+                found = metadata.distribution(name)
+                text = found.read_text("METADATA") or found.read_text("PKG-INFO") or found.read_text("") or ""
             except metadata.PackageNotFoundError:
-                self._versions[name] = MISSING
+                text = ""
+            self._versions[name] = text.partition("\nVersion:")[2].partition("\n")[0].strip() or MISSING
         return self._versions[name]

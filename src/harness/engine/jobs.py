@@ -27,6 +27,8 @@ def make_job(workspace: Workspace, options: Options, case: Case, key: Key, epoch
     required, labels = workspace.kinds.requirements(case), {}
     for path in (*required.files, *(output for build in required.builds for output in build.outputs)):
         labels[os.fspath(path)] = f"file {relative(workspace.root, path)}"
+    for index, path in enumerate(required.code):
+        labels[os.fspath(path)] = f"code {index}"
     for name in (*required.tools, *required.optional_tools):
         labels[name] = f"tool {name}"
     for name in required.packages:

@@ -26,7 +26,8 @@ from itertools import filterfalse
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from harness.deps.digests import data_text, digest_data, digest_parts
+from harness.deps.code_digests import code_digest
+from harness.deps.digests import data_text, digest_bytes, digest_data, digest_parts
 from harness.deps.file_digests import MISSING, FileState
 from harness.deps.installed import PackageVersions, find_program
 from harness.deps.snapshots import Snapshot
@@ -120,6 +121,7 @@ class Keys:
         # Taken once for the whole run, because a warm worker keeps the code that it has loaded.
         self._code: dict[Any, Snapshot] = {}
         self._tools: dict[tuple[str, str, str], _Tool] = {}
+        self._shared: dict[tuple[Any, ...], Key] = {}
         self._digests: dict[tuple[Any, ...], str] = {}
         # The key of each command build that declares no `outputs`.
         self._builds: dict[str, str] = {}
@@ -132,13 +134,32 @@ class Keys:
     def expire(self) -> None:
         """Forget what was looked up, because a task has run and may have changed any file."""
         self._workspace.expire()
+        self._shared = {}
         self._tools = {}
         self._states = {}
 
     def compute(self, case: Case) -> Key:
         """Return a task's key. All its dependencies must be done, since their outputs go into it."""
+        required, fields = self._workspace.kinds.requirements(case), _key_field_values(case)
+        # Most cases of a suite differ only in their settings, and share all the rest.
+        others = (*case.env.items(), None, *case.prepend.items()) if case.env or case.prepend else ()
+        identity = id(required), fields, self._plan.needs[case.id], case.cache, case.targets, others
+        is_unique = case.is_build or case.id in self.source_generators
+        if is_unique or (shared := self._shared.get(identity)) is None:
+            shared = self._without_settings(case, required)
+            if not is_unique:
+                self._shared[identity] = shared
+        settings = data_text(_key_settings(case), self._root)
+        parts = {**shared.parts, "settings": settings + shared.parts["settings"]}
+        key = Key(digest_bytes(f"{shared.digest}{settings}".encode()), parts, *shared[2:])
+        if is_unique and case.is_build and not case.outputs and not case.is_configured:
+            self._builds[case.id] = key.digest
+            self._shared = {}
+        return key
+
+    def _without_settings(self, case: Case, required: Requirements) -> Key:
+        """Return the key that a task would have if its kind's own keys did not count."""
         workspace = self._workspace
-        required = workspace.kinds.requirements(case)
         environment, variables = workspace.environments.for_case(case, required.pass_env)
         upstream, is_observed = self._plan.upstream(case), case.observe and required.observe
 
@@ -147,8 +168,10 @@ class Keys:
         for pattern in self._patterns(case, required, upstream, is_observed):
             snapshots[f"file {pattern}"] = snapshot = workspace.snapshots.recent(pattern)
             parts[f"file {pattern}"] = snapshot.digest
+        # Coverage is kept by line number.
+        ignores_comments = required.ignore_comments and not workspace.coverage_collector
         for index, path in enumerate(required.code):
-            snapshots[f"code {index}"] = snapshot = self._code_snapshot(path)
+            snapshots[f"code {index}"] = snapshot = self._code_snapshot(path, ignores_comments)
             parts[f"code {index}"] = snapshot.digest
 
         programs, missing = {}, []
@@ -171,15 +194,12 @@ class Keys:
             parts["coverage"] = self._digest(
                 coverage_collector.settings[:2], self._packages.version("coverage")
             )
-        parts["settings"] = data_text(_key_settings(case), self._root) + self._digest(
-            *_key_field_values(case)
-        )
-
+        parts["settings"] = self._digest(*_key_field_values(case))
         if case.is_configured:
             parts["folder"] = digest_data(self._root)  # A build directory cannot be moved.
 
         always_run_reason = self._reason_to_always_run(case, required, is_observed)
-        key = Key(
+        return Key(
             digest_parts(parts),
             parts,
             snapshots,
@@ -189,9 +209,6 @@ class Keys:
             always_run_reason,
             is_observed,
         )
-        if not case.outputs and case.is_build and not case.is_configured:
-            self._builds[case.id] = key.digest
-        return key
 
     def _reason_to_always_run(self, case: Case, required: Requirements, is_observed: bool) -> str:
         """Return why the task's inputs cannot be known well enough to cache it, or an empty text."""
@@ -281,11 +298,14 @@ class Keys:
         )
         return next(moved, None)
 
-    def _code_snapshot(self, path: str | os.PathLike[str]) -> Snapshot:
+    def _code_snapshot(self, path: str | os.PathLike[str], ignores_comments: bool) -> Snapshot:
         """Return the snapshot of a kind's code as this run first saw it."""
-        if path not in self._code:
-            self._code[path] = self._workspace.snapshots.take(relative(self._root, path))
-        return self._code[path]
+        if (path, ignores_comments) not in self._code:
+            snapshot = self._workspace.snapshots.take(relative(self._root, path))
+            if ignores_comments:
+                snapshot = snapshot._replace(digest=code_digest(snapshot, self._workspace.files))
+            self._code[path, ignores_comments] = snapshot
+        return self._code[path, ignores_comments]
 
     def _tool(self, name: str, case: Case, environment: Mapping[str, str]) -> _Tool:
         lookup = (name, case.cwd, environment.get("PATH", os.defpath))

@@ -121,7 +121,7 @@ class UpToDateCheck:
         if reason or record is None:
             record = record or Record("it has not run to its end before")
             return PendingTask(case, key, reason, record, must_run_whole)
-        tests = tuple(map(InnerTest._make, record.tests))
+        tests = tuple(map(InnerTest._make, record.tests)) if record.tests else ()
         return Result(
             case,
             Status.PASSED,
@@ -206,8 +206,8 @@ def reason_to_run(case: Case, key: Key, record: Record | None, keys: Keys, works
     for pattern, digest in record.outputs.items():
         if (now := snapshots.recent(pattern).digest) != digest:
             reasons.append(f"its output {pattern} {'is missing' if now == MISSING else 'was altered'}")
-    if record.dependencies:
-        reasons += _most_relevant_first(changed_dependencies(key, record, workspace))
+    if record.dependencies and (changes := changed_dependencies(key, record, workspace)):
+        reasons += _most_relevant_first(changes)
     if record.inner_results_id:
         reasons += _most_relevant_first(_changed_inner_results(case, key, record, workspace))
     if not reasons:

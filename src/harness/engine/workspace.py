@@ -112,7 +112,7 @@ class Workspace:
         With `warm_up`, the worker for a changed manifest's kind starts while that manifest is being
         validated. `covered` loads the project for --cov.
         """
-        announce = self._warm_up if warm_up and not covered else lambda kind: None
+        announce = self.warm_up if warm_up and not covered else lambda kind: None
         loader = Loader(self.root, self.harness_code.digest, self.kinds, announce, covered)
         project = loader.load(params, self.started_in)
         self.environments.params = project.shared.params
@@ -125,7 +125,13 @@ class Workspace:
             )
         return project
 
-    def _warm_up(self, kind: str) -> None:
+    def take_workers(self, other: "Workspace") -> None:
+        """Take over the pool of another workspace of the project, with its temporary directory."""
+        for name in vars(other).keys() & {"pool", "temporary"}:
+            setattr(self, name, vars(other).pop(name))
+
+    def warm_up(self, kind: str) -> None:
+        """Start a kind's unobserved worker, if it has one, and return while that is loading."""
         if hasattr(self.kinds[kind], "preload"):
             self.pool.worker(self.kinds.entry_points[kind])
 

@@ -19,6 +19,7 @@ class KindRegistry:
     def __init__(self, root: str) -> None:
         self._root = root
         self._requirements: dict[str, Requirements] = {}
+        self._latest = Requirements()
         # By name: the first declaration of each build, and its task.
         self._builds: dict[str, tuple[Build, Case]] = {}
         self._loaded: dict[str, Kind] = {}
@@ -66,16 +67,20 @@ class KindRegistry:
 
     def requirements(self, case: Case) -> Requirements:
         """Return what the case's kind requires for it. An exception in the kind becomes a located error."""
-        if case.id not in self._requirements:
+        if (required := self._requirements.get(case.id)) is None:
             kind = self[case.kind]
             try:
-                self._requirements[case.id] = kind.requirements(case)
+                required = kind.requirements(case)
             except Exception as error:
                 raise HarnessError(
                     f"{case.locate()}: the kind '{case.kind}' could not say what {case.id} requires: "
                     f"{summary(error)}"
                 ) from error
-        return self._requirements[case.id]
+            # Equal ones become one object, by which their cases' keys are known to have parts in common.
+            if required is not self._latest and required != self._latest:
+                self._latest = required
+            required = self._requirements[case.id] = self._latest
+        return required
 
     def builds(self, cases: Iterable[Case]) -> dict[str, Case]:
         """Return the build tasks that the kinds of these cases ask for, by id.

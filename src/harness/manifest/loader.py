@@ -154,6 +154,9 @@ class Loader:
             entry = cache.load(self._cache_name(file))
             if entry and entry.digest == digest:
                 entries[file] = entry
+            elif entry:  # It has been edited, and most likely still has the kinds that it had.
+                for kind in entry.schemas.keys() & self._catalog.names():
+                    self._warm_up(kind)
         headers = {file: entries[file].header if file in entries else self._header(file) for file in digests}
         # Only manifests with a header go into `Shared`, so editing any other leaves it cached.
         sources = {file: digests[file] for file, header in headers.items() if header}

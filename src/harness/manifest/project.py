@@ -59,9 +59,9 @@ def link(
     configured = [build for build in shared.builds if build.is_configured]
     _check_build_directories(configured, problems)
     for case in tasks.values():
-        for key, patterns in (("inputs", case.inputs), ("outputs", case.outputs)):
-            if patterns:
-                _check_path_depth(case, key, patterns, problems)
+        if case.inputs or case.outputs:
+            _check_path_depth(case, "inputs", case.inputs or (), problems)
+            _check_path_depth(case, "outputs", case.outputs, problems)
     _check_outputs(root, tasks.values(), problems)
     inputs = _InputChecker(root, tasks, configured, problems)
 
@@ -77,7 +77,8 @@ def link(
                 case = _redirect_for_coverage(case, built_keys(case.kind), configured, root, problems)
         if case.needs or case.uses:
             _check_references(case, tasks, shared, problems)
-        producers = inputs.check(case, built_keys(case.kind))
+        keys = built_keys(case.kind)
+        producers = inputs.check(case, keys) if case.inputs or (keys and inputs.has_producers) else ()
         tasks[case.id] = replace(case, needs=(*case.needs, *producers)) if producers else case
     _add_implied_needs(tasks, inputs.implied)
     dependents = [name for name, case in tasks.items() if case.needs]
@@ -167,6 +168,7 @@ class _InputChecker:
         # The id of the task that names each output.
         self._producers = {output: case.id for case in tasks.values() for output in case.outputs}
         self._configured = configured
+        self.has_producers = bool(self._producers or configured)
         self._outputs = PatternSet(self._producers)
         self._sorted_outputs = sorted(self._producers)
         self._has_match_cache: dict[str, bool] = {}
@@ -180,10 +182,10 @@ class _InputChecker:
 
         The paths under `built_keys`, which is its kind's `built`, count as inputs, but may be missing.
         """
-        built = (path for key in built_keys for path in _paths_at(case.settings, key))
-        producers = [
-            each for path in built for each in self._find_producers(relative(self._root, path), case)
-        ]
+        producers: list[str] = []
+        for key in built_keys:
+            for path in _paths_at(case.settings, key):
+                producers += self._find_producers(relative(self._root, path), case)
         for index, pattern in enumerate(case.inputs or ()):
             if found := self._find_producers(pattern, case):
                 producers += found
@@ -192,7 +194,7 @@ class _InputChecker:
                 self._problems.add_unknown_name(
                     case.locate("inputs", index), message, partial(self._advice, pattern), _describe(case)
                 )
-        return [
+        return producers and [
             producer
             for producer in dict.fromkeys(producers)
             if producer != case.id and producer not in case.needs
@@ -203,7 +205,7 @@ class _InputChecker:
 
         Tasks that produce only some of the pattern's files are added to `implied`.
         """
-        if not self._producers and not self._configured:
+        if not self.has_producers:
             return []
         if pattern not in self._overlap_cache:
             outputs = list(islice(self._outputs.covering(pattern), 1))

@@ -41,8 +41,8 @@ def junit_xml(root: str, results: Sequence[Result], problems: Sequence[str]) -> 
     document = Element("testsuites")
     suites: dict[str, Element] = {}
     for result in results:
-        if result.status.fails_run or not result.case.is_build:
-            name = _suite_of_build(result.case, results) if result.case.is_build else result.case.suite
+        if not (is_build := result.case.is_build) or result.status.fails_run:
+            name = _suite_of_build(result.case, results) if is_build else result.case.suite
             if name not in suites:
                 suites[name] = SubElement(document, "testsuite", name=printable(name))
             _add_task(suites[name], root, result)
@@ -51,10 +51,11 @@ def junit_xml(root: str, results: Sequence[Result], problems: Sequence[str]) -> 
         test = _add_test(suite, "harness", "run", 0)
         message = printable("\n".join(problems))
         SubElement(test, "error", type="failed", message=message.partition("\n")[0]).text = message
-    for element in (document, *document):
-        for attribute, tag in _TOTALS.items():
-            element.set(attribute, str(len(list(element.iter(tag)))))
-        element.set("time", f"{sum(float(case.get('time', 0)) for case in element.iter('testcase')):.3f}")
+    for suite in document:
+        suite.attrib |= {name: str(len(list(suite.iter(tag)))) for name, tag in _TOTALS.items()}
+        suite.set("time", f"{sum(float(test.attrib['time']) for test in suite):.3f}")
+    document.attrib |= {name: str(sum(int(suite.attrib[name]) for suite in document)) for name in _TOTALS}
+    document.set("time", f"{sum(float(suite.attrib['time']) for suite in document):.3f}")
     return b'<?xml version="1.0" encoding="UTF-8"?>\n' + tostring(document, "unicode").encode() + b"\n"
 
 
@@ -65,7 +66,11 @@ def _suite_of_build(build: Case, results: Sequence[Result]) -> str:
 
 
 def _add_task(suite: Element, root: str, result: Result) -> None:
-    case, causes = result.case, {cause.test: cause for cause in result.causes}
+    case = result.case
+    if result.status is Status.PASSED and not result.tests:  # As most of a large run are.
+        _add_test(suite, case.suite, case.id.removeprefix(f"{case.suite}:"), result.seconds)
+        return
+    causes = {cause.test: cause for cause in result.causes}
     tests = () if case.is_build else result.tests
     for inner in tests:
         test = _add_test(suite, case.id, inner.name, inner.seconds)

@@ -53,6 +53,9 @@ class TerminalReporter:
                 ]
             )
             return
+        if isinstance(event, Result) and event.cached and not (event.reason or self._verbose or self._timer):
+            self._results.append(event)  # There is nothing to print, and no bar to move.
+            return
         with self._lock:
             if isinstance(event, TaskStarted):
                 self._running[event.case.id] = None
