@@ -102,3 +102,4 @@ def warm_up() -> None:
     graph = parse("a: f32[n, m]\nb: f32[m]\ny = abs(a + b)\nreturn y")
     make_plan(generate(graph, load_device("v35")), {"n": 8, "m": 8})
     make_inputs(graph, {"n": 8, "m": 8})
+    import_module("numpy.ma")  # `np.unique` and `np.median` ask it whether an array is masked.

@@ -26,6 +26,8 @@ def main(root: str, started_ns: int, arguments: Sequence[str]) -> int:
     """Get ready, wait, and do as `harness run ARGUMENTS...`. `started_ns` is before this process began."""
     started_in = os.getcwd()
     os.chdir(root)
+    if os.path.exists("dodo.py"):  # Loading it will do the same, and a worker serves only one `sys.path`.
+        sys.path.insert(0, root)
     with closing(Workspace(root, started_in)) as warm:
         stamps = {path: stat_stamp(path) for path in _warm_up(warm, arguments)}
         is_settled_at_start = all(is_settled(stamp, started_ns) for stamp in stamps.values() if stamp)

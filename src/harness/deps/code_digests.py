@@ -18,7 +18,7 @@ _KEPT = (
     rb"'''(?:[^'\\]++|\\.|'(?!''))*+'''",
     rb'"(?:[^"\\\n]++|\\.)*+"',
     rb"'(?:[^'\\\n]++|\\.)*+'",
-    rb"\\\n",
+    rb"\\.[^\S\n]*+(?:#[^\n]*+)?",
     rb"""#[^\n"']*+["'][^\n]*+""",
 )
 _TOKEN = rb"""(?s)(%s)|\n[^\S\n]*+(?:#[^\n]*+)?(?=\n)|  #[^\n"']*+(?=\n)|#[^\n]*+""" % b"|".join(_KEPT)
@@ -42,8 +42,7 @@ def code_digest(snapshot: Snapshot, files: FileDigests) -> str:
 
 
 def without_comments(source: bytes) -> bytes:
-    """Return Python source without its comments and blank lines, unless a comment declares its encoding."""
-    source = source.replace(b"\r\n", b"\n")
+    """Return Python source without comments and blank lines, unless it has a CR or an encoding comment."""
     is_plain = b"\r" not in source and not re.match(rb"(.*\n)?[ \t\f]*#.*coding[:=]", source)
     return re.sub(_TOKEN, rb"\1", b"\n" + source) if is_plain else source
 

@@ -141,7 +141,7 @@ class Pool:
         self, entry_point: str, modules: Sequence[str], variables: dict[str, str]
     ) -> tuple[list[str], dict[str, str]]:
         """Return Python's arguments for a warm worker, and the variables that it must be started with."""
-        path = os.pathsep.join(map(os.path.abspath, sys.path))
+        path = os.pathsep.join(dict.fromkeys(map(os.path.abspath, sys.path)))
         options = ["-P", "-u", "-B", "-X", "faulthandler"]
         arguments = [self._root, self._temporary, entry_point, " ".join(modules), path]
         return [*options, "-c", _WORKER_SCRIPT, *arguments], variables

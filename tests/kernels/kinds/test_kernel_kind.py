@@ -1,10 +1,12 @@
 """The `kernel` kind, through `harness`, in a project with its own copy of the compiler to edit."""
 
+import itertools
 import json
 import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -303,3 +305,29 @@ def test_a_recipe_takes_words_and_formulas_and_wrong_numerics_are_located(tmp_pa
     assert project.run() == 1
     assert "3 passed, 1 failed" in project.output
     assert "\n  suites/demo.yaml:6: ulps in numerics cannot name 'glu'" in project.output
+
+
+@pytest.mark.slow
+def test_watch_never_judges_by_code_that_its_waiting_worker_loaded_before_an_edit(project):
+    project.own_compiler()
+    # It lies outside the project, so the edit wakes nothing.
+    project.environment["PYTHONPATH"] = str((project.root / "lib").rename(project.root.parent / "lib"))
+    command = [Path(sys.executable).with_name("harness"), "watch", "st:demo:add_abs"]
+    with subprocess.Popen(
+        command, cwd=project.root, env=project.environment, stdout=subprocess.PIPE, text=True
+    ) as watch:
+
+        def verdict():
+            lines = list(itertools.takewhile(lambda line: "Watching" not in line, watch.stdout))
+            time.sleep(2)  # Lets the next worker load.
+            return [line.split()[0] for line in lines if "st:demo:add_abs  " in line]
+
+        try:
+            assert verdict() == ["PASSED"]
+            project.edit("suites/demo.yaml", "n: 32", "n: 33")
+            assert verdict() == ["PASSED"]
+            project.edit("../lib/kernels/codegen/ops/any.c", "return a + b;", "return a - b;")
+            project.edit("suites/demo.yaml", "n: 33", "n: 34")
+            assert verdict() == ["FAILED"]
+        finally:
+            watch.terminate()
