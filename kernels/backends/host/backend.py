@@ -4,7 +4,12 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 
 from kernels.backends.backend import Backend
-from kernels.backends.host.compiler.lowering import DirectLayouts, prefetch_rows, widen_factors
+from kernels.backends.host.compiler.lowering import (
+    DirectLayouts,
+    load_padded_along_rows,
+    prefetch_rows,
+    widen_factors,
+)
 from kernels.backends.host.compiler.printer import HostPrinter
 from kernels.backends.host.compiler.tiler import host_tiling
 from kernels.backends.host.runtime.launcher import HostLauncher
@@ -91,8 +96,8 @@ def _can_join(compute: Compute) -> bool:
     """Say whether an instruction may share a loop with its neighbours.
 
     Stores and reductions may. A gather may not, since checking its indices would keep the whole loop scalar.
-    Nor may a scatter, which writes no view, or a routine.
+    Nor may a scatter, which writes no view, a routine, or a load whose rows are cut at their padding.
     """
     is_fill = not (compute.steps or compute.reads or compute.accumulates)
     stands_alone = is_fill or compute.gathers or compute.routine or not compute.writes
-    return compute.pipe == "vector" and not stands_alone
+    return compute.pipe == "vector" and not (stands_alone or load_padded_along_rows(compute))

@@ -8,20 +8,33 @@
 
 #include "sizes.h"
 
-/* An axis of a matrix product, with the element strides of the two factors and of the result. */
+/* An axis of a matrix product. Its strides are those of the two factors and the result, in elements, and then
+ * those of the bounds' positions.
+ */
+enum { MAX_BOUNDS = 3 };
 typedef struct {
-    int64_t count, strides[3];
+    int64_t count, strides[3 + MAX_BOUNDS];
 } product_axis;
 
+/* The second factor counts as zero, and is not read, unless 0 <= position < limit. */
+typedef struct {
+    int64_t position, limit;
+} product_bound;
+
 typedef struct device device;
+
+/* Adds a * b to c at every point of the axes, which it overwrites. It is fast if b varies along c's dense axis. */
+#define PRODUCT(name, T) \
+    void name(device *, const T *a, const T *b, T *c, int rank, product_axis *, int bounds, const product_bound *)
+
 struct device {
     int64_t core, cores, phase;
     void *const *tensors;
     char *scratch; /* this thread's, aligned to a cache line */
 
-    /* Adds a * b to c at every point of the axes, which it may reorder. */
-    void (*multiply_f32)(device *, const float *a, const float *b, float *c, int rank, product_axis *axes);
-    void (*multiply_f64)(device *, const double *a, const double *b, double *c, int rank, product_axis *axes);
+    PRODUCT((*multiply_f32), float);
+    PRODUCT((*multiply_f64), double);
+    PRODUCT((*multiply_i32), int32_t);
 
     /* Reports a gather index that is out of range, which fails the run. The kernel must then return. */
     void (*bad_index)(device *, int64_t tensor, int64_t index, int64_t limit);
@@ -55,5 +68,13 @@ static inline int64_t share_of(const device *dev, int64_t count, int64_t *end) {
 
 /* Says whether 0 <= position < limit, in one comparison. */
 static inline int is_within(int64_t position, int64_t limit) { return (uint64_t)position < (uint64_t)limit; }
+
+/* Narrows the steps from `first` up to `end` to those at which 0 <= position + step * stride < limit. */
+static inline void clip(int64_t *first, int64_t *end, int64_t position, int64_t stride, int64_t limit) {
+    if (stride < 0) position = limit - 1 - position, stride = -stride;
+    if (position + *first * stride < 0) *first = stride ? least(tiles_in(-position, stride), *end) : *end;
+    if (position + (*end - 1) * stride >= limit)
+        *end = stride && position < limit ? greatest(tiles_in(limit - position, stride), *first) : *first;
+}
 
 #endif

@@ -6,6 +6,7 @@ a call into the runtime.
 
 from dataclasses import dataclass, field
 
+from kernels.backends.host.compiler.lowering import load_padded_along_rows, row_and_column_factors
 from kernels.codegen.library import OpLibrary
 from kernels.codegen.literals import c_factor, c_list, c_number, c_size, c_type
 from kernels.codegen.loops import LoopPrinter
@@ -76,6 +77,9 @@ class _NestPrinter(LoopPrinter):
         if statement.routine:
             self.call_routine(statement)
             return
+        if load := load_padded_along_rows(statement):
+            self.padded_rows(statement, load)
+            return
         loop, outer = self.inner_loop(statement), statement.axes[:-1]
         # Without a loop around them, a statement's variables need braces to keep them local.
         needs_scope = not outer and (loop.before or not statement.axes)
@@ -125,14 +129,42 @@ class _NestPrinter(LoopPrinter):
         return f"{view.tensor.name}_data[{offset}]" if view.tensor else offset
 
     def multiply(self, compute: Compute) -> None:
-        """Print a call of the runtime's matrix product, with each axis's count and three strides."""
+        """Print a call of the runtime's matrix product, with its axes and the bounds of a padded factor."""
         (total,), read = compute.writes, {view.node: view for view in compute.reads}
-        views = [*(read[factor] for factor in total.node.operands), total]
+        assert isinstance(total.node, Reduce)
+        kept = tuple(axis for axis in compute.axes if axis in total.node.axes)
+        rows, columns = row_and_column_factors(total.node, kept)
+        views = read[rows], read[columns], total
+        bounds = columns.bounds if isinstance(columns, Load) and read[columns].tensor else ()
+        positions = [view.position for view in views] + [bound.position for bound in bounds]
         starts = ", ".join(f"&{self.element(view, ())}" for view in views)
         self.line(f"dev->multiply_{total.node.dtype}(dev, {starts}, {len(compute.axes)}, (product_axis[]){{")
         for axis in compute.axes:
-            strides = c_list(c_size(view.position.stride(axis)) for view in views)
-            self.line(f"    {{{self.count(axis)}, {strides}}}{'});' if axis == compute.axes[-1] else ','}")
+            strides = c_list(c_size(position.stride(axis)) for position in positions)
+            self.line(f"    {{{self.count(axis)}, {strides}}},")
+        limits = c_list(
+            c_list([self.offset(bound.position, (), in_tile=False), c_size(bound.limit)]) for bound in bounds
+        )
+        self.line(f"}}, {len(bounds)}, {f'(product_bound[]){limits}' if bounds else 0});")
+
+    def padded_rows(self, compute: Compute, load: Load) -> None:
+        """Print a padded load as three loops along each row, so that the one which reads needs no test."""
+        outer, axis = compute.axes[:-1], compute.axes[-1]
+        step, target = f"{axis.name}_step", self.element(compute.writes[0], compute.axes)
+        source = f"{load.tensor.name}_data[{self.offset(load.position, compute.axes, in_tile=False)}]"
+        fill = ScalarEmitter(self.library).stored(Constant(load.dtype, (), load.fill))
+        with self.element_loops(outer) if outer else self.braces(""):
+            self.line(f"int64_t first = 0, last = {self.count(axis)};")
+            for bound in load.bounds:
+                start, stride = self.offset(bound.position, outer, in_tile=False), bound.position.stride(axis)
+                self.line(f"clip(&first, &last, {start}, {c_size(stride)}, {c_size(bound.limit)});")
+            for start, end, value in (
+                ("0", "first", fill),
+                ("first", "last", source),
+                ("last", self.count(axis), fill),
+            ):
+                self.line("#pragma omp simd")
+                self.line(f"for (int64_t {step} = {start}; {step} < {end}; {step}++) {target} = {value};")
 
     def inner_loop(self, compute: Compute) -> _InnerLoop:
         """Return the lines of an instruction's innermost loop, with invariant reads hoisted out of it."""

@@ -1,9 +1,10 @@
-"""Chooses a tiling for the host by rule, with no cost model.
+"""Chooses a tiling for the host by rule. Only a matrix product's tile is chosen by its estimated cost.
 
 Tiles first grow from one element for as long as they fit the cache. They are then shortened again until there
 are enough of them for the threads.
 """
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 
@@ -35,10 +36,12 @@ _STRIDED_RUN = 16
 
 # The tile of a matrix product. It packs its columns once for all the rows of a tile, so it gets a few rows
 # even if they overflow the cache.
-_PRODUCT_COLUMNS = 128
+_PRODUCT_COLUMNS = (128, 192, 256, 64, 448)
 _PRODUCT_ROWS = 512
 _PRODUCT_DEPTH = 256
 _FEW_PRODUCT_ROWS = 48
+# What packing a tile's columns costs, in rows, and fetching its rows, in columns.
+_PACKING_COST, _FETCHING_COST = 16, 16
 
 
 def host_tiling(forms: Sequence[Form], host: Host, sizes: Mapping[str, int], pin: TilingPin) -> Tiling:
@@ -149,18 +152,44 @@ class _Tiler:
         first, second = sorted((factor.axes for factor in total.operands), key=lambda axes: kept[-1] in axes)
         rows = [axis.name for axis in kept if axis not in second]
         columns = [axis.name for axis in kept if axis not in first]
+        batch = [name for name in self.order if name not in rows + columns + depth]
+        most_rows, most_columns = self.product_shape(rows, columns, batch)
         budget = self.host.ub_bytes
-        self.grow(columns, _PRODUCT_COLUMNS, budget)
+        self.grow(columns, most_columns, budget)
         self.grow(depth, _PRODUCT_DEPTH, budget // 2)
-        self.grow(rows, _FEW_PRODUCT_ROWS, _FEW_PRODUCT_ROWS * budget)
-        self.grow(rows, _PRODUCT_ROWS, budget)
+        self.grow(rows, min(most_rows, _FEW_PRODUCT_ROWS), _FEW_PRODUCT_ROWS * budget)
+        self.grow(rows, most_rows, budget)
         self.grow(depth, math.inf, budget)
-        self.grow(self.order, _MAX_TILE_ELEMENTS * _VECTOR_RUN, max(self.footprint(), _SCRATCH_BYTES))
+        if self.footprint() < _SCRATCH_BYTES // 2:
+            self.grow(batch, _MAX_TILE_ELEMENTS, _SCRATCH_BYTES)
         is_wide = math.prod(self.extents[name] for name in columns) >= self.threads * _VECTOR_RUN
-        batch = [name for name in self.order if name not in rows + columns]
         return batch + (columns + rows if is_wide else rows + columns)
 
-    def grow(self, names: Sequence[str], max_points: float, max_bytes: int) -> None:
+    def product_shape(self, rows: list[str], columns: list[str], batch: list[str]) -> tuple[int, int]:
+        """Return the rows and the columns of the tile with which the busiest thread ends first."""
+
+        def cut(names: list[str], max_points: int) -> tuple[int, int]:
+            before = dict(self.tiles)
+            self.grow(names, max_points, math.inf)
+            points, count, self.tiles = math.prod(map(self.length, names)), self.trip_count(names), before
+            return points, count
+
+        def cost(choice: tuple[tuple[int, int], tuple[int, int]]) -> tuple[bool, int]:
+            (height, down), (width, across) = choice
+            tiles = _ceil_divide(self.trip_count(batch) * down * across, self.threads)
+            vectors = _ceil_divide(width, _STRIDED_RUN) * _STRIDED_RUN
+            is_too_large = 4 * height * width > self.host.ub_bytes // 2
+            return is_too_large, tiles * ((height + _PACKING_COST) * vectors + height * _FETCHING_COST)
+
+        all_rows = math.prod(self.extents[name] for name in rows)
+        fewest = _ceil_divide(all_rows, _PRODUCT_ROWS)
+        counts = dict.fromkeys(fewest * each for each in (1, 2, 4, self.threads))
+        heights = [cut(rows, _ceil_divide(all_rows, count)) for count in counts]
+        widths = [cut(columns, each) for each in _PRODUCT_COLUMNS]
+        (height, _), (width, _) = min(itertools.product(heights, widths), key=cost)
+        return height, width
+
+    def grow(self, names: Sequence[str], max_points: float, max_bytes: float) -> None:
         """Lengthen these axes' tiles, innermost first, up to `max_points` together and `max_bytes`."""
         for name in (name for name in reversed(self.free) if name in names):
             others = math.prod(self.length(other) for other in names if other != name)

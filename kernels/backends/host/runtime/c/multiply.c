@@ -1,7 +1,10 @@
 /* The host's matrix product, over any number of axes.
  *
- * It picks the three axes that make a product of matrices, and loops over the rest. This file sorts out the
- * axes, and multiply_typed.h does the arithmetic.
+ * It finds among them the rows, columns and depth of a product of matrices, and loops over the rest. B's
+ * columns and depth may each span several axes, and B may be padded. So a convolution is a product whose B is
+ * the image itself, and its patches are put together only as they are packed.
+ *
+ * This file sorts out the axes. pack_typed.h packs B, and multiply_typed.h does the arithmetic.
  */
 #include "runtime.h"
 
@@ -19,7 +22,11 @@ enum { VECTOR_BYTES = 16, VECTORS = 4 };
 #else
 enum { VECTOR_BYTES = 16, VECTORS = 2 };
 #endif
-enum { ROWS = 6, FEW_ROWS = 2 };
+enum { ROWS = 6, FEW_ROWS = 4 };
+
+/* The most rows of a panel, whose columns are as wide as the micro-kernel. */
+enum { MAX_DEPTH = 512 };
+_Static_assert(MAX_DEPTH * VECTORS * VECTOR_BYTES <= PANEL_BYTES, "a panel must fit its room");
 
 /* Only a loop that is wholly unrolled keeps its array in registers. */
 #ifdef __clang__
@@ -29,63 +36,115 @@ enum { ROWS = 6, FEW_ROWS = 2 };
 #define UNROLLED _Pragma("GCC unroll 8")
 #endif
 
-/* Indices into an axis's strides: the two factors, and the result. */
-enum { A, B, C };
+/* Indices into an axis's strides: the two factors, the result, and the first of B's bounds. */
+enum { A, B, C, BOUND, STRIDES = BOUND + MAX_BOUNDS };
 
-/* c[i][j] += a[i][k] * b[k][j], where j steps through c by one. */
+/* An offset for each of those. */
 typedef struct {
-    product_axis rows, columns, depth;
+    int64_t in[STRIDES];
+} offsets;
+
+/* Some axes, innermost first, that are counted through as one. */
+enum { MAX_CHAIN = 4 };
+typedef struct {
+    int rank;
+    int64_t count;
+    product_axis axes[MAX_CHAIN];
+} chain;
+
+/* c[i][j] += a[i][k] * b[k][j]. j steps through c by one, and k through a by `a_step`. */
+typedef struct {
+    product_axis rows;
+    chain columns, depth;
+    int64_t a_step, limits[MAX_BOUNDS];
+    int is_padded;
 } matrices;
 
-/* Drops the axes of count 1, merges neighbours that are contiguous in A, B and C, and returns the
- * new rank.
- */
+/* Drops the axes of count 1, merges neighbours that are contiguous in everything, and returns the new rank. */
 static int merge_axes(int rank, product_axis *axes) {
     int kept = 0;
     for (int next = 0; next < rank; next++) {
         product_axis axis = axes[next];
         if (axis.count == 1) continue;
         int joins = kept > 0;
-        for (int k = A; joins && k <= C; k++) joins = axes[kept - 1].strides[k] == axis.count * axis.strides[k];
+        for (int k = 0; joins && k < STRIDES; k++) joins = axes[kept - 1].strides[k] == axis.count * axis.strides[k];
         if (joins) axis.count *= axes[--kept].count;
         axes[kept++] = axis;
     }
     return kept;
 }
 
-/* Removes and returns the longest axis along which the operand `still` has stride 0: A for the columns, B for
- * the rows, and C for the depth. If there is none, it returns an axis of count 1.
- */
-static product_axis take_axis(int *rank, product_axis *axes, int still) {
-    int best = -1;
-    for (int k = 0; k < *rank; k++) {
-        const int64_t *strides = axes[k].strides;
-        int fits = strides[still] == 0 && (still == C || (still == A ? strides[C] == 1 : strides[C] != 0));
-        if (fits && (best < 0 || axes[k].count >= axes[best].count)) best = k;
-    }
-    if (best < 0) return (product_axis){.count = 1};
-    product_axis taken = axes[best];
-    memmove(axes + best, axes + best + 1, (--*rank - best) * sizeof *axes);
+static int is_bounded(const product_axis *axis) {
+    int any = 0;
+    for (int k = BOUND; k < STRIDES; k++) any |= axis->strides[k] != 0;
+    return any;
+}
+
+static product_axis take_axis(int *rank, product_axis *axes, int number) {
+    const product_axis taken = axes[number];
+    memmove(axes + number, axes + number + 1, (--*rank - number) * sizeof *axes);
     return taken;
 }
 
-/* Makes B the factor that varies along the result's contiguous axis. Returns whether it swapped A and B. */
-static int put_columns_in_b(int rank, product_axis *axes) {
-    int swaps = 0;
-    for (int k = 0; k < rank; k++) swaps |= axes[k].strides[C] == 1 && axes[k].strides[A] != 0;
-    for (int k = 0; swaps && k < rank; k++) {
-        int64_t *strides = axes[k].strides, first = strides[A];
-        strides[A] = strides[B], strides[B] = first;
+/* Removes and returns the axes along which `still` does not vary, and `dense` steps evenly by `step`. */
+static chain take_chain(int *rank, product_axis *axes, int still, int dense, int64_t step) {
+    chain taken = {.count = 1, .axes = {{.count = 1}}};
+    for (int k = *rank - 1; k >= 0 && taken.rank < MAX_CHAIN; k--) {
+        if (axes[k].strides[still] != 0 || axes[k].strides[dense] != taken.count * step) continue;
+        taken.count *= axes[k].count;
+        taken.axes[taken.rank++] = take_axis(rank, axes, k);
+        k = *rank;
     }
-    return swaps;
+    taken.rank += !taken.rank;
+    return taken;
 }
 
+/* Removes the axes of the matrices. Where none suits, the matrices have a count of 1. */
+static matrices take_matrices(int *rank, product_axis *axes) {
+    matrices all = {.rows = {.count = 1}, .columns = take_chain(rank, axes, A, C, 1), .a_step = INT64_MAX};
+    for (int k = 0; k < *rank; k++)
+        if (axes[k].strides[C] == 0) all.a_step = least(all.a_step, axes[k].strides[A]);
+    if (all.a_step == INT64_MAX) all.a_step = 0;
+    all.depth = take_chain(rank, axes, C, A, all.a_step);
+    int longest = -1;
+    for (int k = 0; k < *rank; k++) {
+        const int fits = axes[k].strides[B] == 0 && !is_bounded(&axes[k]) && axes[k].strides[C] != 0;
+        if (fits && (longest < 0 || axes[k].count >= axes[longest].count)) longest = k;
+    }
+    if (longest >= 0) all.rows = take_axis(rank, axes, longest);
+    return all;
+}
+
+static offsets stepped(offsets from, const product_axis *axis, int64_t steps) {
+    for (int k = 0; k < STRIDES; k++) from.in[k] += steps * axis->strides[k];
+    return from;
+}
+
+/* Returns the offsets at a number of steps through a chain. */
+static offsets along(offsets from, const chain *chain, int64_t steps) {
+    for (int k = 0; k < chain->rank - 1; steps /= chain->axes[k++].count)
+        from = stepped(from, &chain->axes[k], steps % chain->axes[k].count);
+    return stepped(from, &chain->axes[chain->rank - 1], steps);
+}
+
+/* The part of a product that is computed from one packed panel of B. */
+typedef struct {
+    int64_t rows, columns, depth;
+    /* The strides between rows in A, B and C, and along the depth in A. */
+    int64_t a_down, b_down, c_down, a_step;
+    /* What the next panel will be packed from, and the bytes between its rows. */
+    const char *next;
+    int64_t next_down;
+} strip;
+
 #define T float
-#define TYPED(name) name##_float
+#define TYPED(name) name##_f32
 #include "multiply_typed.h"
-#undef T
-#undef TYPED
 
 #define T double
-#define TYPED(name) name##_double
+#define TYPED(name) name##_f64
+#include "multiply_typed.h"
+
+#define T int32_t
+#define TYPED(name) name##_i32
 #include "multiply_typed.h"

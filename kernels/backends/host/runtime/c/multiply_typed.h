@@ -1,7 +1,7 @@
 /* A blocked product of matrices of type `T`. multiply.c includes this once for each type.
  *
  * From the outside in: `multiply` picks the axes, `batch` loops over the extra ones, `product` blocks for the
- * cache and packs B, `strip` and `blocks` block for the registers, and `block` is the micro-kernel.
+ * cache and packs B, `multiply_strip` and `blocks` block for the registers, and `block` is the micro-kernel.
  */
 
 typedef T TYPED(vector) __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(T)), may_alias));
@@ -9,134 +9,158 @@ typedef T TYPED(vector) __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof
 #define PER_VECTOR (VECTOR_BYTES / (int)sizeof(T))
 #define WIDTH (VECTORS * PER_VECTOR)
 
+#include "pack_typed.h"
+
 /* Adds to one block of the result, which stays in registers over the whole depth. `rows` and `vectors` must
  * be constants, so that the loops unroll. A row past the end repeats the last one, and is not stored.
  */
-__attribute__((always_inline)) static inline void TYPED(block)(const T *a, const T *b, int64_t b_stride, T *c,
-                                                               const matrices *part, int rows, int vectors) {
-    const int64_t a_stride = part->depth.strides[A];
+__attribute__((always_inline)) static inline void TYPED(block)(const T *a, const T *b, T *c, const strip *part,
+                                                               int rows, int vectors) {
     const T *a_rows[ROWS];
     VECTOR totals[ROWS][VECTORS];
     UNROLLED for (int i = 0; i < rows; i++) {
-        a_rows[i] = a + least(i, part->rows.count - 1) * part->rows.strides[A];
+        a_rows[i] = a + least(i, part->rows - 1) * part->a_down;
         UNROLLED for (int j = 0; j < vectors; j++) totals[i][j] = (VECTOR){0};
     }
-    for (int64_t left = part->depth.count, at = 0; left > 0; left--, at += a_stride, b += b_stride) {
+    const char *next = part->next;
+    for (int64_t left = part->depth, at = 0; left > 0; left--, at += part->a_step, b += part->b_down) {
+        __builtin_prefetch(next, 0, 2);
+        next += part->next_down;
         UNROLLED for (int i = 0; i < rows; i++) {
             UNROLLED for (int j = 0; j < vectors; j++) totals[i][j] += a_rows[i][at] * ((const VECTOR *)b)[j];
         }
     }
     T edge[ROWS][WIDTH];
-    const int is_whole = part->rows.count >= rows && part->columns.count == vectors * PER_VECTOR;
+    const int is_whole = part->rows >= rows && part->columns == vectors * PER_VECTOR;
+    const int64_t c_down = part->c_down;
     UNROLLED for (int i = 0; i < rows; i++) {
         UNROLLED for (int j = 0; j < vectors; j++) {
-            if (is_whole) ((VECTOR *)(c + i * part->rows.strides[C]))[j] += totals[i][j];
+            if (is_whole) ((VECTOR *)(c + i * c_down))[j] += totals[i][j];
             else ((VECTOR *)edge[i])[j] = totals[i][j];
         }
     }
-    for (int i = 0; !is_whole && i < least(rows, part->rows.count); i++) {
+    for (int i = 0; !is_whole && i < least(rows, part->rows); i++) {
 #pragma omp simd
-        for (int j = 0; j < part->columns.count; j++) c[i * part->rows.strides[C] + j] += edge[i][j];
+        for (int j = 0; j < part->columns; j++) c[i * c_down + j] += edge[i][j];
     }
 }
 
-/* Runs the micro-kernel down all the rows, in smaller blocks for the last few. */
-__attribute__((always_inline)) static inline void TYPED(blocks)(const T *a, const T *b, int64_t b_stride, T *c,
-                                                                matrices part, int vectors) {
-    while (part.rows.count > 0) {
-        const int rows = part.rows.count > 2 * FEW_ROWS ? ROWS : FEW_ROWS;
-        if (rows == ROWS) TYPED(block)(a, b, b_stride, c, &part, ROWS, vectors);
-        else TYPED(block)(a, b, b_stride, c, &part, FEW_ROWS, vectors);
-        a += rows * part.rows.strides[A], c += rows * part.rows.strides[C], part.rows.count -= rows;
-    }
-}
-
-/* Computes a strip: all the rows of at most WIDTH columns. `b` may be read past the last column, up to the
- * end of the registers that the strip uses.
+/* Runs the micro-kernel down all the rows, in smaller blocks for the last few. Each of the first blocks
+ * prefetches one cache line from every row of the next strip, so that memory works beside the arithmetic.
  */
-static void TYPED(strip)(const T *a, const T *b, int64_t b_stride, T *c, matrices part) {
-    if (part.columns.count <= PER_VECTOR) TYPED(blocks)(a, b, b_stride, c, part, 1);
-    else if (part.columns.count <= 2 * PER_VECTOR) TYPED(blocks)(a, b, b_stride, c, part, 2);
-    else TYPED(blocks)(a, b, b_stride, c, part, VECTORS);
-}
-
-/* Packs B into one panel for each strip, WIDTH wide and padded with zeros. It reads B in memory order. */
-static void TYPED(pack)(const T *b, T *panels, product_axis depth, product_axis columns) {
-    const int64_t down = depth.strides[B], across = columns.strides[B], panel = depth.count * WIDTH;
-    const int64_t whole = columns.count / WIDTH, copied = across == 1 ? whole * WIDTH : 0, rows_ahead = 24;
-    for (int64_t k = 0; copied && k < depth.count; k++) {
-        for (int64_t strip = 0; strip < whole; strip++) {
-            const T *from = b + k * down + strip * WIDTH;
-            UNROLLED for (int j = 0; j < VECTORS; j++) {
-                __builtin_prefetch(from + rows_ahead * down + j * PER_VECTOR);
-                ((VECTOR *)(panels + strip * panel + k * WIDTH))[j] = ((const VECTOR *)from)[j];
-            }
-        }
-    }
-    if (columns.count % WIDTH) memset(panels + whole * panel, 0, panel * sizeof(T));
-    for (int64_t start = copied; start < columns.count; start += PER_VECTOR) {
-        T *to = panels + start / WIDTH * panel + start % WIDTH;
-        const int64_t count = least(PER_VECTOR, columns.count - start);
-        for (int64_t k = 0; k < depth.count; k++) {
-            const T *from = b + k * down + start * across;
-            if (count < PER_VECTOR) {
-                for (int j = 0; j < count; j++) to[k * WIDTH + j] = from[j * across];
-            } else {
-#pragma omp simd
-                for (int j = 0; j < PER_VECTOR; j++) to[k * WIDTH + j] = from[j * across];
-            }
-        }
+__attribute__((always_inline)) static inline void TYPED(blocks)(const T *a, const T *b, T *c, strip part,
+                                                                int vectors) {
+    for (int line = 1; part.rows > 0; line++) {
+        const int rows = part.rows > 2 * FEW_ROWS || (part.rows > FEW_ROWS && part.rows <= ROWS) ? ROWS : FEW_ROWS;
+        if (rows == ROWS) TYPED(block)(a, b, c, &part, ROWS, vectors);
+        else TYPED(block)(a, b, c, &part, FEW_ROWS, vectors);
+        a += rows * part.a_down, c += rows * part.c_down, part.rows -= rows;
+        if (line * 64 < VECTORS * VECTOR_BYTES) part.next += 64;
+        else part.next_down = 0;
     }
 }
 
-/* Multiplies two matrices, taking as much of B at a time as fits PANEL_BYTES. */
-static void TYPED(product)(const T *a, const T *b, T *c, matrices all, T *panels) {
-    const int64_t room = PANEL_BYTES / sizeof(T), most_depth = 512;
-    const int64_t depth = tiles_in(all.depth.count, tiles_in(all.depth.count, most_depth));
-    const int64_t most_columns = room / depth / WIDTH * WIDTH;
-    for (int64_t k = 0; k < all.depth.count; k += depth) {
-        for (int64_t j = 0; j < all.columns.count; j += most_columns) {
-            matrices part = all;
-            part.depth.count = least(depth, all.depth.count - k);
-            const int64_t columns = part.columns.count = least(most_columns, all.columns.count - j);
-            const T *own_b = b + k * all.depth.strides[B] + j * all.columns.strides[B];
+static inline T TYPED(sum_of_lanes)(VECTOR lanes) {
+    typedef T piece __attribute__((vector_size(16)));
+    const union { VECTOR whole; piece pieces[VECTOR_BYTES / 16]; } split = {lanes};
+    piece sum = split.pieces[0];
+    UNROLLED for (int k = 1; k < VECTOR_BYTES / 16; k++) sum += split.pieces[k];
+    T total = sum[0];
+    UNROLLED for (int k = 1; k < 16 / (int)sizeof(T); k++) total += sum[k];
+    return total;
+}
+
+/* Computes one column as dot products, with its vectors along the depth, which must be dense in A. */
+static void TYPED(dots)(const T *a, const T *b, T *c, const strip *part) {
+    T column[MAX_DEPTH];
+    for (int64_t k = 0; k < part->depth; k++) column[k] = b[k * part->b_down];
+    for (int64_t row = 0; row < part->rows; row += FEW_ROWS) {
+        const T *a_rows[FEW_ROWS];
+        VECTOR totals[FEW_ROWS];
+        UNROLLED for (int i = 0; i < FEW_ROWS; i++) {
+            a_rows[i] = a + least(row + i, part->rows - 1) * part->a_down, totals[i] = (VECTOR){0};
+        }
+        int64_t k = 0;
+        for (; k + PER_VECTOR <= part->depth; k += PER_VECTOR) {
+            UNROLLED for (int i = 0; i < FEW_ROWS; i++) {
+                totals[i] += *(const VECTOR *)(a_rows[i] + k) * *(const VECTOR *)(column + k);
+            }
+        }
+        UNROLLED for (int i = 0; i < FEW_ROWS; i++) {
+            T total = TYPED(sum_of_lanes)(totals[i]);
+            for (int64_t rest = k; rest < part->depth; rest++) total += a_rows[i][rest] * column[rest];
+            if (row + i < part->rows) c[(row + i) * part->c_down] += total;
+        }
+    }
+}
+
+/* Computes all the rows of at most WIDTH columns. `b` may be read to the end of the last column's vector. */
+static void TYPED(multiply_strip)(const T *a, const T *b, T *c, strip part) {
+    /* A few columns would leave most of a vector idle. */
+    const int64_t spare = part.columns % PER_VECTOR;
+    const int64_t dotted = part.a_step == 1 && part.depth >= 8 * PER_VECTOR && 4 * spare <= PER_VECTOR ? spare : 0;
+    part.columns -= dotted;
+    const int64_t vectors = tiles_in(part.columns, PER_VECTOR);
+    if (vectors == VECTORS) TYPED(blocks)(a, b, c, part, VECTORS);
+    else if (VECTORS > 3 && vectors == 3) TYPED(blocks)(a, b, c, part, VECTORS - 1);
+    else if (VECTORS > 2 && vectors == 2) TYPED(blocks)(a, b, c, part, 2);
+    else if (vectors == 1) TYPED(blocks)(a, b, c, part, 1);
+    for (int64_t j = part.columns; j < part.columns + dotted; j++) TYPED(dots)(a, b + j, c + j, &part);
+}
+
+/* Multiplies two matrices, a strip of B at a time. */
+static void TYPED(product)(const T *a, const T *b, T *c, const matrices *all, offsets start, T *panel) {
+    const product_axis *down = &all->depth.axes[0], *across = &all->columns.axes[0];
+    const int is_plain = all->depth.rank == 1 && all->columns.rank == 1 && across->strides[B] == 1 && !all->is_padded;
+    const int64_t even_depth = tiles_in(all->depth.count, tiles_in(all->depth.count, MAX_DEPTH));
+    const int64_t depth = tiles_in(even_depth, PER_VECTOR) * PER_VECTOR;
+    strip part = {.rows = all->rows.count, .a_down = all->rows.strides[A], .c_down = all->rows.strides[C],
+                  .a_step = all->a_step};
+    a += start.in[A], c += start.in[C];
+    for (int64_t k = 0; k < all->depth.count; k += depth) {
+        part.depth = least(depth, all->depth.count - k);
+        for (int64_t j = 0; j < all->columns.count; j += WIDTH) {
+            part.columns = least(WIDTH, all->columns.count - j);
+            const T *own = b + start.in[B] + k * down->strides[B] + j;
+            /* After the last strip comes, most likely, the first of the next tile. */
+            const int goes_down = j + WIDTH >= all->columns.count && k + depth < all->depth.count;
+            const T *next = goes_down ? own - j + depth * down->strides[B] : own + WIDTH;
+            part.next = (const char *)(is_plain ? next : panel);
+            part.next_down = is_plain ? down->strides[B] * (int64_t)sizeof(T) : 0;
             /* One block of rows reads each element just once, so packing would gain nothing. */
-            const int in_place = all.rows.count <= ROWS && all.columns.strides[B] == 1 && columns % WIDTH == 0;
-            if (!in_place) TYPED(pack)(own_b, panels, part.depth, part.columns);
-            for (int64_t start = 0; start < columns; start += WIDTH) {
-                part.columns.count = least(WIDTH, columns - start);
-                const T *panel = in_place ? own_b + start : panels + start * part.depth.count;
-                TYPED(strip)(a + k * all.depth.strides[A], panel, in_place ? all.depth.strides[B] : WIDTH,
-                             c + j + start, part);
-            }
+            const int in_place = is_plain && part.rows <= ROWS && part.columns == WIDTH;
+            part.b_down = in_place ? down->strides[B] : tiles_in(part.columns, PER_VECTOR) * PER_VECTOR;
+            if (!in_place) TYPED(pack)(b, panel, all, start, k, j, &part);
+            TYPED(multiply_strip)(a + k * all->a_step, in_place ? own : panel, c + j, part);
         }
     }
 }
 
 /* Multiplies the matrices at each point of the remaining axes. */
-static void TYPED(batch)(const T *a, const T *b, T *c, const matrices *all, T *panels, int rank,
+static void TYPED(batch)(const T *a, const T *b, T *c, const matrices *all, offsets start, T *panel, int rank,
                          const product_axis *axes) {
-    if (rank == 0) TYPED(product)(a, b, c, *all, panels);
-    for (int64_t step = 0; rank > 0 && step < axes->count; step++) {
-        const int64_t *strides = axes->strides;
-        TYPED(batch)(a + step * strides[A], b + step * strides[B], c + step * strides[C], all, panels, rank - 1,
-                     axes + 1);
-    }
+    if (rank == 0) TYPED(product)(a, b, c, all, start, panel);
+    for (int64_t step = 0; rank > 0 && step < axes->count; step++)
+        TYPED(batch)(a, b, c, all, stepped(start, axes, step), panel, rank - 1, axes + 1);
 }
 
-/* Adds a * b to c at every point of the axes, which it overwrites. */
-void TYPED(multiply)(device *dev, const T *a, const T *b, T *c, int rank, product_axis *axes) {
+void TYPED(multiply)(device *dev, const T *a, const T *b, T *c, int rank, product_axis *axes, int bound_count,
+                     const product_bound *bounds) {
     for (int k = 0; k < rank; k++)
         if (axes[k].count == 0) return;
     rank = merge_axes(rank, axes);
-    const int swaps = put_columns_in_b(rank, axes);
-    matrices all;
-    all.columns = take_axis(&rank, axes, A);
-    all.depth = take_axis(&rank, axes, C);
-    all.rows = take_axis(&rank, axes, B);
-    TYPED(batch)(swaps ? b : a, swaps ? a : b, c, &all, (T *)(dev->scratch - PANEL_BYTES), rank, axes);
+    matrices all = take_matrices(&rank, axes);
+    offsets start = {{0}};
+    all.is_padded = bound_count > 0;
+    for (int k = 0; k < MAX_BOUNDS; k++) {
+        start.in[BOUND + k] = k < bound_count ? bounds[k].position : 0;
+        all.limits[k] = k < bound_count ? bounds[k].limit : 1;
+    }
+    TYPED(batch)(a, b, c, &all, start, (T *)(dev->scratch - PANEL_BYTES), rank, axes);
 }
 
 #undef VECTOR
 #undef PER_VECTOR
 #undef WIDTH
+#undef T
+#undef TYPED

@@ -5,13 +5,14 @@
 #include "host.h"
 
 /* Just below its scratch, each thread has this many bytes in which to pack a factor of a matrix product. */
-enum { PANEL_BYTES = 1 << 18 };
+enum { PANEL_BYTES = 1 << 17 };
 
 /* Calls `work` for each number below `parts`, on at most `threads` threads, of which the caller's is one. */
 void run_in_pool(void (*work)(void *job, int64_t part), void *job, int64_t parts, int64_t threads);
 
 /* The matrix products that kernels call through `device`. */
-void multiply_float(device *, const float *, const float *, float *, int, product_axis *);
-void multiply_double(device *, const double *, const double *, double *, int, product_axis *);
+PRODUCT(multiply_f32, float);
+PRODUCT(multiply_f64, double);
+PRODUCT(multiply_i32, int32_t);
 
 #endif
