@@ -15,8 +15,8 @@ from kernels.runtime.trace import Trace
 Watch = Callable[[int, Callable[[str], Array | None]], contextlib.AbstractContextManager[None]]
 # Returns the block for one launch to run in.
 LaunchHook = Callable[[Launch], contextlib.AbstractContextManager[None]]
-# Runs the same launches again, on memory at other addresses: those that `RunMemory.bases` lists.
-Relaunch = Callable[[list[int]], None]
+# Runs the same launches again, on other NumPy arrays: one for each address that `RunMemory.bases` lists.
+Relaunch = Callable[..., None]
 
 
 @dataclass(frozen=True)

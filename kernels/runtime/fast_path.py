@@ -5,12 +5,13 @@ differ takes the ordinary path, which also reports the errors. Only a launcher t
 ever repeated this way.
 """
 
-import weakref
 from collections import deque
 from collections.abc import Mapping
+from sys import getrefcount
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from kernels.ir.constants import Array, numpy_dtype
 from kernels.ir.graph import Graph
@@ -30,41 +31,38 @@ _MIN_RECYCLED_BYTES = 1 << 16
 class _OutputPool:
     """Allocates one output's arrays, reusing the memory of results that the caller has dropped.
 
-    Fresh pages cost more than most kernels do. `lent` holds the last two blocks, each with its address and a
-    weak reference to the array that uses it.
+    Fresh pages cost more than most kernels do. `lent` holds the last two blocks. Every view of a block refers
+    to the array that owns its memory, so the block is free when that has as few references as at first.
     """
 
     def __init__(self, name: str, tensor: PlannedTensor) -> None:
         self.name, self.shape, self.dtype = name, tensor.shape, numpy_dtype(tensor.dtype)
-        self.lent: deque[tuple[memoryview, int, weakref.ref[Array]]] = deque(maxlen=2)
+        self.lent: deque[tuple[Array, int]] = deque(maxlen=2)
         self._bytes = tensor.bytes
 
-    def fresh(self) -> tuple[Array, int]:
-        """Return an array to write the output to, and its address."""
+    def fresh(self) -> Array:
+        """Return an array to write the output to."""
         if self._bytes < _MIN_RECYCLED_BYTES:
-            array = np.empty(self.shape, self.dtype)
-            return array, memory.address_of(array)
-        block, address = self._spare()
-        # Every view of the result has this array as its base, so it outlives them all.
-        flat = np.frombuffer(block, self.dtype)
-        self.lent.append((block, address, weakref.ref(flat)))
-        return flat.reshape(self.shape), address
-
-    def _spare(self) -> tuple[memoryview, int]:
-        """Return a block that no array uses any more, or else a new one, and its address."""
+            return np.empty(self.shape, self.dtype)
         try:
-            block, address, holder = oldest = self.lent.popleft()
-            if holder() is None:
-                return block, address
-            self.lent.appendleft(oldest)
+            # While it is out of the queue, no other thread can take it.
+            block, references = entry = self.lent.popleft()
+            if getrefcount(block.base) != references:
+                self.lent.appendleft(entry)
+                entry = self._new_block()
         except IndexError:
-            pass
-        array = memory.allocate_bytes(self.name, self._bytes)
-        return array.data, memory.address_of(array)
+            entry = self._new_block()
+        array = entry[0].view()
+        self.lent.append(entry)
+        return array
+
+    def _new_block(self) -> tuple[Array, int]:
+        block = memory.allocate_bytes(self.name, self._bytes).view(self.dtype).reshape(self.shape)
+        return block, getrefcount(block.base)
 
     def fits(self, array: Any) -> bool:
         """Say whether a kernel can write the output straight into the caller's array."""
-        is_array = type(array) is np.ndarray and array.flags.num & _WRITABLE == _WRITABLE
+        is_array = type(array) is ndarray and array.flags.num & _WRITABLE == _WRITABLE
         return is_array and array.dtype == self.dtype and array.shape == self.shape
 
 
@@ -77,32 +75,31 @@ class _PreparedRun:
         self._spare_features: deque[Array] = deque(maxlen=1)
         self._outputs = [_OutputPool(*output) for output in plan.outputs]
 
-    def run(self, inputs: list[Array], out: Mapping[str, Array]) -> dict[str, Array] | None:
+    def run(self, inputs: list[Array], out: dict[str, Array] | None) -> dict[str, Array] | None:
         """Return the outputs, or None if an array in `out` is unsuitable or overlaps another."""
-        bases = [0, *map(memory.address_of, inputs)]
-        results: dict[str, Array] = {}
-        for output in self._outputs:
-            if output.name not in out:
-                array, address = output.fresh()
-            elif output.fits(array := out[output.name]):
-                address = memory.address_of(array)
-                for other, start in zip((*inputs, *results.values()), bases[1:], strict=True):
-                    if start < address + array.nbytes and address < start + other.nbytes:
-                        return None
-            else:
-                return None
-            results[output.name] = array
-            bases.append(address)
-        if not out.keys() <= results.keys():
+        if out and not self._can_write_to(out, inputs):
             return None
+        results = {}
+        for output in self._outputs:
+            results[output.name] = out[output.name] if out and output.name in out else output.fresh()
         try:
             features = self._spare_features.pop()
         except IndexError:
             features = memory.allocate_bytes("the feature maps", self._feature_bytes)
-        bases[0] = memory.address_of(features)
-        self.relaunch(bases)
+        self.relaunch(features, *inputs, *results.values())
         self._spare_features.append(features)
         return results
+
+    def _can_write_to(self, out: dict[str, Array], inputs: list[Array]) -> bool:
+        taken = list(inputs)
+        for output in self._outputs:
+            if output.name in out:
+                if not output.fits(array := out[output.name]):
+                    return False
+                if any(np.may_share_memory(array, other) for other in taken):
+                    return False
+                taken.append(array)
+        return len(taken) == len(inputs) + len(out)
 
     def release(self) -> None:
         """Free the memory that is kept for reuse."""
@@ -132,13 +129,16 @@ class FastPath:
 
     def run(self, inputs: Any, out: Any) -> dict[str, Array] | None:
         """Return the outputs, or None, with nothing written, if the run must take the ordinary path."""
-        out = {} if out is None else out
-        if type(inputs) is not dict or type(out) is not dict or len(inputs) != len(self._inputs):
+        if (
+            type(inputs) is not dict
+            or len(inputs) != len(self._inputs)
+            or not (out is None or type(out) is dict)
+        ):
             return None
         arrays, shapes = [], []
         for name, dtype in self._inputs:
             array = inputs.get(name)
-            if type(array) is not np.ndarray or array.dtype != dtype or array.flags.num & _DENSE != _DENSE:
+            if type(array) is not ndarray or array.dtype != dtype or array.flags.num & _DENSE != _DENSE:
                 return None
             arrays.append(array)
             shapes.append(array.shape)

@@ -28,14 +28,6 @@ def allocate_bytes(name: str, size: int, make: Callable[..., Array] = np.empty) 
     return block[-block.ctypes.data % ALIGNMENT :][:size]
 
 
-def address_of(array: Array) -> int:
-    """Return the address of an array's data, several times as fast as `array.ctypes` does.
-
-    It is the array object's first field, by NumPy's C interface.
-    """
-    return ctypes.c_int64.from_address(id(array) + object.__basicsize__).value
-
-
 def span_at(address: int, tensor: PlannedTensor) -> Array:
     """Return a flat view of the tensor at `address`. The caller keeps that memory alive."""
     return np.frombuffer(

@@ -36,12 +36,12 @@ _STRIDED_RUN = 16
 
 # The tile of a matrix product. It packs its columns once for all the rows of a tile, so it gets a few rows
 # even if they overflow the cache.
-_PRODUCT_COLUMNS = (128, 192, 256, 64, 448)
+_PRODUCT_COLUMNS = (128, 200, 256, 64)
 _PRODUCT_ROWS = 512
 _PRODUCT_DEPTH = 256
 _FEW_PRODUCT_ROWS = 48
 # What packing a tile's columns costs, in rows, and fetching its rows, in columns.
-_PACKING_COST, _FETCHING_COST = 16, 16
+_PACKING_COST, _FETCHING_COST = 8, 16
 
 
 def host_tiling(forms: Sequence[Form], host: Host, sizes: Mapping[str, int], pin: TilingPin) -> Tiling:

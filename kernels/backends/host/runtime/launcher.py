@@ -1,9 +1,7 @@
 """Runs a program's kernels on this machine, in a single call of `run_steps` in `c/run.c`.
 
-That function takes two arrays, whose layouts must match the structures there:
-
-- The steps: one `_Step` for each launch, and a zeroed one to end the list.
-- The call, as int64 words: four for a fault (step, tensor, index, limit), and then the base addresses.
+That function takes a `_Step` for each launch, with a zeroed one to end the list, and the base addresses. The
+structures here must match those there.
 
 A step locates each tensor as a base's number and an offset from it. Base 0 is address zero, for memory that
 never moves. Base 1 is the region of the intermediate values, and the rest are the caller's arrays. So the
@@ -13,8 +11,9 @@ steps can be reused for another run, with only new bases.
 import ctypes
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
+from kernels.ir.constants import Array
 from kernels.ir.errors import DeviceFault, KernelsError, UnsupportedError
 from kernels.runtime.execute import Launched, LaunchHook
 from kernels.runtime.plan import Binaries, Launch, Plan
@@ -23,7 +22,8 @@ from kernels.runtime.trace import Trace, refuse_trace
 from kernels.toolchain.loader import int64_array, load_kernel, load_library
 
 _Integers = ctypes.POINTER(ctypes.c_int64)
-_FAULT_WORDS = 4
+# By the C interfaces of Python and NumPy, a tuple's items and an array's data follow these headers.
+_HEADER_BYTES = tuple.__basicsize__, object.__basicsize__
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +37,7 @@ class HostLauncher:
         if hook is None:
             steps = _Steps(plan, self.binaries, memory)
             steps.run(memory.bases)
-            return Launched(relaunch=steps.run)
+            return Launched(relaunch=steps.run_on_arrays)
         # A hook must run around each launch, so make one call for each.
         for launch in plan.launches:
             with hook(launch):
@@ -63,7 +63,9 @@ class _Steps:
 
     def __init__(self, plan: Plan, binaries: Binaries, memory: RunMemory) -> None:
         self._plan = plan
-        self._run = load_library(binaries.runtime).run_steps
+        library = load_library(binaries.runtime)
+        self._run, self._run_on_arrays = library.run_steps, library.run_steps_on_arrays
+        self._run.restype = self._run_on_arrays.restype = ctypes.c_void_p
         bases = [0, *memory.bases]
         borrowed = {tensor.name: number for number, tensor in enumerate(plan.borrowed, 2)}
 
@@ -79,16 +81,20 @@ class _Steps:
             )
 
         self._steps = (_Step * (len(plan.launches) + 1))(*map(step, plan.launches))
-        self._words = ctypes.c_int64 * (_FAULT_WORDS + len(bases))
+        self._layout = int64_array([len(memory.bases), *_HEADER_BYTES])
 
     def run(self, bases: list[int]) -> None:
         """Run every launch on the memory at `bases`. Raise for a bad gather index or a lack of memory."""
-        words: Any = self._words()
-        words[_FAULT_WORDS + 1 :] = bases
-        if self._run(self._steps, words):
-            self._raise_fault(*words[:_FAULT_WORDS])
+        if fault := self._run(self._steps, int64_array([0, *bases])):
+            self._raise_fault(fault)
 
-    def _raise_fault(self, step: int, tensor: int, index: int, limit: int) -> NoReturn:
+    def run_on_arrays(self, *arrays: Array) -> None:
+        """Do the same on the memory of NumPy arrays. C finds their addresses far faster than Python does."""
+        if fault := self._run_on_arrays(self._steps, self._layout, ctypes.py_object(arrays)):
+            self._raise_fault(fault)
+
+    def _raise_fault(self, address: int) -> NoReturn:
+        step, tensor, index, limit = (ctypes.c_int64 * 4).from_address(address)
         launch = self._plan.launches[step]
         if tensor < 0:
             wanted = f"{launch.name} needs {launch.scratch_bytes} bytes for its tiles"

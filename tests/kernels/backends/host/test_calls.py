@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import kernels
-from kernels.runtime import executable, memory
+from kernels.runtime import executable
 
 THREADED = kernels.target("host", cores=3)
 TEXT = "a: f32[n]\nb: f32[n]\nw: f32[1] = [2]\nt = a * w\ny = t[::-1] + b\nz = -t\nreturn y, z"
@@ -29,12 +29,6 @@ def check(inputs, outputs):
     expected = kernels.reference(TEXT, inputs)
     assert list(outputs) == ["y", "z"]
     assert all(np.array_equal(outputs[name], expected[name]) for name in expected)
-
-
-def test_an_arrays_address_is_read_rightly():
-    array = np.arange(24.0).reshape(4, 6)
-    for view in (array, array[1:], array[::-1, 2:], np.array(1), np.empty(0)):
-        assert memory.address_of(view) == view.ctypes.data
 
 
 def test_a_second_run_at_the_same_sizes_plans_nothing_and_reads_its_own_arrays(compiled, monkeypatch):

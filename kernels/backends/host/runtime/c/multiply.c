@@ -127,6 +127,17 @@ static offsets along(offsets from, const chain *chain, int64_t steps) {
     return stepped(from, &chain->axes[chain->rank - 1], steps);
 }
 
+/* Returns the depth of the strips in which to read B where it lies, or 0 if it is worth packing.
+ *
+ * Packing pays only over many rows, or if B's rows, which are `bytes` apart, would split vectors over cache
+ * lines. Rows that are a large power of two apart share a few cache sets, so only a few stay in the cache.
+ */
+static int64_t unpacked_depth(const matrices *all, int64_t bytes) {
+    const int64_t rows = all->rows.count;
+    if (rows > ROWS && (bytes % VECTOR_BYTES || rows > all->columns.count)) return 0;
+    return bytes % 4096 ? (rows <= 128) * 128 : (rows <= 48) * 32;
+}
+
 /* The part of a product that is computed from one packed panel of B. */
 typedef struct {
     int64_t rows, columns, depth;

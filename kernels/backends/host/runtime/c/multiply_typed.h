@@ -112,7 +112,8 @@ static void TYPED(multiply_strip)(const T *a, const T *b, T *c, strip part) {
 static void TYPED(product)(const T *a, const T *b, T *c, const matrices *all, offsets start, T *panel) {
     const product_axis *down = &all->depth.axes[0], *across = &all->columns.axes[0];
     const int is_plain = all->depth.rank == 1 && all->columns.rank == 1 && across->strides[B] == 1 && !all->is_padded;
-    const int64_t even_depth = tiles_in(all->depth.count, tiles_in(all->depth.count, MAX_DEPTH));
+    const int64_t unpacked = is_plain ? unpacked_depth(all, down->strides[B] * (int64_t)sizeof(T)) : 0;
+    const int64_t even_depth = tiles_in(all->depth.count, tiles_in(all->depth.count, unpacked ? unpacked : MAX_DEPTH));
     const int64_t depth = tiles_in(even_depth, PER_VECTOR) * PER_VECTOR;
     strip part = {.rows = all->rows.count, .a_down = all->rows.strides[A], .c_down = all->rows.strides[C],
                   .a_step = all->a_step};
@@ -127,8 +128,7 @@ static void TYPED(product)(const T *a, const T *b, T *c, const matrices *all, of
             const T *next = goes_down ? own - j + depth * down->strides[B] : own + WIDTH;
             part.next = (const char *)(is_plain ? next : panel);
             part.next_down = is_plain ? down->strides[B] * (int64_t)sizeof(T) : 0;
-            /* One block of rows reads each element just once, so packing would gain nothing. */
-            const int in_place = is_plain && part.rows <= ROWS && part.columns == WIDTH;
+            const int in_place = unpacked && part.columns % PER_VECTOR == 0;
             part.b_down = in_place ? down->strides[B] : tiles_in(part.columns, PER_VECTOR) * PER_VECTOR;
             if (!in_place) TYPED(pack)(b, panel, all, start, k, j, &part);
             TYPED(multiply_strip)(a + k * all->a_step, in_place ? own : panel, c + j, part);

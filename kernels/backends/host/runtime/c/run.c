@@ -25,11 +25,10 @@ typedef struct {
     int64_t step, tensor, index, limit;
 } fault;
 
-/* What differs from run to run: the base addresses going in, and any fault coming out. */
+/* Describes a Python tuple of `count` NumPy arrays: where it holds them, and where each holds its address. */
 typedef struct {
-    fault fault;
-    int64_t bases[];
-} call;
+    int64_t count, items_offset, data_offset;
+} tuple_layout;
 
 /* One phase of a step, as the pool runs it. `device` comes first, so that a callback can cast back
  * to this.
@@ -91,13 +90,22 @@ static int run_step(const step *step, const int64_t *bases, fault *fault) {
     return has_failed;
 }
 
-/* Runs steps up to the first that has no kernel. Returns 0, or else 1 with the call's fault filled in. */
-int run_steps(const step *steps, call *call) {
+/* Runs steps up to the first that has no kernel. Returns NULL, or a fault that is this thread's to read. */
+const fault *run_steps(const step *steps, const int64_t *bases) {
+    static _Thread_local fault found;
     for (const step *each = steps; each->kernel; each++) {
-        if (run_step(each, call->bases, &call->fault)) {
-            call->fault.step = each - steps;
-            return 1;
+        if (run_step(each, bases, &found)) {
+            found.step = each - steps;
+            return &found;
         }
     }
-    return 0;
+    return NULL;
+}
+
+const fault *run_steps_on_arrays(const step *steps, const tuple_layout *layout, const char *tuple) {
+    const char *const *arrays = (const char *const *)(tuple + layout->items_offset);
+    int64_t bases[1 + layout->count];
+    bases[0] = 0;
+    for (int64_t k = 0; k < layout->count; k++) bases[1 + k] = *(const intptr_t *)(arrays[k] + layout->data_offset);
+    return run_steps(steps, bases);
 }
