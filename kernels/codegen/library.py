@@ -19,12 +19,13 @@ import re
 from pathlib import Path
 
 from kernels.codegen.literals import c_number, c_type
-from kernels.ir.dtypes import DTYPES, F32, DType
+from kernels.ir.dtypes import DTYPES, F32, F64, DType
 
 # The files to search for each kind of dtype. An earlier file overrides a later one.
 _FILES = {
     "float": ("float", "special", "any", "rows", "conversions"),
-    "polynomials": ("polynomials", "float", "special", "any", "rows", "conversions"),
+    "polynomials_f32": ("polynomials_f32", "formulas", "float", "special", "any", "rows", "conversions"),
+    "polynomials_f64": ("polynomials_f64", "formulas", "float", "special", "any", "rows", "conversions"),
     "signed": ("signed", "integer", "any", "rows"),
     "unsigned": ("unsigned", "integer", "any", "rows"),
     "bool": ("bool", "unsigned", "integer", "any"),
@@ -37,7 +38,7 @@ _TOKEN = re.compile(r"LIBM\((?P<libm>\w+)\)|\b(?P<call>\w+)(?=\()|\b(?P<word>T|S
 
 @functools.cache
 def templates(kind: str) -> dict[str, str]:
-    """Return the text of each template by name, for a kind of dtype or for `polynomials`."""
+    """Return the text of each template by name, for a kind of dtype or for the polynomials of one."""
     found: dict[str, str] = {}
     for name in reversed(_FILES[kind]):
         text = _COMMENT.sub("", (Path(__file__).parent / "ops" / f"{name}.c").read_text())
@@ -48,7 +49,7 @@ def templates(kind: str) -> dict[str, str]:
 class OpLibrary:
     """The C functions that one kernel has asked for.
 
-    With `polynomials`, the common f32 functions are code that vectorises, and not calls to the maths library.
+    With `polynomials`, functions such as `exp` are code that vectorises, and not calls to the maths library.
     """
 
     def __init__(self, polynomials: bool = False) -> None:
@@ -65,7 +66,7 @@ class OpLibrary:
         return f"{self.instance(function, dtype)}({', '.join(arguments)})"
 
     def _templates(self, dtype: DType) -> dict[str, str]:
-        return templates("polynomials" if self._polynomials and dtype is F32 else dtype.kind)
+        return templates(f"polynomials_{dtype}" if self._polynomials and dtype in (F32, F64) else dtype.kind)
 
     def instance(self, function: str, dtype: DType) -> str:
         """Instantiate a function and all that it calls for a dtype, and return its name in C."""

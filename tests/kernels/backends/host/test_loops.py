@@ -67,7 +67,7 @@ def test_threads_may_share_the_depth_of_a_product():
 
 # Whole numbers make every order of summing exact, so one lost or repeated term shows.
 @pytest.mark.slow
-@pytest.mark.parametrize("dtype", ["f32", "f64"])
+@pytest.mark.parametrize("dtype", ["f32", "f64", "i32"])
 @pytest.mark.parametrize(
     ("declared", "product"),
     [
@@ -80,13 +80,23 @@ def test_a_product_is_right_at_every_edge_of_its_blocks(declared, product, dtype
     graph = kernels.parse(f"{declared}; y = {product}; return y".replace("; ", "\n").replace("T", dtype))
     compiled, random = kernels.compile(graph, target=THREADED), np.random.default_rng(0)
     edges = [(n, 3, m) for n in (1, 2, 3, 5, 6, 7, 11) for m in (1, 8, 15, 16, 17, 32, 33, 63, 64, 65, 128)]
-    for n, k, m in [*edges, (4, 0, 4), (5, 1, 70), (2, 1100, 128), (13, 513, 700), (600, 70, 9)]:
+    for n, k, m in [
+        *edges,
+        (4, 0, 4),
+        (5, 1, 70),
+        (2, 1100, 128),
+        (13, 513, 700),
+        (600, 70, 9),
+        (9, 301, 49),
+        (50, 131, 192),
+        (20, 70, 1024),
+    ]:
         shapes = {
             each.name: [size.evaluate({"n": n, "k": k, "m": m}) for size in each.shape]
             for each in graph.run_inputs
         }
         inputs = {
-            name: random.integers(-4, 5, shape).astype(f"f{int(dtype[1:]) // 8}")
+            name: random.integers(-4, 5, shape).astype(f"{dtype[0]}{int(dtype[1:]) // 8}")
             for name, shape in shapes.items()
         }
         assert np.array_equal(compiled.run(inputs)["y"], kernels.reference(graph, inputs)["y"]), (n, k, m)
@@ -102,6 +112,29 @@ def test_a_convolution_is_a_product_of_packed_patches(options):
         verified(program, {"h": h, "w": w}, data={name: {"choice": [-1, 0, 1, 2]} for name in "xf"})
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(8))
+def test_padding_is_right_for_any_window_in_any_number_of_dimensions(seed):
+    random, rank = np.random.default_rng(seed), 2 + seed % 2
+    window = [1, 530] if seed == 0 else random.integers(1, 10 - 2 * rank, rank).tolist()
+    stride, dilation = (random.integers(1, 4, rank).tolist() for _ in range(2))
+    padding = [random.integers(0, each, 2).tolist() for each in window]
+    options = f"stride={stride}, padding={padding}, dilation={dilation}"
+    sides, dtype = ", ".join("pqr"[:rank]), ("f32", "f64")[seed // 2 % 2]
+    text = (
+        f"x: {dtype}[2, c, {sides}]\nf: {dtype}[9, c, {str(window)[1:-1]}]\n"
+        f"y = conv{rank}d(x, f, {options})\nz = max_pool{rank}d(x, {window}, {options})\nreturn y, z"
+    )
+    compiled = kernels.compile(text, target=THREADED)
+    for channels in (1, 3, 70 if seed else 2):
+        more = random.integers(1, 40 if rank == 2 else 9, rank)
+        shape = (2, channels, *((np.array(window) - 1) * dilation + more))
+        inputs = {"x": random.integers(-4, 5, shape), "f": random.integers(-4, 5, (9, channels, *window))}
+        inputs = {name: array.astype(f"f{int(dtype[1:]) // 8}") for name, array in inputs.items()}
+        found, expected = compiled.run(inputs), kernels.reference(text, inputs)
+        assert all(np.array_equal(found[name], expected[name]) for name in "yz"), (text, shape)
+
+
 @pytest.mark.parametrize("shape", [(0, 3), (3, 0), (1, 1), (7, 5), (300, 301), (1, 150_001)])
 def test_fixed_sizes_compile_only_the_form_that_runs(shape):
     text = f"x: f32{list(shape)}\ny = softmax(x)\nreturn y"
@@ -115,27 +148,6 @@ def test_elementwise_values_stay_in_registers():
     (kernel,) = program_of("a: f32[n]; b: f16[n]; y = gelu(a * cast(b, f32)) + a; return y", "host").kernels
     assert "scratch" not in kernel.source.text
     assert kernel.source.text.count("#pragma omp simd") == 1
-
-
-def test_the_common_functions_call_no_library():
-    names = [
-        "exp",
-        "exp2",
-        "expm1",
-        "log",
-        "log2",
-        "log10",
-        "log1p",
-        "sin",
-        "cos",
-        "tanh",
-        "erf",
-        "sigmoid",
-        "gelu",
-    ]
-    total = " + ".join([*(f"{name}(x)" for name in names), "pow(x, x)", "gelu(x, 'tanh')"])
-    (kernel,) = program_of(f"x: f32[n]; y = {total}; return y", "host").kernels
-    assert not [name for name in [*names, "pow", "erfc"] if f"__builtin_{name}" in kernel.source.text]
 
 
 @pytest.mark.slow

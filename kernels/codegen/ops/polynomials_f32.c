@@ -1,14 +1,7 @@
-/* The common f32 functions on the host, with no branch or call, so that a loop of them vectorises. T is float.
+/* The f32 functions on the host, with no branch or call, so that a loop of them vectorises. T is float.
  *
  * Each polynomial is a minimax fit of what its comment names. benchmarks/accuracy.py tries every float.
  */
-
-/* Returns min(|x|, most), and `most` for a NaN. On the bits this is one integer instruction, with
- * no branch.
- */
-T size_up_to(T x, T most) { return of_raw(minimum_i32(raw(abs(x)), raw(most))); }
-
-T or_nan(T x, T usual) { return x != x ? x : usual; }
 
 /* Adding this constant leaves the nearest integer in a float's low bits, plus twice the exponent's bias. */
 T shifter(void) { return 0x1.8p23f + 254; }
@@ -36,10 +29,10 @@ T exp(T x) {
     T shifted = fma(x, 1.442695f, shifter()), r = past_doublings(x, shifted);
     T q = fma(fma(fma(fma(0.0013818698f, r, 0.008368716f), r, 0.041668292f), r, 0.16666521f), r, 0.49999994f);
     T usual = scaled(fma(fma(q, r, 1), r, 1), shifted);
-    return x < -104 ? 0 : x > 89 ? __builtin_inff() : usual;
+    return of_raw((raw(usual) & -(SIGNED)!(abs(x) > 104)) | (x > 104 ? raw(__builtin_inff()) : 0));
 }
 
-/* factor * e^(high + low), for a sum between -170 and 1. Neither the sum nor the power is rounded on the way. */
+/* factor * e^(high + low), for a sum within 170 of zero. Neither the sum nor the power is rounded on the way. */
 T times_exp(T factor, T high, T low) {
     T shifted = fma(high + low, 1.442695f, shifter()), n = shifted - shifter();
     T r = fma(n, -0.693145751953125f, high) + fma(n, -1.4286068e-06f, low);
@@ -51,18 +44,13 @@ T exp2(T x) {
     return or_nan(x, scaled(1 + small_expm1((held - (shifted - shifter())) * 0.6931472f), shifted));
 }
 
-/* e^x - 1 for -20 < x < 88. */
+/* e^x - 1 for -20 < x <= 88. */
 T middling_expm1(T x) {
     T shifted = fma(x, 1.442695f, shifter()), power = float_of((bits_of(shifted) - 127) << 23);
     return fma(small_expm1(past_doublings(x, shifted)), power, power - 1);
 }
 
 T expm1(T x) { return x > 80 ? exp(x) : x < -19 ? -1 : copysign(middling_expm1(x), x); }
-
-T tanh(T x) {
-    T grown = middling_expm1(2 * size_up_to(x, 20));
-    return or_nan(x, copysign(grown / (grown + 2), x));
-}
 
 /* A positive finite x is fraction(x) * 2^exponent(x), with the fraction between 2/3 and 4/3. */
 SIGNED centred_bits(T x) { return raw(x < 0x1p-126f ? x * 0x1p23f : x) - 0x3F2AAAAB; }
@@ -77,12 +65,6 @@ T small_log1p(T f) {
     return fma(fma(fma(fma(q, f, -0.2500775f), f, 0.333332f), f, -0.49999937f), f * f, f);
 }
 
-/* Returns `usual` for a positive finite x, and otherwise what every logarithm gives: -inf, NaN or inf. */
-T or_edge(T x, T usual) {
-    T edge = x == 0 ? -__builtin_inff() : x < 0 ? __builtin_nanf("") : x;
-    return (x > 0) & (x < __builtin_inff()) ? usual : edge;
-}
-
 T log(T x) { return or_edge(x, fma(exponent(x), 0.6931472f, small_log1p(fraction(x) - 1))); }
 
 T log2(T x) { return or_edge(x, fma(small_log1p(fraction(x) - 1), 1.442695f, exponent(x))); }
@@ -90,12 +72,6 @@ T log2(T x) { return or_edge(x, fma(small_log1p(fraction(x) - 1), 1.442695f, exp
 T log10(T x) {
     T rest = fma(exponent(x), -1.4320989e-08f, small_log1p(fraction(x) - 1) * 0.4342945f);
     return or_edge(x, fma(exponent(x), 0.30103f, rest));
-}
-
-/* log(1 + x), corrected by what rounding the sum lost. */
-T log1p(T x) {
-    T sum = 1 + x;
-    return x == 0 ? x : or_edge(sum, log(sum) + (x - (sum - 1)) / sum);
 }
 
 /* Near zero a fit of erf(x) / x - 1, and further out one of log(erfc(x)) / x. */
@@ -158,8 +134,63 @@ T pow(T a, T b) {
     double shifted = t + (0x1.8p52 + 1023), r = (t - (shifted - (0x1.8p52 + 1023))) * 0.6931471805599453;
     double q = fma_f64(fma_f64(fma_f64(fma_f64(1.0 / 362880, r, 1.0 / 40320), r, 1.0 / 5040), r, 1.0 / 720), r, 1.0 / 120);
     q = fma_f64(fma_f64(fma_f64(fma_f64(fma_f64(q, r, 1.0 / 24), r, 1.0 / 6), r, 0.5), r, 1), r, 1);
-    T size = (T)(q * of_raw_f64((int64_t)((uint64_t)raw_f64(shifted) << 52)));
-    T whole = round(0.5f * b) == 0.5f * b ? size : copysign(size, a);
-    T usual = round(b) == b ? whole : (a < 0) & (a > -__builtin_inff()) ? __builtin_nanf("") : size;
-    return (b == 0) | (a == 1) | ((a == -1) & (abs(b) == __builtin_inff())) ? 1 : usual;
+    return signed_power(a, b, (T)(q * of_raw_f64((int64_t)((uint64_t)raw_f64(shifted) << 52))));
+}
+
+/* (atan(t) / t - 1) / z, where z is t^2 and |t| <= tan(pi / 8). */
+T atan_series(T z) {
+    T q = fma(fma(fma(fma(-0.06449835f, z, 0.107430995f), z, -0.14263897f), z, 0.19999538f), z, -0.3333333f);
+    return q;
+}
+
+/* (asin(s) / s - 1) / z, where z is s^2 and |s| <= 1 / 2. */
+T asin_series(T z) {
+    T q = fma(fma(fma(fma(0.033690847f, z, 0.017149238f), z, 0.031100662f), z, 0.044599403f), z, 0.07500094f);
+    q = fma(q, z, 0.16666666f);
+    return q;
+}
+
+/* (1 + 2 a) erfcx(a) - 1, where t is (a - 3) / (a + 3) and a >= 0. */
+T erfcx_series(T t) {
+    T q = fma(fma(fma(fma(8.007455e-05f, t, -9.253769e-05f), t, -0.0007340821f), t, 0.0018750603f), t, 0.0025067786f);
+    q = fma(fma(fma(fma(q, t, -0.02376356f), t, 0.0683132f), t, -0.11927528f), t, 0.12964472f);
+    q = fma(fma(fma(q, t, -0.047562156f), t, -0.1356211f), t, 0.25300807f);
+    return q;
+}
+
+/* Sets the sine and the cosine of pi times the distance from x to the nearest whole number, in double. */
+void around_whole(T x, double *sine, double *cosine) {
+    double half = 1.5707963267948966 * (x - round(x)), s = small_sin_f64(half, 0), c = small_cos_f64(half, 0);
+    *sine = 2 * s * c, *cosine = (c - s) * (c + s);
+}
+
+/* y (y + 1) ... (y + 7), whose logarithm is lgamma(y + 8) - lgamma(y). It also sets the derivative. */
+double rising(double y, double *slope) {
+    double u = y * (y + 7), outer = u * (u + 12), inner = (u + 6) * (u + 10);
+    *slope = (2 * y + 7) * ((2 * u + 12) * inner + (2 * u + 16) * outer);
+    return outer * inner;
+}
+
+/* In double, by Stirling's series. A negative x is reflected, and a small one is stepped up by 8. */
+T lgamma(T x) {
+    double y = x < 0 ? 1.0 - x : abs(x), slope, steps = y < 8 ? rising(y, &slope) : 1, sine, cosine;
+    around_whole(x, &sine, &cosine);
+    y = y < 8 ? y + 8 : y;
+    double r = 1 / y, z = r * r, tail = 1.0 / 1188 - z * (691.0 / 360360 - z * (1.0 / 156 - z * 3617.0 / 122400));
+    double series = r * (1.0 / 12 - z * (1.0 / 360 - z * (1.0 / 1260 - z * (1.0 / 1680 - z * tail))));
+    double stirling = fma_f64(y - 0.5, log_f64(y), 0.9189385332046728 + series - y);
+    double rest = log_f64(x < 0 ? 3.141592653589793 * steps / abs_f64(sine) : 1 / steps);
+    T usual = (T)(x < 0 ? rest - stirling : rest + stirling);
+    return choose(abs(x) == __builtin_inff(), abs(x), choose((x == 1) | (x == 2), 0, usual));
+}
+
+/* In double, by the derivative of the same formulas. */
+T digamma(T x) {
+    double y = x < 0 ? 1.0 - x : x, slope, product = rising(y, &slope), steps = y < 8 ? slope / product : 0, sine, cosine;
+    around_whole(x, &sine, &cosine);
+    y = y < 8 ? y + 8 : y;
+    double r = 1 / y, z = r * r, tail = 1.0 / 132 - z * (691.0 / 32760 - z * (1.0 / 12 - z * 3617.0 / 8160));
+    double series = z * (1.0 / 12 - z * (1.0 / 120 - z * (1.0 / 252 - z * (1.0 / 240 - z * tail))));
+    double value = log_f64(y) - 0.5 * r - series - steps - (x < 0 ? 3.141592653589793 * cosine / sine : 0);
+    return choose((x < 0) & (x == round(x)), __builtin_nanf(""), (T)value);
 }
