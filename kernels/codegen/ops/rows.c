@@ -3,12 +3,20 @@
 /* `before` and `after` are the same running totals: one for the row, or one for each element of it. */
 void cumsum(int64_t count, const T *x, int64_t x_step, const T *before, int64_t before_step, T *y, int64_t y_step,
             T *after, int64_t after_step) {
-    for (int64_t i = 0; i < count; i++) y[i * y_step] = after[i * after_step] = add(before[i * before_step], x[i * x_step]);
+    T total = 0;
+    for (int64_t i = 0; i < count; i++) {
+        if (i == 0 || before_step) total = before[i * before_step];
+        y[i * y_step] = after[i * after_step] = total = add(total, x[i * x_step]);
+    }
 }
 
 void cumprod(int64_t count, const T *x, int64_t x_step, const T *before, int64_t before_step, T *y, int64_t y_step,
              T *after, int64_t after_step) {
-    for (int64_t i = 0; i < count; i++) y[i * y_step] = after[i * after_step] = mul(before[i * before_step], x[i * x_step]);
+    T total = 0;
+    for (int64_t i = 0; i < count; i++) {
+        if (i == 0 || before_step) total = before[i * before_step];
+        y[i * y_step] = after[i * after_step] = total = mul(total, x[i * x_step]);
+    }
 }
 
 /* What a scatter that adds does to a row of its tensor. */

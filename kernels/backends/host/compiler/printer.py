@@ -98,8 +98,13 @@ class _NestPrinter(LoopPrinter):
         """Print a call of a routine for each row of a tile."""
         outer, row = compute.axes[:-1], (compute.axes or (UNIT,))[-1]
         views = compute.reads + compute.writes
-        operands = (f"&{self.element(view, outer)}, {c_size(view.position.stride(row))}" for view in views)
-        call = self.library.call(compute.routine, compute.writes[0].node.dtype, self.count(row), *operands)
+        operands = [f"&{self.element(view, outer)}, {c_size(view.position.stride(row))}" for view in views]
+        if compute.sorts:
+            call = f"dev->sort({self.count(row)}, {operands[0]}, &{self.element(views[1], outer)})"
+        else:
+            call = self.library.call(
+                compute.routine, compute.writes[0].node.dtype, self.count(row), *operands
+            )
         with self.element_loops(outer):
             self.line(f"{call};")
 

@@ -135,6 +135,13 @@ def test_padding_is_right_for_any_window_in_any_number_of_dimensions(seed):
         assert all(np.array_equal(found[name], expected[name]) for name in "yz"), (text, shape)
 
 
+def test_a_row_of_any_length_is_sorted():
+    compiled = kernels.compile("x: i32[2, n]\ny = argsort(x)\nreturn y", target=THREADED)
+    for n in (*range(140), 1023, 1025, 5000):
+        x = np.random.default_rng(n).integers(-n // 2, n + 1, (2, n), np.int32)
+        assert np.array_equal(compiled.run({"x": x})["y"], np.argsort(x, kind="stable")), n
+
+
 @pytest.mark.parametrize("shape", [(0, 3), (3, 0), (1, 1), (7, 5), (300, 301), (1, 150_001)])
 def test_fixed_sizes_compile_only_the_form_that_runs(shape):
     text = f"x: f32{list(shape)}\ny = softmax(x)\nreturn y"
@@ -157,3 +164,4 @@ def test_narrower_processors_give_the_same_results(flag, monkeypatch):
     monkeypatch.setenv("CC", shlex.join([*flags.compiler_command(), flag]))
     text = "a: f32[n, k]; b: f32[k, m]; y = softmax(gelu(a @ b)); return y"
     verified(program_of(text, THREADED), {"n": 31, "k": 9, "m": 83})
+    verified(program_of("x: f64[n]; y = sort(sin(x)); return y", THREADED), {"n": 301})

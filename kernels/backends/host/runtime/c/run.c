@@ -82,7 +82,8 @@ static int run_step(const step *step, const int64_t *bases, fault *fault) {
     for (int64_t k = 0; k < step->tensor_count; k++)
         tensors[k] = (void *)(intptr_t)(bases[step->places[k].base] + step->places[k].offset);
     atomic_int has_failed = 0;
-    job job = {{0, 0, 0, tensors, NULL, multiply_f32, multiply_f64, multiply_i32, fail}, step, &has_failed, fault};
+    job job = {{0, 0, 0, tensors, NULL, multiply_f32, multiply_f64, multiply_i32, sort_keys, fail},
+               step, &has_failed, fault};
     for (; job.device.phase < step->phases && !has_failed; job.device.phase++) {
         job.device.cores = step->cores[job.device.phase];
         run_in_pool(run_core, &job, job.device.cores, step->threads);

@@ -15,4 +15,6 @@ PRODUCT(multiply_f32, float);
 PRODUCT(multiply_f64, double);
 PRODUCT(multiply_i32, int32_t);
 
+void sort_keys(int64_t count, const uint64_t *x, int64_t x_step, uint64_t *y);
+
 #endif
