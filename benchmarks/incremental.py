@@ -160,7 +160,7 @@ def main() -> None:
         ("cold with --cov", "cold", 2.5),
     ):
         own, other = seconds[name], seconds[peer]
-        print(f"| {name} | {own:.3f} | {peer} | {other:.3f} | {own / other:.2f} | {aim:.2g} |")
+        print(f"| {name} | {own:.3f} | {peer} | {other:.3f} | {own / other:.2f} | {aim:g} |")
     print(f"\nA cold run's processes held at most {peak / 2**20:.0f} MiB together.")
 
 

@@ -51,7 +51,9 @@ T cosh(T x) {
 }
 
 /* log(1 + usual), or log(2 a) if `a` is so large that it hides all else. */
-T log1p_or_doubled(T a, T usual) { return log1p(choose(a > 0x1p28f, a - 1, usual)) + (a > 0x1p28f ? (T)0.6931471805599453 : 0); }
+T log1p_or_doubled(T a, T usual) {
+    return log1p(choose(a > 0x1p28f, a - 1, usual)) + (a > 0x1p28f ? (T)0.6931471805599453 : 0);
+}
 
 T asinh(T x) {
     T a = abs(x);
@@ -84,11 +86,11 @@ T angle(T a, T b, int is_mirrored) {
 
 T atan(T x) { return copysign(angle(abs(x), 1, 0), x); }
 
-/* Scales the point so that nothing overflows or is subnormal. Two zeros, or two infinities, are stood in for. */
+/* Scales the point so that nothing overflows or is subnormal. Equal sizes, even 0 or inf, are made 0 or 1. */
 T atan2(T y, T x) {
     T larger = abs(y) > abs(x) ? abs(y) : abs(x), scale = larger > 0x1p100f ? 0.25f : larger < 0x1p-60f ? 0x1p60f : 1;
-    T a = abs(y) * scale, b = abs(x) * scale, tie = a == b ? 1 : 0;
-    return copysign(angle(choose(tie != 0, y != 0, a), choose(tie != 0, 1, b), raw(x) < 0), y);
+    T a = abs(y) * scale, b = abs(x) * scale;
+    return copysign(angle(choose(a == b, y != 0, a), choose(a == b, 1, b), raw(x) < 0), y);
 }
 
 /* asin(|x|) if |x| <= 1 / 2, and otherwise acos(|x|) / 2, which is asin(sqrt((1 - |x|) / 2)). */
@@ -111,7 +113,8 @@ T acos(T x) {
 T hypot(T a, T b) {
     const T large = (T)(BITS == 32 ? 0x1p50 : 0x1p400), far = (T)(BITS == 32 ? 0x1p90 : 0x1p700);
     T larger = abs(a) > abs(b) ? abs(a) : abs(b), smaller = abs(a) > abs(b) ? b : a;
-    T scale = larger > large ? 1 / far : larger < 1 / large ? far : 1, back = larger > large ? far : larger < 1 / large ? 1 / far : 1;
+    T scale = larger > large ? 1 / far : larger < 1 / large ? far : 1;
+    T back = larger > large ? far : larger < 1 / large ? 1 / far : 1;
     T x = larger * scale, y = smaller * scale;
     return choose((abs(a) == LIBM(inf)()) | (abs(b) == LIBM(inf)()), LIBM(inf)(), sqrt(fma(x, x, y * y)) * back);
 }

@@ -1,6 +1,7 @@
 /* The f32 functions on the host, with no branch or call, so that a loop of them vectorises. T is float.
  *
- * Each polynomial is a minimax fit of what its comment names. benchmarks/accuracy.py tries every float.
+ * Each polynomial is a fit of what its comment names. formulas.c has more, and benchmarks/accuracy.py
+ * measures them all.
  */
 
 /* Adding this constant leaves the nearest integer in a float's low bits, plus twice the exponent's bias. */
@@ -186,7 +187,8 @@ T lgamma(T x) {
 
 /* In double, by the derivative of the same formulas. */
 T digamma(T x) {
-    double y = x < 0 ? 1.0 - x : x, slope, product = rising(y, &slope), steps = y < 8 ? slope / product : 0, sine, cosine;
+    double y = x < 0 ? 1.0 - x : x, slope, product = rising(y, &slope), sine, cosine;
+    double steps = y < 8 ? slope / product : 0;
     around_whole(x, &sine, &cosine);
     y = y < 8 ? y + 8 : y;
     double r = 1 / y, z = r * r, tail = 1.0 / 132 - z * (691.0 / 32760 - z * (1.0 / 12 - z * 3617.0 / 8160));

@@ -64,7 +64,9 @@ T expm1(T x) { return x > 700 ? exp(x) : x < -38 ? -1 : copysign(middling_expm1(
 /* A positive finite x is fraction(x) * 2^exponent(x), with the fraction between sqrt(1/2) and sqrt(2). */
 uint64_t centred_bits(T x) { return raw(x < 0x1p-1022 ? x * 0x1p52 : x) + 0x00095F619980C433u; }
 
-T exponent(T x) { return of_raw(raw(0x1p52) | centred_bits(x) >> 52) - (x < 0x1p-1022 ? 0x1p52 + 1075 : 0x1p52 + 1023); }
+T exponent(T x) {
+    return of_raw(raw(0x1p52) | centred_bits(x) >> 52) - (x < 0x1p-1022 ? 0x1p52 + 1075 : 0x1p52 + 1023);
+}
 
 T fraction(T x) { return of_raw((centred_bits(x) & 0xFFFFFFFFFFFFF) + 0x3FE6A09E667F3BCD); }
 
@@ -171,7 +173,8 @@ T past_quarter_turns(T x, T *low, SIGNED *quarters) {
     T turns = long_add(long_add(long_add(coarse - whole, fine, &lost), fma(a, d1, -p1), &lost), p2, &lost);
     T rounded = turns + lost, angle = rounded * 1.5707963267948966;
     *quarters = raw(whole + round(p1) + 0x1.8p52);
-    *low = fma(turns - rounded + lost, 1.5707963267948966, fma(rounded, 6.123233995736766e-17, fma(rounded, 1.5707963267948966, -angle)));
+    *low = fma(rounded, 6.123233995736766e-17, fma(rounded, 1.5707963267948966, -angle));
+    *low = fma(turns - rounded + lost, 1.5707963267948966, *low);
     return angle;
 }
 

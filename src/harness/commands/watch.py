@@ -104,6 +104,8 @@ class _Watcher:
         )
 
     def _run(self) -> None:
+        if self._process.poll() is not None:  # Something has killed it.
+            self._start_standby()
         self._is_running = True
         if not self._is_stopped:
             self._process.communicate(b"!")

@@ -6,16 +6,23 @@ that none of them shows. A build gets one only if it fails the run. Its `classna
 the suite of the manifest that declares it, if that has cases here.
 
 A flaky test passes, and holds a `flakyFailure`. That is Maven Surefire's extension, which CI servers read.
+
+Writing XML is slow, so the text of each suite that simply passed is cached until one of its rows changes.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, tostring
 
+from harness import storage
+from harness.layout import STATE
 from harness.model import BUILD_PREFIX, Case, Cause, Result, Status
 from harness.reports.causes import has_own_failure
 from harness.text import printable, read_log
 
 _BUILD = BUILD_PREFIX.rstrip(":")
+_CACHE, _CACHE_VERSION = f"{STATE}/junit-cache", "1"
 _MAX_LOG_BYTES = 64 << 10
 # The child element of a `testcase` with each status. A pass has none.
 _TAGS = {
@@ -33,30 +40,70 @@ _TAGS = {
 _TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
+class _Suite(NamedTuple):
+    xml: str
+    totals: dict[str, str]
+    # If every case passed and has no inner tests, their ids and times, which are then all that `xml` says.
+    passes: list[tuple[str, float]] | None
+
+
 def junit_xml(root: str, results: Sequence[Result], problems: Sequence[str]) -> bytes:
     """Return the document for these results.
 
     The `problems` of the run as a whole become the error of one more test, `run` in the suite `harness`.
     """
-    document = Element("testsuites")
-    suites: dict[str, Element] = {}
+    members: dict[str, list[Result]] = defaultdict(list)
     for result in results:
         if not (is_build := result.case.is_build) or result.status.fails_run:
-            name = _suite_of_build(result.case, results) if is_build else result.case.suite
-            if name not in suites:
-                suites[name] = SubElement(document, "testsuite", name=printable(name))
-            _add_task(suites[name], root, result)
+            members[_suite_of_build(result.case, results) if is_build else result.case.suite].append(result)
+    earlier: dict[str, _Suite] = storage.load(f"{root}/{_CACHE}", _CACHE_VERSION) or {}
+    latest = {name: _suite(root, name, own, earlier.get(name)) for name, own in members.items()}
+    if new := {
+        name: suite for name, suite in latest.items() if suite.passes and suite is not earlier.get(name)
+    }:
+        storage.save(
+            f"{root}/{_CACHE}",
+            _CACHE_VERSION,
+            {name: earlier[name] for name in earlier.keys() & latest} | new,
+        )
+    suites = list(latest.values())
     if problems:
-        suite = SubElement(document, "testsuite", name="harness")
+        suite = Element("testsuite", name="harness")
         test = _add_test(suite, "harness", "run", 0)
         message = printable("\n".join(problems))
         SubElement(test, "error", type="failed", message=message.partition("\n")[0]).text = message
-    for suite in document:
-        suite.attrib |= {name: str(len(list(suite.iter(tag)))) for name, tag in _TOTALS.items()}
-        suite.set("time", f"{sum(float(test.attrib['time']) for test in suite):.3f}")
-    document.attrib |= {name: str(sum(int(suite.attrib[name]) for suite in document)) for name in _TOTALS}
-    document.set("time", f"{sum(float(suite.attrib['time']) for suite in document):.3f}")
-    return b'<?xml version="1.0" encoding="UTF-8"?>\n' + tostring(document, "unicode").encode() + b"\n"
+        suites.append(_serialised(suite, None))
+    totals = {name: str(sum(int(suite.totals[name]) for suite in suites)) for name in _TOTALS}
+    document = Element(
+        "testsuites", totals, time=f"{sum(float(suite.totals['time']) for suite in suites):.3f}"
+    )
+    start, bracket, end = tostring(document, "unicode", short_empty_elements=False).partition("</")
+    parts = [
+        '<?xml version="1.0" encoding="UTF-8"?>\n',
+        start,
+        *(suite.xml for suite in suites),
+        bracket,
+        end,
+        "\n",
+    ]
+    return "".join(parts).encode()
+
+
+def _suite(root: str, name: str, results: Sequence[Result], earlier: _Suite | None) -> _Suite:
+    is_plain = all(result.status is Status.PASSED and not result.tests for result in results)
+    passes = [(result.case.id, result.seconds) for result in results] if is_plain else None
+    if passes and earlier and earlier.passes == passes:
+        return earlier
+    suite = Element("testsuite", name=printable(name))
+    for result in results:
+        _add_task(suite, root, result)
+    return _serialised(suite, passes)
+
+
+def _serialised(suite: Element, passes: list[tuple[str, float]] | None) -> _Suite:
+    suite.attrib |= {name: str(len(list(suite.iter(tag)))) for name, tag in _TOTALS.items()}
+    suite.set("time", f"{sum(float(test.attrib['time']) for test in suite):.3f}")
+    return _Suite(tostring(suite, "unicode"), suite.attrib, passes)
 
 
 def _suite_of_build(build: Case, results: Sequence[Result]) -> str:
@@ -67,9 +114,6 @@ def _suite_of_build(build: Case, results: Sequence[Result]) -> str:
 
 def _add_task(suite: Element, root: str, result: Result) -> None:
     case = result.case
-    if result.status is Status.PASSED and not result.tests:  # As most of a large run are.
-        _add_test(suite, case.suite, case.id.removeprefix(f"{case.suite}:"), result.seconds)
-        return
     causes = {cause.test: cause for cause in result.causes}
     tests = () if case.is_build else result.tests
     for inner in tests:

@@ -199,3 +199,18 @@ def test_on_github_failures_are_annotated_and_a_tests_output_cannot_pose_as_a_co
     blocks = summary.read_text().split("\n\n")[:-1]
     assert blocks[1].startswith("<p>1 passed, 2 failed in ")
     assert all(block.startswith(("<h3>", "<p>", "<details>")) and "<b>" not in block for block in blocks)
+
+
+def test_junit_follows_each_change_to_a_suite_that_passed_before(project):
+    def written(*arguments):
+        project.run(*arguments)
+        document = ElementTree.parse(project.root / "build/reports/junit.xml").getroot()
+        return [test.get("name") for test in document.iter("testcase")], document.get("failures")
+
+    project.cases("a: {run: test -s word, inputs: [word]}\nb: {run: 'true', inputs: []}")
+    project.write("word", "good")
+    assert written() == written() == (["a", "b"], "0")
+    assert written("s:b") == (["b"], "0")
+    assert written() == (["a", "b"], "0")
+    project.write("word", "")
+    assert written() == (["a", "b"], "1")

@@ -35,7 +35,9 @@ typedef struct {
     int64_t last;
 } row;
 
-static inline keys *vector_at(row *row, int64_t number) { return number < row->last ? row->whole + number : &row->tail; }
+static inline keys *vector_at(row *row, int64_t number) {
+    return number < row->last ? row->whole + number : &row->tail;
+}
 
 static void sort_within_vectors(row *row) {
     for (int64_t number = 0; number <= row->last; number++) {
