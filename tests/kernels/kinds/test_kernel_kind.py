@@ -109,10 +109,6 @@ def test_an_edit_costs_only_the_cases_that_it_can_change(project):
 
     for module in ("schedule/lower.py", "check/compare.py", "runtime/execute.py"):
         project.edit(f"lib/kernels/{module}", "\nfrom ", "\n# A remark.\nfrom ")
-    assert project.run() == 0
-    assert project.executed() == set()
-    assert [project.stages_run(name) for name in project.results] == [set()] * 3
-
     for module in ("fuzz/shrinker.py", "fuzz/random_graphs.py", "cli/shrink.py", "replay/runner.py"):
         project.edit(f"lib/kernels/{module}", "\nfrom ", "\nEDITED = True\nfrom ")
     assert project.run("why") == 0

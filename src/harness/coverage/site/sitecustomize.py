@@ -10,7 +10,10 @@ import os
 import sys
 from contextlib import suppress
 
-if os.environ.get("COVERAGE_PROCESS_START"):
+# It runs none of the project's code, and outlives its parent, so it could be killed as it saves its counts.
+is_resource_tracker = "multiprocessing.resource_tracker import" in " ".join(getattr(sys, "orig_argv", ()))
+
+if os.environ.get("COVERAGE_PROCESS_START") and not is_resource_tracker:
     # A Python that is too old for coverage.py runs unmeasured.
     try:
         if "coverage" not in sys.modules:
