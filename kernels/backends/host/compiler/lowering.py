@@ -36,6 +36,9 @@ def widen_factors(kernel: Kernel) -> Kernel:
     def change(node: Node) -> Node:
         if not (isinstance(node, Reduce) and node.is_product and node.dtype in _PRODUCT_DTYPES):
             return node
+        left, right = (each.axes & node.axes for each in node.operands)
+        if not (node.dtype.is_float or (left - right and right - left)):  # It stays vector code.
+            return node
         factors = (
             each if each.dtype is node.dtype else Convert(node.dtype, (each,)) for each in node.operands
         )
