@@ -1,6 +1,10 @@
 """Keeps a fork from another thread from leaving the child with a lock held, or with work half done."""
 
+# These two take a lock before a fork and release it afterwards. Were one first imported while a fork waits
+# here, only its second hook would run, and would release a lock that another thread holds.
+import concurrent.futures.thread  # noqa: F401
 import contextlib
+import logging  # noqa: F401
 import os
 import threading
 from collections.abc import Callable, Iterator

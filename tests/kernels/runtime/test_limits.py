@@ -52,6 +52,7 @@ def compile_for_ever():
     for number in itertools.count():
         kernels.optimize(f"x: f32[n, m]\\ny = softmax(x * {number})\\nreturn y")
 
+threading.excepthook = lambda failure: (threading.__excepthook__(failure), os._exit(1))
 for work in (run_for_ever, compile_for_ever):
     threading.Thread(target=work, daemon=True).start()
 forks = 0
@@ -73,3 +74,35 @@ os._exit(0)
 def test_a_child_forked_during_an_import_a_compile_or_a_run_works_and_has_whole_variables():
     done = subprocess.run([sys.executable, "-c", FORKS], capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
+
+
+FORK_DURING_FIRST_IMPORT = """
+import os, threading, time
+from kernels.ir.forking import delaying_forks
+
+has_begun, has_forked = threading.Event(), threading.Event()
+
+def import_while_the_fork_waits():
+    with delaying_forks():
+        has_begun.set()
+        time.sleep(0.3)
+        from concurrent.futures import ThreadPoolExecutor
+        import logging
+    has_forked.wait()
+    with ThreadPoolExecutor() as pool:
+        print(pool.submit(int, "7").result())
+
+thread = threading.Thread(target=import_while_the_fork_waits)
+thread.start()
+has_begun.wait()
+if os.fork() == 0:
+    os._exit(0)
+has_forked.set()
+thread.join()
+"""
+
+
+def test_a_fork_that_waits_for_an_import_releases_no_lock_that_it_did_not_take():
+    command = [sys.executable, "-c", FORK_DURING_FIRST_IMPORT]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (done.stdout, done.stderr) == ("7\n", "")
