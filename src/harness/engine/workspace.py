@@ -99,6 +99,8 @@ class Workspace:
     def expire(self) -> None:
         """Forget the recent state of files, because a task has run and may have changed any of them."""
         self.snapshots.expire()
+        if "pool" in vars(self):
+            self.pool.drop_early_workers()
         self._checks = {}
 
     @property
@@ -133,7 +135,7 @@ class Workspace:
     def warm_up(self, kind: str) -> None:
         """Start a kind's unobserved worker, if it has one, and return while that is loading."""
         if hasattr(self.kinds[kind], "preload"):
-            self.pool.worker(self.kinds.entry_points[kind])
+            self.pool.start_early(self.kinds.entry_points[kind])
 
     def close(self) -> None:
         """Stop the pool, remove the temporary directory, and save the file digests."""

@@ -111,7 +111,7 @@ class Converter:
         data = self._convert(node, shape, (), label, None)
         if data is _INVALID:
             return default
-        for path, message in find_violations(data, shape.schema, label, self._incomplete):
+        for path, message in find_violations(data, shape, label, self._incomplete):
             while path and path not in self._nodes:
                 path = path[:-1]
             self.report(self._nodes.get(path, node).place, message)

@@ -54,6 +54,24 @@ class Shape:
         self.is_uniform = not self._prefix_length
         self._key_shapes: dict[str, Shape | None] = {}
         self._item_shapes: dict[int, Shape] = {}
+        # The keys and values that have passed `errors`. Most recur in each case of a matrix.
+        self._valid: set[tuple[str, str]] = set()
+
+    def errors(self, data: Any) -> list[ValidationError]:
+        """Validate typed data. A mapping's values that have passed before are not checked again."""
+        validator = Draft202012Validator(self.schema, format_checker=_FORMATS)
+        if not (isinstance(data, dict) and "properties" in self.schema):
+            return list(validator.iter_errors(data))
+        entries = {key: (key, repr(value)) for key, value in data.items()}
+        properties = {
+            key: True if entries[key] in self._valid else schema
+            for key, schema in self.schema["properties"].items()
+            if key in entries
+        }
+        errors = list(validator.descend(data, {**self.schema, "properties": properties}))
+        if not errors:
+            self._valid.update(entries.values())
+        return errors
 
     def known_keys(self) -> set[str]:
         """Return the keys that the schema lists by name."""
@@ -153,14 +171,14 @@ def describe_mismatch(node: Node, types: Set[str]) -> tuple[str, str]:
 
 
 def find_violations(
-    data: Any, schema: Schema, label: str, incomplete: Set[tuple[str | int, ...]]
+    data: Any, shape: Shape, label: str, incomplete: Set[tuple[str | int, ...]]
 ) -> Iterator[tuple[tuple[str | int, ...], str]]:
     """Yield the key path and a message for each way in which typed data breaks its schema.
 
     `label` names the data as a whole in messages. `incomplete` holds the paths of values that lost a part to
     an earlier error. Those are not reported again.
     """
-    for found in Draft202012Validator(schema, format_checker=_FORMATS).iter_errors(data):
+    for found in shape.errors(data):
         error = _most_specific(found)
         path = tuple(error.absolute_path)
         if path not in incomplete:

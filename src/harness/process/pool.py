@@ -93,6 +93,8 @@ class Pool:
         self.clock = Clock()
         self._environments = environments
         self._servers: dict[tuple[str, ...], ServerProcess] = {}
+        # Warm workers that were started ahead of need, and have had no job yet.
+        self._early: dict[tuple[str, ...], ServerProcess] = {}
         # Like the servers, idle slots go by the arguments and variables that started them.
         self._idle: dict[tuple[str, ...], list[Slot]] = defaultdict(list)
         self._slots: list[Slot] = []
@@ -110,6 +112,7 @@ class Pool:
 
     def close(self) -> None:
         """End all servers and slots, and whatever their jobs left running."""
+        self.drop_early_workers()
         for running in self._servers.values():
             running.close()
         for slot in self._slots:
@@ -133,9 +136,18 @@ class Pool:
                 self._obstacle = str(error)
         return self._obstacle
 
-    def worker(self, entry_point: str) -> ServerProcess:
+    def start_early(self, entry_point: str) -> None:
         """Start the unobserved warm worker for a kind, and return while it is still loading."""
-        return self._server(*self._worker_command(entry_point, (), {}))
+        command = self._worker_command(entry_point, (), {})
+        with self._lock:
+            if (key := _server_key(*command)) not in self._servers and key not in self._early:
+                self._early[key] = self._start_server(*command)
+
+    def drop_early_workers(self) -> None:
+        """End the workers that have had no job yet, because a task may have rebuilt what they have loaded."""
+        with self._lock:
+            while self._early:
+                self._early.popitem()[1].close()
 
     def _worker_command(
         self, entry_point: str, modules: Sequence[str], variables: dict[str, str]
@@ -150,13 +162,16 @@ class Pool:
         """Return the unobserved server for these arguments and variables, starting one if none is alive."""
         key = _server_key(arguments, variables)
         with self._lock:
+            if key in self._early:
+                self._servers[key] = self._early.pop(key)
             if key in self._servers and not self._servers[key].is_alive:
                 self._servers.pop(key).close()
             if key not in self._servers:
-                self._servers[key] = ServerProcess(
-                    [sys.executable, *arguments], self._variables(variables), self._root, self.clock
-                )
+                self._servers[key] = self._start_server(arguments, variables)
             return self._servers[key]
+
+    def _start_server(self, arguments: list[str], variables: dict[str, str]) -> ServerProcess:
+        return ServerProcess([sys.executable, *arguments], self._variables(variables), self._root, self.clock)
 
     def _variables(self, extra: Mapping[str, str]) -> dict[str, str]:
         """Return the environment of a server. Each job brings its own."""

@@ -28,6 +28,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 INTEGER = struct.Struct("q")
 START_NOTICE = struct.Struct("qd")
@@ -43,15 +44,16 @@ def kill_group(pid: int, number: int = signal.SIGKILL) -> None:
         os.killpg(pid, number)
 
 
-def spawn(job: bytes, stdout: int, stderr: int) -> int:
-    """Start a command in a new process group with an empty stdin, and return its pid.
+def spawn(empty: int, job: bytes, stdout: int, stderr: int) -> int:
+    """Start a command in a new process group and return its pid.
 
-    The request is `(program, arguments, environment, cwd)`, by `marshal`.
+    The request is `(program, arguments, environment, cwd)`, by `marshal`. Its stdin is the descriptor
+    `empty`: opening the null device anew would be one more call for the observer to hold.
     """
     program, arguments, environment, cwd = marshal.loads(job)
     os.chdir(cwd)
     actions = [
-        (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+        (os.POSIX_SPAWN_DUP2, empty, 0),
         (os.POSIX_SPAWN_DUP2, stdout, 1),
         (os.POSIX_SPAWN_DUP2, stderr, 2),
     ]
@@ -190,7 +192,7 @@ def _reply(channel: socket.socket, content: bytes) -> None:
 
 def main(control: int) -> None:
     """Serve commands until the harness closes the control socket, then exit."""
-    serve(control, spawn)
+    serve(control, partial(spawn, os.open(os.devnull, os.O_RDONLY)))
     os._exit(0)
 
 

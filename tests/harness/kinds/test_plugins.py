@@ -176,3 +176,11 @@ def test_only_lint_asks_a_kind_to_lint(project):
     assert project.harness("list").status == 0
     report = project.harness("lint")
     assert (report.status, report.output) == (2, "suites/s.yaml:4: unfinished\n")
+
+
+@pytest.mark.slow
+def test_a_worker_that_started_early_does_not_outlast_the_build_of_what_it_loads(project):
+    build = "builds: {rules: {run: sleep 1; cp new.py compiler/rules.py, observe: false}}"
+    project.toy_cases("a: {observe: false, needs: [build:rules]}", build)
+    project.write("new.py", "def translate(text):\n    return 'bad'\n")
+    assert project.run().verdicts["a"] == "failed"

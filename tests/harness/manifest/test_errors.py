@@ -162,3 +162,11 @@ def test_any_structure_loads_or_gets_located_errors(project):
             assert all(line.startswith("suites/s.yaml:") for line in str(error).splitlines())
 
     check()
+
+
+def test_a_value_that_recurs_is_validated_for_each_case_that_it_breaks(project):
+    project.cases(
+        "a: {run: x, retries: 1}\nb: {run: x, skip_exit: 0}\nc: {run: x, skip_exit: 0}\nd: {retries: 1}"
+    )
+    output = project.harness("lint").output
+    assert (output.count("invalid 'skip_exit'"), output.count("missing key 'run'")) == (2, 1), output
