@@ -6,6 +6,7 @@ stores, which copy nothing. `prefetch_rows` is a pass over the resulting loop ne
 
 import dataclasses
 import math
+from collections.abc import Collection
 
 from kernels.ir.dtypes import F32, F64, I32, DType
 from kernels.ir.forking import cached_property
@@ -27,6 +28,12 @@ def row_and_column_factors(product: Reduce, axes: tuple[Axis, ...]) -> tuple[Nod
     return (right, left) if axes[-1] in left.axes else (left, right)
 
 
+def _has_rows_and_columns(product: Reduce, axes: Collection[Axis]) -> bool:
+    """Say whether each factor varies along one of the result's `axes` that the other lacks."""
+    left, right = (factor.axes.intersection(axes) for factor in product.operands)
+    return bool(left - right and right - left)
+
+
 def widen_factors(kernel: Kernel) -> Kernel:
     """Convert the factors of each product to the dtype that it accumulates in, if the runtime has that.
 
@@ -36,8 +43,7 @@ def widen_factors(kernel: Kernel) -> Kernel:
     def change(node: Node) -> Node:
         if not (isinstance(node, Reduce) and node.is_product and node.dtype in _PRODUCT_DTYPES):
             return node
-        left, right = (each.axes & node.axes for each in node.operands)
-        if not (node.dtype.is_float or (left - right and right - left)):  # It stays vector code.
+        if not (node.dtype.is_float or _has_rows_and_columns(node, node.axes)):  # It stays vector code.
             return node
         factors = (
             each if each.dtype is node.dtype else Convert(node.dtype, (each,)) for each in node.operands
@@ -108,8 +114,8 @@ class DirectLayouts(Layouts):
         axes = self.ub_axes(reduce.axes)
         if not (reduce.is_product and reduce.dtype in _PRODUCT_DTYPES and axes):
             return False
-        left, right = (factor.axes.intersection(axes) for factor in reduce.operands)
-        return bool(left - right and right - left) and axes[-1] in left ^ right
+        left, right = reduce.operands
+        return _has_rows_and_columns(reduce, axes) and axes[-1] in left.axes ^ right.axes
 
 
 def load_padded_along_rows(compute: Compute) -> Load | None:

@@ -8,6 +8,7 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 
+from kernels.backends.host.compiler.lowering import row_and_column_factors
 from kernels.device.hardware import Host
 from kernels.schedule.kernel import Map, Reduce
 from kernels.schedule.nest import Compute, Form, tile_ops_in
@@ -26,7 +27,8 @@ _MAX_PARTS = 16
 _SCRATCH_BYTES = 16 << 10
 _MAX_TILE_ELEMENTS = 16 << 10
 
-# In elements: a few vectors, a few cache lines, and a run that is long enough to stream from memory.
+# In elements: a vector, a few vectors, a few cache lines, and a run long enough to stream from memory.
+_VECTOR = 16
 _VECTOR_RUN = 64
 _CACHE_LINE_RUN = 256
 _STREAMING_RUN = 4096
@@ -149,7 +151,7 @@ class _Tiler:
         assert isinstance(total, Reduce)
         kept = [axis for axis in product.axes if axis in total.axes]
         depth = [axis.name for axis in total.over]
-        first, second = sorted((factor.axes for factor in total.operands), key=lambda axes: kept[-1] in axes)
+        first, second = (factor.axes for factor in row_and_column_factors(total, tuple(kept)))
         rows = [axis.name for axis in kept if axis not in second]
         columns = [axis.name for axis in kept if axis not in first]
         batch = [name for name in self.order if name not in rows + columns + depth]
@@ -177,7 +179,7 @@ class _Tiler:
         def cost(choice: tuple[tuple[int, int], tuple[int, int]]) -> tuple[bool, int]:
             (height, down), (width, across) = choice
             tiles = _ceil_divide(self.trip_count(batch) * down * across, self.threads)
-            vectors = _ceil_divide(width, _STRIDED_RUN) * _STRIDED_RUN
+            vectors = _ceil_divide(width, _VECTOR) * _VECTOR
             is_too_large = 4 * height * width > self.host.ub_bytes // 2
             return is_too_large, tiles * ((height + _PACKING_COST) * vectors + height * _FETCHING_COST)
 

@@ -102,6 +102,26 @@ def test_a_product_is_right_at_every_edge_of_its_blocks(declared, product, dtype
         assert np.array_equal(compiled.run(inputs)["y"], kernels.reference(graph, inputs)["y"]), (n, k, m)
 
 
+def check_integer_products():
+    """Values that fit 16 bits are multiplied in pairs. One that does not may stand anywhere."""
+    compiled = kernels.compile("a: i32[n, k]\nb: i32[k, m]\ny = a @ b\nreturn y", target=THREADED)
+    random = np.random.default_rng(0)
+    for n, k, m in [(12, 1, 5), (13, 2, 64), (31, 33, 70), (50, 513, 17), (100, 64, 130)]:
+        for side, outlier in [
+            ("a", 0),
+            *((side, each) for side in "ab" for each in (2**15, -(2**15) - 1, 2**31 - 1)),
+        ]:
+            for place in (0, -1, n * k // 2 if side == "a" else k * m // 2):
+                values = np.array([-(2**15), 2**15 - 1, -1, 0, 3], np.int32)
+                inputs = {"a": random.choice(values, (n, k)), "b": random.choice(values, (k, m))}
+                inputs[side].flat[place] = outlier
+                assert np.array_equal(compiled.run(inputs)["y"], inputs["a"] @ inputs["b"]), (n, k, m, side)
+
+
+def test_an_integer_product_wraps_alike_whether_or_not_its_values_fit_16_bits():
+    check_integer_products()
+
+
 @pytest.mark.parametrize("options", ["padding=1", "stride=2, padding=[0, 2], dilation=2", "groups=2"])
 def test_a_convolution_is_a_product_of_packed_patches(options):
     channels = 40 if "groups" in options else 80
@@ -159,9 +179,10 @@ def test_elementwise_values_stay_in_registers():
 
 @pytest.mark.slow
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the flags are those of x86-64")
-@pytest.mark.parametrize("flag", ["-mno-avx512f", "-mno-avx"])
+@pytest.mark.parametrize("flag", ["-mno-avx512vnni", "-mno-avx512f", "-mno-avx"])
 def test_narrower_processors_give_the_same_results(flag, monkeypatch):
     monkeypatch.setenv("CC", shlex.join([*flags.compiler_command(), flag]))
     text = "a: f32[n, k]; b: f32[k, m]; y = softmax(gelu(a @ b)); return y"
     verified(program_of(text, THREADED), {"n": 31, "k": 9, "m": 83})
     verified(program_of("x: f64[n]; y = sort(sin(x)); return y", THREADED), {"n": 301})
+    check_integer_products()

@@ -4,7 +4,8 @@
  * columns and depth may each span several axes, and B may be padded. So a convolution is a product whose B is
  * the image itself, and its patches are put together only as they are packed.
  *
- * This file sorts out the axes. pack_typed.h packs B, and multiply_typed.h does the arithmetic.
+ * This file sorts out the axes. multiply_typed.h cuts the matrices into strips, pack_typed.h packs B, and
+ * blocks_typed.h and pairs.h do the arithmetic.
  */
 #include "runtime.h"
 
@@ -26,7 +27,7 @@ enum { ROWS = 6, FEW_ROWS = 4 };
 
 /* The most rows of a panel, whose columns are as wide as the micro-kernel. */
 enum { MAX_DEPTH = 512 };
-_Static_assert(MAX_DEPTH * VECTORS * VECTOR_BYTES <= PANEL_BYTES, "a panel must fit its room");
+_Static_assert(MAX_DEPTH * VECTORS * VECTOR_BYTES * 3 / 2 <= PANEL_BYTES, "a panel and its pairs must fit");
 
 /* Only a loop that is wholly unrolled keeps its array in registers. */
 #ifdef __clang__
@@ -121,7 +122,7 @@ static offsets stepped(offsets from, const product_axis *axis, int64_t steps) {
 }
 
 /* Returns the offsets at a number of steps through a chain. */
-static offsets along(offsets from, const chain *chain, int64_t steps) {
+__attribute__((always_inline)) static inline offsets along(offsets from, const chain *chain, int64_t steps) {
     for (int k = 0; k < chain->rank - 1; steps /= chain->axes[k++].count)
         from = stepped(from, &chain->axes[k], steps % chain->axes[k].count);
     return stepped(from, &chain->axes[chain->rank - 1], steps);
@@ -156,6 +157,9 @@ typedef struct {
 #define TYPED(name) name##_f64
 #include "multiply_typed.h"
 
+#if defined(__AVX512BW__) || (defined(__AVX2__) && !defined(__AVX512F__))
+#define TRIES_PAIRS
+#endif
 #define T int32_t
 #define TYPED(name) name##_i32
 #include "multiply_typed.h"

@@ -1,7 +1,7 @@
 /* A blocked product of matrices of type `T`. multiply.c includes this once for each type.
  *
  * From the outside in: `multiply` picks the axes, `batch` loops over the extra ones, `product` blocks for the
- * cache and packs B, `multiply_strip` and `blocks` block for the registers, and `block` is the micro-kernel.
+ * cache and packs B, and `multiply_strip` hands each strip to blocks_typed.h, which has the micro-kernel.
  */
 
 typedef T TYPED(vector) __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(T)), may_alias));
@@ -9,56 +9,9 @@ typedef T TYPED(vector) __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof
 #define PER_VECTOR (VECTOR_BYTES / (int)sizeof(T))
 #define WIDTH (VECTORS * PER_VECTOR)
 
+#define MULTIPLY_ADD(total, a, b) total += a * b
+#include "blocks_typed.h"
 #include "pack_typed.h"
-
-/* Adds to one block of the result, which stays in registers over the whole depth. `rows` and `vectors` must
- * be constants, so that the loops unroll. A row past the end repeats the last one, and is not stored.
- */
-__attribute__((always_inline)) static inline void TYPED(block)(const T *a, const T *b, T *c, const strip *part,
-                                                               int rows, int vectors) {
-    const T *a_rows[ROWS];
-    VECTOR totals[ROWS][VECTORS];
-    UNROLLED for (int i = 0; i < rows; i++) {
-        a_rows[i] = a + least(i, part->rows - 1) * part->a_down;
-        UNROLLED for (int j = 0; j < vectors; j++) totals[i][j] = (VECTOR){0};
-    }
-    const char *next = part->next;
-    for (int64_t left = part->depth, at = 0; left > 0; left--, at += part->a_step, b += part->b_down) {
-        __builtin_prefetch(next, 0, 2);
-        next += part->next_down;
-        UNROLLED for (int i = 0; i < rows; i++) {
-            UNROLLED for (int j = 0; j < vectors; j++) totals[i][j] += a_rows[i][at] * ((const VECTOR *)b)[j];
-        }
-    }
-    T edge[ROWS][WIDTH];
-    const int is_whole = part->rows >= rows && part->columns == vectors * PER_VECTOR;
-    const int64_t c_down = part->c_down;
-    UNROLLED for (int i = 0; i < rows; i++) {
-        UNROLLED for (int j = 0; j < vectors; j++) {
-            if (is_whole) ((VECTOR *)(c + i * c_down))[j] += totals[i][j];
-            else ((VECTOR *)edge[i])[j] = totals[i][j];
-        }
-    }
-    for (int i = 0; !is_whole && i < least(rows, part->rows); i++) {
-#pragma omp simd
-        for (int j = 0; j < part->columns; j++) c[i * c_down + j] += edge[i][j];
-    }
-}
-
-/* Runs the micro-kernel down all the rows, in smaller blocks for the last few. Each of the first blocks
- * prefetches one cache line from every row of the next strip, so that memory works beside the arithmetic.
- */
-__attribute__((always_inline)) static inline void TYPED(blocks)(const T *a, const T *b, T *c, strip part,
-                                                                int vectors) {
-    for (int line = 1; part.rows > 0; line++) {
-        const int rows = part.rows > 2 * FEW_ROWS || (part.rows > FEW_ROWS && part.rows <= ROWS) ? ROWS : FEW_ROWS;
-        if (rows == ROWS) TYPED(block)(a, b, c, &part, ROWS, vectors);
-        else TYPED(block)(a, b, c, &part, FEW_ROWS, vectors);
-        a += rows * part.a_down, c += rows * part.c_down, part.rows -= rows;
-        if (line * 64 < VECTORS * VECTOR_BYTES) part.next += 64;
-        else part.next_down = 0;
-    }
-}
 
 static inline T TYPED(sum_of_lanes)(VECTOR lanes) {
     typedef T piece __attribute__((vector_size(16)));
@@ -94,19 +47,21 @@ static void TYPED(dots)(const T *a, const T *b, T *c, const strip *part) {
     }
 }
 
-/* Computes all the rows of at most WIDTH columns. `b` may be read to the end of the last column's vector. */
+/* Does as `multiply_blocks`, but for a few last columns, which would leave most of a vector idle. */
 static void TYPED(multiply_strip)(const T *a, const T *b, T *c, strip part) {
-    /* A few columns would leave most of a vector idle. */
     const int64_t spare = part.columns % PER_VECTOR;
     const int64_t dotted = part.a_step == 1 && part.depth >= 8 * PER_VECTOR && 4 * spare <= PER_VECTOR ? spare : 0;
     part.columns -= dotted;
-    const int64_t vectors = tiles_in(part.columns, PER_VECTOR);
-    if (vectors == VECTORS) TYPED(blocks)(a, b, c, part, VECTORS);
-    else if (VECTORS > 3 && vectors == 3) TYPED(blocks)(a, b, c, part, VECTORS - 1);
-    else if (VECTORS > 2 && vectors == 2) TYPED(blocks)(a, b, c, part, 2);
-    else if (vectors == 1) TYPED(blocks)(a, b, c, part, 1);
+    TYPED(multiply_blocks)(a, b, c, part);
     for (int64_t j = part.columns; j < part.columns + dotted; j++) TYPED(dots)(a, b + j, c + j, &part);
 }
+
+#ifdef TRIES_PAIRS
+#include "pairs.h"
+#define MULTIPLY_STRIP(a, b, c, part) multiply_in_pairs(a, b, c, part, panel)
+#else
+#define MULTIPLY_STRIP TYPED(multiply_strip)
+#endif
 
 /* Multiplies two matrices, a strip of B at a time. */
 static void TYPED(product)(const T *a, const T *b, T *c, const matrices *all, offsets start, T *panel) {
@@ -131,7 +86,7 @@ static void TYPED(product)(const T *a, const T *b, T *c, const matrices *all, of
             const int in_place = unpacked && part.columns % PER_VECTOR == 0;
             part.b_down = in_place ? down->strides[B] : tiles_in(part.columns, PER_VECTOR) * PER_VECTOR;
             if (!in_place) TYPED(pack)(b, panel, all, start, k, j, &part);
-            TYPED(multiply_strip)(a + k * all->a_step, in_place ? own : panel, c + j, part);
+            MULTIPLY_STRIP(a + k * all->a_step, in_place ? own : panel, c + j, part);
         }
     }
 }
@@ -159,6 +114,7 @@ void TYPED(multiply)(device *dev, const T *a, const T *b, T *c, int rank, produc
     TYPED(batch)(a, b, c, &all, start, (T *)(dev->scratch - PANEL_BYTES), rank, axes);
 }
 
+#undef MULTIPLY_STRIP
 #undef VECTOR
 #undef PER_VECTOR
 #undef WIDTH

@@ -8,6 +8,15 @@ __attribute__((always_inline)) static inline void TYPED(copy_columns)(T *to, int
         for (int64_t k = 0; k < height; k++) memset(to + k * to_down, 0, width * sizeof(T));
     } else if (across == 1) {
         for (int64_t k = 0; k < height; k++) memcpy(to + k * to_down, from + k * down, width * sizeof(T));
+#if defined(__clang__) || __GNUC__ >= 12
+    } else if (across == 2 && width == 16) {
+        /* The second load starts one early, so as to read nothing past the last element. */
+        typedef T sixteen __attribute__((vector_size(16 * sizeof(T)), aligned(sizeof(T)), may_alias));
+        for (int64_t k = 0; k < height; k++, from += down, to += to_down) {
+            *(sixteen *)to = __builtin_shufflevector(*(const sixteen *)from, *(const sixteen *)(from + 15), 0, 2, 4, 6,
+                                                     8, 10, 12, 14, 17, 19, 21, 23, 25, 27, 29, 31);
+        }
+#endif
     } else {
         for (int64_t k = 0; k < height; k++) {
 #pragma omp simd
@@ -47,20 +56,26 @@ static void TYPED(pack)(const T *b, T *panel, const matrices *all, offsets start
                         const strip *part) {
     const product_axis *channel = &all->depth.axes[all->depth.rank - 1], *across = &all->columns.axes[0];
     const int64_t window = is_bounded(channel) ? all->depth.count : all->depth.count / channel->count;
-    for (int64_t done = 0, run; done < part->columns; done += run) {
-        run = least(part->columns - done, across->count - (j + done) % across->count);
-        const offsets column = along(start, &all->columns, j + done);
-        for (int64_t row = 0; row < least(window, part->depth); row++) {
-            const offsets at = along(column, &all->depth, k + row);
-            int64_t first = 0, end = run;
-            for (int bound = 0; bound < MAX_BOUNDS; bound++)
-                clip(&first, &end, at.in[BOUND + bound], across->strides[BOUND + bound], all->limits[bound]);
-            const int64_t height = tiles_in(part->depth - row, window), to_down = window * part->b_down;
-            T *to = panel + row * part->b_down + done;
-            TYPED(copy)(to, to_down, NULL, 0, 0, height, first);
-            TYPED(copy)(to + first, to_down, b + at.in[B] + first * across->strides[B], channel->strides[B],
-                        across->strides[B], height, end - first);
-            TYPED(copy)(to + end, to_down, NULL, 0, 0, height, run - end);
+    /* A run ends with the innermost axis of the columns, such as a row of the image. */
+    offsets columns[WIDTH];
+    int64_t runs[WIDTH], run_count = 0;
+    for (int64_t done = 0; done < part->columns; done += runs[run_count++]) {
+        runs[run_count] = least(part->columns - done, across->count - (j + done) % across->count);
+        columns[run_count] = along(start, &all->columns, j + done);
+    }
+    for (int64_t row = 0; row < least(window, part->depth); row++) {
+        const offsets place = along((offsets){{0}}, &all->depth, k + row);
+        const int64_t height = tiles_in(part->depth - row, window), to_down = window * part->b_down;
+        T *to = panel + row * part->b_down;
+        for (int run = 0; run < run_count; to += runs[run++]) {
+            const int64_t *at = columns[run].in;
+            int64_t first = 0, end = runs[run];
+            for (int bound = BOUND; bound < STRIDES; bound++)
+                clip(&first, &end, at[bound] + place.in[bound], across->strides[bound], all->limits[bound - BOUND]);
+            if (first > 0) TYPED(copy)(to, to_down, NULL, 0, 0, height, first);
+            TYPED(copy)(to + first, to_down, b + at[B] + place.in[B] + first * across->strides[B],
+                        channel->strides[B], across->strides[B], height, end - first);
+            if (end < runs[run]) TYPED(copy)(to + end, to_down, NULL, 0, 0, height, runs[run] - end);
         }
     }
     TYPED(copy)(panel + part->columns, part->b_down, NULL, 0, 0, part->depth, part->b_down - part->columns);

@@ -5,7 +5,7 @@
 #include "host.h"
 
 /* Just below its scratch, each thread has this many bytes in which to pack a factor of a matrix product. */
-enum { PANEL_BYTES = 1 << 17 };
+enum { PANEL_BYTES = 3 << 16 };
 
 /* Calls `work` for each number below `parts`, on at most `threads` threads, of which the caller's is one. */
 void run_in_pool(void (*work)(void *job, int64_t part), void *job, int64_t parts, int64_t threads);
