@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from harness import Case, Context, Outcome, Requirements, golden_files
-from harness.model import Result
+from harness.events import Result
 from kernels.driver.testing.case_keys import listed_entries, portable_keys
 from kernels.frontend.onnx.load import NEEDS_ONNX
 from kernels.frontend.paddle.files import is_program_file

@@ -8,7 +8,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from harness.model import Result, Status
+from harness.events import Result
+from harness.model import Status
 from kernels.driver.testing.settings import CaseError, load_graph
 from kernels.ir.dtypes import DTYPES, DType
 from kernels.ir.graph import Instruction

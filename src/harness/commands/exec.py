@@ -24,9 +24,10 @@ from harness.engine.plan import make_plan
 from harness.engine.up_to_date import PendingTask, UpToDateCheck
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError
+from harness.events import RerunCommand
 from harness.kinds.inner.items import Launch, RunnerError
 from harness.manifest.project import Project
-from harness.model import Case, RerunCommand
+from harness.model import Case
 from harness.process import warm_worker
 from harness.process.job import Job, JobContext
 from harness.reports.terminal import TerminalReporter

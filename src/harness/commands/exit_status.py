@@ -10,7 +10,8 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from harness.errors import HarnessError
-from harness.model import CoverageSummary, RerunCommand, Result, RunEnded, Status
+from harness.events import CoverageSummary, RerunCommand, Result, RunEnded
+from harness.model import Status
 
 # docs/commands.md promises these.
 SUCCESS = 0

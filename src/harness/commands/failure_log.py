@@ -14,8 +14,9 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
+from harness.events import Event, Result, RunEnded
 from harness.layout import STATE
-from harness.model import Event, Result, RunEnded, Status
+from harness.model import Status
 from harness.storage import write_atomically
 
 _FAILURES = f"{STATE}/failures"

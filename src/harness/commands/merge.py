@@ -16,8 +16,9 @@ from harness.commands.run_selection import ci_reporters
 from harness.coverage.model import Coverage, FileCoverage
 from harness.deps.file_digests import FileDigests
 from harness.errors import HarnessError
+from harness.events import CoverageSummary, Event, Reporter, Result
 from harness.layout import REPORTS
-from harness.model import CoverageSummary, Event, InnerTest, Reporter, Result, Status
+from harness.model import InnerTest, Status
 from harness.remote.shard_report import ShardFolder, ShardReport, git_tree_hash, import_result
 from harness.reports.files import FileReporter, remove_coverage_reports
 from harness.reports.terminal import TerminalReporter

@@ -14,8 +14,9 @@ from harness.commands.selection import resolve_selector
 from harness.engine.options import Options, available_cores
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError
+from harness.events import RunEnded
 from harness.manifest.targets import TARGET_PARAM
-from harness.model import RunEnded, Status
+from harness.model import Status
 from harness.reports.files import remove_reports, write_reports
 
 

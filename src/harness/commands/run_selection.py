@@ -20,9 +20,9 @@ from harness.engine.plan import make_plan
 from harness.engine.pruning import prune_if_due
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError
+from harness.events import CoverageSummary, Reporter, RerunCommand, Result, RunEnded
 from harness.layout import COVERAGE, STATE
 from harness.masking import Masks
-from harness.model import CoverageSummary, Reporter, RerunCommand, Result, RunEnded
 from harness.remote.shards import select_shard
 from harness.reports.files import FileReporter, remove_coverage_reports, remove_reports
 from harness.reports.terminal import TerminalReporter, is_github_actions, print_lines

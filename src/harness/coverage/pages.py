@@ -11,8 +11,8 @@ from functools import partial
 
 from harness.coverage.changes import Changes
 from harness.coverage.model import FileCoverage, Ratio, Totals, missed_ranges
+from harness.events import CoverageSummary
 from harness.layout import COVERAGE_PAGES, REPORT_PAGE
-from harness.model import CoverageSummary
 from harness.templates import STYLE, read_template, render, source_lines, source_page_name
 
 

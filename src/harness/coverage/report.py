@@ -17,8 +17,8 @@ from harness.coverage.pages import html_pages
 from harness.coverage.python import python_coverage
 from harness.coverage.scope import CoverageScope
 from harness.coverage.store import Measurement, notes_path
+from harness.events import CoverageSummary
 from harness.layout import COBERTURA, COVERAGE_PAGES, LCOV
-from harness.model import CoverageSummary
 
 _MAX_WARNINGS = 10
 

@@ -4,7 +4,8 @@ A file is hashed again only if its stamp has changed. The stamp includes the cti
 back, so it shows an edit that kept the size and the mtime, and even one that was reverted.
 
 The cache is the file `stat-cache`, written by `storage.save` with version 1. It maps each path to its digest
-and stamp. If it is lost or damaged, the files are hashed again.
+and stamp, and a NUL and a name to a derived digest and that of its source. If it is lost or damaged, the
+files are hashed again.
 """
 
 import stat
@@ -85,7 +86,7 @@ class FileDigests:
     def __init__(self, root: str, folder: str = STATE) -> None:
         self.root = root
         self._path = f"{self.absolute(folder)}/stat-cache"
-        self._entries: dict[str, tuple[str, Stamp]] = storage.load(self._path, "1") or {}
+        self._entries: dict[str, tuple[str, Stamp | str]] = storage.load(self._path, "1") or {}
         self._dirty = False
 
     def absolute(self, path: str) -> str:
@@ -100,13 +101,13 @@ class FileDigests:
 
         A missing or unreadable path is not an error, but has a digest that says so.
         """
-        absolute = path if path[:1] == "/" else f"{self.root}/{path}"
+        absolute = self.absolute(path)
         mode, stamp = _look(absolute)
         if not stat.S_ISREG(mode):
             return FileState(DIRECTORY if stat.S_ISDIR(mode) else "special" if stamp else MISSING, ())
         entry = self._entries.get(path)
         if entry and entry[1] == stamp:
-            return FileState(*entry)
+            return FileState(entry[0], stamp)
         now = time.time_ns()
         try:
             digest = digest_file(absolute) + ("x" if mode & 0o100 else "")
@@ -120,9 +121,9 @@ class FileDigests:
 
     def derived(self, name: str, source: str, compute: Callable[[], str]) -> str:
         """Return a digest that is computed from whatever has the digest `source`, through the cache."""
-        key, stamp = f"\0{name}", tuple(source.encode())
-        if (entry := self._entries.get(key)) is None or entry[1] != stamp:
-            entry = self._entries[key] = compute(), stamp
+        key = f"\0{name}"
+        if (entry := self._entries.get(key)) is None or entry[1] != source:
+            entry = self._entries[key] = compute(), source
             self._dirty = True
         return entry[0]
 

@@ -21,9 +21,10 @@ from harness.deps.file_digests import FileDigests
 from harness.deps.store import DependencyStore
 from harness.engine.options import Options
 from harness.engine.plan import Plan
+from harness.events import Result
 from harness.layout import case_directory, relative
 from harness.manifest.project import Project
-from harness.model import ALL_TARGETS, Case, Dependency, Result, Status
+from harness.model import ALL_TARGETS, Case, Dependency, Status
 from harness.process.job import Job
 from harness_hooks.channel import COMMON, LISTING, short_digest
 

@@ -8,7 +8,8 @@ from harness.engine.options import Options
 from harness.engine.plan import Plan
 from harness.engine.up_to_date import PendingTask, UpToDateCheck
 from harness.engine.workspace import Workspace
-from harness.model import Case, Result, Status
+from harness.events import Result
+from harness.model import Case, Status
 
 
 class Prediction(NamedTuple):

@@ -17,7 +17,8 @@ from harness.engine.options import Options
 from harness.engine.plan import Plan
 from harness.engine.up_to_date import PendingTask, UpToDateCheck
 from harness.engine.workspace import Workspace
-from harness.model import Case, Event, Reporter, Result, RunEnded, Status, TaskStarted
+from harness.events import Event, Reporter, Result, RunEnded, TaskStarted
+from harness.model import Case, Status
 from harness.process.worker_limit import WorkerLimit
 from harness_hooks.reachability import reachable
 

@@ -3,7 +3,8 @@
 from harness.cache.journal import Journal
 from harness.engine.keys import Keys
 from harness.engine.plan import Plan
-from harness.model import Result, Status
+from harness.events import Result
+from harness.model import Status
 
 
 def record_generated_sources(plan: Plan, call: Result, journal: Journal, keys: Keys) -> None:

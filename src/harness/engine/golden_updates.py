@@ -11,9 +11,10 @@ from harness.deps.digests import digest_bytes
 from harness.deps.globs import with_parents
 from harness.engine.plan import Plan
 from harness.engine.workspace import Workspace
+from harness.events import Result
 from harness.expect.goldens import Proposal
 from harness.layout import relative
-from harness.model import Result, Status
+from harness.model import Status
 
 
 class GoldenUpdates:

@@ -7,7 +7,8 @@ from harness.engine.keys import Keys
 from harness.engine.options import Options
 from harness.engine.up_to_date import PendingTask
 from harness.engine.workspace import Workspace
-from harness.model import Dependency, Result, Status
+from harness.events import Result
+from harness.model import Dependency, Status
 
 
 def make_record(

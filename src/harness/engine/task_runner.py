@@ -33,10 +33,11 @@ from harness.engine.plan import Plan
 from harness.engine.records import make_record
 from harness.engine.up_to_date import PendingTask, repeats_failed_inputs
 from harness.engine.workspace import Workspace
+from harness.events import Result
 from harness.expect.goldens import Proposal
 from harness.layout import log_path, relative
 from harness.masking import Masks
-from harness.model import InnerTest, Result, Status
+from harness.model import InnerTest, Status
 from harness.process.output import Log
 from harness.reports.causes import shorten_output
 from harness.reports.details import save_details

@@ -18,8 +18,9 @@ from harness.engine.keys import Key, Keys
 from harness.engine.options import Options
 from harness.engine.plan import Plan
 from harness.engine.workspace import Workspace
+from harness.events import Result
 from harness.layout import log_path
-from harness.model import Case, InnerTest, Result, Status
+from harness.model import Case, InnerTest, Status
 
 _MAX_REASONS = 3
 # How to word a change to a part of the key, by the first word of its label.

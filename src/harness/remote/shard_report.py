@@ -34,9 +34,10 @@ from harness.engine.keys import Keys
 from harness.engine.source_files import source_files
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError
+from harness.events import Cause, Evidence, RerunCommand, Result
 from harness.layout import REPORTS, SHARD_FILE, STATE, log_path, published_path
 from harness.manifest.project import Project
-from harness.model import Case, Cause, Dependency, Evidence, InnerTest, RerunCommand, Result, Shard, Status
+from harness.model import Case, Dependency, InnerTest, Shard, Status
 from harness.reports.details import load_details, write_details
 from harness.storage import write_atomically
 

@@ -1,6 +1,6 @@
 """Reports a run: on the terminal, and as results.json, junit.xml and index.html in `build/reports/`.
 
-A reporter is a callable that receives the run's events in order, as `harness.model` defines them. Start at
+A reporter is a callable that receives the run's events in order, as `harness.events` defines them. Start at
 `terminal.py` or `files.py`, which hold the two main ones. `progress.py` is the terminal's progress bar, and
 `github.py` adds annotations and a step summary on GitHub Actions.
 

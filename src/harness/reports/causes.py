@@ -11,7 +11,8 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from harness.model import Cause, Result, Status
+from harness.events import Cause, Result
+from harness.model import Status
 from harness.text import printable, read_log, truncate_message
 
 _MAX_SUMMARY_LENGTH = 240

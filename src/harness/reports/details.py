@@ -11,9 +11,9 @@ import os
 from typing import Any
 
 from harness import storage
+from harness.events import Result
 from harness.layout import STATE, id_to_path
 from harness.masking import Masks
-from harness.model import Result
 from harness.text import printable
 
 _VERSION = "2"

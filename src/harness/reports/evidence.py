@@ -13,9 +13,9 @@ import os
 import zlib
 from collections.abc import Iterable, Iterator
 
+from harness.events import Cause, Evidence, Result
 from harness.layout import REPORT_PAGE, REPORTS, evidence_directory, log_path, published_path
 from harness.masking import MaskedStream, Masks
-from harness.model import Cause, Evidence, Result
 from harness.process.output import Log
 from harness.reports.causes import find_causes
 from harness.storage import read_blocks, remove_tree, write_atomically

@@ -20,6 +20,7 @@ from contextlib import suppress
 from typing import Any, BinaryIO
 
 from harness.cache.report_directory import ReportDirectory
+from harness.events import Event, RerunCommand, Result, RunEnded
 from harness.layout import (
     COBERTURA,
     COVERAGE_PAGE,
@@ -30,7 +31,7 @@ from harness.layout import (
     SHARD_FILE,
     published_path,
 )
-from harness.model import Event, RerunCommand, Result, RunEnded, Status
+from harness.model import Status
 from harness.reports.history import History
 from harness.reports.junit import junit_xml
 from harness.reports.page import page_html

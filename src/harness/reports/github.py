@@ -10,7 +10,8 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from harness.model import Cause, Event, RerunCommand, Result, RunEnded, Status
+from harness.events import Cause, Event, RerunCommand, Result, RunEnded
+from harness.model import Status
 from harness.reports.causes import causes_of
 from harness.reports.terminal import summary_line, without_commands
 from harness.text import printable

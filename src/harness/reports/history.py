@@ -17,8 +17,9 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from harness import storage
+from harness.events import Result
 from harness.layout import STATE
-from harness.model import Case, Result, Status
+from harness.model import Case, Status
 from harness.text import printable
 
 _VERSION = "1"

@@ -16,8 +16,9 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from harness import storage
+from harness.events import Cause, Result
 from harness.layout import STATE
-from harness.model import BUILD_PREFIX, Case, Cause, Result, Status
+from harness.model import BUILD_PREFIX, Case, Status
 from harness.reports.causes import has_own_failure
 from harness.text import printable, read_log
 
@@ -58,14 +59,9 @@ def junit_xml(root: str, results: Sequence[Result], problems: Sequence[str]) -> 
             members[_suite_of_build(result.case, results) if is_build else result.case.suite].append(result)
     earlier: dict[str, _Suite] = storage.load(f"{root}/{_CACHE}", _CACHE_VERSION) or {}
     latest = {name: _suite(root, name, own, earlier.get(name)) for name, own in members.items()}
-    if new := {
-        name: suite for name, suite in latest.items() if suite.passes and suite is not earlier.get(name)
-    }:
-        storage.save(
-            f"{root}/{_CACHE}",
-            _CACHE_VERSION,
-            {name: earlier[name] for name in earlier.keys() & latest} | new,
-        )
+    reusable = {name: suite for name, suite in latest.items() if suite.passes}
+    if any(suite is not earlier.get(name) for name, suite in reusable.items()):
+        storage.save(f"{root}/{_CACHE}", _CACHE_VERSION, reusable)
     suites = list(latest.values())
     if problems:
         suite = Element("testsuite", name="harness")

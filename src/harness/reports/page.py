@@ -12,8 +12,9 @@ from collections.abc import Container, Iterator, Sequence
 from typing import Any
 from urllib.parse import quote
 
+from harness.events import CoverageSummary, RerunCommand, Result, RunEnded
 from harness.layout import COVERAGE_PAGE, COVERAGE_PAGES, REPORTS, published_path
-from harness.model import CoverageSummary, RerunCommand, Result, RunEnded, Status
+from harness.model import Status
 from harness.reports.details import load_details, script_json
 from harness.reports.history import MAX_RUNS, Findings
 from harness.templates import STYLE, read_template, source_page_name

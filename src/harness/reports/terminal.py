@@ -8,8 +8,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from harness.events import CoverageSummary, Event, RerunCommand, Result, RunEnded, TaskStarted
 from harness.layout import COVERAGE_PAGE
-from harness.model import CoverageSummary, Event, RerunCommand, Result, RunEnded, Status, TaskStarted
+from harness.model import Status
 from harness.text import printable, read_log
 
 if TYPE_CHECKING:

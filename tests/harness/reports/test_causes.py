@@ -2,7 +2,8 @@
 
 import pytest
 
-from harness.model import Case, InnerTest, Result, Status
+from harness.events import Result
+from harness.model import Case, InnerTest, Status
 from harness.reports.causes import find_causes, shorten_output
 
 BANNER = "Running main() from ./googletest/src/gtest_main.cc\n[ RUN      ] A.B\n"

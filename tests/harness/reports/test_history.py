@@ -4,7 +4,8 @@ from itertools import count
 
 import pytest
 
-from harness.model import Case, InnerTest, Result, Status
+from harness.events import Result
+from harness.model import Case, InnerTest, Status
 from harness.reports import history
 from harness.reports.history import MAX_RUNS, History
 

@@ -26,9 +26,10 @@ from harness.engine.pruning import prune_if_due
 from harness.engine.up_to_date import PendingTask
 from harness.engine.workspace import Workspace
 from harness.errors import HarnessError, summary
+from harness.events import Result
 from harness.layout import SUITES, case_directory
 from harness.manifest.graph import topological_order
-from harness.model import Result, Shard
+from harness.model import Shard
 from harness.process.environment import is_locale
 from harness.remote.cluster.messages import (
     CaseReply,

@@ -14,8 +14,9 @@ from harness.deps.globs import join
 from harness.engine.execution import Execution
 from harness.engine.up_to_date import PendingTask
 from harness.errors import HarnessError
+from harness.events import Result
 from harness.layout import case_directory
-from harness.model import Result, Status
+from harness.model import Status
 from harness.remote.cluster.connection import WORKER_WAIT_SECONDS, Connection, RequestLost
 from harness.remote.cluster.messages import CaseReply, CaseRequest, Rejection, RunSpec, encode_message
 from harness.remote.entries import EntryPacker, NotCacheable

@@ -25,9 +25,10 @@ from harness.deps.digests import digest_bytes, digest_parts
 from harness.engine.execution import Execution
 from harness.engine.source_files import source_files
 from harness.engine.workspace import Workspace
+from harness.events import Result
 from harness.layout import STATE
 from harness.manifest.project import Project
-from harness.model import Case, Result
+from harness.model import Case
 from harness.remote.entries import CacheEntry
 from harness.storage import write_atomically
 
