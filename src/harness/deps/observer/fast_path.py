@@ -31,6 +31,7 @@ class _Shared(ctypes.Structure):
         ("notification", ctypes.c_ubyte * NOTIFICATION.size),
         ("expected", ctypes.c_uint64),
         ("architecture", ctypes.c_uint32),
+        ("last_thread", ctypes.c_uint32),
         ("lost", ctypes.c_uint32),
         ("logged", ctypes.c_uint32),
         ("path_argument", ctypes.c_uint8 * _NUMBERS),

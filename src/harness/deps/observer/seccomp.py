@@ -63,12 +63,25 @@ def install_filter(architecture: Architecture) -> int:
 
 
 def set_sync_wake_up(listener: int, is_wanted: bool) -> None:
-    """Set whether a caller and the supervisor hand one core back and forth. Linux before 6.6 ignores it.
-
-    That makes each call quicker, but pulls the processes of a parallel job onto that one core.
-    """
+    """Set whether a caller and the supervisor hand one core back and forth. Linux before 6.6 ignores it."""
     with suppress(OSError):
         fcntl.ioctl(listener, _SET_FLAGS, _SYNC_WAKE_UP if is_wanted else 0)
+
+
+def respond(listener: int, response: bytes, keeps_core: bool) -> None:
+    """Send a response. Raise `FileNotFoundError` if a signal has interrupted the call meanwhile.
+
+    With `keeps_core`, the caller goes on where the supervisor runs, which is far quicker than waking an idle
+    core. That suits a run of calls from one thread, but would pull the processes of a parallel job together.
+    """
+    if keeps_core:
+        fcntl.ioctl(listener, SEND, response)
+        return
+    set_sync_wake_up(listener, False)
+    try:
+        fcntl.ioctl(listener, SEND, response)
+    finally:
+        set_sync_wake_up(listener, True)
 
 
 def _program(architecture: Architecture) -> Iterator[Instruction]:

@@ -30,6 +30,7 @@ from harness.deps.observer.seccomp import (
     SEND,
     Memory,
     install_filter,
+    respond,
     set_sync_wake_up,
 )
 from harness.deps.observer.signals import SignalGuard
@@ -167,7 +168,8 @@ class _Supervisor:
         self._has_compiled = False
         # A newly compiled library. It is saved only after the job, which may be deleting `build/`.
         self._unsaved = ""
-        self._is_serial = False
+        self._last_thread = 0
+        set_sync_wake_up(listener, True)
 
     def run(self) -> None:
         """Answer notifications until the server has ended. Without this, every watched call would fail."""
@@ -196,9 +198,9 @@ class _Supervisor:
         fast_path = self._job.cache.fast_path
         assert fast_path and self._expected is not None
         shared, channel = fast_path.shared, self._channel.fileno() if self._has_channel else -1
-        shared.expected = self._expected
+        shared.expected, shared.last_thread = self._expected, self._last_thread
         is_notified = not fast_path.serve(self._listener, channel, self._guard.descriptor)
-        self._expected = shared.expected
+        self._expected, self._last_thread = shared.expected, shared.last_thread
         if shared.logged:
             self._job.record_fast_path_calls()
         while shared.lost:
@@ -217,16 +219,15 @@ class _Supervisor:
                 self._job.processes.note_interruption()
         self._expected = (call + 1) & _ID_MASK
         failure = self._job.handle(thread, number, architecture, arguments)
-        # A job with a single scope runs no Make, Ninja or ctest, so it is taken to be serial.
-        if self._is_serial != (len(self._job.processes.scopes) == 1):
-            self._is_serial = not self._is_serial
-            set_sync_wake_up(self._listener, self._is_serial)
         self._calls += 1
         if self._calls in (_CALLS_BEFORE_FAST_PATH, _CALLS_BEFORE_COMPILING):
             self._start_fast_path()
         response = RESPONSE.pack(call, 0, -failure, 0) if failure else RESPONSE.pack(call, 0, 0, CONTINUE)
+        # A job with a single scope runs no Make, Ninja or ctest, so it is taken to be serial.
+        keeps_core = thread == self._last_thread or len(self._job.processes.scopes) == 1
+        self._last_thread = thread
         try:
-            fcntl.ioctl(self._listener, SEND, response)
+            respond(self._listener, response, keeps_core)
         except FileNotFoundError:  # A signal interrupted the call meanwhile.
             self._job.processes.note_interruption()
 
