@@ -121,7 +121,7 @@ def in_dtype(wide, narrow):
 
 
 PRODUCT, ROWWISE = {"a": "nk", "b": "km"}, {"a": "nm"}
-# Each with its sizes. Nothing was tuned on these.
+# Each with its sizes.
 UNTUNED = (
     (
         Row(
