@@ -127,6 +127,10 @@ class Recorder:
         dependencies, written = compute_footprint(accesses, self.translator, self.is_output)
         return Footprint(self.translator.finalize(dependencies), written)
 
+    def is_outdated(self, accesses: Sequence[Access]) -> bool:
+        """Return whether accesses that were made earlier might find something else now."""
+        return any(self.translator.check().changes(self.footprint(accesses).dependencies))
+
     def branch(self) -> "Recorder":
         """Return a recorder for programs whose reads count for some inner tests, not for the whole task."""
         self._branches.append(

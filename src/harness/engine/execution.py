@@ -200,7 +200,7 @@ class Execution:
     def finish(self, name: str) -> None:
         task, (result, record) = self._pending.pop(name), self._finished.pop(name)
         self.journal.put(result.case.cache_id, record)
-        self.up_to_date.keys.expire()
+        self.up_to_date.keys.expire(task.case)
         # Files are changing under the run, so the early checks cannot be trusted.
         if record.note.endswith(CHANGED_DURING_RUN):
             self._checked_early.clear()

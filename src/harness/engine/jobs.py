@@ -54,6 +54,7 @@ def make_job(workspace: Workspace, options: Options, case: Case, key: Key, epoch
         secrets=workspace.environments.given_secrets(key.environment),
         # Under --cov a fork ends by C's `exit`, which may wait for a thread that such a module left behind.
         modules=() if options.covered else required.modules,
+        code_ready_at=key.code_ready_at,
     )
     if workspace.coverage_collector:
         # Builds get these too, or a program that one runs would leave its counters in the build directory.

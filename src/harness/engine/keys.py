@@ -83,6 +83,8 @@ class Key(NamedTuple):
     # Why no pass of the task is cached. It is empty if one may be.
     always_run_reason: str
     is_observed: bool
+    # As in `Job`.
+    code_ready_at: float
 
     @property
     def input_files(self) -> ChainMap[str, FileState]:
@@ -109,6 +111,15 @@ class _Tool(NamedTuple):
     digest: str
 
 
+class _Code(NamedTuple):
+    """A file or directory of a kind's code."""
+
+    snapshot: Snapshot
+    # Two values of `Workspace.expired_at`: when the snapshot was taken, and when it was last found valid.
+    taken_at: float
+    checked_at: float
+
+
 class Keys:
     """Computes the keys of one plan's tasks, and shares the look-ups between them."""
 
@@ -118,8 +129,9 @@ class Keys:
         self._plan = plan
         self._packages = PackageVersions()
         self._platform = digest_data([sys.platform, os.uname().machine, sys.version])
-        # Taken once for the whole run, because a warm worker keeps the code that it has loaded.
-        self._code: dict[Any, Snapshot] = {}
+        self._code: dict[tuple[str | os.PathLike[str], bool], _Code] = {}
+        # When the last task before this plan ended, and when each build of this plan did.
+        self._began_at, self._built_at = workspace.expired_at, dict[str, float]()
         self._tools: dict[tuple[str, str, str], _Tool] = {}
         self._shared: dict[tuple[Any, ...], Key] = {}
         self._digests: dict[tuple[Any, ...], str] = {}
@@ -131,9 +143,11 @@ class Keys:
             name for names in plan.after.values() for name in names if not plan.tasks[name].is_build
         }
 
-    def expire(self) -> None:
+    def expire(self, task: Case | None = None) -> None:
         """Forget what was looked up, because a task has run and may have changed any file."""
         self._workspace.expire()
+        if task and task.is_build:
+            self._built_at[task.id] = self._workspace.expired_at
         self._shared = {}
         self._tools = {}
         self._states = {}
@@ -170,9 +184,13 @@ class Keys:
             parts[f"file {pattern}"] = snapshot.digest
         # Coverage is kept by line number.
         ignores_comments = required.ignore_comments and not workspace.coverage_collector
+        code_ready_at = max(
+            [self._began_at, *(self._built_at.get(task.id, self._began_at) for task in upstream)]
+        )
         for index, path in enumerate(required.code):
-            snapshots[f"code {index}"] = snapshot = self._code_snapshot(path, ignores_comments)
-            parts[f"code {index}"] = snapshot.digest
+            code = self._current_code(path, ignores_comments)
+            snapshots[f"code {index}"], parts[f"code {index}"] = code.snapshot, code.snapshot.digest
+            code_ready_at = max(code_ready_at, code.taken_at)
 
         programs, missing = {}, []
         for name in (*case.tools, *required.tools, *required.optional_tools):
@@ -208,6 +226,7 @@ class Keys:
             missing,
             always_run_reason,
             is_observed,
+            code_ready_at,
         )
 
     def _reason_to_always_run(self, case: Case, required: Requirements, is_observed: bool) -> str:
@@ -298,14 +317,21 @@ class Keys:
         )
         return next(moved, None)
 
-    def _code_snapshot(self, path: str | os.PathLike[str], ignores_comments: bool) -> Snapshot:
-        """Return the snapshot of a kind's code as this run first saw it."""
-        if (path, ignores_comments) not in self._code:
-            snapshot = self._workspace.snapshots.take(relative(self._root, path))
+    def _current_code(self, path: str | os.PathLike[str], ignores_comments: bool) -> _Code:
+        """Return a kind's code as it is since the last task ended."""
+        snapshots, now = self._workspace.snapshots, self._workspace.expired_at
+        code = self._code.get((path, ignores_comments))
+        if code and code.checked_at == now:
+            return code
+        if code and not snapshots.changed_path(code.snapshot, code.snapshot.listings):
+            code = code._replace(checked_at=now)
+        else:
+            snapshot = snapshots.take(relative(self._root, path))
             if ignores_comments:
                 snapshot = snapshot._replace(digest=code_digest(snapshot, self._workspace.files))
-            self._code[path, ignores_comments] = snapshot
-        return self._code[path, ignores_comments]
+            code = _Code(snapshot, now, now)
+        self._code[path, ignores_comments] = code
+        return code
 
     def _tool(self, name: str, case: Case, environment: Mapping[str, str]) -> _Tool:
         lookup = (name, case.cwd, environment.get("PATH", os.defpath))

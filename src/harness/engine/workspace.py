@@ -1,5 +1,6 @@
 """Opens a project for one command: its caches, its kinds, its lock and its process pool."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -39,6 +40,8 @@ class Workspace:
     def __init__(self, root: str, started_in: str) -> None:
         self.root = root
         self.opened_ns = time.time_ns()
+        # The `time.monotonic` of the last call of `expire`.
+        self.expired_at = -math.inf
         self.files = FileDigests(root)
         self.snapshots = Snapshots(self.files)
         self.dependencies = DependencyStore(root)
@@ -99,8 +102,7 @@ class Workspace:
     def expire(self) -> None:
         """Forget the recent state of files, because a task has run and may have changed any of them."""
         self.snapshots.expire()
-        if "pool" in vars(self):
-            self.pool.drop_early_workers()
+        self.expired_at = time.monotonic()
         self._checks = {}
 
     @property

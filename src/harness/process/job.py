@@ -58,6 +58,9 @@ class Job(NamedTuple):
     secrets: Masks
     # `Requirements.modules`.
     modules: Sequence[str]
+    # The `time.monotonic` by which its builds had ended, and its kind's code was as its key has it. A warm
+    # worker that started earlier may have loaded something else.
+    code_ready_at: float
 
     @property
     def code(self) -> dict[str, str]:

@@ -104,6 +104,7 @@ class ServerProcess:
         clock: Clock,
         inherited: Sequence[int] = (),
     ) -> None:
+        self.started_at = time.monotonic()
         self._clock = clock
         self._control, theirs = socket.socketpair()
         self._lock = threading.Lock()

@@ -3,6 +3,9 @@
 A kind with `preload` runs in a fork of a warm worker. Any other kind runs on the calling thread, and only its
 programs go to a server. Observed work needs a slot to itself, so there are as many slots as observed jobs at
 once. Unobserved work shares one server for each command line.
+
+A warm worker keeps what it has loaded, so it is replaced when a task that a job waited for may have changed
+that.
 """
 
 import errno
@@ -11,9 +14,9 @@ import os
 import pickle
 import sys
 import threading
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing, suppress
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 
 from harness.cache.set_aside import SetAside
@@ -93,8 +96,8 @@ class Pool:
         self.clock = Clock()
         self._environments = environments
         self._servers: dict[tuple[str, ...], ServerProcess] = {}
-        # Warm workers that were started ahead of need, and have had no job yet.
-        self._early: dict[tuple[str, ...], ServerProcess] = {}
+        # How many jobs each server is running. One that has been replaced is closed after its last.
+        self._job_counts: Counter[ServerProcess] = Counter()
         # Like the servers, idle slots go by the arguments and variables that started them.
         self._idle: dict[tuple[str, ...], list[Slot]] = defaultdict(list)
         self._slots: list[Slot] = []
@@ -112,7 +115,6 @@ class Pool:
 
     def close(self) -> None:
         """End all servers and slots, and whatever their jobs left running."""
-        self.drop_early_workers()
         for running in self._servers.values():
             running.close()
         for slot in self._slots:
@@ -138,16 +140,8 @@ class Pool:
 
     def start_early(self, entry_point: str) -> None:
         """Start the unobserved warm worker for a kind, and return while it is still loading."""
-        command = self._worker_command(entry_point, (), {})
-        with self._lock:
-            if (key := _server_key(*command)) not in self._servers and key not in self._early:
-                self._early[key] = self._start_server(*command)
-
-    def drop_early_workers(self) -> None:
-        """End the workers that have had no job yet, because a task may have rebuilt what they have loaded."""
-        with self._lock:
-            while self._early:
-                self._early.popitem()[1].close()
+        with self._server(*self._worker_command(entry_point, (), {})):
+            pass
 
     def _worker_command(
         self, entry_point: str, modules: Sequence[str], variables: dict[str, str]
@@ -158,20 +152,32 @@ class Pool:
         arguments = [self._root, self._temporary, entry_point, " ".join(modules), path]
         return [*options, "-c", _WORKER_SCRIPT, *arguments], variables
 
-    def _server(self, arguments: list[str], variables: dict[str, str]) -> ServerProcess:
-        """Return the unobserved server for these arguments and variables, starting one if none is alive."""
+    @contextmanager
+    def _server(
+        self, arguments: list[str], variables: dict[str, str], job: Job | None = None
+    ) -> Iterator[ServerProcess]:
+        """Lend the unobserved server for these arguments and variables, starting one if none will do.
+
+        `job` is the one that a warm worker is wanted for.
+        """
         key = _server_key(arguments, variables)
         with self._lock:
-            if key in self._early:
-                self._servers[key] = self._early.pop(key)
-            if key in self._servers and not self._servers[key].is_alive:
-                self._servers.pop(key).close()
-            if key not in self._servers:
-                self._servers[key] = self._start_server(arguments, variables)
-            return self._servers[key]
-
-    def _start_server(self, arguments: list[str], variables: dict[str, str]) -> ServerProcess:
-        return ServerProcess([sys.executable, *arguments], self._variables(variables), self._root, self.clock)
+            old = self._servers.get(key)
+            if not (old and old.is_alive) or (job and old.started_at < job.code_ready_at):
+                if old and old not in self._job_counts:
+                    self._servers.pop(key).close()
+                self._servers[key] = ServerProcess(
+                    [sys.executable, *arguments], self._variables(variables), self._root, self.clock
+                )
+            lent = self._servers[key]
+            self._job_counts[lent] += 1
+        try:
+            yield lent
+        finally:
+            with self._lock:
+                self._job_counts -= Counter([lent])
+                if lent not in self._job_counts and lent is not self._servers.get(key):
+                    lent.close()
 
     def _variables(self, extra: Mapping[str, str]) -> dict[str, str]:
         """Return the environment of a server. Each job brings its own."""
@@ -179,20 +185,28 @@ class Pool:
         needed = {name: outer[name] for name in _NEEDED_TO_START if name in outer}
         return {**self._environments.base, **needed, **_ONE_THREAD, **extra}
 
-    def _take_slot(self, arguments: list[str], variables: dict[str, str]) -> tuple[tuple[str, ...], Slot]:
+    def _take_slot(
+        self, arguments: list[str], variables: dict[str, str], is_stale: Callable[[Slot], bool] | None = None
+    ) -> tuple[tuple[str, ...], Slot]:
         """Return an idle slot or a new one, and the key under which to give it back."""
         key = _server_key(arguments, variables)
-        with suppress(IndexError):  # `pop` is atomic, so this needs no lock.
-            while True:
-                if (slot := self._idle[key].pop()).is_usable:
-                    return key, slot
+        while slot := self._pop_idle(key):
+            if slot.is_usable and not (is_stale and is_stale(slot)):
+                return key, slot
+            self._slots.remove(slot)
+            slot.close()
         slot = Slot([sys.executable, *arguments], self._variables(variables), self._root, self.clock)
         self._slots.append(slot)
         return key, slot
 
+    def _pop_idle(self, key: tuple[str, ...]) -> Slot | None:
+        with suppress(IndexError):  # `pop` is atomic, so this needs no lock.
+            return self._idle[key].pop()
+        return None
+
     def _submit(
         self,
-        command: tuple[list[str], dict[str, str]] | None,
+        worker: tuple[str, Job] | None,
         request: bytes,
         sinks: Sequence[Sink],
         deadline: float,
@@ -200,11 +214,17 @@ class Pool:
     ) -> int:
         """Run a request and return its status, under the observer if there is a working recorder.
 
-        `command` starts the warm worker that the request is for. It is None for a request to run a program.
+        `worker` is the kind's entry point and the job, for a request to a warm worker. It is None for a
+        request to run a program.
         """
+        command, job = None, None
+        if worker:
+            entry_point, job = worker
+            command = self._worker_command(entry_point, job.modules, _variables_at_start(job))
         if recorder and not recorder.unobserved_reason:
             try:
-                key, slot = self._take_slot(*(command or (self._slot_arguments, {})))
+                is_stale = partial(_is_stale, job, recorder) if job else None
+                key, slot = self._take_slot(*(command or (self._slot_arguments, {})), is_stale)
             except Unobservable as error:
                 recorder.unobserved_reason = str(error)
             else:
@@ -214,8 +234,8 @@ class Pool:
                     self._idle[key].append(slot)
         if recorder:
             recorder.add_trace(None)  # Keeps the result from being cached.
-        unobserved = self._server(*(command or (["-I", "-S", server.__file__], {})))
-        return unobserved.run(request, sinks, deadline, self._interrupt)
+        with self._server(*(command or (["-I", "-S", server.__file__], {})), job) as unobserved:
+            return unobserved.run(request, sinks, deadline, self._interrupt)
 
     def run(
         self,
@@ -256,10 +276,9 @@ class Pool:
     ) -> Outcome:
         """Run a case in a fork of a warm worker, and read the outcome from the file that it leaves."""
         request = pickle.dumps(job._replace(environment={**_ONE_THREAD, **job.environment}))
-        command = self._worker_command(entry_point, job.modules, _variables_at_start(job))
         try:
             with closing(log.stream()) as stream:
-                status = self._submit(command, request, [stream.write], deadline, recorder)
+                status = self._submit((entry_point, job), request, [stream.write], deadline, recorder)
         except Aborted as aborted:
             if aborted.status is Status.TIMEOUT and (activity := _last_activity(job)):
                 message = f"(ran for more than {job.case.timeout:g} s)\n{activity}"
@@ -317,7 +336,8 @@ class Pool:
             file.write(content)
         try:
             request = marshal.dumps((list(patterns), path))
-            self._server(self._regex_arguments, {}).run(request, [reply.extend], deadline, self._interrupt)
+            with self._server(self._regex_arguments, {}) as searcher:
+                searcher.run(request, [reply.extend], deadline, self._interrupt)
         except Aborted as aborted:
             if aborted.status is Status.TIMEOUT:
                 message = f"(its {job.case.timeout:g} s ran out in the search for a regular expression)"
@@ -328,6 +348,13 @@ class Pool:
         if len(reply) != len(patterns):
             raise Aborted(Status.CRASHED, "(the search for its regular expressions died)")
         return list(map(bool, reply))
+
+
+def _is_stale(job: Job, recorder: Recorder, slot: Slot) -> bool:
+    """Return whether a task that the job waited for may have changed what a slot's warm worker has loaded."""
+    return slot.started_at < job.code_ready_at or (
+        bool(job.case.needs) and recorder.is_outdated(slot.preloaded)
+    )
 
 
 def _variables_at_start(job: Job) -> dict[str, str]:

@@ -14,7 +14,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from harness.deps.observer.messages import receive_message, send_message
-from harness.deps.observer.trace import Scope, Trace
+from harness.deps.observer.trace import Access, Scope, Trace
 from harness.deps.recorder import Recorder
 from harness.process.launcher import Clock, ServerProcess, Sink
 
@@ -31,6 +31,8 @@ class Slot:
     ) -> None:
         self._channel, theirs = socket.socketpair()
         self._has_supervisor = True
+        # What its warm worker read as it loaded. That is known once it has run a job.
+        self.preloaded: Sequence[Access] = ()
         with theirs:
             self._server = ServerProcess(
                 [*arguments, str(theirs.fileno())], environment, root, clock, [theirs.fileno()]
@@ -42,6 +44,10 @@ class Slot:
         if unobserved_reason:
             self.close()
             raise Unobservable(unobserved_reason)
+
+    @property
+    def started_at(self) -> float:
+        return self._server.started_at
 
     @property
     def is_usable(self) -> bool:
@@ -72,4 +78,6 @@ class Slot:
         except (EOFError, ConnectionError):
             self._has_supervisor = False
             return None
-        return Trace(accesses, list(map(Scope._make, scopes)), *rest)
+        trace = Trace(accesses, list(map(Scope._make, scopes)), *rest)
+        self.preloaded = accesses[: trace.preloaded]
+        return trace

@@ -18,7 +18,8 @@ import subprocess
 import sys
 import tempfile
 import traceback
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from importlib import import_module
 from pkgutil import resolve_name
@@ -37,24 +38,19 @@ from harness.storage import write_atomically
 
 def main(entry_point: str, modules: list[str], control: int) -> None:
     """Load the kind that `entry_point` names, and `modules`. Then serve cases until the harness is gone."""
-    # Nobody watches the control socket during `preload`. If the harness dies meanwhile, the end of its pipe
-    # on our standard input raises SIGIO, which kills us.
-    flags = fcntl.fcntl(0, fcntl.F_GETFL)
-    fcntl.fcntl(0, fcntl.F_SETOWN, os.getpid())
-    fcntl.fcntl(0, fcntl.F_SETFL, flags | os.O_ASYNC)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     gc.disable()  # Imports make many objects and little garbage.
     tracer = instrumentation.WorkerTracer() if instrumentation.SETTINGS_VARIABLE in os.environ else None
-    loaded = _load(entry_point)
-    for module in modules:
-        with suppress(Exception, SystemExit):  # A case that needs it will meet the error, and report it.
-            import_module(module)
+    with _killed_with_the_harness():
+        loaded = _load(entry_point)
+        for module in modules:
+            with suppress(Exception, SystemExit):  # A case that needs it will meet the error, and report it.
+                import_module(module)
     if tracer:
         tracer.end_loading()
     # Tell the observer, if there is one, that all that was read so far counts for every case.
     os.access(END_OF_LOADING, os.F_OK)
-    fcntl.fcntl(0, fcntl.F_SETFL, flags)
     # Otherwise each child's first collection would touch, and so copy, every page of the parent.
     gc.freeze()
     gc.enable()
@@ -62,6 +58,23 @@ def main(entry_point: str, modules: list[str], control: int) -> None:
         serve(control, partial(_fork, loaded, tracer))
     finally:
         os._exit(0)
+
+
+@contextmanager
+def _killed_with_the_harness() -> Iterator[None]:
+    """Have this process group killed if the harness is gone, while nobody watches the control socket.
+
+    The harness holds the other end of our standard input, and the closing of that pipe raises SIGIO.
+    """
+    flags = fcntl.fcntl(0, fcntl.F_GETFL)
+    signal.signal(signal.SIGIO, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGIO])
+    fcntl.fcntl(0, fcntl.F_SETOWN, -os.getpgrp())
+    fcntl.fcntl(0, fcntl.F_SETFL, flags | os.O_ASYNC)
+    if select.select([0], [], [], 0)[0]:  # It was closed too early for a signal.
+        os.killpg(0, signal.SIGKILL)
+    yield
+    fcntl.fcntl(0, fcntl.F_SETFL, flags)
 
 
 def run_standalone() -> None:

@@ -217,7 +217,7 @@ class EntryPacker:
             if not entry.outputs[path].link:
                 os.chmod(f"{self._root}/{path}", entry.outputs[path].mode)
         ownership.claim(task.case.id, map(ownership.canonical_path, written))
-        self._keys.expire()
+        self._keys.expire(task.case)
         if any(self._workspace.snapshots.take(path).digest != own for path, own in record.outputs.items()):
             return Record("its outputs could not be taken from the shared cache")
         return record

@@ -184,3 +184,48 @@ def test_a_worker_that_started_early_does_not_outlast_the_build_of_what_it_loads
     project.toy_cases("a: {observe: false, needs: [build:rules]}", build)
     project.write("new.py", "def translate(text):\n    return 'bad'\n")
     assert project.run().verdicts["a"] == "failed"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("observe", "need", "made"),
+    [
+        ("true", "build:make", "compiler/rules.py"),
+        ("false", "build:make", "compiler/rules.py"),
+        ("false", "build:make", "table.txt"),
+        ("false", "s:make", "compiler/rules.py"),
+        ("true", "s:make", "table.txt"),
+    ],
+)
+def test_a_case_sees_what_its_dependency_made_for_a_worker_that_another_case_has_used(
+    project, observe, need, made
+):
+    make = f"run: 'until test -e used; do sleep 0.01; done; cp new {made}', observe: false"
+    project.toy_cases(
+        f"""
+        first: {{observe: {observe}}}
+        after: {{kind: command, needs: ["s:first"], run: touch used}}
+        second: {{observe: {observe}, needs: ["{need}"]}}
+        make: {{kind: command, {make if need == "s:make" else "run: 'true'"}}}
+        """,
+        f"builds: {{make: {{{make}}}}}",
+    )
+    project.write("table.txt", "good")
+    project.write("compiler/rules.py", "WORD = open('table.txt').read()\ntranslate = lambda text: WORD")
+    project.write("new", "translate = lambda text: 'bad'")
+    verdicts = project.run().verdicts
+    assert (verdicts["first"], verdicts["second"]) == ("passed", "failed")
+
+
+@pytest.mark.parametrize("observe", ["true", "false"])
+def test_cases_share_a_worker_although_each_needs_another_case(project, observe):
+    keys = f"observe: {observe}, python: print(os.getppid())"
+    project.toy_cases(
+        f"""
+        a: {{{keys}}}
+        make: {{kind: command, needs: ["s:a"], run: echo > made.txt, outputs: [made.txt]}}
+        b: {{{keys}, needs: ["s:make"]}}
+        """
+    )
+    assert project.run().status == 0
+    assert int(project.log("a").split()[0]) == int(project.log("b").split()[0])

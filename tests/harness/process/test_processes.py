@@ -84,14 +84,24 @@ def test_a_signal_loses_only_the_cases_in_flight(project, wait_until, is_running
     assert (report.status, report.ran) == (0, {"command", "forked", "waiting"})
 
 
-def test_a_worker_that_is_still_loading_dies_with_the_harness(project, wait_until, is_running):
-    project.toy_cases("a:")
-    project.write("compiler/rules.py", "import os, time\nos.mkdir(f'worker.{os.getpid()}')\ntime.sleep(600)")
-    process = project.start("harness", "run")
-    wait_until(lambda: list(project.root.glob("worker.*")))
+@pytest.mark.parametrize("observe", ["true", "false"])
+@pytest.mark.parametrize("is_early", [False, True], ids=["in-preload", "before-preload"])
+def test_a_worker_that_is_still_loading_dies_with_the_harness(
+    project, wait_until, is_running, observe, is_early
+):
+    project.toy_cases(f"a: {{observe: {observe}, env: {{PYTHONPATH: {{prepend: [start]}}}}}}")
+    project.write("compiler/rules.py", "import os\nos.system('mkdir child.$$; exec sleep 600')")
+    # Only the case's own worker imports this. It can hold that worker back until the harness is dead.
+    hold = f"while {is_early} and not os.path.exists('dead'): time.sleep(0.01)"
+    project.write("start/sitecustomize.py", f"import os, time\nos.mkdir(f'worker.{{os.getpid()}}')\n{hold}")
+    process = project.start("harness", "run", preexec_fn=lambda: signal.signal(signal.SIGIO, signal.SIG_IGN))
+    wait_until(lambda: list(project.root.glob("worker.*")) and list(project.root.glob("child.*")))
     process.kill()
+    process.wait()
+    project.write("dead", "")
     project.finish(process)
-    wait_until(lambda: not is_running(next(project.root.glob("worker.*")).suffix[1:]))
+    pids = [path.suffix[1:] for name in ("worker.*", "child.*") for path in project.root.glob(name)]
+    wait_until(lambda: not any(map(is_running, pids)))
 
 
 def test_a_second_run_waits_and_says_so(project, wait_until):

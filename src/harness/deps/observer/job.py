@@ -73,6 +73,7 @@ class JobRecorder:
             interruptions,
             started.has_lost_privileges,
             sorted(started.caches),
+            len(self._preload_accesses),
         )
 
     def handle(self, thread: int, number: int, architecture: int, arguments: Arguments) -> int | None:

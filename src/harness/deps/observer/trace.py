@@ -117,6 +117,8 @@ class Trace(NamedTuple):
     has_lost_privileges: bool
     # The cache directories that tools were given through their environment, such as CCACHE_DIR.
     caches: Sequence[str]
+    # How many of the first accesses are those of a warm worker as it preloaded.
+    preloaded: int = 0
 
 
 def lstat_stamp(path: str) -> Stamp:
