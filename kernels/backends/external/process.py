@@ -17,7 +17,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing import Pipe
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, wait
 from typing import Any, Generic, NoReturn, TypeVar
 
 from kernels.ir.errors import KernelRunError, KernelsError
@@ -138,8 +138,11 @@ def _serve(start: Start[Any], connection: Connection, lifeline: int) -> NoReturn
         # However the parent ends, the end of this pipe raises SIGIO, which kills our whole process group.
         os.setpgid(0, 0)
         signal.signal(signal.SIGIO, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGIO])
         fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
         fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+        if wait([lifeline], 0):  # It ended too early for a signal.
+            os._exit(0)
         faulthandler.disable()  # It would print our own frames, and none of a C kernel's.
         # A background process that reads the terminal would be stopped.
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
