@@ -21,6 +21,8 @@ class Group:
     results: tuple[Value, ...]
     # The instructions again, with composite ops such as `softmax` replaced by simpler ones.
     decomposed: tuple[Instruction, ...]
+    # The name of each sort of whose rows the graph reads only the first few results, and how many those are.
+    prefixes: tuple[tuple[str, int], ...] = ()
 
     def __repr__(self) -> str:
         return f"Group(members={self.members}, inputs={self.inputs}, outputs={self.outputs})"

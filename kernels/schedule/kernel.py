@@ -152,6 +152,9 @@ class Scan(RowOp):
 class Sort(RowOp):
     """The u64 keys of a row in rising order. Each tile is sorted alone, and `sorting.py` merges the tiles."""
 
+    # If not 0, only so many of a row's first results are ever read. The highest key may stand for the others.
+    needed: int = 0
+
 
 @dataclass(frozen=True, eq=False)
 class Reduce(Node):

@@ -89,7 +89,8 @@ class _KernelBuilder:
         self.group = group
         self.space = space
         self.tensors = kernel_tensors(group)
-        self.nodes = NodeFactory(space, {value: self.tensors[value] for value in group.operands}, strides)
+        inputs = {value: self.tensors[value] for value in group.operands}
+        self.nodes = NodeFactory(space, inputs, strides, group.prefixes)
         self.producers = {instruction.result: instruction for instruction in group.decomposed}
         # The nodes made so far: for each value of the group, one for each element that was asked for.
         self.built: dict[Value, dict[ElementRef, Node]] = {value: {} for value in self.producers}

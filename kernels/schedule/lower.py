@@ -13,7 +13,7 @@ import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 
 from kernels.schedule.affine import Axis
-from kernels.schedule.kernel import Constant, Counter, Load, Node, Reduce, RowOp, Scan, Store, Tensor
+from kernels.schedule.kernel import Constant, Counter, Load, Node, Reduce, RowOp, Scan, Sort, Store, Tensor
 from kernels.schedule.nest import Compute, Loop, Nest, Pipe, Statement, View
 from kernels.schedule.reduction_loops import ReductionLoop, find_reduction_loops
 from kernels.schedule.target import Layouts
@@ -172,7 +172,10 @@ class NestBuilder:
                 else self.layouts.new_view(node)
             )
             reads = (row, extra) if isinstance(node, Scan) else (row,)
-            self.block.append(Compute(axes=axes, reads=reads, writes=(view, extra), routine=node.routine))
+            needed = node.needed if isinstance(node, Sort) else 0
+            self.block.append(
+                Compute(axes=axes, reads=reads, writes=(view, extra), routine=node.routine, needed=needed)
+            )
         else:
             self.block.append(
                 Compute(axes=axes, reads=self.views(node.operands), writes=(view,), steps=(node,))

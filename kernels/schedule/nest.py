@@ -95,6 +95,8 @@ class Compute(TileOp):
     steps: tuple[Node, ...] = ()
     # The name of a function in `codegen/ops/rows.c`, which takes the reads and then the writes.
     routine: str = ""
+    # As in `Sort`.
+    needed: int = 0
     # Whether each `Reduce` that it writes is updated with that node's operands, and not overwritten.
     accumulates: bool = False
     # Whether it may write to an address that is not aligned.

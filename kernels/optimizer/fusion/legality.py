@@ -43,6 +43,7 @@ class Legality:
     ) -> None:
         self.uses = count_uses(graph)
         self._names = {value.name for value in graph.values}
+        self._prefixes = dict(_sorted_prefixes(graph, self.uses))
         self._strides = strides
         self._backend = backend
         self._checks_profitability = checks_profitability
@@ -102,7 +103,8 @@ class Legality:
         results = self.results_of(part)
         if self._checks_profitability and len(results) > profitability.MAX_OUTPUTS:
             return cut_in_half(part)
-        group = Group(tuple(part), results, decompose_instructions(part, self._names))
+        prefixes = tuple((each.name, self._prefixes[each]) for each in results if each in self._prefixes)
+        group = Group(tuple(part), results, decompose_instructions(part, self._names), prefixes)
         try:
             kernel = prepare_kernel(group, self._strides, self._backend)
             if self._checks_profitability:
@@ -115,6 +117,16 @@ class Legality:
         if self._checks_profitability and limit and len(kernel.reductions) > limit and len(part) > 1:
             return cut_in_half(part)
         return FusedGroup(group, kernel)
+
+
+def _sorted_prefixes(graph: Graph, uses: Mapping[Value, int]) -> Iterator[tuple[Value, int]]:
+    """Yield the result of each sort whose only use is a slice of its rows' first k keys, with that k."""
+    sorts = {each.result for each in graph if each.op == "sort" and uses[each.result] == 1}
+    for each in graph if sorts else ():
+        if each.op == "slice" and (keys := each.reads[0] if each.reads else None) in sorts:
+            match each.attributes["index"][-1]:
+                case (None | 0, int(k), 1) if keys and k > 0:
+                    yield keys, k
 
 
 def _peak_live_nodes(kernel: Kernel) -> int:

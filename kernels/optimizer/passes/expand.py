@@ -53,19 +53,22 @@ def _sort_key(step: Steps, x: Operand) -> Operand:
     return step("key", "where", step("nan", "isnan", x), unsigned.highest, number)
 
 
-def _stable_order(step: Steps, keys: Operand) -> Operand:
-    """Return the positions that sort keys along their last axis, with equal keys in their own order."""
+def _stable_order(step: Steps, keys: Operand, k: Size | None = None) -> Operand:
+    """Return the positions that sort keys stably along their last axis, or just the first `k` of them."""
     if keys.dtype is U64:
         # A stable sort by the low half, and then one by the high half.
         first = _stable_order(step, step.cast("low", keys, U32))
         high = step.cast("high", step("shifted", "shift_right", keys, 32), U32)
-        second = _stable_order(step, step("moved", "take_along_axis", high, first))
+        second = _stable_order(step, step("moved", "take_along_axis", high, first), k)
         return step("order", "take_along_axis", first, second)
     positions = step.cast("places", step("counted", "arange", length=keys.shape[-1]), U64)
     packed = step(
         "packed", "bitwise_or", step("top", "shift_left", step.cast("long", keys, U64), 32), positions
     )
-    return step.cast("order", step("place", "bitwise_and", step("sorted", "sort", packed), _LOW_HALF), I64)
+    in_order = step("sorted", "sort", packed)
+    if k is not None:  # Right after the sort, the slice tells a back end that the rest need no sorting.
+        in_order = step("head", "slice", in_order, index=[..., (None, k, 1)])
+    return step.cast("order", step("place", "bitwise_and", in_order, _LOW_HALF), I64)
 
 
 def _argsort(step: Steps, x: Operand, axis: int) -> Operand:
@@ -83,10 +86,8 @@ def _sort(step: Steps, x: Operand, axis: int) -> Operand:
 
 
 def _top_indices(step: Steps, x: Operand, k: Size) -> Operand:
-    order = _stable_order(step, step("reversed", "bitwise_not", _sort_key(step, x)))
-    return step.shaped(
-        "first", "as_shape", step("head", "slice", order, index=[..., (None, k, 1)]), step.result.shape
-    )
+    order = _stable_order(step, step("reversed", "bitwise_not", _sort_key(step, x)), k)
+    return step.shaped("first", "as_shape", order, step.result.shape)
 
 
 def _top_values(step: Steps, x: Operand, k: Size) -> Operand:

@@ -29,14 +29,20 @@ class NodeFactory:
     """Makes the nodes of one kernel, and returns the same node whenever the computation is the same.
 
     `inputs` are the values that the kernel reads from GM. `strides` covers the values that are not dense.
+    `prefixes` is as in `Group`.
     """
 
     def __init__(
-        self, space: IterationSpace, inputs: Mapping[Value, Tensor], strides: Mapping[str, Shape]
+        self,
+        space: IterationSpace,
+        inputs: Mapping[Value, Tensor],
+        strides: Mapping[str, Shape],
+        prefixes: Iterable[tuple[str, int]] = (),
     ) -> None:
         self.space = space
         self.inputs = inputs
         self.strides = strides
+        self.prefixes = dict(prefixes)
         self._tables: dict[tuple[Number, ...], Tensor] = {}
         self._nodes: dict[tuple[Any, ...], Node] = {}
 

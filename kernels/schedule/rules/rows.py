@@ -26,7 +26,10 @@ def sort(nodes: NodeFactory, instruction: Instruction, element: ElementRef) -> R
     """Sort u64 keys along the last axis. `optimizer/passes/expand.py` turns every other sort into this."""
     row = _row(nodes, instruction, element)
     node = yield instruction.operands[0], element
-    return node if row is None else Sort(node.dtype, (node,), "sort", *row, instruction.result.name)
+    if row is None:
+        return node
+    name = instruction.result.name
+    return Sort(node.dtype, (node,), "sort", *row, name, nodes.prefixes.get(name, 0))
 
 
 def _row(

@@ -36,8 +36,8 @@ struct device {
     PRODUCT((*multiply_f64), double);
     PRODUCT((*multiply_i32), int32_t);
 
-    /* Writes a row of keys to `y` in rising order. */
-    void (*sort)(int64_t count, const uint64_t *x, int64_t x_step, uint64_t *y);
+    /* Writes a row of keys to `y` in rising order. Past the first `needed`, it may write the highest key instead. */
+    void (*sort)(int64_t count, int64_t needed, const uint64_t *x, int64_t x_step, uint64_t *y);
 
     /* Reports a gather index that is out of range, which fails the run. The kernel must then return. */
     void (*bad_index)(device *, int64_t tensor, int64_t index, int64_t limit);

@@ -100,7 +100,8 @@ class _NestPrinter(LoopPrinter):
         views = compute.reads + compute.writes
         operands = [f"&{self.element(view, outer)}, {c_size(view.position.stride(row))}" for view in views]
         if compute.sorts:
-            call = f"dev->sort({self.count(row)}, {operands[0]}, &{self.element(views[1], outer)})"
+            counts = f"{self.count(row)}, {compute.needed or self.count(row)}"
+            call = f"dev->sort({counts}, {operands[0]}, &{self.element(views[1], outer)})"
         else:
             call = self.library.call(
                 compute.routine, compute.writes[0].node.dtype, self.count(row), *operands

@@ -162,6 +162,39 @@ def test_a_row_of_any_length_is_sorted():
         assert np.array_equal(compiled.run({"x": x})["y"], np.argsort(x, kind="stable")), n
 
 
+@pytest.mark.parametrize(("dtype", "k"), [("i32", 1), ("i32", 10), ("i32", 300), ("i64", 7)])
+def test_the_top_of_a_row_is_found_without_sorting_the_rest(dtype, k):
+    compiled = kernels.compile(f"x: {dtype}[5, n]\ny = top_indices(x, {k})\nreturn y", target=THREADED)
+    for n in (*range(k, k + 120), 2399, 2400, 5000, 70_001):
+        random, rising = np.random.default_rng(n), np.arange(n)
+        rows = [
+            random.integers(-(2**31), 2**31, n),
+            random.integers(0, 3, n),
+            rising,
+            -rising,
+            rising % 24 == 5,
+        ]
+        x = np.array(rows, f"int{dtype[1:]}") * (1 if dtype == "i32" else 2**20 + 1)
+        assert np.array_equal(compiled.run({"x": x})["y"], np.argsort(~x, kind="stable")[:, :k]), n
+
+
+@pytest.mark.parametrize(
+    ("rest", "needed"),
+    [
+        ("y = s[:, :3]; return y", 3),
+        ("y = s[:, :3]; return y, s", 0),
+        ("y = s[:, :3] + s[:, 90:93]; return y", 0),
+        ("y = s[:, :-3]; return y", 0),
+        ("y = s[:, :3:-1]; return y", 0),
+        ("y = s[:1]; return y", 0),
+    ],
+)
+def test_a_sort_leaves_out_only_what_nothing_reads(rest, needed):
+    program = program_of(f"x: u64[2, 200]; s = sort(x); {rest}", THREADED)
+    assert program.kernels[0].forms[0].kernel.row_op.needed == needed
+    verified(program, {})
+
+
 @pytest.mark.parametrize("shape", [(0, 3), (3, 0), (1, 1), (7, 5), (300, 301), (1, 150_001)])
 def test_fixed_sizes_compile_only_the_form_that_runs(shape):
     text = f"x: f32{list(shape)}\ny = softmax(x)\nreturn y"
@@ -185,4 +218,5 @@ def test_narrower_processors_give_the_same_results(flag, monkeypatch):
     text = "a: f32[n, k]; b: f32[k, m]; y = softmax(gelu(a @ b)); return y"
     verified(program_of(text, THREADED), {"n": 31, "k": 9, "m": 83})
     verified(program_of("x: f64[n]; y = sort(sin(x)); return y", THREADED), {"n": 301})
+    verified(program_of("x: f32[n]; y = top_values(x, 9); return y", THREADED), {"n": 301})
     check_integer_products()

@@ -29,14 +29,6 @@ enum { ROWS = 6, FEW_ROWS = 4 };
 enum { MAX_DEPTH = 512 };
 _Static_assert(MAX_DEPTH * VECTORS * VECTOR_BYTES * 3 / 2 <= PANEL_BYTES, "a panel and its pairs must fit");
 
-/* Only a loop that is wholly unrolled keeps its array in registers. */
-#ifdef __clang__
-#pragma clang diagnostic ignored "-Wpass-failed"
-#define UNROLLED _Pragma("clang loop unroll(full)")
-#else
-#define UNROLLED _Pragma("GCC unroll 8")
-#endif
-
 /* Indices into an axis's strides: the two factors, the result, and the first of B's bounds. */
 enum { A, B, C, BOUND, STRIDES = BOUND + MAX_BOUNDS };
 

@@ -4,6 +4,14 @@
 
 #include "host.h"
 
+/* Only a loop that is wholly unrolled keeps its array in registers. */
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wpass-failed"
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
+#define UNROLLED _Pragma("GCC unroll 8")
+#endif
+
 /* Just below its scratch, each thread has this many bytes in which to pack a factor of a matrix product. */
 enum { PANEL_BYTES = 3 << 16 };
 
@@ -15,6 +23,6 @@ PRODUCT(multiply_f32, float);
 PRODUCT(multiply_f64, double);
 PRODUCT(multiply_i32, int32_t);
 
-void sort_keys(int64_t count, const uint64_t *x, int64_t x_step, uint64_t *y);
+void sort_keys(int64_t count, int64_t needed, const uint64_t *x, int64_t x_step, uint64_t *y);
 
 #endif
