@@ -1,5 +1,6 @@
 """The host's own choices of form, tiles and threads, at sizes large enough to need them."""
 
+import itertools
 import platform
 import shlex
 
@@ -120,6 +121,26 @@ def check_integer_products():
 
 def test_an_integer_product_wraps_alike_whether_or_not_its_values_fit_16_bits():
     check_integer_products()
+
+
+@pytest.mark.parametrize("outlier", [0, 1 + 2.0**-8, 2.0**-55, 2.0**-70, 2.0**-130, np.inf, np.nan])
+def test_a_float_product_is_exact_whether_or_not_its_values_fit_bf16(outlier):
+    """Values that fit are multiplied in pairs, by an instruction that drops subnormals."""
+    compiled = kernels.compile("a: f32[n, k]\nb: f32[k, m]\ny = a @ b\nreturn y", target=THREADED)
+    random, is_tiny = np.random.default_rng(0), 0 < outlier < 1
+    for n, k, m in [(12, 1, 5), (13, 2, 64), (31, 33, 70), (50, 513, 17), (100, 64, 130)]:
+        for sides, place in itertools.product(("a", "b", "ab"), (0, -1)):
+            inputs = {"a": random.integers(-3, 4, (n, k)), "b": random.integers(-3, 4, (k, m))}
+            inputs = {name: array.astype(np.float32) for name, array in inputs.items()}
+            for side in sides:
+                # A tiny value is alone in its sum, which is then exact in any order.
+                (inputs["a"] if side == "a" else inputs["b"].T)[place] *= not is_tiny
+                inputs[side].flat[place] = outlier
+            with np.errstate(invalid="ignore"):
+                expected = np.einsum("nk,km->nm", inputs["a"], inputs["b"], dtype=np.float64).astype(
+                    np.float32
+                )
+            np.testing.assert_array_equal(compiled.run(inputs)["y"], expected, str((n, k, m, sides, place)))
 
 
 @pytest.mark.parametrize("options", ["padding=1", "stride=2, padding=[0, 2], dilation=2", "groups=2"])

@@ -49,8 +49,10 @@ __attribute__((always_inline)) static inline void TYPED(blocks)(const T *a, cons
     }
 }
 
-/* Computes all the rows of at most WIDTH columns. `b` may be read to the end of the last column's vector. */
-static void TYPED(multiply_blocks)(const T *a, const T *b, T *c, strip part) {
+/* Computes all the rows of at most WIDTH columns. `b` may be read to the end of the last column's vector.
+ * Inlined, it would have to share the registers, and its inner loop would spill.
+ */
+__attribute__((noinline)) static void TYPED(multiply_blocks)(const T *a, const T *b, T *c, strip part) {
     const int64_t vectors = tiles_in(part.columns, PER_VECTOR);
     if (vectors == VECTORS) TYPED(blocks)(a, b, c, part, VECTORS);
     else if (VECTORS > 3 && vectors == 3) TYPED(blocks)(a, b, c, part, VECTORS - 1);

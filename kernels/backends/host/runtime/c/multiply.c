@@ -5,7 +5,7 @@
  * the image itself, and its patches are put together only as they are packed.
  *
  * This file sorts out the axes. multiply_typed.h cuts the matrices into strips, pack_typed.h packs B, and
- * blocks_typed.h and pairs.h do the arithmetic.
+ * blocks_typed.h and pairs_typed.h do the arithmetic.
  */
 #include "runtime.h"
 
@@ -141,6 +141,15 @@ typedef struct {
     int64_t next_down;
 } strip;
 
+/* The bf16 instruction flushes subnormals to zero. None can arise from values that are 0 or at least 2^-55, as
+ * every sum is then a multiple of 2^-124. It is used on AMD's processors, where it has twice the rate of f32.
+ */
+#if defined(__AVX512F__) && defined(__AVX512BF16__) && (defined(__znver3__) || defined(__znver4__) || defined(__znver5__))
+#define PAIRED(name) name##_bf16
+#define MULTIPLY_PAIRS(total, a, b) __asm__("vdpbf16ps %2, %1, %0" : "+v"(total) : "v"(a), "v"(b))
+#define HALF(bits) ((bits) >> 16)
+#define MISFIT(bits) ((bits) << 16 | (words)(((bits) << 1) - 1 < ((127u - 55) << 24) - 1))
+#endif
 #define T float
 #define TYPED(name) name##_f32
 #include "multiply_typed.h"
@@ -149,8 +158,21 @@ typedef struct {
 #define TYPED(name) name##_f64
 #include "multiply_typed.h"
 
+/* The i16 instructions wrap just as i32 arithmetic does, so the result is the same. */
 #if defined(__AVX512BW__) || (defined(__AVX2__) && !defined(__AVX512F__))
-#define TRIES_PAIRS
+#define PAIRED(name) name##_i16
+#ifdef __AVX512VNNI__
+#define MULTIPLY_PAIRS(total, a, b) __asm__("vpdpwssd %2, %1, %0" : "+v"(total) : "v"(a), "v"(b))
+#else
+#define MULTIPLY_PAIRS(total, a, b)                                    \
+    do {                                                               \
+        VECTOR sums;                                                   \
+        __asm__("vpmaddwd %2, %1, %0" : "=v"(sums) : "v"(a), "v"(b));  \
+        total += sums;                                                 \
+    } while (0)
+#endif
+#define HALF(bits) (bits)
+#define MISFIT(bits) (((bits) + 0x8000) >> 16)
 #endif
 #define T int32_t
 #define TYPED(name) name##_i32

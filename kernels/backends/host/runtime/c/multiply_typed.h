@@ -56,9 +56,9 @@ static void TYPED(multiply_strip)(const T *a, const T *b, T *c, strip part) {
     for (int64_t j = part.columns; j < part.columns + dotted; j++) TYPED(dots)(a, b + j, c + j, &part);
 }
 
-#ifdef TRIES_PAIRS
-#include "pairs.h"
-#define MULTIPLY_STRIP(a, b, c, part) multiply_in_pairs(a, b, c, part, panel)
+#ifdef PAIRED
+#include "pairs_typed.h"
+#define MULTIPLY_STRIP(a, b, c, part) TYPED(multiply_in_pairs)(a, b, c, part, panel)
 #else
 #define MULTIPLY_STRIP TYPED(multiply_strip)
 #endif
