@@ -122,11 +122,11 @@ class Legality:
 def _sorted_prefixes(graph: Graph, uses: Mapping[Value, int]) -> Iterator[tuple[Value, int]]:
     """Yield the result of each sort whose only use is a slice of its rows' first k keys, with that k."""
     sorts = {each.result for each in graph if each.op == "sort" and uses[each.result] == 1}
-    for each in graph if sorts else ():
-        if each.op == "slice" and (keys := each.reads[0] if each.reads else None) in sorts:
+    for each in graph:
+        if each.op == "slice" and each.reads and each.reads[0] in sorts:
             match each.attributes["index"][-1]:
-                case (None | 0, int(k), 1) if keys and k > 0:
-                    yield keys, k
+                case (None | 0, int(k), 1) if k > 0:
+                    yield each.reads[0], k
 
 
 def _peak_live_nodes(kernel: Kernel) -> int:

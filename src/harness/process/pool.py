@@ -4,8 +4,7 @@ A kind with `preload` runs in a fork of a warm worker. Any other kind runs on th
 programs go to a server. Observed work needs a slot to itself, so there are as many slots as observed jobs at
 once. Unobserved work shares one server for each command line.
 
-A warm worker keeps what it has loaded, so it is replaced when a task that a job waited for may have changed
-that.
+A warm worker keeps what it has loaded. If a job's dependencies may have changed that, the worker is replaced.
 """
 
 import errno
