@@ -23,6 +23,8 @@ coverage:
   exclude:
     # Text that goes into generated kernels, and is never compiled as it stands.
     - kernels/codegen/ops
+    # Jinja runs these as Python, under their own names.
+    - src/harness/templates
     # These need PyTorch or JAX, which the tests do not install.
     - kernels/backends/external/arrays
     - kernels/backends/external/targets/jax.py
