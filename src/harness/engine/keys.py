@@ -130,8 +130,9 @@ class Keys:
         self._packages = PackageVersions()
         self._platform = digest_data([sys.platform, os.uname().machine, sys.version])
         self._code: dict[tuple[str | os.PathLike[str], bool], _Code] = {}
-        # When the last task before this plan ended, and when each build of this plan did.
-        self._began_at, self._built_at = workspace.expired_at, dict[str, float]()
+        # When the last task before this plan ended, and when each task of this plan did.
+        self._began_at, self._ended_at = workspace.expired_at, dict[str, float]()
+        self._kinds_run: set[str] = set()
         self._tools: dict[tuple[str, str, str], _Tool] = {}
         self._shared: dict[tuple[Any, ...], Key] = {}
         self._digests: dict[tuple[Any, ...], str] = {}
@@ -146,8 +147,9 @@ class Keys:
     def expire(self, task: Case | None = None) -> None:
         """Forget what was looked up, because a task has run and may have changed any file."""
         self._workspace.expire()
-        if task and task.is_build:
-            self._built_at[task.id] = self._workspace.expired_at
+        if task:
+            self._ended_at[task.id] = self._workspace.expired_at
+            self._kinds_run.add(task.kind)
         self._shared = {}
         self._tools = {}
         self._states = {}
@@ -184,9 +186,7 @@ class Keys:
             parts[f"file {pattern}"] = snapshot.digest
         # Coverage is kept by line number.
         ignores_comments = required.ignore_comments and not workspace.coverage_collector
-        code_ready_at = max(
-            [self._began_at, *(self._built_at.get(task.id, self._began_at) for task in upstream)]
-        )
+        code_ready_at = self._dependencies_ended_at(case, upstream)
         for index, path in enumerate(required.code):
             code = self._current_code(path, ignores_comments)
             snapshots[f"code {index}"], parts[f"code {index}"] = code.snapshot, code.snapshot.digest
@@ -228,6 +228,14 @@ class Keys:
             is_observed,
             code_ready_at,
         )
+
+    def _dependencies_ended_at(self, case: Case, upstream: Sequence[Case]) -> float:
+        """Return when the last task ended that the case's warm worker must be younger than.
+
+        Once a kind has run, only builds count: a new worker after each needed case would be slow.
+        """
+        counted = (task for task in upstream if task.is_build or case.kind not in self._kinds_run)
+        return max((self._ended_at.get(task.id, self._began_at) for task in counted), default=self._began_at)
 
     def _reason_to_always_run(self, case: Case, required: Requirements, is_observed: bool) -> str:
         """Return why the task's inputs cannot be known well enough to cache it, or an empty text."""

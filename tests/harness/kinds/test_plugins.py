@@ -187,6 +187,25 @@ def test_a_worker_that_started_early_does_not_outlast_the_build_of_what_it_loads
 
 
 @pytest.mark.slow
+def test_a_worker_that_started_early_does_not_outlast_a_case_that_makes_what_it_reads(project):
+    project.toy_cases("cached: {observe: false, inputs: []}")
+    project.write("table.txt", "good")
+    project.write("compiler/rules.py", "WORD = open('table.txt').read()\ntranslate = lambda text: WORD")
+    project.write("other.txt", "")
+    assert project.run().status == 0
+    project.cases(
+        """
+        cached: {observe: false, inputs: []}
+        make: {kind: command, run: sleep 1; echo bad > table.txt, observe: false}
+        a: {observe: false, source: other.txt, needs: ["s:make"]}
+        """,
+        kind="toy",
+    )
+    report = project.run()
+    assert (report.ran, report.verdicts["a"]) == ({"make", "a"}, "failed")
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("observe", "need", "made"),
     [
